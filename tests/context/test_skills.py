@@ -142,7 +142,7 @@ def test_the_listing_shrinks_to_a_small_window(site, count, part):
 )
 async def test_substitutions(site, body, arguments, text):
     site.write({"./AGENTS.md": "Not asked for."})
-    assert (await expanded(site, body, arguments)).text == text
+    assert (await expanded(site, body, arguments)) == text
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_arguments_stay_text_in_a_real_shell(template, tmp_path):
 
 @pytest.mark.parametrize("command", ['sh -c "echo $0"', "eval echo $0", "echo $(($0))", "echo $0 | bash"])
 async def test_a_command_that_would_reread_an_argument_takes_only_plain_ones(site, command):
-    assert command.replace("$0", "12") in (await expanded(site, f"!`{command}`", "12")).text
+    assert command.replace("$0", "12") in (await expanded(site, f"!`{command}`", "12"))
     with pytest.raises(UsageError, match="might run its argument"):
         await expanded(site, f"!`{command}`", "'1;echo'")
 
@@ -174,13 +174,13 @@ async def test_a_denied_command_is_reported_to_both(site):
     async def deny(command):
         raise ToolError("Denied.")
 
-    assert "Denied" in (await expanded(site, "!`ls` Go.", run=deny)).text and "Denied" in site.said
+    assert "Denied" in (await expanded(site, "!`ls` Go.", run=deny)) and "Denied" in site.said
 
 
 async def test_files_are_attached_within_limits(site):
     site.write({"./a.py": "AAA", "./b.py": "b\n" * 20_000, "home/.ssh/key": "KEY", "./.env": "KEY"})
     body = "See @$0, @~/.ssh/key @.env @b.py"
-    text = (await expanded(site, body, "a.py", denied=[".env"], context_window=8192)).text
+    text = await expanded(site, body, "a.py", denied=[".env"], context_window=8192)
     assert '<file path="a.py">\nAAA\n</file>' in text and "KEY" not in text
     assert text_tokens(text) < 2900 and "did not fit" in text and "Cut: b.py" in site.said
 
@@ -190,9 +190,18 @@ async def test_an_untrusted_project_runs_and_widens_nothing(site):
         "allowed-tools: Bash(ls:*)\ndisallowed-tools: Edit\nmodel: openai/x\ncontext: fork\nagent: Explore"
     )
     text = skill("X", fields + "\nhooks:\n  Stop: []", "Files: !`ls`")
-    held = await expanded(site, text, trusted=False)
-    assert (held.text, held.allowed_tools, held.model) == ("Files: [Not run: `ls`]", (), None)
-    assert (held.disallowed_tools, held.fork, held.agent) == (("Edit",), True, "Explore")
+
+    async def terms(skills, name):
+        given = await skills.expand(name, "", pretend)
+        return (
+            given,
+            skills.allowed_tools(name),
+            skills.model(held := skills.find(name)),
+            held.disallowed_tools,
+        )
+
+    site.write({"./.claude/commands/x.md": text})
+    assert await terms(load(site), "x") == ("Files: [Not run: `ls`]", (), None, ("Edit",))
     assert "commands and allowed-tools and model" in site.said and "honour hooks" in site.said
     claims = project_claims(site.places())
     assert [line.partition(": ")[2] for line in claims.values()] == [
@@ -200,15 +209,15 @@ async def test_an_untrusted_project_runs_and_widens_nothing(site):
     ]
     site.write({"state/commands/mine.md": text})
     assert project_claims(site.places()) == claims
-    for given in (await expanded(site, text), await load(site).expand("mine", "", pretend)):
-        assert (given.text, given.allowed_tools, given.model) == ("Files: <ls>", ("Bash(ls:*)",), "openai/x")
+    for given in (await terms(load(site, trusted=True), "x"), await terms(load(site), "mine")):
+        assert given == ("Files: <ls>", ("Bash(ls:*)",), "openai/x", ("Edit",))
 
 
 async def test_a_change_after_the_start_is_not_seen(site):
     site.write({"./.claude/commands/x.md": "Old."})
     skills = load(site, trusted=True)
     site.write({"./.claude/commands/x.md": "!`new`"})
-    assert (await skills.expand("x", "", pretend)).text == "Old."
+    assert (await skills.expand("x", "", pretend)) == "Old."
 
 
 async def test_the_tool_loads_what_the_model_may(site):
@@ -222,7 +231,7 @@ async def test_the_tool_loads_what_the_model_may(site):
     skills = load(site)
 
     async def loader(name, arguments):
-        return (await skills.expand(name, arguments, pretend, by_model=True)).text
+        return await skills.expand(name, arguments, pretend, by_model=True)
 
     tool = Skill(loader)
     text = (await tool.run(tool.parse({"skill": "pdf", "args": "a.pdf"}), None)).text

@@ -1,7 +1,10 @@
 """Using a skill: the user's `/name`, or the model's Skill call."""
 
+from collections.abc import Sequence
+
+from jumar.context.skills import Skill
 from jumar.core.errors import ToolError
-from jumar.core.events import Reminded
+from jumar.core.events import Event, Reminded
 from jumar.core.messages import ToolCall
 from jumar.core.rules import RuleEntry
 from jumar.core.spawner import Assignment, Spawner
@@ -10,6 +13,7 @@ from jumar.session.member import Member
 from jumar.tools.agent import USUAL_HELPER
 
 _SOURCE = "a skill in use"
+_PIN = "skill:"
 _WHO = "While this skill is in use, the agent"
 
 
@@ -26,23 +30,30 @@ async def use_skill(member: Member, spawner: Spawner, name: str, arguments: str,
             raise ToolError(output.text)
         return output.text
 
-    skill = skills.find(name)
-    if skill and (skill.model_invocable and skill.name == name if by_model else skill.user_invocable):
-        for rule in skills.allowed_tools(name):
-            parts.site.confinement.rules.add(RuleEntry("allow", rule, _SOURCE, parts.site.root))
-    expansion = await skills.expand(name, arguments, run_shell, by_model=by_model, session_id=parts.record.id)
-    if expansion.disallowed_tools:
-        member.interceptors.append(forbid(member, expansion.disallowed_tools, _WHO))
-    text, helper = expansion.text, expansion.agent or USUAL_HELPER
-    if expansion.fork and helper in spawner.helpers and member.has("Agent"):
+    if (skill := skills.find(name)) and (
+        skill.model_invocable and skill.name == name if by_model else skill.user_invocable
+    ):
+        _grant(member, skill)
+    text = await skills.expand(name, arguments, run_shell, by_model=by_model, session_id=parts.record.id)
+    assert skill
+    _bind(member, spawner, skill)
+    if helper := _helper_for(member, spawner, skill):
         ended = await spawner.run(
-            Assignment(helper, text, f"/{name}", expansion.model), f"skill_{len(log.events)}"
+            Assignment(helper, text, f"/{name}", skills.model(skill)), f"skill_{len(log.events)}"
         )
         text = f"A helper has carried out this skill ({ended.reason}). Pass on its report:\n{ended.text}"
-    elif expansion.model:
-        member.model = expansion.model
-    log.record(Reminded("skill", f"The skill {name}:\n{text}", pin=f"skill:{name}"))
+    log.record(Reminded("skill", f"The skill {name}:\n{text}", pin=_PIN + name))
     return f"Loaded {name}. Its text follows."
+
+
+def resume_skills(member: Member, spawner: Spawner, turn: Sequence[Event]) -> None:
+    """A turn that goes on, after a pause or a kill, is still bound by the skills that it has loaded."""
+    skills = member.parts.knowledge.skills
+    pins = [event.pin for event in turn if isinstance(event, Reminded) and event.agent == member.log.agent]
+    for pin in pins:
+        if pin.startswith(_PIN) and (skill := skills.find(pin.removeprefix(_PIN))):
+            _grant(member, skill)
+            _bind(member, spawner, skill)
 
 
 def leave_skills(member: Member) -> None:
@@ -51,3 +62,21 @@ def leave_skills(member: Member) -> None:
     member.interceptors[:] = [
         each for each in member.interceptors if not (isinstance(each, Veto) and each.why.startswith(_WHO))
     ]
+
+
+def _grant(member: Member, skill: Skill) -> None:
+    site = member.parts.site
+    for rule in member.parts.knowledge.skills.allowed_tools(skill.name):
+        site.confinement.rules.add(RuleEntry("allow", rule, _SOURCE, site.root))
+
+
+def _bind(member: Member, spawner: Spawner, skill: Skill) -> None:
+    if skill.disallowed_tools:
+        member.interceptors.append(forbid(member, skill.disallowed_tools, _WHO))
+    if not _helper_for(member, spawner, skill):
+        member.model = member.parts.knowledge.skills.model(skill) or member.model
+
+
+def _helper_for(member: Member, spawner: Spawner, skill: Skill) -> str | None:
+    helper = skill.agent or USUAL_HELPER
+    return helper if skill.fork and helper in spawner.helpers and member.has("Agent") else None

@@ -33,7 +33,7 @@ class Skill(Struct, frozen=True, kw_only=True):
     aliases: tuple[str, ...]
     argument_names: tuple[str, ...]
     allowed_tools: tuple[str, ...]
-    """As written. Only `Skills.allowed_tools` and an `Expansion` take trust into account."""
+    """As written, like `model`. `Skills` takes trust into account."""
     disallowed_tools: tuple[str, ...]
     model: str | None
     fork: bool

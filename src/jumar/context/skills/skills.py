@@ -5,7 +5,6 @@ import re
 from collections.abc import Awaitable, Callable, Container, Iterator
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.context.markdown import beginning, references, referred_to, tagged
@@ -27,17 +26,6 @@ SNIPPET = re.compile(r"(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).
 _COMMAND = re.compile(rf"[\s\ufeff]*/({NAME})(?:\s+(.*))?", re.DOTALL)
 _LONGEST_ARGUMENTS = 100_000
 _MOST_FILES = 100
-
-
-class Expansion(Struct, frozen=True):
-    text: str
-    allowed_tools: tuple[str, ...] = ()
-    """Rules that are approved while the skill is active."""
-    disallowed_tools: tuple[str, ...] = ()
-    model: str | None = None
-    fork: bool = False
-    """A subagent of the type `agent` is to take the text as its task."""
-    agent: str | None = None
 
 
 class Skills:
@@ -87,9 +75,12 @@ class Skills:
             for rule in skill.allowed_tools
         )
 
+    def model(self, skill: Skill) -> str | None:
+        return skill.model if self._trusts(skill) or not needs_trust(skill.model) else None
+
     async def expand(
         self, name: str, arguments: str, run_shell: RunShell, *, by_model: bool = False, session_id: str = ""
-    ) -> Expansion:
+    ) -> str:
         """A fault is a `ToolError` when the model asked, and else a `UsageError`."""
         try:
             skill = self.usable(name, by_model)
@@ -120,9 +111,7 @@ class Skills:
             )
         if given.text and (given.counts_from_one or not given.used):
             text += f"\n\nARGUMENTS: {given.text}"
-        model = skill.model if trusted or not needs_trust(skill.model) else None
-        allowed = self.allowed_tools(skill.name)
-        return Expansion(scrub(text), allowed, skill.disallowed_tools, model, skill.fork, skill.agent)
+        return str(scrub(text))
 
     def usable(self, name: str, by_model: bool) -> Skill:
         # Permission rules name the skill as it is listed, so the model gets no second name for it.
