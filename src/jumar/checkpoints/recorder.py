@@ -66,7 +66,7 @@ class Recorder:
     def _record(self, author: Author, deltas: Sequence[Delta], left_out: Iterable[str] = ()) -> None:
         event = FilesChanged(author, self._marked(deltas), tuple(sorted(left_out)))
         if event.deltas or event.left_out:
-            self._tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
+            self._tracker.favour(state for delta in deltas for state in (delta.before, delta.after) if state)
             self._log.record(event)
 
     def _marked(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
@@ -115,7 +115,8 @@ class Recorder:
         states: dict[str, FileState | None] = {}
         for event in reversed(self._log.events):
             if isinstance(event, FilesChanged | Rewound):
-                states = {delta.path: delta.after for delta in event.deltas} | states
+                for delta in event.deltas:
+                    states.setdefault(delta.path, delta.after)
             elif isinstance(event, TreeSeen):
                 first = self._tracker.recall(event.manifest)
                 return first and first.except_for(states)

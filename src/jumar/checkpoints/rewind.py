@@ -57,7 +57,8 @@ def plan_restoration(
             deltas.append(replace(back, before=present))
         else:
             lost.append(back)
-    deltas += _only_moved(lost)
+    moved = {delta.name: delta for delta in _only_moved(lost)}
+    deltas += moved.values()
     doubtful = {
         delta.name
         for event in later
@@ -68,7 +69,7 @@ def plan_restoration(
         tuple(deltas),
         tuple(settled),
         tuple(conflicts),
-        tuple(delta.path for delta in lost if delta not in deltas),
+        tuple(delta.path for delta in lost if delta.name not in moved),
         tuple(delta.path for delta in deltas if delta.name in doubtful and not delta.is_of_a_folder),
         tuple(sorted(set(_left_out(events)))),
     )

@@ -39,13 +39,15 @@ class Delta(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, path: str, before: FileState | None, after: FileState | None) -> "Delta":
-        return cls(
-            re.sub("[\udc80-\udcff]", lambda byte: f"\0{ord(byte[0]) & 0xFF:02x}", path), before, after
-        )
+        if not path.isascii():
+            path = re.sub("[\udc80-\udcff]", lambda byte: f"\0{ord(byte[0]) & 0xFF:02x}", path)
+        return cls(path, before, after)
 
     @property
     def path(self) -> str:
-        return re.sub("\0(..)", lambda byte: chr(0xDC00 + int(byte[1], 16)), self.name)
+        if "\0" not in self.name:
+            return self.name
+        return re.sub("\0([89a-f][0-9a-f])?", lambda byte: chr(0xDC00 + int(byte[1] or "80", 16)), self.name)
 
     @property
     def is_of_a_folder(self) -> bool:
@@ -97,7 +99,7 @@ class Snapshot:
         return [path for path, state in self.entries().items() if not state.is_folder]
 
     def covers(self, path: str) -> bool:
-        while path.strip("/"):
+        while self.left_out and path.strip("/"):
             path = os.path.dirname(path)
             if path in self.left_out:
                 return False

@@ -136,7 +136,7 @@ class Record:
     def close(self) -> None:
         if self._journal:
             self._journal.close()
-        elif self._log and not self._is_stored(self.id):
+        elif self._log and not self.stores.has(self.id):
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def discard(self) -> None:
@@ -201,7 +201,7 @@ class Record:
     def outputs(self) -> list[Path]:
         """Where the saved output that its conversation names lies: its own first, then its originals'."""
         ids = [e.session_id for e in self.open().events if isinstance(e, SessionStarted)]
-        known = [name for name in ids if name != self.id and self._is_stored(name)]
+        known = [name for name in ids if name != self.id and self.stores.has(name)]
         return [self.stores.folder(name) / "output" for name in dict.fromkeys([self.id, *known])]
 
     def _write(self, name: str, data: bytes) -> None:
@@ -232,12 +232,6 @@ class Record:
             name = str(uuid.UUID(wanted.strip()))
         except ValueError:
             raise UsageError(f"--session-id takes a UUID, such as {uuid.uuid4()}, not {wanted!r}.") from None
-        if self._is_stored(name):
+        if self.stores.has(name):
             raise UsageError(f"The session {name} exists. Go on with it by --resume, or choose another id.")
         return name
-
-    def _is_stored(self, name: str) -> bool:
-        try:
-            return self.stores.find(name).id == name
-        except UsageError:
-            return False

@@ -8,7 +8,7 @@ import msgspec
 
 from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.index import Known
-from jumar.checkpoints.files.store import Store, digest_of
+from jumar.checkpoints.files.store import Store
 from jumar.core.snapshots import FileState
 
 MAX_SECONDS = 20.0
@@ -17,8 +17,9 @@ TOO_LARGE = (
     "The workspace is too large to snapshot whole, so undo does not cover some of its deeper folders "
     "or larger files. Start jumar in a smaller folder for full cover."
 )
-_BATCH_BYTES = 8 << 20
-_BATCH_FILES = 4000
+# A batch waits in memory, but each rewrites much of the store's index, so they grow with the tree.
+_LEAST_BATCH_BYTES, _BATCH_BYTES_PER_FILE = 384 << 10, 80
+_BYTES_TO_HOLD_A_FILE = 200
 
 
 Stamps = dict[int, str]
@@ -33,7 +34,7 @@ class Capture:
         # Half is left for the changes that follow.
         self._room = store.quota // 2
         self._contents: dict[str, bytes] = {}
-        self._bytes = 0
+        self._bytes, self._batch_bytes = 0, _LEAST_BATCH_BYTES
         self._unsaved: list[Known] = []
         self._reused: dict[str, Known] = {}
         self._notes: dict[str, bytes] = {}
@@ -47,22 +48,23 @@ class Capture:
         self, path: str, folder: int, name: str, status: os.stat_result, old: Known | None, stamps: Stamps
     ) -> Known:
         stamp = reading.stamp_of(status)
-        known = Known(reading.unread(status), stamp if reading.is_settled(status) else None)
-        if (old and old.state == known.state) or not self._admits(status.st_size):
-            return known
+        trusted = stamp if reading.is_settled(status) else None
+        if (old and old.state == reading.unread(status)) or not self._admits(status.st_size):
+            return Known(reading.unread(status), trusted)
         if stamp in stamps:
-            known.state = FileState(status.st_mode, stamps[stamp])
-            self._reused[path] = known
+            known = self._reused[path] = Known(FileState(status.st_mode, stamps[stamp]), trusted)
             return known
-        known.state, data = reading.read(folder, name, status)
+        state, data = reading.read(folder, name, status)
+        known = Known(state, trusted)
         if data is not None and not (old and old.state == known.state):
             self._contents[known.state.digest] = data
-            self._bytes += len(data)
+            self._bytes += len(data) + _BYTES_TO_HOLD_A_FILE
+            self._batch_bytes += _BATCH_BYTES_PER_FILE
             # The same content must not look like a change because the disk has room again.
             if old and (old.state.mode, old.state.digest) == (known.state.mode, known.state.digest):
                 known.state = old.state
             self._unsaved.append(known)
-            if self._bytes > _BATCH_BYTES or len(self._unsaved) > _BATCH_FILES:
+            if self._bytes > self._batch_bytes:
                 self._flush()
         return known
 
@@ -112,4 +114,4 @@ class Capture:
 
 def _note_key(place: str) -> str:
     """Reversed, so that no file's content has it for a digest."""
-    return digest_of(os.fsencode(place))[::-1]
+    return reading.digest_of(os.fsencode(place))[::-1]

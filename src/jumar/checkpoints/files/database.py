@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from jumar.checkpoints.files.leases import in_use_since
+from jumar.checkpoints.files.leases import in_use_since, live_leases
 from jumar.core.errors import UsageError
 
 VERSION = 1
@@ -51,6 +51,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = NORMAL")
+    db.execute("PRAGMA cache_size = -256")  # KiB: the system caches the file too
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
     if version == 0:
         with writing(db):
@@ -104,7 +105,7 @@ def hold_total(folder: Path, total: int, stopped: Callable[[], bool]) -> None:
         with contextlib.suppress(OSError):
             status = path.stat()
             stores.append((status.st_mtime_ns, status.st_size, path))
-            in_use_since(path)
+    live_leases(folder)
     excess = sum(size for _, size, _ in stores) - total
     for _, size, path in sorted(stores):
         if excess <= 0 or stopped():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from jumar.checkpoints.files.scope import joined, parted
 from jumar.core.snapshots import FileState
 
 
@@ -33,10 +34,10 @@ class Index:
         return self._left_out
 
     def is_left_out(self, folder: str) -> bool:
-        return folder in self._left_out_by_parent.get(os.path.dirname(folder), ())
+        return folder in self._left_out_by_parent.get(parted(folder)[0], ())
 
     def get(self, path: str) -> Known | None:
-        folder, name = os.path.split(path)
+        folder, name = parted(path)
         return self.folders.get(folder, {}).get(name)
 
     def names(self, folder: str) -> set[str]:
@@ -49,7 +50,7 @@ class Index:
         return {path: known.state if known else None for path, known in changes.items()}
 
     def put(self, path: str, known: Known | None) -> None:
-        folder, name = os.path.split(path)
+        folder, name = parted(path)
         entries = self.folders[folder]
         old = entries.pop(name, None)
         if old and self.paths_by_inode.get(old.inode) == path:
@@ -71,7 +72,7 @@ class Index:
         while waiting:
             folder = waiting.pop()
             for name in self.names(folder):
-                self._drop(path := os.path.join(folder, name))
+                self._drop(path := joined(folder, name))
                 if path in self.folders:
                     waiting.append(path)
             del self.folders[folder]
@@ -91,7 +92,7 @@ class Index:
 
     def _mark(self, folder: str, *, left_out: bool) -> None:
         if left_out != self.is_left_out(folder):
-            self._left_out_by_parent.setdefault(os.path.dirname(folder), set()).symmetric_difference_update(
+            self._left_out_by_parent.setdefault(parted(folder)[0], set()).symmetric_difference_update(
                 [folder]
             )
             self._left_out = None

@@ -25,16 +25,22 @@ class Lease:
 
 
 def in_use_since(store: Path) -> int:
-    """No live process needs what was last needed before this time. Sweeps the leases of dead ones."""
-    oldest = time.time_ns()
-    for name in os.listdir(store.parent):
+    """No live process needs what was last needed before this time."""
+    now = time.time_ns()
+    return min([now, *(since for name, since in live_leases(store.parent) if name == store.name)])
+
+
+def live_leases(folder: Path) -> list[tuple[str, int]]:
+    """Each as its store's name and its start. Those of dead processes are swept."""
+    live = []
+    for name in os.listdir(folder):
         parts = name.rsplit(".", 3)
-        if len(parts) == 4 and (parts[0], parts[3]) == (store.name, "live") and parts[2].isdecimal():
-            with contextlib.suppress(FileNotFoundError), open(store.with_name(name), "r+b") as file:
+        if len(parts) == 4 and parts[3] == "live" and parts[2].isdecimal():
+            with contextlib.suppress(FileNotFoundError), open(folder / name, "r+b") as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    oldest = min(oldest, int(parts[2]))
+                    live.append((parts[0], int(parts[2])))
                 else:
-                    store.with_name(name).unlink()
-    return oldest
+                    (folder / name).unlink()
+    return live

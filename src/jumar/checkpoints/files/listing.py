@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from jumar.checkpoints.files.store import Store, digest_of
+from jumar.checkpoints.files.reading import digest_of
+from jumar.checkpoints.files.scope import parted
+from jumar.checkpoints.files.store import Store
 from jumar.core.snapshots import FileState, Snapshot
 
 
@@ -19,7 +21,7 @@ class _Listing(msgspec.Struct, array_like=True):
 def save(store: Store, entries: Mapping[str, FileState], left_out: frozenset[str]) -> str:
     listings: defaultdict[str, _Listing] = defaultdict(_Listing, {"": _Listing()})
     for path, state in entries.items():
-        folder, name = os.path.split(path)
+        folder, name = parted(path)
         listings[folder].entries.append((os.fsencode(name), state.mode, state.digest, state.stored))
     for folder in left_out:
         listings[folder].left_out = True
@@ -66,4 +68,4 @@ def load(store: Store, manifest: str) -> Snapshot | None:
 
 def _split(folder: str) -> tuple[str, str]:
     """Added folders hang below the root's listing, under the name "/"."""
-    return ("", "/") if folder == "/" else os.path.split(folder)
+    return ("", "/") if folder == "/" else parted(folder)

@@ -1,17 +1,21 @@
 """The state of one file, link or folder."""
 
 import errno
+import hashlib
 import os
 import stat
 import time
 
-from jumar.checkpoints.files.store import digest_of
 from jumar.core.files import open_folder
 from jumar.core.snapshots import FileState
 
 MAX_FILE_BYTES = 5 << 20
 # File times are coarse: a file that changed this recently may change again and look the same.
 SETTLED_NS = 2_000_000_000
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def stamp_of(status: os.stat_result) -> int:

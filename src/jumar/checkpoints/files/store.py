@@ -4,8 +4,6 @@ A store that cannot be used warns, and then acts as one that holds nothing and t
 """
 
 import contextlib
-import hashlib
-import re
 import sqlite3
 import threading
 import time
@@ -14,15 +12,12 @@ from pathlib import Path
 
 from jumar.checkpoints.files import database
 from jumar.checkpoints.files.leases import Lease
+from jumar.checkpoints.files.reading import digest_of
 
 TOTAL_QUOTAS = 4
 """All projects together may take this many times the quota of one."""
 _KEYS_PER_QUERY = 900
 _KEYS_PER_WRITE = 9000
-
-
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 class Store:
@@ -37,7 +32,7 @@ class Store:
 
     def keep(self, contents: Mapping[str, bytes], *, past_quota: bool = False) -> set[str]:
         """Returns the digests that are now safely held."""
-        held = self.pin(contents)
+        held = self.pin(self._holding(contents))
         new = sorted(contents.keys() - held, key=lambda digest: len(contents[digest]))
         if not new:
             return held
@@ -57,26 +52,23 @@ class Store:
                             "Undo cannot restore the files that did not fit."
                         )
                         break
-                    self._insert(db, digest, contents[digest])
                     added.append(digest)
+                self._insert(db, {digest: contents[digest] for digest in added})
             held.update(added)
         return held
 
     def pin(self, digests: Iterable[str]) -> set[str]:
         """Mark these as needed now, which keeps them while this process lives. Returns those held."""
-        keys = [key for digest in digests if (key := _key(digest))]
         held: set[str] = set()
-        for some in _chunks(keys, _KEYS_PER_WRITE):
+        for some in _chunks(_keys(digests), _KEYS_PER_WRITE):
             with self._using():
-                db = self._connection()
+                db, marked = self._connection(), 0
                 # On a full disk the mark fails, but what is there can still be read.
                 with self._reporting(), database.writing(db):
                     for few in _chunks(some, _KEYS_PER_QUERY):
-                        db.execute(f"UPDATE items SET needed = ? WHERE {_among(few)}", [self._now(), *few])
-                for few in _chunks(some, _KEYS_PER_QUERY):
-                    held.update(
-                        row[0].hex() for row in db.execute(f"SELECT key FROM items WHERE {_among(few)}", few)
-                    )
+                        query = f"UPDATE items SET needed = ? WHERE {_among(few)}"
+                        marked += db.execute(query, [self._now(), *few]).rowcount
+                held.update(map(bytes.hex, some) if marked == len(some) else _present(db, some))
         return held
 
     def has(self, digest: str) -> bool:
@@ -104,9 +96,9 @@ class Store:
     def write_notes(self, notes: Mapping[str, bytes]) -> None:
         """A note is named by a digest of something other than its content, so it can be replaced."""
         with self._using(), database.writing(db := self._connection()):
-            for key, data in notes.items():
+            for key in notes:
                 _delete(db, key)
-                self._insert(db, key, data)
+            self._insert(db, notes)
 
     def tidy(self) -> None:
         """Hold the total quota. It uses connections of its own, so that no snapshot waits for it."""
@@ -117,11 +109,23 @@ class Store:
         self._closed = True
         self._release_if_closed()
 
-    def _insert(self, db: sqlite3.Connection, digest: str, data: bytes) -> None:
-        row = [bytes.fromhex(digest), len(data), self._now()]
-        cursor = db.execute("INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)", row)
-        if cursor.rowcount:
-            db.execute("INSERT INTO contents VALUES (?, ?)", [cursor.lastrowid, data])
+    def _holding(self, digests: Iterable[str]) -> list[str]:
+        """Most content is new, and to find that out takes no write."""
+        if keys := _keys(digests):
+            with self._using():
+                return list(_present(self._connection(), keys))
+        return []
+
+    def _insert(self, db: sqlite3.Connection, contents: Mapping[str, bytes]) -> None:
+        """Another process may have stored some of them a moment ago."""
+        rows, now = [(bytes.fromhex(digest), data) for digest, data in contents.items()], self._now()
+        db.executemany(
+            "INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)",
+            [(key, len(data), now) for key, data in rows],
+        )
+        db.executemany(
+            "INSERT OR IGNORE INTO contents VALUES ((SELECT id FROM items WHERE key = ?), ?)", rows
+        )
 
     def _now(self) -> int:
         return max(time.time_ns(), self._lease.since if self._lease else 0)
@@ -175,8 +179,22 @@ def _delete(db: sqlite3.Connection, digest: str) -> None:
     db.execute("DELETE FROM items WHERE key = ?", [_key(digest)])
 
 
+def _present(db: sqlite3.Connection, keys: list[bytes]) -> Iterator[str]:
+    for few in _chunks(keys, _KEYS_PER_QUERY):
+        yield from (key.hex() for (key,) in db.execute(f"SELECT key FROM items WHERE {_among(few)}", few))
+
+
 def _key(digest: str) -> bytes | None:
-    return bytes.fromhex(digest) if re.fullmatch("[0-9a-f]{64}", digest) else None
+    """None for the digest of a file that was not read."""
+    try:
+        return bytes.fromhex(digest) if len(digest) == 64 else None
+    except ValueError:
+        return None
+
+
+def _keys(digests: Iterable[str]) -> list[bytes]:
+    """In the order of the index, so that each of its pages is visited once."""
+    return sorted(set(filter(None, map(_key, digests))))
 
 
 def _among(keys: Collection[bytes]) -> str:

@@ -6,19 +6,24 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jumar.checkpoints.files import listing, reading
-from jumar.checkpoints.files.restore import Restoration
+from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.scope import Scope
-from jumar.checkpoints.files.store import Store
-from jumar.checkpoints.files.tree import Found, Stopped, Tree
 from jumar.core.progress import Caveat, Show
 from jumar.core.snapshots import FileState, Snapshot
 from jumar.core.threads import in_thread
 
+if TYPE_CHECKING:
+    from jumar.checkpoints.files.store import Store
+    from jumar.checkpoints.files.tree import Found, Tree
+
 
 class Tracker:
-    """`take` belongs to the event loop. The other methods block, and any thread may call them."""
+    """`take` belongs to the event loop. The other methods block, and any thread may call them.
+
+    SQLite and the scanner are loaded on first use, which a session's first request does not wait for.
+    """
 
     def __init__(
         self,
@@ -37,8 +42,12 @@ class Tracker:
         self._warned: set[str] = set()
         self._unshown: deque[str] = deque()
         self._scope = Scope(root, folders, [*skip, store.parent])
-        self._store = Store(store, quota_mib << 20, self._warn)
-        self._tree = Tree(self._scope, self._store, self._warn, watch=watch)
+        self._store_file, self._quota, self._watch = store, quota_mib << 20, watch
+        self._opened_store: Store | None = None
+        self._opening = threading.Lock()
+        self._closed = False
+        self._favoured: set[str] = set()
+        self._tree: Tree | None = None
         self._tree_lock = threading.Lock()
         # A thread only queues what it found: snapshots are read on the loop, so they change there too.
         self._found: deque[Snapshot | Found] = deque()
@@ -56,6 +65,8 @@ class Tracker:
         return self._newest
 
     def recall(self, manifest: str) -> Snapshot | None:
+        from jumar.checkpoints.files import listing
+
         with self._telling():
             return listing.load(self._store, manifest)
 
@@ -90,19 +101,41 @@ class Tracker:
         with self._telling():
             self._store.pin(state.digest for state in states)
 
+    def favour(self, states: Iterable[FileState]) -> None:
+        """Of what this tracker has seen: it is collected after the rest, which is still in the workspace."""
+        self._favoured.update(state.digest for state in states)
+
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""
+        from jumar.checkpoints.files.restore import Restoration
+
         with self._telling():
             return Restoration(self._scope, self._store, states).run()
 
     def close(self) -> None:
         """Does not wait for a scan, which stops by itself."""
-        self._tree.stopped = True
-        self._store.close()
+        with self._opening:
+            self._closed = True
+        if self._tree:
+            self._tree.stopped = True
+        if store := self._opened_store:
+            store.pin(self._favoured)
+            store.close()
         self._release_if_closed()
 
+    @property
+    def _store(self) -> "Store":
+        if self._opened_store is None:
+            from jumar.checkpoints.files.store import Store
+
+            with self._opening:
+                self._opened_store = self._opened_store or Store(self._store_file, self._quota, self._warn)
+                if self._closed:
+                    self._opened_store.close()
+        return self._opened_store
+
     def _is_unchanged(self) -> bool:
-        if not self._tree_lock.acquire(blocking=False):
+        if not self._tree or not self._tree_lock.acquire(blocking=False):
             return False
         try:
             return self._tree.is_unchanged()
@@ -110,7 +143,13 @@ class Tracker:
             self._tree_lock.release()
 
     def _refresh(self, thorough: bool) -> None:
+        from jumar.checkpoints.files import listing
+        from jumar.checkpoints.files.tree import Stopped, Tree
+
         with self._tree_lock, contextlib.suppress(Stopped):
+            self._tree = self._tree or Tree(self._scope, self._store, self._warn, watch=self._watch)
+            if self._closed:
+                raise Stopped
             found = self._tree.refresh(thorough=thorough)
             if self.manifest:
                 self._found.append(found)
@@ -122,7 +161,7 @@ class Tracker:
         self._release_if_closed()
 
     def _release_if_closed(self) -> None:
-        if self._tree.stopped and self._tree_lock.acquire(blocking=False):
+        if self._closed and self._tree and self._tree_lock.acquire(blocking=False):
             self._tree.close()
             self._tree_lock.release()
 

@@ -17,13 +17,13 @@ from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.capture import SMALL_BYTES, TOO_LARGE, Capture, Stamps
 from jumar.checkpoints.files.index import Index, Known
 from jumar.checkpoints.files.inotify import CannotWatch, Watcher
-from jumar.checkpoints.files.scope import BUILD_FOLDERS, Scope, is_git
+from jumar.checkpoints.files.scope import BUILD_FOLDERS, Scope, is_git, joined
 from jumar.checkpoints.files.store import Store
 from jumar.core.files import is_leftover, open_folder
 from jumar.core.patterns import marked_as_generated
 from jumar.core.snapshots import FileState
 
-MAX_FILES = 100_000
+MAX_FILES = 150_000
 STALE_SECONDS = 60
 
 
@@ -137,7 +137,7 @@ class Tree:
                 self._ever_tracked.add(folder)
                 entries = self._index.take_in(folder)
                 for name in self._index.names(folder).difference(names):
-                    self._index.forget(os.path.join(folder, name))
+                    self._index.forget(joined(folder, name))
                 stamps = self._capture.stamps(place) if self._first else {}
                 for name in names:
                     self._visit(folder, fd, name, stamps, descend=True)
@@ -198,11 +198,11 @@ class Tree:
         try:
             status = os.lstat(name, dir_fd=fd)
         except FileNotFoundError:
-            self._index.forget(os.path.join(folder, name))
+            self._index.forget(joined(folder, name))
             return
         if old and old.stamp == reading.stamp_of(status):
             return
-        path = os.path.join(folder, name)
+        path = joined(folder, name)
         if stat.S_ISDIR(status.st_mode):
             self._visit_folder(path, FileState(status.st_mode), old, descend=descend)
         elif not reading.has_content(status) or is_git(name):

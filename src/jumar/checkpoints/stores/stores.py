@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 import msgspec
 
-from jumar.checkpoints.stores.exports import read_export
 from jumar.checkpoints.stores.journal import OpenJournal, encode
 from jumar.checkpoints.stores.json_store import JsonStore
 from jumar.checkpoints.stores.lock import Lock, is_locked
@@ -22,7 +21,7 @@ from jumar.core.text import scrub, shorten, some
 
 
 class Stores:
-    """Only `find` takes a prefix. An id that no store has is a `UsageError`, but to `busy` and `folder`."""
+    """Only `find` takes a prefix. What needs a stored session raises `UsageError` for an unknown id."""
 
     def __init__(self, state: Path) -> None:
         self._state = state
@@ -53,6 +52,12 @@ class Stores:
     def read(self, id: str, after: int = 0) -> list[Event]:
         """The events that follow the one numbered `after`. Another process may be writing."""
         return self._events(self._holder(id), id, max(after, 0))
+
+    def has(self, id: str) -> bool:
+        """A broken database holds none."""
+        with contextlib.suppress(JournalError):
+            return is_id(id) and any(store.has(id) for store in self._present())
+        return False
 
     def busy(self, id: str) -> bool:
         return is_locked(self._folder(id))
@@ -115,6 +120,8 @@ class Stores:
 
     def import_(self, data: Iterable[bytes] | BinaryIO, store: StoreName, marker: str = "") -> Stored:
         """A file named `marker` is in the session's folder before the session exists."""
+        from jumar.checkpoints.stores.exports import read_export
+
         header, events, records = read_export(data)
         self._create(store, header, events, records, marker).close()
         return self._named(store).describe(header.session_id)
@@ -129,12 +136,11 @@ class Stores:
     ) -> OpenJournal:
         id, store = header.session_id, self._named(name)
         with self._locking(id) as lock:
-            with contextlib.suppress(JournalError):  # a broken database must not stop the JSON store
-                if any(other.has(id) for other in self._present()):
-                    raise UsageError(
-                        f"Session {id} exists already. Resume it, or first remove it with "
-                        f"`jumar sessions --delete {id}`."
-                    )
+            if self.has(id):
+                raise UsageError(
+                    f"Session {id} exists already. Resume it, or first remove it with "
+                    f"`jumar sessions --delete {id}`."
+                )
             if marker:
                 (self._folder(id) / marker).touch()
             store.create(header, events, records)
