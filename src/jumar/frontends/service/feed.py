@@ -9,7 +9,7 @@ import msgspec
 
 from jumar.checkpoints.stores import Stores
 from jumar.core.events import BaseEvent, Event
-from jumar.core.progress import Progress, Retrying, TextDelta, ThinkingDelta, Working
+from jumar.core.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
 from jumar.core.text import scrub
 from jumar.frontends.service.config import MAX_STREAMS
 from jumar.frontends.service.reconcile import journal_of
@@ -18,11 +18,12 @@ from jumar.frontends.service.schemas import RunView
 
 _QUIET_SECONDS = 15
 _MOST_PROGRESS = 2000
-_KINDS: dict[type, str] = {
+PROGRESS_KINDS: dict[type, str] = {
     TextDelta: "text",
     ThinkingDelta: "thinking",
     Retrying: "retrying",
     Working: "working",
+    CommandOutput: "output",
 }
 
 
@@ -45,7 +46,7 @@ class Feeds:
             if news is None or isinstance(news, BaseEvent):
                 follower.behind = True
                 follower.progress.clear()  # the journal has the whole of it now
-            else:
+            elif type(news) in PROGRESS_KINDS:
                 follower.progress.append(news)
             follower.woken.set()
 
@@ -94,5 +95,5 @@ def _event_frame(event: Event) -> bytes:
 
 
 def _progress_frame(progress: Progress) -> bytes:
-    data = {"kind": _KINDS[type(progress)], **scrub(msgspec.structs.asdict(progress))}
+    data = {"kind": PROGRESS_KINDS[type(progress)], **scrub(msgspec.structs.asdict(progress))}
     return b"event: progress\ndata: %b\n\n" % msgspec.json.encode(data)

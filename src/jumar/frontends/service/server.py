@@ -17,6 +17,8 @@ from jumar.frontends.service.service import open_service
 
 _FILES_PER_RUN = 40
 _PARTING_SECONDS = 3
+_IDLE_SECONDS = 120
+"""Longer than clients and proxies keep an idle connection, or they would send into one that is closing."""
 
 
 class _Server(uvicorn.Server):
@@ -62,6 +64,7 @@ async def serve(
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_PARTING_SECONDS,
         )
         server = _Server(settings)

@@ -62,6 +62,8 @@ class Follower {
       view.doing = "";
     } else if (data.kind === "text" || data.kind === "thinking") {
       view.doing = (view.doing + data.text).slice(-4000);
+    } else if (data.kind === "output") {
+      view.doing = data.tail.trimEnd().split("\n").slice(-5).join("\n") + "\n";
     } else {
       view.doing = data.kind === "retrying" ? `Trying the model again: ${data.reason}\n` : `${data.label}…\n`;
     }
