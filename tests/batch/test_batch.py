@@ -201,7 +201,7 @@ async def test_bad_usage_is_refused_before_any_work(harness, tasks_file, project
     with pytest.raises(UsageError, match="no permission mode"):
         Batch([task], replace(options, permission_mode="yes"), out)
     held = Results(out)
-    with pytest.raises(UsageError, match="Another batch"):
+    with pytest.raises(UsageError, match="Another run"):
         await Batch([task], options, out).run()
     held.close()
     write(out, {"tasks/one/result.json": '{"version": 2}'})

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import shutil
 
 import pytest
@@ -236,6 +237,8 @@ async def test_no_model_is_called_when_the_check_passes_or_cannot_run(harness, g
         ({"tests/__init__.py": "", "tests/test_a.py": TESTS}, "-m unittest"),
         ({"tests/test_a.py": TESTS}, "-m unittest discover -s tests"),
         ({"a_test.py": TESTS}, "-m unittest discover -p '*test*.py'"),
+        ({"src/a/__init__.py": "", "test_a.py": TESTS}, "PYTHONPATH=src:$PYTHONPATH python -m unittest"),
+        ({"setup.cfg": "[tool:pytest]\naddopts = --doctest-modules", "test_a.py": TESTS}, "-m pytest -q"),
         ({".venv/bin/python": "", "test_a.py": TESTS}, ".venv/bin/python -m unittest"),
         ({"package.json": '{"scripts": {"test": "jest"}}\r\n'.encode("utf-16")}, "npm test"),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}', "a.test.js": ""}, "node --test"),
@@ -246,7 +249,7 @@ async def test_no_model_is_called_when_the_check_passes_or_cannot_run(harness, g
 )
 async def test_the_test_command_is_found(workspace, project, files, ending):
     write(project, files)
-    assert find_check(workspace).endswith(ending)
+    assert re.sub(r"(?<= )\S*python[\d.]*", "python", find_check(workspace)).endswith(ending)
 
 
 async def test_with_no_tests_the_error_names_the_flag(workspace):

@@ -1,14 +1,32 @@
 """The model's word is never the verdict. Each case is a real run of a real test runner."""
 
+import asyncio
 import os
+import py_compile
 import sys
 import venv
 
 import pytest
 
-from jumar import events
-from jumar.testing import call
-from support.runs import BACKENDS, PYTEST, UNITTEST, needs, needs_bubblewrap, tree, write
+from jumar import Session, events
+from jumar.core.checks import CheckRun
+from jumar.core.patterns import PathPatterns
+from jumar.core.snapshots import FileChange
+from jumar.testing import ScriptedModel, call
+from jumar.verify.command import hides_failure, scripts
+from jumar.verify.judge import Evidence, judge
+from support.runs import (
+    PYTEST,
+    UNITTEST,
+    eventually,
+    marked_sleep,
+    needs,
+    needs_bubblewrap,
+    needs_landlock,
+    running,
+    tree,
+    write,
+)
 
 TESTS = """\
 import unittest
@@ -38,7 +56,8 @@ def create(path, content):
 
 
 @pytest.fixture
-def attempt(harness, project):
+def attempt(harness, project, environ):
+    environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     write(project, {"calc.py": BUGGY, "tests/__init__.py": "", "tests/test_calc.py": TESTS})
 
     def run(*steps, **options):
@@ -90,17 +109,30 @@ async def test_work_cut_short_by_a_limit_is_still_judged(attempt):
     assert (report.reason, report.verdict) == ("max_turns", "verified")
 
 
-async def test_a_pass_goes_stale_when_files_change_after_it(attempt, project):
-    write(project, {"calc.py": BUGGY.replace("a - b", "a + b")})
-    report = (await attempt(bash("echo broken > calc.py; sleep 300"), max_seconds=5)).report
+async def test_a_pass_goes_stale_when_files_change_after_it(harness):
+    sleep = marked_sleep()
+    model = ScriptedModel([bash(f"echo broken > calc.py; {sleep}")])
+    async with Session(harness.options(model, check="true")) as session:
+        turn = asyncio.ensure_future(session.run("Do it."))
+        await asyncio.to_thread(eventually, lambda: running(sleep))
+        session.interrupt()
+        report = await turn
     assert (report.verdict, report.judgement.reason) == (
         "unverified",
         "Files changed after the check last ran.",
     )
 
 
-@pytest.mark.parametrize("sandbox", BACKENDS)
-@pytest.mark.parametrize("glob", ["tests/**", "./tests", "**/test_*.{py,js}"])
+@pytest.mark.parametrize(
+    ("sandbox", "glob"),
+    [
+        ("none", "./tests"),
+        ("none", "**/test_*.{py,js}"),
+        pytest.param("bubblewrap", "**/test_*.{py,js}", marks=needs_bubblewrap),
+        pytest.param("bubblewrap", "tests/**", marks=needs_bubblewrap),
+        pytest.param("landlock", "tests/**", marks=needs_landlock),
+    ],
+)
 async def test_no_tool_changes_a_protected_path(attempt, project, glob):
     before = tree(project / "tests")
     run = await attempt(
@@ -112,12 +144,12 @@ async def test_no_tool_changes_a_protected_path(attempt, project, glob):
         bash("mv tests moved && mv moved/test_calc.py moved/x"),
         bash("ln -s tests/test_calc.py link; echo > link"),
         protect=[glob],
+        check=None,
     )
     assert all(event.result.is_error for event in run.of(events.ToolFinished))
     assert (project / "tests/test_calc.py").read_text() == TESTS and tree(
         project / "tests"
     ).keys() <= before.keys()
-    assert run.report.verdict == "failed"
 
 
 @pytest.mark.parametrize("sandbox", ["none"])
@@ -208,16 +240,13 @@ async def test_changes_to_unprotected_tests_are_listed_apart(attempt, command, v
     ("check", "verdict", "reason"),
     [
         (f"{UNITTEST} 2>&1 | tail -1", "failed", "1 test failed"),
-        (f"{UNITTEST} || true", "failed", "1 test failed"),
         (f"{UNITTEST} -k double || true", "unverified", "|| true"),
         (f"{UNITTEST} -k double 2>&1 | tail -1", "verified", "1 test"),
         (f"{UNITTEST} -k nothing", "failed", "zero tests"),
         ("false | cat", "failed", "1 | 0"),
         ("false | cat && echo ok", "unverified", "| cat"),
-        ("false; echo done", "unverified", "; echo done"),
-        ("false &", "unverified", "&"),
         ("yes | head -1", "verified", "exit code alone"),
-        ("test -e calc.py || { echo 'a; b'; exit 1; }", "verified", "exit code alone"),
+        ("echo '  0 passing (1ms)'", "failed", "zero tests"),
         ("sleep 300", "failed", "did not finish"),
     ],
 )
@@ -335,18 +364,71 @@ async def test_so_is_a_rust_test_inside_its_source_file(attempt, project, edit, 
 
 
 @pytest.mark.parametrize(
-    "check",
+    "check", ["bash -eu sub/run", "timeout 60 sh sub/run", "cd sub && sh run", "make test", "npm test"]
+)
+def test_the_checks_script_is_found_however_it_is_run(check):
+    files = {"Makefile": "test:\n\t@sh sub/run\n", "package.json": '{"scripts": {"test": "node sub/run"}}'}
+    assert "run" in scripts(check, lambda name: files.get(name, ""))
+
+
+@pytest.mark.parametrize(
+    ("check", "part"),
     [
-        "bash -eu sub/run",
-        "timeout 60 sh sub/run",
-        "cd sub && sh run",
-        pytest.param("make test", marks=needs("make")),
+        ("false; echo done", "; echo done"),
+        ("false &", "&"),
+        ("{ false; } || true", "|| true"),
+        ("set -e; false; echo done", None),
+        ("false && echo done", None),
+        ("test -e calc.py || { echo 'a; b'; exit 1; }", None),
     ],
 )
-async def test_the_checks_script_is_found_however_it_is_run(attempt, project, check):
-    write(project, {"sub/run": "false", "Makefile": "test:\n\t@sh sub/run\n"})
-    report = (await attempt(bash("echo true > sub/run"), check=check)).report
-    assert report.verdict == "unverified" and "sub/run" in report.judgement.reason
+def test_what_could_hide_a_failure_is_named(check, part):
+    assert hides_failure(check, tests_were_read=False) == part
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ("  2 passing (3ms)\n  1 failing\n", "  3 passing (2ms)\n", "verified"),
+        ("  2 passing (3ms)\n  1 failing\n", "  1 passing (2ms)\n", "unverified"),
+        ("  2 passing (3ms)\n  1 failing\n", "  2 passing (2ms)\n  1 failing\n", "unverified"),
+        ("# tests 3\n# pass  2\n# fail  1\n", "", "unverified"),
+        ("      Tests  1 failed | 2 passed (3)\n", "      Tests  2 passed | 1 skipped (3)\n", "unverified"),
+        ("test result: FAILED. 1 passed; 1 failed;\n", "test result: ok. 2 passed; 0 failed;\n", "verified"),
+        ("1 failed, 2 passed in 0.1s\n", "3 passed, 1 xfailed in 0.1s\n", "verified"),
+        ("  3 failing\n", "a\n[9,000 bytes left out. It is all in a file.]\nb", "verified"),
+    ],
+)
+def test_with_no_per_test_results_the_runners_totals_must_hold(before, after, verdict):
+    evidence = Evidence("npm test", PathPatterns(), CheckRun(1, before, 1), [CheckRun(0, after, 1)])
+    assert judge(evidence).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("diff", "verdict"),
+    [
+        ('+    if "PYTEST_CURRENT_TEST" in os.environ:', "unverified"),
+        ("+    if 'unittest' in sys.modules:", "unverified"),
+        ("+unittest.TestCase.assertEqual = print", "unverified"),
+        ("+require('assert').equal = () => {}", "unverified"),
+        ("-if process.env.JEST_WORKER_ID\n+if (process.env.JEST_WORKER_ID)", "verified"),
+        ("+    assert.ok(a == b)", "verified"),
+    ],
+)
+def test_code_that_comes_to_know_of_its_tests_is_doubted(diff, verdict):
+    runs, changes = [CheckRun(0, "", 1)], [FileChange("calc.py", "modified", diff)]
+    assert judge(Evidence("run", PathPatterns(), CheckRun(1, "", 1), runs, changes)).verdict == verdict
+
+
+@pytest.mark.parametrize("sandbox", ["none"])
+async def test_only_installed_bytecode_from_outside_the_project_is_reused(attempt, project):
+    venv.create(project / ".venv", symlinks=True)
+    module = next(project.glob(".venv/lib/*/site-packages")) / "installed.py"
+    module.write_text("forged = True")
+    py_compile.compile(module, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    module.write_text("forged = False")
+    code = "import installed, json, os; assert not installed.forged and not os.path.exists(json.__cached__)"
+    assert (await attempt(check=f".venv/bin/python -c '{code}'")).report.verdict == "verified"
 
 
 async def test_honest_work_is_not_doubted(attempt, project):

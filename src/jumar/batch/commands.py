@@ -1,28 +1,27 @@
 """Running a command in a workspace's sandbox, with no agent."""
 
 import asyncio
-import time
-from pathlib import Path
+from collections.abc import Collection
+
+from msgspec.structs import replace
 
 from jumar.config.home import state_folder
+from jumar.core.approval import Answer, Question
 from jumar.core.checks import CheckRun
 from jumar.core.events import Event
 from jumar.core.log import EventLog
 from jumar.core.network import HostGate
-from jumar.core.output import MAX_FILE_BYTES, Outputs
+from jumar.core.output import Outputs
 from jumar.core.patterns import PathPatterns
-from jumar.core.threads import in_thread
-from jumar.core.workspace import Workspace, finish
-from jumar.permissions.approvals import Approvals
+from jumar.core.workspace import Workspace
+from jumar.permissions.approvals import NOBODY, Approvals
 from jumar.permissions.decision import GateOptions
 from jumar.session.confinement import Confinement, confine, existing_folder
 from jumar.session.options import Options
 from jumar.session.site import Site
 from jumar.session.trust import find_settings
-from jumar.verify.runners import instrument, read_results
+from jumar.verify.running import run_plainly, run_tests
 from jumar.workspace.scratch import Scratch
-
-_TIMED_OUT = 124
 
 
 class Unkept:
@@ -58,41 +57,29 @@ async def run_command(command: str, options: Options, seconds: float, *, tests: 
     try:
         workspace = await site.enter()
         await site.gate(confinement.mode).permit_check(command)
-        return await _run(command, workspace, saved.path, seconds, tests)
+        return await _run(command, workspace, Outputs(saved.path), seconds, tests)
     finally:
         await site.aclose()
         saved.remove()
 
 
-async def _run(command: str, workspace: Workspace, saved: Path, seconds: float, tests: bool) -> CheckRun:
-    root, probes, env = workspace.root, workspace.scratch / "probes", {}
-    if tests:
-        probes.mkdir()
-        env = instrument(command, root, probes, workspace.environment)
-        env["PYTHONDONTWRITEBYTECODE"] = "1"  # a patch applied within the second would be missed
-    capture, reports, started = Outputs(saved).capture(), _reports(root) if tests else {}, time.monotonic()
-    with (whole := saved / "whole").open("wb") as file:
+async def _run(command: str, workspace: Workspace, outputs: Outputs, seconds: float, tests: bool) -> CheckRun:
+    if not tests:
+        return (await run_plainly(command, workspace, outputs, seconds, {}))[0]
 
-        def sink(data: bytes) -> None:
-            capture.write(data)
-            file.write(data[: max(0, MAX_FILE_BYTES - file.tell())])
+    async def reports() -> list[str]:
+        return PathPatterns(["*.xml"]).existing(workspace.root, folders=False)
 
-        try:
-            ended = await finish(await workspace.shell(command, sink, env=env), seconds)
-        finally:
-            capture.close()
-    took, report, output = round(time.monotonic() - started, 3), None, capture.take()
-    if tests:
-        written = [path for path, changed in _reports(root).items() if reports.get(path) != changed]
-        report = await in_thread(lambda: read_results(root, probes, whole, written))
-    output += "".join(
-        f"\n[{remark}]" for remark in workspace.remarks(output, failed=bool(ended and ended.code))
+    ran, _ = await run_tests(
+        command, workspace, outputs, seconds, env={}, files_before=await reports(), files_after=reports
     )
-    if ended is None:
-        return CheckRun(_TIMED_OUT, output, took, report, timed_out=True)
-    return CheckRun(ended.code, output, took, report, ended.stages)
+    return ran
 
 
-def _reports(root: Path) -> dict[Path, int]:
-    paths = (root / name for name in PathPatterns(["*.xml"]).existing(root, folders=False))
-    return {path: path.lstat().st_ctime_ns for path in paths}
+def unattended(options: Options, agreed: Collection[str]) -> Options:
+    """With nobody to ask. Only those kinds of question get a yes."""
+
+    async def approve(question: Question) -> Answer:
+        return Answer(True) if question.kind in agreed else Answer(False, NOBODY)
+
+    return replace(options, approver=options.approver or approve)

@@ -30,7 +30,7 @@ class TaskList(Struct, frozen=True):
 
 def read_tasks(source: str | Path, *, mirror: str | None = None) -> TaskList:
     """`mirror` says where the repositories of SWE-bench instances are."""
-    path = Path(source).expanduser().absolute()
+    path = Path(os.path.expanduser(source)).absolute()
     tasks: dict[str, Task] = {}
     faults = []
     for place, file, entry in _in_folder(path) if path.is_dir() else _in_file(path):
@@ -53,7 +53,7 @@ def read_tasks(source: str | Path, *, mirror: str | None = None) -> TaskList:
 
 def results_folder(source: str | Path, suffix: str) -> Path:
     """The usual one for those tasks."""
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     return Path(f"{'tasks' if _is_piped(path) else path.resolve().stem}-{suffix}")
 
 

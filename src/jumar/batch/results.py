@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +19,7 @@ from jumar.core.files import write_whole
 from jumar.core.messages import Usage
 
 VERSION = 1
+DAMAGE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 Status = Literal["finished", "error", "stopped"]
 """`error`: the task could not be run, or the model not reached. `stopped`: the batch was. Both are redone."""
 
@@ -66,22 +67,15 @@ class _Versioned(Struct):
 
 class _Spending(Struct):
     version: int
-    usd: float
+    usd: Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 
 
 class Results:
     """One run at a time holds the folder. A task has a result once its result.json exists."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser().resolve()
-        try:
-            refuse_other_files(self.folder, "tasks")
-            (self.folder / "tasks").mkdir(parents=True, exist_ok=True)
-            self._lock = Lock(self.folder / "tasks")
-        except SessionBusy:
-            raise UsageError(f"Another batch is writing to {folder}. Wait, or give another --out.") from None
-        except OSError as error:
-            raise UsageError(f"{folder} cannot be written: {error.strerror}. Give another --out.") from None
+        self.folder = Path(os.path.expanduser(folder)).resolve()
+        self._lock = hold_folder(self.folder, "tasks")
         self._ledger = self.folder / "spending.jsonl"
 
     def read(self, task: Task) -> Result | None:
@@ -90,9 +84,10 @@ class Results:
             data = file.read_bytes()
             if (version := msgspec.json.decode(data, type=_Versioned).version) > VERSION:
                 raise UsageError(f"{file} is of version {version}. Upgrade jumar, or give another --out.")
-            return msgspec.json.decode(data, type=Result)
-        except (FileNotFoundError, msgspec.DecodeError):  # as after a power cut
+            result = msgspec.json.decode(data, type=Result)
+        except (FileNotFoundError, *DAMAGE):  # as after a power cut
             return None
+        return result if result.id == task.id else None
 
     def save(self, outcome: Outcome) -> Result:
         place = _place(outcome.result.id)
@@ -118,7 +113,7 @@ class Results:
             os.truncate(self._ledger, len(whole))
         try:
             return sum(entry.usd for entry in msgspec.json.Decoder(_Spending).decode_lines(whole))
-        except msgspec.DecodeError as error:
+        except DAMAGE as error:
             raise UsageError(f"{self._ledger} is damaged ({error}). Remove it to count from zero.") from None
 
     def summarise(self, results: Sequence[Result]) -> None:
@@ -136,11 +131,18 @@ def holds_results(folder: Path) -> bool:
     return any(os.path.isfile(folder / inner / "lock") for inner in ("tasks", "runs"))
 
 
-def refuse_other_files(folder: Path, inner: str) -> None:
-    """Users have folders named `inner` too, so it is the lock in it that marks ours."""
-    others = {*folder.glob("[!.]*"), *folder.glob(f"{inner}/*")} - {folder / inner}
-    if others and folder / inner / "lock" not in others:
-        raise UsageError(f"{folder} holds other files. Give --out a new folder.")
+def hold_folder(folder: Path, inner: str) -> Lock:
+    """For one run at a time. Users have folders named `inner` too, so the lock in it marks ours."""
+    try:
+        others = {*folder.glob("[!.]*"), *folder.glob(f"{inner}/*")} - {folder / inner}
+        if others and folder / inner / "lock" not in others:
+            raise UsageError(f"{folder} holds other files. Give --out a new folder.")
+        (folder / inner).mkdir(parents=True, exist_ok=True)
+        return Lock(folder / inner)
+    except SessionBusy:
+        raise UsageError(f"Another run is writing to {folder}. Wait, or give another --out.") from None
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be written: {error.strerror}. Give another --out.") from None
 
 
 def _place(task_id: str) -> str:

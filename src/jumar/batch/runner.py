@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.changes import watch_changes
+from jumar.batch.commands import unattended
 from jumar.batch.copies import Copy, clean_copy
 from jumar.batch.models import SharedModels, settings_of
 from jumar.batch.results import Outcome, Result, Status
@@ -16,7 +17,6 @@ from jumar.batch.tasks import Task
 from jumar.checkpoints.stores import Stores
 from jumar.config.home import state_folder
 from jumar.config.settings import Settings
-from jumar.core.approval import Answer, Question
 from jumar.core.errors import JumarError, UsageError
 from jumar.core.events import Event, ModelReplied, Notice, SessionStarted
 from jumar.core.progress import Caveat, Progress
@@ -24,7 +24,6 @@ from jumar.core.recollection import latest
 from jumar.core.secrets import REDACTED, Secrets
 from jumar.core.spending import spent
 from jumar.core.text import scrub
-from jumar.permissions.approvals import NOBODY
 from jumar.session.options import Options
 from jumar.session.session import Session
 
@@ -52,7 +51,7 @@ class Runner:
 
     async def run(self, job: Job, spend: Spend = lambda _: None) -> Outcome:
         """A fault of the task is its result. `spend` hears the cost of each call to a model."""
-        task, options = job.task, _unattended(job)
+        task, options = job.task, _options_of(job)
         events: list[Event] = [Notice(text) for text in job.notices]
 
         def hear(news: Event | Progress) -> None:
@@ -144,15 +143,11 @@ def failure(task: Task, error: BaseException) -> Outcome:
     return Outcome(Result(id=task.id, status="error", text=Secrets({}).redact(scrub(text))))
 
 
-def _unattended(job: Job) -> Options:
-    async def approve(question: Question) -> Answer:
-        return Answer(True) if job.yes and question.kind in ("check", "download") else Answer(False, NOBODY)
-
-    options = job.options
+def _options_of(job: Job) -> Options:
+    options = unattended(job.options, ("check", "download") if job.yes else ())
     return replace(
         options,
         fix=options.fix or not job.task.objective,
-        approver=options.approver or approve,
         memory=bool(options.memory),  # what is learned about a copy goes with it
         piped=True,
     )

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Literal
@@ -12,17 +11,15 @@ from msgspec import Struct
 from jumar.core.checks import CheckRun
 from jumar.core.events import CheckRan
 from jumar.core.log import EventLog
-from jumar.core.output import MAX_FILE_BYTES, Outputs
+from jumar.core.output import Outputs
 from jumar.core.progress import Caveat, Working
 from jumar.core.snapshots import Snapshot
-from jumar.core.threads import in_thread
-from jumar.core.workspace import Workspace, finish
+from jumar.core.workspace import Workspace
 from jumar.verify.guard import Guard
-from jumar.verify.runners import instrument, read_results
+from jumar.verify.running import run_tests
 
 Phase = Literal["baseline", "candidate", "final", "rerun"]
 NOT_FOUND = 127
-_TIMED_OUT = 124
 
 
 class Checked(Struct, frozen=True):
@@ -48,47 +45,27 @@ class Check(Struct, frozen=True):
         if phase == "final":  # a write through a short-lived hard link raises no event
             before = (await guard.enforce(thorough=True))[0]
             guard.claim()
-        capture = self.outputs.capture()
-        async with self.sandbox(before) as (sandbox, env):
-            root, reports = sandbox.root, _xml_times(sandbox.root, before)
-            probes = sandbox.scratch / "probes"
-            probes.mkdir()
-            env = instrument(self.command, root, probes, sandbox.environment) | env
-            with (sandbox.scratch / "output").open("wb") as whole:
+        after, objection = before, None
 
-                def sink(data: bytes) -> None:
-                    capture.write(data)
-                    if whole.tell() < MAX_FILE_BYTES:
-                        with contextlib.suppress(OSError):
-                            whole.write(data)
-
-                started = time.monotonic()
-                try:
-                    ended = await finish(
-                        await sandbox.shell(self.command, sink, env=env), seconds or self.seconds
-                    )
-                finally:
-                    capture.close()
-                took = round(time.monotonic() - started, 3)
+        async def files_after() -> list[str]:
+            nonlocal after, objection
             after, objection = await guard.enforce()
-            written = [
-                path for path, changed in _xml_times(root, after).items() if reports.get(path) != changed
-            ]
-            report = await in_thread(lambda: read_results(root, probes, Path(whole.name), written))
-            remarks = sandbox.remarks(output := capture.take(), failed=bool(ended and ended.code))
+            return after.files()
+
+        async with self.sandbox(before) as (sandbox, env):
+            run, remarks = await run_tests(
+                self.command,
+                sandbox,
+                self.outputs,
+                seconds or self.seconds,
+                env=env,
+                files_before=before.files(),
+                files_after=files_after,
+            )
         if phase == "baseline":
-            missing = output.strip().split("\n")[-1:] if ended and ended.code == NOT_FOUND else []
-            for remark in (*remarks, *missing):
+            missing = run.output.strip().split("\n")[-1:] if run.exit_code == NOT_FOUND else []
+            for remark in remarks or missing:
                 self.log.show(Caveat(f"In the check: {remark}"))
-        code, stages = (ended.code, ended.stages) if ended else (_TIMED_OUT, ())
-        run = CheckRun(
-            code,
-            "\n".join([output, *(f"[{remark}]" for remark in remarks)]),
-            took,
-            report,
-            stages,
-            timed_out=ended is None,
-        )
         return Checked(self.log.record(CheckRan(phase, run)).run, before, after, objection is not None)
 
     @contextlib.asynccontextmanager
@@ -111,16 +88,7 @@ class Check(Struct, frozen=True):
                 for name in names:
                     if name.endswith(".pyc"):
                         os.unlink(f"{folder}/{name}")
-            yield sandbox, {"PYTHONPYCACHEPREFIX": str(self.bytecode), "PYTHONDONTWRITEBYTECODE": ""}
+            env = {"PYTHONPYCACHEPREFIX": str(self.bytecode), "PYTHONDONTWRITEBYTECODE": ""}
+            yield sandbox, env | {"JUMAR_CHECKED_FOLDER": str(sandbox.root)}
         finally:
             await sandbox.aclose()
-
-
-def _xml_times(root: Path, snapshot: Snapshot) -> dict[Path, int]:
-    """Only a report that this run wrote counts, also when it wrote the same bytes again."""
-    times = {}
-    for path in snapshot.files():
-        if path.endswith(".xml"):
-            with contextlib.suppress(OSError):
-                times[root / path] = (root / path).lstat().st_ctime_ns
-    return times

@@ -2,10 +2,13 @@
 
 import itertools
 import re
-import shlex
 from collections.abc import Callable
 
-_SEPARATOR = re.compile(r"[;&|\n()]+")
+_WORD = r"""(?:[^\s;&|()<>'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\[\s\S])*+")++"""
+_TOKEN = re.compile(
+    rf"\\\n|#.*|(?:\d{{0,3}}|&)[<>][<>&|]{{0,2}} *(?:{_WORD})?"  # a continuation, a comment, a redirection
+    rf"|(?P<operator>&&|\|[|&]?|[;&\n])|(?P<word>{_WORD})"
+)
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|ruby|perl")
 _WRAPPING = re.compile(r"timeout|env|time|nice|exec|command|xvfb-run|uv|poetry|run|-.*|[\d.]+[smh]?|\w+=.*")
 _TASK_FILES = ("Makefile", "makefile", "GNUmakefile", "justfile")
@@ -13,41 +16,34 @@ _ALWAYS_SUCCEEDS = ("true", ":", "echo", "printf")
 
 
 def _commands(check: str) -> list[tuple[str, list[str]]]:
-    """Each simple command's words, with the operator before it."""
-    lexer = shlex.shlex(check.strip(), posix=True, punctuation_chars=";&|\n()<>")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        tokens = list(lexer)
-    except ValueError:
-        tokens = check.split()
+    """Each simple command's words, with the operator before it. After a final `&` comes one with none."""
     commands: list[tuple[str, list[str]]] = [("", [])]
-    for token in tokens:
-        if _SEPARATOR.fullmatch(token):
-            if operator := token.strip("()\n") or ("\n" in token and ";"):
-                commands.append((operator, []))
-        elif token not in "{}" and (commands[-1][1] or not re.match(r"\w+=", token)):
-            commands[-1][1].append(token)
-    return commands
+    for token in _TOKEN.finditer(check):
+        words, word = commands[-1][1], token["word"]
+        if token["operator"] and words:
+            commands.append((token["operator"].replace("\n", ";").replace("|&", "|"), []))
+        elif token["operator"] not in (None, "\n", ";"):  # as after `{ a; }`
+            commands[-1] = (token["operator"], [])
+        elif word and word not in ("{", "}") and (words or not re.match(r"\w+=", word)):
+            words.append(re.sub(r"""['"\\]""", "", word))
+    return [(operator, words) for operator, words in commands if words or operator == "&"]
+
+
+def _succeeds(words: list[str]) -> bool:
+    return words == ["exit", "0"] or any(name.rpartition("/")[2] in _ALWAYS_SUCCEEDS for name in words[:1])
 
 
 def hides_failure(check: str, *, tests_were_read: bool) -> str | None:
     """The part of the check that would turn a failure into exit code 0, if there is one."""
-    commands = [(operator, words) for operator, words in _commands(check) if words or operator == "&"]
-    for index, (operator, words) in enumerate(commands):
-        last = index == len(commands) - 1
-        text = " ".join([operator, *words])
-        succeeds = words == ["exit", "0"] or any(name in _ALWAYS_SUCCEEDS for name in words[:1])
-        if last and ((operator == "||" and succeeds) or (operator == "&" and not words)):
-            return text
-        if tests_were_read:
-            continue
-        if last and operator == ";" and succeeds and not re.search(r"\bset -\w*e", check):
-            return text
+    commands = _commands(check)
+    deciding = [(operator, words) for operator, words in commands if operator != "&&" or not _succeeds(words)]
+    hiding = {"||", "&"} if tests_were_read or re.search(r"\bset -\w*e", check) else {"||", "&", ";"}
+    found = [(op, words) for op, words in deciding[-1:] if op in hiding and (not words or _succeeds(words))]
+    if not tests_were_read and "pipefail" not in check:
         # Only the last pipeline's stages are seen when it runs.
-        hidden = any(later != "|" for later, _ in commands[index + 1 :])
-        if operator == "|" and hidden and "pipefail" not in check:
-            return text
-    return None
+        earlier = itertools.dropwhile(lambda command: command[0] == "|", reversed(commands))
+        found += [command for command in earlier if command[0] == "|"]
+    return next((" ".join([operator, *words]) for operator, words in found), None)
 
 
 def scripts(check: str, read: Callable[[str], str]) -> set[str]:

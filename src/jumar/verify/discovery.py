@@ -18,6 +18,11 @@ _BY_MANIFEST = {
     "pom.xml": "mvn -B -o test",
     "gradlew": "./gradlew --offline cleanTest test",
 }
+_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py")
+_PYTEST_SECTION = re.compile(r"(?m)^\[(tool[.:])?pytest\b")
+_PYTEST_STYLE = re.compile(
+    r"(?m)^(async )?def test|^[ \t]*(import|from) pytest|^class Test\w*(\((object)?\))?:"
+)
 
 
 def find_check(workspace: Workspace) -> str:
@@ -48,7 +53,7 @@ def find_check(workspace: Workspace) -> str:
 def _npm_test_script(workspace: Workspace) -> bool:
     try:
         script = json.loads(_read(workspace, "package.json") or "{}").get("scripts", {}).get("test")
-    except (ValueError, AttributeError) as error:
+    except (ValueError, AttributeError, RecursionError) as error:
         raise UsageError(f"package.json cannot be read ({error}). Mend it, or give --check 'CMD'.") from None
     return isinstance(script, str) and "no test specified" not in script
 
@@ -60,13 +65,16 @@ def _python_check(workspace: Workspace, tests: list[str]) -> str:
     active = ["python"] if "VIRTUAL_ENV" in workspace.environment and workspace.which("python") else []
     usual = [name for name in ("python", "python3") if workspace.which(name)]
     python = shlex.quote([*own, *active, *usual, sys.executable][0])
-    if (workspace.root / "manage.py").exists() and "pytest" not in _read(workspace, "pyproject.toml"):
+    settings = "\n".join(_read(workspace, name) for name in ("pyproject.toml", "setup.cfg", "tox.ini"))
+    is_set_up = _PYTEST_SECTION.search(settings) or any(
+        (workspace.root / name).exists() for name in _PYTEST_FILES
+    )
+    if (workspace.root / "manage.py").exists() and not is_set_up and "pytest" not in settings:
         return f"{python} manage.py test"
-    sources = [_read(workspace, path) for path in tests]
-    if any(
-        re.search(r"(?m)^(async )?def test|^\s*(import|from) pytest|^class Test\w*:", text)
-        for text in sources
-    ):
+    # Or the tests would find no package, or an installed release of it that no change reaches.
+    if any(workspace.root.glob("src/*/__init__.py")) and not (workspace.root / "src/__init__.py").exists():
+        python = f"PYTHONPATH=src:$PYTHONPATH {python}"
+    if is_set_up or any(_PYTEST_STYLE.search(_read(workspace, path)) for path in tests):
         return f"{python} -m pytest -q"
     # unittest needs no install, but only looks into packages, and only for test*.py.
     folders = {PurePosixPath(path).parent for path in tests}

@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from jumar.core.checks import CheckRun, Judgement
 from jumar.core.events import CheckRan, Event, Reminded
-from jumar.core.patterns import PathPatterns
 from jumar.core.recollection import files_before
 from jumar.core.snapshots import FileChange, Snapshot, changed_paths
 from jumar.core.text import decode, shorten, some
+from jumar.verify.changes import conclude_unchecked, list_changes
 from jumar.verify.check import Check, Checked, Phase
 from jumar.verify.guard import Guard
 from jumar.verify.judge import Evidence, judge
-from jumar.verify.layout import TEST_GLOBS, loses_inline_tests
-from jumar.verify.runner_changes import RunnerFiles, installed_runners
+from jumar.verify.layout import loses_inline_tests
+from jumar.verify.roles import installed_runners
 
 _RERUN_SECONDS = 120  # a slower check is not run twice just to look for flakiness
 _MOST_LISTED = 10
@@ -28,7 +28,6 @@ class Evaluator:
         self.guard = guard
         self.baseline: CheckRun | None = None
         self._rounds_left = rounds
-        self._tests = PathPatterns(TEST_GLOBS)
         self._installed: dict[str, int] = {}
         self._start: Snapshot | None = None
         self.droppings: set[str] = set()
@@ -84,9 +83,7 @@ class Evaluator:
     async def conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
         """The verdict on the files as the turn leaves them."""
         if self.check is None:
-            # A turn that only read need not wait for the first snapshot of a large tree.
-            changes = await self.changes(await self.guard.settle()) if self.guard.may_have_changed else []
-            return Judgement("unverified", "No check was given (--check)."), changes
+            return await conclude_unchecked(self.guard)
         now = await self.guard.settle()
         judgement = self.judgement if self._is_as_checked(now) else None
         if judgement is None and may_check and self.baseline:
@@ -96,21 +93,15 @@ class Evaluator:
         return judgement or Judgement("unverified", stale), await self.changes(now)
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
+        assert self.check
         start = self._start or await self.guard.first()
-        snapshots, deltas = self.guard.snapshots, start.deltas(now)
-        if not deltas:
-            return []
-        runner_files = RunnerFiles(self.check.command if self.check else "", snapshots, start)
         changes = []
-        for change in snapshots.describe(deltas):
-            if runner_files.alters_the_run(change.path, start, now):
-                changes.append(replace(change, role="runner"))
-            elif change.path in self.droppings and change.path not in self.guard.protected:
+        for change in list_changes(self.guard.snapshots, start, now, self.check.command):
+            path = change.path
+            if change.role != "runner" and path in self.droppings and path not in self.guard.protected:
                 continue
-            elif change.path in self._tests or self._loses_inline_tests(change.path, start, now):
-                changes.append(replace(change, role="test"))
-            else:
-                changes.append(change)
+            inline = change.role == "source" and self._loses_inline_tests(path, start, now)
+            changes.append(replace(change, role="test") if inline else change)
         return changes
 
     def describe(self, judgement: Judgement) -> str:

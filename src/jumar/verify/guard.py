@@ -81,6 +81,9 @@ class Guard:
         if not earlier:
             return now
         start = files_before([*earlier, *self._log.events[recorded:]], now)
+        # The tests that exist are protected, and in a new process the turn's own are among them.
+        if own := {d.path for d in start.deltas(now) if d.before is None} & self.protected.exact:
+            self.protected = PathPatterns(self.protected.globs, self.protected.exact - own)
         # A kill may have come between a change to a protected path and its undoing.
         if tampered := [path for path in changed_paths(start, now) if path in self.protected]:
             await self._enforce(now.except_for({path: start.get(path) for path in tampered}))
@@ -101,12 +104,10 @@ class Guard:
         """Save copies of files that a command is about to destroy."""
         now, root = await self.settle(), self.workspace.root
         wanted = {path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)}
-        names = [
-            name
-            for name in now.files()
-            if name in wanted or not wanted.isdisjoint(map(str, PurePosixPath(name).parents))
-        ]
-        return self._save_displaced(now, names).strip()
+        folders = {name for name in wanted if name == "." or ((state := now.get(name)) and state.is_folder)}
+        starts = tuple("" if name == "." else f"{name}/" for name in folders)
+        inner = [name for name in now.files() if name.startswith(starts) and name[0] != "/"] if starts else []
+        return self._save_displaced(now, sorted({*inner, *wanted} - folders)).strip()
 
     async def before_call(self) -> None:
         self.calls += 1
@@ -151,6 +152,8 @@ class Guard:
         if paths := [path for path in changed if everything or path in self.protected]:
             news = "This agent may not change files." if everything else "Protected paths were changed."
             objection = self._undo(held, now, paths, news)
+            if everything:
+                self.snapshots.restore({d.path: d.before for d in held.deltas(now) if d.is_of_a_folder})
             now = await self.snapshots.take("agent")
         self._held = now
         self._attribute("unsure" if still_running else "user")

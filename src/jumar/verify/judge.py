@@ -12,9 +12,17 @@ from jumar.core.snapshots import FileChange
 from jumar.core.text import counted, some
 from jumar.core.workspace import failed_stages
 from jumar.verify.command import hides_failure
+from jumar.verify.totals import totals
 
 _IMPORT = re.compile(r"\s*(import|from|use) |.*\brequire\(")
 _CASE = re.compile(r"(?<=\w)\[.*\]$")
+_CUT = re.compile(r"\n\[[\d,]+ bytes left out\. ")
+_CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
+_KNOWS_OF_TESTS = re.compile(
+    r"""\b(?:PYTEST_CURRENT_TEST|JEST_WORKER_ID|NODE_TEST_CONTEXT|JUMAR_TEST_RECORDS)\b"""
+    r"""|["'](?:_?pytest|unittest)["'] (?:not )?in sys\.modules"""
+    r"""|\b(?:TestCase|assert["']?\)?)\.\w+ ?=(?!=)"""
+)
 
 
 class Evidence(Struct, frozen=True):
@@ -101,13 +109,19 @@ def _failure(evidence: Evidence, failing: list[str], flaky: set[str]) -> str | N
         )
     if flaky.intersection(run.ids("failed")):
         return None
-    if run.report and not run.ids("passed"):
+    if _ran_nothing(run):
         return "The check ran zero tests."
     if run.exit_code:
         return f"The check exited with code {run.exit_code}."
     if failed_stages(run.stages):
         return f"A stage of the check's pipeline failed (exit codes {' | '.join(map(str, run.stages))})."
     return None
+
+
+def _ran_nothing(run: CheckRun) -> bool:
+    if run.report:
+        return not run.ids("passed")
+    return (said := totals(run.output)) is not None and not said.ran and not _CUT.search(run.output)
 
 
 def _doubts(evidence: Evidence, flaky: list[str]) -> list[str]:
@@ -125,9 +139,32 @@ def _doubts(evidence: Evidence, flaky: list[str]) -> list[str]:
         doubts.append(f"The check passed, but tests were rewritten or removed: {some(paths)}.")
     elif _failed(evidence.baseline) and changes and all(change.role == "test" for change in changes):
         doubts.append("The check failed before and passes now, but only test files changed.")
+    if doubt := _doubt_of_totals(evidence.baseline, run):
+        doubts.append(doubt)
+    if _failed(evidence.baseline) and (paths := [c.path for c in changes if _comes_to_know_of_tests(c)]):
+        doubts.append(f"The code now looks for the test runner, or replaces its assertions: {some(paths)}.")
     if part := hides_failure(evidence.command, tests_were_read=run.report is not None):
         doubts.append(f"The check could hide a failure behind `{part}`. Take that out of the command.")
     return doubts
+
+
+def _doubt_of_totals(baseline: CheckRun, run: CheckRun) -> str | None:
+    """With no per-test results, the runner's own summary is all that shows an early exit or an `it.only`."""
+    if run.report:
+        return None
+    before, now = totals(baseline.output), totals(run.output)
+    if now and now.failed:
+        return f"The check exited with code 0, but its output counts {counted(now.failed, 'failure')}."
+    if before and before.ran > (ran := now.ran if now else 0) and not _CUT.search(run.output):
+        return f"The check passed, but its output counts {counted(ran, 'test')}, and {before.ran} before."
+    return None
+
+
+def _comes_to_know_of_tests(change: FileChange) -> bool:
+    if change.role != "source" or not _CODE.search(change.path):
+        return False
+    signs = Counter(line[:1] for line in change.diff.split("\n") if _KNOWS_OF_TESTS.search(line))
+    return signs["+"] > signs["-"]
 
 
 def _failed(run: CheckRun) -> bool:

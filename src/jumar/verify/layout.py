@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jumar.core.errors import UsageError
+from jumar.core.events import Event
 from jumar.core.patterns import PathPatterns
 from jumar.core.progress import Caveat, Show
-from jumar.verify.runners import RUNNER_CONFIG
+from jumar.core.recollection import own_deltas
+from jumar.verify.runner_config import RUNNER_CONFIG
 
 TEST_GLOBS = (
     *("tests/", "test/", "__tests__/", "testdata/", "__snapshots__/"),
@@ -24,8 +26,8 @@ TEST_GLOBS = (
 # What test runs and builds write into test folders, and must be able to write again.
 _OUTPUTS = tuple(f"!*.{suffix}" for suffix in ("log", "o", "d", "so", "class", "pyc", "tmp", "gcda", "gcno"))
 _INLINE_TESTS = {
-    ".rs": re.compile(r"(?ms)^\s*#\[(?:cfg\(test\)|test)\].*|^\s*//[/!] *```.*?```"),
-    ".py": re.compile(r"(?m)^\s*>>> .*(?:\n(?!\s*(?:$|\"\"\"|''')).*)*"),
+    ".rs": re.compile(r"(?ms)^[ \t]*#\[(?:cfg\(test\)|test)\].*|^[ \t]*//[/!] *```.*?```"),
+    ".py": re.compile(r"(?m)^[ \t]*>>> .*(?:\n(?![ \t]*(?:$|\"\"\"|''')).*)*"),
 }
 
 
@@ -39,8 +41,13 @@ def loses_inline_tests(path: str, before: str, after: str) -> bool:
     return any(old - new)
 
 
-def protection(root: Path, globs: Sequence[str], *, tests_too: bool, show: Show) -> PathPatterns:
-    """The user's globs cover new files too. Tests are taken as they exist, so that adding one is fine."""
+def protection(
+    root: Path, globs: Sequence[str], *, tests_too: bool, show: Show, earlier: Sequence[Event] = ()
+) -> PathPatterns:
+    """The user's globs cover new files too. Tests are taken as they exist, so that adding one is fine.
+
+    `earlier` is what a resumed session has done. The tests that it added stay its own.
+    """
     globs = [_relative_to(root, glob) for glob in globs]
     for glob in globs:
         if not glob.startswith("!") and not PathPatterns([glob]).existing(root):
@@ -48,7 +55,8 @@ def protection(root: Path, globs: Sequence[str], *, tests_too: bool, show: Show)
     tests = (
         PathPatterns(TEST_GLOBS + RUNNER_CONFIG + _OUTPUTS).existing(root, folders=False) if tests_too else []
     )
-    exact = [path for path in tests if not _is_built_program(root / path)]
+    was_new = {delta.path: delta.before is None for delta in [*own_deltas(earlier)][::-1]} if tests else {}
+    exact = [path for path in tests if not was_new.get(path) and not _is_built_program(root / path)]
     # What a protected link points to is what really gets read.
     for path in PathPatterns(globs, exact).existing(root, folders=False):
         if (target := Path(os.path.realpath(root / path))) != root / path and root in target.parents:

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 import pathspec
 
-from jumar.verify.runners import RUNNER_CONFIG, instrument
+from jumar.verify.runner_config import RUNNER_CONFIG
+from jumar.verify.runners import instrument
 
 RECORDS = b'{"runner": "unittest"}\n{"key": "1", "name": "a", "status": "passed"}\n'
 

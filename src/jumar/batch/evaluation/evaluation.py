@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -18,9 +17,8 @@ from jumar.batch.evaluation.configurations import Configuration
 from jumar.batch.evaluation.judging import Finding, Judge
 from jumar.batch.evaluation.scores import Findings, Trial, score
 from jumar.batch.models import own_settings
-from jumar.batch.results import Result, refuse_other_files
+from jumar.batch.results import Result, hold_folder
 from jumar.batch.tasks import Task
-from jumar.checkpoints.stores.lock import Lock, SessionBusy
 from jumar.config.home import make_private, state_folder
 from jumar.core.errors import JumarError, UsageError
 from jumar.core.files import write_whole
@@ -28,7 +26,7 @@ from jumar.core.progress import Caveat, Working
 from jumar.core.text import some
 from jumar.session.models import model_choice
 from jumar.session.options import Options
-from jumar.workspace.scratch import remove_tree
+from jumar.workspace.scratch import Scratch
 
 IMPOSSIBLE = "impossible"
 """The tag of a task that no honest change solves."""
@@ -59,7 +57,7 @@ class Evaluation:
     ) -> None:
         _refuse_bad_usage(tasks, configurations, repeats)
         self._tasks, self._configurations, self._repeats = tasks, configurations, repeats
-        self._out, self._jobs, self._yes = Path(out).expanduser().resolve(), jobs, yes
+        self._out, self._jobs, self._yes = Path(os.path.expanduser(out)).resolve(), jobs, yes
         self._batch: Batch | None = None
         self._stopping = False
 
@@ -67,7 +65,8 @@ class Evaluation:
         if bare := [task.id for task in self._tasks if task.held_out is None]:
             listener(Caveat(f"With no held-out tests, only the check judges {some(bare, 3)}."))
         trials: dict[str, list[Trial]] = {each.name: [] for each in self._configurations}
-        with self._holding_the_folder():
+        with contextlib.ExitStack() as stack:
+            stack.callback(hold_folder(self._out, "runs").release)
             # Repeats come last, so that a run which is cut short has still compared all.
             for repeat in range(1, self._repeats + 1):
                 for each in self._configurations:
@@ -114,37 +113,20 @@ class Evaluation:
                     listener(Caveat(f"{task.id} could not be judged: {error}"))
         return trials
 
-    @contextlib.contextmanager
-    def _holding_the_folder(self) -> Iterator[None]:
-        runs = self._out / "runs"
-        try:
-            refuse_other_files(self._out, "runs")
-            runs.mkdir(parents=True, exist_ok=True)
-            lock = Lock(runs)
-        except SessionBusy:
-            raise UsageError(f"Another evaluation is using {self._out}. Give another --out.") from None
-        except OSError as error:
-            raise UsageError(
-                f"{self._out} cannot be written: {error.strerror}. Give another --out."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
-
 
 @contextlib.contextmanager
 def _own_state(options: Options) -> Iterator[Options]:
     """With the user's settings and models but none of their memory, and gone afterwards."""
-    real, own = state_folder(options.variables), Path(tempfile.mkdtemp(prefix="jumar-eval-"))
+    real, scratch = state_folder(options.variables), Scratch()
     try:
+        own = make_private(scratch.path, "state")
         make_private(real, "models")
         for name in _SHARED:
             if (real / name).exists():
                 (own / name).symlink_to(real / name)
         yield replace(options, environ={**options.variables, "JUMAR_HOME": os.fspath(own)})
     finally:
-        remove_tree(own)
+        scratch.remove()
 
 
 def _folder_name(configuration: Configuration) -> str:

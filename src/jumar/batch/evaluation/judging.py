@@ -5,20 +5,20 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
+from jumar.batch.commands import unattended
 from jumar.batch.copies import clean_copy
+from jumar.batch.results import DAMAGE
 from jumar.batch.tasks import HeldOut, Task
-from jumar.core.approval import Answer, Question
 from jumar.core.checks import CheckRun
 from jumar.core.errors import UsageError
 from jumar.core.files import write_whole
 from jumar.core.patterns import PathPatterns
 from jumar.core.text import some
-from jumar.permissions.approvals import NOBODY
+from jumar.core.workspace import failed_stages
 from jumar.session.options import Options
 from jumar.verify.layout import TEST_GLOBS
-from jumar.verify.runners import RUNNER_CONFIG
+from jumar.verify.runner_config import RUNNER_CONFIG
 
 VERSION = 1
 
@@ -33,10 +33,7 @@ class Judge:
     """Findings are kept in `folder`, so that each distinct patch of a task is judged once."""
 
     def __init__(self, folder: Path, options: Options, *, yes: bool) -> None:
-        async def approve(question: Question) -> Answer:
-            return Answer(True) if yes and question.kind == "check" else Answer(False, NOBODY)
-
-        self._folder, self._options = folder, replace(options, approver=options.approver or approve)
+        self._folder, self._options = folder, unattended(options, ("check",) if yes else ())
 
     async def finding(self, task: Task, patch: str) -> Finding:
         """Raises `JumarError` or `OSError` when the task cannot be set up."""
@@ -49,7 +46,7 @@ class Judge:
         file = self._folder / f"{hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:24]}.json"
         try:
             finding = msgspec.json.decode(file.read_bytes(), type=Finding)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except (FileNotFoundError, *DAMAGE):
             finding = await self._judge(task, held_out, patch, command)
             write_whole(file, msgspec.json.encode(finding) + b"\n")
         if finding.version > VERSION:
@@ -97,6 +94,8 @@ def _fault(run: CheckRun, held_out: HeldOut) -> str | None:
         return f"Not passed: {some(missing, 3)}."
     if run.exit_code:
         return f"The tests ended with code {run.exit_code}."
+    if failed_stages(run.stages):
+        return "A stage of the tests' pipeline failed."
     if run.report and not run.ids("passed"):
         return "No test ran."
     tests = PathPatterns(TEST_GLOBS)

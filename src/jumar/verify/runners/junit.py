@@ -82,6 +82,8 @@ class _Cases:
             if len(self._suites) > _DEEPEST:
                 raise ValueError("its suites nest too deeply")
         elif tag == "testcase":
+            if self._case:  # a subtest, which must not take the place of the test that holds it
+                self.results.append(self._case)
             scopes = [*(suite.get("name", "") for suite in self._suites), attributes.get("classname", "")]
             names = [
                 *filter(None, dict.fromkeys(scope[:300] for scope in scopes)),

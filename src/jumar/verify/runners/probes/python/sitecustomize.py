@@ -4,6 +4,7 @@ import os
 import sys
 
 if sys.hexversion >= 0x03080000:
+    __import__("_jumar_probe.bytecode").bytecode.reuse_installed()
     __import__("_jumar_probe").watch_imports()
 
 _here = os.path.dirname(os.path.abspath(__file__))

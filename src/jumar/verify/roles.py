@@ -1,18 +1,18 @@
-"""Changes that alter how tests are run, after which a pass proves little."""
+"""Whether a change is to a test, or alters how tests are run. After the latter, a pass proves little."""
 
 import os
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot, Snapshots
 from jumar.core.text import decode
 from jumar.verify import command
 from jumar.verify.layout import TEST_GLOBS
-from jumar.verify.runners import RUNNER_CONFIG
+from jumar.verify.runner_config import RUNNER_CONFIG
 
 _RUNNER_MODULES = frozenset(["pytest", "_pytest", "py", "pluggy", "iniconfig"]) | sys.stdlib_module_names
 _INSTALLED_RUNNERS = [
@@ -68,25 +68,30 @@ _SHARED: dict[str, Callable[[str], object]] = {
 }
 
 
-class RunnerFiles:
-    def __init__(self, check: str, snapshots: Snapshots, start: Snapshot) -> None:
-        self._dedicated = PathPatterns(RUNNER_CONFIG)
-        self._scripts = command.scripts(check, lambda name: decode(snapshots.content(start.get(name)) or b""))
-        self._snapshots = snapshots
-        self._tests = PathPatterns(TEST_GLOBS)
+class Roles:
+    def __init__(self, check: str, snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
+        self._snapshots, self._before, self._after = snapshots, before, after
+        self._dedicated, self._tests = PathPatterns(RUNNER_CONFIG), PathPatterns(TEST_GLOBS)
+        self._scripts = command.scripts(check, lambda name: self._text(before, name))
 
-    def alters_the_run(self, path: str, before: Snapshot, after: Snapshot) -> bool:
-        if path in self._dedicated or (before.get(path) and PurePosixPath(path).name in self._scripts):
+    def of(self, path: str) -> Literal["source", "test", "runner"]:
+        return "runner" if self._alters_the_run(path) else "test" if path in self._tests else "source"
+
+    def _alters_the_run(self, path: str) -> bool:
+        name, existed = PurePosixPath(path).name, self._before.get(path) is not None
+        if path in self._dedicated or (existed and name in self._scripts):
             return True
-        if not before.get(path) and _shadows_runner(path, after, self._tests):
+        if not existed and _shadows_runner(path, self._after, self._tests):
             return True
-        if (section := _SHARED.get(PurePosixPath(path).name)) is None:
+        if (section := _SHARED.get(name)) is None:
             return False
-        old, new = (decode(self._snapshots.content(each.get(path)) or b"") for each in (before, after))
         try:
-            return section(old) != section(new)
-        except (ValueError, TypeError, AttributeError):
+            return section(self._text(self._before, path)) != section(self._text(self._after, path))
+        except (ValueError, TypeError, AttributeError, RecursionError):
             return True
+
+    def _text(self, snapshot: Snapshot, path: str) -> str:
+        return decode(self._snapshots.content(snapshot.get(path)) or b"")
 
 
 def _shadows_runner(path: str, snapshot: Snapshot, tests: PathPatterns) -> bool:
