@@ -1,7 +1,6 @@
 """`jumar eval`."""
 
 import asyncio
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -12,16 +11,16 @@ from msgspec.structs import replace
 
 from jumar.batch.evaluation.configurations import configuration
 from jumar.batch.evaluation.evaluation import Evaluation, Round
-from jumar.batch.evaluation.scores import Findings
 from jumar.batch.evaluation.table import table
-from jumar.batch.reading import read_tasks, results_folder
+from jumar.batch.reading import results_folder
 from jumar.batch.results import Result
 from jumar.batch.tasks import Task
 from jumar.core.errors import UsageError
 from jumar.core.progress import Caveat, Working
-from jumar.core.text import counted, shorten, some
+from jumar.core.text import some
 from jumar.frontends.cli.arguments import Parser, parse, refuse_needless
 from jumar.frontends.cli.console import Console
+from jumar.frontends.cli.many_tasks import TaskLines, add_shared_flags, read_and_report, stoppable
 from jumar.frontends.cli.options import options_from
 
 _USUAL_SECONDS = 300
@@ -35,14 +34,21 @@ def main(argv: list[str]) -> int:
     timeout = seconds / 4 if flags.check_timeout is None else flags.check_timeout
     options = options_from(flags, console, max_seconds=seconds, check_timeout=timeout)
     configurations = [configuration(text, options) for text in own.config or ["guided"]]
-    listed = read_tasks(flags.prompt, mirror=own.mirror)
-    for fault in listed.faults:
-        console.line(f"! Skipped {fault}", "yellow")
+    listed = read_and_report(flags.prompt, own.mirror, console)
     out = Path(own.out or results_folder(flags.prompt, "eval"))
     suite = str(Path(flags.prompt).expanduser().resolve())  # one task's files may give another's answer
     tasks = [replace(task, hidden=(*task.hidden, suite)) for task in _chosen(listed.tasks, own.only)]
     evaluation = Evaluation(tasks, configurations, out, repeats=own.repeats, jobs=own.jobs, yes=flags.yes)
-    findings, interrupted = asyncio.run(_drive(evaluation, _View(console)))
+    lines = TaskLines(console)
+
+    def show(news: Round | Result | Working | Caveat) -> None:
+        if isinstance(news, Round):
+            lines.progress = None
+            console.line(f"{news.configuration}, run {news.repeat}", "bold")
+        else:
+            lines.show(news)
+
+    findings, interrupted = asyncio.run(stoppable(evaluation.run(show), evaluation.stop))
     if flags.output_format == "json":
         print(msgspec.json.encode(findings).decode())
     else:
@@ -60,6 +66,7 @@ def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
         f"{_USUAL_SECONDS} unless given, and --check-timeout a quarter of it.",
         allow_abbrev=False,
     )
+    add_shared_flags(parser, "SUITE-eval")
     add = parser.add_argument
     add(
         "--config",
@@ -70,9 +77,6 @@ def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
     )
     add("--repeats", metavar="N", type=int, default=1, help="runs of each task in each configuration (1)")
     add("--only", metavar="TAG-or-ID", action="append", default=[], help="just those tasks (repeats)")
-    add("--out", metavar="DIR", help="where results go; a rerun skips those finished there (SUITE-eval)")
-    add("-j", "--jobs", metavar="N", type=int, help="tasks at once (4; with the embedded model, 1)")
-    add("--mirror", metavar="DIR", help="a folder of SWE-bench's repositories, or an address with {repo}")
     own, rest = parser.parse_known_args(argv)
     flags = parse(["--print", *rest])
     if not flags.prompt:
@@ -91,43 +95,3 @@ def _chosen(tasks: Sequence[Task], only: Sequence[str]) -> list[Task]:
         known = f"The tags are {some(sorted(tags), 20)}." if tags else "None has a tag."
         raise UsageError(f"No task has the tag or id {unknown[0]!r}. {known}")
     return [task for task in tasks if not only or {task.id, *task.tags} & set(only)]
-
-
-class _View:
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._progress: Working | None = None
-        self._said: set[str] = set()
-
-    def show(self, news: Round | Result | Working | Caveat) -> None:
-        if isinstance(news, Round):
-            self._progress = None
-            self._console.line(f"{news.configuration}, run {news.repeat}", "bold")
-        elif isinstance(news, Caveat):
-            self._console.line(f"! {news.text}", "yellow")
-        elif isinstance(news, Working):
-            if self._progress is None and news.done:
-                self._console.line(f"Skipping {counted(news.done, 'finished task')}.")
-            self._progress = news
-        elif self._progress:
-            for notice in news.notices:
-                if notice not in self._said:
-                    self._said.add(notice)
-                    self._console.line(f"! {news.id}: {notice}", "yellow")
-            outcome = f"{news.verdict} ({news.reason}), {news.seconds:.0f} s"
-            if news.status != "finished":
-                outcome = f"{news.status}. {shorten(' '.join(news.text.split()), 300)}"
-            self._console.line(f"[{self._progress.done + 1}/{self._progress.total}] {news.id}: {outcome}")
-
-
-async def _drive(evaluation: Evaluation, view: _View) -> tuple[Findings, bool]:
-    interrupted = asyncio.Event()
-
-    def on_signal() -> None:
-        interrupted.set()
-        evaluation.stop()
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    return await evaluation.run(view.show), interrupted.is_set()
