@@ -72,7 +72,7 @@ class MeteredModel(Struct, frozen=True):
         watched = request.purpose in ("work", "repair")
         reply = await self.model.reply(request, self.log.show if watched else self._show_quietly)
         seconds = round(time.monotonic() - started, 3)
-        info = self.model.info  # a fallback may have taken over
+        info = reply.by or self.model.info  # a fallback may have taken over
         cost = info.price.of(reply.usage) if reply.cost is None and info.price else reply.cost
         replied = ModelReplied(
             reply.message, reply.stop, reply.usage, info.name, request.purpose, seconds, cost

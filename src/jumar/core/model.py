@@ -64,6 +64,8 @@ class Reply(Struct, frozen=True):
     usage: Usage = Usage()
     cost: float | None = None
     """Where it is known better than the model's `price` tells."""
+    by: ModelInfo | None = None
+    """The model that wrote it, where that may no longer be the one in `info`."""
 
 
 class Model(Protocol):
