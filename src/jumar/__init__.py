@@ -1,7 +1,7 @@
 """A coding-agent harness for any model.
 
-The public API is what this module, `jumar.events`, `jumar.testing` and `jumar.webhooks` export.
-The rest may change.
+The public API is what this module, `jumar.events`, `jumar.data`, `jumar.testing` and `jumar.webhooks`
+export. The rest may change.
 """
 
 from importlib import import_module
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jumar.crew.llm import LLM
     from jumar.crew.output import CrewOutput, TaskOutput
     from jumar.crew.task import Task
-    from jumar.session.options import Options
+    from jumar.session.public_options import Options
     from jumar.session.report import Report
     from jumar.session.session import Session, run
     from jumar.tools.function import tool
@@ -53,7 +53,7 @@ _HOMES = {
     "Question": "core.approval",
     "Hook": "core.hooks",
     "JumarError": "core.errors",
-    "Options": "session.options",
+    "Options": "session.public_options",
     "Report": "session.report",
     "Session": "session.session",
     "run": "session.session",
@@ -67,6 +67,10 @@ _HOMES = {
     "tool": "tools.function",
     "Sandbox": "tools.sandbox_handle",
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:

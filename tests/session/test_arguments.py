@@ -4,6 +4,7 @@ import pytest
 
 import jumar
 from jumar import Answer, JumarError, Options
+from jumar.testing import ScriptedModel
 
 
 async def says_true(_):
@@ -13,9 +14,14 @@ async def says_true(_):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: Options(max_turns="3"), "above 0, not '3'"),
+        (lambda: Options(max_turns="3"), "`max_turns` must be a number above 0, not '3'"),
         (lambda: Options(model=jumar.LLM("openai/x")), "An LLM is for a Crew"),
-        (lambda: Options(agents=[jumar.Agent("A", "B")]), "An Agent is for a Crew"),
+        (lambda: Options(check=["pytest", "-q"]), "check takes a string, not list"),
+        (lambda: Options(allow_ports=["80"]), "allow_ports takes a list of numbers"),
+        (lambda: Options(protect=None), "protect takes a list"),
+        (lambda: Options(trust="no"), "trust takes True or False"),
+        (lambda: Options(environ={"A": 1}), "values that are strings"),
+        (lambda: Options(resume="a", continue_latest=True), "Give `resume` or `continue_latest=True`, not"),
         (lambda: Options(custom_tools=[len]), "@tool"),
         (lambda: jumar.Session({"model": "x"}), "takes jumar.Options"),
     ],
@@ -38,3 +44,24 @@ async def test_a_bad_prompt_or_listener_is_named(harness, arguments, message):
 async def test_an_approver_of_the_wrong_shape_approves_nothing(harness, approver):
     run = await harness.run(["Done."], review=True, approver=approver)
     assert not run.report.done and "async function that returns" in run.report.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fork": True}, "start from, with `resume` or `continue_latest=True`."),
+        ({"fix": True}, "Name the command with `check`."),
+        ({"model": "openai/x"}, "OPENAI_API_KEY is not set.* `model` local/default"),
+        ({"protect": ["../a --check b"]}, "^`protect` takes a glob .* not '../a --check b'"),
+    ],
+)
+def test_errors_name_options_and_leave_the_users_own_flags(project, environ, options, message):
+    usual = {"workspace": project, "environ": environ, "sandbox": "none", "model": ScriptedModel([])}
+    with pytest.raises(JumarError, match=message):
+        jumar.run("Go.", Options(**usual | options))
+
+
+def test_a_crews_errors_name_its_own_arguments(project, environ):
+    agent, options = jumar.Agent("A", "B", llm="openai/x"), Options(environ=environ)
+    with pytest.raises(JumarError, match="use `llm` local/default"):
+        jumar.Crew([agent], [jumar.Task("Go.")], workspace=project, sandbox="none", options=options).kickoff()

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from jumar import Options, Session
+from jumar import Session
 from jumar.config.settings import read_settings
 from jumar.session.models import model_choice
+from jumar.session.options import Options
 from support.model_server import HttpError, ModelServer
 from support.runs import write
 

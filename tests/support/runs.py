@@ -16,6 +16,7 @@ import jumar
 import jumar.events
 from jumar.checkpoints.stores import Stores
 from jumar.core.messages import Text, ToolResult
+from jumar.session.options import Options
 from jumar.testing import ScriptedModel
 
 EXAMPLES = Path(jumar.__file__).parent / "examples"
@@ -140,7 +141,7 @@ class Harness:
             "sandbox": self.sandbox,
             "approver": agree,
         }
-        return jumar.Options(model=model, **(usual | options))
+        return Options(model=model, **(usual | options))
 
     async def run(self, steps, prompt="Do it.", **options):
         model, events = steps if isinstance(steps, ScriptedModel) else ScriptedModel(steps), []

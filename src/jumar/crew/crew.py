@@ -1,10 +1,11 @@
 """Agents and tasks, and the ways to start them."""
 
-import asyncio
 import inspect
 import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Never
 
@@ -15,6 +16,7 @@ from jumar.core.errors import UsageError
 from jumar.core.events import Event
 from jumar.core.log import Listener
 from jumar.core.progress import Progress
+from jumar.core.relay import relay
 from jumar.core.threads import run_sync
 from jumar.crew import arguments
 from jumar.crew.agent import Agent, Checkpoint
@@ -23,13 +25,17 @@ from jumar.crew.llm import Choice, checked
 from jumar.crew.output import CrewOutput
 from jumar.crew.run import Run
 from jumar.crew.task import Task
-from jumar.session.options import Options, is_unset
+from jumar.session.options import Options as Whole
+from jumar.session.options import completed, is_unset
+from jumar.session.public_options import Options
+from jumar.session.spelling import OPTIONS, in_library_words
 
 _SET_BY_THE_CREW = (
     *("model", "workspace", "sandbox", "approver", "plan", "planning_model", "memory", "persist", "store"),
-    *("role", "agent", "agents", "team", "tools", "custom_tools", "reasoning", "max_reasoning_attempts"),
+    *("agent", "team", "tools", "custom_tools", "reasoning", "max_reasoning_attempts"),
     *("check", "protect", "fix", "review", "json_schema", "resume", "continue_latest", "resume_at", "fork"),
 )
+_NAMES = OPTIONS | {"--model": "`llm`", "--json-schema": "`output_type`"}
 
 
 class Process(StrEnum):
@@ -148,9 +154,10 @@ class Crew:
         if resume is None and (fork or resume_at):
             raise UsageError("Name the run to start from, with resume=id.")
         run = Run(self._lineup, self._options, listener, verbose=self._verbose)
-        if resume is not None:
-            await run.take_up(resume, fork=fork, at=resume_at)
-        return await run.finish(inputs)
+        with in_library_words(inputs, self._options, [task.check for task in self.tasks], names=_NAMES):
+            if resume is not None:
+                await run.take_up(resume, fork=fork, at=resume_at)
+            return await run.finish(inputs)
 
     akickoff = kickoff_async
 
@@ -163,23 +170,18 @@ class Crew:
         resume_at: int | None = None,
     ) -> AsyncGenerator[Event | Progress | CrewOutput, None]:
         """The events as they happen, and last the result. Closing it early interrupts the run."""
-        news: asyncio.Queue[Event | Progress | None] = asyncio.Queue()
-        running = asyncio.create_task(
-            self.kickoff_async(
-                inputs, resume=resume, fork=fork, resume_at=resume_at, listener=news.put_nowait
-            )
-        )
-        running.add_done_callback(lambda _: news.put_nowait(None))
-        try:
-            while (item := await news.get()) is not None:
-                yield item
-            yield running.result()
-        finally:
-            running.cancel()
-            await asyncio.wait([running])
+        run = partial(self.kickoff_async, inputs, resume=resume, fork=fork, resume_at=resume_at)
+        async with aclosing(relay(lambda listener: run(listener=listener))) as stream:
+            async for news in stream:
+                yield news
 
 
-def _own(options: Options | None) -> Options:
+def makings_of(crew: Crew) -> tuple[Lineup, Whole]:
+    """For the service, which runs a crew on its own terms."""
+    return crew._lineup, crew._options
+
+
+def _own(options: Options | None) -> Whole:
     usual = Options()
     options = arguments.require("Crew's options", options or usual, Options, "jumar.Options")
     if taken := [
@@ -189,4 +191,4 @@ def _own(options: Options | None) -> Options:
             f"Crew's options cannot hold {', '.join(taken)}. Give that to the crew itself, "
             "or to its agents, its tasks or kickoff."
         )
-    return options
+    return completed(options)

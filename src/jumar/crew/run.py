@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from jumar.core.errors import UsageError
-from jumar.core.events import Event, ModelReplied, TurnStarted
+from jumar.core.events import Event, ModelReplied, Notice, TurnStarted
 from jumar.core.log import Listener
 from jumar.core.model import Model
-from jumar.core.progress import Progress
+from jumar.core.progress import Caveat, Progress
 from jumar.core.recollection import ending_of
 from jumar.core.spending import spent
 from jumar.core.text import shorten
@@ -167,6 +167,8 @@ class Run:
     def _hear(self, news: Event | Progress) -> None:
         if isinstance(news, ModelReplied):
             self._replies.append(news)
+        if isinstance(news, Caveat):  # from a model that was opened before the session
+            news = Notice(news.text)
         self._narrator.show(news)
         if self._listener:
             self._listener(news)

@@ -7,7 +7,7 @@ import sys
 
 from jumar.core import events
 from jumar.core.approval import Answer, Question
-from jumar.core.progress import Caveat, Progress
+from jumar.core.progress import Progress
 from jumar.core.text import decode, printable, shorten
 from jumar.permissions.approvals import NOBODY
 
@@ -23,7 +23,7 @@ class Narrator:
         self._warned: set[str] = set()
 
     def show(self, news: events.Event | Progress) -> None:
-        if isinstance(news, events.Notice | Caveat) and news.text not in self._warned:
+        if isinstance(news, events.Notice) and news.text not in self._warned:
             self._warned.add(news.text)
             warn(news.text)
         for line in _lines(news) if self._verbose else ():

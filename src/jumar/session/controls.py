@@ -15,6 +15,7 @@ from jumar.core.budget import Budget, LimitReached
 from jumar.core.errors import UsageError
 from jumar.core.events import Cleared, Compacted, Event, ModelReplied
 from jumar.core.log import Listener
+from jumar.core.messages import Image
 from jumar.core.progress import Caveat
 from jumar.core.recollection import ending_of, last_turn, own_deltas
 from jumar.core.rules import RuleEntry
@@ -24,10 +25,10 @@ from jumar.session.course import FINISHED
 from jumar.session.history import History
 from jumar.session.member import Member
 from jumar.session.options import Options
-from jumar.session.session import _LEARNING_SECONDS, Session
-from jumar.session.turn import _FIX
-
-USUAL_OBJECTIVE = _FIX
+from jumar.session.public_options import validate
+from jumar.session.report import Report
+from jumar.session.runtime import LEARNING_SECONDS
+from jumar.session.session import Session, runtime_of
 
 
 class Window(Struct, frozen=True):
@@ -38,20 +39,20 @@ class Window(Struct, frozen=True):
 
 class Controls:
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session, self._runtime = session, runtime_of(session)
 
     def listen(self, listener: Listener) -> None:
         """It hears all from now on, between turns too, until `run` is given another."""
-        self.session._listener = listener
+        self._runtime.listener = listener
 
     @property
     def main(self) -> Member | None:
         """None until it is open."""
-        return self.session._main
+        return self._runtime.main
 
     @property
     def options(self) -> Options:
-        return self.session._current_options()
+        return self._runtime.current_options()
 
     @property
     def has_jobs(self) -> bool:
@@ -59,14 +60,18 @@ class Controls:
 
     def set_end_reason(self, reason: str) -> None:
         """What SessionEnd hooks will be told."""
-        if hooks := self.session._hooks:
+        if hooks := self._runtime.hooks:
             hooks.end_reason = reason
 
     async def open(self) -> Member:
-        return await self.session._open()
+        return await self._runtime.open()
+
+    async def run(self, prompt: str, images: Sequence[Image], *, message_id: str, verbatim: bool) -> Report:
+        """As `Session.run`, with what a client may say of its prompt: see `TurnStarted`."""
+        return await self._runtime.run(prompt, None, images, message_id, verbatim)
 
     async def branch(self) -> Sequence[Event]:
-        return (await self.session._open_log()).branch()
+        return (await self._runtime.open_log()).branch()
 
     async def pending(self) -> Question | None:
         asked = pending_question(last_turn(await self.branch()))
@@ -106,45 +111,45 @@ class Controls:
 
     def take_unheard(self) -> list[str]:
         """What was said to a turn that ended before its next step."""
-        inbox = self.session._inbox
+        inbox = self._runtime.inbox
         unheard, inbox[:] = list(inbox), []
         return unheard
 
     async def configure(self, **options: Any) -> None:
         """For what the sandbox is built from, such as `check` or `fix`. It ends the background jobs."""
-        self.session._require_idle()
-        log = await self.session._open_log()
-        replace(self.session._options, **options).__post_init__()
+        self._runtime.require_idle()
+        log = await self._runtime.open_log()
+        validate(replace(self._runtime.options, **options))
         if self.has_jobs:
             log.show(Caveat("The background jobs are ended, since the sandbox starts anew."))
         try:
-            await self.session._close_main()
+            await self._runtime.close_main()
         finally:
-            self.session._options = replace(self.session._options, **options)
+            self._runtime.options = replace(self._runtime.options, **options)
 
     async def history(self) -> History:
         """For undo, redo and rewind. It ends the background jobs."""
         await self.configure()
-        return History(self.session._record)
+        return History(self._runtime.record)
 
     async def history_for_planning(self) -> History:
         """The background jobs go on, so call `configure` before applying a plan."""
-        self.session._require_idle()
-        await self.session._open_log()
-        if learning := self.session._learning:  # a plan withdraws what was learned
-            await asyncio.wait(learning, timeout=_LEARNING_SECONDS)
-        unrecorded = Heartbeat(self.session._record.folder / "working").worked_until() is not None
+        self._runtime.require_idle()
+        await self._runtime.open_log()
+        if learning := self._runtime.learning:  # a plan withdraws what was learned
+            await asyncio.wait(learning, timeout=LEARNING_SECONDS)
+        unrecorded = Heartbeat(self._runtime.record.folder / "working").worked_until() is not None
         if unrecorded or any(not task.done() for task in learning):
             await self.configure()
-        return History(self.session._record)
+        return History(self._runtime.record)
 
     async def clear(self) -> None:
         """The model forgets the conversation. The journal and the checkpoints stay."""
-        self.session._require_idle()
-        (await self.session._open_log()).record(Cleared())
+        self._runtime.require_idle()
+        (await self._runtime.open_log()).record(Cleared())
         if main := self.main:
             main.seen.restore(())
-        if hooks := self.session._hooks:
+        if hooks := self._runtime.hooks:
             await hooks.cleared()
 
     async def compact(self, focus: str = "") -> Compacted | None:
@@ -159,12 +164,12 @@ class Controls:
             except LimitReached as limit:
                 raise UsageError(f"Nothing was compacted. {limit.ending.text}") from None
 
-        await self.session._alone(work)
+        await self._runtime.alone(work)
         return done[0] if done else None
 
     async def window(self) -> Window:
         main = await self.open()
-        if not self.session._turn:
+        if not self._runtime.turn:
             await main.take_mcp_tools()
         info = (await main.metered()).model.info
         shares = []

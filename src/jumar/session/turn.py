@@ -41,7 +41,7 @@ _PAUSED = Ending("paused", "Paused until a question is answered.")
 _CANNOT_WAIT = Ending(
     "harness_error", "A question needs an answer, but a run that is not stored cannot wait."
 )
-_FIX = "Make the check pass by mending the code under test."
+USUAL_OBJECTIVE = "Make the check pass by mending the code under test."
 _HURRIED_SECONDS = 0.4
 
 
@@ -65,7 +65,9 @@ class Turn:
         ):
             skills.usable(command[0], by_model=False)
         head = git_head(self._parts.site.root)
-        self._log.record(TurnStarted(prompt.strip() or _FIX, head, tuple(images), message_id, verbatim))
+        self._log.record(
+            TurnStarted(prompt.strip() or USUAL_OBJECTIVE, head, tuple(images), message_id, verbatim)
+        )
         self._main.hear_notes()
         self._guard.begin_turn()
         await self._run()
@@ -170,7 +172,7 @@ class Turn:
         task, got = "\n\n".join(said), {event.kind for event in turn if isinstance(event, Reminded)}
         sent_back = any(isinstance(event, Steered) for event in turn)
         fixes = options.fix and not sent_back
-        if fixes and (ending := await nothing_to_fix(evaluator, "" if task == _FIX else task)):
+        if fixes and (ending := await nothing_to_fix(evaluator, "" if task == USUAL_OBJECTIVE else task)):
             return ending
         await main.recall(task)
         expands = "skill" not in got and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim)

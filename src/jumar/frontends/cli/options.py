@@ -11,7 +11,7 @@ from jumar.core.text import decode
 from jumar.frontends.cli.arguments import STREAM_FLAGS
 from jumar.frontends.cli.console import Console
 from jumar.frontends.cli.foreign_flags import foreign_warning
-from jumar.session.options import Options
+from jumar.session.options import Options, implied_by_bare
 
 _MOST_BYTES = 1 << 20
 
@@ -44,7 +44,7 @@ def options_from(arguments: Namespace, progress: Console, **more: Any) -> Option
         flags["agents"] = parse_agents(_text_or_file(arguments.agents), warn)
     place = flags.pop("resume_at")
     if arguments.bare:
-        flags |= {"memory": bool(arguments.memory), "strict_mcp_config": True}
+        flags |= implied_by_bare(arguments.memory)
     options = Options(**{name: value for name, value in flags.items() if value is not None} | more)
     if place is not None or arguments.resume_drops_turn is not None:
         from jumar.frontends.stream.uuids import resuming_at

@@ -107,8 +107,8 @@ class Turns:
             return _no_turn(
                 "done", "" if await self.controls.compact(rest.strip()) else "Nothing was compacted."
             )
-        return await self.session.run(
-            prompt.text, images=prompt.images, message_id=prompt.uuid, verbatim=prompt.verbatim
+        return await self.controls.run(
+            prompt.text, prompt.images, message_id=prompt.uuid, verbatim=prompt.verbatim
         )
 
     def _conclude(self, task: asyncio.Task[Report], prompt: Prompt, earlier: Report | None) -> None:
