@@ -35,9 +35,9 @@ def test_many_tasks_outlast_a_killed_node(tmp_path):
 
 
 def test_a_wrong_address_is_refused_at_once():
-    from jumar import Options
     from jumar.batch.ray_engine import connect
     from jumar.core.errors import UsageError
+    from jumar.session.options import Options
 
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))

@@ -10,10 +10,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from jumar import Options
 from jumar.core.errors import UsageError
 from jumar.frontends.mcp_server.folders import alone_in, workspace_under
 from jumar.frontends.mcp_server.shapes import MOST_DIFF
+from jumar.session.options import Options
 from support.model_server import HttpError, ModelServer, call
 from support.runs import (
     JUMAR,

@@ -6,13 +6,14 @@ import time
 
 import pytest
 
-from jumar import Answer, Options
+from jumar import Answer
 from jumar.batch.attempts import Attempts
 from jumar.config.seal import Seal
 from jumar.config.vouched import note_writable, vouch_for_scripts
 from jumar.events import ApprovalAsked, CheckRan
 from jumar.frontends.cli.main import main
 from jumar.frontends.peers.operator import Operator
+from jumar.session.options import Options
 from jumar.session.trust import find_settings
 from jumar.testing import ScriptedModel, call
 from support.mcp_client import RAW, config, connected, raw

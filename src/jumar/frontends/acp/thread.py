@@ -82,7 +82,7 @@ class Thread:
     async def prompt(self, text: str, images: Sequence[Image]) -> Report | None:
         """None if it was cancelled before it began."""
         self._turn = turn = asyncio.create_task(self._run(text, images))
-        self.session.report = None
+        earlier = self.session.report
         try:
             await asyncio.wait([turn])
         finally:
@@ -90,7 +90,8 @@ class Thread:
             turn.add_done_callback(lambda _: setattr(self, "_turn", None))
             await asyncio.wait([turn])
             await self._outbox.join()
-        return self.session.report if turn.cancelled() else turn.result()
+        ran = None if self.session.report is earlier else self.session.report
+        return ran if turn.cancelled() else turn.result()
 
     def cancel(self) -> None:
         # Once only: a second cancellation would cut short the turn's orderly end.

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from jumar.core.errors import UsageError
 from jumar.core.log import Listener
-from jumar.crew.crew import Crew
+from jumar.crew.crew import Crew, makings_of
 from jumar.crew.inputs import Inputs
 from jumar.crew.lineup import Lineup, Resolve
 from jumar.crew.run import Run
@@ -59,7 +59,7 @@ def _imported(module: str, roots: Sequence[Path]) -> object:
 def base_options(crew: Crew, served: Options) -> Options:
     """The service's win, but rules add up and the lower limit holds."""
     usual, taken = asdict(Options()), {}
-    for name, own in asdict(crew._options).items():
+    for name, own in asdict(makings_of(crew)[1]).items():
         ours = getattr(served, name)
         if is_unset(own, usual[name]) or name in ("environ", "session_id", "trust"):
             continue
@@ -93,7 +93,8 @@ async def run_crew(
     crew: Crew, options: Options, inputs: Mapping[str, str], stored: str | None, listener: Listener
 ) -> Report:
     """The report of the last task that ran, with the verdict and the spending of all."""
-    fields: dict[str, Any] = vars(crew._lineup) | {"checkpoint": crew._lineup.checkpoint or True}
+    lineup, _ = makings_of(crew)
+    fields: dict[str, Any] = vars(lineup) | {"checkpoint": lineup.checkpoint or True}
     run = Run(_Served(**fields), options, listener, verbose=False)
     if stored:
         await run.take_up(stored, fork=False, at=None)

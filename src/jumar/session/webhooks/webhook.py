@@ -14,7 +14,7 @@ from jumar.core.errors import UsageError
 from jumar.core.log import Listener
 from jumar.core.text import counted
 from jumar.permissions.approvals import NOBODY
-from jumar.session.options import Options
+from jumar.session.public_options import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.session.webhooks.database import faults, open_database
