@@ -157,13 +157,14 @@ async def test_questions_go_to_a_client_that_can_ask(connect, project, mode):
         asked.append(question.message)
         return replies.pop(0)
 
-    with ModelServer([[call("Bash", command=f"touch {name}") for name in "abc"], "Tried."]) as server:
+    calls = [call("Write", file_path="a", content="new"), *(call("Bash", command=f"touch {n}") for n in "bc")]
+    with ModelServer([calls, "Tried."]) as server:
         flags = ("--permission-mode", "default", "--check", "true")
         async with connect(server, *flags, mode=mode, elicitation_callback=elicit) as client:
             assert "always checks with" in await refused(client, prompt="Go.", check="false")
             result = await done(client, prompt="Touch them.")
             assert client.protocol_version.startswith("2025") == (mode == "legacy")
-    assert [message[-7:] for message in asked] == ["touch a", "touch b", "touch c"]
+    assert "+new" in asked[0] and [message[-7:] for message in asked[1:]] == ["touch b", "touch c"]
     assert [change["path"] for change in result["changed_files"]] == ["a"]
     assert "Not that." in result["denied"][0] and "said no" in result["denied"][1]
 

@@ -197,6 +197,7 @@ def test_a_broken_stream_goes_on_from_its_last_event_and_a_call_is_denied(page, 
         visit(page, client, run)
         expect(page.locator(".is-call .badge")).to_have_text("Running")
         (project / "go").touch()
+        expect(page.locator(".question .line.added")).to_have_text("+x")
         page.get_by_role("button", name="Deny", exact=True).click()
         expect(page.locator(".is-end")).to_contain_text("Denied")
         page.unroute("**/events")

@@ -197,9 +197,9 @@ def test_a_command_gets_neither_the_secrets_nor_the_port(harness, sandbox, tmp_p
         return call("Bash", command=f"env; cat {places} | tr -d '\\0'; {reaching(client.url + '/v1/runs')}")
 
     with ModelServer([look, "Done."]) as model, Inbox() as inbox:
-        flags = ["--model", model.model("openai"), "--sandbox", sandbox, "--webhook", inbox.url]
+        flags = ["--model", model.model("anthropic"), "--sandbox", sandbox, "--webhook", inbox.url]
         flags += ["--dangerously-skip-permissions", "--allowedTools", "WebFetch(domain:127.0.0.1)"]
-        with as_process(harness, *flags, env=model.env("openai") | {"COPY": f"Bearer {TOKEN}"}) as client:
+        with as_process(harness, *flags, env=model.env("anthropic") | {"COPY": f"Bearer {TOKEN}"}) as client:
             assert client.wait(client.start(prompt="Look around."))["status"] == "ended"
             environment = Path(f"/proc/{client.process.pid}/environ").read_text()
     (result,) = model.results()

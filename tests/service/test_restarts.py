@@ -10,9 +10,8 @@ from jumar.core.errors import JournalError, UsageError
 from jumar.frontends.service.runner import Runner
 from jumar.frontends.service.table import Table
 from jumar.testing import ScriptedModel, call
-from support.model_server import ModelServer, Stall
 from support.runs import eventually
-from support.service import HeldModel, as_process, said
+from support.service import HeldModel, said
 
 
 def by_the_conversation(request):
@@ -65,20 +64,22 @@ def test_a_kill_between_any_two_records_loses_and_doubles_nothing(
         assert [message["type"] for message in inbox.messages].count("run.ended") == 1, moment
 
 
-def test_a_kill_in_mid_turn_keeps_the_queue_and_the_messages(harness):
-    with ModelServer([Stall(), "First done.", "Second done."]) as model:
-        flags, env = ["--model", model.model("openai")], model.env("openai")
-        with as_process(harness, *flags, env=env) as client:
-            first, second = client.start(prompt="First."), client.start(prompt="Second.")
-            assert model.stalled.wait(60)
-            client.say(first, "And mind this.")
-            client.process.kill()
-        with as_process(harness, *flags, env=env) as client:
-            assert [client.wait(run)["report"]["text"] for run in (first, second)] == [
-                "First done.",
-                "Second done.",
-            ]
-    assert [str(model.requests[1]).count(text) for text in ("First.", "And mind this.")] == [1, 1]
+def test_a_kill_in_a_subagent_keeps_the_queue_and_the_messages(serving, project, tmp_path):
+    state, killed = tmp_path / "state", tmp_path / "killed"
+    helper = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
+    with serving([helper, call("Bash", command="echo once >> begun; sleep 300")]) as client:
+        first, second = client.start(prompt="First."), client.start(prompt="Second.")
+        eventually((project / "begun").exists)
+        client.say(first, "And mind this.")
+        copy_state(state, killed)
+    shutil.rmtree(state)
+    killed.rename(state)
+    model = ScriptedModel(["Helped.", "First done.", "Second done."])
+    with serving(model) as client:
+        ends = [client.wait(run)["report"]["text"] for run in (first, second)]
+    assert ends == ["First done.", "Second done."] and (project / "begun").read_text() == "once\n"
+    assert "Outcome unknown" in said(model.requests[0])
+    assert [said(model.requests[1]).count(text) for text in ("First.", "And mind this.")] == [1, 1]
 
 
 def test_a_stop_is_no_interrupt(serving, inbox):

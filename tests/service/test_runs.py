@@ -2,6 +2,7 @@ from itertools import repeat
 
 import pytest
 
+import jumar
 from jumar.checkpoints.stores import Stores
 from jumar.core.progress import TextDelta
 from jumar.testing import ScriptedModel, call
@@ -27,6 +28,9 @@ def test_a_tool_call_waits_for_one_answer(serving, project, inbox, tmp_path, dec
         assert (hook["type"], hook["data"]["question"]["id"]) == ("approval.tool", run["question"]["id"])
         assert hook["data"]["question"]["call"] == run["question"]["call"]
         assert run["question"]["call"]["arguments"]["content"] == "one\n"
+        assert (
+            run["question"]["diff"] == hook["data"]["question"]["diff"] and "+one" in run["question"]["diff"]
+        )
         assert client.post(f"/runs/{run['id']}/messages", json={"text": "Hello?"}).status_code == 409
 
         path = f"/runs/{run['id']}/questions/{run['question']['id']}/answer"
@@ -109,6 +113,24 @@ def test_the_models_words_stream_before_they_are_stored(serving):
         model.open.set()
         assert next(frame for frame in frames if frame[1] == "progress")[2] == {"kind": "text", "text": "Hel"}
         model.open.set()
+
+
+def test_a_commands_output_streams_while_it_runs(serving, project):
+    talking = call("Bash", command="until [ -e go ]; do echo on; sleep 0.02; done")
+    with serving([talking, "Done."]) as client:
+        frames = client.frames(client.start(prompt="Run it."))
+        assert next(data for _, _, data in frames if data.get("kind") == "output")["tail"].startswith("on\n")
+        (project / "go").touch()
+        assert list(frames)[-1][2]["reason"] == "done"
+
+
+def test_a_turn_from_another_front_end_is_not_reported_as_the_services(serving, harness, inbox):
+    with serving(["One.", "Three."]) as client:
+        run = client.wait(client.start(prompt="First."))
+        jumar.run("Second.", harness.options(ScriptedModel(["Two."]), resume=run["id"]))
+        client.wait(client.say(run, "Third."))
+        assert {inbox.next()["data"]["text"] for _ in range(2)} == {"One.", "Three."}
+        assert [event["text"] for event in client.events(run, "turn_ended")] == ["One.", "Two.", "Three."]
 
 
 def test_runs_queue_for_a_place_and_for_their_folder(serving, project):

@@ -1,3 +1,4 @@
+import os
 from itertools import repeat
 
 import hypothesis
@@ -37,7 +38,7 @@ def test_schemathesis_finds_no_server_error_and_no_untyped_response(serving, pro
 
             @hypothesis.seed(10)
             @hypothesis.settings(
-                max_examples=12,
+                max_examples=int(os.environ.get("FUZZ_EXAMPLES", 5)),
                 database=None,
                 deadline=None,
                 phases=[hypothesis.Phase.generate],

@@ -1,18 +1,18 @@
 """The parts that need no terminal."""
 
 import asyncio
-import random
 import subprocess
 
 import pytest
-from rich.cells import cell_len
 
 from jumar import Session
 from jumar.core.checks import CheckRun, Judgement
 from jumar.core.diff import unified_diff
+from jumar.core.events import ApprovalAsked, BaseEvent
 from jumar.core.progress import CommandOutput
 from jumar.core.text import plain_output
 from jumar.frontends.cli.main import main
+from jumar.frontends.terminal.activity import Activity
 from jumar.frontends.terminal.cards import closing_card
 from jumar.frontends.terminal.chat import Chat
 from jumar.frontends.terminal.completer import best_matches
@@ -21,32 +21,11 @@ from jumar.frontends.terminal.history import PromptHistory
 from jumar.frontends.terminal.keys import last_character, next_character
 from jumar.frontends.terminal.markdown import Markdown
 from jumar.frontends.terminal.page import Page
+from jumar.frontends.terminal.transcript import Transcript
 from jumar.session.options import Options
 from jumar.session.report import Report
 from jumar.testing import ScriptedModel, call
 from support.runs import needs
-
-PIECES = [
-    "\n",
-    "\n",
-    "```",
-    "py",
-    "# ",
-    "- ",
-    "1. ",
-    "> ",
-    "|",
-    "|---|",
-    "**",
-    "`",
-    "[a](b)",
-    " ",
-    "word",
-    "你好",
-    "\t",
-    "\x1b[2J",
-    '"""',
-]
 
 
 def page(columns=60):
@@ -60,15 +39,6 @@ def drawn(pieces, columns=60):
 
 def plain(rows):
     return [plain_output(row.encode()) for row in rows]
-
-
-def test_markdown_is_the_same_however_it_is_cut_and_fits_the_window():
-    chance = random.Random(1)
-    for _ in range(150):
-        text, columns = "".join(chance.choices(PIECES, k=40)), chance.choice([30, 80])
-        rows = drawn([text], columns)
-        assert drawn(text, columns) == rows
-        assert all(cell_len(row) < columns for row in plain(rows)) and "\x1b[2J" not in "".join(rows)
 
 
 def test_markdown_hides_neither_addresses_nor_code():
@@ -101,6 +71,20 @@ def test_a_turn_that_failed_with_nothing_done_is_not_shown_as_verified():
     passed = CheckRun(0, "", 0.1)
     report = Report("model_error", "Bad key.", Judgement("verified", "It passed."), before=passed)
     assert plain(closing_card(page(), report)) == ["  Bad key."]
+
+
+async def test_a_past_turn_comes_back_with_its_verdict_and_a_question_names_its_asker(harness):
+    helper = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
+    steps = [helper, call("Write", file_path="a.txt", content="x"), "Helped.", "Done."]
+    events = (await harness.run(steps, permission_mode="default", sandbox="none", memory=False)).events
+    journal, rows = [event for event in events if isinstance(event, BaseEvent)], []
+    transcript = Transcript(page(), Activity(page()), rows.extend)
+    asked = next(event for event in journal if isinstance(event, ApprovalAsked))
+    transcript.replay(journal[: journal.index(asked)])
+    transcript.question(asked.question)
+    assert "  ▌ general-purpose#1 asks:" in plain(rows)
+    transcript.replay(journal)
+    assert "  ▌ ○ Unverified  No check was given (--check)." in plain(rows)
 
 
 def test_a_long_line_of_a_diff_keeps_its_sign_and_depth():

@@ -4,6 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+from jumar import Options
+from jumar.frontends.terminal.history import PromptHistory
 from support.model_server import ModelServer, Stall, call
 from support.runs import JUMAR, needs, read_journal, write
 
@@ -51,15 +53,14 @@ def test_what_is_typed_or_pasted_is_what_the_model_gets(tmux, project, environ, 
         tmux.shows("search: ça")
         tmux.keys("Enter")
         assert sent(4) == "été 你好，ça va ?"
+        tmux.keys("Up", "Up", "Up")
+        assert sent(5) == "one\ntwo\nthree\ndummy-anthropic-key"
         tmux.keys("C-c")
         tmux.shows("Press Ctrl-C again")
         tmux.keys("C-c")
         tmux.shows("status 130, modes kept")
-
-        tmux.start(cwd=project, env=env)
-        tmux.idle()
-        tmux.keys("Up", "Up", "Up")
-        assert sent(5) == "one\ntwo\nthree\n[redacted]"
+    earlier = PromptHistory(lambda: Options(workspace=project, environ=environ), print).load_history_strings()
+    assert next(earlier) == "one\ntwo\nthree\n[redacted]"
     (history,) = Path(environ["JUMAR_HOME"], "history").iterdir()
     assert history.stat().st_mode & 0o077 == 0 and "dummy" not in history.read_text()
 

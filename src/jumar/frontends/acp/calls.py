@@ -11,9 +11,7 @@ from acp import schema
 from jumar.core.diff import LEFT_OUT
 from jumar.core.events import ToolFinished
 from jumar.core.messages import ToolCall
-from jumar.core.text import printable, shorten
-from jumar.frontends.cli.live import headline
-from jumar.frontends.peers.wording import fenced
+from jumar.frontends.wording import call_title, fenced
 
 ReadFile = Callable[[str], str | None]
 _KINDS: dict[str, schema.ToolKind] = {
@@ -54,7 +52,7 @@ def describe(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str
     line = given.get("offset") if call.name == "Read" else None
     line = line if type(line) is int and 0 < line < 2**31 else None
     return {
-        "title": printable(shorten((f"[{agent}] " if agent else "") + headline(call), 200)),
+        "title": call_title(agent, call),
         "name": call.name,
         "kind": _KINDS.get(call.name, "other"),
         "locations": [schema.ToolCallLocation(path=path, line=line)] if path else None,

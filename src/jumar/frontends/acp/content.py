@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
+from jumar.context.markdown import tagged
 from jumar.core.errors import UsageError
 from jumar.core.messages import Image
 from jumar.core.text import scrub, shorten
@@ -28,8 +29,8 @@ def read_prompt(blocks: Sequence[object]) -> tuple[str, list[Image]]:
             case schema.ResourceContentBlock():
                 text = _mention(text, block.uri)
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
-                text, source = _mention(text, resource.uri), json.dumps(_place(resource.uri))
-                attached.append(f"<attached source={source}>\n{resource.text}\n</attached>")
+                text = _mention(text, resource.uri)
+                attached.append(tagged("file", resource.text, path=_place(resource.uri)))
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
                 images.append(_image(blob.blob, _place(blob.uri)))
             case _:

@@ -7,7 +7,8 @@ from acp import schema
 from jumar.core.approval import Answer, Pause, Question
 from jumar.core.text import printable, shorten
 from jumar.frontends.acp.calls import text_content
-from jumar.frontends.peers.wording import fenced
+from jumar.frontends.questions import refused
+from jumar.frontends.wording import fenced
 
 _YES_AND_NO = {
     "trust": ("Trust this folder", "Go on without"),
@@ -42,8 +43,6 @@ def answer_for(question: Question, choice: str) -> Answer:
     """Anything that was not offered is a refusal."""
     if choice == "allow" or (choice == "always" and question.rules):
         return Answer(True, always=choice == "always")
-    if question.kind != "review":
-        return Answer(False, "The user said no.")
-    if choice == "reject":
-        return Answer(False)
+    if question.kind != "review" or choice == "reject":
+        return refused(question)
     raise Pause  # the next prompt goes on with this turn

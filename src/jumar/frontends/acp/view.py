@@ -11,8 +11,7 @@ from jumar.core import events, progress
 from jumar.core.messages import Message, Thinking, ToolCall
 from jumar.core.text import printable
 from jumar.frontends.acp.calls import ReadFile, describe, outcome, text_block, text_content
-from jumar.frontends.cli.live import tally
-from jumar.frontends.peers.wording import fenced, findings
+from jumar.frontends.wording import check_title, compaction, fenced, findings, retry
 from jumar.session.report import report_last_turn
 
 _CHECK_OUTPUT = 4_000
@@ -53,9 +52,8 @@ class View:
                 self._streamed.add(progress.ThinkingDelta)
                 self._think(text)
             case progress.Retrying():
-                void = " The unfinished reply above is void." * bool(self._streamed)
+                self.notice(retry(news, after_words=bool(self._streamed)))
                 self._streamed.clear()
-                self.notice(f"{news.reason} Trying again in {news.delay:.0f} s.{void}")
             case progress.Working(unit="bytes") if news.total:
                 if (step := (news.label, 4 * news.done // news.total)) != self._step:
                     self._step = step
@@ -86,13 +84,13 @@ class View:
             case events.CheckRan(phase=phase, run=run) if phase != "candidate":
                 self.begin(
                     f"check-{news.id}",
-                    title=f"{phase.capitalize()} check: {tally(run)}",
+                    title=check_title(news),
                     kind="execute",
                     status="failed" if run.exit_code else "completed",
                     content=[text_content(fenced(run.output[-_CHECK_OUTPUT:]))],
                 )
             case events.Compacted():
-                self.notice(f"Compacted the context from {news.before:,} to {news.after:,} tokens.", "info")
+                self.notice(compaction(news), "info")
             case events.Remembered(saved=saved):
                 for fact in saved:
                     self.notice(f"Remembered ({fact.scope}): {fact.text}", "info")

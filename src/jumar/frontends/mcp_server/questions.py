@@ -5,6 +5,7 @@ import mcp_types as types
 from jumar.core.approval import Answer, Question
 from jumar.core.text import printable, shorten
 from jumar.frontends.mcp_server.shapes import MOST_DIFF
+from jumar.frontends.questions import refused
 from jumar.permissions.approvals import NOBODY
 
 
@@ -37,7 +38,6 @@ def answer_from(question: Question, reply: object) -> Answer:
     content = (reply.content or {}) if reply.action == "accept" else {}
     if content.get("approve") is True:
         return Answer(True)
-    message = str(content.get("message") or "").strip()
-    if question.kind == "review":
-        return Answer(False, message if content.get("approve") is False else NOBODY)
-    return Answer(False, f"The user said: {message}" if message else "The user said no.")
+    if question.kind == "review" and content.get("approve") is not False:
+        return Answer(False, NOBODY)
+    return refused(question, str(content.get("message") or "").strip())

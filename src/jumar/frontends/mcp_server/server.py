@@ -21,7 +21,7 @@ from jumar.frontends.mcp_server.questions import answer_from, can_elicit, elicit
 from jumar.frontends.mcp_server.shapes import Outcome, RunTask, Undone, UndoTask, tools
 from jumar.frontends.mcp_server.work import Asked, Work
 from jumar.frontends.peers.operator import Operator
-from jumar.frontends.peers.wording import explain
+from jumar.frontends.wording import explain
 
 _HEARTBEAT_SECONDS = 15
 _PATIENCE_SECONDS = 600

@@ -16,7 +16,6 @@ from jumar.core.errors import UsageError
 from jumar.core.messages import ToolCall
 from jumar.core.progress import Progress, Retrying, Working
 from jumar.core.text import scrub, shorten, some
-from jumar.frontends.cli.live import headline, tally
 from jumar.frontends.cli.result import result_object
 from jumar.frontends.mcp_server.folders import alone_in, workspace_under
 from jumar.frontends.mcp_server.shapes import (
@@ -30,6 +29,8 @@ from jumar.frontends.mcp_server.shapes import (
     UndoTask,
 )
 from jumar.frontends.peers.operator import Operator
+from jumar.frontends.questions import with_diff
+from jumar.frontends.wording import call_title, check_title, retry
 from jumar.session.archive import Archive
 from jumar.session.controls import Controls
 from jumar.session.report import Report
@@ -55,6 +56,7 @@ class Work:
         self._notices: list[str] = []
         self._approved_check = ""
         self._last_step = ""
+        self._controls: Controls | None = None
         self._closing: Session | None = None
         self.task = asyncio.create_task(self._do(request))
 
@@ -131,8 +133,9 @@ class Work:
             lambda: self.news.put_nowait("Waiting for another task in this folder"),
         ):
             session = (await self._operator.take_up(options))[0] if session_id else Session(options)
+            self._controls = Controls(session)
             try:
-                yield Controls(session)
+                yield self._controls
             finally:
                 self._closing = session
                 await session.aclose()
@@ -156,7 +159,8 @@ class Work:
     async def _ask(self, question: Question) -> Answer:
         if self._operator.agrees_to(question):
             return Answer(True)
-        self.news.put_nowait(asked := Asked(question, asyncio.get_running_loop().create_future()))
+        shown = await with_diff(question, self._controls.main if self._controls else None)
+        self.news.put_nowait(asked := Asked(shown, asyncio.get_running_loop().create_future()))
         answer = await asked.answer
         if question.kind == "check" and answer.approved:
             self._approved_check = question.subject
@@ -168,16 +172,15 @@ class Work:
         steps = []
         match news:
             case events.ModelReplied(message=message, purpose="work"):
-                who = f"[{news.agent}] " if news.agent else ""
-                steps = [who + headline(call) for call in message.calls]
+                steps = [call_title(news.agent, call) for call in message.calls]
             case events.ToolFinished(denied=True):
                 self._denied.append(shorten(news.result.text, 500))
-            case events.CheckRan(phase=phase, run=run):
-                steps = [f"{phase.capitalize()} check: {tally(run)}"]
+            case events.CheckRan():
+                steps = [check_title(news)]
             case events.Notice(text=text):
                 self._notices.append(shorten(text, 1_000))
             case Retrying():
-                steps = [f"{news.reason} Trying again."]
+                steps = [retry(news)]
             case Working(label=label) if label != self._last_step:
                 steps = [label]
         for step in steps:

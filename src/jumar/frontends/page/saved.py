@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from jumar.core.events import Event, Reminded
+from jumar.core.events import Configured, Event, Reminded
 from jumar.core.log import branch
 from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.page.document import document
@@ -41,4 +41,6 @@ def _shown(event: Event, *, current: bool) -> dict[str, Any]:
     for delta in fields.get("deltas", ()):
         for side in ("before", "after"):
             delta.get(side, {}).pop("digest", None)  # a short secret could be guessed from it
+    if isinstance(event, Configured):
+        return fields | {"options": {"model": event.options.get("model")}}
     return {name: value for name, value in fields.items() if name not in _UNSHOWN}

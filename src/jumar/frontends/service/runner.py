@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import asdict, replace
 
 from jumar.checkpoints.stores import Stores
 from jumar.core.approval import Answer, Question
@@ -21,9 +21,10 @@ from jumar.frontends.service.claims import Claims
 from jumar.frontends.service.config import Config
 from jumar.frontends.service.feed import Feeds
 from jumar.frontends.service.reconcile import has_begun, has_work, journal_of, new_ending, strike_heard
-from jumar.frontends.service.schemas import OpenQuestion, Outcome, RunSummary, RunView
+from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
 from jumar.frontends.service.table import Run, Table
 from jumar.frontends.service.work import Work
+from jumar.frontends.wording import explain
 from jumar.permissions.approvals import pending_question
 from jumar.session.report import Report, report_last_turn
 from jumar.session.turn import INTERRUPTED
@@ -116,15 +117,16 @@ class Runner:
         if report is None or (run.stopping and report.question):
             report = Report("interrupted", INTERRUPTED.text, _UNFINISHED)
         if report.reason == "rejected" and run.answer and run.answer.expired:
-            report = msgspec.structs.replace(report, text=f"Nobody answered in time. {report.text}")
+            report = replace(report, text=f"Nobody answered in time. {report.text}")
         if not run.stopping and not has_begun(run, events):  # or it would be tried again without end
             run.undelivered, run.inbox = run.inbox, []
-        run.report = Outcome.model_validate(report)
+        run.report = RunReport.model_validate(report)
         run.settled = max(run.settled, len(events))
         run.stopping, run.answer, run.question = False, None, None
         if report.question and (asked := pending_question(turn)):
             run.status = "paused"
-            self._put_question(run, asked, self.config.answer_seconds)
+            shown = replace(asked.question, diff=report.question.diff)
+            self._put_question(run, replace(asked, question=shown), self.config.answer_seconds)
             return
         run.status, run.holds = "queued" if run.inbox else "ended", False
         if self.outbox:
@@ -177,8 +179,7 @@ class Runner:
             self.config.warn(f"Run {id} is taken up again at the next start. {error}")
 
     def _failed(self, id: str, error: Exception) -> Report:
-        fault = str(error) if isinstance(error, JumarError) else f"Unexpected {type(error).__name__}: {error}"
-        self.config.warn(f"Run {id}: {fault}")
+        self.config.warn(f"Run {id}: {(fault := explain(error))}")
         return Report("harness_error", scrub(fault), _UNFINISHED)
 
     async def _ask_live(self, id: str, asked: ApprovalAsked) -> Answer:
@@ -195,7 +196,7 @@ class Runner:
 
     def _put_question(self, run: Run, asked: ApprovalAsked, seconds: float) -> None:
         expires_at = time.time() + seconds
-        facts = msgspec.structs.asdict(asked.question) | {"id": asked.id, "expires_at": expires_at}
+        facts = asdict(asked.question) | {"id": asked.id, "expires_at": expires_at}
         run.question = OpenQuestion.model_validate(facts)
         self.asked.set()
         if self.outbox:

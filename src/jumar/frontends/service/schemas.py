@@ -92,12 +92,12 @@ class OpenQuestion(Told):
     kind: Literal["tool", "plan", "review", "network"]
     subject: str
     reason: str
-    diff: str
+    diff: str = Field(description="The work under review, or what an Edit or a Write would change.")
     call: Call | None = Field(None, description="The tool call, as it would run.")
     expires_at: float
 
 
-class Finding(Told):
+class Judgement(Told):
     verdict: Verdict
     reason: str
     fixed: list[str]
@@ -119,36 +119,36 @@ class Diff(Told):
     files: list[ChangeWithDiff]
 
 
-class OneTest(Told):
+class TestResult(Told):
     id: str
     status: TestStatus
     message: str
 
 
-class Checked(Told):
+class CheckRun(Told):
     exit_code: int
     timed_out: bool
-    tests: list[OneTest]
+    tests: list[TestResult]
 
 
-class Tokens(Told):
+class Usage(Told):
     input: int
     output: int
     cache_read: int
     cache_write: int
 
 
-class Outcome(Told):
+class RunReport(Told):
     """The report of the latest turn."""
 
     reason: EndReason
     text: str
     verdict: Verdict
-    judgement: Finding
+    judgement: Judgement
     changes: list[Change]
-    before: Checked | None
-    after: Checked | None
-    usage: Tokens
+    before: CheckRun | None
+    after: CheckRun | None
+    usage: Usage
     model_calls: int
     seconds: float
     cost: float | None = Field(description="In US dollars. Null when a price is not known.")
@@ -170,7 +170,7 @@ class RunSummary(Told):
 
 class RunView(RunSummary):
     question: OpenQuestion | None
-    report: Outcome | None
+    report: RunReport | None
     blocked_by: str | None = Field(description="The run that has this queued one's workspace.")
     undelivered: list[str] = Field(description="Messages that an interrupt or a fault kept from the model.")
 

@@ -65,10 +65,11 @@ class Service:
                 raise Refusal("conflict", "A crew has its tasks, and takes no messages. Start a new run.")
             if run.status == "paused":
                 raise Refusal("conflict", "The run waits for an answer. Answer with revise, or interrupt it.")
+            strike_heard(run, journal_of(self.runner.stores, id, run.heard))
             if run.status == "ended":
                 self._require_room()
-                run.status, run.undelivered = "queued", []
-            strike_heard(run, journal_of(self.runner.stores, id, run.heard))
+                # Turns that another front end has run since are not this run's to finish, or to report.
+                run.status, run.undelivered, run.settled = "queued", [], max(run.settled, run.heard)
             if len(run.inbox) >= MAX_UNHEARD:
                 raise Refusal("too_many", f"{MAX_UNHEARD} messages wait for the model.", {"retry-after": "5"})
             run.inbox.append(text)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from jumar.core.checks import Verdict
 from jumar.core.events import EndReason
 from jumar.frontends.service.refusal import Refusal
-from jumar.frontends.service.schemas import OpenQuestion, Outcome, RunSummary, Start, Status
+from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, Start, Status
 from jumar.session.webhooks import outbox
 from jumar.session.webhooks.database import faults, open_database
 
@@ -58,7 +58,7 @@ class Run(BaseModel):
     """The journal's length when the run last came to rest."""
     question: OpenQuestion | None = None
     answer: Given | None = None
-    report: Outcome | None = None
+    report: RunReport | None = None
     undelivered: list[str] = []
 
     @property

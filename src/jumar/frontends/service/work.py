@@ -10,6 +10,7 @@ from jumar.core.approval import Answer, Approver
 from jumar.core.events import Configured, Event
 from jumar.core.log import Listener, branch
 from jumar.core.recollection import last_turn
+from jumar.frontends.questions import with_diff
 from jumar.frontends.service.config import Config
 from jumar.frontends.service.crews import run_crew
 from jumar.frontends.service.narrowing import narrow
@@ -67,7 +68,9 @@ class Work:
             for text in messages:
                 session.steer(text)
             self._session = session
-            return await session.run(prompt)
+            report = await session.run(prompt)
+            asked = report.question and await with_diff(report.question, controls.main)
+            return replace(report, question=asked)
 
     async def _do_crew(self, run: Run, options: Options, *, stored: bool) -> Report | None:
         if self._stopped:

@@ -43,6 +43,10 @@ class Activity:
     def call(self, agent: str, call_id: str) -> ToolCall:
         return self._calls.get((agent, call_id)) or ToolCall(call_id, "A call from before", {})
 
+    def helper_of(self, call_id: str) -> str:
+        """The subagent that made an open call, if one did."""
+        return next((agent for agent, id in reversed(self._calls) if id == call_id), "")
+
     def hear(self, news: ev.Event | progress.Progress) -> None:
         if not isinstance(news, progress.CommandOutput | ev.Notice | ev.FilesChanged | ev.TreeSeen):
             self._label = ""

@@ -14,9 +14,9 @@ from jumar.core.messages import ToolCall, ToolResult
 from jumar.core.progress import Progress
 from jumar.core.recollection import latest
 from jumar.core.tool import ToolContext
+from jumar.frontends.questions import with_diff
 from jumar.frontends.terminal import first_run
 from jumar.frontends.terminal.mentions import attach
-from jumar.frontends.terminal.preview import with_diff
 from jumar.frontends.terminal.slash import find_command, refuse_a_slip
 from jumar.frontends.terminal.view import View
 from jumar.session.controls import Controls

@@ -7,6 +7,7 @@ from typing import Literal
 from rich.cells import cell_len
 
 from jumar.core.approval import Answer, Question
+from jumar.frontends.questions import refused
 from jumar.frontends.terminal.page import INDENT, Page, styled
 from jumar.frontends.terminal.view import Row
 
@@ -129,7 +130,4 @@ def asking(question: Question) -> Dialog:
 def answer_of(question: Question, result: int | str | None) -> Answer:
     if result == 0 or (result == 1 and question.rules):
         return Answer(True, always=result == 1)
-    message = result if isinstance(result, str) else ""
-    if question.kind == "review":
-        return Answer(False, message)
-    return Answer(False, f"The user said: {message}" if message else "The user said no.")
+    return refused(question, result if isinstance(result, str) else "")

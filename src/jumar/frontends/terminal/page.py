@@ -65,8 +65,9 @@ class Page:
         return max(12, self._columns() - 1)
 
     def row(self, *pieces: Piece) -> str:
-        """Cut to the width."""
+        """One row, whatever the text holds, cut to the width."""
         text = styled(*pieces)
+        text.plain = text.plain.replace("\n", " ")
         text.truncate(self.width, overflow="ellipsis")
         return self._ansi(text)
 

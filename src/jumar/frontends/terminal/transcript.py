@@ -14,7 +14,8 @@ from jumar.frontends.terminal.chat import USERS_COMMAND
 from jumar.frontends.terminal.diffs import diff_rows
 from jumar.frontends.terminal.markdown import Markdown
 from jumar.frontends.terminal.page import INDENT, Page, one_line, styled
-from jumar.session.report import Report
+from jumar.frontends.wording import compaction, retry
+from jumar.session.report import Report, report_last_turn
 
 _STYLES = {"dim": "faint", "red": "bad", "green": "good", "yellow": "warn", "cyan": "accent"}
 _PROMPT_LINES, _THOUGHT_ROWS, _OUTPUT_LINES, _USERS_OUTPUT_LINES, _DIFF_ROWS = 12, 3, 3, 40, 24
@@ -67,7 +68,9 @@ class Transcript:
             rows = [*text.feed(question.subject), *text.finish()] if question.kind == "plan" else []
         else:
             bar = styled(INDENT, ("▌ ", "warn"))
-            rows = page.wrapped(styled((question.subject, "bold")), bar, bar)
+            helper = self._activity.helper_of(question.call_id)
+            rows = page.wrapped(styled((f"{helper} asks:", "faint")), bar, bar) if helper else []
+            rows += page.wrapped(styled((question.subject, "bold")), bar, bar)
         self.add("", [*rows, *diff_rows(page, question.diff, names=question.kind == "review")])
         self._previewed = question.call_id if question.diff else ""
 
@@ -89,11 +92,15 @@ class Transcript:
         return [""] * (not self._blank and not goes_on) + rows + [""] * bool(rows)
 
     def replay(self, events: Sequence[ev.Event]) -> None:
-        for event in events:
+        begun = 0
+        for index, event in enumerate(events):
+            begun = index if isinstance(event, ev.TurnStarted) else begun
             if isinstance(event, ev.TurnStarted | ev.TurnResumed) and event.prompt:
                 self.prompt(event.prompt)
             self.hear(event)
             self._activity.hear(event)
+            if isinstance(event, ev.TurnEnded) and event.reason != "paused":
+                self.report(report_last_turn(events[begun : index + 1], ""))
         self._activity.rest()
 
     def hear(self, news: ev.Event | progress.Progress) -> None:
@@ -104,9 +111,9 @@ class Transcript:
             case progress.TextDelta(text):
                 self._text(text)
             case progress.Retrying():
-                void = " The reply above is void." * self._streamed
+                told = retry(news, after_words=self._streamed)
                 self._end_reply()
-                self.say(f"{news.reason.rstrip('.')}.{void} Trying again in {news.delay:.0f} s.", "warn")
+                self.say(told, "warn")
             case ev.ModelReplied(agent="", purpose="work" | "repair"):
                 if not self._streamed:
                     self._text(news.message.text)
@@ -134,7 +141,7 @@ class Transcript:
             case ev.Reminded(kind=kind, agent="") if kind in _SENT_BACK:
                 self.say(_SENT_BACK[kind], "faint")
             case ev.Compacted():
-                self.say(f"Compacted the context from {news.before:,} to {news.after:,} tokens.", "faint")
+                self.say(compaction(news), "faint")
             case ev.Remembered(saved=saved):
                 for fact in saved:
                     self.say(f"Remembered: {fact.text}", "faint")

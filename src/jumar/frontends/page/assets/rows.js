@@ -1,10 +1,10 @@
 // The timeline's rows, but for calls and helpers.
 
 const QUESTIONS = new Map([
-  ["tool", "May this run?"],
-  ["network", "May a command reach this host?"],
-  ["plan", "Is this plan right?"],
-  ["review", "Do you accept this work?"],
+  ["tool", "Allow this?"],
+  ["network", "Allow this host?"],
+  ["plan", "Go ahead with this plan?"],
+  ["review", "Accept this work?"],
 ]);
 const VERDICT_TONES = { verified: "good", failed: "bad", unverified: "plain" };
 const questionTitle = (question) => QUESTIONS.get(question.kind) ?? "May this go ahead?";
@@ -12,6 +12,12 @@ const checkPassed = (run) => run.exit_code === 0 && !run.timed_out;
 const subjectView = ({ kind, subject }) =>
   kind === "plan" || kind === "review" ? prose(subject) : el("pre.whole", subject);
 const output = (text) => el("pre", { tabindex: 0 }, text);
+
+/** What an edit would do: its subject is only a path. A review's diff has a tab of its own. */
+function changeView({ kind, diff, call }) {
+  if (kind !== "tool" || !["Edit", "Write"].includes(call?.name)) return null;
+  return diff ? diffView(diffLines(diff)) : output(JSON.stringify(call.arguments, null, 2));
+}
 
 function tally(run) {
   const count = (status) => (run.report?.tests ?? []).filter((test) => test.status === status).length;

@@ -147,6 +147,7 @@ class RunView {
       el("h2", questionTitle(question)),
       el("p.note", question.reason),
       subjectView(question),
+      changeView(question),
       this.#actions ? this.#answerForm(question) : el("p.note", "This is a saved copy. Answer with ", el("code", `jumar answer ${this.run.id}`)));
   }
 

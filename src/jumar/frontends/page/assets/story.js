@@ -73,6 +73,8 @@ class Story {
     switch (event.type) {
       case "session_started":
         return (this.started = event);
+      case "configured":
+        return event.options?.model && (this.started = { ...this.started, model: event.options.model });
       case "turn_started":
         this.before = this.after = null;
         this.#leaveCalls();

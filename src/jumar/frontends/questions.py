@@ -1,10 +1,10 @@
-"""The diff that an Edit or a Write would make, for the question about it."""
+"""What the front ends share in putting a question to a person, and in reading the reply."""
 
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Question
+from jumar.core.approval import Answer, Question
 from jumar.core.diff import unified_diff
 from jumar.core.errors import ToolError
 from jumar.core.messages import ToolCall
@@ -17,7 +17,15 @@ from jumar.tools.files.matching import find_replacements
 from jumar.tools.paths import shown
 
 
+def refused(question: Question, words: str = "") -> Answer:
+    """A person's no. Reviewed work goes back with their words, or with none is undone."""
+    if question.kind == "review":
+        return Answer(False, words)
+    return Answer(False, f"The user said: {words}" if words else "The user said no.")
+
+
 async def with_diff(question: Question, main: Member | None) -> Question:
+    """With the change that an Edit or a Write would make: its path alone is too little to judge by."""
     call = question.call
     if question.diff or main is None or call is None or call.name not in ("Edit", "Write"):
         return question

@@ -1,10 +1,13 @@
-"""Questions and results in words, for a program that shows them to its user."""
+"""News and results in the words that the front ends share."""
 
 import re
 
 from jumar.core.errors import JumarError
-from jumar.core.text import printable, some
-from jumar.frontends.cli.live import tally
+from jumar.core.events import CheckRan, Compacted
+from jumar.core.messages import ToolCall
+from jumar.core.progress import Retrying
+from jumar.core.text import printable, shorten, some
+from jumar.frontends.cli.live import headline, tally
 from jumar.session.report import Report
 
 
@@ -12,6 +15,23 @@ def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that its content cannot close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{printable(text.rstrip())}\n{fence}"
+
+
+def call_title(agent: str, call: ToolCall) -> str:
+    return printable(shorten((f"[{agent}] " if agent else "") + headline(call), 200))
+
+
+def check_title(ran: CheckRan) -> str:
+    return f"{ran.phase.capitalize()} check: {tally(ran.run)}"
+
+
+def compaction(event: Compacted) -> str:
+    return f"Compacted the context from {event.before:,} to {event.after:,} tokens."
+
+
+def retry(news: Retrying, *, after_words: bool = False) -> str:
+    void = " The reply above is void." * after_words
+    return f"{news.reason.rstrip('.')}.{void} Trying again in {news.delay:.0f} s."
 
 
 def findings(report: Report) -> list[str]:
