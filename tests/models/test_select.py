@@ -197,6 +197,8 @@ def test_opening_a_main_model_loads_nothing_heavy():
         keys = {"ANTHROPIC_API_KEY": "dummy"}
         model = asyncio.run(open_model("sonnet", environ=keys, cache=None, show=print, confirm=None))
         heavy = {"httpx2", "pydantic", "genai_prices", "jsonschema", "jumar.models.local"}
+        unused = "chat", "responses", "gemini", "ollama", "price_list", "served", "fallback", "text_calls"
+        heavy |= {f"jumar.models.{name}" for name in unused}
         print(model.info.price.input, heavy & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2 set()\n"

@@ -37,6 +37,7 @@ from support.model_server_steps import (
 
 __all__ = [
     "EVERY_WIRE",
+    "STREAMS",
     "WIRES",
     "Cut",
     "HangUp",
@@ -69,7 +70,7 @@ _MODELS = {
     "gemini": "gemini/gemini-4-hydrogen",
     "ollama": "ollama/scripted",
 }
-_STREAMS = {
+STREAMS = {
     "anthropic": streams.anthropic_stream,
     "openai": streams.openai_stream,
     "responses": more_streams.responses_stream,
@@ -195,7 +196,7 @@ class ModelServer:
         if thought := "".join(item.text for item in items if isinstance(item, Think)):
             self._rules.reasoning |= {(account, made): thought for made in calls}
         stop = step.reason if isinstance(step, Stopped) else "tool_calls" if calls else "end"
-        return _STREAMS[wire](items, stop, account, tokens)
+        return STREAMS[wire](items, stop, account, tokens)
 
     def _with_id(self, item):
         if isinstance(item, Call):

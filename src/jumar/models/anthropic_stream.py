@@ -1,9 +1,9 @@
 """Replies in Anthropic's Messages format."""
 
-import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from jumar.core.messages import Text, Thinking, Usage
 from jumar.core.model import StopReason
@@ -11,6 +11,7 @@ from jumar.core.progress import TextDelta, ThinkingDelta
 from jumar.core.text import scrub
 from jumar.models.calls import CallDraft, joined
 from jumar.models.failures import Failure, from_event
+from jumar.models.received import load_event, token_count
 from jumar.models.sse import EventSplitter
 from jumar.models.wire import Draft, Token
 
@@ -22,10 +23,9 @@ _STOPS: Mapping[str, StopReason] = {
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-@dataclass
-class _Block:
+class _Block(Struct):
     start: dict[str, Any]
-    pieces: list[str] = field(default_factory=list)
+    pieces: list[str] = []
     signature: str = ""
 
     def finish(self) -> Text | Thinking | CallDraft | None:
@@ -56,18 +56,19 @@ class AnthropicReader:
         self._usage = dict.fromkeys(_USAGE, 0)
 
     def read(self, event: bytes) -> Iterator[Token]:
-        data = json.loads(event.decode(errors="replace"))
+        data = load_event(event)
         match data.get("type"):
             case "message_start":
-                self._count(data["message"].get("usage"))
+                self._count(data["message"].get("usage") or {})
             case "content_block_start":
                 block = self._by_index[data.get("index")] = _Block(data["content_block"])
                 self._blocks.append(block)
+                self.complete = False
                 yield from self._add(block, block.start)
             case "content_block_delta":
                 yield from self._add(self._by_index[data.get("index")], data["delta"])
             case "message_delta":
-                self._count(data.get("usage"))
+                self._count(data.get("usage") or {})
                 if (reason := data["delta"].get("stop_reason")) == "schema_enforcement_failed":
                     raise Failure("protocol", f"gave up: {reason}")
                 if reason:
@@ -91,6 +92,6 @@ class AnthropicReader:
                 block.pieces.append(str(piece))
                 yield show(str(piece)) if show else None
 
-    def _count(self, usage: dict[str, Any] | None) -> None:
+    def _count(self, usage: dict[str, Any]) -> None:
         """Later counts are totals, not increments."""
-        self._usage |= {key: int(usage[key]) for key in _USAGE if usage and usage.get(key) is not None}
+        self._usage |= {key: token_count(usage[key]) for key in _USAGE if usage.get(key) is not None}

@@ -3,24 +3,26 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from jumar.core.messages import ToolCall
 from jumar.core.text import scrub
+from jumar.models.received import load_value
 
 CUT_OFF = (
     "This call was cut off before its arguments ended, so it did not run. "
     "Send less in one call: make a large change as several small ones."
 )
+_LAST_TOKEN = re.compile(r"[\w.+\\-]+")
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
-@dataclass
-class CallDraft:
+class CallDraft(Struct):
     id: str = ""
     name: str = ""
-    pieces: list[str] = field(default_factory=list)
+    pieces: list[str] = []
     index: int | None = None
     opaque: dict[str, Any] | None = None
     fault: str | None = None
@@ -45,16 +47,17 @@ class CallAssembler:
 
     def __init__(self) -> None:
         self.calls: list[CallDraft] = []
+        self._latest: dict[tuple[int | None, str], CallDraft] = {}
+        """By index and id, either of which may be left out."""
 
     def add(self, index: int | None, call_id: str, name: str, arguments: Any) -> CallDraft:
-        near = [call for call in self.calls if index is None or call.index == index]
-        near = [call for call in near if call_id and call.id == call_id] or near
-        if not near or _begins_another(near[-1], call_id, name, arguments):
-            call = CallDraft(index=index)
+        call = self._latest.get((index, call_id)) or self._latest.get((index, ""))
+        if call is None or _begins_another(call, call_id, name, arguments):
+            call = self._latest[index, ""] = self._latest[None, ""] = CallDraft(index=index)
             self.calls.append(call)
-        else:
-            call = near[-1]
-        call.id = call.id or call_id
+        if call_id and not call.id:
+            call.id = call_id
+            self._latest[call.index, call_id] = self._latest[None, call_id] = call
         if name != call.name:  # it may come in pieces, or whole with every fragment
             call.name += name
         call.add(arguments)
@@ -69,6 +72,8 @@ def _begins_another(call: CallDraft, call_id: str, name: str, arguments: Any) ->
     if name != call.name:
         return bool(call.pieces) or call.index is None or bool(arguments)
     if not (call.pieces and call.pieces[-1].rstrip().endswith("}")) or (call_id and not arguments):
+        return False
+    if arguments and isinstance(arguments, str) and not arguments.lstrip().startswith(("{", '"{')):
         return False
     try:
         parse_arguments("".join(call.pieces))
@@ -96,24 +101,23 @@ def parse_arguments(text: str) -> dict[str, Any]:
 
 def _load(text: str) -> Any:
     try:
-        return scrub(json.loads(text, parse_constant=_refuse_constant))
-    except (ValueError, RecursionError) as error:
-        opened = text.lstrip().startswith("{")
-        if opened and (not text.rstrip().endswith("}") or str(error).startswith("Unterminated")):
+        return load_value(text)
+    except json.JSONDecodeError as error:
+        # The parser names the start of the value that it could not finish.
+        unfinished = error.msg.startswith("Unterminated") or _LAST_TOKEN.fullmatch(text.rstrip(), error.pos)
+        if error.pos >= len(text.rstrip()) or (unfinished and not error.msg.startswith("Extra")):
             raise ValueError(CUT_OFF) from None
-        raise ValueError(f"This call did not run: its arguments are not valid JSON ({error}).") from None
+        why = error.msg.removesuffix(" at")  # without the place, so that a repeat is seen to be one
+    except ValueError as error:
+        why = str(error)
+    raise ValueError(f"This call did not run: its arguments are not valid JSON ({why}).")
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")
+def is_portable(call_id: str) -> bool:
+    """Whether every provider accepts it."""
+    return _PORTABLE_ID.fullmatch(call_id) is not None
 
 
-def claim_id(wanted: str, taken: set[str]) -> str:
-    """Add to `taken` an id that every provider accepts: the wanted one if it will do."""
-    chosen, tries = wanted, len(taken)
-    while chosen in taken or not _PORTABLE_ID.fullmatch(chosen):
-        tries += 1
-        # Nine letters and digits, as the strictest chat templates demand.
-        chosen = hashlib.sha256(ascii((wanted, tries)).encode()).hexdigest()[:9]
-    taken.add(chosen)
-    return chosen
+def made_id(seed: bytes) -> str:
+    """Nine letters and digits, as the strictest chat templates demand."""
+    return hashlib.sha256(seed).hexdigest()[:9]

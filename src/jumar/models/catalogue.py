@@ -26,6 +26,7 @@ class Traits(Struct, frozen=True):
 
 ASSUMED_WINDOW = 32_768
 ASSUMED_OUTPUT = 8_192
+ESTIMATE_MARGIN = 1.3  # code takes more tokens than the estimate allows
 LONGEST_OUTPUT = 64_000  # one step needs no more
 
 # The first match wins.

@@ -1,6 +1,5 @@
 """Replies in the Chat Completions format, as OpenAI and compatible servers stream them."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from jumar.core.progress import TextDelta, ThinkingDelta
 from jumar.core.text import scrub
 from jumar.models.calls import CallAssembler, joined
 from jumar.models.failures import Failure, from_event
+from jumar.models.received import load_event, usage_of
 from jumar.models.sse import EventSplitter
 from jumar.models.wire import Draft, Token
 
@@ -35,7 +35,7 @@ class ChatReader:
         if event.strip() == b"[DONE]":
             self.complete = self.closed = True
             return
-        data = json.loads(event.decode(errors="replace"))
+        data = load_event(event)
         if data.get("error") or data.get("object") == "error":
             raise from_event(data)
         if usage := data.get("usage"):
@@ -102,11 +102,9 @@ def _text(content: Any) -> str:
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
     details = usage.get("prompt_tokens_details") or {}
-    read = int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0)
-    written = int(details.get("cache_write_tokens") or 0)
-    fresh = max(0, int(usage.get("prompt_tokens") or 0) - read - written)
-    counted = Usage(fresh, int(usage.get("completion_tokens") or 0), read, written)
-    return counted if counted.total else None
+    read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    written = details.get("cache_write_tokens")
+    return usage_of(usage.get("prompt_tokens"), usage.get("completion_tokens"), read, written)
 
 
 def _cost(usage: dict[str, Any]) -> float | None:

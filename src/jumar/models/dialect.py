@@ -87,7 +87,7 @@ _CONCESSIONS: tuple[tuple[str, bytes, Mapping[str, Any], str], ...] = (
         "does not take stream_options, so tokens may be estimated",
     ),
     (
-        "unsupported.*temperature|temperature.*not supported",
+        "unsupported.{0,200}temperature|temperature.{0,200}not supported",
         b'"temperature"',
         {"temperature": False},
         "does not take a temperature, so its own applies",

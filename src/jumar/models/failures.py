@@ -6,10 +6,12 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
 from jumar.core.errors import ModelError, ModelFault
 from jumar.core.text import printable, scrub, shorten
+from jumar.models.received import load
 
 if TYPE_CHECKING:
     from jumar.models.endpoint import Endpoint
@@ -66,7 +68,7 @@ _PASSING = ("rate_limit", "overloaded", "server", "network", "stalled", "protoco
 _WINDOW = (
     r'(?:n_ctx(?:"?: ?| \()|max_model_len=(?:max_total_tokens=)?|context limit: \d+ \+ \d+ > '
     r"|context (?:length|size|window) (?:is |of |of only |\()"
-    r"|tokens > |tokens allowed \(?|maximum model length of |limit of )(\d{1,3}(?:,\d{3})+|\d{3,9})"
+    r"|tokens > |tokens allowed \(?|maximum model length of |limit of )(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})"
 )
 
 
@@ -101,7 +103,8 @@ class Failure(Exception):
     def window(self) -> int | None:
         """The context window that an overflow error names."""
         found = re.search(_WINDOW, self.details) if self.kind == "overflow" else None
-        return int(found[1].replace(",", "")) if found else None
+        window = int(found[1].replace(",", "")) if found else 0
+        return window if window >= 256 else None  # less is a limit on something else
 
     def summary(self, endpoint: "Endpoint") -> str:
         cause = self.cause
@@ -132,8 +135,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failu
     """For an error status, or a reply that is not a stream."""
     text = body.decode(errors="replace")
     try:
-        data = json.loads(text)
-    except (ValueError, RecursionError):
+        data = load(text)
+    except ValueError:
         data = re.sub(r"<[^<>]*>", " ", text)
     if status < 300:
         if isinstance(data, dict) and data.get("error"):
@@ -166,18 +169,18 @@ def _classify(status: int, text: str) -> ModelFault:
     return _BY_STATUS.get(status, "server" if status >= 500 else "bad_request")
 
 
-def _message(data: Any) -> str:
+def _message(data: Any, *, passed_on: bool = False) -> str:
     if isinstance(data, list) and data:
-        return _message(data[0])
+        return _message(data[0], passed_on=passed_on)
     if isinstance(data, dict):
         # OpenRouter's own message says only that the model's provider failed.
-        if isinstance(passed_on := data.get("metadata"), dict) and (raw := passed_on.get("raw")):
-            with contextlib.suppress(ValueError, TypeError, RecursionError):
-                raw = json.loads(raw)
-            return f"{data.get('message') or 'From the provider'}: {_message(raw)}"
+        if not passed_on and isinstance(more := data.get("metadata"), dict) and (raw := more.get("raw")):
+            with contextlib.suppress(ValueError):
+                raw = load(raw) if isinstance(raw, str) else raw
+            return f"{data.get('message') or 'From the provider'}: {_message(raw, passed_on=True)}"
         for key in ("error", "message", "detail"):
             if data.get(key):
-                return _message(data[key])
+                return _message(data[key], passed_on=passed_on)
     return data if isinstance(data, str) else json.dumps(data)
 
 
@@ -197,6 +200,8 @@ def _seconds_until(date: str) -> float:
     from email.utils import parsedate_to_datetime
 
     try:
-        return round(parsedate_to_datetime(date).timestamp() - time.time())
+        moment = parsedate_to_datetime(date)
+        # One of HTTP's forms names no zone, and all of them mean GMT.
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
     except (ValueError, OverflowError):
         return math.nan

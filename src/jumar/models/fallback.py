@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from jumar.core.errors import ModelError, UsageError
+from jumar.core.estimate import message_tokens, preamble_tokens
 from jumar.core.model import Model, ModelInfo, Reply, Request
 from jumar.core.progress import Caveat, Retrying, Show
+from jumar.models.catalogue import ESTIMATE_MARGIN
 
 _TOO_BUSY = {"overloaded": "is overloaded", "rate_limit": "is rate limited", "server": "keeps failing"}
 
@@ -31,6 +33,7 @@ class FallbackModel:
                 if error.kind not in _TOO_BUSY or not await self._hand_over(model, error, show):
                     raise
                 show(Retrying(f"{model.info.name} {_TOO_BUSY[error.kind]}", len(self._opened) - 1, 0))
+                _require_room(request, model.info, self.info)
 
     async def aclose(self) -> None:
         for model in self._opened:
@@ -48,3 +51,16 @@ class FallbackModel:
                     show(Caveat(f"{why}, so {self.info.name} takes over from here on."))
                 del self._others[0]
         return self._opened[-1] is not failed
+
+
+def _require_room(request: Request, before: ModelInfo, after: ModelInfo) -> None:
+    """The request was made to fit another window, and some servers would cut it without a word."""
+    if after.context_window < before.context_window:
+        tokens = preamble_tokens(request) + sum(map(message_tokens, request.messages))
+        if tokens * ESTIMATE_MARGIN > after.context_window:
+            raise ModelError(
+                "overflow",
+                f"About {tokens:,} tokens leave no room for a reply in the window of {after.name}. "
+                "Choose a fallback model with a larger one.",
+                window=after.context_window,
+            )

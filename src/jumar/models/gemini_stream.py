@@ -1,9 +1,9 @@
 """Replies in the format of Gemini's generateContent."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from jumar.core.messages import Text, Thinking, Usage
 from jumar.core.model import StopReason
@@ -11,6 +11,7 @@ from jumar.core.progress import TextDelta, ThinkingDelta
 from jumar.core.text import scrub
 from jumar.models.calls import CallDraft, joined
 from jumar.models.failures import Failure, from_event
+from jumar.models.received import load_event, token_count, usage_of
 from jumar.models.sse import EventSplitter
 from jumar.models.wire import Draft, Token
 
@@ -29,12 +30,11 @@ _MALFORMED = (
 )
 
 
-@dataclass
-class _Run:
+class _Run(Struct):
     """Text of one kind, up to its signature."""
 
     thought: bool
-    pieces: list[str] = field(default_factory=list)
+    pieces: list[str] = []
     signed: dict[str, Any] | None = None
 
     def finish(self) -> Iterator[Text | Thinking]:
@@ -57,7 +57,7 @@ class GeminiReader:
         self._usage: Usage | None = None
 
     def read(self, event: bytes) -> Iterator[Token]:
-        data = json.loads(event.decode(errors="replace"))
+        data = load_event(event)
         if data.get("error"):
             raise from_event(data)
         self._usage = _usage(data.get("usageMetadata") or {}) or self._usage
@@ -102,8 +102,7 @@ class GeminiReader:
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
     def count(name: str) -> int:
-        return int(usage.get(f"{name}TokenCount") or 0)
+        return token_count(usage.get(f"{name}TokenCount"))
 
-    fresh = max(0, count("prompt") + count("toolUsePrompt") - count("cachedContent"))
-    counted = Usage(fresh, count("candidates") + count("thoughts"), count("cachedContent"))
-    return counted if counted.total else None
+    prompt, output = count("prompt") + count("toolUsePrompt"), count("candidates") + count("thoughts")
+    return usage_of(prompt, output, count("cachedContent"))

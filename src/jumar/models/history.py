@@ -1,41 +1,38 @@
 """Makes a conversation fit to send to one model, and encodes each message once."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from jumar.core.estimate import message_tokens
 from jumar.core.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
 from jumar.core.text import scrub
-from jumar.models.calls import claim_id
+from jumar.models.calls import is_portable, made_id
 
 _CONVERSATIONS_KEPT = 16  # subagents and summaries share a model
 _NO_VISION = "[An image is left out: this model cannot see images.]"
 _REFUSED = "[An image is left out: the provider refused it.]"
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """One request's messages."""
+class Encoded(Struct, frozen=True):
+    """One request's messages. To spare copies, they and their ids grow with the next request."""
 
-    messages: list[bytes]
+    messages: Sequence[bytes]
     tokens: int
-    call_ids: set[str]
+    call_ids: Container[str]
     images: set[Image]
 
 
-@dataclass
-class _Conversation:
-    sources: list[Message] = field(default_factory=list)
-    messages: list[bytes] = field(default_factory=list)
+class _Conversation(Struct):
+    sources: list[Message] = []
+    messages: list[bytes] = []
     tokens: int = 0
-    call_ids: set[str] = field(default_factory=set)
-    tools: dict[str, str] = field(default_factory=dict)
-    sent_ids: dict[str, str] = field(default_factory=dict)
-    images: set[Image] = field(default_factory=set)
+    tools: dict[str, str] = {}
+    """By the id that each call is sent with."""
+    sent_ids: dict[str, str] = {}
+    images: set[Image] = set()
 
 
 class History:
@@ -59,7 +56,7 @@ class History:
             known.messages.append(self._encode(message, known.tools))
             known.sources.append(source)
             known.tokens += message_tokens(message)
-        return Encoded(list(known.messages), known.tokens, set(known.call_ids), set(known.images))
+        return Encoded(known.messages, known.tokens, known.tools, set(known.images))
 
     def forget(self) -> None:
         """Encode everything again."""
@@ -105,7 +102,7 @@ class History:
                     note = self._note_for(part, known)
                     yield Text(note) if note else part
                 case ToolCall():
-                    known.sent_ids[part.id] = claim_id(part.id, known.call_ids)
+                    known.sent_ids[part.id] = _id_to_send(part.id, known.tools)
                     name = re.sub(r"[^A-Za-z0-9_-]", "_", part.name)[:64] or "unnamed"
                     known.tools[known.sent_ids[part.id]] = name
                     opaque = part.opaque if self._replays(message, part) else None
@@ -133,6 +130,13 @@ class History:
             return _REFUSED
         known.images.add(image)
         return ""
+
+
+def _id_to_send(wanted: str, taken: Mapping[str, str]) -> str:
+    chosen = wanted
+    while chosen in taken or not is_portable(chosen):
+        chosen = made_id(ascii((chosen, len(taken))).encode())
+    return chosen
 
 
 def _mark(part: Part) -> int:

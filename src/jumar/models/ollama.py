@@ -1,22 +1,16 @@
 """Ollama's own chat API, the only one of its formats that takes a context size."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from jumar.core.messages import Image, Message, Text, Thinking, ToolResult, Usage
-from jumar.core.model import Request, StopReason
-from jumar.core.progress import TextDelta, ThinkingDelta
-from jumar.models.calls import CallDraft, joined
+from jumar.core.messages import Image, Message, Thinking, ToolResult
+from jumar.core.model import Request
 from jumar.models.dialect import Dialect
 from jumar.models.endpoint import Endpoint
-from jumar.models.failures import from_event
-from jumar.models.sse import LineSplitter
+from jumar.models.ollama_stream import OllamaReader
 from jumar.models.wire import (
-    Draft,
-    Token,
     function_tool,
     join_url,
     result_text,
@@ -58,48 +52,8 @@ class OllamaWire:
             fields |= dialect.prefill or {}
         return with_messages(fields, with_system(request, with_prefill(request, messages)))
 
-    def reader(self) -> "OllamaReader":
+    def reader(self) -> OllamaReader:
         return OllamaReader()
-
-
-class OllamaReader:
-    def __init__(self) -> None:
-        self.splitter = LineSplitter()
-        self.complete = False
-        self.closed = False
-        self._text: list[str] = []
-        self._thought: list[str] = []
-        self._calls: list[CallDraft] = []
-        self._stop: StopReason = "end"
-        self._usage = Usage()
-
-    def read(self, event: bytes) -> Iterator[Token]:
-        data = json.loads(event.decode(errors="replace"))
-        if data.get("error"):
-            raise from_event(data)
-        message = data.get("message") or {}
-        if thought := message.get("thinking"):
-            self._thought.append(str(thought))
-            yield ThinkingDelta(str(thought))
-        if text := message.get("content"):
-            self._text.append(str(text))
-            yield TextDelta(str(text))
-        for made in message.get("tool_calls") or ():
-            self._calls.append(CallDraft(str(made.get("id") or ""), str(made["function"].get("name") or "")))
-            self._calls[-1].add(made["function"].get("arguments"))
-            yield None
-        if data.get("done"):
-            self._stop = "length" if data.get("done_reason") == "length" else "end"
-            read, cached = (int(data.get(f"prompt_eval{which}_count") or 0) for which in ("", "_cached"))
-            self._usage = Usage(max(0, read - cached), int(data.get("eval_count") or 0), cached)
-            self.complete = self.closed = True
-
-    def draft(self) -> Draft:
-        draft = Draft([Text(joined(self._text)), *self._calls], self._stop)
-        draft.usage = self._usage if self._usage.total else None
-        if self._thought:
-            draft.parts.insert(0, Thinking(joined(self._thought), {}))  # unsigned, but it goes back
-        return draft
 
 
 def _assistant(message: Message) -> dict[str, Any]:

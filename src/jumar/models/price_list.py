@@ -9,8 +9,11 @@ from msgspec import Struct
 
 from jumar.core.model import Price
 from jumar.core.threads import in_thread
+from jumar.models.endpoint import Endpoint
 from jumar.models.prices import Rate, Tariff
 from jumar.models.remembered import Remembered
+
+_SELLERS = {"gemini": "google"}
 
 
 class Listed(Struct, frozen=True):
@@ -18,7 +21,19 @@ class Listed(Struct, frozen=True):
     context_window: int | None = None
 
 
-async def listed(cache: Path, model: str, *, seller: str | None = None, url: str | None = None) -> Listed:
+async def listed_at(endpoint: Endpoint, model: str, cache: Path, *, makers_own: bool) -> Listed:
+    if endpoint.provider.self_hosted:
+        return Listed()
+    if endpoint.hosted:
+        return await _listed(
+            cache, model, seller=_SELLERS.get(endpoint.provider.name, endpoint.provider.name)
+        )
+    entry = Listed() if endpoint.loopback else await _listed(cache, model, url=endpoint.url)
+    # A gateway is taken to charge what the maker does.
+    return await _listed(cache, model) if makers_own and entry.tariff is None else entry
+
+
+async def _listed(cache: Path, model: str, *, seller: str | None = None, url: str | None = None) -> Listed:
     """With neither a seller nor a URL, the model's maker is the seller."""
     spec = find_spec("genai_prices")
     if spec is None or spec.origin is None:

@@ -10,16 +10,10 @@ from jumar.core.errors import UsageError
 from jumar.core.model import ModelInfo
 from jumar.core.model_settings import ModelSettings
 from jumar.core.progress import Caveat, Show
-from jumar.models import served
 from jumar.models.catalogue import ASSUMED_OUTPUT, ASSUMED_WINDOW, LONGEST_OUTPUT, Traits, look_up
 from jumar.models.dialect import Dialect
 from jumar.models.endpoint import Endpoint, setting
-from jumar.models.price_list import Listed, listed
 from jumar.models.prices import FREE, Tariff, flat, main_tariff
-from jumar.models.remembered import Remembered
-
-_DAY = 24 * 3600
-_SELLERS = {"gemini": "google"}
 
 
 class Profile(Struct, frozen=True):
@@ -53,7 +47,9 @@ async def find_profile(
         found = structs.replace(found, price=own.price)
     tariff = flat(found.price) if found.price else main_tariff(model)
     if tariff is None:
-        entry = await _from_list(endpoint, model, bool(usual.context_window), cache)
+        from jumar.models.price_list import listed_at
+
+        entry = await listed_at(endpoint, model, cache, makers_own=bool(usual.context_window))
         tariff, found = entry.tariff, found.over(Traits(entry.context_window))
     window = found.context_window or ASSUMED_WINDOW
     if not found.context_window:
@@ -110,21 +106,20 @@ def _matches(pattern: str, name: str) -> bool:
 
 
 async def _from_server(endpoint: Endpoint, model: str, known: Traits, cache: Path) -> Traits:
-    if endpoint.provider.kind == "openrouter":
-        kept = Remembered(cache, Traits, endpoint.url, model)
-        if (traits := kept.read(seconds=_DAY)) is None:
-            traits = await served.served_traits(endpoint, model)
-            return kept.write(traits) if traits != Traits() else kept.read() or traits
-        return traits
+    routed = endpoint.provider.kind == "openrouter"
     unknown = not (known.context_window or endpoint.hosted or endpoint.wire == "gemini")
-    return (
-        await served.served_traits(endpoint, model) if endpoint.provider.self_hosted or unknown else Traits()
-    )
+    if not (routed or unknown or endpoint.provider.self_hosted):
+        return Traits()
+    from jumar.models.served import remembered_traits, served_traits
+
+    return await (remembered_traits(endpoint, model, cache) if routed else served_traits(endpoint, model))
 
 
 async def _from_ollama(endpoint: Endpoint, model: str, own: Traits, usual: Traits, show: Show) -> Traits:
     """Ollama takes the window from each request, and loads the model anew if it changes."""
-    shown = await served.ollama_model(endpoint, model)
+    from jumar.models.served import ollama_model
+
+    shown = await ollama_model(endpoint, model)
     trained = shown.traits.context_window
     asked = own.context_window or shown.num_ctx or number(endpoint.environ, "OLLAMA_CONTEXT_LENGTH", least=0)
     window = asked or (trained if shown.remote else None) or ASSUMED_WINDOW
@@ -132,16 +127,6 @@ async def _from_ollama(endpoint: Endpoint, model: str, own: Traits, usual: Trait
         show(Caveat(f"{model} takes no more than {trained:,} tokens, so that is its context window."))
     found = own.over(shown.traits if shown.remote else shown.traits.over(usual))
     return structs.replace(found, context_window=min(window, trained or window))
-
-
-async def _from_list(endpoint: Endpoint, model: str, makers_own: bool, cache: Path) -> Listed:
-    if endpoint.provider.self_hosted:
-        return Listed()
-    if endpoint.hosted:
-        return await listed(cache, model, seller=_SELLERS.get(endpoint.provider.name, endpoint.provider.name))
-    entry = Listed() if endpoint.loopback else await listed(cache, model, url=endpoint.url)
-    # A gateway is taken to charge what the maker does.
-    return await listed(cache, model) if makers_own and entry.tariff is None else entry
 
 
 def _dialect(endpoint: Endpoint, info: ModelInfo, found: Traits, given: ModelSettings, show: Show) -> Dialect:

@@ -1,7 +1,8 @@
 """A model behind HTTP, in any wire format."""
 
 import asyncio
-from collections.abc import Mapping
+import os
+from collections.abc import Container, Mapping
 from urllib.parse import quote
 
 from msgspec import structs
@@ -12,7 +13,8 @@ from jumar.core.model import Reply, Request
 from jumar.core.progress import Caveat, Progress, Retrying, Show, TextDelta
 from jumar.core.text import counted
 from jumar.models.adapters import open_wire
-from jumar.models.calls import CUT_OFF, CallDraft, claim_id
+from jumar.models.calls import CUT_OFF, CallDraft, is_portable, made_id
+from jumar.models.catalogue import ESTIMATE_MARGIN
 from jumar.models.dialect import concede
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import Failure
@@ -20,12 +22,10 @@ from jumar.models.history import Encoded, History
 from jumar.models.patience import Patience
 from jumar.models.profile import Profile
 from jumar.models.schemas import instructed
-from jumar.models.text_calls import recover_calls
 from jumar.models.transport import Transport
 from jumar.models.wire import Draft
 
 _LEAST_OUTPUT = 256
-_ESTIMATE_MARGIN = 1.3  # code takes more tokens than the estimate allows
 _MOST_CHANGES = 8
 _ABOUT_IMAGES = r"image|vision|multi-?modal|request_too_large|entity too large|must be a string"
 _ABOUT_REASONING = (
@@ -48,6 +48,7 @@ class RemoteModel:
         self._history = History(self._encode_message, self._origin, vision=self.info.vision)
         self._transport = Transport(endpoint, patience)
         self._accepted_images: set[Image] = set()
+        self._call_ids: set[str] = set()
         self._changes = 0
         self._longest_prompt = 0
 
@@ -104,7 +105,7 @@ class RemoteModel:
         makers_own = self._endpoint.hosted and self._endpoint.wire != "chat" and self._dialect.native_tools
         if request.tools and not makers_own:
             _recover_text_calls(draft, request)
-        message = Message("assistant", _finish(draft, sent.call_ids), self._origin)
+        message = Message("assistant", self._finish(draft, sent.call_ids), self._origin)
         stop = draft.stop if draft.stop in ("length", "refusal") else "tool_calls" if message.calls else "end"
         usage = draft.usage or Usage(asked, message_tokens(message))
         if not sent.images:  # their tokens vary too much from model to model
@@ -113,6 +114,23 @@ class RemoteModel:
         return Reply(
             message, stop, usage, self._tariff.cost(usage) if cost is None and self._tariff else cost
         )
+
+    def _finish(self, draft: Draft, sent_ids: Container[str]) -> tuple[Part, ...]:
+        # Arguments that were cut short can still be valid JSON, with a value missing.
+        if draft.stop in ("length", "refusal") and draft.parts and isinstance(draft.parts[-1], CallDraft):
+            draft.parts[-1].fault = CUT_OFF
+        return tuple(
+            part.finish(self._claim(part.id, sent_ids)) if isinstance(part, CallDraft) else part
+            for part in draft.parts
+            if not isinstance(part, Text) or part.text.strip()
+        )
+
+    def _claim(self, call_id: str, sent_ids: Container[str]) -> str:
+        """Front ends tell calls apart by id, also those of other agents and from before a compaction."""
+        if call_id in sent_ids or call_id in self._call_ids or not is_portable(call_id):
+            call_id = made_id(os.urandom(8))
+        self._call_ids.add(call_id)
+        return call_id
 
     def _look_for_loss(self, asked: int, usage: Usage, show: Show) -> None:
         """Ollama may cut a prompt silently. It may also leave what it had cached out of its count."""
@@ -128,7 +146,7 @@ class RemoteModel:
         limit = min(request.max_output_tokens or self.info.max_output_tokens, self.info.max_output_tokens)
         if not self._window_known:
             return limit  # a guess at the window is no reason to cut a reply short
-        return min(limit, max(_LEAST_OUTPUT, self.info.context_window - int(asked * _ESTIMATE_MARGIN)))
+        return min(limit, max(_LEAST_OUTPUT, self.info.context_window - int(asked * ESTIMATE_MARGIN)))
 
     def _adapt(self, failure: Failure, request: Request, sent: Encoded, body: bytes) -> str | None:
         """Change what is sent so that it may be accepted, and say how."""
@@ -171,18 +189,9 @@ def _begun(prefill: str, show: Show) -> Show:
 
 
 def _recover_text_calls(draft: Draft, request: Request) -> None:
+    from jumar.models.text_calls import recover_calls
+
     native = any(isinstance(part, CallDraft) for part in draft.parts)
     if draft.parts and isinstance(last := draft.parts[-1], Text) and not native:
         words, calls = recover_calls(last.text, request.tools)
         draft.parts[-1:] = [Text(words), *calls]
-
-
-def _finish(draft: Draft, taken: set[str]) -> tuple[Part, ...]:
-    # Arguments that were cut short can still be valid JSON, with a value missing.
-    if draft.stop in ("length", "refusal") and draft.parts and isinstance(last := draft.parts[-1], CallDraft):
-        last.fault = CUT_OFF
-    return tuple(
-        part.finish(claim_id(part.id, taken)) if isinstance(part, CallDraft) else part
-        for part in draft.parts
-        if not isinstance(part, Text) or part.text.strip()
-    )

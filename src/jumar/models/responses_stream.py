@@ -1,9 +1,9 @@
 """Replies in OpenAI's Responses format."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from jumar.core.messages import Text, Thinking, Usage
 from jumar.core.model import StopReason
@@ -11,6 +11,7 @@ from jumar.core.progress import TextDelta, ThinkingDelta
 from jumar.core.text import scrub
 from jumar.models.calls import CUT_OFF, CallDraft, joined
 from jumar.models.failures import from_event
+from jumar.models.received import load_event, usage_of
 from jumar.models.sse import EventSplitter
 from jumar.models.wire import Draft, Token
 
@@ -23,12 +24,11 @@ _SHOWN: dict[str, type[TextDelta | ThinkingDelta]] = {
 _REPLAYED = ("type", "id", "summary", "content", "encrypted_content")
 
 
-@dataclass
-class _Item:
+class _Item(Struct):
     data: dict[str, Any]
     index: int | None
     done: bool = False
-    pieces: list[str] = field(default_factory=list)
+    pieces: list[str] = []
 
     def finish(self) -> Iterator[Text | Thinking | CallDraft]:
         """The item as it ended counts; its deltas only if it never did."""
@@ -65,7 +65,7 @@ class ResponsesReader:
     def read(self, event: bytes) -> Iterator[Token]:
         if event.strip() == b"[DONE]":
             return
-        data = json.loads(event.decode(errors="replace"))
+        data = load_event(event)
         match str(data.get("type")).split("."):
             case ["response", "output_item", "added"]:
                 self._items.append(_Item(data["item"], data.get("output_index")))
@@ -115,7 +115,5 @@ class ResponsesReader:
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
     details = usage.get("input_tokens_details") or {}
-    read, written = int(details.get("cached_tokens") or 0), int(details.get("cache_write_tokens") or 0)
-    fresh = max(0, int(usage.get("input_tokens") or 0) - read - written)
-    counted = Usage(fresh, int(usage.get("output_tokens") or 0), read, written)
-    return counted if counted.total else None
+    read, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+    return usage_of(usage.get("input_tokens"), usage.get("output_tokens"), read, written)

@@ -12,7 +12,6 @@ from jumar.core.model import Model
 from jumar.core.model_settings import ModelSettings
 from jumar.core.progress import Caveat, Show
 from jumar.models.endpoint import find_endpoint
-from jumar.models.fallback import FallbackModel
 from jumar.models.names import choose_model
 from jumar.models.patience import Patience
 from jumar.models.profile import find_profile, number
@@ -64,7 +63,11 @@ async def open_model(
         return RemoteModel(endpoint, profile, waits)
 
     model = await open_one(first, show)
-    return FallbackModel(model, [partial(open_one, other) for other in names[1:]]) if names[1:] else model
+    if len(names) == 1:
+        return model
+    from jumar.models.fallback import FallbackModel
+
+    return FallbackModel(model, [partial(open_one, other) for other in names[1:]])
 
 
 def _patience(environ: Mapping[str, str], wire: str) -> Patience:

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-import json
 import math
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, structs
@@ -16,9 +16,12 @@ from jumar.models.catalogue import Traits
 from jumar.models.connection import open_client
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import Failure
+from jumar.models.received import load
+from jumar.models.remembered import Remembered
 from jumar.models.wire import join_url
 
 _SECONDS = 3
+_DAY = 24 * 3600
 _LARGEST_ANSWER = 16 * 2**20
 
 
@@ -59,6 +62,15 @@ async def served_traits(endpoint: Endpoint, model: str) -> Traits:
     models = await served_models(endpoint) or {}
     # OpenRouter lists no entry for a routing suffix such as :nitro.
     return models.get(model) or models.get(model.partition(":")[0]) or Traits()
+
+
+async def remembered_traits(endpoint: Endpoint, model: str, cache: Path) -> Traits:
+    """For a long list that seldom changes. An older answer stands when no new one comes."""
+    kept = Remembered(cache, Traits, endpoint.url, model)
+    if (traits := kept.read(seconds=_DAY)) is None:
+        traits = await served_traits(endpoint, model)
+        return kept.write(traits) if traits != Traits() else kept.read() or traits
+    return traits
 
 
 async def ollama_model(endpoint: Endpoint, model: str) -> OllamaModel:
@@ -102,7 +114,7 @@ def _price(pricing: Any) -> Price | None:
 async def _ask(endpoint: Endpoint, url: str, body: Mapping[str, str] | None = None) -> Any:
     import httpx2
 
-    faults = (Failure, OSError, ValueError, RecursionError, httpx2.HTTPError, httpx2.InvalidURL)
+    faults = (Failure, OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL)
     headers = {"x-jumar-purpose": "catalogue"}
     with contextlib.suppress(*faults):
         async with (
@@ -115,7 +127,7 @@ async def _ask(endpoint: Endpoint, url: str, body: Mapping[str, str] | None = No
                 data += chunk
                 if len(data) > _LARGEST_ANSWER:
                     return None
-            return scrub(json.loads(data))
+            return scrub(load(data.decode("utf-8-sig", "replace")))
     return None
 
 

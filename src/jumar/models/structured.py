@@ -1,6 +1,5 @@
 """An answer as JSON that is valid for the user's schema."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,8 @@ from jumar.core.budget import MeteredModel
 from jumar.core.errors import ModelError, UsageError
 from jumar.core.messages import Message, Text
 from jumar.core.model import Request
-from jumar.core.text import printable, scrub, shorten
+from jumar.core.text import printable, shorten
+from jumar.models.received import load_value
 from jumar.models.schemas import Schema, instruction
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 LARGEST_SCHEMA = 256 * 1024
 _TRIES = 3
-_FENCED = re.compile(r"```\w*\s*\n(.*)\n\s*```", re.DOTALL)
+_FENCED = re.compile(r"```\w*[ \t\r]*\n(.*)```", re.DOTALL)
 _ENDLESS = "--json-schema is nested too deeply, or refers to itself without end. Simplify it."
 
 
@@ -79,18 +79,13 @@ def _read(text: str, schema: Schema) -> tuple[Any, str | None]:
     fenced = _FENCED.fullmatch(text.strip())
     try:
         value = _parse(fenced[1] if fenced else text)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         return None, f"it is not JSON ({error})"
     return value, _fault(value, schema)
 
 
 def _parse(text: str) -> Any:
-    def finite(digits: str) -> float:
-        if not abs(value := float(digits)) < float("inf"):
-            raise ValueError(f"{shorten(digits, 30)} is not a JSON number")
-        return value
-
-    return scrub(json.loads(text.strip().lstrip("\ufeff"), parse_constant=finite, parse_float=finite))
+    return load_value(text.strip().lstrip("\ufeff"))
 
 
 def _fault(value: Any, schema: Schema) -> str | None:

@@ -7,13 +7,17 @@ from typing import Any
 
 from jumar.core.model import ToolSpec
 from jumar.models.calls import CallDraft
+from jumar.models.received import load
+from jumar.models.schemas import tool_parameters
 
 _OPENING = re.compile(r" {0,3}(<tool_call>|<function=)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _INTRODUCES_EXAMPLE = re.compile(
     r"\b(example|e\.g|for instance|such as|like (this|so)|would|format|syntax)\b", re.I
 )
-_BLOCK = re.compile(r"\s*(?:<tool_call>(.*?)</tool_call>|(<function=.*?</function>))\s*", re.S)
+# JSON comes first, since a string in it may hold the closing tag.
+_JSON = r'\s*[{\[][^"<]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"<]*)*'
+_BLOCK = re.compile(rf"\s*(?:<tool_call>({_JSON}|.*?)</tool_call>|(<function=.*?</function>))\s*", re.S)
 _FUNCTION = re.compile(r"<function=([^>\s]+)>(.*)</function>", re.S)
 _PARAMETER = re.compile(r"\s*<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>\s*", re.S)
 _WHOLE_FENCE = re.compile(r"```\w*\n(.*)\n```", re.S)
@@ -37,14 +41,16 @@ def recover_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[CallD
     start = _first_opening(text)
     if start is None:
         return text, []
-    calls, at = [], start
-    while block := _BLOCK.match(text, at):
+    calls, at, broken = [], start, False
+    while not broken and (block := _BLOCK.match(text, at)):
         inner = (block[1] or block[2] or "").strip()
-        calls += _from_json(inner) or _from_xml(inner, known) or [CallDraft(fault=_MALFORMED)]
-        at = block.end()
-    if at < len(text) and not _OPENING.match(text, at):
+        found = _from_json(inner) or _from_xml(inner, known)
+        calls += found
+        at, broken = block.end(), not found
+    closed_early = broken and whole.endswith(("</tool_call>", "</function>"))
+    if at < len(text) and not (closed_early or _OPENING.match(text, at)):
         return text, []  # words follow, so the model is talking about a call
-    if at < len(text) or any(call.fault for call in calls):
+    if at < len(text) or broken:
         return text, [CallDraft(name="tool_call", fault=_MALFORMED)]
     for call in calls:
         if call.name not in known:
@@ -84,18 +90,22 @@ def _from_xml(text: str, known: Mapping[str, ToolSpec]) -> list[CallDraft]:
     name, inner = function.groups()
     if isinstance(_loads(inner), dict):
         return [CallDraft(name=name, pieces=[inner])]
+    schemas = tool_parameters(known[name])["properties"] if name in known else {}
+    arguments, at = {}, 0
+    while parameter := _PARAMETER.match(inner, at):
+        key, value = parameter.groups()
+        arguments[key], at = _typed(value, schemas.get(key)), parameter.end()
     # Anything between the parameters, or a tag inside one, means that a tag was left unclosed.
-    if _PARAMETER.sub("", inner).strip() or len(_PARAMETER.findall(inner)) != inner.count("<parameter="):
+    if inner[at:].strip() or len(arguments) != inner.count("<parameter="):
         return []
-    schemas = known[name].parameters.get("properties", {}) if name in known else {}
-    arguments = {key: _typed(value, schemas.get(key)) for key, value in _PARAMETER.findall(inner)}
     return [CallDraft(name=name, pieces=[json.dumps(arguments)])]
 
 
 def _typed(value: str, schema: Any) -> Any:
     """XML has only text, so the tool's schema says which values are meant as JSON."""
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
-    kinds = [option["type"] for option in options if isinstance(option, dict) and "type" in option]
+    options = (schema.get("anyOf") or schema.get("oneOf")) if isinstance(schema, dict) else None
+    given = options if isinstance(options, list) else [schema]
+    kinds = [str(option["type"]) for option in given if isinstance(option, dict) and "type" in option]
     if not kinds or any("string" in kind for kind in kinds):
         return value
     parsed = _loads(value.lower() if value in ("True", "False") else value)
@@ -104,6 +114,6 @@ def _typed(value: str, schema: Any) -> Any:
 
 def _loads(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return load(text)
+    except ValueError:
         return None

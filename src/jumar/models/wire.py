@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
+from msgspec import Struct
 
 from jumar.core.messages import Image, Message, Text, Thinking, ToolResult, Usage
 from jumar.core.model import Request, StopReason, ToolSpec
@@ -18,11 +18,10 @@ Token = TextDelta | ThinkingDelta | None
 """A sign that the model is writing. None has nothing to show, as for a piece of a call."""
 
 
-@dataclass
-class Draft:
+class Draft(Struct):
     """A reply as it was streamed, before its calls are parsed."""
 
-    parts: list[Text | Thinking | CallDraft] = field(default_factory=list)
+    parts: list[Text | Thinking | CallDraft] = []
     stop: StopReason = "end"
     usage: Usage | None = None
     cost: float | None = None
@@ -77,19 +76,29 @@ class Wire(Protocol):
 
 def with_messages(fields: dict[str, Any], messages: Sequence[bytes], key: str = "messages") -> bytes:
     """A request body. The messages come last, so that each body extends the one before."""
-    return b'%b,"%b":[%b]}' % (msgspec.json.encode(scrub(fields))[:-1], key.encode(), b",".join(messages))
+    items = list(messages) or [b""]
+    items[0] = b'%b,"%b":[%b' % (_encoded(fields)[:-1], key.encode(), items[0])
+    items[-1] += b"]}"
+    return b",".join(items)  # the one copy that is made of them
+
+
+def _encoded(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # rare, and too slow to look for in every tool at every step
+        return msgspec.json.encode(scrub(value))
 
 
 def with_system(request: Request, messages: Sequence[bytes]) -> Sequence[bytes]:
     if not request.system.strip():
         return messages
-    return [msgspec.json.encode({"role": "system", "content": scrub(request.system)}), *messages]
+    return [_encoded({"role": "system", "content": request.system}), *messages]
 
 
 def with_prefill(request: Request, messages: Sequence[bytes]) -> Sequence[bytes]:
     if not request.prefill:
         return messages
-    return [*messages, msgspec.json.encode({"role": "assistant", "content": scrub(request.prefill)})]
+    return [*messages, _encoded({"role": "assistant", "content": request.prefill})]
 
 
 def function_tool(tool: ToolSpec) -> dict[str, Any]:

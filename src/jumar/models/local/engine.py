@@ -17,6 +17,8 @@ from jumar.core.progress import Show, Working
 from jumar.core.text import scrub, shorten
 from jumar.models.local.child import Child
 from jumar.models.local.jobs import Loaded, Serve
+from jumar.models.received import load_event
+from jumar.models.sse import EventSplitter
 
 Chat = list[tuple[str, str]]
 """Each turn's role and text."""
@@ -140,12 +142,11 @@ class Engine:
 
 
 async def _events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
-    rest = b""
+    splitter = EventSplitter()
     async for data in response.aiter_bytes():
-        *lines, rest = (rest + data).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data: {"):
-                yield json.loads(line.removeprefix(b"data: ").decode(errors="replace"))
+        for event in splitter.feed(data):
+            if event.startswith(b"{"):
+                yield load_event(event)
 
 
 def _message(body: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from jumar.core.errors import UsageError
 
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
+_LONGEST = 2**25  # a damaged length must not have the weights read as one value
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
@@ -29,12 +30,18 @@ def _unpack(data: mmap.mmap, layout: str) -> tuple[Any, ...]:
     return struct.unpack(f"<{layout}", data.read(struct.calcsize(f"<{layout}")))
 
 
+def _length(data: mmap.mmap) -> int:
+    if (length := int(_unpack(data, "Q")[0])) > _LONGEST:
+        raise OverflowError
+    return length
+
+
 def _value(data: mmap.mmap, kind: int) -> Any:
     if kind == _STRING:
-        return _unpack(data, f"{_unpack(data, 'Q')[0]}s")[0].decode(errors="replace")
+        return _unpack(data, f"{_length(data)}s")[0].decode(errors="replace")
     if kind != _ARRAY:
         return _unpack(data, _NUMBERS[kind])[0]
-    kind, count = _unpack(data, "IQ")
+    (kind,), count = _unpack(data, "I"), _length(data)
     if kind in _NUMBERS:
         return _unpack(data, f"{count}{_NUMBERS[kind]}")
     return [_value(data, kind) for _ in range(count)]

@@ -7,8 +7,8 @@ import secrets
 from jumar.core.messages import Part, Text, Thinking, ToolCall
 from jumar.core.progress import Show, TextDelta, ThinkingDelta
 from jumar.core.text import scrub
-
-CUT_OFF = "The call was cut off at the output limit and did not run. Send less in one call."
+from jumar.models.calls import CUT_OFF
+from jumar.models.received import load_value
 
 # As much of a JSON string as can be decoded: no half escape, and no first half of a surrogate pair
 # until what follows it is known.
@@ -61,7 +61,7 @@ class ToolReader:
         if self._tool is not None:
             call_id, name = f"call_{secrets.token_hex(8)}", _decoded(self._tool) or "unknown"
             try:
-                parts.append(ToolCall(call_id, name, scrub(json.loads(self._raw, strict=False)["arguments"])))
+                parts.append(ToolCall(call_id, name, load_value(self._raw, strict=False)["arguments"]))
             except ValueError:
                 parts.append(ToolCall(call_id, name, {}, fault=CUT_OFF))
         return tuple(parts)

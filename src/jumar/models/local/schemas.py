@@ -1,19 +1,26 @@
 """Tool schemas, cut down to what a grammar can enforce and a small model can read."""
 
+import contextlib
+import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jumar.core.model import ToolSpec
 from jumar.core.text import shorten
+from jumar.models.schemas import Schema, follow
 
 THOUGHT_CHARS = 240
 
-Schema = dict[str, Any]
 _DEEPEST = 12
+_MOST_PARTS = 1_000
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _ANYTHING: Schema = {"type": list(_TYPES)}
+
+
+class _TooLarge(Exception):
+    pass
 
 
 def reply_schema(tools: Sequence[ToolSpec]) -> Schema:
@@ -25,7 +32,11 @@ def reply_schema(tools: Sequence[ToolSpec]) -> Schema:
 
 
 def answer_schema(schema: Schema) -> Schema:
-    return _simplify(schema, schema, _DEEPEST)
+    # Where references branch, each level multiplies the size, so a large schema is held only near its top.
+    for depth in range(_DEEPEST, 2, -1):
+        with contextlib.suppress(_TooLarge):
+            return _simplify(schema, schema, depth, iter(range(_MOST_PARTS)))
+    return _simplify(schema, schema, 2, itertools.count())
 
 
 def describe(tool: ToolSpec) -> str:
@@ -34,7 +45,7 @@ def describe(tool: ToolSpec) -> str:
 
 
 def _arguments(tool: ToolSpec) -> Schema:
-    schema = _simplify(tool.parameters, tool.parameters, _DEEPEST)
+    schema = answer_schema(tool.parameters)
     options = schema.get("anyOf", [schema])
     return schema if all(option.get("type") == "object" for option in options) else {"type": "object"}
 
@@ -43,40 +54,40 @@ def _object(properties: Schema, required: list[str]) -> Schema:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def _simplify(schema: Any, root: Schema, depth: int, inside: tuple[str, ...] = ()) -> Schema:
+def _simplify(
+    schema: Any, root: Schema, depth: int, allowed: Iterator[int], inside: tuple[str, ...] = ()
+) -> Schema:
     """Keeps shapes and choices. Patterns and bounds can defeat a grammar, so the tool checks those."""
+    if next(allowed, None) is None:
+        raise _TooLarge
     if not isinstance(schema, dict) or not depth:
         return _ANYTHING
 
     def simplify(inner: Any, *references: str) -> Schema:
-        return _simplify(inner, root, depth - 1, inside + references)
+        return _simplify(inner, root, depth - 1, allowed, inside + references)
+
+    def listed(key: str) -> list[Any]:
+        return items if isinstance(items := schema.get(key), list) else []
 
     if isinstance(reference := schema.get("$ref"), str):
-        return _ANYTHING if reference in inside else simplify(_follow(reference, root), reference)
-    if "const" in schema or schema.get("enum"):
-        return {"enum": schema.get("enum") or [schema["const"]]}
+        return _ANYTHING if reference in inside else simplify(follow(reference, root), reference)
+    if "const" in schema or listed("enum"):
+        return {"enum": listed("enum") or [schema["const"]]}
+    if kinds := [one for one in _TYPES if one in listed("type")]:
+        return {"anyOf": [simplify(schema | {"type": one}) for one in kinds]}
     kind = schema.get("type")
-    if isinstance(kind, list) and kind:
-        return {"anyOf": [simplify(schema | {"type": one}) for one in kind]}
     if isinstance(properties := schema.get("properties"), dict) and kind in ("object", None):
         if not properties and schema.get("additionalProperties"):
             return {"type": "object"}
-        required = [name for name in schema.get("required") or () if name in properties]
+        required = [name for name in properties if name in listed("required")]
         return _object({name: simplify(inner) for name, inner in properties.items()}, required)
-    if options := schema.get("anyOf") or schema.get("oneOf"):
+    if options := listed("anyOf") or listed("oneOf"):
         return {"anyOf": [simplify(option) for option in options]}
-    if len(schema.get("allOf") or ()) == 1:
+    if len(listed("allOf")) == 1:
         return simplify(schema["allOf"][0])
     if kind == "array":
         return {"type": "array", "items": simplify(schema.get("items"))}
     return {"type": kind} if kind in _TYPES else _ANYTHING
-
-
-def _follow(reference: str, root: Schema) -> Any:
-    target: Any = root if reference.startswith("#") else None
-    for key in reference.split("/")[1:]:
-        target = target.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-    return target
 
 
 def _signature(schema: Schema) -> str:

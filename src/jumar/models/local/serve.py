@@ -17,7 +17,7 @@ _SPECIAL_TYPES = (2, 3, 4)  # unknown, control, user-defined: the tokens that ar
 def serving(job: Serve) -> Iterator[Loaded]:
     metadata = read_metadata(Path(job.path))
     trained = metadata.get(f"{metadata.get('general.architecture')}.context_length")
-    window = min(trained or LARGEST_WINDOW, LARGEST_WINDOW)
+    window = trained if isinstance(trained, int) and 0 < trained < LARGEST_WINDOW else LARGEST_WINDOW
     try:
         import xllamacpp
     except ImportError as error:
