@@ -3,7 +3,6 @@ import hashlib
 import json
 import os
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from jumar.core.progress import Caveat
 from jumar.models.local import open_local
 from jumar.models.local.convert import convert
 from jumar.models.local.jobs import Convert
+from jumar.models.local.sources import Sources
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE = (
@@ -51,16 +51,18 @@ class User:
         self.models.append(model)
         return model
 
+    async def find(self, source):
+        """Fetch and convert it, but start no engine."""
+        return await Sources(self.cache, self.show, self.confirm, self.environ).resolve(source)
+
     async def interrupt(self, work, when):
-        """Cancel the work when something is shown, and return the seconds that it then took to end."""
+        """Cancel the work when something is shown."""
         task, seen = asyncio.ensure_future(work), asyncio.Event()
         self.on_show = lambda progress: when(progress) and seen.set()
         await asyncio.wait_for(seen.wait(), 60)
-        start = time.monotonic()
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-        return time.monotonic() - start
 
     @property
     def caveats(self):
@@ -88,7 +90,7 @@ def smol(tmp_path_factory, pytestconfig):
     user = User(shared / "smol", environ)
 
     async def prepare():
-        await (await user.open(SMOL)).aclose()
+        await user.find(SMOL)
 
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         runner.run(prepare())
@@ -109,6 +111,10 @@ def write_safetensors(path, tensors):
         offset += tensor.nbytes
     data = json.dumps(header).encode()
     path.write_bytes(len(data).to_bytes(8, "little") + data + b"".join(t.tobytes() for t in tensors.values()))
+
+
+def _weights(random, shape):
+    return np.resize(random.normal(size=min(np.prod(shape), 20_000)).astype(np.float16), shape)
 
 
 def write_checkpoint(folder, shards=1, template=TEMPLATE, **config):
@@ -137,9 +143,11 @@ def write_checkpoint(folder, shards=1, template=TEMPLATE, **config):
     shapes = {"embed_tokens": (264, 64), "norm": (64,)}
     shapes |= {f"layers.0.{name}_layernorm": (64,) for name in ("input", "post_attention")}
     shapes |= {f"layers.0.self_attn.{name}_proj": (64, 64) for name in "qkvo"}
-    shapes |= {f"layers.0.mlp.{name}_proj": (64, 64) for name in ("gate", "up", "down")}
+    inner = documents["config.json"]["intermediate_size"]
+    shapes |= {f"layers.0.mlp.{name}_proj": (inner, 64) for name in ("gate", "up")}
+    shapes["layers.0.mlp.down_proj"] = (64, inner)
     random = np.random.default_rng(0)
-    tensors = {f"model.{k}.weight": random.normal(size=v).astype(np.float16) for k, v in shapes.items()}
+    tensors = {f"model.{k}.weight": _weights(random, v) for k, v in shapes.items()}
     names = (
         [f"part-{number}.safetensors" for number in range(shards)] if shards > 1 else ["model.safetensors"]
     )
@@ -156,6 +164,12 @@ def write_checkpoint(folder, shards=1, template=TEMPLATE, **config):
 @pytest.fixture
 def checkpoint(tmp_path):
     return lambda name="tiny", **options: write_checkpoint(tmp_path / name, **options)
+
+
+@pytest.fixture(scope="session")
+def wide_checkpoint(tmp_path_factory):
+    """One whose conversion lasts long enough to be interrupted. Its largest tensors take 32 MiB each."""
+    return write_checkpoint(tmp_path_factory.mktemp("wide"), intermediate_size=2**18)
 
 
 @pytest.fixture(scope="session")

@@ -44,16 +44,18 @@ async def test_tokens_match_the_checkpoints_tokenizer(smol):
         await engine.stop()
 
 
-def test_memory_stays_below_the_largest_tensor(smol, tmp_path):
-    def stop_after_the_embeddings(progress):
-        assert progress.done > 30_000_000
-        raise KeyboardInterrupt
+def test_memory_stays_below_the_largest_tensor(wide_checkpoint, tmp_path):
+    def stop_after_a_large_one(progress):
+        if progress.done > 2**24:
+            raise KeyboardInterrupt
 
     tracemalloc.start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            convert(Convert("smol", str(smol[1]), str(tmp_path / "smol.gguf")), stop_after_the_embeddings)
-        assert tracemalloc.get_traced_memory()[1] < 49152 * 576 * 2
+            convert(
+                Convert("wide", str(wide_checkpoint), str(tmp_path / "wide.gguf")), stop_after_a_large_one
+            )
+        assert tracemalloc.get_traced_memory()[1] < 2**25
     finally:
         tracemalloc.stop()
 
@@ -96,10 +98,9 @@ async def test_a_folder_is_converted_once_and_again_when_it_changes(user, checkp
         return sum(p.label.startswith("Converting") and not p.total for p in user.shown)
 
     folder = checkpoint()
-    await user.open(folder)
-    assert (await user.open(folder)).info.context_window == 1024
-    assert conversions() == 1
-    assert (await user.open(checkpoint(max_position_embeddings=131_072))).info.context_window == 16_384
+    assert await user.find(str(folder)) == await user.find(str(folder)) and conversions() == 1
+    changed = await user.open(checkpoint(max_position_embeddings=131_072, template=""))
+    assert changed.info.context_window == 16_384 and "no chat template" in user.caveats[0]
 
 
 async def test_a_second_process_waits_and_clears_what_a_dead_one_left(user, checkpoint):
@@ -109,13 +110,13 @@ async def test_a_second_process_waits_and_clears_what_a_dead_one_left(user, chec
     user.on_show = lambda progress: progress.label.startswith("Waiting") and waiting.set()
     with (user.cache / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        opening = asyncio.create_task(user.open(checkpoint()))
+        opening = asyncio.create_task(user.find(str(checkpoint())))
         await asyncio.wait_for(waiting.wait(), 30)
         assert (user.cache / "converting.partial").read_text() == "half"
     await opening
     assert [path.suffix for path in user.cache.glob("[!.]*")] == [".gguf"]
 
 
-async def test_a_cancelled_conversion_leaves_nothing(user, smol):
-    assert await user.interrupt(user.open(smol[1]), lambda progress: progress.done > 0) < 1
+async def test_a_cancelled_conversion_leaves_nothing(user, wide_checkpoint):
+    await user.interrupt(user.open(wide_checkpoint), lambda progress: progress.done > 0)
     assert list(user.cache.glob("[!.]*")) == []

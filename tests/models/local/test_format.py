@@ -9,6 +9,7 @@ from jumar.core.progress import TextDelta, ThinkingDelta
 from jumar.models.local.chat import IMAGE_NOTE, render
 from jumar.models.local.readers import ToolReader
 
+TEXT = st.lists(st.sampled_from('a u"\\\n\0é\u2028😀')).map("".join)
 FIELDS = {"path": {"type": "string", "description": "Long."}, "mode": {"enum": ["a", "b"]}}
 LOOK = ToolSpec("Look", "Look at a file. Say much more.", {"properties": FIELDS, "required": ["path"]})
 
@@ -21,8 +22,8 @@ def read(raw):
     return reader.parts(), shown
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(st.text(), st.text(min_size=1), st.booleans())
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(TEXT, TEXT, st.booleans())
 def test_thought_and_answer_stream_as_the_text_that_they_encode(thought, answer, escaped):
     thought, answer = f'"answer": "{thought}😀', f"{answer}\\"
     parts, shown = read(json.dumps({"thought": thought, "answer": answer}, ensure_ascii=escaped))

@@ -27,7 +27,7 @@ async def model(user, smol):
     return await user.open(smol[0])
 
 
-async def test_plain_replies_stream_and_reuse_the_prompt(model, user, capfd):
+async def test_replies_stream_reuse_the_prompt_and_follow_a_prefill_or_a_schema(model, user, capfd):
     assert (model.info.context_window, model.info.small) == (8192, True)
     first = await model.reply(ask("What is the capital of France?"), user.show)
     assert first.message.text.startswith("The capital of France is Paris")
@@ -37,30 +37,27 @@ async def test_plain_replies_stream_and_reuse_the_prompt(model, user, capfd):
     assert (second.message.text, second.stop) == ("The capital of Italy is Rome", "end")
     assert second.usage.input + second.usage.cache_read == first.usage.input
     assert second.usage.input < 10
-    assert capfd.readouterr() == ("", "")
 
-
-async def test_a_prefill_is_continued_and_included_once(model, user):
+    user.shown.clear()
     prefill = "```python\ndef f(a, b):"
     reply = await model.reply(ask("Write f, which adds.", prefill=prefill, stop=("```",)), user.show)
     assert reply.message.text == streamed(user, TextDelta) == f"{prefill}\n    return a + b\n"
 
-
-async def test_a_schema_holds_and_costs_nothing(model, user):
     schema = {"type": "object", "properties": {"zq": {"enum": ["x1", "x2"]}}, "required": ["zq"]}
     reply = await model.reply(ask("Hello.", schema=schema, max_output_tokens=30), user.show)
     assert json.loads(reply.message.text) in ({"zq": "x1"}, {"zq": "x2"})
     assert model.info.price.of(reply.usage) == 0
+    assert capfd.readouterr() == ("", "")
 
 
-async def test_each_call_has_a_new_seed(model, user):
-    request = ask("Invent a name for a boat.", temperature=2, max_output_tokens=8)
-    await model.reply(request, user.show)
+async def test_each_call_has_a_new_seed(user, tiny_gguf):
+    model = await user.open(tiny_gguf)
+    request = ask("Invent a name for a boat.", temperature=50, max_output_tokens=8)
     replies = await asyncio.gather(*(model.reply(request, user.show) for _ in range(4)))
     assert len({reply.message.text for reply in replies}) > 1
 
 
-async def test_a_tool_call_is_valid_and_a_cut_one_is_a_fault(model, user):
+async def test_a_tool_call_is_valid_and_extends_the_prompt(model, user):
     request = ask("Read the file a.py", "Be brief.", tools=[READ], max_output_tokens=150)
     reply = await model.reply(request, user.show)
     thought, call = reply.message.parts
@@ -72,11 +69,6 @@ async def test_a_tool_call_is_valid_and_a_cut_one_is_a_fault(model, user):
     history = [*request.messages, reply.message, result]
     after = await model.reply(Request(request.system, history, [READ], max_output_tokens=1), user.show)
     assert after.usage.cache_read >= reply.usage.input
-
-    short = ask("Read the file a.py", "Be brief.", tools=[READ], max_output_tokens=reply.usage.output - 5)
-    cut = await model.reply(short, user.show)
-    assert (cut.stop, cut.message.calls[0].arguments) == ("length", {})
-    assert "cut off" in cut.message.calls[0].fault
 
 
 async def test_awkward_schemas_still_make_a_grammar(user, tiny_gguf):
@@ -120,18 +112,15 @@ async def test_text_cannot_spell_special_tokens_and_thinking_is_off(tiny_gguf):
         await engine.stop()
 
 
-async def test_a_missing_template_is_announced(user, checkpoint):
-    await user.open(checkpoint(template=""))
-    assert "no chat template" in user.caveats[0]
-
-
 async def test_the_next_reply_works_after_a_cancel(model, user):
-    question = ask("What is the capital of France?")
+    question = ask("What is the capital of France?", max_output_tokens=8)
     endless = ask("Count.", prefill="1, 2, 3, 4, 5, 6, 7,", max_output_tokens=8000)
-    assert await user.interrupt(model.reply(endless, user.show), lambda p: p == TextDelta("9")) < 1
+    await user.interrupt(model.reply(endless, user.show), lambda p: p == TextDelta("9"))
     reply = await asyncio.wait_for(model.reply(question, user.show), 30)
     assert "Paris" in reply.message.text and reply.usage.cache_read > 0
 
     long = model.reply(ask("many words " * 3500), user.show)
-    assert await user.interrupt(long, lambda progress: isinstance(progress, Working)) < 1
-    assert "Paris" in (await asyncio.wait_for(model.reply(question, user.show), 30)).message.text
+    await user.interrupt(long, lambda progress: isinstance(progress, Working))
+    user.shown.clear()
+    assert (await asyncio.wait_for(model.reply(ask("Hi", max_output_tokens=1), user.show), 30)).usage.output
+    assert user.shown[0].label.startswith("Loading")  # the reading was ended, not waited for

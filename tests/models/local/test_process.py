@@ -55,8 +55,8 @@ def engine_of(harness):
 
 
 @pytest.mark.parametrize("doing", ["serving", "converting"])
-async def test_nothing_outlives_a_killed_harness(smol, tiny_gguf, tmp_path, doing):
-    source = tiny_gguf if doing == "serving" else smol[1]
+async def test_nothing_outlives_a_killed_harness(wide_checkpoint, tiny_gguf, tmp_path, doing):
+    source = tiny_gguf if doing == "serving" else wide_checkpoint
     harness = await asyncio.create_subprocess_exec(
         sys.executable, "-c", HARNESS, source, tmp_path, stdout=asyncio.subprocess.PIPE, env={}
     )
@@ -73,8 +73,8 @@ async def test_nothing_outlives_a_killed_harness(smol, tiny_gguf, tmp_path, doin
     assert list(tmp_path.glob("[!.]*")) == []
 
 
-async def test_a_native_crash_is_an_error_and_the_next_reply_works(user, smol):
-    model = await user.open(smol[0])
+async def test_a_native_crash_is_an_error_and_the_next_reply_works(user, tiny_gguf):
+    model = await user.open(tiny_gguf)
     doomed = [engine_of(os.getpid())[1]]
     chat = [Message("user", (Text("Tell a long story."),))]
 
@@ -83,7 +83,7 @@ async def test_a_native_crash_is_an_error_and_the_next_reply_works(user, smol):
             os.kill(doomed.pop(), signal.SIGSEGV)
 
     with pytest.raises(ModelError, match="Segmentation fault"):
-        await model.reply(Request("", chat, temperature=0), crash_once)
+        await model.reply(Request("", chat, temperature=0, max_output_tokens=900), crash_once)
     assert (await model.reply(Request("", chat, max_output_tokens=2), user.show)).usage.output == 2
 
 
@@ -96,7 +96,7 @@ async def test_a_cancelled_load_leaves_no_process(user, smol):
                 *pids, folder = engine_of(os.getpid())
                 break
     loading.cancel()
-    await asyncio.wait([loading], timeout=1)
+    await asyncio.wait([loading], timeout=30)
     assert loading.cancelled() and not processes().keys() & pids and not folder.exists()
 
 

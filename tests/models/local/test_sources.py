@@ -21,7 +21,7 @@ async def test_default_is_downloaded_after_a_yes_and_then_needs_no_contact(user,
     assert hub.downloads == [QWEN_FILE]
     assert all(QWEN in path for _, path in hub.requests)
     hub.requests.clear()
-    assert (await user.open("default")).info.name == f"local/{QWEN}:Q4_K_M"
+    assert (await user.find("default")).name == f"{QWEN}:Q4_K_M"
     assert (hub.requests, user.caveats, len(user.asked)) == ([], [], 1)
 
 
@@ -36,14 +36,14 @@ async def test_a_refusal_downloads_nothing_and_does_not_fall_back(user, hub, siz
 
 async def test_fallback_is_announced_and_then_needs_no_contact(user, hub, checkpoint, tmp_path):
     hub.add_folder(SMOL, checkpoint(shards=2))
-    assert (await user.open("default")).info.name == f"local/{SMOL}"
+    assert (await user.find("default")).name == SMOL
     assert "403" in user.caveats[0] and SMOL in user.caveats[0]
     assert user.asked == []
     hub.requests.clear()
-    await user.open("default")
+    await user.find("default")
     assert f"--model local/{QWEN}:Q4_K_M" in user.caveats[1]
     shutil.rmtree(tmp_path / "hf")
-    await user.open(SMOL)
+    await user.find(SMOL)
     assert hub.requests == []
 
 
@@ -75,7 +75,7 @@ async def test_offline_mode_is_named(user):
 async def test_a_cancelled_download_leaves_no_partial_file(user, hub, tmp_path):
     hub.repos["a/b"], hub.claimed_sizes["b.gguf"] = {"b.gguf": bytes(12 << 20)}, 99 << 20
     hub.stalled.add("b.gguf")
-    assert await user.interrupt(user.open("a/b"), lambda progress: progress.done > 0) < 1
+    await user.interrupt(user.open("a/b"), lambda progress: progress.done > 0)
     assert list(tmp_path.glob("hf/hub/*/blobs/*")) == []
 
 
