@@ -127,6 +127,22 @@ async def test_a_paused_call_runs_after_a_restart_with_the_servers_as_they_were_
     assert run.results == [ECHOED] and not (harness.project / "ran").exists()
 
 
+async def test_a_helpers_call_waits_for_the_plans_approval_and_outlasts_a_restart(harness, tmp_path):
+    async def pause_at_the_tool(question):
+        if "mcp__s__echo" in question.rules:
+            raise Pause
+        return jumar.Answer(True)
+
+    servers = config(s=raw(f"journal={tmp_path}/calls"))
+    helper = [call("Agent", subagent_type="general-purpose", prompt="Go."), ECHO]
+    steps = [*helper, "Refused.", call("ExitPlanMode", plan="Echo."), *helper]
+    first = await harness.run(steps, mcp_config=servers, permission_mode="plan", approver=pause_at_the_tool)
+    assert "echo" not in (tmp_path / "calls").read_text() and "plan mode" in first.results[0].lower()
+    second = await harness.run(["Echoed.", "Done."], "", continue_latest=True, mcp_wait=0)
+    assert second.results[0] == ECHOED and second.results[1].startswith("Echoed.")
+    assert (tmp_path / "calls").read_text().split().count("echo") == 1
+
+
 @pytest.mark.parametrize("wire", ["anthropic", "gemini"])
 async def test_odd_tools_make_a_valid_request(harness, wire):
     with ModelServer([call("mcp__s__union", id=7), "Done."]) as server:
@@ -142,9 +158,8 @@ async def test_the_doctor_and_the_flags(harness):
     assert arguments.prompt == "Go." and arguments.strict_mcp_config
     findings = await examine(harness.options(None, mcp_config=arguments.mcp_config))
     ok, fault = (finding for finding in findings if finding.topic == "MCP")
-    assert (
-        (ok.level, fault.level) == ("ok", "fault") and "tokens" in ok.text and "cannot log in" in fault.text
-    )
+    assert (ok.level, fault.level) == ("ok", "fault")
+    assert "tokens), 1 prompt [" in ok.text and "cannot log in" in fault.text
 
 
 def test_the_sdk_is_loaded_only_for_a_server_and_off_the_loop(harness):

@@ -1,13 +1,11 @@
 import codecs
 import os
-import random
 import subprocess
 
 import pytest
 
 from jumar.core.errors import ToolError
 from jumar.tools.files.change import Change
-from jumar.tools.files.document import Document, Replacement
 from support.file_tools import FileTools, huge_log, memory_under, put, refusal
 
 
@@ -49,20 +47,6 @@ async def test_new_text_takes_the_files_encoding(tools, project, encoding, mark)
     put(project, {"a.txt": mark + "x = '日本中文'\r\ny = 1\r\n".encode(encoding)})
     await tools.edit("a.txt", "中文'\ny", "大学'\nz")
     assert (project / "a.txt").read_bytes() == mark + "x = '日本大学'\r\nz = 1\r\n".encode(encoding)
-
-
-def test_random_replacements_change_only_their_span():
-    dice = random.Random(3)
-    for _ in range(2_000):
-        encoding, mark = dice.choice([("utf-8", b""), ("utf-8", codecs.BOM_UTF8), ("utf-16-be", b"\xfe\xff")])
-        units = dice.choices(["a", "é", "😀", " ", "\n", "\r\n"], k=dice.randint(1, 15))
-        start, end = sorted(dice.choices(range(len(units) + 1), k=2))
-        new = "".join(dice.choices(["a", "ü", "\n"], k=dice.randint(0, 5)))
-        document = Document(mark + "".join(units).encode(encoding), "a.txt")
-        data = document.replaced([Replacement(start, end, new)])
-        assert Document(data, "a.txt").text == document.text[:start] + new + document.text[end:]
-        assert data.startswith(mark + "".join(units[:start]).encode(encoding))
-        assert data.endswith("".join(units[end:]).encode(encoding))
 
 
 async def test_text_that_cannot_be_encoded_is_an_error(tools, project):

@@ -71,3 +71,17 @@ async def test_bad_input(tools, project):
     assert "not valid" in await refusal(tools.glob("[z-a]"))
     assert "alternatives" in await refusal(tools.glob("{a,b}" * 30))
     assert "empty" in await refusal(tools.glob(""))
+
+
+async def test_a_link_that_vanishes_in_mid_search_is_no_fault(tools, project, monkeypatch):
+    put(project, {"a.py": ""})
+    (project / "link.py").symlink_to("a.py")
+    readlink = os.readlink
+
+    def removed_just_before(path):
+        if str(path).endswith("link.py"):
+            os.unlink(path)
+        return readlink(path)
+
+    monkeypatch.setattr(os, "readlink", removed_just_before)
+    assert await tools.glob("*.py") == "a.py\nlink.py" and not (project / "link.py").is_symlink()

@@ -12,7 +12,7 @@ from jumar.core.approval import Answer, Question
 from jumar.core.errors import ToolError
 from jumar.core.mcp import Server, ServerStatus, Tunnel
 from jumar.core.progress import Caveat, Show
-from jumar.core.text import printable, some
+from jumar.core.text import counted, printable, some
 from jumar.core.threads import in_thread
 from jumar.session.options import Options
 from jumar.session.trust import find_places
@@ -116,7 +116,8 @@ def describe(status: ServerStatus) -> str:
     """For a person. An error brings more lines."""
     text = f"{status.name}: {status.state}"
     if status.state == "connected":
-        text += f", {len(status.tools)} tools ({status.tokens:,} tokens), {len(status.prompts)} prompts"
+        tools, prompts = counted(len(status.tools), "tool"), counted(len(status.prompts), "prompt")
+        text += f", {tools} ({counted(status.tokens, 'token')}), {prompts}"
     if status.kind:
         text += f" [{f'{status.kind} {status.target}'.strip()}]"
     return printable("\n  ".join([text, *status.error.splitlines()]))

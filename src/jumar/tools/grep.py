@@ -1,5 +1,7 @@
 """Grep: search file contents, with ripgrep or a stand-in that gives the same results."""
 
+import errno
+import os
 import stat
 import sys
 from pathlib import Path
@@ -144,7 +146,9 @@ def _notes(workspace: Workspace, listing: Listing, outcome: Outcome) -> list[str
         notes.append("Long lines are cut at …; Read one with limit=1 for more of it.")
     if outcome.timed_out:
         notes.append(f"Stopped after {SECONDS:g} s, unfinished. Narrow the path or simplify the pattern.")
-    failed = (line.removeprefix("rg: ").partition(": ")[0] for line in outcome.errors.split("\n") if line)
+    # What was deleted in mid-search is not missing from the results.
+    errors = (line for line in outcome.errors.split("\n") if line and os.strerror(errno.ENOENT) not in line)
+    failed = (line.removeprefix("rg: ").partition(": ")[0] for line in errors)
     if count := sum(workspace.can_read(workspace.root / name) for name in failed):
         notes.append(f"{counted(count, 'path')} could not be read.")
     return notes

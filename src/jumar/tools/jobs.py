@@ -42,6 +42,8 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         if job := self._jobs.get(job_id.strip()):
             return job
+        if job_id.strip() in (f"job{number + 1}" for number in range(self._earlier)):
+            raise ToolError(f"{job_id} ended when the session was restarted. Start it again if you need it.")
         listed = [
             f"{name} ({'running' if job.process.alive else 'ended'}): {shorten(job.command, 80)}"
             for name, job in self._jobs.items()

@@ -29,12 +29,8 @@ class Outcome(Struct, frozen=True):
 
 def python_program(module: str, job: dict[str, Any]) -> list[str]:
     """The command that calls `main(**job)` of a module in `jumar.tools.search`."""
-    from importlib.util import find_spec
-
-    specs = [find_spec(package) for package in ("jumar", "pathspec")]
-    homes = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     python = [sys.executable, "-I", "-X", "utf8", "-c", _BOOT]
-    return [*python, f"jumar.tools.search.{module}", json.dumps(job), *homes]
+    return [*python, f"jumar.tools.search.{module}", json.dumps(job), str(Path(__file__).parents[2])]
 
 
 async def run_program(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jumar.core.text import decode
+from jumar.workspace.policy import real_path
 
 CONFIG_ADVICE = (
     "Git's configuration is read-only, so upstreams, remotes and submodules are not recorded. "
@@ -32,7 +33,7 @@ class GitLayout:
         top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
         if top is None or (own := _git_folder(top)) is None:
             return
-        common = _real(own / (_text(own / "commondir") or "."))
+        common = real_path(own / (_text(own / "commondir") or "."))
         if not (common / "objects").is_dir() or not own.is_relative_to(common):
             return
         self.folders = [common]
@@ -47,18 +48,18 @@ class GitLayout:
             yield from (worktree / name for name in ("commondir", "gitdir", "config.worktree"))
         for _, submodule in _NAMES_A_PATH.findall(_text(top / ".gitmodules")):
             if (top / submodule / ".git").is_file():
-                yield _real(top / submodule / ".git")
+                yield real_path(top / submodule / ".git")
         hooks = [common / "hooks"]
         for config in (common / "config", home / ".gitconfig", home / ".config/git/config"):
             for key, value in _NAMES_A_PATH.findall(_text(config)):
                 value = re.sub("^~", lambda _: str(home), value)
                 if key.lower() == "path":  # an included file
-                    yield _real(config.parent / value)
-                elif (folder := _real(top / value)) != top:
+                    yield real_path(config.parent / value)
+                elif (folder := real_path(top / value)) != top:
                     hooks.append(folder.parent if folder.name == "_" else folder)  # husky's wrappers run ../*
         for folder in hooks:
-            yield _real(folder)
-            yield from (_real(hook) for hook in folder.glob("*") if hook.is_symlink())
+            yield real_path(folder)
+            yield from (real_path(hook) for hook in folder.glob("*") if hook.is_symlink())
 
 
 def is_git_config(path: Path) -> bool:
@@ -81,8 +82,8 @@ def harmless_part(config: bytes) -> bytes:
 
 def _git_folder(top: Path) -> Path | None:
     if (top / ".git").is_dir():
-        return _real(top / ".git")
-    folder = _real(top / _text(top / ".git").removeprefix("gitdir:").strip())
+        return real_path(top / ".git")
+    folder = real_path(top / _text(top / ".git").removeprefix("gitdir:").strip())
     # The folder must point back, or any `.git` file could make any repository writable.
     worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _text(folder / "config"))
     backs = [folder / _text(folder / "gitdir"), *([folder / worktree[1] / ".git"] if worktree else [])]
@@ -94,10 +95,6 @@ def _module_folders(git_folder: Path) -> Iterator[Path]:
         if "HEAD" in names:
             inner[:] = [name for name in inner if name == "modules"]
             yield Path(folder)
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def _text(path: Path) -> str:

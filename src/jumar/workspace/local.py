@@ -21,7 +21,7 @@ from jumar.workspace.environment import (
     without_host_services,
     without_provider_keys,
 )
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import Access, Policy, real_path
 from jumar.workspace.sandbox import Sandbox
 from jumar.workspace.scratch import Scratch
 from jumar.workspace.setup import Setup
@@ -92,10 +92,10 @@ class LocalWorkspace:
             raise ToolError("A path cannot hold a NUL character.")
         if path == "~" or path.startswith("~/"):
             path = self.environment.get("HOME", "~") + path[1:]
-        return Path(os.path.realpath(self._sandbox.backend.on_host(Path(os.path.realpath(self.root / path)))))
+        return real_path(self._sandbox.backend.on_host(real_path(self.root / path)))
 
     def can_read(self, path: Path) -> bool:
-        path = Path(os.path.realpath(self.root / path))
+        path = real_path(self.root / path)
         # File tools run in the harness, whose /proc shows its keys and memory.
         return path.parts[1:2] != ("proc",) and self._policy.access(path) is not Access.HIDDEN
 

@@ -1,5 +1,6 @@
 """What may be read and written. File tools and every sandbox backend obey this one description."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from enum import IntEnum
@@ -9,6 +10,14 @@ from msgspec import Struct, field
 
 from jumar.core.path_rules import PathRules
 from jumar.core.patterns import PathPatterns
+
+
+def real_path(path: Path) -> Path:
+    """`realpath` fails if a link goes between its two looks at it, as happens while a build runs."""
+    for _ in range(10):
+        with contextlib.suppress(OSError):
+            return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path))
 
 
 class Access(IntEnum):
@@ -58,7 +67,7 @@ class Policy(Struct, frozen=True):
         found: dict[Path, Access] = {}
         for rules, access in ((self.unwritable, Access.READ), (self.unreadable, Access.HIDDEN)):
             paths = rules.existing(self.root)
-            real = {Path(os.path.realpath(path)) for path in paths}
+            real = set(map(real_path, paths))
             found |= {path: access for path in real if self._by_place(path) > access}
         return found
 

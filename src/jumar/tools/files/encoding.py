@@ -54,7 +54,10 @@ def declared(data: bytes) -> str:
     if match := _DECLARATION.match(data[:SAMPLE_BYTES]):
         try:
             name = codecs.lookup((match[1] or match[2]).decode()).name
-            return name if "#<\\u\n".encode(name) == b"#<\\u\n" else ""
+            ascii_text = "#<\\u\n"
+            data = ascii_text.encode()
+            kept = ascii_text.encode(name) == data and data.decode(name, "surrogateescape") == ascii_text
+            return name if kept else ""
         except (LookupError, ValueError):
             pass
     return ""

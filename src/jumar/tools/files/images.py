@@ -4,6 +4,8 @@ import base64
 import io
 import re
 import struct
+import threading
+import warnings
 import zlib
 
 from jumar.core.errors import ToolError
@@ -14,6 +16,7 @@ _MAX_SENT_BYTES = 3_750_000  # 5 MB as base64
 _MAX_SIDE = 8_000
 _SHRUNK_SIDE = 2_000
 _MAX_PIXELS = 80_000_000
+_ONE_AT_A_TIME = threading.Lock()  # decoding takes much memory, and warning filters are the process's
 _SIGNATURES = {
     "png": rb"\x89PNG\r\n\x1a\n",
     "jpeg": rb"\xff\xd8\xff",
@@ -30,6 +33,7 @@ def prepared(data: bytes, kind: str, name: str) -> tuple[Image, str]:
     """The image as it can be sent, and a line about it."""
     corrupt = ToolError(f"{name} is a corrupt or incomplete {kind.upper()} image, so it cannot be shown.")
     try:
+        data = _without_damaged_extras(data) if kind == "png" else data
         width, height = {"png": _png, "jpeg": _jpeg, "gif": _gif, "webp": _webp}[kind](data)
     except (ValueError, struct.error):
         raise corrupt from None
@@ -37,10 +41,11 @@ def prepared(data: bytes, kind: str, name: str) -> tuple[Image, str]:
         raise corrupt
     about = f"{name}: {kind.upper()} image, {width}x{height}"
     try:
-        smaller = _with_pillow(data) if width * height <= _MAX_PIXELS else None
+        with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+            smaller = _with_pillow(data) if width * height <= _MAX_PIXELS else None
     except ImportError:
         smaller = None
-    except (OSError, ValueError, SyntaxError, EOFError):
+    except Exception:  # its decoders raise whatever damaged data leads them to
         raise corrupt from None
     if smaller:
         data, kind, (width, height) = smaller
@@ -74,19 +79,27 @@ def _with_pillow(data: bytes) -> tuple[bytes, str, tuple[int, int]] | None:
     return output.getvalue(), kind, flat.size
 
 
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Viewers skip an optional chunk whose checksum is wrong, but a provider's decoder may refuse it."""
+    position, name, kept = 8, b"", [png[:8]]
+    while name != b"IEND":
+        length, name = struct.unpack_from(">I4s", png, position)
+        end = position + 8 + length
+        if struct.unpack_from(">I", png, end)[0] == zlib.crc32(png[position + 4 : end]):
+            kept.append(png[position : end + 4])
+        elif not name[:1].islower():
+            raise ValueError
+        position = end + 4
+    if not any(chunk[4:8] == b"IDAT" for chunk in kept):
+        raise ValueError
+    return b"".join(kept)
+
+
 # Each of these returns the width and height, and raises if the file's structure is broken.
 
 
 def _png(data: bytes) -> tuple[int, int]:
-    position, chunks = 8, [b""]
-    while chunks[-1] != b"IEND":
-        length, chunk = struct.unpack_from(">I4s", data, position)
-        end = position + 8 + length
-        if struct.unpack_from(">I", data, end)[0] != zlib.crc32(data[position + 4 : end]):
-            raise ValueError
-        position = end + 4
-        chunks.append(chunk)
-    if chunks[1] != b"IHDR" or b"IDAT" not in chunks:
+    if data[12:16] != b"IHDR":
         raise ValueError
     return struct.unpack_from(">II", data, 16)
 

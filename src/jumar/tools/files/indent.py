@@ -1,5 +1,6 @@
 """Carrying a replacement over from the model's indentation to the file's."""
 
+from bisect import bisect_left
 from collections import Counter
 from itertools import pairwise
 
@@ -34,6 +35,10 @@ class _Style:
         self._tabs = "\t" in indents if indents else text.count("\n\t") > text.count("\n  ")
         self._tab = min(_TAB_WIDTHS, key=self._misfit)
         given, actual = ([_width(pair[side], self._tab) for pair in self._pairs.values()] for side in (0, 1))
+        self._lines = list(self._pairs)
+        self._lines_by_width: dict[int, list[int]] = {}
+        for number, width in zip(self._lines, given, strict=True):
+            self._lines_by_width.setdefault(width, []).append(number)
         self._scale = 1.0
         if max(given) > min(given) and max(actual) > min(actual):
             self._scale = (max(actual) - min(actual)) / (max(given) - min(given))
@@ -43,9 +48,9 @@ class _Style:
     def indent_for(self, line: str, place: int) -> str:
         """Follow the nearest matched line of the same depth, or else measure from the nearest of all."""
         width = _width(line, self._tab)
-        nearest = min(
-            self._pairs, key=lambda i: (_width(self._pairs[i][0], self._tab) != width, abs(i - place))
-        )
+        lines = self._lines_by_width.get(width, self._lines)
+        after = bisect_left(lines, place)
+        nearest = min(lines[max(0, after - 1) : after + 1], key=lambda number: abs(number - place))
         given, actual = self._pairs[nearest]
         if not (deeper := width - _width(given, self._tab)):
             return actual

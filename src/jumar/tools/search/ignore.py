@@ -2,40 +2,41 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
+
+from jumar.tools.search.globs import translated
 
 
 class _Rule(NamedTuple):
-    regex: re.Pattern[str]
+    regex: str
     ignores: bool
     folders_only: bool
     anchored: bool
-    depth: int | None
 
 
 class IgnoreRules:
     def __init__(self, lines: Iterable[str]) -> None:
-        self._rules = [rule for line in lines if (rule := _parsed(line))][::-1]
-        # Most names match no rule, which one search can tell.
-        self._any_name = re.compile("|".join(r.regex.pattern for r in self._rules if not r.anchored) or "$^")
-        self._anchored = [rule for rule in self._rules if rule.anchored]
+        rules = [rule for line in lines if (rule := _parsed(line))][::-1]
+        self._rules = [(re.compile(rule.regex), rule) for rule in rules]
+        # Most entries match no rule, which two searches can tell.
+        self._any_name, self._any_path = (
+            re.compile("|".join(rule.regex for rule in rules if rule.anchored == anchored) or "(?!)")
+            for anchored in (False, True)
+        )
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """Whether a path, relative to the rules' folder, is ignored. None if no rule speaks of it."""
-        name, depth = path.rpartition("/")[2], path.count("/")
-        for rule in self._rules if self._any_name.match(name) else self._anchored:
-            applies = (is_folder or not rule.folders_only) and rule.depth in (None, depth)
-            if applies and rule.regex.search(path if rule.anchored else name):
-                return rule.ignores
+        name = path.rpartition("/")[2]
+        if self._any_name.match(name) or self._any_path.match(path):
+            for regex, rule in self._rules:
+                if (is_folder or not rule.folders_only) and regex.match(path if rule.anchored else name):
+                    return rule.ignores
         return None
 
 
 def rule_lines(data: bytes) -> list[str]:
     lines = (line.removesuffix("\r") for line in data.decode("utf-8-sig", "replace").split("\n"))
-    return [
-        line if line.endswith("\\ ") else line.rstrip() for line in lines if line.strip() and line[0] != "#"
-    ]
+    return [_trimmed(line) for line in lines if line.strip() and line[0] != "#"]
 
 
 def rebased(lines: Sequence[str], folder: str) -> list[str]:
@@ -45,16 +46,20 @@ def rebased(lines: Sequence[str], folder: str) -> list[str]:
         sign, body, slash = _parts(line)
         if "/" not in body:
             result.append(line)
-        else:
-            rests = _after(body.lstrip("/").split("/"), folder)
-            result += [f"{sign}/{'/'.join(rest)}{slash}" for rest in rests if rest]
-    return result
+            continue
+        first, _, rest = re.sub(r"(?<![^/])(\*\*+/)+", "**/", body.removeprefix("/")).partition("/")
+        if re.fullmatch(r"\*\*+", first):
+            result.append(line)
+            first, _, rest = rest.partition("/")
+        if rest and IgnoreRules([f"/{first}"]).verdict(folder, True):
+            result.append(f"{sign}/{rest}{slash}")
+    return list(dict.fromkeys(reversed(result)))[::-1]
 
 
-def _after(segments: list[str], folder: str) -> list[list[str]]:
-    if segments[:1] == ["**"]:
-        return [segments, *_after(segments[1:], folder)]
-    return [segments[1:]] if segments and fnmatchcase(folder, segments[0]) else []
+def _trimmed(line: str) -> str:
+    bare = line.rstrip()
+    escapes_a_blank = (len(bare) - len(bare.rstrip("\\"))) % 2
+    return line[: len(bare) + escapes_a_blank]
 
 
 def _parts(line: str) -> tuple[str, str, str]:
@@ -63,13 +68,8 @@ def _parts(line: str) -> tuple[str, str, str]:
 
 
 def _parsed(line: str) -> _Rule | None:
-    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
-
     sign, body, slash = _parts(line)
-    anchored, body = "/" in body, body.lstrip("/")
     try:
-        regex = GitIgnoreBasicPattern(f"/{body}").regex
-    except (ValueError, re.error):
+        return _Rule(translated(body.removeprefix("/"), as_git=True), not sign, bool(slash), "/" in body)
+    except ValueError:
         return None  # git skips a malformed line too
-    depth = body.count("/") if anchored and "**" not in body else None
-    return _Rule(regex, not sign, bool(slash), anchored, depth) if regex else None

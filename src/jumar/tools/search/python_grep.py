@@ -11,24 +11,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from jumar.tools.search.globs import compiled
+from jumar.tools.search.globs import POSIX_CLASSES, compiled
 from jumar.tools.search.walk import walk
 
 BAD_PATTERN = 4
 _CHUNK_BYTES = 64 * 1024
 _MAX_LINE_CHARS = 32 * 1024 * 1024
-_POSIX_CLASSES = {
-    "alpha": "a-zA-Z",
-    "digit": "0-9",
-    "alnum": "a-zA-Z0-9",
-    "upper": "A-Z",
-    "lower": "a-z",
-    "space": r" \t\n\r\f\v",
-    "blank": r" \t",
-    "xdigit": "0-9a-fA-F",
-    "word": "a-zA-Z0-9_",
-    "punct": r"!-/:-@\[-`{-~",
-}
 Line = tuple[int, str, int | None]
 """Its number, its text, and where in it the first match starts."""
 
@@ -63,7 +51,7 @@ def main(
 def _regex(pattern: str, flags: int) -> re.Pattern[str]:
     def in_python(match: re.Match[str]) -> str:
         if match["posix"]:
-            return _POSIX_CLASSES.get(match["posix"], match[0])
+            return POSIX_CLASSES.get(match["posix"], match[0])
         return (
             f"\\U{match['code']:0>8}"
             if match["code"]
