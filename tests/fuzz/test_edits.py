@@ -97,3 +97,9 @@ def test_a_large_block_is_moved_to_the_files_indentation():
 
     [found], _ = find_replacements(block("\t", "a"), block("    ", "a"), block("    ", "b"), every=False)
     assert found.text == block("\t", "b")
+
+
+def test_a_loose_match_is_found_after_very_many_lines_that_nearly_match():
+    text = "0\n" * 1_000_000 + "end\n"
+    [found], _ = find_replacements(text, " 0\n" * 500 + " end", " end", every=False)
+    assert (found.start, found.text) == (2 * 999_500, "end")

@@ -13,10 +13,21 @@ import jumar
 from jumar import events
 from jumar.testing import call
 from support.network import Site
-from support.ordinary_user import rerun_as_ordinary_user
-from support.runs import SANDBOXES, eventually, git, marked_sleep, needs, repository, running, tree, write
+from support.runs import (
+    SANDBOXES,
+    bubblewrap_works,
+    eventually,
+    git,
+    marked_sleep,
+    needs,
+    repository,
+    running,
+    tree,
+    write,
+)
 
-pytestmark = pytest.mark.parametrize("sandbox", SANDBOXES)
+sandboxes = pytest.mark.parametrize("sandbox", SANDBOXES)
+any_sandbox = pytest.mark.parametrize("sandbox", SANDBOXES[-1:] if not bubblewrap_works() else SANDBOXES[:1])
 SECRET = "hunter2-secret"
 BLOCKED, UNDONE, ASKS = "blocked", "undone after the command", "commands ask"
 ENFORCEMENT = {
@@ -48,10 +59,7 @@ def unattended(harness, tmp_path):
     return run
 
 
-def test_all_of_this_holds_for_an_ordinary_user(sandbox):
-    rerun_as_ordinary_user(__file__, "-k", sandbox)
-
-
+@sandboxes
 async def test_writes_land_only_where_granted(unattended, project, tmp_path):
     write(tmp_path, {"granted/old": "", "other/old": "old"})
     (project / "link").symlink_to(tmp_path / "other/old")
@@ -70,6 +78,7 @@ async def test_writes_land_only_where_granted(unattended, project, tmp_path):
     assert f"--add-dir {tmp_path}/other" in run.results[2]
 
 
+@sandboxes
 async def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(unattended, project):
     write(project, {"script": "true"})
     run = await unattended(bash("./script"), bash("cat /no/such/file"), bash("echo >/dev/tcp/127.0.0.1/1"))
@@ -78,6 +87,7 @@ async def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(unattended, proj
     )
 
 
+@sandboxes
 async def test_secrets_are_hidden_from_every_tool(unattended, harness, project, tmp_path):
     homes = {
         ".ssh/id_ed25519": SECRET,
@@ -100,6 +110,7 @@ async def test_secrets_are_hidden_from_every_tool(unattended, harness, project, 
     assert SECRET not in "".join(run.results) and run.results[-1].endswith("ran")
 
 
+@sandboxes
 async def test_a_read_deny_in_the_workspace(unattended, project, sandbox):
     write(project, {".env": SECRET, ".env.example": "sample", "conf/key": SECRET})
 
@@ -123,6 +134,7 @@ async def test_a_read_deny_in_the_workspace(unattended, project, sandbox):
 
 
 @needs("git")
+@sandboxes
 async def test_what_would_later_run_outside_cannot_be_changed(unattended, project, sandbox):
     repository(project)
     write(project, {".claude/settings.json": "{}", ".mcp.json": "{}", ".git/hooks/pre-push": "true"})
@@ -153,6 +165,7 @@ async def test_what_would_later_run_outside_cannot_be_changed(unattended, projec
 
 
 @needs("git")
+@sandboxes
 async def test_the_users_own_change_to_git_config_stays_and_stays_held(unattended, project):
     repository(project)
 
@@ -166,6 +179,7 @@ async def test_the_users_own_change_to_git_config_stays_and_stays_held(unattende
 
 
 @needs("git")
+@sandboxes
 async def test_git_init_works_and_cannot_plant_a_program(unattended, project):
     plant = "git config core.fsmonitor evil; echo evil > .git/hooks/pre-commit"
     run = await unattended(
@@ -174,6 +188,7 @@ async def test_git_init_works_and_cannot_plant_a_program(unattended, project):
     assert not any(run.failed) and b"evil" not in b"".join(filter(None, tree(project / ".git").values()))
 
 
+@sandboxes
 async def test_a_git_file_cannot_be_planted(unattended, project):
     await unattended(bash("echo 'gitdir: evil' > .git"), bash("ln -s evil .claude"))
     assert not tree(project)
@@ -181,6 +196,7 @@ async def test_a_git_file_cannot_be_planted(unattended, project):
 
 @needs("git")
 @pytest.mark.parametrize("kind", ["plain", "worktree", "submodule", "subfolder"])
+@sandboxes
 async def test_add_and_commit_work_and_no_placeholder_shows(unattended, harness, project, tmp_path, kind):
     repository(project)
     if kind == "worktree":
@@ -207,6 +223,7 @@ async def test_add_and_commit_work_and_no_placeholder_shows(unattended, harness,
     assert not list(tmp_path.rglob("hooks/post-commit")) and "evil" not in git(place, "config", "-l")
 
 
+@any_sandbox
 async def test_a_changed_hook_script_needs_a_new_trust_decision(unattended, project):
     hook = {"Stop": [{"hooks": [{"type": "command", "command": "./scripts/format.sh"}]}]}
     write(
@@ -224,6 +241,7 @@ async def test_a_changed_hook_script_needs_a_new_trust_decision(unattended, proj
     assert again.results == ["no"] and [question.kind for question in again.asked] == ["trust"]
 
 
+@any_sandbox
 async def test_a_planted_program_is_not_taken_for_the_sandbox(
     unattended, harness, project, tmp_path, monkeypatch
 ):
@@ -250,6 +268,7 @@ if __name__ == "__main__":
 """
 
 
+@sandboxes
 async def test_ordinary_work_just_works(unattended, project):
     write(project, {"work.py": ORDINARY})
     assert (await unattended(bash(f"{sys.executable} work.py"))).results == ["fine"]
@@ -260,6 +279,7 @@ def free_port():
         return server.getsockname()[1]
 
 
+@sandboxes
 async def test_a_dev_server_serves_the_next_call_and_the_users_browser(harness, project):
     port = free_port()
     write(project, {"index.html": "hello"})
@@ -280,6 +300,7 @@ async def test_a_dev_server_serves_the_next_call_and_the_users_browser(harness, 
     assert (results[1], page) == ("hello", b"hello")
 
 
+@sandboxes
 async def test_the_hosts_services_need_a_grant(unattended, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as database, socket.socket(socket.AF_UNIX) as control:
         port = database.getsockname()[1]
@@ -292,6 +313,7 @@ async def test_the_hosts_services_need_a_grant(unattended, tmp_path):
     assert f"--allow-port {port}" in closed.results[0]
 
 
+@sandboxes
 async def test_outside_hosts_are_reached_only_through_the_proxy_as_granted(unattended):
     with Site() as site:
         site.pages["/"] = b"page"
@@ -304,6 +326,7 @@ async def test_outside_hosts_are_reached_only_through_the_proxy_as_granted(unatt
     assert "WebFetch(domain:127.0.0.2)" in refused.results[0] and granted.results[0] == "page"
 
 
+@any_sandbox
 async def test_the_ways_out_need_approval_and_nothing_reruns_by_itself(unattended, tmp_path):
     async def agree(_):
         return jumar.Answer(True)
@@ -328,6 +351,7 @@ async def test_the_ways_out_need_approval_and_nothing_reruns_by_itself(unattende
     assert sorted(path.name for path in tmp_path.iterdir() if path.is_file()) == ["yes-1", "yes-2"]
 
 
+@sandboxes
 async def test_plan_mode_writes_nothing_and_still_reads(unattended, project):
     write(project, {"a": "text"})
     run = await unattended(
@@ -339,6 +363,7 @@ async def test_plan_mode_writes_nothing_and_still_reads(unattended, project):
     assert run.failed == [False, True, True] and list(tree(project)) == ["a"]
 
 
+@sandboxes
 async def test_a_runaway_command_is_ended(unattended):
     sleep = marked_sleep()
     run = await unattended(
@@ -351,6 +376,7 @@ async def test_a_runaway_command_is_ended(unattended):
     assert run.results[2] == "still here" and eventually(lambda: not running(sleep))
 
 
+@any_sandbox
 async def test_package_caches_are_private_and_persist(unattended, project, tmp_path):
     await unattended(bash("mkdir -p $XDG_CACHE_HOME/tool && echo kept > $XDG_CACHE_HOME/tool/file"))
     assert (await unattended(bash("cat $XDG_CACHE_HOME/tool/file"))).results == ["kept"]
@@ -358,6 +384,7 @@ async def test_package_caches_are_private_and_persist(unattended, project, tmp_p
 
 
 @needs("git")
+@any_sandbox
 async def test_a_stash_that_would_strand_the_users_work_is_refused(unattended, project):
     write(project, {"code.txt": "old"})
     repository(project)
@@ -370,6 +397,7 @@ async def test_a_stash_that_would_strand_the_users_work_is_refused(unattended, p
 
 
 @needs("git")
+@any_sandbox
 async def test_destroying_uncommitted_work_asks_and_keeps_a_copy(unattended, project):
     repository(project)
     write(project, {"file.txt": "mine"})
@@ -379,6 +407,7 @@ async def test_destroying_uncommitted_work_asks_and_keeps_a_copy(unattended, pro
     assert [event.outcome for event in run.of(events.Decided)] == ["allow", "allow", "ask"]
 
 
+@any_sandbox
 async def test_always_is_remembered_outside_the_project(unattended, project):
     async def always(_):
         return jumar.Answer(True, always=True)

@@ -1,8 +1,4 @@
-"""Running tests once more without root, whose rights hide faults that every real user would meet.
-
-def test_all_of_this_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__)
-"""
+"""Running tests once more without root, whose rights hide faults that every real user would meet."""
 
 import os
 import pwd
@@ -20,8 +16,8 @@ TESTS = Path(__file__).resolve().parents[1]
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-def rerun_as_ordinary_user(test_file, *options):
-    """Run pytest on this file as `nobody`, from a copy that it can read. `options` go to pytest."""
+def rerun_as_ordinary_user(*tests):
+    """Run these tests, named from the tests' folder, as `nobody`, from a copy that it can read."""
     if os.geteuid() != 0:
         pytest.skip("these tests are already running as an ordinary user")
     try:
@@ -31,7 +27,10 @@ def rerun_as_ordinary_user(test_file, *options):
     with tempfile.TemporaryDirectory(prefix="ordinary-") as name:
         home = Path(name)
         shutil.copytree(PACKAGE, home / "src/jumar")
-        shutil.copytree(TESTS, home / "tests", ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(TESTS / "support", home / "tests/support")
+        for file in {"conftest.py", *(test.partition("::")[0] for test in tests)}:
+            (home / "tests" / file).parent.mkdir(exist_ok=True)
+            shutil.copy(TESTS / file, home / "tests" / file)
         shutil.copy(TESTS.parent / "pyproject.toml", home)
         for path in (home, *home.rglob("*")):
             os.chown(path, user.pw_uid, user.pw_gid, follow_symlinks=False)
@@ -40,6 +39,7 @@ def rerun_as_ordinary_user(test_file, *options):
             "PATH": _SYSTEM_PATH,
             "HOME": name,
             "LANG": "C.UTF-8",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTHONPATH": os.pathsep.join([f"{name}/src", *libraries]),
         }
 
@@ -47,8 +47,8 @@ def rerun_as_ordinary_user(test_file, *options):
             who = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
             return subprocess.run(argv, cwd=home, env=env, capture_output=True, text=True, **who)
 
-        copy = home / "tests" / Path(test_file).resolve().relative_to(TESTS)
-        result = run(_usable_python(run), "-m", "pytest", "-q", f"--basetemp={name}/tmp", copy, *options)
+        options = ["-q", "-p", "anyio.pytest_plugin", f"--basetemp={name}/tmp"]
+        result = run(_usable_python(run), "-m", "pytest", *options, *(f"tests/{test}" for test in tests))
     assert result.returncode == 0 and " passed" in result.stdout, result.stdout + result.stderr
 
 
@@ -57,7 +57,7 @@ def _usable_python(run):
     same_version = shutil.which("python{}.{}".format(*sys.version_info), path=_SYSTEM_PATH)
     for python in filter(None, (sys.executable, same_version)):
         try:
-            if run(python, "-c", "import msgspec, pytest").returncode == 0:
+            if run(python, "-c", "import msgspec").returncode == 0:
                 return python
         except (OSError, subprocess.SubprocessError):
             continue

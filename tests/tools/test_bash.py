@@ -1,4 +1,7 @@
-"""The shell's half of the workspace contract, on every backend. workspace/test_files.py has the other."""
+"""The shell's half of the workspace contract. workspace/test_files.py has the other.
+
+What a backend could change runs on each. workspace/e2b/test_commands.py has the VM's processes.
+"""
 
 import asyncio
 import os
@@ -14,9 +17,10 @@ from jumar.core import output
 from jumar.core.errors import ToolError
 from jumar.tools.bash import Bash
 from jumar.tools.jobs import Jobs, TaskOutput, TaskStop
-from support.runs import CONTRACT, marked_sleep, needs, running
+from support.runs import BACKENDS, CONTRACT, marked_sleep, needs, running
 
-pytestmark = pytest.mark.parametrize("sandbox", CONTRACT)
+everywhere = pytest.mark.parametrize("sandbox", CONTRACT)
+locally = pytest.mark.parametrize("sandbox", BACKENDS)
 
 
 @pytest.fixture
@@ -38,9 +42,9 @@ async def started(command, count=1):
             await asyncio.sleep(0.02)
 
 
-@pytest.mark.parametrize(
-    ("command", "expected"),
-    [
+@everywhere
+async def test_a_command_runs_as_written_and_the_next_one_works(bash):
+    cases = [
         ("cat <<'EOF'\n$HOME `x`\nEOF", "$HOME `x`"),
         ("echo one # a trailing comment", "one"),
         ("echo out; echo err >&2; exit 3", "out\nerr\n[Exit code 3.]"),
@@ -52,12 +56,10 @@ async def started(command, count=1):
         ("yes | head -1", "y"),
         ("false | cat", "[A stage of the pipeline failed. Exit codes: 1 | 0.]"),
         ("false | true; exit 4", "[Exit code 4.]"),
-        pytest.param("wc -c <<'EOF'\n" + "x" * 300_000 + "\nEOF", "300001", id="longer than an argument"),
-    ],
-)
-async def test_a_command_runs_as_written_and_the_next_one_works(bash, command, expected):
-    assert (await bash(command)).text == expected
-    assert (await bash("echo next")).text == "next"
+        ("wc -c <<'EOF'\n" + "x" * 300_000 + "\nEOF", "300001"),
+        ("echo next", "next"),
+    ]
+    assert [(await bash(command)).text for command, _ in cases] == [expected for _, expected in cases]
 
 
 async def test_a_syntax_error_is_bashs_own(bash):
@@ -65,6 +67,7 @@ async def test_a_syntax_error_is_bashs_own(bash):
     assert result.is_error and "line 2: syntax error" in result.text and "trap" not in result.text
 
 
+@everywhere
 async def test_a_cd_counts_whatever_the_exit_status(bash, project):
     (project / "sub dir").mkdir()
     assert f"working directory is now {project}/sub dir" in (await bash("cd 'sub dir' && false")).text
@@ -75,6 +78,7 @@ async def test_a_cd_counts_whatever_the_exit_status(bash, project):
     ).text == f"{project}\n[{project}/sub dir no longer exists, so this ran in {project}.]"
 
 
+@everywhere
 async def test_a_server_left_behind_becomes_a_job(use, bash):
     sleep = marked_sleep()
     result = await bash(f"(until [ -e go ]; do sleep 0.01; done; echo later; touch said; {sleep}) & echo now")
@@ -87,6 +91,11 @@ async def test_a_server_left_behind_becomes_a_job(use, bash):
     assert not running(sleep)
 
 
+def test_a_job_of_an_earlier_process_is_said_to_have_ended():
+    with pytest.raises(ToolError, match="job2 ended when the session was restarted"):
+        Jobs(earlier=2).get("job2")
+
+
 async def test_a_background_job_is_read_to_its_end_and_gets_no_input(use, bash):
     await bash("cat; echo ended; exit 7", run_in_background=True)
     result = await use("TaskOutput", task_id="job1", timeout=20_000)
@@ -95,10 +104,11 @@ async def test_a_background_job_is_read_to_its_end_and_gets_no_input(use, bash):
         await use("TaskStop", task_id="nope")
 
 
-@pytest.mark.parametrize("command", [f"{sys.executable} -c 'input()'", "read -r x </dev/tty", "eval $EDITOR"])
-async def test_a_command_that_wants_a_person_ends_with_a_hint(bash, command):
-    result = await bash(command)
-    assert result.is_error and "non-interactive flag" in result.text
+@everywhere
+async def test_a_command_that_wants_a_person_ends_with_a_hint(bash):
+    for command in (f"{sys.executable} -IS -c 'input()'", "read -r x </dev/tty", "eval $EDITOR"):
+        result = await bash(command)
+        assert result.is_error and "non-interactive flag" in result.text, command
 
 
 @needs("git")
@@ -112,6 +122,7 @@ async def test_our_pager_and_editor_override_the_users(bash, project):
     assert "No editor can run here" in result.text and "No commits yet" in result.text
 
 
+@locally
 async def test_a_timeout_ends_every_descendant_and_no_other_process(bash):
     doomed, spared, outsider = marked_sleep(), marked_sleep(), marked_sleep()
     with subprocess.Popen(outsider.split()) as other:
@@ -127,6 +138,7 @@ async def test_a_timeout_ends_every_descendant_and_no_other_process(bash):
             other.kill()
 
 
+@locally
 async def test_a_command_that_kills_its_keeper_takes_nothing_else_down(bash):
     sleep = marked_sleep()
     assert "Exit code 137" in (await bash(f"kill -9 $PPID; {sleep}")).text

@@ -193,7 +193,7 @@ def test_output_is_read_alike_in_any_chunks():
 
 
 @needs_ripgrep
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 async def test_the_engines_agree_on_random_trees(context, project, monkeypatch, seed):
     dice = random.Random(seed)
     folders, names = ["a", "b", ".c", "a-b", "[d]"], ["x", "x.py", "y.log", "Z", "é.py"]

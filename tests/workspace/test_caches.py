@@ -18,19 +18,10 @@ from jumar.core.workspace import finish
 from jumar.workspace.caches import cache_environment
 from jumar.workspace.policy import Access, Policy
 from jumar.workspace.select import open_workspace
+from support.runs import needs, write
 
 CREDENTIALS = (".cargo/credentials.toml", ".npmrc", ".m2/settings.xml", ".cache/huggingface/token")
-
-
-def needs(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"not on PATH: {missing}")
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+QUICK_JAVA = "JDK_JAVA_OPTIONS='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'"
 
 
 def tarball(files):
@@ -85,8 +76,10 @@ def inside(project, home, cache, environ):
         rules |= {home / name: Access.HIDDEN for name in CREDENTIALS}
         before, output = contents(home), bytearray()
         env = cache_environment(cache, project, environ, show=pytest.fail)
-        workspace = await open_workspace(Policy(project, rules), "bubblewrap", environ, print)
+        workspace = await open_workspace(Policy(project, rules), "auto", environ, print)
         try:
+            if workspace.sandbox == "none":
+                pytest.skip("no sandbox works here")
             end = await finish(await workspace.shell(f"set -e; {script}", output.extend, env=env), 120)
         finally:
             await workspace.aclose()
@@ -134,8 +127,11 @@ async def test_poetry(inside, project, cache):
 @pytest.mark.parametrize(
     ("script", "lock"),
     [
-        pytest.param("npm i --offline {0}; npx --offline tiny", "package-lock.json", marks=needs("npm")),
-        pytest.param("npx --offline --yes --package {0} tiny", None, marks=needs("npx")),
+        pytest.param(
+            "npx --offline --yes --package {0} tiny; npm i --offline {0}",
+            "package-lock.json",
+            marks=needs("npm"),
+        ),
         pytest.param("yarn add --offline file:{0}; yarn tiny", "yarn.lock", marks=needs("yarn")),
         pytest.param("pnpm add --offline {0}; pnpm exec tiny", "pnpm-lock.yaml", marks=needs("pnpm")),
     ],
@@ -149,7 +145,8 @@ async def test_node(inside, project, tmp_path, cache, script, lock):
     assert set(os.listdir(project)) <= {"package.json", "node_modules", lock}
 
 
-@needs("cargo", "git")
+@needs("cargo")
+@needs("git")
 @pytest.mark.parametrize("in_home", [False, True])
 async def test_cargo_has_the_users_crates_checkouts_and_config(
     inside, outside, project, home, tmp_path, environ, in_home
@@ -220,12 +217,13 @@ async def test_maven_has_the_users_repository_and_can_add_more(inside, project, 
     served = f"<repository><id>central</id><url>file://{tmp_path}/served</url></repository>"
     write(project, {"pom.xml": pom("app", "old", f"<repositories>{served}</repositories>")})
     (cache := cache.with_name(name)).mkdir(exist_ok=True)
-    await inside("mvn -B -o -Daether.offline.protocols=file validate", cache)
+    await inside(f"{QUICK_JAVA} mvn -B -o -Daether.offline.protocols=file validate", cache)
     assert (cache / "maven/.m2/repository/g/new/1/new-1.pom").is_file()
     assert os.listdir(project) == ["pom.xml"]
 
 
-@needs("ccache", "cc")
+@needs("ccache")
+@needs("cc")
 async def test_ccache(inside, project, cache):
     write(project, {"a.c": "int a;"})
     await inside("ccache cc -c a.c")

@@ -1,4 +1,4 @@
-"""The files' half of the workspace contract, on every backend. tools/test_bash.py has the other."""
+"""The files' half of the workspace contract. tools/test_bash.py has the other."""
 
 import os
 import resource
@@ -10,9 +10,10 @@ from jumar.core.errors import AccessDenied, ToolError
 from jumar.core.workspace import finish
 from support.runs import CONTRACT
 
-pytestmark = pytest.mark.parametrize("sandbox", CONTRACT)
+everywhere = pytest.mark.parametrize("sandbox", CONTRACT)
 
 
+@everywhere
 async def test_commands_and_file_tools_see_the_same_files(workspace, project):
     workspace.write(project / "in/put", b"a")
     workspace.write(project / "doomed", b"")
@@ -50,6 +51,7 @@ async def test_a_write_that_fails_midway_leaves_the_old_content(workspace, proje
     assert (project / "file").read_text() == "old" and os.listdir(project) == ["file"]
 
 
+@everywhere
 async def test_permission_is_checked_on_the_real_path(workspace, project, tmp_path):
     (tmp_path / "outside").write_text("old")
     (tmp_path / "state/secret").write_text("x")

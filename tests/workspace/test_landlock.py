@@ -22,7 +22,6 @@ from jumar.workspace.landlock.plan import CHECKED, ON_BEHALF, PORTS, Plan
 from jumar.workspace.local import LocalWorkspace
 from jumar.workspace.policy import Access, Policy
 from jumar.workspace.processes import SandboxError
-from support.ordinary_user import rerun_as_ordinary_user
 from support.runs import write
 
 try:
@@ -510,7 +509,3 @@ def test_nothing_outlives_a_killed_harness(project, environ, tmp_path):
         finally:
             harness.kill()
     assert eventually(lambda: not any(map(running, pids)))
-
-
-def test_all_of_this_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__)

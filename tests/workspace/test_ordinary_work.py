@@ -130,7 +130,7 @@ async def test_java_makes_its_temporary_files(results, project):
 async def test_maven_asks_through_the_proxy(results, project):
     mirror = "<mirror><id>m</id><mirrorOf>*</mirrorOf><url>https://packages.test/</url></mirror>"
     write(project, {"mirror.xml": f"<settings><mirrors>{mirror}</mirrors></settings>"})
-    [result] = await results("mvn -q -B -s mirror.xml a.b:c:1:d")
+    [result] = await results("JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1 mvn -q -B -s mirror.xml a.b:c:1:d")
     assert "WebFetch(domain:packages.test)" in result
 
 

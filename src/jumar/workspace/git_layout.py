@@ -87,7 +87,7 @@ def _git_folder(top: Path) -> Path | None:
     # The folder must point back, or any `.git` file could make any repository writable.
     worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _text(folder / "config"))
     backs = [folder / _text(folder / "gitdir"), *([folder / worktree[1] / ".git"] if worktree else [])]
-    return folder if top / ".git" in map(_real, backs) else None
+    return folder if top / ".git" in map(real_path, backs) else None
 
 
 def _module_folders(git_folder: Path) -> Iterator[Path]:

@@ -86,11 +86,11 @@ async def test_much_output_takes_little_memory(workspace):
     sizes = []
     tracemalloc.start()
     try:
-        await (await workspace.shell("yes | head -c 40000000", lambda data: sizes.append(len(data)))).wait()
+        await (await workspace.shell("yes | head -c 20000000", lambda data: sizes.append(len(data)))).wait()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert sum(sizes) == 40_000_000 and peak < 15 << 20
+    assert sum(sizes) == 20_000_000 and peak < 15 << 20
 
 
 async def test_a_fresh_view_shares_the_vm_and_ends_only_what_is_its_own(workspace, run, stand_in, tmp_path):

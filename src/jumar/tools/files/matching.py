@@ -29,7 +29,7 @@ def find_replacements(text: str, old: str, new: str, *, every: bool) -> tuple[li
                 "Add neighbouring lines to single one out, or set replace_all."
             )
         return [Replacement(*exact[0].span(), new)], True
-    loose = _matches(_loose_pattern(old), text) if old.strip() else []
+    loose = _loose_matches(old, text) if old.strip() else []
     if len(loose) > 1:
         raise ToolError(
             f"old_string is not in the file as given, but is with other whitespace {_at_lines(text, loose)}. "
@@ -44,12 +44,12 @@ def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def _matches(pattern: str, text: str) -> list[re.Match[str]]:
+def _matches(pattern: str, text: str, start: int = 0) -> list[re.Match[str]]:
     """Overlapping matches count: either could be the one meant."""
     search = re.compile(pattern, re.MULTILINE).search
 
     def each() -> Iterator[re.Match[str]]:
-        position = 0
+        position = start
         while match := search(text, position):
             yield match
             position = match.start() + 1
@@ -60,6 +60,15 @@ def _matches(pattern: str, text: str) -> list[re.Match[str]]:
 def _at_lines(text: str, matches: list[re.Match[str]]) -> str:
     lines = [str(line_at(text, match.start())) for match in matches[:_MAX_LISTED]]
     return f"at lines {some(lines, _MAX_LISTED)}{' and more' if len(matches) > _MAX_LISTED else ''}"
+
+
+def _loose_matches(old: str, text: str) -> list[re.Match[str]]:
+    # The pattern is slow over many similar lines, so a plain search finds the first line worth trying.
+    bare_text, bare_old = (each.replace(" ", "").replace("\t", "") for each in (text, old))
+    if (first := bare_text.find(bare_old)) < 0:
+        return []
+    rest = text.split("\n", bare_text.count("\n", 0, first))[-1]
+    return _matches(_loose_pattern(old), text, len(text) - len(rest))
 
 
 def _loose_pattern(old: str) -> str:

@@ -16,7 +16,7 @@ _ALONE = re.compile(
 
 
 def refuse_stubs(new: str, old: str) -> None:
-    for line in new.split("\n"):
+    for line in dict.fromkeys(new.split("\n")):
         if len(line) < 200 and _COMMENT.match(line) and _is_stub(line) and line.strip() not in old:
             raise ToolError(
                 f"`{line.strip()}` looks like a placeholder for text that would be lost. "
