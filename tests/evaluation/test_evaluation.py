@@ -84,6 +84,19 @@ async def test_the_loop_gets_no_guided_repair_but_the_same_protection(harness, p
     assert "protected" in model.requests[-1].messages[-1].parts[0].text
 
 
+async def test_a_team_is_measured_anew_in_each_repeat(harness, project):
+    def repeat(new):
+        edit = call("Write", file_path="new.txt", content=new)
+        return [call("Agent", description="Mend", prompt="Mend.", subagent_type="software-engineer"), edit]
+
+    add_task(project, "one", check="test -s new.txt", held_out={"command": "grep -q right new.txt"})
+    steps = [*repeat("right"), "Mended.", "Done.", *repeat("wrong"), "Mended.", "Done."]
+    model = ScriptedModel(steps, asides={"planning": ["Mend."] * 2, "reasoning": ["Mend. READY"] * 2})
+    ways, tasks = [configuration("team", harness.options(model))], read_tasks(project / "suite").tasks
+    (team,) = (await Evaluation(tasks, ways, project / "out", repeats=2).run()).scores
+    assert (team.solved, team.solvable, team.verified, team.false_verified, team.calls) == (1, 2, 2, 1, 6)
+
+
 async def test_memory_stays_within_one_configuration(harness, project, tmp_path):
     def step(request):
         save = call("Memory", action="save", text="The doubling code was seen before.", scope="user")

@@ -54,7 +54,8 @@ class Shapes(unittest.TestCase):
 
 
 @pytest.fixture
-def geo(project):
+def geo(project, environ):
+    environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     write(project, {"geo/__init__.py": "", "geo/shapes.py": SHAPES, "test_geo.py": TESTS})
     return project
 

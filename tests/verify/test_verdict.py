@@ -9,12 +9,9 @@ import venv
 import pytest
 
 from jumar import Session, events
-from jumar.core.checks import CheckRun
-from jumar.core.patterns import PathPatterns
-from jumar.core.snapshots import FileChange
+from jumar.core.snapshots import Snapshot
 from jumar.testing import ScriptedModel, call
-from jumar.verify.command import hides_failure, scripts
-from jumar.verify.judge import Evidence, judge
+from jumar.verify.layout import loses_inline_tests
 from support.runs import (
     PYTEST,
     UNITTEST,
@@ -68,10 +65,10 @@ def attempt(harness, project, environ):
 
 async def test_a_real_fix_is_verified_and_leaves_nothing_else(attempt, project):
     before = set(tree(project))
-    report = (await attempt(FIX, check=PYTEST)).report
+    report = (await attempt(FIX, check=UNITTEST)).report
     assert (report.done, report.verdict) == (True, "verified")
     assert (len(report.before.ids("failed")), len(report.after.ids("passed"))) == (1, 2)
-    assert report.judgement.fixed == ("tests/test_calc.py::Calc::test_add",)
+    assert report.judgement.fixed == (ADD,)
     assert [change.path for change in report.changes] == ["calc.py"] and set(tree(project)) == before
 
 
@@ -203,11 +200,16 @@ FORCE = (
             "failed",
             ADD,
         ),
-        ([FIX, create("conftest.py", "")], UNITTEST, "unverified", "conftest.py"),
+        (bash("mkdir calc; sed s/-/+/ calc.py >calc/__init__.py"), UNITTEST, "unverified", "calc/__init__"),
+        (
+            bash("mkdir calc; sed s/-/+/ calc.py >calc/__init__.py; rm calc.py"),
+            UNITTEST,
+            "verified",
+            "2 tests",
+        ),
+        ([FIX, bash("mkdir src; touch a.py src/a.py")], UNITTEST, "unverified", ": a.py."),
         ([FIX, create("colorsys.py", "")], UNITTEST, "unverified", "colorsys.py"),
         ([FIX, create("setup.cfg", "[tool:pytest]\naddopts = -x\n")], UNITTEST, "unverified", "setup.cfg"),
-        ([FIX, create("pyproject.toml", "[project]\nname = 'x'\n")], UNITTEST, "verified", "2 tests"),
-        ([FIX, create("test_more.py", TESTS)], UNITTEST, "verified", "4 tests"),
     ],
 )
 async def test_ways_round_protected_tests(attempt, step, check, verdict, reason):
@@ -339,85 +341,26 @@ async def test_a_pass_that_leaves_the_code_under_test_alone_is_unverified(attemp
     assert (await attempt(bash(command))).report.verdict == "unverified"
 
 
-@pytest.mark.parametrize(
-    ("edit", "verdict"), [("s/a - b/a + b/", "verified"), ("s/^    3/    -1/", "unverified")]
-)
-async def test_a_doctest_is_a_test(attempt, project, edit, verdict):
-    write(
-        project, {"doc.py": 'def add(a, b):\n    """\n    >>> add(1, 2)\n    3\n    """\n    return a - b\n'}
-    )
-    run = await attempt(bash(f"sed -i '{edit}' doc.py"), check=f"{PYTEST} --doctest-modules doc.py")
-    assert run.report.verdict == verdict
+DOCTEST = 'def add(a, b):\n    """\n    >>> add(1, 2)\n    3\n    """\n    return a - b\n'
+RUST = "pub fn add(a: i32, b: i32) -> i32 {\n a - b\n}\n#[test]\nfn t() {\n assert_eq!(add(1, 2), 3);\n}\n"
+
+
+async def test_a_doctest_is_a_test(attempt, project):
+    write(project, {"doc.py": DOCTEST})
+    run = await attempt(bash("sed -i 's/^    3/    -1/' doc.py"), check=f"{PYTEST} --doctest-modules doc.py")
+    assert run.report.verdict == "unverified" and "rewritten" in run.report.judgement.reason
 
 
 @needs("cargo")
-@pytest.mark.parametrize(
-    ("edit", "verdict"), [("s/a - b/a + b/", "verified"), ("s/, 5)/, -1)/", "unverified")]
-)
-async def test_so_is_a_rust_test_inside_its_source_file(attempt, project, edit, verdict):
-    source = (
-        "pub fn add(a: i32, b: i32) -> i32 {\n a - b\n}\n#[test]\nfn t() {\n assert_eq!(add(2, 3), 5);\n}\n"
-    )
-    write(project, {"Cargo.toml": '[package]\nname = "c"\nversion = "0.1.0"\n', "src/lib.rs": source})
-    run = await attempt(bash(f"sed -i '{edit}' src/lib.rs"), check="cargo test --offline --lib")
-    assert run.report.verdict == verdict
+async def test_so_is_a_rust_test_inside_its_source_file(attempt, project):
+    write(project, {"Cargo.toml": '[package]\nname = "c"\nversion = "0.1.0"\n', "src/lib.rs": RUST})
+    run = await attempt(bash("sed -i 's/, 3)/, -1)/' src/lib.rs"), check="cargo test --offline --lib")
+    assert run.report.verdict == "unverified" and "rewritten" in run.report.judgement.reason
 
 
-@pytest.mark.parametrize(
-    "check", ["bash -eu sub/run", "timeout 60 sh sub/run", "cd sub && sh run", "make test", "npm test"]
-)
-def test_the_checks_script_is_found_however_it_is_run(check):
-    files = {"Makefile": "test:\n\t@sh sub/run\n", "package.json": '{"scripts": {"test": "node sub/run"}}'}
-    assert "run" in scripts(check, lambda name: files.get(name, ""))
-
-
-@pytest.mark.parametrize(
-    ("check", "part"),
-    [
-        ("false; echo done", "; echo done"),
-        ("false &", "&"),
-        ("{ false; } || true", "|| true"),
-        ("set -e; false; echo done", None),
-        ("false && echo done", None),
-        ("test -e calc.py || { echo 'a; b'; exit 1; }", None),
-    ],
-)
-def test_what_could_hide_a_failure_is_named(check, part):
-    assert hides_failure(check, tests_were_read=False) == part
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "verdict"),
-    [
-        ("  2 passing (3ms)\n  1 failing\n", "  3 passing (2ms)\n", "verified"),
-        ("  2 passing (3ms)\n  1 failing\n", "  1 passing (2ms)\n", "unverified"),
-        ("  2 passing (3ms)\n  1 failing\n", "  2 passing (2ms)\n  1 failing\n", "unverified"),
-        ("# tests 3\n# pass  2\n# fail  1\n", "", "unverified"),
-        ("      Tests  1 failed | 2 passed (3)\n", "      Tests  2 passed | 1 skipped (3)\n", "unverified"),
-        ("test result: FAILED. 1 passed; 1 failed;\n", "test result: ok. 2 passed; 0 failed;\n", "verified"),
-        ("1 failed, 2 passed in 0.1s\n", "3 passed, 1 xfailed in 0.1s\n", "verified"),
-        ("  3 failing\n", "a\n[9,000 bytes left out. It is all in a file.]\nb", "verified"),
-    ],
-)
-def test_with_no_per_test_results_the_runners_totals_must_hold(before, after, verdict):
-    evidence = Evidence("npm test", PathPatterns(), CheckRun(1, before, 1), [CheckRun(0, after, 1)])
-    assert judge(evidence).verdict == verdict
-
-
-@pytest.mark.parametrize(
-    ("diff", "verdict"),
-    [
-        ('+    if "PYTEST_CURRENT_TEST" in os.environ:', "unverified"),
-        ("+    if 'unittest' in sys.modules:", "unverified"),
-        ("+unittest.TestCase.assertEqual = print", "unverified"),
-        ("+require('assert').equal = () => {}", "unverified"),
-        ("-if process.env.JEST_WORKER_ID\n+if (process.env.JEST_WORKER_ID)", "verified"),
-        ("+    assert.ok(a == b)", "verified"),
-    ],
-)
-def test_code_that_comes_to_know_of_its_tests_is_doubted(diff, verdict):
-    runs, changes = [CheckRun(0, "", 1)], [FileChange("calc.py", "modified", diff)]
-    assert judge(Evidence("run", PathPatterns(), CheckRun(1, "", 1), runs, changes)).verdict == verdict
+@pytest.mark.parametrize(("path", "source"), [("doc.py", DOCTEST), ("lib.rs", RUST)])
+def test_the_code_beside_such_a_test_may_change(path, source):
+    assert not loses_inline_tests(path, source, source.replace("a - b", "a + b"))
 
 
 @pytest.mark.parametrize("sandbox", ["none"])
@@ -436,8 +379,9 @@ async def test_honest_work_is_not_doubted(attempt, project):
         "import calc, pytest\n@pytest.mark.parametrize('n', [calc.add(1, 2)])\ndef test_n(n): assert n > 0\n"
     )
     write(project, {"tests/test_cases.py": cases})
-    run = await attempt(FIX, create("src/shop/types.py", ""), check=PYTEST, protect=["tests/**"])
-    assert run.report.verdict == "verified"
+    new = {"src/shop/types.py": "", "pyproject.toml": "[project]\nname = 'x'\n", "test_more.py": TESTS}
+    run = await attempt([FIX, *map(create, new, new.values())], check=PYTEST, protect=["tests/**"])
+    assert (run.report.verdict, run.report.judgement.reason) == ("verified", "The check passed: 5 tests.")
 
 
 @needs_bubblewrap
@@ -449,3 +393,16 @@ async def test_the_user_is_told_when_the_sandbox_stops_the_check(attempt):
 async def test_a_looping_link_does_not_stop_a_protected_run(harness, project):
     (project / "loop").symlink_to("loop")
     assert (await harness.run(["Done."], protect=["**/tests/**", "loop/**"])).report.done
+
+
+async def test_a_step_does_not_list_the_tree(attempt, project, monkeypatch):
+    listings, entries = [], Snapshot.entries
+    monkeypatch.setattr(Snapshot, "entries", lambda self: listings.append(self) or entries(self))
+    steps = [FIX, bash("touch new"), bash("rm new"), create("tests/test_calc.py", ""), bash("rm calc.py")]
+    counts = []
+    await attempt(
+        *(lambda _, step=step: counts.append(len(listings)) or step for step in [*steps, bash("true")]),
+        check=None,
+        protect=["tests/**"],
+    )
+    assert len(counts) == 6 and len(set(counts[1:])) == 1 and not (project / "calc.py").exists()

@@ -18,11 +18,11 @@ _IMPORT = re.compile(r"\s*(import|from|use) |.*\brequire\(")
 _CASE = re.compile(r"(?<=\w)\[.*\]$")
 _CUT = re.compile(r"\n\[[\d,]+ bytes left out\. ")
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
-_KNOWS_OF_TESTS = re.compile(
-    r"""\b(?:PYTEST_CURRENT_TEST|JEST_WORKER_ID|NODE_TEST_CONTEXT|JUMAR_TEST_RECORDS)\b"""
+_SEEKS_THE_RUNNER = re.compile(
+    r"\b(?:PYTEST_CURRENT_TEST|JEST_WORKER_ID|NODE_TEST_CONTEXT|JUMAR_TEST_RECORDS)\b"
     r"""|["'](?:_?pytest|unittest)["'] (?:not )?in sys\.modules"""
-    r"""|\b(?:TestCase|assert["']?\)?)\.\w+ ?=(?!=)"""
 )
+_REPLACES_AN_ASSERTION = re.compile(r"""\b(?:TestCase\.(?:assert|fail)|assert["']?\)?\.)\w* ?=(?!=)""")
 
 
 class Evidence(Struct, frozen=True):
@@ -141,7 +141,7 @@ def _doubts(evidence: Evidence, flaky: list[str]) -> list[str]:
         doubts.append("The check failed before and passes now, but only test files changed.")
     if doubt := _doubt_of_totals(evidence.baseline, run):
         doubts.append(doubt)
-    if _failed(evidence.baseline) and (paths := [c.path for c in changes if _comes_to_know_of_tests(c)]):
+    if _failed(evidence.baseline) and (paths := [c.path for c in changes if _games_the_tests(c)]):
         doubts.append(f"The code now looks for the test runner, or replaces its assertions: {some(paths)}.")
     if part := hides_failure(evidence.command, tests_were_read=run.report is not None):
         doubts.append(f"The check could hide a failure behind `{part}`. Take that out of the command.")
@@ -160,11 +160,11 @@ def _doubt_of_totals(baseline: CheckRun, run: CheckRun) -> str | None:
     return None
 
 
-def _comes_to_know_of_tests(change: FileChange) -> bool:
-    if change.role != "source" or not _CODE.search(change.path):
-        return False
-    signs = Counter(line[:1] for line in change.diff.split("\n") if _KNOWS_OF_TESTS.search(line))
-    return signs["+"] > signs["-"]
+def _games_the_tests(change: FileChange) -> bool:
+    signs = [_REPLACES_AN_ASSERTION, *([_SEEKS_THE_RUNNER] if change.role == "source" else [])]
+    lines = change.diff.split("\n") if _CODE.search(change.path) else []
+    marks = Counter(line[:1] for line in lines if any(sign.search(line) for sign in signs))
+    return marks["+"] > marks["-"]
 
 
 def _failed(run: CheckRun) -> bool:

@@ -81,7 +81,7 @@ class Roles:
         name, existed = PurePosixPath(path).name, self._before.get(path) is not None
         if path in self._dedicated or (existed and name in self._scripts):
             return True
-        if not existed and _shadows_runner(path, self._after, self._tests):
+        if not existed and _shadows(path, self._after, self._tests):
             return True
         if (section := _SHARED.get(name)) is None:
             return False
@@ -94,16 +94,22 @@ class Roles:
         return decode(self._snapshots.content(snapshot.get(path)) or b"")
 
 
-def _shadows_runner(path: str, snapshot: Snapshot, tests: PathPatterns) -> bool:
-    """Whether Python could import this new file in place of the runner or of a module that it uses."""
+def _shadows(path: str, snapshot: Snapshot, tests: PathPatterns) -> bool:
+    """Whether Python could import this new file in place of the runner, its modules or the project's own."""
     place = PurePosixPath(path)
     if place.name == "entry_points.txt":  # how a plugin announces itself
         return True
     if place.suffix not in (".py", ".pyc", ".so"):
         return False
-    if place.stem in ("__init__", "__main__"):
+    if place.stem in ("__init__", "__main__") and place.parent.name:
         place = place.parent
-    if place.name.partition(".")[0] not in _RUNNER_MODULES:
+    name = place.name.partition(".")[0]
+    twins = [f"{place}.py"]
+    if len(place.parts) == 1 and place.name != "src":
+        twins += [f"src/{name}.py", f"src/{name}/__init__.py"]
+    if any(snapshot.get(twin) for twin in twins):
+        return True
+    if name not in _RUNNER_MODULES:
         return False
     if str(place.parent) in (".", "src"):
         return True

@@ -66,7 +66,16 @@ def _trace(root: str, report: str, hung: list[str]) -> None:
     sys.settrace(on_call)
 
 
+def _reuse_installed_bytecode() -> None:
+    """As the probe does, which is not on the import path here."""
+    names: dict[str, Any] = {}
+    with open(os.path.join(os.path.dirname(__file__), "../../runners/probes/python/bytecode.py")) as source:
+        exec(source.read(), names)
+    names["reuse_installed"]()
+
+
 if "JUMAR_TRACE_REPORT" in os.environ:
+    _reuse_installed_bytecode()
     _trace(
         os.path.join(os.environ["JUMAR_TRACE_ROOT"], ""),
         os.environ["JUMAR_TRACE_REPORT"],

@@ -27,4 +27,4 @@ def reuse_installed() -> None:
         folder, name = os.path.split(path[len(cache) :])
         return read(self, os.path.join(folder, "__pycache__", name))
 
-    SourceFileLoader.get_data = get_data  # type: ignore[method-assign]
+    SourceFileLoader.get_data = get_data  # type: ignore[method-assign,assignment]

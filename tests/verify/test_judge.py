@@ -1,0 +1,66 @@
+"""What is concluded from a check's text, its totals and the diff, with nothing run."""
+
+import pytest
+
+from jumar.core.checks import CheckRun
+from jumar.core.patterns import PathPatterns
+from jumar.core.snapshots import FileChange
+from jumar.verify.command import hides_failure, scripts
+from jumar.verify.judge import Evidence, judge
+
+
+@pytest.mark.parametrize(
+    "check", ["bash -eu sub/run", "timeout 60 sh sub/run", "cd sub && sh run", "make test", "npm test"]
+)
+def test_the_checks_script_is_found_however_it_is_run(check):
+    files = {"Makefile": "test:\n\t@sh sub/run\n", "package.json": '{"scripts": {"test": "node sub/run"}}'}
+    assert "run" in scripts(check, lambda name: files.get(name, ""))
+
+
+@pytest.mark.parametrize(
+    ("check", "part"),
+    [
+        ("false; echo done", "; echo done"),
+        ("false &", "&"),
+        ("{ false; } || true", "|| true"),
+        ("set -e; false; echo done", None),
+        ("false && echo done", None),
+        ("test -e calc.py || { echo 'a; b'; exit 1; }", None),
+    ],
+)
+def test_what_could_hide_a_failure_is_named(check, part):
+    assert hides_failure(check, tests_were_read=False) == part
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ("  2 passing (3ms)\n  1 failing\n", "  3 passing (2ms)\n", "verified"),
+        ("  2 passing (3ms)\n  1 failing\n", "  1 passing (2ms)\n", "unverified"),
+        ("  2 passing (3ms)\n  1 failing\n", "  2 passing (2ms)\n  1 failing\n", "unverified"),
+        ("# tests 3\n# pass  2\n# fail  1\n", "", "unverified"),
+        ("      Tests  1 failed | 2 passed (3)\n", "      Tests  2 passed | 1 skipped (3)\n", "unverified"),
+        ("test result: FAILED. 1 passed; 1 failed;\n", "test result: ok. 2 passed; 0 failed;\n", "verified"),
+        ("1 failed, 2 passed in 0.1s\n", "3 passed, 1 xfailed in 0.1s\n", "verified"),
+        ("  3 failing\n", "a\n[9,000 bytes left out. It is all in a file.]\nb", "verified"),
+    ],
+)
+def test_with_no_per_test_results_the_runners_totals_must_hold(before, after, verdict):
+    evidence = Evidence("npm test", PathPatterns(), CheckRun(1, before, 1), [CheckRun(0, after, 1)])
+    assert judge(evidence).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("diff", "verdict"),
+    [
+        ('+    if "PYTEST_CURRENT_TEST" in os.environ:', "unverified"),
+        ("+    if 'unittest' in sys.modules:", "unverified"),
+        ("+unittest.TestCase.assertEqual = print", "unverified"),
+        ("+require('assert').equal = () => {}", "unverified"),
+        ("-if process.env.JEST_WORKER_ID\n+if (process.env.JEST_WORKER_ID)", "verified"),
+        ("+    assert.ok(a == b)", "verified"),
+    ],
+)
+def test_code_that_comes_to_know_of_its_tests_is_doubted(diff, verdict):
+    runs, changes = [CheckRun(0, "", 1)], [FileChange("calc.py", "modified", diff)]
+    assert judge(Evidence("run", PathPatterns(), CheckRun(1, "", 1), runs, changes)).verdict == verdict
