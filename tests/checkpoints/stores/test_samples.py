@@ -1,17 +1,26 @@
-"""Sessions that an earlier jumar stored must go on loading. Never rewrite a sample: add one for a new format.
+"""What an earlier jumar stored must go on working. Never rewrite a sample: add one for a new format.
 
-They hold one scripted session of the real command (two turns and an undo), with its paths replaced.
+`json-1` and `sqlite-1` hold one scripted session (two turns and an undo). `home-1` holds another with its
+snapshots and memory. Their paths are replaced. `every-event-1.jsonl` has each type, field and fixed word.
 """
 
+import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from jumar.core.events import FilesChanged, Rewound, TurnEnded
+from jumar.checkpoints.files.tracker import Tracker
+from jumar.checkpoints.stores import Stores
+from jumar.core.events import FilesChanged, Rewound, TreeSeen, TurnEnded
 from jumar.core.log import branch
+from jumar.session.history import snapshot_store
+from jumar.session.knowledge import open_memory
+from support.history import SAMPLE_ID, SAMPLES, sample_home
+from support.trees import picture
 
-SAMPLES = Path(__file__).parent / "samples"
+SHOP = Path("/home/ada/shop")
 ID = "3f0c8a1e-5d2b-4c7a-9e61-2b8d4f6a0c93"
 
 
@@ -40,3 +49,47 @@ async def test_a_sample_resumes(harness, stores):
     assert "The total is right now" in said
     assert "Leave a note" not in said
     assert stores.read(ID)[: len(before)] == before
+
+
+def holds(new, old):
+    """A later jumar may add fields."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_no_type_field_or_word_of_an_event_is_lost(stores, store):
+    lines = (SAMPLES / "every-event-1.jsonl").read_bytes().splitlines(keepends=True)
+    events = stores.read(stores.import_(lines, store).id)
+    for event, line in zip(events, lines[1:], strict=True):
+        assert holds(json.loads(msgspec.json.encode(event)), json.loads(line)), line
+
+
+def test_the_sample_snapshots_give_back_their_tree(tmp_path, project):
+    state = sample_home(tmp_path / "sample")
+    (seen,) = [event for event in Stores(state).read(SAMPLE_ID) if isinstance(event, TreeSeen)]
+    tracker = Tracker(project, [], snapshot_store(state, SHOP), skip=[], show=pytest.fail)
+    assert tracker.restore(tracker.recall(seen.manifest).entries()) == {}
+    tracker.close()
+    assert picture(project) == {
+        "total.py": (0o100644, b"TOTAL = 2\n"),
+        "caf\udce9": (0o100644, b"\xff\r\n"),
+        "link": (0o120777, b"total.py"),
+        "empty": (0o40755, None),
+        "bin": (0o40755, None),
+        "bin/run": (0o100755, b"#!/bin/sh\n"),
+        "web": (0o40755, None),
+        "web/AGENTS.md": (0o100644, b"Use tabs.\n"),
+    }
+
+
+def test_the_sample_memory_is_found_and_read(tmp_path, environ):
+    memory = open_memory(sample_home(tmp_path / "sample"), SHOP, environ, pytest.fail, "Code Reviewer")
+    assert [(fact.scope, fact.kind, fact.session, fact.text) for fact in memory.facts()] == [
+        ("user", "preference", "", "Answer in French"),
+        ("project", "preference", SAMPLE_ID, "Always count in cents."),
+        ("agent:Code Reviewer", "fact", SAMPLE_ID, "Tests need Redis on port 6379"),
+    ]
+    assert [fact.id for fact in memory.search("cent")] == ["bcff9ef824"]  # as the journal has it
