@@ -3,7 +3,6 @@
 import asyncio
 import os
 import random
-import stat
 
 import pytest
 
@@ -14,6 +13,7 @@ from jumar.session.controls import Controls
 from jumar.testing import call
 from support.history import bash, put
 from support.runs import git, repository, write
+from support.trees import picture
 
 
 @pytest.fixture
@@ -29,35 +29,22 @@ def jumar_(project, environ, monkeypatch, capfd):
     return run
 
 
-def exact(root):
-    found = {}
-    for folder, inner, names in os.walk(root):
-        for path in (os.path.join(folder, name) for name in (*inner, *names)):
-            mode = os.lstat(path).st_mode
-            with open(path if stat.S_ISREG(mode) else os.devnull, "rb") as file:
-                found[os.path.relpath(path, root)] = (
-                    mode,
-                    os.readlink(path) if stat.S_ISLNK(mode) else file.read(),
-                )
-    return found
-
-
 async def test_undo_and_redo_cover_the_shell_across_sessions(harness, project, jumar_):
     write(project, {"a": "a", "d/b": "b", ".env": "K=1", ".gitignore": ".env"})
-    trees = [exact(project)]
+    trees = [picture(project)]
     for command in (
         "chmod +x a; mv d e; ln -s a l; rm .env; mkdir -p x/y",
         "echo more >>e/b; printf x >$'\\xff'",
     ):
         await harness.run([bash(command), "Done."], f"Run {len(trees)}")
-        trees.append(exact(project))
-    assert "Nothing was changed" in await jumar_("undo", code=1) and exact(project) == trees[2]
-    assert 'Undo "Run 2"' in await jumar_("undo", "-y") and exact(project) == trees[1]
-    assert "create  .env" in await jumar_("undo", "-y") and exact(project) == trees[0]
+        trees.append(picture(project))
+    assert "Nothing was changed" in await jumar_("undo", code=1) and picture(project) == trees[2]
+    assert 'Undo "Run 2"' in await jumar_("undo", "-y") and picture(project) == trees[1]
+    assert "create  .env" in await jumar_("undo", "-y") and picture(project) == trees[0]
     assert "no turn to undo" in await jumar_("undo", "-y", code=2)
     for tree in trees[1:]:
         await jumar_("redo", "-y")
-        assert exact(project) == tree
+        assert picture(project) == tree
     assert "nothing to redo" in await jumar_("redo", "-y", code=2)
 
 
@@ -71,7 +58,7 @@ async def test_what_the_user_changed_since_or_between_calls_stays(harness, proje
     write(project, {"since": "user", "new": "user"})
     said = await jumar_("undo", "--yes")
     assert "left alone: both" in said and "left alone: since" in said
-    assert {name: data for name, (_, data) in exact(project).items()} == {
+    assert {name: data for name, (_, data) in picture(project).items()} == {
         **dict.fromkeys(["between", "before", "since", "new"], b"user"),
         "both": b"useragent\n",
     }
@@ -116,11 +103,20 @@ async def test_what_cannot_be_undone_is_said(harness, project, jumar_):
     write(project, {"big": b"x" * (6 << 20), "moved": b"y" * (6 << 20), "node_modules/m.js": ""})
     await harness.run([bash("echo >>big; mv moved there; echo two >file.txt"), "Done."])
     git(project, "checkout", "-qb", "other")
-    before = exact(project / ".git")
+    before = picture(project / ".git")
     said = await jumar_("undo", "-y")
     assert all(words in said for words in ("Left alone: big", "snapshots: node_modules", "to other at"))
-    assert (project / "big").stat().st_size == (6 << 20) + 1 and exact(project / ".git") == before
+    assert (project / "big").stat().st_size == (6 << 20) + 1 and picture(project / ".git") == before
     assert (project / "moved").exists() and (project / "file.txt").read_text() == "one\n"
+
+
+async def test_a_new_folder_stays_for_what_is_left_alone_in_it(harness, project, jumar_):
+    made = "mkdir -p a/b c; truncate -s 6M a/b/large; touch a/small c/yours"
+    await harness.run([bash(made), "Done."])
+    write(project, {"c/yours": "changed"})
+    said = await jumar_("undo", "-y")
+    assert sorted(picture(project)) == ["a", "a/b", "a/b/large", "c", "c/yours"]
+    assert "Restored 1 file, and left 2 paths alone" in said and "Not restored" not in said
 
 
 async def test_show_has_diffs_and_cost_but_never_a_denied_files_content(harness, project, jumar_):
@@ -157,7 +153,7 @@ async def test_random_commands_then_rewinds_give_back_each_exact_tree(harness, p
     ]
 
     def step(_):
-        trees.append(exact(project))
+        trees.append(picture(project))
         script = "; ".join(chance.choice(forms).format(*chance.sample(names, 2)) for _ in range(4))
         return bash(f"({script}) 2>/dev/null; echo {len(trees)}")
 
@@ -165,7 +161,7 @@ async def test_random_commands_then_rewinds_give_back_each_exact_tree(harness, p
     checkpoints = list(zip((reply.parent for reply in run.of(ev.ModelReplied)), trees, strict=False))
     for checkpoint, tree in chance.sample(checkpoints, 10):
         await jumar_("rewind", run.id, checkpoint, "-y")
-        assert exact(project) == tree
+        assert picture(project) == tree
 
 
 async def test_undo_reaches_a_folder_that_only_an_earlier_process_was_given(harness, tmp_path, jumar_):

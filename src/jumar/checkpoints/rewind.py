@@ -1,7 +1,8 @@
 """Which files to put back, so as to return to a checkpoint and leave alone what others have changed."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
+from pathlib import PurePosixPath
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -59,6 +60,10 @@ def plan_restoration(
             lost.append(back)
     moved = {delta.name: delta for delta in _only_moved(lost)}
     deltas += moved.values()
+    not_stored = [delta.path for delta in lost if delta.name not in moved]
+    # A folder stays with whatever is left alone in it.
+    occupied = _folders_above(path for path in (*conflicts, *not_stored) if look(path))
+    deltas = [delta for delta in deltas if delta.after or delta.path not in occupied]
     doubtful = {
         delta.name
         for event in later
@@ -69,7 +74,7 @@ def plan_restoration(
         tuple(deltas),
         tuple(settled),
         tuple(conflicts),
-        tuple(delta.path for delta in lost if delta.name not in moved),
+        tuple(not_stored),
         tuple(delta.path for delta in deltas if delta.name in doubtful and not delta.is_of_a_folder),
         tuple(sorted(set(_left_out(events)))),
     )
@@ -84,6 +89,10 @@ def changed_in(turn: TurnStarted, events: Sequence[Event]) -> set[str]:
             if isinstance(event, FilesChanged):
                 paths.update(delta.path for delta in own_deltas([event]))
     return paths
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    return {str(folder) for path in paths for folder in PurePosixPath(path).parents}
 
 
 def _only_moved(lost: Sequence[Delta]) -> list[Delta]:
