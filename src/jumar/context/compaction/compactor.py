@@ -58,7 +58,7 @@ class Compactor:
             await self._make_room(gauge)
         tries = iter(_SHRINK if self._automatic else ())
         while True:
-            assumed = context_window(self._conversation, self._model.model.info)
+            assumed = context_window(self._conversation, info := self._model.model.info)
             try:
                 reply = await self._model.ask(
                     Request(self._system, self._conversation.messages(), self._tools)
@@ -66,6 +66,8 @@ class Compactor:
             except ModelError as error:
                 if error.kind != "overflow":
                     raise
+                if self._model.model.info.name != info.name:  # a fallback took over, with its own window
+                    return await self.ask()
                 gauge, divisor = self._corrected(assumed, error.window), next(tries, 0)
                 if not divisor or not await self._shrink(gauge, divisor):
                     raise self._no_room(gauge, f"{error}\n") from None
