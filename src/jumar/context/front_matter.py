@@ -9,8 +9,6 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from jumar.core.text import scrub
-
 _OPENING = re.compile(r"[\s\ufeff]*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?: ?---|\.\.\.)[^\S\n]*$", re.MULTILINE)
 _INDENTED_CLOSING = re.compile(r"^[^\S\n]*---[^\S\n]*$", re.MULTILINE)
@@ -66,11 +64,11 @@ class FrontMatter:
         if not lines or raw in ("null", "~"):
             return None
         if lines[0].startswith("- "):
-            found = [_scalar(line.removeprefix("-").strip()) for line in lines]
+            found = [_scalar(item.strip()) for item in re.split(r"(?m)^-(?=\s|$)", "\n".join(lines))]
             return tuple(part for item in found for part in split_list(item, spaces=spaces))
         text = _scalar("\n".join(lines) if raw[0] not in "|>" else raw)
         if text.startswith("[") and text.endswith("]"):
-            listed = _yaml(raw) if "\\" in text else None
+            listed = _yaml(raw) if "\\" in text or "''" in text else None
             if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
                 return tuple(listed)
             text = text[1:-1]
@@ -131,5 +129,12 @@ def _yaml(raw: str) -> Any:
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         return None
     if isinstance(value, list):
-        return [scrub(item) if isinstance(item, str) else None for item in value]
-    return scrub(value).replace("\0", "") if isinstance(value, str) else None
+        return [_unescaped(item) for item in value]
+    return _unescaped(value)
+
+
+def _unescaped(value: object) -> str | None:
+    """JSON, which is YAML too, writes an emoji as two escapes. PyYAML leaves them apart."""
+    if not isinstance(value, str):
+        return None
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "")

@@ -7,16 +7,16 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Author = Literal["agent", "user", "unsure"]
 """`unsure`: a background job was running, or the session was killed, so it may have been either."""
 
 
 class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
-    mode: int
+    mode: Annotated[int, Meta(ge=0, le=0xFFFF)]
     """As in `st_mode`, so it tells a file from a link or a folder."""
     digest: str = ""
     stored: bool = True

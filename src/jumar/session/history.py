@@ -145,8 +145,8 @@ class History:
 
     @contextlib.contextmanager
     def _tracker(self) -> Iterator[tuple[Path, Tracker]]:
-        started = latest(self._log.events, SessionStarted)
-        assert started
+        if (started := latest(self._log.events, SessionStarted)) is None:
+            raise UsageError("This session's journal names no folder, so no files can be restored.")
         root, imported = on_disk(started.workspace), self._record.imported
         if started.id <= imported and root != Path.cwd():
             raise UsageError(f"This session was imported. To restore its files, run this in {root}.")

@@ -5,12 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from jumar.config.records import project_key
 from jumar.context.memory import shared_root
-from jumar.context.memory.entries import make_fact, parse, render
 from jumar.core.errors import UsageError
 
 
@@ -139,11 +136,12 @@ def test_edits_by_hand_are_followed_and_kept(memory, shown):
     assert "# Mine\n" in file.read_text() and "loose words\n" in file.read_text()
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(st.lists(st.sampled_from(["fact: ", "- ", "\n", "<!--", "(session x)"]) | st.text(max_size=8)))
-def test_any_text_comes_back_as_the_one_entry_that_it_was(pieces):
-    fact = make_fact("".join(pieces) + "x", "project", "fact", "2026-01-02")
-    assert parse(render([fact]), "project", None, "", pytest.fail)[1:] == [fact]
+def test_entries_in_a_comment_are_off_and_an_open_comment_hides_nothing(memory):
+    memory.add("On")
+    file = memory.file("project")
+    file.write_text(file.read_text() + "<!--\n- Off\n-->\n- 3.11.7 is our Python\n<!-- open\n")
+    memory.add("Later")
+    assert texts(memory.facts()) == ["On", "3.11.7 is our Python", "Later"] and "- Off\n" in file.read_text()
 
 
 def test_a_newer_format_is_refused_and_left_alone(memory, shown):

@@ -10,7 +10,15 @@ from typing import BinaryIO
 
 import msgspec
 
-from jumar.checkpoints.stores.records import Header, decode_events, decode_header, glance, is_id, title
+from jumar.checkpoints.stores.records import (
+    Header,
+    decode_events,
+    decode_header,
+    glance,
+    is_id,
+    is_time,
+    title,
+)
 from jumar.checkpoints.stores.store import Stored, Warn, Writer, sync_path, unreadable, unwritable
 from jumar.core.errors import JournalError
 from jumar.core.events import Event
@@ -109,8 +117,8 @@ class JsonStore:
                 heading = title(decode_events([line], file.name, seen.id - 1)) or ""
                 break
         last = next(filter(None, map(glance, _backwards(file, start))), None)
-        updated, events = (last.at or header.created, last.id) if last else (header.created, 0)
-        return Stored(id, "json", header.workspace, header.created, updated, heading, events)
+        updated = last.at if last and last.at and is_time(last.at) else header.created
+        return Stored(id, "json", header.workspace, header.created, updated, heading, last.id if last else 0)
 
 
 def _later_than(file: BinaryIO, after: int) -> list[bytes]:

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import get_args
+from typing import Annotated, get_args
 
 import msgspec
 
 from jumar.core.errors import JournalError
-from jumar.core.events import Event, TurnStarted
+from jumar.core.events import ApprovalAnswered, Event, TurnStarted
 from jumar.core.text import printable, shorten
 
 FORMAT = 1
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _TITLE = 80
+_LATEST = 1e11
+Time = Annotated[float, msgspec.Meta(ge=0, lt=_LATEST)]
+"""One that a calendar can show."""
 
 
 class _Version(msgspec.Struct, frozen=True):
@@ -22,7 +25,7 @@ class _Version(msgspec.Struct, frozen=True):
 class Header(_Version, frozen=True):
     session_id: str
     workspace: str
-    created: float
+    created: Time
 
 
 class Glance(msgspec.Struct):
@@ -35,6 +38,10 @@ class Glance(msgspec.Struct):
 
 def is_id(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", text))
+
+
+def is_time(seconds: float) -> bool:
+    return 0 <= seconds < _LATEST
 
 
 def glance(record: bytes) -> Glance | None:
@@ -92,6 +99,10 @@ def misplaced(event: Event, place: int) -> str:
         return f"the event in that place has the id {event.id}"
     if not 0 <= event.parent < place:
         return f"its parent, {event.parent}, does not come before it"
+    if isinstance(event, ApprovalAnswered) and not 0 < event.asked < place:
+        return f"its question, {event.asked}, does not come before it"
+    if not is_time(event.at):
+        return f"its time, {event.at}, is none that a calendar has"
     return ""
 
 

@@ -6,9 +6,12 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from jumar.checkpoints.stores import records
-from jumar.checkpoints.stores.records import Header
+from jumar.checkpoints.stores.records import Header, Time
 from jumar.checkpoints.stores.store import Stored, Warn, Writer, sync_path, unreadable, unwritable
 from jumar.core.errors import JournalError
 from jumar.core.events import Event
@@ -40,13 +43,12 @@ PRAGMA journal_mode = WAL;
 """
 _INSERT = "INSERT INTO events VALUES (?, ?, ?, CAST(? AS TEXT))"
 _LIST = """
-SELECT s.id, workspace, created, coalesce(nullif(e.at, 0), created), coalesce(title, ''), coalesce(e.id, 0),
-    format
+SELECT s.id, workspace, created, e.at, coalesce(title, ''), coalesce(e.id, 0), format
 FROM sessions s LEFT JOIN events e
     ON e.session = key AND e.id = (SELECT max(id) FROM events WHERE session = key)
-WHERE (:id IS NULL OR s.id = :id) AND (:workspace IS NULL OR workspace = :workspace)
 """
 
+_Row = tuple[str, str, Time, Any, str, int, int]
 Fault = Callable[[Path, object], JournalError]
 
 
@@ -63,7 +65,7 @@ class SqliteStore:
 
     def ids(self) -> list[str]:
         with self._transaction() as db:
-            return [id for (id,) in db.execute("SELECT id FROM sessions")]
+            return [id for (id,) in db.execute("SELECT id FROM sessions") if isinstance(id, str)]
 
     def create(self, header: Header, events: Sequence[Event], bodies: Sequence[bytes], /) -> None:
         with _faults(self._path, unwritable):
@@ -85,22 +87,20 @@ class SqliteStore:
         with self._transaction() as db:
             key, header = self._session(db, id)
             query = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND id > ? ORDER BY id"
-            return header, [body for (body,) in db.execute(query, (key, after))]
+            return header, [body or b"" for (body,) in db.execute(query, (key, after))]
 
     def describe(self, id: str) -> Stored:
         with self._transaction() as db:
-            self._session(db, id)
-            row = db.execute(_LIST, {"id": id, "workspace": None}).fetchone()
-            return Stored(id, "sqlite", *row[1:-1])
+            return self._describe(db, id)
 
     def sessions(self, workspace: str | None, warn: Warn) -> list[Stored]:
         found = []
         with self._transaction() as db:
-            for id, *facts, version in db.execute(_LIST, {"id": None, "workspace": workspace}):
-                if version == records.FORMAT:
-                    found.append(Stored(id, "sqlite", *facts))
-                else:
-                    warn(str(self._newer(id, version)))
+            for row in db.execute(f"{_LIST} WHERE :at IS NULL OR workspace = :at", {"at": workspace}):
+                try:
+                    found.append(self._stored(row))
+                except JournalError as error:
+                    warn(str(error))
         return found
 
     def move(self, id: str, workspace: str) -> None:
@@ -113,17 +113,25 @@ class SqliteStore:
             db.execute("DELETE FROM sessions WHERE id = ?", (id,))
 
     def _session(self, db: sqlite3.Connection, id: str) -> tuple[int, Header]:
-        query = "SELECT key, format, workspace, created FROM sessions WHERE id = ?"
-        if not (row := db.execute(query, (id,)).fetchone()):
-            raise JournalError(f"Session {id} has been deleted. `jumar sessions` lists the others.")
-        key, version, workspace, created = row
-        if version != records.FORMAT:
-            raise self._newer(id, version)
-        return key, Header(version, id, workspace, created)
+        stored = self._describe(db, id)
+        (key,) = db.execute("SELECT key FROM sessions WHERE id = ?", (id,)).fetchone()
+        return key, Header(records.FORMAT, id, stored.workspace, stored.created)
 
-    def _newer(self, id: str, version: int) -> JournalError:
-        sign = f"format {version}; this one reads {records.FORMAT}"
-        return records.newer(f"Session {id} in {self._path}", sign)
+    def _describe(self, db: sqlite3.Connection, id: str) -> Stored:
+        if not (row := db.execute(f"{_LIST} WHERE s.id = ?", (id,)).fetchone()):
+            raise JournalError(f"Session {id} has been deleted. `jumar sessions` lists the others.")
+        return self._stored(row)
+
+    def _stored(self, row: tuple[object, ...]) -> Stored:
+        source = f"Session {row[0]} in {self._path}"
+        if isinstance(version := row[-1], int) and version > records.FORMAT:
+            raise records.newer(source, f"format {version}; this one reads {records.FORMAT}")
+        try:  # SQLite lets any column hold anything
+            id, workspace, created, last, title, events, _ = msgspec.convert(row, _Row)
+        except msgspec.ValidationError as error:
+            raise JournalError(f"{source} is damaged: {error}. Mend its row, or delete it.") from None
+        updated = last if isinstance(last, float) and last and records.is_time(last) else created
+        return Stored(id, "sqlite", workspace, created, updated, title, events)
 
     @contextlib.contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -167,6 +175,8 @@ def _faults(path: Path, fault: Fault) -> Iterator[None]:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             fault = unwritable  # even a reader has to make the log's index
         raise fault(path, error) from None
+    except UnicodeDecodeError:  # in SQLite's own message, which quotes the damage
+        raise fault(path, "it is malformed") from None
     except OSError as error:
         raise fault(path, error.strerror) from None
 

@@ -13,7 +13,10 @@ from jumar.core.text import decode, printable, scrub, some
 
 VERSION = 1
 _HEADER = f"<!-- jumar memory, format {VERSION}. One entry to a list item. Edit or delete them freely. -->"
-_ENTRY = r"(?i)[-*+•] (?:(\d[\d/.-]{5,9}) )?(?:(preference|fact)(?: ?\(session ([^\s()]+)\))? ?[:：] ?)?(.*)"
+# An entry may well begin with a version or an address, so a date has a year, or a kind after it.
+_DAY = r"\d\d?[/.-]\d\d?"
+_DATE = rf"20\d\d[/.-]{_DAY}|{_DAY}[/.-]20\d\d|\d[\d/.-]{{5,9}}(?= (?:preference|fact) ?[(:：])"
+_ENTRY = rf"(?i)[-*+•] (?:({_DATE}) )?(?:(preference|fact)(?: ?\(session ([^\s()]+)\))? ?[:：] ?)?(.*)"
 
 Line = Fact | str
 """Headings, comments and blank lines are kept as they are."""
@@ -34,9 +37,13 @@ def parse(data: bytes, scope: str, file: Path, today: str, show: Show) -> list[L
         raise UsageError(f"{file} was written by a newer jumar. Upgrade, or move the file away.")
     lines: list[Line] = [] if version else [_HEADER]
     stray, entry = [], re.compile(_ENTRY)
-    for number, line in enumerate(text.rstrip().split("\n") if text.strip() else (), 1):
+    written = text.rstrip().split("\n") if text.strip() else []
+    hidden = _in_comments(written)
+    for number, line in enumerate(written, 1):
         tidy, last = " ".join(line.split()), lines[-1] if lines else None
-        if (match := entry.fullmatch(tidy)) and match[4]:
+        if number in hidden:
+            lines.append(line)
+        elif (match := entry.fullmatch(tidy)) and match[4]:
             kind: Kind = "fact" if (match[2] or "").lower() == "fact" else "preference"
             lines.append(make_fact(match[4], scope, kind, match[1] or today, match[3] or ""))
         elif not tidy or tidy.startswith(("#", "<!--")):
@@ -49,6 +56,18 @@ def parse(data: bytes, scope: str, file: Path, today: str, show: Show) -> list[L
     if stray:
         show(Caveat(f'{file}: line {some(stray)} is skipped. To make it an entry, begin it with "- ".'))
     return lines
+
+
+def _in_comments(lines: Iterable[str]) -> set[int]:
+    """By number. One that is never closed hides nothing, or it would hide all that is saved later."""
+    hidden, opened = set[int](), 0
+    for number, line in enumerate(lines, 1):
+        opened = opened or number * line.lstrip().startswith("<!--")
+        if opened and line.rstrip().endswith("-->"):
+            hidden.update(range(opened, number + 1))
+        if "-->" in line:
+            opened = 0
+    return hidden
 
 
 def render(lines: Iterable[Line]) -> bytes:

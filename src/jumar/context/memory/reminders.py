@@ -76,6 +76,6 @@ def _in_context(events: Iterable[Event]) -> tuple[str, set[str]]:
             told.update(event.text.split("\n"))
         elif isinstance(event, Cleared):
             pinned, told = "", set()
-        elif isinstance(event, Compacted) and event.step != "masked":
+        elif isinstance(event, Compacted) and event.step in ("summary", "digest"):
             told = set()
     return pinned, told
