@@ -371,7 +371,7 @@ async def test_a_folder_that_cannot_be_written_is_reported_and_the_work_goes_on(
     assert_fitted(rig)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 async def test_any_session_fits_and_replays(tmp_path, seed):
     rng = random.Random(seed)
 

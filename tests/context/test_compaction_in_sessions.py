@@ -1,5 +1,5 @@
 import json
-from itertools import pairwise, repeat
+from itertools import cycle, pairwise, repeat
 
 import pytest
 
@@ -32,14 +32,13 @@ def compactions(tmp_path):
     return [event for event in journal if isinstance(event, Compacted)]
 
 
-@pytest.mark.parametrize(("summary", "step"), [("I like turtles.", "summary"), ("", "digest")])
-async def test_a_thousand_steps_end_with_the_goal_and_the_rules_in_view(harness, summary, step):
-    run = await harness.run(scripted([*reads(999), "Done."], 32_000, repeat(summary)), GOAL)
+async def test_a_thousand_steps_end_with_the_goal_and_the_rules_in_view(harness):
+    run = await harness.run(scripted([*reads(999), "Done."], 16_000, cycle(["I like turtles.", ""])), GOAL)
     last = run.model.requests[-1]
     assert run.report.reason == "done" and len(run.model.requests) == 1_000
     assert GOAL in text_in(last.messages) and RULE in last.system
-    assert {event.step for event in run.of(Compacted)} == {"masked", step}
-    assert max(event.before for event in run.of(Compacted)) < 28_000
+    assert {event.step for event in run.of(Compacted)} == {"masked", "summary", "digest"}
+    assert max(event.before for event in run.of(Compacted)) < 14_000
 
 
 async def test_the_real_preamble_and_parallel_reads_fit_a_small_window(harness):
@@ -60,7 +59,7 @@ async def test_the_agent_can_read_what_was_masked(harness):
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_only_compaction_breaks_the_prefix_and_a_new_process_sends_the_same(harness, tmp_path, wire):
-    steps = [[Think("Hm. " * 250), read] for read in reads(26, 60)]
+    steps = [[Think("Hm. " * 1_000), read] for read in reads(9, 60)]
     small = {"JUMAR_CONTEXT_WINDOW": "16000"}
     script = [*steps, "Done.", "Done again."]
     with ModelServer(script, asides={"compaction": repeat("The notes.")}) as server:
@@ -85,7 +84,7 @@ def test_a_servers_overflow_is_compacted_and_its_window_kept(harness, tmp_path, 
         too_long = HttpError(400, refusal, "invalid_request_error")
         return lambda body: too_long if len(json.dumps(body)) > 80_000 else step
 
-    script = [*map(within_the_window, reads(36, 100)), "Done."]
+    script = [*map(within_the_window, reads(12, 300)), "Done."]
     with ModelServer(script, asides={"compaction": repeat("The notes.")}) as server:
         code, result = harness.json("-p", GOAL, server=server, wire=wire)
     assert (code, result["result"]) == (0, "Done.") and GOAL in json.dumps(server.requests[-1])

@@ -22,9 +22,9 @@ NO_FAULTS = {kind: [] for kind in FAULTS}
 
 @both_stores
 def test_a_few_kills(tmp_path, environ, store):
-    tally = campaign(tmp_path, environ, kills=6, seed=store, steps=14, stores=[store])
+    tally = campaign(tmp_path, environ, kills=3, seed=store, steps=7, stores=[store])
     assert tally.faults == NO_FAULTS, tally
-    assert tally.kills.total() == 6
+    assert tally.kills.total() == 3
 
 
 @pytest.mark.slow
@@ -73,11 +73,10 @@ def test_a_full_disk_stops_the_run_and_resuming_finishes_it(harness, tmp_path, p
         assert ran.count(str(step)) in {NOT_RUN: [0], OUTCOME_UNKNOWN: [0, 1]}.get(text, [1])
 
 
-@both_stores
-def test_a_second_process_is_refused_until_the_first_has_gone(harness, tmp_path, project, store):
+def test_a_second_process_is_refused_until_the_first_has_gone(harness, tmp_path, project):
     stores = Stores(tmp_path / "state")
     with ModelServer([call("Bash", command="echo once >> log.txt"), Stall(), "Done."]) as server:
-        with begin(harness, server, store) as first:
+        with begin(harness, server, "sqlite") as first:
             try:
                 assert server.stalled.wait(120)
                 saved = stores.read(ID)

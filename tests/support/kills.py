@@ -25,6 +25,7 @@ from jumar.core.events import ToolFinished, ToolStarted, TurnEnded
 from support.model_server import WIRES, ModelServer, RawCall, Slow, Think
 from support.model_server_rules import text_of
 from support.runs import Harness, write
+from support.trees import picture
 
 FAULTS = (
     "sessions that failed to resume",
@@ -172,7 +173,7 @@ class Trial:
         self.others = set(_children())
 
     def run(self, kills):
-        start = _exactly(self.project)
+        start = picture(self.project)
         with ModelServer(itertools.repeat(self.script.answer)) as server:
             status = -signal.SIGKILL
             while status == -signal.SIGKILL:
@@ -192,7 +193,7 @@ class Trial:
         for path in _files(self.project).keys() - self.script.start.keys() - self.script.versions.keys():
             self._fault(STRAY, path)
         undo = self.harness.command("undo", "--yes")
-        if differences := sorted({path for path, _ in start.items() ^ _exactly(self.project).items()}):
+        if differences := sorted({path for path, _ in start.items() ^ picture(self.project).items()}):
             self._fault(NOT_UNDONE, f"{differences} {undo.stderr[-400:]}")
 
     def _attempt(self, server, kill):
@@ -330,10 +331,3 @@ def _stamp(path):
 
 def _files(root):
     return {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if path.is_file()}
-
-
-def _exactly(root):
-    return {
-        str(path.relative_to(root)): (path.lstat().st_mode, path.is_file() and path.read_bytes())
-        for path in root.rglob("*")
-    }

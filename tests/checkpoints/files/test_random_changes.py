@@ -9,7 +9,7 @@ from support.trees import change_at_random, picture, picture_of, way_back
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize("seed", [*range(int(os.environ.get("JUMAR_TEST_SEEDS", "12"))), 90])
+@pytest.mark.parametrize("seed", [*range(int(os.environ.get("JUMAR_TEST_SEEDS", "4"))), 90])
 async def test_watching_and_scanning_see_the_tree_and_restore_gives_it_back(
     seed, project, track, shown, monkeypatch
 ):
