@@ -1,19 +1,25 @@
-"""`jumar acp` under the official client. Each test takes one process through several turns."""
+"""`jumar acp` under the official client. Each test takes one server through several turns."""
 
 import asyncio
 import base64
 import contextlib
 import io
 import json
+import os
 import signal
+import socket
 import subprocess
 import sys
+from unittest import mock
 
 import acp
 import pytest
 from acp import schema
+from msgspec.structs import replace
 from PIL import Image
 
+from jumar.frontends.acp.agent import serve
+from jumar.frontends.peers.operator import read_operator
 from support.model_server import HttpError, ModelServer, Stopped, Think, call
 from support.runs import JUMAR, UNITTEST, copy_example, marked_sleep, needs_bubblewrap, running, write
 
@@ -115,6 +121,31 @@ def editor(project, environ):
     return start
 
 
+@pytest.fixture
+def editor_in_process(environ):
+    """The same over a socket, where the process and its streams do not matter."""
+
+    @contextlib.asynccontextmanager
+    async def start(server, *flags):
+        with mock.patch.dict(os.environ, variables := environ | server.env("anthropic"), clear=True):
+            operator = read_operator(["--model", server.model("anthropic"), *flags], "acp", "")
+        operator = replace(operator, options=replace(operator.options, environ=variables))
+        ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
+        serving, editor = asyncio.create_task(serve(operator, *theirs)), Editor()
+        editor.agent = acp.connect_to_agent(editor, ours[1], ours[0], observers=[editor.observe])
+        try:
+            async with asyncio.timeout(120):
+                editor.hello = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+                yield editor
+        finally:
+            await editor.agent.close()
+            ours[1].close()
+            await serving
+            theirs[1].close()
+
+    return start
+
+
 async def until(condition):
     while not condition():
         await asyncio.sleep(0.02)
@@ -126,7 +157,7 @@ async def refusal(request):
     return str(refused.value)
 
 
-async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor, project):
+async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in_process, project):
     copy_example("bank_account", project)
     skill = "---\ndescription: Greet\nargument-hint: NAME\n---\nGreet $ARGUMENTS warmly."
     write(project, {".claude/skills/greet/SKILL.md": skill})
@@ -153,7 +184,7 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor, p
     unsaved = schema.EmbeddedResourceContentBlock(resource=notes)
     link = schema.ResourceContentBlock(name="account.py", uri=(project / "account.py").as_uri())
     with ModelServer(steps) as server:
-        async with editor(server, "--check", UNITTEST) as e:
+        async with editor_in_process(server, "--check", UNITTEST) as e:
             assert e.hello.agent_capabilities.session_capabilities.fork is not None
             session = (await e.agent.new_session(cwd=str(project))).session_id
             await until(lambda: e.updates)
@@ -210,10 +241,9 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor, p
             await e.ask(fork := forked.session_id, "And here?", choices=["allow"])
             assert "Noon." in server.results()[-1]
             assert fork != session and "Hello, Ada." in json.dumps(server.requests[-1])
-        assert e.process.returncode == 0
 
 
-async def test_questions_modes_and_models(editor, project):
+async def test_questions_modes_and_models(editor_in_process, project):
     write(project, {".claude/settings.json": '{"env": {"FROM": "project"}}', "a.txt": "old\n"})
     steps = [
         [call("Read", file_path="a.txt"), call("Write", file_path="a.txt", content="new\n")],
@@ -229,7 +259,7 @@ async def test_questions_modes_and_models(editor, project):
     ]
     served = {"data": [{"id": "claude-opus-5-5"}]}
     with ModelServer(steps, pages={"/v1/models": served}) as server:
-        async with editor(server, "--permission-mode", "default", "--review") as e:
+        async with editor_in_process(server, "--permission-mode", "default", "--review") as e:
             opened = await e.agent.new_session(cwd=str(project))
             session, models = opened.session_id, opened.config_options[1]
             assert [mode.id for mode in opened.modes.available_modes] == ["default", "dontAsk", "plan"]

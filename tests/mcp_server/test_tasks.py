@@ -1,4 +1,4 @@
-"""`jumar mcp serve` under the official client. Each test takes one process through several tasks."""
+"""`jumar mcp serve` under the official client."""
 
 import asyncio
 import contextlib
@@ -12,8 +12,11 @@ from mcp.client.stdio import stdio_client
 
 from jumar.core.errors import UsageError
 from jumar.frontends.mcp_server.folders import alone_in, workspace_under
+from jumar.frontends.mcp_server.server import Desk
 from jumar.frontends.mcp_server.shapes import MOST_DIFF
+from jumar.frontends.peers.operator import Operator
 from jumar.session.options import Options
+from jumar.testing import ScriptedModel
 from support.model_server import HttpError, ModelServer, call
 from support.runs import (
     JUMAR,
@@ -145,7 +148,7 @@ async def test_tasks_are_checked_continued_queued_cancelled_and_undone(connect, 
 
 @needs_bubblewrap
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_questions_go_to_a_client_that_can_ask(connect, project, mode):
+async def test_questions_go_to_a_client_that_can_ask(harness, project, mode):
     asked = []
     replies = [
         types.ElicitResult(action="accept", content={"approve": True}),
@@ -158,12 +161,14 @@ async def test_questions_go_to_a_client_that_can_ask(connect, project, mode):
         return replies.pop(0)
 
     calls = [call("Write", file_path="a", content="new"), *(call("Bash", command=f"touch {n}") for n in "bc")]
-    with ModelServer([calls, "Tried."]) as server:
-        flags = ("--permission-mode", "default", "--check", "true")
-        async with connect(server, *flags, mode=mode, elicitation_callback=elicit) as client:
-            assert "always checks with" in await refused(client, prompt="Go.", check="false")
-            result = await done(client, prompt="Touch them.")
-            assert client.protocol_version.startswith("2025") == (mode == "legacy")
+    options = harness.options(ScriptedModel([calls, "Tried."]), permission_mode="default", check="true")
+    async with (
+        contextlib.aclosing(Desk(Operator(options), project)) as desk,
+        Client(desk.server(), mode=mode, elicitation_callback=elicit) as client,
+    ):
+        assert "always checks with" in await refused(client, prompt="Go.", check="false")
+        result = await done(client, prompt="Touch them.")
+        assert client.protocol_version.startswith("2025") == (mode == "legacy")
     assert "+new" in asked[0] and [message[-7:] for message in asked[1:]] == ["touch b", "touch c"]
     assert [change["path"] for change in result["changed_files"]] == ["a"]
     assert "Not that." in result["denied"][0] and "said no" in result["denied"][1]

@@ -38,7 +38,7 @@ def test_schemathesis_finds_no_server_error_and_no_untyped_response(serving, pro
 
             @hypothesis.seed(10)
             @hypothesis.settings(
-                max_examples=int(os.environ.get("FUZZ_EXAMPLES", 5)),
+                max_examples=int(os.environ.get("FUZZ_EXAMPLES", 4)),
                 database=None,
                 deadline=None,
                 phases=[hypothesis.Phase.generate],

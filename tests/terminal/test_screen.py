@@ -110,6 +110,16 @@ def test_suspending_gives_the_terminal_back_and_a_narrow_character_set_is_no_fau
         tmux.shows("> draft")
 
 
+def test_output_to_a_pipe_is_the_plain_answer(tmux, project, environ):
+    with ModelServer(["Said **plainly** \x1b[2J."]) as server:
+        script = f"{shlex.join(JUMAR)} Go | cat > ../piped; echo over-$?; read -t 600"
+        tmux.shell(script, cwd=project, env=environ | server.env("anthropic"))
+        tmux.shows("Verdict")
+        tmux.send("/exit")
+        tmux.shows("over-0")
+    assert (project.parent / "piped").read_text() == "Said **plainly** \\x1b[2J.\n"
+
+
 def test_bad_usage_ends_it_with_the_terminal_as_it_was(tmux, project, environ):
     tmux.start("--model", "nobody/x", cwd=project, env=environ)
     tmux.shows("There is no provider 'nobody'")

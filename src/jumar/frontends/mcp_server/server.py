@@ -35,13 +35,7 @@ async def serve(
     operator: Operator, root: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     desk = Desk(operator, root)
-    server = Server(
-        "jumar",
-        version=__version__,
-        instructions=f"Hand over coding tasks in {scrub(str(root))} with run_task, and trust its verdict.",
-        on_list_tools=desk.list_tools,
-        on_call_tool=desk.call_tool,
-    )
+    server = desk.server()
     wire = cast(Any, _Wire(reader, writer))
     try:
         async with stdio_server(wire, wire) as (incoming, outgoing):
@@ -63,6 +57,16 @@ class Desk:
         self._operator, self._root = operator, root
         self._calls: set[_Call] = set()
         self._waiting: dict[str, tuple[_Call, Asked, asyncio.TimerHandle]] = {}
+
+    def server(self) -> Server:
+        root = scrub(str(self._root))
+        return Server(
+            "jumar",
+            version=__version__,
+            instructions=f"Hand over coding tasks in {root} with run_task, and trust its verdict.",
+            on_list_tools=self.list_tools,
+            on_call_tool=self.call_tool,
+        )
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools())
