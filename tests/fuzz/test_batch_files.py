@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jumar.batch.git import apply_patch
@@ -66,6 +66,7 @@ def test_a_bad_line_costs_no_other_task(folder, lines, at, encoding):
     msgspec.json.encode(listed)
 
 
+@example(json.dumps(INSTANCE | {"FAIL_TO_PASS": "[" * 5000}).encode())
 @given(st.lists(ENTRY, max_size=2).map(json.dumps).map(str.encode).flatmap(spliced))
 def test_a_damaged_array_gives_tasks_or_its_fault(folder, data):
     (folder / "tasks.json").write_bytes(data)

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from jumar.core.errors import UsageError
+from jumar.core.text import scrub
 
 _REQUIRED = ("repo", "base_commit", "problem_statement")
 
@@ -34,8 +35,8 @@ def _tests(instance: dict[str, Any], name: str) -> list[Any]:
     """The published sets keep each list as JSON text."""
     tests = instance.get(name) or []
     try:
-        tests = json.loads(tests) if isinstance(tests, str) else tests
-    except ValueError:
+        tests = scrub(json.loads(tests)) if isinstance(tests, str) else tests
+    except (ValueError, RecursionError):
         tests = None
     if not isinstance(tests, list):
         raise UsageError(f"{name} is not a list of tests.")
