@@ -144,3 +144,17 @@ def test_a_gguf_header_is_read_or_called_damaged(tmp_path, chance):
     path.write_bytes(spliced(spliced(HEADER, chance, pieces), chance, pieces))
     with contextlib.suppress(UsageError):
         assert all(isinstance(key, str) for key in read_metadata(path))
+
+
+def test_repetitive_input_does_not_hang():
+    for text in (
+        f"<function=Read>{' ' * 500_000}x</function>",
+        f"<function=Read>{'<parameter=a>' * 50_000}</function>",
+        '<tool_call>{"\\"</tool_call>' * 50_000,
+    ):
+        assert "malformed" in recover_calls(text, [READ])[1][0].fault
+    levels = {
+        f"D{at}": {"properties": {f"p{n}": {"$ref": f"#/$defs/D{at + 1}"} for n in range(30)}}
+        for at in range(8)
+    }
+    assert len(describe(ToolSpec("Tool", "", {"$ref": "#/$defs/D0", "$defs": levels}))) < 50_000

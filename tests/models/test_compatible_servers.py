@@ -7,7 +7,7 @@ import pytest
 from jumar.core.errors import ModelError
 from jumar.core.messages import ToolResult
 from jumar.core.progress import Caveat, Retrying
-from support.model_server import EVERY_WIRE, HttpError, Raw, call
+from support.model_server import HttpError, Raw, call
 from support.model_server_client import chunks, talking
 from support.model_server_streams import anthropic_event, openai_event
 from support.model_server_types import SDKS
@@ -161,15 +161,14 @@ async def test_messages_are_merged_for_a_template_that_demands_it():
         assert talk.server.results()[0].endswith("Hurry.")
 
 
-@pytest.mark.parametrize("wire", EVERY_WIRE)
 @pytest.mark.parametrize(
-    ("text", "words", "arguments"),
+    ("wire", "text", "words", "arguments"),
     [
-        (WRITTEN, "", [{"file_path": "a"}]),
-        (WRITTEN.replace("arguments", "parameters"), "", [{"file_path": "a"}]),
-        (f"Reading.\n{TAGGED}\n{TAGGED}\n", "Reading.", [{"file_path": "a"}] * 2),
-        (f"<tool_call>\n{XML}\n</tool_call>", "", [{"file_path": "12", "limit": 3}]),
-        (f"```\ncode\n```\n{XML}", "```\ncode\n```", [{"file_path": "12", "limit": 3}]),
+        ("anthropic", WRITTEN, "", [{"file_path": "a"}]),
+        ("responses", WRITTEN.replace("arguments", "parameters"), "", [{"file_path": "a"}]),
+        ("gemini", f"Reading.\n{TAGGED}\n{TAGGED}\n", "Reading.", [{"file_path": "a"}] * 2),
+        ("ollama", f"<tool_call>\n{XML}\n</tool_call>", "", [{"file_path": "12", "limit": 3}]),
+        ("openai", f"```\ncode\n```\n{XML}", "```\ncode\n```", [{"file_path": "12", "limit": 3}]),
     ],
 )
 async def test_a_call_written_as_text_is_recovered(wire, text, words, arguments):
@@ -206,6 +205,7 @@ async def test_a_quoted_call_stays_text(text):
         (TAGGED[:30], "malformed"),
         (TAGGED.replace('"a"', "a"), "malformed"),
         (XML.replace("</parameter>", "", 1), "malformed"),
+        (XML.replace("12", "</function>"), "malformed"),
         (TAGGED.replace("Read", "Open"), "The tools are Read"),
         (f"```json\n{WRITTEN}\n```", "code block"),
     ],

@@ -189,6 +189,9 @@ async def test_a_call_at_the_output_limit_does_not_run_even_if_it_looks_whole(wi
         ("", "length", "Send less"),
         ("{'file_path': 'a'}", "tool_calls", "not valid JSON"),
         ('{"limit": NaN}', "tool_calls", "not valid JSON"),
+        ('{"limit": 1e999}', "tool_calls", "not valid JSON"),
+        pytest.param(f'{{"a": {"[" * 400}{"]" * 400}}}', "tool_calls", "too deeply", id="deep"),
+        ('{"limit": 1} more', "tool_calls", "not valid JSON"),
         ("[1]", "tool_calls", "one JSON object"),
     ],
 )

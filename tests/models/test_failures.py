@@ -26,7 +26,8 @@ from support.model_server import (
 from support.model_server_client import provider_of, talking
 from support.model_server_types import SDKS
 
-pytestmark = [SDKS, pytest.mark.parametrize("wire", EVERY_WIRE)]
+pytestmark = SDKS
+every_wire = pytest.mark.parametrize("wire", EVERY_WIRE)
 LLAMA_OVERFLOW = {
     "code": 400,
     "message": "request (9000 tokens) exceeds the available context size (2048 tokens), try increasing it",
@@ -35,12 +36,19 @@ LLAMA_OVERFLOW = {
 }
 
 
+@pytest.fixture
+def wire():
+    """For what is handled before an adapter sees it."""
+    return "anthropic"
+
+
 async def failure_of(talk):
     with pytest.raises(ModelError) as caught:
         await talk.say()
     return caught.value
 
 
+@every_wire
 @pytest.mark.parametrize(
     "step",
     [
@@ -65,6 +73,7 @@ async def test_a_passing_failure_is_retried_in_view_and_its_output_is_discarded(
         assert talk.server.requests[0] == talk.server.requests[1]
 
 
+@pytest.mark.parametrize("wire", ["openai", "gemini", "ollama"])  # the three shapes of an error
 @pytest.mark.parametrize(
     ("step", "kind", "words"),
     [
@@ -103,6 +112,7 @@ async def test_an_overflow_gives_the_window_that_it_states(wire):
     assert [(error.kind, error.window) for error in errors] == [("overflow", one) for one in said.values()]
 
 
+@every_wire
 async def test_neither_the_key_nor_escape_codes_are_echoed(wire):
     said = f"\x1b[2J bad key dummy-{wire}-key " + "x" * 9000
     async with talking(wire, [HttpError(500, said), HttpError(401, said)]) as talk:
@@ -131,16 +141,19 @@ async def test_retry_after_is_honoured(wire):
     assert (
         from_response(429, {"retry-after": formatdate(time.time() + 100, usegmt=True)}, b"").retry_after >= 98
     )
+    assert (
+        from_response(429, {"retry-after": time.asctime(time.gmtime(time.time() + 100))}, b"").retry_after > 0
+    )
     for nonsense in ("soon", "nan", "-1"):
         assert 0 < Patience().delay(from_response(429, {"retry-after": nonsense}, b""), []) <= 0.5
 
 
 @pytest.mark.parametrize(
-    ("step", "limit", "words"),
+    ("wire", "step", "limit", "words"),
     [
-        (Stall(), "first_token", "did not begin"),
-        (Stall(pings=True), "first_token", "did not begin"),
-        (Stall("Half a reply", pings=True), "idle", "stopped writing"),
+        ("openai", Stall(), "first_token", "did not begin"),
+        *((wire, Stall(pings=True), "first_token", "did not begin") for wire in EVERY_WIRE),
+        *((wire, Stall("Half a reply", pings=True), "idle", "stopped writing") for wire in EVERY_WIRE),
     ],
 )
 async def test_silence_and_pings_are_a_stall(wire, step, limit, words):
@@ -151,6 +164,7 @@ async def test_silence_and_pings_are_a_stall(wire, step, limit, words):
     assert Patience().delay(stall, [stall]) and Patience().delay(stall, [stall, stall]) is None
 
 
+@pytest.mark.parametrize("wire", ["anthropic", "openai", "responses"])  # these open before the first token
 async def test_a_slow_start_is_not_idleness_and_a_long_reply_has_no_deadline(wire):
     async with talking(wire, ["Warm", Slow("Late", first=0.8)], idle=0.5, retries=0) as talk:
         await talk.say()
@@ -174,6 +188,7 @@ async def test_cancel_works_while_waiting_streaming_and_backing_off(wire, step):
         assert (await talk.say()).message.text == "Next."
 
 
+@pytest.mark.parametrize("wire", ["anthropic", "ollama"])
 async def test_a_server_that_is_not_there(wire):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -73,3 +73,20 @@ async def test_agents_side_by_side_hand_over_once_past_a_model_that_will_not_ope
     replies = await asyncio.gather(*(model.reply(request, shown.append) for _ in range(3)))
     assert [reply.message.text for reply in replies] == ["Hi"] * 3
     assert len(opened) == 1 and "Not installed." in shown[0].text
+
+
+async def test_a_reply_that_was_under_way_at_the_hand_over_stays_the_first_models():
+    first, spare = (
+        ScriptedModel([ModelError("overloaded", "Busy"), "Late."]),
+        ScriptedModel(["Hi"], small=True),
+    )
+
+    async def open_spare(_):
+        return spare
+
+    model, request = FallbackModel(first, [open_spare]), Request("", [Message("user", (Text("Hi"),))])
+    replies = await asyncio.gather(*(model.reply(request, [].append) for _ in range(2)))
+    assert [(reply.message.text, reply.by) for reply in replies] == [
+        ("Hi", spare.info),
+        ("Late.", first.info),
+    ]

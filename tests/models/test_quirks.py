@@ -122,11 +122,17 @@ async def test_ollamas_cached_tokens_are_counted_once():
         assert (await talk.say()).usage == Usage(30, 5, 70)
 
 
-async def test_lm_studios_embedding_models_are_not_offered():
-    pages = {"/api/v0/models": {"data": [{"id": "m", "type": "llm"}, {"id": "e", "type": "embeddings"}]}}
+async def test_embedding_models_are_not_offered():
+    chat = {"name": "models/m", "supportedGenerationMethods": ["generateContent"], "inputTokenLimit": 9_000}
+    pages = {
+        "/api/v0/models": {"data": [{"id": "m", "context_length": 9_000}, {"id": "e", "type": "embeddings"}]},
+        "/v1beta/models?pageSize=1000": {"models": [chat, {"name": "e", "supportedGenerationMethods": []}]},
+    }
     with ModelServer([], pages=pages) as server:
-        provider = known_providers(ModelSettings())["lmstudio"]
-        assert list(await served_models(find_endpoint(provider, {"LMSTUDIO_BASE_URL": server.url}))) == ["m"]
+        for name in ("lmstudio", "gemini"):
+            provider = known_providers(ModelSettings())[name]
+            models = await served_models(find_endpoint(provider, {provider.url_variable: server.url}))
+            assert {model: traits.context_window for model, traits in models.items()} == {"m": 9_000}
 
 
 @pytest.mark.parametrize("written", [" return 1", "def f(): return 1"])

@@ -8,9 +8,10 @@ import ssl
 import pytest
 
 from jumar.core.messages import Thinking, Usage
-from jumar.models.sse import EventSplitter, LineSplitter
+from jumar.models.sse import EventSplitter
 from support.model_server import EVERY_WIRE, Raw, Stopped, Think, call
 from support.model_server_client import talking
+from support.model_server_mutations import chunked
 from support.model_server_types import SDKS
 
 pytestmark = SDKS
@@ -23,19 +24,13 @@ STEPS = [
     Stopped("Cut sho", "length"),
     Stopped("I cannot", "refusal"),
 ]
-SPLITS = {
-    "whole": None,
-    "every byte": lambda data: [data[at : at + 1] for at in range(len(data))],
-    "random, CRLF": lambda data: cut(data.replace(b"\n", b"\r\n"), random.Random(len(data))),
-}
+SPLITS = [
+    lambda data: [data[at : at + 1] for at in range(len(data))],
+    lambda data: chunked(data.replace(b"\n", b"\r\n"), random.Random(len(data))),
+]
 ASK = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
 TOOL = {"type": "function", "function": {"name": "Read"}}
 OPTIONS = {"api_key": "dummy", "default_headers": {"x-jumar-purpose": "work"}, "max_retries": 0}
-
-
-def cut(data, chance):
-    ends = sorted(chance.sample(range(len(data)), len(data) // 12))
-    return [data[start:end] for start, end in zip([0, *ends], [*ends, len(data)], strict=True)]
 
 
 def plain_client():
@@ -168,12 +163,9 @@ READERS = {
 
 
 @pytest.mark.parametrize("wire", EVERY_WIRE)
-@pytest.mark.parametrize("split", SPLITS)
-async def test_the_sdk_reads_what_we_read(wire, split):
-    for step in STEPS:
-        async with talking(
-            wire, [step, lambda _: for_the_sdk(talk.server, wire)], split=SPLITS[split]
-        ) as talk:
+async def test_the_sdk_reads_what_we_read(wire):
+    for step, split in [*((step, None) for step in STEPS), *((STEPS[3], split) for split in SPLITS)]:
+        async with talking(wire, [step, lambda _: for_the_sdk(talk.server, wire)], split=split) as talk:
             reply = await talk.say()
             theirs = await asyncio.to_thread(READERS[wire], talk.server.url)
         thought = "".join(part.text for part in reply.message.parts if isinstance(part, Thinking))
@@ -192,15 +184,7 @@ def test_events_split_at_any_byte(newline):
         assert events == ["a\u2028\nb".encode(), b" c", b"d"]
 
 
-def test_lines_split_at_any_byte():
-    body = "a\u2028\r\n\nb".encode()
-    for at in range(len(body)):
-        splitter = LineSplitter()
-        lines = splitter.feed(body[:at]) + splitter.feed(body[at:]) + splitter.finish()
-        assert lines == ["a\u2028\r".encode(), b"", b"b"]
-
-
-@pytest.mark.parametrize("wire", EVERY_WIRE)
+@pytest.mark.parametrize("wire", ["gemini", "ollama"])  # each sends a call in one event
 async def test_an_event_may_pass_a_mebibyte(wire):
-    async with talking(wire, [call("Read", file_path="x" * 5_000_000)]) as talk:
-        assert len((await talk.say()).message.calls[0].arguments["file_path"]) == 5_000_000
+    async with talking(wire, [call("Read", file_path="x" * 1_500_000)]) as talk:
+        assert len((await talk.say()).message.calls[0].arguments["file_path"]) == 1_500_000

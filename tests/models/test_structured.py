@@ -44,6 +44,8 @@ async def test_the_model_is_asked_again_with_the_fault(messages):
 
 
 async def test_tries_are_bounded():
+    with pytest.raises(ModelError, match="not JSON"):  # as from a model that cannot stop writing newlines
+        await conformed(ScriptedModel(["```json" + "\n" * 50_000 + "{"] * 3), "Two.")
     with pytest.raises(ModelError, match=r"3 tries.*'n' is a required"):
         await conformed(ScriptedModel(["{}"] * 3), "Two.")
 

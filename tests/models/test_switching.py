@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+import socket
 
 import pytest
 
@@ -13,7 +14,7 @@ from jumar.core.conversation import OUTCOME_UNKNOWN
 from jumar.core.messages import Image
 from support.model_server import EVERY_WIRE, HttpError, ModelServer, RawCall, Think, call
 from support.model_server_types import SDKS
-from support.runs import write
+from support.runs import read_journal, write
 
 pytestmark = SDKS
 BUSY = HttpError(529, "Overloaded", "overloaded_error")
@@ -66,14 +67,15 @@ async def test_a_fork_goes_on_in_every_format_and_comes_back(run, project, first
         small = {"*": {"contextWindow": 20_000}}
         report, events = await run(server, first, "Look.", [Image("image/png", given)], small)
         assert report.done and any(event.dropped for event in of(events, ev.Compacted))
-        killed = of(events, ev.ToolStarted)[-1]
+        killed, back = of(events, ev.ToolStarted)[-1], None
         for second in EVERY_WIRE:
             forked, _ = await run(server, second, resume=report.session_id, fork=True, resume_at=killed.id)
             sent = json.dumps(server.requests[-1])
             assert forked.done and OUTCOME_UNKNOWN in server.results()[-2]
             assert "Files were read." in sent and shown in sent and given in sent
             assert ("Private." in sent) == (second == first != "gemini")  # its signature goes alone
-            assert (await run(server, first, resume=forked.session_id))[0].done
+            back = back if second == first else forked.session_id
+        assert (await run(server, first, resume=back))[0].done
 
 
 async def test_a_fallback_takes_over_inside_a_subagent_and_each_model_has_its_own_cost(run, project):
@@ -108,7 +110,7 @@ async def test_a_model_with_a_smaller_window_is_sent_no_more_than_fits(run, proj
             report, events = await run(server, "ollama", models=small, resume=report.session_id)
     sent = [body for body in [*server.requests, *server.aside_requests] if body["model"] == "scripted"]
     assert report.text == "Done." and max(len(json.dumps(body)) for body in sent) < 4 * 8_192
-    assert of(events, ev.Compacted)
+    assert {event.window for event in of(events, ev.Compacted)} == {0}  # no window was taken for wrong
 
 
 async def test_a_budget_counts_what_each_model_cost(run):
@@ -139,3 +141,36 @@ async def test_agents_get_calls_of_their_own_ids_from_a_server_that_repeats_one(
     with ModelServer(steps) as server:
         _, events = await run(server, "ollama")
     assert len({event.call_id for event in of(events, ev.ToolStarted)}) == 2
+
+
+async def test_with_only_a_local_model_nothing_else_is_contacted(harness, project, monkeypatch):
+    connect, look_up, places = socket.socket.connect, socket.getaddrinfo, set()
+
+    def allow(place):
+        places.add(place)
+        assert place == own
+
+    def connecting(self, address):
+        if self.family != socket.AF_UNIX:
+            allow(address[:2])
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", connecting)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *to, **how: allow(to[:2]) or look_up(*to, **how))
+    write(
+        project, {".jumar/agents/quick.md": "---\ndescription: Quick.\nmodel: claude-haiku-4-5\n---\nLook."}
+    )
+    helper = call("Agent", subagent_type="quick", description="Look", prompt="Look.")
+    talkative = [["words " * 900, made] for _, made in reading(project, 4)]
+    with ModelServer([helper, "Found.", *talkative, "Done."], asides=SUMMARIES) as server:
+        own = ("127.0.0.1", int(server.url.rpartition(":")[2]))
+        environ = harness.environ | {"OLLAMA_HOST": server.url, "JUMAR_CONTEXT_WINDOW": "12000"}
+        options = harness.options("ollama/scripted", environ=environ, sandbox="none", memory=True)
+        async with jumar.Session(options) as session:
+            report = await session.run("Always use tabs.")
+    assert report.done and report.cost == 0 and places == {own}
+    replies = of(read_journal(session.journal), ev.ModelReplied)
+    assert {reply.purpose for reply in replies} == {"work", "compaction", "memory"}
+    assert {(reply.model, bool(reply.agent)) for reply in replies} == {
+        ("ollama/scripted", of_helper) for of_helper in (True, False)
+    }

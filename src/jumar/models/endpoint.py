@@ -4,7 +4,6 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -18,14 +17,19 @@ _BEARER_TOKEN = "ANTHROPIC_AUTH_TOKEN"
 _SET_BY_HTTP = ("content-length", "transfer-encoding", "connection")
 
 
-@dataclass(frozen=True)
 class Endpoint:
-    provider: "Provider"
-    url: str
-    key: str = field(repr=False)
-    extra_headers: Mapping[str, str] = field(repr=False)
-    environ: Mapping[str, str] = field(repr=False)
-    """For proxies and certificates."""
+    """Not a Struct, whose repr would show the key. `environ` is for proxies and certificates."""
+
+    def __init__(
+        self,
+        provider: "Provider",
+        url: str,
+        key: str,
+        extra_headers: Mapping[str, str],
+        environ: Mapping[str, str],
+    ) -> None:
+        self.provider, self.url, self.key = provider, url, key
+        self.extra_headers, self.environ = extra_headers, environ
 
     @property
     def address(self) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec.structs import replace
+
 from jumar.core.errors import ModelError, UsageError
 from jumar.core.estimate import message_tokens, preamble_tokens
 from jumar.core.model import Model, ModelInfo, Reply, Request
@@ -28,7 +30,8 @@ class FallbackModel:
         while True:
             model = self._opened[-1]
             try:
-                return await model.reply(request, show)
+                # Another agent may hand over while this reply is written.
+                return replace(await model.reply(request, show), by=model.info)
             except ModelError as error:
                 if error.kind not in _TOO_BUSY or not await self._hand_over(model, error, show):
                     raise

@@ -1,6 +1,5 @@
 """Requests in the format of Gemini's generateContent."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +11,7 @@ from jumar.core.model import Request, ToolSpec
 from jumar.models.dialect import Dialect
 from jumar.models.endpoint import Endpoint
 from jumar.models.gemini_stream import SIGNATURE, GeminiReader
-from jumar.models.wire import with_messages
+from jumar.models.wire import gemini_models, with_messages
 
 # A step's first call must be signed. Google documents this value for calls that Gemini did not make.
 _UNSIGNED = {SIGNATURE: "skip_thought_signature_validator"}
@@ -20,9 +19,8 @@ _UNSIGNED = {SIGNATURE: "skip_thought_signature_validator"}
 
 class GeminiWire:
     def __init__(self, endpoint: Endpoint, model: str, dialect: Dialect) -> None:
-        version = "" if re.search(r"/v\d\w*$", endpoint.url) else "/v1beta"
         name = quote(model.removeprefix("models/"), safe="")
-        self.url = f"{endpoint.url}{version}/models/{name}:streamGenerateContent?alt=sse"
+        self.url = f"{gemini_models(endpoint.url)}/{name}:streamGenerateContent?alt=sse"
         self._dialect = dialect
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:

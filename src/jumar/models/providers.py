@@ -1,27 +1,27 @@
 """The providers, ours and the user's."""
 
-from dataclasses import dataclass, field, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jumar.core.errors import UsageError
 from jumar.core.model_settings import APIS, EndpointSettings, ModelSettings
 from jumar.models.dialect import Dialect
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(Struct, frozen=True):
     name: str
     wire: str
     url: str
     url_variable: str
     key_variable: str
-    aliases: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str] = {}
     family: str = ""
     """A pattern for the ids that the aliases belong among."""
-    dialect: Dialect = field(default_factory=Dialect)
+    dialect: Dialect = Dialect()
     self_hosted: bool = False
     """A program that users run themselves: it needs no key, and costs nothing."""
     like: str = ""
-    given: EndpointSettings = field(default_factory=EndpointSettings, repr=False)
+    given: EndpointSettings = EndpointSettings()
 
     @property
     def kind(self) -> str:

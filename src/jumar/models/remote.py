@@ -111,9 +111,9 @@ class RemoteModel:
         if not sent.images:  # their tokens vary too much from model to model
             self._look_for_loss(asked, usage, show)
         cost = draft.cost if self._dialect.reports_cost else None
-        return Reply(
-            message, stop, usage, self._tariff.cost(usage) if cost is None and self._tariff else cost
-        )
+        if cost is None and self._tariff:
+            cost = self._tariff.cost(usage)
+        return Reply(message, stop, usage, cost)
 
     def _finish(self, draft: Draft, sent_ids: Container[str]) -> tuple[Part, ...]:
         # Arguments that were cut short can still be valid JSON, with a value missing.

@@ -18,7 +18,7 @@ from jumar.models.endpoint import Endpoint
 from jumar.models.failures import Failure
 from jumar.models.received import load
 from jumar.models.remembered import Remembered
-from jumar.models.wire import join_url
+from jumar.models.wire import gemini_models, join_url
 
 _SECONDS = 3
 _DAY = 24 * 3600
@@ -39,6 +39,11 @@ async def served_models(endpoint: Endpoint) -> dict[str, Traits] | None:
         entries, key = _at(await _ask(endpoint, f"{_root(endpoint)}/api/tags"), "models"), "name"
     elif endpoint.provider.kind == "lmstudio":
         entries, key = _at(await _ask(endpoint, f"{_root(endpoint)}/api/v0/models"), "data"), "id"
+    elif endpoint.wire == "gemini":
+        entries, key = (
+            _at(await _ask(endpoint, f"{gemini_models(endpoint.url)}?pageSize=1000"), "models"),
+            "name",
+        )
     else:
         base = re.sub("/(chat/completions|responses|messages)$", "", endpoint.url)
         url = join_url(base, "/v1/models" if endpoint.wire == "messages" else "/models")
@@ -47,7 +52,8 @@ async def served_models(endpoint: Endpoint) -> dict[str, Traits] | None:
         return None
     priced = endpoint.provider.kind == "openrouter"  # others who list prices use other units
     named = (entry for entry in entries if isinstance(_at(entry, key), str))
-    return {entry[key]: _traits(entry, priced) for entry in named if entry.get("type") != "embeddings"}
+    folder = "models/" if endpoint.wire == "gemini" else ""
+    return {entry[key].removeprefix(folder): _traits(entry, priced) for entry in named if _can_chat(entry)}
 
 
 async def served_traits(endpoint: Endpoint, model: str) -> Traits:
@@ -88,9 +94,15 @@ async def ollama_model(endpoint: Endpoint, model: str) -> OllamaModel:
     return OllamaModel(traits, _tokens(int(asked[1])) if asked else None, bool(_at(shown, "remote_host")))
 
 
+def _can_chat(entry: dict[str, Any]) -> bool:
+    methods = str(entry.get("supportedGenerationMethods", "generateContent"))
+    return entry.get("type") != "embeddings" and "generateContent" in methods
+
+
 def _traits(entry: dict[str, Any], priced: bool) -> Traits:
     windows = [entry.get(key) for key in ("max_model_len", "loaded_context_length", "context_length")]
-    windows += [entry.get("context_window"), entry.get("max_input_tokens"), _at(entry, "meta", "n_ctx")]
+    windows += [entry.get(key) for key in ("context_window", "max_input_tokens", "inputTokenLimit")]
+    windows += [_at(entry, "meta", "n_ctx")]
     inputs, parameters = _at(entry, "architecture", "input_modalities"), entry.get("supported_parameters")
     return Traits(
         next(filter(None, map(_tokens, windows)), None),

@@ -115,6 +115,10 @@ def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.base64}"
 
 
+def gemini_models(base: str) -> str:
+    return f"{base}/models" if re.search(r"/v\d\w*$", base) else f"{base}/v1beta/models"
+
+
 def join_url(base: str, path: str) -> str:
     """People also give a base URL that holds some or all of the path."""
     for cut in [len(path), *reversed([slash.start() for slash in re.finditer("/", path)])]:
