@@ -3,7 +3,7 @@ import os
 import pytest
 
 from jumar.core.patterns import expand_braces
-from jumar.tools import glob
+from jumar.tools.search import globbing
 from jumar.tools.search.globs import compiled
 from support.file_tools import FileTools, put, refusal
 
@@ -59,7 +59,7 @@ async def test_count_and_time_are_capped(tools, project, monkeypatch):
     *names, note = (await tools.glob("*")).split("\n")
     assert len(names) == 200
     assert "newest 200" in note
-    monkeypatch.setattr(glob, "SECONDS", 0)
+    monkeypatch.setattr(globbing, "SECONDS", 0)
     assert "unfinished" in await tools.glob("*")
 
 

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from jumar.core.output import Outputs
-from jumar.tools import grep
+from jumar.tools.search import grepping
 from jumar.tools.search.hits import HitParser
 from jumar.tools.search.query import Query
 from jumar.workspace.policy import Access, Policy
@@ -169,7 +169,7 @@ async def test_a_long_search_can_be_cancelled_or_time_out(tools, workspace, proj
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(tools.grep("absent", path="big.log"), 0.3)
     assert not workspace.busy
-    monkeypatch.setattr(grep, "SECONDS", 0.3)
+    monkeypatch.setattr(grepping, "SECONDS", 0.3)
     assert "unfinished" in await tools.grep("absent", path="big.log")
     assert not workspace.busy
 
@@ -180,7 +180,7 @@ async def test_patterns_that_ripgrep_refuses(context, project, monkeypatch):
     assert await tools.grep("interface{}") == await tools.grep("a(?=b)") == "a"
     assert "not valid: missing )" in await refusal(tools.grep("f("))
     assert "only with multiline" in await tools.grep(r"a\nb")
-    monkeypatch.setattr(grep, "SECONDS", 0.5)
+    monkeypatch.setattr(grepping, "SECONDS", 0.5)
     assert "unfinished" in await tools.grep("(?=a)(a+)+!")
 
 

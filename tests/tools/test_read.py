@@ -15,11 +15,12 @@ from msgspec.structs import replace
 from PIL import Image
 
 from jumar.core.output import Outputs
-from jumar.tools import read
 from jumar.tools.edit import Edit
+from jumar.tools.files import reading
 from jumar.tools.files.page import read_page
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
+from jumar.tools.read import Read
 from jumar.tools.seen import SeenFiles
 from jumar.tools.write import Write
 from support.file_tools import FileTools, huge_log, memory_under, put, refusal
@@ -49,16 +50,16 @@ def picture(kind, size=(30, 20), **options):
 
 def test_the_five_tools_cost_few_tokens():
     seen = SeenFiles()
-    specs = [tool.spec for tool in (read.Read(seen), Edit(seen), Write(seen), Grep(), Glob())]
+    specs = [tool.spec for tool in (Read(seen), Edit(seen), Write(seen), Grep(), Glob())]
     sent = [{"name": s.name, "description": s.description, "input_schema": s.parameters} for s in specs]
     assert len(json.dumps(sent)) < 3_800
 
 
 def test_importing_the_tools_loads_nothing_heavy():
-    heavy = {"difflib", "pathspec", "PIL", "tomllib", "xml"}
-    code = "import sys; from jumar.tools import read, edit, write, grep, glob; "
-    code += f"print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+    heavy = ("difflib", "pathspec", "PIL", "tomllib", "xml", "jumar.tools.files", "jumar.tools.search")
+    code = "import sys, jumar.tools.builtin, jumar.tools.mcp.prompts; "
+    code += f"print([name for name in sys.modules if name in {(*heavy, 'jumar.tools.mcp.connection')}])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 async def test_lines_are_numbered_and_split_on_newlines_only(tools, project):
@@ -167,7 +168,7 @@ async def test_a_far_offset_can_be_cancelled_or_time_out(tools, project, monkeyp
     for thread in set(threading.enumerate()) - threads:
         thread.join(5)
         assert not thread.is_alive()
-    monkeypatch.setattr(read, "SECONDS", 0.1)
+    monkeypatch.setattr(reading, "SECONDS", 0.1)
     assert "was not reached" in await refusal(tools.read("big.log", offset=30_000))
 
 

@@ -16,8 +16,7 @@ from jumar.core.text import counted, printable, some
 from jumar.core.threads import in_thread
 from jumar.session.options import Options
 from jumar.session.trust import find_places
-from jumar.tools.mcp.connection import Host
-from jumar.tools.mcp.servers import USUAL_WAIT, Servers
+from jumar.tools.mcp.servers import USUAL_WAIT, Host, Servers
 from jumar.workspace.environment import command_environment, without_provider_keys
 
 Ask = Callable[[Question], Awaitable[Answer]]

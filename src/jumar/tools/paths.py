@@ -6,7 +6,6 @@ from pathlib import Path
 
 from jumar.core.errors import ToolError
 from jumar.core.workspace import Workspace
-from jumar.tools.programs import python_program, run_program
 
 _AWKWARD = re.compile("[\x00-\x1f\udc80-\udcff]")
 _ESCAPED = re.compile(rb"\\x(0[1-9a-f]|[189a-f][0-9a-f])")
@@ -48,6 +47,8 @@ async def locate_existing(workspace: Workspace, given: str) -> Path:
     path = locate(workspace, given)
     if exists(workspace, path):
         return path
+    from jumar.tools.programs import python_program, run_program
+
     output = bytearray()
     job = {"missing": str(path), "root": str(workspace.root), "seconds": _SUGGESTION_SECONDS}
     await run_program(workspace, python_program("near_names", job), output.extend, _SUGGESTION_SECONDS + 3)

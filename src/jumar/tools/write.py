@@ -1,5 +1,7 @@
 """Write: create a file, or replace one that the model knows in full."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 
 from jumar.core.errors import ToolError
@@ -7,10 +9,11 @@ from jumar.core.text import counted
 from jumar.core.threads import in_thread
 from jumar.core.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
-from jumar.tools.files.change import Change
-from jumar.tools.files.stubs import refuse_stubs
 from jumar.tools.paths import locate
 from jumar.tools.seen import SeenFiles
+
+if TYPE_CHECKING:
+    from jumar.tools.files.change import Change
 
 
 class WriteArguments(Struct, frozen=True):
@@ -31,6 +34,9 @@ class Write(TypedTool[WriteArguments]):
         self._seen = seen
 
     async def run(self, arguments: WriteArguments, context: ToolContext) -> ToolOutput:
+        from jumar.tools.files.change import Change
+        from jumar.tools.files.stubs import refuse_stubs
+
         path, content = locate(context.workspace, arguments.file_path), arguments.content
         if arguments.file_path.endswith("/"):
             raise ToolError(f"{arguments.file_path} names a folder. Add the file's name.")
@@ -43,7 +49,7 @@ class Write(TypedTool[WriteArguments]):
         summary = f"{'Created' if change.is_new else 'Replaced'} {change.name} ({lines})."
         return await change.save(data, summary, self._seen, whole=True)
 
-    def _require_knowledge(self, change: Change) -> None:
+    def _require_knowledge(self, change: "Change") -> None:
         match self._seen.knowledge(change.path, change.document.data):
             case "whole":
                 return

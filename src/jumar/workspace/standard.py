@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jumar.workspace.credentials import SHELL_START_FILES, credential_paths
 from jumar.workspace.git_layout import GitLayout
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import Access
 
 # What would later run outside the sandbox, or widen its rights.
 _AGENT_SETTINGS = (
@@ -32,14 +32,15 @@ def standard_rules(
     layouts = [GitLayout(place, home) for place in places]
     places += [folder for layout in layouts for folder in layout.folders]
     rules = dict.fromkeys(places, Access.WRITE)
-    controls = {place / name for place in (root, *folders, home) for name in _AGENT_SETTINGS}
-    controls |= {home / name for name in _STARTED_FROM_HOME}
-    controls = controls.union(*(layout.controls for layout in layouts))
-    writable = Policy(root, dict(rules))
+    # Plain strings, since this runs at every start and `Path` is slow.
+    controls = {os.path.join(place, name) for place in (root, *folders, home) for name in _AGENT_SETTINGS}
+    controls |= {os.path.join(home, name) for name in _STARTED_FROM_HOME}
+    controls |= {str(path) for layout in layouts for path in layout.controls}
+    writable = tuple(os.path.join(place, "") for place in places)
     # A link is held as a link, and what it points to as well.
-    for path in controls | {Path(os.path.realpath(path)) for path in controls}:
-        if writable.access(path) is Access.WRITE and path not in rules:
-            rules[path] = Access.READ
+    for name in controls | set(map(os.path.realpath, controls)):
+        if name.startswith(writable):
+            rules.setdefault(Path(name), Access.READ)
     hidden = (
         path
         for path in credential_paths(home, environ)

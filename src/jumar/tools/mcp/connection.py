@@ -2,40 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import Struct
-
 from jumar.core.errors import ToolError
-from jumar.core.mcp import Server, ServerStatus, State, Tunnel
+from jumar.core.mcp import Server, ServerStatus, State
 from jumar.core.text import printable, shorten
 from jumar.core.threads import in_thread
 from jumar.tools.mcp import catalogue
 from jumar.tools.mcp.process import ServerProcess
+from jumar.tools.mcp.servers import Host
 
 if TYPE_CHECKING:
     from jumar.tools.mcp.link import Link
 
 T = TypeVar("T")
 _PING_SECONDS, _GOODBYE_SECONDS, _RELIST_SECONDS = 2, 2, 1
-
-
-class Host(Struct, frozen=True, kw_only=True):
-    """What connections need of the session."""
-
-    root: Path
-    environ: Mapping[str, str]
-    """Ours, for proxies and certificates."""
-    inherited: Mapping[str, str]
-    """What a server's process gets, beside its entry's `env`."""
-    warn: Callable[[str], None]
-    vet: Callable[[Server, bool], Awaitable[None]]
-    """Raises `ToolError` if the server may not be started. It is told whether it may ask."""
-    tunnel: Tunnel | None = None
 
 
 class Connection:

@@ -3,7 +3,6 @@
 import base64
 import json
 import mimetypes
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,8 +65,7 @@ def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
                 raise ToolError("This model cannot view images.")
             if len(images) == _MOST_IMAGES:
                 raise ToolError(f"One result shows at most {_MOST_IMAGES} images.")
-            sound = _without_damaged_extras(data) if picture == "png" else data
-            image, line = prepared(sound, picture, f"Image {len(images) + 1}")
+            image, line = prepared(data, picture, f"Image {len(images) + 1}")
         except ToolError as error:
             why = f" {error}"
         else:
@@ -79,13 +77,3 @@ def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
     except OSError as error:
         return f"[Data of {kind} could not be saved: {error.strerror}.{why}]"
     return f"[{counted(len(data), 'byte')} of {kind}, saved as {path}.{why}]"
-
-
-def _without_damaged_extras(png: bytes) -> bytes:
-    """Viewers skip an optional chunk whose checksum is wrong, so servers send such images unawares."""
-    kept, start = [png[:8]], 8
-    while start < len(png):
-        chunk = png[start : (start := start + 12 + int.from_bytes(png[start : start + 4]))]
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
-            kept.append(chunk)
-    return b"".join(kept)

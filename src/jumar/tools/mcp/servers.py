@@ -2,16 +2,36 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from jumar.core.errors import ToolError, UsageError
-from jumar.core.mcp import Server, ServerStatus
+from jumar.core.mcp import Server, ServerStatus, Tunnel
 from jumar.core.text import printable, some
-from jumar.tools.mcp.catalogue import Prompt
-from jumar.tools.mcp.connection import Connection, Host
+
+if TYPE_CHECKING:
+    from jumar.tools.mcp.catalogue import Prompt
+    from jumar.tools.mcp.connection import Connection
 
 USUAL_WAIT = 30.0
 _LISTING_WAIT = 2.0
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    """What connections need of the session."""
+
+    root: Path
+    environ: Mapping[str, str]
+    """Ours, for proxies and certificates."""
+    inherited: Mapping[str, str]
+    """What a server's process gets, beside its entry's `env`."""
+    warn: Callable[[str], None]
+    vet: Callable[[Server, bool], Awaitable[None]]
+    """Raises `ToolError` if the server may not be started. It is told whether it may ask."""
+    tunnel: Tunnel | None = None
 
 
 class Servers:
@@ -26,12 +46,7 @@ class Servers:
         self._host, self._remember = host, remember
         self._wait = USUAL_WAIT if wait is None else wait
         self.untrusted: list[str] = []
-        by_prefix: dict[str, Connection] = {}
-        for connection in (Connection(server, host) for server in servers):
-            if (first := by_prefix.setdefault(connection.prefix, connection)) is not connection:
-                clash = f"its tools would have the names of {first.server.name}'s. Rename one"
-                host.warn(printable(f"The MCP server {connection.server.name} is left out, since {clash}."))
-        self.connections = [by_prefix[prefix] for prefix in sorted(by_prefix)]
+        self.connections = _connections(servers, host) if servers else []
 
     async def vet(self) -> None:
         """Ask about scripts that have changed. A server that is not trusted fails when it is started."""
@@ -72,7 +87,7 @@ class Servers:
     def status(self) -> list[ServerStatus]:
         return [connection.status for connection in self.connections]
 
-    def prompts(self) -> list[Prompt]:
+    def prompts(self) -> "list[Prompt]":
         return [prompt for connection in self.connections for prompt in connection.catalogue.prompts]
 
     async def reconnect(self, name: str) -> ServerStatus:
@@ -94,16 +109,27 @@ class Servers:
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.aclose() for connection in self.connections))
 
-    async def _connect(self, connection: Connection) -> ServerStatus:
+    async def _connect(self, connection: "Connection") -> ServerStatus:
         try:
             await connection.reconnect()
         except ToolError as error:
             raise UsageError(str(error)) from None
         return connection.status
 
-    def _named(self, name: str) -> Connection:
+    def _named(self, name: str) -> "Connection":
         named = {connection.server.name: connection for connection in self.connections}
         if name not in named:
             known = f"Choose one of: {', '.join(named)}." if named else "Add one with `jumar mcp add`."
             raise UsageError(printable(f"There is no MCP server named {name!r}. {known}"))
         return named[name]
+
+
+def _connections(servers: Sequence[Server], host: Host) -> "list[Connection]":
+    from jumar.tools.mcp.connection import Connection
+
+    by_prefix: dict[str, Connection] = {}
+    for connection in (Connection(server, host) for server in servers):
+        if (first := by_prefix.setdefault(connection.prefix, connection)) is not connection:
+            clash = f"its tools would have the names of {first.server.name}'s. Rename one"
+            host.warn(printable(f"The MCP server {connection.server.name} is left out, since {clash}."))
+    return [by_prefix[prefix] for prefix in sorted(by_prefix)]

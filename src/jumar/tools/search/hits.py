@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from jumar.tools.search.query import Mode
+from jumar.tools.grep import Mode
 
 MAX_LINE_CHARS = 500
 _LEAD_BYTES = 100

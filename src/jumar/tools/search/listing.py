@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jumar.core.workspace import Workspace
+from jumar.tools.grep import Mode
 from jumar.tools.paths import shown
 from jumar.tools.search.hits import Hit, HitParser
-from jumar.tools.search.query import Mode, Query
+from jumar.tools.search.query import Query
 
 
 class Listing:

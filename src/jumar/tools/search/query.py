@@ -2,14 +2,12 @@
 
 import os
 import re
-from typing import Literal
 
 from msgspec import Struct, structs
 
 from jumar.core.workspace import Workspace
+from jumar.tools.grep import Mode
 from jumar.tools.programs import python_program
-
-Mode = Literal["content", "files_with_matches", "count"]
 
 # Only .gitignore files count, and those above the start are passed in: by itself ripgrep would obey
 # one in any parent folder, even beyond the repository.
