@@ -56,14 +56,15 @@ def _piece(match: re.Match[str], as_git: bool) -> str:
         raise ValueError(f"a {token} stands alone")
     if token.startswith("[") and len(token) > 1:
         negated = token[1] in "!^"
-        members = "".join(_member(*parts, as_git) for parts in _MEMBER.findall(token[1 + negated : -1]))
+        members = "".join(_member(each, as_git) for each in _MEMBER.finditer(token[1 + negated : -1]))
         one = f"(?!/)[{'^' * negated}{members}]"
         # Web frameworks name folders `[id]`, so a class also matches its own text.
         return one if as_git else f"(?:{one}|{re.escape(token)})"
     return "[^/]" if token == "?" else re.escape(token[-1])
 
 
-def _member(posix: str, first: str, last: str, as_git: bool) -> str:
+def _member(match: re.Match[str], as_git: bool) -> str:
+    posix, first, last = match.groups("")
     if posix:
         if posix not in POSIX_CLASSES:
             raise ValueError(f"unknown class [:{posix}:]")
