@@ -46,12 +46,6 @@ async def refusal(call):
     return str(caught.value)
 
 
-def put(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-
 def huge_log(path, size=2 << 30):
     """20,000 lines, a hole, and a last line."""
     path.write_text("".join(f"entry {number}\n" for number in range(1, 20_001)))

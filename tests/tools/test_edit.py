@@ -6,7 +6,14 @@ import pytest
 
 from jumar.core.errors import ToolError
 from jumar.tools.files.change import Change
-from support.file_tools import FileTools, huge_log, memory_under, put, refusal
+from support.file_tools import FileTools, huge_log, memory_under, refusal
+from support.runs import write
+
+
+@pytest.fixture
+def sandbox():
+    """These tools work in the harness, alike under every backend."""
+    return "none"
 
 
 @pytest.fixture
@@ -34,7 +41,7 @@ def tools(context):
     ],
 )
 async def test_all_other_bytes_survive(tools, project, before, old, new, after):
-    put(project, {"a.txt": before})
+    write(project, {"a.txt": before})
     await tools.edit("a.txt", old, new)
     assert (project / "a.txt").read_bytes() == after
 
@@ -44,29 +51,29 @@ async def test_all_other_bytes_survive(tools, project, before, old, new, after):
     [("gbk", b""), ("shift_jis", b""), ("utf-16-le", codecs.BOM_UTF16_LE), ("utf-16-be", b"")],
 )
 async def test_new_text_takes_the_files_encoding(tools, project, encoding, mark):
-    put(project, {"a.txt": mark + "x = '日本中文'\r\ny = 1\r\n".encode(encoding)})
+    write(project, {"a.txt": mark + "x = '日本中文'\r\ny = 1\r\n".encode(encoding)})
     await tools.edit("a.txt", "中文'\ny", "大学'\nz")
     assert (project / "a.txt").read_bytes() == mark + "x = '日本大学'\r\nz = 1\r\n".encode(encoding)
 
 
 async def test_text_that_cannot_be_encoded_is_an_error(tools, project):
-    put(project, {"a.txt": b"caf\xe9 x\n"})
+    write(project, {"a.txt": b"caf\xe9 x\n"})
     assert "cp1252, which has no '→' (U+2192)" in await refusal(tools.edit("a.txt", "x", "→"))
     assert (project / "a.txt").read_bytes() == b"caf\xe9 x\n"
 
 
 async def test_a_unique_match_lands_whatever_else_changed(tools, project):
-    put(project, {"a.txt": "a\nb\n"})
+    write(project, {"a.txt": "a\nb\n"})
     await tools.read("a.txt")
-    put(project, {"a.txt": "formatted\na\nb\n"})
+    write(project, {"a.txt": "formatted\na\nb\n"})
     assert (await tools.edit("a.txt", "b", "c")).text == "Edited a.txt at line 3."
     assert (project / "a.txt").read_text() == "formatted\na\nc\n"
 
 
 async def test_a_change_between_loading_and_saving_is_not_overwritten(tools, workspace, project):
-    put(project, {"a.txt": "a\n"})
+    write(project, {"a.txt": "a\n"})
     change = Change(workspace, project / "a.txt")
-    put(project, {"a.txt": "theirs\n"})
+    write(project, {"a.txt": "theirs\n"})
     with pytest.raises(ToolError, match="changed just now"):
         await change.save(b"ours\n", "", tools.seen, whole=True)
     assert (project / "a.txt").read_text() == "theirs\n"
@@ -121,7 +128,7 @@ async def test_a_change_between_loading_and_saving_is_not_overwritten(tools, wor
     ],
 )
 async def test_a_match_but_for_whitespace_lands_in_the_files_style(tools, project, before, old, new, after):
-    put(project, {"a.txt": before})
+    write(project, {"a.txt": before})
     assert "inexact" in (await tools.edit("a.txt", old, new)).text
     assert (project / "a.txt").read_bytes() == after.encode()
 
@@ -145,13 +152,13 @@ async def test_a_match_but_for_whitespace_lands_in_the_files_style(tools, projec
 )
 async def test_no_match_or_several_writes_nothing_and_says_where(tools, project, old, new, message):
     text = "def first():\n    x = 1\ndef second():\n    x = 1\n    return total(account)\naaa\n"
-    put(project, {"a.txt": text})
+    write(project, {"a.txt": text})
     assert message in await refusal(tools.edit("a.txt", old, new))
     assert (project / "a.txt").read_text() == text
 
 
 async def test_replace_all(tools, project):
-    put(project, {"a.txt": "a.\r\nab\na.\n"})
+    write(project, {"a.txt": "a.\r\nab\na.\n"})
     assert "2 occurrences" in (await tools.edit("a.txt", "a.", "\\1\n", replace_all=True)).text
     assert (project / "a.txt").read_bytes() == b"\\1\r\n\r\nab\n\\1\n\n"
 
@@ -162,7 +169,7 @@ async def test_an_empty_old_string_makes_a_new_file(tools, project):
 
 
 async def test_links_and_modes_survive_and_the_real_path_is_judged(tools, project, tmp_path):
-    put(tmp_path, {"project/run": "a\n", "outside": "a\n"})
+    write(tmp_path, {"project/run": "a\n", "outside": "a\n"})
     (project / "run").chmod(0o755)
     (project / "hard").hardlink_to(project / "run")
     (project / "soft").symlink_to("run")
@@ -177,7 +184,7 @@ async def test_links_and_modes_survive_and_the_real_path_is_judged(tools, projec
 async def test_what_cannot_be_edited_is_refused_at_once(tools, project):
     huge_log(project / "big.log")
     os.mkfifo(project / "pipe")
-    put(project, {"a.bin": bytes(range(256)), "odd.txt": b"\xff\xfea\0b"})
+    write(project, {"a.bin": bytes(range(256)), "odd.txt": b"\xff\xfea\0b"})
     with memory_under(15):
         assert "over 10 MiB" in await refusal(tools.edit("big.log", "entry 1\n", ""))
     assert "not a regular file" in await refusal(tools.edit("pipe", "a", "b"))
@@ -186,7 +193,7 @@ async def test_what_cannot_be_edited_is_refused_at_once(tools, project):
 
 
 async def test_a_5_mb_line_gives_short_results(tools, project):
-    put(project, {"a.txt": "a " * 2_500_000 + "end\n"})
+    write(project, {"a.txt": "a " * 2_500_000 + "end\n"})
     assert len(await refusal(tools.edit("a.txt", "a a", "b"))) < 500
     assert len(await refusal(tools.edit("a.txt", "a c", "b"))) < 500
     assert "sed" in await refusal(tools.edit("a.txt", "a", "b", replace_all=True))
@@ -195,7 +202,7 @@ async def test_a_5_mb_line_gives_short_results(tools, project):
 
 async def test_the_diff_is_one_that_git_can_apply(tools, project):
     before = "".join(f"line {number}\n" for number in range(100)) + "line 5"
-    put(project, {"d/a.txt": before})
+    write(project, {"d/a.txt": before})
     details = (await tools.edit("d/a.txt", "line 5", "five\nand", replace_all=True)).details
     assert details["path"] == "d/a.txt"
     assert "@@ -3,7 +3,8 @@" in details["diff"]

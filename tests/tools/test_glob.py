@@ -5,7 +5,8 @@ import pytest
 from jumar.core.patterns import expand_braces
 from jumar.tools.search import globbing
 from jumar.tools.search.globs import compiled
-from support.file_tools import FileTools, put, refusal
+from support.file_tools import FileTools, refusal
+from support.runs import write
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_patterns(pattern, matching, others):
 
 async def test_files_come_newest_first(tools, project):
     names = ["src/b.py", ".hidden/c.py", "a.py", "src/d/e.py"]
-    put(project, dict.fromkeys([*names, ".git/x.py", "folder.py/x"], ""))
+    write(project, dict.fromkeys([*names, ".git/x.py", "folder.py/x"], ""))
     for age, name in enumerate(names):
         os.utime(project / name, (0, 100 - age))
     (project / "loop").symlink_to(".")
@@ -46,7 +47,7 @@ async def test_files_come_newest_first(tools, project):
 
 
 async def test_ignored_files_are_told_of_and_listed_when_named(tools, project):
-    put(project, {".gitignore": "lib/\n*.o\n", "lib/p/a.js": "", "src/a.o": "", "src/a.c": ""})
+    write(project, {".gitignore": "lib/\n*.o\n", "lib/p/a.js": "", "src/a.o": "", "src/a.c": ""})
     assert await tools.glob("src/*") == "src/a.c"
     assert "Only files that .gitignore lists match, such as lib/p/a.js" in await tools.glob("**/*.js")
     assert await tools.glob("**/*.js", path="lib") == await tools.glob("lib/p/*.js") == "lib/p/a.js"
@@ -55,7 +56,7 @@ async def test_ignored_files_are_told_of_and_listed_when_named(tools, project):
 
 
 async def test_count_and_time_are_capped(tools, project, monkeypatch):
-    put(project, {f"{number}.txt": "" for number in range(250)})
+    write(project, {f"{number}.txt": "" for number in range(250)})
     *names, note = (await tools.glob("*")).split("\n")
     assert len(names) == 200
     assert "newest 200" in note
@@ -64,7 +65,7 @@ async def test_count_and_time_are_capped(tools, project, monkeypatch):
 
 
 async def test_bad_input(tools, project):
-    put(project, {"source/a": ""})
+    write(project, {"source/a": ""})
     assert "Did you mean source?" in await refusal(tools.glob("*", path="sorce"))
     assert "no folder src" in await tools.glob("src/*")
     assert "not a folder" in await refusal(tools.glob("*", path="source/a"))
@@ -74,7 +75,7 @@ async def test_bad_input(tools, project):
 
 
 async def test_a_link_that_vanishes_in_mid_search_is_no_fault(tools, project, monkeypatch):
-    put(project, {"a.py": ""})
+    write(project, {"a.py": ""})
     (project / "link.py").symlink_to("a.py")
     readlink = os.readlink
 

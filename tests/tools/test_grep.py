@@ -14,7 +14,8 @@ from jumar.tools.search.hits import HitParser
 from jumar.tools.search.query import Query
 from jumar.workspace.policy import Access, Policy
 from jumar.workspace.select import open_workspace
-from support.file_tools import FileTools, huge_log, memory_under, put, refusal
+from support.file_tools import FileTools, huge_log, memory_under, refusal
+from support.runs import write
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
 
@@ -43,7 +44,7 @@ def without_ripgrep(which):
 
 
 async def test_the_three_modes(tools, project):
-    put(project, {"b.txt": "x\nno\nx x", "a/z.txt": "X\nx\n", "a.txt": "x\n", "c.txt": "no\n"})
+    write(project, {"b.txt": "x\nno\nx x", "a/z.txt": "X\nx\n", "a.txt": "x\n", "c.txt": "no\n"})
     assert await tools.grep("x") == "a/z.txt\na.txt\nb.txt"
     assert await tools.grep("x", output_mode="count", i=True) == "a/z.txt:2\na.txt:1\nb.txt:2"
     assert await tools.grep("x", output_mode="content", path="b.txt") == "b.txt:1:x\nb.txt:3:x x"
@@ -52,14 +53,14 @@ async def test_the_three_modes(tools, project):
 
 
 async def test_context(tools, project):
-    put(project, {"a": "1\nx\n3\n4\n5\nx\nx\n", "b": "x\n2\n"})
+    write(project, {"a": "1\nx\n3\n4\n5\nx\nx\n", "b": "x\n2\n"})
     lines = ["a-1-1", "a:2:x", "a-3-3", "--", "a-5-5", "a:6:x", "a:7:x", "--", "b:1:x", "b-2-2"]
     assert await tools.grep("x", output_mode="content", C=1) == "\n".join(lines)
     assert await tools.grep("x", output_mode="content", C=1, A=0, path="b") == "b:1:x"
 
 
 async def test_multiline(tools, project):
-    put(project, {"a": "0\nf(\n  1)\n", "b": "f(\r\n  2)\r\n"})
+    write(project, {"a": "0\nf(\n  1)\n", "b": "f(\r\n  2)\r\n"})
     expected = "a:2:f(\na:3:  1)\nb:1:f(\nb:2:  2)"
     assert await tools.grep(r"^f\(\n.*?\)", multiline=True, output_mode="content") == expected
     assert await tools.grep(r"f\(.*\)", multiline=True, output_mode="count") == "a:2\nb:2"
@@ -74,13 +75,13 @@ async def test_files_as_people_save_them(tools, project):
         "wide": text.encode("utf-16"),
         "z": b"\xff\nh\xc3\xa9llo",
     }
-    put(project, {**files, os.fsdecode(b"\xe9\n:1:"): text})
+    write(project, {**files, os.fsdecode(b"\xe9\n:1:"): text})
     found = await tools.grep(r"^H\w[[:lower:]]+$", output_mode="content", i=True)
     assert found == "bom:1:héllo\ncrlf:1:héllo\nwide:1:héllo\nz:2:héllo\n\\xe9\\x0a:1::1:héllo"
 
 
 async def test_pattern_and_path_are_data_and_the_users_config_is_not_read(tools, project):
-    put(project, {"-": "--files $(x)\n", "rg.conf": "--invert-match\n", "json.py": "raise SystemExit"})
+    write(project, {"-": "--files $(x)\n", "rg.conf": "--invert-match\n", "json.py": "raise SystemExit"})
     assert await tools.grep(r"--files \$\(x", path="-", output_mode="content") == "-:1:--files $(x)"
 
 
@@ -88,7 +89,7 @@ async def test_ignore_rules(tools, project):
     rules = {".gitignore": "*.log\r\n/top\nbuild/\n!keep.log\nsrc/gen\ncache/*\n", "src/.gitignore": "own\n"}
     found = [".hidden/a", "keep.log", "src/a", "src/build", "src/top"]
     ignored = ["a.log", "top", "build/a.log", "src/gen/a", "src/own", "src/b.log", ".git/a", "cache/a"]
-    put(project, {**rules, ".ignore": "src\n", **dict.fromkeys(found + ignored, "needle")})
+    write(project, {**rules, ".ignore": "src\n", **dict.fromkeys(found + ignored, "needle")})
     (project / "link").symlink_to("src/a")
     assert (await tools.grep("needle")).split("\n") == found
     assert (await tools.grep("needle", path="src")).split("\n") == found[2:]
@@ -98,17 +99,17 @@ async def test_ignore_rules(tools, project):
 
 
 async def test_rules_above_the_project_count_only_within_its_repository(tools, project, tmp_path):
-    put(tmp_path, {".gitignore": "/project/.d/a\nb\n", "project/.d/a": "needle", "project/b": "needle"})
-    put(project, {".d/c": "needle"})
+    write(tmp_path, {".gitignore": "/project/.d/a\nb\n", "project/.d/a": "needle", "project/b": "needle"})
+    write(project, {".d/c": "needle"})
     assert await tools.grep("needle") == ".d/a\n.d/c\nb"
     (tmp_path / ".git").mkdir()
     assert await tools.grep("needle") == await tools.grep("needle", path=".d") == ".d/c"
-    put(tmp_path, {".gitignore": "*\n"})
+    write(tmp_path, {".gitignore": "*\n"})
     assert await tools.grep("needle") == ".d/a\n.d/c\nb"
 
 
 async def test_glob_and_type(tools, project):
-    put(project, dict.fromkeys(["a.py", "src/b.ts", "src/c.tsx", "src/d/e.py", "f.zig"], "x"))
+    write(project, dict.fromkeys(["a.py", "src/b.ts", "src/c.tsx", "src/d/e.py", "f.zig"], "x"))
     assert await tools.grep("x", glob="*.{ts,tsx}") == "src/b.ts\nsrc/c.tsx"
     assert await tools.grep("x", glob="src/**/*.py", path="src") == "src/d/e.py"
     assert await tools.grep("x", glob="!src, !*.zig") == "a.py"
@@ -118,7 +119,7 @@ async def test_glob_and_type(tools, project):
 
 
 async def test_saved_output_is_searched_and_hidden_paths_are_not(tools, project, tmp_path, environ):
-    put(tmp_path, {"state/output/1.txt": "x\n", "project/private/a": "x", "project/b": "x"})
+    write(tmp_path, {"state/output/1.txt": "x\n", "project/private/a": "x", "project/b": "x"})
     saved = tmp_path / "state/output/1.txt"
     assert await tools.grep("x", path=str(saved), output_mode="content") == f"{saved}:1:x"
     # With no sandbox, only the tool itself keeps them out.
@@ -133,7 +134,7 @@ async def test_saved_output_is_searched_and_hidden_paths_are_not(tools, project,
 
 
 async def test_results_come_in_pages(tools, project):
-    put(project, {"a": "x\n" * 1_000_000})
+    write(project, {"a": "x\n" * 1_000_000})
     page = await tools.grep("x", output_mode="content", head_limit=2, offset=3)
     assert page == "a:4:x\na:5:x\n[There are more. Narrow the search, or continue with offset=5.]"
     assert not tools.context.workspace.busy
@@ -143,7 +144,7 @@ async def test_results_come_in_pages(tools, project):
 
 
 async def test_a_5_mb_line_shows_the_part_that_matches(tools, project):
-    put(project, {"a": "é" * 2_500_000 + "needle" + "z" * 1_000 + "\nneedle\n"})
+    write(project, {"a": "é" * 2_500_000 + "needle" + "z" * 1_000 + "\nneedle\n"})
     with memory_under(5):
         first, second, note = (await tools.grep("needle", output_mode="content")).split("\n")
     assert first == f"a:1:…{'é' * 49}needle{'z' * 444}…"
@@ -153,7 +154,7 @@ async def test_a_5_mb_line_shows_the_part_that_matches(tools, project):
 
 async def test_binaries_huge_logs_and_fifos(tools, project):
     huge_log(project / "big.log")
-    put(project, {"a.bin": b"\0entry 7\n", "z": "entry 7\n"})
+    write(project, {"a.bin": b"\0entry 7\n", "z": "entry 7\n"})
     os.mkfifo(project / "pipe")
     lines = (await tools.grep("^entry 7$", output_mode="content")).split("\n")
     assert lines[::2] == ["big.log:7:entry 7", "z:1:entry 7"]
@@ -176,7 +177,7 @@ async def test_a_long_search_can_be_cancelled_or_time_out(tools, workspace, proj
 
 async def test_patterns_that_ripgrep_refuses(context, project, monkeypatch):
     tools = FileTools(context)
-    put(project, {"a": "interface{}\nab\n" + "a" * 50})
+    write(project, {"a": "interface{}\nab\n" + "a" * 50})
     assert await tools.grep("interface{}") == await tools.grep("a(?=b)") == "a"
     assert "not valid: missing )" in await refusal(tools.grep("f("))
     assert "only with multiline" in await tools.grep(r"a\nb")
@@ -200,9 +201,9 @@ async def test_the_engines_agree_on_random_trees(context, project, monkeypatch, 
     rules = "a b/ /a *.log !y.log a/b **/b/x !*/ *.p? !a a/** /x .c/* [xZ] !/b/x.py a/**/Z !*.py #x"
     for _ in range(80):
         folder = project.joinpath(*dice.choices(folders, k=dice.randint(0, 3)))
-        put(folder, {dice.choice(names): "".join(dice.choices(["foo", "Bar ", "\n", "\r\n", "é"], k=12))})
+        write(folder, {dice.choice(names): "".join(dice.choices(["foo", "Bar ", "\n", "\r\n", "é"], k=12))})
         if dice.random() < 0.25:
-            put(folder, {".gitignore": "\n".join(dice.sample(rules.split(), 3))})
+            write(folder, {".gitignore": "\n".join(dice.sample(rules.split(), 3))})
     searches = [
         {"pattern": "."},
         {"pattern": ".", "path": dice.choice(folders), "output_mode": "count"},

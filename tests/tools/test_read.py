@@ -23,7 +23,14 @@ from jumar.tools.grep import Grep
 from jumar.tools.read import Read
 from jumar.tools.seen import SeenFiles
 from jumar.tools.write import Write
-from support.file_tools import FileTools, huge_log, memory_under, put, refusal
+from support.file_tools import FileTools, huge_log, memory_under, refusal
+from support.runs import write
+
+
+@pytest.fixture
+def sandbox():
+    """These tools work in the harness, alike under every backend."""
+    return "none"
 
 
 @pytest.fixture
@@ -63,12 +70,12 @@ def test_importing_the_tools_loads_nothing_heavy():
 
 
 async def test_lines_are_numbered_and_split_on_newlines_only(tools, project):
-    put(project, {"a.txt": "one\u2028\x0c\x85\rstill\r\n\ntwo"})
+    write(project, {"a.txt": "one\u2028\x0c\x85\rstill\r\n\ntwo"})
     assert (await tools.read(project / "a.txt")).text == "1\tone\u2028\x0c\x85\rstill\n2\t\n3\ttwo"
 
 
 async def test_ranges_and_their_edges(tools, project):
-    put(project, {"a.txt": "a\nb\nc\n", "empty": ""})
+    write(project, {"a.txt": "a\nb\nc\n", "empty": ""})
     assert (
         await tools.read("a.txt", offset=2, limit=1)
     ).text == "2\tb\n[Lines 2-2 of 3. Continue with offset=3.]"
@@ -94,7 +101,7 @@ def test_a_page_does_not_depend_on_where_chunks_end():
 async def test_pages_fit_a_small_window_and_add_up_to_the_file(context, project):
     tools = FileTools(replace(context, outputs=Outputs(context.outputs.folder, 8_000)))
     lines = [f"line {number} " * 8 for number in range(300)]
-    put(project, {"a.txt": "\n".join(lines)})
+    write(project, {"a.txt": "\n".join(lines)})
     got, offset = [], 1
     while offset:
         text = (await tools.read("a.txt", offset=offset)).text
@@ -130,7 +137,7 @@ async def test_pages_fit_a_small_window_and_add_up_to_the_file(context, project)
 )
 async def test_encodings(tools, project, text, encoding, mark):
     for ending in ("", "\r\n"):
-        put(project, {"a.txt": mark + (text + ending).encode(encoding)})
+        write(project, {"a.txt": mark + (text + ending).encode(encoding)})
         first, *notes = (await tools.read("a.txt")).text.split("\n")
         assert first == f"1\t{text}"
         assert bool(notes) == (encoding != "utf-8")
@@ -138,7 +145,7 @@ async def test_encodings(tools, project, text, encoding, mark):
 
 async def test_a_5_mb_line_is_cut_and_the_rest_can_be_had(tools, project):
     line = "".join(f"é{number}," for number in range(600_000))
-    put(project, {"a b.js": f"first\n{line}\nlast\n"})
+    write(project, {"a b.js": f"first\n{line}\nlast\n"})
     with memory_under(30):
         text = (await tools.read("a b.js")).text
     assert f"2\t{line[:2_000]}…\n3\tlast\n" in text
@@ -173,7 +180,9 @@ async def test_a_far_offset_can_be_cancelled_or_time_out(tools, project, monkeyp
 
 
 async def test_what_is_not_text_is_named(tools, project):
-    put(project, {"a.bin": bytes(range(256)), "a.pdf": b"%PDF-1.7\n%\xe2\xe3", "zeros": bytes(64), "d/x": ""})
+    write(
+        project, {"a.bin": bytes(range(256)), "a.pdf": b"%PDF-1.7\n%\xe2\xe3", "zeros": bytes(64), "d/x": ""}
+    )
     os.mkfifo(project / "pipe")
     for name in ("a.bin", "a.pdf", "zeros", sys.executable):
         assert "is a binary file" in await refusal(tools.read(name))
@@ -183,12 +192,12 @@ async def test_what_is_not_text_is_named(tools, project):
 
 
 async def test_a_log_with_the_odd_nul_is_text(tools, project):
-    put(project, {"a.log": "x" * 100 + "\0y"})
+    write(project, {"a.log": "x" * 100 + "\0y"})
     assert (await tools.read("a.log")).text.endswith("x\u2400y")
 
 
 async def test_a_missing_file_suggests_a_near_name(tools, project):
-    put(project, {"src/account.py": "", "web/App.tsx": ""})
+    write(project, {"src/account.py": "", "web/App.tsx": ""})
     assert "Did you mean src/account.py?" in await refusal(tools.read("src/acount.py"))
     assert "Did you mean src/account.py?" in await refusal(tools.edit("lib/account.py", "a", "b"))
     assert "Did you mean web/App.tsx?" in await refusal(tools.read("web/App.js"))
@@ -196,14 +205,14 @@ async def test_a_missing_file_suggests_a_near_name(tools, project):
 
 
 async def test_a_hidden_file_is_refused_behind_a_link(tools, project, tmp_path):
-    put(tmp_path, {"state/private.txt": "x"})
+    write(tmp_path, {"state/private.txt": "x"})
     (project / "link").symlink_to(tmp_path / "state/private.txt")
     assert "hidden" in await refusal(tools.read("link"))
 
 
 async def test_a_name_with_undecodable_bytes_can_be_found_read_and_changed(tools, project):
     name = os.fsdecode(b"caf\xe9\n.txt")
-    put(project, {name: "old\n"})
+    write(project, {name: "old\n"})
     shown = await tools.glob("*.txt")
     assert shown == r"caf\xe9\x0a.txt"
     assert shown in await refusal(tools.read("caf\ufffd\n.txt"))
@@ -218,7 +227,7 @@ async def test_a_name_with_undecodable_bytes_can_be_found_read_and_changed(tools
 )
 async def test_an_images_type_comes_from_its_bytes(tools, project, kind, options, pillow):
     data = picture(kind, **options)
-    put(project, {"shot.txt": data, "cut.png": data[:-40], "words.png": "GIF89a is a format"})
+    write(project, {"shot.txt": data, "cut.png": data[:-40], "words.png": "GIF89a is a format"})
     output = await tools.read("shot.txt")
     assert output.text == f"shot.txt: {kind.upper()} image, 30x20."
     assert [(i.media_type, base64.b64decode(i.base64)) for i in output.images] == [(f"image/{kind}", data)]
@@ -228,7 +237,7 @@ async def test_an_images_type_comes_from_its_bytes(tools, project, kind, options
 
 @pytest.mark.parametrize("size", [(9_000, 90), (1_200, 1_100)])
 async def test_an_oversized_image_is_shrunk_or_replaced_by_a_note(tools, project, size, pillow):
-    put(project, {"big.png": picture("png", size, compress_level=0)})
+    write(project, {"big.png": picture("png", size, compress_level=0)})
     if pillow:
         [image] = (await tools.read("big.png")).images
         sent = Image.open(io.BytesIO(base64.b64decode(image.base64)))
@@ -239,7 +248,7 @@ async def test_an_oversized_image_is_shrunk_or_replaced_by_a_note(tools, project
 
 
 async def test_a_model_without_vision_gets_a_note(context, project):
-    put(project, {"a.png": picture("png")})
+    write(project, {"a.png": picture("png")})
     output = await FileTools(replace(context, model=replace(context.model, vision=False))).read("a.png")
     assert "cannot view images" in output.text
     assert not output.images

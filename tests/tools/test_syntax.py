@@ -5,7 +5,8 @@ import pytest
 
 from jumar.core.tool import Interrupted
 from jumar.tools.files import syntax
-from support.file_tools import FileTools, put
+from support.file_tools import FileTools
+from support.runs import write
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ async def test_a_check_that_is_skipped_says_so(tools):
 
 
 async def test_a_checker_that_hangs_does_not_hide_the_write(tools, workspace, project, monkeypatch):
-    put(project, {"bin/gofmt": "#!/bin/sh\nsleep 60\n"})
+    write(project, {"bin/gofmt": "#!/bin/sh\nsleep 60\n"})
     (project / "bin/gofmt").chmod(0o755)
     call = asyncio.ensure_future(tools.write("a.go", "package a\n"))
     while not workspace.busy:

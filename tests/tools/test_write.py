@@ -3,8 +3,17 @@ import os
 
 import pytest
 
+import jumar
+from jumar.testing import call
 from jumar.tools.seen import SeenFiles
-from support.file_tools import FileTools, put, refusal
+from support.file_tools import FileTools, refusal
+from support.runs import write
+
+
+@pytest.fixture
+def sandbox():
+    """These tools work in the harness, alike under every backend."""
+    return "none"
 
 
 @pytest.fixture
@@ -22,7 +31,7 @@ async def test_a_new_file_and_our_own_last_write_need_no_read(tools, project):
 
 
 async def test_a_file_must_be_read_whole_first_in_any_number_of_parts(tools, project):
-    put(project, {"a.txt": "a\nb\nc\n"})
+    write(project, {"a.txt": "a\nb\nc\n"})
     assert "Read it first" in await refusal(tools.write("a.txt", "x"))
     await tools.read("a.txt", offset=3)
     await tools.read("a.txt", limit=1)
@@ -34,7 +43,7 @@ async def test_a_file_must_be_read_whole_first_in_any_number_of_parts(tools, pro
 
 
 async def test_neither_a_cut_line_nor_an_edit_counts_as_a_read(tools, project):
-    put(project, {"a.txt": "a\n" + "b" * 3_000})
+    write(project, {"a.txt": "a\n" + "b" * 3_000})
     await tools.edit("a.txt", "a", "c")
     assert "offset=1" in await refusal(tools.write("a.txt", "x"))
     await tools.read("a.txt")
@@ -44,19 +53,19 @@ async def test_neither_a_cut_line_nor_an_edit_counts_as_a_read(tools, project):
 
 
 async def test_staleness_is_judged_by_content(tools, project):
-    put(project, {"a.txt": "a\n", "b.txt": "a\n"})
+    write(project, {"a.txt": "a\n", "b.txt": "a\n"})
     await tools.read("a.txt")
     await tools.read("b.txt")
     os.utime(project / "a.txt", (1, 1))
     await tools.write("a.txt", "x\n")
     status = (project / "b.txt").stat()
-    put(project, {"b.txt": "b\n"})
+    write(project, {"b.txt": "b\n"})
     os.utime(project / "b.txt", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert "changed since" in await refusal(tools.write("b.txt", "x\n"))
 
 
 async def test_read_records_can_be_rebuilt_and_rewound(tools, context, project):
-    put(project, {"a.txt": "a\nb\n"})
+    write(project, {"a.txt": "a\nb\n"})
     outputs = [await tools.read("a.txt", offset=line, limit=1) for line in (1, 2)]
     records = json.loads(json.dumps([output.details["seen"] for output in outputs]))
     assert "not read" in await refusal(FileTools(context).write("a.txt", "x"))
@@ -80,14 +89,14 @@ async def test_read_records_can_be_rebuilt_and_rewound(tools, context, project):
     ],
 )
 async def test_a_rewrite_keeps_the_mark_the_encoding_and_the_endings(tools, project, before, content, after):
-    put(project, {"a.txt": before})
+    write(project, {"a.txt": before})
     await tools.read("a.txt")
     await tools.write("a.txt", content)
     assert (project / "a.txt").read_bytes() == after
 
 
 async def test_a_rewrite_that_cannot_be_encoded_is_an_error(tools, project):
-    put(project, {"a.txt": b"caf\xe9\n"})
+    write(project, {"a.txt": b"caf\xe9\n"})
     await tools.read("a.txt")
     assert "U+1F600" in await refusal(tools.write("a.txt", "😀"))
     assert (project / "a.txt").read_bytes() == b"caf\xe9\n"
@@ -125,7 +134,7 @@ async def test_ordinary_comments_are_not_stubs(tools, project):
 
 
 async def test_a_folder_is_not_a_file(tools, project):
-    put(project, {"d/a": ""})
+    write(project, {"d/a": ""})
     assert "folder" in await refusal(tools.write("d", "x"))
     assert "folder" in await refusal(tools.write("new/", "x"))
 
@@ -134,3 +143,14 @@ async def test_the_diff_is_capped(tools):
     diff = (await tools.write("a.txt", "line\n" * 10_000)).details["diff"]
     assert diff.count("\n") == 201
     assert diff.endswith("left out.]\n")
+
+
+async def test_a_change_made_while_the_question_waits_is_not_overwritten(harness, project):
+    async def change_it_and_agree(_):
+        write(project, {"a.txt": "the user's"})
+        return jumar.Answer(True)
+
+    write(project, {"a.txt": "old"})
+    steps = [call("Read", file_path="a.txt"), call("Write", file_path="a.txt", content="new"), "Done."]
+    run = await harness.run(steps, permission_mode="default", approver=change_it_and_agree)
+    assert "has changed since" in run.results[1] and (project / "a.txt").read_text() == "the user's"

@@ -54,7 +54,8 @@ def sandbox_variables(env: Mapping[str, str], temporary: Path, *, own_tmp: bool)
     if not own_tmp:  # these two ignore TMPDIR
         found["TMUX_TMPDIR"] = str(temporary)
         found |= _appended(env, ["JAVA_TOOL_OPTIONS"], f'"-Djava.io.tmpdir={temporary}"')
-    if "pyenv" in env["PATH"]:  # its pip fails after a good install, on rewriting its read-only shims
+    # pyenv's pip fails after a good install, on rewriting its read-only shims. They may be linked to.
+    if "pyenv" in env["PATH"] or "PYENV_ROOT" in env:
         found["BASH_FUNC_pyenv-rehash%%"] = "() { :; }"
     return found
 
