@@ -6,13 +6,7 @@ import subprocess
 import pytest
 
 from jumar.workspace.e2b.guest import tree as guest_tree
-from support.runs import marked_sleep, running, tree
-
-
-def write(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+from support.runs import marked_sleep, running, tree, write
 
 
 def said(workspace):
