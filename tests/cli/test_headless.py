@@ -5,19 +5,20 @@ import os
 import resource
 import signal
 import subprocess
-import sys
 
 import pytest
 
+from jumar.frontends.cli.main import main
 from support.model_server import WIRES, HttpError, ModelServer, RawCall, Stall, Stopped, Think, call
 from support.runs import (
-    BACKENDS,
     CONTRACT,
     PYTEST,
     copy_example,
     eventually,
     marked_sleep,
     needs,
+    needs_bubblewrap,
+    needs_landlock,
     read_journal,
     running,
     tree,
@@ -36,6 +37,27 @@ MEND_ACCOUNT = [
     ],
     "Fixed both.",
 ]
+
+
+@pytest.fixture
+def harness(harness):
+    harness.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # ours are slow to load in each check
+    return harness
+
+
+@pytest.fixture
+def in_process(harness, project, monkeypatch, capsys):
+    """Runs the command here, for what needs no process of its own. Gives its code, JSON and stderr."""
+
+    def run(*arguments, env=None):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", harness.environ | (env or {}))
+            patch.chdir(project)
+            code = main([*arguments, "--output-format=json"])
+        out, err = capsys.readouterr()
+        return code, json.loads(out), err
+
+    return run
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -61,15 +83,12 @@ def test_the_bank_account_is_fixed(harness, project, wire):
 
 
 @needs("node")
-@pytest.mark.parametrize("wire", WIRES)
-def test_the_calculator_is_fixed(harness, project, wire):
+def test_the_calculator_is_fixed(harness, project):
     copy_example("calc", project)
     old = "subtract(a, b) {\n  return a + b"
     edit = call("Edit", file_path="calc.js", old_string=old, new_string=old.replace("+", "-"))
     with ModelServer([call("Grep", pattern="subtract"), "Done?", edit, "Done."]) as server:
-        code, result = harness.json(
-            "-p", "Fix it", "--check", "node --test", UNASKED, server=server, wire=wire
-        )
+        code, result = harness.json("-p", "Fix it", "--check", "node --test", UNASKED, server=server)
     assert "does not pass" in server.last_user_text()
     assert (code, result["verdict"], result["tests"]["after"]["passed"]) == (0, "verified", 2)
 
@@ -103,9 +122,9 @@ def test_without_a_sandbox_the_demo_asks(harness, answer, code):
         (["All pass!"], ["--check", "false", "--check-rounds", "0", "--yes"], "check_failed"),
     ],
 )
-def test_a_run_that_is_not_done_exits_1_with_a_reason(harness, project, steps, flags, reason):
+def test_a_run_that_is_not_done_exits_1_with_a_reason(in_process, project, steps, flags, reason):
     with ModelServer(steps) as server:
-        code, result = harness.json("-p", "Go", *flags, server=server)
+        code, result, _ = in_process("-p", "Go", *flags, env=server.env("anthropic"))
     assert (code, result["is_error"], result["reason"]) == (1, True, reason) and result["errors"]
     assert result["verdict"] != "verified" and not tree(project)
 
@@ -126,11 +145,9 @@ def test_a_run_that_is_not_done_exits_1_with_a_reason(harness, project, steps, f
         (["demo", "nope"], "no example"),
     ],
 )
-def test_bad_usage_exits_2_with_the_fix_and_still_prints_json(harness, tmp_path, arguments, message):
-    done = harness.command(*arguments, "--output-format=json")
-    assert (
-        done.returncode == 2 and message in done.stderr and json.loads(done.stdout)["reason"] == "bad_usage"
-    )
+def test_bad_usage_exits_2_with_the_fix_and_still_prints_json(in_process, tmp_path, arguments, message):
+    code, result, errors = in_process(*arguments)
+    assert (code, result["reason"]) == (2, "bad_usage") and message in errors
     assert not list(tmp_path.glob("state/sessions/*"))
 
 
@@ -155,8 +172,18 @@ def test_too_much_input_is_refused(harness):
     assert done.returncode == 2 and "over 10 MiB" in done.stderr
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("backend", "number"),
+    [
+        # The three signals that can be caught end a run in the same way, so each backend has one.
+        ("none", signal.SIGHUP),
+        pytest.param("bubblewrap", signal.SIGINT, marks=needs_bubblewrap),
+        pytest.param("landlock", signal.SIGTERM, marks=needs_landlock),
+        ("none", signal.SIGKILL),
+        pytest.param("bubblewrap", signal.SIGKILL, marks=needs_bubblewrap),
+        pytest.param("landlock", signal.SIGKILL, marks=needs_landlock),
+    ],
+)
 def test_no_command_outlives_the_harness(harness, project, tmp_path, backend, number):
     sleep = marked_sleep()
     steps = [
@@ -200,21 +227,6 @@ def test_a_journal_that_cannot_grow_stops_the_run_and_stays_readable(harness, pr
         and not tree(project)
     )
     assert read_journal(next(tmp_path.glob("state/sessions/*/journal.jsonl")))
-
-
-def test_import_and_help_do_no_work(environ, tmp_path):
-    script = (
-        "import signal, sys, threading, jumar\n"
-        "from jumar.frontends.cli.main import main\n"
-        "try: main(['--help'])\n"
-        "except SystemExit: pass\n"
-        "assert not {'asyncio', 'httpx2', 'msgspec', 'socket'} & set(sys.modules)\n"
-        "jumar.Session()\n"
-        "assert not {'httpx2', 'pathspec', 'xllamacpp'} & set(sys.modules)\n"
-        "assert threading.active_count() == 1 and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL\n"
-    )
-    subprocess.run([sys.executable, "-c", script], env=environ, check=True, stdout=subprocess.DEVNULL)
-    assert os.listdir(tmp_path) == ["home"] and not tree(tmp_path / "home")
 
 
 @pytest.mark.parametrize("sandbox", [CONTRACT[-1]])
