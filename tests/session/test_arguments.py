@@ -50,6 +50,8 @@ async def test_an_approver_of_the_wrong_shape_approves_nothing(harness, approver
     ("options", "message"),
     [
         ({"fork": True}, "start from, with `resume` or `continue_latest=True`."),
+        ({"json_schema": {"$ref": "#"}}, "`json_schema` .* refers to itself"),
+        ({"json_schema": {"type": str}}, "`json_schema` is not plain JSON"),
         ({"fix": True}, "Name the command with `check`."),
         ({"model": "openai/x"}, "OPENAI_API_KEY is not set.* `model` local/default"),
         ({"protect": ["../a --check b"]}, "^`protect` takes a glob .* not '../a --check b'"),

@@ -67,8 +67,7 @@ class CrewOutput(Struct, frozen=True):
 
     @property
     def exit_code(self) -> int:
-        """As the command line has them."""
-        return {"done": 0, "paused": 3, "interrupted": 130}.get(self.reason, 1)
+        return self.tasks_output[-1].report.exit_code
 
     @property
     def raw(self) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.checkpoints.diff import describe
 from jumar.checkpoints.heartbeat import Heartbeat
 from jumar.context.compaction import Share, breakdown, context_window, used_tokens
 from jumar.core.approval import Question
@@ -17,9 +16,8 @@ from jumar.core.events import Cleared, Compacted, Event, ModelReplied
 from jumar.core.log import Listener
 from jumar.core.messages import Image
 from jumar.core.progress import Caveat
-from jumar.core.recollection import ending_of, last_turn, own_deltas
+from jumar.core.recollection import ending_of, last_turn
 from jumar.core.rules import RuleEntry
-from jumar.core.snapshots import Delta, FileChange
 from jumar.permissions.approvals import pending_question
 from jumar.session.course import FINISHED
 from jumar.session.history import History
@@ -98,16 +96,6 @@ class Controls:
         """Without those by which jumar reaches its own files."""
         rules = (await self.open()).site.confinement.rules._rules
         return [rule.entry for rule in rules if not rule.entry.source.startswith("jumar, ")]
-
-    async def changes(self) -> list[FileChange]:
-        """What the agent has changed in this session, less what was undone."""
-        main = await self.open()
-        net: dict[str, Delta] = {}
-        for delta in own_deltas(main.log.events):
-            first = net.get(delta.name, delta)
-            net[delta.name] = replace(first, after=delta.after, hidden=first.hidden or delta.hidden)
-        deltas = [delta for _, delta in sorted(net.items()) if delta.before != delta.after]
-        return describe(deltas, main.parts.guard.snapshots.content)
 
     def take_unheard(self) -> list[str]:
         """What was said to a turn that ended before its next step."""

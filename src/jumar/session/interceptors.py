@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jumar.config.home import user_home
 from jumar.core.errors import AccessDenied, ToolError
-from jumar.core.events import Decided, ModelReplied
+from jumar.core.events import Decided, ModelReplied, Reminded
 from jumar.core.gateway import Interceptor
 from jumar.core.messages import ToolCall
 from jumar.core.progress import Caveat
@@ -80,10 +80,12 @@ class NearbyInstructions(Interceptor):
     """A folder's instructions come with the first read there, and in any case before the first edit."""
 
     def __init__(self, member: Member) -> None:
-        self._member = member
-        self._unseen: set[str] = set()
-        """Pins that were brought since the model last spoke."""
-        self._brought_at = 0
+        self._member, past = member, member.past()
+        reply = latest(past, ModelReplied, member.log.agent)
+        self._brought_at = reply.id if reply else len(member.log.events)
+        late = (e for e in past if e.id > self._brought_at and e.agent == member.log.agent)
+        self._unseen = {e.pin for e in late if isinstance(e, Reminded) and e.kind == "instructions"}
+        """Pins that were brought since the model last spoke, in an earlier process too."""
 
     async def before(self, call: ToolCall) -> ToolCall:
         if call.name in EDITORS and self._bring(call):

@@ -1,7 +1,8 @@
 """One agent, the main one or a helper: its prompt, tools and conversation, and the place where it works."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from jumar.context.prompt import prompt_text, session_facts
 from jumar.core.budget import Budget, Ending, LimitReached, MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.definitions import Access, AgentDefinition
-from jumar.core.events import Cleared, ModelReplied, Reminded, SessionStarted, Steered, ToolFinished
+from jumar.core.events import Cleared, Event, ModelReplied, Reminded, SessionStarted, Steered, ToolFinished
 from jumar.core.gateway import Gateway, Interceptor, Station
 from jumar.core.log import EventLog
 from jumar.core.loop import Agent, Review, run_loop
@@ -20,7 +21,6 @@ from jumar.core.recollection import Step, latest
 from jumar.core.tool import Tool, ToolContext
 from jumar.permissions.decision import Ruling
 from jumar.permissions.gate import Gate
-from jumar.session.mcp_tools import McpTools
 from jumar.session.own_jobs import NoChanges, OwnJobs, ProjectFiles
 from jumar.session.parts import Parts
 from jumar.session.site import Site
@@ -29,6 +29,7 @@ from jumar.tools.seen import SeenFiles
 
 if TYPE_CHECKING:
     from jumar.session.isolation import Copy
+    from jumar.session.mcp_tools import McpTools
 
 _PLAN_MODE = (
     "Plan mode: nothing can be changed. Look into the task, then give your plan to ExitPlanMode. "
@@ -49,7 +50,10 @@ class Member:
         site: Site,
         caller: "Member | None",
         copy: "Copy | None" = None,
+        since: int = 0,
     ) -> None:
+        """`since` is the id that a helper's first event has, or will have at the least."""
+        self._since = since
         self.parts, self.definition, self.log, self.site, self.caller = parts, definition, log, site, caller
         self.depth: int = caller.depth + 1 if caller else 0
         self.copy = copy
@@ -77,7 +81,7 @@ class Member:
         self.bash, self.seen = Bash(parts.jobs), SeenFiles()
         self.sections: list[Section] = []
         self.system = ""
-        past = log.branch()
+        past = self.past()
         self.conversation = Conversation(past, log.agent)
         log.listeners.append(self.conversation.apply)
         since = cleared.id if (cleared := latest(past, Cleared, log.agent)) else 0
@@ -97,12 +101,24 @@ class Member:
     def only_reads(self) -> bool:
         return self.access == "read" or self.parts.mode == "plan"
 
+    @property
+    def compacts(self) -> bool:
+        options, settings = self.parts.options, self.parts.settings
+        return settings.compaction if options.compaction is None else options.compaction
+
+    def past(self) -> list[Event]:
+        """The branch since it began, so that a helper costs no more late in a session than early."""
+        return list(takewhile(lambda event: event.id >= self._since, backwards(self.log)))[::-1]
+
     def has(self, tool: str) -> bool:
         return any(spec.name == tool for spec in self.specs)
 
     def take_tools(self, tools: Sequence[Tool]) -> None:
         self.tools, self.specs = list(tools), tuple(tool.spec for tool in tools)
-        self._mcp = McpTools(self) if self.parts.mcp.connections else None
+        if self.parts.mcp.connections:
+            from jumar.session import mcp_tools
+
+            self._mcp = mcp_tools.McpTools(self)
         self.sections = [section for section in self._sections() if section.text]
         self.system = "\n\n".join(section.text for section in self.sections)
 
@@ -116,9 +132,6 @@ class Member:
 
     async def compactor(self) -> Compactor:
         parts, model = self.parts, await self.metered()
-        automatic = (
-            parts.settings.compaction if parts.options.compaction is None else parts.options.compaction
-        )
         return Compactor(
             self.system,
             self.specs,
@@ -126,7 +139,7 @@ class Member:
             model,
             self.log,
             parts.outputs,
-            automatic=automatic,
+            automatic=self.compacts,
             before=partial(parts.hooks.may_compact, self) if parts.hooks else None,
             after=partial(parts.hooks.compacted, self) if parts.hooks else None,
         )
@@ -180,7 +193,7 @@ class Member:
 
     async def recall(self, task: str) -> None:
         if self.memory:
-            past = [event for event in self.log.branch() if event.agent == self.log.agent]
+            past = [event for event in self.past() if event.agent == self.log.agent]
             for reminder in self.memory.recall(task, (await self.metered()).model.info.context_window, past):
                 self.log.record(reminder)
 
@@ -231,3 +244,11 @@ class Member:
             Section("list of skills", parts.knowledge.skills.listing() if self.has("Skill") else ""),
             Section("system prompt", options.append_system_prompt if main else "", "--append-system-prompt"),
         ]
+
+
+def backwards(log: EventLog) -> Iterator[Event]:
+    """The branch from its latest event on, for those who need only its end."""
+    at = len(log.events)
+    while at:
+        yield (event := log.events[at - 1])
+        at = event.parent

@@ -34,6 +34,8 @@ async def open_main(options: Options, record: Record, stack: AsyncExitStack) -> 
     carried = options.to_carry()
     if options.model is None or isinstance(options.model, str):
         carried["model"] = parts.models.main.info.name  # and not whichever key is found next time
+    if options.fix and parts.check:
+        carried["check"] = parts.check.command  # and not whichever the agent's new files would suggest
     log.record(
         SessionStarted(
             session_id=record.id,

@@ -1,10 +1,11 @@
 """Builds what all of a session's agents share, from its options."""
 
+import json
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -14,11 +15,13 @@ from jumar.config.home import make_private
 from jumar.config.settings import Settings
 from jumar.context.skills import skill_folders
 from jumar.core.budget import Budget
+from jumar.core.errors import UsageError
 from jumar.core.events import AgentStarted, ToolFinished, TurnEnded
 from jumar.core.log import EventLog
 from jumar.core.mcp import READ_RESOURCE
 from jumar.core.network import HostGate
 from jumar.core.output import Outputs
+from jumar.core.patterns import PathPatterns
 from jumar.core.rules import RuleEntry
 from jumar.core.workspace import Workspace
 from jumar.permissions.approvals import Approvals
@@ -34,13 +37,11 @@ from jumar.session.site import Opener, Site
 from jumar.session.trust import find_places, find_settings, settle_trust
 from jumar.tools.jobs import Jobs
 from jumar.tools.mcp.servers import Servers
-from jumar.verify.check import Check
-from jumar.verify.discovery import find_check
 from jumar.verify.guard import Guard
-from jumar.verify.layout import protection
 
 if TYPE_CHECKING:
     from jumar.session.hooks import Hooks
+    from jumar.verify.check import Check
 
 
 class Parts(Struct, kw_only=True):
@@ -56,7 +57,7 @@ class Parts(Struct, kw_only=True):
     guard: Guard
     outputs: Outputs
     jobs: Jobs
-    check: Check | None
+    check: "Check | None"
     knowledge: Knowledge
     mcp: Servers
     began: float
@@ -78,7 +79,9 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
     trusted = await settle_trust(options, found, places, approvals, log.show)
     settings = found.settings()
     record.store = record.store or ("sqlite" if settings.store == "sqlite" else "json")
-    protected = protection(root, options.protect, tests_too=options.fix, show=log.show)
+    if options.json_schema is not None:
+        _require_schema(options.json_schema)
+    protected = _protected(options, root, log)
     confinement = confine(options, settings, root, protected, log.show)
 
     outputs = Outputs(make_private(folder, "output"))
@@ -115,8 +118,11 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
     )
 
     gate, check = site.gate(confinement.mode), None
-    if command := options.check or (find_check(workspace) if options.fix else None):
-        await gate.permit_check(command)
+    if options.check or options.fix:
+        from jumar.verify.check import Check
+        from jumar.verify.discovery import find_check
+
+        await gate.permit_check(command := options.check or find_check(workspace))
         bytecode = make_private(folder, "temporary", "bytecode")
         check = Check(command, options.check_timeout, workspace, bytecode, outputs, log)
 
@@ -170,6 +176,25 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
         mode_after_plan=options.usual_mode if confinement.mode == "plan" else confinement.mode,
         helpers_started=sum(isinstance(event, AgentStarted) for event in log.events),
     )
+
+
+def _require_schema(schema: dict[str, Any]) -> None:
+    """Now, and not when the work is done and the answer is held to it."""
+    from jumar.models.structured import load_schema
+
+    try:
+        text = json.dumps(schema)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"--json-schema is not plain JSON data ({error}).") from None
+    load_schema(text)
+
+
+def _protected(options: Options, root: Path, log: EventLog) -> PathPatterns:
+    if not (options.protect or options.fix):
+        return PathPatterns()
+    from jumar.verify.layout import protection
+
+    return protection(root, options.protect, tests_too=options.fix, show=log.show, earlier=log.events)
 
 
 def _allow_our_own(confinement: Confinement, readable: Sequence[Path]) -> None:

@@ -42,6 +42,11 @@ class Report(Struct, frozen=True):
         return self.reason == "done"
 
     @property
+    def exit_code(self) -> int:
+        """As the command line has them."""
+        return {"done": 0, "paused": 3, "interrupted": 130}.get(self.reason, 1)
+
+    @property
     def answered(self) -> bool:
         """Whether `text` is the turn's answer, and not the reason why it stopped short of one."""
         return self.reason in ("done", "check_failed", "unverified", "denied")

@@ -3,17 +3,17 @@
 from jumar.checkpoints.rewind import plan_restoration
 from jumar.core.approval import Question
 from jumar.core.budget import Ending
+from jumar.core.checks import Judgement
 from jumar.core.events import Steered
+from jumar.core.snapshots import FileChange
 from jumar.core.text import some
 from jumar.session.parts import Parts
-from jumar.verify.evaluator import Evaluator
 
 
 async def ask_for_review(
-    parts: Parts, evaluator: Evaluator, answer: str, since: int
+    parts: Parts, answer: str, judgement: Judgement, changes: list[FileChange], since: int
 ) -> Steered | Ending | None:
     """`since` is the turn's first event. None when the work is approved."""
-    judgement, changes = await evaluator.conclude(may_check=True)
     diff = "".join(c.diff if c.diff.startswith("---") else f"{c.path}: {c.diff or c.kind}\n" for c in changes)
     verdict = f"Verdict: {judgement.verdict}. {judgement.reason}"
     reply = await parts.approvals.ask(Question("review", answer, verdict, diff=diff))

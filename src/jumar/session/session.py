@@ -16,7 +16,6 @@ from jumar.core.messages import Image
 from jumar.core.model import Model
 from jumar.core.progress import Progress
 from jumar.core.recollection import last_turn
-from jumar.core.relay import relay
 from jumar.core.threads import run_sync
 from jumar.permissions.approvals import pending_question
 from jumar.permissions.modes import resolve_mode
@@ -74,6 +73,8 @@ class Session:
         self, prompt: str = "", *, images: Sequence[Image] = ()
     ) -> AsyncGenerator[Event | Progress, None]:
         """Run one turn as a stream. Closing the stream early interrupts the turn."""
+        from jumar.core.relay import relay
+
         async with aclosing(relay(lambda listener: self.run(prompt, listener, images=images))) as stream:
             async for news in stream:
                 if not isinstance(news, Report):

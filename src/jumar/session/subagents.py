@@ -10,15 +10,23 @@ from typing import TYPE_CHECKING, Protocol
 from jumar.core.budget import Budget, Ending, LimitReached
 from jumar.core.definitions import Access, AgentDefinition
 from jumar.core.errors import ModelError, ToolError, UsageError
-from jumar.core.events import AgentEnded, AgentStarted, Event, ModelReplied, Reminded, ToolStarted
+from jumar.core.events import (
+    AgentEnded,
+    AgentStarted,
+    Event,
+    ModelReplied,
+    Reminded,
+    ToolStarted,
+    TurnStarted,
+)
 from jumar.core.progress import Caveat
-from jumar.core.recollection import last_turn, latest, net_changes, unfinished_step
+from jumar.core.recollection import net_changes, unfinished_step
 from jumar.core.spawner import Assignment
 from jumar.core.text import some
 from jumar.core.tool import Interrupted
-from jumar.session.member import STRICTEST_FIRST, Member
+from jumar.session.member import STRICTEST_FIRST, Member, backwards
 from jumar.session.planning import has_done, open_todos, reason
-from jumar.session.skills import use_skill
+from jumar.session.skills import resume_skills, use_skill
 
 if TYPE_CHECKING:
     from jumar.session.isolation import Copy
@@ -59,9 +67,9 @@ class Subagents:
 
     async def run(self, assignment: Assignment, call_id: str) -> AgentEnded:
         definition = self._parts.knowledge.helpers[assignment.helper]
-        turn = last_turn(self._caller.log.branch())
-        if started := self._begun(turn, call_id):
-            if ended := latest(turn, AgentEnded, started.agent):
+        started, ended = self._begun(call_id)
+        if started:
+            if ended:
                 return ended
             if not definition.resumable:
                 raise ToolError(
@@ -90,8 +98,9 @@ class Subagents:
     ) -> AgentEnded:
         caller, log = self._caller, self._caller.log.of_agent(name)
         site = copy.site if copy else caller.site
+        since = started.id if started else len(log.events) + 1
         with contextlib.closing(
-            Member(self._parts, definition, log, site, caller, copy or caller.copy)
+            Member(self._parts, definition, log, site, caller, copy or caller.copy, since)
         ) as helper:
             helper.model = assignment.model or helper.model
             helper.own_budget = Budget(definition.max_turns, within=caller.budget)
@@ -135,18 +144,16 @@ class Subagents:
             )
 
     async def _work(self, helper: Member, started: AgentStarted) -> Ending:
-        def so_far() -> Sequence[Event]:
-            return [event for event in last_turn(helper.log.branch()) if event.id >= started.id]
-
         async def review(answer: str) -> Reminded | None:
-            return open_todos(helper, so_far()) or (
-                await hooks.stop(helper, answer, so_far()) if hooks else None
+            return open_todos(helper, helper.past()) or (
+                await hooks.stop(helper, answer, helper.past()) if hooks else None
             )
 
         hooks = self._parts.hooks
-        earlier, definition = so_far(), helper.definition
+        earlier, definition = helper.past(), helper.definition
         helper.budget.turns = _model_calls(earlier, started.agent)
         try:
+            resume_skills(helper, Subagents(helper, self._equip), earlier)
             if not has_done(earlier, helper, "work"):
                 if hooks:
                     await hooks.subagent_start(helper)
@@ -193,14 +200,20 @@ class Subagents:
             members.append(above)
         return members
 
-    def _begun(self, turn: Sequence[Event], call_id: str) -> AgentStarted | None:
-        caller = self._caller.log.agent
-        for event in reversed(turn):
-            if isinstance(event, AgentStarted) and (event.call_id, event.caller) == (call_id, caller):
-                return event
-            if isinstance(event, ModelReplied) and (event.agent, event.purpose) == (caller, "work"):
-                break
-        return None
+    def _begun(self, call_id: str) -> tuple[AgentStarted | None, AgentEnded | None]:
+        """What an earlier process has done of a call in the caller's latest reply."""
+        caller, ends = self._caller.log.agent, dict[str, AgentEnded]()
+        for event in backwards(self._caller.log):
+            match event:
+                case AgentEnded():
+                    ends.setdefault(event.agent, event)
+                case AgentStarted() if (event.call_id, event.caller) == (call_id, caller):
+                    return event, ends.get(event.agent)
+                case ModelReplied(purpose="work") if event.agent == caller:
+                    break
+                case TurnStarted():
+                    break
+        return None, None
 
     def _only_reads(self, assignment: Assignment) -> bool:
         definition = self._parts.knowledge.helpers[assignment.helper]
@@ -228,8 +241,9 @@ class Subagents:
         )
 
     def _calls(self, helper: Member, started: AgentStarted) -> int:
-        turn = last_turn(helper.log.branch())
-        return len({e.call_id for e in turn if isinstance(e, ToolStarted) and e.agent == started.agent})
+        return len(
+            {e.call_id for e in helper.past() if isinstance(e, ToolStarted) and e.agent == started.agent}
+        )
 
     def _changed(self, started: AgentStarted) -> tuple[str, ...]:
         """Writers take turns, so what changed while it ran is its work."""

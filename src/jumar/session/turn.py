@@ -1,9 +1,8 @@
 """One turn: from the user's request, through the work, to the verdict."""
 
 import asyncio
-import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jumar.checkpoints.git_head import git_head
 from jumar.core.approval import Pause
@@ -11,7 +10,6 @@ from jumar.core.budget import Budget, Ending, LimitReached
 from jumar.core.checks import Judgement
 from jumar.core.errors import JournalError, JumarError, ModelError
 from jumar.core.events import (
-    CheckRan,
     Event,
     ModelReplied,
     Reminded,
@@ -25,23 +23,23 @@ from jumar.core.messages import Image
 from jumar.core.progress import Caveat
 from jumar.core.recollection import last_turn, own_deltas, seconds_worked, since_last_prompt, unfinished_step
 from jumar.core.snapshots import FileChange
-from jumar.session.fixing import fix_without_the_loop, nothing_to_fix
-from jumar.session.mcp_tools import use_prompt
 from jumar.session.member import Member
-from jumar.session.planning import has_done, open_todos, plan_first, reason
-from jumar.session.review import ask_for_review
-from jumar.session.skills import leave_skills, use_skill
+from jumar.session.planning import has_done, open_todos
+from jumar.session.preparation import USUAL_OBJECTIVE, prepare, take_baseline
+from jumar.session.skills import leave_skills, resume_skills
 from jumar.session.subagents import Subagents
 from jumar.session.toolset import equip
 from jumar.tools.mcp.prompts import find_prompt
-from jumar.verify.evaluator import Evaluator
+from jumar.verify.changes import conclude_unchecked
+
+if TYPE_CHECKING:
+    from jumar.verify.evaluator import Evaluator
 
 INTERRUPTED = Ending("interrupted", "Interrupted. What was done so far is kept.")
 _PAUSED = Ending("paused", "Paused until a question is answered.")
 _CANNOT_WAIT = Ending(
     "harness_error", "A question needs an answer, but a run that is not stored cannot wait."
 )
-USUAL_OBJECTIVE = "Make the check pass by mending the code under test."
 _HURRIED_SECONDS = 0.4
 
 
@@ -50,8 +48,12 @@ class Turn:
         self._main = main
         self._parts = parts = main.parts
         self._options, self._log, self._guard = parts.options, parts.log, parts.guard
-        self._evaluator = Evaluator(parts.check, parts.guard, parts.options.check_rounds)
         self._structured: Any = None
+        self._evaluator: Evaluator | None = None
+        if parts.check:
+            from jumar.verify import evaluator
+
+            self._evaluator = evaluator.Evaluator(parts.check, parts.guard, parts.options.check_rounds)
 
     async def start(
         self, prompt: str, images: Sequence[Image] = (), message_id: str = "", verbatim: bool = False
@@ -90,7 +92,7 @@ class Turn:
                 async with asyncio.timeout(seconds and seconds - seconds_worked(counted)):
                     ending = await self._work(turn)
                     may_check = ending.reason not in ("paused", "rejected") and self._parts.mode != "plan"
-                    judgement, changes = await self._evaluator.conclude(may_check=may_check)
+                    judgement, changes = await self._conclude(may_check=may_check)
             except TimeoutError:
                 ending = Ending("max_seconds", f"Stopped at the time limit of {seconds:g} s (--max-seconds).")
                 judgement, changes = await self._conclude_hurriedly()
@@ -129,8 +131,10 @@ class Turn:
     async def _work(self, turn: Sequence[Event]) -> Ending:
         main = self._main
         try:
-            await self._take_baseline(turn)
-            ending = None if has_done(turn, main, "work") else await self._prepare(turn)
+            resume_skills(main, Subagents(main, equip), turn)
+            if self._evaluator:
+                await take_baseline(main, self._evaluator, turn)
+            ending = None if has_done(turn, main, "work") else await prepare(main, self._evaluator, turn)
             if ending and ending.reason == "done" and (word := await self._persons_word(ending.text)):
                 ending = word if isinstance(word, Ending) else None
                 if isinstance(word, Steered):
@@ -151,56 +155,13 @@ class Turn:
         except ModelError as error:
             return Ending("context_full" if error.kind == "overflow" else "model_error", str(error))
 
-    async def _take_baseline(self, turn: Sequence[Event]) -> None:
-        if self._parts.check is None:
-            return
-        ran = next((e for e in turn if isinstance(e, CheckRan) and e.phase == "baseline"), None)
-        if ran is None:
-            await self._evaluator.take_baseline()
-            return
-        await self._guard.first()  # which makes out what a kill left unrecorded
-        if self._options.fix:
-            from jumar.verify.repair.guided import take_back_candidate
-
-            await take_back_candidate(self._guard, self._so_far())
-        await self._evaluator.recall_baseline(ran, self._log.events[ran.id :])
-
-    async def _prepare(self, turn: Sequence[Event]) -> Ending | None:
-        """All that comes before the loop. A resumed turn does not repeat what it has got."""
-        main, options, evaluator = self._main, self._options, self._evaluator
-        said = [e.prompt for e in turn if isinstance(e, TurnStarted | TurnResumed) and e.prompt]
-        task, got = "\n\n".join(said), {event.kind for event in turn if isinstance(event, Reminded)}
-        sent_back = any(isinstance(event, Steered) for event in turn)
-        fixes = options.fix and not sent_back
-        if fixes and (ending := await nothing_to_fix(evaluator, "" if task == USUAL_OBJECTIVE else task)):
-            return ending
-        await main.recall(task)
-        expands = "skill" not in got and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim)
-        if expands and (asked := await find_prompt(self._parts.mcp, said[0])):
-            await use_prompt(main, asked)
-        elif expands and (command := self._parts.knowledge.skills.parse(said[0])):
-            await use_skill(main, Subagents(main, equip), *command, by_model=False)
-        if options.json_schema is not None and "schema" not in got:
-            wanted = (
-                f"Your final answer is JSON alone, valid for this schema: {json.dumps(options.json_schema)}"
-            )
-            self._log.record(Reminded("schema", wanted, pin="schema"))
-        if (options.plan or options.team) and "plan" not in got:
-            failed = (
-                evaluator.judgement
-                if evaluator.judgement and evaluator.judgement.verdict == "failed"
-                else None
-            )
-            await plan_first(main, task, evaluator.describe(failed) if failed else "")
-        if (attempts := main.definition.reasoning_attempts) and "approach" not in got:
-            await reason(main, task, attempts)
-        return await fix_without_the_loop(main, evaluator) if fixes and self._parts.mode != "plan" else None
-
     async def _review(self, answer: str) -> Reminded | Steered | Ending | None:
         """The model wants to finish."""
         main = self._main
         judged = self._parts.mode != "plan" and not main.inbox
-        if judged and (objection := open_todos(main, self._so_far()) or await self._evaluator.review()):
+        if judged and (reminder := open_todos(main, self._so_far())):
+            return reminder
+        if judged and self._evaluator and (objection := await self._evaluator.review()):
             return objection
         if said := await main.next_said():
             return said
@@ -214,12 +175,20 @@ class Turn:
     async def _persons_word(self, answer: str) -> Steered | Ending | None:
         if not self._options.review:
             return None
-        return await ask_for_review(self._parts, self._evaluator, answer.strip(), self._so_far()[0].id)
+        from jumar.session.review import ask_for_review
+
+        judgement, changes = await self._conclude(may_check=True)
+        return await ask_for_review(self._parts, answer.strip(), judgement, changes, self._so_far()[0].id)
+
+    async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
+        if self._evaluator:
+            return await self._evaluator.conclude(may_check=may_check)
+        return await conclude_unchecked(self._guard)
 
     async def _conclude_hurriedly(self) -> tuple[Judgement, list[FileChange]]:
         try:
             async with asyncio.timeout(_HURRIED_SECONDS):
-                return await self._evaluator.conclude(may_check=False)
+                return await self._conclude(may_check=False)
         except (TimeoutError, asyncio.CancelledError, OSError):
             self._log.show(Caveat("The turn ended before its changed files could be listed."))
             return Judgement("unverified", "The turn ended early."), []

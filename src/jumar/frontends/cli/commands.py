@@ -19,7 +19,6 @@ from jumar.frontends.cli.console import Console
 from jumar.frontends.cli.live import LiveView
 from jumar.frontends.cli.options import options_from
 from jumar.frontends.cli.questions import TerminalApprover
-from jumar.frontends.cli.result import print_json, print_report
 from jumar.frontends.cli.stdin import piped_text
 from jumar.session.report import Report
 from jumar.session.session import Session
@@ -142,6 +141,8 @@ def handle_signals(handler: Callable[[int], None]) -> None:
 
 
 def finish(session: Session, report: Report, arguments: Namespace, progress: Console) -> int:
+    from jumar.frontends.cli.result import print_json, print_report
+
     progress.end_line()
     if arguments.output_format == "json":
         print_json(report, session.id)
@@ -158,4 +159,4 @@ def finish(session: Session, report: Report, arguments: Namespace, progress: Con
     if question := report.question:
         progress.line(f"\nWaiting for you ({question.kind}). {question.reason}\n{question.subject}", "yellow")
         progress.line(f'Answer with: jumar answer {session.id} approve | revise "what to change" | reject')
-    return {"done": 0, "paused": 3, "interrupted": 130}.get(report.reason, 1)
+    return report.exit_code

@@ -6,7 +6,6 @@ from argparse import Namespace
 from jumar.core.approval import Answer, Question
 from jumar.core.snapshots import FileChange
 from jumar.frontends.cli.console import Console
-from jumar.frontends.cli.result import print_diff
 from jumar.frontends.cli.stdin import read_answer
 from jumar.permissions.approvals import NOBODY
 
@@ -25,6 +24,12 @@ class TerminalApprover:
         for_a_person = about_starting or question.kind in ("plan", "review")
         if not (at_terminal or demo) or (arguments.print and not for_a_person):
             return Answer(False, NOBODY)
+        return await self._ask(question, at_terminal=at_terminal)
+
+    async def _ask(self, question: Question, *, at_terminal: bool) -> Answer:
+        from jumar.frontends.cli.result import print_diff
+        from jumar.frontends.questions import refused
+
         self._console.line(f"{question.title} {question.reason}", "yellow")
         self._console.line("    " + question.subject.replace("\n", "\n    "), "bold")
         always = f"[a]lways allow {', '.join(question.rules)}, " if question.rules else ""
@@ -41,6 +46,6 @@ class TerminalApprover:
         if word.lower() in ("a", "always") and not rest and question.rules:
             return Answer(True, always=True)
         message = rest if word.lower().rstrip(",.:") in ("n", "no") else line.strip()
-        if review:  # a slip of the Enter key must not undo the work
-            return Answer(False, message if line.strip() else NOBODY)
-        return Answer(False, f"The user said: {message}" if message else "The user said no.")
+        if review and not line.strip():  # a slip of the Enter key must not undo the work
+            return Answer(False, NOBODY)
+        return refused(question, message)

@@ -149,10 +149,6 @@ def _model_usage(total: Spent) -> dict[str, object]:
     }
 
 
-def exit_code(report: Report) -> int:
-    return {"done": 0, "paused": 3, "interrupted": 130}.get(report.reason, 1)
-
-
 def unexpected(error: BaseException) -> str:
     return f"Unexpected {type(error).__name__}: {error}."
 

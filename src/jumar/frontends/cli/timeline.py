@@ -13,6 +13,7 @@ from jumar.frontends.cli.result import print_diff
 from jumar.session.archive import Past
 
 _INDENT = " " * 7
+_MOST_FILES = 10
 _AUTHORS = {"agent": "", "user": " by the user", "unsure": " by a background job, or around a kill"}
 
 
@@ -31,9 +32,11 @@ def print_timeline(past: Past, console: Console, *, diffs: bool) -> None:
             if isinstance(event, ev.FilesChanged | ev.Rewound):
                 by = _AUTHORS[event.author] if isinstance(event, ev.FilesChanged) else ""
                 changes = past.describe(event.deltas)
-                for change in changes:
+                for change in (named := changes if diffs else changes[:_MOST_FILES]):
                     console.line(f"{margin}{change.kind} {change.path}{by}", "cyan")
                     margin = _INDENT
+                if more := len(changes) - len(named):
+                    console.line(f"{_INDENT}and {counted(more, 'more file')}", "cyan")
                 if diffs:
                     print_diff(changes, console, _INDENT)
     console.line()
@@ -52,6 +55,10 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
         case ev.SessionStarted():
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(event.at))
             return [(f"{when}, model {event.model}, sandbox {event.sandbox}, mode {event.mode}", "dim")]
+        case ev.Configured(options={"model": str(model)}):
+            return [(f"The model is now {model}.", "dim")]
+        case ev.Configured(options={"permission_mode": str(mode)}):
+            return [(f"The mode is now {mode}.", "dim")]
         case ev.TurnStarted(prompt=text) | ev.Steered(text=text):
             return [(f"User: {text}", "bold")]
         case ev.TurnResumed(prompt=text):

@@ -67,7 +67,6 @@ def context_usage(main: Member, window: Window) -> Frame:
     for share in window.shares:
         sizes[share.label] = sizes.get(share.label, 0) + share.tokens
     shown = {spec.name for spec in main.specs}
-    compacts = parts.settings.compaction if parts.options.compaction is None else parts.options.compaction
     return {
         "categories": [{"name": name, "tokens": tokens, "color": ""} for name, tokens in sizes.items()],
         "totalTokens": total,
@@ -75,7 +74,7 @@ def context_usage(main: Member, window: Window) -> Frame:
         "rawMaxTokens": window.size,
         "percentage": round(100 * total / window.size, 1),
         "model": window.model,
-        "isAutoCompactEnabled": compacts,
+        "isAutoCompactEnabled": main.compacts,
         "memoryFiles": [
             {"path": str(file.path), "type": file.scope, "tokens": file.tokens}
             for file in parts.knowledge.instructions.loaded

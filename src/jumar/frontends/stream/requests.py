@@ -99,7 +99,7 @@ async def _rewind_files(turns: Turns, name: str, *, dry_run: bool) -> Frame:
     if turns.busy:
         raise UsageError("Files cannot be rewound while a turn runs. Interrupt it, or wait for its result.")
     event = find_message(await turns.controls.branch(), name)
-    history = await turns.controls.history()
+    history = await (turns.controls.history_for_planning() if dry_run else turns.controls.history())
     plan = await history.plan(
         event.parent if isinstance(event, TurnStarted) else event.id, conversation=False
     )

@@ -15,7 +15,7 @@ from jumar.core.log import Listener
 from jumar.core.progress import Progress
 from jumar.core.recollection import latest
 from jumar.core.spending import spent, spent_by
-from jumar.frontends.cli.result import exit_code, result_object, unexpected
+from jumar.frontends.cli.result import result_object, unexpected
 from jumar.frontends.stream.approver import ABOUT_A_CALL, PromptTool, through_server
 from jumar.frontends.stream.client import Client
 from jumar.frontends.stream.facts import init_fields
@@ -124,7 +124,7 @@ class Turns:
             report = task.result()
         self.report, self._running = report, None
         result = self._result(report, prompt)
-        self.code = exit_code(report) if result["is_error"] else 0
+        self.code = report.exit_code if result["is_error"] else 0
         if isinstance(error, UsageError):
             self.code, result["reason"] = 2, "bad_usage"
         self.narrator.say(result.pop("type"), **result)

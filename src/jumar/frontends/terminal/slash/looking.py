@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from jumar.checkpoints.diff import describe
 from jumar.core.errors import UsageError
 from jumar.core.spending import spent, spent_by
 from jumar.core.text import shorten
 from jumar.frontends.cli.context import window_lines
+from jumar.frontends.page.changes import net_deltas
 from jumar.permissions.modes import MODES
 
 if TYPE_CHECKING:
@@ -13,7 +15,8 @@ if TYPE_CHECKING:
 
 
 async def diff(chat: "Chat", _: str) -> None:
-    changes = await chat.controls.changes()
+    main = await chat.controls.open()
+    changes = describe(net_deltas(main.log.events), main.parts.guard.snapshots.content)
     for change in changes:
         chat.view.say(f"{change.path} ({change.kind})", "bold")
         chat.view.diff(change.diff)

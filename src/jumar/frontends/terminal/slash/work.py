@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jumar.context.prompt import prompt_text
 from jumar.core.errors import UsageError
 from jumar.session.models import model_settings
-from jumar.session.turn import USUAL_OBJECTIVE
+from jumar.session.preparation import USUAL_OBJECTIVE
 from jumar.verify.discovery import find_check
 
 if TYPE_CHECKING:

@@ -1,0 +1,74 @@
+"""All that comes before a turn's loop. A resumed turn does not repeat what it has got."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from jumar.core.budget import Ending
+from jumar.core.events import CheckRan, Event, Reminded, Steered, TurnResumed, TurnStarted
+from jumar.core.recollection import last_turn
+from jumar.session.member import Member
+from jumar.session.planning import plan_first, reason
+from jumar.session.skills import use_skill
+from jumar.session.subagents import Subagents
+from jumar.session.toolset import equip
+from jumar.tools.mcp.prompts import find_prompt
+
+if TYPE_CHECKING:
+    from jumar.verify.evaluator import Evaluator
+
+USUAL_OBJECTIVE = "Make the check pass by mending the code under test."
+
+
+async def take_baseline(main: Member, evaluator: "Evaluator", turn: Sequence[Event]) -> None:
+    parts = main.parts
+    ran = next((e for e in turn if isinstance(e, CheckRan) and e.phase == "baseline"), None)
+    if ran is None:
+        await evaluator.take_baseline()
+        return
+    await parts.guard.first()  # which makes out what a kill left unrecorded
+    if parts.options.fix:
+        from jumar.verify.repair.guided import take_back_candidate
+
+        await take_back_candidate(parts.guard, last_turn(parts.log.branch()))
+    await evaluator.recall_baseline(ran, parts.log.events[ran.id :])
+
+
+async def prepare(main: Member, evaluator: "Evaluator | None", turn: Sequence[Event]) -> Ending | None:
+    """An ending, if `fix` has no need of the loop."""
+    options = main.parts.options
+    said = [e.prompt for e in turn if isinstance(e, TurnStarted | TurnResumed) and e.prompt]
+    task, got = "\n\n".join(said), {event.kind for event in turn if isinstance(event, Reminded)}
+    sent_back = any(isinstance(event, Steered) for event in turn)
+    if fixer := evaluator if options.fix and not sent_back else None:
+        from jumar.session import fixing
+
+        if ending := await fixing.nothing_to_fix(fixer, "" if task == USUAL_OBJECTIVE else task):
+            return ending
+    await main.recall(task)
+    if "skill" not in got and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim):
+        await _expand_command(main, said[0])
+    if options.json_schema is not None and "schema" not in got:
+        wanted = f"Your final answer is JSON alone, valid for this schema: {json.dumps(options.json_schema)}"
+        main.log.record(Reminded("schema", wanted, pin="schema"))
+    if (options.plan or options.team) and "plan" not in got:
+        await plan_first(main, task, _failures(evaluator))
+    if (attempts := main.definition.reasoning_attempts) and "approach" not in got:
+        await reason(main, task, attempts)
+    return await fixing.fix_without_the_loop(main, fixer) if fixer and main.parts.mode != "plan" else None
+
+
+async def _expand_command(main: Member, prompt: str) -> None:
+    """A slash at the prompt's start names an MCP server's prompt, or a skill."""
+    if asked := await find_prompt(main.parts.mcp, prompt):
+        from jumar.session.mcp_tools import use_prompt
+
+        await use_prompt(main, asked)
+    elif command := main.parts.knowledge.skills.parse(prompt):
+        await use_skill(main, Subagents(main, equip), *command, by_model=False)
+
+
+def _failures(evaluator: "Evaluator | None") -> str:
+    if evaluator and evaluator.judgement and evaluator.judgement.verdict == "failed":
+        return evaluator.describe(evaluator.judgement)
+    return ""
