@@ -174,3 +174,17 @@ async def test_with_only_a_local_model_nothing_else_is_contacted(harness, projec
     assert {(reply.model, bool(reply.agent)) for reply in replies} == {
         ("ollama/scripted", of_helper) for of_helper in (True, False)
     }
+
+
+async def test_a_session_that_met_a_bad_key_goes_on_with_another_provider(run):
+    with ModelServer([call("Glob", pattern="*"), HttpError(401, "No such key"), "Done."]) as server:
+        failed, _ = await run(server, "anthropic")
+        report, events = await run(server, "openai", "", resume=failed.session_id)
+    assert (failed.reason, report.text, of(events, ev.ToolStarted)) == ("model_error", "Done.", [])
+
+
+async def test_a_call_written_as_text_meets_the_usual_rules(run, project):
+    written = json.dumps({"name": "Write", "arguments": {"file_path": "a.txt", "content": "a"}})
+    with ModelServer([f"<tool_call>{written}</tool_call>", "Done."]) as server:
+        report, _ = await run(server, "ollama", disallowed_tools=["Edit(a.txt)"])
+    assert [made.name for made in report.denied] == ["Write"] and not (project / "a.txt").exists()

@@ -6,6 +6,7 @@ import pytest
 from jumar.core.errors import UsageError
 from jumar.core.progress import Working
 from jumar.models.local import files, sources
+from jumar.models.local.faults import gigabytes
 
 QWEN, SMOL = "Qwen/Qwen3-4B-GGUF", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 QWEN_FILE = "Qwen3-4B-Q4_K_M.gguf"
@@ -22,15 +23,15 @@ async def test_default_is_downloaded_after_a_yes_and_then_needs_no_contact(user,
     assert all(QWEN in path for _, path in hub.requests)
     hub.requests.clear()
     assert (await user.find("default")).name == f"{QWEN}:Q4_K_M"
-    assert (hub.requests, user.caveats, len(user.asked)) == ([], [], 1)
+    assert (hub.requests, user.caveats) == ([], [])
+    assert [question.subject for question in user.asked] == [f"{QWEN}:Q4_K_M ({gigabytes(size)})"]
 
 
-@pytest.mark.parametrize(("size", "said"), [(2_500_000_000, "2.5 GB"), (None, "size unknown")])
-async def test_a_refusal_downloads_nothing_and_does_not_fall_back(user, hub, size, said):
-    hub.repos[QWEN], hub.claimed_sizes[QWEN_FILE] = {QWEN_FILE: b""}, size
+async def test_a_refusal_downloads_nothing_and_does_not_fall_back(user, hub):
+    hub.repos[QWEN], hub.claimed_sizes[QWEN_FILE] = {QWEN_FILE: b""}, None
     with pytest.raises(UsageError, match="--yes"):
         await user.open("default")
-    assert [(q.kind, q.subject) for q in user.asked] == [("download", f"{QWEN}:Q4_K_M ({said})")]
+    assert [(q.kind, q.subject) for q in user.asked] == [("download", f"{QWEN}:Q4_K_M (size unknown)")]
     assert (hub.downloads, user.caveats) == ([], [])
 
 

@@ -9,7 +9,7 @@ from jumar.core.errors import UsageError
 from jumar.core.model import Model
 from jumar.core.progress import Show
 
-_EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "ml_dtypes")
+_EXTRA = ("xllamacpp", "gguf", "huggingface_hub")
 
 
 async def open_local(

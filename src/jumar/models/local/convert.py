@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
 
@@ -20,7 +19,7 @@ from jumar.models.local.jobs import Convert, Report
 from jumar.models.local.vocabulary import Vocabulary, read_vocabulary
 
 _SLICE_ITEMS = 1 << 20
-_DTYPES: dict[str, Any] = {"BF16": ml_dtypes.bfloat16, "F16": np.float16, "F32": np.float32}
+_DTYPES: dict[str, Any] = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 
 
 def convert(job: Convert, report: Report) -> str:
@@ -125,6 +124,8 @@ def _slices(tensor: Tensor, config: Config) -> Iterator[np.ndarray[Any, Any]]:
         file.seek(tensor.offset)
         for start in range(0, count, step):
             items = np.fromfile(file, _DTYPES[tensor.dtype], min(step, count - start) * width)
+            if tensor.dtype == "BF16":  # the upper half of a float32
+                items = (items.astype(np.uint32) << 16).view(np.float32)
             if heads:
                 # The checkpoint rotates each head's first half against its second; llama.cpp, neighbours.
                 items = items.reshape(2, -1, width).swapaxes(0, 1)
