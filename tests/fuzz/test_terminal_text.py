@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
@@ -72,6 +72,8 @@ def test_markdown_loses_no_word(text, columns):
 
 
 @given(texts, st.sampled_from(["Bash", "Edit", "Agent", None]), st.booleans(), widths)
+@example("e\u0301", "Bash", False, 30)
+@example("a\nb", None, True, 30)
 def test_no_code_in_any_event_reaches_the_terminal(text, tool, flag, columns):
     paper, rows = page(columns, "utf-8" if flag else "latin-1"), []
     activity = Activity(paper)

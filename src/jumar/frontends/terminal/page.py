@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from rich.cells import cell_len
 from rich.color import ColorSystem
 from rich.console import Console
 from rich.style import Style
@@ -102,7 +103,9 @@ class Page:
         pieces = []
         for words, style, _ in text.render(self._console):
             if not self.unicode:
-                words = words.translate(_IN_ASCII).encode(self._encoding, "replace").decode(self._encoding)
+                # An accent takes no room, and a ? in its place would push the row past the edge.
+                words = "".join(filter(cell_len, words.translate(_IN_ASCII)))
+                words = words.encode(self._encoding, "replace").decode(self._encoding)
             if style:
                 style = style if self.coloured else style.without_color
                 words = style.render(words, color_system=ColorSystem.EIGHT_BIT)
