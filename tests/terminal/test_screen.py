@@ -4,8 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
-from jumar import Options
 from jumar.frontends.terminal.history import PromptHistory
+from jumar.session.options import Options
 from support.model_server import ModelServer, Stall, call
 from support.runs import JUMAR, needs, read_journal, write
 
