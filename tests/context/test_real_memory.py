@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jumar.context.memory import Memory, worth_learning
+from jumar.context.memory import Memory
+from jumar.context.memory.signals import worth_learning
 from jumar.core.approval import Answer
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.events import ModelReplied, ToolFinished, TurnStarted

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.checkpoints.diff import describe
 from jumar.checkpoints.files.scope import is_within
 from jumar.checkpoints.files.tracker import Tracker
 from jumar.checkpoints.heartbeat import Heartbeat
@@ -54,6 +53,8 @@ class Recorder:
         return self._tracker.content(state)
 
     def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
+        from jumar.checkpoints.diff import describe
+
         return describe(self._marked(list(deltas)), self.content)
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:

@@ -9,12 +9,12 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-_OPENING = re.compile(r"[\s\ufeff]*---[^\S\n]*\n")
-_CLOSING = re.compile(r"^(?: ?---|\.\.\.)[^\S\n]*$", re.MULTILINE)
-_INDENTED_CLOSING = re.compile(r"^[^\S\n]*---[^\S\n]*$", re.MULTILINE)
-_KEY = re.compile(r""" ?["']?([A-Za-z][\w-]*)["']?[^\S\n]*:(?!//)(.*)""")
-_SIMPLY_QUOTED = re.compile(r""""([^"\\\n]*)"|'([^'\n]*)'|“([^”\n]*)”""")
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s.*)?$")
+_OPENING = r"[\s\ufeff]*---[^\S\n]*\n"
+_CLOSING = r"(?m)^(?: ?---|\.\.\.)[^\S\n]*$"
+_INDENTED_CLOSING = r"(?m)^[^\S\n]*---[^\S\n]*$"
+_KEY = r""" ?["']?([A-Za-z][\w-]*)["']?[^\S\n]*:(?!//)(.*)"""
+_SIMPLY_QUOTED = r""""([^"\\\n]*)"|'([^'\n]*)'|“([^”\n]*)”"""
+_COMMENT = r"(?:^|\s)#(?:\s.*)?$"
 _FLAGS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 _LARGEST_YAML = 16_000
 
@@ -31,12 +31,13 @@ class FrontMatter:
         """What could not be understood so far, each with its fix."""
         self._written: dict[str, str] = {}
         self._lines: dict[str, list[str]] = {}
-        if not (opening := _OPENING.match(text)):
+        if not (opening := re.match(_OPENING, text)):
             return
-        closing = _CLOSING.search(text, opening.end()) or _INDENTED_CLOSING.search(text, opening.end())
+        text = text[opening.end() :]
+        closing = re.search(_CLOSING, text) or re.search(_INDENTED_CLOSING, text)
         lines: list[str] = []
-        for line in textwrap.dedent(text[opening.end() : closing.start() if closing else None]).split("\n"):
-            if (match := _KEY.match(line)) and not (line[0] == " " and lines and _opens_block(lines[0])):
+        for line in textwrap.dedent(text[: closing.start() if closing else None]).split("\n"):
+            if (match := re.match(_KEY, line)) and not (line[0] == " " and lines and _opens_block(lines[0])):
                 self._written[plain_key(match[1])] = match[1]
                 lines = self._lines[plain_key(match[1])] = [match[2].strip()]
             elif not line.startswith("#"):
@@ -108,13 +109,13 @@ def _opens_block(value: str) -> bool:
 
 
 def _scalar(raw: str) -> str:
-    if match := _SIMPLY_QUOTED.fullmatch(raw):
+    if match := re.fullmatch(_SIMPLY_QUOTED, raw):
         return next(group for group in match.groups() if group is not None).strip()
     if raw.startswith(tuple("\"'|>")):
         if isinstance(value := _yaml(raw), str):
             return value.strip()
         raw = re.sub(r"^[|>][-+\d]*\s*\n", "", raw)
-    return " ".join(_COMMENT.sub("", line).strip() for line in raw.split("\n")).strip()
+    return " ".join(re.sub(_COMMENT, "", line).strip() for line in raw.split("\n")).strip()
 
 
 def _yaml(raw: str) -> Any:

@@ -8,14 +8,13 @@ from pathlib import Path
 from jumar.core.estimate import text_tokens
 from jumar.core.text import scrub
 
-_TOKEN = re.compile(
-    r"^[ \t>]*(?:[-*+] +|\d+\. +)?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})"
+_TOKEN = (
+    r"(?m)^[ \t>]*(?:[-*+] +|\d+\. +)?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})"
     r"|(?<!`)(?P<ticks>`{1,4})(?!`)[^\n]{1,1000}?(?<!`)(?P=ticks)(?!`)"
-    r"|(?P<comment><!--)",
-    re.MULTILINE,
+    r"|(?P<comment><!--)"
 )
-_REFERENCE = re.compile(r"(?<![^\s(\[*_])@((?:\\ |[^\s\0]){1,500})")
-_OUR_TAG = re.compile(r"<(?=/?(?:harness|instructions|file)\b)")
+_REFERENCE = r"(?<![^\s(\[*_])@((?:\\ |[^\s\0]){1,500})"
+_OUR_TAG = r"<(?=/?(?:harness|instructions|file)\b)"
 
 
 def without_comments(text: str) -> str:
@@ -25,7 +24,7 @@ def without_comments(text: str) -> str:
 def references(text: str) -> list[str]:
     """Each `@word` in prose, as written."""
     prose = (piece for kind, piece in _pieces(text) if kind == "prose")
-    return list(dict.fromkeys(word for piece in prose for word in _REFERENCE.findall(piece)))
+    return list(dict.fromkeys(word for piece in prose for word in re.findall(_REFERENCE, piece)))
 
 
 def referred_to(word: str, folder: Path, home: Path) -> tuple[Path, bool]:
@@ -52,12 +51,12 @@ def tagged(tag: str, text: str, **attributes: str) -> str:
     """Text in a tag that it cannot close."""
     values = {name: re.sub(r'[<>"\n]', "?", scrub(value)) for name, value in attributes.items() if value}
     shown = "".join(f' {name}="{value}"' for name, value in values.items())
-    return f"<{tag}{shown}>\n{_OUR_TAG.sub('&lt;', text)}\n</{tag}>"
+    return f"<{tag}{shown}>\n{re.sub(_OUR_TAG, '&lt;', text)}\n</{tag}>"
 
 
 def _pieces(text: str) -> Iterator[tuple[str, str]]:
     done, at, last_close = 0, 0, text.rfind("-->")
-    while match := _TOKEN.search(text, at):
+    while match := re.compile(_TOKEN).search(text, at):
         kind, at = "code", match.end()
         if fence := match["fence"]:
             closing = re.compile(rf"\n[ \t>]*{fence[0]}{{{len(fence)},}}[ \t]*$", re.MULTILINE).search(

@@ -13,7 +13,6 @@ from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.recorder import Recorder
 from jumar.checkpoints.rewind import Restoration, changed_in, plan_restoration, undone
 from jumar.checkpoints.stores import Stored, Stores
-from jumar.checkpoints.timeline import own_turns
 from jumar.config.home import make_private
 from jumar.config.records import project_key
 from jumar.core.errors import UsageError
@@ -167,6 +166,7 @@ class History:
 
 def session_to_undo(stores: Stores, sessions: Sequence[Stored]) -> str:
     """Of these, latest activity first, the one with the latest turn."""
+    from jumar.checkpoints.timeline import own_turns
 
     def last_turn_at(events: Sequence[Event], name: str) -> float:
         return max((turn.at for turn in own_turns(branch(events), events, name)), default=0.0)

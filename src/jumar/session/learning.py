@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from jumar.context.memory import worth_learning
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.errors import JournalError
 from jumar.core.events import Event
@@ -11,6 +10,8 @@ from jumar.session.member import Member
 
 def should_learn(main: Member, turn: Sequence[Event]) -> bool:
     """A small model is slow at it and poor, so it does so only when asked."""
+    from jumar.context.memory.signals import worth_learning
+
     able = not main.parts.models.main.info.small or main.parts.options.memory is True
     return bool(main.memory) and able and worth_learning(turn, piped=main.parts.options.piped)
 

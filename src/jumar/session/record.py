@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -54,6 +53,13 @@ def worked_nearby(stores: Stores, folder: Path) -> str:
         if other != folder and (other.is_relative_to(folder) or folder.is_relative_to(other)):
             return f" The session {stored.id[:8]} worked in {other}: go there, or give its id."
     return ""
+
+
+def _random_uuid() -> str:
+    """The `uuid` module takes 3 ms to import."""
+    digits = os.urandom(16).hex()
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
 
 
 class Record:
@@ -227,11 +233,15 @@ class Record:
 
     def _new_id(self, wanted: str | None) -> str:
         if wanted is None:
-            return str(uuid.uuid4())
+            return _random_uuid()
+        import uuid
+
         try:
             name = str(uuid.UUID(wanted.strip()))
         except ValueError:
-            raise UsageError(f"--session-id takes a UUID, such as {uuid.uuid4()}, not {wanted!r}.") from None
+            raise UsageError(
+                f"--session-id takes a UUID, such as {_random_uuid()}, not {wanted!r}."
+            ) from None
         if self.stores.has(name):
             raise UsageError(f"The session {name} exists. Go on with it by --resume, or choose another id.")
         return name

@@ -3,7 +3,8 @@ import json
 import msgspec
 import pytest
 
-from jumar.context.memory import SessionNotebook, worth_learning
+from jumar.context.memory import SessionNotebook
+from jumar.context.memory.signals import worth_learning
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.errors import ModelError, ToolError
 from jumar.core.estimate import message_tokens, preamble_tokens

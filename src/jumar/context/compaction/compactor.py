@@ -1,13 +1,12 @@
 """Asks the model for an agent's next step, and first makes room for it if need be."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from jumar.context.compaction.gauge import MOST_SCALE, Gauge, context_window, fixed_tokens, read_gauge
 from jumar.context.compaction.shares import breakdown
-from jumar.context.compaction.steps import Step, Steps
-from jumar.context.compaction.summary import NoSummary, summarise
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.errors import ModelError
@@ -16,6 +15,9 @@ from jumar.core.log import EventLog
 from jumar.core.model import Request, ToolSpec
 from jumar.core.output import Outputs
 from jumar.core.progress import Caveat
+
+if TYPE_CHECKING:
+    from jumar.context.compaction.steps import Step, Steps
 
 _SHRINK = (1, 4)  # after each overflow of one step, the scope is the messages divided by this
 _SMALLEST_GUESS = 8_192
@@ -86,7 +88,9 @@ class Compactor:
     def _gauge(self) -> Gauge:
         return read_gauge(self._conversation, self._fixed, self._model.model.info)
 
-    def _steps(self, gauge: Gauge, divisor: int = 1) -> Steps:
+    def _steps(self, gauge: Gauge, divisor: int = 1) -> "Steps":
+        from jumar.context.compaction.steps import Steps
+
         return Steps(
             self._conversation, self._outputs, gauge.room, min(gauge.room, gauge.messages) // divisor
         )
@@ -112,8 +116,10 @@ class Compactor:
         return bool(await self._replace(gauge, steps, "auto", insist=bool(divisor) and not filed)) or filed
 
     async def _replace(
-        self, gauge: Gauge, steps: Steps, trigger: str, focus: str = "", *, insist: bool = True
+        self, gauge: Gauge, steps: "Steps", trigger: str, focus: str = "", *, insist: bool = True
     ) -> Compacted | None:
+        from jumar.context.compaction.summary import NoSummary, summarise
+
         if self._before and not await self._before(trigger, focus):
             return None
         count = len(self._conversation.messages())
@@ -139,7 +145,7 @@ class Compactor:
             await self._after(trigger, event)
         return event
 
-    def _record(self, step: Step, steps: Steps, gauge: Gauge) -> Compacted:
+    def _record(self, step: "Step", steps: "Steps", gauge: Gauge) -> Compacted:
         path, info = step.archive.path, self._model.model.info
         try:
             step.archive.write()

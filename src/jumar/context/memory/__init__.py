@@ -3,6 +3,5 @@
 from jumar.context.memory.memory import Memory
 from jumar.context.memory.notebook import SessionNotebook
 from jumar.context.memory.repository import shared_root
-from jumar.context.memory.signals import worth_learning
 
-__all__ = ["Memory", "SessionNotebook", "shared_root", "worth_learning"]
+__all__ = ["Memory", "SessionNotebook", "shared_root"]

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -24,6 +23,8 @@ Line = Fact | str
 
 def make_fact(text: str, scope: str, kind: Kind, date: str, session: str = "") -> Fact:
     """The id follows from the words, so entries that differ only in case or spacing are one entry."""
+    import unicodedata
+
     text = printable(" ".join(scrub(text).split()))
     words = unicodedata.normalize("NFKC", text).casefold().rstrip(" .!。")
     id = hashlib.sha256(f"{scope}\n{words}".encode(errors="replace")).hexdigest()[:10]

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from jumar.context.memory.entries import make_fact
-from jumar.context.memory.meaning import Meaning
 from jumar.context.memory.reminders import reminders
-from jumar.context.memory.signals import own_words
 from jumar.context.memory.store import Edit, Store, today
 from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.errors import ModelError, UsageError
@@ -21,6 +20,7 @@ from jumar.core.text import printable, shorten, some
 
 if TYPE_CHECKING:
     from jumar.context.memory.index import Index
+    from jumar.context.memory.meaning import Meaning
 
 T = TypeVar("T")
 
@@ -35,7 +35,12 @@ class Memory:
         self.agent = agent
         self.scopes = ["user", "project", *([f"agent:{agent}"] if agent else [])]
         self._store, self._environ, self._show = Store(state, project_key, show), environ, show
-        self.meaning = Meaning(self._store, show)
+
+    @cached_property
+    def meaning(self) -> "Meaning":
+        from jumar.context.memory.meaning import Meaning
+
+        return Meaning(self._store, self._show)
 
     def file(self, scope: str) -> Path:
         return self._store.file(scope)
@@ -95,9 +100,9 @@ class Memory:
         self, model: MeteredModel, turn: Sequence[Event], session_id: str, *, piped: bool = True
     ) -> Remembered | None:
         """One call. Nothing is awaited after the saving, so a caller can record the event without a gap."""
-        from jumar.context.memory import digest, learning
+        from jumar.context.memory import digest, learning, signals
 
-        said, info = own_words(turn, piped=piped), model.model.info
+        said, info = signals.own_words(turn, piped=piped), model.model.info
         room = min(info.context_window // 4, 2_000)
         record = digest.digest(turn, said, Secrets(self._environ), room)
         try:

@@ -2,9 +2,8 @@
 
 from jumar.context.memory.memory import Memory
 from jumar.context.memory.reminders import NOTES, as_line
-from jumar.context.memory.signals import own_words
-from jumar.core.events import TurnStarted
 from jumar.core.log import EventLog
+from jumar.core.recollection import last_turn
 
 
 class SessionNotebook:
@@ -15,11 +14,10 @@ class SessionNotebook:
 
     def save(self, text: str, scope: str) -> str:
         from jumar.context.memory.learning import Proposal, vetted
+        from jumar.context.memory.signals import own_words
 
         self._memory.check(text)
-        events = self._log.branch()
-        start = max((at for at, event in enumerate(events) if isinstance(event, TurnStarted)), default=0)
-        said = own_words(events[start:], piped=self._piped)
+        said = own_words(last_turn(self._log.branch()), piped=self._piped)
         if scope == "agent" and not self._memory.agent:
             scope = "project"
         kept = vetted(Proposal(text, "fact", scope), said, read_other_text=True)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Container, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,7 +12,6 @@ from jumar.context.markdown import beginning, references, referred_to, tagged
 from jumar.context.model_field import needs_trust
 from jumar.context.places import Origin, Places
 from jumar.context.reading import Reader, one_line
-from jumar.context.skills.arguments import Arguments
 from jumar.context.skills.discovery import NAME, Skill, discover, skill_folders
 from jumar.context.skills.listing import listing
 from jumar.core.errors import ToolError, UsageError
@@ -19,11 +19,14 @@ from jumar.core.estimate import text_tokens
 from jumar.core.progress import Show
 from jumar.core.text import scrub, shorten, some
 
+if TYPE_CHECKING:
+    from jumar.context.skills.arguments import Arguments
+
 RunShell = Callable[[str], Awaitable[str]]
 """A command's output. It raises `ToolError` for a command that is denied."""
 
-SNIPPET = re.compile(r"(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).*\n)*)```", re.MULTILINE)
-_COMMAND = re.compile(rf"[\s\ufeff]*/({NAME})(?:\s+(.*))?", re.DOTALL)
+_SNIPPET = r"(?m)(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).*\n)*)```"
+_COMMAND = rf"(?s)[\s\ufeff]*/({NAME})(?:\s+(.*))?"
 _LONGEST_ARGUMENTS = 100_000
 _MOST_FILES = 100
 
@@ -57,7 +60,7 @@ class Skills:
 
     def parse(self, prompt: str) -> tuple[str, str] | None:
         """The name, known or not, and the arguments. None for a prompt that does not start with a command."""
-        if not (match := _COMMAND.fullmatch(prompt)):
+        if "/" not in prompt or not (match := re.fullmatch(_COMMAND, prompt)):
             return None
         if skill := self.find(match[1]):
             return skill.name, (match[2] or "").strip()
@@ -82,6 +85,8 @@ class Skills:
         self, name: str, arguments: str, run_shell: RunShell, *, by_model: bool = False, session_id: str = ""
     ) -> str:
         """A fault is a `ToolError` when the model asked, and else a `UsageError`."""
+        from jumar.context.skills.arguments import Arguments
+
         try:
             skill = self.usable(name, by_model)
             if len(arguments) > _LONGEST_ARGUMENTS:
@@ -96,7 +101,7 @@ class Skills:
         reader = Reader(self._places, self._show)  # each use warns afresh
         self._report(skill, commands, reader)
         # One pass: neither arguments nor output are searched for further commands or files.
-        prose = SNIPPET.split(skill.body)[::3]
+        prose = re.split(_SNIPPET, skill.body)[::3]
         text = given.in_prose(prose[0])
         for command, after in zip(commands, prose[1:], strict=True):
             output = await _output(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
@@ -161,7 +166,7 @@ class Skills:
             )
 
     def _files(
-        self, skill: Skill, prose: str, given: Arguments, reader: Reader
+        self, skill: Skill, prose: str, given: "Arguments", reader: Reader
     ) -> Iterator[tuple[Path, str]]:
         seen: set[Path] = set()
         for word in references(prose):
@@ -196,7 +201,7 @@ class Skills:
 
 
 def snippets(skill: Skill) -> list[str]:
-    return [(inline or fenced).strip() for inline, fenced in SNIPPET.findall(skill.body)]
+    return [(inline or fenced).strip() for inline, fenced in re.findall(_SNIPPET, skill.body)]
 
 
 async def _output(command: str, run_shell: RunShell, reader: Reader) -> str:
