@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jumar.context.agents import load_agents
+from jumar.context.compaction.cutting import as_data
 from jumar.context.front_matter import FrontMatter
 from jumar.context.instructions import Instructions
 from jumar.context.markdown import references
@@ -114,3 +115,12 @@ def test_a_number_that_opens_an_entry_is_no_date(text):
 def test_any_text_comes_back_as_the_one_entry_that_it_was(text):
     fact = make_fact(text + "x", "project", "fact", "2026-01-02")
     assert facts_in(render([fact]))[1] == [fact]
+
+
+def test_long_runs_of_one_piece_are_read_in_one_pass():
+    """Each would take many minutes if every piece meant a look at all the others."""
+    command = Arguments("'a b'", [], {}).in_command("echo " + "$0 " * 20_000)
+    assert command.count("'a b'") == 20_000
+    (fact,) = facts_in(b"\n" * 100_000 + b"- a" + b"\n  a" * 50_000)[1]
+    assert len(fact.text) == 100_001
+    assert as_data(spaced := "<" + " " * 300_000) == spaced

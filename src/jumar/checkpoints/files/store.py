@@ -59,8 +59,11 @@ class Store:
 
     def pin(self, digests: Iterable[str]) -> set[str]:
         """Mark these as needed now, which keeps them while this process lives. Returns those held."""
-        held: set[str] = set()
-        for some in _chunks(_keys(digests), _KEYS_PER_WRITE):
+        keys, held = _keys(digests), set[str]()
+        if len(keys) > _KEYS_PER_WRITE:  # in the table's order, or each write would rewrite all of it
+            with self._using():
+                keys = [key for _, key in sorted(_present(self._connection(), keys))]
+        for some in _chunks(keys, _KEYS_PER_WRITE):
             with self._using():
                 db, marked = self._connection(), 0
                 # On a full disk the mark fails, but what is there can still be read.
@@ -68,7 +71,8 @@ class Store:
                     for few in _chunks(some, _KEYS_PER_QUERY):
                         query = f"UPDATE items SET needed = ? WHERE {_among(few)}"
                         marked += db.execute(query, [self._now(), *few]).rowcount
-                held.update(map(bytes.hex, some) if marked == len(some) else _present(db, some))
+                there = some if marked == len(some) else [key for _, key in _present(db, some)]
+                held.update(map(bytes.hex, there))
         return held
 
     def has(self, digest: str) -> bool:
@@ -113,12 +117,12 @@ class Store:
         """Most content is new, and to find that out takes no write."""
         if keys := _keys(digests):
             with self._using():
-                return list(_present(self._connection(), keys))
+                return [key.hex() for _, key in _present(self._connection(), keys)]
         return []
 
     def _insert(self, db: sqlite3.Connection, contents: Mapping[str, bytes]) -> None:
         """Another process may have stored some of them a moment ago."""
-        rows, now = [(bytes.fromhex(digest), data) for digest, data in contents.items()], self._now()
+        rows, now = [(bytes.fromhex(digest), contents[digest]) for digest in sorted(contents)], self._now()
         db.executemany(
             "INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)",
             [(key, len(data), now) for key, data in rows],
@@ -179,9 +183,9 @@ def _delete(db: sqlite3.Connection, digest: str) -> None:
     db.execute("DELETE FROM items WHERE key = ?", [_key(digest)])
 
 
-def _present(db: sqlite3.Connection, keys: list[bytes]) -> Iterator[str]:
+def _present(db: sqlite3.Connection, keys: list[bytes]) -> Iterator[tuple[int, bytes]]:
     for few in _chunks(keys, _KEYS_PER_QUERY):
-        yield from (key.hex() for (key,) in db.execute(f"SELECT key FROM items WHERE {_among(few)}", few))
+        yield from db.execute(f"SELECT id, key FROM items WHERE {_among(few)}", few)
 
 
 def _key(digest: str) -> bytes | None:

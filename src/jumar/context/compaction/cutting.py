@@ -58,4 +58,4 @@ def level(sizes: Iterable[int], total: int) -> int:
 
 def as_data(text: str) -> str:
     """For text that tools had a hand in, which must not pass for the harness's or the user's."""
-    return re.sub(r"<(?=\s*/?\s*(harness|notes|user|transcript)\b)", "&lt;", text, flags=re.IGNORECASE)
+    return re.sub(r"<(?=\s*+/?\s*+(harness|notes|user|transcript)\b)", "&lt;", text, flags=re.IGNORECASE)

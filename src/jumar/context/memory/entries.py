@@ -33,13 +33,14 @@ def make_fact(text: str, scope: str, kind: Kind, date: str, session: str = "") -
 
 def parse(data: bytes, scope: str, file: Path, today: str, show: Show) -> list[Line]:
     text = decode(data)
-    version = re.search(r"(?im)^\s*<!--\s*jumar\s+memory,\s+format\s+(\d{1,9})", text)
+    version = re.search(r"(?im)^[^\S\n]*<!--\s*jumar\s+memory,\s+format\s+(\d{1,9})", text)
     if version and int(version[1]) > VERSION:
         raise UsageError(f"{file} was written by a newer jumar. Upgrade, or move the file away.")
     lines: list[Line] = [] if version else [_HEADER]
     stray, entry = [], re.compile(_ENTRY)
     written = text.rstrip().split("\n") if text.strip() else []
     hidden = _in_comments(written)
+    continued: dict[int, tuple[Fact, list[str]]] = {}
     for number, line in enumerate(written, 1):
         tidy, last = " ".join(line.split()), lines[-1] if lines else None
         if number in hidden:
@@ -50,10 +51,12 @@ def parse(data: bytes, scope: str, file: Path, today: str, show: Show) -> list[L
         elif not tidy or tidy.startswith(("#", "<!--")):
             lines.append(line)
         elif line[0].isspace() and isinstance(last, Fact):
-            lines[-1] = make_fact(f"{last.text} {tidy}", scope, last.kind, last.date, last.session)
+            continued.setdefault(len(lines) - 1, (last, []))[1].append(tidy)
         else:
             stray.append(str(number))
             lines.append(line)
+    for at, (fact, more) in continued.items():
+        lines[at] = make_fact(" ".join([fact.text, *more]), scope, fact.kind, fact.date, fact.session)
     if stray:
         show(Caveat(f'{file}: line {some(stray)} is skipped. To make it an entry, begin it with "- ".'))
     return lines

@@ -36,17 +36,18 @@ class Arguments:
         skeleton = _PLACEHOLDER.sub(
             lambda match: match[0] if self._value(match) is None else "_" * len(match[0]), template
         )
+        quotes, rereads = _quotes(skeleton), _REREADS.search(skeleton)
 
         def fill(match: re.Match[str]) -> str:
             value = self._value(match)
             if value is None or match[1]:
                 return match[0] if value is None else match[0][1:]
-            quote = _quote_at(skeleton[: match.start()])
+            quote = quotes[match.start()]
             words = self._words if "ARGUMENTS" in match.groups() and not quote else [value]
-            after_dollar = skeleton[: match.start()].endswith(("$", "\\"))
+            after_dollar = skeleton.endswith(("$", "\\"), 0, match.start())
             if not all(map(_HARMLESS.fullmatch, words)):
                 plain_words = all(map(_HARMLESS.fullmatch, value.split(" ")))
-                if after_dollar or (_REREADS.search(skeleton) and not plain_words):
+                if after_dollar or (rereads and not plain_words):
                     raise UsageError(
                         f"The command `{template}` might run its argument as code. Give an argument with "
                         "only letters, digits and . / : , = + - _"
@@ -89,11 +90,12 @@ def _split(text: str) -> list[str]:
         return text.split()
 
 
-def _quote_at(before: str) -> str:
-    """The quote that is open after this much of a command. Each `$(` starts afresh."""
-    open_ = [""]
-    for token in re.findall(r"(?s)\$\(|.", before):
+def _quotes(command: str) -> list[str]:
+    """For each character, the quote that is open before it. Each `$(` starts afresh."""
+    open_, quotes = [""], []
+    for token in re.findall(r"(?s)\$\(|.", command):
         inside = open_[-1]
+        quotes += [inside if inside in ("'", '"') else ""] * len(token)
         if inside == "\\":
             open_.pop()
             if token == "$(" and open_[-1] != '"':
@@ -105,4 +107,4 @@ def _quote_at(before: str) -> str:
             open_.pop()
         elif token in ("\\", "$(") or (inside != '"' and token in "\"'("):
             open_.append(token[-1])
-    return open_[-1] if open_[-1] in ("'", '"') else ""
+    return quotes
