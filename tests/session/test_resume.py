@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 from pathlib import Path
 
 import pytest
@@ -231,3 +232,16 @@ async def test_a_turn_of_python_agents_goes_on_only_in_its_program(harness):
 async def test_a_run_that_is_not_stored_does_not_claim_to_be_paused(harness):
     run = await harness.run(["Done."], review=True, approver=None, persist=False)
     assert run.report.reason == "harness_error" and "cannot wait" in run.report.text
+
+
+async def test_a_fork_that_does_not_fit_says_so_and_leaves_nothing(harness, tmp_path):
+    first = await harness.run(["Done."], settings=['{"env": {"A": "b"}}'])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (1, 1_000):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(jumar.JumarError, match="Free some space"):
+                await harness.run(["Done."], resume=first.id, fork=True)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert os.listdir(tmp_path / "state/sessions") == [first.id]

@@ -119,6 +119,22 @@ async def test_a_new_folder_stays_for_what_is_left_alone_in_it(harness, project,
     assert "Restored 1 file, and left 2 paths alone" in said and "Not restored" not in said
 
 
+async def test_an_undo_that_meets_a_broken_store_or_memory_can_be_repeated(
+    harness, project, tmp_path, jumar_
+):
+    write(project, {"a": "old"})
+    await harness.run([bash("echo new >a"), call("Memory", action="save", text="a is new"), "Done."])
+    for pattern, fault in (("snapshots/*.db", "snapshot store"), ("memory/lock", "Cannot save")):
+        (place,) = tmp_path.glob(f"state/{pattern}")
+        aside = place.rename(tmp_path / "aside")
+        place.mkdir()
+        assert fault in await jumar_("undo", "-y", code=2)
+        place.rmdir()
+        aside.rename(place)
+    await jumar_("undo", "-y")
+    assert (project / "a").read_text() == "old" and "a is new" not in await jumar_("memory", "list")
+
+
 async def test_show_has_diffs_and_cost_but_never_a_denied_files_content(harness, project, jumar_):
     write(project, {".env": "TOKEN=hunter2\n", "a": "one\n"})
     steps = [bash("python3 -c \"import os; os.rename('.e' + 'nv', 'moved')\"; echo two >a"), "Done."]

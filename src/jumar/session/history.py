@@ -89,6 +89,11 @@ class History:
                 await recorder.take("user")
             only = changed_in(turns[0], events) if kind == "undo" else None
             restoration = plan_restoration(events, checkpoint, tracker.look, tracker.has, only)
+            if restoration.lost and tracker.fault:  # or the turn would count as undone, with its files left
+                raise UsageError(
+                    f"Nothing was changed: the snapshot store {tracker.fault} "
+                    "If the disk is full, free some space. Then try again."
+                )
         turn = (
             turns[0] if turns and turns[0].parent == checkpoint else latest(events[:checkpoint], TurnStarted)
         )
@@ -97,25 +102,27 @@ class History:
         return Rewind(kind, checkpoint, conversation, restoration, prompt, moved, gone, back)
 
     def apply(self, rewind: Rewind) -> dict[str, str]:
-        """Returns the paths that could not be restored, with the reason."""
+        """Returns the paths that could not be restored, with the reason.
+
+        The journal comes last: if this is cut short, the same command finishes the job.
+        """
         failed: dict[str, str] = {}
         deltas = rewind.files.deltas
         if deltas:
             with self._tracker() as (_, tracker):
                 failed = {d.path: "it changed meanwhile" for d in deltas if tracker.look(d.path) != d.before}
                 tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
-                # Files first: if this is cut short, the same command finishes the job.
                 failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
-        done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.settled)
-        parent = rewind.checkpoint if rewind.conversation else None
-        self._log.record(Rewound(rewind.kind, rewind.checkpoint, done), parent=parent)
-        self._tell_of_differences(rewind)
         started = latest(self._log.events, SessionStarted)
         if started and (rewind.withdrawn or rewind.reinstated):
             record = self._record
             memory = open_memory(record.state, on_disk(started.workspace), record.environ, self._log.show)
             memory.withdraw(rewind.withdrawn)
             memory.reinstate(rewind.reinstated)
+        done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.settled)
+        parent = rewind.checkpoint if rewind.conversation else None
+        self._log.record(Rewound(rewind.kind, rewind.checkpoint, done), parent=parent)
+        self._tell_of_differences(rewind)
         return failed
 
     def _memories_to(self, checkpoint: int) -> tuple[tuple[Remembered, ...], tuple[Remembered, ...]]:

@@ -11,9 +11,10 @@ import msgspec
 
 from jumar.checkpoints.stores import Stored, Stores
 from jumar.checkpoints.stores.journal import OpenJournal
+from jumar.checkpoints.stores.store import unwritable
 from jumar.config.home import state_folder, user_home
 from jumar.config.mcp import given_text
-from jumar.core.errors import UsageError
+from jumar.core.errors import JournalError, UsageError
 from jumar.core.events import Configured, Event, SessionStarted, TurnStarted
 from jumar.core.log import EventLog
 from jumar.core.progress import Caveat
@@ -119,10 +120,7 @@ class Record:
                 events = self.stores.read(self.source.id)
                 if self._resume_at is not None:
                     require_checkpoint(events, self._resume_at)  # or a useless fork would stay
-                for name in (IMPORTED, _SETTINGS, _SERVERS):
-                    with contextlib.suppress(FileNotFoundError):
-                        shutil.copy(self.stores.folder(self.source.id) / name, self.folder)
-                self._create(self.source.workspace, events)
+                self._fork(self.source, events)
             self._log = EventLog(self, events)
         return self._log
 
@@ -210,9 +208,22 @@ class Record:
         known = [name for name in ids if name != self.id and self.stores.has(name)]
         return [self.stores.folder(name) / "output" for name in dict.fromkeys([self.id, *known])]
 
+    def _fork(self, source: Stored, events: Sequence[Event]) -> None:
+        try:
+            for name in (IMPORTED, _SETTINGS, _SERVERS):
+                with contextlib.suppress(FileNotFoundError):
+                    self._write(name, (self.stores.folder(source.id) / name).read_bytes())
+            self._create(source.workspace, events)
+        except JournalError:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
+
     def _write(self, name: str, data: bytes) -> None:
-        (draft := self.folder / "draft").write_bytes(data)
-        draft.replace(self.folder / name)
+        try:
+            (draft := self.folder / "draft").write_bytes(data)
+            draft.replace(self.folder / name)
+        except OSError as error:
+            raise unwritable(self.folder, error.strerror) from None
 
     def _create(self, workspace: str, events: Sequence[Event]) -> None:
         if self._persists:

@@ -23,6 +23,8 @@ _KEYS_PER_WRITE = 9000
 class Store:
     def __init__(self, path: Path, quota: int, warn: Callable[[str], None]) -> None:
         self.quota = quota
+        self.fault = ""
+        """Why it could not be used, the last time that happened."""
         self._path = path
         self._warn = warn
         self._lock = threading.Lock()
@@ -157,10 +159,11 @@ class Store:
             yield
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            damaged = type(error) is sqlite3.DatabaseError
+            fix = " Delete that file to start afresh." if type(error) is sqlite3.DatabaseError else ""
+            self.fault = f"{self._path} cannot be used ({cause}).{fix}"
             self._warn(
                 f"Snapshots cannot be saved in {self._path} ({cause}), so undo cannot restore every file."
-                + (" Delete that file to start afresh." if damaged else "")
+                + fix
             )
 
     def _release_if_closed(self) -> None:

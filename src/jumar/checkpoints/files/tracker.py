@@ -64,6 +64,11 @@ class Tracker:
             self._show_caveats()
         return self._newest
 
+    @property
+    def fault(self) -> str:
+        """What has gone wrong with the store. If anything has, it may hold more than `has` says."""
+        return self._store.fault
+
     def recall(self, manifest: str) -> Snapshot | None:
         from jumar.checkpoints.files import listing
 
