@@ -162,7 +162,7 @@ except SystemExit:
     assert not {"asyncio", "msgspec", "httpx2", "rich", "sqlite3"} & set(sys.modules)
 from jumar import *
 Session()
-assert not {"httpx2", "pathspec", "xllamacpp"} & set(sys.modules)
+assert not {"httpx2", "pydantic", "pathspec", "xllamacpp"} & set(sys.modules)
 assert threading.active_count() == 1 and handlers() == before
 """
     done = subprocess.run(

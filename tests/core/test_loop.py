@@ -148,3 +148,16 @@ async def test_the_library_runs_in_a_worker_thread_and_inside_a_running_loop(har
     thread.join()
     reports.append(jumar.run("Go.", harness.options(ScriptedModel([bash("touch b"), "B"]))))
     assert [report.text for report in reports] == ["A", "B"] and sorted(tree(project)) == ["a", "b"]
+
+
+async def test_the_same_call_runs_again_when_the_world_has_changed(harness, project):
+    def change(_):
+        write(project, {"a": "new"})
+        return looks
+
+    write(project, {"a": "old"})
+    looks = [call("Read", file_path="a"), bash("cat a"), call("Grep", pattern=".", output_mode="content")]
+    run = await harness.run([looks, change, "Done."])
+    assert ["old" in text for text in run.results[:3]] + ["new" in text for text in run.results[3:]] == [
+        True
+    ] * 6

@@ -408,12 +408,3 @@ def test_an_attribute_of_crewais_names_ours_and_a_change_that_would_be_ignored_i
         _ = ONE.output
     with pytest.raises(AttributeError, match="tasks"):
         Crew([READER], [ONE]).tasks = []
-
-
-def test_importing_the_library_starts_nothing_and_loads_nothing_heavy(environ, tmp_path):
-    program = (
-        "import sys, threading; from jumar import *\n"
-        "assert threading.active_count() == 1 and not {'pydantic', 'httpx2'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", program], env=environ, check=True)
-    assert not (tmp_path / "state").exists()

@@ -1,6 +1,7 @@
 """Helpers: their own context, no more rights, one budget, and one journal."""
 
 import asyncio
+import itertools
 import os
 
 import pytest
@@ -216,3 +217,31 @@ async def test_the_team_has_a_lead_who_only_delegates_and_a_tester_who_cannot_ed
     assert tools(model.requests[0]) == {"Agent", "TodoWrite", "ExitPlanMode", "GiveUp"}
     assert (project / "a").read_text() == "good" and "may not change files" in run.results[2]
     assert "changed no files" in run.results[3] and "test-runner" in model.aside_requests[0].messages[0].text
+
+
+@pytest.mark.parametrize(("limit", "calls"), [({"max_turns": 4}, 4), ({"max_tokens": 10}, 1)])
+async def test_helpers_side_by_side_and_nested_share_the_limits(harness, limit, calls):
+    readers = [agent("c", "Explore")] * 8
+    steps = by_task(go=[agent("a"), "Done."], a=[readers, "A."], c=["C."] * 8)
+    run = await harness.run(steps, "go", **limit)
+    assert (run.report.reason, run.report.model_calls) == (*limit, calls)
+
+
+async def test_the_time_limit_reaches_a_call_that_is_stuck_three_deep(harness):
+    sleep = marked_sleep()
+    run = await harness.run([*[agent("Deeper.")] * 3, bash(sleep)], max_seconds=1.5)
+    assert run.report.reason == "max_seconds" and not running(sleep)
+    assert {ended.reason for ended in run.of(ev.AgentEnded)} <= {"interrupted"}
+    assert len(run.of(ev.AgentEnded)) == len(run.of(ev.AgentStarted))
+
+
+async def test_no_more_than_eight_helpers_of_one_agent_run_at_once(harness):
+    run = await harness.run(by_task(go=[[agent("a", "Explore")] * 10, "Done."], a=["A."] * 10), "go")
+    steps = (isinstance(e, ev.AgentStarted) - isinstance(e, ev.AgentEnded) for e in run.events)
+    assert max(itertools.accumulate(steps)) == 8 and len(run.of(ev.AgentEnded)) == 10
+
+
+async def test_a_stuck_helper_is_warned_and_stopped_and_its_caller_goes_on(harness):
+    run = await harness.run([agent("Go."), *[call("Glob", pattern="*")] * 5, "Done."])
+    assert [event.agent for event in run.of(ev.Reminded)] == ["general-purpose#1"]
+    assert run.report.done and "did NOT finish (stuck)" in run.results[-1]

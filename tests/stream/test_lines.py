@@ -9,7 +9,7 @@ import pytest
 
 from jumar.frontends.stream.prompts import read_prompt
 from support.model_server import ModelServer, Stall, call
-from support.runs import write
+from support.runs import eventually, marked_sleep, running, write
 
 OUT = ("--output-format", "stream-json", "--verbose")
 BOTH = (*OUT, "--input-format", "stream-json")
@@ -141,3 +141,20 @@ def test_a_signal_ends_the_turn_with_a_result(harness):
             *_, closing, result = map(json.loads, process.stdout)
             assert process.wait(30) == 130
     assert (closing["event"], result["reason"]) == ({"type": "message_stop"}, "interrupted")
+
+
+def test_a_dry_run_of_a_rewind_leaves_jobs_and_files_alone(harness, project):
+    sleep = marked_sleep()
+    steps = [call("Bash", command="touch made"), call("Bash", command=sleep, run_in_background=True), "Done."]
+    with ModelServer(steps) as server:
+        flags = (*BOTH, "--dangerously-skip-permissions")
+        with harness.start(*flags, env=server.env("openai"), stdin=subprocess.PIPE, bufsize=0) as process:
+
+            def exchange(line, kind):
+                process.stdin.write(f"{line}\n".encode())
+                return next(frame for frame in map(json.loads, process.stdout) if frame["type"] == kind)
+
+            name = exchange(user("Go."), "result")["user_message_uuid"]
+            asked = request("a", subtype="rewind_files", user_message_id=name, dry_run=True)
+            assert exchange(asked, "control_response")["response"]["response"]["filesChanged"] == ["made"]
+            assert eventually(lambda: running(sleep)) and (project / "made").exists()

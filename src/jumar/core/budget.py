@@ -1,6 +1,8 @@
 """Limits on one turn, and the one place where model calls are counted against them."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from msgspec import Struct
 
@@ -32,11 +34,13 @@ class Budget(Struct):
     turns: int = 0
     tokens: int = 0
     usd: float = 0.0
+    in_flight: int = 0
+    """Calls that have begun. Helpers that run side by side must not each take the last one."""
 
     def require_room(self, model: ModelInfo) -> None:
         if self.within:
             self.within.require_room(model)
-        if self.max_turns is not None and self.turns >= self.max_turns:
+        if self.max_turns is not None and self.turns + self.in_flight >= self.max_turns:
             text = f"Stopped at the limit of {self.max_turns} model calls (--max-turns)."
             raise LimitReached(Ending("max_turns", text), self)
         if self.max_tokens is not None and self.tokens >= self.max_tokens:
@@ -51,6 +55,15 @@ class Budget(Struct):
         if self.max_usd is not None and self.usd >= self.max_usd:
             text = f"Stopped after ${self.usd:.4f}; the limit is ${self.max_usd:g} (--max-budget-usd)."
             raise LimitReached(Ending("max_budget", text), self)
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        self.in_flight += 1
+        try:
+            with self.within.calling() if self.within else nullcontext():
+                yield
+        finally:
+            self.in_flight -= 1
 
     def spend(self, reply: ModelReplied) -> None:
         self.turns += 1
@@ -70,7 +83,8 @@ class MeteredModel(Struct, frozen=True):
         started = time.monotonic()
         # Only the work is the user's to watch.
         watched = request.purpose in ("work", "repair")
-        reply = await self.model.reply(request, self.log.show if watched else self._show_quietly)
+        with self.budget.calling():
+            reply = await self.model.reply(request, self.log.show if watched else self._show_quietly)
         seconds = round(time.monotonic() - started, 3)
         info = reply.by or self.model.info  # a fallback may have taken over
         cost = info.price.of(reply.usage) if reply.cost is None and info.price else reply.cost

@@ -1,4 +1,4 @@
-"""A run that tells a listener its news, as an async stream."""
+"""Passing a run's news on to a program: as an async stream, or to a listener that may fail."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
@@ -25,3 +25,25 @@ async def relay(
     finally:
         running.cancel()
         await asyncio.wait([running])
+
+
+async def heard_by(listener: Listener | None, run: Callable[[Listener], Coroutine[Any, Any, T]]) -> T:
+    """What the listener raises interrupts the run and is then raised here. It is never a tool's fault."""
+    failures: list[Exception] = []
+
+    def hear(news: Event | Progress) -> None:
+        try:
+            if listener and not failures:
+                listener(news)
+        except Exception as error:
+            if running.done():
+                raise
+            failures.append(error)
+            running.cancel()
+
+    running = asyncio.create_task(run(hear))
+    try:
+        return await running
+    finally:
+        if failures:
+            raise failures[0] from failures[0].__cause__

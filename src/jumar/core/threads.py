@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -37,10 +38,26 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        pass
+        pass  # the work starts outside this handler, or its errors would name this one as their context
     else:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
+        return _on_a_loop_of_its_own(work)
     return asyncio.run(work)
+
+
+def _on_a_loop_of_its_own(work: Coroutine[Any, Any, T]) -> T:
+    from concurrent.futures import ThreadPoolExecutor
+
+    begun: Future[asyncio.Task[T]] = Future()
+
+    async def run() -> T:
+        begun.set_result(task := asyncio.create_task(work))
+        return await task
+
+    with ThreadPoolExecutor(1) as thread:
+        ended = thread.submit(contextvars.copy_context().run, asyncio.run, run())
+        try:
+            return ended.result()
+        except KeyboardInterrupt:  # as a notebook's stop button raises it
+            with contextlib.suppress(RuntimeError):  # the loop has just ended
+                begun.result().get_loop().call_soon_threadsafe(begun.result().cancel)
+            raise

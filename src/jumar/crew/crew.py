@@ -16,7 +16,7 @@ from jumar.core.errors import UsageError
 from jumar.core.events import Event
 from jumar.core.log import Listener
 from jumar.core.progress import Progress
-from jumar.core.relay import relay
+from jumar.core.relay import heard_by, relay
 from jumar.core.threads import run_sync
 from jumar.crew import arguments
 from jumar.crew.agent import Agent, Checkpoint
@@ -153,11 +153,15 @@ class Crew:
             raise UsageError("kickoff's listener takes a plain function. In async code, use crew.stream().")
         if resume is None and (fork or resume_at):
             raise UsageError("Name the run to start from, with resume=id.")
-        run = Run(self._lineup, self._options, listener, verbose=self._verbose)
-        with in_library_words(inputs, self._options, [task.check for task in self.tasks], names=_NAMES):
+
+        async def work(hear: Listener) -> CrewOutput:
+            run = Run(self._lineup, self._options, hear, verbose=self._verbose)
             if resume is not None:
                 await run.take_up(resume, fork=fork, at=resume_at)
             return await run.finish(inputs)
+
+        with in_library_words(inputs, self._options, [task.check for task in self.tasks], names=_NAMES):
+            return await heard_by(listener, work)
 
     akickoff = kickoff_async
 

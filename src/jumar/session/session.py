@@ -66,8 +66,12 @@ class Session:
             raise UsageError("The listener takes a plain function. In async code, use session.send().")
         if not isinstance(images, Sequence) or not all(isinstance(image, Image) for image in images):
             raise UsageError('images takes a list, as in [jumar.data.Image("image/png", base64_text)].')
-        with self._wording(prompt):
+        if not self._is_embedded:
             return await self._runtime.run(prompt, listener, images)
+        from jumar.core.relay import heard_by
+
+        with self._wording(prompt):
+            return await heard_by(listener, lambda hear: self._runtime.run(prompt, hear, images))
 
     async def send(
         self, prompt: str = "", *, images: Sequence[Image] = ()
