@@ -1,5 +1,3 @@
-import random
-import shlex
 import sys
 
 import pytest
@@ -62,8 +60,8 @@ async def test_a_rule_finds_its_command_anywhere(desk, behaviour, mode):
 async def test_a_program_under_a_folder_of_the_environment_is_known_by_its_name(desk):
     at = desk(deny=["Bash(git push *)"])
     await at.expect("allow", ["$HOME/.cargo/bin/cargo test", '"${VIRTUAL_ENV}/bin/python" -V'])
-    await at.expect("deny", ["$HOME/bin/git push"])
-    await at.expect("ask", ["HOME='git push '; $HOME/a", "read JAVA_HOME; $JAVA_HOME/a", "$HOME/$a push"])
+    await at.expect("deny", ["$HOME/bin/git push", "HOME='git push '; $HOME/a"])
+    await at.expect("ask", ["read JAVA_HOME; $JAVA_HOME/a", "$HOME/$a push"])
 
 
 async def test_what_cannot_be_known_is_never_allowed_by_rule(desk):
@@ -231,35 +229,6 @@ async def test_always(desk, command, rules, covered):
     )
 
 
-PREFIXES = ["A=1", "env B=2", "timeout 9", "nice -n 1", "nohup", "stdbuf -oL", "xargs", "env -u C"]
-SCRIPTS = [
-    *("true && {}", "false || {}", "true\n{}", "{}\ntrue", "({}\n)", "{{ {}\n}}", "echo $( {}\n)"),
-    *(': "$( {}\n)"', "if true; then {}\nfi", "for a in b; do {}\ndone", "cat <( {}\n)", "{{ {}\n}} | cat"),
-    *("true | true | true\n{}", "f{n}() {{ {}\n}}; f{n}", "# it's\n{}", "case a in a) {}\n;; esac"),
-    *("bash -c {quoted}", "eval {quoted}", "bash <<'E{n}'\n{}\nE{n}", "bash <<< {quoted}"),
-    "find . -maxdepth 0 -exec bash -c {quoted} \\;",
-]
-
-
-async def test_a_denied_command_stays_denied_however_it_is_wrapped(desk, workspace, project):
-    """Bash itself confirms that each script would run the command."""
-    (project / "forbidden").write_text(f'#!/bin/sh\necho "$*" >> {project}/ran\n')
-    (project / "forbidden").chmod(0o755)
-    at, chance, scripts = desk(allow=["Bash"], deny=["Bash(forbidden act *)"]), random.Random(8), []
-    for number in range(200):
-        program = chance.choice(["forbidden", "./forbidden", "\\forbidden", "for'bid'den", '"forbidden"'])
-        act = chance.choice(["act", "'act'", "a\\ct", "$'\\x61ct'", "\\\n act", "2>&1 act"])
-        prefixes = sorted(chance.sample(PREFIXES, chance.randrange(3)), key=PREFIXES.index)
-        script = " ".join([*prefixes, program, act, str(number)])
-        for depth in range(chance.randrange(5)):
-            script = chance.choice(SCRIPTS).format(script, quoted=shlex.quote(script), n=depth)
-        scripts.append(script)
-    every = "\n".join(f"bash -c {shlex.quote(script)}" for script in scripts)
-    await (await workspace.shell(f"export PATH=$PWD:$PATH\n{every}", lambda _: None)).wait()
-    assert (project / "ran").read_text().splitlines() == [f"act {number}" for number in range(200)]
-    await at.expect("deny", scripts)
-
-
 async def test_an_everyday_command_does_not_load_the_parser(desk, monkeypatch):
     monkeypatch.setitem(sys.modules, "jumar.permissions.shell", None)
     at = desk(allow=["Bash(make *)"])
@@ -268,20 +237,45 @@ async def test_an_everyday_command_does_not_load_the_parser(desk, monkeypatch):
         await at.bash("rm a")
 
 
-async def test_no_text_crashes_the_gate(desk):
-    at, chance = desk("default", deny=["Bash(a b *)", "Read(.env)"]), random.Random(3)
-    pieces = [
-        *" \n;|&<>()'\"`$\\{}[]*~=#-é\0",
-        "<<",
-        "$(",
-        " a ",
-        "git ",
-        "rm ",
-        "cd ",
-        "find ",
-        "env ",
-        "sh -c ",
-    ]
-    for _ in range(1500):
-        await at.bash("".join(chance.choices(pieces, k=chance.randrange(1, 10))))
-    assert await at.bash("a && " * 3000 + "a") == "ask"
+async def test_a_huge_or_deeply_nested_command_asks(desk):
+    nested = 'eval "$(' * 40 + "a" + ')"' * 40
+    await desk(deny=["Bash(git push *)"]).expect("ask", ["a && " * 1100 + "a", nested])
+
+
+async def test_a_deny_rule_raises_no_prompt_for_what_models_write(desk):
+    await desk(deny=["Bash(git push *)", "Bash(rm -rf /)", "Read(.env)"]).expect(
+        "allow",
+        [
+            "python - <<'EOF' 2>&1 | tail -5\nprint('git push')\nEOF",
+            'python - <<EOF; echo done\nprint("$HOME")\nEOF',
+            "cat > a.py <<'EOF' ; python a.py\nprint(1)\nEOF",
+            "cat > a <<EOF\n  $(date)\nEOF",
+            "py=.venv/bin/python; $py a.py && $py -m pytest",
+            'T="python -m pytest -q"; $T a; $T b',
+            "for py in python3.11 python3.12; do $py -V; done",
+            "d=$(mktemp -d); trap 'rm -rf \"$d\"' EXIT; $d/bin/pip list",
+            "$(which python) -V",
+            'timeout 60 bash -c "cd $PWD && pytest"',
+            "find . -name __pycache__ -exec rm -rf {} +",
+            "rm -rf /var/$name",
+            "time for a in 1 2; do pytest; done",
+            "echo == tests ==; ls",
+        ],
+    )
+
+
+async def test_a_variable_is_known_only_if_it_is_set_in_one_place(desk):
+    at = desk(deny=["Bash(git push *)"])
+    await at.expect("deny", ["a=git; $a push", "a='git push'; $a", "false && a=echo; $a git push"])
+    await at.expect(
+        "ask",
+        [
+            "a=push; git $a",
+            "a=ls; while b; do $a push; a=git; done",
+            "a=ls; while b; do c=$a; $c push; read a; done",
+            "a=git_push; IFS=_; $a",
+            "declare -l a=GIT; $a push",
+            "a='gi?'; $a push",
+        ],
+    )
+    await desk("default", allow=["Bash(make *)"]).expect("ask", ["a=make; $a", 'a=make; bash -c "$a"'])

@@ -75,7 +75,7 @@ async def test_a_no_lasts_for_the_call(desk):
     for asked in (1, 2):
         async with at.permit("Bash", command="curl a.test"):
             for _ in range(3):
-                with pytest.raises(AccessDenied, match="Work offline"):
+                with pytest.raises(AccessDenied, match=r"Work offline. The narrow grant is .*a.test"):
                     await at.gate.host_for_command("a.test", 443)
         assert len(at.questions) == asked
 

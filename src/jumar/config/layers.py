@@ -19,7 +19,6 @@ Scope = Literal["managed", "flag", "local", "project", "user", "remembered"]
 SOURCES = ("user", "project", "local")
 CONFIG_FOLDERS = (".jumar", ".claude")
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
-MCP_SERVERS = keys.MCP_SERVERS
 
 
 class Layer(Struct, frozen=True):
@@ -41,6 +40,15 @@ def enclosing_repositories(root: Path, home: Path) -> list[Path]:
     beyond = (home, *home.parents)
     places = (root, *(parent for parent in root.parents if parent not in beyond))
     return [place for place in places if os.path.lexists(place / ".git")]
+
+
+def parse_servers(text: str, source: str, warn: Warn) -> dict[str, Any]:
+    """The entries under `mcpServers`, or with nothing around them."""
+    data = parse_object(text, source, warn)
+    servers = data.get(keys.MCP_SERVERS, data) or {}
+    if not isinstance(servers, dict):
+        raise UsageError(f"{source}: {keys.MCP_SERVERS} must be an object, in {{ }}.")
+    return servers
 
 
 class Reader:
@@ -95,11 +103,8 @@ class Reader:
 
     def _servers(self, scope: Scope, file: Path) -> Iterator[Layer]:
         if (text := read_text(file)) is not None:
-            data = parse_object(text, str(file), self._warn)
-            servers = data.get(MCP_SERVERS, data) or {}
-            if not isinstance(servers, dict):
-                raise UsageError(f"{file}: {MCP_SERVERS} must be an object, in {{ }}.")
-            yield Layer(scope, str(file), file, file.parent, {MCP_SERVERS: servers})
+            servers = parse_servers(text, str(file), self._warn)
+            yield Layer(scope, str(file), file, file.parent, {keys.MCP_SERVERS: servers})
 
     def _file(self, scope: Scope, file: Path, anchor: Path, ours: bool) -> Iterator[Layer]:
         if (text := read_text(file)) is not None:

@@ -10,9 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.config.home import user_home
-from jumar.config.json_file import Warn, is_comment, parse_object, read_text
-from jumar.config.keys import MCP_SERVERS
-from jumar.config.layers import SOURCES, enclosing_repositories
+from jumar.config.json_file import Warn, is_comment, read_text
+from jumar.config.layers import SOURCES, enclosing_repositories, parse_servers
 from jumar.config.mcp_entries import read_entry
 from jumar.config.mcp_store import ServerStore
 from jumar.config.merge import Settings
@@ -50,7 +49,8 @@ class ServerSources:
     ) -> list[Server]:
         """`given` holds the values of `--mcp-config`. With `strict`, no other source is read."""
         variables = {**self._environ, **settings.env, "CLAUDE_PROJECT_DIR": str(self._root)}
-        entries = [(FLAG, self._given(value)) for value in reversed(given)]
+        texts = (given_text(value, self._root, self._home) for value in reversed(given))
+        entries = [(FLAG, parse_servers(text, source, self._warn)) for text, source in texts]
         switches: dict[str, Any] = {}
         if not strict:
             user, local = self.claude_scopes() if {"user", "local"} & {*scopes} else (_ClaudeScope(),) * 2
@@ -104,14 +104,6 @@ class ServerSources:
             if not (server.source.endswith("/.mcp.json") and server.name in declined):
                 yield server.source, {server.name: server.entry}
         yield from stored("user", user)
-
-    def _given(self, value: str) -> dict[str, Any]:
-        text, source = given_text(value, self._root, self._home)
-        data = parse_object(text, source, self._warn)
-        servers = data.get(MCP_SERVERS, data) or {}
-        if not isinstance(servers, dict):
-            raise UsageError(f"{source}: {MCP_SERVERS} must be an object, in {{ }}.")
-        return servers
 
 
 def given_text(value: str, root: Path, home: Path) -> tuple[str, str]:

@@ -9,7 +9,8 @@ from typing import Any
 
 from jumar.config import keys
 from jumar.config.foreign_keys import RUNS, WIDENS
-from jumar.config.layers import MCP_SERVERS, Layer
+from jumar.config.keys import MCP_SERVERS
+from jumar.config.layers import Layer
 from jumar.config.model_keys import FALLBACK, MODELS, PROVIDERS, describe_provider
 from jumar.config.scopes import narrows
 from jumar.config.scripts import digest, folder_fingerprint, named_scripts

@@ -71,11 +71,10 @@ class PathPatterns:
     def _matches(self) -> Callable[[str], bool]:
         from pathspec import GitIgnoreSpec
 
-        lines: list[str] = []
+        spec = GitIgnoreSpec([])
         for glob in self.globs:
             try:
-                lines += expand_braces(glob)
-                spec = GitIgnoreSpec.from_lines(lines)
+                spec += GitIgnoreSpec.from_lines(expand_braces(glob))
             except (ToolError, ValueError, re.error) as error:
                 raise UsageError(f"{glob!r} is not a valid glob: {error}.") from None
         return spec.match_file

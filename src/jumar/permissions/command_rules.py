@@ -1,6 +1,8 @@
 """Matching rules against the parts of a script. Deny and ask look through disguises; allow does not."""
 
 import itertools
+import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,7 +11,9 @@ from jumar.permissions import programs
 from jumar.permissions.places import Places
 from jumar.permissions.rules import Rule, Rules
 from jumar.permissions.specifiers import TextPattern
-from jumar.permissions.words import Command, Script, Word
+from jumar.permissions.words import UNKNOWN, Command, Script, Word
+
+_MOST_CHOICES = 64
 
 
 def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: Places) -> str | None:
@@ -23,21 +27,38 @@ def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: Pl
     for family in filter(rules.guard_paths, ("Read", "Edit")):
         for word, cwd in _files(script, family):
             for path in places.expand(word, cwd):
-                if found := rules.for_path(behaviour, family, places.spellings(path)):
+                if found := rules.for_path(behaviour, family, places.in_rules(places.spellings(path))):
                     return f"{places.shown(path)} meets the {found}."
     return None
 
 
 def possible_rule(rules: Rules, script: Script) -> Rule | None:
     """A deny or ask rule that a part would meet if its variables had the right values, as `git $x`."""
+    guarding = (*rules.commands("deny"), *rules.commands("ask"))
     for command in script.walk():
-        fixed = list(itertools.takewhile(lambda word: not word.dynamic, command.words))
-        if fixed and len(fixed) < len(command.words):
-            start = " ".join([command.program, *(word.text for word in fixed[1:]), ""])
-            for rule, pattern in (*rules.commands("deny"), *rules.commands("ask")):
-                if pattern.head.startswith(start):
+        if any(word.dynamic for word in command.words[1:]):
+            for rule, pattern in guarding:
+                if _may_match(pattern, command):
                     return rule
     return None
+
+
+def _may_match(pattern: TextPattern, command: Command) -> bool:
+    arguments = command.words[1:]
+    choices = [word.values if word.dynamic else (word.text,) for word in arguments]
+    if 0 < math.prod(map(len, choices)) <= _MOST_CHOICES:
+        lines = (" ".join([command.program, *choice]) for choice in itertools.product(*choices))
+        return any(pattern.matches(" ".join(line.split())) for line in lines)
+    fixed = [word.text for word in itertools.takewhile(lambda word: not word.dynamic, arguments)]
+    return pattern.head.startswith(" ".join([command.program, *fixed, _beginning(arguments[len(fixed)])]))
+
+
+def _beginning(word: Word) -> str:
+    """What a dynamic word is sure to begin with."""
+    texts = [part.text for part in word.found_by[1:]]
+    if word.text in ("{}", "") and texts[:1] == ["."] and "".join(texts[1:2]).startswith("-"):
+        return "" if "-printf" in texts else "."
+    return "" if word.patterns == (UNKNOWN,) else re.split(r"[^\w./-]", word.text)[0]
 
 
 def is_named(pattern: TextPattern, command: Command) -> bool:

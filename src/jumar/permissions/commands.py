@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from jumar.core.messages import ToolCall
 from jumar.core.text import shorten, some
-from jumar.core.workspace import Workspace
 from jumar.permissions.allowance import Allowance
 from jumar.permissions.command_rules import guarding_rule, is_excluded, possible_rule
-from jumar.permissions.decision import BYPASSED, Decision, GateOptions
+from jumar.permissions.decision import BYPASSED, Decision, GateOptions, sandbox_gap, trusts_sandbox
 from jumar.permissions.files import FileJudge
 from jumar.permissions.half_way import half_way, may_stop_half_way
 from jumar.permissions.losses import Risk, find_risk, may_destroy
@@ -21,20 +20,6 @@ from jumar.permissions.words import Script
 
 _IN_SANDBOX = Decision("allow", "It runs in the sandbox.")
 _OUTSIDE = "It would run outside the sandbox, with all your rights."
-
-
-def sandbox_gap(workspace: Workspace) -> str:
-    """Why the sandbox cannot be relied on, if it cannot."""
-    if workspace.sandbox == "none":
-        return "There is no sandbox, so it would run with all your rights."
-    if exposed := [str(path) for path in workspace.exposed]:
-        better = " (bubblewrap can)" if workspace.sandbox == "landlock" else ""
-        return f"The {workspace.sandbox} sandbox cannot keep it from reading {some(exposed)}{better}."
-    return ""
-
-
-def trusts_sandbox(options: GateOptions) -> bool:
-    return options.mode in ("sandboxed", "plan") or options.auto_allow_sandboxed
 
 
 class CommandJudge:

@@ -7,6 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from jumar.core.rules import Behaviour
+from jumar.core.text import some
+from jumar.core.workspace import Workspace
 
 
 class GateOptions(Struct, frozen=True, kw_only=True):
@@ -49,3 +51,17 @@ class Ruling(Struct, frozen=True):
 
 
 BYPASSED = Decision("allow", "Permissions are bypassed.")
+
+
+def sandbox_gap(workspace: Workspace) -> str:
+    """Why the sandbox cannot be relied on, if it cannot."""
+    if workspace.sandbox == "none":
+        return "There is no sandbox, so it would run with all your rights."
+    if exposed := [str(path) for path in workspace.exposed]:
+        better = " (bubblewrap can)" if workspace.sandbox == "landlock" else ""
+        return f"The {workspace.sandbox} sandbox cannot keep it from reading {some(exposed)}{better}."
+    return ""
+
+
+def trusts_sandbox(options: GateOptions) -> bool:
+    return options.mode in ("sandboxed", "plan") or options.auto_allow_sandboxed

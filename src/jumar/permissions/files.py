@@ -50,7 +50,7 @@ class FileJudge:
         spellings = self._places.spellings(path)
         real, shown = spellings[-1], self._places.shown(path)
         denial = self._rule("deny", "Edit", spellings, call) or self._rules.for_path(
-            "deny", "Read", spellings
+            "deny", "Read", self._places.in_rules(spellings)
         )
         if denial:
             return Decision("deny", f"{shown} may not be changed, by the {denial}.")
@@ -61,6 +61,8 @@ class FileJudge:
         except AccessDenied as error:
             return Decision("deny", str(error))
         if rule := self._rule("ask", "Edit", spellings, call):
+            if rule.paths and self._places.is_copy:  # the merge would leave it out, whatever the answer
+                return Decision("deny", f"The {rule} applies, so leave {shown} to the agent that called you.")
             return Decision("ask", f"The {rule} applies.", str(real))
         if self._mode == "bypassPermissions":
             return BYPASSED
@@ -80,7 +82,7 @@ class FileJudge:
         self, behaviour: Behaviour, family: str, paths: tuple[Path, ...], call: ToolCall
     ) -> Rule | None:
         rule = self._rules.for_call(behaviour, call.name, call.arguments)
-        return rule or self._rules.for_path(behaviour, family, paths)
+        return rule or self._rules.for_path(behaviour, family, self._places.in_rules(paths))
 
     def _always(self, family: str, spellings: tuple[Path, ...]) -> tuple[str, ...]:
         return tuple(f"{family}({path_specifier(path, self._workspace.root)})" for path in spellings)

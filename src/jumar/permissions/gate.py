@@ -3,7 +3,9 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -18,12 +20,14 @@ from jumar.core.progress import Caveat
 from jumar.core.workspace import Workspace
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.asking import DONT_ASK, Asker
-from jumar.permissions.commands import CommandJudge, sandbox_gap, trusts_sandbox
-from jumar.permissions.decision import BYPASSED, Decision, GateOptions, Ruling
+from jumar.permissions.decision import BYPASSED, Decision, GateOptions, Ruling, sandbox_gap, trusts_sandbox
 from jumar.permissions.files import FileJudge
 from jumar.permissions.hosts import HostJudge
 from jumar.permissions.places import Places
 from jumar.permissions.rules import EDITORS, NEVER_ASK, READERS, Rules, is_true
+
+if TYPE_CHECKING:
+    from jumar.permissions.commands import CommandJudge
 
 _SHELL_NOT_COVERED = (
     "With no sandbox, Read and Edit deny rules bind the file tools and well-known commands such as cat, "
@@ -37,16 +41,21 @@ class Gate:
     ) -> None:
         self._rules, self._log, self._workspace, self._options = rules, log, workspace, options
         self.mode = options.mode
-        places = Places(workspace, options.folders)
+        self._places = Places(workspace, options.folders, rules.root)
         # Asking about a read protects nothing where a command could do it unasked.
         reads_anywhere = self.mode in ("sandboxed", "bypassPermissions") or (
             trusts_sandbox(options) and workspace.sandbox != "none"
         )
         self._asker = Asker(rules, approvals, options.remember, log.show)
-        self._files = FileJudge(rules, places, self.mode, reads_anywhere=reads_anywhere)
-        self._commands = CommandJudge(rules, places, self._files, options)
-        self._hosts = HostJudge(rules, self._asker, log, self.mode, self._commands.is_install)
+        self._files = FileJudge(rules, self._places, self.mode, reads_anywhere=reads_anywhere)
+        self._hosts = HostJudge(rules, self._asker, log, self.mode, self._is_install)
         self._owes_caveat = workspace.sandbox == "none" and bool(rules.unreadable or rules.unwritable)
+
+    @cached_property
+    def _commands(self) -> "CommandJudge":
+        from jumar.permissions.commands import CommandJudge
+
+        return CommandJudge(self._rules, self._places, self._files, self._options)
 
     @asynccontextmanager
     async def permit(
@@ -87,6 +96,9 @@ class Gate:
                 "without a sandbox" if self._workspace.sandbox == "none" else "where it can read hidden files"
             )
             raise UsageError(f"Running the check {where} was not approved. To allow it, pass --yes.")
+
+    def _is_install(self, command: str) -> bool:
+        return self._commands.is_install(command)
 
     async def _decide(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None) -> Decision:
         if call.name == "Bash" and self._owes_caveat:

@@ -72,7 +72,7 @@ class HostJudge:
             raise AccessDenied(self._refused[name])
         if name in self._approved:
             return "named"
-        if not self._rules.for_host("ask", host, port):
+        if not (asks := self._rules.for_host("ask", host, port)):
             if name in self._granted:
                 return "named"
             if rule := self._rules.for_host("allow", host, port) or self._rules.for_call(
@@ -88,7 +88,7 @@ class HostJudge:
                     self._log.show(Caveat(f"The install that you approved also connects to {name}."))
                 return "public"
         if self._mode == "dontAsk":
-            raise self._denied(name, DONT_ASK)
+            raise self._denied(name, DONT_ASK + ("" if asks else _hint(name)))
         return None
 
     async def _ask(self, host: str, port: int, running: _Running | None, by_command: bool) -> Reach:
@@ -110,7 +110,8 @@ class HostJudge:
         rules = () if rule else (grant_for(name),)
         answer = await self._asker.ask(Question("network", authority(host, port), reason, rules=rules))
         if not answer.approved:
-            self._refused[name] = f"Connecting to {name} was not approved. {answer.message}".strip()
+            refusal = f"Connecting to {name} was not approved. {answer.message}".strip()
+            self._refused[name] = refusal + ("" if rule or grant_for(name) in refusal else _hint(name))
             raise AccessDenied(self._refused[name])
         (self._approved if rule else self._granted).add(name)
         if offer:
@@ -133,6 +134,10 @@ class HostJudge:
         if not self._calls:
             self._approved.clear()
             self._refused.clear()
+
+
+def _hint(name: str) -> str:
+    return f" The narrow grant is the rule {grant_for(name)}."
 
 
 def _name(host: str, port: int) -> str:

@@ -1,23 +1,26 @@
 """Where a path or a shell word leads, and whether that is within the folders being worked in."""
 
-import glob
 import os
-import re
 import stat
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jumar.core.errors import ToolError
 from jumar.core.workspace import Workspace
-from jumar.permissions.words import UNKNOWN, Word, unescaped
+
+if TYPE_CHECKING:
+    from jumar.permissions.words import Word
 
 # What these hold runs later outside the sandbox, or widens its rights.
 _SENSITIVE = frozenset([".git", ".claude", ".jumar", ".mcp.json"])
 
 
 class Places:
-    def __init__(self, workspace: Workspace, folders: Sequence[Path]) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, folders: Sequence[Path], project: Path) -> None:
+        """`project` is the folder that the rules speak of. The workspace may be a helper's copy of it."""
+        self.workspace, self._project = workspace, project
+        self.is_copy = project != workspace.root
         self._working = [self.real(folder) for folder in (workspace.root, *folders, workspace.scratch)]
 
     def real(self, path: Path) -> Path:
@@ -26,6 +29,13 @@ class Places:
     def spellings(self, path: Path) -> tuple[Path, ...]:
         """As given, and behind its links."""
         return tuple(dict.fromkeys([Path(os.path.normpath(path)), self.real(path)]))
+
+    def in_rules(self, spellings: Sequence[Path]) -> Sequence[Path]:
+        """A copy's files go by the project's names."""
+        if not self.is_copy:
+            return spellings
+        root = self.workspace.root
+        return [self._project / p.relative_to(root) if p.is_relative_to(root) else p for p in spellings]
 
     def inside(self, real: Path) -> bool:
         return any(real.is_relative_to(folder) for folder in self._working)
@@ -51,12 +61,5 @@ class Places:
     def is_folder(self, real: Path) -> bool:
         return stat.S_ISDIR(self.mode(real))
 
-    def expand(self, word: Word, cwd: Path) -> list[Path]:
-        """The paths that the shell would make of a word, leaving out what cannot be known."""
-        paths = []
-        for pattern in word.patterns:
-            if pattern and UNKNOWN not in pattern:
-                wild = re.search(r"[*?\[]", re.sub(r"\[[*?\[]\]", "", pattern))
-                found = sorted(glob.glob(pattern, root_dir=self.real(cwd))) if wild else []
-                paths += [cwd / name for name in found or [unescaped(pattern)]]
-        return paths
+    def expand(self, word: "Word", cwd: Path) -> list[Path]:
+        return [cwd / name for name in word.names(lambda: self.real(cwd))]

@@ -73,7 +73,7 @@ class Rules:
     def __init__(
         self, entries: Sequence[RuleEntry], *, root: Path, home: Path, warn: Callable[[str], None]
     ) -> None:
-        self._root, self._home, self._warn = root, home, warn
+        self.root, self._home, self._warn = root, home, warn
         self._rules: list[Rule] = []
         self._denied: dict[str, list[tuple[Path, str]]] = {"Read": [], "Edit": []}
         for entry in entries:
@@ -109,7 +109,7 @@ class Rules:
 
     def add_own_tool(self, name: str) -> None:
         """The program that supplies a tool allows it."""
-        self._rules.append(Rule(RuleEntry("allow", name, "the program", self._root), name))
+        self._rules.append(Rule(RuleEntry("allow", name, "the program", self.root), name))
 
     def withdraw(self, source: str) -> None:
         """For allow rules that held for a time."""
@@ -184,7 +184,7 @@ class Rules:
                     raise ValueError("there is no command before the :*")
                 return Rule(entry, tool, text=TextPattern(specifier))
             case "Read" | "Edit":
-                globs = path_globs(specifier, entry, self._root, self._home)
+                globs = path_globs(specifier, entry, self.root, self._home)
                 if entry.behaviour == "deny":
                     self._denied[family] += globs
                 return Rule(entry, family, paths=PathRules(globs))

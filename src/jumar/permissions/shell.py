@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
 from tree_sitter import Node
 
 from jumar.permissions import syntax
 from jumar.permissions.places import Places
 from jumar.permissions.syntax import text_of
+from jumar.permissions.variables import Settled
 from jumar.permissions.words import UNKNOWN, Command, Redirection, Script, Word, plain, split_options
 from jumar.permissions.wrappers import KEYWORDS, unwrap
 
@@ -23,7 +25,7 @@ _NO_FILE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[012])|[
 
 
 def parse_script(source: str, cwd: Path, places: Places) -> Script:
-    reader = _Reader(cwd, places)
+    reader = _Reader(source, cwd, places)
     try:
         reader.read(source)
     except RecursionError:
@@ -31,21 +33,36 @@ def parse_script(source: str, cwd: Path, places: Places) -> Script:
     return reader.script
 
 
+def _readings(words: Sequence[Word]) -> Iterator[list[Word]]:
+    """The command for each value of its first word, split at blanks as without quotes, and whole."""
+    splits = [tuple(value.split()) for value in words[0].values]
+    for texts in dict.fromkeys([*splits, *((value,) for value in words[0].values if value)]):
+        yield [*map(plain, texts), *words[1:]]
+
+
 class _Reader:
-    def __init__(self, cwd: Path, places: Places) -> None:
+    def __init__(self, source: str, cwd: Path, places: Places) -> None:
         self.script = Script()
         self._places = places
         self._cwd = cwd
         self._found = self.script.commands
         self._source = b""
         self._piped: Sequence[Word] = ()
-        known = {**places.workspace.environment, "PWD": cwd, syntax.MKTEMP: places.workspace.scratch / "new"}
+        environment, temporary = places.workspace.environment, places.workspace.scratch / "new"
+        known = {**environment, "PWD": cwd, syntax.TEMPORARY: temporary}
         self._variables: dict[str, tuple[str, ...]] = {
             name: (glob.escape(str(value)),) for name, value in known.items()
         }
         self._inherited = dict(self._variables)
+        self._settled = Settled(source, environment, temporary)
+        self._room = 20_000 + 10 * len(source)
+        """How much more it will read. Nested `eval`s would double the work at each level."""
 
     def read(self, source: str) -> None:
+        self._room -= 100 + len(source)
+        if self._room < 0:
+            self.script.doubt = _UNPARSED
+            return
         outer = self._source
         root, self._source, sound = syntax.parse(source.encode(errors="replace"))
         if not sound:
@@ -92,6 +109,7 @@ class _Reader:
                     values = self._words(node.children_by_field_name("value"))
                     patterns = tuple(pattern for value in values for pattern in value.patterns)
                     self._variables[text_of(variable)] = patterns or (UNKNOWN,)
+                    self._settled.assign(text_of(variable), values)
                     self._found.append(Command((), self._cwd, (f"{text_of(variable)}=",)))
                 for child in children:
                     self._visit(child)
@@ -119,8 +137,14 @@ class _Reader:
     def _command(
         self, words: Sequence[Word], assignments: tuple[str, ...], stdin: Word | None, piped: Sequence[Word]
     ) -> Command:
-        if not words:
-            return Command((), self._cwd, assignments)
+        self._room -= 1
+        if self._room < 0:
+            self.script.doubt = _UNPARSED
+        if not words or self._room < 0:
+            return Command(tuple(words), self._cwd, assignments)
+        if words[0].values:
+            meant = (self._command(one, assignments, stdin, piped) for one in _readings(words))
+            return Command(tuple(words), self._cwd, assignments, tuple(meant))
         if (words[0].dynamic and not self._is_in_known_folder(words[0])) or words[0].wild:
             self.script.doubt = _DYNAMIC
         elif words[0].text in KEYWORDS:
@@ -132,13 +156,16 @@ class _Reader:
                 self._enter(folder)
             for inner in wrapped.commands:
                 self._found.append(self._command(inner, (*assignments, *wrapped.assignments), stdin, piped))
-            if wrapped.script:
+            if len(wrapped.script) == 1 and wrapped.script[0].values:
+                for text in wrapped.script[0].values:
+                    self.read(text)
+            elif wrapped.script:
                 self.read(" ".join(word.text for word in wrapped.script))
                 if any(word.dynamic for word in wrapped.script):
                     self.script.doubt = _DYNAMIC
         inside, self._found = tuple(self._found), outer
         # `./timeout` may be anything.
-        known = "/" not in words[0].text and not any(folder.dynamic for folder in wrapped.folders)
+        known = "/" not in words[0].text and not any(w.dynamic for w in (*wrapped.folders, *wrapped.script))
         return Command(
             tuple(words), self._cwd, assignments, inside, wrapped.transparent and known and bool(inside)
         )
@@ -191,14 +218,20 @@ class _Reader:
         return arguments, stdin, following
 
     def _words(self, nodes: Sequence[Node]) -> list[Word]:
-        return [syntax.read_word(group, self._variables) for group in syntax.group_words(nodes, self._source)]
+        return [self._word(group) for group in syntax.group_words(nodes, self._source)]
+
+    def _word(self, nodes: Sequence[Node]) -> Word:
+        word = syntax.read_word(nodes, self._variables)
+        return replace(word, values=self._settled.values(word, self._cwd)) if word.dynamic else word
 
     def _assign(self, node: Node) -> str:
         for child in node.named_children:
             self._visit(child)
-        value = syntax.read_word(node.children_by_field_name("value"), self._variables)
+        value = self._word(node.children_by_field_name("value"))
         name = text_of(node).partition("=")[0]
         self._variables[name.rstrip("+")] = (UNKNOWN,) if name.endswith("+") else value.patterns
+        if not any(child.type == "array" for child in node.children):
+            self._settled.assign(name, [value])
         return f"{name}={value.text}"
 
     def _loose_text(self, node: Node) -> None:

@@ -71,7 +71,7 @@ def as_address(host: str) -> str | None:
 
 
 def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tuple[Path, str]]:
-    source = re.sub(r"\\([()])", r"\1", source)
+    source = re.sub(r"(\\\\)|\\([()])", r"\1\2", source)
     source += "/" if source in ("~", ".", "..") else ""
     if source.startswith("!"):
         raise ValueError("a path cannot be negated; narrow the pattern instead")
@@ -95,4 +95,5 @@ def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tu
 def path_specifier(path: Path, root: Path) -> str:
     """How a rule names exactly this path."""
     text = f"./{path.relative_to(root)}" if path.is_relative_to(root) else f"/{path}"
-    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", text)
+    # A blank at the end would be trimmed from the rule, which would then name another path.
+    return re.sub(r"\s\Z", r"[\g<0>]", re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", text))

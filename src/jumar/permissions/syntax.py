@@ -10,18 +10,24 @@ from tree_sitter import Language, Node, Parser
 
 from jumar.core.errors import ToolError
 from jumar.core.patterns import expand_braces
-from jumar.permissions.words import UNKNOWN, Word, plain
+from jumar.permissions.words import MKTEMP, UNKNOWN, Word, plain
 
 Variables = Mapping[str, tuple[str, ...]]
 """The patterns that each may hold."""
 
-MKTEMP = "$(mktemp)"
+TEMPORARY = "$(mktemp)"
 """The entry of `Variables` that stands for a new temporary path."""
 
 _ONE_LINE = ("command", "declaration_command", "unset_command", "file_redirect", "redirected_statement")
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion")
 _NEWLINE = re.compile(rb"(?<!\\)\n")
-_MOST_PATTERNS = 200
+_COMPOUND = re.compile(rb"[ \t]+(\{|for|while|until|if|case)\s")
+_WRITTEN = re.compile(rb"""(?<=[\w'"]) +>>? *([\w./$~-]+|"[\w./$ -]+") *\Z""")
+_HERE_DOCUMENT = re.compile(
+    rb"""<<(?P<dash>-?) *(?P<quote>['"]?)(?P<tag>\w+)(?P=quote)(?=[\s;&|>])"""
+    rb"""(?P<rest>(?:[^\n'"\\`()<#{]|'[^'\n]*'|"[^"\n\\`({]*")*+)\n"""
+)
+_MOST_PATTERNS, _LONGEST_PATTERN = 200, 4096
 _MOST_MENDS = 20
 
 
@@ -35,6 +41,39 @@ def parse(source: bytes) -> tuple[Node, bytes, bool]:
     The grammar can run one line into the next (after a long pipeline, or before a backslash), which
     would hide a command among another's arguments. A semicolon or a space mends that.
     """
+    first = found = _parse(source)
+    for _ in range(_MOST_MENDS):
+        root, source, sound = found
+        if sound:
+            return found
+        starts = (node.start_byte for node in _descendants(root) if node.type in ("<<", "<<-"))
+        if (simpler := _as_here_string(source, min(starts, default=len(source)))) is None:
+            break
+        found = _parse(simpler)
+    return first
+
+
+def _as_here_string(source: bytes, at: int) -> bytes | None:
+    """The same script without this here-document: the grammar fails on `a <<E; b` and `a <<E 2>&1 | b`."""
+    if not (start := _HERE_DOCUMENT.match(source, at)):
+        return None
+    tabs = rb"\t*" if start["dash"] else b""
+    if not (end := re.compile(rb"(?m)^%s%s(\n|\Z)" % (tabs, start["tag"])).search(source, start.end())):
+        return None
+    body = re.sub(rb"(?m)^" + tabs, b"", source[start.end() : end.start()])
+    if start["quote"]:
+        text = b"'%s'" % body.replace(b"'", rb"'\''")
+    elif b"\\" in body or (b'"' in body and re.search(rb"\$[({\[]|`", body)):
+        return None
+    else:
+        text = b'"%s"' % body.replace(b'"', rb"\"")
+    # It also fails on a here-string that follows a redirection, so that goes first.
+    line = source.rfind(b"\n", 0, at) + 1
+    cut = written.start() if (written := _WRITTEN.search(source, line, at)) else at
+    return b"%s <<< %s %s%s\n%s" % (source[:cut], text, source[cut:at], start["rest"], source[end.end() :])
+
+
+def _parse(source: bytes) -> tuple[Node, bytes, bool]:
     parser = Parser(Language(tree_sitter_bash.language()))
     for _ in range(_MOST_MENDS):
         root = parser.parse(source).root_node
@@ -57,7 +96,9 @@ def _descendants(root: Node) -> Iterator[Node]:
 
 def _mends(node: Node, source: bytes) -> Iterator[tuple[int, bytes]]:
     after = source[node.end_byte : node.end_byte + 2]
-    if node.type in _ONE_LINE:
+    if node.type == "command_name" and node.text == b"time" and _COMPOUND.match(source, node.end_byte):
+        yield node.end_byte, b";"  # or what it times would be taken for its arguments
+    elif node.type in _ONE_LINE:
         children = [child for child in node.children if child.type != "comment"]
         for left, right in itertools.pairwise(children):
             if _NEWLINE.search(source[left.end_byte : right.start_byte]):
@@ -66,6 +107,8 @@ def _mends(node: Node, source: bytes) -> Iterator[tuple[int, bytes]]:
         yield node.start_byte + lead.end(), b" "
     elif node.type == "word" and (joined := re.search(rb"[\[\]{}][ \t]*\n", node.text or b"")):
         yield node.start_byte + joined.start() + 1, b";"
+    elif node.type in ("==", "=~") and node.parent and node.parent.type in ("command", "ERROR"):
+        yield node.start_byte, b"\\"  # `echo == a ==` compares nothing
     elif not node.is_named and node.type.isalpha() and re.match(rb"['\"]|\\\w", after):
         yield node.start_byte, b"\\"  # `do"cker"` does not begin with a keyword
 
@@ -74,6 +117,8 @@ def _is_as_bash_reads(node: Node, source: bytes) -> bool:
     if node.type == "comment":
         before = source[max(node.start_byte - 3, 0) : node.start_byte]
         return not re.search(rb"(\\[ \t]|\S\\\n|[^\s;&|(])\Z", before)
+    if node.type == "heredoc_redirect":  # it misses a substitution that begins an indented line
+        return not re.match(rb"(?s)\d*<<-? *\w+\s(.*\n)?[ \t]+\$\(", node.text or b"")
     if node.type == "heredoc_end":
         indent = source[source.rfind(b"\n", 0, node.start_byte) + 1 : node.start_byte]
         if node.parent and any(child.type == "<<-" for child in node.parent.children):
@@ -126,18 +171,19 @@ def read_word(nodes: Sequence[Node], variables: Variables) -> Word:
 
     choices = itertools.product(*(piece.patterns for piece in pieces))
     patterns = ["".join(choice) for choice in itertools.islice(choices, _MOST_PATTERNS + 1)]
-    if braced := bool(re.search(r"\{.*(,|\.\.).*\}", bare)):
+    if braced := bool(re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0])):
         try:
             patterns = [
                 one for many in patterns for one in expand_braces(re.sub(r"\{\w+\.\.\w+\}", "*", many))
             ]
         except ToolError:
             patterns = [UNKNOWN]
+    fits = len(patterns) <= _MOST_PATTERNS and all(len(one) <= _LONGEST_PATTERN for one in patterns)
     return Word(
         "".join(piece.text for piece in pieces),
-        tuple(patterns) if len(patterns) <= _MOST_PATTERNS else (UNKNOWN,),
+        tuple(patterns) if fits else (UNKNOWN,),
         dynamic=braced or any(piece.dynamic for piece in pieces),
-        wild=bool(re.search(r"[*?]|\[.*\]", bare)),
+        wild="*" in bare or "?" in bare or "]" in bare.partition("[")[2],
     )
 
 
@@ -176,8 +222,8 @@ def _double_quoted(node: Node, variables: Variables) -> Iterator[Word]:
 
 def _expansion(text: str, variables: Variables) -> Word:
     name = re.sub(r"^\$\{?(\w+)(:?\?[^}]*)?\}?$", r"\1", text)
-    if re.fullmatch(r"(\$\(|`)mktemp( -[dq]+| -t \S+| --suffix\S+)*[)`]", text):
-        name = MKTEMP
+    if MKTEMP.fullmatch(text):
+        name = TEMPORARY
     elif text in ("$(pwd)", "`pwd`"):
         name = "PWD"
     elif text in ("$$", "$RANDOM"):

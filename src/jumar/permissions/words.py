@@ -2,13 +2,14 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 UNKNOWN = "\0"
 """In a pattern: text that is known only when the command runs."""
+MKTEMP = re.compile(r"(\$\(|`)mktemp( -[dq]+| -t \S+| --suffix\S+)*[)`]")
 
 
 class Word(Struct, frozen=True):
@@ -20,10 +21,20 @@ class Word(Struct, frozen=True):
     wild: bool = False
     found_by: tuple["Word", ...] = ()
     """The `find` command whose results it stands for."""
+    values: tuple[str, ...] = ()
+    """Every text that a dynamic word may have, where the script settles that."""
 
     @property
     def unknown(self) -> bool:
         return any(UNKNOWN in pattern for pattern in self.patterns)
+
+    def names(self, folder: Callable[[], Path]) -> Iterator[str]:
+        """What the shell would make of it in that folder, leaving out what cannot be known."""
+        for pattern in self.patterns:
+            if pattern and UNKNOWN not in pattern:
+                wild = re.search(r"[*?\[]", re.sub(r"\[[*?\[]\]", "", pattern))
+                found = sorted(glob.glob(pattern, root_dir=folder())) if wild else []
+                yield from found or [unescaped(pattern)]
 
 
 def plain(text: str) -> Word:

@@ -214,7 +214,7 @@ def _meets(rules: Rules, member: Member, tool: str, arguments: Mapping[str, Any]
     """A hook's `if` matches as a deny rule would, and a command that cannot be made out matches too."""
     if rules.for_call("deny", tool, arguments):
         return True
-    places = Places(member.site.workspace, member.site.confinement.folders)
+    places = Places(member.site.workspace, member.site.confinement.folders, rules.root)
     if tool == "Bash" and rules.guard_commands:
         from jumar.permissions.shell import parse_script
 
@@ -224,9 +224,8 @@ def _meets(rules: Rules, member: Member, tool: str, arguments: Mapping[str, Any]
         )
     if tool in (*READERS, *EDITORS):
         path = Path(arguments.get("file_path") or arguments.get("path") or member.site.root)
-        if path.is_relative_to(member.site.root):  # an isolated copy's files go by the project's names
-            path = member.parts.site.root / path.relative_to(member.site.root)
-        return bool(rules.for_path("deny", "Edit" if tool in EDITORS else "Read", places.spellings(path)))
+        spellings = places.in_rules(places.spellings(path))
+        return bool(rules.for_path("deny", "Edit" if tool in EDITORS else "Read", spellings))
     if tool == "WebFetch":
         try:
             url = urlsplit(str(arguments["url"]).strip())

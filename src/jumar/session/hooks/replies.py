@@ -1,9 +1,12 @@
 """What a hook has answered, in Claude Code's format, read into one shape."""
 
+import json
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+
+from jumar.core.text import scrub
 
 Permission = Literal["allow", "ask", "defer"]
 _TAKE_PLAIN_TEXT = ("UserPromptSubmit", "SessionStart")
@@ -67,8 +70,9 @@ def read_text(event: str, text: str) -> Reply:
     if not (text.startswith("{") and text.endswith("}")):
         return Reply(context=text if event in _TAKE_PLAIN_TEXT else "")
     try:
-        return read_object(event, msgspec.json.decode(text))
-    except (msgspec.DecodeError, RecursionError) as error:
+        # A guard must not lapse over its wording: `echo` in sh writes \n as a line break.
+        return read_object(event, scrub(json.loads(text, strict=False)))
+    except (ValueError, RecursionError) as error:
         raise HookFailed(f"answered with broken JSON ({error})") from None
 
 
