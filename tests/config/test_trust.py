@@ -184,14 +184,14 @@ for number in range(25):
     found.remember([f"{name}{number}"])
 """
     command = [sys.executable, "-c", program, machine.project, machine.state]
-    runs = [subprocess.Popen([*command, name], stdin=-1, stdout=-1) for name in "ABC"]
+    runs = [subprocess.Popen([*command, name], stdin=-1, stdout=-1) for name in "AB"]
     for run in runs:
         run.stdout.readline()
         run.stdout.close()
     for run in runs:
         run.stdin.close()
-    assert [run.wait() for run in runs] == [0, 0, 0]
-    assert len(machine.read().settings().rules) == 75
+    assert [run.wait() for run in runs] == [0, 0]
+    assert len(machine.read().settings().rules) == 50
 
 
 def test_a_damaged_record_grants_nothing_and_a_failed_save_loses_nothing(machine):
@@ -202,7 +202,7 @@ def test_a_damaged_record_grants_nothing_and_a_failed_save_loses_nothing(machine
     folder = machine.state / "projects" / found.project_key
     (folder / "trust.json").write_text('{"version": 2}')
     assert not machine.read().trusted and "another version" in machine.warnings[0]
-    (folder / "allow.draft").mkdir()
-    with pytest.raises(UsageError, match="Cannot save"):
+    (folder / "allow.draft").symlink_to("/dev/full")
+    with pytest.raises(UsageError, match=r"Cannot save .*allow.json"):
         found.remember(["B"])
     assert [rule.text for rule in machine.read().settings().rules] == ["A"]

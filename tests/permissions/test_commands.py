@@ -37,6 +37,7 @@ HIDING_PLACES = [
     ),
     *("bash -lc 'git push'", "bash -o pipefail -c 'git push'", "eval git push", "trap 'git push' EXIT"),
     *("xargs -n1 git push", "xargs -I {} git push {}", "find . -exec a {} + -exec git push \\;"),
+    *("git\\\n 2>&1 push", "env a.b=1 git push"),
     *("a\n\\git push", "a | b\nc | d | e\ngit push > g && h", "git push; echo 'open"),
 ]
 
@@ -66,6 +67,7 @@ async def test_a_program_under_a_folder_of_the_environment_is_known_by_its_name(
 
 async def test_what_cannot_be_known_is_never_allowed_by_rule(desk):
     unclear = [
+        "bash <<'E'[\ngit push\nE",
         *("$a push", "$(echo git) push", "gi? push", "{git,push}", 'eval "$a"', "a | sh", 'sh -c "$a"'),
         *(
             "echo 'open",
@@ -76,42 +78,42 @@ async def test_what_cannot_be_known_is_never_allowed_by_rule(desk):
             "ls \\ #; git push",
             "ls\r#; git push",
         ),
-        *("a='b[$(git push)]'; echo $((a))", "cat <<E\n E\necho '\nE\ngit push\n'"),
+        *("a='b[$(git push)]'; echo $((a))", "cat <<E\n E\necho '\nE\ngit push\n'", "git 2\\\n>&1 push"),
     ]
     await desk(deny=["Bash(git push *)"]).expect("ask", [*unclear, "git $a", "xargs git", "git {push,}"])
     await desk("default", allow=["Bash", "Bash(* *)"]).expect("ask", unclear)
     await desk().expect("allow", unclear)
 
 
-@pytest.mark.parametrize(
-    ("rule", "allowed", "others"),
-    [
-        (
-            "npm test",
-            ["npm  'test'", "timeout 9 nice npm test", "CI=1 npm test"],
-            ["npm test a", "./npm test"],
-        ),
-        ("make *", ["make", "make a | tail -3", "bash -c 'make a'", "make $(pwd)"], ["maker", "make; b"]),
-        ("make:*", ["make 2>&1 >/dev/null", "a=1; make $a"], ["make $(b)", "make > a", "sudo make"]),
-        (
-            "make:*",
-            ["env CI=1 make"],
-            ["PATH=. make", "PATH=.; make", "env A=1 make", "BASH_ENV=a bash -c make"],
-        ),
-        ("make*", ["maker"], ["make < /etc/passwd", "./timeout 1 make", "time -o a make"]),
-        ("git * main", ["git push origin main", "git -C sub push a main"], ["git push main a"]),
-        ("git add *", ["git -C sub add a"], ["git -c core.pager=a add b", "git -C /usr add a"]),
-        ("A=1 make *", ["A=1 make a"], ["A=1 B=2 make", "A=2 make"]),
-        ("find *", ["find / -name a", "find . -delete"], ["find . -exec a {} +"]),
-        ("uv run *", ["uv run pytest"], ["uv sync"]),
-        ("a && b > c", ["a && b > c"], ["a"]),
-        ('say "a  b" \\*', ["say 'a  b' '*'"], ["say 'a  b' c"]),
-    ],
-)
-async def test_allow_rules(desk, rule, allowed, others):
-    at = desk("default", allow=[f"Bash({rule})"])
-    await at.expect("allow", allowed)
-    await at.expect("ask", others)
+ALLOW_RULES = [
+    (
+        "npm test",
+        ["npm  'test'", "timeout 9 nice npm test", "CI=1 npm test"],
+        ["npm test a", "./npm test"],
+    ),
+    ("make *", ["make", "make a | tail -3", "bash -c 'make a'", "make $(pwd)"], ["maker", "make; b"]),
+    ("make:*", ["make 2>&1 >/dev/null", "a=1; make $a"], ["make $(b)", "make > a", "sudo make"]),
+    (
+        "make:*",
+        ["env CI=1 make"],
+        ["PATH=. make", "PATH=.; make", "env A=1 make", "BASH_ENV=a bash -c make"],
+    ),
+    ("make*", ["maker"], ["make < /etc/passwd", "./timeout 1 make", "time -o a make"]),
+    ("git * main", ["git push origin main", "git -C sub push a main"], ["git push main a"]),
+    ("git add *", ["git -C sub add a"], ["git -c core.pager=a add b", "git -C /usr add a"]),
+    ("A=1 make *", ["A=1 make a"], ["A=1 B=2 make", "A=2 make"]),
+    ("find *", ["find / -name a", "find . -delete"], ["find . -exec a {} +"]),
+    ("uv run *", ["uv run pytest"], ["uv sync"]),
+    ("a && b > c", ["a && b > c"], ["a"]),
+    ('say "a  b" \\*', ["say 'a  b' '*'"], ["say 'a  b' c"]),
+]
+
+
+async def test_allow_rules(desk):
+    for rule, allowed, others in ALLOW_RULES:
+        at = desk("default", allow=[f"Bash({rule})"])
+        await at.expect("allow", allowed)
+        await at.expect("ask", others)
 
 
 async def test_a_deny_rule_may_span_a_pipe(desk):
@@ -194,39 +196,39 @@ async def test_path_rules_reach_readers_and_writers(desk, project):
     )
 
 
-@pytest.mark.parametrize(
-    ("command", "rules", "covered"),
-    [
-        ("pytest -q 'a b'", ["pytest *"], '"pytest" c'),
-        (
-            "cd . && npm run build && git commit -m a | tail",
-            ["npm run build *", "git commit *"],
-            "git commit",
-        ),
-        ("timeout 5 python -m pytest -x", ["python -m pytest *"], "python -m pytest"),
-        ("python 'my tool.py' a", ["python 'my tool.py' *"], 'python "my tool.py" b'),
-        ("uv run pytest a", ["uv run pytest *"], "uv run pytest b"),
-        ("sudo apt install a", ["sudo apt install *"], "sudo apt install b"),
-        ("bash -c 'cargo test'", ["cargo test *"], "cargo test a"),
-        ("A='1 2' pytest", ["'A=1 2' pytest *"], "A='1 2' pytest b"),
-        ("python -c 'print(2*3)'", ["python -c 'print(2\\*3)'"], 'python -c "print(2*3)"'),
-        ("docker run a", ["docker run a"], "docker  run a"),
-        ("awk 1 a", ["awk 1 a"], "awk '1' a"),
-        *[(command, [], None) for command in ("python", "python - <<E\na\nE", "a | sh", "a > b", "awk $a")],
-    ],
-)
-async def test_always(desk, command, rules, covered):
-    at = desk("default")
-    at.answer = Answer(True, always=True)
-    assert await at.bash(command) == "ask"
-    assert at.questions[0].subject == command
-    assert list(at.questions[0].rules) == at.remembered == [f"Bash({rule})" for rule in rules]
-    if covered:
-        await at.expect("allow", [command, covered])
-    at.answer = Answer(False)
-    await at.expect(
-        "ask", ["python -c 'print(2+3)'", "uv run a", "sudo a", "bash a", "timeout 5 a", "git push"]
-    )
+ALWAYS = [
+    ("pytest -q 'a b'", ["pytest *"], '"pytest" c'),
+    (
+        "cd . && npm run build && git commit -m a | tail",
+        ["npm run build *", "git commit *"],
+        "git commit",
+    ),
+    ("timeout 5 python -m pytest -x", ["python -m pytest *"], "python -m pytest"),
+    ("python 'my tool.py' a", ["python 'my tool.py' *"], 'python "my tool.py" b'),
+    ("uv run pytest a", ["uv run pytest *"], "uv run pytest b"),
+    ("sudo apt install a", ["sudo apt install *"], "sudo apt install b"),
+    ("bash -c 'cargo test'", ["cargo test *"], "cargo test a"),
+    ("A='1 2' pytest", ["'A=1 2' pytest *"], "A='1 2' pytest b"),
+    ("python -c 'print(2*3)'", ["python -c 'print(2\\*3)'"], 'python -c "print(2*3)"'),
+    ("docker run a", ["docker run a"], "docker  run a"),
+    ("awk 1 a", ["awk 1 a"], "awk '1' a"),
+    *[(command, [], None) for command in ("python", "python - <<E\na\nE", "a | sh", "a > b", "awk $a")],
+]
+
+
+async def test_always(desk):
+    for command, rules, covered in ALWAYS:
+        at = desk("default")
+        at.answer = Answer(True, always=True)
+        assert await at.bash(command) == "ask"
+        assert at.questions[0].subject == command
+        assert list(at.questions[0].rules) == at.remembered == [f"Bash({rule})" for rule in rules]
+        if covered:
+            await at.expect("allow", [command, covered])
+        at.answer = Answer(False)
+        await at.expect(
+            "ask", ["python -c 'print(2+3)'", "uv run a", "sudo a", "bash a", "timeout 5 a", "git push"]
+        )
 
 
 async def test_an_everyday_command_does_not_load_the_parser(desk, monkeypatch):
@@ -264,13 +266,15 @@ async def test_a_deny_rule_raises_no_prompt_for_what_models_write(desk):
     )
 
 
-async def test_a_variable_is_known_only_if_it_is_set_in_one_place(desk):
+async def test_a_variable_is_known_only_if_it_is_set_in_one_place(desk, project):
+    (project / "push").touch()
     at = desk(deny=["Bash(git push *)"])
     await at.expect("deny", ["a=git; $a push", "a='git push'; $a", "false && a=echo; $a git push"])
     await at.expect(
         "ask",
         [
             "a=push; git $a",
+            "git pu*",
             "a=ls; while b; do $a push; a=git; done",
             "a=ls; while b; do c=$a; $c push; read a; done",
             "a=git_push; IFS=_; $a",

@@ -4,33 +4,34 @@ import pytest
 
 from jumar.core.approval import Answer
 from jumar.core.errors import UsageError
+from jumar.core.messages import ToolCall
+from jumar.permissions.decision import Ruling
 from jumar.permissions.modes import MODES
 
+OUTCOMES = [  # read inside, read outside, edit, a command, a read-only command, mkdir, an MCP tool
+    ("sandboxed", "allow allow allow allow allow allow ask"),
+    ("default", "allow ask ask ask allow ask ask"),
+    ("acceptEdits", "allow ask allow ask allow allow ask"),
+    ("plan", "allow allow deny allow allow allow deny"),
+    ("dontAsk", "allow deny deny deny allow deny deny"),
+    ("bypassPermissions", "allow allow allow allow allow allow allow"),
+]
 
-@pytest.mark.parametrize(
-    ("mode", "outcomes"),
-    [  # read inside, read outside, edit, a command, a read-only command, mkdir, an MCP tool
-        ("sandboxed", "allow allow allow allow allow allow ask"),
-        ("default", "allow ask ask ask allow ask ask"),
-        ("acceptEdits", "allow ask allow ask allow allow ask"),
-        ("plan", "allow allow deny allow allow allow deny"),
-        ("dontAsk", "allow deny deny deny allow deny deny"),
-        ("bypassPermissions", "allow allow allow allow allow allow allow"),
-    ],
-)
-async def test_each_mode(desk, mode, outcomes):
-    at = desk(mode)
-    assert [
-        await at.call("Grep", pattern="x", path=None),
-        await at.call("Read", file_path="/usr/share/a"),
-        await at.call("Write", file_path="a.py"),
-        await at.bash("pytest -q"),
-        await at.bash("git status"),
-        await at.bash("mkdir -p a && touch a/b"),
-        await at.call("mcp__a__b"),
-    ] == outcomes.split()
-    for tool in ("TaskOutput", "TaskStop", "GiveUp", "WebFetch"):
-        assert await at.call(tool) == "allow"
+
+async def test_each_mode(desk):
+    for mode, outcomes in OUTCOMES:
+        at = desk(mode)
+        assert [
+            await at.call("Grep", pattern="x", path=None),
+            await at.call("Read", file_path="/usr/share/a"),
+            await at.call("Write", file_path="a.py"),
+            await at.bash("pytest -q"),
+            await at.bash("git status"),
+            await at.bash("mkdir -p a && touch a/b"),
+            await at.call("mcp__a__b"),
+        ] == outcomes.split()
+        for tool in ("TaskOutput", "TaskStop", "GiveUp", "WebFetch"):
+            assert await at.call(tool) == "allow"
 
 
 async def test_deny_comes_before_ask_and_ask_before_allow(desk):
@@ -105,16 +106,16 @@ async def test_parallel_reads_ask_in_turn_and_share_an_always(desk):
     assert await asyncio.gather(*reads) == ["ask", "allow", "ask"]
 
 
-@pytest.mark.parametrize("mode", MODES)
-async def test_leaving_the_sandbox_always_asks(desk, mode):
-    at = desk(mode, allow=["Bash", "Bash(ls)"])
-    at.answer = Answer(True, always=True)
-    outcome = await at.bash("ls", dangerouslyDisableSandbox="true")
-    assert (outcome, at.unconfined) == (("deny", None) if mode in ("plan", "dontAsk") else ("ask", True))
-    assert not at.remembered
-    for no in ("false", None, False):
-        assert (await at.bash("ls", dangerouslyDisableSandbox=no), at.unconfined) == ("allow", False)
-    assert await desk(mode, allow_unconfined=False).bash("ls", dangerouslyDisableSandbox=True) == "deny"
+async def test_leaving_the_sandbox_always_asks(desk):
+    for mode in MODES:
+        at = desk(mode, allow=["Bash", "Bash(ls)"])
+        at.answer = Answer(True, always=True)
+        outcome = await at.bash("ls", dangerouslyDisableSandbox="true")
+        assert (outcome, at.unconfined) == (("deny", None) if mode in ("plan", "dontAsk") else ("ask", True))
+        assert not at.remembered
+        for no in ("false", None, False):
+            assert (await at.bash("ls", dangerouslyDisableSandbox=no), at.unconfined) == ("allow", False)
+        assert await desk(mode, allow_unconfined=False).bash("ls", dangerouslyDisableSandbox=True) == "deny"
 
 
 async def test_excluded_commands(desk):
@@ -173,3 +174,16 @@ async def test_the_check_asks_only_with_no_sandbox(desk, asked):
     at.answer = Answer(True)
     await at.gate.permit_check("pytest")
     assert [question.kind for question in at.questions] == asked
+
+
+async def test_a_hooks_allow_does_what_an_allow_rule_would(desk):
+    async def outcome(at, tool="Write", **arguments):
+        call = ToolCall("1", tool, arguments or {"file_path": "a"})
+        return (await at.gate.judge(call, None, Ruling("allow", "A hook allows it."))).outcome
+
+    assert await outcome(desk("default")) == await outcome(desk("dontAsk")) == "allow"
+    assert await outcome(desk("default"), "Bash", command="echo $(id) >a") == "allow"
+    assert await outcome(desk("plan")) == await outcome(desk(deny=["Edit(a)"])) == "deny"
+    assert await outcome(desk(ask=["Edit(a)"])) == "ask"
+    assert await outcome(desk(ask=["Bash(touch *)"]), "Bash", command="touch a") == "ask"
+    assert await outcome(desk(), "Bash", command="touch a", dangerouslyDisableSandbox=True) == "ask"

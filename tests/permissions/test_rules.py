@@ -105,17 +105,17 @@ def test_modes():
         resolve_mode("yolo", shown.append)
 
 
-@pytest.mark.parametrize("mode", ["sandboxed", "default", "plan", "dontAsk"])
-async def test_the_harnesss_own_tools_run_unasked_unless_denied(desk, mode):
-    gate = desk(mode, deny=["Agent(Explore)", "Task(general-purpose)", "Skill(ship)"])
-    for tool in ("TodoWrite", "Memory", "ExitPlanMode"):
-        assert await gate.call(tool) == "allow"
-    kinds = ["Plan", "Explore", "general-purpose", None]
-    assert [await gate.call("Agent", subagent_type=kind) for kind in kinds] == ["allow", *["deny"] * 3]
-    assert [await gate.call("Skill", skill=name, args="now") for name in ("lint", "ship")] == [
-        "allow",
-        "deny",
-    ]
+async def test_the_harnesss_own_tools_run_unasked_unless_denied(desk):
+    for mode in ["sandboxed", "default", "plan", "dontAsk"]:
+        gate = desk(mode, deny=["Agent(Explore)", "Task(general-purpose)", "Skill(ship)"])
+        for tool in ("TodoWrite", "Memory", "ExitPlanMode"):
+            assert await gate.call(tool) == "allow"
+        kinds = ["Plan", "Explore", "general-purpose", None]
+        assert [await gate.call("Agent", subagent_type=kind) for kind in kinds] == ["allow", *["deny"] * 3]
+        assert [await gate.call("Skill", skill=name, args="now") for name in ("lint", "ship")] == [
+            "allow",
+            "deny",
+        ]
 
 
 async def test_a_command_is_judged_in_the_folder_of_its_own_shell(desk, project):

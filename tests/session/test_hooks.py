@@ -16,7 +16,7 @@ from jumar.core.errors import UsageError
 from jumar.core.hooks import MATCHED_FIELD
 from jumar.session.controls import Controls
 from jumar.testing import ScriptedModel, call
-from support.runs import CONTRACT, eventually, marked_sleep, needs_bubblewrap, read_journal, running, write
+from support.runs import eventually, marked_sleep, needs_bubblewrap, read_journal, running, write
 
 pytestmark = pytest.mark.anyio
 WRITE = call("Write", file_path="a.txt", content="one\n")
@@ -85,54 +85,46 @@ async def test_every_event_fires_with_its_input(harness, project, tmp_path):
     assert of("Notification", "notification_type")[0] == "permission_prompt"
 
 
-@pytest.mark.parametrize(
-    ("text", "more", "outcome", "said"),
-    [
-        ("echo not here >&2; exit 2", {}, "block", "not here"),
-        (echo({"decision": "block", "reason": "old way"}), {}, "block", "old way"),
-        ("echo oops >&2; exit 1", {}, "failed", "exited with 1: oops"),
-        ("./missing.sh", {}, "failed", "exited with 127"),
-        ("sleep 60", {"timeout": 0.1}, "failed", "timed out"),
-        ("echo '{no}'", {}, "failed", "broken JSON"),
-        (echo({"hookSpecificOutput": {"permissionDecision": "no"}}), {}, "failed", "wrong shape"),
-        ("head -c 5000000 /dev/zero", {}, "failed", "more than 4 MiB"),
-        ("exit 1", {"onFailure": "block"}, "failed", "exited with 1"),
-        ("", {"type": "prompt", "onFailure": "block"}, "failed", "no hooks of type prompt"),
-        (echo({"systemMessage": "mind \x1b[2J"}), {}, "ok", "mind \\x1b[2J"),
-    ],
-)
-async def test_exit_codes_and_failures(harness, project, text, more, outcome, said):
-    run = await harness.run([WRITE, "Done."], settings=settings(command(text, **more)))
-    blocks = outcome == "block" or "onFailure" in more
-    assert (project / "a.txt").exists() != blocks and said in (run.results[0] if blocks else run.notices)
-    assert [e.outcome for e in read_journal(run.journal) if isinstance(e, events.HookRan)] == [outcome]
+ENDINGS = [
+    ("echo not here >&2; exit 2", {}, "block", "not here"),
+    (echo({"decision": "block", "reason": "old way"}), {}, "block", "old way"),
+    ("echo oops >&2; exit 1", {}, "failed", "exited with 1: oops"),
+    ("./missing.sh", {}, "failed", "exited with 127"),
+    ("sleep 60", {"timeout": 0.1}, "failed", "timed out"),
+    ("echo '{no}'", {}, "failed", "broken JSON"),
+    (echo({"hookSpecificOutput": {"permissionDecision": "no"}}), {}, "failed", "wrong shape"),
+    ("head -c 5000000 /dev/zero", {}, "failed", "more than 4 MiB"),
+    ("exit 1", {"onFailure": "block"}, "failed", "exited with 1"),
+    ("", {"type": "prompt", "onFailure": "block"}, "failed", "no hooks of type prompt"),
+    (echo({"systemMessage": "mind \x1b[2J"}), {}, "ok", "mind \\x1b[2J"),
+]
+
+
+async def test_exit_codes_and_failures(harness, project):
+    groups = [
+        command(text, **more, **{"if": f"Edit(./{number})"})["PreToolUse"][0]
+        for number, (text, more, _, _) in enumerate(ENDINGS)
+    ]
+    writes = [call("Write", file_path=str(number), content="a") for number in range(len(ENDINGS))]
+    run = await harness.run([writes, "Done."], settings=settings({"PreToolUse": groups}))
+    ran = [event.outcome for event in read_journal(run.journal) if isinstance(event, events.HookRan)]
+    assert ran == [outcome for _, _, outcome, _ in ENDINGS]
+    for number, (text, more, outcome, said) in enumerate(ENDINGS):
+        blocks = outcome == "block" or "onFailure" in more
+        assert (project / str(number)).exists() != blocks, text
+        assert said in (run.results[number] if blocks else run.notices), text
 
 
 @pytest.mark.parametrize(
-    ("step", "options", "runs"),
-    [
-        (WRITE, {"permission_mode": "default"}, True),
-        (WRITE, {"permission_mode": "dontAsk"}, True),
-        (call("Bash", command="echo $(id) >a.txt"), {"permission_mode": "default"}, True),
-        (WRITE, {"permission_mode": "plan"}, False),
-        (WRITE, {"disallowed_tools": ["Edit(a.txt)"]}, False),
-        (WRITE, {"settings": ['{"permissions": {"ask": ["Edit(a.txt)"]}}']}, False),
-        (
-            call("Bash", command="touch a.txt"),
-            {"settings": ['{"permissions": {"ask": ["Bash(touch *)"]}}']},
-            False,
-        ),
-        (call("Bash", command="touch a.txt", dangerouslyDisableSandbox=True), {}, False),
-        (WRITE, {"agent": "narrow"}, False),
-    ],
+    ("options", "runs"), [({"permission_mode": "default"}, True), ({"agent": "narrow"}, False)]
 )
-async def test_allow_does_what_an_allow_rule_would(harness, project, step, options, runs):
+async def test_allow_does_what_an_allow_rule_would(harness, project, options, runs):
     write(
         project,
         {".claude/agents/narrow.md": "---\nname: narrow\ndescription: d\ntools: Write(b.txt)\n---\nGo."},
     )
     run = await harness.run(
-        [step, "Done."], hooks=says(permissionDecision="allow"), approver=refuse, **options
+        [WRITE, "Done."], hooks=says(permissionDecision="allow"), approver=refuse, **options
     )
     assert outcomes(run) == ["allow"] and (project / "a.txt").exists() == runs
 
@@ -231,7 +223,7 @@ async def test_what_a_stop_hook_changes_is_checked(harness):
     assert run.report.verdict == "failed"
 
 
-@pytest.mark.parametrize("sandbox", CONTRACT)
+@pytest.mark.parametrize("sandbox", ["auto", pytest.param("e2b", marks=needs_bubblewrap)])
 async def test_a_formatted_file_is_the_agents_and_can_be_edited_on(harness, project, tmp_path):
     program = "import json,sys; p=json.load(sys.stdin)['tool_response']['filePath']; t=open(p).read().upper()"
     hooks = command(

@@ -81,6 +81,8 @@ def _advice(error: json.JSONDecodeError) -> str:
         return "Remove the comment"
     if re.match(r",\s*[]}]", before[-1:] + after) or re.match(r",\s*[]}]", after):
         return "Remove the comma after the last entry"
+    if after.startswith("```"):
+        return "Remove the lines of backticks around it"
     if after.startswith(tuple("'“”‘’")):
         return 'Use plain double quotes (")'
     if error.msg.startswith("Invalid \\"):

@@ -24,7 +24,8 @@ def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: Pl
                 return f"`{' '.join(command.texts).strip()}` meets the {rule}."
         if pattern.compound and any(map(pattern.matches, script.phrases)):
             return f"It meets the {rule}."
-    for family in filter(rules.guard_paths, ("Read", "Edit")):
+    # What a command writes in a helper's copy is judged when that is merged.
+    for family in filter(rules.guard_paths, ("Read",) if places.is_copy else ("Read", "Edit")):
         for word, cwd in _files(script, family):
             for path in places.expand(word, cwd):
                 if found := rules.for_path(behaviour, family, places.in_rules(places.spellings(path))):
@@ -33,24 +34,30 @@ def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: Pl
 
 
 def possible_rule(rules: Rules, script: Script) -> Rule | None:
-    """A deny or ask rule that a part would meet if its variables had the right values, as `git $x`."""
+    """A deny or ask rule that a part would meet once its words are expanded, as `git $x`."""
     guarding = (*rules.commands("deny"), *rules.commands("ask"))
     for command in script.walk():
-        if any(word.dynamic for word in command.words[1:]):
+        if any(word.dynamic or word.wild for word in command.words[1:]):
             for rule, pattern in guarding:
-                if _may_match(pattern, command):
+                if pattern.head.partition(" ")[0] == command.program and _may_match(pattern, command):
                     return rule
     return None
 
 
 def _may_match(pattern: TextPattern, command: Command) -> bool:
     arguments = command.words[1:]
-    choices = [word.values if word.dynamic else (word.text,) for word in arguments]
+    choices = [_choices(word, command.cwd) for word in arguments]
     if 0 < math.prod(map(len, choices)) <= _MOST_CHOICES:
         lines = (" ".join([command.program, *choice]) for choice in itertools.product(*choices))
         return any(pattern.matches(" ".join(line.split())) for line in lines)
     fixed = [word.text for word in itertools.takewhile(lambda word: not word.dynamic, arguments)]
     return pattern.head.startswith(" ".join([command.program, *fixed, _beginning(arguments[len(fixed)])]))
+
+
+def _choices(word: Word, cwd: Path) -> tuple[str, ...]:
+    if word.dynamic:
+        return word.values
+    return (" ".join(word.names(lambda: cwd)) if word.wild else word.text,)
 
 
 def _beginning(word: Word) -> str:

@@ -20,6 +20,7 @@ _UNPARSED = "It cannot be parsed with certainty"
 _DYNAMIC = "What it runs is known only when it runs"
 _IN_KNOWN_FOLDER = re.compile(r"\$\{?((?:[A-Z]+_)?HOME|PWD|VIRTUAL_ENV|CONDA_PREFIX)\}?(?:/[\w.+-]+)+")
 _BACKTICKS = re.compile(r"(?s)\\.|`((?:\\.|[^`\\])*)`")
+_DESCRIPTOR = re.compile(rb"[ \t]\d+[<>](?!\()")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _NO_FILE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[012])|[<>]\(.*\)", re.DOTALL)
 
@@ -122,6 +123,8 @@ class _Reader:
         for child in node.children:
             if child.type == "variable_assignment":
                 assignments.append(self._assign(child))
+            elif child.type == "number" and _DESCRIPTOR.match(self._source, max(child.start_byte - 1, 0)):
+                continue  # after a continued line, the grammar takes the 2 of `2>&1` for an argument
             elif child.type not in (*_REDIRECTS, "comment"):
                 self._visit(child)
                 nodes += [] if child.type == "subshell" else [child]

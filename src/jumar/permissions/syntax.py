@@ -21,6 +21,8 @@ TEMPORARY = "$(mktemp)"
 _ONE_LINE = ("command", "declaration_command", "unset_command", "file_redirect", "redirected_statement")
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion")
 _NEWLINE = re.compile(rb"(?<!\\)\n")
+# Control characters, and a line continued within an operator.
+_MISREAD = re.compile(rb"[\0\r\f\v]|[\d<>&|;(](\\\n)+[<>&|;(]|\$\\\n")
 _COMPOUND = re.compile(rb"[ \t]+(\{|for|while|until|if|case)\s")
 _WRITTEN = re.compile(rb"""(?<=[\w'"]) +>>? *([\w./$~-]+|"[\w./$ -]+") *\Z""")
 _HERE_DOCUMENT = re.compile(
@@ -80,7 +82,7 @@ def _parse(source: bytes) -> tuple[Node, bytes, bool]:
         nodes = list(_descendants(root))
         mends = sorted({mend for node in nodes for mend in _mends(node, source)}, reverse=True)
         if not mends:
-            sound = not root.has_error and not re.search(rb"[\0\r\f\v]", source)
+            sound = not root.has_error and not _MISREAD.search(source)
             return root, source, sound and all(_is_as_bash_reads(node, source) for node in nodes)
         for at, addition in mends:
             source = source[:at] + addition + source[at:]
@@ -119,6 +121,8 @@ def _is_as_bash_reads(node: Node, source: bytes) -> bool:
         return not re.search(rb"(\\[ \t]|\S\\\n|[^\s;&|(])\Z", before)
     if node.type == "heredoc_redirect":  # it misses a substitution that begins an indented line
         return not re.match(rb"(?s)\d*<<-? *\w+\s(.*\n)?[ \t]+\$\(", node.text or b"")
+    if node.type == "heredoc_start":
+        return source[node.end_byte : node.end_byte + 1] in b" \t\n;&|<>)"
     if node.type == "heredoc_end":
         indent = source[source.rfind(b"\n", 0, node.start_byte) + 1 : node.start_byte]
         if node.parent and any(child.type == "<<-" for child in node.parent.children):

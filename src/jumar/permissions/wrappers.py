@@ -100,7 +100,7 @@ def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapp
     if program == "env" and (split := options.values("-S", "--split-string")):
         return Wrapped(script=[*split, *inner])
     assignments = []
-    while inner and re.match(r"\w+=|-$", inner[0].text):
+    while inner and re.match(r"[^$`]*=|-$" if program == "env" else r"\w+=|-$", inner[0].text):
         assignments.append(inner.pop(0).text)
     if program == "xargs":
         inner = _xargs(inner or [plain("echo")], options, piped)
