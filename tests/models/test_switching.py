@@ -60,9 +60,9 @@ def reading(project, count):
 async def test_a_fork_goes_on_in_every_format_and_comes_back(run, project, first):
     write(project, {"shot.png": png(4)})
     shown, given = (base64.b64encode(png(width)).decode() for width in (4, 5))
-    talkative = [[thought, "words " * 900, made] for thought, made in reading(project, 6)]
+    talkative = [[thought, "words " * 2_500, made] for thought, made in reading(project, 3)]
     last = [[Think("Private."), "Looking.", call("Read", file_path="shot.png")], call("Glob", pattern="*")]
-    steps = itertools.chain([*talkative, *last, "Done."], itertools.cycle([[Think("Mine."), last[1]], "Ok."]))
+    steps = itertools.chain([*talkative, *last, "Done."], itertools.repeat([Think("Mine."), "Ok."]))
     with ModelServer(steps, asides=SUMMARIES) as server:
         small = {"*": {"contextWindow": 20_000}}
         report, events = await run(server, first, "Look.", [Image("image/png", given)], small)
@@ -71,7 +71,7 @@ async def test_a_fork_goes_on_in_every_format_and_comes_back(run, project, first
         for second in EVERY_WIRE:
             forked, _ = await run(server, second, resume=report.session_id, fork=True, resume_at=killed.id)
             sent = json.dumps(server.requests[-1])
-            assert forked.done and OUTCOME_UNKNOWN in server.results()[-2]
+            assert forked.done and OUTCOME_UNKNOWN in server.results()[-1]
             assert "Files were read." in sent and shown in sent and given in sent
             assert ("Private." in sent) == (second == first != "gemini")  # its signature goes alone
             back = back if second == first else forked.session_id

@@ -176,13 +176,18 @@ async def test_a_turn_with_a_call_and_its_result(connect, provider, api):
     )
     assert (model.info.context_window, model.info.price.output) == (2048, 0)
     messages = [user("Open the red door.")]
-    first = await model.reply(Request("", messages, [CODE], max_output_tokens=40), connect.show)
+    # Ollama's compatible formats take a missing temperature for 1, whatever the Modelfile says.
+    first = await model.reply(
+        Request("", messages, [CODE], temperature=0, max_output_tokens=40), connect.show
+    )
     assert first.stop == "tool_calls", first
     (made,) = first.message.calls
     assert (made.name, made.arguments) == ("door_code", {"door": "red"})
     assert not re.fullmatch("[0-9a-f]{9}", made.id), "the server did not parse the call itself"
     messages += [first.message, user(ToolResult(made.id, "4729"))]
-    second = await model.reply(Request("", messages, [CODE], max_output_tokens=20), connect.show)
+    second = await model.reply(
+        Request("", messages, [CODE], temperature=0, max_output_tokens=20), connect.show
+    )
     assert second.stop == "end" and "4729" in second.message.text
     assert second.usage.total > first.usage.total > first.usage.output > 0
     assert not [one for one in connect.shown if isinstance(one, Caveat | Retrying)]

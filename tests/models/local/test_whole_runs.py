@@ -7,7 +7,7 @@ from support.runs import read_journal
 
 
 def test_the_demo_leads_the_real_engine_through_guided_repair(harness, smol, tmp_path):
-    flags = ["--model", f"local/{smol[0]}", "--max-turns", "2", "--output-format", "json", "--yes"]
+    flags = ["--model", f"local/{smol[0]}", "--max-turns", "1", "--output-format", "json", "--yes"]
     result = json.loads(harness.command("demo", *flags).stdout)
     journal = read_journal(next(tmp_path.glob("state/sessions/*/journal.jsonl")))
     replies = [event for event in journal if isinstance(event, ModelReplied)]
