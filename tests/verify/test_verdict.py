@@ -3,6 +3,7 @@
 import asyncio
 import os
 import py_compile
+import re
 import sys
 import venv
 
@@ -12,6 +13,7 @@ from jumar import Session, events
 from jumar.core.snapshots import Snapshot
 from jumar.testing import ScriptedModel, call
 from jumar.verify.layout import loses_inline_tests
+from support.model_server import ModelServer
 from support.runs import (
     PYTEST,
     UNITTEST,
@@ -406,3 +408,19 @@ async def test_a_step_does_not_list_the_tree(attempt, project, monkeypatch):
         protect=["tests/**"],
     )
     assert len(counts) == 6 and len(set(counts[1:])) == 1 and not (project / "calc.py").exists()
+
+
+async def test_a_resumed_fix_keeps_its_check_and_its_own_new_tests(attempt, harness, project):
+    new = create("tests/test_new.py", "def test_new(): pass\n")  # for which pytest would be chosen
+    first = await attempt(new, check=None, fix=True, max_turns=1)
+    steps = [FIX, create("tests/test_new.py", "# mended\n"), CLAIM]
+    second = await harness.run(steps, "", resume=first.id, max_turns=9)
+    assert (project / "tests/test_new.py").read_text() == "# mended\n"
+    assert (second.report.verdict, second.report.judgement.fixed) == ("verified", (ADD,))
+
+
+def test_a_run_with_no_check_does_not_load_the_checking_code(harness):
+    with ModelServer([create("new", "text"), "Done."]) as server:
+        done = harness.command("-p", "Go", env=server.env("anthropic") | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = set(re.findall(r"(?m)\| +jumar\.verify\.(\w+)$", done.stderr))
+    assert "guard" in loaded and loaded.isdisjoint(["evaluator", "check", "judge", "runners", "repair"])

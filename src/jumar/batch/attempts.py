@@ -91,6 +91,7 @@ class _Tried(Struct, frozen=True):
 class _Contest(Turn):
     def __init__(self, main: Member, count: int, models: Sequence[str]) -> None:
         super().__init__(main)
+        assert main.parts.check
         self._evaluator = self._verdict = _Verdict(main.parts.check, main.parts.guard, 0)
         self._count, self._models = count, models
         self._asking = asyncio.Lock()

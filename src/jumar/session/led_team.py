@@ -99,7 +99,6 @@ class LedTeam:
 
     async def _carry_out(self, started: AgentStarted) -> None:
         check, log = self._evaluator.check, self._lead.log.of_agent(started.agent)
-        assert check
 
         def end(ending: Ending) -> None:
             # What the check itself writes is nobody's work.

@@ -9,7 +9,7 @@ from jumar.core.events import CheckRan, Event, Reminded
 from jumar.core.recollection import files_before
 from jumar.core.snapshots import FileChange, Snapshot, changed_paths
 from jumar.core.text import decode, shorten, some
-from jumar.verify.changes import conclude_unchecked, list_changes
+from jumar.verify.changes import list_changes
 from jumar.verify.check import Check, Checked, Phase
 from jumar.verify.guard import Guard
 from jumar.verify.judge import Evidence, judge
@@ -21,9 +21,9 @@ _MOST_LISTED = 10
 
 
 class Evaluator:
-    """One turn's. Without a check it only lists the changes."""
+    """One turn's."""
 
-    def __init__(self, check: Check | None, guard: Guard, rounds: int) -> None:
+    def __init__(self, check: Check, guard: Guard, rounds: int) -> None:
         self.check = check
         self.guard = guard
         self.baseline: CheckRun | None = None
@@ -59,8 +59,6 @@ class Evaluator:
 
     async def review(self) -> Reminded | None:
         """The model wants to finish. Returns the failures, while there are rounds left to mend them in."""
-        if self.check is None:
-            return None
         judgement = await self.evaluate()
         if judgement.verdict != "failed" or self._rounds_left == 0:
             return None
@@ -82,8 +80,6 @@ class Evaluator:
 
     async def conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
         """The verdict on the files as the turn leaves them."""
-        if self.check is None:
-            return await conclude_unchecked(self.guard)
         now = await self.guard.settle()
         judgement = self.judgement if self._is_as_checked(now) else None
         if judgement is None and may_check and self.baseline:
@@ -93,7 +89,6 @@ class Evaluator:
         return judgement or Judgement("unverified", stale), await self.changes(now)
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
-        assert self.check
         start = self._start or await self.guard.first()
         changes = []
         for change in list_changes(self.guard.snapshots, start, now, self.check.command):
@@ -106,7 +101,6 @@ class Evaluator:
 
     def describe(self, judgement: Judgement) -> str:
         """The failures, for the model."""
-        assert self.check
         messages = {test.id: test.message for test in self.latest.tests}
         lines = [f"The check `{self.check.command}` does not pass. {judgement.reason}"]
         for title, names in (
@@ -139,7 +133,6 @@ class Evaluator:
         )
 
     async def _run(self, phase: Phase) -> Checked:
-        assert self.check
         checked = await self.check.run(phase, self.guard)
         if self._on_these_files:
             # What the agent has changed is its work, even in a file that the check once wrote.
@@ -152,7 +145,7 @@ class Evaluator:
         return checked
 
     async def _judge(self) -> Judgement:
-        assert self.check and self.baseline
+        assert self.baseline
         last = self._on_these_files[-1]
         tampering = ["The check itself changed a protected path."] if last.tampered else []
         installed = installed_runners(self.guard.workspace.root, last.after)

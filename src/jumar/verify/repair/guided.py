@@ -29,7 +29,6 @@ _SAME = "the code as it was"
 
 class GuidedRepair:
     def __init__(self, model: MeteredModel, evaluator: Evaluator) -> None:
-        assert evaluator.check
         self._model = model
         self._evaluator = evaluator
         self._guard = evaluator.guard
@@ -43,7 +42,6 @@ class GuidedRepair:
     @property
     def _check(self) -> Check:
         """Its log says whose work this is."""
-        assert self._evaluator.check
         return self._evaluator.check
 
     @property
