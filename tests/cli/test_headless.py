@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+from unittest import mock
 
 import pytest
 
@@ -50,9 +51,8 @@ def in_process(harness, project, monkeypatch, capsys):
     """Runs the command here, for what needs no process of its own. Gives its code, JSON and stderr."""
 
     def run(*arguments, env=None):
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "environ", harness.environ | (env or {}))
-            patch.chdir(project)
+        monkeypatch.chdir(project)
+        with mock.patch.dict(os.environ, harness.environ | (env or {}), clear=True):
             code = main([*arguments, "--output-format=json"])
         out, err = capsys.readouterr()
         return code, json.loads(out), err
