@@ -419,6 +419,24 @@ async def test_a_resumed_fix_keeps_its_check_and_its_own_new_tests(attempt, harn
     assert (second.report.verdict, second.report.judgement.fixed) == ("verified", (ADD,))
 
 
+async def test_a_test_that_was_added_just_before_a_kill_is_not_taken_back(attempt, harness, project):
+    sleep = marked_sleep()
+    steps = [bash(f"echo '# mine' > tests/test_new.py; {sleep}")]
+    with ModelServer(steps) as server, harness.start("fix", env=server.env("anthropic")) as process:
+        eventually(lambda: running(sleep), 90)
+        process.kill()
+    report = (await harness.run([FIX, CLAIM], "", continue_latest=True)).report
+    assert report.verdict == "verified" and (project / "tests/test_new.py").read_text() == "# mine\n"
+
+
+async def test_what_a_test_runner_made_is_put_back_with_its_folders(harness, project):
+    before = tree(project)
+    tester = call("Agent", description="Test", prompt="Test it.", subagent_type="test-runner")
+    steps = [tester, bash("mkdir -p gen/empty; echo x > gen/new"), "Ran.", CLAIM]
+    run = await harness.run(ScriptedModel(steps, asides={"planning": ["Test."]}), team=True)
+    assert "Put back: gen/new" in run.results[0] and tree(project) == before
+
+
 def test_a_run_with_no_check_does_not_load_the_checking_code(harness):
     with ModelServer([create("new", "text"), "Done."]) as server:
         done = harness.command("-p", "Go", env=server.env("anthropic") | {"PYTHONPROFILEIMPORTTIME": "1"})
