@@ -192,10 +192,12 @@ def test_nested_files_come_once_for_each_agent(site):
     assert brought(instructions, "node_modules/x/i.js", "../other.py", "x.py", "a\0b") == ""
 
 
-def test_nested_files_share_one_budget(site):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_nested_files_share_one_budget(site, restarts):
     site.write({f"./p{n}/AGENTS.md": f"rule {n}\n" * 250 for n in range(6)})
     instructions, have = load(site, context_window=8192), {}
     for n in range(6):
+        instructions = load(site, context_window=8192) if restarts else instructions
         have |= {r.pin: r.text for r in instructions.for_paths([Path(f"p{n}/x.py")], have)}
     assert len(have) == 6 and sum(map(text_tokens, have.values())) < 1200
     assert list(have.values())[-1].endswith("p5/AGENTS.md") and "p5/AGENTS.md (left out)" in site.said

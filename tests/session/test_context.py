@@ -64,11 +64,12 @@ async def test_a_projects_command_runs_and_grants_only_once_trusted_and_for_one_
 async def test_a_preference_is_learned_after_the_answer_and_reaches_the_next_session(harness):
     said = "Always format the code before finishing."
     lesson = json.dumps({"entries": [{"text": said, "kind": "preference", "scope": "project"}]})
-    first = await harness.run(ScriptedModel(["Will do."], asides={"memory": [lesson]}), said)
+    todo = call("TodoWrite", todos=[{"content": "Rename the ledger", "status": "completed"}])
+    first = await harness.run(ScriptedModel([todo, "Will do."], asides={"memory": [lesson]}), said)
     assert [type(event) for event in first.events[-3:]] == [ev.TurnEnded, ev.ModelReplied, ev.Remembered]
     second = await harness.run([call("Agent", prompt="Look."), "Seen.", "Done."], "Rename x.")
     assert all(said in request.messages[0].text for request in second.model.requests)
-    assert not second.model.aside_requests
+    assert not second.model.aside_requests and "ledger" not in str(second.model.requests)
     off = await harness.run(["Done."], said, memory=False)
     assert "Memory" not in str(off.model.requests[0].tools) and not off.of(ev.Reminded)
 

@@ -215,6 +215,15 @@ async def test_a_turn_of_another_session_ends_what_can_be_redone(harness, jumar_
     assert "nothing to redo" in await jumar_("redo", "-y", code=2)
 
 
+@pytest.mark.parametrize(
+    "damage", [(b'"workspace":"/', b'"workspace":"/\\u0000'), (b'"session_started"', b'"cleared"')]
+)
+async def test_a_journal_that_names_no_real_folder_is_refused(harness, jumar_, damage):
+    run = await harness.run([bash("touch a"), "Done."])
+    run.journal.write_bytes(run.journal.read_bytes().replace(*damage))
+    assert "folder" in await jumar_("undo", run.id, "-y", code=2)
+
+
 async def test_near_misses_are_told_the_way(harness, project, jumar_, monkeypatch):
     await harness.run([put("sub/a", ""), "Done."])
     assert "takes no count" in await jumar_("undo", 2, code=2)

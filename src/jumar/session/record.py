@@ -39,7 +39,7 @@ def require_checkpoint(events: Sequence[Event], checkpoint: int) -> None:
 def on_disk(folder: str) -> Path:
     """A journal holds text, so bytes of a folder's name that are not UTF-8 have to be looked up."""
     found = Path()
-    for name in Path(folder).parts:
+    for name in Path(folder.replace("\0", "\ufffd")).parts:
         if "\ufffd" in name and not os.path.lexists(found / name):
             with contextlib.suppress(OSError, ValueError):  # none is like it, or several are
                 (name,) = (real for real in os.listdir(found) if scrub(real) == name)

@@ -15,6 +15,7 @@ from jumar.core.errors import UsageError
 from jumar.core.patterns import PathPatterns
 from jumar.core.text import scrub
 
+PIN = "instructions:"
 _SHARED = ("AGENTS.md", "CLAUDE.md")
 _LOCAL = ("AGENTS.local.md", "CLAUDE.local.md")
 _MOST_HOPS, _MOST_IMPORTS, _MOST_REFERENCES = 5, 100, 1_000
@@ -33,7 +34,7 @@ class Document(Struct, frozen=True):
 
     @property
     def pin(self) -> str:
-        return str(scrub(f"instructions:{self.real}"))
+        return str(scrub(f"{PIN}{self.real}"))
 
     def applies_to(self, path: Path) -> bool:
         if self.globs is None:

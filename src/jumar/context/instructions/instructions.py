@@ -1,16 +1,16 @@
 """Fitting instruction files into the prompt, and bringing more as the agent reaches their paths."""
 
 import os
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.context.instructions.documents import Document, Finder
+from jumar.context.instructions.documents import PIN, Document, Finder
 from jumar.context.markdown import beginning, tagged
 from jumar.context.places import Places, Scope
 from jumar.context.reading import Reader
-from jumar.core.estimate import text_tokens
+from jumar.core.estimate import BYTES_PER_TOKEN, text_tokens
 from jumar.core.events import Reminded
 from jumar.core.patterns import GENERATED_FOLDERS
 from jumar.core.progress import Show
@@ -62,7 +62,7 @@ class Instructions:
         """The standing files, and those that `for_paths` has brought since."""
         return list(self._loaded.values())
 
-    def for_paths(self, paths: Iterable[Path], have: Container[str]) -> list[Reminded]:
+    def for_paths(self, paths: Iterable[Path], have: Collection[str]) -> list[Reminded]:
         """The nested files and scoped rules that these paths bring, but for the pins in `have`."""
         due: dict[str, Document] = {}
         for path in paths:
@@ -72,7 +72,7 @@ class Instructions:
         if not due:
             return []
         # Pinned text outlasts compaction, so all that an agent holds shares one budget.
-        room = self._budget - sum(tokens for pin, tokens in self._brought.items() if pin in have)
+        room = self._budget - sum(self._cost(pin) for pin in have if pin.startswith(PIN))
         documents = list(due.values())
         blocks = self._fit(documents, room)
         self._brought |= {pin: self._loaded[pin].tokens for pin in due}
@@ -80,6 +80,15 @@ class Instructions:
             Reminded("instructions", block or self._pointer([document]), pin=document.pin)
             for document, block in zip(documents, blocks, strict=True)
         ]
+
+    def _cost(self, pin: str) -> int:
+        """Of one that an earlier process brought, only the file is known."""
+        if pin in self._brought:
+            return self._brought[pin]
+        try:
+            return os.path.getsize(pin.removeprefix(PIN)) // BYTES_PER_TOKEN
+        except (OSError, ValueError):
+            return 0
 
     def _applying(self, given: Path) -> Iterator[Document]:
         written = os.path.normpath(os.path.join(self._places.root, given))
