@@ -1,5 +1,6 @@
 import json
 import os
+import py_compile
 import subprocess
 import sys
 
@@ -122,6 +123,17 @@ def test_a_package_script_counts_and_a_new_dependency_does_not(machine):
 def test_a_hooks_log_does_not_ask_again(machine):
     machine.write("project", hook('date >> "$CLAUDE_PROJECT_DIR/a.log"; date | tee -a b.log'))
     assert not asks_again(machine, lambda: (machine.write("a.log", "1"), machine.write("b.log", "1")))
+
+
+def test_what_running_a_hook_leaves_in_its_folder_does_not_ask_again(machine):
+    helper = machine.write(".claude/hooks/common.py", "A = 1")
+    machine.trusted()
+    machine.write(".claude/hooks/edits.log", "a.py")
+    cached, modes = str(helper.parent / "__pycache__/common.pyc"), py_compile.PycInvalidationMode
+    py_compile.compile(helper, cached, invalidation_mode=modes.TIMESTAMP)
+    assert machine.read().trusted
+    py_compile.compile(helper, cached, invalidation_mode=modes.UNCHECKED_HASH)  # it needs no source
+    assert not machine.read().trusted
 
 
 def test_links_count_by_their_target(machine):

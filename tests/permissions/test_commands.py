@@ -275,6 +275,7 @@ async def test_a_variable_is_known_only_if_it_is_set_in_one_place(desk, project)
         [
             "a=push; git $a",
             "git pu*",
+            "git pu* $b",
             "a=ls; while b; do $a push; a=git; done",
             "a=ls; while b; do c=$a; $c push; read a; done",
             "a=git_push; IFS=_; $a",

@@ -24,6 +24,7 @@ _COMPUTED_START = re.compile(r".*(?:\$\w+|[})`])", re.DOTALL)
 _ENDINGS = ("", ".js", "/index.js", "/__main__.py")
 _TASK_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile")}
 _PACKAGE_RUNNERS = frozenset(["npm", "pnpm", "yarn", "bun"])
+_NOTES = (".md", ".log", ".jsonl", ".csv", ".db", ".sqlite", ".sqlite3", ".duckdb")
 _LARGEST_HASHED = 2**20
 _MOST_HASHED, _MOST_LISTED, _MOST_BASES = 500, 20_000, 16
 
@@ -62,7 +63,7 @@ def named_scripts(
 
 
 def folder_fingerprint(folder: Path) -> str | None:
-    """Of all that is in it, behind links too. None if it holds no file."""
+    """Of what is in it, behind links too, but for what running a hook leaves there. None if that is all."""
     prints: list[str] = []
     seen: set[str] = set()
     for place, folders, names in os.walk(folder, followlinks=True):
@@ -73,10 +74,24 @@ def folder_fingerprint(folder: Path) -> str | None:
         seen.add(real)
         folders.sort()
         for path in (os.path.join(place, name) for name in sorted(names)):
-            prints.append(f"{path} {fingerprint(path, read=len(prints) < _MOST_HASHED)}")
+            if not is_note(path) and not _is_cached_bytecode(path):
+                prints.append(f"{path} {fingerprint(path, read=len(prints) < _MOST_HASHED)}")
         if len(prints) + len(seen) > _MOST_LISTED:
             return os.urandom(16).hex()  # too much to vouch for, so ask every time
     return digest("\0".join(prints)) if prints else None
+
+
+def is_note(path: str) -> bool:
+    return path.endswith(_NOTES) and not os.access(path, os.X_OK)
+
+
+def _is_cached_bytecode(path: str) -> bool:
+    """The usual kind, which Python uses only while it fits its source's size and time."""
+    if not re.search(r"/__pycache__/[^/]+\.pyc\Z", path) or not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        return file.read(8)[4:] == bytes(4)
+    return False
 
 
 def digest(text: str) -> str:

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jumar.config.layers import CONFIG_FOLDERS, enclosing_repositories
-from jumar.config.scripts import digest, fingerprint, named_scripts
+from jumar.config.scripts import digest, fingerprint, is_note, named_scripts
 from jumar.config.vouched import Vouched
 
 _CODE = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".lua", ".jq")
-_NOTES = (".md", ".log", ".jsonl", ".csv", ".db", ".sqlite", ".sqlite3", ".duckdb")
 _NOT_SEARCHED = ("__pycache__", "node_modules", ".venv")
 
 
@@ -79,11 +78,7 @@ class Seal:
         }:
             if any(path.startswith(f"{folder}/") for path in found):
                 found |= {path: fingerprint(path) for path in _code_in(folder) if path not in found}
-        return {
-            path: mark
-            for path, mark in found.items()
-            if not path.endswith(_NOTES) or os.access(path, os.X_OK)
-        }
+        return {path: mark for path, mark in found.items() if not is_note(path)}
 
 
 def _code_in(folder: Path) -> Iterator[str]:

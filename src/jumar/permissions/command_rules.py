@@ -50,8 +50,9 @@ def _may_match(pattern: TextPattern, command: Command) -> bool:
     if 0 < math.prod(map(len, choices)) <= _MOST_CHOICES:
         lines = (" ".join([command.program, *choice]) for choice in itertools.product(*choices))
         return any(pattern.matches(" ".join(line.split())) for line in lines)
-    fixed = [word.text for word in itertools.takewhile(lambda word: not word.dynamic, arguments)]
-    return pattern.head.startswith(" ".join([command.program, *fixed, _beginning(arguments[len(fixed)])]))
+    at = next(at for at, word in enumerate(arguments) if word.dynamic)
+    start = " ".join([command.program, *(choice[0] for choice in choices[:at])])
+    return pattern.matches(start) or pattern.head.startswith(f"{start} {_beginning(arguments[at])}")
 
 
 def _choices(word: Word, cwd: Path) -> tuple[str, ...]:
