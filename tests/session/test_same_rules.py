@@ -7,7 +7,7 @@ import pytest
 import jumar
 from jumar import events
 from jumar.testing import call
-from support.runs import write
+from support.runs import git, needs_bubblewrap, repository, write
 
 pytestmark = pytest.mark.anyio
 
@@ -49,3 +49,16 @@ async def test_a_helper_in_its_own_copy_and_a_fork_meet_the_same_rules(harness, 
     assert_alike(first)
     (project / "src/a").unlink()
     assert_alike(await harness.run(steps, approver=refuse, resume=first.id, fork=True))
+
+
+@needs_bubblewrap
+async def test_git_neither_prints_nor_deletes_a_committed_file_that_is_hidden(harness, project):
+    write(project, {"secrets/key": "hunter2\n"})
+    repository(project)
+    write(project, {"file.txt": "two\n"})
+    refused = ["git diff", "git diff HEAD .", "git add -A", "git add .", "git commit -qam a"]
+    fine = ["git diff --stat", "git diff file.txt", "git diff HEAD HEAD", "git add -A -- ':/!secrets/key'"]
+    steps = [[call("Bash", command=text) for text in (*refused, *fine)], "Done."]
+    run = await harness.run(steps, disallowed_tools=["Read(./secrets/**)"])
+    assert ["-- ':/!secrets/key'" in text for text in run.results] == [True] * 5 + [False] * 4
+    assert "hunter2" not in "".join(run.results) and git(project, "status", "--short") == "M  file.txt\n"

@@ -11,6 +11,7 @@ from jumar.permissions.command_rules import guarding_rule, is_excluded, possible
 from jumar.permissions.decision import BYPASSED, Decision, GateOptions, sandbox_gap, trusts_sandbox
 from jumar.permissions.files import FileJudge
 from jumar.permissions.half_way import half_way, may_stop_half_way
+from jumar.permissions.hidden_files import takes_hidden_files
 from jumar.permissions.losses import Risk, find_risk, may_destroy
 from jumar.permissions.places import Places
 from jumar.permissions.programs import is_install
@@ -60,6 +61,9 @@ class CommandJudge:
         if not unconfined and (stop := await half_way(script, self._places, confined=confined)):
             plans = self._mode == "plan"
             return Decision("deny", "Nothing may be changed in plan mode." if plans else stop)
+        hides = confined and self._rules.guard_paths("Read")
+        if hides and (stop := await takes_hidden_files(script, self._places)):
+            return Decision("deny", stop)
         risk = await find_risk(script, self._places, self._options.is_agents_own, confined=confined)
         if self._mode == "plan" and risk.reason:
             return Decision("deny", f"Nothing may be changed in plan mode. {risk.reason}")
