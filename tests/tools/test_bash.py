@@ -102,6 +102,8 @@ async def test_a_background_job_is_read_to_its_end_and_gets_no_input(use, bash):
     assert result.text == "ended\n[job1: finished with exit code 7]" and not result.waiting
     with pytest.raises(ToolError, match=r"job1 \(ended\): cat"):
         await use("TaskStop", task_id="nope")
+    await bash("read -r x </dev/tty", run_in_background=True)
+    assert "non-interactive flag" in (await use("TaskOutput", task_id="job2", timeout=20_000)).text
 
 
 @everywhere

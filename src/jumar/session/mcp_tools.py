@@ -31,7 +31,7 @@ class McpTools:
         self._instructions = ""
         self._loaded: list[str] = []
         """The latest first."""
-        for event in member.log.branch():
+        for event in member.past():
             if event.agent == member.log.agent:
                 if isinstance(event, Cleared):
                     self._loaded = []

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -15,16 +14,11 @@ from jumar.core.text import plain_output
 from jumar.core.tool import Interrupted, ToolContext, ToolOutput
 from jumar.core.workspace import Exit, Workspace, failed_stages
 from jumar.tools.base import TypedTool
-from jumar.tools.jobs import MAX_WAIT_MS, Jobs, wait_until_gone
+from jumar.tools.jobs import MAX_WAIT_MS, Jobs, input_hint, wait_until_gone
 
 DEFAULT_TIMEOUT_MS = 120_000
 _TAIL_BYTES = 2_000
 _TAIL_SECONDS = 0.15
-_WANTED_A_PERSON = re.compile(
-    r"EOFError|/dev/tty|not a (tty|terminal)|terminal is required|terminal prompts disabled|No editor can run"
-    r"|Inappropriate ioctl|(?i:password( for [^:\n]*)?: ?$|\[y/n\])",
-    re.MULTILINE,
-)
 
 
 class BashArguments(Struct):
@@ -158,9 +152,7 @@ def _status_notes(ended: Exit, text: str) -> list[str]:
     notes = [f"Exit code {ended.code}."] if ended.code else []
     if failed_stages(ended.stages):
         notes.append(f"A stage of the pipeline failed. Exit codes: {' | '.join(map(str, ended.stages))}.")
-    if ended.code and _WANTED_A_PERSON.search(text[-2000:]):
-        notes.append("It seems to want input, and there is none. Use a non-interactive flag, or pipe it in.")
-    return notes
+    return notes + input_hint(ended, text)
 
 
 def _output(text: str, notes: list[str], *, is_error: bool, **details: object) -> ToolOutput:

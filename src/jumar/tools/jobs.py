@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -10,10 +11,14 @@ from jumar.core.errors import ToolError
 from jumar.core.output import Capture
 from jumar.core.text import shorten
 from jumar.core.tool import ToolContext, ToolOutput
-from jumar.core.workspace import Process
+from jumar.core.workspace import Exit, Process
 from jumar.tools.base import TypedTool
 
 MAX_WAIT_MS = 600_000
+_WANTED_A_PERSON = (
+    r"EOFError|/dev/tty|not a (tty|terminal)|terminal is required|terminal prompts disabled|No editor can run"
+    r"|Inappropriate ioctl|(?i:password( for [^:\n]*)?: ?$|\[y/n\])"
+)
 
 
 class Job(Struct):
@@ -63,12 +68,20 @@ async def wait_until_gone(process: Process, seconds: float) -> None:
                 await asyncio.sleep(0.01)
 
 
+def input_hint(ended: Exit, output: str) -> list[str]:
+    if ended.code and re.search(_WANTED_A_PERSON, output[-2000:], re.MULTILINE):
+        return ["It seems to want input, and there is none. Use a non-interactive flag, or pipe it in."]
+    return []
+
+
 async def _report(job_id: str, job: Job, context: ToolContext) -> ToolOutput:
     running = job.process.alive
     text = job.capture.take(more_to_come=running).rstrip()
     if not running:
         job.capture.close()
     notes = [f"{job_id}: {await job.status()}", *context.workspace.remarks(text, failed=not running)]
+    if not running and not job.stopped:
+        notes += input_hint(await job.process.wait(), text)
     return ToolOutput(
         "\n".join([text or "(no new output)", *(f"[{note}]" for note in notes)]), waiting=running
     )
