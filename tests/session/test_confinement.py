@@ -322,8 +322,10 @@ async def test_outside_hosts_are_reached_only_through_the_proxy_as_granted(unatt
         steps = [bash(fetch), call("WebFetch", url=f"{site.url}/"), bash(f"http_proxy= HTTP_PROXY= {fetch}")]
         refused = await unattended(*steps)
         granted = await unattended(*steps, allowed_tools=["WebFetch(domain:127.0.0.2)"])
+        denied = await unattended(steps[0], disallowed_tools=["WebFetch(domain:*)"])
     assert (refused.failed, granted.failed) == ([True] * 3, [False, False, True])
-    assert "WebFetch(domain:127.0.0.2)" in refused.results[0] and granted.results[0] == "page"
+    assert "deny rule" in denied.results[0] and "grant" not in denied.results[0].rpartition("[")[2]
+    assert f"WebFetch(domain:127.0.0.2:{site.port})" in refused.results[0] and granted.results[0] == "page"
 
 
 @any_sandbox

@@ -51,7 +51,7 @@ async def test_curl_reaches_only_what_is_granted(run, grants, site):
         site.pages["/"], own.pages["/"] = b"granted\n", b"own\n"
         output = (await run("curl", "-s", site.url, other.url, site.url, own.url)).stdout.splitlines()
     assert output[::2] == ["granted", "granted"] and output[3] == "own"
-    assert "WebFetch(domain:127.0.0.3)" in output[1] and other.requests == []
+    assert "refused a connection to 127.0.0.3" in output[1] and other.requests == []
     assert [host for host, _ in grants.asked] == ["127.0.0.2", "127.0.0.3", "127.0.0.2"]
 
 

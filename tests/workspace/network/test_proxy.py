@@ -124,14 +124,11 @@ async def test_a_tunnel_keeps_early_bytes_and_half_closes(proxy, serve):
     writer.close()
 
 
-async def test_a_refusal_names_the_host_and_the_grant_once(proxy, grants):
+async def test_a_refusal_names_the_host_and_the_gates_reason_once(proxy, grants):
     for request in (get("http://Other.TEST./x"), connect("other.test:443")):
         answer = await exchange(proxy, request)
         assert answer.startswith("HTTP/1.1 403 The sandbox refused a connection to other.test")
-    assert proxy.take_refusals() == [
-        "The sandbox refused a connection to other.test: The user said no; "
-        "the narrow grant is the rule WebFetch(domain:other.test)."
-    ]
+    assert proxy.take_refusals() == ["The sandbox refused a connection to other.test: The user said no."]
     assert proxy.take_refusals() == []
     assert grants.looked_up == []
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 from jumar.core.errors import AccessDenied, JumarError
 from jumar.core.network import (
-    AddressDenied,
     HostGate,
     Reach,
     Resolver,
@@ -16,7 +15,6 @@ from jumar.core.network import (
     Upstream,
     authority,
     cause_of,
-    grant_for,
     locate,
     look_up,
     route,
@@ -132,10 +130,9 @@ class Proxy:
             raise Unreachable(f"The upstream proxy {where} cannot be reached: {cause_of(error)}.") from None
 
     def _refuse(self, host: str, error: AccessDenied) -> str:
+        """Only the gate knows whether a grant would help, so its reason is passed on as it is."""
         reason = str(error).rstrip(".")
         sentence = f"The sandbox refused a connection to {host}" + (f": {reason}" if reason else "")
-        if not isinstance(error, AddressDenied) and grant_for(host) not in reason:
-            sentence += f"; the narrow grant is the rule {grant_for(host)}"
         if host in self._refusals or len(self._refusals) < MAX_REFUSALS:
             self._refusals[host] = f"{sentence}."
         else:
