@@ -1,0 +1,139 @@
+"""One run of one harness: a new home, a dummy key, and no network but loopback."""
+
+import contextlib
+import ctypes
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from harnesses import PROMPT, Harness, node_folder
+from scripted import Model
+
+_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Trial:
+    start: float
+    """Seconds from starting the process until its first request has been read."""
+    steps: list[float]
+    first_request: bytes
+    seconds: float
+    """The whole run, to the end of the process."""
+    resident: float
+    proportional: float
+    """With `resident`, the peak sums over the process tree, in MiB. PSS counts a shared page once."""
+
+
+def leave_the_network(*arguments: str) -> None:
+    """Start this program again, with these arguments too, in a namespace that has only loopback."""
+    if [name for _, name in socket.if_nameindex()] == ["lo"]:
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # so that no process leaves the measured tree
+        return
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    again = [sys.executable, *sys.argv, *arguments]
+    os.execvp("unshare", [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "-", *again])
+
+
+def make_repository(root: Path, files: int) -> None:
+    """Source files of 0.4 to 16 kB, 4.5 kB on average, twenty to a folder, all committed."""
+    chance = random.Random(files)
+    for number in range(files):
+        path = root / f"src/part{number // 400}/package{number // 20}/module{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        count = min(320, 8 + int(chance.expovariate(1 / 82)))
+        draws = (chance.randrange(10**9) for _ in range(count))
+        path.write_text("".join(f"def scale_{draw}(x):\n    return x * {draw}\n\n" for draw in draws))
+    environ = {"PATH": os.environ["PATH"], "HOME": str(root)}
+    who = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0"]
+    for command in (["init", "-q"], ["add", "."], [*who, "commit", "-qm", "Start"]):
+        subprocess.run(["git", *command], cwd=root, env=environ, check=True)
+    os.sync()
+
+
+def run(
+    harness: Harness,
+    installs: Path,
+    repository: Path,
+    steps: int,
+    *,
+    weigh: bool = False,
+    home: Path | None = None,
+    flags: tuple[str, ...] = (),
+) -> Trial:
+    """Weighing disturbs the times, so a run is for one or the other."""
+    program, *arguments = harness.command
+    command = [installs / harness.package.folder / program] if harness.package else [sys.executable, program]
+    with tempfile.TemporaryDirectory() as scratch, Model(harness.tool, steps) as model:
+        home = home or Path(scratch, "home")
+        home.mkdir(exist_ok=True)
+        for name, content in harness.files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(json.dumps(content).replace("{url}", model.url))
+        environ = harness.variables | {
+            "PATH": f"{node_folder(installs)}:/usr/bin:/bin",
+            "HOME": str(home),
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+            "ANTHROPIC_API_KEY": "dummy",
+            "ANTHROPIC_BASE_URL": model.url,
+        }
+        with open(log := Path(scratch, "output"), "wb") as output:
+            began = time.perf_counter()
+            process = subprocess.Popen(
+                [*command, *flags, *arguments, PROMPT],
+                cwd=repository,
+                env=environ,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        resident, proportional = _peaks(process) if weigh else (0, 0)
+        process.wait()
+        seconds = time.perf_counter() - began
+        _end_leftovers()
+        if process.returncode or model.faults or len(model.arrivals) != steps + 1:
+            told = "\n".join([*model.faults[:1], log.read_text(errors="replace")[-2000:]])
+            raise SystemExit(f"{harness.name} failed after {len(model.arrivals)} requests:\n{told}")
+        start = model.arrivals[0] - began
+        return Trial(start, model.step_times, model.first_request, seconds, resident, proportional)
+
+
+def _peaks(process: subprocess.Popen) -> tuple[float, float]:
+    resident = proportional = 0
+    while process.poll() is None:
+        sums = {"Rss:": 0, "Pss:": 0}
+        for pid in _descendants(os.getpid()):
+            with contextlib.suppress(OSError):
+                for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
+                    if (words := line.split())[0] in sums:
+                        sums[words[0]] += int(words[1])
+        resident, proportional = max(resident, sums["Rss:"]), max(proportional, sums["Pss:"])
+        time.sleep(0.002)
+    return resident / 1024, proportional / 1024
+
+
+def _descendants(pid: int) -> list[int]:
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for task in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                children += map(int, Path(f"/proc/{pid}/task/{task}/children").read_text().split())
+    return [one for child in children for one in (child, *_descendants(child))]
+
+
+def _end_leftovers() -> None:
+    for pid in _descendants(os.getpid()):
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
