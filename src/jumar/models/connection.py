@@ -1,58 +1,151 @@
-"""An HTTP client for one endpoint, through the user's proxy and with the certificates that they trust."""
+"""Kept-alive connections to one endpoint, through the user's proxy, with the certificates that they trust."""
 
+import asyncio
+import contextlib
 import ssl
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+import time
+from base64 import b64encode
+from collections.abc import AsyncIterator, Mapping
+from functools import cached_property
+from urllib.parse import quote, urlsplit
 
-from jumar.core.network import Unreachable, cause_of, tls_context, upstream_for
+from jumar.core.network import Unreachable, authority, cause_of, normal_host, tls_context, upstream_for
 from jumar.core.version import __version__
 from jumar.models.endpoint import Endpoint, setting
 from jumar.models.failures import Failure
-
-if TYPE_CHECKING:
-    import httpx2
+from jumar.models.http import Broken, Connection, Head
 
 _CONNECT_SECONDS = 20
 _KEEP_ALIVE_SECONDS = 120
 _MORE_CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+_USUAL_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": f"jumar/{__version__}",
+}
 
 
-def open_client(endpoint: Endpoint) -> "httpx2.AsyncClient":
-    """It follows no redirect, so a key goes nowhere else. Raises `Failure`."""
-    import httpx2
+class Client:
+    """It follows no redirect, so a key goes nowhere else. Whatever goes wrong raises `Failure`."""
 
-    url, environ = urlsplit(endpoint.url), endpoint.environ
-    secure = url.scheme == "https"
-    try:
-        proxy = None
-        port = url.port or (443 if secure else 80)
-        if upstream := upstream_for(environ, url.scheme, url.hostname or "", port):
-            place = httpx2.URL(
-                scheme="https" if upstream.tls else "http", host=upstream.host, port=upstream.port
-            )
-            trusted = _certificates(environ) if upstream.tls else None
-            proxy = httpx2.Proxy(place, auth=upstream.login, ssl_context=trusted)
-        return httpx2.AsyncClient(
-            headers={"content-type": "application/json", "user-agent": f"jumar/{__version__}"}
-            | endpoint.headers,
-            verify=_certificates(environ) if secure else False,  # plain HTTP has no use for them
-            proxy=proxy,
-            trust_env=False,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
+    def __init__(self, endpoint: Endpoint) -> None:
+        url = urlsplit(endpoint.url)
+        self._environ = endpoint.environ
+        self._secure = url.scheme == "https"
+        self._port = url.port or (443 if self._secure else 80)
+        try:
+            self._host = normal_host(url.hostname or "")
+            self._proxy = upstream_for(self._environ, url.scheme, self._host, self._port)
+        except ValueError as error:
+            raise Failure("network", f"is not a usable address: {error}", lasting=True) from None
+        except Unreachable as error:
+            raise _badly_set(error) from None
+        self._headers = {"host": authority(self._host, url.port), **_USUAL_HEADERS, **endpoint.headers}
+        self._login: dict[str, str] = {}
+        if self._proxy and self._proxy.login:
+            login = b64encode(":".join(self._proxy.login).encode()).decode()
+            self._login["proxy-authorization"] = f"Basic {login}"
+        self._idle: list[tuple[Connection, float]] = []
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
+        """A POST, or with no body a GET. Gives the response's head, and its body as it comes."""
+        target = quote("/" + url.split("/", 3)[3], safe="/?=&%:@!$'()*+,;", errors="replace")
+        headers = {**self._headers, **headers}
+        if self._proxy and not self._secure:
+            target = f"http://{authority(self._host, self._port)}{target}"
+            headers |= self._login
+        method, head, connection = "POST" if body else "GET", None, self._kept()
+        try:
+            if connection:
+                try:
+                    head = await connection.ask(method, target, headers, body)
+                except Broken:
+                    # A server may close a kept connection just as it is used again, as llama-server does.
+                    connection.close()
+            if not connection or not head:
+                connection = await self._connect()
+                head = await connection.ask(method, target, headers, body)
+            yield head, connection.body()
+        except Broken as error:
+            raise Failure("network", f"broke off: {error}") from None
+        finally:
+            if connection and connection.rest():
+                self._idle.append((connection, time.monotonic()))
+            elif connection:
+                connection.close()
+
+    async def aclose(self) -> None:
+        while self._idle:
+            self._idle.pop()[0].close()
+        await asyncio.sleep(0)  # the sockets close on the loop's next round
+
+    def _kept(self) -> Connection | None:
+        while self._idle:
+            connection, since = self._idle.pop()
+            if not connection.ended and time.monotonic() - since < _KEEP_ALIVE_SECONDS:
+                return connection
+            connection.close()
+        return None
+
+    async def _connect(self) -> Connection:
+        proxy, loop = self._proxy, asyncio.get_running_loop()
+        host, port, tls = (
+            (proxy.host, proxy.port, proxy.tls) if proxy else (self._host, self._port, self._secure)
         )
-    except (Unreachable, ValueError, OSError, httpx2.InvalidURL) as error:
-        cause = f"cannot be reached with this proxy or certificate setting: {error}"
-        raise Failure("network", cause, lasting=True) from None
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                _, connection = await loop.create_connection(
+                    Connection, host, port, ssl=self._trusted if tls else None, happy_eyeballs_delay=0.25
+                )
+                return await self._tunnel(connection) if proxy and self._secure else connection
+        except Unreachable as error:
+            raise _badly_set(error) from None
+        except (OSError, Broken) as error:
+            cause = cause_of(error) if isinstance(error, OSError) else str(error)
+            cause = f"cannot be reached{' through the proxy' if proxy else ''}: {cause}"
+            raise Failure("network", cause, lasting="certificate" in cause.lower()) from None
+
+    async def _tunnel(self, outer: Connection) -> Connection:
+        try:
+            place = authority(self._host, self._port)
+            head = await outer.ask("CONNECT", place, {"host": place, **self._login})
+            if not head.ok:
+                cause = f"cannot be reached: the proxy answered {head.status} {head.reason}"
+                raise Failure("network", cause, lasting=head.status in (403, 407))
+            inner = Connection()
+            secured = await asyncio.get_running_loop().start_tls(
+                outer.transport, inner, self._trusted, server_hostname=self._host
+            )
+            if secured is None:
+                raise Broken("the tunnel was closed")
+            inner.connection_made(secured)
+            return inner
+        except BaseException as error:
+            outer.close()
+            # Before 3.11.8, asyncio trips over a handshake that fails inside another TLS connection.
+            if isinstance(error, TypeError) and isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
+
+    @cached_property
+    def _trusted(self) -> ssl.SSLContext:
+        context = tls_context(self._environ)
+        context.set_alpn_protocols(["http/1.1"])
+        for variable in _MORE_CERTIFICATES:
+            if file := setting(self._environ, variable):
+                try:
+                    context.load_verify_locations(file)
+                except OSError as error:
+                    cause = f"{variable} ({file}) gives no certificates: {cause_of(error)}."
+                    raise Unreachable(cause) from None
+        return context
 
 
-def _certificates(environ: Mapping[str, str]) -> ssl.SSLContext:
-    context = tls_context(environ)
-    for variable in _MORE_CERTIFICATES:
-        if file := setting(environ, variable):
-            try:
-                context.load_verify_locations(file)
-            except OSError as error:
-                raise Unreachable(f"{variable} ({file}) gives no certificates: {cause_of(error)}.") from None
-    return context
+def _badly_set(error: Unreachable) -> Failure:
+    return Failure(
+        "network", f"cannot be reached with this proxy or certificate setting: {error}", lasting=True
+    )

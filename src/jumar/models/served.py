@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from msgspec import Struct, structs
 from jumar.core.model import Price
 from jumar.core.text import scrub
 from jumar.models.catalogue import Traits
-from jumar.models.connection import open_client
+from jumar.models.connection import Client
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import Failure
 from jumar.models.received import load
@@ -124,20 +125,17 @@ def _price(pricing: Any) -> Price | None:
 
 
 async def _ask(endpoint: Endpoint, url: str, body: Mapping[str, str] | None = None) -> Any:
-    import httpx2
-
-    faults = (Failure, OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL)
-    headers = {"x-jumar-purpose": "catalogue"}
-    with contextlib.suppress(*faults):
+    headers, sent = {"x-jumar-purpose": "catalogue"}, json.dumps(body).encode() if body else b""
+    with contextlib.suppress(Failure, OSError, ValueError):
         async with (
-            open_client(endpoint) as client,
+            contextlib.aclosing(Client(endpoint)) as client,
             asyncio.timeout(_SECONDS),
-            client.stream("POST" if body else "GET", url, json=body, headers=headers) as response,
+            client.request(url, headers, sent) as (head, chunks),
         ):
             data = bytearray()
-            async for chunk in response.raise_for_status().aiter_bytes():
+            async for chunk in chunks:
                 data += chunk
-                if len(data) > _LARGEST_ANSWER:
+                if not head.ok or len(data) > _LARGEST_ANSWER:
                     return None
             return scrub(load(data.decode("utf-8-sig", "replace")))
     return None

@@ -1,0 +1,151 @@
+"""The connection to a model, against servers that write their answers byte by byte."""
+
+import asyncio
+import contextlib
+import ssl
+
+import pytest
+
+from jumar.models.connection import Client
+from jumar.models.endpoint import Endpoint
+from jumar.models.failures import Failure
+from jumar.models.providers import PROVIDERS
+
+OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
+HOST = "model.invalid"  # only a proxy knows where it is
+
+
+@contextlib.asynccontextmanager
+async def serving(handle, tls=None):
+    async def serve(reader, writer):
+        # TypeError is asyncio 3.11.7's word for a failed inner handshake.
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, TypeError):
+            await handle(reader, writer)
+
+    with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+async def read_request(reader):
+    head = (await reader.readuntil(b"\r\n\r\n")).decode()
+    await reader.readexactly(int(head.partition("content-length: ")[2].partition("\r")[0] or 0))
+    return head
+
+
+def client_for(url, **environ):
+    return contextlib.aclosing(Client(Endpoint(PROVIDERS[1], url, "dummy-key", {}, environ)))
+
+
+async def post(client, url, body=b"{}"):
+    async with client.request(url, {}, body) as (head, chunks):
+        return head.status, b"".join([chunk async for chunk in chunks])
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (b"HTTP/1.1 100 Continue\r\n\r\n" + OK, b"ok"),
+        (b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n", b"ok"),
+        (b"HTTP/1.0 200 OK\r\n\r\nok", b"ok"),
+        (b"", "no answer"),
+        (b"SSH-2.0\r\n\r\n", "illegal status line"),
+        (OK[:-1], "without sending complete message body"),
+        (b"HTTP/1.1 200 OK\r\nx: " + b"x" * 2**20, "too long"),
+    ],
+    ids=range(7),
+)
+async def test_every_way_to_end_an_answer(answer, expected):
+    async def handle(reader, writer):
+        await read_request(reader)
+        writer.write(answer)
+
+    async with serving(handle) as address, client_for(url := f"http://{address}/v1") as client:
+        if isinstance(expected, bytes):
+            assert await post(client, url) == (200, expected)
+        else:
+            with pytest.raises(Failure) as raised:
+                await post(client, url)
+            assert expected in raised.value.cause
+
+
+@pytest.mark.parametrize("after", ["stays", "says farewell", "hangs up on the next"])
+async def test_a_connection_is_kept_while_its_server_keeps_it(after):
+    connections, idle, told = [], asyncio.Event(), asyncio.Event()
+
+    async def handle(reader, writer):
+        connections.append(writer)
+        await read_request(reader)
+        writer.write(OK)
+        if after == "says farewell":
+            await idle.wait()
+            writer.write(b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n")
+            await reader.read()
+        told.set()
+        await read_request(reader)
+        writer.write(OK if after == "stays" else b"")
+
+    async with serving(handle) as address, client_for(url := f"http://{address}/v1") as client:
+        await post(client, url)
+        idle.set()
+        await told.wait()
+        idle.clear()
+        assert await post(client, url) == (200, b"ok")
+    assert len(connections) == (1 if after == "stays" else 2)
+
+
+async def test_a_refusal_is_heard_while_a_long_request_is_still_being_sent():
+    heard = asyncio.Event()
+
+    async def handle(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 413 Too Large\r\ncontent-length: 3\r\n\r\nbig")
+        await heard.wait()
+
+    async with serving(handle) as address, client_for(url := f"http://{address}/v1") as client:
+        assert await post(client, url, b"x" * 2**25) == (413, b"big")
+        heard.set()
+
+
+async def test_plain_http_goes_to_a_proxy_by_its_whole_address():
+    heads = []
+
+    async def handle(reader, writer):
+        heads.append(await read_request(reader))
+        writer.write(OK)
+
+    url = f"http://{HOST}:81/é v1"
+    async with serving(handle) as proxy, client_for(url, http_proxy=f"me:pw@{proxy}") as client:
+        assert await post(client, url) == (200, b"ok")
+    assert heads[0].startswith(f"POST http://{HOST}:81/%C3%A9%20v1 ") and "Basic bWU6cHc=" in heads[0]
+
+
+@pytest.mark.parametrize("name", [HOST, "other.invalid"])
+async def test_tls_inside_a_proxys_tls_checks_the_name_of_each(name, tmp_path):
+    import trustme
+
+    issuer, outer, inner = trustme.CA(), *(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) for _ in range(2))
+    issuer.cert_pem.write_to_path(tmp_path / "ca.pem")
+    issuer.issue_cert("127.0.0.1").configure_cert(outer)
+    issuer.issue_cert(name).configure_cert(inner)
+    heads = []
+
+    async def handle(reader, writer):
+        heads.append(await read_request(reader))
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await writer.start_tls(inner)
+        heads.append(await read_request(reader))
+        writer.write(OK)
+
+    url, trusted = f"https://{HOST}/v1", str(tmp_path / "ca.pem")
+    async with (
+        serving(handle, outer) as proxy,
+        client_for(url, https_proxy=f"https://me:pw@{proxy}", SSL_CERT_FILE=trusted) as client,
+    ):
+        if name == HOST:
+            assert await post(client, url) == (200, b"ok")
+            assert "dummy-key" in heads[1] and "Basic" not in heads[1]
+        else:
+            with pytest.raises(Failure) as raised:
+                await post(client, url)
+            assert "certificate" in raised.value.cause and not raised.value.passing
+    assert heads[0].startswith(f"CONNECT {HOST}:443 ") and "dummy-key" not in heads[0]
