@@ -18,6 +18,7 @@ from harnesses import PROMPT, Harness, node_folder
 from scripted import Model
 
 _SET_CHILD_SUBREAPER = 36
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 @dataclass(frozen=True)
@@ -109,10 +110,16 @@ def run(
 
 def _peaks(process: subprocess.Popen) -> tuple[float, float]:
     resident = proportional = 0
+    first_seen: dict[int, float] = {}
     while process.poll() is None:
         sums = {"Rss:": 0, "Pss:": 0}
         for pid in _descendants(os.getpid()):
             with contextlib.suppress(OSError):
+                # A copy that is about to become a command would count all of its parent's memory again.
+                is_new = time.monotonic() - first_seen.setdefault(pid, time.monotonic()) < 0.1
+                flags = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[6]
+                if is_new and int(flags) & _FORKED_WITHOUT_EXEC:
+                    continue
                 for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
                     if (words := line.split())[0] in sums:
                         sums[words[0]] += int(words[1])

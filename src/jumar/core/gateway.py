@@ -74,9 +74,8 @@ class Gateway:
         self._outputs = outputs
         self._log = log
 
-    @property
-    def _tools(self) -> dict[str, Tool]:
-        return {tool.spec.name: tool for tool in self._list_tools()}
+    def _named(self, name: str) -> Tool | None:
+        return next((tool for tool in self._list_tools() if tool.spec.name == name), None)
 
     async def run(self, calls: Sequence[ToolCall], *, asked_by_model: bool = True) -> list[ToolOutput]:
         """Neighbouring read-only calls run together; the rest run in order."""
@@ -105,7 +104,7 @@ class Gateway:
         """Deal with the calls that an earlier process left. None of them ever runs twice."""
         calls = [call for call in step.reply.message.calls if call.id not in step.finished]
         begun = [call for call in calls if call.id in step.started]
-        if all(isinstance(self._tools.get(call.name), Resumable) for call in begun):
+        if all(isinstance(self._named(call.name), Resumable) for call in begun):
             return await self.run(calls)
         # The later calls may count on one whose outcome is unknown, so the model decides anew.
         outputs: dict[str, ToolOutput] = {}
@@ -116,7 +115,7 @@ class Gateway:
         return list(outputs.values())
 
     def _is_read_only(self, call: ToolCall) -> bool:
-        tool = self._tools.get(call.name)
+        tool = self._named(call.name)
         return (
             tool.only_reads(call.arguments) if isinstance(tool, Resumable) else bool(tool and tool.read_only)
         )
@@ -167,9 +166,10 @@ class Gateway:
     def _find(self, call: ToolCall) -> Tool:
         if call.fault:
             raise ToolError(call.fault)
-        if call.name not in self._tools:
-            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools)}.")
-        return self._tools[call.name]
+        if (tool := self._named(call.name)) is None:
+            names = ", ".join(tool.spec.name for tool in self._list_tools())
+            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
+        return tool
 
     def _finish(
         self,

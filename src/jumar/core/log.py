@@ -28,6 +28,7 @@ class EventLog:
         self._journal = journal
         self.events: list[Event] = list(events)
         """All, in the order written, those of abandoned branches too. An event's id is its place here."""
+        self._branch = branch(self.events)
         self.listeners: list[Listener] = []
         self.agent = ""
 
@@ -53,11 +54,15 @@ class EventLog:
             event = msgspec.convert(scrub(msgspec.to_builtins(event)), type(event))
             self._journal.append(event)
         self.events.append(event)
+        if event.parent == last:
+            self._branch.append(event)
+        else:
+            self._branch[:] = branch(self.events)  # in place, since subagents' views share it
         self._tell(event)
         return event
 
     def branch(self) -> list[Event]:
-        return branch(self.events)
+        return self._branch.copy()
 
     def show(self, progress: Progress) -> None:
         if isinstance(progress, Caveat):

@@ -126,7 +126,7 @@ class Client:
             return inner
         except BaseException as error:
             outer.close()
-            # Before 3.11.8, asyncio trips over a handshake that fails inside another TLS connection.
+            # In Python 3.11.7, asyncio trips over a handshake that fails inside another TLS connection.
             if isinstance(error, TypeError) and isinstance(error.__context__, OSError):
                 raise error.__context__ from None
             raise
