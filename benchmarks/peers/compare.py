@@ -3,15 +3,13 @@
 Needs Linux with git, uv, npm, unshare, ip, bubblewrap and socat, and 2 GB of disk. Use a quiet machine.
 """
 
-import argparse
-import shutil
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from harnesses import CLAUDE, FLOOR, HERE, JUMAR, PEERS, SANDBOXED_CLAUDE, Harness
-from trial import Trial, leave_the_network, make_repository, run
+from harnesses import CLAUDE, FLOOR, JUMAR, PEERS, SANDBOXED_CLAUDE, Harness
+from trial import Trial, make_repository, prepare, run
 
 STEPS = 200
 FILES = 2_000
@@ -107,23 +105,10 @@ def print_targets(everyone: dict[str, Figures]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--installs", type=Path, default=HERE / ".installs", help="kept for the next run")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    installs = arguments.installs.resolve()
-    if not arguments.installed:
-        needed = ("git", "uv", "npm", "unshare", "ip", "bwrap", "socat")
-        if missing := [name for name in needed if not shutil.which(name)]:
-            raise SystemExit(f"Install these first: {', '.join(missing)}.")
-        installs.mkdir(parents=True, exist_ok=True)
-        for harness in (JUMAR, *PEERS):
-            harness.package.install(installs, again=harness is JUMAR)
-    leave_the_network("--installed")
+    arguments = prepare(__doc__, [JUMAR, *PEERS], ("git", "uv", "npm", "unshare", "ip", "bwrap", "socat"))
     with tempfile.TemporaryDirectory() as repository:
         make_repository(Path(repository), FILES)
-        everyone = measure(installs, Path(repository), arguments.rounds)
+        everyone = measure(arguments.installs, Path(repository), arguments.rounds)
     print_figures(everyone)
     print_targets(everyone)
 

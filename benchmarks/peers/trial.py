@@ -1,10 +1,12 @@
 """One run of one harness: a new home, a dummy key, and no network but loopback."""
 
+import argparse
 import contextlib
 import ctypes
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,7 +16,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesses import PROMPT, Harness, node_folder
+from harnesses import HERE, JUMAR, PROMPT, Harness, node_folder
 from scripted import Model
 
 _SET_CHILD_SUBREAPER = 36
@@ -32,6 +34,24 @@ class Trial:
     resident: float
     proportional: float
     """With `resident`, the peak sums over the process tree, in MiB. PSS counts a shared page once."""
+
+
+def prepare(purpose: str, harnesses: list[Harness], programs: tuple[str, ...]) -> argparse.Namespace:
+    """Read the command line, install what is not there yet and jumar anew, and leave the network."""
+    parser = argparse.ArgumentParser(description=purpose)
+    parser.add_argument("--installs", type=Path, default=HERE / ".installs", help="kept for the next run")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    arguments.installs = arguments.installs.resolve()
+    if not arguments.installed:
+        if missing := [name for name in programs if not shutil.which(name)]:
+            raise SystemExit(f"Install these first: {', '.join(missing)}.")
+        arguments.installs.mkdir(parents=True, exist_ok=True)
+        for harness in harnesses:
+            harness.package.install(arguments.installs, again=harness is JUMAR)
+    leave_the_network("--installed")
+    return arguments
 
 
 def leave_the_network(*arguments: str) -> None:
@@ -79,8 +99,9 @@ def run(
         for name, content in harness.files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(json.dumps(content).replace("{url}", model.url))
+        node = f"{node_folder(installs)}:" if harness.package and harness.package.installer == "npm" else ""
         environ = harness.variables | {
-            "PATH": f"{node_folder(installs)}:/usr/bin:/bin",
+            "PATH": f"{node}/usr/bin:/bin",
             "HOME": str(home),
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
