@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jumar.config.home import state_folder, user_home
 from jumar.config.mcp import FLAG, ServerSources
-from jumar.config.seal import Seal
 from jumar.config.settings import Settings
 from jumar.config.vouched import vouch_for_scripts
 from jumar.core.approval import Answer, Question
@@ -19,13 +19,16 @@ from jumar.session.trust import find_places
 from jumar.tools.mcp.servers import USUAL_WAIT, Host, Servers
 from jumar.workspace.environment import command_environment, without_provider_keys
 
+if TYPE_CHECKING:
+    from jumar.config.seal import Seal
+
 Ask = Callable[[Question], Awaitable[Answer]]
 
 
 class _Scripts:
     """A server runs outside the sandbox, so starting one would run whatever an agent wrote into it."""
 
-    def __init__(self, seals: Mapping[str, Seal], ask: Ask | None) -> None:
+    def __init__(self, seals: "Mapping[str, Seal]", ask: Ask | None) -> None:
         self._seals, self._ask = seals, ask
 
     async def vet(self, server: Server, may_ask: bool) -> None:
@@ -75,21 +78,25 @@ def find_servers(
         inherited.pop(name, None)
     if options.trust:
         vouch_for_scripts(state, root)
-    projects = {each.source for each in settings.mcp_servers if each.of_project}
-    seals = {
-        server.name: Seal(
-            [*server.argv, server.cwd],
-            root,
-            folders,
-            inherited,
-            user_home(environ),
-            state,
-            settings=[*server.env.values()],
-            of_project=server.source in projects,
-        )
-        for server in found
-        if server.argv
-    }
+    seals = {}
+    if found:
+        from jumar.config.seal import Seal
+
+        projects = {each.source for each in settings.mcp_servers if each.of_project}
+        seals = {
+            server.name: Seal(
+                [*server.argv, server.cwd],
+                root,
+                folders,
+                inherited,
+                user_home(environ),
+                state,
+                settings=[*server.env.values()],
+                of_project=server.source in projects,
+            )
+            for server in found
+            if server.argv
+        }
     host = Host(
         root=root,
         environ={**environ, **settings.env},
