@@ -159,7 +159,8 @@ class Gateway:
                 for interceptor in self._interceptors:
                     output = await interceptor.after(call, output)
                 if watcher and (objection := await watcher.after_call()):
-                    output = replace(output, text=f"{output.text}\n[{objection}]", is_error=True)
+                    text = "\n".join(filter(None, [output.text, f"[{objection}]"]))
+                    output = replace(output, text=text, is_error=True)
         finally:
             self._finish(call, output, outputs, started, denied=denied)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from importlib import import_module
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,8 +11,7 @@ from jumar.config.settings import Settings
 from jumar.core.log import EventLog
 from jumar.core.model import Model
 from jumar.core.model_settings import ModelSettings
-from jumar.models.names import choose_from_settings
-from jumar.models.select import choose_model, open_model
+from jumar.models.names import choose_from_settings, choose_model
 from jumar.permissions.approvals import Approvals
 from jumar.session.options import Options
 
@@ -33,6 +33,11 @@ def model_choice(options: Options, settings: Settings) -> tuple[str, str]:
     if isinstance(options.model, str) or not settings.model:
         return choose_model(options.model if isinstance(options.model, str) else None, environ, known)
     return choose_from_settings(settings.model, settings.model_source, environ, known)
+
+
+async def load_transport() -> None:
+    """An import that can fill a wait for another process."""
+    import_module("jumar.models.select")
 
 
 class Models:
@@ -67,6 +72,8 @@ class Models:
         return self.main if name == current else await self._opened(name)
 
     async def _opened(self, name: str) -> Model:
+        from jumar.models.select import open_model
+
         async with self._opening:
             if name not in self._open:
                 self._open[name] = model = await open_model(

@@ -1,5 +1,6 @@
 """Builds what all of a session's agents share, from its options."""
 
+import asyncio
 import json
 import time
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ from jumar.session.confinement import Confinement, confine, existing_folder
 from jumar.session.history import open_tracker
 from jumar.session.knowledge import Knowledge
 from jumar.session.mcp import find_servers
-from jumar.session.models import Models, model_choice
+from jumar.session.models import Models, load_transport, model_choice
 from jumar.session.options import Options
 from jumar.session.record import Record
 from jumar.session.site import Opener, Site
@@ -95,7 +96,7 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
 
     site = Site(confinement, opener, approvals, log)
     stack.push_async_callback(site.aclose)
-    workspace = await site.enter()
+    workspace, _ = await asyncio.gather(site.enter(), load_transport())
     tracker = open_tracker(state, root, confinement.folders, log.show, settings.snapshot_quota_mib)
     snapshots = Recorder(tracker, root, folder, log, workspace.can_read)
     stack.callback(snapshots.close)
