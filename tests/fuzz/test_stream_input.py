@@ -6,7 +6,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jumar import Answer
@@ -128,6 +128,10 @@ async def converse(frames, folder):
             await turns.session.aclose()
 
 
+@example(None, [{"type": "control_request", "request_id": float("nan")}])
+@example(
+    {"subtype": "initialize", "jsonSchema": {"$ref": "#"}}, [{"type": "user", "message": {"content": "a"}}]
+)
 @given(st.none() | initialize, st.lists(frame, max_size=5))
 def test_each_line_is_answered_once(first, later):
     given = [{"type": "control_request", "request_id": "i", "request": first}] * bool(first) + later
@@ -136,7 +140,7 @@ def test_each_line_is_answered_once(first, later):
         code, sent = asyncio.run(converse(frames, Path(folder)))
     assert not [one for one in sent if "Unexpected " in str(one) or one.get("reason") == "harness_error"]
     responses = [one["response"] for one in sent if one["type"] == "control_response"]
-    if first and responses[0]["subtype"] == "error":
+    if first and isinstance(frames[0], dict) and responses[0]["subtype"] == "error":
         assert (code, len(responses)) == (2, 1)
         return
     kinds = ["user" if isinstance(one, UsageError) else one["type"] for one in frames]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jumar.core.errors import UsageError
-from jumar.core.text import scrub
+from jumar.models.received import load_value
 
 Frame = dict[str, Any]
 Send = Callable[[Frame], None]
@@ -90,8 +90,8 @@ def _lines(descriptor: int) -> Iterator[str]:
 
 def _decode(number: int, line: str) -> Frame | UsageError:
     try:
-        frame = scrub(json.loads(line.strip()))
-    except (ValueError, RecursionError) as error:
+        frame = load_value(line.strip())
+    except ValueError as error:
         return UsageError(f"Line {number} of the input is not JSON ({error}). Send one object on each line.")
     if isinstance(frame, dict) and isinstance(frame.get("type"), str):
         return frame
