@@ -20,7 +20,7 @@ def merged(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
 
 
 def _edits(old: list[bytes], new: list[bytes]) -> set[_Edit]:
-    from difflib import SequenceMatcher
+    from jumar.core.matcher import Matcher
 
-    codes = SequenceMatcher(None, old, new).get_opcodes()
+    codes = Matcher(old, new).get_opcodes()
     return {(start, end, tuple(new[first:last])) for tag, start, end, first, last in codes if tag != "equal"}

@@ -2,8 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from msgspec import Struct
-
 from jumar.core import stuck
 from jumar.core.budget import Ending
 from jumar.core.events import ModelReplied, Reminded, Steered
@@ -11,6 +9,9 @@ from jumar.core.gateway import Gateway
 from jumar.core.log import EventLog
 from jumar.core.recollection import Step
 from jumar.core.tool import ToolOutput
+
+Ask = Callable[[], Awaitable[ModelReplied]]
+"""For the next step, with the conversation as the journal has it."""
 
 Review = Callable[[str], Awaitable[Reminded | Steered | Ending | None]]
 """Given the answer when the model wants to finish. A message sends it back to work."""
@@ -24,23 +25,18 @@ _STUCK = (
 )
 
 
-class Agent(Struct, frozen=True):
-    ask: Callable[[], Awaitable[ModelReplied]]
-    """For the next step, with the conversation as the journal has it."""
-    gateway: Gateway
-    log: EventLog
-
-
-async def run_loop(agent: Agent, review: Review, unfinished: Step | None = None) -> Ending:
+async def run_loop(
+    ask: Ask, gateway: Gateway, log: EventLog, review: Review, unfinished: Step | None = None
+) -> Ending:
     """A limit raises `LimitReached`, a provider's failure `ModelError`, and an open question `Pause`."""
     detector = stuck.StuckDetector()
     nudges = 0
     said = ""
     due = [unfinished.reply] if unfinished and not unfinished.reply.message.calls else []
-    if unfinished and not due and (ending := _given_up(await agent.gateway.resume(unfinished))):
+    if unfinished and not due and (ending := _given_up(await gateway.resume(unfinished))):
         return ending
     while True:
-        reply = due.pop() if due else await agent.ask()
+        reply = due.pop() if due else await ask()
         calls, text = reply.message.calls, reply.message.text
 
         if reply.stop == "refusal":
@@ -48,14 +44,14 @@ async def run_loop(agent: Agent, review: Review, unfinished: Step | None = None)
 
         if calls:
             nudges, said = 0, ""
-            outputs = await agent.gateway.run(calls)
+            outputs = await gateway.run(calls)
             if ending := _given_up(outputs):
                 return ending
             repeats = detector.repeats(calls, outputs)
             if repeats >= stuck.STOP_AT:
                 return Ending("stuck", f"Stopped: the same calls gave the same results {repeats} times.")
             if repeats == stuck.WARN_AT:
-                agent.log.record(Reminded("stuck", _STUCK))
+                log.record(Reminded("stuck", _STUCK))
             continue
 
         said += text
@@ -66,13 +62,13 @@ async def run_loop(agent: Agent, review: Review, unfinished: Step | None = None)
                 return Ending(
                     "empty_reply", f"Stopped: the model's reply was {fault} {nudges} times in a row."
                 )
-            agent.log.record(Reminded("cut", _CUT) if cut else Reminded("empty", _EMPTY))
+            log.record(Reminded("cut", _CUT) if cut else Reminded("empty", _EMPTY))
             continue
 
         if (word := await review(said)) is None or isinstance(word, Ending):
             return word or Ending("done", said.strip())
         nudges, said = 0, ""
-        agent.log.record(word)
+        log.record(word)
 
 
 def _given_up(outputs: Sequence[ToolOutput]) -> Ending | None:

@@ -14,7 +14,7 @@ from jumar.core.definitions import Access, AgentDefinition
 from jumar.core.events import Cleared, Event, ModelReplied, Reminded, SessionStarted, Steered, ToolFinished
 from jumar.core.gateway import Gateway, Interceptor, Station
 from jumar.core.log import EventLog
-from jumar.core.loop import Agent, Review, run_loop
+from jumar.core.loop import Review, run_loop
 from jumar.core.model import Model, ToolSpec
 from jumar.core.progress import Caveat
 from jumar.core.recollection import Step, latest
@@ -168,16 +168,16 @@ class Member:
     async def work(self, review: Review, unfinished: Step | None) -> Ending:
         if self._mcp:
             await self._mcp.before_work(unfinished)
-        agent = Agent(self._ask, self.gateway(), self.log)
+        loop = partial(run_loop, self._ask, self.gateway(), self.log)
         if self.caller or self.access != "run":
-            return await run_loop(agent, review, unfinished)
+            return await loop(review, unfinished)
 
         async def review_at_rest(answer: str) -> Reminded | Steered | Ending | None:
             await self.end_jobs()
             return await review(answer)
 
         try:
-            return await run_loop(agent, review_at_rest, unfinished)
+            return await loop(review_at_rest, unfinished)
         finally:
             await self.end_jobs()
 

@@ -8,18 +8,15 @@ from pathlib import Path
 
 from jumar.checkpoints.stores import SessionBusy
 from jumar.core.errors import UsageError
-from jumar.core.snapshots import Delta
-from jumar.core.text import counted, shorten, some
 from jumar.frontends.cli.arguments import Parser
 from jumar.frontends.cli.console import Console, warn
 from jumar.frontends.cli.stdin import read_answer
 from jumar.frontends.cli.timeline import print_timeline
+from jumar.frontends.rewinds import describe_outcome, describe_rewind
 from jumar.session.archive import Archive
-from jumar.session.history import History, Rewind, session_to_redo, session_to_undo
+from jumar.session.history import History, session_to_redo, session_to_undo
 from jumar.session.options import Options
 from jumar.session.record import Record
-
-_MOST_LISTED = 200
 
 
 def main(argv: list[str]) -> int:
@@ -96,51 +93,6 @@ async def _restore(history: History, arguments: Namespace, console: Console) -> 
             )
             return None
     failed = history.apply(rewind)
-    for path, reason in failed.items():
-        console.line(f"Not restored: {path} ({reason})", "red")
-    restored = sum(not delta.is_of_a_folder and delta.path not in failed for delta in rewind.files.deltas)
-    hint = "" if rewind.kind == "redo" else " `jumar redo` takes this back."
-    left = len({*failed, *rewind.files.conflicts, *rewind.files.lost})
-    but = f", and left {counted(left, 'path')} alone" if left else ""
-    console.line(f"Restored {counted(restored, 'file')}{but}.{hint}", "yellow" if left else "green")
+    for text, style in describe_outcome(rewind, failed, "`jumar redo`"):
+        console.line(text, style)
     return not failed
-
-
-def describe_rewind(rewind: Rewind) -> list[tuple[str, str]]:
-    """Lines, each with its style."""
-    files = rewind.files
-    turn = f'"{shorten(" ".join(rewind.prompt.split()), 80)}"'
-    what = turn if rewind.prompt and rewind.kind != "rewind" else f"to #{rewind.checkpoint}"
-    lines = [(f"{rewind.kind.capitalize()} {what}:", "bold")]
-    for delta in files.deltas[:_MOST_LISTED]:
-        doubt = "  (changed while a job ran, or around a kill: it may be yours)" * (
-            delta.path in files.unsure
-        )
-        lines.append((f"  {_verb(delta):<8}{delta.path}{'/' * delta.is_of_a_folder}{doubt}", ""))
-    if len(files.deltas) > _MOST_LISTED:
-        lines.append((f"  and {counted(len(files.deltas) - _MOST_LISTED, 'more path')}", ""))
-    if not files.deltas:
-        lines.append(("  No file changes.", ""))
-    if rewind.conversation:
-        where = {"undo": "goes back to before that turn", "redo": "is as it was before the last restore"}
-        lines.append((f"  The conversation {where.get(rewind.kind, 'goes back to that step')}.", ""))
-    for verb, events in (("forgets", rewind.withdrawn), ("regains", rewind.reinstated)):
-        lines += [(f"  Memory {verb}: {fact.text}", "") for event in events for fact in event.saved]
-    lines += [
-        (f"Conflict, left alone: {path} was changed by someone else.", "yellow") for path in files.conflicts
-    ]
-    lines += [
-        (f"Left alone: {path} is too large for snapshots, or no longer stored.", "yellow")
-        for path in files.lost
-    ]
-    if files.left_out:
-        lines.append((f"Not covered by snapshots: {some(files.left_out, 8)}.", "dim"))
-    if rewind.moved_head:
-        lines.append(
-            (f"Git's HEAD has moved {rewind.moved_head} since that turn began. It stays there.", "yellow")
-        )
-    return lines
-
-
-def _verb(delta: Delta) -> str:
-    return "delete" if delta.after is None else "create" if delta.before is None else "restore"

@@ -9,7 +9,7 @@ from jumar.core.errors import UsageError
 from jumar.core.events import TurnStarted
 from jumar.core.recollection import latest, net_changes
 from jumar.core.text import counted, shorten
-from jumar.frontends.cli.restore import describe_rewind
+from jumar.frontends.rewinds import describe_outcome, describe_rewind
 from jumar.session.archive import Archive
 from jumar.session.history import History, Rewind
 from jumar.session.record import require_checkpoint
@@ -68,15 +68,8 @@ async def _restore(chat: "Chat", history: History, planned: Rewind) -> None:
         view.say("Nothing was changed.")
     else:
         await chat.controls.configure()
-        failed = history.apply(planned)
-        for path, reason in failed.items():
-            view.say(f"Not restored: {path} ({reason})", "red")
-        restored = sum(not one.is_of_a_folder and one.path not in failed for one in planned.files.deltas)
-        hint = "" if planned.kind == "redo" else " /redo takes this back."
-        left = len({*failed, *planned.files.conflicts, *planned.files.lost})
-        done = f"Restored {counted(restored, 'file')}" if restored or left else "Done, with no file changed"
-        but = f", and left {counted(left, 'path')} alone" * bool(left)
-        view.say(f"{done}{but}.{hint}", "yellow" if left else "green")
+        for text, style in describe_outcome(planned, history.apply(planned), "/redo"):
+            view.say(text, style)
         if planned.conversation and planned.kind == "rewind":
             view.offer_draft(planned.prompt)
     await chat.controls.open()
