@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import gzip
+import socket
 import ssl
+import zlib
 
 import pytest
 
@@ -13,6 +16,7 @@ from jumar.models.providers import PROVIDERS
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 HOST = "model.invalid"  # only a proxy knows where it is
+PACKED = b"HTTP/1.0 200 OK\r\ncontent-encoding: %b\r\n\r\n%b"
 
 
 @contextlib.asynccontextmanager
@@ -51,8 +55,11 @@ async def post(client, url, body=b"{}"):
         (b"SSH-2.0\r\n\r\n", "illegal status line"),
         (OK[:-1], "without sending complete message body"),
         (b"HTTP/1.1 200 OK\r\nx: " + b"x" * 2**20, "too long"),
+        (PACKED % (b"gzip", gzip.compress(b"ok" * 2**17)), b"ok" * 2**17),
+        (PACKED % (b"Deflate", zlib.compress(b"ok")), b"ok"),
+        (PACKED % (b"gzip", b"not gzip"), "cannot be unpacked"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 async def test_every_way_to_end_an_answer(answer, expected):
     async def handle(reader, writer):
@@ -91,6 +98,69 @@ async def test_a_connection_is_kept_while_its_server_keeps_it(after):
         idle.clear()
         assert await post(client, url) == (200, b"ok")
     assert len(connections) == (1 if after == "stays" else 2)
+
+
+@pytest.mark.parametrize("reads_on", [False, True])
+async def test_a_refusal_may_end_with_the_servers_half_of_the_connection(reads_on):
+    heard, drained = asyncio.Event(), asyncio.Event()
+
+    async def handle(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.0 413 Too Large\r\n\r\nbig")
+        writer.write_eof()
+        try:
+            await (reader.read() if reads_on else heard.wait())
+        finally:
+            drained.set()
+
+    async with (
+        serving(handle) as address,
+        client_for(url := f"http://{address}/v1") as client,
+        asyncio.timeout(20),
+        client.request(url, {}, b"x" * 2**24) as (head, chunks),
+    ):
+        assert (head.status, [chunk async for chunk in chunks]) == (413, [b"big"])
+        heard.set()
+        await drained.wait()
+
+
+async def test_a_request_that_is_cancelled_as_it_connects_leaves_no_socket_open(monkeypatch):
+    made = []
+
+    class Noted(socket.socket):
+        def connect(self, address):
+            made.append(self)
+            super().connect(address)
+
+    monkeypatch.setattr(socket, "socket", Noted)
+    async with serving(lambda reader, _: reader.read()) as address:
+        for rounds in range(20):
+            async with client_for(url := f"http://{address}/v1") as client:
+                request = asyncio.create_task(post(client, url))
+                for _ in range(rounds):
+                    await asyncio.sleep(0)
+                request.cancel()
+                await asyncio.wait([request])
+    assert made and not [one for one in made if one.fileno() >= 0]
+
+
+@pytest.mark.parametrize("first", ["refuses", "is silent"])
+async def test_the_next_address_of_a_name_is_tried_if_the_first(first, monkeypatch):
+    async def handle(reader, writer):
+        await read_request(reader)
+        writer.write(OK)
+
+    async with serving(handle) as address:
+        with socket.socket() as dead, socket.socket() as filler:
+            dead.bind(("127.0.0.1", 0))
+            if first == "is silent":
+                dead.listen(0)
+                filler.connect(dead.getsockname())
+            places = [dead.getsockname(), ("127.0.0.1", int(address.partition(":")[2]))]
+            found = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", place) for place in places]
+            monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+            async with client_for(url := f"http://{HOST}/v1") as client:
+                assert await post(client, url) == (200, b"ok")
 
 
 async def test_a_refusal_is_heard_while_a_long_request_is_still_being_sent():

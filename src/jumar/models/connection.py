@@ -11,9 +11,10 @@ from urllib.parse import quote, urlsplit
 
 from jumar.core.network import Unreachable, authority, cause_of, normal_host, tls_context, upstream_for
 from jumar.core.version import __version__
+from jumar.models.dialling import dial
 from jumar.models.endpoint import Endpoint, setting
 from jumar.models.failures import Failure
-from jumar.models.http import Broken, Connection, Head
+from jumar.models.http import Broken, Connection, Head, unpacked
 
 _CONNECT_SECONDS = 20
 _KEEP_ALIVE_SECONDS = 120
@@ -69,7 +70,7 @@ class Client:
             if not connection or not head:
                 connection = await self._connect()
                 head = await connection.ask(method, target, headers, body)
-            yield head, connection.body()
+            yield head, unpacked(head, connection.body())
         except Broken as error:
             raise Failure("network", f"broke off: {error}") from None
         finally:
@@ -98,8 +99,9 @@ class Client:
         )
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
+                trusted, name = (self._trusted, host) if tls else (None, None)
                 _, connection = await loop.create_connection(
-                    Connection, host, port, ssl=self._trusted if tls else None, happy_eyeballs_delay=0.25
+                    Connection, sock=await dial(host, port), ssl=trusted, server_hostname=name
                 )
                 return await self._tunnel(connection) if proxy and self._secure else connection
         except Unreachable as error:
@@ -115,7 +117,7 @@ class Client:
             head = await outer.ask("CONNECT", place, {"host": place, **self._login})
             if not head.ok:
                 cause = f"cannot be reached: the proxy answered {head.status} {head.reason}"
-                raise Failure("network", cause, lasting=head.status in (403, 407))
+                raise Failure("network", cause, lasting=head.status in (401, 403, 407))
             inner = Connection()
             secured = await asyncio.get_running_loop().start_tls(
                 outer.transport, inner, self._trusted, server_hostname=self._host

@@ -4,6 +4,7 @@ httpx2 serves jumar's other requests. On the way to the model it would cost a qu
 """
 
 import asyncio
+import zlib
 from collections.abc import AsyncIterator, Mapping
 from typing import cast
 
@@ -13,6 +14,8 @@ from msgspec import Struct
 from jumar.core.network import cause_of
 
 _LARGEST_HEAD = 128 * 1024
+_LARGEST_PIECE = 64 * 1024
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class Broken(Exception):
@@ -51,6 +54,9 @@ class Connection(asyncio.Protocol):
             self._http.receive_data(data)
             self._news.set()
 
+    def eof_received(self) -> None:
+        self.close()  # asyncio would wait to send the rest of a request that has been refused
+
     def connection_lost(self, fault: Exception | None) -> None:
         self.ended, self._fault = True, fault
         self._news.set()
@@ -79,8 +85,9 @@ class Connection(asyncio.Protocol):
         return True
 
     def close(self) -> None:
-        self.ended = True
-        self.transport.abort()
+        if not self.ended:
+            self.ended = True
+            self.transport.abort()
 
     async def _next(self) -> object:
         """What came before a reset still counts: a server may refuse a long request and hang up."""
@@ -98,3 +105,20 @@ class Connection(asyncio.Protocol):
         except h11.RemoteProtocolError as error:
             raise Broken(str(error)) from None
         return event
+
+
+def unpacked(head: Head, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Some gateways compress a body though they were asked not to."""
+    packed = head.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    return _inflated(chunks) if packed else chunks
+
+
+async def _inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        async for chunk in chunks:
+            while piece := stream.decompress(chunk, _LARGEST_PIECE):
+                yield piece
+                chunk = stream.unconsumed_tail
+    except zlib.error:
+        raise Broken("its compressed answer cannot be unpacked") from None
