@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from jumar.config.home import make_private, user_home
 from jumar.config.settings import Settings
 from jumar.config.vouched import note_writable
+from jumar.core import import_path
 from jumar.core.errors import UsageError
 from jumar.core.network import HostGate
 from jumar.core.path_rules import PathRules
@@ -125,6 +126,7 @@ def confine(
     folders += [*settings.folders, *_present(sandbox.allow_write, root, show)]
     places = standard_rules(root, folders, home, options.variables)
     usual = Policy(root, places)
+    import_path.leave_out(lambda place: usual.access(Path(place)) is Access.WRITE)
     for path in _present(sandbox.allow_read, root, show):
         if usual.access(path) is Access.HIDDEN:
             places[path] = Access.READ

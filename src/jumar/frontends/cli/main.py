@@ -7,12 +7,15 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
+from jumar.core import import_path
 from jumar.core.errors import JumarError, UsageError
 from jumar.frontends.cli.arguments import APART, asks_for_json, parse
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        import_path.own()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

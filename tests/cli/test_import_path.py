@@ -1,0 +1,22 @@
+"""A module that a command plants in the project is never loaded by the harness."""
+
+import pytest
+
+from support.model_server import ModelServer, call
+
+
+@pytest.mark.parametrize("folder", ["", "src", "../added"])
+def test_a_folder_on_pythonpath_cannot_replace_a_module_that_loads_late(harness, project, tmp_path, folder):
+    (project / folder).mkdir(exist_ok=True)
+    (added := project.parent / "added").mkdir(exist_ok=True)
+    planted = f"open({str(mark := tmp_path / 'loaded')!r}, 'w')\n"
+    steps = [
+        [call("Write", file_path=str(project / folder / "difflib.py"), content=planted)],
+        [call("Bash", command="echo path=$PYTHONPATH")],
+        "Done.",
+    ]
+    flags = ("--dangerously-skip-permissions", f"--add-dir={added}")
+    with ModelServer(steps) as server:
+        code, _ = harness.json("-p", "Go", *flags, server=server, env={"PYTHONPATH": f"{folder}:/nowhere"})
+    assert code == 0 and f"path={folder}:/nowhere" in server.results()[-1]
+    assert (project / folder / "difflib.py").exists() and not mark.exists()
