@@ -219,6 +219,16 @@ async def test_the_team_has_a_lead_who_only_delegates_and_a_tester_who_cannot_ed
     assert "changed no files" in run.results[3] and "test-runner" in model.aside_requests[0].messages[0].text
 
 
+@pytest.mark.parametrize("command", ["mkdir -p new/deep; rmdir old", "mkdir -p new/a new/b; touch new/a/f"])
+async def test_an_agent_that_only_runs_things_leaves_the_folders_as_they_were(harness, project, command):
+    (project / "old").mkdir()
+    before, tester = sorted(project.rglob("*")), AgentDefinition(name="tester", tools=("Bash",), access="run")
+    run = await harness.run(
+        [agent("Go.", "tester"), bash(f"{command}; ls"), "Ran.", "Done."], agents=[tester]
+    )
+    assert "new" in run.results[0] and sorted(project.rglob("*")) == before
+
+
 @pytest.mark.parametrize(("limit", "calls"), [({"max_turns": 4}, 4), ({"max_tokens": 10}, 1)])
 async def test_helpers_side_by_side_and_nested_share_the_limits(harness, limit, calls):
     readers = [agent("c", "Explore")] * 8

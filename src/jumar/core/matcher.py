@@ -13,6 +13,8 @@ class Matcher(SequenceMatcher[Hashable]):
     Once that has cost enough, this takes the longest run near the middle, which halves what is left.
     """
 
+    bpopular: set[Hashable]
+
     def __init__(self, old: Sequence[Hashable], new: Sequence[Hashable]) -> None:
         super().__init__(None, old, new)
         self._old, self._read = old, 0

@@ -152,8 +152,9 @@ class Guard:
         if paths := [path for path in changed if everything or path in self.protected]:
             news = "This agent may not change files." if everything else "Protected paths were changed."
             objection = self._undo(held, now, paths, news)
-            if everything:
-                self.snapshots.restore({d.path: d.before for d in held.deltas(now) if d.is_of_a_folder})
+        if folders := {d.path: d.before for d in held.deltas(now) if d.is_of_a_folder} if everything else {}:
+            self.snapshots.restore(folders)
+        if paths or folders:
             now = await self.snapshots.take("agent")
         self._held = now
         self._attribute("unsure" if still_running else "user")
