@@ -31,7 +31,9 @@ NOT_PUBLIC = {
     *("Message.origin", "Thinking.opaque", "ToolCall.opaque", "Price.of", "CheckRun.stages"),
     *("Compacted.results", "Compacted.dropped", "Compacted.head", "Compacted.images", "Compacted.window"),
     *("SessionStarted.options", "SessionStarted.snapshot_quota_mib", "SessionStarted.needs_code"),
-    *("Reminded.pin", "FilesChanged.left_out"),
+    *("Reminded.pin", "FilesChanged.left_out", "SessionStarted.model_reason", "AgentEnded.unmerged"),
+    *("TurnStarted.head", "TurnStarted.message_id", "TurnStarted.verbatim", "ToolCall.fault"),
+    *("Request.prefill", "Request.stop", "Request.temperature"),
 }
 """docs/library.md names each."""
 
