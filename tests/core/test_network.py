@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from jumar.core.errors import AccessDenied
-from jumar.core.network import Unreachable, Upstream, addresses, kind_of, normal_host, upstream_for, vet
+from jumar.core.network import Unreachable, Upstream, kind_of, normal_host, upstream_for
+from jumar.core.vetting import addresses, vet
 from support.network import Grants
 
 SPELLINGS = {

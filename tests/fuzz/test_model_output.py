@@ -19,8 +19,9 @@ from jumar.models.local.header import read_metadata
 from jumar.models.local.schemas import describe, reply_schema
 from jumar.models.patience import Patience
 from jumar.models.providers import PROVIDERS
-from jumar.models.schemas import closed, openai_format, tool_parameters
+from jumar.models.schemas import closed, openai_format
 from jumar.models.text_calls import recover_calls
+from jumar.tools.mcp.schemas import Unusable, portable
 from support.model_server_mutations import ODD, chances, mutated, spliced
 
 TAGS = ["<tool_call>", "</tool_call>", "<function=Read>", "</function>", "<parameter=n>", "</parameter>"]
@@ -79,9 +80,8 @@ def test_a_damaged_call_in_text_loses_no_words_and_runs_no_unknown_tool(chance):
     text = chance.choice([written, xml, *(f"So.\n<tool_call>{one}</tool_call>" for one in (written, xml))])
     for _ in range(chance.randint(0, 2)):
         text = spliced(text, chance, PIECES)
-    words, calls = recover_calls(
-        text, [ToolSpec("Read", "", SCHEMA | {"properties": mutated(SCHEMA["properties"], chance)})]
-    )
+    fields = {name: mutated(field, chance) for name, field in SCHEMA["properties"].items()}
+    words, calls = recover_calls(text, [ToolSpec("Read", "", SCHEMA | {"properties": fields})])
     assert text.startswith(words) and (calls or words == text)
     assert all(made.fault or made.name == "Read" for made in (call.finish("id") for call in calls))
 
@@ -92,9 +92,10 @@ def test_any_schema_can_be_offered(chance):
     for _ in range(chance.randint(1, 3)):
         schema = changed if isinstance(changed := mutated(schema, chance), dict) else schema
     before, tool = json.dumps(schema), ToolSpec("Tool", "", schema)
-    plain = tool_parameters(tool)
-    assert plain["type"] == "object" and isinstance(plain["properties"], dict)
-    assert not plain.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
+    with contextlib.suppress(Unusable):
+        plain = portable(schema)
+        assert plain["type"] == "object" and isinstance(plain["properties"], dict)
+        assert not plain.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
     assert (closed(schema) or {"additionalProperties": False})["additionalProperties"] is False
     assert (openai_format(schema) is None) == (schema.get("type") != "object")
     assert describe(tool).startswith("- Tool ") and "$ref" not in reply_schema([tool])["anyOf"][0]

@@ -6,7 +6,6 @@ import pytest
 
 from jumar.core.errors import ModelError
 from jumar.core.messages import Usage
-from jumar.core.model import ToolSpec
 from jumar.core.model_settings import EndpointSettings, ModelOverride, ModelSettings
 from jumar.core.progress import Retrying, TextDelta
 from jumar.models.endpoint import find_endpoint
@@ -97,22 +96,6 @@ async def test_a_reply_that_broke_its_schema_is_discarded():
     async with talking("anthropic", [call("Read"), broken, "Whole."]) as talk:
         await talk.say()
         assert (await talk.say()).message.text == "Whole." and len(talk.saw(Retrying)) == 1
-
-
-@pytest.mark.parametrize("wire", ["anthropic", "openai", "responses", "ollama"])
-async def test_a_tools_schema_is_one_plain_object(wire):
-    either = [{"properties": {"id": {"type": kind}}, "required": ["id"]} for kind in ("string", "integer")]
-    tools = [ToolSpec("Find", "Find.", {"oneOf": either}), ToolSpec("Ping", "Ping.", {})]
-    async with talking(wire, ["Done."]) as talk:
-        await talk.say(tools=tools)
-    sent = (tool.get("function", tool) for tool in talk.server.requests[0]["tools"])
-    find, ping = (tool.get("parameters") or tool["input_schema"] for tool in sent)
-    assert json.dumps(either) in find.pop("description")
-    assert find == {
-        "type": "object",
-        "properties": {"id": {"anyOf": [{"type": "string"}, {"type": "integer"}]}},
-    }
-    assert ping == {"type": "object", "properties": {}}
 
 
 async def test_ollamas_cached_tokens_are_counted_once():

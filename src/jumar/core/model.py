@@ -39,7 +39,7 @@ class ToolSpec(Struct, frozen=True):
     name: str
     description: str
     parameters: dict[str, Any]
-    """A JSON Schema object."""
+    """A JSON Schema object with `properties`, and no union at its top, which providers would refuse."""
 
 
 class Request(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Which hosts may be reached. The sandbox's proxy and WebFetch go by the same gate."""
+"""What every connection needs: hosts and addresses in one spelling, the user's proxy, and TLS."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from jumar.core.errors import AccessDenied, ToolError
+from jumar.core.errors import ToolError
 from jumar.core.text import shorten
 from jumar.core.threads import in_thread
 
@@ -32,10 +32,6 @@ _NUMBER = r"[0-9]+|0x[0-9a-f]*"
 _METADATA = ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254")
 # Mapped, translated, NAT64 and "compatible": the last 32 bits are an IPv4 address.
 _IPV4_CARRIERS = ("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96", "::/96")
-
-
-class AddressDenied(AccessDenied):
-    """The host is granted, but not the address that it has. The message names the grant that would do."""
 
 
 class Unreachable(ToolError):
@@ -103,70 +99,16 @@ def kind_of(text: str) -> Kind:
     return "public" if address.is_global and not special else "private"
 
 
-def vet(host: str, address: str, reach: Reach) -> None:
-    """Raise `AddressDenied` unless a grant of this reach for the host covers the address."""
-    kind = kind_of(address)
-    name_will_do = kind == "private" or host == address or (host, kind) == ("localhost", "loopback")
-    if kind == "public" or (name_will_do and reach == "named"):
-        return
-    fix = f"the rule {grant_for(host)}"
-    if not name_will_do:
-        fix = f"that address in the URL and the rule {grant_for(address)}"
-    where = "is not a public address" if host == address else f"is at the {kind} address {address}"
-    raise AddressDenied(f"{host} {where}, so reaching it takes {fix}.")
-
-
 async def look_up(host: str) -> list[str]:
     found = await in_thread(lambda: socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
     return [str(entry[4][0]) for entry in found]
-
-
-async def addresses(gate: HostGate, host: str, port: int, resolve: Resolver = look_up) -> list[str]:
-    """Where to connect, in order. Connect to these, never to the name: its next answer may differ.
-
-    Raises `AccessDenied`, `Unreachable` if the name has no address, and `ValueError` if it is no name.
-    """
-    host = normal_host(host)
-    # A look-up tells the name to whoever runs its zone, so it waits for the gate too.
-    reach = await gate(host, port)
-    found = await locate(host, resolve)
-    for address in found:
-        vet(host, address, reach)
-    return found
-
-
-async def locate(host: str, resolve: Resolver) -> list[str]:
-    """The addresses of a host, unvetted. IPv4 comes first, as a broken IPv6 route tends to hang."""
-    if _literal(host):
-        return [host]
-    try:
-        found = await resolve(host)
-    except OSError as error:
-        raise Unreachable(f"The name {host} cannot be looked up: {cause_of(error)}.") from None
-    if not found:
-        raise Unreachable(f"The name {host} has no address.")
-    return sorted(dict.fromkeys(found), key=lambda address: ":" in address)
-
-
-async def route(
-    gate: HostGate, environ: Mapping[str, str], scheme: str, host: str, port: int, resolve: Resolver
-) -> list[str] | Upstream:
-    """The vetted addresses of a normal host, or the user's proxy, which is to be given the name."""
-    try:
-        found = await addresses(gate, host, port, resolve)
-    except Unreachable:
-        # Behind a proxy, often only the proxy can look up outside names.
-        if upstream := upstream_for(environ, scheme, host, port):
-            return upstream
-        raise
-    return upstream_for(environ, scheme, host, port) or found
 
 
 def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) -> Upstream | None:
     names = [f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"]
     name = next((name for name in names if environ.get(name, "").strip()), None)
     exempt = (environ.get("no_proxy") or environ.get("NO_PROXY", "")).replace(",", " ").split()
-    local = host == "localhost" or (_literal(host) and kind_of(host) == "loopback")
+    local = host == "localhost" or (is_address(host) and kind_of(host) == "loopback")
     if name is None or local or any(_exempts(entry, host, port) for entry in exempt):
         return None
     value = environ[name].strip()
@@ -203,7 +145,7 @@ def cause_of(error: OSError) -> str:
     return error.strerror or str(error) or type(error).__name__
 
 
-def _literal(host: str) -> bool:
+def is_address(host: str) -> bool:
     try:
         ip_address(host)
     except ValueError:
@@ -216,7 +158,7 @@ def _exempts(entry: str, host: str, port: int) -> bool:
     try:
         if "/" in entry:
             return ip_address(host) in ip_network(entry, strict=False)
-        name = entry if _literal(entry) else entry.removesuffix(f":{port}")
+        name = entry if is_address(entry) else entry.removesuffix(f":{port}")
         return name == "*" or f".{host}".endswith("." + normal_host(name.lstrip("*.")))
     except ValueError:
         return False

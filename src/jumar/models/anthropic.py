@@ -10,7 +10,7 @@ from jumar.core.model import Request, ToolSpec
 from jumar.models.anthropic_stream import AnthropicReader
 from jumar.models.dialect import Dialect
 from jumar.models.endpoint import Endpoint
-from jumar.models.schemas import closed, tool_parameters
+from jumar.models.schemas import closed
 from jumar.models.wire import join_url, with_messages
 
 _LEAST_BUDGET = 1_024
@@ -79,8 +79,7 @@ class AnthropicWire:
     def _tool(self, tool: ToolSpec) -> dict[str, Any]:
         # Otherwise a long argument is held back until it is whole, which looks like a stall.
         eager = {"eager_input_streaming": True} if self._hosted else {}
-        schema = tool_parameters(tool)
-        return {"name": tool.name, "description": tool.description, "input_schema": schema, **eager}
+        return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
 
 
 def _block(part: Part) -> dict[str, Any]:

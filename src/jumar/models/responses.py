@@ -11,7 +11,7 @@ from jumar.core.model import Request, ToolSpec
 from jumar.models.dialect import Dialect
 from jumar.models.endpoint import Endpoint
 from jumar.models.responses_stream import ResponsesReader
-from jumar.models.schemas import openai_format, tool_parameters
+from jumar.models.schemas import openai_format
 from jumar.models.wire import data_url, join_url, result_text, with_messages
 
 _LEAST_OUTPUT = 16
@@ -94,5 +94,5 @@ def _content(part: Text | Image) -> dict[str, Any]:
 
 def _tool(tool: ToolSpec) -> dict[str, Any]:
     # Strict, the default here, would make the model fill in every optional argument.
-    described = {"name": tool.name, "description": tool.description, "parameters": tool_parameters(tool)}
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", **described, "strict": False}

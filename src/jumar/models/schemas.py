@@ -5,13 +5,11 @@ from typing import Any
 
 from msgspec import structs
 
-from jumar.core.model import Request, ToolSpec
+from jumar.core.model import Request
 
 Schema = dict[str, Any]
 _KEPT = ("type", "enum", "const", "description", "$ref", "required")
 _DEEPEST = 10
-_COMBINED = ("allOf", "anyOf", "oneOf")
-_NOT_AT_THE_TOP = (*_COMBINED, "not", "enum", "$ref")
 
 
 class _Inexpressible(Exception):
@@ -33,44 +31,6 @@ def instructed(request: Request) -> Request:
     if any(words in message.text for message in request.messages if message.role == "user"):
         return request
     return structs.replace(request, system=f"{request.system}\n\n{words}".strip())
-
-
-def tool_parameters(tool: ToolSpec) -> Schema:
-    """One plain object. Anthropic and OpenAI refuse a request whose tool has any other top level."""
-    given = tool.parameters
-    rules = {key: given[key] for key in _NOT_AT_THE_TOP if key in given}
-    own = given.get("properties")
-    if not rules and given.get("type") == "object" and isinstance(own, dict):
-        return given
-    forms: dict[str, dict[str, Any]] = {}
-    branches = [one for key in _COMBINED if isinstance(given.get(key), list) for one in given[key]]
-    for branch in (_followed(one, given) for one in [given, *branches]):
-        if isinstance(branch, dict) and isinstance(named := branch.get("properties"), dict):
-            for name, part in named.items():
-                forms.setdefault(name, {})[repr(part)] = part
-    properties = {
-        name: {"anyOf": list(parts.values())} if len(parts) > 1 else next(iter(parts.values()))
-        for name, parts in forms.items()
-    }
-    schema = {key: value for key, value in given.items() if key not in rules}
-    schema |= {"type": "object", "properties": properties | (own if isinstance(own, dict) else {})}
-    if rules:
-        words = f"The arguments must also fit {json.dumps(rules, ensure_ascii=False)}"
-        schema["description"] = f"{given.get('description', '')} {words}".lstrip()
-    return schema
-
-
-def follow(reference: str, root: Schema) -> Any:
-    """What a `$ref` names inside its own schema, or None."""
-    target: Any = root if reference.startswith("#") else None
-    for key in reference.split("/")[1:]:
-        target = target.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-    return target
-
-
-def _followed(part: Any, root: Schema) -> Any:
-    reference = part.get("$ref") if isinstance(part, dict) else None
-    return follow(reference, root) if isinstance(reference, str) else part
 
 
 def closed(schema: Schema, *, all_required: bool = False) -> Schema | None:

@@ -8,7 +8,6 @@ from typing import Any
 from jumar.core.model import ToolSpec
 from jumar.models.calls import CallDraft
 from jumar.models.received import load
-from jumar.models.schemas import tool_parameters
 
 _OPENING = re.compile(r" {0,3}(<tool_call>|<function=)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
@@ -90,7 +89,7 @@ def _from_xml(text: str, known: Mapping[str, ToolSpec]) -> list[CallDraft]:
     name, inner = function.groups()
     if isinstance(_loads(inner), dict):
         return [CallDraft(name=name, pieces=[inner])]
-    schemas = tool_parameters(known[name])["properties"] if name in known else {}
+    schemas = known[name].parameters["properties"] if name in known else {}
     arguments, at = {}, 0
     while parameter := _PARAMETER.match(inner, at):
         key, value = parameter.groups()

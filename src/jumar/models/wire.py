@@ -12,7 +12,6 @@ from jumar.core.model import Request, StopReason, ToolSpec
 from jumar.core.progress import TextDelta, ThinkingDelta
 from jumar.core.text import scrub
 from jumar.models.calls import CallDraft
-from jumar.models.schemas import tool_parameters
 
 Token = TextDelta | ThinkingDelta | None
 """A sign that the model is writing. None has nothing to show, as for a piece of a call."""
@@ -102,7 +101,7 @@ def with_prefill(request: Request, messages: Sequence[bytes]) -> Sequence[bytes]
 
 
 def function_tool(tool: ToolSpec) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool_parameters(tool)}
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", "function": function}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from jumar.core.model import ToolSpec
 from jumar.core.text import shorten
-from jumar.models.schemas import Schema, follow
+from jumar.models.schemas import Schema
 
 THOUGHT_CHARS = 240
 
@@ -70,7 +70,7 @@ def _simplify(
         return items if isinstance(items := schema.get(key), list) else []
 
     if isinstance(reference := schema.get("$ref"), str):
-        return _ANYTHING if reference in inside else simplify(follow(reference, root), reference)
+        return _ANYTHING if reference in inside else simplify(_follow(reference, root), reference)
     if "const" in schema or listed("enum"):
         return {"enum": listed("enum") or [schema["const"]]}
     if kinds := [one for one in _TYPES if one in listed("type")]:
@@ -104,3 +104,11 @@ def _signature(schema: Schema) -> str:
         )
         return f"{{{', '.join(fields)}}}"
     return "any" if schema == _ANYTHING else str(schema["type"])
+
+
+def _follow(reference: str, root: Schema) -> Any:
+    """What a `$ref` names inside its own schema, or None."""
+    target: Any = root if reference.startswith("#") else None
+    for key in reference.split("/")[1:]:
+        target = target.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+    return target

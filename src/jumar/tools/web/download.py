@@ -11,19 +11,11 @@ import httpx2
 from msgspec import Struct
 
 from jumar.core.errors import AccessDenied, ToolError
-from jumar.core.network import (
-    HostGate,
-    Reach,
-    Resolver,
-    Upstream,
-    authority,
-    normal_host,
-    route,
-    tls_context,
-)
+from jumar.core.network import HostGate, Reach, Resolver, Upstream, authority, normal_host, tls_context
 from jumar.core.text import printable, shorten
 from jumar.core.threads import in_thread
 from jumar.core.version import __version__
+from jumar.core.vetting import route
 from jumar.tools.web.content import never_text, readable
 from jumar.tools.web.html_text import MAX_URL_CHARS
 

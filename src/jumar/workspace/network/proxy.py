@@ -15,9 +15,7 @@ from jumar.core.network import (
     Upstream,
     authority,
     cause_of,
-    locate,
     look_up,
-    route,
     tls_context,
 )
 from jumar.core.text import printable, shorten
@@ -96,6 +94,8 @@ class Proxy:
             await _answer(client, 502, f"The connection to {where} failed: {cause_of(error)}.")
 
     async def _carry(self, request: Request, client: Stream) -> None:
+        from jumar.core.vetting import route
+
         tunnel = request.method == "CONNECT"
         scheme = "https" if tunnel and request.port != 80 else "http"
         way = await route(self._ask, self._environ, scheme, request.host, request.port, self._resolve)
@@ -121,6 +121,8 @@ class Proxy:
         return await asyncio.shield(self._questions[key])
 
     async def _reach(self, upstream: Upstream) -> Stream:
+        from jumar.core.vetting import locate
+
         found = await locate(upstream.host, self._resolve)
         tls = {"ssl": tls_context(self._environ), "server_hostname": upstream.host} if upstream.tls else {}
         try:
