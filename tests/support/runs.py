@@ -18,6 +18,7 @@ from jumar.checkpoints.stores import Stores
 from jumar.core.messages import Text, ToolResult
 from jumar.session.options import Options
 from jumar.testing import ScriptedModel
+from support.programs import usable
 
 EXAMPLES = Path(jumar.__file__).parent / "examples"
 JUMAR = [sys.executable, "-P", "-m", "jumar"]
@@ -32,7 +33,7 @@ def bubblewrap_works():
 
 
 def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+    return pytest.mark.skipif(not usable(program), reason=f"{program} is not installed")
 
 
 needs_bubblewrap = pytest.mark.skipif(not bubblewrap_works(), reason="bubblewrap does not work here")

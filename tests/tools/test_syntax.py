@@ -6,6 +6,7 @@ import pytest
 from jumar.core.tool import Interrupted
 from jumar.tools.files import syntax
 from support.file_tools import FileTools
+from support.programs import usable
 from support.runs import write
 
 
@@ -36,7 +37,7 @@ def environ(environ, project):
     ],
 )
 async def test_an_edit_that_breaks_syntax_lands_and_names_the_line(tools, project, name, program, text):
-    if program and not tools.context.workspace.which(program):
+    if program and not usable(program):
         pytest.skip(f"needs {program}")
     assert "\n" not in (await tools.write(name, text)).text
     line = text.split("\n")[1].strip()

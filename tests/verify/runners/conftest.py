@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from jumar.verify.runners import instrument, read_results
+from support.programs import usable
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -31,7 +32,7 @@ class Checkout:
         }
 
     def needs(self, program):
-        if not shutil.which(program, path=self.environ["PATH"]):
+        if not usable(program):
             pytest.skip(f"{program} is not on PATH")
 
     def write(self, files):
