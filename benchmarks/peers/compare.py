@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from harnesses import CLAUDE, FLOOR, JUMAR, PEERS, SANDBOXED_CLAUDE, Harness
-from trial import Trial, make_repository, prepare, run
+from trial import Trial, make_repository, prepare, prove_setup, run
 
 STEPS = 200
 FILES = 2_000
@@ -23,6 +23,7 @@ class Figures:
     version: str = ""
     size: float = 0
     starts: list[float] = field(default_factory=list)
+    writes: list[float] = field(default_factory=list)
     timed: list[Trial] = field(default_factory=list)
     weighed: list[Trial] = field(default_factory=list)
 
@@ -55,32 +56,41 @@ def measure(installs: Path, repository: Path, rounds: int) -> dict[str, Figures]
         for harness in (FLOOR, JUMAR, *PEERS)
     ]
     for one in everyone:
-        run(one.harness, installs, repository, 2)  # writes bytecode, and fills the page cache
+        prove_setup(one.harness, installs, repository)
         one.weighed.append(run(one.harness, installs, repository, STEPS, weigh=True))
     for number in range(rounds):
         print(f"Round {number + 1} of {rounds}", flush=True)
         for one in everyone:
             one.timed.append(run(one.harness, installs, repository, STEPS))
-            short = [run(one.harness, installs, repository, 1) for _ in range(2)]
-            one.starts += [trial.start for trial in (one.timed[-1], *short)]
+            writing = run(one.harness, installs, repository, EDGE, before="echo line >> notes.txt; ")
+            (repository / "notes.txt").unlink()
+            one.writes += writing.steps
+            one.starts += [
+                one.timed[-1].start,
+                writing.start,
+                run(one.harness, installs, repository, 1).start,
+            ]
     return {one.harness.name: one for one in everyone}
 
 
 def print_figures(everyone: dict[str, Figures]) -> None:
     print(
         "\n| Harness | Sandbox | Start, s | First step, ms | Steps 1-20, ms | Steps 181-200, ms "
-        "| Mean step, ms | Peak RSS (PSS), MiB | First request, bytes | Install, MiB |\n" + "|---" * 10 + "|"
+        "| Mean step, ms | Step that writes, ms | Peak RSS (PSS), MiB | First request, bytes "
+        "| Install, MiB |\n" + "|---" * 11 + "|"
     )
     for name, one in everyone.items():
         print(
             f"| {name} {one.version} | {'on' if one.harness.sandboxed else 'off'} | {one.start():.2f} "
             f"| {one.step(0, 1):.0f} | {one.step(0, EDGE):.1f} | {one.step(-EDGE):.1f} "
-            f"| {one.mean_step():.1f} | {one.resident():.0f} ({one.proportional():.0f}) "
+            f"| {one.mean_step():.1f} | {median(one.writes):.1f} "
+            f"| {one.resident():.0f} ({one.proportional():.0f}) "
             f"| {one.request():,} | {one.size:.0f} |"
         )
 
 
-def print_targets(everyone: dict[str, Figures]) -> None:
+def print_targets(everyone: dict[str, Figures]) -> bool:
+    """Returns whether all are met."""
     peers = [everyone[harness.name] for harness in PEERS]
     unconfined = [one for one in peers if not one.harness.sandboxed]
     confined = [everyone[SANDBOXED_CLAUDE.name]]
@@ -96,12 +106,18 @@ def print_targets(everyone: dict[str, Figures]) -> None:
         ("Peak PSS", Figures.proportional, peers, 0.5),
         ("Install", lambda one: one.size, peers, 2 / 3),
     ]
-    print("\n| Measure | Against | Ratio | Target | Met |\n" + "|---" * 5 + "|")
+    print("\n| Measure | Against | jumar | Theirs | Ratio | Target | Met |\n" + "|---" * 7 + "|")
+    met = []
     for title, figure, rivals, most in targets:
         best = min(rivals, key=figure)
         ours, theirs = figure(everyone[JUMAR.name]), figure(best)
-        met = "yes" if ours <= most * theirs else "NO"
-        print(f"| {title} | {best.harness.name} | {ours / theirs:.2f} | {most:.2g} | {met} |")
+        met.append(ours <= most * theirs)
+        ratio = f"{ours / theirs:.2f}" if theirs > 0 else "none"
+        print(
+            f"| {title} | {best.harness.name} | {ours:,.2f} | {theirs:,.2f} | {ratio} | {most:.2g} "
+            f"| {'yes' if met[-1] else 'NO'} |"
+        )
+    return all(met)
 
 
 def main() -> None:
@@ -110,7 +126,7 @@ def main() -> None:
         make_repository(Path(repository), FILES)
         everyone = measure(arguments.installs, Path(repository), arguments.rounds)
     print_figures(everyone)
-    print_targets(everyone)
+    raise SystemExit(0 if print_targets(everyone) else 1)
 
 
 if __name__ == "__main__":

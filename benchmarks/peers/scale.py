@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from harnesses import JUMAR
-from trial import make_repository, prepare, run
+from trial import make_repository, prepare, prove_setup, run
 
 COPY_SESSION = """
 import asyncio, sys, jumar
@@ -73,7 +73,7 @@ def main() -> None:
     print("| Size | Measure | Usual | Tenfold | Ratio |\n" + "|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as folder:
         make_repository(repository := Path(folder), 2_000)
-        run(JUMAR, setup.installs, repository, 2)  # writes bytecode
+        prove_setup(JUMAR, setup.installs, repository)
         print_pair("200 and 2,000 steps", *(whole_run(setup, repository, n) for n in (200, 2_000)))
         print_pair("100 and 1,000 sessions", *(with_sessions(setup, repository, n) for n in (100, 1_000)))
     print_pair("10,000 and 100,000 files", *(with_files(setup, n) for n in (10_000, 100_000)))

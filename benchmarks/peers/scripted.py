@@ -12,10 +12,10 @@ NUMBERS = " ".join(map(str, range(1000, 1200))).encode()
 class Model(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self, tool: str, steps: int) -> None:
+    def __init__(self, tool: str, steps: int, before: str) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.tool, self.steps = tool, steps
+        self.tool, self.steps, self.before = tool, steps, before
         self.first_request = b""
         self.arrivals: list[float] = []
         self.departures: list[float] = []
@@ -39,7 +39,7 @@ class Model(ThreadingHTTPServer):
             self.faults.append(f"step {done} came back without its output: {body[-600:]!r}")
         if done >= self.steps or self.faults:
             return {"type": "text", "text": "Done."}
-        command = f"echo step-{done + 1}; seq -s ' ' 1000 1199"
+        command = f"{self.before}echo step-{done + 1}; seq -s ' ' 1000 1199"
         return {
             "type": "tool_use",
             "id": f"toolu_{done:06}",

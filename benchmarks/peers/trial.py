@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from pathlib import Path
 from harnesses import HERE, JUMAR, PROMPT, Harness, node_folder
 from scripted import Model
 
+_MOST_SECONDS = 900
 _SET_CHILD_SUBREAPER = 36
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -86,14 +88,15 @@ def run(
     repository: Path,
     steps: int,
     *,
+    before: str = "",
     weigh: bool = False,
     home: Path | None = None,
     flags: tuple[str, ...] = (),
 ) -> Trial:
-    """Weighing disturbs the times, so a run is for one or the other."""
+    """`before` begins each command. Weighing disturbs the times, so a run is for one or the other."""
     program, *arguments = harness.command
     command = [installs / harness.package.folder / program] if harness.package else [sys.executable, program]
-    with tempfile.TemporaryDirectory() as scratch, Model(harness.tool, steps) as model:
+    with tempfile.TemporaryDirectory() as scratch, Model(harness.tool, steps, before) as model:
         home = home or Path(scratch, "home")
         home.mkdir(exist_ok=True)
         for name, content in harness.files.items():
@@ -118,8 +121,12 @@ def run(
                 stdout=output,
                 stderr=output,
             )
-        resident, proportional = _peaks(process) if weigh else (0, 0)
-        process.wait()
+        (limit := threading.Timer(_MOST_SECONDS, process.kill)).start()
+        try:
+            resident, proportional = _peaks(process) if weigh else (0, 0)
+            process.wait()
+        finally:
+            limit.cancel()
         seconds = time.perf_counter() - began
         _end_leftovers()
         if process.returncode or model.faults or len(model.arrivals) != steps + 1:
@@ -127,6 +134,25 @@ def run(
             raise SystemExit(f"{harness.name} failed after {len(model.arrivals)} requests:\n{told}")
         start = model.arrivals[0] - began
         return Trial(start, model.step_times, model.first_request, seconds, resident, proportional)
+
+
+def prove_setup(harness: Harness, installs: Path, repository: Path) -> None:
+    """Stop unless it is as confined as the table says. This run also writes bytecode and fills caches."""
+    with tempfile.TemporaryDirectory() as folder:
+        home, inside = Path(folder), repository / "proof.txt"
+        run(harness, installs, repository, 2, home=home, before=f"touch {home}/outside {inside.name}; ")
+        if not inside.exists() or (home / "outside").exists() == harness.sandboxed:
+            raise SystemExit(
+                f"{harness.name} does not run {'in' if harness.sandboxed else 'without'} a sandbox."
+            )
+        inside.unlink()
+        if harness is JUMAR:
+            events = [json.loads(line) for line in next(home.rglob("journal.jsonl")).read_text().splitlines()]
+            changes = [json.dumps(event) for event in events if event.get("type") == "files_changed"]
+            if not any(event.get("sandbox") == "bubblewrap" for event in events):
+                raise SystemExit("jumar does not run in bubblewrap. See `jumar doctor`.")
+            if not any(inside.name in change for change in changes):
+                raise SystemExit("jumar's journal does not hold the change that a command made.")
 
 
 def _peaks(process: subprocess.Popen) -> tuple[float, float]:
