@@ -11,6 +11,7 @@ from pathlib import Path
 from jumar.config.home import make_private
 from jumar.config.json_file import parse_object, read_text
 from jumar.core.errors import UsageError
+from jumar.core.files import write_private
 
 _VERSION = 1
 
@@ -42,17 +43,12 @@ class Record:
     def update(self, new_items: Callable[[], list[str]]) -> list[str]:
         """No other process writes between the call of `new_items` and the save."""
         folder = make_private(self._state, *self._parts)
-        draft = self.file.with_suffix(".draft")
         try:
             with open(folder / "lock", "a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 items = new_items()
                 data = {"version": _VERSION, "project": str(self._root), self._name: items}
-                with open(draft, "w", encoding="ascii") as file:
-                    file.write(json.dumps(data, indent=2) + "\n")
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self.file)
+                write_private(self.file, f"{json.dumps(data, indent=2)}\n".encode())
         except OSError as error:
             raise UsageError(
                 f"Cannot save {self.file}: {error.strerror}. Make room there, or point JUMAR_HOME elsewhere."

@@ -1,7 +1,8 @@
 """Reading and writing a path that the policy has cleared.
 
 Each path comes with its symlinks already resolved. None is followed here, so a command that swaps a
-folder for a link after the policy looked cannot send us elsewhere.
+folder for a link after the policy looked cannot send us elsewhere. The exception is
+`write_private`, for the state folder, which no command reaches.
 """
 
 import contextlib
@@ -46,6 +47,16 @@ def write_whole(path: Path, data: bytes) -> None:
                     if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY):
                         raise
             _overwrite(file.fileno(), data)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """For jumar's own state, under the caller's lock. Even a power cut leaves the old content or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def is_leftover(name: str) -> bool:

@@ -6,7 +6,7 @@ import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
@@ -14,6 +14,9 @@ from msgspec import Struct
 from jumar.core.errors import ToolError
 from jumar.core.text import shorten
 from jumar.core.threads import in_thread
+
+if TYPE_CHECKING:
+    import httpx2
 
 Reach = Literal["public", "named"]
 """`named`: the user granted this very host, so it may be at a private address. `public`: it may not."""
@@ -45,6 +48,12 @@ class Upstream(Struct, frozen=True):
     host: str
     port: int
     login: tuple[str, str] | None
+
+    def for_httpx(self, trust: Callable[[], ssl.SSLContext]) -> "httpx2.Proxy":
+        import httpx2
+
+        place = httpx2.URL(scheme="https" if self.tls else "http", host=self.host, port=self.port)
+        return httpx2.Proxy(place, auth=self.login, ssl_context=trust() if self.tls else None)
 
 
 def normal_host(text: str) -> str:

@@ -4,13 +4,13 @@ import contextlib
 import datetime
 import fcntl
 import hashlib
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from jumar.context.memory.entries import Line, parse, render
 from jumar.core.errors import UsageError
+from jumar.core.files import write_private
 from jumar.core.memory import Fact
 from jumar.core.progress import Show
 
@@ -80,13 +80,7 @@ class Store:
 
     def write(self, file: Path, data: bytes) -> None:
         self.make_folder(file.parent)
-        file = file.resolve()  # a link into the user's dotfiles stays a link
-        draft = file.with_name(f".{file.name}.draft")
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
+        write_private(file.resolve(), data)  # a link into the user's dotfiles stays a link
 
 
 class Edit:

@@ -124,8 +124,7 @@ class Runner:
             url = httpx2.URL(action.url)
             secure = url.scheme == "https"
             if via := upstream_for(self._environ, url.scheme, url.host, url.port or (443 if secure else 80)):
-                place = httpx2.URL(scheme="https" if via.tls else "http", host=via.host, port=via.port)
-                proxy = httpx2.Proxy(place, auth=via.login)
+                proxy = via.for_httpx(lambda: tls_context(self._environ))
             async with (
                 httpx2.AsyncClient(
                     headers={"content-type": "application/json"},

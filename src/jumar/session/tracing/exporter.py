@@ -106,8 +106,7 @@ class Exporter:
 
         setup, proxy = self._setup, None
         if via := upstream_for(self._environ, self._url.scheme, self._host, self._port):
-            place = f"{'https' if via.tls else 'http'}://{authority(via.host, via.port)}"
-            proxy = httpx2.Proxy(place, auth=via.login, ssl_context=self._trust() if via.tls else None)
+            proxy = via.for_httpx(self._trust)
         headers = {"content-type": "application/x-protobuf", "user-agent": f"jumar/{__version__}"}
         return httpx2.Client(
             headers=headers | ({"content-encoding": "gzip"} if setup.gzip else {}) | setup.headers,

@@ -57,10 +57,7 @@ class Receiver:
         scheme, environ, proxy = self._parts.scheme, self._environ, None
         try:
             if upstream := upstream_for(environ, scheme, self._parts.hostname or "", self._port):
-                way = "https" if upstream.tls else "http"
-                place = httpx2.URL(scheme=way, host=upstream.host, port=upstream.port)
-                trusted = tls_context(environ) if upstream.tls else None
-                proxy = httpx2.Proxy(place, auth=upstream.login, ssl_context=trusted)
+                proxy = upstream.for_httpx(lambda: tls_context(environ))
             verify = tls_context(environ) if scheme == "https" else False
         except (Unreachable, httpx2.InvalidURL) as error:
             raise UsageError(f"Webhooks cannot be sent: {error}") from None

@@ -64,10 +64,7 @@ async def over_http(
         url = urlsplit(server.url)
         secure = url.scheme == "https"
         via = upstream_for(environ, url.scheme, url.hostname or "", url.port or (443 if secure else 80))
-        proxy = None
-        if via:
-            place = httpx2.URL(scheme="https" if via.tls else "http", host=via.host, port=via.port)
-            proxy = httpx2.Proxy(place, auth=via.login, ssl_context=tls_context(environ) if via.tls else None)
+        proxy = via.for_httpx(lambda: tls_context(environ)) if via else None
         made = httpx2.AsyncClient(
             headers={"user-agent": f"jumar/{__version__}"},
             verify=tls_context(environ),

@@ -80,7 +80,7 @@ class Download:
     async def _open(self, url: httpx2.URL) -> AsyncIterator[httpx2.Response]:
         host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
         way = await route(self._ask, self._environ, url.scheme, host, port, self._resolve)
-        proxy = self._proxy(way) if isinstance(way, Upstream) else None
+        proxy = way.for_httpx(lambda: tls_context(self._environ)) if isinstance(way, Upstream) else None
         targets = [url] if isinstance(way, Upstream) else [url.copy_with(host=address) for address in way]
         # Plain HTTP has no use for certificates, which are slow to load.
         verify = url.scheme == "https" and tls_context(self._environ)
@@ -103,13 +103,6 @@ class Download:
                     async with contextlib.aclosing(response):
                         yield response
                     return
-
-    def _proxy(self, upstream: Upstream) -> httpx2.Proxy:
-        return httpx2.Proxy(
-            f"{'https' if upstream.tls else 'http'}://{authority(upstream.host, upstream.port)}",
-            auth=upstream.login,
-            ssl_context=tls_context(self._environ) if upstream.tls else None,
-        )
 
 
 def _parse(text: str, redirected_from: httpx2.URL | None = None) -> httpx2.URL:
