@@ -1,15 +1,9 @@
-#!/usr/bin/env python
-"""Screenshots of the review page with a scripted model: scripts/screenshots FOLDER.
-
-It needs the dev extra and Debian's chromium. docs/review-page.png is its `docs.png`.
-"""
+"""Screenshots of the review page, for scripts/screenshot-page."""
 
 import os
 import sys
 import tempfile
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from PIL import Image
 
