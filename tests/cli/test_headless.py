@@ -82,6 +82,23 @@ def test_the_bank_account_is_fixed(harness, project, wire):
     ] == [(3, 2), (0, 5)]
 
 
+def test_a_check_whose_runner_is_not_installed_says_so_before_the_work(harness):
+    check = "python -S -m pytest"  # which cannot see site-packages
+    with ModelServer([call("Glob", pattern="*")]) as server:
+        done = harness.command(
+            "-p", "Go", "--check", check, "--max-turns=1", UNASKED, env=server.env("anthropic")
+        )
+    before_the_work = done.stderr.partition("Glob")[0]
+    assert "In the check:" in before_the_work and "No module named pytest" in before_the_work
+    assert "the limit of 1 model call (" in done.stdout + done.stderr
+
+
+def test_the_verdict_stands_apart_from_its_title_in_the_shortest_report(harness):
+    with ModelServer(["Hello."]) as server:
+        done = harness.command("-p", "Hi", "--no-session-persistence", env=server.env("anthropic"))
+    assert "Verdict  unverified" in done.stderr
+
+
 @needs("node")
 def test_the_calculator_is_fixed(harness, project):
     copy_example("calc", project)

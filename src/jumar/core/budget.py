@@ -10,6 +10,7 @@ from jumar.core.events import EndReason, ModelReplied
 from jumar.core.log import EventLog
 from jumar.core.model import Model, ModelInfo, Request
 from jumar.core.progress import Progress, TextDelta, ThinkingDelta
+from jumar.core.text import counted
 
 
 class Ending(Struct, frozen=True):
@@ -41,7 +42,7 @@ class Budget(Struct):
         if self.within:
             self.within.require_room(model)
         if self.max_turns is not None and self.turns + self.in_flight >= self.max_turns:
-            text = f"Stopped at the limit of {self.max_turns} model calls (--max-turns)."
+            text = f"Stopped at the limit of {counted(self.max_turns, 'model call')} (--max-turns)."
             raise LimitReached(Ending("max_turns", text), self)
         if self.max_tokens is not None and self.tokens >= self.max_tokens:
             text = f"Stopped after {self.tokens:,} tokens; the limit is {self.max_tokens:,} (--max-tokens)."

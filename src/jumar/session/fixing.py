@@ -1,13 +1,11 @@
 """What `jumar fix` tries before the loop."""
 
-import re
-
 from jumar.core.budget import Ending
 from jumar.core.events import Reminded
 from jumar.core.progress import Caveat
 from jumar.core.text import some
 from jumar.session.member import Member
-from jumar.verify.check import NOT_FOUND
+from jumar.verify.check import missing_runner
 from jumar.verify.evaluator import Evaluator
 
 
@@ -17,8 +15,7 @@ async def nothing_to_fix(evaluator: Evaluator, objective: str) -> Ending | None:
     if judgement.verdict != "failed":
         passes = "The check passes." if resumed else "The check already passes. Nothing was changed."
         return None if objective else Ending("done", passes)
-    if not run.report and (run.exit_code == NOT_FOUND or re.search("No module named '?pytest", run.output)):
-        missing = run.output.strip().rpartition("\n")[2]
+    if (missing := missing_runner(run)) is not None:
         return Ending(
             "harness_error", f"The check cannot run: {missing}. Install that, or give --check 'CMD'."
         )

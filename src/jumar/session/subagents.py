@@ -22,7 +22,7 @@ from jumar.core.events import (
 from jumar.core.progress import Caveat
 from jumar.core.recollection import net_changes, unfinished_step
 from jumar.core.spawner import Assignment
-from jumar.core.text import some
+from jumar.core.text import counted, some
 from jumar.core.tool import Interrupted
 from jumar.session.member import STRICTEST_FIRST, Member, backwards
 from jumar.session.planning import has_done, open_todos, reason
@@ -166,7 +166,8 @@ class Subagents:
             if limit.budget is self._parts.budget:
                 raise  # it ends the turn, and a resumed turn finds the helper where it was
             whose = "its" if limit.budget is helper.own_budget else "its caller's"
-            return Ending("max_turns", f"Stopped at {whose} limit of {limit.budget.max_turns} model calls.")
+            calls = counted(limit.budget.max_turns or 0, "model call")
+            return Ending("max_turns", f"Stopped at {whose} limit of {calls}.")
         except ModelError as error:
             return Ending("context_full" if error.kind == "overflow" else "model_error", str(error))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Literal
@@ -19,7 +20,16 @@ from jumar.verify.guard import Guard
 from jumar.verify.running import run_tests
 
 Phase = Literal["baseline", "candidate", "final", "rerun"]
-NOT_FOUND = 127
+_NOT_FOUND = 127
+_NO_PYTEST = re.compile("No module named '?pytest")
+
+
+def missing_runner(run: CheckRun) -> str | None:
+    """The line which says that the check's own program is not installed, if that is why it failed."""
+    if run.report or run.exit_code == 0:
+        return None
+    lines = run.output.strip().split("\n")
+    return lines[-1] if run.exit_code == _NOT_FOUND else next(filter(_NO_PYTEST.search, lines), None)
 
 
 class Checked(Struct, frozen=True):
@@ -63,8 +73,7 @@ class Check(Struct, frozen=True):
                 files_after=files_after,
             )
         if phase == "baseline":
-            missing = run.output.strip().split("\n")[-1:] if run.exit_code == NOT_FOUND else []
-            for remark in remarks or missing:
+            for remark in remarks or filter(None, [missing_runner(run)]):
                 self.log.show(Caveat(f"In the check: {remark}"))
         return Checked(self.log.record(CheckRan(phase, run)).run, before, after, objection is not None)
 

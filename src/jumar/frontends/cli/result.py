@@ -69,7 +69,7 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
         rows |= {f"  {name}": str(total) for name, total in totals.items() if len(totals) > 1}
     rows["Journal"] = str(journal) if journal.exists() else ""
     rows = {title: text for title, text in rows.items() if text}
-    width = max(map(len, rows)) + 2
+    width = max(map(len, ["Verdict", *rows])) + 2
     console.line(f"{'Verdict':<{width}}{report.verdict}. {judgement.reason}", _VERDICT_STYLES[report.verdict])
     for title, text in rows.items():
         console.line(f"{title:<{width}}{text}")
