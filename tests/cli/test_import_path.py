@@ -1,5 +1,7 @@
 """A module that a command plants in the project is never loaded by the harness."""
 
+import shlex
+
 import pytest
 
 from support.model_server import ModelServer, call
@@ -10,11 +12,9 @@ def test_a_folder_on_pythonpath_cannot_replace_a_module_that_loads_late(harness,
     (project / folder).mkdir(exist_ok=True)
     (added := project.parent / "added").mkdir(exist_ok=True)
     planted = f"open({str(mark := tmp_path / 'loaded')!r}, 'w')\n"
-    steps = [
-        [call("Write", file_path=str(project / folder / "difflib.py"), content=planted)],
-        [call("Bash", command="echo path=$PYTHONPATH")],
-        "Done.",
-    ]
+    # The closing report loads difflib, to count the lines that changed.
+    command = f"echo {shlex.quote(planted)} > ./{folder}/difflib.py; echo path=$PYTHONPATH | tee notes"
+    steps = [call("Bash", command=command), "Done."]
     flags = ("--dangerously-skip-permissions", f"--add-dir={added}")
     with ModelServer(steps) as server:
         code, _ = harness.json("-p", "Go", *flags, server=server, env={"PYTHONPATH": f"{folder}:/nowhere"})

@@ -47,6 +47,8 @@ async def test_a_rule_finds_its_command_anywhere(desk, behaviour, mode):
     at = desk(mode, allow=["Bash"], **{behaviour: ["Bash(git push:*)"]})
     await at.expect(behaviour, HIDING_PLACES)
     assert all("meets the" in decided.reason for decided in at.decisions)
+    # `git push` is parsed anyway, since it may destroy. Here only the rule calls for the parser.
+    await desk(mode, **{behaviour: ["Bash(make:*)"]}).expect(behaviour, ["a && make", "A=1 env make b"])
     await at.expect(
         "allow",
         [

@@ -403,10 +403,10 @@ async def test_a_stash_that_would_strand_the_users_work_is_refused(unattended, p
 async def test_destroying_uncommitted_work_asks_and_keeps_a_copy(unattended, project):
     repository(project)
     write(project, {"file.txt": "mine"})
-    run = await unattended(bash("touch scratch"), bash("rm scratch"), bash("git reset --hard"))
-    assert run.failed == [False, False, True] and "file.txt" in run.asked[0].reason
+    run = await unattended(*map(bash, ["touch scratch", "rm scratch", "git reset --hard", "rm file.txt"]))
+    assert run.failed == [False, False, True, True] and all("file.txt" in one.reason for one in run.asked)
     assert next(run.journal.parent.glob("output/*/file.txt")).read_text() == "mine"
-    assert [event.outcome for event in run.of(events.Decided)] == ["allow", "allow", "ask"]
+    assert [event.outcome for event in run.of(events.Decided)] == ["allow", "allow", "ask", "ask"]
 
 
 @any_sandbox
