@@ -90,7 +90,7 @@ async def _report(job_id: str, job: Job, context: ToolContext) -> ToolOutput:
 class TaskOutputArguments(Struct):
     task_id: str
     block: bool = True
-    timeout: Annotated[int, Meta(ge=0, description="Milliseconds to wait for the job to end.")] = 0
+    timeout: Annotated[int, Meta(ge=0, description="Milliseconds to wait for the job to end; default 0.")] = 0
 
 
 class TaskOutput(TypedTool[TaskOutputArguments]):
