@@ -84,6 +84,33 @@ def set_backstops(most_processes: int) -> None:
             resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
 
 
+def spawn(program: bytes, argv: list[bytes], env: dict[bytes, bytes], places: dict[int, int]) -> int:
+    """Start it in a session of its own, with each descriptor in its place."""
+    actions = [(os.POSIX_SPAWN_DUP2, fd, place) for fd, place in places.items()]
+    # A Python that was built for old systems, as conda's is, has no `setsid` here.
+    with contextlib.suppress(NotImplementedError):
+        return os.posix_spawn(program, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED)
+    heard, told = os.pipe()
+    with open(heard, "rb", 0) as faults:
+        with open(told, "wb", 0) as fault:
+            if not (pid := os.fork()):
+                try:
+                    os.setsid()
+                    for number in _IGNORED:
+                        signal.signal(number, signal.SIG_DFL)
+                    for fd, place in places.items():
+                        os.dup2(fd, place)
+                    os.execve(program, argv, env)
+                except OSError as error:
+                    fault.write(b"%d" % (error.errno or 0))
+                finally:
+                    os._exit(127)
+        if errno := faults.read():
+            os.waitpid(pid, 0)
+            raise OSError(int(errno), "the program did not start")
+    return pid
+
+
 class Keeper:
     def __init__(self, harness: socket.socket, limits: list[int]) -> None:
         self.most_processes, self.most_mib = limits
@@ -122,12 +149,9 @@ class Keeper:
         program, argv, cwd, env = marshal.loads(request)
         for fd in fds:
             os.set_inheritable(fd, False)
-        actions = [(os.POSIX_SPAWN_DUP2, fd, to) for fd, to in zip(fds, (1, 2, STATUS_FD), strict=True)]
         try:
             os.chdir(cwd)
-            self.command = os.posix_spawn(
-                program, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED
-            )
+            self.command = spawn(program, argv, env, dict(zip(fds, (1, 2, STATUS_FD), strict=True)))
             self.busy, self.next_look = True, time.monotonic() + _WATCH_SECONDS
         except OSError as error:
             self.tell(f"error {error.errno}\ngone\n")

@@ -183,7 +183,7 @@ def _faults(path: Path, fault: Fault) -> Iterator[None]:
 
 def _connect(path: Path) -> sqlite3.Connection:
     address = f"{path.absolute().as_uri()}?mode=rw"
-    db = sqlite3.connect(address, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
     try:
         (application,) = db.execute("PRAGMA application_id").fetchone()
         (version,) = db.execute("PRAGMA user_version").fetchone()

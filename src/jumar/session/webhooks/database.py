@@ -15,7 +15,7 @@ def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
     """`schema` must be safe to run twice, since two processes may make the file at once."""
     with faults(path), contextlib.ExitStack() as on_failure:
         path.touch(0o600)
-        db = sqlite3.connect(path, _PATIENCE, isolation_level=None)
+        db = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
         on_failure.callback(db.close)
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > version:

@@ -10,6 +10,7 @@ import marshal
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 
@@ -50,6 +51,11 @@ def end_all(server: int) -> None:
             time.sleep(0.01)
 
 
+def heed_signals() -> None:
+    for number in _IGNORED:
+        signal.signal(number, signal.SIG_DFL)
+
+
 def keep(harness: int) -> None:
     os.set_inheritable(harness, False)
     for number in _IGNORED:
@@ -66,8 +72,8 @@ def keep(harness: int) -> None:
         argv, cwd, env = marshal.load(orders)
     try:
         os.chdir(cwd)
-        os.environ["PATH"] = env.get("PATH", os.defpath)
-        server = os.posix_spawnp(argv[0], argv, env, setsid=True, setsigdef=_IGNORED)
+        # Not posix_spawn, whose `setsid` is missing from a Python that was built for old systems.
+        server = subprocess.Popen(argv, env=env, start_new_session=True, preexec_fn=heed_signals)
     except (OSError, ValueError) as error:
         os.write(harness, f"It could not be started: {error}.".encode(errors="replace"))
         return
@@ -76,13 +82,13 @@ def keep(harness: int) -> None:
         while harness not in select.select([harness, woken], [], [])[0]:
             os.read(woken, 4096)
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                if child[0] == server:
+                if child[0] == server.pid:
                     code = os.waitstatus_to_exitcode(child[1])
                     how = f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
                     os.write(harness, f"It {how}.".encode())
                     return
     finally:
-        end_all(server)
+        end_all(server.pid)
 
 
 if __name__ == "__main__":
