@@ -19,7 +19,7 @@ def bash(command):
 async def test_writes_run_in_order_and_reads_run_together(harness, project):
     write(project, {"a.txt": "one\n"})
     edits = [call("Edit", file_path="a.txt", old_string=a, new_string=b) for a, b in ["ox", "xy"]]
-    reads = [call("Read", file_path="a.txt"), call("Grep", pattern="yne")]
+    reads = [call("Grep", pattern="yne"), call("Read", file_path="a.txt")]  # the slower one first
     run = await harness.run([[*edits, bash("echo two >> a.txt"), *reads], "Done."])
     assert (project / "a.txt").read_text() == "yne\ntwo\n" and "two" in "".join(run.results[3:])
     order = [type(event) for event in run.of(events.ToolStarted | events.ToolFinished)]

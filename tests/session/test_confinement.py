@@ -271,7 +271,9 @@ if __name__ == "__main__":
 @sandboxes
 async def test_ordinary_work_just_works(unattended, project):
     write(project, {"work.py": ORDINARY})
-    assert (await unattended(bash(f"{sys.executable} work.py"))).results == ["fine"]
+    # From Python 3.14, the fork server outlives the command by a moment, and a note says so.
+    run = await unattended(bash(f"{sys.executable} work.py"))
+    assert run.failed == [False] and run.results[0].split("\n")[0] == "fine"
 
 
 def free_port():
