@@ -1,15 +1,14 @@
 """The entry point."""
 
-import gc
 import io
 import os
 import sys
 from importlib import import_module
-from types import ModuleType
 
 from jumar.core import import_path
 from jumar.core.errors import JumarError, UsageError
 from jumar.frontends.cli.arguments import APART, asks_for_json, parse
+from jumar.frontends.loading import loading
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -23,12 +22,18 @@ def main(argv: list[str] | None = None) -> int:
         if argv and argv[0] in APART:
             # A module that serves several commands is told which.
             own = list(APART.values()).count(APART[argv[0]]) == 1
-            return int(_load(f"cli.{APART[argv[0]]}").main(argv[1:] if own else argv))
+            with loading():
+                command = import_module(f"jumar.frontends.cli.{APART[argv[0]]}")
+            return int(command.main(argv[1:] if own else argv))
         arguments = parse(argv)
         formats = (arguments.input_format, arguments.output_format)
         if "stream-json" in formats or arguments.permission_prompt_tool:
-            return int(_load("stream.command").run_stream(arguments))
-        return int(_load("cli.commands").run_command(arguments))
+            with loading():
+                from jumar.frontends.stream.command import run_stream
+            return run_stream(arguments)
+        with loading():
+            from jumar.frontends.cli.commands import run_command
+        return run_command(arguments)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -44,13 +49,3 @@ def main(argv: list[str] | None = None) -> int:
         message = str(error) if known else f"{unexpected(error)} Set JUMAR_DEBUG=1 to see where."
         print_failure("bad_usage" if bad_usage else "harness_error", message, as_json=asks_for_json(argv))
         return 2 if bad_usage else 1
-
-
-def _load(module: str) -> ModuleType:
-    """Modules are never garbage, and looking for some among them takes a twentieth of the start."""
-    gc.disable()
-    try:
-        return import_module(f"jumar.frontends.{module}")
-    finally:
-        gc.freeze()
-        gc.enable()

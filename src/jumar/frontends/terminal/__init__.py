@@ -4,6 +4,7 @@ import asyncio
 import os
 from argparse import Namespace
 
+from jumar.frontends.loading import loading
 from jumar.session.options import Options
 
 
@@ -14,6 +15,6 @@ def converse(options: Options, prompt: str, arguments: Namespace) -> int:
         from jumar.frontends.terminal.plain import Plain
 
         return asyncio.run(Plain(options, arguments).run(prompt))
-    from jumar.frontends.terminal.terminal import Terminal
-
+    with loading():
+        from jumar.frontends.terminal.terminal import Terminal
     return asyncio.run(Terminal(options, agrees=arguments.yes).run(prompt))
