@@ -15,7 +15,11 @@ from support.runs import SANDBOXES, git, write
 pytestmark = pytest.mark.slow
 # Between them: terminals, subprocesses, signals, file locks, threads and process pools.
 PROJECTS = {"click==8.1.8": "src/click/utils.py", "joblib==1.4.2": "joblib/logger.py"}
-SUITES = {"click==8.1.8": "tests", "joblib==1.4.2": "joblib/test/test_parallel.py joblib/test/test_memory.py"}
+SUITES = {
+    "click==8.1.8": "tests",
+    # That test can deadlock as it ends its process pool, with no sandbox too.
+    "joblib==1.4.2": "joblib/test/test_parallel.py joblib/test/test_memory.py -k 'not test_error_capture'",
+}
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +67,7 @@ async def test_the_same_results_and_no_prompt(harness, project, tmp_path, python
         env=env,
         stdin=subprocess.DEVNULL,
         capture_output=True,
+        timeout=600,
     )
 
     steps = [
