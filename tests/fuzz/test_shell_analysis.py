@@ -21,7 +21,7 @@ ARGUMENTS = ["act", "'act'", "a\\ct", "$'\\x61ct'", "\\\n act", "2>&1 act", "act
 PREFIXES = ["A=1", "env B=2", "timeout 9", "nice -n 1", "nohup", "stdbuf -oL", "xargs", "env -u C"]
 AROUND = [
     "bash > a <<'E{n}' ; true\n{}\nE{n}",
-    *("true && {}", "false || {}", "true\n{}", "{}\ntrue", "({}\n)", "{{ {}\n}}", "echo $( {}\n)"),
+    *("true && {}", "false || {}", "true\n{}", "{}\ntrue", "( {}\n)", "{{ {}\n}}", "echo $( {}\n)"),
     *(': "$( {}\n)"', "if true; then {}\nfi", "for a in b; do {}\ndone", "cat <( {}\n)", "{{ {}\n}} | cat"),
     *("true | true | true\n{}", "f{n}() {{ {}\n}}; f{n}", "# it's\n{}", "case a in a) {}\n;; esac"),
     *("bash -c {quoted}", "eval {quoted}", "bash <<'E{n}'\n{}\nE{n}", "bash <<< {quoted}"),
