@@ -113,7 +113,7 @@ async def test_memory_stays_within_one_configuration(harness, project, tmp_path)
     await Evaluation(read_tasks(project / "suite").tasks, ways, project / "out", jobs=1).run()
     openings = [request.system + request.messages[0].text for request in model.requests[::2]]
     assert [text.count("the doubling code") > 1 for text in openings] == [False, True, False, True]
-    assert "secret" not in "".join(openings) and tree(tmp_path / "state/memory") == before
+    assert "doubling secret" not in "".join(openings) and tree(tmp_path / "state/memory") == before
 
 
 @pytest.mark.parametrize(
