@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -63,6 +63,10 @@ class EventLog:
 
     def branch(self) -> list[Event]:
         return self._branch.copy()
+
+    def backwards(self) -> Iterator[Event]:
+        """The branch from its latest event on, for those who need only its end."""
+        return reversed(self._branch)
 
     def show(self, progress: Progress) -> None:
         if isinstance(progress, Caveat):

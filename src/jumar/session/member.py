@@ -1,6 +1,6 @@
 """One agent, the main one or a helper: its prompt, tools and conversation, and the place where it works."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -108,7 +108,7 @@ class Member:
 
     def past(self) -> list[Event]:
         """The branch since it began, so that a helper costs no more late in a session than early."""
-        return list(takewhile(lambda event: event.id >= self._since, backwards(self.log)))[::-1]
+        return list(takewhile(lambda event: event.id >= self._since, self.log.backwards()))[::-1]
 
     def has(self, tool: str) -> bool:
         return any(spec.name == tool for spec in self.specs)
@@ -244,11 +244,3 @@ class Member:
             Section("list of skills", parts.knowledge.skills.listing() if self.has("Skill") else ""),
             Section("system prompt", options.append_system_prompt if main else "", "--append-system-prompt"),
         ]
-
-
-def backwards(log: EventLog) -> Iterator[Event]:
-    """The branch from its latest event on, for those who need only its end."""
-    at = len(log.events)
-    while at:
-        yield (event := log.events[at - 1])
-        at = event.parent

@@ -24,7 +24,7 @@ from jumar.core.recollection import net_changes, unfinished_step
 from jumar.core.spawner import Assignment
 from jumar.core.text import counted, some
 from jumar.core.tool import Interrupted
-from jumar.session.member import STRICTEST_FIRST, Member, backwards
+from jumar.session.member import STRICTEST_FIRST, Member
 from jumar.session.planning import has_done, open_todos, reason
 from jumar.session.skills import resume_skills, use_skill
 
@@ -204,7 +204,7 @@ class Subagents:
     def _begun(self, call_id: str) -> tuple[AgentStarted | None, AgentEnded | None]:
         """What an earlier process has done of a call in the caller's latest reply."""
         caller, ends = self._caller.log.agent, dict[str, AgentEnded]()
-        for event in backwards(self._caller.log):
+        for event in self._caller.log.backwards():
             match event:
                 case AgentEnded():
                     ends.setdefault(event.agent, event)
