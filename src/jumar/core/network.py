@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import ssl
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING, Literal
@@ -48,6 +49,13 @@ class Upstream(Struct, frozen=True):
     host: str
     port: int
     login: tuple[str, str] | None
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The header that gives the login, if there is one."""
+        if self.login is None:
+            return {}
+        return {"Proxy-Authorization": f"Basic {b64encode(':'.join(self.login).encode()).decode()}"}
 
     def for_httpx(self, trust: Callable[[], ssl.SSLContext]) -> "httpx2.Proxy":
         import httpx2

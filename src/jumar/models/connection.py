@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import ssl
 import time
-from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
 from functools import cached_property
 from urllib.parse import quote, urlsplit
@@ -43,10 +42,7 @@ class Client:
         except Unreachable as error:
             raise _badly_set(error) from None
         self._headers = {"host": authority(self._host, url.port), **_USUAL_HEADERS, **endpoint.headers}
-        self._login: dict[str, str] = {}
-        if self._proxy and self._proxy.login:
-            login = b64encode(":".join(self._proxy.login).encode()).decode()
-            self._login["proxy-authorization"] = f"Basic {login}"
+        self._login = self._proxy.credentials if self._proxy else {}
         self._idle: list[tuple[Connection, float]] = []
 
     @contextlib.asynccontextmanager

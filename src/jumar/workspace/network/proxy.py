@@ -1,7 +1,6 @@
 """The sandbox's way to the network: an HTTP proxy on the host that connects only where the gate allows."""
 
 import asyncio
-import base64
 import contextlib
 import socket
 from collections.abc import Mapping
@@ -154,9 +153,7 @@ async def _connect(addresses: list[str], port: int, **tls: object) -> Stream:
 
 
 def _credentials(upstream: Upstream | None) -> list[tuple[str, str]]:
-    if upstream is None or upstream.login is None:
-        return []
-    return [("Proxy-Authorization", f"Basic {base64.b64encode(':'.join(upstream.login).encode()).decode()}")]
+    return list(upstream.credentials.items()) if upstream else []
 
 
 async def _open_tunnel(server: Stream, upstream: Upstream, target: str) -> None:
