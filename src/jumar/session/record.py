@@ -16,6 +16,7 @@ from jumar.config.home import state_folder, user_home
 from jumar.config.mcp import given_text
 from jumar.core.errors import JournalError, UsageError
 from jumar.core.events import Configured, Event, SessionStarted, TurnStarted
+from jumar.core.files import write_private
 from jumar.core.log import EventLog
 from jumar.core.progress import Caveat
 from jumar.core.recollection import latest
@@ -220,8 +221,7 @@ class Record:
 
     def _write(self, name: str, data: bytes) -> None:
         try:
-            (draft := self.folder / "draft").write_bytes(data)
-            draft.replace(self.folder / name)
+            write_private(self.folder / name, data)
         except OSError as error:
             raise unwritable(self.folder, error.strerror) from None
 
