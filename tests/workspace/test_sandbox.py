@@ -2,10 +2,12 @@ import os
 import socket
 import sys
 import venv
+from contextlib import aclosing
 
 import pytest
 
 from jumar.core.errors import UsageError
+from jumar.core.patterns import PathPatterns
 from jumar.core.workspace import finish
 from jumar.workspace.environment import PACKAGE
 from jumar.workspace.policy import Policy
@@ -29,6 +31,20 @@ async def test_only_the_workspace_and_a_private_tmp_are_writable(workspace, proj
         assert file.read() == b"b\n"
     for script in ("echo x >~/x", "echo x >../x", "echo x >../state/output/x", "cat ../state/journal"):
         assert (await shell(workspace, script))[0] != 0, script
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize(
+    ("protected", "written"), [(None, "b"), (PathPatterns(["b"]), "a"), (PathPatterns(), "ab")]
+)
+async def test_a_fresh_sandbox_can_protect_other_paths(project, tmp_path, environ, protected, written):
+    write(project, {"a": "", "b": ""})
+    policy = Policy(project, protected=PathPatterns(["a"]))
+    async with aclosing(await open_workspace(policy, "bubblewrap", environ, print)) as workspace:
+        async with aclosing(await workspace.fresh(tmp_path / "home", protected)) as fresh:
+            await shell(fresh, "echo -n a >a; echo -n b >b")
+        await shell(workspace, "echo -n again >a")
+    assert (project / "a").read_text() + (project / "b").read_text() == written
 
 
 @needs_bubblewrap

@@ -8,6 +8,8 @@ from typing import BinaryIO, Protocol
 
 from msgspec import Struct
 
+from jumar.core.patterns import PathPatterns
+
 Sink = Callable[[bytes], None]
 """Takes a process's output as it comes."""
 
@@ -110,8 +112,11 @@ class Workspace(Protocol):
         """What the sandbox has blocked, undone or ended since last asked, given a command's output."""
         ...
 
-    async def fresh(self, writable: Path) -> "Workspace":
-        """The same files, apart from our processes and temporary files. It can write one more folder."""
+    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
+        """The same files, apart from our processes and temporary files. It can write one more folder.
+
+        `protected`, if given, replaces the policy's protected patterns there.
+        """
         ...
 
     async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:

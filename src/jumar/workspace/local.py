@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from jumar.core import files
 from jumar.core.errors import AccessDenied, ToolError
+from jumar.core.patterns import PathPatterns
 from jumar.core.workspace import Process, Sink
 from jumar.workspace.backend import Backend
 from jumar.workspace.caches import cache_environment
@@ -80,9 +81,11 @@ class LocalWorkspace:
             remarks += blame("\n".join(lines), self._policy, self.resolve)
         return remarks
 
-    async def fresh(self, writable: Path) -> "LocalWorkspace":
+    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "LocalWorkspace":
         policy, environ, setup = self._given
         policy = replace(policy, rules={**policy.rules, writable: Access.WRITE})
+        if protected is not None:
+            policy = replace(policy, protected=protected)
         return LocalWorkspace(
             policy, type(self._sandbox.backend), environ, replace(setup, published_ports=())
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jumar.core.errors import ToolError, UsageError
+from jumar.core.patterns import PathPatterns
 from jumar.core.progress import Caveat, Show
 from jumar.core.workspace import Process, Sink, Workspace
 from jumar.workspace.e2b.folder import SyncedFolder
@@ -148,8 +149,10 @@ class E2BWorkspace:
         self._remarks.clear()
         return told
 
-    async def fresh(self, writable: Path) -> "E2BWorkspace":
-        return E2BWorkspace(await self._local.fresh(writable), self._remote, self._env, self._show, writable)
+    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "E2BWorkspace":
+        """The root has one copy in the VM, so what comes back from it obeys the session's own patterns."""
+        local = await self._local.fresh(writable, protected)
+        return E2BWorkspace(local, self._remote, self._env, self._show, writable)
 
     async def stop(self) -> None:
         for process in self._processes:
