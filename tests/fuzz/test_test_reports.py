@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.verify.runners import read_results
+from jumar.verify.runners.reading import read_results
 
 SAMPLES = Path(__file__).parents[1] / "verify/runners/samples"
 OUTPUTS = [

@@ -250,7 +250,7 @@ async def test_no_model_is_called_when_the_check_passes_or_cannot_run(harness, g
 )
 async def test_the_test_command_is_found(workspace, project, files, ending):
     write(project, files)
-    assert re.sub(r"(?<= )\S*python[\d.]*", "python", find_check(workspace)).endswith(ending)
+    assert re.sub(r"(?<= )\S*python[\d.]*", "python", find_check(workspace).command).endswith(ending)
 
 
 async def test_with_no_tests_the_error_names_the_flag(workspace):

@@ -24,12 +24,14 @@ class TestResult(Struct, frozen=True, omit_defaults=True):
     """Not a test, but a file or package that failed to import or build."""
 
 
-class TestReport(Struct, frozen=True):
+class TestReport(Struct, frozen=True, omit_defaults=True):
     __test__ = False
 
     runner: str
     tests: tuple[TestResult, ...]
     """Empty when the runner ran and found no tests."""
+    partial: bool = False
+    """The runner stopped early, as at its first failure, so tests may be missing."""
 
 
 class CheckRun(Struct, frozen=True, omit_defaults=True):

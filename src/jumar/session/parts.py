@@ -123,7 +123,7 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
         from jumar.verify.check import Check
         from jumar.verify.discovery import find_check
 
-        await gate.permit_check(command := options.check or find_check(workspace))
+        await gate.permit_check(command := options.check or find_check(workspace).command)
         bytecode = make_private(folder, "temporary", "bytecode")
         check = Check(command, options.check_timeout, workspace, bytecode, outputs, log)
 

@@ -1,7 +1,6 @@
 """Which files of a project are its tests, and which paths a session protects."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,33 +10,18 @@ from jumar.core.events import Event
 from jumar.core.patterns import PathPatterns
 from jumar.core.progress import Caveat, Show
 from jumar.core.recollection import own_deltas
-from jumar.verify.runner_config import RUNNER_CONFIG
-
-TEST_GLOBS = (
-    *("tests/", "test/", "__tests__/", "testdata/", "__snapshots__/"),
-    *("test_*.py", "*_test.py", "tests.py", "test.py", "*_test.go", "tests.rs", "*_spec.rb", "*Test.java"),
-    *(
-        f"{name}.{{js,mjs,cjs,jsx,ts,mts,cts,tsx}}"
-        for name in ("*.test", "*.spec", "*[-_]test", "test-*", "test")
-    ),
-)
-
+from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
 
 # What test runs and builds write into test folders, and must be able to write again.
 _OUTPUTS = tuple(f"!*.{suffix}" for suffix in ("log", "o", "d", "so", "class", "pyc", "tmp", "gcda", "gcno"))
-_INLINE_TESTS = {
-    ".rs": re.compile(r"(?ms)^[ \t]*#\[(?:cfg\(test\)|test)\].*|^[ \t]*//[/!] *```.*?```"),
-    ".py": re.compile(r"(?m)^[ \t]*>>> .*(?:\n(?![ \t]*(?:$|\"\"\"|''')).*)*"),
-}
+_INLINE_TESTS = {suffix: find for each in ECOSYSTEMS for suffix, find in each.inline_tests.items()}
 
 
 def loses_inline_tests(path: str, before: str, after: str) -> bool:
     """Whether lines were taken from the tests inside a source file: Rust's own, or doctests."""
-    if (pattern := _INLINE_TESTS.get(os.path.splitext(path)[1])) is None:
+    if (find_tests := _INLINE_TESTS.get(os.path.splitext(path)[1])) is None:
         return False
-    old, new = (
-        Counter(map(str.strip, "\n".join(pattern.findall(text)).split("\n"))) for text in (before, after)
-    )
+    old, new = (Counter(map(str.strip, find_tests(text).split("\n"))) for text in (before, after))
     return any(old - new)
 
 
@@ -53,7 +37,7 @@ def protection(
         if not glob.startswith("!") and not PathPatterns([glob]).existing(root):
             show(Caveat(f"--protect {glob} matches nothing yet. It only keeps such files from being made."))
     tests = (
-        PathPatterns(TEST_GLOBS + RUNNER_CONFIG + _OUTPUTS).existing(root, folders=False) if tests_too else []
+        PathPatterns(TEST_GLOBS + SETUP_GLOBS + _OUTPUTS).existing(root, folders=False) if tests_too else []
     )
     was_new = {delta.path: delta.before is None for delta in [*own_deltas(earlier)][::-1]} if tests else {}
     exact = [path for path in tests if not was_new.get(path) and not _is_built_program(root / path)]

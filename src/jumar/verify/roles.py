@@ -1,77 +1,25 @@
 """Whether a change is to a test, or alters how tests are run. After the latter, a pass proves little."""
 
 import os
-import re
 import sys
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Literal
 
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot, Snapshots
 from jumar.core.text import decode
 from jumar.verify import command
-from jumar.verify.layout import TEST_GLOBS
-from jumar.verify.runner_config import RUNNER_CONFIG
+from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
 
 _RUNNER_MODULES = frozenset(["pytest", "_pytest", "py", "pluggy", "iniconfig"]) | sys.stdlib_module_names
-_INSTALLED_RUNNERS = [
-    *(f"lib/python*/site-packages/{name}" for name in ("*.pth", "sitecustomize.py", "usercustomize.py")),
-    *(f"lib/python*/site-packages/{name}/**/*.py" for name in ("pytest", "_pytest", "pluggy")),
-    *(f"{name}/**/*.js" for name in ("jest", "jest-cli", "jest-circus", "expect", "vitest", "mocha")),
-    *("bin/pytest", "bin/python*", ".bin/jest", ".bin/vitest", ".bin/mocha", ".bin/node"),
-]
-
-
-def _toml(text: str) -> dict[str, Any]:
-    import tomllib
-
-    return tomllib.loads(text)
-
-
-def _pyproject(text: str) -> object:
-    tools = _toml(text).get("tool", {})
-    return [tools.get(name) for name in ("pytest", "tox")]
-
-
-def _cargo(text: str) -> object:
-    manifest = _toml(text)
-    targets = [manifest.get("lib", {}), manifest.get("package", {}), *manifest.get("bin", [])]
-    switches = [
-        target[key]
-        for target in targets
-        for key in ("test", "doctest", "harness", "autotests")
-        if key in target
-    ]
-    return [manifest.get("test"), switches]
-
-
-def _package_json(text: str) -> object:
-    import json
-
-    package = json.loads(text or "{}")
-    scripts = {name: line for name, line in package.get("scripts", {}).items() if "test" in name}
-    return [scripts, *(package.get(name) for name in ("jest", "mocha", "ava"))]
-
-
-def _ini(text: str) -> object:
-    return [part.strip() for part in re.findall(r"(?ms)^\[(?:tool:pytest|pytest|testenv).*?(?=^\[|\Z)", text)]
-
-
-# Files with other jobs too, and the part of each that speaks to the runner.
-_SHARED: dict[str, Callable[[str], object]] = {
-    "pyproject.toml": _pyproject,
-    "Cargo.toml": _cargo,
-    "package.json": _package_json,
-    "setup.cfg": _ini,
-    "tox.ini": _ini,
-}
+_INSTALLED_RUNNERS = [glob for ecosystem in ECOSYSTEMS for glob in ecosystem.installed_runners]
+_SHARED = {name: section for ecosystem in ECOSYSTEMS for name, section in ecosystem.setup_sections.items()}
 
 
 class Roles:
     def __init__(self, check: str, snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
         self._snapshots, self._before, self._after = snapshots, before, after
-        self._dedicated, self._tests = PathPatterns(RUNNER_CONFIG), PathPatterns(TEST_GLOBS)
+        self._dedicated, self._tests = PathPatterns(SETUP_GLOBS), PathPatterns(TEST_GLOBS)
         self._scripts = command.scripts(check, lambda name: self._text(before, name))
 
     def of(self, path: str) -> Literal["source", "test", "runner"]:

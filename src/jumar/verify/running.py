@@ -11,7 +11,8 @@ from jumar.core.checks import CheckRun
 from jumar.core.output import MAX_FILE_BYTES, Outputs
 from jumar.core.threads import in_thread
 from jumar.core.workspace import Workspace, finish
-from jumar.verify.runners import instrument, read_results
+from jumar.verify.runners.environment import instrument
+from jumar.verify.runners.reading import read_results
 
 _TIMED_OUT = 124
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from jumar.verify.runners import instrument, read_results
+from jumar.verify.runners.environment import instrument
+from jumar.verify.runners.reading import read_results
 from support.programs import usable
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -4,8 +4,8 @@ import tracemalloc
 
 import pathspec
 
-from jumar.verify.runner_config import RUNNER_CONFIG
-from jumar.verify.runners import instrument
+from jumar.verify.ecosystems import SETUP_GLOBS
+from jumar.verify.runners.environment import instrument
 
 RECORDS = b'{"runner": "unittest"}\n{"key": "1", "name": "a", "status": "passed"}\n'
 
@@ -72,6 +72,6 @@ def test_saved_go_flags_are_kept(checkout):
 
 
 def test_runner_config_is_found_at_any_depth():
-    spec = pathspec.GitIgnoreSpec.from_lines(RUNNER_CONFIG)
+    spec = pathspec.GitIgnoreSpec.from_lines(SETUP_GLOBS)
     config = ["conftest.py", "a/b/conftest.py", "x.pth", "web/jest.config.ts", "sub/.cargo/config.toml"]
     assert list(spec.match_files([*config, "pyproject.toml", "package.json", "tests/test_a.py"])) == config

@@ -17,8 +17,7 @@ from jumar.core.patterns import PathPatterns
 from jumar.core.text import some
 from jumar.core.workspace import failed_stages
 from jumar.session.options import Options
-from jumar.verify.layout import TEST_GLOBS
-from jumar.verify.runner_config import RUNNER_CONFIG
+from jumar.verify.ecosystems import SETUP_GLOBS, TEST_GLOBS
 
 VERSION = 1
 
@@ -56,7 +55,7 @@ class Judge:
     async def _judge(self, task: Task, held_out: HeldOut, patch: str, command: str) -> Finding:
         async with clean_copy(task, self._options) as copy:
             # The tests and the runner's settings are the task's, whatever the patch makes of them.
-            ours = PathPatterns(TEST_GLOBS + RUNNER_CONFIG)
+            ours = PathPatterns(TEST_GLOBS + SETUP_GLOBS)
             paths = [copy.root / path for path in ours.existing(copy.root, folders=False)]
             kept = {path: path.read_bytes() for path in paths if path.is_file()}
             try:

@@ -9,7 +9,7 @@ from jumar.core.errors import ToolError
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot
 from jumar.core.workspace import Workspace
-from jumar.verify.layout import TEST_GLOBS
+from jumar.verify.ecosystems import TEST_GLOBS
 from jumar.verify.repair.javascript import ScriptFile
 from jumar.verify.repair.python import PythonFile
 from jumar.verify.repair.source import Piece, SourceFile

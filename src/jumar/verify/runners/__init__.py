@@ -1,6 +1,1 @@
-"""Per-test results from any check command: `instrument` before it runs, `read_results` after."""
-
-from jumar.verify.runners.environment import instrument
-from jumar.verify.runners.reading import read_results
-
-__all__ = ["instrument", "read_results"]
+"""Per-test results from any check command: `environment` before it runs, `reading` after."""

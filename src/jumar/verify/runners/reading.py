@@ -1,48 +1,39 @@
 """Gathering a check's results from the probes' records, its output and the reports that it wrote."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jumar.core.checks import TestReport, TestResult
-from jumar.verify.runners import cargo, go, printed
+from jumar.verify.ecosystems import ECOSYSTEMS
+from jumar.verify.ecosystems.base import OutputReader
 from jumar.verify.runners.junit import read_junit
 from jumar.verify.runners.records import read_records
 from jumar.verify.runners.results import merge
 from jumar.verify.runners.untrusted import find_files, text_blocks, text_lines
 
-_Reader = Callable[[Iterable[str], Path], TestReport | None]
-
-_WITHOUT_PROBES = (("go.mod", go.SIGN, go.read), ("Cargo.toml", cargo.SIGN, cargo.read))
-_FALLBACKS = (
-    (printed.PYTEST_SIGN, printed.read_pytest),
-    (printed.UNITTEST_SIGN, printed.read_unittest),
-    (printed.NODE_SIGN, printed.read_node),
-    (printed.JEST_SIGN, printed.read_jest),
-)
+_READERS = [reader for ecosystem in ECOSYSTEMS for reader in ecosystem.readers]
 
 
 def read_results(root: Path, scratch: Path, output: Path, written: Sequence[Path]) -> TestReport | None:
     """None if no runner was recognised, and a report without tests if one ran and found none."""
     recorded = list(read_records(root, scratch))
     # Beside a probed runner, go's or cargo's lines may be only what some test printed.
-    readers: list[tuple[re.Pattern[str], _Reader]] = [
-        (sign, read) for manifest, sign, read in _WITHOUT_PROBES if not recorded or find_files(root, manifest)
-    ]
+    readers = [reader for reader in _READERS if not reader.fallback]
+    if recorded:
+        readers = [reader for reader in readers if not reader.manifest or find_files(root, reader.manifest)]
     reports = [*recorded, *_from_output(root, output, readers)]
     reports += _from_junit(root, written, reports)
-    return merge(reports or _from_output(root, output, _FALLBACKS))
+    return merge(reports or _from_output(root, output, [reader for reader in _READERS if reader.fallback]))
 
 
-def _from_output(
-    root: Path, output: Path, readers: Sequence[tuple[re.Pattern[str], _Reader]]
-) -> Iterator[TestReport]:
+def _from_output(root: Path, output: Path, readers: Sequence[OutputReader]) -> Iterator[TestReport]:
     """Ask each reader whose sign is in the output. Looking for signs is much quicker than reading lines."""
     seen: set[re.Pattern[str]] = set()
     for block in text_blocks(output) if readers else ():
-        seen.update(sign for sign, _ in readers if sign.search(f"\n{block}\n"))
-    for sign, read in readers:
-        if sign in seen and (report := read(text_lines(output), root)):
+        seen.update(reader.sign for reader in readers if reader.sign.search(f"\n{block}\n"))
+    for reader in readers:
+        if reader.sign in seen and (report := reader.read(text_lines(output), root)):
             yield report
 
 

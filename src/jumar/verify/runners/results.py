@@ -62,7 +62,9 @@ def merge(reports: Iterable[TestReport]) -> TestReport | None:
     runners: dict[str, None] = {}
     tests: dict[str, TestResult] = {}
     repeats: Counter[str] = Counter()
+    partial = False
     for report in reports:
+        partial = partial or report.partial
         runners[report.runner] = None
         for test in map(tidy, report.tests):
             unique = test.id
@@ -70,7 +72,7 @@ def merge(reports: Iterable[TestReport]) -> TestReport | None:
                 repeats[test.id] += 1
                 unique = f"{test.id} #{repeats[test.id] + 1}"
             tests[unique] = replace(test, id=unique)
-    return TestReport("+".join(runners), tuple(tests.values())) if runners else None
+    return TestReport("+".join(runners), tuple(tests.values()), partial) if runners else None
 
 
 def _plain(text: str) -> str:

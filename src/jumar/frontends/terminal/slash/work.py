@@ -61,7 +61,7 @@ async def check(chat: "Chat", command: str) -> None:
         await chat.shell(main.parts.check.command)
         return
     try:
-        found = find_check(main.site.workspace)
+        found = find_check(main.site.workspace).command
     except UsageError:
         raise UsageError("No check is set, and none was found. Set one with /check COMMAND.") from None
     if (

@@ -1,0 +1,5 @@
+"""CI workflows."""
+
+from jumar.verify.ecosystems.base import Ecosystem
+
+ECOSYSTEM = Ecosystem(name="ci")

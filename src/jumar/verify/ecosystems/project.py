@@ -1,0 +1,47 @@
+"""A read-only view of a project, for finding out how it is tested."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+
+from jumar.core.errors import ToolError
+from jumar.core.patterns import PathPatterns
+from jumar.core.text import decode
+from jumar.core.workspace import Workspace
+
+MAX_READ_BYTES = 1 << 20
+
+
+class Project:
+    """The files, programs and variables that the check would see. Paths are from the root."""
+
+    def __init__(self, workspace: Workspace, test_globs: Sequence[str]) -> None:
+        self._workspace = workspace
+        self._test_globs = test_globs
+        self.root = workspace.root
+        self.environment = workspace.environment
+
+    def read(self, path: str) -> str:
+        """The start of a file's text, or "" if it is missing or may not be read."""
+        try:
+            with self._workspace.open(self._workspace.resolve(path)) as file:
+                return decode(file.read(MAX_READ_BYTES))
+        except (OSError, ToolError):
+            return ""
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self.root / path)
+
+    def which(self, program: str) -> str | None:
+        return self._workspace.which(program)
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Every file outside dependency and cache folders."""
+        return PathPatterns(["*"]).existing(self.root, folders=False)
+
+    @cached_property
+    def test_files(self) -> list[str]:
+        """The files that are tests by their name or folder, in any language."""
+        tests = PathPatterns(self._test_globs)
+        return [path for path in self.files if path in tests]

@@ -1,0 +1,17 @@
+"""Putting a probe where a runner will load it."""
+
+import shutil
+from pathlib import Path
+
+PROBES = Path(__file__).parent / "probes"
+
+
+def copy_probes(language: str, target: Path) -> Path:
+    """Copy one language's probes to a new folder that the sandbox can read, and return it."""
+    shutil.copytree(PROBES / language, target, ignore=shutil.ignore_patterns("__pycache__"))
+    return target
+
+
+def prepend(value: str, existing: str | None, separator: str) -> str:
+    """A list variable such as PYTHONPATH, with one more value at its front."""
+    return f"{value}{separator}{existing}" if existing else value
