@@ -1,7 +1,6 @@
 """Running the check, each time in a fresh sandbox that nothing of the agent's has touched."""
 
 import contextlib
-import os
 import re
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from jumar.core.output import Outputs
 from jumar.core.progress import Caveat, Working
 from jumar.core.snapshots import Snapshot
 from jumar.core.workspace import Workspace
+from jumar.verify.bytecode import prepare_bytecode
 from jumar.verify.guard import Guard
 from jumar.verify.running import run_tests
 
@@ -79,25 +79,9 @@ class Check(Struct, frozen=True):
 
     @contextlib.asynccontextmanager
     async def sandbox(self, files: Snapshot) -> AsyncIterator[tuple[Workspace, dict[str, str]]]:
-        """A fresh sandbox, and the variables under which Python runs the project's source as it is now.
-
-        Python trusts a cached module whose source has the same size and second, so a quick edit, or a
-        forged cache, would have the check run other code. The cache is therefore ours, and is emptied
-        of the project's modules each time.
-        """
+        """A fresh sandbox, and the variables under which Python runs the project's source as it is now."""
         sandbox = await self.workspace.fresh(self.bytecode)
         try:
-            mirror = self.bytecode / sandbox.root.relative_to("/")
-            for folder, inner, names in os.walk(mirror):
-                inner[:] = [
-                    name
-                    for name in inner
-                    if os.path.relpath(f"{folder}/{name}", mirror) not in files.left_out
-                ]
-                for name in names:
-                    if name.endswith(".pyc"):
-                        os.unlink(f"{folder}/{name}")
-            env = {"PYTHONPYCACHEPREFIX": str(self.bytecode), "PYTHONDONTWRITEBYTECODE": ""}
-            yield sandbox, env | {"JUMAR_CHECKED_FOLDER": str(sandbox.root)}
+            yield sandbox, prepare_bytecode(self.bytecode, sandbox.root, files)
         finally:
             await sandbox.aclose()
