@@ -26,6 +26,8 @@ def project(tmp_path):
 @pytest.fixture
 def environ(tmp_path):
     """All that the product sees of the machine: its programs, and an empty home."""
+    from support.programs import GO_CACHE
+
     (tmp_path / "home").mkdir()
     toolchains = {
         "RUSTUP_HOME": os.path.expanduser("~/.rustup"),
@@ -37,6 +39,7 @@ def environ(tmp_path):
         "HOME": str(tmp_path / "home"),
         "JUMAR_HOME": str(tmp_path / "state"),
         "LANG": "C.UTF-8",
+        "GOCACHE": GO_CACHE,
     }
 
 
