@@ -3,7 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.verify.command import hides_failure, scripts
+from jumar.verify.command import hides_failure, invocations
+from jumar.verify.reach import reach
 
 WORDS = [*";&|(){}'\"\\\n>#`=", "&&", "||", "2>&1", "$(", "A=b", "make", "npm", "sh", "true", "exit 0"]
 TEXT = st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=10).map(" ".join)
@@ -15,9 +16,10 @@ SOUND = st.sampled_from(
 @given(TEXT, TEXT, st.booleans())
 def test_any_text_is_read(check, file, read):
     assert hides_failure(check, tests_were_read=read) != ""
-    assert all(
-        isinstance(name, str) for name in scripts(check, lambda _: f'test:\n\t{file}\n"test": "{file}"')
-    )
+    assert all(invocation.words for invocation in invocations(check))
+    files = {"Makefile": f"test:\n\t{file}\n{check}", "justfile": f"test:\n  {file}", "check.sh": file}
+    found = reach(f"make test; just test; sh check.sh; {check}", lambda path: files.get(path, ""), [*files])
+    assert "check.sh" in found.setup_files
 
 
 @given(st.lists(SOUND, min_size=1, max_size=4), st.sampled_from([" && ", "&&", " &&\n", " \\\n  && "]))

@@ -5,16 +5,8 @@ import pytest
 from jumar.core.checks import CheckRun
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import FileChange
-from jumar.verify.command import hides_failure, scripts
+from jumar.verify.command import hides_failure
 from jumar.verify.judge import Evidence, judge
-
-
-@pytest.mark.parametrize(
-    "check", ["bash -eu sub/run", "timeout 60 sh sub/run", "cd sub && sh run", "make test", "npm test"]
-)
-def test_the_checks_script_is_found_however_it_is_run(check):
-    files = {"Makefile": "test:\n\t@sh sub/run\n", "package.json": '{"scripts": {"test": "node sub/run"}}'}
-    assert "run" in scripts(check, lambda name: files.get(name, ""))
 
 
 @pytest.mark.parametrize(

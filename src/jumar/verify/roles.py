@@ -8,8 +8,8 @@ from typing import Literal
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot, Snapshots
 from jumar.core.text import decode
-from jumar.verify import command
 from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
+from jumar.verify.reach import Reach, reach
 
 _RUNNER_MODULES = frozenset(["pytest", "_pytest", "py", "pluggy", "iniconfig"]) | sys.stdlib_module_names
 _INSTALLED_RUNNERS = [glob for ecosystem in ECOSYSTEMS for glob in ecosystem.installed_runners]
@@ -20,14 +20,23 @@ class Roles:
     def __init__(self, check: str, snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
         self._snapshots, self._before, self._after = snapshots, before, after
         self._dedicated, self._tests = PathPatterns(SETUP_GLOBS), PathPatterns(TEST_GLOBS)
-        self._scripts = command.scripts(check, lambda name: self._text(before, name))
+        self._reached, self._reached_now = self._reach(check, before), self._reach(check, after)
 
     def of(self, path: str) -> Literal["source", "test", "runner"]:
-        return "runner" if self._alters_the_run(path) else "test" if path in self._tests else "source"
+        if self._alters_the_run(path):
+            return "runner"
+        if path in self._tests or path in self._reached.test_files or path in self._reached_now.test_files:
+            return "test"
+        return "source"
+
+    def _reach(self, check: str, snapshot: Snapshot) -> Reach:
+        return reach(check, lambda path: self._text(snapshot, path), snapshot.files())
 
     def _alters_the_run(self, path: str) -> bool:
         name, existed = PurePosixPath(path).name, self._before.get(path) is not None
-        if path in self._dedicated or (existed and name in self._scripts):
+        if path in self._dedicated or path in self._reached.setup_files:
+            return True
+        if self._reached.lines.get(path) != self._reached_now.lines.get(path):
             return True
         if not existed and _shadows(path, self._after, self._tests):
             return True
