@@ -66,8 +66,10 @@ class Bash(TypedTool[BashArguments]):
             tail.write(data)
 
         setup = f"eval {shlex.quote(self.preamble)}; " if self.preamble and not context.unconfined else ""
+        # A job is read while it runs, and Python would hold its output back until it ends.
+        env = {"PYTHONUNBUFFERED": "1"} if arguments.run_in_background else {}
         process = await workspace.shell(
-            setup + arguments.command, sink, cwd=self.cwd, unconfined=context.unconfined
+            setup + arguments.command, sink, cwd=self.cwd, env=env, unconfined=context.unconfined
         )
         if arguments.run_in_background:
             job_id = self._jobs.add(arguments.command, process, capture)

@@ -10,25 +10,33 @@ _PROVIDERS = "ANTHROPIC|CLAUDE|OPENAI|GEMINI|OPENROUTER|DEEPSEEK|OLLAMA|VLLM|LMS
 _PROVIDER_KEY = re.compile(rf"(?=.*({_PROVIDERS})).*(KEY|TOKEN|SECRET|HEADERS)(_|$)|GOOGLE_API_KEY$")
 _WITHHELD = re.compile(
     r"(^|_)API_?KEY$|_TOKEN$|^AWS_SECRET_ACCESS_KEY$|^(ANTHROPIC|OPENAI|JUMAR)_|^OTEL_.*HEADERS$"
-    r"|^(BASH_ENV|ENV|SHELLOPTS|BASHOPTS|PWD|OLDPWD|TMUX|TMUX_PANE|STY|GPG_TTY|SUDO_ASKPASS|SSH_ASKPASS)$"
+    r"|^(BASH_ENV|SHELLOPTS|BASHOPTS|PWD|OLDPWD|TMUX|TMUX_PANE|STY|GPG_TTY|SUDO_ASKPASS|SSH_ASKPASS)$"
 )
 _HOST_SERVICE = re.compile(
-    r"SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|XAUTHORITY|XDG_RUNTIME_DIR|(?i:(https?|all|no)_proxy)"
+    r"SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|XAUTHORITY|(?i:(https?|all|no)_proxy)"
 )
+_TEMPORARY_FOLDERS = ("TMP", "TEMP", "TMUX_TMPDIR", "XDG_RUNTIME_DIR")
 _REFUSAL = 'echo "No editor can run here. Give the text by a flag or a file." >&2; exit 1'
 _NO_EDITOR = f"sh -c '{_REFUSAL}' editor"
 # `git rebase --continue` and the like have a message ready, and no flag to keep it.
 _KEEP_MESSAGE = f"""sh -c 'grep -qs "^[^#]" "$1" && exit; {_REFUSAL}' editor"""
+# Each is read by one program. A variable that a project's own code may read, such as TERM, is never added.
 _NEVER_WAIT = {
-    **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER", "AWS_PAGER"], "cat"),
-    **dict.fromkeys(["EDITOR", "VISUAL", "GIT_SEQUENCE_EDITOR"], _NO_EDITOR),
+    **dict.fromkeys(["GIT_PAGER", "GH_PAGER", "SYSTEMD_PAGER", "AWS_PAGER"], "cat"),
+    "GIT_SEQUENCE_EDITOR": _NO_EDITOR,
     "GIT_EDITOR": _KEEP_MESSAGE,
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
-    "TERM": "dumb",
-    "PYTHONUNBUFFERED": "1",
+}
+# Left to itself, each of these tools calls home, and the sandbox would report a refused connection.
+_NO_UPDATE_CHECKS = {
+    "npm_config_update_notifier": "false",  # also pnpm up to 10
+    "pnpm_config_update_notifier": "false",
+    "YARN_ENABLE_TELEMETRY": "0",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PDM_CHECK_UPDATE": "false",
 }
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -40,7 +48,9 @@ def command_environment(environ: Mapping[str, str], root: Path) -> dict[str, str
     env.setdefault("PATH", os.defpath)
     env.setdefault("SHELL", "/bin/bash")  # or else each bash looks the user up, through a socket
     _remove_own_install(env, root)
-    return env | _NEVER_WAIT
+    # The user's editor may open a window and wait. The default one ends at once without a terminal.
+    editors = {name: _NO_EDITOR for name in ("EDITOR", "VISUAL") if env.get(name)}
+    return env | editors | _NEVER_WAIT
 
 
 def without_provider_keys(env: Mapping[str, str]) -> dict[str, str]:
@@ -50,7 +60,7 @@ def without_provider_keys(env: Mapping[str, str]) -> dict[str, str]:
 
 def sandbox_variables(env: Mapping[str, str], temporary: Path, *, own_tmp: bool) -> dict[str, str]:
     """What programs need to be told where only `temporary` is writable outside the workspace."""
-    found = {name: str(temporary) for name in ("TMP", "TEMP", "TMUX_TMPDIR") if name in env}
+    found = _NO_UPDATE_CHECKS | {name: str(temporary) for name in _TEMPORARY_FOLDERS if name in env}
     if not own_tmp:  # these two ignore TMPDIR
         found["TMUX_TMPDIR"] = str(temporary)
         found |= _appended(env, ["JAVA_TOOL_OPTIONS"], f'"-Djava.io.tmpdir={temporary}"')

@@ -18,7 +18,7 @@ class Scratch:
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self._lock = os.open(self.path, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        (self.path / "tmp").mkdir()
+        (self.path / "tmp").mkdir(mode=0o700)
 
     def remove(self) -> None:
         if self._lock >= 0:

@@ -29,7 +29,7 @@ _PARTING_SECONDS = 2
 
 def proxy_environment(port: int) -> dict[str, str]:
     """What makes a command use the proxy at 127.0.0.1:port for all but its own loopback servers."""
-    url, direct = f"http://127.0.0.1:{port}", "localhost,127.0.0.1,::1"
+    url, direct = f"http://127.0.0.1:{port}", "localhost,127.0.0.1,::1,0.0.0.0"
     usual = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": direct}
     return {
         **usual,
