@@ -1,0 +1,221 @@
+"""Turning declared commands into one shell command that runs only the tests, in the user's environment."""
+
+import itertools
+import posixpath
+import re
+import shlex
+
+from msgspec import Struct
+
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.python.declaration import (
+    ASSIGNMENT,
+    ROOT,
+    SITE_PACKAGES,
+    Declaration,
+    Words,
+    from_folder,
+    read_toml,
+    strings,
+    table,
+)
+from jumar.verify.ecosystems.python.interpreter import Interpreter
+
+PYTHON = re.compile(r"(?:python|pypy)[\d.]*")
+_MODULES = {"py.test": "pytest", "django-admin": "django", "nosetests": "nose", "trial": "twisted.trial"}
+_RUNNERS = ("pytest", "unittest", "doctest", "nose2", "nose", "twisted.trial", "green")
+_OWN_RUNNER = re.compile(r"(\w+\.)*((run[_-]?)?(all_?|unit_?|doc)?tests?([._]\w+)?|\w+_tests?)")
+_TAKE_A_VALUE = {
+    "python": ("-W", "-X"),
+    "coverage": ("--source", "--source-pkgs", "--rcfile", "--include", "--omit", "--data-file", "--context"),
+    "run": ("--with", "--group", "--extra", "--python", "-p", "--package", "--only-group", "--env-file"),
+}
+# Options that stop at the first failure, measure coverage or write reports. True if a value may follow.
+_LEFT_OUT = {
+    **dict.fromkeys(["-x", "--exitfirst", "--failfast", "--stepwise", "--sw"], False),
+    **dict.fromkeys(["--cov-branch", "--cov-append", "--cov-reset", "--no-cov-on-fail"], False),
+    **dict.fromkeys(["--cov", "--cov-report", "--cov-config", "--cov-context", "--cov-fail-under"], True),
+    **dict.fromkeys(["--maxfail", "--basetemp", "--junitxml", "--junit-xml", "--html", "--durations"], True),
+}
+# Options that leave the results as they are, so that they can go if their plugin is not installed.
+_OPTIONAL = {
+    **dict.fromkeys(["-n", "--numprocesses", "--dist", "--maxprocesses"], ("xdist", True)),
+    "--timeout": ("pytest_timeout", True),
+    "--no-cov": ("pytest_cov", False),
+    "--benchmark-disable": ("pytest_benchmark", False),
+}
+_UNWANTED_VARIABLE = re.compile(r"_?COV\w*|(PIP|UV|VIRTUALENV)_\w+|PYTHONDONTWRITEBYTECODE|PATH|HOME")
+
+
+class PythonCall(Struct):
+    """A command as Python would be given it."""
+
+    variables: dict[str, str]
+    flags: Words
+    """Python's own, such as `-W error`."""
+    target: Words
+    """`-m` and a module, or a script."""
+    arguments: Words
+
+    @property
+    def module(self) -> str:
+        return self.target[1] if self.target[0] == "-m" else ""
+
+    @property
+    def needs(self) -> str:
+        """The installed package that runs the tests, or "" for the standard library or a script."""
+        if self.target[0].endswith("manage.py"):
+            return "django"
+        is_installed = self.module in (*_RUNNERS, "django") and self.module not in ("unittest", "doctest")
+        return self.module.partition(".")[0] if is_installed else ""
+
+    @property
+    def runs_tests(self) -> bool:
+        if self.needs == "django":
+            return self.arguments[:1] == ["test"]
+        if not {"--version", "--help", "--collect-only"}.isdisjoint(self.arguments):
+            return False
+        name = posixpath.basename(self.target[-1]).removesuffix(".py")
+        return self.module in _RUNNERS or bool(_OWN_RUNNER.fullmatch(name))
+
+
+def after_options(words: Words, program: str) -> Words:
+    """What follows the options of Python, of `coverage run`, or of another tool's `run`."""
+    index = 0
+    while index < len(words) and words[index].startswith("-") and words[index] not in ("-m", "-c"):
+        index += 2 if words[index] in _TAKE_A_VALUE[program] else 1
+    return words[index:]
+
+
+def parse_call(words: Words) -> PythonCall | None:
+    """Look through `uv run`, `coverage run` and their like. None if this does not start Python."""
+    settings = list(itertools.takewhile(bool, map(ASSIGNMENT.fullmatch, words)))
+    variables = {match[1]: match[2] for match in settings if match}
+    # Isolated mode would ignore the working tree.
+    words = ["-m" if word == "-Im" else word for word in words[len(settings) :]]
+    flags: Words = []
+    while words:
+        program, rest = words[0].rpartition("/")[2], words[1:]
+        if program in ("uv", "poetry", "pdm", "pipenv") and rest[:1] == ["run"]:
+            words = after_options(rest[1:], "run")
+        elif PYTHON.fullmatch(program):
+            words = after_options(rest, "python")
+            flags += [flag for flag in rest[: len(rest) - len(words)] if flag != "-I"]
+        elif words[:2] == ["-m", "coverage"]:
+            words = rest
+        elif program == "coverage" and rest[:1] == ["run"]:
+            words = after_options(rest[1:], "coverage")
+        elif program == "-m" and rest:
+            return PythonCall(variables, flags, ["-m", _MODULES.get(rest[0], rest[0])], rest[1:])
+        elif _MODULES.get(program, program) in (*_RUNNERS, "django"):
+            words = ["-m", program, *rest]
+        else:
+            return PythonCall(variables, flags, words[:1], rest) if program.endswith(".py") else None
+    return None
+
+
+def test_calls(declaration: Declaration) -> list[PythonCall]:
+    return [call for call in map(parse_call, declaration.commands) if call and call.runs_tests]
+
+
+def shell_command(project: Project, python: Interpreter, calls: list[PythonCall], folder: str) -> str | None:
+    """None if a word that matters is known only to the declaring tool."""
+    lines = [_line(project, python, call, folder) for call in calls]
+    if folder != ".":
+        lines.insert(0, f"cd {shlex.quote(folder)}")
+    command = " && ".join(dict.fromkeys(lines))
+    return None if "\0" in command else command
+
+
+def _line(project: Project, python: Interpreter, call: PythonCall, folder: str) -> str:
+    program = list(python.words)
+    variables = {
+        name: value
+        for name, value in call.variables.items()
+        if value.strip(":") and "\0" not in value.replace(ROOT, "") and not _UNWANTED_VARIABLE.fullmatch(name)
+    }
+    paths = [*_import_paths(project, python, call, folder), *variables.pop("PYTHONPATH", "").split(":")]
+    words = [f"{name}={_absolute(value, folder)}" for name, value in variables.items()]
+    if paths := [from_folder(path, folder) for path in paths if path]:
+        words.append(f"PYTHONPATH={shlex.quote(':'.join(dict.fromkeys(paths)))}:$PYTHONPATH")
+    if "/" in program[0]:
+        program[0] = posixpath.join(ROOT, program[0])
+        if _has_console_scripts(project):  # tests may call them by name
+            words.append(f'PATH={_absolute(posixpath.dirname(program[0]), folder)}:"$PATH"')
+            program[0] = "python"
+    arguments = [_in_working_tree(project, word) for word in _arguments(python, call)]
+    if call.module == "pytest" and _stops_early(project):
+        arguments.append("--maxfail=0")
+    words += [_quote(from_folder(word, folder)) for word in (*program, *call.flags, *call.target, *arguments)]
+    return " ".join(words)
+
+
+def _arguments(python: Interpreter, call: PythonCall) -> Words:
+    left_out = dict(_LEFT_OUT)
+    if call.module == "pytest":
+        left_out |= {name: valued for name, (plugin, valued) in _OPTIONAL.items() if not python.has(plugin)}
+    elif call.module in ("unittest", "doctest"):
+        left_out["-f"] = False
+    if not python.has("xmlrunner") and "xmlrunner." in " ".join(call.arguments):
+        left_out["--testrunner"] = True
+    kept: Words = []
+    value_may_follow = False
+    for word in call.arguments:
+        is_value = value_may_follow and not word.startswith("-")
+        value_may_follow = left_out.get(word, False)
+        name = "-n" if re.fullmatch(r"-n(\d+|auto|logical)", word) else word.partition("=")[0]
+        if is_value or name in left_out or (name != word and "\0" in word.replace(ROOT, "")):
+            continue
+        is_bundle = call.module == "pytest" and re.fullmatch(r"-[vqsxl]+", word)
+        kept.append(word.replace("x", "") if is_bundle else word)
+    return kept
+
+
+def _stops_early(project: Project) -> bool:
+    pytest = table(read_toml(project.read("pyproject.toml")), "tool", "pytest")
+    options = strings((table(pytest, "ini_options") or pytest).get("addopts"))
+    for name in ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg"):
+        options += re.findall(r"(?m)^addopts\b.*(?:\n[ \t].*)*", project.read(name))
+    return bool(re.search(r"(?<![\w-])(-[vqsl]*x[vqsl]*|--exitfirst|--maxfail)\b", " ".join(options)))
+
+
+def source_folder(project: Project) -> str:
+    """The folder from which the project's own modules are imported."""
+    if not project.exists("src/__init__.py") and any(
+        path.startswith("src/") and path.endswith(".py") for path in project.files
+    ):
+        return "src"
+    is_in_lib = any(re.fullmatch(r"lib/\w+/__init__\.py", path) for path in project.files)
+    return "lib" if is_in_lib and not project.exists("lib/__init__.py") else "."
+
+
+def _import_paths(project: Project, python: Interpreter, call: PythonCall, folder: str) -> list[str]:
+    """Without these the tests would find no package, or an installed copy that no change reaches."""
+    source = source_folder(project)
+    script_folder = posixpath.dirname(from_folder(call.target[0], folder))
+    if posixpath.normpath(posixpath.join(folder, script_folder)) == source or python.imports_from(
+        project.root / source
+    ):
+        return []
+    return [ROOT if source == "." else f"{ROOT}/{source}"]
+
+
+def _has_console_scripts(project: Project) -> bool:
+    settings = "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
+    return bool(re.search(r"(?m)^\[(project|tool\.poetry)\.scripts\]|^scripts\b|console_scripts", settings))
+
+
+def _in_working_tree(project: Project, word: str) -> str:
+    """tox tests an installed copy of the package, and the check tests its source."""
+    source = source_folder(project) if SITE_PACKAGES in word else "."
+    return word.replace(SITE_PACKAGES, ROOT if source == "." else f"{ROOT}/{source}")
+
+
+def _absolute(value: str, folder: str) -> str:
+    root = '"$PWD"' if folder == "." else '"$OLDPWD"'
+    return root.join(part and shlex.quote(part) for part in value.split(ROOT))
+
+
+def _quote(word: str) -> str:
+    is_path_pattern = re.fullmatch(r"\w[\w.-]*/[\w./*-]+", word)
+    return word if is_path_pattern else shlex.quote(word)

@@ -1,0 +1,101 @@
+"""Commands as a project declares them, whichever tool they are written for."""
+
+import configparser
+import posixpath
+import re
+import shlex
+import tomllib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+# Stand in a word for what only the declaring tool would know. No real word holds a NUL.
+ROOT = "\0root\0"
+SITE_PACKAGES = "\0site\0"
+UNKNOWN = "\0unknown\0"
+
+MAX_TEXT = 20_000
+MAX_COMMANDS = 100
+ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", re.DOTALL)
+_PLACEHOLDER = re.compile(r"(?<!\\)\{([^{}]*)\}")
+
+Words = list[str]
+
+
+class Declaration(Struct, frozen=True):
+    """What one tox environment, nox session or script runs."""
+
+    file: str
+    name: str
+    """Its place in the file, for the user."""
+    commands: Sequence[Words]
+    """Each starts with its variables, as in a shell."""
+    folder: str = "."
+
+    @property
+    def source(self) -> str:
+        return f"{self.file} {self.name}"
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def read_ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="\0")
+    try:
+        parser.read_string(text.removeprefix("\ufeff"))
+    except configparser.Error:
+        return {}
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    """The table under these keys, or an empty one if something else is there."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def strings(value: object) -> list[str]:
+    """A setting that may be one string or a list, as a list."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def assignments(variables: dict[str, Any], fill: Callable[[str], str]) -> Words:
+    words = [f"{name}={fill(value)}" for name, value in variables.items() if isinstance(value, str)]
+    return [word for word in words if ASSIGNMENT.fullmatch(word)]
+
+
+def substitute(text: str, lookup: Callable[[str], str]) -> str:
+    """Replace each `{...}`, innermost first. A text that refers to itself or grows huge is unknown."""
+    for _ in range(10):
+        if len(text) > MAX_TEXT:
+            break
+        text, count = _PLACEHOLDER.subn(lambda match: lookup(match[1])[:MAX_TEXT], text, count=200)
+        if not count:
+            return text.replace("\\{", "{").replace("\\}", "}")
+    return UNKNOWN
+
+
+def split_words(line: str) -> Words:
+    try:
+        return shlex.split(line[:MAX_TEXT])
+    except ValueError:
+        return []
+
+
+def from_folder(word: str, folder: str) -> str:
+    """A word with the project's root spelled as a path from `folder`."""
+    root = posixpath.relpath("/", f"/{folder}")
+    return word.replace(f"{ROOT}/", "" if root == "." else f"{root}/").replace(ROOT, root)
+
+
+def project_folder(word: str) -> str:
+    """A declared working folder as a path from the root. One that only the tool has becomes the root."""
+    folder = posixpath.normpath(from_folder(word, "."))
+    return "." if "\0" in folder or folder.startswith(("/", "..", ".tox", ".nox")) else folder

@@ -1,0 +1,109 @@
+"""Finding a Python project's test command: what it declares, or else what its files suggest."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from jumar.verify.ecosystems.base import Candidate, Strength
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.python import nox, scripts
+from jumar.verify.ecosystems.python.command import PythonCall, shell_command, test_calls
+from jumar.verify.ecosystems.python.declaration import Declaration, Words, from_folder
+from jumar.verify.ecosystems.python.interpreter import find_interpreter
+from jumar.verify.ecosystems.python.tox import Tox
+
+PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
+_PYTEST_SECTION = re.compile(r"(?m)^\[(tool[.:])?pytest\b")
+_PYTEST_STYLE = re.compile(
+    r"(?m)^(async )?def test|^[ \t]*(import|from) pytest|^class Test\w*(\((object)?\))?:"
+)
+_DJANGO_SETTINGS = ("tests/settings.py", "tests/test_settings.py", "test_settings.py")
+_PYTEST = ["python", "-m", "pytest", "-q"]
+
+
+def detect(project: Project) -> Iterator[Candidate]:
+    tests = [
+        path
+        for path in project.test_files
+        if re.fullmatch(r"test.*\.py|.*_test\.py", PurePosixPath(path).name)
+    ]
+    for declaration, strength in _choices(project, tests):
+        calls = test_calls(declaration)
+        if not calls or not all(_exists(project, call, declaration.folder) for call in calls):
+            continue
+        python = find_interpreter(project, calls[0].needs)
+        # Without nose and its like, pytest or unittest runs the same tests.
+        if calls[0].needs not in ("", "pytest", "django") and not python.has(calls[0].needs):
+            continue
+        if command := shell_command(project, python, calls, declaration.folder):
+            yield Candidate(command, declaration.source.strip(), strength)
+            return
+
+
+def _exists(project: Project, call: PythonCall, folder: str) -> bool:
+    """A source package may lack the script or folder that its settings name."""
+    return project.exists(folder if call.module else f"{folder}/{from_folder(call.target[0], folder)}")
+
+
+def _choices(project: Project, tests: list[str]) -> Iterator[tuple[Declaration, Strength]]:
+    tox = Tox(project.read)
+    version = find_interpreter(project, "").version if tox.file else ""
+    for declaration in (
+        *tox.test_environments(version),
+        *nox.test_sessions(project.read("noxfile.py")),
+        *scripts.test_scripts(project.read),
+    ):
+        yield declaration, Strength.DECLARED
+    if settings := _pytest_settings(project, tests):
+        yield Declaration(settings, "", [_PYTEST]), Strength.DECLARED
+    if not tests:
+        return
+    for script in ("runtests.py", "tests/runtests.py"):
+        yield Declaration(script, "", [["python", script]]), Strength.DECLARED
+    texts = [project.read(path) for path in tests[:200]]
+    if any(map(_PYTEST_STYLE.search, texts)) and not _uses_djangos_runner(project, texts):
+        is_package = any(map(project.exists, ("pyproject.toml", "setup.py", "setup.cfg")))
+        yield (
+            Declaration("the test files", "", [_PYTEST]),
+            Strength.DECLARED if is_package else Strength.GUESS,
+        )
+    for folder in (".", *{path.partition("/")[0] for path in tests}):
+        if folder == "." or all(path.startswith(f"{folder}/") for path in tests):
+            command = ["python", "manage.py", "test"]
+            yield (
+                Declaration(str(PurePosixPath(folder, "manage.py")), "", [command], folder),
+                Strength.DECLARED,
+            )
+    for path in _DJANGO_SETTINGS:
+        if re.search(r"(?m)^(INSTALLED_APPS|SECRET_KEY)\b", project.read(path)):
+            module = path.removesuffix(".py").replace("/", ".")
+            yield Declaration(path, "", [["django-admin", "test", f"--settings={module}"]]), Strength.GUESS
+    yield Declaration("the test files", "", [_unittest(project, tests)]), Strength.GUESS
+
+
+def _pytest_settings(project: Project, tests: list[str]) -> str | None:
+    """The file that shows the project to use pytest."""
+    for name in (*PYTEST_FILES, "pyproject.toml", "tox.ini", "setup.cfg"):
+        text = project.read(name)
+        is_for_pytest = project.exists(name) if name in PYTEST_FILES else _PYTEST_SECTION.search(text)
+        if is_for_pytest and (tests or re.search("doctest|testpaths|python_files", text)):
+            return name
+    return next(filter(project.exists, ("conftest.py", "tests/conftest.py")), None) if tests else None
+
+
+def _uses_djangos_runner(project: Project, texts: list[str]) -> bool:
+    """With no settings for pytest, a site's tests are Django's unless they import pytest."""
+    return project.exists("manage.py") and not any("import pytest" in text for text in texts)
+
+
+def _unittest(project: Project, tests: list[str]) -> Words:
+    """unittest needs no install, but only looks into packages, and only for test*.py."""
+    folders = {PurePosixPath(path).parent for path in tests}
+    is_usual = all(PurePosixPath(path).name.startswith("test") for path in tests)
+    pattern = [] if is_usual else ["-p", "*test*.py"]
+    below = [place for folder in folders for place in (folder, *folder.parents) if place.name]
+    if all(project.exists(f"{place}/__init__.py") for place in below):
+        return ["python", "-m", "unittest", *(["discover", *pattern] if pattern else [])]
+    if len(folders) == 1:
+        return ["python", "-m", "unittest", "discover", "-s", str(folders.pop()), *pattern]
+    return _PYTEST

@@ -1,0 +1,148 @@
+"""Finding the Python environment that the user has installed for a project. Nothing is run."""
+
+import base64
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.python.declaration import read_toml, strings, table
+from jumar.verify.runners.untrusted import read_beneath
+
+
+class Interpreter(Struct, frozen=True):
+    words: tuple[str, ...]
+    """What starts it from the project's root."""
+    site_packages: tuple[Path, ...]
+
+    def has(self, module: str) -> bool:
+        """Whether a top-level module is installed."""
+        names = (module, f"{module}.py")
+        return any(os.path.exists(folder / name) for folder in self.site_packages for name in names)
+
+    def imports_from(self, folder: Path) -> bool:
+        """Whether an editable install already puts this folder on the import path."""
+        files = [file for place in self.site_packages for file in _glob(place, "*.pth")]
+        lines = [line for file in files for line in read_beneath(file.parent, Path(file.name)).splitlines()]
+        return os.fsencode(folder) in lines
+
+    @property
+    def version(self) -> str:
+        """Such as "3.11", or "" if it is not known."""
+        versions = re.findall(r"/python(3\.\d+)", " ".join(map(str, self.site_packages)))
+        return versions[0] if versions else ""
+
+
+def find_interpreter(project: Project, needed: str) -> Interpreter:
+    """The likeliest environment that has this module, or else the one that it should be installed in."""
+    own = list(_own_environments(project))
+    spare = [
+        _in_folder(project, folder)
+        for pattern in (".tox/[!.]*", ".nox/[!.]*")
+        for folder in _glob(project.root, pattern)
+        if os.path.exists(folder / "bin/python")
+    ]
+    # What tox made for a linter lacks the project's dependencies.
+    spare = [each for each in spare if needed or re.search(r"/(py|3|test)[^/]*/bin/python$", each.words[0])]
+    system = [_on_path(project, name) for name in ("python", "python3") if project.which(name)]
+    system = system or [Interpreter((sys.executable,), _site_packages(Path(sys.prefix)))]
+    choices = [*own, *spare] if own else [*spare, *system]
+    return next((each for each in choices if not needed or each.has(needed)), (own or system)[0])
+
+
+def _own_environments(project: Project) -> Iterator[Interpreter]:
+    variables = project.environment
+    names = (variables.get("UV_PROJECT_ENVIRONMENT") or ".venv", "venv", "env", ".env")
+    yield from _existing(project, (project.root / name for name in names))
+    is_conda = variables.get("CONDA_DEFAULT_ENV", "base") != "base"
+    if active := variables.get("VIRTUAL_ENV") or (is_conda and variables.get("CONDA_PREFIX")):
+        if project.which("python") == f"{active}/bin/python":
+            yield _on_path(project, "python")
+        else:
+            yield from _existing(project, [Path(active)])
+    for found in _existing(project, _poetry_folders(project)):
+        yield (
+            Interpreter(("poetry", "run", "python"), found.site_packages)
+            if project.which("poetry")
+            else found
+        )
+    if chosen := project.read(".pdm-python").strip():
+        yield from _existing(project, [project.root / Path(chosen).parent.parent])
+    yield from _existing(project, _hatch_folders(project))
+    # A member of a uv workspace shares the workspace's environment.
+    workspaces = (folder for folder in project.root.parents if os.path.exists(folder / "uv.lock"))
+    yield from _existing(project, (folder / ".venv" for folder in workspaces if _has_members(folder)))
+
+
+def _has_members(folder: Path) -> bool:
+    return b"[tool.uv.workspace]" in read_beneath(folder, Path("pyproject.toml"))
+
+
+def _poetry_folders(project: Project) -> list[Path]:
+    variables, home = project.environment, Path(project.environment.get("HOME", "/"))
+    config = Path(variables.get("XDG_CONFIG_HOME") or home / ".config") / "pypoetry"
+    settings = read_toml(read_beneath(config, Path("config.toml")).decode(errors="replace"))
+    settings |= read_toml(project.read("poetry.toml"))
+    caches = [
+        *strings([variables.get("POETRY_CACHE_DIR"), settings.get("cache-dir")]),
+        *(f"{home}/{cache}/pypoetry" for cache in (".cache", "Library/Caches")),
+    ]
+    places = strings([variables.get("POETRY_VIRTUALENVS_PATH"), table(settings, "virtualenvs").get("path")])
+    places += [f"{cache}/virtualenvs" for cache in caches]
+    return [folder for place in places for folder in _glob(Path(place), f"*-{_path_digest(project)}-py*")]
+
+
+def _hatch_folders(project: Project) -> list[Path]:
+    variables, home = project.environment, project.environment.get("HOME", "/")
+    places = [
+        variables.get("HATCH_DATA_DIR"),
+        f"{variables.get('XDG_DATA_HOME') or home + '/.local/share'}/hatch",
+        f"{home}/Library/Application Support/hatch",
+    ]
+    pattern = f"env/virtual/*/{_path_digest(project)}/*"
+    folders = [folder for place in strings(places) for folder in _glob(Path(place), pattern)]
+    folders = [folder for folder in folders if not re.match("hatch-(?!test)", folder.name)]
+    return sorted(folders, key=lambda folder: "test" not in folder.name)
+
+
+def _path_digest(project: Project) -> str:
+    """What Poetry and hatch both put into the name of a project's environment."""
+    return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project.root)).digest()).decode()[:8]
+
+
+def _existing(project: Project, folders: Iterable[Path]) -> list[Interpreter]:
+    return [_in_folder(project, folder) for folder in folders if os.path.exists(folder / "bin/python")]
+
+
+def _in_folder(project: Project, folder: Path) -> Interpreter:
+    shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
+    return Interpreter((str(shown / "bin/python"),), _site_packages(folder))
+
+
+def _on_path(project: Project, name: str) -> Interpreter:
+    prefix = Path(project.which(name) or name).parent.parent
+    if os.path.exists(prefix / "pyvenv.cfg"):
+        return Interpreter((name,), _site_packages(prefix))
+    prefixes = (prefix, prefix / "local", Path(project.environment.get("HOME", "/")) / ".local")
+    return Interpreter((name,), tuple(folder for each in prefixes for folder in _site_packages(each)))
+
+
+def _site_packages(prefix: Path) -> tuple[Path, ...]:
+    folders = _glob(prefix, "lib/py*/*-packages")
+    settings = read_beneath(prefix, Path("pyvenv.cfg")).decode(errors="replace")
+    base = re.search(r"(?m)^home *= *(.+)/bin\s*$", settings)
+    if base and re.search(r"include-system-site-packages *= *true", settings):
+        folders += _glob(Path(base[1]), "lib/py*/*-packages")
+    return tuple(folders)
+
+
+def _glob(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return sorted(folder.glob(pattern), reverse=True)
+    except (OSError, ValueError):
+        return []
