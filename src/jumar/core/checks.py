@@ -24,6 +24,18 @@ class TestResult(Struct, frozen=True, omit_defaults=True):
     """Not a test, but a file or package that failed to import or build."""
 
 
+class RunnerCommand(Struct, frozen=True, omit_defaults=True):
+    """How a runner was started, as its probe saw it. The code under test can forge it: run it confined."""
+
+    folder: str
+    argv: tuple[str, ...]
+    env: dict[str, str] = {}
+    """The few variables that the check set for it. Never a secret."""
+    runner: str = ""
+    files: tuple[str, ...] = ()
+    """The test files that it ran."""
+
+
 class TestReport(Struct, frozen=True, omit_defaults=True):
     __test__ = False
 
@@ -32,6 +44,7 @@ class TestReport(Struct, frozen=True, omit_defaults=True):
     """Empty when the runner ran and found no tests."""
     partial: bool = False
     """The runner stopped early, as at its first failure, so tests may be missing."""
+    commands: tuple[RunnerCommand, ...] = ()
 
 
 class CheckRun(Struct, frozen=True, omit_defaults=True):

@@ -2,6 +2,7 @@
 
 The first line names the runner. Each later line gives the state of one test, and replaces earlier lines
 with its key. A test is written as `running` before it starts, so a runner that dies leaves the culprit named.
+The first line may also give the runner's `command`, and a line with `partial` says that it stopped early.
 """
 
 import json
@@ -11,14 +12,18 @@ from typing import Literal
 
 import msgspec
 
-from jumar.core.checks import TestReport, TestResult
+from jumar.core.checks import RunnerCommand, TestReport, TestResult
 from jumar.core.text import scrub
 from jumar.verify.runners.results import DID_NOT_FINISH, relative_file
 from jumar.verify.runners.untrusted import FILE_LIMIT, entries, lines_beneath
 
-_NAME_SEPARATORS = {"pytest": "::", "node": " > ", "jest": " > "}
+_NAME_SEPARATORS = {
+    "pytest": "::",
+    **dict.fromkeys(("node", "jest", "vitest", "mocha", "ava", "tape"), " > "),
+}
 _RUNNERS = (*_NAME_SEPARATORS, "unittest")
 _TOTAL_LIMIT = 2 * FILE_LIMIT
+_MAX_COMMAND_BYTES = 20_000
 
 
 class _Record(msgspec.Struct):
@@ -32,6 +37,8 @@ class _Record(msgspec.Struct):
     message: str = ""
     trace: str = ""
     load_error: bool = False
+    partial: bool = False
+    command: RunnerCommand | None = None
 
 
 def read_records(root: Path, scratch: Path) -> Iterator[TestReport]:
@@ -52,7 +59,17 @@ def read_records(root: Path, scratch: Path) -> Iterator[TestReport]:
                 runner = runner or record.runner
                 latest[record.key] = record
         if runner in _RUNNERS:
-            yield TestReport(runner, tuple(_results(root, runner, list(latest.values()))))
+            yield _report(root, runner, list(latest.values()))
+
+
+def _report(root: Path, runner: str, records: list[_Record]) -> TestReport:
+    commands = []
+    command = records[0].command
+    if command and len(msgspec.json.encode(command)) <= _MAX_COMMAND_BYTES:
+        files = {relative_file(root, file) for file in {record.file for record in records}} - {""}
+        commands.append(msgspec.structs.replace(command, runner=runner, files=tuple(sorted(files))))
+    partial = any(record.partial for record in records)
+    return TestReport(runner, tuple(_results(root, runner, records)), partial, tuple(commands))
 
 
 def _parse(line: bytes) -> _Record | None:

@@ -8,7 +8,7 @@ from textwrap import dedent
 
 from msgspec.structs import replace
 
-from jumar.core.checks import TestReport, TestResult
+from jumar.core.checks import RunnerCommand, TestReport, TestResult
 from jumar.core.text import plain_output, scrub, shorten
 
 DID_NOT_FINISH = "did not finish"
@@ -63,8 +63,10 @@ def merge(reports: Iterable[TestReport]) -> TestReport | None:
     tests: dict[str, TestResult] = {}
     repeats: Counter[str] = Counter()
     partial = False
+    commands: list[RunnerCommand] = []
     for report in reports:
         partial = partial or report.partial
+        commands += report.commands
         runners[report.runner] = None
         for test in map(tidy, report.tests):
             unique = test.id
@@ -72,7 +74,7 @@ def merge(reports: Iterable[TestReport]) -> TestReport | None:
                 repeats[test.id] += 1
                 unique = f"{test.id} #{repeats[test.id] + 1}"
             tests[unique] = replace(test, id=unique)
-    return TestReport("+".join(runners), tuple(tests.values()), partial) if runners else None
+    return TestReport("+".join(runners), tuple(tests.values()), partial, tuple(commands)) if runners else None
 
 
 def _plain(text: str) -> str:
