@@ -1,8 +1,10 @@
 // Follows jest, by adding a reporter to whichever ones its configuration ends up with.
 "use strict";
 
-const Module = require("module");
-const { begin, claim, describe } = require("./recorder.cjs");
+const { describe } = require("./failure.cjs");
+const { onRequire } = require("./hooks.cjs");
+const { PARTIAL, begin, claim } = require("./recorder.cjs");
+const { command, selection } = require("./rerun.cjs");
 
 const STATUSES = { passed: "passed", failed: "failed" };
 let write = () => {};
@@ -11,14 +13,12 @@ class Reporter {
   #files = new Map();
 
   static watch() {
-    const load = Module._load;
-    Module._load = function (request) {
-      const loaded = load.apply(this, arguments);
-      if (request !== "jest-config" || !loaded.readConfigs) return loaded;
+    onRequire(/^jest-config$/, (loaded) => {
+      if (!loaded.readConfigs) return loaded;
       return Object.create(loaded, {
         readConfigs: { value: withReporter(loaded.readConfigs), enumerable: true },
       });
-    };
+    });
   }
 
   onTestFileStart(test) {
@@ -44,6 +44,7 @@ class Reporter {
   // The file's result is the last word: it has the skipped tests too, and the failures of late hooks.
   onTestFileResult(test, { testResults, testExecError, failureMessage }) {
     const file = this.#file(test);
+    file.hasEnded = true;
     const died = file.cases.some((known) => known.status === "running") && !testResults.length;
     if (testResults.length) for (const { key } of file.cases) write({ key, status: "absent" });
     for (const testCase of testResults) write(addCase(file, resultOf(testCase)));
@@ -58,6 +59,16 @@ class Reporter {
     }
   }
 
+  // With --bail, jest calls this at the failure, and exits.
+  onRunComplete(_, { testResults, numTotalTestSuites }) {
+    if (testResults.length >= numTotalTestSuites) return;
+    for (const { record, cases, hasEnded } of this.#files.values()) {
+      const unfinished = cases.filter(({ status }) => status === "running");
+      if (!hasEnded) for (const { key } of [record, ...unfinished]) write({ key, status: "absent" });
+    }
+    write(PARTIAL);
+  }
+
   #file({ path, context }) {
     const key = `${context.config.id ?? context.config.name}:${path}`;
     if (!this.#files.has(key)) this.#files.set(key, { record: { key, file: path }, cases: [] });
@@ -69,11 +80,20 @@ function withReporter(readConfigs) {
   return async (argv, ...rest) => {
     if (argv.listTests || argv.showConfig || argv.clearCache) return readConfigs(argv, ...rest);
     claim();
-    write = begin("jest");
+    write = begin("jest", command());
     const configs = await readConfigs(argv, ...rest);
     const reporters = [...(configs.globalConfig.reporters ?? [["default", {}]]), [__filename, {}]];
-    return { ...configs, globalConfig: Object.freeze({ ...configs.globalConfig, reporters }) };
+    const globalConfig = { ...configs.globalConfig, reporters, watch: false, watchAll: false };
+    if (configs.globalConfig.watch) globalConfig.onlyChanged = false;
+    if (selection) narrow(globalConfig);
+    return { ...configs, globalConfig: Object.freeze(globalConfig) };
   };
+}
+
+function narrow(config) {
+  const filters = { onlyChanged: false, onlyFailures: false, findRelatedTests: false, shard: undefined };
+  Object.assign(config, filters, { runTestsByPath: true, nonFlagArgs: selection.files, collectCoverage: false });
+  config.testNamePattern = selection.pattern ?? config.testNamePattern;
 }
 
 function addCase({ record, cases }, fields) {

@@ -5,8 +5,9 @@
 const EventEmitter = require("events");
 const { resolve } = require("path");
 const { fileURLToPath } = require("url");
-const { inspect } = require("util");
-const { begin, claim, describe } = require("./recorder.cjs");
+const { explain } = require("./failure.cjs");
+const { appendTo, begin, claim } = require("./recorder.cjs");
+const { command } = require("./rerun.cjs");
 
 const WHOLE_FILE = "file";
 const options = [...process.execArgv, process.env.NODE_OPTIONS].join(" ");
@@ -21,7 +22,8 @@ const seen = { queued: false, begun: false, ended: false, failed: false, crash: 
 
 exports.watch = () => {
   if (isRunner && !runsFilesItself) {
-    begin("node"); // so that finding no test file gives an empty report
+    // Finding no test file gives an empty report. The arguments are files, which a rerun names itself.
+    process.env.JUMAR_NODE_RUN = begin("node", command({ withArguments: false })).path;
     return;
   }
   if (isTestFile || runsFilesItself) start();
@@ -48,8 +50,10 @@ function catchExistingStream() {
 }
 
 function start() {
+  const runner = process.env.JUMAR_NODE_RUN;
+  if (runner) appendTo(runner)({ key: script, file: script }); // so that its command is known to run this file
   claim();
-  write = begin("node");
+  write = begin("node", isTestFile ? undefined : command({ withArguments: !runsFilesItself }));
   const file = { key: WHOLE_FILE, ...(runsFilesItself ? { name: "node" } : { file: script }) };
   write({ ...file, status: "running" });
   process.on("uncaughtExceptionMonitor", (error) => {
@@ -134,4 +138,3 @@ const isSet = (mark) => mark !== undefined && mark !== false;
 const isSameTest = (a, b) => a.name === b.name && a.nesting === b.nesting && a.line === b.line;
 const fileOf = ({ file = "" }) => (file.startsWith("file:") ? fileURLToPath(file) : file);
 const standsForFile = (event) => event.nesting === 0 && resolve(event.name ?? "") === fileOf(event);
-const explain = (error) => describe(typeof error === "string" ? error : String(error?.stack ?? inspect(error)));

@@ -6,42 +6,39 @@ const { openSync, writeSync } = require("fs");
 const { join } = require("path");
 const { stringify } = JSON;
 const { now } = Date;
+const { selection, usersOptions } = require("./rerun.cjs");
 
-const TEXT_LIMIT = 8000;
 const folder = process.env.JUMAR_TEST_RECORDS;
 let runs = 0;
 
 /** Hide the probe from the processes that tests start, so that nested runs stay out of the results. */
 exports.claim = () => {
-  delete process.env.JUMAR_TEST_RECORDS;
-  const preload = join(__dirname, "preload.cjs").replace(/["\\]/g, "\\$&");
-  const rest = (process.env.NODE_OPTIONS ?? "").replace(`--require "${preload}"`, "").trim();
+  for (const name of ["TEST_RECORDS", "NODE_ONLY", "NODE_SCRIPTS", "NODE_RUN"]) delete process.env[`JUMAR_${name}`];
+  const rest = usersOptions(process.env.NODE_OPTIONS);
   if (rest) process.env.NODE_OPTIONS = rest;
   else delete process.env.NODE_OPTIONS;
 };
 
-/** Begin a run, and return the function that writes its records. Neither ever throws. */
-exports.begin = (runner) => {
+/** The function that adds records to a file. It never throws. */
+exports.appendTo = (path) => {
   let descriptor;
-  const write = ({ message = "", trace = "", ...record }) => {
+  const write = (record) => {
+    // A runner calls the tests that a rerun leaves out "skipped".
+    const isLeftOut = record.status === "skipped" && selection && !selection.has(record.file, record.name);
     try {
-      descriptor ??= openSync(join(folder, `${now()}000000-${process.pid}-${runs++}.jsonl`), "a");
-      const texts = { message: message.slice(0, TEXT_LIMIT), trace: trace.slice(-TEXT_LIMIT) };
-      writeSync(descriptor, stringify({ ...record, ...texts }) + "\n");
+      descriptor ??= openSync(path, "a");
+      writeSync(descriptor, stringify(isLeftOut ? { ...record, status: "absent" } : record) + "\n");
     } catch {}
   };
-  write({ runner });
+  return Object.assign(write, { path });
+};
+
+/** Begin a run, and return the function that writes its records. */
+exports.begin = (runner, command) => {
+  const write = exports.appendTo(join(folder, `${now()}000000-${process.pid}-${runs++}.jsonl`));
+  write({ runner, command });
   return write;
 };
 
-/** Split a printed error into its message, and a trace without the runner's own frames. */
-exports.describe = (text) => {
-  const lines = text.split("\n");
-  const isFrame = (line) => /^\s+at /.test(line);
-  const isRunners = (line) => /[( ]node:|node_modules\/(jest-|@jest\/)/.test(line);
-  const end = lines.findIndex(isFrame);
-  return {
-    message: (end < 0 ? lines : lines.slice(0, end)).filter((line) => line.trim()).join("\n"),
-    trace: lines.filter((line) => !(isFrame(line) && isRunners(line))).join("\n"),
-  };
-};
+/** The record which says that a run stopped before it had run all its tests. */
+exports.PARTIAL = { key: "partial", partial: true };

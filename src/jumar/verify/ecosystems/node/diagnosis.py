@@ -1,0 +1,150 @@
+"""Telling a JavaScript project that is not ready to be tested from one whose tests fail."""
+
+import json
+import re
+
+from jumar.core.checks import CheckRun
+from jumar.verify.ecosystems.base import SetupProblem
+from jumar.verify.ecosystems.node.packages import (
+    Package,
+    enclosing_folders,
+    join,
+    package_manager,
+    run_script,
+    workspaces,
+)
+from jumar.verify.ecosystems.project import Project
+
+_MISSING_PROGRAM = re.compile(
+    r"([\w.-]{1,50}): (?:command )?not found|[Cc]ommand (?:not found: |\")([\w.-]+)"
+)
+_MISSING_MODULE = re.compile(
+    r"(?:Cannot find (?:module|package)|Failed to resolve (?:import|entry for package)|Failed to load url)"
+    r""" ['"]?([^\s'"]+)"""
+)
+_NOT_INSTALLED = re.compile(
+    r"npx canceled|Couldn't find the node_modules state file|present in your lockfile"
+)
+_BUILD_FOLDERS = ("dist", "build", "lib", "out")
+# A sign in the output, then the cause and the fix.
+_SIGNS = (
+    (
+        r"Network access disabled by the environment|Failed to switch pnpm|Refusing to run pnpm@",
+        "The version of {manager} that package.json asks for has not been downloaded.",
+        "Run `{manager} --version` in the project once, outside jumar.",
+    ),
+    (
+        r"package\.json defines \"packageManager\": \"yarn@",
+        "The project needs a newer yarn than the one on PATH.",
+        "Run `corepack enable`, and then `yarn install`.",
+    ),
+    (
+        r"ERR_PNPM_UNSUPPORTED_ENGINE|The engine \"node\" is incompatible|EBADDEVENGINES",
+        "The version of Node or of {manager} is not one that package.json allows.",
+        "Put one that it allows first on PATH.",
+    ),
+    (
+        r"NODE_MODULE_VERSION \d|Cannot find module '?@rollup/rollup-|esbuild for another platform",
+        "The dependencies were installed for another platform or version of Node.",
+        "Remove node_modules, and run `{manager} install`.",
+    ),
+    (
+        r"Executable doesn't exist at",
+        "Playwright's browser is not installed.",
+        "Run `npx playwright install`.",
+    ),
+    (
+        r"Could not find (Chrome|Chromium|expected browser)",
+        "Puppeteer's browser is not installed.",
+        "Run `npx puppeteer browsers install chrome`.",
+    ),
+    (
+        r"No binary for \w+ browser on your platform",
+        "The browser that karma starts is not installed.",
+        "Install it, or set CHROME_BIN or FIREFOX_BIN to its path.",
+    ),
+    (
+        r"No version of Cypress is installed",
+        "Cypress's browser is not installed.",
+        "Run `npx cypress install`.",
+    ),
+)
+
+
+def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+    root = Package.load(project.read)
+    if not root.fields:
+        return None
+    packages = [root, *workspaces(root, project.read, project.files)]
+    manager = package_manager(project)
+    # Where tests ran, a failure of any other kind is work for the model.
+    texts = {test.trace or test.message for test in run.tests if test.status == "failed"}
+    if not texts and run.ids("passed"):
+        texts = {run.output[-2000:]}
+    problem = None
+    for text in sorted(texts) or [run.output]:
+        problem = _known_sign(text, manager) or _missing(text, check, project, packages, manager)
+        if problem is None:
+            break
+    return problem
+
+
+def _known_sign(text: str, manager: str) -> SetupProblem | None:
+    for sign, cause, fix in _SIGNS:
+        if re.search(sign, text):
+            return SetupProblem(cause.format(manager=manager), fix.format(manager=manager))
+    return None
+
+
+def _missing(
+    text: str, check: str, project: Project, packages: list[Package], manager: str
+) -> SetupProblem | None:
+    install = f"Run `{manager} install`."
+    programs = [first or second for first, second in _MISSING_PROGRAM.findall(text)]
+    for program in programs:
+        if program in ("pnpm", "yarn", "bun") and not project.which(program):
+            return SetupProblem(f"{program} is not on PATH.", f"Install it: `npm install -g {program}`.")
+    has_dependencies = any(package.dependencies for package in packages)
+    if _NOT_INSTALLED.search(text) or (programs and has_dependencies and not _has(project, ".", "")):
+        return SetupProblem("The project's dependencies are not installed.", install)
+    modules = _MISSING_MODULE.findall(text)
+    for name in [*programs, *map(_package_name, modules)]:
+        users = [package for package in packages if name in package.dependencies]
+        if any(not _has(project, package.folder, name) for package in users):
+            return SetupProblem(f"The dependency {name} is not installed.", install)
+    for package in packages:
+        if any(_is_unbuilt(package, module, project) for module in modules):
+            build = run_script(manager, "build")
+            if "build" not in packages[0].scripts:
+                build = f"(cd {package.folder} && {build})"
+            return SetupProblem(
+                f"The tests import the built form of {package.name or 'the package'}, which is missing.",
+                f"Make the build part of the check: --check '{build} && {check}'.",
+            )
+    return None
+
+
+def _package_name(module: str) -> str:
+    parts = module.rpartition("node_modules/")[2].split("/")
+    return "/".join(parts[:2]) if parts[0].startswith("@") else parts[0]
+
+
+def _has(project: Project, folder: str, name: str) -> bool:
+    """Whether node would find this package from the folder. With no name, whether any is installed."""
+    folders = [folder, *enclosing_folders(project)]
+    places = (f"node_modules/{name}", ".pnp.cjs")
+    return any(project.exists(join(each, place)) for each in folders for place in places)
+
+
+def _is_unbuilt(package: Package, module: str, project: Project) -> bool:
+    """Whether the module is in a folder that the package's build script has yet to make."""
+    if "build" not in package.scripts:
+        return False
+    entries = json.dumps([package.fields.get(field) for field in ("main", "module", "exports")])
+    for folder in _BUILD_FOLDERS:
+        is_missing = re.search(rf'"(\./)?{folder}/', entries) and not project.exists(
+            join(package.folder, folder)
+        )
+        if is_missing and (_package_name(module) == package.name or f"/{folder}/" in f"{module}/"):
+            return True
+    return False

@@ -1,0 +1,223 @@
+"""What package managers, script runners and wrappers run in turn."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
+from jumar.verify.ecosystems.node.packages import MANAGERS, Package, join, read_json, workspaces
+from jumar.verify.ecosystems.node.tool_files import tool_files
+
+_FOLDER_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
+_FILTER_FLAGS = ("--filter", "-F", "--workspace", "--scope", "--include", "--from", "--projects")
+_ALL_FLAGS = ("-r", "--recursive", "--workspaces", "-ws", "--ws")
+_RUN_WORDS = ("run", "run-script", "rum", "urn")
+_TEST_ALIASES = ("t", "tst")
+# A wrapper's own flags that take a value. The first other word starts the command that it runs.
+_COVERAGE_FLAGS = (
+    *("-r", "--reporter", "-x", "--exclude", "-n", "--include", "-e", "--extension", "-i", "--require"),
+    *("--lines", "--branches", "--functions", "--statements", "--src", "-o", "--reports-dir", "--report-dir"),
+    *("-c", "--config", "--nycrc-path", "-t", "--temp-dir", "--temp-directory"),
+)
+_WRAPPERS = {
+    "npx": ("-p", "--package"),
+    "pnpx": (),
+    "bunx": (),
+    "corepack": (),
+    "cross-env": (),
+    "dotenv": ("-e", "-v"),
+    "env-cmd": ("-f", "-e"),
+    "nyc": _COVERAGE_FLAGS,
+    "c8": _COVERAGE_FLAGS,
+}
+_VALUE_FLAGS = (
+    *("--workspace-concurrency", "--concurrency", "--loglevel", "--reporter", "--jobs", "-j", "--exclude"),
+    *("--max-parallel", "--names", "-n", "--prefix-colors", "-c", "--success", "-m", "--max-processes"),
+)
+
+
+class _Arguments:
+    """A command's words, split into its flags and the rest."""
+
+    def __init__(self, words: Sequence[str], value_flags: Iterable[str]) -> None:
+        self._waiting = list(words)
+        self._value_flags = set(value_flags)
+        self.flags: list[tuple[str, str]] = []
+
+    def next_word(self) -> str:
+        """Take flags up to the next other word, and that word. "" at the end."""
+        while self._waiting and self._waiting[0] != "--":
+            word = self._waiting.pop(0)
+            if not word.startswith("-"):
+                return word
+            flag, equals, value = word.partition("=")
+            if flag in self._value_flags and not equals and self._waiting:
+                value = self._waiting.pop(0)
+            self.flags.append((flag, value))
+        return ""
+
+    def words(self) -> list[str]:
+        return list(iter(self.next_word, ""))
+
+    def rest(self) -> list[str]:
+        return self._waiting[1:] if self._waiting[:1] == ["--"] else self._waiting
+
+    def values(self, *flags: str) -> list[str]:
+        return [value for flag, value in self.flags if flag in flags]
+
+
+def expand(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
+    steps = _Expander(invocation, read, files).steps()
+    found = tool_files(invocation, read, files)
+    if found is None:
+        return None if steps is None else Expansion(steps)
+    return Expansion([*(steps or ()), *found.steps], found.setup_files, found.test_files)
+
+
+class _Expander:
+    """Finds the steps of one invocation."""
+
+    def __init__(self, invocation: Invocation, read: ReadFile, files: Sequence[str]) -> None:
+        self._program = invocation.program
+        self._words = invocation.words[1:]
+        self._folder = invocation.folder
+        self._read = read
+        self._files = files
+
+    def steps(self) -> list[Step] | None:
+        program = self._program
+        if program in MANAGERS:
+            return self._manager()
+        if program in _WRAPPERS:
+            arguments = _Arguments(self._words, _WRAPPERS[program])
+            command = [*filter(None, [arguments.next_word()]), *arguments.rest()]
+            return _command(command, self._folder)
+        if program == "cross-env-shell":
+            return [Step(" ".join(self._words), folder=self._folder)]
+        if program in ("npm-run-all", "npm-run-all2", "run-s", "run-p"):
+            return self._scripts_like(_Arguments(self._words, ["--max-parallel"]).words())
+        if program in ("concurrently", "conc"):
+            return self._concurrently()
+        if program in ("turbo", "lerna", "nx"):
+            return self._monorepo_tool()
+        if program == "node":
+            names = _flagged(self._words, "--run")
+            return self._scripts_like(names) if names else None
+        return None
+
+    def _manager(self) -> list[Step]:
+        program = self._program
+        filter_flags = (*_FILTER_FLAGS, "-w") if program == "npm" else _FILTER_FLAGS
+        arguments = _Arguments(self._words, (*_FOLDER_FLAGS, *filter_flags, *_VALUE_FLAGS))
+        filters = []
+        word = arguments.next_word()
+        is_recursive = word in ("workspaces", "recursive")
+        if word == "workspace":
+            filters.append(arguments.next_word())
+        if is_recursive or filters:
+            word = arguments.next_word()
+        if word == "foreach":
+            word = arguments.next_word()
+        if program == "bun" and word == "test":
+            return []
+        is_command = word in ("exec", "dlx", "x")
+        if is_command or word in _RUN_WORDS:
+            word = arguments.next_word() or (arguments.rest() or [""]).pop(0)
+        # npm takes its own flags after the script's name too.
+        extra = [*arguments.words(), *arguments.rest()] if program == "npm" else arguments.rest()
+
+        package = self._nearest_package(join(self._folder, "".join(arguments.values(*_FOLDER_FLAGS)[-1:])))
+        if program == "pnpm" and arguments.values("-w", "--workspace-root"):
+            package = Package.load(self._read)
+        filters += arguments.values(*filter_flags)
+        packages = [package]
+        if is_recursive or filters or arguments.values(*_ALL_FLAGS):
+            packages = self._members(package, filters)
+        name = "test" if word in _TEST_ALIASES and word not in package.scripts else word
+        steps = [] if is_command else [step for each in packages for step in _script(each, name, extra)]
+        if not steps and word and (is_command or program != "npm"):  # `yarn jest` runs the installed program
+            return [step for each in packages for step in _command([word, *extra], each.folder)]
+        return steps
+
+    def _nearest_package(self, folder: str) -> Package:
+        while not self._read(join(folder, "package.json")) and folder.strip("./"):
+            folder = posixpath.dirname(folder) or "."
+        return Package.load(self._read, folder)
+
+    def _members(self, package: Package, filters: Sequence[str]) -> list[Package]:
+        """The workspaces that the filters name. All of them, if a filter is more than a name or a path."""
+        members = workspaces(package, self._read, self._files)
+        members = members or workspaces(Package.load(self._read), self._read, self._files)
+        if not filters or any(re.search(r"\.\.\.|[!\[{,]", each) for each in filters):
+            return members
+        chosen = []
+        for member in members:
+            names = (member.name, member.name.rpartition("/")[2])
+            is_named = any(fnmatchcase(name, each) for name in names for each in filters)
+            globs = [join(package.folder, each) for each in filters]
+            if is_named or any(fnmatchcase(f"{member.folder}/", f"{glob}/*") for glob in globs):
+                chosen.append(member)
+        return chosen
+
+    def _scripts_like(self, patterns: Iterable[str]) -> list[Step]:
+        """In a pattern, `*` stands for one part of a name such as `test:unit`, and `**` for any number."""
+        package = self._nearest_package(self._folder)
+        steps = []
+        for pattern in patterns:
+            glob = pattern.partition(" ")[0]
+            for name in package.scripts:
+                if fnmatchcase(name, glob) and ("**" in glob or name.count(":") == glob.count(":")):
+                    steps += _script(package, name)
+        return steps
+
+    def _concurrently(self) -> list[Step]:
+        steps = []
+        for line in _Arguments(self._words, (*_VALUE_FLAGS, "-p", "--prefix", "-s")).words():
+            manager, _, pattern = line.partition(":")
+            if manager in (*MANAGERS, "node"):
+                steps += self._scripts_like([re.sub(r"\(!.*\)", "", pattern).replace("*", "**")])
+            else:
+                steps.append(Step(line, folder=self._folder))
+        return steps
+
+    def _monorepo_tool(self) -> list[Step]:
+        arguments = _Arguments(self._words, (*_FILTER_FLAGS, *_VALUE_FLAGS))
+        tasks = [*arguments.words(), *arguments.values("-t", "--target", "--targets")]
+        tasks = [task for each in tasks for task in each.split(",") if task != "run"]
+        root = self._nearest_package(self._folder)
+        config = Package(root.folder, read_json(self._read, join(root.folder, "turbo.json")))
+        defined = config.table("tasks") or config.table("pipeline")
+        asked = len(tasks)
+        for task in tasks:  # which grows by the tasks that each one depends on
+            needed = Package(root.folder, defined).table(task).get("dependsOn")
+            if isinstance(needed, list):
+                tasks += sorted({str(name).lstrip("^").rpartition("#")[2] for name in needed} - set(tasks))
+        members = self._members(root, arguments.values(*_FILTER_FLAGS) if len(tasks) == asked else [])
+        return [step for member in members for task in tasks for step in _script(member, task)]
+
+
+def _flagged(words: Sequence[str], flag: str) -> list[str]:
+    arguments = _Arguments(words, [flag])
+    arguments.next_word()
+    return arguments.values(flag)
+
+
+def _command(words: Sequence[str], folder: str) -> list[Step]:
+    """The step for a wrapped command. Variables in front stay unquoted, as a shell needs them."""
+    quoted = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        quoted.append(f"{name}={shlex.quote(value)}" if equals and name.isidentifier() else shlex.quote(word))
+    return [Step(" ".join(quoted), folder=folder)] if words else []
+
+
+def _script(package: Package, name: str, arguments: Sequence[str] = ()) -> list[Step]:
+    """A script's line, between those of its pre and post scripts."""
+    scripts = package.scripts
+    if name not in scripts:
+        return []
+    lines = [scripts.get(f"pre{name}"), " ".join([scripts[name], *map(shlex.quote, arguments)])]
+    lines.append(scripts.get(f"post{name}"))
+    return [Step(line, package.path, package.folder) for line in lines if line]
