@@ -1,0 +1,66 @@
+"""What the comparisons of all languages share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+MAX_FILE_CHARS = 1_000_000
+MAX_QUOTED_CHARS = 70
+
+# Calls that change something for the whole file or process.
+HAS_EFFECTS = re.compile(
+    r"(set|put|un[sl]|del|register|disable|install|use|exec)(attr|env|default|ink|etenv|[A-Z_]\w*)?(?<!^set)"
+    r"|eval|start|stub\w*|spy|spyOn|mock|doMock|skip|xfail|importorskip|_?exit|update|assign|defineProperty"
+    r"|append|extend|insert|pop|push|clear|remove|chdir|seed|reload|filterwarnings|simplefilter|__\w+__"
+)
+_TEST_VOCABULARY = re.compile(r"(?i)(test|assert|expect|setup|teardown).*|it|describe")
+
+_Item = TypeVar("_Item")
+
+
+class Refused(Exception):
+    """The edit could weaken an existing test. The message is for the model."""
+
+
+def changed(code: str) -> Refused:
+    return Refused(f"{_quote(code)} was changed, moved or removed. Leave it as it is, and add a new test.")
+
+
+def shadows(name: str) -> Refused:
+    return Refused(f"{_quote(name)} is already in use in this file. Give the new one another name.")
+
+
+def affects_others(code: str) -> Refused:
+    return Refused(
+        f"{_quote(code)} could affect the existing tests. Keep set-up inside the new test, "
+        "and patch only with a tool that undoes it."
+    )
+
+
+def _quote(code: str) -> str:
+    line = code.strip().partition("\n")[0]
+    return f"`{line[:MAX_QUOTED_CHARS]}`"
+
+
+def is_subsequence(old: Iterable[_Item], new: Iterable[_Item]) -> bool:
+    remaining = iter(new)
+    return all(item in remaining for item in old)
+
+
+class Renamer:
+    """Puts new names for old. Both versions go through it, so a name that was left alone matches too."""
+
+    def __init__(self, renames: Mapping[str, str]) -> None:
+        self.renames = {old: new for old, new in renames.items() if not _TEST_VOCABULARY.fullmatch(old)}
+
+    def name(self, name: str) -> str:
+        return self.renames.get(name, name)
+
+    def text(self, text: str) -> str:
+        """For a path or a message. A string that is only the name may be an expected value, so it stays."""
+        if not self.renames or text.strip("'\"`") in self.renames:
+            return text
+        return re.sub(r"\w+(-\w+)*", self._words, text)
+
+    def _words(self, match: re.Match[str]) -> str:
+        return self.renames.get(match[0]) or "-".join(map(self.name, match[0].split("-")))
