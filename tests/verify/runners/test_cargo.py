@@ -8,7 +8,7 @@ def assert_every_outcome(checkout):
         "dies tests/dies.rs::b_exits": ("failed", "tests/dies.rs"),
         "shop doc::src/lib.rs - balance": ("passed", "src/lib.rs"),
     }
-    message = "assertion `left == right` failed\n  left: 150\n right: 50"
+    message = "assertion `left == right` failed\n  left: 150\n right: 50\n  at src/lib.rs:16:9"
     assert checkout.tests["shop src/lib.rs::tests::bad"].message == message
     assert checkout.tests["dies tests/dies.rs::b_exits"].message == "did not finish"
 

@@ -15,10 +15,14 @@ from jumar.verify.runners.untrusted import find_files, read_beneath
 SIGN = re.compile(r'\n(?:=== RUN   |(?:ok  |FAIL|\?   )\t|\{"(?:Time|ImportPath)":)')
 
 # A test's own output may lack its last newline, so these can begin anywhere in a line.
-_SWITCH = re.compile(r"=== (RUN|CONT|NAME) +(\S+)$")
+_SWITCH = re.compile(r"=== (RUN|PAUSE|CONT|NAME) +(\S+)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _PACKAGE_END = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t| (?=\[))(.*)")
 _BUILD_HEADING = re.compile(r"# ([^\s\[]+)(?: \[.*\])?$")
+_CRASH = re.compile(r"^(?:panic|fatal error): ", re.MULTILINE)
+_FRAME = re.compile(r"\t(.+\.go:\d+)(?: .*)?")
+_AT = "  at "
+_MAX_FRAMES = 8
 _STATUSES: dict[str, TestStatus] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 
@@ -26,14 +30,21 @@ _STATUSES: dict[str, TestStatus] = {"PASS": "passed", "FAIL": "failed", "SKIP": 
 class _Test:
     name: str
     status: TestStatus | None = None
+    waiting: bool = False
+    """It is parallel, and has not had its turn."""
     output: Excerpt = field(default_factory=Excerpt)
 
 
 class _Package:
     """One package's output so far. Its name comes last."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: Path) -> None:
         self.tests: list[_Test] = []
+        self.crash = ""
+        """The first line of a panic."""
+        self.blames_a_test = False
+        self._root = f"{root}/"
+        self._frames: list[str] | None = None
         self.output = Excerpt()
         self._by_name: dict[str, _Test] = {}
         self._speaker: _Test | None = None
@@ -44,24 +55,49 @@ class _Package:
                 self.tests.append(_Test(switch[2]))
                 self._by_name[switch[2]] = self.tests[-1]
             self._speaker = self._by_name.get(switch[2])
+            if self._speaker:
+                self._speaker.waiting = switch[1] == "PAUSE"
         elif result := _RESULT.search(line):
             # Only a test that began has a result, and go's own line comes after any that the test printed.
             if test := self._by_name.get(result[2]):
                 test.status = _STATUSES[result[1]]
-                self._speaker = test
+                self._speaker, self._frames, self.crash = test, None, ""  # the test only printed a panic
+        elif self.crash and line.startswith("goroutine "):
+            self._frames = self._frames or []
+        elif self._frames is not None:
+            self._add_frame(line, self._frames)
         elif line not in ("PASS", "FAIL") and not line.startswith(("=== ", "exit status ")):
-            self.output.add(line)
-            if self._speaker:
-                self._speaker.output.add(line)
+            if _CRASH.match(line) and not self.crash:
+                self.crash = line
+                self.blames_a_test = bool(self._speaker and self._speaker.status == "failed")
+            self._add(line)
+
+    @property
+    def stopped_early(self) -> bool:
+        return bool(self.crash) or any(test.status is None for test in self.tests)
+
+    def _add_frame(self, line: str, frames: list[str]) -> None:
+        """Of a stack, only the project's own lines help."""
+        if not (frame := _FRAME.fullmatch(line)):
+            return
+        place = frame[1].removeprefix(self._root)
+        if not place.startswith(("/", "_testmain")) and place not in frames and len(frames) < _MAX_FRAMES:
+            frames.append(place)
+            self._add(f"{_AT}{place}")
+
+    def _add(self, line: str) -> None:
+        self.output.add(line)
+        if self._speaker:
+            self._speaker.output.add(line)
 
 
 def read(lines: Iterable[str], root: Path) -> TestReport | None:
     files = _test_files(root)
     results: list[TestResult] = []
-    packages: defaultdict[str, _Package] = defaultdict(_Package)
+    packages: defaultdict[str, _Package] = defaultdict(lambda: _Package(root))
     build_errors: defaultdict[str, Excerpt] = defaultdict(Excerpt)
     building = ""
-    ran_unnamed_tests = verbose = False
+    ran_unnamed_tests = verbose = partial = False
     for stream, line in _streams(lines):
         package = packages[stream]
         if end := _PACKAGE_END.match(line):
@@ -69,13 +105,15 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
             del packages[stream]
             if note.endswith(" failed]"):
                 errors = str(build_errors.get(name) or "\n".join(map(str, build_errors.values())))
-                results.append(TestResult(name, "failed", "", errors or note, errors, load_error=True))
+                message = "\n".join(errors.split("\n")[:3]) or note
+                results.append(TestResult(name, "failed", "", message, errors, load_error=True))
                 continue
             found = list(_results(name, package, files))
             if mark == "FAIL" and all(test.status != "failed" for test in found):
                 text = str(package.output)
                 found.append(TestResult(name, "failed", "", _message(text), text, load_error=not found))
             results += found
+            partial |= package.stopped_early
             ran_unnamed_tests |= mark == "ok  " and not package.tests and "[no tests to run]" not in note
         elif not package.tests and (heading := _BUILD_HEADING.match(line)):
             building = heading[1].removesuffix("_test")
@@ -89,7 +127,8 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
         names = {test.name.partition("/")[0] for test in package.tests}
         likely = (name for name, functions in files.items() if names <= functions.keys())
         results += _results(stream or next(likely, ""), package, files)
-    return None if ran_unnamed_tests and not verbose else TestReport("go", tuple(results))
+        partial |= bool(package.tests)
+    return None if ran_unnamed_tests and not verbose else TestReport("go", tuple(results), partial)
 
 
 def _streams(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -112,13 +151,20 @@ def _results(name: str, package: _Package, files: dict[str, dict[str, str]]) -> 
         file = files.get(name, {}).get(test.name.partition("/")[0], "")
         if test.status in ("passed", "skipped"):
             yield TestResult(test_id, test.status, file)
-        else:
+        elif test.status:
             text = str(test.output)
-            yield TestResult(test_id, "failed", file, _message(text) if test.status else DID_NOT_FINISH, text)
+            yield TestResult(test_id, "failed", file, _message(text), text)
+        elif not test.waiting and not package.blames_a_test:  # else it was only cut short by another
+            message = f"{DID_NOT_FINISH}\n{package.crash}".strip()
+            yield TestResult(test_id, "failed", file, message, str(test.output))
 
 
 def _message(output: str) -> str:
-    return output.partition("\ngoroutine ")[0] or "failed"
+    """A panic with its place, or else what the test logged."""
+    if crash := _CRASH.search(output):
+        said, *places = output[crash.start() :].split(f"\n{_AT}")
+        return f"\n{_AT}".join([re.sub(r" \[recovered.*", "", said.partition("\n")[0]), *places[:1]])
+    return output or "failed"
 
 
 def _test_files(root: Path) -> dict[str, dict[str, str]]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 from jumar.core.checks import TestReport, TestResult, TestStatus
@@ -23,6 +24,10 @@ _TEST = re.compile(r"test (\S+|.+? \(line \d+\))(?: - should panic| - compile(?:
 _STATUS = re.compile(r"(ok|FAILED|ignored)(?:$|, | \()")
 _SECTION = re.compile(r"---- (.+) stdout ----$")
 _BUILD_FAILURE = re.compile(r"error: could not compile `([^`]+)`(?: \((.+?)\))?")
+_DOC_LINE = re.compile(r" ?\(line (\d{1,9})\)$")
+_STACK_FRAME = re.compile(r" *\d+: +\S| +at (?P<place>.+)")
+_NOISE = ("stack backtrace:", "note: run with `RUST_BACKTRACE", "note: Some details are omitted")
+_MAX_ERROR_LINES = 30
 _STATUSES: dict[str, TestStatus] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
@@ -37,6 +42,7 @@ class _Run:
         """False once the tests' captured output begins, where no line can be a result."""
         self.finished = False
         self._current = ""
+        self._in_stack = False
 
     def read(self, line: str) -> None:
         if line.startswith("test result: "):
@@ -52,6 +58,15 @@ class _Run:
         elif self.listing and line in _STATUSES and self._current and not self.statuses[self._current]:
             self.statuses[self._current] = _STATUSES[line]  # after output that was not captured
         else:
+            self._add(line)
+
+    def _add(self, line: str) -> None:
+        """Of a backtrace, only the project's own lines help."""
+        frame = _STACK_FRAME.match(line) if self._in_stack else None
+        self._in_stack = bool(frame) or line == "stack backtrace:"
+        if frame and (frame["place"] or "").startswith("./"):
+            self.outputs[self._current].add(f"  at {frame['place'][2:]}")
+        elif not frame and not line.startswith(_NOISE):
             self.outputs[self._current].add(line)
 
 
@@ -60,7 +75,8 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
     run: _Run | None = None
     crate = source = ""
     broken: dict[str, TestResult] = {}
-    errors: Excerpt | None = None
+    errors: list[str] = []
+    in_error = stopped = False
     for line in lines:
         if heading := _BINARY.search(line) or _DOC_TESTS.search(line):
             if run and not run.finished:
@@ -68,22 +84,47 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
             run, crate = None, heading["crate"]
             source = heading.groupdict().get("source", "doc") or ""
         elif (not run or run.listing or run.finished) and (beginning := _BEGINNING.match(line)):
-            run, errors = _Run(crate, source, int(beginning[1])), None
+            run, errors, stopped = _Run(crate, source, int(beginning[1])), [], False
             runs.append(run)
         elif run and not run.finished:
             run.read(line)
         elif failure := _BUILD_FAILURE.match(line):
-            name, text = " ".join(filter(None, failure.groups())), str(errors or line)
+            name, text = " ".join(filter(None, failure.groups())), "\n".join(errors) or line
             broken[name] = TestResult(name, "failed", "", "\n".join(text.split("\n")[:2]), text, True)
-        elif errors or line.startswith("error"):
-            errors = errors or Excerpt()
-            errors.add(line)
+        elif ending := re.match(r"error: (?:(test|doctest) failed, to rerun|\d+ targets? failed)", line):
+            stopped = bool(ending[1])  # only --no-fail-fast goes on to count the failed targets
+        else:
+            in_error = line.startswith("error") or (in_error and bool(line))
+            if in_error and len(errors) < _MAX_ERROR_LINES:
+                errors.append(line[:300])
     # --quiet prints dots for names, and --nocapture lets tests print among the results.
     if any(run.finished and len(run.statuses) != run.announced for run in runs):
         return None
     crates = _crates(root)
-    results = [test for run in runs for test in _results(run, root, crates)]
-    return TestReport("cargo", (*results, *broken.values()))
+    partial = bool(broken) or not all(run.finished for run in runs)
+    partial |= stopped and (source != "doc" or len(crates) > 1)  # a crate's doc tests come last
+    results = [test for run in _in_order(runs) for test in _results(run, root, crates)]
+    return TestReport("cargo", (*results, *broken.values()), partial)
+
+
+def _in_order(runs: list[_Run]) -> Iterator[_Run]:
+    """Doc tests of one item differ only by a counter, which must follow their lines and not their timing."""
+    for (_, source), group in groupby(runs, lambda run: (run.crate, run.source)):
+        if source != "doc":
+            yield from group
+            continue
+        first, *others = group  # since edition 2024, a crate's doc tests may run in two parts
+        for other in others:
+            first.statuses |= other.statuses
+            first.outputs |= other.outputs
+            first.finished = other.finished
+        first.statuses = dict(sorted(first.statuses.items(), key=lambda item: _line_of(item[0])))
+        yield first
+
+
+def _line_of(doc_test: str) -> int:
+    line = _DOC_LINE.search(doc_test)
+    return int(line[1]) if line else 0
 
 
 def _results(run: _Run, root: Path, crates: dict[Path, str]) -> Iterator[TestResult]:
@@ -92,7 +133,7 @@ def _results(run: _Run, root: Path, crates: dict[Path, str]) -> Iterator[TestRes
     homes = [folder for folder in homes if crates[folder] == run.crate] or homes
     for name, status in run.statuses.items():
         # A doc test is named by its line, which moves whenever the code above it does.
-        test_id = f"{target}::{re.sub(r' [(]line [0-9]+[)]$', '', name)}"
+        test_id = f"{target}::{_DOC_LINE.sub('', name)}"
         if run.source == "doc":
             files = [folder / name.partition(" - ")[0] for folder in crates]
         else:
@@ -108,8 +149,11 @@ def _results(run: _Run, root: Path, crates: dict[Path, str]) -> Iterator[TestRes
 
 
 def _message(output: str) -> str:
-    panic = re.search(r"panicked at (?:.*:\n)?((?s:.*?))(?:\nstack backtrace:|\nnote: |\Z)", output)
-    return (panic[1] if panic else output) or "failed"
+    """The panic's text and place, or else a doc test's compile error."""
+    if panic := re.search(r"panicked at (?:(.*):\n)?((?s:.*?))(?:\n  at |\nnote: |\Z)", output):
+        # A doc test's place is in a temporary file.
+        return f"{panic[2]}\n  at {panic[1]}" if panic[1] and panic[1][0] != "/" else panic[2] or "failed"
+    return output or "failed"
 
 
 def _module_files(source: Path, test: str) -> list[Path]:
