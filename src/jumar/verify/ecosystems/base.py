@@ -55,6 +55,8 @@ class Step(Struct, frozen=True):
     defined_in: str = ""
     """The file that holds the line. A change to the line is a change to how tests are run."""
     folder: str = "."
+    compared: str | None = None
+    """What counts as the line when versions are compared, if that is not the line itself."""
 
 
 class Expansion(Struct, frozen=True):
