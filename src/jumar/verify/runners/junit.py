@@ -24,6 +24,9 @@ _UNMARKED_ENCODINGS = {
     b"<\0": "utf-16-le",
     b"\0<": "utf-16-be",
 }
+_FRAMEWORK_FRAME = re.compile(
+    r"\s+at (?:app//)?(?:javax?|jdk|sun|com\.sun|worker|org\.(?:junit|testng|gradle|apache\.maven))[./]"
+)
 _JVM_SOURCES = ("src/test/java/{}.java", "src/test/kotlin/{}.kt")
 
 
@@ -101,7 +104,8 @@ class _Cases:
     def text(self, text: str) -> None:
         if self._trace:
             for line in text.split("\n"):
-                self._trace.add(line)
+                if not _FRAMEWORK_FRAME.match(line):
+                    self._trace.add(line)
 
     def end(self, tag: str) -> None:
         if tag == "testsuite":
