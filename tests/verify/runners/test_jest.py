@@ -10,7 +10,9 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("command", ["jest -i", "NODE_OPTIONS=--no-warnings jest -w 2 --reporters summary"])
+@pytest.mark.parametrize(
+    "command", ["jest -i --watchAll", "NODE_OPTIONS=--no-warnings jest -w 2 --reporters summary"]
+)
 def test_every_outcome(checkout, command):
     checkout.needs("jest")
     checkout.copy_sample("jest")

@@ -6,6 +6,8 @@ const { dropFlags, isProgram, onClass, onRequire, safely, wrap } = require("./ho
 const { PARTIAL, begin, claim } = require("./recorder.cjs");
 const { command, selection } = require("./rerun.cjs");
 
+let isPatched = false;
+
 exports.watch = () => {
   if (isProgram(/\/ava\/entrypoints\/cli\.m?js$/)) onClass("/ava/lib/api.js", "Api", follow);
   else if (isProgram(/\/ava\/cli\.js$/)) onRequire(/^\.\/api$/, follow); // before version 4
@@ -14,11 +16,12 @@ exports.watch = () => {
 };
 
 function follow({ prototype }) {
-  if (!prototype?._computeForkExecArgv && !prototype?._createCacheDir) return;
+  if (!prototype?.run || isPatched) return;
+  isPatched = true;
   wrap(prototype, "run", function (run, wanted) {
     claim();
     const listener = listenerFor(begin("ava", command()), this.options);
-    this.on("run", (plan) => void plan.status.on("stateChange", safely(listener)));
+    on(this, "run", (plan) => on(plan.status, "stateChange", listener));
     if (!selection) return run(wanted);
     // To ava, a pattern that starts with "!" names the tests to leave out.
     if (selection.names) this.options.match = selection.names.map((name) => name.replace(/^!|[\\\s]+/g, "*"));
@@ -26,10 +29,16 @@ function follow({ prototype }) {
   });
 }
 
+function on(emitter, name, listener) {
+  // Since version 8, an event comes wrapped with its name.
+  emitter.on(name, safely((event) => listener(event.name === name ? event.data : event)));
+}
+
 function listenerFor(write, { failFast }) {
   const waiting = new Map();
   const declared = new Set();
   const failed = new Set();
+  const hookFailures = new Map();
 
   // Tests are written as they are declared, so that their order is that of the source.
   function record(file, name, fields) {
@@ -47,7 +56,6 @@ function listenerFor(write, { failFast }) {
     if (!failed.has(file)) record(file, "", { status: "failed", load_error: true, ...failure });
   }
 
-  const hookFailures = new Map();
   return ({ type, testFile: file, title, ...event }) => {
     if (type === "selected-test") {
       declared.add(file);
@@ -60,11 +68,11 @@ function listenerFor(write, { failFast }) {
       hookFailures.set(file, hookFailures.get(file) ?? explain(event.err, title));
     } else if (["uncaught-exception", "unhandled-rejection", "internal-error"].includes(type)) {
       failFile(file, explain(event.err));
+    } else if (["worker-finished", "worker-failed"].includes(type) && hookFailures.has(file)) {
+      failFile(file, hookFailures.get(file));
     } else if (type === "worker-failed" && !declared.has(file)) {
       failFile(file, event.err ? explain(event.err) : describe("exited before it declared a test"));
-    } else if (type === "end") {
-      for (const [hooked, failure] of hookFailures) failFile(hooked, failure);
-      if (!failFast || !failed.size) return;
+    } else if (["worker-finished", "end"].includes(type) && failFast && failed.size) {
       for (const test of [...waiting.values()]) record(test.file, test.name, { status: "absent" });
       write(PARTIAL);
     }

@@ -4,7 +4,7 @@
 const { inspect } = require("util");
 
 const MAX_TEXT = 1200;
-const MAX_LINE = 240;
+const MAX_LINE = 400;
 const MAX_FRAMES = 4;
 const SHORT_DIFF_LINES = 12;
 const CONTEXT_LINES = 2;
@@ -12,12 +12,13 @@ const CONTEXT_LINES = 2;
 const isFrame = (line) => /^\s+at .*(:\d+|\)|<anonymous>)( \{)?$/.test(line);
 const isOwnFrame = (line) =>
   /:\d+/.test(line) && !/[( ]node:|node_modules\/|\.yarn\//.test(line) && !line.includes(__dirname);
+const isRequirer = (line) => /^- \/.*\/node_modules\//.test(line);
 const isChange = (line) => /^\s*[-+]/.test(line);
 
 /** Split a printed error into its message, and a trace that ends with the project's own frames. */
 exports.describe = (printed) => {
   const lines = printed.split("\n").map(withoutColors);
-  const text = condense(lines.filter((line) => line.trim() && !isFrame(line)));
+  const text = condense(lines.filter((line) => line.trim() && !isFrame(line) && !isRequirer(line)));
   const frames = lines.filter((line) => isFrame(line) && isOwnFrame(line)).slice(0, MAX_FRAMES);
   return { message: text, trace: [text, ...frames].join("\n") };
 };

@@ -81,10 +81,10 @@ function withReporter(readConfigs) {
     if (argv.listTests || argv.showConfig || argv.clearCache) return readConfigs(argv, ...rest);
     claim();
     write = begin("jest", command());
+    Object.assign(argv, { watch: false, watchAll: false }); // jest looks here too, before it sets its exit code
     const configs = await readConfigs(argv, ...rest);
     const reporters = [...(configs.globalConfig.reporters ?? [["default", {}]]), [__filename, {}]];
-    const globalConfig = { ...configs.globalConfig, reporters, watch: false, watchAll: false };
-    if (configs.globalConfig.watch) globalConfig.onlyChanged = false;
+    const globalConfig = { ...configs.globalConfig, reporters };
     if (selection) narrow(globalConfig);
     return { ...configs, globalConfig: Object.freeze(globalConfig) };
   };

@@ -12,7 +12,7 @@ let active;
 
 exports.watch = () => {
   if (isProgram(/\/mocha\/bin\/_?mocha(\.[cm]?js)?$/)) dropFlags("--watch", "-w");
-  onRequire(/(^|\/)mocha(\.c?js|\/index\.c?js)?$/, (Mocha) => {
+  onRequire(/(^|\/)mocha(\.c?js|\/index\.js)?$/, (Mocha) => {
     if (!isPatched && Mocha?.prototype?.loadFiles) patch(Mocha);
   });
 };
@@ -41,7 +41,7 @@ function patch(Mocha) {
   wrap(Mocha.prototype, "run", function (start, ...args) {
     const run = runOf(this);
     if (run && selection) prune(this.suite);
-    if (run && selection && this.isWorker === false && this.options.parallel) this.files = selection.files;
+    if (run && selection && this.options.parallel) this.files = selection.files;
     if (run) {
       // The reporter is made before the first event, which some versions emit at once.
       const Reporter = this._reporter;
@@ -98,9 +98,9 @@ class Run {
     hook.parent.eachTest?.((test) => test.isPending() || tests.push(test));
     const hasEnded = (test) => ["passed", "failed", "skipped"].includes(this.records.get(idOf(test))?.status);
     const ran = tests.filter(hasEnded);
-    const last = /^"after all"/.test(hook.title) || /^"after each"/.test(hook.title) ? ran.slice(-1) : [];
+    const last = hook.title.startsWith('"after') ? ran.slice(-1) : [];
     const passed = last.filter((test) => this.records.get(idOf(test)).status === "passed");
-    return [...passed, ...(/^"after all"/.test(hook.title) ? [] : tests.filter((test) => !hasEnded(test)))];
+    return [...passed, ...tests.filter((test) => !hasEnded(test))];
   }
 
   record(test, fields) {
@@ -119,8 +119,8 @@ function prune(suite) {
 
 // By now the reporter has turned the two values into text.
 function diffOf(error, Base) {
-  const { actual, expected, showDiff, generatedMessage } = error ?? {};
-  const hasOwnDiff = generatedMessage && error.message.includes("\n");
+  const { actual, expected, showDiff, message } = error ?? {};
+  const hasOwnDiff = /^\+ actual - expected| !== /m.test(message);
   if (showDiff === false || hasOwnDiff || typeof actual !== "string" || typeof expected !== "string") return "";
   return Base.generateDiff?.(actual, expected).replace(/^ {6}/gm, "");
 }

@@ -61,12 +61,14 @@ function patch(prototype) {
 }
 
 function explainAssertion(result) {
-  const lines = [`${result.name} (${result.operator})`];
-  for (const side of ["expected", "actual"]) {
-    if (side in result) lines.push(`${side}: ${inspect(result[side], { depth: 6, breakLength: 200 })}`);
+  const sides = ["expected", "actual"].filter((side) => side in result);
+  let values = sides.map((side) => `${side}: ${inspect(result[side], { depth: 6 })}`);
+  if (result.operator === "deepEqual" && values.join("").includes("\n")) {
+    const { AssertionError } = require("assert");
+    values = [new AssertionError({ ...result, message: undefined, operator: "deepStrictEqual" }).message];
   }
   const frames = String(result.error?.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line));
-  return describe([...lines, ...frames].join("\n"));
+  return describe([`${result.name} (${result.operator})`, ...values, ...frames].join("\n"));
 }
 
 function callersFile() {

@@ -7,6 +7,8 @@ const { PARTIAL, begin, claim } = require("./recorder.cjs");
 const { command, selection } = require("./rerun.cjs");
 
 const STATUSES = { pass: "passed", fail: "failed", run: "running" };
+// Since version 3, a test's mode becomes "skip" when a hook fails.
+const meantToRun = new WeakSet();
 
 exports.watch = () => {
   if (isProgram(/\/vitest\/(vitest\.mjs|dist\/cli\.js)$/)) onClass("/vitest/dist/", "Vitest", follow);
@@ -19,6 +21,7 @@ function follow({ prototype }) {
     claim();
     write = begin("vitest", command());
     this.config.watch = false;
+    followProgress(this.state, write);
     if (selection) {
       this.config.coverage.enabled = false;
       if (selection.pattern) this.configOverride.testNamePattern = new RegExp(selection.pattern);
@@ -29,18 +32,16 @@ function follow({ prototype }) {
       safely(finish)(this, write);
     }
   });
-  wrap(prototype, "report", function (report, event, ...args) {
-    if (write && event === "onTaskUpdate") safely(progress)(this, args[0], write);
-    return report(event, ...args);
-  });
 }
 
 // These records count only if the run is killed.
-function progress({ state }, updates, write) {
-  for (const [id] of updates) {
-    const task = state.idMap.get(id);
-    if (task && !task.tasks) write({ key: id, ...resultOf(task) });
-  }
+function followProgress(state, write) {
+  const tests = (updates) => updates.map(([id]) => state.idMap.get(id)).filter((task) => task && !task.tasks);
+  wrap(state, "updateTasks", (update, updates) => {
+    for (const test of tests(updates)) if (test.mode === "run") meantToRun.add(test);
+    update(updates);
+    for (const test of tests(updates)) safely(() => write({ key: test.id, ...resultOf(test) }))();
+  });
 }
 
 function finish({ state, config }, write) {
@@ -76,7 +77,7 @@ function testsIn(task, hookErrors) {
     return task.tasks.flatMap((inner) => testsIn(inner, errors));
   }
   const result = resultOf(task);
-  const wasToRun = task.mode === "run" || task.mode === "queued" || task.result?.state === "pass";
+  const wasToRun = task.mode === "run" || meantToRun.has(task);
   if (hookErrors && wasToRun && result.status !== "failed") {
     return [{ ...result, status: "failed", ...failure(hookErrors) }];
   }
