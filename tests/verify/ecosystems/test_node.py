@@ -70,6 +70,7 @@ PNPM = {"pnpm-workspace.yaml": "\ufeffpackages:\r\n  - 'packages/*' # all\r\nlin
             {},
             "npm run pretest && npm test --ignore-scripts",
         ),
+        (scripts(test="npm run unit", unit="tape t.js", posttest="aud"), {}, "npm run unit"),
         ({"devDependencies": {"vitest": "3"}}, {}, "npx --no vitest run"),
         ({"scripts": {"test": 1}, "workspaces": 2, "devDependencies": []}, {}, None),
         ("[]", {}, None),

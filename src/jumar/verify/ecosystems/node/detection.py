@@ -91,7 +91,8 @@ def _script_command(manager: str, package: Package, script: str) -> str:
         # After `pnpm test`, the flag would go to the packages' scripts. Before it, it would hide a failure.
         return " && ".join([*before, line.replace("pnpm", "pnpm --no-bail", 1), *after])
     if manager == "npm" and _NEEDS_NETWORK.search(scripts.get(f"post{script}", "")):
-        return " && ".join([*before, f"{command} --ignore-scripts"])
+        is_one_script = re.fullmatch(r"npm run [\w:-]+", line)
+        return " && ".join([*before, line if is_one_script else f"{command} --ignore-scripts"])
     if re.search(r"\b(react-scripts|craco|react-app-rewired) test\b", line):
         return f"CI=true {command}"
     last = re.split(r"&&|\|\||[;|]", line)[-1]
