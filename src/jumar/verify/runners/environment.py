@@ -20,6 +20,9 @@ _SHIMMED = (
     "node",
 )
 _SETS_PROBE_VARIABLE = re.compile(rb"\b(?:PYTHONPATH|NODE_OPTIONS)\s*:?=")
+_QUOTED_OR_PYTHONPATH = re.compile(
+    r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?P<assignment>(?<![^\s;&|(])PYTHONPATH=(?=\S))"""
+)
 _TASK_FILES = ("Makefile", "makefile", "GNUmakefile", "justfile", "package.json")
 
 
@@ -33,7 +36,19 @@ def instrument(command: str, root: Path, scratch: Path, environ: Mapping[str, st
     if environ.get("PATH") and _replaces_probe_variables(command, root):
         _write_shims(scratch / "bin", environ["PATH"])
         extra["PATH"] = prepend(str(scratch / "bin"), environ["PATH"], os.pathsep)
+        # For a pytest that no shim reaches. The probe takes it out again.
+        extra["JUMAR_PYTEST_FALLBACK"] = "-vv"
+        extra["PYTEST_ADDOPTS"] = prepend("-vv", environ.get("PYTEST_ADDOPTS"), " ")
     return extra
+
+
+def keep_probes(command: str) -> str:
+    """The command with the probe put into each PYTHONPATH that it sets, for a Python called by its path."""
+
+    def with_probe(match: re.Match[str]) -> str:
+        return f'{match[0]}"$JUMAR_TEST_RECORDS/python":' if match["assignment"] else match[0]
+
+    return _QUOTED_OR_PYTHONPATH.sub(with_probe, command)
 
 
 def _replaces_probe_variables(command: str, root: Path) -> bool:

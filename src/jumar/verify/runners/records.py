@@ -21,7 +21,7 @@ _NAME_SEPARATORS = {
     "pytest": "::",
     **dict.fromkeys(("node", "jest", "vitest", "mocha", "ava", "tape"), " > "),
 }
-_RUNNERS = (*_NAME_SEPARATORS, "unittest")
+_RUNNERS = (*_NAME_SEPARATORS, "unittest", "doctest")
 _TOTAL_LIMIT = 2 * FILE_LIMIT
 _MAX_COMMAND_BYTES = 20_000
 

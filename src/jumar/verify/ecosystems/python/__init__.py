@@ -1,34 +1,15 @@
-"""Python: pytest and unittest."""
+"""Python: pytest, unittest, Django's runner and doctests, and the tools that declare how to run them."""
 
-import os
 import re
-import tomllib
 
-from jumar.verify.ecosystems.base import Ecosystem, Launch, OutputReader
-from jumar.verify.ecosystems.python.detect import detect
+from jumar.verify.ecosystems.base import Ecosystem, OutputReader
+from jumar.verify.ecosystems.python.detect import PYTEST_FILES, detect
+from jumar.verify.ecosystems.python.diagnose import diagnose
+from jumar.verify.ecosystems.python.expand import SETUP_SECTIONS, expand
+from jumar.verify.ecosystems.python.probing import instrument, select
 from jumar.verify.runners import printed
-from jumar.verify.runners.probing import copy_probes, prepend
 
 _DOCTEST = re.compile(r"(?m)^[ \t]*>>> .*(?:\n(?![ \t]*(?:$|\"\"\"|''')).*)*")
-
-
-def _pyproject(text: str) -> object:
-    tools = tomllib.loads(text).get("tool", {})
-    return [tools.get(name) for name in ("pytest", "tox")]
-
-
-def _ini(text: str) -> object:
-    return [part.strip() for part in re.findall(r"(?ms)^\[(?:tool:pytest|pytest|testenv).*?(?=^\[|\Z)", text)]
-
-
-def _instrument(launch: Launch) -> dict[str, str]:
-    folder = launch.scratch / "python"
-    package = copy_probes("python", folder / "_jumar_probe")
-    (package / "sitecustomize.py").rename(folder / "sitecustomize.py")
-    return {
-        "PYTHONPATH": prepend(str(folder), launch.environ.get("PYTHONPATH"), os.pathsep),
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
 
 
 ECOSYSTEM = Ecosystem(
@@ -38,10 +19,7 @@ ECOSYSTEM = Ecosystem(
     test_globs=("test_*.py", "*_test.py", "tests.py", "test.py"),
     setup_globs=(
         "conftest.py",
-        "pytest.ini",
-        ".pytest.ini",
-        "pytest.toml",
-        ".pytest.toml",
+        *PYTEST_FILES,
         "sitecustomize.py",
         "usercustomize.py",
         "**/sitecustomize/__init__.py",
@@ -50,8 +28,10 @@ ECOSYSTEM = Ecosystem(
         "**/*.dist-info/entry_points.txt",
         "**/*.egg-info/entry_points.txt",
         "noxfile.py",
+        "tox.toml",
+        "poetry.toml",
     ),
-    setup_sections={"pyproject.toml": _pyproject, "setup.cfg": _ini, "tox.ini": _ini},
+    setup_sections=SETUP_SECTIONS,
     installed_runners=(
         *(f"lib/python*/site-packages/{name}" for name in ("*.pth", "sitecustomize.py", "usercustomize.py")),
         *(f"lib/python*/site-packages/{name}/**/*.py" for name in ("pytest", "_pytest", "pluggy")),
@@ -59,7 +39,10 @@ ECOSYSTEM = Ecosystem(
         "bin/python*",
     ),
     inline_tests={".py": lambda text: "\n".join(_DOCTEST.findall(text))},
-    instrument=_instrument,
+    expand=expand,
+    instrument=instrument,
+    select=select,
+    diagnose=diagnose,
     readers=(
         OutputReader(printed.PYTEST_SIGN, printed.read_pytest, fallback=True),
         OutputReader(printed.UNITTEST_SIGN, printed.read_unittest, fallback=True),

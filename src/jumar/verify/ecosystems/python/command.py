@@ -192,6 +192,8 @@ def source_folder(project: Project) -> str:
 def _import_paths(project: Project, python: Interpreter, call: PythonCall, folder: str) -> list[str]:
     """Without these the tests would find no package, or an installed copy that no change reaches."""
     source = source_folder(project)
+    if call.target[0].endswith("manage.py") and source == ".":  # a site's modules lie beside it
+        return []
     script_folder = posixpath.dirname(from_folder(call.target[0], folder))
     if posixpath.normpath(posixpath.join(folder, script_folder)) == source or python.imports_from(
         project.root / source

@@ -184,7 +184,7 @@ def expand_names(text: str) -> list[str]:
     found: list[str] = []
     for item in re.findall(r"(?:[^\s,{}]|\{[^{}]*\})+", text[:MAX_TEXT]):
         names = [""]
-        for index, part in enumerate(re.split(r"[{}]", item)):
+        for index, part in enumerate(re.split(r"[{}]", item[:_MAX_NAMES])):
             choices = _choices(part) if index % 2 else [part]
             names = [name + choice for name in names for choice in choices][:_MAX_NAMES]
         found += names

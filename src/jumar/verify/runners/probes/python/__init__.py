@@ -8,7 +8,12 @@ TYPE_CHECKING = False  # importing typing would slow every Python process down
 if TYPE_CHECKING:
     from typing import Any
 
-_PROBES = {"_pytest.config": "pytest_probe", "unittest": "unittest_probe"}
+_PROBES = {
+    "_pytest.config": "pytest_probe",
+    "unittest": "unittest_probe",
+    "doctest": "doctest_probe",
+    **dict.fromkeys(["tox", "nox", "hatch", "pdm.core", "poethepoet"], "launcher_probe"),
+}
 
 
 def watch_imports() -> None:
@@ -49,6 +54,12 @@ class _AttachingLoader:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
+
+    def get_code(self, name: str) -> Any:
+        """`python -m doctest` would run a copy of the module that has no probe."""
+        if name == "doctest":
+            return compile("import doctest; raise SystemExit(doctest._test())", "<doctest>", "exec")
+        return self._loader.get_code(name)
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
+from .bytecode import installed_copy
 from .recorder import WHOLE_RUN, Recorder, describe
+from .selection import Selection
+
+_INTERRUPTED, _INTERNAL_ERROR, _NO_TESTS = 2, 3, 5
 
 
 def attach(module: Any) -> None:
     prepare = module._prepareconfig
+    # Added for the case that the probe is lost, so that the output names each test.
+    fallback = os.environ.pop("JUMAR_PYTEST_FALLBACK", None)
+    if fallback and "PYTEST_ADDOPTS" in os.environ:
+        os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(fallback, "", 1)
 
     def prepare_and_join(*args: Any, **kwargs: Any) -> Any:
         recorder = Recorder.claim("pytest")
+        if recorder and sys.pycache_prefix:
+            _reuse_rewritten_plugins()
         try:
             config = prepare(*args, **kwargs)
         except BaseException as error:
@@ -22,6 +33,7 @@ def attach(module: Any) -> None:
                     failure = describe(error.__cause__ or error)
                     file = str(error.path)
                     recorder.write(key=file, file=file, status="failed", load_error=True, **failure)
+                    recorder.note_partial()
                 recorder.release()
             raise
         if recorder or "PYTEST_XDIST_WORKER" in os.environ:
@@ -32,9 +44,29 @@ def attach(module: Any) -> None:
             if getattr(config.option, "help", False) or getattr(config.option, "version", False):
                 recorder.discard()
             config.pluginmanager.register(_Results(recorder, config))
+            selection = Selection.read()
+            # Under loadgroup, ids have a suffix that only xdist's workers add.
+            if selection and getattr(config.option, "dist", "") != "loadgroup":
+                vars(config.option).update(numprocesses=0, dist="no")
+                is_recent = hasattr(sys.modules["pytest"], "Stash")
+                config.pluginmanager.register((_Selecting if is_recent else _SelectingBefore7)(selection))
         return config
 
     module._prepareconfig = prepare_and_join
+
+
+def _reuse_rewritten_plugins() -> None:
+    """pytest compiles plugins by itself, and reads their bytecode by itself too."""
+    rewrite: Any = sys.modules.get("_pytest.assertion.rewrite")
+    read = getattr(rewrite, "_read_pyc", None)
+    if read is None:
+        return
+
+    def read_ours_or_installed(source: Any, cached: Any, *args: Any) -> Any:
+        twin = None if os.path.exists(cached) else installed_copy(str(cached))
+        return read(source, type(cached)(twin) if twin else cached, *args)
+
+    rewrite._read_pyc = read_ours_or_installed
 
 
 class _Tracebacks:
@@ -48,6 +80,38 @@ class _Tracebacks:
     vars(pytest_runtest_makereport).update(pytest_impl={"hookwrapper": True})  # as @pytest.hookimpl does
 
 
+class _Selecting:
+    """Collects only the files of the selected tests, and runs only those tests."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+
+    def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+        return None if self._selection.leads_to_a_file(str(collection_path)) else True
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        items[:] = filter(self._is_selected, items)
+
+    def _is_selected(self, item: Any) -> bool:
+        file = self._selection.files.get(os.path.realpath(_file_of(item)))
+        name = item.nodeid.partition("::")[2]
+        # A file's own id stands for its failure to load, and now for all its tests.
+        return file is not None and (f"{file}::{name}" in self._selection or file in self._selection)
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        if session.exitstatus == _NO_TESTS:  # the tests may be in a later part of the command
+            session.exitstatus = 0
+
+
+class _SelectingBefore7(_Selecting):
+    def pytest_ignore_collect(self, path: Any) -> bool | None:
+        return super().pytest_ignore_collect(path)
+
+
+def _file_of(item: Any) -> str:
+    return str(getattr(item, "path", None) or item.fspath)
+
+
 class _Results:
     def __init__(self, recorder: Recorder, config: Any) -> None:
         self._recorder = recorder
@@ -55,10 +119,11 @@ class _Results:
         self._files: dict[str, str] = {}
         self._outcomes: dict[str, dict[str, str]] = {}
         self._started = False
+        self._finished = 0
 
     def pytest_itemcollected(self, item: Any) -> None:
         # The node id of a file outside pytest's root folder does not lead to it.
-        self._files[item.nodeid] = str(getattr(item, "path", None) or item.fspath)
+        self._files[item.nodeid] = _file_of(item)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
@@ -72,7 +137,7 @@ class _Results:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self._started:
             self._started = True
-            self._recorder.write(key=WHOLE_RUN, name="pytest", status="running")
+            self._recorder.write(key=WHOLE_RUN, name="pytest", status="running", partial=True)
         self._outcomes.pop(nodeid, None)
         self._write(nodeid, status="running")
 
@@ -90,9 +155,13 @@ class _Results:
             outcome["status"] = "passed"
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._finished += 1
         self._write(nodeid, **self._outcomes.pop(nodeid, {"status": "absent"}))
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
+        left_tests = self._finished < session.testscollected or (session.shouldfail and not self._started)
+        if left_tests or exitstatus in (_INTERRUPTED, _INTERNAL_ERROR):
+            self._recorder.note_partial()
         self._recorder.write(key=WHOLE_RUN, status="absent")
 
     def _write(self, nodeid: str, **fields: Any) -> None:

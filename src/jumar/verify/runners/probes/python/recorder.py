@@ -42,6 +42,10 @@ class Recorder:
         with contextlib.suppress(OSError):
             os.unlink(self._marker)
 
+    def note_partial(self) -> None:
+        """Say that the runner stopped before its last test."""
+        self.write(key="partial", partial=True)
+
     def discard(self) -> None:
         with contextlib.suppress(OSError):
             os.unlink(self._path)

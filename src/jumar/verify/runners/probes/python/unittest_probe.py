@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .recorder import WHOLE_RUN, Recorder, describe
+from .selection import Selection
 
 __unittest = True  # keeps these frames out of unittest's tracebacks
 
@@ -21,6 +22,41 @@ def attach(unittest: Any) -> None:
     unittest.TestProgram.parseArgs = _loading(unittest.TestProgram.parseArgs)
     unittest.BaseTestSuite.__call__ = _running(unittest.BaseTestSuite.__call__)
     unittest.TestSuite.run = _running(unittest.TestSuite.run)
+    selection = Selection.read()
+    if selection and not selection.has_repeats:
+        unittest.TestLoader._match_path = _skipping_files(unittest.TestLoader._match_path, selection)
+
+
+def _skipping_files(matches: Any, selection: Selection) -> Any:
+    """Discovery imports only the selected files, if it would find each of them by its name."""
+
+    def is_wanted(loader: Any, name: str, path: str, pattern: str) -> bool:
+        in_root = os.path.realpath(path).startswith(selection.root + os.sep)
+        if in_root and all(
+            matches(loader, os.path.basename(file), file, pattern) for file in selection.files
+        ):
+            return os.path.realpath(path) in selection.files
+        return bool(matches(loader, name, path, pattern))
+
+    return is_wanted
+
+
+def _keep_selected(suite: Any, selection: Selection) -> None:
+    for tests in _lists_in(suite):
+        kept = []
+        for test in tests:
+            if hasattr(test, "_tests"):
+                _keep_selected(test, selection)
+                kept.append(test)
+            elif _is_selected(_identify(test)["name"], selection):
+                kept.append(test)
+        tests[:] = kept
+
+
+def _is_selected(name: str, selection: Selection) -> bool:
+    """A module's own id stands for its failure to load, and now for all its tests."""
+    parts = name.split(".")
+    return any(".".join(parts[:end]) in selection for end in range(1, len(parts) + 1))
 
 
 def _loading(parse: Any) -> Any:
@@ -35,6 +71,7 @@ def _loading(parse: Any) -> Any:
                 failure = describe(error)
                 file = _module_file(name)
                 recorder.write(key=name, name=name, file=file, status="failed", load_error=True, **failure)
+                recorder.note_partial()
             raise
         finally:
             if recorder:
@@ -50,6 +87,12 @@ def _running(run: Any) -> Any:
         if not recorder:
             return run(suite, result, *args, **kwargs)
         try:
+            selection = Selection.read()
+            if selection:
+                _keep_selected(suite, selection)
+                # Or Python 3.12 fails a run of no tests, and a later part of the command never starts.
+                if not any(_tests_in(suite)):
+                    result.testsRun += 1
             with _Listener(recorder, suite).on(result):
                 return run(suite, result, *args, **kwargs)
         finally:
@@ -85,8 +128,10 @@ class _Listener:
         for name, listener in listeners.items():
             with contextlib.suppress(AttributeError):
                 setattr(result, name, _tee(listener, getattr(result, name)))
-        self._recorder.write(key=WHOLE_RUN, name="unittest", status="running")
+        self._recorder.write(key=WHOLE_RUN, name="unittest", status="running", partial=True)
         yield
+        if getattr(result, "shouldStop", False) and self._count < len(self._planned):
+            self._recorder.note_partial()
         self._recorder.write(key=WHOLE_RUN, status="absent")
         for name in listeners:
             with contextlib.suppress(AttributeError):
@@ -151,9 +196,15 @@ def _tee(listener: Callable[..., None], method: Any) -> Any:
 
 
 def _tests_in(suite: Any) -> Iterator[Any]:
-    # Not by iterating, which would use up a lazy suite.
-    for test in suite._tests if isinstance(suite._tests, list) else ():
-        yield from _tests_in(test) if hasattr(test, "_tests") else [test]
+    for tests in _lists_in(suite):
+        for test in tests:
+            yield from _tests_in(test) if hasattr(test, "_tests") else [test]
+
+
+def _lists_in(suite: Any) -> list[list[Any]]:
+    """Not by iterating, which would use up a lazy suite. Django's parallel suite has `subsuites`."""
+    lists = (getattr(suite, name, None) for name in ("_tests", "subsuites"))
+    return [each for each in lists if isinstance(each, list)]
 
 
 def _is_load_failure(test: Any) -> bool:

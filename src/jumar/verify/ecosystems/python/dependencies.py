@@ -1,0 +1,125 @@
+"""Which packages a project says it needs, and how it says to install them."""
+
+import ast
+import re
+import shlex
+from collections.abc import Iterator
+
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.python.declaration import read_ini, read_toml, strings, table
+from jumar.verify.ecosystems.python.interpreter import Interpreter
+from jumar.verify.ecosystems.python.nox import parse_python
+
+_REQUIREMENTS_FILE = re.compile(r"([^/]+/)?([^/]*require[^/]*|requirements/[^/]+)\.(txt|in)")
+_FOR_TESTS = ("test", "tests", "testing", "dev")
+# Well-known modules that their package's name does not give away.
+_PACKAGES = {
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv_python",
+    "openssl": "pyopenssl",
+    "pil": "pillow",
+    "pkg_resources": "setuptools",
+    "rest_framework": "djangorestframework",
+    "sklearn": "scikit_learn",
+}
+
+
+def package_of(module: str, project: Project) -> str | None:
+    """The declared dependency that provides a top-level module."""
+    name = module.lower()
+    spellings = [name, _PACKAGES.get(name), f"py{name}", f"python_{name}", f"django_{name}", f"{name}_binary"]
+    declared = {_name(requirement) for requirement in _requirements(project)}
+    return next((each.replace("_", "-") for each in spellings if each and each in declared), None)
+
+
+def _name(requirement: str) -> str:
+    # tox may put a condition first.
+    name = re.match(r"\s*(?:[\w!,{}-]+:\s+)?([\w.-]*)", requirement)
+    return re.sub(r"[-.]", "_", name[1].lower()) if name else ""
+
+
+def _requirements(project: Project) -> Iterator[str]:
+    for path in _requirement_files(project):
+        yield from project.read(path).splitlines()
+    for lock in ("poetry.lock", "uv.lock", "pdm.lock"):
+        yield from re.findall(r'(?m)^name = "(.+)"', project.read(lock))
+    for file in ("pyproject.toml", "hatch.toml", "tox.toml", "Pipfile"):
+        yield from _in_toml(read_toml(project.read(file)), is_listing=False, depth=0)
+    for file in ("setup.cfg", "tox.ini"):
+        for title, section in read_ini(project.read(file)).items():
+            for key, text in section.items():
+                if re.search("require|deps", f"{title} {key}"):
+                    yield from text.splitlines()
+    for node in ast.walk(parse_python(project.read("setup.py"))):
+        match node:
+            case ast.keyword(str(name), value) | ast.Assign([ast.Name(name)], value) if (
+                "requ" in name.lower()
+            ):
+                yield from strings([getattr(each, "value", None) for each in ast.walk(value)])
+
+
+def _in_toml(value: object, *, is_listing: bool, depth: int) -> Iterator[str]:
+    if is_listing:
+        yield from strings(value)
+    for key, inner in table(value).items() if depth < 8 else ():
+        if is_listing and not isinstance(inner, list):  # Poetry's name = "version"
+            yield key
+        lists = bool(re.search(r"dependenc|^deps$|^(dev-)?packages$", key)) and (
+            key != "packages" or depth == 0
+        )
+        yield from _in_toml(inner, is_listing=is_listing or lists, depth=depth + 1)
+
+
+def _requirement_files(project: Project) -> list[str]:
+    return [path for path in project.files if _REQUIREMENTS_FILE.fullmatch(path)][:50]
+
+
+def install_command(project: Project, python: Interpreter, package: str = "") -> str:
+    """The project's own way to install itself with what its tests need, `package` included."""
+    settings = read_toml(project.read("pyproject.toml"))
+    extras = table(settings, "project", "optional-dependencies") or table(
+        read_ini(project.read("setup.cfg")), "options.extras_require"
+    )
+    extra, group = (_holding(each, package) for each in (extras, table(settings, "dependency-groups")))
+    if manager := _manager(project, settings):
+        options = {"poetry install": ("--extras", "--with"), "uv sync": ("--extra", "--group")}
+        extra_option, group_option = options.get(manager, ("-G", "-G"))
+        if group and group != "dev":
+            return f"{manager} {group_option} {shlex.quote(group)}"
+        return f"{manager} {extra_option} {shlex.quote(extra)}" if extra and not group else manager
+    words = ["install"]
+    if any(map(project.exists, ("setup.py", "setup.cfg"))) or "project" in settings:
+        words += ["-e", f".[{extra}]" if extra else "."]
+    files = [path for path in _requirement_files(project) if _lists(project.read(path).splitlines(), package)]
+    if group and not extra:
+        words += ["--group", group]
+    elif files and not extra:
+        words += ["-r", min(files, key=lambda path: ("test" not in path, len(path)))]
+    elif package and not extra and not _lists(table(settings, "project").get("dependencies"), package):
+        words.append(package)
+    is_from_uv = not python.has("pip") and "/" in python.words[0] and project.which("uv")
+    if is_from_uv:
+        return shlex.join(["uv", "pip", *words, "--python", python.words[0]])
+    return shlex.join([*python.words, "-m", "pip", *words])
+
+
+def _manager(project: Project, settings: dict[str, object]) -> str | None:
+    if project.exists("uv.lock"):
+        return "uv sync"
+    if project.exists("pdm.lock"):
+        return "pdm install"
+    if project.exists("poetry.lock") or table(settings, "tool", "poetry"):
+        return "poetry install"
+    return "pipenv install --dev" if project.exists("Pipfile") else None
+
+
+def _holding(groups: dict[str, object], package: str) -> str:
+    """The group or extra that has this package, or else the one for tests."""
+    names = sorted(groups, key=lambda name: "test" not in name)
+    holding = [name for name in names if _lists("\n".join(strings(groups[name])).split("\n"), package)]
+    return [*holding, *(name for name in _FOR_TESTS if name in groups), ""][0]
+
+
+def _lists(requirements: object, package: str) -> bool:
+    return bool(package) and _name(package) in map(_name, strings(requirements))

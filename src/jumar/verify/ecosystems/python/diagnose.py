@@ -1,0 +1,119 @@
+"""Telling a Python environment that is not set up from a fault in the project's code."""
+
+import re
+
+from jumar.core.checks import CheckRun
+from jumar.verify.ecosystems.base import SetupProblem
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.python.command import source_folder
+from jumar.verify.ecosystems.python.dependencies import install_command, package_of
+from jumar.verify.ecosystems.python.detect import detect
+from jumar.verify.ecosystems.python.interpreter import Interpreter, find_interpreter
+
+_DOWNLOADING_TOOL = re.compile(r"(?<![\w.-])(tox|nox|hatch|uvx?|pdm)(?= |$)")
+_FAILED_DOWNLOAD = re.compile(
+    "No matching distribution|Failed to (fetch|download)|ProxyError|NewConnectionError|could not install deps"
+)
+_MISSING_MODULE = re.compile(r"No module named '?([\w.]+)|Command not found: (pytest)")
+_RUNNERS = ("pytest", "coverage", "tox", "nox", "nose2")
+_PLUGIN_OPTIONS = {
+    "--cov": "pytest-cov",
+    "--no-cov": "pytest-cov",
+    "-n": "pytest-xdist",
+    "--numprocesses": "pytest-xdist",
+    "--dist": "pytest-xdist",
+    "--timeout": "pytest-timeout",
+    "--benchmark": "pytest-benchmark",
+    "--ds": "pytest-django",
+    "--reuse-db": "pytest-django",
+    "--asyncio-mode": "pytest-asyncio",
+}
+_PLUGIN_NEEDED = re.compile(
+    r"(?:pytest|__main__)\S*: error: (unrecognized arguments: .*)"
+    r"|ERROR: ((?:Missing required plugins|Unknown config option): .*)"
+)
+
+
+def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+    if run.ids("passed") or run.timed_out:
+        return None
+    # A test that ran and failed may say anything, such as the error that it expected.
+    load_errors = [f"{test.message}\n{test.trace}" for test in run.tests if test.load_error]
+    messages = {test.message for test in run.tests if test.status == "failed"}
+    if run.tests and not load_errors and len(messages) != 1:
+        return None
+    text = "\n".join(load_errors or messages or [run.output])
+    if not run.tests and (tool := _DOWNLOADING_TOOL.search(check)) and _FAILED_DOWNLOAD.search(text):
+        cause = f"{tool[1]} tries to download packages, and the check runs without the network."
+        return SetupProblem(cause, _other_check(check, project, "Use a check that installs nothing"))
+    if "Creating virtualenv" in run.output and re.search(r"\bpoetry\b", check):
+        return SetupProblem("Poetry has no environment for this project.", "Run `poetry install`.")
+    python = _interpreter(check, project)
+    for found in _MISSING_MODULE.finditer(text):
+        if problem := _missing_module(found[1] or found[2], project, python):
+            return problem
+    if found_plugin := _PLUGIN_NEEDED.search(text):
+        return _missing_plugin(found_plugin[1] or found_plugin[2], project, python)
+    if version := re.search(r"'minversion' requires pytest-([\d.]+)", text):
+        return _install(f"The project needs pytest {version[1]} or later.", project, python, "pytest")
+    if metadata := re.search(r"PackageNotFoundError: (?:No package metadata was found for )?([\w.-]+)", text):
+        settings = "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
+        if re.search(rf"(?i)\bname *= *[\"']?{re.sub('[-_.]', '[-_.]', metadata[1])}\b", settings):
+            return _install(f"{metadata[1]} asks for its own version, but is not installed.", project, python)
+    if "settings are not configured" in text and "--settings" not in check and "manage.py" not in check:
+        advice = "Name the settings in the check, with --settings or DJANGO_SETTINGS_MODULE"
+        if "pytest" in check and not python.has("pytest_django") and package_of("pytest_django", project):
+            return _install("pytest-django is not installed.", project, python, "pytest-django")
+        return SetupProblem("Django's settings are not configured.", _other_check(check, project, advice))
+    return None
+
+
+def _interpreter(check: str, project: Project) -> Interpreter:
+    """The one that the check names, as far as it can be told."""
+    found = find_interpreter(project, "pytest")
+    named = re.search(r"(?<!\S)([\w./-]*python[\d.]*)(?= )", check)
+    if named and named[1] not in found.words and "PATH=" not in check.replace("PYTHONPATH=", ""):
+        return Interpreter(
+            (named[1],), tuple((project.root / named[1]).parent.parent.glob("lib/*/*-packages"))
+        )
+    return found
+
+
+def _missing_module(module: str, project: Project, python: Interpreter) -> SetupProblem | None:
+    """None for a module that the project has yet to write, or has misspelled."""
+    source = source_folder(project)
+    if "." in module:
+        path = module.replace(".", "/") + ".py"
+        settings = "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
+        if "version" in path and path in settings:
+            return _install(f"{path} is written when the project is installed.", project, python)
+        return None
+    if source != "." and (project.exists(f"{source}/{module}/__init__.py")):
+        return _install(f"The project's package {module} is not installed.", project, python)
+    if project.exists(module) or project.exists(f"{module}.py") or _is_own_name(module, project):
+        return None
+    package = module if module in _RUNNERS else package_of(module, project)
+    return _install(f"{package} is not installed.", project, python, package) if package else None
+
+
+def _is_own_name(module: str, project: Project) -> bool:
+    """A lock file lists the project itself too."""
+    name = re.search(r"(?m)^name *= *[\"'](.+)[\"']", project.read("pyproject.toml"))
+    return name is not None and name[1].lower().replace("-", "_") == module.lower()
+
+
+def _missing_plugin(complaint: str, project: Project, python: Interpreter) -> SetupProblem:
+    known = (plugin for option, plugin in _PLUGIN_OPTIONS.items() if f" {option}" in complaint)
+    plugin = [*re.findall(r"pytest-[\w-]+", complaint), *known, ""][0]
+    return _install(f"pytest lacks a plugin: {complaint.strip()[:200]}.", project, python, plugin)
+
+
+def _install(cause: str, project: Project, python: Interpreter, package: str = "") -> SetupProblem:
+    return SetupProblem(cause, f"Run `{install_command(project, python, package)}`.")
+
+
+def _other_check(check: str, project: Project, advice: str) -> str:
+    for candidate in detect(project):
+        if candidate.command != check:
+            return f"Use the command from {candidate.source} as the check: `{candidate.command}`."
+    return f"{advice}."

@@ -1,0 +1,47 @@
+"""The variables that start the Python probe, and that tell it to run some tests only."""
+
+import base64
+import json
+import os
+import re
+import zlib
+from collections.abc import Sequence
+
+from jumar.core.checks import TestReport, TestResult
+from jumar.verify.ecosystems.base import Launch, Selection
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.runners.probing import copy_probes, prepend
+
+_MAX_VARIABLE_BYTES = 100_000  # Linux refuses 128 KiB
+_RUNNERS = frozenset(["pytest", "unittest", "doctest"])
+
+
+def instrument(launch: Launch) -> dict[str, str]:
+    folder = launch.scratch / "python"
+    package = copy_probes("python", folder / "_jumar_probe")
+    (package / "sitecustomize.py").rename(folder / "sitecustomize.py")
+    return {
+        "PYTHONPATH": prepend(str(folder), launch.environ.get("PYTHONPATH"), os.pathsep),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+
+
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Selection | None:
+    """The command stays as it is. probes/python/selection.py reads the variable."""
+    runners = set(report.runner.split("+"))
+    if not tests or runners.isdisjoint(_RUNNERS):
+        return None
+    for test in tests:
+        is_ours = runners <= _RUNNERS or test.file.endswith(".py")
+        # A conftest.py that fails to load, or a run that died between tests, is no test to pick.
+        if not is_ours or not test.file or test.file.endswith("conftest.py"):
+            return None
+    # A repeated id has a counter, which stays the same only if all its namesakes run.
+    ids = sorted({name for test in tests for name in (test.id, re.sub(r" #\d+$", "", test.id))})
+    wanted = set(ids)
+    namesakes = [test for test in report.tests if re.sub(r" #\d+$", "", test.id) in wanted]
+    files = sorted({test.file for test in (*tests, *namesakes)})
+    repeats = any(re.search(r" #\d+$", test.id) for test in namesakes)
+    text = json.dumps({"root": str(project.root), "ids": ids, "files": files, "repeats": repeats})
+    packed = base64.b64encode(zlib.compress(text.encode())).decode()
+    return Selection(check, {"JUMAR_SELECTED_TESTS": packed}) if len(packed) <= _MAX_VARIABLE_BYTES else None
