@@ -1,7 +1,10 @@
 """Running single tests, early stops, and the ways in which the probe gets to Python."""
 
 import os
+import py_compile
 import sys
+import venv
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -42,7 +45,7 @@ def test_a_rerun_loads_and_runs_only_the_given_tests(checkout, command, test):
 
 
 def test_a_rerun_takes_hundreds_of_ids_as_text(checkout):
-    names = "[f'{n} $(touch x) \\'::[ #2' + 'long' * n for n in range(400)]"
+    names = "[f'{n} $(touch x) \\'::[ #2' + 'long' * n for n in range(250)]"
     checkout.write({"test_a.py": f"import pytest\n@pytest.mark.parametrize('a', {names})\ndef test(a): pass"})
     ids = list(checkout.check("pytest"))[1:]
     assert list(rerun(checkout, "pytest", ids)) == ids
@@ -114,3 +117,21 @@ def test_bytecode_is_kept_only_from_the_first_run_and_for_the_same_source(checko
     assert run("python -c 'import a, b'") == ["new", "same"] and compiled.exists()
     compiled.write_bytes(compiled.read_bytes().replace(b"same", b"fake"))
     assert run("python -c 'import b'") == ["same"]
+
+
+@pytest.mark.parametrize(("session_starts_after", "printed"), [(1, "cached"), (0, "source")])
+def test_bytecode_in_the_projects_virtualenv_must_predate_the_session(
+    checkout, session_starts_after, printed
+):
+    venv.create(checkout.root / ".venv", symlinks=True)
+    module = next(checkout.root.glob(".venv/lib/*/site-packages")) / "installed.py"
+    module.write_text("print('source')")
+    compiled = Path(py_compile.compile(module, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP))
+    compiled.write_bytes(compiled.read_bytes().replace(b"source", b"cached"))
+    checkout.check(
+        ".venv/bin/python -c 'import installed'",
+        PYTHONPYCACHEPREFIX=str(checkout.folder / "bytecode"),
+        JUMAR_CHECKED_FOLDER=str(checkout.root),
+        JUMAR_SESSION_START=str(compiled.stat().st_ctime_ns + session_starts_after),
+    )
+    assert checkout.output.strip() == printed

@@ -4,37 +4,44 @@ import os
 import sys
 from _frozen_importlib_external import SourceFileLoader  # importlib itself would have to be compiled
 
+_UNCHECKED = b"\1\0\0\0"  # the flags of a cached module that is never compared with its source
+_LIBRARIES = [
+    (os.path.join(prefix, folder), os.path.join(os.path.realpath(prefix), ""))
+    for prefix in (sys.prefix, sys.base_prefix)
+    for folder in ("lib", "local/lib")
+]
+
 
 def installed_copy(path: str) -> "str | None":
-    """For a file missing from our cache: its twin beside the source, if that can be trusted.
+    """For a file missing from our cache: the one beside its source, if that is installed and can be trusted.
 
-    Outside the project, whoever could forge it could edit the source too. In a virtualenv inside the
-    project it must be older than the session, by the one time stamp that cannot be set.
+    Outside the project, whoever could forge it could edit the source too. A virtualenv inside the project
+    is open to the agent, so there it must be older than the session.
     """
     cache, project = sys.pycache_prefix, os.environ.get("JUMAR_CHECKED_FOLDER")
     if not cache or not project or not path.startswith(cache):
         return None
     folder, name = os.path.split(path[len(cache) :])
-    twin, inside = os.path.join(folder, "__pycache__", name), os.path.join(project, "")
-    for prefix, real_prefix in _PREFIXES:
-        if not folder.startswith(prefix):
-            continue
-        if not real_prefix.startswith(inside):
-            return None if folder.startswith(inside) or folder == project else twin
-        if "/site-packages" in folder[len(prefix) :]:
-            try:
-                is_old = os.lstat(twin).st_ctime_ns < int(os.environ["JUMAR_SESSION_START"])
-            except (OSError, KeyError, ValueError):
-                return None
-            return twin if is_old else None
+    copy, inside = os.path.join(folder, "__pycache__", name), os.path.join(project, "")
+    for library, real_prefix in _LIBRARIES:
+        if folder.startswith(library):
+            if real_prefix.startswith(inside):
+                return (
+                    copy if "/site-packages" in folder[len(library) :] and _predates_session(copy) else None
+                )
+            return None if copy.startswith(inside) else copy
     return None
 
 
-_PREFIXES = [
-    (os.path.join(prefix, folder), os.path.join(os.path.realpath(prefix), ""))
-    for prefix in (sys.prefix, sys.base_prefix)
-    for folder in ("lib", "local/lib")
-]
+def _predates_session(path: str) -> bool:
+    """By the one time stamp that no program can set."""
+    try:
+        if os.lstat(path).st_ctime_ns >= int(os.environ["JUMAR_SESSION_START"]):
+            return False
+        with open(path, "rb", buffering=0) as file:
+            return file.read(8)[4:] != _UNCHECKED
+    except (OSError, KeyError, ValueError):
+        return False
 
 
 def reuse_installed() -> None:
@@ -46,9 +53,9 @@ def reuse_installed() -> None:
         try:
             return read(self, path)
         except FileNotFoundError:
-            twin = installed_copy(str(path))
-            if twin is None:
+            copy = installed_copy(str(path))
+            if copy is None:
                 raise
-        return read(self, twin)
+        return read(self, copy)
 
     SourceFileLoader.get_data = get_data  # type: ignore[method-assign,assignment]

@@ -63,8 +63,8 @@ def _reuse_rewritten_plugins() -> None:
         return
 
     def read_ours_or_installed(source: Any, cached: Any, *args: Any) -> Any:
-        twin = None if os.path.exists(cached) else installed_copy(str(cached))
-        return read(source, type(cached)(twin) if twin else cached, *args)
+        copy = None if os.path.exists(cached) else installed_copy(str(cached))
+        return read(source, type(cached)(copy) if copy else cached, *args)
 
     rewrite._read_pyc = read_ours_or_installed
 
