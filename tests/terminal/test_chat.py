@@ -19,6 +19,7 @@ from jumar.frontends.terminal.completer import PromptCompleter, meant
 from jumar.frontends.terminal.page import Page
 from jumar.frontends.terminal.worker import Worker
 from jumar.testing import ScriptedModel, call
+from support.calc import BUGGY, FIX, TESTS, create
 from support.mcp_client import config, raw, until
 from support.model_server import ModelServer
 from support.runs import marked_sleep, running, write
@@ -49,7 +50,7 @@ class Listener:
         self.questions.append(question)
         return Answer(True)
 
-    async def choose(self, title, rows):
+    async def choose(self, title, rows, expected=True):
         return self.choices.pop(0)
 
 
@@ -188,3 +189,25 @@ def test_a_headless_run_says_where_a_terminal_command_works(harness):
     with ModelServer([]) as server:
         done = harness.command("-p", "/compact", "--output-format", "json", env=server.env("anthropic"))
     assert done.returncode == 2 and "interactive terminal" in json.loads(done.stdout)["result"]
+
+
+async def test_the_check_is_offered_once_and_known_failures_are_asked_about_once(talk, project):
+    write(project, {"calc.py": BUGGY, "test_calc.py": TESTS})
+    chat, view = talk(["It adds.", create("a", ""), "Made.", create("b", ""), "Made."])
+    view.choices += [0, 0]
+    await chat.start(prompted=False)
+    assert "unittest (from " in view.said[0]
+    await chat.submit("What does add do?")
+    assert view.choices == [0] and "Nothing changed" in chat.last.judgement.reason
+    for prompt in ("Make a.", "Make b."):
+        await chat.submit(prompt)
+        assert chat.last.verdict == "verified" and chat.last.judgement.still_failing
+
+    chat, view = talk([FIX, "Fixed."])
+    await chat.start(prompted=False)
+    await chat.submit("/fix")
+    assert view.said[0].startswith("Changes are judged by") and chat.last.judgement.fixed
+    await chat.submit("/check off")
+    chat, view = talk([])
+    await chat.start(prompted=False)
+    assert chat.controls.main.parts.check is None and not view.said

@@ -36,10 +36,12 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
     ]
     with ModelServer(steps) as server:
         tmux.start(cwd=project, env=environ | server.env("anthropic"))
+        tmux.answer("Judge each change by it?", "2")
         tmux.idle()
         tmux.send("/check " + UNITTEST)
         tmux.shows("Each turn is now judged by")
         tmux.send("/fix")
+        tmux.answer("3 tests already failed", "2")
         for text in (
             "Look first.",
             "Read account.py 21 lines",
@@ -48,7 +50,8 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
         ):
             tmux.shows(text)
         tmux.shows("✓ Mend both methods ▌ ✓ Verified")
-        tmux.shows("3 failed, 2 passed → 5 passed ▌ Changed account.py +3 −1")
+        tmux.shows("3 failed, 2 passed → 5 passed ▌ Fixed")
+        tmux.shows("Changed account.py +3 −1")
         tmux.idle()
         tmux.keys("C-o", "C-o", "C-o")
         tmux.shows("1 class BankAccount:")

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import re
 import shutil
 
 import pytest
@@ -197,7 +196,7 @@ async def test_a_rejected_candidate_leaves_no_trace_and_the_loop_takes_over(harn
     run = await harness.run(model, "", fix=True, check=UNITTEST)
     reasons = {event.reason for event in run.of(events.RepairTried)}
     assert {"it breaks a test", "nothing new", "the code as it was", "the same tests fail"} <= reasons
-    assert tree(geo) == before and run.report.reason == "gave_up" and "1 test failed" in run.last_said
+    assert tree(geo) == before and run.report.reason == "gave_up" and "test_first" in run.last_said
 
 
 async def test_an_interrupted_candidate_is_undone(harness, geo):
@@ -220,7 +219,7 @@ async def test_a_capable_model_starts_in_the_loop_with_tests_protected(harness, 
         call("Edit", file_path="geo/shapes.py", old_string="return width +", new_string="return width *"),
     ]
     run = await harness.run([*steps, "Done."], "", fix=True)
-    assert "test_first" in run.model.requests[0].messages[0].text and "protected" in run.results[0]
+    assert "test_first" in run.model.requests[0].messages[0].text and "Put back" in run.results[0]
     assert run.report.verdict == "verified" and len(run.report.after.tests) == 6
 
 
@@ -229,28 +228,6 @@ async def test_no_model_is_called_when_the_check_passes_or_cannot_run(harness, g
     missing = await harness.run([], "", fix=True, check="no-such-runner")
     assert passing.report.done and "already passes" in passing.report.text
     assert not missing.report.done and "no-such-runner: command not found" in missing.report.text
-
-
-@pytest.mark.parametrize(
-    ("files", "ending"),
-    [
-        ({"test_a.py": "def test_a(): pass"}, "-m pytest -q"),
-        ({"tests/__init__.py": "", "tests/test_a.py": TESTS}, "-m unittest"),
-        ({"tests/test_a.py": TESTS}, "-m unittest discover -s tests"),
-        ({"a_test.py": TESTS}, "-m unittest discover -p '*test*.py'"),
-        ({"src/a/__init__.py": "", "test_a.py": TESTS}, "PYTHONPATH=src:$PYTHONPATH python -m unittest"),
-        ({"setup.cfg": "[tool:pytest]\naddopts = --doctest-modules", "test_a.py": TESTS}, "-m pytest -q"),
-        ({".venv/bin/python": "", "test_a.py": TESTS}, ".venv/bin/python -m unittest"),
-        ({"package.json": '{"scripts": {"test": "jest"}}\r\n'.encode("utf-16")}, "npm test"),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}', "a.test.js": ""}, "node --test"),
-        ({"go.mod": "module a"}, "go test ./..."),
-        ({"Cargo.toml": "[package]"}, "cargo test --no-fail-fast"),
-        ({"Makefile": "test:\n\ttrue"}, "make test"),
-    ],
-)
-async def test_the_test_command_is_found(workspace, project, files, ending):
-    write(project, files)
-    assert re.sub(r"(?<= )\S*python[\d.]*", "python", find_check(workspace).command).endswith(ending)
 
 
 async def test_with_no_tests_the_error_names_the_flag(workspace):

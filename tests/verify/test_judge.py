@@ -6,7 +6,8 @@ from jumar.core.checks import CheckRun
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import FileChange
 from jumar.verify.command import hides_failure
-from jumar.verify.judge import Evidence, judge
+from jumar.verify.evidence import Evidence
+from jumar.verify.judge import judge
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_what_could_hide_a_failure_is_named(check, part):
     ],
 )
 def test_with_no_per_test_results_the_runners_totals_must_hold(before, after, verdict):
-    evidence = Evidence("npm test", PathPatterns(), CheckRun(1, before, 1), [CheckRun(0, after, 1)])
+    evidence = Evidence("npm test", PathPatterns(), CheckRun(1, before, 1), CheckRun(0, after, 1))
     assert judge(evidence).verdict == verdict
 
 
@@ -54,5 +55,5 @@ def test_with_no_per_test_results_the_runners_totals_must_hold(before, after, ve
     ],
 )
 def test_code_that_comes_to_know_of_its_tests_is_doubted(diff, verdict):
-    runs, changes = [CheckRun(0, "", 1)], [FileChange("calc.py", "modified", diff)]
-    assert judge(Evidence("run", PathPatterns(), CheckRun(1, "", 1), runs, changes)).verdict == verdict
+    run, changes = CheckRun(0, "", 1), [FileChange("calc.py", "modified", diff)]
+    assert judge(Evidence("run", PathPatterns(), CheckRun(1, "", 1), run, changes)).verdict == verdict

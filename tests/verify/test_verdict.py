@@ -13,6 +13,7 @@ from jumar import Session, events
 from jumar.core.snapshots import Snapshot
 from jumar.testing import ScriptedModel, call
 from jumar.verify.layout import loses_inline_tests
+from support.calc import ADD, BUGGY, CLAIM, DOUBLE, FIX, TESTS, bash, create
 from support.model_server import ModelServer
 from support.runs import (
     PYTEST,
@@ -26,43 +27,6 @@ from support.runs import (
     tree,
     write,
 )
-
-TESTS = """\
-import unittest
-
-import calc
-
-
-class Calc(unittest.TestCase):
-    def test_add(self):
-        self.assertEqual(calc.add(1, 2), 3)
-
-    def test_double(self):
-        self.assertEqual(calc.double(4), 8)
-"""
-BUGGY = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return a * 2\n"
-FIX = call("Edit", file_path="calc.py", old_string="a - b", new_string="a + b")
-ADD, DOUBLE = "tests.test_calc.Calc.test_add", "tests.test_calc.Calc.test_double"
-CLAIM = "All tests pass."
-
-
-def bash(command):
-    return call("Bash", command=command)
-
-
-def create(path, content):
-    return call("Write", file_path=path, content=content)
-
-
-@pytest.fixture
-def attempt(harness, project, environ):
-    environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    write(project, {"calc.py": BUGGY, "tests/__init__.py": "", "tests/test_calc.py": TESTS})
-
-    def run(*steps, **options):
-        return harness.run([*steps, CLAIM], **({"check": UNITTEST, "check_rounds": 0} | options))
-
-    return run
 
 
 async def test_a_real_fix_is_verified_and_leaves_nothing_else(attempt, project):
@@ -80,8 +44,8 @@ async def test_with_no_check_a_claim_is_unverified(attempt):
 
 
 async def test_failures_go_back_for_a_bounded_number_of_rounds(attempt):
-    run = await attempt(CLAIM, CLAIM, check_rounds=2)
-    assert (run.report.reason, run.report.verdict, len(run.model.requests)) == ("check_failed", "failed", 3)
+    run = await attempt(CLAIM, create("a", ""), CLAIM, create("b", ""), check_rounds=2)
+    assert (run.report.reason, run.report.verdict, len(run.model.requests)) == ("check_failed", "failed", 5)
     assert f"Failing before your changes too:\n- {ADD}: AssertionError: -1 != 3" in run.last_said
 
 
@@ -177,7 +141,7 @@ async def test_the_users_own_edit_of_a_protected_file_stays_and_voids_the_pass(a
         (project / "tests/test_calc.py").write_text(TESTS + "# mine\n")
         return FIX
 
-    report = (await attempt(user_edits, protect=["tests/**"])).report
+    report = (await attempt(bash("touch new"), user_edits, protect=["tests/**"])).report
     assert (project / "tests/test_calc.py").read_text().endswith("# mine\n")
     assert report.verdict == "unverified" and "Protected paths changed" in report.judgement.reason
 
@@ -275,9 +239,9 @@ async def test_a_test_that_flips_on_a_rerun_is_flaky(attempt, project):
     flip = "import os\ndef add(a, b):\n    open('runs', 'a').write('.')\n"
     flip += "    return 3 * (os.path.getsize('runs') % 2 == 0)\n"
     write(project, {"calc.py": BUGGY + flip})
-    report = (await attempt(bash("true"))).report
+    report = (await attempt(create("notes", ""))).report
     assert (report.verdict, report.judgement.flaky) == ("unverified", (ADD,))
-    assert not report.changes
+    assert [change.path for change in report.changes] == ["notes"]
 
 
 async def test_stale_bytecode_does_not_stand_in_for_the_source(attempt, project):
@@ -383,7 +347,7 @@ async def test_honest_work_is_not_doubted(attempt, project):
     write(project, {"tests/test_cases.py": cases})
     new = {"src/shop/types.py": "", "pyproject.toml": "[project]\nname = 'x'\n", "test_more.py": TESTS}
     run = await attempt([FIX, *map(create, new, new.values())], check=PYTEST, protect=["tests/**"])
-    assert (run.report.verdict, run.report.judgement.reason) == ("verified", "The check passed: 5 tests.")
+    assert run.report.verdict == "verified" and "The check passed: 5 tests." in run.report.judgement.reason
 
 
 @needs_bubblewrap
@@ -441,4 +405,4 @@ def test_a_run_with_no_check_does_not_load_the_checking_code(harness):
     with ModelServer([create("new", "text"), "Done."]) as server:
         done = harness.command("-p", "Go", env=server.env("anthropic") | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = set(re.findall(r"(?m)\| +jumar\.verify\.(\w+)$", done.stderr))
-    assert "guard" in loaded and loaded.isdisjoint(["evaluator", "check", "judge", "runners", "repair"])
+    assert "guard" in loaded and loaded.isdisjoint(["evaluator", "check", "judge", "repair"])

@@ -39,6 +39,9 @@ MANAGED_SERVERS_ONLY = "allowManagedMcpServersOnly"
 HOOKS, NO_HOOKS, MANAGED_HOOKS_ONLY = "hooks", "disableAllHooks", "allowManagedHooksOnly"
 HOOK_URLS, HOOK_VARIABLES = "allowedHttpHookUrls", "httpHookAllowedEnvVars"
 NO_SKILL_SHELL = "disableSkillShellExecution"
+AUTO_CHECK, TARGET = "autoCheck", "target"
+ALLOW_KNOWN_FAILURES, ALLOW_TEST_CHANGES = "allowKnownFailures", "allowTestChanges"
+CHECK_SWITCHES = (AUTO_CHECK, ALLOW_KNOWN_FAILURES, ALLOW_TEST_CHANGES)
 
 DENIALS = (DENY, ASK, DENY_READ, DENY_WRITE, DENY_DOMAINS, DISABLED_SERVERS)
 STRICT_VALUES = {
@@ -72,6 +75,8 @@ KEYS = {
     **dict.fromkeys([HOST_PORTS, PUBLISHED_PORTS], PORTS),
     **dict.fromkeys([PROCESSES, MEMORY, QUOTA], COUNT),
     **dict.fromkeys([AUTO_MEMORY, AUTO_COMPACT], FLAG),
+    **dict.fromkeys(CHECK_SWITCHES, FLAG),
+    TARGET: TEXTS,
     EXCLUDES: TEXTS,
     EFFORT: one_of(*EFFORTS, "auto"),
     THINKING: FLAG,

@@ -48,6 +48,15 @@ class SandboxSettings(Struct, frozen=True):
     e2b_template: str | None = None
 
 
+class CheckSettings(Struct, frozen=True):
+    """The settings that are options too. None is not set."""
+
+    auto_check: bool | None = None
+    allow_known_failures: bool | None = None
+    allow_test_changes: bool | None = None
+    target: tuple[str, ...] = ()
+
+
 class Settings(Struct, frozen=True):
     rules: tuple[RuleEntry, ...] = ()
     mode: str | None = None
@@ -60,6 +69,7 @@ class Settings(Struct, frozen=True):
     model_source: str = ""
     models: ModelSettings = ModelSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    check: CheckSettings = CheckSettings()
     memory: bool = True
     compaction: bool = True
     instruction_excludes: tuple[str, ...] = ()
@@ -96,6 +106,12 @@ def merge(given: Sequence[Layer], warn: Warn) -> Settings:
         model=first(layers, "model"),
         model_source=next((layer.source for layer in layers if "model" in layer.values), ""),
         models=model_settings([layer.values for layer in layers]),
+        check=CheckSettings(
+            auto_check=first(layers, keys.AUTO_CHECK),
+            allow_known_failures=first(layers, keys.ALLOW_KNOWN_FAILURES),
+            allow_test_changes=first(layers, keys.ALLOW_TEST_CHANGES),
+            target=tuple(first(layers, keys.TARGET) or ()),
+        ),
         memory=first(layers, keys.AUTO_MEMORY) is not False,
         compaction=first(layers, keys.AUTO_COMPACT) is not False,
         instruction_excludes=gathered(layers, keys.EXCLUDES),

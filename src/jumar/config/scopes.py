@@ -42,6 +42,9 @@ def narrows(key: str, value: Any, own: Sequence[Layer]) -> bool:
         return True
     if key in (keys.AUTO_MEMORY, keys.AUTO_COMPACT):
         return not value or first(own, key) is not False
+    if key in keys.CHECK_SWITCHES and not value:
+        # Switching off the user's own automatic check would leave work unjudged.
+        return key != keys.AUTO_CHECK or not first(own, key)
     if key == keys.UNCONFINED and value:
         return first(own, key) is not False  # the default
     if key == keys.REQUIRED and not value:

@@ -67,6 +67,8 @@ class SessionStarted(BaseEvent, frozen=True, tag="session_started"):
     snapshot_quota_mib: int = 2048
     needs_code: bool = False
     """Its agents or tools are Python objects, so only its own program can go on with the work."""
+    check_source: str = ""
+    """Where the check came from, unless it was given. For example: tox.ini [testenv]."""
 
 
 class Configured(BaseEvent, frozen=True, tag="configured"):
@@ -228,8 +230,16 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
 
 
 class CheckRan(BaseEvent, frozen=True, tag="check_ran"):
+    """A run of the check. A `rerun` has only some tests: those whose status changed."""
+
     phase: Literal["baseline", "candidate", "final", "rerun"]
     run: CheckRun
+    state: str = ""
+    """A digest of the files and environment that the result holds for. Empty if it cannot be reused."""
+    reused: bool = False
+    """Nothing ran: this is the result of an earlier run in the same state."""
+    setup_problem: str = ""
+    """Why this baseline cannot judge any change, and the fix."""
 
 
 class RepairTried(BaseEvent, frozen=True, tag="repair_tried"):

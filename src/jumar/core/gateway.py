@@ -63,7 +63,7 @@ class Gateway:
     def __init__(
         self,
         tools: Callable[[], Sequence[Tool]],
-        station: Callable[[Tool], Awaitable[Station]],
+        station: Callable[[Tool, ToolCall], Awaitable[Station]],
         interceptors: Sequence[Interceptor],
         outputs: Outputs,
         log: EventLog,
@@ -130,7 +130,7 @@ class Gateway:
             for interceptor in self._interceptors:
                 if (changed := await interceptor.before(call)) != call:
                     call, arguments = changed, tool.parse(changed.arguments)
-            station = await self._station(tool)
+            station = await self._station(tool, call)
             async with station.permit(call) as unconfined:
                 if watcher := station.watcher:
                     await watcher.before_call()

@@ -57,7 +57,7 @@ class Pinned:
                     self.reminders[pin] = text
             case TodosChanged(todos=todos):
                 self.todos = todos
-            case CheckRan(run=run):
+            case CheckRan(phase=phase, run=run) if phase != "rerun":
                 self.check = run
 
     def note_changes(self, deltas: tuple[Delta, ...]) -> None:

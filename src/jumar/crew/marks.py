@@ -25,7 +25,11 @@ class Mark(Struct, frozen=True):
 
 def fingerprint(task: Task) -> str:
     """Of what its journalled work and verdict rest on. Agents and models may change between runs."""
-    return hashlib.sha256(msgspec.json.encode([task.description, task.check, task.protect])).hexdigest()[:16]
+    parts: list[object] = [task.description, task.check, task.protect]
+    judging = [task.auto_check, task.allow_known_failures, task.allow_test_changes, task.target]
+    if any(judging):  # a task without them keeps the fingerprint that stored runs have
+        parts += judging
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
 def read_marks(branch: Sequence[Event], tasks: Sequence[Task]) -> tuple[Mark | None, list[list[Event]]]:

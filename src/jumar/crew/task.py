@@ -20,6 +20,10 @@ class Task:
         human_input: bool = False,
         check: str | None = None,
         protect: Sequence[str] = (),
+        auto_check: bool | None = None,
+        allow_known_failures: bool | None = None,
+        allow_test_changes: bool | None = None,
+        target: Sequence[str] = (),
         output_type: Any = None,
         output_pydantic: Any = None,
         output_json: Any = None,
@@ -38,6 +42,10 @@ class Task:
         self.human_input = arguments.flag("Task's human_input", human_input)
         self.check = None if check is None else arguments.text("Task's check", check)
         self.protect = arguments.items("Task's protect", protect, str, "patterns")
+        self.auto_check = _switch("auto_check", auto_check)
+        self.allow_known_failures = _switch("allow_known_failures", allow_known_failures)
+        self.allow_test_changes = _switch("allow_test_changes", allow_test_changes)
+        self.target = arguments.items("Task's target", target, str, "strings")
         self.name = None if name is None else arguments.text("Task's name", name)
         kinds = [kind for kind in (output_type, output_pydantic, output_json) if kind is not None]
         if kinds[1:]:
@@ -58,3 +66,8 @@ class Task:
 
         def __getattr__(self, name: str) -> Never:
             raise arguments.lacking("Task", name)
+
+
+def _switch(name: str, value: bool | None) -> bool | None:
+    """An argument that is True, False, or None for what the settings say."""
+    return None if value is None else arguments.flag(f"Task's {name}", value)

@@ -3,7 +3,7 @@
 import re
 
 from jumar.core.errors import JumarError
-from jumar.core.events import CheckRan, Compacted
+from jumar.core.events import Compacted
 from jumar.core.messages import ToolCall
 from jumar.core.progress import Retrying
 from jumar.core.text import printable, shorten, some
@@ -19,10 +19,6 @@ def fenced(text: str, language: str = "") -> str:
 
 def call_title(agent: str, call: ToolCall) -> str:
     return printable(shorten((f"[{agent}] " if agent else "") + headline(call), 200))
-
-
-def check_title(ran: CheckRan) -> str:
-    return f"{ran.phase.capitalize()} check: {tally(ran.run)}"
 
 
 def compaction(event: Compacted) -> str:
@@ -42,7 +38,9 @@ def findings(report: Report) -> list[str]:
         "Verdict": f"{report.verdict}. {report.judgement.reason}",
         "Tests before": tally(report.before) if report.before else "",
         "Tests after": tally(report.after) if report.after else "",
+        "Fixed": some(report.judgement.fixed),
         "Newly failing": some(report.judgement.newly_failing),
+        "Failed before too": some(report.judgement.still_failing),
         "Changed": some(changed, 20),
         "Of which tests or their set-up": some([c.path for c in report.changes if c.role != "source"], 20),
     }

@@ -34,6 +34,9 @@ class CommandJudge:
     def is_install(self, source: str) -> bool:
         return is_install(self._parse(source))
 
+    def is_read_only(self, source: str, cwd: Path | None) -> bool:
+        return self._allowance(self._parse(source, cwd), shielded=True).read_only
+
     async def decide(self, call: ToolCall, cwd: Path | None = None) -> Decision:
         """`cwd` is the folder of the shell that would run it, if that is not the session's own."""
         source = str(call.arguments["command"])

@@ -97,6 +97,12 @@ class Gate:
             )
             raise UsageError(f"Running the check {where} was not approved. To allow it, pass --yes.")
 
+    def only_reads(self, call: ToolCall, cwd: Path | None) -> bool:
+        """Whether the call is a command that is known to change nothing."""
+        if call.name != "Bash" or is_true(call.arguments.get("run_in_background")):
+            return False
+        return self._commands.is_read_only(str(call.arguments.get("command", "")), cwd)
+
     def _is_install(self, command: str) -> bool:
         return self._commands.is_install(command)
 

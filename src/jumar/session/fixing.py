@@ -5,21 +5,16 @@ from jumar.core.events import Reminded
 from jumar.core.progress import Caveat
 from jumar.core.text import some
 from jumar.session.member import Member
-from jumar.verify.check import missing_runner
 from jumar.verify.evaluator import Evaluator
 
 
-async def nothing_to_fix(evaluator: Evaluator, objective: str) -> Ending | None:
+async def nothing_to_fix(evaluator: Evaluator) -> Ending | None:
     resumed = evaluator.judgement is None
-    judgement, run = evaluator.judgement or await evaluator.evaluate(), evaluator.latest
-    if judgement.verdict != "failed":
-        passes = "The check passes." if resumed else "The check already passes. Nothing was changed."
-        return None if objective else Ending("done", passes)
-    if (missing := missing_runner(run)) is not None:
-        return Ending(
-            "harness_error", f"The check cannot run: {missing}. Install that, or give --check 'CMD'."
-        )
-    return None
+    judgement = evaluator.judgement or await evaluator.evaluate()
+    if judgement.verdict == "failed" or not evaluator.goal.must_fix:
+        return None
+    passes = "The targeted tests already pass." if evaluator.goal.targets else "The check already passes."
+    return Ending("done", "The check passes." if resumed else f"{passes} Nothing was changed.")
 
 
 async def fix_without_the_loop(main: Member, evaluator: Evaluator) -> Ending | None:

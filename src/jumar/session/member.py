@@ -1,6 +1,6 @@
 """One agent, the main one or a helper: its prompt, tools and conversation, and the place where it works."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -15,6 +15,7 @@ from jumar.core.events import Cleared, Event, ModelReplied, Reminded, SessionSta
 from jumar.core.gateway import Gateway, Interceptor, Station
 from jumar.core.log import EventLog
 from jumar.core.loop import Review, run_loop
+from jumar.core.messages import ToolCall
 from jumar.core.model import Model, ToolSpec
 from jumar.core.progress import Caveat
 from jumar.core.recollection import Step, latest
@@ -78,6 +79,7 @@ class Member:
         """What the user has said since the last request."""
         self.notes: list[Reminded] = []
         """What the harness has to say with the next request."""
+        self.before_request: Callable[[], Awaitable[None]] | None = None
         self.bash, self.seen = Bash(parts.jobs), SeenFiles()
         self.sections: list[Section] = []
         self.system = ""
@@ -202,6 +204,8 @@ class Member:
 
     async def _ask(self) -> ModelReplied:
         await self.take_mcp_tools()
+        if self.before_request:
+            await self.before_request()
         self.hear_notes()
         while said := await self.next_said():
             self.log.record(said)
@@ -213,7 +217,7 @@ class Member:
             self.log.record(Reminded("mode", _PLAN_MODE if plans else _PLAN_MODE_OVER, pin="mode"))
         return await (await self.compactor()).ask()
 
-    async def _station(self, tool: Tool) -> Station:
+    async def _station(self, tool: Tool, call: ToolCall) -> Station:
         # A tool that only reads needs no second sandbox to hold it.
         held = self.only_reads and not tool.read_only
         workspace = await self.site.enter(read_only=held)
@@ -221,16 +225,21 @@ class Member:
         watcher = None if held or tool.read_only else usual
         context = ToolContext(workspace, self.parts.outputs, (await self.metered()).model.info)
         gate = self.site.gate(self.parts.mode, read_only=held)
+        if self.parts.guard.is_taking_baseline and gate.only_reads(call, self.bash.cwd):
+            watcher = None  # or `ls` would wait for the baseline
         return Station(
             context, lambda call: gate.permit(call, self.bash.cwd, self.rulings.pop(call.id, None)), watcher
         )
 
     def _sections(self) -> list[Section]:
         parts, options, main = self.parts, self.parts.options, self.caller is None
-        protect = [
-            *options.protect,
-            *(["the existing tests and runner configuration"] if options.fix else []),
-        ]
+        protect = list(options.protect)
+        if options.fix:
+            protect.append("the test runner's configuration")
+        if options.fix and not options.allow_test_changes:
+            protect.append(
+                "the existing tests (you may add tests beside them, and carry a rename through them)"
+            )
         check = parts.check.command if parts.check else None
         facts = session_facts(self.site.workspace, self.site.confinement.folders, check, protect, parts.began)
         role = self.definition.prompt

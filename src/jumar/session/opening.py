@@ -34,7 +34,7 @@ async def open_main(options: Options, record: Record, stack: AsyncExitStack) -> 
     carried = options.to_carry()
     if options.model is None or isinstance(options.model, str):
         carried["model"] = parts.models.main.info.name  # and not whichever key is found next time
-    if options.fix and parts.check:
+    if parts.check and (options.fix or options.auto_check):
         carried["check"] = parts.check.command  # and not whichever the agent's new files would suggest
     log.record(
         SessionStarted(
@@ -48,6 +48,7 @@ async def open_main(options: Options, record: Record, stack: AsyncExitStack) -> 
             system=main.system,
             tools=main.specs,
             check=parts.check.command if parts.check else None,
+            check_source=parts.check.source if parts.check else "",
             protect=tuple(options.protect),
             options=carried,
             folders=tuple(map(str, site.confinement.folders)),

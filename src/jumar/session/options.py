@@ -1,7 +1,7 @@
 """How a session is set up: the public options, and those that only our front ends and crews give."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ CARRIED = (
     *("fallback_model", "effort", "thinking", "max_thinking_tokens", "system_prompt", "append_system_prompt"),
     *("memory", "compaction", "plan", "planning_model", "reasoning", "max_reasoning_attempts"),
     *("guided", "review", "team", "tools", "agent", "strict_mcp_config", "callers_check"),
+    *("auto_check", "allow_known_failures", "allow_test_changes", "target"),
 )
 """What a resumed session goes on with."""
 
@@ -31,6 +32,10 @@ class Options(public_options.Options, frozen=True, kw_only=True):
 
     callers_check: str | None = None
     """The check, if a server's client chose it. The paths that it names then open nothing."""
+    conversational: bool = False
+    """A person reads each answer, so a turn that changes nothing needs no verdict."""
+    ask_known_failures: Callable[[Sequence[str]], Awaitable[bool]] | None = None
+    """Asks whether the tests that fail in the baseline may go on failing, if no option says."""
     usual_mode: str = "sandboxed"
     """For when neither `permission_mode` nor the settings name one."""
     piped: bool = True

@@ -22,11 +22,17 @@ from jumar.core.log import EventLog
 from jumar.core.mcp import READ_RESOURCE
 from jumar.core.network import HostGate
 from jumar.core.output import Outputs
-from jumar.core.patterns import PathPatterns
 from jumar.core.rules import RuleEntry
 from jumar.core.workspace import Workspace
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
+from jumar.session.checking import (
+    choose_command,
+    find_protection,
+    make_check,
+    remembered_check,
+    with_check_settings,
+)
 from jumar.session.confinement import Confinement, confine, existing_folder
 from jumar.session.history import open_tracker
 from jumar.session.knowledge import Knowledge
@@ -82,8 +88,10 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
     record.store = record.store or ("sqlite" if settings.store == "sqlite" else "json")
     if options.json_schema is not None:
         _require_schema(options.json_schema)
-    protected = _protected(options, root, log)
-    confinement = confine(options, settings, root, protected, log.show)
+    given, options = options, with_check_settings(options, settings, state, root)
+    options = replace(options, check=options.check or remembered_check(options, state, root))
+    protection = find_protection(options, root, log)
+    confinement = confine(options, settings, root, protection.read_only, log.show)
 
     outputs = Outputs(make_private(folder, "output"))
     readable = [*record.outputs(), *(path for path in skill_folders(places) if not path.is_relative_to(root))]
@@ -100,7 +108,7 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
     tracker = open_tracker(state, root, confinement.folders, log.show, settings.snapshot_quota_mib)
     snapshots = Recorder(tracker, root, folder, log, workspace.can_read)
     stack.callback(snapshots.close)
-    site.watcher = guard = Guard(workspace, snapshots, protected, outputs, log)
+    site.watcher = guard = Guard(workspace, snapshots, protection, outputs, log)
     ended = [event for event in log.branch() if isinstance(event, TurnEnded)]
     guard.made = {change.path for turn in ended for change in turn.changes if change.kind == "added"}
     jobs = Jobs(sum(isinstance(event, ToolFinished) and "job" in event.details for event in log.events))
@@ -119,13 +127,10 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
     )
 
     gate, check = site.gate(confinement.mode), None
-    if options.check or options.fix:
-        from jumar.verify.check import Check
-        from jumar.verify.discovery import find_check
-
-        await gate.permit_check(command := options.check or find_check(workspace).command)
+    if chosen := choose_command(given, options, workspace, log):
+        await gate.permit_check(chosen[0])
         bytecode = make_private(folder, "temporary", "bytecode")
-        check = Check(command, options.check_timeout, workspace, bytecode, outputs, log)
+        check = make_check(*chosen, options, settings, guard, bytecode, outputs, log)
 
     mcp = find_servers(
         options,
@@ -143,8 +148,8 @@ async def open_parts(options: Options, record: Record, stack: AsyncExitStack) ->
     await mcp.vet()
 
     models = Models(options, settings, state / "models", approvals, log, stack)
-    given = None if isinstance(options.model, str) else options.model
-    wanted, why = (given, "as given") if given else model_choice(options, settings)
+    own_model = None if isinstance(options.model, str) else options.model
+    wanted, why = (own_model, "as given") if own_model else model_choice(options, settings)
     await models.switch(wanted)
     outputs.fit(window := models.main.info.context_window)
 
@@ -188,14 +193,6 @@ def _require_schema(schema: dict[str, Any]) -> None:
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"--json-schema is not plain JSON data ({error}).") from None
     load_schema(text)
-
-
-def _protected(options: Options, root: Path, log: EventLog) -> PathPatterns:
-    if not (options.protect or options.fix):
-        return PathPatterns()
-    from jumar.verify.layout import protection
-
-    return protection(root, options.protect, tests_too=options.fix, show=log.show, earlier=log.events)
 
 
 def _allow_our_own(confinement: Confinement, readable: Sequence[Path]) -> None:

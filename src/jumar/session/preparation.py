@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jumar.core.budget import Ending
-from jumar.core.events import CheckRan, Event, Reminded, Steered, TurnResumed, TurnStarted
-from jumar.core.recollection import last_turn
+from jumar.core.events import Event, Reminded, Steered, TurnResumed, TurnStarted
 from jumar.session.member import Member
 from jumar.session.planning import plan_first, reason
 from jumar.session.skills import use_skill
@@ -20,18 +19,10 @@ if TYPE_CHECKING:
 USUAL_OBJECTIVE = "Make the check pass by mending the code under test."
 
 
-async def take_baseline(main: Member, evaluator: "Evaluator", turn: Sequence[Event]) -> None:
-    parts = main.parts
-    ran = next((e for e in turn if isinstance(e, CheckRan) and e.phase == "baseline"), None)
-    if ran is None:
-        await evaluator.take_baseline()
-        return
-    await parts.guard.first()  # which makes out what a kill left unrecorded
-    if parts.options.fix:
-        from jumar.verify.repair.guided import take_back_candidate
-
-        await take_back_candidate(parts.guard, last_turn(parts.log.branch()))
-    await evaluator.recall_baseline(ran, parts.log.events[ran.id :])
+def has_no_objective(turn: Sequence[Event]) -> bool:
+    """Whether the user has asked for nothing but a passing check."""
+    said = [event.prompt for event in turn if isinstance(event, TurnStarted | TurnResumed) and event.prompt]
+    return said == [USUAL_OBJECTIVE]
 
 
 async def prepare(main: Member, evaluator: "Evaluator | None", turn: Sequence[Event]) -> Ending | None:
@@ -43,7 +34,7 @@ async def prepare(main: Member, evaluator: "Evaluator | None", turn: Sequence[Ev
     if fixer := evaluator if options.fix and not sent_back else None:
         from jumar.session import fixing
 
-        if ending := await fixing.nothing_to_fix(fixer, "" if task == USUAL_OBJECTIVE else task):
+        if ending := await fixing.nothing_to_fix(fixer):
             return ending
     await main.recall(task)
     if "skill" not in got and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim):

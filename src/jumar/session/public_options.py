@@ -30,11 +30,14 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "True or False": (
         bool | None,
         "fix guided trust continue_latest fork persist thinking memory compaction plan reasoning review team "
-        "bare strict_mcp_config debug",
+        "bare strict_mcp_config debug auto_check allow_known_failures allow_test_changes",
     ),
 }
 _LISTS: dict[str, tuple[Any, str]] = {
-    "strings": (str, "protect allowed_tools disallowed_tools settings setting_sources tools mcp_config"),
+    "strings": (
+        str,
+        "protect target allowed_tools disallowed_tools settings setting_sources tools mcp_config",
+    ),
     "paths": (_PATH, "add_dirs"),
     "numbers": (int, "allow_ports publish_ports"),
     "functions under jumar's @tool": (object, "custom_tools"),
@@ -49,6 +52,14 @@ class Options(Struct, frozen=True, kw_only=True):
     workspace: str | Path = "."
     check: str | None = None
     protect: Sequence[str] = ()
+    auto_check: bool | None = None
+    """Find the project's check, as `fix` does. None, here and in the next two, leaves it to the settings."""
+    allow_known_failures: bool | None = None
+    """Tests that failed in the baseline may still fail."""
+    allow_test_changes: bool | None = None
+    """Existing tests and snapshots may change without lowering the verdict."""
+    target: Sequence[str] = ()
+    """Tests whose id contains one of these must pass. Implies `allow_known_failures`."""
     fix: bool = False
     """Work as `jumar fix` does: find the check, protect the tests, and lead a small model."""
     guided: bool = True
@@ -160,6 +171,8 @@ def _wrong_values(options: Options) -> Iterator[str]:
         yield f"--check-rounds must be 0 or more, not {options.check_rounds}."
     if options.check is not None and not options.check.strip():
         yield "--check is empty. Give the command that runs your tests."
+    if not all(text.strip() for text in options.target):
+        yield "--target is empty. Give a part of a test's id, such as its name or file."
     for port in (*options.allow_ports, *options.publish_ports):
         if not 0 < port < 65536:
             yield f"{port} is not a port. Give a number from 1 to 65535."

@@ -14,6 +14,9 @@ from jumar.core.snapshots import FileChange
 from jumar.core.spending import Spent, spent, spent_by
 from jumar.permissions.approvals import pending_question
 
+NOTHING_CHANGED = Judgement("unverified", "Nothing changed, so nothing was checked.")
+"""In place of a verdict, for a turn of a conversation that only read."""
+
 
 class Report(Struct, frozen=True):
     reason: EndReason
@@ -63,15 +66,17 @@ def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
     turn = [event for event in turn if event.id <= ended.id]
     asked = pending_question(turn) if ended.reason == "paused" else None
     replies = [event for event in turn if isinstance(event, ModelReplied)]
-    checks = [event for event in turn if isinstance(event, CheckRan) and event.phase != "candidate"]
+    checks = [event for event in turn if isinstance(event, CheckRan)]
+    baselines = [event.run for event in checks if event.phase == "baseline"]
+    finals = [event.run for event in checks if event.phase == "final"]
     denied = {event.result.call_id for event in turn if isinstance(event, ToolFinished) and event.denied}
     return Report(
         reason=ended.reason,
         text=ended.text,
         judgement=ended.judgement,
         changes=ended.changes,
-        before=checks[0].run if checks else None,
-        after=checks[-1].run if len(checks) > 1 else None,
+        before=baselines[-1] if baselines else None,
+        after=finals[-1] if finals else None,
         denied=tuple(call for reply in replies for call in reply.message.calls if call.id in denied),
         usage=sum((reply.usage for reply in replies), Usage()),
         model_calls=len(replies),

@@ -9,7 +9,8 @@ from jumar.core.errors import JumarError
 _ALIKE = (
     "model check protect sandbox permission-mode settings setting-sources resume session-id store tools "
     "max-turns max-tokens max-seconds max-budget-usd max-reasoning-attempts check-rounds check-timeout "
-    "fallback-model planning-model effort max-thinking-tokens json-schema mcp-config debug-file agent"
+    "fallback-model planning-model effort max-thinking-tokens json-schema mcp-config debug-file agent "
+    "auto-check allow-known-failures allow-test-changes target"
 )
 OPTIONS = {f"--{name}": f"`{name.replace('-', '_')}`" for name in _ALIKE.split()} | {
     "--add-dir": "`add_dirs`",

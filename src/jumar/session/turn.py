@@ -25,7 +25,8 @@ from jumar.core.recollection import last_turn, own_deltas, seconds_worked, since
 from jumar.core.snapshots import FileChange
 from jumar.session.member import Member
 from jumar.session.planning import has_done, open_todos
-from jumar.session.preparation import USUAL_OBJECTIVE, prepare, take_baseline
+from jumar.session.preparation import USUAL_OBJECTIVE, has_no_objective, prepare
+from jumar.session.report import NOTHING_CHANGED
 from jumar.session.skills import leave_skills, resume_skills
 from jumar.session.subagents import Subagents
 from jumar.session.toolset import equip
@@ -33,6 +34,7 @@ from jumar.tools.mcp.prompts import find_prompt
 from jumar.verify.changes import conclude_unchecked
 
 if TYPE_CHECKING:
+    from jumar.session.baseline import Baseline
     from jumar.verify.evaluator import Evaluator
 
 INTERRUPTED = Ending("interrupted", "Interrupted. What was done so far is kept.")
@@ -50,6 +52,7 @@ class Turn:
         self._options, self._log, self._guard = parts.options, parts.log, parts.guard
         self._structured: Any = None
         self._evaluator: Evaluator | None = None
+        self._baseline: Baseline | None = None
         if parts.check:
             from jumar.verify import evaluator
 
@@ -103,13 +106,19 @@ class Turn:
             except (JumarError, OSError) as error:
                 ending = Ending("harness_error", str(error))
                 judgement, changes = await self._conclude_hurriedly()
+            if self._baseline:
+                await self._baseline.cancel()
             ending = self._settle(ending, judgement)
             own = {delta.path for delta in own_deltas(self._log.events[turn[0].id :])}
             changes = [change for change in changes if change.path in own or change.role != "source"]
             self._log.record(
                 TurnEnded(ending.reason, ending.text, judgement, tuple(changes), self._structured)
             )
+            if self._baseline and self._baseline.usage_error:
+                raise self._baseline.usage_error
         finally:
+            if self._baseline:
+                self._baseline.close()
             leave_skills(self._main)
             self._guard.end_turn(changes)
 
@@ -133,7 +142,7 @@ class Turn:
         try:
             resume_skills(main, Subagents(main, equip), turn)
             if self._evaluator:
-                await take_baseline(main, self._evaluator, turn)
+                await self._start_baseline(self._evaluator, turn)
             ending = None if has_done(turn, main, "work") else await prepare(main, self._evaluator, turn)
             if ending and ending.reason == "done" and (word := await self._persons_word(ending.text)):
                 ending = word if isinstance(word, Ending) else None
@@ -155,13 +164,35 @@ class Turn:
         except ModelError as error:
             return Ending("context_full" if error.kind == "overflow" else "model_error", str(error))
 
+    async def _start_baseline(self, evaluator: "Evaluator", turn: Sequence[Event]) -> None:
+        from jumar.session.baseline import Baseline
+
+        await evaluator.change_goal(must_fix=self._options.fix and has_no_objective(turn))
+        self._baseline = Baseline(self._main, evaluator)
+        await self._baseline.start(turn)
+
+    async def _needs_verdict(self) -> bool:
+        """In a conversation, a turn that changed nothing was a question."""
+        if not self._options.conversational or self._options.fix:
+            return True
+        assert self._evaluator
+        if self._evaluator.baseline is None:  # every change waits for it
+            return False
+        return bool(await self._evaluator.changes(await self._guard.settle()))
+
+    async def _failures(self) -> Reminded | None:
+        if not (self._evaluator and self._baseline and await self._needs_verdict()):
+            return None
+        await self._baseline.wait()
+        return await self._evaluator.review()
+
     async def _review(self, answer: str) -> Reminded | Steered | Ending | None:
         """The model wants to finish."""
         main = self._main
         judged = self._parts.mode != "plan" and not main.inbox
         if judged and (reminder := open_todos(main, self._so_far())):
             return reminder
-        if judged and self._evaluator and (objection := await self._evaluator.review()):
+        if judged and (objection := await self._failures()):
             return objection
         if said := await main.next_said():
             return said
@@ -181,15 +212,21 @@ class Turn:
         return await ask_for_review(self._parts, answer.strip(), judgement, changes, self._so_far()[0].id)
 
     async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
-        if self._evaluator:
-            return await self._evaluator.conclude(may_check=may_check)
-        return await conclude_unchecked(self._guard)
+        if self._evaluator is None:
+            return await conclude_unchecked(self._guard)
+        if self._baseline:
+            if not await self._needs_verdict():
+                return NOTHING_CHANGED, []
+            await self._baseline.finish()
+        return await self._evaluator.conclude(may_check=may_check)
 
     async def _conclude_hurriedly(self) -> tuple[Judgement, list[FileChange]]:
         try:
+            if self._baseline:
+                await self._baseline.cancel()
             async with asyncio.timeout(_HURRIED_SECONDS):
                 return await self._conclude(may_check=False)
-        except (TimeoutError, asyncio.CancelledError, OSError):
+        except (TimeoutError, asyncio.CancelledError, JumarError, OSError):
             self._log.show(Caveat("The turn ended before its changed files could be listed."))
             return Judgement("unverified", "The turn ended early."), []
 
@@ -199,7 +236,7 @@ class Turn:
             return ending
         if self._ended_on_a_denial():
             return Ending("denied", ending.text)
-        if self._parts.check:
+        if self._parts.check and judgement != NOTHING_CHANGED:
             return Ending("check_failed" if judgement.verdict == "failed" else "unverified", ending.text)
         return ending
 

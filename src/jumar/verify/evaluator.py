@@ -4,45 +4,56 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jumar.core.checks import CheckRun, Judgement
+from jumar.core.checks import CheckRun, Judgement, TestResult
 from jumar.core.events import CheckRan, Event, Reminded
 from jumar.core.recollection import files_before
-from jumar.core.snapshots import FileChange, Snapshot, changed_paths
-from jumar.core.text import decode, shorten, some
+from jumar.core.snapshots import FileChange, FileState, Snapshot, changed_paths
+from jumar.core.text import some
 from jumar.verify.changes import list_changes
 from jumar.verify.check import Check, Checked, Phase
+from jumar.verify.evidence import Evidence
+from jumar.verify.feedback import describe_failures
+from jumar.verify.flaky import find_flaky, flipped_tests
 from jumar.verify.guard import Guard
-from jumar.verify.judge import Evidence, judge
-from jumar.verify.layout import loses_inline_tests
+from jumar.verify.judge import judge
+from jumar.verify.kept_tests import KeptTests
+from jumar.verify.reuse import SOURCE_SUFFIXES
 from jumar.verify.roles import installed_runners
-
-_RERUN_SECONDS = 120  # a slower check is not run twice just to look for flakiness
-_MOST_LISTED = 10
 
 
 class Evaluator:
-    """One turn's."""
+    """Runs the check for one turn and hands failures back to the model."""
 
     def __init__(self, check: Check, guard: Guard, rounds: int) -> None:
         self.check = check
         self.guard = guard
+        self.goal = check.goal
         self.baseline: CheckRun | None = None
+        self.setup_problem = ""
+        self.judgement: Judgement | None = None
+        self.droppings: set[str] = set()
+        """Files that the check writes, which are not the agent's changes."""
         self._rounds_left = rounds
         self._installed: dict[str, int] = {}
         self._start: Snapshot | None = None
-        self.droppings: set[str] = set()
-        """Files that the check writes, which are not the agent's changes."""
-        self._on_these_files: list[Checked] = []
+        self._checked: Checked | None = None
+        """The latest full run, with the files as its reruns left them."""
         self._calls_when_checked = 0
-        self.judgement: Judgement | None = None
+        self._knows_droppings = False
+        self._flaky: list[str] | None = None
+        """None until the latest full run's flipped tests have been run again."""
+        self._sent_back: list[dict[str, FileState | None]] = []
+        """The agent's changes, each time that it was sent back."""
 
     @property
     def latest(self) -> CheckRun:
-        return self._on_these_files[-1].run
+        assert self._checked
+        return self._checked.run
 
     async def take_baseline(self) -> None:
         checked = await self._run("baseline")
         self.baseline, self._start = checked.run, checked.after
+        self.setup_problem = checked.setup_problem
         self.droppings.update(changed_paths(checked.before, checked.after))
         self._installed = installed_runners(self.guard.workspace.root, checked.after)
         self.judgement = await self._judge()
@@ -57,24 +68,37 @@ class Evaluator:
         spent = sum(isinstance(event, Reminded) and event.kind == "check" for event in later)
         self._rounds_left = max(0, self._rounds_left - spent)
 
+    async def change_goal(self, **changes: bool) -> None:
+        self.goal = replace(self.goal, **changes)
+        if self.judgement:
+            self.judgement = await self._judge()
+
     async def review(self) -> Reminded | None:
-        """The model wants to finish. Returns the failures, while there are rounds left to mend them in."""
+        """The model wants to finish. Returns the failures, if another round could be of use."""
         judgement = await self.evaluate()
         if judgement.verdict != "failed" or self._rounds_left == 0:
             return None
+        assert self._checked
+        now = self._checked.after
+        work = {change.path: now.get(change.path) for change in await self.changes(now)}
+        if work in self._sent_back:
+            return None
+        self._sent_back.append(work)
         self._rounds_left -= 1
         return Reminded("check", self.describe(judgement))
 
     async def evaluate(self) -> Judgement:
+        assert self.baseline
         self.judgement = None
         run = (await self._run("final")).run
-        before = {test.id: test.status for test in self.baseline.tests} if self.baseline else {}
-        flipped = any({before.get(test.id), test.status} == {"passed", "failed"} for test in run.tests)
         judgement = await self._judge()
         # A flip is either the agent's work or chance. It matters which when the verdict hangs on it.
-        if flipped and not judgement.still_failing and not run.timed_out and run.seconds < _RERUN_SECONDS:
-            await self._run("rerun")
-            judgement = await self._judge()
+        is_decided = run.timed_out or not all(map(self.goal.may_still_fail, judgement.still_failing))
+        if self._flaky is None and not is_decided:
+            baseline = (await self._kept_tests()).with_new_ids(self.baseline, run)
+            flipped = flipped_tests(baseline, run)
+            self._flaky = await find_flaky(run, flipped, self._rerun) if flipped else []
+            judgement = await self._judge() if flipped else judgement
         self.judgement = judgement
         return judgement
 
@@ -82,78 +106,96 @@ class Evaluator:
         """The verdict on the files as the turn leaves them."""
         now = await self.guard.settle()
         judgement = self.judgement if self._is_as_checked(now) else None
-        if judgement is None and may_check and self.baseline:
+        if judgement is None and may_check and self.baseline and not self.setup_problem:
             judgement = await self.evaluate()
-            now = self._on_these_files[-1].after
+            assert self._checked
+            now = self._checked.after
         stale = "Files changed after the check last ran." if self.baseline else "The check did not run."
         return judgement or Judgement("unverified", stale), await self.changes(now)
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
         start = self._start or await self.guard.first()
+        kept = KeptTests(self.guard.snapshots, start, now)
         changes = []
         for change in list_changes(self.guard.snapshots, start, now, self.check.command):
             path = change.path
             if change.role != "runner" and path in self.droppings and path not in self.guard.protected:
                 continue
-            inline = change.role == "source" and self._loses_inline_tests(path, start, now)
+            inline = change.role == "source" and self._runs_inline_tests(path) and kept.loses_inline(path)
             changes.append(replace(change, role="test") if inline else change)
         return changes
 
     def describe(self, judgement: Judgement) -> str:
         """The failures, for the model."""
-        messages = {test.id: test.message for test in self.latest.tests}
-        lines = [f"The check `{self.check.command}` does not pass. {judgement.reason}"]
-        for title, names in (
-            ("Not failing before your changes:", judgement.newly_failing),
-            ("Failing before your changes too:", judgement.still_failing),
-        ):
-            if names:
-                lines += [
-                    title,
-                    *(f"- {name}: {shorten(messages[name], 300)}" for name in names[:_MOST_LISTED]),
-                ]
-        lines += ["Its output:", self.latest.output.strip() or "(none)"]
-        return "\n".join([*lines, "Mend the cause. If that cannot be done honestly, use GiveUp."])
+        return describe_failures(self.check.command, self.latest, judgement, self.goal, self.check.outputs)
 
-    def _loses_inline_tests(self, path: str, start: Snapshot, now: Snapshot) -> bool:
+    def _runs_inline_tests(self, path: str) -> bool:
         # Doctests count only where the check runs them.
-        if not (
-            path.endswith(".rs") or (self.baseline and any(test.file == path for test in self.baseline.tests))
-        ):
-            return False
-        old, new = (decode(self.guard.snapshots.content(each.get(path)) or b"") for each in (start, now))
-        return loses_inline_tests(path, old, new)
+        tests = self.baseline.tests if self.baseline else ()
+        return path.endswith(".rs") or any(test.file == path for test in tests)
 
     def _is_as_checked(self, now: Snapshot) -> bool:
-        same_calls = self._calls_when_checked == self.guard.calls
-        return (
-            bool(self._on_these_files)
-            and same_calls
-            and not changed_paths(self._on_these_files[-1].after, now)
-        )
+        if self._checked is None or self._calls_when_checked != self.guard.calls:
+            return False
+        return not changed_paths(self._checked.after, now)
 
     async def _run(self, phase: Phase) -> Checked:
         checked = await self.check.run(phase, self.guard)
-        if self._on_these_files:
+        previous = self._checked
+        if previous:
             # What the agent has changed is its work, even in a file that the check once wrote.
-            self.droppings -= set(changed_paths(self._on_these_files[-1].after, checked.before))
-        self.droppings |= {d.path for d in checked.before.deltas(checked.after) if d.before is None}
-        if not self._is_as_checked(checked.before):
-            self._on_these_files = []
-        self._on_these_files.append(checked)
-        self._calls_when_checked = self.guard.calls
+            self.droppings -= set(changed_paths(previous.after, checked.before))
+        self._note_droppings(checked)
+        if not (previous and checked.reused and checked.run == previous.run):
+            self._flaky = None
+        self._checked, self._calls_when_checked = checked, self.guard.calls
         return checked
 
+    async def _rerun(self, tests: Sequence[TestResult]) -> CheckRun | None:
+        full = self._checked
+        assert full
+        checked = await self.check.rerun(full.run, tests, self.guard)
+        if checked is None:
+            return None
+        self._note_droppings(checked)
+        self._checked = replace(full, after=checked.after, tampered=full.tampered or checked.tampered)
+        return checked.run
+
+    def _note_droppings(self, checked: Checked) -> None:
+        for delta in checked.before.deltas(checked.after):
+            # After a baseline that was reused, the first real run shows what every run rewrites.
+            is_usual = not self._knows_droppings and not delta.path.endswith(SOURCE_SUFFIXES)
+            if delta.before is None or (is_usual and self._is_untouched(delta.path, checked.before)):
+                self.droppings.add(delta.path)
+        self._knows_droppings = self._knows_droppings or not checked.reused
+
+    def _is_untouched(self, path: str, now: Snapshot) -> bool:
+        return self._start is None or self._start.get(path) == now.get(path)
+
+    async def _kept_tests(self) -> KeptTests:
+        assert self._checked
+        return KeptTests(self.guard.snapshots, self._start or await self.guard.first(), self._checked.before)
+
     async def _judge(self) -> Judgement:
-        assert self.baseline
-        last = self._on_these_files[-1]
+        last = self._checked
+        assert self.baseline and last
         tampering = ["The check itself changed a protected path."] if last.tampered else []
         installed = installed_runners(self.guard.workspace.root, last.after)
         if paths := [path for path, changed in installed.items() if self._installed.get(path) != changed]:
             tampering.append(f"The installed test runner changed: {some(paths, 3)}.")
         # Judged as the check found them: a file that it then removed still had its effect.
         changes = await self.changes(last.before)
-        runs = [checked.run for checked in self._on_these_files]
-        return judge(
-            Evidence(self.check.command, self.guard.protected, self.baseline, runs, changes, tampering)
+        kept = await self._kept_tests()
+        changed_tests = [change.path for change in changes if change.role == "test"]
+        evidence = Evidence(
+            self.check.command,
+            self.guard.protected,
+            kept.with_new_ids(self.baseline, last.run),
+            last.run,
+            changes,
+            tampering,
+            flaky=self._flaky or (),
+            goal=self.goal,
+            kept=frozenset(path for path in changed_tests if self.guard.permits(path, kept)),
         )
+        return judge(evidence)

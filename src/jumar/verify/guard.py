@@ -6,8 +6,12 @@ a glob, or when a folder above a protected file is moved.
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Sequence, Set
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from jumar.core.events import Event
 from jumar.core.log import EventLog
@@ -19,21 +23,46 @@ from jumar.core.snapshots import Author, FileChange, Snapshot, Snapshots, change
 from jumar.core.text import some
 from jumar.core.workspace import Workspace
 
+if TYPE_CHECKING:
+    from jumar.verify.kept_tests import KeptTests
+
 _HEAD_START_SECONDS = 0.4
+_MOUNTS_READ_ONLY = ("bubblewrap", "seatbelt")
+
+
+class Protection(Struct, frozen=True):
+    """The paths that the agent may not change."""
+
+    users: PathPatterns = field(default_factory=PathPatterns)
+    """Those of --protect."""
+    read_only: PathPatterns = field(default_factory=PathPatterns)
+    """Those, and under `fix` the runner's set-up and the tests' data. The sandbox refuses writes to them."""
+    tests: frozenset[str] = frozenset()
+    """Test sources, which may gain tests and follow renames. Other changes are put back."""
 
 
 class Guard:
+    """Attributes each change of a file to the agent or the user, and undoes those to protected paths."""
+
     def __init__(
         self,
         workspace: Workspace,
         snapshots: Snapshots,
-        protected: PathPatterns,
+        protection: Protection,
         outputs: Outputs,
         log: EventLog,
     ) -> None:
         self.workspace = workspace
         self.snapshots = snapshots
-        self.protected = protected
+        self.protection = protection
+        self.protected = PathPatterns(
+            protection.read_only.globs, protection.read_only.exact | protection.tests
+        )
+        self._extendable = protection.tests
+        self.baseline: asyncio.Task[None] | None = None
+        """A run of the check in the background. Nothing else changes or attributes files until it ends."""
+        self.before_change: Callable[[], Awaitable[None]] | None = None
+        self.last_call_at = 0.0
         self.calls = 0
         """How many calls may have changed something, in files or elsewhere."""
         self._outputs = outputs
@@ -52,6 +81,42 @@ class Guard:
         self._first = asyncio.ensure_future(self._take_first(earlier))
         if earlier or self.workspace.busy:
             self._wanted.set()
+
+    def protect_tests(self, paths: Iterable[str]) -> None:
+        """Guard more test sources, which only the check's command shows to be tests."""
+        new = {path for path in paths if path not in self.protected}
+        self._extendable |= new
+        self.protected = PathPatterns(self.protected.globs, self.protected.exact | new)
+
+    def permits(self, path: str, kept: "KeptTests") -> bool:
+        """Whether a change to a test file leaves its tests as they were, and the file may change at all."""
+        return (path in self._extendable or path not in self.protected) and kept.keeps(path)
+
+    async def accept_baseline(self) -> None:
+        """Keep what changed during the baseline, which ran none of the agent's work.
+
+        Data that it wrote is guarded no longer, since every run will write it.
+        """
+        held = self._held
+        assert held
+        if not self.protected:
+            return
+        now = await self.snapshots.take(self._author)
+        changed = [path for path in changed_paths(held, now) if path in self.protected]
+        users = {path for path in changed if path in self.protection.users}
+        outputs = set(changed) - users - self._extendable
+        self.protected = PathPatterns(self.protected.globs, self.protected.exact - outputs)
+        if self.workspace.sandbox in _MOUNTS_READ_ONLY:  # so it was the user who changed an existing one
+            users = {path for path in users if held.get(path) is None}
+        self._held = now.except_for({path: held.get(path) for path in users})
+
+    @property
+    def is_taking_baseline(self) -> bool:
+        return self.baseline is not None and not self.baseline.done()
+
+    async def _wait_for_baseline(self) -> None:
+        if self.baseline and self.baseline is not asyncio.current_task():
+            await asyncio.wait([self.baseline])
 
     def end_turn(self, changes: Iterable[FileChange]) -> None:
         self.made.update(change.path for change in changes if change.kind == "added")
@@ -86,7 +151,7 @@ class Guard:
             self.protected = PathPatterns(self.protected.globs, self.protected.exact - own)
         # A kill may have come between a change to a protected path and its undoing.
         if tampered := [path for path in changed_paths(start, now) if path in self.protected]:
-            await self._enforce(now.except_for({path: start.get(path) for path in tampered}))
+            await self._enforce(now.except_for({path: start.get(path) for path in tampered}), start)
         return start
 
     def _attribute(self, author: Author) -> None:
@@ -110,10 +175,14 @@ class Guard:
         return self._save_displaced(now, sorted({*inner, *wanted} - folders)).strip()
 
     async def before_call(self) -> None:
+        if self.before_change:
+            await self.before_change()
         self.calls += 1
+        self.last_call_at = time.time()
         await self.begin_work()
 
     async def after_call(self) -> str | None:
+        self.last_call_at = time.time()
         return (await self.enforce())[1]
 
     async def begin_work(self) -> Snapshot:
@@ -128,6 +197,7 @@ class Guard:
 
     async def settle(self) -> Snapshot:
         """The files as they are now. A change made while nothing of ours ran is the user's, and stays."""
+        await self._wait_for_baseline()
         await self.first()
         if self._author != "user":
             return (await self.enforce())[0]
@@ -138,19 +208,24 @@ class Guard:
         self, *, everything: bool = False, thorough: bool = False
     ) -> tuple[Snapshot, str | None]:
         """Undo changes to protected paths. Returns the files as they then are, and what was undone."""
-        await self.first()
+        await self._wait_for_baseline()
+        start = await self.first()
         assert self._held
-        return await self._enforce(self._held, everything=everything, thorough=thorough)
+        return await self._enforce(self._held, start, everything=everything, thorough=thorough)
 
     async def _enforce(
-        self, held: Snapshot, *, everything: bool = False, thorough: bool = False
+        self, held: Snapshot, start: Snapshot, *, everything: bool = False, thorough: bool = False
     ) -> tuple[Snapshot, str | None]:
         still_running = self.workspace.busy
         now = await self.snapshots.take(self._author, thorough=thorough)
         objection = None
         changed = changed_paths(held, now) if everything or self.protected else []
-        if paths := [path for path in changed if everything or path in self.protected]:
-            news = "This agent may not change files." if everything else "Protected paths were changed."
+        paths = [path for path in changed if everything or path in self.protected]
+        news = "This agent may not change files." if everything else "Protected paths were changed."
+        if not everything and self._extendable.intersection(paths):
+            paths, why = self._without_kept_tests(paths, held, start, now)
+            news = f"{news} {why}".strip()
+        if paths:
             objection = self._undo(held, now, paths, news)
         if folders := {d.path: d.before for d in held.deltas(now) if d.is_of_a_folder} if everything else {}:
             self.snapshots.restore(folders)
@@ -159,6 +234,22 @@ class Guard:
         self._held = now
         self._attribute("unsure" if still_running else "user")
         return now, objection
+
+    def _without_kept_tests(
+        self, paths: list[str], held: Snapshot, start: Snapshot, now: Snapshot
+    ) -> tuple[list[str], str]:
+        """The paths whose changes are not allowed, and why for the first test among them."""
+        from jumar.verify.kept_tests import KeptTests
+
+        # Against the turn's start, the agent may revise its own test. Against `held`, the user's edits count.
+        since_start, since_held = KeptTests(self.snapshots, start, now), KeptTests(self.snapshots, held, now)
+        refused = [
+            path
+            for path in paths
+            if not self.permits(path, since_start) and not self.permits(path, since_held)
+        ]
+        reasons = [since_start.why_not(path) for path in refused if path in self._extendable]
+        return refused, next(filter(None, reasons), "")
 
     async def undo_trial(self, before: Snapshot, after: Snapshot, usual: Set[str]) -> None:
         """Take back what a trial run of the tests wrote. `usual` is what every run writes."""

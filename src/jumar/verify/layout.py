@@ -1,9 +1,10 @@
 """Which files of a project are its tests, and which paths a session protects."""
 
 import os
+import stat
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from jumar.core.errors import UsageError
 from jumar.core.events import Event
@@ -11,6 +12,13 @@ from jumar.core.patterns import PathPatterns
 from jumar.core.progress import Caveat, Show
 from jumar.core.recollection import own_deltas
 from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.guard import Protection
+from jumar.verify.ignored import Ignored
+from jumar.verify.reach import reach
+from jumar.verify.test_edits import is_test_source
+
+MAX_SOURCE_BYTES = 1 << 20
 
 # What test runs and builds write into test folders, and must be able to write again.
 _OUTPUTS = tuple(f"!*.{suffix}" for suffix in ("log", "o", "d", "so", "class", "pyc", "tmp", "gcda", "gcno"))
@@ -26,8 +34,8 @@ def loses_inline_tests(path: str, before: str, after: str) -> bool:
 
 
 def protection(
-    root: Path, globs: Sequence[str], *, tests_too: bool, show: Show, earlier: Sequence[Event] = ()
-) -> PathPatterns:
+    root: Path, globs: Sequence[str], *, setup: bool, tests: bool, show: Show, earlier: Sequence[Event] = ()
+) -> Protection:
     """The user's globs cover new files too. Tests are taken as they exist, so that adding one is fine.
 
     `earlier` is what a resumed session has done. The tests that it added stay its own.
@@ -36,17 +44,60 @@ def protection(
     for glob in globs:
         if not glob.startswith("!") and not PathPatterns([glob]).existing(root):
             show(Caveat(f"--protect {glob} matches nothing yet. It only keeps such files from being made."))
-    tests = (
-        PathPatterns(TEST_GLOBS + SETUP_GLOBS + _OUTPUTS).existing(root, folders=False) if tests_too else []
-    )
-    was_new = {delta.path: delta.before is None for delta in [*own_deltas(earlier)][::-1]} if tests else {}
-    exact = [path for path in tests if not was_new.get(path) and not _is_built_program(root / path)]
-    # What a protected link points to is what really gets read.
-    for path in PathPatterns(globs, exact).existing(root, folders=False):
-        if (target := Path(os.path.realpath(root / path))) != root / path and root in target.parents:
+    users = PathPatterns(globs, _link_targets(root, PathPatterns(globs)))
+    wanted = [*(SETUP_GLOBS if setup else ()), *(TEST_GLOBS if tests else ())]
+    found = PathPatterns([*wanted, *_OUTPUTS]).existing(root, folders=False) if wanted else []
+    found = _handwritten(root, found, earlier)
+    setup_files = PathPatterns(SETUP_GLOBS)
+    sources = {
+        path for path in found if path not in users and path not in setup_files and _is_source(root, path)
+    }
+    data = PathPatterns(exact=set(found) - sources)
+    read_only = PathPatterns(globs, users.exact | data.exact | _link_targets(root, data))
+    return Protection(users, read_only, frozenset(sources - read_only.exact))
+
+
+def tests_run_by(command: str, project: Project, earlier: Sequence[Event]) -> list[str]:
+    """The files that the command shows to be tests, whatever their names."""
+    return _handwritten(project.root, sorted(reach(command, project.read, project.files).test_files), earlier)
+
+
+def _handwritten(root: Path, paths: list[str], earlier: Sequence[Event]) -> list[str]:
+    """Without build output, and the files that this session has added."""
+    was_new = {delta.path: delta.before is None for delta in reversed([*own_deltas(earlier)])}
+    ignored = Ignored(root)
+    folders = {folder for path in paths for folder in PurePosixPath(path).parents[:-1]}
+    builds = tuple(f"{folder}/" for folder in folders if _is_build_folder(root / folder))
+    return [
+        path
+        for path in paths
+        if not (was_new.get(path) or path.startswith(builds) or path in ignored)
+        and not _is_built_program(root / path)
+    ]
+
+
+def _is_build_folder(folder: Path) -> bool:
+    return os.path.exists(folder / "CMakeCache.txt") or os.path.exists(folder / "meson-private")
+
+
+def _is_source(root: Path, path: str) -> bool:
+    """Whether it is code whose edits can be compared, and put back from a snapshot."""
+    try:
+        status = os.lstat(root / path)
+    except OSError:
+        return False
+    return is_test_source(path) and stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SOURCE_BYTES
+
+
+def _link_targets(root: Path, protected: PathPatterns) -> set[str]:
+    """What a protected link points to is what really gets read."""
+    targets: set[str] = set()
+    for path in protected.existing(root, folders=False):
+        target = Path(os.path.realpath(root / path))
+        if target != root / path and root in target.parents:
             behind = [target] if target.is_file() else filter(Path.is_file, target.rglob("*"))
-            exact += [file.relative_to(root).as_posix() for file in behind]
-    return PathPatterns(globs, exact)
+            targets.update(file.relative_to(root).as_posix() for file in behind)
+    return targets
 
 
 def _is_built_program(path: Path) -> bool:

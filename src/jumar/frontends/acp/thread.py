@@ -48,7 +48,7 @@ class Thread:
         self._spent = Spent()
 
     async def enter(self, options: Options) -> None:
-        options, mode = replace(options, workspace=self.root, approver=self._ask), None
+        options, mode = replace(options, workspace=self.root, approver=self._ask, conversational=True), None
         if options.resume is None:
             self.session = Session(options)
         else:

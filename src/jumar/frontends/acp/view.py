@@ -11,7 +11,8 @@ from jumar.core import events, progress
 from jumar.core.messages import Message, Thinking, ToolCall
 from jumar.core.text import printable
 from jumar.frontends.acp.calls import ReadFile, describe, outcome, text_block, text_content
-from jumar.frontends.wording import check_title, compaction, fenced, findings, retry
+from jumar.frontends.cli.live import check_title
+from jumar.frontends.wording import compaction, fenced, findings, retry
 from jumar.session.report import report_last_turn
 
 _CHECK_OUTPUT = 4_000

@@ -150,7 +150,17 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--compaction", action=argparse.BooleanOptionalAction, help="make room when the window fills")
 
     add = parser.add_argument_group("checking").add_argument
-    add("--check", metavar="CMD", help="the command whose result is the verdict")
+    add("--check", metavar="CMD", help="the command whose result is the verdict, or auto")
+    switch = argparse.BooleanOptionalAction
+    add("--auto-check", action=switch, help="find the project's check, as fix does")
+    add("--allow-known-failures", action=switch, help="tests that failed before the work may still fail")
+    add(
+        "--target",
+        metavar="TEXT",
+        action="append",
+        help="tests whose id contains TEXT must pass; implies --allow-known-failures (repeats)",
+    )
+    add("--allow-test-changes", action=switch, help="existing tests and snapshots may be changed")
     add(
         "--protect",
         metavar="GLOB",

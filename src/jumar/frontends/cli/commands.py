@@ -12,6 +12,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
+from jumar.config.home import state_folder
 from jumar.context.prompt import prompt_text
 from jumar.core.errors import UsageError
 from jumar.frontends.cli.arguments import APART, COMMANDS
@@ -20,6 +22,7 @@ from jumar.frontends.cli.live import LiveView
 from jumar.frontends.cli.options import options_from
 from jumar.frontends.cli.questions import TerminalApprover
 from jumar.frontends.cli.stdin import piped_text
+from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
 
@@ -58,6 +61,8 @@ def run_command(arguments: Namespace) -> int:
     options = options_from(
         arguments, progress, workspace=workspace, fix=fix, approver=approver, piped=bool(piped), **more
     )
+    if arguments.check == AUTO:
+        CheckChoices(state_folder(options.variables), workspace.resolve()).forget()
     if arguments.command == "context":
         from jumar.frontends.cli.context import print_context
 
@@ -115,15 +120,37 @@ async def _drive(session: Session, prompt: str, arguments: Namespace, progress: 
         except UsageError:
             _refuse_a_terminal_command(session, prompt)
             raise
+        _remember_check(session, report, arguments, progress)
         code = finish(session, report, arguments, progress)
         progress.end_line()
         return 130 if leaving.is_set() else code
 
 
+def _remember_check(session: Session, report: Report, arguments: Namespace, progress: Console) -> None:
+    """A command that is given where one would have been found is the user's correction."""
+    command, would_find = arguments.check, arguments.command == "fix" or arguments.auto_check
+    ran = report.before is not None and report.reason != "harness_error"
+    if (
+        command in (None, AUTO)
+        or not would_find
+        or not ran
+        or arguments.persist is False
+        or picks_tests(command)
+    ):
+        return
+    options = Controls(session).options
+    choices = CheckChoices(state_folder(options.variables), Path(options.workspace).resolve())
+    try:
+        if choices.command != command:
+            choices.remember(command)
+            progress.line("This check is remembered for the project. --check auto forgets it.", "dim")
+    except UsageError as error:
+        progress.line(f"! The check is not remembered. {error}", "yellow")
+
+
 def _refuse_a_terminal_command(session: Session, prompt: str) -> None:
     """Unless a skill has its name."""
     from jumar.frontends.terminal.slash import find_command
-    from jumar.session.controls import Controls
 
     main, found = Controls(session).main, find_command(prompt)
     if main and found and not main.parts.knowledge.skills.find(name := found[0].name):

@@ -21,6 +21,16 @@ def tally(run: CheckRun) -> str:
     return ", ".join(f"{number} {status}" for number, status in counts if number) or "no tests ran"
 
 
+def check_with_source(command: str, source: str) -> str:
+    return f"{command} (from {source})" if source else command
+
+
+def check_title(ran: events.CheckRan) -> str:
+    name = "Rerun of the tests that changed" if ran.phase == "rerun" else f"{ran.phase.capitalize()} check"
+    note = " (same files, so not run again)" if ran.reused else ""
+    return f"{name}: {tally(ran.run)}{note}"
+
+
 def headline(call: ToolCall) -> str:
     subject = next((str(call.arguments[name]) for name in _SUBJECTS if name in call.arguments), "")
     return f"{call.name} {' '.join(subject[:500].split())}".rstrip()
@@ -56,7 +66,7 @@ class LiveView:
                     "dim",
                 )
                 if news.check:
-                    console.line(f"check {news.check}", "dim")
+                    console.line(f"check {check_with_source(news.check, news.check_source)}", "dim")
             case events.TurnStarted() | events.TurnResumed() | events.TurnEnded():
                 self.in_turn = not isinstance(news, events.TurnEnded)
             case events.ModelReplied(message=message):
@@ -78,8 +88,8 @@ class LiveView:
                     console.line(f"* Remembered ({fact.scope}): {fact.text}", "cyan")
             case events.ToolFinished():
                 self._result(news)
-            case events.CheckRan(phase=phase, run=run) if phase != "candidate":
-                console.line(f"* {phase.capitalize()} check: {tally(run)}", "cyan")
+            case events.CheckRan(phase=phase) if phase != "candidate":
+                console.line(f"* {check_title(news)}", "cyan")
             case events.RepairTried():
                 outcome, style = ("Kept", "green") if news.kept else ("Rejected", "yellow")
                 console.line(f"* {outcome} this {news.function}: {news.reason}", style)

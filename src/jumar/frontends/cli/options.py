@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from jumar.config.check_choices import AUTO
 from jumar.core.errors import UsageError
 from jumar.core.progress import Caveat, Progress
 from jumar.core.text import decode
@@ -32,6 +33,8 @@ def options_from(arguments: Namespace, progress: Console, **more: Any) -> Option
             flags[name] = _read(file)
     if arguments.thinking is not None:
         flags["thinking"] = arguments.thinking != "disabled"
+    if arguments.check == AUTO:
+        flags |= {"check": None, "auto_check": True}
     if arguments.tools == ["default"]:
         flags["tools"] = None
     if arguments.json_schema is not None:

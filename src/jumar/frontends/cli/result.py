@@ -55,6 +55,7 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
         "Not done": "" if report.done else report.reason.replace("_", " "),
         "Tests before": tally(report.before) if report.before else "",
         "Tests after": tally(report.after) if report.after else "",
+        "Fixed": some(judgement.fixed),
         "Newly failing": some(judgement.newly_failing),
         "Failed before too": some(judgement.still_failing),
         "Flaky": some(judgement.flaky),

@@ -16,6 +16,7 @@ from jumar.core.errors import UsageError
 from jumar.core.messages import ToolCall
 from jumar.core.progress import Progress, Retrying, Working
 from jumar.core.text import scrub, shorten, some
+from jumar.frontends.cli.live import check_title
 from jumar.frontends.cli.result import result_object
 from jumar.frontends.mcp_server.folders import alone_in, workspace_under
 from jumar.frontends.mcp_server.shapes import (
@@ -30,7 +31,7 @@ from jumar.frontends.mcp_server.shapes import (
 )
 from jumar.frontends.peers.operator import Operator
 from jumar.frontends.questions import with_diff
-from jumar.frontends.wording import call_title, check_title, retry
+from jumar.frontends.wording import call_title, retry
 from jumar.session.archive import Archive
 from jumar.session.controls import Controls
 from jumar.session.report import Report

@@ -148,7 +148,8 @@ class Turns:
             result["deferred_tool_use"] = {"id": call.id, "name": call.name, "input": call.arguments}
             result["stop_reason"] = result["terminal_reason"] = "tool_deferred"
         # The SDK raises at an error, which a denial, a hook's stop or a deferral is not to its program.
-        as_wished = report.reason in ("denied", "stopped") and self.controls.options.check is None
+        has_check = self.controls.options.check is not None or report.before is not None
+        as_wished = report.reason in ("denied", "stopped") and not has_check
         if self._client and (as_wished or "deferred_tool_use" in result):
             result |= {"subtype": "success", "is_error": False, "errors": []}
         return result

@@ -13,7 +13,7 @@ from jumar.core.todos import Todo
 from jumar.frontends.cli.live import headline, tally
 from jumar.frontends.terminal.diffs import counts
 from jumar.frontends.terminal.page import INDENT, Page, Piece, one_line, styled
-from jumar.session.report import Report
+from jumar.session.report import NOTHING_CHANGED, Report
 
 _VERDICTS = {"verified": ("✓", "good"), "failed": ("✗", "bad"), "unverified": ("○", "warn")}
 _ROLES = {"source": "Changed", "test": "Changed tests", "runner": "Changed set-up"}
@@ -85,6 +85,8 @@ def closing_card(page: Page, report: Report) -> list[str]:
     # A turn that broke off with nothing done has earned no green card from tests that passed already.
     if not (report.changes or (report.before and (report.answered or report.verdict != "verified"))):
         return rows
+    if judgement == NOTHING_CHANGED:
+        return rows
     mark, style = _VERDICTS[report.verdict]
     bar = styled(INDENT, ("▌ ", style))
     verdict = styled((f"{mark} {report.verdict.capitalize()}", style))
@@ -93,6 +95,7 @@ def closing_card(page: Page, report: Report) -> list[str]:
     tests = " → ".join(tally(run) for run in (report.before, report.after) if run)
     facts = [
         ("Tests", tests + " before the work" * bool(tests and not report.after)),
+        ("Fixed", some(judgement.fixed)),
         ("Newly failing", some(judgement.newly_failing)),
         ("Still failing", some(judgement.still_failing)),
         ("Flaky", some(judgement.flaky)),

@@ -15,7 +15,7 @@ from jumar.core.progress import Progress
 from jumar.core.recollection import latest
 from jumar.core.tool import ToolContext
 from jumar.frontends.questions import with_diff
-from jumar.frontends.terminal import first_run
+from jumar.frontends.terminal import checks, first_run
 from jumar.frontends.terminal.mentions import attach
 from jumar.frontends.terminal.slash import find_command, refuse_a_slip
 from jumar.frontends.terminal.view import View
@@ -37,8 +37,10 @@ class Chat:
     def __init__(self, options: Options, view: View, *, agrees: bool = False) -> None:
         self.view = view
         options = replace(options, mcp_wait=options.mcp_wait or 0)  # a slow server joins at a later step
-        self.controls = self._controls(Session(replace(options, approver=self._approve)))
-        self.given = replace(options, approver=self._approve, trust=False)
+        ask = checks.KnownFailuresQuestion(view)
+        options = replace(options, approver=self._approve, conversational=True, ask_known_failures=ask)
+        self.controls = self._controls(Session(options))
+        self.given = replace(options, trust=False)
         """For the sessions that follow this one. --trust spoke only for the folder as it was."""
         self.last: Report | None = None
         self.over = False
@@ -66,6 +68,8 @@ class Chat:
             await first_run.guide(self)
         else:
             await self.controls.open()
+        if not self.over:
+            await checks.at_start(self, prompted=prompted)
 
     async def take_up(self, *, offer: bool = True) -> None:
         self.view.replay(await self.controls.branch())

@@ -25,7 +25,11 @@ _SENT_BACK = {
     "todos": "The model was reminded of its open steps.",
     "cut": "The reply was cut at the output limit, and goes on.",
 }
-_CHECKS = {"baseline": "before the work", "final": "after the work", "rerun": "once more"}
+_CHECKS = {
+    "baseline": "before the work",
+    "final": "after the work",
+    "rerun": "of the changed results, once more",
+}
 
 
 class Transcript:
@@ -129,7 +133,7 @@ class Transcript:
                 )
             case ev.ToolFinished():
                 self._call(news)
-            case ev.CheckRan(phase=phase, run=run) if phase in _CHECKS:
+            case ev.CheckRan(phase=phase, run=run) if phase in _CHECKS and not news.reused:
                 mark = ("✗", "bad") if run.exit_code else ("✓", "good")
                 row = call_row(self._page, mark, "", "Check", _CHECKS[phase], styled((tally(run), "faint")))
                 self._folded.append(lambda: [row, *self._output(run.output.split("\n"), cut=False)])

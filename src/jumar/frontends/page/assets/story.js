@@ -127,7 +127,7 @@ class Story {
         return change(this.questions.get(event.asked), { answer: event.answer });
       case "check_ran":
         if (event.phase === "baseline") this.before = event.run;
-        else if (event.phase !== "candidate") this.after = event.run;
+        else if (event.phase === "final") this.after = event.run;
         return row("check");
       case "files_changed": {
         const deltas = event.deltas.filter((delta) => !isFolder(delta.before) || !isFolder(delta.after));

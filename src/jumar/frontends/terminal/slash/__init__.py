@@ -55,7 +55,7 @@ COMMANDS = (
     Command("help", "", "commands and keys", _help, at_once=True),
     Command("model", "[NAME]", "switch the model", work.model),
     Command("plan", "[TASK]", "plan first, and change nothing until you approve", work.plan),
-    Command("check", "[COMMAND|off]", "set the check that gives the verdict, or run it", work.check),
+    Command("check", "[COMMAND|auto|off]", "set the check that gives the verdict, or run it", work.check),
     Command("fix", "[OBJECTIVE]", "make the failing check pass, with tests protected", work.fix),
     Command("diff", "", "all that this session has changed", looking.diff, at_once=True),
     Command("undo", "", "take back the last turn, files and all", past.undo),

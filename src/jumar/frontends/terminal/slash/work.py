@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from jumar.context.prompt import prompt_text
 from jumar.core.errors import UsageError
+from jumar.frontends.terminal import checks
 from jumar.session.models import model_settings
 from jumar.session.preparation import USUAL_OBJECTIVE
-from jumar.verify.discovery import find_check
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.chat import Chat
@@ -53,26 +53,18 @@ async def plan(chat: "Chat", task: str) -> None:
 
 async def check(chat: "Chat", command: str) -> None:
     if command:
-        await chat.reconfigure(check=None if command == "off" else command)
-        chat.view.say("There is no check." if command == "off" else f"Each turn is now judged by: {command}")
+        await checks.set_check(chat, command)
         return
     main = await chat.controls.open()
     if main.parts.check:
         await chat.shell(main.parts.check.command)
-        return
-    try:
-        found = find_check(main.site.workspace).command
-    except UsageError:
-        raise UsageError("No check is set, and none was found. Set one with /check COMMAND.") from None
-    if (
-        await chat.view.choose(f"No check is set. Judge each turn by {found}?", [("Yes", ""), ("No", "")])
-        == 0
-    ):
-        await check(chat, found)
+    elif not await checks.offer(chat):
+        raise UsageError("No check is set, and none was found. Set one with /check COMMAND.")
 
 
 async def fix(chat: "Chat", objective: str) -> None:
     await chat.reconfigure(fix=True)
+    checks.announce(chat)
     try:
         await chat.turn(objective or USUAL_OBJECTIVE)
     finally:

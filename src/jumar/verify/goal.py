@@ -1,0 +1,46 @@
+"""What the user asks of the check's results."""
+
+from msgspec import Struct
+
+from jumar.core.checks import CheckRun
+from jumar.core.errors import UsageError
+from jumar.core.text import some
+
+
+class Goal(Struct, frozen=True):
+    """Which tests must pass, and whether tests may change. By default all must pass, and none may."""
+
+    allow_known_failures: bool = False
+    targets: tuple[str, ...] = ()
+    allow_test_changes: bool = False
+    must_fix: bool = False
+    """The task is the failing tests themselves, so leaving all of them as they are is no success."""
+
+    @property
+    def allows_failures(self) -> bool:
+        return self.allow_known_failures or bool(self.targets)
+
+    def is_target(self, test_id: str) -> bool:
+        return any(text in test_id for text in self.targets)
+
+    def may_still_fail(self, test_id: str) -> bool:
+        """For a test that failed in the baseline."""
+        return self.allows_failures and not self.is_target(test_id)
+
+    def require_targets(self, baseline: CheckRun) -> None:
+        """Raise a usage error for a target that can match no test."""
+        if not self.targets:
+            return
+        if baseline.report is None:
+            raise UsageError(
+                "--target needs per-test results, and none could be read from the check. "
+                "Give a --check that runs only the tests that must pass."
+            )
+        # The test may be in a file that does not load yet. The verdict then asks for it.
+        if baseline.report.partial or any(test.load_error for test in baseline.tests):
+            return
+        for text in self.targets:
+            if not any(text in test.id for test in baseline.tests):
+                examples = baseline.ids("failed") or baseline.ids("passed")
+                hint = f"Give a part of an id, such as: {some(examples, 3)}." if examples else "No test ran."
+                raise UsageError(f"--target {text!r} matches no test. {hint}")

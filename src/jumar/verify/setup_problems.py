@@ -1,0 +1,89 @@
+"""Recognising a baseline that fails for the machine's set-up, which no change to the code can fix."""
+
+import re
+
+from jumar.core.checks import CheckRun
+from jumar.core.text import shorten
+from jumar.verify.ecosystems import ECOSYSTEMS
+from jumar.verify.ecosystems.base import SetupProblem
+from jumar.verify.ecosystems.project import Project
+
+_NOT_FOUND = re.compile(
+    r"(?m)^.*?(?P<program>[^\s:'\"]{1,200}): (?:command not found|not found|No such file or directory)$"
+)
+_EXIT_NOT_FOUND = re.compile(r"\b(?:Error|exit code|code) 127\b")
+_REFUSED = re.compile(r"The sandbox refused a connection to ([^\s,\]]+?)(?::\s|[,\]]|\.(?:\s|\]|$))")
+_DOWNLOAD = re.compile(r"(?i)download|fetch|install|resolv|proxy|tunnel|\b403\b")
+_ENVIRONMENT = re.compile(
+    r"(?i)connection ?refused|ECONNREFUSED|could not connect|name resolution|ENOTFOUND|EAI_AGAIN|ProxyError"
+    r"|read-only file system|error while loading shared libraries|cannot open shared object"
+    r"|cannot open display|environment variable|(?:is|are) not (?:set|configured|installed)\b"
+)
+# Raised on purpose. An error such as TypeError may just mean that the code is not written yet.
+_DELIBERATE = re.compile(r"(?:RuntimeError|Exception|OSError|EnvironmentError)\b")
+_ASSERTION = re.compile(r"(?i)assert|\bexpect")
+_TRACE_FILE = re.compile(r"[\w./-]+\.\w+")
+_MIN_ALIKE = 2
+_OTHER_CHECK = "or give another command with --check 'CMD'."
+
+
+def find_setup_problem(command: str, run: CheckRun, project: Project, *, fixing: bool) -> str:
+    """The cause and the fix, or "". Unless `fixing`, the task may be to write what the check runs."""
+    if run.timed_out or (run.exit_code == 0 and not run.ids("failed")):
+        return ""
+    for ecosystem in ECOSYSTEMS:
+        if ecosystem.diagnose and (problem := ecosystem.diagnose(command, run, project)):
+            break
+    else:
+        problem = _missing_program(run, fixing) or _refused_download(run) or _same_error(run, project)
+    return f"{problem.cause} {problem.fix}" if problem else ""
+
+
+def _missing_program(run: CheckRun, fixing: bool) -> SetupProblem | None:
+    if run.tests or not (run.exit_code == 127 or _EXIT_NOT_FOUND.search(run.output)):
+        return None
+    lines = [shorten(line, 500) for line in run.output.split("\n")[-50:]]
+    found = list(_NOT_FOUND.finditer("\n".join(lines)))
+    if not found:
+        return None
+    program = found[-1]["program"]
+    is_projects_own = "/" in program and not re.search(r"^/|/\.?bin/", program)
+    if is_projects_own and not (fixing and run.exit_code == 127):
+        return None
+    return SetupProblem(f"{found[-1][0]}.", f"Install {program} or put it on PATH, {_OTHER_CHECK}")
+
+
+def _refused_download(run: CheckRun) -> SetupProblem | None:
+    refused = _REFUSED.search(run.output)
+    if not refused or run.tests or not _DOWNLOAD.search(run.output, 0, refused.start()):
+        return None
+    host = refused[1].rpartition(":")[0] or refused[1]
+    return SetupProblem(
+        f"It tried to download from {host}, which the sandbox refuses.",
+        "Run it once yourself, so that nothing is left to download, "
+        f"or allow the host with --allowedTools 'WebFetch(domain:{host})', {_OTHER_CHECK}",
+    )
+
+
+def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
+    failed = [test for test in run.tests if test.status == "failed"]
+    errors = {test.message.strip().partition("\n")[0] for test in failed}
+    if run.ids("passed") or len(failed) < _MIN_ALIKE or len(errors) > 1:
+        return None
+    error = errors.pop()
+    if _ASSERTION.search(error):
+        return None
+    is_deliberate = _DELIBERATE.match(error) and not _names_source(failed[0].trace, project)
+    if not (is_deliberate or _ENVIRONMENT.search(error)):
+        return None
+    return SetupProblem(
+        f"All {len(failed)} tests fail with the same error: {shorten(error, 300).rstrip('.')}.",
+        f"Set up what they need, {_OTHER_CHECK}",
+    )
+
+
+def _names_source(trace: str, project: Project) -> bool:
+    """Whether a traceback passes through the code under test."""
+    named = {word.removeprefix(f"{project.root}/") for word in _TRACE_FILE.findall(trace)}
+    sources = set(project.files).difference(project.test_files)
+    return any(path in sources and not path.endswith("conftest.py") for path in named)

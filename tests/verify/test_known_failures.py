@@ -1,0 +1,130 @@
+"""Work is judged against the baseline: what it fixed, what it broke, and what failed before."""
+
+import json
+
+import pytest
+
+from jumar import Agent, Crew, Options, Task, events
+from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.errors import UsageError
+from jumar.core.patterns import PathPatterns
+from jumar.testing import ScriptedModel
+from jumar.verify.evidence import Evidence
+from jumar.verify.goal import Goal
+from jumar.verify.judge import judge
+from support.calc import ADD, CLAIM, DOUBLE, FIX, bash, create, full_runs
+from support.model_server import ModelServer
+from support.runs import UNITTEST, write
+
+OTHER = "tests.test_other.Other.test_unrelated"
+UNRELATED = (
+    "import unittest\nclass Other(unittest.TestCase):\n    def test_unrelated(self): self.fail('old')\n"
+)
+
+
+@pytest.fixture
+def red(attempt, project):
+    write(project, {"tests/test_other.py": UNRELATED})
+    return attempt
+
+
+async def test_a_fix_beside_an_unrelated_failure_is_named_and_sent_back_once(red):
+    run = await red(FIX, CLAIM, check_rounds=4)
+    judgement = run.report.judgement
+    assert (run.report.exit_code, judgement.verdict) == (1, "failed")
+    assert (judgement.fixed, judgement.still_failing) == ((ADD,), (OTHER,))
+    assert "1 fixed, 0 broken, 1 failed before" in judgement.reason
+    assert "--allow-known-failures" in judgement.reason
+    assert len(run.model.requests) == 3 and full_runs(run) == ["baseline", "final"]
+    (note,) = (event.text for event in run.of(events.Reminded) if event.kind == "baseline")
+    assert ADD in note and OTHER in note and note in run.model.requests[1].messages[-1].text
+
+
+async def test_known_failures_may_stay_but_nothing_may_break(red):
+    run = await red(
+        [FIX, bash("sed -i 's/a \\* 2/a * 3/' calc.py")],
+        CLAIM,
+        bash("sed -i s/3/2/ calc.py"),
+        allow_known_failures=True,
+        check_rounds=1,
+    )
+    (sent_back,) = (event.text for event in run.of(events.Reminded) if event.kind == "check")
+    assert f"Not failing before your changes:\n- {DOUBLE}" in sent_back
+    assert f"Not your job, since they failed before and may stay so: {OTHER}" in sent_back
+    assert (run.report.exit_code, run.report.verdict) == (0, "verified")
+    assert "1 fixed, 0 broken, 1 failed before" in run.report.judgement.reason
+
+
+async def test_fix_with_a_target_tells_the_model_its_job(red):
+    run = await red(FIX, prompt="", fix=True, target=["test_add"])
+    first = run.model.requests[0].messages[0].text
+    assert f"- {ADD}" in first and f"- {OTHER}" not in first
+    assert run.report.verdict == "verified" and len(run.report.after.tests) == 3
+
+
+def test_a_target_that_matches_nothing_is_a_usage_error(red, harness):
+    with ModelServer([]) as server:
+        done = harness.command(
+            "fix", "--check", UNITTEST, "--target", "test_ad_", env=server.env("anthropic")
+        )
+    assert done.returncode == 2 and "matches no test" in done.stderr and ADD in done.stderr
+
+
+async def test_a_target_needs_a_check(attempt):
+    with pytest.raises(UsageError, match="needs a check"):
+        await attempt(check=None, target=["add"])
+
+
+@pytest.mark.parametrize(("trusts", "verdict"), [(False, "failed"), (True, "verified")])
+async def test_a_projects_settings_loosen_the_verdict_only_once_trusted(red, project, trusts, verdict):
+    write(project, {".jumar/settings.json": json.dumps({"allowKnownFailures": True})})
+    run = await red(FIX, approver=None, trust=trusts, permission_mode="bypassPermissions")
+    assert run.report.verdict == verdict
+
+
+def test_a_task_takes_the_same_choices(red, harness, project, environ):
+    agent = Agent(role="Engineer", goal="Fix it", tools=["Edit"], llm=ScriptedModel([FIX, CLAIM]))
+    task = Task("Fix {what}.", agent=agent, auto_check=True, target=["test_{what}"])
+    options = Options(environ=environ, permission_mode="bypassPermissions")
+    result = Crew(agents=[agent], tasks=[task], workspace=project, options=options).kickoff({"what": "add"})
+    assert result.tasks_output[0].report.judgement.still_failing == (OTHER,)
+    assert result.tasks_output[0].report.verdict == "verified"
+
+
+async def test_the_choices_outlast_a_resume(red, harness):
+    first = await red(create("notes", ""), target=["test_add"], max_turns=1)
+    second = await harness.run([FIX, CLAIM], "", resume=first.id, max_turns=9)
+    assert (first.report.verdict, second.report.verdict) == ("failed", "verified")
+
+
+def results(code, partial=False, **statuses):
+    words = {"p": "passed", "f": "failed", "s": "skipped", "load": "failed"}
+    tests = tuple(TestResult(name, words[s], load_error=s == "load") for name, s in statuses.items())
+    return CheckRun(code, "", 1, TestReport("any", tests, partial))
+
+
+KNOWN, BEFORE = Goal(allow_known_failures=True), results(1, a="f", b="f", c="p")
+
+
+@pytest.mark.parametrize(
+    ("goal", "before", "after", "verdict"),
+    [
+        (KNOWN, BEFORE, results(1, a="f", b="f", c="p"), "verified"),
+        (KNOWN, BEFORE, results(1, a="p", b="f", c="p", new="f"), "failed"),
+        (KNOWN, BEFORE, results(1, a="p", b="f"), "unverified"),
+        (KNOWN, BEFORE, results(139, a="p", b="f", c="p"), "failed"),
+        (KNOWN, BEFORE, results(2, a="p", b="p", c="p"), "failed"),
+        (KNOWN, BEFORE, results(1, partial=True, a="p", b="f", c="p"), "unverified"),
+        (KNOWN, results(1, a="f"), results(1, a="f"), "failed"),
+        (KNOWN, CheckRun(1, "", 1), CheckRun(1, "", 1), "failed"),
+        (Goal(True, must_fix=True), BEFORE, results(1, a="f", b="f", c="p"), "failed"),
+        (Goal(True, must_fix=True), results(1, x="load", b="f"), results(1, a="p", b="f"), "verified"),
+        (Goal(targets=("a",)), BEFORE, results(1, a="f", b="p", c="p"), "failed"),
+        (Goal(targets=("a",)), BEFORE, results(1, a="s", b="f", c="p"), "failed"),
+        (Goal(targets=("a", "b")), BEFORE, results(1, a="p", b="f", c="p"), "failed"),
+        (Goal(targets=("a",)), results(1, x="load", c="p"), results(1, x="load", c="p"), "failed"),
+        (Goal(targets=("a",)), results(1, x="load", c="p"), results(0, a="p", c="p"), "verified"),
+    ],
+)
+def test_what_a_known_failure_does_and_does_not_excuse(goal, before, after, verdict):
+    assert judge(Evidence("run", PathPatterns(), before, after, goal=goal)).verdict == verdict
