@@ -27,7 +27,7 @@ async def test_so_does_a_refused_download(attempt, project, environ):
     write(project, {"tox.ini": "[testenv]\nskip_install = true\ndeps = pytest\ncommands = pytest\n"})
     run = await attempt(FIX, check="tox -e py", fix=True, approver=None)
     assert (run.report.reason, run.model.requests) == ("harness_error", [])
-    assert "download" in run.report.text and "--check" in run.report.text
+    assert "download" in run.report.text and "-m pytest" in run.report.text
 
 
 async def test_outside_fix_nothing_is_written_and_a_resume_takes_a_new_baseline(attempt, harness, project):
