@@ -13,6 +13,8 @@ class Backend:
     """Whether commands have a loopback of their own, apart from the host's."""
     own_tmp = False
     """Whether they have a /tmp of their own."""
+    substitutes = False
+    """Whether it can show a private folder in the place of another: `Policy.substitutes`."""
 
     def __init__(self, policy: Policy, scratch: Path) -> None:
         self.policy = policy

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from jumar.workspace.backend import Backend
-from jumar.workspace.policy import Access
+from jumar.workspace.policy import ORIGINALS, Access
 from jumar.workspace.processes import SandboxError
 
 _TMP, _RUN = Path("/tmp"), Path("/run")
@@ -20,7 +20,7 @@ _ROOT_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN")
 
 class Bubblewrap(Backend):
     name = "bubblewrap"
-    own_network = own_tmp = True
+    own_network = own_tmp = substitutes = True
 
     def wrapper(self) -> list[str]:
         program = self.policy.trusted_program("bwrap", os.environ.get("PATH", os.defpath))
@@ -48,6 +48,9 @@ class Bubblewrap(Backend):
         ]
 
     def on_host(self, path: Path) -> Path:
+        for place, private in self.policy.substitutes.items():
+            if path.is_relative_to(place) and not os.path.lexists(path):
+                return private / path.relative_to(place)
         if self._has_own_tmp and _TMP in path.parents and _top(path) not in self._shared:
             private = self.scratch / "tmp" / path.relative_to(_TMP)
             # File tools can still read what the user left in the real /tmp.
@@ -62,7 +65,7 @@ class Bubblewrap(Backend):
     @cached_property
     def _shared(self) -> set[Path]:
         """The entries of the real /tmp that stay visible, because they hold something that is needed."""
-        needed = [self.policy.root, *self.policy.rules, *self._mentioned]
+        needed = [self.policy.root, *self.policy.rules, *self.policy.substitutes, *self._mentioned]
         return {_top(path) for path in needed if _TMP in path.parents and os.path.exists(path)}
 
     @cached_property
@@ -101,6 +104,16 @@ class Bubblewrap(Backend):
                 for above in path.parents:
                     if above not in rules and policy.access(above) is Access.WRITE:
                         mounts.setdefault(above, ["--bind", str(above)])
+        return self._with_substitutes(mounts)
+
+    def _with_substitutes(self, mounts: dict[Path, list[str]]) -> dict[Path, list[str]]:
+        for place, private in self.policy.substitutes.items():
+            if self.shields(place) and self.shields(private):
+                mounts.setdefault(place, ["--ro-bind", str(place)])
+                # What covers a path in the original moves with it.
+                for path in [path for path in mounts if path.is_relative_to(place)]:
+                    mounts[Path(f"{ORIGINALS}{path}")] = mounts.pop(path)
+                mounts[place] = ["--bind", str(private)]
         return mounts
 
     def _host_sockets(self) -> list[Path]:

@@ -13,7 +13,7 @@ from jumar.core.errors import AccessDenied, ToolError
 from jumar.core.patterns import PathPatterns
 from jumar.core.workspace import Process, Sink
 from jumar.workspace.backend import Backend
-from jumar.workspace.caches import cache_environment
+from jumar.workspace.caches import share_caches
 from jumar.workspace.environment import (
     command_environment,
     needed_paths,
@@ -45,17 +45,16 @@ class LocalWorkspace:
         chosen = without_provider_keys(setup.env)
         self._host_environment = env = command_environment(environ, self.root) | chosen
         rules = {**policy.rules, self.scratch: Access.WRITE}
+        policy = replace(policy, rules=rules, mentioned=(*policy.mentioned, *needed_paths(env)))
         if backend is not Backend:
             env = without_host_services(env)
             if setup.cache:
-                env |= (
-                    cache_environment(setup.cache, self.root, env, show=setup.show or (lambda _: None))
-                    | chosen
-                )
-                rules[setup.cache] = Access.WRITE
+                show = setup.show or (lambda _: None)
+                policy, variables = share_caches(setup.cache, policy, env, show, backend.substitutes)
+                env |= variables | {name: value for name, value in chosen.items() if name != "PATH"}
             env |= sandbox_variables(env, self.scratch / "tmp", own_tmp=backend.own_tmp)
         self.environment = env | {"TMPDIR": str(self.scratch / "tmp")}
-        self._policy = replace(policy, rules=rules, mentioned=(*policy.mentioned, *needed_paths(env)))
+        self._policy = policy
         self._bash = self._policy.trusted_program("bash", env["PATH"]) or "/bin/bash"
         self._sandbox = Sandbox(self._policy, backend, self.scratch, setup, environ)
         self._host = Sandbox(self._policy, Backend, self.scratch, setup, environ)

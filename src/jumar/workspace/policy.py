@@ -11,6 +11,9 @@ from msgspec import Struct, field
 from jumar.core.path_rules import PathRules
 from jumar.core.patterns import PathPatterns
 
+ORIGINALS = "/run/jumar/originals"
+"""Commands find a substituted folder's own content at its path below this one."""
+
 
 def real_path(path: Path) -> Path:
     """`realpath` fails if a link goes between its two looks at it, as happens while a build runs."""
@@ -40,6 +43,8 @@ class Policy(Struct, frozen=True):
     """Deny rules. A backend finds their present matches among `rules`."""
     host_ports: tuple[int, ...] = ()
     """Ports on the host's loopback that commands may connect to, the proxy's among them."""
+    substitutes: Mapping[Path, Path] = {}
+    """Read-only folders, each with the private one that commands see and write in its place."""
 
     def access(self, path: Path) -> Access:
         if path in self.unreadable:
@@ -61,6 +66,11 @@ class Policy(Struct, frozen=True):
     def writable_around(self, path: Path) -> bool:
         """Whether only a rule of its own keeps this path from being written."""
         return self._by_place(path.parent) is Access.WRITE
+
+    def can_substitute(self, folder: Path) -> bool:
+        """Whether it is read-only, and covering it would hide nothing that commands were promised."""
+        inner = (path for path in (self.root, *self.rules, *self.mentioned) if path != folder)
+        return self.access(folder) is Access.READ and not any(path.is_relative_to(folder) for path in inner)
 
     def denied_now(self) -> dict[Path, Access]:
         """The paths that the deny rules name, or match at present."""

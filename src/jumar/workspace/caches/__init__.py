@@ -3,6 +3,6 @@
 What the user has already downloaded is linked in.
 """
 
-from jumar.workspace.caches.variables import cache_environment
+from jumar.workspace.caches.share import share_caches
 
-__all__ = ["cache_environment"]
+__all__ = ["share_caches"]

@@ -1,4 +1,4 @@
-"""Sharing what is too large to fetch twice: browsers, models and whole environments."""
+"""Sharing what is too large to fetch twice: browsers and models."""
 
 import os
 
@@ -11,18 +11,11 @@ _SCRIPT_MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "setu
 
 def share_downloads(seeds: Seeds) -> dict[str, str]:
     def each(path: tuple[str, ...]) -> Way:
-        return "skip" if path[0].startswith((".", "__")) or path[0] == "envs.toml" else "link"
-
-    def versions(path: tuple[str, ...]) -> Way:
-        return "copy" if len(path) < 3 else "link"
+        return "skip" if path[0].startswith((".", "__")) else "link"
 
     def models(path: tuple[str, ...]) -> Way:
         return "skip" if path[0] == ".locks" else "copy" if path[1:2] == ("refs",) else "mirror"
 
-    poetry = seeds.place("POETRY_CACHE_DIR", f"{seeds.native}/pypoetry")
-    seeds.sow(f"{poetry}/virtualenvs", "poetry/virtualenvs", ("poetry.lock",), each)
-    corepack = seeds.place("COREPACK_HOME", f"{seeds.xdg}/node/corepack")
-    seeds.sow(corepack, "corepack", ("package.json",), versions)
     seeds.sow(f"{seeds.xdg}/Cypress", "xdg/Cypress", ("package.json",), each)
     seeds.sow(f"{seeds.xdg}/torch/hub/checkpoints", "xdg/torch/hub/checkpoints", _SCRIPT_MANIFESTS, each)
 

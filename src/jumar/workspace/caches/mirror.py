@@ -17,8 +17,11 @@ Way = Literal["skip", "link", "mirror", "copy", "borrow"]
 Choose = Callable[[tuple[str, ...]], Way]
 
 
-def mirror(source: str, target: int, choose: Choose, at: tuple[str, ...]) -> None:
-    """Add what `target` lacks, and drop links to what the user has since removed."""
+def mirror(source: str, target: int, choose: Choose, at: tuple[str, ...], prefix: str) -> None:
+    """Add what `target` lacks, and drop links to what the user has since removed.
+
+    Commands find `source` at its path after `prefix`.
+    """
     theirs: dict[str, os.DirEntry[str]] = {}
     with contextlib.suppress(OSError), os.scandir(source) as entries:
         theirs = {entry.name: entry for entry in entries}
@@ -33,13 +36,13 @@ def mirror(source: str, target: int, choose: Choose, at: tuple[str, ...]) -> Non
             if ours.get(name, True):  # anything else of that name is a command's, and is left alone
                 with enter(target, name) as inner:
                     if way != "borrow":
-                        mirror(path, inner, choose, (*at, name))
+                        mirror(path, inner, choose, (*at, name), prefix)
                     elif entry:
                         with enter(inner, "info") as info:
-                            _put(info, "alternates", os.fsencode(path) + b"\n")
+                            _put(info, "alternates", os.fsencode(prefix + path) + b"\n")
         elif entry is None:
             with contextlib.suppress(OSError):
-                if os.readlink(name, dir_fd=target) == path:
+                if os.readlink(name, dir_fd=target) == prefix + path:
                     os.unlink(name, dir_fd=target)
         elif way == "copy" and _is_small_file(entry):
             there = os.lstat(name, dir_fd=target) if name in ours else None
@@ -48,7 +51,7 @@ def mirror(source: str, target: int, choose: Choose, at: tuple[str, ...]) -> Non
                     _put(target, name, file.read())
         elif name not in ours:
             with contextlib.suppress(FileExistsError):  # another session is at the same work
-                os.symlink(path, name, dir_fd=target)
+                os.symlink(prefix + path, name, dir_fd=target)
 
 
 @contextlib.contextmanager

@@ -2,29 +2,48 @@
 
 import contextlib
 import os
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 from jumar.core.progress import Caveat, Show
 from jumar.workspace.caches.mirror import Choose, enter, mirror
+from jumar.workspace.policy import ORIGINALS, Access, Policy, real_path
 
 _FRESH_SECONDS = 3600
+SUBSTITUTES = "substitutes"
+"""The folder of the private cache that holds what is mounted in the place of the user's own caches."""
+PROGRAMS = Path(__file__).with_name("programs")
+"""What runs inside the sandbox, on the standard library alone."""
+PYTHON = (os.path.realpath(sys.executable), "-ISB")
 
 
 class Seeds:
-    def __init__(self, cache: str, root: str, env: Mapping[str, str], show: Show) -> None:
-        self.cache, self.root, self.env, self._show = cache, root, env, show
+    """Fills the private cache from the user's, and gathers the rules and substitutes that go with it."""
+
+    def __init__(
+        self, cache: str, policy: Policy, env: Mapping[str, str], show: Show, substitutes: bool
+    ) -> None:
+        self.cache, self.root, self.env, self._show = cache, str(policy.root), env, show
+        self.policy, self._backend_substitutes = policy, substitutes
+        self.rules: dict[Path, Access] = {}
+        self.substitutes: dict[Path, Path] = {}
         self.home = env.get("HOME") or os.path.expanduser("~")
         mac = os.uname().sysname == "Darwin"
         self.xdg = self.place("XDG_CACHE_HOME", f"{self.home}/.cache")
         self.native = f"{self.home}/Library/Caches" if mac else self.xdg
+        self.config = self.place("XDG_CONFIG_HOME", f"{self.home}/.config")
         self.data = self.place("XDG_DATA_HOME", f"{self.home}/.local/share")
 
     def place(self, variable: str, usual: str) -> str:
         chosen = self.env.get(variable, "")
         return chosen.rstrip("/") if chosen.startswith("/") else usual
+
+    def expand_home(self, path: str) -> str:
+        return self.home + path[1:] if path.startswith("~/") else path
 
     def manifests(self, *names: str) -> list[str]:
         paths = (f"{folder}/{name}" for folder in self._folders for name in names)
@@ -41,6 +60,32 @@ class Seeds:
             folders += islice((entry.path for entry in inner if entry.name[0] != "."), 24)
         return folders
 
+    def can_substitute(self, source: str) -> bool:
+        if not self._backend_substitutes or not os.path.isdir(source):
+            return False
+        return self.policy.can_substitute(real_path(Path(source)))
+
+    def substitute(
+        self, source: str, name: str, manifests: tuple[str, ...], choose: Choose, *signs: str
+    ) -> None:
+        """Like `sow`, into a folder that commands see at `source`. Ask `can_substitute` first.
+
+        It is for tools whose earlier work counts only while their cache has the same path.
+        """
+        place, original = f"{SUBSTITUTES}/{name}", real_path(Path(source))
+        if self.sow(str(original), place, manifests, choose, *signs):
+            self.substitutes[original] = Path(self.cache, place)
+
+    @contextlib.contextmanager
+    def enter(self, place: str) -> Iterator[int]:
+        """Open a folder of the private cache, making it if need be, and following no link."""
+        os.makedirs(self.cache, mode=0o700, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(enter(None, self.cache))
+            for name in filter(None, place.split("/")):
+                folder = stack.enter_context(enter(folder, name))
+            yield folder
+
     def sow(self, source: str, place: str, manifests: tuple[str, ...], choose: Choose, *signs: str) -> bool:
         """Bring `place` up to date with `source`, if the project has a manifest. Says whether it has.
 
@@ -56,13 +101,10 @@ class Seeds:
             return False
         stamp = f"{time.time() // _FRESH_SECONDS}-{sum(map(_changed, [source, *signs, *found]))}"
         if stamp != last:
+            prefix = ORIGINALS if place.startswith(f"{SUBSTITUTES}/") else ""
             try:
-                os.makedirs(self.cache, mode=0o700, exist_ok=True)
-                with enter(None, self.cache) as top, contextlib.ExitStack() as stack:
-                    target = top
-                    for name in place.split("/"):
-                        target = stack.enter_context(enter(target, name))
-                    mirror(source, target, choose, ())
+                with self.enter("") as top, self.enter(place) as target:
+                    mirror(source, target, choose, (), prefix)
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(mark, dir_fd=top)
                     with contextlib.suppress(FileExistsError):

@@ -1,12 +1,16 @@
-"""Sharing the source packages of cargo and go."""
+"""Sharing what cargo has downloaded."""
 
+import contextlib
+import os
 import re
 
 from jumar.workspace.caches.mirror import Way
 from jumar.workspace.caches.seeds import Seeds, read_text
 
+_MANIFESTS = ("Cargo.toml", "Cargo.lock")
 
-def share_cargo(seeds: Seeds) -> None:
+
+def share_cargo(seeds: Seeds) -> dict[str, str]:
     home = seeds.place("CARGO_HOME", f"{seeds.home}/.cargo")
     # Cargo also reads the .cargo folders above the project, and would double the lists in one read twice.
     above = home.endswith("/.cargo") and f"{seeds.root}/".startswith(home.removesuffix(".cargo"))
@@ -32,19 +36,21 @@ def share_cargo(seeds: Seeds) -> None:
                 return "mirror"
         return "skip"
 
-    signs = (f"{home}/{name}" for name in (".global-cache", "registry", "git/db"))
-    seeds.sow(home, "cargo", ("Cargo.toml", "Cargo.lock"), choose, *signs)
+    signs = [f"{home}/{name}" for name in (".global-cache", "registry", "git/db")]
+    if not _can_stay_in_place(seeds, home):
+        seeds.sow(home, "cargo", _MANIFESTS, choose, *signs)
+        return {}
+    seeds.substitute(
+        f"{home}/registry", "crates", _MANIFESTS, lambda path: choose(("registry", *path)), *signs
+    )
+    seeds.substitute(f"{home}/git", "cargo-git", _MANIFESTS, lambda path: choose(("git", *path)), *signs)
+    return {"CARGO_HOME": home, "CARGO_INSTALL_ROOT": f"{seeds.cache}/cargo"}
 
 
-def share_go(seeds: Seeds) -> None:
-    config = seeds.place("GOENV", seeds.place("XDG_CONFIG_HOME", f"{seeds.home}/.config") + "/go/env")
-    saved = dict(line.split("=", 1) for line in read_text(config).splitlines() if "=" in line)
-    path = (seeds.env.get("GOPATH") or saved.get("GOPATH") or f"{seeds.home}/go").split(":")[0]
-    modules = seeds.place("GOMODCACHE", saved.get("GOMODCACHE") or f"{path}/pkg/mod")
-
-    def choose(path: tuple[str, ...]) -> Way:
-        rewritten = path[-2:] == ("@v", "list") or path[-1].endswith((".lock", ".partial", ".tmp"))
-        return "skip" if rewritten else "mirror"
-
-    # Go unpacks the archives that it needs.
-    seeds.sow(f"{modules}/cache/download", "go/pkg/mod/cache/download", ("go.mod", "go.sum"), choose, modules)
+def _can_stay_in_place(seeds: Seeds, home: str) -> bool:
+    """Cargo builds a dependency again when the path of its source changes."""
+    if not seeds.can_substitute(f"{home}/registry") or not seeds.manifests(*_MANIFESTS):
+        return False
+    with contextlib.suppress(OSError):
+        os.mkdir(f"{home}/git")  # as cargo does on first need; a mount needs a folder to cover
+    return seeds.can_substitute(f"{home}/git")

@@ -1,106 +1,24 @@
 """The real tools in the real sandbox, with packages that the tests make and a home that is read-only."""
 
 import hashlib
-import io
 import json
 import os
 import shutil
-import subprocess
-import tarfile
-import threading
-import zipfile
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from jumar.core.workspace import finish
-from jumar.workspace.caches import cache_environment
-from jumar.workspace.policy import Access, Policy
-from jumar.workspace.select import open_workspace
-from support.runs import needs, write
+from jumar.workspace.caches import share_caches
+from jumar.workspace.caches.programs import go_cache
+from jumar.workspace.policy import Policy
+from support.packages import contents, python_wheel, serving, tarball, zipped
+from support.runs import SANDBOXES, needs, needs_bubblewrap, write
 
-CREDENTIALS = (".cargo/credentials.toml", ".npmrc", ".m2/settings.xml", ".cache/huggingface/token")
 QUICK_JAVA = "JDK_JAVA_OPTIONS='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'"
-
-
-def tarball(files):
-    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:
-        for name, text in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(text), 0o755
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    return data.getvalue()
-
-
-def zipped(files):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return data.getvalue()
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def home(tmp_path, environ):
-    return tmp_path / "home"
-
-
-@pytest.fixture
-def cache(tmp_path):
-    (tmp_path / "state/cache").mkdir(parents=True)
-    return tmp_path / "state/cache"
-
-
-@pytest.fixture
-def outside(project, environ):
-    """As the user, before the session."""
-
-    def run(script, cwd=project):
-        done = subprocess.run(["bash", "-ec", script], cwd=cwd, env=environ, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-
-    return run
-
-
-@pytest.fixture
-def inside(project, home, cache, environ):
-    """In a new session."""
-
-    async def run(script, cache=cache):
-        write(home, dict.fromkeys(CREDENTIALS, "hush"))
-        rules = {cache.parent: Access.HIDDEN, cache: Access.WRITE}
-        rules |= {home / name: Access.HIDDEN for name in CREDENTIALS}
-        before, output = contents(home), bytearray()
-        env = cache_environment(cache, project, environ, show=pytest.fail)
-        workspace = await open_workspace(Policy(project, rules), "auto", environ, print)
-        try:
-            if workspace.sandbox == "none":
-                pytest.skip("no sandbox works here")
-            end = await finish(await workspace.shell(f"set -e; {script}", output.extend, env=env), 120)
-        finally:
-            await workspace.aclose()
-        assert end and end.code == 0, output.decode()
-        assert contents(home) == before
-        assert not any(b"hush" in data for data in contents(cache).values() if len(data) < 10)
-        return output.decode()
-
-    return run
 
 
 @pytest.fixture
 def wheel(tmp_path):
-    files = {
-        "tiny.py": "def main(): print('tiny ran')",
-        "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n",
-        "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "tiny-1.dist-info/entry_points.txt": "[console_scripts]\ntiny = tiny:main\n",
-        "tiny-1.dist-info/RECORD": "",
-    }
-    write(tmp_path, {"wheels/tiny-1-py3-none-any.whl": zipped(files)})
+    write(tmp_path, {"wheels/tiny-1-py3-none-any.whl": python_wheel("tiny")})
     return tmp_path / "wheels/tiny-1-py3-none-any.whl"
 
 
@@ -124,32 +42,22 @@ async def test_poetry(inside, project, cache):
     assert os.listdir(project) == ["pyproject.toml"]
 
 
-@pytest.mark.parametrize(
-    ("script", "lock"),
-    [
-        pytest.param(
-            "npx --offline --yes --package {0} tiny; npm i --offline {0}",
-            "package-lock.json",
-            marks=needs("npm"),
-        ),
-        pytest.param("yarn add --offline file:{0}; yarn tiny", "yarn.lock", marks=needs("yarn")),
-        pytest.param("pnpm add --offline {0}; pnpm exec tiny", "pnpm-lock.yaml", marks=needs("pnpm")),
-    ],
-)
-async def test_node(inside, project, tmp_path, cache, script, lock):
+@needs("npm")
+async def test_npx(inside, project, tmp_path, cache):
     manifest = json.dumps({"name": "tiny", "version": "1.0.0", "bin": "tiny.js"})
     files = {"package/package.json": manifest, "package/tiny.js": "#!/usr/bin/env node\nconsole.log('ran!')"}
     write(tmp_path, {"tiny.tgz": tarball(files), "project/package.json": "{}"})
-    output = await inside(script.format(tmp_path / "tiny.tgz"))
+    output = await inside(f"npx --offline --yes --package {tmp_path}/tiny.tgz tiny")
     assert "ran!" in output and "Unknown env config" not in output and contents(cache)
-    assert set(os.listdir(project)) <= {"package.json", "node_modules", lock}
+    assert os.listdir(project) == ["package.json"]
 
 
 @needs("cargo")
 @needs("git")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
 @pytest.mark.parametrize("in_home", [False, True])
 async def test_cargo_has_the_users_crates_checkouts_and_config(
-    inside, outside, project, home, tmp_path, environ, in_home
+    inside, outside, project, home, tmp_path, environ, in_home, sandbox
 ):
     def crate(name, more=""):
         manifest = f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n{more}'
@@ -163,8 +71,7 @@ async def test_cargo_has_the_users_crates_checkouts_and_config(
     entry["cksum"] = hashlib.sha256(packed).hexdigest()
     uses = f'tiny = {{ version = "1", registry = "own" }}\ncloned = {{ git = "file://{repository}" }}'
     write(project, crate("app", f"[dependencies]\n{uses}"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
-        url = f"http://127.0.0.1:{server.server_port}"
+    with serving(served) as url:
         write(served, {"config.json": json.dumps({"dl": url}), "ti/ny/tiny": json.dumps(entry)})
         write(served, {"tiny/1.0.0/download": packed})
         # The alias breaks if the file is read twice.
@@ -172,17 +79,16 @@ async def test_cargo_has_the_users_crates_checkouts_and_config(
         if in_home:
             environ["CARGO_HOME"] = str(tmp_path / ".cargo")
         write(tmp_path if in_home else home, {".cargo/config.toml": config})
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            outside("cargo fetch")
-        finally:
-            server.shutdown()
+        outside("cargo check")
     shutil.rmtree(repository)
     output = await inside("cargo mine; rm -r $CARGO_HOME/git/checkouts Cargo.lock; cargo mine")
-    assert "Checking tiny" in output and "Checking cloned" in output and "warning" not in output
+    assert output.count("Finished") == 2 and "warning" not in output
+    if sandbox == "bubblewrap":  # nothing is built again, on either side
+        assert "Checking tiny" not in output + outside("cargo mine")
 
 
 @needs("go")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
 async def test_go_has_the_users_modules_and_can_add_more(inside, outside, project, home, tmp_path, environ):
     for name in ("old", "new"):
         module = f"a.test/{name}"
@@ -196,8 +102,48 @@ async def test_go_has_the_users_modules_and_can_add_more(inside, outside, projec
     await inside("GOPROXY=off go build ./...; go get a.test/new@v1.0.0")
 
     # The user empties their cache. No dead link may stand in the way of a new download.
-    shutil.rmtree(home / "go")
+    shutil.rmtree(home / "go/pkg/mod/cache")
     await inside("rm -r $GOMODCACHE/a.test/old*; go build ./...; GOPROXY=off go mod download a.test/new")
+
+
+@needs("go")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+async def test_go_reuses_the_users_builds_and_keeps_its_own_apart(
+    inside, outside, project, home, tmp_path, environ, sandbox
+):
+    files = {"go.mod": "module a.test/used\n", "a.go": "package used\n"}
+    archive = zipped({f"a.test/used@v1.0.0/{file}": text for file, text in files.items()})
+    version = {"v1.0.0.mod": files["go.mod"], "v1.0.0.info": '{"Version": "v1.0.0"}', "v1.0.0.zip": archive}
+    write(tmp_path / "proxy/a.test/used/@v", version)
+    environ |= {"GOPROXY": f"file://{tmp_path}/proxy", "GOSUMDB": "off", "GOFLAGS": "-modcacherw"}
+    environ["GOCACHE"] = str(home / "builds")
+    source = 'package app\nimport _ "a.test/used"\nimport _ "unicode/utf8"\n'
+    write(project, {"go.mod": "module app\ngo 1.21\n", "a.go": source, "own/a.go": "package own\n"})
+    write(home, {"go/bin/linter": "theirs"})
+    outside("go get a.test/used@v1.0.0; go build ./...")
+    write(project, {"own/a.go": "package own\nvar Changed = 1\n"})
+
+    built = set((await inside("go build -v ./...")).split())
+    assert "app/own" in built and "unicode/utf8" not in built
+    assert ("a.test/used" in built) == (sandbox != "bubblewrap")
+    assert await inside("go build -v ./...; cat $(go env GOPATH)/bin/linter") == "theirs"
+
+
+def test_gos_private_builds_are_trimmed(tmp_path):
+    write(tmp_path, {"ab/old-d": "", "ab/new-d": ""})
+    os.utime(tmp_path / "ab/old-d", (0, 0))
+    go_cache.trim(str(tmp_path))
+    assert os.listdir(tmp_path / "ab") == ["new-d"]
+
+
+@needs_bubblewrap
+async def test_a_substitute_cannot_be_swapped_and_hides_what_the_original_hides(inside, project, home, cache):
+    write(project, {"go.mod": ""})
+    write(home / "go/pkg/mod/cache/download", {"open": "open", "secret": "secret"})
+    swap = f"! mv {cache}/substitutes {cache}/aside 2>&-; ! rm -r {cache}/substitutes/go-modules 2>&-"
+    script = f"{swap}; cd ~/go/pkg/mod; touch new; cat cache/download/*"
+    assert await inside(script, unreadable=[(home / "go", "secret")]) == "open"
+    assert (cache / "substitutes/go-modules/new").exists()
 
 
 @needs("mvn")
@@ -260,7 +206,7 @@ async def test_browsers_and_models_stay_readable_and_unwritable(inside, project,
 
 def test_nothing_is_seeded_without_a_manifest(project, home, cache, environ):
     write(home, {".cargo/config.toml": "", "go/pkg/mod/cache/download/a": "", ".m2/repository/a": ""})
-    cache_environment(cache, project, environ)
+    share_caches(cache, Policy(project), environ, pytest.fail)
     assert not os.listdir(cache)
 
 
@@ -268,12 +214,12 @@ def test_a_later_download_arrives_and_nothing_else_causes_work(project, home, ca
     write(project, {"Cargo.toml": ""})
     write(home / ".cargo", {"registry/cache/r/a.crate": "a"})
     crates = cache / "cargo/registry/cache/r"
-    cache_environment(cache, project, environ)
+    share_caches(cache, Policy(project), environ, pytest.fail)
     (crates / "a.crate").unlink()
-    cache_environment(cache, project, environ)
+    share_caches(cache, Policy(project), environ, pytest.fail)
     assert not os.listdir(crates)
     write(home / ".cargo", {"registry/cache/r/b.crate": "b", ".global-cache": "as cargo does"})
-    cache_environment(cache, project, environ)
+    share_caches(cache, Policy(project), environ, pytest.fail)
     assert (crates / "b.crate").read_text() == "b"
 
 
@@ -288,6 +234,6 @@ def test_a_link_in_the_cache_is_never_followed(project, home, cache, environ, tm
     (cache / planted).parent.mkdir(parents=True, exist_ok=True)
     (cache / planted).symlink_to(other if planted in ("cargo", "cargo/git") else other / "file")
     said = []
-    cache_environment(cache, project, environ, show=said.append)
+    share_caches(cache, Policy(project), environ, said.append)
     assert os.listdir(other) == ["file"] and (other / "file").read_text() == "mine"
     assert len(said) == (planted == "cargo")
