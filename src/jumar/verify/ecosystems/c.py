@@ -1,10 +1,12 @@
 """C and C++: CMake with CTest, Meson and autotools."""
 
+import contextlib
 import os
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from jumar.core.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems import c_cmake, c_output
@@ -63,7 +65,8 @@ def _configured_folders(project: Project, marker: str) -> list[str]:
     times = {}
     for file in find_files(project.root, marker):
         if len(file.parts) <= 4 and file.parts[0] != _OWN_FOLDER and not file.parts[0].startswith("-"):
-            times[file.parent.as_posix()] = os.lstat(project.root / file).st_mtime
+            with contextlib.suppress(OSError):
+                times[file.parent.as_posix()] = os.lstat(project.root / file).st_mtime
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
@@ -71,7 +74,7 @@ def _cmake(project: Project) -> tuple[str, str] | None:
     if not project.read("CMakeLists.txt"):
         return None
     listing = c_cmake.Listing(".", project.read, project.files)
-    if not listing.testing_folders:
+    if not (listing.testing_folders and listing.has_tests):
         return None
     folder, settings, prepare = _OWN_FOLDER, listing.switches(), _MAKE_OWN_FOLDER
     for configured in _configured_folders(project, "CMakeCache.txt"):
@@ -157,9 +160,13 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
     folder = call.folder
     if call.program == "cmake" and "-S" in call.words[:-1]:
         folder = posixpath.normpath(posixpath.join(folder, call.words[call.words.index("-S") + 1]))
-    while posixpath.normpath(f"{folder}/CMakeLists.txt") not in files and folder not in (".", "/"):
-        folder = posixpath.dirname(folder) or "."  # from a build folder up to its sources
-    return Expansion(test_files=c_cmake.Listing(folder, read, files).test_files())
+    for above in (
+        PurePosixPath(folder),
+        *PurePosixPath(folder).parents,
+    ):  # from a build folder to its sources
+        if str(above / "CMakeLists.txt") in files:
+            return Expansion(test_files=c_cmake.Listing(str(above), read, files).test_files())
+    return None
 
 
 def _select(

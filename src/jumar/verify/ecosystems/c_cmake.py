@@ -89,6 +89,7 @@ class Listing:
         self._options: dict[str, str] = {}
         self.testing_folders: list[str] = []
         """Where testing is enabled. ctest finds no tests from above these."""
+        self.has_tests = False
         self.excludes_tests = False
         """Whether a plain build leaves out the test programs."""
         self.targets: set[str] = set()
@@ -126,6 +127,7 @@ class Listing:
             if self._steps > _MAX_STEPS or depth > _MAX_DEPTH:
                 return
             name, words = command.name, _substitute(command.words, variables)
+            self.has_tests |= "test" in name and name not in ("enable_testing", "test_big_endian")
             if name in ("function", "macro") and words:
                 self._functions[words[0].lower()] = [command, *_body(name, rest)]
             elif name == "foreach" and words:

@@ -19,6 +19,7 @@ _SWITCH = re.compile(r"=== (RUN|PAUSE|CONT|NAME) +(\S+)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _PACKAGE_END = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t| (?=\[))(.*)")
 _BUILD_HEADING = re.compile(r"# ([^\s\[]+)(?: \[.*\])?$")
+_BUILD_ERROR = re.compile(r"\.(?:go|[chs]):|^\t|\bld: ")
 _CRASH = re.compile(r"^(?:panic|fatal error): ", re.MULTILINE)
 _FRAME = re.compile(r"\t(.+\.go:\d+)(?: .*)?")
 _AT = "  at "
@@ -117,7 +118,7 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
             ran_unnamed_tests |= mark == "ok  " and not package.tests and "[no tests to run]" not in note
         elif not package.tests and (heading := _BUILD_HEADING.match(line)):
             building = heading[1].removesuffix("_test")
-        elif building and not package.tests and (".go:" in line or line.startswith("\t")):
+        elif building and not package.tests and (building not in build_errors or _BUILD_ERROR.search(line)):
             build_errors[building].add(line)
         else:
             package.read(line)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 _WORD = r"""(?:[\w@%+=:,./^-]|'[^']*'|"[^"$`\\]*")++"""
-_LAST = re.compile(rf"(?:^|(?<=&&))\s*((?:\w+=(?:{_WORD})? +)*+)((?:{_WORD} *+)++)(?:2>&1)?\s*$")
+_LAST = re.compile(rf"(?:^|(?<=&&))\s*((?:\w+=(?:{_WORD})? +)*+(?:sh +)?)((?:{_WORD} *+)++)\s*$")
 
 
 class PlainCommand(NamedTuple):
@@ -20,7 +20,7 @@ class PlainCommand(NamedTuple):
 
 def last_command(check: str, programs: Collection[str]) -> PlainCommand | None:
     """The end of `a && b && NAME=value program words`, if it needs no shell and runs one of the programs."""
-    match = _LAST.search(check)
+    match = _LAST.search(check.rstrip().removesuffix(" 2>&1"))
     if not match:
         return None
     words = shlex.split(match[2])

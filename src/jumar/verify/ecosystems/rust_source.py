@@ -71,7 +71,7 @@ def _end_of_item(code: str, start: int, *, whole_block: bool) -> int:
         if depth < 0:
             return mark.start()
         if not depth and not whole_block and mark[0] in endings:
-            return mark.end()
+            return mark.end() + 1 if code.startswith("};", mark.start()) else mark.end()
     return len(code)
 
 
