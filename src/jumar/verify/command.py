@@ -35,7 +35,8 @@ _WRAPPERS = {
     "nice": ("-n",),
     "xvfb-run": ("-s", "-n", "-f", "-e", "-w", "--server-args"),
     "time": ("-f", "-o"),
-    **dict.fromkeys(["exec", "command", "nohup", "stdbuf", "valgrind", "cross-env", "dbus-run-session"], ()),
+    **dict.fromkeys(["exec", "command", "nohup", "stdbuf", "valgrind", "ccache"], ()),
+    **dict.fromkeys(["cross-env", "dbus-run-session"], ()),
 }
 _PAGERS = ("tee", "tail", "head", "cat", "less")
 _KEPT_OUTPUT = re.compile(r"1?>>?\|? *+(?!&|/dev/|.*log\b).+")

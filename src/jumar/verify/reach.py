@@ -6,6 +6,7 @@ A script that the check reaches may be part of the check, or the program under t
 import fnmatch
 import posixpath
 import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -17,7 +18,7 @@ from jumar.verify.ecosystems import ECOSYSTEMS, TEST_GLOBS
 from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile
 
 MAX_DEPTH = 20
-MAX_COMMANDS = 20_000
+MAX_CPU_SECONDS = 10
 MAX_SCRIPT_CHARS = 100_000
 
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|tsx|ts-node|ruby|perl|php|lua|bats")
@@ -28,7 +29,7 @@ _SHELL_SHEBANG = re.compile(r"#!.{0,80}\b(ba|z|da|k|a)?sh\b")
 _OWN_FOLDER = re.compile(
     r"""(\$\(|`)dirname (-- )?"?\$\{?(0|BASH_SOURCE(\[0\])?)\}?"?[)`]|\$\{(0|BASH_SOURCE(\[0\])?)%/\*\}"""
 )
-_RUNNER_NAME = re.compile(r"run([-_]?(all|tests?|suite))*|(test[-_]?)?(runner|harness)")
+_RUNNER_NAME = re.compile(r"run([-_]?(all|tests?|suites?))*|(test[-_]?)?(runner|harness)")
 _CHECK_NAME = re.compile(r"(.*[-_.])?(run|unit|self)?tests?([-_.].*)?|(run[-_]?)?(checks?|ci|lint|verify)")
 _TEST_RUNNER = re.compile(
     r"\b(pytest|unittest|tox|nox|jest|vitest|mocha|ava|ctest|bats|prove|rspec)\b|^node .*--test\b"
@@ -89,17 +90,18 @@ class _Walk:
         self._read, self._files, self._existing = read, files, frozenset(files)
         self._tests = PathPatterns(TEST_GLOBS)
         self._followed: dict[tuple[str, str, _Caller], _Found] = {}
-        self._commands_left = MAX_COMMANDS
+        self._deadline = time.thread_time() + MAX_CPU_SECONDS
 
     def follow(self, text: str, folder: str, caller: _Caller, home: str, depth: int) -> _Found:
         """What shell text reaches when it starts in `folder`. `home` is the folder of its file."""
         key = (text, folder, caller)
-        if key in self._followed or depth > MAX_DEPTH or self._commands_left <= 0:
+        if key in self._followed or depth > MAX_DEPTH or time.thread_time() > self._deadline:
             return self._followed.get(key, _Found())
         self._followed[key] = _Found()  # what a cycle finds
         found = _Found()
-        for call in calls(text[:MAX_SCRIPT_CHARS], folder)[: self._commands_left]:
-            self._commands_left -= 1
+        for call in calls(text[:MAX_SCRIPT_CHARS], folder):
+            if time.thread_time() > self._deadline:
+                break
             invocation = Invocation(call.words, call.folder)
             if invocation.program not in ("echo", "printf"):
                 command = " ".join([invocation.program, *call.words[1:8]])
@@ -119,7 +121,7 @@ class _Walk:
         found = _Found(set(expansion.setup_files), set(expansion.test_files))
         for step in expansion.steps:
             if step.defined_in:
-                found.lines[step.defined_in, step.line] = None
+                found.lines[step.defined_in, step.line if step.compared is None else step.compared] = None
             found.add(self.follow(step.line, step.folder, "task", step.folder, depth + 1))
         return found
 

@@ -36,7 +36,9 @@ class Roles:
         name, existed = PurePosixPath(path).name, self._before.get(path) is not None
         if path in self._dedicated or path in self._reached.setup_files:
             return True
-        if self._reached.lines.get(path) != self._reached_now.lines.get(path):
+        # Where no task could be read before, a new Makefile is generated, or is the work itself.
+        had_tasks = existed or bool(self._reached.lines)
+        if had_tasks and self._reached.lines.get(path) != self._reached_now.lines.get(path):
             return True
         if not existed and _shadows(path, self._after, self._tests):
             return True

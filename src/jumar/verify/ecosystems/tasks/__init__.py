@@ -1,0 +1,53 @@
+"""General task runners: make and just. Their files are read, and never run."""
+
+from collections.abc import Iterator, Sequence
+
+from jumar.verify.command import invocations
+from jumar.verify.ecosystems.base import Candidate, Ecosystem, Expansion, Invocation, ReadFile, Strength
+from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.tasks import fitness, just, make
+
+MAX_RUNS = 20
+_TARGETS = ("test", "tests", "check", "unittest", "unit-test", "test-unit", "unit", "runtests", "run-tests")
+
+
+def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
+    if call.program in ("make", "gmake"):
+        return make.expand(call, read, files)
+    return just.expand(call, read, files) if call.program == "just" else None
+
+
+def commands_behind(line: str, project: Project) -> list[Invocation]:
+    """The commands of a shell line, and those of the tasks that it starts."""
+    found = dict.fromkeys(invocations(line))
+    waiting, runs = list(found), 0
+    while waiting and runs < MAX_RUNS:
+        expansion = _expand(waiting.pop(), project.read, project.files)
+        if expansion:
+            runs += 1
+            calls = [call for step in expansion.steps for call in invocations(step.line, step.folder)]
+            waiting += [call for call in calls if call not in found]
+            found |= dict.fromkeys(calls)
+    return list(found)
+
+
+def _detect(project: Project) -> Iterator[Candidate]:
+    for program, names in (("make", make.NAMES), ("just", just.NAMES)):
+        name = next((name for name in names if project.exists(name) and name in project.files), None)
+        if name is None:
+            continue
+        for target in _TARGETS:
+            command = f"{program} {target}"
+            calls = commands_behind(command, project)
+            if not fitness.can_be_a_check(calls):
+                continue
+            if program == "make" and make.may_be_skipped(name, target, project.read, project.files):
+                command = f"make -B {target}"
+            # One that is not ready is the last resort: its baseline then says what is missing.
+            yield Candidate(
+                command, name, Strength.TASK if fitness.are_ready(calls, project) else Strength.GUESS
+            )
+            break
+
+
+ECOSYSTEM = Ecosystem(name="tasks", detect=_detect, expand=_expand)
