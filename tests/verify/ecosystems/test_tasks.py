@@ -99,7 +99,7 @@ FIRST := $(firstword $(filter-out a,$(NAMES)))
 endif
 test: $(addprefix run-,$(NAMES))
 \tfor n in $(FIRST); do echo $$n $(if $(NONE),x,y); done
-$(foreach name,$(NAMES),$(eval $(call task,$(name),z)))
+$(foreach part,$(NAMES),$(eval $(call task,$(part),z)))
 $(NAMES:%=%.out): %.out: %.in
 \tcp $< $(@D)/$*.out
 """

@@ -81,7 +81,7 @@ def _tokens(text: str, language: Language) -> Iterator[tuple[str, bool]]:
     line_comment = r"//(?:\\\n|.)*+" if language == "c" else "//.*"
     pattern = re.compile(
         rf"(?P<space>\s+)|(?P<comment>{line_comment}|/\*[\s\S]*?(?:\*/|\Z))|{_LITERALS[language]}"
-        r"|[\w$]+|=>|[-+*/%&|^!<>:=]?==?|->|::|&&|\|\||\+\+|--|\S"
+        r"|[\w$]+|=>|[-+*/%&|^!<>:=]?==?|->|::|&&|\|\||\+\+|--|\\?\S"
     )
     at, previous, starts_line = 0, "", True
     while match := pattern.match(text, at):

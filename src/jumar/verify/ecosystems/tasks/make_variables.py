@@ -129,7 +129,7 @@ class Variables:
         return _substitute(old, new, value) if "%" in old else _substitute(f"%{old}", f"%{new}", value)
 
     def _call(self, name: str, text: str, local: Mapping[str, str], depth: int) -> str:
-        def expand(part: str, **more: str) -> str:
+        def expand(part: str, /, **more: str) -> str:
             return self.expand(part, {**local, **more}, depth)
 
         raw = [*split_outside_brackets(text, ",", 9 if name == "call" else 2), "", ""]
