@@ -392,3 +392,9 @@ PIP = ".venv/bin/python -m pip install"
 def test_a_set_up_problem_is_told_from_a_fault_in_the_code(open_files, check, run, files, fix):
     problem = ECOSYSTEM.diagnose(check, run, open_files(VENV | files))
     assert fix in problem.fix if fix else problem is None
+
+
+def test_a_module_named_test_is_a_test_only_if_it_holds_some(open_files):
+    files = {"web/test.py": "class Client: pass", "web/testing.py": "", "shop/test.py": UNITTEST}
+    assert open_files(files).test_files == []
+    assert reach("pytest", lambda path: files.get(path, ""), list(files)).test_files == {"shop/test.py"}

@@ -16,7 +16,7 @@ ECOSYSTEM = Ecosystem(
     name="python",
     suffixes=(".py",),
     detect=detect,
-    test_globs=("test_*.py", "*_test.py", "tests.py", "test.py"),
+    test_globs=("test_*.py", "*_test.py", "tests.py", "/test.py"),
     setup_globs=(
         "conftest.py",
         *PYTEST_FILES,

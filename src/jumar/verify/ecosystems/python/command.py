@@ -203,8 +203,10 @@ def _import_paths(project: Project, python: Interpreter, call: PythonCall, folde
 
 
 def _has_console_scripts(project: Project) -> bool:
-    settings = "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
-    return bool(re.search(r"(?m)^\[(project|tool\.poetry)\.scripts\]|^scripts\b|console_scripts", settings))
+    settings = read_toml(project.read("pyproject.toml"))
+    if table(settings, "project", "scripts") or table(settings, "tool", "poetry", "scripts"):
+        return True
+    return any("console_scripts" in project.read(name) for name in ("setup.cfg", "setup.py"))
 
 
 def _in_working_tree(project: Project, word: str) -> str:

@@ -1,10 +1,10 @@
 """Finding a Python project's test command: what it declares, or else what its files suggest."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from jumar.verify.ecosystems.base import Candidate, Strength
+from jumar.verify.ecosystems.base import Candidate, ReadFile, Strength
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python import nox, scripts
 from jumar.verify.ecosystems.python.command import PythonCall, shell_command, test_calls
@@ -17,6 +17,7 @@ _PYTEST_SECTION = re.compile(r"(?m)^\[(tool[.:])?pytest\b")
 _PYTEST_STYLE = re.compile(
     r"(?m)^(async )?def test|^[ \t]*(import|from) pytest|^class Test\w*(\((object)?\))?:"
 )
+_DEFINES_A_TEST = re.compile(r"(?m)^[ \t]*(async )?def test_")
 _DJANGO_SETTINGS = ("tests/settings.py", "tests/test_settings.py", "test_settings.py")
 _PYTEST = ["python", "-m", "pytest", "-q"]
 
@@ -27,6 +28,7 @@ def detect(project: Project) -> Iterator[Candidate]:
         for path in project.test_files
         if re.fullmatch(r"test.*\.py|.*_test\.py", PurePosixPath(path).name)
     ]
+    tests += modules_named_test(project.files, project.read)
     for declaration, strength in _choices(project, tests):
         calls = test_calls(declaration)
         if not calls or not all(_exists(project, call, declaration.folder) for call in calls):
@@ -38,6 +40,11 @@ def detect(project: Project) -> Iterator[Candidate]:
         if command := shell_command(project, python, calls, declaration.folder):
             yield Candidate(command, declaration.source.strip(), strength)
             return
+
+
+def modules_named_test(files: Sequence[str], read: ReadFile) -> list[str]:
+    """Each `test.py` below the root that holds tests. As often, it is a part of a library."""
+    return [path for path in files if path.endswith("/test.py") and _DEFINES_A_TEST.search(read(path))]
 
 
 def _exists(project: Project, call: PythonCall, folder: str) -> bool:

@@ -57,8 +57,7 @@ def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None
     if version := re.search(r"'minversion' requires pytest-([\d.]+)", text):
         return _install(f"The project needs pytest {version[1]} or later.", project, python, "pytest")
     if metadata := re.search(r"PackageNotFoundError: (?:No package metadata was found for )?([\w.-]+)", text):
-        settings = "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
-        if re.search(rf"(?i)\bname *= *[\"']?{re.sub('[-_.]', '[-_.]', metadata[1])}\b", settings):
+        if re.search(rf"(?i)\bname *= *[\"']?{re.sub('[-_.]', '[-_.]', metadata[1])}\b", _packaging(project)):
             return _install(f"{metadata[1]} asks for its own version, but is not installed.", project, python)
     if "settings are not configured" in text and "--settings" not in check and "manage.py" not in check:
         advice = "Name the settings in the check, with --settings or DJANGO_SETTINGS_MODULE"
@@ -84,16 +83,19 @@ def _missing_module(module: str, project: Project, python: Interpreter) -> Setup
     source = source_folder(project)
     if "." in module:
         path = module.replace(".", "/") + ".py"
-        settings = "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
-        if "version" in path and path in settings:
+        if "version" in path and path in _packaging(project):
             return _install(f"{path} is written when the project is installed.", project, python)
         return None
-    if source != "." and (project.exists(f"{source}/{module}/__init__.py")):
+    if source != "." and project.exists(f"{source}/{module}/__init__.py"):
         return _install(f"The project's package {module} is not installed.", project, python)
     if project.exists(module) or project.exists(f"{module}.py") or _is_own_name(module, project):
         return None
     package = module if module in _RUNNERS else package_of(module, project)
     return _install(f"{package} is not installed.", project, python, package) if package else None
+
+
+def _packaging(project: Project) -> str:
+    return "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
 
 
 def _is_own_name(module: str, project: Project) -> bool:

@@ -10,6 +10,7 @@ from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
 from jumar.verify.ecosystems.python import nox, scripts
 from jumar.verify.ecosystems.python.command import PYTHON, after_options, parse_call
 from jumar.verify.ecosystems.python.declaration import ASSIGNMENT, Declaration, Words, from_folder, table
+from jumar.verify.ecosystems.python.detect import modules_named_test
 from jumar.verify.ecosystems.python.tox import Tox, expand_names
 
 _MAX_ENVIRONMENTS = 50
@@ -18,7 +19,7 @@ _INI_SECTION = re.compile(r"(?ms)^\[([^\]\n]*)\].*?(?=^\[|\Z)")
 
 
 def expand(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
-    """Paths are from the invocation's folder until the last step."""
+    """What an invocation runs and reads. The functions below see its folder as the root."""
 
     def locate(path: str) -> str:
         return posixpath.normpath(posixpath.join(invocation.folder, path))
@@ -30,7 +31,9 @@ def expand(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expa
         Step(step.line, step.defined_in and locate(step.defined_in), locate(step.folder))
         for step in found.steps
     ]
-    return Expansion(steps, [*map(locate, found.setup_files)], [*map(locate, found.test_files)])
+    # Without steps, this is the runner itself.
+    tests = [] if steps else modules_named_test(files, read)
+    return Expansion(steps, [*map(locate, found.setup_files)], tests)
 
 
 def _expand(words: Words, read: ReadFile) -> Expansion | None:
