@@ -8,14 +8,14 @@ from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python.command import source_folder
 from jumar.verify.ecosystems.python.dependencies import install_command, package_of
 from jumar.verify.ecosystems.python.detect import detect
-from jumar.verify.ecosystems.python.interpreter import Interpreter, find_interpreter
+from jumar.verify.ecosystems.python.interpreter import Interpreter, find_interpreter, site_packages
 
 _DOWNLOADING_TOOL = re.compile(r"(?<![\w.-])(tox|nox|hatch|uvx?|pdm)(?= |$)")
 _FAILED_DOWNLOAD = re.compile(
     "No matching distribution|Failed to (fetch|download)|ProxyError|NewConnectionError|could not install deps"
 )
 _MISSING_MODULE = re.compile(r"No module named '?([\w.]+)|Command not found: (pytest)")
-_RUNNERS = ("pytest", "coverage", "tox", "nox", "nose2")
+_RUNNERS = ("pytest", "coverage", "tox", "nox", "nose2", "django")
 _PLUGIN_OPTIONS = {
     "--cov": "pytest-cov",
     "--no-cov": "pytest-cov",
@@ -38,11 +38,13 @@ def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None
     if run.ids("passed") or run.timed_out:
         return None
     # A test that ran and failed may say anything, such as the error that it expected.
-    load_errors = [f"{test.message}\n{test.trace}" for test in run.tests if test.load_error]
+    load_errors = [test.trace or test.message for test in run.tests if test.load_error]
     messages = {test.message for test in run.tests if test.status == "failed"}
     if run.tests and not load_errors and len(messages) != 1:
         return None
-    text = "\n".join(load_errors or messages or [run.output])
+    # An import that the code tried and was ready to do without is not the cause.
+    errors = load_errors or messages or [run.output]
+    text = "\n".join(error.rpartition("During handling of the above exception")[2] for error in errors)
     if not run.tests and (tool := _DOWNLOADING_TOOL.search(check)) and _FAILED_DOWNLOAD.search(text):
         cause = f"{tool[1]} tries to download packages, and the check runs without the network."
         return SetupProblem(cause, _other_check(check, project, "Use a check that installs nothing"))
@@ -56,9 +58,9 @@ def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None
         return _missing_plugin(found_plugin[1] or found_plugin[2], project, python)
     if version := re.search(r"'minversion' requires pytest-([\d.]+)", text):
         return _install(f"The project needs pytest {version[1]} or later.", project, python, "pytest")
-    if metadata := re.search(r"PackageNotFoundError: (?:No package metadata was found for )?([\w.-]+)", text):
-        if re.search(rf"(?i)\bname *= *[\"']?{re.sub('[-_.]', '[-_.]', metadata[1])}\b", _packaging(project)):
-            return _install(f"{metadata[1]} asks for its own version, but is not installed.", project, python)
+    metadata = re.search(r"PackageNotFoundError: (?:No package metadata was found for )?([\w.-]+)", text)
+    if metadata and _is_own_name(metadata[1], project):
+        return _install(f"{metadata[1]} asks for its own version, but is not installed.", project, python)
     if "settings are not configured" in text and "--settings" not in check and "manage.py" not in check:
         advice = "Name the settings in the check, with --settings or DJANGO_SETTINGS_MODULE"
         if "pytest" in check and not python.has("pytest_django") and package_of("pytest_django", project):
@@ -71,11 +73,9 @@ def _interpreter(check: str, project: Project) -> Interpreter:
     """The one that the check names, as far as it can be told."""
     found = find_interpreter(project, "pytest")
     named = re.search(r"(?<!\S)([\w./-]*python[\d.]*)(?= )", check)
-    if named and named[1] not in found.words and "PATH=" not in check.replace("PYTHONPATH=", ""):
-        return Interpreter(
-            (named[1],), tuple((project.root / named[1]).parent.parent.glob("lib/*/*-packages"))
-        )
-    return found
+    if not named or named[1] in found.words or re.search(r"\bPATH=", check):
+        return found
+    return Interpreter((named[1],), site_packages((project.root / named[1]).parent.parent))
 
 
 def _missing_module(module: str, project: Project, python: Interpreter) -> SetupProblem | None:
@@ -86,8 +86,9 @@ def _missing_module(module: str, project: Project, python: Interpreter) -> Setup
         if "version" in path and path in _packaging(project):
             return _install(f"{path} is written when the project is installed.", project, python)
         return None
-    if source != "." and project.exists(f"{source}/{module}/__init__.py"):
+    if project.exists(f"{source}/{module}/__init__.py") and not module.startswith("test"):
         return _install(f"The project's package {module} is not installed.", project, python)
+    # A lock file lists the project itself too.
     if project.exists(module) or project.exists(f"{module}.py") or _is_own_name(module, project):
         return None
     package = module if module in _RUNNERS else package_of(module, project)
@@ -98,10 +99,9 @@ def _packaging(project: Project) -> str:
     return "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
 
 
-def _is_own_name(module: str, project: Project) -> bool:
-    """A lock file lists the project itself too."""
-    name = re.search(r"(?m)^name *= *[\"'](.+)[\"']", project.read("pyproject.toml"))
-    return name is not None and name[1].lower().replace("-", "_") == module.lower()
+def _is_own_name(name: str, project: Project) -> bool:
+    pattern = re.sub("[-_.]", "[-_.]", name)
+    return bool(re.search(rf"(?im)^\s*name *= *[\"']?{pattern}[\"',]*\s*$", _packaging(project)))
 
 
 def _missing_plugin(complaint: str, project: Project, python: Interpreter) -> SetupProblem:

@@ -50,7 +50,7 @@ def find_interpreter(project: Project, needed: str) -> Interpreter:
     # What tox made for a linter lacks the project's dependencies.
     spare = [each for each in spare if needed or re.search(r"/(py|3|test)[^/]*/bin/python$", each.words[0])]
     system = [_on_path(project, name) for name in ("python", "python3") if project.which(name)]
-    system = system or [Interpreter((sys.executable,), _site_packages(Path(sys.prefix)))]
+    system = system or [Interpreter((sys.executable,), site_packages(Path(sys.prefix)))]
     choices = [*own, *spare] if own else [*spare, *system]
     return next((each for each in choices if not needed or each.has(needed)), (own or system)[0])
 
@@ -121,18 +121,18 @@ def _existing(project: Project, folders: Iterable[Path]) -> list[Interpreter]:
 
 def _in_folder(project: Project, folder: Path) -> Interpreter:
     shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
-    return Interpreter((str(shown / "bin/python"),), _site_packages(folder))
+    return Interpreter((str(shown / "bin/python"),), site_packages(folder))
 
 
 def _on_path(project: Project, name: str) -> Interpreter:
     prefix = Path(project.which(name) or name).parent.parent
     if os.path.exists(prefix / "pyvenv.cfg"):
-        return Interpreter((name,), _site_packages(prefix))
+        return Interpreter((name,), site_packages(prefix))
     prefixes = (prefix, prefix / "local", Path(project.environment.get("HOME", "/")) / ".local")
-    return Interpreter((name,), tuple(folder for each in prefixes for folder in _site_packages(each)))
+    return Interpreter((name,), tuple(folder for each in prefixes for folder in site_packages(each)))
 
 
-def _site_packages(prefix: Path) -> tuple[Path, ...]:
+def site_packages(prefix: Path) -> tuple[Path, ...]:
     folders = _glob(prefix, "lib/py*/*-packages")
     settings = read_beneath(prefix, Path("pyvenv.cfg")).decode(errors="replace")
     base = re.search(r"(?m)^home *= *(.+)/bin\s*$", settings)
