@@ -92,6 +92,14 @@ def test_a_command_that_may_hold_a_secret_is_not_kept(checkout, variable):
     assert checkout.report.commands == ()
 
 
+def test_a_rerun_that_lacks_a_variable_gives_no_result(checkout):
+    source = "require('node:test')('one', () => process.env.PLACE.length);"
+    checkout.write({"a.test.js": source, "run.sh": "export PLACE=here; node --test"})
+    assert checkout.check("sh run.sh") == {"a.test.js > one": "passed"}
+    assert rerun(checkout, ["a.test.js > one"]) is None
+    assert "the check sets PLACE" in checkout.output
+
+
 @pytest.mark.parametrize(
     ("source", "statuses"),
     [
@@ -104,3 +112,12 @@ def test_a_run_that_stops_early_is_partial(checkout, source, statuses):
     checkout.write({"test/a.js": source})
     assert checkout.check("mocha --bail") == statuses
     assert checkout.report.partial
+
+
+def test_recorded_output_of_tap(checkout):
+    inner = {"outer > inner # one": "failed", "outer > fine": "passed", "outer": "passed", "throws": "failed"}
+    files = {"tests/broken.js": "failed", "tests/calc.js": "failed"}
+    assert checkout.replay("output/tap.txt") == named("tests/calc.js", inner) | files
+    bad = checkout.tests["tests/calc.js > outer > inner # one"]
+    assert ('+  "b": 2,' in bad.trace, "calc.js:2:55" in bad.trace, bad.file) == (True, True, "tests/calc.js")
+    assert [test.id for test in checkout.report.tests if test.load_error] == ["tests/broken.js"]

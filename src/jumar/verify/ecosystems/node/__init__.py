@@ -4,7 +4,7 @@ import json
 import re
 
 from jumar.verify.ecosystems.base import Ecosystem, OutputReader
-from jumar.verify.ecosystems.node import printed
+from jumar.verify.ecosystems.node import printed, tap
 from jumar.verify.ecosystems.node.detection import detect
 from jumar.verify.ecosystems.node.diagnosis import diagnose
 from jumar.verify.ecosystems.node.expansion import expand
@@ -78,6 +78,7 @@ ECOSYSTEM = Ecosystem(
     readers=(
         OutputReader(printed.NODE_SIGN, printed.read_node, fallback=True),
         OutputReader(printed.JEST_SIGN, printed.read_jest, fallback=True),
+        OutputReader(tap.SIGN, tap.read_tap, fallback=True),
     ),
     select=select,
     diagnose=diagnose,

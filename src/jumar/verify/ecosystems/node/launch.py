@@ -36,16 +36,18 @@ def instrument(launch: Launch) -> dict[str, str]:
         "JUMAR_NODE_PROBE": option,
         "JUMAR_NODE_SCRIPTS": launch.command[:4000],
     }
-    if manifest := read_beneath(launch.root, Path("package.json")):
+    if (launch.root / "package.json").exists():
         variables |= {name: value for name, value in _DEFAULTS.items() if name not in launch.environ}
-        if _would_download_pnpm(manifest, launch):
+        if _would_download_pnpm(launch):
             # In capitals, since pnpm empties the lower-case name for the scripts that it runs.
             variables["NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS"] = "false"
     return variables
 
 
-def _would_download_pnpm(manifest: bytes, launch: Launch) -> bool:
+def _would_download_pnpm(launch: Launch) -> bool:
     """Whether package.json pins a version that pnpm has not fetched yet. The one on PATH then does."""
+    above = [folder for folder in launch.root.parents if os.path.exists(folder / "pnpm-workspace.yaml")]
+    manifest = read_beneath(above[0] if above else launch.root, Path("package.json"))
     pinned = re.search(rb'"packageManager"\s*:\s*"pnpm@([\w.-]{1,40})', manifest)
     if not pinned:
         return False

@@ -6,7 +6,18 @@ const { delimiter, join } = require("path");
 const USUAL_VARIABLES =
   /^((NODE|BABEL)_ENV|NODE_(OPTIONS|PATH)|TZ|(FORCE|NO)_COLOR|TSX?_\w+|INIT_CWD|npm_(lifecycle_event|package_(name|version)))$/;
 const SECRET = /token|secret|passw|credential|auth|key|:\/\/[^/\s]*@/i;
-const READS_ENV_FILE = /\b(dotenvx?|env-cmd)(\.js)? |dotenv-cli/;
+// What shells, package managers and coverage tools set for themselves.
+const TOOLS_VARIABLES =
+  /^((p?npm|yarn|berry|bun|corepack|nyc|sw|spawn_wrap|turbo|nx|lerna|jumar)_|make|node(_v8_coverage|_preload.*|_run_.*)?$|(_|oldpwd|mflags|color|editor|project_cwd|babel_disable_cache)$)/i;
+const STARTS_SERVER = /start-server-and-test|\b(start-test|server-test|wait-on|emulators:exec)\b| & /;
+
+// Without a variable of the full run, a rerun could fail, and a sound test would be called flaky.
+const missing = (process.env.JUMAR_NODE_NEEDS ?? "").split(" ").filter((name) => name && !(name in process.env));
+delete process.env.JUMAR_NODE_NEEDS;
+if (missing.length) {
+  console.error(`These tests cannot be run alone, since the check sets ${missing.join(", ")}.`);
+  process.exit(1);
+}
 
 // Each process hands on the scripts that led to it, since they tell which variables were set on purpose.
 const scripts = [process.env.JUMAR_NODE_SCRIPTS, process.env.npm_lifecycle_script].filter(Boolean);
@@ -25,11 +36,11 @@ exports.usersOptions = (all = "") => {
   return all.replace(`--require "${preload}"`, "").replace(`--require ${preload}`, "").trim();
 };
 
-/** How to start this runner again. Undefined if that takes a value which should not be stored. */
+/** How to start this runner again. Undefined if that takes a server, or a value which should not be stored. */
 exports.command = ({ withArguments = true } = {}) => {
   const script = env.JUMAR_NODE_SCRIPTS.replace(/["'\\]/g, "");
   const argv = withArguments ? [...options, ...args] : options;
-  if (READS_ENV_FILE.test(script)) return undefined;
+  if (STARTS_SERVER.test(script)) return undefined;
   const variables = {};
   for (const [name, value] of Object.entries(env)) {
     const isAssigned = /^\w+$/.test(name) && name !== "PATH" && new RegExp(`(^|[\\s;&(])${name}=`).test(script);
@@ -40,6 +51,8 @@ exports.command = ({ withArguments = true } = {}) => {
   const words = [...argv.filter((word) => word.startsWith("-")), ...Object.keys(variables)];
   if (words.some((word) => SECRET.test(word))) return undefined;
   variables.NODE_OPTIONS = [exports.usersOptions(env.NODE_OPTIONS), ...requiredByNyc()].join(" ").trim();
+  const others = Object.keys(env).filter((name) => /^\w+$/.test(name) && !TOOLS_VARIABLES.test(name));
+  variables.JUMAR_NODE_NEEDS = others.join(" ");
   const programs = (env.PATH ?? "").split(delimiter).filter((entry) => entry.endsWith("node_modules/.bin"));
   variables.PATH = [...new Set(programs)].join(delimiter);
   return { folder, argv, env: variables };
