@@ -21,6 +21,8 @@ _PACKAGE_END = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t| (?=\[))(.*)")
 _BUILD_HEADING = re.compile(r"# ([^\s\[]+)(?: \[.*\])?$")
 _BUILD_ERROR = re.compile(r"\.(?:go|[chs]):|^\t|\bld: ")
 _CRASH = re.compile(r"^(?:panic|fatal error): ", re.MULTILINE)
+_STACK_START = re.compile(r"goroutine \d+ .*\]:")
+_STACK_LINE = re.compile(r"\t.*|[^\s(]+\(.*\)|created by .*|")
 _FRAME = re.compile(r"\t(.+\.go:\d+)(?: .*)?")
 _AT = "  at "
 _MAX_FRAMES = 8
@@ -63,11 +65,12 @@ class _Package:
             if test := self._by_name.get(result[2]):
                 test.status = _STATUSES[result[1]]
                 self._speaker, self._frames, self.crash = test, None, ""  # the test only printed a panic
-        elif self.crash and line.startswith("goroutine "):
-            self._frames = self._frames or []
-        elif self._frames is not None:
+        elif _STACK_START.fullmatch(line):  # also of a panic that a server recovered from and logged
+            self._frames = (self._frames if self.crash else None) or []
+        elif self._frames is not None and (self.crash or _STACK_LINE.fullmatch(line)):
             self._add_frame(line, self._frames)
         elif line not in ("PASS", "FAIL") and not line.startswith(("=== ", "exit status ")):
+            self._frames = None
             if _CRASH.match(line) and not self.crash:
                 self.crash = line
                 self.blames_a_test = bool(self._speaker and self._speaker.status == "failed")
@@ -147,6 +150,7 @@ def _streams(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _results(name: str, package: _Package, files: dict[str, dict[str, str]]) -> Iterator[TestResult]:
+    parents = {test.name.rpartition("/")[0] for test in package.tests if test.status == "failed"}
     for test in package.tests:
         test_id = f"{name}.{test.name}".removeprefix(".")
         file = files.get(name, {}).get(test.name.partition("/")[0], "")
@@ -154,7 +158,10 @@ def _results(name: str, package: _Package, files: dict[str, dict[str, str]]) -> 
             yield TestResult(test_id, test.status, file)
         elif test.status:
             text = str(test.output)
-            yield TestResult(test_id, "failed", file, _message(text), text)
+            is_parent = not text and test.name in parents
+            yield TestResult(
+                test_id, "failed", file, "a subtest failed" if is_parent else _message(text), text
+            )
         elif not test.waiting and not package.blames_a_test:  # else it was only cut short by another
             message = f"{DID_NOT_FINISH}\n{package.crash}".strip()
             yield TestResult(test_id, "failed", file, message, str(test.output))
