@@ -3,6 +3,7 @@
 import pytest
 
 from jumar.testing import call
+from jumar.workspace.credentials import credential_paths
 from support.runs import BACKENDS, SANDBOXES, needs, write
 
 READ_BY_PROJECTS = (
@@ -42,3 +43,19 @@ async def test_npm_test_reports_no_refused_connection(harness, project):
     write(project, {"package.json": '{"scripts": {"test": "sleep 1; echo passed"}}'})
     run = await harness.run([call("Bash", command="npm test"), "Done."], approver=None)
     assert "passed" in run.results[0] and "refused" not in run.results[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "hidden"),
+    [
+        (".npmrc", "fund=false\nsave-exact=true\n", False),
+        (".npmrc", "_auth=dummy", True),
+        (".npmrc", "registry=https://a.test/dummy/", True),
+        (".npmrc", "_auth=dummy".encode("utf-16"), True),
+        (".yarnrc.yml", "enableTelemetry: false\n", False),
+        (".yarnrc.yml", "npmAuthToken: dummy\n", True),
+    ],
+)
+def test_registry_settings_are_hidden_only_if_they_may_hold_a_credential(tmp_path, name, text, hidden):
+    write(tmp_path, {name: text})
+    assert (tmp_path / name in credential_paths(tmp_path, {})) == hidden

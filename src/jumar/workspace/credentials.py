@@ -9,7 +9,7 @@ _IN_HOME = """
     .ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/glab-cli .password-store
     .aws .azure .config/gcloud .kube .docker .config/containers/auth.json .config/rclone .config/op
     .vault-token .terraform.d/credentials.tfrc.json .pgpass .my.cnf .local/share/keyrings Library/Keychains
-    .npmrc .yarnrc.yml .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml
+    .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml
     .m2/settings-security.xml .gradle/gradle.properties .config/pypoetry/auth.toml
     .cache/huggingface/token .cache/huggingface/stored_tokens .e2b
     .claude/.credentials.json .claude/settings.json .claude/projects .claude.json .codex .gemini
@@ -22,12 +22,18 @@ SHELL_START_FILES = (
     ".config/fish/config.fish",
 )
 _SETS_A_KEY = re.compile(rb"(API_?KEY|_TOKEN|_SECRET\w*)[= ]")
+# Yarn stops at one of these that it cannot read, so they are hidden only if they may hold a credential.
+_REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml")
+_NAMES_A_LOGIN_OR_SERVER = re.compile(rb"(?i)auth|token|pass|secret|key|otp|//|@|\0")
 
 
 def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:
     """Those that exist, by their real names."""
     names = [os.path.join(home, name) for name in _IN_HOME.split()] + list(_ON_THE_SYSTEM)
-    names += [str(home / name) for name in SHELL_START_FILES if _sets_a_key(home / name)]
+    names += [str(home / name) for name in SHELL_START_FILES if _holds(home / name, _SETS_A_KEY)]
+    names += [
+        str(home / name) for name in _REGISTRY_SETTINGS if _holds(home / name, _NAMES_A_LOGIN_OR_SERVER)
+    ]
     for variable in (
         "GOOGLE_APPLICATION_CREDENTIALS",
         "AWS_SHARED_CREDENTIALS_FILE",
@@ -39,8 +45,8 @@ def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:
     return {path for path in found if path.is_file() or path.is_dir()}
 
 
-def _sets_a_key(path: Path) -> bool:
+def _holds(path: Path, pattern: re.Pattern[bytes]) -> bool:
     try:
-        return path.is_file() and bool(_SETS_A_KEY.search(path.read_bytes()))
+        return path.is_file() and bool(pattern.search(path.read_bytes()))
     except OSError:
         return False

@@ -115,7 +115,7 @@ async def test_poetry_with_its_environment_outside_the_project(
     outside("poetry add first")
     [own] = (home / ".cache/pypoetry/virtualenvs").iterdir()
     write(own.parent, {"other-abcdefgh-py3.11/file": ""})
-    script = f"poetry add second; poetry run first; ! touch {own.parent}/other*/file"
+    script = f"poetry add second; poetry run first; ! rm {own.parent}/other*/file"
     assert "first ran" in await inside(script, ports=ports(registry), changes=own)
     assert "second ran" in outside(f"{own}/bin/second; poetry add third")
 

@@ -52,6 +52,14 @@ async def test_npx(inside, project, tmp_path, cache):
     assert os.listdir(project) == ["package.json"]
 
 
+@needs("npm")
+async def test_npm_has_the_users_switches_and_none_of_their_secrets(inside, project, home):
+    secrets = "//a.test/:_authToken=hush\n_auth=hush\nregistry=https://a.test/hush/\nkey=true\n"
+    write(home, {".npmrc": f"\ufeffignore-scripts = true\r\n{secrets}save-prefix=~"})
+    write(project, {"package.json": '{"scripts": {"pretest": "false", "test": "true"}}'})
+    assert await inside("npm test -s; cat $npm_config_userconfig") == "ignore-scripts = true\nsave-prefix=~\n"
+
+
 @needs("cargo")
 @needs("git")
 @pytest.mark.parametrize("sandbox", SANDBOXES)

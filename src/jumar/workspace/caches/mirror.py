@@ -39,7 +39,7 @@ def mirror(source: str, target: int, choose: Choose, at: tuple[str, ...], prefix
                         mirror(path, inner, choose, (*at, name), prefix)
                     elif entry:
                         with enter(inner, "info") as info:
-                            _put(info, "alternates", os.fsencode(prefix + path) + b"\n")
+                            put(info, "alternates", os.fsencode(prefix + path) + b"\n")
         elif entry is None:
             with contextlib.suppress(OSError):
                 if os.readlink(name, dir_fd=target) == prefix + path:
@@ -48,7 +48,7 @@ def mirror(source: str, target: int, choose: Choose, at: tuple[str, ...], prefix
             there = os.lstat(name, dir_fd=target) if name in ours else None
             if not there or stat.S_ISLNK(there.st_mode) or there.st_mtime < entry.stat().st_mtime:
                 with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                    _put(target, name, file.read())
+                    put(target, name, file.read())
         elif name not in ours:
             with contextlib.suppress(FileExistsError):  # another session is at the same work
                 os.symlink(prefix + path, name, dir_fd=target)
@@ -65,7 +65,7 @@ def enter(parent: int | None, name: str) -> Iterator[int]:
         os.close(folder)
 
 
-def _put(folder: int, name: str, data: bytes) -> None:
+def put(folder: int, name: str, data: bytes) -> None:
     draft = f".draft-{os.urandom(6).hex()}"
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb") as file:
         file.write(data)

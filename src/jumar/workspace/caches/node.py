@@ -1,16 +1,26 @@
-"""Sharing with pnpm, Yarn and Corepack."""
+"""Sharing with npm, pnpm, Yarn and Corepack."""
 
+import contextlib
 import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
-from jumar.workspace.caches.mirror import Way
+from jumar.workspace.caches.mirror import Way, put
 from jumar.workspace.caches.places import PLACES
 from jumar.workspace.caches.seeds import PROGRAMS, PYTHON, Seeds, read_text
+from jumar.workspace.policy import Access, real_path
 
 _PNPM_MANIFESTS = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
 _STORE_SETTING = re.compile(r"^[ \t]*store-dir[ \t]*=[ \t]*(.*\S)", re.MULTILINE)
+# Switches, and a few settings that change what is installed. None can hold a credential.
+_PLAIN_SETTING = re.compile(
+    r"^[ \t]*((?![\w-]*(?:auth|token|pass|key|otp))[a-z][\w-]*[ \t]*=[ \t]*(?:true|false)"
+    r"|(?:node-linker|install-strategy|save-prefix|script-shell|(?:public-)?hoist-pattern\[\])"
+    r"[ \t]*=.*?)\s*$",
+    re.MULTILINE,
+)
 
 
 def share_node(seeds: Seeds) -> dict[str, str]:
@@ -20,7 +30,22 @@ def share_node(seeds: Seeds) -> dict[str, str]:
     if "YARN_GLOBAL_FOLDER" not in seeds.env and "XDG_DATA_HOME" in seeds.env:
         yarn = f"{seeds.data}/yarn/berry"
     seeds.sow(f"{yarn}/cache", "yarn/cache", ("yarn.lock",), lambda _: "link")
-    return _share_pnpm(seeds) if seeds.manifests("package.json", *_PNPM_MANIFESTS) else {}
+    if not seeds.manifests("package.json", *_PNPM_MANIFESTS):
+        return {}
+    return _share_settings(seeds) | _share_pnpm(seeds)
+
+
+def _share_settings(seeds: Seeds) -> dict[str, str]:
+    """`~/.npmrc` is hidden for its tokens, but settings such as `ignore-scripts` must still apply."""
+    path = real_path(Path(seeds.home, ".npmrc"))
+    hidden = seeds.policy.access(path) is Access.HIDDEN and path not in seeds.policy.unreadable
+    if not hidden or any(name.lower() == "npm_config_userconfig" for name in seeds.env):
+        return {}
+    settings = _PLAIN_SETTING.findall(read_text(str(path)).removeprefix("\ufeff"))
+    with contextlib.suppress(OSError), seeds.enter("") as cache:
+        put(cache, "npmrc", "".join(f"{line}\n" for line in settings).encode())
+        return {"npm_config_userconfig": f"{seeds.cache}/npmrc"}
+    return {}
 
 
 def _share_pnpm(seeds: Seeds) -> dict[str, str]:
