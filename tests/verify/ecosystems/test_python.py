@@ -381,11 +381,18 @@ PIP = ".venv/bin/python -m pip install"
             tox("commands = pytest a"),
             "-m pytest a`",
         ),
+        ("pytest", load_error("PackageNotFoundError: shop"), PACKAGE, "-e '.[tests]'`"),
         ("pytest", load_error("No module named 'yamll'"), PACKAGE, None),
         ("pytest", load_error("No module named 'yaml.nothing'"), PACKAGE, None),
         ("pytest", load_error("No module named 'shop'"), PACKAGE | {"uv.lock": 'name = "shop"'}, None),
         ("pytest", load_error("No module named 'shop.new'"), PACKAGE | {"src/shop/__init__.py": ""}, None),
         ("pytest", load_error("ImportError: cannot import name 'new' from 'shop'"), PACKAGE, None),
+        (
+            "pytest",
+            load_error("No module named 'yaml'\nDuring handling of the above exception"),
+            PACKAGE,
+            None,
+        ),
         ("pytest", load_error("SyntaxError: invalid syntax"), PACKAGE, None),
     ],
 )

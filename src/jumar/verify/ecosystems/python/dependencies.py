@@ -22,6 +22,7 @@ _PACKAGES = {
     "pkg_resources": "setuptools",
     "rest_framework": "djangorestframework",
     "sklearn": "scikit_learn",
+    "xdist": "pytest_xdist",
 }
 
 
