@@ -31,14 +31,14 @@ SUMS = (
 )
 CALC = {
     "CMakeLists.txt": CMAKE,
-    "Makefile": "test:\n\techo demo\n",
+    "Makefile": "test:\n\t./demo\n",
     "lib.c": LIB,
     "sums.c": SUMS,
     "zero.c": "int main(void) { return 0; }\n",
 }
 MESON = {"meson.build": "project('a', 'c')\ntest('t', executable('t', 't.c'))\n"}
 AUTOMAKE = {"Makefile.am": "SUBDIRS = t\n", "t/Makefile.am": "TESTS = a\n"}
-OWN_BUILD = "cmake -S . -B build-jumar -DCALC_BUILD_TESTS=ON && cmake --build build-jumar"
+OWN_BUILD = "cmake .. -DCALC_BUILD_TESTS=ON && cmake --build ."
 CACHE = "CMAKE_HOME_DIRECTORY:INTERNAL={root}\nCALC_BUILD_TESTS:BOOL=ON\n"
 
 
@@ -47,10 +47,13 @@ CACHE = "CMAKE_HOME_DIRECTORY:INTERNAL={root}\nCALC_BUILD_TESTS:BOOL=ON\n"
     [
         (CALC, OWN_BUILD),
         (CALC | {"CMakeLists.txt": "\ufeff" + CMAKE.upper().replace("\n", "\r\n")}, OWN_BUILD),
-        (CALC | {"out/my dev/CMakeCache.txt": CACHE}, "cmake -S . -B 'out/my dev' && cmake --build"),
+        (
+            CALC | {"out/my dev/CMakeCache.txt": CACHE},
+            "cmake -S . -B 'out/my dev' && cd 'out/my dev' && cmake --build .",
+        ),
         (CALC | {"build/CMakeCache.txt": CACHE.format(root="/elsewhere")}, OWN_BUILD),
         (CALC | {"CMakeLists.txt": "enable_testing() # add_test(a b)"}, "make test"),
-        ({"CMakeLists.txt": "add_subdirectory(t)", "t/CMakeLists.txt": CMAKE}, "cd build-jumar/t && ctest"),
+        ({"CMakeLists.txt": "add_subdirectory(t)", "t/CMakeLists.txt": CMAKE}, "cd ./t && ctest"),
         (
             {
                 "CMakeLists.txt": CMAKE

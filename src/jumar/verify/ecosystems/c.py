@@ -28,8 +28,8 @@ from jumar.verify.runners.untrusted import find_files
 
 _OWN_FOLDER = "build-jumar"
 # The two files keep the folder out of git's sight, and out of snapshots.
-_MAKE_OWN_FOLDER = (
-    f"mkdir -p {_OWN_FOLDER} && touch {_OWN_FOLDER}/CACHEDIR.TAG && echo '*' > {_OWN_FOLDER}/.gitignore && "
+_ENTER_OWN_FOLDER = (
+    f"mkdir -p {_OWN_FOLDER} && cd {_OWN_FOLDER} && echo '*' >.gitignore && touch CACHEDIR.TAG"
 )
 _ON = ("ON", "TRUE", "YES", "1")
 _MAX_REGEX = 20_000  # ctest cannot compile one much longer
@@ -76,24 +76,33 @@ def _cmake(project: Project) -> tuple[str, str] | None:
     listing = c_cmake.Listing(".", project.read, project.files)
     if not (listing.testing_folders and listing.has_tests):
         return None
-    folder, settings, prepare = _OWN_FOLDER, listing.switches(), _MAKE_OWN_FOLDER
-    for configured in _configured_folders(project, "CMakeCache.txt"):
-        cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*?)\r?$", project.read(f"{configured}/CMakeCache.txt")))
-        # CMake refuses a folder that was configured for another copy of the sources.
-        if cache.get("CMAKE_HOME_DIRECTORY") in (str(project.root), os.path.realpath(project.root)):
-            folder, prepare = configured, ""
-            settings = {name: cache.get(name, value) for name, value in settings.items()}
-            settings.setdefault("BUILD_TESTING", cache.get("BUILD_TESTING", "ON"))
-            break
-    switches = [f"-D{name}=ON" for name, value in settings.items() if value.upper() not in _ON]
+    folder, cache = _cmake_folder(project)
+    settings = {"BUILD_TESTING": "ON", **listing.switches()}
+    switches = [
+        f"-D{name}=ON" for name, value in settings.items() if cache.get(name, value).upper() not in _ON
+    ]
     # Configuring again also writes the list of tests anew, whatever was done to it.
-    configure = shlex.join(["cmake", "-S", ".", "-B", folder, *switches])
-    build = shlex.join(["cmake", "--build", folder, "-j", str(os.cpu_count() or 1)])
-    tests = posixpath.normpath(f"{folder}/{min(listing.testing_folders, key=len)}")
-    run = f"cd {shlex.quote(tests)} && ctest --output-on-failure"
+    if folder:
+        steps = [shlex.join(["cmake", "-S", ".", "-B", folder, *switches]), f"cd {shlex.quote(folder)}"]
+    else:
+        steps = [_ENTER_OWN_FOLDER, shlex.join(["cmake", "..", *switches])]
+    steps.append(f"cmake --build . -j {os.cpu_count() or 1}")
     if listing.excludes_tests and "check" in listing.targets:
-        run = f"{build} --target check"
-    return f"{prepare}{configure} && {build} && {run}", "CMakeLists.txt"
+        steps.append(f"{steps[-1]} --target check")
+    else:
+        if (tests := min(listing.testing_folders, key=len)) != ".":
+            steps.append(f"cd {shlex.quote(f'./{tests}')}")
+        steps.append("ctest --output-on-failure")
+    return " && ".join(steps), "CMakeLists.txt"
+
+
+def _cmake_folder(project: Project) -> tuple[str, dict[str, str]]:
+    """The user's build folder and its settings. CMake refuses one made for another copy of the sources."""
+    for folder in _configured_folders(project, "CMakeCache.txt"):
+        cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*?)\r?$", project.read(f"{folder}/CMakeCache.txt")))
+        if cache.get("CMAKE_HOME_DIRECTORY") in (str(project.root), os.path.realpath(project.root)):
+            return folder, cache
+    return "", {}
 
 
 def _meson(project: Project) -> tuple[str, str] | None:
@@ -105,13 +114,13 @@ def _meson(project: Project) -> tuple[str, str] | None:
     for folder in _configured_folders(project, "meson-private")[:1]:
         return f"meson test -C {shlex.quote(folder)} --print-errorlogs", "meson.build"
     options = project.read("meson.options") or project.read("meson_options.txt")
-    setup = f"meson setup --reconfigure {_OWN_FOLDER}"
+    setup = "meson setup . .."
     for name, rest in re.findall(
         r"option\s*\(\s*'((?:build|enable|with|unit|[_-])*test(?:s|ing)?)'(.*?)\)", options, re.S
     ):
         if off := re.search(r"value\s*:\s*'?(false|disabled)", rest):
             setup += f" -D{name}={'true' if off[1] == 'false' else 'enabled'}"
-    return f"{_MAKE_OWN_FOLDER}{setup} && meson test -C {_OWN_FOLDER} --print-errorlogs", "meson.build"
+    return f"{_ENTER_OWN_FOLDER} && {setup} && meson test --print-errorlogs", "meson.build"
 
 
 def _autotools(project: Project) -> tuple[str, str] | None:
@@ -128,11 +137,11 @@ def _autotools(project: Project) -> tuple[str, str] | None:
             return f"make -C {shlex.quote(folder)} {run}", "Makefile.am"
     steps = [
         "(test -f configure || autoreconf -fi)",
-        f"cd {_OWN_FOLDER}",
+        _ENTER_OWN_FOLDER,
         "(test -f Makefile || sh ../configure)",
         f"make {run}",
     ]
-    return _MAKE_OWN_FOLDER + " && ".join(steps), "Makefile.am"
+    return " && ".join(steps), "Makefile.am"
 
 
 _BUILD_SYSTEMS = {"cmake": _cmake, "meson": _meson, "make": _autotools}

@@ -122,6 +122,7 @@ class Listing:
 
     def _run(self, commands: list[Command], variables: dict[str, str], depth: int) -> None:
         rest = iter(commands)
+        self._steps += len(commands) // 10  # for finding the ends of blocks
         for command in rest:
             self._steps += 1
             if self._steps > _MAX_STEPS or depth > _MAX_DEPTH:
