@@ -8,7 +8,7 @@ import sys
 
 _THROUGH_RUSTUP = ("cargo", "rustfmt")
 REQUIRED = (
-    *("node", "npm", "pnpm", "yarn", "yarn-berry", "jest", "vitest", "mocha", "ava"),
+    *("node", "npm", "pnpm", "yarn", "yarn-berry", "jest", "vitest", "mocha", "ava", "tape"),
     *("poetry", "uv", "tox", "nox", "hatch", "pdm"),
     *("go", "just", "make", "cc", "cmake", "ctest", "git", "bwrap", "rg", "tmux", "chromium"),
 )
