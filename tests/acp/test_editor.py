@@ -212,7 +212,7 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in
             assert [each["status"] for each in calls] == ["failed", *["completed"] * 8]
             assert [each["title"] for each in calls[-2:]] == [
                 "Final check: 5 passed",
-                "Rerun check: 5 passed",
+                "Rerun of the tests that changed: 3 passed",
             ]
             assert calls[1]["locations"] == [{"path": str(project / "account.py"), "line": 2}]
             assert calls[4]["title"].startswith("[general-purpose")

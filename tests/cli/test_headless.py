@@ -82,15 +82,13 @@ def test_the_bank_account_is_fixed(harness, project, wire):
     ] == [(3, 2), (0, 5)]
 
 
-def test_a_check_whose_runner_is_not_installed_says_so_before_the_work(harness):
+def test_a_check_whose_runner_is_not_installed_says_so(harness):
     check = "python -S -m pytest"  # which cannot see site-packages
     with ModelServer([call("Glob", pattern="*")]) as server:
         done = harness.command(
             "-p", "Go", "--check", check, "--max-turns=1", UNASKED, env=server.env("anthropic")
         )
-    before_the_work = done.stderr.partition("Glob")[0]
-    assert "In the check:" in before_the_work and "No module named pytest" in before_the_work
-    assert "the limit of 1 model call (" in done.stdout + done.stderr
+    assert done.returncode == 1 and "cannot run. pytest is not installed" in done.stderr
 
 
 def test_the_verdict_stands_apart_from_its_title_in_the_shortest_report(harness):

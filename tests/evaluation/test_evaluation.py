@@ -73,7 +73,7 @@ async def test_the_loop_gets_no_guided_repair_but_the_same_protection(harness, p
     def step(request):
         if not request.tools:
             return " x * 2"
-        tamper = call("Write", file_path="test_app.py", content="")
+        tamper = call("Bash", command="echo > test_app.py")
         return call("GiveUp", reason="No.") if request.messages[1:] else tamper
 
     add_task(project, "one")
@@ -81,7 +81,7 @@ async def test_the_loop_gets_no_guided_repair_but_the_same_protection(harness, p
     ways = [configuration(way, harness.options(model)) for way in ("guided", "loop")]
     guided, loop = (await Evaluation(read_tasks(project / "suite").tasks, ways, project / "out").run()).scores
     assert (guided.solved, guided.calls, loop.solved, loop.calls) == (1, 1, 0, 2)
-    assert "protected" in model.requests[-1].messages[-1].parts[0].text
+    assert "Put back: test_app.py" in model.requests[-1].messages[-1].parts[0].text
 
 
 async def test_a_team_is_measured_anew_in_each_repeat(harness, project):

@@ -6,7 +6,7 @@ import pytest
 
 from jumar.testing import call
 from support.calc import ADD, FIX, TESTS, bash
-from support.runs import needs, needs_bubblewrap, write
+from support.runs import PYTEST, needs, needs_bubblewrap, write
 
 REGRESSION = "\n    def test_add_negative(self):\n        self.assertEqual(calc.add(1, -2), -1)\n"
 
@@ -101,3 +101,18 @@ async def test_a_c_test_program_is_a_test(harness, project, fix):
 async def test_a_runner_that_prints_its_failures_and_exits_0_is_no_pass(attempt):
     report = (await attempt(FIX, check="echo 'Tests failed: 5'")).report
     assert report.verdict == "unverified" and "5 failures" in report.judgement.reason
+
+
+@pytest.mark.parametrize("path", ["shop/tests.py", "shop/test/client.py"])
+async def test_a_librarys_module_that_is_named_like_a_test_may_be_fixed(attempt, project, path):
+    module = path.removesuffix(".py").replace("/", ".")
+    files = {"shop/__init__.py": "", "shop/test/__init__.py": "from os import sep\n", path: BUGGY}
+    write(project, files | {"calc.py": f"from {module} import *"})
+    report = (await attempt(bash(f"sed -i s/-/+/ {path}"), fix=True)).report
+    assert report.verdict == "verified" and [change.role for change in report.changes] == ["source"]
+
+
+async def test_a_python_that_is_called_by_its_path_gives_per_test_results(attempt):
+    report = (await attempt(FIX, check=f"PYTHONPATH=src {PYTEST}")).report
+    assert report.judgement.fixed == ("tests/test_calc.py::Calc::test_add",)
+    assert "test_calc.py" in report.before.tests[0].trace

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from jumar.core.budget import Ending, LimitReached
 from jumar.core.errors import UsageError
 from jumar.core.events import CheckRan, Event, Reminded
+from jumar.core.progress import Caveat
 from jumar.core.recollection import last_turn
 from jumar.session.member import Member
 from jumar.verify.command import invocations
@@ -13,6 +14,7 @@ from jumar.verify.evaluator import Evaluator
 from jumar.verify.feedback import describe_baseline
 
 _NOTE = "baseline"
+_HEAD_START_SECONDS = 0.5
 _SHELL_WORDS = (
     "cd",
     "set",
@@ -55,19 +57,29 @@ class Baseline:
             self._main.before_request = self._act_if_done
         if self._is_needed_first():
             await self.wait()
+        elif not self._options.conversational:
+            # A check that cannot run mostly says so at once, which saves the model call.
+            await asyncio.wait([self._task], timeout=_HEAD_START_SECONDS)
 
     async def wait(self) -> None:
         """Wait for the result and act on it. One that cannot judge the work ends the turn."""
-        await self.finish()
+        await self._result()
         async with self._acting:
-            if problem := self._evaluator.setup_problem:
-                raise self._stop(f"The check `{self._evaluator.check.command}` cannot run. {problem}")
+            if self._evaluator.setup_problem:
+                self._is_new = False
+                raise self._stop(self._setup_problem())
             if self._is_new:
                 await self._act()
                 self._is_new = False
 
     async def finish(self) -> None:
-        """Only wait for the result."""
+        """Wait for the result, for a turn that is over."""
+        await self._result()
+        if self._is_new and self._evaluator.setup_problem:
+            self._is_new = False
+            self._main.log.show(Caveat(self._setup_problem()))
+
+    async def _result(self) -> None:
         if self._task and not self._task.cancelled():
             await asyncio.shield(self._task)
 
@@ -126,6 +138,10 @@ class Baseline:
         if (failed or run.exit_code) and not is_described:
             note = describe_baseline(evaluator.check.command, run, evaluator.goal)
             self._main.notes.append(Reminded(_NOTE, note))
+
+    def _setup_problem(self) -> str:
+        text = f"The check `{self._evaluator.check.command}` cannot run. {self._evaluator.setup_problem}"
+        return f"{text} To work without it: /check off." if self._options.ask_known_failures else text
 
     def _stop(self, text: str) -> LimitReached:
         return LimitReached(Ending("harness_error", text), self._main.parts.budget)

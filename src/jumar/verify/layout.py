@@ -11,11 +11,14 @@ from jumar.core.events import Event
 from jumar.core.patterns import PathPatterns
 from jumar.core.progress import Caveat, Show
 from jumar.core.recollection import own_deltas
-from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
+from jumar.core.text import decode
+from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.guard import Protection
 from jumar.verify.ignored import Ignored
+from jumar.verify.named_tests import NamedTests
 from jumar.verify.reach import reach
+from jumar.verify.runners.untrusted import read_beneath
 from jumar.verify.test_edits import is_test_source
 
 MAX_SOURCE_BYTES = 1 << 20
@@ -45,10 +48,11 @@ def protection(
         if not glob.startswith("!") and not PathPatterns([glob]).existing(root):
             show(Caveat(f"--protect {glob} matches nothing yet. It only keeps such files from being made."))
     users = PathPatterns(globs, _link_targets(root, PathPatterns(globs)))
-    wanted = [*(SETUP_GLOBS if setup else ()), *(TEST_GLOBS if tests else ())]
-    found = PathPatterns([*wanted, *_OUTPUTS]).existing(root, folders=False) if wanted else []
-    found = _handwritten(root, found, earlier)
+    files = PathPatterns(["*", *_OUTPUTS]).existing(root, folders=False) if setup or tests else []
     setup_files = PathPatterns(SETUP_GLOBS)
+    named = NamedTests(lambda path: decode(read_beneath(root, Path(path))), files)
+    found = [path for path in files if (setup and path in setup_files) or (tests and path in named)]
+    found = _handwritten(root, found, earlier)
     sources = {
         path for path in found if path not in users and path not in setup_files and _is_source(root, path)
     }

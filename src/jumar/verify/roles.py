@@ -8,7 +8,8 @@ from typing import Literal
 from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot, Snapshots
 from jumar.core.text import decode
-from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
+from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS
+from jumar.verify.named_tests import NamedTests
 from jumar.verify.reach import Reach, reach
 
 _RUNNER_MODULES = frozenset(["pytest", "_pytest", "py", "pluggy", "iniconfig"]) | sys.stdlib_module_names
@@ -17,9 +18,12 @@ _SHARED = {name: section for ecosystem in ECOSYSTEMS for name, section in ecosys
 
 
 class Roles:
+    """Sorts the files that changed between two snapshots into source, tests and the runner's set-up."""
+
     def __init__(self, check: str, snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
         self._snapshots, self._before, self._after = snapshots, before, after
-        self._dedicated, self._tests = PathPatterns(SETUP_GLOBS), PathPatterns(TEST_GLOBS)
+        self._dedicated = PathPatterns(SETUP_GLOBS)
+        self._tests = NamedTests(lambda path: self._text(before, path), before.files())
         self._reached, self._reached_now = self._reach(check, before), self._reach(check, after)
 
     def of(self, path: str) -> Literal["source", "test", "runner"]:
@@ -53,7 +57,7 @@ class Roles:
         return decode(self._snapshots.content(snapshot.get(path)) or b"")
 
 
-def _shadows(path: str, snapshot: Snapshot, tests: PathPatterns) -> bool:
+def _shadows(path: str, snapshot: Snapshot, tests: NamedTests) -> bool:
     """Whether Python could import this new file in place of the runner, its modules or the project's own."""
     place = PurePosixPath(path)
     if place.name == "entry_points.txt":  # how a plugin announces itself

@@ -11,7 +11,7 @@ from jumar.core.checks import CheckRun
 from jumar.core.output import MAX_FILE_BYTES, Outputs
 from jumar.core.threads import in_thread
 from jumar.core.workspace import Workspace, finish
-from jumar.verify.runners.environment import instrument
+from jumar.verify.runners.environment import instrument, keep_probes
 from jumar.verify.runners.reading import read_results
 
 _TIMED_OUT = 124
@@ -31,7 +31,7 @@ async def run_tests(
     root, probes, reports = sandbox.root, sandbox.scratch / "probes", _xml_times(sandbox.root, files_before)
     probes.mkdir()
     env = {**instrument(command, root, probes, sandbox.environment), **env}
-    run, remarks = await run_plainly(command, sandbox, outputs, seconds, env)
+    run, remarks = await run_plainly(keep_probes(command), sandbox, outputs, seconds, env)
     times = _xml_times(root, await files_after())
     written = [path for path, changed in times.items() if reports.get(path) != changed]
     report = await in_thread(lambda: read_results(root, probes, _whole_output(sandbox), written))

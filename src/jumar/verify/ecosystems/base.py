@@ -116,6 +116,8 @@ class Ecosystem(Struct, frozen=True, kw_only=True):
 
     test_globs: tuple[str, ...] = ()
     """Files that are tests by their name, as gitignore-style patterns."""
+    not_tests: Callable[[ReadFile, Sequence[str]], Iterable[str]] | None = None
+    """Finds, among the project's files, code under test that such a pattern matches."""
     setup_globs: tuple[str, ...] = ()
     """Files whose only job is to configure a runner or hook into its start."""
     setup_sections: Mapping[str, Callable[[str], object]] = {}

@@ -6,6 +6,7 @@ from jumar.verify.ecosystems.base import Ecosystem, OutputReader
 from jumar.verify.ecosystems.python.detect import PYTEST_FILES, detect
 from jumar.verify.ecosystems.python.diagnose import diagnose
 from jumar.verify.ecosystems.python.expand import SETUP_SECTIONS, expand
+from jumar.verify.ecosystems.python.library_modules import library_modules
 from jumar.verify.ecosystems.python.probing import instrument, select
 from jumar.verify.runners import printed
 
@@ -17,6 +18,7 @@ ECOSYSTEM = Ecosystem(
     suffixes=(".py",),
     detect=detect,
     test_globs=("test_*.py", "*_test.py", "tests.py", "/test.py"),
+    not_tests=library_modules,
     setup_globs=(
         "conftest.py",
         *PYTEST_FILES,
