@@ -108,6 +108,6 @@ def _workspaces_command(manager: str, project: Project) -> str:
     if manager == "bun":
         return "bun run --filter '*' test"
     if manager == "yarn" and project.exists(".yarnrc.yml"):
-        return "yarn workspaces foreach --all run test"
+        return "yarn workspaces foreach --all --parallel run test"  # one by one, it stops at a failure
     # Also for yarn 1, whose own command stops at the first package that fails or has no such script.
     return "npm test --workspaces --if-present"

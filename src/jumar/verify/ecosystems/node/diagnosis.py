@@ -19,7 +19,8 @@ _MISSING_PROGRAM = re.compile(
     r"([\w.-]{1,50}): (?:command )?not found|[Cc]ommand (?:not found: |\")([\w.-]+)"
 )
 _MISSING_MODULE = re.compile(
-    r"(?:Cannot find (?:module|package)|Failed to resolve (?:import|entry for package)|Failed to load url)"
+    r"(?:Cannot (?:find module|find package|read file)"
+    r"|Failed to (?:resolve import|resolve entry for package|load url))"
     r""" ['"]?([^\s'"]+)"""
 )
 _NOT_INSTALLED = re.compile(

@@ -9,10 +9,10 @@ const { command, selection } = require("./rerun.cjs");
 let isPatched = false;
 
 exports.watch = () => {
-  if (isProgram(/\/ava\/entrypoints\/cli\.m?js$/)) onClass("/ava/lib/api.js", "Api", follow);
-  else if (isProgram(/\/ava\/cli\.js$/)) onRequire(/^\.\/api$/, follow); // before version 4
-  else return;
+  if (!isProgram(/\/ava\/(entrypoints\/)?cli\.m?js$/)) return;
   dropFlags("--watch", "-w");
+  if (isProgram(/\/ava\/cli\.js$/)) return onRequire(/^\.\/api$/, follow); // before version 4
+  onClass("/ava/lib/api.js", "Api", follow);
 };
 
 function follow({ prototype }) {
@@ -31,7 +31,10 @@ function follow({ prototype }) {
 
 function on(emitter, name, listener) {
   // Since version 8, an event comes wrapped with its name.
-  emitter.on(name, safely((event) => listener(event.name === name ? event.data : event)));
+  emitter.on(
+    name,
+    safely((event) => listener(event.name === name ? event.data : event)),
+  );
 }
 
 function listenerFor(write, { failFast }) {
@@ -80,11 +83,16 @@ function listenerFor(write, { failFast }) {
 }
 
 function explain(error, hook = "") {
-  const details = (error.formattedDetails ?? error.values ?? []).flatMap(({ label, formatted }) => [label, formatted]);
+  const details = (error.formattedDetails ?? error.values ?? []).flatMap(({ label, formatted }) => [
+    label,
+    formatted,
+  ]);
   const stack = String(error.stack ?? "");
   const isAssertion = error.type === "ava" || error.avaAssertionError;
   const frames = stack.split("\n").filter((line) => /^\s+at |:\d+:\d+\)?$/.test(line));
   // An assertion's stack starts with no message, and a syntax error's with the place of the mistake.
   const text = isAssertion || !stack.includes(error.message) ? [error.message, ...frames] : [stack];
-  return describe([hook, error.formattedError ?? error.formatted, ...text, ...details].filter(Boolean).join("\n"));
+  return describe(
+    [hook, error.formattedError ?? error.formatted, ...text, ...details].filter(Boolean).join("\n"),
+  );
 }

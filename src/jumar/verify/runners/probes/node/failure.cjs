@@ -39,7 +39,9 @@ function withoutColors(line) {
 function print(error) {
   if (typeof error?.message !== "string") return inspect(error);
   const stack = typeof error.stack === "string" ? error.stack : "";
-  return stack.includes(error.message) && stack ? stack : `${error.name ?? "Error"}: ${error.message}\n${stack}`;
+  return stack.includes(error.message) && stack
+    ? stack
+    : `${error.name ?? "Error"}: ${error.message}\n${stack}`;
 }
 
 // In a long diff, the changed lines would otherwise be cut off behind the unchanged ones.
@@ -48,7 +50,8 @@ function condense(lines) {
   const keepsAll = firstChange < 0 || lines.length <= SHORT_DIFF_LINES;
   const kept = [];
   lines.forEach((line, index) => {
-    const near = () => lines.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1).some(isChange);
+    const near = () =>
+      lines.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1).some(isChange);
     if (keepsAll || index < Math.min(firstChange, 4) || near()) kept.push(shorten(line, MAX_LINE));
     else if (kept[kept.length - 1] !== "…") kept.push("…");
   });

@@ -30,7 +30,7 @@ exports.isProgram = (pattern) => {
   try {
     return pattern.test(realpathSync(process.argv[1]));
   } catch {
-    return false;
+    return pattern.test(process.argv[1]); // inside one of yarn's archives
   }
 };
 

@@ -92,7 +92,11 @@ function withReporter(readConfigs) {
 
 function narrow(config) {
   const filters = { onlyChanged: false, onlyFailures: false, findRelatedTests: false, shard: undefined };
-  Object.assign(config, filters, { runTestsByPath: true, nonFlagArgs: selection.files, collectCoverage: false });
+  Object.assign(config, filters, {
+    runTestsByPath: true,
+    nonFlagArgs: selection.files,
+    collectCoverage: false,
+  });
   config.testNamePattern = selection.pattern ?? config.testNamePattern;
 }
 

@@ -45,7 +45,9 @@ function patch(Mocha) {
     if (run) {
       // The reporter is made before the first event, which some versions emit at once.
       const Reporter = this._reporter;
+      const mocha = this;
       this._reporter = function (runner, options) {
+        mocha._reporter = Reporter;
         const reporter = new Reporter(runner, options);
         safely(() => run.listen(runner, Mocha.reporters.Base))();
         return reporter;
@@ -84,7 +86,9 @@ class Run {
     on("pending", (test) => this.record(test, { status: "skipped" }));
     on("fail", (runnable, error) => {
       const failure = { status: "failed", ...explain(error, diffOf(error, Base)) };
-      const tests = runnable.type === "hook" ? this.affectedBy(runnable) : [runnable];
+      let tests = [];
+      if (runnable.type === "test") tests = [runnable];
+      if (runnable.type === "hook") tests = this.affectedBy(runnable);
       for (const test of tests) this.record(test, failure);
       if (!tests.length) this.record(runnable, { ...failure, load_error: true });
       if (this.mocha.options.bail || runnable.parent?.bail?.()) this.write(PARTIAL);
@@ -121,7 +125,8 @@ function prune(suite) {
 function diffOf(error, Base) {
   const { actual, expected, showDiff, message } = error ?? {};
   const hasOwnDiff = /^\+ actual - expected| !== /m.test(message);
-  if (showDiff === false || hasOwnDiff || typeof actual !== "string" || typeof expected !== "string") return "";
+  const areTexts = typeof actual === "string" && typeof expected === "string";
+  if (showDiff === false || hasOwnDiff || !areTexts) return "";
   return Base.generateDiff?.(actual, expected).replace(/^ {6}/gm, "");
 }
 

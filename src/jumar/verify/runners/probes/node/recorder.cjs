@@ -13,7 +13,8 @@ let runs = 0;
 
 /** Hide the probe from the processes that tests start, so that nested runs stay out of the results. */
 exports.claim = () => {
-  for (const name of ["TEST_RECORDS", "NODE_ONLY", "NODE_SCRIPTS", "NODE_RUN"]) delete process.env[`JUMAR_${name}`];
+  for (const name of ["TEST_RECORDS", "NODE_ONLY", "NODE_SCRIPTS", "NODE_RUN"])
+    delete process.env[`JUMAR_${name}`];
   const rest = usersOptions(process.env.NODE_OPTIONS);
   if (rest) process.env.NODE_OPTIONS = rest;
   else delete process.env.NODE_OPTIONS;

@@ -1,18 +1,24 @@
 // Running some tests again: noting how the runner was started, and reading which tests are wanted.
 "use strict";
 
+const { readFileSync } = require("fs");
 const { delimiter, join } = require("path");
 
-const USUAL_VARIABLES =
-  /^((NODE|BABEL)_ENV|NODE_(OPTIONS|PATH)|TZ|(FORCE|NO)_COLOR|TSX?_\w+|INIT_CWD|npm_(lifecycle_event|package_(name|version)))$/;
-const SECRET = /token|secret|passw|credential|auth|key|:\/\/[^/\s]*@/i;
+const KEPT_VARIABLES =
+  /^(NODE_(ENV|OPTIONS|PATH)|TZ|FORCE_COLOR|TSX?_\w+|INIT_CWD|npm_(lifecycle_event|package_(name|version)))$/;
+const SECRET_NAME = /token|secret|passw|credential|auth|key/i;
+const URL_WITH_LOGIN = /:\/\/[^/\s]*@/;
 // What shells, package managers and coverage tools set for themselves.
-const TOOLS_VARIABLES =
-  /^((p?npm|yarn|berry|bun|corepack|nyc|sw|spawn_wrap|turbo|nx|lerna|jumar)_|make|node(_v8_coverage|_preload.*|_run_.*)?$|(_|oldpwd|mflags|color|editor|project_cwd|babel_disable_cache)$)/i;
+const TOOLS_VARIABLES = [
+  /^_*(p?npm|yarn|berry|bun|corepack|nyc|sw|spawn_wrap|turbo|nx|lerna|jumar|node_preload|node_run)_/i,
+  /^(_|OLDPWD|MAKE\w*|MFLAGS|COLOR|EDITOR|NODE|NODE_V8_COVERAGE|PROJECT_CWD|BABEL_DISABLE_CACHE)$/,
+];
 const STARTS_SERVER = /start-server-and-test|\b(start-test|server-test|wait-on|emulators:exec)\b| & /;
 
 // Without a variable of the full run, a rerun could fail, and a sound test would be called flaky.
-const missing = (process.env.JUMAR_NODE_NEEDS ?? "").split(" ").filter((name) => name && !(name in process.env));
+const missing = (process.env.JUMAR_NODE_NEEDS ?? "")
+  .split(" ")
+  .filter((name) => name && !(name in process.env));
 delete process.env.JUMAR_NODE_NEEDS;
 if (missing.length) {
   console.error(`These tests cannot be run alone, since the check sets ${missing.join(", ")}.`);
@@ -38,31 +44,45 @@ exports.usersOptions = (all = "") => {
 
 /** How to start this runner again. Undefined if that takes a server, or a value which should not be stored. */
 exports.command = ({ withArguments = true } = {}) => {
-  const script = env.JUMAR_NODE_SCRIPTS.replace(/["'\\]/g, "");
+  const script = `${env.JUMAR_NODE_SCRIPTS}\n${runningScript()}`.replace(/["'\\]/g, "");
   const argv = withArguments ? [...options, ...args] : options;
   if (STARTS_SERVER.test(script)) return undefined;
   const variables = {};
   for (const [name, value] of Object.entries(env)) {
-    const isAssigned = /^\w+$/.test(name) && name !== "PATH" && new RegExp(`(^|[\\s;&(])${name}=`).test(script);
-    if (USUAL_VARIABLES.test(name)) variables[name] = value;
+    const isAssigned =
+      /^\w+$/.test(name) && name !== "PATH" && new RegExp(`(^|[\\s;&(])${name}=`).test(script);
+    if (KEPT_VARIABLES.test(name)) variables[name] = value;
     else if (isAssigned && !script.includes(`${name}=${value}`)) return undefined;
     else if (isAssigned) variables[name] = value;
   }
-  const words = [...argv.filter((word) => word.startsWith("-")), ...Object.keys(variables)];
-  if (words.some((word) => SECRET.test(word))) return undefined;
+  const flags = argv.filter((word) => word.startsWith("-")).map((word) => word.split("=")[0]);
+  if ([...flags, ...Object.keys(variables)].some((name) => SECRET_NAME.test(name))) return undefined;
+  if ([...argv, ...Object.values(variables)].some((value) => URL_WITH_LOGIN.test(value))) return undefined;
   variables.NODE_OPTIONS = [exports.usersOptions(env.NODE_OPTIONS), ...requiredByNyc()].join(" ").trim();
-  const others = Object.keys(env).filter((name) => /^\w+$/.test(name) && !TOOLS_VARIABLES.test(name));
-  variables.JUMAR_NODE_NEEDS = others.join(" ");
+  const isNeeded = (name) => /^\w+$/.test(name) && !TOOLS_VARIABLES.some((pattern) => pattern.test(name));
+  variables.JUMAR_NODE_NEEDS = Object.keys(env).filter(isNeeded).join(" ");
   const programs = (env.PATH ?? "").split(delimiter).filter((entry) => entry.endsWith("node_modules/.bin"));
   variables.PATH = [...new Set(programs)].join(delimiter);
   return { folder, argv, env: variables };
 };
 
+// yarn 2 and bun give only its name.
+function runningScript() {
+  try {
+    const { scripts } = JSON.parse(readFileSync(env.npm_package_json ?? join(folder, "package.json"), "utf8"));
+    return scripts[env.npm_lifecycle_event] ?? "";
+  } catch {
+    return "";
+  }
+}
+
 // A rerun leaves nyc out, but needs the compilers that nyc loads.
 function requiredByNyc() {
   try {
     const { require: names = [], cwd } = JSON.parse(env.NYC_CONFIG);
-    return [names].flat().map((name) => `--require ${JSON.stringify(require.resolve(name, { paths: [cwd] }))}`);
+    return [names]
+      .flat()
+      .map((name) => `--require ${JSON.stringify(require.resolve(name, { paths: [cwd] }))}`);
   } catch {
     return [];
   }

@@ -38,7 +38,9 @@ function patch(prototype) {
       failure = { status: "failed", ...explainAssertion(result) };
       write({ ...record, ...failure });
     });
-    on("end", () => write({ ...record, status: test._skip || test._todo ? "skipped" : "passed", ...failure }));
+    on("end", () =>
+      write({ ...record, status: test._skip || test._todo ? "skipped" : "passed", ...failure }),
+    );
   }
 
   wrap(prototype, "push", function (push, test) {
@@ -48,7 +50,11 @@ function patch(prototype) {
       write = begin("tape", command());
       // tape does not catch what a test throws, so the rest never runs.
       process.on("uncaughtExceptionMonitor", (error) => {
-        write({ ...(current ?? { key: "load", name: "tape", load_error: true }), status: "failed", ...explain(error) });
+        write({
+          ...(current ?? { key: "load", name: "tape", load_error: true }),
+          status: "failed",
+          ...explain(error),
+        });
         write(PARTIAL);
       });
     }
@@ -67,12 +73,16 @@ function explainAssertion(result) {
     const { AssertionError } = require("assert");
     values = [new AssertionError({ ...result, message: undefined, operator: "deepStrictEqual" }).message];
   }
-  const frames = String(result.error?.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line));
+  const frames = String(result.error?.stack ?? "")
+    .split("\n")
+    .filter((line) => /^\s+at /.test(line));
   return describe([`${result.name} (${result.operator})`, ...values, ...frames].join("\n"));
 }
 
 function callersFile() {
-  const files = [...new Error().stack.matchAll(/(?:\(|at )((?:file:|\/).*?):\d+:\d+\)?$/gm)].map((match) => match[1]);
+  const files = [...new Error().stack.matchAll(/(?:\(|at )((?:file:|\/).*?):\d+:\d+\)?$/gm)].map(
+    (match) => match[1],
+  );
   const file = files.find((each) => !each.includes("/node_modules/") && !each.startsWith(__dirname)) ?? "";
   return file.startsWith("file:") ? fileURLToPath(file) : file;
 }
