@@ -76,7 +76,11 @@ PNPM = {"pnpm-workspace.yaml": "\ufeffpackages:\r\n  - 'packages/*' # all\r\nlin
         ("[]", {}, None),
         (LISTED, MEMBERS, "npm test --workspaces --if-present"),
         (LISTED, {**MEMBERS, "yarn.lock": ""}, "npm test --workspaces --if-present"),
-        (LISTED, {**MEMBERS, "yarn.lock": "", ".yarnrc.yml": ""}, "yarn workspaces foreach --all --parallel run test"),
+        (
+            LISTED,
+            {**MEMBERS, "yarn.lock": "", ".yarnrc.yml": ""},
+            "yarn workspaces foreach --all --parallel run test",
+        ),
         (scripts(build="tsc"), MEMBERS | PNPM, "pnpm -r --no-bail test"),
         (
             scripts(pretest="tsc", test="pnpm --color -r run test"),
