@@ -103,7 +103,7 @@ def run_fix(package: Package, jumar: str, replacement: str) -> Fix:
     journal = _jumar_home(package) / f"sessions/{result.get('session_id')}/journal.jsonl"
     events = [json.loads(line) for line in journal.read_bytes().splitlines()] if journal.exists() else []
     started = next(iter(_of_type(events, "session_started")), {})
-    runs = _of_type(events, "check_ran")
+    runs = [run for run in _of_type(events, "check_ran") if not run.get("reused")]
     report = runs[0]["run"].get("report") if runs else None
     partial_runs = sum(run["phase"] == "rerun" for run in runs)
     messages = [event["text"] for event in _of_type(events, "reminded") if event["kind"] == "check"]

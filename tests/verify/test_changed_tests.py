@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from jumar.testing import call
-from support.calc import ADD, FIX, TESTS, bash
+from support.calc import ADD, BUGGY, FIX, TESTS, bash
 from support.runs import PYTEST, needs, needs_bubblewrap, write
 
 REGRESSION = "\n    def test_add_negative(self):\n        self.assertEqual(calc.add(1, -2), -1)\n"

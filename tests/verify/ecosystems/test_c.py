@@ -111,6 +111,7 @@ TOOL = "#include <assert.h>\nint main(int n, char **v) { return n > 2; }\n"
         ("cc -o t tests.c lib.c && ./t", {"tests.c": SUMS}, {"tests.c"}),
         ("gcc sums.o lib.o -o run_tests && ./run_tests", {}, {"sums.c"}),
         ("cc -o tool tool.c lib.c && ./tool | diff - expected", {}, set()),
+        ("cc -o t sums.c lib.c", {"lib.c": f"{LIB}#ifdef SELF_TEST\n{TOOL}#endif\n"}, {"sums.c"}),
         ("cc -o t latest.c sums.c", {"latest.c": LIB}, {"sums.c"}),
     ],
 )

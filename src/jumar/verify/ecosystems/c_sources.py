@@ -28,12 +28,18 @@ def sources_of_tests(program: str, sources: Sequence[str], read: ReadFile, *, is
         text, stem = read(path), posixpath.splitext(posixpath.basename(path))[0]
         if _TEST_CASE.search(text) or ("test" in stem.lower() and TEST_NAME.search(stem)):
             found.append(path)
-        elif main := _MAIN.search(text):
+        elif (main := _MAIN.search(text)) and not _is_conditional(text[: main.start()]):
             is_product = stem == "main" or path.startswith("src/")
             acts_as_test = is_run or _CHECKS.search(text, main.end())
             if TEST_NAME.search(posixpath.basename(program)) or (acts_as_test and not is_product):
                 found.append(path)
     return found
+
+
+def _is_conditional(before: str) -> bool:
+    """Whether what follows is inside an `#if`, as the self-test of a library's source is."""
+    opened = len(re.findall(r"(?m)^[ \t]*#[ \t]*if", before))
+    return opened > len(re.findall(r"(?m)^[ \t]*#[ \t]*endif", before))
 
 
 def compiled_tests(call: Invocation, read: ReadFile) -> list[str]:
