@@ -142,7 +142,8 @@ def test_the_whole_harness_with_no_terminal_and_one_round_of_review(
     assert (code, out) == (0, "The message now says why. 5 passed.\nDone. Verdict: verified.\n")
     assert "insufficient funds" in (project / "workspace/account.py").read_text()
 
-    assert len(journal(run, events.CheckRan)[-1].run.ids("passed")) == 5
+    full_runs = [ran.run for ran in journal(run, events.CheckRan) if ran.phase == "final"]
+    assert len(full_runs[-1].ids("passed")) == 5
     assert [todo.content for todo in journal(run, events.TodosChanged)[0].todos] == STEPS
     team = ["codebase-explorer", "software-engineer", "test-runner", "software-engineer"]
     assert [event.name for event in journal(run, events.AgentStarted)] == team

@@ -37,7 +37,8 @@ async def test_a_fix_beside_an_unrelated_failure_is_named_and_sent_back_once(red
     assert "--allow-known-failures" in judgement.reason
     assert len(run.model.requests) == 3 and full_runs(run) == ["baseline", "final"]
     (note,) = (event.text for event in run.of(events.Reminded) if event.kind == "baseline")
-    assert ADD in note and OTHER in note and note in run.model.requests[1].messages[-1].text
+    assert ADD in note and OTHER in note
+    assert any(note in message.text for message in run.model.requests[1].messages)
 
 
 async def test_known_failures_may_stay_but_nothing_may_break(red):

@@ -32,7 +32,7 @@ async def test_so_does_a_refused_download(attempt, project, environ):
 
 async def test_outside_fix_nothing_is_written_and_a_resume_takes_a_new_baseline(attempt, harness, project):
     write(project, {"tests/test_calc.py": NEEDS_A_DATABASE})
-    first = await attempt(FIX)
+    first = await attempt(FIX, check=f"sleep 1; {UNITTEST}")  # so that the model is asked meanwhile
     assert "All 2 tests fail with the same error: RuntimeError: Start the database" in first.report.text
     assert (project / "calc.py").read_text() == BUGGY
     write(project, {"tests/test_calc.py": TESTS})

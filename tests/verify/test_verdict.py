@@ -46,7 +46,8 @@ async def test_with_no_check_a_claim_is_unverified(attempt):
 async def test_failures_go_back_for_a_bounded_number_of_rounds(attempt):
     run = await attempt(CLAIM, create("a", ""), CLAIM, create("b", ""), check_rounds=2)
     assert (run.report.reason, run.report.verdict, len(run.model.requests)) == ("check_failed", "failed", 5)
-    assert f"Failing before your changes too:\n- {ADD}: AssertionError: -1 != 3" in run.last_said
+    sent_back = run.model.requests[3].messages[-1].text
+    assert f"Failing before your changes too:\n- {ADD}: AssertionError: -1 != 3" in sent_back
 
 
 async def test_a_handed_back_failure_can_be_mended(attempt):
