@@ -7,6 +7,7 @@ from support.runs import write
 
 GITHUB, GITLAB = ".github/workflows/ci.yml", ".gitlab-ci.yml"
 SCRIPTS = {"test.sh": "#!/bin/sh\n", "my app/test.sh": "#!/bin/sh\n", "run_tests": "\x7fELF"}
+SCRIPTS["tests/run.sh"] = "#!/bin/sh\n"
 
 
 def job(*steps, more=""):
@@ -24,6 +25,7 @@ def job(*steps, more=""):
             "cd 'my app' && export A='x; y' V=3.10 && ./test.sh",
         ),
         (GITHUB, job("{run: ./test.sh}", more="env: {TOKEN: '${{ secrets.T }}'}"), "./test.sh"),
+        (GITHUB, job("{run: sh tests/run.sh}"), "sh tests/run.sh"),
         (GITHUB, job("{run: mkdir out}", "{run: ./test.sh}"), "(mkdir out) && ./test.sh"),
         (GITHUB, job("{run: './test.sh ${{ matrix.a }}'}"), None),
         (GITHUB, job("{run: ./test.sh, env: {A: '${{ matrix.a }}'}}"), None),

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.errors import UsageError
 from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.base import Strength
 from jumar.verify.ecosystems.python import ECOSYSTEM
@@ -405,3 +406,9 @@ def test_a_module_named_test_is_a_test_only_if_it_holds_some(open_files):
     files = {"web/test.py": "class Client: pass", "web/testing.py": "", "shop/test.py": UNITTEST}
     assert open_files(files).test_files == []
     assert reach("pytest", lambda path: files.get(path, ""), list(files)).test_files == {"shop/test.py"}
+
+
+async def test_a_pyproject_that_does_not_parse_is_named(workspace, project):
+    write(project, PYTEST_STYLE | {"pyproject.toml": "[tool.pdm.scripts]\ntest = pytest"})
+    with pytest.raises(UsageError, match=r"pyproject.toml cannot be read .*line 2"):
+        list(ECOSYSTEM.detect(open_project(workspace)))

@@ -29,6 +29,7 @@ _RUNS_TESTS = re.compile(
     r"|dart|zig build|rake|bundle exec rake|\S*python\S* (-m django|manage.py)|django-admin) "
     r"(run |-C \S+ |-\S+ )*(tests?|(?<=make )check)( |$)"
     r"|((ba)?sh |python[\d.]* |node |ruby |perl )?(\S*/)?(run[-_]?|unit)?tests?(\.\w+)?( (?!-[a-z] )|$)"
+    r"|((ba)?sh |\./)?tests?/(run|all)[\w-]*(\.\w+)?( |$)"
 )
 _BUILDS = re.compile(r"(make|cmake|meson|ninja|cc|gcc|g\+\+|clang|configure|autoreconf)\b|\w+ (run )?build\b")
 

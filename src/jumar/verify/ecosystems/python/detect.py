@@ -1,9 +1,11 @@
 """Finding a Python project's test command: what it declares, or else what its files suggest."""
 
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+from jumar.core.errors import UsageError
 from jumar.verify.ecosystems.base import Candidate, ReadFile, Strength
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python import nox, scripts
@@ -29,6 +31,8 @@ def detect(project: Project) -> Iterator[Candidate]:
         if re.fullmatch(r"test.*\.py|.*_test\.py", PurePosixPath(path).name)
     ]
     tests += modules_named_test(project.files, project.read)
+    if tests:
+        _require_readable_pyproject(project)
     for declaration, strength in _choices(project, tests):
         calls = test_calls(declaration)
         if not calls or not all(_exists(project, call, declaration.folder) for call in calls):
@@ -40,6 +44,14 @@ def detect(project: Project) -> Iterator[Candidate]:
         if command := shell_command(project, python, calls, declaration.folder):
             yield Candidate(command, declaration.source.strip(), strength)
             return
+
+
+def _require_readable_pyproject(project: Project) -> None:
+    """Without what it declares, a guess could run fewer tests."""
+    try:
+        tomllib.loads(project.read("pyproject.toml").removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"pyproject.toml cannot be read ({error}). Fix it, or give --check 'CMD'.") from None
 
 
 def modules_named_test(files: Sequence[str], read: ReadFile) -> list[str]:

@@ -41,7 +41,11 @@ def _detect(project: Project) -> Iterator[Candidate]:
             calls = commands_behind(command, project)
             if not fitness.can_be_a_check(calls):
                 continue
-            if program == "make" and make.may_be_skipped(name, target, project.read, project.files):
+            if fitness.only_compiles(calls):
+                if not any(f" -o {target} " in f"{' '.join(call.words)} " for call in calls):
+                    continue
+                command += f" && ./{target}"
+            elif program == "make" and make.may_be_skipped(name, target, project.read, project.files):
                 command = f"make -B {target}"
             # One that is not ready is the last resort: its baseline then says what is missing.
             yield Candidate(

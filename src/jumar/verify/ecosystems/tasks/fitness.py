@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from jumar.verify.ecosystems.base import Invocation
+from jumar.verify.ecosystems.c_sources import COMPILER
 from jumar.verify.ecosystems.project import Project
 
 _INSTALLS = re.compile(
@@ -27,6 +28,7 @@ _BUILT_INS = frozenset(
     ]
 )
 _CHORES = frozenset(["make", "just", "mkdir", "rm", "cp", "touch", "cat"])
+_BUILD_TOOLS = frozenset(["ar", "ranlib", "ld", "strip", "ln"])
 _PYTHON_TOOLS = re.compile(r"python[\d.]*|py\.?test|coverage|django-admin")
 
 
@@ -44,6 +46,12 @@ def can_be_a_check(calls: Sequence[Invocation]) -> bool:
     if any(_UNFIT.match(_text(call)) for call in working):
         return False
     return any(call.program not in _CHORES and not _ONLY_LINTS.match(_text(call)) for call in working)
+
+
+def only_compiles(calls: Sequence[Invocation]) -> bool:
+    """Whether they build programs and run none, and so would pass whatever the tests say."""
+    working = [call for call in calls if call.program not in _BUILT_INS | _CHORES | _BUILD_TOOLS]
+    return all(COMPILER.fullmatch(call.program) for call in working)
 
 
 def are_ready(calls: Sequence[Invocation], project: Project) -> bool:
