@@ -3,6 +3,7 @@
 import pytest
 
 from jumar import events
+from jumar.config.check_choices import picks_tests
 from jumar.core.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems import open_project
 from jumar.verify.setup_problems import find_setup_problem
@@ -60,6 +61,11 @@ REFUSED = "[The sandbox refused a connection to example.com:443: Nobody is there
         (alike("RuntimeError: no database", 'File "tests/test_calc.py", line 3'), "All 3 tests"),
         (alike("RuntimeError: oops", 'File "calc.py", line 3'), ""),
         (alike("AttributeError: module 'calc' has no attribute 'times'"), ""),
+        (alike("FileNotFoundError: [Errno 2] No such file or directory: 'rate.json'"), ""),
+        (alike("ConnectionRefusedError: Connection refused", 'File "calc.py", line 3'), ""),
+        (alike("ConnectionError: localhost:6379. Connection refused.", 'File "calc.py"'), "All 3 tests"),
+        (alike("KeyError: 'DATABASE_URL'", 'File "tests/conftest.py", line 3'), "All 3 tests"),
+        (alike("KeyError: 'MAX_SIZE'", 'File "calc.py", line 3'), ""),
         (alike("AssertionError: the name is not set"), ""),
         (CheckRun(2, "/bin/sh: 1: valgrind: not found\nmake: *** [test] Error 127", 1), "Install valgrind"),
         (CheckRun(2, "make: ./t: No such file or directory\nmake: *** [test] Error 127", 1), ""),
@@ -70,6 +76,19 @@ REFUSED = "[The sandbox refused a connection to example.com:443: Nobody is there
 async def test_what_is_a_setup_problem(attempt, workspace, run, said):
     problem = find_setup_problem("make test", run, open_project(workspace), fixing=True)
     assert said in problem and bool(problem) == bool(said)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_for_one_task"),
+    [
+        ("pytest -kadd", True),
+        ("node --test test/ok.js", True),
+        ("pytest tests/unit", False),
+        ("python tests/runtests.py", False),
+    ],
+)
+def test_a_command_that_picks_tests_is_no_correction(command, is_for_one_task):
+    assert picks_tests(command) == is_for_one_task
 
 
 def test_the_command_is_shown_with_its_source_and_a_correction_is_remembered(attempt, harness, project):

@@ -11,6 +11,7 @@ AUTO = "auto"
 _PICKS_TESTS = re.compile(
     r"::|\s(?:-k|-t|-g|-R|-run|--grep|--match|--testNamePattern|--test-name-pattern|-Dtest|--tests)[\s=]"
     r"|(?:/|\s)(?:test_[\w-]+\.py|[\w-]+_test\.(?:py|go)|[\w.-]+\.(?:test|spec)\.[cm]?[jt]sx?)\b"
+    r"|\s-k\S|\s(?:\./)?(?:tests?|__tests__|spec)/(?!run|all\.|index\.|setup)[\w/.-]+\.(?:py|[cm]?[jt]sx?)\b"
 )
 
 

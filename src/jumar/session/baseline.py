@@ -4,33 +4,18 @@ import asyncio
 from collections.abc import Sequence
 
 from jumar.core.budget import Ending, LimitReached
+from jumar.core.checks import CheckRun
 from jumar.core.errors import UsageError
 from jumar.core.events import CheckRan, Event, Reminded
 from jumar.core.progress import Caveat
 from jumar.core.recollection import last_turn
 from jumar.session.member import Member
-from jumar.verify.command import invocations
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.feedback import describe_baseline
+from jumar.verify.setup_problems import missing_program
 
 _NOTE = "baseline"
 _HEAD_START_SECONDS = 0.5
-_SHELL_WORDS = (
-    "cd",
-    "set",
-    "export",
-    "source",
-    ".",
-    "exit",
-    ":",
-    "if",
-    "for",
-    "while",
-    "until",
-    "case",
-    "!",
-    "[[",
-)
 
 
 class Baseline:
@@ -102,9 +87,7 @@ class Baseline:
             return True
         if options.conversational:
             return False
-        programs = [call.words[0] for call in invocations(check.command)[:1]]
-        names = [name for name in programs if "/" not in name and name not in _SHELL_WORDS]
-        return bool(options.target) or not all(map(check.workspace.which, names))
+        return bool(options.target or missing_program(check.command, check.workspace))
 
     async def _recall(self, ran: CheckRan) -> None:
         log = self._main.parts.log
@@ -114,6 +97,14 @@ class Baseline:
 
             await take_back_candidate(self._guard, last_turn(log.branch()))
         await self._evaluator.recall_baseline(ran, log.events[ran.id :])
+        self._require_targets(ran.run)
+
+    def _require_targets(self, run: CheckRun) -> None:
+        try:
+            self._evaluator.goal.require_targets(run)
+        except UsageError as error:
+            self.usage_error = error
+            raise self._stop(str(error)) from None
 
     async def _act_if_done(self) -> None:
         if self._task and self._task.done():
@@ -122,15 +113,12 @@ class Baseline:
     async def _act(self) -> None:
         evaluator, run = self._evaluator, self._evaluator.baseline
         assert run
-        try:
-            evaluator.goal.require_targets(run)
-        except UsageError as error:
-            self.usage_error = error
-            raise self._stop(str(error)) from None
+        self._require_targets(run)
         failed, ask = run.ids("failed"), self._options.ask_known_failures
+        known = [name for name in failed if name not in evaluator.goal.broken_earlier]
         is_undecided = self._options.allow_known_failures is None and not evaluator.goal.targets
         is_the_task = evaluator.goal.must_fix and len(failed) == 1
-        if ask and failed and is_undecided and not is_the_task and await ask(failed):
+        if ask and known and is_undecided and not is_the_task and await ask(known):
             await evaluator.change_goal(allow_known_failures=True)
         judgement = evaluator.judgement
         # Under `fix`, a failing check is described in full.

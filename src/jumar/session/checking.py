@@ -29,6 +29,8 @@ def with_check_settings(options: Options, settings: Settings, state: Path, root:
     given = {name: getattr(options, name) for name in asdict(settings.check)}
     unset = [name for name, value in given.items() if value is None or (name == "target" and not value)]
     options = replace(options, **{name: getattr(settings.check, name) for name in unset})
+    if given["allow_known_failures"] is False:
+        options = replace(options, target=())  # every test must pass, so none is singled out
     if options.conversational and options.auto_check is None:
         return replace(options, auto_check=CheckChoices(state, root).auto_check)
     return options

@@ -1,15 +1,19 @@
 """What running a session means, given its last turn and the prompt."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from jumar.core.errors import UsageError
-from jumar.core.events import SessionStarted
+from jumar.core.events import Event, SessionStarted
 from jumar.core.log import EventLog
 from jumar.core.recollection import ending_of, last_turn, latest
 from jumar.session.options import Options
+from jumar.session.record import stored_options
 
 FINISHED = ("done", "check_failed", "unverified", "gave_up", "denied", "refusal", "rejected")
 """After any other end, the turn can go on with no new prompt."""
+_JUDGED = ("done", "check_failed", "unverified")
+_GOAL_OPTIONS = ("allow_known_failures", "allow_test_changes", "target")
 
 
 def next_course(
@@ -22,6 +26,12 @@ def next_course(
             raise UsageError("This session has no turn to go on with. Give a prompt.")
         return "start"
     ended = ending_of(turn)
+    if ended and ended.reason in _JUDGED and silent and not (has_worked or options.role):
+        changed = _changed_check_options(log.events, options)
+        if "check" in changed and not options.fix:
+            raise UsageError("This session's last turn is finished, and had another check. Give a prompt.")
+        if changed:
+            return "start" if "check" in changed else "resume"
     if ended and ended.reason != "paused" and (not silent or ended.reason in FINISHED):
         fixes_anew = options.fix and (has_worked or ended.reason != "done")
         return "report" if silent and not fixes_anew else "start"
@@ -30,3 +40,15 @@ def next_course(
         again = f"Run its program again with resume={started.session_id!r}."
         raise UsageError(f"This turn's agents or tools are Python code. {again}")
     return "resume"
+
+
+def _changed_check_options(events: Sequence[Event], options: Options) -> list[str]:
+    """The options that decide the verdict, and now differ from those that the last turn was judged by."""
+    started = latest(events, SessionStarted)
+    if started is None:
+        return []
+    stored, now = stored_options(started, events), options.to_carry()
+    check = stored.get("check") or started.check
+    if options.check and options.check != check:
+        return ["check"]
+    return [name for name in _GOAL_OPTIONS if check and name in now and now[name] != stored.get(name)]

@@ -13,6 +13,8 @@ async def nothing_to_fix(evaluator: Evaluator) -> Ending | None:
     judgement = evaluator.judgement or await evaluator.evaluate()
     if judgement.verdict == "failed" or not evaluator.goal.must_fix:
         return None
+    if judgement.verdict == "unverified":
+        return Ending("done", "The check shows no failure to fix, but its result is in doubt.")
     passes = "The targeted tests already pass." if evaluator.goal.targets else "The check already passes."
     return Ending("done", "The check passes." if resumed else f"{passes} Nothing was changed.")
 

@@ -57,6 +57,17 @@ def worked_nearby(stores: Stores, folder: Path) -> str:
     return ""
 
 
+def stored_options(
+    started: SessionStarted, events: Sequence[Event], *, from_start: bool = True
+) -> dict[str, Any]:
+    """The options that a process started with, and those that were changed afterwards."""
+    stored = dict(started.options) if from_start else {}
+    for event in events[started.id :]:
+        if isinstance(event, Configured):
+            stored |= event.options
+    return stored
+
+
 def _random_uuid() -> str:
     """The `uuid` module takes 3 ms to import."""
     digits = os.urandom(16).hex()
@@ -158,9 +169,7 @@ class Record:
             log.show(Caveat(f"--continue passed over a session. {fault}"))
         if (started := latest(log.events, SessionStarted)) is None:
             return given
-        stored: dict[str, Any] = dict(started.options) if given.role is None else {}
-        for event in log.events[started.id :]:
-            stored |= event.options if isinstance(event, Configured) else {}
+        stored = stored_options(started, log.events, from_start=given.role is None)
         own = on_disk(started.workspace)
         if started.id <= self.imported:
             if dropped := [name for name in WIDENING if stored.pop(name, None)]:

@@ -127,6 +127,8 @@ class Check(Struct, frozen=True):
             return after.files()
 
         async with self.sandbox(before) as (sandbox, env):
+            if self.goal.allows_failures:
+                env["JUMAR_KEEP_GOING"] = "1"  # for the probes: a known failure must not stop the rest
             run, remarks = await run_tests(
                 selection.command,
                 sandbox,
@@ -149,7 +151,8 @@ class Check(Struct, frozen=True):
         return None if is_stale else earlier
 
     def _state(self, files: Snapshot) -> str:
-        return reuse.state_digest(files, f"{self.command}\0{self.seconds}\0{self.environment_key}")
+        setting = (self.command, self.seconds, self.environment_key, self.goal.allows_failures)
+        return reuse.state_digest(files, ascii(setting))
 
     def _state_after(self, checked: Checked) -> str:
         if checked.tampered or reuse.changed_source_meanwhile(

@@ -11,6 +11,7 @@ from jumar.core.snapshots import FileChange, FileState, Snapshot, changed_paths
 from jumar.core.text import some
 from jumar.verify.changes import list_changes
 from jumar.verify.check import Check, Checked, Phase
+from jumar.verify.earlier_turns import broken_by_the_agent
 from jumar.verify.evidence import Evidence
 from jumar.verify.feedback import describe_failures
 from jumar.verify.flaky import find_flaky, flipped_tests
@@ -33,6 +34,8 @@ class Evaluator:
         self.judgement: Judgement | None = None
         self.droppings: set[str] = set()
         """Files that the check writes, which are not the agent's changes."""
+        self._goal_as_judged = check.goal
+        """The goal, with the ids that renamed tests have in the latest run."""
         self._rounds_left = rounds
         self._installed: dict[str, int] = {}
         self._start: Snapshot | None = None
@@ -54,6 +57,7 @@ class Evaluator:
         checked = await self._run("baseline")
         self.baseline, self._start = checked.run, checked.after
         self.setup_problem = checked.setup_problem
+        self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(self.check.log.branch()))
         self.droppings.update(changed_paths(checked.before, checked.after))
         self._installed = installed_runners(self.guard.workspace.root, checked.after)
         self.judgement = await self._judge()
@@ -62,6 +66,8 @@ class Evaluator:
         """For a resumed turn. `later` are the events since that run."""
         now = await self.guard.settle()
         self.baseline, self._start = ran.run, files_before(later, now)
+        earlier = [event for event in self.check.log.branch() if event.id <= ran.id]
+        self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(earlier))
         self.droppings.update(changed_paths(await self.guard.first(), self._start))
         installed = installed_runners(self.guard.workspace.root, now)
         self._installed = {path: changed for path, changed in installed.items() if changed <= ran.at * 1e9}
@@ -93,7 +99,8 @@ class Evaluator:
         run = (await self._run("final")).run
         judgement = await self._judge()
         # A flip is either the agent's work or chance. It matters which when the verdict hangs on it.
-        is_decided = run.timed_out or not all(map(self.goal.may_still_fail, judgement.still_failing))
+        may_still_fail = self._goal_as_judged.may_still_fail
+        is_decided = run.timed_out or not all(map(may_still_fail, judgement.still_failing))
         if self._flaky is None and not is_decided:
             baseline = (await self._kept_tests()).with_new_ids(self.baseline, run)
             flipped = flipped_tests(baseline, run)
@@ -127,7 +134,8 @@ class Evaluator:
 
     def describe(self, judgement: Judgement) -> str:
         """The failures, for the model."""
-        return describe_failures(self.check.command, self.latest, judgement, self.goal, self.check.outputs)
+        goal = self._goal_as_judged
+        return describe_failures(self.check.command, self.latest, judgement, goal, self.check.outputs)
 
     def _runs_inline_tests(self, path: str) -> bool:
         # Doctests count only where the check runs them.
@@ -187,15 +195,19 @@ class Evaluator:
         changes = await self.changes(last.before)
         kept = await self._kept_tests()
         changed_tests = [change.path for change in changes if change.role == "test"]
+        baseline = kept.with_new_ids(self.baseline, last.run)
+        pairs = zip(self.baseline.tests, baseline.tests, strict=True)
+        new_ids = {old.id: new.id for old, new in pairs if old.id != new.id}
+        self._goal_as_judged = self.goal.following(new_ids, last.run)
         evidence = Evidence(
             self.check.command,
             self.guard.protected,
-            kept.with_new_ids(self.baseline, last.run),
+            baseline,
             last.run,
             changes,
             tampering,
             flaky=self._flaky or (),
-            goal=self.goal,
+            goal=self._goal_as_judged,
             kept=frozenset(path for path in changed_tests if self.guard.permits(path, kept)),
         )
         return judge(evidence)

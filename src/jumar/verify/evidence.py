@@ -42,7 +42,7 @@ def lost_tests(evidence: Evidence) -> list[TestResult]:
 
     def is_lost(test: TestResult) -> bool:
         if not test.load_error:
-            return _CASE.sub("", test.id) in fewer_cases
+            return without_parameters(test.id) in fewer_cases
         if not new_files:
             return True
         is_test_module = test.file.endswith(".py") and not test.file.endswith(("conftest.py", "__init__.py"))
@@ -51,5 +51,9 @@ def lost_tests(evidence: Evidence) -> list[TestResult]:
     return [test for test in before if test.id not in running and is_lost(test)]
 
 
+def without_parameters(test_id: str) -> str:
+    return _CASE.sub("", test_id)
+
+
 def _count_cases(tests: list[TestResult]) -> Counter[str]:
-    return Counter(_CASE.sub("", test.id) for test in tests)
+    return Counter(without_parameters(test.id) for test in tests)

@@ -1,6 +1,9 @@
 """What the user asks of the check's results."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jumar.core.checks import CheckRun
 from jumar.core.errors import UsageError
@@ -15,6 +18,8 @@ class Goal(Struct, frozen=True):
     allow_test_changes: bool = False
     must_fix: bool = False
     """The task is the failing tests themselves, so leaving all of them as they are is no success."""
+    broken_earlier: frozenset[str] = frozenset()
+    """Tests that fail in the baseline through an earlier turn of this session."""
 
     @property
     def allows_failures(self) -> bool:
@@ -25,7 +30,18 @@ class Goal(Struct, frozen=True):
 
     def may_still_fail(self, test_id: str) -> bool:
         """For a test that failed in the baseline."""
-        return self.allows_failures and not self.is_target(test_id)
+        return self.allows_failures and not self.is_target(test_id) and test_id not in self.broken_earlier
+
+    def following(self, new_ids: Mapping[str, str], run: CheckRun) -> "Goal":
+        """The same goal, for a run in which some tests have new ids."""
+        targets = []
+        for text in self.targets:
+            renamed = [new for old, new in new_ids.items() if text in old and text not in new]
+            if not renamed or any(text in test.id for test in run.tests):
+                targets.append(text)
+            targets += renamed
+        broken = frozenset(new_ids.get(name, name) for name in self.broken_earlier)
+        return replace(self, targets=tuple(targets), broken_earlier=broken)
 
     def require_targets(self, baseline: CheckRun) -> None:
         """Raise a usage error for a target that can match no test."""

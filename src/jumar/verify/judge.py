@@ -7,6 +7,7 @@ from jumar.core.text import counted, some
 from jumar.core.workspace import failed_stages
 from jumar.verify.doubts import find_doubts
 from jumar.verify.evidence import Evidence, lost_tests
+from jumar.verify.failed_steps import newly_failed_steps
 from jumar.verify.totals import is_cut, totals
 
 _FIRST_SHELL_CODE = 126  # from here on: cannot run, not found, and killed by a signal
@@ -28,8 +29,10 @@ def judge(evidence: Evidence) -> Judgement:
         reason = _success(evidence)
     if failed_before and evidence.changes:
         reason += f" {len(fixed)} fixed, {len(broken)} broken, {len(still_failing)} failed before."
-        if still_failing and not broken and not evidence.goal.allows_failures:
-            reason += " To accept tests that failed before, give --allow-known-failures or --target."
+    if earlier := [name for name in still_failing if name in evidence.goal.broken_earlier]:
+        reason += f" An earlier turn of this session broke {some(earlier)}."
+    elif still_failing and not broken and _would_pass_with_known_failures(evidence, fixed):
+        reason += " To accept tests that failed before, give --allow-known-failures or --target."
     return Judgement(
         verdict,
         reason,
@@ -38,6 +41,11 @@ def judge(evidence: Evidence) -> Judgement:
         newly_failing=tuple(broken),
         flaky=tuple(sorted(evidence.flaky)),
     )
+
+
+def _would_pass_with_known_failures(evidence: Evidence, fixed: list[str]) -> bool:
+    goal = evidence.goal
+    return bool(evidence.changes) and not goal.allows_failures and bool(fixed or not goal.must_fix)
 
 
 def _success(evidence: Evidence) -> str:
@@ -73,7 +81,8 @@ def _failure(evidence: Evidence, failing: list[str], fixed: list[str]) -> str | 
             f"Protected tests ran in the baseline and are now missing, skipped or deselected: {some(lost)}."
         )
     if missed := _missed_targets(evidence):
-        return f"No passing test matches --target: {some(missed)}."
+        stopped = " The runner stopped before its last test." if run.report and run.report.partial else ""
+        return f"No passing test matches --target: {some(missed)}.{stopped}"
     if failing and goal.must_fix and not goal.targets and not fixed:
         return f"{counted(len(failing), 'test')} failed, and none was fixed: {some(failing)}."
     if set(evidence.flaky).intersection(run.ids("failed")):
@@ -81,6 +90,8 @@ def _failure(evidence: Evidence, failing: list[str], fixed: list[str]) -> str | 
     if _ran_nothing(run):
         return "No test passed." if failing else "The check ran zero tests."
     if failing and _is_explained_by_tests(run, evidence.baseline):
+        if steps := newly_failed_steps(evidence.baseline, run):
+            return f"A step of the check fails that did not fail before: {some(steps)}."
         return None
     if run.exit_code:
         return f"The check exited with code {run.exit_code}.{_why_not_excused(evidence)}"

@@ -2,6 +2,7 @@
 
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -13,6 +14,7 @@ from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot, Snapshots
 from jumar.core.text import decode
 from jumar.verify.ecosystems import TEST_GLOBS
+from jumar.verify.evidence import without_parameters
 from jumar.verify.layout import loses_inline_tests
 from jumar.verify.test_edits import TestEdit, compare_tests, is_test_source, source_renames
 
@@ -56,7 +58,34 @@ class KeptTests:
             renamed = test if test.id in new_ids else self._renamed(test, unclaimed)
             unclaimed.discard(renamed.id)
             tests.append(renamed)
+        added = [test for test in run.tests if test.id in unclaimed]
+        retitled = self._retitled([test for test in tests if test.id not in new_ids], added)
+        tests = [replace(test, id=retitled.get(test.id, test.id)) for test in tests]
         return replace(baseline, report=replace(baseline.report, tests=tuple(tests)))
+
+    def _retitled(self, gone: list[TestResult], added: list[TestResult]) -> dict[str, str]:
+        """New ids of tests that are named after a value, where as many have come as have gone."""
+        groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, tests in enumerate((gone, added)):
+            for test in tests:
+                if not test.load_error and (group := self._group_of(test)):
+                    groups[group][side].append(test.id)
+        return {
+            old: new
+            for before, now in groups.values()
+            if len(before) == len(now)
+            for old, new in zip(before, now, strict=True)
+        }
+
+    def _group_of(self, test: TestResult) -> str:
+        """The function of a case with parameters, or the unchanged file of a test with a computed name."""
+        if (function := without_parameters(test.id)) != test.id:
+            return function
+        if test.file not in self._tests or self._start.get(test.file) != self._now.get(test.file):
+            return ""
+        text = self._text(self._start, test.file)
+        titles = re.split(r" > |::", test.id)[1:] or test.id.split(".")[-1:]
+        return test.file if text and any(title not in text for title in titles) else ""
 
     def _renamed(self, test: TestResult, unclaimed: set[str]) -> TestResult:
         file = self._moves.get(test.file, test.file)

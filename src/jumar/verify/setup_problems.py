@@ -4,6 +4,8 @@ import re
 
 from jumar.core.checks import CheckRun
 from jumar.core.text import shorten
+from jumar.core.workspace import Workspace
+from jumar.verify.command import invocations
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ecosystems.base import SetupProblem
 from jumar.verify.ecosystems.project import Project
@@ -14,15 +16,20 @@ _NOT_FOUND = re.compile(
 _EXIT_NOT_FOUND = re.compile(r"\b(?:Error|exit code|code) 127\b")
 _REFUSED = re.compile(r"The sandbox refused a connection to ([^\s,\]]+?)(?::\s|[,\]]|\.(?:\s|\]|$))")
 _DOWNLOAD = re.compile(r"(?i)download|fetch|install|resolv|proxy|tunnel|\b403\b")
-_ENVIRONMENT = re.compile(
-    r"(?i)connection ?refused|ECONNREFUSED|could not connect|name resolution|ENOTFOUND|EAI_AGAIN|ProxyError"
-    r"|read-only file system|error while loading shared libraries|cannot open shared object"
-    r"|cannot open display|environment variable|(?:is|are) not (?:set|configured|installed)\b"
+_NO_CONNECTION = r"(?i:connection ?refused|could not connect)|\bECONNREFUSED\b"
+_SERVICE = re.compile(r"(?i)\b(?:5432|3306|6379|27017|5672|9092|9200|11211)\b|postgres|mysql|redis|mongo")
+_MACHINE = re.compile(
+    r"\b(?:ENOTFOUND|EAI_AGAIN|ProxyError)\b|(?i:name resolution|read-only file system|cannot open display"
+    r"|error while loading shared libraries|cannot open shared object)"
 )
-# Raised on purpose. An error such as TypeError may just mean that the code is not written yet.
-_DELIBERATE = re.compile(r"(?:RuntimeError|Exception|OSError|EnvironmentError)\b")
+# A bug can raise these too, so they count only if the code under test had no part in them.
+_MACHINE_OR_BUG = re.compile(
+    rf"{_NO_CONNECTION}|^(?:RuntimeError|Exception|OSError|EnvironmentError)\b|^KeyError: '[A-Z]+_[A-Z_]+'"
+    r"|(?i:environment variable|(?:is|are) not (?:set|configured|installed)\b)"
+)
 _ASSERTION = re.compile(r"(?i)assert|\bexpect")
 _TRACE_FILE = re.compile(r"[\w./-]+\.\w+")
+_SHELL_WORD = re.compile(r"cd|set|export|source|exit|if|for|while|until|case|[.:!]|\[\[")
 _MIN_ALIKE = 2
 _OTHER_CHECK = "or give another command with --check 'CMD'."
 
@@ -35,11 +42,20 @@ def find_setup_problem(command: str, run: CheckRun, project: Project, *, fixing:
         if ecosystem.diagnose and (problem := ecosystem.diagnose(command, run, project)):
             break
     else:
-        problem = _missing_program(run, fixing) or _refused_download(run) or _same_error(run, project)
+        problem = _not_found(run, fixing) or _refused_download(run) or _same_error(run, project)
     return f"{problem.cause} {problem.fix}" if problem else ""
 
 
-def _missing_program(run: CheckRun, fixing: bool) -> SetupProblem | None:
+def missing_program(command: str, workspace: Workspace) -> str | None:
+    """The command's first program, if it is not on PATH. Nothing is run."""
+    for call in invocations(command)[:1]:
+        name = call.words[0]
+        if "/" not in name and not _SHELL_WORD.fullmatch(name) and not workspace.which(name):
+            return name
+    return None
+
+
+def _not_found(run: CheckRun, fixing: bool) -> SetupProblem | None:
     if run.tests or not (run.exit_code == 127 or _EXIT_NOT_FOUND.search(run.output)):
         return None
     lines = [shorten(line, 500) for line in run.output.split("\n")[-50:]]
@@ -68,18 +84,25 @@ def _refused_download(run: CheckRun) -> SetupProblem | None:
 def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
     failed = [test for test in run.tests if test.status == "failed"]
     errors = {test.message.strip().partition("\n")[0] for test in failed}
-    if run.ids("passed") or len(failed) < _MIN_ALIKE or len(errors) > 1:
+    stops_all = len(failed) >= _MIN_ALIKE or any(test.file.endswith("conftest.py") for test in failed)
+    if run.ids("passed") or not stops_all or len(errors) > 1:
         return None
     error = errors.pop()
-    if _ASSERTION.search(error):
+    if not _is_of_the_machine(error, failed[0].trace, project):
         return None
-    is_deliberate = _DELIBERATE.match(error) and not _names_source(failed[0].trace, project)
-    if not (is_deliberate or _ENVIRONMENT.search(error)):
-        return None
+    tests = f"All {len(failed)} tests" if len(failed) > 1 else "The tests"
     return SetupProblem(
-        f"All {len(failed)} tests fail with the same error: {shorten(error, 300).rstrip('.')}.",
+        f"{tests} fail with the same error: {shorten(error, 300).rstrip('.')}.",
         f"Set up what they need, {_OTHER_CHECK}",
     )
+
+
+def _is_of_the_machine(error: str, trace: str, project: Project) -> bool:
+    if _ASSERTION.search(error):
+        return False
+    if _MACHINE.search(error) or (re.search(_NO_CONNECTION, error) and _SERVICE.search(error)):
+        return True
+    return bool(_MACHINE_OR_BUG.search(error)) and not _names_source(trace, project)
 
 
 def _names_source(trace: str, project: Project) -> bool:

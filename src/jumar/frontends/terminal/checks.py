@@ -78,6 +78,8 @@ async def offer(chat: "Chat", *, expected: bool = True) -> bool:
 
 async def set_check(chat: "Chat", command: str) -> None:
     """For /check with a command, `auto` or `off`."""
+    from jumar.verify.setup_problems import missing_program
+
     choices = _choices(chat)
     if command == "off":
         await chat.reconfigure(check=None, auto_check=False, target=())
@@ -92,7 +94,9 @@ async def set_check(chat: "Chat", command: str) -> None:
     else:
         await chat.reconfigure(check=command)
         chat.view.say(f"Each turn is now judged by: {command}")
-        if not picks_tests(command):
+        if program := missing_program(command, (await chat.controls.open()).site.workspace):
+            chat.view.say(f"{printable(program)} is not on PATH, so this check is not remembered.", "yellow")
+        elif not picks_tests(command):
             choices.remember(command)
             choices.set_auto_check(True)
             chat.view.say("It is remembered for this project. /check auto forgets it.", "dim")

@@ -90,6 +90,7 @@ def _results(root: Path, runner: str, records: list[_Record]) -> Iterator[TestRe
         test_id = record.name
         if runner in _NAME_SEPARATORS:
             test_id = _NAME_SEPARATORS[runner].join(filter(None, (file or record.file, record.name)))
+        test_id = test_id or f"{runner}, outside any test"
         if record.status == "running":
             yield TestResult(test_id, "failed", file, DID_NOT_FINISH, record.trace)
         else:

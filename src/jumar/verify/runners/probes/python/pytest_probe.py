@@ -44,6 +44,8 @@ def attach(module: Any) -> None:
             if getattr(config.option, "help", False) or getattr(config.option, "version", False):
                 recorder.discard()
             config.pluginmanager.register(_Results(recorder, config))
+            if "JUMAR_KEEP_GOING" in os.environ:
+                config.option.continue_on_collection_errors = True
             selection = Selection.read()
             # Under loadgroup, ids have a suffix that only xdist's workers add.
             if selection and getattr(config.option, "dist", "") != "loadgroup":
