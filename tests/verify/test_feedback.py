@@ -67,3 +67,8 @@ def test_the_message_stays_short(tmp_path_factory, name, message, trace, command
 def test_a_runners_own_count_of_failures_is_read(line, failed):
     said = totals(f"running\n{line}\n")
     assert (said.failed if said else 0) == failed
+
+
+def test_a_trace_loses_its_copy_of_the_message_and_no_other_line(tmp_path):
+    failure = TestResult("a", "failed", message="Expected:\n<ul>", trace="Expected:\n<ul>\nActual:\n<ul>")
+    assert "- a: Expected:\n<ul>\nActual:\n<ul>\n" in describe(tmp_path, [failure])

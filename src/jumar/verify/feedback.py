@@ -1,6 +1,7 @@
 """What the model is told of the check: the failures that are its job, and not the log."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from jumar.core.checks import CheckRun, Judgement, TestResult
@@ -98,12 +99,23 @@ def _details(test: TestResult, room: int) -> str:
     if room < 80:
         return ""
     first_line, _, rest = test.message.partition("\n")
-    said = {line.strip() for line in test.message.split("\n")}
-    trace = [line for line in test.trace.split("\n") if line.strip().removeprefix("E ").strip() not in said]
-    trace_text = "\n".join(line for line in trace if line.strip())
+    trace_text = _without_message(test.trace, test.message)
     message = test.message if len(first_line) > 200 else rest
     message = _cut_middle(message, max(room // 2, room - len(trace_text) - 1))
     return "\n".join(filter(None, [message, _cut_middle(trace_text, room - len(message) - 1)]))
+
+
+def _without_message(trace: str, message: str) -> str:
+    """Each line of the message is left out once. A diff may rightly repeat it."""
+    said = Counter(line.strip() for line in message.split("\n"))
+    kept = []
+    for line in trace.split("\n"):
+        text = line.strip().removeprefix("E ").strip()
+        if said[text]:
+            said[text] -= 1
+        elif text:
+            kept.append(line)
+    return "\n".join(kept)
 
 
 def _cut_middle(text: str, limit: int) -> str:
