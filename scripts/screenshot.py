@@ -36,7 +36,7 @@ FIXING = [
         call("Edit", file_path="account.py", old_string=DEBIT, new_string=GUARD + DEBIT),
         call("Edit", file_path="account.py", old_string="self.deposit(", new_string="other.deposit("),
     ],
-    "Both are mended. An overdraft now raises `ValueError` before any money moves.",
+    "Both are fixed. An overdraft now raises `ValueError` before any money moves.",
 ]
 STEPS = ("Read the account", "Add the method", "Run the tests")
 TODOS = [
@@ -84,6 +84,7 @@ def screens(columns: int, rows: int, theme: str) -> Iterator[tuple[str, str]]:
         tmux.start(*flags, cwd=project, env=env | server.env("anthropic"), columns=columns, rows=rows)
         tmux.idle()
         tmux.send("Make the failing tests pass")
+        tmux.answer("already failed", "2")
         tmux.shows("Used")
         tmux.idle()
         yield "done", tmux.screen("-e")
