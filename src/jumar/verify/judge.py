@@ -28,7 +28,8 @@ def judge(evidence: Evidence) -> Judgement:
     else:
         reason = _success(evidence)
     if failed_before and evidence.changes:
-        reason += f" {len(fixed)} fixed, {len(broken)} broken, {len(still_failing)} failed before."
+        known = f", {len(still_failing)} failed before" if still_failing else ""
+        reason += f" {len(fixed)} fixed, {len(broken)} broken{known}."
     if earlier := [name for name in still_failing if name in evidence.goal.broken_earlier]:
         reason += f" An earlier turn of this session broke {some(earlier)}."
     elif still_failing and not broken and _would_pass_with_known_failures(evidence, fixed):
