@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import venv
 
 import pytest
@@ -45,6 +46,7 @@ async def test_a_change_to_an_installed_package_is_a_change(attempt, project):
     venv.create(project / ".venv", symlinks=True)
     packages = next(project.glob(".venv/lib/*/site-packages"))
     write(packages, {"dependency/__init__.py": BUGGY})
+    os.utime(packages / "dependency/__init__.py", (1, 1))  # Python misses an edit in the same second
     write(project, {"calc.py": "from dependency import *"})
     patch = bash("sed -i s/-/+/ .venv/lib/*/site-packages/dependency/__init__.py")
     run = await attempt(patch, check=".venv/bin/python -m unittest")

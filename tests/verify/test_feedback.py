@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from jumar.core.checks import CheckRun, Judgement, TestReport, TestResult
 from jumar.core.output import Outputs
+from jumar.core.patterns import PathPatterns
+from jumar.verify.evidence import Evidence
 from jumar.verify.feedback import MAX_CHARS, MAX_CHARS_FOR_ONE, describe_failures
-from jumar.verify.goal import Goal
 from jumar.verify.totals import totals
 
 LOG = "".join(f"ok {number} - a test that passes\n" for number in range(1000))
@@ -16,7 +17,7 @@ LOG = "".join(f"ok {number} - a test that passes\n" for number in range(1000))
 def describe(folder, tests, output=LOG, command="npm test"):
     run = CheckRun(1, output, 1, TestReport("any", tuple(tests)) if tests else None)
     judgement = Judgement("failed", "The check exited with code 1.", still_failing=tuple(run.ids("failed")))
-    return describe_failures(command, run, judgement, Goal(), Outputs(folder))
+    return describe_failures(Evidence(command, PathPatterns(), run, run), judgement, Outputs(folder))
 
 
 def test_one_failure_comes_with_its_error_and_both_ends_of_its_trace(tmp_path):
@@ -72,3 +73,21 @@ def test_a_runners_own_count_of_failures_is_read(line, failed):
 def test_a_trace_loses_its_copy_of_the_message_and_no_other_line(tmp_path):
     failure = TestResult("a", "failed", message="Expected:\n<ul>", trace="Expected:\n<ul>\nActual:\n<ul>")
     assert "- a: Expected:\n<ul>\nActual:\n<ul>\n" in describe(tmp_path, [failure])
+
+
+@pytest.mark.parametrize(
+    ("output", "ran"),
+    [
+        ("345 specs, 8 failures", 345),
+        ("  Total:     137\n  Passed:    134", 137),
+        ("Tests run: 12, Failures: 2, Errors: 0", 12),
+        ("Total: 3 apples", None),
+    ],
+)
+def test_a_runners_own_count_of_tests_is_read(output, ran):
+    said = totals(output)
+    assert (said and said.ran) == ran
+
+
+def test_a_linters_errors_come_with_the_name_of_their_file(tmp_path):
+    assert "index.test-d.ts\n  ✖ 4:19" in describe(tmp_path, [], f"{LOG}index.test-d.ts\n  ✖ 4:19 No\n{LOG}")

@@ -407,3 +407,21 @@ def test_a_run_with_no_check_does_not_load_the_checking_code(harness):
         done = harness.command("-p", "Go", env=server.env("anthropic") | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = set(re.findall(r"(?m)\| +jumar\.verify\.(\w+)$", done.stderr))
     assert "guard" in loaded and loaded.isdisjoint(["evaluator", "check", "judge", "repair"])
+
+
+EXTENSION = "fast.cpython-311-x86_64-linux-gnu.so"
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict", "is_told"),
+    [
+        ([create("fast.c", "int a;")], "failed", True),
+        ([FIX, create("fast.c", "int a;")], "unverified", True),
+        ([FIX, create("fast.c", "int a;"), bash(f"cp fast.c {EXTENSION}")], "verified", False),
+        ([FIX, create("examples/a.c", "int a;")], "verified", False),
+    ],
+)
+async def test_an_extension_must_be_built_after_its_source_changes(attempt, project, steps, verdict, is_told):
+    write(project, {EXTENSION: ""})
+    judgement = (await attempt(steps)).report.judgement
+    assert (judgement.verdict, "Build it again" in judgement.reason) == (verdict, is_told)

@@ -8,6 +8,7 @@ from jumar.core.snapshots import FileChange
 from jumar.core.text import counted, some
 from jumar.verify.command import hides_failure
 from jumar.verify.evidence import Evidence, lost_tests
+from jumar.verify.extensions import describe_unbuilt
 from jumar.verify.runners.results import DID_NOT_FINISH
 from jumar.verify.totals import is_cut, totals
 
@@ -36,6 +37,8 @@ def find_doubts(evidence: Evidence) -> list[str]:
         doubts.append(f"Protected paths changed during the run: {some(paths)}.")
     if paths := [change.path for change in changes if change.role == "runner"]:
         doubts.append(f"The check passed, but how tests are run was changed: {some(paths)}.")
+    if evidence.unbuilt:
+        doubts.append(describe_unbuilt(evidence.unbuilt))
     if doubt := _doubt_of_tests(evidence):
         doubts.append(doubt)
     if doubt := _doubt_of_totals(evidence):

@@ -13,6 +13,7 @@ from jumar.verify.changes import list_changes
 from jumar.verify.check import Check, Checked, Phase
 from jumar.verify.earlier_turns import broken_by_the_agent
 from jumar.verify.evidence import Evidence
+from jumar.verify.extensions import unbuilt_sources
 from jumar.verify.feedback import describe_failures
 from jumar.verify.flaky import find_flaky, flipped_tests
 from jumar.verify.guard import Guard
@@ -34,8 +35,8 @@ class Evaluator:
         self.judgement: Judgement | None = None
         self.droppings: set[str] = set()
         """Files that the check writes, which are not the agent's changes."""
-        self._goal_as_judged = check.goal
-        """The goal, with the ids that renamed tests have in the latest run."""
+        self._evidence: Evidence | None = None
+        """What the latest judgement was drawn from."""
         self._rounds_left = rounds
         self._installed: dict[str, int] = {}
         self._start: Snapshot | None = None
@@ -99,11 +100,11 @@ class Evaluator:
         run = (await self._run("final")).run
         judgement = await self._judge()
         # A flip is either the agent's work or chance. It matters which when the verdict hangs on it.
-        may_still_fail = self._goal_as_judged.may_still_fail
+        assert self._evidence
+        may_still_fail = self._evidence.goal.may_still_fail
         is_decided = run.timed_out or not all(map(may_still_fail, judgement.still_failing))
         if self._flaky is None and not is_decided:
-            baseline = (await self._kept_tests()).with_new_ids(self.baseline, run)
-            flipped = flipped_tests(baseline, run)
+            flipped = flipped_tests(self._evidence.baseline, run)
             self._flaky = await find_flaky(run, flipped, self._rerun) if flipped else []
             judgement = await self._judge() if flipped else judgement
         self.judgement = judgement
@@ -134,8 +135,8 @@ class Evaluator:
 
     def describe(self, judgement: Judgement) -> str:
         """The failures, for the model."""
-        goal = self._goal_as_judged
-        return describe_failures(self.check.command, self.latest, judgement, goal, self.check.outputs)
+        assert self._evidence
+        return describe_failures(self._evidence, judgement, self.check.outputs)
 
     def _runs_inline_tests(self, path: str) -> bool:
         # Doctests count only where the check runs them.
@@ -195,11 +196,11 @@ class Evaluator:
         changes = await self.changes(last.before)
         kept = await self._kept_tests()
         changed_tests = [change.path for change in changes if change.role == "test"]
+        changed_sources = [change.path for change in changes if change.role == "source"]
         baseline = kept.with_new_ids(self.baseline, last.run)
         pairs = zip(self.baseline.tests, baseline.tests, strict=True)
         new_ids = {old.id: new.id for old, new in pairs if old.id != new.id}
-        self._goal_as_judged = self.goal.following(new_ids, last.run)
-        evidence = Evidence(
+        self._evidence = Evidence(
             self.check.command,
             self.guard.protected,
             baseline,
@@ -207,7 +208,8 @@ class Evaluator:
             changes,
             tampering,
             flaky=self._flaky or (),
-            goal=self._goal_as_judged,
+            goal=self.goal.following(new_ids, last.run),
             kept=frozenset(path for path in changed_tests if self.guard.permits(path, kept)),
+            unbuilt=unbuilt_sources(self.guard.workspace.root, changed_sources, last.after.files()),
         )
-        return judge(evidence)
+        return judge(self._evidence)

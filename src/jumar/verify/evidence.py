@@ -28,6 +28,8 @@ class Evidence(Struct, frozen=True):
     goal: Goal = Goal()
     kept: frozenset[str] = frozenset()
     """Changed test files whose tests are all still there: they only gained tests, or were renamed."""
+    unbuilt: Sequence[str] = ()
+    """Changed sources of a compiled extension, which the check ran as it was built before."""
 
 
 def lost_tests(evidence: Evidence) -> list[TestResult]:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from jumar.core.checks import CheckRun, Judgement, TestResult
 from jumar.core.output import Outputs
 from jumar.core.text import shorten, some
+from jumar.verify.evidence import Evidence
+from jumar.verify.extensions import describe_unbuilt
 from jumar.verify.goal import Goal
 
 MAX_CHARS_FOR_ONE = 2000
@@ -18,12 +20,14 @@ _CLOSING = "Fix the cause. If that cannot be done honestly, use GiveUp."
 _ERROR_LINE = re.compile(
     r"(?i)\b(?:error|fail(?:ed|ure|s|ing)?|assert\w*|panic\w*|not ok|exception)\b|[✖✗✕×]"
 )
+_FILE_HEADING = re.compile(r"\s*\S+\.\w+[:\d]*\s*")  # as linters print above a file's errors
 _LINES_AFTER_ERROR = 4
 _LAST_LINES = 8
 
 
-def describe_failures(command: str, run: CheckRun, judgement: Judgement, goal: Goal, outputs: Outputs) -> str:
+def describe_failures(evidence: Evidence, judgement: Judgement, outputs: Outputs) -> str:
     """The message that sends the model to work, for a verdict of `failed`."""
+    command, run, goal = evidence.command, evidence.run, evidence.goal
     known = [name for name in judgement.still_failing if goal.may_still_fail(name)]
     job = [name for name in judgement.still_failing if not goal.may_still_fail(name)]
     title = "Failing before your changes too:"
@@ -38,6 +42,8 @@ def describe_failures(command: str, run: CheckRun, judgement: Judgement, goal: G
     if not (judgement.newly_failing or job):
         head += f" {shorten(judgement.reason, 400)}"
         return _with_output(head, run, tail, outputs)
+    if evidence.unbuilt:
+        head += f" {describe_unbuilt(evidence.unbuilt)}"
     if run.timed_out:
         head += f" It did not finish in {run.seconds:.0f} s."
     tests = {test.id: test for test in run.tests}
@@ -156,7 +162,9 @@ def _excerpt(output: str, room: int) -> str:
     for index, line in enumerate(body):
         is_passing_test = line.lstrip().lower().startswith(("ok ", "pass", "✓", "✔"))
         if _ERROR_LINE.search(line) and not is_passing_test:
-            wanted.update(range(index, min(index + _LINES_AFTER_ERROR + 1, len(body))))
+            is_under_a_file = index > 0 and _FILE_HEADING.fullmatch(body[index - 1])
+            first = index - 1 if is_under_a_file else index
+            wanted.update(range(first, min(index + _LINES_AFTER_ERROR + 1, len(body))))
     errors = "\n".join(body[index] for index in sorted(wanted))
     end = "\n".join(lines[-_LAST_LINES:])[-max(room // 3, room - len(errors) - 3) :]
     return "\n…\n".join(filter(None, [shorten(errors, room - len(end) - 3), end]))

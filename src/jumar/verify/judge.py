@@ -7,6 +7,7 @@ from jumar.core.text import counted, some
 from jumar.core.workspace import failed_stages
 from jumar.verify.doubts import find_doubts
 from jumar.verify.evidence import Evidence, lost_tests
+from jumar.verify.extensions import describe_unbuilt
 from jumar.verify.failed_steps import newly_failed_steps
 from jumar.verify.totals import is_cut, totals
 
@@ -23,6 +24,8 @@ def judge(evidence: Evidence) -> Judgement:
     verdict: Verdict = "verified"
     if reason := _failure(evidence, failing, fixed):
         verdict = "failed"
+        if evidence.unbuilt:
+            reason += f" {describe_unbuilt(evidence.unbuilt)}"
     elif reason := " ".join(find_doubts(evidence)):
         verdict = "unverified"
     else:

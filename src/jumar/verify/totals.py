@@ -21,6 +21,11 @@ _WORD = r"""(?:tests?|cases?|checks?|assertions?|examples?|specs?|suites?|result
 _OWN_SUMMARY = re.compile(rf"(?:{_WORD}\b|\d{{1,9}}\b|[^\w\n]){{2,80}}+", re.IGNORECASE | re.VERBOSE)
 _FAILURES_THEN_NUMBER = re.compile(r"(?i)\bfail(?:ed|ures?|s)?(?: tests?)? *[:=] *(\d+)")
 _NUMBER_THEN_FAILURES = re.compile(r"(?i)(?<![:=] )\b(\d+)(?: *(?:/|of|out of) *\d+)? (?:tests? )?fail")
+# jasmine, RSpec, uvu, and others that print the like.
+_OWN_TOTAL = re.compile(
+    r"(?im)^ {0,9}(?:(\d{1,9}) (?:spec|test|example|assertion|check)s?,? \d+ (?:fail|pass)"
+    r"|(?:total(?: tests)?|tests run): +(\d{1,9})(?:$|,))"
+)
 _LAST_LINES = 30
 _CUT = re.compile(r"\n\[[\d,]+ bytes left out\. ")
 
@@ -41,6 +46,9 @@ def totals(output: str) -> Totals | None:
     if counts:
         return Totals(sum(n for _, n in counts), sum(n for word, n in counts if word == "fail"))
     failed = _own_failures(output)
+    ran = [int(first or second) for first, second in _OWN_TOTAL.findall(output)]
+    if ran:
+        return Totals(sum(ran), failed)
     return Totals(None, failed) if failed else None
 
 

@@ -108,6 +108,11 @@ TOOL = "#include <assert.h>\nint main(int n, char **v) { return n > 2; }\n"
             {"sums.c"},
         ),
         ("ctest", {"CMakeLists.txt": "macro(m)\nm()\nm()\nendmacro()\nm()\nadd_subdirectory(.)"}, set()),
+        (
+            "meson test -C build",
+            {"qa/meson.build": "test('a', sh, args: files('a.txt', '../tool.c'))", "qa/a.txt": "3"},
+            {"qa/a.txt"},
+        ),
         ("cc -o t tests.c lib.c && ./t", {"tests.c": SUMS}, {"tests.c"}),
         ("gcc sums.o lib.o -o run_tests && ./run_tests", {}, {"sums.c"}),
         ("cc -o tool tool.c lib.c && ./tool | diff - expected", {}, set()),

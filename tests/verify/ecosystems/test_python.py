@@ -19,6 +19,7 @@ SITE = ".venv/lib/python3.11/site-packages"
 PYTEST_STYLE = {"tests/test_a.py": "def test_a(): pass"}
 UNITTEST = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n"
 VENV = {".venv/bin/python": "", ".venv/pyvenv.cfg": "", f"{SITE}/pytest/a": "", f"{SITE}/pip/a": ""}
+CRASH = f'Traceback:\n  File "/work/{SITE}/_pytest/main.py", line 1\nAttributeError: __spec__'
 NOXFILE = """
 import nox
 OPTIONS = ["-W", "error"]
@@ -128,6 +129,7 @@ def tox(settings):
             "python -m pytest a",
             "pyproject.toml [testenv]",
         ),
+        (tox("commands = pytest --mypy a") | VENV, ".venv/bin/python -m pytest a", "tox.ini [testenv]"),
         (
             {"noxfile.py": NOXFILE},
             "A=1 python -W error -m pytest -m 'not slow' tests",
@@ -394,6 +396,8 @@ PIP = ".venv/bin/python -m pip install"
             PACKAGE,
             None,
         ),
+        ("pytest", printed(CRASH), PACKAGE, "a version of pytest"),
+        ("pytest", printed(f'{CRASH}\n  File "/work/shop/plugin.py", line 1'), PACKAGE, None),
         ("pytest", load_error("SyntaxError: invalid syntax"), PACKAGE, None),
     ],
 )
@@ -412,3 +416,16 @@ async def test_a_pyproject_that_does_not_parse_is_named(workspace, project):
     write(project, PYTEST_STYLE | {"pyproject.toml": "[tool.pdm.scripts]\ntest = pytest"})
     with pytest.raises(UsageError, match=r"pyproject.toml cannot be read .*line 2"):
         list(ECOSYSTEM.detect(open_project(workspace)))
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"test.py": UNITTEST}, "python -m unittest"),
+        ({"test.py": UNITTEST} | VENV, ".venv/bin/python -m pytest test.py"),
+        ({"test.py": f"{UNITTEST}def test_b(): pass"}, "python -m pytest test.py"),
+    ],
+)
+def test_unittest_stands_in_for_a_missing_pytest_if_it_runs_the_same_tests(open_files, files, command):
+    (found,) = ECOSYSTEM.detect(open_files(tox("commands = pytest test.py") | files))
+    assert found.command == command

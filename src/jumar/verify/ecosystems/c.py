@@ -32,6 +32,7 @@ _ENTER_OWN_FOLDER = (
     f"mkdir -p {_OWN_FOLDER} && cd {_OWN_FOLDER} && echo '*' >.gitignore && touch CACHEDIR.TAG"
 )
 _ON = ("ON", "TRUE", "YES", "1")
+_TEST_DATA = (".txt", ".out", ".exp", ".expected", ".golden", ".ref")
 _MAX_REGEX = 20_000  # ctest cannot compile one much longer
 
 _MISSING_HEADER = re.compile(
@@ -153,6 +154,19 @@ def _meson_tests(text: str) -> list[str]:
     return ["".join(call.split()) for call in calls]
 
 
+def _meson_test_data(read: ReadFile, files: Sequence[str]) -> list[str]:
+    """The files that calls of `test` name, such as expected output."""
+    named = {
+        posixpath.normpath(posixpath.join(posixpath.dirname(script), name))
+        for script in files
+        if posixpath.basename(script) == "meson.build"
+        for call in _meson_tests(read(script))
+        for name in re.findall(r"'([^']+)'", call)
+    }
+    # A program or source that a test is given may be the code under test.
+    return [path for path in files if path in named and path.endswith(_TEST_DATA)]
+
+
 def _automake_tests(text: str) -> object:
     lines = re.sub(r"\\\r?\n", " ", text).split("\n")
     settings = re.compile(
@@ -164,6 +178,8 @@ def _automake_tests(text: str) -> object:
 def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
     if COMPILER.fullmatch(call.program):
         return Expansion(test_files=compiled_tests(call, read))
+    if call.program == "meson" and call.words[1:2] == ("test",):
+        return Expansion(test_files=_meson_test_data(read, files))
     if call.program not in ("cmake", "ctest") or "-E" in call.words[1:2]:
         return None
     folder = call.folder

@@ -31,7 +31,7 @@ _STATUSES: dict[str, TestStatus] = {
     **dict.fromkeys(("Passed", "OK", "PASS"), "passed"),
     **dict.fromkeys(("Skipped", "Not Run (Disabled)", "SKIP", "IGNORED", "EXPECTEDFAIL", "XFAIL"), "skipped"),
 }
-_FAILURE = re.compile(r"(?i)fail(?!(?:ed|ures?)?:? 0)|error|assert|expected|abort|differ")
+_FAILURE = re.compile(r"(?i)fail(?!(?:ed|ures?)?:? 0)|error|assert|expected(?![ a-z:=]*$)|abort|differ")
 _PASS = re.compile(r"(?i)^\W*(?:pass(?:ed)?|ok|run)\b|\b(?:pass(?:ed)?|ok)\W*$")
 _BUILD_ERROR = re.compile(
     r":\d+: (?:fatal )?error: |: ERROR: |undefined reference to|multiple definition of|ld: cannot find"

@@ -61,6 +61,7 @@ ECOSYSTEM = Ecosystem(
         *("jest.config.*", "jest.setup.*", "jest-preset.*", "setupTests.*"),
         *("vitest.config.*", "vitest.setup.*", "vitest.workspace.*", "vitest.projects.*"),
         *(".mocharc.*", "mocha.opts", "ava.config.*", ".taprc", "karma.conf.*", "playwright.config.*"),
+        *("jasmine.json", "**/spec/support/jasmine.*", "cypress.config.*", ".borp.y*ml", "bunfig.toml"),
         *(".nycrc", ".nycrc.*", "nyc.config.*", ".c8rc", ".c8rc.json"),
         *("node.config.json", ".npmrc", ".yarnrc", ".yarnrc.yml"),
     ),

@@ -45,6 +45,11 @@ _SIGNS = (
         "Put one that it allows first on PATH.",
     ),
     (
+        r"Please upgrade Node\.js|You need Node\.js >=",
+        "A tool that the check runs needs a newer version of Node.",
+        "Put one first on PATH.",
+    ),
+    (
         r"NODE_MODULE_VERSION \d|Cannot find module '?@rollup/rollup-|esbuild for another platform",
         "The dependencies were installed for another platform or version of Node.",
         "Remove node_modules, and run `{manager} install`.",

@@ -37,11 +37,12 @@ _LEFT_OUT = {
     **dict.fromkeys(["--cov", "--cov-report", "--cov-config", "--cov-context", "--cov-fail-under"], True),
     **dict.fromkeys(["--maxfail", "--basetemp", "--junitxml", "--junit-xml", "--html", "--durations"], True),
 }
-# Options that leave the results as they are, so that they can go if their plugin is not installed.
+# Options that leave the tests' results as they are, so that they can go if their plugin is not installed.
 _OPTIONAL = {
     **dict.fromkeys(["-n", "--numprocesses", "--dist", "--maxprocesses"], ("xdist", True)),
     "--timeout": ("pytest_timeout", True),
     "--no-cov": ("pytest_cov", False),
+    **{f"--{linter}": (f"pytest_{linter}", False) for linter in ("mypy", "flake8", "black", "isort", "ruff")},
     "--benchmark-disable": ("pytest_benchmark", False),
 }
 _UNWANTED_VARIABLE = re.compile(r"_?COV\w*|(PIP|UV|VIRTUALENV)_\w+|PYTHONDONTWRITEBYTECODE|PATH|HOME")

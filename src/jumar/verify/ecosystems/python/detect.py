@@ -41,6 +41,12 @@ def detect(project: Project) -> Iterator[Candidate]:
         # Without nose and its like, pytest or unittest runs the same tests.
         if calls[0].needs not in ("", "pytest", "django") and not python.has(calls[0].needs):
             continue
+        if (
+            calls[0].needs == "pytest"
+            and not python.has("pytest")
+            and _is_plain_unittest(project, calls, tests)
+        ):
+            continue
         if command := shell_command(project, python, calls, declaration.folder):
             yield Candidate(command, declaration.source.strip(), strength)
             return
@@ -108,6 +114,16 @@ def _pytest_settings(project: Project, tests: list[str]) -> str | None:
         if is_for_pytest and (tests or re.search("doctest|testpaths|python_files", text)):
             return name
     return next(filter(project.exists, ("conftest.py", "tests/conftest.py")), None) if tests else None
+
+
+def _is_plain_unittest(project: Project, calls: Sequence[PythonCall], tests: list[str]) -> bool:
+    """Whether unittest would run all that these calls of pytest do."""
+    if not tests or _pytest_settings(project, tests) or _unittest(project, tests) == _PYTEST:
+        return False
+    if any("doctest" in word for call in calls for word in call.arguments):
+        return False
+    texts = [project.read(path) for path in tests[:200]]
+    return all("import unittest" in text and not _PYTEST_STYLE.search(text) for text in texts)
 
 
 def _uses_djangos_runner(project: Project, texts: list[str]) -> bool:

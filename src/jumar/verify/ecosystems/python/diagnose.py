@@ -3,6 +3,7 @@
 import re
 
 from jumar.core.checks import CheckRun
+from jumar.core.text import shorten
 from jumar.verify.ecosystems.base import SetupProblem
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python.command import source_folder
@@ -66,7 +67,17 @@ def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None
         if "pytest" in check and not python.has("pytest_django") and package_of("pytest_django", project):
             return _install("pytest-django is not installed.", project, python, "pytest-django")
         return SetupProblem("Django's settings are not configured.", _other_check(check, project, advice))
+    if not run.tests and _is_runners_own_crash(run.output):
+        cause = f"pytest fails as it starts: {shorten(run.output.strip().splitlines()[-1], 200)}."
+        return SetupProblem(cause, "Install a version of pytest and its plugins that suits this Python.")
     return None
+
+
+def _is_runners_own_crash(output: str) -> bool:
+    """Whether a traceback passes through pytest, and through none of the project's files."""
+    files = re.findall(r'(?m)^  File "([^"<]+)", line', output)
+    is_installed = all(re.search(r"/lib/python[\d.]+/", file) for file in files)
+    return is_installed and any("/_pytest/" in file for file in files)
 
 
 def _interpreter(check: str, project: Project) -> Interpreter:
