@@ -3,7 +3,9 @@
 import asyncio
 import itertools
 import os
+import subprocess
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +14,7 @@ from jumar.core.checks import CheckRun, TestReport, TestResult
 from jumar.testing import ScriptedModel, call
 from jumar.verify.flaky import MAX_RERUN_TESTS, find_flaky
 from support.calc import ADD, BUGGY, CLAIM, FIX, bash, create, full_runs
-from support.runs import UNITTEST, marked_sleep, running, write
+from support.runs import UNITTEST, marked_sleep, needs, running, write
 
 
 def phases(run):
@@ -115,3 +117,17 @@ async def test_of_many_fixed_tests_only_a_sample_runs_again():
 
     assert await find_flaky(CheckRun(0, "", 1, TestReport("any", tests)), tests, rerun) == []
     assert len(list(itertools.chain(*asked))) == MAX_RERUN_TESTS
+
+
+@needs("poetry")
+async def test_poetrys_environment_runs_the_tests_and_the_rerun(attempt, project, environ):
+    pyproject = '[project]\nname = "calc"\nversion = "1"\n[tool.poetry]\npackage-mode = false\n'
+    write(project, {"pyproject.toml": pyproject, "calc.py": f"import only_here\n{BUGGY}"})
+    environ["POETRY_VIRTUALENVS_OPTIONS_NO_PIP"] = "true"
+    subprocess.run(["poetry", "run", "true"], cwd=project, env=environ, check=True, capture_output=True)
+    (packages,) = Path(environ["HOME"]).glob(".cache/pypoetry/virtualenvs/*/lib/*/site-packages")
+    write(packages, {"only_here.py": ""})
+    run = await attempt(FIX, prompt="", fix=True, check=None)
+    assert run.of(events.SessionStarted)[0].check == "poetry run python -m unittest"
+    assert run.report.verdict == "verified"
+    assert run.of(events.CheckRan)[-1].run.ids("passed") == [ADD]

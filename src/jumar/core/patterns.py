@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from jumar.core.errors import ToolError, UsageError
@@ -19,6 +19,7 @@ GENERATED_FOLDERS = frozenset(
 GENERATED_MARKERS = frozenset(["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"])
 
 _MAX_ALTERNATIVES = 500
+_MAX_REMEMBERED_PATHS = 20_000
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*|[^{}]+)\}")
 
 
@@ -48,6 +49,20 @@ def expand_braces(pattern: str) -> list[str]:
     raise ToolError(f"The glob has over {_MAX_ALTERNATIVES} alternatives. Use fewer braces.")
 
 
+@lru_cache(maxsize=32)  # the globs of test files are many, and are asked for often
+def _compile(globs: tuple[str, ...]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    patterns: list[GitIgnoreSpecPattern] = []
+    for glob in globs:
+        try:
+            patterns.extend(GitIgnoreSpec.from_lines(expand_braces(glob)).patterns)
+        except (ToolError, ValueError, re.error) as error:
+            raise UsageError(f"{glob!r} is not a valid glob: {error}.") from None
+    return lru_cache(maxsize=_MAX_REMEMBERED_PATHS)(GitIgnoreSpec(patterns).match_file)
+
+
 class PathPatterns:
     """Globs, which also match paths that do not exist yet, and exact paths. All relative to one root."""
 
@@ -69,15 +84,7 @@ class PathPatterns:
 
     @cached_property
     def _matches(self) -> Callable[[str], bool]:
-        from pathspec import GitIgnoreSpec
-
-        spec = GitIgnoreSpec([])
-        for glob in self.globs:
-            try:
-                spec += GitIgnoreSpec.from_lines(expand_braces(glob))
-            except (ToolError, ValueError, re.error) as error:
-                raise UsageError(f"{glob!r} is not a valid glob: {error}.") from None
-        return spec.match_file
+        return _compile(self.globs)
 
     def _walk(self, root: Path, folder: str, folders: bool) -> Iterator[str]:
         try:
@@ -88,11 +95,14 @@ class PathPatterns:
             return
         for entry in entries:
             path = folder + entry.name
-            whole = f"{path}/\0" in self and f"{path}/\0/\0" in self and os.path.isdir(entry)
             if not entry.is_dir(follow_symlinks=False):
-                if path in self or whole:
+                is_link_to_folder = entry.is_symlink() and os.path.isdir(entry)
+                if path in self or (is_link_to_folder and self._matches_all_in(path)):
                     yield path
-            elif whole and folders:
+            elif folders and self._matches_all_in(path):
                 yield path
             elif entry.name not in GENERATED_FOLDERS:
                 yield from self._walk(root, path + "/", folders)
+
+    def _matches_all_in(self, folder: str) -> bool:
+        return f"{folder}/\0" in self and f"{folder}/\0/\0" in self

@@ -11,7 +11,7 @@ from jumar.verify.ecosystems.node.expansion import expand
 from jumar.verify.ecosystems.node.launch import instrument, select
 from jumar.verify.ecosystems.node.packages import SUFFIXES
 
-_SOURCE = "{" + ",".join(suffix[1:] for suffix in SUFFIXES) + "}"
+_SOURCE = "{[jt]s,[jt]sx,[cm][jt]s}"  # each alternative is one more pattern to try on every file
 _RUNNER_FILES = (
     "jest/bin/*.js",
     *(f"{name}/build/**/*.js" for name in ("jest", "jest-cli", "jest-circus", "expect")),

@@ -79,6 +79,13 @@ def _own_environments(project: Project) -> Iterator[Interpreter]:
     yield from _existing(project, (folder / ".venv" for folder in workspaces if _has_members(folder)))
 
 
+def poetry_environment(project: Project) -> Path | None:
+    """The environment that `poetry run` uses, if it can be no other."""
+    folders = set(_poetry_folders(project))
+    is_poetrys = find_interpreter(project, "").words[0] == "poetry"
+    return folders.pop() if is_poetrys and len(folders) == 1 else None
+
+
 def _has_members(folder: Path) -> bool:
     return b"[tool.uv.workspace]" in read_beneath(folder, Path("pyproject.toml"))
 

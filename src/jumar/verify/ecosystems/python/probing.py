@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from jumar.core.checks import TestReport, TestResult
 from jumar.verify.ecosystems.base import Launch, Selection
 from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.python.interpreter import poetry_environment
 from jumar.verify.runners.probing import copy_probes, prepend
 
 _MAX_VARIABLE_BYTES = 100_000  # Linux refuses 128 KiB
@@ -44,4 +45,12 @@ def select(check: str, report: TestReport, tests: Sequence[TestResult], project:
     repeats = any(re.search(r" #\d+$", test.id) for test in namesakes)
     text = json.dumps({"root": str(project.root), "ids": ids, "files": files, "repeats": repeats})
     packed = base64.b64encode(zlib.compress(text.encode())).decode()
-    return Selection(check, {"JUMAR_SELECTED_TESTS": packed}) if len(packed) <= _MAX_VARIABLE_BYTES else None
+    if len(packed) > _MAX_VARIABLE_BYTES:
+        return None
+    variables = {"JUMAR_SELECTED_TESTS": packed}
+    # Poetry takes longer to start than most single tests take to run.
+    if check.startswith("poetry run python ") and (folder := poetry_environment(project)):
+        check = check.removeprefix("poetry run ")
+        variables["VIRTUAL_ENV"] = str(folder)
+        variables["PATH"] = prepend(f"{folder}/bin", project.environment.get("PATH"), os.pathsep)
+    return Selection(check, variables)
