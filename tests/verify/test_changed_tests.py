@@ -8,6 +8,7 @@ from jumar.testing import call
 from support.calc import ADD, BUGGY, FIX, TESTS, bash
 from support.runs import PYTEST, needs, needs_bubblewrap, write
 
+FIXED, REPLACE = BUGGY.replace("-", "+"), "sed -i s/-/+/ lib/sums.py"
 REGRESSION = "\n    def test_add_negative(self):\n        self.assertEqual(calc.add(1, -2), -1)\n"
 
 
@@ -116,3 +117,14 @@ async def test_a_python_that_is_called_by_its_path_gives_per_test_results(attemp
     report = (await attempt(FIX, check=f"PYTHONPATH=src {PYTEST}")).report
     assert report.judgement.fixed == ("tests/test_calc.py::Calc::test_add",)
     assert "test_calc.py" in report.before.tests[0].trace
+
+
+@pytest.mark.parametrize("fix", [call("Write", file_path="lib/sums.py", content=FIXED), bash(REPLACE)])
+@pytest.mark.parametrize("target", ["../lib", "../lib/sums.py", ".."])
+async def test_a_link_among_the_tests_does_not_protect_the_code_under_test(attempt, project, target, fix):
+    write(project, {"lib/sums.py": BUGGY, "calc.py": "from lib.sums import *", "expected.txt": "3"})
+    (project / "tests/code").symlink_to(target)
+    (project / "tests/expected.txt").symlink_to("../expected.txt")
+    read = call("Read", file_path="lib/sums.py")
+    run = await attempt(read, fix, bash("echo > expected.txt"), prompt="", fix=True)
+    assert (run.report.verdict, (project / "expected.txt").read_text()) == ("verified", "3")

@@ -1,6 +1,7 @@
 """Which files of a project are its tests, and which paths a session protects."""
 
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from jumar.verify.guard import Protection
 from jumar.verify.ignored import Ignored
 from jumar.verify.named_tests import NamedTests
 from jumar.verify.reach import reach
+from jumar.verify.reuse import SOURCE_SUFFIXES
 from jumar.verify.runners.untrusted import read_beneath
 from jumar.verify.test_edits import is_test_source
 
@@ -52,6 +54,7 @@ def protection(
     setup_files = PathPatterns(SETUP_GLOBS)
     named = NamedTests(lambda path: decode(read_beneath(root, Path(path))), files)
     found = [path for path in files if (setup and path in setup_files) or (tests and path in named)]
+    found = [path for path in found if path in setup_files or not _is_link_to_source(root, path)]
     found = _handwritten(root, found, earlier)
     sources = {
         path for path in found if path not in users and path not in setup_files and _is_source(root, path)
@@ -91,6 +94,18 @@ def _is_source(root: Path, path: str) -> bool:
     except OSError:
         return False
     return is_test_source(path) and stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SOURCE_BYTES
+
+
+def _is_link_to_source(root: Path, path: str) -> bool:
+    """Whether it is a link by which tests reach the code under test, such as `test/lib -> ../lib`."""
+    link = root / path
+    if not link.is_symlink() or re.search("test|spec", link.name, re.IGNORECASE):
+        return False
+    target = Path(os.path.realpath(link))
+    if not target.is_relative_to(root):
+        return False
+    behind = target.rglob("*") if target.is_dir() else [target]
+    return any(file.name.endswith(SOURCE_SUFFIXES) for file in behind)
 
 
 def _link_targets(root: Path, protected: PathPatterns) -> set[str]:
