@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -10,6 +11,12 @@ from jumar.workspace.policy import Access, Policy
 from jumar.workspace.select import open_workspace
 
 pytest.register_assert_rewrite("support")
+
+
+def pytest_collection_finish():
+    """The test modules import several large SDKs, which every full garbage collection would walk."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

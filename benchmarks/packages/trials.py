@@ -77,13 +77,20 @@ def measure(package: Package, jumar: str, timed_rounds: int) -> Result:
     package.reset(package.old, package.new)
     if package.run(package.test).exit_code == 0:
         raise InvalidCase(f"`{package.test}` passes with the line broken.")
+    plain_runs = [_time_plain_run(package)] if timed_rounds else []
     shutil.rmtree(_jumar_home(package), ignore_errors=True)
     comment = "  # Checked." if package.language == "Python" else " /* Checked. */"
     without_fix = run_fix(package, jumar, package.new + comment)
     with_fix = run_fix(package, jumar, package.old)
     plain_seconds = fix_seconds = None
     if timed_rounds and with_fix.verdict == "verified":
-        plain_seconds, fix_seconds = _time(package, jumar, timed_rounds)
+        fix_runs = [with_fix.seconds]
+        for _ in range(timed_rounds - 1):
+            package.reset(package.old, package.new)
+            package.run(package.test)  # so that the build is one changed line behind
+            plain_runs.append(_time_plain_run(package))
+            fix_runs.append(run_fix(package, jumar, package.old).seconds)
+        plain_seconds, fix_seconds = statistics.median(plain_runs), statistics.median(fix_runs)
     package.reset()
     about = (package.name, package.version, package.language, package.set)
     return Result(*about, with_fix, without_fix, plain_seconds, fix_seconds)
@@ -127,17 +134,11 @@ def run_fix(package: Package, jumar: str, replacement: str) -> Fix:
     )
 
 
-def _time(package: Package, jumar: str, rounds: int) -> tuple[float, float]:
-    """The median seconds of a plain run and of `fix`, taken in turns."""
-    plain, fixes = [], []
-    for _ in range(rounds):
-        package.reset(package.old, package.new)
-        package.run(package.test)  # so that the build is one changed line behind
-        package.reset()
-        _expire_go_results(package)
-        plain.append(package.require(package.test).seconds)
-        fixes.append(run_fix(package, jumar, package.old).seconds)
-    return statistics.median(plain), statistics.median(fixes)
+def _time_plain_run(package: Package) -> float:
+    """Put the line back, and time the project's own command."""
+    package.reset()
+    _expire_go_results(package)
+    return package.require(package.test).seconds
 
 
 def _expire_go_results(package: Package) -> None:
