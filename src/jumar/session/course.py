@@ -27,11 +27,13 @@ def next_course(
         return "start"
     ended = ending_of(turn)
     if ended and ended.reason in _JUDGED and silent and not (has_worked or options.role):
-        changed = _changed_check_options(log.events, options)
-        if "check" in changed and not options.fix:
+        changed = _changed_since_judged(log.events, options)
+        if changed == "goal":
+            return "resume"
+        if changed == "check" and options.fix:
+            return "start"
+        if changed == "check":
             raise UsageError("This session's last turn is finished, and had another check. Give a prompt.")
-        if changed:
-            return "start" if "check" in changed else "resume"
     if ended and ended.reason != "paused" and (not silent or ended.reason in FINISHED):
         fixes_anew = options.fix and (has_worked or ended.reason != "done")
         return "report" if silent and not fixes_anew else "start"
@@ -42,13 +44,15 @@ def next_course(
     return "resume"
 
 
-def _changed_check_options(events: Sequence[Event], options: Options) -> list[str]:
-    """The options that decide the verdict, and now differ from those that the last turn was judged by."""
+def _changed_since_judged(events: Sequence[Event], options: Options) -> Literal["check", "goal"] | None:
+    """Whether the check command, or else what is asked of it, differs from that of the last turn."""
     started = latest(events, SessionStarted)
     if started is None:
-        return []
+        return None
     stored, now = stored_options(started, events), options.to_carry()
     check = stored.get("check") or started.check
     if options.check and options.check != check:
-        return ["check"]
-    return [name for name in _GOAL_OPTIONS if check and name in now and now[name] != stored.get(name)]
+        return "check"
+    if check and any(name in now and now[name] != stored.get(name) for name in _GOAL_OPTIONS):
+        return "goal"
+    return None

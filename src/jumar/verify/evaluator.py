@@ -208,7 +208,7 @@ class Evaluator:
             changes,
             tampering,
             flaky=self._flaky or (),
-            goal=self.goal.following(new_ids, last.run),
+            goal=self.goal.with_new_ids(new_ids, last.run),
             kept=frozenset(path for path in changed_tests if self.guard.permits(path, kept)),
             unbuilt=unbuilt_sources(self.guard.workspace.root, changed_sources, last.after.files()),
         )

@@ -1,11 +1,11 @@
 """Compiled extensions of Python and Node projects. Their checks seldom build them."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jumar.core.text import some
+from jumar.verify.file_times import change_times
 
 _BUILT = re.compile(r".*\.(?:(?:cpython|pypy)[\w-]+\.so|abi3\.so|node)")
 _SOURCE = re.compile(r"(?!(?:examples?|docs?|benchmarks?|tools)/).*\.(?:c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs)")
@@ -13,8 +13,8 @@ _SOURCE = re.compile(r"(?!(?:examples?|docs?|benchmarks?|tools)/).*\.(?:c|cc|cpp
 
 def unbuilt_sources(root: Path, changed: Iterable[str], files: Iterable[str]) -> list[str]:
     """The changed sources that are newer than every built extension. Empty if the project has none."""
-    sources = _change_times(root, filter(_SOURCE.fullmatch, changed))
-    built = _change_times(root, filter(_BUILT.fullmatch, files)) if sources else {}
+    sources = change_times(root, filter(_SOURCE.fullmatch, changed))
+    built = change_times(root, filter(_BUILT.fullmatch, files)) if sources else {}
     if not built:
         return []
     last_build = max(built.values())
@@ -26,11 +26,3 @@ def describe_unbuilt(paths: Sequence[str]) -> str:
         f"The check ran a compiled extension that was built before {some(list(paths), 3)} changed. "
         "Build it again in place, as with `python setup.py build_ext --inplace`."
     )
-
-
-def _change_times(root: Path, paths: Iterable[str]) -> dict[str, int]:
-    times = {}
-    for path in paths:
-        with contextlib.suppress(OSError):
-            times[path] = (root / path).lstat().st_ctime_ns
-    return times

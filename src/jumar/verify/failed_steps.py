@@ -5,13 +5,14 @@ import re
 from jumar.core.checks import CheckRun
 from jumar.verify.totals import is_cut
 
-_FAILED_STEP = re.compile(
-    r"(?m)^npm (?:error|ERR!) +(?:in )?workspace:? (?P<npm>@?[^@\s]+)"
-    r"|^(?P<pnpm>\S+ [\w:-]+): Failed$"
-    r"|^\[(?P<yarn>\S+)\]: Process exited \(exit code [1-9]"
-    r"|^(?P<turbo>\S+): +ERROR:? +command finished with error"
-    r"|^g?make(?:\[\d+\])?: \*\*\* \[(?:\S+:\d+: )?(?P<make>[^\]]+)\]"
-)
+# Each captures the name of the step.
+_FAILED_STEP = {
+    "npm": r"^npm (?:error|ERR!) +(?:in )?workspace:? (@?[^@\s]+)",
+    "pnpm": r"^(\S+ [\w:-]+): Failed$",
+    "yarn": r"^\[(\S+)\]: Process exited \(exit code [1-9]",
+    "turbo": r"^(\S+): +ERROR:? +command finished with error",
+    "make": r"^g?make(?:\[\d+\])?: \*\*\* \[(?:\S+:\d+: )?([^\]]+)\]",
+}
 
 
 def newly_failed_steps(baseline: CheckRun, run: CheckRun) -> list[str]:
@@ -22,4 +23,4 @@ def newly_failed_steps(baseline: CheckRun, run: CheckRun) -> list[str]:
 
 
 def _failed_steps(run: CheckRun) -> set[str]:
-    return {found[found.lastgroup or 0] for found in _FAILED_STEP.finditer(run.output)}
+    return {name for line in _FAILED_STEP.values() for name in re.findall(line, run.output, re.MULTILINE)}

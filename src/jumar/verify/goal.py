@@ -32,7 +32,7 @@ class Goal(Struct, frozen=True):
         """For a test that failed in the baseline."""
         return self.allows_failures and not self.is_target(test_id) and test_id not in self.broken_earlier
 
-    def following(self, new_ids: Mapping[str, str], run: CheckRun) -> "Goal":
+    def with_new_ids(self, new_ids: Mapping[str, str], run: CheckRun) -> "Goal":
         """The same goal, for a run in which some tests have new ids."""
         targets = []
         for text in self.targets:

@@ -2,7 +2,6 @@
 
 import re
 import stat
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -64,18 +63,21 @@ class KeptTests:
         return replace(baseline, report=replace(baseline.report, tests=tuple(tests)))
 
     def _retitled(self, gone: list[TestResult], added: list[TestResult]) -> dict[str, str]:
-        """New ids of tests that are named after a value, where as many have come as have gone."""
-        groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, tests in enumerate((gone, added)):
-            for test in tests:
-                if not test.load_error and (group := self._group_of(test)):
-                    groups[group][side].append(test.id)
-        return {
-            old: new
-            for before, now in groups.values()
-            if len(before) == len(now)
-            for old, new in zip(before, now, strict=True)
-        }
+        """New ids of tests that are named after a value, paired in order where a group kept its size."""
+        added_by_group = self._ids_by_group(added)
+        new_ids: dict[str, str] = {}
+        for group, before in self._ids_by_group(gone).items():
+            now = added_by_group.get(group, [])
+            if len(before) == len(now):
+                new_ids.update(zip(before, now, strict=True))
+        return new_ids
+
+    def _ids_by_group(self, tests: list[TestResult]) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for test in tests:
+            if not test.load_error and (group := self._group_of(test)):
+                groups.setdefault(group, []).append(test.id)
+        return groups
 
     def _group_of(self, test: TestResult) -> str:
         """The function of a case with parameters, or the unchanged file of a test with a computed name."""

@@ -9,6 +9,7 @@ from jumar.core.patterns import PathPatterns
 from jumar.core.snapshots import Snapshot, Snapshots
 from jumar.core.text import decode
 from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS
+from jumar.verify.file_times import change_times
 from jumar.verify.named_tests import NamedTests
 from jumar.verify.reach import Reach, reach
 
@@ -83,10 +84,9 @@ def _shadows(path: str, snapshot: Snapshot, tests: NamedTests) -> bool:
 
 def installed_runners(root: Path, snapshot: Snapshot) -> dict[str, int]:
     """When each runner file in the project's own virtualenv or node_modules last changed."""
-    times = {}
+    paths = []
     for folder in snapshot.left_out:
         if folder.endswith("node_modules") or os.path.exists(root / folder / "pyvenv.cfg"):
             for pattern in _INSTALLED_RUNNERS:
-                for path in (root / folder).glob(pattern):
-                    times[path.relative_to(root).as_posix()] = path.lstat().st_ctime_ns
-    return times
+                paths += [path.relative_to(root).as_posix() for path in (root / folder).glob(pattern)]
+    return change_times(root, paths)

@@ -11,6 +11,7 @@ from jumar.core.checks import CheckRun
 from jumar.core.output import MAX_FILE_BYTES, Outputs
 from jumar.core.threads import in_thread
 from jumar.core.workspace import Workspace, finish
+from jumar.verify.file_times import change_times
 from jumar.verify.runners.environment import instrument, keep_probes
 from jumar.verify.runners.reading import read_results
 
@@ -33,7 +34,7 @@ async def run_tests(
     env = {**instrument(command, root, probes, sandbox.environment), **env}
     run, remarks = await run_plainly(keep_probes(command), sandbox, outputs, seconds, env)
     times = _xml_times(root, await files_after())
-    written = [path for path, changed in times.items() if reports.get(path) != changed]
+    written = [root / path for path, changed in times.items() if reports.get(path) != changed]
     report = await in_thread(lambda: read_results(root, probes, _whole_output(sandbox), written))
     return replace(run, report=report), remarks
 
@@ -66,11 +67,6 @@ def _whole_output(sandbox: Workspace) -> Path:
     return sandbox.scratch / "output"
 
 
-def _xml_times(root: Path, files: Iterable[str]) -> dict[Path, int]:
+def _xml_times(root: Path, files: Iterable[str]) -> dict[str, int]:
     """Only a report that this run wrote counts, also when it wrote the same bytes again."""
-    times = {}
-    for path in files:
-        if path.endswith(".xml"):
-            with contextlib.suppress(OSError):
-                times[root / path] = (root / path).lstat().st_ctime_ns
-    return times
+    return change_times(root, (path for path in files if path.endswith(".xml")))

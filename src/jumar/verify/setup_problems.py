@@ -18,18 +18,19 @@ _REFUSED = re.compile(r"The sandbox refused a connection to ([^\s,\]]+?)(?::\s|[
 _DOWNLOAD = re.compile(r"(?i)download|fetch|install|resolv|proxy|tunnel|\b403\b")
 _NO_CONNECTION = r"(?i:connection ?refused|could not connect)|\bECONNREFUSED\b"
 _SERVICE = re.compile(r"(?i)\b(?:5432|3306|6379|27017|5672|9092|9200|11211)\b|postgres|mysql|redis|mongo")
-_MACHINE = re.compile(
+_ENVIRONMENT_ERROR = re.compile(
     r"\b(?:ENOTFOUND|EAI_AGAIN|ProxyError)\b|(?i:name resolution|read-only file system|cannot open display"
     r"|error while loading shared libraries|cannot open shared object)"
 )
 # A bug can raise these too, so they count only if the code under test had no part in them.
-_MACHINE_OR_BUG = re.compile(
+_ENVIRONMENT_ERROR_OR_BUG = re.compile(
     rf"{_NO_CONNECTION}|^(?:RuntimeError|Exception|OSError|EnvironmentError)\b|^KeyError: '[A-Z]+_[A-Z_]+'"
     r"|(?i:environment variable|(?:is|are) not (?:set|configured|installed)\b)"
 )
 _ASSERTION = re.compile(r"(?i)assert|\bexpect")
 _TRACE_FILE = re.compile(r"[\w./-]+\.\w+")
-_SHELL_WORD = re.compile(r"cd|set|export|source|exit|if|for|while|until|case|[.:!]|\[\[")
+_SHELL_BUILT_INS = ("cd", "set", "export", "source", "exit", ".", ":")
+_SHELL_KEYWORDS = ("if", "for", "while", "until", "case", "!", "[[")
 _MIN_ALIKE = 2
 _OTHER_CHECK = "or give another command with --check 'CMD'."
 
@@ -42,7 +43,7 @@ def find_setup_problem(command: str, run: CheckRun, project: Project, *, fixing:
         if ecosystem.diagnose and (problem := ecosystem.diagnose(command, run, project)):
             break
     else:
-        problem = _not_found(run, fixing) or _refused_download(run) or _same_error(run, project)
+        problem = _program_not_found(run, fixing) or _refused_download(run) or _same_error(run, project)
     return f"{problem.cause} {problem.fix}" if problem else ""
 
 
@@ -50,12 +51,12 @@ def missing_program(command: str, workspace: Workspace) -> str | None:
     """The command's first program, if it is not on PATH. Nothing is run."""
     for call in invocations(command)[:1]:
         name = call.words[0]
-        if "/" not in name and not _SHELL_WORD.fullmatch(name) and not workspace.which(name):
+        if "/" not in name and name not in _SHELL_BUILT_INS + _SHELL_KEYWORDS and not workspace.which(name):
             return name
     return None
 
 
-def _not_found(run: CheckRun, fixing: bool) -> SetupProblem | None:
+def _program_not_found(run: CheckRun, fixing: bool) -> SetupProblem | None:
     if run.tests or not (run.exit_code == 127 or _EXIT_NOT_FOUND.search(run.output)):
         return None
     lines = [shorten(line, 500) for line in run.output.split("\n")[-50:]]
@@ -88,7 +89,7 @@ def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
     if run.ids("passed") or not stops_all or len(errors) > 1:
         return None
     error = errors.pop()
-    if not _is_of_the_machine(error, failed[0].trace, project):
+    if not _is_environment_error(error, failed[0].trace, project):
         return None
     tests = f"All {len(failed)} tests" if len(failed) > 1 else "The tests"
     return SetupProblem(
@@ -97,12 +98,12 @@ def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
     )
 
 
-def _is_of_the_machine(error: str, trace: str, project: Project) -> bool:
+def _is_environment_error(error: str, trace: str, project: Project) -> bool:
     if _ASSERTION.search(error):
         return False
-    if _MACHINE.search(error) or (re.search(_NO_CONNECTION, error) and _SERVICE.search(error)):
+    if _ENVIRONMENT_ERROR.search(error) or (re.search(_NO_CONNECTION, error) and _SERVICE.search(error)):
         return True
-    return bool(_MACHINE_OR_BUG.search(error)) and not _names_source(trace, project)
+    return bool(_ENVIRONMENT_ERROR_OR_BUG.search(error)) and not _names_source(trace, project)
 
 
 def _names_source(trace: str, project: Project) -> bool:

@@ -256,7 +256,7 @@ ECOSYSTEM = Ecosystem(
     suffixes=(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
     detect=_detect,
     test_globs=(
-        "{test,tests,test[_-]*,*[_-]test,*[_-]tests,*_unittest}.{c,cc,c[px][px]}",
+        "{test,tests,test[_-]*,*[_-]test,*[_-]tests,*_unittest}.{c,cc,cpp,cxx}",
         # What automake writes beside the tests, and must be able to write again.
         *("!*.{trs,lo,la,Po,Plo,dirstamp}", "!**/.libs/*"),
     ),

@@ -55,7 +55,7 @@ def detect(project: Project) -> Iterator[Candidate]:
 def _require_readable_pyproject(project: Project) -> None:
     """Without what it declares, a guess could run fewer tests."""
     try:
-        tomllib.loads(project.read("pyproject.toml").removeprefix("\ufeff"))
+        tomllib.loads(project.read("pyproject.toml"))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"pyproject.toml cannot be read ({error}). Fix it, or give --check 'CMD'.") from None
 

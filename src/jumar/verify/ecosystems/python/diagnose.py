@@ -67,13 +67,13 @@ def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None
         if "pytest" in check and not python.has("pytest_django") and package_of("pytest_django", project):
             return _install("pytest-django is not installed.", project, python, "pytest-django")
         return SetupProblem("Django's settings are not configured.", _other_check(check, project, advice))
-    if not run.tests and _is_runners_own_crash(run.output):
+    if not run.tests and _is_crash_inside_pytest(run.output):
         cause = f"pytest fails as it starts: {shorten(run.output.strip().splitlines()[-1], 200)}."
         return SetupProblem(cause, "Install a version of pytest and its plugins that suits this Python.")
     return None
 
 
-def _is_runners_own_crash(output: str) -> bool:
+def _is_crash_inside_pytest(output: str) -> bool:
     """Whether a traceback passes through pytest, and through none of the project's files."""
     files = re.findall(r'(?m)^  File "([^"<]+)", line', output)
     is_installed = all(re.search(r"/lib/python[\d.]+/", file) for file in files)

@@ -82,8 +82,8 @@ def _own_environments(project: Project) -> Iterator[Interpreter]:
 def poetry_environment(project: Project) -> Path | None:
     """The environment that `poetry run` uses, if it can be no other."""
     folders = set(_poetry_folders(project))
-    is_poetrys = find_interpreter(project, "").words[0] == "poetry"
-    return folders.pop() if is_poetrys and len(folders) == 1 else None
+    uses_poetry = find_interpreter(project, "").words[0] == "poetry"
+    return folders.pop() if uses_poetry and len(folders) == 1 else None
 
 
 def _has_members(folder: Path) -> bool:
