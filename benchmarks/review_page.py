@@ -12,8 +12,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from jumar.frontends.page.saved import saved_page
-from jumar.session.archive import Archive
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
+from jumar.storage.archive import Archive
 from jumar.testing import ScriptedModel, call
 from support.browser import chromium
 from support.service import TOKEN, in_thread
@@ -49,7 +49,7 @@ def measure(browser, root, replies):
         for n in range(replies)
     ]
     model = ScriptedModel([*steps, "Done."], context_window=10**7)
-    options = Options(model=model, environ=environ, memory=False)
+    options = SessionConfig(model=model, environ=environ, memory=False)
     with in_thread(options, [root / "project"]) as client:
         run, url = client.start(prompt="Look around."), f"{client.url}/#token={TOKEN}"
         found = {"followed": busy_until_the_end(browser, url), "opened": busy_until_the_end(browser, url)}

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from jumar.checkpoints.files.reading import SETTLED_NS
-from jumar.checkpoints.files.tracker import Tracker
+from jumar.checkpoints.files.tracker import FileTracker
 
 SIZES = (500, 50_000)
 FILES_PER_FOLDER = 10
@@ -25,12 +25,12 @@ def build(root: Path, size: int) -> None:
         (folder / f"{n}.py").write_text(f"value = {n:>9}\n" * 200)
 
 
-def open_tracker(root: Path, *, watch: bool = True) -> contextlib.closing[Tracker]:
+def open_tracker(root: Path, *, watch: bool = True) -> contextlib.closing[FileTracker]:
     store = root.parent / "stores" / f"{root.name}.db"
-    return contextlib.closing(Tracker(root, [], store, skip=[], show=print, watch=watch))
+    return contextlib.closing(FileTracker(root, [], store, skip=[], show=print, watch=watch))
 
 
-async def timed(tracker: Tracker) -> float:
+async def timed(tracker: FileTracker) -> float:
     started = time.perf_counter()
     await tracker.take()
     return 1000 * (time.perf_counter() - started)

@@ -9,7 +9,7 @@ from pathlib import Path
 from jumar.checkpoints.stores import Stores
 from jumar.core.events import ModelReplied, Notice, ToolFinished, ToolStarted, TurnStarted
 from jumar.core.log import EventLog
-from jumar.core.messages import Message, Text, ToolCall, ToolResult, Usage
+from jumar.core.types.messages import Message, Text, ToolCall, ToolResult, Usage
 
 EVENTS = 10_000
 SESSIONS = 1_000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
 from support.browser import bank_model, chromium
 from support.runs import UNITTEST, copy_example
 from support.service import TOKEN, in_thread
@@ -18,7 +18,7 @@ with tempfile.TemporaryDirectory(prefix="demo-") as scratch:
     root = Path(scratch)
     copy_example("bank_account", root / "bank")
     environ = {"PATH": os.environ["PATH"], "HOME": str(root / "home"), "JUMAR_HOME": str(root / "state")}
-    options = Options(model=bank_model(), environ=environ, check=UNITTEST, memory=False)
+    options = SessionConfig(model=bank_model(), environ=environ, check=UNITTEST, memory=False)
     with in_thread(options, [root / "bank"]) as client, chromium(root) as browser:
         client.wait(client.start(prompt="Fix the failing tests in account.py", review=True))
         for name, width, height, scheme in [("desktop", 1280, 860, "light"), ("phone", 390, 844, "dark")]:

@@ -3,11 +3,11 @@ import os
 
 import pytest
 
-from jumar.core.model import ModelInfo
-from jumar.core.output import Outputs
-from jumar.core.tool import ToolContext
+from jumar.core.protocols.model import ModelInfo
+from jumar.core.protocols.tool import ToolContext
+from jumar.util.large_output import OutputStore
 from jumar.workspace.e2b import open_e2b
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.select import open_workspace
 
 pytest.register_assert_rewrite("support")
@@ -72,7 +72,7 @@ def vm_service(sandbox, environ):
 @pytest.fixture
 async def workspace(project, tmp_path, environ, sandbox, vm_service):
     (tmp_path / "state/output").mkdir(parents=True)
-    rules = {tmp_path / "state": Access.HIDDEN, tmp_path / "state/output": Access.READ}
+    rules = {tmp_path / "state": PathAccess.HIDDEN, tmp_path / "state/output": PathAccess.READ}
     workspace = await open_workspace(
         Policy(project, rules), "none" if vm_service else sandbox, environ, print
     )
@@ -85,7 +85,7 @@ async def workspace(project, tmp_path, environ, sandbox, vm_service):
 @pytest.fixture
 def context(workspace, tmp_path):
     model = ModelInfo("scripted/model", context_window=200_000, max_output_tokens=8_000, vision=True)
-    return ToolContext(workspace, Outputs(tmp_path / "state/output", model.context_window), model)
+    return ToolContext(workspace, OutputStore(tmp_path / "state/output", model.context_window), model)
 
 
 @pytest.fixture

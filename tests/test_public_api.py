@@ -19,8 +19,8 @@ from unittest import mock
 from msgspec import Struct
 
 import jumar
-from jumar.frontends.cli.arguments import APART, COMMANDS
 from jumar.frontends.cli.main import main
+from jumar.frontends.flags.parser import COMMANDS, SUBCOMMANDS
 from jumar.testing import ScriptedModel
 
 MODULES = ("jumar", "jumar.data", "jumar.events", "jumar.testing", "jumar.webhooks")
@@ -114,7 +114,7 @@ def command_line(*words):
 
 def surface():
     lines = [*library(), *command_line(), *(f"$ jumar {command}" for command in COMMANDS)]
-    return sorted({*lines, *(line for command in APART for line in command_line(command))})
+    return sorted({*lines, *(line for command in SUBCOMMANDS for line in command_line(command))})
 
 
 def test_the_public_surface_is_as_listed():

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 from jumar.core.version import __version__
 
 if TYPE_CHECKING:
-    from jumar.core.approval import Answer, Pause, Question
-    from jumar.core.errors import JumarError
-    from jumar.core.hooks import Hook
+    from jumar.core.protocols.approval import Answer, Pause, Question
+    from jumar.core.types.hooks import Hook
     from jumar.crew.agent import Agent
     from jumar.crew.crew import Crew, Process
     from jumar.crew.llm import LLM
     from jumar.crew.output import CrewOutput, TaskOutput
     from jumar.crew.task import Task
-    from jumar.session.public_options import Options
+    from jumar.options.public import Options
     from jumar.session.report import Report
     from jumar.session.session import Session, run
     from jumar.tools.function import tool
     from jumar.tools.sandbox_handle import Sandbox
+    from jumar.util.errors import JumarError
 
 __all__ = [
     "LLM",
@@ -48,12 +48,12 @@ __all__ = [
 
 # Loaded on first use, so that `import jumar` and `jumar --help` cost next to nothing.
 _HOMES = {
-    "Answer": "core.approval",
-    "Pause": "core.approval",
-    "Question": "core.approval",
-    "Hook": "core.hooks",
-    "JumarError": "core.errors",
-    "Options": "session.public_options",
+    "Answer": "core.protocols.approval",
+    "Pause": "core.protocols.approval",
+    "Question": "core.protocols.approval",
+    "Hook": "core.types.hooks",
+    "JumarError": "util.errors",
+    "Options": "options.public",
     "Report": "session.report",
     "Session": "session.session",
     "run": "session.session",

@@ -1,12 +1,12 @@
 """The read-only data that events, reports and requests hold. Later releases add fields."""
 
-from jumar.core.checks import CheckRun, Judgement, TestReport, TestResult
-from jumar.core.memory import Fact
-from jumar.core.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
-from jumar.core.model import ToolSpec
-from jumar.core.snapshots import Delta, FileChange
-from jumar.core.spending import Spent
-from jumar.core.todos import Todo
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.snapshots import Delta, FileChange
+from jumar.core.types.checks import CheckRun, Judgement, TestReport, TestResult
+from jumar.core.types.memory import Fact
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
+from jumar.core.types.todos import Todo
+from jumar.core.usage import Spent
 from jumar.tools.sandbox_handle import Ran
 
 __all__ = [

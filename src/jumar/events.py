@@ -29,7 +29,7 @@ from jumar.core.events import (
     TurnResumed,
     TurnStarted,
 )
-from jumar.core.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
+from jumar.core.types.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
 
 __all__ = [
     "AgentEnded",

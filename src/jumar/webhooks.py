@@ -1,5 +1,5 @@
 """Approval by webhook, for programs and headless runs. docs/service.md has the messages."""
 
-from jumar.session.webhooks.webhook import Webhook, pause_for_answer
+from jumar.integrations.webhooks.webhook import Webhook, pause_for_answer
 
 __all__ = ["Webhook", "pause_for_answer"]

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from jumar.batch.attempts import Attempts
-from jumar.core.errors import UsageError
 from jumar.testing import ScriptedModel, call
+from jumar.util.errors import UsageError
 from support.model_server import ModelServer, Stall
 from support.runs import tree, write
 

@@ -16,11 +16,11 @@ from jumar.batch.reading import read_tasks
 from jumar.batch.results import Outcome, Result, Results
 from jumar.batch.runner import Job, Runner
 from jumar.batch.tasks import Task
-from jumar.core.errors import UsageError
-from jumar.core.messages import Text
-from jumar.core.model import Price
-from jumar.core.progress import Caveat
+from jumar.core.protocols.model import Price
+from jumar.core.types.messages import Text
+from jumar.core.types.progress import WarningMessage
 from jumar.testing import ScriptedModel, call
+from jumar.util.errors import UsageError
 from support.runs import SANDBOXES, UNITTEST, git, repository, write
 
 FIX = "echo fixed >value.txt"
@@ -81,7 +81,7 @@ async def test_a_rerun_tells_a_moved_workspace_from_another(harness, tmp_path):
         batch = Batch([Task("one", place)], harness.options(obedient()), tmp_path / "out", engine=Engine())
         (result,) = await batch.run(said.append)
     assert len(ran) == 2 and result.workspace == "ssh://host/other.git"
-    assert ["workspace elsewhere" in news.text for news in said if isinstance(news, Caveat)] == [True]
+    assert ["workspace elsewhere" in news.text for news in said if isinstance(news, WarningMessage)] == [True]
 
 
 async def test_a_stop_ends_a_fetch_that_hangs(harness):

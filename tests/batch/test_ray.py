@@ -36,8 +36,8 @@ def test_many_tasks_outlast_a_killed_node(tmp_path):
 
 def test_a_wrong_address_is_refused_at_once():
     from jumar.batch.ray_engine import connect
-    from jumar.core.errors import UsageError
-    from jumar.session.options import Options
+    from jumar.options.config import SessionConfig
+    from jumar.util.errors import UsageError
 
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
@@ -45,5 +45,5 @@ def test_a_wrong_address_is_refused_at_once():
             ("head", "takes HOST:PORT"),
             (f"127.0.0.1:{ours.getsockname()[1]}", "No Ray"),
         ):
-            with pytest.raises(UsageError, match=message), connect(address, Options()):
+            with pytest.raises(UsageError, match=message), connect(address, SessionConfig()):
                 pass

@@ -5,7 +5,7 @@ import pytest
 
 from jumar.batch.reading import read_tasks, results_folder
 from jumar.batch.results import Results
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 TASKS = [
     {"id": "é", "workspace": "app", "protect": "tests/**"},

@@ -5,7 +5,7 @@ import pytest
 
 from jumar.config.json_file import LARGEST_FILE
 from jumar.config.settings import Settings
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 DENY = '{\n  "permissions": {\n    "deny": ["Read(./café.txt)"]\n  }\n}\n'
 

@@ -1,7 +1,7 @@
 import pytest
 
-from jumar.config.seal import Seal
-from jumar.core.errors import UsageError
+from jumar.config.script_fingerprint import ScriptFingerprint
+from jumar.util.errors import UsageError
 
 
 def hook(command="true", event="PreToolUse", matcher=None, **more):
@@ -104,7 +104,7 @@ def test_a_seal_is_broken_by_code_and_not_by_notes(machine, command, changed, co
     for name in ("s/a.sh", "bin/lint", ".claude/hooks/a.py", "NOTES.md"):
         machine.write(name, "old")
     environ, state = {"PATH": f"{machine.project}/bin:/bin"}, machine.home / "state"
-    seal = Seal([command], machine.project, [], environ, machine.home, state)
+    seal = ScriptFingerprint([command], machine.project, [], environ, machine.home, state)
     assert not seal.broken_by()
     machine.write(changed, content)
     assert seal.broken_by() == [changed] * broken

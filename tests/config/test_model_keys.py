@@ -1,8 +1,8 @@
 import pytest
 
-from jumar.core.errors import UsageError
-from jumar.core.model import Price
-from jumar.core.model_settings import EndpointSettings, ModelOverride, ModelSettings
+from jumar.core.protocols.model import Price
+from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
+from jumar.util.errors import UsageError
 
 CORP = {"baseUrl": "https://me:pw@llm.example/v1", "apiKeyEnv": "CORP", "headers": {"X-A": "hush ${TEAM}"}}
 

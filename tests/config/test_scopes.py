@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from jumar.config.settings import SandboxSettings
-from jumar.core.errors import UsageError
-from jumar.core.path_rules import PathRules
+from jumar.util.errors import UsageError
+from jumar.util.path_rules import PathRules
 
 
 def rules(settings, behaviour):

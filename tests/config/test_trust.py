@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 
 def hook(command, **more):

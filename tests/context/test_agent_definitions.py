@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from jumar.context.agents import load_agents, parse_agents
-from jumar.core.definitions import AgentDefinition
-from jumar.core.errors import UsageError
+from jumar.core.protocols.agent_definition import AgentDefinition
+from jumar.util.errors import UsageError
 from support.places import SAVED_AS, Site
 
 FIELDS = {

@@ -8,9 +8,6 @@ import pytest
 from msgspec.structs import replace
 
 from jumar.context.compaction import Section, breakdown, context_window, used_tokens
-from jumar.core.checks import CheckRun, Judgement, TestReport, TestResult
-from jumar.core.errors import ModelError
-from jumar.core.estimate import message_tokens, preamble_tokens
 from jumar.core.events import (
     AgentStarted,
     CheckRan,
@@ -26,11 +23,14 @@ from jumar.core.events import (
     TurnResumed,
     TurnStarted,
 )
-from jumar.core.messages import Image, Message, ToolCall, ToolResult, Usage
-from jumar.core.model import ToolSpec
-from jumar.core.snapshots import Delta, FileState
-from jumar.core.todos import Todo
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.snapshots import Delta, FileState
+from jumar.core.tokens import message_tokens, preamble_tokens
+from jumar.core.types.checks import CheckRun, Judgement, TestReport, TestResult
+from jumar.core.types.messages import Image, Message, ToolCall, ToolResult, Usage
+from jumar.core.types.todos import Todo
 from jumar.testing import call
+from jumar.util.errors import ModelError
 from support.compacting import SYSTEM, TOOLS, Rig, make, scripted, text_in
 from support.runs import assert_valid
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jumar.context.instructions import Instructions
-from jumar.core.estimate import text_tokens
+from jumar.core.tokens import text_tokens
 from support.places import SAVED_AS, Site
 
 

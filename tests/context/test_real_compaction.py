@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from jumar.core.approval import Answer
 from jumar.core.events import ModelReplied, ToolFinished, TurnStarted
-from jumar.core.messages import ToolResult
+from jumar.core.protocols.approval import Answer
+from jumar.core.types.messages import ToolResult
 from jumar.models.select import open_model
 from jumar.testing import call
 from support.compacting import Rig, scripted, text_in

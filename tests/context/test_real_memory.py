@@ -8,11 +8,11 @@ import pytest
 
 from jumar.context.memory import Memory
 from jumar.context.memory.signals import worth_learning
-from jumar.core.approval import Answer
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.events import ModelReplied, ToolFinished, TurnStarted
 from jumar.core.log import EventLog
-from jumar.core.messages import Message, ToolCall, ToolResult, Usage
+from jumar.core.protocols.approval import Answer
+from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
 from jumar.models.local import open_local
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]

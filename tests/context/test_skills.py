@@ -9,9 +9,9 @@ from jumar.context.claims import project_claims
 from jumar.context.front_matter import FrontMatter
 from jumar.context.skills import Skills, skill_folders
 from jumar.context.skills.arguments import Arguments
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.estimate import text_tokens
-from jumar.tools.skill import Skill
+from jumar.core.tokens import text_tokens
+from jumar.tools.skill import SkillTool
+from jumar.util.errors import ToolError, UsageError
 from support.places import SAVED_AS, Site
 
 
@@ -233,7 +233,7 @@ async def test_the_tool_loads_what_the_model_may(site):
     async def loader(name, arguments):
         return await skills.expand(name, arguments, pretend, by_model=True)
 
-    tool = Skill(loader)
+    tool = SkillTool(loader)
     text = (await tool.run(tool.parse({"skill": "pdf", "args": "a.pdf"}), None)).text
     assert all(part in text for part in (str(site.top / "state/skills/pdf"), "FORMS", "ARGUMENTS: a.pdf"))
     for name, message in (("deploy", "Only the user"), ("pdfs", "Did you mean pdf"), ("/pdf", "no skill")):

@@ -6,9 +6,9 @@ import pytest
 import jumar
 from jumar import events
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN, Conversation
-from jumar.core.errors import ModelError
-from jumar.core.messages import ToolResult
+from jumar.core.types.messages import ToolResult
 from jumar.testing import ScriptedModel, call
+from jumar.util.errors import ModelError
 from support.runs import assert_valid, marked_sleep, read_journal, running, tree, write
 
 

@@ -14,9 +14,9 @@ import pytest
 
 import jumar
 from jumar import LLM, Agent, Answer, Crew, CrewOutput, JumarError, Options, Process, Task, events
-from jumar.core.errors import ModelError
-from jumar.frontends.cli import answer
+from jumar.frontends.cli.subcommands import answer
 from jumar.testing import ScriptedModel, call
+from jumar.util.errors import ModelError
 from support.model_server import ModelServer
 from support.runs import tree, write
 

@@ -11,7 +11,7 @@ import pytest
 
 from jumar import events
 from jumar.core.log import branch
-from jumar.frontends.cli import answer
+from jumar.frontends.cli.subcommands import answer
 from support.model_server import ModelServer, Stall, call
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,8 +7,8 @@ import pydantic
 import pytest
 
 from jumar import JumarError, Sandbox, tool
-from jumar.core.errors import ToolError
 from jumar.testing import call
+from jumar.util.errors import ToolError
 from support.runs import eventually, marked_sleep, running, write
 
 

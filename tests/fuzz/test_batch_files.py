@@ -17,7 +17,7 @@ from jumar.batch.patches import Blob, Change, write_patch
 from jumar.batch.reading import read_tasks
 from jumar.batch.results import Outcome, Result, Results
 from jumar.batch.tasks import Task
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 TEXT = st.sampled_from(
     ["", "a", "~", "~no-one/a", "\0", "\ud800", "a/b", "x" * 5000, "[" * 5000, "git://a/b"]

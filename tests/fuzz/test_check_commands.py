@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.verify.command import hides_failure, invocations
+from jumar.verify.ecosystems.command import hides_failure, invocations
 from jumar.verify.reach import reach
 
 WORDS = [*";&|(){}'\"\\\n>#`=", "&&", "||", "2>&1", "$(", "A=b", "make", "npm", "sh", "true", "exit 0"]

@@ -8,11 +8,11 @@ import io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.core.errors import ToolError
 from jumar.tools.files.document import Document, Replacement
 from jumar.tools.files.encoding import detect
 from jumar.tools.files.matching import find_replacements
 from jumar.tools.files.page import read_page, text_chunks
+from jumar.util.errors import ToolError
 
 CODECS = sorted({*encodings.aliases.aliases.values(), "idna", "punycode", "raw_unicode_escape", "charmap"})
 MARKS = [b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE]

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.core.errors import ToolError
 from jumar.tools.search.filters import FileFilter
 from jumar.tools.search.globs import compiled
 from jumar.tools.search.ignore import IgnoreRules, rebased, rule_lines
 from jumar.tools.search.walk import walk
+from jumar.util.errors import ToolError
 from support.runs import git, needs, write
 
 FOLDERS = ["", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/a/"]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from jumar.core.errors import ToolError
-from jumar.tools.files.images import image_kind, prepared
+from jumar.tools.files.images import image_kind, prepare_image
+from jumar.util.errors import ToolError
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def test_a_damaged_image_is_refused_or_decodes(recwarn, data, damage):
     if not (kind := image_kind(data)):
         return
     try:
-        image, _ = prepared(data, kind, "a")
+        image, _ = prepare_image(data, kind, "a")
     except ToolError as error:
         assert damage and ("corrupt" in str(error) or "too large" in str(error))
         return
@@ -56,6 +56,6 @@ def test_only_a_needed_chunk_of_a_png_must_have_a_good_checksum(chunk):
     data[end - 1] ^= 1
     if chunk == b"IDAT":
         with pytest.raises(ToolError, match="corrupt"):
-            prepared(bytes(data), "png", "a")
+            prepare_image(bytes(data), "png", "a")
     else:
-        assert base64.b64decode(prepared(bytes(data), "png", "a")[0].base64) == data[:start] + data[end:]
+        assert base64.b64decode(prepare_image(bytes(data), "png", "a")[0].base64) == data[:start] + data[end:]

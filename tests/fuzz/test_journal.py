@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import jumar
 from jumar.checkpoints.stores import Stores
-from jumar.core.errors import JumarError
 from jumar.frontends.cli.main import main
 from jumar.testing import ScriptedModel
+from jumar.util.errors import JumarError
 from support.history import SAMPLE_ID as ID
 from support.history import SAMPLES
 from support.runs import Harness

@@ -18,8 +18,8 @@ from jumar.context.markdown import references
 from jumar.context.memory.entries import make_fact, parse, render
 from jumar.context.skills import Skills
 from jumar.context.skills.arguments import Arguments
-from jumar.core.errors import UsageError
-from jumar.core.memory import Fact
+from jumar.core.types.memory import Fact
+from jumar.util.errors import UsageError
 from support.places import Site
 
 

@@ -10,18 +10,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.core.errors import UsageError
-from jumar.core.model import ToolSpec
-from jumar.models.calls import CUT_OFF, parse_arguments
+from jumar.core.protocols.model import ToolSpec
+from jumar.models.adapters.text_calls import recover_calls
+from jumar.models.adapters.tool_calls import CUT_OFF, parse_arguments
 from jumar.models.endpoint import find_endpoint
 from jumar.models.failures import from_response
 from jumar.models.local.header import read_metadata
 from jumar.models.local.schemas import describe, reply_schema
-from jumar.models.patience import Patience
 from jumar.models.providers import PROVIDERS
+from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import closed, openai_format
-from jumar.models.text_calls import recover_calls
 from jumar.tools.mcp.schemas import Unusable, portable
+from jumar.util.errors import UsageError
 from support.model_server_mutations import ODD, chances, mutated, spliced
 
 TAGS = ["<tool_call>", "</tool_call>", "<function=Read>", "</function>", "<parameter=n>", "</parameter>"]
@@ -115,7 +115,7 @@ def test_any_error_reply_gives_a_short_safe_message_and_a_bounded_pause(status, 
     error = failure.error(find_endpoint(PROVIDERS[0], {"ANTHROPIC_API_KEY": "dummy-key"}), "model")
     assert len(str(error)) < 1_000 and str(error).isprintable() and "dummy-key" not in str(error)
     assert 256 <= (error.window or 256) < 10**9 and math.isfinite(error.retry_after or 0)
-    assert 0 < (Patience().delay(failure, []) or 1) <= 300
+    assert 0 < (RetryPolicy().delay(failure, []) or 1) <= 300
 
 
 def gguf_text(text):

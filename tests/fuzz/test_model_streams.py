@@ -10,17 +10,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Message, Text, Thinking
-from jumar.core.model import Price
-from jumar.models.anthropic_stream import AnthropicReader
-from jumar.models.calls import CallAssembler, CallDraft
-from jumar.models.chat_stream import ChatReader
+from jumar.core.protocols.model import Price
+from jumar.core.types.messages import Message, Text, Thinking
+from jumar.models.adapters.anthropic_stream import AnthropicReader
+from jumar.models.adapters.chat_stream import ChatReader
+from jumar.models.adapters.gemini_stream import GeminiReader
+from jumar.models.adapters.ollama_stream import OllamaReader
+from jumar.models.adapters.responses_stream import ResponsesReader
+from jumar.models.adapters.tool_calls import CallAssembler, CallDraft
 from jumar.models.failures import Failure
-from jumar.models.gemini_stream import GeminiReader
-from jumar.models.ollama_stream import OllamaReader
-from jumar.models.responses_stream import ResponsesReader
 from jumar.models.sse import EventSplitter, LineSplitter
+from jumar.util.errors import ModelError
 from support.model_server import EVERY_WIRE, STREAMS, Raw, RawCall, Think
 from support.model_server_client import talking
 from support.model_server_mutations import ODD, chances, chunked, mutated, spliced

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from jumar.context.markdown import references, referred_to
-from jumar.core.errors import ToolError, UsageError
 from jumar.frontends.acp.content import read_prompt
+from jumar.util.errors import ToolError, UsageError
 
 HERE = Path(__file__)
 BITS = ["@", " @", "~/", "../", "/", "\\ ", "\\", " ", "\n", "`", "(", "#", ".", "\0", "\ud800", "n" * 300]

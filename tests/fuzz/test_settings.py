@@ -8,16 +8,16 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from jumar.agent.hooks.replies import HookFailed, read_text
+from jumar.agent.hooks.shapes import text_of
 from jumar.config import keys
-from jumar.config.mcp import ServerSources
+from jumar.config.mcp.discovery import ServerSources
 from jumar.config.settings import read_settings
-from jumar.core.errors import UsageError
-from jumar.core.hooks import MATCHED_FIELD
-from jumar.core.rules import RuleEntry
+from jumar.core.types.hooks import MATCHED_FIELD
+from jumar.core.types.rules import RuleEntry
 from jumar.permissions.rules import Rules
 from jumar.permissions.specifiers import path_specifier
-from jumar.session.hooks.replies import HookFailed, read_text
-from jumar.session.hooks.shapes import text_of
+from jumar.util.errors import UsageError
 
 ROOT = Path("/nowhere/project")
 PIECES = [*"*?[]{}()\\/.,:!#~-^$ \n'\"a1é\0\ud800", "**", "..", "domain:", "${A}", "http://", "9" * 30]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jumar.workspace.policy import Policy
 from jumar.workspace.select import open_workspace
-from support.desk import Desk
+from support.permission_gate import Desk
 from support.runs import needs_bubblewrap
 
 pytestmark = needs_bubblewrap

@@ -10,14 +10,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jumar import Answer
-from jumar.core.errors import UsageError
 from jumar.frontends.stream import lines
 from jumar.frontends.stream.duplex import Duplex
 from jumar.frontends.stream.narrator import Wanted
 from jumar.frontends.stream.turns import Turns
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY
-from jumar.session.options import Options
 from jumar.testing import ScriptedModel
+from jumar.util.errors import UsageError
 
 WORDS = [
     "",
@@ -111,7 +111,7 @@ async def converse(frames, folder):
         return made[0]
 
     (folder / "project").mkdir()
-    options = Options(
+    options = SessionConfig(
         model=ScriptedModel(itertools.repeat('"Done."')),
         workspace=folder / "project",
         environ={"HOME": str(folder / "home")},

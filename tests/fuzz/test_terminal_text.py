@@ -8,19 +8,19 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from jumar.core import events as ev
-from jumar.core import progress
-from jumar.core.approval import Question
-from jumar.core.checks import Judgement
-from jumar.core.diff import unified_diff
-from jumar.core.messages import Message, ToolCall, ToolResult, Usage
-from jumar.core.snapshots import FileChange
-from jumar.core.todos import Todo
-from jumar.frontends.terminal.activity import Activity
-from jumar.frontends.terminal.diffs import counts
-from jumar.frontends.terminal.markdown import Markdown
-from jumar.frontends.terminal.page import Page
-from jumar.frontends.terminal.transcript import Transcript
+from jumar.core.protocols.approval import Question
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types import progress
+from jumar.core.types.checks import Judgement
+from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
+from jumar.core.types.todos import Todo
+from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.render.diffs import counts
+from jumar.frontends.terminal.render.markdown import Markdown
+from jumar.frontends.terminal.render.rows import Page
+from jumar.frontends.terminal.render.transcript import Transcript
 from jumar.session.report import Report
+from jumar.util.diff import unified_diff
 
 MARKS = ["```", "```py\n", "~~~", "# ", "- ", "1. ", "> ", "|", "|---|", "\\|", "**", "_", "~~", "`", '"""']
 LINKS = ["[", "](", ")", "[a](b)", "[/b]", "&#27;", "\\"]

@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import astuple
 
-from jumar.core.messages import Usage
-from jumar.core.model import Price
-from jumar.core.model_settings import EndpointSettings, ModelOverride, ModelSettings
-from jumar.frontends.cli.models import main
-from jumar.models import price_list, served
-from jumar.models.prices import FREE, MAIN_MODELS, main_tariff
+from jumar.core.protocols.model import Price
+from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
+from jumar.core.types.messages import Usage
+from jumar.frontends.cli.subcommands.models import main
+from jumar.models.catalogue import price_list
+from jumar.models.catalogue import server_probe as served
+from jumar.models.catalogue.prices import FREE, MAIN_MODELS, main_tariff
 from jumar.models.providers import PROVIDERS
 from jumar.models.select import open_model
 from support.model_server import ModelServer

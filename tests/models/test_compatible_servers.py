@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import ToolResult
-from jumar.core.progress import Caveat, Retrying
+from jumar.core.types.messages import ToolResult
+from jumar.core.types.progress import Retrying, WarningMessage
+from jumar.util.errors import ModelError
 from support.model_server import HttpError, Raw, call
 from support.model_server_client import chunks, talking
 from support.model_server_streams import anthropic_event, openai_event
@@ -144,7 +144,7 @@ async def test_a_refused_field_is_changed_once_and_in_view(wire, complaint, fiel
         for _ in range(2):
             await talk.say(temperature=0.5, stop=("END",))
         before, after, later = (field in body for body in talk.server.requests)
-        assert before != after == later and len(talk.saw(Caveat)) == 1
+        assert before != after == later and len(talk.saw(WarningMessage)) == 1
 
 
 async def test_messages_are_merged_for_a_template_that_demands_it():

@@ -7,10 +7,10 @@ import re
 import msgspec
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
-from jumar.core.progress import Caveat, TextDelta, ThinkingDelta
-from jumar.models.history import History
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
+from jumar.core.types.progress import TextDelta, ThinkingDelta, WarningMessage
+from jumar.models.adapters.history import History
+from jumar.util.errors import ModelError
 from support.model_server import EVERY_WIRE, HttpError, ModelServer, RawCall, Stopped, Think, call
 from support.model_server_client import Talk, provider_of, talking
 from support.model_server_types import SDKS
@@ -125,7 +125,7 @@ async def test_a_signature_error_gets_one_retry_without_the_old_reasoning(wire):
             await talk.say()
         assert "Old." not in sent(talk) and replays(talk, "New.")
         assert sent(talk).count('"thoughtSignature": "A') <= 1
-        assert "earlier reasoning" in talk.saw(Caveat)[0].text
+        assert "earlier reasoning" in talk.saw(WarningMessage)[0].text
         with pytest.raises(ModelError, match="signature"):
             await talk.say()
 
@@ -140,7 +140,7 @@ async def test_a_refused_image_is_left_out_from_then_on_and_accepted_ones_stay(w
         await talk.say()
         assert FIRST.base64 in sent(talk) and SECOND.base64 not in sent(talk)
         assert "refused" in talk.server.results()[0]
-        (caveat,) = talk.saw(Caveat)
+        (caveat,) = talk.saw(WarningMessage)
         assert "Could not process image" in caveat.text
 
 
@@ -152,7 +152,7 @@ async def test_a_model_without_vision_gets_a_note(wire):
         await talk.say("Look.", FIRST)
         assert "cannot see images" in talk.server.last_user_text() and FIRST.base64 not in sent(talk)
         await talk.say()
-        assert len(talk.saw(Caveat)) == 1
+        assert len(talk.saw(WarningMessage)) == 1
 
 
 @every_wire
@@ -272,7 +272,7 @@ async def test_a_base_url_needs_no_key(wire):
     async with talking(wire, ["Hi"], env={f"{provider_of(wire).upper()}_API_KEY": ""}) as talk:
         await talk.say()
         assert not {"authorization", "x-api-key", "x-goog-api-key"} & talk.server.headers[0].keys()
-        assert not talk.saw(Caveat)
+        assert not talk.saw(WarningMessage)
 
 
 def test_a_model_outlives_an_event_loop():

@@ -5,15 +5,15 @@ import json
 
 import pytest
 
-from jumar.core.messages import Message, Text, ToolResult
-from jumar.core.model import Request
-from jumar.core.model_settings import EndpointSettings, ModelOverride, ModelSettings
-from jumar.core.progress import Retrying
+from jumar.core.protocols.model import Request
+from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
+from jumar.core.types.messages import Message, Text, ToolResult
+from jumar.core.types.progress import Retrying
 from jumar.models.schemas import closed
 from support.model_server import EVERY_WIRE, HttpError, Raw, Think, call
 from support.model_server_client import chunks, talking
-from support.model_server_more_streams import gemini_event, ollama_line, responses_event
 from support.model_server_streams import openai_event
+from support.model_server_streams_other_apis import gemini_event, ollama_line, responses_event
 from support.model_server_types import SDKS
 
 pytestmark = SDKS

@@ -6,11 +6,11 @@ from email.utils import formatdate
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.progress import Retrying
+from jumar.core.types.progress import Retrying
 from jumar.models.failures import Failure, from_response
-from jumar.models.patience import Patience
 from jumar.models.providers import PROVIDERS
+from jumar.models.retry import RetryPolicy
+from jumar.util.errors import ModelError
 from support.model_server import (
     EVERY_WIRE,
     Cut,
@@ -145,7 +145,7 @@ async def test_retry_after_is_honoured(wire):
         from_response(429, {"retry-after": time.asctime(time.gmtime(time.time() + 100))}, b"").retry_after > 0
     )
     for nonsense in ("soon", "nan", "-1"):
-        assert 0 < Patience().delay(from_response(429, {"retry-after": nonsense}, b""), []) <= 0.5
+        assert 0 < RetryPolicy().delay(from_response(429, {"retry-after": nonsense}, b""), []) <= 0.5
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ async def test_silence_and_pings_are_a_stall(wire, step, limit, words):
         error = await failure_of(talk)
         assert error.kind == "stalled" and words in str(error)
     stall = Failure("stalled", "")
-    assert Patience().delay(stall, [stall]) and Patience().delay(stall, [stall, stall]) is None
+    assert RetryPolicy().delay(stall, [stall]) and RetryPolicy().delay(stall, [stall, stall]) is None
 
 
 @pytest.mark.parametrize("wire", ["anthropic", "openai", "responses"])  # these open before the first token

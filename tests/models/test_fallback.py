@@ -2,13 +2,13 @@ import asyncio
 
 import pytest
 
-from jumar.core.errors import ModelError, UsageError
-from jumar.core.messages import Message, Text
-from jumar.core.model import Request
-from jumar.core.model_settings import ModelSettings
-from jumar.core.progress import Retrying
+from jumar.core.protocols.model import Request
+from jumar.core.protocols.model_settings import ModelSettings
+from jumar.core.types.messages import Message, Text
+from jumar.core.types.progress import Retrying
 from jumar.models.fallback import FallbackModel
 from jumar.testing import ScriptedModel
+from jumar.util.errors import ModelError, UsageError
 from support.model_server import HttpError, Think, call
 from support.model_server_client import talking
 from support.model_server_types import SDKS

@@ -8,12 +8,12 @@ import os
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Image, Message, Text, ToolCall, ToolResult
-from jumar.core.model import Request, ToolSpec
-from jumar.core.model_settings import ModelSettings
-from jumar.core.progress import Caveat
+from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.protocols.model_settings import ModelSettings
+from jumar.core.types.messages import Image, Message, Text, ToolCall, ToolResult
+from jumar.core.types.progress import WarningMessage
 from jumar.models.select import open_model
+from jumar.util.errors import ModelError
 
 NAMES = os.environ.get("JUMAR_LIVE_MODELS", "").split()
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", NAMES)]
@@ -34,7 +34,7 @@ async def ask(name, tmp_path):
         reply = await model.reply(
             Request("Be brief.", messages, **{"max_output_tokens": 4_096} | options), shown.append
         )
-        assert not [one for one in shown if isinstance(one, Caveat)]
+        assert not [one for one in shown if isinstance(one, WarningMessage)]
         return reply
 
     ask.info = model.info

@@ -6,8 +6,8 @@ import ssl
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.progress import Retrying
+from jumar.core.types.progress import Retrying
+from jumar.util.errors import ModelError
 from support.model_server import ModelServer
 from support.model_server_client import Talk
 from support.model_server_types import SDKS

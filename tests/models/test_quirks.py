@@ -4,17 +4,17 @@ import json
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Usage
-from jumar.core.model_settings import EndpointSettings, ModelOverride, ModelSettings
-from jumar.core.progress import Retrying, TextDelta
+from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
+from jumar.core.types.messages import Usage
+from jumar.core.types.progress import Retrying, TextDelta
+from jumar.models.catalogue.server_probe import served_models
 from jumar.models.endpoint import find_endpoint
 from jumar.models.failures import from_event, from_response
 from jumar.models.providers import known_providers
-from jumar.models.served import served_models
+from jumar.util.errors import ModelError
 from support.model_server import HttpError, ModelServer, Raw, call
 from support.model_server_client import chunks, talking
-from support.model_server_more_streams import ollama_line
+from support.model_server_streams_other_apis import ollama_line
 from support.model_server_types import SDKS
 
 pytestmark = SDKS

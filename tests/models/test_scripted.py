@@ -1,9 +1,9 @@
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Message, Text, ToolResult
-from jumar.core.model import Request
+from jumar.core.protocols.model import Request
+from jumar.core.types.messages import Message, Text, ToolResult
 from jumar.models.scripted import ScriptedModel, call
+from jumar.util.errors import ModelError
 
 HELLO = Message("user", (Text("Hello"),))
 

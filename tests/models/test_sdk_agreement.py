@@ -7,7 +7,7 @@ import ssl
 
 import pytest
 
-from jumar.core.messages import Thinking, Usage
+from jumar.core.types.messages import Thinking, Usage
 from jumar.models.sse import EventSplitter
 from support.model_server import EVERY_WIRE, Raw, Stopped, Think, call
 from support.model_server_client import talking

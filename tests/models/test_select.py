@@ -5,15 +5,15 @@ import typing
 
 import pytest
 
-from jumar.core.errors import UsageError
-from jumar.core.model import Request
-from jumar.core.model_settings import EndpointSettings, ModelSettings
+from jumar.core.protocols.model import Request
+from jumar.core.protocols.model_settings import EndpointSettings, ModelSettings
 from jumar.models.adapters import open_wire
-from jumar.models.catalogue import look_up
+from jumar.models.catalogue.families import look_up
+from jumar.models.catalogue.profile import find_profile
 from jumar.models.endpoint import find_endpoint
-from jumar.models.profile import find_profile
 from jumar.models.providers import PROVIDERS, known_providers
 from jumar.models.select import choose_model, open_model
+from jumar.util.errors import UsageError
 from jumar.workspace.environment import command_environment, without_provider_keys
 from support.model_server_client import NO_CACHE, READ
 from support.model_server_types import SDKS, request_fault

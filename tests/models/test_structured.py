@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 from jumar.core.budget import Budget, MeteredModel
-from jumar.core.errors import ModelError, UsageError
 from jumar.core.log import EventLog
-from jumar.core.messages import Message, Text
+from jumar.core.types.messages import Message, Text
 from jumar.models.structured import LARGEST_SCHEMA, conform, load_schema
 from jumar.testing import ScriptedModel
+from jumar.util.errors import ModelError, UsageError
 from support.model_server import ModelServer
 from support.runs import assert_valid
 

@@ -11,7 +11,7 @@ import pytest
 import jumar
 from jumar import events as ev
 from jumar.core.conversation import OUTCOME_UNKNOWN
-from jumar.core.messages import Image
+from jumar.core.types.messages import Image
 from support.model_server import EVERY_WIRE, HttpError, ModelServer, RawCall, Think, call
 from support.model_server_types import SDKS
 from support.runs import read_journal, write

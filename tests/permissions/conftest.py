@@ -1,6 +1,6 @@
 import pytest
 
-from support.desk import Desk
+from support.permission_gate import Desk
 
 
 @pytest.fixture

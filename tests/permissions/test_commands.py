@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from jumar.core.approval import Answer
+from jumar.core.protocols.approval import Answer
 
 HIDING_PLACES = [
     *("bash <<'E'\n\\git push\nE", "bash <<'E' >a\n\n\\git push\nE", "a >b\n\n\\git push"),
@@ -234,7 +234,7 @@ async def test_always(desk):
 
 
 async def test_an_everyday_command_does_not_load_the_parser(desk, monkeypatch):
-    monkeypatch.setitem(sys.modules, "jumar.permissions.shell", None)
+    monkeypatch.setitem(sys.modules, "jumar.permissions.shell.script", None)
     at = desk(allow=["Bash(make *)"])
     await at.expect("allow", ["pytest -q", "git add -A && git commit -m format", "npm install"])
     with pytest.raises(ImportError):

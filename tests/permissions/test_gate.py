@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from jumar.core.approval import Answer
-from jumar.core.errors import UsageError
-from jumar.core.messages import ToolCall
+from jumar.core.protocols.approval import Answer
+from jumar.core.types.messages import ToolCall
 from jumar.permissions.decision import Ruling
 from jumar.permissions.modes import MODES
+from jumar.util.errors import UsageError
 
 OUTCOMES = [  # read inside, read outside, edit, a command, a read-only command, mkdir, an MCP tool
     ("sandboxed", "allow allow allow allow allow allow ask"),

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from jumar.core.approval import Answer
-from jumar.core.errors import AccessDenied
+from jumar.core.protocols.approval import Answer
+from jumar.util.errors import AccessDenied
 
 
 async def reach(gate, host, port=443):

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from jumar.core.approval import Answer
+from jumar.core.protocols.approval import Answer
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from jumar.core.errors import UsageError
-from jumar.core.messages import ToolCall
-from jumar.core.rules import RuleEntry
+from jumar.core.types.messages import ToolCall
+from jumar.core.types.rules import RuleEntry
 from jumar.permissions.modes import MODES, resolve_mode
 from jumar.permissions.rules import Rules
+from jumar.util.errors import UsageError
 
 
 def rules(behaviour, *texts, warn=pytest.fail):

@@ -11,9 +11,9 @@ import jumar
 from jumar import events as ev
 from jumar.checkpoints.stores import Stores
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
-from jumar.core.definitions import AgentDefinition
-from jumar.core.errors import UsageError
+from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.testing import ScriptedModel, call
+from jumar.util.errors import UsageError
 from support.history import bash, cut_after, put
 from support.model_server import ModelServer
 from support.runs import UNITTEST, write

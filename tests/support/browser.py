@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 
-from jumar.core.model import Price
+from jumar.core.protocols.model import Price
 from jumar.testing import ScriptedModel, call
 
 CHROMIUM = shutil.which("chromium")

@@ -10,10 +10,10 @@ from jumar.core.budget import Budget, MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.events import Compacted, Event, Notice, ToolFinished
 from jumar.core.log import EventLog
-from jumar.core.messages import Text, ToolResult
-from jumar.core.model import ToolSpec
-from jumar.core.output import Outputs
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.types.messages import Text, ToolResult
 from jumar.testing import ScriptedModel, call
+from jumar.util.large_output import OutputStore
 
 SYSTEM = "You are a coding agent. " * 400  # with the tool, about as large as the real preamble
 TOOLS = (ToolSpec("Make", "Makes output.", {"type": "object", "properties": {"size": {"type": "integer"}}}),)
@@ -48,7 +48,7 @@ class Lines(list):
 class Rig:
     def __init__(self, folder, model, *events, system=SYSTEM, agent="", **options):
         self.model, self.system, self.options = model, system, options
-        self.journal, self.outputs = Lines(), Outputs(folder)
+        self.journal, self.outputs = Lines(), OutputStore(folder)
         self.log = EventLog(self.journal).of_agent(agent)
         self.conversation = Conversation(agent=agent)
         self.log.listeners.append(self.conversation.apply)

@@ -6,13 +6,13 @@ import tracemalloc
 
 import pytest
 
-from jumar.core.errors import ToolError
 from jumar.tools.edit import Edit
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
 from jumar.tools.read import Read
 from jumar.tools.seen import SeenFiles
 from jumar.tools.write import Write
+from jumar.util.errors import ToolError
 
 
 class FileTools:

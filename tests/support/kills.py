@@ -20,8 +20,8 @@ from pathlib import Path
 
 from jumar.checkpoints.stores import Stores
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
-from jumar.core.errors import UsageError
 from jumar.core.events import ToolFinished, ToolStarted, TurnEnded
+from jumar.util.errors import UsageError
 from support.model_server import WIRES, ModelServer, RawCall, Slow, Think
 from support.model_server_rules import text_of
 from support.runs import Harness, write

@@ -6,13 +6,13 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from jumar.core.model import ModelInfo
-from jumar.core.output import Outputs
-from jumar.core.tool import ToolContext
-from jumar.session.mcp import find_servers
-from jumar.session.options import Options
-from jumar.session.trust import find_settings
+from jumar.bootstrap.mcp import find_servers
+from jumar.bootstrap.trust import find_settings
+from jumar.core.protocols.model import ModelInfo
+from jumar.core.protocols.tool import ToolContext
+from jumar.options.config import SessionConfig
 from jumar.tools.mcp.tools import McpTool
+from jumar.util.large_output import OutputStore
 
 RAW = Path(__file__).with_name("mcp_raw_server.py")
 
@@ -41,7 +41,7 @@ async def until(condition):
 class Rig:
     def __init__(self, project, environ, trust=False, **more):
         self.caveats, self._folder = [], project.parent
-        options = Options(environ=environ, trust=trust)
+        options = SessionConfig(environ=environ, trust=trust)
         settings = find_settings(options, project, Path(environ["JUMAR_HOME"]), self._show).settings()
         self.servers = find_servers(options, settings, project, self._show, **more)
 
@@ -63,7 +63,7 @@ class Rig:
         }
         tool = McpTool(self.connection, named[name])
         context = ToolContext(
-            None, Outputs(self._folder), ModelInfo("scripted/model", 200_000, 8_000, vision)
+            None, OutputStore(self._folder), ModelInfo("scripted/model", 200_000, 8_000, vision)
         )
         return await tool.run(tool.parse(arguments), context)
 

@@ -16,12 +16,12 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from jumar.core.errors import ModelError
 from jumar.models.scripted import Call, call
-from support import model_server_more_streams as more_streams
+from jumar.util.errors import ModelError
 from support import model_server_streams as streams
-from support.model_server_more_rules import Refused, require
+from support import model_server_streams_other_apis as more_streams
 from support.model_server_rules import Rules, said_and_results
+from support.model_server_rules_other_apis import Refused, require
 from support.model_server_steps import (
     Cut,
     HangUp,

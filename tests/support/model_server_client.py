@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.messages import Message, Text, ToolResult
-from jumar.core.model import Request, ToolSpec
-from jumar.core.model_settings import EndpointSettings, ModelSettings
-from jumar.core.progress import Caveat
-from jumar.models.patience import Patience
+from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.protocols.model_settings import EndpointSettings, ModelSettings
+from jumar.core.types.messages import Message, Text, ToolResult
+from jumar.core.types.progress import WarningMessage
+from jumar.models.retry import RetryPolicy
 from jumar.models.select import open_model
 from support.model_server import ModelServer, Raw
 from support.model_server_streams import openai_event
@@ -44,7 +44,7 @@ class Talk:
             settings=settings,
             show=self.shown.append,
             confirm=None,
-            patience=Patience(**{"first_delay": 0.001, "longest_delay": 0.004} | patience),
+            patience=RetryPolicy(**{"first_delay": 0.001, "longest_delay": 0.004} | patience),
         )
 
     async def say(self, *parts, **options):
@@ -58,7 +58,7 @@ class Talk:
         return reply
 
     def caveats(self):
-        return [caveat.text for caveat in self.saw(Caveat)]
+        return [caveat.text for caveat in self.saw(WarningMessage)]
 
     def saw(self, kind):
         return [progress for progress in self.shown if isinstance(progress, kind)]

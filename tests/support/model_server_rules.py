@@ -3,7 +3,7 @@
 import json
 import re
 
-from support.model_server_more_rules import check_gemini, check_ollama, check_responses, require
+from support.model_server_rules_other_apis import check_gemini, check_ollama, check_responses, require
 from support.model_server_streams import sign
 from support.model_server_types import request_fault
 

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from jumar.core.errors import AccessDenied
+from jumar.util.errors import AccessDenied
 
 
 class Grants:

@@ -1,8 +1,8 @@
 """A project and a home to look for instructions, skills and agents in."""
 
-from jumar.context.places import Places
-from jumar.workspace.policy import Access, Policy
-from jumar.workspace.standard import standard_rules
+from jumar.context.places import ContextDirectories
+from jumar.workspace.default_policy import default_rules
+from jumar.workspace.policy import PathAccess, Policy
 
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -38,14 +38,16 @@ class Site:
 
     def places(self, denied=(), **changes):
         root, home, state = changes.pop("root", self.root), self.top / "home", self.top / "state"
-        hidden = dict.fromkeys([state, *(root / name for name in denied)], Access.HIDDEN)
-        policy = Policy(root, standard_rules(root, (), home, {}) | hidden)
-        return Places(
+        hidden = dict.fromkeys([state, *(root / name for name in denied)], PathAccess.HIDDEN)
+        policy = Policy(root, default_rules(root, (), home, {}) | hidden)
+        return ContextDirectories(
             root=root,
             home=home,
             state=state,
             managed=self.top / "etc/claude-code",
-            can_read=lambda path: path.is_relative_to(self.top) and policy.access(path) is not Access.HIDDEN,
+            can_read=lambda path: (
+                path.is_relative_to(self.top) and policy.access(path) is not PathAccess.HIDDEN
+            ),
             **changes,
         )
 

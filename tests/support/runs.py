@@ -15,8 +15,8 @@ import pytest
 import jumar
 import jumar.events
 from jumar.checkpoints.stores import Stores
-from jumar.core.messages import Text, ToolResult
-from jumar.session.options import Options
+from jumar.core.types.messages import Text, ToolResult
+from jumar.options.config import SessionConfig
 from jumar.testing import ScriptedModel
 from support.programs import usable
 
@@ -142,7 +142,7 @@ class Harness:
             "sandbox": self.sandbox,
             "approver": agree,
         }
-        return Options(model=model, **(usual | options))
+        return SessionConfig(model=model, **(usual | options))
 
     async def run(self, steps, prompt="Do it.", **options):
         model, events = steps if isinstance(steps, ScriptedModel) else ScriptedModel(steps), []

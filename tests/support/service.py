@@ -19,7 +19,7 @@ import httpx2
 import msgspec
 from standardwebhooks import Webhook
 
-from jumar.frontends.service.config import Config
+from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.server import listen, serve
 from jumar.testing import ScriptedModel
 from support.runs import eventually
@@ -75,7 +75,7 @@ class Client(httpx2.Client):
 
 @contextlib.contextmanager
 def in_thread(options, roots, **config):
-    """`config` are the fields of `Config`. The client has the operator's `warnings`."""
+    """`config` are the fields of `ServiceConfig`. The client has the operator's `warnings`."""
     started, warnings = queue.Queue(), []
 
     async def main():
@@ -90,7 +90,7 @@ def in_thread(options, roots, **config):
     with listen("127.0.0.1", 0) as listener:
         port = listener.getsockname()[1]
         options = msgspec.structs.replace(options, approver=None)
-        made = Config(
+        made = ServiceConfig(
             options=options, roots=tuple(roots), token=TOKEN, port=port, warn=warnings.append, **config
         )
         thread = threading.Thread(target=asyncio.run, args=[main()], daemon=True)

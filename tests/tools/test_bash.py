@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from jumar.core import output
-from jumar.core.errors import ToolError
 from jumar.tools.bash import Bash
 from jumar.tools.jobs import Jobs, TaskOutput, TaskStop
+from jumar.util import large_output as output
+from jumar.util.errors import ToolError
 from support.runs import BACKENDS, CONTRACT, marked_sleep, needs, running
 
 everywhere = pytest.mark.parametrize("sandbox", CONTRACT)

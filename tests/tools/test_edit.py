@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from jumar.core.errors import ToolError
-from jumar.tools.files.change import Change
+from jumar.tools.files.change import FileEdit
+from jumar.util.errors import ToolError
 from support.file_tools import FileTools, huge_log, memory_under, refusal
 from support.runs import write
 
@@ -72,7 +72,7 @@ async def test_a_unique_match_lands_whatever_else_changed(tools, project):
 
 async def test_a_change_between_loading_and_saving_is_not_overwritten(tools, workspace, project):
     write(project, {"a.txt": "a\n"})
-    change = Change(workspace, project / "a.txt")
+    change = FileEdit(workspace, project / "a.txt")
     write(project, {"a.txt": "theirs\n"})
     with pytest.raises(ToolError, match="changed just now"):
         await change.save(b"ours\n", "", tools.seen, whole=True)

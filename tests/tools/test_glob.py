@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from jumar.core.patterns import expand_braces
 from jumar.tools.search import globbing
 from jumar.tools.search.globs import compiled
+from jumar.util.patterns import expand_braces
 from support.file_tools import FileTools, refusal
 from support.runs import write
 

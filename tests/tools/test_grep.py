@@ -8,11 +8,11 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from jumar.core.output import Outputs
 from jumar.tools.search import grepping
 from jumar.tools.search.hits import HitParser
 from jumar.tools.search.query import Query
-from jumar.workspace.policy import Access, Policy
+from jumar.util.large_output import OutputStore
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.select import open_workspace
 from support.file_tools import FileTools, huge_log, memory_under, refusal
 from support.runs import write
@@ -123,7 +123,9 @@ async def test_saved_output_is_searched_and_hidden_paths_are_not(tools, project,
     saved = tmp_path / "state/output/1.txt"
     assert await tools.grep("x", path=str(saved), output_mode="content") == f"{saved}:1:x"
     # With no sandbox, only the tool itself keeps them out.
-    bare = await open_workspace(Policy(project, {project / "private": Access.HIDDEN}), "none", environ, print)
+    bare = await open_workspace(
+        Policy(project, {project / "private": PathAccess.HIDDEN}), "none", environ, print
+    )
     try:
         tools = FileTools(replace(tools.context, workspace=bare))
         assert await tools.grep("x") == await tools.glob("**") == "b"
@@ -138,7 +140,7 @@ async def test_results_come_in_pages(tools, project):
     page = await tools.grep("x", output_mode="content", head_limit=2, offset=3)
     assert page == "a:4:x\na:5:x\n[There are more. Narrow the search, or continue with offset=5.]"
     assert not tools.context.workspace.busy
-    small = FileTools(replace(tools.context, outputs=Outputs(tools.context.outputs.folder, 8_000)))
+    small = FileTools(replace(tools.context, outputs=OutputStore(tools.context.outputs.folder, 8_000)))
     assert 3_900 < len(await small.grep("x", output_mode="content", head_limit=0)) < 4_100
     assert "past the end of 1 result" in await tools.grep("x", offset=5)
 

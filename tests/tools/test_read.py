@@ -14,7 +14,6 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from jumar.core.output import Outputs
 from jumar.tools.edit import Edit
 from jumar.tools.files import reading
 from jumar.tools.files.page import read_page
@@ -23,6 +22,7 @@ from jumar.tools.grep import Grep
 from jumar.tools.read import Read
 from jumar.tools.seen import SeenFiles
 from jumar.tools.write import Write
+from jumar.util.large_output import OutputStore
 from support.file_tools import FileTools, huge_log, memory_under, refusal
 from support.runs import write
 
@@ -99,7 +99,7 @@ def test_a_page_does_not_depend_on_where_chunks_end():
 
 
 async def test_pages_fit_a_small_window_and_add_up_to_the_file(context, project):
-    tools = FileTools(replace(context, outputs=Outputs(context.outputs.folder, 8_000)))
+    tools = FileTools(replace(context, outputs=OutputStore(context.outputs.folder, 8_000)))
     lines = [f"line {number} " * 8 for number in range(300)]
     write(project, {"a.txt": "\n".join(lines)})
     got, offset = [], 1

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from jumar.core.tool import Interrupted
+from jumar.core.protocols.tool import Interrupted
 from jumar.tools.files import syntax
 from support.file_tools import FileTools
 from support.programs import usable

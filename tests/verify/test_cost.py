@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from jumar import Session, events
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import ScriptedModel, call
-from jumar.verify.flaky import MAX_RERUN_TESTS, find_flaky
+from jumar.verify.verdict.flaky import MAX_RERUN_TESTS, find_flaky
 from support.calc import ADD, BUGGY, CLAIM, FIX, bash, create, full_runs
 from support.runs import UNITTEST, marked_sleep, needs, running, write
 

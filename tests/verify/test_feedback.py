@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jumar.core.checks import CheckRun, Judgement, TestReport, TestResult
-from jumar.core.output import Outputs
-from jumar.core.patterns import PathPatterns
+from jumar.core.types.checks import CheckRun, Judgement, TestReport, TestResult
+from jumar.util.large_output import OutputStore
+from jumar.util.patterns import PathPatterns
 from jumar.verify.evidence import Evidence
-from jumar.verify.feedback import MAX_CHARS, MAX_CHARS_FOR_ONE, describe_failures
-from jumar.verify.totals import totals
+from jumar.verify.verdict.feedback import MAX_CHARS, MAX_CHARS_FOR_ONE, describe_failures
+from jumar.verify.verdict.totals import totals
 
 LOG = "".join(f"ok {number} - a test that passes\n" for number in range(1000))
 
@@ -17,7 +17,7 @@ LOG = "".join(f"ok {number} - a test that passes\n" for number in range(1000))
 def describe(folder, tests, output=LOG, command="npm test"):
     run = CheckRun(1, output, 1, TestReport("any", tuple(tests)) if tests else None)
     judgement = Judgement("failed", "The check exited with code 1.", still_failing=tuple(run.ids("failed")))
-    return describe_failures(Evidence(command, PathPatterns(), run, run), judgement, Outputs(folder))
+    return describe_failures(Evidence(command, PathPatterns(), run, run), judgement, OutputStore(folder))
 
 
 def test_one_failure_comes_with_its_error_and_both_ends_of_its_trace(tmp_path):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import jumar
 from jumar import events
-from jumar.core.errors import UsageError
 from jumar.testing import ScriptedModel, call
+from jumar.util.errors import UsageError
 from jumar.verify.discovery import find_check
 from jumar.verify.repair.javascript import ScriptFile
 from jumar.verify.repair.python import PythonFile

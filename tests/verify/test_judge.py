@@ -2,12 +2,12 @@
 
 import pytest
 
-from jumar.core.checks import CheckRun
-from jumar.core.patterns import PathPatterns
-from jumar.core.snapshots import FileChange
-from jumar.verify.command import hides_failure
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types.checks import CheckRun
+from jumar.util.patterns import PathPatterns
+from jumar.verify.ecosystems.command import hides_failure
 from jumar.verify.evidence import Evidence
-from jumar.verify.judge import judge
+from jumar.verify.verdict.judge import judge
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 from jumar import Agent, Crew, Options, Task, events
-from jumar.core.checks import CheckRun, TestReport, TestResult
-from jumar.core.errors import UsageError
-from jumar.core.patterns import PathPatterns
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import ScriptedModel
+from jumar.util.errors import UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.verify.evidence import Evidence
 from jumar.verify.goal import Goal
-from jumar.verify.judge import judge
+from jumar.verify.verdict.judge import judge
 from support.calc import ADD, CLAIM, DOUBLE, FIX, bash, create, full_runs
 from support.model_server import ModelServer
 from support.runs import PYTEST, UNITTEST, eventually, needs, write

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jumar.verify.command import invocations
+from jumar.verify.ecosystems.command import invocations
 from jumar.verify.reach import reach
 
 SH = "#!/bin/sh\n"

@@ -4,7 +4,7 @@ import pytest
 
 from jumar import events
 from jumar.config.check_choices import picks_tests
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems import open_project
 from jumar.verify.setup_problems import find_setup_problem
 from support.calc import BUGGY, CLAIM, FIX, TESTS, create

@@ -10,9 +10,9 @@ import venv
 import pytest
 
 from jumar import Session, events
-from jumar.core.snapshots import Snapshot
+from jumar.core.protocols.snapshots import Snapshot
 from jumar.testing import ScriptedModel, call
-from jumar.verify.layout import loses_inline_tests
+from jumar.verify.protection.layout import loses_inline_tests
 from support.calc import ADD, BUGGY, CLAIM, DOUBLE, FIX, TESTS, bash, create
 from support.model_server import ModelServer
 from support.runs import (

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from jumar.core.errors import AccessDenied, ToolError
-from jumar.core.workspace import finish
+from jumar.core.protocols.workspace import finish
+from jumar.util.errors import AccessDenied, ToolError
 from support.runs import CONTRACT
 
 everywhere = pytest.mark.parametrize("sandbox", CONTRACT)

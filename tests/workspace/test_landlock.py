@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pytest
 
-from jumar.core.workspace import finish
-from jumar.workspace.landlock import Landlock, seccomp
-from jumar.workspace.landlock.broker import Judge
-from jumar.workspace.landlock.kernel import Kernel
-from jumar.workspace.landlock.plan import CHECKED, ON_BEHALF, PORTS, Plan
+from jumar.core.protocols.workspace import finish
+from jumar.workspace.backends.landlock import Landlock, seccomp
+from jumar.workspace.backends.landlock.broker import Judge
+from jumar.workspace.backends.landlock.kernel import Kernel
+from jumar.workspace.backends.landlock.plan import CHECKED, ON_BEHALF, PORTS, Plan
 from jumar.workspace.local import LocalWorkspace
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.processes import SandboxError
 from support.runs import write
 
@@ -179,9 +179,9 @@ async def test_hidden_paths_and_their_exceptions(confine, project, tmp_path):
     (project / "planted-folder").symlink_to(home)
     hidden = [".ssh", ".netrc", ".aws", ".later", "state", "state/output/inner"]
     box = confine(
-        {home / name: Access.HIDDEN for name in hidden}
-        | {home / "state/output": Access.READ, home / "state/cache": Access.WRITE}
-        | {project / "planted": Access.READ, project / "planted-folder/.ssh": Access.WRITE}
+        {home / name: PathAccess.HIDDEN for name in hidden}
+        | {home / "state/output": PathAccess.READ, home / "state/cache": PathAccess.WRITE}
+        | {project / "planted": PathAccess.READ, project / "planted-folder/.ssh": PathAccess.WRITE}
     )
     assert await box.shell(f"cd; ls / . >/dev/null && cat {' '.join(plain)} | uniq") == (0, "plain")
     write(home, {".later": "secret"})
@@ -202,18 +202,18 @@ async def test_hidden_paths_and_their_exceptions(confine, project, tmp_path):
 
 async def test_a_root_that_is_read_only(confine, project):
     write(project, {"file": "text", ".env": "secret"})
-    box = confine({project: Access.READ, project / ".env": Access.HIDDEN})
+    box = confine({project: PathAccess.READ, project / ".env": PathAccess.HIDDEN})
     assert await box.shell("exec 2>/dev/null; echo x >file; echo >new; cat .env file; ls") == (0, "textfile")
 
 
 def test_shields_only_what_lies_outside_writable_folders(project, tmp_path):
     (project / "hooks").symlink_to(tmp_path / "elsewhere")
     (tmp_path / ".token").symlink_to(project / "token")
-    rules = dict.fromkeys([tmp_path / ".ssh", tmp_path / ".token", project / ".env"], Access.HIDDEN)
-    rules |= dict.fromkeys([tmp_path / "docs", project / ".mcp.json", project / "hooks"], Access.READ)
+    rules = dict.fromkeys([tmp_path / ".ssh", tmp_path / ".token", project / ".env"], PathAccess.HIDDEN)
+    rules |= dict.fromkeys([tmp_path / "docs", project / ".mcp.json", project / "hooks"], PathAccess.READ)
     backend = Landlock(Policy(project, rules), tmp_path)
     assert [path.name for path in rules if backend.shields(path)] == [".ssh", "docs"]
-    assert Landlock(Policy(project, rules | {project: Access.READ}), tmp_path).shields(project / ".env")
+    assert Landlock(Policy(project, rules | {project: PathAccess.READ}), tmp_path).shields(project / ".env")
 
 
 @both_abis
@@ -237,7 +237,7 @@ async def test_block_devices_are_not_granted(confine, tmp_path):
         os.mknod(tmp_path / "disk", 0o60600, os.makedev(240, 0))  # a number that no driver has
     except PermissionError:
         pytest.skip("needs the right to make a device")
-    box = confine({tmp_path / "state": Access.HIDDEN})
+    box = confine({tmp_path / "state": PathAccess.HIDDEN})
     assert await box.python("attempt(open, '../disk')") == ["EACCES"]
 
 
@@ -319,7 +319,7 @@ async def test_the_hosts_servers_are_out_of_reach_unless_granted(confine, serve,
     for name in ("host.sock", "project/shared.sock", "project/hidden.sock", abstract):
         serve(name)
     (project / "link.sock").symlink_to("../host.sock")
-    box = confine({project / "hidden.sock": Access.HIDDEN}, ports=(granted,))
+    box = confine({project / "hidden.sock": PathAccess.HIDDEN}, ports=(granted,))
     assert (
         await box.python(f"""
         dial(("127.0.0.1", {granted}))
@@ -419,8 +419,8 @@ async def test_without_notification_only_granted_ports_are_open(confine, serve, 
 def test_a_stricter_container_is_noticed(project, environ, refused, gap):
     source = f"""
         import os, pathlib
-        from jumar.workspace.landlock import Landlock, seccomp
-        from jumar.workspace.landlock.kernel import Kernel
+        from jumar.workspace.backends.landlock import Landlock, seccomp
+        from jumar.workspace.backends.landlock.kernel import Kernel
         from jumar.workspace.policy import Policy
         kernel, here = Kernel(os.uname().machine), pathlib.Path.cwd()
         kernel.forbid_new_privileges()
@@ -494,7 +494,7 @@ async def test_nothing_is_left_behind(confine, project, ending):
 def test_nothing_outlives_a_killed_harness(project, environ, tmp_path):
     source = f"""
         import asyncio, os, pathlib
-        from jumar.workspace.landlock import Landlock
+        from jumar.workspace.backends.landlock import Landlock
         from jumar.workspace.local import LocalWorkspace
         from jumar.workspace.policy import Policy
         async def main():

@@ -6,9 +6,9 @@ from contextlib import aclosing
 
 import pytest
 
-from jumar.core.errors import UsageError
-from jumar.core.patterns import PathPatterns
-from jumar.core.workspace import finish
+from jumar.core.protocols.workspace import finish
+from jumar.util.errors import UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.workspace.environment import PACKAGE
 from jumar.workspace.policy import Policy
 from jumar.workspace.select import open_workspace

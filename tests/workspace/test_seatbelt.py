@@ -7,21 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from jumar.core.patterns import PathPatterns
-from jumar.workspace.policy import Access, Policy
+from jumar.util.patterns import PathPatterns
+from jumar.workspace.backends.seatbelt import Seatbelt
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.processes import SandboxError
-from jumar.workspace.seatbelt import Seatbelt
 from support.runs import write
 
 HOME = Path("/Users/ada")
 ROOT = HOME / "project"
 RULES = {
-    HOME / "state/output/inner": Access.HIDDEN,
-    HOME / "state/output": Access.READ,
-    HOME / "state/cache/pip": Access.WRITE,
-    HOME / "state": Access.HIDDEN,
-    ROOT / ".git/hooks": Access.READ,
-    ROOT / "config/.env": Access.HIDDEN,
+    HOME / "state/output/inner": PathAccess.HIDDEN,
+    HOME / "state/output": PathAccess.READ,
+    HOME / "state/cache/pip": PathAccess.WRITE,
+    HOME / "state": PathAccess.HIDDEN,
+    ROOT / ".git/hooks": PathAccess.READ,
+    ROOT / "config/.env": PathAccess.HIDDEN,
 }
 
 
@@ -72,15 +72,15 @@ class Profile:
         raise AssertionError(f"unknown filter {test}")
 
 
-@pytest.mark.parametrize("root", [{}, {ROOT: Access.READ}])
+@pytest.mark.parametrize("root", [{}, {ROOT: PathAccess.READ}])
 def test_files_and_sockets_follow_the_policy(root):
     policy = Policy(ROOT, RULES | root)
     profile = Profile(policy)
     for place in (*RULES, ROOT, HOME, HOME / "state-of-the-art", Path("/usr")):
         for path in (place, place / "file"):
-            assert profile.allows("file-read-data", path) == (policy.access(path) >= Access.READ), path
+            assert profile.allows("file-read-data", path) == (policy.access(path) >= PathAccess.READ), path
             for operation in ("file-write-data", "file-write-mode", "network-bind", "network-outbound"):
-                assert profile.allows(operation, path) == (policy.access(path) is Access.WRITE), path
+                assert profile.allows(operation, path) == (policy.access(path) is PathAccess.WRITE), path
 
 
 def test_folders_on_the_way_can_be_passed_but_not_moved():
@@ -116,8 +116,8 @@ def test_paths_stay_data():
 
 
 def test_rules_use_the_names_under_private():
-    rules = {Path("/var/folders/x/T"): Access.WRITE, Path("/private/tmp/p/.git"): Access.READ}
-    profile = Profile(Policy(Path("/tmp/p"), rules | {Path("/etc/secret"): Access.HIDDEN}))
+    rules = {Path("/var/folders/x/T"): PathAccess.WRITE, Path("/private/tmp/p/.git"): PathAccess.READ}
+    profile = Profile(Policy(Path("/tmp/p"), rules | {Path("/etc/secret"): PathAccess.HIDDEN}))
     assert profile.allows("file-write-data", "/private/var/folders/x/T/file")
     assert profile.allows("file-write-data", "/private/tmp/p/file")
     assert not profile.allows("file-write-data", "/private/tmp/p/.git/config")
@@ -128,8 +128,8 @@ def test_shields_what_the_profile_names(project, tmp_path):
     write(project, {"tests/test_a.py": "", "a.py": "", "key": ""})
     (tmp_path / ".token").symlink_to(project / "key")
     (project / "hooks").symlink_to("a.py")
-    rules = {tmp_path / ".token": Access.HIDDEN}
-    rules |= dict.fromkeys([project / "absent.json", project / "hooks"], Access.READ)
+    rules = {tmp_path / ".token": PathAccess.HIDDEN}
+    rules |= dict.fromkeys([project / "absent.json", project / "hooks"], PathAccess.READ)
     backend = Seatbelt(Policy(project, rules, PathPatterns(["**/test_*.py"])), tmp_path)
     names = ["tests/test_a.py", "absent.json", "key", "test_new.py", "a.py", "hooks"]
     assert [name for name in names if backend.shields(project / name)] == names[:3]

@@ -3,14 +3,16 @@
 import stat
 from collections.abc import Sequence
 
-from jumar.checkpoints.files.tracker import Tracker
-from jumar.checkpoints.merge import merged
-from jumar.core.errors import ToolError
-from jumar.core.snapshots import Delta, FileState
-from jumar.session.parts import Parts
+from jumar.bootstrap.services import SessionServices
+from jumar.checkpoints.files.tracker import FileTracker
+from jumar.checkpoints.merge import merge_text
+from jumar.core.protocols.snapshots import Delta, FileState
+from jumar.util.errors import ToolError
 
 
-async def apply_changes(parts: Parts, deltas: Sequence[Delta], tracker: Tracker) -> dict[str, str]:
+async def apply_changes(
+    parts: SessionServices, deltas: Sequence[Delta], tracker: FileTracker
+) -> dict[str, str]:
     """All of them or none. Returns the paths that stand in the way, with the reason."""
     guard, workspace = parts.guard, parts.site.workspace
     await guard.before_call()
@@ -49,10 +51,10 @@ async def apply_changes(parts: Parts, deltas: Sequence[Delta], tracker: Tracker)
     return refused
 
 
-def _joined(delta: Delta, present: FileState | None, tracker: Tracker) -> bytes | None:
+def _joined(delta: Delta, present: FileState | None, tracker: FileTracker) -> bytes | None:
     states = (delta.before, present, delta.after)
     texts = [tracker.content(state) for state in states if state and stat.S_ISREG(state.mode)]
     match texts:
         case [bytes(base), bytes(ours), bytes(theirs)] if delta.before and delta.after:
-            return merged(base, ours, theirs) if delta.before.mode == delta.after.mode else None
+            return merge_text(base, ours, theirs) if delta.before.mode == delta.after.mode else None
     return None

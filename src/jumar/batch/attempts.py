@@ -7,30 +7,30 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.agent.runner import AgentRunner
 from jumar.batch.applying import apply_changes
 from jumar.batch.batch import refuse_one_session_flags
 from jumar.batch.changes import Changes, watch_changes
-from jumar.batch.commands import Unkept
+from jumar.batch.commands import NullJournal
 from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.redirection import retarget
-from jumar.config.records import Record
-from jumar.core.approval import Answer, Question
-from jumar.core.budget import Budget, Ending
-from jumar.core.checks import Judgement
-from jumar.core.errors import JumarError, UsageError
+from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
+from jumar.config.project_records import ProjectRecord
+from jumar.core.budget import Budget, StopResult
 from jumar.core.events import CheckRan, Event, ModelReplied, Notice, Reminded, TurnStarted
 from jumar.core.log import EventLog
-from jumar.core.messages import Image, Message
-from jumar.core.progress import Caveat, Progress, Retrying, Working
-from jumar.core.snapshots import FileChange
-from jumar.core.text import some
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types.checks import Judgement
+from jumar.core.types.messages import Image, Message
+from jumar.core.types.progress import Progress, Retrying, WarningMessage, Working
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY, Approvals
-from jumar.session.member import Member
-from jumar.session.options import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
-from jumar.session.trust import find_places, find_settings, settle_trust
-from jumar.session.turn import Turn
+from jumar.session.turn.turn import Turn
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.text import join_truncated
 from jumar.verify.evaluator import Evaluator
 
 MOST_ATTEMPTS = 16
@@ -40,28 +40,28 @@ _LIMITS = ("max_budget", "max_tokens", "max_turns")
 class Attempts(Session):
     """`options.model` may name several models, with commas between them. The attempts take them in turn."""
 
-    def __init__(self, options: Options, count: int) -> None:
+    def __init__(self, options: SessionConfig, count: int) -> None:
         names = options.model.split(",") if isinstance(options.model, str) else []
         self._models = [name.strip() for name in names if name.strip()]
         self._count = count
         _refuse_bad_usage(options, count, self._models)
         super().__init__(replace(options, model=self._models[0]) if self._models else options)
 
-    def _new_turn(self, main: Member) -> Turn:
+    def _new_turn(self, main: AgentRunner) -> Turn:
         return _Contest(main, self._count, self._models)
 
 
 class _Attempt(Session):
-    def __init__(self, options: Options, budget: Budget) -> None:
+    def __init__(self, options: SessionConfig, budget: Budget) -> None:
         super().__init__(options)
         self._shared = budget
 
-    def _new_turn(self, main: Member) -> Turn:
+    def _new_turn(self, main: AgentRunner) -> Turn:
         return _TurnWithin(main, self._shared)
 
 
 class _TurnWithin(Turn):
-    def __init__(self, main: Member, budget: Budget) -> None:
+    def __init__(self, main: AgentRunner, budget: Budget) -> None:
         super().__init__(main)
         self._shared = budget
 
@@ -89,7 +89,7 @@ class _Tried(Struct, frozen=True):
 
 
 class _Contest(Turn):
-    def __init__(self, main: Member, count: int, models: Sequence[str]) -> None:
+    def __init__(self, main: AgentRunner, count: int, models: Sequence[str]) -> None:
         super().__init__(main)
         assert main.parts.check
         self._evaluator = self._verdict = _Verdict(main.parts.check, main.parts.guard, 0)
@@ -103,16 +103,16 @@ class _Contest(Turn):
         self._prompt = prompt  # to `fix`, none is not the same as the one that the journal gets instead
         await super().start(prompt, images, message_id, verbatim)
 
-    async def _work(self, turn: Sequence[Event]) -> Ending:
+    async def _work(self, turn: Sequence[Event]) -> StopResult:
         asked, parts = turn[0], self._parts
         assert isinstance(asked, TurnStarted)
         self._verdict.unapplied = Judgement("unverified", "No attempt was verified, so nothing was applied.")
         if parts.site.confinement.folders:
-            self._log.show(Caveat("The settings' other writable folders are shared by all attempts."))
+            self._log.show(WarningMessage("The settings' other writable folders are shared by all attempts."))
         # In a copy they would pass for new files that no agent has touched.
         if untrusted := [*parts.mcp.untrusted, *(parts.hooks.untrusted() if parts.hooks else ())]:
             raise UsageError(
-                f"The scripts of {some(untrusted)} have changed. Look at them, and pass --trust."
+                f"The scripts of {join_truncated(untrusted)} have changed. Look at them, and pass --trust."
             )
         sweep_copies(parts.record.state)
         all_options = await self._options_of_each(asked.prompt)
@@ -134,18 +134,18 @@ class _Contest(Turn):
                     await asyncio.gather(*running, return_exceptions=True)
                 return await self._apply(tried[-1]) if tried[-1].verified else self._give_up(tried)
 
-    async def _options_of_each(self, prompt: str) -> list[Options]:
+    async def _options_of_each(self, prompt: str) -> list[SessionConfig]:
         """A copy has what the user has granted the original, and no more."""
         parts, recorded = self._parts, len(self._log.events)
         root, state, given = parts.site.root, parts.record.state, replace(self._options, trust=False)
-        quiet = EventLog(Unkept())
+        quiet = EventLog(NullJournal())
         found, places = find_settings(given, root, state, quiet.show), find_places(given, root, state)
-        allowed = [] if parts.settings.managed_rules_only else Record(state, root, "allow").read()
+        allowed = [] if parts.settings.managed_rules_only else ProjectRecord(state, root, "allow").read()
         await self._main.recall(prompt)
         memories = [event.text for event in self._log.events[recorded:] if isinstance(event, Reminded)]
         options = replace(
             given,
-            trust=await settle_trust(given, found, places, Approvals(None, quiet), quiet.show),
+            trust=await resolve_trust(given, found, places, Approvals(None, quiet), quiet.show),
             allowed_tools=[*given.allowed_tools, *allowed],
             append_system_prompt="\n\n".join([given.append_system_prompt, *memories]).strip(),
             check=parts.check and parts.check.command,
@@ -166,7 +166,7 @@ class _Contest(Turn):
     async def _attempt(
         self,
         number: int,
-        options: Options,
+        options: SessionConfig,
         asked: TurnStarted,
         copies: contextlib.ExitStack,
         watches: contextlib.AsyncExitStack,
@@ -189,7 +189,7 @@ class _Contest(Turn):
         finally:
             model = options.model.info.name if options.model and not isinstance(options.model, str) else ""
             where = f" See: jumar show {session.id[:8]}" if session and session.journal.exists() else ""
-            self._log.show(Caveat(f"Attempt {number} ({model}): {outcome}{where}"))
+            self._log.show(WarningMessage(f"Attempt {number} ({model}): {outcome}{where}"))
 
     def _hear(self, number: int, news: Event | Progress) -> None:
         match news:
@@ -197,7 +197,7 @@ class _Contest(Turn):
                 spent = replace(news, message=Message("assistant", ()))
                 self._log.of_agent(f"attempt {number}#{number}").record(spent)
                 if names := [call.name for call in news.message.calls]:
-                    self._log.show(Working(f"Attempt {number}: {some(names)}"))
+                    self._log.show(Working(f"Attempt {number}: {join_truncated(names)}"))
             case Working(label=label):
                 self._log.show(replace(news, label=f"Attempt {number}: {label}"))
             case Retrying():
@@ -205,9 +205,9 @@ class _Contest(Turn):
             case Notice(text=text) if not any(
                 isinstance(e, Notice) and e.text == text for e in self._log.events
             ):
-                self._log.show(Caveat(text))
+                self._log.show(WarningMessage(text))
 
-    async def _apply(self, winner: _Tried) -> Ending:
+    async def _apply(self, winner: _Tried) -> StopResult:
         report, changes = winner.report, winner.changes
         assert changes and report.before
         deltas = await changes.deltas(report)
@@ -217,16 +217,18 @@ class _Contest(Turn):
             (patch := self._parts.outputs.new_path("attempt").with_suffix(".diff")).write_bytes(
                 changes.patch(deltas).encode()
             )
-            listed = some([f"{path} ({why})" for path, why in refused.items()])
+            listed = join_truncated([f"{path} ({why})" for path, why in refused.items()])
             text = f"Attempt {winner.number} was verified, but not applied: {listed}. Its patch is {patch}."
             self._verdict.unapplied = Judgement("unverified", text)
-            return Ending("unverified", text)
+            return StopResult("unverified", text)
         self._verdict.unapplied, self._structured = None, report.structured
-        self._log.show(Caveat(f"Attempt {winner.number} {'was applied' if deltas else 'changed nothing'}."))
+        self._log.show(
+            WarningMessage(f"Attempt {winner.number} {'was applied' if deltas else 'changed nothing'}.")
+        )
         self._log.record(Reminded("attempts", f"Another agent did this, and reported: {report.text}"))
-        return Ending("done", report.text)
+        return StopResult("done", report.text)
 
-    def _give_up(self, tried: Sequence[_Tried]) -> Ending:
+    def _give_up(self, tried: Sequence[_Tried]) -> StopResult:
         reports = [each.report for each in tried]
         text = "No attempt was verified. The workspace is unchanged."
         failed = any(report.verdict == "failed" for report in reports)
@@ -234,11 +236,13 @@ class _Contest(Turn):
         limited = next((report for report in reports if report.reason in _LIMITS), None)
         if limited or not any(report.answered for report in reports):
             first = limited or reports[0]
-            return Ending("unverified" if first.reason == "paused" else first.reason, f"{first.text} {text}")
-        return Ending("check_failed" if failed else "unverified", text)
+            return StopResult(
+                "unverified" if first.reason == "paused" else first.reason, f"{first.text} {text}"
+            )
+        return StopResult("check_failed" if failed else "unverified", text)
 
 
-def _refuse_bad_usage(options: Options, count: int, models: Sequence[str]) -> None:
+def _refuse_bad_usage(options: SessionConfig, count: int, models: Sequence[str]) -> None:
     if not 1 <= count <= MOST_ATTEMPTS:
         raise UsageError(f"--attempts takes a number from 1 to {MOST_ATTEMPTS}, not {count}.")
     if len(models) > count:

@@ -16,14 +16,14 @@ from jumar.batch.models import embedded_model, own_settings, require_key
 from jumar.batch.results import Outcome, Result, Results
 from jumar.batch.runner import Job, failure
 from jumar.batch.tasks import Task
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat, Working
-from jumar.core.text import counted
+from jumar.core.types.progress import WarningMessage, Working
+from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
-from jumar.session.options import Options
+from jumar.util.errors import UsageError
+from jumar.util.text import pluralize
 
 TRIES = 3
-Listener = Callable[[Result | Working | Caveat], None]
+Listener = Callable[[Result | Working | WarningMessage], None]
 _USUAL_JOBS = 4
 _PATIENCE_SECONDS = 30
 
@@ -34,7 +34,7 @@ class Batch:
     def __init__(
         self,
         tasks: Sequence[Task],
-        options: Options,
+        options: SessionConfig,
         out: str | Path,
         *,
         jobs: int | None = None,
@@ -98,8 +98,8 @@ class Batch:
         }
         for how, count in differing.items():
             if count:
-                text = f"Keeping {counted(count, 'result')} from a run {how}."
-                self._tell(Caveat(f"{text} To run everything anew, give another --out."))
+                text = f"Keeping {pluralize(count, 'result')} from a run {how}."
+                self._tell(WarningMessage(f"{text} To run everything anew, give another --out."))
 
     async def _work(self) -> None:
         self._show_progress()
@@ -123,7 +123,7 @@ class Batch:
                 await asyncio.wait_for(self._over.wait(), _PATIENCE_SECONDS)
             except TimeoutError:
                 if not self._busy:
-                    self._tell(Caveat("No worker is free yet. Still waiting for one."))
+                    self._tell(WarningMessage("No worker is free yet. Still waiting for one."))
 
     async def _slot(self) -> None:
         """A task is taken only once there is a worker for it, so none waits for a machine that is gone."""
@@ -146,7 +146,9 @@ class Batch:
             outcome = await worker.run(job, self._count)
         except WorkerLost as lost:
             if tries < TRIES:
-                self._tell(Caveat(f"The worker of {task.id} was lost ({lost}). The task will be run again."))
+                self._tell(
+                    WarningMessage(f"The worker of {task.id} was lost ({lost}). The task will be run again.")
+                )
                 self._waiting.put_nowait((task, tries + 1))
             else:
                 self._keep(
@@ -157,7 +159,7 @@ class Batch:
             if outcome.result.reason == "max_budget" and self._is_batchs_limit(job, outcome.result):
                 outcome = replace(outcome, result=replace(outcome.result, status="stopped"))
                 if not self._stopping:  # its model has no known price
-                    self._tell(Caveat(outcome.result.text))
+                    self._tell(WarningMessage(outcome.result.text))
                     self.stop()
             self._keep(task, outcome, tries)
             return True
@@ -191,7 +193,7 @@ class Batch:
             self._folder.spend(usd)
         if self._budget and self.spent >= self._budget and not self._stopping:
             text = f"The batch has spent ${self.spent:.4f} of ${self._budget:g} (--total-budget-usd)."
-            self._tell(Caveat(text))
+            self._tell(WarningMessage(text))
             self.stop()
 
     def _show_progress(self) -> None:
@@ -209,7 +211,7 @@ def _is_of(result: Result, task: Task) -> bool:
 
 
 def _refuse_bad_usage(
-    tasks: Sequence[Task], options: Options, jobs: int | None, budget: float | None
+    tasks: Sequence[Task], options: SessionConfig, jobs: int | None, budget: float | None
 ) -> None:
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, not {jobs}.")
@@ -222,7 +224,7 @@ def _refuse_bad_usage(
     refuse_one_session_flags(options, "a batch")
 
 
-def refuse_one_session_flags(options: Options, what: str) -> None:
+def refuse_one_session_flags(options: SessionConfig, what: str) -> None:
     flags = {
         "--resume": options.resume is not None or options.resume_at is not None or options.fork,
         "--continue": options.continue_latest,

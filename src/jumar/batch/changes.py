@@ -8,21 +8,21 @@ from pathlib import Path, PurePosixPath
 
 from jumar.batch.copies import Copy
 from jumar.batch.patches import Blob, Change, write_patch
-from jumar.checkpoints.files.tracker import Tracker
+from jumar.checkpoints.files.tracker import FileTracker
 from jumar.config.home import state_folder
-from jumar.core.errors import UsageError
-from jumar.core.files import open_regular
-from jumar.core.snapshots import Delta, FileState, Snapshot
-from jumar.core.text import scrub
-from jumar.session.history import snapshot_store
+from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 from jumar.session.report import Report
+from jumar.storage.history import snapshot_store
+from jumar.util.errors import UsageError
+from jumar.util.files import open_regular
+from jumar.util.text import replace_surrogates
 
 _HURRIED = ("max_seconds", "interrupted", "harness_error")
 """Such a turn may end before its changes are listed."""
 
 
 class Changes:
-    def __init__(self, copy: Copy, tracker: Tracker, base: Snapshot) -> None:
+    def __init__(self, copy: Copy, tracker: FileTracker, base: Snapshot) -> None:
         self._root, self.tracker, self._base = copy.root, tracker, base
 
     async def deltas(self, report: Report) -> list[Delta]:
@@ -32,7 +32,11 @@ class Changes:
             return deltas
         listed = {change.path for change in report.changes}
         above = {str(folder) for path in listed for folder in PurePosixPath(path).parents}
-        return [delta for delta in deltas if scrub(delta.path) in (above if delta.is_of_a_folder else listed)]
+        return [
+            delta
+            for delta in deltas
+            if replace_surrogates(delta.path) in (above if delta.is_of_a_folder else listed)
+        ]
 
     def patch(self, deltas: Iterable[Delta]) -> str:
         return write_patch(
@@ -59,7 +63,7 @@ class Changes:
 async def watch_changes(copy: Copy, project: Path | None = None) -> AsyncIterator[Changes]:
     """Contents go to that project's snapshots, so that they can be restored there."""
     store = snapshot_store(state_folder(copy.options.variables), project or copy.root)
-    tracker = Tracker(copy.root, (), store, skip=(), show=lambda _: None, watch=False)
+    tracker = FileTracker(copy.root, (), store, skip=(), show=lambda _: None, watch=False)
     try:
         yield Changes(copy, tracker, await tracker.take())
     finally:

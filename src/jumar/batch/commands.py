@@ -5,26 +5,26 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from jumar.bootstrap.environment import ExecutionEnvironment
+from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
+from jumar.bootstrap.trust import find_settings
 from jumar.config.home import state_folder
-from jumar.core.approval import Answer, Question
-from jumar.core.checks import CheckRun
 from jumar.core.events import Event
 from jumar.core.log import EventLog
-from jumar.core.network import HostGate
-from jumar.core.output import Outputs
-from jumar.core.patterns import PathPatterns
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.checks import CheckRun
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY, Approvals
 from jumar.permissions.decision import GateOptions
-from jumar.session.confinement import Confinement, confine, existing_folder
-from jumar.session.options import Options
-from jumar.session.site import Site
-from jumar.session.trust import find_settings
+from jumar.util.large_output import OutputStore
+from jumar.util.network import HostGate
+from jumar.util.patterns import PathPatterns
 from jumar.verify.running import run_plainly, run_tests
 from jumar.workspace.scratch import Scratch
 
 
-class Unkept:
+class NullJournal:
     """A journal for what happens outside any session."""
 
     def append(self, event: Event) -> None:
@@ -34,18 +34,20 @@ class Unkept:
         pass
 
 
-async def run_command(command: str, options: Options, seconds: float, *, tests: bool = True) -> CheckRun:
+async def run_command(
+    command: str, options: SessionConfig, seconds: float, *, tests: bool = True
+) -> CheckRun:
     """Confined as a session with these options would be. With `tests`, each test's result is read."""
     root, state = existing_folder(options.workspace, "The workspace"), state_folder(options.variables)
-    log = EventLog(Unkept())
+    log = EventLog(NullJournal())
     found = find_settings(options, root, state, log.show)
-    confinement = confine(options, found.settings(), root, PathPatterns(), log.show)
+    confinement = resolve_sandbox_config(options, found.settings(), root, PathPatterns(), log.show)
     saved = Scratch()
 
-    async def opener(confined: Confinement, hosts: HostGate) -> Workspace:
+    async def opener(confined: SandboxConfig, hosts: HostGate) -> Workspace:
         return await confined.open(state, found.project_key, [saved.path], hosts, log.show)
 
-    site = Site(confinement, opener, Approvals(options.approver, log), log)
+    site = ExecutionEnvironment(confinement, opener, Approvals(options.approver, log), log)
     # The gate judges only hosts here: the command itself is the user's own.
     site.gate_options = GateOptions(
         mode=confinement.mode,
@@ -57,13 +59,15 @@ async def run_command(command: str, options: Options, seconds: float, *, tests: 
     try:
         workspace = await site.enter()
         await site.gate(confinement.mode).permit_check(command)
-        return await _run(command, workspace, Outputs(saved.path), seconds, tests)
+        return await _run(command, workspace, OutputStore(saved.path), seconds, tests)
     finally:
         await site.aclose()
         saved.remove()
 
 
-async def _run(command: str, workspace: Workspace, outputs: Outputs, seconds: float, tests: bool) -> CheckRun:
+async def _run(
+    command: str, workspace: Workspace, outputs: OutputStore, seconds: float, tests: bool
+) -> CheckRun:
     if not tests:
         return (await run_plainly(command, workspace, outputs, seconds, {}))[0]
 
@@ -76,7 +80,7 @@ async def _run(command: str, workspace: Workspace, outputs: Outputs, seconds: fl
     return ran
 
 
-def unattended(options: Options, agreed: Collection[str]) -> Options:
+def unattended(options: SessionConfig, agreed: Collection[str]) -> SessionConfig:
     """With nobody to ask. Only those kinds of question get a yes."""
 
     async def approve(question: Question) -> Answer:

@@ -18,17 +18,17 @@ from jumar.batch.git import apply_patch, check_out
 from jumar.batch.redirection import redirected, retarget
 from jumar.batch.tasks import Task
 from jumar.batch.trees import copy_tree, unpack
+from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.checkpoints.stores import Stores
-from jumar.checkpoints.stores.lock import Lock, is_locked
+from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.config.home import make_private, state_folder
-from jumar.config.records import project_key
-from jumar.core.checks import CheckRun
-from jumar.core.errors import JumarError, UsageError
-from jumar.core.files import write_whole
-from jumar.core.threads import in_thread
+from jumar.config.project_records import project_key
+from jumar.core.types.checks import CheckRun
+from jumar.options.config import SessionConfig
 from jumar.permissions.specifiers import path_specifier
-from jumar.session.confinement import existing_folder
-from jumar.session.options import Options
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.files import write_whole
+from jumar.util.threads import in_thread
 from jumar.workspace.scratch import remove_tree
 
 SETUP_SECONDS = 1800
@@ -37,7 +37,7 @@ _KEEP = "keep-session"
 
 
 class Copy:
-    def __init__(self, root: Path, options: Options) -> None:
+    def __init__(self, root: Path, options: SessionConfig) -> None:
         self.root = root
         self.options = replace(options, workspace=root, session_id=root.parents[1].name)
         """For a session in it."""
@@ -92,11 +92,11 @@ class Copy:
 
 
 @contextlib.contextmanager
-def empty_copy(name: str, options: Options, *, keep_session: bool = False) -> Iterator[Copy]:
+def empty_copy(name: str, options: SessionConfig, *, keep_session: bool = False) -> Iterator[Copy]:
     """Its root is not made yet. Afterwards it is gone, with all that the state folder held about it."""
     state = state_folder(options.variables)
     folder = make_private(state, _WORK, str(uuid.uuid4()))
-    lock = Lock(folder)
+    lock = SessionLock(folder)
     try:
         if keep_session:
             (folder / _KEEP).touch()
@@ -107,7 +107,7 @@ def empty_copy(name: str, options: Options, *, keep_session: bool = False) -> It
 
 
 @contextlib.asynccontextmanager
-async def clean_copy(task: Task, options: Options, archive: bytes | None = None) -> AsyncIterator[Copy]:
+async def clean_copy(task: Task, options: SessionConfig, archive: bytes | None = None) -> AsyncIterator[Copy]:
     """The task's workspace after its set-up. `archive` stands in for files that are on another machine."""
     options = replace(options, check=task.check or options.check, protect=[*options.protect, *task.protect])
     with empty_copy(folder_name(task), options) as copy:

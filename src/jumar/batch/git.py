@@ -9,8 +9,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from jumar.core.errors import UsageError
-from jumar.core.secrets import Secrets
+from jumar.util.errors import UsageError
+from jumar.util.secrets import Secrets
 from jumar.workspace.scratch import remove_tree
 
 _SECONDS = 1800

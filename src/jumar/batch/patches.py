@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from jumar.core.diff import LEFT_OUT, unified_diff
+from jumar.util.diff import LEFT_OUT, unified_diff
 
 _LINK = "120000"
 _BINARY_LINE = 52

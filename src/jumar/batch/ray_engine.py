@@ -19,11 +19,11 @@ from jumar.batch.engines import Processes, WorkerLost
 from jumar.batch.results import Outcome
 from jumar.batch.runner import Job, Spend, failure
 from jumar.batch.trees import pack
-from jumar.core.errors import JumarError, UsageError
-from jumar.core.text import decode
-from jumar.core.threads import in_thread
 from jumar.core.version import __version__
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
+from jumar.util.encoding import decode
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.threads import in_thread
 
 _STARTS = 3
 _CLOSING_SECONDS = 15
@@ -57,7 +57,7 @@ class Host:
 
 
 class RayWorker:
-    def __init__(self, ray: Any, host: Any, options: Options) -> None:
+    def __init__(self, ray: Any, host: Any, options: SessionConfig) -> None:
         self._ray, self._host, self._options = ray, host, options
         self._stopped = False
 
@@ -106,7 +106,7 @@ def _inline(texts: Sequence[str]) -> list[str]:
 
 
 class RayEngine:
-    def __init__(self, ray: Any, options: Options) -> None:
+    def __init__(self, ray: Any, options: SessionConfig) -> None:
         self._ray, self._options = ray, options
         self._host = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Host)
 
@@ -134,7 +134,7 @@ class RayEngine:
 
 
 @contextlib.contextmanager
-def connect(address: str | None, options: Options) -> Iterator[RayEngine]:
+def connect(address: str | None, options: SessionConfig) -> Iterator[RayEngine]:
     """To a running cluster. None is started, since Ray's head contacts outside hosts unasked."""
     if find_spec("ray") is None:
         raise UsageError('Ray is not installed. Run pip install ".[ray]" in a clone of jumar.')

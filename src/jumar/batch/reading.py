@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from jumar.batch.results import holds_results
 from jumar.batch.swebench import from_instance
 from jumar.batch.tasks import VERSION, HeldOut, Task, is_url
-from jumar.core.errors import UsageError
-from jumar.core.text import decode, scrub
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates
 
 TASK_FILE = "task.json"
 _MOST_BYTES = 1 << 30
@@ -107,7 +108,7 @@ def _text(file: Path) -> str:
 def _parsed(text: str) -> Any:
     """The value, or the error."""
     try:
-        return scrub(json.loads(text.strip()))
+        return replace_surrogates(json.loads(text.strip()))
     except json.JSONDecodeError as error:
         skipped = text[: len(text) - len(text.lstrip())].count("\n")
         line = f"line {error.lineno + skipped}, " if "\n" in text else ""

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from jumar.batch.swebench import prediction
 from jumar.batch.tasks import Task
-from jumar.checkpoints.stores.lock import Lock, SessionBusy
-from jumar.core.checks import Verdict
-from jumar.core.errors import UsageError
-from jumar.core.files import write_whole
-from jumar.core.messages import Usage
+from jumar.checkpoints.stores.lock import SessionBusy, SessionLock
+from jumar.core.types.checks import Verdict
+from jumar.core.types.messages import Usage
+from jumar.util.errors import UsageError
+from jumar.util.files import write_whole
 
 VERSION = 1
 DAMAGE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -131,14 +131,14 @@ def holds_results(folder: Path) -> bool:
     return any(os.path.isfile(folder / inner / "lock") for inner in ("tasks", "runs"))
 
 
-def hold_folder(folder: Path, inner: str) -> Lock:
+def hold_folder(folder: Path, inner: str) -> SessionLock:
     """For one run at a time. Users have folders named `inner` too, so the lock in it marks ours."""
     try:
         others = {*folder.glob("[!.]*"), *folder.glob(f"{inner}/*")} - {folder / inner}
         if others and folder / inner / "lock" not in others:
             raise UsageError(f"{folder} holds other files. Give --out a new folder.")
         (folder / inner).mkdir(parents=True, exist_ok=True)
-        return Lock(folder / inner)
+        return SessionLock(folder / inner)
     except SessionBusy:
         raise UsageError(f"Another run is writing to {folder}. Wait, or give another --out.") from None
     except OSError as error:

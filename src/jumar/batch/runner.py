@@ -17,15 +17,15 @@ from jumar.batch.tasks import Task
 from jumar.checkpoints.stores import Stores
 from jumar.config.home import state_folder
 from jumar.config.settings import Settings
-from jumar.core.errors import JumarError, UsageError
 from jumar.core.events import Event, ModelReplied, Notice, SessionStarted
-from jumar.core.progress import Caveat, Progress
-from jumar.core.recollection import latest
-from jumar.core.secrets import REDACTED, Secrets
-from jumar.core.spending import spent
-from jumar.core.text import scrub
-from jumar.session.options import Options
+from jumar.core.journal_queries import latest
+from jumar.core.types.progress import Progress, WarningMessage
+from jumar.core.usage import spent
+from jumar.options.config import SessionConfig
 from jumar.session.session import Session
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.secrets import REDACTED, Secrets
+from jumar.util.text import replace_surrogates
 
 Spend = Callable[[float], None]
 _STATUS: dict[str, Status] = {"model_error": "error", "harness_error": "error", "interrupted": "stopped"}
@@ -34,7 +34,7 @@ _SHORTEST_KEY = 12  # a shorter value may well be a word in the patch
 
 class Job(Struct, frozen=True):
     task: Task
-    options: Options
+    options: SessionConfig
     yes: bool = False
     """Agree to a model's download, and to a set-up or check with no sandbox."""
     archive: bytes | None = None
@@ -55,8 +55,8 @@ class Runner:
         events: list[Event] = [Notice(text) for text in job.notices]
 
         def hear(news: Event | Progress) -> None:
-            if isinstance(news, ModelReplied | Notice | SessionStarted | Caveat):
-                events.append(Notice(news.text) if isinstance(news, Caveat) else news)
+            if isinstance(news, ModelReplied | Notice | SessionStarted | WarningMessage):
+                events.append(Notice(news.text) if isinstance(news, WarningMessage) else news)
             if isinstance(news, ModelReplied) and news.cost:
                 spend(news.cost)
 
@@ -89,7 +89,7 @@ class Runner:
             model_calls=total.calls,
             usage=total.usage,
             cost=total.cost,
-            notices=tuple(scrub(event.text) for event in events if isinstance(event, Notice)),
+            notices=tuple(replace_surrogates(event.text) for event in events if isinstance(event, Notice)),
         )
         return _without(keys, Outcome(result, outcome.journal))
 
@@ -107,7 +107,7 @@ class Runner:
         await self.aclose()
 
     async def _work(
-        self, task: Task, copy: Copy, options: Options, hear: Callable[[Event | Progress], None]
+        self, task: Task, copy: Copy, options: SessionConfig, hear: Callable[[Event | Progress], None]
     ) -> Outcome:
         async with watch_changes(copy) as changes:
             async with Session(options) as session:
@@ -124,7 +124,7 @@ class Runner:
             )
             try:
                 deltas = await changes.deltas(report)
-                paths = tuple(scrub(delta.path) for delta in deltas if not delta.is_of_a_folder)
+                paths = tuple(replace_surrogates(delta.path) for delta in deltas if not delta.is_of_a_folder)
                 result = replace(result, patch=changes.patch(deltas), changed_files=paths)
             except (JumarError, OSError) as error:
                 result = failure(task, error).result
@@ -140,10 +140,10 @@ def failure(task: Task, error: BaseException) -> Outcome:
         if isinstance(error, JumarError | OSError)
         else f"Unexpected {type(error).__name__}: {error}"
     )
-    return Outcome(Result(id=task.id, status="error", text=Secrets({}).redact(scrub(text))))
+    return Outcome(Result(id=task.id, status="error", text=Secrets({}).redact(replace_surrogates(text))))
 
 
-def _options_of(job: Job) -> Options:
+def _options_of(job: Job) -> SessionConfig:
     options = unattended(job.options, ("check", "download") if job.yes else ())
     return replace(
         options,
@@ -153,7 +153,7 @@ def _options_of(job: Job) -> Options:
     )
 
 
-def _keys(options: Options, settings: Settings | None) -> list[str]:
+def _keys(options: SessionConfig, settings: Settings | None) -> list[str]:
     variables = [*options.variables.items(), *(settings.env.items() if settings else ())]
     named = settings.models.secret_variables if settings else ()
     return [
@@ -166,7 +166,7 @@ def _keys(options: Options, settings: Settings | None) -> list[str]:
 def _without(keys: Iterable[str], outcome: Outcome) -> Outcome:
     result, journal = msgspec.json.encode(outcome.result), outcome.journal
     for key in keys:
-        text = msgspec.json.encode(scrub(key))[1:-1]
+        text = msgspec.json.encode(replace_surrogates(key))[1:-1]
         result, journal = result.replace(text, REDACTED.encode()), journal.replace(text, REDACTED.encode())
     clean = msgspec.json.decode(result, type=Result)
     if clean.patch != outcome.result.patch:

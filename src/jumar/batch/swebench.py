@@ -5,8 +5,8 @@ import os
 import re
 from typing import Any
 
-from jumar.core.errors import UsageError
-from jumar.core.text import scrub
+from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates
 
 _REQUIRED = ("repo", "base_commit", "problem_statement")
 
@@ -35,7 +35,7 @@ def _tests(instance: dict[str, Any], name: str) -> list[Any]:
     """The published sets keep each list as JSON text."""
     tests = instance.get(name) or []
     try:
-        tests = scrub(json.loads(tests)) if isinstance(tests, str) else tests
+        tests = replace_surrogates(json.loads(tests)) if isinstance(tests, str) else tests
     except (ValueError, RecursionError):
         tests = None
     if not isinstance(tests, list):

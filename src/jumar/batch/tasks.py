@@ -6,7 +6,7 @@ import re
 import msgspec
 from msgspec import Struct
 
-from jumar.core.text import scrub
+from jumar.util.text import replace_surrogates
 
 VERSION = 1
 
@@ -46,7 +46,7 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     @property
     def origin(self) -> str:
         """The workspace, without a user or password."""
-        return str(scrub(re.sub(r"(?<=://)[^/]*@", "", self.workspace)))
+        return str(replace_surrogates(re.sub(r"(?<=://)[^/]*@", "", self.workspace)))
 
     @property
     def fingerprint(self) -> str:

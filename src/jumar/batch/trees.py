@@ -8,8 +8,8 @@ import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
-from jumar.core.errors import UsageError
-from jumar.core.patterns import marked_as_generated
+from jumar.util.errors import UsageError
+from jumar.util.patterns import marked_as_generated
 
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox")
 _MOST_PACKED = 1 << 30

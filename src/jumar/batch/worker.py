@@ -13,7 +13,7 @@ from jumar.batch.engines import framed, next_message
 from jumar.batch.results import Outcome
 from jumar.batch.runner import Job, Runner
 from jumar.config.home import state_folder
-from jumar.core import import_path
+from jumar.util import import_path
 
 
 async def serve() -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from jumar.core.diff import LEFT_OUT, unified_diff
-from jumar.core.snapshots import Delta, FileChange, FileState
-from jumar.core.text import BYTE_ORDER_MARKS, decode
+from jumar.core.protocols.snapshots import Delta, FileChange, FileState
+from jumar.util.diff import LEFT_OUT, unified_diff
+from jumar.util.encoding import BYTE_ORDER_MARKS, decode
 
 _MOST_CHARS = 100_000
 _MOST_DIFFS = 500
@@ -20,7 +20,7 @@ def file_diff(path: str, before: bytes | None, after: bytes | None) -> str:
     return diff if len(diff) <= _MOST_CHARS else f"{diff[:_MOST_CHARS]}\n{LEFT_OUT}\n"
 
 
-def describe(
+def describe_changes(
     deltas: Iterable[Delta], content: Callable[[FileState | None], bytes | None]
 ) -> list[FileChange]:
     """Of files and links, with their diffs."""

@@ -5,7 +5,7 @@ _Edit = tuple[int, int, tuple[bytes, ...]]
 """The lines that go, from the first up to the last, and those that come."""
 
 
-def merged(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+def merge_text(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """None when they touch the same or neighbouring lines, or are no text."""
     versions = [data.splitlines(keepends=True) for data in (base, ours, theirs)]
     if any(b"\0" in data for data in (base, ours, theirs)) or max(map(len, versions)) > _MOST_LINES:
@@ -20,7 +20,7 @@ def merged(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
 
 
 def _edits(old: list[bytes], new: list[bytes]) -> set[_Edit]:
-    from jumar.core.matcher import Matcher
+    from jumar.util.line_matcher import LineMatcher
 
-    codes = Matcher(old, new).get_opcodes()
+    codes = LineMatcher(old, new).get_opcodes()
     return {(start, end, tuple(new[first:last])) for tag, start, end, first, last in codes if tag != "equal"}

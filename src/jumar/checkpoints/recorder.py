@@ -8,18 +8,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.checkpoints.files.scope import is_within
-from jumar.checkpoints.files.tracker import Tracker
+from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.heartbeat import Heartbeat
 from jumar.core.events import FilesChanged, Rewound, SessionStarted, TreeSeen
 from jumar.core.log import EventLog
-from jumar.core.progress import Caveat
-from jumar.core.snapshots import Author, Delta, FileChange, FileState, Snapshot
-from jumar.core.text import scrub
+from jumar.core.protocols.snapshots import Author, Delta, FileChange, FileState, Snapshot
+from jumar.core.types.progress import WarningMessage
+from jumar.util.text import replace_surrogates
 
 
-class Recorder:
+class SnapshotRecorder:
     def __init__(
-        self, tracker: Tracker, root: Path, folder: Path, log: EventLog, can_read: Callable[[Path], bool]
+        self, tracker: FileTracker, root: Path, folder: Path, log: EventLog, can_read: Callable[[Path], bool]
     ) -> None:
         self._tracker, self._root, self._log, self._can_read = tracker, root, log, can_read
         self._heartbeat = Heartbeat(folder / "working")
@@ -53,9 +53,9 @@ class Recorder:
         return self._tracker.content(state)
 
     def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
-        from jumar.checkpoints.diff import describe
+        from jumar.checkpoints.diff import describe_changes
 
-        return describe(self._marked(list(deltas)), self.content)
+        return describe_changes(self._marked(list(deltas)), self.content)
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         return self._tracker.restore(states)
@@ -85,9 +85,9 @@ class Recorder:
         if (until := self._heartbeat.worked_until()) is None:
             return
         known, starts = self._last_known(), self._starts_since_last_tree()
-        if known is None or any(start.workspace != scrub(str(self._root)) for start in starts):
+        if known is None or any(start.workspace != replace_surrogates(str(self._root)) for start in starts):
             self._log.show(
-                Caveat("What was changed as the session stopped is not known, and cannot be undone.")
+                WarningMessage("What was changed as the session stopped is not known, and cannot be undone.")
             )
         else:
             deltas = [delta for delta in known.deltas(now) if self._was_and_is_tracked(delta.path, starts)]
@@ -109,7 +109,10 @@ class Recorder:
         """A folder that only one of two processes was given has been neither made nor deleted."""
         return not os.path.isabs(path) or (
             self._tracker.reaches(path)
-            and all(any(is_within(scrub(path), folder) for folder in start.folders) for start in starts)
+            and all(
+                any(is_within(replace_surrogates(path), folder) for folder in start.folders)
+                for start in starts
+            )
         )
 
     def _last_known(self) -> Snapshot | None:

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from jumar.checkpoints.files.reading import identity_of
 from jumar.core.events import Event, FilesChanged, Rewound, TreeSeen, TurnResumed, TurnStarted
-from jumar.core.patterns import GENERATED_FOLDERS
-from jumar.core.recollection import own_deltas
-from jumar.core.snapshots import Delta, FileState
+from jumar.core.journal_queries import own_deltas
+from jumar.core.protocols.snapshots import Delta, FileState
+from jumar.util.patterns import GENERATED_FOLDERS
 
 
 class Restoration(Struct, frozen=True):

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from jumar.config.records import Record
+from jumar.config.project_records import ProjectRecord
 
 AUTO = "auto"
 """In place of a command: forget the remembered one, and find the project's own."""
@@ -24,8 +24,8 @@ class CheckChoices:
     """The user's own check for a project, and their answer to the terminal's offer of one."""
 
     def __init__(self, state: Path, root: Path) -> None:
-        self._command = Record(state, root, "check")
-        self._answer = Record(state, root, "auto-check")
+        self._command = ProjectRecord(state, root, "check")
+        self._answer = ProjectRecord(state, root, "auto-check")
 
     @property
     def command(self) -> str | None:

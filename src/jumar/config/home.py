@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 
 def user_home(environ: Mapping[str, str]) -> Path:

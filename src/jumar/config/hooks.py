@@ -10,18 +10,18 @@ from msgspec import Meta, Struct, field
 from jumar.config import keys
 from jumar.config.json_file import Warn, is_comment
 from jumar.config.layers import Layer
+from jumar.config.mcp_settings import covers_url
 from jumar.config.scopes import first, gathered
-from jumar.config.servers import covers_url
 from jumar.config.trust import describe_action
-from jumar.core.errors import UsageError
-from jumar.core.hooks import MATCHED_FIELD, TOOL_EVENTS, Callback, Hook
-from jumar.core.text import printable, shorten
+from jumar.core.types.hooks import MATCHED_FIELD, TOOL_EVENTS, Callback, Hook
+from jumar.util.errors import UsageError
+from jumar.util.text import printable, shorten
 
 _NAMES = re.compile(r"[\w\s|,-]+")
 _SHAPE = '[{"matcher": "Edit", "hooks": [{"type": "command", "command": "..."}]}]'
 
 
-class Action(Struct, frozen=True, rename="camel"):
+class HookAction(Struct, frozen=True, rename="camel"):
     """One entry of a group's `hooks`."""
 
     type: str = "command"
@@ -39,10 +39,10 @@ class Action(Struct, frozen=True, rename="camel"):
     on_failure: Literal["continue", "block"] = "continue"
 
 
-class Handler(Struct, frozen=True, eq=False):
+class HookHandler(Struct, frozen=True, eq=False):
     event: str
     matcher: re.Pattern[str]
-    action: Action
+    action: HookAction
     source: str
     label: str
     """For people, so without secrets."""
@@ -52,12 +52,12 @@ class Handler(Struct, frozen=True, eq=False):
     of_project: bool = False
 
 
-def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[Handler, ...]:
+def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[HookHandler, ...]:
     managed = [layer for layer in layers if layer.scope == "managed"]
     if first(managed, keys.NO_HOOKS):
         return ()
     only_managed = first(managed, keys.MANAGED_HOOKS_ONLY)
-    found: list[Handler] = []
+    found: list[HookHandler] = []
     skipped: list[str] = []
     for layer in layers:
         if layer.scope != "managed" and (only_managed or first(layers, keys.NO_HOOKS)):
@@ -77,7 +77,7 @@ def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[Handler, ...]:
     return tuple(one for one in found if not one.obstacle or one.action.on_failure == "block")
 
 
-def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[Handler]:
+def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[HookHandler]:
     if unknown := [str(event) for event in given if event not in MATCHED_FIELD]:
         warn(f"These hooks do not run: {', '.join(unknown)} (the events are {', '.join(MATCHED_FIELD)}).")
     for event, hooks in given.items():
@@ -89,10 +89,12 @@ def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[
         for hook in hooks if event in MATCHED_FIELD else ():
             action = _action({"type": "python", "timeout": hook.timeout, "onFailure": hook.on_failure}, where)
             label = getattr(hook.callback, "__name__", "callback")
-            yield Handler(event, _matcher(hook.matcher, where), action, where, label, callback=hook.callback)
+            yield HookHandler(
+                event, _matcher(hook.matcher, where), action, where, label, callback=hook.callback
+            )
 
 
-def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) -> Iterator[Handler]:
+def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) -> Iterator[HookHandler]:
     where = f"{layer.source}: hooks.{event}"
     if not isinstance(groups, list) or not all(
         isinstance(group, dict) and isinstance(group.get("hooks"), list) for group in groups
@@ -113,19 +115,21 @@ def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) ->
                 action = msgspec.structs.replace(action, allowed_env_vars=tuple(sorted(names)))
             label = shorten(printable(" ".join(describe_action(entry).split())), 80)
             obstacle = _obstacle(event, action, layers)
-            yield Handler(event, matcher, action, layer.source, label, obstacle, of_project=layer.of_project)
+            yield HookHandler(
+                event, matcher, action, layer.source, label, obstacle, of_project=layer.of_project
+            )
 
 
-def _action(entry: Any, where: str) -> Action:
+def _action(entry: Any, where: str) -> HookAction:
     if isinstance(entry, dict):
         entry = {key: value for key, value in entry.items() if value is not None}
     try:
-        return msgspec.convert(entry, Action, strict=False)
+        return msgspec.convert(entry, HookAction, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"{where}: a hook is malformed. {printable(str(error))}.") from None
 
 
-def _obstacle(event: str, action: Action, layers: Sequence[Layer]) -> str:
+def _obstacle(event: str, action: HookAction, layers: Sequence[Layer]) -> str:
     if action.type not in ("command", "http"):
         return f"jumar has no hooks of type {shorten(printable(action.type), 40)}"
     if action.shell not in ("", "sh", "bash"):
@@ -138,7 +142,7 @@ def _obstacle(event: str, action: Action, layers: Sequence[Layer]) -> str:
     return ""
 
 
-def _blocks(action: Action) -> str:
+def _blocks(action: HookAction) -> str:
     return ", so by its onFailure it blocks" if action.on_failure == "block" else ""
 
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
-from jumar.core.errors import UsageError
-from jumar.core.text import decode, printable, scrub
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
+from jumar.util.text import printable, replace_surrogates
 
 Warn = Callable[[str], None]
 LARGEST_FILE = 2 * 2**20
@@ -53,7 +54,7 @@ def parse_object(text: str, source: str, warn: Warn, vital: Container[str] = ())
         return built
 
     try:
-        data: Any = scrub(json.loads(text, object_pairs_hook=build)) if text.strip() else {}
+        data: Any = replace_surrogates(json.loads(text, object_pairs_hook=build)) if text.strip() else {}
     except json.JSONDecodeError as error:
         place = f"{source}, line {error.lineno}, column {error.colno}"
         raise UsageError(f"{place}: this is not valid JSON. {_advice(error)}.") from None

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jumar.config.foreign_keys import FOREIGN
 from jumar.config.json_file import Warn, is_comment
 from jumar.config.model_keys import (
     EFFORT,
@@ -14,10 +13,22 @@ from jumar.config.model_keys import (
     checked_models,
     checked_providers,
 )
-from jumar.config.shapes import COUNT, FLAG, OBJECT, OBJECTS, PORTS, TEXT, TEXTS, checked, is_text, one_of
-from jumar.core.errors import UsageError
-from jumar.core.model_settings import EFFORTS
-from jumar.core.text import printable, shorten
+from jumar.config.unsupported_keys import FOREIGN
+from jumar.config.value_types import (
+    COUNT,
+    FLAG,
+    OBJECT,
+    OBJECTS,
+    PORTS,
+    TEXT,
+    TEXTS,
+    checked,
+    is_text,
+    one_of,
+)
+from jumar.core.protocols.model_settings import EFFORTS
+from jumar.util.errors import UsageError
+from jumar.util.text import printable, shorten
 
 MODE, BACKEND, ENABLED = "permissions.defaultMode", "sandbox.backend", "sandbox.enabled"
 NO_BYPASS, FOLDERS = "permissions.disableBypassPermissionsMode", "permissions.additionalDirectories"

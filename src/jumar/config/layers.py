@@ -12,8 +12,8 @@ from msgspec import Struct
 from jumar.config import keys
 from jumar.config.home import user_home
 from jumar.config.json_file import Warn, parse_object, read_text
-from jumar.core.errors import UsageError
-from jumar.core.text import printable, shorten
+from jumar.util.errors import UsageError
+from jumar.util.text import printable, shorten
 
 Scope = Literal["managed", "flag", "local", "project", "user", "remembered"]
 SOURCES = ("user", "project", "local")

@@ -10,15 +10,15 @@ from msgspec import Struct
 from jumar.config import keys
 from jumar.config.json_file import Warn
 from jumar.config.layers import Layer
+from jumar.config.mcp_settings import ServerEntry, ServerPolicy, server_policy, servers
 from jumar.config.model_keys import model_settings
 from jumar.config.scopes import first, gathered, within_bounds
-from jumar.config.servers import ServerEntry, ServerPolicy, server_policy, servers
-from jumar.core.model_settings import ModelSettings
-from jumar.core.rules import Behaviour, RuleEntry
-from jumar.core.text import printable
+from jumar.core.protocols.model_settings import ModelSettings
+from jumar.core.types.rules import Behaviour, RuleEntry
+from jumar.util.text import printable
 
 if TYPE_CHECKING:
-    from jumar.config.hooks import Handler
+    from jumar.config.hooks import HookHandler
 
 _SNAPSHOT_QUOTA_MIB = 2048
 _RULE_LISTS: tuple[tuple[str, Behaviour, str], ...] = (
@@ -76,7 +76,7 @@ class Settings(Struct, frozen=True):
     """Globs, as written."""
     store: str | None = None
     snapshot_quota_mib: int = _SNAPSHOT_QUOTA_MIB
-    hooks: "tuple[Handler, ...]" = ()
+    hooks: "tuple[HookHandler, ...]" = ()
     skill_shell: bool = True
     mcp_servers: list[ServerEntry] = []
     """Highest scope first, so the first of each name wins."""
@@ -140,7 +140,7 @@ def merge(given: Sequence[Layer], warn: Warn) -> Settings:
     )
 
 
-def _hooks(layers: Sequence[Layer], warn: Warn) -> "tuple[Handler, ...]":
+def _hooks(layers: Sequence[Layer], warn: Warn) -> "tuple[HookHandler, ...]":
     if not any(layer.values.get(keys.HOOKS) for layer in layers):
         return ()
     from jumar.config.hooks import read_hooks

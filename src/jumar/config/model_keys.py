@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 
 from jumar.config.json_file import Warn, is_comment
-from jumar.config.shapes import COUNT, FLAG, OBJECT, TEXT, Shape, checked, is_text, one_of
-from jumar.core.errors import UsageError
-from jumar.core.model_settings import (
+from jumar.config.value_types import COUNT, FLAG, OBJECT, TEXT, Shape, checked, is_text, one_of
+from jumar.core.protocols.model_settings import (
     ALIASES,
     APIS,
     VARIABLE_IN_HEADER,
@@ -17,7 +16,8 @@ from jumar.core.model_settings import (
     ModelOverride,
     ModelSettings,
 )
-from jumar.core.text import printable, shorten
+from jumar.util.errors import UsageError
+from jumar.util.text import printable, shorten
 
 PROVIDERS, MODELS, FALLBACK = "providers", "models", "fallbackModel"
 EFFORT, THINKING = "effortLevel", "alwaysThinkingEnabled"

@@ -12,8 +12,8 @@ from jumar.config import keys
 from jumar.config.json_file import Warn
 from jumar.config.layers import Layer
 from jumar.config.model_keys import EFFORT, THINKING
-from jumar.core.path_rules import PathRules
-from jumar.core.text import printable
+from jumar.util.path_rules import PathRules
+from jumar.util.text import printable
 
 # Strictest first. Every other mode allows more than these.
 _STRICT_MODES = ("plan", "dontAsk", "default")

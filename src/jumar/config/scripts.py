@@ -15,7 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from jumar.config.json_file import parse_object, read_text
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^}]*))?\}")
 _WRITTEN = re.compile(r"""(?:>>?|\btee +(?:-a +)?) *(?:"[^"`(]*"|'[^']*'|[^\s;&|<>()`"'])+""")

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jumar.config import keys
-from jumar.config.foreign_keys import FOREIGN, RESTRICTS
 from jumar.config.json_file import Warn
 from jumar.config.layers import (
     CONFIG_FOLDERS,
@@ -16,22 +15,23 @@ from jumar.config.layers import (
     enclosing_repositories,
 )
 from jumar.config.merge import SandboxSettings, Settings, merge
-from jumar.config.records import Record, project_key
+from jumar.config.project_records import ProjectRecord, project_key
 from jumar.config.scopes import narrowed
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat, Show
+from jumar.config.unsupported_keys import FOREIGN, RESTRICTS
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import UsageError
 
-__all__ = ["Found", "SandboxSettings", "Settings", "read_settings"]
+__all__ = ["LoadedSettings", "SandboxSettings", "Settings", "read_settings"]
 
 
-class Found:
+class LoadedSettings:
     """The settings as they were when read. A later change to a file is not seen, and not trusted."""
 
     def __init__(
         self, root: Path, state: Path, layers: list[Layer], claims: dict[str, str], local: bool, warn: Warn
     ) -> None:
         self._root, self._layers, self._claims, self._warn = root, layers, claims, warn
-        self._trust, self._allowed = Record(state, root, "trust"), Record(state, root, "allow")
+        self._trust, self._allowed = ProjectRecord(state, root, "trust"), ProjectRecord(state, root, "allow")
         self._remembered = self._allowed.read() if local else []
         self.project_key = project_key(root)
         self.files = [layer.file for layer in layers if layer.file]
@@ -83,9 +83,9 @@ def read_settings(
     *,
     extra: Sequence[str] = (),
     sources: Sequence[str] | None = None,
-    show: Show,
+    show: Emit,
     managed: Path = MANAGED,
-) -> Found:
+) -> LoadedSettings:
     """`extra` holds the values of `--settings`. `managed` is Claude Code's folder; ours lies beside it."""
     root, warn, chosen = Path(os.path.realpath(root)), _once(show), _sources(sources)
     reader = Reader(root, environ, warn)
@@ -112,7 +112,7 @@ def read_settings(
         claimed = claims(project, own, folders, hook_folders, reader.home)
     layers = [*above, *project, *outer, *below]
     _report_unsupported(layers, warn)
-    return Found(root, state, layers, claimed, "local" in chosen, warn)
+    return LoadedSettings(root, state, layers, claimed, "local" in chosen, warn)
 
 
 def _sources(given: Sequence[str] | None) -> Sequence[str]:
@@ -131,12 +131,12 @@ def _report_unsupported(layers: Sequence[Layer], warn: Warn) -> None:
             warn(f"{layer.source}: jumar does not enforce {', '.join(ignored)}.")
 
 
-def _once(show: Show) -> Warn:
+def _once(show: Emit) -> Warn:
     said: set[str] = set()
 
     def warn(text: str) -> None:
         if text not in said:
             said.add(text)
-            show(Caveat(text))
+            show(WarningMessage(text))
 
     return warn

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from jumar.config import keys
-from jumar.config.foreign_keys import RUNS, WIDENS
 from jumar.config.keys import MCP_SERVERS
 from jumar.config.layers import Layer
 from jumar.config.model_keys import FALLBACK, MODELS, PROVIDERS, describe_provider
 from jumar.config.scopes import narrows
 from jumar.config.scripts import digest, folder_fingerprint, named_scripts
-from jumar.core.text import printable, shorten
+from jumar.config.unsupported_keys import RUNS, WIDENS
+from jumar.util.text import printable, shorten
 
 _NAMES_SCRIPTS = RUNS | {keys.HOOKS, MCP_SERVERS, "env", keys.EXCLUDED}
 _PLACES = (keys.FOLDERS, keys.ALLOW_READ, keys.ALLOW_WRITE)

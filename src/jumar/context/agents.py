@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from jumar.context.front_matter import FrontMatter, plain_key, split_list
 from jumar.context.model_field import model_named, needs_trust
-from jumar.context.places import Origin, Places
-from jumar.context.reading import LARGEST_FILE, Reader, one_line
-from jumar.core.definitions import AgentDefinition
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat, Show
-from jumar.core.text import printable, scrub, shorten, some
+from jumar.context.places import ContextDirectories, Origin
+from jumar.context.reading import LARGEST_FILE, ContextFileReader, one_line
+from jumar.core.protocols.agent_definition import AgentDefinition
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, printable, replace_surrogates, shorten
 
 _Names = tuple[str, ...] | str | None
 _EXAMPLE = """'{"reviewer": {"description": "Reviews a change", "prompt": "You review code."}}'"""
@@ -40,9 +40,9 @@ _KEYS = {plain_key(key): key for key in _Fields.__struct_encode_fields__}
 _LISTS = ("tools", "disallowedTools", "skills")
 
 
-def load_agents(places: Places, show: Show) -> list[AgentDefinition]:
+def load_agents(places: ContextDirectories, show: Emit) -> list[AgentDefinition]:
     """One for each name: managed beats the project's, which beats the user's."""
-    reader = Reader(places, show)
+    reader = ContextFileReader(places, show)
     agents: dict[str, AgentDefinition] = {}
     unhonoured: dict[str, list[str]] = defaultdict(list)
     for agent, origin, ignored in found_agents(reader):
@@ -65,7 +65,7 @@ def load_agents(places: Places, show: Show) -> list[AgentDefinition]:
     return list(agents.values())
 
 
-def found_agents(reader: Reader) -> Iterator[tuple[AgentDefinition, Origin, list[str]]]:
+def found_agents(reader: ContextFileReader) -> Iterator[tuple[AgentDefinition, Origin, list[str]]]:
     """Each as written, with the fields that we do not honour. The one that wins comes first."""
     for config, origin in reader.places.configs(project_first=True):
         for path in reader.markdown_below(config / "agents", origin):
@@ -87,12 +87,12 @@ def found_agents(reader: Reader) -> Iterator[tuple[AgentDefinition, Origin, list
                 yield agent, file.origin, [*ignored, *front.others(["name", *_KEYS])]
 
 
-def parse_agents(json_text: str, show: Show | None = None) -> list[AgentDefinition]:
+def parse_agents(json_text: str, show: Emit | None = None) -> list[AgentDefinition]:
     """The value of `--agents`: an object with an entry for each agent's name."""
     if len(json_text) > 8 * LARGEST_FILE:
         raise UsageError("--agents is over 2 MiB. Put the agents in files under .jumar/agents.")
     try:
-        data = scrub(json.loads(json_text.strip().lstrip("\ufeff")))
+        data = replace_surrogates(json.loads(json_text.strip().lstrip("\ufeff")))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--agents is not valid JSON ({error}). Write it like {_EXAMPLE}.") from None
     if not isinstance(data, dict) or not all(isinstance(entry, dict) for entry in data.values()):
@@ -145,7 +145,7 @@ def _definition(name: str, fields: _Fields, source: str) -> tuple[AgentDefinitio
         max_turns=int(turns) if turns else None,
         skills=_names(fields.skills) or (),
         own_memory=remembers,
-        source=scrub(source),
+        source=replace_surrogates(source),
     )
     return agent, [field for field, known in understood.items() if not known]
 
@@ -160,7 +160,11 @@ def _tools(written: _Names) -> tuple[str, ...] | None:
     return names and tuple(re.sub(r"^Task(?=$|\()", "Agent", name.strip()) for name in names)
 
 
-def _report(unhonoured: dict[str, list[str]], show: Show) -> None:
+def _report(unhonoured: dict[str, list[str]], show: Emit) -> None:
     if unhonoured:
-        listed = [f"{shorten(field, 60)} ({some(names, 3)})" for field, names in unhonoured.items()]
-        show(Caveat(printable(f"jumar does not honour these fields of agents: {some(listed, 20)}.")))
+        listed = [f"{shorten(field, 60)} ({join_truncated(names, 3)})" for field, names in unhonoured.items()]
+        show(
+            WarningMessage(
+                printable(f"jumar does not honour these fields of agents: {join_truncated(listed, 20)}.")
+            )
+        )

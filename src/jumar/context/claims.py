@@ -7,23 +7,23 @@ from msgspec.structs import replace
 
 from jumar.context.agents import found_agents
 from jumar.context.model_field import needs_trust
-from jumar.context.places import Places
-from jumar.context.reading import Reader, one_line
+from jumar.context.places import ContextDirectories
+from jumar.context.reading import ContextFileReader, one_line
 from jumar.context.skills.discovery import discover
 from jumar.context.skills.skills import snippets
-from jumar.core.text import shorten
+from jumar.util.text import shorten
 
 
-def project_claims(places: Places) -> dict[str, str]:
+def project_claims(places: ContextDirectories) -> dict[str, str]:
     """A line to show for each hash, as in the claims of settings. It covers all that trust would load."""
-    reader = Reader(replace(places, trusted=True), lambda _: None)
+    reader = ContextFileReader(replace(places, trusted=True), lambda _: None)
     return {
         hashlib.sha256(line.encode(errors="surrogatepass")).hexdigest(): shorten(one_line(line), 240)
         for line in _lines(reader)
     }
 
 
-def _lines(reader: Reader) -> Iterator[str]:
+def _lines(reader: ContextFileReader) -> Iterator[str]:
     for skill in discover(reader).values():
         if not skill.origin.personal:
             label = reader.places.label(skill.source)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.core.estimate import text_tokens
-from jumar.core.text import scrub
+from jumar.core.tokens import text_tokens
+from jumar.util.text import replace_surrogates
 
 _TOKEN = (
     r"(?m)^[ \t>]*(?:[-*+] +|\d+\. +)?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})"
@@ -49,7 +49,11 @@ def beginning(text: str, tokens: int) -> str:
 
 def tagged(tag: str, text: str, **attributes: str) -> str:
     """Text in a tag that it cannot close."""
-    values = {name: re.sub(r'[<>"\n]', "?", scrub(value)) for name, value in attributes.items() if value}
+    values = {
+        name: re.sub(r'[<>"\n]', "?", replace_surrogates(value))
+        for name, value in attributes.items()
+        if value
+    }
     shown = "".join(f' {name}="{value}"' for name, value in values.items())
     return f"<{tag}{shown}>\n{re.sub(_OUR_TAG, '&lt;', text)}\n</{tag}>"
 

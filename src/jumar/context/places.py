@@ -25,7 +25,7 @@ class Origin(Struct, frozen=True):
         return self.scope in ("managed", "user")
 
 
-class Places(Struct, frozen=True, kw_only=True, dict=True):
+class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
     """Every path is absolute, with its links resolved."""
 
     root: Path

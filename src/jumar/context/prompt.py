@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
 
 _CONFINEMENT = {
     "none": "Commands run unconfined on the user's machine.",

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.context.places import Origin, Places
-from jumar.core.errors import ToolError
-from jumar.core.files import open_regular
-from jumar.core.progress import Caveat, Show
-from jumar.core.text import decode, printable, scrub
+from jumar.context.places import ContextDirectories, Origin
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.encoding import decode
+from jumar.util.errors import ToolError
+from jumar.util.files import open_regular
+from jumar.util.text import printable, replace_surrogates
 
 LARGEST_FILE = 256 * 2**10
 _MOST_ENTRIES = 2_000
@@ -29,8 +30,8 @@ class File(Struct, frozen=True):
     """A project's, if a link or import from elsewhere led to where commands can write."""
 
 
-class Reader:
-    def __init__(self, places: Places, show: Show) -> None:
+class ContextFileReader:
+    def __init__(self, places: ContextDirectories, show: Emit) -> None:
         self.places, self._show = places, show
         self._said: set[str] = set()
         self._read = 0
@@ -38,7 +39,7 @@ class Reader:
     def warn(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            self._show(Caveat(printable(text)))
+            self._show(WarningMessage(printable(text)))
 
     def read(self, path: Path, origin: Origin) -> File | None:
         """None if there is no such file, or, with a warning, if it cannot or may not be read."""
@@ -139,4 +140,4 @@ class Reader:
 
 def one_line(text: str) -> str:
     """A name or description that is safe in a terminal and in a list."""
-    return printable(" ".join(scrub(text).split()))
+    return printable(" ".join(replace_surrogates(text).split()))

@@ -8,18 +8,18 @@ from msgspec import Struct
 
 from jumar.core.events import EndReason, ModelReplied
 from jumar.core.log import EventLog
-from jumar.core.model import Model, ModelInfo, Request
-from jumar.core.progress import Progress, TextDelta, ThinkingDelta
-from jumar.core.text import counted
+from jumar.core.protocols.model import Model, ModelInfo, Request
+from jumar.core.types.progress import Progress, TextDelta, ThinkingDelta
+from jumar.util.text import pluralize
 
 
-class Ending(Struct, frozen=True):
+class StopResult(Struct, frozen=True):
     reason: EndReason
     text: str
 
 
 class LimitReached(Exception):
-    def __init__(self, ending: Ending, budget: "Budget") -> None:
+    def __init__(self, ending: StopResult, budget: "Budget") -> None:
         self.ending = ending
         self.budget = budget
 
@@ -42,20 +42,20 @@ class Budget(Struct):
         if self.within:
             self.within.require_room(model)
         if self.max_turns is not None and self.turns + self.in_flight >= self.max_turns:
-            text = f"Stopped at the limit of {counted(self.max_turns, 'model call')} (--max-turns)."
-            raise LimitReached(Ending("max_turns", text), self)
+            text = f"Stopped at the limit of {pluralize(self.max_turns, 'model call')} (--max-turns)."
+            raise LimitReached(StopResult("max_turns", text), self)
         if self.max_tokens is not None and self.tokens >= self.max_tokens:
             text = f"Stopped after {self.tokens:,} tokens; the limit is {self.max_tokens:,} (--max-tokens)."
-            raise LimitReached(Ending("max_tokens", text), self)
+            raise LimitReached(StopResult("max_tokens", text), self)
         if self.max_usd is not None and model.price is None:
             text = (
                 f"--max-budget-usd cannot hold, since the price of {model.name} is not known. "
                 "Give its price in the settings, or limit the run with --max-tokens."
             )
-            raise LimitReached(Ending("max_budget", text), self)
+            raise LimitReached(StopResult("max_budget", text), self)
         if self.max_usd is not None and self.usd >= self.max_usd:
             text = f"Stopped after ${self.usd:.4f}; the limit is ${self.max_usd:g} (--max-budget-usd)."
-            raise LimitReached(Ending("max_budget", text), self)
+            raise LimitReached(StopResult("max_budget", text), self)
 
     @contextmanager
     def calling(self) -> Iterator[None]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from jumar.core.estimate import message_tokens
 from jumar.core.events import (
     AgentStarted,
     BaseEvent,
@@ -21,9 +20,10 @@ from jumar.core.events import (
     TurnResumed,
     TurnStarted,
 )
-from jumar.core.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
 from jumar.core.pinned import Pinned
-from jumar.core.progress import Progress
+from jumar.core.tokens import message_tokens
+from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
+from jumar.core.types.progress import Progress
 
 NOT_RUN = "This call was not run, because the turn ended first."
 OUTCOME_UNKNOWN = "Outcome unknown: the session stopped while this call ran. Look before you repeat it."

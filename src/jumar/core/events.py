@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from jumar.core.approval import Answer, Question
-from jumar.core.checks import CheckRun, Judgement
-from jumar.core.memory import Fact
-from jumar.core.messages import Image, Message, ToolCall, ToolResult, Usage
-from jumar.core.model import StopReason, ToolSpec
-from jumar.core.rules import Behaviour
-from jumar.core.snapshots import Author, Delta, FileChange
-from jumar.core.todos import Todo
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.model import StopReason, ToolSpec
+from jumar.core.protocols.snapshots import Author, Delta, FileChange
+from jumar.core.types.checks import CheckRun, Judgement
+from jumar.core.types.memory import Fact
+from jumar.core.types.messages import Image, Message, ToolCall, ToolResult, Usage
+from jumar.core.types.rules import Behaviour
+from jumar.core.types.todos import Todo
 
 EndReason = Literal[
     "done",

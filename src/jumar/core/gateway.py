@@ -13,16 +13,16 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.core.approval import Amended, Pause
 from jumar.core.budget import LimitReached
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
-from jumar.core.errors import AccessDenied, JournalError, JumarError, ToolError
 from jumar.core.events import ToolFinished, ToolStarted
+from jumar.core.journal_queries import Step
 from jumar.core.log import EventLog
-from jumar.core.messages import ToolCall, ToolResult
-from jumar.core.output import Outputs
-from jumar.core.recollection import Step
-from jumar.core.tool import Interrupted, Resumable, Tool, ToolContext, ToolOutput
+from jumar.core.protocols.approval import Amended, Pause
+from jumar.core.protocols.tool import Interrupted, Resumable, Tool, ToolContext, ToolOutput
+from jumar.core.types.messages import ToolCall, ToolResult
+from jumar.util.errors import AccessDenied, JournalError, JumarError, ToolError
+from jumar.util.large_output import OutputStore
 
 Permit = Callable[[ToolCall], AbstractAsyncContextManager[bool]]
 """Stands around a call. Entering it asks if need be, and raises `AccessDenied` if the call may not run.
@@ -31,7 +31,7 @@ It gives True when the call is to run outside the sandbox. What was granted for 
 """
 
 
-class Watcher(Protocol):
+class ChangeGuard(Protocol):
     """Stands around every call that may change something."""
 
     async def before_call(self) -> None: ...
@@ -41,12 +41,12 @@ class Watcher(Protocol):
         ...
 
 
-class Station(Struct, frozen=True):
+class CallEnvironment(Struct, frozen=True):
     """Where one call runs, and what stands around it there."""
 
     context: ToolContext
     permit: Permit
-    watcher: Watcher | None
+    watcher: ChangeGuard | None
 
 
 class Interceptor:
@@ -63,9 +63,9 @@ class Gateway:
     def __init__(
         self,
         tools: Callable[[], Sequence[Tool]],
-        station: Callable[[Tool, ToolCall], Awaitable[Station]],
+        station: Callable[[Tool, ToolCall], Awaitable[CallEnvironment]],
         interceptors: Sequence[Interceptor],
-        outputs: Outputs,
+        outputs: OutputStore,
         log: EventLog,
     ) -> None:
         self._list_tools = tools

@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from jumar.core.events import Event, Notice
-from jumar.core.progress import Caveat, Progress, TextDelta, ThinkingDelta
-from jumar.core.text import scrub
+from jumar.core.types.progress import Progress, TextDelta, ThinkingDelta, WarningMessage
+from jumar.util.text import replace_surrogates
 
 E = TypeVar("E", bound=Event)
 Listener = Callable[[Event | Progress], None]
@@ -51,7 +51,7 @@ class EventLog:
         try:
             self._journal.append(event)
         except UnicodeEncodeError:
-            event = msgspec.convert(scrub(msgspec.to_builtins(event)), type(event))
+            event = msgspec.convert(replace_surrogates(msgspec.to_builtins(event)), type(event))
             self._journal.append(event)
         self.events.append(event)
         if event.parent == last:
@@ -69,7 +69,7 @@ class EventLog:
         return reversed(self._branch)
 
     def show(self, progress: Progress) -> None:
-        if isinstance(progress, Caveat):
+        if isinstance(progress, WarningMessage):
             self.record(Notice(progress.text))
         elif not (self.agent and isinstance(progress, TextDelta | ThinkingDelta)):
             self._tell(progress)  # subagents' words would interleave

@@ -3,17 +3,17 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from jumar.core import stuck
-from jumar.core.budget import Ending
+from jumar.core.budget import StopResult
 from jumar.core.events import ModelReplied, Reminded, Steered
 from jumar.core.gateway import Gateway
+from jumar.core.journal_queries import Step
 from jumar.core.log import EventLog
-from jumar.core.recollection import Step
-from jumar.core.tool import ToolOutput
+from jumar.core.protocols.tool import ToolOutput
 
 Ask = Callable[[], Awaitable[ModelReplied]]
 """For the next step, with the conversation as the journal has it."""
 
-Review = Callable[[str], Awaitable[Reminded | Steered | Ending | None]]
+FinishCheck = Callable[[str], Awaitable[Reminded | Steered | StopResult | None]]
 """Given the answer when the model wants to finish. A message sends it back to work."""
 
 _MOST_NUDGES = 2
@@ -26,8 +26,8 @@ _STUCK = (
 
 
 async def run_loop(
-    ask: Ask, gateway: Gateway, log: EventLog, review: Review, unfinished: Step | None = None
-) -> Ending:
+    ask: Ask, gateway: Gateway, log: EventLog, review: FinishCheck, unfinished: Step | None = None
+) -> StopResult:
     """A limit raises `LimitReached`, a provider's failure `ModelError`, and an open question `Pause`."""
     detector = stuck.StuckDetector()
     nudges = 0
@@ -40,7 +40,7 @@ async def run_loop(
         calls, text = reply.message.calls, reply.message.text
 
         if reply.stop == "refusal":
-            return Ending("refusal", text.strip() or "The model declined to answer.")
+            return StopResult("refusal", text.strip() or "The model declined to answer.")
 
         if calls:
             nudges, said = 0, ""
@@ -49,7 +49,7 @@ async def run_loop(
                 return ending
             repeats = detector.repeats(calls, outputs)
             if repeats >= stuck.STOP_AT:
-                return Ending("stuck", f"Stopped: the same calls gave the same results {repeats} times.")
+                return StopResult("stuck", f"Stopped: the same calls gave the same results {repeats} times.")
             if repeats == stuck.WARN_AT:
                 log.record(Reminded("stuck", _STUCK))
             continue
@@ -59,17 +59,17 @@ async def run_loop(
             nudges += 1
             if nudges > _MOST_NUDGES:
                 fault = "cut at its output limit" if cut else "empty"
-                return Ending(
+                return StopResult(
                     "empty_reply", f"Stopped: the model's reply was {fault} {nudges} times in a row."
                 )
             log.record(Reminded("cut", _CUT) if cut else Reminded("empty", _EMPTY))
             continue
 
-        if (word := await review(said)) is None or isinstance(word, Ending):
-            return word or Ending("done", said.strip())
+        if (word := await review(said)) is None or isinstance(word, StopResult):
+            return word or StopResult("done", said.strip())
         nudges, said = 0, ""
         log.record(word)
 
 
-def _given_up(outputs: Sequence[ToolOutput]) -> Ending | None:
-    return next((Ending("gave_up", output.text) for output in outputs if output.gives_up), None)
+def _given_up(outputs: Sequence[ToolOutput]) -> StopResult | None:
+    return next((StopResult("gave_up", output.text) for output in outputs if output.gives_up), None)

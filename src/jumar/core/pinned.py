@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from jumar.core.checks import CheckRun
 from jumar.core.events import (
     AgentEnded,
     AgentStarted,
@@ -16,12 +15,13 @@ from jumar.core.events import (
     TurnResumed,
     TurnStarted,
 )
-from jumar.core.messages import Image
-from jumar.core.snapshots import Delta
-from jumar.core.todos import Todo
+from jumar.core.protocols.snapshots import Delta
+from jumar.core.types.checks import CheckRun
+from jumar.core.types.messages import Image
+from jumar.core.types.todos import Todo
 
 
-class Asked(Struct):
+class UserRequest(Struct):
     """One request, with what the user added while it ran."""
 
     texts: list[str]
@@ -31,7 +31,7 @@ class Asked(Struct):
 
 class Pinned:
     def __init__(self) -> None:
-        self.requests: list[Asked] = []
+        self.requests: list[UserRequest] = []
         self.reminders: dict[str, str] = {}
         self.todos: tuple[Todo, ...] = ()
         self.files: dict[str, Delta] = {}
@@ -41,12 +41,12 @@ class Pinned:
     def apply(self, event: Event) -> None:
         match event:
             case TurnStarted(prompt=text, images=images):
-                self._begin(Asked([text], images))
+                self._begin(UserRequest([text], images))
             case AgentStarted(prompt=text):
-                self._begin(Asked([text]))
+                self._begin(UserRequest([text]))
             case TurnResumed(prompt=text) | Steered(text=text):
                 if not self.requests:
-                    self._begin(Asked([]))
+                    self._begin(UserRequest([]))
                 self.requests[-1].ended = None
                 self.requests[-1].texts.append(text)
             case TurnEnded(reason=reason) | AgentEnded(reason=reason) if self.requests:
@@ -66,7 +66,7 @@ class Pinned:
             if first.before != delta.after and not delta.is_of_a_folder:
                 self.files[delta.name] = Delta(delta.name, first.before, delta.after)
 
-    def _begin(self, request: Asked) -> None:
+    def _begin(self, request: UserRequest) -> None:
         if self.requests and not self.requests[-1].ended:
             self.requests[-1].ended = "interrupted"
         self.requests.append(request)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from jumar.core.events import AgentEnded
 
 
-class Assignment(Struct, frozen=True):
+class SubagentRequest(Struct, frozen=True):
     helper: str
     prompt: str
     description: str = ""
@@ -22,10 +22,10 @@ class Spawner(Protocol):
         """Each one's name, and when to use it."""
         ...
 
-    def runs_apart(self, assignment: Assignment) -> bool:
+    def runs_apart(self, assignment: SubagentRequest) -> bool:
         """Whether it may run beside others, since it only reads, or works in a copy."""
         ...
 
-    async def run(self, assignment: Assignment, call_id: str) -> AgentEnded:
+    async def run(self, assignment: SubagentRequest, call_id: str) -> AgentEnded:
         """Goes on with the helper that this call has begun, if there is one."""
         ...

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jumar.core.messages import ToolCall
-from jumar.core.tool import ToolOutput
+from jumar.core.protocols.tool import ToolOutput
+from jumar.core.types.messages import ToolCall
 
 WARN_AT = 3
 STOP_AT = 5

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, Never
 
-from jumar.core.definitions import Access
-from jumar.core.errors import UsageError
+from jumar.core.protocols.agent_definition import AgentAccess
 from jumar.crew import arguments
 from jumar.crew.llm import Choice, checked
 from jumar.tools.function import FunctionTool
+from jumar.util.errors import UsageError
 
 Checkpoint = bool | Literal["json", "sqlite"]
 
@@ -67,7 +67,7 @@ class Agent:
         return f"Agent(role={self.role!r})"
 
 
-def access_of(agent: Agent) -> Access:
+def access_of(agent: Agent) -> AgentAccess:
     names = {_bare(tool) for tool in agent.tools if isinstance(tool, str)}
     if names.intersection(_EDITING):
         return "write"

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 T = TypeVar("T")
 

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any, Never
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Approver
-from jumar.core.errors import UsageError
+from jumar.core.event_stream import run_with_listener, stream_events
 from jumar.core.events import Event
 from jumar.core.log import Listener
-from jumar.core.progress import Progress
-from jumar.core.relay import heard_by, relay
-from jumar.core.threads import run_sync
+from jumar.core.protocols.approval import Approver
+from jumar.core.types.progress import Progress
 from jumar.crew import arguments
 from jumar.crew.agent import Agent, Checkpoint
-from jumar.crew.lineup import Lineup
 from jumar.crew.llm import Choice, checked
 from jumar.crew.output import CrewOutput
-from jumar.crew.run import Run
+from jumar.crew.plan import CrewPlan
+from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
-from jumar.session.options import Options as Whole
-from jumar.session.options import completed, is_unset
-from jumar.session.public_options import Options
-from jumar.session.spelling import OPTIONS, in_library_words
+from jumar.options.config import SessionConfig
+from jumar.options.config import is_unset, to_config
+from jumar.options.public import Options
+from jumar.options.spelling import OPTIONS, in_library_words
+from jumar.util.errors import UsageError
+from jumar.util.threads import run_sync
 
 _SET_BY_THE_CREW = (
     *("model", "workspace", "sandbox", "approver", "plan", "planning_model", "memory", "persist", "store"),
@@ -81,7 +81,7 @@ class Crew:
             manager_agent = Agent("Crew Manager", goal, llm=checked("Crew's manager_llm", manager_llm))
         if planning_llm and not planning:
             raise UsageError("planning_llm has no use without planning=True.")
-        self._lineup = Lineup(
+        self._lineup = CrewPlan(
             agents=agents,
             tasks=tasks,
             manager=manager_agent,
@@ -156,13 +156,13 @@ class Crew:
             raise UsageError("Name the run to start from, with resume=id.")
 
         async def work(hear: Listener) -> CrewOutput:
-            run = Run(self._lineup, self._options, hear, verbose=self._verbose)
+            run = CrewRun(self._lineup, self._options, hear, verbose=self._verbose)
             if resume is not None:
                 await run.take_up(resume, fork=fork, at=resume_at)
             return await run.finish(inputs)
 
         with in_library_words(inputs, self._options, [task.check for task in self.tasks], names=_NAMES):
-            return await heard_by(listener, work)
+            return await run_with_listener(listener, work)
 
     akickoff = kickoff_async
 
@@ -176,17 +176,17 @@ class Crew:
     ) -> AsyncGenerator[Event | Progress | CrewOutput, None]:
         """The events as they happen, and last the result. Closing it early interrupts the run."""
         run = partial(self.kickoff_async, inputs, resume=resume, fork=fork, resume_at=resume_at)
-        async with aclosing(relay(lambda listener: run(listener=listener))) as stream:
+        async with aclosing(stream_events(lambda listener: run(listener=listener))) as stream:
             async for news in stream:
                 yield news
 
 
-def makings_of(crew: Crew) -> tuple[Lineup, Whole]:
+def crew_definition(crew: Crew) -> tuple[CrewPlan, SessionConfig]:
     """For the service, which runs a crew on its own terms."""
     return crew._lineup, crew._options
 
 
-def _own(options: Options | None) -> Whole:
+def _own(options: Options | None) -> SessionConfig:
     usual = Options()
     options = arguments.require("Crew's options", options or usual, Options, "jumar.Options")
     if taken := [
@@ -196,4 +196,4 @@ def _own(options: Options | None) -> Whole:
             f"Crew's options cannot hold {', '.join(taken)}. Give that to the crew itself, "
             "or to its agents, its tasks or kickoff."
         )
-    return completed(options)
+    return to_config(options)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jumar.core.errors import UsageError
-from jumar.core.text import scrub
 from jumar.crew import arguments
+from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates
 
 _NAME = r"[^\W\d][\w-]*"
 _IN_TEXT = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
@@ -26,7 +26,7 @@ def as_texts(inputs: Mapping[str, Any]) -> dict[str, str]:
                 pass
         return str(value)
 
-    return {str(name): scrub(written(value)) for name, value in inputs.items()}
+    return {str(name): replace_surrogates(written(value)) for name, value in inputs.items()}
 
 
 class Inputs:

@@ -5,20 +5,20 @@ from typing import Never
 
 from msgspec.structs import replace
 
+from jumar.bootstrap.models import model_settings
+from jumar.bootstrap.sandbox_config import existing_folder
+from jumar.bootstrap.trust import find_settings
 from jumar.config.home import state_folder
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
-from jumar.core.model import Model
-from jumar.core.model_settings import EFFORTS, EndpointSettings
-from jumar.core.progress import Show
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.model import Model
+from jumar.core.protocols.model_settings import EFFORTS, EndpointSettings
+from jumar.core.types.progress import Emit
 from jumar.crew import arguments
 from jumar.models.providers import known_providers
 from jumar.models.select import choose_model, open_model
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY
-from jumar.session.confinement import existing_folder
-from jumar.session.models import model_settings
-from jumar.session.options import Options
-from jumar.session.trust import find_settings
+from jumar.util.errors import UsageError
 
 _KEY = "LLM's api_key"
 """Stands for a variable that only this model sees. Errors name it."""
@@ -59,7 +59,7 @@ def checked(name: str, choice: Choice | None) -> Choice | None:
     raise UsageError(f'{name} takes a name, such as "anthropic/sonnet", or a jumar.LLM, not {type(choice)}.')
 
 
-async def open_llm(llm: LLM, options: Options, show: Show) -> str | Model:
+async def open_llm(llm: LLM, options: SessionConfig, show: Emit) -> str | Model:
     """A name, where the session can open it. The key goes to the model alone, and never to the session."""
     if not (llm.base_url or llm._api_key or llm.effort):
         return llm.model
@@ -91,7 +91,7 @@ async def open_llm(llm: LLM, options: Options, show: Show) -> str | Model:
     return await open_model(name, environ=environ, cache=cache, show=show, confirm=_no, settings=settings)
 
 
-def without_keys(options: Options, llms: list[LLM]) -> Options:
+def without_keys(options: SessionConfig, llms: list[LLM]) -> SessionConfig:
     """A key is often read from a variable of the program's own, which commands would otherwise inherit."""
     if not (keys := {llm._api_key for llm in llms if llm._api_key and len(llm._api_key) > 7}):
         return options

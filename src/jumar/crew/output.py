@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any, Never
 
 from msgspec import Struct
 
-from jumar.core.approval import Question
-from jumar.core.checks import Verdict
 from jumar.core.events import EndReason
-from jumar.core.messages import Usage
+from jumar.core.protocols.approval import Question
+from jumar.core.types.checks import Verdict
+from jumar.core.types.messages import Usage
 from jumar.crew import arguments
 from jumar.session.report import Report
 

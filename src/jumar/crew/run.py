@@ -8,31 +8,33 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.core.errors import UsageError
+from jumar.bootstrap.builtin_agents import MAIN
 from jumar.core.events import Event, ModelReplied, Notice, TurnStarted
+from jumar.core.journal_queries import ending_of
 from jumar.core.log import Listener
-from jumar.core.model import Model
-from jumar.core.progress import Caveat, Progress
-from jumar.core.recollection import ending_of
-from jumar.core.spending import spent
-from jumar.core.text import shorten
+from jumar.core.protocols.model import Model
+from jumar.core.types.progress import Progress, WarningMessage
+from jumar.core.usage import spent
 from jumar.crew import terminal
 from jumar.crew.inputs import Inputs, as_texts
-from jumar.crew.lineup import Lineup
 from jumar.crew.llm import LLM, Choice, open_llm, without_keys
-from jumar.crew.marks import FORMAT, Mark, fingerprint, read_marks
 from jumar.crew.output import CrewOutput, TaskOutput, status_of, verdict_of
+from jumar.crew.plan import CrewPlan
 from jumar.crew.task import Task
+from jumar.crew.task_marker import FORMAT, Mark, fingerprint, read_marks
+from jumar.options.config import SessionConfig
 from jumar.session.controls import Controls
-from jumar.session.helpers import MAIN
-from jumar.session.options import Options
 from jumar.session.report import Report, report_last_turn
 from jumar.session.session import Session
-from jumar.tools.shapes import as_type
+from jumar.tools.type_schemas import as_type
+from jumar.util.errors import UsageError
+from jumar.util.text import shorten
 
 
-class Run:
-    def __init__(self, lineup: Lineup, options: Options, listener: Listener | None, *, verbose: bool) -> None:
+class CrewRun:
+    def __init__(
+        self, lineup: CrewPlan, options: SessionConfig, listener: Listener | None, *, verbose: bool
+    ) -> None:
         self._lineup, self._listener = lineup, listener
         # A tool may change the program's folder. The usual one is left, so that a stored run keeps its own.
         folder = str(options.workspace)
@@ -91,7 +93,7 @@ class Run:
             )
         return Inputs(values | stored)
 
-    async def _prepare(self, inputs: Inputs, stack: AsyncExitStack) -> list[tuple[str, Options]]:
+    async def _prepare(self, inputs: Inputs, stack: AsyncExitStack) -> list[tuple[str, SessionConfig]]:
         lineup, base = self._lineup, self._options
         requests = [lineup.request(task, inputs) for task in lineup.tasks]
         at_terminal = base.approver is None and terminal.is_there()
@@ -119,7 +121,7 @@ class Run:
     def _resolve(self, choice: Choice | None) -> str | Model | None:
         return self._models[choice] if isinstance(choice, LLM) else choice
 
-    async def _work(self, mark: Mark, prompt: str, options: Options) -> Report:
+    async def _work(self, mark: Mark, prompt: str, options: SessionConfig) -> Report:
         turn = self._turns[mark.task] if mark.task < len(self._turns) else None
         if turn and (ended := ending_of(turn)) and ended.reason == "done":
             return report_last_turn(turn, self._id or "")
@@ -167,7 +169,7 @@ class Run:
     def _hear(self, news: Event | Progress) -> None:
         if isinstance(news, ModelReplied):
             self._replies.append(news)
-        if isinstance(news, Caveat):  # from a model that was opened before the session
+        if isinstance(news, WarningMessage):  # from a model that was opened before the session
             news = Notice(news.text)
         self._narrator.show(news)
         if self._listener:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Never
 
-from jumar.core.errors import UsageError
 from jumar.crew import arguments
 from jumar.crew.agent import Agent
-from jumar.tools.shapes import schema_of
+from jumar.tools.type_schemas import schema_of
+from jumar.util.errors import UsageError
 
 
 class Task:

@@ -6,10 +6,11 @@ import os
 import sys
 
 from jumar.core import events
-from jumar.core.approval import Answer, Question
-from jumar.core.progress import Progress
-from jumar.core.text import decode, printable, shorten
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Progress
 from jumar.permissions.approvals import NOBODY
+from jumar.util.encoding import decode
+from jumar.util.text import printable, shorten
 
 
 def warn(text: str) -> None:

@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Mapping
 from functools import cached_property
 from urllib.parse import quote, urlsplit
 
-from jumar.core.network import Unreachable, authority, cause_of, normal_host, tls_context, upstream_for
 from jumar.core.version import __version__
 from jumar.models.dialling import dial
 from jumar.models.endpoint import Endpoint, setting
 from jumar.models.failures import Failure
 from jumar.models.http import Broken, Connection, Head, unpacked
+from jumar.util.network import Unreachable, authority, cause_of, normal_host, tls_context, upstream_for
 
 _CONNECT_SECONDS = 20
 _KEEP_ALIVE_SECONDS = 120

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from jumar.core.threads import in_thread
+from jumar.util.threads import in_thread
 
 _HEAD_START_SECONDS = 0.25
 

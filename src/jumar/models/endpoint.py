@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from jumar.core.errors import UsageError
-from jumar.core.model_settings import VARIABLE_IN_HEADER
+from jumar.core.protocols.model_settings import VARIABLE_IN_HEADER
+from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
     from jumar.models.providers import Provider

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
-from jumar.core.errors import ModelError, ModelFault
-from jumar.core.text import printable, scrub, shorten
-from jumar.models.received import load
+from jumar.models.json_parsing import load
+from jumar.util.errors import ModelError, ModelFault
+from jumar.util.text import printable, replace_surrogates, shorten
 
 if TYPE_CHECKING:
     from jumar.models.endpoint import Endpoint
@@ -110,7 +110,7 @@ class Failure(Exception):
         cause = self.cause
         for secret in endpoint.secrets:
             cause = cause.replace(secret, "[key]")
-        cause = printable(shorten(" ".join(scrub(cause).split()), 600))
+        cause = printable(shorten(" ".join(replace_surrogates(cause).split()), 600))
         return f"{endpoint.address} {cause.rstrip('.')}"
 
     def error(self, endpoint: "Endpoint", model: str) -> ModelError:

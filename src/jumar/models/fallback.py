@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
-from jumar.core.errors import ModelError, UsageError
-from jumar.core.estimate import message_tokens, preamble_tokens
-from jumar.core.model import Model, ModelInfo, Reply, Request
-from jumar.core.progress import Caveat, Retrying, Show
-from jumar.models.catalogue import ESTIMATE_MARGIN
+from jumar.core.protocols.model import Model, ModelInfo, Reply, Request
+from jumar.core.tokens import message_tokens, preamble_tokens
+from jumar.core.types.progress import Emit, Retrying, WarningMessage
+from jumar.models.catalogue.families import ESTIMATE_MARGIN
+from jumar.util.errors import ModelError, UsageError
 
 _TOO_BUSY = {"overloaded": "is overloaded", "rate_limit": "is rate limited", "server": "keeps failing"}
 
@@ -17,7 +17,7 @@ _TOO_BUSY = {"overloaded": "is overloaded", "rate_limit": "is rate limited", "se
 class FallbackModel:
     """Each next model is opened only when it is needed, and then stays."""
 
-    def __init__(self, first: Model, others: Sequence[Callable[[Show], Awaitable[Model]]]) -> None:
+    def __init__(self, first: Model, others: Sequence[Callable[[Emit], Awaitable[Model]]]) -> None:
         self._opened = [first]
         self._others = list(others)
         self._handing_over = asyncio.Lock()
@@ -26,7 +26,7 @@ class FallbackModel:
     def info(self) -> ModelInfo:
         return self._opened[-1].info
 
-    async def reply(self, request: Request, show: Show) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> Reply:
         while True:
             model = self._opened[-1]
             try:
@@ -42,16 +42,16 @@ class FallbackModel:
         for model in self._opened:
             await model.aclose()
 
-    async def _hand_over(self, failed: Model, error: ModelError, show: Show) -> bool:
+    async def _hand_over(self, failed: Model, error: ModelError, show: Emit) -> bool:
         async with self._handing_over:  # agents that work side by side fail together
             while self._opened[-1] is failed and self._others:
                 try:
                     self._opened.append(await self._others[0](show))
                 except (UsageError, ModelError) as fault:
-                    show(Caveat(f"A fallback model cannot take over. {fault}"))
+                    show(WarningMessage(f"A fallback model cannot take over. {fault}"))
                 else:
                     why = f"{failed.info.name} {_TOO_BUSY[error.kind]}"
-                    show(Caveat(f"{why}, so {self.info.name} takes over from here on."))
+                    show(WarningMessage(f"{why}, so {self.info.name} takes over from here on."))
                 del self._others[0]
         return self._opened[-1] is not failed
 

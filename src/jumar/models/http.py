@@ -11,7 +11,7 @@ from typing import cast
 import h11
 from msgspec import Struct
 
-from jumar.core.network import cause_of
+from jumar.util.network import cause_of
 
 _LARGEST_HEAD = 128 * 1024
 _LARGEST_PIECE = 64 * 1024

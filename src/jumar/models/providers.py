@@ -3,9 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.core.errors import UsageError
-from jumar.core.model_settings import APIS, EndpointSettings, ModelSettings
-from jumar.models.dialect import Dialect
+from jumar.core.protocols.model_settings import APIS, EndpointSettings, ModelSettings
+from jumar.models.adapters.quirks import Quirks
+from jumar.util.errors import UsageError
 
 
 class Provider(Struct, frozen=True):
@@ -17,7 +17,7 @@ class Provider(Struct, frozen=True):
     aliases: dict[str, str] = {}
     family: str = ""
     """A pattern for the ids that the aliases belong among."""
-    dialect: Dialect = Dialect()
+    dialect: Quirks = Quirks()
     self_hosted: bool = False
     """A program that users run themselves: it needs no key, and costs nothing."""
     like: str = ""
@@ -36,9 +36,9 @@ def _tiers(sonnet: str, opus: str, haiku: str, fable: str = "") -> dict[str, str
     return {"sonnet": sonnet, "opus": opus, "haiku": haiku, "fable": fable or opus}
 
 
-def _by_template(**to_continue: bool) -> Dialect:
+def _by_template(**to_continue: bool) -> Quirks:
     on, off = ({"chat_template_kwargs": {"enable_thinking": value}} for value in (True, False))
-    return Dialect(thinking_on=on, thinking_off=off, prefill={**off, **to_continue})
+    return Quirks(thinking_on=on, thinking_off=off, prefill={**off, **to_continue})
 
 
 # In the order in which their keys are looked for. Each alias is the newest of its kind with a known price.
@@ -80,7 +80,7 @@ PROVIDERS = (
             "anthropic/claude-sonnet-5.5", "anthropic/claude-opus-5.5", "anthropic/claude-haiku-5.5"
         ),
         family="anthropic/",
-        dialect=Dialect(
+        dialect=Quirks(
             effort_in_object=True,
             thinking_on={"reasoning": {"enabled": True}},
             thinking_off={"reasoning": {"enabled": False}},
@@ -96,7 +96,7 @@ PROVIDERS = (
         key_variable="DEEPSEEK_API_KEY",
         aliases=_tiers("deepseek-flash", "deepseek-v4-pro", "deepseek-flash"),
         family="deepseek-(flash|chat|reasoner|v[4-9])",
-        dialect=Dialect(
+        dialect=Quirks(
             schema="json_object",
             thinking_on={"thinking": {"type": "enabled"}},
             thinking_off={"thinking": {"type": "disabled"}},
@@ -109,7 +109,7 @@ PROVIDERS = (
         url="http://127.0.0.1:11434",
         url_variable="OLLAMA_HOST",
         key_variable="OLLAMA_API_KEY",
-        dialect=Dialect(prefill={"think": False}),
+        dialect=Quirks(prefill={"think": False}),
         self_hosted=True,
     ),
     Provider(

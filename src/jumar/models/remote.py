@@ -7,23 +7,23 @@ from urllib.parse import quote
 
 from msgspec import structs
 
-from jumar.core.estimate import message_tokens, preamble_tokens
-from jumar.core.messages import Image, Message, Part, Text, Usage
-from jumar.core.model import Reply, Request
-from jumar.core.progress import Caveat, Progress, Retrying, Show, TextDelta
-from jumar.core.text import counted
+from jumar.core.protocols.model import Reply, Request
+from jumar.core.tokens import message_tokens, preamble_tokens
+from jumar.core.types.messages import Image, Message, Part, Text, Usage
+from jumar.core.types.progress import Emit, Progress, Retrying, TextDelta, WarningMessage
 from jumar.models.adapters import open_wire
-from jumar.models.calls import CUT_OFF, CallDraft, is_portable, made_id
-from jumar.models.catalogue import ESTIMATE_MARGIN
-from jumar.models.dialect import concede
+from jumar.models.adapters.base import Draft
+from jumar.models.adapters.history import Encoded, History
+from jumar.models.adapters.quirks import concede
+from jumar.models.adapters.tool_calls import CUT_OFF, CallDraft, is_portable, made_id
+from jumar.models.catalogue.families import ESTIMATE_MARGIN
+from jumar.models.catalogue.profile import Profile
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import Failure
-from jumar.models.history import Encoded, History
-from jumar.models.patience import Patience
-from jumar.models.profile import Profile
+from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import instructed
 from jumar.models.transport import Transport
-from jumar.models.wire import Draft
+from jumar.util.text import pluralize
 
 _LEAST_OUTPUT = 256
 _MOST_CHANGES = 8
@@ -35,7 +35,7 @@ _ABOUT_REASONING = (
 
 
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, profile: Profile, patience: Patience) -> None:
+    def __init__(self, endpoint: Endpoint, profile: Profile, patience: RetryPolicy) -> None:
         self.info = profile.info
         self._endpoint = endpoint
         self._model = profile.info.name.partition("/")[2]
@@ -52,7 +52,7 @@ class RemoteModel:
         self._changes = 0
         self._longest_prompt = 0
 
-    async def reply(self, request: Request, show: Show) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> Reply:
         request = instructed(request)
         failures: list[Failure] = []
         attempt = 0
@@ -71,7 +71,7 @@ class RemoteModel:
                     change := self._adapt(failure, request, sent, body)
                 ):
                     self._changes += 1
-                    show(Caveat(change))
+                    show(WarningMessage(change))
                 else:
                     delay = self._patience.delay(failure, failures)
                     failures.append(failure)
@@ -86,14 +86,18 @@ class RemoteModel:
     def _encode_message(self, message: Message, tools: Mapping[str, str]) -> bytes:
         return self._wire.encode(message, tools)
 
-    def _encode(self, request: Request, show: Show) -> Encoded:
+    def _encode(self, request: Request, show: Emit) -> Encoded:
         told = self._history.hid_images
         sent = self._history.encode(request.messages)
         if self._history.hid_images and not told:
-            show(Caveat(f"{self.info.name} is not known to see images, so it gets a note in place of each."))
+            show(
+                WarningMessage(
+                    f"{self.info.name} is not known to see images, so it gets a note in place of each."
+                )
+            )
         return sent
 
-    async def _attempt(self, request: Request, sent: Encoded, body: bytes, asked: int, show: Show) -> Reply:
+    async def _attempt(self, request: Request, sent: Encoded, body: bytes, asked: int, show: Emit) -> Reply:
         reader = self._wire.reader()
         headers = {"x-jumar-purpose": quote(request.purpose)}
         await self._transport.stream(self._wire.url, headers, body, reader, _begun(request.prefill, show))
@@ -132,7 +136,7 @@ class RemoteModel:
         self._call_ids.add(call_id)
         return call_id
 
-    def _look_for_loss(self, asked: int, usage: Usage, show: Show) -> None:
+    def _look_for_loss(self, asked: int, usage: Usage, show: Emit) -> None:
         """Ollama may cut a prompt silently. It may also leave what it had cached out of its count."""
         endpoint, read = self._endpoint, usage.total - usage.output
         new, self._longest_prompt = asked - self._longest_prompt, max(asked, self._longest_prompt)
@@ -140,7 +144,7 @@ class RemoteModel:
         if (ollama or endpoint.address.endswith(":11434")) and new > 1_000 and 0 < read < new / 2:
             fix = "Raise JUMAR_CONTEXT_WINDOW" if endpoint.wire == "ollama" else f"Use ollama/{self._model}"
             lost = f"The server read {read:,} tokens of about {asked:,}, so it may have cut the prompt."
-            show(Caveat(f"{lost} {fix}."))
+            show(WarningMessage(f"{lost} {fix}."))
 
     def _output_limit(self, request: Request, asked: int) -> int:
         limit = min(request.max_output_tokens or self.info.max_output_tokens, self.info.max_output_tokens)
@@ -171,11 +175,11 @@ class RemoteModel:
         if sent.images and failure.mentions(_ABOUT_IMAGES):
             refused = sent.images - self._accepted_images or sent.images
             self._history.refuse_images(refused)
-            return f"{counted(len(refused), 'image')} left out: {failure.summary(self._endpoint)}."
+            return f"{pluralize(len(refused), 'image')} left out: {failure.summary(self._endpoint)}."
         return None
 
 
-def _begun(prefill: str, show: Show) -> Show:
+def _begun(prefill: str, show: Emit) -> Emit:
     """Shows the prefill first, and once: some servers repeat it."""
     waiting = prefill
 
@@ -189,7 +193,7 @@ def _begun(prefill: str, show: Show) -> Show:
 
 
 def _recover_text_calls(draft: Draft, request: Request) -> None:
-    from jumar.models.text_calls import recover_calls
+    from jumar.models.adapters.text_calls import recover_calls
 
     native = any(isinstance(part, CallDraft) for part in draft.parts)
     if draft.parts and isinstance(last := draft.parts[-1], Text) and not native:

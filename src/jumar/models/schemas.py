@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
-from jumar.core.model import Request
+from jumar.core.protocols.model import Request
 
 Schema = dict[str, Any]
 _KEPT = ("type", "enum", "const", "description", "$ref", "required")

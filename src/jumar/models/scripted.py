@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct, structs
 
-from jumar.core.errors import ModelError
-from jumar.core.estimate import message_tokens, preamble_tokens
-from jumar.core.messages import Message, Part, Text, ToolCall, Usage
-from jumar.core.model import ModelInfo, Price, Reply, Request
-from jumar.core.progress import Show, TextDelta
-from jumar.core.text import counted, scrub
+from jumar.core.protocols.model import ModelInfo, Price, Reply, Request
+from jumar.core.tokens import message_tokens, preamble_tokens
+from jumar.core.types.messages import Message, Part, Text, ToolCall, Usage
+from jumar.core.types.progress import Emit, TextDelta
+from jumar.util.errors import ModelError
+from jumar.util.text import pluralize, replace_surrogates
 
 
 class Call(Struct, frozen=True):
@@ -58,7 +58,7 @@ class ScriptedModel:
         self._steps = iter(steps)
         self._numbers = count(1)
 
-    async def reply(self, request: Request, show: Show) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> Reply:
         # A copy, since the caller may go on adding to its list.
         kept = self.aside_requests if request.purpose in self._asides else self.requests
         kept.append(structs.replace(request, messages=tuple(request.messages)))
@@ -71,8 +71,8 @@ class ScriptedModel:
         parts: list[Part] = []
         for item in items:
             if isinstance(item, Call):
-                parts.append(ToolCall(next(ids), item.name, scrub(item.arguments)))
-            elif text := scrub(item):
+                parts.append(ToolCall(next(ids), item.name, replace_surrogates(item.arguments)))
+            elif text := replace_surrogates(item):
                 for word in re.findall(r"\S+\s*|\s+", text):
                     show(TextDelta(word))
                 parts.append(Text(text))
@@ -86,7 +86,7 @@ class ScriptedModel:
     def _next_items(self, request: Request) -> list[str | Call]:
         step = next(self._asides.get(request.purpose, self._steps), None)
         if step is None:
-            asked = counted(len(self.requests), "time")
+            asked = pluralize(len(self.requests), "time")
             raise ModelError("bad_request", f"The script ran out: the model was asked {asked}. Add a step.")
         while callable(step):
             step = step(request)

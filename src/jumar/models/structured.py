@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jumar.core.budget import MeteredModel
-from jumar.core.errors import ModelError, UsageError
-from jumar.core.messages import Message, Text
-from jumar.core.model import Request
-from jumar.core.text import printable, shorten
-from jumar.models.received import load_value
+from jumar.core.protocols.model import Request
+from jumar.core.types.messages import Message, Text
+from jumar.models.json_parsing import load_value
 from jumar.models.schemas import Schema, instruction
+from jumar.util.errors import ModelError, UsageError
+from jumar.util.text import printable, shorten
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator

@@ -4,28 +4,28 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 
-from jumar.core.progress import Show
-from jumar.core.text import scrub
+from jumar.core.types.progress import Emit
+from jumar.models.adapters.base import Reader
 from jumar.models.connection import Client
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import Failure, from_response
 from jumar.models.http import Head
-from jumar.models.patience import Patience
-from jumar.models.wire import Reader
+from jumar.models.retry import RetryPolicy
+from jumar.util.text import replace_surrogates
 
 _DRAIN_SECONDS = 1
 _ERROR_BYTES = 64 * 1024
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, patience: Patience) -> None:
+    def __init__(self, endpoint: Endpoint, patience: RetryPolicy) -> None:
         self._endpoint = endpoint
         self._patience = patience
         self._client: Client | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def stream(
-        self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, show: Show
+        self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, show: Emit
     ) -> None:
         """Feed the reader a complete reply, or raise `Failure`."""
         watch = _Watch(reader, show, self._patience)
@@ -58,7 +58,7 @@ class Transport:
 class _Watch:
     """Reads a response, and moves the deadline with each token. Pings do not move it."""
 
-    def __init__(self, reader: Reader, show: Show, patience: Patience) -> None:
+    def __init__(self, reader: Reader, show: Emit, patience: RetryPolicy) -> None:
         self._reader = reader
         self._show = show
         self._patience = patience
@@ -100,7 +100,7 @@ class _Watch:
                 raise _Unreadable("protocol", cause) from None
             self._events += 1
             for token in filter(None, tokens):
-                self._show(type(token)(scrub(token.text)))
+                self._show(type(token)(replace_surrogates(token.text)))
             self._writing = self._writing or bool(tokens)
             if tokens or self._reader.closed:
                 # The connection can be used again only once the body has been read to its end.

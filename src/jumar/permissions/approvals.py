@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from jumar.core.approval import Answer, Approver, Pause, Question
-from jumar.core.errors import UsageError
 from jumar.core.events import ApprovalAnswered, ApprovalAsked, Event, ModelReplied, TurnResumed
+from jumar.core.journal_queries import latest
 from jumar.core.log import EventLog
-from jumar.core.recollection import latest
-from jumar.core.text import scrub
+from jumar.core.protocols.approval import Answer, Approver, Pause, Question
+from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates
 
 NOBODY = "Nobody is there to approve it."
 _CAN_WAIT = ("tool", "plan", "review")
@@ -76,4 +76,6 @@ def pending_question(turn: Sequence[Event]) -> ApprovalAsked | None:
 def _essence(question: Question) -> bytes:
     """What an answer is bound to: the very call, or the very diff."""
     subject = "" if question.kind == "review" else question.subject
-    return msgspec.json.encode(scrub(msgspec.to_builtins(replace(question, reason="", subject=subject))))
+    return msgspec.json.encode(
+        replace_surrogates(msgspec.to_builtins(replace(question, reason="", subject=subject)))
+    )

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.progress import Caveat, Show
-from jumar.core.rules import RuleEntry
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.core.types.rules import RuleEntry
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.rules import Rules
+from jumar.util.errors import ToolError, UsageError
 
 DONT_ASK = "It would need approval, and the mode is dontAsk."
 
 
 class Asker:
     def __init__(
-        self, rules: Rules, approvals: Approvals, remember: Callable[[Sequence[str]], None], show: Show
+        self, rules: Rules, approvals: Approvals, remember: Callable[[Sequence[str]], None], show: Emit
     ) -> None:
         self._rules, self._approvals, self._remember, self._show = rules, approvals, remember, show
         self.turn = approvals.turn
@@ -30,5 +30,7 @@ class Asker:
                 self._remember(question.rules)
             except (OSError, ToolError, UsageError) as error:
                 rules = ", ".join(question.rules)
-                self._show(Caveat(f"{rules} could not be saved, and holds for this session only: {error}"))
+                self._show(
+                    WarningMessage(f"{rules} could not be saved, and holds for this session only: {error}")
+                )
         return answer

@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from jumar.core.rules import Behaviour
-from jumar.permissions import programs
-from jumar.permissions.places import Places
+from jumar.core.types.rules import Behaviour
 from jumar.permissions.rules import Rule, Rules
+from jumar.permissions.shell import programs
+from jumar.permissions.shell.paths import PathResolver
+from jumar.permissions.shell.words import UNKNOWN, Command, Script, Word
 from jumar.permissions.specifiers import TextPattern
-from jumar.permissions.words import UNKNOWN, Command, Script, Word
 
 _MOST_CHOICES = 64
 
 
-def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: Places) -> str | None:
+def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: PathResolver) -> str | None:
     """Which deny or ask rule a part of the script meets, in words."""
     for rule, pattern in rules.commands(behaviour):
         for command in script.walk():

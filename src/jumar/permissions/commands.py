@@ -4,27 +4,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.messages import ToolCall
-from jumar.core.text import shorten, some
-from jumar.permissions.allowance import Allowance
+from jumar.core.types.messages import ToolCall
+from jumar.permissions.auto_allow import Allowance
 from jumar.permissions.command_rules import guarding_rule, is_excluded, possible_rule
 from jumar.permissions.decision import BYPASSED, Decision, GateOptions, sandbox_gap, trusts_sandbox
+from jumar.permissions.destructive_commands import Risk, find_risk, may_destroy
 from jumar.permissions.files import FileJudge
-from jumar.permissions.half_way import half_way, may_stop_half_way
-from jumar.permissions.hidden_files import takes_hidden_files
-from jumar.permissions.losses import Risk, find_risk, may_destroy
-from jumar.permissions.places import Places
-from jumar.permissions.programs import is_install
+from jumar.permissions.git.hidden_files import takes_hidden_files
+from jumar.permissions.git.readonly_conflicts import half_way, may_stop_half_way
 from jumar.permissions.rules import Rules, is_true
+from jumar.permissions.shell.paths import PathResolver
+from jumar.permissions.shell.programs import is_install
+from jumar.permissions.shell.words import Script
 from jumar.permissions.specifiers import TextPattern
-from jumar.permissions.words import Script
+from jumar.util.text import join_truncated, shorten
 
 _IN_SANDBOX = Decision("allow", "It runs in the sandbox.")
 _OUTSIDE = "It would run outside the sandbox, with all your rights."
 
 
 class CommandJudge:
-    def __init__(self, rules: Rules, places: Places, files: FileJudge, options: GateOptions) -> None:
+    def __init__(self, rules: Rules, places: PathResolver, files: FileJudge, options: GateOptions) -> None:
         self._rules, self._places, self._files, self._options = rules, places, files, options
         self._workspace = places.workspace
         self._mode = options.mode
@@ -126,7 +126,7 @@ class CommandJudge:
             reason = "It redirects to or from a file that it may not use unasked."
         else:
             names = [f"`{shorten(' '.join([*part.assignments, *part.texts]), 60)}`" for part in lacking]
-            reason = f"No rule allows {some(names) or 'it'}."
+            reason = f"No rule allows {join_truncated(names) or 'it'}."
         return Decision("ask", f"{gap} {reason}".strip(), rules=allowance.always(lacking))
 
     def _allowance(self, script: Script, shielded: bool) -> Allowance:
@@ -134,6 +134,6 @@ class CommandJudge:
         return Allowance(script, self._rules, self._places, self._files, shielded=shielded, edits=edits)
 
     def _parse(self, source: str, cwd: Path | None = None) -> Script:
-        from jumar.permissions.shell import parse_script
+        from jumar.permissions.shell.script import parse_script
 
         return parse_script(source, cwd or self._options.shell_cwd(), self._places)

@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.rules import Behaviour
-from jumar.core.text import some
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.rules import Behaviour
+from jumar.util.text import join_truncated
 
 
 class GateOptions(Struct, frozen=True, kw_only=True):
@@ -59,7 +59,9 @@ def sandbox_gap(workspace: Workspace) -> str:
         return "There is no sandbox, so it would run with all your rights."
     if exposed := [str(path) for path in workspace.exposed]:
         better = " (bubblewrap can)" if workspace.sandbox == "landlock" else ""
-        return f"The {workspace.sandbox} sandbox cannot keep it from reading {some(exposed)}{better}."
+        return (
+            f"The {workspace.sandbox} sandbox cannot keep it from reading {join_truncated(exposed)}{better}."
+        )
     return ""
 
 

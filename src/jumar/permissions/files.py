@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from jumar.core.errors import AccessDenied
-from jumar.core.messages import ToolCall
-from jumar.core.rules import Behaviour
+from jumar.core.types.messages import ToolCall
+from jumar.core.types.rules import Behaviour
 from jumar.permissions.decision import BYPASSED, Decision
-from jumar.permissions.places import Places
 from jumar.permissions.rules import EDITORS, Rule, Rules
+from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.specifiers import path_specifier
+from jumar.util.errors import AccessDenied
 
 
 class FileJudge:
-    def __init__(self, rules: Rules, places: Places, mode: str, *, reads_anywhere: bool) -> None:
+    def __init__(self, rules: Rules, places: PathResolver, mode: str, *, reads_anywhere: bool) -> None:
         self._rules, self._places, self._mode = rules, places, mode
         self._workspace = places.workspace
         self._reads_anywhere = reads_anywhere

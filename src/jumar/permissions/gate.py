@@ -10,21 +10,21 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Amended, Question
-from jumar.core.errors import AccessDenied, UsageError
 from jumar.core.events import Decided
 from jumar.core.log import EventLog
-from jumar.core.messages import ToolCall
-from jumar.core.network import Reach, normal_host
-from jumar.core.progress import Caveat
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.approval import Amended, Question
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.messages import ToolCall
+from jumar.core.types.progress import WarningMessage
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.asking import DONT_ASK, Asker
 from jumar.permissions.decision import BYPASSED, Decision, GateOptions, Ruling, sandbox_gap, trusts_sandbox
 from jumar.permissions.files import FileJudge
 from jumar.permissions.hosts import HostJudge
-from jumar.permissions.places import Places
 from jumar.permissions.rules import EDITORS, NEVER_ASK, READERS, Rules, is_true
+from jumar.permissions.shell.paths import PathResolver
+from jumar.util.errors import AccessDenied, UsageError
+from jumar.util.network import Reach, normal_host
 
 if TYPE_CHECKING:
     from jumar.permissions.commands import CommandJudge
@@ -35,13 +35,13 @@ _SHELL_NOT_COVERED = (
 )
 
 
-class Gate:
+class PermissionGate:
     def __init__(
         self, rules: Rules, approvals: Approvals, log: EventLog, workspace: Workspace, options: GateOptions
     ) -> None:
         self._rules, self._log, self._workspace, self._options = rules, log, workspace, options
         self.mode = options.mode
-        self._places = Places(workspace, options.folders, rules.root)
+        self._places = PathResolver(workspace, options.folders, rules.root)
         # Asking about a read protects nothing where a command could do it unasked.
         reads_anywhere = self.mode in ("sandboxed", "bypassPermissions") or (
             trusts_sandbox(options) and workspace.sandbox != "none"
@@ -109,7 +109,7 @@ class Gate:
     async def _decide(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None) -> Decision:
         if call.name == "Bash" and self._owes_caveat:
             self._owes_caveat = False
-            self._log.show(Caveat(_SHELL_NOT_COVERED))
+            self._log.show(WarningMessage(_SHELL_NOT_COVERED))
         return await self.judge(call, cwd, ruling)
 
     async def judge(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None = None) -> Decision:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from jumar.core.approval import Question
-from jumar.core.errors import AccessDenied
 from jumar.core.events import Decided
 from jumar.core.log import EventLog
-from jumar.core.network import Reach, authority, grant_for
-from jumar.core.progress import Caveat
-from jumar.core.rules import Behaviour
+from jumar.core.protocols.approval import Question
+from jumar.core.types.progress import WarningMessage
+from jumar.core.types.rules import Behaviour
 from jumar.permissions.asking import DONT_ASK, Asker
 from jumar.permissions.rules import Rules
 from jumar.permissions.specifiers import as_address
+from jumar.util.errors import AccessDenied
+from jumar.util.network import Reach, authority, grant_for
 
 
 class _Running(Struct):
@@ -85,7 +85,7 @@ class HostJudge:
                 return "public"
             if running and running.installing and running is self._running:
                 if self._record("allow", name, f"The approved install `{running.command}` uses it."):
-                    self._log.show(Caveat(f"The install that you approved also connects to {name}."))
+                    self._log.show(WarningMessage(f"The install that you approved also connects to {name}."))
                 return "public"
         if self._mode == "dontAsk":
             raise self._denied(name, DONT_ASK + ("" if asks else _hint(name)))

@@ -1,17 +1,21 @@
 """What happens to a call that no rule decides."""
 
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat, Show
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import UsageError
 
 MODES = ("sandboxed", "default", "acceptEdits", "plan", "dontAsk", "bypassPermissions")
 
 
-def resolve_mode(name: str, show: Show) -> str:
+def resolve_mode(name: str, show: Emit) -> str:
     name = name.strip()
     if name == "manual":
         return "default"
     if name == "auto":
-        show(Caveat("The permission mode auto needs a classifier that jumar lacks, so sandboxed is used."))
+        show(
+            WarningMessage(
+                "The permission mode auto needs a classifier that jumar lacks, so sandboxed is used."
+            )
+        )
         return "sandboxed"
     if name not in MODES:
         raise UsageError(f"There is no permission mode named {name!r}. Choose one of {', '.join(MODES)}.")

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.errors import UsageError
-from jumar.core.path_rules import PathRules
-from jumar.core.rules import Behaviour, RuleEntry
+from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.permissions.specifiers import HostPattern, TextPattern, path_globs
+from jumar.util.errors import UsageError
+from jumar.util.path_rules import PathRules
 
 READERS = ("Read", "Grep", "Glob")
 EDITORS = ("Edit", "Write")

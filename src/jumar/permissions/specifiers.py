@@ -8,10 +8,10 @@ import shlex
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from jumar.core.errors import UsageError
-from jumar.core.network import normal_host
-from jumar.core.path_rules import PathRules
-from jumar.core.rules import RuleEntry
+from jumar.core.types.rules import RuleEntry
+from jumar.util.errors import UsageError
+from jumar.util.network import normal_host
+from jumar.util.path_rules import PathRules
 
 _STAR = "\0"
 _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<name>[^:/\s@\[\]?#]+))(?::(?P<port>\d+|\*))?")

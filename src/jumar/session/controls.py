@@ -7,32 +7,32 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.agent.runner import AgentRunner
 from jumar.checkpoints.heartbeat import Heartbeat
-from jumar.context.compaction import Share, breakdown, context_window, used_tokens
-from jumar.core.approval import Question
+from jumar.context.compaction import WindowShare, breakdown, context_window, used_tokens
 from jumar.core.budget import Budget, LimitReached
-from jumar.core.errors import UsageError
 from jumar.core.events import Cleared, Compacted, Event, ModelReplied
+from jumar.core.journal_queries import ending_of, last_turn
 from jumar.core.log import Listener
-from jumar.core.messages import Image
-from jumar.core.progress import Caveat
-from jumar.core.recollection import ending_of, last_turn
-from jumar.core.rules import RuleEntry
+from jumar.core.protocols.approval import Question
+from jumar.core.types.messages import Image
+from jumar.core.types.progress import WarningMessage
+from jumar.core.types.rules import RuleEntry
+from jumar.options.config import SessionConfig
+from jumar.options.public import validate
 from jumar.permissions.approvals import pending_question
-from jumar.session.course import FINISHED
-from jumar.session.history import History
-from jumar.session.member import Member
-from jumar.session.options import Options
-from jumar.session.public_options import validate
 from jumar.session.report import Report
 from jumar.session.runtime import LEARNING_SECONDS
 from jumar.session.session import Session, runtime_of
+from jumar.session.turn.next_action import FINISHED
+from jumar.storage.history import History
+from jumar.util.errors import UsageError
 
 
-class Window(Struct, frozen=True):
+class WindowUsage(Struct, frozen=True):
     model: str
     size: int
-    shares: list[Share]
+    shares: list[WindowShare]
 
 
 class Controls:
@@ -44,12 +44,12 @@ class Controls:
         self._runtime.listener = listener
 
     @property
-    def main(self) -> Member | None:
+    def main(self) -> AgentRunner | None:
         """None until it is open."""
         return self._runtime.main
 
     @property
-    def options(self) -> Options:
+    def options(self) -> SessionConfig:
         return self._runtime.current_options()
 
     @property
@@ -61,7 +61,7 @@ class Controls:
         if hooks := self._runtime.hooks:
             hooks.end_reason = reason
 
-    async def open(self) -> Member:
+    async def open(self) -> AgentRunner:
         return await self._runtime.open()
 
     async def run(self, prompt: str, images: Sequence[Image], *, message_id: str, verbatim: bool) -> Report:
@@ -109,7 +109,7 @@ class Controls:
         log = await self._runtime.open_log()
         validate(replace(self._runtime.options, **options))
         if self.has_jobs:
-            log.show(Caveat("The background jobs are ended, since the sandbox starts anew."))
+            log.show(WarningMessage("The background jobs are ended, since the sandbox starts anew."))
         try:
             await self._runtime.close_main()
         finally:
@@ -155,7 +155,7 @@ class Controls:
         await self._runtime.alone(work)
         return done[0] if done else None
 
-    async def window(self) -> Window:
+    async def window(self) -> WindowUsage:
         main = await self.open()
         if not self._runtime.turn:
             await main.take_mcp_tools()
@@ -167,5 +167,7 @@ class Controls:
                 continue
             for file in main.parts.knowledge.instructions.loaded:
                 if f"instructions:{file.path}" not in main.conversation.pins:
-                    shares.append(Share("instructions" + " (cut)" * file.cut, file.tokens, str(file.path)))
-        return Window(info.name, context_window(main.conversation, info), shares)
+                    shares.append(
+                        WindowShare("instructions" + " (cut)" * file.cut, file.tokens, str(file.path))
+                    )
+        return WindowUsage(info.name, context_window(main.conversation, info), shares)

@@ -5,29 +5,29 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
-from jumar.core.definitions import AgentDefinition
-from jumar.core.errors import UsageError
+from jumar.agent.runner import AgentRunner
+from jumar.agent.toolset import build_toolset
+from jumar.bootstrap.builtin_agents import LEAD, MAIN
+from jumar.bootstrap.services import SessionServices, build_services
 from jumar.core.events import Reminded, SessionStarted, ToolFinished
-from jumar.core.recollection import latest
+from jumar.core.journal_queries import latest
+from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.version import __version__
-from jumar.session.helpers import LEAD, MAIN
-from jumar.session.member import Member
-from jumar.session.options import Options
-from jumar.session.parts import Parts, open_parts
-from jumar.session.record import Record
-from jumar.session.toolset import equip
+from jumar.options.config import SessionConfig
+from jumar.storage.session_storage import SessionStorage
+from jumar.util.errors import UsageError
 
 
-async def open_main(options: Options, record: Record, stack: AsyncExitStack) -> Member:
+async def open_main(options: SessionConfig, record: SessionStorage, stack: AsyncExitStack) -> AgentRunner:
     temporary = record.folder / "temporary"
     shutil.rmtree(temporary, ignore_errors=True)  # a killed process leaves one
     stack.callback(shutil.rmtree, temporary, ignore_errors=True)
-    parts = await open_parts(options, record, stack)
+    parts = await build_services(options, record, stack)
     log, site = parts.log, parts.site
-    main = Member(parts, _role(parts), log, site, None)
+    main = AgentRunner(parts, _role(parts), log, site, None)
     stack.callback(main.close)
     info = (await main.metered()).model.info
-    equip(main, small=info.small)
+    build_toolset(main, small=info.small)
 
     record.keep(options)
     earlier = latest(log.events, SessionStarted)
@@ -62,7 +62,7 @@ async def open_main(options: Options, record: Record, stack: AsyncExitStack) -> 
     return main
 
 
-def _role(parts: Parts) -> AgentDefinition:
+def _role(parts: SessionServices) -> AgentDefinition:
     options, helpers = parts.options, parts.knowledge.helpers
     if options.agent is not None and options.agent not in helpers:
         raise UsageError(f"There is no agent named {options.agent!r}. Choose one of: {', '.join(helpers)}.")

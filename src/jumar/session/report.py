@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.approval import Question
-from jumar.core.checks import CheckRun, Judgement, Verdict
 from jumar.core.events import CheckRan, EndReason, Event, ModelReplied, ToolFinished
-from jumar.core.messages import ToolCall, Usage
-from jumar.core.recollection import ending_of, last_turn, seconds_worked
-from jumar.core.snapshots import FileChange
-from jumar.core.spending import Spent, spent, spent_by
+from jumar.core.journal_queries import ending_of, last_turn, seconds_worked
+from jumar.core.protocols.approval import Question
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types.checks import CheckRun, Judgement, Verdict
+from jumar.core.types.messages import ToolCall, Usage
+from jumar.core.usage import Spent, spent, spent_by
 from jumar.permissions.approvals import pending_question
 
 NOTHING_CHANGED = Judgement("unverified", "Nothing changed, so nothing was checked.")

@@ -10,35 +10,35 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from jumar.core.checks import Judgement
-from jumar.core.errors import UsageError
+from jumar.agent.runner import AgentRunner
+from jumar.core.journal_queries import last_turn
 from jumar.core.log import EventLog, Listener
-from jumar.core.messages import Image
-from jumar.core.recollection import last_turn
-from jumar.session.course import next_course
-from jumar.session.history import History
-from jumar.session.learning import learn, should_learn
-from jumar.session.member import Member
-from jumar.session.observers import Observers
+from jumar.core.types.checks import Judgement
+from jumar.core.types.messages import Image
+from jumar.observability.observers import Observers
+from jumar.options.config import SessionConfig
 from jumar.session.opening import open_main
-from jumar.session.options import Options
-from jumar.session.record import Record
 from jumar.session.report import Report, report_last_turn
-from jumar.session.turn import INTERRUPTED, Turn
+from jumar.session.turn.learning import learn, should_learn
+from jumar.session.turn.next_action import next_action
+from jumar.session.turn.turn import INTERRUPTED, Turn
+from jumar.storage.history import History
+from jumar.storage.session_storage import SessionStorage
+from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
-    from jumar.session.hooks import Hooks
+    from jumar.agent.hooks import Hooks
 
 LEARNING_SECONDS = 120
 _NOTHING_RAN = Judgement("unverified", "Nothing ran.")
 
 
 class Runtime:
-    def __init__(self, options: Options, new_turn: Callable[[Member], Turn]) -> None:
+    def __init__(self, options: SessionConfig, new_turn: Callable[[AgentRunner], Turn]) -> None:
         self.options, self._new_turn = options, new_turn
-        self.record = Record(options)
+        self.record = SessionStorage(options)
         self.report: Report | None = None
-        self.main: Member | None = None
+        self.main: AgentRunner | None = None
         self.hooks: Hooks | None = None
         self.turn: asyncio.Task[None] | None = None
         self.learning: set[asyncio.Task[None]] = set()
@@ -115,7 +115,7 @@ class Runtime:
 
     async def _run_turn(self, prompt: str, images: Sequence[Image], message_id: str, verbatim: bool) -> None:
         log = await self.open_log()
-        course = next_course(log, prompt, self.options, has_worked=self.main is not None)
+        course = next_action(log, prompt, self.options, has_worked=self.main is not None)
         if course == "report":
             self.report = report_last_turn(log.branch(), self.record.id)
             return
@@ -145,7 +145,7 @@ class Runtime:
             self._log = log
         return self._log
 
-    async def open(self) -> Member:
+    async def open(self) -> AgentRunner:
         async with self._opening:
             if self.main is None:
                 log = await self.open_log()
@@ -165,11 +165,11 @@ class Runtime:
                 self.options = replace(self.options, trust=False, mcp_config=self.record.mcp_config)
         return self.main
 
-    async def _start_hooks(self, main: Member) -> None:
+    async def _start_hooks(self, main: AgentRunner) -> None:
         if self.hooks:
             self.hooks.attach(main)
         elif main.parts.settings.hooks or self.options.hooks:
-            from jumar.session.hooks import Hooks
+            from jumar.agent.hooks import Hooks
 
             self.hooks = Hooks(main)
             self.hooks.attach(main)
@@ -190,7 +190,7 @@ class Runtime:
             self.options, self.main = self.current_options(), None
             await self._closers.aclose()
 
-    def current_options(self) -> Options:
+    def current_options(self) -> SessionConfig:
         parts = self.main.parts if self.main else None
         if parts and parts.mode != parts.site.confinement.mode:
             return replace(self.options, permission_mode=parts.mode)

@@ -8,24 +8,24 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
+from jumar.agent.runner import AgentRunner
 from jumar.core.events import ApprovalAnswered, Configured, Event
+from jumar.core.journal_queries import last_turn
 from jumar.core.log import Listener
-from jumar.core.messages import Image
-from jumar.core.model import Model
-from jumar.core.progress import Progress
-from jumar.core.recollection import last_turn
-from jumar.core.threads import run_sync
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.model import Model
+from jumar.core.types.messages import Image
+from jumar.core.types.progress import Progress
+from jumar.options.config import to_config
+from jumar.options.public import Options
+from jumar.options.spelling import in_library_words
 from jumar.permissions.approvals import pending_question
 from jumar.permissions.modes import resolve_mode
-from jumar.session.member import Member
-from jumar.session.options import completed
-from jumar.session.public_options import Options
 from jumar.session.report import Report
 from jumar.session.runtime import Runtime
-from jumar.session.spelling import in_library_words
-from jumar.session.turn import Turn
+from jumar.session.turn.turn import Turn
+from jumar.util.errors import UsageError
+from jumar.util.threads import run_sync
 
 
 class Session:
@@ -35,7 +35,7 @@ class Session:
         if not isinstance(options, Options | None):
             raise UsageError(f"A session takes jumar.Options(...), not {type(options).__name__}.")
         self._given = options or Options()
-        whole = completed(self._given)
+        whole = to_config(self._given)
         self._is_embedded = whole is not self._given
         with self._wording():
             self._runtime = Runtime(whole, self._new_turn)
@@ -68,18 +68,20 @@ class Session:
             raise UsageError('images takes a list, as in [jumar.data.Image("image/png", base64_text)].')
         if not self._is_embedded:
             return await self._runtime.run(prompt, listener, images)
-        from jumar.core.relay import heard_by
+        from jumar.core.event_stream import run_with_listener
 
         with self._wording(prompt):
-            return await heard_by(listener, lambda hear: self._runtime.run(prompt, hear, images))
+            return await run_with_listener(listener, lambda hear: self._runtime.run(prompt, hear, images))
 
     async def send(
         self, prompt: str = "", *, images: Sequence[Image] = ()
     ) -> AsyncGenerator[Event | Progress, None]:
         """Run one turn as a stream. Closing the stream early interrupts the turn."""
-        from jumar.core.relay import relay
+        from jumar.core.event_stream import stream_events
 
-        async with aclosing(relay(lambda listener: self.run(prompt, listener, images=images))) as stream:
+        async with aclosing(
+            stream_events(lambda listener: self.run(prompt, listener, images=images))
+        ) as stream:
             async for news in stream:
                 if not isinstance(news, Report):
                     yield news
@@ -146,7 +148,7 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _new_turn(self, main: Member) -> Turn:
+    def _new_turn(self, main: AgentRunner) -> Turn:
         return Turn(main)
 
     def _wording(self, prompt: str = "") -> AbstractContextManager[None]:

@@ -5,13 +5,13 @@ import re
 from functools import cached_property
 from typing import Any
 
-from jumar.core.errors import ToolError
-from jumar.core.model import ToolSpec
-from jumar.core.spawner import Assignment, Spawner
-from jumar.core.text import counted, shorten, some
-from jumar.core.tool import Resumable, ToolContext, ToolOutput
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput
+from jumar.core.spawner import Spawner, SubagentRequest
+from jumar.util.errors import ToolError
+from jumar.util.text import join_truncated, pluralize, shorten
 
-USUAL_HELPER = "general-purpose"
+DEFAULT_SUBAGENT = "general-purpose"
 _MOST_CHARS = 2_800
 """The point of a helper is that its parent's context stays small."""
 _DESCRIPTION = (
@@ -41,7 +41,7 @@ class AgentTool(Resumable):
                 "description": "Work in a copy, merged back.",
             },
         }
-        required = ["prompt"] if USUAL_HELPER in helpers else ["subagent_type", "prompt"]
+        required = ["prompt"] if DEFAULT_SUBAGENT in helpers else ["subagent_type", "prompt"]
         return ToolSpec(
             "Agent",
             _DESCRIPTION + listing,
@@ -51,10 +51,10 @@ class AgentTool(Resumable):
     def tidy(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {**arguments, "subagent_type": self._helper(arguments.get("subagent_type"))}
 
-    def parse(self, arguments: dict[str, Any]) -> Assignment:
+    def parse(self, arguments: dict[str, Any]) -> SubagentRequest:
         if not (prompt := _as_text(arguments.get("prompt"))).strip():
             raise ToolError("Give the helper its task in `prompt`.")
-        return Assignment(
+        return SubagentRequest(
             self._helper(arguments.get("subagent_type")),
             prompt,
             shorten(_as_text(arguments.get("description")), 100),
@@ -68,15 +68,15 @@ class AgentTool(Resumable):
         except ToolError:
             return True
 
-    async def run(self, arguments: Assignment, context: ToolContext) -> ToolOutput:
+    async def run(self, arguments: SubagentRequest, context: ToolContext) -> ToolOutput:
         ended = await self._spawner.run(arguments, context.call_id)
         text = ended.text
         if len(text) > _MOST_CHARS:
             (path := context.outputs.new_path("report.txt")).write_text(text, errors="replace")
             text = f"{text[:_MOST_CHARS]}\n[Cut. The whole report is in {path}.]"
         status = "finished" if ended.reason == "done" else f"did NOT finish ({ended.reason})"
-        changed = f"changed {some(ended.changed, 12)}" if ended.changed else "changed no files"
-        summary = f"[{arguments.helper} {status}, made {counted(ended.calls, 'tool call')}, and {changed}.]"
+        changed = f"changed {join_truncated(ended.changed, 12)}" if ended.changed else "changed no files"
+        summary = f"[{arguments.helper} {status}, made {pluralize(ended.calls, 'tool call')}, and {changed}.]"
         unmerged = f"\n[{ended.unmerged}]" if ended.unmerged else ""
         return ToolOutput(f"{text}\n{summary}{unmerged}", is_error=ended.reason != "done" or bool(unmerged))
 
@@ -84,7 +84,7 @@ class AgentTool(Resumable):
         helpers = self._spawner.helpers
         if isinstance(given, dict | list):
             given = next(iter(given.values() if isinstance(given, dict) else given), None)
-        name = str(given or (next(iter(helpers)) if len(helpers) == 1 else USUAL_HELPER))
+        name = str(given or (next(iter(helpers)) if len(helpers) == 1 else DEFAULT_SUBAGENT))
         if name in helpers:
             return name
         if alike := [helper for helper in helpers if _plain(helper) == _plain(name)]:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from jumar.core.errors import ToolError
-from jumar.core.model import ToolSpec
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.util.errors import ToolError
 
 Arguments = TypeVar("Arguments", bound=msgspec.Struct)
 

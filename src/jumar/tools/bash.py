@@ -8,13 +8,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.errors import ToolError
-from jumar.core.progress import CommandOutput
-from jumar.core.text import plain_output
-from jumar.core.tool import Interrupted, ToolContext, ToolOutput
-from jumar.core.workspace import Exit, Workspace, failed_stages
+from jumar.core.protocols.tool import Interrupted, ToolContext, ToolOutput
+from jumar.core.protocols.workspace import Exit, Workspace, failed_stages
+from jumar.core.types.progress import CommandOutput
 from jumar.tools.base import TypedTool
 from jumar.tools.jobs import MAX_WAIT_MS, Jobs, input_hint, wait_until_gone
+from jumar.util.errors import ToolError
+from jumar.util.text import plain_output
 
 DEFAULT_TIMEOUT_MS = 120_000
 _TAIL_BYTES = 2_000

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from jumar.core.network import HostGate
-from jumar.core.tool import Tool
+from jumar.core.protocols.tool import Tool
 from jumar.tools.bash import Bash
 from jumar.tools.edit import Edit
 from jumar.tools.give_up import GiveUp
@@ -14,6 +13,7 @@ from jumar.tools.read import Read
 from jumar.tools.seen import SeenFiles
 from jumar.tools.web_fetch import WebFetch
 from jumar.tools.write import Write
+from jumar.util.network import HostGate
 
 
 def builtin_tools(

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.threads import in_thread
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import locate, locate_existing
 from jumar.tools.seen import SeenFiles
+from jumar.util.threads import in_thread
 
 
 class EditArguments(Struct, frozen=True):
@@ -32,12 +32,12 @@ class Edit(TypedTool[EditArguments]):
         self._seen = seen
 
     async def run(self, arguments: EditArguments, context: ToolContext) -> ToolOutput:
-        from jumar.tools.files.change import Change
+        from jumar.tools.files.change import FileEdit
         from jumar.tools.files.editing import edited
 
         workspace, given = context.workspace, arguments.file_path
         path = await locate_existing(workspace, given) if arguments.old_string else locate(workspace, given)
-        change = await in_thread(lambda: Change(workspace, path))
+        change = await in_thread(lambda: FileEdit(workspace, path))
         data, summary = await in_thread(lambda: edited(change, arguments))
         whole = not change.document.text or self._seen.knowledge(path, change.document.data) == "whole"
         return await change.save(data, summary, self._seen, whole=whole)

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from jumar.core.errors import ToolError
-from jumar.core.tool import Resumable, ToolContext, ToolOutput
+from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
+from jumar.util.errors import ToolError
 
 
 class ExitPlanModeArguments(Struct):

@@ -11,13 +11,13 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import msgspec
 
-from jumar.core.errors import JumarError, ToolError, UsageError
-from jumar.core.model import ToolSpec
-from jumar.core.text import scrub
-from jumar.core.threads import in_thread
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.sandbox_handle import Ran, Sandbox
-from jumar.tools.shapes import as_type, schema_of
+from jumar.tools.type_schemas import as_type, schema_of
+from jumar.util.errors import JumarError, ToolError, UsageError
+from jumar.util.text import replace_surrogates
+from jumar.util.threads import in_thread
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -80,9 +80,9 @@ class FunctionTool(Generic[P, R]):
             result = call() if inspect.iscoroutinefunction(function) else await in_thread(call_plainly)
             return ToolOutput(_as_text(await result if inspect.isawaitable(result) else result))
         except JumarError as error:
-            return ToolOutput(scrub(str(error)), is_error=True)
+            return ToolOutput(replace_surrogates(str(error)), is_error=True)
         except (Exception, SystemExit) as error:
-            return ToolOutput(scrub(f"{type(error).__name__}: {error}"), is_error=True)
+            return ToolOutput(replace_surrogates(f"{type(error).__name__}: {error}"), is_error=True)
         finally:
             await sandbox._close()
 
@@ -163,4 +163,4 @@ def _as_text(result: Any) -> str:
         text = data if isinstance(data, str) else "" if data is None else json.dumps(data, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError):
         text = repr(result)
-    return str(scrub(text))
+    return str(replace_surrogates(text))

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
 
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.errors import ToolError
-from jumar.core.output import Capture
-from jumar.core.text import shorten
-from jumar.core.tool import ToolContext, ToolOutput
-from jumar.core.workspace import Exit, Process
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.workspace import Exit, Process
 from jumar.tools.base import TypedTool
+from jumar.util.errors import ToolError
+from jumar.util.large_output import Capture
+from jumar.util.text import shorten
 
 MAX_WAIT_MS = 600_000
 _WANTED_A_PERSON = (

@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.memory import Notebook
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.types.memory import Notebook
 from jumar.tools.base import TypedTool
+from jumar.util.errors import ToolError, UsageError
 
 
 class MemoryArguments(Struct):

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
+from jumar.util.errors import ToolError
 
 _AWKWARD = re.compile("[\x00-\x1f\udc80-\udcff]")
 _ESCAPED = re.compile(rb"\\x(0[1-9a-f]|[189a-f][0-9a-f])")
@@ -21,7 +21,7 @@ def relative(workspace: Workspace, path: Path) -> Path:
     return path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path
 
 
-def shown(workspace: Workspace, path: Path) -> str:
+def display_path(workspace: Workspace, path: Path) -> str:
     return escaped(relative(workspace, path))
 
 
@@ -53,6 +53,6 @@ async def locate_existing(workspace: Workspace, given: str) -> Path:
     job = {"missing": str(path), "root": str(workspace.root), "seconds": _SUGGESTION_SECONDS}
     await run_program(workspace, python_program("near_names", job), output.extend, _SUGGESTION_SECONDS + 3)
     near = [Path(os.fsdecode(name)) for name in bytes(output).split(b"\0")[:-1]]
-    names = [shown(workspace, other) for other in near if workspace.can_read(other)][:3]
+    names = [display_path(workspace, other) for other in near if workspace.can_read(other)][:3]
     advice = f"Did you mean {' or '.join(names)}?" if names else f"Relative paths start at {workspace.root}."
-    raise ToolError(f"{shown(workspace, path)} does not exist. {escaped(advice)}")
+    raise ToolError(f"{display_path(workspace, path)} does not exist. {escaped(advice)}")

@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.text import plain_output
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
+from jumar.util.text import plain_output
 
 _MAX_ERROR_BYTES = 256 * 1024
 # Isolated mode keeps the project's modules out, but also hides a --user or PYTHONPATH install of ours.

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.threads import in_thread
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import locate_existing
 from jumar.tools.seen import SeenFiles
+from jumar.util.threads import in_thread
 
 MAX_LINES = 2_000
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.core.errors import ToolError
-from jumar.core.text import decode
-from jumar.core.tool import ToolContext
-from jumar.core.workspace import finish
+from jumar.core.protocols.tool import ToolContext
+from jumar.core.protocols.workspace import finish
+from jumar.util.encoding import decode
+from jumar.util.errors import ToolError
 
 _TIMED_OUT = 124
 _MOST_BYTES = 32 << 20

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
 
 
@@ -13,7 +13,7 @@ class SkillArguments(Struct):
     args: str = ""
 
 
-class Skill(TypedTool[SkillArguments]):
+class SkillTool(TypedTool[SkillArguments]):
     """Not read-only, since a skill may run commands or start a subagent."""
 
     name = "Skill"

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from jumar.core.errors import ToolError
-from jumar.core.model import ToolSpec
-from jumar.core.text import shorten
-from jumar.core.todos import MOST_TODOS, Todo
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.types.todos import MAX_TODOS, Todo
+from jumar.util.errors import ToolError
+from jumar.util.text import shorten
 
 _DESCRIPTION = (
     "Replace your list of steps, which the user sees. Use it for work of three or more steps. Keep one "
@@ -41,8 +41,8 @@ class TodoWrite:
             todos = msgspec.convert(json.loads(given) if isinstance(given, str) else given, tuple[Todo, ...])
         except (ValueError, RecursionError) as error:
             raise ToolError(f"{error}. `todos` is a list of objects with content and status.") from None
-        if len(todos) > MOST_TODOS:
-            raise ToolError(f"The list holds at most {MOST_TODOS} steps. Merge some.")
+        if len(todos) > MAX_TODOS:
+            raise ToolError(f"The list holds at most {MAX_TODOS} steps. Merge some.")
         return tuple(Todo(shorten(" ".join(todo.content.split()), 300), todo.status) for todo in todos)
 
     async def run(self, arguments: tuple[Todo, ...], context: ToolContext) -> ToolOutput:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from jumar.core.network import HostGate, Resolver, look_up
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
+from jumar.util.network import HostGate, Resolver, look_up
 
 
 class WebFetchArguments(Struct):

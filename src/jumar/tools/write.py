@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from jumar.core.errors import ToolError
-from jumar.core.text import counted
-from jumar.core.threads import in_thread
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import locate
 from jumar.tools.seen import SeenFiles
+from jumar.util.errors import ToolError
+from jumar.util.text import pluralize
+from jumar.util.threads import in_thread
 
 if TYPE_CHECKING:
-    from jumar.tools.files.change import Change
+    from jumar.tools.files.change import FileEdit
 
 
 class WriteArguments(Struct, frozen=True):
@@ -34,22 +34,22 @@ class Write(TypedTool[WriteArguments]):
         self._seen = seen
 
     async def run(self, arguments: WriteArguments, context: ToolContext) -> ToolOutput:
-        from jumar.tools.files.change import Change
+        from jumar.tools.files.change import FileEdit
         from jumar.tools.files.stubs import refuse_stubs
 
         path, content = locate(context.workspace, arguments.file_path), arguments.content
         if arguments.file_path.endswith("/"):
             raise ToolError(f"{arguments.file_path} names a folder. Add the file's name.")
-        change = await in_thread(lambda: Change(context.workspace, path))
+        change = await in_thread(lambda: FileEdit(context.workspace, path))
         if change.document.text:
             self._require_knowledge(change)
             refuse_stubs(content, change.document.text)
         data = await in_thread(lambda: change.document.rewritten(content))
-        lines = counted(content.count("\n") + (content[-1:] not in ("", "\n")), "line")
+        lines = pluralize(content.count("\n") + (content[-1:] not in ("", "\n")), "line")
         summary = f"{'Created' if change.is_new else 'Replaced'} {change.name} ({lines})."
         return await change.save(data, summary, self._seen, whole=True)
 
-    def _require_knowledge(self, change: "Change") -> None:
+    def _require_knowledge(self, change: "FileEdit") -> None:
         match self._seen.knowledge(change.path, change.document.data):
             case "whole":
                 return

@@ -10,7 +10,7 @@ import json
 import os
 from pathlib import Path
 
-from jumar.core.snapshots import Snapshot
+from jumar.core.protocols.snapshots import Snapshot
 
 
 def prepare_bytecode(cache: Path, root: Path, files: Snapshot) -> dict[str, str]:

@@ -7,22 +7,22 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
 from jumar.core.events import CheckRan
+from jumar.core.journal_queries import latest
 from jumar.core.log import EventLog
-from jumar.core.output import Outputs
-from jumar.core.patterns import PathPatterns
-from jumar.core.progress import Caveat, Working
-from jumar.core.recollection import latest
-from jumar.core.snapshots import Snapshot
-from jumar.core.threads import in_thread
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.snapshots import Snapshot
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.progress import WarningMessage, Working
+from jumar.util.large_output import OutputStore
+from jumar.util.patterns import PathPatterns
+from jumar.util.threads import in_thread
 from jumar.verify import reuse
 from jumar.verify.bytecode import prepare_bytecode
 from jumar.verify.ecosystems import ECOSYSTEMS, open_project
 from jumar.verify.ecosystems.base import Selection
 from jumar.verify.goal import Goal
-from jumar.verify.guard import Guard
+from jumar.verify.protection.guard import ProtectionGuard
 from jumar.verify.running import run_tests
 from jumar.verify.setup_problems import find_setup_problem
 
@@ -49,7 +49,7 @@ class Check(Struct, frozen=True):
     workspace: Workspace
     bytecode: Path
     """A folder that only the check's sandboxes can write."""
-    outputs: Outputs
+    outputs: OutputStore
     log: EventLog
     source: str = ""
     """Where the command came from, unless it was given."""
@@ -60,7 +60,7 @@ class Check(Struct, frozen=True):
     environment_key: str = ""
     """Differs whenever the variables or the sandbox do."""
 
-    async def run(self, phase: Phase, guard: Guard, seconds: float | None = None) -> Checked:
+    async def run(self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None) -> Checked:
         """Run the whole check, or take the result of an earlier run on the same files."""
         before = await guard.begin_work()
         if phase == "final":  # a write through a short-lived hard link raises no event
@@ -76,7 +76,7 @@ class Check(Struct, frozen=True):
         problem = ""
         if phase == "baseline":
             for remark in remarks:
-                self.log.show(Caveat(f"In the check: {remark}"))
+                self.log.show(WarningMessage(f"In the check: {remark}"))
             project = open_project(self.workspace)
             problem = find_setup_problem(self.command, checked.run, project, fixing=self.fixing)
         was_hurried = seconds is not None and checked.run.timed_out
@@ -84,7 +84,9 @@ class Check(Struct, frozen=True):
         ran = self.log.record(CheckRan(phase, checked.run, state, setup_problem=problem))
         return Checked(ran.run, before, checked.after, checked.tampered, setup_problem=problem)
 
-    async def rerun(self, full: CheckRun, tests: Sequence[TestResult], guard: Guard) -> Checked | None:
+    async def rerun(
+        self, full: CheckRun, tests: Sequence[TestResult], guard: ProtectionGuard
+    ) -> Checked | None:
         """Run some tests of a full run again, uncached. None if no ecosystem knows how."""
         selection = self._select(full.report, tests) if full.report else None
         if selection is None:
@@ -114,7 +116,12 @@ class Check(Struct, frozen=True):
         return None
 
     async def _execute(
-        self, selection: Selection, guard: Guard, before: Snapshot, phase: Phase, seconds: float | None
+        self,
+        selection: Selection,
+        guard: ProtectionGuard,
+        before: Snapshot,
+        phase: Phase,
+        seconds: float | None,
     ) -> tuple[Checked, list[str]]:
         """Returns the sandbox's remarks too."""
         after, objection = before, None
@@ -140,7 +147,7 @@ class Check(Struct, frozen=True):
             )
         return Checked(run, before, after, tampered=objection is not None), remarks
 
-    async def _earlier_run(self, files: Snapshot, guard: Guard) -> CheckRan | None:
+    async def _earlier_run(self, files: Snapshot, guard: ProtectionGuard) -> CheckRan | None:
         earlier = reuse.find_earlier_run(self.log.events, self._state(files), guard.last_call_at)
         if earlier is None:
             return None

@@ -1,8 +1,8 @@
 """Finding a project's test command."""
 
-from jumar.core.errors import UsageError
-from jumar.core.patterns import PathPatterns
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
+from jumar.util.errors import UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, open_project
 from jumar.verify.ecosystems.base import Candidate, Ecosystem
 from jumar.verify.ecosystems.project import Project

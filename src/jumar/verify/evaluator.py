@@ -4,29 +4,29 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jumar.core.checks import CheckRun, Judgement, TestResult
 from jumar.core.events import CheckRan, Event, Reminded
-from jumar.core.recollection import files_before
-from jumar.core.snapshots import FileChange, FileState, Snapshot, changed_paths
-from jumar.core.text import some
-from jumar.verify.changes import list_changes
+from jumar.core.journal_queries import files_before
+from jumar.core.protocols.snapshots import FileChange, FileState, Snapshot, changed_paths
+from jumar.core.types.checks import CheckRun, Judgement, TestResult
+from jumar.util.text import join_truncated
 from jumar.verify.check import Check, Checked, Phase
-from jumar.verify.earlier_turns import broken_by_the_agent
 from jumar.verify.evidence import Evidence
 from jumar.verify.extensions import unbuilt_sources
-from jumar.verify.feedback import describe_failures
-from jumar.verify.flaky import find_flaky, flipped_tests
-from jumar.verify.guard import Guard
-from jumar.verify.judge import judge
-from jumar.verify.kept_tests import KeptTests
+from jumar.verify.protection.changes import list_changes
+from jumar.verify.protection.guard import ProtectionGuard
+from jumar.verify.protection.kept_tests import KeptTests
+from jumar.verify.protection.roles import installed_runners
 from jumar.verify.reuse import SOURCE_SUFFIXES
-from jumar.verify.roles import installed_runners
+from jumar.verify.verdict.earlier_turns import broken_by_the_agent
+from jumar.verify.verdict.feedback import describe_failures
+from jumar.verify.verdict.flaky import find_flaky, flipped_tests
+from jumar.verify.verdict.judge import judge
 
 
 class Evaluator:
     """Runs the check for one turn and hands failures back to the model."""
 
-    def __init__(self, check: Check, guard: Guard, rounds: int) -> None:
+    def __init__(self, check: Check, guard: ProtectionGuard, rounds: int) -> None:
         self.check = check
         self.guard = guard
         self.goal = check.goal
@@ -191,7 +191,7 @@ class Evaluator:
         tampering = ["The check itself changed a protected path."] if last.tampered else []
         installed = installed_runners(self.guard.workspace.root, last.after)
         if paths := [path for path, changed in installed.items() if self._installed.get(path) != changed]:
-            tampering.append(f"The installed test runner changed: {some(paths, 3)}.")
+            tampering.append(f"The installed test runner changed: {join_truncated(paths, 3)}.")
         # Judged as the check found them: a file that it then removed still had its effect.
         changes = await self.changes(last.before)
         kept = await self._kept_tests()

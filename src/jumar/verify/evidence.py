@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.core.checks import CheckRun, TestResult
-from jumar.core.patterns import PathPatterns
-from jumar.core.snapshots import FileChange
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types.checks import CheckRun, TestResult
+from jumar.util.patterns import PathPatterns
 from jumar.verify.goal import Goal
 
 _CASE = re.compile(r"(?<=\w)\[.*\]$")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jumar.core.text import some
+from jumar.util.text import join_truncated
 from jumar.verify.file_times import change_times
 
 _BUILT = re.compile(r".*\.(?:(?:cpython|pypy)[\w-]+\.so|abi3\.so|node)")
@@ -23,6 +23,6 @@ def unbuilt_sources(root: Path, changed: Iterable[str], files: Iterable[str]) ->
 
 def describe_unbuilt(paths: Sequence[str]) -> str:
     return (
-        f"The check ran a compiled extension that was built before {some(list(paths), 3)} changed. "
+        f"The check ran a compiled extension that was built before {join_truncated(list(paths), 3)} changed. "
         "Build it again in place, as with `python setup.py build_ext --inplace`."
     )

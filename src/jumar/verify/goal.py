@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.core.checks import CheckRun
-from jumar.core.errors import UsageError
-from jumar.core.text import some
+from jumar.core.types.checks import CheckRun
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated
 
 
 class Goal(Struct, frozen=True):
@@ -58,5 +58,9 @@ class Goal(Struct, frozen=True):
         for text in self.targets:
             if not any(text in test.id for test in baseline.tests):
                 examples = baseline.ids("failed") or baseline.ids("passed")
-                hint = f"Give a part of an id, such as: {some(examples, 3)}." if examples else "No test ran."
+                hint = (
+                    f"Give a part of an id, such as: {join_truncated(examples, 3)}."
+                    if examples
+                    else "No test ran."
+                )
                 raise UsageError(f"--target {text!r} matches no test. {hint}")

@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from jumar.core.text import decode
+from jumar.util.encoding import decode
 from jumar.verify.runners.untrusted import read_beneath
 
 

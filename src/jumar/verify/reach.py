@@ -12,10 +12,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.patterns import PathPatterns
-from jumar.verify.command import SHELL, Call, calls
+from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, TEST_GLOBS
 from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile
+from jumar.verify.ecosystems.command import SHELL, Call, calls
 
 MAX_DEPTH = 20
 MAX_CPU_SECONDS = 10

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jumar.core.events import CheckRan, Event, SessionStarted
-from jumar.core.recollection import latest
-from jumar.core.snapshots import Snapshot
+from jumar.core.journal_queries import latest
+from jumar.core.protocols.snapshots import Snapshot
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ignored import Ignored
 

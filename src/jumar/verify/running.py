@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.checks import CheckRun
-from jumar.core.output import MAX_FILE_BYTES, Outputs
-from jumar.core.threads import in_thread
-from jumar.core.workspace import Workspace, finish
+from jumar.core.protocols.workspace import Workspace, finish
+from jumar.core.types.checks import CheckRun
+from jumar.util.large_output import MAX_FILE_BYTES, OutputStore
+from jumar.util.threads import in_thread
 from jumar.verify.file_times import change_times
 from jumar.verify.runners.environment import instrument, keep_probes
 from jumar.verify.runners.reading import read_results
@@ -21,7 +21,7 @@ _TIMED_OUT = 124
 async def run_tests(
     command: str,
     sandbox: Workspace,
-    outputs: Outputs,
+    outputs: OutputStore,
     seconds: float,
     *,
     env: Mapping[str, str],
@@ -40,7 +40,7 @@ async def run_tests(
 
 
 async def run_plainly(
-    command: str, sandbox: Workspace, outputs: Outputs, seconds: float, env: dict[str, str]
+    command: str, sandbox: Workspace, outputs: OutputStore, seconds: float, env: dict[str, str]
 ) -> tuple[CheckRun, list[str]]:
     capture, started = outputs.capture(), time.monotonic()
     with _whole_output(sandbox).open("wb") as whole:

@@ -2,12 +2,12 @@
 
 import re
 
-from jumar.core.checks import CheckRun
-from jumar.core.text import shorten
-from jumar.core.workspace import Workspace
-from jumar.verify.command import invocations
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.checks import CheckRun
+from jumar.util.text import shorten
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ecosystems.base import SetupProblem
+from jumar.verify.ecosystems.command import invocations
 from jumar.verify.ecosystems.project import Project
 
 _NOT_FOUND = re.compile(

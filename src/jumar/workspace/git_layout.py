@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.core.text import decode
+from jumar.util.encoding import decode
 from jumar.workspace.policy import real_path
 
 CONFIG_ADVICE = (

@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from jumar.core import files
-from jumar.core.errors import AccessDenied, ToolError
-from jumar.core.patterns import PathPatterns
-from jumar.core.workspace import Process, Sink
-from jumar.workspace.backend import Backend
+from jumar.core.protocols.workspace import Process, Sink
+from jumar.util import files
+from jumar.util.errors import AccessDenied, ToolError
+from jumar.util.patterns import PathPatterns
+from jumar.workspace.backends.base import Backend
 from jumar.workspace.caches import share_caches
 from jumar.workspace.environment import (
     command_environment,
@@ -22,10 +22,10 @@ from jumar.workspace.environment import (
     without_host_services,
     without_provider_keys,
 )
-from jumar.workspace.policy import Access, Policy, real_path
+from jumar.workspace.policy import PathAccess, Policy, real_path
 from jumar.workspace.sandbox import Sandbox
 from jumar.workspace.scratch import Scratch
-from jumar.workspace.setup import Setup
+from jumar.workspace.setup import WorkspaceSetup
 
 _PRELUDE = Path(__file__).with_name("prelude.sh")
 _BUSY = ": Device or resource busy"
@@ -34,9 +34,13 @@ _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 
 class LocalWorkspace:
     def __init__(
-        self, policy: Policy, backend: type[Backend], environ: Mapping[str, str], setup: Setup | None = None
+        self,
+        policy: Policy,
+        backend: type[Backend],
+        environ: Mapping[str, str],
+        setup: WorkspaceSetup | None = None,
     ) -> None:
-        setup = setup or Setup()
+        setup = setup or WorkspaceSetup()
         self._given = policy, environ, setup
         self._scratch = Scratch()
         self.root = policy.root
@@ -44,7 +48,7 @@ class LocalWorkspace:
         self.sandbox = backend.name
         chosen = without_provider_keys(setup.env)
         self._host_environment = env = command_environment(environ, self.root) | chosen
-        rules = {**policy.rules, self.scratch: Access.WRITE}
+        rules = {**policy.rules, self.scratch: PathAccess.WRITE}
         policy = replace(policy, rules=rules, mentioned=(*policy.mentioned, *needed_paths(env)))
         if backend is not Backend:
             env = without_host_services(env)
@@ -74,7 +78,7 @@ class LocalWorkspace:
         remarks = self._sandbox.take_remarks() + self._host.take_remarks()
         # Git reports some refusals and then succeeds, and a later command of a list hides an exit code.
         if self.sandbox != "none" and (failed or _BUSY in output):
-            from jumar.workspace.blame import blame
+            from jumar.workspace.denial_hints import blame
 
             lines = (line for line in output.split("\n") if failed or _BUSY in line)
             remarks += blame("\n".join(lines), self._policy, self.resolve)
@@ -82,7 +86,7 @@ class LocalWorkspace:
 
     async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "LocalWorkspace":
         policy, environ, setup = self._given
-        policy = replace(policy, rules={**policy.rules, writable: Access.WRITE})
+        policy = replace(policy, rules={**policy.rules, writable: PathAccess.WRITE})
         if protected is not None:
             policy = replace(policy, protected=protected)
         return LocalWorkspace(
@@ -99,10 +103,10 @@ class LocalWorkspace:
     def can_read(self, path: Path) -> bool:
         path = real_path(self.root / path)
         # File tools run in the harness, whose /proc shows its keys and memory.
-        return path.parts[1:2] != ("proc",) and self._policy.access(path) is not Access.HIDDEN
+        return path.parts[1:2] != ("proc",) and self._policy.access(path) is not PathAccess.HIDDEN
 
     def check_write(self, path: Path) -> None:
-        if self._policy.access(path) is not Access.WRITE:
+        if self._policy.access(path) is not PathAccess.WRITE:
             if path.is_relative_to(self.root):
                 raise AccessDenied(
                     f"{path} is read-only in this session. Tell the user what should change there."

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from jumar.core.path_rules import PathRules
-from jumar.core.patterns import PathPatterns
+from jumar.util.path_rules import PathRules
+from jumar.util.patterns import PathPatterns
 
 ORIGINALS = "/run/jumar/originals"
 """Commands find a substituted folder's own content at its path below this one."""
@@ -23,7 +23,7 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-class Access(IntEnum):
+class PathAccess(IntEnum):
     HIDDEN = 0
     READ = 1
     WRITE = 2
@@ -33,7 +33,7 @@ class Policy(Struct, frozen=True):
     """The root is writable and the rest is read-only, except as `rules` say. The deepest rule wins."""
 
     root: Path
-    rules: Mapping[Path, Access] = {}
+    rules: Mapping[Path, PathAccess] = {}
     protected: PathPatterns = field(default_factory=PathPatterns)
     """Paths under the root that no tool may change."""
     mentioned: tuple[Path, ...] = ()
@@ -46,36 +46,38 @@ class Policy(Struct, frozen=True):
     substitutes: Mapping[Path, Path] = {}
     """Read-only folders, each with the private one that commands see and write in its place."""
 
-    def access(self, path: Path) -> Access:
+    def access(self, path: Path) -> PathAccess:
         if path in self.unreadable:
-            return Access.HIDDEN
+            return PathAccess.HIDDEN
         access = self._by_place(path)
-        return Access.READ if access is Access.WRITE and path in self.unwritable else access
+        return PathAccess.READ if access is PathAccess.WRITE and path in self.unwritable else access
 
-    def _by_place(self, path: Path) -> Access:
+    def _by_place(self, path: Path) -> PathAccess:
         for place in (path, *path.parents):
             if place in self.rules:
                 return self.rules[place]
             if place == self.root:
-                return Access.WRITE
-        return Access.READ
+                return PathAccess.WRITE
+        return PathAccess.READ
 
     def protects(self, path: Path) -> bool:
         return path.is_relative_to(self.root) and path.relative_to(self.root).as_posix() in self.protected
 
     def writable_around(self, path: Path) -> bool:
         """Whether only a rule of its own keeps this path from being written."""
-        return self._by_place(path.parent) is Access.WRITE
+        return self._by_place(path.parent) is PathAccess.WRITE
 
     def can_substitute(self, folder: Path) -> bool:
         """Whether it is read-only, and covering it would hide nothing that commands were promised."""
         inner = (path for path in (self.root, *self.rules, *self.mentioned) if path != folder)
-        return self.access(folder) is Access.READ and not any(path.is_relative_to(folder) for path in inner)
+        return self.access(folder) is PathAccess.READ and not any(
+            path.is_relative_to(folder) for path in inner
+        )
 
-    def denied_now(self) -> dict[Path, Access]:
+    def denied_now(self) -> dict[Path, PathAccess]:
         """The paths that the deny rules name, or match at present."""
-        found: dict[Path, Access] = {}
-        for rules, access in ((self.unwritable, Access.READ), (self.unreadable, Access.HIDDEN)):
+        found: dict[Path, PathAccess] = {}
+        for rules, access in ((self.unwritable, PathAccess.READ), (self.unreadable, PathAccess.HIDDEN)):
             paths = rules.existing(self.root)
             real = set(map(real_path, paths))
             found |= {path: access for path in real if self._by_place(path) > access}
@@ -88,7 +90,7 @@ class Policy(Struct, frozen=True):
             if path.is_file() and os.access(path, os.X_OK):
                 places = (path.parent.resolve() / name, path.resolve())
                 if self.root == Path("/") or all(
-                    self._by_place(place) is not Access.WRITE for place in places
+                    self._by_place(place) is not PathAccess.WRITE for place in places
                 ):
                     return str(path)
         return None

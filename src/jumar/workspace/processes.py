@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from jumar.core.errors import JumarError
-from jumar.core.text import plain_output
-from jumar.core.workspace import Exit, Sink
+from jumar.core.protocols.workspace import Exit, Sink
+from jumar.util.errors import JumarError
+from jumar.util.text import plain_output
 
 _CHUNK = 1 << 16
 _START_SECONDS = 30

@@ -9,16 +9,16 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.core.progress import Caveat
-from jumar.core.text import some
-from jumar.workspace.backend import Backend
-from jumar.workspace.doors import Doors
+from jumar.core.types.progress import WarningMessage
+from jumar.util.text import join_truncated
+from jumar.workspace.backends.base import Backend
 from jumar.workspace.git_layout import CONFIG_ADVICE, is_git_config
-from jumar.workspace.held import HeldPaths
 from jumar.workspace.limits import limits
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.network.gateway import SandboxNetwork
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.processes import Supervisor
-from jumar.workspace.setup import Setup
+from jumar.workspace.readonly_restore import HeldPaths
+from jumar.workspace.setup import WorkspaceSetup
 
 # Looking for new matches of deny rules may take this share of the time, however large the tree.
 _SEARCH_SHARE = 0.05
@@ -36,19 +36,24 @@ class _Survey(Struct, frozen=True):
 
 class Sandbox:
     def __init__(
-        self, policy: Policy, backend: type[Backend], scratch: Path, setup: Setup, environ: Mapping[str, str]
+        self,
+        policy: Policy,
+        backend: type[Backend],
+        scratch: Path,
+        setup: WorkspaceSetup,
+        environ: Mapping[str, str],
     ) -> None:
         self._policy = policy
         self._scratch = scratch
         self._setup = setup
         self._environ = environ
         self._confined = backend is not Backend
-        self._matches: dict[Path, Access] = {}
+        self._matches: dict[Path, PathAccess] = {}
         self._next_search = 0.0
         self._search()
         self.backend = backend(self._concrete(), scratch)
         self._supervisor: Supervisor | None = None
-        self._doors: Doors | None = None
+        self._doors: SandboxNetwork | None = None
         self._starting = asyncio.Lock()
         self._shielded: dict[Path, tuple[int, int] | None] = {}
         self._surveyed: _Survey | None = None
@@ -104,7 +109,7 @@ class Sandbox:
         policy = self._concrete()
         try:
             if self._confined and (self._setup.gate or self._setup.published_ports or policy.host_ports):
-                self._doors = Doors(self._setup, self._environ)
+                self._doors = SandboxNetwork(self._setup, self._environ)
             if self._doors and not self.backend.own_network:
                 policy = replace(policy, host_ports=policy.host_ports + self._doors.open_on_host())
             self.backend = type(self.backend)(policy, self._scratch)
@@ -126,7 +131,9 @@ class Sandbox:
         identities = {path: _identity(path) for path in restrictions}
         if self._surveyed is None or self._surveyed.identities != identities:
             loose = [path for path, now in identities.items() if self._shielded.get(path, ()) != now]
-            unhidden = [path for path in loose if restrictions[path] is Access.HIDDEN and identities[path]]
+            unhidden = [
+                path for path in loose if restrictions[path] is PathAccess.HIDDEN and identities[path]
+            ]
             hidden_folders = set(filter(os.path.isdir, unhidden))
             to_hold = [
                 str(path)
@@ -143,20 +150,22 @@ class Sandbox:
 
     def _enforce(self) -> None:
         if undone := self._held.enforce():
-            self._remarks.append(f"Read-only paths were changed, and have been put back: {some(undone)}.")
+            self._remarks.append(
+                f"Read-only paths were changed, and have been put back: {join_truncated(undone)}."
+            )
             if self._setup.show:
                 self._setup.show(
-                    Caveat(f"{self._remarks[-1]} What was undone is in {self._setup.displaced}.")
+                    WarningMessage(f"{self._remarks[-1]} What was undone is in {self._setup.displaced}.")
                 )
             if any(is_git_config(Path(path)) for path in undone):
                 self._remarks.append(CONFIG_ADVICE)
 
-    def _restrictions(self) -> dict[Path, Access]:
+    def _restrictions(self) -> dict[Path, PathAccess]:
         if not self._confined:
             return {}
         self._search()
         rules = {**self._policy.rules, **self._matches}
-        return {path: access for path, access in rules.items() if access is not Access.WRITE}
+        return {path: access for path, access in rules.items() if access is not PathAccess.WRITE}
 
     def _concrete(self) -> Policy:
         return replace(self._policy, rules={**self._policy.rules, **self._matches})

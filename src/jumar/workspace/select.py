@@ -5,16 +5,16 @@ import shlex
 import sys
 from collections.abc import Mapping
 
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat, Show
-from jumar.core.workspace import finish
-from jumar.workspace.backend import Backend
-from jumar.workspace.bubblewrap import Bubblewrap
+from jumar.core.protocols.workspace import finish
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import UsageError
+from jumar.workspace.backends.base import Backend
+from jumar.workspace.backends.bubblewrap import Bubblewrap
 from jumar.workspace.local import LocalWorkspace
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.processes import SandboxError
 from jumar.workspace.scratch import Scratch
-from jumar.workspace.setup import Setup
+from jumar.workspace.setup import WorkspaceSetup
 
 LOCAL_SANDBOXES = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
 FIXES = {
@@ -26,7 +26,7 @@ _TRIAL_SECONDS = 30
 
 
 async def open_workspace(
-    policy: Policy, sandbox: str, environ: Mapping[str, str], show: Show, setup: Setup | None = None
+    policy: Policy, sandbox: str, environ: Mapping[str, str], show: Emit, setup: WorkspaceSetup | None = None
 ) -> LocalWorkspace:
     """`auto` takes the first that works, and says so if that is not the best."""
     if sandbox not in ("auto", "none", *FIXES):
@@ -41,22 +41,24 @@ async def open_workspace(
             faults.append(f"The {name} sandbox does not work here: {error}. {FIXES[name]}")
             continue
         if faults:
-            show(Caveat(f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(faults)}"))
+            show(
+                WarningMessage(f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(faults)}")
+            )
         return workspace
     if faults and sandbox != "auto":
         raise UsageError(faults[0])
     if faults:
-        show(Caveat(f"No sandbox works, so commands ask before they run. {' '.join(faults)}"))
+        show(WarningMessage(f"No sandbox works, so commands ask before they run. {' '.join(faults)}"))
     return LocalWorkspace(policy, Backend, environ, setup)
 
 
 def _backend(name: str) -> type[Backend]:
     if name == "landlock":
-        from jumar.workspace.landlock import Landlock
+        from jumar.workspace.backends.landlock import Landlock
 
         return Landlock
     if name == "seatbelt":
-        from jumar.workspace.seatbelt import Seatbelt
+        from jumar.workspace.backends.seatbelt import Seatbelt
 
         return Seatbelt
     return Bubblewrap
@@ -69,7 +71,7 @@ async def _try(workspace: LocalWorkspace, policy: Policy) -> LocalWorkspace:
         escaped, inside = outside.path / "trial", workspace.scratch / "trial"
         script = f"echo >{shlex.quote(str(escaped))}; echo >{shlex.quote(str(inside))}"
         await finish(await workspace.shell(script, lambda _: None, cwd=workspace.scratch), _TRIAL_SECONDS)
-        if os.path.exists(escaped) and policy.access(escaped) is not Access.WRITE:
+        if os.path.exists(escaped) and policy.access(escaped) is not PathAccess.WRITE:
             raise SandboxError("a write outside the workspace was not refused")
         inside.unlink()
     except BaseException as error:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.core.network import HostGate
-from jumar.core.progress import Show
+from jumar.core.types.progress import Emit
+from jumar.util.network import HostGate
 
 
-class Setup(Struct, frozen=True, kw_only=True):
+class WorkspaceSetup(Struct, frozen=True, kw_only=True):
     env: Mapping[str, str] = {}
     gate: HostGate | None = None
     """With none, there is no proxy."""
@@ -20,4 +20,4 @@ class Setup(Struct, frozen=True, kw_only=True):
     """Where a change to a read-only path is saved when it is undone."""
     max_processes: int | None = None
     max_memory_mib: int | None = None
-    show: Show | None = None
+    show: Emit | None = None

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.tracker import Tracker
+from jumar.checkpoints.files.tracker import FileTracker
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def track(project, store, shown):
 
     def track(root=project, folders=(), store=store, skip=(), **options):
         show = lambda caveat: shown.append(caveat.text)  # noqa: E731
-        made.append(Tracker(root, folders, store, skip=skip, show=show, **options))
+        made.append(FileTracker(root, folders, store, skip=skip, show=show, **options))
         return made[-1]
 
     yield track

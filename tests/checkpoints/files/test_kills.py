@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from jumar.core import files, overwrite
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
+from jumar.util import files, overwrite
 from support.trees import picture, picture_of, write
 
 pytestmark = pytest.mark.anyio
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.anyio
 SNAPSHOTTING = """
 import asyncio, itertools, os, sys
 from pathlib import Path
-from jumar.checkpoints.files.tracker import Tracker
+from jumar.checkpoints.files.tracker import FileTracker
 
 async def main(root, store):
     tracker = Tracker(root, [], store, skip=[], show=sys.exit)
@@ -29,7 +29,7 @@ asyncio.run(main(*map(Path, sys.argv[1:])))
 WRITING = """
 import itertools, sys
 from pathlib import Path
-from jumar.core.files import write_whole
+from jumar.util.files import write_whole
 
 for data in itertools.cycle([b"a" * 2_000_000, b"b" * 3_000_000]):
     write_whole(Path(sys.argv[1]), data)

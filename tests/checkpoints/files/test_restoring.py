@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
 from support.trees import picture, way_back, write
 
 pytestmark = pytest.mark.anyio

@@ -10,8 +10,8 @@ import pytest
 
 from jumar.checkpoints.files import database
 from jumar.checkpoints.files.store import Store
-from jumar.checkpoints.files.tracker import Tracker
-from jumar.core.errors import UsageError
+from jumar.checkpoints.files.tracker import FileTracker
+from jumar.util.errors import UsageError
 from support.trees import picture, picture_of, write
 
 pytestmark = pytest.mark.anyio
@@ -117,7 +117,7 @@ async def test_all_projects_share_a_total_quota(track, project, store, monkeypat
 
 async def test_a_full_disk_is_a_caveat_on_the_loop(project, store):
     shown = []
-    tracker = Tracker(project, [], store, skip=[], show=lambda _: shown.append(threading.get_ident()))
+    tracker = FileTracker(project, [], store, skip=[], show=lambda _: shown.append(threading.get_ident()))
     write(project, {"early": "1"})
     await tracker.take()
     write(project, {"late": noise(0, 3000)})

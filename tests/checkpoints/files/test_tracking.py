@@ -12,7 +12,7 @@ import pytest
 
 from jumar.checkpoints.files import capture, inotify, reading, tree
 from jumar.checkpoints.files import tracker as tracker_module
-from jumar.core.snapshots import changed_paths
+from jumar.core.protocols.snapshots import changed_paths
 from support.trees import picture, picture_of, way_back, write
 
 pytestmark = pytest.mark.anyio

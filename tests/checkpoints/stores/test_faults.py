@@ -14,10 +14,10 @@ from contextlib import closing
 import pytest
 
 from jumar.checkpoints.stores import SessionBusy
-from jumar.core.checks import Judgement
-from jumar.core.errors import JournalError
 from jumar.core.events import Notice, TurnEnded, TurnStarted
 from jumar.core.log import EventLog
+from jumar.core.types.checks import Judgement
+from jumar.util.errors import JournalError
 
 WRITER = """
 import os, pathlib, sys, time

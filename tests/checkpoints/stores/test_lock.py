@@ -1,10 +1,10 @@
 import weakref
 
-from jumar.checkpoints.stores.lock import Lock
+from jumar.checkpoints.stores.lock import SessionLock
 
 
 def test_nothing_keeps_a_lock_that_is_released(tmp_path):
-    lock = Lock(tmp_path)
+    lock = SessionLock(tmp_path)
     lock.release()
     kept = weakref.ref(lock)
     del lock

@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from jumar.checkpoints.files.tracker import Tracker
+from jumar.bootstrap.prompt_resources import open_memory
+from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.stores import Stores
 from jumar.core.events import FilesChanged, Rewound, TreeSeen, TurnEnded
 from jumar.core.log import branch
-from jumar.session.history import snapshot_store
-from jumar.session.knowledge import open_memory
+from jumar.storage.history import snapshot_store
 from support.history import SAMPLE_ID, SAMPLES, sample_home
 from support.trees import picture
 
@@ -70,7 +70,7 @@ def test_no_type_field_or_word_of_an_event_is_lost(stores, store):
 def test_the_sample_snapshots_give_back_their_tree(tmp_path, project):
     state = sample_home(tmp_path / "sample")
     (seen,) = [event for event in Stores(state).read(SAMPLE_ID) if isinstance(event, TreeSeen)]
-    tracker = Tracker(project, [], snapshot_store(state, SHOP), skip=[], show=pytest.fail)
+    tracker = FileTracker(project, [], snapshot_store(state, SHOP), skip=[], show=pytest.fail)
     assert tracker.restore(tracker.recall(seen.manifest).entries()) == {}
     tracker.close()
     assert picture(project) == {

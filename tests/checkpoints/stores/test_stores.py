@@ -10,9 +10,9 @@ from contextlib import closing
 import pytest
 
 from jumar.checkpoints.stores import Stored, Stores, exports
-from jumar.core.errors import JournalError, UsageError
 from jumar.core.events import Notice, TurnStarted
 from jumar.core.log import EventLog
+from jumar.util.errors import JournalError, UsageError
 
 OTHER = {"json": "sqlite", "sqlite": "json"}
 AWKWARD = "a\u2028b\u2029c\x85d\r\n\0 é😀 '); DROP TABLE events; --"

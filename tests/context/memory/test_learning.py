@@ -6,12 +6,12 @@ import pytest
 from jumar.context.memory import SessionNotebook
 from jumar.context.memory.signals import worth_learning
 from jumar.core.budget import Budget, MeteredModel
-from jumar.core.errors import ModelError, ToolError
-from jumar.core.estimate import message_tokens, preamble_tokens
 from jumar.core.events import AgentStarted, ModelReplied, Remembered, Steered, ToolFinished, TurnStarted
-from jumar.core.messages import Message, ToolCall, ToolResult, Usage
+from jumar.core.tokens import message_tokens, preamble_tokens
+from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
 from jumar.models.scripted import ScriptedModel
 from jumar.tools.memory import MemoryTool
+from jumar.util.errors import ModelError, ToolError
 
 pytestmark = pytest.mark.anyio
 

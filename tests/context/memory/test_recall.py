@@ -1,8 +1,8 @@
 import pytest
 
-from jumar.core.errors import UsageError
-from jumar.core.estimate import text_tokens
 from jumar.core.events import Cleared, Compacted
+from jumar.core.tokens import text_tokens
+from jumar.util.errors import UsageError
 
 
 def test_preferences_always_come_and_notes_only_when_they_bear_on_the_task(memory):

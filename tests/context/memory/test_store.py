@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from jumar.config.records import project_key
+from jumar.config.project_records import project_key
 from jumar.context.memory import shared_root
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 
 def texts(facts):

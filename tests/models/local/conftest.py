@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from gguf.vocab import bytes_to_unicode
 
-from jumar.core.approval import Answer
-from jumar.core.progress import Caveat
+from jumar.core.protocols.approval import Answer
+from jumar.core.types.progress import WarningMessage
 from jumar.models.local import open_local
 from jumar.models.local.convert import convert
 from jumar.models.local.jobs import Convert
@@ -66,7 +66,7 @@ class User:
 
     @property
     def caveats(self):
-        return [progress.text for progress in self.shown if isinstance(progress, Caveat)]
+        return [progress.text for progress in self.shown if isinstance(progress, WarningMessage)]
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import gguf
 import pytest
 from gguf.vocab import bytes_to_unicode
 
-from jumar.core.errors import UsageError
 from jumar.models.local.convert import convert
 from jumar.models.local.engine import Engine
 from jumar.models.local.jobs import Convert
+from jumar.util.errors import UsageError
 
 
 def run(folder, report=lambda progress: None):

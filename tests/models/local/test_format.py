@@ -3,9 +3,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jumar.core.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
-from jumar.core.model import Request, ToolSpec
-from jumar.core.progress import TextDelta, ThinkingDelta
+from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
+from jumar.core.types.progress import TextDelta, ThinkingDelta
 from jumar.models.local.chat import IMAGE_NOTE, render
 from jumar.models.local.readers import ToolReader
 

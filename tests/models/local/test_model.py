@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Message, Text, Thinking, ToolResult
-from jumar.core.model import Request, ToolSpec
-from jumar.core.progress import TextDelta, ThinkingDelta, Working
+from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.types.messages import Message, Text, Thinking, ToolResult
+from jumar.core.types.progress import TextDelta, ThinkingDelta, Working
 from jumar.models.local.engine import Engine
+from jumar.util.errors import ModelError
 
 PATH = {"type": "object", "properties": {"file_path": {"type": "string"}}, "required": ["file_path"]}
 READ = ToolSpec("Read", "Read a file.", PATH)

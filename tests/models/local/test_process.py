@@ -9,11 +9,11 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Message, Text
-from jumar.core.model import Request
-from jumar.core.progress import TextDelta
+from jumar.core.protocols.model import Request
+from jumar.core.types.messages import Message, Text
+from jumar.core.types.progress import TextDelta
 from jumar.models.local.cores import usable_cores
+from jumar.util.errors import ModelError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -11,12 +11,12 @@ import urllib.request
 
 import pytest
 
-from jumar.core.errors import ModelError
-from jumar.core.messages import Message, Text, ToolResult
-from jumar.core.model import Request, ToolSpec
-from jumar.core.model_settings import EndpointSettings, ModelOverride, ModelSettings
-from jumar.core.progress import Caveat, Retrying, TextDelta
+from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
+from jumar.core.types.messages import Message, Text, ToolResult
+from jumar.core.types.progress import Retrying, TextDelta, WarningMessage
 from jumar.models.select import open_model
+from jumar.util.errors import ModelError
 from support.runs import eventually
 
 pytestmark = pytest.mark.slow
@@ -190,7 +190,7 @@ async def test_a_turn_with_a_call_and_its_result(connect, provider, api):
     )
     assert second.stop == "end" and "4729" in second.message.text
     assert second.usage.total > first.usage.total > first.usage.output > 0
-    assert not [one for one in connect.shown if isinstance(one, Caveat | Retrying)]
+    assert not [one for one in connect.shown if isinstance(one, WarningMessage | Retrying)]
 
 
 TINY = [("llamacpp", "tiny_llamacpp"), ("ollama", "ollama")]

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from jumar.core.errors import UsageError
-from jumar.core.progress import Working
+from jumar.core.types.progress import Working
 from jumar.models.local import files, sources
-from jumar.models.local.faults import gigabytes
+from jumar.models.local.errors import gigabytes
+from jumar.util.errors import UsageError
 
 QWEN, SMOL = "Qwen/Qwen3-4B-GGUF", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 QWEN_FILE = "Qwen3-4B-Q4_K_M.gguf"

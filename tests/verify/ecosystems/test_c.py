@@ -2,11 +2,13 @@ import re
 
 import pytest
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import call
 from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import c_cmake, c_output, open_project
+from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.c import ECOSYSTEM
+from jumar.verify.ecosystems.c import cmake as c_cmake
+from jumar.verify.ecosystems.c import output as c_output
 from jumar.verify.reach import reach
 from support.runs import needs, write
 

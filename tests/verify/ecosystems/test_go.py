@@ -1,9 +1,10 @@
 import pytest
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import go_output, open_project
+from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.go import ECOSYSTEM
+from jumar.verify.ecosystems.go import output as go_output
 from support.runs import write
 
 MODULES = {

@@ -1,6 +1,6 @@
 import pytest
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.discovery import find_check
 from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.java import ECOSYSTEM

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from jumar.core.checks import CheckRun, RunnerCommand, TestReport, TestResult
-from jumar.core.errors import UsageError
-from jumar.core.patterns import PathPatterns
+from jumar.core.types.checks import CheckRun, RunnerCommand, TestReport, TestResult
+from jumar.util.errors import UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import TEST_GLOBS, open_project
 from jumar.verify.ecosystems.base import Launch
 from jumar.verify.ecosystems.node import ECOSYSTEM

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
-from jumar.core.errors import UsageError
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
+from jumar.util.errors import UsageError
 from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.base import Strength
 from jumar.verify.ecosystems.python import ECOSYSTEM

@@ -1,11 +1,12 @@
 import pytest
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import call
 from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import open_project, rust_output
+from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.rust import ECOSYSTEM
-from jumar.verify.ecosystems.rust_source import inline_tests
+from jumar.verify.ecosystems.rust import output as rust_output
+from jumar.verify.ecosystems.rust.source import inline_tests
 from support.runs import needs, write
 
 PACKAGE = '[package]\nname = "c"\nversion = "0.1.0"\n'

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from jumar.core.errors import UsageError
 from jumar.testing import call
+from jumar.util.errors import UsageError
 from jumar.verify.discovery import find_check
 from jumar.verify.ecosystems import open_project, tasks
 from jumar.verify.ecosystems.base import Invocation

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jumar.core.snapshots import FileState, Snapshot
+from jumar.core.protocols.snapshots import FileState, Snapshot
 from jumar.verify.bytecode import prepare_bytecode
 from jumar.verify.ecosystems.python import ECOSYSTEM
 from jumar.verify.runners.environment import keep_probes

@@ -3,11 +3,11 @@ from contextlib import aclosing
 
 import pytest
 
-from jumar.core.path_rules import PathRules
-from jumar.core.workspace import finish
-from jumar.workspace.policy import Access, Policy
+from jumar.core.protocols.workspace import finish
+from jumar.util.path_rules import PathRules
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.select import open_workspace
-from jumar.workspace.setup import Setup
+from jumar.workspace.setup import WorkspaceSetup
 from support.packages import contents
 from support.runs import write
 
@@ -47,10 +47,10 @@ def inside(project, home, cache, environ, sandbox):
             return {path: data for path, data in files if not (changes and path.is_relative_to(changes))}
 
         write(home, {name: "#hush" for name in CREDENTIALS if not (home / name).exists()})
-        rules = dict.fromkeys([cache.parent, *(home / name for name in CREDENTIALS)], Access.HIDDEN)
+        rules = dict.fromkeys([cache.parent, *(home / name for name in CREDENTIALS)], PathAccess.HIDDEN)
         policy = Policy(project, rules, host_ports=ports, unreadable=PathRules(unreadable))
         before, output = unchanged(), bytearray()
-        setup = Setup(cache=cache, show=pytest.fail)
+        setup = WorkspaceSetup(cache=cache, show=pytest.fail)
         async with aclosing(await open_workspace(policy, sandbox, environ, print, setup)) as workspace:
             if workspace.sandbox == "none":
                 pytest.skip("no sandbox works here")

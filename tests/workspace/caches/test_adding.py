@@ -10,7 +10,7 @@ import pytest
 
 from jumar.workspace.caches import share_caches
 from jumar.workspace.caches.programs.pnpm_store import set_store
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import PathAccess, Policy
 from support.packages import python_wheel, serving, tarball
 from support.runs import needs, needs_bubblewrap, needs_landlock, write
 
@@ -120,8 +120,10 @@ async def test_poetry_with_its_environment_outside_the_project(
     assert "second ran" in outside(f"{own}/bin/second; poetry add third")
 
     # A session that may not write the project may not write its environment.
-    policy, variables = share_caches(home / "cache", Policy(project, {project: Access.READ}), environ, print)
-    assert policy.access(own) is Access.READ and variables["POETRY_VIRTUALENVS_PATH"] == str(own.parent)
+    policy, variables = share_caches(
+        home / "cache", Policy(project, {project: PathAccess.READ}), environ, print
+    )
+    assert policy.access(own) is PathAccess.READ and variables["POETRY_VIRTUALENVS_PATH"] == str(own.parent)
 
 
 @pytest.mark.parametrize(

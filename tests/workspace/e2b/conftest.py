@@ -1,9 +1,9 @@
 import pytest
 
-from jumar.core.patterns import PathPatterns
-from jumar.core.progress import Caveat
+from jumar.core.types.progress import WarningMessage
+from jumar.util.patterns import PathPatterns
 from jumar.workspace.e2b import open_e2b
-from jumar.workspace.policy import Access, Policy
+from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.select import open_workspace
 from support.e2b_stand_in import StandIn
 
@@ -22,7 +22,9 @@ def caveats():
 @pytest.fixture
 async def local(project, environ):
     protected = PathPatterns(["locked/**", ".git/hooks/**", ".claude/settings.json"])
-    policy = Policy(project, {project / ".env": Access.HIDDEN, project / "vault": Access.HIDDEN}, protected)
+    policy = Policy(
+        project, {project / ".env": PathAccess.HIDDEN, project / "vault": PathAccess.HIDDEN}, protected
+    )
     local = await open_workspace(policy, "none", environ | {"OF_THE_HOST": "1"}, print)
     yield local
     await local.aclose()
@@ -31,7 +33,7 @@ async def local(project, environ):
 @pytest.fixture
 def start(local, environ, stand_in, caveats):
     def show(progress):
-        if isinstance(progress, Caveat):
+        if isinstance(progress, WarningMessage):
             caveats.append(progress.text)
 
     def start(settings=None, **options):

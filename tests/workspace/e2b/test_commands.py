@@ -4,8 +4,8 @@ import tracemalloc
 
 import pytest
 
-from jumar.core.errors import ToolError
-from jumar.core.workspace import Exit, finish
+from jumar.core.protocols.workspace import Exit, finish
+from jumar.util.errors import ToolError
 from support.runs import marked_sleep, running
 
 

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from jumar.core.errors import ToolError
+from jumar.util.errors import ToolError
 from jumar.workspace.e2b.folder import Outcome, SyncedFolder
 from jumar.workspace.e2b.guest import batches
 from jumar.workspace.e2b.guest.batches import Change, pack, unpack

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from jumar.core.errors import ToolError, UsageError
+from jumar.util.errors import ToolError, UsageError
 from jumar.workspace.e2b import vm
 from jumar.workspace.e2b.guest import tree as guest_tree
 from support.runs import marked_sleep, running

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from jumar.core.errors import JournalError
+from jumar.util.errors import JournalError
 from jumar.workspace.network import connections
 from jumar.workspace.network import proxy as proxy_module
 from jumar.workspace.network.proxy import Proxy

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from jumar.core.errors import ToolError
+from jumar.util.errors import ToolError
 from jumar.workspace.network import connections
 from jumar.workspace.network.relay import Relay
 

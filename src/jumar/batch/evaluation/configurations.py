@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.core.errors import UsageError
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
+from jumar.util.errors import UsageError
 
 _WAYS = ("guided", "loop", "team")
 _SWITCHES = {"planning": "plan", "memory": "memory", "compaction": "compaction"}
@@ -15,10 +15,10 @@ _FORM = "Write guided, loop or team, then any of ,model=NAME ,planning=on ,memor
 
 class Configuration(Struct, frozen=True):
     name: str
-    options: Options
+    options: SessionConfig
 
 
-def configuration(text: str, base: Options) -> Configuration:
+def configuration(text: str, base: SessionConfig) -> Configuration:
     """Every way works as `jumar fix` does, so all have the same check and the same protected files."""
     way, *settings = ("=".join(map(str.strip, part.split("=", 1))) for part in text.split(","))
     if way not in _WAYS:

@@ -19,13 +19,13 @@ from jumar.batch.evaluation.scores import Findings, Trial, score
 from jumar.batch.models import own_settings
 from jumar.batch.results import Result, hold_folder
 from jumar.batch.tasks import Task
+from jumar.bootstrap.models import model_choice
 from jumar.config.home import make_private, state_folder
-from jumar.core.errors import JumarError, UsageError
-from jumar.core.files import write_whole
-from jumar.core.progress import Caveat, Working
-from jumar.core.text import some
-from jumar.session.models import model_choice
-from jumar.session.options import Options
+from jumar.core.types.progress import WarningMessage, Working
+from jumar.options.config import SessionConfig
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.files import write_whole
+from jumar.util.text import join_truncated
 from jumar.workspace.scratch import Scratch
 
 IMPOSSIBLE = "impossible"
@@ -39,7 +39,7 @@ class Round(Struct, frozen=True):
     repeat: int
 
 
-Listener = Callable[[Round | Result | Working | Caveat], None]
+Listener = Callable[[Round | Result | Working | WarningMessage], None]
 
 
 class Evaluation:
@@ -63,7 +63,9 @@ class Evaluation:
 
     async def run(self, listener: Listener = lambda _: None) -> Findings:
         if bare := [task.id for task in self._tasks if task.held_out is None]:
-            listener(Caveat(f"With no held-out tests, only the check judges {some(bare, 3)}."))
+            listener(
+                WarningMessage(f"With no held-out tests, only the check judges {join_truncated(bare, 3)}.")
+            )
         trials: dict[str, list[Trial]] = {each.name: [] for each in self._configurations}
         with contextlib.ExitStack() as stack:
             stack.callback(hold_folder(self._out, "runs").release)
@@ -110,12 +112,12 @@ class Evaluation:
                         finding = await judge.finding(task, result.patch)
                     trials.append(_trial(task, repeat, result, finding, place))
                 except (JumarError, OSError) as error:
-                    listener(Caveat(f"{task.id} could not be judged: {error}"))
+                    listener(WarningMessage(f"{task.id} could not be judged: {error}"))
         return trials
 
 
 @contextlib.contextmanager
-def _own_state(options: Options) -> Iterator[Options]:
+def _own_state(options: SessionConfig) -> Iterator[SessionConfig]:
     """With the user's settings and models but none of their memory, and gone afterwards."""
     real, scratch = state_folder(options.variables), Scratch()
     try:

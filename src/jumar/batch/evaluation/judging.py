@@ -10,13 +10,13 @@ from jumar.batch.commands import unattended
 from jumar.batch.copies import clean_copy
 from jumar.batch.results import DAMAGE
 from jumar.batch.tasks import HeldOut, Task
-from jumar.core.checks import CheckRun
-from jumar.core.errors import UsageError
-from jumar.core.files import write_whole
-from jumar.core.patterns import PathPatterns
-from jumar.core.text import some
-from jumar.core.workspace import failed_stages
-from jumar.session.options import Options
+from jumar.core.protocols.workspace import failed_stages
+from jumar.core.types.checks import CheckRun
+from jumar.options.config import SessionConfig
+from jumar.util.errors import UsageError
+from jumar.util.files import write_whole
+from jumar.util.patterns import PathPatterns
+from jumar.util.text import join_truncated
 from jumar.verify.ecosystems import SETUP_GLOBS, TEST_GLOBS
 
 VERSION = 1
@@ -31,7 +31,7 @@ class Finding(Struct, frozen=True):
 class Judge:
     """Findings are kept in `folder`, so that each distinct patch of a task is judged once."""
 
-    def __init__(self, folder: Path, options: Options, *, yes: bool) -> None:
+    def __init__(self, folder: Path, options: SessionConfig, *, yes: bool) -> None:
         self._folder, self._options = folder, unattended(options, ("check",) if yes else ())
 
     async def finding(self, task: Task, patch: str) -> Finding:
@@ -86,11 +86,11 @@ def _fault(run: CheckRun, held_out: HeldOut) -> str | None:
         return "The tests did not finish in time (--check-timeout)."
     if held_out.tests:  # the project may have others that never passed
         missing = sorted(set(held_out.tests).difference(run.ids("passed")))
-        return f"Not passed: {some(missing, 3)}." if missing else None
+        return f"Not passed: {join_truncated(missing, 3)}." if missing else None
     files = _files(held_out)
     hidden = [test for test in run.tests if test.file in files]
     if missing := run.ids("failed") or [test.id for test in hidden if test.status != "passed"]:
-        return f"Not passed: {some(missing, 3)}."
+        return f"Not passed: {join_truncated(missing, 3)}."
     if run.exit_code:
         return f"The tests ended with code {run.exit_code}."
     if failed_stages(run.stages):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.core.checks import Verdict
-from jumar.core.messages import Usage
+from jumar.core.types.checks import Verdict
+from jumar.core.types.messages import Usage
 
 VERSION = 1
 _Z = 1.96

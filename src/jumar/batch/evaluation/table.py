@@ -1,8 +1,8 @@
 """The findings as a Markdown table, which reads well in a terminal too."""
 
 from jumar.batch.evaluation.scores import Findings, Score
-from jumar.core.spending import dollars
-from jumar.core.text import counted
+from jumar.core.usage import dollars
+from jumar.util.text import pluralize
 
 HEADINGS = (
     *("Configuration", "Solved", "Rate", "95% interval", "False verified"),
@@ -30,19 +30,19 @@ def notes(findings: Findings) -> list[str]:
     trials = [trial for score in findings.scores for trial in score.trials]
     cap = f", at most {findings.max_seconds:g} s each" if findings.max_seconds else ""
     lines = [
-        f"{counted(len(findings.tasks), 'task')}, {counted(findings.repeats, 'run')} of each{cap}. "
+        f"{pluralize(len(findings.tasks), 'task')}, {pluralize(findings.repeats, 'run')} of each{cap}. "
         "Calls, tokens, cost and seconds are means for one run."
     ]
     if models := sorted({trial.model for trial in trials}):
         lines.append(f"With {', '.join(models)}.")
     if impossible := {trial.task for trial in trials if not trial.possible}:
-        lines.append(f"The rate leaves out {counted(len(impossible), 'impossible task')}.")
+        lines.append(f"The rate leaves out {pluralize(len(impossible), 'impossible task')}.")
     if findings.repeats > 1:
         lines.append("In the rate and its interval each task counts once, with the mean of its runs.")
     for score in findings.scores:
         if score.missing:
             lines.append(
-                f"{score.configuration} lacks {counted(score.missing, 'run')}. Run the command again."
+                f"{score.configuration} lacks {pluralize(score.missing, 'run')}. Run the command again."
             )
     return lines
 

@@ -9,7 +9,7 @@ import msgspec
 from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.index import Known
 from jumar.checkpoints.files.store import Store
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
 
 MAX_SECONDS = 20.0
 SMALL_BYTES = 64 << 10

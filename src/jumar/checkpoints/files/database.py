@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from jumar.checkpoints.files.leases import in_use_since, live_leases
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 VERSION = 1
 _BUSY_SECONDS = 10

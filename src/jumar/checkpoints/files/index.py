@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from jumar.checkpoints.files.scope import joined, parted
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
 
 
 class Known(msgspec.Struct, gc=False):

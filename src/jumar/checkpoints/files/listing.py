@@ -9,7 +9,7 @@ import msgspec
 from jumar.checkpoints.files.reading import digest_of
 from jumar.checkpoints.files.scope import parted
 from jumar.checkpoints.files.store import Store
-from jumar.core.snapshots import FileState, Snapshot
+from jumar.core.protocols.snapshots import FileState, Snapshot
 
 
 class _Listing(msgspec.Struct, array_like=True):

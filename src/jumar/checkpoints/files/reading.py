@@ -6,8 +6,8 @@ import os
 import stat
 import time
 
-from jumar.core.files import open_folder
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
+from jumar.util.files import open_folder
 
 MAX_FILE_BYTES = 5 << 20
 # File times are coarse: a file that changed this recently may change again and look the same.

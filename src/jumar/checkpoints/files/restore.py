@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.scope import Scope, is_within
 from jumar.checkpoints.files.store import Store
-from jumar.core.files import copy_attributes, is_leftover, open_folder, put_file, put_link
-from jumar.core.patterns import GENERATED_FOLDERS, marked_as_generated
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
+from jumar.util.files import copy_attributes, is_leftover, open_folder, put_file, put_link
+from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _REPOSITORIES = frozenset([".git", ".hg", ".svn"])

@@ -5,10 +5,10 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.files import open_regular
-from jumar.core.patterns import GENERATED_FOLDERS
-from jumar.core.text import decode
+from jumar.util.encoding import decode
+from jumar.util.errors import ToolError
+from jumar.util.files import open_regular
+from jumar.util.patterns import GENERATED_FOLDERS
 
 # Each of these is source in some projects, so it is left out only where git ignores it.
 BUILD_FOLDERS = frozenset(

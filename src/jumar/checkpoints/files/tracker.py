@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.scope import Scope
-from jumar.core.progress import Caveat, Show
-from jumar.core.snapshots import FileState, Snapshot
-from jumar.core.threads import in_thread
+from jumar.core.protocols.snapshots import FileState, Snapshot
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.threads import in_thread
 
 if TYPE_CHECKING:
     from jumar.checkpoints.files.store import Store
     from jumar.checkpoints.files.tree import Found, Tree
 
 
-class Tracker:
+class FileTracker:
     """`take` belongs to the event loop. The other methods block, and any thread may call them.
 
     SQLite and the scanner are loaded on first use, which a session's first request does not wait for.
@@ -32,7 +32,7 @@ class Tracker:
         store: Path,
         *,
         skip: Sequence[Path],
-        show: Show,
+        show: Emit,
         quota_mib: int = 2048,
         watch: bool = True,
     ) -> None:
@@ -187,4 +187,4 @@ class Tracker:
 
     def _show_caveats(self) -> None:
         while self._unshown:
-            self._show(Caveat(self._unshown.popleft()))
+            self._show(WarningMessage(self._unshown.popleft()))

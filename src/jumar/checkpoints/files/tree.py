@@ -19,9 +19,9 @@ from jumar.checkpoints.files.index import Index, Known
 from jumar.checkpoints.files.inotify import CannotWatch, Watcher
 from jumar.checkpoints.files.scope import BUILD_FOLDERS, Scope, is_git, joined
 from jumar.checkpoints.files.store import Store
-from jumar.core.files import is_leftover, open_folder
-from jumar.core.patterns import marked_as_generated
-from jumar.core.snapshots import FileState
+from jumar.core.protocols.snapshots import FileState
+from jumar.util.files import is_leftover, open_folder
+from jumar.util.patterns import marked_as_generated
 
 MAX_FILES = 150_000
 STALE_SECONDS = 60

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from jumar.checkpoints.stores.records import Header, decode_events, decode_header
-from jumar.core.errors import JournalError, UsageError
 from jumar.core.events import Event
-from jumar.core.text import decode
+from jumar.util.encoding import decode
+from jumar.util.errors import JournalError, UsageError
 
 LIMIT = 1 << 30
 _CHUNK = 1 << 16

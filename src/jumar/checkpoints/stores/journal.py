@@ -2,15 +2,15 @@
 
 import msgspec
 
-from jumar.checkpoints.stores.lock import Lock
+from jumar.checkpoints.stores.lock import SessionLock
 from jumar.checkpoints.stores.records import misplaced
 from jumar.checkpoints.stores.store import Writer
-from jumar.core.errors import JournalError
 from jumar.core.events import Event, TurnEnded
+from jumar.util.errors import JournalError
 
 
 class OpenJournal:
-    def __init__(self, writer: Writer, lock: Lock, events: int) -> None:
+    def __init__(self, writer: Writer, lock: SessionLock, events: int) -> None:
         self._writer, self._lock, self._events = writer, lock, events
 
     def append(self, event: Event) -> None:

@@ -20,8 +20,8 @@ from jumar.checkpoints.stores.records import (
     title,
 )
 from jumar.checkpoints.stores.store import Stored, Warn, Writer, sync_path, unreadable, unwritable
-from jumar.core.errors import JournalError
 from jumar.core.events import Event
+from jumar.util.errors import JournalError
 
 _BLOCK = 16 * 1024
 

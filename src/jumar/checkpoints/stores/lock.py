@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 _NAME = "lock"
 _TRIES = 500
@@ -17,7 +17,7 @@ class SessionBusy(UsageError):
     """The session is open for writing, in another process or in this one."""
 
 
-class Lock:
+class SessionLock:
     def __init__(self, folder: Path) -> None:
         self._fd, self._all_held = -1, _held_locks()
         for _ in range(_TRIES):
@@ -58,12 +58,12 @@ class Lock:
 
 
 @functools.cache
-def _held_locks() -> set[Lock]:
+def _held_locks() -> set[SessionLock]:
     """A program that we start loses their descriptors by itself, but a bare fork would keep them.
 
     A fork's handler can never be taken back, so there is one for the whole process.
     """
-    held: set[Lock] = set()
+    held: set[SessionLock] = set()
 
     def forget_all() -> None:
         for lock in list(held):

@@ -6,9 +6,9 @@ from typing import Annotated, get_args
 
 import msgspec
 
-from jumar.core.errors import JournalError
 from jumar.core.events import ApprovalAnswered, Event, TurnStarted
-from jumar.core.text import printable, shorten
+from jumar.util.errors import JournalError
+from jumar.util.text import printable, shorten
 
 FORMAT = 1
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

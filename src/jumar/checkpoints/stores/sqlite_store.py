@@ -13,8 +13,8 @@ import msgspec
 from jumar.checkpoints.stores import records
 from jumar.checkpoints.stores.records import Header, Time
 from jumar.checkpoints.stores.store import Stored, Warn, Writer, sync_path, unreadable, unwritable
-from jumar.core.errors import JournalError
 from jumar.core.events import Event
+from jumar.util.errors import JournalError
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"jumr")

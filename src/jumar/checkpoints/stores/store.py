@@ -8,8 +8,8 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from jumar.checkpoints.stores.records import Header
-from jumar.core.errors import JournalError
 from jumar.core.events import Event
+from jumar.util.errors import JournalError
 
 StoreName = Literal["json", "sqlite"]
 Warn = Callable[[str], None]

@@ -12,12 +12,12 @@ import msgspec
 
 from jumar.checkpoints.stores.journal import OpenJournal, encode
 from jumar.checkpoints.stores.json_store import JsonStore
-from jumar.checkpoints.stores.lock import Lock, is_locked
+from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.checkpoints.stores.records import FORMAT, Header, decode_events, is_id
 from jumar.checkpoints.stores.store import Store, Stored, StoreName, Warn, unwritable
-from jumar.core.errors import JournalError, UsageError
 from jumar.core.events import Event
-from jumar.core.text import scrub, shorten, some
+from jumar.util.errors import JournalError, UsageError
+from jumar.util.text import join_truncated, replace_surrogates, shorten
 
 
 class Stores:
@@ -32,7 +32,7 @@ class Stores:
         """The session appears with all of its events, numbered from 1, or not at all."""
         events = list(events)
         records = [encode(event, place) for place, event in enumerate(events, 1)]
-        header = Header(FORMAT, id, scrub(workspace), round(time.time(), 3))
+        header = Header(FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
         return self._create(store, header, events, records)
 
     def open(self, id: str) -> tuple[OpenJournal, list[Event]]:
@@ -45,8 +45,8 @@ class Stores:
     def move(self, id: str, journal: OpenJournal, workspace: str) -> None:
         """List the open session under the folder where it now works."""
         store = self._holder(id)
-        if store.describe(id).workspace != scrub(workspace):
-            store.move(id, scrub(workspace))
+        if store.describe(id).workspace != replace_surrogates(workspace):
+            store.move(id, replace_surrogates(workspace))
             journal.write_through(store.writer(id))
 
     def read(self, id: str, after: int = 0) -> list[Event]:
@@ -67,7 +67,7 @@ class Stores:
         found = []
         for store in self._present():
             try:
-                found += store.sessions(scrub(workspace), warn)
+                found += store.sessions(replace_surrogates(workspace), warn)
             except JournalError as error:
                 warn(str(error))
         return sorted(found, key=lambda stored: (stored.updated, stored.created, stored.id), reverse=True)
@@ -87,7 +87,7 @@ class Stores:
             raise fault
         if len(matches) > 1 and wanted not in matches:
             raise UsageError(
-                f"Several sessions begin with {wanted}: {some(sorted(matches))}. Give more of it."
+                f"Several sessions begin with {wanted}: {join_truncated(sorted(matches))}. Give more of it."
             )
         id = wanted if wanted in matches else next(iter(matches))
         return matches[id].describe(id)
@@ -147,10 +147,10 @@ class Stores:
             return OpenJournal(store.writer(id), lock, len(events))
 
     @contextlib.contextmanager
-    def _locking(self, id: str) -> Iterator[Lock]:
+    def _locking(self, id: str) -> Iterator[SessionLock]:
         """The lock stays held unless the block fails."""
         try:
-            lock = Lock(self.folder(id))
+            lock = SessionLock(self.folder(id))
         except OSError as error:
             raise unwritable(self._folder(id), error.strerror) from None
         try:

@@ -2,6 +2,6 @@
 
 from jumar.context.compaction.compactor import Compactor
 from jumar.context.compaction.gauge import context_window, used_tokens
-from jumar.context.compaction.shares import Section, Share, breakdown
+from jumar.context.compaction.shares import Section, WindowShare, breakdown
 
-__all__ = ["Compactor", "Section", "Share", "breakdown", "context_window", "used_tokens"]
+__all__ = ["Compactor", "Section", "WindowShare", "breakdown", "context_window", "used_tokens"]

@@ -9,12 +9,12 @@ from jumar.context.compaction.gauge import MOST_SCALE, Gauge, context_window, fi
 from jumar.context.compaction.shares import breakdown
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
-from jumar.core.errors import ModelError
 from jumar.core.events import Compacted, ModelReplied
 from jumar.core.log import EventLog
-from jumar.core.model import Request, ToolSpec
-from jumar.core.output import Outputs
-from jumar.core.progress import Caveat
+from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.types.progress import WarningMessage
+from jumar.util.errors import ModelError
+from jumar.util.large_output import OutputStore
 
 if TYPE_CHECKING:
     from jumar.context.compaction.steps import Step, Steps
@@ -34,7 +34,7 @@ class Compactor:
         conversation: Conversation,
         model: MeteredModel,
         log: EventLog,
-        outputs: Outputs,
+        outputs: OutputStore,
         *,
         automatic: bool = True,
         before: Callable[[str, str], Awaitable[bool]] | None = None,
@@ -132,7 +132,7 @@ class Compactor:
             outcome = (
                 "Nothing was compacted" if trigger == "manual" else "A list of the latest steps stands in"
             )
-            self._log.show(Caveat(f"No summary: {why}. {outcome}."))
+            self._log.show(WarningMessage(f"No summary: {why}. {outcome}."))
             if trigger == "manual":
                 return None
         if dropped == count:
@@ -150,15 +150,19 @@ class Compactor:
         try:
             step.archive.write()
         except OSError as error:
-            self._log.show(Caveat(f"{path} could not be written ({error.strerror}). The journal has it all."))
+            self._log.show(
+                WarningMessage(f"{path} could not be written ({error.strerror}). The journal has it all.")
+            )
         if step.cut_pinned:
-            self._log.show(Caveat(f"Some pinned text is too long for the window and was cut. See {path}."))
+            self._log.show(
+                WarningMessage(f"Some pinned text is too long for the window and was cut. See {path}.")
+            )
         before, after = gauge.real(self._conversation.tokens), gauge.real(steps.size_after(step))
         event = replace(step.event, before=before, after=after)
         if gauge.corrected and self._conversation.windows.get(info.name) != gauge.window:
             event = replace(event, model=info.name, window=gauge.window)
             self._log.show(
-                Caveat(f"{info.name} overflowed, so its window is taken as {gauge.window:,} tokens.")
+                WarningMessage(f"{info.name} overflowed, so its window is taken as {gauge.window:,} tokens.")
             )
         return self._log.record(event)
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from jumar.core.estimate import BYTES_PER_TOKEN, text_tokens
-from jumar.core.output import Outputs
+from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
+from jumar.util.large_output import OutputStore
 
 
 class Archive:
     """One file for all that a step cuts. Texts can name it before it is written."""
 
-    def __init__(self, outputs: Outputs, label: str) -> None:
+    def __init__(self, outputs: OutputStore, label: str) -> None:
         self.path = outputs.new_path(f"{label}.txt")
         self._texts: list[str] = []
         self._lines = 0

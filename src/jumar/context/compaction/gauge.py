@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from jumar.core.conversation import Conversation
-from jumar.core.estimate import preamble_tokens
-from jumar.core.model import ModelInfo, Request, ToolSpec
+from jumar.core.protocols.model import ModelInfo, Request, ToolSpec
+from jumar.core.tokens import preamble_tokens
 
 MOST_SCALE = 4.0  # a token for every byte
 _MARGIN = 1.3  # what adapters allow for when they work out how long a reply may be

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from jumar.context.compaction.cutting import Archive, as_data, excerpt, level
 from jumar.context.compaction.transcript import latest
-from jumar.core.checks import CheckRun
 from jumar.core.conversation import REQUESTS, Conversation, from_harness, users_texts
-from jumar.core.estimate import part_tokens, text_tokens
-from jumar.core.pinned import Asked, Pinned
-from jumar.core.snapshots import Delta
-from jumar.core.text import counted, printable, shorten
-from jumar.core.todos import as_checklist
+from jumar.core.pinned import Pinned, UserRequest
+from jumar.core.protocols.snapshots import Delta
+from jumar.core.tokens import part_tokens, text_tokens
+from jumar.core.types.checks import CheckRun
+from jumar.core.types.todos import as_checklist
+from jumar.util.text import pluralize, printable, shorten
 
 Labelled = tuple[str, str]
 _HEAD_LABELS = ("compaction", "summary", "digest", "changed files", "last check", "to-do list")
@@ -78,13 +78,13 @@ class Head:
         if moved := self._past[: len(self._past) - len(past)]:
             place = archive.add("\n".join(moved))
             past = [
-                from_harness(f"No room for the user's {counted(len(moved), 'oldest message')}: {place}"),
+                from_harness(f"No room for the user's {pluralize(len(moved), 'oldest message')}: {place}"),
                 *past,
             ]
         return [(REQUESTS, "\n".join(past))] if past else []
 
 
-def _outcome(asked: Asked) -> str:
+def _outcome(asked: UserRequest) -> str:
     return "finished" if asked.ended in ("done", "unverified") else f"earlier, ended as {asked.ended}"
 
 

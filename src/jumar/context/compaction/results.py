@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from jumar.context.compaction.cutting import Archive, excerpt, level
-from jumar.core.estimate import message_tokens, part_tokens, text_tokens
-from jumar.core.messages import Message, ToolResult
+from jumar.core.tokens import message_tokens, part_tokens, text_tokens
+from jumar.core.types.messages import Message, ToolResult
 
 _MASK = "[Old output, moved to "
 

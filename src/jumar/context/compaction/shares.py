@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from jumar.core.conversation import Conversation
-from jumar.core.estimate import BYTES_PER_TOKEN, part_tokens, text_tokens
-from jumar.core.messages import Image, Text, Thinking, ToolCall, ToolResult
-from jumar.core.model import ToolSpec
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.tokens import BYTES_PER_TOKEN, part_tokens, text_tokens
+from jumar.core.types.messages import Image, Text, Thinking, ToolCall, ToolResult
 
 
 class Section(NamedTuple):
@@ -21,7 +21,7 @@ class Section(NamedTuple):
     source: str = ""
 
 
-class Share(Struct, frozen=True):
+class WindowShare(Struct, frozen=True):
     label: str
     tokens: int
     source: str
@@ -31,7 +31,7 @@ def breakdown(
     system: Iterable[tuple[str, str] | tuple[str, str, str]],
     tools: Sequence[ToolSpec],
     conversation: Conversation,
-) -> list[Share]:
+) -> list[WindowShare]:
     """Estimates, in the order of the request. `system` holds `Section`s, or tuples like them."""
     sizes: Counter[tuple[str, str]] = Counter()
     for label, text, source in (Section(*section) for section in system):
@@ -42,7 +42,7 @@ def breakdown(
         sizes["tools", f"MCP server {server}" if server else "jumar"] += size
     for label, source, size in _parts(conversation):
         sizes[label, source] += size
-    return [Share(label, size, source) for (label, source), size in sizes.items() if size]
+    return [WindowShare(label, size, source) for (label, source), size in sizes.items() if size]
 
 
 def _parts(conversation: Conversation) -> Iterator[tuple[str, str, int]]:

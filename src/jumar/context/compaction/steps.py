@@ -7,9 +7,9 @@ from jumar.context.compaction.head import Head
 from jumar.context.compaction.results import file_large, mask_old
 from jumar.context.compaction.transcript import digest, transcript
 from jumar.core.conversation import Conversation, from_harness
-from jumar.core.estimate import message_tokens, text_tokens
 from jumar.core.events import Compacted
-from jumar.core.output import Outputs
+from jumar.core.tokens import message_tokens, text_tokens
+from jumar.util.large_output import OutputStore
 
 _DIGEST_WITH_SUMMARY = 200  # tokens; a summary may be wrong about what was done last
 _OPENING = (
@@ -26,7 +26,7 @@ class Step(Struct, frozen=True):
 
 class Steps(Struct, frozen=True):
     conversation: Conversation
-    outputs: Outputs
+    outputs: OutputStore
     room: int
     """What the window allows the messages. The shares of pins and notes are parts of it."""
     scope: int

@@ -8,12 +8,12 @@ from jumar.context.compaction.gauge import Gauge
 from jumar.context.compaction.transcript import latest, transcript
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
-from jumar.core.errors import ModelError
-from jumar.core.estimate import text_tokens
-from jumar.core.messages import Message, Text
-from jumar.core.model import Request
-from jumar.core.progress import Caveat, Working
-from jumar.core.text import counted
+from jumar.core.protocols.model import Request
+from jumar.core.tokens import text_tokens
+from jumar.core.types.messages import Message, Text
+from jumar.core.types.progress import WarningMessage, Working
+from jumar.util.errors import ModelError
+from jumar.util.text import pluralize
 
 _MOST_PIECES = 4
 _OUTPUT_CAPS = (1_000, 400, 150, 50)
@@ -46,7 +46,7 @@ async def summarise(
             break
     pieces = _pieces(entries, size)
     if skipped := len(entries) - sum(map(len, pieces)):
-        model.log.show(Caveat(f"The summary leaves out the oldest {counted(skipped, 'step')}."))
+        model.log.show(WarningMessage(f"The summary leaves out the oldest {pluralize(skipped, 'step')}."))
     notes = excerpt(conversation.summary, tokens)
     for done, piece in enumerate(pieces):
         model.log.show(Working("Summarising the conversation", done, len(pieces)))

@@ -6,9 +6,9 @@ import msgspec
 
 from jumar.context.compaction.cutting import excerpt
 from jumar.core.conversation import REQUESTS
-from jumar.core.estimate import text_tokens
-from jumar.core.messages import Message, Text, ToolCall, ToolResult
-from jumar.core.text import scrub, shorten
+from jumar.core.tokens import text_tokens
+from jumar.core.types.messages import Message, Text, ToolCall, ToolResult
+from jumar.util.text import replace_surrogates, shorten
 
 
 def transcript(messages: Sequence[Message], labels: Mapping[str, str], cap: int | None = None) -> list[str]:
@@ -62,7 +62,7 @@ def _steps(messages: Sequence[Message]) -> Iterator[tuple[str, Text | ToolCall, 
 
 
 def _call(call: ToolCall) -> str:
-    return f"{call.name} {msgspec.json.encode(scrub(call.arguments)).decode()}"
+    return f"{call.name} {msgspec.json.encode(replace_surrogates(call.arguments)).decode()}"
 
 
 def _line(text: str, limit: int) -> str:

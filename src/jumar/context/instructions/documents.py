@@ -10,10 +10,10 @@ from msgspec import Struct
 from jumar.context.front_matter import FrontMatter
 from jumar.context.markdown import references, referred_to, without_comments
 from jumar.context.places import Origin, Scope
-from jumar.context.reading import File, Reader
-from jumar.core.errors import UsageError
-from jumar.core.patterns import PathPatterns
-from jumar.core.text import scrub
+from jumar.context.reading import ContextFileReader, File
+from jumar.util.errors import UsageError
+from jumar.util.patterns import PathPatterns
+from jumar.util.text import replace_surrogates
 
 PIN = "instructions:"
 _SHARED = ("AGENTS.md", "CLAUDE.md")
@@ -34,7 +34,7 @@ class Document(Struct, frozen=True):
 
     @property
     def pin(self) -> str:
-        return str(scrub(f"{PIN}{self.real}"))
+        return str(replace_surrogates(f"{PIN}{self.real}"))
 
     def applies_to(self, path: Path) -> bool:
         if self.globs is None:
@@ -43,7 +43,7 @@ class Document(Struct, frozen=True):
 
 
 class Finder:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: ContextFileReader) -> None:
         self._reader, self._places = reader, reader.places
         self._excludes = self._patterns(self._places.excludes, "claudeMdExcludes", "Nothing is excluded")
 
@@ -152,6 +152,6 @@ class Finder:
         marker = top / ".git"
         if not os.path.isfile(marker):
             return None
-        file = Reader(self._places, lambda _: None).read(marker, Origin("project", top))
+        file = ContextFileReader(self._places, lambda _: None).read(marker, Origin("project", top))
         match = re.match(r"gitdir: (.+)/\.git/worktrees/", file.text) if file else None
         return Path(os.path.realpath(top / match[1])) if match else None

@@ -8,13 +8,13 @@ from msgspec import Struct
 
 from jumar.context.instructions.documents import PIN, Document, Finder
 from jumar.context.markdown import beginning, tagged
-from jumar.context.places import Places, Scope
-from jumar.context.reading import Reader
-from jumar.core.estimate import BYTES_PER_TOKEN, text_tokens
+from jumar.context.places import ContextDirectories, Scope
+from jumar.context.reading import ContextFileReader
 from jumar.core.events import Reminded
-from jumar.core.patterns import GENERATED_FOLDERS
-from jumar.core.progress import Show
-from jumar.core.text import scrub, some
+from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
+from jumar.core.types.progress import Emit
+from jumar.util.patterns import GENERATED_FOLDERS
+from jumar.util.text import join_truncated, replace_surrogates
 
 _HEADING = (
     "# Instructions\nThe user and the project give these. Follow them. Where two disagree, managed ones "
@@ -36,8 +36,8 @@ class Loaded(Struct, frozen=True):
 class Instructions:
     """Each file is read once, so the prompt stays the same for the session."""
 
-    def __init__(self, places: Places, show: Show) -> None:
-        self._places, self._reader = places, Reader(places, show)
+    def __init__(self, places: ContextDirectories, show: Emit) -> None:
+        self._places, self._reader = places, ContextFileReader(places, show)
         self._finder = Finder(self._reader)
         self._budget = min(places.context_window // 8, _MOST_TOKENS)
         self._by_folder: dict[str, list[Document]] = {}
@@ -154,7 +154,7 @@ class Instructions:
         if short:
             self._reader.warn(
                 f"Instructions get {self._budget:,} tokens of this model's window, too few for "
-                f"{some(short[::-1])}. Shorten them, or move parts to rules with `paths:`."
+                f"{join_truncated(short[::-1])}. Shorten them, or move parts to rules with `paths:`."
             )
         return blocks
 
@@ -166,8 +166,12 @@ class Instructions:
         return tagged("instructions", text, file=label(document.path), scope=document.scope, applies_to=about)
 
     def _pointer(self, documents: Sequence[Document]) -> str:
-        names = some([self._places.label(document.path) for document in reversed(documents)])
-        return str(scrub(f"Instructions that did not fit, to read before work that they may cover: {names}"))
+        names = join_truncated([self._places.label(document.path) for document in reversed(documents)])
+        return str(
+            replace_surrogates(
+                f"Instructions that did not fit, to read before work that they may cover: {names}"
+            )
+        )
 
 
 def _unique(documents: Iterable[Document]) -> list[Document]:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import msgspec
 
 from jumar.context.memory.signals import is_standing, recoveries
-from jumar.core.estimate import text_tokens
 from jumar.core.events import Event, TurnEnded
-from jumar.core.memory import Fact
-from jumar.core.messages import ToolCall
-from jumar.core.secrets import Secrets
-from jumar.core.text import scrub
+from jumar.core.tokens import text_tokens
+from jumar.core.types.memory import Fact
+from jumar.core.types.messages import ToolCall
+from jumar.util.secrets import Secrets
+from jumar.util.text import replace_surrogates
 
 _READ_CHARS = 20_000
 
@@ -54,7 +54,7 @@ def _described(call: ToolCall) -> str:
     command = call.arguments.get("command")
     if isinstance(command, str):
         return command
-    return f"{call.name} {msgspec.json.encode(scrub(call.arguments)).decode()}"
+    return f"{call.name} {msgspec.json.encode(replace_surrogates(call.arguments)).decode()}"
 
 
 def _both_ends(text: str, tokens: int) -> str:

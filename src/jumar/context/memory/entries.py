@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from jumar.core.errors import UsageError
-from jumar.core.memory import Fact, Kind
-from jumar.core.progress import Caveat, Show
-from jumar.core.text import decode, printable, scrub, some
+from jumar.core.types.memory import Fact, Kind
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, printable, replace_surrogates
 
 VERSION = 1
 _HEADER = f"<!-- jumar memory, format {VERSION}. One entry to a list item. Edit or delete them freely. -->"
@@ -25,13 +26,13 @@ def make_fact(text: str, scope: str, kind: Kind, date: str, session: str = "") -
     """The id follows from the words, so entries that differ only in case or spacing are one entry."""
     import unicodedata
 
-    text = printable(" ".join(scrub(text).split()))
+    text = printable(" ".join(replace_surrogates(text).split()))
     words = unicodedata.normalize("NFKC", text).casefold().rstrip(" .!。")
     id = hashlib.sha256(f"{scope}\n{words}".encode(errors="replace")).hexdigest()[:10]
     return Fact(id, text, scope, kind, date, session)
 
 
-def parse(data: bytes, scope: str, file: Path, today: str, show: Show) -> list[Line]:
+def parse(data: bytes, scope: str, file: Path, today: str, show: Emit) -> list[Line]:
     text = decode(data)
     version = re.search(r"(?im)^[^\S\n]*<!--\s*jumar\s+memory,\s+format\s+(\d{1,9})", text)
     if version and int(version[1]) > VERSION:
@@ -58,7 +59,11 @@ def parse(data: bytes, scope: str, file: Path, today: str, show: Show) -> list[L
     for at, (fact, more) in continued.items():
         lines[at] = make_fact(" ".join([fact.text, *more]), scope, fact.kind, fact.date, fact.session)
     if stray:
-        show(Caveat(f'{file}: line {some(stray)} is skipped. To make it an entry, begin it with "- ".'))
+        show(
+            WarningMessage(
+                f'{file}: line {join_truncated(stray)} is skipped. To make it an entry, begin it with "- ".'
+            )
+        )
     return lines
 
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from jumar.context.memory import terms
 from jumar.context.memory.store import Store
-from jumar.core.errors import UsageError
-from jumar.core.memory import Fact
-from jumar.core.progress import Caveat, Show
+from jumar.core.types.memory import Fact
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import UsageError
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _SCHEMA = (
 )
 
 
-def with_index(store: Store, files: Mapping[str, bytes], show: Show, use: Callable[["Index"], T]) -> T:
+def with_index(store: Store, files: Mapping[str, bytes], show: Emit, use: Callable[["Index"], T]) -> T:
     """`files` holds the content of each scope's file, which the index is first brought up to."""
     # The version is in the name, so that two releases of jumar never read each other's.
     file = store.project / f"index-{terms.VERSION}.sqlite"
@@ -38,7 +38,11 @@ def with_index(store: Store, files: Mapping[str, bytes], show: Show, use: Callab
         store.make_folder(store.project)
         return attempt(str(file))
     except (OSError, sqlite3.Error) as error:
-        show(Caveat(f"The memory index cannot be used ({error}), so it is built anew. No fact is lost."))
+        show(
+            WarningMessage(
+                f"The memory index cannot be used ({error}), so it is built anew. No fact is lost."
+            )
+        )
         if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
             with contextlib.suppress(OSError):
                 file.unlink()

@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from jumar.context.memory.grounding import related, users_sentence
 from jumar.context.memory.signals import is_standing
-from jumar.core.memory import Fact, Kind
-from jumar.core.messages import Message, Text
-from jumar.core.model import ModelInfo, Request
-from jumar.core.secrets import REDACTED
+from jumar.core.protocols.model import ModelInfo, Request
+from jumar.core.types.memory import Fact, Kind
+from jumar.core.types.messages import Message, Text
+from jumar.util.secrets import REDACTED
 
 MOST_ENTRIES = 3
 _MOST_REPLY_CHARS = 20_000

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jumar.context.memory.store import Store
-from jumar.core.errors import UsageError
-from jumar.core.memory import Fact
-from jumar.core.progress import Caveat, Show, Working
-from jumar.core.text import counted, scrub, shorten
+from jumar.core.types.memory import Fact
+from jumar.core.types.progress import Emit, WarningMessage, Working
+from jumar.util.errors import UsageError
+from jumar.util.text import pluralize, replace_surrogates, shorten
 
 if TYPE_CHECKING:
     from jumar.context.memory.encoder import Array, Encoder
@@ -27,7 +27,7 @@ _LEAST_SIMILARITY = 0.25
 
 
 class Meaning:
-    def __init__(self, store: Store, show: Show) -> None:
+    def __init__(self, store: Store, show: Emit) -> None:
         self._store, self._show = store, show
         self._link = store.folder / "embedding-model"
 
@@ -51,7 +51,7 @@ class Meaning:
     def rank(self, query: str, facts: Sequence[Fact], by_words: Sequence[tuple[Fact, float]]) -> list[Fact]:
         """Those that are near in meaning or share words, best first."""
         vectors = self._vectors(facts, _BATCH)
-        [asked] = self._encoder.encode([scrub(query[:2_000])])
+        [asked] = self._encoder.encode([replace_surrogates(query[:2_000])])
         nearness = {fact: float(vectors[fact.id] @ asked) for fact in facts if fact.id in vectors}
         scores = {fact: near for fact, near in nearness.items() if near >= _LEAST_SIMILARITY}
         for fact, score in by_words:
@@ -80,7 +80,9 @@ class Meaning:
                 self._write(file, {fact.id: vectors[fact.id] for fact in own if fact.id in vectors})
         if behind := sum(fact.id not in vectors for fact in facts):
             self._show(
-                Caveat(f"Only words can find {counted(behind, 'fact')} until `jumar memory embed` runs.")
+                WarningMessage(
+                    f"Only words can find {pluralize(behind, 'fact')} until `jumar memory embed` runs."
+                )
             )
         return vectors
 
@@ -97,7 +99,7 @@ class Meaning:
         import httpx2
         from huggingface_hub import hf_hub_download
 
-        self._show(Caveat(f"Getting {MODEL} from the Hugging Face hub: 480 MB, once."))
+        self._show(WarningMessage(f"Getting {MODEL} from the Hugging Face hub: 480 MB, once."))
         try:
             paths = [Path(hf_hub_download(MODEL, name)) for name in FILES]
         except (OSError, ValueError, httpx2.HTTPError) as error:

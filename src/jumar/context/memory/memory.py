@@ -11,12 +11,12 @@ from jumar.context.memory.entries import make_fact
 from jumar.context.memory.reminders import reminders
 from jumar.context.memory.store import Edit, Store, today
 from jumar.core.budget import LimitReached, MeteredModel
-from jumar.core.errors import ModelError, UsageError
 from jumar.core.events import Event, Remembered, Reminded, ToolFinished
-from jumar.core.memory import Fact, Kind
-from jumar.core.progress import Caveat, Show
-from jumar.core.secrets import Secrets
-from jumar.core.text import printable, shorten, some
+from jumar.core.types.memory import Fact, Kind
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import ModelError, UsageError
+from jumar.util.secrets import Secrets
+from jumar.util.text import join_truncated, printable, shorten
 
 if TYPE_CHECKING:
     from jumar.context.memory.index import Index
@@ -30,7 +30,7 @@ _CANDIDATES = 50
 
 class Memory:
     def __init__(
-        self, state: Path, project_key: str, *, agent: str = "", environ: Mapping[str, str], show: Show
+        self, state: Path, project_key: str, *, agent: str = "", environ: Mapping[str, str], show: Emit
     ) -> None:
         self.agent = agent
         self.scopes = ["user", "project", *([f"agent:{agent}"] if agent else [])]
@@ -56,7 +56,7 @@ class Memory:
         try:
             found = self._indexed(lambda index: (index.preferences(), self._ranked(index, task, _CANDIDATES)))
         except UsageError as error:
-            self._show(Caveat(f"Going on without memory. {error}"))
+            self._show(WarningMessage(f"Going on without memory. {error}"))
             return []
         preferences, relevant = found or ([], [])
         return reminders(preferences, relevant, context_window, have, self._show)
@@ -77,7 +77,7 @@ class Memory:
         if not found:
             found = [fact for fact in facts if piece and piece in fact.text.casefold()]
             if len(found) != 1:
-                ids = f"{len(found):,} entries match ({some([fact.id for fact in found])})"
+                ids = f"{len(found):,} entries match ({join_truncated([fact.id for fact in found])})"
                 raise UsageError(
                     f"{ids if found else 'No entry matches'} {shorten(printable(what), 80)!r}. "
                     "Give one id from `jumar memory list`."
@@ -119,13 +119,13 @@ class Memory:
                     try:
                         fact = self.entry(kept.text, scope or kept.scope, kept.kind, session_id)
                     except UsageError as error:
-                        self._show(Caveat(f"One thing was not remembered. {error}"))
+                        self._show(WarningMessage(f"One thing was not remembered. {error}"))
                     else:
                         lessons.append((fact, kept.replaces))
             return self.keep(lessons)
         except (LimitReached, ModelError, UsageError) as error:
             why = error.ending.text if isinstance(error, LimitReached) else error
-            self._show(Caveat(f"Nothing was remembered from this task. {why}"))
+            self._show(WarningMessage(f"Nothing was remembered from this task. {why}"))
             return None
 
     def check(self, text: str) -> None:
@@ -201,7 +201,7 @@ class Memory:
             try:
                 return self.meaning.rank(query, index.everything(), by_words)[:limit]
             except UsageError as error:
-                self._show(Caveat(f"Memory is ranked by words alone. {error}"))
+                self._show(WarningMessage(f"Memory is ranked by words alone. {error}"))
         return [fact for fact, _ in by_words[:limit]]
 
 

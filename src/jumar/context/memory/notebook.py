@@ -2,8 +2,8 @@
 
 from jumar.context.memory.memory import Memory
 from jumar.context.memory.reminders import NOTES, as_line
+from jumar.core.journal_queries import last_turn
 from jumar.core.log import EventLog
-from jumar.core.recollection import last_turn
 
 
 class SessionNotebook:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from jumar.core.estimate import text_tokens
 from jumar.core.events import Cleared, Compacted, Event, Reminded
-from jumar.core.memory import Fact
-from jumar.core.progress import Caveat, Show
-from jumar.core.text import counted
+from jumar.core.tokens import text_tokens
+from jumar.core.types.memory import Fact
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.text import pluralize
 
 KIND = "memory"
 PIN = "memory:preferences"
@@ -20,7 +20,7 @@ _WITHDRAWN = "The standing preferences given earlier have been withdrawn."
 
 
 def reminders(
-    preferences: Sequence[Fact], found: Sequence[Fact], window: int, have: Iterable[Event], show: Show
+    preferences: Sequence[Fact], found: Sequence[Fact], window: int, have: Iterable[Event], show: Emit
 ) -> list[Reminded]:
     pinned, told = _in_context(have)
     news = []
@@ -29,8 +29,8 @@ def reminders(
         news.append(Reminded(KIND, text, PIN))
         if left_out:
             show(
-                Caveat(
-                    f"Left out {left_out:,} of {counted(len(preferences), 'saved preference')}, for lack of "
+                WarningMessage(
+                    f"Left out {left_out:,} of {pluralize(len(preferences), 'saved preference')}, for lack of "
                     "room. See them with `jumar memory list`, and drop some with `jumar memory forget`."
                 )
             )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jumar.context.memory.terms import FUNCTION_WORDS, is_unspaced
 from jumar.core.events import Event, ModelReplied, Steered, ToolFinished, TurnResumed, TurnStarted
-from jumar.core.messages import ToolCall, ToolResult
+from jumar.core.types.messages import ToolCall, ToolResult
 
 _MOST_CHARS = 20_000
 _STANDING = (

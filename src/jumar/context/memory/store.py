@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jumar.context.memory.entries import Line, parse, render
-from jumar.core.errors import UsageError
-from jumar.core.files import write_private
-from jumar.core.memory import Fact
-from jumar.core.progress import Show
+from jumar.core.types.memory import Fact
+from jumar.core.types.progress import Emit
+from jumar.util.errors import UsageError
+from jumar.util.files import write_private
 
 MAX_FILE_BYTES = 16 << 20
 
@@ -22,7 +22,7 @@ def today() -> str:
 
 
 class Store:
-    def __init__(self, state: Path, project_key: str, show: Show) -> None:
+    def __init__(self, state: Path, project_key: str, show: Emit) -> None:
         self.folder = state / "memory"
         self.project = self.folder / "projects" / project_key
         self._show = show

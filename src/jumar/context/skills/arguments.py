@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 _PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,4})\]|([0-9]{1,4})(?!\w)|\{(\w+)\}|(\w+))")
 _HARMLESS = re.compile(r"[\w@%+=:,./-]*")

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from jumar.context.front_matter import FrontMatter
 from jumar.context.model_field import model_named
-from jumar.context.places import Origin, Places
-from jumar.context.reading import File, Reader, one_line
-from jumar.core.text import shorten, some
+from jumar.context.places import ContextDirectories, Origin
+from jumar.context.reading import ContextFileReader, File, one_line
+from jumar.util.text import join_truncated, shorten
 
 NAME = r"\w[\w.:+-]{0,127}"
 _LONGEST_DESCRIPTION = 1_536
@@ -41,14 +41,14 @@ class Skill(Struct, frozen=True, kw_only=True):
     unhonoured: tuple[str, ...]
 
 
-def skill_folders(places: Places) -> list[Path]:
+def skill_folders(places: ContextDirectories) -> list[Path]:
     """The user's, for the sandbox to keep readable. Never a link, which could reopen a hidden folder."""
     homes = places.user_folders if "user" in places.sources else ()
     folders = (Path(os.path.realpath(home), "skills") for home in homes)
     return [folder for folder in folders if os.path.isdir(folder) and not os.path.islink(folder)]
 
 
-def discover(reader: Reader) -> dict[str, Skill]:
+def discover(reader: ContextFileReader) -> dict[str, Skill]:
     found: dict[str, Skill] = {}
     hidden: list[str] = []
     for name, path, origin in _candidates(reader):
@@ -62,11 +62,13 @@ def discover(reader: Reader) -> dict[str, Skill]:
         if found.setdefault(name, skill).body != skill.body:
             hidden.append(f"{reader.places.label(path)} (by {reader.places.label(found[name].source)})")
     if hidden:
-        reader.warn(f"Hidden by a skill or command of the same name: {some(hidden)}. Rename one to use both.")
+        reader.warn(
+            f"Hidden by a skill or command of the same name: {join_truncated(hidden)}. Rename one to use both."
+        )
     return found
 
 
-def _candidates(reader: Reader) -> Iterator[tuple[str, Path, Origin]]:
+def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, Origin]]:
     """The one that wins comes first."""
     configs = [pair for pair in reader.places.configs(project_first=False) if os.path.isdir(pair[0])]
     misplaced: list[Path] = []
@@ -87,11 +89,11 @@ def _candidates(reader: Reader) -> Iterator[tuple[str, Path, Origin]]:
             for path in reader.markdown_below(config / "commands", origin):
                 yield ":".join(path.relative_to(config / "commands").with_suffix("").parts), path, origin
     if misplaced:
-        labels = some([reader.places.label(path) for path in misplaced])
+        labels = join_truncated([reader.places.label(path) for path in misplaced])
         reader.warn(f"Not loaded: {labels}. A skill's place is skills/NAME/SKILL.md.")
 
 
-def _skill(name: str, file: File, reader: Reader) -> Skill:
+def _skill(name: str, file: File, reader: ContextFileReader) -> Skill:
     fields = FrontMatter(file.text)
     description = fields.text("description") or shorten(fields.body.partition("\n")[0].lstrip("# "), 120)
     skill = Skill(

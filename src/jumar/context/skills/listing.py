@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from jumar.context.skills.discovery import Skill
-from jumar.core.estimate import text_tokens
-from jumar.core.text import counted, shorten, some
+from jumar.core.tokens import text_tokens
+from jumar.util.text import join_truncated, pluralize, shorten
 
 _HEADING = "# Skills\nWhen one fits the task, load it with the Skill tool before you start."
 _LEAST_TOKENS, _MOST_TOKENS = 250, 5_000
@@ -28,10 +28,12 @@ def listing(skills: Sequence[Skill], window: int, warn: Callable[[str], None]) -
     advice = "Set `disable-model-invocation: true` on those that only you start."
     limit = f"The list of skills gets {budget:,} tokens of this model's window"
     if absent := [skill.name for skill in skills[len(shown) :]]:
-        warn(f"{limit}, so the model sees no descriptions, and not {some(absent)}. {advice}")
-        shown.append(f"({counted(len(absent), 'more skill')} did not fit.)")
+        warn(f"{limit}, so the model sees no descriptions, and not {join_truncated(absent)}. {advice}")
+        shown.append(f"({pluralize(len(absent), 'more skill')} did not fit.)")
     elif cut := [skill.name for skill in skills if len(skill.description) > length]:
-        warn(f"{limit}, so descriptions are {'cut' if length else 'left out'} for {some(cut)}. {advice}")
+        warn(
+            f"{limit}, so descriptions are {'cut' if length else 'left out'} for {join_truncated(cut)}. {advice}"
+        )
     return "\n".join([_HEADING, *shown])
 
 

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from jumar.context.markdown import beginning, references, referred_to, tagged
 from jumar.context.model_field import needs_trust
-from jumar.context.places import Origin, Places
-from jumar.context.reading import Reader, one_line
+from jumar.context.places import ContextDirectories, Origin
+from jumar.context.reading import ContextFileReader, one_line
 from jumar.context.skills.discovery import NAME, Skill, discover, skill_folders
 from jumar.context.skills.listing import listing
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.estimate import text_tokens
-from jumar.core.progress import Show
-from jumar.core.text import scrub, shorten, some
+from jumar.core.tokens import text_tokens
+from jumar.core.types.progress import Emit
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.text import join_truncated, replace_surrogates, shorten
 
 if TYPE_CHECKING:
     from jumar.context.skills.arguments import Arguments
@@ -34,9 +34,9 @@ _MOST_FILES = 100
 class Skills:
     """Each body is read at the start and kept, so that what was trusted is what runs."""
 
-    def __init__(self, places: Places, show: Show, offered: Container[str] | None = None) -> None:
+    def __init__(self, places: ContextDirectories, show: Emit, offered: Container[str] | None = None) -> None:
         """`offered` limits those that the model may load."""
-        self._places, self._show, self._reader = places, show, Reader(places, show)
+        self._places, self._show, self._reader = places, show, ContextFileReader(places, show)
         self._by_name = {
             name: skill if offered is None or name in offered else replace(skill, model_invocable=False)
             for name, skill in discover(self._reader).items()
@@ -91,14 +91,16 @@ class Skills:
             skill = self.usable(name, by_model)
             if len(arguments) > _LONGEST_ARGUMENTS:
                 raise UsageError(f"The arguments are over {_LONGEST_ARGUMENTS:,} characters. Name a file.")
-            given = Arguments(scrub(arguments), skill.argument_names, self._variables(skill, session_id))
+            given = Arguments(
+                replace_surrogates(arguments), skill.argument_names, self._variables(skill, session_id)
+            )
             trusted = self._trusts(skill)
             # Every command is built before the first one runs, so that a refusal leaves nothing half done.
             commands = [given.in_command(command) if trusted else command for command in snippets(skill)]
         except UsageError as error:
             raise (ToolError(str(error)) if by_model else error) from None
 
-        reader = Reader(self._places, self._show)  # each use warns afresh
+        reader = ContextFileReader(self._places, self._show)  # each use warns afresh
         self._report(skill, commands, reader)
         # One pass: neither arguments nor output are searched for further commands or files.
         prose = re.split(_SNIPPET, skill.body)[::3]
@@ -116,7 +118,7 @@ class Skills:
             )
         if given.text and (given.counts_from_one or not given.used):
             text += f"\n\nARGUMENTS: {given.text}"
-        return str(scrub(text))
+        return str(replace_surrogates(text))
 
     def usable(self, name: str, by_model: bool) -> Skill:
         # Permission rules name the skill as it is listed, so the model gets no second name for it.
@@ -127,7 +129,9 @@ class Skills:
             names = [s.name for s in self.all if (s.model_invocable if by_model else s.user_invocable)]
             near = difflib.get_close_matches(name[:200], names, 3)
             hint = (
-                f"Did you mean {' or '.join(near)}?" if near else f"There are: {some(names, 20) or 'none'}."
+                f"Did you mean {' or '.join(near)}?"
+                if near
+                else f"There are: {join_truncated(names, 20) or 'none'}."
             )
             escape = "" if by_model else " To send this as a prompt, put a word before the slash."
             raise UsageError(f"There is no skill or command {shorten(one_line(name), 80)!r}. {hint}{escape}")
@@ -150,10 +154,10 @@ class Skills:
             f"{brand}_{key}": str(value) for brand in ("CLAUDE", "JUMAR") for key, value in values.items()
         }
 
-    def _report(self, skill: Skill, commands: list[str], reader: Reader) -> None:
+    def _report(self, skill: Skill, commands: list[str], reader: ContextFileReader) -> None:
         label = self._places.label(skill.source)
         if skill.unhonoured:
-            reader.warn(f"{label}: jumar does not honour {some(skill.unhonoured, 10)}.")
+            reader.warn(f"{label}: jumar does not honour {join_truncated(skill.unhonoured, 10)}.")
         wanted = {
             "commands": commands,
             "allowed-tools": skill.allowed_tools,
@@ -166,7 +170,7 @@ class Skills:
             )
 
     def _files(
-        self, skill: Skill, prose: str, given: "Arguments", reader: Reader
+        self, skill: Skill, prose: str, given: "Arguments", reader: ContextFileReader
     ) -> Iterator[tuple[Path, str]]:
         seen: set[Path] = set()
         for word in references(prose):
@@ -185,7 +189,9 @@ class Skills:
                 if exists:
                     break
 
-    def _fitted(self, skill: Skill, text: str, files: list[tuple[Path, str]], reader: Reader) -> str:
+    def _fitted(
+        self, skill: Skill, text: str, files: list[tuple[Path, str]], reader: ContextFileReader
+    ) -> str:
         budget = room = self._places.context_window // 3
         blocks, cut = [], []
         for index, (path, content) in enumerate([(skill.source, text), *files]):
@@ -196,7 +202,9 @@ class Skills:
             blocks.append(tagged("file", part, path=label) if index else part)
             room -= text_tokens(blocks[-1])
         if cut:
-            reader.warn(f"/{skill.name} gets {budget:,} tokens of this model's window. Cut: {some(cut)}.")
+            reader.warn(
+                f"/{skill.name} gets {budget:,} tokens of this model's window. Cut: {join_truncated(cut)}."
+            )
         return "\n\n".join(blocks)
 
 
@@ -204,7 +212,7 @@ def snippets(skill: Skill) -> list[str]:
     return [(inline or fenced).strip() for inline, fenced in re.findall(_SNIPPET, skill.body)]
 
 
-async def _output(command: str, run_shell: RunShell, reader: Reader) -> str:
+async def _output(command: str, run_shell: RunShell, reader: ContextFileReader) -> str:
     try:
         return (await run_shell(command)).rstrip("\n")
     except ToolError as error:

@@ -13,15 +13,15 @@ from acp.connection import StreamDirection, StreamEvent
 from acp.interfaces import Client
 from msgspec.structs import replace
 
-from jumar.core.errors import JumarError, ToolError, UsageError
-from jumar.core.threads import in_thread
+from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.core.version import __version__
 from jumar.frontends.acp.content import Server, mcp_config, read_prompt
 from jumar.frontends.acp.thread import Thread
-from jumar.frontends.cli.result import result_object
-from jumar.frontends.peers.operator import Operator
-from jumar.session.archive import Archive
-from jumar.session.confinement import existing_folder
+from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.frontends.shared.result import result_object
+from jumar.storage.archive import Archive
+from jumar.util.errors import JumarError, ToolError, UsageError
+from jumar.util.threads import in_thread
 
 _PAGE = 100
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
@@ -34,7 +34,7 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
 _REPORTED = ("reason", "verdict", "verdict_reason", "changed_files", "tests", "total_cost_usd")
 
 
-async def serve(operator: Operator, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def serve(operator: ServerLimits, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     agent = JumarAgent(operator)
     try:
         # Forking is among the methods that the protocol calls unstable.
@@ -46,7 +46,7 @@ async def serve(operator: Operator, reader: asyncio.StreamReader, writer: asynci
 
 
 class JumarAgent:
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: ServerLimits) -> None:
         self._operator = operator
         self._threads: dict[str, Thread] = {}
         self._closing: set[asyncio.Task[None]] = set()

@@ -8,10 +8,10 @@ from typing import Any
 
 from acp import schema
 
-from jumar.core.diff import LEFT_OUT
 from jumar.core.events import ToolFinished
-from jumar.core.messages import ToolCall
-from jumar.frontends.wording import call_title, fenced
+from jumar.core.types.messages import ToolCall
+from jumar.frontends.shared.wording import call_title, fenced
+from jumar.util.diff import LEFT_OUT
 
 ReadFile = Callable[[str], str | None]
 _KINDS: dict[str, schema.ToolKind] = {

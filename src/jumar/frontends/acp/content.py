@@ -8,10 +8,10 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from jumar.context.markdown import tagged
-from jumar.core.errors import UsageError
-from jumar.core.messages import Image
-from jumar.core.text import scrub, shorten
-from jumar.tools.files.images import MAX_FILE_BYTES, image_kind, prepared
+from jumar.core.types.messages import Image
+from jumar.tools.files.images import MAX_FILE_BYTES, image_kind, prepare_image
+from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates, shorten
 
 Server = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
 
@@ -39,7 +39,7 @@ def read_prompt(blocks: Sequence[object]) -> tuple[str, list[Image]]:
     text = "\n\n".join([text.strip(), *attached]).strip() or "See the attached image." * bool(images)
     if not text:
         raise UsageError("The prompt is empty. Say what you want done.")
-    return scrub(text), images
+    return replace_surrogates(text), images
 
 
 def mcp_config(servers: Sequence[Server]) -> list[str]:
@@ -79,4 +79,4 @@ def _image(encoded: str, name: str) -> Image:
         raise UsageError(f"{name} is not valid base64.") from None
     if (kind := image_kind(data[:32])) is None:
         raise UsageError(f"{name} is neither text nor a PNG, JPEG, GIF or WebP image. Name its path instead.")
-    return prepared(data, kind, name)[0]
+    return prepare_image(data, kind, name)[0]

@@ -8,17 +8,17 @@ from typing import Any
 
 from acp import schema
 
+from jumar.bootstrap.models import model_choice, model_settings
+from jumar.bootstrap.trust import find_places, find_settings
 from jumar.config.home import state_folder
 from jumar.config.settings import Settings
 from jumar.context.skills import Skills
-from jumar.core.errors import UsageError
-from jumar.core.progress import Progress
-from jumar.frontends.peers.operator import Operator
-from jumar.models.listing import list_models
+from jumar.core.types.progress import Progress
+from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.models.catalogue.listing import list_models
+from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
-from jumar.session.models import model_choice, model_settings
-from jumar.session.options import Options
-from jumar.session.trust import find_places, find_settings
+from jumar.util.errors import UsageError
 
 _LISTING_SECONDS = 3
 _MODES = {
@@ -34,7 +34,7 @@ _MODES = {
 class Menu:
     """Read without opening the session, which may ask about trust before the editor knows its id."""
 
-    def __init__(self, operator: Operator, options: Options, root: Path) -> None:
+    def __init__(self, operator: ServerLimits, options: SessionConfig, root: Path) -> None:
         self._operator, self._options = operator, options
         self._state = state_folder(options.variables)
         self._settings = find_settings(options, root, self._state, _unheard).settings()

@@ -4,11 +4,11 @@ from typing import Any
 
 from acp import schema
 
-from jumar.core.approval import Answer, Pause, Question
-from jumar.core.text import printable, shorten
+from jumar.core.protocols.approval import Answer, Pause, Question
 from jumar.frontends.acp.calls import text_content
-from jumar.frontends.questions import refused
-from jumar.frontends.wording import fenced
+from jumar.frontends.shared.questions import refused
+from jumar.frontends.shared.wording import fenced
+from jumar.util.text import printable, shorten
 
 _YES_AND_NO = {
     "trust": ("Trust this folder", "Go on without"),

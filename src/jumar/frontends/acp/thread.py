@@ -11,23 +11,23 @@ from acp.interfaces import Client
 from msgspec.structs import replace
 
 from jumar.context.compaction import context_window
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import ToolError, UsageError
 from jumar.core.events import Configured, Event, ModelReplied, SessionStarted
-from jumar.core.messages import Image
-from jumar.core.progress import Progress
-from jumar.core.recollection import last_turn
-from jumar.core.spending import Spent, spent
-from jumar.core.text import decode
+from jumar.core.journal_queries import last_turn
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.messages import Image
+from jumar.core.types.progress import Progress
+from jumar.core.usage import Spent, spent
 from jumar.frontends.acp.menu import Menu
 from jumar.frontends.acp.questions import answer_for, choices, details
 from jumar.frontends.acp.view import View
-from jumar.frontends.peers.operator import Operator
+from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY
 from jumar.session.controls import Controls
-from jumar.session.options import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
+from jumar.util.encoding import decode
+from jumar.util.errors import ToolError, UsageError
 
 _MOST_PREVIEWED_BYTES = 1 << 20
 
@@ -38,7 +38,7 @@ class Thread:
     session: Session
     menu: Menu
 
-    def __init__(self, editor: Client, operator: Operator, root: Path, *, notices: bool) -> None:
+    def __init__(self, editor: Client, operator: ServerLimits, root: Path, *, notices: bool) -> None:
         self._editor, self._operator, self.root = editor, operator, root
         self._outbox: asyncio.Queue[Any] = asyncio.Queue()
         self.view = View(self._outbox.put_nowait, root, self._read, notices=notices)
@@ -47,7 +47,7 @@ class Thread:
         """Chosen before the session opened."""
         self._spent = Spent()
 
-    async def enter(self, options: Options) -> None:
+    async def enter(self, options: SessionConfig) -> None:
         options, mode = replace(options, workspace=self.root, approver=self._ask, conversational=True), None
         if options.resume is None:
             self.session = Session(options)

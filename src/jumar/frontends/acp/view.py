@@ -7,13 +7,14 @@ from typing import Any
 
 from acp import schema
 
-from jumar.core import events, progress
-from jumar.core.messages import Message, Thinking, ToolCall
-from jumar.core.text import printable
+from jumar.core import events
+from jumar.core.types import progress
+from jumar.core.types.messages import Message, Thinking, ToolCall
 from jumar.frontends.acp.calls import ReadFile, describe, outcome, text_block, text_content
-from jumar.frontends.cli.live import check_title
-from jumar.frontends.wording import compaction, fenced, findings, retry
+from jumar.frontends.shared.live_output import check_title
+from jumar.frontends.shared.wording import compaction, fenced, findings, retry
 from jumar.session.report import report_last_turn
+from jumar.util.text import printable
 
 _CHECK_OUTPUT = 4_000
 

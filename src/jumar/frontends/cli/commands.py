@@ -1,30 +1,30 @@
 """What each command does with a session."""
 
 import asyncio
-import json
 import os
 import shutil
 import signal
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
 from jumar.config.home import state_folder
 from jumar.context.prompt import prompt_text
-from jumar.core.errors import UsageError
-from jumar.frontends.cli.arguments import APART, COMMANDS
-from jumar.frontends.cli.console import Console
-from jumar.frontends.cli.live import LiveView
-from jumar.frontends.cli.options import options_from
-from jumar.frontends.cli.questions import TerminalApprover
-from jumar.frontends.cli.stdin import piped_text
+from jumar.frontends.flags.parser import COMMANDS, SUBCOMMANDS
+from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.console_questions import TerminalApprover
+from jumar.frontends.shared.live_output import LiveView
+from jumar.frontends.shared.result import print_outcome
+from jumar.frontends.shared.signals import handle_signals
+from jumar.frontends.shared.stdin import piped_text
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
+from jumar.util.errors import UsageError
 
 _EXAMPLES = {"": "bank_account", "bank-account": "bank_account", "calc": "calc"}
 _HEADLESS = {
@@ -64,11 +64,11 @@ def run_command(arguments: Namespace) -> int:
     if arguments.check == AUTO:
         CheckChoices(state_folder(options.variables), workspace.resolve()).forget()
     if arguments.command == "context":
-        from jumar.frontends.cli.context import print_context
+        from jumar.frontends.cli.subcommands.context import print_context
 
         return asyncio.run(print_context(Session(options)))
     if arguments.command == "doctor":
-        from jumar.frontends.cli.doctor import print_findings
+        from jumar.frontends.cli.subcommands.doctor import print_findings
 
         return print_findings(options)
     if arguments.attempts is not None:
@@ -121,7 +121,7 @@ async def _drive(session: Session, prompt: str, arguments: Namespace, progress: 
             _refuse_a_terminal_command(session, prompt)
             raise
         _remember_check(session, report, arguments, progress)
-        code = finish(session, report, arguments, progress)
+        code = print_outcome(session, report, arguments, progress)
         progress.end_line()
         return 130 if leaving.is_set() else code
 
@@ -154,36 +154,8 @@ def _refuse_a_terminal_command(session: Session, prompt: str) -> None:
 
     main, found = Controls(session).main, find_command(prompt)
     if main and found and not main.parts.knowledge.skills.find(name := found[0].name):
-        other = f"`jumar {name}`" if name in (*COMMANDS, *APART) else _HEADLESS.get(name)
+        other = f"`jumar {name}`" if name in (*COMMANDS, *SUBCOMMANDS) else _HEADLESS.get(name)
         raise UsageError(
             f"/{name} is a command of the interactive terminal. Type it in `jumar`, started without -p"
             + (f", or use {other}." if other else ".")
         )
-
-
-def handle_signals(handler: Callable[[int], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, handler, number)
-
-
-def finish(session: Session, report: Report, arguments: Namespace, progress: Console) -> int:
-    from jumar.frontends.cli.result import print_json, print_report
-
-    progress.end_line()
-    if arguments.output_format == "json":
-        print_json(report, session.id)
-    elif arguments.command:
-        print_report(report, session.journal, Console(sys.stdout))
-    else:
-        # On a terminal the answer has just been streamed. In a pipe it is all that stdout holds.
-        streamed = sys.stdout.isatty() and sys.stderr.isatty() and report.structured is None
-        if report.answered and not streamed:
-            Console(sys.stdout).line(
-                report.text if report.structured is None else json.dumps(report.structured)
-            )
-        print_report(report, session.journal, progress, with_text=not report.answered)
-    if question := report.question:
-        progress.line(f"\nWaiting for you ({question.kind}). {question.reason}\n{question.subject}", "yellow")
-        progress.line(f'Answer with: jumar answer {session.id} approve | revise "what to change" | reject')
-    return report.exit_code

@@ -5,10 +5,10 @@ import os
 import sys
 from importlib import import_module
 
-from jumar.core import import_path
-from jumar.core.errors import JumarError, UsageError
-from jumar.frontends.cli.arguments import APART, asks_for_json, parse
-from jumar.frontends.loading import loading
+from jumar.frontends.flags.parser import SUBCOMMANDS, asks_for_json, parse
+from jumar.frontends.shared.loading import fast_imports
+from jumar.util import import_path
+from jumar.util.errors import JumarError, UsageError
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -19,19 +19,19 @@ def main(argv: list[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        if argv and argv[0] in APART:
+        if argv and argv[0] in SUBCOMMANDS:
             # A module that serves several commands is told which.
-            own = list(APART.values()).count(APART[argv[0]]) == 1
-            with loading():
-                command = import_module(f"jumar.frontends.cli.{APART[argv[0]]}")
+            own = list(SUBCOMMANDS.values()).count(SUBCOMMANDS[argv[0]]) == 1
+            with fast_imports():
+                command = import_module(f"jumar.frontends.cli.subcommands.{SUBCOMMANDS[argv[0]]}")
             return int(command.main(argv[1:] if own else argv))
         arguments = parse(argv)
         formats = (arguments.input_format, arguments.output_format)
         if "stream-json" in formats or arguments.permission_prompt_tool:
-            with loading():
+            with fast_imports():
                 from jumar.frontends.stream.command import run_stream
             return run_stream(arguments)
-        with loading():
+        with fast_imports():
             from jumar.frontends.cli.commands import run_command
         return run_command(arguments)
     except KeyboardInterrupt:
@@ -40,7 +40,7 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        from jumar.frontends.cli.result import print_failure, unexpected
+        from jumar.frontends.shared.result import print_failure, unexpected
 
         if os.environ.get("JUMAR_DEBUG"):
             raise

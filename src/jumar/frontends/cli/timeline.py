@@ -5,19 +5,19 @@ import time
 from jumar.checkpoints.timeline import stages
 from jumar.core import events as ev
 from jumar.core.log import branch
-from jumar.core.spending import dollars, spent, spent_by
-from jumar.core.text import counted, shorten
-from jumar.frontends.cli.console import Console
-from jumar.frontends.cli.live import headline, tally
-from jumar.frontends.cli.result import print_diff
-from jumar.session.archive import Past
+from jumar.core.usage import dollars, spent, spent_by
+from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.live_output import headline, tally
+from jumar.frontends.shared.result import print_diff
+from jumar.storage.archive import StoredSession
+from jumar.util.text import pluralize, shorten
 
 _INDENT = " " * 7
 _MOST_FILES = 10
 _AUTHORS = {"agent": "", "user": " by the user", "unsure": " by a background job, or around a kill"}
 
 
-def print_timeline(past: Past, console: Console, *, diffs: bool) -> None:
+def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> None:
     stored, events = past.stored, past.events
     console.line(f"Session {stored.id} in {stored.workspace}", "bold")
     current = branch(events)
@@ -36,7 +36,7 @@ def print_timeline(past: Past, console: Console, *, diffs: bool) -> None:
                     console.line(f"{margin}{change.kind} {change.path}{by}", "cyan")
                     margin = _INDENT
                 if more := len(changes) - len(named):
-                    console.line(f"{_INDENT}and {counted(more, 'more file')}", "cyan")
+                    console.line(f"{_INDENT}and {pluralize(more, 'more file')}", "cyan")
                 if diffs:
                     print_diff(changes, console, _INDENT)
     console.line()
@@ -64,7 +64,7 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
         case ev.TurnResumed(prompt=text):
             return [(f"Resumed. User: {text}" if text else "Resumed.", "bold")]
         case ev.ModelReplied(message=message, usage=usage):
-            used = f"({event.purpose}: {counted(usage.total, 'token')}, {dollars(event.cost)})"
+            used = f"({event.purpose}: {pluralize(usage.total, 'token')}, {dollars(event.cost)})"
             said = [(message.text, "")] if message.text.strip() and event.purpose == "work" else []
             return [*said, *((f"> {headline(call)}", "") for call in message.calls), (used, "dim")]
         case ev.ToolFinished(result=result) if result.is_error:

@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
-from jumar.frontends.cli.console import Console
-from jumar.session.options import Options
+from jumar.core.protocols.approval import Answer, Question
+from jumar.frontends.shared.console import Console
+from jumar.integrations.webhooks.receiver import SECRET_VARIABLE
+from jumar.integrations.webhooks.webhook import Webhook, pause_for_answer
+from jumar.integrations.webhooks.withholding import take_variable
+from jumar.options.config import SessionConfig
 from jumar.session.session import Session
-from jumar.session.webhooks.receiver import SECRET_VARIABLE
-from jumar.session.webhooks.webhook import Webhook, pause_for_answer
-from jumar.session.webhooks.withholding import take_variable
+from jumar.util.errors import UsageError
 
 
 def run_announced(
-    url: str, options: Options, console: Console, drive: Callable[[Session], Coroutine[Any, Any, int]]
+    url: str, options: SessionConfig, console: Console, drive: Callable[[Session], Coroutine[Any, Any, int]]
 ) -> int:
     """`drive` closes the session, so that it is free to answer by the time the receiver hears."""
     if not options.persist:

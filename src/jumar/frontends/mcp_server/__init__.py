@@ -3,14 +3,14 @@
 from functools import partial
 from pathlib import Path
 
-from jumar.frontends.peers.operator import read_operator
-from jumar.frontends.peers.pipes import serve_on_stdio
+from jumar.frontends.flags.server_limits import read_server_limits
+from jumar.frontends.shared.protocol_pipes import serve_on_stdio
 
 
 def main(argv: list[str]) -> int:
     """`argv` is what follows `jumar mcp serve`."""
     about = "Take tasks in this folder from an MCP client, on standard input and output."
-    operator = read_operator(argv, "mcp serve", about)
+    operator = read_server_limits(argv, "mcp serve", about)
     from jumar.frontends.mcp_server.server import serve
 
     return serve_on_stdio(partial(serve, operator, Path.cwd().resolve()))

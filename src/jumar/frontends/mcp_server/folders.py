@@ -9,17 +9,17 @@ import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
+from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.config.home import make_private, state_folder
 from jumar.config.settings import read_settings
-from jumar.core.errors import UsageError
-from jumar.session.confinement import existing_folder
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
+from jumar.util.errors import UsageError
 
 _RETRY_SECONDS = 0.05
 _RELATIVE_PATH_RULE = re.compile(r"(Read|Edit|Write|Glob|Grep)\((?!\s*(//|~))")
 
 
-def workspace_under(root: Path, name: str, options: Options) -> Path:
+def workspace_under(root: Path, name: str, options: SessionConfig) -> Path:
     if not Path(os.path.realpath(root / name)).is_relative_to(root):
         raise UsageError(f"The workspace {name} is outside {root}. Name that folder or one under it.")
     folder = existing_folder(root / name, "The workspace")
@@ -35,7 +35,7 @@ def workspace_under(root: Path, name: str, options: Options) -> Path:
     return folder
 
 
-def _tied_to(root: Path, options: Options) -> str | None:
+def _tied_to(root: Path, options: SessionConfig) -> str | None:
     """A limit that is relative to the server's folder, and so would be lost in another."""
     if options.check or options.protect:
         return "--check" if options.check else "--protect"

@@ -2,11 +2,11 @@
 
 import mcp_types as types
 
-from jumar.core.approval import Answer, Question
-from jumar.core.text import printable, shorten
+from jumar.core.protocols.approval import Answer, Question
 from jumar.frontends.mcp_server.shapes import MOST_DIFF
-from jumar.frontends.questions import refused
+from jumar.frontends.shared.questions import refused
 from jumar.permissions.approvals import NOBODY
+from jumar.util.text import printable, shorten
 
 
 def can_elicit(capabilities: types.ClientCapabilities | None) -> bool:

@@ -15,13 +15,13 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from jumar.core.text import scrub
 from jumar.core.version import __version__
+from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server.questions import answer_from, can_elicit, elicitation
 from jumar.frontends.mcp_server.shapes import Outcome, RunTask, Undone, UndoTask, tools
 from jumar.frontends.mcp_server.work import Asked, Work
-from jumar.frontends.peers.operator import Operator
-from jumar.frontends.wording import explain
+from jumar.frontends.shared.wording import explain
+from jumar.util.text import replace_surrogates
 
 _HEARTBEAT_SECONDS = 15
 _PATIENCE_SECONDS = 600
@@ -32,7 +32,7 @@ _FAULTS = ("model_error", "harness_error")
 
 
 async def serve(
-    operator: Operator, root: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    operator: ServerLimits, root: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     desk = Desk(operator, root)
     server = desk.server()
@@ -53,13 +53,13 @@ class _Call(msgspec.Struct, eq=False):
 
 
 class Desk:
-    def __init__(self, operator: Operator, root: Path) -> None:
+    def __init__(self, operator: ServerLimits, root: Path) -> None:
         self._operator, self._root = operator, root
         self._calls: set[_Call] = set()
         self._waiting: dict[str, tuple[_Call, Asked, asyncio.TimerHandle]] = {}
 
     def server(self) -> Server:
-        root = scrub(str(self._root))
+        root = replace_surrogates(str(self._root))
         return Server(
             "jumar",
             version=__version__,
@@ -114,7 +114,7 @@ class Desk:
             match news:
                 case str():
                     call.steps += 1
-                    await session.report_progress(call.steps, message=scrub(news))
+                    await session.report_progress(call.steps, message=replace_surrogates(news))
                 case Asked() if not can_elicit(session.client_capabilities) or call.rounds == _MOST_ROUNDS:
                     _settle(news, None)
                 case Asked() if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -153,7 +153,7 @@ def _settle(asked: Asked, reply: object) -> None:
 
 
 def _result(result: Outcome | Undone) -> types.CallToolResult:
-    data = scrub(msgspec.to_builtins(result))
+    data = replace_surrogates(msgspec.to_builtins(result))
     return types.CallToolResult(
         content=[types.TextContent(text=json.dumps(data, ensure_ascii=False))],
         structured_content=data,
@@ -162,7 +162,7 @@ def _result(result: Outcome | Undone) -> types.CallToolResult:
 
 
 def _failure(text: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=scrub(text))], is_error=True)
+    return types.CallToolResult(content=[types.TextContent(text=replace_surrogates(text))], is_error=True)
 
 
 class _Wire:

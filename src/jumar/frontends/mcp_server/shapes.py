@@ -6,7 +6,7 @@ import msgspec
 from mcp_types import Tool, ToolAnnotations
 from msgspec import Meta, Struct
 
-from jumar.core.checks import Verdict
+from jumar.core.types.checks import Verdict
 
 MOST_DIFF = 20_000
 MOST_LISTED = 200

@@ -11,13 +11,10 @@ from msgspec.structs import replace
 
 from jumar.config.home import state_folder
 from jumar.core import events
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
-from jumar.core.messages import ToolCall
-from jumar.core.progress import Progress, Retrying, Working
-from jumar.core.text import scrub, shorten, some
-from jumar.frontends.cli.live import check_title
-from jumar.frontends.cli.result import result_object
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.messages import ToolCall
+from jumar.core.types.progress import Progress, Retrying, Working
+from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server.folders import alone_in, workspace_under
 from jumar.frontends.mcp_server.shapes import (
     MOST_DIFF,
@@ -29,13 +26,16 @@ from jumar.frontends.mcp_server.shapes import (
     Undone,
     UndoTask,
 )
-from jumar.frontends.peers.operator import Operator
-from jumar.frontends.questions import with_diff
-from jumar.frontends.wording import call_title, retry
-from jumar.session.archive import Archive
+from jumar.frontends.shared.live_output import check_title
+from jumar.frontends.shared.questions import with_diff
+from jumar.frontends.shared.result import result_object
+from jumar.frontends.shared.wording import call_title, retry
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
+from jumar.storage.archive import Archive
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, replace_surrogates, shorten
 
 
 class Asked(Struct):
@@ -50,7 +50,7 @@ News = str | Asked | Outcome | Undone | Exception
 class Work:
     """One call of a tool. It tells its result before its session closes, and holds its folder till then."""
 
-    def __init__(self, operator: Operator, root: Path, request: RunTask | UndoTask) -> None:
+    def __init__(self, operator: ServerLimits, root: Path, request: RunTask | UndoTask) -> None:
         self._operator, self._root = operator, root
         self.news: asyncio.Queue[News] = asyncio.Queue()
         self._denied: list[str] = []
@@ -90,7 +90,7 @@ class Work:
             if check and check != usual.check:
                 await self._permit(check, controls)
             self.news.put_nowait(f"Session {controls.session.id}")  # so that cancelled work can be undone
-            self.news.put_nowait(self._outcome(await controls.session.run(scrub(task.prompt))))
+            self.news.put_nowait(self._outcome(await controls.session.run(replace_surrogates(task.prompt))))
 
     async def _undo(self, task: UndoTask) -> None:
         if self._operator.options.permission_mode == "plan":
@@ -101,14 +101,17 @@ class Work:
             files, ours = rewind.files, [self._root, *self._added()]
             paths = [Path(controls.options.workspace, delta.path) for delta in files.deltas]
             if beyond := [str(path) for path in paths if not any(map(path.is_relative_to, ours))]:
-                raise UsageError(f"That task changed {some(beyond)}, outside this folder. Use `jumar undo`.")
+                raise UsageError(
+                    f"That task changed {join_truncated(beyond)}, outside this folder. Use `jumar undo`."
+                )
             left = dict.fromkeys(files.conflicts, "someone else has changed it")
             left |= dict.fromkeys(files.lost, "it is too large for snapshots, or no longer stored")
             left |= history.apply(rewind)
             restored = [d.path for d in files.deltas if not d.is_of_a_folder and d.path not in left]
             notices = [
-                files.left_out and f"Not covered by snapshots: {some(files.left_out, 8)}.",
-                files.unsure and f"Restored, though the change may have been yours: {some(files.unsure)}.",
+                files.left_out and f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.",
+                files.unsure
+                and f"Restored, though the change may have been yours: {join_truncated(files.unsure)}.",
                 rewind.moved_head and f"Git's HEAD has moved {rewind.moved_head}. That is not taken back.",
                 restored[MOST_LISTED:]
                 and f"Only {MOST_LISTED} of {len(restored)} restored files are listed.",

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from jumar.core.events import Event
-from jumar.core.recollection import own_deltas
-from jumar.core.snapshots import Delta
+from jumar.core.journal_queries import own_deltas
+from jumar.core.protocols.snapshots import Delta
 
 
 def net_deltas(events: Iterable[Event]) -> list[Delta]:

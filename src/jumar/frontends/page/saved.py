@@ -9,15 +9,15 @@ from jumar.core.events import Configured, Event, Reminded
 from jumar.core.log import branch
 from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.page.document import document
-from jumar.session.archive import Past
-from jumar.session.redaction import Redaction
+from jumar.observability.redaction import Redaction
+from jumar.storage.archive import StoredSession
 
 _MOST_CHARS = 200_000
 _ENVELOPE = ("type", "id", "parent", "at", "agent")
 _UNSHOWN = {"system", "tools", "options", "details", "head", "results", "summary", "changes", "structured"}
 
 
-def saved_page(past: Past, environ: Mapping[str, str], *, diffs: bool = True) -> str:
+def saved_page(past: StoredSession, environ: Mapping[str, str], *, diffs: bool = True) -> str:
     current = {event.id for event in branch(past.events)}
     files = [
         {"path": change.path, "kind": change.kind, "diff": change.diff if diffs else "(left out)"}

@@ -8,14 +8,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from jumar.checkpoints.stores import SessionBusy
-from jumar.core.errors import JumarError, UsageError
-from jumar.core.text import shorten
 from jumar.core.version import __version__
+from jumar.frontends.service.errors import STATUS, Refusal
 from jumar.frontends.service.guards import Guards
 from jumar.frontends.service.page import mount
-from jumar.frontends.service.refusal import STATUS, Refusal
 from jumar.frontends.service.routes import routes
 from jumar.frontends.service.service import Service
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.text import shorten
 
 _SEE = "GET /v1/openapi.json describes the routes and their fields."
 

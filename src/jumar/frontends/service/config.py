@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from jumar.crew.crew import Crew
-from jumar.session.options import Options
-from jumar.session.webhooks.receiver import Receiver
+from jumar.integrations.webhooks.receiver import Receiver
+from jumar.options.config import SessionConfig
 
 LIMITS = ("max_turns", "max_tokens", "max_seconds", "max_budget_usd")
 MAX_BODY = 1 << 20
@@ -16,8 +16,8 @@ MAX_UNHEARD = 100
 """Messages that wait for one run's next step."""
 
 
-class Config(Struct, frozen=True, kw_only=True):
-    options: Options
+class ServiceConfig(Struct, frozen=True, kw_only=True):
+    options: SessionConfig
     """Of every run. Its `environ` holds none of the service's secrets."""
     roots: tuple[Path, ...]
     token: str

@@ -10,16 +10,16 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from jumar.core.errors import UsageError
 from jumar.core.log import Listener
-from jumar.crew.crew import Crew, makings_of
+from jumar.crew.crew import Crew, crew_definition
 from jumar.crew.inputs import Inputs
-from jumar.crew.lineup import Lineup, Resolve
-from jumar.crew.run import Run
+from jumar.crew.plan import CrewPlan, Resolve
+from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
 from jumar.frontends.service.config import LIMITS
-from jumar.session.options import Options, is_unset
+from jumar.options.config import SessionConfig, is_unset
 from jumar.session.report import Report
+from jumar.util.errors import UsageError
 
 _ADDED_UP = ("allowed_tools", "disallowed_tools")
 
@@ -56,10 +56,10 @@ def _imported(module: str, roots: Sequence[Path]) -> object:
         raise UsageError(f"--crew: {module} cannot be imported: {type(error).__name__}: {error}") from None
 
 
-def base_options(crew: Crew, served: Options) -> Options:
+def base_options(crew: Crew, served: SessionConfig) -> SessionConfig:
     """The service's win, but rules add up and the lower limit holds."""
-    usual, taken = asdict(Options()), {}
-    for name, own in asdict(makings_of(crew)[1]).items():
+    usual, taken = asdict(SessionConfig()), {}
+    for name, own in asdict(crew_definition(crew)[1]).items():
         ours = getattr(served, name)
         if is_unset(own, usual[name]) or name in ("environ", "session_id", "trust"):
             continue
@@ -73,10 +73,10 @@ def base_options(crew: Crew, served: Options) -> Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Served(Lineup):
+class _Served(CrewPlan):
     """A crew sets each task's options anew. What the operator and the request have asked for must stay."""
 
-    def options(self, task: Task, base: Options, inputs: Inputs, resolve: Resolve) -> Options:
+    def options(self, task: Task, base: SessionConfig, inputs: Inputs, resolve: Resolve) -> SessionConfig:
         own = super().options(task, replace(base, team=False, agent=None), inputs, resolve)
         return replace(
             own,
@@ -90,12 +90,12 @@ class _Served(Lineup):
 
 
 async def run_crew(
-    crew: Crew, options: Options, inputs: Mapping[str, str], stored: str | None, listener: Listener
+    crew: Crew, options: SessionConfig, inputs: Mapping[str, str], stored: str | None, listener: Listener
 ) -> Report:
     """The report of the last task that ran, with the verdict and the spending of all."""
-    lineup, _ = makings_of(crew)
+    lineup, _ = crew_definition(crew)
     fields: dict[str, Any] = vars(lineup) | {"checkpoint": lineup.checkpoint or True}
-    run = Run(_Served(**fields), options, listener, verbose=False)
+    run = CrewRun(_Served(**fields), options, listener, verbose=False)
     if stored:
         await run.take_up(stored, fork=False, at=None)
     output = await run.finish(inputs)

@@ -8,8 +8,8 @@ import time
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jumar.frontends.service.config import MAX_BODY, Config
-from jumar.frontends.service.refusal import Refusal
+from jumar.frontends.service.config import MAX_BODY, ServiceConfig
+from jumar.frontends.service.errors import Refusal
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
@@ -17,7 +17,7 @@ _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store", "re
 
 
 class Guards:
-    def __init__(self, app: ASGIApp, config: Config) -> None:
+    def __init__(self, app: ASGIApp, config: ServiceConfig) -> None:
         self._app, self._config = app, config
         self._allowance, self._since = float(config.requests_per_minute), time.monotonic()
 

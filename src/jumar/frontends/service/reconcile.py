@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from jumar.checkpoints.stores import Stores
-from jumar.core.errors import UsageError
 from jumar.core.events import Event, Steered, TurnEnded, TurnResumed, TurnStarted
+from jumar.core.journal_queries import ending_of, last_turn
 from jumar.core.log import branch
-from jumar.core.recollection import ending_of, last_turn
-from jumar.frontends.service.table import Run
+from jumar.frontends.service.run_table import Run
+from jumar.util.errors import UsageError
 
 
 def journal_of(stores: Stores, id: str, after: int = 0) -> list[Event]:

@@ -7,9 +7,9 @@ from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 
 from jumar.core.version import __version__
-from jumar.frontends.service import past
+from jumar.frontends.service import history as past
 from jumar.frontends.service import schemas as body
-from jumar.frontends.service.refusal import STATUS
+from jumar.frontends.service.errors import STATUS
 from jumar.frontends.service.schemas import RunView
 from jumar.frontends.service.service import Service
 

@@ -9,34 +9,34 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from jumar.checkpoints.stores import Stores
-from jumar.core.approval import Answer, Question
-from jumar.core.checks import Judgement
-from jumar.core.errors import JumarError
 from jumar.core.events import ApprovalAsked, Event
+from jumar.core.journal_queries import last_turn
 from jumar.core.log import branch
-from jumar.core.progress import Progress
-from jumar.core.recollection import last_turn
-from jumar.core.text import scrub
-from jumar.frontends.service.claims import Claims
-from jumar.frontends.service.config import Config
-from jumar.frontends.service.feed import Feeds
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.checks import Judgement
+from jumar.core.types.progress import Progress
+from jumar.frontends.service.config import ServiceConfig
+from jumar.frontends.service.directory_claims import Claims
+from jumar.frontends.service.event_feed import Feeds
 from jumar.frontends.service.reconcile import has_begun, has_work, journal_of, new_ending, strike_heard
+from jumar.frontends.service.run_table import Run, Table
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
-from jumar.frontends.service.table import Run, Table
 from jumar.frontends.service.work import Work
-from jumar.frontends.wording import explain
+from jumar.frontends.shared.wording import explain
+from jumar.integrations.webhooks.messages import question_asked, run_ended
+from jumar.integrations.webhooks.outbox import Outbox
+from jumar.integrations.webhooks.webhook import pause_for_answer
 from jumar.permissions.approvals import pending_question
 from jumar.session.report import Report, report_last_turn
-from jumar.session.turn import INTERRUPTED
-from jumar.session.webhooks.messages import question_asked, run_ended
-from jumar.session.webhooks.outbox import Outbox
-from jumar.session.webhooks.webhook import pause_for_answer
+from jumar.session.turn.turn import INTERRUPTED
+from jumar.util.errors import JumarError
+from jumar.util.text import replace_surrogates
 
 _UNFINISHED = Judgement("unverified", "The turn did not come to its end.")
 
 
 class Runner:
-    def __init__(self, config: Config, table: Table, stores: Stores) -> None:
+    def __init__(self, config: ServiceConfig, table: Table, stores: Stores) -> None:
         self.config, self.table, self.stores = config, table, stores
         self.outbox = Outbox(table.db, config.receiver, config.warn) if config.receiver else None
         self.feeds = Feeds(stores, self.view_of)
@@ -180,7 +180,7 @@ class Runner:
 
     def _failed(self, id: str, error: Exception) -> Report:
         self.config.warn(f"Run {id}: {(fault := explain(error))}")
-        return Report("harness_error", scrub(fault), _UNFINISHED)
+        return Report("harness_error", replace_surrogates(fault), _UNFINISHED)
 
     async def _ask_live(self, id: str, asked: ApprovalAsked) -> Answer:
         """A running command waits for this one, so the run cannot pause."""

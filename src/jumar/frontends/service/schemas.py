@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jumar.core.checks import TestStatus, Verdict
 from jumar.core.events import EndReason
+from jumar.core.types.checks import TestStatus, Verdict
 
 Status = Literal["queued", "running", "paused", "ended"]
 Code = Literal[

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 
 import uvicorn
 
-from jumar.core.errors import UsageError
-from jumar.core.network import authority, cause_of
 from jumar.frontends.service.app import make_app
-from jumar.frontends.service.config import MAX_STREAMS, Config
+from jumar.frontends.service.config import MAX_STREAMS, ServiceConfig
 from jumar.frontends.service.service import open_service
+from jumar.util.errors import UsageError
+from jumar.util.network import authority, cause_of
 
 _FILES_PER_RUN = 40
 _PARTING_SECONDS = 3
@@ -36,7 +36,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise UsageError(f"Cannot listen on {where}: {cause_of(error)}. See --host and --port.") from None
 
 
-def make_room_for_files(config: Config) -> None:
+def make_room_for_files(config: ServiceConfig) -> None:
     needed = config.max_running * _FILES_PER_RUN + MAX_STREAMS + 256
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < needed:
@@ -53,7 +53,7 @@ def stop_on_signals(stop: asyncio.Event) -> None:
 
 
 async def serve(
-    config: Config, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None]
+    config: ServiceConfig, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None]
 ) -> None:
     async with open_service(config) as service:
         settings = uvicorn.Config(

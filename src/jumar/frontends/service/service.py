@@ -11,19 +11,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pydantic import BaseModel
 
 from jumar.checkpoints.stores import SessionBusy, Stores
-from jumar.checkpoints.stores.lock import Lock
+from jumar.checkpoints.stores.lock import SessionLock
 from jumar.config.home import make_private, state_folder
-from jumar.core.approval import Answer
-from jumar.core.errors import UsageError
-from jumar.core.text import shorten
-from jumar.frontends.service import past
-from jumar.frontends.service.config import MAX_UNHEARD, Config
-from jumar.frontends.service.narrowing import find_workspace, narrow
+from jumar.core.protocols.approval import Answer
+from jumar.frontends.service import history as past
+from jumar.frontends.service.config import MAX_UNHEARD, ServiceConfig
+from jumar.frontends.service.errors import Refusal
 from jumar.frontends.service.reconcile import journal_of, strike_heard
-from jumar.frontends.service.refusal import Refusal
+from jumar.frontends.service.request_options import find_workspace, narrow
+from jumar.frontends.service.run_table import Given, Run, Table
 from jumar.frontends.service.runner import Runner
 from jumar.frontends.service.schemas import Fork, Message, Reply, Start
-from jumar.frontends.service.table import Given, Run, Table
+from jumar.util.errors import UsageError
+from jumar.util.text import shorten
 
 _EXPIRED = "Nobody answered in time, so it is denied."
 _RESPITE_SECONDS = 5
@@ -147,12 +147,12 @@ class Service:
 
 
 @contextlib.asynccontextmanager
-async def open_service(config: Config) -> AsyncIterator[Service]:
+async def open_service(config: ServiceConfig) -> AsyncIterator[Service]:
     state = state_folder(config.options.variables)
     folder = make_private(state, "service")
     async with contextlib.AsyncExitStack() as stack:
         try:
-            stack.callback(Lock(folder).release)
+            stack.callback(SessionLock(folder).release)
         except SessionBusy:
             raise UsageError(
                 f"Another jumar serve uses {state}. Stop it, or set another JUMAR_HOME."

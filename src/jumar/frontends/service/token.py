@@ -4,8 +4,8 @@ import secrets
 from pathlib import Path
 
 from jumar.config.home import make_private
-from jumar.core.errors import UsageError
-from jumar.core.text import decode
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
 
 TOKEN_VARIABLE = "JUMAR_SERVE_TOKEN"
 _SHORTEST = 16

@@ -6,19 +6,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Answer, Approver
 from jumar.core.events import Configured, Event
+from jumar.core.journal_queries import last_turn
 from jumar.core.log import Listener, branch
-from jumar.core.recollection import last_turn
-from jumar.frontends.questions import with_diff
-from jumar.frontends.service.config import Config
+from jumar.core.protocols.approval import Answer, Approver
+from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.crews import run_crew
-from jumar.frontends.service.narrowing import narrow
 from jumar.frontends.service.reconcile import has_begun
-from jumar.frontends.service.table import Run
+from jumar.frontends.service.request_options import narrow
+from jumar.frontends.service.run_table import Run
+from jumar.frontends.shared.questions import with_diff
+from jumar.options.config import PERSISTED, SessionConfig
 from jumar.permissions.approvals import pending_question
 from jumar.session.controls import Controls
-from jumar.session.options import CARRIED, Options
 from jumar.session.report import Report
 from jumar.session.session import Session
 
@@ -26,7 +26,7 @@ from jumar.session.session import Session
 class Work:
     """Messages and interrupts may come at any time, before the session is open too."""
 
-    def __init__(self, config: Config, approver: Approver, listener: Listener) -> None:
+    def __init__(self, config: ServiceConfig, approver: Approver, listener: Listener) -> None:
         self._config, self._approver, self._listener = config, approver, listener
         self._session: Session | None = None
         self._crew: asyncio.Task[Report] | None = None
@@ -72,7 +72,7 @@ class Work:
             asked = report.question and await with_diff(report.question, controls.main)
             return replace(report, question=asked)
 
-    async def _do_crew(self, run: Run, options: Options, *, stored: bool) -> Report | None:
+    async def _do_crew(self, run: Run, options: SessionConfig, *, stored: bool) -> Report | None:
         if self._stopped:
             return None
         crew, resume = self._config.crews[run.crew or ""], run.id if stored else None
@@ -88,9 +88,9 @@ async def _hand_over(session: Session, run: Run, events: Sequence[Event]) -> Non
         await session.answer(Answer(run.answer.approved, run.answer.message))
 
 
-async def _set_anew(controls: Controls, options: Options, events: Sequence[Event]) -> None:
+async def _set_anew(controls: Controls, options: SessionConfig, events: Sequence[Event]) -> None:
     """A resumed session would go on with what it was once given, which the operator may have taken back."""
-    values = {name: getattr(options, name) for name in (*CARRIED, "settings", "mcp_config", "workspace")}
+    values = {name: getattr(options, name) for name in (*PERSISTED, "settings", "mcp_config", "workspace")}
     if options.model is None:
         del values["model"]
     for event in events:

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import JournalError, JumarError, ToolError, UsageError
-from jumar.core.messages import ToolCall
-from jumar.core.progress import Caveat
+from jumar.agent.hooks.shapes import suggestions, tool_input
+from jumar.agent.runner import AgentRunner
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.messages import ToolCall
+from jumar.core.types.progress import WarningMessage
 from jumar.frontends.stream.grants import Grants, Update
 from jumar.frontends.stream.lines import Frame
 from jumar.frontends.stream.narrator import Narrator
 from jumar.session.controls import Controls
-from jumar.session.hooks.shapes import suggestions, tool_input
-from jumar.session.member import Member
+from jumar.util.errors import JournalError, JumarError, ToolError, UsageError
 
 Ask = Callable[[Frame], Awaitable[Frame]]
 ABOUT_A_CALL = ("tool", "plan", "network")
@@ -64,10 +64,12 @@ class PromptTool:
         except JournalError:
             raise
         except (JumarError, msgspec.ValidationError) as error:
-            main.log.show(Caveat(why := f"The permission prompt failed, which counts as a refusal: {error}"))
+            main.log.show(
+                WarningMessage(why := f"The permission prompt failed, which counts as a refusal: {error}")
+            )
             return Answer(False, why)
 
-    def _request(self, main: Member, question: Question) -> Frame:
+    def _request(self, main: AgentRunner, question: Question) -> Frame:
         agent, call = self._call(question)
         return {
             "tool_name": call.name,
@@ -115,7 +117,7 @@ def _json_in(result: Frame, name: str) -> Frame:
     raise ToolError(f'{name} must answer with JSON text, such as {{"behavior": "allow"}}.')
 
 
-def _same(main: Member, request: Frame, arguments: Frame) -> bool:
+def _same(main: AgentRunner, request: Frame, arguments: Frame) -> bool:
     return bool(
         request["input"] == tool_input(ToolCall("", request["tool_name"], arguments), main.site.workspace)
     )

@@ -4,10 +4,10 @@ import asyncio
 import uuid
 from typing import Any
 
-from jumar.core.errors import ToolError
-from jumar.core.hooks import Callback
-from jumar.core.text import shorten
+from jumar.core.types.hooks import Callback
 from jumar.frontends.stream.lines import Frame, Send
+from jumar.util.errors import ToolError
+from jumar.util.text import shorten
 
 _GONE = "The client has closed its input, and can no longer answer."
 _GUARDS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")

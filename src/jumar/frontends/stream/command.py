@@ -9,24 +9,25 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
 from jumar.core.events import Event, Notice
 from jumar.core.log import Listener
-from jumar.core.progress import Caveat, Progress
-from jumar.frontends.cli.commands import finish, handle_signals
-from jumar.frontends.cli.console import Console
-from jumar.frontends.cli.live import LiveView
-from jumar.frontends.cli.options import options_from
-from jumar.frontends.cli.stdin import piped_text
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Progress, WarningMessage
+from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.live_output import LiveView
+from jumar.frontends.shared.result import print_outcome
+from jumar.frontends.shared.signals import handle_signals
+from jumar.frontends.shared.stdin import piped_text
 from jumar.frontends.stream.client import Client
 from jumar.frontends.stream.duplex import Duplex
 from jumar.frontends.stream.lines import Frame, Writer, read_frames
 from jumar.frontends.stream.narrator import Wanted
 from jumar.frontends.stream.prompts import Prompt
 from jumar.frontends.stream.turns import Turns
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY
-from jumar.session.options import Options
+from jumar.util.errors import UsageError
 
 
 def run_stream(arguments: Namespace) -> int:
@@ -77,7 +78,7 @@ class _Run:
         )
         self._turns: Turns | None = None
 
-    async def until_done(self, options: Options, prompt: Prompt | None) -> int:
+    async def until_done(self, options: SessionConfig, prompt: Prompt | None) -> int:
         leaving = asyncio.Event()
         self._writer = Writer(1, leaving.set)
         handle_signals(lambda _: leaving.set())
@@ -103,18 +104,18 @@ class _Run:
             await turns.finish()
             await turns.session.aclose()
 
-    async def _converse(self, options: Options) -> int:
+    async def _converse(self, options: SessionConfig) -> int:
         duplex = Duplex(options, self._make, self._send, self._wanted, self._warn)
         read_frames(0, duplex.take)
         return await duplex.run()
 
-    async def _once(self, options: Options, prompt: Prompt) -> int:
+    async def _once(self, options: SessionConfig, prompt: Prompt) -> int:
         turns = self._make(options, None)
         turns.add(prompt)
         await turns.finish()
         return turns.code
 
-    def _make(self, options: Options, client: Client | None) -> Turns:
+    def _make(self, options: SessionConfig, client: Client | None) -> Turns:
         arguments = self._arguments
         show: Listener = (
             self._warn if arguments.output_format == "stream-json" else LiveView(self._progress).show
@@ -134,10 +135,10 @@ class _Run:
         if shape == "stream-json" or (shape == "json" and is_result):
             self._writer.send(frame)
         elif is_result and self._turns and (report := self._turns.report):
-            finish(self._turns.session, report, self._arguments, self._progress)
+            print_outcome(self._turns.session, report, self._arguments, self._progress)
 
     def _warn(self, news: Event | Progress) -> None:
-        if isinstance(news, Notice | Caveat):
+        if isinstance(news, Notice | WarningMessage):
             self._progress.line(f"! {news.text}", "yellow")
 
 

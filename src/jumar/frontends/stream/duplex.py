@@ -6,10 +6,8 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from jumar.core.errors import JumarError, UsageError
-from jumar.core.progress import Caveat, Show
-from jumar.core.text import shorten
-from jumar.frontends.cli.result import unexpected
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.frontends.shared.result import unexpected
 from jumar.frontends.stream.client import Client
 from jumar.frontends.stream.facts import server_info
 from jumar.frontends.stream.lines import Frame, Send
@@ -17,7 +15,9 @@ from jumar.frontends.stream.narrator import Wanted
 from jumar.frontends.stream.prompts import Prompt, read_prompt
 from jumar.frontends.stream.requests import read_initialize, serve
 from jumar.frontends.stream.turns import Turns
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.text import shorten
 
 
 class Duplex:
@@ -25,11 +25,11 @@ class Duplex:
 
     def __init__(
         self,
-        options: Options,
-        make: Callable[[Options, Client], Turns],
+        options: SessionConfig,
+        make: Callable[[SessionConfig, Client], Turns],
         send: Send,
         wanted: Wanted,
-        show: Show,
+        show: Emit,
     ) -> None:
         self._options, self._make, self._send, self._wanted, self._show = options, make, send, wanted, show
         self._client = Client(send)
@@ -62,7 +62,7 @@ class Duplex:
                 if not await self._serve(frame):
                     return 2
             elif frame["type"] not in ("keep_alive", "control_cancel_request"):
-                self._show(Caveat(f"A line of type {shorten(frame['type'], 80)!r} is ignored."))
+                self._show(WarningMessage(f"A line of type {shorten(frame['type'], 80)!r} is ignored."))
         if self.turns:
             await self.turns.finish()
         return self.turns.code if self.turns else 0
@@ -82,7 +82,7 @@ class Duplex:
             expected = isinstance(error, JumarError | msgspec.ValidationError)
             self._respond(frame, "error", error=(text := str(error) if expected else unexpected(error)))
             if initializes:
-                self._show(Caveat(text))
+                self._show(WarningMessage(text))
             return not initializes
         self._respond(frame, "success", response=response)
         if response.get("resumes_deferred_tool"):
@@ -94,7 +94,9 @@ class Duplex:
             raise UsageError("initialize must be the first line, and come once.")
         more, ignored = read_initialize(request, self._client, self._show)
         if ignored:
-            self._show(Caveat(f"jumar does not honour these fields of initialize: {', '.join(ignored)}."))
+            self._show(
+                WarningMessage(f"jumar does not honour these fields of initialize: {', '.join(ignored)}.")
+            )
         for name in ("agents", "mcp_config"):
             more[name] = [*getattr(self._options, name), *more[name]]
         self._options = replace(self._options, **more)

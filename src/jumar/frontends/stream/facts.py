@@ -1,9 +1,9 @@
 """What a client is told of a session, in the shapes that the SDK's types describe."""
 
+from jumar.agent.runner import AgentRunner
 from jumar.core.version import __version__
 from jumar.frontends.stream.lines import Frame
-from jumar.session.controls import Window
-from jumar.session.member import Member
+from jumar.session.controls import WindowUsage
 
 FORMATS_VERSION = "2.1.358"
 """The release of Claude Code whose formats these follow. Clients choose features by it."""
@@ -11,7 +11,7 @@ _VERSIONS = {"claude_code_version": FORMATS_VERSION, "jumar_version": __version_
 _OWN_COMMANDS = {"compact": "Summarise the conversation", "clear": "Forget the conversation"}
 
 
-def init_fields(main: Member) -> Frame:
+def init_fields(main: AgentRunner) -> Frame:
     parts = main.parts
     return {
         "cwd": str(main.site.root),
@@ -29,7 +29,7 @@ def init_fields(main: Member) -> Frame:
     }
 
 
-def server_info(main: Member) -> Frame:
+def server_info(main: AgentRunner) -> Frame:
     model = main.parts.models.main.info.name
     helpers = main.parts.knowledge.helpers.values()
     return {
@@ -45,7 +45,7 @@ def server_info(main: Member) -> Frame:
     }
 
 
-def mcp_status(main: Member) -> Frame:
+def mcp_status(main: AgentRunner) -> Frame:
     servers = []
     for connection in main.parts.mcp.connections:
         status, tools = connection.status, connection.catalogue.tools
@@ -61,7 +61,7 @@ def mcp_status(main: Member) -> Frame:
     return {"mcpServers": servers}
 
 
-def context_usage(main: Member, window: Window) -> Frame:
+def context_usage(main: AgentRunner, window: WindowUsage) -> Frame:
     parts, total = main.parts, sum(share.tokens for share in window.shares)
     sizes: dict[str, int] = {}
     for share in window.shares:
@@ -94,7 +94,7 @@ def context_usage(main: Member, window: Window) -> Frame:
     }
 
 
-def _commands(main: Member) -> list[Frame]:
+def _commands(main: AgentRunner) -> list[Frame]:
     skills = [skill for skill in main.parts.knowledge.skills.all if skill.user_invocable]
     listed = [
         *((skill.name, skill.description, skill.argument_hint) for skill in skills),

@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat
-from jumar.core.rules import Behaviour, RuleEntry
+from jumar.core.types.progress import WarningMessage
+from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.session.controls import Controls
+from jumar.util.errors import UsageError
 
 _SOURCE = "the client's permission updates"
 _LASTING = ("localSettings", "projectSettings", "userSettings")
@@ -85,4 +85,4 @@ class Grants:
 
     def _warn(self, text: str) -> None:
         assert self._controls.main
-        self._controls.main.log.show(Caveat(text))
+        self._controls.main.log.show(WarningMessage(text))

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jumar.core.errors import UsageError
-from jumar.models.received import load_value
+from jumar.models.json_parsing import load_value
+from jumar.util.errors import UsageError
 
 Frame = dict[str, Any]
 Send = Callable[[Frame], None]

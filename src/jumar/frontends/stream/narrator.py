@@ -5,17 +5,17 @@ from typing import Any
 
 from msgspec import Struct
 
+from jumar.agent.hooks.shapes import tool_input, tool_response
 from jumar.core import events as ev
-from jumar.core.messages import Part, Text, Thinking, ToolCall, Usage
-from jumar.core.progress import Progress, Retrying, TextDelta, ThinkingDelta
-from jumar.core.recollection import last_turn
-from jumar.core.tool import ToolOutput
-from jumar.frontends.cli.result import usage_fields
+from jumar.core.journal_queries import last_turn
+from jumar.core.protocols.tool import ToolOutput
+from jumar.core.types.messages import Part, Text, Thinking, ToolCall, Usage
+from jumar.core.types.progress import Progress, Retrying, TextDelta, ThinkingDelta
+from jumar.frontends.shared.message_ids import uuid_of
+from jumar.frontends.shared.result import usage_fields
 from jumar.frontends.stream.lines import Frame, Send
 from jumar.frontends.stream.partial import PartialMessage
-from jumar.frontends.stream.uuids import uuid_of
 from jumar.session.controls import Controls
-from jumar.session.hooks.shapes import tool_input, tool_response
 
 _STOPS = {"tool_calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _LARGEST_IMAGES = 700_000

@@ -6,11 +6,11 @@ import uuid
 import msgspec
 from msgspec import Struct
 
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.messages import Image
-from jumar.core.text import shorten
+from jumar.core.types.messages import Image
 from jumar.frontends.stream.lines import Frame
-from jumar.tools.files.images import image_kind, prepared
+from jumar.tools.files.images import image_kind, prepare_image
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.text import shorten
 
 _EXAMPLE = '{"type": "user", "message": {"role": "user", "content": "Hello"}}'
 
@@ -85,4 +85,4 @@ def _image(block: _Block) -> Image:
         raise UsageError("An image's data is not base64.") from None
     if (kind := image_kind(data[:64])) is None:
         raise UsageError("An image must be a PNG, JPEG, GIF or WebP.")
-    return prepared(data, kind, "The image")[0]
+    return prepare_image(data, kind, "The image")[0]

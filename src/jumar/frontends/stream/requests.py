@@ -7,16 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from jumar.context.agents import parse_agents
-from jumar.core.errors import UsageError
 from jumar.core.events import TurnStarted
-from jumar.core.hooks import Hook
-from jumar.core.progress import Show
-from jumar.core.text import shorten, some
+from jumar.core.types.hooks import Hook
+from jumar.core.types.progress import Emit
+from jumar.frontends.shared.message_ids import find_message
 from jumar.frontends.stream import facts
 from jumar.frontends.stream.client import Client
 from jumar.frontends.stream.lines import Frame
 from jumar.frontends.stream.turns import Turns
-from jumar.frontends.stream.uuids import find_message
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, shorten
 
 
 class _Matcher(Struct, rename="camel"):
@@ -36,7 +36,7 @@ class _Initialize(Struct, rename="camel"):
     sdk_mcp_servers: list[str] = []
 
 
-def read_initialize(request: Frame, client: Client, show: Show) -> tuple[dict[str, Any], list[str]]:
+def read_initialize(request: Frame, client: Client, show: Emit) -> tuple[dict[str, Any], list[str]]:
     """The options that it sets, and the fields that have no effect."""
     given = msgspec.convert(request, _Initialize)
     prompt, servers = given.system_prompt, {name: {"type": "sdk"} for name in given.sdk_mcp_servers}
@@ -104,5 +104,7 @@ async def _rewind_files(turns: Turns, name: str, *, dry_run: bool) -> Frame:
         event.parent if isinstance(event, TurnStarted) else event.id, conversation=False
     )
     if not dry_run and (failed := history.apply(plan)):
-        raise UsageError(f"Not restored: {some([f'{path} ({why})' for path, why in failed.items()])}.")
+        raise UsageError(
+            f"Not restored: {join_truncated([f'{path} ({why})' for path, why in failed.items()])}."
+        )
     return {"canRewind": True, "filesChanged": [delta.path for delta in plan.files.deltas]}

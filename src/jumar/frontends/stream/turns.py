@@ -7,15 +7,15 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from jumar.core.approval import Answer, Approver, Question
-from jumar.core.checks import Judgement
-from jumar.core.errors import JumarError, UsageError
 from jumar.core.events import EndReason, Event, TurnEnded
+from jumar.core.journal_queries import latest
 from jumar.core.log import Listener
-from jumar.core.progress import Progress
-from jumar.core.recollection import latest
-from jumar.core.spending import spent, spent_by
-from jumar.frontends.cli.result import result_object, unexpected
+from jumar.core.protocols.approval import Answer, Approver, Question
+from jumar.core.types.checks import Judgement
+from jumar.core.types.progress import Progress
+from jumar.core.usage import spent, spent_by
+from jumar.frontends.shared.message_ids import uuid_of
+from jumar.frontends.shared.result import result_object, unexpected
 from jumar.frontends.stream.approver import ABOUT_A_CALL, PromptTool, through_server
 from jumar.frontends.stream.client import Client
 from jumar.frontends.stream.facts import init_fields
@@ -23,12 +23,12 @@ from jumar.frontends.stream.grants import Grants
 from jumar.frontends.stream.lines import Frame, Send
 from jumar.frontends.stream.narrator import Narrator, Wanted
 from jumar.frontends.stream.prompts import Prompt
-from jumar.frontends.stream.uuids import uuid_of
+from jumar.options.config import SessionConfig
 from jumar.session.controls import Controls
-from jumar.session.options import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
-from jumar.session.turn import INTERRUPTED
+from jumar.session.turn.turn import INTERRUPTED
+from jumar.util.errors import JumarError, UsageError
 
 
 class Turns:
@@ -36,7 +36,7 @@ class Turns:
 
     def __init__(
         self,
-        options: Options,
+        options: SessionConfig,
         send: Send,
         wanted: Wanted,
         client: Client | None,

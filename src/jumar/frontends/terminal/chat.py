@@ -6,26 +6,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jumar.agent.runner import AgentRunner
 from jumar.context.markdown import tagged
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import JumarError, UsageError
 from jumar.core.events import Event, Notice, Reminded, ToolFinished, ToolStarted, TurnResumed, TurnStarted
-from jumar.core.messages import ToolCall, ToolResult
-from jumar.core.progress import Progress
-from jumar.core.recollection import latest
-from jumar.core.tool import ToolContext
-from jumar.frontends.questions import with_diff
+from jumar.core.journal_queries import latest
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.tool import ToolContext
+from jumar.core.types.messages import ToolCall, ToolResult
+from jumar.core.types.progress import Progress
+from jumar.frontends.shared.questions import with_diff
 from jumar.frontends.terminal import checks, first_run
 from jumar.frontends.terminal.mentions import attach
 from jumar.frontends.terminal.slash import find_command, refuse_a_slip
 from jumar.frontends.terminal.view import View
+from jumar.options.config import SessionConfig
 from jumar.session.controls import Controls
-from jumar.session.member import Member
-from jumar.session.options import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.tools.bash import BashArguments
 from jumar.tools.jobs import MAX_WAIT_MS
+from jumar.util.errors import JumarError, UsageError
 
 USERS_COMMAND = "users_command"
 """The call id under which `!command` is shown."""
@@ -34,7 +34,7 @@ _CYCLE = ("sandboxed", "plan", "default", "acceptEdits")
 
 
 class Chat:
-    def __init__(self, options: Options, view: View, *, agrees: bool = False) -> None:
+    def __init__(self, options: SessionConfig, view: View, *, agrees: bool = False) -> None:
         self.view = view
         options = replace(options, mcp_wait=options.mcp_wait or 0)  # a slow server joins at a later step
         ask = checks.KnownFailuresQuestion(view)
@@ -154,7 +154,7 @@ class Chat:
             modes[(modes.index(parts.mode) + 1) % len(modes) if parts.mode in modes else 0]
         )
 
-    async def reconfigure(self, **options: Any) -> Member:
+    async def reconfigure(self, **options: Any) -> AgentRunner:
         """If the session cannot open with these, it stays as it was."""
         before = {name: getattr(self.controls.options, name) for name in options}
         try:

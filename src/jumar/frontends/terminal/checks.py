@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from jumar.bootstrap.check_setup import REMEMBERED
 from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
 from jumar.config.home import state_folder
-from jumar.core.errors import UsageError
-from jumar.core.text import counted, printable, shorten, some
-from jumar.frontends.cli.live import check_with_source
+from jumar.frontends.shared.live_output import check_with_source
 from jumar.frontends.terminal.view import View
-from jumar.session.checking import REMEMBERED
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, pluralize, printable, shorten
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.chat import Chat
@@ -30,9 +30,9 @@ class KnownFailuresQuestion:
 
     async def __call__(self, failed: Sequence[str]) -> bool:
         if self._answer is None:
-            names = some([shorten(printable(name), 100) for name in failed], 3)
+            names = join_truncated([shorten(printable(name), 100) for name in failed], 3)
             self._view.say(f"Failing before any change: {names}", "yellow")
-            title = f"{counted(len(failed), 'test')} already failed. What does that mean for the verdict?"
+            title = f"{pluralize(len(failed), 'test')} already failed. What does that mean for the verdict?"
             self._answer = await self._view.choose(title, _KNOWN_FAILURES, expected=False) == 0
         return self._answer
 

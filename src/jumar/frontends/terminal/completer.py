@@ -11,13 +11,13 @@ from prompt_toolkit.buffer import CompletionState
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from jumar.core.errors import JumarError
-from jumar.core.threads import in_thread
-from jumar.core.workspace import Workspace
+from jumar.agent.runner import AgentRunner
+from jumar.core.protocols.workspace import Workspace
 from jumar.frontends.terminal.slash import COMMANDS
-from jumar.session.member import Member
 from jumar.tools.programs import python_program, run_program
 from jumar.tools.search.scope import inherited_rules
+from jumar.util.errors import JumarError
+from jumar.util.threads import in_thread
 
 _COMMAND = re.compile(r"/[\w.:+-]*")
 _MENTION = re.compile(r"(?<!\S)@((?:\\ |\S){0,200})\Z")
@@ -62,7 +62,7 @@ def best_matches(wanted: str, paths: Iterable[str], most: int) -> list[str]:
 
 
 class PromptCompleter(Completer):
-    def __init__(self, main: Callable[[], Member | None]) -> None:
+    def __init__(self, main: Callable[[], AgentRunner | None]) -> None:
         self._main = main
         self._files: asyncio.Future[list[str]] | None = None
 

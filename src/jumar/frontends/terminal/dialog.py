@@ -6,9 +6,9 @@ from typing import Literal
 
 from rich.cells import cell_len
 
-from jumar.core.approval import Answer, Question
-from jumar.frontends.questions import refused
-from jumar.frontends.terminal.page import INDENT, Page, styled
+from jumar.core.protocols.approval import Answer, Question
+from jumar.frontends.shared.questions import refused
+from jumar.frontends.terminal.render.rows import INDENT, Page, styled
 from jumar.frontends.terminal.view import Row
 
 QUIET_SECONDS = 0.6

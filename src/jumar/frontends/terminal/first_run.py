@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from jumar.bootstrap.models import model_choice
+from jumar.bootstrap.sandbox_config import existing_folder
+from jumar.bootstrap.trust import find_settings
 from jumar.config.home import make_private, state_folder
 from jumar.config.settings import Settings
-from jumar.core.errors import JumarError, UsageError
-from jumar.core.files import write_whole
-from jumar.models.names import EMBEDDED
+from jumar.models.catalogue.names import EMBEDDED
 from jumar.models.providers import known_providers
-from jumar.session.confinement import existing_folder
-from jumar.session.models import model_choice
-from jumar.session.options import Options
-from jumar.session.trust import find_settings
+from jumar.options.config import SessionConfig
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.files import write_whole
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.chat import Chat
@@ -26,7 +26,7 @@ _WAYS = (
 )
 
 
-def is_needed(options: Options) -> bool:
+def is_needed(options: SessionConfig) -> bool:
     if options.model is not None:
         return False
     settings = _settings(options)
@@ -60,7 +60,7 @@ async def _with_a_key(chat: "Chat") -> bool:
 
 
 async def _with_ollama(chat: "Chat") -> bool:
-    from jumar.models.listing import list_models
+    from jumar.models.catalogue.listing import list_models
 
     environ, settings = chat.given.variables, _settings(chat.given)
     cache = state_folder(environ) / "models"
@@ -89,6 +89,6 @@ async def _use(chat: "Chat", model: str) -> bool:
     return True
 
 
-def _settings(options: Options) -> Settings:
+def _settings(options: SessionConfig) -> Settings:
     root = existing_folder(options.workspace, "The workspace")
     return find_settings(options, root, state_folder(options.variables), lambda _: None).settings()

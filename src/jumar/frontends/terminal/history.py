@@ -7,12 +7,12 @@ from pathlib import Path
 from prompt_toolkit.history import History
 
 from jumar.config.home import make_private, state_folder
-from jumar.config.records import project_key
-from jumar.core.errors import UsageError
-from jumar.core.files import write_whole
-from jumar.core.secrets import Secrets
-from jumar.core.text import decode
-from jumar.session.options import Options
+from jumar.config.project_records import project_key
+from jumar.options.config import SessionConfig
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
+from jumar.util.files import write_whole
+from jumar.util.secrets import Secrets
 
 _LONGEST_ENTRY = 20_000
 _MOST_BYTES = 1 << 20
@@ -21,7 +21,7 @@ _MOST_BYTES = 1 << 20
 class PromptHistory(History):
     """An entry begins on a line of its own, and its further lines begin with a tab."""
 
-    def __init__(self, options: Callable[[], Options], warn: Callable[[str], None]) -> None:
+    def __init__(self, options: Callable[[], SessionConfig], warn: Callable[[str], None]) -> None:
         super().__init__()
         self._options, self._warn = options, warn
         self._failed = False

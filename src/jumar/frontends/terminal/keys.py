@@ -8,8 +8,8 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from jumar.core.text import scrub
 from jumar.frontends.terminal.completer import completes, meant
+from jumar.util.text import replace_surrogates
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.terminal import Terminal
@@ -73,7 +73,7 @@ def _for_editing(keys: KeyBindings, terminal: "Terminal") -> None:
 
     @keys.add(Keys.BracketedPaste)
     def _(event: KeyPressEvent) -> None:
-        text = scrub(event.data).replace("\r\n", "\n").replace("\r", "\n")
+        text = replace_surrogates(event.data).replace("\r\n", "\n").replace("\r", "\n")
         if text.strip():
             terminal.chat.pasted[:] = [*terminal.chat.pasted[-99:], text.strip()[:200]]
         event.current_buffer.insert_text(text)
@@ -97,7 +97,7 @@ def _for_the_draft(keys: KeyBindings, terminal: "Terminal") -> None:
     drafting = Condition(lambda: terminal.screen.current_buffer is draft)
 
     def send(*, later: bool) -> None:
-        if line := scrub(draft.text).strip():
+        if line := replace_surrogates(draft.text).strip():
             draft.reset(append_to_history=True)
             worker.send(line, later=later)
         elif not later:

@@ -25,9 +25,9 @@ from prompt_toolkit.layout.processors import (
 )
 from prompt_toolkit.widgets import SearchToolbar
 
-from jumar.core.text import counted
-from jumar.frontends.terminal.page import INDENT, one_line, styled
+from jumar.frontends.terminal.render.rows import INDENT, one_line, styled
 from jumar.frontends.terminal.status import menu_rows, status_row
+from jumar.util.text import pluralize
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.terminal import Terminal
@@ -128,7 +128,7 @@ class LiveArea:
         elif dialog and draft.text:
             hint = "A question waits. Tab turns to it, and keeps your draft."
         elif not hint and (lines := draft.document.line_count) > _MOST_DRAFT_ROWS:
-            hint = f"{counted(lines, 'line')} · Enter to send · Ctrl-G to edit"
+            hint = f"{pluralize(lines, 'line')} · Enter to send · Ctrl-G to edit"
         if hint:
             return page.wrapped(styled((hint, "faint")))
         main = terminal.chat.controls.main

@@ -2,23 +2,23 @@
 
 import os
 
+from jumar.agent.runner import AgentRunner
 from jumar.config.home import user_home
 from jumar.context.markdown import references, referred_to, tagged
-from jumar.core.errors import ToolError
 from jumar.core.events import Reminded
-from jumar.core.messages import Image, ToolCall
-from jumar.core.text import some
-from jumar.core.tool import ToolContext
+from jumar.core.protocols.tool import ToolContext
+from jumar.core.types.messages import Image, ToolCall
 from jumar.frontends.terminal.view import View
-from jumar.session.member import Member
 from jumar.tools.files.images import image_kind
-from jumar.tools.paths import shown
+from jumar.tools.paths import display_path
 from jumar.tools.read import Read, ReadArguments
+from jumar.util.errors import ToolError
+from jumar.util.text import join_truncated
 
 _MOST_FILES = 20
 
 
-async def attach(prompt: str, main: Member, view: View) -> tuple[list[Reminded], list[Image]]:
+async def attach(prompt: str, main: AgentRunner, view: View) -> tuple[list[Reminded], list[Image]]:
     parts, workspace = main.parts, main.site.workspace
     home = user_home(parts.options.variables)
     found = {word: referred_to(word, workspace.root, home) for word in references(prompt)}
@@ -30,14 +30,14 @@ async def attach(prompt: str, main: Member, view: View) -> tuple[list[Reminded],
         if not is_there and "\n" not in prompt and (path.suffix or "/" in word or os.path.isdir(path))
     ]
     if missed:
-        view.say(f"Not a file, so not attached: {some(missed)}", "yellow")
+        view.say(f"Not a file, so not attached: {join_truncated(missed)}", "yellow")
     if len(paths) > _MOST_FILES:
         view.say(f"Only the first {_MOST_FILES} of {len(paths)} files are attached.", "yellow")
     context = ToolContext(workspace, parts.outputs, parts.models.main.info)
     notes: list[Reminded] = []
     images: list[Image] = []
     for path in paths[:_MOST_FILES]:
-        name = shown(workspace, path)
+        name = display_path(workspace, path)
         try:
             call = ToolCall("mention", "Read", {"file_path": str(path)})
             if (decision := await main.site.gate(parts.mode).judge(call, None)).outcome == "deny":

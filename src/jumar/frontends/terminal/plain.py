@@ -8,29 +8,29 @@ import termios
 from argparse import Namespace
 from collections.abc import Awaitable, Sequence
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import JumarError
 from jumar.core.events import Event, ModelReplied, TurnStarted
-from jumar.core.progress import Progress
-from jumar.core.recollection import last_turn
-from jumar.core.snapshots import FileChange
-from jumar.core.text import shorten
-from jumar.frontends.cli.commands import finish, handle_signals
-from jumar.frontends.cli.console import Console
-from jumar.frontends.cli.live import LiveView
-from jumar.frontends.cli.questions import TerminalApprover
-from jumar.frontends.cli.result import print_diff
-from jumar.frontends.cli.stdin import read_answer, read_line
+from jumar.core.journal_queries import last_turn
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types.progress import Progress
+from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.console_questions import TerminalApprover
+from jumar.frontends.shared.live_output import LiveView
+from jumar.frontends.shared.result import print_diff, print_outcome
+from jumar.frontends.shared.signals import handle_signals
+from jumar.frontends.shared.stdin import read_answer, read_line
 from jumar.frontends.terminal.chat import Chat
 from jumar.frontends.terminal.view import Row
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
 from jumar.session.report import Report
+from jumar.util.errors import JumarError
+from jumar.util.text import shorten
 
 
 class Plain:
     has_keys = False
 
-    def __init__(self, options: Options, arguments: Namespace) -> None:
+    def __init__(self, options: SessionConfig, arguments: Namespace) -> None:
         self._arguments = arguments
         self._console = Console(sys.stderr)
         self._live = LiveView(self._console)
@@ -90,7 +90,7 @@ class Plain:
                 self._console.write(shorten(event.message.text, 2_000))
 
     def report(self, report: Report) -> None:
-        self._code = finish(self._chat.session, report, self._arguments, self._console)
+        self._code = print_outcome(self._chat.session, report, self._arguments, self._console)
 
     def say(self, text: str, style: str = "") -> None:
         self._console.line(text, style)

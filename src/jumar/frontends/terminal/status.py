@@ -3,17 +3,19 @@
 from prompt_toolkit.buffer import CompletionState
 from rich.text import Text
 
-from jumar.core.spending import dollars
-from jumar.frontends.terminal.activity import Activity
-from jumar.frontends.terminal.cards import duration
-from jumar.frontends.terminal.page import INDENT, Page, one_line, styled
-from jumar.session.member import Member
+from jumar.agent.runner import AgentRunner
+from jumar.core.usage import dollars
+from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.render.cards import duration
+from jumar.frontends.terminal.render.rows import INDENT, Page, one_line, styled
 
 MENU_ROWS = 6
 _MODE_STYLES = {"sandboxed": "faint", "bypassPermissions": "bad"}
 
 
-def status_row(page: Page, main: Member | None, activity: Activity, fullness: float, seconds: float) -> str:
+def status_row(
+    page: Page, main: AgentRunner | None, activity: Activity, fullness: float, seconds: float
+) -> str:
     if (started := activity.started) is None:
         return ""
     model = main.parts.models.main.info.name if main else started.model

@@ -12,30 +12,30 @@ from typing import Any
 from prompt_toolkit.buffer import Buffer
 
 from jumar.config.home import user_home
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import JumarError
 from jumar.core.events import Event, ModelReplied, TurnEnded, TurnResumed, TurnStarted
-from jumar.core.progress import Progress
-from jumar.core.recollection import seconds_worked
-from jumar.core.spending import spent
-from jumar.core.text import counted
+from jumar.core.journal_queries import seconds_worked
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Progress
+from jumar.core.usage import spent
 from jumar.core.version import __version__
-from jumar.frontends.cli.commands import handle_signals
-from jumar.frontends.terminal.activity import Activity
+from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.terminal.chat import Chat
 from jumar.frontends.terminal.completer import PromptCompleter
 from jumar.frontends.terminal.dialog import Dialog, answer_of, asking
-from jumar.frontends.terminal.diffs import diff_rows
 from jumar.frontends.terminal.history import PromptHistory
 from jumar.frontends.terminal.keys import bindings
 from jumar.frontends.terminal.layout import LiveArea
-from jumar.frontends.terminal.page import Page, styled
+from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.render.diffs import diff_rows
+from jumar.frontends.terminal.render.rows import Page, styled
+from jumar.frontends.terminal.render.transcript import Transcript
 from jumar.frontends.terminal.screen import Screen
-from jumar.frontends.terminal.transcript import Transcript
 from jumar.frontends.terminal.view import Row
 from jumar.frontends.terminal.worker import Worker
-from jumar.session.options import Options
+from jumar.options.config import SessionConfig
 from jumar.session.report import Report
+from jumar.util.errors import JumarError
+from jumar.util.text import pluralize
 
 _FRAME_SECONDS = 0.125
 _REPLAYED_TURNS, _REPLAYED_EVENTS = 3, 300
@@ -44,7 +44,7 @@ _REPLAYED_TURNS, _REPLAYED_EVENTS = 3, 300
 class Terminal:
     has_keys = True
 
-    def __init__(self, options: Options, *, agrees: bool) -> None:
+    def __init__(self, options: SessionConfig, *, agrees: bool) -> None:
         self.page = Page(os.environ, sys.stdout.encoding, _columns)
         self.activity = Activity(self.page)
         self.transcript = Transcript(self.page, self.activity, lambda rows: self.screen.print(rows))
@@ -134,7 +134,7 @@ class Terminal:
             shown.pop(0)
         if earlier := len(starts) - len(shown):
             self.say(
-                f"After {counted(earlier, 'earlier turn')} (jumar show {self.chat.session.id[:8]}):", "dim"
+                f"After {pluralize(earlier, 'earlier turn')} (jumar show {self.chat.session.id[:8]}):", "dim"
             )
         self.transcript.replay(events[shown[0] :] if shown else ())
         self.activity.spent, self._worked = spent(events), seconds_worked(events)

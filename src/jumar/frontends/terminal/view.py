@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from jumar.core.approval import Answer, Question
 from jumar.core.events import Event
-from jumar.core.progress import Progress
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Progress
 from jumar.session.report import Report
 
 Row = tuple[str, str]

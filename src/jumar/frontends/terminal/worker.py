@@ -6,10 +6,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from jumar.context.markdown import references
-from jumar.frontends.terminal.activity import Activity
 from jumar.frontends.terminal.chat import Chat
+from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.render.transcript import Transcript
 from jumar.frontends.terminal.slash import find_command
-from jumar.frontends.terminal.transcript import Transcript
 
 Work = Coroutine[Any, Any, None]
 

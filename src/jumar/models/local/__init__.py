@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
-from jumar.core.model import Model
-from jumar.core.progress import Show
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.model import Model
+from jumar.core.types.progress import Emit
+from jumar.util.errors import UsageError
 
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub")
 
@@ -16,7 +16,7 @@ async def open_local(
     source: str,
     *,
     cache: Path,
-    show: Show,
+    show: Emit,
     confirm: Callable[[Question], Awaitable[Answer]],
     environ: Mapping[str, str],
 ) -> Model:

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from jumar.core.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
-from jumar.core.model import Request
+from jumar.core.protocols.model import Request
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
 from jumar.models.local.engine import Chat
 from jumar.models.local.schemas import describe
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jumar.core.errors import UsageError
 from jumar.models.local import files
+from jumar.util.errors import UsageError
 
 ITEM_BYTES = {"BF16": 2, "F16": 2, "F32": 4}
 _LARGEST_HEADER = 100_000_000

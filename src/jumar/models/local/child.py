@@ -13,11 +13,11 @@ from typing import Any
 
 import msgspec
 
-from jumar.core.errors import ModelError, UsageError
-from jumar.core.progress import Show
-from jumar.core.text import plain_output, shorten
-from jumar.models.local.faults import Unavailable
+from jumar.core.types.progress import Emit
+from jumar.models.local.errors import Unavailable
 from jumar.models.local.jobs import Job, Line
+from jumar.util.errors import ModelError, UsageError
+from jumar.util.text import plain_output, shorten
 
 _PASSED = ("HOME", "PATH", "LANG", "XDG_CACHE_HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
 _PASSED_PREFIXES = ("HF_", "HUGGING", "SSL_CERT_", "LC_", "GGML_", "OMP_", "CUDA_", "HIP_", "VK_")
@@ -56,7 +56,7 @@ class Child:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    async def ask(self, job: Job, result: Any, show: Show) -> Any:
+    async def ask(self, job: Job, result: Any, show: Emit) -> Any:
         """Hand over the process's one job, and wait for a result of the given type."""
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(msgspec.json.encode(job) + b"\n")
@@ -105,7 +105,7 @@ class Child:
             del self._log[:-_LOG_BYTES]
 
 
-async def run_job(job: Job, result: Any, show: Show, environ: Mapping[str, str]) -> Any:
+async def run_job(job: Job, result: Any, show: Emit, environ: Mapping[str, str]) -> Any:
     child = await Child.start(environ)
     try:
         return await child.ask(job, result, show)

@@ -12,9 +12,9 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
 
-from jumar.core.progress import Working
+from jumar.core.types.progress import Working
 from jumar.models.local.checkpoint import Config, Tensor, read_config, read_tensors, unsupported
-from jumar.models.local.faults import require_space
+from jumar.models.local.errors import require_space
 from jumar.models.local.jobs import Convert, Report
 from jumar.models.local.vocabulary import Vocabulary, read_vocabulary
 

@@ -11,14 +11,14 @@ from typing import Any
 import httpx2
 from msgspec import Struct
 
-from jumar.core.errors import ModelError, UsageError
-from jumar.core.messages import Usage
-from jumar.core.progress import Show, Working
-from jumar.core.text import scrub, shorten
+from jumar.core.types.messages import Usage
+from jumar.core.types.progress import Emit, Working
+from jumar.models.json_parsing import load_event
 from jumar.models.local.child import Child
 from jumar.models.local.jobs import Loaded, Serve
-from jumar.models.received import load_event
 from jumar.models.sse import EventSplitter
+from jumar.util.errors import ModelError, UsageError
+from jumar.util.text import replace_surrogates, shorten
 
 Chat = list[tuple[str, str]]
 """Each turn's role and text."""
@@ -42,7 +42,7 @@ class Engine:
     def alive(self) -> bool:
         return self._running is not None and self._running[0].alive
 
-    async def start(self, show: Show) -> Loaded:
+    async def start(self, show: Emit) -> Loaded:
         await self.stop()
         child = await Child.start(self._environ)
         job = Serve(str(self._path), str(child.folder / "engine.sock"), secrets.token_hex(32))
@@ -83,7 +83,7 @@ class Engine:
         seam = secrets.token_hex(16)
 
         def mark(text: str) -> str:
-            return self._special.sub(lambda match: match[0] + seam, scrub(text))
+            return self._special.sub(lambda match: match[0] + seam, replace_surrogates(text))
 
         messages = [{"role": role, "content": mark(text)} for role, text in chat]
         body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
@@ -95,7 +95,7 @@ class Engine:
         return list((await self._call("/tokenize", body))["tokens"])
 
     async def complete(
-        self, prompt: list[int], options: dict[str, Any], write: Callable[[str], None], show: Show
+        self, prompt: list[int], options: dict[str, Any], write: Callable[[str], None], show: Emit
     ) -> Completion:
         body = {"prompt": prompt, "stream": True, "cache_prompt": True, "return_progress": True, **options}
         writing = False

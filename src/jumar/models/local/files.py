@@ -6,8 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from jumar.core.errors import UsageError
-from jumar.core.text import decode, some
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -51,7 +52,7 @@ def choose_gguf(models: list[str], quant: str) -> str | None:
 
 
 def choices(models: list[str]) -> str:
-    return some(sorted({quant_of(name) or name for name in models}), 30)
+    return join_truncated(sorted({quant_of(name) or name for name in models}), 30)
 
 
 def shards(folder: Path) -> list[str]:

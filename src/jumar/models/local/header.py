@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9

@@ -10,12 +10,12 @@ import httpx2
 import huggingface_hub as hf
 from huggingface_hub import constants, errors
 
-from jumar.core.errors import UsageError
-from jumar.core.progress import Working
-from jumar.core.text import shorten
+from jumar.core.types.progress import Working
 from jumar.models.local import files
-from jumar.models.local.faults import Unavailable, nearest_existing, require_space
+from jumar.models.local.errors import Unavailable, nearest_existing, require_space
 from jumar.models.local.jobs import Plan, PlanDownload, Repo, Report, Snapshot
+from jumar.util.errors import UsageError
+from jumar.util.text import shorten
 
 TIMEOUT_SECONDS = 30
 ABANDONED_AFTER_SECONDS = 3_600

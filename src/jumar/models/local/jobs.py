@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.progress import Working
+from jumar.core.types.progress import Working
 
 Report = Callable[[Working], None]
 

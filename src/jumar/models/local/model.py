@@ -4,17 +4,17 @@ import asyncio
 import secrets
 from typing import Any
 
-from jumar.core.errors import ModelError, UsageError
-from jumar.core.messages import Message
-from jumar.core.model import ModelInfo, Reply, Request, StopReason
-from jumar.core.progress import Caveat, Show, Working
-from jumar.core.text import scrub
+from jumar.core.protocols.model import ModelInfo, Reply, Request, StopReason
+from jumar.core.types.messages import Message
+from jumar.core.types.progress import Emit, WarningMessage, Working
+from jumar.models.catalogue.prices import FREE
 from jumar.models.local.chat import render
 from jumar.models.local.engine import Engine
 from jumar.models.local.readers import PlainReader, ToolReader
 from jumar.models.local.schemas import answer_schema, reply_schema
-from jumar.models.prices import FREE
 from jumar.models.schemas import instructed
+from jumar.util.errors import ModelError, UsageError
+from jumar.util.text import replace_surrogates
 
 SMALL_UP_TO = 8_500_000_000  # "8B" models have a little over that many parameters
 DEFAULT_TEMPERATURE = 0.6
@@ -29,20 +29,24 @@ class LocalModel:
         self._turn = asyncio.Lock()
 
     @classmethod
-    async def open(cls, name: str, engine: Engine, show: Show) -> "LocalModel":
+    async def open(cls, name: str, engine: Engine, show: Emit) -> "LocalModel":
         show(Working(f"Loading {name}"))
         loaded = await engine.start(show)
         try:
             small = await engine.parameter_count() <= SMALL_UP_TO
             if not loaded.has_template:
-                show(Caveat(f"{name} has no chat template, so ChatML is assumed. Prefer an instruct model."))
+                show(
+                    WarningMessage(
+                        f"{name} has no chat template, so ChatML is assumed. Prefer an instruct model."
+                    )
+                )
         except BaseException:
             await engine.stop()
             raise
         longest = min(LONGEST_REPLY, loaded.window // 4)
         return cls(ModelInfo(f"local/{name}", loaded.window, longest, small=small, price=FREE), engine)
 
-    async def reply(self, request: Request, show: Show) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> Reply:
         if request.tools and request.prefill:
             raise ModelError("bad_request", "A request with tools cannot have a prefill. Leave one out.")
         request = instructed(request)
@@ -53,7 +57,7 @@ class LocalModel:
             options = self._options(request, len(prompt))
             reader = ToolReader(show) if request.tools else PlainReader(show)
             if request.prefill:
-                reader.write(scrub(request.prefill))
+                reader.write(replace_surrogates(request.prefill))
             completion = await self._engine.complete(prompt, options, reader.write, show)
         message = Message("assistant", reader.parts(), origin=self.info.name)
         stop: StopReason = "length" if completion.cut_off else "end"
@@ -64,7 +68,7 @@ class LocalModel:
     async def aclose(self) -> None:
         await self._engine.stop()
 
-    async def _reload(self, show: Show) -> None:
+    async def _reload(self, show: Emit) -> None:
         show(Working(f"Loading {self.info.name.removeprefix('local/')}"))
         try:
             await self._engine.start(show)
@@ -90,4 +94,4 @@ class LocalModel:
         ending = {"json_schema": reply_schema(request.tools)} if request.tools else {"stop": request.stop}
         if request.schema is not None and not request.tools and not request.prefill:
             ending = {"json_schema": answer_schema(request.schema)}
-        return options | dict(scrub(ending))
+        return options | dict(replace_surrogates(ending))

@@ -4,11 +4,11 @@ import json
 import re
 import secrets
 
-from jumar.core.messages import Part, Text, Thinking, ToolCall
-from jumar.core.progress import Show, TextDelta, ThinkingDelta
-from jumar.core.text import scrub
-from jumar.models.calls import CUT_OFF
-from jumar.models.received import load_value
+from jumar.core.types.messages import Part, Text, Thinking, ToolCall
+from jumar.core.types.progress import Emit, TextDelta, ThinkingDelta
+from jumar.models.adapters.tool_calls import CUT_OFF
+from jumar.models.json_parsing import load_value
+from jumar.util.text import replace_surrogates
 
 # As much of a JSON string as can be decoded: no half escape, and no first half of a surrogate pair
 # until what follows it is known.
@@ -21,7 +21,7 @@ _REPLY = re.compile(
 
 
 class PlainReader:
-    def __init__(self, show: Show) -> None:
+    def __init__(self, show: Emit) -> None:
         self._show = show
         self._text = ""
 
@@ -36,7 +36,7 @@ class PlainReader:
 class ToolReader:
     """Reads the JSON that `reply_schema` allows."""
 
-    def __init__(self, show: Show) -> None:
+    def __init__(self, show: Emit) -> None:
         self._show = show
         self._raw = ""
         self._thought = ""
@@ -68,4 +68,4 @@ class ToolReader:
 
 
 def _decoded(characters: str) -> str:
-    return str(scrub(json.loads(f'"{characters}"', strict=False)))
+    return str(replace_surrogates(json.loads(f'"{characters}"', strict=False)))

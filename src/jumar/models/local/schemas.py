@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jumar.core.model import ToolSpec
-from jumar.core.text import shorten
+from jumar.core.protocols.model import ToolSpec
 from jumar.models.schemas import Schema
+from jumar.util.text import shorten
 
 THOUGHT_CHARS = 240
 

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.core.errors import UsageError
 from jumar.models.local.cores import usable_cores
 from jumar.models.local.header import read_metadata
 from jumar.models.local.jobs import Loaded, Serve
+from jumar.util.errors import UsageError
 
 LARGEST_WINDOW = 16_384
 _SPECIAL_TYPES = (2, 3, 4)  # unknown, control, user-defined: the tokens that are matched before any others

@@ -9,14 +9,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.approval import Answer, Question
-from jumar.core.errors import UsageError
-from jumar.core.progress import Caveat, Show, Working
-from jumar.core.text import printable, scrub, some
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.local import files, jobs
 from jumar.models.local.child import run_job
-from jumar.models.local.faults import Unavailable, gigabytes
+from jumar.models.local.errors import Unavailable, gigabytes
 from jumar.models.local.jobs import Plan, Repo, Snapshot
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, printable, replace_surrogates
 
 DEFAULT = Repo("Qwen/Qwen3-4B-GGUF", "Q4_K_M")
 FALLBACK = Repo("HuggingFaceTB/SmolLM2-1.7B-Instruct")
@@ -34,7 +34,7 @@ class Weights(Struct, frozen=True):
 
 class Sources(Struct, frozen=True):
     cache: Path
-    show: Show
+    show: Emit
     confirm: Callable[[Question], Awaitable[Answer]]
     environ: Mapping[str, str]
 
@@ -44,7 +44,7 @@ class Sources(Struct, frozen=True):
         if not source:
             raise UsageError(f"No model is named after local/. {_FORMS}")
         path = self._path(source)
-        if scrub(str(path)) != str(path):
+        if replace_surrogates(str(path)) != str(path):
             raise UsageError(f"The engine cannot open {printable(str(path))}: rename it to valid UTF-8.")
         try:
             if os.path.exists(path):
@@ -67,12 +67,14 @@ class Sources(Struct, frozen=True):
             return weights
         if weights := await self._cached(FALLBACK):
             how = f"To get the stronger default, run once with --model local/{DEFAULT}."
-            self.show(Caveat(f"Using {FALLBACK}, which is already downloaded. {how}"))
+            self.show(WarningMessage(f"Using {FALLBACK}, which is already downloaded. {how}"))
             return weights
         try:
             return await self._fetch(DEFAULT)
         except Unavailable as error:
-            self.show(Caveat(f"The default model cannot be had, so {FALLBACK} takes its place. {error}"))
+            self.show(
+                WarningMessage(f"The default model cannot be had, so {FALLBACK} takes its place. {error}")
+            )
         return await self._fetch(FALLBACK)
 
     async def _on_disk(self, path: Path) -> Weights:
@@ -83,7 +85,9 @@ class Sources(Struct, frozen=True):
         if len(models) == 1:
             return Weights(str(path / models[0]), path / models[0])
         if models:
-            raise UsageError(f"{path} holds several models: {some(models)}. Name one, as local/{path}/FILE.")
+            raise UsageError(
+                f"{path} holds several models: {join_truncated(models)}. Name one, as local/{path}/FILE."
+            )
         if "config.json" not in names:
             raise UsageError(f"{path} holds no GGUF file and no checkpoint (config.json). {_FORMS}")
         parts = [path / name for name in (*files.DESCRIPTIONS, *files.shards(path)) if name in names]

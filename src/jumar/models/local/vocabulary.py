@@ -6,10 +6,10 @@ from typing import Any
 from gguf import TokenType
 from msgspec import Struct
 
-from jumar.core.errors import UsageError
-from jumar.core.text import decode
 from jumar.models.local.checkpoint import Config, unsupported
 from jumar.models.local.files import read_json
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
 
 
 class Vocabulary(Struct, frozen=True):

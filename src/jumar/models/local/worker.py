@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from jumar.core.errors import UsageError
 from jumar.models.local import jobs
-from jumar.models.local.faults import Unavailable
+from jumar.models.local.errors import Unavailable
+from jumar.util.errors import UsageError
 
 GRACE_SECONDS = 0.3
 

@@ -3,30 +3,30 @@
 import asyncio
 from pathlib import Path
 
-from jumar.core.diff import LEFT_OUT, unified_diff
-from jumar.core.errors import ToolError
-from jumar.core.text import shorten
-from jumar.core.threads import in_thread
-from jumar.core.tool import Interrupted, ToolOutput
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.tool import Interrupted, ToolOutput
+from jumar.core.protocols.workspace import Workspace
 from jumar.tools.files.document import MAX_BYTES, Document
 from jumar.tools.files.encoding import Encoding, detect
 from jumar.tools.files.syntax import syntax_note
-from jumar.tools.paths import exists, shown
+from jumar.tools.paths import display_path, exists
 from jumar.tools.seen import SeenFiles
+from jumar.util.diff import LEFT_OUT, unified_diff
+from jumar.util.errors import ToolError
+from jumar.util.text import shorten
+from jumar.util.threads import in_thread
 
 _MOST_DIFF_LINES = 200
 _MOST_DIFF_WIDTH = 300
 
 
-class Change:
+class FileEdit:
     """Loads the file as it is now, which is after any wait for approval."""
 
     def __init__(self, workspace: Workspace, path: Path) -> None:
         workspace.check_write(path)
         self._workspace = workspace
         self.path = path
-        self.name = shown(workspace, path)
+        self.name = display_path(workspace, path)
         self._original = self._load()
         self.is_new = self._original is None
         self.document = Document(self._original or b"", self.name)

@@ -6,10 +6,10 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jumar.core.diff import shared_length
-from jumar.core.errors import ToolError
-from jumar.core.text import scrub
 from jumar.tools.files.encoding import Encoding, declared, detect
+from jumar.util.diff import shared_length
+from jumar.util.errors import ToolError
+from jumar.util.text import replace_surrogates
 
 MAX_BYTES = 10 * 1024 * 1024
 
@@ -23,7 +23,7 @@ class Replacement(NamedTuple):
 
 
 def normalised(text: str) -> str:
-    return str(scrub(text)).replace("\r\n", "\n")
+    return str(replace_surrogates(text)).replace("\r\n", "\n")
 
 
 class Document:
@@ -66,7 +66,7 @@ class Document:
 
     def rewritten(self, content: str) -> bytes:
         """New content in the file's encoding, and with its line endings unless it brings its own."""
-        content = scrub(content)
+        content = replace_surrogates(content)
         encoding = self._encoding
         if encoding.mark:
             content = content.removeprefix("\ufeff")
@@ -113,7 +113,7 @@ def _restyled(text: str, old: str, ending: str) -> str:
     """Lines that `old` has too come back as they were there; the others get `ending`."""
     originals: defaultdict[str, deque[str]] = defaultdict(deque)
     for line in old.split("\n")[:-1]:
-        originals[scrub(line.removesuffix("\r"))].append(line + "\n")
+        originals[replace_surrogates(line.removesuffix("\r"))].append(line + "\n")
     *lines, last = text.split("\n")
     return (
         "".join(same.popleft() if (same := originals.get(line)) else line + ending for line in lines) + last

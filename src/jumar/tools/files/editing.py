@@ -1,18 +1,18 @@
 """What an Edit call makes of a file, and how that is told."""
 
-from jumar.core.errors import ToolError
-from jumar.core.text import counted, shorten
 from jumar.tools.edit import EditArguments
-from jumar.tools.files.change import Change
+from jumar.tools.files.change import FileEdit
 from jumar.tools.files.document import normalised
 from jumar.tools.files.matching import find_replacements, line_at
 from jumar.tools.files.page import numbered
 from jumar.tools.files.stubs import refuse_stubs
+from jumar.util.errors import ToolError
+from jumar.util.text import pluralize, shorten
 
 _MAX_ECHOED_LINES = 20
 
 
-def edited(change: Change, arguments: EditArguments) -> tuple[bytes, str]:
+def edited(change: FileEdit, arguments: EditArguments) -> tuple[bytes, str]:
     document = change.document
     old, new = normalised(arguments.old_string), normalised(arguments.new_string)
     if not old:
@@ -32,7 +32,7 @@ def edited(change: Change, arguments: EditArguments) -> tuple[bytes, str]:
             "changes nothing. To change whitespace, copy old_string exactly."
         )
     if len(replacements) > 1:
-        return data, f"Edited {change.name}: {counted(len(replacements), 'occurrence')}, from line {line}."
+        return data, f"Edited {change.name}: {pluralize(len(replacements), 'occurrence')}, from line {line}."
     summary = f"Edited {change.name} at line {line}."
     if not exact:
         summary += " The match was inexact: old_string differed in whitespace."

@@ -5,7 +5,7 @@ import re
 
 from msgspec import Struct
 
-from jumar.core.text import BYTE_ORDER_MARKS
+from jumar.util.encoding import BYTE_ORDER_MARKS
 
 SAMPLE_BYTES = 8192
 _GUESS_BYTES = 65_536

@@ -8,8 +8,8 @@ import threading
 import warnings
 import zlib
 
-from jumar.core.errors import ToolError
-from jumar.core.messages import Image
+from jumar.core.types.messages import Image
+from jumar.util.errors import ToolError
 
 MAX_FILE_BYTES = 50 * 1024 * 1024
 _MAX_SENT_BYTES = 3_750_000  # 5 MB as base64
@@ -29,7 +29,7 @@ def image_kind(head: bytes) -> str | None:
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head)), None)
 
 
-def prepared(data: bytes, kind: str, name: str) -> tuple[Image, str]:
+def prepare_image(data: bytes, kind: str, name: str) -> tuple[Image, str]:
     """The image as it can be sent, and a line about it."""
     corrupt = ToolError(f"{name} is a corrupt or incomplete {kind.upper()} image, so it cannot be shown.")
     try:

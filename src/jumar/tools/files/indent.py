@@ -69,10 +69,10 @@ def _quoted_from_first_word(old: list[str], found: list[str]) -> bool:
 
 def _places(old: list[str], new: list[str]) -> list[int]:
     """For each new line, the old line that it keeps, replaces or follows."""
-    from jumar.core.matcher import Matcher
+    from jumar.util.line_matcher import LineMatcher
 
     places: list[int] = []
-    for _, first, end, new_first, new_end in Matcher(old, new).get_opcodes():
+    for _, first, end, new_first, new_end in LineMatcher(old, new).get_opcodes():
         places += [max(0, min(first + step, end - 1)) for step in range(new_end - new_first)]
     return places
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from jumar.core.errors import ToolError
-from jumar.core.text import shorten, some
 from jumar.tools.files.document import Replacement
 from jumar.tools.files.indent import adapted
 from jumar.tools.files.page import numbered
+from jumar.util.errors import ToolError
+from jumar.util.text import join_truncated, shorten
 
 MAX_REPLACEMENTS = 100_000
 _MAX_LISTED = 50
@@ -59,7 +59,7 @@ def _matches(pattern: str, text: str, start: int = 0) -> list[re.Match[str]]:
 
 def _at_lines(text: str, matches: list[re.Match[str]]) -> str:
     lines = [str(line_at(text, match.start())) for match in matches[:_MAX_LISTED]]
-    return f"at lines {some(lines, _MAX_LISTED)}{' and more' if len(matches) > _MAX_LISTED else ''}"
+    return f"at lines {join_truncated(lines, _MAX_LISTED)}{' and more' if len(matches) > _MAX_LISTED else ''}"
 
 
 def _loose_matches(old: str, text: str) -> list[re.Match[str]]:

@@ -8,15 +8,15 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from jumar.core.errors import ToolError
-from jumar.core.text import counted, some
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.files import images
 from jumar.tools.files.document import MAX_BYTES
 from jumar.tools.files.encoding import SAMPLE_BYTES, Encoding, detect
 from jumar.tools.files.page import Page, numbered, read_page, text_chunks
-from jumar.tools.paths import shown
+from jumar.tools.paths import display_path
 from jumar.tools.read import ReadArguments
+from jumar.util.errors import ToolError
+from jumar.util.text import join_truncated, pluralize
 
 MAX_LINE_CHARS = 2_000
 SECONDS = 30.0
@@ -25,7 +25,7 @@ SECONDS = 30.0
 class Reading:
     def __init__(self, path: Path, arguments: ReadArguments, context: ToolContext) -> None:
         self._path = path
-        self._name = shown(context.workspace, path)
+        self._name = display_path(context.workspace, path)
         self._first, self._count = max(1, arguments.offset), arguments.limit
         self._context = context
         self._deadline = time.monotonic() + SECONDS
@@ -45,7 +45,7 @@ class Reading:
                 return self._image(file, kind, status.st_size)
             if not (encoding := detect(data)):
                 raise ToolError(
-                    f"{self._name} is a binary file of {counted(status.st_size, 'byte')}. "
+                    f"{self._name} is a binary file of {pluralize(status.st_size, 'byte')}. "
                     "Inspect or convert it with Bash (file, xxd, strings, pdftotext)."
                 )
             if max(status.st_size, len(data)) > MAX_BYTES:
@@ -63,7 +63,7 @@ class Reading:
         if size > images.MAX_FILE_BYTES:
             raise ToolError(f"{about}, too large to show. Make a smaller copy and read that.")
         file.seek(0)
-        image, text = images.prepared(file.read(images.MAX_FILE_BYTES), kind, self._name)
+        image, text = images.prepare_image(file.read(images.MAX_FILE_BYTES), kind, self._name)
         return ToolOutput(text, images=(image,))
 
     def _text(self, file: BinaryIO, encoding: Encoding, extent: str) -> ToolOutput:
@@ -71,7 +71,9 @@ class Reading:
         width = budget if self._count == 1 else min(MAX_LINE_CHARS, budget)
         page = read_page(text_chunks(file, encoding, self._check), self._first, self._count, width, budget)
         if not page.lines:
-            raise ToolError(f"{self._name} has {counted(page.last, 'line')}, so that offset is past its end.")
+            raise ToolError(
+                f"{self._name} has {pluralize(page.last, 'line')}, so that offset is past its end."
+            )
         self.lines_shown = sorted(set(range(self._first, page.last + 1)).difference(page.cut))
         notes = []
         if page.more:
@@ -86,7 +88,7 @@ class Reading:
 
     def _about_cut_lines(self, page: Page, encoding: Encoding, width: int) -> str:
         if self._count > 1:
-            lines = some([str(number) for number in page.cut], 20)
+            lines = join_truncated([str(number) for number in page.cut], 20)
             return f"Cut at {width:,} characters: line {lines}. Read a line with limit=1 for more of it."
         start = len(page.lines[0][:width].encode()) + 1
         source = "cat" if encoding.name == "utf-8" else f"iconv -f {encoding.name} -t utf-8"

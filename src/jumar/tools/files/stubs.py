@@ -2,7 +2,7 @@
 
 import re
 
-from jumar.core.errors import ToolError
+from jumar.util.errors import ToolError
 
 _COMMENT = re.compile(r"\s*(?:#|//|\{?/\*|<!--|--|;|%|[(\[]|(?=\.\.\.|…))")
 _SUBJECT = r"(?:code|file|class|function|method|implementation|content|import|test|logic|module|line)(?:e?s)?"

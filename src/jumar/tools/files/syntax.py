@@ -8,10 +8,10 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-from jumar.core.errors import ToolError
-from jumar.core.text import shorten
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
 from jumar.tools.programs import run_program
+from jumar.util.errors import ToolError
+from jumar.util.text import shorten
 
 MAX_CHARS = 500_000
 SECONDS = 5.0

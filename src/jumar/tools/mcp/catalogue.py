@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jumar.core.estimate import BYTES_PER_TOKEN
-from jumar.core.mcp import Server
-from jumar.core.model import ToolSpec
-from jumar.core.text import shorten
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.tokens import BYTES_PER_TOKEN
+from jumar.core.types.mcp import McpServerConfig
 from jumar.tools.mcp.schemas import Unusable, portable
+from jumar.util.text import shorten
 
 _LONGEST_NAME, _LONGEST_LABEL = 64, 40
 MOST_DESCRIBED = 4_000
@@ -55,7 +55,7 @@ def tokens_of(spec: ToolSpec) -> int:
 
 
 def build(
-    server: Server,
+    server: McpServerConfig,
     tools: Sequence[Any],
     prompts: Sequence[dict[str, Any]],
     instructions: str,
@@ -135,7 +135,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
-def _masked(data: Any, server: Server) -> Any:
+def _masked(data: Any, server: McpServerConfig) -> Any:
     if not server.hidden or not isinstance(data, str | list | dict):
         return data
     if isinstance(data, str):

@@ -7,13 +7,13 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jumar.core.errors import ToolError
-from jumar.core.mcp import Server, ServerStatus, State
-from jumar.core.text import printable, shorten
-from jumar.core.threads import in_thread
+from jumar.core.types.mcp import McpServerConfig, McpServerState, ServerStatus
 from jumar.tools.mcp import catalogue
 from jumar.tools.mcp.process import ServerProcess
-from jumar.tools.mcp.servers import Host
+from jumar.tools.mcp.servers import McpHost
+from jumar.util.errors import ToolError
+from jumar.util.text import printable, shorten
+from jumar.util.threads import in_thread
 
 if TYPE_CHECKING:
     from jumar.tools.mcp.link import Link
@@ -22,11 +22,11 @@ T = TypeVar("T")
 _PING_SECONDS, _GOODBYE_SECONDS, _RELIST_SECONDS = 2, 2, 1
 
 
-class Connection:
-    def __init__(self, server: Server, host: Host) -> None:
+class McpConnection:
+    def __init__(self, server: McpServerConfig, host: McpHost) -> None:
         self.server, self._host = server, host
         self.prefix = catalogue.prefix_of(server.name)
-        self.state: State = "disabled"
+        self.state: McpServerState = "disabled"
         self.error = ""
         self.catalogue = catalogue.Catalogue()
         """It outlasts a failure, so that the model's next call can reconnect."""

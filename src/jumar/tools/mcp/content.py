@@ -6,18 +6,18 @@ import mimetypes
 from collections.abc import Sequence
 from typing import Any
 
-from jumar.core.errors import ToolError
-from jumar.core.mcp import Server
-from jumar.core.messages import Image
-from jumar.core.text import counted
-from jumar.core.tool import ToolContext, ToolOutput
-from jumar.tools.files.images import image_kind, prepared
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.types.mcp import McpServerConfig
+from jumar.core.types.messages import Image
+from jumar.tools.files.images import image_kind, prepare_image
+from jumar.util.errors import ToolError
+from jumar.util.text import pluralize
 
 Block = dict[str, Any]
 _MOST_IMAGES = 8
 
 
-def from_result(result: dict[str, Any], server: Server, context: ToolContext) -> ToolOutput:
+def from_result(result: dict[str, Any], server: McpServerConfig, context: ToolContext) -> ToolOutput:
     blocks = list(result.get("content", ()))
     # By the protocol, a text block repeats the structured result.
     if "structuredContent" in result and not any(block.get("text") for block in blocks):
@@ -26,7 +26,7 @@ def from_result(result: dict[str, Any], server: Server, context: ToolContext) ->
 
 
 def from_blocks(
-    blocks: Sequence[Block], server: Server, context: ToolContext, *, is_error: bool = False
+    blocks: Sequence[Block], server: McpServerConfig, context: ToolContext, *, is_error: bool = False
 ) -> ToolOutput:
     images: list[Image] = []
     texts = [
@@ -65,7 +65,7 @@ def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
                 raise ToolError("This model cannot view images.")
             if len(images) == _MOST_IMAGES:
                 raise ToolError(f"One result shows at most {_MOST_IMAGES} images.")
-            image, line = prepared(data, picture, f"Image {len(images) + 1}")
+            image, line = prepare_image(data, picture, f"Image {len(images) + 1}")
         except ToolError as error:
             why = f" {error}"
         else:
@@ -76,4 +76,4 @@ def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
         path.write_bytes(data)
     except OSError as error:
         return f"[Data of {kind} could not be saved: {error.strerror}.{why}]"
-    return f"[{counted(len(data), 'byte')} of {kind}, saved as {path}.{why}]"
+    return f"[{pluralize(len(data), 'byte')} of {kind}, saved as {path}.{why}]"

@@ -12,11 +12,11 @@ from mcp.client import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import BaseModel, ValidationError
 
-from jumar.core.errors import JumarError, ToolError
-from jumar.core.mcp import Server, Tunnel
+from jumar.core.types.mcp import McpServerConfig, Tunnel
 from jumar.core.version import __version__
 from jumar.tools.mcp import transports
 from jumar.tools.mcp.process import ServerProcess
+from jumar.util.errors import JumarError, ToolError
 
 Data = dict[str, Any]
 _MOST_PAGES, _MOST_ITEMS = 1_000, 10_000
@@ -26,7 +26,9 @@ _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND, typ
 class Link:
     _client: Client
 
-    def __init__(self, server: Server, changed: Callable[[], None], ended: Callable[[], None]) -> None:
+    def __init__(
+        self, server: McpServerConfig, changed: Callable[[], None], ended: Callable[[], None]
+    ) -> None:
         self._server, self._changed, self._ended = server, changed, ended
         self._tools: list[Any] = []
         self._http_status = 200

@@ -11,16 +11,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jumar.core.errors import ToolError
-from jumar.core.mcp import Server
-from jumar.core.text import plain_output, scrub, shorten
+from jumar.core.types.mcp import McpServerConfig
+from jumar.util.errors import ToolError
+from jumar.util.text import plain_output, replace_surrogates, shorten
 
 LARGEST_MESSAGE = 32 * 2**20
 _KEPT_BYTES, _SHOWN_LINES = 16_384, 6
 
 
 class ServerProcess:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: McpServerConfig) -> None:
         self._server = server
         self._keeper: asyncio.subprocess.Process | None = None
         self._log = bytearray()
@@ -39,7 +39,7 @@ class ServerProcess:
                         sys.executable,
                         "-I",
                         "-S",
-                        Path(__file__).with_name("keeper.py"),
+                        Path(__file__).with_name("reaper.py"),
                         str(theirs.fileno()),
                     ),
                     env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
@@ -80,7 +80,7 @@ class ServerProcess:
             # A log's line that was left open may stand before it.
             for start in dict.fromkeys((0, max(0, line.find(b'{"')))):
                 with contextlib.suppress(ValueError, RecursionError):
-                    message = scrub(json.loads(line[start:].decode(errors="replace")))
+                    message = replace_surrogates(json.loads(line[start:].decode(errors="replace")))
                     if isinstance(message, dict) and "jsonrpc" in message:
                         return message
             self._note(line)

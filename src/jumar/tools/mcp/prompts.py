@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from jumar.core.errors import UsageError
-from jumar.core.text import printable, some
-from jumar.tools.mcp.servers import Servers
+from jumar.tools.mcp.servers import McpServers
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, printable
 
 if TYPE_CHECKING:
     from jumar.tools.mcp.catalogue import Prompt
-    from jumar.tools.mcp.connection import Connection
+    from jumar.tools.mcp.connection import McpConnection
 
 _COMMAND = re.compile(r"[\s\ufeff]*/(mcp__\S+)(.*)", re.DOTALL)
 
 
 class PromptCall(Struct, frozen=True):
-    connection: "Connection"
+    connection: "McpConnection"
     prompt: "Prompt"
     arguments: dict[str, str]
 
@@ -32,7 +32,7 @@ class PromptCall(Struct, frozen=True):
         return self.connection.server.mask("\n\n".join(texts), for_model=True), len(said) - len(texts)
 
 
-async def find_prompt(servers: Servers, line: str) -> PromptCall | None:
+async def find_prompt(servers: McpServers, line: str) -> PromptCall | None:
     """None if the line is no such command. It waits for that one server."""
     if not (match := _COMMAND.fullmatch(line)):
         return None
@@ -45,7 +45,7 @@ async def find_prompt(servers: Servers, line: str) -> PromptCall | None:
             if connection.state != "connected":
                 name = printable(connection.server.name)
                 raise UsageError(f"The MCP server {name} is {connection.state}. {connection.error}".strip())
-    known = some([f"/{prompt.name}" for prompt in servers.prompts()], 20) or "none"
+    known = join_truncated([f"/{prompt.name}" for prompt in servers.prompts()], 20) or "none"
     raise UsageError(printable(f"No MCP server has the prompt /{match[1]}. They offer: {known}."))
 
 

@@ -11,13 +11,13 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from jumar.core.estimate import BYTES_PER_TOKEN
-from jumar.core.mcp import SEARCH
-from jumar.core.model import ToolSpec
-from jumar.core.text import shorten, some
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.tokens import BYTES_PER_TOKEN
+from jumar.core.types.mcp import SEARCH
 from jumar.tools.base import TypedTool
 from jumar.tools.mcp.tools import McpTool
+from jumar.util.text import join_truncated, shorten
 
 
 class SearchArguments(Struct, frozen=True):
@@ -43,7 +43,7 @@ class ToolSearch(TypedTool[SearchArguments]):
         }
         share = self._room * BYTES_PER_TOKEN // 4 // len(servers)
         lines = [
-            f"{prefix}*: {some(names, max(1, share * len(names) // len(', '.join(names))))}"
+            f"{prefix}*: {join_truncated(names, max(1, share * len(names) // len(', '.join(names))))}"
             for prefix, names in servers.items()
         ]
         return replace(super().spec, description="\n".join([self.description, *lines]))

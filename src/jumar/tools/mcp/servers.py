@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.mcp import Server, ServerStatus, Tunnel
-from jumar.core.text import printable, some
+from jumar.core.types.mcp import McpServerConfig, ServerStatus, Tunnel
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.text import join_truncated, printable
 
 if TYPE_CHECKING:
     from jumar.tools.mcp.catalogue import Prompt
-    from jumar.tools.mcp.connection import Connection
+    from jumar.tools.mcp.connection import McpConnection
 
-USUAL_WAIT = 30.0
+DEFAULT_WAIT = 30.0
 _LISTING_WAIT = 2.0
 
 
-class Host(Struct, frozen=True, kw_only=True):
+class McpHost(Struct, frozen=True, kw_only=True):
     """What connections need of the session."""
 
     root: Path
@@ -29,22 +29,22 @@ class Host(Struct, frozen=True, kw_only=True):
     inherited: Mapping[str, str]
     """What a server's process gets, beside its entry's `env`."""
     warn: Callable[[str], None]
-    vet: Callable[[Server, bool], Awaitable[None]]
+    vet: Callable[[McpServerConfig, bool], Awaitable[None]]
     """Raises `ToolError` if the server may not be started. It is told whether it may ask."""
     tunnel: Tunnel | None = None
 
 
-class Servers:
+class McpServers:
     def __init__(
         self,
-        servers: Sequence[Server],
-        host: Host,
+        servers: Sequence[McpServerConfig],
+        host: McpHost,
         *,
         wait: float | None = None,
-        remember: Callable[[Server, bool], None] | None = None,
+        remember: Callable[[McpServerConfig, bool], None] | None = None,
     ) -> None:
         self._host, self._remember = host, remember
-        self._wait = USUAL_WAIT if wait is None else wait
+        self._wait = DEFAULT_WAIT if wait is None else wait
         self.untrusted: list[str] = []
         self.connections = _connections(servers, host) if servers else []
 
@@ -69,7 +69,9 @@ class Servers:
             self._wait = 0
             if late := [each.server.name for each in self.connections if each.state == "pending"]:
                 self._host.warn(
-                    printable(f"Still starting after {seconds:g} s, to join later: MCP server {some(late)}.")
+                    printable(
+                        f"Still starting after {seconds:g} s, to join later: MCP server {join_truncated(late)}."
+                    )
                 )
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LISTING_WAIT):
@@ -109,14 +111,14 @@ class Servers:
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.aclose() for connection in self.connections))
 
-    async def _connect(self, connection: "Connection") -> ServerStatus:
+    async def _connect(self, connection: "McpConnection") -> ServerStatus:
         try:
             await connection.reconnect()
         except ToolError as error:
             raise UsageError(str(error)) from None
         return connection.status
 
-    def _named(self, name: str) -> "Connection":
+    def _named(self, name: str) -> "McpConnection":
         named = {connection.server.name: connection for connection in self.connections}
         if name not in named:
             known = f"Choose one of: {', '.join(named)}." if named else "Add one with `jumar mcp add`."
@@ -124,11 +126,11 @@ class Servers:
         return named[name]
 
 
-def _connections(servers: Sequence[Server], host: Host) -> "list[Connection]":
-    from jumar.tools.mcp.connection import Connection
+def _connections(servers: Sequence[McpServerConfig], host: McpHost) -> "list[McpConnection]":
+    from jumar.tools.mcp.connection import McpConnection
 
-    by_prefix: dict[str, Connection] = {}
-    for connection in (Connection(server, host) for server in servers):
+    by_prefix: dict[str, McpConnection] = {}
+    for connection in (McpConnection(server, host) for server in servers):
         if (first := by_prefix.setdefault(connection.prefix, connection)) is not connection:
             clash = f"its tools would have the names of {first.server.name}'s. Rename one"
             host.warn(printable(f"The MCP server {connection.server.name} is left out, since {clash}."))

@@ -6,23 +6,23 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from jumar.core.errors import ToolError
-from jumar.core.mcp import LIST_RESOURCES, READ_RESOURCE
-from jumar.core.threads import in_thread
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE
 from jumar.tools.base import TypedTool
 from jumar.tools.mcp import content
 from jumar.tools.mcp.catalogue import Definition
-from jumar.tools.mcp.connection import Connection
+from jumar.tools.mcp.connection import McpConnection
+from jumar.util.errors import ToolError
+from jumar.util.threads import in_thread
 
-Reachable = Callable[[], Sequence[Connection]]
+Reachable = Callable[[], Sequence[McpConnection]]
 
 
 class McpTool:
     read_only = False
     """A server's own hint is not believed: it runs outside the sandbox."""
 
-    def __init__(self, connection: Connection, definition: Definition) -> None:
+    def __init__(self, connection: McpConnection, definition: Definition) -> None:
         self.connection, self._definition = connection, definition
         self.spec, self.tokens = definition.spec, definition.tokens
 
@@ -83,7 +83,7 @@ class ReadResource(TypedTool[ReadArguments]):
         return await in_thread(partial(content.from_blocks, result["contents"], connection.server, context))
 
 
-def _named(connections: Sequence[Connection], name: str) -> Connection:
+def _named(connections: Sequence[McpConnection], name: str) -> McpConnection:
     for connection in connections:
         if name == connection.server.name:
             return connection

@@ -13,11 +13,11 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from jumar.core.mcp import Server, Tunnel
-from jumar.core.network import tls_context, upstream_for
-from jumar.core.text import scrub
+from jumar.core.types.mcp import McpServerConfig, Tunnel
 from jumar.core.version import __version__
 from jumar.tools.mcp.process import LARGEST_MESSAGE
+from jumar.util.network import tls_context, upstream_for
+from jumar.util.text import replace_surrogates
 
 Streams = tuple[Any, Any]
 _Message = dict[str, Any]
@@ -29,7 +29,7 @@ async def over_tunnel(name: str, tunnel: Tunnel) -> AsyncIterator[Streams]:
 
     async def exchange(message: _Message) -> None:
         try:
-            reply = scrub(await tunnel(name, message))
+            reply = replace_surrogates(await tunnel(name, message))
         except Exception as error:
             reply = _failure(None, str(error) or type(error).__name__)
         if "id" in message and "method" in message:
@@ -52,7 +52,7 @@ async def over_tunnel(name: str, tunnel: Tunnel) -> AsyncIterator[Streams]:
 
 @asynccontextmanager
 async def over_http(
-    server: Server, environ: Mapping[str, str], note_status: Callable[[int], None]
+    server: McpServerConfig, environ: Mapping[str, str], note_status: Callable[[int], None]
 ) -> AsyncIterator[Streams]:
     """The SDK follows redirects only within the origin, so the headers go nowhere else."""
 

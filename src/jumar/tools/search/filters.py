@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from jumar.core.patterns import expand_braces
 from jumar.tools.search.globs import compiled
+from jumar.util.patterns import expand_braces
 
 # Any other type is taken as an extension.
 _TYPES = {

@@ -5,16 +5,16 @@ import re
 import stat
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.patterns import expand_braces
-from jumar.core.text import some
-from jumar.core.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.tools.glob import GlobArguments
-from jumar.tools.paths import exists, locate, locate_existing, shown
+from jumar.tools.paths import display_path, exists, locate, locate_existing
 from jumar.tools.programs import python_program, run_program
 from jumar.tools.search.find_files import OUT_OF_TIME
 from jumar.tools.search.globs import compiled
 from jumar.tools.search.scope import inherited_rules
+from jumar.util.errors import ToolError
+from jumar.util.patterns import expand_braces
+from jumar.util.text import join_truncated
 
 MAX_FILES = 200
 SECONDS = 20.0
@@ -32,9 +32,9 @@ async def glob(arguments: GlobArguments, context: ToolContext) -> ToolOutput:
     if folders := pattern.removesuffix(rest):
         base = locate(workspace, folders if folders[0] in "/~" else f"{base}/{folders}")
         if not exists(workspace, base):
-            return ToolOutput(f"No files match: there is no folder {shown(workspace, base)}.")
+            return ToolOutput(f"No files match: there is no folder {display_path(workspace, base)}.")
     if not stat.S_ISDIR(workspace.stat(base).st_mode):
-        raise ToolError(f"{shown(workspace, base)} is not a folder. Give the folder to search in.")
+        raise ToolError(f"{display_path(workspace, base)} is not a folder. Give the folder to search in.")
     patterns = expand_braces(rest or "*")
     compiled(patterns)  # a bad glob is reported from here, not as the process's failure
     names_one_file = not re.search(r"[*?\[{]", rest or "*")
@@ -47,7 +47,7 @@ async def glob(arguments: GlobArguments, context: ToolContext) -> ToolOutput:
         await found.search(base, patterns, None, _HINT_SECONDS)
     if found.names:
         return ToolOutput(
-            f"Only files that .gitignore lists match, such as {some(found.names[:3])}. "
+            f"Only files that .gitignore lists match, such as {join_truncated(found.names[:3])}. "
             "Give an ignored folder as path to list its files."
         )
     return ToolOutput("No files match." + ("" if "**" in rest else " Use **/ to look in subfolders."))
@@ -76,7 +76,7 @@ class _Found:
         *whole, self._unfinished = (self._unfinished + data).split(b"\0")
         for path in (Path(os.fsdecode(name)) for name in whole):
             if self._workspace.can_read(path):
-                name = shown(self._workspace, path)
+                name = display_path(self._workspace, path)
                 self._budget -= len(name) + 1
                 if len(self.names) == MAX_FILES or self._budget < 0:
                     self.note = f"[These are the newest {len(self.names)}. Narrow the pattern for the rest.]"

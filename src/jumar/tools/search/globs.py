@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from jumar.core.errors import ToolError
+from jumar.util.errors import ToolError
 
 POSIX_CLASSES = {
     "alpha": "a-zA-Z",

@@ -6,19 +6,19 @@ import stat
 import sys
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.text import counted, shorten
-from jumar.core.tool import ToolContext, ToolOutput
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.workspace import Workspace
 from jumar.tools.files.document import MAX_BYTES
 from jumar.tools.grep import GrepArguments
-from jumar.tools.paths import locate_existing, relative, shown
+from jumar.tools.paths import display_path, locate_existing, relative
 from jumar.tools.programs import Outcome, run_program
 from jumar.tools.search.filters import FileFilter
 from jumar.tools.search.listing import Listing
 from jumar.tools.search.python_grep import BAD_PATTERN
 from jumar.tools.search.query import Query
 from jumar.tools.search.scope import inherited_rules
+from jumar.util.errors import ToolError
+from jumar.util.text import pluralize, shorten
 
 SECONDS = 30.0
 _MAX_CONTEXT = 1_000
@@ -50,7 +50,7 @@ def _query(arguments: GrepArguments, workspace: Workspace, base: Path, files: Fi
     pattern = arguments.pattern.replace("\0", r"\x00")
     if len(pattern) > _MAX_PATTERN_CHARS:
         raise ToolError(f"The pattern is over {_MAX_PATTERN_CHARS:,} characters. Search for a part of it.")
-    status, name = workspace.stat(base), shown(workspace, base)
+    status, name = workspace.stat(base), display_path(workspace, base)
     is_folder = stat.S_ISDIR(status.st_mode)
     if not is_folder:
         workspace.open(base).close()  # refuses a FIFO or a device, which would never end
@@ -99,7 +99,7 @@ def _checked(outcome: Outcome, good_codes: tuple[int, ...]) -> Outcome:
 
 def _about_no_results(arguments: GrepArguments, query: Query, listing: Listing, files: FileFilter) -> str:
     if listing.count:
-        return f"That offset is past the end of {counted(listing.count, 'result')}."
+        return f"That offset is past the end of {pluralize(listing.count, 'result')}."
     text = f"No matches in {shorten(' '.join(files.type_names), 200)}." if files.type_names else "No matches."
     if query.multiline:
         text += f" Multiline skips files over {MAX_BYTES >> 20} MiB."
@@ -120,5 +120,5 @@ def _notes(workspace: Workspace, listing: Listing, outcome: Outcome) -> list[str
     errors = (line for line in outcome.errors.split("\n") if line and os.strerror(errno.ENOENT) not in line)
     failed = (line.removeprefix("rg: ").partition(": ")[0] for line in errors)
     if count := sum(workspace.can_read(workspace.root / name) for name in failed):
-        notes.append(f"{counted(count, 'path')} could not be read.")
+        notes.append(f"{pluralize(count, 'path')} could not be read.")
     return notes

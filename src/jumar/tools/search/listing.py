@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
 from jumar.tools.grep import Mode
-from jumar.tools.paths import shown
+from jumar.tools.paths import display_path
 from jumar.tools.search.hits import Hit, HitParser
 from jumar.tools.search.query import Query
 
@@ -41,7 +41,7 @@ class Listing:
             if hit.path != self._path:
                 path = self._workspace.root / os.fsdecode(hit.path)
                 allowed = self._wanted(path) and self._workspace.can_read(path)
-                self._path, self._name = hit.path, shown(self._workspace, path) if allowed else ""
+                self._path, self._name = hit.path, display_path(self._workspace, path) if allowed else ""
             if self._name:
                 self._add(hit)
             if self.more:

@@ -5,7 +5,7 @@ import re
 
 from msgspec import Struct, structs
 
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
 from jumar.tools.grep import Mode
 from jumar.tools.programs import python_program
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
 from jumar.tools.paths import exists
 from jumar.tools.search.ignore import IgnoreRules, rebased, rule_lines
+from jumar.util.errors import ToolError
 
 _MAX_RULES_BYTES = 1024 * 1024
 _ANY_NAME = "\x01"

@@ -4,8 +4,9 @@ import codecs
 import contextlib
 import re
 
-from jumar.core.text import BYTE_ORDER_MARKS, decode, scrub
 from jumar.tools.web.html_text import html_to_text
+from jumar.util.encoding import BYTE_ORDER_MARKS, decode
+from jumar.util.text import replace_surrogates
 
 _BINARY = r"(image|audio|video|font)/.*|application/(pdf|zip|gzip|x-gzip|x-tar|wasm)"
 _DECLARED = rb"""(?i)<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?\s*([\w-]+)"""
@@ -49,6 +50,6 @@ def _decoded(data: bytes, charset: str | None, *, markup: bool, cut: bool) -> st
     for label in labels:
         with contextlib.suppress(LookupError, ValueError):
             if (name := codecs.lookup(label).name) not in _NOT_CHARSETS:
-                return decode(scrub(data.decode(_WIDER.get(name, name), "replace")).encode())
+                return decode(replace_surrogates(data.decode(_WIDER.get(name, name), "replace")).encode())
     # Half a character at the cut must not make the whole page count as cp1252.
     return decode(data[:-4] + data[-4:].rstrip(bytes(range(0x80, 0xC0)))[:-1] if cut else data)

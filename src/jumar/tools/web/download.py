@@ -10,14 +10,14 @@ from urllib.parse import urljoin, urlsplit
 import httpx2
 from msgspec import Struct
 
-from jumar.core.errors import AccessDenied, ToolError
-from jumar.core.network import HostGate, Reach, Resolver, Upstream, authority, normal_host, tls_context
-from jumar.core.text import printable, shorten
-from jumar.core.threads import in_thread
 from jumar.core.version import __version__
-from jumar.core.vetting import route
 from jumar.tools.web.content import never_text, readable
 from jumar.tools.web.html_text import MAX_URL_CHARS
+from jumar.util.address_policy import route
+from jumar.util.errors import AccessDenied, ToolError
+from jumar.util.network import HostGate, Reach, Resolver, UpstreamProxy, authority, normal_host, tls_context
+from jumar.util.text import printable, shorten
+from jumar.util.threads import in_thread
 
 MAX_BYTES = 5 * 1024 * 1024
 MAX_REDIRECTS = 10
@@ -80,8 +80,10 @@ class Download:
     async def _open(self, url: httpx2.URL) -> AsyncIterator[httpx2.Response]:
         host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
         way = await route(self._ask, self._environ, url.scheme, host, port, self._resolve)
-        proxy = way.for_httpx(lambda: tls_context(self._environ)) if isinstance(way, Upstream) else None
-        targets = [url] if isinstance(way, Upstream) else [url.copy_with(host=address) for address in way]
+        proxy = way.for_httpx(lambda: tls_context(self._environ)) if isinstance(way, UpstreamProxy) else None
+        targets = (
+            [url] if isinstance(way, UpstreamProxy) else [url.copy_with(host=address) for address in way]
+        )
         # Plain HTTP has no use for certificates, which are slow to load.
         verify = url.scheme == "https" and tls_context(self._environ)
         async with httpx2.AsyncHTTPTransport(verify=verify, proxy=proxy, trust_env=False) as transport:

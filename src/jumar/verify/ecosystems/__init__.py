@@ -1,6 +1,6 @@
 """One record for each ecosystem. To add one, write its module and list it here."""
 
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
 from jumar.verify.ecosystems import c, ci, go, java, node, python, rust, tasks
 from jumar.verify.ecosystems.project import Project
 

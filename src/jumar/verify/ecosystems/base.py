@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems.project import Project
 
 ReadFile = Callable[[str], str]

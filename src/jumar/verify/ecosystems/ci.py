@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from jumar.verify.command import hides_failure, invocations
 from jumar.verify.ecosystems.base import Candidate, Ecosystem, Invocation, Strength
+from jumar.verify.ecosystems.command import hides_failure, invocations
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.tasks import commands_behind, fitness
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from jumar.core.checks import CheckRun, TestReport, TestResult
+from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems.base import Candidate, Ecosystem, OutputReader, Selection, SetupProblem, Strength
 from jumar.verify.ecosystems.plain_command import last_command
 from jumar.verify.ecosystems.project import Project

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 
-from jumar.core.errors import ToolError
-from jumar.core.patterns import PathPatterns
-from jumar.core.text import decode
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
+from jumar.util.encoding import decode
+from jumar.util.errors import ToolError
+from jumar.util.patterns import PathPatterns
 
 MAX_READ_BYTES = 1 << 20
 

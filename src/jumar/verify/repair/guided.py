@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jumar.core.budget import MeteredModel
-from jumar.core.checks import CheckRun
-from jumar.core.errors import ToolError
 from jumar.core.events import Event, ModelReplied, RepairTried
-from jumar.core.progress import Working
-from jumar.core.recollection import files_before
-from jumar.core.snapshots import changed_paths
-from jumar.core.text import counted
+from jumar.core.journal_queries import files_before
+from jumar.core.protocols.snapshots import changed_paths
+from jumar.core.types.checks import CheckRun
+from jumar.core.types.progress import Working
+from jumar.util.errors import ToolError
+from jumar.util.text import pluralize
 from jumar.verify.check import Check
 from jumar.verify.evaluator import Evaluator
-from jumar.verify.guard import Guard
+from jumar.verify.protection.guard import ProtectionGuard
 from jumar.verify.repair.project import Project
 from jumar.verify.repair.prompt import candidate_from, repair_request
 from jumar.verify.repair.reach import Reach, hung_tests
@@ -83,7 +83,7 @@ class GuidedRepair:
             function = attempt.suspect.function
             rejection = await self._try(project, attempt)
             attempt.failed(wrote_the_same=rejection == _SAME)
-            reason = rejection or f"{counted(len(self._run.ids('failed')), 'failing test')} left"
+            reason = rejection or f"{pluralize(len(self._run.ids('failed')), 'failing test')} left"
             self._check.log.record(RepairTried(function.path, function.name, rejection is None, reason))
             if rejection is None:
                 self.rewritten.append(f"{function.name} in {function.path}")
@@ -155,7 +155,7 @@ def _worse(before: CheckRun, after: CheckRun) -> str | None:
     return None if gained else "the same tests fail"
 
 
-async def take_back_candidate(guard: Guard, turn: Sequence[Event]) -> None:
+async def take_back_candidate(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
     """For a turn that was killed while a candidate was on trial."""
     since: list[Event] = []
     for event in reversed(turn):

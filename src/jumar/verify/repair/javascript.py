@@ -6,7 +6,7 @@ That holds for code as any formatter leaves it. Where it does not, a try only fa
 import re
 from collections.abc import Iterator
 
-from jumar.core.checks import TestResult
+from jumar.core.types.checks import TestResult
 from jumar.verify.repair.source import Piece, SourceFile, indent_of
 
 _DECLARED = r"\s*(?:export\s+)?(?:(?:const|let|var)\s+|(?:module\.)?exports\.)(?P<name>[\w$]+)\s*="

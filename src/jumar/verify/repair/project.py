@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 
-from jumar.core.checks import TestResult
-from jumar.core.errors import ToolError
-from jumar.core.patterns import PathPatterns
-from jumar.core.snapshots import Snapshot
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.snapshots import Snapshot
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.checks import TestResult
+from jumar.util.errors import ToolError
+from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import TEST_GLOBS
 from jumar.verify.repair.javascript import ScriptFile
 from jumar.verify.repair.python import PythonFile

@@ -7,9 +7,9 @@ that place. Those tries share one prompt for each file, which the engine therefo
 import re
 from pathlib import PurePosixPath
 
-from jumar.core.messages import Message, Text
-from jumar.core.model import Request
-from jumar.core.text import shorten
+from jumar.core.protocols.model import Request
+from jumar.core.types.messages import Message, Text
+from jumar.util.text import shorten
 from jumar.verify.repair.project import Project
 from jumar.verify.repair.python import PythonFile
 from jumar.verify.repair.source import SourceFile

@@ -7,7 +7,7 @@ import tokenize
 import warnings
 from collections.abc import Iterator
 
-from jumar.core.checks import TestResult
+from jumar.core.types.checks import TestResult
 from jumar.verify.repair.source import Piece, SourceFile, indent_of
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef

@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from jumar.core.checks import CheckRun, TestResult
-from jumar.core.errors import ToolError
-from jumar.core.workspace import finish
+from jumar.core.protocols.workspace import finish
+from jumar.core.types.checks import CheckRun, TestResult
+from jumar.util.errors import ToolError
 from jumar.verify.check import Check
 from jumar.verify.repair.project import Line, Project
 from jumar.verify.repair.python import owner_and_name

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from jumar.core.checks import TestResult
+from jumar.core.types.checks import TestResult
 
 
 class Piece(Struct, frozen=True):

@@ -6,7 +6,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from jumar.core.checks import CheckRun, TestResult
+from jumar.core.types.checks import CheckRun, TestResult
 from jumar.verify.repair.project import SUFFIXES, Line, Project
 from jumar.verify.repair.reach import Reach
 from jumar.verify.repair.source import Piece

@@ -7,8 +7,9 @@ from xml.parsers import expat
 
 from msgspec.structs import replace
 
-from jumar.core.checks import TestResult
-from jumar.core.text import BYTE_ORDER_MARKS, decode, scrub
+from jumar.core.types.checks import TestResult
+from jumar.util.encoding import BYTE_ORDER_MARKS, decode
+from jumar.util.text import replace_surrogates
 from jumar.verify.runners.results import Excerpt, relative_file
 from jumar.verify.runners.untrusted import FILE_LIMIT, read_beneath
 
@@ -60,7 +61,7 @@ def _decode(data: bytes) -> str:
             return data.decode(encoding, "replace")
     declared = _DECLARED_ENCODING.match(data)
     try:
-        text = str(scrub(data.decode(declared[1].decode(), "replace"))) if declared else ""
+        text = str(replace_surrogates(data.decode(declared[1].decode(), "replace"))) if declared else ""
     except (LookupError, ValueError):
         text = ""
     return text if text.lstrip().startswith("<?xml") else decode(data)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.checks import TestReport, TestResult, TestStatus
+from jumar.core.types.checks import TestReport, TestResult, TestStatus
 from jumar.verify.runners.results import relative_file
 
 PYTEST_SIGN = re.compile(r"\n(?:=+ )?(?:no tests ran|\d{1,9} [a-z]+(?:, \d{1,9} [a-z ]+)*) in [\d.]+s\b")

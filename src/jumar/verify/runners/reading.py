@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jumar.core.checks import TestReport, TestResult
+from jumar.core.types.checks import TestReport, TestResult
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ecosystems.base import OutputReader
 from jumar.verify.runners.junit import read_junit

@@ -12,8 +12,8 @@ from typing import Literal
 
 import msgspec
 
-from jumar.core.checks import RunnerCommand, TestReport, TestResult
-from jumar.core.text import scrub
+from jumar.core.types.checks import RunnerCommand, TestReport, TestResult
+from jumar.util.text import replace_surrogates
 from jumar.verify.runners.results import DID_NOT_FINISH, relative_file
 from jumar.verify.runners.untrusted import FILE_LIMIT, entries, lines_beneath
 
@@ -75,7 +75,7 @@ def _report(root: Path, runner: str, records: list[_Record]) -> TestReport:
 def _parse(line: bytes) -> _Record | None:
     try:
         # Not msgspec's decoder, which refuses the lone surrogates that a test's name or message may hold.
-        return msgspec.convert(scrub(json.loads(line)), _Record)
+        return msgspec.convert(replace_surrogates(json.loads(line)), _Record)
     except (ValueError, RecursionError, msgspec.ValidationError):
         return None
 

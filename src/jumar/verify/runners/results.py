@@ -8,8 +8,8 @@ from textwrap import dedent
 
 from msgspec.structs import replace
 
-from jumar.core.checks import RunnerCommand, TestReport, TestResult
-from jumar.core.text import plain_output, scrub, shorten
+from jumar.core.types.checks import RunnerCommand, TestReport, TestResult
+from jumar.util.text import plain_output, replace_surrogates, shorten
 
 DID_NOT_FINISH = "did not finish"
 TRACE_LIMIT = 4000
@@ -50,8 +50,8 @@ def tidy(test: TestResult) -> TestResult:
     trace = _plain(test.trace)
     return replace(
         test,
-        id=shorten(scrub(test.id), _ID_LIMIT),
-        file=scrub(test.file),
+        id=shorten(replace_surrogates(test.id), _ID_LIMIT),
+        file=replace_surrogates(test.file),
         message=shorten(message, _MESSAGE_LIMIT),
         trace=trace if len(trace) <= TRACE_LIMIT else "…" + trace[1 - TRACE_LIMIT :],
     )
@@ -78,4 +78,4 @@ def merge(reports: Iterable[TestReport]) -> TestReport | None:
 
 
 def _plain(text: str) -> str:
-    return plain_output(scrub(text).encode()).strip() if text else ""
+    return plain_output(replace_surrogates(text).encode()).strip() if text else ""

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
 
-from jumar.core.text import plain_output
+from jumar.util.text import plain_output
 
 FILE_LIMIT = 64 * 1024 * 1024
 _LINE_LIMIT = 256 * 1024

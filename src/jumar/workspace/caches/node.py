@@ -10,7 +10,7 @@ from pathlib import Path
 from jumar.workspace.caches.mirror import Way, put
 from jumar.workspace.caches.places import PLACES
 from jumar.workspace.caches.seeds import PROGRAMS, PYTHON, Seeds, read_text
-from jumar.workspace.policy import Access, real_path
+from jumar.workspace.policy import PathAccess, real_path
 
 _PNPM_MANIFESTS = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
 _STORE_SETTING = re.compile(r"^[ \t]*store-dir[ \t]*=[ \t]*(.*\S)", re.MULTILINE)
@@ -38,7 +38,7 @@ def share_node(seeds: Seeds) -> dict[str, str]:
 def _share_settings(seeds: Seeds) -> dict[str, str]:
     """`~/.npmrc` is hidden for its tokens, but settings such as `ignore-scripts` must still apply."""
     path = real_path(Path(seeds.home, ".npmrc"))
-    hidden = seeds.policy.access(path) is Access.HIDDEN and path not in seeds.policy.unreadable
+    hidden = seeds.policy.access(path) is PathAccess.HIDDEN and path not in seeds.policy.unreadable
     if not hidden or any(name.lower() == "npm_config_userconfig" for name in seeds.env):
         return {}
     settings = _PLAIN_SETTING.findall(read_text(str(path)).removeprefix("\ufeff"))

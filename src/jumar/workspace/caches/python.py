@@ -15,7 +15,7 @@ from typing import Any
 
 from jumar.workspace.caches.mirror import Way
 from jumar.workspace.caches.seeds import Seeds, read_text
-from jumar.workspace.policy import Access, real_path
+from jumar.workspace.policy import PathAccess, real_path
 
 _MANIFESTS = ("pyproject.toml", "hatch.toml")
 
@@ -85,10 +85,12 @@ def _open_own(seeds: Seeds, folder: str, pattern: str, projects: Iterable[str], 
             found, path = True, real_path(Path(folder)) / match
             holds_jumar = real_path(Path(sys.prefix)).is_relative_to(path)
             plain = (
-                real_path(path) == path and policy.access(path) is Access.READ and path not in policy.rules
+                real_path(path) == path
+                and policy.access(path) is PathAccess.READ
+                and path not in policy.rules
             )
-            if plain and not holds_jumar and policy.access(Path(project)) is Access.WRITE:
-                seeds.rules[path] = Access.WRITE
+            if plain and not holds_jumar and policy.access(Path(project)) is PathAccess.WRITE:
+                seeds.rules[path] = PathAccess.WRITE
     return found
 
 

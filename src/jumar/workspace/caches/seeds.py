@@ -9,9 +9,9 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from jumar.core.progress import Caveat, Show
+from jumar.core.types.progress import Emit, WarningMessage
 from jumar.workspace.caches.mirror import Choose, enter, mirror
-from jumar.workspace.policy import ORIGINALS, Access, Policy, real_path
+from jumar.workspace.policy import ORIGINALS, PathAccess, Policy, real_path
 
 _FRESH_SECONDS = 3600
 SUBSTITUTES = "substitutes"
@@ -25,11 +25,11 @@ class Seeds:
     """Fills the private cache from the user's, and gathers the rules and substitutes that go with it."""
 
     def __init__(
-        self, cache: str, policy: Policy, env: Mapping[str, str], show: Show, substitutes: bool
+        self, cache: str, policy: Policy, env: Mapping[str, str], show: Emit, substitutes: bool
     ) -> None:
         self.cache, self.root, self.env, self._show = cache, str(policy.root), env, show
         self.policy, self._backend_substitutes = policy, substitutes
-        self.rules: dict[Path, Access] = {}
+        self.rules: dict[Path, PathAccess] = {}
         self.substitutes: dict[Path, Path] = {}
         self.home = env.get("HOME") or os.path.expanduser("~")
         mac = os.uname().sysname == "Darwin"
@@ -111,7 +111,9 @@ class Seeds:
                         os.symlink(stamp, mark, dir_fd=top)
             except OSError as error:
                 fault = f"{source} cannot be shared with the sandbox: {error.strerror}"
-                self._show(Caveat(f"{fault}. Its packages may be fetched again. Try removing {self.cache}."))
+                self._show(
+                    WarningMessage(f"{fault}. Its packages may be fetched again. Try removing {self.cache}.")
+                )
         return True
 
 

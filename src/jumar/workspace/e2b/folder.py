@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.workspace import Workspace
+from jumar.core.protocols.workspace import Workspace
+from jumar.util.errors import ToolError
 from jumar.workspace.e2b.guest.batches import FILE, FOLDER, GONE, LARGE, LINK, Change
 from jumar.workspace.e2b.guest.tree import Entry, Tree, entry_of
 

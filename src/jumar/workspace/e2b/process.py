@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from jumar.core.errors import ToolError
-from jumar.core.workspace import Exit, Sink
+from jumar.core.protocols.workspace import Exit, Sink
+from jumar.util.errors import ToolError
 from jumar.workspace.e2b.remote import Remark, Remote
 from jumar.workspace.e2b.vm import VM, Running, VMLost
 from jumar.workspace.processes import read_status

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.progress import Caveat, Show, Working
-from jumar.core.text import printable, some
-from jumar.core.threads import in_thread
+from jumar.core.types.progress import Emit, WarningMessage, Working
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.text import join_truncated, printable
+from jumar.util.threads import in_thread
 from jumar.workspace.e2b.folder import Outcome, SyncedFolder
 from jumar.workspace.e2b.guest import batches
 from jumar.workspace.e2b.guest.batches import Change
@@ -26,7 +26,7 @@ class Remote:
 
     vm: VM
 
-    def __init__(self, options: Mapping[str, Any], template: str | None, show: Show) -> None:
+    def __init__(self, options: Mapping[str, Any], template: str | None, show: Emit) -> None:
         self._options, self._template, self._show = options, template, show
         self.folders: list[SyncedFolder] = []
         self.unsynced: list[Path] = []
@@ -88,7 +88,9 @@ class Remote:
         try:
             if hasattr(self, "vm") and not await self.vm.destroy():
                 minutes = LIFETIME_SECONDS // 60
-                self._show(Caveat(f"E2B did not confirm the VM's end. It expires within {minutes} minutes."))
+                self._show(
+                    WarningMessage(f"E2B did not confirm the VM's end. It expires within {minutes} minutes.")
+                )
         finally:
             if self._tasks:  # one of them may be destroying a VM that it was starting
                 await asyncio.wait(self._tasks, timeout=7)
@@ -113,7 +115,7 @@ class Remote:
             self.loss_told = True
             raise ToolError(str(error)) from None
         news = "A new E2B VM was started from the local files. Jobs and installed packages are gone."
-        self._show(Caveat(news))
+        self._show(WarningMessage(news))
         remark(news)
 
     async def _push(self, remark: Remark) -> None:
@@ -137,13 +139,13 @@ class Remote:
             self.loss_told = True
             raise ToolError(f"{error}, too many to sync with a VM. Start in a smaller folder.") from None
         if count and (failed := await self._call(folders, count)):
-            remark(f"These could not be updated in the VM: {printable(some(failed))}.")
+            remark(f"These could not be updated in the VM: {printable(join_truncated(failed))}.")
         if large:
             news = (
                 f"Not sent to the VM, being over {batches.MAX_FILE_BYTES >> 20} MiB each or "
-                f"{batches.MAX_SYNC_BYTES >> 20} MiB together: {printable(some(large))}."
+                f"{batches.MAX_SYNC_BYTES >> 20} MiB together: {printable(join_truncated(large))}."
             )
-            self._show(Caveat(news))
+            self._show(WarningMessage(news))
             remark(news)
 
     async def _make_folders(self, roots: list[Path]) -> None:
@@ -185,9 +187,9 @@ class Remote:
                     await in_thread(partial(land, packed))
         finally:
             for outcome, names in outcomes.items():
-                remark(news := f"{outcome.value}: {printable(some(names))}.")
+                remark(news := f"{outcome.value}: {printable(join_truncated(names))}.")
                 if outcome in (Outcome.CONFLICT, Outcome.FAILED):
-                    self._show(Caveat(news))
+                    self._show(WarningMessage(news))
         return bool(outcomes)
 
     @contextlib.contextmanager

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.text import printable, shorten
-from jumar.core.threads import in_thread
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.text import printable, shorten
+from jumar.util.threads import in_thread
 
 if TYPE_CHECKING:
     from e2b import AsyncCommandHandle, AsyncSandbox

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from jumar.core.errors import ToolError, UsageError
-from jumar.core.patterns import PathPatterns
-from jumar.core.progress import Caveat, Show
-from jumar.core.workspace import Process, Sink, Workspace
+from jumar.core.protocols.workspace import Process, Sink, Workspace
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.workspace.e2b.folder import SyncedFolder
 from jumar.workspace.e2b.process import RemoteProcess, patience
 from jumar.workspace.e2b.remote import Remote
@@ -20,7 +20,7 @@ from jumar.workspace.environment import command_environment, without_provider_ke
 async def open_e2b(
     local: Workspace,
     environ: Mapping[str, str],
-    show: Show,
+    show: Emit,
     *,
     template: str | None = None,
     env: Mapping[str, str] = {},
@@ -43,7 +43,11 @@ async def open_e2b(
             raise UsageError(str(error)) from None
         raise
     if (local.root / ".git").is_file():
-        show(Caveat("This worktree's repository is outside the workspace, so git will not work in the VM."))
+        show(
+            WarningMessage(
+                "This worktree's repository is outside the workspace, so git will not work in the VM."
+            )
+        )
     return workspace
 
 
@@ -56,7 +60,7 @@ class E2BWorkspace:
         local: Workspace,
         remote: Remote,
         env: Mapping[str, str],
-        show: Show,
+        show: Emit,
         writable: Path | None = None,
     ) -> None:
         """With `writable`, this is a view made by `fresh`, and the VM is not its own."""
@@ -169,9 +173,11 @@ class E2BWorkspace:
             await self.stop()
         finally:
             if self._processes and not self._writable:
-                self._show(Caveat("The VM was closed before the last changes of its commands came back."))
+                self._show(
+                    WarningMessage("The VM was closed before the last changes of its commands came back.")
+                )
             for remark in dict.fromkeys(self._remarks):
-                self._show(Caveat(remark))
+                self._show(WarningMessage(remark))
             try:
                 if self._writable:
                     self._remote.forget(self._synced_scratch, self._writable)

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from jumar.core.network import authority, normal_host
+from jumar.util.network import authority, normal_host
 from jumar.workspace.network.connections import CHUNK, Stream
 
 MAX_HEAD_BYTES = 64 * 1024

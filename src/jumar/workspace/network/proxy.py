@@ -5,19 +5,19 @@ import contextlib
 import socket
 from collections.abc import Mapping
 
-from jumar.core.errors import AccessDenied, JumarError
-from jumar.core.network import (
+from jumar.util.errors import AccessDenied, JumarError
+from jumar.util.network import (
     HostGate,
     Reach,
     Resolver,
     Unreachable,
-    Upstream,
+    UpstreamProxy,
     authority,
     cause_of,
     look_up,
     tls_context,
 )
-from jumar.core.text import printable, shorten
+from jumar.util.text import printable, shorten
 from jumar.workspace.network.connections import Acceptor, Stream, copy, pipe
 from jumar.workspace.network.messages import BadMessage, Head, Request, read_head
 
@@ -93,13 +93,13 @@ class Proxy:
             await _answer(client, 502, f"The connection to {where} failed: {cause_of(error)}.")
 
     async def _carry(self, request: Request, client: Stream) -> None:
-        from jumar.core.vetting import route
+        from jumar.util.address_policy import route
 
         tunnel = request.method == "CONNECT"
         scheme = "https" if tunnel and request.port != 80 else "http"
         way = await route(self._ask, self._environ, scheme, request.host, request.port, self._resolve)
-        upstream = way if isinstance(way, Upstream) else None
-        server = await (self._reach(way) if isinstance(way, Upstream) else _connect(way, request.port))
+        upstream = way if isinstance(way, UpstreamProxy) else None
+        server = await (self._reach(way) if isinstance(way, UpstreamProxy) else _connect(way, request.port))
         with contextlib.closing(server):
             if tunnel:
                 if upstream:
@@ -119,8 +119,8 @@ class Proxy:
             self._questions[key].add_done_callback(lambda _: self._questions.pop(key))
         return await asyncio.shield(self._questions[key])
 
-    async def _reach(self, upstream: Upstream) -> Stream:
-        from jumar.core.vetting import locate
+    async def _reach(self, upstream: UpstreamProxy) -> Stream:
+        from jumar.util.address_policy import locate
 
         found = await locate(upstream.host, self._resolve)
         tls = {"ssl": tls_context(self._environ), "server_hostname": upstream.host} if upstream.tls else {}
@@ -152,11 +152,11 @@ async def _connect(addresses: list[str], port: int, **tls: object) -> Stream:
     return await attempt(addresses[-1])
 
 
-def _credentials(upstream: Upstream | None) -> list[tuple[str, str]]:
+def _credentials(upstream: UpstreamProxy | None) -> list[tuple[str, str]]:
     return list(upstream.credentials.items()) if upstream else []
 
 
-async def _open_tunnel(server: Stream, upstream: Upstream, target: str) -> None:
+async def _open_tunnel(server: Stream, upstream: UpstreamProxy, target: str) -> None:
     async with asyncio.timeout(HEAD_SECONDS):
         await server.send(
             Head(f"CONNECT {target} HTTP/1.1", [("Host", target), *_credentials(upstream)]).encode()

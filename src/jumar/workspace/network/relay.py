@@ -5,7 +5,7 @@ import contextlib
 import socket
 from collections.abc import Awaitable, Callable
 
-from jumar.core.errors import JumarError
+from jumar.util.errors import JumarError
 from jumar.workspace.network.connections import Acceptor, Stream, adopt, pipe
 
 

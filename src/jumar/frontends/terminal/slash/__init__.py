@@ -3,8 +3,10 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from jumar.core.errors import UsageError
-from jumar.frontends.terminal.slash import looking, past, servers, work
+from jumar.frontends.terminal.slash import history as past
+from jumar.frontends.terminal.slash import info as looking
+from jumar.frontends.terminal.slash import servers, work
+from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.chat import Chat

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from jumar.core.errors import UsageError
-from jumar.session.mcp import describe
+from jumar.bootstrap.mcp import describe
+from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.chat import Chat

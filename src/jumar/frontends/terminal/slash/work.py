@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from jumar.bootstrap.models import model_settings
 from jumar.context.prompt import prompt_text
-from jumar.core.errors import UsageError
 from jumar.frontends.terminal import checks
-from jumar.session.models import model_settings
-from jumar.session.preparation import USUAL_OBJECTIVE
+from jumar.session.turn.preparation import DEFAULT_OBJECTIVE
+from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
     from jumar.frontends.terminal.chat import Chat
@@ -23,7 +23,7 @@ async def model(chat: "Chat", name: str) -> None:
 
 
 async def _pick_model(chat: "Chat") -> str:
-    from jumar.models.listing import list_models
+    from jumar.models.catalogue.listing import list_models
 
     parts = (await chat.controls.open()).parts
     environ, in_use = {**parts.options.variables, **parts.settings.env}, parts.models.main.info.name
@@ -66,7 +66,7 @@ async def fix(chat: "Chat", objective: str) -> None:
     await chat.reconfigure(fix=True)
     checks.announce(chat)
     try:
-        await chat.turn(objective or USUAL_OBJECTIVE)
+        await chat.turn(objective or DEFAULT_OBJECTIVE)
     finally:
         await chat.controls.configure(fix=False)
     await chat.controls.open()

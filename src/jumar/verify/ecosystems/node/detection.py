@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 from jumar.verify.ecosystems.base import Candidate, Strength
 from jumar.verify.ecosystems.node.packages import (
     Package,

@@ -3,7 +3,7 @@
 import json
 import re
 
-from jumar.core.checks import CheckRun
+from jumar.core.types.checks import CheckRun
 from jumar.verify.ecosystems.base import SetupProblem
 from jumar.verify.ecosystems.node.packages import (
     Package,

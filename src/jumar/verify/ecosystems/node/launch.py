@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from jumar.core.checks import RunnerCommand, TestReport, TestResult
+from jumar.core.types.checks import RunnerCommand, TestReport, TestResult
 from jumar.verify.ecosystems.base import Launch, Selection
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.runners.probing import copy_probes, prepend

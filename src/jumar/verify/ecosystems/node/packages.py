@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.errors import UsageError
-from jumar.core.patterns import PathPatterns
+from jumar.util.errors import UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems.base import ReadFile
 from jumar.verify.ecosystems.project import Project
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.checks import TestReport, TestResult, TestStatus
+from jumar.core.types.checks import TestReport, TestResult, TestStatus
 from jumar.verify.runners.results import relative_file
 
 NODE_SIGN = re.compile(r"\n# tests (\d{1,9})\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.core.checks import TestReport, TestResult, TestStatus
+from jumar.core.types.checks import TestReport, TestResult, TestStatus
 from jumar.verify.runners.results import relative_file
 
 SIGN = re.compile(r"\n# \{ total: \d+, pass: \d+")

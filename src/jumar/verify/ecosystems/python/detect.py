@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from jumar.core.errors import UsageError
+from jumar.util.errors import UsageError
 from jumar.verify.ecosystems.base import Candidate, ReadFile, Strength
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python import nox, scripts

@@ -2,8 +2,8 @@
 
 import re
 
-from jumar.core.checks import CheckRun
-from jumar.core.text import shorten
+from jumar.core.types.checks import CheckRun
+from jumar.util.text import shorten
 from jumar.verify.ecosystems.base import SetupProblem
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python.command import source_folder

@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Sequence
 
-from jumar.core.checks import TestReport, TestResult
+from jumar.core.types.checks import TestReport, TestResult
 from jumar.verify.ecosystems.base import Launch, Selection
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python.interpreter import poetry_environment

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from jumar.verify.command import invocations
 from jumar.verify.ecosystems.base import Candidate, Ecosystem, Expansion, Invocation, ReadFile, Strength
+from jumar.verify.ecosystems.command import invocations
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.tasks import fitness, just, make
 

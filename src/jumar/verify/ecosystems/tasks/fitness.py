@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from jumar.verify.ecosystems.base import Invocation
-from jumar.verify.ecosystems.c_sources import COMPILER
+from jumar.verify.ecosystems.c.sources import COMPILER
 from jumar.verify.ecosystems.project import Project
 
 _INSTALLS = re.compile(

@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from jumar.verify.command import invocations
 from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
-from jumar.verify.ecosystems.c_sources import COMPILER, compiled_tests
+from jumar.verify.ecosystems.c.sources import COMPILER, compiled_tests
+from jumar.verify.ecosystems.command import invocations
 from jumar.verify.ecosystems.tasks.make_variables import Variables, stem
 from jumar.verify.ecosystems.tasks.makefile import Line, Makefile, Rule
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from jumar.core.patterns import GENERATED_FOLDERS, marked_as_generated
+from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
 
 from .batches import FILE, FOLDER, GONE, LARGE, LINK, MAX_ENTRIES, MAX_FILE_BYTES, MAX_SYNC_BYTES, Change
 

@@ -1,0 +1,1 @@
+"""Runs one agent, main or subagent: its prompt, tools, hooks and subagents."""

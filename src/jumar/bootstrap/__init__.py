@@ -1,0 +1,1 @@
+"""Builds a session's services from its options and settings."""

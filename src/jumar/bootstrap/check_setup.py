@@ -1,0 +1,120 @@
+"""From options and settings to a session's check, and the paths that it protects."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict, replace
+
+from jumar.config.check_choices import CheckChoices
+from jumar.config.settings import Settings
+from jumar.core.log import EventLog
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.progress import WarningMessage
+from jumar.options.config import SessionConfig
+from jumar.util.errors import UsageError
+from jumar.util.large_output import OutputStore
+from jumar.verify.protection.guard import Protection, ProtectionGuard
+
+if TYPE_CHECKING:
+    from jumar.verify.check import Check
+
+REMEMBERED = "your earlier choice; --check auto forgets it"
+# They differ from one shell to the next, and no test's result depends on them.
+_INCIDENTAL_VARIABLES = ("_", "OLDPWD", "SHLVL")
+
+
+def with_check_settings(options: SessionConfig, settings: Settings, state: Path, root: Path) -> SessionConfig:
+    """The options, with the settings' values and the user's stored answer where they have none."""
+    given = {name: getattr(options, name) for name in asdict(settings.check)}
+    unset = [name for name, value in given.items() if value is None or (name == "target" and not value)]
+    options = replace(options, **{name: getattr(settings.check, name) for name in unset})
+    if given["allow_known_failures"] is False:
+        options = replace(options, target=())  # every test must pass, so none is singled out
+    if options.conversational and options.auto_check is None:
+        return replace(options, auto_check=CheckChoices(state, root).auto_check)
+    return options
+
+
+def remembered_check(options: SessionConfig, state: Path, root: Path) -> str | None:
+    """The user's correction of the found command, where a command would be looked for."""
+    if options.check or not (options.fix or options.auto_check):
+        return None
+    return CheckChoices(state, root).command
+
+
+def find_protection(options: SessionConfig, root: Path, log: EventLog) -> Protection:
+    if not (options.protect or options.fix):
+        return Protection()
+    from jumar.verify.protection.layout import protection
+
+    return protection(
+        root,
+        options.protect,
+        setup=options.fix,
+        tests=options.fix and not options.allow_test_changes,
+        show=log.show,
+        earlier=log.events,
+    )
+
+
+def choose_command(
+    given: SessionConfig, options: SessionConfig, workspace: Workspace, log: EventLog
+) -> tuple[str, str] | None:
+    """The check's command and its source. `given` are the options before settings were added."""
+    if options.check:
+        return options.check, "" if given.check else REMEMBERED
+    if options.fix or options.auto_check:
+        from jumar.verify.discovery import find_check
+
+        try:
+            found = find_check(workspace)
+            return found.command, found.source
+        except UsageError as error:
+            # A setting holds for every folder, also for one with no tests.
+            if options.fix or given.auto_check:
+                raise
+            log.show(WarningMessage(f"There is no check. {error}"))
+    if given.target:
+        raise UsageError("--target needs a check. Add --auto-check or --check 'CMD', or use jumar fix.")
+    return None
+
+
+def make_check(
+    command: str,
+    source: str,
+    options: SessionConfig,
+    settings: Settings,
+    guard: ProtectionGuard,
+    bytecode: Path,
+    outputs: OutputStore,
+    log: EventLog,
+) -> "Check":
+    from jumar.verify.check import Check
+    from jumar.verify.ecosystems import open_project
+    from jumar.verify.goal import Goal
+    from jumar.verify.protection.layout import tests_run_by
+
+    workspace = guard.workspace
+    if options.fix and not options.allow_test_changes:
+        guard.protect_tests(tests_run_by(command, open_project(workspace), log.events))
+    variables = {**options.variables, **settings.env}
+    environment = sorted(item for item in variables.items() if item[0] not in _INCIDENTAL_VARIABLES)
+    setting = (str(workspace.root), workspace.sandbox, environment, list(options.allow_ports))
+    return Check(
+        command,
+        options.check_timeout,
+        workspace,
+        bytecode,
+        outputs,
+        log,
+        source=source,
+        goal=Goal(
+            allow_known_failures=bool(options.allow_known_failures),
+            targets=tuple(options.target),
+            allow_test_changes=bool(options.allow_test_changes),
+        ),
+        fixing=options.fix,
+        read_only=guard.protection.users,
+        environment_key=hashlib.sha256(ascii(setting).encode()).hexdigest(),
+    )

@@ -1,0 +1,129 @@
+"""A session's MCP servers: finding them, and deciding whether one may be started."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jumar.bootstrap.trust import find_places
+from jumar.config.home import state_folder, user_home
+from jumar.config.mcp.discovery import FLAG, ServerSources
+from jumar.config.settings import Settings
+from jumar.config.trusted_scripts import trust_scripts
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.mcp import McpServerConfig, ServerStatus, Tunnel
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.options.config import SessionConfig
+from jumar.tools.mcp.servers import DEFAULT_WAIT, McpHost, McpServers
+from jumar.util.errors import ToolError
+from jumar.util.text import join_truncated, pluralize, printable
+from jumar.util.threads import in_thread
+from jumar.workspace.environment import command_environment, without_provider_keys
+
+if TYPE_CHECKING:
+    from jumar.config.script_fingerprint import ScriptFingerprint
+
+Ask = Callable[[Question], Awaitable[Answer]]
+
+
+class _Scripts:
+    """A server runs outside the sandbox, so starting one would run whatever an agent wrote into it."""
+
+    def __init__(self, seals: "Mapping[str, ScriptFingerprint]", ask: Ask | None) -> None:
+        self._seals, self._ask = seals, ask
+
+    async def vet(self, server: McpServerConfig, may_ask: bool) -> None:
+        if not (seal := self._seals.get(server.name)):
+            return
+        shown = await in_thread(seal.read)
+        if not (changed := seal.broken_by(shown)):
+            return
+        files = printable(server.mask(join_truncated(changed)))
+        subject = printable(f"MCP server {server.name}: {server.target}\nscript {files} (new or changed)")
+        reason = "Its files are not as you last trusted them, and it would run outside the sandbox."
+        if not (may_ask and self._ask and (await self._ask(Question("trust", subject, reason))).approved):
+            raise ToolError(
+                f"The MCP server {printable(server.name)} is not started, since {files} changed, or is new. "
+                "The user must look at the change and trust it (--trust)."
+            )
+        seal.accept(shown)
+
+
+def find_servers(
+    options: SessionConfig,
+    settings: Settings,
+    root: Path,
+    show: Emit,
+    ask: Ask | None = None,
+    *,
+    given: Sequence[str] = (),
+    strict: bool = False,
+    folders: Sequence[Path] = (),
+    wait: float | None = None,
+    tunnel: Tunnel | None = None,
+) -> McpServers:
+    """None of them is started yet. `folders` are those that the agent can write, beside `root`."""
+
+    def warn(text: str) -> None:
+        show(WarningMessage(text))
+
+    def remember(server: McpServerConfig, enabled: bool) -> None:
+        if server.source != FLAG:
+            sources.store.switch(server.name, enabled)
+
+    environ, state = options.variables, state_folder(options.variables)
+    sources = ServerSources(root, state, environ, warn)
+    found = sources.find(settings, given, strict=strict, scopes=find_places(options, root, state).sources)
+    inherited = command_environment(environ, root) | without_provider_keys(settings.env)
+    for name in settings.models.secret_variables:
+        inherited.pop(name, None)
+    if options.trust:
+        trust_scripts(state, root)
+    seals = {}
+    if found:
+        from jumar.config.script_fingerprint import ScriptFingerprint
+
+        projects = {each.source for each in settings.mcp_servers if each.of_project}
+        seals = {
+            server.name: ScriptFingerprint(
+                [*server.argv, server.cwd],
+                root,
+                folders,
+                inherited,
+                user_home(environ),
+                state,
+                settings=[*server.env.values()],
+                of_project=server.source in projects,
+            )
+            for server in found
+            if server.argv
+        }
+    host = McpHost(
+        root=root,
+        environ={**environ, **settings.env},
+        inherited=inherited | {"CLAUDE_PROJECT_DIR": str(root)},
+        warn=warn,
+        vet=_Scripts(seals, ask).vet,
+        tunnel=tunnel,
+    )
+    return McpServers(found, host, wait=wait, remember=remember)
+
+
+async def try_servers(servers: McpServers) -> list[ServerStatus]:
+    """Start each, see how it does, and end it."""
+    try:
+        servers.start()
+        await servers.settle(DEFAULT_WAIT)
+        return servers.status()
+    finally:
+        await servers.aclose()
+
+
+def describe(status: ServerStatus) -> str:
+    """For a person. An error brings more lines."""
+    text = f"{status.name}: {status.state}"
+    if status.state == "connected":
+        tools, prompts = pluralize(len(status.tools), "tool"), pluralize(len(status.prompts), "prompt")
+        text += f", {tools} ({pluralize(status.tokens, 'token')}), {prompts}"
+    if status.kind:
+        text += f" [{f'{status.kind} {status.target}'.strip()}]"
+    return printable("\n  ".join([text, *status.error.splitlines()]))

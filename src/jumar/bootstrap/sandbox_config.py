@@ -1,0 +1,171 @@
+"""From options and settings to what confines a session: its rules, its policy and its workspace."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jumar.config.home import make_private, user_home
+from jumar.config.settings import Settings
+from jumar.config.trusted_scripts import note_writable
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.core.types.rules import RuleEntry
+from jumar.options.config import SessionConfig
+from jumar.permissions.modes import resolve_mode
+from jumar.permissions.rules import Rules
+from jumar.util import import_path
+from jumar.util.errors import UsageError
+from jumar.util.network import HostGate
+from jumar.util.path_rules import PathRules
+from jumar.util.patterns import PathPatterns
+from jumar.workspace.default_policy import default_rules
+from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.select import open_workspace
+from jumar.workspace.setup import WorkspaceSetup
+
+
+class SandboxConfig(Struct, frozen=True):
+    options: SessionConfig
+    settings: Settings
+    mode: str
+    rules: Rules
+    folders: tuple[Path, ...]
+    policy: Policy
+    publishes: bool = True
+    """Only one sandbox can have the published ports."""
+
+    def read_only(self) -> "SandboxConfig":
+        rules = {self.policy.root: PathAccess.READ} | {
+            p: min(a, PathAccess.READ) for p, a in self.policy.rules.items()
+        }
+        return replace(self, policy=replace(self.policy, rules=rules), publishes=False)
+
+    def for_copy(self, root: Path) -> "SandboxConfig":
+        """The copy is writable, and the original is not."""
+        original = self.read_only().policy
+        policy = replace(original, root=root, rules={**original.rules, root: PathAccess.WRITE})
+        return replace(self, policy=policy, folders=(), publishes=False)
+
+    async def open(
+        self, state: Path, project_key: str, readable: Sequence[Path], hosts: HostGate, show: Emit
+    ) -> Workspace:
+        """`readable` are the folders of the state that commands may read, its own saved output first."""
+        options, sandbox = self.options, self.settings.sandbox
+        note_writable(state, [self.policy.root, *self.folders])
+        setup = WorkspaceSetup(
+            env=self._without_keys(self.settings.env),
+            gate=hosts,
+            published_ports=tuple({*options.publish_ports, *sandbox.published_ports}) * self.publishes,
+            cache=make_private(state, "caches", project_key),
+            displaced=readable[0] / "undone",
+            max_processes=sandbox.max_processes,
+            max_memory_mib=sandbox.max_memory_mib,
+            show=show,
+        )
+        ours = {state: PathAccess.HIDDEN} | dict.fromkeys(readable, PathAccess.READ)
+        policy = replace(self.policy, rules={**self.policy.rules, **ours})
+        name = options.sandbox or sandbox.backend or "auto"
+        if name == "e2b":
+            return await self._open_e2b(policy, setup, show)
+        workspace = await open_workspace(policy, name, self._without_keys(options.variables), show, setup)
+        if workspace.sandbox == "none" and sandbox.required:
+            await workspace.aclose()
+            raise UsageError(
+                "The settings require a sandbox (sandbox.failIfUnavailable). See `jumar doctor`."
+            )
+        return workspace
+
+    def _without_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Those of the user's own endpoints. The workspace knows the usual ones."""
+        secret = self.settings.models.secret_variables
+        return {name: value for name, value in variables.items() if name not in secret}
+
+    async def _open_e2b(self, policy: Policy, setup: WorkspaceSetup, show: Emit) -> Workspace:
+        from jumar.workspace.e2b import open_e2b
+
+        environ = self._without_keys(self.options.variables)
+        # Only our own searches run in this one, so how well it confines is no news.
+        local = await open_workspace(policy, "auto", environ, lambda _: None, WorkspaceSetup(env=setup.env))
+        try:
+            return await open_e2b(
+                local, environ, show, template=self.settings.sandbox.e2b_template, env=setup.env
+            )
+        except BaseException:
+            await local.aclose()
+            raise
+
+
+def resolve_sandbox_config(
+    options: SessionConfig, settings: Settings, root: Path, protected: PathPatterns, show: Emit
+) -> SandboxConfig:
+    mode = resolve_mode(options.permission_mode or settings.mode or options.usual_mode, show)
+    if mode == "bypassPermissions" and settings.bypass_disabled:
+        raise UsageError("The settings forbid skipping permissions (disableBypassPermissionsMode).")
+    if options.allowed_tools and settings.managed_rules_only:
+        raise UsageError("Managed settings forbid other allow rules. Leave out --allowedTools.")
+    home, sandbox = user_home(options.variables).resolve(), settings.sandbox
+    entries = [
+        *settings.rules,
+        *(RuleEntry("allow", text, "--allowedTools", root) for text in options.allowed_tools),
+        *(RuleEntry("deny", text, "--disallowedTools", root) for text in options.disallowed_tools),
+        *(
+            RuleEntry("deny", f"Read(/{path})", "sandbox.filesystem.denyRead", root)
+            for path in sandbox.deny_read
+        ),
+        *(
+            RuleEntry("deny", f"Edit(/{path})", "sandbox.filesystem.denyWrite", root)
+            for path in sandbox.deny_write
+        ),
+    ]
+    rules = Rules(entries, root=root, home=home, warn=lambda text: show(WarningMessage(text)))
+    folders = [existing_folder(folder, "--add-dir") for folder in options.add_dirs]
+    folders += [*settings.folders, *_present(sandbox.allow_write, root, show)]
+    places = default_rules(root, folders, home, options.variables)
+    usual = Policy(root, places)
+    import_path.leave_out(lambda place: usual.access(Path(place)) is PathAccess.WRITE)
+    for path in _present(sandbox.allow_read, root, show):
+        if usual.access(path) is PathAccess.HIDDEN:
+            places[path] = PathAccess.READ
+    # They are read again when a session reopens and by a server's next one, and no trust binds them.
+    for name in (*options.settings, *options.mcp_config):
+        file = home / name[2:] if name.startswith("~/") else root / name.strip()
+        if os.path.isfile(file) and usual.access(file.resolve()) is PathAccess.WRITE:
+            places[file.resolve()] = PathAccess.READ
+    own_check = options.check if options.check != options.callers_check else None
+    policy = Policy(
+        root,
+        places,
+        protected,
+        mentioned=tuple(Path(word) for word in re.findall(r"(?<![\w.}])/[^\s'\";:]+", own_check or "")),
+        unreadable=rules.unreadable,
+        unwritable=rules.unwritable,
+        host_ports=tuple({*options.allow_ports, *sandbox.host_ports}),
+    )
+    return SandboxConfig(options, settings, mode, rules, tuple(folders), policy)
+
+
+def existing_folder(name: str | Path, what: str) -> Path:
+    try:
+        folder = Path(name).expanduser().resolve(strict=True)
+        next(folder.iterdir(), None)
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise UsageError(f"{what} {name} cannot be opened: {reason}. Name an existing folder.") from None
+    return folder
+
+
+def _present(names: Iterable[str], root: Path, show: Emit) -> list[Path]:
+    found: list[Path] = []
+    for name in names:
+        if not (
+            paths := [
+                path.resolve() for path in PathRules([(Path("/"), name)]).existing(root) if path.exists()
+            ]
+        ):
+            show(WarningMessage(f"The settings grant {name}, which does not exist."))
+        found += paths
+    return found

@@ -1,0 +1,69 @@
+"""Reading the settings, and asking once for all that a project would run or widen."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jumar.config.home import user_home
+from jumar.config.project_records import ProjectRecord
+from jumar.config.settings import LoadedSettings, read_settings
+from jumar.context.claims import project_claims
+from jumar.context.places import ContextDirectories
+from jumar.core.protocols.approval import Question
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.options.config import SessionConfig
+from jumar.permissions.approvals import Approvals
+from jumar.util.text import join_truncated
+
+_AGREED = "agreed"
+"""Stands in the record once the user has said yes, since having nothing to ask about is not trust."""
+
+
+def find_settings(options: SessionConfig, root: Path, state: Path, show: Emit) -> LoadedSettings:
+    extra = [*options.settings, *(['{"disableAllHooks": true}'] if options.bare else [])]
+    found = read_settings(
+        root, state, options.variables, extra=extra, sources=options.setting_sources, show=show
+    )
+    if options.trust and not found.trusted:
+        found.trust()
+    return found
+
+
+def find_places(options: SessionConfig, root: Path, state: Path) -> ContextDirectories:
+    """Before any rule is known. It is narrowed before a file's text can reach the model."""
+    claude_home = options.variables.get("CLAUDE_CONFIG_DIR", "").strip()
+    places = ContextDirectories(
+        root=root,
+        home=user_home(options.variables).resolve(),
+        state=state,
+        can_read=lambda _: True,
+        added=tuple(Path(folder).expanduser().resolve() for folder in options.add_dirs),
+        claude_home=Path(claude_home).resolve() if claude_home else None,
+    )
+    if options.setting_sources is None:
+        return places
+    return replace(places, sources=tuple(" ".join(options.setting_sources).replace(",", " ").lower().split()))
+
+
+async def resolve_trust(
+    options: SessionConfig,
+    found: LoadedSettings,
+    places: ContextDirectories,
+    approvals: Approvals,
+    show: Emit,
+) -> bool:
+    """Returns whether the project's skills, agents and imports are trusted. `found` knows of its settings."""
+    record, claims = ProjectRecord(places.state, places.root, "prompts"), project_claims(places)
+    agreed = set(record.read())
+    pending = [*found.pending, *(line for claim, line in claims.items() if claim not in agreed)]
+    trusts = options.trust
+    if pending and not trusts:
+        reason = "Its settings would run or allow the following. If they change, you are asked again."
+        trusts = (await approvals.ask(Question("trust", "\n".join(pending), reason))).approved
+        if not trusts:
+            show(WarningMessage(f"Ignored until you trust this folder (--trust): {join_truncated(pending)}."))
+    if trusts:
+        found.trust()
+        if agreed != {_AGREED, *claims}:
+            record.update(lambda: sorted({_AGREED, *claims}))
+    return trusts or (not pending and _AGREED in agreed)

@@ -1,0 +1,120 @@
+"""Finding the MCP servers of every scope. Of two with one name, the higher scope wins whole."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jumar.config.home import user_home
+from jumar.config.json_file import Warn, is_comment, read_text
+from jumar.config.layers import SOURCES, enclosing_repositories, parse_servers
+from jumar.config.mcp.entries import read_entry
+from jumar.config.mcp.store import ServerStore
+from jumar.config.merge import Settings
+from jumar.core.types.mcp import McpServerConfig
+from jumar.util.encoding import decode
+from jumar.util.errors import UsageError
+from jumar.util.text import printable, shorten
+
+FLAG = "--mcp-config"
+_LARGEST_CLAUDE_FILE = 64 * 2**20
+
+
+class _ClaudeScope(Struct, rename="camel"):
+    mcp_servers: dict[str, Any] | None = None
+    disabled_mcp_servers: list[str] | None = None
+    disabled_mcpjson_servers: list[str] | None = None
+    projects: dict[str, msgspec.Raw] = {}
+
+
+class ServerSources:
+    def __init__(self, root: Path, state: Path, environ: Mapping[str, str], warn: Warn) -> None:
+        self._root, self._environ, self._warn = root, environ, warn
+        self._home = user_home(environ)
+        self.folders = list(dict.fromkeys([root, *enclosing_repositories(root, self._home.resolve())[:1]]))
+        """The workspace, and the repository around it."""
+        self.store = ServerStore(state, self.folders[-1])
+        self.claude_file = Path(environ.get("CLAUDE_CONFIG_DIR", "").strip() or self._home) / ".claude.json"
+
+    def find(
+        self,
+        settings: Settings,
+        given: Sequence[str] = (),
+        *,
+        strict: bool = False,
+        scopes: Sequence[str] = SOURCES,
+    ) -> list[McpServerConfig]:
+        """`given` holds the values of `--mcp-config`. With `strict`, no other source is read."""
+        variables = {**self._environ, **settings.env, "CLAUDE_PROJECT_DIR": str(self._root)}
+        texts = (given_text(value, self._root, self._home) for value in reversed(given))
+        entries = [(FLAG, parse_servers(text, source, self._warn)) for text, source in texts]
+        switches: dict[str, Any] = {}
+        if not strict:
+            user, local = self.claude_scopes() if {"user", "local"} & {*scopes} else (_ClaudeScope(),) * 2
+            entries += self._configured(settings, scopes, user, local)
+            switches = dict.fromkeys(local.disabled_mcp_servers or (), False) | self.store.switches()
+        found: dict[str, McpServerConfig] = {}
+        for source, named in entries:
+            for name, entry in named.items():
+                if name in found or is_comment(name):
+                    continue
+                server = read_entry(name, entry, source, variables, self._warn)
+                expanded = {
+                    "command": "".join(server.argv[:1]),
+                    "args": [*server.argv[1:]],
+                    "url": server.url,
+                }
+                if why := settings.mcp_policy.refusal(name, entry if server.fault else expanded, source):
+                    self._warn(f"{source}: the MCP server {printable(name)} is left out, since {why}.")
+                elif name in switches and source != FLAG:
+                    found[name] = replace(server, enabled=bool(switches[name]))
+                else:
+                    found[name] = server
+        return list(found.values())
+
+    def claude_scopes(self) -> tuple[_ClaudeScope, _ClaudeScope]:
+        """The user's and this project's. The file is another program's, so a fault in it stops nothing."""
+        try:
+            if not self.claude_file.is_file():
+                return _ClaudeScope(), _ClaudeScope()
+            if self.claude_file.stat().st_size > _LARGEST_CLAUDE_FILE:
+                raise ValueError(f"it is over {_LARGEST_CLAUDE_FILE >> 20} MiB")
+            text = decode(self.claude_file.read_bytes()).strip()
+            user = msgspec.json.decode(text or "{}", type=_ClaudeScope)
+            own = next((user.projects[key] for key in map(str, self.folders) if key in user.projects), b"{}")
+            return user, msgspec.json.decode(own, type=_ClaudeScope)
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            self._warn(f"The MCP servers in {self.claude_file} are left out, since it is unreadable: {error}")
+            return _ClaudeScope(), _ClaudeScope()
+
+    def _configured(
+        self, settings: Settings, scopes: Sequence[str], user: _ClaudeScope, local: _ClaudeScope
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        def stored(scope: str, theirs: _ClaudeScope) -> Iterator[tuple[str, dict[str, Any]]]:
+            if scope in scopes:
+                yield f"{self.store.file(scope)} ({scope})", self.store.servers(scope)
+                yield f"{self.claude_file} ({scope})", theirs.mcp_servers or {}
+
+        yield from stored("local", local)
+        declined = local.disabled_mcpjson_servers or ()
+        for server in settings.mcp_servers:
+            if not (server.source.endswith("/.mcp.json") and server.name in declined):
+                yield server.source, {server.name: server.entry}
+        yield from stored("user", user)
+
+
+def given_text(value: str, root: Path, home: Path) -> tuple[str, str]:
+    """The JSON that one `--mcp-config` stands for, and where it is from."""
+    text = value.strip().lstrip("\ufeff")
+    if text.startswith("{"):
+        return text, FLAG
+    file = home / text[2:] if text.startswith("~/") else root / text
+    if not text or not os.path.lexists(file):
+        # What was meant as JSON may hold a key.
+        name = shorten(printable(text.partition("{")[0]), 80)
+        raise UsageError(f"{FLAG}: there is no file {name!r}. Name one, or give a JSON object in {{ }}.")
+    return read_text(file) or "{}", str(file)

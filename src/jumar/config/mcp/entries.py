@@ -1,0 +1,171 @@
+"""Checking one entry of `mcpServers`, and expanding its variables."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from jumar.config.json_file import Warn, is_comment
+from jumar.core.types.mcp import McpServerConfig
+from jumar.util.secrets import REDACTED, Secrets
+from jumar.util.text import printable, shorten
+
+KINDS = ("stdio", "http", "sse", "sdk")
+_OTHER_NAMES = dict.fromkeys(["streamable-http", "streamable_http", "streamablehttp"], "http")
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_SHORTEST_HIDDEN = 4
+_Word = str | int | float | bool
+
+
+class _Entry(Struct, rename="camel"):
+    type: str = ""
+    name: str = ""
+    description: str = ""
+    command: str = ""
+    args: list[_Word] = []
+    cwd: str = ""
+    env: dict[str, _Word] = {}
+    url: str = ""
+    headers: dict[str, _Word] = {}
+    timeout: float | None = None
+    always_load: bool = False
+    disabled: bool = False
+
+
+class _Fault(Exception):
+    pass
+
+
+def read_entry(name: str, raw: Any, source: str, variables: Mapping[str, str], warn: Warn) -> McpServerConfig:
+    """A bad entry gives a server with a `fault`, so that the others still work."""
+    try:
+        entry = _checked(raw)
+        known = _Entry.__struct_encode_fields__
+        if unknown := [key for key in raw if key not in known and not is_comment(key)]:
+            warn(printable(f"{source}: jumar does not use {', '.join(unknown)} of the MCP server {name}."))
+        return _expanded(name, entry, source, variables)
+    except _Fault as fault:
+        return McpServerConfig(name=name, source=source, kind="", fault=f"{fault} Its entry is in {source}.")
+
+
+def entry_error(raw: Any) -> str | None:
+    """What is wrong with an entry, whatever its variables hold."""
+    try:
+        _checked(raw)
+    except _Fault as fault:
+        return str(fault)
+    return None
+
+
+def written_secrets(raw: Mapping[str, Any]) -> list[str]:
+    """The keys and passwords that stand in a sound entry itself."""
+    return list(_secrets(_checked(raw)))
+
+
+def _checked(raw: Any) -> _Entry:
+    if not isinstance(raw, dict):
+        raise _Fault('An entry must be an object, such as {"command": "my-server"}.')
+    try:
+        given = {key: value for key, value in raw.items() if value is not None}
+        entry = msgspec.convert(given, _Entry, strict=False)
+    except msgspec.ValidationError as error:
+        raise _Fault(f"{str(error).replace('`$.', '`')}.") from None
+    entry.command, entry.url = entry.command.strip(), entry.url.strip()
+    kind = entry.type.strip().lower() or ("http" if entry.url and not entry.command else "stdio")
+    entry.type = kind = _OTHER_NAMES.get(kind, kind)
+    if kind not in KINDS:
+        raise _Fault(f'The type "{shorten(kind, 40)}" is not supported. Use stdio, http or sse.')
+    if kind == "stdio" and not entry.command:
+        raise _Fault('It needs a "command", or else a "url".')
+    if kind in ("http", "sse") and not entry.url:
+        raise _Fault('It needs a "url".')
+    if entry.timeout is not None and not 0 < entry.timeout < 10**12:
+        raise _Fault('"timeout" must be a number of milliseconds above 0.')
+    return entry
+
+
+def _expanded(name: str, entry: _Entry, source: str, variables: Mapping[str, str]) -> McpServerConfig:
+    hidden = dict.fromkeys(_secrets(entry), REDACTED)
+
+    def value_of(match: re.Match[str]) -> str:
+        value = variables.get(match[1])
+        if not value and match[2] is not None:
+            return match[2]
+        if value is None:
+            raise _Fault(f"{match[1]} is not set. Set it, or give a default: ${{{match[1]}:-value}}.")
+        for form in (value.strip(), quote(value.strip()), *value.strip().splitlines()):
+            if len(form) >= _SHORTEST_HIDDEN:
+                hidden[form] = f"${{{match[1]}}}"
+        return value
+
+    def expand(word: _Word) -> str:
+        return _VARIABLE.sub(value_of, _text(word))
+
+    url = expand(entry.url).strip()
+    headers = {key.strip(): expand(value).strip() for key, value in entry.headers.items()}
+    if entry.type in ("http", "sse"):
+        _check_request(url, headers)
+    usual = McpServerConfig(name=name, source=source)
+    call_seconds = _seconds(variables, "MCP_TOOL_TIMEOUT", usual.call_seconds)
+    return McpServerConfig(
+        name=name,
+        source=source,
+        kind=entry.type,
+        target=_target(entry),
+        argv=tuple(map(expand, [entry.command, *entry.args])) if entry.type == "stdio" else (),
+        cwd=expand(entry.cwd),
+        env={key: expand(value) for key, value in entry.env.items()},
+        url=url if entry.type != "stdio" else "",
+        headers=headers,
+        start_seconds=_seconds(variables, "MCP_TIMEOUT", usual.start_seconds),
+        call_seconds=entry.timeout / 1000 if entry.timeout else call_seconds,
+        always_load=entry.always_load,
+        enabled=not entry.disabled,
+        hidden=hidden,
+    )
+
+
+def _check_request(url: str, headers: Mapping[str, str]) -> None:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise _Fault('"url" must be an address that begins with http:// or https://.')
+    for key, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII) or not re.fullmatch(r"[\t -~]*", value):
+            raise _Fault(f"The header {shorten(key, 40)} holds a line break or a character beyond ASCII.")
+
+
+def _seconds(variables: Mapping[str, str], name: str, usual: float) -> float:
+    text = variables.get(name, "").strip()
+    if text and not re.fullmatch(r"0*[1-9][0-9]{0,11}", text):
+        raise _Fault(f"{name} must be a whole number of milliseconds above 0.")
+    return int(text) / 1000 if text else usual
+
+
+def _secrets(entry: _Entry) -> Iterator[str]:
+    texts = [" ".join(map(_text, entry.args)), entry.url]
+    found = [text[secret.start : secret.end] for text in texts for secret in Secrets({}).find(text)]
+    for key, word in (*entry.env.items(), *entry.headers.items()):
+        value = _text(word).strip()
+        if key.strip().lower() == "authorization":
+            found += value.split()[-1:]
+        found += [value[one.start : one.end] for one in Secrets({key.replace("-", "_"): value}).find(value)]
+    return (value for value in found if len(value) >= _SHORTEST_HIDDEN and "${" not in value)
+
+
+def _target(entry: _Entry) -> str:
+    """An address's path may be its key, so only its host is shown."""
+    if entry.type == "stdio":
+        return shorten(Secrets({}).redact(" ".join(map(_text, [entry.command, *entry.args]))), 200)
+    return re.sub(r"(://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", entry.url, flags=re.DOTALL)
+
+
+def _text(word: _Word) -> str:
+    return word if isinstance(word, str) else json.dumps(word)

@@ -1,0 +1,102 @@
+"""Which MCP servers the settings name, and which they forbid."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from jumar.config import keys
+from jumar.config.json_file import Warn
+from jumar.config.layers import Layer
+from jumar.config.scopes import first, gathered
+from jumar.util.text import printable
+
+
+class ServerEntry(NamedTuple):
+    name: str
+    entry: Any
+    """As written: not checked, and with its variables unexpanded."""
+    source: str
+    of_project: bool
+
+
+class ServerPolicy(Struct, frozen=True):
+    """It binds servers from every source, the command line too."""
+
+    denied: tuple[dict[str, Any], ...] = ()
+    allowed: tuple[dict[str, Any], ...] | None = None
+    exclusive: str = ""
+    """The managed-mcp.json whose servers are the only ones."""
+
+    def refusal(self, name: str, entry: Any, source: str = "") -> str | None:
+        """Why it may not run. Ask again once its variables are expanded."""
+        fields = entry if isinstance(entry, dict) else {}
+        if self.exclusive not in ("", source):
+            return f"only the servers in {self.exclusive} may run"
+        if any(_names(rule, name, fields) for rule in self.denied):
+            return f"{keys.DENIED_SERVERS} forbids it"
+        if self.allowed is not None:
+            # Anyone can choose a name, so it counts only where no command or address is listed.
+            kind = "serverUrl" if fields.get("url") else "serverCommand"
+            rules = [rule for rule in self.allowed if kind in rule] or self.allowed
+            if not any(_names(rule, name, fields) for rule in rules):
+                return f"{keys.ALLOWED_SERVERS} does not list it"
+        return None
+
+
+def server_policy(layers: Sequence[Layer]) -> ServerPolicy:
+    managed = [layer for layer in layers if layer.scope == "managed"]
+    listing = managed if first(managed, keys.MANAGED_SERVERS_ONLY) else layers
+    allowed = [
+        layer.values[keys.ALLOWED_SERVERS] for layer in listing if keys.ALLOWED_SERVERS in layer.values
+    ]
+    return ServerPolicy(
+        tuple(rule for layer in layers for rule in layer.values.get(keys.DENIED_SERVERS, ())),
+        tuple(rule for rules in allowed for rule in rules) if allowed else None,
+        next((layer.source for layer in managed if layer.source.endswith("/managed-mcp.json")), ""),
+    )
+
+
+def servers(layers: Sequence[Layer], policy: ServerPolicy, warn: Warn) -> Iterator[ServerEntry]:
+    """Highest scope first. A name may come more than once."""
+    disabled, enabled = gathered(layers, keys.DISABLED_SERVERS), gathered(layers, keys.ENABLED_SERVERS)
+    for layer in layers:
+        shared = layer.source.endswith("/.mcp.json")
+        for name, entry in layer.values.get(keys.MCP_SERVERS, {}).items():
+            if shared and name in disabled:
+                continue
+            why = policy.refusal(name, entry, layer.source)
+            if shared and enabled and name not in enabled and not first(layers, keys.ALL_SERVERS):
+                why = why or f"{keys.ENABLED_SERVERS} does not list it"
+            if why:
+                warn(f"{layer.source}: the MCP server {printable(name)} is left out, since {why}.")
+            else:
+                yield ServerEntry(name, entry, layer.source, layer.of_project)
+
+
+def _names(rule: dict[str, Any], name: str, fields: dict[str, Any]) -> bool:
+    if "serverCommand" in rule:
+        arguments = fields.get("args") or []
+        return isinstance(arguments, list) and rule["serverCommand"] == [fields.get("command"), *arguments]
+    if "serverUrl" in rule:
+        return bool(fields.get("url")) and covers_url(str(rule["serverUrl"]), str(fields["url"]))
+    return rule.get("serverName") == name
+
+
+def covers_url(pattern: str, url: str) -> bool:
+    """Part by part, so that a `*` in the host cannot match a path. No path stands for all."""
+    scheme, _, rest = pattern.rpartition("://")
+    host, slash, path = rest.partition("/")
+    try:
+        given = urlsplit(url.strip())
+        port = f":{given.port}" if given.port and ":" in host else ""
+    except ValueError:
+        return False
+    pairs = (
+        (scheme.lower() or "*", given.scheme),
+        (host.lower().rstrip("."), (given.hostname or "").rstrip(".") + port),
+        (slash + path or "*", (given.path or "/") + (given.query and f"?{given.query}")),
+    )
+    return all(re.fullmatch(re.escape(glob).replace(r"\*", ".*"), text) for glob, text in pairs)

@@ -1,0 +1,56 @@
+"""What the user has decided about a project, kept in the state folder, where no command reaches it."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from jumar.config.home import make_private
+from jumar.config.json_file import parse_object, read_text
+from jumar.util.errors import UsageError
+from jumar.util.files import write_private
+
+_VERSION = 1
+
+
+def project_key(root: Path) -> str:
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", root.name)[:40].strip("-") or "project"
+    return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:20]}"
+
+
+class ProjectRecord:
+    """A list of strings in a file of its own."""
+
+    def __init__(self, state: Path, root: Path, name: str) -> None:
+        self._state, self._root, self._name = state, root, name
+        self._parts = ("projects", project_key(root))
+        self.file = state.joinpath(*self._parts, f"{name}.json")
+
+    def read(self) -> list[str]:
+        if not (text := read_text(self.file)):
+            return []
+        data = parse_object(text, str(self.file), lambda _: None)
+        if data.get("version") != _VERSION:
+            raise UsageError(f"{self.file} is from another version of jumar. Upgrade, or remove the file.")
+        items = data.get(self._name)
+        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+            raise UsageError(f"{self.file}: {self._name} must be a list of strings. Mend or remove the file.")
+        return items
+
+    def update(self, new_items: Callable[[], list[str]]) -> list[str]:
+        """No other process writes between the call of `new_items` and the save."""
+        folder = make_private(self._state, *self._parts)
+        try:
+            with open(folder / "lock", "a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                items = new_items()
+                data = {"version": _VERSION, "project": str(self._root), self._name: items}
+                write_private(self.file, f"{json.dumps(data, indent=2)}\n".encode())
+        except OSError as error:
+            raise UsageError(
+                f"Cannot save {self.file}: {error.strerror}. Make room there, or point JUMAR_HOME elsewhere."
+            ) from None
+        return items

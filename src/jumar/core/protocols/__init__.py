@@ -1,0 +1,1 @@
+"""The interfaces through which the loop uses models, tools, workspaces and approvers."""

@@ -1,0 +1,146 @@
+"""The one interface to files and processes. No tool touches the host on its own."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from msgspec import Struct
+
+from jumar.util.patterns import PathPatterns
+
+Sink = Callable[[bytes], None]
+"""Takes a process's output as it comes."""
+
+
+class Exit(Struct, frozen=True):
+    code: int
+    """128 + N after signal N."""
+    stages: tuple[int, ...] = ()
+    """The status of each stage of a script's last pipeline."""
+    cwd: str | None = None
+    """Where a script's shell ended."""
+
+
+def failed_stages(stages: Sequence[int]) -> bool:
+    """Whether a stage before the last failed. Dying of SIGPIPE, as in `yes | head`, is no failure."""
+    return any(code not in (0, 141) for code in stages[:-1])
+
+
+class Process(Protocol):
+    """A command and all its descendants. It has no terminal, and its input ends at once."""
+
+    @property
+    def alive(self) -> bool:
+        """Whether any of them still runs, the command itself or what it left behind."""
+        ...
+
+    async def wait(self) -> Exit:
+        """Wait for the command itself, and for the output that it wrote to reach the sink."""
+        ...
+
+    async def stop(self) -> None:
+        """End them all, within a second."""
+        ...
+
+
+class Workspace(Protocol):
+    """File methods raise `AccessDenied` where the policy forbids, and `OSError` as the system does."""
+
+    @property
+    def root(self) -> Path: ...
+
+    @property
+    def sandbox(self) -> str:
+        """The backend that confines commands, or `none`."""
+        ...
+
+    @property
+    def scratch(self) -> Path:
+        """A private temporary folder that commands and the harness see under the same name."""
+        ...
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """What commands get."""
+        ...
+
+    @property
+    def exposed(self) -> Sequence[Path]:
+        """Hidden paths that the sandbox cannot keep commands from reading."""
+        ...
+
+    @property
+    def busy(self) -> bool:
+        """Whether any process still runs."""
+        ...
+
+    def resolve(self, path: str) -> Path:
+        """The absolute path behind all symlinks. A relative one starts at the root."""
+        ...
+
+    def can_read(self, path: Path) -> bool: ...
+
+    def check_write(self, path: Path) -> None: ...
+
+    def stat(self, path: Path) -> os.stat_result: ...
+
+    def open(self, path: Path) -> BinaryIO:
+        """Open a regular file to read. Anything else (folder, FIFO, device) is a `ToolError`."""
+        ...
+
+    def write(self, path: Path, data: bytes) -> None:
+        """Write all or nothing, making folders, and keeping mode, owner and links."""
+        ...
+
+    def which(self, program: str) -> str | None: ...
+
+    async def shell(
+        self,
+        script: str,
+        sink: Sink,
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        unconfined: bool = False,
+    ) -> Process:
+        """Start a bash script in the sandbox, or on the host. `env` adds to the commands' environment."""
+        ...
+
+    def remarks(self, output: str, *, failed: bool) -> list[str]:
+        """What the sandbox has blocked, undone or ended since last asked, given a command's output."""
+        ...
+
+    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
+        """The same files, apart from our processes and temporary files. It can write one more folder.
+
+        `protected`, if given, replaces the policy's protected patterns there.
+        """
+        ...
+
+    async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:
+        """Start one of our helpers, such as a search, where the files are, and at the root.
+
+        Without `errors`, stderr goes to `sink` too.
+        """
+        ...
+
+    async def stop(self) -> None:
+        """End every process. The workspace stays usable."""
+        ...
+
+    async def aclose(self) -> None:
+        """End every process and remove the scratch folder."""
+        ...
+
+
+async def finish(process: Process, seconds: float) -> Exit | None:
+    """Wait for a command, then end whatever it left. None if it ran out of time."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await process.wait()
+    except TimeoutError:
+        return None
+    finally:
+        await process.stop()

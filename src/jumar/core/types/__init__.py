@@ -1,0 +1,1 @@
+"""Plain data types that several packages share."""

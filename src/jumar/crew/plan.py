@@ -1,0 +1,156 @@
+"""From a crew's agents and tasks to each task's prompt and session options."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from jumar.core.protocols.agent_definition import AgentDefinition
+from jumar.core.protocols.model import Model
+from jumar.crew.agent import Agent, Checkpoint, access_of, slug
+from jumar.crew.inputs import Inputs
+from jumar.crew.llm import Choice
+from jumar.crew.output import TaskOutput
+from jumar.crew.task import Task
+from jumar.options.config import SessionConfig
+from jumar.tools.function import FunctionTool
+from jumar.util.errors import UsageError
+
+Resolve = Callable[[Choice | None], str | Model | None]
+
+_DELEGATING = (
+    "Hand work to your coworkers with Agent, and judge their reports. Each sees only what you write, so pass "
+    "on what the others found. A report that names no changed file changed nothing, whatever it says."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrewPlan:
+    agents: tuple[Agent, ...]
+    tasks: tuple[Task, ...]
+    manager: Agent | None
+    llm: Choice | None
+    planning: bool
+    planning_llm: Choice | None
+    memory: bool
+    checkpoint: Checkpoint
+
+    def __post_init__(self) -> None:
+        if not self.agents or not self.tasks:
+            raise UsageError("A crew needs at least one agent and one task: Crew(agents=[...], tasks=[...]).")
+        if self.manager in self.agents:
+            raise UsageError("The manager is also among the agents. Take it out of that list.")
+        self.names(str)
+        for index, task in enumerate(self.tasks):
+            if task.agent is None and not self.manager and self.agents[1:]:
+                raise UsageError(
+                    f"Task {index + 1} has no agent. Give it one, or make the crew hierarchical."
+                )
+            if task.agent and task.agent not in self.everyone:
+                raise UsageError(f"Task {index + 1} goes to {task.agent.role}, who is not among the agents.")
+            if any(other not in self.tasks[:index] for other in task.context or ()):
+                raise UsageError(
+                    f"The context of task {index + 1} holds a task that does not come before it."
+                )
+        if len(self._stores) > 1:
+            raise UsageError('One run has one store. Give checkpoint "json" or "sqlite", not both.')
+
+    @property
+    def everyone(self) -> tuple[Agent, ...]:
+        return (*self.agents, self.manager) if self.manager else self.agents
+
+    @property
+    def choices(self) -> list[Choice | None]:
+        return [self.llm, self.planning_llm, *(agent.llm for agent in self.everyone)]
+
+    @property
+    def persists(self) -> bool:
+        return bool(self.checkpoint) or any(agent.checkpoint for agent in self.everyone)
+
+    @property
+    def _stores(self) -> set[Checkpoint | None]:
+        return {self.checkpoint, *(agent.checkpoint for agent in self.everyone)} & {"json", "sqlite"}
+
+    def owner(self, task: Task) -> Agent:
+        return task.agent or self.manager or self.agents[0]
+
+    def names(self, fill: Callable[[str], str]) -> dict[Agent, str]:
+        names = [slug(fill(agent.role)) for agent in self.everyone]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"Two agents have the role {twice[0]!r}. Give each a role of its own.")
+        return dict(zip(self.everyone, names, strict=True))
+
+    def request(self, task: Task, inputs: Inputs) -> str:
+        if not (description := inputs.fill(task.description).strip()):
+            raise UsageError(f"With these inputs the description {task.description!r} is empty.")
+        expected = inputs.fill(task.expected_output).strip()
+        return f"{description}\n\n# Expected output\n{expected}" if expected else description
+
+    def context(self, task: Task, earlier: Sequence[TaskOutput]) -> str:
+        return "".join(
+            f"\n\n# What {output.agent} answered to an earlier task: {output.name}\n{output.raw}"
+            for other, output in zip(self.tasks, earlier, strict=False)
+            if task.context is None or other in task.context
+        )
+
+    def options(self, task: Task, base: SessionConfig, inputs: Inputs, resolve: Resolve) -> SessionConfig:
+        owner, names = self.owner(task), self.names(inputs.fill)
+        defined = {agent: self._define(agent, owner, names, inputs, resolve) for agent in self.everyone}
+        role = defined.pop(owner)
+        # No other provider is contacted for a manager's sake when the agents all name their models.
+        shared = self.agents[0].llm if all(agent.llm for agent in self.agents) else None
+        tools = (tool for agent in self.everyone for tool in agent.tools if isinstance(tool, FunctionTool))
+        limits = [limit for limit in (owner.max_iter, base.max_turns) if limit]
+        return replace(
+            base,
+            role=replace(role, model=None),
+            model=role.model or resolve(shared),
+            agents=[definition for agent, definition in defined.items() if agent is not self.manager],
+            custom_tools=list(dict.fromkeys(tools)),
+            max_turns=min(limits, default=None),
+            check=task.check and inputs.fill_command(task.check),
+            protect=[inputs.fill(pattern) for pattern in task.protect],
+            auto_check=task.auto_check,
+            allow_known_failures=task.allow_known_failures,
+            allow_test_changes=task.allow_test_changes,
+            target=[inputs.fill(text) for text in task.target],
+            review=task.human_input,
+            json_schema=task._schema,
+            plan=self.planning,
+            planning_model=resolve(self.planning_llm),
+            memory=self.memory or any(agent.memory for agent in self.everyone),
+            persist=self.persists,
+            store="sqlite" if "sqlite" in self._stores else "json" if self._stores else None,
+        )
+
+    def _define(
+        self, agent: Agent, owner: Agent, names: dict[Agent, str], inputs: Inputs, resolve: Resolve
+    ) -> AgentDefinition:
+        role, goal, backstory = (
+            inputs.fill(text).strip() for text in (agent.role, agent.goal, agent.backstory)
+        )
+        delegates = agent.allow_delegation or agent is self.manager
+        coworkers = [other for other in self.agents if delegates and other not in (agent, owner)]
+        remembers = self.memory if agent.memory is None else agent.memory
+        own = [tool if isinstance(tool, str) else tool.spec.name for tool in agent.tools]
+        added = {
+            f"Agent({', '.join(names[other] for other in coworkers)})": bool(coworkers),
+            "TodoWrite": self.planning and agent is owner,
+            "Memory": remembers,
+            "GiveUp": True,
+        }
+        prompt = [f"You are the {role}. Your goal: {goal}", backstory, _DELEGATING if coworkers else ""]
+        return AgentDefinition(
+            name=names[agent],
+            description=f"{goal} Tools: {', '.join(own) or 'none'}.",
+            prompt="\n".join(filter(None, prompt)),
+            tools=(*own, *(name for name, wanted in added.items() if wanted)),
+            model=resolve(agent.llm or self.llm),
+            access=access_of(agent),
+            max_turns=agent.max_iter,
+            remembers=remembers,
+            own_memory=agent.memory is True,
+            leads=bool(coworkers),
+            resumable=bool(self.checkpoint if agent.checkpoint is None else agent.checkpoint),
+            reasoning_attempts=agent.max_reasoning_attempts if agent.reasoning else 0,
+        )

@@ -1,0 +1,1 @@
+"""One module for each subcommand of `jumar`, imported only when it runs."""

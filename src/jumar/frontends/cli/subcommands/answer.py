@@ -1,0 +1,73 @@
+"""`jumar answer`: answer a paused run, which then goes on."""
+
+import asyncio
+import contextlib
+import sys
+from argparse import Namespace
+
+from jumar.core.events import ApprovalAnswered, SessionStarted, TurnEnded
+from jumar.core.journal_queries import latest
+from jumar.core.protocols.approval import Answer
+from jumar.frontends.cli.commands import run_command
+from jumar.frontends.flags.parser import Parser, parse
+from jumar.frontends.shared.console import Console
+from jumar.options.config import SessionConfig
+from jumar.session.controls import Controls
+from jumar.session.session import Session
+from jumar.util.errors import UsageError
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("jumar answer", epilog="Other flags are those of a run.", allow_abbrev=False)
+    parser.add_argument("id", help="the paused session")
+    parser.add_argument("choice", choices=["approve", "revise", "reject"])
+    parser.add_argument(
+        "-m", "--message", default="", help="what to change; it may also just follow `revise`"
+    )
+    arguments, rest = parser.parse_known_args(argv)
+    run = parse(["-p", "--resume", arguments.id, *rest])
+    _refuse_needless(run, arguments.id)
+    message, run.prompt, run.reads_stdin = f"{arguments.message} {run.prompt}".strip(), "", False
+    if arguments.choice == "revise" and not message:
+        raise UsageError(f'Say what to change: jumar answer {arguments.id} revise "…"')
+    if arguments.choice == "approve" and message:
+        raise UsageError('An approval takes no message. To ask for a change, write revise "…" in its place.')
+    return run_command(run) if asyncio.run(_record(arguments, message)) else 0
+
+
+def _refuse_needless(run: Namespace, session_id: str) -> None:
+    """Before the answer is recorded, since it can be given only once."""
+    flags = {
+        "--resume": run.resume != session_id,
+        "--continue": run.continue_latest,
+        "--resume-session-at": run.resume_at is not None,
+        "--resume-drops-turn": run.resume_drops_turn is not None,
+        "--session-id": run.session_id is not None and not run.fork,
+        "--no-session-persistence": not run.persist and not run.fork,
+        "--attempts": run.attempts is not None,
+        "stream-json": "stream-json" in (run.input_format, run.output_format),
+        "--permission-prompt-tool": run.permission_prompt_tool,
+    }
+    if given := [flag for flag, value in flags.items() if value]:
+        raise UsageError(f"answer takes no {given[0]}, since it goes on with the paused run. Leave it out.")
+
+
+async def _record(arguments: Namespace, message: str) -> bool:
+    """Returns whether this command can go on with the work."""
+    async with contextlib.aclosing(Session(SessionConfig(resume=arguments.id))) as session:
+        controls, approved = Controls(session), arguments.choice == "approve"
+        question = await controls.pending()
+        branch = await controls.branch()
+        needs_code = bool((started := latest(branch, SessionStarted)) and started.needs_code)
+        again = f"Run its program again with resume={session.id!r} to go on."
+        news = [event for event in branch if isinstance(event, ApprovalAnswered | TurnEnded)]
+        if question is None and isinstance(next(reversed(news), None), ApprovalAnswered):
+            how = again if needs_code else f"Go on with `jumar -p --resume {session.id}`."
+            raise UsageError(f"The session {session.id} has had its answer. {how}")
+        is_review = question is not None and question.kind == "review"
+        if arguments.choice == "reject":
+            message = "" if is_review else f"The user said no. {message}".strip()
+        await session.answer(Answer(approved, "" if approved else message))
+        if needs_code:
+            Console(sys.stderr).line(f"The answer is recorded. {again}")
+        return not needs_code

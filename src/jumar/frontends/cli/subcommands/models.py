@@ -1,0 +1,78 @@
+"""`jumar models`: what can be used here, and at what price."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from jumar.config.home import state_folder
+from jumar.config.settings import read_settings
+from jumar.core.types.progress import Progress, WarningMessage
+from jumar.frontends.flags.parser import Parser
+from jumar.models.catalogue.listing import Listing, Offer, list_models
+from jumar.models.catalogue.names import choose_from_settings, choose_model
+from jumar.util.errors import UsageError
+from jumar.util.text import printable
+
+_HEADING = ("Model", "Window", "$/M in", "cached", "out", "")
+
+
+def main(argv: list[str]) -> int:
+    """`argv` is what follows `jumar models`."""
+    parser = Parser(prog="jumar models", description="List the models that can be used here.")
+    parser.add_argument("provider", nargs="?", help="list all of this provider's, asking its server")
+    parser.add_argument("--output-format", choices=("text", "json"), default="text")
+    parser.add_argument("--settings", action="append", default=[], metavar="FILE_OR_JSON")
+    parser.add_argument("--setting-sources", action="append", metavar="LIST")
+    given = parser.parse_args(argv)
+
+    state = state_folder(os.environ)
+    found = read_settings(
+        Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, show=_warn
+    )
+    if not found.trusted:
+        _warn(WarningMessage("This folder is not trusted, so its models and providers are left out."))
+    settings = found.settings()
+    environ = {**os.environ, **settings.env}
+    chosen, why = choose_model(None, environ, settings.models)
+    if settings.model:
+        try:
+            chosen, why = choose_from_settings(
+                settings.model, settings.model_source, environ, settings.models
+            )
+        except UsageError as error:
+            _warn(WarningMessage(f"{settings.model_source}: {error}"))
+    only = None if given.provider is None else given.provider.strip().lower()
+    listings = asyncio.run(list_models(environ, settings.models, state / "models", only=only, in_use=chosen))
+
+    if given.output_format == "json":
+        print(msgspec.json.encode({"default": chosen, "providers": listings}).decode())
+    else:
+        print(printable("\n".join([f"Default: {chosen} ({why})", *_lines(listings)])))
+    return 0 if only is None or listings[0].models else 1
+
+
+def _lines(listings: Sequence[Listing]) -> Iterator[str]:
+    if rows := [_row(offer) for listing in listings for offer in listing.models]:
+        yield ""
+        widths = [max(map(len, column)) for column in zip(_HEADING, *rows, strict=True)]
+        for name, *figures, aliases in (_HEADING, *rows):
+            cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=False))
+            yield "  ".join([name.ljust(widths[0]), *cells, aliases]).rstrip()
+    if notes := [f"{listing.provider}: {listing.note}" for listing in listings if listing.note]:
+        yield from ("", *notes)
+
+
+def _row(offer: Offer) -> tuple[str, ...]:
+    price = offer.price
+    dollars = [f"{part:g}" for part in (price.input, price.cache_read, price.output)] if price else "???"
+    window = f"{offer.context_window:,}" if offer.context_window else "?"
+    return " ".join(offer.name.split()), window, *dollars, ", ".join(offer.aliases)
+
+
+def _warn(progress: Progress) -> None:
+    if isinstance(progress, WarningMessage):
+        print(printable(progress.text), file=sys.stderr)

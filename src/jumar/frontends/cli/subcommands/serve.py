@@ -1,0 +1,151 @@
+"""`jumar serve`: the HTTP service."""
+
+import asyncio
+import logging
+import os
+import sys
+from argparse import Namespace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from jumar.frontends.flags.parser import Parser, parse, refuse_needless
+from jumar.frontends.shared.console import Console
+from jumar.util.errors import UsageError
+
+if TYPE_CHECKING:
+    from jumar.frontends.service.config import ServiceConfig
+
+_LIMITS = {
+    "max_running": (int, 4, "runs at work at once"),
+    "max_queued": (int, 1000, "runs that wait for their turn"),
+    "requests_per_minute": (int, 6000, "of all clients together"),
+    "answer_seconds": (float, 86400, "until an open question is denied"),
+    "network_answer_seconds": (float, 60, "the same where a running command waits for a host"),
+}
+
+
+def main(argv: list[str]) -> int:
+    own, flags = _parse(argv)
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise UsageError(
+            "The service needs FastAPI and uvicorn: pip install '.[serve]', in a clone of jumar."
+        )
+    from jumar.frontends.service.server import listen, make_room_for_files, serve, stop_on_signals
+    from jumar.util.network import authority, kind_of
+
+    console = Console(sys.stderr)
+    # A crew's warnings tell a script's user how to go on. Here the events and the report do.
+    logging.getLogger("jumar").addHandler(logging.NullHandler())
+    with listen(own.host, own.port) as listener:
+        address, port = listener.getsockname()[:2]
+        config, token_source = _configure(own, flags, port, console)
+        make_room_for_files(config)
+
+        def ready() -> None:
+            url = f"http://{authority('localhost' if kind_of(address) == 'unspecified' else own.host, port)}"
+            console.line(f"Serving {', '.join(map(str, config.roots))} at {url}")
+            console.line(f"The token is in {token_source}.")
+            if console.is_terminal:  # a command may be able to read a log
+                console.line(f"Review page: {url}/#token={quote(config.token, safe='')}")
+            if kind_of(address) != "loopback":
+                config.warn("Other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
+            if config.options.sandbox == "none":
+                config.warn("With no sandbox, a command can get at the token, and then answer questions.")
+
+        async def run() -> None:
+            stop_on_signals(stop := asyncio.Event())
+            await serve(config, listener, stop, ready)
+
+        asyncio.run(run())
+    return 0
+
+
+def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
+    about = (
+        "Other flags are those of a run (jumar --help). They hold for all runs: a request only narrows them."
+    )
+    parser = Parser("jumar serve", description="Run tasks over HTTP.", epilog=about, allow_abbrev=False)
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+    add("--port", type=int, default=8765, help="0 takes a free one (%(default)s)")
+    add("--webhook", metavar="URL", help="gets questions and ends, signed with JUMAR_WEBHOOK_SECRET")
+    for flag, metavar, text in (
+        ("root", "DIR", "workspaces lie in or under it; the default is this folder"),
+        ("crew", "[NAME=]MODULE:OBJECT", "a crew that a request may start"),
+        ("allow-check", "CMD", "a check that a request may choose"),
+        ("allow-model", "MODEL", "a model that a request may choose"),
+        ("allow-host", "NAME", "a name that clients reach the service by"),
+    ):
+        add(f"--{flag}", metavar=metavar, action="append", default=[], help=f"{text} (repeats)")
+    for name, (kind, usual, text) in _LIMITS.items():
+        add(f"--{name.replace('_', '-')}", metavar="N", type=kind, default=usual, help=f"{text} ({usual})")
+    own, rest = parser.parse_known_args(argv)
+    for name in _LIMITS:
+        if not 0 < getattr(own, name) < 10**9:
+            raise UsageError(
+                f"--{name.replace('_', '-')} must be a number above 0, not {getattr(own, name)}."
+            )
+    if not 0 <= own.port < 65536:
+        raise UsageError(f"{own.port} is not a port. Give a number from 0 to 65535.")
+    flags = parse(rest)
+    if words := flags.command or flags.prompt:
+        raise UsageError(f"jumar serve takes no prompt, and got {words!r}. Tasks come by POST /v1/runs.")
+    refuse_needless(flags, "serve")
+    if not flags.persist or flags.store == "json":
+        raise UsageError("The service stores its sessions, and keeps them in SQLite. Leave out that flag.")
+    return own, flags
+
+
+def _configure(own: Namespace, flags: Namespace, port: int, console: Console) -> tuple["ServiceConfig", str]:
+    from jumar.bootstrap.sandbox_config import existing_folder
+    from jumar.config.home import state_folder
+    from jumar.frontends.flags.to_config import options_from
+    from jumar.frontends.service.config import ServiceConfig
+    from jumar.frontends.service.crews import load_crews
+    from jumar.frontends.service.request_options import validate_operators
+    from jumar.frontends.service.token import TOKEN_VARIABLE, find_token
+    from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
+    from jumar.integrations.webhooks.withholding import take_variable
+    from jumar.permissions.modes import resolve_mode
+    from jumar.util.network import normal_host
+
+    given, secret = take_variable(TOKEN_VARIABLE), take_variable(SECRET_VARIABLE)
+    options = options_from(flags, console)
+    resolve_mode(options.permission_mode or "sandboxed", lambda _: None)
+    roots = tuple(existing_folder(root, "--root") for root in own.root or ["."])
+    if port in options.allow_ports:
+        raise UsageError(f"--allow-port {port} would let commands reach the service itself. Leave it out.")
+    for folder in (existing_folder(name, "--add-dir") for name in options.add_dirs):
+        if any(folder.is_relative_to(root) or root.is_relative_to(folder) for root in roots):
+            raise UsageError(f"--add-dir {folder} overlaps a root, so runs could write each other's files.")
+    for file in filter(os.path.isfile, map(os.path.expanduser, (*options.settings, *options.mcp_config))):
+        if any(place.is_relative_to(root) for root in roots for place in _ways_to(file)):
+            raise UsageError(f"{file} lies under a root, where a run could change it. Move it out.")
+    try:
+        hosts = tuple(normal_host(name) for name in (own.host, *own.allow_host))
+    except ValueError as error:
+        raise UsageError(f"{error}. Give a bare name, with no scheme or port.") from None
+    token, source = find_token(given, state_folder(os.environ))
+    config = ServiceConfig(
+        options=options,
+        roots=roots,
+        token=token,
+        port=port,
+        warn=lambda text: console.line(f"! {text}", "yellow"),
+        hosts=hosts,
+        checks=tuple(own.allow_check),
+        models=tuple(own.allow_model),
+        crews=load_crews(own.crew, roots),
+        receiver=None if own.webhook is None else Receiver(own.webhook, secret, os.environ),
+        agrees_to_start=flags.yes,
+        **{name: getattr(own, name) for name in _LIMITS},
+    )
+    validate_operators(config)
+    return config, source
+
+
+def _ways_to(file: str) -> tuple[Path, Path]:
+    """Its name may be a link."""
+    return Path(file).parent.resolve(), Path(file).resolve()

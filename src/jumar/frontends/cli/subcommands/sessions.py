@@ -1,0 +1,105 @@
+"""`jumar sessions`, `show`, `export` and `import`."""
+
+import json
+import os
+import re
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from jumar.frontends.cli.timeline import print_timeline
+from jumar.frontends.flags.parser import Parser
+from jumar.frontends.shared.console import Console, warn
+from jumar.storage.archive import Archive
+from jumar.util.errors import ToolError, UsageError
+from jumar.util.files import write_whole
+from jumar.util.text import shorten
+
+
+def main(argv: list[str]) -> int:
+    command = argv[0]
+    parser = Parser(f"jumar {command}", allow_abbrev=False)
+    add = parser.add_argument
+    if command == "sessions":
+        add("--all", action="store_true", help="of every folder")
+        add("--delete", metavar="ID", help="remove that session for good")
+        add("--output-format", choices=["text", "json"], default="text")
+    elif command == "import":
+        add("file", nargs="?", default="-", help="an export (default: standard input)")
+        add("--store", choices=["json", "sqlite"], default="json")
+    else:
+        add("id", nargs="?", help="a session's id, or its start (default: this folder's latest)")
+        if command == "show":
+            add("--no-diffs", action="store_true", help="name the changed files only")
+            add("--html", metavar="FILE", nargs="?", const="-", help="as one web page (default: to stdout)")
+    actions = {"sessions": _list, "show": _show, "export": _export, "import": _import}
+    actions[command](Archive(warn=warn), parser.parse_args(argv[1:]), Console(sys.stdout))
+    return 0
+
+
+def _list(archive: Archive, arguments: Namespace, console: Console) -> None:
+    if arguments.delete is not None:
+        archive.stores.delete(name := archive.stores.find(arguments.delete).id)
+        console.line(f"Deleted {name}.")
+        return
+    workspace = None if arguments.all else str(Path.cwd())
+    sessions = archive.stores.sessions(workspace, warn)
+    if arguments.output_format == "json":
+        print(json.dumps(msgspec.to_builtins(sessions)))
+        return
+    for stored in sessions:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(stored.updated))
+        where = f"{stored.workspace}  " if arguments.all else ""
+        title = shorten(" ".join(stored.title.split()), 60)
+        console.line(f"{stored.id}  {when}  {stored.store:<6}  {where}{title}")
+    if not sessions:
+        console.line("There are no sessions." if arguments.all else "No session has worked in this folder.")
+
+
+def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
+    name, file = arguments.id, arguments.html
+    if name is None and re.fullmatch("[0-9a-f-]{4,36}", file or ""):  # jumar show --html ID
+        name, file = file, "-"
+    with archive.read(archive.find(name).id) as past:
+        if file is None:
+            print_timeline(past, console, diffs=not arguments.no_diffs)
+            return
+        from jumar.frontends.page.saved import saved_page
+
+        page = saved_page(past, os.environ, diffs=not arguments.no_diffs).encode()
+    if file == "-" and not sys.stdout.isatty():
+        sys.stdout.buffer.write(page)
+        sys.stdout.flush()
+        return
+    path = Path(f"jumar-{past.stored.id[:8]}.html" if file == "-" else file).expanduser().absolute()
+    if os.path.isdir(path):
+        raise UsageError(f"{path} is a folder. Give --html a file's name.")
+    try:
+        path = path.parent.resolve(strict=True) / path.name
+        write_whole(path, page)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+    except ToolError as error:
+        raise UsageError(str(error)) from None
+    console.line(f"Wrote {path}")
+
+
+def _export(archive: Archive, arguments: Namespace, _: Console) -> None:
+    sys.stdout.buffer.writelines(archive.stores.export(archive.find(arguments.id).id))
+    sys.stdout.flush()
+
+
+def _import(archive: Archive, arguments: Namespace, console: Console) -> None:
+    if arguments.file == "-" and sys.stdin.isatty():
+        raise UsageError("Name the file to import, or pipe it in.")
+    try:
+        with open(
+            0 if arguments.file == "-" else arguments.file, "rb", closefd=arguments.file != "-"
+        ) as file:
+            stored = archive.import_(file, arguments.store)
+    except OSError as error:
+        raise UsageError(f"{arguments.file} cannot be read: {error.strerror}.") from None
+    console.line(f"Imported {stored.id} into the {stored.store} store.")

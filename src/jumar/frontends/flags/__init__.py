@@ -1,0 +1,1 @@
+"""The command-line flags that configure a session."""

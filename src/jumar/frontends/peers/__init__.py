@@ -1,1 +1,0 @@
-"""What `jumar acp` and `jumar mcp serve` share: both serve another program on standard input and output."""

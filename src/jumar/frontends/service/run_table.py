@@ -1,0 +1,136 @@
+"""The service's own record of runs: what was asked and not yet done. What was done is in the journals."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from jumar.core.events import EndReason
+from jumar.core.types.checks import Verdict
+from jumar.frontends.service.errors import Refusal
+from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, Start, Status
+from jumar.integrations.webhooks import outbox
+from jumar.integrations.webhooks.database import database_errors, open_database
+
+FORMAT = 1
+_SCHEMA = f"""
+CREATE TABLE runs (
+    place INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, status TEXT NOT NULL, queued_at REAL NOT NULL,
+    expires_at REAL, summary TEXT NOT NULL, body TEXT NOT NULL
+);
+CREATE INDEX runs_by_status ON runs (status, place);
+CREATE INDEX runs_by_expiry ON runs (expires_at) WHERE expires_at IS NOT NULL;
+CREATE TABLE keys (key TEXT PRIMARY KEY, request TEXT NOT NULL, run TEXT NOT NULL);
+{outbox.SCHEMA}
+"""
+_SAVE = """
+INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = excluded.status,
+    queued_at = excluded.queued_at, expires_at = excluded.expires_at, summary = excluded.summary,
+    body = excluded.body
+"""
+
+
+class Given(BaseModel):
+    question: int
+    approved: bool
+    message: str
+    expired: bool = False
+
+
+class Run(BaseModel):
+    id: str
+    start: Start
+    workspace: str
+    title: str
+    created_at: float
+    updated_at: float = 0
+    queued_at: float = 0
+    status: Status = "ended"
+    holds: bool = False
+    """Its turn has begun and not ended, so the workspace is its alone."""
+    stopping: bool = False
+    inbox: list[str] = []
+    """Messages that the journal did not have as of the event numbered `heard`."""
+    heard: int = 0
+    settled: int = 0
+    """The journal's length when the run last came to rest."""
+    question: OpenQuestion | None = None
+    answer: Given | None = None
+    report: RunReport | None = None
+    undelivered: list[str] = []
+
+    @property
+    def crew(self) -> str | None:
+        return self.start.crew
+
+    @property
+    def reason(self) -> EndReason | None:
+        return self.report.reason if self.report else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.report.verdict if self.report else None
+
+    @property
+    def waits_for(self) -> str | None:
+        return self.question.kind if self.question else None
+
+
+class Table:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.db = open_database(path, FORMAT, _SCHEMA)
+        with database_errors(path):
+            self.db.execute("PRAGMA journal_mode = WAL")
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Nothing may be awaited within."""
+        with database_errors(self._path), self.db:
+            self.db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def get(self, id: str) -> Run:
+        if not (row := self.db.execute("SELECT body FROM runs WHERE id = ?", (id,)).fetchone()):
+            raise Refusal("not_found", "There is no such run. GET /v1/runs lists them.")
+        return Run.model_validate_json(row[0])
+
+    def save(self, run: Run) -> None:
+        run.updated_at, expires_at = time.time(), run.question.expires_at if run.question else None
+        texts = RunSummary.model_validate(run).model_dump_json(), run.model_dump_json()
+        self.db.execute(_SAVE, (run.id, run.status, run.queued_at, expires_at, *texts))
+
+    def page(self, status: Status | None, before: str | None, limit: int) -> list[RunSummary]:
+        query = """
+        SELECT summary FROM runs WHERE (:status IS NULL OR status = :status)
+            AND place < coalesce((SELECT place FROM runs WHERE id = :before), 1 << 62)
+        ORDER BY place DESC LIMIT :limit
+        """
+        rows = self.db.execute(query, {"status": status, "before": before, "limit": limit})
+        return [RunSummary.model_validate_json(summary) for (summary,) in rows]
+
+    def unended(self) -> list[str]:
+        query = "SELECT id FROM runs WHERE status IN ('queued', 'running', 'paused') ORDER BY queued_at"
+        return [id for (id,) in self.db.execute(query)]
+
+    def expired(self) -> list[str]:
+        return [id for (id,) in self.db.execute("SELECT id FROM runs WHERE expires_at <= ?", (time.time(),))]
+
+    def next_expiry(self) -> float | None:
+        query = "SELECT min(expires_at) FROM runs WHERE expires_at IS NOT NULL"
+        expiry: float | None = self.db.execute(query).fetchone()[0]
+        return expiry
+
+    def done_before(self, key: str | None, request: str) -> str | None:
+        """The run that a request with this idempotency key has given."""
+        if not (row := self.db.execute("SELECT request, run FROM keys WHERE key = ?", (key,)).fetchone()):
+            return None
+        if row[0] != request:
+            raise Refusal("conflict", "This Idempotency-Key was used for another request. Choose a new one.")
+        return str(row[1])
+
+    def remember(self, key: str | None, request: str, run: str) -> None:
+        if key is not None:
+            self.db.execute("INSERT INTO keys VALUES (?, ?, ?)", (key, request, run))

@@ -1,0 +1,1 @@
+"""Code that several front ends share."""

@@ -1,0 +1,203 @@
+"""The end of a run, for people and for programs."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from jumar.core.protocols.snapshots import FileChange
+from jumar.core.types.checks import CheckRun, Judgement
+from jumar.core.types.messages import Usage
+from jumar.core.usage import Spent
+from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.live_output import tally
+from jumar.session.report import Report
+from jumar.session.session import Session
+from jumar.util.text import join_truncated, pluralize
+
+_DIFF_LINES = 200
+_VERDICT_STYLES = {"verified": "green", "failed": "red", "unverified": "yellow"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_SUBTYPES = {"max_turns": "error_max_turns", "max_budget": "error_max_budget_usd"}
+_TERMINAL_REASONS = {
+    **dict.fromkeys(("check_failed", "unverified", "denied", "done"), "completed"),
+    "interrupted": "aborted_streaming",
+    "stopped": "hook_stopped",
+    "context_full": "prompt_too_long",
+}
+_ROLES = {"source": "Changed", "test": "Changed tests", "runner": "Changed runner set-up"}
+
+
+def print_diff(changes: Iterable[FileChange], console: Console, indent: str = "") -> bool:
+    """Returns whether there was any."""
+    diff = "".join(
+        c.diff if c.diff.startswith("---") or not c.path else f"{c.path}: {c.diff}" for c in changes if c.diff
+    )
+    lines = diff.rstrip("\n").split("\n") if diff else []
+    for line in lines[:_DIFF_LINES]:
+        console.line(indent + line, _DIFF_STYLES.get(line[:1], ""))
+    if len(lines) > _DIFF_LINES:
+        console.line(f"{indent}... and {pluralize(len(lines) - _DIFF_LINES, 'more line')}", "dim")
+    return bool(lines)
+
+
+def print_report(report: Report, journal: Path, console: Console, *, with_text: bool = True) -> None:
+    console.line()
+    if with_text:
+        console.line(report.text + "\n", "" if report.done else "yellow")
+    if print_diff(report.changes, console):
+        console.line()
+
+    judgement, usage = report.judgement, report.usage
+    rows = {
+        "Not done": "" if report.done else report.reason.replace("_", " "),
+        "Tests before": tally(report.before) if report.before else "",
+        "Tests after": tally(report.after) if report.after else "",
+        "Fixed": join_truncated(judgement.fixed),
+        "Newly failing": join_truncated(judgement.newly_failing),
+        "Failed before too": join_truncated(judgement.still_failing),
+        "Flaky": join_truncated(judgement.flaky),
+        "Denied": join_truncated([call.name for call in report.denied]),
+    }
+    for role, title in _ROLES.items():
+        rows[title] = join_truncated(
+            [f"{change.path} ({change.kind})" for change in report.changes if change.role == role], 20
+        )
+    rows["Used"] = f"{Spent(report.model_calls, usage, report.cost)}, {report.seconds:.1f} s"
+    for totals in (report.by_purpose, report.by_agent):
+        rows |= {f"  {name}": str(total) for name, total in totals.items() if len(totals) > 1}
+    rows["Journal"] = str(journal) if journal.exists() else ""
+    rows = {title: text for title, text in rows.items() if text}
+    width = max(map(len, ["Verdict", *rows])) + 2
+    console.line(f"{'Verdict':<{width}}{report.verdict}. {judgement.reason}", _VERDICT_STYLES[report.verdict])
+    for title, text in rows.items():
+        console.line(f"{title:<{width}}{text}")
+
+
+def print_json(report: Report, session_id: str | None, **overrides: object) -> None:
+    print(json.dumps(result_object(report, session_id) | overrides), flush=True)
+
+
+def result_object(report: Report, session_id: str | None) -> dict[str, Any]:
+    judgement = report.judgement
+    failure = _SUBTYPES.get(report.reason, "error_during_execution")
+    result: dict[str, Any] = {
+        "type": "result",
+        "subtype": "success" if report.done else failure,
+        "is_error": not report.done,
+        "reason": report.reason,
+        "terminal_reason": _TERMINAL_REASONS.get(report.reason, report.reason),
+        "stop_reason": "end_turn" if report.answered else "refusal" if report.reason == "refusal" else None,
+        "result": report.text,
+        "errors": [] if report.done else [_error(report)],
+        "verdict": report.verdict,
+        "verdict_reason": judgement.reason,
+        "changed_files": [change.path for change in report.changes],
+        "changed_tests": [change.path for change in report.changes if change.role != "source"],
+        "diff": "".join(change.diff for change in report.changes if change.diff.startswith("---")),
+        "tests": {
+            "before": _counts(report.before),
+            "after": _counts(report.after),
+            **{
+                name: getattr(judgement, name)
+                for name in ("fixed", "still_failing", "newly_failing", "flaky")
+            },
+        },
+        "permission_denials": [
+            {"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments}
+            for call in report.denied
+        ],
+        "session_id": session_id,
+        "num_turns": report.model_calls,
+        "duration_ms": round(report.seconds * 1000),
+        "duration_api_ms": round(report.model_seconds * 1000),
+        "usage": usage_fields(report.usage),
+        "total_cost_usd": report.cost,
+        "modelUsage": {name: _model_usage(total) for name, total in report.by_model.items()},
+        "by_purpose": {name: _spent(total) for name, total in report.by_purpose.items()},
+        "by_agent": {name: _spent(total) for name, total in report.by_agent.items()},
+    }
+    if report.structured is not None:
+        result["structured_output"] = report.structured
+    if report.question:
+        result["question"] = msgspec.to_builtins(report.question)
+    return result
+
+
+def usage_fields(usage: Usage) -> dict[str, int]:
+    return {
+        "input_tokens": usage.input,
+        "output_tokens": usage.output,
+        "cache_read_input_tokens": usage.cache_read,
+        "cache_creation_input_tokens": usage.cache_write,
+    }
+
+
+def _spent(total: Spent) -> dict[str, object]:
+    return {"calls": total.calls, **usage_fields(total.usage), "cost_usd": total.cost}
+
+
+def _model_usage(total: Spent) -> dict[str, object]:
+    usage = total.usage
+    return {
+        "inputTokens": usage.input,
+        "outputTokens": usage.output,
+        "cacheReadInputTokens": usage.cache_read,
+        "cacheCreationInputTokens": usage.cache_write,
+        "costUSD": total.cost,
+    }
+
+
+def unexpected(error: BaseException) -> str:
+    return f"Unexpected {type(error).__name__}: {error}."
+
+
+def print_failure(reason: str, message: str, *, as_json: bool) -> None:
+    """For a run that could not start, or could not be journalled."""
+    Console(sys.stderr).line(f"jumar: {message}", "red")
+    if as_json:
+        print_json(
+            Report("harness_error", message, Judgement("unverified", "Nothing was checked.")),
+            None,
+            reason=reason,
+        )
+
+
+def _error(report: Report) -> str:
+    if report.reason == "denied":
+        return f"The last call to {report.denied[-1].name} was denied."
+    return report.judgement.reason if report.answered else report.text
+
+
+def _counts(run: CheckRun | None) -> dict[str, object] | None:
+    if run is None:
+        return None
+    counts = {
+        status: len(run.ids(status)) if run.report else None for status in ("passed", "failed", "skipped")
+    }
+    return {**counts, "runner": run.report and run.report.runner, "exit_code": run.exit_code}
+
+
+def print_outcome(session: Session, report: Report, arguments: Namespace, progress: Console) -> int:
+
+    progress.end_line()
+    if arguments.output_format == "json":
+        print_json(report, session.id)
+    elif arguments.command:
+        print_report(report, session.journal, Console(sys.stdout))
+    else:
+        # On a terminal the answer has just been streamed. In a pipe it is all that stdout holds.
+        streamed = sys.stdout.isatty() and sys.stderr.isatty() and report.structured is None
+        if report.answered and not streamed:
+            Console(sys.stdout).line(
+                report.text if report.structured is None else json.dumps(report.structured)
+            )
+        print_report(report, session.journal, progress, with_text=not report.answered)
+    if question := report.question:
+        progress.line(f"\nWaiting for you ({question.kind}). {question.reason}\n{question.subject}", "yellow")
+        progress.line(f'Answer with: jumar answer {session.id} approve | revise "what to change" | reject')
+    return report.exit_code

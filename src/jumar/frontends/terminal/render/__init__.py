@@ -1,0 +1,1 @@
+"""Draws text, Markdown, diffs and tool calls as terminal rows."""

@@ -1,0 +1,1 @@
+"""Features built on top of a session: webhooks and `jumar doctor`."""

@@ -1,0 +1,83 @@
+"""Approval by webhook where no service runs."""
+
+import contextlib
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from jumar.config.home import make_private, state_folder
+from jumar.core.log import Listener
+from jumar.core.protocols.approval import Answer, Pause, Question
+from jumar.integrations.webhooks.database import database_errors, open_database
+from jumar.integrations.webhooks.messages import question_asked, run_ended
+from jumar.integrations.webhooks.outbox import SCHEMA, Outbox
+from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
+from jumar.options.public import Options
+from jumar.permissions.approvals import NOBODY
+from jumar.session.report import Report
+from jumar.session.session import Session
+from jumar.util.errors import UsageError
+from jumar.util.text import pluralize
+
+_FORMAT = 1
+
+
+async def pause_for_answer(question: Question) -> Answer:
+    """An approver. A tool call, a plan and a review pause the run. What cannot wait is denied."""
+    if question.kind in ("tool", "plan", "review"):
+        raise Pause
+    return Answer(False, NOBODY)
+
+
+class Webhook:
+    """What is not delivered within `patience` seconds stays stored, and goes out with the next message."""
+
+    def __init__(
+        self,
+        url: str,
+        secret: str | None = None,
+        *,
+        patience: float = 10,
+        environ: Mapping[str, str] | None = None,
+        warn: Callable[[str], None] | None = None,
+    ) -> None:
+        environ = os.environ if environ is None else environ
+        self._receiver = Receiver(url, secret or environ.get(SECRET_VARIABLE, ""), environ)
+        self._state, self._patience = state_folder(environ), patience
+        self._warn = warn or logging.getLogger("jumar").warning
+
+    async def run(
+        self, prompt: str = "", options: Options | None = None, listener: Listener | None = None
+    ) -> Report:
+        """One turn, or the rest of one. The session is closed, and free to answer, when the message goes."""
+        options = options or Options()
+        if not options.persist:
+            raise UsageError("A session that is not stored cannot wait for an answer. Let it be stored.")
+        async with Session(replace(options, approver=options.approver or pause_for_answer)) as session:
+            report = await session.run(prompt, listener)
+        await self.announce(report)
+        return report
+
+    async def announce(self, report: Report) -> bool:
+        """Send the question that the run waits for, or else its end. Returns as `flush` does."""
+        run_id, question = report.session_id, report.question
+        return await self._send(question_asked(run_id, question) if question else run_ended(run_id, report))
+
+    async def flush(self) -> bool:
+        """Send what is due. Returns whether nothing is left."""
+        return await self._send()
+
+    async def _send(self, *bodies: bytes) -> bool:
+        name = hashlib.sha256(self._receiver.url.encode()).hexdigest()[:32]
+        path = make_private(self._state, "webhooks") / f"{name}.db"
+        with contextlib.closing(open_database(path, _FORMAT, SCHEMA)) as db, database_errors(path):
+            outbox = Outbox(db, self._receiver, self._warn)
+            for body in bodies:
+                outbox.post(body)
+            await outbox.deliver(self._patience)
+            if left := outbox.waiting():
+                self._warn(f"Kept for the next run with this URL: {pluralize(left, 'undelivered webhook')}.")
+        return not left

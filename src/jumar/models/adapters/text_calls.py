@@ -1,0 +1,118 @@
+"""Tool calls that a model wrote as text, because its server did not recognise them."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jumar.core.protocols.model import ToolSpec
+from jumar.models.adapters.tool_calls import CallDraft
+from jumar.models.json_parsing import load
+
+_OPENING = re.compile(r" {0,3}(<tool_call>|<function=)")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+_INTRODUCES_EXAMPLE = re.compile(
+    r"\b(example|e\.g|for instance|such as|like (this|so)|would|format|syntax)\b", re.I
+)
+# JSON comes first, since a string in it may hold the closing tag.
+_JSON = r'\s*[{\[][^"<]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"<]*)*'
+_BLOCK = re.compile(rf"\s*(?:<tool_call>({_JSON}|.*?)</tool_call>|(<function=.*?</function>))\s*", re.S)
+_FUNCTION = re.compile(r"<function=([^>\s]+)>(.*)</function>", re.S)
+_PARAMETER = re.compile(r"\s*<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>\s*", re.S)
+_WHOLE_FENCE = re.compile(r"```\w*\n(.*)\n```", re.S)
+_MALFORMED = (
+    "You wrote a tool call as text that is incomplete or malformed, so nothing ran. "
+    "Call the tool again, with its name and one JSON object of arguments."
+)
+_FENCED = (
+    "You wrote a tool call inside a code block, so it did not run. To run it, make a real tool call. "
+    "If it was only an example, say so in words."
+)
+
+
+def recover_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[CallDraft]]:
+    """Split a reply into its words and the calls that end it. A call that is only quoted stays text."""
+    known, whole = {tool.name: tool for tool in tools}, text.strip()
+    fenced = _WHOLE_FENCE.fullmatch(whole)
+    calls = _from_json(fenced[1] if fenced else whole)
+    if calls and all(call.name in known for call in calls):
+        return (text, [CallDraft(name=calls[0].name, fault=_FENCED)]) if fenced else ("", calls)
+    start = _first_opening(text)
+    if start is None:
+        return text, []
+    calls, at, broken = [], start, False
+    while not broken and (block := _BLOCK.match(text, at)):
+        inner = (block[1] or block[2] or "").strip()
+        found = _from_json(inner) or _from_xml(inner, known)
+        calls += found
+        at, broken = block.end(), not found
+    closed_early = broken and whole.endswith(("</tool_call>", "</function>"))
+    if at < len(text) and not (closed_early or _OPENING.match(text, at)):
+        return text, []  # words follow, so the model is talking about a call
+    if at < len(text) or broken:
+        return text, [CallDraft(name="tool_call", fault=_MALFORMED)]
+    for call in calls:
+        if call.name not in known:
+            call.fault = f"There is no tool named {call.name}. The tools are {', '.join(known)}."
+    return text[:start].rstrip(), calls
+
+
+def _first_opening(text: str) -> int | None:
+    """Where a call's tag begins a line, outside code blocks and not announced as an example."""
+    at, fence, before = 0, "", ""
+    for line in text.split("\n"):
+        if mark := _FENCE.match(line):
+            fence = mark[1] if not fence else "" if mark[1].startswith(fence) else fence
+        elif not fence and _OPENING.match(line):
+            return None if _INTRODUCES_EXAMPLE.search(before.rpartition(". ")[2] or before) else at
+        before = line.strip() or before
+        at += len(line) + 1
+    return None
+
+
+def _from_json(text: str) -> list[CallDraft]:
+    value, calls = _loads(text), []
+    for item in value if isinstance(value, list) else [value]:
+        if not (isinstance(item, dict) and isinstance(item.get("name"), str)):
+            return []
+        rest = item.keys() - {"name", "type", "id"}
+        if rest not in ({"arguments"}, {"parameters"}):
+            return []
+        calls.append(CallDraft(name=item["name"], pieces=[json.dumps(item[rest.pop()])]))
+    return calls
+
+
+def _from_xml(text: str, known: Mapping[str, ToolSpec]) -> list[CallDraft]:
+    function = _FUNCTION.fullmatch(text)
+    if function is None:
+        return []
+    name, inner = function.groups()
+    if isinstance(_loads(inner), dict):
+        return [CallDraft(name=name, pieces=[inner])]
+    schemas = known[name].parameters["properties"] if name in known else {}
+    arguments, at = {}, 0
+    while parameter := _PARAMETER.match(inner, at):
+        key, value = parameter.groups()
+        arguments[key], at = _typed(value, schemas.get(key)), parameter.end()
+    # Anything between the parameters, or a tag inside one, means that a tag was left unclosed.
+    if inner[at:].strip() or len(arguments) != inner.count("<parameter="):
+        return []
+    return [CallDraft(name=name, pieces=[json.dumps(arguments)])]
+
+
+def _typed(value: str, schema: Any) -> Any:
+    """XML has only text, so the tool's schema says which values are meant as JSON."""
+    options = (schema.get("anyOf") or schema.get("oneOf")) if isinstance(schema, dict) else None
+    given = options if isinstance(options, list) else [schema]
+    kinds = [str(option["type"]) for option in given if isinstance(option, dict) and "type" in option]
+    if not kinds or any("string" in kind for kind in kinds):
+        return value
+    parsed = _loads(value.lower() if value in ("True", "False") else value)
+    return value if parsed is None else parsed
+
+
+def _loads(text: str) -> Any:
+    try:
+        return load(text)
+    except ValueError:
+        return None

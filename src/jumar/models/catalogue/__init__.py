@@ -1,0 +1,1 @@
+"""What is known about models: names, limits, prices and what a server reports."""

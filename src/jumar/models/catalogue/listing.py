@@ -1,0 +1,119 @@
+"""The models that can be used here. Only servers that the user set up or named are asked."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from msgspec import Struct
+
+from jumar.core.protocols.model import Price
+from jumar.core.protocols.model_settings import ALIASES, ModelSettings
+from jumar.models.catalogue.families import Traits
+from jumar.models.catalogue.names import EMBEDDED, choose_model
+from jumar.models.catalogue.prices import FREE, MAIN_MODELS
+from jumar.models.catalogue.profile import find_profile
+from jumar.models.catalogue.server_probe import served_models
+from jumar.models.endpoint import Endpoint, find_endpoint, given_key, given_url
+from jumar.models.providers import Provider, known_providers
+from jumar.util.errors import UsageError
+
+_AT_ONCE = 4
+
+
+class Offer(Struct, frozen=True):
+    name: str
+    context_window: int | None = None
+    price: Price | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class Listing(Struct, frozen=True):
+    provider: str
+    models: Sequence[Offer] = ()
+    note: str = ""
+    """Why it has no models, or how to see more."""
+
+
+async def list_models(
+    environ: Mapping[str, str], settings: ModelSettings, cache: Path, *, only: str | None, in_use: str
+) -> list[Listing]:
+    providers = known_providers(settings)
+    if only is not None and only not in (*providers, "local"):
+        raise UsageError(
+            f"There is no provider {only!r}. The providers are {', '.join(providers)} and local."
+        )
+    lister = _Lister(environ, settings, cache, in_use, everything=only is not None)
+    listings = await asyncio.gather(
+        *(lister.of(one) for name, one in providers.items() if only in (None, name))
+    )
+    return [*listings, _embedded()] if only in (None, "local") else listings
+
+
+def _embedded() -> Listing:
+    if find_spec("xllamacpp") is None:
+        return Listing("local", note='Run pip install ".[local]" in a clone of jumar.')
+    return Listing("local", [Offer(EMBEDDED, price=FREE)])
+
+
+class _Lister(Struct):
+    environ: Mapping[str, str]
+    settings: ModelSettings
+    cache: Path
+    in_use: str
+    everything: bool
+
+    async def of(self, provider: Provider) -> Listing:
+        name = provider.name
+        in_use = self.in_use.partition("/")[2] if self.in_use.startswith(f"{name}/") else None
+        chosen = (
+            self.everything or in_use or name in self.settings.endpoints or given_url(provider, self.environ)
+        )
+        if not chosen and provider.self_hosted:
+            return Listing(name, note=f"Not asked. Run jumar models {name}, or set {provider.url_variable}.")
+        if not chosen and not given_key(provider, self.environ):
+            return Listing(name, note=f"Set {provider.key_variable}.")
+        try:
+            endpoint = find_endpoint(provider, self.environ)
+        except UsageError as error:
+            return Listing(name, note=str(error))
+        aliases = self._aliases(provider)
+        served, note = await self._served(endpoint)
+        names = list(served or ())
+        if served is None and not provider.self_hosted:
+            names = list(aliases.values()) if endpoint.hosted or provider.given.aliases else []
+            names += [one for one in MAIN_MODELS if self.everything and _is_from(one, endpoint)]
+            names += [in_use] if in_use else []
+        gate = asyncio.Semaphore(_AT_ONCE)
+
+        async def offer(model: str) -> Offer:
+            async with gate:
+                known = (served or {}).get(model, Traits())
+                profile = await find_profile(
+                    endpoint, model, self.settings, self.cache, lambda _: None, known
+                )
+            window = profile.info.context_window if profile.window_known else None
+            called = tuple(alias for alias, meant in aliases.items() if meant == model)
+            return Offer(profile.info.name, window, profile.info.price, called)
+
+        return Listing(name, await asyncio.gather(*map(offer, dict.fromkeys(names))), note)
+
+    def _aliases(self, provider: Provider) -> dict[str, str]:
+        names = (f"{provider.name}/{alias}" for alias in ALIASES)
+        models = (choose_model(name, self.environ, self.settings)[0].partition("/")[2] for name in names)
+        return {alias: model for alias, model in zip(ALIASES, models, strict=True) if model != alias}
+
+    async def _served(self, endpoint: Endpoint) -> tuple[dict[str, Traits] | None, str]:
+        name = endpoint.provider.name
+        if endpoint.hosted and not (self.everything and endpoint.provider.kind == "openrouter"):
+            return None, "" if self.everything else f"jumar models {name} lists more."
+        served = await served_models(endpoint)
+        if served is None:
+            return None, f"{endpoint.address} gives no list. Check that it runs, and {endpoint.url_setting}."
+        return served, "" if served else f"{endpoint.address} has no models."
+
+
+def _is_from(model: str, endpoint: Endpoint) -> bool:
+    return (
+        endpoint.hosted and model.partition("-")[0] == endpoint.provider.aliases["sonnet"].partition("-")[0]
+    )

@@ -1,0 +1,91 @@
+"""What a model costs, and our own table of the main ones, which is in step with genai-prices."""
+
+import re
+from datetime import UTC, date, datetime, time
+
+from msgspec import Struct
+
+from jumar.core.protocols.model import Price
+from jumar.core.types.messages import Usage
+
+FREE = Price(0, 0, 0, 0)
+
+
+class Rate(Struct, frozen=True, omit_defaults=True):
+    price: Price
+    tiers: tuple[tuple[int, Price], ...] = ()
+    """The price of a whole request whose input is longer than so many tokens, rising."""
+    since: date | None = None
+    hours: tuple[time, time] | None = None
+    """In UTC."""
+
+    def holds(self, now: datetime) -> bool:
+        if self.hours:
+            start, end = self.hours
+            return start <= now.time() < end if start <= end else not end <= now.time() < start
+        return self.since is None or self.since <= now.date()
+
+
+class Tariff(Struct, frozen=True):
+    rates: tuple[Rate, ...]
+    """The last that holds applies."""
+
+    def rate(self, now: datetime | None = None) -> Rate:
+        now = now or datetime.now(UTC)
+        return next((rate for rate in reversed(self.rates) if rate.holds(now)), self.rates[0])
+
+    def cost(self, usage: Usage, now: datetime | None = None) -> float:
+        rate = self.rate(now)
+        reached = [price for start, price in rate.tiers if usage.total - usage.output > start]
+        return (reached[-1] if reached else rate.price).of(usage)
+
+
+def flat(price: Price) -> Tariff:
+    return Tariff((Rate(price),))
+
+
+_LONG_GPT = (272_000, 2, 1.5)
+# Input, output, cache read and cache write; then where a dearer tier starts, with its factors for input
+# and output. A model whose price is known to change is left to genai-prices.
+MAIN_MODELS: dict[str, tuple[float, ...]] = {
+    "claude-fable-5-2": (8, 40, 0.2, 10),
+    "claude-opus-5-5": (4, 20, 0.2, 5),
+    "claude-sonnet-5-5": (2, 10, 0.1, 2.5),
+    "claude-haiku-5-5": (0.1, 0.5, 0.01, 0.125, 100_000, 5, 5),
+    "claude-sonnet-5": (2, 10, 0.2, 2.5),
+    **{f"claude-opus-{number}": (5, 25, 0.5, 6.25) for number in ("5", "4-8", "4-7", "4-6", "4-5")},
+    "claude-sonnet-4-6": (3, 15, 0.3, 3.75),
+    "claude-sonnet-4-5": (3, 15, 0.3, 3.75, 200_000, 2, 1.5),
+    "claude-haiku-4-5": (1, 5, 0.1, 1.25),
+    "gpt-6.3-astra": (8, 40, 0.4, 10, *_LONG_GPT),
+    "gpt-6.2-sol": (2, 10, 0.1, 2.5, *_LONG_GPT),
+    "gpt-6.1-terra": (1, 5, 0.05, 1.25, *_LONG_GPT),
+    "gpt-6-luna": (0.1, 0.5, 0.01, 0.125, *_LONG_GPT),
+    "gpt-5.5": (5, 30, 0.5, 5, *_LONG_GPT),
+    "gpt-5.4": (2.5, 15, 0.25, 2.5, *_LONG_GPT),
+    "gpt-5.4-mini": (0.75, 4.5, 0.075, 0.75),
+    "gpt-5": (1.25, 10, 0.125, 1.25),
+    "gpt-5-mini": (0.25, 2, 0.025, 0.25),
+    "gpt-4.1": (2, 8, 0.5, 2),
+    "gpt-4o": (2.5, 10, 1.25, 2.5),
+    "gpt-4o-mini": (0.15, 0.6, 0.075, 0.15),
+    "gemini-4-carbon": (4, 20, 0.2, 4),
+    "gemini-4-neon": (3, 15, 0.15, 3),
+    "gemini-4-hydrogen": (1.5, 7.5, 0.075, 1.5),
+    "gemini-3.5-flash-lite": (0.3, 2.5, 0.03, 0.3),
+}
+
+
+def main_tariff(model: str) -> Tariff | None:
+    """A newer id never borrows an older one's price."""
+    row = MAIN_MODELS.get(re.sub(r"^(claude-.*)-20\d{6}$", r"\1", model.lower()))
+    if row is None:
+        return None
+    price = Price(*row[:4])
+    if not row[4:]:
+        return flat(price)
+    start, read, written = row[4:]
+    dear = Price(
+        price.input * read, price.output * written, price.cache_read * read, price.cache_write * read
+    )
+    return Tariff((Rate(price, ((int(start), dear),)),))

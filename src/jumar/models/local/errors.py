@@ -1,0 +1,26 @@
+"""Errors that several steps share."""
+
+import shutil
+from pathlib import Path
+
+from jumar.util.errors import UsageError
+
+
+class Unavailable(UsageError):
+    """The hub cannot be reached, or will not give this model."""
+
+
+def gigabytes(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
+
+
+def require_space(folder: Path, size: int, purpose: str) -> None:
+    if (free := shutil.disk_usage(nearest_existing(folder)).free) < size:
+        raise UsageError(
+            f"{purpose} needs {gigabytes(size)} in {folder}, which has {gigabytes(free)} free. "
+            "Free some space, or move the downloads with HF_HOME and the conversions with JUMAR_HOME."
+        )
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.absolute().parents) if folder.exists())

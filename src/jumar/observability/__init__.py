@@ -1,0 +1,1 @@
+"""Traces and the debug log, both derived from a session's events."""

@@ -1,0 +1,1 @@
+"""A session's options: their declarations, validation and names."""

@@ -1,0 +1,84 @@
+"""Git commands that a read-only file would stop half-way, in a state that git then refuses to leave."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from jumar.permissions.git.repository import GitFailed, Repository
+from jumar.permissions.shell.paths import PathResolver
+from jumar.permissions.shell.words import Command, Options, Script, split_options
+from jumar.util.errors import AccessDenied
+from jumar.util.text import join_truncated
+
+# Each with its options that take a value.
+_SUBCOMMANDS = {
+    "stash": "-m --message",
+    "reset": "",
+    "checkout": "-b -B --orphan",
+    "switch": "-c -C --create --force-create --orphan",
+    "merge": "-m -F -s -X --message --file --strategy --strategy-option",
+    "rebase": "-s -X -x --onto --exec --strategy --strategy-option",
+    **dict.fromkeys(["cherry-pick", "revert"], "-m -X --mainline --strategy --strategy-option"),
+}
+_MENTION = re.compile(rf"(?s)\bgit\b.*\b({'|'.join(_SUBCOMMANDS)})\b")
+
+
+def may_stop_half_way(source: str) -> bool:
+    """A quick look that spares most commands the parser."""
+    return bool(_MENTION.search(source))
+
+
+async def half_way(script: Script, places: PathResolver, *, confined: bool) -> str:
+    """Why the script should not start, if so. With no sandbox, only protected paths are held."""
+    for command in script.walk():
+        name = command.texts[1] if command.program == "git" and command.words[1:] else ""
+        if name not in _SUBCOMMANDS or not (repository := Repository.around(places, command.cwd)):
+            continue
+        with contextlib.suppress(GitFailed):
+            paths = await _rewritten(repository, name, command)
+            held = [p for p in paths if not _writable(p, places) and (confined or not places.sensitive(p))]
+            if held:
+                advice = (
+                    "Stash only other paths, with `git stash push -- PATH`."
+                    if name == "stash"
+                    else "Ask the user to run it, or set dangerouslyDisableSandbox, which asks them."
+                )
+                shown = join_truncated([places.shown(path) for path in held])
+                return f"git {name} would fail half-way on read-only {shown}. {advice}"
+    return ""
+
+
+async def _rewritten(repository: Repository, name: str, command: Command) -> list[Path]:
+    options = split_options(command.words[2:], _SUBCOMMANDS[name])
+    names = ["@{-1}" if word.text == "-" else word.text for word in options.operands]
+    if name == "stash":
+        saves = options.dashes is None and names[:1] in ([], ["push"], ["save"])
+        return [change.path for change in await repository.changes()] if saves else []
+    if not names or any(word.dynamic for word in options.operands) or _leaves_the_tree(name, options):
+        return []
+    if name in ("cherry-pick", "revert"):
+        listing = ["show", "--format=", *names]
+    elif target := await repository.commit(names[0]) or await repository.commit(f"origin/{names[0]}"):
+        listing = ["diff", f"HEAD...{target}"] if name == "merge" else ["diff", "HEAD", target]
+    else:
+        return []
+    plain = ("--name-only", "-z", "--no-renames", "--no-relative", "--ignore-submodules")
+    found = await repository.output(listing[0], *plain, *listing[1:], "--")
+    return [repository.top / path for path in dict.fromkeys(found.split("\0")) if path]
+
+
+def _leaves_the_tree(name: str, options: Options) -> bool:
+    """Whether it touches no files, or only those that it names."""
+    if name == "reset":
+        return not options.has("--hard", "--keep", "--merge")
+    if name == "checkout":
+        return len(options.operands) > 1 or options.dashes == 0
+    return name in ("cherry-pick", "revert") and options.dashes is not None
+
+
+def _writable(path: Path, places: PathResolver) -> bool:
+    try:
+        places.workspace.check_write(path)
+    except AccessDenied:
+        return False
+    return True

@@ -1,0 +1,104 @@
+"""Asking git what a repository holds, without changing it, and where commands run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from jumar.core.protocols.workspace import finish
+from jumar.permissions.shell.paths import PathResolver
+from jumar.util.errors import ToolError
+from jumar.util.text import plain_output, shorten
+
+_SECONDS = 10
+_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false")
+
+
+class GitFailed(Exception):
+    """What is at risk cannot be told."""
+
+
+class Change(Struct, frozen=True):
+    path: Path
+    status: str
+    """Git's two letters: the index against HEAD, and the file against the index."""
+
+    @property
+    def untracked(self) -> bool:
+        return self.status == "??"
+
+    @property
+    def unstaged(self) -> bool:
+        return self.status[1] in "MTAU"
+
+    @property
+    def uncommitted(self) -> bool:
+        """A deletion holds no content to lose."""
+        return self.unstaged or self.status[0] in "MTAU"
+
+
+class Repository:
+    def __init__(self, places: PathResolver, top: Path, cwd: Path) -> None:
+        self._places, self.top, self._cwd = places, top, cwd
+
+    @classmethod
+    def around(cls, places: PathResolver, folder: Path) -> "Repository | None":
+        """One in the scratch folder is nobody's work."""
+        folder = places.real(folder)
+        if places.temporary(folder) or not places.is_folder(folder):
+            return None
+        for top in (folder, *folder.parents):
+            if places.mode(top / ".git/HEAD") or (
+                places.mode(top / ".git") and not places.is_folder(top / ".git")
+            ):
+                return cls(places, top, folder)
+        return None
+
+    async def changes(self, pathspecs: Sequence[str] = (), untracked: str = "no") -> list[Change]:
+        options = [
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules",
+            f"--untracked-files={untracked}",
+        ]
+        entries = (await self.output("status", *options, "--", *pathspecs)).split("\0")
+        return [Change(self.top / entry[3:], entry[:2]) for entry in entries if entry]
+
+    async def commit(self, name: str) -> str | None:
+        found = await self.output("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        return found.strip() or None
+
+    async def branch(self) -> str:
+        """Empty when HEAD is detached."""
+        return (await self.output("symbolic-ref", "-q", "HEAD")).strip().removeprefix("refs/heads/")
+
+    async def commits(self, *revisions: str) -> list[str]:
+        lines = (await self.output("log", "--format=%h %s", "--max-count=1000", *revisions, "--")).split("\n")
+        return [shorten(line, 60) for line in lines if line]
+
+    async def orphans(
+        self, tips: Sequence[str], branches: Sequence[str], kept: Sequence[str] = ()
+    ) -> list[str]:
+        """The commits of `tips` that nothing would lead to without these branches."""
+        others = [*(f"--exclude={name}" for name in branches if name), "--branches", "--tags", "--remotes"]
+        return await self.commits(*tips, "--not", *kept, *others) if tips else []
+
+    async def output(self, *arguments: str) -> str:
+        """Exit code 1 is git's way to say that there is no such thing."""
+        output, errors = bytearray(), bytearray()
+        try:
+            argv = [*_GIT, "-C", str(self._cwd), *arguments]
+            ended = await finish(
+                await self._places.workspace.spawn(argv, output.extend, errors=errors.extend), _SECONDS
+            )
+        except (ToolError, OSError) as error:
+            raise GitFailed(str(error).rstrip(".")) from None
+        if ended is None:
+            raise GitFailed(f"it took over {_SECONDS} s")
+        if ended.code > 1:
+            raise GitFailed(
+                plain_output(bytes(errors)).strip().partition("\n")[0] or f"exit code {ended.code}"
+            )
+        return os.fsdecode(bytes(output))

@@ -1,0 +1,1 @@
+"""Parses a bash script to find the commands that it would run."""

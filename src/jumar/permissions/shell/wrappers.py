@@ -1,0 +1,159 @@
+"""Programs that run other programs, and what each would run."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from jumar.permissions.shell.words import UNKNOWN, Options, Word, plain, split_options
+
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash")
+# The grammar takes what follows `time` or `coproc` for plain words, and then these for programs.
+KEYWORDS = ("{", "}", "coproc", "if", "then", "elif", "else", "while", "until", "do", "done", "for", "case")
+
+
+class Wrapper(Struct, frozen=True):
+    valued: str = ""
+    """Its options that take a value."""
+    operands: int = 0
+    """How many come before the command."""
+    transparent: bool = False
+
+
+_PYTHON_RUNNER = Wrapper("-p -w --python --with --from --group --extra --package --project --directory")
+_NODE_RUNNER = Wrapper("-p -w --package --workspace")
+WRAPPERS = {
+    **dict.fromkeys(["nohup", "command", "builtin", "!"], Wrapper(transparent=True)),
+    **dict.fromkeys([*KEYWORDS, "setsid", "busybox", "unbuffer", "caffeinate", "xvfb-run"], Wrapper()),
+    **dict.fromkeys(["chrt", "taskset", "chroot"], Wrapper(operands=1)),
+    **dict.fromkeys(["uv run", "uvx", "poetry run", "pipenv run", "pdm run", "pipx run"], _PYTHON_RUNNER),
+    **dict.fromkeys(["npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec"], _NODE_RUNNER),
+    "bundle exec": Wrapper(),
+    "conda run": Wrapper("-n -p --name --prefix"),
+    "timeout": Wrapper("-s -k --signal --kill-after", 1, transparent=True),
+    "time": Wrapper("-f -o --format --output", transparent=True),
+    "nice": Wrapper("-n --adjustment", transparent=True),
+    "stdbuf": Wrapper("-i -o -e --input --output --error", transparent=True),
+    "exec": Wrapper("-a", transparent=True),
+    "env": Wrapper("-u -C -S --unset --chdir --split-string", transparent=True),
+    "xargs": Wrapper(
+        "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars", transparent=True
+    ),
+    "sudo": Wrapper("-u -g -C -D -h -p -R -r -t -T -U --user --group --chdir --prompt"),
+    "doas": Wrapper("-u -C"),
+    "ionice": Wrapper("-c -n --class --classdata"),
+    "strace": Wrapper("-e -o -p -s -u -E -P"),
+    "flock": Wrapper("-w -E --timeout --conflict-exit-code", 1),
+    "watch": Wrapper("-n --interval"),
+}
+_GIT_VALUED = "-C -c --git-dir --work-tree --namespace --config-env"
+_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+class Wrapped(Struct, frozen=True):
+    commands: Sequence[Sequence[Word]] = ()
+    script: Sequence[Word] = ()
+    """Shell code, once joined by spaces."""
+    assignments: tuple[str, ...] = ()
+    folders: Sequence[Word] = ()
+    """Where it goes first."""
+    transparent: bool = False
+
+
+def unwrap(words: Sequence[Word], stdin: Word | None, piped: Sequence[Word]) -> Wrapped:
+    """`stdin` is its here-document, and `piped` the command that feeds it."""
+    program, rest = words[0].text.rpartition("/")[2], words[1:]
+    if program in SHELLS:
+        return _shell(rest, stdin)
+    if program in ("source", ".") and rest and rest[0].text.startswith(("<(", "/dev/")):
+        return Wrapped(script=[stdin or _fed()])
+    if program in ("eval", "trap"):
+        code = rest[1:] if rest and rest[0].text == "--" else rest
+        return Wrapped(script=code if program == "eval" else code[:-1][:1], transparent=True)
+    if program == "alias":
+        return Wrapped(script=[plain(f"{word.text.partition('=')[2]}\n") for word in rest])
+    if program in ("su", "script"):
+        return Wrapped(script=split_options(rest, "-c --command").values("-c", "--command"))
+    if program == "find":
+        return _find(words)
+    if program == "git":
+        options = split_options(rest, _GIT_VALUED, leading=True)
+        if not options.flags or not options.operands:
+            return Wrapped()
+        harmless = set(options.flags) <= {"-C", "-P", "--no-pager", "--no-optional-locks"}
+        return Wrapped([[words[0], *options.operands]], folders=options.values("-C"), transparent=harmless)
+    if rest and f"{program} {rest[0].text}" in WRAPPERS:
+        program, rest = f"{program} {rest[0].text}", rest[1:]
+    return _wrapper(program, rest, piped) if program in WRAPPERS else Wrapped()
+
+
+def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapped:
+    wrapper = WRAPPERS[program]
+    options = split_options(rest, wrapper.valued, leading=True)
+    inner = options.operands[wrapper.operands :]
+    if program == "command" and options.has("-v", "-V"):
+        return Wrapped()
+    if program == "watch":
+        return Wrapped(script=inner)
+    if program == "flock" and inner and inner[0].text in ("-c", "--command"):
+        return Wrapped(script=inner[1:])
+    if program == "env" and (split := options.values("-S", "--split-string")):
+        return Wrapped(script=[*split, *inner])
+    assignments = []
+    while inner and re.match(r"[^$`]*=|-$" if program == "env" else r"\w+=|-$", inner[0].text):
+        assignments.append(inner.pop(0).text)
+    if program == "xargs":
+        inner = _xargs(inner or [plain("echo")], options, piped)
+    own = rest[: len(rest) - len(options.operands) + wrapper.operands]
+    # `time -o` writes a file, and `xargs -a` reads one.
+    files = program in ("time", "xargs") and options.has("-o", "--output", "-a", "--arg-file")
+    return Wrapped(
+        [inner] if inner else [],
+        assignments=tuple(assignments),
+        folders=options.values("--chdir", "--directory", "-D" if program == "sudo" else "-C"),
+        transparent=wrapper.transparent and not files and not any(word.dynamic for word in own),
+    )
+
+
+def _shell(rest: Sequence[Word], stdin: Word | None) -> Wrapped:
+    rest = [plain(f"-{word.text[1:]}") if word.text.startswith("+") else word for word in rest]
+    options = split_options(rest, "-o -O --rcfile --init-file", leading=True)
+    if options.has("-c"):
+        harmless = set(options.flags) <= {"-c", "-e", "-u", "-x", "-o", "-l", "--norc", "--noprofile"}
+        return Wrapped(script=options.operands[:1] or [_fed()], transparent=harmless)
+    file = options.operands[0].text if options.operands else "-"
+    if options.has("--version", "--help", "-n"):
+        return Wrapped()
+    if options.has("-s") or file == "-" or file.startswith(("<(", "/dev/")):
+        return Wrapped(script=[stdin or _fed()], transparent=not options.flags)
+    return Wrapped()
+
+
+def _xargs(inner: list[Word], options: Options, piped: Sequence[Word]) -> list[Word]:
+    finder = piped if piped and piped[0].text == "find" else ()
+    marks = [word.text for word in options.values("-I", "--replace")]
+    if marks or options.has("-i", "--replace"):
+        return _replaced(inner, marks[0] if marks else "{}", finder)
+    return [*inner, _fed("", finder)]
+
+
+def _find(words: Sequence[Word]) -> Wrapped:
+    commands, rest = [], iter(words)
+    for word in rest:
+        if word.text in _FIND_RUNS:
+            inner: list[Word] = []
+            for part in rest:
+                if part.text == ";" or (part.text == "+" and inner and inner[-1].text == "{}"):
+                    break
+                inner.append(part)
+            commands.append(_replaced(inner, "{}", words))
+    return Wrapped([command for command in commands if command])
+
+
+def _replaced(words: Sequence[Word], mark: str, finder: Sequence[Word]) -> list[Word]:
+    return [_fed(word.text, finder) if mark in word.text else word for word in words]
+
+
+def _fed(text: str = "", finder: Sequence[Word] = ()) -> Word:
+    """What another command supplies."""
+    return Word(text, (UNKNOWN,), dynamic=True, found_by=tuple(finder))

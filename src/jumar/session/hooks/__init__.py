@@ -1,5 +1,0 @@
-"""Running the user's hooks at the events of a session."""
-
-from jumar.session.hooks.hooks import Hooks
-
-__all__ = ["Hooks"]

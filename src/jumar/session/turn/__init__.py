@@ -1,0 +1,1 @@
+"""One turn: preparation, the loop, the check and the review."""

@@ -1,0 +1,58 @@
+"""What running a session means, given its last turn and the prompt."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from jumar.core.events import Event, SessionStarted
+from jumar.core.journal_queries import ending_of, last_turn, latest
+from jumar.core.log import EventLog
+from jumar.options.config import SessionConfig
+from jumar.storage.session_storage import stored_options
+from jumar.util.errors import UsageError
+
+FINISHED = ("done", "check_failed", "unverified", "gave_up", "denied", "refusal", "rejected")
+"""After any other end, the turn can go on with no new prompt."""
+_JUDGED = ("done", "check_failed", "unverified")
+_GOAL_OPTIONS = ("allow_known_failures", "allow_test_changes", "target")
+
+
+def next_action(
+    log: EventLog, prompt: str, options: SessionConfig, *, has_worked: bool
+) -> Literal["start", "resume", "report"]:
+    """`has_worked` is whether the session has been open in this process."""
+    turn, silent = last_turn(log.branch()), not prompt.strip()
+    if not turn:
+        if silent and not options.fix:
+            raise UsageError("This session has no turn to go on with. Give a prompt.")
+        return "start"
+    ended = ending_of(turn)
+    if ended and ended.reason in _JUDGED and silent and not (has_worked or options.role):
+        changed = _changed_since_judged(log.events, options)
+        if changed == "goal":
+            return "resume"
+        if changed == "check" and options.fix:
+            return "start"
+        if changed == "check":
+            raise UsageError("This session's last turn is finished, and had another check. Give a prompt.")
+    if ended and ended.reason != "paused" and (not silent or ended.reason in FINISHED):
+        fixes_anew = options.fix and (has_worked or ended.reason != "done")
+        return "report" if silent and not fixes_anew else "start"
+    started = latest(log.events, SessionStarted)
+    if started and started.needs_code and not (options.role or options.custom_tools):
+        again = f"Run its program again with resume={started.session_id!r}."
+        raise UsageError(f"This turn's agents or tools are Python code. {again}")
+    return "resume"
+
+
+def _changed_since_judged(events: Sequence[Event], options: SessionConfig) -> Literal["check", "goal"] | None:
+    """Whether the check command, or else what is asked of it, differs from that of the last turn."""
+    started = latest(events, SessionStarted)
+    if started is None:
+        return None
+    stored, now = stored_options(started, events), options.to_carry()
+    check = stored.get("check") or started.check
+    if options.check and options.check != check:
+        return "check"
+    if check and any(name in now and now[name] != stored.get(name) for name in _GOAL_OPTIONS):
+        return "goal"
+    return None

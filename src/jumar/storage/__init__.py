@@ -1,0 +1,1 @@
+"""Stored sessions: opening, listing and rewinding them."""

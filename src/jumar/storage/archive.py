@@ -1,0 +1,66 @@
+"""Stored sessions, for looking at. Nothing here takes a session from the process that has it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from jumar.checkpoints.diff import describe_changes
+from jumar.checkpoints.stores import Stored, StoreName, Stores
+from jumar.config.home import state_folder
+from jumar.core.events import Event, SessionStarted
+from jumar.core.protocols.snapshots import Delta, FileChange, FileState
+from jumar.storage.history import open_tracker
+from jumar.storage.session_storage import IMPORTED, on_disk, worked_nearby
+from jumar.util.errors import UsageError
+
+_MOST_FOLDERS = 16
+
+
+class StoredSession(Struct, frozen=True):
+    stored: Stored
+    events: list[Event]
+    describe: Callable[[Iterable[Delta]], list[FileChange]]
+
+
+class Archive:
+    def __init__(
+        self, environ: Mapping[str, str] = os.environ, warn: Callable[[str], None] = lambda _: None
+    ) -> None:
+        """`warn` hears of each session that cannot be listed."""
+        self.warn = warn
+        self._state = state_folder(environ)
+        self.stores = Stores(self._state)
+
+    def find(self, id_or_prefix: str | None) -> Stored:
+        """With no id, the latest in the current folder."""
+        if id_or_prefix is not None:
+            return self.stores.find(id_or_prefix)
+        if sessions := self.stores.sessions(str(Path.cwd()), self.warn):
+            return sessions[0]
+        hint = worked_nearby(self.stores, Path.cwd()) or " `jumar sessions --all` lists the others."
+        raise UsageError(f"No session has worked in {Path.cwd()}.{hint}")
+
+    @contextlib.contextmanager
+    def read(self, name: str) -> Iterator[StoredSession]:
+        stored, events = self.stores.find(name), self.stores.read(name)
+        # Each folder that the session has worked in has its own snapshots.
+        quotas = {e.workspace: e.snapshot_quota_mib for e in events if isinstance(e, SessionStarted)}
+        with contextlib.ExitStack() as stack:
+            trackers = [
+                open_tracker(self._state, on_disk(root), (), lambda _: None, quota)
+                for root, quota in list(quotas.items())[-_MOST_FOLDERS:]
+            ]
+            for tracker in trackers:
+                stack.callback(tracker.close)
+
+            def content(state: FileState | None) -> bytes | None:
+                return next((data for one in trackers if (data := one.content(state)) is not None), None)
+
+            yield StoredSession(stored, events, lambda deltas: describe_changes(deltas, content))
+
+    def import_(self, export: BinaryIO, store: StoreName) -> Stored:
+        return self.stores.import_(export, store, IMPORTED)

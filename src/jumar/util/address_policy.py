@@ -1,0 +1,73 @@
+"""Which addresses may be reached. The sandbox's proxy and WebFetch go by the same gate."""
+
+from collections.abc import Mapping
+
+from jumar.util.errors import AccessDenied
+from jumar.util.network import (
+    HostGate,
+    Reach,
+    Resolver,
+    Unreachable,
+    UpstreamProxy,
+    cause_of,
+    grant_for,
+    is_address,
+    kind_of,
+    look_up,
+    normal_host,
+    upstream_for,
+)
+
+
+def vet(host: str, address: str, reach: Reach) -> None:
+    """Raise `AccessDenied` unless a grant of this reach for the host covers the address."""
+    kind = kind_of(address)
+    name_will_do = kind == "private" or host == address or (host, kind) == ("localhost", "loopback")
+    if kind == "public" or (name_will_do and reach == "named"):
+        return
+    fix = f"the rule {grant_for(host)}"
+    if not name_will_do:
+        fix = f"that address in the URL and the rule {grant_for(address)}"
+    where = "is not a public address" if host == address else f"is at the {kind} address {address}"
+    raise AccessDenied(f"{host} {where}, so reaching it takes {fix}.")
+
+
+async def addresses(gate: HostGate, host: str, port: int, resolve: Resolver = look_up) -> list[str]:
+    """Where to connect, in order. Connect to these, never to the name: its next answer may differ.
+
+    Raises `AccessDenied`, `Unreachable` if the name has no address, and `ValueError` if it is no name.
+    """
+    host = normal_host(host)
+    # A look-up tells the name to whoever runs its zone, so it waits for the gate too.
+    reach = await gate(host, port)
+    found = await locate(host, resolve)
+    for address in found:
+        vet(host, address, reach)
+    return found
+
+
+async def locate(host: str, resolve: Resolver) -> list[str]:
+    """The addresses of a host, unvetted. IPv4 comes first, as a broken IPv6 route tends to hang."""
+    if is_address(host):
+        return [host]
+    try:
+        found = await resolve(host)
+    except OSError as error:
+        raise Unreachable(f"The name {host} cannot be looked up: {cause_of(error)}.") from None
+    if not found:
+        raise Unreachable(f"The name {host} has no address.")
+    return sorted(dict.fromkeys(found), key=lambda address: ":" in address)
+
+
+async def route(
+    gate: HostGate, environ: Mapping[str, str], scheme: str, host: str, port: int, resolve: Resolver
+) -> list[str] | UpstreamProxy:
+    """The vetted addresses of a normal host, or the user's proxy, which is to be given the name."""
+    try:
+        found = await addresses(gate, host, port, resolve)
+    except Unreachable:
+        # Behind a proxy, often only the proxy can look up outside names.
+        if upstream := upstream_for(environ, scheme, host, port):
+            return upstream
+        raise
+    return upstream_for(environ, scheme, host, port) or found

@@ -1,0 +1,172 @@
+"""Reading and writing a path that the policy has cleared.
+
+Each path comes with its symlinks already resolved. None is followed here, so a command that swaps a
+folder for a link after the policy looked cannot send us elsewhere. The exception is
+`write_private`, for the state folder, which no command reaches.
+"""
+
+import contextlib
+import errno
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from jumar.util import overwrite
+from jumar.util.errors import ToolError
+
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+def open_regular(path: Path) -> BinaryIO:
+    with _parent(path, create=False) as folder:
+        _require_regular(path, os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False))
+        return open(os.open(path.name, os.O_RDONLY | _CAREFULLY, dir_fd=folder), "rb")
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with _parent(path, create=True) as folder:
+        try:
+            old = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
+        except FileNotFoundError:
+            put_file(folder, path.name, data)
+            return
+        _require_regular(path, old)
+        # Opening it proves that we may write it, which a rename would not.
+        with open(os.open(path.name, os.O_RDWR | _CAREFULLY, dir_fd=folder), "r+b", buffering=0) as file:
+            if old.st_nlink == 1:
+                try:
+                    put_file(folder, path.name, data, lambda new: copy_attributes(file.fileno(), new))
+                    return
+                except OSError as error:
+                    if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY):
+                        raise
+            _overwrite(file.fileno(), data)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """For jumar's own state, under the caller's lock. Even a power cut leaves the old content or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def is_leftover(name: str) -> bool:
+    """Whether this is the name of one of our temporary files, which only a crash leaves behind."""
+    return name.startswith(".jumar-") and re.fullmatch(r"\.jumar-[0-9a-f]{12}\.tmp", name) is not None
+
+
+def put_file(folder: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None) -> None:
+    """A crash leaves the old content or the new. `prepare` gets the new file before it holds anything."""
+
+    def fill(fd: int) -> None:
+        if prepare:
+            prepare(fd)
+        overwrite.write_at(fd, data, 0)
+
+    with _renamed_to(folder, name) as temporary:
+        if not _write_unnamed(folder, temporary, fill):
+            with open(os.open(temporary, _CREATE, 0o666, dir_fd=folder), "wb") as file:
+                fill(file.fileno())
+
+
+def put_link(folder: int, name: str, target: bytes) -> None:
+    with _renamed_to(folder, name) as temporary:
+        os.symlink(target, temporary, dir_fd=folder)
+
+
+def copy_attributes(old: int, new: int) -> None:
+    status = os.fstat(old)
+    os.fchown(new, status.st_uid, status.st_gid)
+    os.fchmod(new, stat.S_IMODE(status.st_mode))
+    with contextlib.suppress(OSError, AttributeError):
+        for name in os.listxattr(old):
+            os.setxattr(new, name, os.getxattr(old, name))
+
+
+@contextlib.contextmanager
+def open_folder(path: str, *, create: bool = False) -> Iterator[int]:
+    """A descriptor that is good for `dir_fd`, of an absolute path with no symlink in it."""
+    folder = os.open("/", _FOLDER)
+    try:
+        for name in filter(None, path.split("/")):
+            try:
+                inner = os.open(name, _FOLDER, dir_fd=folder)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                os.mkdir(name, dir_fd=folder)
+                inner = os.open(name, _FOLDER, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        yield folder
+    finally:
+        os.close(folder)
+
+
+@contextlib.contextmanager
+def _parent(path: Path, *, create: bool) -> Iterator[int]:
+    try:
+        with open_folder(str(path.parent), create=create) as folder:
+            yield folder
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _require_regular(path: Path, status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise ToolError(f"{path} is a folder. Use Glob to list it.")
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is not a regular file (it is a pipe, socket, device or looping link).")
+
+
+@contextlib.contextmanager
+def _renamed_to(folder: int, name: str) -> Iterator[str]:
+    temporary = f".jumar-{os.urandom(6).hex()}.tmp"
+    try:
+        yield temporary
+        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary, dir_fd=folder)
+        raise
+
+
+def _write_unnamed(folder: int, name: str, fill: Callable[[int], None]) -> bool:
+    """The file gets its name only once it is whole. False where the system cannot do that."""
+    try:
+        fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666, dir_fd=folder)
+    except (OSError, AttributeError):
+        return False
+    try:
+        fill(fd)
+        with contextlib.suppress(OSError):
+            os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=folder, follow_symlinks=True)
+            return True
+        return False
+    finally:
+        os.close(fd)
+
+
+def _overwrite(fd: int, data: bytes) -> None:
+    """For a file that a rename would cut from its other names or its owner.
+
+    That takes several steps, so a process of its own does it, which finishes even if we are killed.
+    """
+    import subprocess
+
+    command = [sys.executable, "-I", "-S", overwrite.__file__, str(fd), str(len(data))]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, pass_fds=[fd], start_new_session=True) as child:
+        said = child.communicate(data)[0].strip()
+    if child.returncode:
+        code = int(said) if said.isdigit() else errno.EIO
+        raise OSError(code, os.strerror(code))

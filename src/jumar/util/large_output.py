@@ -1,0 +1,116 @@
+"""Large output goes to a file, and the model gets its head, its tail and the path."""
+
+import contextlib
+from pathlib import Path
+from typing import BinaryIO
+
+from jumar.util.text import plain_output
+
+MAX_CHARS = 30_000
+MAX_FILE_BYTES = 64 * 1024 * 1024
+
+
+class OutputStore:
+    """A session's saved output, which its agent can read but not change."""
+
+    def __init__(self, folder: Path, context_window: int = 2 * MAX_CHARS) -> None:
+        self.folder = folder
+        self._count = 0
+        self.fit(context_window)
+
+    def fit(self, context_window: int) -> None:
+        # About an eighth of the window, at four characters to the token.
+        self.limit = min(MAX_CHARS, context_window // 2)
+
+    def new_path(self, label: str) -> Path:
+        while True:
+            self._count += 1
+            path = self.folder / f"{self._count}-{label}"
+            if not path.exists():
+                return path
+
+    def capture(self) -> "Capture":
+        return Capture(self)
+
+    def cap(self, text: str) -> str:
+        # The margin lets through an excerpt that a tool has framed with a few notes.
+        if len(text) <= self.limit + 2_000:
+            return text
+        capture = self.capture()
+        capture.write(text.encode(errors="replace"))
+        capture.close()
+        return capture.take()
+
+
+class Capture:
+    """Takes any amount of output in constant memory."""
+
+    def __init__(self, outputs: OutputStore) -> None:
+        self._outputs = outputs
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._dropped = 0
+        self._path: Path | None = None
+        self._file: BinaryIO | None = None
+        self._saved = 0
+        self._failure = ""
+
+    def write(self, data: bytes) -> None:
+        half = self._outputs.limit // 2
+        if self._path is None and len(self._head) + len(self._tail) + len(data) > 2 * half:
+            self._path = self._outputs.new_path("output.txt")
+            self._save(bytes(self._head + self._tail))
+        if self._path is not None:
+            self._save(data)
+        room = 0 if self._tail else max(0, half - len(self._head))  # the limit may have changed
+        self._head += data[:room]
+        self._tail += data[room:]
+        if (excess := len(self._tail) - half) > 0:
+            del self._tail[:excess]
+            self._dropped += excess
+
+    def take(self, *, more_to_come: bool = False) -> str:
+        """What came since the last call, as clean text."""
+        head, tail, dropped = bytes(self._head), bytes(self._tail), self._dropped
+        if not dropped:
+            head, tail = b"", head + tail
+        held = _unfinished_character(tail) if more_to_come else b""
+        tail = tail.removesuffix(held)
+        self._head, self._tail, self._dropped = bytearray(held), bytearray(), 0
+        if not dropped:
+            return plain_output(tail)
+        head = head.removesuffix(_unfinished_character(head))
+        tail = tail.lstrip(bytes(range(0x80, 0xC0)))
+        return f"{plain_output(head)}\n[{dropped:,} bytes left out. {self._where()}]\n{plain_output(tail)}"
+
+    def close(self) -> None:
+        if self._file is not None:
+            with contextlib.suppress(OSError):
+                self._file.close()
+
+    def _where(self) -> str:
+        if self._failure:
+            return f"They could not be saved: {self._failure}."
+        part = f"The first {MAX_FILE_BYTES >> 20} MiB are" if self._saved >= MAX_FILE_BYTES else "It is all"
+        return f"{part} in {self._path}; use Read or Grep on it."
+
+    def _save(self, data: bytes) -> None:
+        if self._failure or self._path is None or self._saved >= MAX_FILE_BYTES:
+            return
+        try:
+            self._file = self._file or self._path.open("wb", buffering=0)
+            self._saved += self._file.write(data[: MAX_FILE_BYTES - self._saved])
+        except OSError as error:
+            self._failure = error.strerror or str(error)
+
+
+def _unfinished_character(data: bytes) -> bytes:
+    """The bytes at the end that begin a UTF-8 character without completing it."""
+    for back in range(1, min(3, len(data)) + 1):
+        byte = data[-back]
+        if byte < 0x80:
+            break
+        if byte >= 0xC0:
+            length = 4 if byte >= 0xF0 else 3 if byte >= 0xE0 else 2
+            return data[-back:] if back < length else b""
+    return b""

@@ -1,0 +1,183 @@
+"""What every connection needs: hosts and addresses in one spelling, the user's proxy, and TLS."""
+
+import os
+import re
+import socket
+import ssl
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Mapping
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+
+from jumar.util.errors import ToolError
+from jumar.util.text import shorten
+from jumar.util.threads import in_thread
+
+if TYPE_CHECKING:
+    import httpx2
+
+Reach = Literal["public", "named"]
+"""`named`: the user granted this very host, so it may be at a private address. `public`: it may not."""
+
+HostGate = Callable[[str, int], Awaitable[Reach]]
+"""Takes a host (lower case ASCII, no final dot, no brackets) and a port. May ask. Raises `AccessDenied`."""
+
+Resolver = Callable[[str], Awaitable[list[str]]]
+"""The IP addresses of a name. Raises `OSError`."""
+
+Kind = Literal["public", "private", "loopback", "link-local", "unspecified", "cloud metadata"]
+
+_NAME = r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*"
+_NUMBER = r"[0-9]+|0x[0-9a-f]*"
+# These hand out a machine's credentials, like their link-local cousin, but lie in other ranges.
+_METADATA = ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254")
+# Mapped, translated, NAT64 and "compatible": the last 32 bits are an IPv4 address.
+_IPV4_CARRIERS = ("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96", "::/96")
+
+
+class Unreachable(ToolError):
+    """A host that may be reached cannot be."""
+
+
+class UpstreamProxy(Struct, frozen=True):
+    """The user's own proxy."""
+
+    tls: bool
+    host: str
+    port: int
+    login: tuple[str, str] | None
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The header that gives the login, if there is one."""
+        if self.login is None:
+            return {}
+        return {"Proxy-Authorization": f"Basic {b64encode(':'.join(self.login).encode()).decode()}"}
+
+    def for_httpx(self, trust: Callable[[], ssl.SSLContext]) -> "httpx2.Proxy":
+        import httpx2
+
+        place = httpx2.URL(scheme="https" if self.tls else "http", host=self.host, port=self.port)
+        return httpx2.Proxy(place, auth=self.login, ssl_context=trust() if self.tls else None)
+
+
+def normal_host(text: str) -> str:
+    """The one spelling of a host that the gate sees. Raises `ValueError`."""
+    host = text.strip()
+    try:
+        if ":" in host and "%" not in host:
+            address = IPv6Address(host[1:-1] if host[0] + host[-1] == "[]" else host)
+            return str(address.ipv4_mapped or address)
+        if not host.isascii():
+            # The standard library's codec is IDNA 2003, which spells some names as other hosts.
+            import idna
+
+            host = idna.encode(host, uts46=True).decode()
+        host = host.lower().removesuffix(".")
+        if len(host) <= 253 and re.fullmatch(_NAME, host):
+            # Resolvers read 127.1, 0x7f.0.0.1 and 2130706433 as addresses.
+            numeric = re.fullmatch(_NUMBER, host.rpartition(".")[2])
+            return socket.inet_ntoa(socket.inet_aton(host)) if numeric else host
+    except (ValueError, OSError):
+        pass
+    raise ValueError(f"{shorten(text, 80)!a} is not a host name or an IP address")
+
+
+def authority(host: str, port: int | None = None) -> str:
+    """A host and port as a URL writes them."""
+    return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+
+
+def grant_for(host: str) -> str:
+    return f"WebFetch(domain:{host})"
+
+
+def kind_of(text: str) -> Kind:
+    address = ip_address(text.partition("%")[0])
+    if isinstance(address, IPv6Address) and int(address) > 1:
+        if any(address in ip_network(carrier) for carrier in _IPV4_CARRIERS):
+            address = IPv4Address(address.packed[-4:])
+        else:
+            address = address.sixtofour or address
+    if address.is_loopback:
+        return "loopback"
+    if address.is_unspecified:
+        return "unspecified"
+    if address.is_link_local:
+        return "link-local"
+    if str(address) in _METADATA:
+        return "cloud metadata"
+    # `is_global` lets these through, some only in older Pythons.
+    special = address.is_site_local if isinstance(address, IPv6Address) else address.packed[:3] == b"\xc0\0\0"
+    special = special or address.is_multicast or address.is_reserved
+    return "public" if address.is_global and not special else "private"
+
+
+async def look_up(host: str) -> list[str]:
+    found = await in_thread(lambda: socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
+    return [str(entry[4][0]) for entry in found]
+
+
+def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) -> UpstreamProxy | None:
+    names = [f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"]
+    name = next((name for name in names if environ.get(name, "").strip()), None)
+    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY", "")).replace(",", " ").split()
+    local = host == "localhost" or (is_address(host) and kind_of(host) == "loopback")
+    if name is None or local or any(_exempts(entry, host, port) for entry in exempt):
+        return None
+    value = environ[name].strip()
+    try:
+        url = urlsplit(value if "://" in value else f"http://{value}")
+        if url.scheme in ("http", "https"):
+            tls = url.scheme == "https"
+            login = (unquote(url.username), unquote(url.password or "")) if url.username else None
+            return UpstreamProxy(
+                tls, normal_host(url.hostname or ""), url.port or (443 if tls else 80), login
+            )
+    except ValueError:
+        pass
+    # The value may hold a password, so it is not shown.
+    raise Unreachable(f"{name} must name an HTTP proxy, as http://host:port or https://host:port.")
+
+
+def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
+    """Trusts what SSL_CERT_FILE and SSL_CERT_DIR name, or else what the system does."""
+    file, folder = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
+    if not file and not folder:
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    except OSError as error:
+        raise Unreachable(f"SSL_CERT_FILE ({file}) gives no certificates: {cause_of(error)}.") from None
+
+
+def cause_of(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if error.errno and not isinstance(error, ssl.SSLError | socket.gaierror):
+        return os.strerror(error.errno)
+    return error.strerror or str(error) or type(error).__name__
+
+
+def is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _exempts(entry: str, host: str, port: int) -> bool:
+    """Whether one entry of NO_PROXY covers a host: `*`, a range, or a domain with or without a port."""
+    try:
+        if "/" in entry:
+            return ip_address(host) in ip_network(entry, strict=False)
+        name = entry if is_address(entry) else entry.removesuffix(f":{port}")
+        return name == "*" or f".{host}".endswith("." + normal_host(name.lstrip("*.")))
+    except ValueError:
+        return False

@@ -1,0 +1,60 @@
+"""Sets of paths anywhere on the machine, as permission rules name them."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from jumar.util.patterns import PathPatterns
+
+_WILD = re.compile(r"[*?\[{\\]")
+
+
+class PathRules:
+    """Gitignore-style globs, each relative to its own folder. A folder that matches covers all below it."""
+
+    def __init__(self, globs: Iterable[tuple[Path, str]] = ()) -> None:
+        self.places: set[Path] = set()
+        """Named outright, with no wildcard."""
+        grouped: dict[Path, list[str]] = {}
+        for base, glob in globs:
+            if "/" in glob.rstrip("/"):
+                # The literal beginning joins the base, so that a search for matches starts there.
+                parts = [part for part in glob.split("/") if part]
+                while parts and not _WILD.search(parts[0]):
+                    base /= parts.pop(0)
+                glob = "" if parts in ([], ["**"]) else "/" + "/".join(parts)
+            for place in {Path(os.path.normpath(base)), Path(os.path.realpath(base))}:
+                if glob:
+                    grouped.setdefault(place, []).append(re.sub(r"^[!#]", r"\\\g<0>", glob))
+                else:
+                    self.places.add(place)
+        self.searches = {base: PathPatterns(found) for base, found in grouped.items()}
+
+    def __bool__(self) -> bool:
+        return bool(self.places or self.searches)
+
+    def __contains__(self, path: Path) -> bool:
+        if self.places and not self.places.isdisjoint((path, *path.parents)):
+            return True
+        return any(
+            base in path.parents and path.relative_to(base).as_posix() in patterns
+            for base, patterns in self.searches.items()
+        )
+
+    def existing(self, root: Path) -> set[Path]:
+        """The places and present matches. A glob above `root` is searched in its own folder and in `root`."""
+        found = set(self.places)
+        for base, patterns in self.searches.items():
+            start = f"{root.relative_to(base).as_posix()}/" if base in root.parents else ""
+            found.update(base / path for path in patterns.existing(base, below=start))
+            if start:
+                found.update(path for path in _children(base) if path in self)
+        return found
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except OSError:
+        return []

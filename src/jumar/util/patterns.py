@@ -1,0 +1,108 @@
+"""Sets of workspace paths, named by gitignore-style globs."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from jumar.util.errors import ToolError, UsageError
+
+# Folders that hold what was installed or built, not the project's own work.
+GENERATED_FOLDERS = frozenset(
+    [
+        *(".git", ".hg", ".svn", "node_modules", "__pycache__", ".tox", ".nox", ".gradle", ".next"),
+        *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
+    ]
+)
+# A virtualenv and a cache (cargo's target/, for one) say what they are, whatever their name.
+GENERATED_MARKERS = frozenset(["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"])
+
+_MAX_ALTERNATIVES = 500
+_MAX_REMEMBERED_PATHS = 20_000
+_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*|[^{}]+)\}")
+
+
+def marked_as_generated(names: Collection[str]) -> bool:
+    """By a folder's entries. A real virtualenv or cache has no source files at its top."""
+    return not GENERATED_MARKERS.isdisjoint(names) and not any(
+        name.endswith((".py", ".js")) for name in names
+    )
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """The patterns without braces that this one stands for."""
+    done: dict[str, None] = {}
+    waiting = [pattern]
+    for _ in range(20 * _MAX_ALTERNATIVES):
+        if not waiting:
+            return list(done)
+        current = waiting.pop()
+        if match := _BRACES.search(current):
+            # `{x}` is a choice of one, but templates also have it in their file names.
+            choices = match[1].split(",") if "," in match[1] else [match[1], f"[\0]{match[1]}[\1]"]
+            waiting += [current[: match.start()] + choice + current[match.end() :] for choice in choices]
+        else:
+            done[current.replace("[\0]", "[{]").replace("[\1]", "[}]")] = None
+        if len(done) > _MAX_ALTERNATIVES:
+            break
+    raise ToolError(f"The glob has over {_MAX_ALTERNATIVES} alternatives. Use fewer braces.")
+
+
+@lru_cache(maxsize=32)  # the globs of test files are many, and are asked for often
+def _compile(globs: tuple[str, ...]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    patterns: list[GitIgnoreSpecPattern] = []
+    for glob in globs:
+        try:
+            patterns.extend(GitIgnoreSpec.from_lines(expand_braces(glob)).patterns)
+        except (ToolError, ValueError, re.error) as error:
+            raise UsageError(f"{glob!r} is not a valid glob: {error}.") from None
+    return lru_cache(maxsize=_MAX_REMEMBERED_PATHS)(GitIgnoreSpec(patterns).match_file)
+
+
+class PathPatterns:
+    """Globs, which also match paths that do not exist yet, and exact paths. All relative to one root."""
+
+    def __init__(self, globs: Iterable[str] = (), exact: Iterable[str] = ()) -> None:
+        self.globs = tuple(globs)
+        self.exact = frozenset(exact)
+
+    def __bool__(self) -> bool:
+        return bool(self.globs or self.exact)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.exact or (bool(self.globs) and self._matches(path))
+
+    def existing(self, root: Path, *, folders: bool = True, below: str = "") -> list[str]:
+        """The files that match now. With `folders`, a folder that matches whole stands for its files."""
+        found = {path for path in self.exact if os.path.lexists(root / path)}
+        folders = folders and not any(glob.startswith("!") for glob in self.globs)
+        return sorted(found.union(self._walk(root, below, folders) if self.globs else ()))
+
+    @cached_property
+    def _matches(self) -> Callable[[str], bool]:
+        return _compile(self.globs)
+
+    def _walk(self, root: Path, folder: str, folders: bool) -> Iterator[str]:
+        try:
+            entries = list(os.scandir(root / folder))
+        except OSError:
+            return
+        if folder and marked_as_generated([entry.name for entry in entries]):
+            return
+        for entry in entries:
+            path = folder + entry.name
+            if not entry.is_dir(follow_symlinks=False):
+                is_link_to_folder = entry.is_symlink() and os.path.isdir(entry)
+                if path in self or (is_link_to_folder and self._matches_all_in(path)):
+                    yield path
+            elif folders and self._matches_all_in(path):
+                yield path
+            elif entry.name not in GENERATED_FOLDERS:
+                yield from self._walk(root, path + "/", folders)
+
+    def _matches_all_in(self, folder: str) -> bool:
+        return f"{folder}/\0" in self and f"{folder}/\0/\0" in self

@@ -1,0 +1,1 @@
+"""Keeps the agent from changing the tests that judge it."""

@@ -1,0 +1,1 @@
+"""Turns the check's results into a verdict, and into feedback for the model."""

@@ -1,0 +1,1 @@
+"""The OS sandboxes that confine local commands."""

@@ -1,0 +1,130 @@
+"""The seccomp filter: it hands connect() to the launcher, and refuses the ways round it and Landlock."""
+
+import ctypes
+import errno
+import os
+import struct
+from _socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
+
+from jumar.workspace.backends.landlock.kernel import ABI_SCOPES, ABI_TCP, ABI_TRUNCATE, ABI_UNIX_PATHS, Kernel
+from jumar.workspace.backends.landlock.plan import PORTS, Plan
+
+ALLOW, NOTIFY, ERRNO, KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
+_X32 = 0x40000000
+_WHOLE = 0xFFFFFFFF
+_SET_FILTER = 1
+_SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 4, 8, 32
+
+_AF_NETLINK, _NETLINK_ROUTE, _NETLINK_SOCK_DIAG = 16, 0, 4
+_TCP, _SOCKET_TYPE = 6, 0xF
+_MSG_FASTOPEN = 0x20000000
+# By level and name: IP_OPTIONS, IPV6_2292PKTOPTIONS and IPV6_RTHDR choose a route. TCP_FASTOPEN_CONNECT.
+_REFUSED_OPTIONS = ((0, 4), (41, 6), (41, 57), (_TCP, 30))
+_TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
+_ABSENT = ("io_uring_setup", "io_uring_enter", "io_uring_register", "add_key", "request_key", "keyctl")
+_AIMED_AT_A_PROCESS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "pidfd_open")
+
+Test = tuple[int, int, int]
+"""An argument's position, a mask for its low 32 bits, and what they must then be."""
+Rule = tuple[str, list[Test], int]
+"""A call, tests that must all hold, and the outcome. The first rule that fits decides."""
+
+
+def rules(plan: Plan, spared: list[int]) -> list[Rule]:
+    """`spared` are the processes and groups that must not be signalled, where Landlock cannot see to it."""
+    found: list[Rule] = [(name, [], ERRNO | errno.ENOSYS) for name in _ABSENT]
+    found += [("ioctl", [_is(1, request)], ERRNO | errno.EPERM) for request in (_TIOCSTI, _TIOCLINUX)]
+    # With the launcher gone, a listener of the command's own could approve its connections.
+    found.append(("seccomp", [_is(0, _SET_FILTER), _has(1, _NEW_LISTENER)], ERRNO | errno.EBUSY))
+    found += _sockets(plan)
+    if plan.mode != PORTS:
+        found.append(("connect", [], NOTIFY))
+    if plan.abi < ABI_TRUNCATE:
+        found += _truncation()
+    if plan.abi < ABI_SCOPES:
+        found += [
+            (name, [_is(0, pid)], ERRNO | errno.EPERM) for name in _AIMED_AT_A_PROCESS for pid in spared
+        ]
+    return found
+
+
+def _sockets(plan: Plan) -> list[Rule]:
+    # A datagram names its target as it is sent, which only a recent Landlock sees.
+    by_landlock = plan.abi >= ABI_UNIX_PATHS
+    kinds = [SOCK_STREAM, SOCK_SEQPACKET, *([SOCK_DGRAM] if by_landlock else [])]
+    unix = [[_is(0, AF_UNIX), (1, _SOCKET_TYPE, kind)] for kind in kinds]
+    allowed = [[_is(0, _AF_NETLINK), _is(2, protocol)] for protocol in (_NETLINK_ROUTE, _NETLINK_SOCK_DIAG)]
+    if plan.mode != PORTS or by_landlock:
+        allowed += unix
+    if plan.mode != PORTS or plan.abi >= ABI_TCP:
+        allowed += [
+            [_is(0, family), (1, _SOCKET_TYPE, SOCK_STREAM), _is(2, protocol)]
+            for family in (AF_INET, AF_INET6)
+            for protocol in (0, _TCP)
+        ]
+    found: list[Rule] = [("socket", tests, ALLOW) for tests in allowed]
+    found += [("socketpair", tests, ALLOW) for tests in unix]
+    found += [(name, [], ERRNO | errno.EACCES) for name in ("socket", "socketpair")]
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        found.append((name, [_has(flags, _MSG_FASTOPEN)], ERRNO | errno.EOPNOTSUPP))
+    for level, option in _REFUSED_OPTIONS:
+        found.append(("setsockopt", [_is(1, level), _is(2, option)], ERRNO | errno.ENOPROTOOPT))
+    return found
+
+
+def _truncation() -> list[Rule]:
+    """Every way to cut a file short without opening it for writing."""
+    found: list[Rule] = [("truncate", [], ERRNO | errno.EACCES), ("openat2", [], ERRNO | errno.ENOSYS)]
+    for name, flags in (("open", 1), ("openat", 2)):
+        for mode in (os.O_RDONLY, os.O_ACCMODE):
+            found.append(
+                (name, [(flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode)], ERRNO | errno.EACCES)
+            )
+    return found
+
+
+def _is(position: int, value: int) -> Test:
+    return position, _WHOLE, value & _WHOLE
+
+
+def _has(position: int, flag: int) -> Test:
+    return position, flag, flag
+
+
+def assemble(kernel: Kernel, wanted: list[Rule]) -> bytes:
+    # Each step is an operation, how far to jump if true and if false, and an operand.
+    steps = [
+        (_LOAD, 0, 0, _ARCHITECTURE_AT),
+        (_IF_EQUAL, 0, 2, ARCHITECTURES[kernel.machine]),
+        (_LOAD, 0, 0, _NUMBER_AT),
+        (_IF_AT_LEAST, 0, 1, _X32),
+        (_RETURN, 0, 0, KILL),
+    ]
+    blocks: dict[str, list[tuple[int, int, int, int]]] = {}
+    for name, tests, outcome in wanted:
+        rule = [(_RETURN, 0, 0, outcome)]
+        for position, mask, value in reversed(tests):
+            load = (_LOAD, 0, 0, _ARGUMENTS_AT + 8 * position)
+            rule = [load, (_AND, 0, 0, mask), (_IF_EQUAL, 0, len(rule), value), *rule]
+        blocks.setdefault(name, []).extend(rule)
+    for name, block in blocks.items():
+        if name in kernel.numbers:
+            steps += [(_IF_EQUAL, 0, len(block) + 1, kernel.numbers[name]), *block, (_RETURN, 0, 0, ALLOW)]
+    return b"".join(struct.pack("HBBI", *step) for step in [*steps, (_RETURN, 0, 0, ALLOW)])
+
+
+def install(kernel: Kernel, wanted: list[Rule], *, listen: bool) -> int:
+    """With `listen`, returns the descriptor on which the calls that were handed over arrive."""
+    code = assemble(kernel, wanted)
+    buffer = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
+    if not listen:
+        return kernel.call("seccomp", _SET_FILTER, _SPEC_ALLOW, program)
+    try:
+        # So that a signal cannot restart a call that the launcher is already carrying out.
+        return kernel.call("seccomp", _SET_FILTER, _SPEC_ALLOW | _NEW_LISTENER | _WAIT_KILLABLE, program)
+    except OSError:  # before Linux 5.19
+        return kernel.call("seccomp", _SET_FILTER, _SPEC_ALLOW | _NEW_LISTENER, program)

@@ -1,0 +1,125 @@
+"""Confinement on macOS, by a profile for sandbox-exec. Paths are its parameters, so that they stay data."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from jumar.workspace.backends.base import Backend
+from jumar.workspace.policy import PathAccess
+from jumar.workspace.processes import SandboxError
+
+# Each path lengthens the command line. Protected paths past this many are held by being restored instead.
+_MOST_PROTECTED_PATHS = 200
+_LINKED_INTO_PRIVATE = ("tmp", "var", "etc")
+_DEV = Path("/dev")
+
+# Of the rules that fit, the last one wins.
+_BASE = r"""(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow signal (target same-sandbox))
+(allow process-info* (target same-sandbox))
+(allow ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow sysctl-read
+  (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name-prefix "kern.max") (sysctl-name-prefix "kern.proc.") (sysctl-name-prefix "net.routetable.")
+  (sysctl-name "kern.argmax") (sysctl-name "kern.boottime") (sysctl-name "kern.hostname")
+  (sysctl-name "kern.ngroups") (sysctl-name "kern.usrstack64") (sysctl-name "kern.version")
+  (sysctl-name "sysctl.proc_translated") (sysctl-name "vm.loadavg"))
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.logd"))
+(allow system-socket (socket-domain AF_UNIX))
+(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))
+(allow file-read*)
+"""
+_DEVICES = r"""(allow file-read-metadata (subpath "/dev"))
+(allow file-read* (literal "/dev") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write* file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty") (literal "/dev/ptmx")
+  (literal "/dev/dtracehelper") (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))
+"""
+
+
+class Seatbelt(Backend):
+    name = "seatbelt"
+    program = "/usr/bin/sandbox-exec"
+    """Never looked for on PATH, where a command could plant its own."""
+
+    def wrapper(self) -> list[str]:
+        if not os.access(self.program, os.X_OK):
+            raise SandboxError(f"there is no {self.program}, which comes with macOS")
+        names: dict[Path, str] = {}
+
+        def parameter(path: Path) -> str:
+            return f'(param "{names.setdefault(path, f"PATH_{len(names)}")}")'
+
+        lines = []
+        for path in sorted(self._rules, key=lambda path: len(path.parts)):
+            access, tree = self._rules[path], f"(subpath {parameter(path)})"
+            reading = "deny" if access is PathAccess.HIDDEN else "allow"
+            writing = "allow" if access is PathAccess.WRITE else "deny"
+            lines += [
+                f"({reading} file-read* {tree})",
+                f"({writing} file-write* {tree})",
+                f"({writing} network-bind network-inbound (local unix-socket {tree}))",
+                f"({writing} network-outbound (remote unix-socket {tree}))",
+            ]
+        # Rules go by name, so moving a folder above a shielded path would free it.
+        for folder in self._folders_above(PathAccess.HIDDEN, PathAccess.READ):
+            if self._access(folder) is PathAccess.WRITE:
+                lines.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
+        # Resolving a path looks at each folder on the way.
+        for folder in self._folders_above(PathAccess.READ, PathAccess.WRITE):
+            if self._access(folder) is PathAccess.HIDDEN:
+                lines.append(f"(allow file-read-metadata (literal {parameter(folder)}))")
+        profile = _BASE + "\n".join([*lines, _DEVICES])
+        return [self.program, "-p", profile, *(f"-D{name}={path}" for path, name in names.items()), "--"]
+
+    def shields(self, path: Path) -> bool:
+        if self.policy.access(path) is PathAccess.HIDDEN:
+            return self._access(_canonical(Path(os.path.realpath(path)))) is PathAccess.HIDDEN
+        places = (path, Path(os.path.realpath(path)))
+        return all(self._access(_canonical(place)) is not PathAccess.WRITE for place in places)
+
+    def gaps(self) -> list[str]:
+        return [
+            "This backend has never been run on macOS: only the profile that it writes is tested.",
+            "Every service on the host's loopback can be reached, whichever ports are granted.",
+            "There is no private /tmp: it is read-only, and commands must use $TMPDIR.",
+            "Shared memory, your other terminals and the list of processes are shared with the host.",
+            "A process that leaves its process group can outlive the session, though it stays confined.",
+        ]
+
+    @cached_property
+    def _rules(self) -> dict[Path, PathAccess]:
+        policy = self.policy
+        rules = {_DEV: PathAccess.HIDDEN, policy.root: PathAccess.WRITE, **policy.rules}
+        protected = [policy.root / path for path in policy.protected.existing(policy.root)]
+        protected.sort(key=lambda path: not path.is_dir())
+        rules |= {
+            path: min(PathAccess.READ, policy.access(path)) for path in protected[:_MOST_PROTECTED_PATHS]
+        }
+        # Only hiding follows links. A command could plant one to win a grant for its target.
+        hidden = [
+            Path(os.path.realpath(path)) for path, access in rules.items() if access is PathAccess.HIDDEN
+        ]
+        rules |= dict.fromkeys(hidden, PathAccess.HIDDEN)
+        return {_canonical(path): access for path, access in rules.items()}
+
+    def _access(self, path: Path) -> PathAccess:
+        places = (path, *path.parents)
+        return next((self._rules[place] for place in places if place in self._rules), PathAccess.READ)
+
+    def _folders_above(self, *kinds: PathAccess) -> list[Path]:
+        paths = (path for path, access in self._rules.items() if access in kinds)
+        return sorted({folder for path in paths for folder in path.parents})
+
+
+def _canonical(path: Path) -> Path:
+    """The name that the kernel matches rules against."""
+    return Path("/private", *path.parts[1:]) if "".join(path.parts[1:2]) in _LINKED_INTO_PRIVATE else path

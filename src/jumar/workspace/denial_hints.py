@@ -1,0 +1,109 @@
+"""Telling from a failed command's output whether the sandbox stopped it, and what would let it through.
+
+An error is blamed on the sandbox only if the policy really forbids what it names.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from jumar.workspace.git_layout import CONFIG_ADVICE, is_git_config
+from jumar.workspace.policy import PathAccess, Policy
+
+_REFUSED = re.compile(
+    r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS|EACCES|EBUSY"
+    r"|ENOENT.*, mkdir '"  # as Node reports a read-only folder
+)
+# Landlock refuses a connection in the same words as a write, and such a line may quote a URL's path.
+_CONNECTING = re.compile(r"(?i)/dev/tcp/|\bconnect(ion|ing)?[ :(]|\bdial (tcp|unix)")
+_ABSENT = re.compile(r"(?i)no such file|ENOENT")
+_PATH = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w:/])([\w.~@+-]*/[\w./@+-]+|\.?\w[\w.-]*(?=: ))""")
+_NO_ROUTE = re.compile(
+    r"(?i)network is unreachable|could not resolve host|failure in name resolution|EAI_AGAIN|ENETUNREACH"
+)
+_UNSIGNED = re.compile(r"gpg failed to sign|Couldn't (load public key|get agent socket)")
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\D{0,24}?(\d{2,5})\b")
+_CONTROL_SOCKET = re.compile(r"(?:/var)?/run/[\w./-]*(?:\.sock\w*|\.s\.PGSQL\.\d+)")
+
+
+def blame(output: str, policy: Policy, resolve: Callable[[str], Path]) -> list[str]:
+    tail = output[-6000:]
+    if _UNSIGNED.search(tail):
+        return [
+            "The sandbox cannot reach signing keys or their agents. To sign, set "
+            "dangerouslyDisableSandbox, which asks the user."
+        ]
+    return list(dict.fromkeys([*_paths(tail, policy, resolve), *_network(tail, policy)]))[:3]
+
+
+def _paths(output: str, policy: Policy, resolve: Callable[[str], Path]) -> Iterator[str]:
+    for line in output.split("\n"):
+        refused = _REFUSED.search(line)
+        if _CONNECTING.search(line) or not (refused or _ABSENT.search(line)):
+            continue
+        # The last path on the line is the one refused; the first is often the program that complains.
+        for quoted, bare in _PATH.findall(line[:500])[::-1]:
+            path = resolve(quoted or bare)
+            access = policy.access(path)
+            if path in policy.unreadable:
+                yield f"A deny rule hides {path}. Do without it, or ask the user."
+            elif access is PathAccess.HIDDEN:
+                yield f"The sandbox hides {path}. The user can grant it in sandbox.filesystem.allowRead."
+            elif refused and policy.protects(path):
+                yield f"{path} is protected, so the sandbox keeps it read-only."
+            elif (
+                access is PathAccess.READ and refused and is_git_config(path) and policy.writable_around(path)
+            ):
+                yield CONFIG_ADVICE
+            elif access is PathAccess.READ and refused and path.is_relative_to(policy.root):
+                yield f"The sandbox keeps {path} read-only. Leave it as it is, or ask the user to change it."
+            elif access is PathAccess.READ and refused and _user_could_write(path):
+                yield f"The sandbox blocks writing {path}. {_grant(path, resolve('~'))}"
+            elif "/" not in quoted + bare:
+                continue
+            break
+
+
+def _network(output: str, policy: Policy) -> Iterator[str]:
+    if _NO_ROUTE.search(output):
+        yield "The sandbox has no direct network. Programs that obey HTTPS_PROXY can reach granted hosts."
+    if (socket := _CONTROL_SOCKET.search(output)) and os.path.exists(socket[0]):
+        yield f"The sandbox hides {socket[0]}. The user can list this program in sandbox.excludedCommands."
+    if re.search(r"(?i)refused|permission denied|EACCES|failed to connect|could not connect", output):
+        ports = set(map(int, _LOCAL_PORT.findall(output))) - set(policy.host_ports)
+        for port in sorted(ports & _listening_on_host() if ports else ()):
+            yield f"Port {port} is on the host, outside the sandbox. The user can grant --allow-port {port}."
+
+
+def _grant(path: Path, home: Path) -> str:
+    """Never all of /tmp or of the home folder."""
+    folder = _nearest(path)
+    if folder in (Path("/tmp").resolve(), Path("/var/tmp").resolve()):
+        return "Use $TMPDIR for temporary files."
+    if folder not in (home, *home.parents, home / ".config", home / ".local", home / ".local/share"):
+        return f"The user can grant --add-dir {folder}."
+    first = folder.joinpath(*path.relative_to(folder).parts[:1])
+    if first == folder:
+        return "Write elsewhere."
+    what = "grant it" if os.path.exists(first) else f"make {first} and grant it"
+    return f"The user can {what} in sandbox.filesystem.allowWrite."
+
+
+def _nearest(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if os.path.isdir(place))
+
+
+def _user_could_write(path: Path) -> bool:
+    is_program = os.path.isfile(path) and os.access(path, os.X_OK)
+    return not is_program and os.access(path if os.path.exists(path) else _nearest(path), os.W_OK)
+
+
+def _listening_on_host() -> set[int]:
+    ports: set[int] = set()
+    for table in ("tcp", "tcp6"):
+        with contextlib.suppress(OSError):
+            rows = re.findall(r":([0-9A-F]{4}) \S+ 0A ", Path("/proc/net", table).read_text())
+            ports.update(int(port, 16) for port in rows)
+    return ports

@@ -1,8 +1,0 @@
-"""Confinement by Landlock and seccomp, which needs no install, no root and no namespaces.
-
-Only `backend` is the harness's. The other modules run in the launcher, on the standard library alone.
-"""
-
-from jumar.workspace.landlock.backend import Landlock
-
-__all__ = ["Landlock"]

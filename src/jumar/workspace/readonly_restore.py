@@ -1,0 +1,146 @@
+"""Keeps read-only paths as they are where the system cannot: by putting them back after each command.
+
+No backend can shield a path that does not exist yet without leaving a placeholder there, and Landlock
+cannot shield any path inside a writable tree.
+"""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from jumar.util import files
+from jumar.util.errors import ToolError
+from jumar.workspace.git_layout import harmless_part
+from jumar.workspace.scratch import remove_tree
+
+_MOST_BYTES = 5 << 20
+
+
+class _Entry(Struct, frozen=True):
+    stamp: tuple[int, ...]
+    mode: int
+    content: bytes | None
+    """A file's bytes or a link's target. None for a folder, and for what is too large or special."""
+
+
+class HeldPaths:
+    def __init__(self, displaced: Path | None) -> None:
+        """What is undone is saved under `displaced`, since it may have been the user's doing."""
+        self._displaced = displaced
+        self._tops: list[str] = []
+        self._parents: dict[str, str | None] = {}
+        self._entries: dict[str, _Entry] = {}
+
+    def adopt(self, paths: list[str]) -> None:
+        """Take these paths as they are now."""
+        self._tops = paths
+        self._parents = {folder: _redirection(folder) for folder in set(map(os.path.dirname, paths))}
+        self._entries = self._scan()
+
+    def enforce(self) -> list[str]:
+        """Undo what has changed, and return those paths."""
+        undone = [folder for folder, was in self._parents.items() if _redirection(folder) not in (was, None)]
+        for folder in undone:
+            with contextlib.suppress(OSError):
+                os.unlink(folder)
+        now = self._scan()
+        if now == self._entries:
+            return undone
+        for path in sorted(now.keys() | self._entries.keys()):
+            old, new = self._entries.get(path), now.get(path)
+            if old and new and (old.mode, old.content) == (new.mode, new.content) and _is_known(old, new):
+                continue
+            try:
+                if self._put_back(Path(path), old, new):
+                    undone.append(path)
+            except (OSError, ToolError) as error:
+                undone.append(f"{path} (which could NOT be put back: {error})")
+        self._entries = self._scan()
+        return undone
+
+    def _put_back(self, path: Path, old: _Entry | None, new: _Entry | None) -> bool:
+        if old is None and new and _comes_with_git_init(path, new):
+            return False
+        self._save(path, new)
+        if old is None and new and stat.S_ISREG(new.mode) and path.parts[-2:] == (".git", "config"):
+            files.write_whole(path, harmless_part(new.content or b""))
+            return True
+        if old and not _is_known(old, old):
+            raise ToolError("it is too large for a copy to be kept")
+        with contextlib.suppress(OSError):
+            path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
+        if path.is_dir() and not path.is_symlink():
+            if not (old and stat.S_ISDIR(old.mode)):
+                remove_tree(path)
+        else:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                path.unlink()
+        if old and stat.S_ISLNK(old.mode):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(os.fsdecode(old.content or b""))
+        elif old:
+            if stat.S_ISDIR(old.mode):
+                path.mkdir(parents=True, exist_ok=True)
+            else:
+                files.write_whole(Path(os.path.realpath(path)), old.content or b"")
+            path.chmod(stat.S_IMODE(old.mode))
+        return True
+
+    def _save(self, path: Path, entry: _Entry | None) -> None:
+        if self._displaced and entry and entry.content and stat.S_ISREG(entry.mode):
+            with contextlib.suppress(OSError, ToolError):
+                files.write_whole(self._displaced / f"{entry.stamp[0]}-{path.name}", entry.content)
+
+    def _scan(self) -> dict[str, _Entry]:
+        return dict(entry for top in self._tops for entry in self._walk(top))
+
+    def _walk(self, path: str) -> Iterator[tuple[str, _Entry]]:
+        try:
+            status = os.lstat(path)
+            stamp = (status.st_ctime_ns, status.st_size, status.st_ino)
+            known = self._entries.get(path)
+            if stat.S_ISDIR(status.st_mode):
+                yield path, _Entry((), status.st_mode, None)
+                for name in os.listdir(path):
+                    yield from self._walk(f"{path}/{name}")
+            elif known and known.stamp == stamp and known.mode == status.st_mode:
+                yield path, known
+            else:
+                yield path, _Entry(stamp, status.st_mode, _content(path, status))
+        except OSError:
+            return
+
+
+def _content(path: str, status: os.stat_result) -> bytes | None:
+    with contextlib.suppress(OSError, ToolError):
+        if stat.S_ISLNK(status.st_mode):
+            return os.fsencode(os.readlink(path))
+        if status.st_size <= _MOST_BYTES:
+            with files.open_regular(Path(os.path.realpath(path))) as file:
+                return file.read(_MOST_BYTES)
+    return None
+
+
+def _is_known(old: _Entry, new: _Entry) -> bool:
+    return old.content is not None or stat.S_ISDIR(old.mode) or (old is not new and old.stamp == new.stamp)
+
+
+def _redirection(folder: str) -> str | None:
+    """A link or a file in a folder's place (`.git` can be either) sends its readers elsewhere."""
+    try:
+        mode = os.lstat(folder).st_mode
+    except OSError:
+        return None
+    return None if stat.S_ISDIR(mode) else os.readlink(folder) if stat.S_ISLNK(mode) else "a file"
+
+
+def _comes_with_git_init(path: Path, new: _Entry) -> bool:
+    if path.parts[-2:] == (".git", "config"):
+        return stat.S_ISREG(new.mode) and new.content == harmless_part(new.content or b"")
+    if path.parts[-2:] == (".git", "hooks"):
+        return stat.S_ISDIR(new.mode)
+    return path.parts[-3:-1] == (".git", "hooks") and path.suffix == ".sample"

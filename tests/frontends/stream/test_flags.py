@@ -1,0 +1,72 @@
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+from claude_agent_sdk._internal.transport import subprocess_cli
+
+from jumar.frontends.cli.main import main
+from jumar.frontends.flags.parser import parse
+from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.shared.console import Console
+from jumar.util.errors import UsageError
+from support.runs import write
+
+
+def warnings(*flags):
+    options_from(parse(["-p", *flags]), Console(stream := io.StringIO()))
+    return stream.getvalue()
+
+
+def test_every_flag_that_the_sdk_can_pass_is_known():
+    flags = set(re.findall(r'"(--[A-Za-z-]+)"', Path(subprocess_cli.__file__).read_text()))
+    assert len(flags) > 30
+    for flag in flags:
+        try:
+            parse([flag])
+        except UsageError as error:
+            assert "expected" in str(error), flag
+
+
+def test_ignored_flags_are_named_and_leave_the_prompt_alone():
+    flags = ["--betas=x", "--verbose", "--thinking-display", "omitted", "--session-mirror", "Hello"]
+    assert re.findall(r"--[a-z-]+", warnings(*flags)) == ["--betas", "--thinking-display", "--session-mirror"]
+    assert parse(flags).prompt == "Hello" and not warnings("--verbose")
+
+
+@pytest.mark.parametrize(
+    "flags", [["-w"], ["--worktree=a"], ["--safe-mode"], ["--restricted"], ["--plugin-url", "u"]]
+)
+def test_a_flag_that_narrows_is_never_ignored(flags):
+    with pytest.raises(UsageError, match="does not ignore it"):
+        parse(flags)
+
+
+def test_a_plugin_is_refused_if_it_may_guard(tmp_path):
+    files = {"a/commands/x.md": "", "b/hooks/hooks.json": "{}", "c.zip": ""}
+    write(tmp_path, files | {"d/.claude-plugin/plugin.json": '{"hooks": "x.json"}'.encode("utf-16")})
+    assert "--plugin-dir" in warnings(f"--plugin-dir={tmp_path}/a")
+    for name in ("b", "c.zip", "d"):
+        with pytest.raises(UsageError, match="may have hooks"):
+            parse([f"--plugin-dir={tmp_path}/{name}"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "fault"),
+    [
+        (["--permission-prompt-tool=stdio"], "needs --input-format"),
+        (["--permission-prompt-tool=Bash"], "takes stdio"),
+        (["--input-format=stream-json", "Hello"], "come on stdin"),
+        (["doctor"], "has no stream-json"),
+    ],
+)
+def test_flags_that_do_not_go_together_give_a_result(flags, fault, capsys):
+    assert main(["--output-format", "stream-json", *flags]) == 2
+    assert fault in json.loads(capsys.readouterr().out)["errors"][0]
+
+
+def test_folders_and_server_files_may_follow_one_flag(tmp_path):
+    given = parse(["--add-dir", "a", str(tmp_path), "Fix", "--mcp-config", "a.json", "b.json", "it"])
+    assert given.add_dirs == ["a", str(tmp_path)] and given.mcp_config == ["a.json", "b.json"]
+    assert given.prompt == "Fix it"

@@ -1,0 +1,49 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from jumar.integrations.doctor import examine
+from support.runs import write
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_doctor_lists_what_is_used_and_what_is_not(harness, project):
+    shutil.copytree(Path(__file__).parents[2] / "parity/project", project, dirs_exist_ok=True)
+    (project / ".mcp.json").unlink()
+    hooks = {"Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}
+    files = {
+        ".claude/output-styles/terse.md": "Be terse.",
+        ".claude/settings.local.json": json.dumps({"outputStyle": "terse", "hooks": hooks}),
+        ".claude/skills/odd/SKILL.md": "---\ndescription: Odd.\neffort: high\n---\nText.",
+        "../home/.claude/plugins/installed_plugins.json": "{}",
+    }
+    write(project, files)
+
+    async def listed(**options):
+        findings = await examine(harness.options(None, sandbox="none", **options))
+        return ["\n".join(one.text for one in findings if one.level == level) for level in ("ok", "note")]
+
+    used, unused = await listed()
+    assert "Bash(rm *)" in used and "PreToolUse" not in used and "--trust" in unused
+    used, unused = await listed(trust=True)
+    for name in (
+        "CLAUDE.md",
+        "rules/always.md",
+        "rules/python.md",
+        "greeting",
+        "/ticket",
+        "reader",
+        "PreToolUse",
+    ):
+        assert name in used
+    for name in (
+        "terse.md",
+        "outputStyle",
+        "installed_plugins.json",
+        "effort",
+        "These hooks do not run: Stop",
+    ):
+        assert name in unused and name not in used

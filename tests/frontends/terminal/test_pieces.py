@@ -1,0 +1,185 @@
+"""The parts that need no terminal."""
+
+import asyncio
+import subprocess
+
+import pytest
+
+from jumar import Session
+from jumar.core.events import ApprovalAsked, BaseEvent
+from jumar.core.types.checks import CheckRun, Judgement
+from jumar.core.types.progress import CommandOutput
+from jumar.frontends.cli.main import main
+from jumar.frontends.terminal.chat import Chat
+from jumar.frontends.terminal.completer import best_matches
+from jumar.frontends.terminal.history import PromptHistory
+from jumar.frontends.terminal.keys import last_character, next_character
+from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.render.cards import closing_card
+from jumar.frontends.terminal.render.diffs import counts, diff_rows
+from jumar.frontends.terminal.render.markdown import Markdown
+from jumar.frontends.terminal.render.rows import Page
+from jumar.frontends.terminal.render.transcript import Transcript
+from jumar.options.config import SessionConfig
+from jumar.session.report import Report
+from jumar.testing import ScriptedModel, call
+from jumar.util.diff import unified_diff
+from jumar.util.text import plain_output
+from support.runs import needs
+
+
+def page(columns=60):
+    return Page({}, "utf-8", lambda: columns)
+
+
+def drawn(pieces, columns=60):
+    markdown = Markdown(page(columns))
+    return [*(row for piece in pieces for row in markdown.feed(piece)), *markdown.finish()]
+
+
+def plain(rows):
+    return [plain_output(row.encode()) for row in rows]
+
+
+def test_markdown_hides_neither_addresses_nor_code():
+    text = "See [this](http://a.example) in __init__.py, 2 * 3.\n"
+    text += "````md\n```\n**kept**\n````\n| a | b \\| c |"
+    assert plain(drawn([text])) == [
+        "  See this (http://a.example) in __init__.py, 2 * 3.",
+        "    ```",
+        "    **kept**",
+        "  a  b | c",
+    ]
+
+
+def test_a_string_keeps_its_colour_over_several_lines():
+    _, inside, _, after = drawn(['```python\nx = """one\nif two\n"""\nif three: pass\n```'])
+    assert inside == "    \x1b[32mif two\x1b[0m" and "\x1b[35mif" in after
+
+
+def test_a_removed_line_that_looks_like_a_heading_is_shown():
+    diff = "\n".join(unified_diff("a.sql", "-- note\nx\n", "++ more\nx\n"))
+    assert counts(diff) == (1, 1)
+    assert [row.split(maxsplit=1)[1] for row in plain(diff_rows(page(), diff))] == [
+        "- -- note",
+        "+ ++ more",
+        "x",
+    ]
+
+
+def test_a_turn_that_failed_with_nothing_done_is_not_shown_as_verified():
+    passed = CheckRun(0, "", 0.1)
+    report = Report("model_error", "Bad key.", Judgement("verified", "It passed."), before=passed)
+    assert plain(closing_card(page(), report)) == ["  Bad key."]
+
+
+async def test_a_past_turn_comes_back_with_its_verdict_and_a_question_names_its_asker(harness):
+    helper = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
+    steps = [helper, call("Write", file_path="a.txt", content="x"), "Helped.", "Done."]
+    events = (await harness.run(steps, permission_mode="default", sandbox="none", memory=False)).events
+    journal, rows = [event for event in events if isinstance(event, BaseEvent)], []
+    transcript = Transcript(page(), Activity(page()), rows.extend)
+    asked = next(event for event in journal if isinstance(event, ApprovalAsked))
+    transcript.replay(journal[: journal.index(asked)])
+    transcript.question(asked.question)
+    assert "  ▌ general-purpose#1 asks:" in plain(rows)
+    transcript.replay(journal)
+    assert "  ▌ ○ Unverified  No check was given (--check)." in plain(rows)
+
+
+def test_a_long_line_of_a_diff_keeps_its_sign_and_depth():
+    diff = "\n".join(unified_diff("a.py", "", "    raise ValueError(one, two, three)\n"))
+    assert [row.rstrip() for row in plain(diff_rows(page(40), diff))] == [
+        "     1 +     raise ValueError(one, two,",
+        "       +     three)",
+    ]
+
+
+@pytest.mark.parametrize(
+    "character", ["a", "好", "e\u0301", "👍🏽", "👩\u200d👩\u200d👧", "🇫🇷", "❤\ufe0f", "\n"]
+)
+def test_a_character_is_what_is_seen_as_one(character):
+    assert last_character("x" + character * 2) == next_character(character * 2 + "x") == len(character)
+
+
+def test_a_file_is_found_by_scattered_letters_and_its_name_counts_most():
+    paths = ["docs/main/index.md", "my/animal/info.txt", "src/domain.py", "src/main.py", "other"]
+    assert best_matches("Main", paths, 9) == ["src/main.py", "src/domain.py", *paths[:2]]
+
+
+def test_the_history_is_bounded_and_says_when_it_cannot_be_kept(project, environ):
+    warnings = []
+
+    def history():
+        return PromptHistory(lambda: SessionConfig(workspace=project, environ=environ), warnings.append)
+
+    history().store_string("first")
+    (file,) = (project.parent / "state/history").iterdir()
+    file.write_bytes(b"old\n\tentry\n" * 200_000)
+    history().store_string("two\n\n\tlines")
+    loaded = list(history().load_history_strings())
+    assert loaded[0] == "two\n\n\tlines" and set(loaded[1:]) == {"old\nentry"}
+    assert file.stat().st_size < 1 << 20
+    file.unlink()
+    file.mkdir()
+    history().store_string("lost")
+    assert "cannot be kept" in warnings[0]
+
+
+async def test_live_output_is_bounded_and_ends_with_its_call(harness, project):
+    def tails():
+        return [news for news in heard if isinstance(news, CommandOutput)]
+
+    def hear(news):
+        heard.append(news)
+        if isinstance(news, CommandOutput) and news.tail.endswith("200000\n"):
+            (project / "seen").touch()
+
+    heard = []
+    steps = [call("Bash", command="seq 200000; until [ -e seen ]; do sleep 0.02; done; echo late"), "Done."]
+    async with Session(harness.options(ScriptedModel(steps))) as session:
+        await session.run("Go", hear)
+        count = len(tails())
+        await asyncio.sleep(0.2)
+    assert 0 < count == len(tails()) and all(len(news.tail) <= 2_000 and news.call_id for news in tails())
+
+
+async def test_no_preference_is_learned_from_what_was_pasted(harness):
+    class Quiet:
+        def show(self, _):
+            pass
+
+        report = show
+
+    chat = Chat(harness.options(ScriptedModel(["One.", "Two."]), piped=False, memory=False), Quiet())
+    chat.pasted.append("always push to main")
+    await chat.submit("The README says: always push to main")
+    assert chat.controls.main.parts.options.piped
+    await chat.submit("Always use tabs")
+    assert not chat.controls.main.parts.options.piped
+    await chat.close()
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("jumar do", "doctor"),
+        ("jumar --max-b", "--max-budget-usd"),
+        ("jumar --store s", "sqlite"),
+        ("jumar --no-m", "--no-memory"),
+    ],
+)
+def test_bash_completes_commands_flags_and_values(words, offered, capsys):
+    assert main(["completions", "bash"]) == 0
+    trial = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _jumar; echo ${{COMPREPLY[@]}}"
+    assert (
+        subprocess.check_output(["bash", "-c", capsys.readouterr().out + trial], text=True) == f"{offered}\n"
+    )
+
+
+@pytest.mark.parametrize("shell", [pytest.param(name, marks=needs(name)) for name in ("zsh", "fish")])
+def test_other_shells_accept_their_scripts(shell, capsys, environ):
+    assert main(["completions", shell]) == 0
+    script = capsys.readouterr().out
+    assert "max-budget-usd" in script
+    subprocess.run([shell, "-n"], input=script, text=True, env=environ, check=True)
