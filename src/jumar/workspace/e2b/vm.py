@@ -109,7 +109,7 @@ class VM:
         here = Path(__file__).parent
         files = {f"guest/{file.name}": file for file in (here / "guest").glob("*.py")}
         files |= {
-            f"jumar/core/{name}": here.parents[1] / "core" / name for name in ("patterns.py", "errors.py")
+            f"jumar/util/{name}": here.parents[1] / "util" / name for name in ("patterns.py", "errors.py")
         }
         files["prelude.sh"] = here.parent / "prelude.sh"
         with self.guarded():
