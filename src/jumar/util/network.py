@@ -143,17 +143,31 @@ def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) 
     raise Unreachable(f"{name} must name an HTTP proxy, as http://host:port or https://host:port.")
 
 
-def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
-    """Trusts what SSL_CERT_FILE and SSL_CERT_DIR name, or else what the system does."""
-    file, folder = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
-    if not file and not folder:
-        import truststore
+def read_variable(environ: Mapping[str, str], variable: str) -> str:
+    """A variable without the spaces, quotes or byte-order mark that pasting and .env files leave on it."""
+    return environ.get(variable, "").strip(" \t\r\n\ufeff\xa0\"'")
 
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
+    """The certificates that every connection trusts. Raises `Unreachable` if a named file has none.
+
+    SSL_CERT_FILE and SSL_CERT_DIR replace the system's store. The other two variables add to it.
+    """
+    variable = "SSL_CERT_FILE"
+    file, directory = environ.get(variable) or None, environ.get("SSL_CERT_DIR") or None
     try:
-        return ssl.create_default_context(cafile=file, capath=folder)
+        if file or directory:
+            context = ssl.create_default_context(cafile=file, capath=directory)
+        else:
+            import truststore
+
+            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        for variable in ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"):
+            if file := read_variable(environ, variable):
+                context.load_verify_locations(file)
     except OSError as error:
-        raise Unreachable(f"SSL_CERT_FILE ({file}) gives no certificates: {cause_of(error)}.") from None
+        raise Unreachable(f"{variable} ({file}) gives no certificates: {cause_of(error)}.") from None
+    return context
 
 
 def cause_of(error: OSError) -> str:

@@ -1,0 +1,68 @@
+"""Makes every httpx2 client, so that all of them use the user's proxy and trust the same certificates.
+
+httpx2 is slow to import, so it is imported only when a client is made.
+"""
+
+import ssl
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from jumar.util.network import UpstreamProxy, tls_context, upstream_for
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+def async_client(
+    environ: Mapping[str, str], url: str, *, tls: ssl.SSLContext | None = None, **options: Any
+) -> "httpx2.AsyncClient":
+    """A client for the server at `url`. By default it follows no redirect and has no time limit.
+
+    `tls` replaces the certificates that `environ` names, and `options` go to httpx2.
+    Raises `Unreachable` for a bad proxy or certificate setting, and `ValueError` for a bad URL.
+    """
+    import httpx2
+
+    return httpx2.AsyncClient(**_client_options(environ, url, tls) | options)
+
+
+def sync_client(
+    environ: Mapping[str, str], url: str, *, tls: ssl.SSLContext | None = None, **options: Any
+) -> "httpx2.Client":
+    """The blocking counterpart of `async_client`."""
+    import httpx2
+
+    return httpx2.Client(**_client_options(environ, url, tls) | options)
+
+
+def async_transport(
+    environ: Mapping[str, str], scheme: str, proxy: UpstreamProxy | None, **options: Any
+) -> "httpx2.AsyncHTTPTransport":
+    """A bare transport, with no cookies or redirect handling, for a caller that has chosen the route."""
+    import httpx2
+
+    return httpx2.AsyncHTTPTransport(**_transport_options(environ, scheme, proxy, None) | options)
+
+
+def _client_options(environ: Mapping[str, str], url: str, tls: ssl.SSLContext | None) -> dict[str, Any]:
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    proxy = upstream_for(environ, parts.scheme, parts.hostname or "", port)
+    return {"timeout": None, **_transport_options(environ, parts.scheme, proxy, tls)}
+
+
+def _transport_options(
+    environ: Mapping[str, str], scheme: str, proxy: UpstreamProxy | None, tls: ssl.SSLContext | None
+) -> dict[str, Any]:
+    import httpx2
+
+    if tls is None:
+        # Certificates are slow to load, so plain HTTP gets an empty context, which trusts nobody.
+        needed = scheme == "https" or (proxy is not None and proxy.tls)
+        tls = tls_context(environ) if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    options: dict[str, Any] = {"verify": tls, "trust_env": False}
+    if proxy:
+        address = httpx2.URL(scheme="https" if proxy.tls else "http", host=proxy.host, port=proxy.port)
+        options["proxy"] = httpx2.Proxy(address, auth=proxy.login, ssl_context=tls if proxy.tls else None)
+    return options
