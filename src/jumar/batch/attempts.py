@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.agent.runner import AgentRunner
-from jumar.batch.applying import apply_changes
 from jumar.batch.batch import refuse_one_session_flags
 from jumar.batch.changes import Changes, watch_changes
 from jumar.batch.commands import NullJournal
 from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.redirection import retarget
 from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
+from jumar.checkpoints.workspace_copy import merge_changes
 from jumar.config.project_records import ProjectRecord
 from jumar.core.budget import Budget, StopResult
 from jumar.core.events import CheckRan, Event, ModelReplied, Notice, Reminded, TurnStarted
@@ -213,7 +213,14 @@ class _Contest(Turn):
         deltas = await changes.deltas(report)
         # The verdict is that of the workspace itself, which may have changed meanwhile.
         await self._verdict.recall_baseline(self._log.record(CheckRan("baseline", report.before)), ())
-        if refused := await apply_changes(self._parts, deltas, changes.tracker):
+        guard = self._parts.guard
+        await guard.before_call()
+        current = await guard.begin_work()
+        refused = merge_changes(
+            deltas, changes.tracker, guard.workspace, guard.snapshots, current, all_or_nothing=True
+        )
+        await guard.after_call()
+        if refused:
             (patch := self._parts.outputs.new_path("attempt").with_suffix(".diff")).write_bytes(
                 changes.patch(deltas).encode()
             )

@@ -1,11 +1,13 @@
 """A copy to work in. It lies in the state folder, where no other sandbox sees it."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
 import stat
 import sys
+import tarfile
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -17,10 +19,10 @@ from jumar.batch.commands import run_command
 from jumar.batch.git import apply_patch, check_out
 from jumar.batch.redirection import redirected, retarget
 from jumar.batch.tasks import Task
-from jumar.batch.trees import copy_tree, unpack
 from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.checkpoints.stores import Stores
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
+from jumar.checkpoints.workspace_copy import copy_tree
 from jumar.config.home import make_private, state_folder
 from jumar.config.project_records import project_key
 from jumar.core.types.checks import CheckRun
@@ -34,6 +36,7 @@ from jumar.workspace.scratch import remove_tree
 SETUP_SECONDS = 1800
 _WORK = "copies"
 _KEEP = "keep-session"
+_MAX_ARCHIVE_BYTES = 1 << 30
 
 
 class Copy:
@@ -134,6 +137,28 @@ async def fetch(task: Task, copy: Copy, *, link: bool) -> None:
 
 def folder_name(task: Task) -> str:
     return re.sub(r"[^\w.-]", "_", Path(task.workspace).name.removesuffix(".git")).strip(".")
+
+
+def pack(root: Path) -> bytes:
+    """Archive a workspace, for a machine that does not share this one's disk."""
+    archive = io.BytesIO()
+
+    def within_limit(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        if archive.tell() + member.size > _MAX_ARCHIVE_BYTES:
+            raise UsageError(f"The workspace is over {_MAX_ARCHIVE_BYTES >> 20} MiB. Give it as a git URL.")
+        member.uid = member.gid = 0  # only root could restore the owner
+        member.uname = member.gname = ""
+        return member
+
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+        tar.add(root, ".", filter=within_limit)
+    return archive.getvalue()
+
+
+def unpack(archive: bytes, root: Path) -> None:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extraction_filter = lambda member, _: member  # trusted, since `pack` made it
+        tar.extractall(root)
 
 
 def sweep_copies(state: Path) -> None:

@@ -14,11 +14,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.batch.copies import empty_copy, fetch, folder_name
+from jumar.batch.copies import empty_copy, fetch, folder_name, pack
 from jumar.batch.engines import Processes, WorkerLost
 from jumar.batch.results import Outcome
 from jumar.batch.runner import Job, Spend, failure
-from jumar.batch.trees import pack
 from jumar.core.version import __version__
 from jumar.options.config import SessionConfig
 from jumar.util.encoding import decode
