@@ -21,6 +21,8 @@ from jumar.session.opening import open_main
 from jumar.session.report import Report, report_last_turn
 from jumar.session.turn.learning import learn, should_learn
 from jumar.session.turn.next_action import next_action
+from jumar.core.budget import Budget
+from jumar.session.turn.strategy import TurnStrategy
 from jumar.session.turn.turn import INTERRUPTED, Turn
 from jumar.storage.history import History
 from jumar.storage.session_storage import SessionStorage
@@ -38,6 +40,8 @@ class Runtime:
         self.options, self._new_turn = options, new_turn
         self.record = SessionStorage(options)
         self.report: Report | None = None
+        self.strategy: TurnStrategy | None = None
+        self.parent_budget: Budget | None = None
         self.main: AgentRunner | None = None
         self.hooks: Hooks | None = None
         self.turn: asyncio.Task[None] | None = None
@@ -89,6 +93,10 @@ class Runtime:
             with closing(self.record):
                 if self._observers:
                     await self._observers.aclose()
+
+    def require_main(self) -> AgentRunner:
+        assert self.main, "The session is not open."
+        return self.main
 
     def require_idle(self) -> None:
         if self._closed or self.turn:

@@ -149,7 +149,7 @@ class Session:
         await self.aclose()
 
     def _new_turn(self, main: AgentRunner) -> Turn:
-        return Turn(main)
+        return Turn(main, self._runtime.strategy, self._runtime.parent_budget)
 
     def _wording(self, prompt: str = "") -> AbstractContextManager[None]:
         return in_library_words(self._given, prompt) if self._is_embedded else nullcontext()

@@ -35,6 +35,7 @@ from jumar.core.types.messages import Image
 from jumar.core.types.progress import WarningMessage
 from jumar.session.report import NOTHING_CHANGED
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, has_no_objective, prepare
+from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.prompts import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
 from jumar.verify.protection.changes import conclude_unchecked
@@ -52,8 +53,12 @@ _HURRIED_SECONDS = 0.4
 
 
 class Turn:
-    def __init__(self, main: AgentRunner) -> None:
-        self._main = main
+    def __init__(
+        self, main: AgentRunner, strategy: TurnStrategy | None = None, parent_budget: Budget | None = None
+    ) -> None:
+        self._main, self._strategy, self._parent_budget = main, strategy, parent_budget
+        self._prompt = ""
+        self._unapplied: Judgement | None = None
         self._parts = parts = main.parts
         self._options, self._log, self._guard = parts.options, parts.log, parts.guard
         self._structured: Any = None
@@ -75,6 +80,7 @@ class Turn:
             and (command := skills.parse(prompt))
         ):
             skills.usable(command[0], by_model=False)
+        self._prompt = prompt
         head = git_head(self._parts.site.root)
         self._log.record(
             TurnStarted(prompt.strip() or DEFAULT_OBJECTIVE, head, tuple(images), message_id, verbatim)
@@ -131,6 +137,8 @@ class Turn:
             self._guard.end_turn(changes)
 
     def _budget(self, counted: Sequence[Event]) -> Budget:
+        if self._parent_budget:
+            return Budget(within=self._parent_budget)
         options = self._options
         budget = Budget(options.max_turns, options.max_tokens, options.max_budget_usd)
         for event in counted:
@@ -147,6 +155,12 @@ class Turn:
 
     async def _work(self, turn: Sequence[Event]) -> StopResult:
         main = self._main
+        if self._strategy:
+            assert self._evaluator and isinstance(turn[0], TurnStarted)
+            self._unapplied = self._strategy.judgement_if_cut_short
+            result = await self._strategy.run(TurnContext(main, self._evaluator, self._prompt, turn[0].images))
+            self._unapplied, self._structured = result.judgement, result.structured
+            return result.stop
         try:
             resume_skills(main, Subagents(main, build_toolset), turn)
             if self._evaluator:
@@ -220,6 +234,8 @@ class Turn:
         return await ask_for_review(self._parts, answer.strip(), judgement, changes, self._so_far()[0].id)
 
     async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
+        if self._unapplied:
+            return self._unapplied, []
         if self._evaluator is None:
             return await conclude_unchecked(self._guard)
         if self._baseline:

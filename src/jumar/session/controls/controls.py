@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,17 +27,25 @@ from jumar.session.session import Session, runtime_of
 from jumar.session.turn.next_action import FINISHED
 from jumar.storage.history import History
 from jumar.util.errors import UsageError
+from jumar.bootstrap.models import model_settings
+from jumar.context.memory import Memory
+from jumar.core.events import Reminded
+from jumar.session.controls.info import SessionInfo, WindowUsage, session_info, window_usage
+from jumar.session.controls.mcp import McpControls
+from jumar.session.controls.permissions import PermissionControls
+from jumar.session.controls.workspace import WorkspaceControls
+from jumar.session.turn.strategy import TurnStrategy
 
-
-class WindowUsage(Struct, frozen=True):
-    model: str
-    size: int
-    shares: list[WindowShare]
+if TYPE_CHECKING:
+    from jumar.models.catalogue.listing import Listing
 
 
 class Controls:
     def __init__(self, session: Session) -> None:
         self.session, self._runtime = session, runtime_of(session)
+        self.workspace = WorkspaceControls(self._runtime)
+        self.mcp = McpControls(self._runtime)
+        self.permissions = PermissionControls(self._runtime)
 
     def listen(self, listener: Listener) -> None:
         """It hears all from now on, between turns too, until `run` is given another."""
@@ -159,15 +167,103 @@ class Controls:
         main = await self.open()
         if not self._runtime.turn:
             await main.take_mcp_tools()
-        info = (await main.metered()).model.info
-        shares = []
-        for share in breakdown(main.sections, main.specs, main.conversation):
-            if (share.label, share.source) != ("instructions", ""):
-                shares.append(share)
-                continue
-            for file in main.parts.knowledge.instructions.loaded:
-                if f"instructions:{file.path}" not in main.conversation.pins:
-                    shares.append(
-                        WindowShare("instructions" + " (cut)" * file.cut, file.tokens, str(file.path))
-                    )
-        return WindowUsage(info.name, context_window(main.conversation, info), shares)
+        return await window_usage(main)
+
+    @property
+    def is_open(self) -> bool:
+        return self._runtime.main is not None
+
+    @property
+    def current_info(self) -> SessionInfo | None:
+        """The same as `info`, or None if the session is not open."""
+        main = self._runtime.main
+        return session_info(main) if main else None
+
+    async def info(self) -> SessionInfo:
+        """Open the session if need be, and describe it."""
+        return session_info(await self._runtime.open())
+
+    @property
+    def events(self) -> Sequence[Event]:
+        """Every event of an open session, undone ones too."""
+        return self._runtime.require_main().log.events
+
+    def last_turn(self) -> Sequence[Event]:
+        """The events of the latest turn. Empty if the session is not open."""
+        main = self._runtime.main
+        return last_turn(main.log.branch()) if main else ()
+
+    def warn(self, text: str) -> None:
+        """Journal a warning in an open session, and show it."""
+        self._runtime.require_main().log.show(WarningMessage(text))
+
+    async def record(self, event: Event) -> None:
+        """Journal an event of the caller's own, between turns."""
+        (await self._runtime.open()).log.record(event)
+
+    def set_turn_strategy(self, strategy: TurnStrategy) -> None:
+        """Have `strategy` do each turn's work in place of the agent loop."""
+        self._runtime.strategy = strategy
+
+    def set_parent_budget(self, budget: Budget) -> None:
+        """Count each turn against another session's budget, in place of this one's own limits."""
+        self._runtime.parent_budget = budget
+
+    @property
+    def steering(self) -> Sequence[str]:
+        """The user's messages that the model has not yet seen."""
+        return tuple(self._runtime.inbox)
+
+    def take_last_steering(self) -> str:
+        """Withdraw the latest message that the model has not yet seen, if there is one."""
+        inbox = self._runtime.inbox
+        return inbox.pop() if inbox else ""
+
+    def add_notes(self, notes: Sequence[Reminded]) -> None:
+        """Send these with an open session's next request."""
+        self._runtime.require_main().notes.extend(notes)
+
+    def withdraw_notes(self, notes: Sequence[Reminded]) -> list[Reminded]:
+        """Withdraw and return those of these notes that have not been sent."""
+        if (main := self._runtime.main) is None:
+            return list(notes)
+        unsent = [note for note in notes if note in main.notes]
+        main.notes[:] = [note for note in main.notes if note not in notes]
+        return unsent
+
+    @property
+    def has_notification_hook(self) -> bool:
+        hooks = self._runtime.hooks
+        return hooks is not None and hooks.has("Notification")
+
+    def notify_idle(self) -> None:
+        """Tell Notification hooks that jumar is waiting for input."""
+        if hooks := self._runtime.hooks:
+            hooks.notify("idle_prompt", "jumar is waiting for your input.")
+
+    async def memory(self) -> Memory | None:
+        """The main agent's memory store, or None if memory is off."""
+        return (await self._runtime.open()).memory
+
+    async def recall_preferences(self) -> None:
+        """Add to the conversation the remembered preferences that any task would get."""
+        await (await self._runtime.open()).recall("")
+
+    async def load_model(self, name: str) -> None:
+        """Open a model now, so that a wrong name or a missing key is found before any work."""
+        await (await self._runtime.open()).parts.models.get(name)
+
+    async def list_models(self) -> "list[Listing]":
+        """The models that this session could switch to."""
+        from jumar.models.catalogue.listing import list_models
+
+        services = (await self._runtime.open()).parts
+        environ = {**services.options.variables, **services.settings.env}
+        settings = model_settings(services.options, services.settings)
+        cache, in_use = services.record.state / "models", services.models.main.info.name
+        return await list_models(environ, settings, cache, only=None, in_use=in_use)
+
+    async def stop_job(self, name: str) -> None:
+        job = (await self._runtime.open()).parts.jobs.get(name)
+        job.stopped = job.stopped or job.process.alive
+        await job.process.stop()

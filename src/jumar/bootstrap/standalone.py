@@ -1,0 +1,58 @@
+"""A sandbox for running one of the user's own commands, with no agent."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from jumar.bootstrap.environment import ExecutionEnvironment
+from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
+from jumar.bootstrap.trust import find_settings
+from jumar.config.home import state_folder
+from jumar.core.log import EventLog
+from jumar.core.protocols.workspace import Workspace
+from jumar.options.config import SessionConfig
+from jumar.permissions.approvals import Approvals
+from jumar.permissions.decision import GateOptions
+from jumar.util.large_output import OutputStore
+from jumar.util.network import HostGate
+from jumar.util.patterns import PathPatterns
+from jumar.workspace.scratch import Scratch
+
+
+@contextlib.asynccontextmanager
+async def sandbox_for_command(
+    command: str, options: SessionConfig, log: EventLog
+) -> AsyncIterator[tuple[Workspace, OutputStore]]:
+    """Open the sandbox that a session with these options would have, and permit `command` as its check."""
+    root, state = existing_folder(options.workspace, "The workspace"), state_folder(options.variables)
+    loaded = find_settings(options, root, state, log.show)
+    config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.show)
+    scratch = Scratch()
+
+    async def opener(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
+        return await sandbox.open(state, loaded.project_key, [scratch.path], hosts, log.show)
+
+    environment = ExecutionEnvironment(config, opener, Approvals(options.approver, log), log)
+    # The gate judges only hosts here, since the command is the user's own.
+    environment.gate_options = GateOptions(
+        mode=config.mode,
+        remember=loaded.remember,
+        preserve=_preserve_nothing,
+        is_agents_own=_is_never_agents_own,
+        shell_cwd=lambda: root,
+    )
+    try:
+        workspace = await environment.enter()
+        await environment.gate(config.mode).permit_check(command)
+        yield workspace, OutputStore(scratch.path)
+    finally:
+        await environment.aclose()
+        scratch.remove()
+
+
+async def _preserve_nothing(paths: Sequence[Path]) -> str:
+    return ""
+
+
+async def _is_never_agents_own(path: Path) -> bool:
+    return False

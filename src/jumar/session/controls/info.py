@@ -1,0 +1,98 @@
+"""Frozen views of an open session, for front ends."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from jumar.agent.runner import AgentRunner
+from jumar.context.compaction import WindowShare, breakdown, context_window
+from jumar.context.instructions import Loaded
+from jumar.context.skills import Skill
+from jumar.core.protocols.agent_definition import AgentDefinition
+from jumar.core.protocols.model import ModelInfo
+
+
+class SkillLookup(Protocol):
+    """The read-only part of a session's skills."""
+
+    @property
+    def all(self) -> Sequence[Skill]: ...
+
+    def find(self, name: str) -> Skill | None: ...
+
+    def parse(self, prompt: str) -> tuple[str, str] | None: ...
+
+
+class CheckInfo(Struct, frozen=True):
+    """The session's check command, and where it came from."""
+
+    command: str
+    source: str
+
+
+class SessionInfo(Struct, frozen=True, kw_only=True):
+    """How an open session is set up at one moment."""
+
+    root: Path
+    sandbox: str
+    model: ModelInfo
+    model_reason: str
+    context_window: int
+    compacts: bool
+    mode: str
+    mode_after_plan: str
+    managed_rules_only: bool
+    """Whether managed settings forbid allow rules from anywhere else."""
+    check: CheckInfo | None
+    auto_check: bool | None
+    tools: tuple[str, ...]
+    skills: SkillLookup
+    subagents: tuple[AgentDefinition, ...]
+    instruction_files: tuple[Loaded, ...]
+
+
+class WindowUsage(Struct, frozen=True):
+    """What fills the model's context window."""
+
+    model: str
+    size: int
+    shares: list[WindowShare]
+
+
+def session_info(main: AgentRunner) -> SessionInfo:
+    services = main.parts
+    model, check = services.models.main.info, services.check
+    return SessionInfo(
+        root=main.site.root,
+        sandbox=main.site.workspace.sandbox,
+        model=model,
+        model_reason=services.model_reason,
+        context_window=context_window(main.conversation, model),
+        compacts=main.compacts,
+        mode=services.mode,
+        mode_after_plan=services.mode_after_plan,
+        managed_rules_only=services.settings.managed_rules_only,
+        check=CheckInfo(check.command, check.source) if check else None,
+        auto_check=services.options.auto_check,
+        tools=tuple(tool.spec.name for tool in main.tools),
+        skills=services.knowledge.skills,
+        subagents=tuple(services.knowledge.helpers.values()),
+        instruction_files=tuple(services.knowledge.instructions.loaded),
+    )
+
+
+async def window_usage(main: AgentRunner) -> WindowUsage:
+    model = (await main.metered()).model.info
+    shares = []
+    for share in breakdown(main.sections, main.specs, main.conversation):
+        if share.label != "instructions" or share.source:
+            shares.append(share)
+            continue
+        # List the system prompt's instructions file by file.
+        for file in main.parts.knowledge.instructions.loaded:
+            if f"instructions:{file.path}" not in main.conversation.pins:
+                label = "instructions (cut)" if file.cut else "instructions"
+                shares.append(WindowShare(label, file.tokens, str(file.path)))
+    return WindowUsage(model.name, context_window(main.conversation, model), shares)
