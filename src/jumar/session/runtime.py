@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from jumar.agent.runner import AgentRunner
+from jumar.core.budget import Budget
 from jumar.core.journal_queries import last_turn
 from jumar.core.log import EventLog, Listener
 from jumar.core.types.checks import Judgement
@@ -21,7 +22,6 @@ from jumar.session.opening import open_main
 from jumar.session.report import Report, report_last_turn
 from jumar.session.turn.learning import learn, should_learn
 from jumar.session.turn.next_action import next_action
-from jumar.core.budget import Budget
 from jumar.session.turn.strategy import TurnStrategy
 from jumar.session.turn.turn import INTERRUPTED, Turn
 from jumar.storage.history import History

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.agent.runner import AgentRunner
+from jumar.bootstrap.models import model_settings
 from jumar.checkpoints.heartbeat import Heartbeat
-from jumar.context.compaction import WindowShare, breakdown, context_window, used_tokens
+from jumar.context.compaction import context_window, used_tokens
+from jumar.context.memory import Memory
 from jumar.core.budget import Budget, LimitReached
-from jumar.core.events import Cleared, Compacted, Event, ModelReplied
+from jumar.core.events import Cleared, Compacted, Event, ModelReplied, Reminded
 from jumar.core.journal_queries import ending_of, last_turn
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import Question
@@ -21,20 +22,17 @@ from jumar.core.types.rules import RuleEntry
 from jumar.options.config import SessionConfig
 from jumar.options.public import validate
 from jumar.permissions.approvals import pending_question
-from jumar.session.report import Report
-from jumar.session.runtime import LEARNING_SECONDS
-from jumar.session.session import Session, runtime_of
-from jumar.session.turn.next_action import FINISHED
-from jumar.storage.history import History
-from jumar.util.errors import UsageError
-from jumar.bootstrap.models import model_settings
-from jumar.context.memory import Memory
-from jumar.core.events import Reminded
 from jumar.session.controls.info import SessionInfo, WindowUsage, session_info, window_usage
 from jumar.session.controls.mcp import McpControls
 from jumar.session.controls.permissions import PermissionControls
 from jumar.session.controls.workspace import WorkspaceControls
+from jumar.session.report import Report
+from jumar.session.runtime import LEARNING_SECONDS
+from jumar.session.session import Session, runtime_of
+from jumar.session.turn.next_action import FINISHED
 from jumar.session.turn.strategy import TurnStrategy
+from jumar.storage.history import History
+from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
     from jumar.models.catalogue.listing import Listing

@@ -21,7 +21,7 @@ class PermissionControls:
         return [rule.entry for rule in rules if not rule.entry.source.startswith("jumar, ")]
 
     def replace_rules(self, source: str, rules: Sequence[tuple[Behaviour, str]]) -> None:
-        """Replace the rules from `source` until the session is reopened. Raises `UsageError` for a bad one."""
+        """Replace the rules from `source` until the session is reopened. May raise `UsageError`."""
         environment = self._runtime.require_main().site
         environment.confinement.rules.withdraw(source)
         for behaviour, text in rules:

@@ -33,7 +33,9 @@ class StrategyResult(Struct, frozen=True):
 class TurnContext:
     """What a strategy may know of its turn, and do in it."""
 
-    def __init__(self, main: AgentRunner, evaluator: "Evaluator", prompt: str, images: Sequence[Image]) -> None:
+    def __init__(
+        self, main: AgentRunner, evaluator: "Evaluator", prompt: str, images: Sequence[Image]
+    ) -> None:
         services = main.parts
         self._main, self._evaluator = main, evaluator
         self.prompt = prompt
@@ -91,7 +93,9 @@ class TurnContext:
         guard = self._main.parts.guard
         await guard.before_call()
         current = await guard.begin_work()
-        refused = merge_changes(deltas, source, guard.workspace, guard.snapshots, current, all_or_nothing=True)
+        refused = merge_changes(
+            deltas, source, guard.workspace, guard.snapshots, current, all_or_nothing=True
+        )
         await guard.after_call()
         return refused
 

@@ -158,7 +158,9 @@ class Turn:
         if self._strategy:
             assert self._evaluator and isinstance(turn[0], TurnStarted)
             self._unapplied = self._strategy.judgement_if_cut_short
-            result = await self._strategy.run(TurnContext(main, self._evaluator, self._prompt, turn[0].images))
+            result = await self._strategy.run(
+                TurnContext(main, self._evaluator, self._prompt, turn[0].images)
+            )
             self._unapplied, self._structured = result.judgement, result.structured
             return result.stop
         try:
