@@ -47,12 +47,12 @@ def tab(tmp_path_factory):
 @pytest.fixture
 def page(tab):
     """It fails the test on a script's error, a breach of the policy, or a request to another place."""
-    faults = []
+    errors = []
     listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
-        "console": lambda said: said.text.startswith("Failed to load") or faults.append(said.text),
-        "request": lambda r: re.match("file:|data:|http://127.0.0.1:", r.url) or faults.append(r.url),
+        "pageerror": lambda error: errors.append(error),
+        "dialog": lambda dialog: (errors.append(dialog.message), dialog.dismiss()),
+        "console": lambda message: message.text.startswith("Failed to load") or errors.append(message.text),
+        "request": lambda r: re.match("file:|data:|http://127.0.0.1:", r.url) or errors.append(r.url),
     }
     for name, listener in listeners.items():
         tab.on(name, listener)
@@ -61,7 +61,7 @@ def page(tab):
     tab.goto("about:blank")  # or it would go on asking a service that is gone
     for name, listener in listeners.items():
         tab.remove_listener(name, listener)
-    assert not faults
+    assert not errors
 
 
 def serving(harness, model, **options):
@@ -202,11 +202,11 @@ def test_a_broken_stream_goes_on_from_its_last_event_and_a_call_is_denied(page, 
         expect(page.locator(".is-end")).to_contain_text("Denied")
         page.unroute("**/events")
         assert asked[:3] == ["0", str(id), str(id)] and not (project / "a").exists()
-        expect(page.locator(".is-said")).to_have_text(["First.", "Last."])
-        expect(page.locator(".trouble")).to_be_empty()
+        expect(page.locator(".is-text")).to_have_text(["First.", "Last."])
+        expect(page.locator(".problem")).to_be_empty()
 
         client.ok("POST", f"/runs/{run['id']}/rewind", json={"checkpoint": id})
-        expect(page.locator(".is-said")).to_have_text(["First."])
+        expect(page.locator(".is-text")).to_have_text(["First."])
 
 
 def test_of_10000_events_only_the_latest_are_drawn_and_the_rest_are_within_reach(page, harness, project):

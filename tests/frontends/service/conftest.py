@@ -13,7 +13,7 @@ def inbox():
 
 @pytest.fixture
 def serving(harness, project, inbox):
-    """Takes a script or a model, the operator's options as a dict, and the fields of `Config`."""
+    """Takes a script or a model, the operator's options as a dict, and the fields of `ServiceConfig`."""
 
     def start(steps=(), options=None, **config):
         model = steps if isinstance(steps, ScriptedModel) else ScriptedModel(steps)

@@ -6,8 +6,8 @@ import sqlite3
 import pytest
 
 from jumar.checkpoints.stores.journal import OpenJournal
-from jumar.frontends.service.run_table import Table
-from jumar.frontends.service.runner import Runner
+from jumar.frontends.service.run_table import RunTable
+from jumar.frontends.service.scheduler import RunScheduler
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import JournalError, UsageError
 from support.runs import eventually
@@ -41,9 +41,11 @@ def test_a_kill_between_any_two_records_loses_and_doubles_nothing(
         return view
 
     with monkeypatch.context() as patch:
-        append, dispatch = OpenJournal.append, Runner.dispatch
+        append, dispatch = OpenJournal.append, RunScheduler.dispatch
         patch.setattr(OpenJournal, "append", lambda *given: (append(*given), keep()))
-        patch.setattr(Runner, "dispatch", lambda runner: (runner.queue and keep(), dispatch(runner)))
+        patch.setattr(
+            RunScheduler, "dispatch", lambda scheduler: (scheduler.queue and keep(), dispatch(scheduler))
+        )
         with serving(ScriptedModel([by_the_conversation] * 2), options) as client:
             finish(client, run := client.start(prompt="Write it."))
             eventually(lambda: len(inbox.messages) == 2)
@@ -112,4 +114,4 @@ def test_a_newer_or_damaged_table_is_refused(tmp_path):
     (tmp_path / "damaged.db").write_text("not a database" * 100)
     for name, message in (("newer.db", "newer jumar"), ("damaged.db", "restore or remove")):
         with pytest.raises(JournalError, match=message):
-            Table(tmp_path / name)
+            RunTable(tmp_path / name)

@@ -1,1 +1,1 @@
-"""The review page: one document, which the service serves and `jumar show --html` saves with its data."""
+"""The review page: one HTML document, served by `jumar serve` and saved by `jumar show --html`."""

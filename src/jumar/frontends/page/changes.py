@@ -10,7 +10,7 @@ from jumar.core.protocols.snapshots import Delta
 
 
 def net_deltas(events: Iterable[Event]) -> list[Delta]:
-    """From each file's first state to its last. One that was ever hidden stays so."""
+    """Return each file's change from its first state to its last. A file that was ever hidden stays so."""
     net: dict[str, Delta] = {}
     for delta in own_deltas(events):
         first = net.get(delta.path, delta)

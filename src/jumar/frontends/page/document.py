@@ -1,4 +1,4 @@
-"""The page's HTML. Its script and styles are inline, and its policy allows those two and nothing else."""
+"""Builds the page's HTML. Its script and styles are inline, and its policy allows nothing else."""
 
 import base64
 import hashlib
@@ -8,21 +8,23 @@ from typing import Any
 
 from msgspec import Struct
 
-_SCRIPTS = ("dom", "story", "diff", "rows", "timeline", "tests", "run", "client", "live", "start")
-"""They share one scope, in this order."""
+_SCRIPTS = ("dom", "run_state", "diff", "rows", "timeline", "tests", "run", "client", "live", "start")
+"""The script files. They are joined in this order and share one scope."""
 _ICON = (
     "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"
     "%3Cpath d='M3 8l5-5 5 5M3 13l5-5 5 5' fill='none' stroke='%23d9662b' stroke-width='2.4'/%3E%3C/svg%3E"
 )
 
 
-class Document(Struct, frozen=True):
+class PageDocument(Struct, frozen=True):
+    """The page's HTML and its Content-Security-Policy."""
+
     html: str
     policy: str
 
 
-def document(saved: dict[str, Any] | None = None) -> Document:
-    """With a `saved` run it shows that, and can reach no server."""
+def build_page(saved: dict[str, Any] | None = None) -> PageDocument:
+    """Build the page. With a `saved` run, it shows that run and cannot contact any server."""
     assets = files(__package__) / "assets"
     style = "".join((assets / f"{name}.css").read_text("utf-8") for name in ("frame", "run"))
     script = "".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
@@ -53,7 +55,7 @@ def document(saved: dict[str, Any] | None = None) -> Document:
 </body>
 </html>
 """
-    return Document(html, policy)
+    return PageDocument(html, policy)
 
 
 def _hash(source: str) -> str:

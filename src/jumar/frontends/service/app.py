@@ -1,27 +1,28 @@
-"""The web application: routes, guards, errors, and the review page."""
+"""The FastAPI application: routes, guards, error responses and the review page."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from jumar.checkpoints.stores import SessionBusy
 from jumar.core.version import __version__
-from jumar.frontends.service.errors import STATUS, Refusal
-from jumar.frontends.service.guards import Guards
-from jumar.frontends.service.page import mount
-from jumar.frontends.service.routes import routes
-from jumar.frontends.service.service import Service
+from jumar.frontends.page.document import build_page
+from jumar.frontends.service.errors import HTTP_STATUS, ApiError
+from jumar.frontends.service.guards import RequestGuards
+from jumar.frontends.service.routes import make_router
+from jumar.frontends.service.run_service import RunService
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.text import shorten
 
-_SEE = "GET /v1/openapi.json describes the routes and their fields."
+_SEE_OPENAPI = "GET /v1/openapi.json describes the routes and their fields."
 
 
-def make_app(service: Service) -> FastAPI:
-    # FastAPI's own pages of documentation load scripts from other hosts.
+def make_app(service: RunService) -> FastAPI:
+    # FastAPI's documentation pages are off because they load scripts from other hosts.
     app = FastAPI(
         title="jumar",
         version=__version__,
@@ -30,47 +31,64 @@ def make_app(service: Service) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.add_middleware(Guards, config=service.config)
+    app.add_middleware(RequestGuards, config=service.config)
     for kind in (JumarError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _respond)
-    app.include_router(routes(service))
-    mount(app)
+        app.add_exception_handler(kind, _error_response)
+    app.include_router(make_router(service))
+    _add_review_page(app)
     return app
 
 
-async def _respond(_: Request, error: Exception) -> Response:
-    return _as_refusal(error).response()
+def _add_review_page(app: FastAPI) -> None:
+    """Serve the review page at /. It holds no data: its script calls the API with the user's token."""
+    page = build_page()
+    headers = {
+        "content-security-policy": f"{page.policy}; frame-ancestors 'none'",
+        "cross-origin-opener-policy": "same-origin",
+    }
+
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def review_page() -> HTMLResponse:
+        return HTMLResponse(page.html, headers=headers)
 
 
-def _as_refusal(error: Exception) -> Refusal:
+async def _error_response(_: Request, error: Exception) -> Response:
+    return _as_api_error(error).response()
+
+
+def _as_api_error(error: Exception) -> ApiError:
     match error:
-        case Refusal():
+        case ApiError():
             return error
         case SessionBusy():
-            return Refusal("conflict", str(error))
+            return ApiError("conflict", str(error))
         case UsageError():
-            return Refusal("invalid", str(error))
+            return ApiError("invalid", str(error))
         case RequestValidationError():
-            return Refusal("invalid", shorten(" ".join(map(_explained, error.errors()[:5])), 1000))
+            return ApiError(
+                "invalid", shorten(" ".join(map(_describe_validation_error, error.errors()[:5])), 1000)
+            )
         case HTTPException():
-            code = next((code for code, status in STATUS.items() if status == error.status_code), None)
-            return Refusal(code or "bad_request", f"{error.detail}. {_SEE}", dict(error.headers or {}))
+            code = next((code for code, status in HTTP_STATUS.items() if status == error.status_code), None)
+            return ApiError(
+                code or "bad_request", f"{error.detail}. {_SEE_OPENAPI}", dict(error.headers or {})
+            )
         case JumarError():
-            return Refusal("unavailable", str(error))
-    return Refusal("unavailable", f"Unexpected {type(error).__name__}. The service's stderr says where.")
+            return ApiError("unavailable", str(error))
+    return ApiError("unavailable", f"Unexpected {type(error).__name__}. See the service's stderr.")
 
 
-def _explained(fault: Mapping[str, Any]) -> str:
-    """Pydantic's words are for those who know the model's code."""
-    place, context = fault["loc"], fault.get("ctx", {})
-    name = ".".join(map(str, place[1:]))
-    match fault["type"]:
+def _describe_validation_error(error: Mapping[str, Any]) -> str:
+    """Reword one Pydantic error for a client, who has not seen the model's source."""
+    location, context = error["loc"], error.get("ctx", {})
+    name = ".".join(map(str, location[1:]))
+    match error["type"]:
         case "json_invalid":
             return f"The body is not JSON: {context['error']} at character {name}."
         case _ if not name:
             return "Send a JSON object as the body, with the header Content-Type: application/json."
         case "extra_forbidden":
-            return f"There is no field `{name}`. {_SEE}"
+            return f"There is no field `{name}`. {_SEE_OPENAPI}"
         case "string_pattern_mismatch":
-            return f"`{name}` " + ("has a NUL character." if "\0" in fault["input"] else "is blank.")
-    return f"`{name}`: {fault['msg']}."
+            return f"`{name}` " + ("has a NUL character." if "\0" in error["input"] else "is blank.")
+    return f"`{name}`: {error['msg']}."

@@ -1,4 +1,4 @@
-"""What the operator has decided."""
+"""The service's configuration and fixed limits."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,26 +12,28 @@ from jumar.options.config import SessionConfig
 LIMITS = ("max_turns", "max_tokens", "max_seconds", "max_budget_usd")
 MAX_BODY = 1 << 20
 MAX_STREAMS = 500
-MAX_UNHEARD = 100
-"""Messages that wait for one run's next step."""
+MAX_PENDING_MESSAGES = 100
+"""The most messages that may wait for one run's next step."""
 
 
 class ServiceConfig(Struct, frozen=True, kw_only=True):
+    """What the operator chose when starting `jumar serve`."""
+
     options: SessionConfig
-    """Of every run. Its `environ` holds none of the service's secrets."""
+    """The base options of every run. Their `environ` holds none of the service's secrets."""
     roots: tuple[Path, ...]
     token: str
     port: int
     warn: Callable[[str], None]
     hosts: tuple[str, ...] = ()
-    """Names that the service is known by, besides those of loopback."""
+    """Host names that clients may use, besides the loopback names."""
     checks: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """What a request may choose from, besides what `options` has."""
     crews: Mapping[str, Crew] = {}
     receiver: Receiver | None = None
     agrees_to_start: bool = False
-    """To a model's download, and to a check that no sandbox holds."""
+    """`--yes`: approve a model download, and a check that runs outside a sandbox."""
     max_running: int = 4
     max_queued: int = 1000
     requests_per_minute: int = 6000

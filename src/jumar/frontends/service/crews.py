@@ -1,4 +1,4 @@
-"""Crews that the operator has registered, run on the service's terms."""
+"""Loads the crews that the operator registers, and runs them within the service's limits."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -21,31 +21,35 @@ from jumar.options.config import SessionConfig, is_unset
 from jumar.session.report import Report
 from jumar.util.errors import UsageError
 
-_ADDED_UP = ("allowed_tools", "disallowed_tools")
+_MERGED_RULES = ("allowed_tools", "disallowed_tools")
 
 
 def load_crews(specifications: Sequence[str], roots: Sequence[Path]) -> dict[str, Crew]:
+    """Import the crews named by `--crew [NAME=]MODULE:OBJECT`."""
     crews = {}
     for text in specifications:
         name, _, path = text.strip().rpartition("=")
         module, _, attribute = path.partition(":")
         if not all(part.isidentifier() for part in (*module.split("."), attribute)):
             raise UsageError(f"--crew takes MODULE:OBJECT or NAME=MODULE:OBJECT, not {text!r}.")
-        if not isinstance(crew := getattr(_imported(module, roots), attribute, None), Crew):
+        crew = getattr(_import_outside_roots(module, roots), attribute, None)
+        if not isinstance(crew, Crew):
             raise UsageError(f"--crew {text}: {module} has no Crew named {attribute}.")
-        if (name := name or attribute) in crews:
+        name = name or attribute
+        if name in crews:
             raise UsageError(f"Two crews are named {name!r}. Name each: --crew NAME={path}")
         crews[name] = crew
     return crews
 
 
-def _imported(module: str, roots: Sequence[Path]) -> object:
-    """A run must not be able to write code that the service runs."""
+def _import_outside_roots(module: str, roots: Sequence[Path]) -> object:
+    """Import a module, unless it is under a root: a run must not write code that the service executes."""
 
-    def is_writable(place: str | Path) -> bool:
-        return any(Path(place).resolve().is_relative_to(root) for root in roots)
+    def is_writable(path: str | Path) -> bool:
+        return any(Path(path).resolve().is_relative_to(root) for root in roots)
 
-    if not is_writable(here := Path.cwd()) and str(here) not in sys.path:
+    here = Path.cwd()
+    if not is_writable(here) and str(here) not in sys.path:
         sys.path.append(str(here))
     spec = find_spec(module.partition(".")[0])
     if spec is None or any(map(is_writable, spec.submodule_search_locations or [spec.origin or "/"])):
@@ -56,35 +60,35 @@ def _imported(module: str, roots: Sequence[Path]) -> object:
         raise UsageError(f"--crew: {module} cannot be imported: {type(error).__name__}: {error}") from None
 
 
-def base_options(crew: Crew, served: SessionConfig) -> SessionConfig:
-    """The service's win, but rules add up and the lower limit holds."""
-    usual, taken = asdict(SessionConfig()), {}
-    for name, own in asdict(crew_definition(crew)[1]).items():
-        ours = getattr(served, name)
-        if is_unset(own, usual[name]) or name in ("environ", "session_id", "trust"):
+def crew_base_options(crew: Crew, served: SessionConfig) -> SessionConfig:
+    """Merge a crew's options into the service's. The service wins, but rules add up and lower limits hold."""
+    default, merged = asdict(SessionConfig()), {}
+    for name, crew_value in asdict(crew_definition(crew)[1]).items():
+        service_value = getattr(served, name)
+        if is_unset(crew_value, default[name]) or name in ("environ", "session_id", "trust"):
             continue
-        if is_unset(ours, usual[name]):
-            taken[name] = own
-        elif name in _ADDED_UP:
-            taken[name] = [*ours, *own]
+        if is_unset(service_value, default[name]):
+            merged[name] = crew_value
+        elif name in _MERGED_RULES:
+            merged[name] = [*service_value, *crew_value]
         elif name in LIMITS:
-            taken[name] = min(ours, own)
-    return replace(served, **taken)
+            merged[name] = min(service_value, crew_value)
+    return replace(served, **merged)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Served(CrewPlan):
-    """A crew sets each task's options anew. What the operator and the request have asked for must stay."""
+class _ServedCrewPlan(CrewPlan):
+    """A crew plan that keeps what the operator and the request asked for in each task's options."""
 
     def options(self, task: Task, base: SessionConfig, inputs: Inputs, resolve: Resolve) -> SessionConfig:
-        own = super().options(task, replace(base, team=False, agent=None), inputs, resolve)
+        options = super().options(task, replace(base, team=False, agent=None), inputs, resolve)
         return replace(
-            own,
-            model=own.model or base.model,
-            check=own.check or (base.check if task is self.tasks[-1] else None),
-            protect=[*base.protect, *own.protect],
-            review=own.review or base.review,
-            memory=own.memory and base.memory is not False,
+            options,
+            model=options.model or base.model,
+            check=options.check or (base.check if task is self.tasks[-1] else None),
+            protect=[*base.protect, *options.protect],
+            review=options.review or base.review,
+            memory=options.memory and base.memory is not False,
             store="sqlite",
         )
 
@@ -92,10 +96,10 @@ class _Served(CrewPlan):
 async def run_crew(
     crew: Crew, options: SessionConfig, inputs: Mapping[str, str], stored: str | None, listener: Listener
 ) -> Report:
-    """The report of the last task that ran, with the verdict and the spending of all."""
-    lineup, _ = crew_definition(crew)
-    fields: dict[str, Any] = vars(lineup) | {"checkpoint": lineup.checkpoint or True}
-    run = CrewRun(_Served(**fields), options, listener, verbose=False)
+    """Run or resume a crew. Returns the last task's report, with the verdict and usage of the whole crew."""
+    plan, _ = crew_definition(crew)
+    fields: dict[str, Any] = vars(plan) | {"checkpoint": plan.checkpoint or True}
+    run = CrewRun(_ServedCrewPlan(**fields), options, listener, verbose=False)
     if stored:
         await run.take_up(stored, fork=False, at=None)
     output = await run.finish(inputs)

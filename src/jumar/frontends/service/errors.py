@@ -1,12 +1,12 @@
-"""A request that is not carried out."""
+"""The service's error responses."""
 
 from starlette.responses import JSONResponse
 
-from jumar.frontends.service.schemas import Code
+from jumar.frontends.service.schemas import ErrorCode
 from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates
 
-STATUS: dict[Code, int] = {
+HTTP_STATUS: dict[ErrorCode, int] = {
     "bad_request": 400,
     "unauthorized": 401,
     "forbidden": 403,
@@ -20,11 +20,13 @@ STATUS: dict[Code, int] = {
 }
 
 
-class Refusal(UsageError):
-    def __init__(self, code: Code, message: str, headers: dict[str, str] | None = None) -> None:
+class ApiError(UsageError):
+    """A rejected request. Its code decides the HTTP status."""
+
+    def __init__(self, code: ErrorCode, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.code, self.headers = code, headers
 
     def response(self) -> JSONResponse:
         body = {"error": {"code": self.code, "message": replace_surrogates(str(self))}}
-        return JSONResponse(body, STATUS[self.code], self.headers)
+        return JSONResponse(body, HTTP_STATUS[self.code], self.headers)

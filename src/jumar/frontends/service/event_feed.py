@@ -1,4 +1,4 @@
-"""A run as server-sent events. Journal events come from the store alone, so none is lost or doubled."""
+"""Server-sent events for a run. Journal events come only from the store, so none is lost or repeated."""
 
 import asyncio
 import contextlib
@@ -11,13 +11,13 @@ from jumar.checkpoints.stores import Stores
 from jumar.core.events import BaseEvent, Event
 from jumar.core.types.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
 from jumar.frontends.service.config import MAX_STREAMS
-from jumar.frontends.service.errors import Refusal
-from jumar.frontends.service.reconcile import journal_of
+from jumar.frontends.service.errors import ApiError
+from jumar.frontends.service.reconcile import read_journal
 from jumar.frontends.service.schemas import RunView
 from jumar.util.text import replace_surrogates
 
-_QUIET_SECONDS = 15
-_MOST_PROGRESS = 2000
+_KEEPALIVE_SECONDS = 15
+_MAX_PROGRESS = 2000
 PROGRESS_KINDS: dict[type, str] = {
     TextDelta: "text",
     ThinkingDelta: "thinking",
@@ -27,66 +27,71 @@ PROGRESS_KINDS: dict[type, str] = {
 }
 
 
-class _Follower:
+class _Subscriber:
+    """One open stream. It is `behind` when the journal or the run's record has changed."""
+
     def __init__(self) -> None:
         self.woken = asyncio.Event()
         self.behind = True
-        self.progress: deque[Progress] = deque(maxlen=_MOST_PROGRESS)
+        self.progress: deque[Progress] = deque(maxlen=_MAX_PROGRESS)
 
 
-class Feeds:
-    def __init__(self, stores: Stores, view_of: Callable[[str], RunView]) -> None:
-        self._stores, self._view_of = stores, view_of
-        self._followers: dict[str, set[_Follower]] = {}
+class EventFeeds:
+    """The open event streams of all runs."""
+
+    def __init__(self, stores: Stores, run_view: Callable[[str], RunView]) -> None:
+        self._stores, self._run_view = stores, run_view
+        self._subscribers: dict[str, set[_Subscriber]] = {}
         self._closed = False
 
-    def tell(self, id: str, news: Event | Progress | None = None) -> None:
-        """With no news, the run's record has changed."""
-        for follower in self._followers.get(id, ()):
-            if news is None or isinstance(news, BaseEvent):
-                follower.behind = True
-                follower.progress.clear()  # the journal has the whole of it now
-            elif type(news) in PROGRESS_KINDS:
-                follower.progress.append(news)
-            follower.woken.set()
+    def notify(self, id: str, event: Event | Progress | None = None) -> None:
+        """Wake the run's streams. With no event, it is the run's record that has changed."""
+        for subscriber in self._subscribers.get(id, ()):
+            if event is None or isinstance(event, BaseEvent):
+                subscriber.behind = True
+                subscriber.progress.clear()  # the journal now has the complete text
+            elif type(event) in PROGRESS_KINDS:
+                subscriber.progress.append(event)
+            subscriber.woken.set()
 
     def close(self) -> None:
         self._closed = True
-        for id in self._followers:
-            self.tell(id)
+        for id in self._subscribers:
+            self.notify(id)
 
-    def require_room(self) -> None:
-        if sum(map(len, self._followers.values())) >= MAX_STREAMS:
-            raise Refusal("too_many", f"{MAX_STREAMS} streams are open. Close some.", {"retry-after": "5"})
+    def require_capacity(self) -> None:
+        if sum(map(len, self._subscribers.values())) >= MAX_STREAMS:
+            raise ApiError("too_many", f"{MAX_STREAMS} streams are open. Close some.", {"retry-after": "5"})
 
     async def follow(self, id: str, after: int) -> AsyncIterator[bytes]:
-        """Until the run is paused or has ended."""
-        follower, shown = _Follower(), None
-        self._followers.setdefault(id, set()).add(follower)
+        """Yield the frames after event `after`, until the run pauses or ends."""
+        subscriber = _Subscriber()
+        self._subscribers.setdefault(id, set()).add(subscriber)
+        view: RunView | None = None
         try:
             while not self._closed:
-                follower.woken.clear()
-                frames, rests = [], False
-                if follower.behind:
-                    follower.behind, view = False, self._view_of(id)
-                    for event in journal_of(self._stores, id, after):
+                subscriber.woken.clear()
+                frames = []
+                if subscriber.behind:
+                    subscriber.behind = False
+                    previous, view = view, self._run_view(id)
+                    for event in read_journal(self._stores, id, after):
                         frames.append(_event_frame(event))
                         after = event.id
-                    if view != shown:
+                    if view != previous:
                         frames.append(b"event: status\ndata: %b\n\n" % view.model_dump_json().encode())
-                    shown, rests = view, view.status in ("paused", "ended")
-                while follower.progress:
-                    frames.append(_progress_frame(follower.progress.popleft()))
+                while subscriber.progress:
+                    frames.append(_progress_frame(subscriber.progress.popleft()))
                 yield b"".join(frames) or b": waiting\n\n"
-                if rests:
+                if view and view.status in ("paused", "ended"):
                     return
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_QUIET_SECONDS):
-                        await follower.woken.wait()
+                    async with asyncio.timeout(_KEEPALIVE_SECONDS):
+                        await subscriber.woken.wait()
         finally:
-            self._followers[id].discard(follower)
-            if not self._followers[id]:
-                del self._followers[id]
+            self._subscribers[id].discard(subscriber)
+            if not self._subscribers[id]:
+                del self._subscribers[id]
 
 
 def _event_frame(event: Event) -> bytes:

@@ -1,4 +1,4 @@
-"""What would bind a run in a folder above the workspace. Choosing a subfolder must not shed it."""
+"""Applies the restrictions of parent directories to a run, so that a subdirectory cannot evade them."""
 
 import json
 import os
@@ -10,34 +10,38 @@ from msgspec.structs import replace
 from jumar.bootstrap.trust import find_settings
 from jumar.config.home import state_folder, user_home
 from jumar.core.types.rules import RuleEntry
-from jumar.frontends.service.errors import Refusal
+from jumar.frontends.service.errors import ApiError
 from jumar.options.config import SessionConfig
 from jumar.permissions.rules import Rules
 from jumar.permissions.specifiers import path_specifier
 from jumar.util.patterns import PathPatterns, expand_braces
 
 
-def inherit(options: SessionConfig, root: Path, workspace: Path) -> SessionConfig:
-    """With the protected globs, and the deny and ask rules, as they count from each folder up to `root`."""
-    if not (above := [folder for folder in workspace.parents if folder.is_relative_to(root)]):
+def inherit_restrictions(options: SessionConfig, root: Path, workspace: Path) -> SessionConfig:
+    """Add the protected globs and the deny and ask rules of each directory between `root` and `workspace`."""
+    above = [folder for folder in workspace.parents if folder.is_relative_to(root)]
+    if not above:
         return options
-    own = set(_rules(options, workspace))
-    found = dict.fromkeys(r for folder in above for r in _rules(options, folder) if r not in own)
+    own = set(_restricting_rules(options, workspace))
+    found = dict.fromkeys(r for folder in above for r in _restricting_rules(options, folder) if r not in own)
     asks = [text for behaviour, text in found if behaviour == "ask"]
     denies = [text for behaviour, text in found if behaviour == "deny"]
-    entries, home = [RuleEntry("deny", text, "", root) for text in denies], user_home(options.variables)
-    if workspace in Rules(entries, root=root, home=home, warn=lambda _: None).unreadable:
-        raise Refusal("forbidden", "The workspace lies in a folder that a deny rule keeps from being read.")
+    entries = [RuleEntry("deny", text, "", root) for text in denies]
+    if (
+        workspace
+        in Rules(entries, root=root, home=user_home(options.variables), warn=lambda _: None).unreadable
+    ):
+        raise ApiError("forbidden", "The workspace is in a directory that a deny rule makes unreadable.")
     return replace(
         options,
-        protect=[*options.protect, *dict.fromkeys(_globs(options.protect, above, workspace))],
+        protect=[*options.protect, *dict.fromkeys(_rebased_globs(options.protect, above, workspace))],
         disallowed_tools=[*options.disallowed_tools, *denies],
         settings=[*options.settings, *([json.dumps({"permissions": {"ask": asks}})] if asks else [])],
     )
 
 
-def _rules(options: SessionConfig, folder: Path) -> Iterator[tuple[str, str]]:
-    """The deny and ask rules of a run in `folder`, with absolute paths."""
+def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[str, str]]:
+    """Yield the deny and ask rules of a run in `folder`, with absolute paths."""
     state, home = state_folder(options.variables), user_home(options.variables)
     settings = find_settings(replace(options, trust=False), folder, state, lambda _: None).settings()
     denied = [
@@ -56,8 +60,8 @@ def _rules(options: SessionConfig, folder: Path) -> Iterator[tuple[str, str]]:
             yield entry.behaviour, entry.text
             continue
         tool = "Read" if parsed.unreadable else "Edit"
-        for place in sorted(paths.places):
-            yield entry.behaviour, f"{tool}({_absolute(place)})"
+        for path in sorted(paths.places):
+            yield entry.behaviour, f"{tool}({_absolute(path)})"
         for base, patterns in sorted(paths.searches.items()):
             for glob in patterns.globs:
                 yield entry.behaviour, f"{tool}({_absolute(base)}{'' if glob[0] == '/' else '/**/'}{glob})"
@@ -67,31 +71,33 @@ def _absolute(path: Path) -> str:
     return "/" + path_specifier(path, Path("/")).removeprefix(".")
 
 
-def _globs(protect: Sequence[str], above: Sequence[Path], workspace: Path) -> Iterator[str]:
-    """An exemption counts from the workspace alone."""
+def _rebased_globs(protect: Sequence[str], above: Sequence[Path], workspace: Path) -> Iterator[str]:
+    """Rewrite protected globs relative to the workspace. `!` exemptions apply only from the workspace."""
     for written in protect:
         for glob in expand_braces(written.strip()):
             if glob.startswith("!"):
                 continue
-            steps = [step for step in glob.split("/") if step not in ("", ".")]
-            steps = steps if "/" in glob.rstrip("/") else ["**", *steps]
-            readings = [(steps, folder) for folder in above]
-            if glob.startswith("/") and not (real := Path(os.path.realpath(glob))).is_relative_to(workspace):
-                readings.append((list(real.parts[1:]), Path("/")))
-            for whole, folder in readings:
-                for rest in _below(whole, workspace.relative_to(folder).parts):
+            segments = [segment for segment in glob.split("/") if segment not in ("", ".")]
+            segments = segments if "/" in glob.rstrip("/") else ["**", *segments]
+            interpretations = [(segments, folder) for folder in above]
+            if glob.startswith("/"):
+                real = Path(os.path.realpath(glob))
+                if not real.is_relative_to(workspace):
+                    interpretations.append((list(real.parts[1:]), Path("/")))
+            for whole, folder in interpretations:
+                for rest in _glob_remainders(whole, workspace.relative_to(folder).parts):
                     if rest in ([], ["**"], ["*"], ["**", "*"]):
-                        raise Refusal("forbidden", f"The operator protects all of the workspace: {written}")
-                    if rest != steps:
+                        raise ApiError("forbidden", f"The operator protects all of the workspace: {written}")
+                    if rest != segments:
                         yield "./" + "/".join(rest)
 
 
-def _below(steps: list[str], names: Sequence[str]) -> Iterator[list[str]]:
-    """What is left of a glob's steps, in each way that it leads through these folders."""
-    if not steps or not names:
-        yield steps
-    elif steps[0] == "**":
-        yield from _below(steps[1:], names)
-        yield from _below(steps, names[1:])
-    elif names[0] in PathPatterns([f"/{steps[0]}"]):
-        yield from _below(steps[1:], names[1:])
+def _glob_remainders(segments: list[str], names: Sequence[str]) -> Iterator[list[str]]:
+    """Yield what remains of a glob's segments, for each way that it can match these directory names."""
+    if not segments or not names:
+        yield segments
+    elif segments[0] == "**":
+        yield from _glob_remainders(segments[1:], names)
+        yield from _glob_remainders(segments, names[1:])
+    elif names[0] in PathPatterns([f"/{segments[0]}"]):
+        yield from _glob_remainders(segments[1:], names[1:])

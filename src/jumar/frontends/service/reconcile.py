@@ -1,4 +1,4 @@
-"""What a run's record and its journal say together. A kill may have come between any two writes."""
+"""Reconciles a run's record with its journal. The process may have been killed between any two writes."""
 
 from collections.abc import Sequence
 
@@ -6,42 +6,43 @@ from jumar.checkpoints.stores import Stores
 from jumar.core.events import Event, Steered, TurnEnded, TurnResumed, TurnStarted
 from jumar.core.journal_queries import ending_of, last_turn
 from jumar.core.log import branch
-from jumar.frontends.service.run_table import Run
+from jumar.frontends.service.run_table import RunRecord
 from jumar.util.errors import UsageError
 
 
-def journal_of(stores: Stores, id: str, after: int = 0) -> list[Event]:
+def read_journal(stores: Stores, id: str, after: int = 0) -> list[Event]:
     try:
         return stores.read(id, after)
     except UsageError:  # a session is stored only once its first turn starts
         return []
 
 
-def strike_heard(run: Run, events: Sequence[Event]) -> None:
-    """Take from the inbox what has reached the journal. `events` are at least those after `run.heard`."""
+def drop_delivered_messages(run: RunRecord, events: Sequence[Event]) -> None:
+    """Remove inbox messages that reached the journal. `events` must include all those after `run.heard`."""
     for event in events:
         if event.id > run.heard and run.inbox and not event.agent:
             if isinstance(event, TurnStarted | TurnResumed) and event.prompt:
                 del run.inbox[0]
             elif isinstance(event, Steered) and event.text in run.inbox:
-                place = run.inbox.index(event.text)
-                run.undelivered += run.inbox[:place]  # a hook has refused them
-                del run.inbox[: place + 1]
+                index = run.inbox.index(event.text)
+                run.undelivered += run.inbox[:index]  # a hook blocked them
+                del run.inbox[: index + 1]
         run.heard = max(run.heard, event.id)
 
 
-def has_begun(run: Run, events: Sequence[Event]) -> bool:
-    """Whether there has been work since the run last came to rest."""
+def has_begun(run: RunRecord, events: Sequence[Event]) -> bool:
+    """Whether a turn has started or resumed since the run last paused or ended."""
     return any(isinstance(event, TurnStarted | TurnResumed) for event in events[run.settled :])
 
 
-def new_ending(run: Run, events: Sequence[Event]) -> TurnEnded | None:
+def new_ending(run: RunRecord, events: Sequence[Event]) -> TurnEnded | None:
+    """Return the end of the last turn, unless the run's record already reflects it."""
     ending = ending_of(last_turn(branch(events)))
     return ending if ending and ending.id > run.settled else None
 
 
-def has_work(run: Run, events: Sequence[Event]) -> bool:
-    """A turn that was interrupted, and by no request, was cut off by the service's own stop."""
+def has_work(run: RunRecord, events: Sequence[Event]) -> bool:
+    """Whether to execute the run. An interrupt that no client asked for was a service shutdown, so resume."""
     ending = new_ending(run, events)
-    goes_on = ("interrupted", "done") if run.crew else ("interrupted",)  # a crew may have more tasks
-    return not run.stopping and (ending is None or ending.reason in goes_on)
+    resumable = ("interrupted", "done") if run.crew else ("interrupted",)  # a crew may have more tasks
+    return not run.stopping and (ending is None or ending.reason in resumable)

@@ -1,4 +1,4 @@
-"""The service's own record of runs: what was asked and not yet done. What was done is in the journals."""
+"""The service's database of runs: what was requested and is not yet done. The journals hold the rest."""
 
 import contextlib
 import time
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from jumar.core.events import EndReason
 from jumar.core.types.checks import Verdict
-from jumar.frontends.service.errors import Refusal
+from jumar.frontends.service.errors import ApiError
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, Start, Status
 from jumar.integrations.webhooks import outbox
 from jumar.integrations.webhooks.database import database_errors, open_database
@@ -32,14 +32,18 @@ INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET 
 """
 
 
-class Given(BaseModel):
+class StoredAnswer(BaseModel):
+    """A client's answer, saved until the run resumes and its journal records it."""
+
     question: int
     approved: bool
     message: str
     expired: bool = False
 
 
-class Run(BaseModel):
+class RunRecord(BaseModel):
+    """The service's state for one run. It is stored as JSON, so its field names must not change."""
+
     id: str
     start: Start
     workspace: str
@@ -49,15 +53,15 @@ class Run(BaseModel):
     queued_at: float = 0
     status: Status = "ended"
     holds: bool = False
-    """Its turn has begun and not ended, so the workspace is its alone."""
+    """Whether it holds its workspace: its turn has started and not ended."""
     stopping: bool = False
     inbox: list[str] = []
-    """Messages that the journal did not have as of the event numbered `heard`."""
+    """Messages that had not reached the journal as of the event with the id `heard`."""
     heard: int = 0
     settled: int = 0
-    """The journal's length when the run last came to rest."""
+    """The journal's length when the run last paused or ended."""
     question: OpenQuestion | None = None
-    answer: Given | None = None
+    answer: StoredAnswer | None = None
     report: RunReport | None = None
     undelivered: list[str] = []
 
@@ -78,7 +82,9 @@ class Run(BaseModel):
         return self.question.kind if self.question else None
 
 
-class Table:
+class RunTable:
+    """The SQLite database of runs, idempotency keys and unsent webhooks."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self.db = open_database(path, FORMAT, _SCHEMA)
@@ -87,18 +93,19 @@ class Table:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """Nothing may be awaited within."""
+        """Write atomically. Do not await inside: all tasks share the connection."""
         with database_errors(self._path), self.db:
             self.db.execute("BEGIN IMMEDIATE")
             yield
 
-    def get(self, id: str) -> Run:
+    def get(self, id: str) -> RunRecord:
         if not (row := self.db.execute("SELECT body FROM runs WHERE id = ?", (id,)).fetchone()):
-            raise Refusal("not_found", "There is no such run. GET /v1/runs lists them.")
-        return Run.model_validate_json(row[0])
+            raise ApiError("not_found", "There is no such run. GET /v1/runs lists them.")
+        return RunRecord.model_validate_json(row[0])
 
-    def save(self, run: Run) -> None:
-        run.updated_at, expires_at = time.time(), run.question.expires_at if run.question else None
+    def save(self, run: RunRecord) -> None:
+        run.updated_at = time.time()
+        expires_at = run.question.expires_at if run.question else None
         texts = RunSummary.model_validate(run).model_dump_json(), run.model_dump_json()
         self.db.execute(_SAVE, (run.id, run.status, run.queued_at, expires_at, *texts))
 
@@ -111,7 +118,7 @@ class Table:
         rows = self.db.execute(query, {"status": status, "before": before, "limit": limit})
         return [RunSummary.model_validate_json(summary) for (summary,) in rows]
 
-    def unended(self) -> list[str]:
+    def unfinished(self) -> list[str]:
         query = "SELECT id FROM runs WHERE status IN ('queued', 'running', 'paused') ORDER BY queued_at"
         return [id for (id,) in self.db.execute(query)]
 
@@ -123,14 +130,14 @@ class Table:
         expiry: float | None = self.db.execute(query).fetchone()[0]
         return expiry
 
-    def done_before(self, key: str | None, request: str) -> str | None:
-        """The run that a request with this idempotency key has given."""
+    def run_for_key(self, key: str | None, request: str) -> str | None:
+        """Return the run of an earlier request with this idempotency key, if there was one."""
         if not (row := self.db.execute("SELECT request, run FROM keys WHERE key = ?", (key,)).fetchone()):
             return None
         if row[0] != request:
-            raise Refusal("conflict", "This Idempotency-Key was used for another request. Choose a new one.")
+            raise ApiError("conflict", "This Idempotency-Key was used for another request. Choose a new one.")
         return str(row[1])
 
-    def remember(self, key: str | None, request: str, run: str) -> None:
+    def save_key(self, key: str | None, request: str, run: str) -> None:
         if key is not None:
             self.db.execute("INSERT INTO keys VALUES (?, ?, ?)", (key, request, run))

@@ -1,4 +1,4 @@
-"""The bodies of requests and responses."""
+"""The bodies of requests and responses. Their names and docstrings appear in the OpenAPI document."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,7 +8,7 @@ from jumar.core.events import EndReason
 from jumar.core.types.checks import TestStatus, Verdict
 
 Status = Literal["queued", "running", "paused", "ended"]
-Code = Literal[
+ErrorCode = Literal[
     "bad_request",
     "unauthorized",
     "forbidden",
@@ -26,25 +26,29 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Amount = Annotated[float, Field(gt=0, le=10**12)]
 
 
-class Asked(BaseModel):
+class RequestModel(BaseModel):
+    """Base class of request bodies: strict types, and no unknown fields."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Told(BaseModel):
+class ResponseModel(BaseModel):
+    """Base class of response bodies, which can be built from any object with these attributes."""
+
     model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
 
 
-class Start(Asked):
-    """Whatever is left out is as the operator set it. What is given may only narrow that."""
+class Start(RequestModel):
+    """A request to start a run. It may only narrow the operator's settings, which fill in the rest."""
 
-    workspace: Name = Field(".", description="A folder under a root: absolute, or relative to the first.")
+    workspace: Name = Field(".", description="A directory under a root: absolute, or from the first root.")
     prompt: Text | None = Field(None, description="The task. Give this or `crew`.")
-    crew: Name | None = Field(None, description="One that the operator has registered.")
-    inputs: dict[Name, str] = Field({}, description="For the crew's placeholders.")
-    model: Name | None = Field(None, description="One that the operator allows.")
-    check: Name | None = Field(None, description="One that the operator allows, word for word.")
+    crew: Name | None = Field(None, description="A crew that the operator has registered.")
+    inputs: dict[Name, str] = Field({}, description="Values for the crew's placeholders.")
+    model: Name | None = Field(None, description="A model that the operator allows.")
+    check: Name | None = Field(None, description="A check that the operator allows, word for word.")
     fix: bool = Field(False, description="Protect the tests, as `jumar fix` does. Needs a check.")
-    review: bool = Field(False, description="Pause for a person's word on the finished work.")
+    review: bool = Field(False, description="Pause for a review of the finished work.")
     plan: bool = Field(False, description="Make a plan before any work.")
     permission_mode: Literal["plan", "default", "dontAsk"] | None = None
     protect: list[Name] = Field([], max_length=100, description="Added to the operator's.")
@@ -55,39 +59,53 @@ class Start(Asked):
     max_budget_usd: Amount | None = None
 
 
-class Message(Asked):
+class Message(RequestModel):
+    """A message for the model."""
+
     text: Text
 
 
-class Reply(Asked):
-    decision: Literal["approve", "deny", "revise"] = Field(description="To deny a review undoes the work.")
+class Reply(RequestModel):
+    """The answer to an open question."""
+
+    decision: Literal["approve", "deny", "revise"] = Field(description="Denying a review undoes the work.")
     feedback: str = Field("", max_length=500_000, description="For the model. `revise` needs it.")
 
 
-class Fork(Asked):
+class Fork(RequestModel):
+    """A request to copy a run."""
+
     checkpoint: Count | None = Field(None, description="An event's id. The default is the latest.")
 
 
-class Rewind(Asked):
+class Rewind(RequestModel):
+    """A request to restore a run to a checkpoint."""
+
     checkpoint: Count = Field(description="An event's id.")
     files: bool = True
     conversation: bool = True
     dry_run: bool = False
 
 
-class Rewound(Told):
+class Rewound(ResponseModel):
+    """The files that a rewind restored or skipped."""
+
     restored: list[str]
-    conflicts: list[str] = Field(description="Changed by someone else, and left alone.")
-    lost: list[str] = Field(description="Their content is not stored, so they are left alone.")
+    conflicts: list[str] = Field(description="Skipped because someone else changed them.")
+    lost: list[str] = Field(description="Skipped because their content is not stored.")
     failed: dict[str, str]
 
 
-class Call(Told):
+class Call(ResponseModel):
+    """A tool call."""
+
     name: str
     arguments: dict[str, Any]
 
 
-class OpenQuestion(Told):
+class OpenQuestion(ResponseModel):
+    """A question that waits for an answer."""
+
     id: int = Field(description="The id of its `approval_asked` event.")
     kind: Literal["tool", "plan", "review", "network"]
     subject: str
@@ -97,7 +115,9 @@ class OpenQuestion(Told):
     expires_at: float
 
 
-class Judgement(Told):
+class Judgement(ResponseModel):
+    """The verdict, and the tests behind it."""
+
     verdict: Verdict
     reason: str
     fixed: list[str]
@@ -106,39 +126,51 @@ class Judgement(Told):
     flaky: list[str]
 
 
-class Change(Told):
+class Change(ResponseModel):
+    """A changed file."""
+
     path: str
     kind: Literal["added", "modified", "deleted"]
 
 
 class ChangeWithDiff(Change):
+    """A changed file with its unified diff."""
+
     diff: str
 
 
-class Diff(Told):
+class Diff(ResponseModel):
+    """All the files that a run has changed."""
+
     files: list[ChangeWithDiff]
 
 
-class TestResult(Told):
+class TestResult(ResponseModel):
+    """The result of one test."""
+
     id: str
     status: TestStatus
     message: str
 
 
-class CheckRun(Told):
+class CheckRun(ResponseModel):
+    """One run of the check command."""
+
     exit_code: int
     timed_out: bool
     tests: list[TestResult]
 
 
-class Usage(Told):
+class Usage(ResponseModel):
+    """Token counts."""
+
     input: int
     output: int
     cache_read: int
     cache_write: int
 
 
-class RunReport(Told):
+class RunReport(ResponseModel):
     """The report of the latest turn."""
 
     reason: EndReason
@@ -155,7 +187,9 @@ class RunReport(Told):
     structured: Any
 
 
-class RunSummary(Told):
+class RunSummary(ResponseModel):
+    """A run, as the list shows it."""
+
     id: str = Field(description="Also the session's id.")
     status: Status
     title: str
@@ -169,19 +203,23 @@ class RunSummary(Told):
 
 
 class RunView(RunSummary):
+    """A run, with its open question and latest report."""
+
     question: OpenQuestion | None
     report: RunReport | None
-    blocked_by: str | None = Field(description="The run that has this queued one's workspace.")
-    undelivered: list[str] = Field(description="Messages that an interrupt or a fault kept from the model.")
+    blocked_by: str | None = Field(description="The run that holds this queued run's workspace.")
+    undelivered: list[str] = Field(description="Messages that an interrupt or an error kept from the model.")
 
 
-class RunList(Told):
+class RunList(ResponseModel):
+    """One page of runs."""
+
     runs: list[RunSummary] = Field(description="Newest first.")
     next: str | None = Field(description="Give it as `before` to get the next page.")
 
 
-class Offer(Told):
-    """What a request may choose from."""
+class Offer(ResponseModel):
+    """The roots, models, checks and crews that a request may choose from."""
 
     version: str
     roots: list[str]
@@ -190,10 +228,14 @@ class Offer(Told):
     crews: list[str]
 
 
-class Fault(Told):
-    code: Code
+class Fault(ResponseModel):
+    """An error's code and message."""
+
+    code: ErrorCode
     message: str
 
 
-class Failure(Told):
+class Failure(ResponseModel):
+    """The body of every error response."""
+
     error: Fault

@@ -1,4 +1,4 @@
-"""The listening process."""
+"""Runs the HTTP server: the listening socket, file limits, signals and shutdown."""
 
 import asyncio
 import contextlib
@@ -11,17 +11,19 @@ import uvicorn
 
 from jumar.frontends.service.app import make_app
 from jumar.frontends.service.config import MAX_STREAMS, ServiceConfig
-from jumar.frontends.service.service import open_service
+from jumar.frontends.service.run_service import open_service
 from jumar.util.errors import UsageError
 from jumar.util.network import authority, cause_of
 
 _FILES_PER_RUN = 40
-_PARTING_SECONDS = 3
+_SHUTDOWN_SECONDS = 3
 _IDLE_SECONDS = 120
 """Longer than clients and proxies keep an idle connection, or they would send into one that is closing."""
 
 
-class _Server(uvicorn.Server):
+class _UvicornServer(uvicorn.Server):
+    """A uvicorn server that leaves signal handling to its caller."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # uvicorn would raise the signal again before the runs have stopped
@@ -37,13 +39,14 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def make_room_for_files(config: ServiceConfig) -> None:
+    """Raise the limit on open files to what a full load needs."""
     needed = config.max_running * _FILES_PER_RUN + MAX_STREAMS + 256
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < needed:
-        most = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
-        if most < needed:
-            config.warn(f"Full load takes {needed} open files, and {most} are allowed. Raise `ulimit -n`.")
+        limit = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+        if limit < needed:
+            config.warn(f"Full load takes {needed} open files, and {limit} are allowed. Raise `ulimit -n`.")
 
 
 def stop_on_signals(stop: asyncio.Event) -> None:
@@ -55,6 +58,7 @@ def stop_on_signals(stop: asyncio.Event) -> None:
 async def serve(
     config: ServiceConfig, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None]
 ) -> None:
+    """Serve requests until `stop` is set. `ready` is called once the service has started."""
     async with open_service(config) as service:
         settings = uvicorn.Config(
             make_app(service),
@@ -65,13 +69,13 @@ async def serve(
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=_IDLE_SECONDS,
-            timeout_graceful_shutdown=_PARTING_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
-        server = _Server(settings)
+        server = _UvicornServer(settings)
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stop.set())
         ready()
         await stop.wait()
         server.should_exit = True
-        service.runner.feeds.close()
+        service.scheduler.feeds.close()
         await serving

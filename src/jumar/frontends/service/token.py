@@ -8,22 +8,28 @@ from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
 
 TOKEN_VARIABLE = "JUMAR_SERVE_TOKEN"
-_SHORTEST = 16
+_MIN_LENGTH = 16
 
 
 def find_token(given: str, state: Path) -> tuple[str, str]:
-    """With where it is kept. Ours is among the state, which no sandboxed command can read."""
+    """Return the token and where it comes from.
+
+    With none given, it is created in the state directory, which no sandboxed command can read.
+    """
     token, source = given.strip(), TOKEN_VARIABLE
     if not token:
-        source = str(file := make_private(state, "service") / "token")
+        file = make_private(state, "service") / "token"
+        source = str(file)
         try:
             file.touch(0o600)
-            if not (token := decode(file.read_bytes()).strip()):
-                file.write_text(f"{(token := secrets.token_urlsafe(32))}\n")
+            token = decode(file.read_bytes()).strip()
+            if not token:
+                token = secrets.token_urlsafe(32)
+                file.write_text(f"{token}\n")
         except OSError as error:
             raise UsageError(f"{file} cannot be used: {error.strerror}. Set {TOKEN_VARIABLE}.") from None
-    if len(token) < _SHORTEST or not all("!" <= character <= "~" for character in token):
+    if len(token) < _MIN_LENGTH or not all("!" <= character <= "~" for character in token):
         raise UsageError(
-            f"The token in {source} must be {_SHORTEST} or more ASCII characters, with no space."
+            f"The token in {source} must be {_MIN_LENGTH} or more ASCII characters, with no space."
         )
     return token, source

@@ -2,14 +2,15 @@
 
 const SILENCE_MS = 45_000; // three of the service's keep-alives
 
-class Refused extends Error {
+/** A failed request. The status is 0 if the service could not be reached. */
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 }
 
-class Client {
+class ApiClient {
   #token;
   #onUnauthorized;
 
@@ -22,8 +23,8 @@ class Client {
     return (await this.#request(path, { ...sent, signal: AbortSignal.timeout(SILENCE_MS) })).json();
   }
 
-  /** Calls `hear(name, data)` for each whole frame after that event, until the stream ends. */
-  async stream(id, after, signal, hear) {
+  /** Calls `onEvent(name, data)` for each whole frame after that event, until the stream ends. */
+  async stream(id, after, signal, onEvent) {
     const silence = new AbortController();
     const watch = () => setTimeout(() => silence.abort(), SILENCE_MS);
     let timer = watch();
@@ -39,7 +40,7 @@ class Client {
         for (const frame of frames) {
           const field = (name) => frame.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
           const data = field("data");
-          if (data) hear(field("event"), JSON.parse(data));
+          if (data) onEvent(field("event"), JSON.parse(data));
         }
       }
     } finally {
@@ -49,25 +50,25 @@ class Client {
 
   async #request(path, { headers, ...options }) {
     const response = await fetch(`v1/${path}`, { ...options, headers: { ...headers, authorization: `Bearer ${this.#token}` } })
-      .catch(() => Promise.reject(new Refused(0, "The service cannot be reached.")));
+      .catch(() => Promise.reject(new ApiError(0, "The service cannot be reached.")));
     if (response.ok) return response;
     if (response.status === 401) this.#onUnauthorized();
-    const told = await response.json().catch(() => null);
-    throw new Refused(response.status, told?.error?.message ?? `The service answered ${response.status}.`);
+    const body = await response.json().catch(() => null);
+    throw new ApiError(response.status, body?.error?.message ?? `The service answered ${response.status}.`);
   }
 }
 
-/** A wait between rounds, which can be cut short. */
-class Rest {
+/** A sleep between polls that can be woken early. */
+class Sleeper {
   #wake = null;
   #woken = false;
 
-  async take(milliseconds) {
+  async sleep(milliseconds) {
     if (!this.#woken) await new Promise((resolve) => setTimeout((this.#wake = resolve), milliseconds));
     this.#woken = false;
   }
 
-  end() {
+  wake() {
     this.#woken = true;
     this.#wake?.();
   }

@@ -34,7 +34,7 @@ function changesView(files) {
     const [added, removed] = [count("added"), count("removed")];
     const summary = [
       el("code.path", file.path),
-      file.kind !== "modified" && badge(sentence(file.kind), file.kind === "added" ? "good" : "bad"),
+      file.kind !== "modified" && badge(capitalize(file.kind), file.kind === "added" ? "good" : "bad"),
       el("span.counts", added && el("span.good", `+${added}`), removed && el("span.bad", `−${removed}`)),
     ];
     room -= Math.min(lines.length, 500);

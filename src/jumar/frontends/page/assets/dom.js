@@ -1,8 +1,8 @@
-// Building elements. Strings only ever become text nodes, and the page's policy forbids setting HTML.
+// Helpers that build elements. Strings only ever become text nodes, and the page's policy forbids setting HTML.
 
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
-/** Spells out what could hide or reorder the text around it. */
+/** Escapes control characters, which could hide or reorder the text around them. */
 function printable(text) {
   const spell = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return String(text).replaceAll("\r\n", "\n").replace(UNPRINTABLE, spell);
@@ -30,17 +30,17 @@ function fill(node, ...children) {
   node.replaceChildren(...nodes(children));
 }
 
-const drawnFrom = new WeakMap();
+const lastKeys = new WeakMap();
 
-/** Draws only when one of `keys` has changed, so that focus and selection stay where they are. */
+/** Redraws a node only when one of `keys` has changed, so that focus and selection stay where they are. */
 function redraw(node, keys, draw) {
-  const old = drawnFrom.get(node);
+  const old = lastKeys.get(node);
   if (old && keys.every((key, index) => key === old[index])) return;
-  drawnFrom.set(node, keys);
+  lastKeys.set(node, keys);
   fill(node, draw());
 }
 
-/** Its body is built when it is first opened. */
+/** A <details> element whose body is built when it is first opened. */
 function fold(spec, summary, body, open = false) {
   const inside = el("div.inside");
   const draw = () => node.open && redraw(inside, [], body);
@@ -57,13 +57,13 @@ function paged(box, items, step, noun, draw) {
   const next = () => {
     for (const item of items.slice(shown, (shown += step))) box.append(draw(item));
     more.hidden = shown >= items.length;
-    fill(more, `Show more (${counted(items.length - shown, noun)} left)`);
+    fill(more, `Show more (${pluralize(items.length - shown, noun)} left)`);
   };
   next();
   return more;
 }
 
-/** A model's words, with its `code` and its fenced blocks set apart. */
+/** Renders a model's text, with inline code and fenced blocks. */
 function prose(text) {
   const inline = (part) =>
     part.split(/`([^`\n]+)`/, 1e5).map((piece, index) => (index % 2 ? el("code", piece) : piece));
@@ -78,11 +78,11 @@ function prose(text) {
 
 const NUMBERS = new Intl.NumberFormat("en");
 const number = (count) => NUMBERS.format(count);
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const oneLine = (text, most = 300) => String(text).slice(0, most).replace(/\s+/g, " ").trim();
-const sentence = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+const pluralize = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const oneLine = (text, limit = 300) => String(text).slice(0, limit).replace(/\s+/g, " ").trim();
+const capitalize = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 const badge = (text, tone) => el(`span.badge.${tone}`, text);
-const dated = (at) => new Date(at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const formatDate = (at) => new Date(at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 function dollars(cost) {
   return cost === null ? "unknown" : `$${cost.toFixed(cost >= 1 || !cost ? 2 : 4)}`;

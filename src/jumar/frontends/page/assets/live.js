@@ -1,52 +1,53 @@
 // The served page: the list of runs, and one run followed as it happens.
 
 const POLL_MS = 3000;
-const RUNS_AT_ONCE = 50;
+const RUNS_PER_PAGE = 50;
 
-class Follower {
+/** Streams one run's events into its view. */
+class RunFollower {
   #stop = new AbortController();
-  #rest = new Rest();
+  #sleeper = new Sleeper();
   #filesAt = -1;
   #fetchingFiles = false;
   #due = false;
 
-  /** `host` hears of each `status` and `trouble`, and is given the view to `show`. */
+  /** `host` has the callbacks `status`, `problem` and `show`. */
   constructor(client, id, host) {
     Object.assign(this, { client, id, host });
-    const post = (path, body) => client.json(`runs/${id}/${path}`, body).finally(() => this.#rest.end());
+    const post = (path, body) => client.json(`runs/${id}/${path}`, body).finally(() => this.#sleeper.wake());
     this.view = new RunView({
       answer: (question, decision, feedback) => post(`questions/${question}/answer`, { decision, feedback }),
-      interrupt: () => post("interrupt", {}).catch((error) => host.trouble(error.message)),
+      interrupt: () => post("interrupt", {}).catch((error) => host.problem(error.message)),
     });
     this.#follow();
   }
 
   stop() {
     this.#stop.abort();
-    this.#rest.end();
+    this.#sleeper.wake();
   }
 
-  /** The service ends a stream when its run pauses or ends. Someone else may set it going, so ask again. */
+  /** The service ends a stream when its run pauses or ends. Another client may resume it, so reconnect. */
   async #follow() {
     const { signal } = this.#stop;
     for (let failures = 0; !signal.aborted; ) {
       try {
-        await this.client.stream(this.id, this.view.story.lastId, signal, (name, data) => {
+        await this.client.stream(this.id, this.view.runState.lastId, signal, (name, data) => {
           failures = 0;
-          this.#hear(name, data);
+          this.#onEvent(name, data);
         });
-        const rests = ["paused", "ended"].includes(this.view.run?.status);
-        await this.#rest.take(rests ? POLL_MS : 500);
+        const idle = ["paused", "ended"].includes(this.view.run?.status);
+        await this.#sleeper.sleep(idle ? POLL_MS : 500);
       } catch (error) {
         if (signal.aborted) return;
         if (error.status === 404) return this.host.show(el("p.empty", error.message));
-        this.host.trouble(`${error.status ? error.message : "The connection was lost."} Reconnecting…`);
-        await this.#rest.take(Math.min(250 * 2 ** failures++, 8000));
+        this.host.problem(`${error.status ? error.message : "The connection was lost."} Reconnecting…`);
+        await this.#sleeper.sleep(Math.min(250 * 2 ** failures++, 8000));
       }
     }
   }
 
-  #hear(name, data) {
+  #onEvent(name, data) {
     const { view } = this;
     if (this.#stop.signal.aborted) return;
     if (name === "status") {
@@ -58,7 +59,7 @@ class Follower {
         this.host.show(view.node);
       }
     } else if (name !== "progress") {
-      view.story.add(data);
+      view.runState.add(data);
       view.doing = "";
     } else if (data.kind === "text" || data.kind === "thinking") {
       view.doing = (view.doing + data.text).slice(-4000);
@@ -82,7 +83,7 @@ class Follower {
   }
 
   async #fetchFiles() {
-    const { filesAt } = this.view.story;
+    const { filesAt } = this.view.runState;
     if (this.#fetchingFiles || filesAt === this.#filesAt) return;
     this.#fetchingFiles = true;
     try {
@@ -90,27 +91,28 @@ class Follower {
       this.#filesAt = filesAt;
       this.#drawSoon();
     } catch (error) {
-      this.view.files = null; // an old diff must not pass for the present one
-      if (!this.#stop.signal.aborted) this.host.trouble(`The changes cannot be loaded. ${error.message}`);
+      this.view.files = null; // an old diff must not be mistaken for the current one
+      if (!this.#stop.signal.aborted) this.host.problem(`The changes cannot be loaded. ${error.message}`);
     }
-    await new Rest().take(1000);
+    await new Sleeper().sleep(1000);
     this.#fetchingFiles = false;
     this.#drawSoon();
   }
 }
 
+/** The list of runs, beside the selected run. */
 class Dashboard {
   #follower = null;
-  #limit = RUNS_AT_ONCE;
+  #limit = RUNS_PER_PAGE;
   #links = new Map();
-  #rest = new Rest();
+  #sleeper = new Sleeper();
   #closed = false;
   #status = "";
   #list = el("ol");
   #none = el("p.empty", { hidden: "" }, "There are no runs yet. Start one with POST /v1/runs.");
   #older = el("button.more", { hidden: "", click: () => this.#showOlder() }, "Show older runs");
   #main = el("main", { tabindex: -1 });
-  #trouble = el("p.trouble", { role: "status" });
+  #problem = el("p.problem", { role: "status" });
   #spoken = el("p.unseen", { role: "status" });
 
   constructor(client, signOut) {
@@ -118,13 +120,13 @@ class Dashboard {
     const skip = el("button.skip", { click: () => this.#main.focus() }, "Skip to the run");
     const top = el("div.top", brand(), el("button.plain", { click: () => signOut() }, "Sign out"));
     const nav = el("nav", { "aria-label": "Runs" }, top, this.#list, this.#none, this.#older);
-    this.node = el("div.dashboard", skip, nav, this.#main, this.#trouble, this.#spoken);
+    this.node = el("div.dashboard", skip, nav, this.#main, this.#problem, this.#spoken);
     this.#poll();
   }
 
   open(id) {
     this.#follower?.stop();
-    this.#follower = id ? new Follower(this.client, id, this) : null;
+    this.#follower = id ? new RunFollower(this.client, id, this) : null;
     this.node.classList.toggle("has-run", Boolean(id));
     document.title = "jumar";
     this.show(el("p.empty", id ? "Loading…" : "Choose a run."));
@@ -142,24 +144,24 @@ class Dashboard {
     fill(this.#main, el("a.back", { href: "#/" }, "‹ All runs"), node);
   }
 
-  trouble(text) {
-    redraw(this.#trouble, [text], () => text);
+  problem(text) {
+    redraw(this.#problem, [text], () => text);
   }
 
   status(run) {
     const status = run.question ? questionTitle(run.question) : statusBadge(run).textContent;
-    this.trouble("");
-    if (status !== this.#status) this.#rest.end();
+    this.problem("");
+    if (status !== this.#status) this.#sleeper.wake();
     redraw(this.#spoken, [(this.#status = status)], () => status);
   }
 
   #showOlder() {
-    this.#limit += 2 * RUNS_AT_ONCE;
-    this.#rest.end();
+    this.#limit += 2 * RUNS_PER_PAGE;
+    this.#sleeper.wake();
   }
 
   async #poll() {
-    for (let first = true; !this.#closed; await this.#rest.take(POLL_MS), first = false) {
+    for (let first = true; !this.#closed; await this.#sleeper.sleep(POLL_MS), first = false) {
       if (document.hidden && !first) continue;
       try {
         const runs = [];
@@ -170,9 +172,9 @@ class Dashboard {
           next = page.next;
         } while (next && runs.length < this.#limit);
         this.#drawList(runs, next);
-        if (!this.#follower) this.trouble("");
+        if (!this.#follower) this.problem("");
       } catch (error) {
-        if (!this.#follower) this.trouble(`${error.message} Trying again…`);
+        if (!this.#follower) this.problem(`${error.message} Trying again…`);
       }
     }
   }
@@ -185,7 +187,7 @@ class Dashboard {
       const status = statusBadge(run.waits_for ? { status: "paused" } : run);
       redraw(link, [run.title, status.textContent], () => [
         el("span.title", oneLine(run.title) || "Untitled"),
-        el("span.under", status, el("span.aside", `${run.workspace.split("/").pop()} · ${briefly(run.created_at)}`)),
+        el("span.under", status, el("span.aside", `${run.workspace.split("/").pop()} · ${shortDate(run.created_at)}`)),
       ]);
       link.ariaCurrent = run.id === this.#follower?.id ? "page" : null;
       // An item that is in its place stays there, and so keeps the focus.
@@ -195,7 +197,7 @@ class Dashboard {
   }
 }
 
-function briefly(at) {
+function shortDate(at) {
   const date = new Date(at * 1000);
   const today = date.toDateString() === new Date().toDateString();
   return date.toLocaleString([], today ? { timeStyle: "short" } : { month: "short", day: "numeric" });

@@ -1,4 +1,4 @@
-// The timeline's rows, but for calls and helpers.
+// The timeline's rows, except for tool calls and subagents.
 
 const QUESTIONS = new Map([
   ["tool", "Allow this?"],
@@ -7,28 +7,28 @@ const QUESTIONS = new Map([
   ["review", "Accept this work?"],
 ]);
 const VERDICT_TONES = { verified: "good", failed: "bad", unverified: "plain" };
-const questionTitle = (question) => QUESTIONS.get(question.kind) ?? "May this go ahead?";
+const questionTitle = (question) => QUESTIONS.get(question.kind) ?? "Proceed?";
 const checkPassed = (run) => run.exit_code === 0 && !run.timed_out;
 const subjectView = ({ kind, subject }) =>
   kind === "plan" || kind === "review" ? prose(subject) : el("pre.whole", subject);
 const output = (text) => el("pre", { tabindex: 0 }, text);
 
-/** What an edit would do: its subject is only a path. A review's diff has a tab of its own. */
+/** Shows what an edit would change, since its subject is only a path. A review's diff has its own tab. */
 function changeView({ kind, diff, call }) {
   if (kind !== "tool" || !["Edit", "Write"].includes(call?.name)) return null;
   return diff ? diffView(diffLines(diff)) : output(JSON.stringify(call.arguments, null, 2));
 }
 
-function tally(run) {
+function checkSummary(run) {
   const count = (status) => (run.report?.tests ?? []).filter((test) => test.status === status).length;
   const parts = ["passed", "failed", "skipped"].filter(count).map((status) => `${number(count(status))} ${status}`);
   return run.timed_out ? "timed out" : parts.join(", ") || `exit code ${run.exit_code}`;
 }
 
 /** How a turn ended, as a text and a tone. */
-function outcome(reason, verdict) {
-  if (["done", "check_failed", "unverified"].includes(reason)) return [sentence(verdict), VERDICT_TONES[verdict]];
-  return [sentence(reason), ["interrupted", "rejected", "stopped"].includes(reason) ? "plain" : "bad"];
+function endLabel(reason, verdict) {
+  if (["done", "check_failed", "unverified"].includes(reason)) return [capitalize(verdict), VERDICT_TONES[verdict]];
+  return [capitalize(reason), ["interrupted", "rejected", "stopped"].includes(reason) ? "plain" : "bad"];
 }
 
 function noteText(event) {
@@ -44,7 +44,7 @@ function noteText(event) {
     case "repair_tried":
       return `Rewrote ${event.function} in ${event.path}, and ${event.kept ? "kept" : "undid"} it. ${event.reason}`;
     case "rewound":
-      return `${sentence(event.kind)} to event ${event.checkpoint}.`;
+      return `${capitalize(event.kind)} to event ${event.checkpoint}.`;
     case "hook_ran":
       return `Hook ${event.hook} (${event.event}): ${event.outcome}. ${event.reason ?? ""}`;
   }
@@ -57,10 +57,10 @@ function fileNames(deltas) {
 }
 
 const ROWS = {
-  user: ({ text, event }) => el("div.user", el("div.label", "User", el("span.aside", dated(event.at))), el("p", text)),
-  said: ({ text }) => prose(text),
+  user: ({ text, event }) => el("div.user", el("div.label", "User", el("span.aside", formatDate(event.at))), el("p", text)),
+  text: ({ text }) => prose(text),
   thought: ({ text }) => fold(".step", el("span.name.quiet", "Thinking"), () => prose(text)),
-  plan: ({ event }) => fold(".step", el("span.name", sentence(event.kind)), () => prose(event.text)),
+  plan: ({ event }) => fold(".step", el("span.name", capitalize(event.kind)), () => prose(event.text)),
   note: ({ event }) => el(`p.note${event.type === "notice" ? ".warning" : ""}`, noteText(event)),
 
   files: ({ event, deltas }) =>
@@ -69,17 +69,18 @@ const ROWS = {
   check({ event: { phase, run } }) {
     const summary = [
       el("span.name", { baseline: "First check", rerun: "Check again" }[phase] ?? "Check"),
-      el("span.subject", badge(tally(run), checkPassed(run) ? "good" : "bad")),
+      el("span.subject", badge(checkSummary(run), checkPassed(run) ? "good" : "bad")),
       el("span.aside", duration(run.seconds)),
     ];
     return fold(".step", summary, () => output(run.output || "(no output)"));
   },
 
   question({ event: { question }, answer }) {
-    const said = answer?.approved ? "Approved" : answer?.message && question.kind === "review" ? "Sent back" : "Denied";
+    const refusal = answer?.message && question.kind === "review" ? "Sent back" : "Denied";
+    const decision = answer?.approved ? "Approved" : refusal;
     const summary = [
       el("span.name", questionTitle(question)),
-      el("span.subject", answer ? badge(said, answer.approved ? "good" : "bad") : badge("Not answered", "wait")),
+      el("span.subject", answer ? badge(decision, answer.approved ? "good" : "bad") : badge("Not answered", "wait")),
     ];
     return [
       fold(".step", summary, () => [el("p.note", question.reason), subjectView(question)]),
@@ -88,7 +89,7 @@ const ROWS = {
   },
 
   end({ event: { reason, text, judgement } }) {
-    const [title, tone] = outcome(reason, judgement.verdict);
+    const [title, tone] = endLabel(reason, judgement.verdict);
     const stoppedShort = !["done", "check_failed", "unverified", "denied"].includes(reason);
     return el(`div.end.${tone}`, el("strong", title), stoppedShort && el("p", text), el("p", judgement.reason));
   },

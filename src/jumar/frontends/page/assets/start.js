@@ -5,16 +5,18 @@ const brand = () => el("span.brand", "jumar");
 
 function showSaved({ run, events, files }) {
   const view = new RunView(null);
-  const { story } = view;
-  for (const event of events) story.add(event);
-  const paused = story.ended?.reason === "paused";
+  const { runState } = view;
+  for (const event of events) runState.add(event);
+  const paused = runState.ended?.reason === "paused";
+  let status = paused ? "paused" : "ended";
+  if (!runState.ended || (paused && !runState.waiting)) status = "unfinished";
   view.files = files;
   view.run = {
     ...run,
-    status: !story.ended || (paused && !story.waiting) ? "unfinished" : paused ? "paused" : "ended",
-    reason: story.ended?.reason,
-    verdict: story.ended?.judgement.verdict,
-    question: paused && story.waiting ? { id: story.waiting.id, ...story.waiting.question } : null,
+    status,
+    reason: runState.ended?.reason,
+    verdict: runState.ended?.judgement.verdict,
+    question: paused && runState.waiting ? { id: runState.waiting.id, ...runState.waiting.question } : null,
   };
   view.draw();
   fill(document.body, el("main.saved", el("div.top", brand(), el("span.aside", "Saved copy")), view.node));
@@ -36,12 +38,12 @@ function showService() {
     dashboard?.close();
     if (!/^[!-~]+$/.test(token)) return signOut("That is not a token.");
     stored((storage) => storage.setItem(TOKEN_KEY, token));
-    const made = new Dashboard(new Client(token, () => dashboard === made && signOut("The service refused that token.")), signOut);
+    const made = new Dashboard(new ApiClient(token, () => dashboard === made && signOut("The service refused that token.")), signOut);
     fill(document.body, (dashboard = made).node);
     route();
   }
 
-  function signOut(fault) {
+  function signOut(error) {
     dashboard?.close();
     dashboard = null;
     stored((storage) => storage.removeItem(TOKEN_KEY));
@@ -52,8 +54,8 @@ function showService() {
       el("h1", brand()),
       el("label", { for: "token" }, "Token"),
       input,
-      el("p.note", el("code", "jumar serve"), " says where its token is when it starts. This tab keeps it until you close it."),
-      el("p.fault", { role: "alert" }, fault),
+      el("p.note", el("code", "jumar serve"), " prints its token's location when it starts. This tab keeps it until you close it."),
+      el("p.error", { role: "alert" }, error),
       el("button.primary", "Sign in"))));
     input.focus();
   }
@@ -61,7 +63,7 @@ function showService() {
   function route() {
     const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
     if (given !== null) {
-      history.replaceState(null, "", "#/"); // out of the address bar, and of the way back
+      history.replaceState(null, "", "#/"); // keep the token out of the address bar and the history
       return signIn(given);
     }
     dashboard?.open(/^#\/runs\/([\w-]+)$/.exec(location.hash)?.[1]);

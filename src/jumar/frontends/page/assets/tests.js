@@ -7,16 +7,19 @@ function comparedTests(before, after) {
   for (const [side, run] of Object.entries({ before, after })) {
     for (const test of run?.report?.tests ?? []) tests.set(test.id, { ...tests.get(test.id), id: test.id, [side]: test });
   }
-  // What needs a look comes first: broken, still failing, gone or changed, then the rest.
-  const rank = ({ before: old, after: now }) =>
-    now?.status === "failed" ? +(old?.status === "failed") : !after ? 3 - (old.status === "failed") : old?.status !== now?.status ? 2 : 3;
+  // Tests that need attention come first: broken, still failing, gone or changed, then the rest.
+  const rank = ({ before: old, after: now }) => {
+    if (now?.status === "failed") return old?.status === "failed" ? 1 : 0;
+    const notable = after ? old?.status !== now?.status : old.status === "failed";
+    return notable ? 2 : 3;
+  };
   return [...tests.values()].sort((one, other) => rank(one) - rank(other));
 }
 
 function testsView({ before, after, started }) {
   if (!before && !after) return el("p.empty", started?.check ? "The check has not run yet." : "This run has no check.");
   const cell = (test, run) =>
-    el("td", test ? badge(sentence(test.status), STATUS_TONES[test.status]) : el("span.quiet", run ? "absent" : "–"));
+    el("td", test ? badge(capitalize(test.status), STATUS_TONES[test.status]) : el("span.quiet", run ? "absent" : "–"));
   const [tests, body] = [comparedTests(before, after), el("tbody")];
   const more = paged(body, tests, 200, "test", (test) => {
     const last = test.after ?? test.before;
@@ -27,7 +30,7 @@ function testsView({ before, after, started }) {
   });
   const head = el("thead", el("tr", ["Test", "Before", "After"].map((name) => el("th", { scope: "col" }, name))));
   const whole = (name, run) =>
-    run && fold(".step", [el("span.name", name), el("span.subject", tally(run))], () => output(run.output), !tests.length);
+    run && fold(".step", [el("span.name", name), el("span.subject", checkSummary(run))], () => output(run.output), !tests.length);
   return [
     started?.check && el("p.note.command", "Check: ", el("code", started.check)),
     tests.length && [el("table.tests", head, body), more],

@@ -1,11 +1,11 @@
-// One agent's rows. Only the latest are in the document, so a long run stays quick.
+// The timeline of one agent. Only the latest rows are in the document, so that a long run stays fast.
 
-const ROWS_AT_ONCE = 150;
-const MOST_ROWS = 450;
+const ROWS_PER_PAGE = 150;
+const MAX_ROWS = 450;
 const SUBJECTS = ["command", "pattern", "file_path", "url", "description", "task_id", "skill", "text"];
 const CALL_TONES = { waiting: "plain", running: "busy", failed: "bad", denied: "bad", unfinished: "plain" };
 
-class Thread {
+class Timeline {
   #rows;
   #views = [];
   #first = 0;
@@ -14,19 +14,19 @@ class Thread {
   #later = el("button.more", { type: "button", hidden: "", click: () => this.#showLatest() });
   node = el("div", this.#earlier, this.#list, this.#later);
 
-  /** For a reader who `follows` the end, old rows give way to new ones. For any other, new ones wait. */
+  /** Draws new rows. If the reader `follows` the end, they replace old ones; otherwise they wait. */
   sync(rows, follows = false) {
     const undrawn = () => rows.length - this.#first - this.#views.length;
     follows &&= this.#later.hidden;
-    if (rows !== this.#rows || (follows && undrawn() > ROWS_AT_ONCE)) {
-      [this.#rows, this.#views, this.#first] = [rows, [], Math.max(0, rows.length - ROWS_AT_ONCE)];
+    if (rows !== this.#rows || (follows && undrawn() > ROWS_PER_PAGE)) {
+      [this.#rows, this.#views, this.#first] = [rows, [], Math.max(0, rows.length - ROWS_PER_PAGE)];
       fill(this.#list);
     }
-    while (follows && this.#views.length > MOST_ROWS - ROWS_AT_ONCE) {
+    while (follows && this.#views.length > MAX_ROWS - ROWS_PER_PAGE) {
       this.#views.shift().node.remove();
       this.#first += 1;
     }
-    while (undrawn() && this.#views.length < MOST_ROWS) {
+    while (undrawn() && this.#views.length < MAX_ROWS) {
       this.#views.push(rowView(rows[this.#first + this.#views.length]));
       this.#list.append(this.#views.at(-1).node);
     }
@@ -44,7 +44,7 @@ class Thread {
   }
 
   #showEarlier() {
-    const first = Math.max(0, this.#first - 2 * ROWS_AT_ONCE);
+    const first = Math.max(0, this.#first - 2 * ROWS_PER_PAGE);
     const views = this.#rows.slice(first, this.#first).map(rowView);
     const anchor = this.#views[0].node;
     const top = anchor.getBoundingClientRect().top;
@@ -66,37 +66,42 @@ function rowView(row) {
   let inner = null;
   const sync = () => {
     redraw(summary, [row.stamp], () => callSummary(row));
-    if (row.helper && !node.classList.contains("delegated")) {
+    if (row.subagent && !node.classList.contains("delegated")) {
       node.classList.add("delegated");
-      step.lastChild.append((inner = new Thread()).node);
-      step.open ||= !row.helper.ended;
+      step.lastChild.append((inner = new Timeline()).node);
+      step.open ||= !row.subagent.ended;
     }
     if (!step.open) return;
     redraw(detail, [row.stamp], () => callDetail(row));
-    inner?.sync(row.helper.rows);
+    inner?.sync(row.subagent.rows);
   };
   node.append(step);
   return { node, sync };
 }
 
-function callSummary({ call, state, finished, helper, deltas }) {
-  const given = helper?.started ?? call.arguments;
-  const subject = helper ? given.description || given.prompt : given[SUBJECTS.find((name) => name in given)];
+function subagentState({ ended }) {
+  if (!ended) return "running";
+  return ended.reason === "done" ? "done" : "failed";
+}
+
+function callSummary({ call, state, finished, subagent, deltas }) {
+  const given = subagent?.started ?? call.arguments;
+  const subject = subagent ? given.description || given.prompt : given[SUBJECTS.find((name) => name in given)];
   const steps = Array.isArray(given.todos) && given.todos;
   const progress = steps && `${steps.filter((step) => step?.status === "completed").length} of ${steps.length} done`;
-  state ??= helper.ended ? (helper.ended.reason === "done" ? "done" : "failed") : "running";
+  state ??= subagentState(subagent);
   return [
-    el("span.name", oneLine(helper ? given.name : call.name, 80)),
-    el(helper || steps ? "span.subject" : "code.subject", typeof subject === "string" ? oneLine(subject) : progress),
-    deltas?.length && badge(counted(deltas.length, "file"), "plain"),
-    state === "done" ? el("span.aside", finished && duration(finished.seconds ?? 0)) : badge(sentence(state), CALL_TONES[state]),
+    el("span.name", oneLine(subagent ? given.name : call.name, 80)),
+    el(subagent || steps ? "span.subject" : "code.subject", typeof subject === "string" ? oneLine(subject) : progress),
+    deltas?.length && badge(pluralize(deltas.length, "file"), "plain"),
+    state === "done" ? el("span.aside", finished && duration(finished.seconds ?? 0)) : badge(capitalize(state), CALL_TONES[state]),
   ];
 }
 
-function callDetail({ call, finished, helper, deltas }) {
-  if (helper) {
-    const fault = finished?.result.is_error && el("p.note.warning", finished.result.text);
-    return [el("div.user", el("div.label", "Task"), el("p", helper.started.prompt)), fault];
+function callDetail({ call, finished, subagent, deltas }) {
+  if (subagent) {
+    const error = finished?.result.is_error && el("p.note.warning", finished.result.text);
+    return [el("div.user", el("div.label", "Task"), el("p", subagent.started.prompt)), error];
   }
   const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
   return [

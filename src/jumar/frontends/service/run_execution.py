@@ -1,4 +1,4 @@
-"""One stretch of a run, in an open session: until its turn ends or pauses."""
+"""Executes a run in an open session, until its turn ends or pauses."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -13,8 +13,8 @@ from jumar.core.protocols.approval import Answer, Approver
 from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.crews import run_crew
 from jumar.frontends.service.reconcile import has_begun
-from jumar.frontends.service.request_options import narrow
-from jumar.frontends.service.run_table import Run
+from jumar.frontends.service.request_options import options_for_run
+from jumar.frontends.service.run_table import RunRecord
 from jumar.frontends.shared.questions import with_diff
 from jumar.options.config import PERSISTED, SessionConfig
 from jumar.permissions.approvals import pending_question
@@ -23,8 +23,8 @@ from jumar.session.report import Report
 from jumar.session.session import Session
 
 
-class Work:
-    """Messages and interrupts may come at any time, before the session is open too."""
+class RunExecution:
+    """One execution of a run. Messages and interrupts may arrive before its session is open."""
 
     def __init__(self, config: ServiceConfig, approver: Approver, listener: Listener) -> None:
         self._config, self._approver, self._listener = config, approver, listener
@@ -33,7 +33,7 @@ class Work:
         self._stopped = False
 
     def steer(self, text: str) -> None:
-        """What comes too early or too late for the turn is still in the run's inbox."""
+        """Pass a message to the turn. One that comes too early or too late stays in the run's inbox."""
         if self._session and not self._stopped:
             self._session.steer(text)
 
@@ -45,22 +45,22 @@ class Work:
             self._crew.cancel()
         self._stopped = True
 
-    async def do(self, current: Callable[[], Run], events: Sequence[Event]) -> Report | None:
-        """None if it was stopped before there was anything to report."""
+    async def run(self, current: Callable[[], RunRecord], events: Sequence[Event]) -> Report | None:
+        """Execute the run. Returns None if it was stopped before there was anything to report."""
         run = current()
-        options = narrow(self._config, run.start, Path(run.workspace), opens=not events)
+        options = options_for_run(self._config, run.start, Path(run.workspace), first_start=not events)
         options = replace(options, approver=self._approver, store="sqlite")
         named = replace(options, resume=run.id) if events else replace(options, session_id=run.id)
         if run.crew:
             async with Session(named) as session:
-                await _hand_over(session, run, events)
-            return await self._do_crew(run, replace(named, resume=None), stored=bool(events))
+                await _deliver_answer(session, run, events)
+            return await self._run_crew(run, replace(named, resume=None), stored=bool(events))
         async with Session(named) as session:
             controls = Controls(session)
             controls.listen(self._listener)
             if events:
-                await _set_anew(controls, options, branch(events))
-            await _hand_over(session, run, events)
+                await _reapply_options(controls, options, branch(events))
+            await _deliver_answer(session, run, events)
             if self._stopped:
                 return None
             messages = current().inbox
@@ -72,7 +72,7 @@ class Work:
             asked = report.question and await with_diff(report.question, controls.main)
             return replace(report, question=asked)
 
-    async def _do_crew(self, run: Run, options: SessionConfig, *, stored: bool) -> Report | None:
+    async def _run_crew(self, run: RunRecord, options: SessionConfig, *, stored: bool) -> Report | None:
         if self._stopped:
             return None
         crew, resume = self._config.crews[run.crew or ""], run.id if stored else None
@@ -81,15 +81,15 @@ class Work:
         return None if self._crew.cancelled() else self._crew.result()
 
 
-async def _hand_over(session: Session, run: Run, events: Sequence[Event]) -> None:
-    """The journal may have the answer already, from just before a kill."""
+async def _deliver_answer(session: Session, run: RunRecord, events: Sequence[Event]) -> None:
+    """Record the client's answer, unless the journal got it just before the process was killed."""
     asked = pending_question(last_turn(branch(events)))
     if run.answer and asked and asked.id == run.answer.question:
         await session.answer(Answer(run.answer.approved, run.answer.message))
 
 
-async def _set_anew(controls: Controls, options: SessionConfig, events: Sequence[Event]) -> None:
-    """A resumed session would go on with what it was once given, which the operator may have taken back."""
+async def _reapply_options(controls: Controls, options: SessionConfig, events: Sequence[Event]) -> None:
+    """Replace a resumed session's saved options, which may grant what the operator has since withdrawn."""
     values = {name: getattr(options, name) for name in (*PERSISTED, "settings", "mcp_config", "workspace")}
     if options.model is None:
         del values["model"]

@@ -1,4 +1,4 @@
-"""The queue, and each run's way from it to a pause or an end."""
+"""Schedules runs: takes each from the queue and executes it until it pauses or ends."""
 
 import asyncio
 import contextlib
@@ -16,12 +16,18 @@ from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress
 from jumar.frontends.service.config import ServiceConfig
-from jumar.frontends.service.directory_claims import Claims
-from jumar.frontends.service.event_feed import Feeds
-from jumar.frontends.service.reconcile import has_begun, has_work, journal_of, new_ending, strike_heard
-from jumar.frontends.service.run_table import Run, Table
+from jumar.frontends.service.directory_claims import DirectoryClaims
+from jumar.frontends.service.event_feed import EventFeeds
+from jumar.frontends.service.reconcile import (
+    drop_delivered_messages,
+    has_begun,
+    has_work,
+    new_ending,
+    read_journal,
+)
+from jumar.frontends.service.run_execution import RunExecution
+from jumar.frontends.service.run_table import RunRecord, RunTable
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
-from jumar.frontends.service.work import Work
 from jumar.frontends.shared.wording import explain
 from jumar.integrations.webhooks.messages import question_asked, run_ended
 from jumar.integrations.webhooks.outbox import Outbox
@@ -32,23 +38,25 @@ from jumar.session.turn.turn import INTERRUPTED
 from jumar.util.errors import JumarError
 from jumar.util.text import replace_surrogates
 
-_UNFINISHED = Judgement("unverified", "The turn did not come to its end.")
+_UNFINISHED = Judgement("unverified", "The turn did not finish.")
 
 
-class Runner:
-    def __init__(self, config: ServiceConfig, table: Table, stores: Stores) -> None:
+class RunScheduler:
+    """Owns the queue, the running executions, and every change to a run's record."""
+
+    def __init__(self, config: ServiceConfig, table: RunTable, stores: Stores) -> None:
         self.config, self.table, self.stores = config, table, stores
         self.outbox = Outbox(table.db, config.receiver, config.warn) if config.receiver else None
-        self.feeds = Feeds(stores, self.view_of)
-        self.claims = Claims()
+        self.feeds = EventFeeds(stores, self.run_view)
+        self.claims = DirectoryClaims()
         self.queue: dict[str, Path] = {}
-        self.working: dict[str, Work] = {}
+        self.executions: dict[str, RunExecution] = {}
         self.live_questions: dict[str, asyncio.Future[Answer]] = {}
-        self.asked = asyncio.Event()
+        self.question_opened = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing = False
 
-    def view_of(self, id: str) -> RunView:
+    def run_view(self, id: str) -> RunView:
         run = self.table.get(id)
         blocked = id in self.queue and id not in self.claims
         return RunView(
@@ -60,13 +68,13 @@ class Runner:
         )
 
     @contextlib.contextmanager
-    def editing(self, run: Run | str) -> Iterator[Run]:
-        """The change and its webhooks are stored together or not at all. The queue then follows suit."""
+    def editing(self, run: RunRecord | str) -> Iterator[RunRecord]:
+        """Change a run's record. It is saved atomically with its webhooks, and the queue is then updated."""
         with self.table.transaction():
             run = self.table.get(run) if isinstance(run, str) else run
-            was, held = run.status, run.holds
+            was_queued, held = run.status == "queued", run.holds
             yield run
-            if run.status == "queued" and was != "queued":
+            if run.status == "queued" and not was_queued:
                 run.queued_at, run.report = time.time(), None
             self.table.save(run)
         if run.status == "queued":
@@ -75,12 +83,12 @@ class Runner:
             self.queue.pop(run.id, None)
         if held and not run.holds:
             self.claims.release(run.id)
-        self.feeds.tell(run.id)
+        self.feeds.notify(run.id)
         asyncio.get_running_loop().call_soon(self.dispatch)
 
     def recover(self) -> None:
-        """Take up what the last process left."""
-        for id in self.table.unended():
+        """Requeue the runs that the previous process left unfinished."""
+        for id in self.table.unfinished():
             run = self.table.get(id)
             if run.holds:
                 self.claims.take(id, Path(run.workspace))
@@ -89,28 +97,28 @@ class Runner:
                     run.status, run.question = "queued", None  # the command that asked is gone
 
     def dispatch(self) -> None:
-        """Turns that are under way come first. No run overtakes one that waits for the same folder."""
-        if self._closing or len(self.working) >= self.config.max_running:
+        """Start queued runs, unfinished turns first. None overtakes one waiting for the same directory."""
+        if self._closing or len(self.executions) >= self.config.max_running:
             return
-        passed = Claims()
+        skipped = DirectoryClaims()
         for id, folder in sorted(self.queue.items(), key=lambda item: item[0] not in self.claims):
-            if len(self.working) >= self.config.max_running:
+            if len(self.executions) >= self.config.max_running:
                 break
-            if id in self.claims or not (self.claims.holder(folder) or passed.holder(folder)):
-                self._begin(id, folder)
+            if id in self.claims or not (self.claims.holder(folder) or skipped.holder(folder)):
+                self._start(id, folder)
             else:
-                passed.take(id, folder)
+                skipped.take(id, folder)
 
     async def aclose(self) -> None:
-        """The runs go on at the next start."""
+        """Stop all executions. Their runs resume at the next start."""
         self._closing = True
-        for work in self.working.values():
-            work.stop()
+        for execution in self.executions.values():
+            execution.stop()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def settle(self, run: Run, events: Sequence[Event], report: Report | None = None) -> None:
-        """Bring a run that is being edited to rest, and say so. With no report, the journal speaks."""
-        strike_heard(run, events)
+    def finish_execution(self, run: RunRecord, events: Sequence[Event], report: Report | None = None) -> None:
+        """Mark a run paused or ended, inside `editing`. With no report, one is built from the journal."""
+        drop_delivered_messages(run, events)
         ending, turn = new_ending(run, events), last_turn(branch(events))
         if report is None and ending and not (run.crew and ending.reason == "done"):
             report = report_last_turn(turn, run.id)
@@ -118,7 +126,7 @@ class Runner:
             report = Report("interrupted", INTERRUPTED.text, _UNFINISHED)
         if report.reason == "rejected" and run.answer and run.answer.expired:
             report = replace(report, text=f"Nobody answered in time. {report.text}")
-        if not run.stopping and not has_begun(run, events):  # or it would be tried again without end
+        if not run.stopping and not has_begun(run, events):  # or it would be retried forever
             run.undelivered, run.inbox = run.inbox, []
         run.report = RunReport.model_validate(report)
         run.settled = max(run.settled, len(events))
@@ -126,19 +134,20 @@ class Runner:
         if report.question and (asked := pending_question(turn)):
             run.status = "paused"
             shown = replace(asked.question, diff=report.question.diff)
-            self._put_question(run, replace(asked, question=shown), self.config.answer_seconds)
+            self._open_question(run, replace(asked, question=shown), self.config.answer_seconds)
             return
-        run.status, run.holds = "queued" if run.inbox else "ended", False
+        run.status = "queued" if run.inbox else "ended"
+        run.holds = False
         if self.outbox:
             self.outbox.post(run_ended(run.id, report))
 
-    def _begin(self, id: str, folder: Path) -> None:
+    def _start(self, id: str, folder: Path) -> None:
         last_asked: list[ApprovalAsked] = []
 
-        def listen(news: Event | Progress) -> None:
-            if isinstance(news, ApprovalAsked):
-                last_asked[:] = [news]
-            self.feeds.tell(id, news)
+        def listen(event: Event | Progress) -> None:
+            if isinstance(event, ApprovalAsked):
+                last_asked[:] = [event]
+            self.feeds.notify(id, event)
 
         async def approve(question: Question) -> Answer:
             if question.kind == "network":
@@ -151,53 +160,54 @@ class Runner:
             run.status, run.holds = "running", True
         if id not in self.claims:
             self.claims.take(id, folder)
-        self.working[id] = Work(self.config, approve, listen)
-        self._tasks.add(task := asyncio.create_task(self._drive(id)))
+        self.executions[id] = RunExecution(self.config, approve, listen)
+        task = asyncio.create_task(self._execute(id))
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _drive(self, id: str) -> None:
+    async def _execute(self, id: str) -> None:
         report = None
         try:
-            events = journal_of(self.stores, id)
+            events = read_journal(self.stores, id)
             with self.editing(id) as run:
-                strike_heard(run, events)
+                drop_delivered_messages(run, events)
             if has_work(run, events):
-                report = await self.working[id].do(lambda: self.table.get(id), events)
+                report = await self.executions[id].run(lambda: self.table.get(id), events)
         except Exception as error:
-            report = self._failed(id, error)
-        del self.working[id]
+            report = self._error_report(id, error)
+        del self.executions[id]
         if self._closing:
             return
         try:
-            events = journal_of(self.stores, id)
+            events = read_journal(self.stores, id)
         except JumarError as error:
-            events, report = [], self._failed(id, error)
+            events, report = [], self._error_report(id, error)
         try:
             with self.editing(id) as run:
-                self.settle(run, events, report)
+                self.finish_execution(run, events, report)
         except JumarError as error:
-            self.config.warn(f"Run {id} is taken up again at the next start. {error}")
+            self.config.warn(f"Run {id} will resume at the next start. {error}")
 
-    def _failed(self, id: str, error: Exception) -> Report:
-        self.config.warn(f"Run {id}: {(fault := explain(error))}")
-        return Report("harness_error", replace_surrogates(fault), _UNFINISHED)
+    def _error_report(self, id: str, error: Exception) -> Report:
+        self.config.warn(f"Run {id}: {explain(error)}")
+        return Report("harness_error", replace_surrogates(explain(error)), _UNFINISHED)
 
     async def _ask_live(self, id: str, asked: ApprovalAsked) -> Answer:
-        """A running command waits for this one, so the run cannot pause."""
+        """Ask without pausing the run, because a running command is waiting for the answer."""
         try:
             self.live_questions[id] = answer = asyncio.Future[Answer]()
             with self.editing(id) as run:
-                self._put_question(run, asked, self.config.network_answer_seconds)
+                self._open_question(run, asked, self.config.network_answer_seconds)
             return await answer
         finally:
             del self.live_questions[id]
             with self.editing(id) as run:
                 run.question = None
 
-    def _put_question(self, run: Run, asked: ApprovalAsked, seconds: float) -> None:
+    def _open_question(self, run: RunRecord, asked: ApprovalAsked, seconds: float) -> None:
         expires_at = time.time() + seconds
-        facts = asdict(asked.question) | {"id": asked.id, "expires_at": expires_at}
-        run.question = OpenQuestion.model_validate(facts)
-        self.asked.set()
+        fields = asdict(asked.question) | {"id": asked.id, "expires_at": expires_at}
+        run.question = OpenQuestion.model_validate(fields)
+        self.question_opened.set()
         if self.outbox:
             self.outbox.post(question_asked(run.id, asked.question, asked.id, expires_at))

@@ -1,8 +1,9 @@
-// What the journal's events add up to. A field that has its default value is missing from an event.
+// Builds a run's state from its journal events. A field that has its default value is missing from an event.
 
 const isFolder = (state) => !state || (state.mode & 0o170000) === 0o040000;
 
-class Story {
+/** The timeline rows, subagents, to-do list, checks and totals of one run. */
+class RunState {
   events = [];
   spent = { calls: 0, input: 0, output: 0, cached: 0, cost: 0 };
   seconds = 0;
@@ -12,7 +13,7 @@ class Story {
   #latestCall = null;
 
   constructor() {
-    this.#retell([]);
+    this.#rebuild([]);
   }
 
   get lastId() {
@@ -23,13 +24,13 @@ class Story {
     if (event.id !== this.lastId + 1) return;
     this.#count(event, this.events.at(-1));
     this.events.push(event);
-    if ((event.parent ?? 0) === event.id - 1) return this.#tell(event);
+    if ((event.parent ?? 0) === event.id - 1) return this.#apply(event);
     const branch = [];
     for (let at = event; at; at = this.events[at.parent - 1]) branch.push(at);
-    this.#retell(branch.reverse());
+    this.#rebuild(branch.reverse());
   }
 
-  /** Time and money count over every branch. */
+  /** Adds up time and cost. They include branches that a rewind abandoned. */
   #count(event, previous) {
     if (this.#working && !["session_started", "turn_resumed", "turn_started", "rewound"].includes(event.type)) {
       this.seconds += event.at - previous.at;
@@ -48,27 +49,27 @@ class Story {
     spent.cost = spent.cost === null || event.cost == null ? null : spent.cost + event.cost;
   }
 
-  #retell(branch) {
+  #rebuild(branch) {
     this.rows = [];
-    this.helpers = new Map();
+    this.subagents = new Map();
     this.calls = new Map();
     this.questions = new Map();
     this.todos = [];
     this.#latestCall = null;
     this.started = this.ended = this.before = this.after = this.waiting = null;
-    for (const event of branch) this.#tell(event);
+    for (const event of branch) this.#apply(event);
   }
 
-  #tell(event) {
+  #apply(event) {
     const agent = event.agent ?? "";
-    const helper = this.helpers.get(agent);
+    const subagent = this.subagents.get(agent);
     const row = (kind, more) => {
-      const made = { kind, event, stamp: 0, ...more };
-      (helper?.rows ?? this.rows).push(made);
-      return made;
+      const created = { kind, event, stamp: 0, ...more };
+      (subagent?.rows ?? this.rows).push(created);
+      return created;
     };
     const callRow = (call) => this.calls.set(`${agent}\0${call.id}`, row("call", { call, state: "waiting" }));
-    const change = (target, news) => target && Object.assign(target, news, { stamp: target.stamp + 1 });
+    const update = (target, fields) => target && Object.assign(target, fields, { stamp: target.stamp + 1 });
 
     switch (event.type) {
       case "session_started":
@@ -77,7 +78,7 @@ class Story {
         return event.options?.model && (this.started = { ...this.started, model: event.options.model });
       case "turn_started":
         this.before = this.after = null;
-        this.#leaveCalls();
+        this.#abandonCalls();
       // falls through
       case "turn_resumed":
         this.ended = this.waiting = null;
@@ -93,54 +94,54 @@ class Story {
       case "model_replied": {
         const { parts } = event.message;
         const joined = (type) => parts.filter((part) => part.type === type).map((part) => part.text).join("\n\n");
-        if (helper) helper.tokens += Object.values(event.usage).reduce((sum, count) => sum + count, 0);
+        if (subagent) subagent.tokens += Object.values(event.usage).reduce((sum, count) => sum + count, 0);
         if (event.purpose !== "work") return;
         if (joined("thinking").trim()) row("thought", { text: joined("thinking") });
-        if (joined("text").trim()) row("said", { text: joined("text") });
+        if (joined("text").trim()) row("text", { text: joined("text") });
         return parts.filter((part) => part.type === "tool_call").forEach(callRow);
       }
       case "tool_started": {
         const key = `${agent}\0${event.call_id}`;
         if (event.call && (!this.calls.has(key) || this.calls.get(key).finished)) callRow(event.call);
         this.#latestCall = this.calls.get(key);
-        return change(this.#latestCall, { state: "running", ...(event.call && { call: event.call }) });
+        return update(this.#latestCall, { state: "running", ...(event.call && { call: event.call }) });
       }
       case "tool_finished": {
         const state = event.denied ? "denied" : event.result.is_error ? "failed" : "done";
-        return change(this.calls.get(`${agent}\0${event.result.call_id}`), { state, finished: event });
+        return update(this.calls.get(`${agent}\0${event.result.call_id}`), { state, finished: event });
       }
       case "agent_started": {
-        const made = { started: event, rows: [], tokens: 0, ended: null };
-        const served = this.calls.get(`${event.caller}\0${event.call_id}`);
-        this.helpers.set(agent, made);
-        if (served && !served.helper) return change(served, { helper: made });
-        const alone = { kind: "helper", event, stamp: 0, helper: made };
-        return (this.helpers.get(event.caller)?.rows ?? this.rows).push((made.row = alone));
+        const created = { started: event, rows: [], tokens: 0, ended: null };
+        const parentCall = this.calls.get(`${event.caller}\0${event.call_id}`);
+        this.subagents.set(agent, created);
+        if (parentCall && !parentCall.subagent) return update(parentCall, { subagent: created });
+        const ownRow = { kind: "subagent", event, stamp: 0, subagent: created };
+        return (this.subagents.get(event.caller)?.rows ?? this.rows).push((created.row = ownRow));
       }
       case "agent_ended":
-        return helper && (helper.ended = event) && change(helper.row, {});
+        return subagent && (subagent.ended = event) && update(subagent.row, {});
       case "approval_asked":
         this.waiting = event;
         return this.questions.set(event.id, row("question"));
       case "approval_answered":
         this.waiting = null;
-        return change(this.questions.get(event.asked), { answer: event.answer });
+        return update(this.questions.get(event.asked), { answer: event.answer });
       case "check_ran":
         if (event.phase === "baseline") this.before = event.run;
         else if (event.phase === "final") this.after = event.run;
         return row("check");
       case "files_changed": {
         const deltas = event.deltas.filter((delta) => !isFolder(delta.before) || !isFolder(delta.after));
-        // Calls that write take turns, so the agent's changes are those of the latest to start.
-        const maker = event.author === "agent" && this.#latestCall?.state === "running" && this.#latestCall;
-        if (maker && !maker.helper) return change(maker, { deltas: [...(maker.deltas ?? []), ...deltas] });
+        // Calls that write take turns, so the agent's changes belong to the latest call to start.
+        const writer = event.author === "agent" && this.#latestCall?.state === "running" && this.#latestCall;
+        if (writer && !writer.subagent) return update(writer, { deltas: [...(writer.deltas ?? []), ...deltas] });
         return deltas.length && row("files", { deltas });
       }
       case "turn_ended":
         this.ended = event;
         if (event.reason === "paused") return;
         this.waiting = null;
-        this.#leaveCalls();
+        this.#abandonCalls();
         return row("end");
       case "hook_ran":
         return event.outcome !== "ok" && row("note");
@@ -154,7 +155,7 @@ class Story {
     }
   }
 
-  #leaveCalls() {
+  #abandonCalls() {
     for (const row of this.calls.values()) {
       if (!row.finished) Object.assign(row, { state: "unfinished", stamp: row.stamp + 1 });
     }

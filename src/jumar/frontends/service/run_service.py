@@ -1,0 +1,209 @@
+"""The operations behind the routes. Each is saved before it is confirmed to the client."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from pydantic import BaseModel
+
+from jumar.checkpoints.stores import SessionBusy, Stores
+from jumar.checkpoints.stores.lock import SessionLock
+from jumar.config.home import make_private, state_folder
+from jumar.core.protocols.approval import Answer
+from jumar.frontends.service import run_history
+from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
+from jumar.frontends.service.errors import ApiError
+from jumar.frontends.service.reconcile import drop_delivered_messages, read_journal
+from jumar.frontends.service.request_options import find_workspace, options_for_run
+from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer
+from jumar.frontends.service.scheduler import RunScheduler
+from jumar.frontends.service.schemas import Fork, Message, Reply, Start
+from jumar.util.errors import UsageError
+from jumar.util.text import shorten
+
+_EXPIRED = "Nobody answered in time, so it is denied."
+_RETRY_SECONDS = 5
+
+
+class RunService:
+    """Starts, messages, interrupts, answers and forks runs."""
+
+    def __init__(self, scheduler: RunScheduler) -> None:
+        self.scheduler, self.config, self.table = scheduler, scheduler.config, scheduler.table
+        self._forking = asyncio.Lock()
+
+    def start(self, start: Start, key: str | None) -> tuple[str, bool]:
+        """Queue a run. Returns its id, and False if the idempotency key was already used."""
+        request = _digest("start", start)
+        if known := self.table.run_for_key(key, request):
+            return known, False
+        if (start.prompt is None) == (start.crew is None) or (start.inputs and not start.crew):
+            raise ApiError("invalid", "Give either a prompt, or a crew with its inputs.")
+        workspace = find_workspace(self.config, start.workspace)
+        options_for_run(self.config, start, workspace)
+        self._require_queue_space()
+        prompt = _require_text(start.prompt or start.crew or "")
+        run = RunRecord(
+            id=str(uuid.uuid4()),
+            start=start.model_copy(update={"prompt": None}),
+            workspace=str(workspace),
+            title=shorten(" ".join(prompt[:1000].split()), 120),
+            created_at=time.time(),
+            inbox=[] if start.crew else [prompt],
+        )
+        with self.scheduler.editing(run):
+            run.status = "queued"
+            self.table.save_key(key, request, run.id)
+        return run.id, True
+
+    def send_message(self, id: str, message: Message, key: str | None) -> None:
+        request = _digest(id, message)
+        if self.table.run_for_key(key, request):
+            return
+        text = _require_text(message.text)
+        with self.scheduler.editing(id) as run:
+            if run.crew:
+                raise ApiError("conflict", "A crew's run takes no messages. Start a new run.")
+            if run.status == "paused":
+                raise ApiError(
+                    "conflict", "The run waits for an answer. Answer with revise, or interrupt it."
+                )
+            drop_delivered_messages(run, read_journal(self.scheduler.stores, id, run.heard))
+            if run.status == "ended":
+                self._require_queue_space()
+                run.status, run.undelivered = "queued", []
+                # Skip turns that another front end has run since: the service must not finish or report them.
+                run.settled = max(run.settled, run.heard)
+            if len(run.inbox) >= MAX_PENDING_MESSAGES:
+                raise ApiError("too_many", f"{len(run.inbox)} messages are waiting.", {"retry-after": "5"})
+            run.inbox.append(text)
+            self.table.save_key(key, request, id)
+        if execution := self.scheduler.executions.get(id):
+            execution.steer(text)
+
+    def interrupt(self, id: str) -> None:
+        if self.table.get(id).status == "ended":
+            return
+        execution, events = self.scheduler.executions.get(id), read_journal(self.scheduler.stores, id)
+        with self.scheduler.editing(id) as run:
+            drop_delivered_messages(run, events)
+            run.stopping = True
+            run.undelivered, run.inbox = run.undelivered + run.inbox, []
+            if not execution:
+                self.scheduler.finish_execution(run, events)
+        if execution:
+            execution.stop()
+
+    def answer(self, id: str, question: int, reply: Reply) -> None:
+        asked, feedback = self.table.get(id).question, reply.feedback.strip()
+        if reply.decision == "revise" and not feedback:
+            raise ApiError("invalid", "Say in `feedback` what to change.")
+        if asked and asked.id != question:
+            raise ApiError("conflict", f"That question is not open. The run waits for question {asked.id}.")
+        if asked is None or asked.expires_at <= time.time():
+            raise ApiError("conflict", "That question is not open: it was answered, or has expired.")
+        if reply.decision == "deny":
+            feedback = f"The user said no. {feedback}".strip()
+        self._decide(id, reply.decision, feedback)
+
+    async def fork(self, id: str, fork: Fork, key: str | None) -> tuple[str, bool]:
+        async with self._forking:
+            request = _digest(id, fork)
+            if known := self.table.run_for_key(key, request):
+                return known, False
+            source = self.table.get(id)
+            new, length = await run_history.fork(self.scheduler, source, fork.checkpoint)
+            inherited = source.model_dump(include={"start", "workspace", "title"})
+            run = RunRecord(id=new, created_at=time.time(), heard=length, settled=length, **inherited)
+            with self.scheduler.editing(run):
+                self.table.save_key(key, request, new)
+            return new, True
+
+    async def expire_questions(self) -> None:
+        """Deny each question when it expires. Never returns."""
+        while True:
+            self.scheduler.question_opened.clear()
+            for id in self.table.expired():
+                self._decide(id, "deny", _EXPIRED, expired=True)
+            due = self.table.next_expiry()
+            with contextlib.suppress(TimeoutError):
+                # The loop's clock stands still while the machine sleeps.
+                async with asyncio.timeout(None if due is None else min(due - time.time(), 60)):
+                    await self.scheduler.question_opened.wait()
+
+    def _decide(self, id: str, decision: str, feedback: str, *, expired: bool = False) -> None:
+        with self.scheduler.editing(id) as run:
+            asked, run.question = run.question, None
+            assert asked
+            # A rejected review goes back to the model if it has a message, and is undone if not.
+            silent = decision == "approve" or (decision, asked.kind) == ("deny", "review")
+            answer = Answer(decision == "approve", "" if silent else feedback)
+            if run.status == "paused":
+                run.status = "queued"
+                run.answer = StoredAnswer(
+                    question=asked.id, approved=answer.approved, message=answer.message, expired=expired
+                )
+        if (waiting := self.scheduler.live_questions.get(id)) and not waiting.done():
+            waiting.set_result(answer)
+
+    def _require_queue_space(self) -> None:
+        if len(self.scheduler.queue) >= self.config.max_queued:
+            message = f"The queue is full, at {self.config.max_queued} runs (--max-queued). Try again later."
+            raise ApiError("too_many", message, {"retry-after": "5"})
+
+
+@contextlib.asynccontextmanager
+async def open_service(config: ServiceConfig) -> AsyncIterator[RunService]:
+    """Lock the state directory, open the database, and resume unfinished runs."""
+    state = state_folder(config.options.variables)
+    folder = make_private(state, "service")
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            stack.callback(SessionLock(folder).release)
+        except SessionBusy:
+            raise UsageError(
+                f"Another jumar serve uses {state}. Stop it, or set another JUMAR_HOME."
+            ) from None
+        table = RunTable(folder / "runs.db")
+        stack.callback(table.db.close)
+        scheduler = RunScheduler(config, table, Stores(state))
+        service = RunService(scheduler)
+        jobs: list[Callable[[], Awaitable[None]]] = [service.expire_questions]
+        if scheduler.outbox:
+            scheduler.outbox.hurry()
+            jobs.append(scheduler.outbox.deliver)
+        for job in jobs:
+            stack.push_async_callback(_cancel, asyncio.create_task(_run_with_retries(job, config.warn)))
+        stack.push_async_callback(scheduler.aclose)
+        scheduler.recover()
+        yield service
+
+
+async def _run_with_retries(job: Callable[[], Awaitable[None]], warn: Callable[[str], None]) -> None:
+    """Restart a background job after an error, such as a disk that is full for a while."""
+    while True:
+        try:
+            return await job()
+        except Exception as error:
+            warn(str(error))
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+
+
+def _require_text(text: str) -> str:
+    if not text.strip():
+        raise ApiError("invalid", "The text is empty. Describe the task.")
+    return text.strip()
+
+
+def _digest(target: str, body: BaseModel) -> str:
+    request = [target, type(body).__name__, body.model_dump(exclude_defaults=True)]
+    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
