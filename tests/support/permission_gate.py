@@ -12,6 +12,7 @@ from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
 from jumar.permissions.gate import PermissionGate
 from jumar.permissions.rules import Rules
+from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import AccessDenied
 
 
@@ -34,7 +35,7 @@ class Desk:
         entries = [
             RuleEntry(kind, text, "settings.json", workspace.root) for kind in lists for text in lists[kind]
         ]
-        rules = Rules(entries, root=workspace.root, home=home, warn=print)
+        rules = Rules(entries, root=workspace.root, home=home, warn=print, tools=BUILTIN_TRAITS)
         options = {"remember": self.remembered.extend, **options}
         options = GateOptions(
             mode=mode,

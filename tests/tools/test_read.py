@@ -63,9 +63,9 @@ def test_the_five_tools_cost_few_tokens():
 
 
 def test_importing_the_tools_loads_nothing_heavy():
-    heavy = ("difflib", "pathspec", "PIL", "tomllib", "xml", "jumar.tools.files", "jumar.tools.search")
+    heavy = ("difflib", "pathspec", "PIL", "tomllib", "xml", "charset_normalizer", "markdownify", "mcp")
     code = "import sys, jumar.tools.builtin, jumar.tools.mcp.prompts; "
-    code += f"print([name for name in sys.modules if name in {(*heavy, 'jumar.tools.mcp.connection')}])"
+    code += f"print([name for name in sys.modules if name in {heavy}])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 

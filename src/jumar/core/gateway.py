@@ -24,6 +24,8 @@ from jumar.core.types.messages import ToolCall, ToolResult
 from jumar.util.errors import AccessDenied, JournalError, JumarError, ToolError
 from jumar.util.large_output import OutputStore
 
+NO_OUTPUT = "(no output)"
+
 Permit = Callable[[ToolCall], AbstractAsyncContextManager[bool]]
 """Stands around a call. Entering it asks if need be, and raises `AccessDenied` if the call may not run.
 
@@ -117,7 +119,9 @@ class Gateway:
     def _is_read_only(self, call: ToolCall) -> bool:
         tool = self._named(call.name)
         return (
-            tool.only_reads(call.arguments) if isinstance(tool, Resumable) else bool(tool and tool.read_only)
+            tool.runs_concurrently(call.arguments)
+            if isinstance(tool, Resumable)
+            else bool(tool and tool.traits.read_only)
         )
 
     async def _run(self, asked: ToolCall, outputs: dict[str, ToolOutput], asked_by_model: bool) -> None:
@@ -181,7 +185,7 @@ class Gateway:
         *,
         denied: bool = False,
     ) -> None:
-        text = self._outputs.cap(output.text) if output.text.strip() else "(no output)"
+        text = self._outputs.cap(output.text) if output.text.strip() else NO_OUTPUT
         result = ToolResult(call.id, text, output.is_error, output.images)
         seconds = round(time.monotonic() - started, 3) if started else 0.0
         outputs[call.id] = replace(output, text=text)

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from jumar.core.events import ApprovalAnswered, ApprovalAsked, Event, ModelReplied, TurnResumed
 from jumar.core.journal_queries import latest
 from jumar.core.log import EventLog
-from jumar.core.protocols.approval import Answer, Approver, Pause, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Approver, Pause, Question
 from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates
 
-NOBODY = "Nobody is there to approve it."
+NOBODY = NO_ANSWER.message
 _CAN_WAIT = ("tool", "plan", "review")
 """The others come from a running command, or before the session has begun."""
 
@@ -37,18 +37,18 @@ class Approvals:
         except Pause:
             if question.kind in _CAN_WAIT:
                 raise
-            answer = Answer(False, NOBODY)
-        if question.kind == "review" and answer.message == NOBODY:
+            answer = NO_ANSWER
+        if question.kind == "review" and answer is NO_ANSWER:
             raise Pause
-        return self._log.record(ApprovalAnswered(asked.id, answer)).answer
+        return _canonical(self._log.record(ApprovalAnswered(asked.id, answer)).answer)
 
     async def _answer(self, question: Question) -> Answer:
         if self._approver is None:
-            return Answer(False, NOBODY)
+            return NO_ANSWER
         asking = self._approver(question)
         if not (inspect.isawaitable(asking) and isinstance(answer := await asking, Answer)):
             raise UsageError("The approver must be an async function that returns a jumar.Answer.")
-        return answer
+        return _canonical(answer)
 
     def recall(self, turn: Sequence[Event]) -> None:
         """What was answered while no process ran, or just before a kill, is not asked again."""
@@ -59,7 +59,7 @@ class Approvals:
             if isinstance(event, ApprovalAnswered):
                 asked = self._log.events[event.asked - 1]
                 if isinstance(asked, ApprovalAsked) and asked.question.kind in _CAN_WAIT:
-                    self._given.setdefault(_essence(asked.question), event.answer)
+                    self._given.setdefault(_essence(asked.question), _canonical(event.answer))
 
 
 def pending_question(turn: Sequence[Event]) -> ApprovalAsked | None:
@@ -71,6 +71,11 @@ def pending_question(turn: Sequence[Event]) -> ApprovalAsked | None:
         if is_open and isinstance(event, ApprovalAsked) and event.question.kind in _CAN_WAIT:
             return event
     return None
+
+
+def _canonical(answer: Answer) -> Answer:
+    """Turn a copy of `NO_ANSWER`, such as the journal holds, back into the constant."""
+    return NO_ANSWER if answer == NO_ANSWER else answer
 
 
 def _essence(question: Question) -> bytes:

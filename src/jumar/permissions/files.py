@@ -6,7 +6,7 @@ from pathlib import Path
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import Behaviour
 from jumar.permissions.decision import BYPASSED, Decision
-from jumar.permissions.rules import EDITORS, Rule, Rules
+from jumar.permissions.rules import Rule, Rules
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.specifiers import path_specifier
 from jumar.util.errors import AccessDenied
@@ -19,16 +19,17 @@ class FileJudge:
         self._reads_anywhere = reads_anywhere
 
     def decide(self, call: ToolCall) -> Decision:
-        given = str(call.arguments.get("file_path") or call.arguments.get("path") or ".")
-        if call.name == "Glob":  # its pattern may lead out of the folder
-            pattern = str(call.arguments.get("pattern", "")).strip()
+        traits = self._rules.traits(call.name)
+        given = str(call.arguments.get(traits.path) or ".")
+        if traits.glob:  # the pattern may lead out of the directory
+            pattern = str(call.arguments.get(traits.glob, "")).strip()
             given = pattern if pattern.startswith("~/") else os.path.join(given, pattern)
-            while any(mark in given for mark in "*?[{") and given != call.arguments.get("path"):
+            while any(mark in given for mark in "*?[{") and given != call.arguments.get(traits.path):
                 given = os.path.dirname(given)
         if given == "~" or given.startswith("~/"):
             given = self._workspace.environment.get("HOME", "~") + given[1:]
         path = self._workspace.root / given
-        return self.edit(path, call) if call.name in EDITORS else self.read(path, call)
+        return self.edit(path, call) if traits.kind == "edit" else self.read(path, call)
 
     def read(self, path: Path, call: ToolCall) -> Decision:
         spellings = self._places.spellings(path)

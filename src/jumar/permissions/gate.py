@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from jumar.core.events import Decided
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import Amended, Question
+from jumar.core.protocols.tool import ToolTraits
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
@@ -21,7 +22,7 @@ from jumar.permissions.asking import DONT_ASK, Asker
 from jumar.permissions.decision import BYPASSED, Decision, GateOptions, Ruling, sandbox_gap, trusts_sandbox
 from jumar.permissions.files import FileJudge
 from jumar.permissions.hosts import HostJudge
-from jumar.permissions.rules import EDITORS, NEVER_ASK, READERS, Rules, is_true
+from jumar.permissions.rules import Rules, is_true
 from jumar.permissions.shell.paths import PathResolver
 from jumar.util.errors import AccessDenied, UsageError
 from jumar.util.network import Reach, normal_host
@@ -71,9 +72,8 @@ class PermissionGate:
             await self._settle(call, decision)
         foreground = call.name == "Bash" and not is_true(call.arguments.get("run_in_background"))
         command = decision.subject if foreground and not decision.unconfined else None
-        approved = (
-            _destination(decision.subject) if call.name == "WebFetch" and decision.outcome == "ask" else None
-        )
+        fetches = self._rules.traits(call.name).kind == "fetch"
+        approved = _destination(decision.subject) if fetches and decision.outcome == "ask" else None
         with self._hosts.during_call(command, approved):
             yield decision.unconfined
 
@@ -114,34 +114,33 @@ class PermissionGate:
 
     async def judge(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None = None) -> Decision:
         """Asks nobody, and records nothing. `cwd` is the folder of the caller's shell."""
+        traits = self._rules.traits(call.name)
         if call.name == "Bash":
             decision = await self._commands.decide(call, cwd)
-        elif call.name in (*READERS, *EDITORS):
+        elif traits.path:
             decision = self._files.decide(call)
         else:
-            decision = self._decide_other(call)
+            decision = self._decide_other(call, traits)
         if ruling and decision.outcome != "deny":
-            decision = _ruled(call, decision, ruling)
+            decision = _ruled(call, traits, decision, ruling)
             if ruling.outcome == "defer":
                 return decision
         if decision.outcome == "ask" and self.mode == "dontAsk":
             return Decision("deny", f"{decision.reason} {DONT_ASK}")
         return decision
 
-    def _decide_other(self, call: ToolCall) -> Decision:
+    def _decide_other(self, call: ToolCall, traits: ToolTraits) -> Decision:
         if rule := self._rules.for_call("deny", call.name, call.arguments):
             return Decision("deny", f"The {rule} applies.")
-        fetches = call.name == "WebFetch"
-        harmless = fetches or call.name in NEVER_ASK or call.name in self._options.harmless_tools
+        harmless = traits.read_only or traits.never_asks or call.name in self._options.harmless_tools
         if self.mode == "plan" and not harmless:
             return Decision("deny", f"{call.name} may change something, so it cannot run in plan mode.")
-        arguments = json.dumps(call.arguments, ensure_ascii=False)
-        subject = str(call.arguments.get("url", "")) if fetches else f"{call.name} {arguments}"
+        subject = _subject(call, traits)
         if rule := self._rules.for_call("ask", call.name, call.arguments):
             return Decision("ask", f"The {rule} applies.", subject)
-        if call.name in NEVER_ASK:
+        if traits.never_asks:
             return Decision("allow", f"{call.name} needs no approval.")
-        if fetches:
+        if traits.kind == "fetch":
             return Decision("allow", "Each host that it connects to is judged by itself.")
         if rule := self._rules.for_call("allow", call.name, call.arguments):
             return Decision("allow", f"The {rule} applies.")
@@ -172,15 +171,20 @@ class PermissionGate:
                 raise Amended(answer.arguments or {})
 
 
-def _ruled(call: ToolCall, decision: Decision, ruling: Ruling) -> Decision:
+def _subject(call: ToolCall, traits: ToolTraits) -> str:
+    """Return what a question about the call shows: its file or URL, or else the whole call."""
+    if traits.kind in ("read", "edit", "fetch"):
+        return str(call.arguments.get(traits.path or traits.subject, ""))
+    return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
+
+
+def _ruled(call: ToolCall, traits: ToolTraits, decision: Decision, ruling: Ruling) -> Decision:
     """A hook's `allow` does what an allow rule would, and no more."""
     if ruling.outcome == "allow":
         return replace(decision, outcome="allow", reason=ruling.reason) if decision.lacks_rule else decision
-    named = call.arguments.get("url" if call.name == "WebFetch" else "file_path")
-    built_in = call.name in ("WebFetch", "Read", *EDITORS)
-    subject = str(named) if built_in else f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
+    subject = decision.subject or _subject(call, traits)
     reason = f"{ruling.reason} {decision.reason}" if decision.outcome == "ask" else ruling.reason
-    return replace(decision, outcome="ask", reason=reason, subject=decision.subject or subject, rules=())
+    return replace(decision, outcome="ask", reason=reason, subject=subject, rules=())
 
 
 def _destination(url: str) -> tuple[str, int] | None:

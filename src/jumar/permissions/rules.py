@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from jumar.core.protocols.tool import ToolTraits
 from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.permissions.specifiers import HostPattern, TextPattern, path_globs
 from jumar.util.errors import UsageError
@@ -16,17 +17,26 @@ from jumar.util.path_rules import PathRules
 
 READERS = ("Read", "Grep", "Glob")
 EDITORS = ("Edit", "Write")
-NEVER_ASK = (
-    *("TaskOutput", "TaskStop", "GiveUp", "TodoWrite", "Memory", "Skill", "Agent", "ExitPlanMode"),
-    *("ToolSearch", "ListMcpResourcesTool"),
-)
-
-_FAMILY = {
-    **dict.fromkeys([*READERS, "LS", "NotebookRead"], "Read"),
-    **dict.fromkeys([*EDITORS, "MultiEdit", "NotebookEdit"], "Edit"),
+# The default of `Rules(tools=)`, until every caller passes the tools' own traits.
+_LEGACY_TRAITS = {
+    "Read": ToolTraits(kind="read", subject="file_path", path="file_path", read_only=True),
+    "Grep": ToolTraits(kind="search", path="path", read_only=True),
+    "Glob": ToolTraits(kind="search", path="path", glob="pattern", read_only=True),
+    **dict.fromkeys(EDITORS, ToolTraits(kind="edit", subject="file_path", path="file_path")),
+    **dict.fromkeys(
+        "TaskOutput TaskStop GiveUp TodoWrite Memory Skill Agent ExitPlanMode ToolSearch".split(),  # noqa: SIM905
+        ToolTraits(never_asks=True),
+    ),
+    "ListMcpResourcesTool": ToolTraits(never_asks=True),
+    "ReadMcpResourceTool": ToolTraits(read_only=True),
+    "Bash": ToolTraits(kind="execute"),
+    "WebFetch": ToolTraits(kind="fetch", subject="url", read_only=True),
 }
+
+# File tools come in two families, and a rule on `Read` or `Edit` covers the whole family.
+_FAMILY_OF_KIND = {"read": "Read", "search": "Read", "edit": "Edit"}
+_CLAUDE_CODE_FAMILIES = {"LS": "Read", "NotebookRead": "Read", "MultiEdit": "Edit", "NotebookEdit": "Edit"}
 _RENAMED = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
-_OURS = {*_FAMILY, *NEVER_ASK, "Bash", "WebFetch", "ReadMcpResourceTool"}
 _ONLY_CLAUDE_CODES = re.compile(
     r"WebSearch|SlashCommand|AskUserQuestion|EnterPlanMode|(Enter|Exit)Worktree|TodoRead|LSP"
     r"|PowerShell|Monitor|SendMessage|Task(Create|Get|List|Update)|Cron(Create|Delete|List)"
@@ -63,18 +73,26 @@ class Rule(Struct, frozen=True):
     def bare(self) -> bool:
         return self.text is None and self.paths is None and self.host is None
 
-    def names(self, tool: str) -> bool:
+    def names(self, tool: str, family: str | None) -> bool:
         if self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__"):
             return self.tool.count("__") == 1
-        return fnmatchcase(tool, self.tool) or self.tool == _FAMILY.get(tool)
+        return fnmatchcase(tool, self.tool) or self.tool == family
 
 
 class Rules:
     def __init__(
-        self, entries: Sequence[RuleEntry], *, root: Path, home: Path, warn: Callable[[str], None]
+        self,
+        entries: Sequence[RuleEntry],
+        *,
+        root: Path,
+        home: Path,
+        warn: Callable[[str], None],
+        tools: Mapping[str, ToolTraits] = _LEGACY_TRAITS,
     ) -> None:
         self.root, self._home, self._warn = root, home, warn
+        self._tools = tools
         self._rules: list[Rule] = []
+        self._internal: set[RuleEntry] = set()
         self._denied: dict[str, list[tuple[Path, str]]] = {"Read": [], "Edit": []}
         for entry in entries:
             self.add(entry)
@@ -97,7 +115,21 @@ class Rules:
             rule.paths and rule.tool in families and rule.entry.behaviour != "allow" for rule in self._rules
         )
 
-    def add(self, entry: RuleEntry) -> None:
+    def traits(self, tool: str) -> ToolTraits:
+        return self._tools.get(tool, ToolTraits())
+
+    def family(self, tool: str) -> str | None:
+        """Return "Read" or "Edit" for a file tool: the name of the path rules that govern it."""
+        return _FAMILY_OF_KIND.get(self.traits(tool).kind) or _CLAUDE_CODE_FAMILIES.get(tool)
+
+    def entries(self) -> list[RuleEntry]:
+        """Return the rules in force, without the internal ones."""
+        return [rule.entry for rule in self._rules if rule.entry not in self._internal]
+
+    def add(self, entry: RuleEntry, *, internal: bool = False) -> None:
+        """Add a rule. An `internal` one lets jumar reach its own files, and is not listed for the user."""
+        if internal:
+            self._internal.add(entry)
         try:
             rule = self._parse(entry)
         except ValueError as error:
@@ -116,14 +148,14 @@ class Rules:
         self._rules = [rule for rule in self._rules if rule.entry.source != source]
 
     def removes(self, tool_name: str) -> bool:
-        return any(rule.bare and rule.names(tool_name) for rule in self._of("deny"))
+        return any(rule.bare and rule.names(tool_name, self.family(tool_name)) for rule in self._of("deny"))
 
     def for_call(self, behaviour: Behaviour, tool: str, arguments: Mapping[str, Any]) -> Rule | None:
         """A rule for the whole tool, or for the value of an argument."""
         if tool == "Agent" and not arguments.get("subagent_type"):
             arguments = {**arguments, "subagent_type": _USUAL_SUBAGENT}
         for rule in self._of(behaviour):
-            if rule.names(tool):
+            if rule.names(tool, self.family(tool)):
                 given = [
                     _spelled(arguments[name]) for name in rule.arguments if arguments.get(name) is not None
                 ]
@@ -162,9 +194,10 @@ class Rules:
         if "*" in tool and entry.behaviour == "allow" and not re.match(r"mcp__[^*]+__", tool):
             self._warn(f"{about} is ignored: in an allow rule, * stands only for one MCP server's tools.")
             return None
-        known = tool in _OURS or tool.startswith("mcp__") or "*" in tool
+        names = [*self._tools, *_CLAUDE_CODE_FAMILIES]
+        known = tool in names or tool.startswith("mcp__") or "*" in tool
         if not known and not _ONLY_CLAUDE_CODES.fullmatch(tool):
-            hint = "".join(f" Did you mean {name}?" for name in _OURS if name.lower() == tool.lower())
+            hint = "".join(f" Did you mean {name}?" for name in names if name.lower() == tool.lower())
             self._warn(f"{about} names no tool that jumar knows.{hint}")
         if specifier == "*":
             return Rule(entry, tool)
@@ -174,7 +207,7 @@ class Rules:
         return rule
 
     def _specified(self, entry: RuleEntry, tool: str, specifier: str) -> Rule | None:
-        family = _FAMILY.get(tool, tool)
+        family = self.family(tool) or tool
         names = _ARGUMENTS.get(family, r"\w+")
         if argument := re.fullmatch(rf"({names}):\s*(.+)", specifier, re.DOTALL):
             return Rule(entry, tool, (argument[1],), TextPattern(argument[2]))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput
+from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput, ToolTraits
 from jumar.core.spawner import Spawner, SubagentRequest
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize, shorten
@@ -22,7 +22,12 @@ _DESCRIPTION = (
 
 
 class AgentTool(Resumable):
-    read_only = True  # the helper's own calls are watched
+    name = "Agent"
+    # It counts as read-only because each of the subagent's own calls is watched.
+    traits = ToolTraits(
+        kind="subagent", subject="subagent_type", read_only=True, never_asks=True, for_small_models=False
+    )
+    read_only = True
 
     def __init__(self, spawner: Spawner) -> None:
         self._spawner = spawner
@@ -43,7 +48,7 @@ class AgentTool(Resumable):
         }
         required = ["prompt"] if DEFAULT_SUBAGENT in helpers else ["subagent_type", "prompt"]
         return ToolSpec(
-            "Agent",
+            self.name,
             _DESCRIPTION + listing,
             {"type": "object", "properties": properties, "required": required},
         )
@@ -62,7 +67,7 @@ class AgentTool(Resumable):
             arguments.get("isolation") == "worktree",
         )
 
-    def only_reads(self, arguments: dict[str, Any]) -> bool:
+    def runs_concurrently(self, arguments: dict[str, Any]) -> bool:
         try:
             return self._spawner.runs_apart(self.parse(arguments))
         except ToolError:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import msgspec
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.util.errors import ToolError
 
 Arguments = TypeVar("Arguments", bound=msgspec.Struct)
@@ -17,7 +17,11 @@ class TypedTool(ABC, Generic[Arguments]):
     name: ClassVar[str]
     description: ClassVar[str]
     arguments: type[Arguments]
-    read_only: bool = False
+    traits: ClassVar[ToolTraits] = ToolTraits()
+
+    @property
+    def read_only(self) -> bool:
+        return self.traits.read_only
 
     @cached_property
     def spec(self) -> ToolSpec:

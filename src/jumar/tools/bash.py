@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.protocols.tool import Interrupted, ToolContext, ToolOutput
+from jumar.core.protocols.tool import Interrupted, ToolContext, ToolOutput, ToolTraits
 from jumar.core.protocols.workspace import Exit, Workspace, failed_stages
 from jumar.core.types.progress import CommandOutput
 from jumar.tools.base import TypedTool
@@ -43,6 +43,7 @@ class Bash(TypedTool[BashArguments]):
         "For servers and slow jobs set run_in_background, then use TaskOutput and TaskStop."
     )
     arguments = BashArguments
+    traits = ToolTraits(kind="execute", subject="command", companions=("TaskOutput", "TaskStop"))
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
@@ -99,10 +100,13 @@ class Bash(TypedTool[BashArguments]):
             raise
 
         text = capture.take(more_to_come=process.alive)
-        notes += _status_notes(ended, text) + self._follow_cd(ended, workspace)
+        status = _status_notes(ended, text)
+        notes += status + self._follow_cd(ended, workspace)
         failed = ended.code != 0 or failed_stages(ended.stages)
         notes += workspace.remarks(text, failed=failed and not context.unconfined)
         details: dict[str, object] = {"exit_code": ended.code, "cwd": ended.cwd}
+        if ended.code:
+            details["exit_note"] = f"[{status[0]}]"  # so that a front end can hide the line
         if process.alive:
             details["job"] = job_id = self._jobs.add(arguments.command, process, capture)
             notes.append(f"It left processes running, as {job_id}. Use TaskOutput and TaskStop on them.")

@@ -1,23 +1,88 @@
-"""The tools that an agent has by default. Their order is part of the cached prompt."""
+"""The list of built-in tools, and the lookup of their traits by name.
 
-from collections.abc import Mapping
+To add a tool, subclass `TypedTool` in a module of its own and add a line to `_DEFAULT_TOOLS`.
+"""
 
-from jumar.core.protocols.tool import Tool
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from jumar.core.protocols.tool import Tool, ToolKind, ToolTraits
+from jumar.tools.agent import AgentTool
+from jumar.tools.base import TypedTool
 from jumar.tools.bash import Bash
 from jumar.tools.edit import Edit
+from jumar.tools.exit_plan_mode import ExitPlanMode
 from jumar.tools.give_up import GiveUp
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
 from jumar.tools.jobs import Jobs, TaskOutput, TaskStop
+from jumar.tools.mcp.search import ToolSearch
+from jumar.tools.mcp.tools import ListResources, ReadResource
+from jumar.tools.memory import MemoryTool
 from jumar.tools.read import Read
 from jumar.tools.seen import SeenFiles
+from jumar.tools.skill import SkillTool
+from jumar.tools.todo_write import TodoWrite
 from jumar.tools.web_fetch import WebFetch
 from jumar.tools.write import Write
 from jumar.util.network import HostGate
 
 
+class _AgentState(Struct, frozen=True):
+    """What the default tools of one agent are built from."""
+
+    bash: Bash
+    jobs: Jobs
+    seen: SeenFiles
+    hosts: HostGate
+    environ: Mapping[str, str]
+
+
+# The order is part of the cached prompt.
+_DEFAULT_TOOLS: dict[type[TypedTool[Any]], Callable[[_AgentState], Tool]] = {
+    Read: lambda state: Read(state.seen),
+    Edit: lambda state: Edit(state.seen),
+    Write: lambda state: Write(state.seen),
+    Grep: lambda _: Grep(),
+    Glob: lambda _: Glob(),
+    Bash: lambda state: state.bash,
+    TaskOutput: lambda state: TaskOutput(state.jobs),
+    TaskStop: lambda state: TaskStop(state.jobs),
+    WebFetch: lambda state: WebFetch(state.hosts, state.environ),
+    GiveUp: lambda _: GiveUp(),
+}
+# These call back into the session, so `jumar.agent` builds them, and only where they have a use.
+_SESSION_TOOLS = (
+    TodoWrite,
+    AgentTool,
+    SkillTool,
+    MemoryTool,
+    ExitPlanMode,
+    ToolSearch,
+    ListResources,
+    ReadResource,
+)
+
+BUILTIN_TRAITS: Mapping[str, ToolTraits] = {tool.name: tool.traits for tool in _DEFAULT_TOOLS} | {
+    tool.name: tool.traits for tool in _SESSION_TOOLS
+}
+
+
+def traits_of(name: str) -> ToolTraits:
+    """Return the traits of a built-in tool, or the safe defaults for any other name."""
+    return BUILTIN_TRAITS.get(name, ToolTraits())
+
+
+def tool_names(*kinds: ToolKind) -> tuple[str, ...]:
+    """Return the names of the built-in tools of these kinds."""
+    return tuple(name for name, traits in BUILTIN_TRAITS.items() if traits.kind in kinds)
+
+
 def builtin_tools(
     bash: Bash, jobs: Jobs, seen: SeenFiles, hosts: HostGate, environ: Mapping[str, str]
 ) -> list[Tool]:
-    files: list[Tool] = [Read(seen), Edit(seen), Write(seen), Grep(), Glob()]
-    return [*files, bash, TaskOutput(jobs), TaskStop(jobs), WebFetch(hosts, environ), GiveUp()]
+    """Build the tools that every agent has by default."""
+    state = _AgentState(bash, jobs, seen, hosts, environ)
+    return [build(state) for build in _DEFAULT_TOOLS.values()]

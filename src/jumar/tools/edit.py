@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import locate, locate_existing
 from jumar.tools.seen import SeenFiles
@@ -27,6 +27,7 @@ class Edit(TypedTool[EditArguments]):
         "so there is no need to read the file again."
     )
     arguments = EditArguments
+    traits = ToolTraits(kind="edit", subject="file_path", path="file_path")
 
     def __init__(self, seen: SeenFiles) -> None:
         self._seen = seen

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput
+from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.util.errors import ToolError
 
@@ -17,7 +17,7 @@ class ExitPlanMode(TypedTool[ExitPlanModeArguments], Resumable):
     name = "ExitPlanMode"
     description = "Only in plan mode: ask the user to approve your plan, given as numbered steps."
     arguments = ExitPlanModeArguments
-    read_only = True
+    traits = ToolTraits(kind="plan", read_only=True, never_asks=True, for_small_models=False)
 
     def __init__(self, submit: Callable[[str, str], Awaitable[str]]) -> None:
         """`submit` takes the plan and the call's id, and gives what to tell the model."""

@@ -12,7 +12,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import msgspec
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.sandbox_handle import Ran, Sandbox
 from jumar.tools.type_schemas import as_type, schema_of
 from jumar.util.errors import JumarError, ToolError, UsageError
@@ -29,6 +29,7 @@ class FunctionTool(Generic[P, R]):
     def __init__(self, function: Callable[P, R], name: str | None, *, read_only: bool) -> None:
         functools.update_wrapper(self, function)
         self._function, self.read_only = function, read_only
+        self.traits = ToolTraits(read_only=read_only)
         given = getattr(function, "__name__", "") if name is None else name
         # CrewAI's names are often a few words. Providers take none with a space.
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", given.strip())

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 
 
@@ -17,6 +17,7 @@ class GiveUp(TypedTool[GiveUpArguments]):
         "request, or something that you need is out of reach. Say what you found and what would unblock it."
     )
     arguments = GiveUpArguments
+    traits = ToolTraits(kind="finish", never_asks=True)
 
     async def run(self, arguments: GiveUpArguments, context: ToolContext) -> ToolOutput:
         return ToolOutput(arguments.reason.strip() or "The model gave no reason.", gives_up=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 
 
@@ -20,7 +20,7 @@ class Glob(TypedTool[GlobArguments]):
         "choices: src/**/*.{ts,tsx}. Skips what .gitignore lists, unless you name that folder."
     )
     arguments = GlobArguments
-    read_only = True
+    traits = ToolTraits(kind="search", subject="pattern", path="path", glob="pattern", read_only=True)
 
     async def run(self, arguments: GlobArguments, context: ToolContext) -> ToolOutput:
         from jumar.tools.search.globbing import glob

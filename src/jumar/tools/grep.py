@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 
 DEFAULT_ENTRIES = 200
@@ -35,7 +35,7 @@ class Grep(TypedTool[GrepArguments]):
         "binaries and what .gitignore lists unless path names it. Prefer this to grep in Bash."
     )
     arguments = GrepArguments
-    read_only = True
+    traits = ToolTraits(kind="search", subject="pattern", path="path", read_only=True)
 
     async def run(self, arguments: GrepArguments, context: ToolContext) -> ToolOutput:
         from jumar.tools.search.grepping import grep

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.protocols.workspace import Exit, Process
 from jumar.tools.base import TypedTool
 from jumar.util.errors import ToolError
@@ -97,7 +97,7 @@ class TaskOutput(TypedTool[TaskOutputArguments]):
     name = "TaskOutput"
     description = "Get a background job's status and its output since you last looked."
     arguments = TaskOutputArguments
-    read_only = True
+    traits = ToolTraits(kind="execute", subject="task_id", read_only=True, never_asks=True)
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
@@ -118,6 +118,7 @@ class TaskStop(TypedTool[TaskStopArguments]):
     name = "TaskStop"
     description = "End a background job and every process that it started."
     arguments = TaskStopArguments
+    traits = ToolTraits(kind="execute", subject="task_id", never_asks=True)
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs

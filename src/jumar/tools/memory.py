@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.types.memory import Notebook
 from jumar.tools.base import TypedTool
 from jumar.util.errors import ToolError, UsageError
@@ -23,6 +23,7 @@ class MemoryTool(TypedTool[MemoryArguments]):
         "Give a user's preference in their exact words. No secrets."
     )
     arguments = MemoryArguments
+    traits = ToolTraits(subject="text", never_asks=True, for_small_models=False)
 
     def __init__(self, notebook: Notebook) -> None:
         self._notebook = notebook

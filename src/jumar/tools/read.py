@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import locate_existing
 from jumar.tools.seen import SeenFiles
@@ -27,7 +27,7 @@ class Read(TypedTool[ReadArguments]):
         "Use offset and limit when you know which part you need, and read several files in one reply."
     )
     arguments = ReadArguments
-    read_only = True
+    traits = ToolTraits(kind="read", subject="file_path", path="file_path", read_only=True)
 
     def __init__(self, seen: SeenFiles) -> None:
         self._seen = seen

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 
 
@@ -19,6 +19,7 @@ class SkillTool(TypedTool[SkillArguments]):
     name = "Skill"
     description = "Load a skill by its exact name in the list of skills, then follow what it says."
     arguments = SkillArguments
+    traits = ToolTraits(subject="skill", never_asks=True, for_small_models=False)
 
     def __init__(self, load: Callable[[str, str], Awaitable[str]]) -> None:
         """`load` takes the name and the arguments, and raises `ToolError` for a skill that cannot be used."""

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.types.todos import MAX_TODOS, Todo
 from jumar.util.errors import ToolError
 from jumar.util.text import shorten
@@ -20,6 +20,8 @@ _DESCRIPTION = (
 
 
 class TodoWrite:
+    name = "TodoWrite"
+    traits = ToolTraits(kind="todo", read_only=True, never_asks=True, for_small_models=False)
     read_only = True
 
     def __init__(self, keep: Callable[[tuple[Todo, ...]], object]) -> None:
@@ -32,7 +34,7 @@ class TodoWrite:
         item = {"type": "object", "properties": fields, "required": list(fields)}
         todos = {"todos": {"type": "array", "items": item}}
         return ToolSpec(
-            "TodoWrite", _DESCRIPTION, {"type": "object", "properties": todos, "required": ["todos"]}
+            self.name, _DESCRIPTION, {"type": "object", "properties": todos, "required": ["todos"]}
         )
 
     def parse(self, arguments: dict[str, Any]) -> tuple[Todo, ...]:

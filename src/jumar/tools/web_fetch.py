@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.util.network import HostGate, Resolver, look_up
 
@@ -21,7 +21,7 @@ class WebFetch(TypedTool[WebFetchArguments]):
         "No scripts run. A new host may need the user's approval. `prompt` is ignored."
     )
     arguments = WebFetchArguments
-    read_only = True
+    traits = ToolTraits(kind="fetch", subject="url", read_only=True)
 
     def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: Resolver = look_up) -> None:
         self._gate = gate

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import locate
 from jumar.tools.seen import SeenFiles
@@ -29,6 +29,7 @@ class Write(TypedTool[WriteArguments]):
         "of a file, use Edit."
     )
     arguments = WriteArguments
+    traits = ToolTraits(kind="edit", subject="file_path", path="file_path")
 
     def __init__(self, seen: SeenFiles) -> None:
         self._seen = seen

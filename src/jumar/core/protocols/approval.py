@@ -45,6 +45,10 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     """With the approval of a call: the input that is to take the place of its own."""
 
 
+NO_ANSWER = Answer(False, "Nobody is there to approve it.")
+"""What an approver returns when there is no user to ask. Test for it with `is`."""
+
+
 class Amended(Exception):
     """The call is to be judged anew, with these arguments."""
 

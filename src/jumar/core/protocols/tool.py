@@ -1,6 +1,6 @@
-"""What the gateway needs of a tool, and what a tool is given."""
+"""The interface between the gateway and a tool: what a tool declares, receives and returns."""
 
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -10,18 +10,59 @@ from jumar.core.types.messages import Image
 from jumar.core.types.progress import Emit
 from jumar.util.large_output import OutputStore
 
+ToolKind = Literal[
+    "read", "search", "edit", "execute", "fetch", "subagent", "todo", "plan", "finish", "other"
+]
+
+
+class ToolTraits(Struct, frozen=True, kw_only=True):
+    """What permissions, agents and front ends need to know about a tool.
+
+    The defaults are the safe ones, which MCP tools get: it may change anything, so it needs approval.
+    """
+
+    kind: ToolKind = "other"
+    """`Read(...)` rules govern `read` and `search` tools, and `Edit(...)` rules `edit` tools. A `fetch` tool
+    runs without approval, and must ask its `HostGate` about each host."""
+    subject: str = ""
+    """The argument that says what a call is about. It is shown in titles."""
+    path: str = ""
+    """The argument that names a file or directory. Required for `read`, `search` and `edit` tools."""
+    glob: str = ""
+    """An argument with a glob that is relative to `path` and may lead out of it."""
+    read_only: bool = False
+    """Its calls run concurrently, are not watched for changes, and are allowed in plan mode."""
+    never_asks: bool = False
+    """It runs without approval in every mode, unless an ask or deny rule names it."""
+    for_small_models: bool = True
+    companions: tuple[str, ...] = ()
+    """Tools that an agent gets whenever it is given this one."""
+
+    def __post_init__(self) -> None:
+        if bool(self.path) != (self.kind in ("read", "search", "edit")):
+            raise ValueError("Set `path` for read, search and edit tools, and for no others.")
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether a call changes nothing, not even through a subagent."""
+        return self.kind == "finish" or (self.read_only and self.kind != "subagent")
+
 
 class ToolContext(Struct, frozen=True):
+    """What a tool is given for one call."""
+
     workspace: Workspace
     outputs: OutputStore
     model: ModelInfo
     unconfined: bool = False
-    """This call was cleared to run outside the sandbox."""
+    """This call was approved to run outside the sandbox."""
     call_id: str = ""
     show: Emit | None = None
 
 
 class ToolOutput(Struct, frozen=True):
+    """What a tool returns."""
+
     text: str
     """For the model."""
     is_error: bool = False
@@ -29,42 +70,45 @@ class ToolOutput(Struct, frozen=True):
     details: dict[str, Any] = {}
     """For the journal and the screen: plain data that the model never sees."""
     waiting: bool = False
-    """The call polled something that still runs, so repeating it is no sign of being stuck."""
+    """The call polled something that is still running, so repeating it does not mean the agent is stuck."""
     gives_up: bool = False
     """The turn ends here as not done, with `text` as the reason."""
 
 
 class Tool(Protocol):
+    """Anything that the model can call. Most built-in tools subclass `tools.base.TypedTool`."""
+
     @property
     def spec(self) -> ToolSpec: ...
 
     @property
-    def read_only(self) -> bool:
-        """Read-only calls in one reply run together."""
-        ...
+    def traits(self) -> ToolTraits: ...
+
+    @property
+    def read_only(self) -> bool: ...
 
     def parse(self, arguments: dict[str, Any]) -> Any:
         """Validate a call's arguments, or raise `ToolError`."""
         ...
 
     async def run(self, arguments: Any, context: ToolContext) -> ToolOutput:
-        """`ToolError` and `OSError` become error results. On cancellation, end what was started."""
+        """Run one call. `ToolError` and `OSError` become error results. If cancelled, stop all it started."""
         ...
 
 
 class Resumable:
-    """Marks a tool whose effects are all in the journal, so that a call in flight can be entered again."""
+    """Marks a tool whose effects are all in the journal, so that an interrupted call can be re-entered."""
 
-    def only_reads(self, arguments: dict[str, Any]) -> bool:
-        """Whether this call may run beside others."""
+    def runs_concurrently(self, arguments: dict[str, Any]) -> bool:
+        """Whether this call may run alongside others."""
         return False
 
     def tidy(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments with their slips mended, so that rules see what will run."""
+        """Return the arguments with the model's typos fixed, so that rules see what will run."""
         return arguments
 
 
 class Interrupted(Struct, frozen=True):
-    """Put in a `CancelledError`'s arguments by a tool that has partial output worth keeping."""
+    """Partial output, which a cancelled tool adds to the arguments of its `CancelledError`."""
 
     partial: str

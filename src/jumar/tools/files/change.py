@@ -41,7 +41,13 @@ class FileEdit:
             raise ToolError(f"{self.name} changed just now, so nothing was written. Read it and try again.")
         if data != self._original:
             self._workspace.write(self.path, data)
-        details = {"path": self.name, "diff": diff, "seen": seen.note_write(self.path, data, whole=whole)}
+        details: dict[str, object] = {
+            "path": self.name,
+            "diff": diff,
+            "seen": seen.note_write(self.path, data, whole=whole),
+        }
+        if self.is_new:
+            details["created"] = True
         try:
             note = await syntax_note(self._workspace, self.path, self.document.text, text)
         except asyncio.CancelledError:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.tokens import BYTES_PER_TOKEN
 from jumar.core.types.mcp import SEARCH
 from jumar.tools.base import TypedTool
@@ -29,7 +29,7 @@ class ToolSearch(TypedTool[SearchArguments]):
     name = SEARCH
     description = "More tools exist than are shown. Search for those you need, and they become callable."
     arguments = SearchArguments
-    read_only = True
+    traits = ToolTraits(read_only=True, never_asks=True, for_small_models=False)
 
     def __init__(self, tools: Sequence[McpTool], room: int, load: Callable[[Sequence[str]], None]) -> None:
         """`room` is how many tokens the loaded definitions may take."""

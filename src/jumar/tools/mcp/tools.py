@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from jumar.core.protocols.tool import ToolContext, ToolOutput
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE
 from jumar.tools.base import TypedTool
 from jumar.tools.mcp import content
@@ -20,6 +20,7 @@ Reachable = Callable[[], Sequence[McpConnection]]
 
 class McpTool:
     read_only = False
+    traits = ToolTraits()
     """A server's own hint is not believed: it runs outside the sandbox."""
 
     def __init__(self, connection: McpConnection, definition: Definition) -> None:
@@ -50,7 +51,7 @@ class ListResources(TypedTool[ListArguments]):
     name = LIST_RESOURCES
     description = "List the documents and data that MCP servers offer for reading."
     arguments = ListArguments
-    read_only = True
+    traits = ToolTraits(read_only=True, never_asks=True, for_small_models=False)
 
     def __init__(self, reachable: Reachable) -> None:
         self._reachable = reachable
@@ -72,7 +73,7 @@ class ReadResource(TypedTool[ReadArguments]):
     name = READ_RESOURCE
     description = "Read one resource of an MCP server. Fill in the {parts} of a template first."
     arguments = ReadArguments
-    read_only = True
+    traits = ToolTraits(read_only=True, for_small_models=False)
 
     def __init__(self, reachable: Reachable) -> None:
         self._reachable = reachable

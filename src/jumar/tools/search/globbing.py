@@ -32,7 +32,7 @@ async def glob(arguments: GlobArguments, context: ToolContext) -> ToolOutput:
     if folders := pattern.removesuffix(rest):
         base = locate(workspace, folders if folders[0] in "/~" else f"{base}/{folders}")
         if not exists(workspace, base):
-            return ToolOutput(f"No files match: there is no folder {display_path(workspace, base)}.")
+            return _no_matches(f"No files match: there is no folder {display_path(workspace, base)}.")
     if not stat.S_ISDIR(workspace.stat(base).st_mode):
         raise ToolError(f"{display_path(workspace, base)} is not a folder. Give the folder to search in.")
     patterns = expand_braces(rest or "*")
@@ -50,7 +50,11 @@ async def glob(arguments: GlobArguments, context: ToolContext) -> ToolOutput:
             f"Only files that .gitignore lists match, such as {join_truncated(found.names[:3])}. "
             "Give an ignored folder as path to list its files."
         )
-    return ToolOutput("No files match." + ("" if "**" in rest else " Use **/ to look in subfolders."))
+    return _no_matches("No files match." + ("" if "**" in rest else " Use **/ to look in subfolders."))
+
+
+def _no_matches(text: str) -> ToolOutput:
+    return ToolOutput(text, details={"no_matches": True})
 
 
 class _Found:

@@ -43,7 +43,8 @@ async def grep(arguments: GrepArguments, context: ToolContext) -> ToolOutput:
     outcome = await _search(workspace, query, listing)
     lines = listing.lines or [_about_no_results(arguments, query, listing, files)]
     notes = [f"[{note}]" for note in _notes(workspace, listing, outcome)]
-    return ToolOutput("\n".join(lines + notes), is_error=outcome.timed_out and not listing.lines)
+    details = {} if listing.count or listing.lines else {"no_matches": True}
+    return ToolOutput("\n".join(lines + notes), outcome.timed_out and not listing.lines, details=details)
 
 
 def _query(arguments: GrepArguments, workspace: Workspace, base: Path, files: FileFilter) -> Query:
