@@ -69,4 +69,4 @@ def test_the_flag_says_where_and_no_tracing_is_imported_unless_configured(harnes
         done = harness.command("-p", "Go.", *flags, env=server.env("anthropic") | {"PYTHONVERBOSE": "1"})
     assert done.returncode == 0 and f"The debug log is {tmp_path / 'log'}" in done.stderr
     assert "import 'jumar.observability.debug_log'" in done.stderr
-    assert not re.search(r"import '(opentelemetry|jumar\.session\.tracing)", done.stderr)
+    assert not re.search(r"import '(opentelemetry|jumar\.observability\.tracing)", done.stderr)

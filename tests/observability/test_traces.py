@@ -38,7 +38,7 @@ def collector(environ):
         yield collector
 
 
-def helper(prompt, kind="Explore"):
+def subagent(prompt, kind="Explore"):
     return call("Agent", prompt=prompt, subagent_type=kind)
 
 
@@ -70,9 +70,9 @@ async def test_a_run_holds_its_agent_calls_and_checks_with_the_conventions_names
     assert trace.get_tracer_provider() is provider and "collector" not in run.notices
 
 
-async def test_parallel_helpers_in_parallel_sessions_keep_their_own_parents(harness, collector):
+async def test_parallel_subagents_in_parallel_sessions_keep_their_own_parents(harness, collector):
     scripts = {
-        "go": [[helper("a"), helper("b")], "Done."],
+        "go": [[subagent("a"), subagent("b")], "Done."],
         "a": [call("Glob", pattern="*"), "A."],
         "b": [call("Grep", pattern="x"), "B."],
     }
@@ -84,16 +84,16 @@ async def test_parallel_helpers_in_parallel_sessions_keep_their_own_parents(harn
     trees = collector.trees()
     assert len(trees) == len({span.trace_id for span in collector.spans}) == 3
     for _, [(_, inner)] in trees:
-        helpers = [served(CHAT, f"execute_tool {name}", CHAT) for name in ("Glob", "Grep")]
-        assert [inner[0], *sorted(inner[1:3]), *inner[3:]] == [CHAT, *helpers, CHAT]
+        subagents = [served(CHAT, f"execute_tool {name}", CHAT) for name in ("Glob", "Grep")]
+        assert [inner[0], *sorted(inner[1:3]), *inner[3:]] == [CHAT, *subagents, CHAT]
 
 
-async def test_a_paused_helper_goes_on_in_a_run_that_links_to_the_first(harness, collector):
+async def test_a_paused_subagent_resumes_in_a_run_that_links_to_the_first(harness, collector):
     async def pause(_):
         raise jumar.Pause
 
     flags = {"permission_mode": "default", "memory": False}
-    first = await harness.run([helper("a", "general-purpose"), put("a", "x")], approver=pause, **flags)
+    first = await harness.run([subagent("a", "general-purpose"), put("a", "x")], approver=pause, **flags)
     await harness.run(["A.", "Done."], "", resume=first.id, **flags)
     assert collector.trees() == [
         (RUN, [(MAIN, [CHAT, served(CHAT, name="general-purpose")])]),
@@ -117,7 +117,7 @@ async def test_the_spans_that_a_kill_left_open_are_ended_on_resuming(harness, co
 
 
 async def test_an_interrupt_and_a_failing_model_end_every_span(harness, collector):
-    model = ScriptedModel([helper("a"), bash("sleep 60"), ModelError("server", "It is down.")])
+    model = ScriptedModel([subagent("a"), bash("sleep 60"), ModelError("server", "It is down.")])
     async with jumar.Session(harness.options(model, memory=False)) as session:
         await session.run("Go.", lambda e: isinstance(e, ev.ToolStarted) and e.agent and session.interrupt())
         await session.run("Again.")
@@ -149,6 +149,8 @@ async def test_content_goes_out_only_when_asked_for_and_secrets_never(harness, c
 
 async def test_the_standard_variables_come_from_the_session_alone(harness, tmp_path, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-of-the-process=1")
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "process=1")
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -166,6 +168,7 @@ async def test_the_standard_variables_come_from_the_session_alone(harness, tmp_p
     path, headers = collector.requests[0]
     assert (path, headers["authorization"], headers["x-team"]) == ("/own", f"Bearer {KEY}", "a")
     assert "x-of-the-process" not in headers and KEY not in run.results[0]
+    assert "process" not in collector.resource
     assert (collector.resource["service.name"], collector.resource["team"]) == ("bot", "a,b")
     assert len(collector.trees(b"\xcd" * 8)) == 1 and collector.spans[0].trace_id == b"\xab" * 16
 
@@ -190,7 +193,8 @@ async def test_nothing_is_sent_when_switched_off_or_set_up_wrongly(harness, coll
 
 
 async def test_without_the_extra_there_is_a_notice(harness, collector, monkeypatch):
-    monkeypatch.setitem(sys.modules, "opentelemetry.proto", None)
+    monkeypatch.delitem(sys.modules, exporter.__name__)
+    monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
     run = await harness.run(["Done."])
     assert run.report.done and "pip install '.[otel]'" in run.notices
 
@@ -206,7 +210,7 @@ async def test_a_project_can_neither_switch_traces_on_nor_redirect_them(harness,
     assert ours.spans and not theirs.requests
 
 
-async def test_a_dead_collector_costs_a_notice_and_a_busy_one_is_tried_again(harness, monkeypatch):
+async def test_a_dead_collector_costs_a_notice_and_a_busy_one_is_tried_again(harness, monkeypatch, caplog):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         harness.environ[ENDPOINT] = f"http://127.0.0.1:{closed.getsockname()[1]}"
@@ -222,11 +226,19 @@ async def test_a_dead_collector_costs_a_notice_and_a_busy_one_is_tried_again(har
                     await asyncio.sleep(0.01)
     assert busy.trees() == [(RUN, [(MAIN, [CHAT])])]
 
-    monkeypatch.setattr(exporter, "PARTING_SECONDS", 0.05)
+    monkeypatch.setattr(exporter, "CLOSE_SECONDS", 0.05)
     with Collector(hangs=True) as silent:
         harness.environ[ENDPOINT] = silent.url
         run = await harness.run([bash("true"), "Done."], memory=False)
     assert run.report.done and "it is too slow" in run.notices
+    assert not [record for record in caplog.records if record.name.startswith("opentelemetry")]
+
+
+async def test_a_redirect_is_not_counted_as_delivery(harness):
+    with Collector([307]) as collector:
+        harness.environ |= {ENDPOINT: collector.url, "OTEL_BSP_SCHEDULE_DELAY": "60000"}
+        run = await harness.run(["Done."], memory=False)
+    assert "has not taken 3 spans: HTTP 307" in run.notices
 
 
 def test_the_service_traces_a_run_on_both_sides_of_its_review(harness, collector):

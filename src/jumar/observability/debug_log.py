@@ -23,51 +23,57 @@ from jumar.observability.redaction import Redaction
 from jumar.util.errors import UsageError
 
 FORMAT = 1
-_MOST_CHARS = 2000
+_MAX_CHARS = 2000
 
 
-def usual_path(state: Path, session_id: str) -> Path:
-    """Not in the session's folder, which is removed if the session fails to start."""
+def default_path(state: Path, session_id: str) -> Path:
+    """The log is not in the session's directory, because that is removed if the session fails to start."""
     return make_private(state, "debug") / f"{session_id}.jsonl"
 
 
 class DebugLog:
+    """Appends each of a session's events to a file that only the user can read."""
+
     def __init__(self, path: Path, session_id: str, log: EventLog, redaction: Redaction) -> None:
         self._path = Path(os.path.abspath(path.expanduser()))
         self._session, self._log, self._redaction = session_id, log, redaction
         self._file = _open(self._path)
         self._began = time.monotonic()
-        self._streaming, self._step, self._fault = False, "", ""
-        about = {"jumar": __version__, "python": platform.python_version(), "system": platform.platform()}
-        self._write({"type": "debug_log", "format": FORMAT, **about})
+        self._streaming = False
+        self._step = ""
+        self._write_error = ""
+        versions = {"jumar": __version__, "python": platform.python_version(), "system": platform.platform()}
+        self._write({"type": "debug_log", "format": FORMAT, **versions})
         log.show(WarningMessage(f"The debug log is {self._path}"))
-        log.listeners.append(self._hear)
+        log.listeners.append(self._on_event)
 
     def close(self) -> None:
-        self._log.listeners.remove(self._hear)
-        if isinstance(error := sys.exception(), Exception):  # it is what closes the session
+        self._log.listeners.remove(self._on_event)
+        if isinstance(error := sys.exception(), Exception):  # the session is closing because of it
             self._write({"type": "failure", "traceback": traceback.format_exception(error)})
         os.close(self._file)
-        if self._fault:
+        if self._write_error:
             for listener in self._log.listeners:  # not journalled: the disk may well be full
-                listener(Notice(f"The debug log {self._path} is incomplete: {self._fault}."))
+                listener(Notice(f"The debug log {self._path} is incomplete: {self._write_error}."))
 
-    def _hear(self, news: Event | Progress) -> None:
-        match news:
+    def _on_event(self, event: Event | Progress) -> None:
+        match event:
             case TextDelta() | ThinkingDelta():
                 if not self._streaming:
                     self._write({"type": "first_token"})
                 self._streaming = True
             case Retrying():
                 self._streaming = False
-                self._write({"type": "retrying", **msgspec.structs.asdict(news)})
+                self._write({"type": "retrying", **msgspec.structs.asdict(event)})
             case Working(label=label):
                 if label != self._step:
                     self._write({"type": "working", "label": label})
                 self._step = label
             case _:
-                self._streaming, self._step = self._streaming and not isinstance(news, ModelReplied), ""
-                fields = msgspec.to_builtins(news)
+                if isinstance(event, ModelReplied):
+                    self._streaming = False
+                self._step = ""
+                fields = msgspec.to_builtins(event)
                 fields.pop("at", None)
                 if "tools" in fields:
                     fields["tools"] = [tool["name"] for tool in fields["tools"]]
@@ -78,14 +84,14 @@ class DebugLog:
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "elapsed": round(time.monotonic() - self._began, 3),
             "session": self._session,
-            **self._redaction.data(fields, _MOST_CHARS),
+            **self._redaction.data(fields, _MAX_CHARS),
         }
-        data = json.dumps(line).encode() + b"\n"  # ASCII, so that nothing in it moves a terminal
+        data = json.dumps(line).encode() + b"\n"  # ASCII, so that it holds no terminal control codes
         try:
             while data:
                 data = data[os.write(self._file, data) :]
         except OSError as error:
-            self._fault = error.strerror or str(error)
+            self._write_error = error.strerror or str(error)
 
 
 def _open(path: Path) -> int:

@@ -1,47 +1,102 @@
-"""What watches a session from outside: traces and the debug log. Neither is loaded unless asked for."""
+"""Starts and stops what watches a session from outside: traces and the debug log."""
 
+import contextlib
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from jumar.core.log import EventLog
-from jumar.storage.session_storage import SessionStorage
+from jumar.core.types.progress import WarningMessage
+from jumar.observability.redaction import Redaction
+from jumar.util.errors import JournalError, UsageError
 
-if TYPE_CHECKING:
-    from jumar.observability.redaction import Redaction
+_TRACE_SWITCHES = (
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    "OTEL_TRACES_EXPORTER",
+)
+_NO_EXTRA = "they need the otel extra. Install it with: pip install '.[otel]', in a clone of jumar."
 
-_SWITCHES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_TRACES_EXPORTER")
 
+class SessionObservers:
+    """A session's traces and debug log. Neither is imported unless it is switched on.
 
-class Observers:
+    Only `environ`, the session's own variables, can switch traces on. Settings cannot, since a project
+    can write those.
+    """
+
     def __init__(
-        self, record: SessionStorage, log: EventLog, *, debug: bool, debug_file: str | Path | None
+        self,
+        session_id: str,
+        state: Path,
+        environ: Mapping[str, str],
+        log: EventLog,
+        *,
+        debug: bool,
+        debug_file: str | Path | None,
     ) -> None:
-        """Only the session's own variables count. Settings, which a project can write, have no say."""
-        self._closers = AsyncExitStack()
+        self._closers = contextlib.AsyncExitStack()
         self._redaction: Redaction | None = None
-        traced = any(record.environ.get(name, "").strip() for name in _SWITCHES)
+        traced = _is_tracing_on(environ)
         logged = debug or debug_file is not None
         if not traced and not logged:
             return
-        from jumar.observability import redaction
-
-        self._redaction = redaction.Redaction(record.environ)
+        self._redaction = Redaction(environ)
         if logged:
-            from jumar.observability import debug_log
+            from jumar.observability.debug_log import DebugLog, default_path
 
-            path = debug_log.usual_path(record.state, record.id) if debug_file is None else Path(debug_file)
-            self._closers.callback(debug_log.DebugLog(path, record.id, log, self._redaction).close)
+            path = default_path(state, session_id) if debug_file is None else Path(debug_file)
+            self._closers.callback(DebugLog(path, session_id, log, self._redaction).close)
         if traced:
-            from jumar.observability import tracing
+            try:
+                self._start_tracing(session_id, environ, log, self._redaction)
+            except UsageError as error:
+                log.show(WarningMessage(f"No traces are sent: {error}"))
 
-            tracing.start(record.id, log, record.environ, self._redaction, self._closers)
-
-    def withhold(self, variables: Mapping[str, str]) -> None:
-        """More variables, whose secrets are kept out too."""
+    def add_secrets(self, variables: Mapping[str, str]) -> None:
+        """Redact the secrets in these variables too."""
         if self._redaction:
             self._redaction.learn(variables)
 
     async def aclose(self) -> None:
         await self._closers.aclose()
+
+    def _start_tracing(
+        self, session_id: str, environ: Mapping[str, str], log: EventLog, redaction: Redaction
+    ) -> None:
+        try:
+            from jumar.observability.tracing.config import read_config
+            from jumar.observability.tracing.exporter import TraceExporter
+            from jumar.observability.tracing.tracer import Tracer
+        except ImportError:
+            raise UsageError(_NO_EXTRA) from None
+        config = read_config(environ, log.show)
+        exporter = TraceExporter(config, environ)
+        tracer = Tracer(session_id, log.events, config, redaction, exporter.add)
+        log.listeners.append(tracer.on_event)
+
+        async def close() -> None:
+            log.listeners.remove(tracer.on_event)
+            tracer.abandon("harness_error")
+            if warning := await exporter.aclose():
+                with contextlib.suppress(JournalError):
+                    log.show(WarningMessage(warning))
+
+        self._closers.push_async_callback(close)
+
+
+def _is_tracing_on(environ: Mapping[str, str]) -> bool:
+    def get(name: str) -> str:
+        return environ.get(name, "").strip().lower()
+
+    switched_off = get("OTEL_SDK_DISABLED") == "true" or get("OTEL_TRACES_EXPORTER").strip(", ") == "none"
+    return not switched_off and any(map(get, _TRACE_SWITCHES))
+
+
+class Observers(SessionObservers):
+    """Deprecated: use `SessionObservers`."""
+
+    def __init__(self, record: Any, log: EventLog, *, debug: bool, debug_file: str | Path | None) -> None:
+        super().__init__(record.id, record.state, record.environ, log, debug=debug, debug_file=debug_file)
+
+    withhold = SessionObservers.add_secrets

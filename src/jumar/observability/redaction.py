@@ -7,18 +7,21 @@ from urllib.parse import unquote
 from jumar.util.secrets import REDACTED, Secrets
 from jumar.util.text import replace_surrogates, shorten
 
-_BULK = ("base64", "opaque")
+_BINARY_FIELDS = ("base64", "opaque")
 _OVERLAP = 4096
-"""Read past the cut, so that a secret which the cut would halve is still known for one."""
-_SHORTEST_SECRET = 4
+"""How far to read past the limit, so that a secret which truncation would split is still recognised."""
+_MIN_SECRET_CHARS = 4
 
 
 class Redaction:
+    """Removes known secrets from text and data, and truncates long text."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._known: dict[str, str] = {}
         self.learn(environ)
 
     def learn(self, environ: Mapping[str, str]) -> None:
+        """Also redact the secret values among these variables."""
         for name, value in environ.items():
             self._known[f"{name}_{len(self._known)}" if name in self._known else name] = value
             if name.endswith("_HEADERS"):
@@ -27,12 +30,14 @@ class Redaction:
         self._secrets = Secrets(self._known)
 
     def text(self, text: str, limit: int, label: str = "") -> str:
-        """A `label` such as "password" tells what the text alone would not."""
-        if len(text) < _SHORTEST_SECRET:
+        """Redact and truncate. A `label` such as "password" marks text as secret that would not look so."""
+        if len(text) < _MIN_SECRET_CHARS:
             return str(replace_surrogates(text))
         cleaned = self._secrets.redact(f"{label}={text[: limit + _OVERLAP]}")
         cleaned = cleaned.removeprefix(f"{label}=") if cleaned.startswith(f"{label}=") else REDACTED
-        return str(replace_surrogates(shorten(cleaned + "…" * (len(text) > limit + _OVERLAP), limit)))
+        if len(text) > limit + _OVERLAP:
+            cleaned += "…"
+        return str(replace_surrogates(shorten(cleaned, limit)))
 
     def data(self, value: Any, limit: int, label: str = "") -> Any:
         if isinstance(value, str):
@@ -41,7 +46,7 @@ class Redaction:
             return {
                 replace_surrogates(k): self.data(item, limit, str(k))
                 for k, item in value.items()
-                if k not in _BULK
+                if k not in _BINARY_FIELDS
             }
         if isinstance(value, list | tuple):
             return [self.data(item, limit, label) for item in value]

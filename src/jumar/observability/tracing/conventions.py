@@ -1,4 +1,4 @@
-"""Attributes by OpenTelemetry's conventions for generative AI. Ours begin with `jumar.`."""
+"""Span attributes, named by OpenTelemetry's conventions for generative AI, or else `jumar.*`."""
 
 import json
 from typing import Any
@@ -7,23 +7,25 @@ from jumar.core.events import CheckRan, ModelReplied
 from jumar.core.types.messages import Text, ToolCall
 from jumar.core.usage import Spent
 from jumar.observability.redaction import Redaction
-from jumar.observability.tracing.setup import Setup
-from jumar.observability.tracing.span import Attributes
+from jumar.observability.tracing.config import TraceConfig
+
+Attributes = dict[str, str | int | float | bool | list[str] | None]
+"""None stands for an attribute that is left out."""
 
 _PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock", "mistral": "mistral_ai", "xai": "x_ai"}
-_FINISHES = {"end": "stop", "tool_calls": "tool_call", "length": "length", "refusal": "content_filter"}
+_FINISH_REASONS = {"end": "stop", "tool_calls": "tool_call", "length": "length", "refusal": "content_filter"}
 
 
-def of_model(model: str) -> Attributes:
+def model_attributes(model: str) -> Attributes:
     provider, _, name = model.partition("/")
     name = name.rpartition("/")[2] if name.startswith(("/", "~", ".")) else name  # a model in a file
     return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": name or model}
 
 
-def of_reply(reply: ModelReplied) -> Attributes:
+def reply_attributes(reply: ModelReplied) -> Attributes:
     usage = reply.usage
     return {
-        "gen_ai.response.finish_reasons": [_FINISHES[reply.stop]],
+        "gen_ai.response.finish_reasons": [_FINISH_REASONS[reply.stop]],
         "gen_ai.usage.input_tokens": usage.total - usage.output,
         "gen_ai.usage.output_tokens": usage.output,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read or None,
@@ -35,8 +37,8 @@ def of_reply(reply: ModelReplied) -> Attributes:
     }
 
 
-def of_totals(spent: Spent) -> Attributes:
-    """Under names of our own, or a backend that adds up a trace's usage would count it twice."""
+def total_attributes(spent: Spent) -> Attributes:
+    """These have jumar's own names, or a backend that adds up a trace's usage would count it twice."""
     return {
         "jumar.total.model_calls": spent.calls,
         "jumar.total.tokens": spent.usage.total,
@@ -44,7 +46,7 @@ def of_totals(spent: Spent) -> Attributes:
     }
 
 
-def of_check(ran: CheckRan) -> Attributes:
+def check_attributes(ran: CheckRan) -> Attributes:
     run = ran.run
     return {
         "jumar.check.phase": ran.phase,
@@ -54,15 +56,15 @@ def of_check(ran: CheckRan) -> Attributes:
     }
 
 
-class Content:
-    """The one way by which the words of a person, a model or a tool get into a span."""
+class ContentAttributes:
+    """Makes the attributes that hold text from the user, a model or a tool. No other code may add any."""
 
-    def __init__(self, setup: Setup, redaction: Redaction) -> None:
-        self._setup, self._redaction = setup, redaction
+    def __init__(self, config: TraceConfig, redaction: Redaction) -> None:
+        self._config, self._redaction = config, redaction
 
     def prompt(self, text: str) -> Attributes:
         message = {"role": "user", "parts": [{"type": "text", "content": text}]}
-        return self.of("gen_ai.input.messages", [message]) if text else {}
+        return self.attribute("gen_ai.input.messages", [message]) if text else {}
 
     def reply(self, reply: ModelReplied) -> Attributes:
         parts = [
@@ -72,11 +74,11 @@ class Content:
             for part in reply.message.parts
             if isinstance(part, Text | ToolCall)
         ]
-        message = {"role": "assistant", "parts": parts, "finish_reason": _FINISHES[reply.stop]}
-        return self.of("gen_ai.output.messages", [message])
+        message = {"role": "assistant", "parts": parts, "finish_reason": _FINISH_REASONS[reply.stop]}
+        return self.attribute("gen_ai.output.messages", [message])
 
-    def of(self, name: str, value: Any) -> Attributes:
-        if not self._setup.content:
+    def attribute(self, name: str, value: Any) -> Attributes:
+        if not self._config.capture_content:
             return {}
-        cleaned = self._redaction.data(value, self._setup.most_chars)
+        cleaned = self._redaction.data(value, self._config.max_chars)
         return {name: cleaned if isinstance(cleaned, str) else json.dumps(cleaned, ensure_ascii=False)}

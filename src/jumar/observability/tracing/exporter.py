@@ -1,129 +1,125 @@
-"""Sends spans from a thread that lives only while there are some, so that a run never waits for it."""
+"""Sends spans through the OpenTelemetry SDK, which batches, encodes and retries them on its own thread."""
 
-import gzip
 import ssl
 import threading
-import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 from urllib.parse import urlsplit
 
+import httpx2
+import requests
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
+
 from jumar.core.version import __version__
-from jumar.observability.tracing.setup import Setup
-from jumar.observability.tracing.span import Span, encode
-from jumar.util.network import authority, tls_context, upstream_for
+from jumar.observability.tracing.config import TraceConfig, sdk_logging_muted
+from jumar.util.http import sync_client
+from jumar.util.network import authority, tls_context
 from jumar.util.text import pluralize
 from jumar.util.threads import in_thread
 
-if TYPE_CHECKING:
-    import httpx2
-
-MOST_WAITING = 4096
-PARTING_SECONDS = 2.0
-_BATCH = 128
-_RETRY_DELAYS = (0.5, 2.0)
-_PASSING = (429, 502, 503, 504)
+MAX_QUEUED_SPANS = 4096
+CLOSE_SECONDS = 2.0
+_BATCH_SIZE = 128
 
 
-class Exporter:
-    def __init__(self, setup: Setup, environ: Mapping[str, str]) -> None:
-        self._setup, self._environ = setup, environ
-        self._url = url = urlsplit(setup.url)
-        self._host, self._port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
-        self._lock = threading.Lock()
-        self._waiting: list[Span] = []
-        self._thread: threading.Thread | None = None
-        self._closing = threading.Event()
-        self._made = self._sent = 0
-        self._cause = ""
+class TraceExporter(OTLPSpanExporter):
+    """Queues a session's spans for the collector, and counts those that do not arrive."""
 
-    def add(self, span: Span) -> None:
-        with self._lock:
-            self._made += 1
-            if len(self._waiting) < MOST_WAITING:
-                self._waiting.append(span)
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._drain, name="jumar-traces", daemon=True)
-                self._thread.start()
+    def __init__(self, config: TraceConfig, environ: Mapping[str, str]) -> None:
+        self._adapter, session = _CollectorAdapter(config, environ), requests.Session()
+        session.trust_env = False
+        session.mount("http://", self._adapter)
+        session.mount("https://", self._adapter)
+        compression = Compression.Gzip if config.gzip else Compression.NoCompression
+        with sdk_logging_muted():
+            super().__init__(config.url, timeout=config.timeout, compression=compression, session=session)
+        self._url = urlsplit(config.url)
+        self._added = self._queued = self._attempted = self._delivered = 0
+        self._processor = BatchSpanProcessor(
+            self, MAX_QUEUED_SPANS, config.delay_ms, _BATCH_SIZE, config.timeout * 1000
+        )
+
+    def add(self, span: ReadableSpan) -> None:
+        self._added += 1
+        if self._queued - self._attempted < MAX_QUEUED_SPANS:  # the SDK would print a warning for each
+            self._queued += 1
+            self._processor.on_end(span)
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        with sdk_logging_muted():
+            result = super().export(spans)
+        self._attempted += len(spans)
+        if result is SpanExportResult.SUCCESS:
+            self._delivered += len(spans)
+        return result
 
     async def aclose(self) -> str:
-        """Says what was lost, if anything."""
-        self._closing.set()
-        if thread := self._thread:
-            await in_thread(lambda: thread.join(PARTING_SECONDS))
-        if self._sent == self._made:
+        """Send the remaining spans, for a limited time. Return a warning if any were lost."""
+        self._adapter.retry = False
+        # The SDK waits up to 30 s, and a daemon thread does not keep the process alive for that.
+        flush = threading.Thread(target=self._processor.shutdown, name="jumar-traces", daemon=True)
+        flush.start()
+        await in_thread(lambda: flush.join(CLOSE_SECONDS))
+        if self._delivered == self._added:
             return ""
+        port = self._url.port or (443 if self._url.scheme == "https" else 80)
         return (
-            f"The trace collector at {authority(self._host, self._port)} has not taken "
-            f"{pluralize(self._made - self._sent, 'span')}: {self._cause or 'it is too slow'}."
+            f"The trace collector at {authority(self._url.hostname or '', port)} has not taken "
+            f"{pluralize(self._added - self._delivered, 'span')}: {self._adapter.error or 'it is too slow'}."
         )
 
-    def _drain(self) -> None:
-        client = None
-        while batch := self._next_batch():
-            try:
-                client = client or self._connect()
-                self._send(client, batch)
-            except Exception as error:  # whatever it is, it must cost no more than these spans
-                self._cause = str(error).rstrip(".") or type(error).__name__
-        if client:
-            client.close()
 
-    def _next_batch(self) -> list[Span]:
-        if len(self._waiting) < _BATCH:
-            self._closing.wait(self._setup.delay)
-        with self._lock:
-            batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
-            if not batch:
-                self._thread = None
-            return batch
+class _CollectorAdapter(requests.adapters.BaseAdapter):
+    """Makes the SDK's requests with the session's headers, proxy and certificates, not the process's."""
 
-    def _send(self, client: "httpx2.Client", batch: list[Span]) -> None:
-        import httpx2
+    def __init__(self, config: TraceConfig, environ: Mapping[str, str]) -> None:
+        self._config, self._environ = config, environ
+        self._client: httpx2.Client | None = None
+        self.retry = True
+        self.error = ""
 
-        setup = self._setup
-        body = encode(batch, setup.resource, setup.parent.state if setup.parent else "")
-        body = gzip.compress(body) if setup.gzip else body
-        for delay in (*_RETRY_DELAYS, None):
-            try:
-                # The reply's body is left unread: it may be of any size.
-                with client.stream("POST", setup.url, content=body) as reply:
-                    if reply.is_success:
-                        self._sent += len(batch)
-                        return
-                self._cause = f"HTTP {reply.status_code}"
-                if reply.status_code not in _PASSING:
-                    return
-            except httpx2.TransportError as error:
-                self._cause = str(error) or type(error).__name__
-            if delay is None or self._closing.is_set():
-                return
-            self._closing.wait(delay * (1 + time.monotonic() % 0.5))  # many sessions do not return at once
+    def send(self, request: requests.PreparedRequest, *_: Any, **__: Any) -> requests.Response:
+        """The SDK retries after a `requests.ConnectionError`, and gives up after any other exception."""
+        response = requests.Response()
+        try:
+            self._client = self._client or self._connect()
+            # The reply's body is left unread, since it may be of any size.
+            with self._client.stream("POST", self._config.url, content=cast(bytes, request.body)) as reply:
+                response.status_code = reply.status_code
+                response.headers["retry-after"] = reply.headers.get("retry-after", "")
+        except Exception as error:
+            self.error = str(error).rstrip(".") or type(error).__name__
+            if self.retry and isinstance(error, httpx2.TransportError):
+                raise requests.ConnectionError from error
+            raise
+        if not reply.is_success:
+            self.error = f"HTTP {reply.status_code}"
+            if not self.retry or not reply.is_error:  # the SDK would count a redirect as delivered
+                raise requests.HTTPError(self.error)
+        return response
 
-    def _connect(self) -> "httpx2.Client":
-        """It follows no redirect, so the headers go nowhere else."""
-        import httpx2
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
 
-        setup, proxy = self._setup, None
-        if via := upstream_for(self._environ, self._url.scheme, self._host, self._port):
-            proxy = via.for_httpx(self._trust)
+    def _connect(self) -> httpx2.Client:
+        """The client follows no redirect, so the headers go nowhere else."""
+        config, tls = self._config, None
+        if config.url.lower().startswith("https:"):
+            tls = (
+                ssl.create_default_context(cafile=config.certificate)
+                if config.certificate
+                else tls_context(self._environ)
+            )
+            if config.client_certificate:
+                # With no password given, OpenSSL would ask for one at the terminal.
+                tls.load_cert_chain(config.client_certificate, config.client_key or None, password="")
         headers = {"content-type": "application/x-protobuf", "user-agent": f"jumar/{__version__}"}
-        return httpx2.Client(
-            headers=headers | ({"content-encoding": "gzip"} if setup.gzip else {}) | setup.headers,
-            verify=self._trust() if self._url.scheme == "https" else False,
-            proxy=proxy,
-            trust_env=False,
-            timeout=setup.seconds,
+        if config.gzip:
+            headers["content-encoding"] = "gzip"
+        return sync_client(
+            self._environ, config.url, tls=tls, headers=headers | config.headers, timeout=config.timeout
         )
-
-    def _trust(self) -> ssl.SSLContext:
-        setup = self._setup
-        context = (
-            ssl.create_default_context(cafile=setup.certificate)
-            if setup.certificate
-            else tls_context(self._environ)
-        )
-        if setup.client_certificate:
-            # With no password given, OpenSSL would ask for one at the terminal.
-            context.load_cert_chain(setup.client_certificate, setup.client_key or None, password="")
-        return context
