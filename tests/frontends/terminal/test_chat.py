@@ -77,7 +77,7 @@ async def test_servers_hold_up_no_turn_and_are_managed_and_offer_their_prompts(t
     (tmp_path / "gate").touch()
     await chat.submit("/mcp__s__review a.py")
     assert 'Review {"file": "a.py"}' in "".join(message.text for message in model.requests[-1].messages)
-    offers = PromptCompleter(lambda: chat.controls.main).get_completions(Document("/revi"), CompleteEvent())
+    offers = PromptCompleter(lambda: chat.controls).get_completions(Document("/revi"), CompleteEvent())
     assert [one.display_text for one in offers] == ["/mcp__s__review file [focus]"]
     for action, state in (("disable", "disabled"), ("enable", "connected"), ("reconnect", "connected")):
         await chat.submit(f"/mcp {action} s")
@@ -210,4 +210,4 @@ async def test_the_check_is_offered_once_and_known_failures_are_asked_about_once
     await chat.submit("/check off")
     chat, view = talk([])
     await chat.start(prompted=False)
-    assert chat.controls.main.parts.check is None and not view.said
+    assert chat.controls.current_info.check is None and not view.said

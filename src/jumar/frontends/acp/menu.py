@@ -18,6 +18,7 @@ from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.models.catalogue.listing import list_models
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
+from jumar.session.controls import SkillLookup
 from jumar.util.errors import UsageError
 
 _LISTING_SECONDS = 3
@@ -38,7 +39,7 @@ class Menu:
         self._operator, self._options = operator, options
         self._state = state_folder(options.variables)
         self._settings = find_settings(options, root, self._state, _unheard).settings()
-        self.skills = Skills(find_places(options, root, self._state), _unheard)
+        self.skills: SkillLookup = Skills(find_places(options, root, self._state), _unheard)
         self.mode = self.starting_mode(self._settings)
         self.modes = operator.modes(self.mode)
         self.model = model_choice(options, self._settings)[0]

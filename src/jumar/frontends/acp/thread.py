@@ -1,7 +1,6 @@
 """One session, as the editor drives it."""
 
 import asyncio
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from acp import RequestError, schema
 from acp.interfaces import Client
 from msgspec.structs import replace
 
-from jumar.context.compaction import context_window
 from jumar.core.events import Configured, Event, ModelReplied, SessionStarted
 from jumar.core.journal_queries import last_turn
 from jumar.core.protocols.approval import Answer, Question
@@ -27,7 +25,6 @@ from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.encoding import decode
-from jumar.util.errors import ToolError, UsageError
 
 _MOST_PREVIEWED_BYTES = 1 << 20
 
@@ -99,7 +96,7 @@ class Thread:
             self._turn.cancel()
 
     async def choose(self, what: str, value: object) -> None:
-        choice, is_open = self.menu.require(what, value), self._controls.main is not None
+        choice, is_open = self.menu.require(what, value), self._controls.is_open
         if what == "model" and (is_open or self.busy):
             await self.session.set_model(choice)
         elif what == "model":
@@ -124,32 +121,31 @@ class Thread:
             self._sending.cancel()
 
     async def _run(self, text: str, images: Sequence[Image]) -> Report:
-        main = await self._controls.open()
-        parts, menu = main.parts, self.menu
-        if menu.skills is not parts.knowledge.skills:  # the folder may have been trusted just now
-            menu.skills, menu.modes = parts.knowledge.skills, self._operator.modes(parts.mode)
+        info, menu = await self._controls.info(), self.menu
+        if menu.skills is not info.skills:  # the user may just have trusted the directory
+            menu.skills, menu.modes = info.skills, self._operator.modes(info.mode)
             self.offer_commands()
         wanted, self._wanted_mode = self._wanted_mode, None
-        if wanted and wanted in menu.modes and wanted != parts.mode:
+        if wanted and wanted in menu.modes and wanted != info.mode:
             await self.session.set_mode(wanted)
-        self._show_choices(parts.mode, parts.models.main.info.name)
+            info = await self._controls.info()
+        self._show_choices(info.mode, info.model.name)
         return await self.session.run(text, images=images)
 
     def _hear(self, news: Event | Progress) -> None:
         self.view.show(news)
         if isinstance(news, ModelReplied):
             self._spent += spent([news])
-        if (main := self._controls.main) is None:
-            return
-        info = main.parts.models.main.info
-        if isinstance(news, Configured | SessionStarted):
-            self._show_choices(main.parts.mode, info.name)
-        elif isinstance(news, ModelReplied) and news.purpose == "work" and not news.agent:
-            cost = None if self._spent.cost is None else schema.Cost(amount=self._spent.cost, currency="USD")
-            size = context_window(main.conversation, info)
-            self._outbox.put_nowait(
-                schema.UsageUpdate(session_update="usage_update", used=news.usage.total, size=size, cost=cost)
-            )
+        match news:
+            case Configured() | SessionStarted() if info := self._controls.current_info:
+                self._show_choices(info.mode, info.model.name)
+            case ModelReplied(purpose="work", agent="") if info := self._controls.current_info:
+                usd, used = self._spent.cost, news.usage.total
+                cost = None if usd is None else schema.Cost(amount=usd, currency="USD")
+                size = info.context_window
+                self._outbox.put_nowait(
+                    schema.UsageUpdate(session_update="usage_update", used=used, size=size, cost=cost)
+                )
 
     def _show_choices(self, mode: str, model: str) -> None:
         menu, send = self.menu, self._outbox.put_nowait
@@ -188,13 +184,11 @@ class Thread:
         return answer
 
     def _read(self, path: str) -> str | None:
-        """A file that is about to be replaced, if the agent may read it."""
-        if main := self._controls.main:
-            workspace = main.site.workspace
-            unreadable = contextlib.suppress(OSError, ValueError, ToolError, UsageError)
-            with unreadable, workspace.open(workspace.resolve(path)) as file:
-                return decode(file.read(_MOST_PREVIEWED_BYTES))
-        return None
+        """Return the text of a file that is about to be replaced, if the agent may read it."""
+        if not self._controls.is_open:
+            return None
+        data = self._controls.workspace.read_bytes(path, _MOST_PREVIEWED_BYTES)
+        return None if data is None else decode(data)
 
     async def _send_all(self) -> None:
         while True:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from jumar.config.home import state_folder
 from jumar.core import events
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Progress, Retrying, Working
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server.folders import alone_in, workspace_under
@@ -27,7 +26,6 @@ from jumar.frontends.mcp_server.shapes import (
     UndoTask,
 )
 from jumar.frontends.shared.live_output import check_title
-from jumar.frontends.shared.questions import with_diff
 from jumar.frontends.shared.result import result_object
 from jumar.frontends.shared.wording import call_title, retry
 from jumar.session.controls import Controls
@@ -88,7 +86,10 @@ class Work:
             await controls.configure(check=check, callers_check=callers, protect=list(dict.fromkeys(protect)))
             controls.listen(self._hear)
             if check and check != usual.check:
-                await self._permit(check, controls)
+                await controls.open()
+                await controls.permissions.permit_client_check(
+                    check, already_approved=check == self._approved_check
+                )
             self.news.put_nowait(f"Session {controls.session.id}")  # so that cancelled work can be undone
             self.news.put_nowait(self._outcome(await controls.session.run(replace_surrogates(task.prompt))))
 
@@ -147,23 +148,10 @@ class Work:
     def _added(self) -> list[Path]:
         return [Path(folder).expanduser().resolve() for folder in self._operator.options.add_dirs]
 
-    async def _permit(self, check: str, controls: Controls) -> None:
-        """The caller's check is a command like any other, and so subject to the mode and the rules."""
-        parts = (await controls.open()).parts
-        if parts.mode == "plan":
-            raise UsageError("This server runs in plan mode, where a check cannot run. Leave check out.")
-        decision = await parts.site.gate(parts.mode).judge(ToolCall("", "Bash", {"command": check}), None)
-        if decision.outcome == "ask" and check != self._approved_check:
-            answer = await parts.approvals.ask(Question("check", check, decision.reason))
-            if not answer.approved:
-                raise UsageError(f"The check was not approved. {decision.reason} {answer.message}")
-        elif decision.outcome == "deny":
-            raise UsageError(f"The check is not allowed. {decision.reason}")
-
     async def _ask(self, question: Question) -> Answer:
         if self._operator.agrees_to(question):
             return Answer(True)
-        shown = await with_diff(question, self._controls.main if self._controls else None)
+        shown = await self._controls.workspace.with_diff(question) if self._controls else question
         self.news.put_nowait(asked := Asked(shown, asyncio.get_running_loop().create_future()))
         answer = await asked.answer
         if question.kind == "check" and answer.approved:

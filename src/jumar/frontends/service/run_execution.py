@@ -15,7 +15,6 @@ from jumar.frontends.service.crews import run_crew
 from jumar.frontends.service.reconcile import has_begun
 from jumar.frontends.service.request_options import options_for_run
 from jumar.frontends.service.run_table import RunRecord
-from jumar.frontends.shared.questions import with_diff
 from jumar.options.config import PERSISTED, SessionConfig
 from jumar.permissions.approvals import pending_question
 from jumar.session.controls import Controls
@@ -69,7 +68,7 @@ class RunExecution:
                 session.steer(text)
             self._session = session
             report = await session.run(prompt)
-            asked = report.question and await with_diff(report.question, controls.main)
+            asked = report.question and await controls.workspace.with_diff(report.question)
             return replace(report, question=asked)
 
     async def _run_crew(self, run: RunRecord, options: SessionConfig, *, stored: bool) -> Report | None:

@@ -6,15 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.agent.runner import AgentRunner
 from jumar.context.markdown import tagged
 from jumar.core.events import Event, Notice, Reminded, ToolFinished, ToolStarted, TurnResumed, TurnStarted
 from jumar.core.journal_queries import latest
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.protocols.tool import ToolContext
 from jumar.core.types.messages import ToolCall, ToolResult
 from jumar.core.types.progress import Progress
-from jumar.frontends.shared.questions import with_diff
 from jumar.frontends.terminal import checks, first_run
 from jumar.frontends.terminal.mentions import attach
 from jumar.frontends.terminal.slash import find_command, refuse_a_slip
@@ -23,8 +20,6 @@ from jumar.options.config import SessionConfig
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
-from jumar.tools.bash import BashArguments
-from jumar.tools.jobs import MAX_WAIT_MS
 from jumar.util.errors import JumarError, UsageError
 
 USERS_COMMAND = "users_command"
@@ -87,7 +82,7 @@ class Chat:
         elif found := find_command(line):
             await found[0].run(self, found[1])
         else:
-            skills = (await self.controls.open()).parts.knowledge.skills
+            skills = (await self.controls.info()).skills
             if line == "/":
                 raise UsageError("Put a command after the /. /help lists them.")
             if (named := skills.parse(line)) and not skills.find(named[0]) and not line.startswith("/mcp__"):
@@ -95,28 +90,27 @@ class Chat:
             await self.turn(line)
 
     async def turn(self, prompt: str, *, typed: bool = True) -> None:
-        main = await self.controls.open()
-        files, images = await attach(prompt, main, self.view) if typed else ([], [])
+        """Run one turn. A prompt that the user `typed` may attach files with @."""
+        controls = self.controls
+        await controls.open()
+        files, images = await attach(prompt, controls, self.view) if typed else ([], [])
         self._foreign = not typed
         self._note_origin(prompt)
         notes = [*self._ran, *files]
-        main.notes += notes
-        known = len(main.log.events)
+        controls.add_notes(notes)
+        known = len(controls.events)
         try:
             self.last = await self.session.run(prompt, images=images)
         finally:
-            self._ran = [note for note in self._ran if note in main.notes]
-            main.notes[:] = [note for note in main.notes if note not in notes]
+            unsent = controls.withdraw_notes(notes)
+            self._ran = [note for note in self._ran if note in unsent]
         self.view.report(self.last)
-        began = any(isinstance(event, TurnStarted | TurnResumed) for event in main.log.events[known:])
+        began = any(isinstance(event, TurnStarted | TurnResumed) for event in controls.events[known:])
         if typed and not began:  # a hook blocked it
             self.view.offer_draft(prompt)
         self.stir()
-        if (hooks := main.parts.hooks) and hooks.has("Notification"):
-            # With no such hook, nothing wakes an idle session.
-            self._idle = asyncio.get_running_loop().call_later(
-                IDLE_SECONDS, hooks.notify, "idle_prompt", "jumar is waiting for your input."
-            )
+        if controls.has_notification_hook:  # otherwise, no timer should wake an idle process
+            self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, controls.notify_idle)
 
     def stir(self) -> None:
         """The user is there, and needs no calling back."""
@@ -134,13 +128,12 @@ class Chat:
     async def shell(self, command: str) -> None:
         if not command:
             raise UsageError("Put a command after the !, as in !git status.")
-        main, show = await self.controls.open(), self.view.show
-        info, outputs = main.parts.models.main.info, main.parts.outputs
-        context = ToolContext(main.site.workspace, outputs, info, call_id=USERS_COMMAND, show=show)
+        await self.controls.open()
+        show = self.view.show
         show(ToolStarted(USERS_COMMAND, ToolCall(USERS_COMMAND, "Bash", {"command": command})))
         result, details = ToolResult(USERS_COMMAND, "[Interrupted.]", is_error=True), {}
         try:
-            output = await main.bash.run(BashArguments(command, MAX_WAIT_MS), context)
+            output = await self.controls.workspace.run_shell(command, USERS_COMMAND, show)
             result, details = ToolResult(USERS_COMMAND, output.text, output.is_error), output.details
         finally:
             show(ToolFinished(result, details))
@@ -148,18 +141,17 @@ class Chat:
             self._ran.append(Reminded("shell", f"Before this message, the user ran a command:\n{told}"))
 
     async def cycle_mode(self) -> None:
-        parts = (await self.controls.open()).parts
+        mode = (await self.controls.info()).mode
         modes = list(dict.fromkeys([*_CYCLE, self.given.permission_mode or _CYCLE[0]]))
-        await self.session.set_mode(
-            modes[(modes.index(parts.mode) + 1) % len(modes) if parts.mode in modes else 0]
-        )
+        following = modes.index(mode) + 1 if mode in modes else 0
+        await self.session.set_mode(modes[following % len(modes)])
 
-    async def reconfigure(self, **options: Any) -> AgentRunner:
+    async def reconfigure(self, **options: Any) -> None:
         """If the session cannot open with these, it stays as it was."""
         before = {name: getattr(self.controls.options, name) for name in options}
         try:
             await self.controls.configure(**options)
-            return await self.controls.open()
+            await self.controls.open()
         except BaseException:
             await self.controls.configure(**before)
             raise
@@ -195,7 +187,7 @@ class Chat:
 
     def _hear(self, news: Event | Progress) -> None:
         # Undo and /check open the session anew, which would repeat all that was said at its start.
-        if isinstance(news, Notice) and self.controls.main is None:
+        if isinstance(news, Notice) and not self.controls.is_open:
             if news.text in self._said_at_opening:
                 return
             self._said_at_opening.add(news.text)
@@ -210,7 +202,7 @@ class Chat:
             return Answer(True)
         if question.kind in ("trust", "check") and question in self._settled:
             return self._settled[question]
-        answer = await self.view.approve(await with_diff(question, self.controls.main))
+        answer = await self.view.approve(await self.controls.workspace.with_diff(question))
         if (question.kind, answer.approved) in (("trust", False), ("check", True)):
             self._settled[question] = answer
         return answer

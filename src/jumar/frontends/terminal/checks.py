@@ -8,7 +8,7 @@ from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
 from jumar.config.home import state_folder
 from jumar.frontends.shared.live_output import check_with_source
 from jumar.frontends.terminal.view import View
-from jumar.util.errors import UsageError
+from jumar.session.controls import CheckInfo
 from jumar.util.text import join_truncated, pluralize, printable, shorten
 
 if TYPE_CHECKING:
@@ -39,35 +39,29 @@ class KnownFailuresQuestion:
 
 async def at_start(chat: "Chat", *, prompted: bool) -> None:
     """Show the check, or offer one if the user has not yet decided for this project."""
-    main = chat.controls.main
-    if main is None:
-        return
-    if main.parts.check:
-        announce(chat)
-    elif main.parts.options.auto_check is None and not prompted:
+    info = chat.controls.current_info
+    if info and not info.check and info.auto_check is None and not prompted:
         await offer(chat, expected=False)
+    else:
+        announce(chat)
 
 
 def announce(chat: "Chat") -> None:
-    main = chat.controls.main
-    if main and (check := main.parts.check):
-        chat.view.say(f"Changes are judged by: {check_with_source(check.command, check.source)}", "dim")
+    info = chat.controls.current_info
+    if info and info.check:
+        check = check_with_source(info.check.command, info.check.source)
+        chat.view.say(f"Changes are judged by: {check}", "dim")
 
 
 async def offer(chat: "Chat", *, expected: bool = True) -> bool:
     """Offer the project's own check. Returns whether it has one."""
-    from jumar.verify.discovery import find_check
-
-    choices, workspace = _choices(chat), (await chat.controls.open()).site.workspace
-    if command := choices.command:
-        source = REMEMBERED
-    else:
-        try:
-            found = find_check(workspace)
-        except UsageError:
-            return False
-        command, source = found.command, found.source
-    chat.view.say(f"This project's check: {check_with_source(command, source)}")
+    choices = _choices(chat)
+    await chat.controls.open()
+    command = choices.command
+    check = CheckInfo(command, REMEMBERED) if command else chat.controls.workspace.find_check()
+    if check is None:
+        return False
+    chat.view.say(f"This project's check: {check_with_source(check.command, check.source)}")
     answer = await chat.view.choose("Judge each change by it?", _OFFER, expected=expected)
     if answer == 0:
         await chat.reconfigure(auto_check=True)
@@ -78,8 +72,6 @@ async def offer(chat: "Chat", *, expected: bool = True) -> bool:
 
 async def set_check(chat: "Chat", command: str) -> None:
     """For /check with a command, `auto` or `off`."""
-    from jumar.verify.setup_problems import missing_program
-
     choices = _choices(chat)
     if command == "off":
         await chat.reconfigure(check=None, auto_check=False, target=())
@@ -94,7 +86,7 @@ async def set_check(chat: "Chat", command: str) -> None:
     else:
         await chat.reconfigure(check=command)
         chat.view.say(f"Each turn is now judged by: {command}")
-        if program := missing_program(command, (await chat.controls.open()).site.workspace):
+        if program := chat.controls.workspace.missing_program(command):
             chat.view.say(f"{printable(program)} is not on PATH, so this check is not remembered.", "yellow")
         elif not picks_tests(command):
             choices.remember(command)

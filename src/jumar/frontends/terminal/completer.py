@@ -11,18 +11,13 @@ from prompt_toolkit.buffer import CompletionState
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from jumar.agent.runner import AgentRunner
-from jumar.core.protocols.workspace import Workspace
 from jumar.frontends.terminal.slash import COMMANDS
-from jumar.tools.programs import python_program, run_program
-from jumar.tools.search.scope import inherited_rules
-from jumar.util.errors import JumarError
+from jumar.session.controls import Controls
 from jumar.util.threads import in_thread
 
 _COMMAND = re.compile(r"/[\w.:+-]*")
 _MENTION = re.compile(r"(?<!\S)@((?:\\ |\S){0,200})\Z")
 _MOST_OFFERED = 30
-_LISTING_SECONDS = 3
 
 
 def completes(document: Document) -> bool:
@@ -62,26 +57,28 @@ def best_matches(wanted: str, paths: Iterable[str], most: int) -> list[str]:
 
 
 class PromptCompleter(Completer):
-    def __init__(self, main: Callable[[], AgentRunner | None]) -> None:
-        self._main = main
+    """Completes slash commands, skills and MCP prompts, and `@file` mentions."""
+
+    def __init__(self, controls: Callable[[], Controls]) -> None:
+        self._controls = controls
         self._files: asyncio.Future[list[str]] | None = None
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        if not _COMMAND.fullmatch(typed := document.text_before_cursor):
+        typed, controls = document.text_before_cursor, self._controls()
+        if not _COMMAND.fullmatch(typed):
             return
-        offers = {f"/{one.name}": (one.usage, one.about) for one in COMMANDS}
-        for skill in main.parts.knowledge.skills.all if (main := self._main()) else ():
-            if skill.user_invocable:
-                offers.setdefault(
-                    f"/{skill.name}", (f"/{skill.name} {skill.argument_hint}", skill.description)
-                )
-        for prompt in main.parts.mcp.prompts() if main else ():
-            takes = [name if name in prompt.required else f"[{name}]" for name in prompt.arguments]
-            offers[f"/{prompt.name}"] = (" ".join([f"/{prompt.name}", *takes]), prompt.description)
+        offers = {f"/{command.name}": (command.usage, command.about) for command in COMMANDS}
+        if info := controls.current_info:
+            for skill in info.skills.all:
+                name = f"/{skill.name}"
+                if skill.user_invocable and name not in offers:
+                    offers[name] = (f"{name} {skill.argument_hint}", skill.description)
+            for prompt in controls.mcp.prompts():
+                arguments = [name if name in prompt.required else f"[{name}]" for name in prompt.arguments]
+                offers[f"/{prompt.name}"] = (" ".join([f"/{prompt.name}", *arguments]), prompt.description)
         names = [name for name in offers if typed[1:].lower() in name.lower()]
-        for name in sorted(
-            names, key=lambda name: (name != typed, not name.lower().startswith(typed.lower()))
-        ):
+        names.sort(key=lambda name: (name != typed, not name.lower().startswith(typed.lower())))
+        for name in names:
             yield Completion(f"{name} ", -len(typed), *offers[name])
 
     async def get_completions_async(
@@ -89,27 +86,14 @@ class PromptCompleter(Completer):
     ) -> AsyncGenerator[Completion, None]:
         for completion in self.get_completions(document, complete_event):
             yield completion
-        mention, main = _MENTION.search(document.text_before_cursor[-500:]), self._main()
-        if not mention or not main:
-            self._files = None  # so each mention sees the files as they are
+        mention, controls = _MENTION.search(document.text_before_cursor[-500:]), self._controls()
+        info = controls.current_info
+        if not mention or not info:
+            self._files = None  # so that each mention lists the files afresh
             return
-        workspace = main.site.workspace
-        self._files = self._files or asyncio.ensure_future(_list_files(workspace))
+        self._files = self._files or asyncio.ensure_future(controls.workspace.list_files())
         files, wanted = await asyncio.shield(self._files), mention[1].replace("\\ ", " ")
         for path in await in_thread(lambda: best_matches(wanted, files, _MOST_OFFERED)):
-            if workspace.can_read(workspace.root / path):
-                spelled = path.replace(" ", "\\ ")
-                yield Completion(f"@{spelled} ", -len(mention[0]), path)
-
-
-async def _list_files(workspace: Workspace) -> list[str]:
-    """Newest first, without what git ignores."""
-    root, output = workspace.root, bytearray()
-    try:
-        rules = inherited_rules(workspace, root)
-        job = {"base": str(root), "patterns": ["**/*"], "inherited": rules, "seconds": _LISTING_SECONDS}
-        await run_program(workspace, python_program("find_files", job), output.extend, _LISTING_SECONDS + 10)
-    except (JumarError, OSError):
-        return []
-    names = (os.fsdecode(name).removeprefix(f"{root}/") for name in bytes(output).split(b"\0")[:-1])
-    return [name for name in names if name.isprintable()]
+            if controls.is_open and controls.workspace.can_read(info.root / path):
+                escaped = path.replace(" ", "\\ ")
+                yield Completion(f"@{escaped} ", -len(mention[0]), path)

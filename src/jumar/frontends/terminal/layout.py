@@ -96,10 +96,8 @@ class LiveArea:
         terminal.screen.expect([*map(len, self._above), field_rows, len(self._below)])
 
     def _waiting(self) -> list[str]:
-        worker = self._terminal.worker
-        waiting = [("steering", text) for text in worker.steering] + [
-            ("queued", text) for text in worker.queue
-        ]
+        waiting = [("steering", text) for text in self._terminal.chat.controls.steering]
+        waiting += [("queued", text) for text in self._terminal.worker.queue]
         rows = [
             self._page.row(INDENT, (f"{kind}: ", "accent"), (one_line(text), "faint"))
             for kind, text in waiting
@@ -131,8 +129,8 @@ class LiveArea:
             hint = f"{pluralize(lines, 'line')} · Enter to send · Ctrl-G to edit"
         if hint:
             return page.wrapped(styled((hint, "faint")))
-        main = terminal.chat.controls.main
-        return [status_row(page, main, terminal.activity, terminal.fullness, terminal.seconds_worked)]
+        info = terminal.chat.controls.current_info
+        return [status_row(page, info, terminal.activity, terminal.fullness, terminal.seconds_worked)]
 
     def _invitation(self) -> str:
         terminal = self._terminal

@@ -3,23 +3,23 @@
 from prompt_toolkit.buffer import CompletionState
 from rich.text import Text
 
-from jumar.agent.runner import AgentRunner
 from jumar.core.usage import dollars
 from jumar.frontends.terminal.render.activity import Activity
 from jumar.frontends.terminal.render.cards import duration
 from jumar.frontends.terminal.render.rows import INDENT, Page, one_line, styled
+from jumar.session.controls import SessionInfo
 
 MENU_ROWS = 6
 _MODE_STYLES = {"sandboxed": "faint", "bypassPermissions": "bad"}
 
 
 def status_row(
-    page: Page, main: AgentRunner | None, activity: Activity, fullness: float, seconds: float
+    page: Page, info: SessionInfo | None, activity: Activity, fullness: float, seconds: float
 ) -> str:
     if (started := activity.started) is None:
         return ""
-    model = main.parts.models.main.info.name if main else started.model
-    mode = main.parts.mode if main else started.mode
+    model = info.model.name if info else started.model
+    mode = info.mode if info else started.mode
     confined, cost = started.sandbox != "none", activity.spent.cost
     # Each with its place in the order in which they give way in a narrow window.
     fields = [

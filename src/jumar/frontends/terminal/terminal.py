@@ -51,7 +51,7 @@ class Terminal:
         self.chat = Chat(options, self, agrees=agrees)
         self.worker = Worker(self.chat, self.activity, self.transcript, self._fault, self._refresh)
         self.draft = Buffer(
-            PromptCompleter(lambda: self.chat.controls.main),
+            PromptCompleter(lambda: self.chat.controls),
             history=PromptHistory(lambda: self.chat.given, lambda text: self.say(text, "yellow")),
             complete_while_typing=True,
             tempfile_suffix=".md",

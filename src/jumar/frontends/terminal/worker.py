@@ -34,10 +34,6 @@ class Worker:
         self._held = False
         """Looking around after an interrupt, with /diff or /undo, must not set the queue going."""
 
-    @property
-    def steering(self) -> list[str]:
-        return main.inbox if (main := self._chat.controls.main) else []
-
     def send(self, line: str, *, later: bool = False) -> None:
         """What a running turn cannot take in at its next step waits for its end."""
         found = find_command(line)
@@ -58,8 +54,7 @@ class Worker:
 
     def take_back(self) -> str:
         """The last message that has not been heard."""
-        waiting = self.queue or self.steering
-        text = waiting.pop() if waiting else ""
+        text = self.queue.pop() if self.queue else self._chat.controls.take_last_steering()
         self._held = self._held and bool(self.queue)
         return text
 

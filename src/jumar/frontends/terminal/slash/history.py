@@ -37,7 +37,8 @@ async def rewind(chat: "Chat", given: str) -> None:
         raise UsageError("A checkpoint is a number. /rewind alone lists the prompts to go back to.")
     checkpoint = int(number) if given else await _pick_checkpoint(chat)
     if given:
-        require_checkpoint((await chat.controls.open()).log.events, int(number))
+        await chat.controls.open()
+        require_checkpoint(chat.controls.events, int(number))
     if checkpoint is None or (scope := await chat.view.choose("What goes back?", _SCOPES)) is None:
         return
     history = await chat.controls.history_for_planning()

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from jumar.checkpoints.diff import describe_changes
 from jumar.core.usage import spent, spent_by
 from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.shared.wording import window_lines
@@ -15,8 +14,8 @@ if TYPE_CHECKING:
 
 
 async def diff(chat: "Chat", _: str) -> None:
-    main = await chat.controls.open()
-    changes = describe_changes(net_deltas(main.log.events), main.parts.guard.snapshots.content)
+    await chat.controls.open()
+    changes = chat.controls.workspace.describe_changes(net_deltas(chat.controls.events))
     for change in changes:
         chat.view.say(f"{change.path} ({change.kind})", "bold")
         chat.view.diff(change.diff)
@@ -31,7 +30,8 @@ async def context(chat: "Chat", _: str) -> None:
 
 
 async def cost(chat: "Chat", _: str) -> None:
-    events = (await chat.controls.open()).log.events
+    await chat.controls.open()
+    events = chat.controls.events
     rows = [("In all", str(spent(events)))]
     for totals in (
         spent_by(events, lambda reply: reply.model),
@@ -43,7 +43,7 @@ async def cost(chat: "Chat", _: str) -> None:
 
 
 async def memory(chat: "Chat", given: str) -> None:
-    if (store := (await chat.controls.open()).memory) is None:
+    if (store := await chat.controls.memory()) is None:
         raise UsageError("Memory is off in this session. Start it with --memory.")
     match given.split(maxsplit=1):
         case [] | ["list"]:
@@ -62,19 +62,19 @@ async def memory(chat: "Chat", given: str) -> None:
 
 
 async def agents(chat: "Chat", _: str) -> None:
-    helpers = (await chat.controls.open()).parts.knowledge.helpers
-    chat.view.table([(name, shorten(helper.description, 200)) for name, helper in helpers.items()])
+    subagents = (await chat.controls.info()).subagents
+    chat.view.table([(agent.name, shorten(agent.description, 200)) for agent in subagents])
 
 
 async def skills(chat: "Chat", _: str) -> None:
     from jumar.frontends.terminal.slash import find_command
 
-    parts, rows = (await chat.controls.open()).parts, []
-    for one in parts.knowledge.skills.all:
+    rows = []
+    for one in (await chat.controls.info()).skills.all:
         hidden = one.user_invocable and find_command(f"/{one.name}")
         note = " (jumar's own command has this name, and wins)" * bool(hidden)
         rows.append(("/" * one.user_invocable + one.name, shorten(one.description, 200) + note))
-    rows += [(f"/{prompt.name}", shorten(prompt.description, 200)) for prompt in parts.mcp.prompts()]
+    rows += [(f"/{prompt.name}", shorten(prompt.description, 200)) for prompt in chat.controls.mcp.prompts()]
     if not rows:
         chat.view.say("There are no skills. Put one in .jumar/skills/NAME/SKILL.md, or under .claude/.")
     chat.view.table(rows)
@@ -83,13 +83,15 @@ async def skills(chat: "Chat", _: str) -> None:
 async def permissions(chat: "Chat", mode: str) -> None:
     if mode:
         await chat.session.set_mode(mode)
-    main = await chat.controls.open()
-    others = ", ".join(name for name in MODES if name != main.parts.mode)
-    rows = [("mode", f"{main.parts.mode} (the others: {others})"), ("sandbox", main.site.workspace.sandbox)]
-    rules = dict.fromkeys(
-        (rule.behaviour, f"{rule.text}  ({rule.source})") for rule in await chat.controls.rules()
-    )
-    chat.view.table(rows[:1] if mode else [*rows, *sorted(rules, reverse=True)])
+    info = await chat.controls.info()
+    others = ", ".join(name for name in MODES if name != info.mode)
+    rows = [("mode", f"{info.mode} (others: {others})")]
+    if not mode:
+        rules = {
+            (rule.behaviour, f"{rule.text}  ({rule.source})") for rule in chat.controls.permissions.rules()
+        }
+        rows += [("sandbox", info.sandbox), *sorted(rules, reverse=True)]
+    chat.view.table(rows)
 
 
 async def doctor(chat: "Chat", _: str) -> None:

@@ -12,7 +12,8 @@ _STYLES = {"failed": "red", "pending": "yellow", "disabled": "dim"}
 
 
 async def mcp(chat: "Chat", given: str) -> None:
-    servers = (await chat.controls.open()).parts.mcp
+    await chat.controls.open()
+    servers = chat.controls.mcp
     match given.split(maxsplit=1):
         case [] | ["list"]:
             found = servers.status()

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from jumar.bootstrap.models import model_settings
 from jumar.context.prompt import prompt_text
 from jumar.frontends.terminal import checks
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE
@@ -15,34 +14,31 @@ if TYPE_CHECKING:
 async def model(chat: "Chat", name: str) -> None:
     if not (name := name or await _pick_model(chat)):
         return
-    if chat.controls.main:
+    if chat.controls.is_open:
         await chat.session.set_model(name)
     else:
         await chat.reconfigure(model=name)
-    chat.view.say(f"The model is {(await chat.controls.open()).parts.models.main.info.name}.")
+    chat.view.say(f"The model is {(await chat.controls.info()).model.name}.")
 
 
 async def _pick_model(chat: "Chat") -> str:
-    from jumar.models.catalogue.listing import list_models
-
-    parts = (await chat.controls.open()).parts
-    environ, in_use = {**parts.options.variables, **parts.settings.env}, parts.models.main.info.name
-    settings, cache = model_settings(parts.options, parts.settings), parts.record.state / "models"
+    in_use = (await chat.controls.info()).model.name
     rows = [(in_use, "in use")]
-    for listing in await list_models(environ, settings, cache, only=None, in_use=in_use):
+    for listing in await chat.controls.list_models():
         for offer in listing.models:
             price = offer.price
             note = f"${price.input:g} in, ${price.output:g} out per million" if price and price.output else ""
-            rows += [(offer.name, note)] * (offer.name != in_use)
+            if offer.name != in_use:
+                rows.append((offer.name, note))
     index = await chat.view.choose("Which model? For any other: /model PROVIDER/NAME", rows)
     return rows[index][0] if index else ""
 
 
 async def plan(chat: "Chat", task: str) -> None:
-    parts = (await chat.controls.open()).parts
-    if parts.mode == "plan" and not task:
-        await chat.session.set_mode(parts.mode_after_plan)
-        chat.view.say(f"Plan mode is over. The mode is {parts.mode}.")
+    info = await chat.controls.info()
+    if info.mode == "plan" and not task:
+        await chat.session.set_mode(info.mode_after_plan)
+        chat.view.say(f"Left plan mode. The mode is {info.mode_after_plan}.")
         return
     await chat.session.set_mode("plan")
     if task:
@@ -55,9 +51,9 @@ async def check(chat: "Chat", command: str) -> None:
     if command:
         await checks.set_check(chat, command)
         return
-    main = await chat.controls.open()
-    if main.parts.check:
-        await chat.shell(main.parts.check.command)
+    info = await chat.controls.info()
+    if info.check:
+        await chat.shell(info.check.command)
     elif not await checks.offer(chat):
         raise UsageError("No check is set, and none was found. Set one with /check COMMAND.")
 
