@@ -1,262 +1,217 @@
-"""A turn as several attempts at once, each a session in a copy. The first that is verified is applied."""
+"""`--attempts`: runs a turn as several sessions at once, in copies, and applies the first verified one."""
 
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.agent.runner import AgentRunner
 from jumar.batch.batch import refuse_one_session_flags
 from jumar.batch.changes import Changes, watch_changes
 from jumar.batch.commands import NullJournal
 from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.redirection import retarget
 from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
-from jumar.checkpoints.workspace_copy import merge_changes
 from jumar.config.project_records import ProjectRecord
-from jumar.core.budget import Budget, StopResult
-from jumar.core.events import CheckRan, Event, ModelReplied, Notice, Reminded, TurnStarted
+from jumar.core.budget import StopResult
+from jumar.core.events import Event, ModelReplied, Notice, Reminded
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.protocols.snapshots import FileChange
+from jumar.core.protocols.model import Model
 from jumar.core.types.checks import Judgement
-from jumar.core.types.messages import Image, Message
 from jumar.core.types.progress import Progress, Retrying, WarningMessage, Working
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import NOBODY, Approvals
+from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
-from jumar.session.turn.turn import Turn
+from jumar.session.turn.strategy import StrategyResult, TurnContext
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.text import join_truncated
-from jumar.verify.evaluator import Evaluator
 
-MOST_ATTEMPTS = 16
+MAX_ATTEMPTS = 16
 _LIMITS = ("max_budget", "max_tokens", "max_turns")
 
 
-class Attempts(Session):
-    """`options.model` may name several models, with commas between them. The attempts take them in turn."""
+def Attempts(options: SessionConfig, count: int) -> Session:
+    """A session that makes `count` attempts at each turn.
 
-    def __init__(self, options: SessionConfig, count: int) -> None:
-        names = options.model.split(",") if isinstance(options.model, str) else []
-        self._models = [name.strip() for name in names if name.strip()]
-        self._count = count
-        _refuse_bad_usage(options, count, self._models)
-        super().__init__(replace(options, model=self._models[0]) if self._models else options)
-
-    def _new_turn(self, main: AgentRunner) -> Turn:
-        return _Contest(main, self._count, self._models)
-
-
-class _Attempt(Session):
-    def __init__(self, options: SessionConfig, budget: Budget) -> None:
-        super().__init__(options)
-        self._shared = budget
-
-    def _new_turn(self, main: AgentRunner) -> Turn:
-        return _TurnWithin(main, self._shared)
+    `options.model` may name several models, separated by commas. The attempts use them in rotation.
+    """
+    names = options.model.split(",") if isinstance(options.model, str) else []
+    models = [name.strip() for name in names if name.strip()]
+    _refuse_bad_usage(options, count, models)
+    session = Session(replace(options, model=models[0]) if models else options)
+    Controls(session).set_turn_strategy(_AttemptsStrategy(count, models))
+    return session
 
 
-class _TurnWithin(Turn):
-    def __init__(self, main: AgentRunner, budget: Budget) -> None:
-        super().__init__(main)
-        self._shared = budget
+class _AttemptsStrategy(Struct, frozen=True):
+    """The `TurnStrategy` of such a session."""
 
-    def _budget(self, counted: Sequence[Event]) -> Budget:
-        return Budget(within=self._shared)
+    count: int
+    models: Sequence[str]
+    judgement_if_cut_short: Judgement = Judgement(
+        "unverified", "No attempt was verified, so nothing was applied."
+    )
 
-
-class _Verdict(Evaluator):
-    unapplied: Judgement | None = None
-    """Why the workspace is as it was. The check is then not run there, since it might leave files."""
-
-    async def conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
-        return (self.unapplied, []) if self.unapplied else await super().conclude(may_check=may_check)
+    async def run(self, turn: TurnContext) -> StrategyResult:
+        return await _AttemptRace(turn).run(self.count, self.models)
 
 
-class _Tried(Struct, frozen=True):
+class _FinishedAttempt(Struct, frozen=True):
     number: int
     report: Report
     changes: Changes | None = None
 
     @property
     def verified(self) -> bool:
-        """One that was cut short while the check passed all along has not done the work."""
+        """An attempt that was cut short, while the check passed all along, has not done the work."""
         return self.report.verdict == "verified" and (self.report.done or bool(self.report.judgement.fixed))
 
 
-class _Contest(Turn):
-    def __init__(self, main: AgentRunner, count: int, models: Sequence[str]) -> None:
-        super().__init__(main)
-        assert main.parts.check
-        self._evaluator = self._verdict = _Verdict(main.parts.check, main.parts.guard, 0)
-        self._count, self._models = count, models
+class _AttemptRace:
+    """Runs one turn's attempts until one is verified or all have ended."""
+
+    def __init__(self, turn: TurnContext) -> None:
+        self._turn = turn
         self._asking = asyncio.Lock()
-        self._prompt = ""
+        self._copies = contextlib.ExitStack()
+        self._watches = contextlib.AsyncExitStack()
 
-    async def start(
-        self, prompt: str, images: Sequence[Image] = (), message_id: str = "", verbatim: bool = False
-    ) -> None:
-        self._prompt = prompt  # to `fix`, none is not the same as the one that the journal gets instead
-        await super().start(prompt, images, message_id, verbatim)
-
-    async def _work(self, turn: Sequence[Event]) -> StopResult:
-        asked, parts = turn[0], self._parts
-        assert isinstance(asked, TurnStarted)
-        self._verdict.unapplied = Judgement("unverified", "No attempt was verified, so nothing was applied.")
-        if parts.site.confinement.folders:
-            self._log.show(WarningMessage("The settings' other writable folders are shared by all attempts."))
-        # In a copy they would pass for new files that no agent has touched.
-        if untrusted := [*parts.mcp.untrusted, *(parts.hooks.untrusted() if parts.hooks else ())]:
+    async def run(self, count: int, model_names: Sequence[str]) -> StrategyResult:
+        turn = self._turn
+        if turn.added_folders:
+            turn.emit(WarningMessage("The settings' other writable directories are shared by all attempts."))
+        # In a copy, changed scripts would look like new files that no agent has touched.
+        if untrusted := turn.untrusted_scripts():
             raise UsageError(
-                f"The scripts of {join_truncated(untrusted)} have changed. Look at them, and pass --trust."
+                f"The scripts of {join_truncated(untrusted)} have changed. Review them, and pass --trust."
             )
-        sweep_copies(parts.record.state)
-        all_options = await self._options_of_each(asked.prompt)
-        tried: list[_Tried] = []
-        with contextlib.ExitStack() as copies:
-            async with contextlib.AsyncExitStack() as watches:
+        sweep_copies(turn.state_folder)
+        options = await self._attempt_options()
+        models = [await turn.model(name) for name in model_names] or [await turn.model()]
+        finished: list[_FinishedAttempt] = []
+        with self._copies:
+            async with self._watches:
                 running = [
-                    asyncio.create_task(self._attempt(number, options, asked, copies, watches))
-                    for number, options in enumerate(all_options, 1)
+                    asyncio.create_task(self._attempt(index + 1, options, models[index % len(models)]))
+                    for index in range(count)
                 ]
                 try:
                     for ended in asyncio.as_completed(running):
-                        tried.append(await ended)
-                        if tried[-1].verified:
+                        finished.append(await ended)
+                        if finished[-1].verified:
                             break
                 finally:
                     for task in running:
                         task.cancel()
                     await asyncio.gather(*running, return_exceptions=True)
-                return await self._apply(tried[-1]) if tried[-1].verified else self._give_up(tried)
+                return await self._apply(finished[-1]) if finished[-1].verified else _give_up(finished)
 
-    async def _options_of_each(self, prompt: str) -> list[SessionConfig]:
-        """A copy has what the user has granted the original, and no more."""
-        parts, recorded = self._parts, len(self._log.events)
-        root, state, given = parts.site.root, parts.record.state, replace(self._options, trust=False)
-        quiet = EventLog(NullJournal())
-        found, places = find_settings(given, root, state, quiet.show), find_places(given, root, state)
-        allowed = [] if parts.settings.managed_rules_only else ProjectRecord(state, root, "allow").read()
-        await self._main.recall(prompt)
-        memories = [event.text for event in self._log.events[recorded:] if isinstance(event, Reminded)]
-        options = replace(
-            given,
-            trust=await resolve_trust(given, found, places, Approvals(None, quiet), quiet.show),
-            allowed_tools=[*given.allowed_tools, *allowed],
-            append_system_prompt="\n\n".join([given.append_system_prompt, *memories]).strip(),
-            check=parts.check and parts.check.command,
+    async def _attempt_options(self) -> SessionConfig:
+        """A copy gets the permissions that the user has granted the original, and no more."""
+        turn, quiet = self._turn, EventLog(NullJournal())
+        root, state = turn.root, turn.state_folder
+        options = replace(turn.config, trust=False)
+        settings = find_settings(options, root, state, quiet.show)
+        places = find_places(options, root, state)
+        allowed = [] if turn.managed_rules_only else ProjectRecord(state, root, "allow").read()
+        memories = await turn.recall_memories(turn.prompt)
+        return replace(
+            options,
+            trust=await resolve_trust(options, settings, places, Approvals(None, quiet), quiet.show),
+            allowed_tools=[*options.allowed_tools, *allowed],
+            append_system_prompt="\n\n".join([options.append_system_prompt, *memories]).strip(),
+            check=turn.check_command,
             approver=self._approve,
             memory=False,
             max_seconds=None,
         )
-        models = [await parts.models.get(name) for name in self._models] or [parts.models.main]
-        return [replace(options, model=models[number % len(models)]) for number in range(self._count)]
 
     async def _approve(self, question: Question) -> Answer:
         if question.kind in ("check", "trust"):  # these were settled for the original
             return Answer(question.kind == "check")
         async with self._asking:
-            approver = self._options.approver
+            approver = self._turn.config.approver
             return await approver(question) if approver else Answer(False, NOBODY)
 
-    async def _attempt(
-        self,
-        number: int,
-        options: SessionConfig,
-        asked: TurnStarted,
-        copies: contextlib.ExitStack,
-        watches: contextlib.AsyncExitStack,
-    ) -> _Tried:
-        site, session, outcome = self._parts.site, None, "cancelled."
+    async def _attempt(self, number: int, options: SessionConfig, model: Model) -> _FinishedAttempt:
+        turn, session = self._turn, None
+        outcome = "cancelled."
         try:
-            copy = copies.enter_context(empty_copy(site.root.name, options, keep_session=True))
-            await copy.fill(site.root, site.workspace.can_read, link=True)
-            changes = await watches.enter_async_context(watch_changes(copy, site.root))
-            async with _Attempt(copy.options, self._parts.budget) as session:
-                prompt = retarget(self._prompt, site.root, copy.root)
-                report = await session.run(prompt, lambda news: self._hear(number, news), images=asked.images)
+            options = replace(options, model=model)
+            copy = self._copies.enter_context(empty_copy(turn.root.name, options, keep_session=True))
+            await copy.fill(turn.root, turn.can_read, link=True)
+            changes = await self._watches.enter_async_context(watch_changes(copy, turn.root))
+            async with Session(copy.options) as session:
+                Controls(session).set_parent_budget(turn.budget)
+                prompt = retarget(turn.prompt, turn.root, copy.root)
+                report = await session.run(prompt, partial(self._on_event, number), images=turn.images)
             outcome = f"{report.verdict}. {report.judgement.reason if report.answered else report.text}"
-            return _Tried(number, report, changes)
+            return _FinishedAttempt(number, report, changes)
         except (JumarError, OSError) as error:
             outcome = f"could not run. {error}"
-            return _Tried(
-                number, Report("harness_error", str(error), Judgement("unverified", "Nothing ran."))
-            )
+            report = Report("harness_error", str(error), Judgement("unverified", "Nothing ran."))
+            return _FinishedAttempt(number, report)
         finally:
-            model = options.model.info.name if options.model and not isinstance(options.model, str) else ""
             where = f" See: jumar show {session.id[:8]}" if session and session.journal.exists() else ""
-            self._log.show(WarningMessage(f"Attempt {number} ({model}): {outcome}{where}"))
+            turn.emit(WarningMessage(f"Attempt {number} ({model.info.name}): {outcome}{where}"))
 
-    def _hear(self, number: int, news: Event | Progress) -> None:
-        match news:
-            case ModelReplied():  # what it cost is this session's too
-                spent = replace(news, message=Message("assistant", ()))
-                self._log.of_agent(f"attempt {number}#{number}").record(spent)
-                if names := [call.name for call in news.message.calls]:
-                    self._log.show(Working(f"Attempt {number}: {join_truncated(names)}"))
+    def _on_event(self, number: int, event: Event | Progress) -> None:
+        turn = self._turn
+        match event:
+            case ModelReplied():
+                turn.record_usage(f"attempt {number}#{number}", event)
+                if names := [call.name for call in event.message.calls]:
+                    turn.emit(Working(f"Attempt {number}: {join_truncated(names)}"))
             case Working(label=label):
-                self._log.show(replace(news, label=f"Attempt {number}: {label}"))
+                turn.emit(replace(event, label=f"Attempt {number}: {label}"))
             case Retrying():
-                self._log.show(news)
-            case Notice(text=text) if not any(
-                isinstance(e, Notice) and e.text == text for e in self._log.events
-            ):
-                self._log.show(WarningMessage(text))
+                turn.emit(event)
+            case Notice(text=text) if not turn.has_warned(text):
+                turn.emit(WarningMessage(text))
 
-    async def _apply(self, winner: _Tried) -> StopResult:
-        report, changes = winner.report, winner.changes
+    async def _apply(self, winner: _FinishedAttempt) -> StrategyResult:
+        turn, report, changes = self._turn, winner.report, winner.changes
         assert changes and report.before
         deltas = await changes.deltas(report)
-        # The verdict is that of the workspace itself, which may have changed meanwhile.
-        await self._verdict.recall_baseline(self._log.record(CheckRan("baseline", report.before)), ())
-        guard = self._parts.guard
-        await guard.before_call()
-        current = await guard.begin_work()
-        refused = merge_changes(
-            deltas, changes.tracker, guard.workspace, guard.snapshots, current, all_or_nothing=True
-        )
-        await guard.after_call()
-        if refused:
-            (patch := self._parts.outputs.new_path("attempt").with_suffix(".diff")).write_bytes(
-                changes.patch(deltas).encode()
-            )
+        if refused := await turn.apply_changes(deltas, changes.tracker, report.before):
+            patch = turn.save_output("attempt", ".diff", changes.patch(deltas).encode())
             listed = join_truncated([f"{path} ({why})" for path, why in refused.items()])
             text = f"Attempt {winner.number} was verified, but not applied: {listed}. Its patch is {patch}."
-            self._verdict.unapplied = Judgement("unverified", text)
-            return StopResult("unverified", text)
-        self._verdict.unapplied, self._structured = None, report.structured
-        self._log.show(
+            return StrategyResult(StopResult("unverified", text), Judgement("unverified", text))
+        turn.emit(
             WarningMessage(f"Attempt {winner.number} {'was applied' if deltas else 'changed nothing'}.")
         )
-        self._log.record(Reminded("attempts", f"Another agent did this, and reported: {report.text}"))
-        return StopResult("done", report.text)
+        turn.tell_model(Reminded("attempts", f"Another agent did this, and reported: {report.text}"))
+        # With no judgement, the turn checks the workspace itself, which may have changed meanwhile.
+        return StrategyResult(StopResult("done", report.text), structured=report.structured)
 
-    def _give_up(self, tried: Sequence[_Tried]) -> StopResult:
-        reports = [each.report for each in tried]
-        text = "No attempt was verified. The workspace is unchanged."
-        failed = any(report.verdict == "failed" for report in reports)
-        self._verdict.unapplied = Judgement("failed" if failed else "unverified", text)
-        limited = next((report for report in reports if report.reason in _LIMITS), None)
-        if limited or not any(report.answered for report in reports):
-            first = limited or reports[0]
-            return StopResult(
-                "unverified" if first.reason == "paused" else first.reason, f"{first.text} {text}"
-            )
-        return StopResult("check_failed" if failed else "unverified", text)
+
+def _give_up(finished: Sequence[_FinishedAttempt]) -> StrategyResult:
+    reports = [attempt.report for attempt in finished]
+    text = "No attempt was verified. The workspace is unchanged."
+    failed = any(report.verdict == "failed" for report in reports)
+    judgement = Judgement("failed" if failed else "unverified", text)
+    limited = next((report for report in reports if report.reason in _LIMITS), None)
+    if limited or not any(report.answered for report in reports):
+        first = limited or reports[0]
+        reason = "unverified" if first.reason == "paused" else first.reason
+        return StrategyResult(StopResult(reason, f"{first.text} {text}"), judgement)
+    return StrategyResult(StopResult("check_failed" if failed else "unverified", text), judgement)
 
 
 def _refuse_bad_usage(options: SessionConfig, count: int, models: Sequence[str]) -> None:
-    if not 1 <= count <= MOST_ATTEMPTS:
-        raise UsageError(f"--attempts takes a number from 1 to {MOST_ATTEMPTS}, not {count}.")
+    if not 1 <= count <= MAX_ATTEMPTS:
+        raise UsageError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}, not {count}.")
     if len(models) > count:
         raise UsageError(f"--model names {len(models)} models, so give at least --attempts {len(models)}.")
     if not options.check and not options.fix:
         raise UsageError("Attempts are judged by a check. Give --check CMD, or use jumar fix.")
     if options.add_dirs or options.permission_mode == "plan":
         flag = "--add-dir" if options.add_dirs else "--permission-mode plan"
-        raise UsageError(f"{flag} cannot go with --attempts, each of which changes only its own copy.")
+        raise UsageError(f"{flag} cannot be used with --attempts: each attempt changes only its own copy.")
     refuse_one_session_flags(replace(options, session_id=None), "--attempts")

@@ -145,14 +145,14 @@ class CrewRun:
                 return await session.run()
             if self._id:
                 await controls.clear()
-            (await controls.open()).log.record(mark.event())
+            await controls.record(mark.event())
             return await session.run(prompt)
 
     async def _try_models(self, controls: Controls) -> None:
         """A wrong name or a missing key is found before anything is spent. Embedded ones load slowly."""
         for name in map(self._resolve, self._lineup.choices):
             if isinstance(name, str) and not name.lower().startswith("local"):
-                await (await controls.open()).parts.models.get(name)
+                await controls.load_model(name)
 
     def _output(self, task: Task, report: Report, inputs: Inputs) -> TaskOutput:
         name = task.name or shorten(inputs.fill(task.description).strip().partition("\n")[0], 60)

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from opentelemetry.sdk.trace import Event as SpanEvent
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
@@ -258,9 +259,7 @@ class Tracer:
         )
 
     def _end(self, span: _OpenSpan, at: float, error: str, attributes: Attributes) -> None:
-        if not self._config.sampler.should_sample(
-            None, span.context.trace_id, span.name
-        ).decision.is_sampled():
+        if self._config.sampler.should_sample(None, span.context.trace_id, "").decision is Decision.DROP:
             return
         self._send(
             ReadableSpan(
