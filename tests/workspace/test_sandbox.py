@@ -7,11 +7,12 @@ from contextlib import aclosing
 import pytest
 
 from jumar.core.protocols.workspace import finish
-from jumar.util.errors import UsageError
+from jumar.util.errors import AccessDenied, UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.workspace.environment import PACKAGE
 from jumar.workspace.policy import Policy
 from jumar.workspace.select import open_workspace
+from jumar.workspace.setup import WorkspaceSetup
 from support.runs import BACKENDS, needs_bubblewrap, write
 
 
@@ -96,3 +97,27 @@ async def test_a_sandbox_is_tried_and_not_trusted(project, tmp_path, environ, mo
     await workspace.aclose()
     assert workspace.sandbox in ("landlock", "none")
     assert len(caveats) == 1 and "Install bubblewrap" in caveats[0].text
+
+
+async def test_refused_hosts_outlast_the_notices_and_a_restart(project, environ, tmp_path):
+    async def refuse(host, port):
+        raise AccessDenied("No.")
+
+    workspace = await open_workspace(Policy(project), "auto", environ, print, WorkspaceSetup(gate=refuse))
+    try:
+        if workspace.sandbox == "none":
+            pytest.skip("no sandbox works here")
+        for host in ("a.test", "b.test", "a.test"):
+            script = (
+                "exec 3<>/dev/tcp/127.0.0.1/${https_proxy##*:}; "
+                f"printf 'CONNECT {host}:443 HTTP/1.1\\r\\n\\r\\n' >&3; cat <&3"
+            )
+            await finish(await workspace.shell(script, lambda _: None), 30)
+            assert host in workspace.remarks("", failed=False)[0]
+            await workspace.stop()
+        assert workspace.refused_hosts == ["a.test", "b.test"]
+        view = await workspace.fresh(tmp_path)
+        await view.aclose()
+        assert not view.refused_hosts
+    finally:
+        await workspace.aclose()

@@ -62,6 +62,7 @@ class LocalWorkspace:
         self._bash = self._policy.trusted_program("bash", env["PATH"]) or "/bin/bash"
         self._sandbox = Sandbox(self._policy, backend, self.scratch, setup, environ)
         self._host = Sandbox(self._policy, Backend, self.scratch, setup, environ)
+        self.refused_hosts = self._sandbox.refused_hosts
 
     @property
     def busy(self) -> bool:

@@ -59,6 +59,7 @@ class Sandbox:
         self._surveyed: _Survey | None = None
         self._held = HeldPaths(setup.displaced)
         self._remarks: list[str] = []
+        self.refused_hosts: list[str] = []
 
     @property
     def busy(self) -> bool:
@@ -109,7 +110,7 @@ class Sandbox:
         policy = self._concrete()
         try:
             if self._confined and (self._setup.gate or self._setup.published_ports or policy.host_ports):
-                self._doors = SandboxNetwork(self._setup, self._environ)
+                self._doors = SandboxNetwork(self._setup, self._environ, self.refused_hosts)
             if self._doors and not self.backend.own_network:
                 policy = replace(policy, host_ports=policy.host_ports + self._doors.open_on_host())
             self.backend = type(self.backend)(policy, self._scratch)

@@ -72,6 +72,11 @@ class Workspace(Protocol):
         ...
 
     @property
+    def refused_hosts(self) -> Sequence[str]:
+        """The first few hosts that this workspace's proxy has refused, in order."""
+        ...
+
+    @property
     def busy(self) -> bool:
         """Whether any process still runs."""
         ...

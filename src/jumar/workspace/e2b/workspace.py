@@ -54,6 +54,7 @@ async def open_e2b(
 class E2BWorkspace:
     sandbox = "e2b"
     exposed: Sequence[Path] = ()
+    refused_hosts: Sequence[str] = ()
 
     def __init__(
         self,

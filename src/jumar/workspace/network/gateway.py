@@ -15,9 +15,9 @@ _LOOPBACK = "127.0.0.1"
 class SandboxNetwork:
     """They last as long as one run of the sandbox."""
 
-    def __init__(self, setup: WorkspaceSetup, environ: Mapping[str, str]) -> None:
+    def __init__(self, setup: WorkspaceSetup, environ: Mapping[str, str], refused_hosts: list[str]) -> None:
         self._setup = setup
-        self._proxy = Proxy(setup.gate, environ) if setup.gate else None
+        self._proxy = Proxy(setup.gate, environ, refused_hosts=refused_hosts) if setup.gate else None
         self._relay = Relay()
         self.environment: dict[str, str] = {}
 

@@ -44,7 +44,16 @@ def proxy_environment(port: int) -> dict[str, str]:
 
 
 class Proxy:
-    def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: Resolver = look_up) -> None:
+    def __init__(
+        self,
+        gate: HostGate,
+        environ: Mapping[str, str],
+        resolve: Resolver = look_up,
+        *,
+        refused_hosts: list[str] | None = None,
+    ) -> None:
+        """The first `MAX_REFUSALS` refused hosts are added to `refused_hosts`, which outlives the proxy."""
+        self._refused_hosts = [] if refused_hosts is None else refused_hosts
         self._gate = gate
         self._environ = environ
         self._resolve = resolve
@@ -134,6 +143,8 @@ class Proxy:
         """Only the gate knows whether a grant would help, so its reason is passed on as it is."""
         reason = str(error).rstrip(".")
         sentence = f"The sandbox refused a connection to {host}" + (f": {reason}" if reason else "")
+        if host not in self._refused_hosts and len(self._refused_hosts) < MAX_REFUSALS:
+            self._refused_hosts.append(host)
         if host in self._refusals or len(self._refusals) < MAX_REFUSALS:
             self._refusals[host] = f"{sentence}."
         else:
