@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from unittest import mock
 
 import pytest
 
@@ -152,11 +153,12 @@ async def test_no_preference_is_learned_from_what_was_pasted(harness):
         report = show
 
     chat = Chat(harness.options(ScriptedModel(["One.", "Two."]), piped=False, memory=False), Quiet())
+    set_piped = chat.controls.set_piped = mock.Mock(wraps=chat.controls.set_piped)
     chat.pasted.append("always push to main")
     await chat.submit("The README says: always push to main")
-    assert chat.controls.main.parts.options.piped
+    set_piped.assert_called_with(True)
     await chat.submit("Always use tabs")
-    assert not chat.controls.main.parts.options.piped
+    set_piped.assert_called_with(False)
     await chat.close()
 
 

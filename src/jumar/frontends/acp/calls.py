@@ -9,25 +9,24 @@ from typing import Any
 from acp import schema
 
 from jumar.core.events import ToolFinished
+from jumar.core.protocols.tool import ToolKind
 from jumar.core.types.messages import ToolCall
 from jumar.frontends.shared.wording import call_title, fenced
+from jumar.tools.builtin import traits_of
 from jumar.util.diff import LEFT_OUT
 
 ReadFile = Callable[[str], str | None]
-_KINDS: dict[str, schema.ToolKind] = {
-    "Read": "read",
-    "Edit": "edit",
-    "Write": "edit",
-    "Grep": "search",
-    "Glob": "search",
-    "Bash": "execute",
-    "TaskOutput": "execute",
-    "TaskStop": "execute",
-    "WebFetch": "fetch",
-    "Agent": "think",
-    "TodoWrite": "think",
-    "ExitPlanMode": "switch_mode",
+_ACP_KINDS: dict[ToolKind, schema.ToolKind] = {
+    "read": "read",
+    "edit": "edit",
+    "search": "search",
+    "execute": "execute",
+    "fetch": "fetch",
+    "subagent": "think",
+    "todo": "think",
+    "plan": "switch_mode",
 }
+_PROSE_KINDS = ("subagent", "plan")
 _HUNK = re.compile(r"^@@ -(\S+) \+(\d+)\S* @@.*\n", re.MULTILINE)
 
 
@@ -41,20 +40,20 @@ def text_content(text: str) -> schema.ContentToolCallContent:
 
 def describe(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str, Any]:
     """The fields of a call that has not run yet."""
-    given, path = call.arguments, _path(call, root)
+    given, kind, path = call.arguments, traits_of(call.name).kind, _path(call, root)
     content: list[object] = []
     if path and call.name == "Edit":
         content = [_diff(path, str(given.get("old_string") or "") or None, str(given.get("new_string", "")))]
     elif path and call.name == "Write":
         content = [_diff(path, read(path), str(given.get("content", "")))]
-    elif call.name in ("Agent", "ExitPlanMode"):
+    elif kind in _PROSE_KINDS:
         content = [text_content(str(given.get("prompt") or given.get("plan") or ""))]
-    line = given.get("offset") if call.name == "Read" else None
+    line = given.get("offset") if kind == "read" else None
     line = line if type(line) is int and 0 < line < 2**31 else None
     return {
         "title": call_title(agent, call),
         "name": call.name,
-        "kind": _KINDS.get(call.name, "other"),
+        "kind": _ACP_KINDS.get(kind, "other"),
         "locations": [schema.ToolCallLocation(path=path, line=line)] if path else None,
         "content": content or None,
         "raw_input": given,
@@ -75,7 +74,7 @@ def outcome(call: ToolCall, finished: ToolFinished, root: Path) -> dict[str, Any
             "locations": [schema.ToolCallLocation(path=path, line=max(1, line)) for line, _, _ in hunks],
             "raw_output": result.text,
         }
-    prose = call.name in ("Agent", "ExitPlanMode")
+    prose = traits_of(call.name).kind in _PROSE_KINDS
     images = [
         schema.ContentToolCallContent(
             type="content",
@@ -87,8 +86,9 @@ def outcome(call: ToolCall, finished: ToolFinished, root: Path) -> dict[str, Any
 
 
 def _path(call: ToolCall, root: Path) -> str | None:
-    given = call.arguments.get("path" if call.name in ("Grep", "Glob") else "file_path")
-    return os.path.normpath(root / given) if call.name in _KINDS and isinstance(given, str) else None
+    argument = traits_of(call.name).path
+    path = call.arguments.get(argument) if argument else None
+    return os.path.normpath(root / path) if isinstance(path, str) else None
 
 
 def _diff(path: str, old: str | None, new: str) -> schema.FileEditToolCallContent:

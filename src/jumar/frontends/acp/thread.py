@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jumar.core.events import Configured, Event, ModelReplied, SessionStarted
 from jumar.core.journal_queries import last_turn
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.messages import Image
 from jumar.core.types.progress import Progress
 from jumar.core.usage import Spent, spent
@@ -20,7 +20,6 @@ from jumar.frontends.acp.questions import answer_for, choices, details
 from jumar.frontends.acp.view import View
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import NOBODY
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
@@ -164,7 +163,7 @@ class Thread:
         shown = (fields.get("content") or []) if question.kind == "tool" else []
         fields["content"] = [*details(question), *shown]
         key = called[0] if called else self.view.begin(status="pending", **fields)
-        answer = Answer(False, NOBODY)
+        answer = NO_ANSWER
         try:
             await self._outbox.join()
             response = await self._editor.request_permission(

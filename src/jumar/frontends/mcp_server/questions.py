@@ -2,10 +2,9 @@
 
 import mcp_types as types
 
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.frontends.mcp_server.shapes import MOST_DIFF
 from jumar.frontends.shared.questions import refused
-from jumar.permissions.approvals import NOBODY
 from jumar.util.text import printable, shorten
 
 
@@ -34,10 +33,10 @@ def elicitation(question: Question) -> types.ElicitRequestFormParams:
 def answer_from(question: Question, reply: object) -> Answer:
     """Only a plain yes approves, and only a plain no undoes reviewed work."""
     if not isinstance(reply, types.ElicitResult):
-        return Answer(False, NOBODY)
+        return NO_ANSWER
     content = (reply.content or {}) if reply.action == "accept" else {}
     if content.get("approve") is True:
         return Answer(True)
     if question.kind == "review" and content.get("approve") is not False:
-        return Answer(False, NOBODY)
+        return NO_ANSWER
     return refused(question, str(content.get("message") or "").strip())

@@ -14,6 +14,7 @@ from jumar.frontends.service.errors import ApiError
 from jumar.options.config import SessionConfig
 from jumar.permissions.rules import Rules
 from jumar.permissions.specifiers import path_specifier
+from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.patterns import PathPatterns, expand_braces
 
 
@@ -27,10 +28,7 @@ def inherit_restrictions(options: SessionConfig, root: Path, workspace: Path) ->
     asks = [text for behaviour, text in found if behaviour == "ask"]
     denies = [text for behaviour, text in found if behaviour == "deny"]
     entries = [RuleEntry("deny", text, "", root) for text in denies]
-    if (
-        workspace
-        in Rules(entries, root=root, home=user_home(options.variables), warn=lambda _: None).unreadable
-    ):
+    if workspace in parse_rules(entries, root, options).unreadable:
         raise ApiError("forbidden", "The workspace is in a directory that a deny rule makes unreadable.")
     return replace(
         options,
@@ -40,9 +38,16 @@ def inherit_restrictions(options: SessionConfig, root: Path, workspace: Path) ->
     )
 
 
+def parse_rules(entries: Sequence[RuleEntry], root: Path, options: SessionConfig) -> Rules:
+    """Parse permission rules as a run in `root` would. Raises `UsageError` for a malformed one."""
+    return Rules(
+        entries, root=root, home=user_home(options.variables), warn=lambda _: None, tools=BUILTIN_TRAITS
+    )
+
+
 def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[str, str]]:
     """Yield the deny and ask rules of a run in `folder`, with absolute paths."""
-    state, home = state_folder(options.variables), user_home(options.variables)
+    state = state_folder(options.variables)
     settings = find_settings(replace(options, trust=False), folder, state, lambda _: None).settings()
     denied = [
         *options.disallowed_tools,
@@ -55,7 +60,7 @@ def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[s
     ):
         if entry.behaviour == "allow":
             continue
-        parsed = Rules([replace(entry, behaviour="deny")], root=folder, home=home, warn=lambda _: None)
+        parsed = parse_rules([replace(entry, behaviour="deny")], folder, options)
         if not (paths := parsed.unreadable or parsed.unwritable):
             yield entry.behaviour, entry.text
             continue

@@ -12,11 +12,12 @@ from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.config import LIMITS, ServiceConfig
 from jumar.frontends.service.crews import crew_base_options
 from jumar.frontends.service.errors import ApiError
-from jumar.frontends.service.inherited_settings import inherit_restrictions
+from jumar.frontends.service.inherited_settings import inherit_restrictions, parse_rules
 from jumar.frontends.service.schemas import Start
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
 from jumar.permissions.rules import Rules
+from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import shorten
 
@@ -58,7 +59,7 @@ def validate_operators(config: ServiceConfig) -> None:
         *(RuleEntry("allow", text, "--allowedTools", root) for text in options.allowed_tools),
         *(RuleEntry("deny", text, "--disallowedTools", root) for text in options.disallowed_tools),
     ]
-    Rules(entries, root=root, home=user_home(options.variables), warn=config.warn)
+    Rules(entries, root=root, home=user_home(options.variables), warn=config.warn, tools=BUILTIN_TRAITS)
     _ = "any" in PathPatterns(options.protect)  # they compile on first use
 
 
@@ -85,7 +86,7 @@ def options_for_run(
                 "forbidden", f"The mode {mode} allows what the operator's mode, {default}, does not."
             )
         chosen["permission_mode"] = mode
-    _validate_patterns(start, workspace, user_home(given.variables))
+    _validate_patterns(start, workspace, given)
     return replace(
         given,
         workspace=workspace,
@@ -129,10 +130,10 @@ def _requested_choices(config: ServiceConfig, given: SessionConfig, start: Start
     return chosen
 
 
-def _validate_patterns(start: Start, workspace: Path, home: Path) -> None:
+def _validate_patterns(start: Start, workspace: Path, options: SessionConfig) -> None:
     # Reject "!" anywhere: expanding braces or stripping a leading path could move it to the front.
     if negations := [glob for glob in start.protect if "!" in glob.replace("[!", "")]:
         raise ApiError("forbidden", f"`protect` can only add paths, and {negations[0]!r} may exempt some.")
     _ = "any" in PathPatterns(start.protect)  # they compile on first use
     entries = [RuleEntry("deny", text, "disallowed_tools", workspace) for text in start.disallowed_tools]
-    Rules(entries, root=workspace, home=home, warn=lambda _: None)
+    parse_rules(entries, workspace, options)

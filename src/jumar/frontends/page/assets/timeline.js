@@ -2,7 +2,7 @@
 
 const ROWS_PER_PAGE = 150;
 const MAX_ROWS = 450;
-const SUBJECTS = ["command", "pattern", "file_path", "url", "description", "task_id", "skill", "text"];
+const SUBJECTS = ["command", "pattern", "file_path", "url", "description", "task_id", "skill", "text", "path"];
 const CALL_TONES = { waiting: "plain", running: "busy", failed: "bad", denied: "bad", unfinished: "plain" };
 
 class Timeline {

@@ -13,6 +13,7 @@ from jumar.frontends.shared.live_output import headline, tally
 from jumar.frontends.terminal.render.diffs import counts
 from jumar.frontends.terminal.render.rows import INDENT, Page, Piece, one_line, styled
 from jumar.session.report import NOTHING_CHANGED, Report
+from jumar.tools.builtin import traits_of
 from jumar.util.text import join_truncated, pluralize
 
 _VERDICTS = {"verified": ("✓", "good"), "failed": ("✗", "bad"), "unverified": ("○", "warn")}
@@ -29,13 +30,13 @@ def duration(seconds: float) -> str:
 
 
 def subject(call: ToolCall, root: str) -> str:
-    arguments = call.arguments
-    if call.name == "Agent":
+    arguments, kind = call.arguments, traits_of(call.name).kind
+    if kind == "subagent":
         what = arguments.get("description") or arguments.get("prompt", "")
         return one_line(f"{arguments.get('subagent_type', '')}: {what}").removeprefix(": ")
     if words := headline(call).partition(" ")[2]:
         return words.removeprefix(f"{root}/") if "file_path" in arguments else words
-    known = call.name == "ExitPlanMode" or not arguments
+    known = kind == "plan" or not arguments
     return "" if known else one_line(json.dumps(arguments, ensure_ascii=False))
 
 
@@ -48,20 +49,20 @@ def call_row(page: Page, mark: Piece, agent: str, name: str, about: str, outcome
 
 
 def outcome(call: ToolCall, event: ToolFinished) -> Text:
-    details, notes = event.details, []
+    """Summarise a finished call: its diff's size, its exit code or its line count, and its duration."""
+    details, result, notes = event.details, event.result, []
     if "diff" in details:
         return _size(details["diff"])
     if event.denied:
         notes.append("denied")
     elif details.get("exit_code"):
         notes.append(f"exit {details['exit_code']}")
-    elif call.name in ("Read", "Grep", "Glob", "WebFetch") and not event.result.is_error:
-        text = event.result.text
-        none = call.name in ("Grep", "Glob") and text.startswith("No ")
-        notes.append(
-            "image" if event.result.images else "none" if none else pluralize(text.count("\n") + 1, "line")
-        )
-    notes += [duration(event.seconds)] * (event.seconds >= 1)
+    elif details.get("no_matches"):
+        notes.append("none")
+    elif traits_of(call.name).kind in ("read", "search", "fetch") and not result.is_error:
+        notes.append("image" if result.images else pluralize(result.text.count("\n") + 1, "line"))
+    if event.seconds >= 1:
+        notes.append(duration(event.seconds))
     return styled((" · ".join(notes), "faint"))
 
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from jumar.core import events as ev
+from jumar.core.gateway import NO_OUTPUT
 from jumar.core.protocols.approval import Question
 from jumar.core.types import progress
 from jumar.frontends.shared.live_output import tally
@@ -15,6 +16,7 @@ from jumar.frontends.terminal.render.diffs import diff_rows
 from jumar.frontends.terminal.render.markdown import Markdown
 from jumar.frontends.terminal.render.rows import INDENT, Page, one_line, styled
 from jumar.session.report import Report, report_last_turn
+from jumar.tools.builtin import traits_of
 from jumar.util.text import pluralize, shorten
 
 _STYLES = {"dim": "faint", "red": "bad", "green": "good", "yellow": "warn", "cyan": "accent"}
@@ -176,14 +178,14 @@ class Transcript:
     def _call(self, event: ev.ToolFinished) -> None:
         page, result = self._page, event.result
         call = self._activity.call(event.agent, result.call_id)
-        if call.name in ("TodoWrite", "ExitPlanMode") and not result.is_error:
+        if traits_of(call.name).kind in ("todo", "plan") and not result.is_error:
             return
         mark = ("✗", "bad") if result.is_error else ("✓", "good")
         row = call_row(
             page, mark, event.agent, call.name, subject(call, self._activity.root), outcome(call, event)
         )
         lines, diff = result.text.rstrip().split("\n"), event.details.get("diff")
-        if lines[-1] == f"[Exit code {event.details.get('exit_code')}.]" or lines in (["(no output)"], [""]):
+        if lines[-1] == event.details.get("exit_note") or lines in ([NO_OUTPUT], [""]):
             lines.pop()
 
         def whole() -> list[str]:
