@@ -128,20 +128,20 @@ def editor_in_process(environ):
     @contextlib.asynccontextmanager
     async def start(server, *flags):
         with mock.patch.dict(os.environ, variables := environ | server.env("anthropic"), clear=True):
-            operator = read_server_limits(["--model", server.model("anthropic"), *flags], "acp", "")
-        operator = replace(operator, options=replace(operator.options, environ=variables))
-        ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
-        serving, editor = asyncio.create_task(serve(operator, *theirs)), Editor()
-        editor.agent = acp.connect_to_agent(editor, ours[1], ours[0], observers=[editor.observe])
+            limits = read_server_limits(["--model", server.model("anthropic"), *flags], "acp", "")
+        limits = replace(limits, options=replace(limits.options, environ=variables))
+        editor_end, agent_end = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
+        serving, editor = asyncio.create_task(serve(limits, *agent_end)), Editor()
+        editor.agent = acp.connect_to_agent(editor, editor_end[1], editor_end[0], observers=[editor.observe])
         try:
             async with asyncio.timeout(120):
                 editor.hello = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
                 yield editor
         finally:
             await editor.agent.close()
-            ours[1].close()
+            editor_end[1].close()
             await serving
-            theirs[1].close()
+            agent_end[1].close()
 
     return start
 
@@ -164,8 +164,8 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in
     guard = '        if amount > self.balance:\n            raise ValueError("overdrawn")\n'
     take = "        self.balance -= amount"
     steps = [
-        [Think("Two faults."), "Looking.", call("Read", file_path="account.py", offset=2)],
-        call("TodoWrite", todos=[{"content": "Mend", "status": "completed"}]),
+        [Think("Two bugs."), "Looking.", call("Read", file_path="account.py", offset=2)],
+        call("TodoWrite", todos=[{"content": "Fix", "status": "completed"}]),
         call("Agent", subagent_type="general-purpose", description="Find", prompt="Find the tests."),
         call("Glob", pattern="tests/*.py"),
         "They are in tests/.",
@@ -173,7 +173,7 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in
             call("Edit", file_path="account.py", old_string=take, new_string=guard + take),
             call("Edit", file_path="account.py", old_string="self.deposit", new_string="other.deposit"),
         ],
-        "Mended.",
+        "Fixed.",
         "Hello, Ada.",
         call("mcp__clock__now"),
         "In the fork.",
@@ -194,17 +194,17 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in
                 "availableCommands"
             ]
 
-            response = await e.ask(session, "Mend", link, " as", unsaved, picture)
+            response = await e.ask(session, "Fix", link, " as", unsaved, picture)
             sent = json.dumps(server.requests[0]["messages"])
-            assert f"Mend @{project}/account.py as @{project}/my notes.txt" in sent
+            assert f"Fix @{project}/account.py as @{project}/my notes.txt" in sent
             assert "Unsaved." in sent and "image/png" in sent
             found = response.field_meta["jumar"]
             assert response.stop_reason == "end_turn" and response.usage.output_tokens
             assert (found["verdict"], found["changed_files"]) == ("verified", ["account.py"])
             said, calls = e.text(), e.calls
-            assert said.count("Mended.") == 1 and "They are in" not in said
+            assert said.count("Fixed.") == 1 and "They are in" not in said
             assert "Verdict: verified" in said and "Changed: account.py (modified)" in said
-            assert e.text("agent_thought_chunk") == "Two faults."
+            assert e.text("agent_thought_chunk") == "Two bugs."
             assert e.of("plan")[-1]["entries"][0]["status"] == "completed"
             assert 0 < e.of("usage_update")[-1]["used"] < e.of("usage_update")[-1]["size"]
             kinds = ["execute", "read", "think", "think", "search", "edit", "edit", "execute", "execute"]
@@ -221,12 +221,12 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in
             assert diff["newText"] in (project / "account.py").read_text().replace("other.dep", "self.dep")
 
             (listed,) = (await e.agent.list_sessions(cwd=str(project))).sessions
-            assert listed.session_id == session and listed.title.startswith("Mend")
+            assert listed.session_id == session and listed.title.startswith("Fix")
             await e.agent.close_session(session_id=session)
             assert "not open" in await refusal(e.ask(session, "Still there?"))
             await e.agent.load_session(cwd=str(project), session_id=session)
             assert (e.text().strip(), e.calls) == (said.strip(), calls)
-            assert e.text("user_message_chunk").startswith("Mend @")
+            assert e.text("user_message_chunk").startswith("Fix @")
 
             e.updates = []
             await e.agent.resume_session(cwd=str(project), session_id=session)

@@ -11,9 +11,9 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from jumar.frontends.flags.server_limits import ServerLimits
-from jumar.frontends.mcp_server.folders import alone_in, workspace_under
-from jumar.frontends.mcp_server.server import Desk
-from jumar.frontends.mcp_server.shapes import MOST_DIFF
+from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
+from jumar.frontends.mcp_server.server import TaskServer
+from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF
 from jumar.options.config import SessionConfig
 from jumar.testing import ScriptedModel
 from jumar.util.errors import UsageError
@@ -81,7 +81,7 @@ async def test_tasks_are_checked_continued_queued_cancelled_and_undone(connect, 
     steps = [
         call("Edit", file_path="account.py", old_string=take, new_string=guard + take),
         call("Edit", file_path="account.py", old_string="self.deposit", new_string="other.deposit"),
-        "Mended.",
+        "Fixed.",
         [call("Write", file_path="tests/more.py", content="x"), call("Bash", command="git push")],
         call("Write", file_path="long.txt", content="A line of some length, over and over.\n" * 900),
         "Added.",
@@ -97,24 +97,24 @@ async def test_tasks_are_checked_continued_queued_cancelled_and_undone(connect, 
             assert "$ref" not in json.dumps([[tool.input_schema, tool.output_schema] for tool in tools])
 
             progress = []
-            task = {"prompt": "Mend it.", "check": UNITTEST, "protect": ["tests/**"], "workspace": "bank"}
+            task = {"prompt": "Fix it.", "check": UNITTEST, "protect": ["tests/**"], "workspace": "bank"}
             first = await done(client, progress=progress, **task)
             session = first["session_id"]
-            assert (first["done"], first["verdict"], first["answer"]) == (True, "verified", "Mended.")
+            assert (first["done"], first["verdict"], first["answer"]) == (True, "verified", "Fixed.")
             assert (first["tests"]["before"]["failed"], first["tests"]["after"]["passed"]) == (3, 5)
             assert first["changed_files"] == [{"path": "account.py", "kind": "modified", "role": "source"}]
             assert "+        other.deposit" in first["diff"] and not first["cut"] and first["tokens"]
             assert {f"Session {session}", "Edit account.py"} <= set(progress)
 
             second = await done(client, prompt="Add more.", session_id=session, protect=["other/**"])
-            assert "Mended." in json.dumps(server.requests[-1]) and second["verdict"] == "verified"
+            assert "Fixed." in json.dumps(server.requests[-1]) and second["verdict"] == "verified"
             assert not (bank / "tests/more.py").exists() and "Nobody is there" in second["denied"][-1]
-            assert second["cut"] and 0 < len(second["diff"]) <= MOST_DIFF
+            assert second["cut"] and 0 < len(second["diff"]) <= MAX_DIFF
 
             (bank / "long.txt").write_text("Mine now.")
             assert "long.txt" in (await done(client, "undo_task", session_id=session))["left_alone"]
             undone = await done(client, "undo_task", session_id=session)
-            assert (undone["prompt"], undone["restored"]) == ("Mend it.", ["account.py"])
+            assert (undone["prompt"], undone["restored"]) == ("Fix it.", ["account.py"])
             assert (bank / "account.py").read_text() == original
             assert "no turn to undo" in await refused(client, "undo_task", session_id=session)
 
@@ -126,7 +126,7 @@ async def test_tasks_are_checked_continued_queued_cancelled_and_undone(connect, 
                 ({"sandbox": "none"}, "unknown field"),
                 ({"protect": "tests"}, "array"),
                 ({"session_id": session[:8]}, "whole"),
-                ({"session_id": session, "workspace": "."}, "another folder"),
+                ({"session_id": session, "workspace": "."}, "another directory"),
                 ({"check": "make test"}, "not allowed"),
                 ({"check": "git push"}, "not approved"),
             ]:
@@ -137,7 +137,7 @@ async def test_tasks_are_checked_continued_queued_cancelled_and_undone(connect, 
             await until(lambda: running(sleep))
             waiter = asyncio.create_task(done(client, progress=waiting, prompt="Me too."))
             await until(lambda: waiting)
-            assert waiting == ["Waiting for another task in this folder"]
+            assert waiting == ["Waiting for another task in this directory"]
             sleeper.cancel()
             assert (await waiter)["answer"] == "My turn." and not running(sleep)
             cancelled = sleeping[0].removeprefix("Session ")
@@ -163,8 +163,8 @@ async def test_questions_go_to_a_client_that_can_ask(harness, project, mode):
     calls = [call("Write", file_path="a", content="new"), *(call("Bash", command=f"touch {n}") for n in "bc")]
     options = harness.options(ScriptedModel([calls, "Tried."]), permission_mode="default", check="true")
     async with (
-        contextlib.aclosing(Desk(ServerLimits(options), project)) as desk,
-        Client(desk.server(), mode=mode, elicitation_callback=elicit) as client,
+        contextlib.aclosing(TaskServer(ServerLimits(options), project)) as tasks,
+        Client(tasks.server(), mode=mode, elicitation_callback=elicit) as client,
     ):
         assert "always checks with" in await refused(client, prompt="Go.", check="false")
         result = await done(client, prompt="Touch them.")
@@ -197,7 +197,7 @@ def test_the_end_of_input_leaves_no_process(project, environ):
     assert '"interrupted"' in journal.read_text()
 
 
-def test_a_subfolder_cannot_shed_the_servers_limits(project, environ):
+def test_a_subdirectory_cannot_evade_the_servers_limits(project, environ):
     write(project, {"sub/a": "", ".git/hooks/a": ""})
     assert workspace_under(project, "sub/", SessionConfig(environ=environ)) == project / "sub"
     with pytest.raises(UsageError, match="hidden"):
@@ -205,19 +205,22 @@ def test_a_subfolder_cannot_shed_the_servers_limits(project, environ):
     denies = json.dumps({"permissions": {"deny": ["Read(sub/a)"]}})
     for limit in ({"protect": ["sub/a"]}, {"disallowed_tools": ["Edit(sub/a)"]}, {"settings": [denies]}):
         assert workspace_under(project, ".", SessionConfig(environ=environ, **limit)) == project
-        with pytest.raises(UsageError, match="would not hold"):
+        with pytest.raises(UsageError, match="would not apply"):
             workspace_under(project, "sub", SessionConfig(environ=environ, **limit))
     write(project, {".claude/settings.json": denies})
-    with pytest.raises(UsageError, match=r"settings\.json would not hold"):
+    with pytest.raises(UsageError, match=r"settings\.json would not apply"):
         workspace_under(project, "sub", SessionConfig(environ=environ))
 
 
-async def test_only_folders_that_overlap_wait(project, tmp_path):
+async def test_only_directories_that_overlap_wait(project, tmp_path):
     def waits():
         raise BlockingIOError
 
-    async with alone_in([project / "a"], tmp_path, waits), alone_in([project / "ab"], tmp_path, waits):
+    async with (
+        lock_directories([project / "a"], tmp_path, waits),
+        lock_directories([project / "ab"], tmp_path, waits),
+    ):
         for folder in (project, project / "a", project / "a/deeper"):
             with pytest.raises(BlockingIOError):
-                async with alone_in([folder], tmp_path, waits):
+                async with lock_directories([folder], tmp_path, waits):
                     pass

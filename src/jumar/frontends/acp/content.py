@@ -1,4 +1,4 @@
-"""What the editor sends: a prompt's blocks, and its MCP servers."""
+"""Converts what the editor sends: a prompt's content blocks, and its MCP servers."""
 
 import base64
 import json
@@ -13,37 +13,37 @@ from jumar.tools.files.images import MAX_FILE_BYTES, image_kind, prepare_image
 from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates, shorten
 
-Server = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
+EditorMcpServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
 
 
 def read_prompt(blocks: Sequence[object]) -> tuple[str, list[Image]]:
-    """A mention stays in its place in the sentence, and what it holds follows the whole text."""
+    """Return a prompt's text and images. Mentions stay in place, and their contents follow the text."""
     text, attached, images = "", [], []
     after_text = False
     for block in blocks:
         match block:
             case schema.TextContentBlock():
-                text += "\n" * after_text + block.text
+                text += f"\n{block.text}" if after_text else block.text
             case schema.ImageContentBlock():
                 images.append(_image(block.data, block.uri or "The attachment"))
             case schema.ResourceContentBlock():
-                text = _mention(text, block.uri)
+                text = _append_mention(text, block.uri)
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
-                text = _mention(text, resource.uri)
-                attached.append(tagged("file", resource.text, path=_place(resource.uri)))
+                text = _append_mention(text, resource.uri)
+                attached.append(tagged("file", resource.text, path=_path_of(resource.uri)))
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
-                images.append(_image(blob.blob, _place(blob.uri)))
+                images.append(_image(blob.blob, _path_of(blob.uri)))
             case _:
                 raise UsageError("jumar takes text, images and files, but no audio.")
         after_text = isinstance(block, schema.TextContentBlock)
-    text = "\n\n".join([text.strip(), *attached]).strip() or "See the attached image." * bool(images)
-    if not text:
-        raise UsageError("The prompt is empty. Say what you want done.")
-    return replace_surrogates(text), images
+    text = "\n\n".join([text.strip(), *attached]).strip()
+    if not text and not images:
+        raise UsageError("The prompt is empty. Describe the task.")
+    return replace_surrogates(text) or "See the attached image.", images
 
 
-def mcp_config(servers: Sequence[Server]) -> list[str]:
-    """In the form of `.mcp.json`."""
+def mcp_config(servers: Sequence[EditorMcpServer]) -> list[str]:
+    """Convert the editor's servers to the `.mcp.json` format."""
     entries: dict[str, dict[str, object]] = {}
     for server in servers:
         if isinstance(server, schema.McpServerStdio):
@@ -57,11 +57,12 @@ def mcp_config(servers: Sequence[Server]) -> list[str]:
     return [json.dumps({"mcpServers": entries})] if entries else []
 
 
-def _mention(text: str, uri: str) -> str:
-    return f"{text}{' ' * bool(text[-1:].strip())}@{_place(uri)}"
+def _append_mention(text: str, uri: str) -> str:
+    space = " " if text[-1:].strip() else ""
+    return f"{text}{space}@{_path_of(uri)}"
 
 
-def _place(uri: str) -> str:
+def _path_of(uri: str) -> str:
     if not uri.startswith("file:///"):
         return uri
     parts = urlsplit(uri)
@@ -69,7 +70,7 @@ def _place(uri: str) -> str:
 
 
 def _image(encoded: str, name: str) -> Image:
-    """Checked here, since a provider that refuses an image would refuse every later request too."""
+    """Validate an image now: a provider that rejects it would reject every later request too."""
     name = shorten(name, 200)
     if len(encoded) * 3 // 4 > MAX_FILE_BYTES:
         raise UsageError(f"{name} is over {MAX_FILE_BYTES >> 20} MiB. Attach a smaller image.")

@@ -8,9 +8,9 @@ from jumar.frontends.shared.protocol_pipes import serve_on_stdio
 
 
 def main(argv: list[str]) -> int:
-    """`argv` is what follows `jumar mcp serve`."""
-    about = "Take tasks in this folder from an MCP client, on standard input and output."
-    operator = read_server_limits(argv, "mcp serve", about)
+    """Run the server. `argv` is what follows `jumar mcp serve`."""
+    about = "Accept tasks in this directory from an MCP client, on standard input and output."
+    limits = read_server_limits(argv, "mcp serve", about)
     from jumar.frontends.mcp_server.server import serve
 
-    return serve_on_stdio(partial(serve, operator, Path.cwd().resolve()))
+    return serve_on_stdio(partial(serve, limits, Path.cwd().resolve()))

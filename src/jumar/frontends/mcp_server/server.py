@@ -1,4 +1,4 @@
-"""The protocol's side: calls, progress, questions and cancellation."""
+"""The MCP server: tool calls, progress, elicitation and cancellation."""
 
 import asyncio
 import contextlib
@@ -17,53 +17,56 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from jumar.core.version import __version__
 from jumar.frontends.flags.server_limits import ServerLimits
-from jumar.frontends.mcp_server.questions import answer_from, can_elicit, elicitation
-from jumar.frontends.mcp_server.shapes import Outcome, RunTask, Undone, UndoTask, tools
-from jumar.frontends.mcp_server.work import Asked, Work
+from jumar.frontends.mcp_server.elicitation import answer_from, can_elicit, elicitation_form
+from jumar.frontends.mcp_server.task_execution import PendingQuestion, TaskExecution
+from jumar.frontends.mcp_server.tool_schemas import RunTask, TaskResult, UndoResult, UndoTask, tools
 from jumar.frontends.shared.wording import explain
 from jumar.util.text import replace_surrogates
 
 _HEARTBEAT_SECONDS = 15
-_PATIENCE_SECONDS = 600
-_MOST_ROUNDS = 10
-"""After this many, the official clients give up on a call."""
+_ANSWER_SECONDS = 600
+_MAX_ROUNDS = 10
+"""After this many questions, the official clients give up on a call."""
 _REQUESTS: dict[str, type[RunTask | UndoTask]] = {"run_task": RunTask, "undo_task": UndoTask}
-_FAULTS = ("model_error", "harness_error")
+_ERROR_REASONS = ("model_error", "harness_error")
 
 
 async def serve(
-    operator: ServerLimits, root: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    limits: ServerLimits, root: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    desk = Desk(operator, root)
-    server = desk.server()
-    wire = cast(Any, _Wire(reader, writer))
+    """Speak MCP on these streams until the client disconnects."""
+    tasks = TaskServer(limits, root)
+    server = tasks.server()
+    stream = cast(Any, _AsyncTextStream(reader, writer))
     try:
-        async with stdio_server(wire, wire) as (incoming, outgoing):
+        async with stdio_server(stream, stream) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
     finally:
-        await desk.aclose()
+        await tasks.aclose()
 
 
-class _Call(msgspec.Struct, eq=False):
-    """It can outlast a request: the newer protocol asks by ending the request, which the client repeats."""
+class _OpenCall(msgspec.Struct, eq=False):
+    """A tool call. It can span requests: the newer protocol asks a question by ending the request."""
 
-    work: Work
+    execution: TaskExecution
     steps: int = 0
     rounds: int = 0
 
 
-class Desk:
-    def __init__(self, operator: ServerLimits, root: Path) -> None:
-        self._operator, self._root = operator, root
-        self._calls: set[_Call] = set()
-        self._waiting: dict[str, tuple[_Call, Asked, asyncio.TimerHandle]] = {}
+class TaskServer:
+    """Handles the `run_task` and `undo_task` tools for one client."""
+
+    def __init__(self, limits: ServerLimits, root: Path) -> None:
+        self._limits, self._root = limits, root
+        self._calls: set[_OpenCall] = set()
+        self._waiting: dict[str, tuple[_OpenCall, PendingQuestion, asyncio.TimerHandle]] = {}
 
     def server(self) -> Server:
         root = replace_surrogates(str(self._root))
         return Server(
             "jumar",
             version=__version__,
-            instructions=f"Hand over coding tasks in {root} with run_task, and trust its verdict.",
+            instructions=f"Delegate coding tasks in {root} with run_task, and trust its verdict.",
             on_list_tools=self.list_tools,
             on_call_tool=self.call_tool,
         )
@@ -81,83 +84,84 @@ class Desk:
                 request = msgspec.convert(params.arguments or {}, _REQUESTS[params.name])
             except (msgspec.ValidationError, UnicodeError) as error:
                 return _failure(f"The arguments are not valid: {error}.")
-            self._calls.add(call := _Call(Work(self._operator, self._root, request)))
-            call.work.task.add_done_callback(lambda _: self._calls.discard(call))
+            call = _OpenCall(TaskExecution(self._limits, self._root, request))
+            self._calls.add(call)
+            call.execution.task.add_done_callback(lambda _: self._calls.discard(call))
         elif params.request_state in self._waiting:
-            call, asked, deadline = self._waiting.pop(params.request_state)
+            call, pending, deadline = self._waiting.pop(params.request_state)
             deadline.cancel()
-            _settle(asked, (params.input_responses or {}).get("approval"))
+            _answer(pending, (params.input_responses or {}).get("approval"))
         else:
             return _failure("No task waits for that answer. An unanswered task is stopped after a while.")
         try:
             return await self._follow(call, context)
         except BaseException:
-            call.work.stop()
+            call.execution.stop()
             raise
 
     async def aclose(self) -> None:
         for call in self._calls:
-            call.work.stop()
+            call.execution.stop()
         if self._calls:
-            await asyncio.wait([call.work.task for call in self._calls])
+            await asyncio.wait([call.execution.task for call in self._calls])
 
     async def _follow(
-        self, call: _Call, context: ServerRequestContext
+        self, call: _OpenCall, context: ServerRequestContext
     ) -> types.CallToolResult | types.InputRequiredResult:
+        """Report a call's progress until it has a result or a question."""
         session = context.session
         while True:
             try:
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                    news = await call.work.news.get()
+                    update = await call.execution.updates.get()
             except TimeoutError:
-                news = "Still working"  # clients time out on silence
-            match news:
+                update = "Still working"  # clients time out on silence
+            match update:
                 case str():
                     call.steps += 1
-                    await session.report_progress(call.steps, message=replace_surrogates(news))
-                case Asked() if not can_elicit(session.client_capabilities) or call.rounds == _MOST_ROUNDS:
-                    _settle(news, None)
-                case Asked() if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                    return self._ask_by_returning(call, news)
-                case Asked():
-                    form, reply = elicitation(news.question), None
+                    await session.report_progress(call.steps, message=replace_surrogates(update))
+                case PendingQuestion() if (
+                    not can_elicit(session.client_capabilities) or call.rounds == _MAX_ROUNDS
+                ):
+                    _answer(update, None)
+                case PendingQuestion() if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                    return self._ask_by_returning(call, update)
+                case PendingQuestion():
+                    form, reply = elicitation_form(update.question), None
                     with contextlib.suppress(MCPError, ValueError):
                         reply = await session.elicit_form(
                             form.message, form.requested_schema, context.request_id
                         )
-                    _settle(news, reply)
+                    _answer(update, reply)
                 case Exception():
-                    return _failure(explain(news))
+                    return _failure(explain(update))
                 case _:
-                    return _result(news)
+                    return _result(update)
 
-    def _ask_by_returning(self, call: _Call, asked: Asked) -> types.InputRequiredResult:
+    def _ask_by_returning(self, call: _OpenCall, pending: PendingQuestion) -> types.InputRequiredResult:
         def give_up() -> None:
             del self._waiting[token]
-            call.work.stop()
+            call.execution.stop()
 
         token = secrets.token_urlsafe()
         call.rounds += 1
-        self._waiting[token] = (
-            call,
-            asked,
-            asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, give_up),
-        )
-        request = types.ElicitRequest(params=elicitation(asked.question))
+        deadline = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, give_up)
+        self._waiting[token] = (call, pending, deadline)
+        request = types.ElicitRequest(params=elicitation_form(pending.question))
         return types.InputRequiredResult(input_requests={"approval": request}, request_state=token)
 
 
-def _settle(asked: Asked, reply: object) -> None:
-    if not asked.answer.done():  # the turn may have reached its time limit
-        asked.answer.set_result(answer_from(asked.question, reply))
+def _answer(pending: PendingQuestion, reply: object) -> None:
+    if not pending.answer.done():  # the turn may have reached its time limit
+        pending.answer.set_result(answer_from(pending.question, reply))
 
 
-def _result(result: Outcome | Undone) -> types.CallToolResult:
+def _result(result: TaskResult | UndoResult) -> types.CallToolResult:
     data = replace_surrogates(msgspec.to_builtins(result))
     return types.CallToolResult(
         content=[types.TextContent(text=json.dumps(data, ensure_ascii=False))],
         structured_content=data,
-        is_error=isinstance(result, Outcome) and result.reason in _FAULTS,
+        is_error=isinstance(result, TaskResult) and result.reason in _ERROR_REASONS,
     )
 
 
@@ -165,8 +169,8 @@ def _failure(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=replace_surrogates(text))], is_error=True)
 
 
-class _Wire:
-    """The streams as the SDK's text files. Its own reader could not be ended by a signal."""
+class _AsyncTextStream:
+    """Wraps streams as the SDK's text files. The SDK's own reader cannot be stopped by a signal."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer

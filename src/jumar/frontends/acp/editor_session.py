@@ -1,4 +1,4 @@
-"""One session, as the editor drives it."""
+"""Runs one jumar session for an editor."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,9 +15,9 @@ from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.messages import Image
 from jumar.core.types.progress import Progress
 from jumar.core.usage import Spent, spent
-from jumar.frontends.acp.menu import Menu
-from jumar.frontends.acp.questions import answer_for, choices, details
-from jumar.frontends.acp.view import View
+from jumar.frontends.acp.editor_updates import EditorUpdates
+from jumar.frontends.acp.permission_requests import answer_for, permission_options, question_details
+from jumar.frontends.acp.session_menu import SessionMenu
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.options.config import SessionConfig
 from jumar.session.controls import Controls
@@ -25,58 +25,63 @@ from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.encoding import decode
 
-_MOST_PREVIEWED_BYTES = 1 << 20
+_MAX_PREVIEW_BYTES = 1 << 20
 
 
-class Thread:
-    """Open it with `enter` before anything else."""
+class EditorSession:
+    """A session with its turn, permission requests and outgoing updates. Call `open` first."""
 
     session: Session
-    menu: Menu
+    menu: SessionMenu
 
-    def __init__(self, editor: Client, operator: ServerLimits, root: Path, *, notices: bool) -> None:
-        self._editor, self._operator, self.root = editor, operator, root
+    def __init__(self, editor: Client, limits: ServerLimits, root: Path, *, notices: bool) -> None:
+        self._editor, self._limits, self.root = editor, limits, root
         self._outbox: asyncio.Queue[Any] = asyncio.Queue()
-        self.view = View(self._outbox.put_nowait, root, self._read, notices=notices)
+        self.updates = EditorUpdates(self._outbox.put_nowait, root, self._read_file, notices=notices)
         self._turn: asyncio.Task[Report] | None = None
-        self._wanted_mode: str | None = None
-        """Chosen before the session opened."""
+        self._pending_mode: str | None = None
+        """A mode that was chosen before the session opened."""
         self._spent = Spent()
 
-    async def enter(self, options: SessionConfig) -> None:
-        options, mode = replace(options, workspace=self.root, approver=self._ask, conversational=True), None
+    async def open(self, options: SessionConfig) -> None:
+        options = replace(options, workspace=self.root, approver=self._ask, conversational=True)
         if options.resume is None:
-            self.session = Session(options)
+            self.session, mode = Session(options), None
         else:
-            self.session, mode = await self._operator.take_up(options)
+            self.session, mode = await self._limits.take_up(options)
         self._controls = Controls(self.session)
         try:
-            self.menu = Menu(self._operator, self._controls.options, self.root)
+            self.menu = SessionMenu(self._limits, self._controls.options, self.root)
             await self.menu.find_models()
             branch = await self._controls.branch()
         except BaseException:
             await self.session.aclose()
             raise
         if mode and mode in self.menu.modes:
-            self._wanted_mode = self.menu.mode = mode
+            self._pending_mode = self.menu.mode = mode
         self._spent = spent(branch)
-        self.view.recall(last_turn(branch))
-        self._controls.listen(self._hear)
+        self.updates.load_last_turn(last_turn(branch))
+        self._controls.listen(self._on_event)
         self._sending = asyncio.create_task(self._send_all())
 
     async def replay(self) -> None:
-        self.view.replay(await self._controls.branch())
+        self.updates.replay(await self._controls.branch())
         await self._outbox.join()
 
-    def offer_commands(self) -> None:
-        self._outbox.put_nowait(self.menu.commands())
+    def send_commands(self) -> None:
+        commands = self.menu.commands()
+        self._outbox.put_nowait(
+            schema.AvailableCommandsUpdate(
+                session_update="available_commands_update", available_commands=commands
+            )
+        )
 
     @property
     def busy(self) -> bool:
         return self._turn is not None
 
     async def prompt(self, text: str, images: Sequence[Image]) -> Report | None:
-        """None if it was cancelled before it began."""
+        """Run a turn. Returns None if it was cancelled before it started."""
         self._turn = turn = asyncio.create_task(self._run(text, images))
         earlier = self.session.report
         try:
@@ -86,26 +91,28 @@ class Thread:
             turn.add_done_callback(lambda _: setattr(self, "_turn", None))
             await asyncio.wait([turn])
             await self._outbox.join()
-        ran = None if self.session.report is earlier else self.session.report
-        return ran if turn.cancelled() else turn.result()
+        if not turn.cancelled():
+            return turn.result()
+        return None if self.session.report is earlier else self.session.report
 
     def cancel(self) -> None:
-        # Once only: a second cancellation would cut short the turn's orderly end.
+        # Only once: a second cancellation would interrupt the turn's clean-up.
         if self._turn and not self._turn.cancelling():
             self._turn.cancel()
 
-    async def choose(self, what: str, value: object) -> None:
-        choice, is_open = self.menu.require(what, value), self._controls.is_open
-        if what == "model" and (is_open or self.busy):
+    async def choose(self, option: str, value: object) -> None:
+        """Set the mode or the model."""
+        choice, is_open = self.menu.validate_choice(option, value), self._controls.is_open
+        if option == "model" and (is_open or self.busy):
             await self.session.set_model(choice)
-        elif what == "model":
-            await self._controls.configure(model=choice)  # the usual one need never be loaded
+        elif option == "model":
+            await self._controls.configure(model=choice)  # so that the default model is never loaded
             self.menu.model = choice
         elif is_open:
             await self.session.set_mode(choice)
         else:
-            self._wanted_mode = choice
-            self._show_choices(choice, self.menu.model)
+            self._pending_mode = choice
+            self._send_mode_and_model(choice, self.menu.model)
         await self._outbox.join()
 
     async def aclose(self) -> None:
@@ -113,7 +120,7 @@ class Thread:
             if turn := self._turn:
                 self.cancel()
                 await asyncio.wait([turn])
-            self.session.interrupt()  # of what it is still learning
+            self.session.interrupt()  # stops saving memories in the background
             await self.session.aclose()
             await self._outbox.join()
         finally:
@@ -122,31 +129,31 @@ class Thread:
     async def _run(self, text: str, images: Sequence[Image]) -> Report:
         info, menu = await self._controls.info(), self.menu
         if menu.skills is not info.skills:  # the user may just have trusted the directory
-            menu.skills, menu.modes = info.skills, self._operator.modes(info.mode)
-            self.offer_commands()
-        wanted, self._wanted_mode = self._wanted_mode, None
-        if wanted and wanted in menu.modes and wanted != info.mode:
-            await self.session.set_mode(wanted)
+            menu.skills, menu.modes = info.skills, self._limits.modes(info.mode)
+            self.send_commands()
+        pending, self._pending_mode = self._pending_mode, None
+        if pending and pending in menu.modes and pending != info.mode:
+            await self.session.set_mode(pending)
             info = await self._controls.info()
-        self._show_choices(info.mode, info.model.name)
+        self._send_mode_and_model(info.mode, info.model.name)
         return await self.session.run(text, images=images)
 
-    def _hear(self, news: Event | Progress) -> None:
-        self.view.show(news)
-        if isinstance(news, ModelReplied):
-            self._spent += spent([news])
-        match news:
+    def _on_event(self, event: Event | Progress) -> None:
+        self.updates.show(event)
+        if isinstance(event, ModelReplied):
+            self._spent += spent([event])
+        match event:
             case Configured() | SessionStarted() if info := self._controls.current_info:
-                self._show_choices(info.mode, info.model.name)
+                self._send_mode_and_model(info.mode, info.model.name)
             case ModelReplied(purpose="work", agent="") if info := self._controls.current_info:
-                usd, used = self._spent.cost, news.usage.total
+                usd, used = self._spent.cost, event.usage.total
                 cost = None if usd is None else schema.Cost(amount=usd, currency="USD")
                 size = info.context_window
                 self._outbox.put_nowait(
                     schema.UsageUpdate(session_update="usage_update", used=used, size=size, cost=cost)
                 )
 
-    def _show_choices(self, mode: str, model: str) -> None:
+    def _send_mode_and_model(self, mode: str, model: str) -> None:
         menu, send = self.menu, self._outbox.put_nowait
         if mode != menu.mode:
             send(schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=mode))
@@ -156,37 +163,37 @@ class Thread:
             send(schema.ConfigOptionUpdate(session_update="config_option_update", config_options=options))
 
     async def _ask(self, question: Question) -> Answer:
-        if self._operator.agrees_to(question):
+        if self._limits.agrees_to(question):
             return Answer(True)
-        called = self.view.open_call(question.call_id)
-        fields: dict[str, Any] = dict(called[1]) if called else {"title": question.title}
+        open_call = self.updates.find_open_call(question.call_id)
+        fields: dict[str, Any] = dict(open_call[1]) if open_call else {"title": question.title}
         shown = (fields.get("content") or []) if question.kind == "tool" else []
-        fields["content"] = [*details(question), *shown]
-        key = called[0] if called else self.view.begin(status="pending", **fields)
+        fields["content"] = [*question_details(question), *shown]
+        key = open_call[0] if open_call else self.updates.start_call(status="pending", **fields)
         answer = NO_ANSWER
         try:
             await self._outbox.join()
             response = await self._editor.request_permission(
                 session_id=self.session.id,
                 tool_call=schema.ToolCallUpdate(tool_call_id=key, **fields),
-                options=choices(question),
+                options=permission_options(question),
             )
             if isinstance(response.outcome, schema.AllowedOutcome):
                 answer = answer_for(question, response.outcome.option_id)
             else:
                 self.cancel()
         except (RequestError, ConnectionError, ValueError) as error:
-            self.view.notice(f"The editor did not answer a question, so it was refused: {error}")
+            self.updates.notice(f"The editor did not answer a question, so it was refused: {error}")
         finally:
-            if not called:
-                self.view.update(key, status="completed" if answer.approved else "failed")
+            if not open_call:
+                self.updates.update_call(key, status="completed" if answer.approved else "failed")
         return answer
 
-    def _read(self, path: str) -> str | None:
+    def _read_file(self, path: str) -> str | None:
         """Return the text of a file that is about to be replaced, if the agent may read it."""
         if not self._controls.is_open:
             return None
-        data = self._controls.workspace.read_bytes(path, _MOST_PREVIEWED_BYTES)
+        data = self._controls.workspace.read_bytes(path, _MAX_PREVIEW_BYTES)
         return None if data is None else decode(data)
 
     async def _send_all(self) -> None:
@@ -195,8 +202,8 @@ class Thread:
             try:
                 await self._editor.session_update(session_id=self.session.id, update=update)
             except ConnectionError:
-                pass  # the editor has gone, and the journal has it all
+                pass  # the editor has disconnected, and the journal has everything
             except ValueError as error:
-                self.view.notice(f"An update could not be sent to the editor: {ascii(error)[:200]}")
+                self.updates.notice(f"An update could not be sent to the editor: {ascii(error)[:200]}")
             finally:
                 self._outbox.task_done()

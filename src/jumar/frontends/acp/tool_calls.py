@@ -1,4 +1,4 @@
-"""A tool call as the editor shows it: its kind, its place, and the change that it makes."""
+"""Converts tool calls and results to ACP's fields: kind, location, content and diff."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from acp import schema
 
 from jumar.core.events import ToolFinished
 from jumar.core.protocols.tool import ToolKind
-from jumar.core.types.messages import ToolCall
+from jumar.core.types.messages import Image, ToolCall
 from jumar.frontends.shared.wording import call_title, fenced
 from jumar.tools.builtin import traits_of
 from jumar.util.diff import LEFT_OUT
@@ -34,13 +34,18 @@ def text_block(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(type="text", text=text)
 
 
+def image_block(image: Image) -> schema.ImageContentBlock:
+    return schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
+
+
 def text_content(text: str) -> schema.ContentToolCallContent:
     return schema.ContentToolCallContent(type="content", content=text_block(text))
 
 
-def describe(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str, Any]:
-    """The fields of a call that has not run yet."""
-    given, kind, path = call.arguments, traits_of(call.name).kind, _path(call, root)
+def describe_call(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str, Any]:
+    """Return the ACP fields of a call that has not run yet."""
+    given = call.arguments
+    kind, path = traits_of(call.name).kind, _path(call, root)
     content: list[object] = []
     if path and call.name == "Edit":
         content = [_diff(path, str(given.get("old_string") or "") or None, str(given.get("new_string", "")))]
@@ -60,8 +65,8 @@ def describe(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str
     }
 
 
-def outcome(call: ToolCall, finished: ToolFinished, root: Path) -> dict[str, Any]:
-    """The fields that change when it ends."""
+def describe_result(call: ToolCall, finished: ToolFinished, root: Path) -> dict[str, Any]:
+    """Return the ACP fields that change when a call finishes."""
     result, path = finished.result, _path(call, root)
     fields: dict[str, Any] = {"status": "failed" if result.is_error else "completed"}
     if path and not result.is_error and (diff := finished.details.get("diff")):
@@ -75,13 +80,7 @@ def outcome(call: ToolCall, finished: ToolFinished, root: Path) -> dict[str, Any
             "raw_output": result.text,
         }
     prose = traits_of(call.name).kind in _PROSE_KINDS
-    images = [
-        schema.ContentToolCallContent(
-            type="content",
-            content=schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type),
-        )
-        for image in result.images
-    ]
+    images = [schema.ContentToolCallContent(type="content", content=image_block(i)) for i in result.images]
     return fields | {"content": [text_content(result.text if prose else fenced(result.text)), *images]}
 
 
@@ -96,11 +95,12 @@ def _diff(path: str, old: str | None, new: str) -> schema.FileEditToolCallConten
 
 
 def _hunks(diff: str) -> list[tuple[int, str | None, str]]:
-    """Each one's first line, and its text before and after."""
+    """Split a diff into hunks: the first line number, the old text and the new text of each."""
     _, *parts = _HUNK.split(diff)
     hunks = []
-    for was, start, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+    for old_range, start, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         lines = [line for line in body.split("\n") if line]
-        old, new = ("".join(f"{line[1:]}\n" for line in lines if line[0] in side) for side in (" -", " +"))
-        hunks.append((int(start), None if was == "0,0" else old, new))
+        old = "".join(f"{line[1:]}\n" for line in lines if line[0] in " -")
+        new = "".join(f"{line[1:]}\n" for line in lines if line[0] in " +")
+        hunks.append((int(start), None if old_range == "0,0" else old, new))
     return hunks

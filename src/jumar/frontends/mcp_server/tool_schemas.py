@@ -1,4 +1,4 @@
-"""The tools: what they take and what they give back. The schemas are made from these types."""
+"""The server's tools, with the types of their arguments and results. Clients see these docstrings."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,18 +8,18 @@ from msgspec import Meta, Struct
 
 from jumar.core.types.checks import Verdict
 
-MOST_DIFF = 20_000
-MOST_LISTED = 200
+MAX_DIFF = 20_000
+MAX_LISTED = 200
 _Short = Annotated[str, Meta(min_length=1, max_length=4_096, pattern=r"^[^\x00]*$")]
-_Count = int | None
 
 
 class RunTask(Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments of run_task."""
+
     prompt: Annotated[
         str,
         Meta(
-            max_length=1_000_000,
-            description="The whole task. jumar sees the files, and nothing of your conversation.",
+            max_length=1_000_000, description="The whole task. jumar sees the files, not your conversation."
         ),
     ]
     check: Annotated[
@@ -32,49 +32,59 @@ class RunTask(Struct, frozen=True, forbid_unknown_fields=True):
     ] = ()
     workspace: Annotated[
         _Short | None,
-        Meta(description="A folder under the server's own to keep the work in. By default, the server's."),
+        Meta(description="A subdirectory to work in. The default is the server's directory."),
     ] = None
     session_id: Annotated[
         _Short | None,
-        Meta(description="From an earlier result, to go on with its conversation, folder and check."),
+        Meta(description="From an earlier result, to continue its conversation, directory and check."),
     ] = None
 
 
 class UndoTask(Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments of undo_task."""
+
     session_id: Annotated[_Short, Meta(description="From the result of run_task.")]
 
 
-class Counts(Struct):
-    passed: _Count
-    failed: _Count
-    skipped: _Count
+class CheckCounts(Struct):
+    """Test counts for one run of the check."""
+
+    passed: int | None
+    failed: int | None
+    skipped: int | None
     exit_code: int
 
 
-class Tests(Struct):
-    before: Counts | None
-    after: Counts | None
+class CheckSummary(Struct):
+    """Test results before and after the task."""
+
+    before: CheckCounts | None
+    after: CheckCounts | None
     fixed: list[str]
     still_failing: list[str]
     newly_failing: list[str]
     flaky: list[str]
 
 
-class Change(Struct):
+class ChangedFile(Struct):
+    """A file that the task changed."""
+
     path: str
     kind: Literal["added", "modified", "deleted"]
     role: Literal["source", "test", "runner"]
 
 
-class Outcome(Struct):
+class TaskResult(Struct):
+    """The result of run_task."""
+
     session_id: str
     done: bool
     reason: Annotated[str, Meta(description="Why it ended: done, check_failed, denied, max_turns and so on.")]
-    answer: Annotated[str, Meta(description="The model's last words, or why the work stopped.")]
-    verdict: Annotated[Verdict, Meta(description="From running the check. The model has no say in it.")]
+    answer: Annotated[str, Meta(description="The model's final reply, or why the work stopped.")]
+    verdict: Annotated[Verdict, Meta(description="Decided by running the check, not by the model.")]
     verdict_reason: str
-    tests: Tests
-    changed_files: list[Change]
+    tests: CheckSummary
+    changed_files: list[ChangedFile]
     diff: str
     cut: Annotated[bool, Meta(description="The diff or a list is incomplete.")]
     denied: Annotated[list[str], Meta(description="Calls that were not allowed, each with the reason.")]
@@ -85,9 +95,11 @@ class Outcome(Struct):
     structured_output: Any = None
 
 
-class Undone(Struct):
+class UndoResult(Struct):
+    """The result of undo_task."""
+
     session_id: str
-    prompt: Annotated[str, Meta(description="Of the task that was taken back.")]
+    prompt: Annotated[str, Meta(description="The prompt of the task that was undone.")]
     restored: list[str]
     left_alone: Annotated[dict[str, str], Meta(description="Files that were not restored, with the reason.")]
     notices: list[str]
@@ -97,41 +109,41 @@ def tools() -> list[Tool]:
     return [
         Tool(
             name="run_task",
-            title="Hand jumar a coding task",
+            title="Run a coding task",
             description=(
-                "Have the coding agent jumar carry out a task, or answer a question, in the server's folder. "
+                "Have the coding agent jumar do a task, or answer a question, in the server's directory. "
                 "It edits the files in place and runs commands. Give a check and protect its tests: jumar "
-                "runs the check itself, so the verdict `verified` never rests on a model's word. With no "
-                "check the verdict is `unverified`. It may take minutes. Tasks in one folder run in turn."
+                "runs the check itself, so the verdict `verified` never rests on a model's claim. With no "
+                "check the verdict is `unverified`. It may take minutes. Tasks in one directory queue."
             ),
             input_schema=_schema(RunTask),
-            output_schema=_schema(Outcome),
+            output_schema=_schema(TaskResult),
             annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True),
         ),
         Tool(
             name="undo_task",
             title="Undo a task",
             description=(
-                "Take back a session's latest task: its changes to files, those by commands too, and its "
-                "part of the conversation. A file that someone has changed since is left alone and named. "
-                "Each further call takes back one more task."
+                "Undo a session's latest task: its file changes, including those by commands, and its "
+                "part of the conversation. A file that someone has changed since is skipped and listed. "
+                "Each further call undoes one more task."
             ),
             input_schema=_schema(UndoTask),
-            output_schema=_schema(Undone),
+            output_schema=_schema(UndoResult),
             annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False),
         ),
     ]
 
 
 def _schema(kind: type) -> dict[str, Any]:
-    """With no references, which some clients cannot follow."""
+    """Return a type's JSON schema with references inlined, since some clients cannot follow them."""
     (root,), named = msgspec.json.schema_components([kind], ref_template="{name}")
 
     def inlined(node: Any) -> Any:
+        if isinstance(node, dict) and "$ref" in node:
+            return inlined(named[node["$ref"]])
         if isinstance(node, dict):
-            return (
-                inlined(named[node["$ref"]]) if "$ref" in node else {k: inlined(v) for k, v in node.items()}
-            )
+            return {key: inlined(value) for key, value in node.items()}
         return [inlined(item) for item in node] if isinstance(node, list | tuple) else node
 
     return dict(inlined(root))

@@ -1,0 +1,123 @@
+"""The modes, models and commands that the editor offers for a session."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from acp import schema
+
+from jumar.bootstrap.models import model_choice, model_settings
+from jumar.bootstrap.trust import find_places, find_settings
+from jumar.config.home import state_folder
+from jumar.context.skills import Skills
+from jumar.core.types.progress import Progress
+from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.models.catalogue.listing import list_models
+from jumar.options.config import SessionConfig
+from jumar.permissions.modes import resolve_mode
+from jumar.session.controls import SkillLookup
+from jumar.util.errors import UsageError
+
+_LISTING_SECONDS = 3
+_MODES = {
+    "bypassPermissions": ("Never ask", "Nothing needs approval. The sandbox still applies."),
+    "sandboxed": ("Sandboxed", "Workspace edits and sandboxed commands need no approval."),
+    "acceptEdits": ("Accept edits", "Workspace edits need no approval. Commands do."),
+    "default": ("Ask", "Edits and commands need approval."),
+    "dontAsk": ("Rules only", "Anything that no rule allows is denied."),
+    "plan": ("Plan", "Nothing changes until you approve a plan."),
+}
+
+
+class SessionMenu:
+    """A session's modes, models and commands, and the current choices.
+
+    It is built without opening the session, which could ask about trust before the editor knows its id.
+    """
+
+    def __init__(self, limits: ServerLimits, options: SessionConfig, root: Path) -> None:
+        self._options = options
+        self._state = state_folder(options.variables)
+        self._settings = find_settings(options, root, self._state, _ignore).settings()
+        self.skills: SkillLookup = Skills(find_places(options, root, self._state), _ignore)
+        self.mode = resolve_mode(
+            limits.options.permission_mode or self._settings.mode or "sandboxed", _ignore
+        )
+        self.modes = limits.modes(self.mode)
+        self.model = model_choice(options, self._settings)[0]
+        self.models = [self.model]
+
+    async def find_models(self) -> None:
+        """List the providers' models, unless that takes too long."""
+        environ = {**self._options.variables, **self._settings.env}
+        known = model_settings(self._options, self._settings)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LISTING_SECONDS):
+                found = await list_models(
+                    environ, known, self._state / "models", only=None, in_use=self.model
+                )
+            self.models += [offer.name for listing in found for offer in listing.models]
+
+    def validate_choice(self, option: str, value: object) -> str:
+        offered = {"mode": self.modes, "model": self._all_models}.get(option)
+        if offered is None:
+            raise UsageError(f"There is no option named {option!r}. Choose mode or model.")
+        if not isinstance(value, str) or value not in offered:
+            flag = "--permission-mode" if option == "mode" else "--model"
+            raise UsageError(
+                f"The {option} {value!r} is not available. Choose one of {', '.join(offered)}, "
+                f"or start jumar acp with {flag}."
+            )
+        return value
+
+    def state(self) -> dict[str, Any]:
+        """Return the fields that every response to opening a session has."""
+        modes = [
+            schema.SessionMode(id=id, name=_MODES[id][0], description=_MODES[id][1]) for id in self.modes
+        ]
+        return {
+            "modes": schema.SessionModeState(current_mode_id=self.mode, available_modes=modes),
+            "config_options": self.config_options(),
+        }
+
+    def config_options(self) -> list[Any]:
+        return [
+            _select("mode", self.mode, [(id, *_MODES[id]) for id in self.modes]),
+            _select("model", self.model, [(name, name, None) for name in self._all_models]),
+        ]
+
+    def commands(self) -> list[schema.AvailableCommand]:
+        """Return the skills that the user can invoke."""
+        commands = []
+        for skill in self.skills.all:
+            if skill.user_invocable:
+                hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=skill.argument_hint))
+                given = hint if skill.argument_hint else None
+                commands.append(
+                    schema.AvailableCommand(name=skill.name, description=skill.description, input=given)
+                )
+        return commands
+
+    @property
+    def _all_models(self) -> list[str]:
+        return list(dict.fromkeys([*self.models, self.model]))
+
+
+def _select(
+    option: str, current: str, offered: Sequence[tuple[str, str, str | None]]
+) -> schema.SessionConfigOptionSelect:
+    options = [schema.SessionConfigSelectOption(value=v, name=n, description=d) for v, n, d in offered]
+    return schema.SessionConfigOptionSelect(
+        type="select",
+        id=option,
+        name=option.capitalize(),
+        category=option,
+        current_value=current,
+        options=options,
+    )
+
+
+def _ignore(_: Progress) -> None:
+    """Drop a warning that the session repeats when it opens."""

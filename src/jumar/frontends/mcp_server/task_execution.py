@@ -1,0 +1,211 @@
+"""Executes one `run_task` or `undo_task` call in a session."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jumar.config.home import state_folder
+from jumar.core import events
+from jumar.core.journal_queries import latest
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.progress import Progress, Retrying, Working
+from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
+from jumar.frontends.mcp_server.tool_schemas import (
+    MAX_DIFF,
+    MAX_LISTED,
+    ChangedFile,
+    CheckSummary,
+    RunTask,
+    TaskResult,
+    UndoResult,
+    UndoTask,
+)
+from jumar.frontends.shared.live_output import check_title
+from jumar.frontends.shared.result import result_object
+from jumar.frontends.shared.wording import call_title, retry
+from jumar.session.controls import Controls
+from jumar.session.report import Report
+from jumar.session.session import Session
+from jumar.storage.archive import Archive
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated, replace_surrogates, shorten
+
+
+class PendingQuestion(Struct):
+    """A question for the client, and the future that receives its answer."""
+
+    question: Question
+    answer: "asyncio.Future[Answer]"
+
+
+TaskUpdate = str | PendingQuestion | TaskResult | UndoResult | Exception
+"""A progress message, a question, a result or an error."""
+
+
+class TaskExecution:
+    """One tool call. It reports its result first, and releases its directory when its session has closed."""
+
+    def __init__(self, limits: ServerLimits, root: Path, request: RunTask | UndoTask) -> None:
+        self._limits, self._root = limits, root
+        self.updates: asyncio.Queue[TaskUpdate] = asyncio.Queue()
+        self._denied: list[str] = []
+        self._notices: list[str] = []
+        self._approved_check = ""
+        self._last_step = ""
+        self._controls: Controls | None = None
+        self._closing: Session | None = None
+        self.task = asyncio.create_task(self._execute(request))
+
+    def stop(self) -> None:
+        """Stop the task, without interrupting the turn's clean-up or the sandbox's shutdown."""
+        if self._closing:
+            self._closing.interrupt()  # stops saving memories in the background
+        elif not self.task.cancelling():
+            self.task.cancel()
+
+    async def _execute(self, request: RunTask | UndoTask) -> None:
+        try:
+            await (self._run(request) if isinstance(request, RunTask) else self._undo(request))
+        except Exception as error:
+            self.updates.put_nowait(error)
+
+    async def _run(self, task: RunTask) -> None:
+        defaults = self._limits.options
+        if not task.prompt.strip():
+            raise UsageError("The prompt is empty. Describe the task.")
+        if defaults.check and task.check not in (None, defaults.check):
+            raise UsageError(f"This server always checks with `{defaults.check}`. Leave check out.")
+        async with self._session(task.session_id, task.workspace) as controls:
+            started = latest(await controls.branch(), events.SessionStarted)
+            protect = [*defaults.protect, *(started.protect if started else ()), *task.protect]
+            check = defaults.check or task.check or controls.options.check
+            callers = None if defaults.check else check
+            await controls.configure(check=check, callers_check=callers, protect=list(dict.fromkeys(protect)))
+            controls.listen(self._on_event)
+            if check and check != defaults.check:
+                await controls.open()
+                approved = check == self._approved_check
+                await controls.permissions.permit_client_check(check, already_approved=approved)
+            self.updates.put_nowait(f"Session {controls.session.id}")  # the id to undo cancelled work
+            self.updates.put_nowait(
+                self._task_result(await controls.session.run(replace_surrogates(task.prompt)))
+            )
+
+    async def _undo(self, task: UndoTask) -> None:
+        if self._limits.options.permission_mode == "plan":
+            raise UsageError("This server runs in plan mode, so it changes no files. Use `jumar undo`.")
+        async with self._session(task.session_id, None) as controls:
+            history = await controls.history()
+            rewind = await history.plan_undo()
+            files, allowed = rewind.files, [self._root, *self._added_directories()]
+            paths = [Path(controls.options.workspace, delta.path) for delta in files.deltas]
+            if outside := [str(path) for path in paths if not any(map(path.is_relative_to, allowed))]:
+                raise UsageError(
+                    f"That task changed {join_truncated(outside)}, outside this directory. Use `jumar undo`."
+                )
+            skipped = dict.fromkeys(files.conflicts, "someone else has changed it")
+            skipped |= dict.fromkeys(files.lost, "it is too large for snapshots, or no longer stored")
+            skipped |= history.apply(rewind)
+            restored = [d.path for d in files.deltas if not d.is_of_a_folder and d.path not in skipped]
+            notices = []
+            if files.left_out:
+                notices.append(f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.")
+            if files.unsure:
+                notices.append(f"Restored, though the change may be yours: {join_truncated(files.unsure)}.")
+            if rewind.moved_head:
+                notices.append(f"Git's HEAD has moved {rewind.moved_head}. That is not undone.")
+            if len(restored) > MAX_LISTED:
+                notices.append(f"Only {MAX_LISTED} of {len(restored)} restored files are listed.")
+            prompt = shorten(rewind.prompt, 200)
+            result = UndoResult(controls.session.id, prompt, restored[:MAX_LISTED], skipped, notices)
+            self.updates.put_nowait(result)
+
+    @contextlib.asynccontextmanager
+    async def _session(self, session_id: str | None, workspace: str | None) -> AsyncIterator[Controls]:
+        defaults = await self._limits.options_for(self._root)
+        folder = workspace_under(self._root, workspace or ".", defaults)
+        if session_id is not None:
+            stored = Archive(defaults.variables).stores.find(session_id)
+            if stored.id != session_id.strip():
+                raise UsageError("Give the whole session_id, as run_task returned it.")
+            if workspace and Path(stored.workspace) != folder:
+                raise UsageError("That session works in another directory. Leave workspace out.")
+            folder = workspace_under(self._root, stored.workspace, defaults)
+        options = replace(defaults, workspace=folder, resume=session_id, approver=self._ask)
+        async with lock_directories(
+            [folder, *self._added_directories()],
+            state_folder(defaults.variables),
+            lambda: self.updates.put_nowait("Waiting for another task in this directory"),
+        ):
+            session = (await self._limits.take_up(options))[0] if session_id else Session(options)
+            self._controls = Controls(session)
+            try:
+                yield self._controls
+            finally:
+                self._closing = session
+                await session.aclose()
+
+    def _added_directories(self) -> list[Path]:
+        return [Path(folder).expanduser().resolve() for folder in self._limits.options.add_dirs]
+
+    async def _ask(self, question: Question) -> Answer:
+        if self._limits.agrees_to(question):
+            return Answer(True)
+        shown = await self._controls.workspace.with_diff(question) if self._controls else question
+        pending = PendingQuestion(shown, asyncio.get_running_loop().create_future())
+        self.updates.put_nowait(pending)
+        answer = await pending.answer
+        if question.kind == "check" and answer.approved:
+            self._approved_check = question.subject
+        elif question.kind == "check" and question.subject != self._limits.options.check:
+            raise UsageError(f"The check was not approved. {question.reason} {answer.message}")
+        return answer
+
+    def _on_event(self, event: events.Event | Progress) -> None:
+        steps = []
+        match event:
+            case events.ModelReplied(message=message, purpose="work"):
+                steps = [call_title(event.agent, call) for call in message.calls]
+            case events.ToolFinished(denied=True):
+                self._denied.append(shorten(event.result.text, 500))
+            case events.CheckRan():
+                steps = [check_title(event)]
+            case events.Notice(text=text):
+                self._notices.append(shorten(text, 1_000))
+            case Retrying():
+                steps = [retry(event)]
+            case Working(label=label) if label != self._last_step:
+                steps = [label]
+        for step in steps:
+            self._last_step = step
+            self.updates.put_nowait(shorten(step, 200))
+
+    def _task_result(self, report: Report) -> TaskResult:
+        result = result_object(report, report.session_id)
+        lists = {name: ids for name, ids in result["tests"].items() if isinstance(ids, tuple)}
+        tests = result["tests"] | {name: ids[:MAX_LISTED] for name, ids in lists.items()}
+        diff, listed = result["diff"], (report.changes, self._denied, self._notices, *lists.values())
+        return TaskResult(
+            session_id=report.session_id,
+            done=report.done,
+            reason=report.reason,
+            answer=report.question.subject if report.question else report.text,
+            verdict=report.verdict,
+            verdict_reason=report.judgement.reason,
+            tests=msgspec.convert(tests, CheckSummary),
+            changed_files=[ChangedFile(c.path, c.kind, c.role) for c in report.changes[:MAX_LISTED]],
+            diff=diff[: diff.rfind("\n", 0, MAX_DIFF) + 1] if len(diff) > MAX_DIFF else diff,
+            cut=len(diff) > MAX_DIFF or max(map(len, listed)) > MAX_LISTED,
+            denied=self._denied[:MAX_LISTED],
+            notices=self._notices[:MAX_LISTED],
+            cost_usd=report.cost,
+            tokens=report.usage.total,
+            seconds=round(report.seconds, 1),
+            structured_output=report.structured,
+        )
