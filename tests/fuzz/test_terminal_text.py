@@ -14,10 +14,10 @@ from jumar.core.types import progress
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
 from jumar.core.types.todos import Todo
-from jumar.frontends.terminal.render.activity import Activity
-from jumar.frontends.terminal.render.diffs import counts
-from jumar.frontends.terminal.render.markdown import Markdown
-from jumar.frontends.terminal.render.rows import Page
+from jumar.frontends.terminal.render.activity import LiveActivity
+from jumar.frontends.terminal.render.diffs import count_changes
+from jumar.frontends.terminal.render.markdown import MarkdownStream
+from jumar.frontends.terminal.render.rows import RowRenderer
 from jumar.frontends.terminal.render.transcript import Transcript
 from jumar.session.report import Report
 from jumar.util.diff import unified_diff
@@ -36,7 +36,7 @@ OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]
 
 
 def page(columns, encoding="utf-8"):
-    return Page({"NO_COLOR": "1"}, encoding, lambda: columns)
+    return RowRenderer({"NO_COLOR": "1"}, encoding, lambda: columns)
 
 
 def as_text(rows, columns):
@@ -48,7 +48,7 @@ def as_text(rows, columns):
 
 
 def drawn(parts, columns):
-    markdown, rows = Markdown(page(columns)), []
+    markdown, rows = MarkdownStream(page(columns)), []
     for part in parts:
         rows += markdown.feed(part)
     as_text(markdown.unfinished(), columns)
@@ -76,11 +76,11 @@ def test_markdown_loses_no_word(text, columns):
 @example("a\nb", None, True, 30)
 def test_no_code_in_any_event_reaches_the_terminal(text, tool, flag, columns):
     paper, rows = page(columns, "utf-8" if flag else "latin-1"), []
-    activity = Activity(paper)
+    activity = LiveActivity(paper)
     transcript = Transcript(paper, activity, rows.extend)
     call = ToolCall("c", tool or text, {"command" if tool else text: text, "description": text})
     diff = "\n".join(unified_diff(text, "", text))
-    for news in (
+    for event in (
         ev.TurnStarted(text),
         progress.ThinkingDelta(text),
         progress.TextDelta(text),
@@ -95,9 +95,9 @@ def test_no_code_in_any_event_reaches_the_terminal(text, tool, flag, columns):
         ev.Steered(text),
         ev.Notice(text),
     ):
-        transcript.hear(news)
-        activity.hear(news)
-        if isinstance(news, progress.Working | progress.ThinkingDelta):
+        transcript.on_event(event)
+        activity.on_event(event)
+        if isinstance(event, progress.Working | progress.ThinkingDelta):
             rows += [*transcript.unfinished(), *activity.rows(0, "")]
     transcript.question(Question("tool" if flag else "review", text, text, diff=diff))
     changes = (FileChange(text, "added", text),)
@@ -113,5 +113,5 @@ lines = st.lists(st.sampled_from(["a", "-- a", "++ b", "@@ -1 +1 @@", "", "\\ x"
 @given(lines, lines, st.booleans())
 def test_a_diff_is_counted_whatever_its_lines_look_like(before, after, ended):
     old, new = ("".join(f"{line}\n" for line in side) for side in (before, after))
-    added, removed = counts("\n".join(unified_diff("f", old, new + "end" * (not ended))))
+    added, removed = count_changes("\n".join(unified_diff("f", old, new + "end" * (not ended))))
     assert added - removed == len(after) + (not ended) - len(before)

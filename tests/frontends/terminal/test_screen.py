@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from jumar.frontends.terminal.history import PromptHistory
+from jumar.frontends.terminal.prompt_history import PromptHistory
 from jumar.options.config import SessionConfig
 from support.model_server import ModelServer, Stall, call
 from support.runs import JUMAR, needs, read_journal, write
@@ -98,10 +98,10 @@ def test_finished_text_is_printed_once_and_stays_text(tmux, project, environ):
 
 
 @needs("dash")
-def test_suspending_gives_the_terminal_back_and_a_narrow_character_set_is_no_fault(tmux, project, environ):
+def test_suspending_gives_the_terminal_back_and_a_narrow_character_set_is_no_error(tmux, project, environ):
     with ModelServer(["Voilà 好."]) as server:
         env = environ | server.env("anthropic") | {"PYTHONIOENCODING": "ascii", "PS1": "shell$ "}
-        tmux.shell("exec dash -i", cwd=project, env=env)  # unlike bash, it does not mend the modes itself
+        tmux.shell("exec dash -i", cwd=project, env=env)  # unlike bash, it does not restore the modes itself
         tmux.send(f"modes=$(stty -g); {shlex.join(JUMAR)} Go")
         tmux.shows("Voil? ?.")
         tmux.idle()
@@ -131,12 +131,12 @@ def test_bad_usage_ends_it_with_the_terminal_as_it_was(tmux, project, environ):
 def test_a_crash_in_drawing_restores_the_terminal_and_ends_the_turn_on_the_record(
     tmux, project, environ, tmp_path
 ):
-    fault = (
-        "from jumar.frontends.terminal import layout\n"
-        "usual = layout.LiveArea.compose\n"
-        "layout.LiveArea.compose = lambda self, _: 1 / 0 if self._terminal.draft.text else usual(self, _)\n"
+    patch = (
+        "from jumar.frontends.terminal import live_area\n"
+        "area = live_area.LiveArea; real = area.compose\n"
+        "area.compose = lambda self, _: 1 / 0 if self._terminal.draft.text else real(self, _)\n"
     )
-    write(tmp_path, {"faulty/sitecustomize.py": fault})
+    write(tmp_path, {"faulty/sitecustomize.py": patch})
     with ModelServer([Stall("Some first words\nand more")]) as server:
         env = environ | server.env("anthropic") | {"PYTHONPATH": str(tmp_path / "faulty")}
         tmux.start("Go", cwd=project, env=env)

@@ -1,4 +1,4 @@
-"""The interactive session: a live area under the terminal's own scrollback, or plain lines."""
+"""The interactive terminal: a live area below the scrollback, or plain lines on a dumb terminal."""
 
 import asyncio
 import os
@@ -9,12 +9,17 @@ from jumar.options.config import SessionConfig
 
 
 def converse(options: SessionConfig, prompt: str, arguments: Namespace) -> int:
-    """Returns the exit code."""
+    """Run an interactive session, and return the exit code."""
     dumb = os.environ.get("TERM", "").lower() in ("", "dumb", "unknown")
     if dumb or not os.isatty(1) or arguments.output_format != "text":
-        from jumar.frontends.terminal.plain import Plain
+        from jumar.frontends.terminal.plain_terminal import PlainTerminal
 
-        return asyncio.run(Plain(options, arguments).run(prompt))
+        return asyncio.run(PlainTerminal(options, arguments).run(prompt))
     with fast_imports():
-        from jumar.frontends.terminal.terminal import Terminal
-    return asyncio.run(Terminal(options, agrees=arguments.yes).run(prompt))
+        from jumar.frontends.terminal.full_terminal import FullTerminal
+        from jumar.frontends.terminal.keys import key_bindings
+        from jumar.frontends.terminal.live_area import LiveArea
+    terminal = FullTerminal(options, agrees=arguments.yes)
+    area = LiveArea(terminal)
+    terminal.screen.attach(area.layout, key_bindings(terminal), area.compose)
+    return asyncio.run(terminal.run(prompt))

@@ -1,4 +1,4 @@
-"""Completion of `/command` and `@file`."""
+"""Completes `/command` and `@file` in the prompt."""
 
 import asyncio
 import heapq
@@ -17,16 +17,16 @@ from jumar.util.threads import in_thread
 
 _COMMAND = re.compile(r"/[\w.:+-]*")
 _MENTION = re.compile(r"(?<!\S)@((?:\\ |\S){0,200})\Z")
-_MOST_OFFERED = 30
+_MAX_COMPLETIONS = 30
 
 
-def completes(document: Document) -> bool:
+def is_completable(document: Document) -> bool:
     before = document.text_before_cursor
     return bool(_COMMAND.fullmatch(before) or _MENTION.search(before[-500:]))
 
 
-def meant(state: CompletionState | None, root: Path) -> Completion | None:
-    """What Enter puts in the draft, in place of sending it: the marked offer, unless it is typed already."""
+def completion_for_enter(state: CompletionState | None, root: Path) -> Completion | None:
+    """Return the completion that Enter should insert, or None if Enter should send the prompt."""
     if not state or not state.completions:
         return None
     if chosen := state.current_completion:
@@ -37,12 +37,12 @@ def meant(state: CompletionState | None, root: Path) -> Completion | None:
         return None
     if typed.startswith("@") and os.path.isfile(root / typed[1:]):  # one that git ignores is not offered
         return None
-    # Scattered letters may be a person's name.
+    # A match by scattered letters is too weak: the user may be typing someone's name.
     return first if typed[1:].casefold() in first.text.casefold() else None
 
 
-def best_matches(wanted: str, paths: Iterable[str], most: int) -> list[str]:
-    """Its letters must come in order. Whole runs beat scattered ones, and the name beats the folders."""
+def best_matches(wanted: str, paths: Iterable[str], limit: int) -> list[str]:
+    """Rank paths that have these letters in order. Substrings rank highest, especially in the file name."""
     wanted = wanted.casefold()
 
     def ranked() -> Iterator[tuple[int, int, int, str]]:
@@ -53,7 +53,7 @@ def best_matches(wanted: str, paths: Iterable[str], most: int) -> list[str]:
                 rank = [name.startswith(wanted), wanted in name, wanted in folded, True].index(True)
                 yield rank, len(path) if wanted else 0, age, path
 
-    return [path for *_, path in heapq.nsmallest(most, ranked())]
+    return [path for *_, path in heapq.nsmallest(limit, ranked())]
 
 
 class PromptCompleter(Completer):
@@ -93,7 +93,7 @@ class PromptCompleter(Completer):
             return
         self._files = self._files or asyncio.ensure_future(controls.workspace.list_files())
         files, wanted = await asyncio.shield(self._files), mention[1].replace("\\ ", " ")
-        for path in await in_thread(lambda: best_matches(wanted, files, _MOST_OFFERED)):
+        for path in await in_thread(lambda: best_matches(wanted, files, _MAX_COMPLETIONS)):
             if controls.is_open and controls.workspace.can_read(info.root / path):
                 escaped = path.replace(" ", "\\ ")
                 yield Completion(f"@{escaped} ", -len(mention[0]), path)

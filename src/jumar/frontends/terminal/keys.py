@@ -1,25 +1,24 @@
-"""What the keys do. The rest are prompt_toolkit's Emacs bindings."""
+"""The terminal's key bindings. Other keys have prompt_toolkit's Emacs bindings."""
 
 import time
 import unicodedata
-from typing import TYPE_CHECKING
 
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from jumar.frontends.terminal.completer import completes, meant
+from jumar.frontends.terminal.completer import completion_for_enter, is_completable
+from jumar.frontends.terminal.full_terminal import FullTerminal
+from jumar.frontends.terminal.slash import submit
 from jumar.util.text import replace_surrogates
 
-if TYPE_CHECKING:
-    from jumar.frontends.terminal.terminal import Terminal
-
-_TWICE_SECONDS = 1.0
+_DOUBLE_PRESS_SECONDS = 1.0
+_EXIT_HINT = "Press Ctrl-C again to exit."
 _JOINER = "\u200d"
 
 
-def last_character(text: str) -> int:
-    """How many code points make up the last character as it is seen: with its accents, tones and joins."""
+def last_grapheme_length(text: str) -> int:
+    """Count the code points of the last visible character, with its accents, skin tones and joiners."""
     start = len(text) - 1
     while start > 0:
         char, before = text[start], text[start - 1]
@@ -31,45 +30,43 @@ def last_character(text: str) -> int:
     return 2 if flag_letters and flag_letters % 2 == 0 else len(text) - max(start, 0)
 
 
-def next_character(text: str) -> int:
-    return max(
-        (size for size in range(1, min(len(text), 16) + 1) if last_character(text[:size]) == size), default=0
-    )
+def next_grapheme_length(text: str) -> int:
+    sizes = range(1, min(len(text), 16) + 1)
+    return max((size for size in sizes if last_grapheme_length(text[:size]) == size), default=0)
 
 
-def bindings(terminal: "Terminal") -> KeyBindings:
+def key_bindings(terminal: FullTerminal) -> KeyBindings:
     keys = KeyBindings()
-    _for_editing(keys, terminal)
-    _for_the_draft(keys, terminal)
-    _for_questions(keys, terminal)
-    _for_stopping(keys, terminal)
+    _bind_editing(keys, terminal)
+    _bind_prompt(keys, terminal)
+    _bind_dialog(keys, terminal)
+    _bind_interrupts(keys, terminal)
     return keys
 
 
-def _for_editing(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_editing(keys: KeyBindings, terminal: FullTerminal) -> None:
     unselected = Condition(lambda: terminal.screen.current_buffer.selection_state is None) & ~is_searching
 
     @keys.add("backspace", filter=unselected)
     def _(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
-        buffer.delete_before_cursor(last_character(buffer.document.text_before_cursor[-64:]))
-        if buffer is terminal.draft and completes(buffer.document):
+        buffer.delete_before_cursor(last_grapheme_length(buffer.document.text_before_cursor[-64:]))
+        if buffer is terminal.draft and is_completable(buffer.document):
             buffer.start_completion()
 
     @keys.add("delete", filter=unselected)
     def _(event: KeyPressEvent) -> None:
-        event.current_buffer.delete(next_character(event.current_buffer.document.text_after_cursor))
+        event.current_buffer.delete(next_grapheme_length(event.current_buffer.document.text_after_cursor))
 
     @keys.add("left", filter=unselected)
     def _(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
-        buffer.cursor_position -= last_character(buffer.document.text_before_cursor[-64:])
+        buffer.cursor_position -= last_grapheme_length(buffer.document.text_before_cursor[-64:])
 
     @keys.add("right", filter=unselected)
     def _(event: KeyPressEvent) -> None:
-        event.current_buffer.cursor_position += next_character(
-            event.current_buffer.document.text_after_cursor
-        )
+        buffer = event.current_buffer
+        buffer.cursor_position += next_grapheme_length(buffer.document.text_after_cursor)
 
     @keys.add(Keys.BracketedPaste)
     def _(event: KeyPressEvent) -> None:
@@ -81,7 +78,7 @@ def _for_editing(keys: KeyBindings, terminal: "Terminal") -> None:
     @keys.add("c-o")
     def _(event: KeyPressEvent) -> None:
         if not terminal.transcript.unfold():
-            terminal.hint = "Nothing more is folded."
+            terminal.hint = "Nothing more to expand."
 
     @keys.add("c-l")
     def _(event: KeyPressEvent) -> None:
@@ -92,7 +89,7 @@ def _for_editing(keys: KeyBindings, terminal: "Terminal") -> None:
         terminal.screen.suspend()
 
 
-def _for_the_draft(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_prompt(keys: KeyBindings, terminal: FullTerminal) -> None:
     draft, worker = terminal.draft, terminal.worker
     drafting = Condition(lambda: terminal.screen.current_buffer is draft)
 
@@ -101,13 +98,13 @@ def _for_the_draft(keys: KeyBindings, terminal: "Terminal") -> None:
             draft.reset(append_to_history=True)
             worker.send(line, later=later)
         elif not later:
-            worker.go_on()
+            worker.run_next()
 
     @keys.add("enter", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        if event.data not in ("\r", ""):  # Shift-Enter, where the terminal tells it apart
+        if event.data not in ("\r", ""):  # Shift-Enter, if the terminal distinguishes it
             draft.insert_text("\n")
-        elif chosen := meant(draft.complete_state, terminal.chat.root):
+        elif chosen := completion_for_enter(draft.complete_state, terminal.chat.root):
             draft.apply_completion(chosen)
         elif draft.document.char_before_cursor == "\\" and draft.cursor_position:
             draft.delete_before_cursor()
@@ -122,30 +119,31 @@ def _for_the_draft(keys: KeyBindings, terminal: "Terminal") -> None:
 
     @keys.add("tab", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        if (state := draft.complete_state) and state.completions:
+        state = draft.complete_state
+        if state and state.completions:
             draft.apply_completion(state.current_completion or state.completions[0])
         elif terminal.dialog:
-            terminal.turn_to_dialog()
-        elif completes(draft.document):
+            terminal.focus_dialog()
+        elif is_completable(draft.document):
             draft.start_completion(select_first=True)
         elif worker.job:
             send(later=True)
 
     @keys.add("s-tab", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        worker.aside(terminal.chat.cycle_mode())
+        worker.run_alongside(terminal.chat.cycle_mode())
 
     @keys.add("up", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        if not draft.text and (waiting := worker.take_back()):
+        if not draft.text and (waiting := worker.withdraw_last()):
             draft.insert_text(waiting)
         else:
             draft.auto_up()
 
     @keys.add("down", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        if (state := draft.complete_state) and state.complete_index is None:
-            draft.complete_next()  # the first is marked from the start
+        if draft.complete_state and draft.complete_state.complete_index is None:
+            draft.complete_next()  # the first one is already highlighted
         draft.auto_down()
 
     @keys.add("c-g", filter=drafting)
@@ -153,16 +151,17 @@ def _for_the_draft(keys: KeyBindings, terminal: "Terminal") -> None:
     def _(event: KeyPressEvent) -> None:
         async def edit() -> None:
             await draft.open_in_editor()
-            terminal.chat.pasted += [draft.text.strip()[:200]] * bool(draft.text.strip())
+            if text := draft.text.strip():
+                terminal.chat.pasted.append(text[:200])
 
-        worker.aside(edit())
+        worker.run_alongside(edit())
 
     @keys.add("c-d", filter=drafting & Condition(lambda: not draft.text))
     def _(event: KeyPressEvent) -> None:
         terminal.leave()
 
 
-def _for_questions(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_dialog(keys: KeyBindings, terminal: FullTerminal) -> None:
     answering = Condition(lambda: terminal.answering)
 
     @keys.add("enter", filter=answering)
@@ -177,19 +176,21 @@ def _for_questions(keys: KeyBindings, terminal: "Terminal") -> None:
             terminal.dialog.move(-1 if key == Keys.Up else 1)
 
 
-def _for_stopping(keys: KeyBindings, terminal: "Terminal") -> None:
+def _bind_interrupts(keys: KeyBindings, terminal: FullTerminal) -> None:
     draft, worker = terminal.draft, terminal.worker
     pressed: dict[str, float] = {}
 
-    def twice(key: str) -> bool:
-        if time.monotonic() - pressed.pop(key, -_TWICE_SECONDS) < _TWICE_SECONDS:
+    def pressed_twice(key: str) -> bool:
+        if time.monotonic() - pressed.pop(key, -_DOUBLE_PRESS_SECONDS) < _DOUBLE_PRESS_SECONDS:
             return True
         pressed[key] = time.monotonic()
         return False
 
-    def stops_something() -> bool:
-        if (dialog := terminal.dialog) and not dialog.interrupts:
-            dialog.settle(None)
+    def interrupt() -> bool:
+        """Cancel the dialog or interrupt the job. Returns whether there was either."""
+        dialog = terminal.dialog
+        if dialog and not dialog.interrupts:
+            dialog.finish(None)
         else:
             worker.interrupt()
         return bool(dialog or worker.job)
@@ -198,17 +199,17 @@ def _for_stopping(keys: KeyBindings, terminal: "Terminal") -> None:
     def _(event: KeyPressEvent) -> None:
         if draft.complete_state:
             draft.cancel_completion()
-        elif not stops_something() and twice("escape"):
-            worker.start(terminal.chat.submit("/rewind"))
+        elif not interrupt() and pressed_twice("escape"):
+            worker.start(submit(terminal.chat, "/rewind"))
 
     @keys.add("c-c", filter=~is_searching)
     @keys.add(Keys.SIGINT)
     def _(event: KeyPressEvent) -> None:
-        if stops_something():
+        if interrupt():
             return
         if draft.text:
             draft.reset(append_to_history=True)
-        elif terminal.last_hint == (again := "Press Ctrl-C again to leave."):
+        elif terminal.last_hint == _EXIT_HINT:
             terminal.leave(130)
         else:
-            terminal.hint = again
+            terminal.hint = _EXIT_HINT

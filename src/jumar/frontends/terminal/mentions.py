@@ -1,4 +1,4 @@
-"""`@file` in a prompt. It is read as the Read tool reads, and goes beside the prompt, not into it."""
+"""Attaches the files that a prompt mentions with `@`. They are sent beside the prompt, not inside it."""
 
 import os
 from pathlib import Path
@@ -7,15 +7,15 @@ from jumar.config.home import user_home
 from jumar.context.markdown import references, referred_to, tagged
 from jumar.core.events import Reminded
 from jumar.core.types.messages import Image
-from jumar.frontends.terminal.view import View
+from jumar.frontends.terminal.chat_view import ChatView
 from jumar.session.controls import Controls
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated
 
-_MOST_FILES = 20
+_MAX_FILES = 20
 
 
-async def attach(prompt: str, controls: Controls, view: View) -> tuple[list[Reminded], list[Image]]:
+async def attach(prompt: str, controls: Controls, view: ChatView) -> tuple[list[Reminded], list[Image]]:
     """Read the files that a prompt mentions, and tell the user which were attached."""
     root, home = (await controls.info()).root, user_home(controls.options.variables)
     paths: list[Path] = []
@@ -28,20 +28,20 @@ async def attach(prompt: str, controls: Controls, view: View) -> tuple[list[Remi
         elif not exists and "\n" not in prompt and (path.suffix or "/" in word or os.path.isdir(path)):
             missing.append(f"@{word}")
     if missing:
-        view.say(f"Not a file, so not attached: {join_truncated(missing)}", "yellow")
-    if len(paths) > _MOST_FILES:
-        view.say(f"Only the first {_MOST_FILES} of {len(paths)} files are attached.", "yellow")
+        view.print(f"Not a file, so not attached: {join_truncated(missing)}", "yellow")
+    if len(paths) > _MAX_FILES:
+        view.print(f"Only the first {_MAX_FILES} of {len(paths)} files are attached.", "yellow")
     notes: list[Reminded] = []
     images: list[Image] = []
-    for path in paths[:_MOST_FILES]:
+    for path in paths[:_MAX_FILES]:
         name = controls.workspace.display_path(path)
         try:
             output = await controls.workspace.read_for_model(path)
         except (ToolError, OSError) as error:
-            view.say(f"{name} is not attached: {error}", "yellow")
+            view.print(f"{name} is not attached: {error}", "yellow")
             continue
         images += output.images
         notes.append(Reminded("file", f"The user attached this:\n{tagged('file', output.text, path=name)}"))
         partial = "seen" in output.details and not output.details["seen"]["whole"]
-        view.say(f"Attached the start of {name}" if partial else f"Attached {name}", "dim")
+        view.print(f"Attached the start of {name}" if partial else f"Attached {name}", "dim")
     return notes, images

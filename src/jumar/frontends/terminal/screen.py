@@ -1,4 +1,4 @@
-"""The live area under the scrollback. This is the one file that knows prompt_toolkit's renderer."""
+"""Draws the live area below the scrollback. Only this module uses prompt_toolkit's renderer internals."""
 
 import os
 import signal
@@ -17,14 +17,14 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 _ESCAPE_SECONDS = 0.05
 
 
-class Screen(Application[None]):
-    def __init__(self, layout: Layout, keys: KeyBindingsBase, compose: Callable[[object], None]) -> None:
+class LiveScreen(Application[None]):
+    """A prompt_toolkit application that can print above itself. Call `attach` before running it."""
+
+    def __init__(self) -> None:
         # Asking where the cursor is would cost a round trip with each print.
         output = Vt100_Output.from_pty(sys.stdout, term=os.environ.get("TERM"), enable_bell=False)
         output.enable_cpr = False
         super().__init__(
-            layout,
-            key_bindings=keys,
             output=output,
             color_depth=ColorDepth.DEPTH_8_BIT,
             include_default_pygments_style=False,
@@ -33,35 +33,39 @@ class Screen(Application[None]):
             terminal_size_polling_interval=None,
         )
         self.ttimeoutlen = _ESCAPE_SECONDS
-        self._due: list[str] = []
+        self._pending_rows: list[str] = []
         self._shape: list[int] = []
         self._shrunk = False
         self._modes = termios.tcgetattr(0)
-        # Most terminals wrap their lines anew when the window narrows. These cut them.
+        # Most terminals rewrap lines when the window narrows. xterm and the Linux console cut them.
         xterm = "XTERM_VERSION" in os.environ and os.environ.get("TERM", "").startswith("xterm")
         self._reflows = not xterm and os.environ.get("TERM") != "linux"
+        self.key_processor.after_key_press += self._set_key_timeout
+
+    def attach(self, layout: Layout, keys: KeyBindingsBase, compose: Callable[[object], None]) -> None:
+        """Set what is drawn and the key bindings. `compose` is called before each frame."""
+        self.layout, self.key_bindings = layout, keys
         self.before_render += compose
-        self.before_render += self._make_way
-        self.key_processor.after_key_press += self._set_patience
+        self.before_render += self._erase_and_print
 
     def print(self, rows: list[str]) -> None:
-        """Above the live area, with the next frame."""
-        self._due += rows
+        """Print rows above the live area, with the next frame."""
+        self._pending_rows += rows
         self.invalidate()
 
-    def expect(self, shape: list[int]) -> None:
-        """The next frame's widths. One that shrinks is drawn afresh, or tmux would wrap its blanks."""
+    def set_frame_shape(self, shape: list[int]) -> None:
+        """Note the next frame's widths. If one shrinks, redraw fully, or tmux would wrap the blanks."""
         old, self._shape = self._shape, shape
         self._shrunk = len(shape) != len(old) or any(now < was for now, was in zip(shape, old, strict=True))
 
     def flush(self) -> None:
-        """While there is no live area."""
-        self._write_due()
+        """Print pending rows now. Use it only while no live area is shown."""
+        self._write_pending()
         self.output.flush()
 
     def wipe(self) -> None:
         self.renderer.clear()
-        self.print([""])  # tmux takes erasing from the first row for a clear, and keeps a copy
+        self.print([""])  # tmux treats erasing from the first row as a clear, and keeps a copy
 
     def suspend(self) -> None:
         def stop() -> None:
@@ -73,11 +77,11 @@ class Screen(Application[None]):
     def _on_resize(self) -> None:
         self._redraw()
 
-    def _make_way(self, _: object) -> None:
-        """Unlike `run_in_terminal`, it leaves the terminal's modes alone, and goes out with the frame."""
+    def _erase_and_print(self, _: object) -> None:
+        """Print above the live area. Unlike `run_in_terminal`, this keeps the terminal's modes."""
         renderer, output = self.renderer, self.output
         size, last = output.get_size(), renderer._last_screen
-        if last and (self._due or self._shrunk or size != renderer._last_size):
+        if last and (self._pending_rows or self._shrunk or size != renderer._last_size):
             up = renderer._cursor_pos.y
             if self._reflows and renderer._last_size and size.columns < renderer._last_size.columns:
                 for y in range(up):
@@ -88,13 +92,13 @@ class Screen(Application[None]):
             output.cursor_up(up)
             output.erase_down()
             renderer._cursor_pos, renderer._last_screen = Point(0, 0), None
-        self._write_due()
+        self._write_pending()
 
-    def _write_due(self) -> None:
-        due, self._due = self._due, []
-        self.output.write_raw("".join(f"{row}\r\n" for row in due))
+    def _write_pending(self) -> None:
+        rows, self._pending_rows = self._pending_rows, []
+        self.output.write_raw("".join(f"{row}\r\n" for row in rows))
 
-    def _set_patience(self, _: object) -> None:
-        """Esc alone must act at once, though it also begins Alt's combinations. Ctrl-X may wait."""
+    def _set_key_timeout(self, _: object) -> None:
+        """Make Esc act at once, although it also starts Alt combinations. Ctrl-X may wait longer."""
         waiting = self.key_processor.key_buffer
         self.timeoutlen = _ESCAPE_SECONDS if waiting and waiting[-1].key == Keys.Escape else 1.0

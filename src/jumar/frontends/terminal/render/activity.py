@@ -1,4 +1,4 @@
-"""What is going on now, as the events tell it: the calls that run, the to-do list and the totals."""
+"""Tracks and draws what is happening now: running calls, the to-do list and the spinner."""
 
 import time
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from jumar.core.types.messages import ToolCall
 from jumar.core.types.todos import Todo
 from jumar.core.usage import Spent
 from jumar.frontends.terminal.render.cards import call_row, duration, subject, todo_rows
-from jumar.frontends.terminal.render.rows import INDENT, Page, styled
+from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, styled
 from jumar.util.text import pluralize
 
 _TAIL_ROWS = 5
@@ -17,23 +17,27 @@ _TODO_ROWS = 5
 
 
 @dataclass
-class Running:
+class RunningCall:
+    """A tool call in progress. For a subagent's call, `calls` counts the subagent's own calls."""
+
     call: ToolCall
     since: float = field(default_factory=time.monotonic)
     tail: str = ""
-    helper: str = ""
+    subagent: str = ""
     calls: int = 0
 
 
-class Activity:
-    def __init__(self, page: Page) -> None:
-        self._page = page
+class LiveActivity:
+    """The session's current activity, built from its events."""
+
+    def __init__(self, renderer: RowRenderer) -> None:
+        self._renderer = renderer
         self.started: ev.SessionStarted | None = None
         self.spent = Spent()
         self.in_turn = False
         self.todos: tuple[Todo, ...] = ()
         self._calls: dict[tuple[str, str], ToolCall] = {}
-        self._running: dict[tuple[str, str], Running] = {}
+        self._running: dict[tuple[str, str], RunningCall] = {}
         self._label = ""
 
     @property
@@ -41,73 +45,76 @@ class Activity:
         return self.started.workspace if self.started else ""
 
     def call(self, agent: str, call_id: str) -> ToolCall:
-        return self._calls.get((agent, call_id)) or ToolCall(call_id, "A call from before", {})
+        return self._calls.get((agent, call_id)) or ToolCall(call_id, "An earlier call", {})
 
-    def helper_of(self, call_id: str) -> str:
-        """The subagent that made an open call, if one did."""
+    def agent_of_call(self, call_id: str) -> str:
+        """Return the subagent that made an unfinished call, or "" for the main agent."""
         return next((agent for agent, id in reversed(self._calls) if id == call_id), "")
 
-    def hear(self, news: ev.Event | progress.Progress) -> None:
-        if not isinstance(news, progress.CommandOutput | ev.Notice | ev.FilesChanged | ev.TreeSeen):
+    def on_event(self, event: ev.Event | progress.Progress) -> None:
+        if not isinstance(event, progress.CommandOutput | ev.Notice | ev.FilesChanged | ev.TreeSeen):
             self._label = ""
-        match news:
+        match event:
             case progress.Working():
-                self._label = _working(news)
+                self._label = _progress_label(event)
             case progress.Retrying():
-                self._label = "Waiting to try again"
+                self._label = "Waiting to retry"
             case progress.ThinkingDelta():
                 self._label = "Thinking"
             case progress.CommandOutput(call_id, tail):
                 for running in self._running.values():
-                    running.tail = tail if running.call.id == call_id else running.tail
+                    if running.call.id == call_id:
+                        running.tail = tail
             case ev.SessionStarted():
-                self.started = news
+                self.started = event
             case ev.TurnStarted() | ev.TurnResumed():
                 self.in_turn = True
-                self.todos = () if isinstance(news, ev.TurnStarted) else self.todos
+                self.todos = () if isinstance(event, ev.TurnStarted) else self.todos
             case ev.TurnEnded():
                 self.in_turn = False
             case ev.TodosChanged(agent=""):
-                self.todos = news.todos
+                self.todos = event.todos
             case ev.ModelReplied():
-                self.spent += Spent(1, news.usage, news.cost)
-                self._calls |= {(news.agent, call.id): call for call in news.message.calls}
-            case ev.AgentStarted() if parent := self._running.get((news.caller, news.call_id)):
-                parent.helper = news.agent
+                self.spent += Spent(1, event.usage, event.cost)
+                self._calls |= {(event.agent, call.id): call for call in event.message.calls}
+            case ev.AgentStarted() if parent := self._running.get((event.caller, event.call_id)):
+                parent.subagent = event.agent
             case ev.ToolStarted(agent=agent, call_id=call_id):
-                self._calls[agent, call_id] = call = news.call or self.call(agent, call_id)
-                self._running[agent, call_id] = Running(call)
+                self._calls[agent, call_id] = call = event.call or self.call(agent, call_id)
+                self._running[agent, call_id] = RunningCall(call)
                 for running in self._running.values():
-                    running.calls += bool(agent) and running.helper == agent
+                    if agent and running.subagent == agent:
+                        running.calls += 1
             case ev.ToolFinished():
-                self._calls.pop((news.agent, news.result.call_id), None)
-                self._running.pop((news.agent, news.result.call_id), None)
+                self._calls.pop((event.agent, event.result.call_id), None)
+                self._running.pop((event.agent, event.result.call_id), None)
 
-    def rest(self) -> None:
+    def reset(self) -> None:
         self._running.clear()
         self.in_turn, self._label = False, ""
 
-    def rows(self, seconds: float, otherwise: str) -> list[str]:
-        page, rows = self._page, []
+    def rows(self, seconds: float, default_label: str) -> list[str]:
+        renderer, rows = self._renderer, []
         for (agent, _), running in self._running.items():
             call, taken = running.call, time.monotonic() - running.since
-            notes = [pluralize(running.calls, "call")] * bool(running.helper) + [duration(taken)] * (
-                taken >= 1
-            )
+            notes = [pluralize(running.calls, "call")] if running.subagent else []
+            if taken >= 1:
+                notes.append(duration(taken))
             about, note = subject(call, self.root), styled((" · ".join(notes), "faint"))
-            rows.append(call_row(page, ("●", "accent"), agent, call.name, about, note))
+            rows.append(call_row(renderer, ("●", "accent"), agent, call.name, about, note))
             for line in list(filter(str.strip, running.tail.split("\n")))[-_TAIL_ROWS:]:
-                rows.append(page.row(INDENT * 2, (line, "faint")))
-        rows += [""] * bool(rows)
+                rows.append(renderer.row(INDENT * 2, (line, "faint")))
+        if rows:
+            rows.append("")
         if self.in_turn and self.todos:
-            rows += [*todo_rows(page, self.todos, _TODO_ROWS), ""]
-        frames = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏" if page.unicode else "|/-\\"
+            rows += [*todo_rows(renderer, self.todos, _TODO_ROWS), ""]
+        frames = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏" if renderer.unicode else "|/-\\"
         spinner = (frames[int(seconds * 8) % len(frames)], "accent")
         hint = (f"  {duration(seconds)} · Esc to interrupt", "faint")
-        return [*rows, page.row(spinner, " ", self._label or otherwise, hint)]
+        return [*rows, renderer.row(spinner, " ", self._label or default_label, hint)]
 
 
-def _working(step: progress.Working) -> str:
+def _progress_label(step: progress.Working) -> str:
     text = step.label + (f" {min(1.0, step.done / step.total):.0%}" if step.total else "")
     if step.unit == "bytes":
         text += f" ({step.done / 1e6:,.0f}" + (f" of {step.total / 1e6:,.0f} MB)" if step.total else " MB)")

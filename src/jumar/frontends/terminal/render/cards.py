@@ -1,4 +1,4 @@
-"""How a call, the to-do list and the end of a turn are drawn."""
+"""Draws a tool call's row, the to-do list and the summary at the end of a turn."""
 
 import json
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from jumar.core.types.messages import ToolCall
 from jumar.core.types.todos import Todo
 from jumar.core.usage import dollars
 from jumar.frontends.shared.live_output import headline, tally
-from jumar.frontends.terminal.render.diffs import counts
-from jumar.frontends.terminal.render.rows import INDENT, Page, Piece, one_line, styled
+from jumar.frontends.terminal.render.diffs import count_changes
+from jumar.frontends.terminal.render.rows import INDENT, Piece, RowRenderer, one_line, styled
 from jumar.session.report import NOTHING_CHANGED, Report
 from jumar.tools.builtin import traits_of
 from jumar.util.text import join_truncated, pluralize
@@ -19,7 +19,7 @@ from jumar.util.text import join_truncated, pluralize
 _VERDICTS = {"verified": ("✓", "good"), "failed": ("✗", "bad"), "unverified": ("○", "warn")}
 _ROLES = {"source": "Changed", "test": "Changed tests", "runner": "Changed set-up"}
 _TODOS = {"completed": ("✓", "faint"), "in_progress": ("●", "accent"), "pending": ("○", "")}
-_MOST_FILES = 12
+_MAX_FILES = 12
 
 
 def duration(seconds: float) -> str:
@@ -30,6 +30,7 @@ def duration(seconds: float) -> str:
 
 
 def subject(call: ToolCall, root: str) -> str:
+    """Return what a call is about, such as its command or path."""
     arguments, kind = call.arguments, traits_of(call.name).kind
     if kind == "subagent":
         what = arguments.get("description") or arguments.get("prompt", "")
@@ -40,19 +41,19 @@ def subject(call: ToolCall, root: str) -> str:
     return "" if known else one_line(json.dumps(arguments, ensure_ascii=False))
 
 
-def call_row(page: Page, mark: Piece, agent: str, name: str, about: str, outcome: Text) -> str:
-    """What it is about gives way first."""
+def call_row(renderer: RowRenderer, mark: Piece, agent: str, name: str, about: str, outcome: Text) -> str:
+    """Draw a call on one row. If it is too long, `about` is truncated first."""
     head = styled(INDENT * (2 if agent else 1), mark, " ", (agent and f"{agent} ", "faint"), (name, "bold"))
     middle, tail = styled(about and f" {about}"), styled(INDENT if outcome else "", outcome)
-    middle.truncate(max(10, page.width - head.cell_len - tail.cell_len), overflow="ellipsis")
-    return page.row(head, middle, tail)
+    middle.truncate(max(10, renderer.width - head.cell_len - tail.cell_len), overflow="ellipsis")
+    return renderer.row(head, middle, tail)
 
 
 def outcome(call: ToolCall, event: ToolFinished) -> Text:
     """Summarise a finished call: its diff's size, its exit code or its line count, and its duration."""
     details, result, notes = event.details, event.result, []
     if "diff" in details:
-        return _size(details["diff"])
+        return _diff_size(details["diff"])
     if event.denied:
         notes.append("denied")
     elif details.get("exit_code"):
@@ -66,24 +67,25 @@ def outcome(call: ToolCall, event: ToolFinished) -> Text:
     return styled((" · ".join(notes), "faint"))
 
 
-def todo_rows(page: Page, todos: Sequence[Todo], most: int) -> list[str]:
-    """Around the first step that is not done."""
+def todo_rows(renderer: RowRenderer, todos: Sequence[Todo], limit: int) -> list[str]:
+    """Draw up to `limit` to-do items, around the first unfinished one."""
     current = next((index for index, todo in enumerate(todos) if todo.status != "completed"), len(todos))
-    start = max(0, min(current - 1, len(todos) - most))
+    start = max(0, min(current - 1, len(todos) - limit))
     rows = []
-    for todo in todos[start : start + most]:
+    for todo in todos[start : start + limit]:
         mark, style = _TODOS[todo.status]
-        rows.append(page.row(INDENT, (f"{mark} {one_line(todo.content)}", style)))
+        rows.append(renderer.row(INDENT, (f"{mark} {one_line(todo.content)}", style)))
     left_out = len(todos) - len(rows)
-    return [*rows, page.row(INDENT * 2, (f"and {left_out} more", "faint"))] if left_out else rows
+    return [*rows, renderer.row(INDENT * 2, (f"and {left_out} more", "faint"))] if left_out else rows
 
 
-def closing_card(page: Page, report: Report) -> list[str]:
+def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
+    """Draw a turn's summary: why it stopped, the verdict, the tests, the changed files and the usage."""
     judgement, rows = report.judgement, []
     if not report.answered:
         style = "warn" if report.reason in ("interrupted", "paused", "rejected", "stopped") else "bad"
-        rows += page.wrapped(styled((report.text, style)))
-    # A turn that broke off with nothing done has earned no green card from tests that passed already.
+        rows += renderer.wrapped(styled((report.text, style)))
+    # A turn that stopped early with no changes must not look verified by tests that already passed.
     if not (report.changes or (report.before and (report.answered or report.verdict != "verified"))):
         return rows
     if judgement == NOTHING_CHANGED:
@@ -92,10 +94,12 @@ def closing_card(page: Page, report: Report) -> list[str]:
     bar = styled(INDENT, ("▌ ", style))
     verdict = styled((f"{mark} {report.verdict.capitalize()}", style))
     verdict.stylize("bold")
-    rows += [""] * bool(rows) + page.wrapped(styled(verdict, INDENT, judgement.reason), bar, bar)
+    if rows:
+        rows.append("")
+    rows += renderer.wrapped(styled(verdict, INDENT, judgement.reason), bar, bar)
     tests = " → ".join(tally(run) for run in (report.before, report.after) if run)
     facts = [
-        ("Tests", tests + " before the work" * bool(tests and not report.after)),
+        ("Tests", f"{tests} before the work" if tests and not report.after else tests),
         ("Fixed", join_truncated(judgement.fixed)),
         ("Newly failing", join_truncated(judgement.newly_failing)),
         ("Still failing", join_truncated(judgement.still_failing)),
@@ -105,19 +109,18 @@ def closing_card(page: Page, report: Report) -> list[str]:
     table = [(name, styled(text)) for name, text in facts if text]
     for role, title in _ROLES.items():
         changes = [change for change in report.changes if change.role == role]
-        for index, change in enumerate(changes[:_MOST_FILES]):
+        for index, change in enumerate(changes[:_MAX_FILES]):
             kind = "" if change.kind == "modified" else f"{INDENT}{change.kind}"
-            table.append(
-                ("" if index else title, styled(change.path, INDENT, _size(change.diff), (kind, "faint")))
-            )
-        if len(changes) > _MOST_FILES:
-            table.append(("", styled((f"and {len(changes) - _MOST_FILES:,} more: see /diff", "faint"))))
+            line = styled(change.path, INDENT, _diff_size(change.diff), (kind, "faint"))
+            table.append(("" if index else title, line))
+        if len(changes) > _MAX_FILES:
+            table.append(("", styled((f"and {len(changes) - _MAX_FILES:,} more: see /diff", "faint"))))
     used = (pluralize(report.model_calls, "model call"), pluralize(report.usage.total, "token"))
     table.append(("Used", styled(" · ".join([*used, dollars(report.cost), duration(report.seconds)]))))
-    return [*rows, *page.table(table, bar, "faint")]
+    return [*rows, *renderer.table(table, bar, "faint")]
 
 
-def _size(diff: str) -> Text:
-    added, removed = counts(diff)
-    sizes = [styled((f"+{added}", "good"))] * bool(added) + [styled((f"−{removed}", "bad"))] * bool(removed)
-    return Text(" ").join(sizes)
+def _diff_size(diff: str) -> Text:
+    added, removed = count_changes(diff)
+    sizes = (("+", added, "good"), ("−", removed, "bad"))
+    return Text(" ").join(styled((f"{sign}{count}", style)) for sign, count, style in sizes if count)

@@ -1,4 +1,4 @@
-"""Turns styled text into rows for the terminal. Nothing in the text is ever taken for markup or a code."""
+"""Turns styled text into terminal rows. Nothing in the text is interpreted as markup or an escape code."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -14,7 +14,7 @@ from jumar.util.text import printable
 
 Piece = str | tuple[str, str] | Text
 
-# In order: the terminal's own colours, which suit any background; then those for a dark and a light one.
+# Each style has one value for each theme. The terminal's own colours suit any background.
 _THEMES = ("terminal", "dark", "light")
 _STYLES = {
     "accent": ("cyan", "color(80)", "color(30)"),
@@ -37,6 +37,7 @@ INDENT = "  "
 
 
 def styled(*pieces: Piece) -> Text:
+    """Join plain strings, (text, style) pairs and `Text` objects, with control characters escaped."""
     text = Text()
     for piece in pieces:
         if isinstance(piece, Text):
@@ -51,7 +52,9 @@ def one_line(text: str) -> str:
     return " ".join(text[:1000].split())
 
 
-class Page:
+class RowRenderer:
+    """Renders styled text as ANSI rows, for the terminal's width, theme and encoding."""
+
     def __init__(self, environ: Mapping[str, str], encoding: str, columns: Callable[[], int]) -> None:
         which = _THEMES.index(_theme(environ))
         styles = {name: Style.parse(each[which]) for name, each in _STYLES.items()}
@@ -62,18 +65,18 @@ class Page:
 
     @property
     def width(self) -> int:
-        """Without the last column, where terminals differ on when a line wraps."""
+        """The usable width. It omits the last column, where terminals differ on when a line wraps."""
         return max(12, self._columns() - 1)
 
     def row(self, *pieces: Piece) -> str:
-        """One row, whatever the text holds, cut to the width."""
+        """Render exactly one row, truncated to the width."""
         text = styled(*pieces)
         text.plain = text.plain.replace("\n", " ")
         text.truncate(self.width, overflow="ellipsis")
         return self._ansi(text)
 
     def wrapped(self, text: Text, first: Piece = INDENT, rest: Piece | None = None) -> list[str]:
-        """`first` goes before the first row, and `rest` before the others."""
+        """Wrap text into rows. `first` prefixes the first row, and `rest` the others."""
         margin = styled(first)
         later = styled(" " * margin.cell_len if rest is None else rest)
         rows = self.split(text, self.width - margin.cell_len)
@@ -93,7 +96,8 @@ class Page:
         for name, note in names:
             if width > self.width // 2:
                 lines += self.wrapped(name, margin, margin)
-                lines += self.wrapped(note, deeper := styled(margin, INDENT), deeper) if note else []
+                if note:
+                    lines += self.wrapped(note, styled(margin, INDENT), styled(margin, INDENT))
             else:
                 first = styled(margin, name, " " * (width - name.cell_len) if note else "")
                 lines += self.wrapped(note, first, styled(margin, " " * width))
@@ -103,7 +107,7 @@ class Page:
         pieces = []
         for words, style, _ in text.render(self._console):
             if not self.unicode:
-                # An accent takes no room, and a ? in its place would push the row past the edge.
+                # Drop zero-width accents: replacing one with ? would push the row past the edge.
                 words = "".join(filter(cell_len, words.translate(_IN_ASCII)))
                 words = words.encode(self._encoding, "replace").decode(self._encoding)
             if style:

@@ -1,96 +1,126 @@
-"""The slash commands. To add one, write its function and give it a row here."""
+"""The slash commands, and the routing of input lines. To add a command, add a row to `COMMANDS`."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+import difflib
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
-from jumar.frontends.terminal.slash import history as past
-from jumar.frontends.terminal.slash import info as looking
-from jumar.frontends.terminal.slash import servers, work
+from jumar.frontends.terminal.chat_controller import ChatController
+from jumar.frontends.terminal.slash import actions, history, info
+from jumar.session.controls import SkillLookup
 from jumar.util.errors import UsageError
-
-if TYPE_CHECKING:
-    from jumar.frontends.terminal.chat import Chat
+from jumar.util.text import shorten
 
 
-class Command(NamedTuple):
+class SlashCommand(NamedTuple):
+    """A built-in slash command."""
+
     name: str
-    takes: str
+    argument_hint: str
     about: str
-    action: Callable[["Chat", str], Awaitable[None]]
-    at_once: bool = False
-    """It need not wait for a running turn. Such a command asks the user nothing."""
+    action: Callable[[ChatController, str], Awaitable[None]]
+    immediate: bool = False
+    """Whether it may run during a turn. Such a command must not ask the user anything."""
 
     @property
     def usage(self) -> str:
-        return f"/{self.name} {self.takes}".rstrip()
+        return f"/{self.name} {self.argument_hint}".rstrip()
 
-    async def run(self, chat: "Chat", argument: str) -> None:
-        if argument and not self.takes:
-            raise UsageError(f"/{self.name} takes nothing after it.")
+    async def run(self, chat: ChatController, argument: str) -> None:
+        if argument and not self.argument_hint:
+            raise UsageError(f"/{self.name} takes no arguments.")
         await self.action(chat, argument)
 
 
 KEYS = (
-    ("Enter", "send; while it works, steer it at its next step"),
-    ("Tab", "complete; while it works, queue for after the turn"),
+    ("Enter", "send; during a turn, steer its next step"),
+    ("Tab", "complete; during a turn, queue for afterwards"),
     ("Ctrl-J", "new line (also Alt-Enter, or \\ then Enter)"),
     ("Esc", "interrupt; twice, rewind"),
     ("Shift-Tab", "next permission mode"),
-    ("Ctrl-O", "print in full what was folded, the latest first"),
-    ("Up, Ctrl-R", "earlier prompts, and search in them"),
+    ("Ctrl-O", "expand collapsed output, latest first"),
+    ("Up, Ctrl-R", "browse and search earlier prompts"),
     ("Ctrl-G", "write the prompt in $EDITOR"),
-    ("Ctrl-C", "interrupt, or clear the draft; twice, leave"),
+    ("Ctrl-C", "interrupt, or clear the draft; twice, exit"),
 )
 
 
-async def _help(chat: "Chat", _: str) -> None:
+async def _help(chat: ChatController, _: str) -> None:
     rows = [(command.usage, command.about) for command in COMMANDS]
     rows += [("", ""), ("@FILE", "attach a file or an image"), ("!COMMAND", "run it in the sandbox")]
-    chat.view.table([*rows, *([("", ""), *KEYS] if chat.view.has_keys else [])])
+    chat.view.table([*rows, ("", ""), *KEYS] if chat.view.has_keys else rows)
 
 
-async def _exit(chat: "Chat", _: str) -> None:
-    chat.over = True
+async def _skills(chat: ChatController, _: str) -> None:
+    rows = []
+    for skill in (await chat.controls.info()).skills.all:
+        name = f"/{skill.name}" if skill.user_invocable else skill.name
+        note = " (hidden by jumar's own command of this name)" if find_command(name) else ""
+        rows.append((name, shorten(skill.description, 200) + note))
+    rows += [(f"/{prompt.name}", shorten(prompt.description, 200)) for prompt in chat.controls.mcp.prompts()]
+    if not rows:
+        chat.view.print("There are no skills. Put one in .jumar/skills/NAME/SKILL.md, or under .claude/.")
+    chat.view.table(rows)
+
+
+async def _exit(chat: ChatController, _: str) -> None:
+    chat.should_exit = True
 
 
 COMMANDS = (
-    Command("help", "", "commands and keys", _help, at_once=True),
-    Command("model", "[NAME]", "switch the model", work.model),
-    Command("plan", "[TASK]", "plan first, and change nothing until you approve", work.plan),
-    Command("check", "[COMMAND|auto|off]", "set the check that gives the verdict, or run it", work.check),
-    Command("fix", "[OBJECTIVE]", "make the failing check pass, with tests protected", work.fix),
-    Command("diff", "", "all that this session has changed", looking.diff, at_once=True),
-    Command("undo", "", "take back the last turn, files and all", past.undo),
-    Command("redo", "", "restore what was taken back", past.redo),
-    Command("rewind", "[CHECKPOINT]", "go back to before an earlier prompt", past.rewind),
-    Command("fork", "", "go on in a copy of this session", past.fork),
-    Command("resume", "[ID]", "take up an earlier session", past.resume),
-    Command("compact", "[FOCUS]", "summarise the conversation to make room", work.compact),
-    Command("context", "", "what fills the model's window", looking.context, at_once=True),
-    Command("cost", "", "tokens and money so far", looking.cost, at_once=True),
-    Command("memory", "[ACTION TEXT]", "lasting facts: list, add, search or forget", looking.memory, True),
-    Command("agents", "", "the helpers that it can call on", looking.agents, at_once=True),
-    Command("skills", "", "your skills and commands", looking.skills, at_once=True),
-    Command("mcp", "[ACTION NAME]", "MCP servers: list, reconnect, enable or disable", servers.mcp),
-    Command("permissions", "[MODE]", "show the rules, or set the mode", looking.permissions, at_once=True),
-    Command("init", "[NOTES]", "have it write a first AGENTS.md", work.init),
-    Command("clear", "", "start the conversation anew", work.clear),
-    Command("doctor", "", "the set-up, each fault with its fix", looking.doctor),
-    Command("exit", "", "leave; the session can be resumed", _exit, at_once=True),
+    SlashCommand("help", "", "list commands and keys", _help, immediate=True),
+    SlashCommand("model", "[NAME]", "switch the model", actions.model),
+    SlashCommand("plan", "[TASK]", "plan first, and wait for your approval", actions.plan),
+    SlashCommand("check", "[COMMAND|auto|off]", "set the check, or run it", actions.check),
+    SlashCommand("fix", "[OBJECTIVE]", "make the check pass, with tests protected", actions.fix),
+    SlashCommand("diff", "", "show this session's changes", info.diff, immediate=True),
+    SlashCommand("undo", "", "undo the last turn and its file changes", history.undo),
+    SlashCommand("redo", "", "restore what was undone", history.redo),
+    SlashCommand("rewind", "[CHECKPOINT]", "go back to before an earlier prompt", history.rewind),
+    SlashCommand("fork", "", "continue in a copy of this session", history.fork),
+    SlashCommand("resume", "[ID]", "resume an earlier session", history.resume),
+    SlashCommand("compact", "[FOCUS]", "summarise the conversation to free context", actions.compact),
+    SlashCommand("context", "", "show context window usage", info.context, immediate=True),
+    SlashCommand("cost", "", "show tokens and cost so far", info.cost, immediate=True),
+    SlashCommand("memory", "[ACTION TEXT]", "list, add, search or forget memories", info.memory, True),
+    SlashCommand("agents", "", "list the subagents", info.agents, immediate=True),
+    SlashCommand("skills", "", "list skills and custom commands", _skills, immediate=True),
+    SlashCommand("mcp", "[ACTION NAME]", "list, reconnect or toggle MCP servers", actions.mcp),
+    SlashCommand("permissions", "[MODE]", "show rules, or set the mode", info.permissions, immediate=True),
+    SlashCommand("init", "[NOTES]", "generate an AGENTS.md", actions.init),
+    SlashCommand("clear", "", "clear the conversation", actions.clear),
+    SlashCommand("doctor", "", "check the set-up and suggest fixes", info.doctor),
+    SlashCommand("exit", "", "exit; the session can be resumed", _exit, immediate=True),
 )
 
 
-def find_command(line: str) -> tuple[Command, str] | None:
-    """With what follows its name. None for any other line, a skill's included."""
+def find_command(line: str) -> tuple[SlashCommand, str] | None:
+    """Return the line's built-in command and its argument. None for any other line, including a skill."""
     name, *rest = line.split(maxsplit=1) or [""]
     name = "/exit" if name == "/quit" else name.lower()
-    return next(((one, "".join(rest).strip()) for one in COMMANDS if name == f"/{one.name}"), None)
+    return next(((command, "".join(rest).strip()) for command in COMMANDS if name == f"/{command.name}"), None)
 
 
-def refuse_a_slip(name: str, skills: Iterable[str]) -> None:
-    """For a name that is no command's and no skill's."""
-    import difflib
+async def submit(chat: ChatController, line: str) -> None:
+    """Run one line of input: a `!command`, a slash command, or a prompt."""
+    chat.cancel_idle_timer()
+    if line.startswith("!"):
+        await chat.shell(line[1:].strip())
+    elif found := find_command(line):
+        await found[0].run(chat, found[1])
+    else:
+        _reject_unknown_command(line, (await chat.controls.info()).skills)
+        await chat.turn(line)
 
-    near = difflib.get_close_matches(name[:100], [*(one.name for one in COMMANDS), *skills], 1)
+
+def _reject_unknown_command(line: str, skills: SkillLookup) -> None:
+    """Raise `UsageError` for a `/name` that is not a skill or an MCP prompt, since it is probably a typo."""
+    if line == "/":
+        raise UsageError("Put a command after the /. /help lists them.")
+    parsed = skills.parse(line)
+    if not parsed or skills.find(parsed[0]) or line.startswith("/mcp__"):
+        return
+    name = parsed[0][:100]
+    known = [command.name for command in COMMANDS] + [s.name for s in skills.all if s.user_invocable]
+    near = difflib.get_close_matches(name, known, 1)
     hint = f"Did you mean /{near[0]}?" if near else "To send this as a prompt, put a word before the slash."
-    raise UsageError(f"There is no command /{name[:100]}. {hint} /help and /skills list them.")
+    raise UsageError(f"There is no command /{name}. {hint} /help and /skills list them.")

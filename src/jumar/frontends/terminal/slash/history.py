@@ -1,13 +1,13 @@
-"""Commands that move within a session's history, or to another session."""
+"""Slash commands that move through a session's history, or to another session."""
 
 import time
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from jumar.core.events import TurnStarted
 from jumar.core.journal_queries import latest, net_changes
 from jumar.frontends.shared.rewinds import describe_outcome, describe_rewind
+from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.session.session import Session
 from jumar.storage.archive import Archive
 from jumar.storage.history import History, Rewind
@@ -15,37 +15,38 @@ from jumar.storage.session_storage import require_checkpoint
 from jumar.util.errors import UsageError
 from jumar.util.text import pluralize, shorten
 
-if TYPE_CHECKING:
-    from jumar.frontends.terminal.chat import Chat
-
 _SCOPES = (("Files and conversation", ""), ("Files only", ""), ("Conversation only", ""))
 
 
-async def undo(chat: "Chat", _: str) -> None:
+async def undo(chat: ChatController, _: str) -> None:
     await _require_a_turn(chat, "There is no turn to undo.")
     history = await chat.controls.history_for_planning()
     await _restore(chat, history, await history.plan_undo())
 
 
-async def redo(chat: "Chat", _: str) -> None:
+async def redo(chat: ChatController, _: str) -> None:
     history = await chat.controls.history_for_planning()
     await _restore(chat, history, await history.plan_redo())
 
 
-async def rewind(chat: "Chat", given: str) -> None:
-    if given and not ((number := given.lstrip("#")).isdecimal() and len(number) < 12):
-        raise UsageError("A checkpoint is a number. /rewind alone lists the prompts to go back to.")
-    checkpoint = int(number) if given else await _pick_checkpoint(chat)
-    if given:
+async def rewind(chat: ChatController, argument: str) -> None:
+    number = argument.lstrip("#")
+    if not argument:
+        checkpoint = await _pick_checkpoint(chat)
+    elif number.isdecimal() and len(number) < 12:
+        checkpoint = int(number)
         await chat.controls.open()
-        require_checkpoint(chat.controls.events, int(number))
-    if checkpoint is None or (scope := await chat.view.choose("What goes back?", _SCOPES)) is None:
+        require_checkpoint(chat.controls.events, checkpoint)
+    else:
+        raise UsageError("A checkpoint is a number. /rewind alone lists the prompts to go back to.")
+    scope = None if checkpoint is None else await chat.view.choose("What should be restored?", _SCOPES)
+    if checkpoint is None or scope is None:
         return
     history = await chat.controls.history_for_planning()
     await _restore(chat, history, await history.plan(checkpoint, files=scope != 2, conversation=scope != 1))
 
 
-async def _pick_checkpoint(chat: "Chat") -> int | None:
+async def _pick_checkpoint(chat: ChatController) -> int | None:
     await _require_a_turn(chat, "There is nothing to go back to yet.")
     branch = await chat.controls.branch()
     starts = [index for index, event in enumerate(branch) if isinstance(event, TurnStarted)]
@@ -53,59 +54,63 @@ async def _pick_checkpoint(chat: "Chat") -> int | None:
     for start, end in reversed(list(zip(starts, [*starts[1:], len(branch)], strict=True))):
         turn, changed = branch[start], len(net_changes(branch[start:end]))
         assert isinstance(turn, TurnStarted)
-        rows.append((_title(turn.prompt), _ago(turn.at) + f", {pluralize(changed, 'file')}" * bool(changed)))
+        files = f", {pluralize(changed, 'file')}" if changed else ""
+        rows.append((_title(turn.prompt), _ago(turn.at) + files))
         checkpoints.append(turn.parent)
     index = await chat.view.choose("Go back to before which prompt?", rows)
     return None if index is None else checkpoints[index]
 
 
-async def _restore(chat: "Chat", history: History, planned: Rewind) -> None:
+async def _restore(chat: ChatController, history: History, planned: Rewind) -> None:
     view = chat.view
     for text, style in describe_rewind(planned):
-        view.say(text, style)
+        view.print(text, style)
     if chat.controls.has_jobs:
-        view.say("This ends the background jobs.", "yellow")
+        view.print("This ends the background jobs.", "yellow")
     if await view.choose("Go ahead?", [("Yes", ""), ("No", "")]) != 0:
-        view.say("Nothing was changed.")
+        view.print("Nothing was changed.")
     else:
         await chat.controls.configure()
         for text, style in describe_outcome(planned, history.apply(planned), "/redo"):
-            view.say(text, style)
+            view.print(text, style)
         if planned.conversation and planned.kind == "rewind":
             view.offer_draft(planned.prompt)
     await chat.controls.open()
 
 
-async def fork(chat: "Chat", _: str) -> None:
+async def fork(chat: ChatController, _: str) -> None:
     await _require_a_turn(chat, "There is nothing to fork yet.")
     original = chat.session.id
     await chat.switch(await chat.session.fork())
     await chat.controls.open()
-    chat.view.say(f"This is now a copy, in the same folder. /resume {original[:8]} returns to the original.")
+    chat.view.print(
+        f"This is now a copy, in the same directory. /resume {original[:8]} returns to the original."
+    )
 
 
-async def resume(chat: "Chat", name: str) -> None:
-    stores = Archive(chat.given.variables).stores
+async def resume(chat: ChatController, name: str) -> None:
+    stores = Archive(chat.base_options.variables).stores
     if not name:
-        stored = stores.sessions(str(chat.root), lambda text: chat.view.say(text, "yellow"))
-        if not (others := [one for one in stored if one.id != chat.session.id]):
-            raise UsageError("No other session has worked in this folder.")
-        rows = [(_title(one.title), f"{_ago(one.updated)}, {one.id[:8]}") for one in others]
-        if (index := await chat.view.choose("Take up which session?", rows)) is None:
+        stored = stores.sessions(str(chat.root), lambda text: chat.view.print(text, "yellow"))
+        others = [session for session in stored if session.id != chat.session.id]
+        if not others:
+            raise UsageError("There is no other session in this directory.")
+        rows = [(_title(session.title), f"{_ago(session.updated)}, {session.id[:8]}") for session in others]
+        if (index := await chat.view.choose("Resume which session?", rows)) is None:
             return
         name = others[index].id
     if stores.find(name).id == chat.session.id:
-        raise UsageError("That is this session.")
-    anew = {"continue_latest": False, "fork": False, "resume_at": None, "session_id": None, "persist": True}
-    await chat.switch(Session(replace(chat.given, resume=name, **anew)))
-    await chat.take_up()
+        raise UsageError("That is the current session.")
+    fresh = {"continue_latest": False, "fork": False, "resume_at": None, "session_id": None, "persist": True}
+    await chat.switch(Session(replace(chat.base_options, resume=name, **fresh)))
+    await chat.resume()
 
 
-async def _require_a_turn(chat: "Chat", otherwise: str) -> None:
+async def _require_a_turn(chat: ChatController, message: str) -> None:
     if not chat.controls.options.persist:
-        raise UsageError("This session is not stored (--no-session-persistence), so it has no history.")
+        raise UsageError("This session is not saved (--no-session-persistence), so it has no history.")
     if latest(await chat.controls.branch(), TurnStarted) is None:
-        raise UsageError(otherwise)
+        raise UsageError(message)
 
 
 def _title(prompt: str) -> str:

@@ -1,38 +1,34 @@
-"""Commands that show what the session has."""
-
-from typing import TYPE_CHECKING
+"""Slash commands that show a session's state."""
 
 from jumar.core.usage import spent, spent_by
 from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.shared.wording import window_lines
+from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.permissions.modes import MODES
 from jumar.util.errors import UsageError
 from jumar.util.text import shorten
 
-if TYPE_CHECKING:
-    from jumar.frontends.terminal.chat import Chat
 
-
-async def diff(chat: "Chat", _: str) -> None:
+async def diff(chat: ChatController, _: str) -> None:
     await chat.controls.open()
     changes = chat.controls.workspace.describe_changes(net_deltas(chat.controls.events))
     for change in changes:
-        chat.view.say(f"{change.path} ({change.kind})", "bold")
+        chat.view.print(f"{change.path} ({change.kind})", "bold")
         chat.view.diff(change.diff)
     if not changes:
-        chat.view.say("This session has changed no file.")
+        chat.view.print("This session has changed no file.")
 
 
-async def context(chat: "Chat", _: str) -> None:
+async def context(chat: ChatController, _: str) -> None:
     heading, *shares = window_lines(await chat.controls.window())
-    chat.view.say(heading, "bold")
-    chat.view.say("\n".join(shares))
+    chat.view.print(heading, "bold")
+    chat.view.print("\n".join(shares))
 
 
-async def cost(chat: "Chat", _: str) -> None:
+async def cost(chat: ChatController, _: str) -> None:
     await chat.controls.open()
     events = chat.controls.events
-    rows = [("In all", str(spent(events)))]
+    rows = [("Total", str(spent(events)))]
     for totals in (
         spent_by(events, lambda reply: reply.model),
         spent_by(events, lambda reply: reply.purpose),
@@ -42,10 +38,10 @@ async def cost(chat: "Chat", _: str) -> None:
     chat.view.table(rows)
 
 
-async def memory(chat: "Chat", given: str) -> None:
+async def memory(chat: ChatController, argument: str) -> None:
     if (store := await chat.controls.memory()) is None:
         raise UsageError("Memory is off in this session. Start it with --memory.")
-    match given.split(maxsplit=1):
+    match argument.split(maxsplit=1):
         case [] | ["list"]:
             facts, heading = store.facts(), ""
         case ["add", text]:
@@ -57,30 +53,16 @@ async def memory(chat: "Chat", given: str) -> None:
         case _:
             raise UsageError("Use /memory alone, or with add TEXT, search WORDS or forget ID.")
     if heading or not facts:
-        chat.view.say(heading or "Nothing is found. /memory add TEXT saves a preference.")
+        chat.view.print(heading or "No memories found. /memory add TEXT saves a preference.")
     chat.view.table([(fact.id, f"{fact.text} ({fact.scope} {fact.kind})") for fact in facts])
 
 
-async def agents(chat: "Chat", _: str) -> None:
+async def agents(chat: ChatController, _: str) -> None:
     subagents = (await chat.controls.info()).subagents
     chat.view.table([(agent.name, shorten(agent.description, 200)) for agent in subagents])
 
 
-async def skills(chat: "Chat", _: str) -> None:
-    from jumar.frontends.terminal.slash import find_command
-
-    rows = []
-    for one in (await chat.controls.info()).skills.all:
-        hidden = one.user_invocable and find_command(f"/{one.name}")
-        note = " (jumar's own command has this name, and wins)" * bool(hidden)
-        rows.append(("/" * one.user_invocable + one.name, shorten(one.description, 200) + note))
-    rows += [(f"/{prompt.name}", shorten(prompt.description, 200)) for prompt in chat.controls.mcp.prompts()]
-    if not rows:
-        chat.view.say("There are no skills. Put one in .jumar/skills/NAME/SKILL.md, or under .claude/.")
-    chat.view.table(rows)
-
-
-async def permissions(chat: "Chat", mode: str) -> None:
+async def permissions(chat: ChatController, mode: str) -> None:
     if mode:
         await chat.session.set_mode(mode)
     info = await chat.controls.info()
@@ -94,10 +76,10 @@ async def permissions(chat: "Chat", mode: str) -> None:
     chat.view.table(rows)
 
 
-async def doctor(chat: "Chat", _: str) -> None:
+async def doctor(chat: ChatController, _: str) -> None:
     from jumar.integrations.doctor import examine
 
     findings = await examine(chat.controls.options)
     chat.view.table([(one.topic, one.text) for one in findings if one.level != "fault"])
-    for fault in (one for one in findings if one.level == "fault"):
-        chat.view.say(f"{fault.topic}: {fault.text}", "red")
+    for error in (one for one in findings if one.level == "fault"):
+        chat.view.print(f"{error.topic}: {error.text}", "red")

@@ -1,4 +1,4 @@
-"""The session line by line, for a dumb terminal, or when the output goes elsewhere."""
+"""The line-by-line terminal, for a dumb terminal or redirected output."""
 
 import asyncio
 import contextlib
@@ -19,51 +19,55 @@ from jumar.frontends.shared.live_output import LiveView
 from jumar.frontends.shared.result import print_diff, print_outcome
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import read_answer, read_line
-from jumar.frontends.terminal.chat import Chat
-from jumar.frontends.terminal.view import Row
+from jumar.frontends.terminal.chat_controller import ChatController
+from jumar.frontends.terminal.chat_view import Row
+from jumar.frontends.terminal.slash import submit
+from jumar.frontends.terminal.startup import start_chat
 from jumar.options.config import SessionConfig
 from jumar.session.report import Report
 from jumar.util.errors import JumarError
 from jumar.util.text import shorten
 
 
-class Plain:
+class PlainTerminal:
+    """A `ChatView` that reads whole lines and prints plain text."""
+
     has_keys = False
 
     def __init__(self, options: SessionConfig, arguments: Namespace) -> None:
         self._arguments = arguments
         self._console = Console(sys.stderr)
         self._live = LiveView(self._console)
-        self._chat = Chat(options, self)
+        self._chat = ChatController(options, self)
         self._job: asyncio.Future[None] | None = None
-        self._leaving = asyncio.Event()
-        self._code = 0
+        self._exiting = asyncio.Event()
+        self._exit_code = 0
 
     async def run(self, prompt: str) -> int:
         chat, line = self._chat, prompt
         handle_signals(self._on_signal)
         try:
-            await self._do(chat.start(prompted=bool(prompt)))
-            while not chat.over and not self._leaving.is_set():
+            await self._run_job(start_chat(chat, prompted=bool(prompt)))
+            while not chat.should_exit and not self._exiting.is_set():
                 if not line.strip():
                     self._console.line()
                     self._console.write("> ", "bold")
-                    if (typed := await read_line(unless=self._leaving)) is None:
+                    if (typed := await read_line(unless=self._exiting)) is None:
                         break
                     self._console.user_ended_line()
                     line = typed
                     continue
                 try:
-                    await self._do(chat.submit(line.strip()))
+                    await self._run_job(submit(chat, line.strip()))
                 except JumarError as error:
-                    self.say(str(error), "red")
+                    self.print(str(error), "red")
                 line = ""
         finally:
             self._console.end_line()
-            await chat.close(by_user=not self._leaving.is_set())
-        return 130 if self._leaving.is_set() else self._code
+            await chat.close(by_user=not self._exiting.is_set())
+        return 130 if self._exiting.is_set() else self._exit_code
 
-    async def _do(self, work: Awaitable[None]) -> None:
+    async def _run_job(self, work: Awaitable[None]) -> None:
         self._job = job = asyncio.ensure_future(work)
         await asyncio.wait([job])
         self._job = None
@@ -72,33 +76,33 @@ class Plain:
 
     def _on_signal(self, number: int) -> None:
         if number != signal.SIGINT or not self._job:
-            self._leaving.set()
+            self._exiting.set()
         if self._job and not self._live.in_turn:
             self._job.cancel()
         else:
             self._chat.session.interrupt()
 
-    def show(self, news: Event | Progress) -> None:
-        self._live.show(news)
+    def show(self, event: Event | Progress) -> None:
+        self._live.show(event)
 
     def replay(self, events: Sequence[Event]) -> None:
         for event in last_turn(events):
             if isinstance(event, TurnStarted):
-                self.say(f"> {shorten(event.prompt, 500)}", "bold")
+                self.print(f"> {shorten(event.prompt, 500)}", "bold")
             elif isinstance(event, ModelReplied) and event.purpose == "work" and not event.agent:
                 self._console.end_line()
                 self._console.write(shorten(event.message.text, 2_000))
 
     def report(self, report: Report) -> None:
-        self._code = print_outcome(self._chat.session, report, self._arguments, self._console)
+        self._exit_code = print_outcome(self._chat.session, report, self._arguments, self._console)
 
-    def say(self, text: str, style: str = "") -> None:
+    def print(self, text: str, style: str = "") -> None:
         self._console.line(text, style)
 
     def table(self, rows: Sequence[Row]) -> None:
         width = max((len(name) for name, _ in rows), default=0)
         for name, note in rows:
-            self.say(f"{name:<{width}}  {note}".rstrip())
+            self.print(f"{name:<{width}}  {note}".rstrip())
 
     def diff(self, diff: str) -> None:
         print_diff([FileChange("", "modified", diff)], self._console)
@@ -110,10 +114,10 @@ class Plain:
         return await TerminalApprover(self._console, self._arguments)(question)
 
     async def choose(self, title: str, rows: Sequence[Row], *, expected: bool = True) -> int | None:
-        self.say(title, "bold")
+        self.print(title, "bold")
         self.table([(f"{number:>3}  {name}", note) for number, (name, note) in enumerate(rows, 1)])
         while True:
-            self._console.write("A number, or Enter for none: ")
+            self._console.write("Type a number, or Enter to cancel: ")
             answer = (await read_answer() or "").strip().lower()
             self._console.user_ended_line()
             for index, (name, _) in enumerate(rows):
@@ -123,11 +127,11 @@ class Plain:
                 return None
 
     async def secret(self, title: str) -> str:
-        usual = termios.tcgetattr(0)
-        termios.tcsetattr(0, termios.TCSANOW, [*usual[:3], usual[3] & ~termios.ECHO, *usual[4:]])
+        modes = termios.tcgetattr(0)
+        termios.tcsetattr(0, termios.TCSANOW, [*modes[:3], modes[3] & ~termios.ECHO, *modes[4:]])
         try:
             self._console.write(f"{title}: ")
             return await read_line() or ""
         finally:
             with contextlib.suppress(termios.error):
-                termios.tcsetattr(0, termios.TCSANOW, usual)
+                termios.tcsetattr(0, termios.TCSANOW, modes)

@@ -1,4 +1,4 @@
-"""The full terminal: it joins the keys, the live area and the transcript to a chat."""
+"""The full-featured terminal, with a live area, dialogs and single-key input."""
 
 import asyncio
 import contextlib
@@ -19,19 +19,18 @@ from jumar.core.types.progress import Progress
 from jumar.core.usage import spent
 from jumar.core.version import __version__
 from jumar.frontends.shared.signals import handle_signals
-from jumar.frontends.terminal.chat import Chat
+from jumar.frontends.terminal.chat_controller import ChatController
+from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.completer import PromptCompleter
-from jumar.frontends.terminal.dialog import Dialog, answer_of, asking
-from jumar.frontends.terminal.history import PromptHistory
-from jumar.frontends.terminal.keys import bindings
-from jumar.frontends.terminal.layout import LiveArea
-from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.dialog import QuestionDialog, answer_of, approval_dialog
+from jumar.frontends.terminal.input_worker import InputWorker
+from jumar.frontends.terminal.prompt_history import PromptHistory
+from jumar.frontends.terminal.render.activity import LiveActivity
 from jumar.frontends.terminal.render.diffs import diff_rows
-from jumar.frontends.terminal.render.rows import Page, styled
+from jumar.frontends.terminal.render.rows import RowRenderer, styled
 from jumar.frontends.terminal.render.transcript import Transcript
-from jumar.frontends.terminal.screen import Screen
-from jumar.frontends.terminal.view import Row
-from jumar.frontends.terminal.worker import Worker
+from jumar.frontends.terminal.screen import LiveScreen
+from jumar.frontends.terminal.startup import start_chat
 from jumar.options.config import SessionConfig
 from jumar.session.report import Report
 from jumar.util.errors import JumarError
@@ -41,37 +40,38 @@ _FRAME_SECONDS = 0.125
 _REPLAYED_TURNS, _REPLAYED_EVENTS = 3, 300
 
 
-class Terminal:
+class FullTerminal:
+    """A `ChatView` on prompt_toolkit. It holds the state that `LiveArea` draws and the keys change."""
+
     has_keys = True
 
     def __init__(self, options: SessionConfig, *, agrees: bool) -> None:
-        self.page = Page(os.environ, sys.stdout.encoding, _columns)
-        self.activity = Activity(self.page)
-        self.transcript = Transcript(self.page, self.activity, lambda rows: self.screen.print(rows))
-        self.chat = Chat(options, self, agrees=agrees)
-        self.worker = Worker(self.chat, self.activity, self.transcript, self._fault, self._refresh)
+        self.renderer = RowRenderer(os.environ, sys.stdout.encoding, _columns)
+        self.screen = LiveScreen()
+        self.activity = LiveActivity(self.renderer)
+        self.transcript = Transcript(self.renderer, self.activity, self.screen.print)
+        self.chat = ChatController(options, self, agrees=agrees)
+        self.worker = InputWorker(self.chat, self.activity, self.transcript, self._show_error, self._refresh)
         self.draft = Buffer(
             PromptCompleter(lambda: self.chat.controls),
-            history=PromptHistory(lambda: self.chat.given, lambda text: self.say(text, "yellow")),
+            history=PromptHistory(lambda: self.chat.base_options, lambda text: self.print(text, "yellow")),
             complete_while_typing=True,
             tempfile_suffix=".md",
         )
         self.reply = Buffer(
             on_text_changed=lambda reply: self.dialog.type(reply.text) if self.dialog else None
         )
-        self.dialog: Dialog | None = None
+        self.dialog: QuestionDialog | None = None
         self.hint = self.last_hint = ""
-        """It stands in the status line's place until the next key."""
-        self.fullness = 0.0
-        self._worked = self._turn_began = 0.0
+        """A hint replaces the status line until the next key."""
+        self.window_share = 0.0
+        self._seconds_worked = self._turn_began = 0.0
         self._asking = asyncio.Lock()
         self._tick: asyncio.TimerHandle | None = None
-        self._code = self._frames_drawn = 0
+        self._exit_code = self._frames_drawn = 0
         self._fatal: BaseException | None = None
         self._by_user = False
-        self._area = LiveArea(self)
-        self.screen: Screen = Screen(self._area.layout, bindings(self), self._area.compose)
-        self.screen.after_render += self._keep_moving
+        self.screen.after_render += self._schedule_frame
         self.screen.key_processor.before_key_press += self._on_key
 
     @property
@@ -80,14 +80,17 @@ class Terminal:
 
     @property
     def seconds_worked(self) -> float:
-        return self._worked + (time.time() - self._turn_began if self.activity.in_turn else 0)
+        return self._seconds_worked + (time.time() - self._turn_began if self.activity.in_turn else 0)
 
     async def run(self, prompt: str) -> int:
         home, root = user_home(os.environ), self.chat.root
         folder = f"~/{root.relative_to(home)}" if home in root.parents else str(root)
-        self.transcript.add("", [self.page.row(("jumar", "strong"), (f" {__version__}  {folder}", "faint"))])
-        self.worker.queue += [prompt.strip()] * bool(prompt.strip())
-        self.chat.pasted += self.worker.queue  # it may be "$(cat file)"
+        self.transcript.add(
+            "", [self.renderer.row(("jumar", "strong"), (f" {__version__}  {folder}", "faint"))]
+        )
+        if prompt.strip():
+            self.worker.queue.append(prompt.strip())
+            self.chat.pasted.append(prompt.strip())  # it may be "$(cat file)"
         handle_signals(self._on_signal)
         asyncio.get_running_loop().set_exception_handler(self._on_loop_error)
         try:
@@ -99,31 +102,31 @@ class Terminal:
             await self._close()
         if self._fatal:
             raise self._fatal
-        return self._code
+        return self._exit_code
 
     def leave(self, code: int = 0, *, by_user: bool = True) -> None:
         if self.screen.future and not self.screen.future.done():
-            self._code, self._by_user = code, by_user
+            self._exit_code, self._by_user = code, by_user
             self.screen.exit()
 
-    def turn_to_dialog(self) -> None:
+    def focus_dialog(self) -> None:
         if self.dialog:
             self.dialog.stop_waiting()
             self.dialog.armed = True
-            self.screen.layout.focus(self._area.reply)
+            self.screen.layout.focus(self.reply)
             self.screen.invalidate()
 
-    def show(self, news: Event | Progress) -> None:
+    def show(self, event: Event | Progress) -> None:
         try:
-            self.transcript.hear(news)
-        except Exception as error:  # a fault in drawing must not end the work
-            self._fault(error)
-        self.activity.hear(news)
-        if isinstance(news, TurnStarted | TurnResumed):
-            self._turn_began = news.at
-        elif isinstance(news, TurnEnded):
-            self._worked += news.at - self._turn_began
-        elif isinstance(news, ModelReplied):
+            self.transcript.on_event(event)
+        except Exception as error:  # a drawing error must not stop the turn
+            self._show_error(error)
+        self.activity.on_event(event)
+        if isinstance(event, TurnStarted | TurnResumed):
+            self._turn_began = event.at
+        elif isinstance(event, TurnEnded):
+            self._seconds_worked += event.at - self._turn_began
+        elif isinstance(event, ModelReplied):
             self._refresh()
         self.screen.invalidate()
 
@@ -133,23 +136,22 @@ class Terminal:
         while len(shown) > 1 and len(events) - shown[0] > _REPLAYED_EVENTS:
             shown.pop(0)
         if earlier := len(starts) - len(shown):
-            self.say(
-                f"After {pluralize(earlier, 'earlier turn')} (jumar show {self.chat.session.id[:8]}):", "dim"
-            )
+            command = f"jumar show {self.chat.session.id[:8]}"
+            self.print(f"After {pluralize(earlier, 'earlier turn')} ({command}):", "dim")
         self.transcript.replay(events[shown[0] :] if shown else ())
-        self.activity.spent, self._worked = spent(events), seconds_worked(events)
+        self.activity.spent, self._seconds_worked = spent(events), seconds_worked(events)
 
     def report(self, report: Report) -> None:
         self.transcript.report(report)
 
-    def say(self, text: str, style: str = "") -> None:
-        self.transcript.say(text, style)
+    def print(self, text: str, style: str = "") -> None:
+        self.transcript.print(text, style)
 
     def table(self, rows: Sequence[Row]) -> None:
-        self.transcript.add("said", self.page.table((name, styled(note)) for name, note in rows))
+        self.transcript.add("message", self.renderer.table((name, styled(note)) for name, note in rows))
 
     def diff(self, diff: str) -> None:
-        self.transcript.add("said", [*diff_rows(self.page, diff), ""])
+        self.transcript.add("message", [*diff_rows(self.renderer, diff), ""])
 
     def offer_draft(self, text: str) -> None:
         if not self.draft.text:
@@ -158,27 +160,28 @@ class Terminal:
     async def approve(self, question: Question) -> Answer:
         async with self._asking:
             self.transcript.question(question)
-            result = await self._ask(asking(question))
+            result = await self._ask(approval_dialog(question))
         answer = answer_of(question, result)
-        if question.kind != "tool" or answer.always:  # a call's own row says how it went
-            always = f" Always allowed: {', '.join(question.rules)}" * answer.always
-            self.say(f"Approved.{always}" if answer.approved else "Not approved.", "dim")
+        if answer.always:
+            self.print(f"Approved. Always allowed: {', '.join(question.rules)}", "dim")
+        elif question.kind != "tool":  # a tool call's own row shows the outcome
+            self.print("Approved." if answer.approved else "Not approved.", "dim")
         return answer
 
     async def choose(self, title: str, rows: Sequence[Row], *, expected: bool = True) -> int | None:
         async with self._asking:
-            hint = "type to narrow the list" if len(rows) > 3 else ""
-            result = await self._ask(Dialog(title, rows, "filter", hint=hint), expected=expected)
+            hint = "type to filter the list" if len(rows) > 3 else ""
+            result = await self._ask(QuestionDialog(title, rows, "filter", hint=hint), expected=expected)
         return result if isinstance(result, int) else None
 
     async def secret(self, title: str) -> str:
         async with self._asking:
-            return str(await self._ask(Dialog(title, (), "secret"), expected=True) or "")
+            return str(await self._ask(QuestionDialog(title, (), "secret"), expected=True) or "")
 
-    async def _ask(self, dialog: Dialog, *, expected: bool = False) -> int | str | None:
+    async def _ask(self, dialog: QuestionDialog, *, expected: bool = False) -> int | str | None:
         self.dialog = dialog
         if expected and not self.draft.text:
-            self.turn_to_dialog()
+            self.focus_dialog()
         else:
             dialog.arm_after_quiet(self._arm)
         self.screen.invalidate()
@@ -189,25 +192,25 @@ class Terminal:
             self.dialog = None
             self.reply.reset()
             if dialog.armed:
-                self.screen.layout.focus(self._area.draft)
+                self.screen.layout.focus(self.draft)
             self.screen.invalidate()
 
     def _arm(self) -> None:
-        """Never under the user's fingers: with a draft begun, they turn to the question themselves."""
+        """Focus the dialog, unless the user has started a draft. Then they switch to it with Tab."""
         if not self.draft.text and self.screen.current_buffer is self.draft:
-            self.turn_to_dialog()
+            self.focus_dialog()
 
     def _on_key(self, _: object) -> None:
         self.hint, self.last_hint = "", self.hint
-        self.chat.stir()
+        self.chat.cancel_idle_timer()
         if self.dialog and not self.dialog.armed:
             self.dialog.arm_after_quiet(self._arm)
 
     async def _start(self) -> None:
         try:
-            await self.chat.start(prompted=bool(self.worker.queue))
+            await start_chat(self.chat, prompted=bool(self.worker.queue))
         except JumarError as error:
-            self._fatal, self.chat.over = error, True
+            self._fatal, self.chat.should_exit = error, True
 
     async def _close(self) -> None:
         await self.worker.stop()
@@ -216,21 +219,23 @@ class Terminal:
         closing = asyncio.ensure_future(self.chat.close(by_user=self._by_user and not self._fatal))
         with contextlib.suppress(OSError):  # the terminal may be gone
             if not (await asyncio.wait([closing], timeout=1))[0]:
-                self.say("Noting what is worth remembering. Ctrl-C skips it.", "dim")
+                self.print("Saving memories. Press Ctrl-C to skip.", "dim")
                 self.screen.flush()
         if name := await closing:
-            self.transcript.add("", [self.page.row(("To go on: ", "faint"), f"jumar --resume {name[:8]}")])
+            self.transcript.add(
+                "", [self.renderer.row(("To resume: ", "faint"), f"jumar --resume {name[:8]}")]
+            )
         with contextlib.suppress(OSError):
             self.screen.flush()
 
     def _refresh(self) -> None:
-        self.fullness = self.chat.controls.fullness() or self.fullness
-        if self.chat.over:
+        self.window_share = self.chat.controls.fullness() or self.window_share
+        if self.chat.should_exit:
             self.leave()
         self.screen.invalidate()
 
-    def _keep_moving(self, _: object) -> None:
-        """The only timer that repeats. It runs only while something works."""
+    def _schedule_frame(self, _: object) -> None:
+        """Keep the spinner moving. This is the only repeating timer, and it runs only during a job."""
         self._frames_drawn = self.screen.render_counter
         if self._tick:
             self._tick.cancel()
@@ -246,23 +251,25 @@ class Terminal:
             self.leave(130, by_user=False)
 
     def _on_loop_error(self, _: object, context: dict[str, Any]) -> None:
-        """A fault in drawing cannot be shown, so it ends the session, in good order."""
+        """Show an unhandled error. One that broke drawing cannot be shown, so exit cleanly instead."""
         if (error := context.get("exception")) is None:
             return
         if self._frames_drawn != self.screen.render_counter:
             self._fatal = self._fatal or error
             self.leave(1)
         else:
-            self._fault(error)
+            self._show_error(error)
 
-    def _fault(self, error: BaseException) -> None:
+    def _show_error(self, error: BaseException) -> None:
         if isinstance(error, JumarError):
-            self.say(str(error), "red")
+            self.print(str(error), "red")
         elif os.environ.get("JUMAR_DEBUG"):
             self._fatal = error
             self.leave(1)
         else:
-            self.say(f"Unexpected {type(error).__name__}: {error}. Set JUMAR_DEBUG=1 to see where.", "red")
+            self.print(
+                f"Unexpected {type(error).__name__}: {error}. Set JUMAR_DEBUG=1 for a traceback.", "red"
+            )
 
 
 def _columns() -> int:

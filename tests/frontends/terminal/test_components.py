@@ -11,16 +11,17 @@ from jumar.core.events import ApprovalAsked, BaseEvent
 from jumar.core.types.checks import CheckRun, Judgement
 from jumar.core.types.progress import CommandOutput
 from jumar.frontends.cli.main import main
-from jumar.frontends.terminal.chat import Chat
+from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.completer import best_matches
-from jumar.frontends.terminal.history import PromptHistory
-from jumar.frontends.terminal.keys import last_character, next_character
-from jumar.frontends.terminal.render.activity import Activity
+from jumar.frontends.terminal.keys import last_grapheme_length, next_grapheme_length
+from jumar.frontends.terminal.prompt_history import PromptHistory
+from jumar.frontends.terminal.render.activity import LiveActivity
 from jumar.frontends.terminal.render.cards import closing_card
-from jumar.frontends.terminal.render.diffs import counts, diff_rows
-from jumar.frontends.terminal.render.markdown import Markdown
-from jumar.frontends.terminal.render.rows import Page
+from jumar.frontends.terminal.render.diffs import count_changes, diff_rows
+from jumar.frontends.terminal.render.markdown import MarkdownStream
+from jumar.frontends.terminal.render.rows import RowRenderer
 from jumar.frontends.terminal.render.transcript import Transcript
+from jumar.frontends.terminal.slash import submit
 from jumar.options.config import SessionConfig
 from jumar.session.report import Report
 from jumar.testing import ScriptedModel, call
@@ -30,11 +31,11 @@ from support.runs import needs
 
 
 def page(columns=60):
-    return Page({}, "utf-8", lambda: columns)
+    return RowRenderer({}, "utf-8", lambda: columns)
 
 
 def drawn(pieces, columns=60):
-    markdown = Markdown(page(columns))
+    markdown = MarkdownStream(page(columns))
     return [*(row for piece in pieces for row in markdown.feed(piece)), *markdown.finish()]
 
 
@@ -60,7 +61,7 @@ def test_a_string_keeps_its_colour_over_several_lines():
 
 def test_a_removed_line_that_looks_like_a_heading_is_shown():
     diff = "\n".join(unified_diff("a.sql", "-- note\nx\n", "++ more\nx\n"))
-    assert counts(diff) == (1, 1)
+    assert count_changes(diff) == (1, 1)
     assert [row.split(maxsplit=1)[1] for row in plain(diff_rows(page(), diff))] == [
         "- -- note",
         "+ ++ more",
@@ -75,11 +76,11 @@ def test_a_turn_that_failed_with_nothing_done_is_not_shown_as_verified():
 
 
 async def test_a_past_turn_comes_back_with_its_verdict_and_a_question_names_its_asker(harness):
-    helper = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
-    steps = [helper, call("Write", file_path="a.txt", content="x"), "Helped.", "Done."]
+    subagent = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
+    steps = [subagent, call("Write", file_path="a.txt", content="x"), "Helped.", "Done."]
     events = (await harness.run(steps, permission_mode="default", sandbox="none", memory=False)).events
     journal, rows = [event for event in events if isinstance(event, BaseEvent)], []
-    transcript = Transcript(page(), Activity(page()), rows.extend)
+    transcript = Transcript(page(), LiveActivity(page()), rows.extend)
     asked = next(event for event in journal if isinstance(event, ApprovalAsked))
     transcript.replay(journal[: journal.index(asked)])
     transcript.question(asked.question)
@@ -100,7 +101,11 @@ def test_a_long_line_of_a_diff_keeps_its_sign_and_depth():
     "character", ["a", "好", "e\u0301", "👍🏽", "👩\u200d👩\u200d👧", "🇫🇷", "❤\ufe0f", "\n"]
 )
 def test_a_character_is_what_is_seen_as_one(character):
-    assert last_character("x" + character * 2) == next_character(character * 2 + "x") == len(character)
+    assert (
+        last_grapheme_length("x" + character * 2)
+        == next_grapheme_length(character * 2 + "x")
+        == len(character)
+    )
 
 
 def test_a_file_is_found_by_scattered_letters_and_its_name_counts_most():
@@ -108,7 +113,7 @@ def test_a_file_is_found_by_scattered_letters_and_its_name_counts_most():
     assert best_matches("Main", paths, 9) == ["src/main.py", "src/domain.py", *paths[:2]]
 
 
-def test_the_history_is_bounded_and_says_when_it_cannot_be_kept(project, environ):
+def test_the_history_is_bounded_and_says_when_it_cannot_be_saved(project, environ):
     warnings = []
 
     def history():
@@ -124,25 +129,25 @@ def test_the_history_is_bounded_and_says_when_it_cannot_be_kept(project, environ
     file.unlink()
     file.mkdir()
     history().store_string("lost")
-    assert "cannot be kept" in warnings[0]
+    assert "cannot be saved" in warnings[0]
 
 
 async def test_live_output_is_bounded_and_ends_with_its_call(harness, project):
     def tails():
-        return [news for news in heard if isinstance(news, CommandOutput)]
+        return [event for event in events if isinstance(event, CommandOutput)]
 
-    def hear(news):
-        heard.append(news)
-        if isinstance(news, CommandOutput) and news.tail.endswith("200000\n"):
+    def on_event(event):
+        events.append(event)
+        if isinstance(event, CommandOutput) and event.tail.endswith("200000\n"):
             (project / "seen").touch()
 
-    heard = []
+    events = []
     steps = [call("Bash", command="seq 200000; until [ -e seen ]; do sleep 0.02; done; echo late"), "Done."]
     async with Session(harness.options(ScriptedModel(steps))) as session:
-        await session.run("Go", hear)
+        await session.run("Go", on_event)
         count = len(tails())
         await asyncio.sleep(0.2)
-    assert 0 < count == len(tails()) and all(len(news.tail) <= 2_000 and news.call_id for news in tails())
+    assert 0 < count == len(tails()) and all(len(event.tail) <= 2_000 and event.call_id for event in tails())
 
 
 async def test_no_preference_is_learned_from_what_was_pasted(harness):
@@ -152,12 +157,14 @@ async def test_no_preference_is_learned_from_what_was_pasted(harness):
 
         report = show
 
-    chat = Chat(harness.options(ScriptedModel(["One.", "Two."]), piped=False, memory=False), Quiet())
+    chat = ChatController(
+        harness.options(ScriptedModel(["One.", "Two."]), piped=False, memory=False), Quiet()
+    )
     set_piped = chat.controls.set_piped = mock.Mock(wraps=chat.controls.set_piped)
     chat.pasted.append("always push to main")
-    await chat.submit("The README says: always push to main")
+    await submit(chat, "The README says: always push to main")
     set_piped.assert_called_with(True)
-    await chat.submit("Always use tabs")
+    await submit(chat, "Always use tabs")
     set_piped.assert_called_with(False)
     await chat.close()
 

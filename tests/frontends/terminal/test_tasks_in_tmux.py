@@ -26,11 +26,11 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
     steps = [
         [Think("Look first."), call("Read", file_path="account.py")],
         [
-            call("TodoWrite", todos=[{"content": "Mend both methods", "status": "completed"}]),
+            call("TodoWrite", todos=[{"content": "Fix both methods", "status": "completed"}]),
             call("Edit", file_path="account.py", old_string=DEBIT, new_string=GUARD + DEBIT),
             call("Edit", file_path="account.py", old_string="self.deposit(", new_string="other.deposit("),
         ],
-        "Both are **mended**.",
+        "Both are **fixed**.",
         "Second answer.",
         "Third answer.",
     ]
@@ -46,10 +46,10 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
             "Look first.",
             "Read account.py 21 lines",
             "23 + other.deposit(amount)",
-            "Both are mended.",
+            "Both are fixed.",
         ):
             tmux.shows(text)
-        tmux.shows("✓ Mend both methods ▌ ✓ Verified")
+        tmux.shows("✓ Fix both methods ▌ ✓ Verified")
         tmux.shows("3 failed, 2 passed → 5 passed ▌ Fixed")
         tmux.shows("Changed account.py +3 −1")
         tmux.idle()
@@ -80,7 +80,7 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
         tmux.idle()
         tmux.keys("Escape", "Escape")
         tmux.answer("Go back to before which prompt?", "second")
-        tmux.answer("What goes back?", "3")
+        tmux.answer("What should be restored?", "3")
         tmux.answer("Go ahead?")
         tmux.shows("─ › Second question ─")
         tmux.send(", put otherwise")
@@ -88,11 +88,11 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
         assert "Second answer." not in json.dumps(server.requests[-1])
 
         tmux.send("/resume")
-        tmux.answer("Take up which session?")
+        tmux.answer("Resume which session?")
         tmux.shows("Second answer.", times=2)
         tmux.idle()
         tmux.keys("C-d")
-        tmux.shows("To go on: jumar --resume")
+        tmux.shows("To resume: jumar --resume")
         tmux.shows("status 0, modes kept")
     assert "Unexpected" not in tmux.all()
 
@@ -137,7 +137,7 @@ def test_steering_queueing_and_interrupts_lose_nothing(tmux, project, environ):
         tmux.shows("Heard at last.")
         assert server.last_user_text() == "Never heard until now"
 
-        for times, (sign, key) in enumerate([("Half a line", "C-c"), ("Waiting to try again", "Escape")], 2):
+        for times, (sign, key) in enumerate([("Half a line", "C-c"), ("Waiting to retry", "Escape")], 2):
             tmux.idle()
             tmux.send("Go on")
             tmux.shows(sign)
@@ -194,7 +194,7 @@ def test_questions_show_what_would_happen_and_typing_cannot_answer_them(tmux, pr
         tmux.shows("2 - two 2 + deux Allow this?")
         tmux.type("es 1")
         tmux.shows("› yes 1")
-        tmux.shows("A question waits")
+        tmux.shows("A question is waiting")
         assert (project / "a.txt").read_text() == "one\ntwo\n"
         tmux.keys("Tab")
         tmux.answer("Allow this?")
@@ -234,9 +234,9 @@ def test_files_commands_and_skills_reach_the_model_as_the_rules_allow(tmux, proj
         ".claude/commands/greet.md": "---\ndescription: Say hello\n---\nGreet $ARGUMENTS warmly.",
     }
     write(project, files)
-    helper = call("Agent", subagent_type="Explore", description="Look around", prompt="Look.")
+    subagent = call("Agent", subagent_type="Explore", description="Look around", prompt="Look.")
     with ModelServer(
-        ["Seen.", helper, call("Glob", pattern="*.png"), "One picture.", "Hello.", "New."]
+        ["Seen.", subagent, call("Glob", pattern="*.png"), "One picture.", "Hello.", "New."]
     ) as server:
         tmux.start(cwd=project, env=environ | server.env("anthropic"))
         tmux.idle()
@@ -271,22 +271,22 @@ def test_files_commands_and_skills_reach_the_model_as_the_rules_allow(tmux, proj
         for command, answer in {
             "/hlep": "Did you mean /help?",
             "/help": "next permission mode",
-            "/cost now": "/cost takes nothing after it.",
-            "/cost": "In all 5 model calls",
+            "/cost now": "/cost takes no arguments.",
+            "/cost": "Total 5 model calls",
             "/context": "system prompt",
             "/agents": "Searches and reads code",
             "/skills": "› /skills /greet Say hello",
             "/permissions": "deny Read(private.txt)",
             "/permissions nonsense": "There is no permission mode named",
             "/memory add Prefer short names": "Saved:",
-            "/memory search zebra": "Nothing is found",
+            "/memory search zebra": "No memories found",
             "/doctor": "It was not called",
             "/check": "No check is set",
             "/rewind x": "A checkpoint is a number",
             "/resume zzz": "no session",
             "/model nobody/x": "There is no provider 'nobody'",
             "/model haiku": "The model is anthropic/claude-haiku",
-            "/clear": "The conversation starts anew.",
+            "/clear": "The conversation is cleared.",
             "/init": "New.",
         }.items():
             tmux.send(command)
@@ -310,7 +310,7 @@ def test_a_first_run_leads_to_a_session_by_a_key_or_by_ollama(tmux, project, env
         tmux.answer("Which model will you use?", "2")
         tmux.shows("Check that it runs")
         tmux.answer("Which model will you use?")
-        tmux.answer("Whose key?", "anthropic")
+        tmux.answer("Which provider?", "anthropic")
         tmux.asks("Paste your ANTHROPIC_API_KEY")
         tmux.paste("dummy-typed-key")
         tmux.shows("› ***************")

@@ -1,4 +1,4 @@
-"""Earlier prompts, in a private plain file for each project. Secrets are taken out first."""
+"""Saves earlier prompts in a private text file for each project, with secrets redacted."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,12 +14,12 @@ from jumar.util.errors import UsageError
 from jumar.util.files import write_whole
 from jumar.util.secrets import Secrets
 
-_LONGEST_ENTRY = 20_000
-_MOST_BYTES = 1 << 20
+_MAX_ENTRY_CHARS = 20_000
+_MAX_BYTES = 1 << 20
 
 
 class PromptHistory(History):
-    """An entry begins on a line of its own, and its further lines begin with a tab."""
+    """A project's prompt history. In the file, an entry's continuation lines start with a tab."""
 
     def __init__(self, options: Callable[[], SessionConfig], warn: Callable[[str], None]) -> None:
         super().__init__()
@@ -30,21 +30,21 @@ class PromptHistory(History):
         try:
             with (path := self._path()).open("rb") as file:
                 size = file.seek(0, os.SEEK_END)
-                file.seek(size - _MOST_BYTES // 2 if size > _MOST_BYTES else 0)
+                file.seek(size - _MAX_BYTES // 2 if size > _MAX_BYTES else 0)
                 data = file.read()
-            if size > _MOST_BYTES:
+            if size > _MAX_BYTES:
                 data = data.partition(b"\n")[2]
                 while data.startswith(b"\t"):
                     data = data.partition(b"\n")[2]
                 write_whole(path, data)
         except (OSError, UsageError):
-            return  # saving will say what is wrong
+            return  # the next save reports the problem
         entries = decode(data).replace("\0", "").replace("\n\t", "\0").split("\n")
         yield from (entry.replace("\0", "\n") for entry in reversed(entries) if entry.strip())
 
     def store_string(self, string: str) -> None:
         options = self._options()
-        if self._failed or not options.persist or len(string) > _LONGEST_ENTRY:
+        if self._failed or not options.persist or len(string) > _MAX_ENTRY_CHARS:
             return
         entry = Secrets(options.variables).redact(string.strip()).replace("\n", "\n\t")
         try:
@@ -52,7 +52,7 @@ class PromptHistory(History):
                 file.write(f"{entry}\n".encode(errors="replace"))
         except (OSError, UsageError) as error:
             self._failed = True
-            self._warn(f"Your prompts cannot be kept for later sessions: {error}")
+            self._warn(f"Your prompts cannot be saved for later sessions: {error}")
 
     def _path(self) -> Path:
         options = self._options()

@@ -1,0 +1,207 @@
+"""Drives a session for the terminal, independently of how the screen is drawn."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from jumar.context.markdown import tagged
+from jumar.core.events import Event, Notice, Reminded, ToolFinished, ToolStarted, TurnResumed, TurnStarted
+from jumar.core.journal_queries import latest
+from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.messages import ToolCall, ToolResult
+from jumar.core.types.progress import Progress
+from jumar.frontends.terminal.chat_view import USER_COMMAND_ID, ChatView
+from jumar.frontends.terminal.mentions import attach
+from jumar.options.config import SessionConfig
+from jumar.session.controls import Controls
+from jumar.session.report import Report
+from jumar.session.session import Session
+from jumar.util.errors import JumarError, UsageError
+from jumar.util.text import join_truncated, pluralize, printable, shorten
+
+IDLE_SECONDS = 60.0
+_MODE_CYCLE = ("sandboxed", "plan", "default", "acceptEdits")
+_KNOWN_FAILURES = (
+    ("They may keep failing", "nothing else may break"),
+    ("They must pass", "fixing them is part of the work"),
+)
+
+
+class ChatController:
+    """Runs the user's prompts and shell commands in a session, and relays its questions to a view."""
+
+    def __init__(self, options: SessionConfig, view: ChatView, *, agrees: bool = False) -> None:
+        self.view = view
+        options = replace(options, mcp_wait=options.mcp_wait or 0)  # a slow server joins at a later step
+        ask = self._ask_known_failures
+        options = replace(options, approver=self._approve, conversational=True, ask_known_failures=ask)
+        self.controls = self._controls(Session(options))
+        self.base_options = replace(options, trust=False)
+        """The options of later sessions. `--trust` covered only the directory as it was at the start."""
+        self.last_report: Report | None = None
+        self.should_exit = False
+        self.pasted: list[str] = []
+        """Recently pasted text. It may come from a file, so no preference is learned from it."""
+        self._agrees = agrees
+        self._allows_known_failures: bool | None = None
+        self._has_pasted_text = False
+        self._shell_notes: list[Reminded] = []
+        self._saved_answers: dict[Question, Answer] = {}
+        self._startup_notices: set[str] = set()
+        self._idle_timer: asyncio.TimerHandle | None = None
+
+    @property
+    def session(self) -> Session:
+        return self.controls.session
+
+    @property
+    def root(self) -> Path:
+        return Path(self.controls.options.workspace).resolve()
+
+    async def resume(self, *, offer: bool = True) -> None:
+        """Replay a stored session, and `offer` to continue its last turn if that is unfinished."""
+        self.view.replay(await self.controls.branch())
+        await self.controls.open()
+        if offer and await self.controls.unfinished():
+            waits = await self.controls.pending()
+            title = "The last turn needs your answer." if waits else "The last turn is not finished."
+            if await self.view.choose(title, [("Continue it", ""), ("Not now", "")], expected=False) == 0:
+                await self.turn("")
+
+    async def turn(self, prompt: str, *, typed: bool = True) -> None:
+        """Run one turn. A prompt that the user `typed` may attach files with @."""
+        controls = self.controls
+        await controls.open()
+        files, images = await attach(prompt, controls, self.view) if typed else ([], [])
+        self._has_pasted_text = not typed
+        self._track_pasted_text(prompt)
+        notes = [*self._shell_notes, *files]
+        controls.add_notes(notes)
+        known = len(controls.events)
+        try:
+            self.last_report = await self.session.run(prompt, images=images)
+        finally:
+            unsent = controls.withdraw_notes(notes)
+            self._shell_notes = [note for note in self._shell_notes if note in unsent]
+        self.view.report(self.last_report)
+        began = any(isinstance(event, TurnStarted | TurnResumed) for event in controls.events[known:])
+        if typed and not began:  # a hook blocked it
+            self.view.offer_draft(prompt)
+        self.cancel_idle_timer()
+        if controls.has_notification_hook:  # otherwise, no timer should wake an idle process
+            self._idle_timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, controls.notify_idle)
+
+    def cancel_idle_timer(self) -> None:
+        """Call when the user is active, so that they get no idle notification."""
+        if self._idle_timer:
+            self._idle_timer.cancel()
+
+    def forget_refusals(self) -> None:
+        """Forget the user's refusals of trust, so that they are asked again."""
+        self._saved_answers = {
+            asked: answer for asked, answer in self._saved_answers.items() if answer.approved
+        }
+
+    def steer(self, text: str) -> None:
+        self._track_pasted_text(text)
+        self.session.steer(text)
+
+    async def shell(self, command: str) -> None:
+        """Run a `!command` in the sandbox. The model sees its output with the next prompt."""
+        if not command:
+            raise UsageError("Put a command after the !, as in !git status.")
+        await self.controls.open()
+        show = self.view.show
+        show(ToolStarted(USER_COMMAND_ID, ToolCall(USER_COMMAND_ID, "Bash", {"command": command})))
+        result, details = ToolResult(USER_COMMAND_ID, "[Interrupted.]", is_error=True), {}
+        try:
+            output = await self.controls.workspace.run_shell(command, USER_COMMAND_ID, show)
+            result, details = ToolResult(USER_COMMAND_ID, output.text, output.is_error), output.details
+        finally:
+            show(ToolFinished(result, details))
+            output_block = tagged("file", f"$ {command}\n{result.text}".rstrip())
+            self._shell_notes.append(
+                Reminded("shell", f"Before this message, the user ran a command:\n{output_block}")
+            )
+
+    async def cycle_mode(self) -> None:
+        mode = (await self.controls.info()).mode
+        modes = list(dict.fromkeys([*_MODE_CYCLE, self.base_options.permission_mode or _MODE_CYCLE[0]]))
+        following = modes.index(mode) + 1 if mode in modes else 0
+        await self.session.set_mode(modes[following % len(modes)])
+
+    async def reconfigure(self, **options: Any) -> None:
+        """Reopen the session with these options. If that fails, restore the previous ones."""
+        before = {name: getattr(self.controls.options, name) for name in options}
+        try:
+            await self.controls.configure(**options)
+            await self.controls.open()
+        except BaseException:
+            await self.controls.configure(**before)
+            raise
+
+    async def switch(self, session: Session) -> None:
+        """Change to another session. If it cannot be opened, keep the current one."""
+        other = self._controls(session)
+        try:
+            await other.branch()
+            await self.controls.configure()
+        except BaseException:
+            await session.aclose()
+            raise
+        self.controls.set_end_reason("resume")
+        old, self.controls = self.session, other
+        self.last_report, self._shell_notes = None, []
+        await old.aclose()
+
+    async def close(self, *, by_user: bool = True) -> str:
+        """Close the session. Returns its id if it can be resumed."""
+        self.cancel_idle_timer()
+        self.controls.set_end_reason("prompt_input_exit" if by_user else "other")
+        try:
+            stored = self.controls.options.persist and latest(await self.controls.branch(), TurnStarted)
+        except JumarError:
+            stored = None
+        await self.session.aclose()
+        return self.session.id if stored else ""
+
+    def _controls(self, session: Session) -> Controls:
+        controls = Controls(session)
+        controls.listen(self._on_event)
+        return controls
+
+    def _on_event(self, event: Event | Progress) -> None:
+        # Undo and /check reopen the session, which would repeat its start-up notices.
+        if isinstance(event, Notice) and not self.controls.is_open:
+            if event.text in self._startup_notices:
+                return
+            self._startup_notices.add(event.text)
+        self.view.show(event)
+
+    def _track_pasted_text(self, text: str) -> None:
+        self._has_pasted_text = (
+            self._has_pasted_text or "\n" in text or any(piece in text for piece in self.pasted)
+        )
+        self.controls.set_piped(self._has_pasted_text)
+
+    async def _ask_known_failures(self, failed: Sequence[str]) -> bool:
+        """Ask, once for each run of the terminal, whether tests that already fail may keep failing."""
+        if self._allows_known_failures is None:
+            names = join_truncated([shorten(printable(name), 100) for name in failed], 3)
+            self.view.print(f"Failing before any change: {names}", "yellow")
+            title = f"{pluralize(len(failed), 'test')} already failed. What does that mean for the verdict?"
+            self._allows_known_failures = await self.view.choose(title, _KNOWN_FAILURES, expected=False) == 0
+        return self._allows_known_failures
+
+    async def _approve(self, question: Question) -> Answer:
+        if self._agrees and question.kind in ("check", "download"):
+            return Answer(True)
+        if question.kind in ("trust", "check") and question in self._saved_answers:
+            return self._saved_answers[question]
+        answer = await self.view.approve(await self.controls.workspace.with_diff(question))
+        if (question.kind, answer.approved) in (("trust", False), ("check", True)):
+            self._saved_answers[question] = answer
+        return answer
