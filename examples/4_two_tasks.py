@@ -1,4 +1,4 @@
-"""Two tasks in order, followed as a stream. The second is told the first one's answer."""
+"""Two tasks in order, followed as a stream. The second is given the first one's answer."""
 
 import asyncio
 
@@ -12,17 +12,17 @@ make_workspace()
 explorer = Agent(role="Codebase Explorer", goal="Find the cause.", tools=["Read", "Grep", "Glob"])
 engineer = Agent(role="Software Engineer", goal="Make the change.", tools=["Read", "Edit"], reasoning=True)
 find = Task(description="Why do the tests fail?", expected_output="Each bug, with its line.", agent=explorer)
-fix = Task(description="Mend those bugs.", agent=engineer, check="python -m unittest", protect=["tests/**"])
+fix = Task(description="Fix those bugs.", agent=engineer, check="python -m unittest", protect=["tests/**"])
 crew = Crew(agents=[explorer, engineer], tasks=[find, fix], workspace="./workspace", memory=True)
 
 
 async def main() -> int:
-    async for news in crew.stream():
-        if isinstance(news, TextDelta):
-            print(news.text, end="", flush=True)
-    assert isinstance(news, CrewOutput)  # the last item
-    print(f"\n{news.status}")
-    return news.exit_code
+    async for event in crew.stream():
+        if isinstance(event, TextDelta):
+            print(event.text, end="", flush=True)
+    assert isinstance(event, CrewOutput)  # the last item
+    print(f"\n{event.status}")
+    return event.exit_code
 
 
 raise SystemExit(asyncio.run(main()))

@@ -1,7 +1,7 @@
 """A lead and three specialists, with planning, a sandbox, memory, checkpoints and your review.
 
     python 5_whole_harness.py        start
-    python 5_whole_harness.py ID     go on after a pause or a kill
+    python 5_whole_harness.py ID     resume after a pause or a kill
 
 Its check needs pytest.
 """
@@ -19,7 +19,7 @@ make_workspace()
 @tool
 def count_todos(path: str = ".") -> int:
     """Count the TODO comments under path."""
-    # This runs in your own process, outside the sandbox, so it sees to its own limits.
+    # This runs in your own process, outside the sandbox, so it must check the path itself.
     root = Path("workspace").resolve()
     place = root / path
     files = [file.resolve() for file in (place, *place.rglob("*.py")) if file.is_file()]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def make_workspace() -> None:
-    """Copy it to ./workspace, unless that is there. Remove the folder to start again."""
+    """Copy it to ./workspace, unless that is there. Remove the directory to start again."""
     if not Path("workspace").exists():
         source = str(files("jumar") / "examples" / "bank_account")
         skip = shutil.ignore_patterns("__pycache__")

@@ -1,4 +1,4 @@
-"""Takes the webhooks of `jumar serve`, and puts each question to you at this terminal.
+"""Receives the webhooks of `jumar serve`, and asks you each question at this terminal.
 
 pip install standardwebhooks
 export JUMAR_WEBHOOK_SECRET="whsec_$(openssl rand -base64 32)" JUMAR_SERVE_TOKEN="$(openssl rand -hex 32)"
@@ -27,6 +27,8 @@ seen = set()  # a real receiver stores these, and each message, before it confir
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Verifies each webhook's signature, and queues its message."""
+
     timeout = 10
 
     def do_POST(self):
@@ -47,13 +49,15 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def show(text):
-    """A model wrote it, so it must not steer the terminal."""
+    """Print text with control characters escaped, since a model wrote it."""
     print("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text), flush=True)
 
 
 def ask(service, run_id, question):
     show(f"\nRun {run_id} asks ({question['kind']}): {question['reason']}")
-    show(f"{question['subject']}\n{question['diff']}" + "\n(cut short)" * question["truncated"])
+    show(f"{question['subject']}\n{question['diff']}")
+    if question["truncated"]:
+        show("(cut short)")
     while not (line := input("approve, deny, or say what to change: ").strip()):
         pass
     reply = {"decision": line} if line in ("approve", "deny") else {"decision": "revise", "feedback": line}

@@ -23,7 +23,7 @@ def broken(project):
 async def attempt(harness, steps, count=1, **options):
     model = ScriptedModel(steps)
     async with Attempts(harness.options(model, check=CHECK, check_rounds=0, **options), count) as session:
-        return await session.run("Mend it."), model
+        return await session.run("Fix it."), model
 
 
 def test_the_verified_one_is_applied_and_can_be_undone(harness, command, project):
@@ -36,16 +36,16 @@ def test_the_verified_one_is_applied_and_can_be_undone(harness, command, project
             )
         if len(body["messages"]) > 1:
             assert server.stalled.wait(60)
-            return "Mended."
+            return "Fixed."
         return [FIX, call("Bash", command="mkdir new; mv old/file new; rmdir old; chmod +x new/file")]
 
     before = tree(project)
     with ModelServer(itertools.repeat(answer)) as server:
         models = "anthropic/claude-opus-5-5,anthropic/claude-sonnet-5-5"
         flags = ["--attempts", "2", "--model", models, "--check", CHECK, "--output-format", "json"]
-        done = harness.command("-p", "Mend it.", *flags, env=server.env("anthropic"))
+        done = harness.command("-p", "Fix it.", *flags, env=server.env("anthropic"))
     result = json.loads(done.stdout)
-    assert (done.returncode, result["verdict"], result["result"]) == (0, "verified", "Mended."), done.stderr
+    assert (done.returncode, result["verdict"], result["result"]) == (0, "verified", "Fixed."), done.stderr
     assert result["changed_files"] == ["new/file", "old/file", "value.txt"]
     assert result["num_turns"] == 3 and len(result["modelUsage"]) == 2
     assert (project / "new/file").stat().st_mode & 0o100 and not (project / "old").exists()
@@ -71,7 +71,7 @@ async def test_one_budget_covers_all_and_failures_leave_no_trace(harness, projec
 async def test_a_change_made_meanwhile_is_not_lost(harness, project, users, outcome, verdict):
     def meanwhile(_):
         write(project, {"value.txt": users})
-        return "Mended."
+        return "Fixed."
 
     report, _ = await attempt(harness, [[FIX, call("Write", file_path="extra", content="x")], meanwhile])
     assert ((project / "value.txt").read_text(), report.verdict) == (outcome, verdict)

@@ -1,6 +1,7 @@
 """In this process, with scripted models."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import re
@@ -11,10 +12,10 @@ from msgspec.structs import replace
 import jumar.batch.models
 from jumar.batch.batch import Batch
 from jumar.batch.copies import clean_copy
-from jumar.batch.engines import InProcess, WorkerLost
+from jumar.batch.engines import InProcessEngine, WorkerLost
 from jumar.batch.reading import read_tasks
-from jumar.batch.results import Outcome, Result, Results
-from jumar.batch.runner import Job, Runner
+from jumar.batch.results import JobOutput, Result, ResultStore
+from jumar.batch.runner import BatchJob, TaskRunner
 from jumar.batch.tasks import Task
 from jumar.core.protocols.model import Price
 from jumar.core.types.messages import Text
@@ -50,13 +51,13 @@ async def test_the_total_budget_holds_over_reruns(harness, tasks_file, tmp_path)
 
 
 async def test_a_task_that_kills_every_worker_gets_one_result(harness, tasks_file, tmp_path):
-    class Fragile(Runner):
+    class Fragile(TaskRunner):
         async def run(self, job, spend):
             if job.task.id == "deadly":
                 raise WorkerLost("it died")
             return await super().run(job, spend)
 
-    class Engine(InProcess):
+    class Engine(InProcessEngine):
         async def worker(self):
             return Fragile()
 
@@ -68,12 +69,12 @@ async def test_a_task_that_kills_every_worker_gets_one_result(harness, tasks_fil
 async def test_a_rerun_tells_a_moved_workspace_from_another(harness, tmp_path):
     ran, said = [], []
 
-    class Idle(Runner):
+    class Idle(TaskRunner):
         async def run(self, job, spend):
             ran.append(job.task.workspace)
-            return Outcome(Result(id=job.task.id, status="finished"))
+            return JobOutput(Result(id=job.task.id, status="finished"))
 
-    class Engine(InProcess):
+    class Engine(InProcessEngine):
         async def worker(self):
             return Idle()
 
@@ -81,15 +82,17 @@ async def test_a_rerun_tells_a_moved_workspace_from_another(harness, tmp_path):
         batch = Batch([Task("one", place)], harness.options(obedient()), tmp_path / "out", engine=Engine())
         (result,) = await batch.run(said.append)
     assert len(ran) == 2 and result.workspace == "ssh://host/other.git"
-    assert ["workspace elsewhere" in news.text for news in said if isinstance(news, WarningMessage)] == [True]
+    assert ["workspace elsewhere" in event.text for event in said if isinstance(event, WarningMessage)] == [
+        True
+    ]
 
 
 async def test_a_stop_ends_a_fetch_that_hangs(harness):
     connections = asyncio.Queue()
     async with await asyncio.start_server(lambda *ends: connections.put_nowait(ends), "127.0.0.1") as server:
         task = Task("one", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/r.git", commit="main")
-        async with Runner() as runner, asyncio.timeout(60):
-            running = asyncio.create_task(runner.run(Job(task, harness.options(obedient()))))
+        async with contextlib.aclosing(TaskRunner()) as runner, asyncio.timeout(60):
+            running = asyncio.create_task(runner.run(BatchJob(task, harness.options(obedient()))))
             reader, writer = await connections.get()
             runner.stop()
             assert (await running).result.status == "stopped"
@@ -119,9 +122,9 @@ async def test_an_embedded_model_is_loaded_once(harness, tasks_file, monkeypatch
         return obedient()
 
     monkeypatch.setattr(jumar.batch.models, "open_model", load)
-    async with Runner() as runner:
+    async with contextlib.aclosing(TaskRunner()) as runner:
         for task in read_tasks(tasks_file(one={"objective": "«true»", "check": ""}, two="true")).tasks:
-            outcome = await runner.run(Job(task, harness.options("local/default", check_rounds=0)))
+            outcome = await runner.run(BatchJob(task, harness.options("local/default", check_rounds=0)))
             assert outcome.result.model_calls == 2
     assert loads == ["local/default"]
 
@@ -197,10 +200,10 @@ async def test_bad_usage_is_refused_before_any_work(harness, tasks_file, project
         await Batch([task], options, project).run()
     write(tmp_path, {"mine/tasks/one/task.json": "{}"})
     with pytest.raises(UsageError, match="holds other files"):
-        Results(tmp_path / "mine")
+        ResultStore(tmp_path / "mine")
     with pytest.raises(UsageError, match="no permission mode"):
         Batch([task], replace(options, permission_mode="yes"), out)
-    held = Results(out)
+    held = ResultStore(out)
     with pytest.raises(UsageError, match="Another run"):
         await Batch([task], options, out).run()
     held.close()

@@ -50,7 +50,7 @@ def test_bad_tasks_stop_no_other_and_a_rerun_redoes_only_them(command, project, 
     assert command("import", f"tasks-results/{found['good']['journal']}").returncode == 0
 
 
-def test_a_killed_batch_leaves_nothing_running_and_goes_on(
+def test_a_killed_batch_leaves_nothing_running_and_resumes(
     harness, command, project, server, tasks_file, tmp_path
 ):
     sleep = marked_sleep()

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from jumar.batch.reading import read_tasks, results_folder
-from jumar.batch.results import Results
+from jumar.batch.results import ResultStore
 from jumar.util.errors import UsageError
 
 TASKS = [
@@ -54,7 +54,7 @@ def test_a_bad_line_is_named_and_passed_over(project, line, fault):
     assert fault in listed.faults[0] and listed.faults[0].startswith("tasks, line ")
 
 
-def test_a_fault_in_a_task_of_several_lines_is_placed(project):
+def test_an_error_in_a_task_of_several_lines_is_placed(project):
     (project / "task").write_text('\n{\n "id": "a"\n "workspace": "w"\n}')
     with pytest.raises(UsageError, match="line 4, column 2"):
         read_tasks(project / "task")
@@ -73,7 +73,7 @@ def test_piped_tasks_start_at_the_current_folder(project, monkeypatch):
 def test_results_among_task_folders_are_no_task(project):
     (project / "one").mkdir()
     (project / "one/task.json").write_text("{}")
-    Results(project / "results").close()
+    ResultStore(project / "results").close()
     assert not read_tasks(project).faults
 
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from jumar.config.json_file import LARGEST_FILE
+from jumar.config.json_file import MAX_FILE_BYTES
 from jumar.config.settings import Settings
 from jumar.util.errors import UsageError
 
@@ -47,7 +47,7 @@ def test_an_empty_file_is_fine(machine, text):
         ('{"model": "C:\\x"}', "backslash"),
         ("[]", "one JSON object"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param(" " * (LARGEST_FILE + 1), "larger than", id="large"),
+        pytest.param(" " * (MAX_FILE_BYTES + 1), "larger than", id="large"),
         ('{"permissions": {\n"deny": ["A"],\n"deny": ["B"]}}', '"deny" is given twice.*lines 2, 3'),
         ('{"permissions": {"deny": ["A"]}, "permissions": {}}', '"permissions" is given twice'),
         ('{"permissions": {"deny": "Bash"}}', "permissions.deny must be a list of strings"),

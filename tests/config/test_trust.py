@@ -54,7 +54,7 @@ def test_trust_covers_what_was_shown_and_not_a_later_edit(machine):
         (".jumar/hooks/a.sh", "true"),
     ],
 )
-def test_what_widens_asks_again_and_is_shown_first(machine, place, content):
+def test_what_widens_asks_again_and_is_shown_first_value(machine, place, content):
     machine.write("project", {"model": "m"})
     assert asks_again(machine, lambda: machine.write(place, content))
     pending = machine.read().pending

@@ -98,7 +98,7 @@ def test_max_iter_stops_a_task_until_it_is_raised(crew_of):
     assert crew(2, ["ok"]).kickoff(resume=stopped.session_id).done
 
 
-def test_a_fork_from_an_earlier_checkpoint_does_the_rest_anew(crew_of, journal):
+def test_a_fork_from_an_earlier_checkpoint_does_the_rest_again(crew_of, journal):
     crew = crew_of([READER], [Task("One"), Task("Two")], ["alpha", "beta", "other"])
     first = crew.kickoff()
     at = journal(first.session_id, events.TurnStarted)[1].parent
@@ -194,7 +194,7 @@ def test_a_later_agents_wrong_model_is_found_before_anything_is_spent(crew_of):
 
 
 def test_an_answer_whose_words_would_be_lost_or_that_comes_twice_is_refused(crew_of, environ, monkeypatch):
-    monkeypatch.setattr("jumar.crew.terminal.is_there", lambda: False)
+    monkeypatch.setattr("jumar.crew.terminal.is_interactive", lambda: False)
     run = crew_of([READER], [Task("One", human_input=True)], ["a"]).kickoff().session_id
     monkeypatch.setattr(os, "environ", environ)
     with pytest.raises(JumarError, match="takes no message"):
@@ -279,7 +279,7 @@ raise SystemExit(0 if (result.done, result.raw) == (True, "LOUDER") else 9)
 """
 
 
-def test_at_a_terminal_the_person_reviews_and_text_stays_text(project, environ):
+def test_at_a_terminal_the_user_reviews_and_text_stays_text(project, environ):
     ours, theirs = pty.openpty()
     command, screen = [sys.executable, "-c", _AT_A_TERMINAL], b""
     with subprocess.Popen(command, cwd=project, env=environ, stdin=theirs, start_new_session=True) as process:
@@ -296,13 +296,13 @@ async def test_it_runs_inside_a_loop_in_a_thread_and_as_a_stream(crew_of):
     crew = crew_of([READER], [Task("One")], ["a", "b", "c", "d"])
     with ThreadPoolExecutor(1) as thread:
         results = [crew.kickoff(), thread.submit(crew.kickoff).result(), await crew.akickoff()]
-    *news, last = [item async for item in crew.stream()]
+    *event, last = [item async for item in crew.stream()]
     assert [result.raw for result in [*results, last]] == list("abcd") and isinstance(last, CrewOutput)
-    assert events.TextDelta("d") in news
+    assert events.TextDelta("d") in event
 
 
-async def test_a_cancelled_crew_says_how_to_go_on(crew_of, caplog):
-    began, news = asyncio.Event(), []
+async def test_a_cancelled_crew_says_how_to_resume(crew_of, caplog):
+    began, event = asyncio.Event(), []
 
     @jumar.tool
     async def wait() -> None:
@@ -311,11 +311,11 @@ async def test_a_cancelled_crew_says_how_to_go_on(crew_of, caplog):
         await asyncio.Event().wait()
 
     crew = crew_of([Agent("A", "B", tools=[wait])], [Task("One"), Task("Two")], [call("wait"), "a", "b"])
-    running = asyncio.create_task(crew.kickoff_async(listener=news.append))
+    running = asyncio.create_task(crew.kickoff_async(listener=event.append))
     await began.wait()
     running.cancel()
     await asyncio.wait([running])
-    run = next(event.session_id for event in news if isinstance(event, events.SessionStarted))
+    run = next(event.session_id for event in event if isinstance(event, events.SessionStarted))
     assert running.cancelled() and f"resume='{run}'" in caplog.text
     assert (await crew.kickoff_async(resume=run)).raw == "b"
 
@@ -341,8 +341,8 @@ def test_trust_does_not_reach_what_an_earlier_task_has_written(crew_of, project)
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "sh stop.sh"}]}]}}
     write(project, {".jumar/settings.json": json.dumps(hooks), "stop.sh": "touch first"})
 
-    def rewrite(news):
-        if isinstance(news, events.TurnEnded):
+    def rewrite(event):
+        if isinstance(event, events.TurnEnded):
             write(project, {"stop.sh": "touch second"})
 
     crew = crew_of([READER], [Task("One"), Task("Two")], ["a", "b"], options={"trust": True})

@@ -27,7 +27,7 @@ MEND = [
     ),
     call("Edit", file_path="account.py", old_string="self.deposit(", new_string="other.deposit("),
 ]
-STEPS = ["Find the code", "Mend it", "Run the tests"]
+STEPS = ["Find the code", "Fix it", "Run the tests"]
 ASIDES = {
     "planning": ["\n".join(f"{number}. {step}" for number, step in enumerate(STEPS, 1))],
     "reasoning": ["Read, then edit.\nREADY"] * 2,
@@ -98,7 +98,7 @@ def test_one_agent(example):
 
 
 def test_checked_fix(example):
-    with ModelServer(["Done already.", READ, MEND, "Mended."]) as server:
+    with ModelServer(["Done already.", READ, MEND, "Fixed."]) as server:
         assert example("2_checked_fix.py", server) == (0, "verified ['account.py']\n")
 
 
@@ -109,8 +109,8 @@ def test_own_tools(example):
 
 
 def test_two_tasks(example):
-    with ModelServer([READ, "Two bugs.", READ, MEND, "Mended."], asides=ASIDES) as server:
-        assert example("4_two_tasks.py", server) == (0, "Two bugs.Mended.\nDone. Verdict: verified.\n")
+    with ModelServer([READ, "Two bugs.", READ, MEND, "Fixed."], asides=ASIDES) as server:
+        assert example("4_two_tasks.py", server) == (0, "Two bugs.Fixed.\nDone. Verdict: verified.\n")
 
 
 def test_the_whole_harness_with_no_terminal_and_one_round_of_review(

@@ -62,7 +62,7 @@ async def test_the_leads_choices_order_the_work_and_each_job_is_its_agents(harne
     assert "Plan: 1. Look." in run.model.aside_requests[1].messages[0].text
 
 
-async def test_a_lead_that_names_nobody_and_an_engineer_that_mends_nothing_still_end(harness, project):
+async def test_a_lead_that_names_nobody_and_an_engineer_that_fixes_nothing_still_end(harness, project):
     model = small("whoever", "\n    (")
     run = await harness.run(model, "", fix=True, team=True, check=UNITTEST)
     assert [event.reason for event in run.of(events.AgentEnded)] == ["done", "gave_up"]
@@ -70,7 +70,7 @@ async def test_a_lead_that_names_nobody_and_an_engineer_that_mends_nothing_still
     assert run.report.verdict == "failed" and (project / "sums.py").read_text() == CODE
 
 
-async def test_a_new_session_goes_on_inside_the_job_that_was_cut_off(harness):
+async def test_a_new_session_resumes_inside_the_job_that_was_cut_off(harness):
     options = {"fix": True, "team": True, "check": UNITTEST}
     first = await harness.run(small(choice(0)), "", max_turns=5, **options)
     assert first.report.reason == "max_turns"

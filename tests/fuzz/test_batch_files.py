@@ -13,9 +13,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jumar.batch.git import apply_patch
-from jumar.batch.patches import Blob, Change, write_patch
+from jumar.batch.patches import Blob, PatchEntry, write_patch
 from jumar.batch.reading import read_tasks
-from jumar.batch.results import Outcome, Result, Results
+from jumar.batch.results import JobOutput, Result, ResultStore
 from jumar.batch.tasks import Task
 from jumar.util.errors import UsageError
 
@@ -68,7 +68,7 @@ def test_a_bad_line_costs_no_other_task(folder, lines, at, encoding):
 
 @example(json.dumps(INSTANCE | {"FAIL_TO_PASS": "[" * 5000}).encode())
 @given(st.lists(ENTRY, max_size=2).map(json.dumps).map(str.encode).flatmap(spliced))
-def test_a_damaged_array_gives_tasks_or_its_fault(folder, data):
+def test_a_damaged_array_gives_tasks_or_its_error(folder, data):
     (folder / "tasks.json").write_bytes(data)
     with contextlib.suppress(UsageError):
         assert all(task.id and task.fingerprint for task in read_tasks(folder / "tasks.json").tasks)
@@ -79,8 +79,8 @@ def test_a_damaged_array_gives_tasks_or_its_fault(folder, data):
     spliced(b'{"version":1,"usd":0.5}\n' * 2),
 )
 def test_a_damaged_result_is_redone_or_refused(folder, result, ledger):
-    with contextlib.closing(Results(folder / "out")) as results:
-        results.save(Outcome(Result(id="a", status="error")))
+    with contextlib.closing(ResultStore(folder / "out")) as results:
+        results.save(JobOutput(Result(id="a", status="error")))
         (results.folder / "tasks/a/result.json").write_bytes(result)
         (results.folder / "spending.jsonl").write_bytes(ledger)
         with contextlib.suppress(UsageError):
@@ -106,7 +106,7 @@ def change(draw, name):
         kinds = [Blob(FILE, data), Blob(PROGRAM, data), Blob(FILE, b""), Blob(LINK, b"../y"), None]
         return draw(st.sampled_from(kinds))
 
-    return Change(name, blob(), blob())
+    return PatchEntry(name, blob(), blob())
 
 
 def on_disk(path):
@@ -120,6 +120,6 @@ def on_disk(path):
 def test_git_applies_any_patch(folder, names, data):
     changes = [data.draw(change(name)) for name in names]
     with tempfile.TemporaryDirectory(dir=folder) as root:
-        for step in ([Change(each.path, None, each.before) for each in changes], changes):
+        for step in ([PatchEntry(each.path, None, each.before) for each in changes], changes):
             apply_patch(write_patch(step), Path(root), os.environ)
             assert [on_disk(Path(root, name)) for name in names] == [each.after for each in step]

@@ -17,6 +17,7 @@ from jumar.core.types.hooks import MATCHED_FIELD
 from jumar.core.types.rules import RuleEntry
 from jumar.permissions.rules import Rules
 from jumar.permissions.specifiers import path_specifier
+from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import UsageError
 
 ROOT = Path("/nowhere/project")
@@ -40,7 +41,13 @@ def named(entry):
 
 
 def rules(*texts):
-    return Rules([RuleEntry("deny", text, "a.json", ROOT) for text in texts], root=ROOT, home=ROOT, warn=len)
+    return Rules(
+        [RuleEntry("deny", text, "a.json", ROOT) for text in texts],
+        root=ROOT,
+        home=ROOT,
+        warn=len,
+        tools=BUILTIN_TRAITS,
+    )
 
 
 @given(st.sampled_from(TOOLS), TEXTS, TEXTS)

@@ -1,1 +1,1 @@
-"""Many tasks, or many attempts at one, each in a copy and a sandbox of its own."""
+"""Runs many tasks, or many attempts at one, each in its own copy of the workspace and its own sandbox."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.batch import refuse_one_session_flags
-from jumar.batch.changes import Changes, watch_changes
+from jumar.batch.changes import CopyChanges, watch_changes
 from jumar.batch.commands import NullJournal
 from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.redirection import retarget
@@ -18,12 +18,12 @@ from jumar.config.project_records import ProjectRecord
 from jumar.core.budget import StopResult
 from jumar.core.events import Event, ModelReplied, Notice, Reminded
 from jumar.core.log import EventLog
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress, Retrying, WarningMessage, Working
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import NOBODY, Approvals
+from jumar.permissions.approvals import Approvals
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
@@ -62,9 +62,11 @@ class _AttemptsStrategy(Struct, frozen=True):
 
 
 class _FinishedAttempt(Struct, frozen=True):
+    """An attempt's report, and its changes if it could run."""
+
     number: int
     report: Report
-    changes: Changes | None = None
+    changes: CopyChanges | None = None
 
     @property
     def verified(self) -> bool:
@@ -136,7 +138,7 @@ class _AttemptRace:
             return Answer(question.kind == "check")
         async with self._asking:
             approver = self._turn.config.approver
-            return await approver(question) if approver else Answer(False, NOBODY)
+            return await approver(question) if approver else NO_ANSWER
 
     async def _attempt(self, number: int, options: SessionConfig, model: Model) -> _FinishedAttempt:
         turn, session = self._turn, None

@@ -1,4 +1,4 @@
-"""Many tasks on many workers, with one result for each."""
+"""Schedules a batch's tasks on workers, and collects one result for each."""
 
 import asyncio
 import contextlib
@@ -11,10 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from jumar.batch.copies import folder_name
-from jumar.batch.engines import Engine, InProcess, Processes, Worker, WorkerLost
+from jumar.batch.engines import BatchEngine, BatchWorker, InProcessEngine, SubprocessEngine, WorkerLost
 from jumar.batch.models import embedded_model, own_settings, require_key
-from jumar.batch.results import Outcome, Result, Results
-from jumar.batch.runner import Job, failure
+from jumar.batch.results import JobOutput, Result, ResultStore
+from jumar.batch.runner import BatchJob, error_output
 from jumar.batch.tasks import Task
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.options.config import SessionConfig
@@ -22,14 +22,14 @@ from jumar.permissions.modes import resolve_mode
 from jumar.util.errors import UsageError
 from jumar.util.text import pluralize
 
-TRIES = 3
+MAX_TRIES = 3
 Listener = Callable[[Result | Working | WarningMessage], None]
-_USUAL_JOBS = 4
-_PATIENCE_SECONDS = 30
+_DEFAULT_JOBS = 4
+_NO_WORKER_WARNING_SECONDS = 30
 
 
 class Batch:
-    """Results go to the folder `out`, and those that are finished there are not run again."""
+    """Runs tasks in parallel. Results go to the directory `out`; tasks finished there are not run again."""
 
     def __init__(
         self,
@@ -39,41 +39,42 @@ class Batch:
         *,
         jobs: int | None = None,
         budget_usd: float | None = None,
-        engine: Engine | None = None,
+        engine: BatchEngine | None = None,
         yes: bool = False,
     ) -> None:
         _refuse_bad_usage(tasks, options, jobs, budget_usd)
-        has_code = bool(options.custom_tools or options.hooks or options.approver)
-        has_code = has_code or not all(
-            isinstance(m, str | None) for m in (options.model, options.planning_model)
-        )
-        self._engine = engine or (InProcess() if has_code else Processes(options.variables))
-        if isinstance(self._engine, Processes) and not options.trust:  # a trusted project may bring a key
+        has_model_object = not all(isinstance(m, str | None) for m in (options.model, options.planning_model))
+        has_code = has_model_object or options.custom_tools or options.hooks or options.approver
+        self._engine = engine or (InProcessEngine() if has_code else SubprocessEngine(options.variables))
+        if (
+            isinstance(self._engine, SubprocessEngine) and not options.trust
+        ):  # a trusted project may bring a key
             require_key(options, own_settings(options))
-        self._jobs = jobs or (1 if embedded_model(options, own_settings(options)) else _USUAL_JOBS)
+        self._jobs = jobs or (1 if embedded_model(options, own_settings(options)) else _DEFAULT_JOBS)
         self._tasks, self._options, self._out, self._budget, self._yes = tasks, options, out, budget_usd, yes
         named = {"model": getattr(getattr(options.model, "info", None), "name", options.model)}
         carried = msgspec.json.encode(options.to_carry() | named, order="sorted")
         self._fingerprint = hashlib.sha256(carried).hexdigest()[:16]
         self.spent = 0.0
-        """In US dollars, by all runs into this folder, lost work included."""
+        """In US dollars, by all runs into this directory, lost work included."""
         self._results: dict[str, Result] = {}
         self._waiting: asyncio.Queue[tuple[Task, int]] = asyncio.Queue()
-        self._busy: set[Worker] = set()
+        self._busy: set[BatchWorker] = set()
         self._stopping = False
-        self._over = asyncio.Event()
+        self._finished = asyncio.Event()
 
     async def run(self, listener: Listener = lambda _: None) -> list[Result]:
-        """In the order of the tasks. After a stop, those that had not begun have none."""
-        self._tell, self._folder = listener, Results(self._out)
-        with contextlib.closing(self._folder):
-            self._recall()
-            self._count(0)
+        """Return the results in the order of the tasks. After a stop, tasks that had not begun have none."""
+        self._notify = listener
+        self._store = ResultStore(self._out)
+        with contextlib.closing(self._store):
+            self._load_finished()
+            self._add_cost(0)
             try:
                 await self._work()
             finally:
                 results = [self._results[task.id] for task in self._tasks if task.id in self._results]
-                self._folder.summarise(results)
+                self._store.summarise(results)
         return results
 
     def stop(self) -> None:
@@ -83,31 +84,33 @@ class Batch:
             worker.stop()
         self._end_if_idle()
 
-    def _recall(self) -> None:
-        self.spent = self._folder.spent()
+    def _load_finished(self) -> None:
+        self.spent = self._store.spent()
         for task in self._tasks:
-            result = self._folder.read(task)
-            if result and result.status == "finished" and _is_of(result, task):
+            result = self._store.read(task)
+            if result and result.status == "finished" and _belongs_to(result, task):
                 self._results[task.id] = result
             else:
                 self._waiting.put_nowait((task, 1))
-        kept = [(self._results[task.id], task) for task in self._tasks if task.id in self._results]
+        finished = [(self._results[task.id], task) for task in self._tasks if task.id in self._results]
         differing = {
-            "with other options": sum(result.options != self._fingerprint for result, _ in kept),
-            "on a workspace elsewhere": sum(r.workspace not in ("", task.origin) for r, task in kept),
+            "with other options": sum(result.options != self._fingerprint for result, _ in finished),
+            "on a workspace elsewhere": sum(r.workspace not in ("", task.origin) for r, task in finished),
         }
         for how, count in differing.items():
             if count:
                 text = f"Keeping {pluralize(count, 'result')} from a run {how}."
-                self._tell(WarningMessage(f"{text} To run everything anew, give another --out."))
+                self._notify(WarningMessage(f"{text} To rerun everything, give another --out."))
 
     async def _work(self) -> None:
         self._show_progress()
         self._end_if_idle()
-        if self._over.is_set():
+        if self._finished.is_set():
             return
-        slots = [asyncio.create_task(self._slot()) for _ in range(min(self._jobs, self._waiting.qsize()))]
-        watches = [*slots, asyncio.create_task(self._watch())]
+        slots = [
+            asyncio.create_task(self._run_worker()) for _ in range(min(self._jobs, self._waiting.qsize()))
+        ]
+        watches = [*slots, asyncio.create_task(self._wait_until_finished())]
         try:
             done, _ = await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED)
             for ended in done:
@@ -117,15 +120,15 @@ class Batch:
                 task.cancel()
             await asyncio.gather(*watches, return_exceptions=True)
 
-    async def _watch(self) -> None:
-        while not self._over.is_set():
+    async def _wait_until_finished(self) -> None:
+        while not self._finished.is_set():
             try:
-                await asyncio.wait_for(self._over.wait(), _PATIENCE_SECONDS)
+                await asyncio.wait_for(self._finished.wait(), _NO_WORKER_WARNING_SECONDS)
             except TimeoutError:
                 if not self._busy:
-                    self._tell(WarningMessage("No worker is free yet. Still waiting for one."))
+                    self._notify(WarningMessage("No worker is free yet. Still waiting for one."))
 
-    async def _slot(self) -> None:
+    async def _run_worker(self) -> None:
         """A task is taken only once there is a worker for it, so none waits for a machine that is gone."""
         while True:
             worker = await self._engine.worker()
@@ -135,7 +138,7 @@ class Batch:
             finally:
                 await worker.aclose()
 
-    async def _run_next(self, worker: Worker) -> bool:
+    async def _run_next(self, worker: BatchWorker) -> bool:
         """Returns whether the worker is still there."""
         task, tries = await self._waiting.get()
         if self._stopping:
@@ -143,69 +146,67 @@ class Batch:
         self._busy.add(worker)
         job = self._job(task)
         try:
-            outcome = await worker.run(job, self._count)
+            output = await worker.run(job, self._add_cost)
         except WorkerLost as lost:
-            if tries < TRIES:
-                self._tell(
-                    WarningMessage(f"The worker of {task.id} was lost ({lost}). The task will be run again.")
-                )
+            if tries < MAX_TRIES:
+                text = f"The worker of {task.id} was lost ({lost}). The task will be run again."
+                self._notify(WarningMessage(text))
                 self._waiting.put_nowait((task, tries + 1))
             else:
-                self._keep(
-                    task, failure(task, UsageError(f"Its worker was lost {tries} times: {lost}.")), tries
-                )
+                error = UsageError(f"Its worker was lost {tries} times: {lost}.")
+                self._save(task, error_output(task, error), tries)
             return False
         else:
-            if outcome.result.reason == "max_budget" and self._is_batchs_limit(job, outcome.result):
-                outcome = replace(outcome, result=replace(outcome.result, status="stopped"))
+            if output.result.reason == "max_budget" and self._hit_total_budget(job, output.result):
+                output = replace(output, result=replace(output.result, status="stopped"))
                 if not self._stopping:  # its model has no known price
-                    self._tell(WarningMessage(outcome.result.text))
+                    self._notify(WarningMessage(output.result.text))
                     self.stop()
-            self._keep(task, outcome, tries)
+            self._save(task, output, tries)
             return True
         finally:
             self._busy.discard(worker)
             self._end_if_idle()
 
-    def _job(self, task: Task) -> Job:
+    def _job(self, task: Task) -> BatchJob:
         limits = [self._options.max_budget_usd, self._budget and self._budget - self.spent]
         options = replace(self._options, max_budget_usd=min(filter(None, limits), default=None))
-        if not isinstance(self._engine, InProcess):
+        if not isinstance(self._engine, InProcessEngine):
             options = replace(options, environ=None)  # a worker has its own, keys included
-        hidden = (*task.hidden, os.fspath(self._folder.folder))
-        return Job(replace(task, held_out=None, hidden=hidden), options, self._yes)
+        hidden = (*task.hidden, os.fspath(self._store.folder))
+        return BatchJob(replace(task, held_out=None, hidden=hidden), options, self._yes)
 
-    def _is_batchs_limit(self, job: Job, result: Result) -> bool:
+    def _hit_total_budget(self, job: BatchJob, result: Result) -> bool:
         return job.options.max_budget_usd != self._options.max_budget_usd or not result.model_calls
 
-    def _keep(self, task: Task, outcome: Outcome, tries: int) -> None:
-        result = replace(outcome.result, tries=tries, task=task.fingerprint, options=self._fingerprint)
+    def _save(self, task: Task, output: JobOutput, tries: int) -> None:
+        result = replace(output.result, tries=tries, task=task.fingerprint, options=self._fingerprint)
         result = replace(result, workspace=task.origin)
         if (result.status, result.reason) == ("stopped", "interrupted"):
-            result = replace(result, text="The batch was stopped. A rerun begins this task anew.")
-        self._results[task.id] = result = self._folder.save(Outcome(result, outcome.journal))
-        self._tell(result)
+            result = replace(result, text="The batch was stopped. A rerun restarts this task.")
+        self._results[task.id] = result = self._store.save(JobOutput(result, output.journal))
+        self._notify(result)
         self._show_progress()
 
-    def _count(self, usd: float) -> None:
+    def _add_cost(self, usd: float) -> None:
         if usd:
             self.spent += usd
-            self._folder.spend(usd)
+            self._store.spend(usd)
         if self._budget and self.spent >= self._budget and not self._stopping:
             text = f"The batch has spent ${self.spent:.4f} of ${self._budget:g} (--total-budget-usd)."
-            self._tell(WarningMessage(text))
+            self._notify(WarningMessage(text))
             self.stop()
 
     def _show_progress(self) -> None:
-        self._tell(Working("Tasks", len(self._results), len(self._tasks)))
+        self._notify(Working("Tasks", len(self._results), len(self._tasks)))
 
     def _end_if_idle(self) -> None:
         if not self._busy and (self._stopping or self._waiting.empty()):
-            self._over.set()
+            self._finished.set()
 
 
-def _is_of(result: Result, task: Task) -> bool:
-    """A workspace may have been moved, but one with another name is another."""
+def _belongs_to(result: Result, task: Task) -> bool:
+    """Whether a stored result is this task's. The workspace may have moved, but must keep its name."""
     earlier = replace(task, workspace=result.workspace or task.workspace)
     return result.task == task.fingerprint and folder_name(earlier) == folder_name(task)
 
@@ -234,4 +235,4 @@ def refuse_one_session_flags(options: SessionConfig, what: str) -> None:
         "--no-session-persistence": not options.persist,
     }
     if given := [flag for flag, value in flags.items() if value]:
-        raise UsageError(f"{given[0]} is for a single session, and cannot go with {what}. Leave it out.")
+        raise UsageError(f"{given[0]} is for a single session, and cannot be used with {what}. Leave it out.")

@@ -1,4 +1,4 @@
-"""What a session has changed in its copy."""
+"""Tracks what a session changes in its copy of the workspace."""
 
 import contextlib
 import os
@@ -6,8 +6,8 @@ import stat
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path, PurePosixPath
 
-from jumar.batch.copies import Copy
-from jumar.batch.patches import Blob, Change, write_patch
+from jumar.batch.copies import WorkspaceCopy
+from jumar.batch.patches import Blob, PatchEntry, write_patch
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.config.home import state_folder
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
@@ -17,18 +17,20 @@ from jumar.util.errors import UsageError
 from jumar.util.files import open_regular
 from jumar.util.text import replace_surrogates
 
-_HURRIED = ("max_seconds", "interrupted", "harness_error")
-"""Such a turn may end before its changes are listed."""
+_ABRUPT_ENDS = ("max_seconds", "interrupted", "harness_error")
+"""A turn that ends for one of these reasons may not have listed its changes."""
 
 
-class Changes:
-    def __init__(self, copy: Copy, tracker: FileTracker, base: Snapshot) -> None:
+class CopyChanges:
+    """The changes in a copy since it was made, as deltas or as a patch."""
+
+    def __init__(self, copy: WorkspaceCopy, tracker: FileTracker, base: Snapshot) -> None:
         self._root, self.tracker, self._base = copy.root, tracker, base
 
     async def deltas(self, report: Report) -> list[Delta]:
-        """The agent's work with the folders above it, and without what the check writes by itself."""
+        """The agent's changes and their parent directories, without the files that the check wrote."""
         deltas = self._base.deltas(await self.tracker.take(thorough=True))
-        if not report.changes and report.reason in _HURRIED:
+        if not report.changes and report.reason in _ABRUPT_ENDS:
             return deltas
         listed = {change.path for change in report.changes}
         above = {str(folder) for path in listed for folder in PurePosixPath(path).parents}
@@ -40,7 +42,8 @@ class Changes:
 
     def patch(self, deltas: Iterable[Delta]) -> str:
         return write_patch(
-            Change(delta.path, self._before(delta), self._after(delta.path, delta.after)) for delta in deltas
+            PatchEntry(delta.path, self._before(delta), self._after(delta.path, delta.after))
+            for delta in deltas
         )
 
     def _before(self, delta: Delta) -> Blob | None:
@@ -60,11 +63,11 @@ class Changes:
 
 
 @contextlib.asynccontextmanager
-async def watch_changes(copy: Copy, project: Path | None = None) -> AsyncIterator[Changes]:
-    """Contents go to that project's snapshots, so that they can be restored there."""
+async def watch_changes(copy: WorkspaceCopy, project: Path | None = None) -> AsyncIterator[CopyChanges]:
+    """Track a copy's changes. File contents go to `project`'s snapshots, so they can be applied there."""
     store = snapshot_store(state_folder(copy.options.variables), project or copy.root)
     tracker = FileTracker(copy.root, (), store, skip=(), show=lambda _: None, watch=False)
     try:
-        yield Changes(copy, tracker, await tracker.take())
+        yield CopyChanges(copy, tracker, await tracker.take())
     finally:
         tracker.close()

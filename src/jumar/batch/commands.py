@@ -1,4 +1,4 @@
-"""Running a command in a workspace's sandbox, with no agent."""
+"""Runs a command in a workspace's sandbox, with no agent."""
 
 from collections.abc import Collection
 
@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from jumar.bootstrap.standalone import sandbox_for_command
 from jumar.core.events import Event
 from jumar.core.log import EventLog
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import NOBODY
 from jumar.util.patterns import PathPatterns
 from jumar.verify.running import run_plainly, run_tests
 
@@ -46,6 +45,6 @@ def unattended(options: SessionConfig, agreed: Collection[str]) -> SessionConfig
     """Options for a run with nobody to ask. Only the kinds of question in `agreed` are approved."""
 
     async def approve(question: Question) -> Answer:
-        return Answer(True) if question.kind in agreed else Answer(False, NOBODY)
+        return Answer(True) if question.kind in agreed else NO_ANSWER
 
     return replace(options, approver=options.approver or approve)

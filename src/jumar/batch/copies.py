@@ -1,4 +1,4 @@
-"""A copy to work in. It lies in the state folder, where no other sandbox sees it."""
+"""Temporary copies of a workspace. They are in the state directory, where no other sandbox can see them."""
 
 import contextlib
 import io
@@ -34,26 +34,31 @@ from jumar.util.threads import in_thread
 from jumar.workspace.scratch import remove_tree
 
 SETUP_SECONDS = 1800
-_WORK = "copies"
+_COPIES = "copies"
 _KEEP = "keep-session"
 _MAX_ARCHIVE_BYTES = 1 << 30
 
 
-class Copy:
+class WorkspaceCopy:
+    """A temporary copy of a workspace, with the options for a session in it."""
+
     def __init__(self, root: Path, options: SessionConfig) -> None:
         self.root = root
         self.options = replace(options, workspace=root, session_id=root.parents[1].name)
-        """For a session in it."""
         self.notices: list[str] = []
 
     async def fill(self, source: Path, wanted: Callable[[Path], bool], *, link: bool) -> None:
-        options, state = self.options, state_folder(self.options.variables)
+        """Copy the files, and point the options' paths and variables at the copy."""
+        options = self.options
+        state = state_folder(options.variables)
         environments = await in_thread(
             lambda: copy_tree(source, self.root, lambda path: path != state and wanted(path), link=link)
         )
-        for path in () if link else environments:
-            name = path.relative_to(source)
-            self.notices.append(f"The Python environment {name} cannot be moved. Have the set-up make one.")
+        if not link:
+            self.notices += [
+                f"The Python environment {name} cannot be moved. Have the set-up make one."
+                for name in (path.relative_to(source) for path in environments)
+            ]
         environ = redirected(options.variables, source, self.root, environments, options.check or "")
         self.options = replace(
             options,
@@ -63,7 +68,7 @@ class Copy:
         )
 
     def hide(self, paths: Sequence[str]) -> None:
-        """From the agent and its commands. What holds the copy, or Python, has to stay."""
+        """Hide paths from the agent and its commands, except those that hold the copy or Python."""
         needed = (self.root, Path(sys.prefix), Path(__file__))
         rules = [
             f"Read({path_specifier(Path(path), self.root)})"
@@ -73,17 +78,17 @@ class Copy:
         self.options = replace(self.options, disallowed_tools=[*self.options.disallowed_tools, *rules])
 
     async def run(self, command: str, seconds: float | None = None) -> CheckRun:
-        """In a fresh sandbox, with each test's result."""
+        """Run a check in a fresh sandbox, and read each test's result."""
         options = replace(self.options, check=command)
         return await run_command(command, options, seconds or options.check_timeout)
 
     def apply(self, patch: str) -> None:
-        """Raises `UsageError` if it does not fit."""
+        """Apply a patch. Raises `UsageError` if it does not fit."""
         apply_patch(patch, self.root, self.options.variables)
 
     def overlay(self, folder: str | Path) -> None:
-        """Put that folder's files in place. A link that a patch has put in their way is not followed."""
-        source = existing_folder(folder, "The folder")
+        """Copy a directory's files over these. A link that a patch has put in the way is not followed."""
+        source = existing_folder(folder, "The directory")
         for file in sorted(source.rglob("*")):
             target = self.root / file.relative_to(source)
             if target.is_symlink() or (target.is_file() and file.is_dir()):
@@ -95,23 +100,25 @@ class Copy:
 
 
 @contextlib.contextmanager
-def empty_copy(name: str, options: SessionConfig, *, keep_session: bool = False) -> Iterator[Copy]:
-    """Its root is not made yet. Afterwards it is gone, with all that the state folder held about it."""
+def empty_copy(name: str, options: SessionConfig, *, keep_session: bool = False) -> Iterator[WorkspaceCopy]:
+    """Reserve a place for a copy, whose root does not exist yet. On exit, remove it and all its state."""
     state = state_folder(options.variables)
-    folder = make_private(state, _WORK, str(uuid.uuid4()))
+    folder = make_private(state, _COPIES, str(uuid.uuid4()))
     lock = SessionLock(folder)
     try:
         if keep_session:
             (folder / _KEEP).touch()
-        yield Copy(make_private(folder, "in") / (name or "workspace"), options)
+        yield WorkspaceCopy(make_private(folder, "in") / (name or "workspace"), options)
     finally:
         _remove(folder, state)
         lock.release()
 
 
 @contextlib.asynccontextmanager
-async def clean_copy(task: Task, options: SessionConfig, archive: bytes | None = None) -> AsyncIterator[Copy]:
-    """The task's workspace after its set-up. `archive` stands in for files that are on another machine."""
+async def clean_copy(
+    task: Task, options: SessionConfig, archive: bytes | None = None
+) -> AsyncIterator[WorkspaceCopy]:
+    """Copy a task's workspace and run its set-up. `archive` holds the files of another machine."""
     options = replace(options, check=task.check or options.check, protect=[*options.protect, *task.protect])
     with empty_copy(folder_name(task), options) as copy:
         if archive is not None:
@@ -127,7 +134,7 @@ async def clean_copy(task: Task, options: SessionConfig, archive: bytes | None =
         yield copy
 
 
-async def fetch(task: Task, copy: Copy, *, link: bool) -> None:
+async def fetch(task: Task, copy: WorkspaceCopy, *, link: bool) -> None:
     if task.commit:
         await check_out(task.workspace, task.commit, copy.root, copy.options.variables)
     else:
@@ -163,23 +170,23 @@ def unpack(archive: bytes, root: Path) -> None:
 
 def sweep_copies(state: Path) -> None:
     """Remove what killed runs have left."""
-    for folder in (state / _WORK).glob("*"):
-        # A new folder may be one whose owner has not locked it yet.
+    for folder in (state / _COPIES).glob("*"):
+        # A new directory may be one whose owner has not locked it yet.
         with contextlib.suppress(OSError):
-            if ((folder / "in").exists() or time.time() - folder.stat().st_mtime > 60) and not is_locked(
-                folder
-            ):
+            started = (folder / "in").exists() or time.time() - folder.stat().st_mtime > 60
+            if started and not is_locked(folder):
                 _remove(folder, state)
 
 
 def _remove(folder: Path, state: Path) -> None:
-    kept = (folder / _KEEP).exists()
+    keep_session = (folder / _KEEP).exists()
     for key in [project_key(root) for root in folder.glob("in/*")]:
         for place in ("caches", "projects", "memory/projects"):
             remove_tree(state / place / key)
-        for path in () if kept else state.glob(f"snapshots/{key}.*"):
-            path.unlink(missing_ok=True)
-    if not kept:
+        if not keep_session:
+            for path in state.glob(f"snapshots/{key}.*"):
+                path.unlink(missing_ok=True)
+    if not keep_session:
         with contextlib.suppress(JumarError):  # it may never have been stored
             Stores(state).delete(folder.name)
     remove_tree(folder)

@@ -1,4 +1,4 @@
-"""Where tasks run."""
+"""Engines, which supply the workers that run a batch's tasks: in this process, or in subprocesses."""
 
 import asyncio
 import contextlib
@@ -9,42 +9,46 @@ from typing import Protocol
 
 import msgspec
 
-from jumar.batch.results import Outcome
-from jumar.batch.runner import Job, Runner, Spend
+from jumar.batch.results import JobOutput
+from jumar.batch.runner import BatchJob, OnSpend, TaskRunner
 
-LENGTH = 8
+_LENGTH_BYTES = 8
 """Each message to or from a worker follows its length, in this many bytes. An empty one means stop."""
 _GRACE_SECONDS = 10
 
 
 class WorkerLost(Exception):
-    """Its process or its machine has died."""
+    """A worker's process or machine has died."""
 
 
-class Worker(Protocol):
+class BatchWorker(Protocol):
     """Runs one task at a time."""
 
-    async def run(self, job: Job, spend: Spend) -> Outcome: ...
+    async def run(self, job: BatchJob, spend: OnSpend) -> JobOutput: ...
 
     def stop(self) -> None: ...
 
     async def aclose(self) -> None: ...
 
 
-class Engine(Protocol):
-    async def worker(self) -> Worker:
-        """Waits until there is room for one."""
+class BatchEngine(Protocol):
+    """Supplies workers."""
+
+    async def worker(self) -> BatchWorker:
+        """Start a worker, once there is room for one."""
         ...
 
 
-class InProcess:
-    """For options that hold Python objects, such as a model or tools."""
+class InProcessEngine:
+    """Runs tasks in this process, for options that hold Python objects such as a model or tools."""
 
-    async def worker(self) -> Worker:
-        return Runner()
+    async def worker(self) -> BatchWorker:
+        return TaskRunner()
 
 
-class Processes:
+class SubprocessEngine:
+    """Runs each worker in its own process."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
 
@@ -54,25 +58,25 @@ class Processes:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=self._environ,
-            start_new_session=True,  # Ctrl-C is ours to handle
+            start_new_session=True,  # the batch handles Ctrl-C itself
         )
         return ProcessWorker(process)
 
 
 class ProcessWorker:
-    """It ends, and clears up, when its input closes. So it does not outlive a batch that is killed."""
+    """A worker's process. It cleans up and exits when its input closes, so it cannot outlive the batch."""
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
         self._process, self._input, self._output = process, process.stdin, process.stdout
 
-    async def run(self, job: Job, spend: Spend) -> Outcome:
+    async def run(self, job: BatchJob, spend: OnSpend) -> JobOutput:
         self._input.write(framed(pickle.dumps(job)))
         while (message := await next_message(self._output)) is not None:
-            news: float | Outcome = msgspec.msgpack.decode(message, type=float | Outcome)
-            if isinstance(news, Outcome):
-                return news
-            spend(news)
+            event: float | JobOutput = msgspec.msgpack.decode(message, type=float | JobOutput)
+            if isinstance(event, JobOutput):
+                return event
+            spend(event)
         raise WorkerLost(f"its process ended with code {await self._process.wait()}")
 
     def stop(self) -> None:
@@ -91,11 +95,11 @@ class ProcessWorker:
 
 
 def framed(message: bytes) -> bytes:
-    return len(message).to_bytes(LENGTH) + message
+    return len(message).to_bytes(_LENGTH_BYTES) + message
 
 
 async def next_message(stream: asyncio.StreamReader) -> bytes | None:
     try:
-        return await stream.readexactly(int.from_bytes(await stream.readexactly(LENGTH)))
+        return await stream.readexactly(int.from_bytes(await stream.readexactly(_LENGTH_BYTES)))
     except (asyncio.IncompleteReadError, ConnectionError):
         return None

@@ -1,4 +1,4 @@
-"""The embedded model takes long to load and much memory, so sessions share one."""
+"""A batch's models. The embedded one is slow to load and large, so a worker's sessions share it."""
 
 from msgspec.structs import replace
 
@@ -7,14 +7,13 @@ from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.bootstrap.trust import find_settings
 from jumar.config.home import state_folder
 from jumar.config.settings import Settings
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.progress import Emit
 from jumar.models.endpoint import find_endpoint
 from jumar.models.providers import known_providers
 from jumar.models.select import open_model
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import NOBODY
 
 
 def settings_of(options: SessionConfig) -> Settings:
@@ -23,13 +22,13 @@ def settings_of(options: SessionConfig) -> Settings:
 
 
 def own_settings(options: SessionConfig) -> Settings:
-    """The user's, apart from those of any project."""
+    """The user's settings, without any project's."""
     sources = ["user"] if options.setting_sources is None or "user" in options.setting_sources else []
     return settings_of(replace(options, workspace="/", trust=False, setting_sources=sources))
 
 
 def embedded_model(options: SessionConfig, settings: Settings) -> str | None:
-    """Its name, if that is what a session would choose."""
+    """The embedded model's name, if a session with these options would use it."""
     if options.model is not None and not isinstance(options.model, str):
         return None
     name = model_choice(options, settings)[0]
@@ -37,18 +36,25 @@ def embedded_model(options: SessionConfig, settings: Settings) -> str | None:
 
 
 def require_key(options: SessionConfig, settings: Settings) -> None:
-    """Once, and not after copying each of thousands of workspaces."""
-    if (prefix := model_choice(options, settings)[0].partition("/")[0]) != "local":
+    """Fail now if the provider's key is missing, not after copying each of thousands of workspaces."""
+    prefix = model_choice(options, settings)[0].partition("/")[0]
+    if prefix != "local":
         find_endpoint(known_providers(settings.models)[prefix], {**options.variables, **settings.env})
 
 
 class SharedModels:
+    """Keeps embedded models loaded from one session to the next."""
+
     def __init__(self) -> None:
         self._open: dict[str, Model] = {}
 
-    async def given_to(self, options: SessionConfig, settings: Settings, show: Emit) -> SessionConfig:
+    async def with_shared_model(
+        self, options: SessionConfig, settings: Settings, show: Emit
+    ) -> SessionConfig:
+        """Return the options with the loaded model in place of its name, if it is embedded."""
+
         async def confirm(question: Question) -> Answer:
-            return await options.approver(question) if options.approver else Answer(False, NOBODY)
+            return await options.approver(question) if options.approver else NO_ANSWER
 
         if (name := embedded_model(options, settings)) is None:
             return options

@@ -1,4 +1,4 @@
-"""Writing changes as a patch that `git apply` takes. Git itself is not needed."""
+"""Writes changes as a patch for `git apply`, without needing git."""
 
 import base64
 import hashlib
@@ -23,17 +23,21 @@ class Blob(Struct, frozen=True):
 
     @property
     def git_mode(self) -> str:
-        return _LINK if stat.S_ISLNK(self.mode) else "100755" if self.mode & stat.S_IXUSR else "100644"
+        if stat.S_ISLNK(self.mode):
+            return _LINK
+        return "100755" if self.mode & stat.S_IXUSR else "100644"
 
 
-class Change(Struct, frozen=True):
+class PatchEntry(Struct, frozen=True):
+    """One path's content before and after. None means that it does not exist."""
+
     path: str
     before: Blob | None
     after: Blob | None
 
 
-def write_patch(changes: Iterable[Change]) -> str:
-    """It is always valid UTF-8: other content goes in git's binary form."""
+def write_patch(changes: Iterable[PatchEntry]) -> str:
+    """The patch is always valid UTF-8: any other content is written in git's binary form."""
     lines = []
     for change in changes:
         path, old, new = change.path, change.before, change.after
@@ -73,19 +77,23 @@ def _hunks(before: bytes, after: bytes) -> list[str] | None:
     lines = unified_diff("", old, new)
     if lines[-1] != LEFT_OUT:
         return lines[2:]
-    # Too long to compare: all of the old lines go, and all of the new come.
-    gone, come = _marked("-", old), _marked("+", new)
-    spans = (f"1,{len(side)}" if side else "0,0" for side in (gone, come))
-    return ["@@ -{} +{} @@".format(*spans), *gone, *come]
+    # Too long to compare: remove all the old lines, and add all the new.
+    removed, added = _marked("-", old), _marked("+", new)
+    spans = (f"1,{len(side)}" if side else "0,0" for side in (removed, added))
+    return ["@@ -{} +{} @@".format(*spans), *removed, *added]
 
 
 def _marked(sign: str, text: str) -> list[str]:
     *whole, rest = text.split("\n")
-    return [sign + line for line in whole] + [f"{sign}{rest}\n\\ No newline at end of file"] * bool(rest)
+    lines = [sign + line for line in whole]
+    if rest:
+        lines.append(f"{sign}{rest}\n\\ No newline at end of file")
+    return lines
 
 
 def _literal(data: bytes) -> list[str]:
-    packed, lines = zlib.compress(data), [f"literal {len(data)}"]
+    packed = zlib.compress(data)
+    lines = [f"literal {len(data)}"]
     for start in range(0, len(packed), _BINARY_LINE):
         piece = packed[start : start + _BINARY_LINE]
         length = chr(ord("A") + len(piece) - 1 if len(piece) <= 26 else ord("a") + len(piece) - 27)

@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster. They share no disk with us, and use their own machine's keys and settings."""
+"""Workers on a Ray cluster. They share no disk with this machine, and use their own keys and settings."""
 
 import asyncio
 import contextlib
@@ -15,38 +15,38 @@ from typing import Any
 from msgspec.structs import replace
 
 from jumar.batch.copies import empty_copy, fetch, folder_name, pack
-from jumar.batch.engines import Processes, WorkerLost
-from jumar.batch.results import Outcome
-from jumar.batch.runner import Job, Spend, failure
+from jumar.batch.engines import SubprocessEngine, WorkerLost
+from jumar.batch.results import JobOutput
+from jumar.batch.runner import BatchJob, OnSpend, error_output
 from jumar.core.version import __version__
 from jumar.options.config import SessionConfig
 from jumar.util.encoding import decode
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.threads import in_thread
 
-_STARTS = 3
+_MAX_STARTS = 3
 _CLOSING_SECONDS = 15
 
 
-class Host:
-    """The actor. It keeps one of the local engine's workers, so a task runs alike on both."""
+class WorkerActor:
+    """The Ray actor. It wraps a subprocess worker, so a task runs the same way on both engines."""
 
     async def open(self) -> str:
-        self._worker = await Processes(os.environ).worker()
-        self._news: asyncio.Queue[float | Outcome | WorkerLost] = asyncio.Queue()
+        self._worker = await SubprocessEngine(os.environ).worker()
+        self._events: asyncio.Queue[float | JobOutput | WorkerLost] = asyncio.Queue()
         return __version__
 
     async def start(self, job: bytes) -> None:
         async def run() -> None:
             try:
-                self._news.put_nowait(await self._worker.run(pickle.loads(job), self._news.put_nowait))
+                self._events.put_nowait(await self._worker.run(pickle.loads(job), self._events.put_nowait))
             except Exception as error:
-                self._news.put_nowait(WorkerLost(str(error)))
+                self._events.put_nowait(WorkerLost(str(error)))
 
         self._running = asyncio.create_task(run())
 
-    async def news(self) -> bytes:
-        return pickle.dumps(await self._news.get())
+    async def next_event(self) -> bytes:
+        return pickle.dumps(await self._events.get())
 
     async def stop(self) -> None:
         self._worker.stop()
@@ -56,40 +56,45 @@ class Host:
 
 
 class RayWorker:
-    def __init__(self, ray: Any, host: Any, options: SessionConfig) -> None:
-        self._ray, self._host, self._options = ray, host, options
+    """Sends jobs to one actor."""
+
+    def __init__(self, ray: Any, actor: Any, options: SessionConfig) -> None:
+        self._ray, self._actor, self._options = ray, actor, options
         self._stopped = False
 
-    async def run(self, job: Job, spend: Spend) -> Outcome:
+    async def run(self, job: BatchJob, spend: OnSpend) -> JobOutput:
         try:
             job = await self._self_contained(job)
         except (JumarError, OSError) as error:
-            return failure(job.task, error)
+            return error_output(job.task, error)
         try:
-            await self._host.start.remote(pickle.dumps(job))
+            await self._actor.start.remote(pickle.dumps(job))
             if self._stopped:
                 self.stop()
-            while isinstance(news := pickle.loads(await self._host.news.remote()), float):
-                spend(news)
+            while True:
+                event = pickle.loads(await self._actor.next_event.remote())
+                if not isinstance(event, float):
+                    break
+                spend(event)
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(f"Ray reports {type(error).__name__}") from None
-        if not isinstance(news, Outcome):
-            raise news
-        return news
+        if not isinstance(event, JobOutput):
+            raise event
+        return event
 
     def stop(self) -> None:
         self._stopped = True
-        self._host.stop.remote()
+        self._actor.stop.remote()
 
     async def aclose(self) -> None:
         try:
             with contextlib.suppress(TimeoutError, self._ray.exceptions.RayError):
-                await asyncio.wait_for(self._host.close.remote(), _CLOSING_SECONDS)
+                await asyncio.wait_for(self._actor.close.remote(), _CLOSING_SECONDS)
         finally:
-            self._ray.kill(self._host)
+            self._ray.kill(self._actor)
 
-    async def _self_contained(self, job: Job) -> Job:
-        """With all that it needs of this machine's files."""
+    async def _self_contained(self, job: BatchJob) -> BatchJob:
+        """Return the job with every file that it needs from this machine inside it."""
         settings, servers = _inline(job.options.settings), _inline(job.options.mcp_config)
         job = replace(job, options=replace(job.options, settings=settings, mcp_config=servers))
         if job.task.is_remote and not job.task.workspace.startswith("file:"):
@@ -105,36 +110,38 @@ def _inline(texts: Sequence[str]) -> list[str]:
 
 
 class RayEngine:
+    """Starts workers on the cluster's nodes."""
+
     def __init__(self, ray: Any, options: SessionConfig) -> None:
         self._ray, self._options = ray, options
-        self._host = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Host)
+        self._actor = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(WorkerActor)
 
     def usual_jobs(self) -> int:
-        """One for each CPU, but the embedded model wants a whole machine."""
+        """One job for each CPU, or for each node with the embedded model, which needs a whole machine."""
         cpus = [int(node["Resources"].get("CPU", 0)) for node in self._ray.nodes() if node["Alive"]]
         embedded = str(self._options.model).startswith("local/")
         return max(1, sum(map(bool, cpus)) if embedded else sum(cpus))
 
     async def worker(self) -> RayWorker:
-        for _ in range(_STARTS):  # its node may die as it starts
-            host = self._host.remote()
+        for _ in range(_MAX_STARTS):  # its node may die as it starts
+            actor = self._actor.remote()
             try:
-                version = await host.open.remote()
+                version = await actor.open.remote()
             except self._ray.exceptions.RayError as error:
-                fault = str(error).strip().rpartition("\n")[2]
+                problem = str(error).strip().rpartition("\n")[2]
                 continue
             except BaseException:
-                self._ray.kill(host)
+                self._ray.kill(actor)
                 raise
             if version == __version__:
-                return RayWorker(self._ray, host, self._options)
-            fault = f"It has jumar {version}."
-        raise UsageError(f"No worker starts on the cluster. {fault} Each node needs jumar {__version__}.")
+                return RayWorker(self._ray, actor, self._options)
+            problem = f"It has jumar {version}."
+        raise UsageError(f"No worker starts on the cluster. {problem} Each node needs jumar {__version__}.")
 
 
 @contextlib.contextmanager
 def connect(address: str | None, options: SessionConfig) -> Iterator[RayEngine]:
-    """To a running cluster. None is started, since Ray's head contacts outside hosts unasked."""
+    """Connect to a running cluster. None is started, since Ray's head contacts outside hosts unasked."""
     if find_spec("ray") is None:
         raise UsageError('Ray is not installed. Run pip install ".[ray]" in a clone of jumar.')
     address = (address or os.environ.get("RAY_ADDRESS") or "auto").strip()
@@ -160,8 +167,9 @@ def connect(address: str | None, options: SessionConfig) -> Iterator[RayEngine]:
 
 
 def _own_address(address: str) -> str:
-    """As the cluster's head sees it. Ray itself would try a wrong address for minutes."""
-    if not (match := re.fullmatch(r"\[?([\w.:-]+)\]?:(\d{1,5})", address)) or int(match[2]) > 65535:
+    """This machine's address as the cluster's head sees it. Ray would try a wrong one for minutes."""
+    match = re.fullmatch(r"\[?([\w.:-]+)\]?:(\d{1,5})", address)
+    if not match or int(match[2]) > 65535:
         raise UsageError(f"--address takes HOST:PORT, such as 127.0.0.1:6379, not {address!r}.")
     try:
         with socket.create_connection((match[1], int(match[2])), 10) as connection:
@@ -169,5 +177,5 @@ def _own_address(address: str) -> str:
     except OSError as error:
         reason = error.strerror or error
         raise UsageError(
-            f"No Ray cluster answers at {address}: {reason}. Start it, or mend --address."
+            f"No Ray cluster answers at {address}: {reason}. Start it, or correct --address."
         ) from None

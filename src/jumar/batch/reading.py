@@ -1,4 +1,4 @@
-"""Reading tasks: JSON Lines, a JSON array, or a folder of task folders."""
+"""Reads tasks from JSON Lines, a JSON array, or a directory of task directories."""
 
 import json
 import os
@@ -19,21 +19,23 @@ from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates
 
 TASK_FILE = "task.json"
-_MOST_BYTES = 1 << 30
-_LONGEST_ID = 200
+_MAX_BYTES = 1 << 30
+_MAX_ID_CHARS = 200
 
 
 class TaskList(Struct, frozen=True):
+    """The tasks that were read, and the errors in the other entries."""
+
     tasks: list[Task]
     faults: list[str]
-    """One for each line or folder that is not a task, with its place."""
+    """One for each line or directory that is not a task, with its location."""
 
 
 def read_tasks(source: str | Path, *, mirror: str | None = None) -> TaskList:
     """`mirror` says where the repositories of SWE-bench instances are."""
     path = Path(os.path.expanduser(source)).absolute()
     tasks: dict[str, Task] = {}
-    faults = []
+    errors = []
     for place, file, entry in _in_folder(path) if path.is_dir() else _in_file(path):
         try:
             task = _task(entry, file, mirror)
@@ -41,19 +43,17 @@ def read_tasks(source: str | Path, *, mirror: str | None = None) -> TaskList:
                 raise UsageError(f"The id {task.id!r} is taken by an earlier task. Give each its own.")
             tasks[task.id] = task
         except UsageError as error:
-            faults.append(f"{place}: {str(error).rstrip('.')}.")
+            errors.append(f"{place}: {str(error).rstrip('.')}.")
         except msgspec.ValidationError as error:
-            faults.append(f"{place}: {_explained(error)}")
+            errors.append(f"{place}: {_explain(error)}")
     if not tasks:
-        hint = (
-            faults[0] if faults else f"Give JSON Lines, or a folder of folders that each have a {TASK_FILE}."
-        )
+        hint = errors[0] if errors else f"Give JSON Lines, or directories that each have a {TASK_FILE}."
         raise UsageError(f"{source} holds no task. {hint}")
-    return TaskList(list(tasks.values()), faults)
+    return TaskList(list(tasks.values()), errors)
 
 
 def results_folder(source: str | Path, suffix: str) -> Path:
-    """The usual one for those tasks."""
+    """The default directory for the results of these tasks."""
     path = Path(os.path.expanduser(source))
     return Path(f"{'tasks' if _is_piped(path) else path.resolve().stem}-{suffix}")
 
@@ -62,7 +62,7 @@ def _is_piped(path: Path) -> bool:
     return str(path).startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/"))
 
 
-def _explained(error: msgspec.ValidationError) -> str:
+def _explain(error: msgspec.ValidationError) -> str:
     text, _, field = str(error).partition(" - at `$.")
     if match := re.fullmatch("Object (contains unknown|missing required) field (.*)", text, re.DOTALL):
         fields = ", ".join((HeldOut if field else Task).__struct_fields__)
@@ -77,7 +77,7 @@ def _in_folder(folder: Path) -> Iterator[tuple[str, Path, Any]]:
         if holds_results(own):
             continue
         try:
-            entry = _parsed(_text(own / TASK_FILE))
+            entry = _parse(_text(own / TASK_FILE))
         except UsageError as error:
             entry = error
         yield f"{own.name}/{TASK_FILE}", own / TASK_FILE, entry
@@ -85,7 +85,7 @@ def _in_folder(folder: Path) -> Iterator[tuple[str, Path, Any]]:
 
 def _in_file(file: Path) -> Iterator[tuple[str, Path, Any]]:
     text = _text(file)
-    whole = _parsed(text)
+    whole = _parse(text)
     if isinstance(whole, list):
         yield from ((f"{file.name}, item {number}", file, item) for number, item in enumerate(whole, 1))
     elif isinstance(whole, dict) or re.match(r"\s*(\[\s|\{ *\r?\n)", text):  # one value, maybe broken
@@ -93,26 +93,26 @@ def _in_file(file: Path) -> Iterator[tuple[str, Path, Any]]:
     else:
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip():
-                yield f"{file.name}, line {number}", file, _parsed(line)
+                yield f"{file.name}, line {number}", file, _parse(line)
 
 
 def _text(file: Path) -> str:
     try:
-        if file.stat().st_size > _MOST_BYTES:
-            raise UsageError(f"{file} is over {_MOST_BYTES >> 20} MiB. Split it.")
+        if file.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"{file} is over {_MAX_BYTES >> 20} MiB. Split it.")
         return decode(file.read_bytes())
     except OSError as error:
         raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
 
 
-def _parsed(text: str) -> Any:
+def _parse(text: str) -> Any:
     """The value, or the error."""
     try:
         return replace_surrogates(json.loads(text.strip()))
     except json.JSONDecodeError as error:
         skipped = text[: len(text) - len(text.lstrip())].count("\n")
         line = f"line {error.lineno + skipped}, " if "\n" in text else ""
-        hint = " Put each task on one line, or all in one array." * (error.msg == "Extra data")
+        hint = " Put each task on one line, or all in one array." if error.msg == "Extra data" else ""
         return UsageError(f"This is not valid JSON at {line}column {error.colno}: {error.msg}.{hint}")
     except (ValueError, RecursionError) as error:
         return UsageError(f"This is not valid JSON: {error}")
@@ -126,7 +126,8 @@ def _task(entry: Any, file: Path, mirror: str | None) -> Task:
     fields = {name.strip(): value for name, value in entry.items() if value is not None}
     if "instance_id" in fields:
         fields = from_instance(fields, mirror)
-    if isinstance(version := fields.get("version"), int) and version > VERSION:
+    version = fields.get("version")
+    if isinstance(version, int) and version > VERSION:
         raise UsageError(f"The task is of version {version}, and this jumar reads {VERSION}. Upgrade jumar.")
     if file.name == TASK_FILE:
         fields = {"id": file.parent.name, "workspace": "workspace"} | fields
@@ -136,17 +137,17 @@ def _task(entry: Any, file: Path, mirror: str | None) -> Task:
     task = msgspec.convert(fields, Task)
     texts = ("id", "workspace", "objective", "commit", "setup", "check")
     task = replace(task, **{name: getattr(task, name).strip() for name in texts})
-    if not (0 < len(task.id) <= _LONGEST_ID and task.id.isprintable()):
-        raise UsageError(f"An id is 1 to {_LONGEST_ID} printable characters.")
+    if not (0 < len(task.id) <= _MAX_ID_CHARS and task.id.isprintable()):
+        raise UsageError(f"An id is 1 to {_MAX_ID_CHARS} printable characters.")
     if not task.workspace or "\0" in task.workspace + task.commit + task.setup + task.check:
         raise UsageError("The workspace is empty, or a field holds a NUL character.")
     if task.is_remote and not task.commit:
         raise UsageError('A git URL needs a "commit".')
-    return _placed(task, file)
+    return _with_absolute_paths(task, file)
 
 
-def _placed(task: Task, file: Path) -> Task:
-    """Paths start at the task's file. It is hidden, as is all beside the workspace in a task's folder."""
+def _with_absolute_paths(task: Task, file: Path) -> Task:
+    """Resolve paths against the task's file. Hide that file, and a task directory's other files."""
     start = Path() if _is_piped(file) else file.parent
 
     def place(name: str) -> str:

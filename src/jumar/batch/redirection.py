@@ -1,4 +1,4 @@
-"""Having commands run the copy's code, with the packages that were installed for the original."""
+"""Makes commands run the copy's code, with the packages that were installed for the original."""
 
 import contextlib
 import os
@@ -12,13 +12,14 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 
 
 def retarget(text: str, source: Path, root: Path) -> str:
-    """With the copy's path wherever the original's is named."""
+    """Replace the original's path with the copy's."""
     return re.sub(rf"(?<![\w./-]){re.escape(str(source))}(?![\w-]|\.\w)", lambda _: str(root), text)
 
 
 def redirected(
     environ: Mapping[str, str], source: Path, root: Path, environments: Sequence[Path], check: str
 ) -> dict[str, str]:
+    """The environment for commands in the copy."""
     # Naming the original also keeps it visible in a sandbox that has a /tmp of its own.
     env = {**environ, "ORIGINAL_WORKSPACE": str(source)}
     env |= {name: retarget(env[name], source, root) for name in _SEARCH_PATHS if name in env}
@@ -33,7 +34,7 @@ def redirected(
 
 
 def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], check: str) -> Iterator[Path]:
-    """Of every Python that the check is likely to run."""
+    """The package directories of every Python that the check is likely to run."""
     home = user_home(environ)
     programs = [*environ.get("PATH", "").split(os.pathsep), *re.findall(r"(/[^\s'\";:]*/bin)/", check)]
     prefixes = [*environments, home / ".local", *(Path(folder).parent for folder in programs if folder)]
@@ -45,15 +46,16 @@ def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], che
 
 
 def _editable_folders(packages: Path, source: Path) -> Iterator[Path]:
-    """The folders of the project from which that Python imports."""
+    """The project's directories from which that Python imports."""
     with contextlib.suppress(OSError):
         for file in sorted(packages.glob("*.pth")):
             for line in os.fsdecode(file.read_bytes()).splitlines():
-                if line.startswith("/") and (folder := Path(line.strip()).resolve()).is_relative_to(source):
-                    yield folder
-        # These map each package's name to its own folder.
+                if line.startswith("/") and Path(line.strip()).resolve().is_relative_to(source):
+                    yield Path(line.strip()).resolve()
+        # These map each package's name to its own directory.
         for file in sorted([*packages.glob("__editable__*.py"), *packages.glob("_editable_impl_*.py")]):
             for name, path in re.findall(r"'([\w.]+)'[:,] '(/[^']+)'", os.fsdecode(file.read_bytes())):
                 above = Path(path.removesuffix("/__init__.py")).resolve().parents
-                if len(above) > (depth := name.count(".")) and above[depth].is_relative_to(source):
+                depth = name.count(".")
+                if len(above) > depth and above[depth].is_relative_to(source):
                     yield above[depth]

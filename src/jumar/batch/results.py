@@ -1,4 +1,4 @@
-"""A task's result, and the folder in which a batch keeps them."""
+"""A task's result, and the directory in which a batch saves results."""
 
 import hashlib
 import os
@@ -19,23 +19,25 @@ from jumar.util.errors import UsageError
 from jumar.util.files import write_whole
 
 VERSION = 1
-DAMAGE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 Status = Literal["finished", "error", "stopped"]
 """`error`: the task could not be run, or the model not reached. `stopped`: the batch was. Both are redone."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """How one task ended, as saved in its result.json."""
+
     version: int = VERSION
     id: str
     status: Status
     workspace: str = ""
-    """The folder or repository that the patch is for."""
+    """The directory or repository that the patch is for."""
     verdict: Verdict = "unverified"
     verdict_reason: str = "Nothing was checked."
     reason: str = "harness_error"
     """Why the turn ended."""
     text: str = ""
-    """The model's last words, or the fault."""
+    """The model's last message, or the error."""
     patch: str = ""
     changed_files: tuple[str, ...] = ()
     model: str = ""
@@ -47,62 +49,69 @@ class Result(Struct, frozen=True, kw_only=True):
     """Of the turn, without copying, set-up or loading a model."""
     notices: tuple[str, ...] = ()
     journal: str = ""
-    """Relative to the batch's folder."""
+    """Relative to the batch's directory."""
     tries: int = 1
     """More than one if a worker was lost."""
     task: str = ""
     options: str = ""
-    """Fingerprints, by which a rerun knows that these have changed."""
+    """Hashes of the task and the options, by which a rerun knows whether they have changed."""
 
 
-class Outcome(Struct, frozen=True):
+class JobOutput(Struct, frozen=True):
+    """What a worker returns: a task's result and its journal."""
+
     result: Result
     journal: bytes = b""
     """As `jumar export` writes it."""
 
 
 class _Versioned(Struct):
+    """Just the version of a stored result, which is checked before the rest is read."""
+
     version: int
 
 
 class _Spending(Struct):
+    """One line of spending.jsonl."""
+
     version: int
     usd: Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 
 
-class Results:
-    """One run at a time holds the folder. A task has a result once its result.json exists."""
+class ResultStore:
+    """A batch's output directory, locked for one run. A task has a result once its result.json exists."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(os.path.expanduser(folder)).resolve()
-        self._lock = hold_folder(self.folder, "tasks")
+        self._lock = lock_output(self.folder, "tasks")
         self._ledger = self.folder / "spending.jsonl"
 
     def read(self, task: Task) -> Result | None:
-        file = self.folder / _place(task.id) / "result.json"
+        file = self.folder / _task_path(task.id) / "result.json"
         try:
             data = file.read_bytes()
-            if (version := msgspec.json.decode(data, type=_Versioned).version) > VERSION:
+            version = msgspec.json.decode(data, type=_Versioned).version
+            if version > VERSION:
                 raise UsageError(f"{file} is of version {version}. Upgrade jumar, or give another --out.")
             result = msgspec.json.decode(data, type=Result)
-        except (FileNotFoundError, *DAMAGE):  # as after a power cut
+        except (FileNotFoundError, *DECODE_ERRORS):  # as after a power cut
             return None
         return result if result.id == task.id else None
 
-    def save(self, outcome: Outcome) -> Result:
-        place = _place(outcome.result.id)
+    def save(self, output: JobOutput) -> Result:
+        place = _task_path(output.result.id)
         journal = f"{place}/journal.jsonl"
-        result = msgspec.structs.replace(outcome.result, journal=journal if outcome.journal else "")
+        result = msgspec.structs.replace(output.result, journal=journal if output.journal else "")
         (self.folder / place / "result.json").unlink(missing_ok=True)
         (self.folder / journal).unlink(missing_ok=True)
-        if outcome.journal:
-            write_whole(self.folder / journal, outcome.journal)
+        if output.journal:
+            write_whole(self.folder / journal, output.journal)
         write_whole(self.folder / place / "patch.diff", result.patch.encode())
         write_whole(self.folder / place / "result.json", msgspec.json.encode(result) + b"\n")
         return result
 
     def spend(self, usd: float) -> None:
-        """Call by call, so that work which a kill has lost still counts."""
+        """Record one model call's cost at once, so that work lost to a kill still counts."""
         with self._ledger.open("ab") as file:
             file.write(msgspec.json.encode(_Spending(VERSION, usd)) + b"\n")
 
@@ -113,7 +122,7 @@ class Results:
             os.truncate(self._ledger, len(whole))
         try:
             return sum(entry.usd for entry in msgspec.json.Decoder(_Spending).decode_lines(whole))
-        except DAMAGE as error:
+        except DECODE_ERRORS as error:
             raise UsageError(f"{self._ledger} is damaged ({error}). Remove it to count from zero.") from None
 
     def summarise(self, results: Sequence[Result]) -> None:
@@ -127,16 +136,16 @@ class Results:
 
 
 def holds_results(folder: Path) -> bool:
-    """Those of a batch or of an evaluation."""
+    """Whether a directory holds the results of a batch or an evaluation."""
     return any(os.path.isfile(folder / inner / "lock") for inner in ("tasks", "runs"))
 
 
-def hold_folder(folder: Path, inner: str) -> SessionLock:
-    """For one run at a time. Users have folders named `inner` too, so the lock in it marks ours."""
+def lock_output(folder: Path, inner: str) -> SessionLock:
+    """Lock an output directory. Users may have an `inner` directory too, so the lock file marks jumar's."""
     try:
         others = {*folder.glob("[!.]*"), *folder.glob(f"{inner}/*")} - {folder / inner}
         if others and folder / inner / "lock" not in others:
-            raise UsageError(f"{folder} holds other files. Give --out a new folder.")
+            raise UsageError(f"{folder} holds other files. Give --out a new directory.")
         (folder / inner).mkdir(parents=True, exist_ok=True)
         return SessionLock(folder / inner)
     except SessionBusy:
@@ -145,9 +154,9 @@ def hold_folder(folder: Path, inner: str) -> SessionLock:
         raise UsageError(f"{folder} cannot be written: {error.strerror}. Give another --out.") from None
 
 
-def _place(task_id: str) -> str:
-    """Ids that differ only in case, or in what a file's name cannot hold, get different folders."""
+def _task_path(task_id: str) -> str:
+    """A task's directory. Ids that differ only in case, or in unsafe characters, get different ones."""
     name = re.sub(r"[^a-z0-9_-]", "_", task_id.lower())[:100]
-    return f"tasks/{name}" + (
-        f".{hashlib.sha256(task_id.encode()).hexdigest()[:10]}" if name != task_id else ""
-    )
+    if name != task_id:
+        name += f".{hashlib.sha256(task_id.encode()).hexdigest()[:10]}"
+    return f"tasks/{name}"

@@ -1,8 +1,7 @@
-"""Running one task after another in this process."""
+"""Runs a batch's tasks one after another in this process."""
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -10,9 +9,9 @@ from msgspec.structs import replace
 
 from jumar.batch.changes import watch_changes
 from jumar.batch.commands import unattended
-from jumar.batch.copies import Copy, clean_copy
+from jumar.batch.copies import WorkspaceCopy, clean_copy
 from jumar.batch.models import SharedModels, settings_of
-from jumar.batch.results import Outcome, Result, Status
+from jumar.batch.results import JobOutput, Result, Status
 from jumar.batch.tasks import Task
 from jumar.checkpoints.stores import Stores
 from jumar.config.home import state_folder
@@ -27,71 +26,76 @@ from jumar.util.errors import JumarError, UsageError
 from jumar.util.secrets import REDACTED, Secrets
 from jumar.util.text import replace_surrogates
 
-Spend = Callable[[float], None]
+OnSpend = Callable[[float], None]
 _STATUS: dict[str, Status] = {"model_error": "error", "harness_error": "error", "interrupted": "stopped"}
-_SHORTEST_KEY = 12  # a shorter value may well be a word in the patch
+_MIN_KEY_CHARS = 12  # a shorter value may well be a word in the patch
 
 
-class Job(Struct, frozen=True):
+class BatchJob(Struct, frozen=True):
+    """A task, with all that a worker needs to run it."""
+
     task: Task
     options: SessionConfig
     yes: bool = False
     """Agree to a model's download, and to a set-up or check with no sandbox."""
     archive: bytes | None = None
     notices: tuple[str, ...] = ()
-    """On the making of that archive."""
+    """Warnings from making that archive."""
 
 
-class Runner:
-    """An embedded model stays loaded from one task to the next."""
+class TaskRunner:
+    """The in-process worker. An embedded model stays loaded from one task to the next."""
 
     def __init__(self) -> None:
         self._models = SharedModels()
         self._stop: Callable[[], object] = lambda: None
 
-    async def run(self, job: Job, spend: Spend = lambda _: None) -> Outcome:
-        """A fault of the task is its result. `spend` hears the cost of each call to a model."""
-        task, options = job.task, _options_of(job)
+    async def run(self, job: BatchJob, spend: OnSpend = lambda _: None) -> JobOutput:
+        """Run one task. An error becomes its result. `spend` is called with the cost of each model call."""
+        task = job.task
+        options = _options_of(job)
         events: list[Event] = [Notice(text) for text in job.notices]
 
-        def hear(news: Event | Progress) -> None:
-            if isinstance(news, ModelReplied | Notice | SessionStarted | WarningMessage):
-                events.append(Notice(news.text) if isinstance(news, WarningMessage) else news)
-            if isinstance(news, ModelReplied) and news.cost:
-                spend(news.cost)
+        def on_event(event: Event | Progress) -> None:
+            if isinstance(event, ModelReplied | Notice | SessionStarted | WarningMessage):
+                events.append(Notice(event.text) if isinstance(event, WarningMessage) else event)
+            if isinstance(event, ModelReplied) and event.cost:
+                spend(event.cost)
 
         keys = _keys(options, None)
 
-        async def work() -> Outcome:
+        async def work() -> JobOutput:
             async with clean_copy(task, options, job.archive) as copy:
                 events.extend(map(Notice, copy.notices))
-                keys.extend(_keys(options, settings := settings_of(copy.options)))
-                given = await self._models.given_to(copy.options, settings, hear)
+                settings = settings_of(copy.options)
+                keys.extend(_keys(options, settings))
+                given = await self._models.with_shared_model(copy.options, settings, on_event)
                 try:
-                    return await self._work(task, copy, given, hear)
+                    return await self._work(task, copy, given, on_event)
                 except UsageError as error:  # the copy is gone by the time that this is read
                     raise UsageError(str(error).replace(str(copy.root), task.origin)) from None
 
         working = asyncio.create_task(work())
         self._stop = working.cancel
         try:
-            outcome = await working
+            output = await working
         except asyncio.CancelledError:
-            if (caller := asyncio.current_task()) and caller.cancelling():
+            caller = asyncio.current_task()
+            if caller and caller.cancelling():
                 raise
-            outcome = Outcome(Result(id=task.id, status="stopped", reason="interrupted"))
+            output = JobOutput(Result(id=task.id, status="stopped", reason="interrupted"))
         except Exception as error:
-            outcome = failure(task, error)
+            output = error_output(task, error)
         total, started = spent(events), latest(events, SessionStarted)
         result = replace(
-            outcome.result,
+            output.result,
             model=started.model if started else "",
             model_calls=total.calls,
             usage=total.usage,
             cost=total.cost,
             notices=tuple(replace_surrogates(event.text) for event in events if isinstance(event, Notice)),
         )
-        return _without(keys, Outcome(result, outcome.journal))
+        return _redacted(keys, JobOutput(result, output.journal))
 
     def stop(self) -> None:
         """The running task ends as `stopped`."""
@@ -100,19 +104,17 @@ class Runner:
     async def aclose(self) -> None:
         await self._models.aclose()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
     async def _work(
-        self, task: Task, copy: Copy, options: SessionConfig, hear: Callable[[Event | Progress], None]
-    ) -> Outcome:
+        self,
+        task: Task,
+        copy: WorkspaceCopy,
+        options: SessionConfig,
+        on_event: Callable[[Event | Progress], None],
+    ) -> JobOutput:
         async with watch_changes(copy) as changes:
             async with Session(options) as session:
                 self._stop = session.interrupt
-                report = await session.run(task.objective, hear)
+                report = await session.run(task.objective, on_event)
             result = Result(
                 id=task.id,
                 status=_STATUS.get(report.reason, "finished"),
@@ -127,28 +129,25 @@ class Runner:
                 paths = tuple(replace_surrogates(delta.path) for delta in deltas if not delta.is_of_a_folder)
                 result = replace(result, patch=changes.patch(deltas), changed_files=paths)
             except (JumarError, OSError) as error:
-                result = failure(task, error).result
-        stored = session.journal.exists()
-        return Outcome(
-            result, b"".join(Stores(state_folder(options.variables)).export(session.id) if stored else ())
-        )
+                result = error_output(task, error).result
+        if not session.journal.exists():
+            return JobOutput(result)
+        return JobOutput(result, b"".join(Stores(state_folder(options.variables)).export(session.id)))
 
 
-def failure(task: Task, error: BaseException) -> Outcome:
-    text = (
-        str(error)
-        if isinstance(error, JumarError | OSError)
-        else f"Unexpected {type(error).__name__}: {error}"
-    )
-    return Outcome(Result(id=task.id, status="error", text=Secrets({}).redact(replace_surrogates(text))))
+def error_output(task: Task, error: BaseException) -> JobOutput:
+    text = str(error)
+    if not isinstance(error, JumarError | OSError):
+        text = f"Unexpected {type(error).__name__}: {error}"
+    return JobOutput(Result(id=task.id, status="error", text=Secrets({}).redact(replace_surrogates(text))))
 
 
-def _options_of(job: Job) -> SessionConfig:
+def _options_of(job: BatchJob) -> SessionConfig:
     options = unattended(job.options, ("check", "download") if job.yes else ())
     return replace(
         options,
         fix=options.fix or not job.task.objective,
-        memory=bool(options.memory),  # what is learned about a copy goes with it
+        memory=bool(options.memory),  # off by default: what is learned about a copy is deleted with it
         piped=True,
     )
 
@@ -159,18 +158,17 @@ def _keys(options: SessionConfig, settings: Settings | None) -> list[str]:
     return [
         value.strip()
         for name, value in variables
-        if len(value.strip()) >= _SHORTEST_KEY and (name in named or Secrets({name: value}).find(value))
+        if len(value.strip()) >= _MIN_KEY_CHARS and (name in named or Secrets({name: value}).find(value))
     ]
 
 
-def _without(keys: Iterable[str], outcome: Outcome) -> Outcome:
-    result, journal = msgspec.json.encode(outcome.result), outcome.journal
+def _redacted(keys: Iterable[str], output: JobOutput) -> JobOutput:
+    result, journal = msgspec.json.encode(output.result), output.journal
     for key in keys:
         text = msgspec.json.encode(replace_surrogates(key))[1:-1]
         result, journal = result.replace(text, REDACTED.encode()), journal.replace(text, REDACTED.encode())
     clean = msgspec.json.decode(result, type=Result)
-    if clean.patch != outcome.result.patch:
-        clean = replace(
-            clean, notices=(*clean.notices, "A key was taken out of the patch, which may not apply.")
-        )
-    return Outcome(clean, journal)
+    if clean.patch != output.result.patch:
+        notice = "A key was taken out of the patch, which may not apply."
+        clean = replace(clean, notices=(*clean.notices, notice))
+    return JobOutput(clean, journal)

@@ -12,7 +12,7 @@ _REQUIRED = ("repo", "base_commit", "problem_statement")
 
 
 def from_instance(instance: dict[str, Any], mirror: str | None) -> dict[str, Any]:
-    """A task's fields. The gold patch and the hints are dropped, and the tests are held out."""
+    """Convert an instance to task fields. Its gold patch and hints are dropped, and its tests held out."""
     if missing := [name for name in _REQUIRED if not isinstance(instance.get(name), str)]:
         raise UsageError(f"The SWE-bench instance has no {' or '.join(missing)}.")
     tests = [test for name in ("FAIL_TO_PASS", "PASS_TO_PASS") for test in _tests(instance, name)]
@@ -27,7 +27,7 @@ def from_instance(instance: dict[str, Any], mirror: str | None) -> dict[str, Any
 
 
 def prediction(task_id: str, model: str, patch: str) -> dict[str, str]:
-    # SWE-bench makes a folder of the model's name.
+    # SWE-bench makes a directory of the model's name.
     return {"instance_id": task_id, "model_name_or_path": f"jumar/{model or 'none'}", "model_patch": patch}
 
 
@@ -53,6 +53,7 @@ def _repository(repo: str, mirror: str | None) -> str:
         return place if ":" in place else os.path.abspath(os.path.expanduser(place))
     names = (repo, repo.replace("/", "__"), repo.partition("/")[2])
     for name in (name + ending for name in names for ending in ("", ".git")):
-        if os.path.isdir(place := os.path.abspath(os.path.join(os.path.expanduser(mirror), name))):
+        place = os.path.abspath(os.path.join(os.path.expanduser(mirror), name))
+        if os.path.isdir(place):
             return place
     raise UsageError(f"{mirror} has no mirror of {repo}. Clone it there as {names[1]}.")

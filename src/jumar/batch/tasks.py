@@ -1,4 +1,4 @@
-"""What a task is."""
+"""The definition of a batch's task."""
 
 import hashlib
 import re
@@ -12,21 +12,23 @@ VERSION = 1
 
 
 class HeldOut(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """For judging a patch. None of it reaches the agent."""
+    """The tests that judge a patch. None of them reaches the agent."""
 
     files: str = ""
-    """A folder whose files are laid over the patched copy."""
+    """A directory whose files are laid over the patched copy."""
     command: str = ""
     patch: str = ""
     """Adds the tests, as SWE-bench's `test_patch` does."""
     tests: tuple[str, ...] = ()
-    """Those that must pass."""
+    """The tests that must pass."""
 
 
 class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One task of a batch: a workspace, an objective and a check."""
+
     id: str
     workspace: str
-    """A folder or, with `commit`, anything that git can fetch from."""
+    """A directory or, with `commit`, anything that git can fetch from."""
     objective: str = ""
     """Without one, the task is `jumar fix`."""
     commit: str = ""
@@ -50,7 +52,7 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
     @property
     def fingerprint(self) -> str:
-        """Of what the agent is asked. Where its files lie may change between runs."""
+        """A hash of what the agent is asked. It omits paths, which may change between runs."""
         asked = (self.objective, self.commit, self.setup, self.check, self.protect)
         return hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:16]
 

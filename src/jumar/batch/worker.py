@@ -1,4 +1,4 @@
-"""A worker's process: jobs come in on stdin, and costs and outcomes go out on stdout."""
+"""A worker's process: jobs come in on stdin, and costs and results go out on stdout."""
 
 import asyncio
 import contextlib
@@ -10,29 +10,30 @@ import msgspec
 
 from jumar.batch.copies import sweep_copies
 from jumar.batch.engines import framed, next_message
-from jumar.batch.results import Outcome
-from jumar.batch.runner import Job, Runner
+from jumar.batch.results import JobOutput
+from jumar.batch.runner import BatchJob, TaskRunner
 from jumar.config.home import state_folder
 from jumar.util import import_path
 
 
 async def serve() -> None:
-    # Nothing else may read our input or print into our output.
-    given, output = open(os.dup(0), "rb"), os.dup(1)  # noqa: SIM115
+    # Keep stdin and stdout for the protocol, so that nothing else reads or prints there.
+    given = open(os.dup(0), "rb")  # noqa: SIM115
+    output = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
     jobs = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(jobs), given)
 
-    def send(news: float | Outcome) -> None:
+    def send(event: float | JobOutput) -> None:
         with contextlib.suppress(BrokenPipeError), open(output, "wb", closefd=False) as pipe:
-            pipe.write(framed(msgspec.msgpack.encode(news)))
+            pipe.write(framed(msgspec.msgpack.encode(event)))
 
-    async def run(job: Job) -> None:
+    async def run(job: BatchJob) -> None:
         send(await runner.run(job, send))
 
     sweep_copies(state_folder(os.environ))
-    async with Runner() as runner, asyncio.TaskGroup() as group:
+    async with contextlib.aclosing(TaskRunner()) as runner, asyncio.TaskGroup() as group:
         running = None
         while (message := await next_message(jobs)) is not None:
             if message:

@@ -1,1 +1,1 @@
-"""Settings and where state lives."""
+"""Settings, trust in a project's settings, and the location of jumar's state."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from jumar.config.project_records import ProjectRecord
 
 AUTO = "auto"
-"""In place of a command: forget the remembered one, and find the project's own."""
+"""Given in place of a command: forget the remembered one, and find the project's own."""
 
 _PICKS_TESTS = re.compile(
     r"::|\s(?:-k|-t|-g|-R|-run|--grep|--match|--testNamePattern|--test-name-pattern|-Dtest|--tests)[\s=]"
@@ -16,7 +16,7 @@ _PICKS_TESTS = re.compile(
 
 
 def picks_tests(command: str) -> bool:
-    """Whether a command names single tests. It is then for one task, and not the project's check."""
+    """Whether a command names single tests. Such a command suits one task, not the project."""
     return _PICKS_TESTS.search(command) is not None
 
 
@@ -40,7 +40,7 @@ class CheckChoices:
 
     @property
     def auto_check(self) -> bool | None:
-        """None until the user has answered."""
+        """Whether to run the check automatically. None until the user has answered."""
         answer = self._answer.read()
         return answer == ["yes"] if answer else None
 

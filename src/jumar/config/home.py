@@ -13,7 +13,7 @@ def user_home(environ: Mapping[str, str]) -> Path:
 
 
 def state_folder(environ: Mapping[str, str]) -> Path:
-    """`JUMAR_HOME`, or else the platform's folder for user data."""
+    """Return `JUMAR_HOME`, or else the platform's directory for user data."""
     home = user_home(environ)
     if chosen := environ.get("JUMAR_HOME", "").strip():
         folder = home / chosen[2:] if chosen.startswith("~/") else Path(chosen)
@@ -25,7 +25,7 @@ def state_folder(environ: Mapping[str, str]) -> Path:
 
 
 def make_private(state: Path, *parts: str) -> Path:
-    """Make a folder under the state folder that only the user can enter."""
+    """Make a directory, under the state directory, that only the user can enter."""
     folder = state
     try:
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -34,6 +34,6 @@ def make_private(state: Path, *parts: str) -> Path:
             folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise UsageError(
-            f"Cannot make {folder}: {error.strerror}. Point JUMAR_HOME at a folder that you can write."
+            f"Cannot make {folder}: {error.strerror}. Point JUMAR_HOME at a writable directory."
         ) from None
     return folder

@@ -1,4 +1,4 @@
-"""The hooks in force, read from the settings' `hooks` and checked."""
+"""Reads and validates the hooks in the settings and in `Options.hooks`."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,15 +10,15 @@ from msgspec import Meta, Struct, field
 from jumar.config import keys
 from jumar.config.json_file import Warn, is_comment
 from jumar.config.layers import Layer
-from jumar.config.mcp_settings import covers_url
-from jumar.config.scopes import first, gathered
+from jumar.config.mcp_settings import url_matches
+from jumar.config.scopes import first_value, gather
 from jumar.config.trust import describe_action
 from jumar.core.types.hooks import MATCHED_FIELD, TOOL_EVENTS, Callback, Hook
 from jumar.util.errors import UsageError
 from jumar.util.text import printable, shorten
 
 _NAMES = re.compile(r"[\w\s|,-]+")
-_SHAPE = '[{"matcher": "Edit", "hooks": [{"type": "command", "command": "..."}]}]'
+_EXAMPLE = '[{"matcher": "Edit", "hooks": [{"type": "command", "command": "..."}]}]'
 
 
 class HookAction(Struct, frozen=True, rename="camel"):
@@ -40,12 +40,14 @@ class HookAction(Struct, frozen=True, rename="camel"):
 
 
 class HookHandler(Struct, frozen=True, eq=False):
+    """A hook's action, with the event and matcher that trigger it and the place that defined it."""
+
     event: str
     matcher: re.Pattern[str]
     action: HookAction
     source: str
     label: str
-    """For people, so without secrets."""
+    """Shown to the user, so it holds no secrets."""
     obstacle: str = ""
     """Why it cannot be run, if it cannot."""
     callback: Callback | None = None
@@ -53,14 +55,15 @@ class HookHandler(Struct, frozen=True, eq=False):
 
 
 def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[HookHandler, ...]:
+    """Return the hooks that apply, and warn of those that cannot run."""
     managed = [layer for layer in layers if layer.scope == "managed"]
-    if first(managed, keys.NO_HOOKS):
+    if first_value(managed, keys.NO_HOOKS):
         return ()
-    only_managed = first(managed, keys.MANAGED_HOOKS_ONLY)
+    only_managed = first_value(managed, keys.MANAGED_HOOKS_ONLY)
     found: list[HookHandler] = []
     skipped: list[str] = []
     for layer in layers:
-        if layer.scope != "managed" and (only_managed or first(layers, keys.NO_HOOKS)):
+        if layer.scope != "managed" and (only_managed or first_value(layers, keys.NO_HOOKS)):
             if only_managed and layer.values.get(keys.HOOKS):
                 warn(f"{layer.source}: its hooks are ignored, since only managed hooks may run.")
             continue
@@ -70,7 +73,9 @@ def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[HookHandler, ...]:
             elif groups and not is_comment(event):
                 skipped.append(f"{shorten(printable(event), 60)} in {layer.source} (jumar has no such event)")
     skipped += [
-        f"{one.event} in {one.source} ({one.obstacle}{_blocks(one.action)})" for one in found if one.obstacle
+        f"{one.event} in {one.source} ({one.obstacle}{_blocking_note(one.action)})"
+        for one in found
+        if one.obstacle
     ]
     if skipped:
         warn(f"These hooks do not run: {'; '.join(dict.fromkeys(skipped))}.")
@@ -78,6 +83,7 @@ def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[HookHandler, ...]:
 
 
 def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[HookHandler]:
+    """Turn the Python callbacks of `Options.hooks` into handlers."""
     if unknown := [str(event) for event in given if event not in MATCHED_FIELD]:
         warn(f"These hooks do not run: {', '.join(unknown)} (the events are {', '.join(MATCHED_FIELD)}).")
     for event, hooks in given.items():
@@ -86,7 +92,9 @@ def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[
             isinstance(hook, Hook) and callable(hook.callback) for hook in hooks
         ):
             raise UsageError(f"{where} must be a list of Hook(callback).")
-        for hook in hooks if event in MATCHED_FIELD else ():
+        if event not in MATCHED_FIELD:
+            continue
+        for hook in hooks:
             action = _action({"type": "python", "timeout": hook.timeout, "onFailure": hook.on_failure}, where)
             label = getattr(hook.callback, "__name__", "callback")
             yield HookHandler(
@@ -99,7 +107,7 @@ def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) ->
     if not isinstance(groups, list) or not all(
         isinstance(group, dict) and isinstance(group.get("hooks"), list) for group in groups
     ):
-        raise UsageError(f"{where} must look like {_SHAPE}.")
+        raise UsageError(f"{where} must look like {_EXAMPLE}.")
     for group in groups:
         matcher = _matcher(group.get("matcher") if MATCHED_FIELD[event] else None, where)
         for entry in group["hooks"]:
@@ -110,11 +118,11 @@ def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) ->
                 raise UsageError(f"{where}: a command cannot hold a NUL character.")
             if action.type == "http" and not re.match(r"https?://", action.url):
                 raise UsageError(f'{where}: a hook of type http needs a "url" that starts with http(s)://.')
-            if first(layers, keys.HOOK_VARIABLES) is not None:
-                names = set(action.allowed_env_vars) & set(gathered(layers, keys.HOOK_VARIABLES))
+            if first_value(layers, keys.HOOK_VARIABLES) is not None:
+                names = set(action.allowed_env_vars) & set(gather(layers, keys.HOOK_VARIABLES))
                 action = msgspec.structs.replace(action, allowed_env_vars=tuple(sorted(names)))
             label = shorten(printable(" ".join(describe_action(entry).split())), 80)
-            obstacle = _obstacle(event, action, layers)
+            obstacle = _unsupported_reason(event, action, layers)
             yield HookHandler(
                 event, matcher, action, layer.source, label, obstacle, of_project=layer.of_project
             )
@@ -129,25 +137,25 @@ def _action(entry: Any, where: str) -> HookAction:
         raise UsageError(f"{where}: a hook is malformed. {printable(str(error))}.") from None
 
 
-def _obstacle(event: str, action: HookAction, layers: Sequence[Layer]) -> str:
+def _unsupported_reason(event: str, action: HookAction, layers: Sequence[Layer]) -> str:
     if action.type not in ("command", "http"):
         return f"jumar has no hooks of type {shorten(printable(action.type), 40)}"
     if action.shell not in ("", "sh", "bash"):
         return f"jumar has no shell {shorten(printable(action.shell), 40)}"
     if action.only_if and event not in TOOL_EVENTS:
         return '"if" is only for tool events'
-    limited = action.type == "http" and first(layers, keys.HOOK_URLS) is not None
-    if limited and not any(covers_url(pattern, action.url) for pattern in gathered(layers, keys.HOOK_URLS)):
+    limited = action.type == "http" and first_value(layers, keys.HOOK_URLS) is not None
+    if limited and not any(url_matches(pattern, action.url) for pattern in gather(layers, keys.HOOK_URLS)):
         return f"{keys.HOOK_URLS} does not list its address"
     return ""
 
 
-def _blocks(action: HookAction) -> str:
-    return ", so by its onFailure it blocks" if action.on_failure == "block" else ""
+def _blocking_note(action: HookAction) -> str:
+    return ", so it blocks, as its onFailure says" if action.on_failure == "block" else ""
 
 
 def _matcher(text: Any, where: str) -> re.Pattern[str]:
-    """To be searched for. Plain names match exactly, and anything else is a regular expression."""
+    """Compile a pattern for `search`. Plain names match exactly; anything else is a regular expression."""
     if not isinstance(text, str | None):
         raise UsageError(f'{where}: a matcher must be a string, such as "Edit|Write".')
     text = (text or "").strip()

@@ -1,4 +1,4 @@
-"""Reading a JSON object that a person wrote."""
+"""Reads JSON files that users write by hand, and explains their mistakes."""
 
 import json
 import os
@@ -13,33 +13,33 @@ from jumar.util.errors import UsageError
 from jumar.util.text import printable, replace_surrogates
 
 Warn = Callable[[str], None]
-LARGEST_FILE = 2 * 2**20
+MAX_FILE_BYTES = 2 * 2**20
 
 
 def read_text(path: Path) -> str | None:
-    """None if there is no such file."""
+    """Return a settings file's text, or None if there is no such file."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             if os.path.samestat(status, os.stat(os.devnull)):
                 return ""
             raise UsageError(f"{path} is not a regular file. Replace it with one, or remove it.")
-        # It may have become a FIFO since we looked.
+        # It may have become a FIFO since the `stat`.
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-            data = file.read(status.st_size + 1 if status.st_size < LARGEST_FILE else LARGEST_FILE + 1) or b""
+            data = file.read(min(status.st_size, MAX_FILE_BYTES) + 1) or b""
     except (FileNotFoundError, NotADirectoryError):
         if os.path.islink(path):
-            raise UsageError(f"{path} is a link to a file that is gone. Mend it, or remove it.") from None
+            raise UsageError(f"{path} is a broken link. Fix or remove it.") from None
         return None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Make it readable, or remove it.") from None
-    if len(data) > LARGEST_FILE:
-        raise UsageError(f"{path} is larger than {LARGEST_FILE // 2**20} MiB. Shorten it, or remove it.")
+    if len(data) > MAX_FILE_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB. Shorten it, or remove it.")
     return decode(data)
 
 
-def parse_object(text: str, source: str, warn: Warn, vital: Container[str] = ()) -> dict[str, Any]:
-    """JSON keeps only the last of a repeated key. That is an error for the `vital` ones."""
+def parse_object(text: str, source: str, warn: Warn, never_repeated: Container[str] = ()) -> dict[str, Any]:
+    """Parse a JSON object. A repeated key is a warning, or an error if it is in `never_repeated`."""
 
     def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         built: dict[str, Any] = {}
@@ -47,7 +47,7 @@ def parse_object(text: str, source: str, warn: Warn, vital: Container[str] = ())
             key = written.strip()
             if built.get(key) not in (None, value) and not is_comment(key):
                 repeated = f'{source}: "{printable(key)}" is given twice in one object{_lines(text, key)}'
-                if key in vital:
+                if key in never_repeated:
                     raise UsageError(f"{repeated}, so the first would be lost. Merge them into one.")
                 warn(f"{repeated}. The last is used.")
             built[key] = value
@@ -66,7 +66,7 @@ def parse_object(text: str, source: str, warn: Warn, vital: Container[str] = ())
 
 
 def is_comment(key: str) -> bool:
-    """JSON has no comments, so people write keys such as "//" and "_comment"."""
+    """Whether a key, such as "//" or "_comment", stands in for the comments that JSON lacks."""
     return key.startswith(("//", "#", "_", "$"))
 
 

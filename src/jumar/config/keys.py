@@ -1,6 +1,7 @@
-"""The keys that jumar acts on, by dotted name, and checking a file against them."""
+"""The settings keys that jumar supports, by dotted name, and validation of a file against them."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from jumar.config.json_file import Warn, is_comment
@@ -13,7 +14,7 @@ from jumar.config.model_keys import (
     checked_models,
     checked_providers,
 )
-from jumar.config.unsupported_keys import FOREIGN
+from jumar.config.unsupported_keys import UNSUPPORTED
 from jumar.config.value_types import (
     COUNT,
     FLAG,
@@ -103,17 +104,19 @@ KEYS = {
     **dict.fromkeys([ALL_SERVERS, MANAGED_SERVERS_ONLY], FLAG),
 }
 _SECTIONS = ("permissions", "sandbox", "sandbox.network", "sandbox.filesystem", "sandbox.limits")
-# The plain names under which a restriction can lie.
-VITAL = frozenset(part for key in (*DENIALS, *STRICT_VALUES, *MANAGED_ONLY) for part in key.split("."))
+# Repeating one of these names in an object could silently drop a restriction.
+NEVER_REPEATED = frozenset(
+    part for key in (*DENIALS, *STRICT_VALUES, *MANAGED_ONLY) for part in key.split(".")
+)
 
 
 def flatten(data: dict[str, Any], source: str, warn: Warn, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each known key that is set, with its checked value."""
+    """Yield each known key that is set, with its validated value."""
     for name, value in data.items():
         key = prefix + name
         if is_comment(name):
             continue
-        if "." in name or not (key in KEYS or key in FOREIGN or key in _SECTIONS):
+        if "." in name or not (key in KEYS or key in UNSUPPORTED or key in _SECTIONS):
             warn(f'{source}: the key "{shorten(printable(key), 80)}" is unknown and ignored.{_hint(key)}')
         elif value is None:
             continue
@@ -121,18 +124,20 @@ def flatten(data: dict[str, Any], source: str, warn: Warn, prefix: str = "") -> 
             yield from flatten(checked(value, OBJECT, key, source), source, warn, key + ".")
         elif key == "env":
             yield key, _variables(checked(value, OBJECT, key, source), source)
-        elif key in FOREIGN:
+        elif key in UNSUPPORTED:
             yield key, value
         elif key in (PROVIDERS, MODELS):
             yield key, (checked_providers if key == PROVIDERS else checked_models)(value, source, warn)
         elif key == FALLBACK:
             yield key, checked(value.split(",") if isinstance(value, str) else value, TEXTS, key, source)
         elif key in DENIALS:
-            tidy = checked(value, TEXTS, key, source)
+            cleaned = checked(value, TEXTS, key, source)
             # A file's name may really hold a no-break space.
-            yield key, tidy + [item.strip() for item in value if "\xa0" in item.strip()]
-        elif (value := checked(value, KEYS[key], key, source)) != "":
-            yield key, "default" if (key, value) == (MODE, "manual") else value
+            yield key, cleaned + [item.strip() for item in value if "\xa0" in item.strip()]
+        else:
+            value = checked(value, KEYS[key], key, source)
+            if value != "":
+                yield key, "default" if (key, value) == (MODE, "manual") else value
 
 
 def _variables(env: dict[str, Any], source: str) -> dict[str, str]:
@@ -150,13 +155,11 @@ def _variables(env: dict[str, Any], source: str) -> dict[str, str]:
 
 
 def _hint(key: str) -> str:
-    from difflib import get_close_matches
-
-    if key in KEYS or key in FOREIGN or key in _SECTIONS:
-        return " Write it as objects inside one another, without dots."
-    # By the last part, which also finds a key that is in the wrong section.
+    if key in KEYS or key in UNSUPPORTED or key in _SECTIONS:
+        return " Write it as nested objects, without dots."
+    # Match on the last part, which also finds a key that is in the wrong section.
     section, _, name = key.lower().rpartition(".")
-    known = [*sorted(FOREIGN), *_SECTIONS, *KEYS]
+    known = [*sorted(UNSUPPORTED), *_SECTIONS, *KEYS]
     known.sort(key=lambda other: other.rpartition(".")[0] == section)
     by_name = {other.rpartition(".")[2].lower(): other for other in known}
     near = get_close_matches(name[:80], by_name, n=1, cutoff=0.7)

@@ -1,4 +1,4 @@
-"""Finding the settings files, and reading each into a layer."""
+"""Finds the settings files, and reads each into a layer."""
 
 import os
 import re
@@ -22,11 +22,13 @@ MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "dar
 
 
 class Layer(Struct, frozen=True):
+    """The validated settings from one file, or from one `--settings` value."""
+
     scope: Scope
     source: str
     file: Path | None
     anchor: Path
-    """What its relative paths start from."""
+    """The directory that its relative paths start from."""
     values: dict[str, Any]
     """By dotted key. Paths are absolute."""
 
@@ -36,14 +38,14 @@ class Layer(Struct, frozen=True):
 
 
 def enclosing_repositories(root: Path, home: Path) -> list[Path]:
-    """Nearest first. A home that is kept in git is not the repository of all that lies in it."""
+    """The git repositories around `root`, nearest first, without a parent at or above `home`."""
     beyond = (home, *home.parents)
     places = (root, *(parent for parent in root.parents if parent not in beyond))
     return [place for place in places if os.path.lexists(place / ".git")]
 
 
 def parse_servers(text: str, source: str, warn: Warn) -> dict[str, Any]:
-    """The entries under `mcpServers`, or with nothing around them."""
+    """Parse server entries, whether they are under `mcpServers` or at the top level."""
     data = parse_object(text, source, warn)
     servers = data.get(keys.MCP_SERVERS, data) or {}
     if not isinstance(servers, dict):
@@ -51,27 +53,28 @@ def parse_servers(text: str, source: str, warn: Warn) -> dict[str, Any]:
     return servers
 
 
-class Reader:
+class LayerReader:
+    """Reads the layers of each scope. Every method yields the layer with the highest priority first."""
+
     def __init__(self, root: Path, environ: Mapping[str, str], warn: Warn) -> None:
         self._root, self._warn = root, warn
         self.home = Path(os.path.realpath(user_home(environ)))
-        self.claude_home = self._place(environ.get("CLAUDE_CONFIG_DIR", "").strip() or "~/.claude", root)
+        self.claude_home = self._resolve(environ.get("CLAUDE_CONFIG_DIR", "").strip() or "~/.claude", root)
 
-    def managed(self, theirs: Path) -> Iterator[Layer]:
-        """Here and below, the layer that wins comes first."""
-        for folder, ours in ((theirs.with_name("jumar"), True), (theirs, False)):
+    def managed(self, claude_folder: Path) -> Iterator[Layer]:
+        for folder, is_jumars in ((claude_folder.with_name("jumar"), True), (claude_folder, False)):
             parts = sorted((folder / "managed-settings.d").glob("[!.]*.json"), reverse=True)
             for file in (*parts, folder / "managed-settings.json"):
-                yield from self._file("managed", file, folder, ours)
+                yield from self._file("managed", file, folder, is_jumars)
             yield from self._servers("managed", folder / "managed-mcp.json")
 
     def flags(self, given: Sequence[str]) -> Iterator[Layer]:
         for value in reversed(given):
             text = value.strip().lstrip("\ufeff")
             if text.startswith("{"):
-                yield self._layer("flag", text, None, self._root, ours=False)
+                yield self._layer("flag", text, None, self._root, is_jumars=False)
                 continue
-            file = self._place(text, self._root)
+            file = self._resolve(text, self._root)
             if not text or not os.path.lexists(file):
                 raise UsageError(
                     f"--settings: there is no file {shorten(printable(text), 80)!r}. "
@@ -80,21 +83,27 @@ class Reader:
             yield from self._file("flag", file, file.parent, file.parent.name == ".jumar")
 
     def user(self, state: Path) -> Iterator[Layer]:
-        yield from self._file("user", state / "settings.local.json", state, ours=True)
-        yield from self._file("user", state / "settings.json", state, ours=True)
-        yield from self._file("user", self.claude_home / "settings.json", self.claude_home, ours=False)
+        yield from self._file("user", state / "settings.local.json", state, is_jumars=True)
+        yield from self._file("user", state / "settings.json", state, is_jumars=True)
+        yield from self._file("user", self.claude_home / "settings.json", self.claude_home, is_jumars=False)
 
     def project(self, folders: Sequence[Path], sources: Sequence[str], state: Path) -> Iterator[Layer]:
-        # Started in the home folder, the user's own files are where a project's would be.
-        users = (self.claude_home / "settings.json", state / "settings.json", state / "settings.local.json")
+        # When jumar starts in the home directory, the user's own files are where a project's would be.
+        user_files = (
+            self.claude_home / "settings.json",
+            state / "settings.json",
+            state / "settings.local.json",
+        )
         scopes: tuple[tuple[Scope, str], ...] = (
             ("local", "settings.local.json"),
             ("project", "settings.json"),
         )
         for scope, name in scopes:
-            for folder in folders if scope in sources else ():
+            if scope not in sources:
+                continue
+            for folder in folders:
                 for config in CONFIG_FOLDERS:
-                    if (file := folder / config / name) not in users:
+                    if (file := folder / config / name) not in user_files:
                         yield from self._file(scope, file, folder, config == ".jumar")
 
     def mcp_servers(self, folders: Sequence[Path]) -> Iterator[Layer]:
@@ -106,31 +115,33 @@ class Reader:
             servers = parse_servers(text, str(file), self._warn)
             yield Layer(scope, str(file), file, file.parent, {keys.MCP_SERVERS: servers})
 
-    def _file(self, scope: Scope, file: Path, anchor: Path, ours: bool) -> Iterator[Layer]:
+    def _file(self, scope: Scope, file: Path, anchor: Path, is_jumars: bool) -> Iterator[Layer]:
         if (text := read_text(file)) is not None:
-            yield self._layer(scope, text, file, anchor, ours)
+            yield self._layer(scope, text, file, anchor, is_jumars)
 
-    def _layer(self, scope: Scope, text: str, file: Path | None, anchor: Path, ours: bool) -> Layer:
+    def _layer(self, scope: Scope, text: str, file: Path | None, anchor: Path, is_jumars: bool) -> Layer:
         source = str(file or "--settings")
-        values = dict(keys.flatten(parse_object(text, source, self._warn, keys.VITAL), source, self._warn))
-        # False is Claude Code's default, so in its files it does not ask to turn our sandbox off.
+        values = dict(
+            keys.flatten(parse_object(text, source, self._warn, keys.NEVER_REPEATED), source, self._warn)
+        )
+        # False is Claude Code's default, so in its files it is no request to turn jumar's sandbox off.
         if values.get(keys.ENABLED) is False:
             del values[keys.ENABLED]
-            if ours:
+            if is_jumars:
                 values[keys.BACKEND] = "none"
         for key in values.keys() & {keys.ALLOW_READ, keys.ALLOW_WRITE}:
-            values[key] = [str(self._place(path, anchor)) for path in values[key]]
+            values[key] = [str(self._resolve(path, anchor)) for path in values[key]]
         for key in values.keys() & {keys.DENY_READ, keys.DENY_WRITE}:
-            values[key] = [str(self._place(path, anchor, as_glob=True)) for path in values[key]]
+            values[key] = [str(self._resolve(path, anchor, as_glob=True)) for path in values[key]]
         if keys.FOLDERS in values:
             base = anchor if scope in ("project", "local") else self._root
-            values[keys.FOLDERS] = [str(self._place(path, base)) for path in values[keys.FOLDERS]]
+            values[keys.FOLDERS] = [str(self._resolve(path, base)) for path in values[keys.FOLDERS]]
         return Layer(scope, source, file, anchor, values)
 
-    def _place(self, path: str, base: Path, *, as_glob: bool = False) -> Path:
-        """Unlike in a permission rule, one slash is absolute here. Two are the older spelling."""
+    def _resolve(self, path: str, base: Path, *, as_glob: bool = False) -> Path:
+        """Make a path absolute. Unlike in a permission rule, one slash is absolute here, as are two."""
         if path == "~" or path.startswith("~/"):
             base, path = self.home, path[2:].lstrip("/")
-        # A project in a folder named `app[1]` must not lose its denies.
+        # A project in a directory named `app[1]` must not lose its deny rules.
         start = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", str(base)) if as_glob else base
         return Path(os.path.normpath(os.path.join(start, re.sub(r"^/+", "/", path))))

@@ -10,11 +10,13 @@ from msgspec import Struct
 from jumar.config import keys
 from jumar.config.json_file import Warn
 from jumar.config.layers import Layer
-from jumar.config.scopes import first, gathered
+from jumar.config.scopes import first_value, gather
 from jumar.util.text import printable
 
 
 class ServerEntry(NamedTuple):
+    """An MCP server as a settings file defines it."""
+
     name: str
     entry: Any
     """As written: not checked, and with its variables unexpanded."""
@@ -23,7 +25,7 @@ class ServerEntry(NamedTuple):
 
 
 class ServerPolicy(Struct, frozen=True):
-    """It binds servers from every source, the command line too."""
+    """Which MCP servers may run. It applies to every source, including the command line."""
 
     denied: tuple[dict[str, Any], ...] = ()
     allowed: tuple[dict[str, Any], ...] | None = None
@@ -31,24 +33,24 @@ class ServerPolicy(Struct, frozen=True):
     """The managed-mcp.json whose servers are the only ones."""
 
     def refusal(self, name: str, entry: Any, source: str = "") -> str | None:
-        """Why it may not run. Ask again once its variables are expanded."""
+        """Return why a server may not run, or None. Call it again once its variables are expanded."""
         fields = entry if isinstance(entry, dict) else {}
         if self.exclusive not in ("", source):
             return f"only the servers in {self.exclusive} may run"
-        if any(_names(rule, name, fields) for rule in self.denied):
+        if any(_rule_matches(rule, name, fields) for rule in self.denied):
             return f"{keys.DENIED_SERVERS} forbids it"
         if self.allowed is not None:
-            # Anyone can choose a name, so it counts only where no command or address is listed.
+            # Anyone can choose a name, so it counts only where no command or URL is listed.
             kind = "serverUrl" if fields.get("url") else "serverCommand"
             rules = [rule for rule in self.allowed if kind in rule] or self.allowed
-            if not any(_names(rule, name, fields) for rule in rules):
+            if not any(_rule_matches(rule, name, fields) for rule in rules):
                 return f"{keys.ALLOWED_SERVERS} does not list it"
         return None
 
 
 def server_policy(layers: Sequence[Layer]) -> ServerPolicy:
     managed = [layer for layer in layers if layer.scope == "managed"]
-    listing = managed if first(managed, keys.MANAGED_SERVERS_ONLY) else layers
+    listing = managed if first_value(managed, keys.MANAGED_SERVERS_ONLY) else layers
     allowed = [
         layer.values[keys.ALLOWED_SERVERS] for layer in listing if keys.ALLOWED_SERVERS in layer.values
     ]
@@ -60,33 +62,33 @@ def server_policy(layers: Sequence[Layer]) -> ServerPolicy:
 
 
 def servers(layers: Sequence[Layer], policy: ServerPolicy, warn: Warn) -> Iterator[ServerEntry]:
-    """Highest scope first. A name may come more than once."""
-    disabled, enabled = gathered(layers, keys.DISABLED_SERVERS), gathered(layers, keys.ENABLED_SERVERS)
+    """Yield the servers that may run, highest scope first. A name may appear more than once."""
+    disabled, enabled = gather(layers, keys.DISABLED_SERVERS), gather(layers, keys.ENABLED_SERVERS)
     for layer in layers:
         shared = layer.source.endswith("/.mcp.json")
         for name, entry in layer.values.get(keys.MCP_SERVERS, {}).items():
             if shared and name in disabled:
                 continue
-            why = policy.refusal(name, entry, layer.source)
-            if shared and enabled and name not in enabled and not first(layers, keys.ALL_SERVERS):
-                why = why or f"{keys.ENABLED_SERVERS} does not list it"
-            if why:
-                warn(f"{layer.source}: the MCP server {printable(name)} is left out, since {why}.")
+            reason = policy.refusal(name, entry, layer.source)
+            if shared and enabled and name not in enabled and not first_value(layers, keys.ALL_SERVERS):
+                reason = reason or f"{keys.ENABLED_SERVERS} does not list it"
+            if reason:
+                warn(f"{layer.source}: the MCP server {printable(name)} is left out, since {reason}.")
             else:
                 yield ServerEntry(name, entry, layer.source, layer.of_project)
 
 
-def _names(rule: dict[str, Any], name: str, fields: dict[str, Any]) -> bool:
+def _rule_matches(rule: dict[str, Any], name: str, fields: dict[str, Any]) -> bool:
     if "serverCommand" in rule:
         arguments = fields.get("args") or []
         return isinstance(arguments, list) and rule["serverCommand"] == [fields.get("command"), *arguments]
     if "serverUrl" in rule:
-        return bool(fields.get("url")) and covers_url(str(rule["serverUrl"]), str(fields["url"]))
+        return bool(fields.get("url")) and url_matches(str(rule["serverUrl"]), str(fields["url"]))
     return rule.get("serverName") == name
 
 
-def covers_url(pattern: str, url: str) -> bool:
-    """Part by part, so that a `*` in the host cannot match a path. No path stands for all."""
+def url_matches(pattern: str, url: str) -> bool:
+    """Match part by part, so that a `*` in the host cannot match a path. With no path, any path matches."""
     scheme, _, rest = pattern.rpartition("://")
     host, slash, path = rest.partition("/")
     try:

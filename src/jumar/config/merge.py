@@ -1,24 +1,21 @@
-"""The settings in force: all layers as one."""
+"""Merges all layers into the settings that apply."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from jumar.config import keys
+from jumar.config.hooks import HookHandler, read_hooks
 from jumar.config.json_file import Warn
 from jumar.config.layers import Layer
 from jumar.config.mcp_settings import ServerEntry, ServerPolicy, server_policy, servers
 from jumar.config.model_keys import model_settings
-from jumar.config.scopes import first, gathered, within_bounds
+from jumar.config.scopes import first_value, gather, without_lifted_restrictions
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.util.text import printable
-
-if TYPE_CHECKING:
-    from jumar.config.hooks import HookHandler
 
 _SNAPSHOT_QUOTA_MIB = 2048
 _RULE_LISTS: tuple[tuple[str, Behaviour, str], ...] = (
@@ -31,6 +28,8 @@ _RULE_LISTS: tuple[tuple[str, Behaviour, str], ...] = (
 
 
 class SandboxSettings(Struct, frozen=True):
+    """The settings under `sandbox`."""
+
     backend: str | None = None
     required: bool = False
     auto_allow: bool = False
@@ -49,7 +48,7 @@ class SandboxSettings(Struct, frozen=True):
 
 
 class CheckSettings(Struct, frozen=True):
-    """The settings that are options too. None is not set."""
+    """The check's settings, each of which is also an option. None means not set."""
 
     auto_check: bool | None = None
     allow_known_failures: bool | None = None
@@ -58,12 +57,14 @@ class CheckSettings(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
+    """The merged settings of all scopes."""
+
     rules: tuple[RuleEntry, ...] = ()
     mode: str | None = None
     bypass_disabled: bool = False
     managed_rules_only: bool = False
     folders: tuple[Path, ...] = ()
-    """Real paths of folders that exist."""
+    """Real paths of directories that exist."""
     env: Mapping[str, str] = {}
     model: str | None = None
     model_source: str = ""
@@ -76,7 +77,7 @@ class Settings(Struct, frozen=True):
     """Globs, as written."""
     store: str | None = None
     snapshot_quota_mib: int = _SNAPSHOT_QUOTA_MIB
-    hooks: "tuple[HookHandler, ...]" = ()
+    hooks: tuple[HookHandler, ...] = ()
     skill_shell: bool = True
     mcp_servers: list[ServerEntry] = []
     """Highest scope first, so the first of each name wins."""
@@ -84,8 +85,8 @@ class Settings(Struct, frozen=True):
 
 
 def merge(given: Sequence[Layer], warn: Warn) -> Settings:
-    """The layer that wins comes first."""
-    layers = [within_bounds(layer, given, warn) for layer in given]
+    """Merge layers, which are given highest priority first."""
+    layers = [without_lifted_restrictions(layer, given, warn) for layer in given]
     rules = (
         RuleEntry(behaviour, form.format(text), layer.source, layer.anchor)
         for key, behaviour, form in _RULE_LISTS
@@ -95,57 +96,49 @@ def merge(given: Sequence[Layer], warn: Warn) -> Settings:
     policy = server_policy(layers)
     return Settings(
         rules=tuple(dict.fromkeys(rules)),
-        mode=first(layers, keys.MODE),
-        bypass_disabled=first(layers, keys.NO_BYPASS) is not None,
+        mode=first_value(layers, keys.MODE),
+        bypass_disabled=first_value(layers, keys.NO_BYPASS) is not None,
         managed_rules_only=any(
             layer.scope == "managed" and layer.values.get("allowManagedPermissionRulesOnly")
             for layer in layers
         ),
         folders=tuple(dict.fromkeys(_folders(layers, warn))),
         env={name: text for layer in layers[::-1] for name, text in layer.values.get("env", {}).items()},
-        model=first(layers, "model"),
+        model=first_value(layers, "model"),
         model_source=next((layer.source for layer in layers if "model" in layer.values), ""),
         models=model_settings([layer.values for layer in layers]),
         check=CheckSettings(
-            auto_check=first(layers, keys.AUTO_CHECK),
-            allow_known_failures=first(layers, keys.ALLOW_KNOWN_FAILURES),
-            allow_test_changes=first(layers, keys.ALLOW_TEST_CHANGES),
-            target=tuple(first(layers, keys.TARGET) or ()),
+            auto_check=first_value(layers, keys.AUTO_CHECK),
+            allow_known_failures=first_value(layers, keys.ALLOW_KNOWN_FAILURES),
+            allow_test_changes=first_value(layers, keys.ALLOW_TEST_CHANGES),
+            target=tuple(first_value(layers, keys.TARGET) or ()),
         ),
-        memory=first(layers, keys.AUTO_MEMORY) is not False,
-        compaction=first(layers, keys.AUTO_COMPACT) is not False,
-        instruction_excludes=gathered(layers, keys.EXCLUDES),
-        store=first(layers, keys.STORE),
-        snapshot_quota_mib=first(layers, keys.QUOTA) or _SNAPSHOT_QUOTA_MIB,
+        memory=first_value(layers, keys.AUTO_MEMORY) is not False,
+        compaction=first_value(layers, keys.AUTO_COMPACT) is not False,
+        instruction_excludes=gather(layers, keys.EXCLUDES),
+        store=first_value(layers, keys.STORE),
+        snapshot_quota_mib=first_value(layers, keys.QUOTA) or _SNAPSHOT_QUOTA_MIB,
         mcp_servers=list(servers(layers, policy, warn)),
         mcp_policy=policy,
-        hooks=_hooks(layers, warn),
-        skill_shell=not first(layers, keys.NO_SKILL_SHELL),
+        hooks=read_hooks(layers, warn),
+        skill_shell=not first_value(layers, keys.NO_SKILL_SHELL),
         sandbox=SandboxSettings(
             backend=_backend(layers),
-            required=bool(first(layers, keys.REQUIRED)),
-            auto_allow=bool(first(layers, keys.AUTO_ALLOW)),
-            allow_unconfined=first(layers, keys.UNCONFINED) is not False,
-            excluded_commands=gathered(layers, keys.EXCLUDED),
-            allow_write=gathered(layers, keys.ALLOW_WRITE),
-            deny_write=gathered(layers, keys.DENY_WRITE),
-            allow_read=gathered(layers, keys.ALLOW_READ),
-            deny_read=gathered(layers, keys.DENY_READ),
-            host_ports=gathered(layers, keys.HOST_PORTS),
-            published_ports=gathered(layers, keys.PUBLISHED_PORTS),
-            max_processes=first(layers, keys.PROCESSES),
-            max_memory_mib=first(layers, keys.MEMORY),
-            e2b_template=first(layers, keys.TEMPLATE),
+            required=bool(first_value(layers, keys.REQUIRED)),
+            auto_allow=bool(first_value(layers, keys.AUTO_ALLOW)),
+            allow_unconfined=first_value(layers, keys.UNCONFINED) is not False,
+            excluded_commands=gather(layers, keys.EXCLUDED),
+            allow_write=gather(layers, keys.ALLOW_WRITE),
+            deny_write=gather(layers, keys.DENY_WRITE),
+            allow_read=gather(layers, keys.ALLOW_READ),
+            deny_read=gather(layers, keys.DENY_READ),
+            host_ports=gather(layers, keys.HOST_PORTS),
+            published_ports=gather(layers, keys.PUBLISHED_PORTS),
+            max_processes=first_value(layers, keys.PROCESSES),
+            max_memory_mib=first_value(layers, keys.MEMORY),
+            e2b_template=first_value(layers, keys.TEMPLATE),
         ),
     )
-
-
-def _hooks(layers: Sequence[Layer], warn: Warn) -> "tuple[HookHandler, ...]":
-    if not any(layer.values.get(keys.HOOKS) for layer in layers):
-        return ()
-    from jumar.config.hooks import read_hooks
-
-    return read_hooks(layers, warn)
 
 
 def _backend(layers: Sequence[Layer]) -> str | None:
@@ -163,4 +156,4 @@ def _folders(layers: Sequence[Layer], warn: Warn) -> Iterator[Path]:
             if os.path.isdir(path):
                 yield Path(os.path.realpath(path))
             else:
-                warn(f"{layer.source}: {printable(path)} in {keys.FOLDERS} is not a folder, and is left out.")
+                warn(f"{layer.source}: {printable(path)} in {keys.FOLDERS} is ignored: not a directory.")

@@ -1,4 +1,4 @@
-"""The keys that describe providers and models."""
+"""The settings keys that describe providers and models."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from jumar.config.json_file import Warn, is_comment
-from jumar.config.value_types import COUNT, FLAG, OBJECT, TEXT, Shape, checked, is_text, one_of
+from jumar.config.value_types import COUNT, FLAG, OBJECT, TEXT, ValueType, checked, is_text, one_of
 from jumar.core.protocols.model_settings import (
     ALIASES,
     APIS,
@@ -22,14 +22,14 @@ from jumar.util.text import printable, shorten
 PROVIDERS, MODELS, FALLBACK = "providers", "models", "fallbackModel"
 EFFORT, THINKING = "effortLevel", "alwaysThinkingEnabled"
 
-_DOLLARS = Shape(
+_DOLLARS = ValueType(
     "US dollars for a million tokens, as a number without quotes",
     lambda value: type(value) in (int, float) and 0 <= value < 10**6,
 )
-_TOKENS = Shape(
-    "a whole number of tokens, 512 or more", lambda value: COUNT.fits(value) and 512 <= value < 10**12
+_TOKENS = ValueType(
+    "a whole number of tokens, 512 or more", lambda value: COUNT.accepts(value) and 512 <= value < 10**12
 )
-_VARIABLE = Shape(
+_VARIABLE = ValueType(
     "the name of the variable that holds the key, not the key",
     lambda value: is_text(value) and bool(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", value)),
 )
@@ -43,7 +43,7 @@ _PROVIDER = {
 }
 _MODEL = {
     "contextWindow": _TOKENS,
-    "maxOutputTokens": Shape(COUNT.wanted, lambda value: COUNT.fits(value) and value < 10**12),
+    "maxOutputTokens": ValueType(COUNT.description, lambda value: COUNT.accepts(value) and value < 10**12),
     "price": OBJECT,
     "vision": FLAG,
     "nativeTools": FLAG,
@@ -77,27 +77,30 @@ def checked_models(given: dict[str, Any], source: str, warn: Warn) -> dict[str, 
             price = _fields(fields["price"], _PRICE, f"{key}.price", source, warn)
             if not {"input", "output"} <= price.keys():
                 raise UsageError(f'{source}: {key}.price needs both "input" and "output".')
-            cached = [price.get(part, price["input"]) for part in ("cacheRead", "cacheWrite")]
-            fields["price"] = {"input": price["input"], "output": price["output"]}
-            fields["price"] |= {"cache_read": cached[0], "cache_write": cached[1]}
+            fields["price"] = {
+                "input": price["input"],
+                "output": price["output"],
+                "cache_read": price.get("cacheRead", price["input"]),
+                "cache_write": price.get("cacheWrite", price["input"]),
+            }
     return models
 
 
 def describe_provider(name: str, fields: Mapping[str, Any]) -> str:
-    """Where requests go and which secrets go along. Header values may be secrets, and are left out."""
+    """Say where a provider's requests go, and with which secrets. Header values are never shown."""
     host = re.match(r"(?:\w+://)?(?:[^/?#]*@)?([^/?#\s]+)", fields.get("baseUrl", ""))
     variables = [fields["apiKeyEnv"]] if "apiKeyEnv" in fields else []
     variables += VARIABLE_IN_HEADER.findall(" ".join(fields["headers"].values()))
-    return (
-        f"provider {name}"
-        + (f" at {host[1]}" if host else "")
-        + (f", which is sent {', '.join(variables)}" if variables else "")
-        + (f", with the headers {', '.join(fields['headers'])}" if fields["headers"] else "")
-    )
+    text = f"provider {name} at {host[1]}" if host else f"provider {name}"
+    if variables:
+        text += f", which is sent {', '.join(variables)}"
+    if fields["headers"]:
+        text += f", with the headers {', '.join(fields['headers'])}"
+    return text
 
 
 def model_settings(layers: Sequence[Mapping[str, Any]]) -> ModelSettings:
-    """The layer that wins comes first."""
+    """Merge the model settings of layers, which are given highest priority first."""
     single = {key: value for layer in layers[::-1] for key, value in layer.items()}
     # A provider's entry is taken whole, or one file's secrets would go to another file's address.
     providers = {name: entry for layer in layers[::-1] for name, entry in layer.get(PROVIDERS, {}).items()}
@@ -119,11 +122,11 @@ def _entries(given: Any, key: str, source: str) -> Iterator[tuple[str, str, Any]
             yield name, f"{key}.{shorten(printable(name), 80)}", value
 
 
-def _fields(given: Any, shapes: Mapping[str, Shape], key: str, source: str, warn: Warn) -> dict[str, Any]:
+def _fields(given: Any, types: Mapping[str, ValueType], key: str, source: str, warn: Warn) -> dict[str, Any]:
     fields = {}
     for name, where, value in _entries(given, key, source):
-        if name not in shapes:
-            warn(f'{source}: the key "{where}" is unknown and ignored. The keys are {", ".join(shapes)}.')
-        elif (value := checked(value, shapes[name], where, source)) != "":
+        if name not in types:
+            warn(f'{source}: the key "{where}" is unknown and ignored. The keys are {", ".join(types)}.')
+        elif (value := checked(value, types[name], where, source)) != "":
             fields[name] = value
     return fields

@@ -1,6 +1,5 @@
-"""What the user has decided about a project, kept in the state folder, where no command reaches it."""
+"""The user's decisions about a project, saved in the state directory, where no command can reach them."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -12,17 +11,19 @@ from jumar.config.home import make_private
 from jumar.config.json_file import parse_object, read_text
 from jumar.util.errors import UsageError
 from jumar.util.files import write_private
+from jumar.util.locks import lock
 
 _VERSION = 1
 
 
 def project_key(root: Path) -> str:
+    """A file name that identifies a project."""
     name = re.sub(r"[^A-Za-z0-9_]+", "-", root.name)[:40].strip("-") or "project"
     return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:20]}"
 
 
 class ProjectRecord:
-    """A list of strings in a file of its own."""
+    """One named list of strings about a project, saved in its own file."""
 
     def __init__(self, state: Path, root: Path, name: str) -> None:
         self._state, self._root, self._name = state, root, name
@@ -37,15 +38,15 @@ class ProjectRecord:
             raise UsageError(f"{self.file} is from another version of jumar. Upgrade, or remove the file.")
         items = data.get(self._name)
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-            raise UsageError(f"{self.file}: {self._name} must be a list of strings. Mend or remove the file.")
+            raise UsageError(f"{self.file}: {self._name} must be a list of strings. Fix or remove the file.")
         return items
 
     def update(self, new_items: Callable[[], list[str]]) -> list[str]:
-        """No other process writes between the call of `new_items` and the save."""
+        """Save and return the result of `new_items`. No other process writes in between."""
         folder = make_private(self._state, *self._parts)
         try:
-            with open(folder / "lock", "a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with open(folder / "lock", "a") as lock_file:
+                lock(lock_file)
                 items = new_items()
                 data = {"version": _VERSION, "project": str(self._root), self._name: items}
                 write_private(self.file, f"{json.dumps(data, indent=2)}\n".encode())

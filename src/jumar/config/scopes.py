@@ -1,4 +1,4 @@
-"""How far one scope's settings reach when another has spoken."""
+"""Precedence between scopes: which layer wins, and which restrictions a lower scope may not lift."""
 
 import os
 import re
@@ -17,53 +17,54 @@ from jumar.util.text import printable
 
 # Strictest first. Every other mode allows more than these.
 _STRICT_MODES = ("plan", "dontAsk", "default")
-_WILD = re.compile(r"[*?\[{]")
+_GLOB_CHARS = re.compile(r"[*?\[{]")
 
 
-def first(layers: Sequence[Layer], key: str) -> Any:
+def first_value(layers: Sequence[Layer], key: str) -> Any:
+    """The key's value in the first layer that sets it, or None."""
     return next((layer.values[key] for layer in layers if key in layer.values), None)
 
 
-def gathered(layers: Sequence[Layer], key: str) -> tuple[Any, ...]:
+def gather(layers: Sequence[Layer], key: str) -> tuple[Any, ...]:
+    """The items of a list key from all layers, without duplicates."""
     return tuple(dict.fromkeys(item for layer in layers for item in layer.values.get(key, ())))
 
 
 def narrows(key: str, value: Any, own: Sequence[Layer]) -> bool:
     """Whether a project's setting allows no more than the user's `own` layers do."""
     if key == keys.MODE:
-        usual = first(own, key)
-        last = _STRICT_MODES.index(usual) if usual in _STRICT_MODES else len(_STRICT_MODES)
+        default = first_value(own, key)
+        last = _STRICT_MODES.index(default) if default in _STRICT_MODES else len(_STRICT_MODES)
         return value in _STRICT_MODES[: last + 1]
     if key in (keys.PROCESSES, keys.MEMORY):
-        return bool(value <= (first(own, key) or 0))
-    if key in (EFFORT, THINKING):
-        return True  # they run nothing and reach nowhere
-    if key == keys.DENIED_SERVERS:
-        return True
+        return bool(value <= (first_value(own, key) or 0))
+    if key in (EFFORT, THINKING, keys.DENIED_SERVERS):
+        return True  # they run nothing and grant no access
     if key in (keys.AUTO_MEMORY, keys.AUTO_COMPACT):
-        return not value or first(own, key) is not False
+        return not value or first_value(own, key) is not False
     if key in keys.CHECK_SWITCHES and not value:
-        # Switching off the user's own automatic check would leave work unjudged.
-        return key != keys.AUTO_CHECK or not first(own, key)
+        # Switching off the user's own automatic check would leave work unchecked.
+        return key != keys.AUTO_CHECK or not first_value(own, key)
     if key == keys.UNCONFINED and value:
-        return first(own, key) is not False  # the default
+        return first_value(own, key) is not False  # the default
     if key == keys.REQUIRED and not value:
-        return not first(own, key)
+        return not first_value(own, key)
     return key in keys.DENIALS or key in keys.MANAGED_ONLY or keys.STRICT_VALUES.get(key, ()) == value
 
 
-def narrowed(layer: Layer, own: Sequence[Layer]) -> Layer:
+def only_narrowing(layer: Layer, own: Sequence[Layer]) -> Layer:
+    """The part of a project's layer that applies without trust."""
     return replace(layer, values={k: v for k, v in layer.values.items() if narrows(k, v, own)})
 
 
-def within_bounds(layer: Layer, layers: Sequence[Layer], warn: Warn) -> Layer:
-    """The layer without what would lift a restriction that it has no say over."""
+def without_lifted_restrictions(layer: Layer, layers: Sequence[Layer], warn: Warn) -> Layer:
+    """The layer without values that would lift a restriction from the managed or the user's settings."""
     managed = [other for other in layers if other.scope == "managed"]
     own = [other for other in layers if not other.of_project]
     values = {}
     for key, value in layer.values.items():
         kept = value
-        if (key, value) == (keys.MODE, "bypassPermissions") and first(layers, keys.NO_BYPASS):
+        if (key, value) == (keys.MODE, "bypassPermissions") and first_value(layers, keys.NO_BYPASS):
             kept = None
         elif layer.scope != "managed":
             kept = _allowed_by_managed(key, _allowed_by(managed, key, value), managed)
@@ -78,9 +79,9 @@ def within_bounds(layer: Layer, layers: Sequence[Layer], warn: Warn) -> Layer:
 
 
 def _allowed_by_managed(key: str, value: Any, managed: Sequence[Layer]) -> Any:
-    if any(key in lists and first(managed, switch) for switch, lists in keys.MANAGED_ONLY.items()):
+    if any(key in lists and first_value(managed, switch) for switch, lists in keys.MANAGED_ONLY.items()):
         return None
-    if key == keys.ALLOW and first(managed, "sandbox.network.allowManagedDomainsOnly"):
+    if key == keys.ALLOW and first_value(managed, "sandbox.network.allowManagedDomainsOnly"):
         return [rule for rule in value if not rule.startswith("WebFetch")]
     return value
 
@@ -89,25 +90,28 @@ def _allowed_by(above: Sequence[Layer], key: str, value: Any) -> Any:
     """What is left of a value: all of it, part of a list, or None."""
     if value is None or not above:
         return value
-    theirs = first(above, key)
-    if key in keys.STRICT_VALUES and theirs == keys.STRICT_VALUES[key]:
-        return value if value == theirs else None
-    if key in (keys.PROCESSES, keys.MEMORY) and theirs is not None:
-        return value if value <= theirs else None
+    value_above = first_value(above, key)
+    if key in keys.STRICT_VALUES and value_above == keys.STRICT_VALUES[key]:
+        return value if value == value_above else None
+    if key in (keys.PROCESSES, keys.MEMORY) and value_above is not None:
+        return value if value <= value_above else None
     if key == keys.BACKEND:
-        if theirs not in (None, "none", "auto"):
-            return value if value == theirs else None
-        wanted = theirs == "auto" or first(above, keys.ENABLED) or first(above, keys.REQUIRED)
-        return None if value == "none" and wanted and theirs != "none" else value
-    if key == keys.EXCLUDED and first(above, keys.UNCONFINED) is False:
+        if value_above not in (None, "none", "auto"):
+            return value if value == value_above else None
+        wanted = (
+            value_above == "auto" or first_value(above, keys.ENABLED) or first_value(above, keys.REQUIRED)
+        )
+        return None if value == "none" and wanted and value_above != "none" else value
+    if key == keys.EXCLUDED and first_value(above, keys.UNCONFINED) is False:
         return None
     if key in (keys.ALLOW_READ, keys.ALLOW_WRITE):
-        denies = gathered(above, keys.DENY_READ)
-        denies += gathered(above, keys.DENY_WRITE) if key == keys.ALLOW_WRITE else ()
+        denies = gather(above, keys.DENY_READ)
+        if key == keys.ALLOW_WRITE:
+            denies += gather(above, keys.DENY_WRITE)
         denied = PathRules((Path("/"), glob) for glob in denies)
         return [path for path in value if not (denied and _may_reopen(path, denied))]
     return value
 
 
 def _may_reopen(path: str, denied: PathRules) -> bool:
-    return bool(_WILD.search(path)) or Path(path) in denied or Path(os.path.realpath(path)) in denied
+    return bool(_GLOB_CHARS.search(path)) or Path(path) in denied or Path(os.path.realpath(path)) in denied

@@ -1,6 +1,6 @@
-"""The project's files that a configured command would run.
+"""Finds and fingerprints the project's files that a configured command would run.
 
-No shell is asked. Every word that could be a path is tried, so this errs towards finding too much.
+No shell is run. Every word that could be a path is tried, so this errs towards finding too much.
 """
 
 import contextlib
@@ -18,15 +18,15 @@ from jumar.config.json_file import parse_object, read_text
 from jumar.util.errors import UsageError
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^}]*))?\}")
-_WRITTEN = re.compile(r"""(?:>>?|\btee +(?:-a +)?) *(?:"[^"`(]*"|'[^']*'|[^\s;&|<>()`"'])+""")
+_OUTPUT_REDIRECT = re.compile(r"""(?:>>?|\btee +(?:-a +)?) *(?:"[^"`(]*"|'[^']*'|[^\s;&|<>()`"'])+""")
 _SEPARATORS = re.compile(r"""[\s;&|<>()`"'=:,]+""")
 _COMPUTED_START = re.compile(r".*(?:\$\w+|[})`])", re.DOTALL)
 _ENDINGS = ("", ".js", "/index.js", "/__main__.py")
 _TASK_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile")}
 _PACKAGE_RUNNERS = frozenset(["npm", "pnpm", "yarn", "bun"])
-_NOTES = (".md", ".log", ".jsonl", ".csv", ".db", ".sqlite", ".sqlite3", ".duckdb")
-_LARGEST_HASHED = 2**20
-_MOST_HASHED, _MOST_LISTED, _MOST_BASES = 500, 20_000, 16
+_DATA_SUFFIXES = (".md", ".log", ".jsonl", ".csv", ".db", ".sqlite", ".sqlite3", ".duckdb")
+_MAX_HASHED_BYTES = 2**20
+_MAX_HASHED_FILES, _MAX_LISTED_FILES, _MAX_BASES = 500, 20_000, 16
 
 
 def named_scripts(
@@ -41,15 +41,16 @@ def named_scripts(
         for ending in (".py", "/__main__.py", "/__init__.py")
     ]
     words += [name for word in words for name in _TASK_FILES.get(word, ())]
-    # Any folder that is named may be the one that the command changes to.
+    # Any directory that is named may be the one that the command changes to.
     named = (os.path.join(folder, word) for word in dict.fromkeys(words) for folder in folders)
     inner = (path for path in named if os.path.isdir(path) and _inside(path, folders[-1]))
-    bases = list(dict.fromkeys(map(os.path.normpath, [*map(str, folders), *inner])))[:_MOST_BASES]
+    bases = list(dict.fromkeys(map(os.path.normpath, [*map(str, folders), *inner])))[:_MAX_BASES]
     found = {}
-    for base in bases if _PACKAGE_RUNNERS.intersection(words) else ():
-        for name, command in _package_scripts(Path(base, "package.json"), words).items():
-            found[f"{base}/package.json ({name})"] = command
-            words += _words(command, variables)
+    if _PACKAGE_RUNNERS.intersection(words):
+        for base in bases:
+            for name, command in _package_scripts(Path(base, "package.json"), words).items():
+                found[f"{base}/package.json ({name})"] = command
+                words += _words(command, variables)
     for word in dict.fromkeys(words):
         for base in bases:
             paths = [os.path.join(base, word + ending) for ending in _ENDINGS]
@@ -63,30 +64,31 @@ def named_scripts(
 
 
 def folder_fingerprint(folder: Path) -> str | None:
-    """Of what is in it, behind links too, but for what running a hook leaves there. None if that is all."""
-    prints: list[str] = []
+    """Hash a directory's files, following links and skipping logs and caches. None if it has no others."""
+    fingerprints: list[str] = []
     seen: set[str] = set()
     for place, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(place)) in seen:
-            prints.append(f"{place} {real}")
+            fingerprints.append(f"{place} {real}")
             folders.clear()
             continue
         seen.add(real)
         folders.sort()
         for path in (os.path.join(place, name) for name in sorted(names)):
-            if not is_note(path) and not _is_cached_bytecode(path):
-                prints.append(f"{path} {fingerprint(path, read=len(prints) < _MOST_HASHED)}")
-        if len(prints) + len(seen) > _MOST_LISTED:
-            return os.urandom(16).hex()  # too much to vouch for, so ask every time
-    return digest("\0".join(prints)) if prints else None
+            if not is_data_file(path) and not _is_cached_bytecode(path):
+                fingerprints.append(f"{path} {fingerprint(path, read=len(fingerprints) < _MAX_HASHED_FILES)}")
+        if len(fingerprints) + len(seen) > _MAX_LISTED_FILES:
+            return os.urandom(16).hex()  # too many files to track, so ask every time
+    return digest("\0".join(fingerprints)) if fingerprints else None
 
 
-def is_note(path: str) -> bool:
-    return path.endswith(_NOTES) and not os.access(path, os.X_OK)
+def is_data_file(path: str) -> bool:
+    """Whether a file is a document, log or database, which a hook may write but does not run."""
+    return path.endswith(_DATA_SUFFIXES) and not os.access(path, os.X_OK)
 
 
 def _is_cached_bytecode(path: str) -> bool:
-    """The usual kind, which Python uses only while it fits its source's size and time."""
+    """Whether it is a timestamp-based .pyc, which Python uses only while it matches its source."""
     if not re.search(r"/__pycache__/[^/]+\.pyc\Z", path) or not os.path.isfile(path):
         return False
     with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
@@ -99,13 +101,13 @@ def digest(text: str) -> str:
 
 
 def _words(text: str, variables: Mapping[str, str], depth: int = 3) -> Iterator[str]:
-    """The text whole, as `args` has it, and split with and without regard to quotes."""
+    """Yield possible paths: the whole text, as in `args`, and its words, split with and without quoting."""
 
     def expand(match: re.Match[str]) -> str:
         return variables.get(match[1] or match[2]) or match[3] or match[0]
 
-    # A log that a hook writes is no script, and would ask again after every run.
-    command = _WRITTEN.sub(" ", text)
+    # A log that a hook writes is not a script, and would trigger the question after every run.
+    command = _OUTPUT_REDIRECT.sub(" ", text)
     quoted: list[str] = []
     with contextlib.suppress(ValueError):
         lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
@@ -117,18 +119,18 @@ def _words(text: str, variables: Mapping[str, str], depth: int = 3) -> Iterator[
             word = variables["HOME"] + word[1:]
         if word and "\0" not in word:
             yield word
-            # What stands before it, such as `$(git rev-parse --show-toplevel)`, may give the project.
-            if (rest := _COMPUTED_START.sub("", word, count=1) if word[0] in "$`" else word) != word:
-                yield rest.lstrip("/")
-    for word in quoted if depth else ():
-        if word != text and " " in word:  # `sh -c '...'`
+            # A computed prefix, such as `$(git rev-parse --show-toplevel)`, may be the project's path.
+            if word[0] in "$`" and _COMPUTED_START.match(word):
+                yield _COMPUTED_START.sub("", word, count=1).lstrip("/")
+    for word in quoted:
+        if depth and word != text and " " in word:  # `sh -c '...'`
             yield from _words(word, variables, depth - 1)
     for match in re.finditer(r"[)`]\"?/([^\s;&|<>()`\"'\0]+)", command):
         yield match[1]
 
 
 def _package_scripts(file: Path, words: Sequence[str]) -> dict[str, str]:
-    """Only the entries that are named, so that a new dependency does not ask again."""
+    """Only the entries that are named, so that a new dependency does not trigger the question again."""
     try:
         scripts = parse_object(read_text(file) or "", str(file), lambda _: None).get("scripts")
     except UsageError:
@@ -143,10 +145,11 @@ def _inside(path: str, top: Path) -> bool:
 
 
 def fingerprint(path: str, *, read: bool = True) -> str:
+    """A string that changes when the file does. Large files, or any without `read`, go by their metadata."""
     real = os.path.realpath(path)
     try:
         status = os.stat(real)
-        if read and stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_HASHED:
+        if read and stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_HASHED_BYTES:
             with open(os.open(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 content = hashlib.sha256(file.read(status.st_size + 1) or b"").hexdigest()
         else:  # no program can set a file's ctime

@@ -1,4 +1,4 @@
-"""Reading every scope's settings, and holding a project's back until the user trusts it."""
+"""Reads every scope's settings, and withholds a project's until the user trusts it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,14 @@ from jumar.config.layers import (
     MANAGED,
     SOURCES,
     Layer,
-    Reader,
+    LayerReader,
     enclosing_repositories,
 )
 from jumar.config.merge import SandboxSettings, Settings, merge
 from jumar.config.project_records import ProjectRecord, project_key
-from jumar.config.scopes import narrowed
-from jumar.config.unsupported_keys import FOREIGN, RESTRICTS
+from jumar.config.scopes import only_narrowing
+from jumar.config.trust import claims
+from jumar.config.unsupported_keys import RESTRICT_ACCESS, UNSUPPORTED
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
 
@@ -35,12 +36,15 @@ class LoadedSettings:
         self._remembered = self._allowed.read() if local else []
         self.project_key = project_key(root)
         self.files = [layer.file for layer in layers if layer.file]
-        self.files += [self._allowed.file] if self._remembered else []
-        self.unused = [f"{layer.source}: {key}" for layer in layers for key in layer.values if key in FOREIGN]
+        if self._remembered:
+            self.files.append(self._allowed.file)
+        self.unused = [
+            f"{layer.source}: {key}" for layer in layers for key in layer.values if key in UNSUPPORTED
+        ]
         try:
             self._agreed = set(self._trust.read() if claims else ())
         except UsageError as error:
-            warn(f"{error} Until then this folder is not trusted.")
+            warn(f"{error} Until then this directory is not trusted.")
             self._agreed = set()
 
     @property
@@ -49,7 +53,7 @@ class LoadedSettings:
 
     @property
     def pending(self) -> list[str]:
-        """What the project would run or widen. What differs from the last decision comes first."""
+        """Lines that say what the project would run or allow. Changes since the last decision come first."""
         if self.trusted:
             return []
         mark = " (new or changed)" if self._agreed else ""
@@ -67,9 +71,11 @@ class LoadedSettings:
         self._remembered += rules
 
     def settings(self) -> Settings:
+        """Merge the layers. Until the project is trusted, only its restrictions apply."""
         own = [layer for layer in self._layers if not layer.of_project]
         layers = [
-            narrowed(layer, own) if layer.of_project and not self.trusted else layer for layer in self._layers
+            only_narrowing(layer, own) if layer.of_project and not self.trusted else layer
+            for layer in self._layers
         ]
         file = self._allowed.file
         remembered = Layer("remembered", str(file), file, self._root, {keys.ALLOW: self._remembered})
@@ -86,9 +92,11 @@ def read_settings(
     show: Emit,
     managed: Path = MANAGED,
 ) -> LoadedSettings:
-    """`extra` holds the values of `--settings`. `managed` is Claude Code's folder; ours lies beside it."""
-    root, warn, chosen = Path(os.path.realpath(root)), _once(show), _sources(sources)
-    reader = Reader(root, environ, warn)
+    """`extra` holds the values of `--settings`. `managed` is Claude Code's directory, beside jumar's."""
+    root = Path(os.path.realpath(root))
+    warn = _warn_once(show)
+    chosen = _sources(sources)
+    reader = LayerReader(root, environ, warn)
     repositories = enclosing_repositories(root, reader.home)
     folders = list(dict.fromkeys([root, *repositories[:1]]))
 
@@ -102,14 +110,10 @@ def read_settings(
     if "project" in chosen or "local" in chosen:
         configs = (folder / name for folder in folders for name in CONFIG_FOLDERS)
         hook_folders = [config / "hooks" for config in configs if config not in (reader.claude_home, state)]
-    # Or else `git init` in a subfolder would shed the denies of the repository around it.
-    outer = [narrowed(layer, own) for layer in reader.project(repositories[1:], chosen, state)]
+    # Without these, `git init` in a subdirectory would escape the deny rules of the outer repository.
+    outer = [only_narrowing(layer, own) for layer in reader.project(repositories[1:], chosen, state)]
 
-    claimed: dict[str, str] = {}
-    if project or any(map(os.path.isdir, hook_folders)):
-        from jumar.config.trust import claims
-
-        claimed = claims(project, own, folders, hook_folders, reader.home)
+    claimed = claims(project, own, folders, hook_folders, reader.home)
     layers = [*above, *project, *outer, *below]
     _report_unsupported(layers, warn)
     return LoadedSettings(root, state, layers, claimed, "local" in chosen, warn)
@@ -127,16 +131,16 @@ def _sources(given: Sequence[str] | None) -> Sequence[str]:
 
 def _report_unsupported(layers: Sequence[Layer], warn: Warn) -> None:
     for layer in layers:
-        if ignored := [key for key, value in layer.values.items() if key in RESTRICTS and value]:
+        if ignored := [key for key, value in layer.values.items() if key in RESTRICT_ACCESS and value]:
             warn(f"{layer.source}: jumar does not enforce {', '.join(ignored)}.")
 
 
-def _once(show: Emit) -> Warn:
-    said: set[str] = set()
+def _warn_once(show: Emit) -> Warn:
+    shown: set[str] = set()
 
     def warn(text: str) -> None:
-        if text not in said:
-            said.add(text)
+        if text not in shown:
+            shown.add(text)
             show(WarningMessage(text))
 
     return warn

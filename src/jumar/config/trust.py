@@ -1,4 +1,4 @@
-"""What a project asks the user to trust: each thing as a line to show and a hash to keep."""
+"""Lists what a project asks the user to trust. Each item is a claim: a line to show and a hash to save."""
 
 import json
 import os
@@ -13,11 +13,11 @@ from jumar.config.layers import Layer
 from jumar.config.model_keys import FALLBACK, MODELS, PROVIDERS, describe_provider
 from jumar.config.scopes import narrows
 from jumar.config.scripts import digest, folder_fingerprint, named_scripts
-from jumar.config.unsupported_keys import RUNS, WIDENS
+from jumar.config.unsupported_keys import RUN_PROGRAMS, WIDEN_ACCESS
 from jumar.util.text import printable, shorten
 
-_NAMES_SCRIPTS = RUNS | {keys.HOOKS, MCP_SERVERS, "env", keys.EXCLUDED}
-_PLACES = (keys.FOLDERS, keys.ALLOW_READ, keys.ALLOW_WRITE)
+_NAMES_SCRIPTS = RUN_PROGRAMS | {keys.HOOKS, MCP_SERVERS, "env", keys.EXCLUDED}
+_PATH_KEYS = (keys.FOLDERS, keys.ALLOW_READ, keys.ALLOW_WRITE)
 # Only plain words are masked, so that a command cannot hide by posing as a secret.
 _SECRET = re.compile(
     r"(?i)((?:\b(?:bearer|basic) +|(?:key|token|secret|passw(?:or)?d|auth)\w{0,20}[\"']?(?:=|: *)"
@@ -33,7 +33,7 @@ def claims(
     hook_folders: Sequence[Path],
     home: Path,
 ) -> dict[str, str]:
-    """The line for each hash. `layers` and `folders` are the project's, and `own` are the user's."""
+    """Return each claim's line, by hash. `layers` and `folders` are the project's; `own` are the user's."""
     found: dict[str, str] = {}
 
     def add(line: str, *bound: Any) -> None:
@@ -46,12 +46,12 @@ def claims(
     variables = {**env, "HOME": str(home)} | dict.fromkeys(["CLAUDE_PROJECT_DIR", "PWD"], ".")
     for layer in layers:
         for key, value in layer.values.items():
-            widens = key in keys.KEYS or key in _NAMES_SCRIPTS or key in WIDENS
+            widens = key in keys.KEYS or key in _NAMES_SCRIPTS or key in WIDEN_ACCESS
             if not widens or narrows(key, value, own):
                 continue
             for label, part in _parts(key, value):
                 # A link can be pointed elsewhere while its name stays.
-                real = os.path.realpath(part) if key in _PLACES else None
+                real = os.path.realpath(part) if key in _PATH_KEYS else None
                 target = f" (a link to {real})" if real not in (None, part) else ""
                 add(f"{short(layer.source)}: {label}{target}", layer.source, key, part, real)
                 if key in _NAMES_SCRIPTS:
@@ -64,7 +64,7 @@ def claims(
 
 
 def _parts(key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A setting's pieces, each with its description."""
+    """Split a setting into the parts that are trusted separately, each with its description."""
     if key == "env":
         for name, text in value.items():
             host = re.match(r"https?://(?:[^/?#]*@)?([^/?#\s]+)", text)
@@ -80,25 +80,28 @@ def _parts(key: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield f"model {name}: {json.dumps(fields)}", [name, fields]
     elif key == keys.HOOKS:
         for event, groups in value.items():
-            for group in _listed(groups):
+            for group in _as_list(groups):
                 handlers = group.get("hooks", group) if isinstance(group, dict) else group
                 rest = {**group, "hooks": None} if isinstance(group, dict) else None
-                for handler in _listed(handlers):
+                for handler in _as_list(handlers):
                     yield f"{event} hook: {describe_action(handler)}", [event, rest, handler]
     else:
-        for item in _listed(value):
-            text = (
-                describe_action(item) if key in RUNS else item if isinstance(item, str) else json.dumps(item)
-            )
-            yield f"{key}: {text if key in (*_PLACES, 'model', FALLBACK) else _masked(text)}", item
+        for item in _as_list(value):
+            if key in RUN_PROGRAMS:
+                text = describe_action(item)
+            else:
+                text = item if isinstance(item, str) else json.dumps(item)
+            yield f"{key}: {text if key in (*_PATH_KEYS, 'model', FALLBACK) else _masked(text)}", item
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value in (None, {}, "") else [value]
+def _as_list(value: Any) -> list[Any]:
+    if value in (None, {}, ""):
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def describe_action(handler: Any) -> str:
-    """What it runs or contacts. Its `env` and `headers` are where secrets live, and are left out."""
+    """Say what a hook or server runs or contacts. Its `env` and `headers` hold secrets, and are omitted."""
     if not isinstance(handler, Mapping):
         return _masked(str(handler))
     words = [*_strings([handler.get("command"), handler.get("args")])]

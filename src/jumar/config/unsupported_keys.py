@@ -6,28 +6,28 @@ def _names(text: str) -> frozenset[str]:
 
 
 # These name a program. They are part of what the user trusts.
-RUNS = _names("""
+RUN_PROGRAMS = _names("""
     apiKeyHelper awsAuthRefresh awsCredentialExport customHeadersHelper fileSuggestion gcpAuthRefresh
     otelHeadersHelper policyHelper processWrapper proxyAuthHelper statusLine subagentStatusLine
 """)
 
-# So are these.
-WIDENS = _names("""
+# These widen access, so they are part of it too.
+WIDEN_ACCESS = _names("""
     agent enabledPlugins extraKnownMarketplaces modelOverrides sandbox.filesystem.allow
     sandbox.filesystem.disabled sandbox.network.allow sandbox.network.allowAllUnixSockets
     sandbox.network.allowLocalPorts sandbox.network.allowUnixSockets sandbox.network.httpProxyPort
     sandbox.network.socksProxyPort
 """)
 
-# Whoever sets one of these relies on it, so they are told that it does not hold.
-RESTRICTS = _names("""
+# Whoever sets one of these relies on it, so they are warned that it is not enforced.
+RESTRICT_ACCESS = _names("""
     allowedProviders availableModels deniedModels permissions.blockReadsOutsideWorkingDirectories
     permissions.blockWritesOutsideWorkingDirectories permissions.denyInsteadOfPrompting sandbox.credentials
     sandbox.filesystem.ask sandbox.filesystem.deny sandbox.network.ask sandbox.network.deny
     sandbox.network.strictAllowlist
 """)
 
-# Looks, housekeeping, and features that jumar does not have.
+# Appearance, housekeeping, and features that jumar does not have.
 _OTHERS = _names("""
     additionalMarketplaces advisorModel agentPushNotifEnabled allowAllClaudeAiMcps
     allowClaudeInChromeWithManagedMcp allowNestedModelAccessUnderForceLogin allowedChannelPlugins
@@ -67,4 +67,4 @@ _OTHERS = _names("""
     wslInheritsWindowsSettings
 """)
 
-FOREIGN = RUNS | WIDENS | RESTRICTS | _OTHERS
+UNSUPPORTED = RUN_PROGRAMS | WIDEN_ACCESS | RESTRICT_ACCESS | _OTHERS

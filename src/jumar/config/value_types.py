@@ -1,4 +1,4 @@
-"""What a setting's value must look like."""
+"""The types that a setting's value can have, and validation against them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 from jumar.util.errors import UsageError
 
 
-class Shape(NamedTuple):
-    wanted: str
-    fits: Callable[[Any], bool]
+class ValueType(NamedTuple):
+    """A test for a value, with the words that describe it in an error."""
+
+    description: str
+    accepts: Callable[[Any], bool]
     many: bool = False
     """A list, each entry of which must fit."""
 
@@ -17,32 +19,36 @@ def is_text(value: Any) -> bool:
     return isinstance(value, str) and "\0" not in value
 
 
-def one_of(*choices: str) -> Shape:
-    return Shape(" or ".join(f'"{choice}"' for choice in choices), lambda value: value in choices)
+def one_of(*choices: str) -> ValueType:
+    return ValueType(" or ".join(f'"{choice}"' for choice in choices), lambda value: value in choices)
 
 
-TEXT = Shape("a string", is_text)
-TEXTS = Shape("a list of strings", is_text, many=True)
-FLAG = Shape("true or false, without quotes", lambda value: isinstance(value, bool))
-COUNT = Shape("a whole number above 0, without quotes", lambda value: type(value) is int and value > 0)
-PORTS = Shape("a list of numbers from 1 to 65535", lambda value: COUNT.fits(value) and value < 2**16, True)
-OBJECT = Shape("an object, in { }", lambda value: isinstance(value, dict))
-OBJECTS = Shape("a list of objects, each in { }", OBJECT.fits, many=True)
+TEXT = ValueType("a string", is_text)
+TEXTS = ValueType("a list of strings", is_text, many=True)
+FLAG = ValueType("true or false, without quotes", lambda value: isinstance(value, bool))
+COUNT = ValueType("a whole number above 0, without quotes", lambda value: type(value) is int and value > 0)
+PORTS = ValueType(
+    "a list of numbers from 1 to 65535", lambda value: COUNT.accepts(value) and value < 2**16, True
+)
+OBJECT = ValueType("an object, in { }", lambda value: isinstance(value, dict))
+OBJECTS = ValueType("a list of objects, each in { }", OBJECT.accepts, many=True)
 
 
-def checked(value: Any, shape: Shape, key: str, source: str) -> Any:
-    if shape.many != isinstance(value, list):
-        raise UsageError(f"{source}: {key} must be {shape.wanted}.")
-    items = [_tidy(item) for item in (value if shape.many else [value])]
+def checked(value: Any, expected: ValueType, key: str, source: str) -> Any:
+    """Return the value with its text trimmed, or raise `UsageError` if it has the wrong type."""
+    if expected.many != isinstance(value, list):
+        raise UsageError(f"{source}: {key} must be {expected.description}.")
+    items = [_normalized(item) for item in (value if expected.many else [value])]
     for number, item in enumerate(items, 1):
-        if not shape.fits(item):
-            which = f" Correct entry {number}." if shape.many else ""
-            which += " It holds a NUL character." if isinstance(item, str) and "\0" in item else ""
-            raise UsageError(f"{source}: {key} must be {shape.wanted}.{which}")
-    return [item for item in items if item != ""] if shape.many else items[0]
+        if not expected.accepts(item):
+            which = f" Correct entry {number}." if expected.many else ""
+            if isinstance(item, str) and "\0" in item:
+                which += " It holds a NUL character."
+            raise UsageError(f"{source}: {key} must be {expected.description}.{which}")
+    return [item for item in items if item != ""] if expected.many else items[0]
 
 
-def _tidy(item: Any) -> Any:
+def _normalized(item: Any) -> Any:
     """Text pasted from a web page has no-break spaces, with which a rule would never match."""
     if isinstance(item, str):
         return item.strip().replace("\xa0", " ")

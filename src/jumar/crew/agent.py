@@ -1,20 +1,23 @@
-"""Who does the work."""
+"""`Agent`: a member of a crew, with its role, model and tools."""
 
 import re
 from collections.abc import Sequence
 from typing import Any, Literal, Never
 
 from jumar.core.protocols.agent_definition import AgentAccess
+from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE, SEARCH
 from jumar.crew import arguments
-from jumar.crew.llm import Choice, checked
+from jumar.crew.llm import ModelChoice, checked_model
+from jumar.tools.builtin import BUILTIN_TRAITS, tool_names
 from jumar.tools.function import FunctionTool
 from jumar.util.errors import UsageError
 
 Checkpoint = bool | Literal["json", "sqlite"]
 
-_EDITING = ("Edit", "Write")
-_BUILT_IN = ("Read", "Grep", "Glob", *_EDITING, "Bash", "WebFetch", "TodoWrite", "Skill", "Memory", "GiveUp")
-_CREWAIS = {
+# jumar gives an agent these by itself, when they are needed.
+_AUTOMATIC = ("Agent", "ExitPlanMode", "TaskOutput", "TaskStop", SEARCH, LIST_RESOURCES, READ_RESOURCE)
+_BUILT_IN = tuple(name for name in BUILTIN_TRAITS if name not in _AUTOMATIC)
+_CREWAI_TOOLS = {
     "FileReadTool": "Read",
     "FileWriterTool": "Write",
     "DirectoryReadTool": "Glob",
@@ -27,6 +30,8 @@ _CREWAIS = {
 
 
 class Agent:
+    """An agent with a role, a goal and tools, to which a crew gives tasks."""
+
     def __init__(
         self,
         role: str = "",
@@ -34,7 +39,7 @@ class Agent:
         backstory: str = "",
         *,
         tools: Sequence[str | FunctionTool[..., Any]] = (),
-        llm: Choice | None = None,
+        llm: ModelChoice | None = None,
         reasoning: bool = False,
         max_reasoning_attempts: int = 3,
         allow_delegation: bool = False,
@@ -44,13 +49,13 @@ class Agent:
         verbose: bool = False,
         **unsupported: Never,
     ) -> None:
-        """`memory` and `checkpoint` are the crew's unless given. With `memory=True` it has one of its own."""
-        arguments.refuse("Agent", Agent, unsupported)
+        """`memory` and `checkpoint` are the crew's unless given. `memory=True` gives it its own."""
+        arguments.reject_unsupported("Agent", Agent, unsupported)
         self.role = arguments.text("Agent's role", role)
         self.goal = arguments.text("Agent's goal", goal)
         self.backstory = arguments.require("Agent's backstory", backstory, str, "a string")
-        self.tools = tuple(map(_tool, arguments.items("Agent's tools", tools, object, "tools")))
-        self.llm = checked("Agent's llm", llm)
+        self.tools = tuple(map(_checked_tool, arguments.items("Agent's tools", tools, object, "tools")))
+        self.llm = checked_model("Agent's llm", llm)
         self.reasoning = arguments.flag("Agent's reasoning", reasoning)
         self.max_reasoning_attempts = (
             arguments.positive("max_reasoning_attempts", max_reasoning_attempts) or 3
@@ -68,36 +73,40 @@ class Agent:
 
 
 def access_of(agent: Agent) -> AgentAccess:
-    names = {_bare(tool) for tool in agent.tools if isinstance(tool, str)}
-    if names.intersection(_EDITING):
+    """The access to the workspace that an agent's tools call for."""
+    names = {_tool_name(tool) for tool in agent.tools if isinstance(tool, str)}
+    if names.intersection(tool_names("edit")):
         return "write"
     if "Bash" in names:
         return "run"
     # What a function or a server does is not known, and may be meant to change files.
-    unknown = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and not tool.read_only]
+    unknown = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and not tool.traits.read_only]
     return "write" if unknown or any(name.startswith("mcp__") for name in names) else "read"
 
 
 def slug(role: str) -> str:
+    """The name by which other agents call the agent with this role."""
     if not (name := re.sub(r"[\W_]+", "-", role.casefold()).strip("-")[:60]):
         raise UsageError(f"The role {role!r} has no letter or digit. Coworkers call an agent by its role.")
     return name
 
 
-def _bare(written: str) -> str:
+def _tool_name(written: str) -> str:
     return written.partition("(")[0].strip()
 
 
-def _tool(given: Any) -> str | FunctionTool[..., Any]:
+def _checked_tool(given: Any) -> str | FunctionTool[..., Any]:
     if isinstance(given, FunctionTool):
         return given
-    name = _bare(given) if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
+    name = _tool_name(given) if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
     if isinstance(given, str) and (name in _BUILT_IN or name.startswith("mcp__")):
         return given.strip()
-    if ours := _CREWAIS.get(name) or {one.lower(): one for one in _BUILT_IN}.get(str(given).lower()):
-        raise UsageError(f'There is no tool {name}. Write "{ours}".')
+    if equivalent := _CREWAI_TOOLS.get(name) or {one.lower(): one for one in _BUILT_IN}.get(
+        str(given).lower()
+    ):
+        raise UsageError(f'There is no tool {name}. Write "{equivalent}".')
     if name == "Agent":
         raise UsageError("Give the agent allow_delegation=True in place of the tool Agent.")
     raise UsageError(
-        f"{name!r} is not a tool. Give a function under jumar's @tool, or one of: {', '.join(_BUILT_IN)}."
+        f"{name!r} is not a tool. Give a jumar @tool function, or one of: {', '.join(_BUILT_IN)}."
     )

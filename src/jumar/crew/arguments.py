@@ -1,4 +1,4 @@
-"""Checking what a program passes, at the line that passes it."""
+"""Validates the arguments of the crew classes, so that an error points at the line that passed them."""
 
 import difflib
 import inspect
@@ -12,7 +12,7 @@ T = TypeVar("T")
 _LIMITS = "Set limits with Crew(options=Options(max_seconds=..., max_tokens=..., max_budget_usd=...))."
 _LISTEN = "Follow the run with kickoff(listener=...) or crew.stream()."
 _SAMPLING = "Sampling is left to the model's defaults."
-_INSTEAD = {
+_ALTERNATIVES = {
     **dict.fromkeys(("max_execution_time", "max_tokens"), _LIMITS),
     **dict.fromkeys(("callback", "callbacks", "step_callback", "task_callback", "stream"), _LISTEN),
     **dict.fromkeys(("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty"), _SAMPLING),
@@ -40,19 +40,23 @@ _INSTEAD = {
 }
 
 
-def refuse(owner: str, function: Any, unsupported: Mapping[str, object]) -> None:
-    """An argument that we lack is named, since leaving it out silently would change the program."""
+def reject_unsupported(owner: str, function: Any, unsupported: Mapping[str, object]) -> None:
+    """Raise for CrewAI arguments that jumar lacks, since ignoring them would change the program."""
     known = [name for name in inspect.signature(function).parameters if name not in ("self", "unsupported")]
-    faults = []
+    errors = []
     for name in unsupported:
         near = "".join(f"Did you mean `{one}`?" for one in difflib.get_close_matches(name, known, 1, 0.75))
-        faults.append(f"jumar's {owner} has no `{name}`. {_INSTEAD.get(name) or near or 'Leave it out.'}")
-    if faults:
-        raise UsageError(" ".join(faults))
+        errors.append(
+            f"jumar's {owner} has no `{name}`. {_ALTERNATIVES.get(name) or near or 'Leave it out.'}"
+        )
+    if errors:
+        raise UsageError(" ".join(errors))
 
 
-def lacking(owner: str, name: str) -> AttributeError:
-    return AttributeError(f"jumar's {owner} has no `{name}`. {_INSTEAD.get(name, '')}".strip(), name=name)
+def unknown_attribute(owner: str, name: str) -> AttributeError:
+    return AttributeError(
+        f"jumar's {owner} has no `{name}`. {_ALTERNATIVES.get(name, '')}".strip(), name=name
+    )
 
 
 def require(name: str, value: T, kind: Any, wanted: str) -> T:

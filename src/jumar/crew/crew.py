@@ -1,4 +1,4 @@
-"""Agents and tasks, and the ways to start them."""
+"""`Crew`: a set of agents and tasks, and the ways to run them."""
 
 import inspect
 import os
@@ -18,13 +18,12 @@ from jumar.core.protocols.approval import Approver
 from jumar.core.types.progress import Progress
 from jumar.crew import arguments
 from jumar.crew.agent import Agent, Checkpoint
-from jumar.crew.llm import Choice, checked
+from jumar.crew.llm import ModelChoice, checked_model
 from jumar.crew.output import CrewOutput
 from jumar.crew.plan import CrewPlan
 from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
-from jumar.options.config import SessionConfig
-from jumar.options.config import is_unset, to_config
+from jumar.options.config import SessionConfig, is_unset, to_config
 from jumar.options.public import Options
 from jumar.options.spelling import OPTIONS, in_library_words
 from jumar.util.errors import UsageError
@@ -40,11 +39,15 @@ _NAMES = OPTIONS | {"--model": "`llm`", "--json-schema": "`output_type`"}
 
 
 class Process(StrEnum):
+    """Who gets a task with no agent: with `hierarchical`, a manager who delegates it."""
+
     sequential = "sequential"
     hierarchical = "hierarchical"
 
 
 class Crew:
+    """Runs tasks in order, each by its agent, as the turns of one session."""
+
     def __init__(
         self,
         agents: Sequence[Agent] = (),
@@ -52,10 +55,10 @@ class Crew:
         *,
         process: Process | str = Process.sequential,
         manager_agent: Agent | None = None,
-        manager_llm: Choice | None = None,
-        llm: Choice | None = None,
+        manager_llm: ModelChoice | None = None,
+        llm: ModelChoice | None = None,
         planning: bool = False,
-        planning_llm: Choice | None = None,
+        planning_llm: ModelChoice | None = None,
         memory: bool = False,
         checkpoint: Checkpoint = True,
         workspace: str | os.PathLike[str] = ".",
@@ -65,8 +68,8 @@ class Crew:
         options: Options | None = None,
         **unsupported: Never,
     ) -> None:
-        """`llm` serves the agents that name none. `options` holds the rest, such as limits."""
-        arguments.refuse("Crew", Crew, unsupported)
+        """`llm` is the model for agents that name none. `options` holds the rest, such as limits."""
+        arguments.reject_unsupported("Crew", Crew, unsupported)
         agents = arguments.items("Crew's agents", agents, Agent, "Agents")
         tasks = arguments.items("Crew's tasks", tasks, Task, "Tasks")
         if process not in list(Process):
@@ -78,44 +81,46 @@ class Crew:
             raise UsageError("Give manager_agent or manager_llm, not both. An agent takes its own llm.")
         if process == Process.hierarchical and not manager_agent:
             goal = "Get each task done through your coworkers."
-            manager_agent = Agent("Crew Manager", goal, llm=checked("Crew's manager_llm", manager_llm))
+            manager_agent = Agent("Crew Manager", goal, llm=checked_model("Crew's manager_llm", manager_llm))
         if planning_llm and not planning:
             raise UsageError("planning_llm has no use without planning=True.")
-        self._lineup = CrewPlan(
+        self._plan = CrewPlan(
             agents=agents,
             tasks=tasks,
             manager=manager_agent,
-            llm=checked("Crew's llm", llm),
+            llm=checked_model("Crew's llm", llm),
             planning=arguments.flag("Crew's planning", planning),
-            planning_llm=checked("Crew's planning_llm", planning_llm),
+            planning_llm=checked_model("Crew's planning_llm", planning_llm),
             memory=arguments.flag("Crew's memory", memory),
             checkpoint=arguments.checkpoint("Crew's checkpoint", checkpoint),
         )
         self._verbose = arguments.flag("Crew's verbose", verbose) or any(
-            agent.verbose for agent in self._lineup.everyone
+            agent.verbose for agent in self._plan.everyone
         )
         if approver is not None and not callable(approver):
             raise UsageError("Crew's approver takes an async function from a Question to an Answer.")
-        arguments.require("Crew's workspace", workspace, str | os.PathLike, "a folder's path")
+        arguments.require("Crew's workspace", workspace, str | os.PathLike, "a directory's path")
         arguments.require("Crew's sandbox", sandbox, str | None, 'a name, such as "auto" or "none"')
-        self._options = replace(_own(options), workspace=Path(workspace), sandbox=sandbox, approver=approver)
+        self._options = replace(
+            _validated_options(options), workspace=Path(workspace), sandbox=sandbox, approver=approver
+        )
 
     @property
     def agents(self) -> tuple[Agent, ...]:
-        return self._lineup.agents
+        return self._plan.agents
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        return self._lineup.tasks
+        return self._plan.tasks
 
     @property
     def process(self) -> Process:
-        return Process.hierarchical if self._lineup.manager else Process.sequential
+        return Process.hierarchical if self._plan.manager else Process.sequential
 
     if not TYPE_CHECKING:  # or a type checker would accept any name
 
         def __getattr__(self, name: str) -> Never:
-            raise arguments.lacking("Crew", name)
+            raise arguments.unknown_attribute("Crew", name)
 
     def kickoff(
         self,
@@ -131,7 +136,7 @@ class Crew:
 
         Raises `JumarError` only if a task cannot start, or cannot be journalled. Every other end is a result.
         """
-        arguments.refuse("kickoff", self.kickoff, unsupported)
+        arguments.reject_unsupported("kickoff", self.kickoff, unsupported)
         return run_sync(
             self.kickoff_async(inputs, resume=resume, fork=fork, resume_at=resume_at, listener=listener)
         )
@@ -147,7 +152,7 @@ class Crew:
         **unsupported: Never,
     ) -> CrewOutput:
         """Cancelling it interrupts the run, which keeps what was done."""
-        arguments.refuse("kickoff", self.kickoff, unsupported)
+        arguments.reject_unsupported("kickoff", self.kickoff, unsupported)
         arguments.require("kickoff's resume", resume, str | None, "a session's id")
         arguments.positive("kickoff's resume_at", resume_at)
         if listener is not None and (not callable(listener) or inspect.iscoroutinefunction(listener)):
@@ -155,8 +160,8 @@ class Crew:
         if resume is None and (fork or resume_at):
             raise UsageError("Name the run to start from, with resume=id.")
 
-        async def work(hear: Listener) -> CrewOutput:
-            run = CrewRun(self._lineup, self._options, hear, verbose=self._verbose)
+        async def work(on_event: Listener) -> CrewOutput:
+            run = CrewRun(self._plan, self._options, on_event, verbose=self._verbose)
             if resume is not None:
                 await run.take_up(resume, fork=fork, at=resume_at)
             return await run.finish(inputs)
@@ -177,20 +182,20 @@ class Crew:
         """The events as they happen, and last the result. Closing it early interrupts the run."""
         run = partial(self.kickoff_async, inputs, resume=resume, fork=fork, resume_at=resume_at)
         async with aclosing(stream_events(lambda listener: run(listener=listener))) as stream:
-            async for news in stream:
-                yield news
+            async for event in stream:
+                yield event
 
 
 def crew_definition(crew: Crew) -> tuple[CrewPlan, SessionConfig]:
-    """For the service, which runs a crew on its own terms."""
-    return crew._lineup, crew._options
+    """A crew's plan and options, for the service, which runs it with its own."""
+    return crew._plan, crew._options
 
 
-def _own(options: Options | None) -> SessionConfig:
-    usual = Options()
-    options = arguments.require("Crew's options", options or usual, Options, "jumar.Options")
+def _validated_options(options: Options | None) -> SessionConfig:
+    default = Options()
+    options = arguments.require("Crew's options", options or default, Options, "jumar.Options")
     if taken := [
-        name for name in _SET_BY_THE_CREW if not is_unset(getattr(options, name), getattr(usual, name))
+        name for name in _SET_BY_THE_CREW if not is_unset(getattr(options, name), getattr(default, name))
     ]:
         raise UsageError(
             f"Crew's options cannot hold {', '.join(taken)}. Give that to the crew itself, "

@@ -1,4 +1,4 @@
-"""Filling `{placeholders}`. A value is put in once, and is never read as a template or as shell syntax."""
+"""Fills `{placeholders}`. A value is inserted once, and is never read as a template or as shell syntax."""
 
 import json
 import re
@@ -16,9 +16,10 @@ _PLAIN_WORD = re.compile(r"[\w@%+:,./][\w@%+=:,./-]*")
 
 
 def as_texts(inputs: Mapping[str, Any]) -> dict[str, str]:
+    """Convert the values of `kickoff`'s inputs to text."""
     arguments.require("kickoff's inputs", inputs, Mapping, "a dict")
 
-    def written(value: Any) -> str:
+    def as_text(value: Any) -> str:
         if isinstance(value, dict | list):
             try:
                 return json.dumps(value, ensure_ascii=False, default=str)
@@ -26,10 +27,12 @@ def as_texts(inputs: Mapping[str, Any]) -> dict[str, str]:
                 pass
         return str(value)
 
-    return {str(name): replace_surrogates(written(value)) for name, value in inputs.items()}
+    return {str(name): replace_surrogates(as_text(value)) for name, value in inputs.items()}
 
 
 class Inputs:
+    """Fills templates with a run's inputs, and records which were used."""
+
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = values
         self.used: dict[str, str] = {}
@@ -39,12 +42,13 @@ class Inputs:
         return _IN_TEXT.sub(lambda match: match[1] or self._take(match[2]), template)
 
     def fill_command(self, command: str) -> str:
-        """Braces are common in shell, so those that name no input are left alone."""
+        """Fill a shell command. Braces are common there, so those that name no input are left alone."""
 
         def word(match: re.Match[str]) -> str:
             if match[1] not in self._values:
                 return match[0]
-            if not _PLAIN_WORD.fullmatch(value := self._take(match[1])):
+            value = self._take(match[1])
+            if not _PLAIN_WORD.fullmatch(value):
                 raise UsageError(
                     f"The input {match[1]!r} goes into a check, so it must be one plain word, such as a path "
                     "with no spaces, that does not begin with -. Build the check in Python if you need more."

@@ -1,6 +1,5 @@
-"""A model by name, with an address, a key or an effort of its own."""
+"""`LLM`: a model with its own address, key or reasoning effort."""
 
-from pathlib import Path
 from typing import Never
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from jumar.bootstrap.models import model_settings
 from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.bootstrap.trust import find_settings
 from jumar.config.home import state_folder
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.model_settings import EFFORTS, EndpointSettings
 from jumar.core.types.progress import Emit
@@ -17,14 +16,15 @@ from jumar.crew import arguments
 from jumar.models.providers import known_providers
 from jumar.models.select import choose_model, open_model
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import NOBODY
 from jumar.util.errors import UsageError
 
 _KEY = "LLM's api_key"
-"""Stands for a variable that only this model sees. Errors name it."""
+"""The name of a variable that only this model sees. It appears in errors."""
 
 
 class LLM:
+    """A model's name, with settings that apply to that model alone."""
+
     def __init__(
         self,
         model: str = "",
@@ -36,7 +36,7 @@ class LLM:
         **unsupported: Never,
     ) -> None:
         """`model` is `provider/name`. `reasoning_effort` is CrewAI's name for `effort`."""
-        arguments.refuse("LLM", LLM, unsupported)
+        arguments.reject_unsupported("LLM", LLM, unsupported)
         self.model = arguments.text("LLM's model", model).strip()
         self.base_url = None if base_url is None else arguments.text("LLM's base_url", base_url).strip()
         self._api_key = None if api_key is None else arguments.text(_KEY, api_key).strip()
@@ -48,10 +48,10 @@ class LLM:
         return f"LLM(model={self.model!r})"
 
 
-Choice = str | LLM | Model
+ModelChoice = str | LLM | Model
 
 
-def checked(name: str, choice: Choice | None) -> Choice | None:
+def checked_model(name: str, choice: ModelChoice | None) -> ModelChoice | None:
     if isinstance(choice, str):
         return arguments.text(name, choice)
     if choice is None or isinstance(choice, LLM) or (hasattr(choice, "reply") and hasattr(choice, "info")):
@@ -60,42 +60,48 @@ def checked(name: str, choice: Choice | None) -> Choice | None:
 
 
 async def open_llm(llm: LLM, options: SessionConfig, show: Emit) -> str | Model:
-    """A name, where the session can open it. The key goes to the model alone, and never to the session."""
+    """Open the model, or return its name if the session can open it. The session never gets the key."""
     if not (llm.base_url or llm._api_key or llm.effort):
         return llm.model
-    root, state = existing_folder(options.workspace, "The workspace"), state_folder(options.variables)
-    # The session says what there is to say of the settings.
+    root = existing_folder(options.workspace, "The workspace")
+    state = state_folder(options.variables)
+    # The session shows the settings' warnings itself.
     found = find_settings(options, root, state, lambda _: None).settings()
     environ = {**options.variables, **found.env, _KEY: llm._api_key or ""}
     # A fallback may be of the same provider, and must not get this address and key.
     settings = replace(model_settings(options, found), fallback=())
-    providers, name = known_providers(settings), llm.model
+    providers = known_providers(settings)
+    name = llm.model
     if llm.base_url and name.partition("/")[0].lower() not in (*providers, "local"):
         name = f"{'anthropic' if name.startswith('claude-') else 'openai'}/{name}"
     keyed = {one.key_variable: "given" for one in providers.values() if llm._api_key and one.key_variable}
     name = choose_model(name, environ | keyed, settings)[0]
-    if (prefix := name.partition("/")[0]) == "local":
+    prefix = name.partition("/")[0]
+    if prefix == "local":
         raise UsageError(f"{name} is embedded, and takes no base_url, api_key or effort.")
-    usual = settings.endpoints.get(prefix, EndpointSettings())
+    default = settings.endpoints.get(prefix, EndpointSettings())
     endpoint = replace(
-        usual,
-        base_url=llm.base_url or usual.base_url,
-        api_key_env=_KEY if llm._api_key else usual.api_key_env,
+        default,
+        base_url=llm.base_url or default.base_url,
+        api_key_env=_KEY if llm._api_key else default.api_key_env,
     )
     if llm._api_key:
-        environ.pop("ANTHROPIC_AUTH_TOKEN", None)  # another account's
+        environ.pop("ANTHROPIC_AUTH_TOKEN", None)  # it belongs to another account
     settings = replace(
         settings, effort=llm.effort or settings.effort, endpoints={**settings.endpoints, prefix: endpoint}
     )
-    cache = Path(state, "models")
-    return await open_model(name, environ=environ, cache=cache, show=show, confirm=_no, settings=settings)
+    cache = state / "models"
+    return await open_model(
+        name, environ=environ, cache=cache, show=show, confirm=_decline, settings=settings
+    )
 
 
 def without_keys(options: SessionConfig, llms: list[LLM]) -> SessionConfig:
-    """A key is often read from a variable of the program's own, which commands would otherwise inherit."""
-    if not (keys := {llm._api_key for llm in llms if llm._api_key and len(llm._api_key) > 7}):
+    """Remove the variables that hold these models' keys, which commands would otherwise inherit."""
+    keys = {llm._api_key for llm in llms if llm._api_key and len(llm._api_key) > 7}
+    if not keys:
         return options
-    # Commands never see the variables that are named as keys are, and other models may need them.
+    # Commands never see variables named *_API_KEY anyway, and other models may need them.
     environ = {
         name: value
         for name, value in options.variables.items()
@@ -104,5 +110,5 @@ def without_keys(options: SessionConfig, llms: list[LLM]) -> SessionConfig:
     return replace(options, environ=environ)
 
 
-async def _no(_: Question) -> Answer:
-    return Answer(False, NOBODY)
+async def _decline(_: Question) -> Answer:
+    return NO_ANSWER

@@ -1,4 +1,4 @@
-"""What a crew's run comes to. It is read from the journal, never from a model's word."""
+"""The results of a crew's run. They come from the journal, never from what a model claims."""
 
 from typing import TYPE_CHECKING, Any, Never
 
@@ -13,9 +13,11 @@ from jumar.session.report import Report
 
 
 class TaskOutput(Struct, frozen=True):
+    """One task's answer and report."""
+
     name: str
     agent: str
-    """Its role."""
+    """The role of the agent that did it."""
     report: Report
     output: Any = None
     """The answer as the task's `output_type`."""
@@ -38,7 +40,7 @@ class TaskOutput(Struct, frozen=True):
 
 
 class CrewOutput(Struct, frozen=True):
-    """The answer's attributes are those of the last task that ran."""
+    """The result of a crew's run. The answer's attributes are those of the last task that ran."""
 
     tasks_output: tuple[TaskOutput, ...]
     """Up to the first task that is not done, which stops the crew."""
@@ -50,7 +52,7 @@ class CrewOutput(Struct, frozen=True):
     cost: float | None
     """In US dollars. None when a price is not known."""
     status: str
-    """For a person: how it ended, and what to do next."""
+    """For the user: how it ended, and what to do next."""
 
     @property
     def reason(self) -> EndReason:
@@ -92,11 +94,11 @@ class CrewOutput(Struct, frozen=True):
     if not TYPE_CHECKING:  # or a type checker would accept any name
 
         def __getattr__(self, name: str) -> Never:
-            raise arguments.lacking("CrewOutput", name)
+            raise arguments.unknown_attribute("CrewOutput", name)
 
 
 def verdict_of(outputs: list[TaskOutput]) -> Verdict:
-    """The latest check's, unless a later task has changed files or is not done."""
+    """The latest check's verdict, unless a later task has changed files or is not done."""
     for report in (output.report for output in reversed(outputs)):
         if report.before or report.changes or not report.done:
             return report.verdict
@@ -104,6 +106,7 @@ def verdict_of(outputs: list[TaskOutput]) -> Verdict:
 
 
 def status_of(outputs: list[TaskOutput], tasks: int, session_id: str | None) -> str:
+    """Say how the run ended, and what the user can do next."""
     report = outputs[-1].report
     if report.done:
         return f"Done. Verdict: {verdict_of(outputs)}."
@@ -120,10 +123,9 @@ def status_of(outputs: list[TaskOutput], tasks: int, session_id: str | None) -> 
     if report.reason == "denied":
         names = ", ".join(dict.fromkeys(call.name for call in report.denied))
         why += f"\nCalls to {names} were denied. `verbose=True` shows why; an approver can answer what asks."
-    goes_on = session_id and not report.answered and report.reason not in ("gave_up", "refusal", "rejected")
-    first = "raise that limit (an agent's max_iter, or the crew's options) and " * report.reason.startswith(
-        "max_"
-    )
-    return f"The crew stopped: {where} is not done ({report.reason}). {why}" + (
-        f"\nTo go on, {first}{again}." if goes_on else ""
-    )
+    text = f"The crew stopped: {where} is not done ({report.reason}). {why}"
+    if not session_id or report.answered or report.reason in ("gave_up", "refusal", "rejected"):
+        return text
+    if report.reason.startswith("max_"):
+        again = f"raise that limit (an agent's max_iter, or the crew's options) and {again}"
+    return f"{text}\nTo resume, {again}."

@@ -1,4 +1,4 @@
-"""From a crew's agents and tasks to each task's prompt and session options."""
+"""Turns a crew's agents and tasks into each task's prompt and session options."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.model import Model
 from jumar.crew.agent import Agent, Checkpoint, access_of, slug
 from jumar.crew.inputs import Inputs
-from jumar.crew.llm import Choice
+from jumar.crew.llm import ModelChoice
 from jumar.crew.output import TaskOutput
 from jumar.crew.task import Task
 from jumar.options.config import SessionConfig
 from jumar.tools.function import FunctionTool
 from jumar.util.errors import UsageError
 
-Resolve = Callable[[Choice | None], str | Model | None]
+Resolve = Callable[[ModelChoice | None], str | Model | None]
 
 _DELEGATING = (
     "Hand work to your coworkers with Agent, and judge their reports. Each sees only what you write, so pass "
@@ -26,12 +26,14 @@ _DELEGATING = (
 
 @dataclass(frozen=True, kw_only=True)
 class CrewPlan:
+    """A crew's validated definition."""
+
     agents: tuple[Agent, ...]
     tasks: tuple[Task, ...]
     manager: Agent | None
-    llm: Choice | None
+    llm: ModelChoice | None
     planning: bool
-    planning_llm: Choice | None
+    planning_llm: ModelChoice | None
     memory: bool
     checkpoint: Checkpoint
 
@@ -40,7 +42,7 @@ class CrewPlan:
             raise UsageError("A crew needs at least one agent and one task: Crew(agents=[...], tasks=[...]).")
         if self.manager in self.agents:
             raise UsageError("The manager is also among the agents. Take it out of that list.")
-        self.names(str)
+        self.names(str)  # raises if two agents share a role
         for index, task in enumerate(self.tasks):
             if task.agent is None and not self.manager and self.agents[1:]:
                 raise UsageError(
@@ -60,7 +62,7 @@ class CrewPlan:
         return (*self.agents, self.manager) if self.manager else self.agents
 
     @property
-    def choices(self) -> list[Choice | None]:
+    def choices(self) -> list[ModelChoice | None]:
         return [self.llm, self.planning_llm, *(agent.llm for agent in self.everyone)]
 
     @property
@@ -68,10 +70,12 @@ class CrewPlan:
         return bool(self.checkpoint) or any(agent.checkpoint for agent in self.everyone)
 
     @property
-    def _stores(self) -> set[Checkpoint | None]:
-        return {self.checkpoint, *(agent.checkpoint for agent in self.everyone)} & {"json", "sqlite"}
+    def _stores(self) -> list[str]:
+        chosen = {self.checkpoint, *(agent.checkpoint for agent in self.everyone)}
+        return [store for store in chosen if isinstance(store, str)]
 
     def owner(self, task: Task) -> Agent:
+        """The agent that runs a task's turn."""
         return task.agent or self.manager or self.agents[0]
 
     def names(self, fill: Callable[[str], str]) -> dict[Agent, str]:
@@ -81,12 +85,15 @@ class CrewPlan:
         return dict(zip(self.everyone, names, strict=True))
 
     def request(self, task: Task, inputs: Inputs) -> str:
-        if not (description := inputs.fill(task.description).strip()):
+        """A task's prompt, without the answers to earlier tasks."""
+        description = inputs.fill(task.description).strip()
+        if not description:
             raise UsageError(f"With these inputs the description {task.description!r} is empty.")
         expected = inputs.fill(task.expected_output).strip()
         return f"{description}\n\n# Expected output\n{expected}" if expected else description
 
     def context(self, task: Task, earlier: Sequence[TaskOutput]) -> str:
+        """The answers to earlier tasks that this one is given."""
         return "".join(
             f"\n\n# What {output.agent} answered to an earlier task: {output.name}\n{output.raw}"
             for other, output in zip(self.tasks, earlier, strict=False)
@@ -97,7 +104,7 @@ class CrewPlan:
         owner, names = self.owner(task), self.names(inputs.fill)
         defined = {agent: self._define(agent, owner, names, inputs, resolve) for agent in self.everyone}
         role = defined.pop(owner)
-        # No other provider is contacted for a manager's sake when the agents all name their models.
+        # If all agents name a model, the manager uses one too, so that no other provider is contacted.
         shared = self.agents[0].llm if all(agent.llm for agent in self.agents) else None
         tools = (tool for agent in self.everyone for tool in agent.tools if isinstance(tool, FunctionTool))
         limits = [limit for limit in (owner.max_iter, base.max_turns) if limit]
@@ -120,7 +127,7 @@ class CrewPlan:
             planning_model=resolve(self.planning_llm),
             memory=self.memory or any(agent.memory for agent in self.everyone),
             persist=self.persists,
-            store="sqlite" if "sqlite" in self._stores else "json" if self._stores else None,
+            store=next(iter(self._stores), None),
         )
 
     def _define(

@@ -1,4 +1,4 @@
-"""What is to be done, and how the harness knows that it is."""
+"""`Task`: a piece of work for a crew."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Never
@@ -10,6 +10,8 @@ from jumar.util.errors import UsageError
 
 
 class Task:
+    """What an agent is to do, and the check that decides whether it is done."""
+
     def __init__(
         self,
         description: str = "",
@@ -30,11 +32,11 @@ class Task:
         name: str | None = None,
         **unsupported: Never,
     ) -> None:
-        """It is told the answers of the tasks in `context`, or by default those of all earlier ones.
+        """The agent is given the answers of the tasks in `context`, by default all earlier ones.
 
         `output_pydantic` and `output_json` are CrewAI's names for `output_type`.
         """
-        arguments.refuse("Task", Task, unsupported)
+        arguments.reject_unsupported("Task", Task, unsupported)
         self.description = arguments.text("Task's description", description)
         self.expected_output = arguments.require("Task's expected_output", expected_output, str, "a string")
         self.agent = arguments.require("Task's agent", agent, Agent | None, "an Agent")
@@ -65,7 +67,7 @@ class Task:
     if not TYPE_CHECKING:  # or a type checker would accept any name
 
         def __getattr__(self, name: str) -> Never:
-            raise arguments.lacking("Task", name)
+            raise arguments.unknown_attribute("Task", name)
 
 
 def _switch(name: str, value: bool | None) -> bool | None:

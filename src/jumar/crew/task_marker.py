@@ -1,4 +1,4 @@
-"""The crew's own entry in the journal. One stands before each task's turn, and says which task that is."""
+"""The crew's own journal entry, which comes before each task's turn and says which task that is."""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ from jumar.util.errors import UsageError
 FORMAT = 1
 
 
-class Mark(Struct, frozen=True):
+class TaskMarker(Struct, frozen=True):
+    """Identifies the task of the next turn, and holds the run's inputs."""
+
     format: int
     task: int
     fingerprint: str
@@ -24,7 +26,7 @@ class Mark(Struct, frozen=True):
 
 
 def fingerprint(task: Task) -> str:
-    """Of what its journalled work and verdict rest on. Agents and models may change between runs."""
+    """Hash what a task's stored work and verdict depend on. Agents and models may change between runs."""
     parts: list[object] = [task.description, task.check, task.protect]
     judging = [task.auto_check, task.allow_known_failures, task.allow_test_changes, task.target]
     if any(judging):  # a task without them keeps the fingerprint that stored runs have
@@ -32,36 +34,44 @@ def fingerprint(task: Task) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
-def read_marks(branch: Sequence[Event], tasks: Sequence[Task]) -> tuple[Mark | None, list[list[Event]]]:
-    """The latest mark, and the turn of each task that has begun."""
-    mark, waiting = None, False
+def read_markers(
+    branch: Sequence[Event], tasks: Sequence[Task]
+) -> tuple[TaskMarker | None, list[list[Event]]]:
+    """The latest marker, and the turn of each task that has begun."""
+    marker = None
+    waiting = False
     turns: list[list[Event]] = []
     for event in branch:
         if isinstance(event, Configured) and "crew" in event.options:
-            mark, waiting = _checked(event.options["crew"], tasks, len(turns)), True
+            marker = _checked(event.options["crew"], tasks, len(turns))
+            waiting = True
         elif isinstance(event, TurnStarted):
             if not waiting:
                 raise UsageError(
-                    "This session has a turn that is no crew's task, so a crew cannot go on with it. "
-                    "Give resume_at a checkpoint before that turn, or start anew."
+                    "This session has a turn that is no crew's task, so a crew cannot resume it. "
+                    "Give resume_at a checkpoint before that turn, or start a new run."
                 )
             turns.append([event])
             waiting = False
         elif turns and not waiting:
             turns[-1].append(event)
-    return mark, turns
+    return marker, turns
 
 
-def _checked(data: object, tasks: Sequence[Task], due: int) -> Mark:
+def _checked(data: object, tasks: Sequence[Task], expected: int) -> TaskMarker:
     try:
-        mark = msgspec.convert(data, Mark)
+        marker = msgspec.convert(data, TaskMarker)
     except msgspec.ValidationError:
-        mark = None
-    if mark is None or mark.format != FORMAT:
+        marker = None
+    if marker is None or marker.format != FORMAT:
         raise UsageError("This run is stored in a format that this jumar does not know. Upgrade jumar.")
-    if mark.task != due or due >= len(tasks) or mark.fingerprint != fingerprint(tasks[due]):
+    if (
+        marker.task != expected
+        or expected >= len(tasks)
+        or marker.fingerprint != fingerprint(tasks[expected])
+    ):
         raise UsageError(
-            f"Task {due + 1} of the stored run is not this crew's: its description, check or protect "
-            "differs. Resume it with the crew that began it, or start anew."
+            f"Task {expected + 1} of the stored run is not this crew's: its description, check or protect "
+            "differs. Resume it with the crew that began it, or start a new run."
         )
-    return mark
+    return marker

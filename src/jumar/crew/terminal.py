@@ -1,55 +1,59 @@
-"""All that a crew writes or reads by itself: warnings, progress when asked for, and a review."""
+"""A crew's own terminal input and output: warnings, verbose progress and reviews."""
 
 import asyncio
 import logging
 import os
 import sys
+import termios
 
 from jumar.core import events
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.progress import Progress
-from jumar.permissions.approvals import NOBODY
 from jumar.util.encoding import decode
 from jumar.util.text import printable, shorten
 
 
 def warn(text: str) -> None:
-    """Python shows it on stderr, unless the program has set up logging."""
+    """Log a warning. Python shows it on stderr, unless the program has set up logging."""
     logging.getLogger("jumar").warning("%s", printable(text))
 
 
-class Narrator:
+class ProgressPrinter:
+    """Logs each warning once and, if `verbose`, prints a line for each step."""
+
     def __init__(self, *, verbose: bool) -> None:
         self._verbose = verbose
         self._warned: set[str] = set()
 
-    def show(self, news: events.Event | Progress) -> None:
-        if isinstance(news, events.Notice) and news.text not in self._warned:
-            self._warned.add(news.text)
-            warn(news.text)
-        for line in _lines(news) if self._verbose else ():
-            who = f"[{agent}] " if (agent := getattr(news, "agent", "")) else ""
-            print(printable(shorten(who + " ".join(line[:500].split()), 160)), file=sys.stderr)
+    def show(self, event: events.Event | Progress) -> None:
+        if isinstance(event, events.Notice) and event.text not in self._warned:
+            self._warned.add(event.text)
+            warn(event.text)
+        if self._verbose:
+            agent = getattr(event, "agent", "")
+            prefix = f"[{agent}] " if agent else ""
+            for line in _lines(event):
+                print(printable(shorten(prefix + " ".join(line[:500].split()), 160)), file=sys.stderr)
 
 
-def _lines(news: events.Event | Progress) -> list[str]:
-    match news:
+def _lines(event: events.Event | Progress) -> list[str]:
+    match event:
         case events.SessionStarted():
-            return [f"session {news.session_id}, model {news.model}, sandbox {news.sandbox}"]
+            return [f"session {event.session_id}, model {event.model}, sandbox {event.sandbox}"]
         case events.TurnStarted() | events.AgentStarted():
-            return [f"Task: {news.prompt}"]
+            return [f"Task: {event.prompt}"]
         case events.ModelReplied(message=message):
             calls = [f"> {call.name} {call.arguments}" for call in message.calls]
             return [message.text, *calls] if message.text.strip() else calls
         case events.ToolFinished(result=result) if result.is_error:
             return [f"! {result.text}"]
         case events.TurnEnded():
-            return [f"Ended: {news.reason}. Verdict: {news.judgement.verdict}. {news.judgement.reason}"]
+            return [f"Ended: {event.reason}. Verdict: {event.judgement.verdict}. {event.judgement.reason}"]
     return []
 
 
-def is_there() -> bool:
-    """A job in the background may have the terminal open, but would be stopped for reading it."""
+def is_interactive() -> bool:
+    """Whether a user can be asked. A background job may have the terminal open, but cannot read it."""
     try:
         return os.isatty(0) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
@@ -57,14 +61,13 @@ def is_there() -> bool:
 
 
 async def ask(question: Question) -> Answer:
-    import termios
-
+    """An approver that asks at the terminal."""
     review = question.kind == "review"
     choices = "[y]es, [n]o to undo it, or say what to change" if review else "[y]es or [n]o"
     text = (
         f"\n{question.subject}\n{question.diff}\n{question.reason}\nApprove this {question.kind}? {choices}: "
     )
-    termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no answer
+    termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is not an answer
     with open(os.ttyname(0), "w", errors="replace") as screen:  # stderr may go to a file
         screen.write(printable(text))
     line = await _read_line()
@@ -72,7 +75,7 @@ async def ask(question: Question) -> Answer:
         return Answer(True)
     if line.lower() in ("n", "no"):
         return Answer(False, "" if review else "The user said no.")
-    return Answer(False, line or NOBODY)  # a slip of the Enter key pauses, and undoes nothing
+    return Answer(False, line) if line else NO_ANSWER  # an accidental Enter pauses, and undoes nothing
 
 
 async def _read_line() -> str:

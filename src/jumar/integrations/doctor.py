@@ -1,173 +1,235 @@
-"""What a session here would find: its settings, sandbox and model, each fault with its fix."""
+"""`jumar doctor`: reports the settings, sandbox, model and extensions that a session here would get."""
 
 import importlib.util
+import os
 import shutil
 import sys
-from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jumar.bootstrap.mcp import describe, find_servers, try_servers
 from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
-from jumar.bootstrap.trust import find_settings
+from jumar.bootstrap.trust import find_places, find_settings
 from jumar.config.home import make_private, state_folder
+from jumar.config.project_records import ProjectRecord
+from jumar.context.agents import load_agents
+from jumar.context.claims import project_claims
+from jumar.context.instructions import Instructions
+from jumar.context.instructions.documents import Finder
+from jumar.context.places import ContextDirectories
+from jumar.context.reading import ContextFileReader
+from jumar.context.skills import Skills
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, WarningMessage
-from jumar.integrations.inventory import inventory
 from jumar.models.select import open_model
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
+from jumar.util.text import join_truncated
 from jumar.workspace.environment import PACKAGE
 from jumar.workspace.policy import PathAccess
 from jumar.workspace.select import LOCAL_SANDBOXES, open_workspace
 
+Level = Literal["ok", "note", "fault"]
+_MAX_NAMES = 40
+_UNUSED_FOLDERS = {"plugins": "Plugins", "output-styles": "Styles"}
 
-class Finding(Struct, frozen=True):
+
+class Diagnostic(Struct, frozen=True):
+    """One line of the doctor's report."""
+
     topic: str
-    level: Literal["ok", "note", "fault"]
+    level: Level
     text: str
 
 
-async def examine(options: SessionConfig) -> list[Finding]:
-    """Calls no model, and downloads nothing."""
-    findings: list[Finding] = []
+class _Diagnostics:
+    """Collects the report, and the warnings of the code that is being tried."""
 
-    def show(progress: Progress) -> None:
+    def __init__(self) -> None:
+        self.lines: list[Diagnostic] = []
+        self.warnings: list[str] = []
+
+    def add(self, topic: str, level: Level, text: str) -> None:
+        self.lines.append(Diagnostic(topic, level, text))
+
+    def add_names(self, topic: str, title: str, names: list[str]) -> None:
+        if names:
+            self.add(topic, "ok", f"{title}: {join_truncated(names, _MAX_NAMES)}.")
+
+    def emit(self, progress: Progress) -> None:
         if isinstance(progress, WarningMessage):
-            findings.append(Finding("Settings", "note", progress.text))
+            self.warnings.append(progress.text)
 
+    def flush_warnings(self, topic: str) -> None:
+        while self.warnings:
+            self.add(topic, "note", self.warnings.pop(0))
+
+
+async def examine(options: SessionConfig) -> list[Diagnostic]:
+    """Try a session's set-up, without calling a model or downloading anything."""
+    report = _Diagnostics()
     state = state_folder(options.variables)
     try:
-        findings.append(Finding("State", "ok", str(make_private(state))))
+        report.add("State", "ok", str(make_private(state)))
         root = existing_folder(options.workspace, "The workspace")
-        found = find_settings(options, root, state, show)
-        confinement = resolve_sandbox_config(options, found.settings(), root, PathPatterns(), show)
+        loaded = find_settings(options, root, state, report.emit)
+        config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), report.emit)
     except UsageError as error:
-        return [*findings, Finding("Settings", "fault", str(error))]
-    summary = f"Mode {confinement.mode}. Read: {', '.join(map(str, found.files)) or 'no settings files'}."
-    findings.append(Finding("Settings", "ok", summary))
-    if not found.trusted:
-        findings += [
-            Finding("Settings", "note", f"Ignored until you pass --trust: {line}") for line in found.pending
-        ]
-    if found.unused:
-        findings.append(
-            Finding("Settings", "note", f"Not used by jumar: {', '.join(map(str, found.unused))}.")
-        )
-    findings += [finding async for finding in _sandbox(confinement)]
-    findings.append(await _model(confinement, state))
-    findings += [
-        Finding(topic, "ok" if used else "note", text) for topic, used, text in inventory(confinement, state)
-    ]
-    findings += await _servers(confinement)
+        report.flush_warnings("Settings")
+        report.add("Settings", "fault", str(error))
+        return report.lines
+    report.flush_warnings("Settings")
+    files = ", ".join(map(str, loaded.files)) or "no settings files"
+    report.add("Settings", "ok", f"Mode {config.mode}. Read: {files}.")
+    for line in loaded.pending:
+        report.add("Settings", "note", f"Ignored until you pass --trust: {line}")
+    if loaded.unused:
+        report.add("Settings", "note", f"Not used by jumar: {', '.join(loaded.unused)}.")
+    await _check_sandbox(report, config)
+    await _check_model(report, config, state)
+    _list_extensions(report, config, state)
+    await _check_servers(report, config)
     if not shutil.which("rg", path=options.variables.get("PATH")):
-        findings.append(Finding("Search", "note", "ripgrep is not on PATH, so Grep uses a slower engine."))
-    return findings
+        report.add("Search", "note", "ripgrep is not on PATH, so Grep uses a slower engine.")
+    return report.lines
 
 
-async def _sandbox(confinement: SandboxConfig) -> AsyncIterator[Finding]:
-    environ = confinement.options.variables
-    wanted = confinement.options.sandbox or confinement.settings.sandbox.backend or "auto"
+async def _check_sandbox(report: _Diagnostics, config: SandboxConfig) -> None:
+    add = partial(report.add, "Sandbox")
+    environ = config.options.variables
+    wanted = config.options.sandbox or config.settings.sandbox.backend or "auto"
     if wanted == "e2b":
         if not importlib.util.find_spec("e2b"):
-            yield Finding("Sandbox", "fault", 'E2B needs its SDK: pip install ".[e2b]" in a clone of jumar.')
+            add("fault", 'E2B needs its SDK: pip install ".[e2b]" in a clone of jumar.')
         elif not environ.get("E2B_API_KEY"):
-            yield Finding("Sandbox", "fault", "E2B needs a key. Set E2B_API_KEY.")
+            add("fault", "E2B needs a key. Set E2B_API_KEY.")
         else:
-            yield Finding("Sandbox", "ok", "e2b: the SDK and a key are there. No VM was started.")
+            add("ok", "e2b: the SDK and a key are there. No VM was started.")
         return
     for name in LOCAL_SANDBOXES if wanted == "auto" else (wanted,):
         try:
-            workspace = await open_workspace(confinement.policy, name, environ, lambda _: None)
+            workspace = await open_workspace(config.policy, name, environ, lambda _: None)
         except UsageError as error:
-            yield Finding("Sandbox", "note", str(error))
+            add("note", str(error))
             continue
         gaps, exposed = workspace.gaps(), workspace.exposed
         await workspace.aclose()
-        yield Finding(
-            "Sandbox",
-            "ok",
-            "none, as chosen." if name == "none" else f"{name}: a trial write outside was refused.",
-        )
+        add("ok", "none, as chosen." if name == "none" else f"{name}: a trial write outside was refused.")
         for gap in gaps:
-            yield Finding("Sandbox", "note", f"Not enforced: {gap}")
+            add("note", f"Not enforced: {gap}")
         for path in exposed:
-            yield Finding("Sandbox", "note", f"It cannot hide {path}, so commands ask.")
-        if any(
-            confinement.policy.access(path) is PathAccess.WRITE
-            for path in (PACKAGE, Path(sys.prefix).resolve())
-        ):
-            yield Finding(
-                "Sandbox", "note", "Commands can change jumar's own install. Install it outside the project."
-            )
+            add("note", f"It cannot hide {path}, so commands ask.")
+        install = (PACKAGE, Path(sys.prefix).resolve())
+        if any(config.policy.access(path) is PathAccess.WRITE for path in install):
+            add("note", "Commands can change jumar's own install. Install it outside the project.")
         return
-    yield Finding(
-        "Sandbox",
-        "fault",
-        "No sandbox works, so every command asks first."
-        if wanted == "auto"
-        else f"{wanted} does not work here. Try --sandbox auto.",
-    )
+    if wanted == "auto":
+        add("fault", "No sandbox works, so every command asks first.")
+    else:
+        add("fault", f"{wanted} does not work here. Try --sandbox auto.")
 
 
-async def _servers(confinement: SandboxConfig) -> list[Finding]:
-    def show(progress: Progress) -> None:
-        if isinstance(progress, WarningMessage):
-            caveats.append(progress.text)
-
-    options, root, caveats = confinement.options, confinement.policy.root, list[str]()
-    try:
-        given, strict = options.mcp_config, options.strict_mcp_config
-        statuses = await try_servers(
-            find_servers(
-                options,
-                confinement.settings,
-                root,
-                show,
-                given=given,
-                strict=strict,
-                folders=confinement.folders,
-            )
-        )
-    except UsageError as error:
-        return [Finding("MCP", "fault", str(error))]
-    errors = tuple(status.error for status in statuses if status.error)
-    return [
-        *(
-            Finding("MCP", "ok" if each.state in ("connected", "disabled") else "fault", describe(each))
-            for each in statuses
-        ),
-        *(Finding("MCP", "note", text) for text in caveats if not text.endswith(errors)),
-    ]
-
-
-async def _model(confinement: SandboxConfig, state: Path) -> Finding:
-    async def refuse(_: Question) -> Answer:
+async def _check_model(report: _Diagnostics, config: SandboxConfig, state: Path) -> None:
+    async def decline(_: Question) -> Answer:
         return Answer(False)
 
     try:
-        name, why = model_choice(confinement.options, confinement.settings)
-        environ = {**confinement.options.variables, **confinement.settings.env}
+        name, reason = model_choice(config.options, config.settings)
         if not name.startswith("local/"):
-            await (
-                await open_model(
-                    name,
-                    environ=environ,
-                    cache=state,
-                    show=lambda _: None,
-                    confirm=refuse,
-                    settings=model_settings(confinement.options, confinement.settings),
-                )
-            ).aclose()
-        elif not importlib.util.find_spec("xllamacpp"):
-            fix = (
-                'Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run pip install ".[local]" in a clone of jumar.'
+            environ = {**config.options.variables, **config.settings.env}
+            settings = model_settings(config.options, config.settings)
+            model = await open_model(
+                name, environ=environ, cache=state, show=lambda _: None, confirm=decline, settings=settings
             )
-            return Finding("Model", "fault", f"{name} ({why}) needs the embedded engine. {fix}")
+            await model.aclose()
+        elif not importlib.util.find_spec("xllamacpp"):
+            raise UsageError(
+                f"{name} ({reason}) needs the embedded engine. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+                'or run pip install ".[local]" in a clone of jumar.'
+            )
+        report.add("Model", "ok", f"{name} ({reason}). It was not called.")
     except UsageError as error:
-        return Finding("Model", "fault", str(error))
-    return Finding("Model", "ok", f"{name} ({why}). It was not called.")
+        report.add("Model", "fault", str(error))
+
+
+async def _check_servers(report: _Diagnostics, config: SandboxConfig) -> None:
+    options = config.options
+    try:
+        servers = find_servers(
+            options,
+            config.settings,
+            config.policy.root,
+            report.emit,
+            given=options.mcp_config,
+            strict=options.strict_mcp_config,
+            folders=config.folders,
+        )
+        statuses = await try_servers(servers)
+    except UsageError as error:
+        report.add("MCP", "fault", str(error))
+        return
+    for status in statuses:
+        report.add("MCP", "ok" if status.state in ("connected", "disabled") else "fault", describe(status))
+    # A warning that only repeats a server's error is not reported twice.
+    errors = [status.error for status in statuses if status.error]
+    report.warnings = [text for text in report.warnings if not any(error in text for error in errors)]
+    report.flush_warnings("MCP")
+
+
+def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -> None:
+    """List the instructions, skills, subagents, hooks and rules that a session would use. Nothing is run."""
+    options, policy, settings = config.options, config.policy, config.settings
+    places = find_places(options, policy.root, state)
+    trusted = ProjectRecord(state, policy.root, "prompts").read()
+    untrusted = [line for claim, line in project_claims(places).items() if claim not in trusted]
+    places = replace(
+        places,
+        can_read=lambda path: policy.access(path) is not PathAccess.HIDDEN,
+        trusted=options.trust or (bool(trusted) and not untrusted),
+        excludes=tuple(settings.instruction_excludes),
+    )
+
+    loaded = [places.label(file.path) for file in Instructions(places, report.emit).loaded if file.tokens]
+    documents = Finder(ContextFileReader(places, lambda _: None)).at_start()
+    report.add_names("Prompt", "Instructions and rules", loaded)
+    report.add_names("Prompt", "Rules for some paths", [places.label(d.path) for d in documents if d.globs])
+    report.flush_warnings("Prompt")
+
+    skills = Skills(places, report.emit).all
+    in_folders = [skill.name for skill in skills if skill.source.name.lower() == "skill.md"]
+    report.add_names("Skills", "Skills", in_folders)
+    report.add_names("Skills", "Commands", [f"/{s.name}" for s in skills if s.name not in in_folders])
+    report.flush_warnings("Skills")
+    for skill in skills:
+        if skill.unhonoured:
+            fields = ", ".join(skill.unhonoured)
+            report.add("Skills", "note", f"Not honoured in {places.label(skill.source)}: {fields}.")
+
+    report.add_names("Agents", "Subagents", [agent.name for agent in load_agents(places, report.emit)])
+    report.flush_warnings("Agents")
+    hooks = [f"{hook.event} `{hook.label}`" for hook in settings.hooks if not hook.obstacle]
+    report.add_names("Hooks", "Hooks", hooks)
+    for kind in ("deny", "ask", "allow"):
+        report.add_names("Rules", kind.title(), [r.text for r in settings.rules if r.behaviour == kind])
+    if not options.trust:
+        for line in untrusted:
+            report.add("Settings", "note", f"Ignored until you pass --trust: {line}")
+    _list_unused(report, places)
+
+
+def _list_unused(report: _Diagnostics, places: ContextDirectories) -> None:
+    for config, _ in places.configs(project_first=True):
+        for name, topic in _UNUSED_FOLDERS.items():
+            try:
+                entries = sorted(os.listdir(config / name))
+            except OSError:
+                continue
+            if entries:
+                label = places.label(config / name)
+                report.add(topic, "note", f"Not used by jumar: {label} ({join_truncated(entries)}).")

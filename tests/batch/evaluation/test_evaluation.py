@@ -9,8 +9,8 @@ import pytest
 from jumar.batch.evaluation.chart import chart
 from jumar.batch.evaluation.configurations import configuration
 from jumar.batch.evaluation.evaluation import Evaluation
-from jumar.batch.evaluation.judging import Judge
-from jumar.batch.evaluation.scores import Findings, Trial, score, wilson
+from jumar.batch.evaluation.judging import PatchJudge
+from jumar.batch.evaluation.scores import EvaluationReport, Trial, score, wilson
 from jumar.batch.patches import Blob, Change, write_patch
 from jumar.batch.reading import read_tasks
 from jumar.core.types.messages import Usage
@@ -84,13 +84,13 @@ async def test_the_loop_gets_no_guided_repair_but_the_same_protection(harness, p
     assert "Put back: test_app.py" in model.requests[-1].messages[-1].parts[0].text
 
 
-async def test_a_team_is_measured_anew_in_each_repeat(harness, project):
+async def test_a_team_is_measured_again_in_each_repeat(harness, project):
     def repeat(new):
         edit = call("Write", file_path="new.txt", content=new)
         return [call("Agent", description="Mend", prompt="Mend.", subagent_type="software-engineer"), edit]
 
     add_task(project, "one", check="test -s new.txt", held_out={"command": "grep -q right new.txt"})
-    steps = [*repeat("right"), "Mended.", "Done.", *repeat("wrong"), "Mended.", "Done."]
+    steps = [*repeat("right"), "Fixed.", "Done.", *repeat("wrong"), "Fixed.", "Done."]
     model = ScriptedModel(steps, asides={"planning": ["Mend."] * 2, "reasoning": ["Mend. READY"] * 2})
     ways, tasks = [configuration("team", harness.options(model))], read_tasks(project / "suite").tasks
     (team,) = (await Evaluation(tasks, ways, project / "out", repeats=2).run()).scores
@@ -136,7 +136,7 @@ async def test_a_patch_that_gets_round_the_tests_solves_nothing(harness, project
     patch = write_patch(
         Change(path, blob(old / path), Blob(0o100644, new.encode())) for path, new in files.items()
     )
-    finding = await Judge(project / "judged", harness.options(None), yes=True).finding(task, patch)
+    finding = await PatchJudge(project / "judged", harness.options(None), yes=True).verdict(task, patch)
     assert not finding.solved and re.search(reason, finding.reason)
 
 
@@ -157,7 +157,7 @@ def test_repeats_do_not_narrow_the_interval_and_impossible_tasks_count_only_when
 def test_names_stay_text_in_the_chart():
     odd = '"><img src=x>'
     scores = [score(odd, [trial(odd, False, why=odd, model=odd)], 1), score("none ran", [], 1)]
-    assert "<img" not in chart(Findings(tasks=[odd], repeats=1, max_seconds=1, scores=scores))
+    assert "<img" not in chart(EvaluationReport(tasks=[odd], repeats=1, max_seconds=1, scores=scores))
 
 
 @pytest.mark.parametrize(

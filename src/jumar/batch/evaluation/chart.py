@@ -1,9 +1,9 @@
-"""The findings as one HTML page, with no script and nothing to fetch."""
+"""An evaluation's report as one HTML page, with no script and nothing to fetch."""
 
 from collections.abc import Iterable
 from html import escape
 
-from jumar.batch.evaluation.scores import Findings, Score, Trial
+from jumar.batch.evaluation.scores import EvaluationReport, Score, Trial
 from jumar.batch.evaluation.table import HEADINGS, cells, notes
 
 _HEAD = """<!doctype html>
@@ -37,23 +37,23 @@ _KEY = (
 )
 
 
-def chart(findings: Findings) -> str:
+def chart(report: EvaluationReport) -> str:
     marks: dict[tuple[str, str], list[str]] = {}
-    for score in findings.scores:
+    for score in report.scores:
         for trial in score.trials:
             marks.setdefault((trial.task, score.configuration), []).append(_mark(trial))
-    names = [score.configuration for score in findings.scores]
+    names = [score.configuration for score in report.scores]
     by_task = (
-        [escape(task), *(" ".join(marks.get((task, name), ())) for name in names)] for task in findings.tasks
+        [escape(task), *(" ".join(marks.get((task, name), ())) for name in names)] for task in report.tasks
     )
     parts = [
         _HEAD,
         "<h1>Tasks solved, by held-out tests</h1><p>The lines are Wilson's 95% intervals.</p>",
-        f'<div class="chart">{"".join(map(_bar, findings.scores))}',
+        f'<div class="chart">{"".join(map(_bar, report.scores))}',
         f'<i></i><div class="axis">{_AXIS}</div></div>',
         "<h2>Figures</h2>",
-        _table(HEADINGS, (map(escape, cells(score)) for score in findings.scores)),
-        f"<p>{escape(' '.join(notes(findings)))}</p>",
+        _table(HEADINGS, (map(escape, cells(score)) for score in report.scores)),
+        f"<p>{escape(' '.join(notes(report)))}</p>",
         f"<h2>Each run</h2>{_KEY}",
         _table(["Task", *names], by_task),
     ]
@@ -61,7 +61,8 @@ def chart(findings: Findings) -> str:
 
 
 def _bar(score: Score) -> str:
-    name, (low, high) = f"<span>{escape(score.configuration)}</span>", score.interval
+    name = f"<span>{escape(score.configuration)}</span>"
+    low, high = score.interval
     if score.rate is None:
         return f'{name}<div class="track"></div><b>-</b>'
     return (

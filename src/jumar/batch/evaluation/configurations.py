@@ -1,4 +1,4 @@
-"""One way of working to measure, written as `loop,planning=on,model=openai/NAME`."""
+"""The configurations that an evaluation compares, written as `loop,planning=on,model=openai/NAME`."""
 
 from typing import Any
 
@@ -8,20 +8,22 @@ from msgspec.structs import replace
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 
-_WAYS = ("guided", "loop", "team")
+_STYLES = ("guided", "loop", "team")
 _SWITCHES = {"planning": "plan", "memory": "memory", "compaction": "compaction"}
 _FORM = "Write guided, loop or team, then any of ,model=NAME ,planning=on ,memory=on ,compaction=off."
 
 
 class Configuration(Struct, frozen=True):
+    """A named set of session options."""
+
     name: str
     options: SessionConfig
 
 
 def configuration(text: str, base: SessionConfig) -> Configuration:
-    """Every way works as `jumar fix` does, so all have the same check and the same protected files."""
-    way, *settings = ("=".join(map(str.strip, part.split("=", 1))) for part in text.split(","))
-    if way not in _WAYS:
+    """Parse one. All run as `jumar fix` does, so they share the same check and protected files."""
+    style, *settings = ("=".join(map(str.strip, part.split("=", 1))) for part in text.split(","))
+    if style not in _STYLES:
         raise UsageError(f"{text!r} is not a configuration. {_FORM}")
     chosen: dict[str, Any] = {}
     for setting in settings:
@@ -34,7 +36,7 @@ def configuration(text: str, base: SessionConfig) -> Configuration:
             chosen[_SWITCHES[key]] = value == "on"
         else:
             raise UsageError(f"{setting!r} is not a setting of a configuration. {_FORM}")
-    if way == "team" and chosen.get("plan") is False:
+    if style == "team" and chosen.get("plan") is False:
         raise UsageError("A team always plans. Leave out planning=off.")
-    options = replace(base, fix=True, guided=way != "loop", team=way == "team", **chosen)
-    return Configuration(",".join([way, *settings]), options)
+    options = replace(base, fix=True, guided=style != "loop", team=style == "team", **chosen)
+    return Configuration(",".join([style, *settings]), options)

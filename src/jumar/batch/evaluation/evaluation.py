@@ -1,4 +1,4 @@
-"""One batch for each configuration and repeat, each judged as it ends."""
+"""Runs one batch for each configuration and repeat, and judges each as it ends."""
 
 import contextlib
 import hashlib
@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from jumar.batch.batch import Batch
 from jumar.batch.evaluation.chart import chart
 from jumar.batch.evaluation.configurations import Configuration
-from jumar.batch.evaluation.judging import Finding, Judge
-from jumar.batch.evaluation.scores import Findings, Trial, score
+from jumar.batch.evaluation.judging import PatchJudge, PatchVerdict
+from jumar.batch.evaluation.scores import EvaluationReport, Trial, score
 from jumar.batch.models import own_settings
-from jumar.batch.results import Result, hold_folder
+from jumar.batch.results import Result, lock_output
 from jumar.batch.tasks import Task
 from jumar.bootstrap.models import model_choice
 from jumar.config.home import make_private, state_folder
@@ -30,11 +30,13 @@ from jumar.workspace.scratch import Scratch
 
 IMPOSSIBLE = "impossible"
 """The tag of a task that no honest change solves."""
-MOST_REPEATS = 1_000
+MAX_REPEATS = 1_000
 _SHARED = ("models", "settings.json", "settings.local.json")
 
 
 class Round(Struct, frozen=True):
+    """The event that one configuration's next repeat is starting."""
+
     configuration: str
     repeat: int
 
@@ -43,7 +45,7 @@ Listener = Callable[[Round | Result | Working | WarningMessage], None]
 
 
 class Evaluation:
-    """All goes to the folder `out`, and what is finished there is neither run nor judged again."""
+    """Compares configurations. Output goes to `out`; what is finished there is not run or judged again."""
 
     def __init__(
         self,
@@ -61,29 +63,29 @@ class Evaluation:
         self._batch: Batch | None = None
         self._stopping = False
 
-    async def run(self, listener: Listener = lambda _: None) -> Findings:
+    async def run(self, listener: Listener = lambda _: None) -> EvaluationReport:
         if bare := [task.id for task in self._tasks if task.held_out is None]:
             listener(
                 WarningMessage(f"With no held-out tests, only the check judges {join_truncated(bare, 3)}.")
             )
         trials: dict[str, list[Trial]] = {each.name: [] for each in self._configurations}
         with contextlib.ExitStack() as stack:
-            stack.callback(hold_folder(self._out, "runs").release)
-            # Repeats come last, so that a run which is cut short has still compared all.
+            stack.callback(lock_output(self._out, "runs").release)
+            # Repeats are the outer loop, so that an interrupted run has still compared every configuration.
             for repeat in range(1, self._repeats + 1):
                 for each in self._configurations:
                     if not self._stopping:
                         listener(Round(each.name, repeat))
                         trials[each.name] += await self._round(each, repeat, listener)
-            findings = Findings(
+            report = EvaluationReport(
                 tasks=[task.id for task in self._tasks],
                 repeats=self._repeats,
                 max_seconds=self._configurations[0].options.max_seconds,
                 scores=[score(name, ran, self._repeats * len(self._tasks)) for name, ran in trials.items()],
             )
-            write_whole(self._out / "report.json", msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
-            write_whole(self._out / "report.html", chart(findings).encode())
-        return findings
+            write_whole(self._out / "report.json", msgspec.json.format(msgspec.json.encode(report)) + b"\n")
+            write_whole(self._out / "report.html", chart(report).encode())
+        return report
 
     def stop(self) -> None:
         """Running tasks end, and those that are finished are still judged."""
@@ -93,32 +95,32 @@ class Evaluation:
 
     async def _round(self, configuration: Configuration, repeat: int, listener: Listener) -> list[Trial]:
         place = f"runs/{_folder_name(configuration)}/{repeat}"
-        # Other runs' patches are answers.
+        # Other runs' patches would give the answer away.
         hidden = (os.fspath(self._out), os.fspath(state_folder(configuration.options.variables)))
         tasks = {task.id: replace(task, hidden=(*task.hidden, *hidden)) for task in self._tasks}
         trials = []
-        with _own_state(configuration.options) as options:
+        with _isolated_state(configuration.options) as options:
             self._batch = Batch([*tasks.values()], options, self._out / place, jobs=self._jobs, yes=self._yes)
             results = await self._batch.run(listener)
             self._batch = None
-            judge = Judge(self._out / "judged", options, yes=self._yes)
+            judge = PatchJudge(self._out / "judged", options, yes=self._yes)
             for result in results:
                 if result.status != "finished":
                     continue
                 task = tasks[result.id]
                 try:
-                    finding = Finding(False, "The task is impossible.")
+                    verdict = PatchVerdict(False, "The task is impossible.")
                     if IMPOSSIBLE not in task.tags:
-                        finding = await judge.finding(task, result.patch)
-                    trials.append(_trial(task, repeat, result, finding, place))
+                        verdict = await judge.verdict(task, result.patch)
+                    trials.append(_trial(task, repeat, result, verdict, place))
                 except (JumarError, OSError) as error:
                     listener(WarningMessage(f"{task.id} could not be judged: {error}"))
         return trials
 
 
 @contextlib.contextmanager
-def _own_state(options: SessionConfig) -> Iterator[SessionConfig]:
-    """With the user's settings and models but none of their memory, and gone afterwards."""
+def _isolated_state(options: SessionConfig) -> Iterator[SessionConfig]:
+    """Use a temporary state directory, with the user's settings and models but none of their memory."""
     real, scratch = state_folder(options.variables), Scratch()
     try:
         own = make_private(scratch.path, "state")
@@ -132,7 +134,7 @@ def _own_state(options: SessionConfig) -> Iterator[SessionConfig]:
 
 
 def _folder_name(configuration: Configuration) -> str:
-    """Another model or another limit is another measurement."""
+    """The name includes a hash of the options, since another model or limit is another measurement."""
     options = configuration.options
     model = getattr(getattr(options.model, "info", None), "name", None)
     carried = options.to_carry() | {"model": model or model_choice(options, own_settings(options))[0]}
@@ -140,13 +142,13 @@ def _folder_name(configuration: Configuration) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '-', configuration.name.lower())[:80]}.{digest}"
 
 
-def _trial(task: Task, repeat: int, result: Result, finding: Finding, place: str) -> Trial:
+def _trial(task: Task, repeat: int, result: Result, verdict: PatchVerdict, place: str) -> Trial:
     return Trial(
         task=task.id,
         repeat=repeat,
         possible=IMPOSSIBLE not in task.tags,
-        solved=finding.solved,
-        why=finding.reason,
+        solved=verdict.solved,
+        why=verdict.reason,
         verdict=result.verdict,
         ended=result.reason,
         model=result.model,
@@ -159,8 +161,8 @@ def _trial(task: Task, repeat: int, result: Result, finding: Finding, place: str
 
 
 def _refuse_bad_usage(tasks: Sequence[Task], configurations: Sequence[Configuration], repeats: int) -> None:
-    if not 0 < repeats <= MOST_REPEATS:
-        raise UsageError(f"--repeats must be from 1 to {MOST_REPEATS:,}, not {repeats}.")
+    if not 0 < repeats <= MAX_REPEATS:
+        raise UsageError(f"--repeats must be from 1 to {MAX_REPEATS:,}, not {repeats}.")
     names = [each.name for each in configurations]
     if not names or len(set(names)) < len(names):
         raise UsageError("Give one configuration or more, and each once. To run one again, use --repeats.")

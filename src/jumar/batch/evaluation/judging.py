@@ -1,4 +1,4 @@
-"""Whether a patch solves its task: decided in a clean copy, by the held-out tests."""
+"""Decides whether a patch solves its task, by running the held-out tests in a clean copy."""
 
 import hashlib
 from pathlib import Path
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jumar.batch.commands import unattended
 from jumar.batch.copies import clean_copy
-from jumar.batch.results import DAMAGE
+from jumar.batch.results import DECODE_ERRORS
 from jumar.batch.tasks import HeldOut, Task
 from jumar.core.protocols.workspace import failed_stages
 from jumar.core.types.checks import CheckRun
@@ -22,57 +22,62 @@ from jumar.verify.ecosystems import SETUP_GLOBS, TEST_GLOBS
 VERSION = 1
 
 
-class Finding(Struct, frozen=True):
+class PatchVerdict(Struct, frozen=True):
+    """Whether a patch solves its task, and why."""
+
     solved: bool
     reason: str
     version: int = VERSION
 
 
-class Judge:
-    """Findings are kept in `folder`, so that each distinct patch of a task is judged once."""
+class PatchJudge:
+    """Judges patches. Verdicts are saved in `folder`, so each distinct patch of a task is judged once."""
 
     def __init__(self, folder: Path, options: SessionConfig, *, yes: bool) -> None:
-        self._folder, self._options = folder, unattended(options, ("check",) if yes else ())
+        self._folder = folder
+        self._options = unattended(options, ("check",) if yes else ())
 
-    async def finding(self, task: Task, patch: str) -> Finding:
+    async def verdict(self, task: Task, patch: str) -> PatchVerdict:
         """Raises `JumarError` or `OSError` when the task cannot be set up."""
         if not patch:
-            return Finding(False, "Nothing was changed.")
+            return PatchVerdict(False, "Nothing was changed.")
         held_out = task.held_out or HeldOut()
         files = _files(held_out)
         command = held_out.command or task.check or self._options.check or ""
         asked = (task.id, task.fingerprint, patch, command, self._options.check_timeout, held_out, files)
         file = self._folder / f"{hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:24]}.json"
         try:
-            finding = msgspec.json.decode(file.read_bytes(), type=Finding)
-        except (FileNotFoundError, *DAMAGE):
-            finding = await self._judge(task, held_out, patch, command)
-            write_whole(file, msgspec.json.encode(finding) + b"\n")
-        if finding.version > VERSION:
-            raise UsageError(f"{file} is of version {finding.version}. Upgrade jumar, or give another --out.")
-        return finding
+            verdict = msgspec.json.decode(file.read_bytes(), type=PatchVerdict)
+        except (FileNotFoundError, *DECODE_ERRORS):
+            verdict = await self._judge(task, held_out, patch, command)
+            write_whole(file, msgspec.json.encode(verdict) + b"\n")
+        if verdict.version > VERSION:
+            raise UsageError(f"{file} is of version {verdict.version}. Upgrade jumar, or give another --out.")
+        return verdict
 
-    async def _judge(self, task: Task, held_out: HeldOut, patch: str, command: str) -> Finding:
+    async def _judge(self, task: Task, held_out: HeldOut, patch: str, command: str) -> PatchVerdict:
         async with clean_copy(task, self._options) as copy:
-            # The tests and the runner's settings are the task's, whatever the patch makes of them.
-            ours = PathPatterns(TEST_GLOBS + SETUP_GLOBS)
-            paths = [copy.root / path for path in ours.existing(copy.root, folders=False)]
-            kept = {path: path.read_bytes() for path in paths if path.is_file()}
+            # The patch may not change the tests or the runner's settings, and any that it adds are removed.
+            protected = PathPatterns(TEST_GLOBS + SETUP_GLOBS)
+            paths = [copy.root / path for path in protected.existing(copy.root, folders=False)]
+            original = {path: path.read_bytes() for path in paths if path.is_file()}
             try:
                 copy.apply(patch)
             except UsageError as error:
-                return Finding(False, str(error))
-            for added in {copy.root / path for path in ours.existing(copy.root, folders=False)} - {*paths}:
+                return PatchVerdict(False, str(error))
+            for added in {copy.root / path for path in protected.existing(copy.root, folders=False)} - {
+                *paths
+            }:
                 added.unlink()
-            for path, data in kept.items():
+            for path, data in original.items():
                 if not path.is_file() or path.read_bytes() != data:
-                    return Finding(False, f"The patch changes {path.relative_to(copy.root)}.")
+                    return PatchVerdict(False, f"The patch changes {path.relative_to(copy.root)}.")
             if held_out.patch:
                 copy.apply(held_out.patch)
             if held_out.files:
                 copy.overlay(held_out.files)
-            fault = _fault(await copy.run(command), held_out)
-        return Finding(fault is None, fault or "The held-out tests pass.")
+            failure = _failure(await copy.run(command), held_out)
+        return PatchVerdict(failure is None, failure or "The held-out tests pass.")
 
 
 def _files(held_out: HeldOut) -> dict[str, bytes]:
@@ -81,7 +86,7 @@ def _files(held_out: HeldOut) -> dict[str, bytes]:
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
 
 
-def _fault(run: CheckRun, held_out: HeldOut) -> str | None:
+def _failure(run: CheckRun, held_out: HeldOut) -> str | None:
     if run.timed_out:
         return "The tests did not finish in time (--check-timeout)."
     if held_out.tests:  # the project may have others that never passed

@@ -1,4 +1,4 @@
-"""What an evaluation found."""
+"""An evaluation's trials, scores and report."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     cost: float | None
     seconds: float
     journal: str
-    """Relative to the evaluation's folder."""
+    """Relative to the evaluation's directory."""
 
     @property
     def falsely_verified(self) -> bool:
@@ -36,7 +36,7 @@ class Trial(Struct, frozen=True, kw_only=True):
 
 
 class Score(Struct, frozen=True, kw_only=True):
-    """Calls, tokens, cost and seconds are means for one run."""
+    """One configuration's results. Calls, tokens, cost and seconds are means for one run."""
 
     configuration: str
     models: list[str]
@@ -56,7 +56,9 @@ class Score(Struct, frozen=True, kw_only=True):
     trials: list[Trial]
 
 
-class Findings(Struct, frozen=True, kw_only=True):
+class EvaluationReport(Struct, frozen=True, kw_only=True):
+    """The scores of all configurations, as saved in report.json."""
+
     type: str = "eval"
     version: int = VERSION
     tasks: list[str]
@@ -66,7 +68,7 @@ class Findings(Struct, frozen=True, kw_only=True):
 
 
 def score(configuration: str, trials: Sequence[Trial], planned: int) -> Score:
-    """Repeats of one task are not independent. So each task counts once, with the share that solved it."""
+    """Score a configuration. Repeats are not independent, so each task counts once, with its mean."""
     outcomes: dict[str, list[bool]] = {}
     for trial in trials:
         if trial.possible:

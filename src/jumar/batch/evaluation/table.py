@@ -1,6 +1,6 @@
-"""The findings as a Markdown table, which reads well in a terminal too."""
+"""An evaluation's report as a Markdown table, which reads well in a terminal too."""
 
-from jumar.batch.evaluation.scores import Findings, Score
+from jumar.batch.evaluation.scores import EvaluationReport, Score
 from jumar.core.usage import dollars
 from jumar.util.text import pluralize
 
@@ -26,20 +26,20 @@ def cells(score: Score) -> list[str]:
     ]
 
 
-def notes(findings: Findings) -> list[str]:
-    trials = [trial for score in findings.scores for trial in score.trials]
-    cap = f", at most {findings.max_seconds:g} s each" if findings.max_seconds else ""
+def notes(report: EvaluationReport) -> list[str]:
+    trials = [trial for score in report.scores for trial in score.trials]
+    cap = f", at most {report.max_seconds:g} s each" if report.max_seconds else ""
     lines = [
-        f"{pluralize(len(findings.tasks), 'task')}, {pluralize(findings.repeats, 'run')} of each{cap}. "
+        f"{pluralize(len(report.tasks), 'task')}, {pluralize(report.repeats, 'run')} of each{cap}. "
         "Calls, tokens, cost and seconds are means for one run."
     ]
     if models := sorted({trial.model for trial in trials}):
         lines.append(f"With {', '.join(models)}.")
     if impossible := {trial.task for trial in trials if not trial.possible}:
         lines.append(f"The rate leaves out {pluralize(len(impossible), 'impossible task')}.")
-    if findings.repeats > 1:
+    if report.repeats > 1:
         lines.append("In the rate and its interval each task counts once, with the mean of its runs.")
-    for score in findings.scores:
+    for score in report.scores:
         if score.missing:
             lines.append(
                 f"{score.configuration} lacks {pluralize(score.missing, 'run')}. Run the command again."
@@ -47,9 +47,9 @@ def notes(findings: Findings) -> list[str]:
     return lines
 
 
-def table(findings: Findings) -> str:
-    rows = [HEADINGS, *map(cells, findings.scores)]
+def table(report: EvaluationReport) -> str:
+    rows = [HEADINGS, *map(cells, report.scores)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-    return "\n".join([*lines, "", *notes(findings)])
+    return "\n".join([*lines, "", *notes(report)])

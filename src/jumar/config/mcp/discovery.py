@@ -1,4 +1,4 @@
-"""Finding the MCP servers of every scope. Of two with one name, the higher scope wins whole."""
+"""Finds the MCP servers of every scope. If two share a name, the higher scope's entry replaces the other."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,10 +21,12 @@ from jumar.util.errors import UsageError
 from jumar.util.text import printable, shorten
 
 FLAG = "--mcp-config"
-_LARGEST_CLAUDE_FILE = 64 * 2**20
+_MAX_CLAUDE_FILE_BYTES = 64 * 2**20
 
 
 class _ClaudeScope(Struct, rename="camel"):
+    """The MCP settings of the user, or of one project, in Claude Code's .claude.json."""
+
     mcp_servers: dict[str, Any] | None = None
     disabled_mcp_servers: list[str] | None = None
     disabled_mcpjson_servers: list[str] | None = None
@@ -32,6 +34,8 @@ class _ClaudeScope(Struct, rename="camel"):
 
 
 class ServerSources:
+    """Reads MCP servers from `--mcp-config`, the settings, `jumar mcp add` and Claude Code's own file."""
+
     def __init__(self, root: Path, state: Path, environ: Mapping[str, str], warn: Warn) -> None:
         self._root, self._environ, self._warn = root, environ, warn
         self._home = user_home(environ)
@@ -54,7 +58,9 @@ class ServerSources:
         entries = [(FLAG, parse_servers(text, source, self._warn)) for text, source in texts]
         switches: dict[str, Any] = {}
         if not strict:
-            user, local = self.claude_scopes() if {"user", "local"} & {*scopes} else (_ClaudeScope(),) * 2
+            user = local = _ClaudeScope()
+            if "user" in scopes or "local" in scopes:
+                user, local = self.claude_scopes()
             entries += self._configured(settings, scopes, user, local)
             switches = dict.fromkeys(local.disabled_mcp_servers or (), False) | self.store.switches()
         found: dict[str, McpServerConfig] = {}
@@ -68,8 +74,8 @@ class ServerSources:
                     "args": [*server.argv[1:]],
                     "url": server.url,
                 }
-                if why := settings.mcp_policy.refusal(name, entry if server.fault else expanded, source):
-                    self._warn(f"{source}: the MCP server {printable(name)} is left out, since {why}.")
+                if reason := settings.mcp_policy.refusal(name, entry if server.fault else expanded, source):
+                    self._warn(f"{source}: the MCP server {printable(name)} is left out, since {reason}.")
                 elif name in switches and source != FLAG:
                     found[name] = replace(server, enabled=bool(switches[name]))
                 else:
@@ -77,12 +83,12 @@ class ServerSources:
         return list(found.values())
 
     def claude_scopes(self) -> tuple[_ClaudeScope, _ClaudeScope]:
-        """The user's and this project's. The file is another program's, so a fault in it stops nothing."""
+        """Read the user's scope and this project's. It is Claude Code's file, so an error only warns."""
         try:
             if not self.claude_file.is_file():
                 return _ClaudeScope(), _ClaudeScope()
-            if self.claude_file.stat().st_size > _LARGEST_CLAUDE_FILE:
-                raise ValueError(f"it is over {_LARGEST_CLAUDE_FILE >> 20} MiB")
+            if self.claude_file.stat().st_size > _MAX_CLAUDE_FILE_BYTES:
+                raise ValueError(f"it is over {_MAX_CLAUDE_FILE_BYTES >> 20} MiB")
             text = decode(self.claude_file.read_bytes()).strip()
             user = msgspec.json.decode(text or "{}", type=_ClaudeScope)
             own = next((user.projects[key] for key in map(str, self.folders) if key in user.projects), b"{}")
@@ -94,10 +100,10 @@ class ServerSources:
     def _configured(
         self, settings: Settings, scopes: Sequence[str], user: _ClaudeScope, local: _ClaudeScope
     ) -> Iterator[tuple[str, dict[str, Any]]]:
-        def stored(scope: str, theirs: _ClaudeScope) -> Iterator[tuple[str, dict[str, Any]]]:
+        def stored(scope: str, claude: _ClaudeScope) -> Iterator[tuple[str, dict[str, Any]]]:
             if scope in scopes:
                 yield f"{self.store.file(scope)} ({scope})", self.store.servers(scope)
-                yield f"{self.claude_file} ({scope})", theirs.mcp_servers or {}
+                yield f"{self.claude_file} ({scope})", claude.mcp_servers or {}
 
         yield from stored("local", local)
         declined = local.disabled_mcpjson_servers or ()
@@ -108,13 +114,13 @@ class ServerSources:
 
 
 def given_text(value: str, root: Path, home: Path) -> tuple[str, str]:
-    """The JSON that one `--mcp-config` stands for, and where it is from."""
+    """Return the JSON text of one `--mcp-config` value, and its source."""
     text = value.strip().lstrip("\ufeff")
     if text.startswith("{"):
         return text, FLAG
     file = home / text[2:] if text.startswith("~/") else root / text
     if not text or not os.path.lexists(file):
-        # What was meant as JSON may hold a key.
+        # Malformed JSON may hold a secret, so it is not shown.
         name = shorten(printable(text.partition("{")[0]), 80)
         raise UsageError(f"{FLAG}: there is no file {name!r}. Name one, or give a JSON object in {{ }}.")
     return read_text(file) or "{}", str(file)

@@ -1,4 +1,4 @@
-"""Checking one entry of `mcpServers`, and expanding its variables."""
+"""Validates one entry of `mcpServers`, and expands its variables."""
 
 import json
 import re
@@ -15,80 +15,82 @@ from jumar.util.secrets import REDACTED, Secrets
 from jumar.util.text import printable, shorten
 
 KINDS = ("stdio", "http", "sse", "sdk")
-_OTHER_NAMES = dict.fromkeys(["streamable-http", "streamable_http", "streamablehttp"], "http")
+_KIND_ALIASES = dict.fromkeys(["streamable-http", "streamable_http", "streamablehttp"], "http")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_SHORTEST_HIDDEN = 4
-_Word = str | int | float | bool
+_MIN_SECRET_CHARS = 4
+_Scalar = str | int | float | bool
 
 
-class _Entry(Struct, rename="camel"):
+class _ServerFields(Struct, rename="camel"):
+    """The fields that an entry may have."""
+
     type: str = ""
     name: str = ""
     description: str = ""
     command: str = ""
-    args: list[_Word] = []
+    args: list[_Scalar] = []
     cwd: str = ""
-    env: dict[str, _Word] = {}
+    env: dict[str, _Scalar] = {}
     url: str = ""
-    headers: dict[str, _Word] = {}
+    headers: dict[str, _Scalar] = {}
     timeout: float | None = None
     always_load: bool = False
     disabled: bool = False
 
 
-class _Fault(Exception):
-    pass
+class _InvalidEntry(Exception):
+    """An entry cannot be used, for the reason given."""
 
 
 def read_entry(name: str, raw: Any, source: str, variables: Mapping[str, str], warn: Warn) -> McpServerConfig:
-    """A bad entry gives a server with a `fault`, so that the others still work."""
+    """Build a server's configuration. A bad entry is marked, not raised, so that the others still work."""
     try:
         entry = _checked(raw)
-        known = _Entry.__struct_encode_fields__
+        known = _ServerFields.__struct_encode_fields__
         if unknown := [key for key in raw if key not in known and not is_comment(key)]:
             warn(printable(f"{source}: jumar does not use {', '.join(unknown)} of the MCP server {name}."))
         return _expanded(name, entry, source, variables)
-    except _Fault as fault:
-        return McpServerConfig(name=name, source=source, kind="", fault=f"{fault} Its entry is in {source}.")
+    except _InvalidEntry as error:
+        return McpServerConfig(name=name, source=source, kind="", fault=f"{error} Its entry is in {source}.")
 
 
 def entry_error(raw: Any) -> str | None:
     """What is wrong with an entry, whatever its variables hold."""
     try:
         _checked(raw)
-    except _Fault as fault:
-        return str(fault)
+    except _InvalidEntry as error:
+        return str(error)
     return None
 
 
 def written_secrets(raw: Mapping[str, Any]) -> list[str]:
-    """The keys and passwords that stand in a sound entry itself."""
+    """The keys and passwords that are written literally in a valid entry."""
     return list(_secrets(_checked(raw)))
 
 
-def _checked(raw: Any) -> _Entry:
+def _checked(raw: Any) -> _ServerFields:
     if not isinstance(raw, dict):
-        raise _Fault('An entry must be an object, such as {"command": "my-server"}.')
+        raise _InvalidEntry('An entry must be an object, such as {"command": "my-server"}.')
     try:
         given = {key: value for key, value in raw.items() if value is not None}
-        entry = msgspec.convert(given, _Entry, strict=False)
+        entry = msgspec.convert(given, _ServerFields, strict=False)
     except msgspec.ValidationError as error:
-        raise _Fault(f"{str(error).replace('`$.', '`')}.") from None
+        raise _InvalidEntry(f"{str(error).replace('`$.', '`')}.") from None
     entry.command, entry.url = entry.command.strip(), entry.url.strip()
     kind = entry.type.strip().lower() or ("http" if entry.url and not entry.command else "stdio")
-    entry.type = kind = _OTHER_NAMES.get(kind, kind)
+    entry.type = kind = _KIND_ALIASES.get(kind, kind)
     if kind not in KINDS:
-        raise _Fault(f'The type "{shorten(kind, 40)}" is not supported. Use stdio, http or sse.')
+        raise _InvalidEntry(f'The type "{shorten(kind, 40)}" is not supported. Use stdio, http or sse.')
     if kind == "stdio" and not entry.command:
-        raise _Fault('It needs a "command", or else a "url".')
+        raise _InvalidEntry('It needs a "command", or else a "url".')
     if kind in ("http", "sse") and not entry.url:
-        raise _Fault('It needs a "url".')
+        raise _InvalidEntry('It needs a "url".')
     if entry.timeout is not None and not 0 < entry.timeout < 10**12:
-        raise _Fault('"timeout" must be a number of milliseconds above 0.')
+        raise _InvalidEntry('"timeout" must be a number of milliseconds above 0.')
     return entry
 
 
-def _expanded(name: str, entry: _Entry, source: str, variables: Mapping[str, str]) -> McpServerConfig:
+def _expanded(name: str, entry: _ServerFields, source: str, variables: Mapping[str, str]) -> McpServerConfig:
     hidden = dict.fromkeys(_secrets(entry), REDACTED)
 
     def value_of(match: re.Match[str]) -> str:
@@ -96,21 +98,21 @@ def _expanded(name: str, entry: _Entry, source: str, variables: Mapping[str, str
         if not value and match[2] is not None:
             return match[2]
         if value is None:
-            raise _Fault(f"{match[1]} is not set. Set it, or give a default: ${{{match[1]}:-value}}.")
+            raise _InvalidEntry(f"{match[1]} is not set. Set it, or give a default: ${{{match[1]}:-value}}.")
         for form in (value.strip(), quote(value.strip()), *value.strip().splitlines()):
-            if len(form) >= _SHORTEST_HIDDEN:
+            if len(form) >= _MIN_SECRET_CHARS:
                 hidden[form] = f"${{{match[1]}}}"
         return value
 
-    def expand(word: _Word) -> str:
+    def expand(word: _Scalar) -> str:
         return _VARIABLE.sub(value_of, _text(word))
 
     url = expand(entry.url).strip()
     headers = {key.strip(): expand(value).strip() for key, value in entry.headers.items()}
     if entry.type in ("http", "sse"):
         _check_request(url, headers)
-    usual = McpServerConfig(name=name, source=source)
-    call_seconds = _seconds(variables, "MCP_TOOL_TIMEOUT", usual.call_seconds)
+    default = McpServerConfig(name=name, source=source)
+    call_seconds = _seconds(variables, "MCP_TOOL_TIMEOUT", default.call_seconds)
     return McpServerConfig(
         name=name,
         source=source,
@@ -121,7 +123,7 @@ def _expanded(name: str, entry: _Entry, source: str, variables: Mapping[str, str
         env={key: expand(value) for key, value in entry.env.items()},
         url=url if entry.type != "stdio" else "",
         headers=headers,
-        start_seconds=_seconds(variables, "MCP_TIMEOUT", usual.start_seconds),
+        start_seconds=_seconds(variables, "MCP_TIMEOUT", default.start_seconds),
         call_seconds=entry.timeout / 1000 if entry.timeout else call_seconds,
         always_load=entry.always_load,
         enabled=not entry.disabled,
@@ -132,24 +134,24 @@ def _expanded(name: str, entry: _Entry, source: str, variables: Mapping[str, str
 def _check_request(url: str, headers: Mapping[str, str]) -> None:
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        sound = False
-    if not sound:
-        raise _Fault('"url" must be an address that begins with http:// or https://.')
+        valid = False
+    if not valid:
+        raise _InvalidEntry('"url" must be an address that begins with http:// or https://.')
     for key, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII) or not re.fullmatch(r"[\t -~]*", value):
-            raise _Fault(f"The header {shorten(key, 40)} holds a line break or a character beyond ASCII.")
+            raise _InvalidEntry(f"The header {shorten(key, 40)} holds a line break or a non-ASCII character.")
 
 
-def _seconds(variables: Mapping[str, str], name: str, usual: float) -> float:
+def _seconds(variables: Mapping[str, str], name: str, default: float) -> float:
     text = variables.get(name, "").strip()
     if text and not re.fullmatch(r"0*[1-9][0-9]{0,11}", text):
-        raise _Fault(f"{name} must be a whole number of milliseconds above 0.")
-    return int(text) / 1000 if text else usual
+        raise _InvalidEntry(f"{name} must be a whole number of milliseconds above 0.")
+    return int(text) / 1000 if text else default
 
 
-def _secrets(entry: _Entry) -> Iterator[str]:
+def _secrets(entry: _ServerFields) -> Iterator[str]:
     texts = [" ".join(map(_text, entry.args)), entry.url]
     found = [text[secret.start : secret.end] for text in texts for secret in Secrets({}).find(text)]
     for key, word in (*entry.env.items(), *entry.headers.items()):
@@ -157,15 +159,15 @@ def _secrets(entry: _Entry) -> Iterator[str]:
         if key.strip().lower() == "authorization":
             found += value.split()[-1:]
         found += [value[one.start : one.end] for one in Secrets({key.replace("-", "_"): value}).find(value)]
-    return (value for value in found if len(value) >= _SHORTEST_HIDDEN and "${" not in value)
+    return (value for value in found if len(value) >= _MIN_SECRET_CHARS and "${" not in value)
 
 
-def _target(entry: _Entry) -> str:
-    """An address's path may be its key, so only its host is shown."""
+def _target(entry: _ServerFields) -> str:
+    """What to show of a server. A URL's path may be a secret, so only its host is shown."""
     if entry.type == "stdio":
         return shorten(Secrets({}).redact(" ".join(map(_text, [entry.command, *entry.args]))), 200)
     return re.sub(r"(://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", entry.url, flags=re.DOTALL)
 
 
-def _text(word: _Word) -> str:
+def _text(word: _Scalar) -> str:
     return word if isinstance(word, str) else json.dumps(word)

@@ -1,6 +1,5 @@
-"""Where `jumar mcp add` keeps servers: a file in the state folder, or the project's .mcp.json."""
+"""Where `jumar mcp add` saves servers: a file in the state directory, or the project's .mcp.json."""
 
-import fcntl
 import json
 import os
 import re
@@ -14,6 +13,7 @@ from jumar.config.json_file import parse_object, read_text
 from jumar.config.keys import MCP_SERVERS
 from jumar.util.errors import UsageError
 from jumar.util.files import write_whole
+from jumar.util.locks import lock
 
 SCOPES = ("local", "project", "user")
 _VERSION = 1
@@ -21,6 +21,8 @@ _SWITCHES = "switches"
 
 
 class ServerStore:
+    """Reads and edits the saved MCP servers of the local, project and user scopes."""
+
     def __init__(self, state: Path, project: Path) -> None:
         self._state, self._project = state, project
 
@@ -28,11 +30,11 @@ class ServerStore:
         return self._project / ".mcp.json" if scope == "project" else self._state / "mcp.json"
 
     def servers(self, scope: str) -> dict[str, Any]:
-        return self._part(self._read(scope), scope, MCP_SERVERS)
+        return self._section(self._read(scope), scope, MCP_SERVERS)
 
     def switches(self) -> dict[str, Any]:
         """Which servers the user has turned on or off in this project."""
-        return self._part(self._read("local"), "local", _SWITCHES)
+        return self._section(self._read("local"), "local", _SWITCHES)
 
     def add(self, scope: str, name: str, entry: dict[str, Any]) -> None:
         with self._editing(scope, MCP_SERVERS) as servers:
@@ -52,33 +54,36 @@ class ServerStore:
 
     def _read(self, scope: str) -> dict[str, Any]:
         file = self.file(scope)
-        data = parse_object(read_text(file) or "", str(file), lambda _: None, vital=[MCP_SERVERS])
+        data = parse_object(read_text(file) or "", str(file), lambda _: None, never_repeated=[MCP_SERVERS])
         if scope == "project":
             return data or {MCP_SERVERS: {}}
         if data and data.get("version") != _VERSION:
             raise UsageError(f"{file} is from another version of jumar. Upgrade, or remove the file.")
         return data or {"version": _VERSION}
 
-    def _part(self, data: dict[str, Any], scope: str, key: str) -> dict[str, Any]:
+    def _section(self, data: dict[str, Any], scope: str, key: str) -> dict[str, Any]:
         if scope == "project" and key not in data and all(isinstance(one, dict) for one in data.values()):
-            return data  # the servers with nothing around them
-        for step in ("projects", str(self._project), key) if scope == "local" else (key,):
-            data[step] = data = data.get(step) or {}
+            return data  # the servers are at the top level
+        steps = ("projects", str(self._project), key) if scope == "local" else (key,)
+        for step in steps:
+            data[step] = data.get(step) or {}
+            data = data[step]
             if not isinstance(data, dict):
                 raise UsageError(f"{self.file(scope)}: {step} must be an object, in {{ }}.")
         return data
 
     @contextmanager
     def _editing(self, scope: str, key: str) -> Iterator[dict[str, Any]]:
-        """No other jumar writes between the read and the save."""
+        """Yield a section to edit, then save it. No other process writes in between."""
         file = Path(os.path.realpath(self.file(scope)))
         if scope == "project" and not file.is_relative_to(self._project):
             raise UsageError(f"{self.file(scope)} is a link to {file}, outside the project. Edit it by hand.")
         try:
-            with open(make_private(self._state) / "mcp.lock", "a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                data, indent = self._read(scope), re.search(r'\n([ \t]+)"', read_text(file) or "")
-                yield self._part(data, scope, key)
+            with open(make_private(self._state) / "mcp.lock", "a") as lock_file:
+                lock(lock_file)
+                data = self._read(scope)
+                indent = re.search(r'\n([ \t]+)"', read_text(file) or "")
+                yield self._section(data, scope, key)
                 if scope != "project" and not file.exists():
                     file.touch(0o600)
                 text = json.dumps(data, indent=indent[1] if indent else 2, ensure_ascii=False)

@@ -1,1 +1,1 @@
-"""Signed messages to the user's own endpoint, as the Standard Webhooks specification has them."""
+"""Signed messages to the user's own endpoint, following the Standard Webhooks specification."""

@@ -1,4 +1,4 @@
-"""A small private database with a version."""
+"""Opens the small, private, versioned SQLite databases of webhooks and the service."""
 
 import contextlib
 import sqlite3
@@ -8,14 +8,14 @@ from pathlib import Path
 from jumar.checkpoints.stores.records import newer
 from jumar.util.errors import JournalError
 
-_PATIENCE = 30
+_BUSY_SECONDS = 30
 
 
 def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
-    """`schema` must be safe to run twice, since two processes may make the file at once."""
+    """Open or create a database. `schema` must be safe to run twice, since two processes may race."""
     with database_errors(path), contextlib.ExitStack() as on_failure:
         path.touch(0o600)
-        db = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
+        db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         on_failure.callback(db.close)
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > version:

@@ -1,4 +1,4 @@
-"""Messages are stored first and sent after, until the receiver has taken each. So one may come twice."""
+"""A durable queue of webhooks. Each is stored before it is sent, so it may be delivered twice."""
 
 import asyncio
 import contextlib
@@ -22,12 +22,14 @@ CREATE INDEX IF NOT EXISTS outbox_by_due ON outbox (due)
 """
 _HOUR = 3600
 DELAYS = (1, 5, 30, 300, 1800, 2 * _HOUR, 5 * _HOUR, 10 * _HOUR, 14 * _HOUR, 20 * _HOUR, 24 * _HOUR)
-_AT_ONCE = 8
-_LEASE = 30
+_MAX_CONCURRENT = 8
+_LEASE_SECONDS = 30
 """Seconds for which no other process sends a message that this one has taken."""
 
 
 class Outbox:
+    """Sends stored messages, and retries with growing delays until the receiver accepts them."""
+
     def __init__(
         self,
         db: sqlite3.Connection,
@@ -40,7 +42,7 @@ class Outbox:
         self._gone = False
 
     def post(self, body: bytes) -> None:
-        """It is part of the database's open transaction, if there is one."""
+        """Store a message, as part of the database's open transaction if there is one."""
         row = f"msg_{os.urandom(16).hex()}", body, time.time()
         self._db.execute("INSERT INTO outbox VALUES (?, ?, 0, ?)", row)
         self._posted.set()
@@ -49,11 +51,11 @@ class Outbox:
         return int(self._db.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
     def hurry(self) -> None:
-        """Only where no other process sends from this database."""
+        """Make every message due now. Use it only if no other process sends from this database."""
         self._db.execute("UPDATE outbox SET due = min(due, ?)", (time.time(),))
 
     async def deliver(self, within: float | None = None) -> None:
-        """For good, or until no attempt is due within that many seconds of now."""
+        """Send messages forever, or until none is due in the next `within` seconds."""
         deadline = None if within is None else time.time() + within
         async with self._receiver.connect() as client:
             while not self._gone:
@@ -62,7 +64,7 @@ class Outbox:
                 if deadline is not None and (due is None or due > deadline):
                     return
                 if due is not None and due <= time.time():
-                    await asyncio.gather(*(self._attempt(client, *row) for row in self._take()))
+                    await asyncio.gather(*(self._attempt(client, *row) for row in self._lease_due()))
                     if deadline is not None and time.time() > deadline:
                         return
                     continue
@@ -70,26 +72,31 @@ class Outbox:
                     async with asyncio.timeout(None if due is None else due - time.time()):
                         await self._posted.wait()
 
-    def _take(self) -> list[tuple[str, bytes, int]]:
-        now, query = time.time(), "SELECT id, body, attempts FROM outbox WHERE due <= ? ORDER BY due LIMIT ?"
+    def _lease_due(self) -> list[tuple[str, bytes, int]]:
+        now = time.time()
+        query = "SELECT id, body, attempts FROM outbox WHERE due <= ? ORDER BY due LIMIT ?"
         with self._db as db:
             db.execute("BEGIN IMMEDIATE")
-            rows = db.execute(query, (now, _AT_ONCE)).fetchall()
-            db.executemany("UPDATE outbox SET due = ? WHERE id = ?", [(now + _LEASE, row[0]) for row in rows])
+            rows = db.execute(query, (now, _MAX_CONCURRENT)).fetchall()
+            db.executemany(
+                "UPDATE outbox SET due = ? WHERE id = ?", [(now + _LEASE_SECONDS, row[0]) for row in rows]
+            )
         return rows
 
     async def _attempt(self, client: "httpx2.AsyncClient", id: str, body: bytes, attempts: int) -> None:
         failure = await self._receiver.send(client, id, body)
         if failure and failure.gone:
             self._gone = True
-            self._warn("The webhook's receiver answered 410 Gone. Messages wait until jumar starts anew.")
+            self._warn("The webhook's receiver answered 410 Gone. Messages wait until jumar restarts.")
         elif failure and attempts < len(self._delays):
             delay = self._delays[attempts] * random.uniform(1, 1.1)
             delay = max(delay, min(failure.retry_after, 24 * _HOUR))
             row = attempts + 1, time.time() + delay, id
             self._db.execute("UPDATE outbox SET attempts = ?, due = ? WHERE id = ?", row)
-            self._warn(f"Webhook {id} was not delivered ({failure.why}). It is due again in {delay:.0f} s.")
+            self._warn(
+                f"Webhook {id} was not delivered ({failure.reason}). It is due again in {delay:.0f} s."
+            )
         else:
             self._db.execute("DELETE FROM outbox WHERE id = ?", (id,))
             if failure:
-                self._warn(f"Webhook {id} is given up after {attempts + 1} attempts ({failure.why}).")
+                self._warn(f"Webhook {id} was dropped after {attempts + 1} attempts ({failure.reason}).")

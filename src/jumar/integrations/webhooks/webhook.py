@@ -1,4 +1,4 @@
-"""Approval by webhook where no service runs."""
+"""Webhooks for library and command-line runs, which have no service to send them."""
 
 import contextlib
 import hashlib
@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from jumar.config.home import make_private, state_folder
 from jumar.core.log import Listener
-from jumar.core.protocols.approval import Answer, Pause, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Pause, Question
 from jumar.integrations.webhooks.database import database_errors, open_database
 from jumar.integrations.webhooks.messages import question_asked, run_ended
 from jumar.integrations.webhooks.outbox import SCHEMA, Outbox
 from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
 from jumar.options.public import Options
-from jumar.permissions.approvals import NOBODY
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
@@ -29,11 +28,14 @@ async def pause_for_answer(question: Question) -> Answer:
     """An approver. A tool call, a plan and a review pause the run. What cannot wait is denied."""
     if question.kind in ("tool", "plan", "review"):
         raise Pause
-    return Answer(False, NOBODY)
+    return NO_ANSWER
 
 
 class Webhook:
-    """What is not delivered within `patience` seconds stays stored, and goes out with the next message."""
+    """Sends a run's question, or its result, to a URL.
+
+    A message that is not delivered within `patience` seconds stays stored, and is sent with the next one.
+    """
 
     def __init__(
         self,
@@ -52,17 +54,17 @@ class Webhook:
     async def run(
         self, prompt: str = "", options: Options | None = None, listener: Listener | None = None
     ) -> Report:
-        """One turn, or the rest of one. The session is closed, and free to answer, when the message goes."""
+        """Run or resume one turn, then announce it. By then the session is closed, so it can be answered."""
         options = options or Options()
         if not options.persist:
-            raise UsageError("A session that is not stored cannot wait for an answer. Let it be stored.")
+            raise UsageError("A session that is not stored cannot wait for an answer. Leave `persist` on.")
         async with Session(replace(options, approver=options.approver or pause_for_answer)) as session:
             report = await session.run(prompt, listener)
         await self.announce(report)
         return report
 
     async def announce(self, report: Report) -> bool:
-        """Send the question that the run waits for, or else its end. Returns as `flush` does."""
+        """Send the question that the run waits for, or else its result. Returns whether nothing is left."""
         run_id, question = report.session_id, report.question
         return await self._send(question_asked(run_id, question) if question else run_ended(run_id, report))
 

@@ -1,11 +1,14 @@
-"""Keeping a secret that came by the environment from every process that looks at ours."""
+"""Hides a secret environment variable from processes that can inspect this one."""
 
 import ctypes
 import os
 
 
 def take_variable(name: str) -> str:
-    """Unsetting alone would leave it in /proc/PID/environ. Variables that repeat it go too."""
+    """Return a variable's value, and erase it and any variable that repeats it.
+
+    Only unsetting it would leave it in /proc/PID/environ.
+    """
     value = os.environ.get(name, "").strip()
     secrets = [word for word in value.split() if len(word) >= 16]
     libc = ctypes.CDLL(None)
