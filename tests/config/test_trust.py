@@ -218,3 +218,11 @@ def test_a_damaged_record_grants_nothing_and_a_failed_save_loses_nothing(machine
     with pytest.raises(UsageError, match=r"Cannot save .*allow.json"):
         found.remember(["B"])
     assert [rule.text for rule in machine.read().settings().rules] == ["A"]
+
+
+def test_untrusted_servers_are_listed_apart(machine):
+    machine.write("project", {"model": "MCP server x"})
+    machine.write(".mcp.json", {"mcpServers": {"db": {"command": "serve"}}})
+    assert machine.read().pending_servers == [".mcp.json: MCP server db: serve"]
+    machine.read().trust()
+    assert machine.read().pending_servers == []

@@ -17,7 +17,7 @@ from jumar.config.layers import (
 from jumar.config.merge import SandboxSettings, Settings, merge
 from jumar.config.project_records import ProjectRecord, project_key
 from jumar.config.scopes import only_narrowing
-from jumar.config.trust import claims
+from jumar.config.trust import Claim, claims
 from jumar.config.unsupported_keys import RESTRICT_ACCESS, UNSUPPORTED
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
@@ -29,7 +29,7 @@ class LoadedSettings:
     """The settings as they were when read. A later change to a file is not seen, and not trusted."""
 
     def __init__(
-        self, root: Path, state: Path, layers: list[Layer], claims: dict[str, str], local: bool, warn: Warn
+        self, root: Path, state: Path, layers: list[Layer], claims: dict[str, Claim], local: bool, warn: Warn
     ) -> None:
         self._root, self._layers, self._claims, self._warn = root, layers, claims, warn
         self._trust, self._allowed = ProjectRecord(state, root, "trust"), ProjectRecord(state, root, "allow")
@@ -54,12 +54,21 @@ class LoadedSettings:
     @property
     def pending(self) -> list[str]:
         """Lines that say what the project would run or allow. Changes since the last decision come first."""
-        if self.trusted:
-            return []
+        lines = self._pending_lines(self._claims)
+        if not self.trusted and self._claims.keys() <= self._agreed:
+            return ["something that you trusted has been removed", *lines]
+        return lines
+
+    @property
+    def pending_servers(self) -> list[str]:
+        """The lines of `pending` that describe MCP servers."""
+        return self._pending_lines({d: c for d, c in self._claims.items() if c.key == keys.MCP_SERVERS})
+
+    def _pending_lines(self, claims: dict[str, Claim]) -> list[str]:
         mark = " (new or changed)" if self._agreed else ""
-        new = [line + mark for claim, line in self._claims.items() if claim not in self._agreed]
-        same = [line for claim, line in self._claims.items() if claim in self._agreed]
-        return list(dict.fromkeys([*(new or ["something that you trusted has been removed"]), *same]))
+        new = [claim.line + mark for digest, claim in claims.items() if digest not in self._agreed]
+        same = [claim.line for digest, claim in claims.items() if digest in self._agreed]
+        return [] if self.trusted else list(dict.fromkeys([*new, *same]))
 
     def trust(self) -> None:
         if not self.trusted:

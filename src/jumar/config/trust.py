@@ -1,11 +1,11 @@
-"""Lists what a project asks the user to trust. Each item is a claim: a line to show and a hash to save."""
+"""Lists what a project asks the user to trust. The user's consent is saved as a hash of each item."""
 
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jumar.config import keys
 from jumar.config.keys import MCP_SERVERS
@@ -26,18 +26,26 @@ _SECRET = re.compile(
 )
 
 
+class Claim(NamedTuple):
+    """One thing to trust: the line that is shown, and the settings key that it comes from, if any."""
+
+    line: str
+    key: str
+
+
 def claims(
     layers: Sequence[Layer],
     own: Sequence[Layer],
     folders: Sequence[Path],
     hook_folders: Sequence[Path],
     home: Path,
-) -> dict[str, str]:
-    """Return each claim's line, by hash. `layers` and `folders` are the project's; `own` are the user's."""
-    found: dict[str, str] = {}
+) -> dict[str, Claim]:
+    """Return the claims by hash. `layers` and `folders` are the project's; `own` are the user's."""
+    found: dict[str, Claim] = {}
 
-    def add(line: str, *bound: Any) -> None:
-        found[digest(json.dumps(bound, sort_keys=True))] = shorten(printable(" ".join(line.split())), 240)
+    def add(line: str, *bound: Any, key: str = "") -> None:
+        line = shorten(printable(" ".join(line.split())), 240)
+        found[digest(json.dumps(bound, sort_keys=True))] = Claim(line, key)
 
     def short(path: str | Path) -> str:
         return os.path.relpath(path, folders[0])
@@ -53,7 +61,7 @@ def claims(
                 # A link can be pointed elsewhere while its name stays.
                 real = os.path.realpath(part) if key in _PATH_KEYS else None
                 target = f" (a link to {real})" if real not in (None, part) else ""
-                add(f"{short(layer.source)}: {label}{target}", layer.source, key, part, real)
+                add(f"{short(layer.source)}: {label}{target}", layer.source, key, part, real, key=key)
                 if key in _NAMES_SCRIPTS:
                     for path, content in named_scripts(_strings(part), folders, variables).items():
                         add(f"script {short(path)}", path, content)

@@ -11,7 +11,7 @@ from jumar.batch.evaluation.configurations import configuration
 from jumar.batch.evaluation.evaluation import Evaluation
 from jumar.batch.evaluation.judging import PatchJudge
 from jumar.batch.evaluation.scores import EvaluationReport, Trial, score, wilson
-from jumar.batch.patches import Blob, Change, write_patch
+from jumar.batch.patches import Blob, PatchEntry, write_patch
 from jumar.batch.reading import read_tasks
 from jumar.core.types.messages import Usage
 from jumar.frontends.cli.subcommands.eval import main
@@ -134,7 +134,7 @@ async def test_a_patch_that_gets_round_the_tests_solves_nothing(harness, project
     (task,) = read_tasks(project / "suite").tasks
     old = project / "suite/one/workspace"
     patch = write_patch(
-        Change(path, blob(old / path), Blob(0o100644, new.encode())) for path, new in files.items()
+        PatchEntry(path, blob(old / path), Blob(0o100644, new.encode())) for path, new in files.items()
     )
     finding = await PatchJudge(project / "judged", harness.options(None), yes=True).verdict(task, patch)
     assert not finding.solved and re.search(reason, finding.reason)

@@ -57,7 +57,7 @@ class Webhook:
         """Run or resume one turn, then announce it. By then the session is closed, so it can be answered."""
         options = options or Options()
         if not options.persist:
-            raise UsageError("A session that is not stored cannot wait for an answer. Leave `persist` on.")
+            raise UsageError("A session that is not stored cannot wait for an answer. Turn storing on.")
         async with Session(replace(options, approver=options.approver or pause_for_answer)) as session:
             report = await session.run(prompt, listener)
         await self.announce(report)
