@@ -70,7 +70,11 @@ def test_a_bad_file_is_refused_with_its_name_and_the_fix(machine, text, words):
 
 @pytest.mark.parametrize(
     ("make", "words"),
-    [(os.mkfifo, "not a regular"), (os.mkdir, "not a regular"), (lambda at: at.symlink_to("no"), "broken link")],
+    [
+        (os.mkfifo, "not a regular"),
+        (os.mkdir, "not a regular"),
+        (lambda at: at.symlink_to("no"), "broken link"),
+    ],
 )
 def test_what_is_not_a_file_is_refused_without_waiting(machine, make, words):
     (machine.project / ".claude").mkdir()

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from jumar.batch.copies import folder_name
 from jumar.batch.engines import BatchEngine, BatchWorker, InProcessEngine, SubprocessEngine, WorkerLost
-from jumar.batch.models import embedded_model, own_settings, require_key
 from jumar.batch.results import JobOutput, Result, ResultStore
 from jumar.batch.runner import BatchJob, error_output
+from jumar.batch.shared_models import embedded_model, own_settings, require_key
 from jumar.batch.tasks import Task
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.options.config import SessionConfig

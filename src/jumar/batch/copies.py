@@ -16,8 +16,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.batch.commands import run_command
+from jumar.batch.copy_environment import redirected, retarget
 from jumar.batch.git import apply_patch, check_out
-from jumar.batch.redirection import redirected, retarget
 from jumar.batch.tasks import Task
 from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.checkpoints.stores import Stores

@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.batch.changes import watch_changes
 from jumar.batch.commands import unattended
 from jumar.batch.copies import WorkspaceCopy, clean_copy
-from jumar.batch.models import SharedModels, settings_of
+from jumar.batch.copy_changes import watch_changes
 from jumar.batch.results import JobOutput, Result, Status
+from jumar.batch.shared_models import SharedModels, settings_of
 from jumar.batch.tasks import Task
 from jumar.checkpoints.stores import Stores
 from jumar.config.home import state_folder

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from jumar.config import keys
 from jumar.config.json_file import Warn, is_comment
 from jumar.config.layers import Layer
-from jumar.config.mcp_settings import url_matches
+from jumar.config.mcp_policy import url_matches
 from jumar.config.scopes import first_value, gather
 from jumar.config.trust import describe_action
 from jumar.core.types.hooks import MATCHED_FIELD, TOOL_EVENTS, Callback, Hook

@@ -10,7 +10,7 @@ from jumar.config import keys
 from jumar.config.hooks import HookHandler, read_hooks
 from jumar.config.json_file import Warn
 from jumar.config.layers import Layer
-from jumar.config.mcp_settings import ServerEntry, ServerPolicy, server_policy, servers
+from jumar.config.mcp_policy import ServerEntry, ServerPolicy, server_policy, servers
 from jumar.config.model_keys import model_settings
 from jumar.config.scopes import first_value, gather, without_lifted_restrictions
 from jumar.core.protocols.model_settings import ModelSettings

@@ -16,8 +16,8 @@ from jumar.batch.evaluation.chart import chart
 from jumar.batch.evaluation.configurations import Configuration
 from jumar.batch.evaluation.judging import PatchJudge, PatchVerdict
 from jumar.batch.evaluation.scores import EvaluationReport, Trial, score
-from jumar.batch.models import own_settings
 from jumar.batch.results import Result, lock_output
+from jumar.batch.shared_models import own_settings
 from jumar.batch.tasks import Task
 from jumar.bootstrap.models import model_choice
 from jumar.config.home import make_private, state_folder
