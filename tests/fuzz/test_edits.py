@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jumar.tools.files.document import Document, Replacement
-from jumar.tools.files.encoding import detect
 from jumar.tools.files.matching import find_replacements
 from jumar.tools.files.page import read_page, text_chunks
+from jumar.util.encoding import detect_encoding
 from jumar.util.errors import ToolError
 
 CODECS = sorted({*encodings.aliases.aliases.values(), "idna", "punycode", "raw_unicode_escape", "charmap"})
@@ -31,7 +31,7 @@ def texts(pieces, most=12):
 
 
 def read_and_change(data, first, last, new):
-    if not (encoding := detect(data)):
+    if not (encoding := detect_encoding(data)):
         return
     read_page(text_chunks(io.BytesIO(data), encoding, lambda: None), 1, 100, 100, 10_000)
     with contextlib.suppress(ToolError):
@@ -40,7 +40,7 @@ def read_and_change(data, first, last, new):
         assert document.replaced([Replacement(start, end, document.text[start:end])]) == data
         changed = document.replaced([Replacement(start, end, new)])
         before, after = (
-            each[len(encoding.mark) :].decode(encoding.name, encoding.lossless).replace("\r", "")
+            each[len(encoding.bom) :].decode(encoding.name, encoding.lossless).replace("\r", "")
             for each in (data, changed)
         )
         head, tail = (len(part.replace("\r", "")) for part in (document.text[:start], document.text[end:]))

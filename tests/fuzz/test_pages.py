@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.tools.web.content import readable
+from jumar.tools.web.content import body_to_text
 from jumar.tools.web.html_text import html_to_text
 
 URL = "https://site.test/a/"
@@ -28,8 +28,7 @@ def test_every_word_survives_in_order(pieces):
     st.lists((TAGS | st.sampled_from(SCRAPS)).map(str.encode) | st.binary(max_size=3), max_size=30),
     st.sampled_from(["text/html", "text/plain", "application/xml", ""]),
     st.sampled_from([None, "utf-16", "utf-7", "hex", "undefined", "\0", "latin1"]),
-    st.booleans(),
 )
-def test_any_response_is_text_that_can_be_sent_or_is_binary(pieces, kind, charset, cut):
-    text = readable(b"".join(pieces), kind, charset, URL, cut=cut)
+def test_any_response_is_text_that_can_be_sent_or_is_binary(pieces, kind, charset):
+    text = body_to_text(b"".join(pieces), kind, charset, URL)
     assert kind != "text/html" if text is None else text.encode().decode() == text

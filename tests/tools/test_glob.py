@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from jumar.tools.search import globbing
+from jumar.tools import glob
 from jumar.tools.search.globs import compiled
 from jumar.util.patterns import expand_braces
 from support.file_tools import FileTools, refusal
@@ -60,7 +60,7 @@ async def test_count_and_time_are_capped(tools, project, monkeypatch):
     *names, note = (await tools.glob("*")).split("\n")
     assert len(names) == 200
     assert "newest 200" in note
-    monkeypatch.setattr(globbing, "SECONDS", 0)
+    monkeypatch.setattr(glob, "SECONDS", 0)
     assert "unfinished" in await tools.glob("*")
 
 

@@ -8,8 +8,8 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from jumar.tools.search import grepping
-from jumar.tools.search.hits import HitParser
+from jumar.tools import grep
+from jumar.tools.search.listing import HitParser
 from jumar.tools.search.query import Query
 from jumar.util.large_output import OutputStore
 from jumar.workspace.policy import PathAccess, Policy
@@ -172,7 +172,7 @@ async def test_a_long_search_can_be_cancelled_or_time_out(tools, workspace, proj
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(tools.grep("absent", path="big.log"), 0.3)
     assert not workspace.busy
-    monkeypatch.setattr(grepping, "SECONDS", 0.3)
+    monkeypatch.setattr(grep, "SECONDS", 0.3)
     assert "unfinished" in await tools.grep("absent", path="big.log")
     assert not workspace.busy
 
@@ -183,7 +183,7 @@ async def test_patterns_that_ripgrep_refuses(context, project, monkeypatch):
     assert await tools.grep("interface{}") == await tools.grep("a(?=b)") == "a"
     assert "not valid: missing )" in await refusal(tools.grep("f("))
     assert "only with multiline" in await tools.grep(r"a\nb")
-    monkeypatch.setattr(grepping, "SECONDS", 0.5)
+    monkeypatch.setattr(grep, "SECONDS", 0.5)
     assert "unfinished" in await tools.grep("(?=a)(a+)+!")
 
 

@@ -14,8 +14,8 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
+from jumar.tools import read
 from jumar.tools.edit import Edit
-from jumar.tools.files import reading
 from jumar.tools.files.page import read_page
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
@@ -36,15 +36,6 @@ def sandbox():
 @pytest.fixture
 def tools(context):
     return FileTools(context)
-
-
-@pytest.fixture(params=["with Pillow", "without Pillow"])
-def pillow(request, monkeypatch):
-    if request.param == "without Pillow":
-        # The tests still need it to draw their pictures, so only the product's import is made to fail.
-        monkeypatch.delattr("PIL.ImageOps", raising=False)
-        monkeypatch.setitem(sys.modules, "PIL.ImageOps", None)
-    return request.param == "with Pillow"
 
 
 def picture(kind, size=(30, 20), **options):
@@ -175,7 +166,7 @@ async def test_a_far_offset_can_be_cancelled_or_time_out(tools, project, monkeyp
     for thread in set(threading.enumerate()) - threads:
         thread.join(5)
         assert not thread.is_alive()
-    monkeypatch.setattr(reading, "SECONDS", 0.1)
+    monkeypatch.setattr(read, "SECONDS", 0.1)
     assert "was not reached" in await refusal(tools.read("big.log", offset=30_000))
 
 
@@ -225,7 +216,7 @@ async def test_a_name_with_undecodable_bytes_can_be_found_read_and_changed(tools
 @pytest.mark.parametrize(
     ("kind", "options"), [("png", {}), ("jpeg", {}), ("gif", {}), ("webp", {}), ("webp", {"lossless": True})]
 )
-async def test_an_images_type_comes_from_its_bytes(tools, project, kind, options, pillow):
+async def test_an_images_type_comes_from_its_bytes(tools, project, kind, options):
     data = picture(kind, **options)
     write(project, {"shot.txt": data, "cut.png": data[:-40], "words.png": "GIF89a is a format"})
     output = await tools.read("shot.txt")
@@ -236,15 +227,17 @@ async def test_an_images_type_comes_from_its_bytes(tools, project, kind, options
 
 
 @pytest.mark.parametrize("size", [(9_000, 90), (1_200, 1_100)])
-async def test_an_oversized_image_is_shrunk_or_replaced_by_a_note(tools, project, size, pillow):
+async def test_an_oversized_image_is_shrunk(tools, project, size):
     write(project, {"big.png": picture("png", size, compress_level=0)})
-    if pillow:
-        [image] = (await tools.read("big.png")).images
-        sent = Image.open(io.BytesIO(base64.b64decode(image.base64)))
-        assert max(sent.size) <= 2_000 and len(image.base64) <= 5_000_000
-        assert image.media_type == sent.get_format_mimetype()
-    else:
-        assert "too large to show" in await refusal(tools.read("big.png"))
+    [image] = (await tools.read("big.png")).images
+    sent = Image.open(io.BytesIO(base64.b64decode(image.base64)))
+    assert max(sent.size) <= 2_000 and len(image.base64) <= 5_000_000
+    assert image.media_type == sent.get_format_mimetype()
+
+
+async def test_an_image_with_too_many_pixels_is_refused(tools, project):
+    Image.new("1", (9_000, 9_000)).save(project / "big.png")
+    assert "too large to show" in await refusal(tools.read("big.png"))
 
 
 async def test_a_model_without_vision_gets_a_note(context, project):

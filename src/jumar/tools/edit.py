@@ -6,9 +6,17 @@ from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
+from jumar.tools.files.change import FileEdit, refuse_stubs
+from jumar.tools.files.document import normalised
+from jumar.tools.files.matching import find_replacements, line_at
+from jumar.tools.files.page import numbered
 from jumar.tools.paths import locate, locate_existing
 from jumar.tools.seen import SeenFiles
+from jumar.util.errors import ToolError
+from jumar.util.text import pluralize, shorten
 from jumar.util.threads import in_thread
+
+_MAX_ECHOED_LINES = 20
 
 
 class EditArguments(Struct, frozen=True):
@@ -33,12 +41,39 @@ class Edit(TypedTool[EditArguments]):
         self._seen = seen
 
     async def run(self, arguments: EditArguments, context: ToolContext) -> ToolOutput:
-        from jumar.tools.files.change import FileEdit
-        from jumar.tools.files.editing import edited
-
         workspace, given = context.workspace, arguments.file_path
         path = await locate_existing(workspace, given) if arguments.old_string else locate(workspace, given)
         change = await in_thread(lambda: FileEdit(workspace, path))
         data, summary = await in_thread(lambda: edited(change, arguments))
         whole = not change.document.text or self._seen.knowledge(path, change.document.data) == "whole"
         return await change.save(data, summary, self._seen, whole=whole)
+
+
+def edited(change: FileEdit, arguments: EditArguments) -> tuple[bytes, str]:
+    document = change.document
+    old, new = normalised(arguments.old_string), normalised(arguments.new_string)
+    if not old:
+        if document.text:
+            raise ToolError(f"old_string is empty, but {change.name} is not. Quote the text to replace.")
+        return document.rewritten(arguments.new_string), f"Wrote {change.name}."
+    if old == new:
+        raise ToolError("old_string and new_string are the same, line endings aside. Nothing was changed.")
+    if new.count("\n") < old.count("\n"):
+        refuse_stubs(new, document.text)
+    replacements, exact = find_replacements(document.text, old, new, every=arguments.replace_all)
+    data = document.replaced(replacements)
+    line = line_at(document.text, replacements[0].start)
+    if data == document.data:
+        raise ToolError(
+            f"Line {line} matches old_string but for whitespace, and in the file's indentation new_string "
+            "changes nothing. To change whitespace, copy old_string exactly."
+        )
+    if len(replacements) > 1:
+        return data, f"Edited {change.name}: {pluralize(len(replacements), 'occurrence')}, from line {line}."
+    summary = f"Edited {change.name} at line {line}."
+    if not exact:
+        summary += " The match was inexact: old_string differed in whitespace."
+        if written := replacements[0].text.removesuffix("\n"):
+            lines = [shorten(text, 200) for text in written.split("\n")[:_MAX_ECHOED_LINES]]
+            summary += f" In the file's indentation, the new text begins:\n{numbered(lines, line)}"
+    return data, summary

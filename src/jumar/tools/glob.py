@@ -1,11 +1,29 @@
 """Glob: find files by name."""
 
+import os
+import re
+import stat
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
+from jumar.tools.paths import display_path, exists, locate, locate_existing
+from jumar.tools.programs import python_program, run_program
+from jumar.tools.search.find_files import OUT_OF_TIME
+from jumar.tools.search.globs import compiled
+from jumar.tools.search.scope import inherited_rules
+from jumar.util.errors import ToolError
+from jumar.util.patterns import expand_braces
+from jumar.util.text import join_truncated
+
+MAX_FILES = 200
+SECONDS = 20.0
+_HINT_SECONDS = 2.0
+_SORTING_SECONDS = 10.0
+_PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{\\/]*/)*")
 
 
 class GlobArguments(Struct, frozen=True):
@@ -23,6 +41,66 @@ class Glob(TypedTool[GlobArguments]):
     traits = ToolTraits(kind="search", subject="pattern", path="path", glob="pattern", read_only=True)
 
     async def run(self, arguments: GlobArguments, context: ToolContext) -> ToolOutput:
-        from jumar.tools.search.globbing import glob
+        workspace, pattern = context.workspace, arguments.pattern.strip()
+        if not pattern:
+            raise ToolError("The pattern is empty. Use **/* for every file.")
+        base = await locate_existing(workspace, arguments.path or ".")
+        rest = _PLAIN_FOLDERS.sub("", pattern, count=1)
+        if folders := pattern.removesuffix(rest):
+            base = locate(workspace, folders if folders[0] in "/~" else f"{base}/{folders}")
+            if not exists(workspace, base):
+                return _no_matches(f"No files match: there is no folder {display_path(workspace, base)}.")
+        if not stat.S_ISDIR(workspace.stat(base).st_mode):
+            raise ToolError(f"{display_path(workspace, base)} is not a folder. Give the folder to search in.")
+        patterns = expand_braces(rest or "*")
+        compiled(patterns)  # a bad glob is reported from here, not as the process's failure
+        names_one_file = not re.search(r"[*?\[{]", rest or "*")
+        inherited = None if names_one_file else inherited_rules(workspace, base)
+        found = _Found(context)
+        await found.search(base, patterns, inherited, SECONDS)
+        if found.names or found.note:
+            return ToolOutput("\n".join([*found.names, found.note]).strip("\n"))
+        if inherited is not None:
+            await found.search(base, patterns, None, _HINT_SECONDS)
+        if found.names:
+            return ToolOutput(
+                f"Only files that .gitignore lists match, such as {join_truncated(found.names[:3])}. "
+                "Give an ignored folder as path to list its files."
+            )
+        return _no_matches("No files match." + ("" if "**" in rest else " Use **/ to look in subfolders."))
 
-        return await glob(arguments, context)
+
+def _no_matches(text: str) -> ToolOutput:
+    return ToolOutput(text, details={"no_matches": True})
+
+
+class _Found:
+    def __init__(self, context: ToolContext) -> None:
+        self._workspace = context.workspace
+        self._budget = context.outputs.limit
+        self._unfinished = b""
+        self.names: list[str] = []
+        self.note = ""
+
+    async def search(
+        self, base: Path, patterns: list[str], inherited: list[str] | None, seconds: float
+    ) -> None:
+        job = {"base": str(base), "patterns": patterns, "inherited": inherited, "seconds": seconds}
+        argv = python_program("find_files", job)
+        outcome = await run_program(self._workspace, argv, self._take, seconds + _SORTING_SECONDS)
+        if outcome.timed_out or outcome.code == OUT_OF_TIME:
+            self.note = f"[Stopped after {seconds:g} s, unfinished. Search a smaller folder.]"
+        elif outcome.code:
+            raise ToolError(f"The search failed with status {outcome.code}. {outcome.errors[-500:]}")
+
+    def _take(self, data: bytes) -> bool:
+        *whole, self._unfinished = (self._unfinished + data).split(b"\0")
+        for path in (Path(os.fsdecode(name)) for name in whole):
+            if self._workspace.can_read(path):
+                name = display_path(self._workspace, path)
+                self._budget -= len(name) + 1
+                if len(self.names) == MAX_FILES or self._budget < 0:
+                    self.note = f"[These are the newest {len(self.names)}. Narrow the pattern for the rest.]"
+                    return True
+                self.names.append(name)
+        return False

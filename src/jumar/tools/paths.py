@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from jumar.core.protocols.workspace import Workspace
+from jumar.tools.programs import python_program, run_program
 from jumar.util.errors import ToolError
 
 _AWKWARD = re.compile("[\x00-\x1f\udc80-\udcff]")
@@ -47,8 +48,6 @@ async def locate_existing(workspace: Workspace, given: str) -> Path:
     path = locate(workspace, given)
     if exists(workspace, path):
         return path
-    from jumar.tools.programs import python_program, run_program
-
     output = bytearray()
     job = {"missing": str(path), "root": str(workspace.root), "seconds": _SUGGESTION_SECONDS}
     await run_program(workspace, python_program("near_names", job), output.extend, _SUGGESTION_SECONDS + 3)

@@ -1,16 +1,31 @@
 """Read: a file's lines, numbered, or an image."""
 
-from typing import Annotated
+import io
+import shlex
+import stat
+import threading
+import time
+from pathlib import Path
+from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
-from jumar.tools.paths import locate_existing
+from jumar.tools.files import images
+from jumar.tools.files.document import MAX_BYTES
+from jumar.tools.files.page import Page, numbered, read_page, text_chunks
+from jumar.tools.paths import display_path, locate_existing
 from jumar.tools.seen import SeenFiles
+from jumar.util.encoding import GUESS_SAMPLE_BYTES, Encoding, detect_encoding
+from jumar.util.errors import ToolError
+from jumar.util.text import join_truncated, pluralize
 from jumar.util.threads import in_thread
 
 MAX_LINES = 2_000
+
+MAX_LINE_CHARS = 2_000
+SECONDS = 30.0
 
 
 class ReadArguments(Struct, frozen=True):
@@ -33,8 +48,6 @@ class Read(TypedTool[ReadArguments]):
         self._seen = seen
 
     async def run(self, arguments: ReadArguments, context: ToolContext) -> ToolOutput:
-        from jumar.tools.files.reading import Reading
-
         path = await locate_existing(context.workspace, arguments.file_path)
         reading = Reading(path, arguments, context)
         try:
@@ -45,3 +58,86 @@ class Read(TypedTool[ReadArguments]):
             return output
         record = self._seen.note_read(path, reading.content, reading.lines_shown, reading.total_lines)
         return ToolOutput(output.text, details={"seen": record})
+
+
+class Reading:
+    def __init__(self, path: Path, arguments: ReadArguments, context: ToolContext) -> None:
+        self._path = path
+        self._name = display_path(context.workspace, path)
+        self._first, self._count = max(1, arguments.offset), arguments.limit
+        self._context = context
+        self._deadline = time.monotonic() + SECONDS
+        self.abandoned = threading.Event()
+        # Only for text that is small enough to be changed.
+        self.content: bytes | None = None
+        self.total_lines = 0
+        self.lines_shown: list[int] = []
+
+    def run(self) -> ToolOutput:
+        status = self._context.workspace.stat(self._path)
+        if stat.S_ISDIR(status.st_mode):
+            raise ToolError(f"{self._name} is a folder. List its files with Glob.")
+        with self._context.workspace.open(self._path) as file:
+            data = file.read(MAX_BYTES + 1 if status.st_size <= MAX_BYTES else GUESS_SAMPLE_BYTES)
+            if kind := images.image_kind(data):
+                return self._image(file, kind, status.st_size)
+            if not (encoding := detect_encoding(data)):
+                raise ToolError(
+                    f"{self._name} is a binary file of {pluralize(status.st_size, 'byte')}. "
+                    "Inspect or convert it with Bash (file, xxd, strings, pdftotext)."
+                )
+            if max(status.st_size, len(data)) > MAX_BYTES:
+                return self._text(file, encoding, f"a file of {status.st_size:,} bytes")
+        text = encoding.decode(data)
+        if not text:
+            return ToolOutput(f"{self._name} is empty.")
+        self.content, self.total_lines = data, text.count("\n") + (not text.endswith("\n"))
+        return self._text(io.BytesIO(data), encoding, str(self.total_lines))
+
+    def _image(self, file: BinaryIO, kind: str, size: int) -> ToolOutput:
+        about = f"{self._name} is a {kind.upper()} image of {size:,} bytes"
+        if not self._context.model.vision:
+            return ToolOutput(f"{about}. This model cannot view images, so it is not shown.")
+        if size > images.MAX_FILE_BYTES:
+            raise ToolError(f"{about}, too large to show. Make a smaller copy and read that.")
+        file.seek(0)
+        image, text = images.prepare_image(file.read(images.MAX_FILE_BYTES), kind, self._name)
+        return ToolOutput(text, images=(image,))
+
+    def _text(self, file: BinaryIO, encoding: Encoding, extent: str) -> ToolOutput:
+        budget = self._context.outputs.limit
+        width = budget if self._count == 1 else min(MAX_LINE_CHARS, budget)
+        page = read_page(text_chunks(file, encoding, self._check), self._first, self._count, width, budget)
+        if not page.lines:
+            raise ToolError(
+                f"{self._name} has {pluralize(page.last, 'line')}, so that offset is past its end."
+            )
+        self.lines_shown = sorted(set(range(self._first, page.last + 1)).difference(page.cut))
+        notes = []
+        if page.more:
+            notes.append(
+                f"Lines {self._first}-{page.last} of {extent}. Continue with offset={page.last + 1}."
+            )
+        if page.cut:
+            notes.append(self._about_cut_lines(page, encoding, width))
+        if encoding.name != "utf-8":
+            notes.append(f"Encoding: {encoding.name}{', by a guess' if encoding.guessed else ''}.")
+        return ToolOutput("\n".join([numbered(page.lines, self._first), *(f"[{note}]" for note in notes)]))
+
+    def _about_cut_lines(self, page: Page, encoding: Encoding, width: int) -> str:
+        if self._count > 1:
+            lines = join_truncated([str(number) for number in page.cut], 20)
+            return f"Cut at {width:,} characters: line {lines}. Read a line with limit=1 for more of it."
+        start = len(page.lines[0][:width].encode()) + 1
+        source = "cat" if encoding.name == "utf-8" else f"iconv -f {encoding.name} -t utf-8"
+        return (
+            f"Cut at {width:,} characters. Grep finds text within the line, and Bash gives the next part: "
+            f"{source} < {shlex.quote(self._name)} | tail -n +{page.last} | head -n 1 | "
+            f"tail -c +{start} | head -c {width}"
+        )
+
+    def _check(self) -> None:
+        if self.abandoned.is_set() or time.monotonic() > self._deadline:
+            raise ToolError(
+                f"Line {self._first} was not reached in {SECONDS:g} s. Use Grep, or tail in Bash."
+            )

@@ -1,5 +1,6 @@
 """What one agent has seen of each file, so that it cannot overwrite what it does not know."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -75,6 +76,4 @@ def _merged(ranges: Iterable[Lines]) -> tuple[Lines, ...]:
 
 
 def _digest(data: bytes) -> str:
-    import hashlib
-
     return hashlib.sha256(data).hexdigest()

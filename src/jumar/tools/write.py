@@ -1,19 +1,15 @@
 """Write: create a file, or replace one that the model knows in full."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
+from jumar.tools.files.change import FileEdit, refuse_stubs
 from jumar.tools.paths import locate
 from jumar.tools.seen import SeenFiles
 from jumar.util.errors import ToolError
 from jumar.util.text import pluralize
 from jumar.util.threads import in_thread
-
-if TYPE_CHECKING:
-    from jumar.tools.files.change import FileEdit
 
 
 class WriteArguments(Struct, frozen=True):
@@ -35,9 +31,6 @@ class Write(TypedTool[WriteArguments]):
         self._seen = seen
 
     async def run(self, arguments: WriteArguments, context: ToolContext) -> ToolOutput:
-        from jumar.tools.files.change import FileEdit
-        from jumar.tools.files.stubs import refuse_stubs
-
         path, content = locate(context.workspace, arguments.file_path), arguments.content
         if arguments.file_path.endswith("/"):
             raise ToolError(f"{arguments.file_path} names a folder. Add the file's name.")
@@ -50,7 +43,7 @@ class Write(TypedTool[WriteArguments]):
         summary = f"{'Created' if change.is_new else 'Replaced'} {change.name} ({lines})."
         return await change.save(data, summary, self._seen, whole=True)
 
-    def _require_knowledge(self, change: "FileEdit") -> None:
+    def _require_knowledge(self, change: FileEdit) -> None:
         match self._seen.knowledge(change.path, change.document.data):
             case "whole":
                 return

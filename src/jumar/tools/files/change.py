@@ -1,22 +1,32 @@
 """What Edit and Write share: loading a file, and saving and reporting its new content."""
 
 import asyncio
+import re
 from pathlib import Path
 
 from jumar.core.protocols.tool import Interrupted, ToolOutput
 from jumar.core.protocols.workspace import Workspace
 from jumar.tools.files.document import MAX_BYTES, Document
-from jumar.tools.files.encoding import Encoding, detect
 from jumar.tools.files.syntax import syntax_note
 from jumar.tools.paths import display_path, exists
 from jumar.tools.seen import SeenFiles
 from jumar.util.diff import LEFT_OUT, unified_diff
+from jumar.util.encoding import Encoding, detect_encoding
 from jumar.util.errors import ToolError
 from jumar.util.text import shorten
 from jumar.util.threads import in_thread
 
 _MOST_DIFF_LINES = 200
 _MOST_DIFF_WIDTH = 300
+_COMMENT = re.compile(r"\s*(?:#|//|\{?/\*|<!--|--|;|%|[(\[]|(?=\.\.\.|…))")
+_SUBJECT = r"(?:code|file|class|function|method|implementation|content|import|test|logic|module|line)(?:e?s)?"
+_SAME = r"(?:unchanged|omitted|(?:remains?|stays?|is|are) the same|(?:same )?as before)"
+_BESIDE_ELLIPSIS = re.compile(rf"\b(?:rest of|{_SAME}|(?:existing|remaining|previous|other) {_SUBJECT})\b")
+_ALONE = re.compile(
+    rf"(?:the )?(?:(?:rest|remainder|everything else)(?: of(?: the)? \w+)?"
+    rf"|(?:all )?(?:existing|remaining|other) {_SUBJECT})(?: remains?| stays?| is| are)? {_SAME}"
+    rf"(?: for brevity)?|(?:the )?rest of(?: the)? {_SUBJECT}(?: here| goes here)?"
+)
 
 
 class FileEdit:
@@ -33,8 +43,8 @@ class FileEdit:
 
     async def save(self, data: bytes, summary: str, seen: SeenFiles, *, whole: bool) -> ToolOutput:
         """`whole` says that the model knows all of the new content."""
-        encoding = detect(data) or Encoding()
-        text = data[len(encoding.mark) :].decode(encoding.name, "replace").replace("\r\n", "\n")
+        encoding = detect_encoding(data) or Encoding()
+        text = encoding.decode(data).replace("\r\n", "\n")
         diff = await in_thread(lambda: _diff_for_the_screen(self.name, self.document.text, text))
         # Nothing is awaited from this check to the write, so no other agent can come between them.
         if self._load() != self._original:
@@ -71,3 +81,20 @@ def _diff_for_the_screen(name: str, before: str, after: str) -> str:
     if len(lines) > _MOST_DIFF_LINES:
         lines[_MOST_DIFF_LINES:] = [LEFT_OUT]
     return "".join(f"{shorten(line, _MOST_DIFF_WIDTH)}\n" for line in lines)
+
+
+def refuse_stubs(new: str, old: str) -> None:
+    for line in dict.fromkeys(new.split("\n")):
+        if len(line) < 200 and _COMMENT.match(line) and _is_stub(line) and line.strip() not in old:
+            raise ToolError(
+                f"`{line.strip()}` looks like a placeholder for text that would be lost. "
+                "Nothing was written. Write that text out, or use Edit on just the lines that change."
+            )
+
+
+def _is_stub(comment: str) -> bool:
+    words = " ".join(re.findall(r"\w+", comment.lower()))
+    # Prose has ellipses too, but not at its start or after only a few words.
+    before, *after = re.split(r"\.\.\.|…", comment, maxsplit=1)
+    elided = after and len(re.findall(r"\w+", before)) <= (0 if re.search(r"\w", after[0]) else 6)
+    return bool(_ALONE.fullmatch(words) or (elided and len(words) < 70 and _BESIDE_ELLIPSIS.search(words)))

@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jumar.tools.files.encoding import Encoding, declared, detect
 from jumar.util.diff import shared_length
+from jumar.util.encoding import Encoding, declared_encoding, detect_encoding
 from jumar.util.errors import ToolError
 from jumar.util.text import replace_surrogates
 
@@ -28,14 +28,14 @@ def normalised(text: str) -> str:
 
 class Document:
     def __init__(self, data: bytes, name: str) -> None:
-        encoding = detect(data)
+        encoding = detect_encoding(data)
         if encoding is None:
             raise ToolError(f"{name} is a binary file. Change or remove it with Bash.")
         self.data = data
         self._name = name
         self._encoding = encoding
         try:
-            self._raw = data[len(encoding.mark) :].decode(encoding.name, encoding.lossless)
+            self._raw = encoding.decode(data, encoding.lossless)
         except UnicodeDecodeError as error:
             raise ToolError(
                 f"{name} is damaged {encoding.name} ({error.reason}). Repair it with Bash."
@@ -47,8 +47,8 @@ class Document:
         """The file's bytes after replacements that are in order and do not overlap."""
         crlfs = [match.start() - index for index, match in enumerate(re.finditer("\r\n", self._raw))]
         mixed = 0 < len(crlfs) < self._raw.count("\n")
-        pieces, expected = [self._encoding.mark], []
-        position, offset = 0, len(self._encoding.mark)
+        pieces, expected = [self._encoding.bom], []
+        position, offset = 0, len(self._encoding.bom)
         for replacement in replacements:
             start, end, text = self._narrowed(replacement)
             start, end = start + bisect_left(crlfs, start), end + bisect_left(crlfs, end)
@@ -68,14 +68,14 @@ class Document:
         """New content in the file's encoding, and with its line endings unless it brings its own."""
         content = replace_surrogates(content)
         encoding = self._encoding
-        if encoding.mark:
+        if encoding.bom:
             content = content.removeprefix("\ufeff")
-        elif name := declared(content.encode()):
+        elif name := declared_encoding(content.encode()):
             encoding = Encoding(name)
         if "\r\n" not in content:
             mostly_crlf = self._raw.count("\r\n") * 2 > self._raw.count("\n")
             content = _restyled(content, self._raw, "\r\n" if mostly_crlf else "\n")
-        return encoding.mark + self._encoded(content, encoding)
+        return encoding.bom + self._encoded(content, encoding)
 
     def _narrowed(self, replacement: Replacement) -> Replacement:
         start, end, new = replacement
@@ -102,7 +102,7 @@ class Document:
 
     def _confirm(self, data: bytes, expected: str) -> None:
         encoding = self._encoding
-        if data[len(encoding.mark) :].decode(encoding.name, encoding.lossless) != expected:
+        if encoding.decode(data, encoding.lossless) != expected:
             raise ToolError(
                 f"This change cannot be stored exactly in {encoding.name}, the encoding of {self._name}. "
                 "Nothing was written. Convert the file with iconv first."

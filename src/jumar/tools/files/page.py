@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from jumar.tools.files.encoding import Encoding
+from jumar.util.encoding import Encoding
 
 _CHUNK_BYTES = 256 * 1024
 _ENDLESS_CHARS = 32 * 1024 * 1024
@@ -28,7 +28,7 @@ def numbered(lines: Iterable[str], first: int) -> str:
 def text_chunks(file: BinaryIO, encoding: Encoding, check: Callable[[], None]) -> Iterator[str]:
     """`check` is called before each read, and raises to give up."""
     decoder = codecs.getincrementaldecoder(encoding.name)("replace")
-    file.seek(len(encoding.mark))
+    file.seek(len(encoding.bom))
     while data := file.read(_CHUNK_BYTES):
         check()
         yield decoder.decode(data)

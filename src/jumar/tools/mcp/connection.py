@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jumar.core.types.mcp import McpServerConfig, McpServerState, ServerStatus
+from msgspec import Struct
+
+from jumar.core.types.mcp import McpServerConfig, McpServerState, ServerStatus, Tunnel
 from jumar.tools.mcp import catalogue
 from jumar.tools.mcp.process import ServerProcess
-from jumar.tools.mcp.servers import McpHost
 from jumar.util.errors import ToolError
 from jumar.util.text import printable, shorten
 from jumar.util.threads import in_thread
@@ -20,6 +22,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _PING_SECONDS, _GOODBYE_SECONDS, _RELIST_SECONDS = 2, 2, 1
+
+
+class McpHost(Struct, frozen=True, kw_only=True):
+    """What MCP connections need from the session."""
+
+    root: Path
+    environ: Mapping[str, str]
+    """jumar's own environment, for proxies and certificates."""
+    inherited: Mapping[str, str]
+    """The variables that a server's process gets, in addition to its entry's `env`."""
+    warn: Callable[[str], None]
+    vet: Callable[[McpServerConfig, bool], Awaitable[None]]
+    """Raises `ToolError` if the server may not be started. The flag says whether it may ask the user."""
+    tunnel: Tunnel | None = None
 
 
 class McpConnection:

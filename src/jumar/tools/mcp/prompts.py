@@ -2,30 +2,26 @@
 
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from jumar.tools.mcp.catalogue import Prompt
+from jumar.tools.mcp.connection import McpConnection
+from jumar.tools.mcp.content import text_of
 from jumar.tools.mcp.servers import McpServers
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated, printable
-
-if TYPE_CHECKING:
-    from jumar.tools.mcp.catalogue import Prompt
-    from jumar.tools.mcp.connection import McpConnection
 
 _COMMAND = re.compile(r"[\s\ufeff]*/(mcp__\S+)(.*)", re.DOTALL)
 
 
 class PromptCall(Struct, frozen=True):
-    connection: "McpConnection"
-    prompt: "Prompt"
+    connection: McpConnection
+    prompt: Prompt
     arguments: dict[str, str]
 
     async def fetch(self) -> tuple[str, int]:
         """Its text, and how many binary blocks are left out of that."""
-        from jumar.tools.mcp.content import text_of
-
         result = await self.connection.ask(lambda link: link.prompt(self.prompt.remote, self.arguments))
         said = [(message["role"], text_of(message["content"])) for message in result["messages"]]
         texts = [text if role == "user" else f"({role}) {text}" for role, text in said if text is not None]
@@ -49,7 +45,7 @@ async def find_prompt(servers: McpServers, line: str) -> PromptCall | None:
     raise UsageError(printable(f"No MCP server has the prompt /{match[1]}. They offer: {known}."))
 
 
-def _arguments(prompt: "Prompt", text: str) -> dict[str, str]:
+def _arguments(prompt: Prompt, text: str) -> dict[str, str]:
     """By name=value or by position. The last takes the rest of the line."""
     try:
         words = shlex.split(text.replace("\\", "\\\\"))

@@ -2,36 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
-from msgspec import Struct
-
-from jumar.core.types.mcp import McpServerConfig, ServerStatus, Tunnel
+from jumar.core.types.mcp import McpServerConfig, ServerStatus
+from jumar.tools.mcp.catalogue import Prompt
+from jumar.tools.mcp.connection import McpConnection, McpHost
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.text import join_truncated, printable
 
-if TYPE_CHECKING:
-    from jumar.tools.mcp.catalogue import Prompt
-    from jumar.tools.mcp.connection import McpConnection
+__all__ = ["DEFAULT_WAIT", "McpHost", "McpServers"]
 
 DEFAULT_WAIT = 30.0
 _LISTING_WAIT = 2.0
-
-
-class McpHost(Struct, frozen=True, kw_only=True):
-    """What connections need of the session."""
-
-    root: Path
-    environ: Mapping[str, str]
-    """Ours, for proxies and certificates."""
-    inherited: Mapping[str, str]
-    """What a server's process gets, beside its entry's `env`."""
-    warn: Callable[[str], None]
-    vet: Callable[[McpServerConfig, bool], Awaitable[None]]
-    """Raises `ToolError` if the server may not be started. It is told whether it may ask."""
-    tunnel: Tunnel | None = None
 
 
 class McpServers:
@@ -46,7 +28,7 @@ class McpServers:
         self._host, self._remember = host, remember
         self._wait = DEFAULT_WAIT if wait is None else wait
         self.untrusted: list[str] = []
-        self.connections = _connections(servers, host) if servers else []
+        self.connections = _connections(servers, host)
 
     async def vet(self) -> None:
         """Ask about scripts that have changed. A server that is not trusted fails when it is started."""
@@ -68,11 +50,8 @@ class McpServers:
             await self.settle(seconds := self._wait)
             self._wait = 0
             if late := [each.server.name for each in self.connections if each.state == "pending"]:
-                self._host.warn(
-                    printable(
-                        f"Still starting after {seconds:g} s, to join later: MCP server {join_truncated(late)}."
-                    )
-                )
+                names = printable(join_truncated(late))
+                self._host.warn(f"Still starting after {seconds:g} s, to join later: MCP server {names}.")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LISTING_WAIT):
                 for connection in self.connections:
@@ -89,7 +68,7 @@ class McpServers:
     def status(self) -> list[ServerStatus]:
         return [connection.status for connection in self.connections]
 
-    def prompts(self) -> "list[Prompt]":
+    def prompts(self) -> list[Prompt]:
         return [prompt for connection in self.connections for prompt in connection.catalogue.prompts]
 
     async def reconnect(self, name: str) -> ServerStatus:
@@ -111,14 +90,14 @@ class McpServers:
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.aclose() for connection in self.connections))
 
-    async def _connect(self, connection: "McpConnection") -> ServerStatus:
+    async def _connect(self, connection: McpConnection) -> ServerStatus:
         try:
             await connection.reconnect()
         except ToolError as error:
             raise UsageError(str(error)) from None
         return connection.status
 
-    def _named(self, name: str) -> "McpConnection":
+    def _named(self, name: str) -> McpConnection:
         named = {connection.server.name: connection for connection in self.connections}
         if name not in named:
             known = f"Choose one of: {', '.join(named)}." if named else "Add one with `jumar mcp add`."
@@ -126,9 +105,7 @@ class McpServers:
         return named[name]
 
 
-def _connections(servers: Sequence[McpServerConfig], host: McpHost) -> "list[McpConnection]":
-    from jumar.tools.mcp.connection import McpConnection
-
+def _connections(servers: Sequence[McpServerConfig], host: McpHost) -> list[McpConnection]:
     by_prefix: dict[str, McpConnection] = {}
     for connection in (McpConnection(server, host) for server in servers):
         if (first := by_prefix.setdefault(connection.prefix, connection)) is not connection:

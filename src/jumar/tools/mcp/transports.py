@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -16,7 +15,8 @@ from mcp.shared.message import SessionMessage
 from jumar.core.types.mcp import McpServerConfig, Tunnel
 from jumar.core.version import __version__
 from jumar.tools.mcp.process import LARGEST_MESSAGE
-from jumar.util.network import tls_context, upstream_for
+from jumar.util.http import async_client
+from jumar.util.network import tls_context
 from jumar.util.text import replace_surrogates
 
 Streams = tuple[Any, Any]
@@ -61,15 +61,11 @@ async def over_http(
             note_status(response.status_code)
 
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
-        url = urlsplit(server.url)
-        secure = url.scheme == "https"
-        via = upstream_for(environ, url.scheme, url.hostname or "", url.port or (443 if secure else 80))
-        proxy = via.for_httpx(lambda: tls_context(environ)) if via else None
-        made = httpx2.AsyncClient(
+        made = async_client(
+            environ,
+            server.url,
+            tls=tls_context(environ),
             headers={"user-agent": f"jumar/{__version__}"},
-            verify=tls_context(environ),
-            proxy=proxy,
-            trust_env=False,
             timeout=httpx2.Timeout(None, connect=20),
             event_hooks={"response": [note]},
         )

@@ -1,13 +1,16 @@
 """One search, and the command that runs it on each engine."""
 
+import hashlib
 import os
 import re
+from typing import Literal
 
 from msgspec import Struct, structs
 
 from jumar.core.protocols.workspace import Workspace
-from jumar.tools.grep import Mode
 from jumar.tools.programs import python_program
+
+Mode = Literal["content", "files_with_matches", "count"]
 
 # Only .gitignore files count, and those above the start are passed in: by itself ripgrep would obey
 # one in any parent folder, even beyond the repository.
@@ -65,8 +68,6 @@ class Query(Struct, frozen=True):
 
     def _saved_rules(self, lines: list[str], workspace: Workspace) -> str:
         """ripgrep anchors such a file's rules at its working folder, which is the root."""
-        import hashlib
-
         folder = re.sub(r"([\\*?\[\]{}])", r"\\\1", self.base.removeprefix("."))
         data = os.fsencode(
             "".join(re.sub(r"^!?(?=/)", lambda m: m[0] + folder, line) + "\n" for line in lines)

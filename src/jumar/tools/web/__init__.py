@@ -1,1 +1,1 @@
-"""What WebFetch is made of. It all loads on first use."""
+"""The internals of WebFetch. They import heavy libraries, so they load on first use."""

@@ -1,9 +1,10 @@
-"""One GET and its redirects, each hop judged by the gate and made to a vetted address."""
+"""Downloads one URL. Each redirect is approved by the host gate, and connects only to a vetted address."""
 
 import asyncio
 import contextlib
 import re
 import ssl
+import time
 from collections.abc import AsyncIterator, Mapping
 from urllib.parse import urljoin, urlsplit
 
@@ -11,11 +12,12 @@ import httpx2
 from msgspec import Struct
 
 from jumar.core.version import __version__
-from jumar.tools.web.content import never_text, readable
+from jumar.tools.web.content import body_to_text, is_binary_type
 from jumar.tools.web.html_text import MAX_URL_CHARS
 from jumar.util.address_policy import route
 from jumar.util.errors import AccessDenied, ToolError
-from jumar.util.network import HostGate, Reach, Resolver, UpstreamProxy, authority, normal_host, tls_context
+from jumar.util.http import async_transport
+from jumar.util.network import HostGate, Reach, Resolver, UpstreamProxy, authority, normal_host
 from jumar.util.text import printable, shorten
 from jumar.util.threads import in_thread
 
@@ -31,7 +33,7 @@ _HEADERS = {
 }
 
 
-class Page(Struct, frozen=True):
+class FetchedPage(Struct, frozen=True):
     url: str
     status: int
     text: str
@@ -39,6 +41,8 @@ class Page(Struct, frozen=True):
 
 
 class Download:
+    """One WebFetch call, with its time limit and the hosts approved so far."""
+
     def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: Resolver) -> None:
         self._gate = gate
         self._environ = environ
@@ -46,7 +50,7 @@ class Download:
         self._deadline = asyncio.timeout(SECONDS)
         self._granted: dict[tuple[str, int], Reach] = {}
 
-    async def get(self, text: str) -> Page:
+    async def get(self, text: str) -> FetchedPage:
         first = url = _parse(text.strip())
         try:
             async with self._deadline:
@@ -67,26 +71,24 @@ class Download:
         raise ToolError(f"{first} redirects more than {MAX_REDIRECTS} times.")
 
     async def _ask(self, host: str, port: int) -> Reach:
-        """Once for each host and port, and with the clock stopped while the user thinks."""
+        """Ask the gate once for each host and port. The time limit is paused while the user decides."""
         if (host, port) not in self._granted:
             now = asyncio.get_running_loop().time
-            left = (self._deadline.when() or 0) - now()
+            remaining = (self._deadline.when() or 0) - now()
             self._deadline.reschedule(None)
             self._granted[host, port] = await self._gate(host, port)
-            self._deadline.reschedule(now() + left)
+            self._deadline.reschedule(now() + remaining)
         return self._granted[host, port]
 
     @contextlib.asynccontextmanager
     async def _open(self, url: httpx2.URL) -> AsyncIterator[httpx2.Response]:
         host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
-        way = await route(self._ask, self._environ, url.scheme, host, port, self._resolve)
-        proxy = way.for_httpx(lambda: tls_context(self._environ)) if isinstance(way, UpstreamProxy) else None
-        targets = (
-            [url] if isinstance(way, UpstreamProxy) else [url.copy_with(host=address) for address in way]
-        )
-        # Plain HTTP has no use for certificates, which are slow to load.
-        verify = url.scheme == "https" and tls_context(self._environ)
-        async with httpx2.AsyncHTTPTransport(verify=verify, proxy=proxy, trust_env=False) as transport:
+        destination = await route(self._ask, self._environ, url.scheme, host, port, self._resolve)
+        if isinstance(destination, UpstreamProxy):
+            proxy, targets = destination, [url]
+        else:
+            proxy, targets = None, [url.copy_with(host=address) for address in destination]
+        async with async_transport(self._environ, url.scheme, proxy) as transport:
             for target in targets:
                 request = httpx2.Request(
                     "GET",
@@ -98,7 +100,8 @@ class Download:
                     response = await transport.handle_async_request(request)
                 except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
                     if proxy:
-                        raise httpx2.ProxyError(f"{error} (through the proxy {proxy.url})") from None
+                        address = f"{'https' if proxy.tls else 'http'}://{authority(proxy.host, proxy.port)}"
+                        raise httpx2.ProxyError(f"{error} (through the proxy {address})") from None
                     if target is targets[-1] or "certificate" in str(error).lower():
                         raise
                 else:
@@ -108,13 +111,13 @@ class Download:
 
 
 def _parse(text: str, redirected_from: httpx2.URL | None = None) -> httpx2.URL:
-    """The URL rebuilt around its normal host, so that the gate and the client cannot read it differently."""
+    """Parse a URL and normalize its host, so that the gate and the client cannot read it differently."""
     try:
         parts = urlsplit(urljoin(str(redirected_from), text) if redirected_from else text)
         if parts.scheme not in _PORTS:
             raise ValueError("it must start with http:// or https://")
         if "@" in parts.netloc:
-            raise ValueError("it holds a user name or password, which WebFetch never sends")
+            raise ValueError("it contains a user name or password, which WebFetch never sends")
         if parts.port == 0:
             raise ValueError("the port is 0")
         if len(text) > MAX_URL_CHARS:
@@ -129,20 +132,20 @@ def _parse(text: str, redirected_from: httpx2.URL | None = None) -> httpx2.URL:
         raise ToolError(f"{subject} cannot be fetched: {error}.") from None
 
 
-async def _read(url: httpx2.URL, response: httpx2.Response) -> Page:
+async def _read(url: httpx2.URL, response: httpx2.Response) -> FetchedPage:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    packing = response.headers.get("content-encoding", "").strip().lower()
-    if packing not in ("", "identity", "gzip", "deflate"):
-        raise ToolError(f"{url} is packed as {shorten(packing, 60)!a}, which WebFetch cannot unpack.")
+    compression = response.headers.get("content-encoding", "").strip().lower()
+    if compression not in ("", "identity", "gzip", "deflate"):
+        raise ToolError(f"{url} is compressed as {shorten(compression, 60)!a}, which WebFetch cannot unpack.")
     shown = printable(shorten(kind, 80)) or "no type"
     binary = ToolError(
         f"{url} answered {response.status_code} with binary data ({shown}), "
         "and WebFetch reads only text. Download it with a command such as curl."
     )
-    if never_text(kind):
+    if is_binary_type(kind):
         raise binary
     body = bytearray()
-    # httpx2 unpacks a piece at a time, so this cap holds against a compression bomb too.
+    # httpx2 decompresses a piece at a time, so this cap holds against a compression bomb too.
     async with contextlib.aclosing(response.aiter_bytes()) as chunks:
         async for chunk in chunks:
             body += chunk
@@ -150,7 +153,10 @@ async def _read(url: httpx2.URL, response: httpx2.Response) -> Page:
                 break
     cut = len(body) > MAX_BYTES
     data, charset = bytes(body[:MAX_BYTES]), response.charset_encoding
-    text = await in_thread(lambda: readable(data, kind, charset, str(url), cut=cut))
+    if cut:  # drop what may be half a UTF-8 character
+        data = data[:-4] + data[-4:].rstrip(bytes(range(0x80, 0xC0)))[:-1]
+    deadline = time.monotonic() + SECONDS  # a thread cannot be cancelled, so it has to stop by itself
+    text = await in_thread(lambda: body_to_text(data, kind, charset, str(url), deadline))
     if text is None:
         raise binary
-    return Page(str(url), response.status_code, text, cut)
+    return FetchedPage(str(url), response.status_code, text, cut)

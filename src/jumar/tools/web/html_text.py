@@ -1,179 +1,140 @@
-"""HTML as Markdown-like text: what a reader needs of a page, in few tokens."""
+"""Converts HTML to compact Markdown with markdownify, within limits that hold for a hostile page."""
 
 import contextlib
+import math
 import re
-from html.parser import HTMLParser
+import time
+from typing import Any
 from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup, Tag
+from markdownify import ATX, MarkdownConverter
 
 MAX_URL_CHARS = 8_000
 MAX_LINK_CHARS = 1_000_000
-_MAX_DEPTH = 8
-_UNSEEN = {"script", "style", "template", "svg", "iframe", "select"}
-_LISTS = {"ul", "ol", "menu"}
-_HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)}
-_PARAGRAPHS = {"p", "title", "table", "blockquote", "dl", "hr", "figure", "section", "article", *_HEADINGS}
-_LINES = {"br", "div", "li", "tr", "dt", "dd", "nav", "main", "header", "footer", "aside", "form", "summary"}
-_LINES |= {"details", "caption", "figcaption", "address", "fieldset", "body"}
+_MAX_DEPTH = 100  # markdownify recurses
+_MAX_INDENTS = 8
+_INDENTING = ("li", "dd", "blockquote")
+_HIDDEN = {"script", "style", "template", "svg", "iframe", "select"}
+_BLOCKS = "div title nav main header footer aside form summary details figure address fieldset"
+_MARKDOWN = "a img br hr p pre code blockquote ul ol li dl dt dd table caption tr td th section article"
+# The open tags that a start tag closes in a browser. Python's parser would nest them.
+_CLOSES = {
+    **dict.fromkeys(["p", "table", "pre", "div"], ("p",)),
+    **dict.fromkeys(["dt", "dd"], ("p", "dt", "dd")),
+    **dict.fromkeys(["td", "th"], ("p", "td", "th")),
+    "tr": ("p", "td", "th", "tr"),
+    "li": ("p", "li"),
+    "a": ("a",),
+}
 
 
-def html_to_text(html: str, url: str) -> str:
-    converter = _Converter(url)
-    # `int` refuses a reference of thousands of digits.
+def html_to_text(html: str, url: str, deadline: float = math.inf) -> str:
+    """Raises `TimeoutError` at `deadline`, in `time.monotonic` seconds: some markup takes quadratic time."""
+    # The parser fails on a character reference of thousands of digits, and on an unknown `<![...>`.
     html = re.sub(r"&#[0-9]{20,};?", "\ufffd", html.replace("\0", ""))
-    # The last tag brings out pending text. `close` would too, but takes quadratic time on broken markup.
-    converter.feed(html + "<br>")
-    return converter.text()
+    html = re.sub(r"<(\?|!\[)", "<!x", html)
+    soup = _Soup(f"<html>{html}</html>", deadline)
+    converter = _Converter(url, deadline)
+    text = converter.convert_soup(soup).replace("  \n", "\n").strip()
+    if converter.link_chars > MAX_LINK_CHARS:
+        text += "\n[The page has too many links: the later ones are shown without addresses.]"
+    return text
 
 
-class _Converter(HTMLParser):
-    def __init__(self, url: str) -> None:
-        super().__init__()
-        self._base = url
-        self._lines: list[str] = []
-        self._words: list[str] = []
-        self._prefix = ""
-        self._unseen: list[str] = []
-        self._lists: list[int | None] = []  # For each open list, its next number.
-        self._link: tuple[int, str] | None = None  # Where its text starts, and its address.
-        self._link_chars = 0
-        self._in_cell = False
-        self._pre_depth = 0
-        self._language = ""
+class _Soup(BeautifulSoup):
+    """A parse tree of bounded depth."""
 
-    def text(self) -> str:
-        if self._pre_depth:
-            self._end_code()
-        self._end_line()
-        if self._link_chars > MAX_LINK_CHARS:
-            self._lines.append("[The page has too many links: the later ones are shown without addresses.]")
-        return "\n".join(self._lines).strip("\n")
+    def __init__(self, html: str, deadline: float) -> None:
+        self._deadline = deadline
+        super().__init__(html, "html.parser")
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = {name: value or "" for name, value in attrs}
-        if tag in _UNSEEN:
-            self._unseen.append(tag)
-        if self._unseen:
-            return
-        if tag == "pre":
-            if not self._pre_depth:
-                self._end_paragraph()
-            self._pre_depth += 1
-        if not self._pre_depth:
-            self._break_at(tag)
-            self._begin(tag, given)
-        elif tag == "br":
-            self._words.append("\n")
-        elif language := re.search(r"\blang(?:uage)?-([\w+#-]+)", given.get("class", "")):
-            self._language = language[1]
-
-    def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            if tag == self._unseen[-1]:
-                self._unseen.pop()
-        elif self._pre_depth:
-            self._pre_depth -= tag == "pre"
-            if not self._pre_depth:
-                self._end_code()
-            elif tag == "div" and self._words and not self._words[-1].endswith("\n"):
-                self._words.append("\n")
-        elif tag != "br":
-            self._end(tag)
+    def handle_starttag(
+        self, name: str, namespace: Any, nsprefix: Any, attrs: Any, *rest: Any, **options: Any
+    ) -> Tag | None:
+        self.endData()
+        while self.tagStack[-1].name in _CLOSES.get(name, ()) or len(self.tagStack) > _MAX_DEPTH:
+            self.popTag()
+        while name in _INDENTING and self.open_tag_counter[name] >= _MAX_INDENTS:
+            self.popTag()
+        attrs.pop("colspan", None)  # it would multiply the output
+        if not re.fullmatch("[0-9]{1,9}", attrs.get("start", "1")):
+            del attrs["start"]
+        return super().handle_starttag(name, namespace, nsprefix, attrs, *rest, **options)
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen:
-            self._words.append(data)
+        _check(self._deadline)
+        super().handle_data(data)
 
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        """Skip `<![...>` as browsers do. The base class fails on those that it does not know."""
-        end = self.rawdata.find(">", i)
-        return end + 1 if end >= 0 else -1
 
-    def _begin(self, tag: str, given: dict[str, str]) -> None:
-        if tag in _HEADINGS:
-            self._prefix = _HEADINGS[tag]
-        elif tag in _LISTS:
-            start = given.get("start", "")
-            first = int(start) if re.fullmatch("[0-9]{1,9}", start) else 1
-            self._lists.append(first if tag == "ol" else None)
-        elif tag == "li":
-            number = self._lists[-1] if self._lists else None
-            if number is not None:
-                self._lists[-1] = number + 1
-            self._prefix = self._indent(-1) + ("- " if number is None else f"{number}. ")
-        elif tag in ("td", "th"):
-            self._words.append(" | ")
-            self._in_cell = True
-        elif tag == "code":
-            self._words.append("`")
-        elif tag == "img" and given.get("alt", "").strip():
-            self._words.append(f"[image: {given['alt']}]")
-        elif tag == "base":
-            self._base = self._absolute(given.get("href", "")) or self._base
-        elif tag == "a":
-            self._end_link()
-            if self._link_chars <= MAX_LINK_CHARS and (address := self._absolute(given.get("href", ""))):
-                self._link = len(self._words), address
-                self._link_chars += len(address)
+class _Converter(MarkdownConverter):
+    """Makes links absolute, and leaves out what only costs tokens: emphasis, escapes and image URLs."""
 
-    def _end(self, tag: str) -> None:
-        if tag == "a":
-            self._end_link()
-        elif tag == "code":
-            self._words.append("`")
-        elif tag in _LISTS and self._lists:
-            self._end_line()
-            self._lists.pop()
-        self._break_at(tag)
-        if tag == "li" or tag in _HEADINGS:
-            self._prefix = ""
+    def __init__(self, url: str, deadline: float) -> None:
+        super().__init__(
+            convert=["[document]", *_BLOCKS.split(), *_MARKDOWN.split(), *(f"h{n}" for n in range(1, 7))],
+            heading_style=ATX,
+            bullets="-",
+            escape_asterisks=False,
+            escape_underscores=False,
+            table_infer_header=True,
+            wrap=True,
+            wrap_width=None,
+        )
+        self._base, self._deadline = url, deadline
+        self.link_chars = 0
+        for name in _BLOCKS.split():
+            setattr(self, f"convert_{name}", self._convert_block)
 
-    def _break_at(self, tag: str) -> None:
-        if tag in ("tr", "table"):
-            self._in_cell = False
-        if self._in_cell and tag in ("p", "div", "br"):
-            self._words.append(" ")
-        elif tag in _PARAGRAPHS or tag in _LISTS:
-            self._end_paragraph()
-        elif tag in _LINES:
-            self._end_line()
+    def process_tag(self, node: Tag, parent_tags: set[str] | None = None) -> str:
+        _check(self._deadline)
+        if node.name == "base":
+            self._base = self._absolute(node) or self._base
+        if node.name in _HIDDEN:
+            return ""
+        return str(super().process_tag(node, parent_tags))  # type: ignore[misc]  # missing from the stubs
 
-    def _absolute(self, href: str) -> str:
-        """Empty for what leads nowhere else: a place on this page, a script, inline data."""
+    def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        label = text.strip()
+        if not label or "pre" in parent_tags or self.link_chars > MAX_LINK_CHARS:
+            return text
+        address = self._absolute(el)
+        self.link_chars += len(address)
+        return text.replace(label, f"[{label}]({address})", 1) if address else text
+
+    def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        alt = " ".join(str(el.get("alt", "")).split())
+        return f"[image: {alt}]" if alt else ""
+
+    def convert_pre(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        code = text.strip("\n").rstrip()
+        if not code or "pre" in parent_tags:
+            return text
+        classes = [*(el.code or el).get_attribute_list("class"), *el.get_attribute_list("class")]
+        language = re.search(r"\blang(?:uage)?-([\w+#-]+)", " ".join(classes))
+        fence = "`" * (max(map(len, re.findall("`{3,}", code)), default=2) + 1)
+        return f"\n\n{fence}{language[1] if language else ''}\n{code}\n{fence}\n\n"
+
+    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """Keep line breaks: some sites put code listings in a table."""
+        return f" {text.strip()} |"
+
+    def _convert_block(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        if "pre" in parent_tags:
+            return text.removesuffix("\n") + "\n"
+        return f" {text.strip()} " if "_inline" in parent_tags else f"\n{text.strip()}\n"
+
+    def _absolute(self, el: Tag) -> str:
+        """Return the element's `href` as a full URL, or "" for an anchor, a script or inline data."""
+        href = str(el.get("href", "")).strip()
         with contextlib.suppress(ValueError):
-            if href.strip()[:1] not in ("", "#"):
-                address = urljoin(self._base, href.strip()).replace(" ", "%20")
+            if href[:1] not in ("", "#"):
+                address = urljoin(self._base, href).replace(" ", "%20")
                 if address.startswith(("http:", "https:", "mailto:")) and len(address) <= MAX_URL_CHARS:
                     return address
         return ""
 
-    def _indent(self, change: int = 0) -> str:
-        return "  " * min(len(self._lists) + change, _MAX_DEPTH)
 
-    def _end_link(self) -> None:
-        if self._link:
-            start, address = self._link
-            if (text := "".join(self._words[start:])).strip():
-                self._words[start:] = [text.replace(text.strip(), f"[{text.strip()}]({address})", 1)]
-            self._link = None
-
-    def _end_line(self) -> None:
-        # A link around whole blocks goes to the first text in it.
-        waiting = self._link if self._link and not "".join(self._words[self._link[0] :]).strip() else None
-        self._end_link()
-        if line := " ".join("".join(self._words).split()):
-            self._lines.append((self._prefix or self._indent()) + line)
-            self._prefix = ""
-        self._words = []
-        self._link = (0, waiting[1]) if waiting else None
-
-    def _end_paragraph(self) -> None:
-        self._end_line()
-        if self._lines and self._lines[-1] and not self._lists:
-            self._lines.append("")
-
-    def _end_code(self) -> None:
-        if code := "".join(self._words).strip("\n").rstrip():
-            fence = "`" * (max(map(len, re.findall("`{3,}", code)), default=2) + 1)
-            self._lines.append(f"{fence}{self._language}\n{code}\n{fence}")
-        self._words, self._language, self._link = [], "", None
-        self._end_paragraph()
+def _check(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise TimeoutError

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+
+from jumar.util.encoding import decode
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("naïve 日本語\0", "utf-8"),
+        ("naïve", "utf-8-sig"),
+        ("naïve", "utf-16"),
+        ("naïve", "utf-32"),
+        ("café", "cp1252"),
+        ("20°C ±1 µm, Größe, informações", "cp1252"),
+        ("# 计算账户余额，然后返回", "gbk"),
+        ("// テスト", "cp932"),
+        ("# Этот модуль читает настройки проекта и проверяет их перед запуском.\n" * 5, "cp1251"),
+    ],
+)
+def test_text_is_decoded_in_the_encoding_that_it_was_saved_in(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+def test_a_stray_byte_does_not_garble_utf8():
+    assert decode("é é é".encode() + b"\xff\r\n") == "é é é\ufffd\n"
+
+
+def test_utf8_does_not_load_the_detector():
+    code = "import sys, jumar.util.encoding as e; e.decode('é'.encode()); "
+    subprocess.run([sys.executable, "-c", code + "sys.exit('charset_normalizer' in sys.modules)"], check=True)
