@@ -18,6 +18,7 @@ from jumar.testing import ScriptedModel, call
 from jumar.util.errors import ModelError
 from support.collector import Collector, attributes
 from support.history import bash, cut_after, put
+from support.model_server import ModelServer
 from support.runs import write
 from support.service import in_thread
 
@@ -247,3 +248,11 @@ def test_the_service_traces_a_run_on_both_sides_of_its_review(harness, collector
         client.wait(client.answer(client.wait(client.start(prompt="Go.", review=True)), "approve"))
     assert collector.trees() == [(RUN, [(MAIN, [CHAT, "execute_tool Write", CHAT])]), (RUN, [MAIN])]
     assert [mark.name for mark in collector.named(RUN)[0].events] == ["jumar.approval.asked"]
+
+
+def test_a_collector_that_hangs_neither_keeps_the_process_alive_nor_prints_a_traceback(harness):
+    with Collector(hangs=True) as silent, ModelServer(["Done."]) as server:
+        env = server.env("anthropic") | {ENDPOINT: silent.url, "OTEL_EXPORTER_OTLP_TIMEOUT": "600000"}
+        done = harness.command("-p", "Go.", "--model", server.model("anthropic"), env=env)
+    assert done.returncode == 0 and "it is too slow" in done.stderr
+    assert "Traceback" not in done.stderr and "Failed to export" not in done.stderr
