@@ -1,4 +1,4 @@
-"""Converts what the editor sends: a prompt's content blocks, and its MCP servers."""
+"""Builds ACP content blocks, and converts those of a prompt and the editor's MCP servers."""
 
 import base64
 import json
@@ -14,6 +14,18 @@ from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates, shorten
 
 EditorMcpServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
+
+
+def text_block(text: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(type="text", text=text)
+
+
+def image_block(image: Image) -> schema.ImageContentBlock:
+    return schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
+
+
+def text_content(text: str) -> schema.ContentToolCallContent:
+    return schema.ContentToolCallContent(type="content", content=text_block(text))
 
 
 def read_prompt(blocks: Sequence[object]) -> tuple[str, list[Image]]:

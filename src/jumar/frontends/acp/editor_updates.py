@@ -10,14 +10,8 @@ from acp import schema
 from jumar.core import events
 from jumar.core.types import progress
 from jumar.core.types.messages import Message, Thinking, ToolCall
-from jumar.frontends.acp.tool_calls import (
-    ReadFile,
-    describe_call,
-    describe_result,
-    image_block,
-    text_block,
-    text_content,
-)
+from jumar.frontends.acp.content import image_block, text_block, text_content
+from jumar.frontends.acp.tool_calls import ReadFile, describe_call, describe_result
 from jumar.frontends.shared.live_output import check_title
 from jumar.frontends.shared.wording import compaction, fenced, findings, retry
 from jumar.session.report import report_last_turn
@@ -70,9 +64,8 @@ class EditorUpdates:
                 step = (event.label, 4 * event.done // event.total)  # one notice for each quarter
                 if step != self._download_step:
                     self._download_step = step
-                    self.notice(
-                        f"{event.label}: {event.done / 1e6:,.0f} of {event.total / 1e6:,.0f} MB", "info"
-                    )
+                    amount = f"{event.done / 1e6:,.0f} of {event.total / 1e6:,.0f} MB"
+                    self.notice(f"{event.label}: {amount}", "info")
             case events.TurnStarted() | events.TurnResumed() | events.Steered() if not event.agent:
                 self._on_prompt(event)
             case events.ModelReplied(purpose="work", message=message):
@@ -117,10 +110,10 @@ class EditorUpdates:
 
     def find_open_call(self, call_id: str) -> tuple[str, dict[str, Any]] | None:
         """Return the editor's id for an unfinished call, and the fields that were sent for it."""
-        found = (
-            (key, fields) for key, (call, fields) in reversed(self._open_calls.items()) if call.id == call_id
-        )
-        return next(found, None)
+        for key, (call, fields) in reversed(self._open_calls.items()):
+            if call.id == call_id:
+                return key, fields
+        return None
 
     def start_call(self, key: str = "", **fields: Any) -> str:
         key = key or f"jumar-{uuid.uuid4().hex}"

@@ -5,7 +5,7 @@ from typing import Any
 from acp import schema
 
 from jumar.core.protocols.approval import Answer, Pause, Question
-from jumar.frontends.acp.tool_calls import text_content
+from jumar.frontends.acp.content import text_content
 from jumar.frontends.shared.questions import refused
 from jumar.frontends.shared.wording import fenced
 from jumar.util.text import printable, shorten
@@ -20,10 +20,8 @@ _YES_AND_NO = {
 def permission_options(question: Question) -> list[schema.PermissionOption]:
     yes, no = _YES_AND_NO.get(question.kind, ("Allow once", "Reject"))
     options = [_option("allow", yes, "allow_always" if question.kind == "trust" else "allow_once")]
-    if question.rules:
-        options.append(
-            _option("always", printable(f"Always allow {', '.join(question.rules)}"), "allow_always")
-        )
+    if rules := ", ".join(question.rules):
+        options.append(_option("always", printable(f"Always allow {rules}"), "allow_always"))
     if question.kind == "review":
         # Before "reject", so that an editor's shortcut for the first refusal never undoes the work.
         options.append(_option("revise", "Say what to change", "reject_once"))

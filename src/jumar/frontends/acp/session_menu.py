@@ -42,9 +42,8 @@ class SessionMenu:
         self._state = state_folder(options.variables)
         self._settings = find_settings(options, root, self._state, _ignore).settings()
         self.skills: SkillLookup = Skills(find_places(options, root, self._state), _ignore)
-        self.mode = resolve_mode(
-            limits.options.permission_mode or self._settings.mode or "sandboxed", _ignore
-        )
+        mode = limits.options.permission_mode or self._settings.mode or "sandboxed"
+        self.mode = resolve_mode(mode, _ignore)
         self.modes = limits.modes(self.mode)
         self.model = model_choice(options, self._settings)[0]
         self.models = [self.model]
@@ -52,12 +51,10 @@ class SessionMenu:
     async def find_models(self) -> None:
         """List the providers' models, unless that takes too long."""
         environ = {**self._options.variables, **self._settings.env}
-        known = model_settings(self._options, self._settings)
+        known, cache = model_settings(self._options, self._settings), self._state / "models"
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LISTING_SECONDS):
-                found = await list_models(
-                    environ, known, self._state / "models", only=None, in_use=self.model
-                )
+                found = await list_models(environ, known, cache, only=None, in_use=self.model)
             self.models += [offer.name for listing in found for offer in listing.models]
 
     def validate_choice(self, option: str, value: object) -> str:
@@ -74,9 +71,7 @@ class SessionMenu:
 
     def state(self) -> dict[str, Any]:
         """Return the fields that every response to opening a session has."""
-        modes = [
-            schema.SessionMode(id=id, name=_MODES[id][0], description=_MODES[id][1]) for id in self.modes
-        ]
+        modes = [schema.SessionMode(id=m, name=_MODES[m][0], description=_MODES[m][1]) for m in self.modes]
         return {
             "modes": schema.SessionModeState(current_mode_id=self.mode, available_modes=modes),
             "config_options": self.config_options(),
@@ -106,16 +101,11 @@ class SessionMenu:
 
 
 def _select(
-    option: str, current: str, offered: Sequence[tuple[str, str, str | None]]
+    id: str, current: str, rows: Sequence[tuple[str, str, str | None]]
 ) -> schema.SessionConfigOptionSelect:
-    options = [schema.SessionConfigSelectOption(value=v, name=n, description=d) for v, n, d in offered]
+    options = [schema.SessionConfigSelectOption(value=v, name=n, description=d) for v, n, d in rows]
     return schema.SessionConfigOptionSelect(
-        type="select",
-        id=option,
-        name=option.capitalize(),
-        category=option,
-        current_value=current,
-        options=options,
+        type="select", id=id, name=id.capitalize(), category=id, current_value=current, options=options
     )
 
 

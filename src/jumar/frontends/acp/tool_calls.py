@@ -10,7 +10,8 @@ from acp import schema
 
 from jumar.core.events import ToolFinished
 from jumar.core.protocols.tool import ToolKind
-from jumar.core.types.messages import Image, ToolCall
+from jumar.core.types.messages import ToolCall
+from jumar.frontends.acp.content import image_block, text_content
 from jumar.frontends.shared.wording import call_title, fenced
 from jumar.tools.builtin import traits_of
 from jumar.util.diff import LEFT_OUT
@@ -28,18 +29,6 @@ _ACP_KINDS: dict[ToolKind, schema.ToolKind] = {
 }
 _PROSE_KINDS = ("subagent", "plan")
 _HUNK = re.compile(r"^@@ -(\S+) \+(\d+)\S* @@.*\n", re.MULTILINE)
-
-
-def text_block(text: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(type="text", text=text)
-
-
-def image_block(image: Image) -> schema.ImageContentBlock:
-    return schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
-
-
-def text_content(text: str) -> schema.ContentToolCallContent:
-    return schema.ContentToolCallContent(type="content", content=text_block(text))
 
 
 def describe_call(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str, Any]:
@@ -69,7 +58,8 @@ def describe_result(call: ToolCall, finished: ToolFinished, root: Path) -> dict[
     """Return the ACP fields that change when a call finishes."""
     result, path = finished.result, _path(call, root)
     fields: dict[str, Any] = {"status": "failed" if result.is_error else "completed"}
-    if path and not result.is_error and (diff := finished.details.get("diff")):
+    diff = finished.details.get("diff")
+    if path and diff and not result.is_error:
         hunks = _hunks(diff)
         return fields | {
             "content": [

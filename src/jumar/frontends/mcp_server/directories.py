@@ -28,9 +28,7 @@ def workspace_under(root: Path, name: str, options: SessionConfig) -> Path:
     if folder == root:
         return root
     if any(part.startswith(".") for part in folder.relative_to(root).parts):
-        raise UsageError(
-            f"The workspace {name} is in a hidden directory. Leave workspace out, or name another."
-        )
+        raise UsageError(f"The workspace {name} is in a hidden directory. Name another, or none.")
     if restriction := _root_relative_restriction(root, options):
         raise UsageError(
             f"The server's {restriction} would not apply in {name}. "

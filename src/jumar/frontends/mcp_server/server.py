@@ -110,6 +110,7 @@ class TaskServer:
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Report a call's progress until it has a result or a question."""
         session = context.session
+        can_ask = can_elicit(session.client_capabilities)
         while True:
             try:
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
@@ -120,9 +121,7 @@ class TaskServer:
                 case str():
                     call.steps += 1
                     await session.report_progress(call.steps, message=replace_surrogates(update))
-                case PendingQuestion() if (
-                    not can_elicit(session.client_capabilities) or call.rounds == _MAX_ROUNDS
-                ):
+                case PendingQuestion() if not can_ask or call.rounds == _MAX_ROUNDS:
                     _answer(update, None)
                 case PendingQuestion() if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                     return self._ask_by_returning(call, update)

@@ -15,17 +15,9 @@ from jumar.core.journal_queries import latest
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, Retrying, Working
 from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.frontends.mcp_server import tool_schemas
 from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
-from jumar.frontends.mcp_server.tool_schemas import (
-    MAX_DIFF,
-    MAX_LISTED,
-    ChangedFile,
-    CheckSummary,
-    RunTask,
-    TaskResult,
-    UndoResult,
-    UndoTask,
-)
+from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, TaskResult, UndoResult, UndoTask
 from jumar.frontends.shared.live_output import check_title
 from jumar.frontends.shared.result import result_object
 from jumar.frontends.shared.wording import call_title, retry
@@ -35,6 +27,8 @@ from jumar.session.session import Session
 from jumar.storage.archive import Archive
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated, replace_surrogates, shorten
+
+MAX_LISTED = 200
 
 
 class PendingQuestion(Struct):
@@ -93,9 +87,8 @@ class TaskExecution:
                 approved = check == self._approved_check
                 await controls.permissions.permit_client_check(check, already_approved=approved)
             self.updates.put_nowait(f"Session {controls.session.id}")  # the id to undo cancelled work
-            self.updates.put_nowait(
-                self._task_result(await controls.session.run(replace_surrogates(task.prompt)))
-            )
+            report = await controls.session.run(replace_surrogates(task.prompt))
+            self.updates.put_nowait(self._task_result(report))
 
     async def _undo(self, task: UndoTask) -> None:
         if self._limits.options.permission_mode == "plan":
@@ -107,7 +100,7 @@ class TaskExecution:
             paths = [Path(controls.options.workspace, delta.path) for delta in files.deltas]
             if outside := [str(path) for path in paths if not any(map(path.is_relative_to, allowed))]:
                 raise UsageError(
-                    f"That task changed {join_truncated(outside)}, outside this directory. Use `jumar undo`."
+                    f"Changed outside this directory: {join_truncated(outside)}. Use `jumar undo`."
                 )
             skipped = dict.fromkeys(files.conflicts, "someone else has changed it")
             skipped |= dict.fromkeys(files.lost, "it is too large for snapshots, or no longer stored")
@@ -198,8 +191,10 @@ class TaskExecution:
             answer=report.question.subject if report.question else report.text,
             verdict=report.verdict,
             verdict_reason=report.judgement.reason,
-            tests=msgspec.convert(tests, CheckSummary),
-            changed_files=[ChangedFile(c.path, c.kind, c.role) for c in report.changes[:MAX_LISTED]],
+            tests=msgspec.convert(tests, tool_schemas.CheckSummary),
+            changed_files=[
+                tool_schemas.ChangedFile(c.path, c.kind, c.role) for c in report.changes[:MAX_LISTED]
+            ],
             diff=diff[: diff.rfind("\n", 0, MAX_DIFF) + 1] if len(diff) > MAX_DIFF else diff,
             cut=len(diff) > MAX_DIFF or max(map(len, listed)) > MAX_LISTED,
             denied=self._denied[:MAX_LISTED],

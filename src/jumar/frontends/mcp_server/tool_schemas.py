@@ -9,7 +9,6 @@ from msgspec import Meta, Struct
 from jumar.core.types.checks import Verdict
 
 MAX_DIFF = 20_000
-MAX_LISTED = 200
 _Short = Annotated[str, Meta(min_length=1, max_length=4_096, pattern=r"^[^\x00]*$")]
 
 
@@ -17,26 +16,20 @@ class RunTask(Struct, frozen=True, forbid_unknown_fields=True):
     """The arguments of run_task."""
 
     prompt: Annotated[
-        str,
-        Meta(
-            max_length=1_000_000, description="The whole task. jumar sees the files, not your conversation."
-        ),
+        str, Meta(max_length=1_000_000, description="The whole task. jumar cannot see your conversation.")
     ]
     check: Annotated[
-        _Short | None,
-        Meta(description="A command that passes when the work is right, such as `pytest -q`."),
+        _Short | None, Meta(description="A command that passes when the work is right, such as `pytest -q`.")
     ] = None
     protect: Annotated[
         tuple[_Short, ...],
         Meta(max_length=100, description="Globs of files that must not change, such as `tests/**`."),
     ] = ()
     workspace: Annotated[
-        _Short | None,
-        Meta(description="A subdirectory to work in. The default is the server's directory."),
+        _Short | None, Meta(description="A subdirectory to work in. The default is the server's directory.")
     ] = None
     session_id: Annotated[
-        _Short | None,
-        Meta(description="From an earlier result, to continue its conversation, directory and check."),
+        _Short | None, Meta(description="From an earlier result, to continue its conversation and check.")
     ] = None
 
 

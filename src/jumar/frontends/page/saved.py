@@ -14,17 +14,7 @@ from jumar.storage.archive import StoredSession
 
 _MAX_CHARS = 200_000
 _ENVELOPE = ("type", "id", "parent", "at", "agent")
-_OMITTED_FIELDS = {
-    "system",
-    "tools",
-    "options",
-    "details",
-    "head",
-    "results",
-    "summary",
-    "changes",
-    "structured",
-}
+_OMITTED = {"system", "tools", "options", "details", "head", "results", "summary", "changes", "structured"}
 
 
 def saved_page(session: StoredSession, environ: Mapping[str, str], *, diffs: bool = True) -> str:
@@ -33,12 +23,9 @@ def saved_page(session: StoredSession, environ: Mapping[str, str], *, diffs: boo
         {"path": change.path, "kind": change.kind, "diff": change.diff if diffs else "(left out)"}
         for change in session.describe(net_deltas(session.events))
     ]
+    stored = session.stored
     saved = {
-        "run": {
-            "id": session.stored.id,
-            "title": session.stored.title,
-            "workspace": session.stored.workspace,
-        },
+        "run": {"id": stored.id, "title": stored.title, "workspace": stored.workspace},
         "events": [_exported_fields(event, current=event.id in current) for event in session.events],
         "files": files,
     }
@@ -57,4 +44,4 @@ def _exported_fields(event: Event, *, current: bool) -> dict[str, Any]:
             delta.get(side, {}).pop("digest", None)  # a short secret could be guessed from it
     if isinstance(event, Configured):
         return fields | {"options": {"model": event.options.get("model")}}
-    return {name: value for name, value in fields.items() if name not in _OMITTED_FIELDS}
+    return {name: value for name, value in fields.items() if name not in _OMITTED}

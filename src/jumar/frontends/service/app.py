@@ -18,7 +18,7 @@ from jumar.frontends.service.run_service import RunService
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.text import shorten
 
-_SEE_OPENAPI = "GET /v1/openapi.json describes the routes and their fields."
+_SEE_DOCS = "GET /v1/openapi.json describes the routes and their fields."
 
 
 def make_app(service: RunService) -> FastAPI:
@@ -65,20 +65,16 @@ def _as_api_error(error: Exception) -> ApiError:
         case UsageError():
             return ApiError("invalid", str(error))
         case RequestValidationError():
-            return ApiError(
-                "invalid", shorten(" ".join(map(_describe_validation_error, error.errors()[:5])), 1000)
-            )
+            return ApiError("invalid", shorten(" ".join(map(_reword, error.errors()[:5])), 1000))
         case HTTPException():
             code = next((code for code, status in HTTP_STATUS.items() if status == error.status_code), None)
-            return ApiError(
-                code or "bad_request", f"{error.detail}. {_SEE_OPENAPI}", dict(error.headers or {})
-            )
+            return ApiError(code or "bad_request", f"{error.detail}. {_SEE_DOCS}", dict(error.headers or {}))
         case JumarError():
             return ApiError("unavailable", str(error))
     return ApiError("unavailable", f"Unexpected {type(error).__name__}. See the service's stderr.")
 
 
-def _describe_validation_error(error: Mapping[str, Any]) -> str:
+def _reword(error: Mapping[str, Any]) -> str:
     """Reword one Pydantic error for a client, who has not seen the model's source."""
     location, context = error["loc"], error.get("ctx", {})
     name = ".".join(map(str, location[1:]))
@@ -88,7 +84,7 @@ def _describe_validation_error(error: Mapping[str, Any]) -> str:
         case _ if not name:
             return "Send a JSON object as the body, with the header Content-Type: application/json."
         case "extra_forbidden":
-            return f"There is no field `{name}`. {_SEE_OPENAPI}"
+            return f"There is no field `{name}`. {_SEE_DOCS}"
         case "string_pattern_mismatch":
             return f"`{name}` " + ("has a NUL character." if "\0" in error["input"] else "is blank.")
     return f"`{name}`: {error['msg']}."

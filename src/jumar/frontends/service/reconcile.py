@@ -17,7 +17,7 @@ def read_journal(stores: Stores, id: str, after: int = 0) -> list[Event]:
         return []
 
 
-def drop_delivered_messages(run: RunRecord, events: Sequence[Event]) -> None:
+def drop_delivered(run: RunRecord, events: Sequence[Event]) -> None:
     """Remove inbox messages that reached the journal. `events` must include all those after `run.heard`."""
     for event in events:
         if event.id > run.heard and run.inbox and not event.agent:

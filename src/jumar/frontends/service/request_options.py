@@ -82,9 +82,7 @@ def options_for_run(
     if mode := start.permission_mode:
         default = resolve_mode(given.permission_mode or settings.mode or "sandboxed", lambda _: None)
         if default not in _ALLOWED_UNDER[mode]:
-            raise ApiError(
-                "forbidden", f"The mode {mode} allows what the operator's mode, {default}, does not."
-            )
+            raise ApiError("forbidden", f"The mode {mode} allows more than the operator's mode, {default}.")
         chosen["permission_mode"] = mode
     _validate_patterns(start, workspace, given)
     return replace(

@@ -31,9 +31,7 @@ def make_router(service: RunService) -> APIRouter:
     router = APIRouter(
         prefix="/v1",
         dependencies=[Security(HTTPBearer(auto_error=False))],  # for OpenAPI only: the guards enforce it
-        responses={
-            status: {"model": schemas.Failure, "description": code} for code, status in HTTP_STATUS.items()
-        },
+        responses={n: {"model": schemas.Failure, "description": code} for code, n in HTTP_STATUS.items()},
         generate_unique_id_function=lambda route: route.name,
     )
 

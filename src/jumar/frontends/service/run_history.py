@@ -12,7 +12,7 @@ from jumar.frontends.service.reconcile import read_journal
 from jumar.frontends.service.request_options import options_for_run
 from jumar.frontends.service.run_table import RunRecord
 from jumar.frontends.service.scheduler import RunScheduler
-from jumar.frontends.service.schemas import ChangeWithDiff, Diff, Rewind, Rewound
+from jumar.frontends.service.schemas import Diff, Rewind, Rewound
 from jumar.session.controls import Controls
 from jumar.session.session import Session
 from jumar.storage.archive import Archive
@@ -29,12 +29,8 @@ async def diff(scheduler: RunScheduler, run: RunRecord) -> Diff:
             return Diff(files=[])
         with Archive(scheduler.config.options.variables).read(run.id) as stored:
             changes = stored.describe(deltas)
-        return Diff(
-            files=[
-                ChangeWithDiff(path=replace_surrogates(c.path), kind=c.kind, diff=replace_surrogates(c.diff))
-                for c in changes
-            ]
-        )
+        files = [{"path": change.path, "kind": change.kind, "diff": change.diff} for change in changes]
+        return Diff.model_validate({"files": replace_surrogates(files)})
 
     return await asyncio.to_thread(read)
 
@@ -42,20 +38,18 @@ async def diff(scheduler: RunScheduler, run: RunRecord) -> Diff:
 async def fork(scheduler: RunScheduler, run: RunRecord, checkpoint: int | None) -> tuple[str, int]:
     """Copy the run's session. Returns the new session's id and the id of its last event."""
     _require_checkpoint(scheduler, run, checkpoint or 1)
-    options = replace(
-        scheduler.config.options, resume=run.id, fork=True, resume_at=checkpoint, store="sqlite"
-    )
-    async with Session(options) as session:
+    forking = {"resume": run.id, "fork": True, "resume_at": checkpoint}
+    async with Session(replace(scheduler.config.options, store="sqlite", **forking)) as session:
         return session.id, (await Controls(session).branch())[-1].id
 
 
-async def rewind(scheduler: RunScheduler, run: RunRecord, request: Rewind) -> Rewound:
+async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewound:
     """Restore an ended run to a checkpoint, holding its directory meanwhile."""
-    if not (request.files or request.conversation):
+    if not (body.files or body.conversation):
         raise ApiError("invalid", "Choose the files, the conversation or both.")
     if run.status != "ended":
         raise ApiError("conflict", f"The run is {run.status}. Interrupt it, or wait until it ends.")
-    _require_checkpoint(scheduler, run, request.checkpoint)
+    _require_checkpoint(scheduler, run, body.checkpoint)
     folder, claim = Path(run.workspace), f"rewind of {run.id}"
     if holder := scheduler.claims.holder(folder):
         raise ApiError("conflict", f"The workspace is in use by {holder}. Wait until that ends.")
@@ -64,12 +58,10 @@ async def rewind(scheduler: RunScheduler, run: RunRecord, request: Rewind) -> Re
     try:
         with contextlib.closing(SessionStorage(options)) as storage:
             history = History(storage)
-            plan = await history.plan(
-                request.checkpoint, files=request.files, conversation=request.conversation
-            )
-            failed = {} if request.dry_run else await asyncio.to_thread(history.apply, plan)
+            plan = await history.plan(body.checkpoint, files=body.files, conversation=body.conversation)
+            failed = {} if body.dry_run else await asyncio.to_thread(history.apply, plan)
             length = len(storage.open().events)
-        if not request.dry_run:
+        if not body.dry_run:
             with scheduler.editing(run.id) as run:
                 run.heard, run.settled, run.report = length, length, None
     finally:

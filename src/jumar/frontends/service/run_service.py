@@ -17,7 +17,7 @@ from jumar.core.protocols.approval import Answer
 from jumar.frontends.service import run_history
 from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
 from jumar.frontends.service.errors import ApiError
-from jumar.frontends.service.reconcile import drop_delivered_messages, read_journal
+from jumar.frontends.service.reconcile import drop_delivered, read_journal
 from jumar.frontends.service.request_options import find_workspace, options_for_run
 from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer
 from jumar.frontends.service.scheduler import RunScheduler
@@ -69,10 +69,8 @@ class RunService:
             if run.crew:
                 raise ApiError("conflict", "A crew's run takes no messages. Start a new run.")
             if run.status == "paused":
-                raise ApiError(
-                    "conflict", "The run waits for an answer. Answer with revise, or interrupt it."
-                )
-            drop_delivered_messages(run, read_journal(self.scheduler.stores, id, run.heard))
+                raise ApiError("conflict", "The run needs an answer. Answer with revise, or interrupt it.")
+            drop_delivered(run, read_journal(self.scheduler.stores, id, run.heard))
             if run.status == "ended":
                 self._require_queue_space()
                 run.status, run.undelivered = "queued", []
@@ -90,7 +88,7 @@ class RunService:
             return
         execution, events = self.scheduler.executions.get(id), read_journal(self.scheduler.stores, id)
         with self.scheduler.editing(id) as run:
-            drop_delivered_messages(run, events)
+            drop_delivered(run, events)
             run.stopping = True
             run.undelivered, run.inbox = run.undelivered + run.inbox, []
             if not execution:
@@ -165,9 +163,7 @@ async def open_service(config: ServiceConfig) -> AsyncIterator[RunService]:
         try:
             stack.callback(SessionLock(folder).release)
         except SessionBusy:
-            raise UsageError(
-                f"Another jumar serve uses {state}. Stop it, or set another JUMAR_HOME."
-            ) from None
+            raise UsageError(f"Another jumar serve uses {state}. Stop it, or change JUMAR_HOME.") from None
         table = RunTable(folder / "runs.db")
         stack.callback(table.db.close)
         scheduler = RunScheduler(config, table, Stores(state))

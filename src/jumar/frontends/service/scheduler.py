@@ -18,13 +18,7 @@ from jumar.core.types.progress import Progress
 from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.directory_claims import DirectoryClaims
 from jumar.frontends.service.event_feed import EventFeeds
-from jumar.frontends.service.reconcile import (
-    drop_delivered_messages,
-    has_begun,
-    has_work,
-    new_ending,
-    read_journal,
-)
+from jumar.frontends.service.reconcile import drop_delivered, has_begun, has_work, new_ending, read_journal
 from jumar.frontends.service.run_execution import RunExecution
 from jumar.frontends.service.run_table import RunRecord, RunTable
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
@@ -118,7 +112,7 @@ class RunScheduler:
 
     def finish_execution(self, run: RunRecord, events: Sequence[Event], report: Report | None = None) -> None:
         """Mark a run paused or ended, inside `editing`. With no report, one is built from the journal."""
-        drop_delivered_messages(run, events)
+        drop_delivered(run, events)
         ending, turn = new_ending(run, events), last_turn(branch(events))
         if report is None and ending and not (run.crew and ending.reason == "done"):
             report = report_last_turn(turn, run.id)
@@ -170,7 +164,7 @@ class RunScheduler:
         try:
             events = read_journal(self.stores, id)
             with self.editing(id) as run:
-                drop_delivered_messages(run, events)
+                drop_delivered(run, events)
             if has_work(run, events):
                 report = await self.executions[id].run(lambda: self.table.get(id), events)
         except Exception as error:

@@ -29,7 +29,5 @@ def find_token(given: str, state: Path) -> tuple[str, str]:
         except OSError as error:
             raise UsageError(f"{file} cannot be used: {error.strerror}. Set {TOKEN_VARIABLE}.") from None
     if len(token) < _MIN_LENGTH or not all("!" <= character <= "~" for character in token):
-        raise UsageError(
-            f"The token in {source} must be {_MIN_LENGTH} or more ASCII characters, with no space."
-        )
+        raise UsageError(f"The token in {source} needs {_MIN_LENGTH} or more ASCII characters and no space.")
     return token, source

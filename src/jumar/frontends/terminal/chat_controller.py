@@ -101,9 +101,7 @@ class ChatController:
 
     def forget_refusals(self) -> None:
         """Forget the user's refusals of trust, so that they are asked again."""
-        self._saved_answers = {
-            asked: answer for asked, answer in self._saved_answers.items() if answer.approved
-        }
+        self._saved_answers = {q: answer for q, answer in self._saved_answers.items() if answer.approved}
 
     def steer(self, text: str) -> None:
         self._track_pasted_text(text)
@@ -123,9 +121,8 @@ class ChatController:
         finally:
             show(ToolFinished(result, details))
             output_block = tagged("file", f"$ {command}\n{result.text}".rstrip())
-            self._shell_notes.append(
-                Reminded("shell", f"Before this message, the user ran a command:\n{output_block}")
-            )
+            note = Reminded("shell", f"Before this message, the user ran a command:\n{output_block}")
+            self._shell_notes.append(note)
 
     async def cycle_mode(self) -> None:
         mode = (await self.controls.info()).mode
@@ -182,9 +179,8 @@ class ChatController:
         self.view.show(event)
 
     def _track_pasted_text(self, text: str) -> None:
-        self._has_pasted_text = (
-            self._has_pasted_text or "\n" in text or any(piece in text for piece in self.pasted)
-        )
+        if "\n" in text or any(piece in text for piece in self.pasted):
+            self._has_pasted_text = True
         self.controls.set_piped(self._has_pasted_text)
 
     async def _ask_known_failures(self, failed: Sequence[str]) -> bool:

@@ -52,13 +52,11 @@ async def set_check(chat: ChatController, command: str) -> None:
         await chat.reconfigure(check=command)
         chat.view.print(f"Each turn is now judged by: {command}")
         if program := chat.controls.workspace.missing_program(command):
-            chat.view.print(
-                f"{printable(program)} is not on PATH, so this check is not remembered.", "yellow"
-            )
+            chat.view.print(f"{printable(program)} is not on PATH, so this check is not saved.", "yellow")
         elif not picks_tests(command):
             choices.remember(command)
             choices.set_auto_check(True)
-            chat.view.print("It is remembered for this project. /check auto forgets it.", "dim")
+            chat.view.print("It is saved for this project. /check auto forgets it.", "dim")
 
 
 def _choices(chat: ChatController) -> CheckChoices:

@@ -100,12 +100,11 @@ class QuestionDialog:
         return None
 
     def _matching(self) -> list[int]:
-        words = (
-            self._typed.lower().split() if self.typing == "filter" and self._typed_choice() is None else []
-        )
-        return [
-            i for i, row in enumerate(self.choices) if all(word in " ".join(row).lower() for word in words)
-        ]
+        """Return the indexes of the choices that contain every typed word."""
+        filtering = self.typing == "filter" and self._typed_choice() is None
+        words = self._typed.lower().split() if filtering else []
+        texts = [" ".join(row).lower() for row in self.choices]
+        return [index for index, text in enumerate(texts) if all(word in text for word in words)]
 
     def _chosen(self) -> int | None:
         if (named := self._typed_choice()) is not None:

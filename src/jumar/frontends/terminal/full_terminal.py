@@ -58,9 +58,7 @@ class FullTerminal:
             complete_while_typing=True,
             tempfile_suffix=".md",
         )
-        self.reply = Buffer(
-            on_text_changed=lambda reply: self.dialog.type(reply.text) if self.dialog else None
-        )
+        self.reply = Buffer(on_text_changed=lambda it: self.dialog.type(it.text) if self.dialog else None)
         self.dialog: QuestionDialog | None = None
         self.hint = self.last_hint = ""
         """A hint replaces the status line until the next key."""
@@ -85,9 +83,8 @@ class FullTerminal:
     async def run(self, prompt: str) -> int:
         home, root = user_home(os.environ), self.chat.root
         folder = f"~/{root.relative_to(home)}" if home in root.parents else str(root)
-        self.transcript.add(
-            "", [self.renderer.row(("jumar", "strong"), (f" {__version__}  {folder}", "faint"))]
-        )
+        banner = self.renderer.row(("jumar", "strong"), (f" {__version__}  {folder}", "faint"))
+        self.transcript.add("", [banner])
         if prompt.strip():
             self.worker.queue.append(prompt.strip())
             self.chat.pasted.append(prompt.strip())  # it may be "$(cat file)"
@@ -221,10 +218,8 @@ class FullTerminal:
             if not (await asyncio.wait([closing], timeout=1))[0]:
                 self.print("Saving memories. Press Ctrl-C to skip.", "dim")
                 self.screen.flush()
-        if name := await closing:
-            self.transcript.add(
-                "", [self.renderer.row(("To resume: ", "faint"), f"jumar --resume {name[:8]}")]
-            )
+        if id := await closing:
+            self.transcript.add("", [self.renderer.row(("To resume: ", "faint"), f"jumar --resume {id[:8]}")])
         with contextlib.suppress(OSError):
             self.screen.flush()
 
@@ -267,9 +262,7 @@ class FullTerminal:
             self._fatal = error
             self.leave(1)
         else:
-            self.print(
-                f"Unexpected {type(error).__name__}: {error}. Set JUMAR_DEBUG=1 for a traceback.", "red"
-            )
+            self.print(f"Unexpected {type(error).__name__}: {error}. JUMAR_DEBUG=1 shows a traceback.", "red")
 
 
 def _columns() -> int:

@@ -38,11 +38,11 @@ class InputWorker:
 
     def send(self, line: str, *, later: bool = False) -> None:
         """Run the line now, steer the running turn with it, or queue it."""
-        found = find_command(line)
+        command, _ = find_command(line) or (None, "")
         if self.job is None:
             self._run(line)
         elif (
-            found and found[0].immediate and not later and (self._activity.in_turn or found[0].name == "exit")
+            command and command.immediate and not later and (self._activity.in_turn or command.name == "exit")
         ):
             self._transcript.prompt(line)
             self.run_alongside(submit(self._chat, line))

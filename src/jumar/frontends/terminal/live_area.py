@@ -2,36 +2,28 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from prompt_toolkit.buffer import Buffer, CompletionState
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
 from prompt_toolkit.layout import (
-    AnyContainer,
     ConditionalContainer,
     Dimension,
     HSplit,
     Layout,
     VerticalAlign,
     Window,
+    processors,
 )
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
-from prompt_toolkit.layout.processors import (
-    AfterInput,
-    ConditionalProcessor,
-    PasswordProcessor,
-    Processor,
-    TabsProcessor,
-)
+from prompt_toolkit.layout.processors import ConditionalProcessor
 from prompt_toolkit.widgets import SearchToolbar
-from rich.text import Text
 
 from jumar.core.usage import dollars
 from jumar.frontends.terminal.full_terminal import FullTerminal
-from jumar.frontends.terminal.render.activity import LiveActivity
 from jumar.frontends.terminal.render.cards import duration
 from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, one_line, styled
-from jumar.session.controls import SessionInfo
 from jumar.util.text import pluralize
 
 _MAX_DRAFT_ROWS = 10
@@ -47,21 +39,19 @@ class LiveArea:
         self._terminal, self._renderer = terminal, terminal.renderer
         self._above: list[str] = []
         self._below: list[str] = []
-        search = SearchToolbar(
-            forward_search_prompt="  search: ", backward_search_prompt="  search: ", ignore_case=True
-        )
+        label = "  search: "
+        search = SearchToolbar(forward_search_prompt=label, backward_search_prompt=label, ignore_case=True)
         hidden = Condition(lambda: bool(terminal.dialog and terminal.dialog.typing == "secret"))
         draft, reply = terminal.draft, terminal.reply
-        processors = [TabsProcessor(4, " ", " ", ""), self._placeholder(draft, self._prompt_hint)]
+        filters = [processors.TabsProcessor(4, " ", " ", ""), self._placeholder(draft, self._prompt_hint)]
         self.draft = self._field(
-            BufferControl(draft, processors, search_buffer_control=search.control, preview_search=True)
+            BufferControl(draft, filters, search_buffer_control=search.control, preview_search=True)
         )
         hint = self._placeholder(reply, lambda: terminal.dialog.hint if terminal.dialog else "")
-        self.reply = self._field(
-            BufferControl(reply, [ConditionalProcessor(PasswordProcessor(), hidden), hint])
-        )
+        mask = ConditionalProcessor(processors.PasswordProcessor(), hidden)
+        self.reply = self._field(BufferControl(reply, [mask, hint]))
         answering = Condition(lambda: terminal.answering)
-        parts: list[AnyContainer] = [
+        parts: list[Any] = [
             _rows(lambda: self._above),
             ConditionalContainer(self.draft, ~answering),
             ConditionalContainer(self.reply, answering),
@@ -120,10 +110,7 @@ class LiveArea:
             hint = f"{pluralize(draft.document.line_count, 'line')} · Enter to send · Ctrl-G to edit"
         if hint:
             return renderer.wrapped(styled((hint, "faint")))
-        info = terminal.chat.controls.current_info
-        return [
-            _status_row(renderer, info, terminal.activity, terminal.window_share, terminal.seconds_worked)
-        ]
+        return [_status_row(terminal)]
 
     def _prompt_hint(self) -> str:
         terminal = self._terminal
@@ -132,14 +119,13 @@ class LiveArea:
         if terminal.worker.job:
             return "Enter steers, Tab queues" if terminal.activity.in_turn else ""
         if terminal.worker.queue:
-            return (
-                "Enter sends the queue, Up edits it" if self._renderer.width > 40 else "Enter sends the queue"
-            )
+            return "Enter sends the queue" + (", Up edits it" if self._renderer.width > 40 else "")
         return "" if terminal.activity.spent.calls else "Describe a task, or type /help"
 
-    def _placeholder(self, buffer: Buffer, text: Callable[[], str]) -> Processor:
+    def _placeholder(self, buffer: Buffer, text: Callable[[], str]) -> ConditionalProcessor:
         empty = Condition(lambda: not buffer.text) & ~is_searching
-        return ConditionalProcessor(AfterInput(lambda: ANSI(self._renderer.row((text(), "faint")))), empty)
+        hint = processors.AfterInput(lambda: ANSI(self._renderer.row((text(), "faint"))))
+        return ConditionalProcessor(hint, empty)
 
     def _field(self, control: BufferControl) -> Window:
         mark = [*to_formatted_text(ANSI(self._renderer.row(("›", "strong")))), ("", " ")]
@@ -161,15 +147,11 @@ def _rows(rows: Callable[[], list[str]]) -> Window:
     return Window(control, height=lambda: Dimension.exact(len(rows())))
 
 
-def _status_row(
-    renderer: RowRenderer,
-    info: SessionInfo | None,
-    activity: LiveActivity,
-    window_share: float,
-    seconds: float,
-) -> str:
+def _status_row(terminal: FullTerminal) -> str:
+    renderer, activity, window_share = terminal.renderer, terminal.activity, terminal.window_share
     if (started := activity.started) is None:
         return ""
+    info = terminal.chat.controls.current_info
     model = info.model.name if info else started.model
     mode = info.mode if info else started.mode
     confined, cost = started.sandbox != "none", activity.spent.cost
@@ -181,7 +163,7 @@ def _status_row(
         (1, started.sandbox, "faint") if confined else (5, "no sandbox", "warn"),
         (3, f"{window_share:.0%} context", "warn" if window_share > 0.8 else "faint"),
         (2, "cost unknown" if cost is None else dollars(cost), "faint"),
-        (0, duration(seconds), "faint"),
+        (0, duration(terminal.seconds_worked), "faint"),
     ]
     while True:
         text = styled((" · ", "rule")).join(styled((words, style)) for _, words, style in fields)
@@ -194,7 +176,7 @@ def _completion_rows(renderer: RowRenderer, state: CompletionState) -> list[str]
     at = state.complete_index or 0
     start = max(0, at - _MAX_COMPLETION_ROWS + 1)
     shown = state.completions[start : start + _MAX_COMPLETION_ROWS]
-    names: list[Text] = [
+    names = [
         styled((one_line(completion.display_text), "strong" if index == at else ""))
         for index, completion in enumerate(shown, start)
     ]

@@ -65,9 +65,8 @@ async def _choose_model(chat: ChatController) -> None:
 
 
 async def _with_a_key(chat: ChatController) -> bool:
-    providers = [
-        one for one in known_providers(_settings(chat.base_options).models).values() if one.default_model
-    ]
+    known = known_providers(_settings(chat.base_options).models)
+    providers = [provider for provider in known.values() if provider.default_model]
     index = await chat.view.choose("Which provider?", [(one.name, one.key_variable) for one in providers])
     if index is None:
         return False

@@ -33,9 +33,8 @@ def diff_rows(renderer: RowRenderer, diff: str, *, names: bool = False) -> list[
         if kind == "file":
             rows += renderer.wrapped(styled((text, "bold")), INDENT * 2) if names else []
         elif kind in ("gap", "note"):
-            rows += renderer.wrapped(
-                styled((text or "…", "faint")), " " * (digits + (1 if kind == "gap" else 5))
-            )
+            indent = digits + (1 if kind == "gap" else 5)
+            rows += renderer.wrapped(styled((text or "…", "faint")), " " * indent)
         else:
             style = _STYLES.get(kind, "")
             margin = styled(INDENT, (f"{number:>{digits}} ", "faint"), (f"{kind} ", style))

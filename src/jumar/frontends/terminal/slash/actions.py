@@ -11,7 +11,8 @@ _SERVER_STYLES = {"failed": "red", "pending": "yellow", "disabled": "dim"}
 
 
 async def model(chat: ChatController, name: str) -> None:
-    if not (name := name or await _pick_model(chat)):
+    name = name or await _pick_model(chat)
+    if not name:
         return
     if chat.controls.is_open:
         await chat.session.set_model(name)

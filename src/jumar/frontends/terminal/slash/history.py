@@ -83,9 +83,7 @@ async def fork(chat: ChatController, _: str) -> None:
     original = chat.session.id
     await chat.switch(await chat.session.fork())
     await chat.controls.open()
-    chat.view.print(
-        f"This is now a copy, in the same directory. /resume {original[:8]} returns to the original."
-    )
+    chat.view.print(f"This is now a copy, in the same directory. To go back: /resume {original[:8]}")
 
 
 async def resume(chat: ChatController, name: str) -> None:
