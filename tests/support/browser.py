@@ -29,7 +29,7 @@ def chromium(home):
 
 
 def bank_model():
-    """Mends the bundled BankAccount project, and then does what one review asks."""
+    """Fixes the bundled BankAccount project, and then does what one review asks."""
 
     def plan(done):
         steps = ["Find why three tests fail", "Refuse overdrafts in withdraw", "Credit the other account"]

@@ -188,7 +188,7 @@ class HeldModel(ScriptedModel):
         return await super().reply(request, show)
 
 
-def said(request):
+def user_text(request):
     """All the text of the user's side in a scripted model's request."""
     parts = (part for message in request.messages if message.role == "user" for part in message.parts)
     return "\n".join(part.text for part in parts)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support.runs import JUMAR
 
-PATIENCE = 90
+TIMEOUT_SECONDS = 90
 
 
 class Tmux:
@@ -61,7 +61,7 @@ class Tmux:
         return self("display-message", "-p", f"#{{{name}}}").strip()
 
     def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not (value := condition()):
             assert time.monotonic() < deadline, f"It never happened. The terminal has:\n{self.all()[-4000:]}"
             time.sleep(0.04)

@@ -177,7 +177,7 @@ def test_markup_stays_text_and_a_denied_file_stays_unseen_on_a_phone(page, harne
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
 
 
-def test_a_broken_stream_goes_on_from_its_last_event_and_a_call_is_denied(page, harness, project):
+def test_a_broken_stream_resumes_from_its_last_event_and_a_call_is_denied(page, harness, project):
     asked = []
 
     def cut_the_first(route):

@@ -4,7 +4,7 @@ from jumar import Agent, Crew, Options, Task
 from jumar.frontends.service.crews import load_crews
 from jumar.testing import ScriptedModel, call
 from support.runs import eventually, write
-from support.service import HeldModel, said
+from support.service import HeldModel, user_text
 
 
 def two_tasks(**more):
@@ -32,7 +32,7 @@ def test_a_crew_pauses_over_a_restart_and_keeps_the_operators_limits(serving, pr
         assert len(client.events(run, "turn_started")) == 2
         end = inbox.next()["data"]
     assert (end["text"], end["verdict"], end["changed_files"]) == ("All done.", "verified", ["a.txt"])
-    assert run["report"]["model_calls"] == 3 and "Write a.txt." in said(model.requests[0])
+    assert run["report"]["model_calls"] == 3 and "Write a.txt." in user_text(model.requests[0])
     assert not (project / "kept.txt").exists()
 
 
@@ -46,7 +46,7 @@ def test_a_crew_can_lack_an_input_or_be_interrupted(serving):
         assert client.wait(run)["reason"] == "interrupted"
 
 
-def test_crews_are_imported_from_the_current_folder(tmp_path, project, monkeypatch):
+def test_crews_are_imported_from_the_current_directory(tmp_path, project, monkeypatch):
     source = "from jumar import *\ncrew = Crew([Agent('A', 'Go.')], [Task('Do it.', 'A word.')])\n"
     write(tmp_path, {"served_team.py": source})
     monkeypatch.chdir(tmp_path)

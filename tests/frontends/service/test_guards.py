@@ -9,7 +9,7 @@ from jumar.frontends.service.token import find_token
 from jumar.testing import ScriptedModel, call
 from support.model_server import ModelServer
 from support.runs import SANDBOXES, eventually, needs_bubblewrap, write
-from support.service import SECRET, TOKEN, Inbox, as_process, said
+from support.service import SECRET, TOKEN, Inbox, as_process, user_text
 
 
 def status_of(client, **start):
@@ -118,7 +118,7 @@ def test_a_request_cannot_widen(serving, project, tmp_path):
     assert (started["protect"], started["options"]["max_turns"]) == (["tests/**", "file"], 2)
 
 
-def test_a_subfolder_sheds_no_limit(serving, project):
+def test_a_subdirectory_evades_no_restriction(serving, project):
     rules = {"permissions": {"ask": ["Edit(/src/asked.txt)"], "deny": ["Bash(touch *)"]}}
     files = {"a[1]/.claude/settings.json": json.dumps(rules), "a[1]/key.txt": "hush", "a[1]/src/gen/a.py": ""}
     write(project, files | {"a[1]/private/in/file": "", "a[1]/tests/unit/file": ""})
@@ -220,7 +220,7 @@ def test_a_running_command_waits_briefly_for_a_host(serving, inbox, answered):
             assert view["status"] == "running"
             client.answer(view, "approve")
         assert client.wait(run)["question"] is None
-    assert ("Unsupported method" if answered else "Nobody answered in time") in said(model.requests[-1])
+    assert ("Unsupported method" if answered else "Nobody answered in time") in user_text(model.requests[-1])
 
 
 def test_a_token_is_made_once_and_kept_private(tmp_path):

@@ -11,7 +11,7 @@ from jumar.frontends.service.scheduler import RunScheduler
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import JournalError, UsageError
 from support.runs import eventually
-from support.service import HeldModel, said
+from support.service import HeldModel, user_text
 
 
 def by_the_conversation(request):
@@ -24,7 +24,7 @@ def copy_state(state, target):
     shutil.copytree(state, target, ignore=shutil.ignore_patterns("*-shm", "temporary", "caches"))
 
 
-def test_a_kill_between_any_two_records_loses_and_doubles_nothing(
+def test_a_kill_between_any_two_records_loses_and_repeats_nothing(
     serving, inbox, project, tmp_path, monkeypatch
 ):
     state, moments = tmp_path / "state", []
@@ -68,8 +68,8 @@ def test_a_kill_between_any_two_records_loses_and_doubles_nothing(
 
 def test_a_kill_in_a_subagent_keeps_the_queue_and_the_messages(serving, project, tmp_path):
     state, killed = tmp_path / "state", tmp_path / "killed"
-    helper = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
-    with serving([helper, call("Bash", command="echo once >> begun; sleep 300")]) as client:
+    subagent = call("Agent", subagent_type="general-purpose", description="Help", prompt="Help.")
+    with serving([subagent, call("Bash", command="echo once >> begun; sleep 300")]) as client:
         first, second = client.start(prompt="First."), client.start(prompt="Second.")
         eventually((project / "begun").exists)
         client.say(first, "And mind this.")
@@ -80,8 +80,8 @@ def test_a_kill_in_a_subagent_keeps_the_queue_and_the_messages(serving, project,
     with serving(model) as client:
         ends = [client.wait(run)["report"]["text"] for run in (first, second)]
     assert ends == ["First done.", "Second done."] and (project / "begun").read_text() == "once\n"
-    assert "Outcome unknown" in said(model.requests[0])
-    assert [said(model.requests[1]).count(text) for text in ("First.", "And mind this.")] == [1, 1]
+    assert "Outcome unknown" in user_text(model.requests[0])
+    assert [user_text(model.requests[1]).count(text) for text in ("First.", "And mind this.")] == [1, 1]
 
 
 def test_a_stop_is_no_interrupt(serving, inbox):
@@ -92,10 +92,10 @@ def test_a_stop_is_no_interrupt(serving, inbox):
     model.open.set()
     with serving(model) as client:
         assert client.wait(run)["reason"] == inbox.next()["data"]["reason"] == "done"
-    assert said(model.requests[-1]).count("Think.") == 1
+    assert user_text(model.requests[-1]).count("Think.") == 1
 
 
-def test_what_the_operator_takes_back_is_gone_from_old_runs_too(serving):
+def test_what_the_operator_withdraws_is_gone_from_old_runs_too(serving):
     steps = ["Hello.", call("Write", file_path="a.txt", content="")]
     model = ScriptedModel(steps)
     with serving(model, {"permission_mode": "default", "allowed_tools": ["Write"]}) as client:

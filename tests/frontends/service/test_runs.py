@@ -7,7 +7,7 @@ from jumar.checkpoints.stores import Stores
 from jumar.core.types.progress import TextDelta
 from jumar.testing import ScriptedModel, call
 from support.runs import eventually, write
-from support.service import HeldModel, said
+from support.service import HeldModel, user_text
 
 WRITE = call("Write", file_path="a.txt", content="one\n")
 ASKING = {"permission_mode": "default"}
@@ -39,7 +39,7 @@ def test_a_tool_call_waits_for_one_answer(serving, project, inbox, tmp_path, dec
         assert client.post(path, json={"decision": "approve"}).status_code == 409
         assert client.wait(run)["status"] == "ended"
     assert (project / "a.txt").exists() == (decision == "approve")
-    assert ("Not there." in said(model.requests[-1])) == (decision != "approve")
+    assert ("Not there." in user_text(model.requests[-1])) == (decision != "approve")
 
 
 def test_an_approved_plan_stays_approved_over_later_pauses(serving, project, inbox):
@@ -69,7 +69,7 @@ def test_a_question_that_expires_is_denied(serving, project, inbox):
         path = f"/runs/{run['id']}/questions/{messages['approval.tool']['question']['id']}/answer"
         assert client.post(path, json={"decision": "approve"}).status_code == 409
     assert messages["run.ended"]["reason"] == "denied"
-    assert "Nobody answered in time" in said(model.requests[-1]) and not (project / "a.txt").exists()
+    assert "Nobody answered in time" in user_text(model.requests[-1]) and not (project / "a.txt").exists()
 
 
 def test_a_review_that_expires_is_undone_and_says_why(serving, project, inbox):
@@ -96,7 +96,7 @@ def test_a_message_steers_the_turn_or_begins_the_next(serving):
         assert [event["prompt"] for event in client.events(run, "turn_started")] == ["First.", "Next."]
 
 
-def test_the_models_words_stream_before_they_are_stored(serving):
+def test_the_models_text_streams_before_it_is_stored(serving):
     class Speaking(HeldModel):
         async def reply(self, request, show):
             await super().reply(request, lambda _: None)
@@ -133,7 +133,7 @@ def test_a_turn_from_another_front_end_is_not_reported_as_the_services(serving, 
         assert [event["text"] for event in client.events(run, "turn_ended")] == ["One.", "Two.", "Three."]
 
 
-def test_runs_queue_for_a_place_and_for_their_folder(serving, project):
+def test_runs_queue_for_a_place_and_for_their_directory(serving, project):
     write(project, {"a/inner/file": "", "b/file": "", "c/file": ""})
     (project / "link").symlink_to("a")
     model = HeldModel(repeat("Done."))
@@ -168,7 +168,7 @@ def test_a_paused_run_keeps_its_workspace_until_it_is_interrupted(serving):
         assert client.wait(waiting)["report"]["text"] == "Mine."
 
 
-def test_an_interrupted_run_goes_on_only_by_a_message(serving, inbox):
+def test_an_interrupted_run_resumes_only_on_a_message(serving, inbox):
     model = HeldModel(["Back."])
     with serving(model) as client:
         run = client.start(prompt="Think.")
@@ -182,7 +182,7 @@ def test_an_interrupted_run_goes_on_only_by_a_message(serving, inbox):
     with serving(model) as client:
         assert client.view(run) == view
         assert client.wait(client.say(run, "Go on."))["report"]["text"] == "Back."
-    assert "Too late." not in said(model.requests[-1])
+    assert "Too late." not in user_text(model.requests[-1])
 
 
 def test_fork_and_rewind(serving, project):
@@ -200,7 +200,9 @@ def test_fork_and_rewind(serving, project):
         fork = client.ok("POST", f"{path}/fork", **keyed)
         assert client.ok("POST", f"{path}/fork", **keyed)["id"] == fork["id"] != run["id"]
         assert client.wait(client.say(fork, "Another way."))["report"]["text"] == "Forked."
-        assert "Write it." in said(model.requests[-1]) and "Change it." not in said(model.requests[-1])
+        assert "Write it." in user_text(model.requests[-1]) and "Change it." not in user_text(
+            model.requests[-1]
+        )
 
         assert client.post(f"{path}/rewind", json={"checkpoint": 9999}).status_code == 409
         for dry_run, content in ((True, "two\n"), (False, "one\n")):

@@ -15,13 +15,14 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.version import __version__
 from jumar.frontends.flags.server_limits import ServerLimits
-from jumar.frontends.mcp_server.elicitation import answer_from, can_elicit, elicitation_form
 from jumar.frontends.mcp_server.task_execution import PendingQuestion, TaskExecution
-from jumar.frontends.mcp_server.tool_schemas import RunTask, TaskResult, UndoResult, UndoTask, tools
+from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, TaskResult, UndoResult, UndoTask, tools
+from jumar.frontends.shared.questions import refused
 from jumar.frontends.shared.wording import explain
-from jumar.util.text import replace_surrogates
+from jumar.util.text import printable, replace_surrogates, shorten
 
 _HEARTBEAT_SECONDS = 15
 _ANSWER_SECONDS = 600
@@ -189,3 +190,37 @@ class _AsyncTextStream:
     async def flush(self) -> None:
         with contextlib.suppress(ConnectionError):
             await self._writer.drain()
+
+
+def can_elicit(capabilities: types.ClientCapabilities | None) -> bool:
+    support = capabilities.elicitation if capabilities else None
+    return support is not None and (support.form is not None or support.url is None)  # empty means forms
+
+
+def elicitation_form(question: Question) -> types.ElicitRequestFormParams:
+    """Build the form. It never offers "always": a saved rule would outlast the client that chose it."""
+    lines = [f"jumar asks: {question.title}", question.reason, question.subject]
+    hint = "What to change. If empty, rejected work is undone." if question.kind == "review" else "Why not."
+    return types.ElicitRequestFormParams(
+        message=printable("\n\n".join(filter(None, [*lines, shorten(question.diff, MAX_DIFF)]))),
+        requested_schema={
+            "type": "object",
+            "properties": {
+                "approve": {"type": "boolean", "title": "Approve"},
+                "message": {"type": "string", "title": "Message", "description": hint},
+            },
+            "required": ["approve"],
+        },
+    )
+
+
+def answer_from(question: Question, reply: object) -> Answer:
+    """Convert the reply. Only an explicit yes approves, and only an explicit no undoes reviewed work."""
+    if not isinstance(reply, types.ElicitResult):
+        return NO_ANSWER
+    content = (reply.content or {}) if reply.action == "accept" else {}
+    if content.get("approve") is True:
+        return Answer(True)
+    if question.kind == "review" and content.get("approve") is not False:
+        return NO_ANSWER
+    return refused(question, str(content.get("message") or "").strip())

@@ -100,7 +100,7 @@ class TaskExecution:
             paths = [Path(controls.options.workspace, delta.path) for delta in files.deltas]
             if outside := [str(path) for path in paths if not any(map(path.is_relative_to, allowed))]:
                 raise UsageError(
-                    f"Changed outside this directory: {join_truncated(outside)}. Use `jumar undo`."
+                    f"That task changed {join_truncated(outside)}, outside this directory. Use `jumar undo`."
                 )
             skipped = dict.fromkeys(files.conflicts, "someone else has changed it")
             skipped |= dict.fromkeys(files.lost, "it is too large for snapshots, or no longer stored")

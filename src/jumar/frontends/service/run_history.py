@@ -63,7 +63,8 @@ async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewou
             length = len(storage.open().events)
         if not body.dry_run:
             with scheduler.editing(run.id) as run:
-                run.heard, run.settled, run.report = length, length, None
+                run.heard = run.settled = length
+                run.report = None
     finally:
         scheduler.claims.release(claim)
         scheduler.dispatch()

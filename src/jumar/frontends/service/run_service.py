@@ -145,7 +145,8 @@ class RunService:
                 run.answer = StoredAnswer(
                     question=asked.id, approved=answer.approved, message=answer.message, expired=expired
                 )
-        if (waiting := self.scheduler.live_questions.get(id)) and not waiting.done():
+        waiting = self.scheduler.live_questions.get(id)
+        if waiting and not waiting.done():
             waiting.set_result(answer)
 
     def _require_queue_space(self) -> None:

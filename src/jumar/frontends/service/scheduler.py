@@ -125,7 +125,8 @@ class RunScheduler:
         run.report = RunReport.model_validate(report)
         run.settled = max(run.settled, len(events))
         run.stopping, run.answer, run.question = False, None, None
-        if report.question and (asked := pending_question(turn)):
+        asked = pending_question(turn)
+        if report.question and asked:
             run.status = "paused"
             shown = replace(asked.question, diff=report.question.diff)
             self._open_question(run, replace(asked, question=shown), self.config.answer_seconds)

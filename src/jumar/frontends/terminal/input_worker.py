@@ -39,11 +39,10 @@ class InputWorker:
     def send(self, line: str, *, later: bool = False) -> None:
         """Run the line now, steer the running turn with it, or queue it."""
         command, _ = find_command(line) or (None, "")
+        immediate = command and command.immediate and (self._activity.in_turn or command.name == "exit")
         if self.job is None:
             self._run(line)
-        elif (
-            command and command.immediate and not later and (self._activity.in_turn or command.name == "exit")
-        ):
+        elif immediate and not later:
             self._transcript.prompt(line)
             self.run_alongside(submit(self._chat, line))
         elif later or not self._activity.in_turn or line.startswith(("/", "!")) or references(line):
@@ -115,6 +114,7 @@ class InputWorker:
 
     def _side_task_ended(self, task: asyncio.Task[None]) -> None:
         self._side_tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        if error:
             self._on_error(error)
         self._on_change()

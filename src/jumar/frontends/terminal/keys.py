@@ -135,7 +135,8 @@ def _bind_prompt(keys: KeyBindings, terminal: FullTerminal) -> None:
 
     @keys.add("up", filter=drafting)
     def _(event: KeyPressEvent) -> None:
-        if not draft.text and (waiting := worker.withdraw_last()):
+        waiting = "" if draft.text else worker.withdraw_last()
+        if waiting:
             draft.insert_text(waiting)
         else:
             draft.auto_up()

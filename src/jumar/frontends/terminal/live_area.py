@@ -2,22 +2,26 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 from prompt_toolkit.buffer import Buffer, CompletionState
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
 from prompt_toolkit.layout import (
+    AnyContainer,
     ConditionalContainer,
     Dimension,
     HSplit,
     Layout,
     VerticalAlign,
     Window,
-    processors,
 )
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
-from prompt_toolkit.layout.processors import ConditionalProcessor
+from prompt_toolkit.layout.processors import (
+    AfterInput,
+    ConditionalProcessor,
+    PasswordProcessor,
+    TabsProcessor,
+)
 from prompt_toolkit.widgets import SearchToolbar
 
 from jumar.core.usage import dollars
@@ -43,15 +47,15 @@ class LiveArea:
         search = SearchToolbar(forward_search_prompt=label, backward_search_prompt=label, ignore_case=True)
         hidden = Condition(lambda: bool(terminal.dialog and terminal.dialog.typing == "secret"))
         draft, reply = terminal.draft, terminal.reply
-        filters = [processors.TabsProcessor(4, " ", " ", ""), self._placeholder(draft, self._prompt_hint)]
+        filters = [TabsProcessor(4, " ", " ", ""), self._placeholder(draft, self._prompt_hint)]
         self.draft = self._field(
             BufferControl(draft, filters, search_buffer_control=search.control, preview_search=True)
         )
         hint = self._placeholder(reply, lambda: terminal.dialog.hint if terminal.dialog else "")
-        mask = ConditionalProcessor(processors.PasswordProcessor(), hidden)
+        mask = ConditionalProcessor(PasswordProcessor(), hidden)
         self.reply = self._field(BufferControl(reply, [mask, hint]))
         answering = Condition(lambda: terminal.answering)
-        parts: list[Any] = [
+        parts: list[AnyContainer] = [
             _rows(lambda: self._above),
             ConditionalContainer(self.draft, ~answering),
             ConditionalContainer(self.reply, answering),
@@ -124,7 +128,7 @@ class LiveArea:
 
     def _placeholder(self, buffer: Buffer, text: Callable[[], str]) -> ConditionalProcessor:
         empty = Condition(lambda: not buffer.text) & ~is_searching
-        hint = processors.AfterInput(lambda: ANSI(self._renderer.row((text(), "faint"))))
+        hint = AfterInput(lambda: ANSI(self._renderer.row((text(), "faint"))))
         return ConditionalProcessor(hint, empty)
 
     def _field(self, control: BufferControl) -> Window:

@@ -28,7 +28,8 @@ class PromptHistory(History):
 
     def load_history_strings(self) -> Iterator[str]:
         try:
-            with (path := self._path()).open("rb") as file:
+            path = self._path()
+            with path.open("rb") as file:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(size - _MAX_BYTES // 2 if size > _MAX_BYTES else 0)
                 data = file.read()

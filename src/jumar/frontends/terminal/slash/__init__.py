@@ -97,7 +97,8 @@ def find_command(line: str) -> tuple[SlashCommand, str] | None:
     """Return the line's built-in command and its argument. None for any other line, including a skill."""
     name, *rest = line.split(maxsplit=1) or [""]
     name = "/exit" if name == "/quit" else name.lower()
-    return next(((command, "".join(rest).strip()) for command in COMMANDS if name == f"/{command.name}"), None)
+    command = next((command for command in COMMANDS if name == f"/{command.name}"), None)
+    return (command, "".join(rest).strip()) if command else None
 
 
 async def submit(chat: ChatController, line: str) -> None:

@@ -81,5 +81,6 @@ async def doctor(chat: ChatController, _: str) -> None:
 
     findings = await examine(chat.controls.options)
     chat.view.table([(one.topic, one.text) for one in findings if one.level != "fault"])
-    for error in (one for one in findings if one.level == "fault"):
-        chat.view.print(f"{error.topic}: {error.text}", "red")
+    for finding in findings:
+        if finding.level == "fault":
+            chat.view.print(f"{finding.topic}: {finding.text}", "red")
