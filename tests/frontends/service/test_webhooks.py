@@ -39,7 +39,7 @@ async def test_a_message_is_tried_again_under_its_id_and_never_redirected(outbox
 @pytest.mark.parametrize(
     ("replies", "kept", "warning"),
     [
-        ([(500, {})] * 3, 0, "given up after 3 attempts"),
+        ([(500, {})] * 3, 0, "dropped after 3 attempts"),
         ([(429, {"retry-after": "120"})], 1, "again in 120 s"),
         ([(410, {})], 1, "410 Gone"),
     ],
