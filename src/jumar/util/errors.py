@@ -3,8 +3,22 @@
 from typing import Literal
 
 
+class Flag(str):
+    """A command-line flag in an error's message, such as `Flag("--check")` or `Flag("--resume ID")`.
+
+    Library users see the option's keyword in its place: see `jumar.options.keywords`.
+    """
+
+
 class JumarError(Exception):
-    """Shown as its message alone, never with a traceback."""
+    """An error that is shown as its message alone, never with a traceback.
+
+    The message may come in parts, so that a flag stays recognisable:
+    `UsageError("Name the command with ", Flag("--check"), ".")`.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
 
 
 class UsageError(JumarError):
