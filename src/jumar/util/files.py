@@ -93,6 +93,16 @@ def copy_attributes(old: int, new: int) -> None:
 
 
 @contextlib.contextmanager
+def open_fd(path: str | Path, flags: int, *, dir_fd: int | None = None) -> Iterator[int]:
+    """`os.open` as a context manager."""
+    fd = os.open(path, flags, dir_fd=dir_fd)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
 def open_folder(path: str, *, create: bool = False) -> Iterator[int]:
     """A descriptor that is good for `dir_fd`, of an absolute path with no symlink in it."""
     folder = os.open("/", _FOLDER)

@@ -54,6 +54,8 @@ class Capture:
         self._file: BinaryIO | None = None
         self._saved = 0
         self._failure = ""
+        self.truncated = False
+        """Whether any output has ever been dropped."""
 
     def write(self, data: bytes) -> None:
         half = self._outputs.limit // 2
@@ -68,6 +70,7 @@ class Capture:
         if (excess := len(self._tail) - half) > 0:
             del self._tail[:excess]
             self._dropped += excess
+            self.truncated = True
 
     def take(self, *, more_to_come: bool = False) -> str:
         """What came since the last call, as clean text."""
