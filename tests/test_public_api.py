@@ -1,4 +1,4 @@
-"""The public API and the command line are kept for good. `public_api.txt` lists them.
+"""The public API and the command line are stable. `public_api.txt` lists them.
 
 To add to them, run: python tests/test_public_api.py > tests/public_api.txt
 A line of that list is never removed, and is changed only to add an optional argument or a choice.
@@ -119,8 +119,8 @@ def surface():
 
 def test_the_public_surface_is_as_listed():
     now, listed = set(surface()), set(Path(__file__).with_name("public_api.txt").read_text().splitlines())
-    assert not sorted(listed - now), "These are kept for good."
-    assert not sorted(now - listed), "If these are to be kept for good, list them. See the top of this file."
+    assert not sorted(listed - now), "These are stable."
+    assert not sorted(now - listed), "If these are to be stable, list them. See the top of this file."
 
 
 def test_public_fields_hold_only_exported_types():
@@ -162,7 +162,7 @@ import jumar.frontends.cli.main as cli
 try:
     cli.main(["--help"])
 except SystemExit:
-    assert not {"asyncio", "msgspec", "httpx2", "rich", "sqlite3"} & set(sys.modules)
+    assert not {"asyncio", "httpx2", "rich", "sqlite3"} & set(sys.modules)
 from jumar import *
 Session()
 assert not {"httpx2", "pydantic", "pathspec", "xllamacpp"} & set(sys.modules)

@@ -9,13 +9,12 @@ from pathlib import Path
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from jumar import Answer
-from jumar.frontends.stream import lines
-from jumar.frontends.stream.duplex import Duplex
-from jumar.frontends.stream.narrator import Wanted
-from jumar.frontends.stream.turns import Turns
+from jumar.core.protocols.approval import NO_ANSWER
+from jumar.frontends.stream import json_lines
+from jumar.frontends.stream.dispatcher import InputDispatcher
+from jumar.frontends.stream.translator import OutputOptions
+from jumar.frontends.stream.turn_queue import TurnQueue
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import NOBODY
 from jumar.testing import ScriptedModel
 from jumar.util.errors import UsageError
 
@@ -101,13 +100,13 @@ async def converse(frames, folder):
     sent, made = [], []
 
     def send(frame):
-        sent.append(json.loads(lines._encode(frame), parse_constant=not_json))
+        sent.append(json.loads(json_lines._encode(frame), parse_constant=not_json))
 
     async def refuse(_):
-        return Answer(False, NOBODY)
+        return NO_ANSWER
 
     def make(options, client):
-        made.append(Turns(options, send, Wanted(own_messages=True), client, None, lambda _: None))
+        made.append(TurnQueue(options, send, OutputOptions(user_messages=True), client, None, lambda _: None))
         return made[0]
 
     (folder / "project").mkdir()
@@ -118,11 +117,11 @@ async def converse(frames, folder):
         sandbox="none",
         approver=refuse,
     )
-    duplex = Duplex(options, make, send, Wanted(), lambda _: None)
+    dispatcher = InputDispatcher(options, make, send, OutputOptions(), lambda _: None)
     for one in [*frames, None]:
-        duplex.take(one)
+        dispatcher.receive(one)
     try:
-        return await asyncio.wait_for(duplex.run(), 20), sent
+        return await asyncio.wait_for(dispatcher.run(), 20), sent
     finally:
         for turns in made:
             await turns.session.aclose()
@@ -135,7 +134,7 @@ async def converse(frames, folder):
 @given(st.none() | initialize, st.lists(frame, max_size=5))
 def test_each_line_is_answered_once(first, later):
     given = [{"type": "control_request", "request_id": "i", "request": first}] * bool(first) + later
-    frames = [lines._decode(1, json.dumps(one)) for one in given]
+    frames = [json_lines._decode(1, json.dumps(one)) for one in given]
     with tempfile.TemporaryDirectory() as folder:
         code, sent = asyncio.run(converse(frames, Path(folder)))
     assert not [one for one in sent if "Unexpected " in str(one) or one.get("reason") == "harness_error"]
@@ -154,4 +153,6 @@ def test_lines_read_alike_however_they_are_saved(texts, encoding, end, padding):
     with tempfile.TemporaryFile() as file:
         file.write(end.join(json.dumps(one, ensure_ascii=False) for one in frames).encode(encoding))
         file.seek(0)
-        assert [lines._decode(1, line) for line in lines._lines(file.fileno()) if line.strip()] == frames
+        assert [
+            json_lines._decode(1, line) for line in json_lines._lines(file.fileno()) if line.strip()
+        ] == frames

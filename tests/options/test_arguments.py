@@ -23,6 +23,10 @@ async def says_true(_):
         (lambda: Options(environ={"A": 1}), "values that are strings"),
         (lambda: Options(resume="a", continue_latest=True), "Give `resume` or `continue_latest=True`, not"),
         (lambda: Options(custom_tools=[len]), "@tool"),
+        (lambda: Options(add_dirs="a"), r"add_dirs takes a list: \['a'\]"),
+        (lambda: Options(publish_ports=[0]), "`publish_ports` 0 is not a port"),
+        (lambda: Options(store="csv"), "no store named 'csv'. Choose json or sqlite"),
+        (lambda: Options(resume="a", persist=False), "`persist=False` needs `fork=True`"),
         (lambda: jumar.Session({"model": "x"}), "takes jumar.Options"),
     ],
 )
@@ -58,9 +62,9 @@ async def test_an_approver_of_the_wrong_shape_approves_nothing(harness, approver
     ],
 )
 def test_errors_name_options_and_leave_the_users_own_flags(project, environ, options, message):
-    usual = {"workspace": project, "environ": environ, "sandbox": "none", "model": ScriptedModel([])}
+    defaults = {"workspace": project, "environ": environ, "sandbox": "none", "model": ScriptedModel([])}
     with pytest.raises(JumarError, match=message):
-        jumar.run("Go.", Options(**usual | options))
+        jumar.run("Go.", Options(**defaults | options))
 
 
 def test_a_crews_errors_name_its_own_arguments(project, environ):

@@ -16,13 +16,13 @@ class Program:
         self.project, self.server, self.stderr = project, server, []
 
     def options(self, **options):
-        usual = {
+        defaults = {
             "cli_path": Path(sys.executable).with_name("jumar"),
             "cwd": self.project,
             "model": self.server.model("anthropic"),
             "stderr": self.stderr.append,
         }
-        return sdk.ClaudeAgentOptions(**usual | options)
+        return sdk.ClaudeAgentOptions(**defaults | options)
 
     def client(self, **options):
         return sdk.ClaudeSDKClient(self.options(**options))

@@ -1,1 +1,1 @@
-"""A session's options: their declarations, validation and names."""
+"""The options of a session: their declarations, and the validation derived from those."""

@@ -1,82 +1,84 @@
-"""How a session is set up: the public options, and those that only our front ends and crews give."""
+"""`SessionConfig`: the public options, plus those that only jumar's own front ends and crews set."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec.structs import asdict
 
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.types.mcp import Tunnel
-from jumar.options import public as public_options
-
-PRIVILEGED = (
-    *("sandbox", "permission_mode", "allowed_tools", "add_dirs"),
-    *("allow_ports", "publish_ports", "setting_sources"),
-)
-PERSISTED = (
-    *PRIVILEGED,
-    *("model", "check", "protect", "fix", "disallowed_tools", "check_rounds", "check_timeout"),
-    *("max_turns", "max_tokens", "max_seconds", "max_budget_usd", "json_schema"),
-    *("fallback_model", "effort", "thinking", "max_thinking_tokens", "system_prompt", "append_system_prompt"),
-    *("memory", "compaction", "plan", "planning_model", "reasoning", "max_reasoning_attempts"),
-    *("guided", "review", "team", "tools", "agent", "strict_mcp_config", "callers_check"),
-    *("auto_check", "allow_known_failures", "allow_test_changes", "target"),
-)
-"""What a resumed session goes on with."""
+from jumar.options.metadata import CliFlag, Persisted, Privileged, option_fields
+from jumar.options.public import Options, validate
 
 
-class SessionConfig(public_options.Options, frozen=True, kw_only=True):
-    """A new option begins here, where it may still change."""
+class SessionConfig(Options, frozen=True, kw_only=True):
+    """Everything that configures a session. Add a new option here first, where it is not yet public API."""
 
-    callers_check: str | None = None
-    """The check, if a server's client chose it. The paths that it names then open nothing."""
+    embedded: bool = False
+    """A program uses the session through the public API, so errors name keywords instead of flags."""
+    callers_check: Annotated[str | None, Persisted()] = None
+    """The check, if a server's client chose it. The paths that it names then get no extra access."""
     conversational: bool = False
-    """A person reads each answer, so a turn that changes nothing needs no verdict."""
+    """The user reads each answer, so a turn that changes nothing needs no verdict."""
     ask_known_failures: Callable[[Sequence[str]], Awaitable[bool]] | None = None
-    """Asks whether the tests that fail in the baseline may go on failing, if no option says."""
+    """Asks whether the tests that fail in the baseline may keep failing, if no option decides that."""
     usual_mode: str = "sandboxed"
-    """For when neither `permission_mode` nor the settings name one."""
+    """The permission mode when neither `permission_mode` nor the settings name one."""
     piped: bool = True
-    """The prompt may hold text that is not the user's own, which must not become a standing preference."""
+    """The prompt may contain text that the user did not write, which must not be saved as a preference."""
     skills: Sequence[str] | None = None
     """Which skills the model may load."""
-    agents: Sequence[AgentDefinition] = ()
+    agents: Annotated[Sequence[AgentDefinition], CliFlag("workflow", "define subagents", "JSON-or-FILE")] = ()
     role: AgentDefinition | None = None
-    """What the main agent is, in place of the usual one."""
+    """The main agent's definition, in place of the default one."""
     mcp_wait: float | None = None
-    """How many seconds the first request waits for MCP servers. None is the usual bound."""
+    """How many seconds the first request waits for MCP servers. None means the default limit."""
     mcp_tunnel: Tunnel | None = None
-    """Carries the messages of the servers of type `sdk`."""
+    """Carries the messages of MCP servers of type `sdk`."""
 
     def __post_init__(self) -> None:
-        public_options.validate(self)
+        validate(self)  # unlike in `Options`, errors name flags
 
     @property
     def variables(self) -> Mapping[str, str]:
+        """The session's environment variables."""
         return os.environ if self.environ is None else self.environ
 
     def to_carry(self) -> dict[str, Any]:
-        """As plain data."""
-        usual = SessionConfig()
+        """Returns the persisted options that differ from their defaults, as plain data."""
+        defaults = SessionConfig()
         values = {name: getattr(self, name) for name in PERSISTED}
         for name in ("model", "planning_model"):
-            values[name] = values[name] if isinstance(values[name], str) else None
+            if not isinstance(values[name], str):  # a model object cannot be saved
+                values[name] = None
         values["add_dirs"] = [str(Path(folder).expanduser().resolve()) for folder in self.add_dirs]
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
-        return {name: value for name, value in plain.items() if not is_unset(value, getattr(usual, name))}
+        return {name: value for name, value in plain.items() if not is_unset(value, getattr(defaults, name))}
 
 
-def is_unset(value: object, usual: object) -> bool:
-    return value == usual or (value == [] and usual == ())
+PERSISTED = tuple(field.name for field in option_fields(SessionConfig) if field.persistence)
+"""The options that a resumed session restores."""
+PRIVILEGED = tuple(
+    field.name for field in option_fields(SessionConfig) if isinstance(field.persistence, Privileged)
+)
+"""The persisted options that can widen access."""
 
 
-def to_config(given: public_options.Options) -> SessionConfig:
-    if isinstance(given, SessionConfig):
-        return given
-    return SessionConfig(**asdict(given) | (implied_by_bare(given.memory) if given.bare else {}))
+def is_unset(value: object, default: object) -> bool:
+    return value == default or (value == [] and default == ())
 
 
-def implied_by_bare(memory: bool | None) -> dict[str, Any]:
-    return {"memory": bool(memory), "strict_mcp_config": True}
+def to_config(options: Options, *, embedded: bool = False) -> SessionConfig:
+    """Converts the public options to a full configuration. One that is full already is returned as it is."""
+    if isinstance(options, SessionConfig):
+        return options
+    return build_config(asdict(options) | {"embedded": embedded})
+
+
+def build_config(values: dict[str, Any]) -> SessionConfig:
+    """Builds a configuration from the user's options, adding what `bare` implies."""
+    if values.get("bare"):
+        values = values | {"memory": bool(values.get("memory")), "strict_mcp_config": True}
+    return SessionConfig(**values)

@@ -1,9 +1,12 @@
-"""`jumar.Options`: what a program may choose for a session. Every field here is kept for good."""
+"""`jumar.Options`: what a program may choose for a session. Every field here is public API.
 
-import os
+Each option is declared once, with its flag, its constraint and its persistence: see `metadata.py`.
+"""
+
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
@@ -11,168 +14,279 @@ from jumar.core.protocols.approval import Approver
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.tool import Tool
 from jumar.core.types.hooks import Hook
-from jumar.options.spelling import in_library_words
-from jumar.util.errors import UsageError
+from jumar.options.metadata import (
+    NOT_NEGATIVE,
+    PORT,
+    POSITIVE,
+    CliFlag,
+    Constraint,
+    Persisted,
+    Privileged,
+    option_fields,
+)
+from jumar.options.validation import validate_field
+from jumar.util.errors import Flag, JumarError, UsageError
 
-_PATH: Any = str | os.PathLike
-_ABOVE_ZERO = "max_turns max_tokens max_seconds max_budget_usd check_timeout max_reasoning_attempts"
-_KINDS: dict[str, tuple[Any, str]] = {
-    "a string": (
-        str | None,
-        "check sandbox permission_mode resume session_id fallback_model effort system_prompt agent",
-    ),
-    "text": (str, "append_system_prompt"),
-    "a folder's path": (_PATH, "workspace"),
-    "a file's path": (_PATH | None, "debug_file"),
-    "a whole number": (int | None, "resume_at max_thinking_tokens"),
-    "a count": (int, "check_rounds"),
-    "a dict": (Mapping | None, "json_schema hooks environ"),
-    "True or False": (
-        bool | None,
-        "fix guided trust continue_latest fork persist thinking memory compaction plan reasoning review team "
-        "bare strict_mcp_config debug auto_check allow_known_failures allow_test_changes",
-    ),
-}
-_LISTS: dict[str, tuple[Any, str]] = {
-    "strings": (
-        str,
-        "protect target allowed_tools disallowed_tools settings setting_sources tools mcp_config",
-    ),
-    "paths": (_PATH, "add_dirs"),
-    "numbers": (int, "allow_ports publish_ports"),
-    "functions under jumar's @tool": (object, "custom_tools"),
-}
-_MAY_BE_NONE = ("setting_sources", "tools")
+_MODEL = Constraint(
+    lambda model: isinstance(model, str) or hasattr(model, "reply"),
+    'takes a model\'s name, such as "anthropic/sonnet". An LLM is for a Crew.',
+)
+_TOOL = Constraint(lambda tool: hasattr(tool, "spec"), "takes functions decorated with jumar's @tool.")
+_APPROVER = Constraint(callable, "takes an async function from a Question to an Answer.")
+_ENVIRON = Constraint(
+    lambda environ: all(isinstance(text, str) for text in (*environ, *environ.values())),
+    "takes names and values that are strings.",
+)
 
 
 class Options(Struct, frozen=True, kw_only=True):
-    """Most fields are the command-line flag of the same name."""
+    """The options of a session. Most have a command-line flag, whose help text describes them."""
 
-    model: str | Model | None = None
     workspace: str | Path = "."
-    check: str | None = None
-    protect: Sequence[str] = ()
-    auto_check: bool | None = None
-    """Find the project's check, as `fix` does. None, here and in the next two, leaves it to the settings."""
-    allow_known_failures: bool | None = None
-    """Tests that failed in the baseline may still fail."""
-    allow_test_changes: bool | None = None
-    """Existing tests and snapshots may change without lowering the verdict."""
-    target: Sequence[str] = ()
-    """Tests whose id contains one of these must pass. Implies `allow_known_failures`."""
-    fix: bool = False
-    """Work as `jumar fix` does: find the check, protect the tests, and lead a small model."""
-    guided: bool = True
-    """Without it, `fix` starts even a small model in the loop."""
-    sandbox: str | None = None
-    permission_mode: str | None = None
-    allowed_tools: Sequence[str] = ()
-    disallowed_tools: Sequence[str] = ()
-    add_dirs: Sequence[str | Path] = ()
-    allow_ports: Sequence[int] = ()
-    publish_ports: Sequence[int] = ()
-    settings: Sequence[str] = ()
-    setting_sources: Sequence[str] | None = None
-    trust: bool = False
-    max_turns: int | None = None
-    max_tokens: int | None = None
-    max_seconds: float | None = None
-    check_rounds: int = 4
-    check_timeout: float = 600
-    resume: str | None = None
-    """A stored session's id, or the start of one. Its options hold where none is given here."""
-    continue_latest: bool = False
-    resume_at: int | None = None
-    fork: bool = False
-    session_id: str | None = None
-    store: Literal["json", "sqlite"] | None = None
-    persist: bool = True
-    """Without it nothing of the session is kept, so it can neither pause nor be undone."""
-    max_budget_usd: float | None = None
-    fallback_model: str | None = None
-    effort: str | None = None
-    thinking: bool | None = None
-    max_thinking_tokens: int | None = None
-    json_schema: dict[str, Any] | None = None
-    system_prompt: str | None = None
-    append_system_prompt: str = ""
-    memory: bool | None = None
-    compaction: bool | None = None
-    plan: bool = False
-    planning_model: str | Model | None = None
-    reasoning: bool = False
-    max_reasoning_attempts: int = 3
-    review: bool = False
-    team: bool = False
-    tools: Sequence[str] | None = None
-    """Which of the built-in tools exist."""
-    bare: bool = False
-    """No instructions, memory, agents, skills, hooks or MCP servers but the managed and the given ones."""
-    custom_tools: Sequence[Tool] = ()
-    agent: str | None = None
-    hooks: Mapping[str, Sequence[Hook]] | None = None
-    """Callbacks by event name. They run beside the hooks in the settings."""
-    mcp_config: Sequence[str] = ()
-    """More MCP servers, each a file or JSON. It may hold keys."""
-    strict_mcp_config: bool = False
-    debug: bool = False
-    debug_file: str | Path | None = None
-    approver: Approver | None = None
-    """Answers questions. With none, whatever would ask is denied."""
-    environ: Mapping[str, str] | None = None
+    debug: Annotated[bool, CliFlag("general", "log events and timings, with secrets removed")] = False
+    debug_file: Annotated[str | Path | None, CliFlag("general", "write that log to FILE", "FILE")] = None
+    approver: Annotated[Approver | None, _APPROVER] = None
+    """Answers questions. Without one, anything that needs approval is denied."""
+    environ: Annotated[Mapping[str, str] | None, _ENVIRON] = None
     """Used in place of `os.environ`: for keys, for `JUMAR_HOME`, and as the base of commands' environment."""
 
+    # Sessions
+    continue_latest: Annotated[
+        bool, CliFlag("sessions", "resume the most recent session in this directory", names="-c --continue")
+    ] = False
+    resume: Annotated[
+        str | None,
+        CliFlag("sessions", "resume a session, with its saved flags as defaults", "ID", "-r --resume"),
+    ] = None
+    """A stored session's id, or a prefix of one."""
+    fork: Annotated[bool, CliFlag("sessions", "resume in a copy of it", names="--fork-session")] = False
+    resume_at: Annotated[
+        int | None,
+        CliFlag("sessions", "resume from an earlier point", "CHECKPOINT-or-UUID", "--resume-session-at"),
+    ] = None
+    session_id: Annotated[str | None, CliFlag("sessions", "the id for a new session", "UUID")] = None
+    store: Annotated[
+        Literal["json", "sqlite"] | None, CliFlag("sessions", "how a new session is saved (default: json)")
+    ] = None
+    persist: Annotated[
+        bool, CliFlag("sessions", "do not save the session", names="--no-session-persistence")
+    ] = True
+    """A session that is not saved can neither pause nor be undone."""
+
+    # The model
+    model: Annotated[
+        str | Model | None,
+        Persisted(),
+        _MODEL,
+        CliFlag("model", "default: by the first API key found, or else the embedded model", "PROVIDER/NAME"),
+    ] = None
+    fallback_model: Annotated[
+        str | None, Persisted(), CliFlag("model", "use this model if the first stays overloaded", "MODEL")
+    ] = None
+    effort: Annotated[
+        str | None, Persisted(), CliFlag("model", "low, medium, high, xhigh or max", "LEVEL")
+    ] = None
+    thinking: Annotated[bool | None, Persisted(), CliFlag("model", "turn thinking on or off")] = None
+    max_thinking_tokens: Annotated[
+        int | None, Persisted(), CliFlag("model", "the thinking budget, for models that take one", "N")
+    ] = None
+    json_schema: Annotated[
+        dict[str, Any] | None,
+        Persisted(),
+        CliFlag("model", "answer with JSON that matches this schema", "JSON-or-FILE"),
+    ] = None
+    system_prompt: Annotated[
+        str | None, Persisted(), CliFlag("model", "replace jumar's system prompt", "TEXT")
+    ] = None
+    append_system_prompt: Annotated[
+        str, Persisted(), CliFlag("model", "add to the system prompt", "TEXT")
+    ] = ""
+
+    # Workflow
+    fix: Annotated[bool, Persisted()] = False
+    """Work as `jumar fix` does: find the check, protect the tests, and guide a small model step by step."""
+    guided: Annotated[
+        bool,
+        Persisted(),
+        CliFlag("workflow", "in fix, skip guided repair for small models", names="--no-guided"),
+    ] = True
+    plan: Annotated[bool, Persisted(), CliFlag("workflow", "make a plan before starting work")] = False
+    planning_model: Annotated[
+        str | Model | None, Persisted(), _MODEL, CliFlag("workflow", "the model that makes the plan", "MODEL")
+    ] = None
+    reasoning: Annotated[bool, Persisted(), CliFlag("workflow", "draft and refine an approach first")] = False
+    max_reasoning_attempts: Annotated[int, Persisted(), POSITIVE] = 3
+    team: Annotated[
+        bool, Persisted(), CliFlag("workflow", "delegate to an explorer, an engineer and a tester")
+    ] = False
+    review: Annotated[
+        bool, Persisted(), CliFlag("workflow", "ask for approval of the result; pauses if unattended")
+    ] = False
+    agent: Annotated[str | None, Persisted(), CliFlag("workflow", "run as this agent", "NAME")] = None
+    tools: Annotated[
+        Sequence[str] | None, Persisted(), CliFlag("workflow", "offer only these built-in tools", "LIST")
+    ] = None
+    custom_tools: Annotated[Sequence[Tool], _TOOL] = ()
+    hooks: Mapping[str, Sequence[Hook]] | None = None
+    """Callbacks by event name. They run in addition to the hooks in the settings."""
+    memory: Annotated[
+        bool | None, Persisted(), CliFlag("workflow", "save and recall facts across sessions")
+    ] = None
+    compaction: Annotated[
+        bool | None, Persisted(), CliFlag("workflow", "compact the conversation when the context fills up")
+    ] = None
+
+    # Checks. For the three switches, None leaves the choice to the settings.
+    check: Annotated[
+        str | None,
+        Persisted(),
+        Constraint(str.strip, "is empty. Give the command that runs your tests."),
+        CliFlag("checks", "the command that decides the verdict, or auto", "CMD"),
+    ] = None
+    auto_check: Annotated[
+        bool | None, Persisted(), CliFlag("checks", "detect the project's check, as fix does")
+    ] = None
+    allow_known_failures: Annotated[
+        bool | None, Persisted(), CliFlag("checks", "tests that failed before the work may still fail")
+    ] = None
+    allow_test_changes: Annotated[
+        bool | None, Persisted(), CliFlag("checks", "existing tests and snapshots may be changed")
+    ] = None
+    target: Annotated[
+        Sequence[str],
+        Persisted(),
+        Constraint(str.strip, "is empty. Give a part of a test's id, such as its name or file."),
+        CliFlag("checks", "tests whose id contains TEXT must pass; implies --allow-known-failures", "TEXT"),
+    ] = ()
+    protect: Annotated[
+        Sequence[str], Persisted(), CliFlag("checks", "paths that no tool may change", "GLOB")
+    ] = ()
+    check_rounds: Annotated[
+        int, Persisted(), NOT_NEGATIVE, CliFlag("checks", "how many times failures go back to the model", "N")
+    ] = 4
+    check_timeout: Annotated[
+        float, Persisted(), POSITIVE, CliFlag("checks", "the time limit for one run of the check", "SECONDS")
+    ] = 600
+
+    # The sandbox
+    sandbox: Annotated[
+        str | None,
+        Privileged(),
+        CliFlag("sandbox", "auto (the default), bubblewrap, landlock, seatbelt, e2b or none", "NAME"),
+    ] = None
+    add_dirs: Annotated[
+        Sequence[str | Path],
+        Privileged(),
+        CliFlag("sandbox", "another writable directory", "DIR", "--add-dir"),
+    ] = ()
+    allow_ports: Annotated[
+        Sequence[int],
+        Privileged(),
+        PORT,
+        CliFlag("sandbox", "a host port that commands may connect to", "N", "--allow-port"),
+    ] = ()
+    publish_ports: Annotated[
+        Sequence[int],
+        Privileged(),
+        PORT,
+        CliFlag("sandbox", "a sandbox port to expose on localhost", "N", "--publish-port"),
+    ] = ()
+
+    # Permissions and settings
+    permission_mode: Annotated[
+        str | None,
+        Privileged(),
+        CliFlag(
+            "permissions",
+            "sandboxed (the default), default, acceptEdits, plan, dontAsk or bypassPermissions",
+            "MODE",
+        ),
+    ] = None
+    allowed_tools: Annotated[
+        Sequence[str],
+        Privileged(),
+        CliFlag(
+            "permissions", "tool calls to allow without asking", "RULE", "--allowed-tools --allowedTools"
+        ),
+    ] = ()
+    disallowed_tools: Annotated[
+        Sequence[str],
+        Persisted(),
+        CliFlag("permissions", "tool calls to deny", "RULE", "--disallowed-tools --disallowedTools"),
+    ] = ()
+    trust: Annotated[bool, CliFlag("permissions", "trust this directory's settings as they are now")] = False
+    settings: Annotated[Sequence[str], CliFlag("permissions", "additional settings", "FILE-or-JSON")] = ()
+    setting_sources: Annotated[
+        Sequence[str] | None,
+        Privileged(),
+        CliFlag("permissions", "which settings to read, out of user,project,local", "LIST"),
+    ] = None
+    mcp_config: Annotated[
+        Sequence[str], CliFlag("permissions", "additional MCP servers", "FILE-or-JSON")
+    ] = ()
+    """This and `settings` may hold keys, so they are saved beside the journal instead of in it."""
+    strict_mcp_config: Annotated[
+        bool, Persisted(), CliFlag("permissions", "use only the MCP servers from --mcp-config")
+    ] = False
+    bare: Annotated[
+        bool,
+        CliFlag("permissions", "do not discover instructions, memory, agents, skills, hooks or MCP servers"),
+    ] = False
+    """Managed ones, and those given as options, still apply."""
+
+    # Limits
+    max_turns: Annotated[int | None, Persisted(), POSITIVE, CliFlag("limits", "model calls", "N")] = None
+    max_tokens: Annotated[
+        int | None,
+        Persisted(),
+        POSITIVE,
+        CliFlag("limits", "input and output tokens, cached ones included", "N"),
+    ] = None
+    max_seconds: Annotated[
+        float | None, Persisted(), POSITIVE, CliFlag("limits", "elapsed time, including the check", "N")
+    ] = None
+    max_budget_usd: Annotated[
+        float | None, Persisted(), POSITIVE, CliFlag("limits", "cost, counted over the whole session", "N")
+    ] = None
+
     def __post_init__(self) -> None:
-        with in_library_words():
+        with keyword_errors():
             validate(self)
 
 
 def validate(options: Options) -> None:
-    if fault := next(_wrong_types(options), None) or next(_wrong_values(options), None):
-        raise UsageError(fault)
-
-
-def _wrong_types(options: Options) -> Iterator[str]:
-    for wanted, (kind, names) in _KINDS.items():
-        for name in names.split():
-            if not isinstance(value := getattr(options, name), kind):
-                yield f"{name} takes {wanted}, not {type(value).__name__}."
-    for wanted, (kind, names) in _LISTS.items():
-        for name in names.split():
-            if isinstance(value := getattr(options, name), str):
-                yield f"{name} takes a list: [{value!r}]."
-            elif value is None and name in _MAY_BE_NONE:
-                continue
-            elif not isinstance(value, Sequence) or not all(isinstance(item, kind) for item in value):
-                yield f"{name} takes a list of {wanted}."
-    for model in (options.model, options.planning_model):
-        if not (isinstance(model, str | None) or hasattr(model, "reply")):
-            yield 'Options takes a model\'s name, such as "anthropic/sonnet". An LLM is for a Crew.'
-    if not all(hasattr(tool, "spec") for tool in options.custom_tools):
-        yield "custom_tools takes functions under jumar's @tool."
-    if options.approver is not None and not callable(options.approver):
-        yield "approver takes an async function from a Question to an Answer."
-    if not all(isinstance(text, str) for pair in (options.environ or {}).items() for text in pair):
-        yield "environ takes names and values that are strings."
-
-
-def _wrong_values(options: Options) -> Iterator[str]:
-    for name in _ABOVE_ZERO.split():
-        value = getattr(options, name)
-        if value is not None and not (isinstance(value, int | float) and 0 < value < 10**15):
-            yield f"--{name.replace('_', '-')} must be a number above 0, not {value!r}."
-    if options.store not in (None, "json", "sqlite"):
-        yield f"There is no store named {options.store!r}. Choose json or sqlite."
+    """Raises `UsageError` for the first invalid option, or for options that conflict."""
+    for field in option_fields(type(options)):
+        validate_field(field, getattr(options, field.name))
     if options.resume is not None and options.continue_latest:
-        yield "Give --resume or --continue, not both."
-    if not options.persist and (options.resume is not None or options.continue_latest) and not options.fork:
-        yield "A stored session stays stored. Add --fork-session to go on without storing."
-    if options.check_rounds < 0:
-        yield f"--check-rounds must be 0 or more, not {options.check_rounds}."
-    if options.check is not None and not options.check.strip():
-        yield "--check is empty. Give the command that runs your tests."
-    if not all(text.strip() for text in options.target):
-        yield "--target is empty. Give a part of a test's id, such as its name or file."
-    for port in (*options.allow_ports, *options.publish_ports):
-        if not 0 < port < 65536:
-            yield f"{port} is not a port. Give a number from 1 to 65535."
+        raise UsageError("Give ", Flag("--resume"), " or ", Flag("--continue"), ", not both.")
+    resumes = options.resume is not None or options.continue_latest
+    if resumes and not options.persist and not options.fork:
+        raise UsageError(
+            "Resuming with ", Flag("--no-session-persistence"), " needs ", Flag("--fork-session"), "."
+        )
+
+
+@contextmanager
+def keyword_errors(overrides: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Makes errors name options as library users write them: `Flag("--add-dir")` becomes `add_dirs`.
+
+    `overrides` gives other names for some flags.
+    """
+    try:
+        yield
+    except JumarError as error:
+        keywords = keywords_by_flag() | dict(overrides or {})
+        error.args = tuple(
+            keywords.get(part.split()[0], part) if isinstance(part, Flag) else part for part in error.args
+        )
+        raise
+
+
+def keywords_by_flag() -> dict[str, str]:
+    """Returns what a library user would write in place of each flag."""
+    keywords = {"--yes": "an `approver` that agrees"}
+    for field in option_fields(Options):
+        keyword = f"`{field.name}={not field.default}`" if field.is_switch else f"`{field.name}`"
+        keywords |= dict.fromkeys(field.flags, keyword)
+    return keywords

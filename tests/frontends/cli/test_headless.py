@@ -179,7 +179,7 @@ def test_an_idle_stdin_is_not_waited_on_for_ever(harness):
         ModelServer(["Hi."]) as server,
         harness.start("-p", "Go", env=server.env("openai"), stdin=subprocess.PIPE) as jumar,
     ):
-        assert jumar.wait(60) == 0 and b"Nothing came on stdin" in jumar.stderr.read()
+        assert jumar.wait(60) == 0 and b"No input on stdin" in jumar.stderr.read()
 
 
 def test_too_much_input_is_refused(harness):
@@ -264,7 +264,7 @@ def test_rules_are_taken_as_claude_code_takes_them(harness, project):
     assert "WebFetch" not in [tool["name"] for tool in server.requests[0]["tools"]]
 
 
-def test_doctor_names_each_fault_with_its_fix(harness, project):
+def test_doctor_names_each_problem_with_its_fix(harness, project):
     healthy = harness.command("doctor", "--sandbox", "none", env={"ANTHROPIC_API_KEY": "dummy"})
     assert healthy.returncode == 0 and "Not enforced" in healthy.stdout and "anthropic/" in healthy.stdout
     keyless = harness.command("doctor", "--model", "openai/gpt-5.5")

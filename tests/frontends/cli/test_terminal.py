@@ -13,9 +13,9 @@ def test_a_conversation_with_an_approval_a_denial_an_interrupt_and_an_undo(proje
     with ModelServer(steps) as server, Tmux() as tmux:
         tmux.start("--sandbox", "none", cwd=project, env=environ | server.env("anthropic") | {"TERM": "dumb"})
         tmux.send("Make a file")
-        tmux.shows("with a message if you like:")
+        tmux.shows("with an optional message:")
         tmux.send("no use another name")
-        tmux.shows("with a message if you like:", times=2)
+        tmux.shows("with an optional message:", times=2)
         tmux.send("y")
         tmux.until(lambda: running(sleep))
         tmux.keys("C-c")
@@ -23,7 +23,7 @@ def test_a_conversation_with_an_approval_a_denial_an_interrupt_and_an_undo(proje
         assert [path.name for path in project.iterdir()] == ["yes"]
         assert "The user said: use another name" in server.results()[0]
         tmux.send("/undo")
-        tmux.shows("A number, or Enter for none:")
+        tmux.shows("Type a number, or Enter to cancel:")
         tmux.send("1")
         tmux.shows("Restored 1 file.")
         tmux.send("/hlep")

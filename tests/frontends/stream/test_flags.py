@@ -8,14 +8,14 @@ from claude_agent_sdk._internal.transport import subprocess_cli
 
 from jumar.frontends.cli.main import main
 from jumar.frontends.flags.parser import parse
-from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
 from jumar.util.errors import UsageError
 from support.runs import write
 
 
 def warnings(*flags):
-    options_from(parse(["-p", *flags]), Console(stream := io.StringIO()))
+    config_from_flags(parse(["-p", *flags]), Console(stream := io.StringIO()))
     return stream.getvalue()
 
 
@@ -53,7 +53,7 @@ def test_a_plugin_is_refused_if_it_may_guard(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flags", "fault"),
+    ("flags", "error"),
     [
         (["--permission-prompt-tool=stdio"], "needs --input-format"),
         (["--permission-prompt-tool=Bash"], "takes stdio"),
@@ -61,9 +61,9 @@ def test_a_plugin_is_refused_if_it_may_guard(tmp_path):
         (["doctor"], "has no stream-json"),
     ],
 )
-def test_flags_that_do_not_go_together_give_a_result(flags, fault, capsys):
+def test_flags_that_do_not_go_together_give_a_result(flags, error, capsys):
     assert main(["--output-format", "stream-json", *flags]) == 2
-    assert fault in json.loads(capsys.readouterr().out)["errors"][0]
+    assert error in json.loads(capsys.readouterr().out)["errors"][0]
 
 
 def test_folders_and_server_files_may_follow_one_flag(tmp_path):

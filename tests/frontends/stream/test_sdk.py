@@ -66,9 +66,9 @@ async def test_a_query_with_partial_messages_a_subagent_and_structured_output(pr
     assert (init.subtype, init.data["permissionMode"], init.data["skills"]) == ("init", "sandboxed", ["on"])
     assert "reader" in init.data["agents"] and init.data["session_id"] == result.session_id
     assert (result.subtype, result.structured_output) == ("success", {"word": "alpha"})
-    first, helpers = (json.dumps(request["system"]) for request in app.server.requests[:2])
+    first, subagents = (json.dumps(request["system"]) for request in app.server.requests[:2])
     assert (
-        "Be terse." in first and "on skill" in first and "off skill" not in first and "You read." in helpers
+        "Be terse." in first and "on skill" in first and "off skill" not in first and "You read." in subagents
     )
     assert "--task-budget" in "".join(app.stderr)
 
@@ -217,14 +217,14 @@ async def test_a_permission_callback(project, environ):
 
 @pytest.mark.filterwarnings("ignore:can_use_tool")
 async def test_hooks_and_in_process_tools(project, environ):
-    heard, asked = [], []
+    hook_calls, asked = [], []
 
     @sdk.tool("add", "Adds.", {"a": int, "b": int})
     async def add(given):
         return {"content": [{"type": "text", "text": f"Sum {given['a'] + given['b']}"}]}
 
     async def guard(given, call_id, _):
-        heard.append((given["tool_input"]["command"], call_id))
+        hook_calls.append((given["tool_input"]["command"], call_id))
         match given["tool_input"]["command"]:
             case "touch crash":
                 raise RuntimeError("The guard broke.")
@@ -271,7 +271,7 @@ async def test_hooks_and_in_process_tools(project, environ):
         "Sum 5" in added and "Checked." in added and "Guarded." in guarded and "The guard broke." in crashed
     )
     assert "Sum 2" in app.server.results()[-1]
-    assert heard[0] == ("touch no", blocks(sdk.ToolUseBlock, messages)[1].id)
+    assert hook_calls[0] == ("touch no", blocks(sdk.ToolUseBlock, messages)[1].id)
     assert asked == [{"command": "touch new"}] and [path.name for path in project.iterdir()] == ["new"]
     ran = [message.data for message in of(HookEventMessage, messages) if message.subtype == "hook_response"]
     assert [data["decision"] for data in ran] == ["ok", "block", "failed", "ok"]
@@ -304,11 +304,11 @@ async def test_resuming_a_deferred_call_and_forking_at_a_message(project, enviro
         with pytest.raises(sdk.ProcessError, match="Resume rejected by --resume-drops-turn:"):
             await app.query("Three.", **at, resume_drops_turn=str(uuid.uuid4()))
         fork = await app.query("Three.", **at, resume_drops_turn=paused.user_message_uuid)
-    said = json.dumps(app.server.requests[-1]["messages"])
-    assert fork[-1].session_id != name and "First." in said and "Two." not in said
+    sent = json.dumps(app.server.requests[-1]["messages"])
+    assert fork[-1].session_id != name and "First." in sent and "Two." not in sent
 
 
-async def test_faults_reach_the_program_with_their_cause(project, environ):
+async def test_errors_reach_the_program_with_their_cause(project, environ):
     with program(project, environ, [bash("true")]) as app:
         with pytest.raises(sdk.ResultError, match="max-turns"):
             await app.query("Go.", max_turns=1)

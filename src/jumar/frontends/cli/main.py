@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point, which picks a command, imports only that one, and turns errors into exit codes."""
 
 import io
 import os
@@ -20,11 +20,10 @@ def main(argv: list[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         if argv and argv[0] in SUBCOMMANDS:
-            # A module that serves several commands is told which.
-            own = list(SUBCOMMANDS.values()).count(SUBCOMMANDS[argv[0]]) == 1
+            name = argv[0]
             with fast_imports():
-                command = import_module(f"jumar.frontends.cli.subcommands.{SUBCOMMANDS[argv[0]]}")
-            return int(command.main(argv[1:] if own else argv))
+                module = import_module(f"jumar.frontends.cli.subcommands.{SUBCOMMANDS[name].module}")
+            return int(module.main(argv[1:], name))
         arguments = parse(argv)
         formats = (arguments.input_format, arguments.output_format)
         if "stream-json" in formats or arguments.permission_prompt_tool:
@@ -32,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
                 from jumar.frontends.stream.command import run_stream
             return run_stream(arguments)
         with fast_imports():
-            from jumar.frontends.cli.commands import run_command
+            from jumar.frontends.cli.run import run_command
         return run_command(arguments)
     except KeyboardInterrupt:
         return 130
@@ -40,12 +39,14 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        from jumar.frontends.shared.result import print_failure, unexpected
+        from jumar.frontends.shared.result import print_failure
+        from jumar.frontends.shared.wording import explain
 
         if os.environ.get("JUMAR_DEBUG"):
             raise
         bad_usage = isinstance(error, UsageError)
-        known = isinstance(error, JumarError)
-        message = str(error) if known else f"{unexpected(error)} Set JUMAR_DEBUG=1 to see where."
+        message = explain(error)
+        if not isinstance(error, JumarError):
+            message += " Set JUMAR_DEBUG=1 for a traceback."
         print_failure("bad_usage" if bad_usage else "harness_error", message, as_json=asks_for_json(argv))
         return 2 if bad_usage else 1

@@ -1,4 +1,4 @@
-"""A stored session as text: each step with its checkpoint, its changes and what it cost."""
+"""Prints a stored session: each step with its checkpoint, its changes and its cost."""
 
 import time
 
@@ -7,22 +7,21 @@ from jumar.core import events as ev
 from jumar.core.log import branch
 from jumar.core.usage import dollars, spent, spent_by
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.live_output import headline, tally
 from jumar.frontends.shared.result import print_diff
+from jumar.frontends.shared.wording import headline, tally
 from jumar.storage.archive import StoredSession
 from jumar.util.text import pluralize, shorten
 
 _INDENT = " " * 7
-_MOST_FILES = 10
+_MAX_FILES = 10
 _AUTHORS = {"agent": "", "user": " by the user", "unsure": " by a background job, or around a kill"}
 
 
 def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> None:
-    stored, events = past.stored, past.events
-    console.line(f"Session {stored.id} in {stored.workspace}", "bold")
-    current = branch(events)
+    events = past.events
+    console.line(f"Session {past.stored.id} in {past.stored.workspace}", "bold")
     names = {event.agent: event.name for event in events if isinstance(event, ev.AgentStarted)}
-    for stage in stages(current):
+    for stage in stages(branch(events)):
         margin = f"#{stage.checkpoint}".ljust(len(_INDENT))
         for event in stage.events:
             who = f"[{names.get(event.agent, event.agent)}] " if event.agent else ""
@@ -32,7 +31,8 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
             if isinstance(event, ev.FilesChanged | ev.Rewound):
                 by = _AUTHORS[event.author] if isinstance(event, ev.FilesChanged) else ""
                 changes = past.describe(event.deltas)
-                for change in (named := changes if diffs else changes[:_MOST_FILES]):
+                named = changes if diffs else changes[:_MAX_FILES]
+                for change in named:
                     console.line(f"{margin}{change.kind} {change.path}{by}", "cyan")
                     margin = _INDENT
                 if more := len(changes) - len(named):
@@ -41,13 +41,14 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
                     print_diff(changes, console, _INDENT)
     console.line()
     if tips := [str(e.id - 1) for e in events if isinstance(e, ev.Rewound) and e.parent != e.id - 1]:
-        console.line(f"Left behind by rewinds, and still there to rewind to: #{', #'.join(tips)}", "dim")
+        console.line(f"Branches left by rewinds, which you can still rewind to: #{', #'.join(tips)}", "dim")
     console.line(f"Used {spent(events)}")
     purposes = spent_by(events, lambda reply: reply.purpose)
     agents = spent_by(events, lambda reply: names.get(reply.agent, "main agent"))
     for totals in (purposes, agents):
-        for name, total in totals.items() if len(totals) > 1 else ():
-            console.line(f"  {name}: {total}")
+        if len(totals) > 1:
+            for name, total in totals.items():
+                console.line(f"  {name}: {total}")
 
 
 def _lines(event: ev.Event) -> list[tuple[str, str]]:
@@ -65,8 +66,8 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
             return [(f"Resumed. User: {text}" if text else "Resumed.", "bold")]
         case ev.ModelReplied(message=message, usage=usage):
             used = f"({event.purpose}: {pluralize(usage.total, 'token')}, {dollars(event.cost)})"
-            said = [(message.text, "")] if message.text.strip() and event.purpose == "work" else []
-            return [*said, *((f"> {headline(call)}", "") for call in message.calls), (used, "dim")]
+            answer_lines = [(message.text, "")] if message.text.strip() and event.purpose == "work" else []
+            return [*answer_lines, *((f"> {headline(call)}", "") for call in message.calls), (used, "dim")]
         case ev.ToolFinished(result=result) if result.is_error:
             return [(f"error: {result.text}", "red")]
         case ev.ApprovalAsked(question=question):

@@ -1,4 +1,4 @@
-"""`--webhook` for a headless run: what would ask pauses it, and the question or the end is sent."""
+"""`--webhook` for a headless run: a question pauses the run, and the question or the result is posted."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -16,19 +16,24 @@ from jumar.session.session import Session
 from jumar.util.errors import UsageError
 
 
-def run_announced(
-    url: str, options: SessionConfig, console: Console, drive: Callable[[Session], Coroutine[Any, Any, int]]
+def run_with_webhook(
+    url: str,
+    options: SessionConfig,
+    console: Console,
+    run_turn: Callable[[Session], Coroutine[Any, Any, int]],
 ) -> int:
-    """`drive` closes the session, so that it is free to answer by the time the receiver hears."""
+    """Runs a turn and posts its report. `run_turn` must close the session, so the receiver can answer it."""
     if not options.persist:
-        raise UsageError("A session that is not stored cannot wait for an answer. Let it be stored.")
-    hook = Webhook(url, take_variable(SECRET_VARIABLE), warn=lambda text: console.line(f"! {text}", "yellow"))
+        raise UsageError("--webhook needs a saved session. Leave out --no-session-persistence.")
+    hook = Webhook(url, take_variable(SECRET_VARIABLE), warn=console.warn)
 
     async def approve(question: Question) -> Answer:
-        about_starting = question.kind in ("check", "download")  # which --yes answers
-        return await (options.approver if about_starting and options.approver else pause_for_answer)(question)
+        if question.kind in ("check", "download") and options.approver:  # --yes answers these
+            return await options.approver(question)
+        return await pause_for_answer(question)
 
-    code = asyncio.run(drive(session := Session(replace(options, approver=approve))))
+    session = Session(replace(options, approver=approve))
+    code = asyncio.run(run_turn(session))
     if session.report:
         asyncio.run(hook.announce(session.report))
     return code

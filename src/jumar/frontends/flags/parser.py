@@ -1,82 +1,219 @@
-"""The command line's flags. It imports next to nothing, so that `--help` is instant."""
+"""The argument parser for a run of jumar. It does not import the session, so `--help` stays fast.
+
+A flag that sets an option is generated from that option's declaration in `jumar.options`.
+"""
 
 import argparse
 import os
 import re
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from jumar.core.version import __version__
-from jumar.frontends.flags.unsupported import add_foreign_flags
+from jumar.frontends.flags.unsupported import add_unsupported_flags
+from jumar.options.config import SessionConfig
+from jumar.options.metadata import OptionField, option_fields
 from jumar.util.errors import UsageError
 
-COMMANDS = ("fix", "demo", "doctor", "init", "context")
-SUBCOMMANDS = {
-    **dict.fromkeys(("sessions", "show", "export", "import"), "sessions"),
-    **dict.fromkeys(("undo", "redo", "rewind"), "restore"),
-    **{name: name for name in ("answer", "memory", "models", "mcp", "acp", "serve", "completions")},
-    **{name: name for name in ("batch", "eval")},
+
+class Command(NamedTuple):
+    """One line of the usage message."""
+
+    arguments: str
+    summary: str
+    module: str = ""
+    """The module in `cli.subcommands` that implements it, if it has a parser of its own."""
+    takes_run_flags: bool = False
+
+
+COMMANDS = {
+    "fix": Command("[OBJECTIVE]", "make the failing check pass, with the tests protected"),
+    "demo": Command("[calc]", "run `fix` on a fresh copy of an example project"),
+    "doctor": Command("", "check the model, sandbox and settings, and suggest fixes"),
+    "init": Command("", "have the agent write a first AGENTS.md"),
+    "context": Command("", "show what fills the model's context window"),
 }
-"""Commands with flags of their own, and the module of each."""
-_USAGE = """jumar [PROMPT]            work with the agent in the terminal
-       jumar -p PROMPT           one headless run; piped input is added to the prompt
-       jumar fix [OBJECTIVE]     make the failing check pass, with the tests protected
-       jumar demo [calc]         run `fix` on a fresh copy of a bundled project
-       jumar doctor              show the model, sandbox and settings as found, each fault with its fix
-       jumar sessions | show ID  list this folder's sessions, or print one's timeline
-       jumar undo | redo         take back the latest turn, or restore it
-       jumar rewind [ID] [N]     list checkpoints, or return to one
-       jumar export ID | import  move a session between stores or machines
-       jumar answer ID CHOICE    approve, revise or reject what a paused run waits for
-       jumar batch TASKS         run many tasks, each in its own copy, and collect their patches
-       jumar eval SUITE          measure configurations on tasks with held-out tests
-       jumar init                have the agent write a first AGENTS.md
-       jumar context             show what fills the model's window
-       jumar memory ...          add, list, search or forget lasting facts
-       jumar models              list the models that are usable here
-       jumar mcp ...             add, list or remove MCP servers, or serve jumar as one
-       jumar acp | serve         run behind an editor, or behind an HTTP API
-       jumar completions SHELL   print completions for bash, zsh or fish"""
-STREAM_FLAGS = (
-    *("include_partial_messages", "include_hook_events", "forward_subagent_text", "replay_user_messages"),
-)
-_OF_A_SINGLE_RUN = (
-    (
-        ("resume", "continue_latest", "fork", "resume_at", "resume_drops_turn", "session_id"),
-        "each task has a session of its own",
+"""Commands that are parsed with the flags of a run."""
+SUBCOMMANDS = {
+    "sessions": Command("", "list this directory's sessions", "sessions"),
+    "show": Command("[ID]", "print a session's timeline", "sessions"),
+    "export": Command("[ID]", "write a session to stdout", "sessions"),
+    "import": Command("[FILE]", "import an exported session", "sessions"),
+    "undo": Command("[ID]", "revert the latest turn", "restore"),
+    "redo": Command("[ID]", "reverse the latest undo or rewind", "restore"),
+    "rewind": Command("[ID] [N]", "list checkpoints, or return to one", "restore"),
+    "answer": Command("ID CHOICE", "approve, revise or reject what a paused run asks", "answer", True),
+    "batch": Command("TASKS", "run many tasks, each in its own copy, and collect the patches", "batch", True),
+    "eval": Command("SUITE", "compare configurations on tasks with held-out tests", "eval", True),
+    "memory": Command("...", "add, list, search or forget saved facts", "memory"),
+    "models": Command("", "list the available models", "models"),
+    "mcp": Command("...", "add, list or remove MCP servers, or serve jumar as one", "mcp"),
+    "acp": Command("", "serve an editor over the Agent Client Protocol", "acp", True),
+    "serve": Command("", "serve an HTTP API", "serve", True),
+    "completions": Command("SHELL", "print completions for bash, zsh or fish", "completions"),
+}
+"""Commands with a parser of their own."""
+STREAM_FLAGS = {
+    "--include-partial-messages": "stream replies as they are written",
+    "--include-hook-events": "report each run of a hook",
+    "--forward-subagent-text": "include the text of subagents",
+    "--replay-user-messages": "echo each prompt, with its uuid",
+}
+_GROUP_TITLES = {
+    "sessions": "sessions",
+    "model": "model",
+    "workflow": "workflow",
+    "checks": "checks",
+    "sandbox": "sandbox",
+    "permissions": "permissions and settings",
+    "limits": "limits for one turn (none by default)",
+    "programs": "for programs",
+}
+_SINGLE_RUN_FLAGS = {
+    "each task has a session of its own": (
+        *("--resume", "--continue", "--fork-session"),
+        *("--resume-session-at", "--resume-drops-turn", "--session-id"),
     ),
-    (("attempts", "webhook"), "that is for a single run"),
-    (("input_format", "output_format", *STREAM_FLAGS), "it has its own input and output"),
-    (("permission_prompt_tool", "permission_prompts"), "it has its own way with questions"),
-)
-_SPELLINGS = {"continue_latest": "--continue", "fork": "--fork-session", "resume_at": "--resume-session-at"}
-_EXIT_CODES = "Exit codes: 0 done, 1 not done, 2 bad usage or settings, 3 paused, 130 interrupted."
+    "that is for a single run": ("--attempts", "--webhook"),
+    "it has its own input and output": ("--input-format", "--output-format", *STREAM_FLAGS),
+    "it handles questions itself": ("--permission-prompt-tool", "--permission-prompts"),
+}
+"""The flags that a command with many sessions rejects, by reason."""
+_RULE = r"[^\s,(]*\(.*?\)(?=[\s,]+(?:[A-Z*]|mcp__)|[\s,]*$)|[^\s,]+"
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises `UsageError` instead of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
-class _Rules(argparse.Action):
-    """Takes rules as Claude Code does: many words, each with commas or spaces between its rules."""
+class _RulesAction(argparse.Action):
+    """Parses permission rules as Claude Code does: many arguments, each split at commas or spaces."""
 
-    def __call__(self, parser: object, found: argparse.Namespace, values: Any, flag: object = None) -> None:
-        rules = getattr(found, self.dest) or []
+    def __call__(self, parser: object, parsed: argparse.Namespace, values: Any, flag: object = None) -> None:
+        rules = getattr(parsed, self.dest) or []
         for index, value in enumerate(values):
-            parts = re.findall(r"[^\s,(]*\(.*?\)(?=[\s,]+(?:[A-Z*]|mcp__)|[\s,]*$)|[^\s,]+", value, re.DOTALL)
+            parts = re.findall(_RULE, value, re.DOTALL)
             if index and not all(re.match(r"[A-Z*]|mcp__", part) for part in parts):
-                found.swallowed = [*found.swallowed, *values[index:]]  # the prompt came after the rules
+                parsed.words_after_rules = [*parsed.words_after_rules, *values[index:]]  # the prompt
                 break
             rules += parts
-        setattr(found, self.dest, rules)
+        setattr(parsed, self.dest, rules)
 
 
-def _names(text: str) -> list[str]:
+def _split_list(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def _one_value_each(argv: list[str]) -> list[str]:
-    """`--add-dir a b` names two folders, as in Claude Code. A word that names none begins the prompt."""
+_SPECIAL_PARSING: dict[str, dict[str, Any]] = {
+    "allowed_tools": {"nargs": "+", "action": _RulesAction},
+    "disallowed_tools": {"nargs": "+", "action": _RulesAction},
+    "tools": {"type": _split_list},
+    "setting_sources": {"type": _split_list},
+    # These stay text here, and `to_config.py` converts them.
+    "thinking": {"choices": ["adaptive", "enabled", "disabled"]},
+    "resume_at": {},
+    "agents": {},
+}
+"""Arguments to `add_argument`, for options whose flag does not follow from their type."""
+
+
+def build_parser() -> Parser:
+    """Returns a parser with every flag of a run, and no positional argument."""
+    exit_codes = "Exit codes: 0 done, 1 not done, 2 bad usage or settings, 3 paused, 130 interrupted."
+    description = "A coding agent for any model, which runs in a sandbox and verifies its work."
+    parser = Parser("jumar", _usage(), description, exit_codes, allow_abbrev=False)
+    add = parser.add_argument
+    add("-v", "--version", action="version", version=f"jumar {__version__}")
+    add("-p", "--print", action="store_true", help="run one turn and exit")
+    add("--output-format", choices=["text", "json", "stream-json"], default="text", help="default: text")
+    add("-y", "--yes", action="store_true", help="agree to a model download or an unsandboxed check")
+
+    adders = {name: parser.add_argument_group(title).add_argument for name, title in _GROUP_TITLES.items()}
+    adders["general"] = parser.add_argument
+    for field in option_fields(SessionConfig):
+        if field.cli:
+            arguments: dict[str, Any] = {"dest": field.name, "help": field.cli.help, **_parsing_of(field)}
+            if field.cli.metavar:
+                arguments["metavar"] = field.cli.metavar
+            if arguments.get("action") == "append":
+                arguments["help"] += " (repeatable)"
+            elif field.type in (int, float) and field.default is not None:
+                arguments["help"] += f" (default: {field.default})"
+            adders[field.cli.group](*field.flags, **arguments)
+
+    # The remaining flags have no option of their own.
+    adders["sessions"]("--resume-drops-turn", metavar="UUID", help="fail if more than that turn is dropped")
+    for flag in ("--system-prompt", "--append-system-prompt"):
+        adders["model"](f"{flag}-file", metavar="FILE", help=f"read {flag} from FILE")
+    adders["workflow"]("--webhook", metavar="URL", help="pause at questions; post them and the result to URL")
+    adders["checks"](
+        "--attempts", metavar="N", type=int, help="run N attempts at once, and apply the first verified one"
+    )
+    adders["permissions"](
+        "--dangerously-skip-permissions",
+        dest="permission_mode",
+        action="store_const",
+        const="bypassPermissions",
+        help="never ask for approval; the sandbox still applies",
+    )
+    add = adders["programs"]
+    add("--input-format", choices=["text", "stream-json"], default="text", help="default: text")
+    for flag, text in STREAM_FLAGS.items():
+        add(flag, action="store_true", help=f"with stream-json: {text}")
+    add("--permission-prompt-tool", metavar="TOOL", help="what answers questions: stdio, or an MCP tool")
+    add("--permission-prompts", choices=["host", "none"], default="host", help="none: deny instead of asking")
+    add_unsupported_flags(parser)
+    return parser
+
+
+def _usage() -> str:
+    lines = {
+        "[PROMPT]": "start an interactive session",
+        "-p PROMPT": "run one turn and exit; piped input is added to the prompt",
+    }
+    for name, command in (COMMANDS | SUBCOMMANDS).items():
+        lines[f"{name} {command.arguments}"] = command.summary
+    return "\n       ".join(f"jumar {words:<19}{summary}" for words, summary in lines.items())
+
+
+def _parsing_of(field: OptionField) -> dict[str, Any]:
+    """Returns the arguments to `add_argument` that say how an option's flag is parsed."""
+    if field.name in _SPECIAL_PARSING:
+        return _SPECIAL_PARSING[field.name]
+    if field.is_switch:
+        return {"action": "store_false" if field.default else "store_true"}
+    if field.type is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    return {
+        "action": "append" if field.is_list else "store",
+        "type": field.type if field.type in (int, float) else str,
+        "choices": field.choices or None,
+    }
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """Parses the command line of a run. Besides the flags, the result has `command` and `prompt`."""
+    parser = build_parser()
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    parser.set_defaults(words_after_rules=[], reads_stdin=True)
+    flags, rest = split_at_double_dash(argv)
+    arguments = parser.parse_intermixed_args(_repeat_list_flags(flags))
+    words = [*arguments.words, *arguments.words_after_rules]
+    arguments.command = words.pop(0) if words and words[0] in COMMANDS and not arguments.print else None
+    arguments.prompt = " ".join([*words, *rest])
+    return arguments
+
+
+def split_at_double_dash(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the arguments before and after `--`, which `parse_intermixed_args` does not honour."""
+    index = argv.index("--") if "--" in argv else len(argv)
+    return argv[:index], argv[index + 1 :]
+
+
+def _repeat_list_flags(argv: list[str]) -> list[str]:
+    """Reads `--add-dir a b` as two directories, as Claude Code does. Any other word begins the prompt."""
     words: list[str] = []
     for word in argv:
         flag = words[-2] if len(words) > 1 and word not in COMMANDS and not word.startswith("-") else ""
@@ -88,177 +225,28 @@ def _one_value_each(argv: list[str]) -> list[str]:
     return words
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
-    parser = Parser(
-        "jumar",
-        _USAGE,
-        "A coding agent for any model: checked, confined and light.",
-        _EXIT_CODES,
-        allow_abbrev=False,
-    )
-    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
-    parser.add_argument("-v", "--version", action="version", version=f"jumar {__version__}")
-    parser.add_argument("-p", "--print", action="store_true", help="run one turn and exit")
-    parser.add_argument(
-        "--model", metavar="PROVIDER/NAME", help="default: by the first key found, else embedded"
-    )
-    parser.add_argument("--output-format", choices=["text", "json", "stream-json"], default="text")
-    parser.add_argument(
-        "-y", "--yes", action="store_true", help="agree to a model download or an unconfined check"
-    )
-    parser.add_argument("--debug", action="store_true", help="log events and timings, without secrets")
-    parser.add_argument("--debug-file", metavar="FILE", help="the same, to that file")
-
-    add = parser.add_argument_group("sessions").add_argument
-    add(
-        "-c",
-        "--continue",
-        dest="continue_latest",
-        action="store_true",
-        help="go on with this folder's latest",
-    )
-    add("-r", "--resume", metavar="ID", help="go on with that session; its flags hold unless given again")
-    add("--fork-session", dest="fork", action="store_true", help="go on in a copy, and leave it as it is")
-    add("--resume-session-at", dest="resume_at", metavar="CHECKPOINT-or-UUID", help="go on from there")
-    add("--resume-drops-turn", metavar="UUID", help="refuse if more than that prompt's turn is left behind")
-    add("--session-id", metavar="UUID", help="the id for a new session")
-    add("--store", choices=["json", "sqlite"], help="where a new session is kept (json)")
-    add("--no-session-persistence", dest="persist", action="store_false", help="keep nothing of it")
-
-    add = parser.add_argument_group("the model").add_argument
-    add("--fallback-model", metavar="MODEL", help="takes over after lasting overload")
-    add("--effort", metavar="LEVEL", help="low, medium, high, xhigh or max")
-    add("--thinking", choices=["adaptive", "enabled", "disabled"])
-    add("--max-thinking-tokens", metavar="N", type=int, help="for models that think within a budget")
-    add("--json-schema", metavar="JSON-or-FILE", help="the answer is JSON that is valid for this schema")
-    for name, verb in (("system-prompt", "replaces"), ("append-system-prompt", "adds to")):
-        add(f"--{name}", metavar="TEXT", help=f"{verb} jumar's guidance")
-        add(f"--{name}-file", metavar="FILE", help="the same, from a file")
-
-    add = parser.add_argument_group("ways of working").add_argument
-    add("--plan", action="store_true", help="make a plan before any work")
-    add("--planning-model", metavar="MODEL", help="a cheaper model for that plan")
-    add("--reasoning", action="store_true", help="draft and refine an approach first")
-    add("--team", action="store_true", help="a lead delegates to an explorer, an engineer and a tester")
-    add("--no-guided", dest="guided", action="store_false", default=None, help="skip fix's guided repair")
-    add("--review", action="store_true", help="have the result approved; pauses if nobody is there")
-    add("--webhook", metavar="URL", help="pause for answers, and send each question and the end there")
-    add("--agent", metavar="NAME", help="work as that agent")
-    add("--agents", metavar="JSON-or-FILE", help="define more helpers")
-    add("--tools", metavar="LIST", type=_names, help="which built-in tools exist")
-    add("--memory", action=argparse.BooleanOptionalAction, help="recall and save lasting facts")
-    add("--compaction", action=argparse.BooleanOptionalAction, help="make room when the window fills")
-
-    add = parser.add_argument_group("checking").add_argument
-    add("--check", metavar="CMD", help="the command whose result is the verdict, or auto")
-    switch = argparse.BooleanOptionalAction
-    add("--auto-check", action=switch, help="find the project's check, as fix does")
-    add("--allow-known-failures", action=switch, help="tests that failed before the work may still fail")
-    add(
-        "--target",
-        metavar="TEXT",
-        action="append",
-        help="tests whose id contains TEXT must pass; implies --allow-known-failures (repeats)",
-    )
-    add("--allow-test-changes", action=switch, help="existing tests and snapshots may be changed")
-    add(
-        "--protect",
-        metavar="GLOB",
-        action="append",
-        default=[],
-        help="paths that no tool may change (repeats)",
-    )
-    add("--attempts", metavar="N", type=int, help="try N times at once, and apply the first that is verified")
-    add("--check-rounds", metavar="N", type=int, help="how often failures go back to the model (4)")
-    add("--check-timeout", metavar="SECONDS", type=float, help="for one run of the check (600)")
-
-    add = parser.add_argument_group("confinement").add_argument
-    add("--sandbox", metavar="NAME", help="auto (the default), bubblewrap, landlock, seatbelt, e2b or none")
-    add("--add-dir", dest="add_dirs", metavar="DIR", action="append", help="another writable folder")
-    add(
-        "--allow-port",
-        dest="allow_ports",
-        metavar="N",
-        type=int,
-        action="append",
-        help="a host port that commands may use",
-    )
-    add(
-        "--publish-port",
-        dest="publish_ports",
-        metavar="N",
-        type=int,
-        action="append",
-        help="a sandbox port to open on localhost",
-    )
-
-    add = parser.add_argument_group("permissions and settings").add_argument
-    add(
-        "--permission-mode",
-        metavar="MODE",
-        help="sandboxed (the default), default, acceptEdits, plan, dontAsk or bypassPermissions",
-    )
-    for name, verb in (("allowed", "allow"), ("disallowed", "deny")):
-        flags = (f"--{name}Tools", f"--{name}-tools")
-        add(*flags, dest=f"{name}_tools", metavar="RULE", nargs="+", action=_Rules, help=f"{verb} rules")
-    add("--trust", action="store_true", help="trust this folder's settings as they are now")
-    add("--settings", metavar="FILE-or-JSON", action="append", help="more settings")
-    add("--mcp-config", metavar="FILE-or-JSON", action="append", help="more MCP servers (repeats)")
-    add("--strict-mcp-config", action="store_true", help="use no MCP servers but those")
-    add(
-        "--bare",
-        action="store_true",
-        help="no hooks, instructions, memory, agents or MCP servers but by flags",
-    )
-    add("--setting-sources", metavar="LIST", type=_names, help="which of user,project,local to read")
-    add(
-        "--dangerously-skip-permissions",
-        dest="permission_mode",
-        action="store_const",
-        const="bypassPermissions",
-        help="never ask; the sandbox still holds",
-    )
-
-    add = parser.add_argument_group("for programs").add_argument
-    add("--input-format", choices=["text", "stream-json"], default="text")
-    add("--include-partial-messages", action="store_true", help="stream-json: replies as they are written")
-    add("--include-hook-events", action="store_true", help="stream-json: each run of a hook")
-    add("--forward-subagent-text", action="store_true", help="stream-json: helpers' words too")
-    add("--replay-user-messages", action="store_true", help="stream-json: each prompt, with its uuid")
-    add("--permission-prompt-tool", metavar="TOOL", help="who is asked: stdio, or an MCP tool")
-    add("--permission-prompts", choices=["host", "none"], default="host", help="none denies instead")
-    add_foreign_flags(parser)
-
-    add = parser.add_argument_group("limits for one turn (none by default)").add_argument
-    add("--max-turns", metavar="N", type=int, help="model calls")
-    add("--max-tokens", metavar="N", type=int, help="tokens read and written, cached ones too")
-    add("--max-seconds", metavar="N", type=float, help="time, the check's included")
-    add("--max-budget-usd", metavar="N", type=float, help="cost, over the whole session")
-
-    parser.set_defaults(swallowed=[], reads_stdin=True)
-    # Intermixed parsing does not honour `--`, after which everything is the prompt.
-    split = argv.index("--") if "--" in argv else len(argv)
-    arguments = parser.parse_intermixed_args(_one_value_each(argv[:split]))
-    words = [*arguments.words, *arguments.swallowed]
-    arguments.command = words.pop(0) if words and words[0] in COMMANDS and not arguments.print else None
-    arguments.prompt = " ".join([*words, *argv[split + 1 :]])
-    return arguments
+def attribute_of(flag: str) -> str:
+    """Returns the name under which the parser stores a flag's value."""
+    names = (field.name for field in option_fields(SessionConfig) if flag in field.flags)
+    return next(names, flag.removeprefix("--").replace("-", "_"))
 
 
-def refuse_needless(arguments: argparse.Namespace, command: str, *, prints_result: bool = False) -> None:
-    """For a command that runs many sessions, and so has no use for the flags of a single run."""
-    usual = parse([])
-    given = {name for name, value in vars(arguments).items() if value != getattr(usual, name)}
-    if prints_result and arguments.output_format == "json":
-        given.remove("output_format")
-    for flags, reason in _OF_A_SINGLE_RUN:
-        for name in filter(given.__contains__, flags):
-            flag = _SPELLINGS.get(name, f"--{name.replace('_', '-')}")
-            flag += f" {arguments.output_format}" * (name == "output_format")
-            raise UsageError(f"{command} takes no {flag}, since {reason}. Leave it out.")
+def reject_single_run_flags(
+    arguments: argparse.Namespace, command: str, *, prints_json: bool = False
+) -> None:
+    """Raises `UsageError` for a flag that makes no sense for a command that runs many sessions."""
+    defaults = parse([])
+    if prints_json and arguments.output_format == "json":
+        defaults.output_format = "json"
+    for reason, flags in _SINGLE_RUN_FLAGS.items():
+        for flag in flags:
+            name = attribute_of(flag)
+            if getattr(arguments, name) != getattr(defaults, name):
+                given = f"{flag} {arguments.output_format}" if name == "output_format" else flag
+                raise UsageError(f"{command} takes no {given}, since {reason}. Leave it out.")
 
 
 def asks_for_json(argv: list[str]) -> bool:
-    """Known even when the rest of the line cannot be parsed."""
-    serves = argv[:1] in (["acp"], ["mcp"], ["serve"])
-    return not serves and bool(re.search("--output-format[ =](stream-)?json", " ".join(argv)))
+    """Returns whether errors should be printed as JSON. It works even if the command line is invalid."""
+    is_server = argv[:1] in (["acp"], ["mcp"], ["serve"])
+    return not is_server and bool(re.search("--output-format[ =](stream-)?json", " ".join(argv)))

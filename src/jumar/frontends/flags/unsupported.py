@@ -5,10 +5,10 @@ import os
 
 from jumar.util.errors import UsageError
 
-_NEEDLESS = ("--verbose", "--await-initialize", "--allow-dangerously-skip-permissions", "--no-chrome")
-"""jumar always works as these ask."""
+_REDUNDANT = ("--verbose", "--await-initialize", "--allow-dangerously-skip-permissions", "--no-chrome")
+"""Flags that ask for what jumar always does."""
 
-# The number of values that each takes.
+# Flags that are ignored with a warning, and how many values each takes.
 _IGNORED: dict[str, int | str] = {
     **dict.fromkeys(("--ax-screen-reader", "--brief", "--chrome", "--ide", "--session-mirror", "--tmux"), 0),
     **dict.fromkeys(("--allow-account-switch", "--exclude-dynamic-system-prompt-sections"), 0),
@@ -23,7 +23,8 @@ _HINTS = {
     "--task-budget": "--max-tokens is a hard limit",
 }
 
-_HERE = "the work would be done here, in this folder"
+_HERE = "the work would be done here, in this directory"
+# Flags that are unsafe to ignore, and what would happen.
 _REFUSED = {
     **dict.fromkeys(("--worktree", "-w"), f"{_HERE}. Make one with `git worktree add`, and run jumar there"),
     **dict.fromkeys(("--cloud", "--environment", "--teleport"), f"{_HERE}. For a VM, use --sandbox e2b"),
@@ -36,9 +37,11 @@ _REFUSED = {
 }
 
 
-class _Note(argparse.Action):
+class _UnsupportedFlag(argparse.Action):
+    """Refuses a flag that is unsafe to ignore, and records any other."""
+
     def __call__(
-        self, parser: object, found: argparse.Namespace, values: object, flag: object = None
+        self, parser: object, parsed: argparse.Namespace, values: object, flag: object = None
     ) -> None:
         if flag in _REFUSED:
             raise UsageError(f"jumar has no {flag}, and does not ignore it, since {_REFUSED[str(flag)]}.")
@@ -47,19 +50,20 @@ class _Note(argparse.Action):
                 f"jumar loads no plugins, and the one in {values[0]} may have hooks that guard the run. "
                 "Move them to your settings, and leave out --plugin-dir."
             )
-        found.foreign = [*found.foreign, flag]
+        parsed.unsupported = [*parsed.unsupported, flag]
 
 
-def add_foreign_flags(parser: argparse.ArgumentParser) -> None:
-    counts = {**dict.fromkeys(_NEEDLESS, 0), **_IGNORED, **dict.fromkeys(_REFUSED, "?")}
+def add_unsupported_flags(parser: argparse.ArgumentParser) -> None:
+    counts = {**dict.fromkeys(_REDUNDANT, 0), **_IGNORED, **dict.fromkeys(_REFUSED, "?")}
     for flag, count in counts.items():
         parser.add_argument(
-            flag, nargs=count, action=_Note, dest="foreign", default=[], help=argparse.SUPPRESS
+            flag, nargs=count, action=_UnsupportedFlag, dest="unsupported", default=[], help=argparse.SUPPRESS
         )
 
 
-def foreign_warning(arguments: argparse.Namespace) -> str:
-    flags = [flag for flag in dict.fromkeys(arguments.foreign) if flag in _IGNORED]
+def ignored_flags_warning(arguments: argparse.Namespace) -> str:
+    """Returns a warning that names the ignored flags, or "" if there are none."""
+    flags = [flag for flag in dict.fromkeys(arguments.unsupported) if flag in _IGNORED]
     named = [f"{flag} ({_HINTS[flag]})" if flag in _HINTS else flag for flag in flags]
     return f"Ignored, since jumar does not support it: {', '.join(named)}." if named else ""
 

@@ -1,16 +1,19 @@
-"""Writing to a terminal or a pipe. Whatever the text holds, it stays text."""
+"""Plain output to a terminal or a pipe."""
 
 import contextlib
 import os
-import sys
 from typing import TextIO
 
+from jumar.core.events import Notice
+from jumar.core.types.progress import WarningMessage
 from jumar.util.text import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
 class Console:
+    """Writes styled lines to a stream. Control characters in the text never reach the terminal."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self.is_terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
@@ -37,19 +40,29 @@ class Console:
         self.write(text, style)
         self.write("\n")
 
+    def warn(self, text: str) -> None:
+        self.line(f"! {text}", "yellow")
+
+    def show_warnings(self, event: object) -> None:
+        """A listener that prints warnings, and ignores every other event."""
+        if isinstance(event, Notice | WarningMessage):
+            self.warn(event.text)
+
     def end_line(self) -> None:
         self._clear_status()
         if self._mid_line:
             self.write("\n")
 
     def user_ended_line(self) -> None:
+        """Notes that the terminal has echoed the user's Enter."""
         self._mid_line = False
 
     def status(self, text: str) -> None:
-        """A line that the next output replaces. For a terminal only."""
+        """Shows a line that the next output replaces. Use it only on a terminal."""
         self.end_line()
         self.write(text.replace("\n", " ")[: self.width - 1], "dim")
-        self._mid_line, self._status_shown = False, True
+        self._mid_line = False
+        self._status_shown = True
 
     def _clear_status(self) -> None:
         if self._status_shown:
@@ -57,10 +70,6 @@ class Console:
             self._put("\r\x1b[K")
 
     def _put(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # a closed terminal must not stop the run's record
+        with contextlib.suppress(OSError):  # a closed terminal must not stop the run from being journalled
             self._stream.write(text)
             self._stream.flush()
-
-
-def warn(text: str) -> None:
-    Console(sys.stderr).line(f"! {text}", "yellow")

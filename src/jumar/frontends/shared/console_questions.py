@@ -1,43 +1,44 @@
-"""Asking the person at the terminal."""
+"""Asks the user questions on a plain terminal."""
 
 import os
 from argparse import Namespace
 
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.questions import refused
+from jumar.frontends.shared.result import print_diff
 from jumar.frontends.shared.stdin import read_answer
-from jumar.permissions.approvals import NOBODY
 
 
 class TerminalApprover:
+    """An approver that honours `--yes`, asks on the terminal if there is one, and otherwise denies."""
+
     def __init__(self, console: Console, arguments: Namespace) -> None:
         self._console = console
         self._arguments = arguments
 
     async def __call__(self, question: Question) -> Answer:
-        arguments, at_terminal = self._arguments, os.isatty(0)
+        arguments = self._arguments
+        at_terminal = os.isatty(0)
         demo = arguments.command == "demo"
-        about_starting = question.kind in ("check", "download")
-        if (arguments.yes and about_starting) or (demo and question.kind == "download"):
+        at_startup = question.kind in ("check", "download")
+        if (arguments.yes and at_startup) or (demo and question.kind == "download"):
             return Answer(True)
-        for_a_person = about_starting or question.kind in ("plan", "review")
-        if not (at_terminal or demo) or (arguments.print and not for_a_person):
-            return Answer(False, NOBODY)
+        asks_in_print_mode = at_startup or question.kind in ("plan", "review")
+        if not (at_terminal or demo) or (arguments.print and not asks_in_print_mode):
+            return NO_ANSWER
         return await self._ask(question, at_terminal=at_terminal)
 
     async def _ask(self, question: Question, *, at_terminal: bool) -> Answer:
-        from jumar.frontends.shared.questions import refused
-        from jumar.frontends.shared.result import print_diff
-
         self._console.line(f"{question.title} {question.reason}", "yellow")
         self._console.line("    " + question.subject.replace("\n", "\n    "), "bold")
         always = f"[a]lways allow {', '.join(question.rules)}, " if question.rules else ""
         print_diff([FileChange("", "modified", question.diff)], self._console)
         review = "[y]es, [n]o to undo it, or say what to change: " if question.kind == "review" else ""
-        self._console.write(review or f"[y]es, {always}or [n]o with a message if you like: ")
+        self._console.write(review or f"[y]es, {always}or [n]o with an optional message: ")
         if (line := await read_answer()) is None:
-            return Answer(False, NOBODY)
+            return NO_ANSWER
         if at_terminal:
             self._console.user_ended_line()
         word, _, rest = line.strip().partition(" ")
@@ -46,6 +47,6 @@ class TerminalApprover:
         if word.lower() in ("a", "always") and not rest and question.rules:
             return Answer(True, always=True)
         message = rest if word.lower().rstrip(",.:") in ("n", "no") else line.strip()
-        if review and not line.strip():  # a slip of the Enter key must not undo the work
-            return Answer(False, NOBODY)
+        if review and not line.strip():  # an accidental Enter must not undo the work
+            return NO_ANSWER
         return refused(question, message)

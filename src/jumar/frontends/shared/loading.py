@@ -1,4 +1,4 @@
-"""Importing a front end quickly."""
+"""Speeds up the import of a front end."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def fast_imports() -> Iterator[None]:
-    """Modules are never garbage, and looking for some among them takes a twentieth of the start."""
+    """Pauses the garbage collector, which would spend 5% of start-up scanning modules that never die."""
     gc.disable()
     try:
         yield

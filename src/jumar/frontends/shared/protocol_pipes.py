@@ -1,27 +1,27 @@
-"""Standard input and output, taken for a protocol alone."""
+"""Reserves stdin and stdout for a protocol such as ACP or MCP."""
 
 import asyncio
 import contextlib
 import os
-import signal
 import socket
 import sys
 import threading
 from collections.abc import Awaitable, Callable
 
+from jumar.frontends.shared.signals import handle_signals
 from jumar.util.threads import in_thread
 
 Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
-LONGEST_LINE = 64 << 20
+_MAX_LINE_BYTES = 64 << 20
 _CHUNK = 1 << 16
 _FLUSH_SECONDS = 1
 
 
 def serve_on_stdio(serve: Serve) -> int:
-    """Returns the exit code. To `serve`, a signal or a closed output looks like the end of input."""
+    """Runs a server and returns the exit code. A signal or a closed output ends its input."""
     sys.stdout.flush()
     source, sink = os.dup(0), os.dup(1)
-    # From here on a stray print goes to stderr, and no child process can take a message.
+    # From here on a stray print goes to stderr, and no child process can read a message.
     os.dup2(2, 1)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -30,21 +30,20 @@ def serve_on_stdio(serve: Serve) -> int:
 
 async def _serve(serve: Serve, source: int, sink: int) -> int:
     # Threads copy to and from a socket, since asyncio cannot watch every kind of file.
-    ours, theirs = socket.socketpair()
-    reader, writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
-    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+    server_end, relay = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=server_end, limit=_MAX_LINE_BYTES)
+    loop = asyncio.get_running_loop()
+    signalled = asyncio.Event()
 
-    def on_signal() -> None:
+    def on_signal(_: int) -> None:
         signalled.set()
-        _end_input(theirs)
+        _end_input(relay)
         loop.call_later(_FLUSH_SECONDS, writer.transport.abort)  # the peer may have stopped reading
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            loop.add_signal_handler(number, on_signal)
-    sending = threading.Thread(target=_copy_out, args=(theirs, sink), daemon=True)
+    handle_signals(on_signal, always_sigint=False)
+    sending = threading.Thread(target=_copy_out, args=(relay, sink), daemon=True)
     sending.start()
-    threading.Thread(target=_copy_in, args=(source, theirs), daemon=True).start()
+    threading.Thread(target=_copy_in, args=(source, relay), daemon=True).start()
     try:
         await serve(reader, writer)
     finally:
@@ -67,7 +66,7 @@ def _copy_out(relay: socket.socket, sink: int) -> None:
                 while data:
                     data = data[os.write(sink, data) :]
             except OSError:
-                _end_input(relay)  # nobody listens any more
+                _end_input(relay)  # the client has closed its end
 
 
 def _end_input(relay: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""The end of a run, for people and for programs."""
+"""Prints the result of a run, as text or as JSON."""
 
 import json
 import sys
@@ -14,12 +14,12 @@ from jumar.core.types.checks import CheckRun, Judgement
 from jumar.core.types.messages import Usage
 from jumar.core.usage import Spent
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.live_output import tally
+from jumar.frontends.shared.wording import check_rows
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.text import join_truncated, pluralize
 
-_DIFF_LINES = 200
+_MAX_DIFF_LINES = 200
 _VERDICT_STYLES = {"verified": "green", "failed": "red", "unverified": "yellow"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _SUBTYPES = {"max_turns": "error_max_turns", "max_budget": "error_max_budget_usd"}
@@ -33,33 +33,32 @@ _ROLES = {"source": "Changed", "test": "Changed tests", "runner": "Changed runne
 
 
 def print_diff(changes: Iterable[FileChange], console: Console, indent: str = "") -> bool:
-    """Returns whether there was any."""
-    diff = "".join(
-        c.diff if c.diff.startswith("---") or not c.path else f"{c.path}: {c.diff}" for c in changes if c.diff
-    )
+    """Prints the changes as a coloured diff, and returns whether there was anything to print."""
+    diff = ""
+    for change in changes:
+        if change.diff and change.path and not change.diff.startswith("---"):  # a note, as for a binary file
+            diff += f"{change.path}: "
+        diff += change.diff
     lines = diff.rstrip("\n").split("\n") if diff else []
-    for line in lines[:_DIFF_LINES]:
+    for line in lines[:_MAX_DIFF_LINES]:
         console.line(indent + line, _DIFF_STYLES.get(line[:1], ""))
-    if len(lines) > _DIFF_LINES:
-        console.line(f"{indent}... and {pluralize(len(lines) - _DIFF_LINES, 'more line')}", "dim")
+    if len(lines) > _MAX_DIFF_LINES:
+        console.line(f"{indent}... and {pluralize(len(lines) - _MAX_DIFF_LINES, 'more line')}", "dim")
     return bool(lines)
 
 
 def print_report(report: Report, journal: Path, console: Console, *, with_text: bool = True) -> None:
+    """Prints the answer, the diff, and a table with the verdict."""
     console.line()
     if with_text:
         console.line(report.text + "\n", "" if report.done else "yellow")
     if print_diff(report.changes, console):
         console.line()
 
-    judgement, usage = report.judgement, report.usage
+    judgement = report.judgement
     rows = {
         "Not done": "" if report.done else report.reason.replace("_", " "),
-        "Tests before": tally(report.before) if report.before else "",
-        "Tests after": tally(report.after) if report.after else "",
-        "Fixed": join_truncated(judgement.fixed),
-        "Newly failing": join_truncated(judgement.newly_failing),
-        "Failed before too": join_truncated(judgement.still_failing),
+        **check_rows(report),
         "Flaky": join_truncated(judgement.flaky),
         "Denied": join_truncated([call.name for call in report.denied]),
     }
@@ -67,7 +66,7 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
         rows[title] = join_truncated(
             [f"{change.path} ({change.kind})" for change in report.changes if change.role == role], 20
         )
-    rows["Used"] = f"{Spent(report.model_calls, usage, report.cost)}, {report.seconds:.1f} s"
+    rows["Used"] = f"{Spent(report.model_calls, report.usage, report.cost)}, {report.seconds:.1f} s"
     for totals in (report.by_purpose, report.by_agent):
         rows |= {f"  {name}": str(total) for name, total in totals.items() if len(totals) > 1}
     rows["Journal"] = str(journal) if journal.exists() else ""
@@ -78,12 +77,10 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
         console.line(f"{title:<{width}}{text}")
 
 
-def print_json(report: Report, session_id: str | None, **overrides: object) -> None:
-    print(json.dumps(result_object(report, session_id) | overrides), flush=True)
-
-
 def result_object(report: Report, session_id: str | None) -> dict[str, Any]:
+    """Returns the JSON result: Claude Code's fields, plus jumar's verdict and changes."""
     judgement = report.judgement
+    stop_reason = "refusal" if report.reason == "refusal" else None
     failure = _SUBTYPES.get(report.reason, "error_during_execution")
     result: dict[str, Any] = {
         "type": "result",
@@ -91,7 +88,7 @@ def result_object(report: Report, session_id: str | None) -> dict[str, Any]:
         "is_error": not report.done,
         "reason": report.reason,
         "terminal_reason": _TERMINAL_REASONS.get(report.reason, report.reason),
-        "stop_reason": "end_turn" if report.answered else "refusal" if report.reason == "refusal" else None,
+        "stop_reason": "end_turn" if report.answered else stop_reason,
         "result": report.text,
         "errors": [] if report.done else [_error(report)],
         "verdict": report.verdict,
@@ -102,10 +99,10 @@ def result_object(report: Report, session_id: str | None) -> dict[str, Any]:
         "tests": {
             "before": _counts(report.before),
             "after": _counts(report.after),
-            **{
-                name: getattr(judgement, name)
-                for name in ("fixed", "still_failing", "newly_failing", "flaky")
-            },
+            "fixed": judgement.fixed,
+            "still_failing": judgement.still_failing,
+            "newly_failing": judgement.newly_failing,
+            "flaky": judgement.flaky,
         },
         "permission_denials": [
             {"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments}
@@ -152,19 +149,12 @@ def _model_usage(total: Spent) -> dict[str, object]:
     }
 
 
-def unexpected(error: BaseException) -> str:
-    return f"Unexpected {type(error).__name__}: {error}."
-
-
 def print_failure(reason: str, message: str, *, as_json: bool) -> None:
-    """For a run that could not start, or could not be journalled."""
+    """Reports a run that could not start, or could not be journalled."""
     Console(sys.stderr).line(f"jumar: {message}", "red")
     if as_json:
-        print_json(
-            Report("harness_error", message, Judgement("unverified", "Nothing was checked.")),
-            None,
-            reason=reason,
-        )
+        report = Report("harness_error", message, Judgement("unverified", "Nothing was checked."))
+        print(json.dumps(result_object(report, None) | {"reason": reason}), flush=True)
 
 
 def _error(report: Report) -> str:
@@ -183,10 +173,10 @@ def _counts(run: CheckRun | None) -> dict[str, object] | None:
 
 
 def print_outcome(session: Session, report: Report, arguments: Namespace, progress: Console) -> int:
-
+    """Prints a turn's report in the format that the flags ask for, and returns the exit code."""
     progress.end_line()
     if arguments.output_format == "json":
-        print_json(report, session.id)
+        print(json.dumps(result_object(report, session.id)), flush=True)
     elif arguments.command:
         print_report(report, session.journal, Console(sys.stdout))
     else:

@@ -1,4 +1,4 @@
-"""What a person is told before and after an undo, a redo or a rewind."""
+"""Describes an undo, a redo or a rewind to the user, before and after it is applied."""
 
 from collections.abc import Mapping
 
@@ -9,21 +9,24 @@ from jumar.util.text import join_truncated, pluralize, shorten
 Line = tuple[str, str]
 """A text and its style."""
 
-_MOST_LISTED = 200
+_MAX_LISTED = 200
 
 
 def describe_rewind(rewind: Rewind) -> list[Line]:
+    """Lists what a planned rewind would change, and what it would leave alone."""
     files = rewind.files
     turn = f'"{shorten(" ".join(rewind.prompt.split()), 80)}"'
     what = turn if rewind.prompt and rewind.kind != "rewind" else f"to #{rewind.checkpoint}"
     lines = [(f"{rewind.kind.capitalize()} {what}:", "bold")]
-    for delta in files.deltas[:_MOST_LISTED]:
-        doubt = "  (changed while a job ran, or around a kill: it may be yours)" * (
-            delta.path in files.unsure
-        )
-        lines.append((f"  {_verb(delta):<8}{delta.path}{'/' * delta.is_of_a_folder}{doubt}", ""))
-    if len(files.deltas) > _MOST_LISTED:
-        lines.append((f"  and {pluralize(len(files.deltas) - _MOST_LISTED, 'more path')}", ""))
+    for delta in files.deltas[:_MAX_LISTED]:
+        text = f"  {_verb(delta):<8}{delta.path}"
+        if delta.is_of_a_folder:
+            text += "/"
+        if delta.path in files.unsure:
+            text += "  (changed while a job ran, or around a kill: it may be yours)"
+        lines.append((text, ""))
+    if len(files.deltas) > _MAX_LISTED:
+        lines.append((f"  and {pluralize(len(files.deltas) - _MAX_LISTED, 'more path')}", ""))
     if not files.deltas:
         lines.append(("  No file changes.", ""))
     if rewind.conversation:
@@ -31,13 +34,10 @@ def describe_rewind(rewind: Rewind) -> list[Line]:
         lines.append((f"  The conversation {where.get(rewind.kind, 'goes back to that step')}.", ""))
     for verb, events in (("forgets", rewind.withdrawn), ("regains", rewind.reinstated)):
         lines += [(f"  Memory {verb}: {fact.text}", "") for event in events for fact in event.saved]
-    lines += [
-        (f"Conflict, left alone: {path} was changed by someone else.", "yellow") for path in files.conflicts
-    ]
-    lines += [
-        (f"Left alone: {path} is too large for snapshots, or no longer stored.", "yellow")
-        for path in files.lost
-    ]
+    for path in files.conflicts:
+        lines.append((f"Conflict, left alone: {path} was changed by someone else.", "yellow"))
+    for path in files.lost:
+        lines.append((f"Left alone: {path} is too large for snapshots, or no longer stored.", "yellow"))
     if files.left_out:
         lines.append((f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.", "dim"))
     if rewind.moved_head:
@@ -48,16 +48,18 @@ def describe_rewind(rewind: Rewind) -> list[Line]:
 
 
 def describe_outcome(rewind: Rewind, failed: Mapping[str, str], redo: str) -> list[Line]:
-    """`redo` is that command, as this front end spells it."""
+    """Says what was restored. `redo` is how this front end spells that command."""
     files = rewind.files
     restored = sum(not delta.is_of_a_folder and delta.path not in failed for delta in files.deltas)
     left = len({*failed, *files.conflicts, *files.lost})
     done = f"Restored {pluralize(restored, 'file')}" if restored or left else "Done, with no file changed"
-    but = f", and left {pluralize(left, 'path')} alone" if left else ""
+    skipped = f", and left {pluralize(left, 'path')} alone" if left else ""
     hint = "" if rewind.kind == "redo" else f" {redo} takes this back."
     lines = [(f"Not restored: {path} ({reason})", "red") for path, reason in failed.items()]
-    return [*lines, (f"{done}{but}.{hint}", "yellow" if left else "green")]
+    return [*lines, (f"{done}{skipped}.{hint}", "yellow" if left else "green")]
 
 
 def _verb(delta: Delta) -> str:
-    return "delete" if delta.after is None else "create" if delta.before is None else "restore"
+    if delta.after is None:
+        return "delete"
+    return "create" if delta.before is None else "restore"

@@ -1,4 +1,4 @@
-"""Reading standard input without ever waiting on it for ever."""
+"""Reads standard input, without hanging on a pipe that stays silent."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ IDLE_SECONDS = 3
 
 
 def piped_text(progress: Console, *, required: bool) -> str:
+    """Returns the text that was piped in. Unless it is `required`, it waits only briefly for it."""
     try:
         if os.isatty(0) or stat.S_ISDIR(os.fstat(0).st_mode):
             return ""
@@ -22,7 +23,7 @@ def piped_text(progress: Console, *, required: bool) -> str:
         return ""
     if not required and not select.select([0], [], [], IDLE_SECONDS)[0]:
         progress.line(
-            f"Nothing came on stdin in {IDLE_SECONDS} s; going on. Add </dev/null to skip the wait.", "dim"
+            f"No input on stdin after {IDLE_SECONDS} s; continuing. Add </dev/null to skip the wait.", "dim"
         )
         return ""
     with open(0, "rb", closefd=False) as stream:
@@ -35,22 +36,23 @@ def piped_text(progress: Console, *, required: bool) -> str:
 
 
 async def read_line(*, unless: asyncio.Event | None = None) -> str | None:
-    """None at the end of input, or when `unless` is set first."""
+    """Returns the next line, or None at the end of input, or when `unless` is set first."""
     line = b""
     while not line.endswith(b"\n"):
         if not await _readable(unless or asyncio.Event()):
             return None
-        if not (more := os.read(0, 4096 if os.isatty(0) else 1)):
+        more = os.read(0, 4096 if os.isatty(0) else 1)
+        if not more:
             break
         line += more
     return decode(line) if line else None
 
 
 async def read_answer() -> str | None:
-    """A person may take their time. A pipe may not."""
+    """Reads the answer to a question: with no time limit from a terminal, and with one from a pipe."""
     at_terminal = os.isatty(0)
     if at_terminal:
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no answer
+        termios.tcflush(0, termios.TCIFLUSH)  # discard what was typed before the question
     try:
         async with asyncio.timeout(None if at_terminal else IDLE_SECONDS):
             return await read_line()

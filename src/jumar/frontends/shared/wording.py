@@ -1,19 +1,50 @@
-"""News and results in the words that the front ends share."""
+"""The text for events and results, so that every front end words them alike."""
 
 import re
 
-from jumar.core.events import Compacted
+from jumar.core.events import CheckRan, Compacted
+from jumar.core.types.checks import CheckRun
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Retrying
-from jumar.frontends.shared.live_output import headline, tally
 from jumar.session.controls import WindowUsage
 from jumar.session.report import Report
+from jumar.tools.builtin import traits_of
 from jumar.util.errors import JumarError
 from jumar.util.text import join_truncated, printable, shorten
 
+_SUBJECT_ARGUMENTS = ("command", "file_path", "pattern", "url", "task_id", "skill", "subagent_type", "text")
+"""Guesses at the main argument, for MCP and user tools that do not declare it."""
+
+
+def tally(run: CheckRun) -> str:
+    """Summarises a run of the check, as in "2 failed, 5 passed"."""
+    if run.timed_out:
+        return "timed out"
+    if run.report is None:
+        return f"exit code {run.exit_code} (no per-test results)"
+    counts = [(len(run.ids(status)), status) for status in ("failed", "passed", "skipped")]
+    return ", ".join(f"{number} {status}" for number, status in counts if number) or "no tests ran"
+
+
+def check_with_source(command: str, source: str) -> str:
+    return f"{command} (from {source})" if source else command
+
+
+def check_title(ran: CheckRan) -> str:
+    name = "Rerun of the tests that changed" if ran.phase == "rerun" else f"{ran.phase.capitalize()} check"
+    note = " (same files, so not run again)" if ran.reused else ""
+    return f"{name}: {tally(ran.run)}{note}"
+
+
+def headline(call: ToolCall) -> str:
+    """Returns the tool's name and its main argument, on one line."""
+    names = (traits_of(call.name).subject, *_SUBJECT_ARGUMENTS)
+    subject = next((str(call.arguments[name]) for name in names if name in call.arguments), "")
+    return f"{call.name} {' '.join(subject[:500].split())}".rstrip()
+
 
 def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that its content cannot close."""
+    """Returns a Markdown code block that its content cannot close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{printable(text.rstrip())}\n{fence}"
 
@@ -26,35 +57,44 @@ def compaction(event: Compacted) -> str:
     return f"Compacted the context from {event.before:,} to {event.after:,} tokens."
 
 
-def retry(news: Retrying, *, after_words: bool = False) -> str:
-    void = " The reply above is void." * after_words
-    return f"{news.reason.rstrip('.')}.{void} Trying again in {news.delay:.0f} s."
+def retry(event: Retrying, *, after_words: bool = False) -> str:
+    """Describes a retry. `after_words` says that part of the failed reply has been shown."""
+    discarded = " The partial reply above is discarded." if after_words else ""
+    return f"{event.reason.rstrip('.')}.{discarded} Trying again in {event.delay:.0f} s."
 
 
-def findings(report: Report) -> list[str]:
-    """What the harness found, a line each."""
-    changed = [f"{change.path} ({change.kind})" for change in report.changes]
-    rows = {
-        "Not done": "" if report.done else report.reason.replace("_", " "),
-        "Verdict": f"{report.verdict}. {report.judgement.reason}",
+def check_rows(report: Report) -> dict[str, str]:
+    """Returns how the tests did, by row title. A row that does not apply is empty."""
+    return {
         "Tests before": tally(report.before) if report.before else "",
         "Tests after": tally(report.after) if report.after else "",
         "Fixed": join_truncated(report.judgement.fixed),
         "Newly failing": join_truncated(report.judgement.newly_failing),
         "Failed before too": join_truncated(report.judgement.still_failing),
+    }
+
+
+def findings(report: Report) -> list[str]:
+    """Returns the verdict, the test results and the changed files, a line each."""
+    changed = [f"{change.path} ({change.kind})" for change in report.changes]
+    changed_tests = [change.path for change in report.changes if change.role != "source"]
+    rows = {
+        "Not done": "" if report.done else report.reason.replace("_", " "),
+        "Verdict": f"{report.verdict}. {report.judgement.reason}",
+        **check_rows(report),
         "Changed": join_truncated(changed, 20),
-        "Of which tests or their set-up": join_truncated(
-            [c.path for c in report.changes if c.role != "source"], 20
-        ),
+        "Changed tests or test set-up": join_truncated(changed_tests, 20),
     }
     return [f"{title}: {text}" for title, text in rows.items() if text]
 
 
-def explain(error: Exception) -> str:
-    return str(error) if isinstance(error, JumarError) else f"Unexpected {type(error).__name__}: {error}"
+def explain(error: BaseException) -> str:
+    """Returns the message to show for an exception."""
+    return str(error) if isinstance(error, JumarError) else f"Unexpected {type(error).__name__}: {error}."
 
 
 def window_lines(window: WindowUsage) -> list[str]:
+    """Returns a table of what fills the context window."""
     used = sum(share.tokens for share in window.shares)
     width = max(len(share.label) for share in window.shares)
     return [

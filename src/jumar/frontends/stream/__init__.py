@@ -1,1 +1,1 @@
-"""Claude Code's stream-json format, and the control protocol that its Agent SDK speaks over it."""
+"""Claude Code's stream-json format, and the control protocol that its Agent SDK runs over it."""

@@ -1,1 +1,5 @@
-"""One module for each subcommand of `jumar`, imported only when it runs."""
+"""The subcommands of `jumar`, each imported only when it runs. `flags.parser.SUBCOMMANDS` lists them.
+
+Each module has `build_parser(command)`, and `main(argv, command)`, which takes the arguments after the
+command's name and returns the exit code.
+"""

@@ -1,4 +1,4 @@
-"""`jumar answer`: answer a paused run, which then goes on."""
+"""`jumar answer`: answers a paused run, and resumes it."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from argparse import Namespace
 from jumar.core.events import ApprovalAnswered, SessionStarted, TurnEnded
 from jumar.core.journal_queries import latest
 from jumar.core.protocols.approval import Answer
-from jumar.frontends.cli.commands import run_command
+from jumar.frontends.cli.run import run_command
 from jumar.frontends.flags.parser import Parser, parse
 from jumar.frontends.shared.console import Console
 from jumar.options.config import SessionConfig
@@ -17,26 +17,29 @@ from jumar.session.session import Session
 from jumar.util.errors import UsageError
 
 
-def main(argv: list[str]) -> int:
-    parser = Parser("jumar answer", epilog="Other flags are those of a run.", allow_abbrev=False)
+def build_parser(command: str) -> Parser:
+    parser = Parser(f"jumar {command}", epilog="It also takes the flags of a run.", allow_abbrev=False)
     parser.add_argument("id", help="the paused session")
     parser.add_argument("choice", choices=["approve", "revise", "reject"])
-    parser.add_argument(
-        "-m", "--message", default="", help="what to change; it may also just follow `revise`"
-    )
-    arguments, rest = parser.parse_known_args(argv)
+    parser.add_argument("-m", "--message", default="", help="what to change; it may also follow `revise`")
+    return parser
+
+
+def main(argv: list[str], command: str = "answer") -> int:
+    arguments, rest = build_parser(command).parse_known_args(argv)
     run = parse(["-p", "--resume", arguments.id, *rest])
-    _refuse_needless(run, arguments.id)
-    message, run.prompt, run.reads_stdin = f"{arguments.message} {run.prompt}".strip(), "", False
+    _reject_conflicting_flags(run, arguments.id)  # first, since the answer can be given only once
+    message = f"{arguments.message} {run.prompt}".strip()
+    run.prompt = ""
+    run.reads_stdin = False
     if arguments.choice == "revise" and not message:
         raise UsageError(f'Say what to change: jumar answer {arguments.id} revise "…"')
     if arguments.choice == "approve" and message:
-        raise UsageError('An approval takes no message. To ask for a change, write revise "…" in its place.')
-    return run_command(run) if asyncio.run(_record(arguments, message)) else 0
+        raise UsageError('An approval takes no message. To ask for a change, write revise "…" instead.')
+    return run_command(run) if asyncio.run(_record_answer(arguments, message)) else 0
 
 
-def _refuse_needless(run: Namespace, session_id: str) -> None:
-    """Before the answer is recorded, since it can be given only once."""
+def _reject_conflicting_flags(run: Namespace, session_id: str) -> None:
     flags = {
         "--resume": run.resume != session_id,
         "--continue": run.continue_latest,
@@ -49,20 +52,22 @@ def _refuse_needless(run: Namespace, session_id: str) -> None:
         "--permission-prompt-tool": run.permission_prompt_tool,
     }
     if given := [flag for flag, value in flags.items() if value]:
-        raise UsageError(f"answer takes no {given[0]}, since it goes on with the paused run. Leave it out.")
+        raise UsageError(f"answer takes no {given[0]}, since it resumes the paused run. Leave it out.")
 
 
-async def _record(arguments: Namespace, message: str) -> bool:
-    """Returns whether this command can go on with the work."""
+async def _record_answer(arguments: Namespace, message: str) -> bool:
+    """Returns whether this process can resume the run. A crew's run needs its own program."""
     async with contextlib.aclosing(Session(SessionConfig(resume=arguments.id))) as session:
-        controls, approved = Controls(session), arguments.choice == "approve"
+        controls = Controls(session)
+        approved = arguments.choice == "approve"
         question = await controls.pending()
         branch = await controls.branch()
-        needs_code = bool((started := latest(branch, SessionStarted)) and started.needs_code)
-        again = f"Run its program again with resume={session.id!r} to go on."
-        news = [event for event in branch if isinstance(event, ApprovalAnswered | TurnEnded)]
-        if question is None and isinstance(next(reversed(news), None), ApprovalAnswered):
-            how = again if needs_code else f"Go on with `jumar -p --resume {session.id}`."
+        started = latest(branch, SessionStarted)
+        needs_code = bool(started and started.needs_code)
+        again = f"Run its program again with resume={session.id!r} to continue."
+        marks = [event for event in branch if isinstance(event, ApprovalAnswered | TurnEnded)]
+        if question is None and marks and isinstance(marks[-1], ApprovalAnswered):
+            how = again if needs_code else f"Continue with `jumar -p --resume {session.id}`."
             raise UsageError(f"The session {session.id} has had its answer. {how}")
         is_review = question is not None and question.kind == "review"
         if arguments.choice == "reject":

@@ -1,4 +1,4 @@
-"""`jumar batch`."""
+"""`jumar batch`: runs many tasks, and prints a summary."""
 
 import asyncio
 import contextlib
@@ -14,30 +14,31 @@ from jumar.batch.reading import results_folder
 from jumar.batch.results import VERSION, Result
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.core.usage import Spent, dollars
-from jumar.frontends.cli.subcommands.task_sets import (
-    TaskLines,
+from jumar.frontends.cli.subcommands.batch_common import (
+    TaskPrinter,
     add_shared_flags,
+    load_tasks,
     outcome,
-    read_and_report,
-    stoppable,
+    run_until_signal,
 )
-from jumar.frontends.flags.parser import Parser, parse, refuse_needless
-from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
+from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
 
-_BAR = 24
+_BAR_WIDTH = 24
 
 
-def main(argv: list[str]) -> int:
-    own, flags = _parse(argv)
+def main(argv: list[str], command: str = "batch") -> int:
+    own, flags = _parse(argv, command)
     console = Console(sys.stderr)
-    options = options_from(flags, console, fix=own.fix)
-    listed = read_and_report(flags.prompt, own.mirror, console)
+    options = config_from_flags(flags, console, fix=own.fix)
+    listed = load_tasks(flags.prompt, own.mirror, console)
     out = Path(own.out or results_folder(flags.prompt, "results"))
     with contextlib.ExitStack() as stack:
-        engine, jobs = None, own.jobs
+        engine = None
+        jobs = own.jobs
         if own.engine == "ray":
             from jumar.batch.ray_engine import connect
 
@@ -53,65 +54,74 @@ def main(argv: list[str]) -> int:
             yes=flags.yes,
         )
         stack.callback(console.end_line)
-        results, interrupted = asyncio.run(stoppable(batch.run(_View(console, batch).show), batch.stop))
+        results, interrupted = asyncio.run(
+            run_until_signal(batch.run(_BatchProgress(console, batch).show), batch.stop)
+        )
     counts = Counter(map(outcome, results))
     counts.update({"not begun": len(listed.tasks) - len(results), "unreadable": len(listed.faults)})
     _print_summary(+counts, results, batch.spent, out, as_json=flags.output_format == "json")
     if flags.output_format != "json" and (+counts).keys() & {"error", "stopped", "not begun"}:
         spent = own.total_budget_usd and batch.spent >= own.total_budget_usd
         how = "with a higher --total-budget-usd" if spent else "again"
-        Console(sys.stdout).line(f"Run the same command {how} to go on with those that are not finished.")
+        Console(sys.stdout).line(f"Run the same command {how} to continue the unfinished tasks.")
     done = not listed.faults and sum(result.reason == "done" for result in results) == len(listed.tasks)
-    return 130 if interrupted else 0 if done else 1
+    if interrupted:
+        return 130
+    return 0 if done else 1
 
 
-def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
+def build_parser(command: str) -> Parser:
     parser = Parser(
-        "jumar batch",
+        f"jumar {command}",
         "jumar batch TASKS [options]",
         "Run many tasks, each in its own copy and sandbox. TASKS is JSON Lines, a SWE-bench file, "
-        "or a folder of task folders.",
+        "or a directory of task directories.",
         "The flags of a single run (see jumar --help) apply to each task.",
         allow_abbrev=False,
     )
     add_shared_flags(parser, "TASKS-results")
     add = parser.add_argument
-    add("--total-budget-usd", metavar="N", type=float, help="for all runs into that folder")
+    add("--total-budget-usd", metavar="N", type=float, help="the cost limit for all runs into --out")
     add("--fix", action="store_true", help="work as `jumar fix` does")
-    add("--engine", choices=["local", "ray"], default="local")
-    add(
-        "--address",
-        metavar="HOST:PORT",
-        help="a running Ray cluster's head (RAY_ADDRESS, or the one on this machine)",
-    )
-    own, rest = parser.parse_known_args(argv)
+    add("--engine", choices=["local", "ray"], default="local", help="where tasks run (default: local)")
+    add("--address", metavar="HOST:PORT", help="a Ray cluster's head (default: RAY_ADDRESS, or this machine)")
+    return parser
+
+
+def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
+    """Returns this command's own flags, and the flags of a run."""
+    own, rest = build_parser(command).parse_known_args(argv)
     flags = parse(["--print", *rest])
     if not flags.prompt:
         raise UsageError("Name the tasks: jumar batch TASKS. See jumar batch --help.")
     if len(flags.words) > 1:
         raise UsageError(
-            f"jumar batch takes one file or folder of tasks, and got {join_truncated(flags.words)}."
+            f"jumar batch takes one file or directory of tasks, and got {join_truncated(flags.words)}."
         )
     if own.address and own.engine != "ray":
         raise UsageError("--address names a Ray cluster. Add --engine ray.")
-    refuse_needless(flags, "batch", prints_result=True)
+    reject_single_run_flags(flags, "batch", prints_json=True)
     return own, flags
 
 
-class _View:
-    """With a progress bar, on a terminal."""
+class _BatchProgress:
+    """Prints each task's result, and on a terminal a progress bar."""
 
     def __init__(self, console: Console, batch: Batch) -> None:
-        self._console, self._batch, self._lines = console, batch, TaskLines(console)
+        self._console = console
+        self._batch = batch
+        self._printer = TaskPrinter(console)
         self._began = time.monotonic()
 
-    def show(self, news: Result | Working | WarningMessage) -> None:
-        self._lines.show(news)
-        if self._console.is_terminal and (progress := self._lines.progress) and progress.total:
-            self._console.status(self._bar(progress.done, progress.total, self._lines.skipped))
+    def show(self, event: Result | Working | WarningMessage) -> None:
+        self._printer.show(event)
+        progress = self._printer.progress
+        if self._console.is_terminal and progress and progress.total:
+            self._console.status(self._bar(progress.done, progress.total, self._printer.skipped))
 
     def _bar(self, done: int, total: int, skipped: int) -> str:
-        text = f"[{'#' * (_BAR * done // total):.<{_BAR}}] {done}/{total}, {dollars(self._batch.spent)}"
+        bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
+        text = f"[{bar}] {done}/{total}, {dollars(self._batch.spent)}"
         if done == skipped:
             return text
         left = (time.monotonic() - self._began) * (total - done) / (done - skipped)

@@ -1,4 +1,4 @@
-"""`jumar eval`."""
+"""`jumar eval`: compares configurations on a suite of tasks."""
 
 import asyncio
 import sys
@@ -16,76 +16,88 @@ from jumar.batch.reading import results_folder
 from jumar.batch.results import Result
 from jumar.batch.tasks import Task
 from jumar.core.types.progress import WarningMessage, Working
-from jumar.frontends.cli.subcommands.task_sets import TaskLines, add_shared_flags, read_and_report, stoppable
-from jumar.frontends.flags.parser import Parser, parse, refuse_needless
-from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.cli.subcommands.batch_common import (
+    TaskPrinter,
+    add_shared_flags,
+    load_tasks,
+    run_until_signal,
+)
+from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
+from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
 
-_USUAL_SECONDS = 300
+_DEFAULT_SECONDS = 300
 
 
-def main(argv: list[str]) -> int:
-    own, flags = _parse(argv)
+def main(argv: list[str], command: str = "eval") -> int:
+    own, flags = _parse(argv, command)
     console = Console(sys.stderr)
-    seconds = _USUAL_SECONDS if flags.max_seconds is None else flags.max_seconds
+    seconds = _DEFAULT_SECONDS if flags.max_seconds is None else flags.max_seconds
     # A check that hangs must leave time for the work.
     timeout = seconds / 4 if flags.check_timeout is None else flags.check_timeout
-    options = options_from(flags, console, max_seconds=seconds, check_timeout=timeout)
+    options = config_from_flags(flags, console, max_seconds=seconds, check_timeout=timeout)
     configurations = [configuration(text, options) for text in own.config or ["guided"]]
-    listed = read_and_report(flags.prompt, own.mirror, console)
+    listed = load_tasks(flags.prompt, own.mirror, console)
     out = Path(own.out or results_folder(flags.prompt, "eval"))
-    suite = str(Path(flags.prompt).expanduser().resolve())  # one task's files may give another's answer
+    suite = str(Path(flags.prompt).expanduser().resolve())  # hidden, since it holds the answers
     tasks = [replace(task, hidden=(*task.hidden, suite)) for task in _chosen(listed.tasks, own.only)]
     evaluation = Evaluation(tasks, configurations, out, repeats=own.repeats, jobs=own.jobs, yes=flags.yes)
-    lines = TaskLines(console)
+    printer = TaskPrinter(console)
 
-    def show(news: Round | Result | Working | WarningMessage) -> None:
-        if isinstance(news, Round):
-            lines.progress = None
-            console.line(f"{news.configuration}, run {news.repeat}", "bold")
+    def show(event: Round | Result | Working | WarningMessage) -> None:
+        if isinstance(event, Round):
+            printer.progress = None
+            console.line(f"{event.configuration}, run {event.repeat}", "bold")
         else:
-            lines.show(news)
+            printer.show(event)
 
-    findings, interrupted = asyncio.run(stoppable(evaluation.run(show), evaluation.stop))
+    findings, interrupted = asyncio.run(run_until_signal(evaluation.run(show), evaluation.stop))
     if flags.output_format == "json":
         print(msgspec.json.encode(findings).decode())
     else:
         Console(sys.stdout).line(f"{table(findings)}\nChart: {out / 'report.html'}, beside report.json.")
     incomplete = listed.faults or any(score.missing for score in findings.scores)
-    return 130 if interrupted else 1 if incomplete else 0
+    if interrupted:
+        return 130
+    return 1 if incomplete else 0
 
 
-def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
+def build_parser(command: str) -> Parser:
     parser = Parser(
-        "jumar eval",
+        f"jumar {command}",
         "jumar eval SUITE [options]",
-        "Measure ways of working on a suite of tasks, and judge each patch by held-out tests.",
-        "The flags of a single run (see jumar --help) apply to each task. --max-seconds is "
-        f"{_USUAL_SECONDS} unless given, and --check-timeout a quarter of it.",
+        "Compare configurations on a suite of tasks, and judge each patch by held-out tests.",
+        "The flags of a single run (see jumar --help) apply to each task. --max-seconds defaults to "
+        f"{_DEFAULT_SECONDS} and --check-timeout to a quarter of it.",
         allow_abbrev=False,
     )
     add_shared_flags(parser, "SUITE-eval")
     add = parser.add_argument
     add(
         "--config",
-        metavar="WAY[,KEY=VALUE]",
+        metavar="WORKFLOW[,KEY=VALUE]",
         action="append",
         help="guided (the default), loop or team, with any of model=NAME, and planning, memory or "
-        "compaction =on or =off (repeats)",
+        "compaction =on or =off (repeatable)",
     )
-    add("--repeats", metavar="N", type=int, default=1, help="runs of each task in each configuration (1)")
-    add("--only", metavar="TAG-or-ID", action="append", default=[], help="just those tasks (repeats)")
-    own, rest = parser.parse_known_args(argv)
+    add("--repeats", metavar="N", type=int, default=1, help="runs per task and configuration (default: 1)")
+    add("--only", metavar="TAG-or-ID", action="append", default=[], help="run only these (repeatable)")
+    return parser
+
+
+def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
+    """Returns this command's own flags, and the flags of a run."""
+    own, rest = build_parser(command).parse_known_args(argv)
     flags = parse(["--print", *rest])
     if not flags.prompt:
         raise UsageError("Name the suite: jumar eval SUITE. See jumar eval --help.")
-    if flags.team or getattr(flags, "guided", None) is not None:
-        raise UsageError("The configuration says how to work. Give --config guided, loop or team.")
-    if getattr(flags, "attempts", None) is not None:
+    if flags.team or not flags.guided:
+        raise UsageError("The configuration sets the workflow. Give --config guided, loop or team.")
+    if flags.attempts is not None:
         raise UsageError("--attempts is for a single run. To run each task several times, give --repeats.")
-    refuse_needless(flags, "eval", prints_result=True)
+    reject_single_run_flags(flags, "eval", prints_json=True)
     return own, flags
 
 

@@ -1,57 +1,98 @@
-"""`jumar mcp`."""
+"""`jumar mcp`: adds, lists and removes MCP servers, or serves jumar as one."""
 
 import argparse
 import asyncio
 import os
 import re
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from jumar.bootstrap.mcp import describe, find_servers, try_servers
+from jumar.bootstrap.trust import find_settings
 from jumar.config.home import state_folder
 from jumar.config.json_file import parse_object
 from jumar.config.mcp.discovery import ServerSources
 from jumar.config.mcp.entries import entry_error, written_secrets
 from jumar.config.mcp.store import SCOPES
 from jumar.core.types.progress import Progress, WarningMessage
+from jumar.frontends.flags.parser import Parser, split_at_double_dash
 from jumar.frontends.shared.console import Console
+from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}"
 
 
-class _Parser(argparse.ArgumentParser):
+class _McpParser(Parser):
+    """A parser that never repeats an unknown argument, which may be a key."""
+
     def error(self, message: str) -> NoReturn:
-        # A stray word may be a key.
-        stray = message.startswith("unrecognized arguments")
-        cause = "Some arguments are not known. Put -- before a server's command" if stray else message
-        raise UsageError(f"{cause}. See `{self.prog} --help`.")
+        if message.startswith("unrecognized arguments"):
+            message = "Some arguments are not known. Put -- before a server's command"
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
-def main(argv: list[str]) -> int:
-    """`argv` is what follows `jumar mcp`. Bad usage raises `UsageError`."""
+def build_parser(command: str) -> Parser:
+    parser: Parser = _McpParser(f"jumar {command}", description="Manage MCP servers, or be one.")
+    subparsers = parser.add_subparsers(dest="action", required=True)
+    for name, action in _action_parsers().items():
+        subparsers.add_parser(name, help=action.description, parents=[action], add_help=False)
+    return parser
+
+
+def _action_parsers() -> dict[str, Parser]:
+    descriptions = {
+        "add": "add a server, by its command or its URL",
+        "add-json": "add a server from JSON",
+        "remove": "remove a server",
+        "list": "start each server, and show its status",
+        "serve": "serve jumar to an MCP client",
+    }
+    parsers: dict[str, Parser] = {
+        name: _McpParser(f"jumar mcp {name}", description=text, allow_abbrev=False)
+        for name, text in descriptions.items()
+    }
+    scopes = "local: you, in this project; project: everyone, in .mcp.json; user: you, in every project"
+    for name, default in (("add", "local"), ("add-json", "local"), ("remove", None)):
+        parsers[name].add_argument("-s", "--scope", choices=SCOPES, default=default, help=scopes)
+    parsers[
+        "add"
+    ].usage = "%(prog)s [options] NAME -- COMMAND [ARGUMENT...]\n       %(prog)s -t http NAME URL"
+    add = parsers["add"].add_argument
+    add("words", nargs="*", help=argparse.SUPPRESS)
+    add("-t", "--transport", choices=["stdio", "http", "sse"], help="default: http for a URL, else stdio")
+    add("-e", "--env", metavar="KEY=VALUE", action="append", default=[], help="a variable for the command")
+    add("-H", "--header", metavar="'NAME: VALUE'", action="append", default=[], help="a header for the URL")
+    parsers["add-json"].add_argument("name")
+    parsers["add-json"].add_argument("json", help="one entry, as in .mcp.json")
+    parsers["remove"].add_argument("name")
+    parsers["list"].add_argument("--trust", action="store_true", help="trust this directory's settings")
+    return parsers
+
+
+def main(argv: list[str], command: str = "mcp") -> int:
     action, *rest = argv or ["list"]
+    parsers = _action_parsers()
+    if action not in parsers:
+        build_parser(command).parse_args([action])  # prints the help, or raises
     if action == "serve":
-        return int(import_module("jumar.frontends.mcp_server").main(rest))
-    actions = {"add": _add, "add-json": _add_json, "remove": _remove, "list": _list}
-    parser = _Parser("jumar mcp", description="Set up MCP servers, or be one. Each action has its --help.")
-    parser.add_argument("action", choices=[*actions, "serve"])
-    return actions[parser.parse_args([action]).action](rest)
+        from jumar.frontends import mcp_server
+
+        return mcp_server.main(rest)
+    if action == "add":
+        return _add(parsers[action], rest)
+    arguments = parsers[action].parse_args(rest)
+    if action == "add-json":
+        return _save(arguments.scope, arguments.name, parse_object(arguments.json, "The entry", _warn))
+    return _remove(arguments.name, arguments.scope) if action == "remove" else _list(arguments.trust)
 
 
-def _add(argv: list[str]) -> int:
-    parser = _scoped("add", "local")
-    parser.usage = (
-        "jumar mcp add [options] NAME -- COMMAND [ARGUMENT...]\n       jumar mcp add -t http NAME URL"
-    )
-    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
-    parser.add_argument("-t", "--transport", choices=["stdio", "http", "sse"])
-    parser.add_argument("-e", "--env", metavar="KEY=VALUE", action="append", default=[])
-    parser.add_argument("-H", "--header", metavar="'NAME: VALUE'", action="append", default=[])
-    split = argv.index("--") if "--" in argv else len(argv)
-    arguments = parser.parse_intermixed_args(_one_value_each(argv[:split]))
-    if len(words := [*arguments.words, *argv[split + 1 :]]) < 2:
+def _add(parser: Parser, argv: list[str]) -> int:
+    flags, rest = split_at_double_dash(argv)
+    arguments = parser.parse_intermixed_args(_repeat_list_flags(flags))
+    words = [*arguments.words, *rest]
+    if len(words) < 2:
         parser.error("Give a name, and a command or an address")
     name, target, *more = words
     is_address = bool(re.match(r"\s*https?://", target))
@@ -67,35 +108,25 @@ def _add(argv: list[str]) -> int:
     return _save(arguments.scope, name, {key: value for key, value in entry.items() if value})
 
 
-def _add_json(argv: list[str]) -> int:
-    parser = _scoped("add-json", "local")
-    parser.add_argument("name")
-    parser.add_argument("json", help="one entry, as in .mcp.json")
-    arguments = parser.parse_args(argv)
-    return _save(arguments.scope, arguments.name, parse_object(arguments.json, "The entry", _warn))
-
-
 def _save(scope: str, name: str, entry: dict[str, Any]) -> int:
     if not re.fullmatch(_NAME, name) or "__" in name:
         raise UsageError("A server's name is up to 40 letters, digits, hyphens and single underscores.")
-    if fault := entry_error(entry):
-        raise UsageError(f"{name} was not added. {fault}")
+    if error := entry_error(entry):
+        raise UsageError(f"{name} was not added. {error}")
     store = _sources().store
     store.add(scope, name, entry)
     Console(sys.stdout).line(f"Added {name} to the {scope} scope, in {store.file(scope)}.")
     if scope == "project":
-        _warn("It starts once you trust the folder's changed settings: jumar mcp list --trust")
+        _warn("It starts once you trust the directory's changed settings: jumar mcp list --trust")
         if written_secrets(entry):
-            _warn("The entry seems to hold a key, and .mcp.json is shared. Write '${VARIABLE}' in its place.")
+            _warn("The entry seems to hold a key, and .mcp.json is shared. Write '${VARIABLE}' instead.")
     return 0
 
 
-def _remove(argv: list[str]) -> int:
-    parser = _scoped("remove", None)
-    parser.add_argument("name")
-    arguments, sources = parser.parse_args(argv), _sources()
-    name, store = arguments.name, sources.store
-    scopes = [scope for scope in SCOPES if arguments.scope in (None, scope) and name in store.servers(scope)]
+def _remove(name: str, wanted_scope: str | None) -> int:
+    sources = _sources()
+    store = sources.store
+    scopes = [scope for scope in SCOPES if wanted_scope in (None, scope) and name in store.servers(scope)]
     if len(scopes) > 1:
         raise UsageError(f"{name} is in the scopes {' and '.join(scopes)}. Choose one with --scope.")
     if not scopes:
@@ -109,19 +140,15 @@ def _remove(argv: list[str]) -> int:
     return 0
 
 
-def _list(argv: list[str]) -> int:
-    from jumar.bootstrap.mcp import describe, find_servers, try_servers
-    from jumar.bootstrap.trust import find_settings
-    from jumar.options.config import SessionConfig
-
+def _list(trust: bool) -> int:
     def show(progress: Progress) -> None:
         if isinstance(progress, WarningMessage):
-            caveats.append(progress.text)
+            warnings.append(progress.text)
 
-    parser = _Parser("jumar mcp list", description="Start each server, and show how it does.")
-    parser.add_argument("--trust", action="store_true", help="trust this folder's settings as they are now")
-    options, root, out = SessionConfig(trust=parser.parse_args(argv).trust), Path.cwd(), Console(sys.stdout)
-    caveats: list[str] = []
+    options = SessionConfig(trust=trust)
+    root = Path.cwd()
+    out = Console(sys.stdout)
+    warnings: list[str] = []
     found = find_settings(options, root, state_folder(os.environ), show)
     settings = found.settings()
     writable = [*settings.folders, *map(Path, settings.sandbox.allow_write)]
@@ -129,30 +156,23 @@ def _list(argv: list[str]) -> int:
     for status in statuses:
         out.line(describe(status), "red" if status.error else "")
         out.line(f"  from {status.source}", "dim")
-    held = [line for line in found.pending if ": MCP server " in line]
-    for line in held:
-        out.line(f"Not started until you trust this folder (--trust): {line}", "yellow")
-    if not statuses and not held:
+    untrusted = found.pending_servers
+    for line in untrusted:
+        out.line(f"Not started until you trust this directory (--trust): {line}", "yellow")
+    if not statuses and not untrusted:
         out.line("No MCP servers are set up. Add one with `jumar mcp add`.")
-    for caveat in caveats:
-        if not any(status.error and caveat.endswith(status.error) for status in statuses):
-            _warn(caveat)
+    for warning in warnings:
+        if not any(status.error and warning.endswith(status.error) for status in statuses):
+            _warn(warning)
     return int(any(status.state not in ("connected", "disabled") for status in statuses))
 
 
-def _scoped(action: str, usual: str | None) -> _Parser:
-    parser = _Parser(f"jumar mcp {action}", allow_abbrev=False)
-    about = "local: yours, in this project; project: in .mcp.json; user: yours, everywhere"
-    parser.add_argument("-s", "--scope", choices=SCOPES, default=usual, help=about)
-    return parser
-
-
-def _one_value_each(argv: list[str]) -> list[str]:
-    """`-e A=1 B=2` is `-e A=1 -e B=2`, and so with headers."""
-    shapes = {"-e": r"\w+=", "--env": r"\w+=", "-H": r"[\w-]+:(?!//)", "--header": r"[\w-]+:(?!//)"}
+def _repeat_list_flags(argv: list[str]) -> list[str]:
+    """Reads `-e A=1 B=2` as `-e A=1 -e B=2`, and likewise for headers."""
+    patterns = {"-e": r"\w+=", "--env": r"\w+=", "-H": r"[\w-]+:(?!//)", "--header": r"[\w-]+:(?!//)"}
     words: list[str] = []
     for word in argv:
-        if len(words) > 1 and words[-2] in shapes and re.match(shapes[words[-2]], word):
+        if len(words) > 1 and words[-2] in patterns and re.match(patterns[words[-2]], word):
             words.append(words[-2])
         words.append(word)
     return words

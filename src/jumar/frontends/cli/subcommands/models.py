@@ -1,4 +1,4 @@
-"""`jumar models`: what can be used here, and at what price."""
+"""`jumar models`: lists the available models and their prices."""
 
 import asyncio
 import os
@@ -20,21 +20,24 @@ from jumar.util.text import printable
 _HEADING = ("Model", "Window", "$/M in", "cached", "out", "")
 
 
-def main(argv: list[str]) -> int:
-    """`argv` is what follows `jumar models`."""
-    parser = Parser(prog="jumar models", description="List the models that can be used here.")
-    parser.add_argument("provider", nargs="?", help="list all of this provider's, asking its server")
-    parser.add_argument("--output-format", choices=("text", "json"), default="text")
-    parser.add_argument("--settings", action="append", default=[], metavar="FILE_OR_JSON")
-    parser.add_argument("--setting-sources", action="append", metavar="LIST")
-    given = parser.parse_args(argv)
+def build_parser(command: str) -> Parser:
+    parser = Parser(f"jumar {command}", description="List the available models.")
+    add = parser.add_argument
+    add("provider", nargs="?", help="ask this provider's server for all its models")
+    add("--output-format", choices=("text", "json"), default="text")
+    add("--settings", action="append", default=[], metavar="FILE-or-JSON", help="additional settings")
+    add("--setting-sources", action="append", metavar="LIST", help="which of user,project,local to read")
+    return parser
 
+
+def main(argv: list[str], command: str = "models") -> int:
+    given = build_parser(command).parse_args(argv)
     state = state_folder(os.environ)
     found = read_settings(
         Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, show=_warn
     )
     if not found.trusted:
-        _warn(WarningMessage("This folder is not trusted, so its models and providers are left out."))
+        _warn(WarningMessage("This directory is not trusted, so its models and providers are left out."))
     settings = found.settings()
     environ = {**os.environ, **settings.env}
     chosen, why = choose_model(None, environ, settings.models)

@@ -1,4 +1,4 @@
-"""`jumar serve`: the HTTP service."""
+"""`jumar serve`: checks the flags, and starts the HTTP service."""
 
 import asyncio
 import logging
@@ -10,33 +10,39 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from jumar.frontends.flags.parser import Parser, parse, refuse_needless
+from jumar.bootstrap.sandbox_config import existing_folder
+from jumar.config.home import state_folder
+from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
+from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
+from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
+from jumar.integrations.webhooks.withholding import take_variable
+from jumar.permissions.modes import resolve_mode
 from jumar.util.errors import UsageError
+from jumar.util.network import authority, kind_of, normal_host
 
 if TYPE_CHECKING:
     from jumar.frontends.service.config import ServiceConfig
 
 _LIMITS = {
-    "max_running": (int, 4, "runs at work at once"),
-    "max_queued": (int, 1000, "runs that wait for their turn"),
-    "requests_per_minute": (int, 6000, "of all clients together"),
-    "answer_seconds": (float, 86400, "until an open question is denied"),
-    "network_answer_seconds": (float, 60, "the same where a running command waits for a host"),
+    "max_running": (int, 4, "how many runs may be active at once"),
+    "max_queued": (int, 1000, "how many runs may be queued"),
+    "requests_per_minute": (int, 6000, "the rate limit, for all clients together"),
+    "answer_seconds": (float, 86400, "how long until an unanswered question is denied"),
+    "network_answer_seconds": (float, 60, "the same, for a command that waits for network access"),
 }
 
 
-def main(argv: list[str]) -> int:
-    own, flags = _parse(argv)
+def main(argv: list[str], command: str = "serve") -> int:
+    own, flags = _parse(argv, command)
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise UsageError(
             "The service needs FastAPI and uvicorn: pip install '.[serve]', in a clone of jumar."
         )
     from jumar.frontends.service.server import listen, make_room_for_files, serve, stop_on_signals
-    from jumar.util.network import authority, kind_of
 
     console = Console(sys.stderr)
-    # A crew's warnings tell a script's user how to go on. Here the events and the report do.
+    # A crew's warnings are meant for a script's user. Here the events and the report say the same.
     logging.getLogger("jumar").addHandler(logging.NullHandler())
     with listen(own.host, own.port) as listener:
         address, port = listener.getsockname()[:2]
@@ -52,36 +58,41 @@ def main(argv: list[str]) -> int:
             if kind_of(address) != "loopback":
                 config.warn("Other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
             if config.options.sandbox == "none":
-                config.warn("With no sandbox, a command can get at the token, and then answer questions.")
+                config.warn("With no sandbox, a command can read the token, and then answer questions.")
 
         async def run() -> None:
-            stop_on_signals(stop := asyncio.Event())
+            stop = asyncio.Event()
+            stop_on_signals(stop)
             await serve(config, listener, stop, ready)
 
         asyncio.run(run())
     return 0
 
 
-def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
-    about = (
-        "Other flags are those of a run (jumar --help). They hold for all runs: a request only narrows them."
-    )
-    parser = Parser("jumar serve", description="Run tasks over HTTP.", epilog=about, allow_abbrev=False)
+def build_parser(command: str) -> Parser:
+    epilog = "It also takes the flags of a run (jumar --help). A request can only narrow those."
+    parser = Parser(f"jumar {command}", description="Run tasks over HTTP.", epilog=epilog, allow_abbrev=False)
     add = parser.add_argument
-    add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
-    add("--port", type=int, default=8765, help="0 takes a free one (%(default)s)")
-    add("--webhook", metavar="URL", help="gets questions and ends, signed with JUMAR_WEBHOOK_SECRET")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add("--port", type=int, default=8765, help="0 picks a free port (default: %(default)s)")
+    add("--webhook", metavar="URL", help="receives questions and results, signed with JUMAR_WEBHOOK_SECRET")
     for flag, metavar, text in (
-        ("root", "DIR", "workspaces lie in or under it; the default is this folder"),
+        ("root", "DIR", "workspaces must be in or under it; default: the current directory"),
         ("crew", "[NAME=]MODULE:OBJECT", "a crew that a request may start"),
         ("allow-check", "CMD", "a check that a request may choose"),
         ("allow-model", "MODEL", "a model that a request may choose"),
-        ("allow-host", "NAME", "a name that clients reach the service by"),
+        ("allow-host", "NAME", "a host name that clients may use"),
     ):
-        add(f"--{flag}", metavar=metavar, action="append", default=[], help=f"{text} (repeats)")
-    for name, (kind, usual, text) in _LIMITS.items():
-        add(f"--{name.replace('_', '-')}", metavar="N", type=kind, default=usual, help=f"{text} ({usual})")
-    own, rest = parser.parse_known_args(argv)
+        add(f"--{flag}", metavar=metavar, action="append", default=[], help=f"{text} (repeatable)")
+    for name, (kind, default, text) in _LIMITS.items():
+        flag = f"--{name.replace('_', '-')}"
+        add(flag, metavar="N", type=kind, default=default, help=f"{text} (default: {default})")
+    return parser
+
+
+def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
+    """Returns this command's own flags, and the flags of a run."""
+    own, rest = build_parser(command).parse_known_args(argv)
     for name in _LIMITS:
         if not 0 < getattr(own, name) < 10**9:
             raise UsageError(
@@ -92,27 +103,22 @@ def _parse(argv: list[str]) -> tuple[Namespace, Namespace]:
     flags = parse(rest)
     if words := flags.command or flags.prompt:
         raise UsageError(f"jumar serve takes no prompt, and got {words!r}. Tasks come by POST /v1/runs.")
-    refuse_needless(flags, "serve")
+    reject_single_run_flags(flags, "serve")
     if not flags.persist or flags.store == "json":
         raise UsageError("The service stores its sessions, and keeps them in SQLite. Leave out that flag.")
     return own, flags
 
 
 def _configure(own: Namespace, flags: Namespace, port: int, console: Console) -> tuple["ServiceConfig", str]:
-    from jumar.bootstrap.sandbox_config import existing_folder
-    from jumar.config.home import state_folder
-    from jumar.frontends.flags.to_config import options_from
+    """Returns the service's configuration, and where its token is kept."""
     from jumar.frontends.service.config import ServiceConfig
     from jumar.frontends.service.crews import load_crews
     from jumar.frontends.service.request_options import validate_operators
     from jumar.frontends.service.token import TOKEN_VARIABLE, find_token
-    from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
-    from jumar.integrations.webhooks.withholding import take_variable
-    from jumar.permissions.modes import resolve_mode
-    from jumar.util.network import normal_host
 
-    given, secret = take_variable(TOKEN_VARIABLE), take_variable(SECRET_VARIABLE)
-    options = options_from(flags, console)
+    given_token = take_variable(TOKEN_VARIABLE)
+    secret = take_variable(SECRET_VARIABLE)
+    options = config_from_flags(flags, console)
     resolve_mode(options.permission_mode or "sandboxed", lambda _: None)
     roots = tuple(existing_folder(root, "--root") for root in own.root or ["."])
     if port in options.allow_ports:
@@ -121,19 +127,20 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
         if any(folder.is_relative_to(root) or root.is_relative_to(folder) for root in roots):
             raise UsageError(f"--add-dir {folder} overlaps a root, so runs could write each other's files.")
     for file in filter(os.path.isfile, map(os.path.expanduser, (*options.settings, *options.mcp_config))):
-        if any(place.is_relative_to(root) for root in roots for place in _ways_to(file)):
+        places = (Path(file).parent.resolve(), Path(file).resolve())  # these differ for a symlink
+        if any(place.is_relative_to(root) for root in roots for place in places):
             raise UsageError(f"{file} lies under a root, where a run could change it. Move it out.")
     try:
         hosts = tuple(normal_host(name) for name in (own.host, *own.allow_host))
     except ValueError as error:
         raise UsageError(f"{error}. Give a bare name, with no scheme or port.") from None
-    token, source = find_token(given, state_folder(os.environ))
+    token, source = find_token(given_token, state_folder(os.environ))
     config = ServiceConfig(
         options=options,
         roots=roots,
         token=token,
         port=port,
-        warn=lambda text: console.line(f"! {text}", "yellow"),
+        warn=console.warn,
         hosts=hosts,
         checks=tuple(own.allow_check),
         models=tuple(own.allow_model),
@@ -144,8 +151,3 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
     )
     validate_operators(config)
     return config, source
-
-
-def _ways_to(file: str) -> tuple[Path, Path]:
-    """Its name may be a link."""
-    return Path(file).parent.resolve(), Path(file).resolve()

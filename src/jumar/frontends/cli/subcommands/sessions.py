@@ -1,4 +1,4 @@
-"""`jumar sessions`, `show`, `export` and `import`."""
+"""`jumar sessions`, `show`, `export` and `import`: list, print and move stored sessions."""
 
 import json
 import os
@@ -12,41 +12,52 @@ import msgspec
 
 from jumar.frontends.cli.timeline import print_timeline
 from jumar.frontends.flags.parser import Parser
-from jumar.frontends.shared.console import Console, warn
+from jumar.frontends.shared.console import Console
 from jumar.storage.archive import Archive
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.files import write_whole
 from jumar.util.text import shorten
 
 
-def main(argv: list[str]) -> int:
-    command = argv[0]
+def build_parser(command: str) -> Parser:
     parser = Parser(f"jumar {command}", allow_abbrev=False)
     add = parser.add_argument
     if command == "sessions":
-        add("--all", action="store_true", help="of every folder")
-        add("--delete", metavar="ID", help="remove that session for good")
+        add("--all", action="store_true", help="list the sessions of every directory")
+        add("--delete", metavar="ID", help="permanently delete that session")
         add("--output-format", choices=["text", "json"], default="text")
     elif command == "import":
-        add("file", nargs="?", default="-", help="an export (default: standard input)")
+        add("file", metavar="FILE", nargs="?", default="-", help="an export (default: standard input)")
         add("--store", choices=["json", "sqlite"], default="json")
     else:
-        add("id", nargs="?", help="a session's id, or its start (default: this folder's latest)")
+        add("id", nargs="?", help="a session's id, or a prefix of it (default: the most recent session here)")
         if command == "show":
-            add("--no-diffs", action="store_true", help="name the changed files only")
-            add("--html", metavar="FILE", nargs="?", const="-", help="as one web page (default: to stdout)")
+            add("--no-diffs", action="store_true", help="list the changed files, without diffs")
+            add(
+                "--html",
+                metavar="FILE",
+                nargs="?",
+                const="-",
+                help="write it as a web page (default: stdout)",
+            )
+    return parser
+
+
+def main(argv: list[str], command: str) -> int:
+    arguments = build_parser(command).parse_args(argv)
     actions = {"sessions": _list, "show": _show, "export": _export, "import": _import}
-    actions[command](Archive(warn=warn), parser.parse_args(argv[1:]), Console(sys.stdout))
+    actions[command](Archive(warn=Console(sys.stderr).warn), arguments, Console(sys.stdout))
     return 0
 
 
 def _list(archive: Archive, arguments: Namespace, console: Console) -> None:
     if arguments.delete is not None:
-        archive.stores.delete(name := archive.stores.find(arguments.delete).id)
+        name = archive.stores.find(arguments.delete).id
+        archive.stores.delete(name)
         console.line(f"Deleted {name}.")
         return
     workspace = None if arguments.all else str(Path.cwd())
-    sessions = archive.stores.sessions(workspace, warn)
+    sessions = archive.stores.sessions(workspace, Console(sys.stderr).warn)
     if arguments.output_format == "json":
         print(json.dumps(msgspec.to_builtins(sessions)))
         return
@@ -56,7 +67,7 @@ def _list(archive: Archive, arguments: Namespace, console: Console) -> None:
         title = shorten(" ".join(stored.title.split()), 60)
         console.line(f"{stored.id}  {when}  {stored.store:<6}  {where}{title}")
     if not sessions:
-        console.line("There are no sessions." if arguments.all else "No session has worked in this folder.")
+        console.line("There are no sessions." if arguments.all else "No session has run in this directory.")
 
 
 def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
@@ -76,7 +87,7 @@ def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
         return
     path = Path(f"jumar-{past.stored.id[:8]}.html" if file == "-" else file).expanduser().absolute()
     if os.path.isdir(path):
-        raise UsageError(f"{path} is a folder. Give --html a file's name.")
+        raise UsageError(f"{path} is a directory. Give --html a file name.")
     try:
         path = path.parent.resolve(strict=True) / path.name
         write_whole(path, page)
@@ -93,12 +104,11 @@ def _export(archive: Archive, arguments: Namespace, _: Console) -> None:
 
 
 def _import(archive: Archive, arguments: Namespace, console: Console) -> None:
-    if arguments.file == "-" and sys.stdin.isatty():
+    from_stdin = arguments.file == "-"
+    if from_stdin and sys.stdin.isatty():
         raise UsageError("Name the file to import, or pipe it in.")
     try:
-        with open(
-            0 if arguments.file == "-" else arguments.file, "rb", closefd=arguments.file != "-"
-        ) as file:
+        with open(0 if from_stdin else arguments.file, "rb", closefd=not from_stdin) as file:
             stored = archive.import_(file, arguments.store)
     except OSError as error:
         raise UsageError(f"{arguments.file} cannot be read: {error.strerror}.") from None

@@ -96,7 +96,7 @@ def test_bad_lines_get_an_answer_and_guards_outlast_the_input(harness, project):
 
 
 @pytest.mark.parametrize(
-    ("content", "fault"),
+    ("content", "error"),
     [
         (5, "malformed"),
         ([], "empty"),
@@ -108,8 +108,8 @@ def test_bad_lines_get_an_answer_and_guards_outlast_the_input(harness, project):
         ([{"type": "image", "source": {"type": "base64", "data": "iVBORw0KGgo="}}], "corrupt"),
     ],
 )
-def test_a_prompt_that_cannot_be_sent(content, fault):
-    assert fault in read_prompt(json.loads(user(content))).fault
+def test_a_prompt_that_cannot_be_sent(content, error):
+    assert error in read_prompt(json.loads(user(content))).error
 
 
 def test_an_mcp_tool_as_the_permission_prompt(harness, project):

@@ -4,10 +4,10 @@ from jumar.frontends.cli.main import main
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "message"),
     [
         ("batch tasks --webhook URL", "batch takes no --webhook"),
-        ("batch one two", "one file or folder"),
+        ("batch one two", "one file or directory"),
         ("batch tasks --jobs many", "See jumar batch --help"),
         ("eval suite --webhook URL", "eval takes no --webhook"),
         ("eval suite --input-format stream-json", "eval takes no --input-format"),
@@ -17,6 +17,6 @@ from jumar.frontends.cli.main import main
         ("fix --attempts 2 --webhook URL", "cannot go with --attempts"),
     ],
 )
-def test_a_flag_that_would_do_nothing_is_refused(project, monkeypatch, capsys, words, said):
+def test_a_flag_that_would_do_nothing_is_refused(project, monkeypatch, capsys, words, message):
     monkeypatch.chdir(project)
-    assert main(words.split()) == 2 and said in capsys.readouterr().err
+    assert main(words.split()) == 2 and message in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""What each command does with a session."""
+"""Runs `jumar`, `jumar -p`, and the commands that share their flags: fix, demo, init, context and doctor."""
 
 import asyncio
 import os
@@ -13,21 +13,24 @@ from pathlib import Path
 from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
 from jumar.config.home import state_folder
 from jumar.context.prompt import prompt_text
+from jumar.core.events import Reminded
 from jumar.frontends.flags.parser import COMMANDS, SUBCOMMANDS
-from jumar.frontends.flags.to_config import options_from
+from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
 from jumar.frontends.shared.console_questions import TerminalApprover
 from jumar.frontends.shared.live_output import LiveView
 from jumar.frontends.shared.result import print_outcome
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import piped_text
+from jumar.frontends.shared.wording import window_lines
+from jumar.options.config import SessionConfig
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
 
 _EXAMPLES = {"": "bank_account", "bank-account": "bank_account", "calc": "calc"}
-_HEADLESS = {
+_HEADLESS_EQUIVALENTS = {
     "help": "`jumar --help`",
     "model": "--model",
     "plan": "--permission-mode plan",
@@ -35,60 +38,85 @@ _HEADLESS = {
     "resume": "--resume",
     "permissions": "--permission-mode",
 }
+"""What to use with -p in place of a slash command."""
 
 
 def run_command(arguments: Namespace) -> int:
+    """Runs the parsed command line, and returns the exit code."""
     progress = Console(sys.stderr)
-    prompt, workspace = arguments.prompt, Path()
+    prompt = arguments.prompt
+    workspace = Path()
     interactive = not arguments.print and not arguments.command and os.isatty(0)
     if interactive and arguments.webhook is not None:
-        raise UsageError("--webhook is for a run that nobody attends. Add -p.")
+        raise UsageError("--webhook is for an unattended run. Add -p.")
     resumes = arguments.resume is not None or arguments.continue_latest
     piped = ""
-    more: dict[str, object] = {}
+    overrides: dict[str, object] = {}
     if arguments.command == "demo":
-        prompt, workspace = "", _copy_example(prompt)
+        workspace = _copy_example(prompt)
+        prompt = ""
         progress.line(f"Working on a fresh copy in {workspace}")
     elif arguments.command == "init":
-        prompt, piped = prompt_text("init"), prompt and f"The user adds: {prompt}"
-        more["memory"] = False
+        piped = f"The user adds: {prompt}" if prompt else ""
+        prompt = prompt_text("init")
+        overrides["memory"] = False
     elif arguments.command == "context" and resumes:
-        more |= {"fork": True, "persist": False}  # looking changes nothing
+        overrides |= {"fork": True, "persist": False}  # leave the stored session unchanged
     elif arguments.command is None and not interactive and arguments.reads_stdin:
         piped = piped_text(progress, required=not prompt and not resumes)
     prompt = "\n\n".join(filter(None, [prompt, piped]))
-    approver, fix = TerminalApprover(progress, arguments), arguments.command in ("fix", "demo")
-    options = options_from(
-        arguments, progress, workspace=workspace, fix=fix, approver=approver, piped=bool(piped), **more
+    approver = TerminalApprover(progress, arguments)
+    fix = arguments.command in ("fix", "demo")
+    options = config_from_flags(
+        arguments, progress, workspace=workspace, fix=fix, approver=approver, piped=bool(piped), **overrides
     )
     if arguments.check == AUTO:
         CheckChoices(state_folder(options.variables), workspace.resolve()).forget()
     if arguments.command == "context":
-        from jumar.frontends.cli.subcommands.context import print_context
-
-        return asyncio.run(print_context(Session(options)))
+        return asyncio.run(_print_context(Session(options), progress))
     if arguments.command == "doctor":
-        from jumar.frontends.cli.subcommands.doctor import print_findings
-
-        return print_findings(options)
+        return _print_doctor_findings(options)
     if arguments.attempts is not None:
         from jumar.batch.attempts import Attempts
 
         if interactive:
             raise UsageError("--attempts is for a single run. Use it with -p, fix or demo.")
         if arguments.webhook is not None:
-            raise UsageError("--webhook cannot go with --attempts, which do not pause. Leave one out.")
-        return asyncio.run(_drive(Attempts(options, arguments.attempts), prompt, arguments, progress))
+            raise UsageError(
+                "--webhook cannot go with --attempts, since attempts never pause. Leave one out."
+            )
+        return asyncio.run(_run_turn(Attempts(options, arguments.attempts), prompt, arguments, progress))
     if interactive:
         from jumar.frontends.terminal import converse
 
         return converse(options, prompt, arguments)
     if arguments.webhook is not None:
-        from jumar.frontends.cli.webhook import run_announced
+        from jumar.frontends.cli.webhook import run_with_webhook
 
-        drive = partial(_drive, prompt=prompt, arguments=arguments, progress=progress)
-        return run_announced(arguments.webhook, options, progress, drive)
-    return asyncio.run(_drive(Session(options), prompt, arguments, progress))
+        run_turn = partial(_run_turn, prompt=prompt, arguments=arguments, progress=progress)
+        return run_with_webhook(arguments.webhook, options, progress, run_turn)
+    return asyncio.run(_run_turn(Session(options), prompt, arguments, progress))
+
+
+async def _print_context(session: Session, progress: Console) -> int:
+    async with session:
+        controls = Controls(session)
+        view = LiveView(progress)
+        controls.listen(lambda event: None if isinstance(event, Reminded) else view.show(event))
+        await controls.recall_preferences()
+        for line in window_lines(await controls.window()):
+            Console(sys.stdout).line(line)
+    return 0
+
+
+def _print_doctor_findings(options: SessionConfig) -> int:
+    from jumar.integrations.doctor import examine
+
+    findings = asyncio.run(examine(options))
+    styles = {"ok": "", "note": "dim", "fault": "red"}
+    for finding in findings:
+        Console(sys.stdout).line(f"{finding.topic:<9}{finding.level:<6}{finding.text}", styles[finding.level])
+    return int(any(finding.level == "fault" for finding in findings))
 
 
 def _copy_example(name: str) -> Path:
@@ -104,13 +132,13 @@ def _copy_example(name: str) -> Path:
     return copy
 
 
-async def _drive(session: Session, prompt: str, arguments: Namespace, progress: Console) -> int:
-    leaving = asyncio.Event()
+async def _run_turn(session: Session, prompt: str, arguments: Namespace, progress: Console) -> int:
+    terminated = asyncio.Event()
     view = LiveView(progress)
 
     def on_signal(number: int) -> None:
         if number != signal.SIGINT or not view.in_turn:
-            leaving.set()
+            terminated.set()
         session.interrupt()
 
     handle_signals(on_signal)
@@ -118,25 +146,20 @@ async def _drive(session: Session, prompt: str, arguments: Namespace, progress: 
         try:
             report = await session.run(prompt, view.show)
         except UsageError:
-            _refuse_a_terminal_command(session, prompt)
+            _reject_slash_command(session, prompt)
             raise
         _remember_check(session, report, arguments, progress)
         code = print_outcome(session, report, arguments, progress)
         progress.end_line()
-        return 130 if leaving.is_set() else code
+        return 130 if terminated.is_set() else code
 
 
 def _remember_check(session: Session, report: Report, arguments: Namespace, progress: Console) -> None:
-    """A command that is given where one would have been found is the user's correction."""
-    command, would_find = arguments.check, arguments.command == "fix" or arguments.auto_check
+    """Saves a `--check` that was given where one would have been detected, as the user's correction."""
+    command = arguments.check
+    would_detect = arguments.command == "fix" or arguments.auto_check
     ran = report.before is not None and report.reason != "harness_error"
-    if (
-        command in (None, AUTO)
-        or not would_find
-        or not ran
-        or arguments.persist is False
-        or picks_tests(command)
-    ):
+    if command in (None, AUTO) or not (would_detect and ran and arguments.persist) or picks_tests(command):
         return
     options = Controls(session).options
     choices = CheckChoices(state_folder(options.variables), Path(options.workspace).resolve())
@@ -145,16 +168,18 @@ def _remember_check(session: Session, report: Report, arguments: Namespace, prog
             choices.remember(command)
             progress.line("This check is remembered for the project. --check auto forgets it.", "dim")
     except UsageError as error:
-        progress.line(f"! The check is not remembered. {error}", "yellow")
+        progress.warn(f"The check is not remembered. {error}")
 
 
-def _refuse_a_terminal_command(session: Session, prompt: str) -> None:
-    """Unless a skill has its name."""
+def _reject_slash_command(session: Session, prompt: str) -> None:
+    """Raises `UsageError` if the prompt is a slash command of the terminal, and no skill has its name."""
     from jumar.frontends.terminal.slash import find_command
 
-    main, found = Controls(session).main, find_command(prompt)
-    if main and found and not main.parts.knowledge.skills.find(name := found[0].name):
-        other = f"`jumar {name}`" if name in (*COMMANDS, *SUBCOMMANDS) else _HEADLESS.get(name)
+    info = Controls(session).current_info
+    found = find_command(prompt)
+    if info and found and not info.skills.find(found[0].name):
+        name = found[0].name
+        other = f"`jumar {name}`" if name in (*COMMANDS, *SUBCOMMANDS) else _HEADLESS_EQUIVALENTS.get(name)
         raise UsageError(
             f"/{name} is a command of the interactive terminal. Type it in `jumar`, started without -p"
             + (f", or use {other}." if other else ".")

@@ -1,4 +1,4 @@
-"""JSON lines on stdin and stdout. Threads do the waiting, so a slow client never stalls the session."""
+"""Reads and writes JSON lines. Threads do the waiting, so a slow client never stalls the session."""
 
 import asyncio
 import codecs
@@ -14,66 +14,71 @@ from jumar.models.json_parsing import load_value
 from jumar.util.errors import UsageError
 
 Frame = dict[str, Any]
+"""The JSON object on one line."""
 Send = Callable[[Frame], None]
 
-LONGEST_INPUT = 32 << 20
-_SPARE_ABOVE = 1_000_000
-"""By default the SDK gives up at a line of 1 MiB."""
-_SPARE = ("tool_use_result", "diff")
+MAX_LINE_LENGTH = 32 << 20
+_TRIM_ABOVE_BYTES = 1_000_000
+"""A longer line loses its optional fields, since by default the SDK rejects a line of 1 MiB."""
+_OPTIONAL_FIELDS = ("tool_use_result", "diff")
 
 
-class Writer:
+class FrameWriter:
+    """Writes frames to a file descriptor from a background thread."""
+
     def __init__(self, descriptor: int, on_broken: Callable[[], object]) -> None:
-        self._descriptor, self._on_broken = descriptor, on_broken
+        self._descriptor = descriptor
+        self._on_broken = on_broken
         self._loop = asyncio.get_running_loop()
-        self._waiting: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._written = asyncio.Event()
         threading.Thread(target=self._write, daemon=True).start()
 
     def send(self, frame: Frame) -> None:
         line = _encode(frame)
-        if len(line) > _SPARE_ABOVE and (spare := [name for name in _SPARE if frame.get(name)]):
-            line = _encode(frame | dict.fromkeys(spare) | {"left_out": spare})
-        self._waiting.put(line)
+        optional = [name for name in _OPTIONAL_FIELDS if frame.get(name)]
+        if len(line) > _TRIM_ABOVE_BYTES and optional:
+            line = _encode(frame | dict.fromkeys(optional) | {"left_out": optional})
+        self._queue.put(line)
 
     async def aclose(self) -> None:
-        self._waiting.put(None)
+        self._queue.put(None)
         await self._written.wait()
 
     def _write(self) -> None:
         try:
             with open(self._descriptor, "wb", closefd=False) as stream:
-                for line in iter(self._waiting.get, None):
+                for line in iter(self._queue.get, None):
                     stream.write(line)
                     stream.flush()
         except OSError:
-            _tell(self._loop, self._on_broken)
-        _tell(self._loop, self._written.set)
+            _call_in_loop(self._loop, self._on_broken)
+        _call_in_loop(self._loop, self._written.set)
 
 
-def read_frames(descriptor: int, take: Callable[[Frame | UsageError | None], None]) -> None:
-    """`take` is called in the event loop, with each frame or its fault, and with None at the end."""
+def read_frames(descriptor: int, receive: Callable[[Frame | UsageError | None], None]) -> None:
+    """Calls `receive` in the event loop with each frame or its error, and with None at the end."""
     loop = asyncio.get_running_loop()
 
     def read() -> None:
         try:
             for number, line in enumerate(_lines(descriptor), 1):
                 if line.strip():
-                    _tell(loop, take, _decode(number, line))
+                    _call_in_loop(loop, receive, _decode(number, line))
         except UsageError as error:
-            _tell(loop, take, error)
+            _call_in_loop(loop, receive, error)
         except OSError as error:
-            _tell(loop, take, UsageError(f"Standard input cannot be read: {error.strerror}."))
+            _call_in_loop(loop, receive, UsageError(f"Standard input cannot be read: {error.strerror}."))
         finally:
-            _tell(loop, take, None)
+            _call_in_loop(loop, receive, None)
 
     threading.Thread(target=read, daemon=True).start()
 
 
 def _lines(descriptor: int) -> Iterator[str]:
     chunk = os.read(descriptor, 1 << 16)
-    wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")("replace")
+    is_utf16 = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    decoder = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8-sig")("replace")
     pieces: list[str] = []
     size = 0
     while chunk:
@@ -82,8 +87,9 @@ def _lines(descriptor: int) -> Iterator[str]:
             yield "".join([*pieces, end])
             pieces, size = [], 0
         pieces.append(rest)
-        if (size := size + len(rest)) > LONGEST_INPUT:
-            raise UsageError(f"A line of input is over {LONGEST_INPUT >> 20} MiB, so no more is read.")
+        size += len(rest)
+        if size > MAX_LINE_LENGTH:
+            raise UsageError(f"A line of input is over {MAX_LINE_LENGTH >> 20} MiB, so no more is read.")
         chunk = os.read(descriptor, 1 << 16)
     yield "".join([*pieces, decoder.decode(b"", final=True)])
 
@@ -102,6 +108,8 @@ def _encode(frame: Frame) -> bytes:
     return json.dumps(frame, separators=(",", ":"), default=str).encode() + b"\n"
 
 
-def _tell(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object) -> None:
+def _call_in_loop(
+    loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object
+) -> None:
     with contextlib.suppress(RuntimeError):  # the loop has ended
         loop.call_soon_threadsafe(function, *arguments)
