@@ -21,7 +21,16 @@ from PIL import Image
 from jumar.frontends.acp.agent import serve
 from jumar.frontends.flags.server_limits import read_server_limits
 from support.model_server import HttpError, ModelServer, Stopped, Think, call
-from support.runs import JUMAR, UNITTEST, copy_example, marked_sleep, needs_bubblewrap, running, write
+from support.runs import (
+    JUMAR,
+    UNITTEST,
+    copy_example,
+    eventually,
+    marked_sleep,
+    needs_bubblewrap,
+    running,
+    write,
+)
 
 pytestmark = needs_bubblewrap
 
@@ -163,8 +172,14 @@ async def test_a_checked_turn_is_shown_and_comes_back_with_its_session(editor_in
     write(project, {".claude/skills/greet/SKILL.md": skill})
     guard = '        if amount > self.balance:\n            raise ValueError("overdrawn")\n'
     take = "        self.balance -= amount"
+
+    def after_the_baseline(_):
+        """The baseline runs while the model reads. Waiting for it fixes the order of the calls."""
+        eventually(lambda: e.of("tool_call"), 60)
+        return [Think("Two bugs."), "Looking.", call("Read", file_path="account.py", offset=2)]
+
     steps = [
-        [Think("Two bugs."), "Looking.", call("Read", file_path="account.py", offset=2)],
+        after_the_baseline,
         call("TodoWrite", todos=[{"content": "Fix", "status": "completed"}]),
         call("Agent", subagent_type="general-purpose", description="Find", prompt="Find the tests."),
         call("Glob", pattern="tests/*.py"),

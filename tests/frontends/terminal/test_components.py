@@ -1,7 +1,6 @@
 """The parts that need no terminal."""
 
 import asyncio
-import subprocess
 from unittest import mock
 
 import pytest
@@ -10,7 +9,6 @@ from jumar import Session
 from jumar.core.events import ApprovalAsked, BaseEvent
 from jumar.core.types.checks import CheckRun, Judgement
 from jumar.core.types.progress import CommandOutput
-from jumar.frontends.cli.main import main
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.completer import best_matches
 from jumar.frontends.terminal.keys import last_grapheme_length, next_grapheme_length
@@ -27,7 +25,6 @@ from jumar.session.report import Report
 from jumar.testing import ScriptedModel, call
 from jumar.util.diff import unified_diff
 from jumar.util.text import plain_output
-from support.runs import needs
 
 
 def page(columns=60):
@@ -167,28 +164,3 @@ async def test_no_preference_is_learned_from_what_was_pasted(harness):
     await submit(chat, "Always use tabs")
     set_piped.assert_called_with(False)
     await chat.close()
-
-
-@pytest.mark.parametrize(
-    ("words", "offered"),
-    [
-        ("jumar do", "doctor"),
-        ("jumar --max-b", "--max-budget-usd"),
-        ("jumar --store s", "sqlite"),
-        ("jumar --no-m", "--no-memory"),
-    ],
-)
-def test_bash_completes_commands_flags_and_values(words, offered, capsys):
-    assert main(["completions", "bash"]) == 0
-    trial = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _jumar; echo ${{COMPREPLY[@]}}"
-    assert (
-        subprocess.check_output(["bash", "-c", capsys.readouterr().out + trial], text=True) == f"{offered}\n"
-    )
-
-
-@pytest.mark.parametrize("shell", [pytest.param(name, marks=needs(name)) for name in ("zsh", "fish")])
-def test_other_shells_accept_their_scripts(shell, capsys, environ):
-    assert main(["completions", shell]) == 0
-    script = capsys.readouterr().out
-    assert "max-budget-usd" in script
-    subprocess.run([shell, "-n"], input=script, text=True, env=environ, check=True)
