@@ -12,8 +12,7 @@ from jumar.core.types import progress
 from jumar.core.types.messages import Message, Thinking, ToolCall
 from jumar.frontends.acp.content import image_block, text_block, text_content
 from jumar.frontends.acp.tool_calls import ReadFile, describe_call, describe_result
-from jumar.frontends.shared.live_output import check_title
-from jumar.frontends.shared.wording import compaction, fenced, findings, retry
+from jumar.frontends.shared.wording import check_title, compaction, fenced, findings, retry
 from jumar.session.report import report_last_turn
 from jumar.util.text import printable
 

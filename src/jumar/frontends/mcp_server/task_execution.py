@@ -18,9 +18,8 @@ from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server import tool_schemas
 from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
 from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, TaskResult, UndoResult, UndoTask
-from jumar.frontends.shared.live_output import check_title
 from jumar.frontends.shared.result import result_object
-from jumar.frontends.shared.wording import call_title, retry
+from jumar.frontends.shared.wording import call_title, check_title, retry
 from jumar.session.controls import Controls
 from jumar.session.report import Report
 from jumar.session.session import Session

@@ -3,7 +3,7 @@
 from jumar.bootstrap.check_setup import REMEMBERED
 from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
 from jumar.config.home import state_folder
-from jumar.frontends.shared.live_output import check_with_source
+from jumar.frontends.shared.wording import check_with_source
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.session.controls import CheckInfo
 from jumar.util.text import printable

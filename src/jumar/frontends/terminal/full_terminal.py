@@ -19,6 +19,7 @@ from jumar.core.types.progress import Progress
 from jumar.core.usage import spent
 from jumar.core.version import __version__
 from jumar.frontends.shared.signals import handle_signals
+from jumar.frontends.shared.wording import explain
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.completer import PromptCompleter
@@ -262,7 +263,7 @@ class FullTerminal:
             self._fatal = error
             self.leave(1)
         else:
-            self.print(f"Unexpected {type(error).__name__}: {error}. JUMAR_DEBUG=1 shows a traceback.", "red")
+            self.print(f"{explain(error)} JUMAR_DEBUG=1 shows a traceback.", "red")
 
 
 def _columns() -> int:

@@ -8,6 +8,7 @@ from jumar.core.types import progress
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.todos import Todo
 from jumar.core.usage import Spent
+from jumar.frontends.shared.call_tracker import CallTracker
 from jumar.frontends.terminal.render.cards import call_row, duration, subject, todo_rows
 from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, styled
 from jumar.util.text import pluralize
@@ -36,7 +37,7 @@ class LiveActivity:
         self.spent = Spent()
         self.in_turn = False
         self.todos: tuple[Todo, ...] = ()
-        self._calls: dict[tuple[str, str], ToolCall] = {}
+        self.calls = CallTracker()
         self._running: dict[tuple[str, str], RunningCall] = {}
         self._label = ""
 
@@ -45,13 +46,10 @@ class LiveActivity:
         return self.started.workspace if self.started else ""
 
     def call(self, agent: str, call_id: str) -> ToolCall:
-        return self._calls.get((agent, call_id)) or ToolCall(call_id, "An earlier call", {})
-
-    def agent_of_call(self, call_id: str) -> str:
-        """Return the subagent that made an unfinished call, or "" for the main agent."""
-        return next((agent for agent, id in reversed(self._calls) if id == call_id), "")
+        return self.calls.get(agent, call_id) or ToolCall(call_id, "An earlier call", {})
 
     def on_event(self, event: ev.Event | progress.Progress) -> None:
+        self.calls.on_event(event)
         if not isinstance(event, progress.CommandOutput | ev.Notice | ev.FilesChanged | ev.TreeSeen):
             self._label = ""
         match event:
@@ -76,17 +74,14 @@ class LiveActivity:
                 self.todos = event.todos
             case ev.ModelReplied():
                 self.spent += Spent(1, event.usage, event.cost)
-                self._calls |= {(event.agent, call.id): call for call in event.message.calls}
             case ev.AgentStarted() if parent := self._running.get((event.caller, event.call_id)):
                 parent.subagent = event.agent
             case ev.ToolStarted(agent=agent, call_id=call_id):
-                self._calls[agent, call_id] = call = event.call or self.call(agent, call_id)
-                self._running[agent, call_id] = RunningCall(call)
+                self._running[agent, call_id] = RunningCall(self.call(agent, call_id))
                 for running in self._running.values():
                     if agent and running.subagent == agent:
                         running.calls += 1
             case ev.ToolFinished():
-                self._calls.pop((event.agent, event.result.call_id), None)
                 self._running.pop((event.agent, event.result.call_id), None)
 
     def reset(self) -> None:

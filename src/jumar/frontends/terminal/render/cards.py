@@ -9,7 +9,7 @@ from jumar.core.events import ToolFinished
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.todos import Todo
 from jumar.core.usage import dollars
-from jumar.frontends.shared.live_output import headline, tally
+from jumar.frontends.shared.wording import headline, tally
 from jumar.frontends.terminal.render.diffs import count_changes
 from jumar.frontends.terminal.render.rows import INDENT, Piece, RowRenderer, one_line, styled
 from jumar.session.report import NOTHING_CHANGED, Report

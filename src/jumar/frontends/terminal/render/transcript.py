@@ -7,8 +7,7 @@ from jumar.core import events as ev
 from jumar.core.gateway import NO_OUTPUT
 from jumar.core.protocols.approval import Question
 from jumar.core.types import progress
-from jumar.frontends.shared.live_output import tally
-from jumar.frontends.shared.wording import compaction, retry
+from jumar.frontends.shared.wording import compaction, retry, tally
 from jumar.frontends.terminal.chat_view import USER_COMMAND_ID
 from jumar.frontends.terminal.render.activity import LiveActivity
 from jumar.frontends.terminal.render.cards import call_row, closing_card, outcome, subject, todo_rows
@@ -77,7 +76,7 @@ class Transcript:
             rows = [*text.feed(question.subject), *text.finish()] if question.kind == "plan" else []
         else:
             bar = styled(INDENT, ("▌ ", "warn"))
-            subagent = self._activity.agent_of_call(question.call_id)
+            subagent = self._activity.calls.agent_of(question.call_id)
             rows = renderer.wrapped(styled((f"{subagent} asks:", "faint")), bar, bar) if subagent else []
             rows += renderer.wrapped(styled((question.subject, "bold")), bar, bar)
         self.add("", [*rows, *diff_rows(renderer, question.diff, names=question.kind == "review")])
