@@ -60,7 +60,7 @@ async def test_count_and_time_are_capped(tools, project, monkeypatch):
     *names, note = (await tools.glob("*")).split("\n")
     assert len(names) == 200
     assert "newest 200" in note
-    monkeypatch.setattr(glob, "SECONDS", 0)
+    monkeypatch.setattr(glob, "TIMEOUT_SECONDS", 0)
     assert "unfinished" in await tools.glob("*")
 
 

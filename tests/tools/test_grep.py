@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jumar.tools import grep
 from jumar.tools.search.listing import HitParser
-from jumar.tools.search.query import Query
+from jumar.tools.search.query import GrepQuery
 from jumar.util.large_output import OutputStore
 from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.select import open_workspace
@@ -35,7 +35,7 @@ def tools(context, engine, monkeypatch):
     if engine == "python":
         monkeypatch.setattr(type(context.workspace), "which", without_ripgrep(type(context.workspace).which))
     else:
-        monkeypatch.setattr(Query, "for_python", lambda _: pytest.fail("fell back"))
+        monkeypatch.setattr(GrepQuery, "for_python", lambda _: pytest.fail("fell back"))
     return FileTools(context)
 
 
@@ -172,7 +172,7 @@ async def test_a_long_search_can_be_cancelled_or_time_out(tools, workspace, proj
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(tools.grep("absent", path="big.log"), 0.3)
     assert not workspace.busy
-    monkeypatch.setattr(grep, "SECONDS", 0.3)
+    monkeypatch.setattr(grep, "TIMEOUT_SECONDS", 0.3)
     assert "unfinished" in await tools.grep("absent", path="big.log")
     assert not workspace.busy
 
@@ -183,7 +183,7 @@ async def test_patterns_that_ripgrep_refuses(context, project, monkeypatch):
     assert await tools.grep("interface{}") == await tools.grep("a(?=b)") == "a"
     assert "not valid: missing )" in await refusal(tools.grep("f("))
     assert "only with multiline" in await tools.grep(r"a\nb")
-    monkeypatch.setattr(grep, "SECONDS", 0.5)
+    monkeypatch.setattr(grep, "TIMEOUT_SECONDS", 0.5)
     assert "unfinished" in await tools.grep("(?=a)(a+)+!")
 
 

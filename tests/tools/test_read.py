@@ -166,7 +166,7 @@ async def test_a_far_offset_can_be_cancelled_or_time_out(tools, project, monkeyp
     for thread in set(threading.enumerate()) - threads:
         thread.join(5)
         assert not thread.is_alive()
-    monkeypatch.setattr(read, "SECONDS", 0.1)
+    monkeypatch.setattr(read, "TIMEOUT_SECONDS", 0.1)
     assert "was not reached" in await refusal(tools.read("big.log", offset=30_000))
 
 

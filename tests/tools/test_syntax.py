@@ -83,6 +83,6 @@ async def test_a_checker_that_hangs_does_not_hide_the_write(tools, workspace, pr
     with pytest.raises(asyncio.CancelledError) as caught:
         await call
     assert caught.value.args == (Interrupted("Created a.go (1 line)."),)
-    monkeypatch.setattr(syntax, "SECONDS", 0.1)
+    monkeypatch.setattr(syntax, "TIMEOUT_SECONDS", 0.1)
     assert "not checked: gofmt took too long" in (await tools.write("b.go", "package b\n")).text
     assert not workspace.busy

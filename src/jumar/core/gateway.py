@@ -1,4 +1,4 @@
-"""The one way to run a tool: validate, permit, run, cap the output, record.
+"""Runs every tool call: validates it, gets permission, runs it, caps its output and records the result.
 
 Each call gets exactly one result, even when it is denied, cancelled or crashes.
 """
@@ -27,14 +27,14 @@ from jumar.util.large_output import OutputStore
 NO_OUTPUT = "(no output)"
 
 Permit = Callable[[ToolCall], AbstractAsyncContextManager[bool]]
-"""Stands around a call. Entering it asks if need be, and raises `AccessDenied` if the call may not run.
+"""Wraps a call. Entering it asks the user if necessary, and raises `AccessDenied` if the call may not run.
 
-It gives True when the call is to run outside the sandbox. What was granted for one call ends with it.
+It yields True if the call is to run outside the sandbox. Whatever was granted for the call ends with it.
 """
 
 
 class ChangeGuard(Protocol):
-    """Stands around every call that may change something."""
+    """Runs before and after every call that may change files."""
 
     async def before_call(self) -> None: ...
 
@@ -44,7 +44,7 @@ class ChangeGuard(Protocol):
 
 
 class CallEnvironment(Struct, frozen=True):
-    """Where one call runs, and what stands around it there."""
+    """Where one call runs, and the permission check and change guard that wrap it there."""
 
     context: ToolContext
     permit: Permit
@@ -52,35 +52,39 @@ class CallEnvironment(Struct, frozen=True):
 
 
 class Interceptor:
+    """Inspects or changes calls and their results. Subclasses override either method."""
+
     async def before(self, call: ToolCall) -> ToolCall:
-        """Before it is permitted. May change the arguments, or raise `ToolError`."""
+        """Runs before the permission check. May change the arguments, or raise `ToolError`."""
         return call
 
     async def after(self, call: ToolCall, output: ToolOutput) -> ToolOutput:
-        """For a call that ran."""
+        """Runs after a call that was started. May change the output."""
         return output
 
 
 class Gateway:
+    """Runs one agent's tool calls."""
+
     def __init__(
         self,
         tools: Callable[[], Sequence[Tool]],
-        station: Callable[[Tool, ToolCall], Awaitable[CallEnvironment]],
+        environment_for: Callable[[Tool, ToolCall], Awaitable[CallEnvironment]],
         interceptors: Sequence[Interceptor],
         outputs: OutputStore,
         log: EventLog,
     ) -> None:
         self._list_tools = tools
-        self._station = station
+        self._environment_for = environment_for
         self._interceptors = interceptors
         self._outputs = outputs
         self._log = log
 
-    def _named(self, name: str) -> Tool | None:
+    def _tool_named(self, name: str) -> Tool | None:
         return next((tool for tool in self._list_tools() if tool.spec.name == name), None)
 
     async def run(self, calls: Sequence[ToolCall], *, asked_by_model: bool = True) -> list[ToolOutput]:
-        """Neighbouring read-only calls run together; the rest run in order."""
+        """Run the calls of one reply: adjacent read-only calls concurrently, and the rest in order."""
         outputs: dict[str, ToolOutput] = {}
 
         async def run_one(call: ToolCall) -> None:
@@ -88,7 +92,8 @@ class Gateway:
 
         try:
             for read_only, group in itertools.groupby(calls, self._is_read_only):
-                if len(batch := list(group)) > 1 and read_only:
+                batch = list(group)
+                if read_only and len(batch) > 1:
                     for error in await asyncio.gather(*map(run_one, batch), return_exceptions=True):
                         if error:
                             raise error
@@ -103,29 +108,28 @@ class Gateway:
         return [outputs[call.id] for call in calls]
 
     async def resume(self, step: Step) -> list[ToolOutput]:
-        """Deal with the calls that an earlier process left. None of them ever runs twice."""
+        """Finish the calls that an earlier process left unfinished, without running any twice."""
         calls = [call for call in step.reply.message.calls if call.id not in step.finished]
-        begun = [call for call in calls if call.id in step.started]
-        if all(isinstance(self._named(call.name), Resumable) for call in begun):
+        started = [call for call in calls if call.id in step.started]
+        if all(isinstance(self._tool_named(call.name), Resumable) for call in started):
             return await self.run(calls)
-        # The later calls may count on one whose outcome is unknown, so the model decides anew.
+        # The later calls may depend on one whose outcome is unknown, so the model must decide again.
         outputs: dict[str, ToolOutput] = {}
-        for call in sorted(calls, key=lambda call: call in begun):
-            self._finish(
-                call, ToolOutput(OUTCOME_UNKNOWN if call in begun else NOT_RUN, is_error=True), outputs
-            )
+        for call in sorted(calls, key=lambda call: call in started):
+            text = OUTCOME_UNKNOWN if call in started else NOT_RUN
+            self._finish(call, ToolOutput(text, is_error=True), outputs)
         return list(outputs.values())
 
     def _is_read_only(self, call: ToolCall) -> bool:
-        tool = self._named(call.name)
-        return (
-            tool.runs_concurrently(call.arguments)
-            if isinstance(tool, Resumable)
-            else bool(tool and tool.traits.read_only)
-        )
+        tool = self._tool_named(call.name)
+        if isinstance(tool, Resumable):
+            return tool.runs_concurrently(call.arguments)
+        return tool is not None and tool.traits.read_only
 
-    async def _run(self, asked: ToolCall, outputs: dict[str, ToolOutput], asked_by_model: bool) -> None:
-        call, started, watcher, denied = asked, None, None, False
+    async def _run(self, requested: ToolCall, outputs: dict[str, ToolOutput], asked_by_model: bool) -> None:
+        call = requested
+        started = guard = None
+        denied = False
         try:
             tool = self._find(call)
             arguments = tool.parse(call.arguments)
@@ -134,14 +138,15 @@ class Gateway:
             for interceptor in self._interceptors:
                 if (changed := await interceptor.before(call)) != call:
                     call, arguments = changed, tool.parse(changed.arguments)
-            station = await self._station(tool, call)
-            async with station.permit(call) as unconfined:
-                if watcher := station.watcher:
-                    await watcher.before_call()
-                self._log.record(ToolStarted(call.id, None if asked_by_model and call == asked else call))
+            environment = await self._environment_for(tool, call)
+            async with environment.permit(call) as unconfined:
+                guard = environment.watcher
+                if guard:
+                    await guard.before_call()
+                self._log.record(ToolStarted(call.id, None if asked_by_model and call == requested else call))
                 started = time.monotonic()
                 context = replace(
-                    station.context, unconfined=unconfined, call_id=call.id, show=self._log.show
+                    environment.context, unconfined=unconfined, call_id=call.id, show=self._log.show
                 )
                 output = await tool.run(arguments, context)
         except asyncio.CancelledError as cancelled:
@@ -151,18 +156,18 @@ class Gateway:
                 self._finish(call, ToolOutput(text.lstrip(), is_error=True), outputs, started)
             raise
         except Amended as amended:
-            await self._run(replace(asked, arguments=amended.arguments), outputs, asked_by_model=False)
+            await self._run(replace(requested, arguments=amended.arguments), outputs, asked_by_model=False)
             return
         except (JournalError, Pause, LimitReached):
             raise
         except Exception as error:
             denied = isinstance(error, AccessDenied)
-            output = ToolOutput(_explain(error), is_error=True)
+            output = ToolOutput(_describe_error(error), is_error=True)
         try:
             if started is not None:
                 for interceptor in self._interceptors:
                     output = await interceptor.after(call, output)
-                if watcher and (objection := await watcher.after_call()):
+                if guard and (objection := await guard.after_call()):
                     text = "\n".join(filter(None, [output.text, f"[{objection}]"]))
                     output = replace(output, text=text, is_error=True)
         finally:
@@ -171,7 +176,7 @@ class Gateway:
     def _find(self, call: ToolCall) -> Tool:
         if call.fault:
             raise ToolError(call.fault)
-        if (tool := self._named(call.name)) is None:
+        if (tool := self._tool_named(call.name)) is None:
             names = ", ".join(tool.spec.name for tool in self._list_tools())
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
         return tool
@@ -192,7 +197,7 @@ class Gateway:
         self._log.record(ToolFinished(result, output.details, seconds, denied))
 
 
-def _explain(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, JumarError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

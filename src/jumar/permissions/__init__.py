@@ -1,1 +1,1 @@
-"""Which calls run unasked, which ask, and which never run."""
+"""Decides which tool calls run, which ask the user first, and which never run. Start at `gate.py`."""

@@ -1,8 +1,9 @@
-"""Putting a question to the session's one approver, on the record."""
+"""Asks the user for approval, and records each question and answer in the journal."""
 
 import asyncio
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -11,23 +12,31 @@ from jumar.core.events import ApprovalAnswered, ApprovalAsked, Event, ModelRepli
 from jumar.core.journal_queries import latest
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Approver, Pause, Question
-from jumar.util.errors import UsageError
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.core.types.rules import RuleEntry
+from jumar.permissions.rules import Rules
+from jumar.util.errors import ToolError, UsageError
 from jumar.util.text import replace_surrogates
 
 NOBODY = NO_ANSWER.message
-_CAN_WAIT = ("tool", "plan", "review")
-"""The others come from a running command, or before the session has begun."""
+DONT_ASK = "It would need approval, and the mode is dontAsk."
+_PAUSABLE = ("tool", "plan", "review")
+"""The kinds of question that a run can pause for. Others come from a running command, or before it starts."""
 
 
 class Approvals:
+    """Puts questions to the session's one approver."""
+
     def __init__(self, approver: Approver | None, log: EventLog) -> None:
         self._approver = approver
         self._log = log
         self.turn = asyncio.Lock()
-        self._given: dict[bytes, Answer] = {}
+        """Held around a question. A caller that had to wait decides again: an answer may have settled it."""
+        self._recalled: dict[bytes, Answer] = {}
 
     async def ask(self, question: Question, *, defer: bool = False) -> Answer:
-        if answer := self._given.pop(_essence(question), None):
+        """Return the user's answer. Raises `Pause` if the run must stop and wait for it, as with `defer`."""
+        if answer := self._recalled.pop(_question_key(question), None):
             return answer
         asked = self._log.record(ApprovalAsked(question))
         if defer:
@@ -35,7 +44,7 @@ class Approvals:
         try:
             answer = await self._answer(asked.question)
         except Pause:
-            if question.kind in _CAN_WAIT:
+            if question.kind in _PAUSABLE:
                 raise
             answer = NO_ANSWER
         if question.kind == "review" and answer is NO_ANSWER:
@@ -45,30 +54,54 @@ class Approvals:
     async def _answer(self, question: Question) -> Answer:
         if self._approver is None:
             return NO_ANSWER
-        asking = self._approver(question)
-        if not (inspect.isawaitable(asking) and isinstance(answer := await asking, Answer)):
+        pending = self._approver(question)
+        answer = await pending if inspect.isawaitable(pending) else None
+        if not isinstance(answer, Answer):
             raise UsageError("The approver must be an async function that returns a jumar.Answer.")
         return _canonical(answer)
 
     def recall(self, turn: Sequence[Event]) -> None:
-        """What was answered while no process ran, or just before a kill, is not asked again."""
-        self._given = {}
+        """Load the answers given while no process ran, or just before a kill, so they are not asked again."""
+        self._recalled = {}
         for event in reversed(turn):
             if isinstance(event, ModelReplied) and event.purpose == "work":
                 break
             if isinstance(event, ApprovalAnswered):
                 asked = self._log.events[event.asked - 1]
-                if isinstance(asked, ApprovalAsked) and asked.question.kind in _CAN_WAIT:
-                    self._given.setdefault(_essence(asked.question), _canonical(event.answer))
+                if isinstance(asked, ApprovalAsked) and asked.question.kind in _PAUSABLE:
+                    self._recalled.setdefault(_question_key(asked.question), _canonical(event.answer))
+
+
+class RuleAsker:
+    """Asks a question, and adds and saves its allow rules if the answer is "always"."""
+
+    def __init__(
+        self, rules: Rules, approvals: Approvals, remember: Callable[[Sequence[str]], None], show: Emit
+    ) -> None:
+        self._rules, self._approvals = rules, approvals
+        self._remember, self._show = remember, show
+        self.turn = approvals.turn
+
+    async def ask(self, question: Question, *, defer: bool = False) -> Answer:
+        answer = await self._approvals.ask(question, defer=defer)
+        if answer.approved and answer.always and question.rules:
+            for text in question.rules:
+                self._rules.add(RuleEntry("allow", text, "this session's answers", Path("/")))
+            try:
+                self._remember(question.rules)
+            except (OSError, ToolError, UsageError) as error:
+                rules = ", ".join(question.rules)
+                self._show(WarningMessage(f"{rules} could not be saved, so it lasts one session: {error}"))
+        return answer
 
 
 def pending_question(turn: Sequence[Event]) -> ApprovalAsked | None:
-    """What a paused turn waits for."""
+    """Return the question that a paused turn is waiting on."""
     answered = {event.asked for event in turn if isinstance(event, ApprovalAnswered)}
     resumed = latest(turn, TurnResumed)
     for event in turn:
         is_open = event.id > (resumed.id if resumed else 0) and event.id not in answered
-        if is_open and isinstance(event, ApprovalAsked) and event.question.kind in _CAN_WAIT:
+        if is_open and isinstance(event, ApprovalAsked) and event.question.kind in _PAUSABLE:
             return event
     return None
 
@@ -78,8 +111,8 @@ def _canonical(answer: Answer) -> Answer:
     return NO_ANSWER if answer == NO_ANSWER else answer
 
 
-def _essence(question: Question) -> bytes:
-    """What an answer is bound to: the very call, or the very diff."""
+def _question_key(question: Question) -> bytes:
+    """Return what an answer is bound to: the exact call, or the exact diff."""
     subject = "" if question.kind == "review" else question.subject
     return msgspec.json.encode(
         replace_surrogates(msgspec.to_builtins(replace(question, reason="", subject=subject)))

@@ -1,9 +1,9 @@
-"""Which parts of a script may run unasked where the sandbox alone is not enough."""
+"""Works out which parts of a script may run without approval where the sandbox alone is not enough."""
 
 from pathlib import Path
 
 from jumar.core.types.messages import ToolCall
-from jumar.permissions.command_rules import is_named
+from jumar.permissions.command_rules import matches_allow_pattern
 from jumar.permissions.files import FileJudge
 from jumar.permissions.rules import Rule, Rules
 from jumar.permissions.saved_rules import always_rule
@@ -14,21 +14,26 @@ from jumar.permissions.shell.words import Command, Script, Word
 _AS_AN_EDIT = ToolCall("", "Edit", {})
 
 
-class Allowance:
-    """`shielded`: the sandbox keeps hidden files from it. `edits`: it may use mkdir, mv and the like."""
+class ScriptApproval:
+    """Sorts a script's commands into those that are allowed and those that still need a rule.
+
+    `hides_secrets` means that the sandbox keeps hidden files from it. With `may_edit`, it may use mkdir, mv
+    and the like on files that may be edited.
+    """
 
     def __init__(
         self,
         script: Script,
         rules: Rules,
-        places: PathResolver,
+        paths: PathResolver,
         files: FileJudge,
         *,
-        shielded: bool,
-        edits: bool,
+        hides_secrets: bool,
+        may_edit: bool,
     ) -> None:
-        self._rules, self._places, self._files, self._edits = rules, places, files, edits
-        self._may_search = shielded or not (rules.guard_paths("Read") or places.workspace.exposed)
+        self._rules, self._paths, self._files = rules, paths, files
+        self._may_edit = may_edit
+        self._may_search = hides_secrets or not (rules.guard_paths("Read") or paths.workspace.exposed)
         self.used: list[Rule] = []
         self.missing: list[Command] = []
         self.writes = any(redirection.writes for redirection in script.redirections)
@@ -36,60 +41,62 @@ class Allowance:
             (self._may_write if redirection.writes else self._may_read)(redirection.target, redirection.cwd)
             for redirection in script.redirections
         )
-        """No rule for a command would be enough."""
+        """No command rule can allow it: it cannot be parsed, or it redirects to a guarded file."""
         self.read_only = not self.blocked and not self.writes and all(map(self._reads, script.commands))
         for command in script.commands:
-            self._cover(command)
+            self._check(command)
 
     @property
     def complete(self) -> bool:
         return not self.blocked and not self.missing
 
-    def always(self, commands: list[Command]) -> tuple[str, ...]:
-        """None at all unless, together, they would let the script through next time."""
+    def rules_to_save(self, commands: list[Command]) -> tuple[str, ...]:
+        """Return the rules that "always" would save, or none unless together they would allow the script."""
         found = [always_rule(command) for command in commands]
         return () if self.blocked or None in found else tuple(dict.fromkeys(filter(None, found)))
 
-    def _cover(self, command: Command) -> None:
-        allowing = (rule for rule, pattern in self._rules.commands("allow") if is_named(pattern, command))
+    def _check(self, command: Command) -> None:
+        allowing = (
+            rule for rule, pattern in self._rules.commands("allow") if matches_allow_pattern(pattern, command)
+        )
         if rule := next(allowing, None):
             self.used.append(rule)
-        elif self._peels(command):
+        elif self._is_plain_wrapper(command):
             for inner in command.inner:
-                self._cover(inner)
+                self._check(inner)
         elif not self._reads(command) and not self._is_edit(command):
             self.missing.append(command)
 
-    def _peels(self, command: Command) -> bool:
-        """A wrapper's variables go with the command that it wraps, but a shell's do not."""
+    def _is_plain_wrapper(self, command: Command) -> bool:
+        """Whether it only runs its inner commands. A wrapper's variables pass to those; a shell's do not."""
         return command.transparent and all(
-            (inner.cwd == command.cwd or self._places.inside(self._places.real(inner.cwd)))
+            (inner.cwd == command.cwd or self._paths.inside(self._paths.real(inner.cwd)))
             and (programs.harmless_variables(command) or set(command.assignments) <= set(inner.assignments))
             for inner in command.inner
         )
 
     def _reads(self, command: Command) -> bool:
-        if self._peels(command):
+        if self._is_plain_wrapper(command):
             return all(map(self._reads, command.inner))
         return (
             programs.is_read_only(command)
             and (self._may_search or not programs.searches_folders(command))
-            and (command.program == "cd" or self._places.inside(self._places.real(command.cwd)))
-            and all(self._may_read(word, command.cwd) for word in programs.visited(command))
+            and (command.program == "cd" or self._paths.inside(self._paths.real(command.cwd)))
+            and all(self._may_read(word, command.cwd) for word in programs.path_arguments(command))
         )
 
     def _is_edit(self, command: Command) -> bool:
         return (
-            self._edits
+            self._may_edit
             and not command.assignments
             and command.texts[0] in programs.FILE_COMMANDS
-            and all(self._may_write(word, command.cwd) for word in programs.visited(command))
+            and all(self._may_write(word, command.cwd) for word in programs.path_arguments(command))
         )
 
     def _may_read(self, word: Word, cwd: Path) -> bool:
-        paths = map(self._places.real, self._places.expand(word, cwd))
+        targets = map(self._paths.real, self._paths.expand(word, cwd))
         return not word.unknown and all(
-            self._places.inside(path) and self._places.workspace.can_read(path) for path in paths
+            self._paths.inside(path) and self._paths.workspace.can_read(path) for path in targets
         )
 
     def _may_write(self, word: Word, cwd: Path) -> bool:
@@ -98,6 +105,6 @@ class Allowance:
             and not word.unknown
             and all(
                 self._files.edit(path, _AS_AN_EDIT).outcome == "allow"
-                for path in self._places.expand(word, cwd)
+                for path in self._paths.expand(word, cwd)
             )
         )

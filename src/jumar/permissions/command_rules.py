@@ -1,4 +1,4 @@
-"""Matching rules against the parts of a script. Deny and ask look through disguises; allow does not."""
+"""Matches rules against a script's commands. Deny and ask rules see through wrappers; allow rules do not."""
 
 import itertools
 import math
@@ -13,28 +13,28 @@ from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.words import UNKNOWN, Command, Script, Word
 from jumar.permissions.specifiers import TextPattern
 
-_MOST_CHOICES = 64
+_MAX_CHOICES = 64
 
 
-def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, places: PathResolver) -> str | None:
-    """Which deny or ask rule a part of the script meets, in words."""
+def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, resolver: PathResolver) -> str | None:
+    """Return a sentence that names the deny or ask rule that part of the script matches, if there is one."""
     for rule, pattern in rules.commands(behaviour):
         for command in script.walk():
             if any(map(pattern.matches, _spellings(command))):
-                return f"`{' '.join(command.texts).strip()}` meets the {rule}."
+                return f"`{' '.join(command.texts).strip()}` matches the {rule}."
         if pattern.compound and any(map(pattern.matches, script.phrases)):
-            return f"It meets the {rule}."
-    # What a command writes in a helper's copy is judged when that is merged.
-    for family in filter(rules.guard_paths, ("Read",) if places.is_copy else ("Read", "Edit")):
+            return f"It matches the {rule}."
+    # What a command writes in a subagent's copy is judged when the copy is merged.
+    for family in filter(rules.guard_paths, ("Read",) if resolver.is_copy else ("Read", "Edit")):
         for word, cwd in _files(script, family):
-            for path in places.expand(word, cwd):
-                if found := rules.for_path(behaviour, family, places.in_rules(places.spellings(path))):
-                    return f"{places.shown(path)} meets the {found}."
+            for path in resolver.expand(word, cwd):
+                if found := rules.for_path(behaviour, family, resolver.in_rules(resolver.spellings(path))):
+                    return f"{resolver.shown(path)} matches the {found}."
     return None
 
 
 def possible_rule(rules: Rules, script: Script) -> Rule | None:
-    """A deny or ask rule that a part would meet once its words are expanded, as `git $x`."""
+    """Return a deny or ask rule that a command may match once its words are expanded, as in `git $x`."""
     guarding = (*rules.commands("deny"), *rules.commands("ask"))
     for command in script.walk():
         if any(word.dynamic or word.wild for word in command.words[1:]):
@@ -47,12 +47,12 @@ def possible_rule(rules: Rules, script: Script) -> Rule | None:
 def _may_match(pattern: TextPattern, command: Command) -> bool:
     arguments = command.words[1:]
     choices = [_choices(word, command.cwd) for word in arguments]
-    if 0 < math.prod(map(len, choices)) <= _MOST_CHOICES:
+    if 0 < math.prod(map(len, choices)) <= _MAX_CHOICES:
         lines = (" ".join([command.program, *choice]) for choice in itertools.product(*choices))
         return any(pattern.matches(" ".join(line.split())) for line in lines)
     at = next(at for at, word in enumerate(arguments) if word.dynamic)
     start = " ".join([command.program, *(choice[0] for choice in choices[:at])])
-    return pattern.matches(start) or pattern.head.startswith(f"{start} {_beginning(arguments[at])}")
+    return pattern.matches(start) or pattern.head.startswith(f"{start} {_known_prefix(arguments[at])}")
 
 
 def _choices(word: Word, cwd: Path) -> tuple[str, ...]:
@@ -61,17 +61,17 @@ def _choices(word: Word, cwd: Path) -> tuple[str, ...]:
     return (" ".join(word.names(lambda: cwd)) if word.wild else word.text,)
 
 
-def _beginning(word: Word) -> str:
-    """What a dynamic word is sure to begin with."""
+def _known_prefix(word: Word) -> str:
+    """Return the text that a dynamic word is sure to begin with."""
     texts = [part.text for part in word.found_by[1:]]
     if word.text in ("{}", "") and texts[:1] == ["."] and "".join(texts[1:2]).startswith("-"):
         return "" if "-printf" in texts else "."
     return "" if word.patterns == (UNKNOWN,) else re.split(r"[^\w./-]", word.text)[0]
 
 
-def is_named(pattern: TextPattern, command: Command) -> bool:
-    """Whether an allow rule, or an excluded command, covers it."""
-    # `find *` is about finding, not about all that -exec can run.
+def matches_allow_pattern(pattern: TextPattern, command: Command) -> bool:
+    """Whether the pattern of an allow rule, or of an excluded command, covers this command."""
+    # `find *` allows finding, not everything that -exec can run.
     if not command.words or (command.program == "find" and command.inner and not pattern.exact):
         return False
     text = " ".join(command.texts)
@@ -83,7 +83,7 @@ def is_named(pattern: TextPattern, command: Command) -> bool:
 
 
 def is_excluded(patterns: Iterable[TextPattern], command: Command) -> bool:
-    if any(is_named(pattern, command) for pattern in patterns):
+    if any(matches_allow_pattern(pattern, command) for pattern in patterns):
         return True
     peels = command.transparent and programs.harmless_variables(command)
     return peels and all(is_excluded(patterns, inner) for inner in command.inner)

@@ -1,4 +1,4 @@
-"""What is decided of one call, and the facts of the session that it is decided by."""
+"""The decision on one call, and the session's settings that it depends on."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -12,25 +12,30 @@ from jumar.util.text import join_truncated
 
 
 class GateOptions(Struct, frozen=True, kw_only=True):
+    """The settings and callbacks that a `PermissionGate` needs from its session."""
+
     mode: str
     """One of `MODES`."""
     folders: Sequence[Path] = ()
-    """Writable besides the root."""
+    """The directories that are writable in addition to the root."""
     excluded_commands: Sequence[str] = ()
     allow_unconfined: bool = True
     auto_allow_sandboxed: bool = False
-    """Sandboxed commands run unasked in Claude Code's modes too."""
+    """Sandboxed commands run without approval in Claude Code's modes too."""
     harmless_tools: Sequence[str] = ()
-    """The program's own that say they only read."""
+    """The names of the user's `@tool` functions that are declared read-only."""
     remember: Callable[[Sequence[str]], None]
     """Saves the allow rules of an "always"."""
     preserve: Callable[[Sequence[Path]], Awaitable[str]]
-    """Saves copies of files at risk, and gives a sentence that says where."""
+    """Saves copies of files at risk, and returns a sentence that says where."""
     is_agents_own: Callable[[Path], Awaitable[bool]]
+    """Whether a file holds only the agent's own work, so that losing it needs no approval."""
     shell_cwd: Callable[[], Path]
 
 
 class Decision(Struct, frozen=True):
+    """Whether a call is allowed, denied or needs approval, and why."""
+
     outcome: Behaviour
     reason: str
     subject: str = ""
@@ -44,7 +49,7 @@ class Decision(Struct, frozen=True):
 
 
 class Ruling(Struct, frozen=True):
-    """What the hooks say of a call."""
+    """A PreToolUse hook's decision on a call."""
 
     outcome: Literal["allow", "ask", "defer"]
     reason: str
@@ -54,7 +59,7 @@ BYPASSED = Decision("allow", "Permissions are bypassed.")
 
 
 def sandbox_gap(workspace: Workspace) -> str:
-    """Why the sandbox cannot be relied on, if it cannot."""
+    """Return why the sandbox cannot be relied on, or "" if it can."""
     if workspace.sandbox == "none":
         return "There is no sandbox, so it would run with all your rights."
     if exposed := [str(path) for path in workspace.exposed]:

@@ -1,4 +1,4 @@
-"""Deciding the calls of the file tools."""
+"""Decides whether a file tool may read or change a path."""
 
 import os
 from pathlib import Path
@@ -13,9 +13,11 @@ from jumar.util.errors import AccessDenied
 
 
 class FileJudge:
-    def __init__(self, rules: Rules, places: PathResolver, mode: str, *, reads_anywhere: bool) -> None:
-        self._rules, self._places, self._mode = rules, places, mode
-        self._workspace = places.workspace
+    """Applies the `Read(...)` and `Edit(...)` rules and the mode to a path."""
+
+    def __init__(self, rules: Rules, paths: PathResolver, mode: str, *, reads_anywhere: bool) -> None:
+        self._rules, self._paths, self._mode = rules, paths, mode
+        self._workspace = paths.workspace
         self._reads_anywhere = reads_anywhere
 
     def decide(self, call: ToolCall) -> Decision:
@@ -32,26 +34,27 @@ class FileJudge:
         return self.edit(path, call) if traits.kind == "edit" else self.read(path, call)
 
     def read(self, path: Path, call: ToolCall) -> Decision:
-        spellings = self._places.spellings(path)
+        spellings = self._paths.spellings(path)
         real = spellings[-1]
         if rule := self._rule("deny", "Read", spellings, call):
-            return Decision("deny", f"{self._places.shown(path)} may not be read, by the {rule}.")
+            return Decision("deny", f"{self._paths.shown(path)} may not be read, by the {rule}.")
         if not self._workspace.can_read(real):
             return Decision("deny", f"{real} is hidden from this session.")
         if rule := self._rule("ask", "Read", spellings, call):
             return Decision("ask", f"The {rule} applies.", str(real))
         if rule := self._rule("allow", "Read", spellings, call):
             return Decision("allow", f"The {rule} applies.")
-        if self._reads_anywhere or self._places.inside(real):
+        if self._reads_anywhere or self._paths.inside(real):
             return Decision("allow", "It only reads.")
-        reason = f"{call.name} would read outside the working folders."
+        reason = f"{call.name} would read outside the working directories."
         return Decision("ask", reason, str(real), self._always("Read", spellings), lacks_rule=True)
 
     def edit(self, path: Path, call: ToolCall) -> Decision:
-        spellings = self._places.spellings(path)
-        real, shown = spellings[-1], self._places.shown(path)
+        spellings = self._paths.spellings(path)
+        real = spellings[-1]
+        shown = self._paths.shown(path)
         denial = self._rule("deny", "Edit", spellings, call) or self._rules.for_path(
-            "deny", "Read", self._places.in_rules(spellings)
+            "deny", "Read", self._paths.in_rules(spellings)
         )
         if denial:
             return Decision("deny", f"{shown} may not be changed, by the {denial}.")
@@ -62,28 +65,28 @@ class FileJudge:
         except AccessDenied as error:
             return Decision("deny", str(error))
         if rule := self._rule("ask", "Edit", spellings, call):
-            if rule.paths and self._places.is_copy:  # the merge would leave it out, whatever the answer
+            if rule.paths and self._paths.is_copy:  # the merge would leave it out, whatever the answer
                 return Decision("deny", f"The {rule} applies, so leave {shown} to the agent that called you.")
             return Decision("ask", f"The {rule} applies.", str(real))
         if self._mode == "bypassPermissions":
             return BYPASSED
-        if any(map(self._places.sensitive, spellings)):
+        if any(map(self._paths.sensitive, spellings)):
             return Decision("ask", f"{shown} is part of git's or an agent's own configuration.", str(real))
         if rule := self._rule("allow", "Edit", spellings, call):
             return Decision("allow", f"The {rule} applies.")
-        if not self._places.inside(real):
-            reason = f"{call.name} would change a file outside the working folders."
+        if not self._paths.inside(real):
+            reason = f"{call.name} would change a file outside the working directories."
         elif self._mode in ("sandboxed", "acceptEdits"):
-            return Decision("allow", "It is an edit within the working folders.")
+            return Decision("allow", "It is an edit within the working directories.")
         else:
             reason = f"{call.name} would change this file, and no rule allows it."
         return Decision("ask", reason, str(real), self._always("Edit", spellings), lacks_rule=True)
 
     def _rule(
-        self, behaviour: Behaviour, family: str, paths: tuple[Path, ...], call: ToolCall
+        self, behaviour: Behaviour, family: str, spellings: tuple[Path, ...], call: ToolCall
     ) -> Rule | None:
         rule = self._rules.for_call(behaviour, call.name, call.arguments)
-        return rule or self._rules.for_path(behaviour, family, self._places.in_rules(paths))
+        return rule or self._rules.for_path(behaviour, family, self._paths.in_rules(spellings))
 
     def _always(self, family: str, spellings: tuple[Path, ...]) -> tuple[str, ...]:
         return tuple(f"{family}({path_specifier(path, self._workspace.root)})" for path in spellings)

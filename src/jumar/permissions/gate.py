@@ -1,11 +1,9 @@
-"""The one place that decides whether a call runs: deny rules, ask rules, allow rules, then the mode."""
+"""The one place that decides whether a call runs: deny rules, then ask rules, allow rules and the mode."""
 
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -17,8 +15,8 @@ from jumar.core.protocols.tool import ToolTraits
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
-from jumar.permissions.approvals import Approvals
-from jumar.permissions.asking import DONT_ASK, Asker
+from jumar.permissions.approvals import DONT_ASK, Approvals, RuleAsker
+from jumar.permissions.commands import CommandJudge
 from jumar.permissions.decision import BYPASSED, Decision, GateOptions, Ruling, sandbox_gap, trusts_sandbox
 from jumar.permissions.files import FileJudge
 from jumar.permissions.hosts import HostJudge
@@ -27,9 +25,6 @@ from jumar.permissions.shell.paths import PathResolver
 from jumar.util.errors import AccessDenied, UsageError
 from jumar.util.network import Reach, normal_host
 
-if TYPE_CHECKING:
-    from jumar.permissions.commands import CommandJudge
-
 _SHELL_NOT_COVERED = (
     "With no sandbox, Read and Edit deny rules bind the file tools and well-known commands such as cat, "
     "but not scripts or other programs."
@@ -37,39 +32,38 @@ _SHELL_NOT_COVERED = (
 
 
 class PermissionGate:
+    """Decides tool calls and connections for one workspace in one mode, and asks the user when needed."""
+
     def __init__(
         self, rules: Rules, approvals: Approvals, log: EventLog, workspace: Workspace, options: GateOptions
     ) -> None:
-        self._rules, self._log, self._workspace, self._options = rules, log, workspace, options
+        self._rules, self._log = rules, log
+        self._workspace, self._options = workspace, options
         self.mode = options.mode
-        self._places = PathResolver(workspace, options.folders, rules.root)
-        # Asking about a read protects nothing where a command could do it unasked.
+        paths = PathResolver(workspace, options.folders, rules.root)
+        # Asking about a read protects nothing where a command could do it without asking.
         reads_anywhere = self.mode in ("sandboxed", "bypassPermissions") or (
             trusts_sandbox(options) and workspace.sandbox != "none"
         )
-        self._asker = Asker(rules, approvals, options.remember, log.show)
-        self._files = FileJudge(rules, self._places, self.mode, reads_anywhere=reads_anywhere)
-        self._hosts = HostJudge(rules, self._asker, log, self.mode, self._is_install)
-        self._owes_caveat = workspace.sandbox == "none" and bool(rules.unreadable or rules.unwritable)
-
-    @cached_property
-    def _commands(self) -> "CommandJudge":
-        from jumar.permissions.commands import CommandJudge
-
-        return CommandJudge(self._rules, self._places, self._files, self._options)
+        self._asker = RuleAsker(rules, approvals, options.remember, log.show)
+        self._files = FileJudge(rules, paths, self.mode, reads_anywhere=reads_anywhere)
+        self._commands = CommandJudge(rules, paths, self._files, options)
+        self._hosts = HostJudge(rules, self._asker, log, self.mode, self._commands.is_install)
+        self._must_warn = workspace.sandbox == "none" and bool(rules.unreadable or rules.unwritable)
 
     @asynccontextmanager
     async def permit(
         self, call: ToolCall, cwd: Path | None = None, ruling: Ruling | None = None
     ) -> AsyncIterator[bool]:
+        """Wrap one call: see `core.gateway.Permit`. `ruling` is what the hooks decided."""
         decision = await self._decide(call, cwd, ruling)
         if decision.outcome == "ask":
             waited = self._asker.turn.locked()
             async with self._asker.turn:
                 decision = await self._decide(call, cwd, ruling) if waited else decision
-                await self._settle(call, decision, defer=bool(ruling and ruling.outcome == "defer"))
+                await self._enforce(call, decision, defer=bool(ruling and ruling.outcome == "defer"))
         else:
-            await self._settle(call, decision)
+            await self._enforce(call, decision)
         foreground = call.name == "Bash" and not is_true(call.arguments.get("run_in_background"))
         command = decision.subject if foreground and not decision.unconfined else None
         fetches = self._rules.traits(call.name).kind == "fetch"
@@ -84,7 +78,7 @@ class PermissionGate:
         return await self._hosts.reach(host, port, by_command=True)
 
     async def permit_check(self, command: str) -> None:
-        """Asked once: the check runs whatever code the model has written."""
+        """Ask once whether the check may run outside a full sandbox: it runs code that the model wrote."""
         if self.mode == "bypassPermissions" or not (gap := sandbox_gap(self._workspace)):
             return
         async with self._asker.turn:
@@ -103,17 +97,14 @@ class PermissionGate:
             return False
         return self._commands.is_read_only(str(call.arguments.get("command", "")), cwd)
 
-    def _is_install(self, command: str) -> bool:
-        return self._commands.is_install(command)
-
     async def _decide(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None) -> Decision:
-        if call.name == "Bash" and self._owes_caveat:
-            self._owes_caveat = False
+        if call.name == "Bash" and self._must_warn:
+            self._must_warn = False
             self._log.show(WarningMessage(_SHELL_NOT_COVERED))
         return await self.judge(call, cwd, ruling)
 
     async def judge(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None = None) -> Decision:
-        """Asks nobody, and records nothing. `cwd` is the folder of the caller's shell."""
+        """Decide a call without asking or recording. `cwd` is the working directory of the caller's shell."""
         traits = self._rules.traits(call.name)
         if call.name == "Bash":
             decision = await self._commands.decide(call, cwd)
@@ -122,7 +113,7 @@ class PermissionGate:
         else:
             decision = self._decide_other(call, traits)
         if ruling and decision.outcome != "deny":
-            decision = _ruled(call, traits, decision, ruling)
+            decision = _apply_hook_ruling(call, traits, decision, ruling)
             if ruling.outcome == "defer":
                 return decision
         if decision.outcome == "ask" and self.mode == "dontAsk":
@@ -148,7 +139,8 @@ class PermissionGate:
             return BYPASSED
         return Decision("ask", f"No rule allows {call.name}.", subject, (call.name,), lacks_rule=True)
 
-    async def _settle(self, call: ToolCall, decision: Decision, *, defer: bool = False) -> None:
+    async def _enforce(self, call: ToolCall, decision: Decision, *, defer: bool = False) -> None:
+        """Record the decision, and raise `AccessDenied` unless it, or the user, allows the call."""
         if decision.at_risk:
             saved = await self._options.preserve(decision.at_risk)
             decision = replace(decision, reason=f"{decision.reason} {saved}".strip())
@@ -156,15 +148,12 @@ class PermissionGate:
         if decision.outcome == "deny":
             raise AccessDenied(decision.reason)
         if decision.outcome == "ask":
+            shown = replace(call, opaque=None)
             question = Question(
-                "tool",
-                decision.subject,
-                decision.reason,
-                call.id,
-                decision.rules,
-                call=replace(call, opaque=None),
+                "tool", decision.subject, decision.reason, call.id, decision.rules, call=shown
             )
-            if not (answer := await self._asker.ask(question, defer=defer)).approved:
+            answer = await self._asker.ask(question, defer=defer)
+            if not answer.approved:
                 what = "command" if call.name == "Bash" else "call"
                 raise AccessDenied(f"The {what} was not approved. {decision.reason} {answer.message}".strip())
             if answer.arguments not in (None, call.arguments):
@@ -178,7 +167,7 @@ def _subject(call: ToolCall, traits: ToolTraits) -> str:
     return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
 
 
-def _ruled(call: ToolCall, traits: ToolTraits, decision: Decision, ruling: Ruling) -> Decision:
+def _apply_hook_ruling(call: ToolCall, traits: ToolTraits, decision: Decision, ruling: Ruling) -> Decision:
     """A hook's `allow` does what an allow rule would, and no more."""
     if ruling.outcome == "allow":
         return replace(decision, outcome="allow", reason=ruling.reason) if decision.lacks_rule else decision

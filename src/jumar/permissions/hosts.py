@@ -1,4 +1,4 @@
-"""Deciding which hosts WebFetch and commands may reach."""
+"""Decides which hosts WebFetch and commands may connect to."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -10,14 +10,14 @@ from jumar.core.log import EventLog
 from jumar.core.protocols.approval import Question
 from jumar.core.types.progress import WarningMessage
 from jumar.core.types.rules import Behaviour
-from jumar.permissions.asking import DONT_ASK, Asker
+from jumar.permissions.approvals import DONT_ASK, RuleAsker
 from jumar.permissions.rules import Rules
 from jumar.permissions.specifiers import as_address
 from jumar.util.errors import AccessDenied
 from jumar.util.network import Reach, authority, grant_for
 
 
-class _Running(Struct):
+class _RunningCommand(Struct):
     """A foreground command."""
 
     command: str
@@ -27,26 +27,29 @@ class _Running(Struct):
 
 
 class HostJudge:
+    """Applies the `WebFetch(domain:...)` rules to connections, and remembers the user's answers."""
+
     def __init__(
-        self, rules: Rules, asker: Asker, log: EventLog, mode: str, is_install: Callable[[str], bool]
+        self, rules: Rules, asker: RuleAsker, log: EventLog, mode: str, is_install: Callable[[str], bool]
     ) -> None:
-        self._rules, self._asker, self._log, self._mode = rules, asker, log, mode
+        self._rules, self._asker, self._log = rules, asker, log
+        self._mode = mode
         self._is_install = is_install
         self._recorded: set[tuple[str, str]] = set()
         self._granted: set[str] = set()
         self._calls = 0
-        self._running: _Running | None = None
-        # These two last as long as the present call.
+        self._running: _RunningCommand | None = None
+        # These two last only as long as the current call.
         self._approved: set[str] = set()
         self._refused: dict[str, str] = {}
 
     @contextlib.contextmanager
     def during_call(self, command: str | None, approved: tuple[str, int] | None) -> Iterator[None]:
-        """`approved` is a host that the user has just said yes to, along with the call."""
+        """Wrap one call. `approved` is a host that the user has just approved along with the call."""
         self._forget_if_idle()
         self._calls += 1
         if command is not None:
-            self._running = _Running(command)
+            self._running = _RunningCommand(command)
         if approved:
             self._approved.add(_name(*approved))
         try:
@@ -59,12 +62,14 @@ class HostJudge:
 
     async def reach(self, host: str, port: int, *, by_command: bool) -> Reach:
         running = self._running if by_command else None
-        if reach := self._settled(host, port, running):
+        if reach := self._decide_without_asking(host, port, running):
             return reach
         async with self._asker.turn:
-            return self._settled(host, port, running) or await self._ask(host, port, running, by_command)
+            return self._decide_without_asking(host, port, running) or await self._ask(
+                host, port, running, by_command
+            )
 
-    def _settled(self, host: str, port: int, running: _Running | None) -> Reach | None:
+    def _decide_without_asking(self, host: str, port: int, running: _RunningCommand | None) -> Reach | None:
         name = _name(host, port)
         if rule := self._rules.for_host("deny", host, port):
             raise self._denied(name, f"The {rule} applies.")
@@ -72,12 +77,12 @@ class HostJudge:
             raise AccessDenied(self._refused[name])
         if name in self._approved:
             return "named"
-        if not (asks := self._rules.for_host("ask", host, port)):
+        asks = self._rules.for_host("ask", host, port)
+        if not asks:
             if name in self._granted:
                 return "named"
-            if rule := self._rules.for_host("allow", host, port) or self._rules.for_call(
-                "allow", "WebFetch", {}
-            ):
+            rule = self._rules.for_host("allow", host, port) or self._rules.for_call("allow", "WebFetch", {})
+            if rule:
                 self._record("allow", name, f"The {rule} applies.")
                 return "named" if rule.host and rule.host.exact else "public"
             if self._mode == "bypassPermissions":
@@ -91,19 +96,18 @@ class HostJudge:
             raise self._denied(name, DONT_ASK + ("" if asks else _hint(name)))
         return None
 
-    async def _ask(self, host: str, port: int, running: _Running | None, by_command: bool) -> Reach:
+    async def _ask(self, host: str, port: int, running: _RunningCommand | None, by_command: bool) -> Reach:
         name = _name(host, port)
         rule = self._rules.for_host("ask", host, port)
-        who = f"`{running.command}`" if running else "A command" if by_command else "WebFetch"
-        reason = f"{who} would connect to this host, and " + (
-            f"the {rule} applies." if rule else "no rule allows it."
-        )
+        who = "A command" if by_command else "WebFetch"
+        if running:
+            who = f"`{running.command}`"
+        cause = f"the {rule} applies" if rule else "no rule allows it"
+        reason = f"{who} would connect to this host, and {cause}."
         offer = running if running and not rule and not running.offered else None
         if offer and self._is_install(offer.command):
             offer.offered = True
-            reason += (
-                " A yes also lets this one command reach the public hosts that it goes on to download from."
-            )
+            reason += " A yes also lets this one command reach other public hosts that it downloads from."
         else:
             offer = None
         self._log.record(Decided("ask", reason, host=name))
@@ -123,7 +127,7 @@ class HostJudge:
         return AccessDenied(f"Connecting to {name} is not allowed. {reason}")
 
     def _record(self, outcome: Behaviour, name: str, reason: str) -> bool:
-        """Once, however many connections there are. Says whether this was the time."""
+        """Record a decision once, however many connections there are. Returns whether it was new."""
         if (name, reason) in self._recorded:
             return False
         self._recorded.add((name, reason))
@@ -137,10 +141,10 @@ class HostJudge:
 
 
 def _hint(name: str) -> str:
-    return f" The narrow grant is the rule {grant_for(name)}."
+    return f" To allow only this host, add the rule {grant_for(name)}."
 
 
 def _name(host: str, port: int) -> str:
-    """What an answer is about. On this machine or a bare address, each port is a service of its own."""
+    """Return what an answer applies to: the host, and for localhost or a bare address also the port."""
     local = as_address(host) or host == "localhost" or host.endswith(".localhost")
     return authority(host, port) if local else host

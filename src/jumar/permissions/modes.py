@@ -1,4 +1,4 @@
-"""What happens to a call that no rule decides."""
+"""The permission modes, which settle the calls that no rule decides."""
 
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
@@ -7,15 +7,12 @@ MODES = ("sandboxed", "default", "acceptEdits", "plan", "dontAsk", "bypassPermis
 
 
 def resolve_mode(name: str, show: Emit) -> str:
+    """Return the mode that a name or one of Claude Code's aliases stands for."""
     name = name.strip()
     if name == "manual":
         return "default"
     if name == "auto":
-        show(
-            WarningMessage(
-                "The permission mode auto needs a classifier that jumar lacks, so sandboxed is used."
-            )
-        )
+        show(WarningMessage("jumar has no classifier for the permission mode auto, so sandboxed is used."))
         return "sandboxed"
     if name not in MODES:
         raise UsageError(f"There is no permission mode named {name!r}. Choose one of {', '.join(MODES)}.")

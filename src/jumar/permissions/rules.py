@@ -1,4 +1,4 @@
-"""Permission rules in Claude Code's syntax: `Tool` or `Tool(specifier)`."""
+"""Parses and matches permission rules in Claude Code's syntax: `Tool` or `Tool(specifier)`."""
 
 import json
 import re
@@ -37,12 +37,12 @@ _LEGACY_TRAITS = {
 _FAMILY_OF_KIND = {"read": "Read", "search": "Read", "edit": "Edit"}
 _CLAUDE_CODE_FAMILIES = {"LS": "Read", "NotebookRead": "Read", "MultiEdit": "Edit", "NotebookEdit": "Edit"}
 _RENAMED = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
-_ONLY_CLAUDE_CODES = re.compile(
+_CLAUDE_CODE_ONLY = re.compile(
     r"WebSearch|SlashCommand|AskUserQuestion|EnterPlanMode|(Enter|Exit)Worktree|TodoRead|LSP"
     r"|PowerShell|Monitor|SendMessage|Task(Create|Get|List|Update)|Cron(Create|Delete|List)"
     r"|Team(Create|Delete)|ListMcpResources|ReadMcpResource|MCPSearch"
 )
-_USUAL_SUBAGENT = "general-purpose"
+_DEFAULT_SUBAGENT = "general-purpose"
 _RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 # Where a specifier has a meaning of its own, only these are arguments: `Bash(npm:*)` is a command.
 _ARGUMENTS = {
@@ -56,7 +56,7 @@ _ARGUMENTS = {
 
 
 class Rule(Struct, frozen=True):
-    """With none of the optional fields, it covers every call of its tool."""
+    """A parsed rule. With none of the optional fields set, it covers every call of its tool."""
 
     entry: RuleEntry
     tool: str
@@ -73,13 +73,15 @@ class Rule(Struct, frozen=True):
     def bare(self) -> bool:
         return self.text is None and self.paths is None and self.host is None
 
-    def names(self, tool: str, family: str | None) -> bool:
+    def covers(self, tool: str, family: str | None) -> bool:
         if self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__"):
             return self.tool.count("__") == 1
         return fnmatchcase(tool, self.tool) or self.tool == family
 
 
 class Rules:
+    """The allow, ask and deny rules in force. `tools` gives the traits of the built-in tools, by name."""
+
     def __init__(
         self,
         entries: Sequence[RuleEntry],
@@ -111,6 +113,7 @@ class Rules:
         return any(self.commands("deny")) or any(self.commands("ask"))
 
     def guard_paths(self, *families: str) -> bool:
+        """Whether a deny or ask rule names a path, in one of these families."""
         return any(
             rule.paths and rule.tool in families and rule.entry.behaviour != "allow" for rule in self._rules
         )
@@ -140,46 +143,63 @@ class Rules:
             self._rules.append(rule)
 
     def add_own_tool(self, name: str) -> None:
-        """The program that supplies a tool allows it."""
+        """Allow a `@tool` function: the program that supplies a tool has approved it."""
         self._rules.append(Rule(RuleEntry("allow", name, "the program", self.root), name))
 
     def withdraw(self, source: str) -> None:
-        """For allow rules that held for a time."""
+        """Remove the temporary rules that came from this source."""
         self._rules = [rule for rule in self._rules if rule.entry.source != source]
 
     def removes(self, tool_name: str) -> bool:
-        return any(rule.bare and rule.names(tool_name, self.family(tool_name)) for rule in self._of("deny"))
+        """Whether a deny rule covers the whole tool, so that the model is not offered it."""
+        return any(
+            rule.bare and rule.covers(tool_name, self.family(tool_name))
+            for rule in self._with_behaviour("deny")
+        )
 
     def for_call(self, behaviour: Behaviour, tool: str, arguments: Mapping[str, Any]) -> Rule | None:
-        """A rule for the whole tool, or for the value of an argument."""
+        """Return the first rule that covers the whole tool, or matches the value of an argument."""
         if tool == "Agent" and not arguments.get("subagent_type"):
-            arguments = {**arguments, "subagent_type": _USUAL_SUBAGENT}
-        for rule in self._of(behaviour):
-            if rule.names(tool, self.family(tool)):
+            arguments = {**arguments, "subagent_type": _DEFAULT_SUBAGENT}
+        for rule in self._with_behaviour(behaviour):
+            if rule.covers(tool, self.family(tool)):
                 given = [
-                    _spelled(arguments[name]) for name in rule.arguments if arguments.get(name) is not None
+                    _argument_text(arguments[name])
+                    for name in rule.arguments
+                    if arguments.get(name) is not None
                 ]
                 if rule.bare or (given and rule.text and rule.text.matches(" ".join(given))):
                     return rule
         return None
 
     def for_path(self, behaviour: Behaviour, family: str, spellings: Sequence[Path]) -> Rule | None:
-        """`spellings` are a path as given and behind its links. One denies; it takes all to allow."""
+        """Match a path, as given and with its links resolved. One match denies; all must match to allow."""
         found = [
-            next((r for r in self._of(behaviour) if r.tool == family and r.paths and path in r.paths), None)
+            next(
+                (
+                    r
+                    for r in self._with_behaviour(behaviour)
+                    if r.tool == family and r.paths and path in r.paths
+                ),
+                None,
+            )
             for path in spellings
         ]
         return None if behaviour == "allow" and None in found else next(filter(None, found), None)
 
     def for_host(self, behaviour: Behaviour, host: str, port: int) -> Rule | None:
-        """An exact rule comes before a wildcard."""
-        found = [rule for rule in self._of(behaviour) if rule.host and rule.host.matches(host, port)]
+        """Return a rule that matches the host, preferring an exact one to a wildcard."""
+        found = [
+            rule for rule in self._with_behaviour(behaviour) if rule.host and rule.host.matches(host, port)
+        ]
         return max(found, key=lambda rule: bool(rule.host and rule.host.exact), default=None)
 
     def commands(self, behaviour: Behaviour) -> Iterator[tuple[Rule, TextPattern]]:
-        return ((rule, rule.text) for rule in self._of(behaviour) if rule.text and not rule.arguments)
+        return (
+            (rule, rule.text) for rule in self._with_behaviour(behaviour) if rule.text and not rule.arguments
+        )
 
-    def _of(self, behaviour: Behaviour) -> Iterator[Rule]:
+    def _with_behaviour(self, behaviour: Behaviour) -> Iterator[Rule]:
         return (rule for rule in self._rules if rule.entry.behaviour == behaviour)
 
     def _parse(self, entry: RuleEntry) -> Rule | None:
@@ -196,17 +216,17 @@ class Rules:
             return None
         names = [*self._tools, *_CLAUDE_CODE_FAMILIES]
         known = tool in names or tool.startswith("mcp__") or "*" in tool
-        if not known and not _ONLY_CLAUDE_CODES.fullmatch(tool):
+        if not known and not _CLAUDE_CODE_ONLY.fullmatch(tool):
             hint = "".join(f" Did you mean {name}?" for name in names if name.lower() == tool.lower())
             self._warn(f"{about} names no tool that jumar knows.{hint}")
         if specifier == "*":
             return Rule(entry, tool)
-        rule = self._specified(entry, tool, specifier)
+        rule = self._parse_specifier(entry, tool, specifier)
         if rule is None and known:
             raise ValueError(f"write {tool} alone, or {tool}(argument:value)")
         return rule
 
-    def _specified(self, entry: RuleEntry, tool: str, specifier: str) -> Rule | None:
+    def _parse_specifier(self, entry: RuleEntry, tool: str, specifier: str) -> Rule | None:
         family = self.family(tool) or tool
         names = _ARGUMENTS.get(family, r"\w+")
         if argument := re.fullmatch(rf"({names}):\s*(.+)", specifier, re.DOTALL):
@@ -234,11 +254,11 @@ class Rules:
 
 
 def is_true(value: Any) -> bool:
-    """A boolean argument, as the tools read it."""
+    """Read a boolean argument the way the tools do."""
     return str(value).lower() in ("true", "1", "1.0")
 
 
-def _spelled(value: Any) -> str:
+def _argument_text(value: Any) -> str:
     if isinstance(value, str):
         return value.lower() if value.lower() in ("true", "false") else value
     return json.dumps(value)

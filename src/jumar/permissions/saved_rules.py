@@ -1,4 +1,4 @@
-"""The rule that "always" saves for a command: wide enough for its other arguments, and no wider."""
+"""Builds the rule that "always" saves for a command: wide enough for other arguments, and no wider."""
 
 import re
 import shlex
@@ -28,6 +28,7 @@ _INLINE_CODE = ("-c", "-e", "-p", "-r", "--eval", "--version", "-V")
 
 
 def always_rule(command: Command) -> str | None:
+    """Return the rule to save, or None if no rule for this command would be safe."""
     prefix = _prefix(command)
     words = command.words[: prefix or None]
     if not words or any(word.dynamic for word in words) or (not prefix and _runs_its_input(command)):
@@ -40,14 +41,15 @@ def always_rule(command: Command) -> str | None:
 
 
 def _prefix(command: Command) -> int:
-    """How many words name the command. 0 if it takes all of them."""
+    """Return how many words name the command, or 0 if the rule must spell out all of them."""
     texts = [command.program, *command.texts[1:]]
     if command.inner:
         inner = command.inner[0]
         start = len(command.words) - len(inner.words)
         if command.words[start:] != inner.words or len(command.inner) > 1:
             return 0
-        return start + length if (length := _prefix(inner)) else 0
+        length = _prefix(inner)
+        return start + length if length else 0
     if texts[0] in WRAPPERS or " ".join(texts[:2]) in WRAPPERS or _RUNS_ANYTHING.match(" ".join(texts)):
         return 0
     if _INTERPRETER.fullmatch(texts[0]):

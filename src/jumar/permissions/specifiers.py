@@ -1,4 +1,4 @@
-"""What stands between a rule's parentheses: a command, a path or a host. Faults are `ValueError`s."""
+"""Parses what is between a rule's parentheses: a command, a path or a host. Errors are `ValueError`s."""
 
 import contextlib
 import glob
@@ -18,7 +18,10 @@ _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<name>[^:/\s@\[\]?#]+))(?::
 
 
 class TextPattern:
-    """`*` is any run of characters. A final ` *` or `:*` also matches nothing. Quotes do not matter."""
+    """A pattern for a command or an argument.
+
+    `*` is any run of characters, a final ` *` or `:*` also matches nothing, and quotes are ignored.
+    """
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -43,9 +46,11 @@ class TextPattern:
 
 
 class HostPattern:
+    """A host name or address, which may have wildcards and a port."""
+
     def __init__(self, source: str) -> None:
         self.port: int | None = None
-        if (address := as_address(source)) is not None:
+        if address := as_address(source):
             self.name = address
         elif match := _HOST.fullmatch(source):
             name = (match["bracketed"] or match["name"]).lower().removesuffix(".")
@@ -63,7 +68,7 @@ class HostPattern:
 
 
 def as_address(host: str) -> str | None:
-    """The one spelling of an IP literal."""
+    """Return the canonical form of an IP literal, or None for a host name."""
     with contextlib.suppress(ValueError):
         address = ipaddress.ip_address(host)
         return str(getattr(address, "ipv4_mapped", None) or address)
@@ -71,6 +76,7 @@ def as_address(host: str) -> str | None:
 
 
 def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tuple[Path, str]]:
+    """Return the gitignore-style globs that a path specifier stands for, each with its base directory."""
     source = re.sub(r"(\\\\)|\\([()])", r"\1\2", source)
     source += "/" if source in ("~", ".", "..") else ""
     if source.startswith("!"):
@@ -81,8 +87,9 @@ def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tu
             break
     else:
         globs = [(root, "/.." if source == "../" else source)]
-        # What guards a folder by its bare name guards it at any depth.
-        if entry.behaviour != "allow" and (folder := re.fullmatch(r"(?!\.\./)([^/*]+)/\*\*", source)):
+        # A deny or ask rule on a directory's bare name applies at any depth.
+        folder = re.fullmatch(r"(?!\.\./)([^/*]+)/\*\*", source)
+        if folder and entry.behaviour != "allow":
             globs.append((root, f"{folder[1]}/"))
     try:
         for patterns in PathRules(globs).searches.values():
@@ -93,7 +100,7 @@ def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tu
 
 
 def path_specifier(path: Path, root: Path) -> str:
-    """How a rule names exactly this path."""
+    """Return the specifier that matches exactly this path."""
     text = f"./{path.relative_to(root)}" if path.is_relative_to(root) else f"/{path}"
     # A blank at the end would be trimmed from the rule, which would then name another path.
     return re.sub(r"\s\Z", r"[\g<0>]", re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", text))

@@ -1,1 +1,1 @@
-"""The built-in tools, one module each."""
+"""The built-in tools, one module each. `builtin.py` lists them, and says how to add one."""

@@ -1,4 +1,4 @@
-"""A tool whose arguments are a `Struct`: the annotations are both its schema and its validation."""
+"""The base class of the built-in tools."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -14,6 +14,11 @@ Arguments = TypeVar("Arguments", bound=msgspec.Struct)
 
 
 class TypedTool(ABC, Generic[Arguments]):
+    """A tool whose arguments are a `Struct`: its annotations are both the schema and the validation.
+
+    A subclass sets the four class attributes and implements `run`.
+    """
+
     name: ClassVar[str]
     description: ClassVar[str]
     arguments: type[Arguments]

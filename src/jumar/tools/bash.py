@@ -1,4 +1,4 @@
-"""The Bash tool: each command is a fresh shell in the session's sandbox."""
+"""Bash: runs each command in a fresh shell in the session's sandbox."""
 
 import asyncio
 import contextlib
@@ -34,6 +34,8 @@ class BashArguments(Struct):
 
 
 class Bash(TypedTool[BashArguments]):
+    """The tool that runs commands. It carries one agent's working directory from call to call."""
+
     name = "Bash"
     description = (
         "Run a bash command: builds, tests, git, scripts. To read, search or change files, prefer the file "
@@ -49,7 +51,7 @@ class Bash(TypedTool[BashArguments]):
         self._jobs = jobs
         self.cwd: Path | None = None
         self.preamble = ""
-        """Shell code that sets up each command, but none that leaves the sandbox."""
+        """Shell code that runs before each command, except one that runs outside the sandbox."""
 
     async def run(self, arguments: BashArguments, context: ToolContext) -> ToolOutput:
         with contextlib.closing(_LiveTail(context)) as tail:
@@ -91,7 +93,7 @@ class Bash(TypedTool[BashArguments]):
                 notes += workspace.remarks("", failed=False)
                 return _output(capture.take(), notes, is_error=True, timed_out=True)
             if process.alive:
-                await wait_until_gone(process, 0.05)  # a pipe's last reader, say, is no job
+                await wait_until_gone(process, 0.05)  # a pipe's last reader, for example, is not a job
         except BaseException as error:
             await process.stop()
             capture.close()
@@ -138,18 +140,18 @@ class _LiveTail:
         self._show, self._call_id = context.show, context.call_id
         self._loop = asyncio.get_running_loop()
         self._tail = b""
-        self._due: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def write(self, data: bytes) -> None:
         if self._show:
             self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-            self._due = self._due or self._loop.call_later(_TAIL_SECONDS, self._tell)
+            self._timer = self._timer or self._loop.call_later(_TAIL_SECONDS, self._flush)
 
     def close(self) -> None:
         self._show = None
 
-    def _tell(self) -> None:
-        self._due = None
+    def _flush(self) -> None:
+        self._timer = None
         if self._show:
             self._show(CommandOutput(self._call_id, plain_output(self._tail)))
 

@@ -1,4 +1,4 @@
-"""Edit: replace one piece of a file."""
+"""Edit: replaces one piece of a file."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
-from jumar.tools.files.change import FileEdit, refuse_stubs
+from jumar.tools.files.change import FileEdit, reject_placeholders
 from jumar.tools.files.document import normalised
 from jumar.tools.files.matching import find_replacements, line_at
 from jumar.tools.files.page import numbered
@@ -44,12 +44,13 @@ class Edit(TypedTool[EditArguments]):
         workspace, given = context.workspace, arguments.file_path
         path = await locate_existing(workspace, given) if arguments.old_string else locate(workspace, given)
         change = await in_thread(lambda: FileEdit(workspace, path))
-        data, summary = await in_thread(lambda: edited(change, arguments))
+        data, summary = await in_thread(lambda: _apply(change, arguments))
         whole = not change.document.text or self._seen.knowledge(path, change.document.data) == "whole"
         return await change.save(data, summary, self._seen, whole=whole)
 
 
-def edited(change: FileEdit, arguments: EditArguments) -> tuple[bytes, str]:
+def _apply(change: FileEdit, arguments: EditArguments) -> tuple[bytes, str]:
+    """Return the file's new content, and a summary for the model."""
     document = change.document
     old, new = normalised(arguments.old_string), normalised(arguments.new_string)
     if not old:
@@ -59,7 +60,7 @@ def edited(change: FileEdit, arguments: EditArguments) -> tuple[bytes, str]:
     if old == new:
         raise ToolError("old_string and new_string are the same, line endings aside. Nothing was changed.")
     if new.count("\n") < old.count("\n"):
-        refuse_stubs(new, document.text)
+        reject_placeholders(new, document.text)
     replacements, exact = find_replacements(document.text, old, new, every=arguments.replace_all)
     data = document.replaced(replacements)
     line = line_at(document.text, replacements[0].start)

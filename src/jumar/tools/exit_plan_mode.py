@@ -1,4 +1,4 @@
-"""Asking the user to approve a plan."""
+"""ExitPlanMode: asks the user to approve a plan."""
 
 from collections.abc import Awaitable, Callable
 
@@ -20,7 +20,7 @@ class ExitPlanMode(TypedTool[ExitPlanModeArguments], Resumable):
     traits = ToolTraits(kind="plan", read_only=True, never_asks=True, for_small_models=False)
 
     def __init__(self, submit: Callable[[str, str], Awaitable[str]]) -> None:
-        """`submit` takes the plan and the call's id, and gives what to tell the model."""
+        """`submit` takes the plan and the call's id, and returns the result for the model."""
         self._submit = submit
 
     async def run(self, arguments: ExitPlanModeArguments, context: ToolContext) -> ToolOutput:

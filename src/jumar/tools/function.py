@@ -1,4 +1,4 @@
-"""`@tool`: a user's function as a tool. It runs in the host process, outside the sandbox."""
+"""`@tool`, which turns a user's function into a tool. It runs in the host process, outside the sandbox."""
 
 import contextvars
 import functools
@@ -22,63 +22,67 @@ from jumar.util.threads import in_thread
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MOST_NAME = 64
+_MAX_NAME_CHARS = 64
 
 
 class FunctionTool(Generic[P, R]):
+    """A user's function as a tool. It can still be called as the function."""
+
     def __init__(self, function: Callable[P, R], name: str | None, *, read_only: bool) -> None:
         functools.update_wrapper(self, function)
-        self._function, self.read_only = function, read_only
+        self._function = function
+        self.read_only = read_only
         self.traits = ToolTraits(read_only=read_only)
         given = getattr(function, "__name__", "") if name is None else name
-        # CrewAI's names are often a few words. Providers take none with a space.
+        # CrewAI's names are often a few words. Providers accept no spaces in one.
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", given.strip())
-        if not 0 < len(name) <= _MOST_NAME or not name.strip("_") or name.startswith("mcp__"):
+        if not 0 < len(name) <= _MAX_NAME_CHARS or not name.strip("_") or name.startswith("mcp__"):
             raise UsageError(
-                f"{given!r} cannot name a tool. Give up to {_MOST_NAME} ASCII letters, digits, _ and -, "
+                f"{given!r} cannot name a tool. Give up to {_MAX_NAME_CHARS} ASCII letters, digits, _ and -, "
                 'not beginning with mcp__, as in @tool("count_todos").'
             )
-        if not (manual := inspect.getdoc(function)):
-            raise UsageError(f"The tool {name} has no docstring. Write one: it is the model's only manual.")
+        description = inspect.getdoc(function)
+        if not description:
+            raise UsageError(f"The tool {name} has no docstring. Add one: it is all that the model is told.")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError(f"The tool {name} yields. Return its whole result.")
-        self._kinds: dict[str, Any] = {}
-        self._sandboxes: list[str] = []
-        self.spec = ToolSpec(name, manual, self._read_signature(name))
+        self._types: dict[str, Any] = {}
+        self._sandbox_parameters: list[str] = []
+        self.spec = ToolSpec(name, description, self._read_signature(name))
 
     def __call__(self, *arguments: P.args, **named: P.kwargs) -> R:
         return self._function(*arguments, **named)
 
     def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
         required = self.spec.parameters["required"]
-        faults = [f"Unknown argument `{name}`" for name in arguments if name not in self._kinds]
-        faults += [f"`{name}` is missing" for name in required if name not in arguments]
+        errors = [f"Unknown argument `{name}`" for name in arguments if name not in self._types]
+        errors += [f"`{name}` is missing" for name in required if name not in arguments]
         parsed = {}
-        for name in [name for name in arguments if name in self._kinds]:
+        for name in [name for name in arguments if name in self._types]:
             try:
-                parsed[name] = as_type(arguments[name], self._kinds[name])
+                parsed[name] = as_type(arguments[name], self._types[name])
             except ValueError as error:
                 if arguments[name] is not None or name in required:  # models send null for "not given"
-                    faults.append(f"`{name}`: {error}")
-        if faults:
-            takes = ", ".join(self._kinds) or "no arguments"
-            raise ToolError(f"{'. '.join(faults)}. {self.spec.name} takes: {takes}.")
+                    errors.append(f"`{name}`: {error}")
+        if errors:
+            accepted = ", ".join(self._types) or "no arguments"
+            raise ToolError(f"{'. '.join(errors)}. {self.spec.name} takes: {accepted}.")
         return parsed
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
         sandbox = Sandbox(context, read_only=self.read_only)
         function: Callable[..., Any] = self._function
-        call = functools.partial(function, **arguments, **dict.fromkeys(self._sandboxes, sandbox))
+        call = functools.partial(function, **arguments, **dict.fromkeys(self._sandbox_parameters, sandbox))
         variables = contextvars.copy_context()
 
-        def call_plainly() -> Any:
+        def call_in_context() -> Any:
             try:
                 return variables.run(call)
-            except StopIteration as error:  # which no future can carry
+            except StopIteration as error:  # a future cannot carry this exception
                 raise ToolError(f"{self.spec.name} raised StopIteration.") from error
 
         try:
-            result = call() if inspect.iscoroutinefunction(function) else await in_thread(call_plainly)
+            result = call() if inspect.iscoroutinefunction(function) else await in_thread(call_in_context)
             return ToolOutput(_as_text(await result if inspect.isawaitable(result) else result))
         except JumarError as error:
             return ToolOutput(replace_surrogates(str(error)), is_error=True)
@@ -99,9 +103,9 @@ class FunctionTool(Generic[P, R]):
                 fix = "Write tool(instance.method)." if name == "self" else f"Write `{name}: str`, say."
                 raise UsageError(f"{where} has no type. {fix}")
             try:
-                kind = _evaluated(parameter.annotation, scope)
+                kind = _resolve_annotation(parameter.annotation, scope)
                 if kind in (Sandbox, Sandbox | None):
-                    self._sandboxes.append(name)
+                    self._sandbox_parameters.append(name)
                     continue
                 schema = schema_of(kind)
             except (NameError, TypeError) as error:
@@ -111,10 +115,11 @@ class FunctionTool(Generic[P, R]):
                 ) from None
             notes = [note for note in getattr(kind, "__metadata__", ()) if isinstance(note, str)]
             defined |= schema.pop("$defs", {})
-            properties[name], self._kinds[name] = schema | ({"description": notes[0]} if notes else {}), kind
+            properties[name] = schema | ({"description": notes[0]} if notes else {})
+            self._types[name] = kind
             if parameter.default is parameter.empty:
                 required.append(name)
-            elif isinstance(parameter.default, bool | int):  # a string may be a key
+            elif isinstance(parameter.default, bool | int):  # a string default may be a secret
                 properties[name]["default"] = parameter.default
         whole = {"type": "object", "properties": properties, "required": required}
         return whole | {"$defs": defined} if defined else whole
@@ -131,7 +136,7 @@ def tool(
 
 
 def tool(subject: Any = None, /, *, read_only: bool = False, **unsupported: Any) -> Any:
-    """Make a function a tool: its docstring is the manual, and its annotations are the schema.
+    """Make a function a tool: its docstring is the description, and its annotations are the schema.
 
     `read_only` is your promise that it changes nothing, so it may run beside others and in plan mode.
     """
@@ -146,8 +151,8 @@ def tool(subject: Any = None, /, *, read_only: bool = False, **unsupported: Any)
     return lambda function: FunctionTool(function, subject, read_only=read_only)
 
 
-def _evaluated(annotation: Any, scope: dict[str, Any]) -> Any:
-    """One at a time, so that a return type that only a type checker imports does no harm."""
+def _resolve_annotation(annotation: Any, scope: dict[str, Any]) -> Any:
+    """Resolve one annotation by itself, so that a return type under TYPE_CHECKING does no harm."""
 
     def holder() -> None: ...
 
@@ -161,7 +166,9 @@ def _as_text(result: Any) -> str:
 
     try:
         data = str(result) if isinstance(result, Ran) else msgspec.to_builtins(result, enc_hook=plain)
-        text = data if isinstance(data, str) else "" if data is None else json.dumps(data, ensure_ascii=False)
+        if data is None:
+            return ""
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError):
         text = repr(result)
     return str(replace_surrogates(text))

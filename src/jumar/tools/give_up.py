@@ -1,4 +1,4 @@
-"""The honest way out: saying that the task cannot be done."""
+"""GiveUp: lets the model end a task that it cannot do honestly."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""Glob: find files by name."""
+"""Glob: finds files by name."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from jumar.util.patterns import expand_braces
 from jumar.util.text import join_truncated
 
 MAX_FILES = 200
-SECONDS = 20.0
+TIMEOUT_SECONDS = 20.0
 _HINT_SECONDS = 2.0
 _SORTING_SECONDS = 10.0
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{\\/]*/)*")
@@ -28,20 +28,21 @@ _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{\\/]*/)*")
 
 class GlobArguments(Struct, frozen=True):
     pattern: str
-    path: Annotated[str, Meta(description="Folder to search; default: the project")] = ""
+    path: Annotated[str, Meta(description="Directory to search; default: the project")] = ""
 
 
 class Glob(TypedTool[GlobArguments]):
     name = "Glob"
     description = (
-        "Find files by path, newest first. * stays within one folder, ** crosses folders, and {a,b} gives "
-        "choices: src/**/*.{ts,tsx}. Skips what .gitignore lists, unless you name that folder."
+        "Find files by path, newest first. * stays within one directory, ** crosses them, and {a,b} gives "
+        "choices: src/**/*.{ts,tsx}. Skips what .gitignore lists, unless you name that directory."
     )
     arguments = GlobArguments
     traits = ToolTraits(kind="search", subject="pattern", path="path", glob="pattern", read_only=True)
 
     async def run(self, arguments: GlobArguments, context: ToolContext) -> ToolOutput:
-        workspace, pattern = context.workspace, arguments.pattern.strip()
+        workspace = context.workspace
+        pattern = arguments.pattern.strip()
         if not pattern:
             raise ToolError("The pattern is empty. Use **/* for every file.")
         base = await locate_existing(workspace, arguments.path or ".")
@@ -49,32 +50,38 @@ class Glob(TypedTool[GlobArguments]):
         if folders := pattern.removesuffix(rest):
             base = locate(workspace, folders if folders[0] in "/~" else f"{base}/{folders}")
             if not exists(workspace, base):
-                return _no_matches(f"No files match: there is no folder {display_path(workspace, base)}.")
+                return _no_matches(f"No files match: there is no directory {display_path(workspace, base)}.")
         if not stat.S_ISDIR(workspace.stat(base).st_mode):
-            raise ToolError(f"{display_path(workspace, base)} is not a folder. Give the folder to search in.")
+            raise ToolError(
+                f"{display_path(workspace, base)} is not a directory. Give the directory to search in."
+            )
         patterns = expand_braces(rest or "*")
         compiled(patterns)  # a bad glob is reported from here, not as the process's failure
         names_one_file = not re.search(r"[*?\[{]", rest or "*")
         inherited = None if names_one_file else inherited_rules(workspace, base)
-        found = _Found(context)
-        await found.search(base, patterns, inherited, SECONDS)
-        if found.names or found.note:
-            return ToolOutput("\n".join([*found.names, found.note]).strip("\n"))
+        finder = _FileFinder(context)
+        await finder.search(base, patterns, inherited, TIMEOUT_SECONDS)
+        if finder.names or finder.note:
+            return ToolOutput("\n".join([*finder.names, finder.note]).strip("\n"))
         if inherited is not None:
-            await found.search(base, patterns, None, _HINT_SECONDS)
-        if found.names:
+            await finder.search(base, patterns, None, _HINT_SECONDS)
+        if finder.names:
             return ToolOutput(
-                f"Only files that .gitignore lists match, such as {join_truncated(found.names[:3])}. "
-                "Give an ignored folder as path to list its files."
+                f"Only files that .gitignore lists match, such as {join_truncated(finder.names[:3])}. "
+                "Give an ignored directory as path to list its files."
             )
-        return _no_matches("No files match." + ("" if "**" in rest else " Use **/ to look in subfolders."))
+        return _no_matches(
+            "No files match." + ("" if "**" in rest else " Use **/ to look in subdirectories.")
+        )
 
 
 def _no_matches(text: str) -> ToolOutput:
     return ToolOutput(text, details={"no_matches": True})
 
 
-class _Found:
+class _FileFinder:
+    """Runs the search process, and collects names until the output limit."""
+
     def __init__(self, context: ToolContext) -> None:
         self._workspace = context.workspace
         self._budget = context.outputs.limit
@@ -87,11 +94,11 @@ class _Found:
     ) -> None:
         job = {"base": str(base), "patterns": patterns, "inherited": inherited, "seconds": seconds}
         argv = python_program("find_files", job)
-        outcome = await run_program(self._workspace, argv, self._take, seconds + _SORTING_SECONDS)
-        if outcome.timed_out or outcome.code == OUT_OF_TIME:
-            self.note = f"[Stopped after {seconds:g} s, unfinished. Search a smaller folder.]"
-        elif outcome.code:
-            raise ToolError(f"The search failed with status {outcome.code}. {outcome.errors[-500:]}")
+        result = await run_program(self._workspace, argv, self._take, seconds + _SORTING_SECONDS)
+        if result.timed_out or result.code == OUT_OF_TIME:
+            self.note = f"[Stopped after {seconds:g} s, unfinished. Search a smaller directory.]"
+        elif result.code:
+            raise ToolError(f"The search failed with status {result.code}. {result.errors[-500:]}")
 
     def _take(self, data: bytes) -> bool:
         *whole, self._unfinished = (self._unfinished + data).split(b"\0")

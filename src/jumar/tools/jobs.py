@@ -1,4 +1,4 @@
-"""Commands that outlive their call, and the tools that read and stop them."""
+"""Background jobs, and the tools that read and stop them: TaskOutput and TaskStop."""
 
 import asyncio
 import contextlib
@@ -15,13 +15,15 @@ from jumar.util.large_output import Capture
 from jumar.util.text import shorten
 
 MAX_WAIT_MS = 600_000
-_WANTED_A_PERSON = (
+_WAITING_FOR_INPUT = (
     r"EOFError|/dev/tty|not a (tty|terminal)|terminal is required|terminal prompts disabled|No editor can run"
     r"|Inappropriate ioctl|(?i:password( for [^:\n]*)?: ?$|\[y/n\])"
 )
 
 
 class Job(Struct):
+    """A command that is still running after its Bash call has returned."""
+
     command: str
     process: Process
     capture: Capture
@@ -34,8 +36,10 @@ class Job(Struct):
 
 
 class Jobs:
+    """A session's background jobs, by id."""
+
     def __init__(self, earlier: int = 0) -> None:
-        """`earlier` counts those that ended with an earlier process, whose ids are not used again."""
+        """`earlier` is the number of jobs from before the session was resumed. Their ids are not reused."""
         self._jobs: dict[str, Job] = {}
         self._earlier = earlier
 
@@ -69,7 +73,8 @@ async def wait_until_gone(process: Process, seconds: float) -> None:
 
 
 def input_hint(ended: Exit, output: str) -> list[str]:
-    if ended.code and re.search(_WANTED_A_PERSON, output[-2000:], re.MULTILINE):
+    """Return a note for the model if a failed command seems to have wanted input."""
+    if ended.code and re.search(_WAITING_FOR_INPUT, output[-2000:], re.MULTILINE):
         return ["It seems to want input, and there is none. Use a non-interactive flag, or pipe it in."]
     return []
 
@@ -105,7 +110,7 @@ class TaskOutput(TypedTool[TaskOutputArguments]):
     async def run(self, arguments: TaskOutputArguments, context: ToolContext) -> ToolOutput:
         job = self._jobs.get(arguments.task_id)
         if arguments.block:
-            # Even a bare look waits a little, so that polling cannot spin.
+            # Even a call with no timeout waits a little, so that polling cannot spin.
             await wait_until_gone(job.process, max(250, min(arguments.timeout, MAX_WAIT_MS)) / 1000)
         return await _report(arguments.task_id, job, context)
 

@@ -1,4 +1,4 @@
-"""Saving and finding lasting facts in mid-task."""
+"""Memory: saves and searches facts that last across sessions."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Paths as the model gives them and as it is shown them."""
+"""Resolves the paths that the model gives, and formats paths for it."""
 
 import os
 import re
@@ -8,14 +8,14 @@ from jumar.core.protocols.workspace import Workspace
 from jumar.tools.programs import python_program, run_program
 from jumar.util.errors import ToolError
 
-_AWKWARD = re.compile("[\x00-\x1f\udc80-\udcff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\udc80-\udcff]")
 _ESCAPED = re.compile(rb"\\x(0[1-9a-f]|[189a-f][0-9a-f])")
 _SUGGESTION_SECONDS = 1
 
 
 def escaped(path: Path | str) -> str:
-    """Undecodable bytes and control characters as `\\xNN`, which `locate` takes back."""
-    return _AWKWARD.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", str(path))
+    """Write undecodable bytes and control characters as `\\xNN`, which `locate` reverses."""
+    return _UNPRINTABLE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", str(path))
 
 
 def relative(workspace: Workspace, path: Path) -> Path:
@@ -27,8 +27,9 @@ def display_path(workspace: Workspace, path: Path) -> str:
 
 
 def locate(workspace: Workspace, given: str) -> Path:
+    """Resolve a path from the model, which need not exist."""
     if not given.strip() or "\0" in given:
-        raise ToolError("The path is empty or holds a NUL. Give it absolute, or relative to the project.")
+        raise ToolError("The path is empty or contains a NUL. Give an absolute or project-relative path.")
     path = workspace.resolve(given)
     if "\\x" in given and not exists(workspace, path):
         name = _ESCAPED.sub(lambda match: bytes([int(match[1], 16)]), os.fsencode(given))
@@ -45,6 +46,7 @@ def exists(workspace: Workspace, path: Path) -> bool:
 
 
 async def locate_existing(workspace: Workspace, given: str) -> Path:
+    """Resolve a path from the model. If it does not exist, raise `ToolError` with similar names."""
     path = locate(workspace, given)
     if exists(workspace, path):
         return path

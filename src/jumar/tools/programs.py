@@ -1,4 +1,4 @@
-"""Running a short-lived helper program in the workspace."""
+"""Runs a short-lived program, such as a search or a syntax check, in the workspace."""
 
 import asyncio
 import json
@@ -13,14 +13,14 @@ from jumar.core.protocols.workspace import Workspace
 from jumar.util.text import plain_output
 
 _MAX_ERROR_BYTES = 256 * 1024
-# Isolated mode keeps the project's modules out, but also hides a --user or PYTHONPATH install of ours.
+# Isolated mode keeps the project's modules out, but also hides a --user or PYTHONPATH install of jumar.
 _BOOT = (
     "import importlib, json, sys; sys.path += sys.argv[3:]; "
     "importlib.import_module(sys.argv[1]).main(**json.loads(sys.argv[2]))"
 )
 
 
-class Outcome(Struct, frozen=True):
+class ProgramResult(Struct, frozen=True):
     code: int | None
     """None if it was stopped."""
     errors: str
@@ -34,28 +34,30 @@ def python_program(module: str, job: dict[str, Any]) -> list[str]:
 
 
 async def run_program(
-    workspace: Workspace, argv: Sequence[str], take: Callable[[bytes], bool | None], seconds: float
-) -> Outcome:
-    """Pass output to `take` until the program ends, `take` returns True, or time is up."""
+    workspace: Workspace, argv: Sequence[str], on_data: Callable[[bytes], bool | None], seconds: float
+) -> ProgramResult:
+    """Pass output to `on_data` until the program ends, `on_data` returns True, or time is up."""
     errors = bytearray()
     enough = asyncio.Event()
 
     def on_output(data: bytes) -> None:
-        if not enough.is_set() and take(data):
+        if not enough.is_set() and on_data(data):
             enough.set()
 
     def on_errors(data: bytes) -> None:
         errors.extend(data[: _MAX_ERROR_BYTES - len(errors)])
 
     process = await workspace.spawn(argv, on_output, errors=on_errors)
-    ended, satisfied = asyncio.ensure_future(process.wait()), asyncio.ensure_future(enough.wait())
+    ended, has_enough = asyncio.ensure_future(process.wait()), asyncio.ensure_future(enough.wait())
     try:
-        done, _ = await asyncio.wait([ended, satisfied], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(
+            [ended, has_enough], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
+        )
         code = ended.result().code if ended in done and not enough.is_set() else None
     finally:
         enough.set()
         ended.cancel()
-        satisfied.cancel()
+        has_enough.cancel()
         if process.alive:
             await asyncio.shield(process.stop())
-    return Outcome(code, plain_output(bytes(errors)).strip(), timed_out=not done)
+    return ProgramResult(code, plain_output(bytes(errors)).strip(), timed_out=not done)

@@ -1,4 +1,4 @@
-"""Read: a file's lines, numbered, or an image."""
+"""Read: returns a file's lines, numbered, or an image."""
 
 import io
 import shlex
@@ -14,7 +14,7 @@ from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.tools.files import images
 from jumar.tools.files.document import MAX_BYTES
-from jumar.tools.files.page import Page, numbered, read_page, text_chunks
+from jumar.tools.files.page import LinePage, numbered, read_page, text_chunks
 from jumar.tools.paths import display_path, locate_existing
 from jumar.tools.seen import SeenFiles
 from jumar.util.encoding import GUESS_SAMPLE_BYTES, Encoding, detect_encoding
@@ -25,7 +25,7 @@ from jumar.util.threads import in_thread
 MAX_LINES = 2_000
 
 MAX_LINE_CHARS = 2_000
-SECONDS = 30.0
+TIMEOUT_SECONDS = 30.0
 
 
 class ReadArguments(Struct, frozen=True):
@@ -49,26 +49,29 @@ class Read(TypedTool[ReadArguments]):
 
     async def run(self, arguments: ReadArguments, context: ToolContext) -> ToolOutput:
         path = await locate_existing(context.workspace, arguments.file_path)
-        reading = Reading(path, arguments, context)
+        reader = _FileReader(path, arguments, context)
         try:
-            output = await in_thread(reading.run)
+            output = await in_thread(reader.run)
         finally:
-            reading.abandoned.set()
-        if reading.content is None:
+            reader.cancelled.set()
+        if reader.content is None:
             return output
-        record = self._seen.note_read(path, reading.content, reading.lines_shown, reading.total_lines)
+        record = self._seen.note_read(path, reader.content, reader.lines_shown, reader.total_lines)
         return ToolOutput(output.text, details={"seen": record})
 
 
-class Reading:
+class _FileReader:
+    """Does the blocking work of one Read call, in a thread."""
+
     def __init__(self, path: Path, arguments: ReadArguments, context: ToolContext) -> None:
         self._path = path
         self._name = display_path(context.workspace, path)
-        self._first, self._count = max(1, arguments.offset), arguments.limit
+        self._first = max(1, arguments.offset)
+        self._count = arguments.limit
         self._context = context
-        self._deadline = time.monotonic() + SECONDS
-        self.abandoned = threading.Event()
-        # Only for text that is small enough to be changed.
+        self._deadline = time.monotonic() + TIMEOUT_SECONDS
+        self.cancelled = threading.Event()
+        # These are set only for text that is small enough to edit.
         self.content: bytes | None = None
         self.total_lines = 0
         self.lines_shown: list[int] = []
@@ -76,7 +79,7 @@ class Reading:
     def run(self) -> ToolOutput:
         status = self._context.workspace.stat(self._path)
         if stat.S_ISDIR(status.st_mode):
-            raise ToolError(f"{self._name} is a folder. List its files with Glob.")
+            raise ToolError(f"{self._name} is a directory. List its files with Glob.")
         with self._context.workspace.open(self._path) as file:
             data = file.read(MAX_BYTES + 1 if status.st_size <= MAX_BYTES else GUESS_SAMPLE_BYTES)
             if kind := images.image_kind(data):
@@ -91,7 +94,8 @@ class Reading:
         text = encoding.decode(data)
         if not text:
             return ToolOutput(f"{self._name} is empty.")
-        self.content, self.total_lines = data, text.count("\n") + (not text.endswith("\n"))
+        self.content = data
+        self.total_lines = text.count("\n") + (not text.endswith("\n"))
         return self._text(io.BytesIO(data), encoding, str(self.total_lines))
 
     def _image(self, file: BinaryIO, kind: str, size: int) -> ToolOutput:
@@ -119,12 +123,12 @@ class Reading:
                 f"Lines {self._first}-{page.last} of {extent}. Continue with offset={page.last + 1}."
             )
         if page.cut:
-            notes.append(self._about_cut_lines(page, encoding, width))
+            notes.append(self._cut_lines_note(page, encoding, width))
         if encoding.name != "utf-8":
-            notes.append(f"Encoding: {encoding.name}{', by a guess' if encoding.guessed else ''}.")
+            notes.append(f"Encoding: {encoding.name}{', guessed' if encoding.guessed else ''}.")
         return ToolOutput("\n".join([numbered(page.lines, self._first), *(f"[{note}]" for note in notes)]))
 
-    def _about_cut_lines(self, page: Page, encoding: Encoding, width: int) -> str:
+    def _cut_lines_note(self, page: LinePage, encoding: Encoding, width: int) -> str:
         if self._count > 1:
             lines = join_truncated([str(number) for number in page.cut], 20)
             return f"Cut at {width:,} characters: line {lines}. Read a line with limit=1 for more of it."
@@ -137,7 +141,7 @@ class Reading:
         )
 
     def _check(self) -> None:
-        if self.abandoned.is_set() or time.monotonic() > self._deadline:
+        if self.cancelled.is_set() or time.monotonic() > self._deadline:
             raise ToolError(
-                f"Line {self._first} was not reached in {SECONDS:g} s. Use Grep, or tail in Bash."
+                f"Line {self._first} was not reached in {TIMEOUT_SECONDS:g} s. Use Grep, or tail in Bash."
             )

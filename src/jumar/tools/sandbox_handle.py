@@ -1,4 +1,4 @@
-"""What a user's function is given in order to work where the agent does, under the same limits."""
+"""The handle through which a `@tool` function works in the agent's sandbox, under the same limits."""
 
 import asyncio
 import os
@@ -12,10 +12,12 @@ from jumar.util.encoding import decode
 from jumar.util.errors import ToolError
 
 _TIMED_OUT = 124
-_MOST_BYTES = 32 << 20
+_MAX_READ_BYTES = 32 << 20
 
 
 class Ran(Struct, frozen=True):
+    """The result of a command that a `Sandbox` ran."""
+
     exit_code: int
     """124 when it ran out of time."""
     output: str
@@ -26,24 +28,29 @@ class Ran(Struct, frozen=True):
 
 
 class Sandbox:
-    """A `@tool` function gets one through a parameter of this type. It serves until the call ends."""
+    """Reads, writes and runs commands in the sandbox for the length of one call.
+
+    A `@tool` function gets one by declaring a parameter of this type.
+    """
 
     def __init__(self, context: ToolContext, *, read_only: bool) -> None:
-        self._context, self._workspace, self._read_only = context, context.workspace, read_only
+        self._context, self._read_only = context, read_only
+        self._workspace = context.workspace
         self._loop = asyncio.get_running_loop()
         self._commands: set[asyncio.Task[Ran]] = set()
         self._closed = False
 
     @property
     def root(self) -> Path:
-        """The workspace's folder, where relative paths start and commands run."""
+        """The workspace's directory, where relative paths start and commands run."""
         return self._workspace.root
 
     def read(self, path: str | os.PathLike[str]) -> str:
         self._require(changes=False)
         with self._workspace.open(self._workspace.resolve(os.fspath(path))) as file:
-            if len(data := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
-                raise ToolError(f"{path} is over {_MOST_BYTES >> 20} MiB. Use a command to pick from it.")
+            data = file.read(_MAX_READ_BYTES + 1)
+        if len(data) > _MAX_READ_BYTES:
+            raise ToolError(f"{path} is over {_MAX_READ_BYTES >> 20} MiB. Use a command to read part of it.")
         return decode(data)
 
     def write(self, path: str | os.PathLike[str], text: str) -> None:
@@ -63,7 +70,8 @@ class Sandbox:
 
     async def arun(self, command: str, timeout: float = 120) -> Ran:
         self._require(changes=True)
-        self._commands.add(running := asyncio.create_task(self._run(command, timeout)))
+        running = asyncio.create_task(self._run(command, timeout))
+        self._commands.add(running)
         running.add_done_callback(self._commands.discard)
         return await running
 
@@ -90,4 +98,4 @@ class Sandbox:
         if self._closed:
             raise ToolError("The call that this sandbox was given to has ended.")
         if changes and self._read_only:
-            raise ToolError("A tool with read_only=True can neither write nor run commands. Take that off.")
+            raise ToolError("A tool with read_only=True can neither write nor run commands. Remove it.")

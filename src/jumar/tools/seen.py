@@ -1,4 +1,4 @@
-"""What one agent has seen of each file, so that it cannot overwrite what it does not know."""
+"""Tracks what one agent has read of each file, so that it cannot overwrite content that it has not seen."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -9,33 +9,33 @@ import msgspec
 
 from jumar.tools.paths import escaped
 
-Knowledge = Literal["unread", "changed", "partial", "whole"]
-Lines = tuple[int, int]
+SeenState = Literal["unread", "changed", "partial", "whole"]
+LineRange = tuple[int, int]
 """First and last, counted from 1."""
 
 
-class _Record(msgspec.Struct, frozen=True):
+class _SeenRecord(msgspec.Struct, frozen=True):
     path: str
     digest: str
     whole: bool
-    lines: tuple[Lines, ...] = ()
+    lines: tuple[LineRange, ...] = ()
     total_lines: int = 0
 
 
 class SeenFiles:
-    """`note_read` and `note_write` return plain data, which the tools put in `details["seen"]`."""
+    """The files that one agent has seen. The `note_` methods return data for `details["seen"]`."""
 
     def __init__(self, records: Iterable[Mapping[str, Any]] = ()) -> None:
-        self._records: dict[str, _Record] = {}
+        self._records: dict[str, _SeenRecord] = {}
         self.restore(records)
 
     def restore(self, records: Iterable[Mapping[str, Any]]) -> None:
-        """Forget everything, and know what these records say, oldest first."""
+        """Replace all records with these, given oldest first."""
         self._records.clear()
         for record in records:
-            self._add(msgspec.convert(record, _Record))
+            self._add(msgspec.convert(record, _SeenRecord))
 
-    def knowledge(self, path: Path, data: bytes) -> Knowledge:
+    def knowledge(self, path: Path, data: bytes) -> SeenState:
         record = self._records.get(escaped(path))
         if record is None:
             return "unread"
@@ -49,24 +49,24 @@ class SeenFiles:
 
     def note_read(self, path: Path, data: bytes, lines: Iterable[int], total_lines: int) -> dict[str, Any]:
         ranges = tuple((line, line) for line in lines)
-        return self._add(_Record(escaped(path), _digest(data), False, ranges, total_lines))
+        return self._add(_SeenRecord(escaped(path), _digest(data), False, ranges, total_lines))
 
     def note_write(self, path: Path, data: bytes, *, whole: bool) -> dict[str, Any]:
-        return self._add(_Record(escaped(path), _digest(data), whole))
+        return self._add(_SeenRecord(escaped(path), _digest(data), whole))
 
-    def _add(self, new: _Record) -> dict[str, Any]:
+    def _add(self, new: _SeenRecord) -> dict[str, Any]:
         old = self._records.get(new.path)
         if old is None or old.digest != new.digest:
             old = new
         lines = _merged(old.lines + new.lines)
         total = max(old.total_lines, new.total_lines)
         whole = old.whole or new.whole or lines == ((1, total),)
-        record = self._records[new.path] = _Record(new.path, new.digest, whole, lines, total)
+        record = self._records[new.path] = _SeenRecord(new.path, new.digest, whole, lines, total)
         return {**msgspec.structs.asdict(record), "lines": [list(pair) for pair in lines]}
 
 
-def _merged(ranges: Iterable[Lines]) -> tuple[Lines, ...]:
-    merged: list[Lines] = []
+def _merged(ranges: Iterable[LineRange]) -> tuple[LineRange, ...]:
+    merged: list[LineRange] = []
     for first, last in sorted(ranges):
         if merged and first <= merged[-1][1] + 1:
             merged[-1] = (merged[-1][0], max(last, merged[-1][1]))

@@ -1,4 +1,4 @@
-"""Loading a skill's instructions."""
+"""Skill: loads a skill's instructions."""
 
 from collections.abc import Awaitable, Callable
 
@@ -14,7 +14,7 @@ class SkillArguments(Struct):
 
 
 class SkillTool(TypedTool[SkillArguments]):
-    """Not read-only, since a skill may run commands or start a subagent."""
+    """The tool that loads a skill. It is not read-only: a skill may run commands or start a subagent."""
 
     name = "Skill"
     description = "Load a skill by its exact name in the list of skills, then follow what it says."

@@ -1,4 +1,4 @@
-"""The agent's list of steps."""
+"""TodoWrite: replaces the agent's to-do list."""
 
 import json
 from collections.abc import Callable
@@ -24,8 +24,8 @@ class TodoWrite:
     traits = ToolTraits(kind="todo", read_only=True, never_asks=True, for_small_models=False)
     read_only = True
 
-    def __init__(self, keep: Callable[[tuple[Todo, ...]], object]) -> None:
-        self._keep = keep
+    def __init__(self, save: Callable[[tuple[Todo, ...]], object]) -> None:
+        self._save = save
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -48,6 +48,6 @@ class TodoWrite:
         return tuple(Todo(shorten(" ".join(todo.content.split()), 300), todo.status) for todo in todos)
 
     async def run(self, arguments: tuple[Todo, ...], context: ToolContext) -> ToolOutput:
-        self._keep(arguments)
+        self._save(arguments)
         done = sum(todo.status == "completed" for todo in arguments)
         return ToolOutput(f"Saved: {done} of {len(arguments)} completed.")

@@ -1,4 +1,4 @@
-"""Read a web page as text."""
+"""WebFetch: reads a web page as text."""
 
 from collections.abc import Mapping
 

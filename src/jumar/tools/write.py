@@ -1,10 +1,10 @@
-"""Write: create a file, or replace one that the model knows in full."""
+"""Write: creates a file, or replaces one that the model has read in full."""
 
 from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
-from jumar.tools.files.change import FileEdit, refuse_stubs
+from jumar.tools.files.change import FileEdit, reject_placeholders
 from jumar.tools.paths import locate
 from jumar.tools.seen import SeenFiles
 from jumar.util.errors import ToolError
@@ -20,7 +20,7 @@ class WriteArguments(Struct, frozen=True):
 class Write(TypedTool[WriteArguments]):
     name = "Write"
     description = (
-        "Create a file, with any missing folders, or replace one. Give the complete content, with no "
+        "Create a file, with any missing directories, or replace one. Give the complete content, with no "
         "placeholders. To replace a file you must have read all of it as it is now; for a change to part "
         "of a file, use Edit."
     )
@@ -31,19 +31,20 @@ class Write(TypedTool[WriteArguments]):
         self._seen = seen
 
     async def run(self, arguments: WriteArguments, context: ToolContext) -> ToolOutput:
-        path, content = locate(context.workspace, arguments.file_path), arguments.content
+        path = locate(context.workspace, arguments.file_path)
+        content = arguments.content
         if arguments.file_path.endswith("/"):
-            raise ToolError(f"{arguments.file_path} names a folder. Add the file's name.")
+            raise ToolError(f"{arguments.file_path} names a directory. Add the file's name.")
         change = await in_thread(lambda: FileEdit(context.workspace, path))
         if change.document.text:
-            self._require_knowledge(change)
-            refuse_stubs(content, change.document.text)
+            self._require_fully_read(change)
+            reject_placeholders(content, change.document.text)
         data = await in_thread(lambda: change.document.rewritten(content))
         lines = pluralize(content.count("\n") + (content[-1:] not in ("", "\n")), "line")
         summary = f"{'Created' if change.is_new else 'Replaced'} {change.name} ({lines})."
         return await change.save(data, summary, self._seen, whole=True)
 
-    def _require_knowledge(self, change: FileEdit) -> None:
+    def _require_fully_read(self, change: FileEdit) -> None:
         match self._seen.knowledge(change.path, change.document.data):
             case "whole":
                 return

@@ -1,4 +1,4 @@
-"""Asking a person. A question is plain data, so anything can carry it to them."""
+"""The interface for asking the user for approval. Questions are plain data, so any front end can ask."""
 
 from typing import Any, Literal, Protocol
 
@@ -9,7 +9,7 @@ from jumar.core.types.messages import ToolCall
 _TITLES = {
     "tool": "Allow this?",
     "network": "Allow this host?",
-    "trust": "Trust this folder?",
+    "trust": "Trust this directory?",
     "check": "Run this check?",
     "download": "Download this model?",
     "plan": "Go ahead with this plan?",
@@ -18,6 +18,8 @@ _TITLES = {
 
 
 class Question(Struct, frozen=True, omit_defaults=True):
+    """A request for the user's approval."""
+
     kind: Literal["tool", "network", "check", "download", "trust", "plan", "review"]
     subject: str
     """Exactly what would happen: the command, the path, the model."""
@@ -27,9 +29,9 @@ class Question(Struct, frozen=True, omit_defaults=True):
     rules: tuple[str, ...] = ()
     """The allow rules that the answer "always" would save. With none, that answer is not offered."""
     diff: str = ""
-    """With a review."""
+    """The changes, for a review."""
     call: ToolCall | None = None
-    """As it would run, after any hook has changed it."""
+    """The call as it would run, after any hook has changed it."""
 
     @property
     def title(self) -> str:
@@ -37,12 +39,14 @@ class Question(Struct, frozen=True, omit_defaults=True):
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
+    """The user's answer to a `Question`."""
+
     approved: bool
     message: str = ""
-    """For the model, with a refusal. Work refused in review goes back with it, or with none is undone."""
+    """Feedback for the model, with a refusal. Work that is refused in review with no feedback is undone."""
     always: bool = False
     arguments: dict[str, Any] | None = None
-    """With the approval of a call: the input that is to take the place of its own."""
+    """When approving a call: arguments to run it with instead of its own."""
 
 
 NO_ANSWER = Answer(False, "Nobody is there to approve it.")
@@ -50,15 +54,17 @@ NO_ANSWER = Answer(False, "Nobody is there to approve it.")
 
 
 class Amended(Exception):
-    """The call is to be judged anew, with these arguments."""
+    """Raised when the user has changed a call's arguments, so that the call is judged again."""
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.arguments = arguments
 
 
 class Pause(Exception):
-    """An approver raises it to have the run stop, and go on when the question is answered."""
+    """Raised by an approver to stop the run, which resumes once the question is answered."""
 
 
 class Approver(Protocol):
+    """An async function that puts a question to the user."""
+
     async def __call__(self, question: Question, /) -> Answer: ...

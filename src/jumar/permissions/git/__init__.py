@@ -1,1 +1,1 @@
-"""What git commands would destroy, or leave half done in the sandbox."""
+"""Predicts what git commands would destroy, or leave half done in the sandbox."""

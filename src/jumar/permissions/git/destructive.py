@@ -1,16 +1,16 @@
-"""What each destructive git command would lose."""
+"""Works out what each destructive git command would lose."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.permissions.git.repository import Change, Repository
+from jumar.permissions.git.repository import Repository, StatusEntry
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Command, Options, Word, split_options, unescaped
+from jumar.permissions.shell.words import Command, ParsedArguments, Word, split_options, unescaped
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 
-# Each with its options that take a value.
+# Each subcommand, with its options that take a value.
 SUBCOMMANDS = {
     **dict.fromkeys(["reset", "rm", "reflog", "update-ref", "worktree", "read-tree", "checkout-index"], ""),
     **dict.fromkeys(["branch", "filter-branch", "filter-repo"], ""),
@@ -24,20 +24,23 @@ SUBCOMMANDS = {
 _FORCE = ("-f", "--force")
 
 
-class Loss(Struct):
-    files: list[Change] = []
+class GitLoss(Struct):
+    """The files, commits and other things that a command would destroy."""
+
+    files: list[StatusEntry] = []
     commits: list[str] = []
     other: list[str] = []
 
 
-async def git_loss(command: Command, earlier: Sequence[Command], places: PathResolver) -> Loss:
-    """Git is asked before any of the script has run, so what its `earlier` commands do is allowed for."""
-    name = command.texts[1] if len(command.words) > 1 else ""
-    if name not in SUBCOMMANDS or not (repository := Repository.around(places, command.cwd)):
-        return Loss()
+async def git_loss(command: Command, earlier: Sequence[Command], resolver: PathResolver) -> GitLoss:
+    """Return what a git command would lose. None of the script has run yet, so `earlier` is allowed for."""
+    name = command.git_subcommand
+    repository = Repository.around(resolver, command.cwd) if name in SUBCOMMANDS else None
+    if not repository:
+        return GitLoss()
     options = split_options(command.words[2:], SUBCOMMANDS[name])
     if options.has("-h", "--help", "--dry-run") or (options.has("-n") and name in ("clean", "rm", "push")):
-        return Loss()
+        return GitLoss()
     first = options.operands[0].text if options.operands else ""
     before = [other.texts[1:] for other in earlier if other.program == "git"]
     match name:
@@ -49,13 +52,12 @@ async def git_loss(command: Command, earlier: Sequence[Command], places: PathRes
         case "checkout" | "switch":
             return await _checkout(repository, options, takes_paths=name == "checkout")
         case "clean" if not options.has("-X"):
-            return await _clean(repository, options, places)
+            return await _clean(repository, options, resolver)
         case "rm" if options.has(*_FORCE) and not options.has("--cached"):
             return await _overwritten(repository, options, options.operands, staged=True)
-        case "read-tree" | "checkout-index" if options.has(*_FORCE) or {"-u", "--reset"} <= set(
-            options.flags
-        ):
-            return Loss(await _uncommitted(repository))
+        case "read-tree" | "checkout-index":
+            if options.has(*_FORCE) or (options.has("-u") and options.has("--reset")):
+                return GitLoss(await _uncommitted(repository))
         case "stash" if first in ("drop", "clear"):
             return await _stash(repository, options, before)
         case "branch":
@@ -63,56 +65,61 @@ async def git_loss(command: Command, earlier: Sequence[Command], places: PathRes
         case "update-ref" if first.startswith("refs/heads/") or first == "HEAD":
             branch = await repository.branch() if first == "HEAD" else first.removeprefix("refs/heads/")
             start = None if options.has("-d") else options.operands[-1].text
-            return Loss(commits=await _moved(repository, branch, start))
+            return GitLoss(commits=await _moved(repository, branch, start))
         case "push":
             return await _push(repository, options)
         case "reflog" if first in ("expire", "delete", "drop"):
             stashes = await _stashes(repository) if options.has("--all") else []
-            return Loss(commits=await repository.commits("--reflog", "--not", "--all"), other=stashes)
+            return GitLoss(commits=await repository.commits("--reflog", "--not", "--all"), other=stashes)
         case "filter-branch" | "filter-repo" if not options.has("--analyze"):
-            return Loss(commits=await repository.commits("--all"))
+            return GitLoss(commits=await repository.commits("--all"))
         case "worktree" if first == "remove" and options.has(*_FORCE):
-            for folder in places.expand(options.operands[-1], command.cwd):
-                if (tree := Repository.around(places, folder)) and tree.top == places.real(folder):
+            for folder in resolver.expand(options.operands[-1], command.cwd):
+                tree = Repository.around(resolver, folder)
+                if tree and tree.top == resolver.real(folder):
                     changes = await tree.changes(untracked="all")
-                    return Loss([change for change in changes if change.untracked or change.uncommitted])
-    return Loss()
+                    return GitLoss([change for change in changes if change.untracked or change.uncommitted])
+    return GitLoss()
 
 
 def _values(words: Sequence[Word]) -> list[str]:
     return [unescaped(pattern) for word in words if not word.unknown for pattern in word.patterns if pattern]
 
 
-def _pathspecs(words: Sequence[Word], options: Options) -> list[str]:
+def _pathspecs(words: Sequence[Word], options: ParsedArguments) -> list[str]:
     anything = options.has("--pathspec-from-file") or any(word.unknown for word in words)
     return [":/"] if anything else _values(words)
 
 
-async def _uncommitted(repository: Repository) -> list[Change]:
+async def _uncommitted(repository: Repository) -> list[StatusEntry]:
     return [change for change in await repository.changes() if change.uncommitted]
 
 
 async def _overwritten(
-    repository: Repository, options: Options, paths: Sequence[Word], *, staged: bool
-) -> Loss:
-    changes = await repository.changes(specs) if (specs := _pathspecs(paths, options)) else []
-    if options.has("--ours", "--theirs"):  # settling a conflict
+    repository: Repository, options: ParsedArguments, paths: Sequence[Word], *, staged: bool
+) -> GitLoss:
+    specs = _pathspecs(paths, options)
+    changes = await repository.changes(specs) if specs else []
+    if options.has("--ours", "--theirs"):  # resolving a conflict
         changes = [change for change in changes if "U" not in change.status and change.status != "AA"]
-    return Loss([change for change in changes if (change.uncommitted if staged else change.unstaged)])
+    return GitLoss([change for change in changes if (change.uncommitted if staged else change.unstaged)])
 
 
-async def _reset(repository: Repository, options: Options) -> Loss:
-    loss = Loss(await _uncommitted(repository) if options.has("--hard") else [])
-    if len(options.operands) == 1 and options.dashes != 0 and (head := await repository.commit("HEAD")):
+async def _reset(repository: Repository, options: ParsedArguments) -> GitLoss:
+    loss = GitLoss(await _uncommitted(repository) if options.has("--hard") else [])
+    moves_branch = len(options.operands) == 1 and options.dashes != 0
+    head = await repository.commit("HEAD") if moves_branch else None
+    if head:
         names = _values(options.operands)
-        if names and (target := await repository.commit(names[0])):
+        target = await repository.commit(names[0]) if names else None
+        if target:
             loss.commits = await repository.orphans([head], [await repository.branch()], [target])
         elif not names and options.has("--hard"):
             loss.commits = await repository.orphans([head], [await repository.branch()])
     return loss
 
 
-async def _checkout(repository: Repository, options: Options, *, takes_paths: bool) -> Loss:
+async def _checkout(repository: Repository, options: ParsedArguments, *, takes_paths: bool) -> GitLoss:
     operands, revisions = options.operands, options.dashes
     if revisions is None:
         first = operands[0] if operands else None
@@ -123,89 +130,90 @@ async def _checkout(repository: Repository, options: Options, *, takes_paths: bo
         # With no such path, the name may be a branch that so far only a remote has.
         if loss.files or options.dashes is not None or len(operands) > 1:
             return loss
-    loss = Loss(await _uncommitted(repository) if options.has(*_FORCE, "--discard-changes") else [])
+    loss = GitLoss(await _uncommitted(repository) if options.has(*_FORCE, "--discard-changes") else [])
     for branch in _values(options.values("-B", "-C", "--force-create")):
         loss.commits += await _moved(repository, branch, operands[0].text if operands else "HEAD")
     return loss
 
 
-async def _clean(repository: Repository, options: Options, places: PathResolver) -> Loss:
+async def _clean(repository: Repository, options: ParsedArguments, resolver: PathResolver) -> GitLoss:
     deep = options.has("-d") or options.operands
     changes = await repository.changes(
         _pathspecs(options.operands, options) or ["."], "all" if deep else "normal"
     )
-    files = [change for change in changes if change.untracked and (deep or not places.is_folder(change.path))]
-    spared = PathPatterns(word.text for word in options.values("-e", "--exclude"))
+    files = [
+        change for change in changes if change.untracked and (deep or not resolver.is_folder(change.path))
+    ]
+    excluded = PathPatterns(word.text for word in options.values("-e", "--exclude"))
     try:
-        return Loss([file for file in files if str(file.path.relative_to(repository.top)) not in spared])
+        return GitLoss([file for file in files if str(file.path.relative_to(repository.top)) not in excluded])
     except UsageError:
-        return Loss(files)
+        return GitLoss(files)
 
 
 async def _stashes(repository: Repository) -> list[str]:
     return (await repository.output("stash", "list", "--format=%gd (%gs)")).splitlines()
 
 
-async def _stash(repository: Repository, options: Options, before: Sequence[list[str]]) -> Loss:
+async def _stash(repository: Repository, options: ParsedArguments, before: Sequence[list[str]]) -> GitLoss:
     actions = [next(iter(words[1:]), "push") for words in before if words[:1] == ["stash"]]
     stashed = any(action in ("push", "save") or action.startswith("-") for action in actions)
     files = await _uncommitted(repository) if stashed and not {"apply", "pop"} & set(actions) else []
     stashes = await _stashes(repository)
     if options.operands[0].text == "clear" or any(word.dynamic for word in options.operands):
-        return Loss(files, other=stashes)
+        return GitLoss(files, other=stashes)
     if "apply" in actions or (stashed and len(options.operands) == 1):
-        return Loss(files)
+        return GitLoss(files)
     number = "".join(filter(str.isdigit, options.operands[-1].text)) or "0"
-    return Loss(files, other=[stash for stash in stashes if stash.startswith(f"stash@{{{number}}}")])
+    return GitLoss(files, other=[stash for stash in stashes if stash.startswith(f"stash@{{{number}}}")])
 
 
 async def _moved(repository: Repository, branch: str, start: str | None) -> list[str]:
-    tip = await repository.commit(f"refs/heads/{branch}")
-    kept = await repository.commit(start) if start else None
-    return await repository.orphans([tip] if tip else [], [branch], [kept] if kept else [])
+    """Return the commits that are orphaned if the branch is moved to `start`, or deleted."""
+    tips = await repository.existing_commits([f"refs/heads/{branch}"])
+    kept = await repository.existing_commits([start] if start else [])
+    return await repository.orphans(tips, [branch], kept)
 
 
-async def _branch(repository: Repository, options: Options, before: Sequence[list[str]]) -> Loss:
+async def _branch(repository: Repository, options: ParsedArguments, before: Sequence[list[str]]) -> GitLoss:
     names = _values(options.operands)
     if options.has("-D") or (options.has("-d", "--delete") and options.has(*_FORCE)):
         if any(word.unknown for word in options.operands):
-            return Loss(
+            return GitLoss(
                 commits=await repository.commits("--branches", "--not", "HEAD", "--tags", "--remotes")
             )
-        tips = [tip for name in names if (tip := await repository.commit(f"refs/heads/{name}"))]
+        tips = await repository.existing_commits([f"refs/heads/{name}" for name in names])
         merged = [name for words in before if words[:1] == ["merge"] for name in words if name in names]
-        kept = [tip for name in merged if (tip := await repository.commit(name))]
-        return Loss(commits=await repository.orphans(tips, names, kept))
+        kept = await repository.existing_commits(merged)
+        return GitLoss(commits=await repository.orphans(tips, names, kept))
     if names and options.has("-M", "-C", *_FORCE):
         if options.has("-M", "-C", "-m", "-c", "--move", "--copy"):
-            return Loss(commits=await _moved(repository, names[-1], names[0] if names[1:] else "HEAD"))
-        return Loss(commits=await _moved(repository, names[0], names[1] if names[1:] else "HEAD"))
-    return Loss()
+            return GitLoss(commits=await _moved(repository, names[-1], names[0] if names[1:] else "HEAD"))
+        return GitLoss(commits=await _moved(repository, names[0], names[1] if names[1:] else "HEAD"))
+    return GitLoss()
 
 
-async def _push(repository: Repository, options: Options) -> Loss:
+async def _push(repository: Repository, options: ParsedArguments) -> GitLoss:
     texts = [word.text for word in options.operands]
-    blind = options.has(*_FORCE, "--mirror") or any(text.startswith("+") for text in texts)
+    forced = options.has(*_FORCE, "--mirror") or any(text.startswith("+") for text in texts)
     deletes = options.has("-d", "--delete")
-    loss = Loss()
+    loss = GitLoss()
     for refspec in texts[1:] or ["HEAD"]:
-        if not (blind or deletes or options.has("--force-with-lease") or refspec.startswith(":")):
+        if not (forced or deletes or options.has("--force-with-lease") or refspec.startswith(":")):
             continue
         source, _, target = refspec.lstrip("+").partition(":")
         target = (target or source).removeprefix("refs/heads/")
         target = await repository.branch() if target == "HEAD" else target
-        upstream = (
-            ""
-            if texts
-            else await repository.output("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")
-        )
+        upstream = ""
+        if not texts:
+            upstream = await repository.output("for-each-ref", "--format=%(upstream)", f"refs/heads/{target}")
         remote = upstream.strip() or f"refs/remotes/{texts[0] if texts else 'origin'}/{target}"
         if tip := await repository.commit(remote):
             if source and not deletes:
-                kept = list(filter(None, [await repository.commit(source)]))
+                kept = await repository.existing_commits([source])
             else:
                 kept = ["--branches", f"--exclude={remote.removeprefix('refs/remotes/')}", "--remotes"]
             loss.commits += await repository.commits(tip, "--not", *kept)
-    if (blind or options.has("--prune")) and await repository.output("remote"):
+    if (forced or options.has("--prune")) and await repository.output("remote"):
         loss.other.append("whatever was pushed to the remote since the last fetch")
     return loss

@@ -1,4 +1,4 @@
-"""Git commands that a read-only file would stop half-way, in a state that git then refuses to leave."""
+"""Stops git commands that would fail half-way on a read-only file, and leave the repository stuck."""
 
 import contextlib
 import re
@@ -6,11 +6,11 @@ from pathlib import Path
 
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Command, Options, Script, split_options
+from jumar.permissions.shell.words import Command, ParsedArguments, Script, split_options
 from jumar.util.errors import AccessDenied
 from jumar.util.text import join_truncated
 
-# Each with its options that take a value.
+# Each subcommand, with its options that take a value.
 _SUBCOMMANDS = {
     "stash": "-m --message",
     "reset": "",
@@ -23,38 +23,41 @@ _SUBCOMMANDS = {
 _MENTION = re.compile(rf"(?s)\bgit\b.*\b({'|'.join(_SUBCOMMANDS)})\b")
 
 
-def may_stop_half_way(source: str) -> bool:
-    """A quick look that spares most commands the parser."""
+def may_conflict(source: str) -> bool:
+    """A quick test of the raw text, so that most commands need no parsing."""
     return bool(_MENTION.search(source))
 
 
-async def half_way(script: Script, places: PathResolver, *, confined: bool) -> str:
-    """Why the script should not start, if so. With no sandbox, only protected paths are held."""
+async def readonly_conflict(script: Script, resolver: PathResolver, *, confined: bool) -> str:
+    """Return why the script should not start, or "". With no sandbox, only protected paths count."""
     for command in script.walk():
-        name = command.texts[1] if command.program == "git" and command.words[1:] else ""
-        if name not in _SUBCOMMANDS or not (repository := Repository.around(places, command.cwd)):
+        name = command.git_subcommand
+        repository = Repository.around(resolver, command.cwd) if name in _SUBCOMMANDS else None
+        if not repository:
             continue
         with contextlib.suppress(GitFailed):
-            paths = await _rewritten(repository, name, command)
-            held = [p for p in paths if not _writable(p, places) and (confined or not places.sensitive(p))]
-            if held:
+            paths = await _rewritten_paths(repository, name, command)
+            blocked = [
+                p for p in paths if not _writable(p, resolver) and (confined or not resolver.sensitive(p))
+            ]
+            if blocked:
                 advice = (
                     "Stash only other paths, with `git stash push -- PATH`."
                     if name == "stash"
                     else "Ask the user to run it, or set dangerouslyDisableSandbox, which asks them."
                 )
-                shown = join_truncated([places.shown(path) for path in held])
+                shown = join_truncated([resolver.shown(path) for path in blocked])
                 return f"git {name} would fail half-way on read-only {shown}. {advice}"
     return ""
 
 
-async def _rewritten(repository: Repository, name: str, command: Command) -> list[Path]:
+async def _rewritten_paths(repository: Repository, name: str, command: Command) -> list[Path]:
     options = split_options(command.words[2:], _SUBCOMMANDS[name])
     names = ["@{-1}" if word.text == "-" else word.text for word in options.operands]
     if name == "stash":
         saves = options.dashes is None and names[:1] in ([], ["push"], ["save"])
         return [change.path for change in await repository.changes()] if saves else []
-    if not names or any(word.dynamic for word in options.operands) or _leaves_the_tree(name, options):
+    if not names or any(word.dynamic for word in options.operands) or _cannot_conflict(name, options):
         return []
     if name in ("cherry-pick", "revert"):
         listing = ["show", "--format=", *names]
@@ -67,7 +70,7 @@ async def _rewritten(repository: Repository, name: str, command: Command) -> lis
     return [repository.top / path for path in dict.fromkeys(found.split("\0")) if path]
 
 
-def _leaves_the_tree(name: str, options: Options) -> bool:
+def _cannot_conflict(name: str, options: ParsedArguments) -> bool:
     """Whether it touches no files, or only those that it names."""
     if name == "reset":
         return not options.has("--hard", "--keep", "--merge")
@@ -76,9 +79,9 @@ def _leaves_the_tree(name: str, options: Options) -> bool:
     return name in ("cherry-pick", "revert") and options.dashes is not None
 
 
-def _writable(path: Path, places: PathResolver) -> bool:
+def _writable(path: Path, resolver: PathResolver) -> bool:
     try:
-        places.workspace.check_write(path)
+        resolver.workspace.check_write(path)
     except AccessDenied:
         return False
     return True

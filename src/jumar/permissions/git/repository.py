@@ -1,4 +1,4 @@
-"""Asking git what a repository holds, without changing it, and where commands run."""
+"""Queries a git repository without changing it, from inside the workspace's sandbox."""
 
 import os
 from collections.abc import Sequence
@@ -12,14 +12,17 @@ from jumar.util.errors import ToolError
 from jumar.util.text import plain_output, shorten
 
 _SECONDS = 10
+_STATUS_OPTIONS = ("--porcelain", "-z", "--no-renames", "--ignore-submodules")
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false")
 
 
 class GitFailed(Exception):
-    """What is at risk cannot be told."""
+    """Raised when git cannot tell what is at risk."""
 
 
-class Change(Struct, frozen=True):
+class StatusEntry(Struct, frozen=True):
+    """One file in `git status`."""
+
     path: Path
     status: str
     """Git's two letters: the index against HEAD, and the file against the index."""
@@ -39,36 +42,35 @@ class Change(Struct, frozen=True):
 
 
 class Repository:
-    def __init__(self, places: PathResolver, top: Path, cwd: Path) -> None:
-        self._places, self.top, self._cwd = places, top, cwd
+    """A git repository, as seen from one working directory."""
+
+    def __init__(self, resolver: PathResolver, top: Path, cwd: Path) -> None:
+        self._resolver, self.top, self._cwd = resolver, top, cwd
 
     @classmethod
-    def around(cls, places: PathResolver, folder: Path) -> "Repository | None":
-        """One in the scratch folder is nobody's work."""
-        folder = places.real(folder)
-        if places.temporary(folder) or not places.is_folder(folder):
+    def around(cls, resolver: PathResolver, folder: Path) -> "Repository | None":
+        """Return the repository that contains a directory. One in the scratch directory does not count."""
+        folder = resolver.real(folder)
+        if resolver.temporary(folder) or not resolver.is_folder(folder):
             return None
         for top in (folder, *folder.parents):
-            if places.mode(top / ".git/HEAD") or (
-                places.mode(top / ".git") and not places.is_folder(top / ".git")
+            if resolver.mode(top / ".git/HEAD") or (
+                resolver.mode(top / ".git") and not resolver.is_folder(top / ".git")
             ):
-                return cls(places, top, folder)
+                return cls(resolver, top, folder)
         return None
 
-    async def changes(self, pathspecs: Sequence[str] = (), untracked: str = "no") -> list[Change]:
-        options = [
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules",
-            f"--untracked-files={untracked}",
-        ]
+    async def changes(self, pathspecs: Sequence[str] = (), untracked: str = "no") -> list[StatusEntry]:
+        options = [*_STATUS_OPTIONS, f"--untracked-files={untracked}"]
         entries = (await self.output("status", *options, "--", *pathspecs)).split("\0")
-        return [Change(self.top / entry[3:], entry[:2]) for entry in entries if entry]
+        return [StatusEntry(self.top / entry[3:], entry[:2]) for entry in entries if entry]
 
     async def commit(self, name: str) -> str | None:
         found = await self.output("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
         return found.strip() or None
+
+    async def existing_commits(self, names: Sequence[str]) -> list[str]:
+        return list(filter(None, [await self.commit(name) for name in names]))
 
     async def branch(self) -> str:
         """Empty when HEAD is detached."""
@@ -81,17 +83,17 @@ class Repository:
     async def orphans(
         self, tips: Sequence[str], branches: Sequence[str], kept: Sequence[str] = ()
     ) -> list[str]:
-        """The commits of `tips` that nothing would lead to without these branches."""
+        """Return the commits of `tips` that would be unreachable without these branches."""
         others = [*(f"--exclude={name}" for name in branches if name), "--branches", "--tags", "--remotes"]
         return await self.commits(*tips, "--not", *kept, *others) if tips else []
 
     async def output(self, *arguments: str) -> str:
-        """Exit code 1 is git's way to say that there is no such thing."""
+        """Run git and return its output. Exit code 1 is not an error: it means "no such thing"."""
         output, errors = bytearray(), bytearray()
         try:
             argv = [*_GIT, "-C", str(self._cwd), *arguments]
             ended = await finish(
-                await self._places.workspace.spawn(argv, output.extend, errors=errors.extend), _SECONDS
+                await self._resolver.workspace.spawn(argv, output.extend, errors=errors.extend), _SECONDS
             )
         except (ToolError, OSError) as error:
             raise GitFailed(str(error).rstrip(".")) from None

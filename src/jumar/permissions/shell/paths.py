@@ -1,24 +1,23 @@
-"""Where a path or a shell word leads, and whether that is within the folders being worked in."""
+"""Resolves paths and shell words, and tells whether they are inside the working directories."""
 
 import os
 import stat
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jumar.core.protocols.workspace import Workspace
+from jumar.permissions.shell.words import Word
 from jumar.util.errors import ToolError
 
-if TYPE_CHECKING:
-    from jumar.permissions.shell.words import Word
-
-# What these hold runs later outside the sandbox, or widens its rights.
+# What is in these is run later outside the sandbox, or widens the agent's permissions.
 _SENSITIVE = frozenset([".git", ".claude", ".jumar", ".mcp.json"])
 
 
 class PathResolver:
+    """Resolves paths in a workspace, for matching them against rules."""
+
     def __init__(self, workspace: Workspace, folders: Sequence[Path], project: Path) -> None:
-        """`project` is the folder that the rules speak of. The workspace may be a helper's copy of it."""
+        """`project` is the directory that rules refer to. The workspace may be a subagent's copy of it."""
         self.workspace, self._project = workspace, project
         self.is_copy = project != workspace.root
         self._working = [self.real(folder) for folder in (workspace.root, *folders, workspace.scratch)]
@@ -27,11 +26,11 @@ class PathResolver:
         return self.workspace.resolve(str(path))
 
     def spellings(self, path: Path) -> tuple[Path, ...]:
-        """As given, and behind its links."""
+        """Return the path as given, and with its links resolved."""
         return tuple(dict.fromkeys([Path(os.path.normpath(path)), self.real(path)]))
 
     def in_rules(self, spellings: Sequence[Path]) -> Sequence[Path]:
-        """A copy's files go by the project's names."""
+        """Map paths in a subagent's copy to the project's paths, which rules use."""
         if not self.is_copy:
             return spellings
         root = self.workspace.root
@@ -52,7 +51,7 @@ class PathResolver:
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
     def mode(self, real: Path) -> int:
-        """0 for what is missing or hidden."""
+        """Return a file's mode, or 0 if it is missing or hidden."""
         try:
             return self.workspace.stat(real).st_mode
         except (OSError, ToolError):
@@ -61,5 +60,5 @@ class PathResolver:
     def is_folder(self, real: Path) -> bool:
         return stat.S_ISDIR(self.mode(real))
 
-    def expand(self, word: "Word", cwd: Path) -> list[Path]:
+    def expand(self, word: Word, cwd: Path) -> list[Path]:
         return [cwd / name for name in word.names(lambda: self.real(cwd))]

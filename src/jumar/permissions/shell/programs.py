@@ -1,4 +1,4 @@
-"""What well-known programs do, judged by their arguments."""
+"""Knows what common programs read and write, judging by their arguments."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _TAKE_NO_PATH = _names(
 )
 _LIST = _names("cd ls stat du df readlink realpath")
 _SHOW = _names("cat head tail nl tac rev cut paste comm cmp od strings column fold md5sum sha1sum sha256sum")
-_SHOW_WITH_CARE = _names("grep egrep fgrep rg sed sort uniq diff wc jq")
+_SHOW_WITH_SAFE_OPTIONS = _names("grep egrep fgrep rg sed sort uniq diff wc jq")
 _OTHER_READERS = _names("awk gawk less more bat xxd hexdump base64 source . cp")
 _TAKE_A_PATTERN = _names("grep egrep fgrep rg sed awk gawk jq")
 # The options by which a reader would write, run a program, or read files that are not its operands.
@@ -52,12 +52,12 @@ FILE_COMMANDS = _names("mkdir touch mv cp rm rmdir")
 
 
 def harmless_variables(command: Command) -> bool:
-    """Whether none of those that it sets can change which code runs, as PATH or LD_PRELOAD would."""
+    """Whether none of the variables that it sets can change which code runs, as PATH or LD_PRELOAD would."""
     return all(_HARMLESS_VARIABLE.match(assignment) for assignment in command.assignments)
 
 
 def is_read_only(command: Command) -> bool:
-    """Whether it changes nothing, runs nothing else, and reads only the paths that `visited` gives."""
+    """Whether it changes nothing, runs nothing else, and reads only the paths that `path_arguments` gives."""
     if not harmless_variables(command):
         return False
     if not command.words:
@@ -84,7 +84,7 @@ def is_read_only(command: Command) -> bool:
         case "uniq":  # a second operand is its output
             operands = split_options(command.words[1:]).operands
             return len(operands) < 2 and not any(word.wild for word in operands)
-    return program in _SHOW_WITH_CARE or program in ("find", "printf")
+    return program in _SHOW_WITH_SAFE_OPTIONS or program in ("find", "printf")
 
 
 def searches_folders(command: Command) -> bool:
@@ -96,7 +96,7 @@ def searches_folders(command: Command) -> bool:
 
 def files_read(command: Command) -> Sequence[Word]:
     """The files whose content a recognised reader would see."""
-    if command.program not in _SHOW | _SHOW_WITH_CARE | _OTHER_READERS:
+    if command.program not in _SHOW | _SHOW_WITH_SAFE_OPTIONS | _OTHER_READERS:
         return ()
     if command.program not in _TAKE_A_PATTERN:
         operands = split_options(command.words[1:]).operands
@@ -119,7 +119,7 @@ def files_written(command: Command) -> Sequence[Word]:
     return options.operands if command.program in (*FILE_COMMANDS, "tee") else ()
 
 
-def visited(command: Command) -> Sequence[Word]:
+def path_arguments(command: Command) -> Sequence[Word]:
     """Every word of a read-only or file command that may be a path."""
     if not command.words or command.program in (*_TAKE_NO_PATH, "printf", "command"):
         return ()
@@ -131,7 +131,7 @@ def visited(command: Command) -> Sequence[Word]:
 
 
 def is_install(script: Script) -> bool:
-    """Whether it installs packages and does nothing else, but for a `cd` or a `| tail`."""
+    """Whether it installs packages and does nothing else, except for a `cd` or a `| tail`."""
     rest = [core for command in script.commands for core in command.cores() if not is_read_only(core)]
     return bool(rest) and not script.doubt and all(map(_installs, rest))
 

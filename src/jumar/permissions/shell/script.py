@@ -1,4 +1,4 @@
-"""Finding every command that a bash script would run, and the folder that each would run in."""
+"""Finds every command that a bash script would run, and the directory that each would run in."""
 
 import contextlib
 import glob
@@ -12,7 +12,7 @@ from tree_sitter import Node
 from jumar.permissions.shell import syntax
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.syntax import text_of
-from jumar.permissions.shell.variables import Settled
+from jumar.permissions.shell.variables import KnownValues
 from jumar.permissions.shell.words import UNKNOWN, Command, Redirection, Script, Word, plain, split_options
 from jumar.permissions.shell.wrappers import KEYWORDS, unwrap
 
@@ -25,54 +25,58 @@ _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _NO_FILE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[012])|[<>]\(.*\)", re.DOTALL)
 
 
-def parse_script(source: str, cwd: Path, places: PathResolver) -> Script:
-    reader = _Reader(source, cwd, places)
+def parse_script(source: str, cwd: Path, resolver: PathResolver) -> Script:
+    """Parse a script. Where the result may be incomplete, its `doubt` says why."""
+    parser = _ScriptParser(source, cwd, resolver)
     try:
-        reader.read(source)
+        parser.read(source)
     except RecursionError:
-        reader.script.doubt = _UNPARSED
-    return reader.script
+        parser.script.doubt = _UNPARSED
+    return parser.script
 
 
-def _readings(words: Sequence[Word]) -> Iterator[list[Word]]:
+def _expansions(words: Sequence[Word]) -> Iterator[list[Word]]:
     """The command for each value of its first word, split at blanks as without quotes, and whole."""
     splits = [tuple(value.split()) for value in words[0].values]
     for texts in dict.fromkeys([*splits, *((value,) for value in words[0].values if value)]):
         yield [*map(plain, texts), *words[1:]]
 
 
-class _Reader:
-    def __init__(self, source: str, cwd: Path, places: PathResolver) -> None:
+class _ScriptParser:
+    """Walks tree-sitter's parse tree, tracking variables and the working directory."""
+
+    def __init__(self, source: str, cwd: Path, resolver: PathResolver) -> None:
         self.script = Script()
-        self._places = places
+        self._resolver = resolver
         self._cwd = cwd
         self._found = self.script.commands
         self._source = b""
         self._piped: Sequence[Word] = ()
-        environment, temporary = places.workspace.environment, places.workspace.scratch / "new"
+        environment = resolver.workspace.environment
+        temporary = resolver.workspace.scratch / "new"
         known = {**environment, "PWD": cwd, syntax.TEMPORARY: temporary}
         self._variables: dict[str, tuple[str, ...]] = {
             name: (glob.escape(str(value)),) for name, value in known.items()
         }
         self._inherited = dict(self._variables)
-        self._settled = Settled(source, environment, temporary)
-        self._room = 20_000 + 10 * len(source)
+        self._known_values = KnownValues(source, environment, temporary)
+        self._budget = 20_000 + 10 * len(source)
         """How much more it will read. Nested `eval`s would double the work at each level."""
 
     def read(self, source: str) -> None:
-        self._room -= 100 + len(source)
-        if self._room < 0:
+        self._budget -= 100 + len(source)
+        if self._budget < 0:
             self.script.doubt = _UNPARSED
             return
         outer = self._source
-        root, self._source, sound = syntax.parse(source.encode(errors="replace"))
-        if not sound:
+        root, self._source, reliable = syntax.parse(source.encode(errors="replace"))
+        if not reliable:
             self.script.doubt = _UNPARSED
         self._visit(root)
         self._source = outer
 
     def _visit(self, node: Node, redirects: Sequence[Node] = ()) -> None:
-        """The grammar hangs redirections on a whole chain. They belong to its last command."""
+        """The grammar attaches redirections to a whole chain. They belong to its last command."""
         children = [child for child in node.named_children if child.type != "comment"]
         if node.type in ("list", "pipeline", "redirected_statement"):
             self.script.phrases.append(" ".join(text_of(node).split()))
@@ -91,9 +95,9 @@ class _Reader:
                     self._piped = self._found[-1].words if self._found else ()
                 self._piped = ()
             case _ if redirects or node.type in _REDIRECTS:
-                mine = [node] if node.type in _REDIRECTS else []
-                _, _, following = self._redirect([*mine, *redirects])
-                for other in [*([] if mine else [node]), *following]:
+                own_redirect = [node] if node.type in _REDIRECTS else []
+                _, _, following = self._redirect([*own_redirect, *redirects])
+                for other in [*([] if own_redirect else [node]), *following]:
                     self._visit(other)
             case "variable_assignment":
                 self._found.append(Command((), self._cwd, (self._assign(node),)))
@@ -110,13 +114,14 @@ class _Reader:
                     values = self._words(node.children_by_field_name("value"))
                     patterns = tuple(pattern for value in values for pattern in value.patterns)
                     self._variables[text_of(variable)] = patterns or (UNKNOWN,)
-                    self._settled.assign(text_of(variable), values)
+                    self._known_values.assign(text_of(variable), values)
                     self._found.append(Command((), self._cwd, (f"{text_of(variable)}=",)))
                 for child in children:
                     self._visit(child)
 
     def _simple(self, node: Node, redirects: Sequence[Node]) -> None:
-        piped, self._piped = self._piped, ()
+        piped = self._piped
+        self._piped = ()
         own = [child for child in node.children if child.type in _REDIRECTS]
         nodes, stdin, following = self._redirect([*own, *redirects])
         assignments = []
@@ -129,7 +134,8 @@ class _Reader:
                 self._visit(child)
                 nodes += [] if child.type == "subshell" else [child]
         words = self._words(nodes)
-        self._found.append(command := self._command(words, tuple(assignments), stdin, piped))
+        command = self._command(words, tuple(assignments), stdin, piped)
+        self._found.append(command)
         if command.program in ("cd", "pushd") and not (node.parent and node.parent.type == "pipeline"):
             self._follow_cd(words, guarded=self._source[node.end_byte :].lstrip()[:2] in (b"&&", b"||"))
         elif command.program == "read":
@@ -140,20 +146,21 @@ class _Reader:
     def _command(
         self, words: Sequence[Word], assignments: tuple[str, ...], stdin: Word | None, piped: Sequence[Word]
     ) -> Command:
-        self._room -= 1
-        if self._room < 0:
+        self._budget -= 1
+        if self._budget < 0:
             self.script.doubt = _UNPARSED
-        if not words or self._room < 0:
+        if not words or self._budget < 0:
             return Command(tuple(words), self._cwd, assignments)
         if words[0].values:
-            meant = (self._command(one, assignments, stdin, piped) for one in _readings(words))
-            return Command(tuple(words), self._cwd, assignments, tuple(meant))
+            expanded = (self._command(one, assignments, stdin, piped) for one in _expansions(words))
+            return Command(tuple(words), self._cwd, assignments, tuple(expanded))
         if (words[0].dynamic and not self._is_in_known_folder(words[0])) or words[0].wild:
             self.script.doubt = _DYNAMIC
         elif words[0].text in KEYWORDS:
             self.script.doubt = _UNPARSED
         wrapped = unwrap(words, stdin, piped)
-        outer, self._found = self._found, []
+        outer = self._found
+        self._found = []
         with self._subshell():
             for folder in wrapped.folders:
                 self._enter(folder)
@@ -166,7 +173,8 @@ class _Reader:
                 self.read(" ".join(word.text for word in wrapped.script))
                 if any(word.dynamic for word in wrapped.script):
                     self.script.doubt = _DYNAMIC
-        inside, self._found = tuple(self._found), outer
+        inside = tuple(self._found)
+        self._found = outer
         # `./timeout` may be anything.
         known = "/" not in words[0].text and not any(w.dynamic for w in (*wrapped.folders, *wrapped.script))
         return Command(
@@ -225,7 +233,7 @@ class _Reader:
 
     def _word(self, nodes: Sequence[Node]) -> Word:
         word = syntax.read_word(nodes, self._variables)
-        return replace(word, values=self._settled.values(word, self._cwd)) if word.dynamic else word
+        return replace(word, values=self._known_values.values(word, self._cwd)) if word.dynamic else word
 
     def _assign(self, node: Node) -> str:
         for child in node.named_children:
@@ -234,7 +242,7 @@ class _Reader:
         name = text_of(node).partition("=")[0]
         self._variables[name.rstrip("+")] = (UNKNOWN,) if name.endswith("+") else value.patterns
         if not any(child.type == "array" for child in node.children):
-            self._settled.assign(name, [value])
+            self._known_values.assign(name, [value])
         return f"{name}={value.text}"
 
     def _loose_text(self, node: Node) -> None:
@@ -263,13 +271,14 @@ class _Reader:
         folder = operands[0] if operands else Word("~", self._variables.get("HOME", (UNKNOWN,)))
         before = self._cwd
         self._enter(folder)
-        # `cd missing; rm *` goes on where it was, unless an earlier command may have made the folder.
+        # `cd missing; rm *` stays where it was, unless an earlier command may have made the directory.
         made = folder.dynamic or any(folder.text in other.texts for other in self._found[:-1])
-        if not guarded and not made and not self._places.is_folder(self._places.real(self._cwd)):
+        if not guarded and not made and not self._resolver.is_folder(self._resolver.real(self._cwd)):
             self._enter(plain(str(before)))
 
     def _enter(self, folder: Word) -> None:
-        if not folder.unknown and folder.text != "-" and (paths := self._places.expand(folder, self._cwd)):
+        paths = [] if folder.unknown or folder.text == "-" else self._resolver.expand(folder, self._cwd)
+        if paths:
             self._cwd = paths[0]
             self._variables["PWD"] = (glob.escape(str(self._cwd)),)
 

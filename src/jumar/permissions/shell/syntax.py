@@ -1,4 +1,4 @@
-"""tree-sitter's view of bash: parsing, mending what it gets wrong, and taking the quotes off words."""
+"""Parses bash with tree-sitter, works around the grammar's bugs, and removes the quoting from words."""
 
 import glob
 import itertools
@@ -13,7 +13,7 @@ from jumar.util.errors import ToolError
 from jumar.util.patterns import expand_braces
 
 Variables = Mapping[str, tuple[str, ...]]
-"""The patterns that each may hold."""
+"""For each variable, the patterns that its value may match."""
 
 TEMPORARY = "$(mktemp)"
 """The entry of `Variables` that stands for a new temporary path."""
@@ -29,8 +29,9 @@ _HERE_DOCUMENT = re.compile(
     rb"""<<(?P<dash>-?) *(?P<quote>['"]?)(?P<tag>\w+)(?P=quote)(?=[\s;&|>])"""
     rb"""(?P<rest>(?:[^\n'"\\`()<#{]|'[^'\n]*'|"[^"\n\\`({]*")*+)\n"""
 )
-_MOST_PATTERNS, _LONGEST_PATTERN = 200, 4096
-_MOST_MENDS = 20
+_MAX_PATTERNS = 200
+_MAX_PATTERN_CHARS = 4096
+_MAX_FIX_ROUNDS = 20
 
 
 def text_of(node: Node) -> str:
@@ -38,18 +39,19 @@ def text_of(node: Node) -> str:
 
 
 def parse(source: bytes) -> tuple[Node, bytes, bool]:
-    """The tree, the source that it is of, and whether bash would read that source the same way.
+    """Return the tree, the source as it was parsed, and whether bash would read that source the same way.
 
     The grammar can run one line into the next (after a long pipeline, or before a backslash), which
-    would hide a command among another's arguments. A semicolon or a space mends that.
+    would hide a command among another's arguments. A semicolon or a space fixes that.
     """
     first = found = _parse(source)
-    for _ in range(_MOST_MENDS):
-        root, source, sound = found
-        if sound:
+    for _ in range(_MAX_FIX_ROUNDS):
+        root, source, reliable = found
+        if reliable:
             return found
         starts = (node.start_byte for node in _descendants(root) if node.type in ("<<", "<<-"))
-        if (simpler := _as_here_string(source, min(starts, default=len(source)))) is None:
+        simpler = _as_here_string(source, min(starts, default=len(source)))
+        if simpler is None:
             break
         found = _parse(simpler)
     return first
@@ -57,10 +59,12 @@ def parse(source: bytes) -> tuple[Node, bytes, bool]:
 
 def _as_here_string(source: bytes, at: int) -> bytes | None:
     """The same script without this here-document: the grammar fails on `a <<E; b` and `a <<E 2>&1 | b`."""
-    if not (start := _HERE_DOCUMENT.match(source, at)):
+    start = _HERE_DOCUMENT.match(source, at)
+    if not start:
         return None
     tabs = rb"\t*" if start["dash"] else b""
-    if not (end := re.compile(rb"(?m)^%s%s(\n|\Z)" % (tabs, start["tag"])).search(source, start.end())):
+    end = re.compile(rb"(?m)^%s%s(\n|\Z)" % (tabs, start["tag"])).search(source, start.end())
+    if not end:
         return None
     body = re.sub(rb"(?m)^" + tabs, b"", source[start.end() : end.start()])
     if start["quote"]:
@@ -71,20 +75,21 @@ def _as_here_string(source: bytes, at: int) -> bytes | None:
         text = b'"%s"' % body.replace(b'"', rb"\"")
     # It also fails on a here-string that follows a redirection, so that goes first.
     line = source.rfind(b"\n", 0, at) + 1
-    cut = written.start() if (written := _WRITTEN.search(source, line, at)) else at
+    written = _WRITTEN.search(source, line, at)
+    cut = written.start() if written else at
     return b"%s <<< %s %s%s\n%s" % (source[:cut], text, source[cut:at], start["rest"], source[end.end() :])
 
 
 def _parse(source: bytes) -> tuple[Node, bytes, bool]:
     parser = Parser(Language(tree_sitter_bash.language()))
-    for _ in range(_MOST_MENDS):
+    for _ in range(_MAX_FIX_ROUNDS):
         root = parser.parse(source).root_node
         nodes = list(_descendants(root))
-        mends = sorted({mend for node in nodes for mend in _mends(node, source)}, reverse=True)
-        if not mends:
-            sound = not root.has_error and not _MISREAD.search(source)
-            return root, source, sound and all(_is_as_bash_reads(node, source) for node in nodes)
-        for at, addition in mends:
+        fixes = sorted({fix for node in nodes for fix in _fixes(node, source)}, reverse=True)
+        if not fixes:
+            reliable = not root.has_error and not _MISREAD.search(source)
+            return root, source, reliable and all(_is_as_bash_reads(node, source) for node in nodes)
+        for at, addition in fixes:
             source = source[:at] + addition + source[at:]
     return parser.parse(source).root_node, source, False
 
@@ -92,11 +97,13 @@ def _parse(source: bytes) -> tuple[Node, bytes, bool]:
 def _descendants(root: Node) -> Iterator[Node]:
     waiting = [root]
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         waiting += node.children
 
 
-def _mends(node: Node, source: bytes) -> Iterator[tuple[int, bytes]]:
+def _fixes(node: Node, source: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield the positions at which to insert text so that the grammar reads this node as bash does."""
     after = source[node.end_byte : node.end_byte + 2]
     if node.type == "command_name" and node.text == b"time" and _COMPOUND.match(source, node.end_byte):
         yield node.end_byte, b";"  # or what it times would be taken for its arguments
@@ -142,7 +149,7 @@ def _operators(node: Node) -> Iterator[Node]:
 
 
 def group_words(nodes: Sequence[Node], source: bytes) -> list[list[Node]]:
-    """Nodes that touch, or that only a continued line parts, are one word."""
+    """Nodes that touch, or that only a line continuation separates, are one word."""
     groups: list[list[Node]] = []
     for node in sorted(nodes, key=lambda node: node.start_byte):
         if groups and not source[groups[-1][-1].end_byte : node.start_byte].replace(b"\\\n", b""):
@@ -153,6 +160,7 @@ def group_words(nodes: Sequence[Node], source: bytes) -> list[list[Node]]:
 
 
 def read_word(nodes: Sequence[Node], variables: Variables) -> Word:
+    """Remove the quoting from one word, and work out what it may expand to."""
     leaves = [leaf for node in nodes for leaf in _leaves(node)]
     pieces: list[Word] = []
     bare = ""
@@ -174,7 +182,7 @@ def read_word(nodes: Sequence[Node], variables: Variables) -> Word:
             pieces += _unquoted(text.lstrip(), variables, first=not pieces)
 
     choices = itertools.product(*(piece.patterns for piece in pieces))
-    patterns = ["".join(choice) for choice in itertools.islice(choices, _MOST_PATTERNS + 1)]
+    patterns = ["".join(choice) for choice in itertools.islice(choices, _MAX_PATTERNS + 1)]
     if braced := bool(re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0])):
         try:
             patterns = [
@@ -182,7 +190,7 @@ def read_word(nodes: Sequence[Node], variables: Variables) -> Word:
             ]
         except ToolError:
             patterns = [UNKNOWN]
-    fits = len(patterns) <= _MOST_PATTERNS and all(len(one) <= _LONGEST_PATTERN for one in patterns)
+    fits = len(patterns) <= _MAX_PATTERNS and all(len(one) <= _MAX_PATTERN_CHARS for one in patterns)
     return Word(
         "".join(piece.text for piece in pieces),
         tuple(patterns) if fits else (UNKNOWN,),

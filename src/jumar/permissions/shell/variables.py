@@ -1,4 +1,4 @@
-"""The variables whose values a script's text settles, as in `py=.venv/bin/python; $py -m pytest`."""
+"""Tracks the variables whose values a script's text fixes, as in `py=.venv/bin/python; $py -m pytest`."""
 
 import collections
 import itertools
@@ -11,11 +11,12 @@ from jumar.permissions.shell.words import MKTEMP, Word
 _USE = re.compile(r"\$\w+|\$\{\w+\}")
 _EXPANSION = re.compile(rf"({_USE.pattern}|\$\([^()]*\))")
 _LOOKUP = re.compile(r"\$\((?:which|command -v) ([\w.+-]+)\)")
-_MOST_VALUES, _LONGEST_VALUE = 32, 4096
+_MAX_VALUES = 32
+_MAX_VALUE_CHARS = 4096
 
 
-class Settled:
-    """A name counts only if the script sets it in one place or in none, so that no order has to be traced."""
+class KnownValues:
+    """The values of the variables that a script sets at most once, so that their order does not matter."""
 
     def __init__(self, source: str, environment: Mapping[str, str], temporary: Path) -> None:
         self._environment, self._temporary = environment, temporary
@@ -28,19 +29,19 @@ class Settled:
     def assign(self, name: str, words: Sequence[Word]) -> None:
         if self._mentions[name] == 1 and words and all(w.values or not w.dynamic for w in words):
             values = [value for word in words for value in word.values or [word.text]]
-            if not any(re.search(r"[*?\[]", value) or len(value) > _LONGEST_VALUE for value in values):
+            if not any(re.search(r"[*?\[]", value) or len(value) > _MAX_VALUE_CHARS for value in values):
                 # The assignment may be in a branch that is not taken.
                 self._assigned[name] = (*values, self._environment.get(name, ""))
 
     def values(self, word: Word, cwd: Path) -> tuple[str, ...]:
-        """Every text that its expansions may give, or none if that cannot be told."""
+        """Return every text that the word may expand to, or nothing if that is unknown."""
         pieces = _EXPANSION.split(word.text)
         literal = "".join(pieces[::2])
         if len(pieces) == 1 or word.wild or self._altered or re.search(r"[$`{?]|[<>]\(", literal):
             return ()
         choices = [self._expanded(piece, cwd) if at % 2 else (piece,) for at, piece in enumerate(pieces)]
-        found = ["".join(one) for one in itertools.islice(itertools.product(*choices), _MOST_VALUES + 1)]
-        return tuple(dict.fromkeys(found)) if len(found) <= _MOST_VALUES else ()
+        found = ["".join(one) for one in itertools.islice(itertools.product(*choices), _MAX_VALUES + 1)]
+        return tuple(dict.fromkeys(found)) if len(found) <= _MAX_VALUES else ()
 
     def _expanded(self, text: str, cwd: Path) -> tuple[str, ...]:
         if program := _LOOKUP.fullmatch(text):

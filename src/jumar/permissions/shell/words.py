@@ -1,4 +1,4 @@
-"""The words and commands of a shell script, as far as its text tells."""
+"""The words and commands of a parsed shell script."""
 
 import glob
 import re
@@ -13,23 +13,27 @@ MKTEMP = re.compile(r"(\$\(|`)mktemp( -[dq]+| -t \S+| --suffix\S+)*[)`]")
 
 
 class Word(Struct, frozen=True):
+    """One word of a command."""
+
     text: str
     """Without quotes. Expansions stay as they were written."""
     patterns: tuple[str, ...]
     """Globs for all that it may stand for."""
     dynamic: bool = False
+    """It has an expansion, such as a variable."""
     wild: bool = False
+    """It has an unquoted wildcard."""
     found_by: tuple["Word", ...] = ()
     """The `find` command whose results it stands for."""
     values: tuple[str, ...] = ()
-    """Every text that a dynamic word may have, where the script settles that."""
+    """Every text that a dynamic word may have, where the script's text determines that."""
 
     @property
     def unknown(self) -> bool:
         return any(UNKNOWN in pattern for pattern in self.patterns)
 
     def names(self, folder: Callable[[], Path]) -> Iterator[str]:
-        """What the shell would make of it in that folder, leaving out what cannot be known."""
+        """Expand the word as the shell would in that directory, leaving out what cannot be known."""
         for pattern in self.patterns:
             if pattern and UNKNOWN not in pattern:
                 wild = re.search(r"[*?\[]", re.sub(r"\[[*?\[]\]", "", pattern))
@@ -46,6 +50,8 @@ def unescaped(pattern: str) -> str:
 
 
 class Command(Struct, frozen=True):
+    """One simple command."""
+
     words: tuple[Word, ...]
     cwd: Path
     assignments: tuple[str, ...] = ()
@@ -62,6 +68,10 @@ class Command(Struct, frozen=True):
     @property
     def texts(self) -> list[str]:
         return [word.text for word in self.words]
+
+    @property
+    def git_subcommand(self) -> str:
+        return self.words[1].text if self.program == "git" and len(self.words) > 1 else ""
 
     def walk(self) -> Iterator["Command"]:
         yield self
@@ -84,6 +94,8 @@ class Redirection(Struct, frozen=True):
 
 
 class Script(Struct):
+    """Everything that a script would run and redirect."""
+
     commands: list[Command] = []
     redirections: list[Redirection] = []
     phrases: list[str] = []
@@ -96,8 +108,8 @@ class Script(Struct):
             yield from command.walk()
 
 
-class Options(Struct):
-    """A command's arguments, split in the usual way."""
+class ParsedArguments(Struct):
+    """A command's arguments, split into options and operands."""
 
     flags: dict[str, list[Word]] = {}
     """Each option as `-x` or `--name`, with the values that it was given."""
@@ -112,9 +124,11 @@ class Options(Struct):
         return [value for name in names for value in self.flags.get(name, ())]
 
 
-def split_options(words: Sequence[Word], valued: str = "", *, leading: bool = False) -> Options:
-    """`valued` lists the options that take a value. With `leading`, the first operand ends the options."""
-    options, takes, rest = Options(), valued.split(), iter(words)
+def split_options(words: Sequence[Word], valued: str = "", *, leading: bool = False) -> ParsedArguments:
+    """Split arguments. `valued` lists options with a value. With `leading`, an operand ends the options."""
+    options = ParsedArguments()
+    takes = valued.split()
+    rest = iter(words)
     for word in rest:
         text = word.text
         if text == "--":

@@ -1,11 +1,11 @@
-"""Programs that run other programs, and what each would run."""
+"""Knows the programs that run other programs, and what each would run."""
 
 import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.permissions.shell.words import UNKNOWN, Options, Word, plain, split_options
+from jumar.permissions.shell.words import UNKNOWN, ParsedArguments, Word, plain, split_options
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash")
 # The grammar takes what follows `time` or `coproc` for plain words, and then these for programs.
@@ -13,6 +13,8 @@ KEYWORDS = ("{", "}", "coproc", "if", "then", "elif", "else", "while", "until", 
 
 
 class Wrapper(Struct, frozen=True):
+    """How to find the command among a wrapper program's arguments."""
+
     valued: str = ""
     """Its options that take a value."""
     operands: int = 0
@@ -50,55 +52,59 @@ _GIT_VALUED = "-C -c --git-dir --work-tree --namespace --config-env"
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
-class Wrapped(Struct, frozen=True):
+class WrappedCommands(Struct, frozen=True):
+    """What a wrapper would run."""
+
     commands: Sequence[Sequence[Word]] = ()
     script: Sequence[Word] = ()
     """Shell code, once joined by spaces."""
     assignments: tuple[str, ...] = ()
     folders: Sequence[Word] = ()
-    """Where it goes first."""
+    """The directories that it changes to first."""
     transparent: bool = False
 
 
-def unwrap(words: Sequence[Word], stdin: Word | None, piped: Sequence[Word]) -> Wrapped:
-    """`stdin` is its here-document, and `piped` the command that feeds it."""
+def unwrap(words: Sequence[Word], stdin: Word | None, piped: Sequence[Word]) -> WrappedCommands:
+    """Return what a command would run. `stdin` is its here-document; `piped` is the command feeding it."""
     program, rest = words[0].text.rpartition("/")[2], words[1:]
     if program in SHELLS:
         return _shell(rest, stdin)
     if program in ("source", ".") and rest and rest[0].text.startswith(("<(", "/dev/")):
-        return Wrapped(script=[stdin or _fed()])
+        return WrappedCommands(script=[stdin or _piped_word()])
     if program in ("eval", "trap"):
         code = rest[1:] if rest and rest[0].text == "--" else rest
-        return Wrapped(script=code if program == "eval" else code[:-1][:1], transparent=True)
+        return WrappedCommands(script=code if program == "eval" else code[:-1][:1], transparent=True)
     if program == "alias":
-        return Wrapped(script=[plain(f"{word.text.partition('=')[2]}\n") for word in rest])
+        return WrappedCommands(script=[plain(f"{word.text.partition('=')[2]}\n") for word in rest])
     if program in ("su", "script"):
-        return Wrapped(script=split_options(rest, "-c --command").values("-c", "--command"))
+        return WrappedCommands(script=split_options(rest, "-c --command").values("-c", "--command"))
     if program == "find":
         return _find(words)
     if program == "git":
         options = split_options(rest, _GIT_VALUED, leading=True)
         if not options.flags or not options.operands:
-            return Wrapped()
+            return WrappedCommands()
         harmless = set(options.flags) <= {"-C", "-P", "--no-pager", "--no-optional-locks"}
-        return Wrapped([[words[0], *options.operands]], folders=options.values("-C"), transparent=harmless)
+        return WrappedCommands(
+            [[words[0], *options.operands]], folders=options.values("-C"), transparent=harmless
+        )
     if rest and f"{program} {rest[0].text}" in WRAPPERS:
         program, rest = f"{program} {rest[0].text}", rest[1:]
-    return _wrapper(program, rest, piped) if program in WRAPPERS else Wrapped()
+    return _wrapper(program, rest, piped) if program in WRAPPERS else WrappedCommands()
 
 
-def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapped:
+def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> WrappedCommands:
     wrapper = WRAPPERS[program]
     options = split_options(rest, wrapper.valued, leading=True)
     inner = options.operands[wrapper.operands :]
     if program == "command" and options.has("-v", "-V"):
-        return Wrapped()
+        return WrappedCommands()
     if program == "watch":
-        return Wrapped(script=inner)
+        return WrappedCommands(script=inner)
     if program == "flock" and inner and inner[0].text in ("-c", "--command"):
-        return Wrapped(script=inner[1:])
+        return WrappedCommands(script=inner[1:])
     if program == "env" and (split := options.values("-S", "--split-string")):
-        return Wrapped(script=[*split, *inner])
+        return WrappedCommands(script=[*split, *inner])
     assignments = []
     while inner and re.match(r"[^$`]*=|-$" if program == "env" else r"\w+=|-$", inner[0].text):
         assignments.append(inner.pop(0).text)
@@ -107,7 +113,7 @@ def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapp
     own = rest[: len(rest) - len(options.operands) + wrapper.operands]
     # `time -o` writes a file, and `xargs -a` reads one.
     files = program in ("time", "xargs") and options.has("-o", "--output", "-a", "--arg-file")
-    return Wrapped(
+    return WrappedCommands(
         [inner] if inner else [],
         assignments=tuple(assignments),
         folders=options.values("--chdir", "--directory", "-D" if program == "sudo" else "-C"),
@@ -115,29 +121,29 @@ def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapp
     )
 
 
-def _shell(rest: Sequence[Word], stdin: Word | None) -> Wrapped:
+def _shell(rest: Sequence[Word], stdin: Word | None) -> WrappedCommands:
     rest = [plain(f"-{word.text[1:]}") if word.text.startswith("+") else word for word in rest]
     options = split_options(rest, "-o -O --rcfile --init-file", leading=True)
     if options.has("-c"):
         harmless = set(options.flags) <= {"-c", "-e", "-u", "-x", "-o", "-l", "--norc", "--noprofile"}
-        return Wrapped(script=options.operands[:1] or [_fed()], transparent=harmless)
+        return WrappedCommands(script=options.operands[:1] or [_piped_word()], transparent=harmless)
     file = options.operands[0].text if options.operands else "-"
     if options.has("--version", "--help", "-n"):
-        return Wrapped()
+        return WrappedCommands()
     if options.has("-s") or file == "-" or file.startswith(("<(", "/dev/")):
-        return Wrapped(script=[stdin or _fed()], transparent=not options.flags)
-    return Wrapped()
+        return WrappedCommands(script=[stdin or _piped_word()], transparent=not options.flags)
+    return WrappedCommands()
 
 
-def _xargs(inner: list[Word], options: Options, piped: Sequence[Word]) -> list[Word]:
+def _xargs(inner: list[Word], options: ParsedArguments, piped: Sequence[Word]) -> list[Word]:
     finder = piped if piped and piped[0].text == "find" else ()
     marks = [word.text for word in options.values("-I", "--replace")]
     if marks or options.has("-i", "--replace"):
         return _replaced(inner, marks[0] if marks else "{}", finder)
-    return [*inner, _fed("", finder)]
+    return [*inner, _piped_word("", finder)]
 
 
-def _find(words: Sequence[Word]) -> Wrapped:
+def _find(words: Sequence[Word]) -> WrappedCommands:
     commands, rest = [], iter(words)
     for word in rest:
         if word.text in _FIND_RUNS:
@@ -147,13 +153,13 @@ def _find(words: Sequence[Word]) -> Wrapped:
                     break
                 inner.append(part)
             commands.append(_replaced(inner, "{}", words))
-    return Wrapped([command for command in commands if command])
+    return WrappedCommands([command for command in commands if command])
 
 
 def _replaced(words: Sequence[Word], mark: str, finder: Sequence[Word]) -> list[Word]:
-    return [_fed(word.text, finder) if mark in word.text else word for word in words]
+    return [_piped_word(word.text, finder) if mark in word.text else word for word in words]
 
 
-def _fed(text: str = "", finder: Sequence[Word] = ()) -> Word:
-    """What another command supplies."""
+def _piped_word(text: str = "", finder: Sequence[Word] = ()) -> Word:
+    """Return a word whose text another command supplies."""
     return Word(text, (UNKNOWN,), dynamic=True, found_by=tuple(finder))

@@ -1,1 +1,1 @@
-"""The parts of Read, Edit and Write."""
+"""The internals of Read, Edit and Write."""

@@ -1,4 +1,4 @@
-"""What Edit and Write share: loading a file, and saving and reporting its new content."""
+"""What Edit and Write share: loading a file, refusing placeholders, and saving the new content."""
 
 import asyncio
 import re
@@ -16,8 +16,9 @@ from jumar.util.errors import ToolError
 from jumar.util.text import shorten
 from jumar.util.threads import in_thread
 
-_MOST_DIFF_LINES = 200
-_MOST_DIFF_WIDTH = 300
+_MAX_DIFF_LINES = 200
+_MAX_DIFF_WIDTH = 300
+# These recognize a placeholder comment.
 _COMMENT = re.compile(r"\s*(?:#|//|\{?/\*|<!--|--|;|%|[(\[]|(?=\.\.\.|…))")
 _SUBJECT = r"(?:code|file|class|function|method|implementation|content|import|test|logic|module|line)(?:e?s)?"
 _SAME = r"(?:unchanged|omitted|(?:remains?|stays?|is|are) the same|(?:same )?as before)"
@@ -30,7 +31,7 @@ _ALONE = re.compile(
 
 
 class FileEdit:
-    """Loads the file as it is now, which is after any wait for approval."""
+    """One change to one file. It loads the file when it is created, which is after any wait for approval."""
 
     def __init__(self, workspace: Workspace, path: Path) -> None:
         workspace.check_write(path)
@@ -42,10 +43,10 @@ class FileEdit:
         self.document = Document(self._original or b"", self.name)
 
     async def save(self, data: bytes, summary: str, seen: SeenFiles, *, whole: bool) -> ToolOutput:
-        """`whole` says that the model knows all of the new content."""
+        """Write the new content and check its syntax. `whole` means that the model has seen all of it."""
         encoding = detect_encoding(data) or Encoding()
         text = encoding.decode(data).replace("\r\n", "\n")
-        diff = await in_thread(lambda: _diff_for_the_screen(self.name, self.document.text, text))
+        diff = await in_thread(lambda: _display_diff(self.name, self.document.text, text))
         # Nothing is awaited from this check to the write, so no other agent can come between them.
         if self._load() != self._original:
             raise ToolError(f"{self.name} changed just now, so nothing was written. Read it and try again.")
@@ -76,23 +77,24 @@ class FileEdit:
         return data
 
 
-def _diff_for_the_screen(name: str, before: str, after: str) -> str:
+def _display_diff(name: str, before: str, after: str) -> str:
     lines = unified_diff(name, before, after)
-    if len(lines) > _MOST_DIFF_LINES:
-        lines[_MOST_DIFF_LINES:] = [LEFT_OUT]
-    return "".join(f"{shorten(line, _MOST_DIFF_WIDTH)}\n" for line in lines)
+    if len(lines) > _MAX_DIFF_LINES:
+        lines[_MAX_DIFF_LINES:] = [LEFT_OUT]
+    return "".join(f"{shorten(line, _MAX_DIFF_WIDTH)}\n" for line in lines)
 
 
-def refuse_stubs(new: str, old: str) -> None:
+def reject_placeholders(new: str, old: str) -> None:
+    """Raise `ToolError` for a new comment such as "... rest unchanged" that stands in for code."""
     for line in dict.fromkeys(new.split("\n")):
-        if len(line) < 200 and _COMMENT.match(line) and _is_stub(line) and line.strip() not in old:
+        if len(line) < 200 and _COMMENT.match(line) and _is_placeholder(line) and line.strip() not in old:
             raise ToolError(
                 f"`{line.strip()}` looks like a placeholder for text that would be lost. "
                 "Nothing was written. Write that text out, or use Edit on just the lines that change."
             )
 
 
-def _is_stub(comment: str) -> bool:
+def _is_placeholder(comment: str) -> bool:
     words = " ".join(re.findall(r"\w+", comment.lower()))
     # Prose has ellipses too, but not at its start or after only a few words.
     before, *after = re.split(r"\.\.\.|…", comment, maxsplit=1)

@@ -15,7 +15,7 @@ MAX_BYTES = 10 * 1024 * 1024
 
 
 class Replacement(NamedTuple):
-    """Offsets are into `Document.text`."""
+    """New text for a range of `Document.text`."""
 
     start: int
     end: int
@@ -23,10 +23,13 @@ class Replacement(NamedTuple):
 
 
 def normalised(text: str) -> str:
+    """Return text as the model sees it: with LF line endings and no surrogates."""
     return str(replace_surrogates(text)).replace("\r\n", "\n")
 
 
 class Document:
+    """A text file's bytes, and its text as the model sees it."""
+
     def __init__(self, data: bytes, name: str) -> None:
         encoding = detect_encoding(data)
         if encoding is None:
@@ -44,28 +47,31 @@ class Document:
         """With LF endings, no byte-order mark, and U+FFFD for each invalid byte."""
 
     def replaced(self, replacements: Sequence[Replacement]) -> bytes:
-        """The file's bytes after replacements that are in order and do not overlap."""
+        """Return the file's bytes after these replacements, which are sorted and do not overlap."""
         crlfs = [match.start() - index for index, match in enumerate(re.finditer("\r\n", self._raw))]
         mixed = 0 < len(crlfs) < self._raw.count("\n")
         pieces, expected = [self._encoding.bom], []
-        position, offset = 0, len(self._encoding.bom)
+        position, offset = 0, len(self._encoding.bom)  # in `_raw` and in `data`
         for replacement in replacements:
             start, end, text = self._narrowed(replacement)
             start, end = start + bisect_left(crlfs, start), end + bisect_left(crlfs, end)
             kept, old = self._raw[position:start], self._raw[start:end]
-            ending = self._ending_near(start) if mixed and "\n" in text else "\r\n" if crlfs else "\n"
+            ending = "\r\n" if crlfs else "\n"
+            if mixed and "\n" in text:
+                ending = self._ending_near(start)
             new = _restyled(text, old, ending)
             # Kept bytes are copied, not encoded again: some encodings have two codes for one character.
             size = len(self._encoded(kept))
             pieces += [self.data[offset : offset + size], self._encoded(new)]
             expected += [kept, new]
-            position, offset = end, offset + size + len(self._encoded(old))
+            position = end
+            offset += size + len(self._encoded(old))
         data = b"".join([*pieces, self.data[offset:]])
         self._confirm(data, "".join([*expected, self._raw[position:]]))
         return data
 
     def rewritten(self, content: str) -> bytes:
-        """New content in the file's encoding, and with its line endings unless it brings its own."""
+        """Encode new content in the file's encoding, with the file's line endings unless it has CRLF."""
         content = replace_surrogates(content)
         encoding = self._encoding
         if encoding.bom:
@@ -78,6 +84,7 @@ class Document:
         return encoding.bom + self._encoded(content, encoding)
 
     def _narrowed(self, replacement: Replacement) -> Replacement:
+        """Drop the start and the end that the old and new text share."""
         start, end, new = replacement
         old = self.text[start:end]
         head = shared_length(old, new)
@@ -110,11 +117,11 @@ class Document:
 
 
 def _restyled(text: str, old: str, ending: str) -> str:
-    """Lines that `old` has too come back as they were there; the others get `ending`."""
+    """Give each line its line ending: the original one if `old` has the same line, or else `ending`."""
     originals: defaultdict[str, deque[str]] = defaultdict(deque)
     for line in old.split("\n")[:-1]:
         originals[replace_surrogates(line.removesuffix("\r"))].append(line + "\n")
     *lines, last = text.split("\n")
     return (
-        "".join(same.popleft() if (same := originals.get(line)) else line + ending for line in lines) + last
+        "".join(originals[line].popleft() if originals.get(line) else line + ending for line in lines) + last
     )

@@ -1,4 +1,4 @@
-"""Images that every provider accepts. One that is refused would fail each later request too."""
+"""Prepares images in a form that every provider accepts. A refused image would fail every later request."""
 
 import base64
 import io
@@ -16,7 +16,7 @@ MAX_FILE_BYTES = 50 * 1024 * 1024
 _MAX_SENT_BYTES = 3_750_000  # 5 MB as base64
 _MAX_SIDE = 2_000
 _MAX_PIXELS = 80_000_000
-_ONE_AT_A_TIME = threading.Lock()  # decoding takes much memory, and warning filters are the process's
+_DECODE_LOCK = threading.Lock()  # decoding takes much memory, and warning filters are global
 _SIGNATURES = {
     "png": rb"\x89PNG\r\n\x1a\n",
     "jpeg": rb"\xff\xd8\xff",
@@ -26,6 +26,7 @@ _SIGNATURES = {
 
 
 def image_kind(head: bytes) -> str | None:
+    """Return an image's format, judged by its first bytes, or None if it is not an image."""
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head)), None)
 
 
@@ -39,7 +40,7 @@ def prepare_image(data: bytes, kind: str, name: str) -> tuple[Image, str]:
         if kind == "gif" and not data.rstrip(b"\0\r\n").endswith(b"\0;"):
             raise ValueError  # Pillow decodes only the first frame, so it would miss a truncated end
         with (
-            _ONE_AT_A_TIME,
+            _DECODE_LOCK,
             warnings.catch_warnings(action="ignore"),
             Pillow.open(io.BytesIO(data), formats=[kind]) as picture,
         ):

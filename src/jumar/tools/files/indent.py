@@ -1,4 +1,4 @@
-"""Carrying a replacement over from the model's indentation to the file's."""
+"""Converts a replacement from the model's indentation to the file's."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -9,18 +9,18 @@ from jumar.tools.files.document import Replacement
 _TAB_WIDTHS = (4, 2, 8)
 
 
-def adapted(text: str, start: int, end: int, old: str, new: str) -> Replacement:
-    """Replace `text[start:end]`, which is `old` but for whitespace, with `new` in the file's style."""
+def reindent(text: str, start: int, end: int, old: str, new: str) -> Replacement:
+    """Replace `text[start:end]`, which equals `old` except for whitespace, with `new` in the file's style."""
     line_start = text.rfind("\n", 0, start) + 1
     prefix = text[line_start:start]
     found, old_lines, new_lines = (part.split("\n") for part in (text[line_start:end], old, new))
     if len(old_lines) > 1 and not old_lines[-1].strip() and new_lines[-1] == old_lines[-1]:
-        old_lines[-1] = new_lines[-1] = ""  # The next line's indent is no part of the match.
+        old_lines[-1] = new_lines[-1] = ""  # The next line's indent is not part of the match.
     if prefix.strip() or not old_lines[0] or (new and _quoted_from_first_word(old_lines, found)):
         old_lines[0], new_lines[0] = prefix + old_lines[0], prefix + new_lines[0]
-    style = _Style(text, found, old_lines, new_lines)
+    style = _IndentMap(text, found, old_lines, new_lines)
     result = []
-    for line, place in zip(new_lines, _places(old_lines, new_lines), strict=True):
+    for line, place in zip(new_lines, _align_lines(old_lines, new_lines), strict=True):
         if line == old_lines[place]:
             result.append(found[place])
         else:
@@ -28,12 +28,14 @@ def adapted(text: str, start: int, end: int, old: str, new: str) -> Replacement:
     return Replacement(line_start, end, "\n".join(result))
 
 
-class _Style:
+class _IndentMap:
+    """Maps the indents that the model wrote to the file's, learning from the lines that matched."""
+
     def __init__(self, text: str, found: list[str], old: list[str], new: list[str]) -> None:
         self._pairs = {i: (_indent(line), _indent(found[i])) for i, line in enumerate(old) if line.strip()}
         indents = "".join(actual for _, actual in self._pairs.values())
         self._tabs = "\t" in indents if indents else text.count("\n\t") > text.count("\n  ")
-        self._tab = min(_TAB_WIDTHS, key=self._misfit)
+        self._tab = min(_TAB_WIDTHS, key=self._tab_error)
         given, actual = ([_width(pair[side], self._tab) for pair in self._pairs.values()] for side in (0, 1))
         self._lines = list(self._pairs)
         self._lines_by_width: dict[int, list[int]] = {}
@@ -42,7 +44,7 @@ class _Style:
         self._scale = 1.0
         if max(given) > min(given) and max(actual) > min(actual):
             self._scale = (max(actual) - min(actual)) / (max(given) - min(given))
-        elif given[0] * _step(text.split("\n", 2_000)[:-1]) == actual[0] * _step(new) != 0:
+        elif given[0] * _indent_step(text.split("\n", 2_000)[:-1]) == actual[0] * _indent_step(new) != 0:
             self._scale = actual[0] / given[0]
 
     def indent_for(self, line: str, place: int) -> str:
@@ -57,7 +59,7 @@ class _Style:
         columns = max(0, _width(actual, self._tab) + round(deeper * self._scale))
         return "\t" * (columns // self._tab) + " " * (columns % self._tab) if self._tabs else " " * columns
 
-    def _misfit(self, tab: int) -> tuple[int, bool]:
+    def _tab_error(self, tab: int) -> tuple[int, bool]:
         shifts = {_width(actual, tab) - _width(given, tab) for given, actual in self._pairs.values()}
         return len(shifts), any(shifts)
 
@@ -67,7 +69,7 @@ def _quoted_from_first_word(old: list[str], found: list[str]) -> bool:
     return all(_width(a, 4) == _width(b, 4) for a, b in zip(old[1:], found[1:], strict=True) if a.strip())
 
 
-def _places(old: list[str], new: list[str]) -> list[int]:
+def _align_lines(old: list[str], new: list[str]) -> list[int]:
     """For each new line, the old line that it keeps, replaces or follows."""
     from jumar.util.line_matcher import LineMatcher
 
@@ -85,8 +87,8 @@ def _width(line: str, tab: int) -> int:
     return len(_indent(line).expandtabs(tab))
 
 
-def _step(lines: list[str]) -> int:
-    """The usual width of one level of indentation, or 0."""
+def _indent_step(lines: list[str]) -> int:
+    """The most common width of one level of indentation, or 0."""
     widths = [_width(line, 4) for line in lines if line.strip()]
     steps = Counter(after - before for before, after in pairwise(widths) if after > before)
     return steps.most_common(1)[0][0] if steps else 0

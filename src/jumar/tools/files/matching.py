@@ -1,12 +1,10 @@
-"""Finding the text that an edit means, or explaining why it cannot be found."""
+"""Finds the text that an edit refers to, or explains why it cannot be found."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
 
 from jumar.tools.files.document import Replacement
-from jumar.tools.files.indent import adapted
+from jumar.tools.files.indent import reindent
 from jumar.tools.files.page import numbered
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, shorten
@@ -37,7 +35,7 @@ def find_replacements(text: str, old: str, new: str, *, every: bool) -> tuple[li
         )
     if not loose:
         raise ToolError(f"old_string is not in the file. {_advice(text, old, new)}")
-    return [adapted(text, *loose[0].span(), old, new)], False
+    return [reindent(text, *loose[0].span(), old, new)], False
 
 
 def line_at(text: str, offset: int) -> int:
@@ -45,16 +43,13 @@ def line_at(text: str, offset: int) -> int:
 
 
 def _matches(pattern: str, text: str, start: int = 0) -> list[re.Match[str]]:
-    """Overlapping matches count: either could be the one meant."""
+    """Return the first matches, overlapping ones too: any of them could be the one meant."""
     search = re.compile(pattern, re.MULTILINE).search
-
-    def each() -> Iterator[re.Match[str]]:
-        position = start
-        while match := search(text, position):
-            yield match
-            position = match.start() + 1
-
-    return list(islice(each(), _MAX_LISTED + 1))
+    found: list[re.Match[str]] = []
+    while len(found) <= _MAX_LISTED and (match := search(text, start)):
+        found.append(match)
+        start = match.start() + 1
+    return found
 
 
 def _at_lines(text: str, matches: list[re.Match[str]]) -> str:
@@ -72,7 +67,7 @@ def _loose_matches(old: str, text: str) -> list[re.Match[str]]:
 
 
 def _loose_pattern(old: str) -> str:
-    """Matches `old` whatever its indents, its trailing blanks and the width of its gaps."""
+    """Return a regex that matches `old` regardless of indents, trailing blanks and the width of gaps."""
     lines = old.split("\n")
     parts = []
     for index, line in enumerate(lines):
@@ -81,8 +76,12 @@ def _loose_pattern(old: str) -> str:
         if not words:
             parts.append("" if last or (first and not line) else f"^{_BLANKS}")
             continue
-        before = f"^{_BLANKS}" if not first or line[0] in " \t" else r"(?<!\w)" if line[0].isalnum() else ""
-        after = f"{_BLANKS}$" if not last or line[-1] in " \t" else r"(?!\w)" if line[-1].isalnum() else ""
+        before = r"(?<!\w)" if line[0].isalnum() else ""
+        after = r"(?!\w)" if line[-1].isalnum() else ""
+        if not first or line[0] in " \t":
+            before = f"^{_BLANKS}"
+        if not last or line[-1] in " \t":
+            after = f"{_BLANKS}$"
         parts.append(before + words + after)
     return "\n".join(parts)
 
@@ -90,7 +89,7 @@ def _loose_pattern(old: str) -> str:
 def _advice(text: str, old: str, new: str) -> str:
     if re.match(r" *\d+\t", old):
         return "Leave out the line number and tab that Read puts before each line."
-    advice = "Read the file for its present content."
+    advice = "Read the file for its current content."
     lines = text.removesuffix("\n").split("\n")
     wanted = [line.strip() for line in old.strip().split("\n")]
     if (start := _nearest(lines, wanted)) is not None:

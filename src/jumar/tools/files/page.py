@@ -1,4 +1,4 @@
-"""A range of a file's lines, read in bounded memory however large the file or its lines."""
+"""Reads a range of a file's lines in bounded memory, however large the file or its lines."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
@@ -12,13 +12,15 @@ _CHUNK_BYTES = 256 * 1024
 _ENDLESS_CHARS = 32 * 1024 * 1024
 
 
-class Page(Struct):
+class LinePage(Struct):
+    """The lines that one Read call shows."""
+
     lines: list[str] = []
     cut: list[int] = []
-    """The numbers of the lines of which only the start is here."""
+    """The numbers of the lines that were truncated."""
     more: bool = False
     last: int = 0
-    """The number of the last line taken or passed."""
+    """The number of the last line read or skipped."""
 
 
 def numbered(lines: Iterable[str], first: int) -> str:
@@ -26,7 +28,7 @@ def numbered(lines: Iterable[str], first: int) -> str:
 
 
 def text_chunks(file: BinaryIO, encoding: Encoding, check: Callable[[], None]) -> Iterator[str]:
-    """`check` is called before each read, and raises to give up."""
+    """Decode a file piece by piece. `check` is called before each piece, and raises to stop."""
     decoder = codecs.getincrementaldecoder(encoding.name)("replace")
     file.seek(len(encoding.bom))
     while data := file.read(_CHUNK_BYTES):
@@ -35,9 +37,9 @@ def text_chunks(file: BinaryIO, encoding: Encoding, check: Callable[[], None]) -
     yield decoder.decode(b"", final=True)
 
 
-def read_page(chunks: Iterable[str], first: int, count: int, width: int, budget: int) -> Page:
+def read_page(chunks: Iterable[str], first: int, count: int, width: int, budget: int) -> LinePage:
     """At most `count` lines from `first` on, of `width` characters each and `budget` in all."""
-    page = Page()
+    page = LinePage()
     for number, line, endless in _lines(chunks, first, width + 2):
         if number >= first:
             cut = len(line) > width

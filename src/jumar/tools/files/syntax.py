@@ -1,4 +1,4 @@
-"""Whether a change broke a file's syntax. The file's code is parsed, never run."""
+"""Checks whether a change broke a file's syntax. The file's code is parsed, never run."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from jumar.util.errors import ToolError
 from jumar.util.text import shorten
 
 MAX_CHARS = 500_000
-SECONDS = 5.0
+TIMEOUT_SECONDS = 5.0
 _LANGUAGES = {
     suffix: language
     for language, suffixes in {
@@ -35,38 +35,38 @@ _JSON_WITH_COMMENTS = re.compile(
 )
 # Each checker reads its input from stdin, so that it follows no imports and finds no project settings.
 _FROM_FILE = 'exec <"$1" && cd "${1%/*}" && rm -f "$1" && shift && RUSTUP_AUTO_INSTALL=0 exec "$@" >/dev/null'
-_NODE_FAULT = r"(?s)\[stdin\]:(?P<line>\d+)\n.*?\nSyntaxError: (?P<why>[^\n]*)"
+_NODE_ERROR = r"(?s)\[stdin\]:(?P<line>\d+)\n.*?\nSyntaxError: (?P<message>[^\n]*)"
 _CHECKERS = {
-    "module": ("node --check --input-type=module", _NODE_FAULT),
-    "commonjs": ("node --check --input-type=commonjs", _NODE_FAULT),
-    "shell": ("bash -O extglob -n", r"line (?P<line>\d+): (?!warning)(?P<why>.*)"),
-    "go": ("gofmt -e", r"<standard input>:(?P<line>\d+):\d+: (?P<why>.*)"),
-    "rust": ("rustfmt --edition 2021", r"error(?:\[E\d+\])?: (?P<why>.*)\n *--> <stdin>:(?P<line>\d+)"),
+    "module": ("node --check --input-type=module", _NODE_ERROR),
+    "commonjs": ("node --check --input-type=commonjs", _NODE_ERROR),
+    "shell": ("bash -O extglob -n", r"line (?P<line>\d+): (?!warning)(?P<message>.*)"),
+    "go": ("gofmt -e", r"<standard input>:(?P<line>\d+):\d+: (?P<message>.*)"),
+    "rust": ("rustfmt --edition 2021", r"error(?:\[E\d+\])?: (?P<message>.*)\n *--> <stdin>:(?P<line>\d+)"),
 }
 
 
-class _Fault(NamedTuple):
+class _SyntaxProblem(NamedTuple):
     line: int
-    why: str
+    message: str
 
 
 async def syntax_note(workspace: Workspace, path: Path, before: str, after: str) -> str:
-    """A warning if the file is new or used to parse, and now does not; else nothing."""
+    """Return a warning if the file does not parse, and it is new or parsed before the change."""
     language = _language(path, after)
     if not language:
         return ""
     if max(len(after), len(before)) > MAX_CHARS:
         return "Its syntax was not checked: the file is too large."
     try:
-        fault = await _fault(workspace, language, after)
-        if fault is None or (before and await _fault(workspace, language, before)):
+        problem = await _find_problem(workspace, language, after)
+        if problem is None or (before and await _find_problem(workspace, language, before)):
             return ""
     except (OSError, ToolError) as error:
         return f"Its syntax was not checked: {error}"
     lines = after.rstrip("\n").split("\n")
-    number = max(1, min(fault.line, len(lines)))
+    number = max(1, min(problem.line, len(lines)))
     return (
-        f"Warning: the file now has a syntax error at line {number}: {shorten(fault.why, 200)}\n"
+        f"Warning: the file now has a syntax error at line {number}: {shorten(problem.message, 200)}\n"
         f"{number}\t{shorten(lines[number - 1], 200)}"
     )
 
@@ -84,15 +84,15 @@ def _language(path: Path, text: str) -> str | None:
     return language
 
 
-async def _fault(workspace: Workspace, language: str, text: str) -> _Fault | None:
+async def _find_problem(workspace: Workspace, language: str, text: str) -> _SyntaxProblem | None:
     if language in _CHECKERS:
-        return await _ask_checker(workspace, language, text)
+        return await _run_checker(workspace, language, text)
     if language == "javascript":
         # A .js file may be either kind of module, or JSX, which Node cannot judge.
-        module = await _ask_checker(workspace, "module", text)
-        if module is None or module.why.startswith("Unexpected token '<'"):
+        module = await _run_checker(workspace, "module", text)
+        if module is None or module.message.startswith("Unexpected token '<'"):
             return None
-        script = await _ask_checker(workspace, "commonjs", text)
+        script = await _run_checker(workspace, "commonjs", text)
         return script and (script if script.line > module.line else module)
     try:
         return {"python": _python, "json": _json, "toml": _toml, "xml": _xml}[language](text)
@@ -100,7 +100,7 @@ async def _fault(workspace: Workspace, language: str, text: str) -> _Fault | Non
         raise ToolError("it is beyond the parser's limits.") from None
 
 
-async def _ask_checker(workspace: Workspace, language: str, text: str) -> _Fault | None:
+async def _run_checker(workspace: Workspace, language: str, text: str) -> _SyntaxProblem | None:
     command, pattern = _CHECKERS[language]
     name, *options = command.split()
     if not (program := workspace.which(name)):
@@ -108,50 +108,50 @@ async def _ask_checker(workspace: Workspace, language: str, text: str) -> _Fault
     copy = workspace.scratch / f"syntax-{os.urandom(8).hex()}"
     workspace.write(copy, text.encode())
     argv = ["/bin/sh", "-c", _FROM_FILE, "sh", str(copy), program, *options]
-    outcome = await run_program(workspace, argv, lambda _: None, SECONDS)
-    if outcome.timed_out:
+    result = await run_program(workspace, argv, lambda _: None, TIMEOUT_SECONDS)
+    if result.timed_out:
         raise ToolError(f"{name} took too long.")
-    if outcome.code == 0:
+    if result.code == 0:
         return None
-    if match := re.search(pattern, outcome.errors):
-        return _Fault(int(match["line"]), match["why"])
-    raise ToolError(f"{name} failed: {shorten(outcome.errors, 200)}")
+    if match := re.search(pattern, result.errors):
+        return _SyntaxProblem(int(match["line"]), match["message"])
+    raise ToolError(f"{name} failed: {shorten(result.errors, 200)}")
 
 
-def _python(text: str) -> _Fault | None:
+def _python(text: str) -> _SyntaxProblem | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(text, "<edited>", "exec", dont_inherit=True)
     except SyntaxError as error:
-        return _Fault(error.lineno or 1, f"{error.msg} (as Python 3.{sys.version_info.minor})")
+        return _SyntaxProblem(error.lineno or 1, f"{error.msg} (as Python 3.{sys.version_info.minor})")
     return None
 
 
-def _json(text: str) -> _Fault | None:
+def _json(text: str) -> _SyntaxProblem | None:
     try:
         json.loads(text)
     except json.JSONDecodeError as error:
-        return _Fault(error.lineno, error.msg)
+        return _SyntaxProblem(error.lineno, error.msg)
     return None
 
 
-def _toml(text: str) -> _Fault | None:
+def _toml(text: str) -> _SyntaxProblem | None:
     import tomllib
 
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        why, _, where = str(error).rpartition(" (at ")
+        message, _, where = str(error).rpartition(" (at ")
         line = re.match(r"line (\d+)", where)
-        return _Fault(int(line[1]) if line else text.count("\n") + 1, why)
+        return _SyntaxProblem(int(line[1]) if line else text.count("\n") + 1, message)
     return None
 
 
-def _xml(text: str) -> _Fault | None:
+def _xml(text: str) -> _SyntaxProblem | None:
     from xml.parsers import expat
 
     try:
         expat.ParserCreate().Parse(text, True)
     except expat.ExpatError as error:
-        return _Fault(error.lineno, expat.ErrorString(error.code))
+        return _SyntaxProblem(error.lineno, expat.ErrorString(error.code))
     return None

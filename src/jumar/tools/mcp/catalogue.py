@@ -1,4 +1,4 @@
-"""What one server offers, under names that every provider takes and that stay the same from run to run."""
+"""The tools and prompts of one MCP server, under names that are stable and that every provider accepts."""
 
 import hashlib
 import re
@@ -14,11 +14,14 @@ from jumar.core.types.mcp import McpServerConfig
 from jumar.tools.mcp.schemas import Unusable, portable
 from jumar.util.text import shorten
 
-_LONGEST_NAME, _LONGEST_LABEL = 64, 40
-MOST_DESCRIBED = 4_000
+_MAX_NAME_CHARS = 64
+_MAX_LABEL_CHARS = 40
+_MAX_DESCRIPTION_CHARS = 4_000
 
 
-class Definition(Struct, frozen=True):
+class McpToolDefinition(Struct, frozen=True):
+    """One of a server's tools, as the model is shown it."""
+
     spec: ToolSpec
     remote: str
     """Its name on the server."""
@@ -28,6 +31,8 @@ class Definition(Struct, frozen=True):
 
 
 class Prompt(Struct, frozen=True):
+    """One of a server's prompts, which the user runs as a slash command."""
+
     name: str
     """The command, without its slash."""
     remote: str
@@ -36,76 +41,83 @@ class Prompt(Struct, frozen=True):
     required: tuple[str, ...]
 
 
-class Catalogue(Struct, frozen=True):
-    tools: tuple[Definition, ...] = ()
+class McpCatalogue(Struct, frozen=True):
+    """Everything that one server offers."""
+
+    tools: tuple[McpToolDefinition, ...] = ()
     prompts: tuple[Prompt, ...] = ()
     instructions: str = ""
     has_resources: bool = False
-    caveats: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def prefix_of(server: str) -> str:
-    """A server's part holds no `__`, or else a rule for one server would match another's tools."""
-    label = re.sub("_+", "_", _plain(server)).strip("_")
-    return f"mcp__{label if 0 < len(label) <= _LONGEST_LABEL else _hashed(label, server, _LONGEST_LABEL)}__"
+    """Return the prefix of a server's tool names. Its label has no `__`, so rules match only one server."""
+    label = re.sub("_+", "_", _sanitized(server)).strip("_")
+    return (
+        f"mcp__{label if 0 < len(label) <= _MAX_LABEL_CHARS else _hashed(label, server, _MAX_LABEL_CHARS)}__"
+    )
 
 
-def tokens_of(spec: ToolSpec) -> int:
+def _estimate_tokens(spec: ToolSpec) -> int:
     return len(msgspec.json.encode(spec)) // BYTES_PER_TOKEN
 
 
-def build(
+def build_catalogue(
     server: McpServerConfig,
     tools: Sequence[Any],
     prompts: Sequence[dict[str, Any]],
     instructions: str,
     resources: bool,
-) -> Catalogue:
-    prefix, caveats = prefix_of(server.name), []
+) -> McpCatalogue:
+    prefix = prefix_of(server.name)
+    warnings = []
     named: dict[str, Any] = {}
     for tool in tools:
         name = tool.get("name") if isinstance(tool, dict) else None
         if not name or not isinstance(name, str):
-            caveats.append("a tool with no name is left out")
+            warnings.append("a tool with no name is left out")
         elif named.setdefault(name, tool) != tool:
-            caveats.append(f"a second tool named {shorten(name, 80)} is left out")
+            warnings.append(f"a second tool named {shorten(name, 80)} is left out")
     definitions = []
-    for remote, name in _names(list(named), prefix, r"[^A-Za-z0-9_-]").items():
+    for remote, name in _unique_names(list(named), prefix, r"[^A-Za-z0-9_-]").items():
         try:
             definitions.append(_definition(name, remote, _masked(named[remote], server)))
-        except (Unusable, RecursionError) as why:
-            caveats.append(f"the tool {shorten(remote, 80)} is left out, since {why}")
+        except (Unusable, RecursionError) as error:
+            warnings.append(f"the tool {shorten(remote, 80)} is left out, since {error}")
             continue
-        if len(str(named[remote].get("description"))) > MOST_DESCRIBED:
-            caveats.append(f"the description of {name} is cut to {MOST_DESCRIBED:,} characters")
-        if name != prefix + _plain(remote):
-            caveats.append(f"the tool {shorten(remote, 80)} is named {name}, in rules too")
-    if len(instructions) > MOST_DESCRIBED:
-        caveats.append(f"its instructions are cut to {MOST_DESCRIBED:,} characters")
-    return Catalogue(
+        if len(str(named[remote].get("description"))) > _MAX_DESCRIPTION_CHARS:
+            warnings.append(f"the description of {name} is cut to {_MAX_DESCRIPTION_CHARS:,} characters")
+        if name != prefix + _sanitized(remote):
+            warnings.append(f"the tool {shorten(remote, 80)} is named {name}, in rules too")
+    if len(instructions) > _MAX_DESCRIPTION_CHARS:
+        warnings.append(f"its instructions are cut to {_MAX_DESCRIPTION_CHARS:,} characters")
+    return McpCatalogue(
         tuple(sorted(definitions, key=lambda definition: definition.spec.name)),
         tuple(_prompt(prefix, prompt) for prompt in prompts),
-        shorten(server.mask(instructions.strip(), for_model=True), MOST_DESCRIBED),
+        shorten(server.mask(instructions.strip(), for_model=True), _MAX_DESCRIPTION_CHARS),
         resources,
-        tuple(caveats),
+        tuple(warnings),
     )
 
 
-def _definition(name: str, remote: str, tool: dict[str, Any]) -> Definition:
+def _definition(name: str, remote: str, tool: dict[str, Any]) -> McpToolDefinition:
     schema = portable(tool.get("inputSchema"))
-    fields = _names(list(schema["properties"]), "", r"[^A-Za-z0-9_.-]")
+    fields = _unique_names(list(schema["properties"]), "", r"[^A-Za-z0-9_.-]")
     schema["properties"] = {fields[field]: part for field, part in schema["properties"].items()}
     if "required" in schema:
         schema["required"] = [fields[field] for field in schema["required"]]
     description = str(tool.get("description") or tool.get("title") or "").strip() or remote
-    spec = ToolSpec(name, shorten(description, MOST_DESCRIBED), schema)
-    return Definition(spec, remote, {new: old for old, new in fields.items() if new != old}, tokens_of(spec))
+    spec = ToolSpec(name, shorten(description, _MAX_DESCRIPTION_CHARS), schema)
+    return McpToolDefinition(
+        spec, remote, {new: old for old, new in fields.items() if new != old}, _estimate_tokens(spec)
+    )
 
 
 def _prompt(prefix: str, prompt: dict[str, Any]) -> Prompt:
     arguments = prompt.get("arguments", ())
     return Prompt(
-        prefix + _plain(prompt["name"]),
+        prefix + _sanitized(prompt["name"]),
         prompt["name"],
         prompt.get("description", ""),
         tuple(argument["name"] for argument in arguments),
@@ -113,14 +125,14 @@ def _prompt(prefix: str, prompt: dict[str, Any]) -> Prompt:
     )
 
 
-def _names(given: Sequence[str], prefix: str, forbidden: str) -> dict[str, str]:
-    """Where two would be the same, one that needed no change keeps its name, whatever their order."""
+def _unique_names(given: Sequence[str], prefix: str, forbidden: str) -> dict[str, str]:
+    """Map names to valid, unique ones. In a clash, a name that needed no change wins, in any order."""
     names: dict[str, str] = {}
     taken: set[str] = set()
     for remote in sorted(given, key=lambda remote: (bool(re.search(forbidden, remote)), remote)):
         name = prefix + re.sub(forbidden, "_", remote)
-        if name in taken or not 0 < len(name) <= _LONGEST_NAME:
-            name = _hashed(name, remote, _LONGEST_NAME)
+        if name in taken or not 0 < len(name) <= _MAX_NAME_CHARS:
+            name = _hashed(name, remote, _MAX_NAME_CHARS)
         names[remote] = name
         taken.add(name)
     return names
@@ -131,7 +143,7 @@ def _hashed(name: str, original: str, length: int) -> str:
     return f"{name[: length - 9]}-{digest[:8]}"
 
 
-def _plain(name: str) -> str:
+def _sanitized(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 

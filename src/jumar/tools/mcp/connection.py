@@ -1,4 +1,4 @@
-"""One server over a whole session: started in the background, watched, and started anew when it is needed."""
+"""The life cycle of the connection to one MCP server."""
 
 import asyncio
 import contextlib
@@ -18,10 +18,12 @@ from jumar.util.text import printable, shorten
 from jumar.util.threads import in_thread
 
 if TYPE_CHECKING:
-    from jumar.tools.mcp.link import Link
+    from jumar.tools.mcp.link import McpLink
 
 T = TypeVar("T")
-_PING_SECONDS, _GOODBYE_SECONDS, _RELIST_SECONDS = 2, 2, 1
+_PING_SECONDS = 2
+_CLOSE_SECONDS = 2
+_RELIST_SECONDS = 1
 
 
 class McpHost(Struct, frozen=True, kw_only=True):
@@ -39,23 +41,26 @@ class McpHost(Struct, frozen=True, kw_only=True):
 
 
 class McpConnection:
+    """One server for a whole session: started in the background, watched, and restarted when needed."""
+
     def __init__(self, server: McpServerConfig, host: McpHost) -> None:
         self.server, self._host = server, host
         self.prefix = catalogue.prefix_of(server.name)
         self.state: McpServerState = "disabled"
         self.error = ""
-        self.catalogue = catalogue.Catalogue()
-        """It outlasts a failure, so that the model's next call can reconnect."""
+        self.catalogue = catalogue.McpCatalogue()
+        """Kept after a failure, so that the model's next call can reconnect."""
         self.settled = asyncio.Event()
-        """Clear while it starts."""
+        """Clear while the server starts."""
         self.listed = asyncio.Event()
-        """Clear from its word that its lists have changed until we have the new ones."""
+        """Clear from when the server announces a change to its lists until the new ones are fetched."""
         self._settle()
-        self._link: Link | None = None
+        self._link: McpLink | None = None
         self._process: ServerProcess | None = None
-        self._life: asyncio.Task[None] | None = None
-        self._woken, self._leaving = asyncio.Event(), False
-        self._changing = asyncio.Lock()
+        self._task: asyncio.Task[None] | None = None
+        self._wake = asyncio.Event()
+        self._stopping = False
+        self._lock = asyncio.Lock()
 
     @property
     def status(self) -> ServerStatus:
@@ -73,14 +78,16 @@ class McpConnection:
         )
 
     def start(self) -> None:
-        self.state, self.error, self._leaving, self._link, self._process = "pending", "", False, None, None
+        self.state, self.error = "pending", ""
+        self._stopping = False
+        self._link = self._process = None
         self.settled.clear()
-        self._woken.clear()
-        self._life = asyncio.create_task(self._live())
+        self._wake.clear()
+        self._task = asyncio.create_task(self._run())
 
     async def reconnect(self, *, if_failed: bool = False) -> None:
-        """If it may not be started, a server that runs is left running."""
-        async with self._changing:
+        """Restart the server. If it may not be started again, a running server is left running."""
+        async with self._lock:
             if not if_failed or self.state in ("failed", "needs-auth"):
                 await self._host.vet(self.server, True)
                 await self._stop()
@@ -88,51 +95,54 @@ class McpConnection:
         await self.settled.wait()
 
     async def disable(self) -> None:
-        async with self._changing:
+        async with self._lock:
             await self._stop()
-            self.state, self.error, self.catalogue = "disabled", "", catalogue.Catalogue()
+            self.state, self.error = "disabled", ""
+            self.catalogue = catalogue.McpCatalogue()
 
     async def aclose(self) -> None:
         await self._stop()
         self.state = "disabled"
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        return await self._use(lambda link, progressed: link.call(tool, arguments, progressed))
+        return await self._request(lambda link, on_progress: link.call(tool, arguments, on_progress))
 
-    async def ask(self, request: "Callable[[Link], Awaitable[T]]") -> T:
-        return await self._use(lambda link, _: request(link))
+    async def ask(self, request: "Callable[[McpLink], Awaitable[T]]") -> T:
+        return await self._request(lambda link, _: request(link))
 
-    async def _use(self, request: "Callable[[Link, Callable[[], None]], Awaitable[T]]") -> T:
-        """A request is sent once. It may have had its effect, so a failed one is never sent again."""
+    async def _request(self, request: "Callable[[McpLink, Callable[[], None]], Awaitable[T]]") -> T:
+        """Send a request once. A failed request may have had its effect, so it is never repeated."""
         await self.reconnect(if_failed=True)
-        about, seconds = f"The MCP server {self.server.name}", self.server.call_seconds
-        if self.state != "connected" or (link := self._link) is None:
+        about = f"The MCP server {self.server.name}"
+        seconds = self.server.call_seconds
+        link = self._link
+        if self.state != "connected" or link is None:
             raise ToolError(f"{about} is not connected. {self.error or 'It is turned off.'}")
-        patience = asyncio.timeout(seconds)
+        timeout = asyncio.timeout(seconds)
 
-        def progressed() -> None:
+        def on_progress() -> None:
             with contextlib.suppress(RuntimeError):  # the call has just ended
-                patience.reschedule(asyncio.get_running_loop().time() + seconds)
+                timeout.reschedule(asyncio.get_running_loop().time() + seconds)
 
         try:
-            async with patience:
-                return await request(link, progressed)
+            async with timeout:
+                return await request(link, on_progress)
         except Exception as error:
-            if patience.expired():
-                why = f'It gave no answer for {seconds:g} s ("timeout" in its entry, in milliseconds).'
-                broken = not await link.is_alive(min(_PING_SECONDS, seconds))
-            elif broken := link.is_broken_by(error):
-                why = link.explain(error)
+            if timeout.expired():
+                reason = f'It gave no answer for {seconds:g} s ("timeout" in its entry, in milliseconds).'
+                is_broken = not await link.is_alive(min(_PING_SECONDS, seconds))
+            elif is_broken := link.is_broken_by(error):
+                reason = link.explain(error)
             else:
-                said = self.server.mask(link.explain(error), for_model=True)
-                raise ToolError(f"{about} gave an error: {said}") from None
-        if broken and link is self._link:
-            self._fail(why)
-            why = self.error or why
-        raise ToolError(f"{about} failed. {why}\nThe call may have had its effect, and was not repeated.")
+                message = self.server.mask(link.explain(error), for_model=True)
+                raise ToolError(f"{about} gave an error: {message}") from None
+        if is_broken and link is self._link:
+            self._fail(reason)
+            reason = self.error or reason
+        raise ToolError(f"{about} failed. {reason}\nThe call may have had its effect, and was not repeated.")
 
-    async def _live(self) -> None:
-        """The SDK's contexts must be left in the task that entered them."""
+    async def _run(self) -> None:
+        """Own the connection until it stops: one task must both enter and exit the SDK's contexts."""
         server, host = self.server, self._host
         try:
             if server.fault:
@@ -141,18 +151,21 @@ class McpConnection:
             if server.kind == "stdio":
                 self._process = ServerProcess(server)
                 await self._process.start(host.root, host.inherited)
+            # The SDK is slow to import, so that happens off the event loop.
             links = await in_thread(partial(import_module, "jumar.tools.mcp.link"))
-            self._link = link = links.Link(server, self._relist, partial(self._fail, "It closed its output."))
+            self._link = link = links.McpLink(
+                server, self._on_list_changed, partial(self._fail, "It closed its output.")
+            )
             async with (
-                asyncio.timeout(server.start_seconds) as patience,
+                asyncio.timeout(server.start_seconds) as timeout,
                 link.open(self._process, host.tunnel, host.environ),
             ):
-                while not self._leaving:
-                    self._woken.clear()
-                    patience.reschedule(asyncio.get_running_loop().time() + server.start_seconds)
+                while not self._stopping:
+                    self._wake.clear()
+                    timeout.reschedule(asyncio.get_running_loop().time() + server.start_seconds)
                     await self._list(link)
-                    patience.reschedule(None)
-                    await self._woken.wait()
+                    timeout.reschedule(None)
+                    await self._wake.wait()
         except TimeoutError:
             self._fail(f"It gave no answer for {server.start_seconds:g} s (MCP_TIMEOUT, in milliseconds).")
         except Exception as error:
@@ -164,7 +177,7 @@ class McpConnection:
                 except ToolError as error:
                     self._warn(str(error))
 
-    async def _list(self, link: "Link") -> None:
+    async def _list(self, link: "McpLink") -> None:
         tools, prompts = await link.tools(), []
         try:
             prompts = await link.prompts()
@@ -172,38 +185,43 @@ class McpConnection:
             if link.is_broken_by(error):
                 raise
             self._warn(f"its prompts are left out. {self.server.mask(link.explain(error))}")
-        build = partial(catalogue.build, self.server, tools, prompts, link.instructions, link.has_resources)
-        earlier, listed = self.catalogue, await in_thread(build)
-        if self._leaving:
+        build = partial(
+            catalogue.build_catalogue, self.server, tools, prompts, link.instructions, link.has_resources
+        )
+        earlier = self.catalogue
+        listed = await in_thread(build)
+        if self._stopping:
             return
-        self.catalogue, self.state = listed, "connected"
+        self.catalogue = listed
+        self.state = "connected"
         self.settled.set()
-        if new := [caveat for caveat in listed.caveats if caveat not in earlier.caveats]:
+        if new := [warning for warning in listed.warnings if warning not in earlier.warnings]:
             self._warn(f"{'; '.join(new[:10])}{f'; and {len(new) - 10} more' if new[10:] else ''}.")
-        if not self._woken.is_set() or listed == earlier:
+        if not self._wake.is_set() or listed == earlier:
             self.listed.set()
-        if self._woken.is_set() and listed == earlier:
+        if self._wake.is_set() and listed == earlier:
             await asyncio.sleep(_RELIST_SECONDS)  # some announce a change with every listing
 
-    def _relist(self) -> None:
-        if not self._leaving:
+    def _on_list_changed(self) -> None:
+        if not self._stopping:
             self.listed.clear()
-            self._woken.set()
+            self._wake.set()
 
     def _settle(self) -> None:
         self.settled.set()
         self.listed.set()
 
-    def _fail(self, why: str) -> None:
-        """The first cause is the one that is kept."""
-        if self._leaving:
+    def _fail(self, reason: str) -> None:
+        """Mark the server as failed. Only the first cause is kept."""
+        if self._stopping:
             return
-        process, needs_auth = self._process, self._link and self._link.needs_auth
-        why = shorten(self.server.mask((process and process.ending) or why), 1_000)
+        process = self._process
+        reason = shorten(self.server.mask((process and process.exit_reason) or reason), 1_000)
         lines = process.last_lines if process else ""
-        self.error = printable(f"{why} Its last lines:\n{lines}" if lines else why)
-        self.state, self._leaving = "needs-auth" if needs_auth else "failed", True
-        self._woken.set()
+        self.error = printable(f"{reason} Its last lines:\n{lines}" if lines else reason)
+        self.state = "needs-auth" if self._link and self._link.needs_auth else "failed"
+        self._stopping = True
+        self._wake.set()
         self._settle()
         self._warn(self.error)
 
@@ -211,14 +229,15 @@ class McpConnection:
         self._host.warn(printable(f"The MCP server {self.server.name}: {text}"))
 
     async def _stop(self) -> None:
-        starting, self._leaving = self.state == "pending", True
-        self._woken.set()
-        if life := self._life:
+        starting = self.state == "pending"
+        self._stopping = True
+        self._wake.set()
+        if task := self._task:
             try:
-                # One that has started gets to end its HTTP session.
-                await asyncio.wait([life], timeout=0 if starting else _GOODBYE_SECONDS)
+                # A server that has started gets time to end its HTTP session.
+                await asyncio.wait([task], timeout=0 if starting else _CLOSE_SECONDS)
             finally:
-                life.cancel()
+                task.cancel()
                 self.state = "failed" if self.state in ("pending", "connected") else self.state
                 self._settle()
-            await asyncio.wait([life])
+            await asyncio.wait([task])

@@ -1,4 +1,4 @@
-"""A server's blocks of content, as text and images for the model."""
+"""Converts an MCP server's content blocks to text and images for the model."""
 
 import base64
 import json
@@ -14,7 +14,7 @@ from jumar.util.errors import ToolError
 from jumar.util.text import pluralize
 
 Block = dict[str, Any]
-_MOST_IMAGES = 8
+_MAX_IMAGES = 8
 
 
 def from_result(result: dict[str, Any], server: McpServerConfig, context: ToolContext) -> ToolOutput:
@@ -29,14 +29,15 @@ def from_blocks(
     blocks: Sequence[Block], server: McpServerConfig, context: ToolContext, *, is_error: bool = False
 ) -> ToolOutput:
     images: list[Image] = []
-    texts = [
-        _binary(block, images, context) if (text := text_of(block)) is None else text for block in blocks
-    ]
+    texts = []
+    for block in blocks:
+        text = text_of(block)
+        texts.append(_binary(block, images, context) if text is None else text)
     return ToolOutput(server.mask("\n".join(texts), for_model=True), is_error, tuple(images))
 
 
 def text_of(block: Block) -> str | None:
-    """None for one that is binary."""
+    """Return a block's text, or None if it is binary."""
     if block.get("type") == "resource_link":
         return f"Resource: {describe(block)}"
     if "text" in (resource := block.get("resource", {})):
@@ -51,23 +52,23 @@ def describe(resource: Block) -> str:
 
 
 def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
-    """What cannot be shown is saved, where the model can reach it."""
+    """Add a binary block to `images`, or else save it where the model can reach it. Returns a note."""
     block = block.get("resource", block)
     kind = block.get("mimeType") or "unknown type"
     try:
         data = base64.b64decode(block.get("data") or block.get("blob") or "")
     except ValueError:
         return f"[Data of {kind} is left out, since it is not valid base64.]"
-    why = ""
+    reason = ""
     if picture := image_kind(data):
         try:
             if not context.model.vision:
                 raise ToolError("This model cannot view images.")
-            if len(images) == _MOST_IMAGES:
-                raise ToolError(f"One result shows at most {_MOST_IMAGES} images.")
+            if len(images) == _MAX_IMAGES:
+                raise ToolError(f"One result shows at most {_MAX_IMAGES} images.")
             image, line = prepare_image(data, picture, f"Image {len(images) + 1}")
         except ToolError as error:
-            why = f" {error}"
+            reason = f" {error}"
         else:
             images.append(image)
             return line
@@ -75,5 +76,5 @@ def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
     try:
         path.write_bytes(data)
     except OSError as error:
-        return f"[Data of {kind} could not be saved: {error.strerror}.{why}]"
-    return f"[{pluralize(len(data), 'byte')} of {kind}, saved as {path}.{why}]"
+        return f"[Data of {kind} could not be saved: {error.strerror}.{reason}]"
+    return f"[{pluralize(len(data), 'byte')} of {kind}, saved as {path}.{reason}]"

@@ -1,4 +1,4 @@
-"""One live connection, through the official SDK. What comes out of it is plain data."""
+"""One live connection to an MCP server, through the official SDK."""
 
 import asyncio
 import logging
@@ -19,11 +19,14 @@ from jumar.tools.mcp.process import ServerProcess
 from jumar.util.errors import JumarError, ToolError
 
 Data = dict[str, Any]
-_MOST_PAGES, _MOST_ITEMS = 1_000, 10_000
+_MAX_PAGES = 1_000
+_MAX_ITEMS = 10_000
 _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 
-class Link:
+class McpLink:
+    """Wraps the SDK's client, and returns only plain data."""
+
     _client: Client
 
     def __init__(
@@ -45,13 +48,13 @@ class Link:
                     raise ToolError("It lives in the program that started this session, which is not here.")
                 transport = transports.over_tunnel(self._server.name, tunnel)
             else:
-                transport = transports.over_http(self._server, environ, self._note_status)
+                transport = transports.over_http(self._server, environ, self._on_status)
             return Client(
                 transport,
                 mode=mode,
                 client_info=types.Implementation(name="jumar", version=__version__),
-                message_handler=self._hear,
-                middleware=[self._take_tools],
+                message_handler=self._on_message,
+                middleware=[self._capture_tools],
                 validate_tool_results=False,
                 cache=None,
             )
@@ -65,7 +68,8 @@ class Link:
             try:
                 self._client = await stack.enter_async_context(client("legacy"))
             except Exception as error:
-                if not isinstance(cause := _innermost(error), MCPError) or cause.code not in _NO_HANDSHAKE:
+                cause = _innermost(error)
+                if not isinstance(cause, MCPError) or cause.code not in _NO_HANDSHAKE:
                     raise
                 self._client = await stack.enter_async_context(client("auto"))
             yield
@@ -83,31 +87,31 @@ class Link:
         return self._http_status in (401, 403)
 
     async def tools(self) -> list[Any]:
-        """As the server sent them, unchecked."""
+        """Return the tools as the server sent them, unchecked."""
         self._tools = []
         if self._client.server_capabilities.tools is not None:
-            await _pages(self._client.list_tools, "tools")
+            await _all_pages(self._client.list_tools, "tools")
         return self._tools
 
     async def prompts(self) -> list[Data]:
         offered = self._client.server_capabilities.prompts is not None
-        return await _pages(self._client.list_prompts, "prompts") if offered else []
+        return await _all_pages(self._client.list_prompts, "prompts") if offered else []
 
     async def resources(self) -> list[Data]:
-        fixed = await _pages(self._client.list_resources, "resources")
-        return fixed + await _pages(self._client.list_resource_templates, "resourceTemplates")
+        fixed = await _all_pages(self._client.list_resources, "resources")
+        return fixed + await _all_pages(self._client.list_resource_templates, "resourceTemplates")
 
     async def read(self, uri: str) -> Data:
-        return _plain(await self._client.read_resource(uri))
+        return _to_data(await self._client.read_resource(uri))
 
     async def prompt(self, name: str, arguments: dict[str, str]) -> Data:
-        return _plain(await self._client.get_prompt(name, arguments))
+        return _to_data(await self._client.get_prompt(name, arguments))
 
-    async def call(self, name: str, arguments: Data, progressed: Callable[[], None]) -> Data:
+    async def call(self, name: str, arguments: Data, notify_progress: Callable[[], None]) -> Data:
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
-            progressed()
+            notify_progress()
 
-        return _plain(await self._client.call_tool(name, arguments, progress_callback=on_progress))
+        return _to_data(await self._client.call_tool(name, arguments, progress_callback=on_progress))
 
     async def is_alive(self, seconds: float) -> bool:
         try:
@@ -129,33 +133,36 @@ class Link:
                 f"It refused access (HTTP {self._http_status}). jumar has no OAuth login: "
                 'give a valid token in the entry\'s "headers".'
             )
-        if isinstance(cause := error.__cause__ or error, httpx2.RequestError):
+        cause = error.__cause__ or error
+        if isinstance(cause, httpx2.RequestError):
             return f"It cannot be reached: {str(cause).rstrip('.') or type(cause).__name__}."
         if self._http_status >= 400:
-            said = f" ({error})" if isinstance(error, MCPError) else ""
-            return f'It answered HTTP {self._http_status}{said}. Check its "url" and "type".'
+            detail = f" ({error})" if isinstance(error, MCPError) else ""
+            return f'It answered HTTP {self._http_status}{detail}. Check its "url" and "type".'
         if isinstance(error, ValidationError):
             first = error.errors()[0]
             return f"Its reply is not valid MCP: {'.'.join(map(str, first['loc']))}: {first['msg']}."
         return f"{str(error).rstrip('.') or type(error).__name__}."
 
-    def _note_status(self, status: int) -> None:
+    def _on_status(self, status: int) -> None:
         self._http_status = status
 
-    async def _hear(self, message: Any) -> None:
+    async def _on_message(self, message: Any) -> None:
         if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
             self._changed()
 
-    async def _take_tools(self, message: Any, call_next: Callable[[Any], Awaitable[Data]]) -> Data:
-        """For one faulty tool the SDK refuses the whole list. It gets only what it needs for headers."""
+    async def _capture_tools(self, message: Any, call_next: Callable[[Any], Awaitable[Data]]) -> Data:
+        """Save the raw tool list, and pass on an outline: the SDK rejects a whole list for one bad tool."""
         result = await call_next(message)
-        if message.method != "tools/list" or not isinstance(tools := result.get("tools"), list):
+        tools = result.get("tools")
+        if message.method != "tools/list" or not isinstance(tools, list):
             return result
         self._tools += tools
         return {**result, "tools": list(map(_outline, tools))}
 
 
 def _outline(tool: Any) -> Data:
+    """Return only what the SDK needs from a tool to set its HTTP headers."""
     try:
         fields = {key: one for key, one in tool["inputSchema"]["properties"].items() if isinstance(one, dict)}
         return {"name": str(tool["name"]), "inputSchema": {"type": "object", "properties": fields}}
@@ -163,24 +170,25 @@ def _outline(tool: Any) -> Data:
         return {"name": "unnamed", "inputSchema": {"type": "object"}}
 
 
-async def _pages(fetch: Callable[..., Awaitable[BaseModel]], key: str) -> list[Data]:
+async def _all_pages(fetch: Callable[..., Awaitable[BaseModel]], key: str) -> list[Data]:
     items: list[Data] = []
     cursors: list[str | None] = [None]
-    while len(cursors) <= _MOST_PAGES and len(items) <= _MOST_ITEMS:
+    while len(cursors) <= _MAX_PAGES and len(items) <= _MAX_ITEMS:
         try:
-            page = _plain(await fetch(cursor=cursors[-1]))
+            page = _to_data(await fetch(cursor=cursors[-1]))
         except MCPError as error:
             if error.code == types.METHOD_NOT_FOUND:
                 return items
             raise
         items += page[key]
-        if not (cursor := page.get("nextCursor")) or cursor in cursors:
+        cursor = page.get("nextCursor")
+        if not cursor or cursor in cursors:
             return items
         cursors.append(cursor)
-    raise ToolError(f"Its list of {key} has over {_MOST_PAGES:,} pages or {_MOST_ITEMS:,} entries.")
+    raise ToolError(f"Its list of {key} has over {_MAX_PAGES:,} pages or {_MAX_ITEMS:,} entries.")
 
 
-def _plain(result: BaseModel) -> Data:
+def _to_data(result: BaseModel) -> Data:
     return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 

@@ -1,4 +1,4 @@
-"""A server that speaks on its standard input and output, one JSON message to a line."""
+"""Runs a stdio MCP server, which exchanges one JSON message per line."""
 
 import asyncio
 import contextlib
@@ -15,75 +15,75 @@ from jumar.core.types.mcp import McpServerConfig
 from jumar.util.errors import ToolError
 from jumar.util.text import plain_output, replace_surrogates, shorten
 
-LARGEST_MESSAGE = 32 * 2**20
-_KEPT_BYTES, _SHOWN_LINES = 16_384, 6
+MAX_MESSAGE_BYTES = 32 * 2**20
+_MAX_LOG_BYTES = 16_384
+_SHOWN_LINES = 6
 
 
 class ServerProcess:
+    """A server's process. `reaper.py` starts it, and kills it when the control socket closes."""
+
     def __init__(self, server: McpServerConfig) -> None:
         self._server = server
-        self._keeper: asyncio.subprocess.Process | None = None
+        self._reaper: asyncio.subprocess.Process | None = None
         self._log = bytearray()
         self._log_is_cut = False
-        self.ending = ""
-        """How it ended by itself, once that is known."""
+        self.exit_reason = ""
+        """How the server ended by itself, once that is known."""
 
     async def start(self, root: Path, environ: Mapping[str, str]) -> None:
-        server, pipe = self._server, asyncio.subprocess.PIPE
-        self._lifeline, theirs = socket.socketpair()
-        self._lifeline.setblocking(False)
+        server = self._server
+        pipe = asyncio.subprocess.PIPE
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
+        self._control, child_end = socket.socketpair()
+        self._control.setblocking(False)
         try:
-            with theirs:
-                self._keeper = await asyncio.create_subprocess_exec(
-                    *(
-                        sys.executable,
-                        "-I",
-                        "-S",
-                        Path(__file__).with_name("reaper.py"),
-                        str(theirs.fileno()),
-                    ),
+            with child_end:
+                self._reaper = await asyncio.create_subprocess_exec(
+                    *command,
+                    str(child_end.fileno()),
                     env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
                     stdin=pipe,
                     stdout=pipe,
                     stderr=pipe,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[child_end.fileno()],
                     start_new_session=True,
-                    limit=LARGEST_MESSAGE,
+                    limit=MAX_MESSAGE_BYTES,
                 )
         except BaseException:
-            self._lifeline.close()
+            self._control.close()
             raise
-        self._logging = asyncio.create_task(self._keep_log())
-        orders = (list(server.argv), str(root / server.cwd), {**environ, **server.env})
-        await asyncio.get_running_loop().sock_sendall(self._lifeline, marshal.dumps(orders))
+        self._log_task = asyncio.create_task(self._collect_log())
+        launch = (list(server.argv), str(root / server.cwd), {**environ, **server.env})
+        await asyncio.get_running_loop().sock_sendall(self._control, marshal.dumps(launch))
 
     async def send(self, message: dict[str, Any]) -> None:
-        assert self._keeper and self._keeper.stdin
-        with contextlib.suppress(OSError):  # `receive` meets the end too, and learns why
-            self._keeper.stdin.write(json.dumps(message).encode() + b"\n")
-            await self._keeper.stdin.drain()
+        assert self._reaper and self._reaper.stdin
+        with contextlib.suppress(OSError):  # `receive` sees the end too, and finds the cause
+            self._reaper.stdin.write(json.dumps(message).encode() + b"\n")
+            await self._reaper.stdin.drain()
 
     async def receive(self) -> dict[str, Any] | None:
-        """None at the end. What is no message is taken as a line of its log."""
-        assert self._keeper and self._keeper.stdout
+        """Return the next message, or None at the end. Any other line is added to the log."""
+        assert self._reaper and self._reaper.stdout
         while True:
             try:
-                line = await self._keeper.stdout.readline()
+                line = await self._reaper.stdout.readline()
             except ValueError:
-                self.ending = f"It sent a message of over {LARGEST_MESSAGE >> 20} MiB."
+                self.exit_reason = f"It sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB."
                 return None
             if not line:
-                await asyncio.wait([self._logging], timeout=1)
+                await asyncio.wait([self._log_task], timeout=1)
                 with contextlib.suppress(OSError):
-                    self.ending = self._lifeline.recv(4096).decode(errors="replace")
+                    self.exit_reason = self._control.recv(4096).decode(errors="replace")
                 return None
-            # A log's line that was left open may stand before it.
+            # An unterminated log line may come before the message.
             for start in dict.fromkeys((0, max(0, line.find(b'{"')))):
                 with contextlib.suppress(ValueError, RecursionError):
                     message = replace_surrogates(json.loads(line[start:].decode(errors="replace")))
                     if isinstance(message, dict) and "jsonrpc" in message:
                         return message
-            self._note(line)
+            self._append_log(line)
 
     @property
     def last_lines(self) -> str:
@@ -93,30 +93,31 @@ class ServerProcess:
         return "\n".join(shorten(line, 300) for line in lines[-_SHOWN_LINES:])
 
     async def aclose(self) -> None:
-        """The keeper does the rest even if this is cancelled."""
-        if (keeper := self._keeper) is None:
+        """Stop the server. The reaper finishes the job even if this is cancelled."""
+        reaper = self._reaper
+        if reaper is None:
             return
-        assert keeper.stdin and keeper.stdout
-        self._lifeline.close()
-        if not keeper.stdin.is_closing():
-            keeper.stdin.transport.abort()
+        assert reaper.stdin and reaper.stdout
+        self._control.close()
+        if not reaper.stdin.is_closing():
+            reaper.stdin.transport.abort()
         try:
             async with asyncio.timeout(10):
-                while await keeper.stdout.read(2**16):
+                while await reaper.stdout.read(2**16):
                     pass
-                await keeper.wait()
-                await self._logging
+                await reaper.wait()
+                await self._log_task
         except TimeoutError:
             raise ToolError("Its processes could not be ended.") from None
         finally:
-            self._logging.cancel()
+            self._log_task.cancel()
 
-    async def _keep_log(self) -> None:
-        assert self._keeper and self._keeper.stderr
-        while data := await self._keeper.stderr.read(2**20):
-            self._note(data)
+    async def _collect_log(self) -> None:
+        assert self._reaper and self._reaper.stderr
+        while data := await self._reaper.stderr.read(2**20):
+            self._append_log(data)
 
-    def _note(self, data: bytes) -> None:
-        self._log += data[-_KEPT_BYTES - 1 :]
-        self._log_is_cut |= len(self._log) > _KEPT_BYTES
-        del self._log[:-_KEPT_BYTES]
+    def _append_log(self, data: bytes) -> None:
+        self._log += data[-_MAX_LOG_BYTES - 1 :]
+        self._log_is_cut |= len(self._log) > _MAX_LOG_BYTES
+        del self._log[:-_MAX_LOG_BYTES]

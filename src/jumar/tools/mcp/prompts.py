@@ -1,4 +1,4 @@
-"""A server's prompt as a command: `/mcp__server__prompt arguments`."""
+"""Runs an MCP server's prompt as a command: `/mcp__server__prompt arguments`."""
 
 import re
 import shlex
@@ -16,20 +16,24 @@ _COMMAND = re.compile(r"[\s\ufeff]*/(mcp__\S+)(.*)", re.DOTALL)
 
 
 class PromptCall(Struct, frozen=True):
+    """A prompt command with its arguments parsed."""
+
     connection: McpConnection
     prompt: Prompt
     arguments: dict[str, str]
 
     async def fetch(self) -> tuple[str, int]:
-        """Its text, and how many binary blocks are left out of that."""
+        """Return the prompt's text, and the number of binary blocks left out of it."""
         result = await self.connection.ask(lambda link: link.prompt(self.prompt.remote, self.arguments))
-        said = [(message["role"], text_of(message["content"])) for message in result["messages"]]
-        texts = [text if role == "user" else f"({role}) {text}" for role, text in said if text is not None]
-        return self.connection.server.mask("\n\n".join(texts), for_model=True), len(said) - len(texts)
+        messages = [(message["role"], text_of(message["content"])) for message in result["messages"]]
+        texts = [
+            text if role == "user" else f"({role}) {text}" for role, text in messages if text is not None
+        ]
+        return self.connection.server.mask("\n\n".join(texts), for_model=True), len(messages) - len(texts)
 
 
 async def find_prompt(servers: McpServers, line: str) -> PromptCall | None:
-    """None if the line is no such command. It waits for that one server."""
+    """Parse a prompt command, waiting for its server to start. Returns None for any other line."""
     if not (match := _COMMAND.fullmatch(line)):
         return None
     for connection in servers.connections:
@@ -46,7 +50,7 @@ async def find_prompt(servers: McpServers, line: str) -> PromptCall | None:
 
 
 def _arguments(prompt: Prompt, text: str) -> dict[str, str]:
-    """By name=value or by position. The last takes the rest of the line."""
+    """Parse arguments given as name=value or by position. The last one takes the rest of the line."""
     try:
         words = shlex.split(text.replace("\\", "\\\\"))
     except ValueError:  # an apostrophe

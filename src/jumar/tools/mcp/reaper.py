@@ -1,7 +1,7 @@
-"""Stands between jumar and one server, as a script on the standard library alone.
+"""Supervises one MCP server's process. This is a stand-alone script that uses only the standard library.
 
-It reads what to run from a socket. When that socket closes, as it does even after SIGKILL, or when the
-server exits, it ends every process that the server started. It writes back how the server ended.
+It reads the command from a socket. When that socket closes, as it does even if jumar is killed, or when
+the server exits, it kills every process that the server started. It writes back how the server ended.
 """
 
 import contextlib
@@ -14,12 +14,12 @@ import subprocess
 import sys
 import time
 
-_PATIENCE = ((0, 0.2), (signal.SIGTERM, 0.5), (signal.SIGKILL, 5.0))
-"""A server gets a moment to notice the end of its input before any signal."""
+_SHUTDOWN_STEPS = ((0, 0.2), (signal.SIGTERM, 0.5), (signal.SIGKILL, 5.0))
+"""Each signal, and how long to wait after it. A server gets a moment to notice EOF first."""
 _IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
 
 
-def adopted() -> list[int]:
+def child_pids() -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
@@ -28,7 +28,7 @@ def adopted() -> list[int]:
     return found
 
 
-def any_left() -> bool:
+def children_remain() -> bool:
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -37,26 +37,27 @@ def any_left() -> bool:
     return True
 
 
-def end_all(server: int) -> None:
-    for number, seconds in _PATIENCE:
-        deadline, told = time.monotonic() + seconds, set[int]()
+def kill_all(server: int) -> None:
+    for number, seconds in _SHUTDOWN_STEPS:
+        deadline = time.monotonic() + seconds
+        signalled: set[int] = set()
         with contextlib.suppress(OSError):
             os.killpg(server, number)
-        while any_left() and time.monotonic() < deadline:
-            # Each that ends leaves its own children to us.
-            for pid in set(adopted() if number else ()) - told:
-                told.add(pid)
+        while children_remain() and time.monotonic() < deadline:
+            # The children of each process that ends become this one's.
+            for pid in set(child_pids() if number else ()) - signalled:
+                signalled.add(pid)
                 with contextlib.suppress(OSError):
                     os.kill(pid, number)
             time.sleep(0.01)
 
 
-def heed_signals() -> None:
+def restore_signals() -> None:
     for number in _IGNORED:
         signal.signal(number, signal.SIG_DFL)
 
 
-def keep(harness: int) -> None:
+def supervise(harness: int) -> None:
     os.set_inheritable(harness, False)
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
@@ -68,12 +69,12 @@ def keep(harness: int) -> None:
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    with open(harness, "rb", closefd=False) as orders:
-        argv, cwd, env = marshal.load(orders)
+    with open(harness, "rb", closefd=False) as launch:
+        argv, cwd, env = marshal.load(launch)
     try:
         os.chdir(cwd)
         # Not posix_spawn, whose `setsid` is missing from a Python that was built for old systems.
-        server = subprocess.Popen(argv, env=env, start_new_session=True, preexec_fn=heed_signals)
+        server = subprocess.Popen(argv, env=env, start_new_session=True, preexec_fn=restore_signals)
     except (OSError, ValueError) as error:
         os.write(harness, f"It could not be started: {error}.".encode(errors="replace"))
         return
@@ -88,11 +89,12 @@ def keep(harness: int) -> None:
                     os.write(harness, f"It {how}.".encode())
                     return
     finally:
-        end_all(server.pid)
+        kill_all(server.pid)
 
 
 if __name__ == "__main__":
     with contextlib.suppress(EOFError, OSError):  # the harness has gone
-        lowest = os.dup(given := int(sys.argv[1]))  # select() takes no high numbers
+        given = int(sys.argv[1])
+        lowest = os.dup(given)  # select() cannot take a high descriptor
         os.close(given)
-        keep(lowest)
+        supervise(lowest)

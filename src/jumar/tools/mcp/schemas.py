@@ -1,26 +1,28 @@
-"""A tool's input schema in the form that every provider takes. One that is refused fails every request."""
+"""Rewrites a tool's input schema in a form that every provider accepts. A refused one fails every request."""
 
 from typing import Any
 from urllib.parse import unquote
 
 Schema = dict[str, Any]
-_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_SUBSCHEMAS = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _MAPS = ("properties", "patternProperties", "dependentSchemas")
 _DROPPED = ("$schema", "$id", "id", "$comment", "$defs", "definitions", "$anchor")
-_MOST_NODES, _DEEPEST = 5_000, 30
+_MAX_NODES = 5_000
+_MAX_DEPTH = 30
 
 
 class Unusable(Exception):
-    pass
+    """Raised for a schema that cannot be made portable."""
 
 
 def portable(schema: Any) -> Schema:
-    """An object at the root, with no union there and no `$ref` anywhere. The server judges the call."""
+    """Return a schema with a plain object at its root and no `$ref`. The server still validates calls."""
     from jsonschema import Draft202012Validator, ValidationError
 
-    if not isinstance(schema := {} if schema is None else schema, dict):
-        raise Unusable("its input schema is no object")
+    schema = {} if schema is None else schema
+    if not isinstance(schema, dict):
+        raise Unusable("its input schema is not an object")
     try:
         flat = _flattened(_Inliner(schema).inline(schema, (), 0))
         # Not `check_schema`, which would hold patterns to Python's dialect.
@@ -33,14 +35,17 @@ def portable(schema: Any) -> Schema:
 
 
 class _Inliner:
+    """Replaces each `$ref` with its target, within limits on size and depth."""
+
     def __init__(self, root: Schema) -> None:
-        self._root, self._nodes = root, 0
+        self._root = root
+        self._nodes = 0
 
     def inline(self, node: Any, within: tuple[str, ...], depth: int) -> Any:
         if not isinstance(node, dict):
             return node
         self._nodes += 1
-        if self._nodes > _MOST_NODES or depth > _DEEPEST:
+        if self._nodes > _MAX_NODES or depth > _MAX_DEPTH:
             raise Unusable("its input schema is too large")
 
         def inner(part: Any) -> Any:
@@ -48,13 +53,13 @@ class _Inliner:
 
         if isinstance(reference := node.get("$ref"), str):
             target = self._resolve(reference)
-            if reference in within:  # it holds itself, so the second level is left open
+            if reference in within:  # it is recursive, so the second level is left open
                 target = {key: target[key] for key in ("type", "description") if key in target}
-            beside = {key: value for key, value in node.items() if key != "$ref"}
-            return self.inline(target | beside, (*within, reference), depth + 1)
+            siblings = {key: value for key, value in node.items() if key != "$ref"}
+            return self.inline(target | siblings, (*within, reference), depth + 1)
         kept = _modernised({key: value for key, value in node.items() if key not in _DROPPED})
         for key, value in kept.items():
-            if key in _ONE and isinstance(value, dict):
+            if key in _SUBSCHEMAS and isinstance(value, dict):
                 kept[key] = inner(value)
             elif key in _LISTS:
                 kept[key] = list(map(inner, value))
@@ -71,12 +76,12 @@ class _Inliner:
                 step = step.replace("~1", "/").replace("~0", "~")
                 node = node[int(step) if isinstance(node, list) else step]
         except (LookupError, ValueError):
-            raise Unusable("its input schema refers to a part that it lacks") from None
+            raise Unusable("its input schema refers to a missing part") from None
         return node if isinstance(node, dict) else {}
 
 
 def _modernised(node: Schema) -> Schema:
-    """Older drafts' forms, and what servers leave out."""
+    """Convert the forms of older drafts, and fill in what servers often leave out."""
     if not isinstance(node.get("required", []), list):
         del node["required"]
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
@@ -92,8 +97,9 @@ def _modernised(node: Schema) -> Schema:
 
 
 def _flattened(schema: Schema) -> Schema:
+    """Merge the unions at a schema's root into one object."""
     if "object" not in schema.get("type", "object"):
-        raise Unusable("its input is no object")
+        raise Unusable("its input is not an object")
     properties, required = dict(schema.get("properties", {})), list(schema.get("required", ()))
     notes = []
     for key in ("allOf", "anyOf", "oneOf"):

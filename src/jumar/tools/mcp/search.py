@@ -1,4 +1,4 @@
-"""Loading definitions on demand, when all of them would crowd the window."""
+"""ToolSearch: loads MCP tools' definitions on demand, when all of them would crowd the context window."""
 
 import math
 import re
@@ -31,9 +31,11 @@ class ToolSearch(TypedTool[SearchArguments]):
     arguments = SearchArguments
     traits = ToolTraits(read_only=True, never_asks=True, for_small_models=False)
 
-    def __init__(self, tools: Sequence[McpTool], room: int, load: Callable[[Sequence[str]], None]) -> None:
-        """`room` is how many tokens the loaded definitions may take."""
-        self._tools, self._room, self._load = tools, room, load
+    def __init__(
+        self, tools: Sequence[McpTool], token_budget: int, load: Callable[[Sequence[str]], None]
+    ) -> None:
+        """`token_budget` is how many tokens the loaded definitions may take."""
+        self._tools, self._token_budget, self._load = tools, token_budget, load
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -41,7 +43,7 @@ class ToolSearch(TypedTool[SearchArguments]):
             prefix: [tool.spec.name.removeprefix(prefix) for tool in tools]
             for prefix, tools in groupby(self._tools, lambda tool: tool.connection.prefix)
         }
-        share = self._room * BYTES_PER_TOKEN // 4 // len(servers)
+        share = self._token_budget * BYTES_PER_TOKEN // 4 // len(servers)
         lines = [
             f"{prefix}*: {join_truncated(names, max(1, share * len(names) // len(', '.join(names))))}"
             for prefix, names in servers.items()
@@ -55,15 +57,16 @@ class ToolSearch(TypedTool[SearchArguments]):
         found = found or self._ranked(query.removeprefix("select:"))[: arguments.max_results]
         if not found:
             return ToolOutput("No tool matches. Try other words, or a part of a name.")
-        loaded = fitting(found, self._room)
-        self._load(names := [tool.spec.name for tool in loaded])
+        loaded = fitting(found, self._token_budget)
+        names = [tool.spec.name for tool in loaded]
+        self._load(names)
         lines = [f"{one.spec.name}: {shorten(' '.join(one.spec.description.split()), 120)}" for one in loaded]
         if rest := [tool.spec.name for tool in found[len(loaded) :]]:
             lines.append(f"These match too, but did not fit. Select one to load it: {', '.join(rest)}")
         return ToolOutput("\n".join(["You can now call:", *lines]), details={"loaded": names})
 
     def _ranked(self, query: str) -> list[McpTool]:
-        """A rare word counts for more, and one in the name three times."""
+        """Rank the tools by the query's words. Rare words count more, and words in the name triple."""
         asked = _words(query)
         hits = [
             (tool, asked & _words(tool.spec.name), asked & _words(tool.spec.description))
@@ -79,10 +82,11 @@ class ToolSearch(TypedTool[SearchArguments]):
         return sorted(scores, key=lambda tool: -scores[tool])
 
 
-def fitting(tools: Sequence[McpTool], room: int) -> list[McpTool]:
-    """The first, and as many after it as there is room for."""
+def fitting(tools: Sequence[McpTool], token_budget: int) -> list[McpTool]:
+    """Return the first tool, and as many after it as fit in the budget."""
     for count, tool in enumerate(tools):
-        if (room := room - tool.tokens) < 0:
+        token_budget -= tool.tokens
+        if token_budget < 0:
             return list(tools[: max(1, count)])
     return list(tools)
 

@@ -1,4 +1,4 @@
-"""All of a session's servers, which its agents share."""
+"""Manages all of a session's MCP servers."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,8 @@ _LISTING_WAIT = 2.0
 
 
 class McpServers:
+    """A session's MCP connections, which its agents share."""
+
     def __init__(
         self,
         servers: Sequence[McpServerConfig],
@@ -39,15 +41,16 @@ class McpServers:
                 self.untrusted.append(server.name)
 
     def start(self) -> None:
-        """Returns at once."""
+        """Start the enabled servers in the background."""
         for connection in self.connections:
             if connection.server.enabled:
                 connection.start()
 
     async def ready(self) -> None:
-        """Waits a bounded time: once for the servers that are starting, and for a list that has changed."""
+        """Wait a limited time for servers that are starting (only once) and for lists that have changed."""
         if self._wait and self.connections:
-            await self.settle(seconds := self._wait)
+            seconds = self._wait
+            await self.settle(seconds)
             self._wait = 0
             if late := [each.server.name for each in self.connections if each.state == "pending"]:
                 names = printable(join_truncated(late))
@@ -59,7 +62,7 @@ class McpServers:
                         await connection.listed.wait()
 
     async def settle(self, seconds: float | None = None) -> None:
-        """Until each server is connected or has failed."""
+        """Wait until every server has connected or failed."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 for connection in self.connections:
@@ -73,7 +76,8 @@ class McpServers:
 
     async def reconnect(self, name: str) -> ServerStatus:
         """Raises `UsageError` if it is unknown, off or not trusted. Any other failure is in the status."""
-        if (connection := self._named(name)).state == "disabled":
+        connection = self._named(name)
+        if connection.state == "disabled":
             raise UsageError(f"The MCP server {printable(name)} is turned off. Turn it on first.")
         return await self._connect(connection)
 
@@ -108,7 +112,8 @@ class McpServers:
 def _connections(servers: Sequence[McpServerConfig], host: McpHost) -> list[McpConnection]:
     by_prefix: dict[str, McpConnection] = {}
     for connection in (McpConnection(server, host) for server in servers):
-        if (first := by_prefix.setdefault(connection.prefix, connection)) is not connection:
+        first = by_prefix.setdefault(connection.prefix, connection)
+        if first is not connection:
             clash = f"its tools would have the names of {first.server.name}'s. Rename one"
             host.warn(printable(f"The MCP server {connection.server.name} is left out, since {clash}."))
     return [by_prefix[prefix] for prefix in sorted(by_prefix)]

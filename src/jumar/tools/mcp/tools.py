@@ -1,4 +1,4 @@
-"""A server's tools and resources, as the gateway runs them."""
+"""The tools through which the model calls MCP servers and reads their resources."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE
 from jumar.tools.base import TypedTool
 from jumar.tools.mcp import content
-from jumar.tools.mcp.catalogue import Definition
+from jumar.tools.mcp.catalogue import McpToolDefinition
 from jumar.tools.mcp.connection import McpConnection
 from jumar.util.errors import ToolError
 from jumar.util.threads import in_thread
@@ -19,11 +19,13 @@ Reachable = Callable[[], Sequence[McpConnection]]
 
 
 class McpTool:
+    """One tool of an MCP server."""
+
     read_only = False
     traits = ToolTraits()
-    """A server's own hint is not believed: it runs outside the sandbox."""
+    """A server's read-only hint is not trusted: the server runs outside the sandbox."""
 
-    def __init__(self, connection: McpConnection, definition: Definition) -> None:
+    def __init__(self, connection: McpConnection, definition: McpToolDefinition) -> None:
         self.connection, self._definition = connection, definition
         self.spec, self.tokens = definition.spec, definition.tokens
 
@@ -38,25 +40,25 @@ class McpTool:
         return await in_thread(partial(content.from_result, result, self.connection.server, context))
 
 
-class ListArguments(Struct, frozen=True):
+class ListResourcesArguments(Struct, frozen=True):
     server: Annotated[str, Meta(description="Only this server's")] = ""
 
 
-class ReadArguments(Struct, frozen=True):
+class ReadResourceArguments(Struct, frozen=True):
     server: str
     uri: str
 
 
-class ListResources(TypedTool[ListArguments]):
+class ListResources(TypedTool[ListResourcesArguments]):
     name = LIST_RESOURCES
     description = "List the documents and data that MCP servers offer for reading."
-    arguments = ListArguments
+    arguments = ListResourcesArguments
     traits = ToolTraits(read_only=True, never_asks=True, for_small_models=False)
 
     def __init__(self, reachable: Reachable) -> None:
         self._reachable = reachable
 
-    async def run(self, arguments: ListArguments, context: ToolContext) -> ToolOutput:
+    async def run(self, arguments: ListResourcesArguments, context: ToolContext) -> ToolOutput:
         connections = self._reachable()
         parts = []
         for connection in [_named(connections, arguments.server)] if arguments.server else connections:
@@ -69,16 +71,16 @@ class ListResources(TypedTool[ListArguments]):
         return ToolOutput("\n\n".join(parts))
 
 
-class ReadResource(TypedTool[ReadArguments]):
+class ReadResource(TypedTool[ReadResourceArguments]):
     name = READ_RESOURCE
     description = "Read one resource of an MCP server. Fill in the {parts} of a template first."
-    arguments = ReadArguments
+    arguments = ReadResourceArguments
     traits = ToolTraits(read_only=True, for_small_models=False)
 
     def __init__(self, reachable: Reachable) -> None:
         self._reachable = reachable
 
-    async def run(self, arguments: ReadArguments, context: ToolContext) -> ToolOutput:
+    async def run(self, arguments: ReadResourceArguments, context: ToolContext) -> ToolOutput:
         connection = _named(self._reachable(), arguments.server)
         result = await connection.ask(lambda link: link.read(arguments.uri))
         return await in_thread(partial(content.from_blocks, result["contents"], connection.server, context))

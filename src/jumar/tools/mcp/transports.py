@@ -1,4 +1,4 @@
-"""The ways to a server, in the form that the SDK's client takes."""
+"""The transports to an MCP server, in the form that the SDK's client takes."""
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -14,7 +14,7 @@ from mcp.shared.message import SessionMessage
 
 from jumar.core.types.mcp import McpServerConfig, Tunnel
 from jumar.core.version import __version__
-from jumar.tools.mcp.process import LARGEST_MESSAGE
+from jumar.tools.mcp.process import MAX_MESSAGE_BYTES
 from jumar.util.http import async_client
 from jumar.util.network import tls_context
 from jumar.util.text import replace_surrogates
@@ -25,21 +25,22 @@ _Message = dict[str, Any]
 
 @asynccontextmanager
 async def over_tunnel(name: str, tunnel: Tunnel) -> AsyncIterator[Streams]:
-    put, replies = anyio.create_memory_object_stream[_Message](float("inf"))
+    """Connect to a server that lives in the program that started the session."""
+    reply_queue, replies = anyio.create_memory_object_stream[_Message](float("inf"))
 
     async def exchange(message: _Message) -> None:
         try:
             reply = replace_surrogates(await tunnel(name, message))
         except Exception as error:
-            reply = _failure(None, str(error) or type(error).__name__)
+            reply = _error_reply(None, str(error) or type(error).__name__)
         if "id" in message and "method" in message:
-            reply = reply if isinstance(reply, dict) else _failure(None, "It gave no reply")
-            put.send_nowait({"jsonrpc": "2.0", **reply, "id": message["id"]})
+            reply = reply if isinstance(reply, dict) else _error_reply(None, "It gave no reply")
+            reply_queue.send_nowait({"jsonrpc": "2.0", **reply, "id": message["id"]})
 
     async def send(message: _Message) -> None:
         group.start_soon(exchange, message)
 
-    with put, replies:
+    with reply_queue, replies:
         async with (
             anyio.create_task_group() as group,
             bridge(send, replies.receive, lambda: None) as streams,
@@ -52,36 +53,39 @@ async def over_tunnel(name: str, tunnel: Tunnel) -> AsyncIterator[Streams]:
 
 @asynccontextmanager
 async def over_http(
-    server: McpServerConfig, environ: Mapping[str, str], note_status: Callable[[int], None]
+    server: McpServerConfig, environ: Mapping[str, str], on_status: Callable[[int], None]
 ) -> AsyncIterator[Streams]:
-    """The SDK follows redirects only within the origin, so the headers go nowhere else."""
+    """Connect over HTTP or SSE. The SDK follows redirects only within the origin, so headers cannot leak."""
 
-    async def note(response: httpx2.Response) -> None:
+    async def on_response(response: httpx2.Response) -> None:
         if response.request.method == "POST" or server.kind == "sse":
-            note_status(response.status_code)
+            on_status(response.status_code)
 
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
-        made = async_client(
+        http_client = async_client(
             environ,
             server.url,
             tls=tls_context(environ),
             headers={"user-agent": f"jumar/{__version__}"},
             timeout=httpx2.Timeout(None, connect=20),
-            event_hooks={"response": [note]},
+            event_hooks={"response": [on_response]},
         )
-        made.headers.update(server.headers)
-        return made
+        http_client.headers.update(server.headers)
+        return http_client
 
     if server.kind == "sse":
         async with sse_client(
-            server.url, httpx_client_factory=client, max_sse_event_size=LARGEST_MESSAGE
+            server.url, httpx_client_factory=client, max_sse_event_size=MAX_MESSAGE_BYTES
         ) as streams:
             yield streams
         return
     async with (
         client() as http,
         streamable_http_client(
-            server.url, http_client=http, max_sse_event_size=LARGEST_MESSAGE, keep_open_on_network_error=True
+            server.url,
+            http_client=http,
+            max_sse_event_size=MAX_MESSAGE_BYTES,
+            keep_open_on_network_error=True,
         ) as streams,
     ):
         yield streams
@@ -93,6 +97,7 @@ async def bridge(
     receive: Callable[[], Awaitable[_Message | None]],
     ended: Callable[[], None],
 ) -> AsyncIterator[Streams]:
+    """Adapt a pair of send and receive functions to the SDK's streams."""
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](0)
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage](0)
 
@@ -118,14 +123,14 @@ async def bridge(
 
 
 def _parsed(message: _Message) -> SessionMessage | None:
-    """A malformed reply fails its request, which would otherwise wait out its time."""
+    """Parse a message. A malformed reply becomes an error, or its request would wait until it times out."""
     try:
         return SessionMessage(types.jsonrpc_message_adapter.validate_python(message, by_name=False))
     except ValueError:
         if "method" in message or type(message.get("id")) not in (int, str):
             return None
-        return _parsed(_failure(message["id"], "Its reply is not valid JSON-RPC"))
+        return _parsed(_error_reply(message["id"], "Its reply is not valid JSON-RPC"))
 
 
-def _failure(request: int | str | None, text: str) -> _Message:
+def _error_reply(request: int | str | None, text: str) -> _Message:
     return {"jsonrpc": "2.0", "id": request, "error": {"code": types.INTERNAL_ERROR, "message": text}}

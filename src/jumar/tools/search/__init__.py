@@ -1,1 +1,1 @@
-"""The parts of Grep and Glob. Modules with a `main` run as processes in the sandbox."""
+"""The internals of Grep and Glob. Modules with a `main` run as processes in the sandbox."""

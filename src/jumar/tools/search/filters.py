@@ -1,4 +1,4 @@
-"""Grep's `glob` and `type`, which mean the same on both engines."""
+"""Grep's `glob` and `type` filters, which work the same with ripgrep and with the Python fallback."""
 
 import re
 from pathlib import Path
@@ -35,6 +35,8 @@ _WHOLE_NAMES = {"dockerfile": ["Dockerfile*"], "mk,mak": ["Makefile", "makefile"
 
 
 class FileFilter:
+    """Decides which files a Grep call covers."""
+
     def __init__(self, glob: str, kind: str, folders: tuple[Path, ...]) -> None:
         """A glob with a slash may be relative to any of `folders`."""
         self._folders = folders

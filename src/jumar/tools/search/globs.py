@@ -1,4 +1,7 @@
-"""Glob patterns (`*`, `?`, `[a-z]`, `**`) as regular expressions that no number of stars makes slow."""
+"""Translates globs (`*`, `?`, `[a-z]`, `**`) to regular expressions that cannot backtrack.
+
+pathspec is not used here: its expressions take exponential time on a glob with many stars.
+"""
 
 import re
 from collections.abc import Iterable
@@ -23,23 +26,25 @@ _FOLDERS, _ANYTHING, _STAR = "(?:[^/]*+/)*?", ".*?", "[^/]*?"
 
 
 def compiled(patterns: Iterable[str]) -> re.Pattern[str]:
-    """Matches the whole of a relative path that any of these brace-free patterns does."""
+    """Return a regex for a relative path that matches any of these globs, which must have no braces."""
     try:
-        return re.compile("|".join(map(translated, patterns)) or r"\Z")
+        return re.compile("|".join(map(translate_glob, patterns)) or r"\Z")
     except ValueError as error:
         raise ToolError(f"The glob is not valid: {error}.") from None
 
 
-def translated(glob: str, *, as_git: bool = False) -> str:
-    """Raises `ValueError`. Git is the stricter: it forgives no stray bracket, and `**.py` is `*.py`."""
-    # A wildcard takes as little as lets the text up to the next one match, and is never asked again.
+def translate_glob(glob: str, *, as_git: bool = False) -> str:
+    """Return a regex, or raise `ValueError`. Git rejects a stray bracket, and reads `**.py` as `*.py`."""
+    # Each wildcard matches as little as it can up to the next one, in an atomic group that never backtracks.
     closed, section, run = "", "", ""
     for match in _TOKEN.finditer(glob):
         piece = _piece(match, as_git)
         if piece in (_FOLDERS, _ANYTHING):
-            closed, section, run = f"{closed}(?>{section}{run})", piece, ""
+            closed += f"(?>{section}{run})"
+            section, run = piece, ""
         elif piece == _STAR:
-            section, run = f"{section}(?>{run})", piece
+            section += f"(?>{run})"
+            run = piece
         else:
             run += piece
     return rf"(?s:{closed}{section}{run}\Z)".replace("(?>)", "")
@@ -57,8 +62,8 @@ def _piece(match: re.Match[str], as_git: bool) -> str:
     if token.startswith("[") and len(token) > 1:
         negated = token[1] in "!^"
         members = "".join(_member(each, as_git) for each in _MEMBER.finditer(token[1 + negated : -1]))
-        one = f"(?!/)[{'^' * negated}{members}]"
-        # Web frameworks name folders `[id]`, so a class also matches its own text.
+        one = f"(?!/)[{'^' if negated else ''}{members}]"
+        # Web frameworks name directories `[id]`, so a class also matches its own text.
         return one if as_git else f"(?:{one}|{re.escape(token)})"
     return "[^/]" if token == "?" else re.escape(token[-1])
 

@@ -1,13 +1,13 @@
-"""The rules of .gitignore files. Each is judged on one entry of a walk, as git and ripgrep do."""
+"""Parses and matches .gitignore rules. They apply to one entry of a walk at a time, as in git and ripgrep."""
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jumar.tools.search.globs import translated
+from jumar.tools.search.globs import translate_glob
 
 
-class _Rule(NamedTuple):
+class _IgnoreRule(NamedTuple):
     regex: str
     ignores: bool
     folders_only: bool
@@ -15,6 +15,8 @@ class _Rule(NamedTuple):
 
 
 class IgnoreRules:
+    """The rules of one .gitignore file."""
+
     def __init__(self, lines: Iterable[str]) -> None:
         rules = [rule for line in lines if (rule := _parsed(line))][::-1]
         self._rules = [(re.compile(rule.regex), rule) for rule in rules]
@@ -25,7 +27,7 @@ class IgnoreRules:
         )
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
-        """Whether a path, relative to the rules' folder, is ignored. None if no rule speaks of it."""
+        """Whether a path, relative to the rules' directory, is ignored. None if no rule matches it."""
         name = path.rpartition("/")[2]
         if self._any_name.match(name) or self._any_path.match(path):
             for regex, rule in self._rules:
@@ -40,7 +42,7 @@ def rule_lines(data: bytes) -> list[str]:
 
 
 def rebased(lines: Sequence[str], folder: str) -> list[str]:
-    """The same rules as they would be written inside a subfolder."""
+    """The same rules as they would be written inside a subdirectory."""
     result = []
     for line in lines:
         sign, body, slash = _parts(line)
@@ -63,13 +65,16 @@ def _trimmed(line: str) -> str:
 
 
 def _parts(line: str) -> tuple[str, str, str]:
-    sign, slash = "!" if line.startswith("!") else "", "/" if line.endswith("/") else ""
+    sign = "!" if line.startswith("!") else ""
+    slash = "/" if line.endswith("/") else ""
     return sign, line.removeprefix(sign).removesuffix(slash), slash
 
 
-def _parsed(line: str) -> _Rule | None:
+def _parsed(line: str) -> _IgnoreRule | None:
     sign, body, slash = _parts(line)
     try:
-        return _Rule(translated(body.removeprefix("/"), as_git=True), not sign, bool(slash), "/" in body)
+        return _IgnoreRule(
+            translate_glob(body.removeprefix("/"), as_git=True), not sign, bool(slash), "/" in body
+        )
     except ValueError:
         return None  # git skips a malformed line too

@@ -1,4 +1,4 @@
-"""Turning a search's hits into one page of results."""
+"""Turns a search's output into one page of results as it streams, in bounded memory."""
 
 import os
 import re
@@ -9,23 +9,25 @@ from msgspec import Struct
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.tools.paths import display_path
-from jumar.tools.search.query import Mode, Query
+from jumar.tools.search.query import GrepQuery, OutputMode
 
 MAX_LINE_CHARS = 500
 _LEAD_BYTES = 100
 _KEPT_BYTES = 4 * MAX_LINE_CHARS + 8
 _BINARY = re.compile(rb"([^\0]*?): (?:binary file matches|WARNING: stopped searching binary)[^\n\0]*\n")
-_HEADS = {
+_HIT_PREFIXES = {
     "files_with_matches": re.compile(rb"([^\0]+)\0"),
     "count": re.compile(rb"([^\0]+)\0(\d+)\r?\n"),
     "content": re.compile(rb"([^\0]+)\0(\d+)(?::(\d+):|-)"),
 }
 
 
-class Hit(Struct):
+class GrepHit(Struct):
+    """One result line from a search."""
+
     path: bytes
     number: int = 0
-    """Of the line, or in count mode of the matching lines."""
+    """The line number, or in count mode the number of matching lines."""
     is_match: bool = True
     text: str = ""
     cut: bool = False
@@ -33,32 +35,34 @@ class Hit(Struct):
 
 
 class HitParser:
-    def __init__(self, mode: Mode, *, columns: bool) -> None:
+    """Parses ripgrep's output incrementally."""
+
+    def __init__(self, mode: OutputMode, *, columns: bool) -> None:
         self._mode = mode
         self._columns = columns
         self._buffer = b""
-        self._open: Hit | None = None
+        self._current: GrepHit | None = None
         self._text = b""
         self._skip = 0
 
-    def feed(self, data: bytes) -> Iterator[Hit]:
+    def feed(self, data: bytes) -> Iterator[GrepHit]:
         data, position = self._buffer + data, 0
         while position < len(data):
-            if self._open is not None:
+            if self._current is not None:
                 newline = data.find(b"\n", position)
-                self._keep(data[position : newline if newline >= 0 else None])
+                self._append_text(data[position : newline if newline >= 0 else None])
                 position = newline + 1 or len(data)
                 if newline >= 0:
-                    yield self._closed(self._open)
+                    yield self._finish_hit(self._current)
             elif match := _BINARY.match(data, position):
                 position = match.end()
-                yield Hit(match[1], binary=True)
-            elif match := _HEADS[self._mode].match(data, position):
+                yield GrepHit(match[1], binary=True)
+            elif match := _HIT_PREFIXES[self._mode].match(data, position):
                 position = match.end()
                 if self._mode == "content":
                     self._begin(match)
                 else:
-                    yield Hit(match[1], int(match[2]) if self._mode == "count" else 0)
+                    yield GrepHit(match[1], int(match[2]) if self._mode == "count" else 0)
             else:
                 break
         self._buffer = data[position:]
@@ -67,29 +71,29 @@ class HitParser:
         column = int(head[3]) if head[3] and self._columns else 0
         # A match far into a line is shown with what surrounds it.
         self._skip = column - _LEAD_BYTES if column > MAX_LINE_CHARS - _LEAD_BYTES else 0
-        self._open = Hit(head[1], int(head[2]), is_match=bool(head[3]), cut=self._skip > 0)
+        self._current = GrepHit(head[1], int(head[2]), is_match=bool(head[3]), cut=self._skip > 0)
 
-    def _keep(self, piece: bytes) -> None:
+    def _append_text(self, piece: bytes) -> None:
         self._text += piece[self._skip : self._skip + _KEPT_BYTES - len(self._text)]
         self._skip = max(0, self._skip - len(piece))
 
-    def _closed(self, hit: Hit) -> Hit:
+    def _finish_hit(self, hit: GrepHit) -> GrepHit:
         text = self._text.removesuffix(b"\r").decode(errors="replace")
         text = "…" + text.lstrip("\ufffd") if hit.cut else text
         hit.cut |= len(text) > MAX_LINE_CHARS
         hit.text = text[:MAX_LINE_CHARS] + "…" if len(text) > MAX_LINE_CHARS else text
-        self._open, self._text = None, b""
+        self._current, self._text = None, b""
         return hit
 
 
-class Listing:
-    """An entry is a file, or in content mode a line. `take` says True once the page is full."""
+class GrepListing:
+    """One page of Grep's results. An entry is a file, or in content mode a line."""
 
     def __init__(
         self,
         workspace: Workspace,
-        query: Query,
-        mode: Mode,
+        query: GrepQuery,
+        mode: OutputMode,
         wanted: Callable[[Path], bool],
         *,
         entries: range,
@@ -100,26 +104,28 @@ class Listing:
         self._entries, self._budget, self._numbers = entries, budget, numbers
         self._parser = HitParser(query.mode, columns=not query.multiline)
         self._path, self._name = b"", ""
-        self._previous = Hit(b"")
+        self._previous = GrepHit(b"")
         self.lines: list[str] = []
         self.count = 0
-        """Entries passed or listed."""
+        """The number of entries skipped or listed."""
         self.more = False
         self.cut = False
 
     def take(self, data: bytes) -> bool:
+        """Add a piece of the search's output. Returns True once the page is full."""
         for hit in self._parser.feed(data):
             if hit.path != self._path:
                 path = self._workspace.root / os.fsdecode(hit.path)
                 allowed = self._wanted(path) and self._workspace.can_read(path)
-                self._path, self._name = hit.path, display_path(self._workspace, path) if allowed else ""
+                self._path = hit.path
+                self._name = display_path(self._workspace, path) if allowed else ""
             if self._name:
                 self._add(hit)
             if self.more:
                 break
         return self.more
 
-    def _add(self, hit: Hit) -> None:
+    def _add(self, hit: GrepHit) -> None:
         previous, self._previous = self._previous, hit
         same_file = hit.path == previous.path
         if self._mode == "count" and self._query.mode == "content":
@@ -140,7 +146,7 @@ class Listing:
             self.cut |= hit.cut and self._mode == "content"
         self.count += 1
 
-    def _line(self, hit: Hit) -> str:
+    def _line(self, hit: GrepHit) -> str:
         if self._mode != "content":
             return f"{self._name}:{hit.number}" if self._mode == "count" else self._name
         if hit.binary:

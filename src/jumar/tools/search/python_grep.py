@@ -18,7 +18,7 @@ BAD_PATTERN = 4
 _CHUNK_BYTES = 64 * 1024
 _MAX_LINE_CHARS = 32 * 1024 * 1024
 Line = tuple[int, str, int | None]
-"""Its number, its text, and where in it the first match starts."""
+"""A line's number, its text, and where its first match starts."""
 
 
 def main(
@@ -33,14 +33,15 @@ def main(
     after: int,
     max_file_bytes: int | None,
 ) -> None:
-    regex = _regex(pattern, re.IGNORECASE * ignore_case | (re.MULTILINE | re.DOTALL) * multiline)
+    flags = re.IGNORECASE if ignore_case else re.NOFLAG
+    regex = _regex(pattern, flags | re.MULTILINE | re.DOTALL if multiline else flags)
     explicit = not os.path.isdir(base)
     for path in [base] if explicit else _files(base, inherited, names):
         try:
             if max_file_bytes and os.path.getsize(path) > max_file_bytes:
                 continue
             with open(path, "rb") as file:
-                source = _Source(file, path, explicit)
+                source = _FileLines(file, path, explicit)
                 lines = _across_lines(regex, source) if multiline else _by_line(regex, source)
                 sys.stdout.buffer.writelines(_report(source, lines, mode, before, after))
             sys.stdout.buffer.flush()
@@ -49,19 +50,19 @@ def main(
 
 
 def _regex(pattern: str, flags: int) -> re.Pattern[str]:
-    def in_python(match: re.Match[str]) -> str:
+    """Compile a pattern that is written in ripgrep's syntax."""
+
+    def to_python(match: re.Match[str]) -> str:
         if match["posix"]:
             return POSIX_CLASSES.get(match["posix"], match[0])
-        return (
-            f"\\U{match['code']:0>8}"
-            if match["code"]
-            else {r"\z": r"\Z", "(?<": "(?P<"}.get(match[0], match[0])
-        )
+        if match["code"]:
+            return f"\\U{match['code']:0>8}"
+        return {r"\z": r"\Z", "(?<": "(?P<"}.get(match[0], match[0])
 
     dialect = r"\\x\{(?P<code>[0-9a-fA-F]+)\}|\\.|\[:(?P<posix>\w+):\]|\(\?<(?=\w)"
     try:
         with warnings.catch_warnings(action="ignore"):
-            return re.compile(re.sub(dialect, in_python, pattern), flags)
+            return re.compile(re.sub(dialect, to_python, pattern), flags)
     except (re.error, OverflowError, RecursionError) as error:
         print(error, file=sys.stderr)
         sys.exit(BAD_PATTERN)
@@ -74,7 +75,7 @@ def _files(base: str, inherited: list[str] | None, names: list[str]) -> Iterator
             yield entry.path
 
 
-class _Source:
+class _FileLines:
     """A file's lines. A NUL makes it binary: that ends the search, unless the file was named."""
 
     def __init__(self, file: BinaryIO, path: str, explicit: bool) -> None:
@@ -111,24 +112,25 @@ class _Source:
             yield [last]
 
 
-def _by_line(regex: re.Pattern[str], source: _Source) -> Iterator[Line]:
+def _by_line(regex: re.Pattern[str], source: _FileLines) -> Iterator[Line]:
     for number, line in enumerate(source, 1):
         match = regex.search(line)
         yield number, line, match.start() if match else None
 
 
-def _across_lines(regex: re.Pattern[str], source: _Source) -> Iterator[Line]:
+def _across_lines(regex: re.Pattern[str], source: _FileLines) -> Iterator[Line]:
     lines = list(source)
     text = "\n".join([*lines, ""])
     matched: set[int] = set()
     number, position = 1, 0
     for match in regex.finditer(text):
-        number, position = number + text.count("\n", position, match.start()), match.start()
+        number += text.count("\n", position, match.start())
+        position = match.start()
         matched.update(range(number, number + text.count("\n", position, max(position, match.end() - 1)) + 1))
     return ((number, line, 0 if number in matched else None) for number, line in enumerate(lines, 1))
 
 
-def _report(source: _Source, lines: Iterable[Line], mode: str, before: int, after: int) -> Iterator[bytes]:
+def _report(source: _FileLines, lines: Iterable[Line], mode: str, before: int, after: int) -> Iterator[bytes]:
     if mode == "content":
         yield from _content(source, lines, before, after)
     elif mode == "count":
@@ -139,7 +141,7 @@ def _report(source: _Source, lines: Iterable[Line], mode: str, before: int, afte
         yield source.name + b"\0"
 
 
-def _content(source: _Source, lines: Iterable[Line], before: int, after: int) -> Iterator[bytes]:
+def _content(source: _FileLines, lines: Iterable[Line], before: int, after: int) -> Iterator[bytes]:
     earlier: deque[tuple[int, str]] = deque(maxlen=before)
     last_match = 0
     for number, line, start in lines:

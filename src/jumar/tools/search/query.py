@@ -1,4 +1,4 @@
-"""One search, and the command that runs it on each engine."""
+"""Builds the command for a Grep search, for ripgrep or for the Python fallback."""
 
 import hashlib
 import os
@@ -10,10 +10,10 @@ from msgspec import Struct, structs
 from jumar.core.protocols.workspace import Workspace
 from jumar.tools.programs import python_program
 
-Mode = Literal["content", "files_with_matches", "count"]
+OutputMode = Literal["content", "files_with_matches", "count"]
 
 # Only .gitignore files count, and those above the start are passed in: by itself ripgrep would obey
-# one in any parent folder, even beyond the repository.
+# one in any parent directory, even beyond the repository.
 _RIPGREP_OPTIONS = (
     "--no-config --hidden --glob=!.git --no-require-git --no-ignore-parent --no-ignore-global "
     "--no-ignore-dot --no-ignore-exclude --no-ignore-messages --sort=path --no-mmap --crlf --color=never "
@@ -22,15 +22,17 @@ _RIPGREP_OPTIONS = (
 _REGEX_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]])*\]|\n", re.DOTALL)
 
 
-class Query(Struct, frozen=True):
+class GrepQuery(Struct, frozen=True):
+    """The parameters of one search."""
+
     pattern: str
     base: str
-    """A file or folder, relative to the root if it is inside it."""
+    """A file or directory, relative to the root if it is inside it."""
     inherited: list[str] | None
     """Ignore rules from above `base`. With None, nothing is ignored."""
     names: list[str]
     """If there are any, a file's name must match one of these globs."""
-    mode: Mode
+    mode: OutputMode
     ignore_case: bool
     multiline: bool
     before: int
@@ -54,7 +56,7 @@ class Query(Struct, frozen=True):
         if self.inherited is None:
             argv.append("--no-ignore")
         elif self.inherited:
-            argv.append(f"--ignore-file={self._saved_rules(self.inherited, workspace)}")
+            argv.append(f"--ignore-file={self._write_ignore_file(self.inherited, workspace)}")
         if self.names:
             # Unlike --glob, a type does not bring ignored files back.
             argv += [*(f"--type-add=wanted:{name}" for name in self.names), "--type=wanted"]
@@ -66,8 +68,8 @@ class Query(Struct, frozen=True):
             pattern = _REGEX_TOKEN.sub(lambda m: r"(?:\r?\n)" if m[0] in (r"\n", "\n") else m[0], pattern)
         return [*argv, "--regexp", pattern, "--", self.base]
 
-    def _saved_rules(self, lines: list[str], workspace: Workspace) -> str:
-        """ripgrep anchors such a file's rules at its working folder, which is the root."""
+    def _write_ignore_file(self, lines: list[str], workspace: Workspace) -> str:
+        """Write ignore rules for ripgrep, which anchors them at the root, and return the path."""
         folder = re.sub(r"([\\*?\[\]{}])", r"\\\1", self.base.removeprefix("."))
         data = os.fsencode(
             "".join(re.sub(r"^!?(?=/)", lambda m: m[0] + folder, line) + "\n" for line in lines)

@@ -1,4 +1,4 @@
-"""Which ignore rules a search inherits from the folders above the one that it starts in."""
+"""Finds the ignore rules that a search inherits from the directories above its starting point."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ _ANY_NAME = "\x01"
 
 
 def inherited_rules(workspace: Workspace, base: Path) -> list[str] | None:
-    """Rules relative to `base`. None if it is itself ignored: asking for it sets all rules aside."""
+    """Return rules relative to `base`, or None if `base` is ignored: naming it disables all rules."""
     root = workspace.root
     top = base
     if base.is_relative_to(root):
@@ -25,10 +25,10 @@ def inherited_rules(workspace: Workspace, base: Path) -> list[str] | None:
         ignored = lines and IgnoreRules(lines).verdict(name, True)
         if ignored and not root.is_relative_to(folder):
             return None
-        # A repository that ignores the project, such as one of dotfiles, has no say in it.
+        # A repository that ignores the project, such as one of dotfiles, does not apply to it.
         lines = [] if ignored else rebased(lines, name)
-    if base != root and (all_lines := lines + _own_rules(workspace, base)):
-        rules = IgnoreRules(all_lines)
+    if base != root:
+        rules = IgnoreRules(lines + _own_rules(workspace, base))
         if rules.verdict(_ANY_NAME, False) and rules.verdict(_ANY_NAME, True):
             return None
     return lines

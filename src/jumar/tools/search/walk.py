@@ -1,4 +1,4 @@
-"""Walking a tree in ripgrep's order. This runs in the sandbox, so it uses the file system directly."""
+"""Walks a tree in ripgrep's order. This runs in the sandbox, so it uses the file system directly."""
 
 import contextlib
 import os
@@ -7,16 +7,16 @@ from collections.abc import Iterator
 
 from jumar.tools.search.ignore import IgnoreRules, rule_lines
 
-Rules = tuple[tuple[str, IgnoreRules], ...]
-"""Each set with its folder's relative path, innermost first."""
+_RuleStack = tuple[tuple[str, IgnoreRules], ...]
+"""Each set with its directory's relative path, innermost first."""
 
 
 def walk(base: str, inherited: list[str] | None, depth: float) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every entry but .git and what is ignored, with its relative path. Links are not followed.
+    """Yield every entry except .git and ignored ones, with its relative path. Links are not followed.
 
     With `inherited` None, nothing is ignored.
     """
-    rules = None if inherited is None else (("", IgnoreRules(inherited)),) if inherited else ()
+    rules = None if inherited is None else (("", IgnoreRules(inherited)),)
     stack = [_entries(base, "", rules)]
     while stack:
         for path, entry, inner in stack[-1]:
@@ -29,14 +29,15 @@ def walk(base: str, inherited: list[str] | None, depth: float) -> Iterator[tuple
 
 
 def _entries(
-    folder: str, prefix: str, rules: Rules | None
-) -> Iterator[tuple[str, os.DirEntry[str], Rules | None]]:
+    folder: str, prefix: str, rules: _RuleStack | None
+) -> Iterator[tuple[str, os.DirEntry[str], _RuleStack | None]]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: os.fsencode(entry.name))
     except OSError as error:
         print(f"{folder}: {error.strerror}", file=sys.stderr)
         return
-    if rules is not None and os.path.isfile(own := os.path.join(folder, ".gitignore")):
+    own = os.path.join(folder, ".gitignore")
+    if rules is not None and os.path.isfile(own):
         with contextlib.suppress(OSError), open(own, "rb") as file:
             rules = ((prefix, IgnoreRules(rule_lines(file.read()))), *rules)
     for entry in entries:
@@ -45,7 +46,7 @@ def _entries(
             yield path, entry, rules
 
 
-def _ignored(path: str, is_folder: bool, rules: Rules) -> bool:
+def _ignored(path: str, is_folder: bool, rules: _RuleStack) -> bool:
     for prefix, some_rules in rules:
         if (verdict := some_rules.verdict(path[len(prefix) :], is_folder)) is not None:
             return verdict
