@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jumar.workspace.policy import Policy
 from jumar.workspace.select import open_workspace
-from support.permission_gate import Desk
+from support.permission_gate import GateHarness
 from support.runs import needs_bubblewrap
 
 pytestmark = needs_bubblewrap
@@ -61,7 +61,9 @@ class Rig:
 
     def outcome(self, script, mode="sandboxed"):
         rules = {"allow": ["Bash"], "deny": ["Bash(marker act *)", "Read(.env)"]}
-        return self._runner.run(Desk(self._workspace, self._workspace.root, mode, **rules).bash(script))
+        return self._runner.run(
+            GateHarness(self._workspace, self._workspace.root, mode, **rules).bash(script)
+        )
 
     def runs_the_marker(self, script):
         async def run():

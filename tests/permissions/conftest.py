@@ -1,11 +1,11 @@
 import pytest
 
-from support.permission_gate import Desk
+from support.permission_gate import GateHarness
 
 
 @pytest.fixture
-def desk(workspace, tmp_path):
-    return lambda *mode, **options: Desk(
+def make_gate(workspace, tmp_path):
+    return lambda *mode, **options: GateHarness(
         options.pop("workspace", workspace), tmp_path / "home", *mode, **options
     )
 

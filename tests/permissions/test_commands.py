@@ -43,12 +43,12 @@ HIDING_PLACES = [
 
 
 @pytest.mark.parametrize(("behaviour", "mode"), [("deny", "bypassPermissions"), ("ask", "sandboxed")])
-async def test_a_rule_finds_its_command_anywhere(desk, behaviour, mode):
-    at = desk(mode, allow=["Bash"], **{behaviour: ["Bash(git push:*)"]})
+async def test_a_rule_finds_its_command_anywhere(make_gate, behaviour, mode):
+    at = make_gate(mode, allow=["Bash"], **{behaviour: ["Bash(git push:*)"]})
     await at.expect(behaviour, HIDING_PLACES)
-    assert all("meets the" in decided.reason for decided in at.decisions)
+    assert all("matches the" in decided.reason for decided in at.decisions)
     # `git push` is parsed anyway, since it may destroy. Here only the rule calls for the parser.
-    await desk(mode, **{behaviour: ["Bash(make:*)"]}).expect(behaviour, ["a && make", "A=1 env make b"])
+    await make_gate(mode, **{behaviour: ["Bash(make:*)"]}).expect(behaviour, ["a && make", "A=1 env make b"])
     await at.expect(
         "allow",
         [
@@ -60,14 +60,14 @@ async def test_a_rule_finds_its_command_anywhere(desk, behaviour, mode):
     )
 
 
-async def test_a_program_under_a_folder_of_the_environment_is_known_by_its_name(desk):
-    at = desk(deny=["Bash(git push *)"])
+async def test_a_program_under_a_directory_of_the_environment_is_known_by_its_name(make_gate):
+    at = make_gate(deny=["Bash(git push *)"])
     await at.expect("allow", ["$HOME/.cargo/bin/cargo test", '"${VIRTUAL_ENV}/bin/python" -V'])
     await at.expect("deny", ["$HOME/bin/git push", "HOME='git push '; $HOME/a"])
     await at.expect("ask", ["read JAVA_HOME; $JAVA_HOME/a", "$HOME/$a push"])
 
 
-async def test_what_cannot_be_known_is_never_allowed_by_rule(desk):
+async def test_what_cannot_be_known_is_never_allowed_by_rule(make_gate):
     unclear = [
         "bash <<'E'[\ngit push\nE",
         *("$a push", "$(echo git) push", "gi? push", "{git,push}", 'eval "$a"', "a | sh", 'sh -c "$a"'),
@@ -82,9 +82,9 @@ async def test_what_cannot_be_known_is_never_allowed_by_rule(desk):
         ),
         *("a='b[$(git push)]'; echo $((a))", "cat <<E\n E\necho '\nE\ngit push\n'", "git 2\\\n>&1 push"),
     ]
-    await desk(deny=["Bash(git push *)"]).expect("ask", [*unclear, "git $a", "xargs git", "git {push,}"])
-    await desk("default", allow=["Bash", "Bash(* *)"]).expect("ask", unclear)
-    await desk().expect("allow", unclear)
+    await make_gate(deny=["Bash(git push *)"]).expect("ask", [*unclear, "git $a", "xargs git", "git {push,}"])
+    await make_gate("default", allow=["Bash", "Bash(* *)"]).expect("ask", unclear)
+    await make_gate().expect("allow", unclear)
 
 
 ALLOW_RULES = [
@@ -111,23 +111,23 @@ ALLOW_RULES = [
 ]
 
 
-async def test_allow_rules(desk):
+async def test_allow_rules(make_gate):
     for rule, allowed, others in ALLOW_RULES:
-        at = desk("default", allow=[f"Bash({rule})"])
+        at = make_gate("default", allow=[f"Bash({rule})"])
         await at.expect("allow", allowed)
         await at.expect("ask", others)
 
 
-async def test_a_deny_rule_may_span_a_pipe(desk):
-    at = desk(deny=["Bash(curl * | tar *)", "Bash(git * main)"])
+async def test_a_deny_rule_may_span_a_pipe(make_gate):
+    at = make_gate(deny=["Bash(curl * | tar *)", "Bash(git * main)"])
     await at.expect("deny", ["ls; curl a  | tar x"])
     await at.expect("allow", ["curl a", "git status; echo main"])
 
 
-async def test_known_read_only_commands(desk, project):
+async def test_known_read_only_commands(make_gate, project):
     (project / "sub").mkdir()
     (project / "out").symlink_to("/etc/passwd")
-    at = desk("default")
+    at = make_gate("default")
     await at.expect(
         "allow",
         [
@@ -172,19 +172,19 @@ async def test_known_read_only_commands(desk, project):
     )
 
 
-async def test_redirections_are_edits(desk):
-    at = desk("default", allow=["Bash(make *)", "Edit(out/**)"])
+async def test_redirections_are_edits(make_gate):
+    at = make_gate("default", allow=["Bash(make *)", "Edit(out/**)"])
     await at.expect("allow", ["make > out/log", "cd out && make >> log"])
     await at.expect("ask", ["make > log", "make &> $a", "{ make; } > log", "make >& log"])
-    at = desk("acceptEdits")
+    at = make_gate("acceptEdits")
     await at.expect("allow", ["echo a > b", "mv a b"])
     await at.expect("ask", ["cp /etc/passwd a", "mv a ..", "cp -t /usr a", "echo > .git/config"])
 
 
-async def test_path_rules_reach_readers_and_writers(desk, project):
+async def test_path_rules_reach_readers_and_writers(make_gate, project):
     (project / ".env").touch()
     (project / "sub").mkdir()
-    at = desk(deny=["Read(./.env)", "Edit(*.lock)"], ask=["Read(*.pem)"])
+    at = make_gate(deny=["Read(./.env)", "Edit(*.lock)"], ask=["Read(*.pem)"])
     await at.expect(
         "deny",
         [
@@ -218,9 +218,9 @@ ALWAYS = [
 ]
 
 
-async def test_always(desk):
+async def test_always(make_gate):
     for command, rules, covered in ALWAYS:
-        at = desk("default")
+        at = make_gate("default")
         at.answer = Answer(True, always=True)
         assert await at.bash(command) == "ask"
         assert at.questions[0].subject == command
@@ -233,21 +233,21 @@ async def test_always(desk):
         )
 
 
-async def test_an_everyday_command_does_not_load_the_parser(desk, monkeypatch):
+async def test_an_everyday_command_does_not_load_the_parser(make_gate, monkeypatch):
     monkeypatch.setitem(sys.modules, "jumar.permissions.shell.script", None)
-    at = desk(allow=["Bash(make *)"])
+    at = make_gate(allow=["Bash(make *)"])
     await at.expect("allow", ["pytest -q", "git add -A && git commit -m format", "npm install"])
     with pytest.raises(ImportError):
         await at.bash("rm a")
 
 
-async def test_a_huge_or_deeply_nested_command_asks(desk):
+async def test_a_huge_or_deeply_nested_command_asks(make_gate):
     nested = 'eval "$(' * 40 + "a" + ')"' * 40
-    await desk(deny=["Bash(git push *)"]).expect("ask", ["a && " * 1100 + "a", nested])
+    await make_gate(deny=["Bash(git push *)"]).expect("ask", ["a && " * 1100 + "a", nested])
 
 
-async def test_a_deny_rule_raises_no_prompt_for_what_models_write(desk):
-    await desk(deny=["Bash(git push *)", "Bash(rm -rf /)", "Read(.env)"]).expect(
+async def test_a_deny_rule_raises_no_prompt_for_what_models_write(make_gate):
+    await make_gate(deny=["Bash(git push *)", "Bash(rm -rf /)", "Read(.env)"]).expect(
         "allow",
         [
             "python - <<'EOF' 2>&1 | tail -5\nprint('git push')\nEOF",
@@ -268,9 +268,9 @@ async def test_a_deny_rule_raises_no_prompt_for_what_models_write(desk):
     )
 
 
-async def test_a_variable_is_known_only_if_it_is_set_in_one_place(desk, project):
+async def test_a_variable_is_known_only_if_it_is_set_in_one_place(make_gate, project):
     (project / "push").touch()
-    at = desk(deny=["Bash(git push *)"])
+    at = make_gate(deny=["Bash(git push *)"])
     await at.expect("deny", ["a=git; $a push", "a='git push'; $a", "false && a=echo; $a git push"])
     await at.expect(
         "ask",
@@ -285,4 +285,4 @@ async def test_a_variable_is_known_only_if_it_is_set_in_one_place(desk, project)
             "a='gi?'; $a push",
         ],
     )
-    await desk("default", allow=["Bash(make *)"]).expect("ask", ["a=make; $a", 'a=make; bash -c "$a"'])
+    await make_gate("default", allow=["Bash(make *)"]).expect("ask", ["a=make; $a", 'a=make; bash -c "$a"'])

@@ -19,9 +19,9 @@ def domains(*names):
     return [f"WebFetch(domain:{name})" for name in names]
 
 
-async def test_rules(desk):
+async def test_rules(make_gate):
     allow = domains("*.a.test", "X.a.test.", "127.0.0.1:8080", "[::1]:81", "bücher.test")
-    at = desk("dontAsk", allow=allow, deny=domains("bad.a.test"), ask=domains("ask.a.test"))
+    at = make_gate("dontAsk", allow=allow, deny=domains("bad.a.test"), ask=domains("ask.a.test"))
     for gate in (at.gate.host, at.gate.host_for_command):
         for host, port, expected in [
             *[("x.a.test", 443, "named"), ("y.z.a.test", 80, "public"), ("a.test", 443, "refused")],
@@ -34,16 +34,16 @@ async def test_rules(desk):
     assert not at.questions
 
 
-async def test_broad_grants_reach_only_public_hosts(desk):
+async def test_broad_grants_reach_only_public_hosts(make_gate):
     for at in (
-        desk(allow=["WebFetch"], deny=domains("b.test")),
-        desk("bypassPermissions", deny=domains("b.test")),
+        make_gate(allow=["WebFetch"], deny=domains("b.test")),
+        make_gate("bypassPermissions", deny=domains("b.test")),
     ):
         assert [await reach(at.gate.host, host) for host in ("a.test", "b.test")] == ["public", "refused"]
 
 
-async def test_connections_share_a_question_and_a_yes_lasts(desk):
-    at = desk()
+async def test_connections_share_a_question_and_a_yes_lasts(make_gate):
+    at = make_gate()
     at.answer = Answer(True)
     async with at.permit("Bash", command="curl a.test"):
         assert (
@@ -61,28 +61,30 @@ async def test_connections_share_a_question_and_a_yes_lasts(desk):
     assert not at.remembered
 
 
-async def test_a_local_grant_is_for_one_port(desk):
-    at = desk()
+async def test_a_local_grant_is_for_one_port(make_gate):
+    at = make_gate()
     at.answer = Answer(True, always=True)
     for port in (3000, 3000, 5432):
         await at.gate.host("localhost", port)
     assert at.remembered == domains("localhost:3000", "localhost:5432")
 
 
-async def test_a_no_lasts_for_the_call(desk):
-    at = desk()
+async def test_a_no_lasts_for_the_call(make_gate):
+    at = make_gate()
     at.answer = Answer(False, "Work offline.")
     for asked in (1, 2):
         async with at.permit("Bash", command="curl a.test"):
             for _ in range(3):
-                with pytest.raises(AccessDenied, match=r"Work offline. The narrow grant is .*a.test"):
+                with pytest.raises(
+                    AccessDenied, match=r"Work offline. To allow only this host, add .*a.test"
+                ):
                     await at.gate.host_for_command("a.test", 443)
         assert len(at.questions) == asked
 
 
-async def test_an_ask_rule_asks_once_in_each_call(desk):
+async def test_an_ask_rule_asks_once_in_each_call(make_gate):
     for rule in ("WebFetch", *domains("a.test")):
-        at = desk(ask=[rule])
+        at = make_gate(ask=[rule])
         at.answer = Answer(True)
         for asked in (1, 2):
             async with at.permit("WebFetch", url="https://a.test/page"):
@@ -90,8 +92,8 @@ async def test_an_ask_rule_asks_once_in_each_call(desk):
             assert len(at.questions) == asked
 
 
-async def test_an_install_needs_one_approval(desk):
-    at = desk(deny=domains("bad.test"), ask=domains("ask.test"))
+async def test_an_install_needs_one_approval(make_gate):
+    at = make_gate(deny=domains("bad.test"), ask=domains("ask.test"))
     at.answer = Answer(True)
     command = at.gate.host_for_command
     async with at.permit("Bash", command="pip install a"):
@@ -109,9 +111,9 @@ async def test_an_install_needs_one_approval(desk):
     assert [await reach(command, host) for host in ("index.test", "files.test")] == ["named", "refused"]
 
 
-async def test_what_counts_as_an_install(desk):
+async def test_what_counts_as_an_install(make_gate):
     async def offers(command, **arguments):
-        at = desk()
+        at = make_gate()
         async with at.permit("Bash", command=command, **arguments):
             await reach(at.gate.host_for_command, "a.test")
         return "A yes also" in at.questions[0].reason

@@ -106,9 +106,9 @@ def test_modes():
         resolve_mode("yolo", shown.append)
 
 
-async def test_the_harnesss_own_tools_run_unasked_unless_denied(desk):
+async def test_the_harnesss_own_tools_run_unasked_unless_denied(make_gate):
     for mode in ["sandboxed", "default", "plan", "dontAsk"]:
-        gate = desk(mode, deny=["Agent(Explore)", "Task(general-purpose)", "Skill(ship)"])
+        gate = make_gate(mode, deny=["Agent(Explore)", "Task(general-purpose)", "Skill(ship)"])
         for tool in ("TodoWrite", "Memory", "ExitPlanMode"):
             assert await gate.call(tool) == "allow"
         kinds = ["Plan", "Explore", "general-purpose", None]
@@ -119,9 +119,9 @@ async def test_the_harnesss_own_tools_run_unasked_unless_denied(desk):
         ]
 
 
-async def test_a_command_is_judged_in_the_folder_of_its_own_shell(desk, project):
+async def test_a_command_is_judged_in_the_directory_of_its_own_shell(make_gate, project):
     (project / "sub").mkdir()
-    judge = desk(deny=["Read(./sub/key)"]).gate._commands
+    judge = make_gate(deny=["Read(./sub/key)"]).gate._commands
     call = ToolCall("1", "Bash", {"command": "cat key"})
     assert (await judge.decide(call)).outcome == "allow"
     assert (await judge.decide(call, project / "sub")).outcome == "deny"

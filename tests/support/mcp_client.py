@@ -40,13 +40,13 @@ async def until(condition):
 
 class Rig:
     def __init__(self, project, environ, trust=False, **more):
-        self.caveats, self._folder = [], project.parent
+        self.warnings, self._folder = [], project.parent
         options = SessionConfig(environ=environ, trust=trust)
         settings = find_settings(options, project, Path(environ["JUMAR_HOME"]), self._show).settings()
         self.servers = find_servers(options, settings, project, self._show, **more)
 
-    def _show(self, caveat):
-        self.caveats.append(caveat.text)
+    def _show(self, warning):
+        self.warnings.append(warning.text)
 
     @property
     def status(self):

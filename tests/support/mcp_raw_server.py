@@ -12,7 +12,20 @@ import sys
 import time
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-USUAL = ("echo", "env", "pids", "blocks", "large", "die", "stall", "ignore", "slow", "grow", "fail", "garble")
+DEFAULT_TOOLS = (
+    "echo",
+    "env",
+    "pids",
+    "blocks",
+    "large",
+    "die",
+    "stall",
+    "ignore",
+    "slow",
+    "grow",
+    "fail",
+    "garble",
+)
 ODD = [
     {"name": "a.b", "inputSchema": {"properties": {"$top": {"type": "integer"}}, "required": ["$top"]}},
     {"name": "a_b", "inputSchema": {"type": "object"}},
@@ -46,7 +59,7 @@ def text(words):
 class Server:
     def __init__(self, switches=None, send=None):
         self.switches, self.send = switches or {}, send
-        self.tools = [*map(tool, USUAL), *(ODD if "odd" in self.switches else ())]
+        self.tools = [*map(tool, DEFAULT_TOOLS), *(ODD if "odd" in self.switches else ())]
         for number in range(int(self.switches.get("many", 0))):
             self.tools.append(tool(f"job_{number}", f"Looks after topic{number}. " + "More words. " * 40))
 

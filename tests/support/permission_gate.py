@@ -21,8 +21,8 @@ class Unstored:
         pass
 
 
-class Desk:
-    """A gate, and the person who answers it. They refuse unless `answer` is changed."""
+class GateHarness:
+    """A gate, and the user who answers it. They refuse unless `answer` is changed."""
 
     def __init__(self, workspace, home, mode="sandboxed", *, allow=(), ask=(), deny=(), **options):
         self.answer = Answer(False)

@@ -107,7 +107,7 @@ async def test_a_background_job_is_read_to_its_end_and_gets_no_input(use, bash):
 
 
 @everywhere
-async def test_a_command_that_wants_a_person_ends_with_a_hint(bash):
+async def test_a_command_that_wants_input_ends_with_a_hint(bash):
     for command in (f"{sys.executable} -IS -c 'input()'", "read -r x </dev/tty", "eval $GIT_SEQUENCE_EDITOR"):
         result = await bash(command)
         assert result.is_error and "non-interactive flag" in result.text, command

@@ -43,7 +43,7 @@ async def test_files_come_newest_first(tools, project):
     assert await tools.glob("./*.py") == "a.py"
     assert await tools.glob("*/*.py", path="src") == "src/d/e.py"
     assert await tools.glob(f"{project}/src/*.py") == await tools.glob("src/") == "src/b.py"
-    assert await tools.glob("e.py") == "No files match. Use **/ to look in subfolders."
+    assert await tools.glob("e.py") == "No files match. Use **/ to look in subdirectories."
 
 
 async def test_ignored_files_are_told_of_and_listed_when_named(tools, project):
@@ -67,14 +67,14 @@ async def test_count_and_time_are_capped(tools, project, monkeypatch):
 async def test_bad_input(tools, project):
     write(project, {"source/a": ""})
     assert "Did you mean source?" in await refusal(tools.glob("*", path="sorce"))
-    assert "no folder src" in await tools.glob("src/*")
-    assert "not a folder" in await refusal(tools.glob("*", path="source/a"))
+    assert "no directory src" in await tools.glob("src/*")
+    assert "not a directory" in await refusal(tools.glob("*", path="source/a"))
     assert "not valid" in await refusal(tools.glob("[z-a]"))
     assert "alternatives" in await refusal(tools.glob("{a,b}" * 30))
     assert "empty" in await refusal(tools.glob(""))
 
 
-async def test_a_link_that_vanishes_in_mid_search_is_no_fault(tools, project, monkeypatch):
+async def test_a_link_that_vanishes_in_mid_search_is_not_an_error(tools, project, monkeypatch):
     write(project, {"a.py": ""})
     (project / "link.py").symlink_to("a.py")
     readlink = os.readlink

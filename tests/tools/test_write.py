@@ -133,10 +133,10 @@ async def test_ordinary_comments_are_not_stubs(tools, project):
     assert (project / "a.txt").read_text() == text
 
 
-async def test_a_folder_is_not_a_file(tools, project):
+async def test_a_directory_is_not_a_file(tools, project):
     write(project, {"d/a": ""})
-    assert "folder" in await refusal(tools.write("d", "x"))
-    assert "folder" in await refusal(tools.write("new/", "x"))
+    assert "directory" in await refusal(tools.write("d", "x"))
+    assert "directory" in await refusal(tools.write("new/", "x"))
 
 
 async def test_the_diff_is_capped(tools):

@@ -55,10 +55,10 @@ def test_files_as_people_save_them(project, environ, encoding):
     assert targets(Rig(project, environ, given=["servers.json"])) == {"a": "x", "b": "x"}
 
 
-def test_faulty_sources(project, environ):
+def test_bad_sources(project, environ):
     (Path(environ["HOME"]) / ".claude.json").write_text("{")
-    assert "unreadable" in Rig(project, environ).caveats[0]
-    assert "left out" in Rig(project, environ, given=config(**{"a.b": raw(), "a_b": raw()})).caveats[-1]
+    assert "unreadable" in Rig(project, environ).warnings[0]
+    assert "left out" in Rig(project, environ, given=config(**{"a.b": raw(), "a_b": raw()})).warnings[-1]
     for value, error in (("gone.json", "no file 'gone.json'"), ('{"mcpServers": [1]}', "must be an object")):
         with pytest.raises(UsageError, match=error):
             Rig(project, environ, given=[value])
@@ -72,7 +72,7 @@ def test_a_denied_server_cannot_hide_behind_a_variable(project, environ):
     (project / ".claude").mkdir()
     (project / ".claude/settings.json").write_text('{"deniedMcpServers": [{"serverCommand": ["bad"]}]}')
     rig = Rig(project, environ | {"NAME": "bad"}, given=config(s={"command": "${NAME}"}))
-    assert not rig.servers.connections and "deniedMcpServers" in rig.caveats[0]
+    assert not rig.servers.connections and "deniedMcpServers" in rig.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_denied_server_cannot_hide_behind_a_variable(project, environ):
         ({"command": "x", "timeout": 0}, "above 0"),
     ],
 )
-def test_a_bad_entry_names_its_fault(entry, fault):
+def test_a_bad_entry_names_its_error(entry, fault):
     server = read_entry("s", entry, "here.json", {"KEY": "swordfish"}, print)
     assert fault in server.fault and "here.json" in server.fault and "swordfish" not in server.fault
 

@@ -75,7 +75,7 @@ async def test_the_header_decides(project, environ, kind):
             assert (await rig.call("add", a=2, b="x")).is_error
         async with connected(project, environ | {"TOKEN": "wrong-token"}, entry(kind, port)) as rig:
             assert rig.status.state == "needs-auth" and "HTTP 401" in rig.status.error
-            assert "wrong-token" not in str([rig.status, rig.caveats])
+            assert "wrong-token" not in str([rig.status, rig.warnings])
 
 
 async def test_a_server_of_the_newer_protocol_alone(project, environ):

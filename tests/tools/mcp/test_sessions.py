@@ -69,7 +69,7 @@ async def test_resources_and_prompts(harness):
         await harness.run([], "/mcp__s__review", mcp_config=config(s=raw()))
 
 
-async def test_helpers_share_the_connection_within_their_limits(harness, tmp_path):
+async def test_subagents_share_the_connection_within_their_limits(harness, tmp_path):
     agents = [
         AgentDefinition(name="narrow", description="d", prompt="p", tools=("mcp__s__echo",)),
         AgentDefinition(name="reader", description="d", prompt="p", access="read"),
@@ -127,15 +127,15 @@ async def test_a_paused_call_runs_after_a_restart_with_the_servers_as_they_were_
     assert run.results == [ECHOED] and not (harness.project / "ran").exists()
 
 
-async def test_a_helpers_call_waits_for_the_plans_approval_and_outlasts_a_restart(harness, tmp_path):
+async def test_a_subagents_call_waits_for_the_plans_approval_and_outlasts_a_restart(harness, tmp_path):
     async def pause_at_the_tool(question):
         if "mcp__s__echo" in question.rules:
             raise Pause
         return jumar.Answer(True)
 
     servers = config(s=raw(f"journal={tmp_path}/calls"))
-    helper = [call("Agent", subagent_type="general-purpose", prompt="Go."), ECHO]
-    steps = [*helper, "Refused.", call("ExitPlanMode", plan="Echo."), *helper]
+    subagent = [call("Agent", subagent_type="general-purpose", prompt="Go."), ECHO]
+    steps = [*subagent, "Refused.", call("ExitPlanMode", plan="Echo."), *subagent]
     first = await harness.run(steps, mcp_config=servers, permission_mode="plan", approver=pause_at_the_tool)
     assert "echo" not in (tmp_path / "calls").read_text() and "plan mode" in first.results[0].lower()
     second = await harness.run(["Echoed.", "Done."], "", continue_latest=True, mcp_wait=0)

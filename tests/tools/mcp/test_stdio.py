@@ -11,21 +11,21 @@ from jumar.core.protocols.approval import Answer
 from jumar.tools.mcp.prompts import find_prompt
 from jumar.util.errors import ToolError, UsageError
 from support.mcp_client import RAW, connected, is_running, raw, until
-from support.mcp_raw_server import USUAL, Server
+from support.mcp_raw_server import DEFAULT_TOOLS, Server
 
 DSN = "postgres-swordfish-42"
 
 
 async def test_a_noisy_server_with_a_paged_list_and_a_huge_line(project, environ):
     async with connected(project, environ, raw("noisy")) as rig:
-        assert rig.status.tools == tuple(sorted(f"mcp__s__{name}" for name in USUAL))
+        assert rig.status.tools == tuple(sorted(f"mcp__s__{name}" for name in DEFAULT_TOOLS))
         assert rig.status.tokens > 0
         assert len((await rig.call("large", text="5000000")).text) == 5_000_000
         assert (await rig.call("fail")).is_error
         with pytest.raises(ToolError, match="not valid JSON-RPC"):
             await rig.call("garble")
         assert (await rig.call("echo", text="é")).text == 'echo {"text": "\\u00e9"}'
-        assert not rig.caveats
+        assert not rig.warnings
         with pytest.raises(ToolError, match="over 32 MiB"):
             await rig.call("large", text="34000000")
 
@@ -42,11 +42,11 @@ async def test_images_are_shown_and_other_data_is_saved(project, environ):
 async def test_odd_tools_are_adapted_or_dropped_alone(project, environ):
     async with connected(project, environ, raw("odd")) as rig:
         names = {tool.remote: tool.spec.name for tool in rig.connection.catalogue.tools}
-        assert names.keys() - set(USUAL) == {"a.b", "a_b", "long" * 30, "union"}
+        assert names.keys() - set(DEFAULT_TOOLS) == {"a.b", "a_b", "long" * 30, "union"}
         assert names["a_b"] == "mcp__s__a_b" != names["a.b"] and len(names["long" * 30]) == 64
         assert (await rig.call(names["a.b"].removeprefix("mcp__s__"), _top=3)).text == 'a.b {"$top": 3}'
         for words in ("scalar is left out", "remote is left out", "no name", "a second tool named a_b"):
-            assert words in rig.caveats[0]
+            assert words in rig.warnings[0]
 
 
 async def test_a_server_gets_only_the_keys_that_it_names_and_they_are_not_shown(project, environ):
@@ -74,7 +74,7 @@ async def test_a_server_that_cannot_start_says_why(project, environ, entry, erro
     environ |= {"DB": DSN} | ({"MCP_TIMEOUT": "300"} if "0.3" in error else {})
     async with connected(project, environ, entry) as rig:
         assert rig.status.state == "failed" and error in rig.status.error
-        assert rig.caveats == [f"The MCP server s: {rig.status.error}"]
+        assert rig.warnings == [f"The MCP server s: {rig.status.error}"]
 
 
 async def test_a_call_that_kills_its_server_is_not_replayed(project, environ, tmp_path):
@@ -121,7 +121,7 @@ from jumar.core.types.mcp import McpServerConfig
 from jumar.tools.mcp.process import ServerProcess
 
 async def main():
-    process = ServerProcess(Server(name="s", source="", argv=(sys.executable, "-I", sys.argv[1], "stubborn")))
+    process = ServerProcess(McpServerConfig(name="s", source="", argv=(sys.executable, "-I", sys.argv[1], "stubborn")))
     await process.start(pathlib.Path.cwd(), {})
     await process.send({"id": 1, "method": "tools/call", "params": {"name": "pids"}})
     print((await process.receive())["result"]["content"][0]["text"], flush=True)

@@ -50,11 +50,11 @@ DESTROYERS = {
 }
 
 
-async def test_uncommitted_work_is_preserved_and_named(desk, sh, project):
+async def test_uncommitted_work_is_preserved_and_named(make_gate, sh, project):
     sh(DIRTY)
     index = (project / ".git/index").read_bytes()
     for command, files in DESTROYERS.items():
-        at = desk(allow=["Bash"])
+        at = make_gate(allow=["Bash"])
         assert await at.bash(command) == "ask", command
         assert at.preserved == [[project / name for name in files]], command
         [question] = at.questions
@@ -64,8 +64,8 @@ async def test_uncommitted_work_is_preserved_and_named(desk, sh, project):
     assert (project / ".git/index").read_bytes() == index
 
 
-async def test_a_clean_tree_and_the_agents_own_files_raise_no_prompt(desk, sh, project):
-    at = desk()
+async def test_a_clean_tree_and_the_agents_own_files_raise_no_prompt(make_gate, sh, project):
+    at = make_gate()
     await at.expect("allow", DESTROYERS)
     sh("echo new >'src/new file'; rm src/b.py")
     at.own.add(project / NEW)
@@ -73,12 +73,12 @@ async def test_a_clean_tree_and_the_agents_own_files_raise_no_prompt(desk, sh, p
     assert not at.preserved
 
 
-async def test_ordinary_work_in_a_dirty_tree_raises_no_prompt(desk, sh):
+async def test_ordinary_work_in_a_dirty_tree_raises_no_prompt(make_gate, sh):
     sh(
         f"{DIRTY}; git branch old; mkdir src/__pycache__; touch src/__pycache__/a.pyc; "
         "ln -s ../src build/link"
     )
-    await desk().expect(
+    await make_gate().expect(
         "allow",
         [
             *("pytest -q && git add -A && git commit -m 'rm a; git reset --hard'", "git commit --amend"),
@@ -104,32 +104,32 @@ async def test_ordinary_work_in_a_dirty_tree_raises_no_prompt(desk, sh):
     )
 
 
-async def test_outside_a_repository_nothing_asks(desk, project):
+async def test_outside_a_repository_nothing_asks(make_gate, project):
     (project / "a").write_text("a")
-    await desk().expect("allow", ["rm a", "rm -rf .", "git reset --hard"])
+    await make_gate().expect("allow", ["rm a", "rm -rf .", "git reset --hard"])
 
 
-async def test_modes(desk, sh, project):
+async def test_modes(make_gate, sh, project):
     sh(DIRTY)
-    at = desk("bypassPermissions")
+    at = make_gate("bypassPermissions")
     assert await at.bash("git restore .") == "allow"
     assert at.preserved == [[project / EDITED]]
     for mode in ("dontAsk", "plan"):
-        at = desk(mode, allow=["Bash"])
+        at = make_gate(mode, allow=["Bash"])
         assert await at.bash("git restore .") == "deny"
         assert EDITED in at.denial
-    at = desk("acceptEdits")
+    at = make_gate("acceptEdits")
     at.cwd, at.answer = project / "src", Answer(True)
     assert (await at.bash("rm a.py"), at.denial) == ("ask", None)
 
 
-async def test_history(desk, sh):
+async def test_history(make_gate, sh):
     sh(
         "git checkout -b topic; git commit --allow-empty -m unmerged; git checkout main; "
         "git commit --allow-empty -m dropped; git reset HEAD~; git commit --allow-empty -m second; "
         "echo b >src/a.py; git stash -m shelved"
     )
-    at = desk(allow=["Bash(git *)"])
+    at = make_gate(allow=["Bash(git *)"])
     for command, named in {
         "git branch -D topic": "unmerged",
         "git branch | xargs git branch -D": "unmerged",
@@ -156,12 +156,12 @@ async def test_history(desk, sh):
     assert not at.preserved
 
 
-async def test_pushes(desk, sh):
+async def test_pushes(make_gate, sh):
     sh(
         "git init --bare remote; git remote add origin ./remote; git commit --allow-empty -m published; "
         "git push -u origin main"
     )
-    at = desk()
+    at = make_gate()
     await at.expect(
         "allow", ["git push", "git push --force-with-lease", "git reset --hard HEAD~", "git push -nf"]
     )
@@ -178,15 +178,15 @@ async def test_pushes(desk, sh):
     assert all("published" in question.reason for question in at.questions)
 
 
-async def test_a_nested_repository_and_a_worktree(desk, sh):
+async def test_a_nested_repository_and_a_worktree(make_gate, sh):
     sh("git worktree add build/tree; echo b >build/tree/src/a.py")
-    at = desk()
+    at = make_gate()
     await at.expect("ask", ["git worktree remove --force build/tree", "rm -rf build/tree"])
     assert all("build/tree/src/a.py" in question.reason for question in at.questions)
 
 
-async def test_when_git_cannot_tell_it_asks(desk, sh):
+async def test_when_git_cannot_tell_it_asks(make_gate, sh):
     sh("echo broken >.git/index")
-    at = desk()
+    at = make_gate()
     assert await at.bash("git reset --hard") == "ask"
     assert "could not tell" in at.questions[0].reason
