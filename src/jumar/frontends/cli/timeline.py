@@ -40,7 +40,8 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
                 if diffs:
                     print_diff(changes, console, _INDENT)
     console.line()
-    if tips := [str(e.id - 1) for e in events if isinstance(e, ev.Rewound) and e.parent != e.id - 1]:
+    rewinds = [event for event in events if isinstance(event, ev.Rewound)]
+    if tips := [str(rewind.id - 1) for rewind in rewinds if rewind.parent != rewind.id - 1]:
         console.line(f"Branches left by rewinds, which you can still rewind to: #{', #'.join(tips)}", "dim")
     console.line(f"Used {spent(events)}")
     purposes = spent_by(events, lambda reply: reply.purpose)

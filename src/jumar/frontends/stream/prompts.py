@@ -63,9 +63,7 @@ def read_prompt(frame: Frame) -> UserPrompt:
         if not text and not images:
             raise UsageError("The prompt is empty. Say what you want done.")
     except msgspec.ValidationError as error:
-        return UserPrompt(
-            uuid=name, error=f"A user message is malformed ({error}). Write it like {_EXAMPLE}."
-        )
+        return UserPrompt(uuid=name, error=f"A user message is malformed ({error}). Example: {_EXAMPLE}")
     except (UsageError, ToolError) as error:
         return UserPrompt(uuid=name, error=str(error))
     return UserPrompt(text or "(See the image.)", images, name, bool(line.client_composed))

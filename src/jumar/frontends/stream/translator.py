@@ -182,14 +182,8 @@ class EventTranslator:
         hook = {"hook_id": uuid_of(event), "hook_name": name, "hook_event": event.event}
         outcome = "error" if event.outcome == "failed" else "success"
         self.emit("system", subtype="hook_started", **hook)
-        self.emit(
-            "system",
-            subtype="hook_response",
-            **hook,
-            outcome=outcome,
-            output=event.reason,
-            decision=event.outcome,
-        )
+        response = {"outcome": outcome, "output": event.reason, "decision": event.outcome}
+        self.emit("system", subtype="hook_response", **hook, **response)
 
     def _partial_message(self) -> PartialMessage:
         if self._partial is None:

@@ -52,7 +52,7 @@ def main(argv: list[str], command: str = "memory") -> int:
         memory.meaning.turn_off()
         heading = "Memory is ranked by words alone."
     elif arguments.action == "embed":
-        memory.meaning.turn_on(memory.facts(), arguments.folder)
+        memory.meaning.turn_on(memory.facts(), arguments.directory)
         heading = "Memory is ranked by meaning too, in every project."
     elif arguments.action == "search":
         facts = memory.search(text, arguments.limit)
@@ -93,7 +93,7 @@ def build_parser(command: str) -> Parser:
     action("search", "find entries, best first", "WORDS").add_argument("--limit", type=_count, default=10)
     action("forget", "delete one entry", "ID_OR_TEXT")
     embed = action("embed", "also rank by meaning, with a local embedding model")
-    embed.add_argument("folder", nargs="?", type=Path, help="a local copy of the model, to avoid a download")
+    embed.add_argument("directory", nargs="?", type=Path, help="a local copy of the model, if any")
     embed.add_argument("--off", action="store_true", help="rank by keywords only")
     return parser
 

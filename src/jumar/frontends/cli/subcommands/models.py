@@ -10,8 +10,8 @@ import msgspec
 
 from jumar.config.home import state_folder
 from jumar.config.settings import read_settings
-from jumar.core.types.progress import Progress, WarningMessage
 from jumar.frontends.flags.parser import Parser
+from jumar.frontends.shared.console import Console
 from jumar.models.catalogue.listing import Listing, Offer, list_models
 from jumar.models.catalogue.names import choose_from_settings, choose_model
 from jumar.util.errors import UsageError
@@ -32,12 +32,14 @@ def build_parser(command: str) -> Parser:
 
 def main(argv: list[str], command: str = "models") -> int:
     given = build_parser(command).parse_args(argv)
+    console = Console(sys.stderr)
     state = state_folder(os.environ)
+    show = console.show_warnings
     found = read_settings(
-        Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, show=_warn
+        Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, show=show
     )
     if not found.trusted:
-        _warn(WarningMessage("This directory is not trusted, so its models and providers are left out."))
+        console.warn("This directory is not trusted, so its models and providers are left out.")
     settings = found.settings()
     environ = {**os.environ, **settings.env}
     chosen, why = choose_model(None, environ, settings.models)
@@ -47,7 +49,7 @@ def main(argv: list[str], command: str = "models") -> int:
                 settings.model, settings.model_source, environ, settings.models
             )
         except UsageError as error:
-            _warn(WarningMessage(f"{settings.model_source}: {error}"))
+            console.warn(f"{settings.model_source}: {error}")
     only = None if given.provider is None else given.provider.strip().lower()
     listings = asyncio.run(list_models(environ, settings.models, state / "models", only=only, in_use=chosen))
 
@@ -74,8 +76,3 @@ def _row(offer: Offer) -> tuple[str, ...]:
     dollars = [f"{part:g}" for part in (price.input, price.cache_read, price.output)] if price else "???"
     window = f"{offer.context_window:,}" if offer.context_window else "?"
     return " ".join(offer.name.split()), window, *dollars, ", ".join(offer.aliases)
-
-
-def _warn(progress: Progress) -> None:
-    if isinstance(progress, WarningMessage):
-        print(printable(progress.text), file=sys.stderr)
