@@ -1,4 +1,4 @@
-"""The background jobs that one agent has started, and holding an agent that may only run things."""
+"""Tracks one agent's background jobs, and reverts the changes of an agent that may only run commands."""
 
 import asyncio
 from typing import Protocol
@@ -12,68 +12,78 @@ from jumar.tools.jobs import Job, Jobs
 from jumar.verify.protection.guard import ProtectionGuard
 
 
-class OwnJobs(Interceptor):
+class AgentJobs(Interceptor):
+    """The background jobs that one agent has started."""
+
     def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
-        self._own: dict[str, Job] = {}
+        self._all_jobs = jobs
+        self._started: dict[str, Job] = {}
 
     @property
     def running(self) -> list[str]:
-        return [name for name, job in self._own.items() if job.process.alive]
+        return [name for name, job in self._started.items() if job.process.alive]
 
     async def after(self, call: ToolCall, output: ToolOutput) -> ToolOutput:
         if name := output.details.get("job"):
-            self._own[name] = self._jobs.get(name)
+            self._started[name] = self._all_jobs.get(name)
         return output
 
     def forget_ended(self) -> bool:
-        """Returns whether any has run since this was last asked."""
-        had, self._own = bool(self._own), {name: self._own[name] for name in self.running}
-        return had
+        """Drop the jobs that have ended. Returns whether any job has run since the last call."""
+        had_jobs = bool(self._started)
+        self._started = {name: self._started[name] for name in self.running}
+        return had_jobs
 
     async def stop(self) -> list[str]:
-        for name in (names := self.running):
-            self._own[name].stopped = True
-        await asyncio.gather(*(self._own[name].process.stop() for name in names))
+        names = self.running
+        for name in names:
+            self._started[name].stopped = True
+        await asyncio.gather(*(self._started[name].process.stop() for name in names))
         return names
 
 
-class Files(Protocol):
-    async def hold(self) -> None:
-        """Take the files as they are for how they should be."""
+class RevertibleFiles(Protocol):
+    """Files that can be returned to an accepted state."""
+
+    async def accept(self) -> None:
+        """Accept the files as they are now."""
         ...
 
-    async def put_back(self) -> str | None:
-        """Returns what was undone, if anything."""
+    async def revert(self) -> str | None:
+        """Return to the accepted state, and say what was reverted, if anything was."""
         ...
 
 
 class ProjectFiles(Struct, frozen=True):
+    """The user's workspace, as `RevertibleFiles`."""
+
     guard: ProtectionGuard
 
-    async def hold(self) -> None:
+    async def accept(self) -> None:
         await self.guard.before_call()
 
-    async def put_back(self) -> str | None:
+    async def revert(self) -> str | None:
         return (await self.guard.enforce(everything=True))[1]
 
 
-class NoChanges:
-    """Watches an agent whose commands may build and test, but leave no tracked file changed."""
+class RevertingGuard:
+    """The `ChangeGuard` of an agent whose commands may build and test, but may change no tracked file."""
 
-    def __init__(self, files: Files, jobs: OwnJobs) -> None:
-        self._files, self._jobs = files, jobs
-        self._undone: str | None = None
+    def __init__(self, files: RevertibleFiles, jobs: AgentJobs) -> None:
+        self._files = files
+        self._jobs = jobs
+        self._unreported: str | None = None
 
-    async def sweep(self) -> None:
-        """A job also writes between calls, when a change is otherwise taken for the user's."""
+    async def revert_job_changes(self) -> None:
+        """Jobs also write between calls, when a change would otherwise be taken for the user's."""
         if self._jobs.forget_ended():
-            self._undone = await self._files.put_back() or self._undone
+            self._unreported = await self._files.revert() or self._unreported
 
     async def before_call(self) -> None:
-        await self.sweep()
-        await self._files.hold()
+        await self.revert_job_changes()
+        await self._files.accept()
 
     async def after_call(self) -> str | None:
-        earlier, self._undone = self._undone, None
-        return await self._files.put_back() or earlier
+        earlier = self._unreported
+        self._unreported = None
+        return await self._files.revert() or earlier

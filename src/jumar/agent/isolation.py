@@ -1,4 +1,4 @@
-"""A helper's own copy of the workspace, and merging what it changed there."""
+"""Gives a subagent its own copy of the workspace, and merges its changes back."""
 
 import asyncio
 import contextlib
@@ -8,16 +8,15 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from msgspec import json
-from msgspec.structs import replace
 
-from jumar.agent.runner import AgentRunner
 from jumar.bootstrap.environment import ExecutionEnvironment
+from jumar.bootstrap.services import SessionServices
 from jumar.checkpoints.files.tracker import FileTracker
-from jumar.checkpoints.merge import merge_text
+from jumar.checkpoints.workspace_copy import copy_tracked_files, merge_changes
 from jumar.config.home import make_private
 from jumar.core.budget import LimitReached
 from jumar.core.protocols.approval import Pause
-from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
+from jumar.core.protocols.snapshots import Delta, Snapshot
 from jumar.core.protocols.tool import Interrupted
 from jumar.core.types.progress import WarningMessage
 from jumar.storage.history import snapshot_store
@@ -26,129 +25,113 @@ from jumar.util.files import write_whole
 from jumar.util.text import join_truncated
 from jumar.util.threads import in_thread
 
-_NOT_LINKED = (".git", ".hg", ".svn", "__pycache__", "target", "build", "dist")
 
+class IsolatedCopy:
+    """A copy of the workspace, with its own sandbox. `base` is how its files were when it was made."""
 
-class Copy:
     def __init__(
         self,
-        caller: AgentRunner,
-        site: ExecutionEnvironment,
+        services: SessionServices,
+        environment: ExecutionEnvironment,
         tracker: FileTracker,
         base: Snapshot,
-        lock: asyncio.Lock,
+        merging: asyncio.Lock,
     ) -> None:
-        self.site = site
-        self._parts, self._tracker, self._base, self._lock = caller.parts, tracker, base, lock
-        self._held = base
+        self.environment = environment
+        self._services = services
+        self._tracker = tracker
+        self._base = base
+        self._accepted = base
+        self._merging = merging
 
-    async def hold(self) -> None:
-        self._held = await self._tracker.take()
+    async def accept(self) -> None:
+        self._accepted = await self._tracker.take()
 
-    async def put_back(self) -> str | None:
-        deltas = self._held.deltas(await self._tracker.take())
+    async def revert(self) -> str | None:
+        deltas = self._accepted.deltas(await self._tracker.take())
         failed = self._tracker.restore({delta.path: delta.before for delta in deltas})
-        if not (paths := [delta.path for delta in deltas if not delta.is_of_a_folder]):
+        paths = [delta.path for delta in deltas if not delta.is_of_a_folder]
+        if not paths:
             return None
-        but = f" But for: {join_truncated(sorted(failed))}." if failed else ""
-        return f"This agent may not change files. Put back: {join_truncated(paths)}.{but}"
+        exceptions = f" Except: {join_truncated(sorted(failed))}." if failed else ""
+        return f"This agent may not change files. Put back: {join_truncated(paths)}.{exceptions}"
 
-    async def mark(self, helper: str) -> Snapshot:
-        """The files as a helper in this copy first found them, be that in an earlier process."""
-        now, note = await self._tracker.take(), self.site.root.with_name(f".{helper.rpartition('#')[2]}")
-        if note.exists():
-            earlier = json.decode(note.read_bytes(), type=list[Delta])
+    async def files_at_start(self, subagent: str) -> Snapshot:
+        """The files as a nested subagent first found them, even if that was in an earlier process."""
+        now = await self._tracker.take()
+        saved = self.environment.root.with_name(f".{subagent.rpartition('#')[2]}")
+        if saved.exists():
+            earlier = json.decode(saved.read_bytes(), type=list[Delta])
             return self._base.except_for({delta.path: delta.after for delta in earlier})
-        write_whole(note, json.encode(self._base.deltas(now)))
+        write_whole(saved, json.encode(self._base.deltas(now)))
         return now
 
-    async def accept_since(self, mark: Snapshot) -> tuple[str, ...]:
-        """Returns the files that have changed."""
-        await self.hold()
-        return tuple(delta.path for delta in mark.deltas(self._held) if not delta.is_of_a_folder)
+    async def accept_changes_since(self, before: Snapshot) -> tuple[str, ...]:
+        """Accept the files as they are, and return those that differ from `before`."""
+        await self.accept()
+        return tuple(delta.path for delta in before.deltas(self._accepted) if not delta.is_of_a_folder)
 
     async def merge(self) -> tuple[tuple[str, ...], str]:
-        """The paths that were merged, and a sentence on those that were not."""
-        await self.site.workspace.stop()
+        """Merge into the workspace. Returns the merged paths, and a sentence about the others."""
+        await self.environment.workspace.stop()
         deltas = self._base.deltas(await self._tracker.take())
-        guard = self._parts.guard
-        async with self._lock:
+        guard = self._services.guard
+        async with self._merging:
             await guard.before_call()
-            now = await guard.begin_work()
-            refused = {delta.path: why for delta in deltas if (why := self._refusal(delta))}
-            plain: dict[str, FileState | None] = {}
-            for delta in deltas:
-                if delta.path in refused or (present := now.get(delta.path)) == delta.after:
-                    continue
-                if present == delta.before:
-                    plain[delta.path] = delta.after
-                elif not delta.is_of_a_folder and not self._join(delta, present):
-                    refused[delta.path] = "it conflicts with a change made meanwhile"
-            refused |= guard.snapshots.restore(plain)
+            current = await guard.begin_work()
+            refused = merge_changes(
+                deltas,
+                self._tracker,
+                guard.workspace,
+                guard.snapshots,
+                current,
+                all_or_nothing=False,
+                needs_approval=self._needs_approval,
+            )
             await guard.after_call()
         files = [delta for delta in deltas if not delta.is_of_a_folder]
-        left = [delta for delta in files if delta.path in refused]
-        return tuple(d.path for d in files if d.path not in refused), self._set_aside(left, refused)
+        merged = tuple(delta.path for delta in files if delta.path not in refused)
+        return merged, self._save_unmerged([delta for delta in files if delta.path in refused], refused)
 
-    def _refusal(self, delta: Delta) -> str:
-        """The project's rules name its own paths, so they have their say here."""
-        site = self._parts.site
-        path = site.root / delta.path
-        try:
-            site.workspace.check_write(site.workspace.resolve(str(path.parent)) / path.name)
-        except ToolError:
-            return "it may not be written"
-        if self._parts.mode == "plan" or site.confinement.rules.for_path("ask", "Edit", [path]):
-            return "changing it needs approval"
-        return ""
+    def _needs_approval(self, path: Path) -> bool:
+        """The project's rules name its own paths, not the copy's, so they apply at the merge."""
+        rules = self._services.environment.config.rules
+        return self._services.state.mode == "plan" or bool(rules.for_path("ask", "Edit", [path]))
 
-    def _join(self, delta: Delta, present: FileState | None) -> bool:
-        states = (delta.before, present, delta.after)
-        base, ours, theirs = (
-            self._tracker.content(s) if s and stat.S_ISREG(s.mode) else None for s in states
-        )
-        if base is None or ours is None or theirs is None or (text := merge_text(base, ours, theirs)) is None:
-            return False
-        workspace = self._parts.site.workspace
-        try:
-            workspace.write(workspace.resolve(delta.path), text)
-        except (OSError, ToolError):
-            return False
-        return True
-
-    def _set_aside(self, deltas: list[Delta], reasons: dict[str, str]) -> str:
+    def _save_unmerged(self, deltas: list[Delta], reasons: dict[str, str]) -> str:
         if not deltas:
             return ""
-        folder = self._parts.outputs.new_path("unmerged")
+        folder = self._services.outputs.new_path("unmerged")
         for delta in deltas:
-            if (content := self._tracker.content(delta.after)) is not None:
-                (folder / delta.path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / delta.path).write_bytes(content)
-            elif delta.after and stat.S_ISREG(delta.after.mode):
-                (folder / delta.path).parent.mkdir(parents=True, exist_ok=True)
-                (self.site.root / delta.path).rename(folder / delta.path)
+            target, content = folder / delta.path, self._tracker.content(delta.after)
+            if content is not None:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(content)
+            elif delta.after and stat.S_ISREG(delta.after.mode):  # too large for a snapshot
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (self.environment.root / delta.path).rename(target)
         listed = join_truncated([f"{delta.path} ({reasons[delta.path]})" for delta in deltas], 8)
-        return f"NOT merged: {listed}. The helper's versions are in {folder}."
+        return f"NOT merged: {listed}. The subagent's versions are in {folder}."
 
 
 @contextlib.asynccontextmanager
-async def isolated_copy(caller: AgentRunner, name: str, merging: asyncio.Lock) -> AsyncIterator[Copy]:
-    """It outlasts a kill or a pause, so that the helper can go on in it."""
-    parts = caller.parts
-    folder = make_private(parts.record.folder, "copies", name.rpartition("#")[2])
-    root, manifest = folder / (parts.site.root.name or "root"), folder / ".manifest"
+async def isolated_copy(
+    services: SessionServices, subagent: str, merging: asyncio.Lock
+) -> AsyncIterator[IsolatedCopy]:
+    """Make or reopen a subagent's copy. It survives a kill or a pause, so that the subagent can resume."""
+    original = services.environment
+    folder = make_private(services.storage.folder, "copies", subagent.rpartition("#")[2])
+    root, manifest = folder / (original.root.name or "root"), folder / ".manifest"
     if not manifest.exists():
         async with merging:
-            now = await parts.guard.settle()
+            now = await services.guard.settle()
             entries = now.entries()
-            await in_thread(lambda: _copy(parts.site, entries, now.left_out, root))
-    store = snapshot_store(parts.record.state, parts.site.root)
+            await in_thread(lambda: copy_tracked_files(original.workspace, entries, now.left_out, root))
+    store = snapshot_store(services.storage.state, original.root)
     tracker = FileTracker(
-        root, (), store, skip=(), show=parts.log.show, quota_mib=parts.settings.snapshot_quota_mib
+        root, (), store, skip=(), show=services.log.show, quota_mib=services.settings.snapshot_quota_mib
     )
-    site = ExecutionEnvironment(
-        parts.site.confinement.for_copy(root), parts.opener, parts.approvals, parts.log
-    )
+    environment = original.for_copy(root)
     keep = False
     try:
         base: Snapshot | None = await tracker.take()
@@ -158,44 +141,20 @@ async def isolated_copy(caller: AgentRunner, name: str, merging: asyncio.Lock) -
             write_whole(manifest, tracker.manifest.encode())
         if base is None:
             keep = True
-            raise ToolError(f"The snapshot that this helper began from is gone. Its work is in {root}.")
-        await site.enter()
-        site.gate_options = replace(parts.site.gate_options, folders=(), shell_cwd=lambda: root)
-        site.gate(parts.mode)
-        yield Copy(caller, site, tracker, base, merging)
+            raise ToolError(f"The snapshot that this subagent began from is gone. Its work is in {root}.")
+        await environment.open()
+        environment.gate(services.state.mode)  # the sandbox's proxy needs one
+        yield IsolatedCopy(services, environment, tracker, base, merging)
     except (Pause, LimitReached):
         keep = True
         raise
     except asyncio.CancelledError as error:
         keep = True
         error.args += (Interrupted(f"None of its work was merged. The user can find it in {root}."),)
-        parts.log.show(WarningMessage(f"The unmerged work of {name} is in {root}."))
+        services.log.show(WarningMessage(f"The unmerged work of {subagent} is in {root}."))
         raise
     finally:
-        await site.aclose()
+        await environment.aclose()
         tracker.close()
         if not keep:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def _copy(
-    site: ExecutionEnvironment, entries: dict[str, FileState], left_out: frozenset[str], root: Path
-) -> None:
-    """Installed dependencies are linked, and stay read-only. What may not be read is left out."""
-    shutil.rmtree(root, ignore_errors=True)
-    root.mkdir()
-    for path, state in sorted(entries.items()):
-        source = site.root / path
-        if path.startswith("/") or not site.workspace.can_read(source):
-            continue
-        with contextlib.suppress(OSError):
-            if state.is_folder:
-                (root / path).mkdir()
-                (root / path).chmod(stat.S_IMODE(state.mode) | stat.S_IRWXU)
-            else:
-                shutil.copy2(source, root / path, follow_symlinks=False)
-    for path in left_out:
-        name = path.rpartition("/")[2]
-        if path and not path.startswith("/") and name not in _NOT_LINKED and not name.endswith("cache"):
-            with contextlib.suppress(OSError):
-                (root / path).symlink_to(site.root / path)

@@ -1,12 +1,15 @@
-"""Which of the servers' tools one agent has, and which of their definitions its model is shown."""
+"""Gives an agent the tools and prompts of the session's MCP servers."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
+from jumar.agent.runner import AgentRunner
+from jumar.agent.toolset import Toolset
 from jumar.core.events import Cleared, Reminded, ToolFinished, ToolsChanged
+from jumar.core.gateway import Interceptor
 from jumar.core.journal_queries import Step
 from jumar.core.protocols.tool import Tool
+from jumar.core.spawner import Spawner
 from jumar.core.types.mcp import SEARCH
 from jumar.core.types.progress import WarningMessage
 from jumar.tools.mcp.connection import McpConnection
@@ -15,51 +18,53 @@ from jumar.tools.mcp.search import ToolSearch, fitting
 from jumar.tools.mcp.tools import ListResources, McpTool, ReadResource
 from jumar.util.text import pluralize
 
-if TYPE_CHECKING:
-    from jumar.agent.runner import AgentRunner
-
-_SHARE_OF_WINDOW = 10
+_WINDOW_DIVISOR = 10
+"""Tool definitions may take a tenth of the context window. Beyond that they load on demand."""
 
 
-class McpTools:
-    """The list changes only between steps, so a reply's calls meet the tools that it was shown."""
+class McpToolset(Toolset):
+    """A toolset that adds MCP tools. It changes only between steps, so a reply meets the tools it saw."""
 
-    def __init__(self, member: "AgentRunner") -> None:
-        self._member, self._servers = member, member.parts.mcp
-        self._own = list(member.tools)
-        self._made_from: object = None
+    def __init__(
+        self, agent: AgentRunner, tools: Sequence[Tool], interceptors: list[Interceptor], subagents: Spawner
+    ) -> None:
+        super().__init__(tools, interceptors, subagents)
+        self._agent = agent
+        self._servers = agent.services.mcp
+        self._base_tools = tools
+        self._built_from: object = None
         self._instructions = ""
         self._loaded: list[str] = []
-        """The latest first."""
-        for event in member.past():
-            if event.agent == member.log.agent:
+        """The tools that the model has loaded on demand, latest first."""
+        for event in agent.history():
+            if event.agent == agent.log.agent:
                 if isinstance(event, Cleared):
                     self._loaded = []
                 elif isinstance(event, ToolFinished):
                     self._load(event.details.get("loaded", ()))
 
     async def before_work(self, unfinished: Step | None) -> None:
-        """A call that an earlier process left needs its server, however short the wait is otherwise."""
+        """Wait for the servers of the calls that an earlier process left, however long they take."""
         calls = unfinished.reply.message.calls if unfinished else []
         for connection in self._servers.connections:
             if any(call.name.startswith(connection.prefix) or "Mcp" in call.name for call in calls):
                 await connection.settled.wait()
         if calls:
-            await self._take()
+            await self._refresh()
 
     async def before_request(self) -> None:
-        await self._take()
-        if self._instructions != self._member.conversation.pins.get("mcp", ""):
-            self._member.log.record(Reminded("mcp", self._instructions, pin="mcp"))
+        await self._refresh()
+        if self._instructions != self._agent.conversation.pins.get("mcp", ""):
+            self._agent.log.record(Reminded("mcp", self._instructions, pin="mcp"))
 
-    async def _take(self) -> None:
-        member = self._member
+    async def _refresh(self) -> None:
+        agent = self._agent
         await self._servers.ready()
-        room = (await member.metered()).model.info.context_window // _SHARE_OF_WINDOW
-        made_from = ([each.catalogue for each in self._servers.connections], self._loaded, room)
-        if made_from == self._made_from:
+        room = (await agent.metered_model()).model.info.context_window // _WINDOW_DIVISOR
+        built_from = ([each.catalogue for each in self._servers.connections], self._loaded, room)
+        if built_from == self._built_from:
             return
-        self._made_from = made_from
+        self._built_from = built_from
         tools = [
             McpTool(connection, definition)
             for connection in self._servers.connections
@@ -69,30 +74,31 @@ class McpTools:
         readers: list[Tool] = [ListResources(self._with_resources), ReadResource(self._with_resources)]
         readers = [tool for tool in readers if self._with_resources() and self._may_have(tool.spec.name)]
         # An agent that only reads is refused each of these calls, so it is spared their definitions.
-        usable = [] if member.access == "read" else tools
-        search, shown = self._within(usable, room)
-        offered = [*self._own, *readers, *search, *shown]
-        before, specs = member.specs, tuple(tool.spec for tool in offered)
-        member.tools, member.specs = [*offered, *(tool for tool in tools if tool not in shown)], specs
+        usable = [] if agent.access == "read" else tools
+        search, shown = self._fit_to_window(usable, room)
+        offered = [*self._base_tools, *readers, *search, *shown]
+        before, specs = self.specs, tuple(tool.spec for tool in offered)
+        self.tools = (*offered, *(tool for tool in tools if tool not in shown))
+        self.specs = specs
         if specs != before:
             names = {spec.name for spec in specs}
             removed = tuple(spec.name for spec in before if spec.name not in names)
-            member.log.record(ToolsChanged(tuple(spec for spec in specs if spec not in before), removed))
+            agent.log.record(ToolsChanged(tuple(spec for spec in specs if spec not in before), removed))
         self._instructions = "\n\n".join(
             f"The MCP server {each.server.name} says of its tools:\n{each.catalogue.instructions}"
             for each in dict.fromkeys(tool.connection for tool in usable)
             if each.catalogue.instructions
         )
 
-    def _within(self, tools: list[McpTool], room: int) -> tuple[list[Tool], list[McpTool]]:
+    def _fit_to_window(self, tools: list[McpTool], room: int) -> tuple[list[Tool], list[McpTool]]:
         """The search tool if it is needed, and the tools whose definitions are sent."""
         optional = {tool.spec.name: tool for tool in tools if not tool.connection.server.always_load}
         cost = sum(tool.tokens for tool in optional.values())
-        if cost <= room or self._member.site.confinement.rules.removes(SEARCH):
+        if cost <= room or self._agent.environment.config.rules.removes(SEARCH):
             return [], tools
-        if not self._member.caller and not self._member.has(SEARCH):
+        if not self._agent.parent and not self.has(SEARCH):
             many = pluralize(len(optional), "MCP tool")
-            self._member.log.show(
+            self._agent.log.show(
                 WarningMessage(f"{many} would take {cost:,} tokens, so they load on demand.")
             )
         loaded = fitting([optional[name] for name in self._loaded if name in optional], room)
@@ -106,34 +112,32 @@ class McpTools:
         return [
             each
             for each in self._servers.connections
-            if each.catalogue.has_resources and not _is_forbidden(self._member, each.prefix)
+            if each.catalogue.has_resources and not _is_forbidden(self._agent, each.prefix)
         ]
 
     def _may_have(self, name: str) -> bool:
-        return _is_granted(self._member, name) and not _is_forbidden(self._member, name)
+        return _is_granted(self._agent, name) and not _is_forbidden(self._agent, name)
 
 
-async def use_prompt(member: "AgentRunner", call: PromptCall) -> None:
+async def use_mcp_prompt(agent: AgentRunner, call: PromptCall) -> None:
     name = call.prompt.name
     text, left_out = await call.fetch()
     if left_out:
-        member.log.show(
-            WarningMessage(f"/{name} goes without {pluralize(left_out, 'block')} that is no text.")
-        )
-    member.log.record(Reminded("skill", f"The prompt /{name}:\n{text}", pin=f"skill:{name}"))
+        agent.log.show(WarningMessage(f"/{name}: skipped {pluralize(left_out, 'non-text block')}."))
+    agent.log.record(Reminded("skill", f"The prompt /{name}:\n{text}", pin=f"skill:{name}"))
 
 
-def _is_granted(member: "AgentRunner", name: str) -> bool:
-    caller, wanted = member.caller, member.definition.tools
-    if caller and not caller.definition.leads and not _is_granted(caller, name):
+def _is_granted(agent: AgentRunner, name: str) -> bool:
+    parent, wanted = agent.parent, agent.definition.tools
+    if parent and not parent.definition.leads and not _is_granted(parent, name):
         return False
     return wanted is None or _covers([text.partition("(")[0] for text in wanted], name)
 
 
-def _is_forbidden(member: "AgentRunner", name: str) -> bool:
-    if member.site.confinement.rules.removes(name) or _covers(member.definition.disallowed_tools, name):
+def _is_forbidden(agent: AgentRunner, name: str) -> bool:
+    if agent.environment.config.rules.removes(name) or _covers(agent.definition.disallowed_tools, name):
         return True
-    return bool(member.caller and _is_forbidden(member.caller, name))
+    return bool(agent.parent and _is_forbidden(agent.parent, name))
 
 
 def _covers(patterns: Sequence[str], name: str) -> bool:

@@ -1,25 +1,25 @@
-"""One agent, the main one or a helper: its prompt, tools and conversation, and the place where it works."""
+"""Runs the loop for one agent, main or subagent."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jumar.agent.background_jobs import NoChanges, OwnJobs, ProjectFiles
-from jumar.bootstrap.environment import ExecutionEnvironment
+from jumar.agent.background_jobs import AgentJobs, ProjectFiles, RevertingGuard
+from jumar.agent.isolation import IsolatedCopy
+from jumar.agent.toolset import Toolset
 from jumar.bootstrap.services import SessionServices
 from jumar.context.compaction import Compactor, Section
 from jumar.context.prompt import prompt_text, session_facts
 from jumar.core.budget import Budget, LimitReached, MeteredModel, StopResult
 from jumar.core.conversation import Conversation
 from jumar.core.events import Cleared, Event, ModelReplied, Reminded, SessionStarted, Steered, ToolFinished
-from jumar.core.gateway import CallEnvironment, Gateway, Interceptor
+from jumar.core.gateway import CallEnvironment, ChangeGuard, Gateway
 from jumar.core.journal_queries import Step, latest
-from jumar.core.log import EventLog
 from jumar.core.loop import FinishCheck, run_loop
 from jumar.core.protocols.agent_definition import AgentAccess, AgentDefinition
-from jumar.core.protocols.model import Model, ToolSpec
+from jumar.core.protocols.model import Model
 from jumar.core.protocols.tool import Tool, ToolContext
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
@@ -29,227 +29,249 @@ from jumar.tools.bash import Bash
 from jumar.tools.seen import SeenFiles
 
 if TYPE_CHECKING:
-    from jumar.agent.isolation import Copy
-    from jumar.agent.mcp_tools import McpTools
+    from jumar.agent.hooks import Hooks
 
+# Journals hold this text. If it changes, a session stored in plan mode is not told when that mode ends.
 _PLAN_MODE = (
     "Plan mode: nothing can be changed. Look into the task, then give your plan to ExitPlanMode. "
     "If the request is only a question, just answer it."
 )
 _PLAN_MODE_OVER = "Plan mode is over. You may make changes."
-STRICTEST_FIRST: tuple[AgentAccess, ...] = ("read", "run", "write")
+ACCESS_LEVELS: tuple[AgentAccess, ...] = ("read", "run", "write")
+"""From the strictest to the widest."""
 
 
 class AgentRunner:
-    """`toolset.equip` gives it its tools."""
+    """One agent: its prompt, tools and conversation, and the place where it works.
+
+    `factory.py` makes these. A subagent has a `parent`, a `name` in the journal, and perhaps a `copy` of
+    the workspace. `first_event` is the lowest id that its events can have.
+    """
 
     def __init__(
         self,
-        parts: SessionServices,
+        services: SessionServices,
         definition: AgentDefinition,
-        log: EventLog,
-        site: ExecutionEnvironment,
-        caller: "AgentRunner | None",
-        copy: "Copy | None" = None,
-        since: int = 0,
+        build_toolset: "Callable[[AgentRunner], Toolset]",
+        hooks: "Hooks | None",
+        model: str | Model | None,
+        *,
+        parent: "AgentRunner | None" = None,
+        name: str = "",
+        copy: IsolatedCopy | None = None,
+        first_event: int = 0,
     ) -> None:
-        """`since` is the id that a helper's first event has, or will have at the least."""
-        self._since = since
-        self.parts, self.definition, self.log, self.site, self.caller = parts, definition, log, site, caller
-        self.depth: int = caller.depth + 1 if caller else 0
+        self.services = services
+        self.definition = definition
+        self.hooks = hooks
+        self.model = model
+        """None stands for the session's model."""
+        self.parent = parent
         self.copy = copy
-        """The isolated copy that it works in, its own or a caller's."""
-        granted: AgentAccess = caller.grants if caller else "write"
-        self.access: AgentAccess = min(definition.access, granted, key=STRICTEST_FIRST.index)
-        self.grants: AgentAccess = granted if definition.leads else self.access
-        """The most that its helpers may have."""
-        self.jobs = OwnJobs(parts.jobs)
-        self._no_changes = NoChanges(copy or ProjectFiles(parts.guard), self.jobs)
-        self.memory = parts.knowledge.memory(definition)
-        self.model: str | Model | None = definition.model or (caller.model if caller else None)
-        """None stands for the session's."""
-        self.own_budget: Budget | None = None
-        self.tools: list[Tool] = []
-        self.specs: tuple[ToolSpec, ...] = ()
-        self._mcp: McpTools | None = None
-        self.interceptors: list[Interceptor] = [self.jobs]
+        self.environment = copy.environment if copy else services.environment
+        self.log = services.log.of_agent(name) if parent else services.log
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.own_budget: Budget | None = (
+            Budget(definition.max_turns, within=parent.budget) if parent else None
+        )
+        granted: AgentAccess = parent.max_subagent_access if parent else "write"
+        self.access: AgentAccess = min(definition.access, granted, key=ACCESS_LEVELS.index)
+        self.max_subagent_access: AgentAccess = granted if definition.leads else self.access
+        self.memory = services.resources.memory(definition)
+        self.jobs = AgentJobs(services.jobs)
+        self.bash = Bash(services.jobs)
+        self.seen = SeenFiles()
         self.rulings: dict[str, Ruling] = {}
-        """By call id, from the hooks to the gate."""
-        self.inbox: list[str] = []
-        """What the user has said since the last request."""
+        """What hooks have decided about each call, by call id, for the permission gate."""
+        self.inbox: list[str] = [] if parent else services.state.inbox
+        """The user's messages since the last request."""
         self.notes: list[Reminded] = []
-        """What the harness has to say with the next request."""
+        """The harness's messages for the next request."""
         self.before_request: Callable[[], Awaitable[None]] | None = None
-        self.bash, self.seen = Bash(parts.jobs), SeenFiles()
-        self.sections: list[Section] = []
-        self.system = ""
-        past = self.past()
-        self.conversation = Conversation(past, log.agent)
-        log.listeners.append(self.conversation.apply)
-        since = cleared.id if (cleared := latest(past, Cleared, log.agent)) else 0
-        calls = [e for e in past if isinstance(e, ToolFinished) and e.agent == log.agent and e.id > since]
-        self.seen.restore(each.details["seen"] for each in calls if "seen" in each.details)
-        if last := next((each for each in reversed(calls) if each.details.get("cwd")), None):
-            # A session that has moved must not run its commands in the folder that it left.
-            then = latest(log.events[: last.id], SessionStarted)
-            if then and then.workspace == str(parts.site.root):
-                self.bash.cwd = Path(last.details["cwd"])
+        self._first_event = first_event
+        self._reverting_guard = RevertingGuard(copy or ProjectFiles(services.guard), self.jobs)
+
+        self.toolset = build_toolset(self)
+        self.sections = [section for section in self._prompt_sections() if section.text]
+        self.system = "\n\n".join(section.text for section in self.sections)
+        history = self.history()
+        self.conversation = Conversation(history, self.log.agent)
+        self.log.listeners.append(self.conversation.apply)
+        self._restore_tool_state(history)
 
     @property
     def budget(self) -> Budget:
-        return self.own_budget or (self.caller.budget if self.caller else self.parts.budget)
+        return self.own_budget or self.services.state.budget
 
     @property
-    def only_reads(self) -> bool:
-        return self.access == "read" or self.parts.mode == "plan"
+    def is_subagent(self) -> bool:
+        return self.parent is not None
+
+    @property
+    def cwd(self) -> Path:
+        """The directory in which its next command starts."""
+        return self.bash.cwd or self.environment.root
 
     @property
     def compacts(self) -> bool:
-        options, settings = self.parts.options, self.parts.settings
-        return settings.compaction if options.compaction is None else options.compaction
+        option = self.services.options.compaction
+        return self.services.settings.compaction if option is None else option
 
-    def past(self) -> list[Event]:
-        """The branch since it began, so that a helper costs no more late in a session than early."""
-        return list(takewhile(lambda event: event.id >= self._since, self.log.backwards()))[::-1]
+    def history(self) -> list[Event]:
+        """The branch since this agent began, so a subagent costs no more late in a session than early."""
+        return list(takewhile(lambda event: event.id >= self._first_event, self.log.backwards()))[::-1]
 
-    def has(self, tool: str) -> bool:
-        return any(spec.name == tool for spec in self.specs)
-
-    def take_tools(self, tools: Sequence[Tool]) -> None:
-        self.tools, self.specs = list(tools), tuple(tool.spec for tool in tools)
-        if self.parts.mcp.connections:
-            from jumar.agent import mcp_tools
-
-            self._mcp = mcp_tools.McpTools(self)
-        self.sections = [section for section in self._sections() if section.text]
-        self.system = "\n\n".join(section.text for section in self.sections)
-
-    async def take_mcp_tools(self) -> None:
-        """The first time, it waits for the servers as long as the options say."""
-        if self._mcp:
-            await self._mcp.before_request()
-
-    async def metered(self, model: str | Model | None = None) -> MeteredModel:
-        return MeteredModel(await self.parts.models.get(model or self.model), self.budget, self.log)
+    async def metered_model(self, model: str | Model | None = None) -> MeteredModel:
+        return MeteredModel(await self.services.models.get(model or self.model), self.budget, self.log)
 
     async def compactor(self) -> Compactor:
-        parts, model = self.parts, await self.metered()
+        hooks = self.hooks
         return Compactor(
             self.system,
-            self.specs,
+            self.toolset.specs,
             self.conversation,
-            model,
+            await self.metered_model(),
             self.log,
-            parts.outputs,
+            self.services.outputs,
             automatic=self.compacts,
-            before=partial(parts.hooks.may_compact, self) if parts.hooks else None,
-            after=partial(parts.hooks.compacted, self) if parts.hooks else None,
+            before=partial(hooks.may_compact, self) if hooks else None,
+            after=partial(hooks.on_compacted, self) if hooks else None,
         )
 
     def gateway(self) -> Gateway:
-        return Gateway(lambda: self.tools, self._station, self.interceptors, self.parts.outputs, self.log)
+        toolset, outputs = self.toolset, self.services.outputs
+        return Gateway(lambda: toolset.tools, self._call_environment, toolset.interceptors, outputs, self.log)
 
     async def gate(self, tool: Tool) -> PermissionGate:
-        await self.site.enter(read_only=(held := self.only_reads and not tool.read_only))
-        return self.site.gate(self.parts.mode, read_only=held)
+        read_only = self._needs_read_only_sandbox(tool)
+        await self.environment.open(read_only=read_only)
+        return self.environment.gate(self.services.state.mode, read_only=read_only)
 
-    def hear_notes(self) -> None:
+    def record_notes(self) -> None:
         while self.notes:
             self.log.record(self.notes.pop(0))
 
-    async def next_said(self) -> Steered | None:
-        """The user's next message that the hooks let through."""
+    async def next_user_message(self) -> Steered | None:
+        """Take from the inbox the next message that hooks do not block."""
         while self.inbox:
-            refusal = self.parts.hooks and await self.parts.hooks.refuses(self.inbox[0])
+            refusal = self.hooks and await self.hooks.check_prompt(self.inbox[0])
             text = self.inbox.pop(0)
             if not refusal:
                 return Steered(text)
             self.log.show(WarningMessage(refusal))
         return None
 
-    async def work(self, review: FinishCheck, unfinished: Step | None) -> StopResult:
-        if self._mcp:
-            await self._mcp.before_work(unfinished)
-        loop = partial(run_loop, self._ask, self.gateway(), self.log)
-        if self.caller or self.access != "run":
-            return await loop(review, unfinished)
+    async def run(self, finish_check: FinishCheck, unfinished: Step | None) -> StopResult:
+        """Run the loop until the model's answer passes `finish_check`, or something stops it."""
+        await self.toolset.before_work(unfinished)
+        loop = partial(run_loop, self._ask_model, self.gateway(), self.log)
+        if self.parent or self.access != "run":
+            return await loop(finish_check, unfinished)
 
-        async def review_at_rest(answer: str) -> Reminded | Steered | StopResult | None:
-            await self.end_jobs()
-            return await review(answer)
+        # A main agent that may not change files must not leave a job behind that does.
+        async def stop_jobs_and_check(answer: str) -> Reminded | Steered | StopResult | None:
+            await self.stop_jobs()
+            return await finish_check(answer)
 
         try:
-            return await loop(review_at_rest, unfinished)
+            return await loop(stop_jobs_and_check, unfinished)
         finally:
-            await self.end_jobs()
+            await self.stop_jobs()
 
-    async def end_jobs(self) -> list[str]:
-        ended = await self.jobs.stop()
-        await self.sweep()
-        return ended
+    async def stop_jobs(self) -> list[str]:
+        stopped = await self.jobs.stop()
+        await self.revert_job_changes()
+        return stopped
 
-    async def sweep(self) -> None:
-        """If it may only run things, put back what its jobs have changed."""
+    async def revert_job_changes(self) -> None:
+        """If this agent may only run commands, revert what its background jobs have changed."""
         if self.access == "run":
-            await self._no_changes.sweep()
+            await self._reverting_guard.revert_job_changes()
 
-    async def recall(self, task: str) -> None:
+    async def recall_memories(self, task: str) -> None:
         if self.memory:
-            past = [event for event in self.past() if event.agent == self.log.agent]
-            for reminder in self.memory.recall(task, (await self.metered()).model.info.context_window, past):
+            own_events = [event for event in self.history() if event.agent == self.log.agent]
+            window = (await self.metered_model()).model.info.context_window
+            for reminder in self.memory.recall(task, window, own_events):
                 self.log.record(reminder)
 
     def close(self) -> None:
         self.log.listeners.remove(self.conversation.apply)
 
-    async def _ask(self) -> ModelReplied:
-        await self.take_mcp_tools()
+    async def _ask_model(self) -> ModelReplied:
+        await self.toolset.before_request()
         if self.before_request:
             await self.before_request()
-        self.hear_notes()
-        while said := await self.next_said():
-            self.log.record(said)
-            self.hear_notes()
-        if self.parts.hooks and self.parts.hooks.ending:
-            raise LimitReached(self.parts.hooks.ending, self.parts.budget)
-        plans = self.parts.mode == "plan"
-        if not self.caller and plans != (self.conversation.pins.get("mode") == _PLAN_MODE):
-            self.log.record(Reminded("mode", _PLAN_MODE if plans else _PLAN_MODE_OVER, pin="mode"))
+        self.record_notes()
+        while message := await self.next_user_message():
+            self.log.record(message)
+            self.record_notes()
+        if self.hooks and self.hooks.stop_result:
+            raise LimitReached(self.hooks.stop_result, self.services.state.budget)
+        in_plan_mode = self.services.state.mode == "plan"
+        was_told_plan_mode = self.conversation.pins.get("mode") == _PLAN_MODE
+        if not self.parent and in_plan_mode != was_told_plan_mode:
+            self.log.record(Reminded("mode", _PLAN_MODE if in_plan_mode else _PLAN_MODE_OVER, pin="mode"))
+        # The compactor makes the request, so that it can shorten the conversation and retry on an overflow.
         return await (await self.compactor()).ask()
 
-    async def _station(self, tool: Tool, call: ToolCall) -> CallEnvironment:
-        # A tool that only reads needs no second sandbox to hold it.
-        held = self.only_reads and not tool.read_only
-        workspace = await self.site.enter(read_only=held)
-        usual = self._no_changes if self.access == "run" else self.site.watcher
-        watcher = None if held or tool.read_only else usual
-        context = ToolContext(workspace, self.parts.outputs, (await self.metered()).model.info)
-        gate = self.site.gate(self.parts.mode, read_only=held)
-        if self.parts.guard.is_taking_baseline and gate.only_reads(call, self.bash.cwd):
-            watcher = None  # or `ls` would wait for the baseline
+    def _needs_read_only_sandbox(self, tool: Tool) -> bool:
+        may_only_read = self.access == "read" or self.services.state.mode == "plan"
+        return may_only_read and not tool.traits.read_only
+
+    async def _call_environment(self, tool: Tool, call: ToolCall) -> CallEnvironment:
+        services, read_only = self.services, self._needs_read_only_sandbox(tool)
+        workspace = await self.environment.open(read_only=read_only)
+        context = ToolContext(workspace, services.outputs, (await self.metered_model()).model.info)
+        gate = self.environment.gate(services.state.mode, read_only=read_only)
+        guard: ChangeGuard | None
+        if read_only or tool.traits.read_only:
+            guard = None
+        elif services.guard.is_taking_baseline and gate.only_reads(call, self.bash.cwd):
+            guard = None  # or `ls` would wait for the baseline
+        elif self.access == "run":
+            guard = self._reverting_guard
+        else:
+            guard = None if self.copy else services.guard
         return CallEnvironment(
-            context, lambda call: gate.permit(call, self.bash.cwd, self.rulings.pop(call.id, None)), watcher
+            context, lambda call: gate.permit(call, self.bash.cwd, self.rulings.pop(call.id, None)), guard
         )
 
-    def _sections(self) -> list[Section]:
-        parts, options, main = self.parts, self.parts.options, self.caller is None
-        protect = list(options.protect)
+    def _restore_tool_state(self, history: list[Event]) -> None:
+        """Restore from the journal which files it has read, and its shell's directory."""
+        name = self.log.agent
+        cleared = latest(history, Cleared, name)
+        since = cleared.id if cleared else 0
+        calls = [e for e in history if isinstance(e, ToolFinished) and e.agent == name and e.id > since]
+        self.seen.restore(call.details["seen"] for call in calls if "seen" in call.details)
+        if last := next((call for call in reversed(calls) if call.details.get("cwd")), None):
+            # A session that has moved must not run its commands in the directory that it left.
+            started = latest(self.log.events[: last.id], SessionStarted)
+            if started and started.workspace == str(self.services.environment.root):
+                self.bash.cwd = Path(last.details["cwd"])
+
+    def _prompt_sections(self) -> list[Section]:
+        services, options, definition = self.services, self.services.options, self.definition
+        protected = list(options.protect)
         if options.fix:
-            protect.append("the test runner's configuration")
+            protected.append("the test runner's configuration")
         if options.fix and not options.allow_test_changes:
-            protect.append(
+            protected.append(
                 "the existing tests (you may add tests beside them, and carry a rename through them)"
             )
-        check = parts.check.command if parts.check else None
-        facts = session_facts(self.site.workspace, self.site.confinement.folders, check, protect, parts.began)
-        role = self.definition.prompt
-        own = options.system_prompt if main else None
+        check = services.check.command if services.check else None
+        workspace, folders = self.environment.workspace, self.environment.config.folders
+        facts = session_facts(workspace, folders, check, protected, services.started_at)
+        custom = None if self.parent else options.system_prompt
+        role = definition.prompt and f"# Your role\n{definition.prompt}"
+        skills = services.resources.skills.listing() if self.toolset.has("Skill") else ""
+        appended = "" if self.parent else options.append_system_prompt
         return [
-            Section("system prompt", prompt_text("system") if own is None else own, "jumar"),
-            Section("system prompt", "" if main else prompt_text("helper"), "jumar"),
-            Section("role", role and f"# Your role\n{role}", self.definition.source or self.definition.name),
+            Section("system prompt", prompt_text("system") if custom is None else custom, "jumar"),
+            Section("system prompt", prompt_text("helper") if self.parent else "", "jumar"),
+            Section("role", role, definition.source or definition.name),
             Section("system prompt", facts, "jumar"),
-            Section("instructions", parts.knowledge.instructions.standing()),
-            Section("list of skills", parts.knowledge.skills.listing() if self.has("Skill") else ""),
-            Section("system prompt", options.append_system_prompt if main else "", "--append-system-prompt"),
+            Section("instructions", services.resources.instructions.standing()),
+            Section("list of skills", skills),
+            Section("system prompt", appended, "--append-system-prompt"),
         ]

@@ -1,84 +1,83 @@
-"""Using a skill: the user's `/name`, or the model's Skill call."""
+"""Applies a skill to an agent, for the user's `/name` or the model's Skill call."""
 
 from collections.abc import Sequence
 
-from jumar.agent.interceptors import Veto, forbid
+from jumar.agent.restrictions import DenyInterceptor, deny_rules
 from jumar.agent.runner import AgentRunner
 from jumar.context.skills import Skill
 from jumar.core.events import Event, Reminded
-from jumar.core.spawner import Spawner, SubagentRequest
+from jumar.core.spawner import SubagentRequest
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import RuleEntry
 from jumar.tools.agent import DEFAULT_SUBAGENT
 from jumar.util.errors import ToolError
 
-_SOURCE = "a skill in use"
+_RULE_SOURCE = "a skill in use"
 _PIN = "skill:"
-_WHO = "While this skill is in use, the agent"
 
 
-async def use_skill(
-    member: AgentRunner, spawner: Spawner, name: str, arguments: str, *, by_model: bool
-) -> str:
-    """What it grants, forbids or chooses holds until the turn ends."""
-    parts, skills, log = member.parts, member.parts.knowledge.skills, member.log
+async def use_skill(agent: AgentRunner, name: str, arguments: str, *, by_model: bool) -> str:
+    """Load a skill into the conversation. Its rules and its model hold until the turn ends."""
+    services, skills, log = agent.services, agent.services.resources.skills, agent.log
 
     async def run_shell(command: str) -> str:
-        if not parts.settings.skill_shell:
+        if not services.settings.skill_shell:
             raise ToolError("The settings forbid commands in skills (disableSkillShellExecution).")
         call = ToolCall(f"skill_{len(log.events)}", "Bash", {"command": command})
-        (output,) = await member.gateway().run([call], asked_by_model=False)
+        (output,) = await agent.gateway().run([call], asked_by_model=False)
         if output.is_error and "exit_code" not in output.details:
             raise ToolError(output.text)
         return output.text
 
-    if (skill := skills.find(name)) and (
-        skill.model_invocable and skill.name == name if by_model else skill.user_invocable
-    ):
-        _grant(member, skill)
-    text = await skills.expand(name, arguments, run_shell, by_model=by_model, session_id=parts.record.id)
+    if skill := skills.find(name):
+        may_invoke = (skill.model_invocable and skill.name == name) if by_model else skill.user_invocable
+        if may_invoke:
+            _add_allow_rules(agent, skill)
+    text = await skills.expand(name, arguments, run_shell, by_model=by_model, session_id=services.storage.id)
     assert skill
-    _bind(member, spawner, skill)
-    if helper := _helper_for(member, spawner, skill):
-        ended = await spawner.run(
-            SubagentRequest(helper, text, f"/{name}", skills.model(skill)), f"skill_{len(log.events)}"
-        )
-        text = f"A helper has carried out this skill ({ended.reason}). Pass on its report:\n{ended.text}"
+    _apply_limits_and_model(agent, skill)
+    if subagent := _subagent_for(agent, skill):
+        request = SubagentRequest(subagent, text, f"/{name}", skills.model(skill))
+        ended = await agent.toolset.subagents.run(request, f"skill_{len(log.events)}")
+        text = f"A subagent has carried out this skill ({ended.reason}). Pass on its report:\n{ended.text}"
     log.record(Reminded("skill", f"The skill {name}:\n{text}", pin=_PIN + name))
     return f"Loaded {name}. Its text follows."
 
 
-def resume_skills(member: AgentRunner, spawner: Spawner, turn: Sequence[Event]) -> None:
-    """A turn that goes on, after a pause or a kill, is still bound by the skills that it has loaded."""
-    skills = member.parts.knowledge.skills
-    pins = [event.pin for event in turn if isinstance(event, Reminded) and event.agent == member.log.agent]
+def resume_skills(agent: AgentRunner, turn: Sequence[Event]) -> None:
+    """Apply again the skills that a turn had loaded before a pause or a kill."""
+    skills = agent.services.resources.skills
+    pins = [event.pin for event in turn if isinstance(event, Reminded) and event.agent == agent.log.agent]
     for pin in pins:
         if pin.startswith(_PIN) and (skill := skills.find(pin.removeprefix(_PIN))):
-            _grant(member, skill)
-            _bind(member, spawner, skill)
+            _add_allow_rules(agent, skill)
+            _apply_limits_and_model(agent, skill)
 
 
-def leave_skills(member: AgentRunner) -> None:
-    member.parts.site.confinement.rules.withdraw(_SOURCE)
-    member.model = member.definition.model
-    member.interceptors[:] = [
-        each for each in member.interceptors if not (isinstance(each, Veto) and each.why.startswith(_WHO))
-    ]
+def end_skills(agent: AgentRunner) -> None:
+    """Undo what the turn's skills have allowed, forbidden or chosen."""
+    agent.services.environment.config.rules.withdraw(_RULE_SOURCE)
+    agent.model = agent.definition.model
+    interceptors = agent.toolset.interceptors
+    interceptors[:] = [i for i in interceptors if not (isinstance(i, DenyInterceptor) and i.from_skill)]
 
 
-def _grant(member: AgentRunner, skill: Skill) -> None:
-    site = member.parts.site
-    for rule in member.parts.knowledge.skills.allowed_tools(skill.name):
-        site.confinement.rules.add(RuleEntry("allow", rule, _SOURCE, site.root))
+def _add_allow_rules(agent: AgentRunner, skill: Skill) -> None:
+    environment = agent.services.environment
+    for rule in agent.services.resources.skills.allowed_tools(skill.name):
+        environment.config.rules.add(RuleEntry("allow", rule, _RULE_SOURCE, environment.root))
 
 
-def _bind(member: AgentRunner, spawner: Spawner, skill: Skill) -> None:
+def _apply_limits_and_model(agent: AgentRunner, skill: Skill) -> None:
     if skill.disallowed_tools:
-        member.interceptors.append(forbid(member, skill.disallowed_tools, _WHO))
-    if not _helper_for(member, spawner, skill):
-        member.model = member.parts.knowledge.skills.model(skill) or member.model
+        agent.toolset.interceptors.append(deny_rules(agent, skill.disallowed_tools, from_skill=True))
+    if not _subagent_for(agent, skill):
+        agent.model = agent.services.resources.skills.model(skill) or agent.model
 
 
-def _helper_for(member: AgentRunner, spawner: Spawner, skill: Skill) -> str | None:
-    helper = skill.agent or DEFAULT_SUBAGENT
-    return helper if skill.fork and helper in spawner.helpers and member.has("Agent") else None
+def _subagent_for(agent: AgentRunner, skill: Skill) -> str | None:
+    """The subagent that runs a forked skill, if this agent may start it."""
+    name = skill.agent or DEFAULT_SUBAGENT
+    if skill.fork and agent.toolset.has("Agent") and name in agent.toolset.subagents.helpers:
+        return name
+    return None

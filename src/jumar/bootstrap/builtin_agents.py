@@ -1,8 +1,9 @@
-"""The agents that come with jumar."""
+"""The definitions of the built-in agents."""
 
 from jumar.core.protocols.agent_definition import AgentDefinition
+from jumar.tools.builtin import tool_names
 
-_LOOKING = ("Read", "Grep", "Glob")
+_READ_TOOLS = tool_names("read", "search")
 
 MAIN = AgentDefinition(name="jumar")
 
@@ -13,7 +14,7 @@ BUILT_IN = (
         description="Searches and reads code to answer a question. Changes nothing.",
         prompt="You find things in this project, and can change nothing. Search widely first, with several "
         "calls at once, then read only what matters. Say where you looked if you find nothing.",
-        tools=(*_LOOKING, "Bash", "WebFetch"),
+        tools=(*_READ_TOOLS, "Bash", "WebFetch"),
         access="read",
     ),
     AgentDefinition(
@@ -21,7 +22,7 @@ BUILT_IN = (
         description="Studies the code and proposes steps for a change. Changes nothing.",
         prompt="You design a change, and can change nothing yourself. Read the code that it touches, then "
         "give numbered steps, each with its files, and the risks that you saw.",
-        tools=(*_LOOKING, "Bash", "WebFetch"),
+        tools=(*_READ_TOOLS, "Bash", "WebFetch"),
         access="read",
     ),
 )
@@ -32,7 +33,7 @@ TEAM = (
         description="Finds the files and lines that matter. Only reads.",
         prompt="You are the team's Codebase Explorer. Find the code and tests that bear on the task, and "
         "quote the lines that matter, so that nobody has to search again.",
-        tools=_LOOKING,
+        tools=_READ_TOOLS,
         access="read",
     ),
     AgentDefinition(
@@ -40,15 +41,15 @@ TEAM = (
         description="Makes the change. Edits files, and runs nothing.",
         prompt="You are the team's Software Engineer. Make the smallest change that does the task. You "
         "cannot run anything: the Test Runner will.",
-        tools=(*_LOOKING, "Edit", "Write", "GiveUp"),
+        tools=(*_READ_TOOLS, *tool_names("edit"), "GiveUp"),
         reasoning_attempts=2,
     ),
     AgentDefinition(
         name="test-runner",
         description="Runs tests in the sandbox and reports the results. Cannot edit.",
         prompt="You are the team's Test Runner. Run the tests, and report the command, the counts and each "
-        "failure's error as they are. Mend nothing: any change of yours to a file is undone.",
-        tools=(*_LOOKING, "Bash", "TaskOutput", "TaskStop"),
+        "failure's error as they are. Fix nothing: any change of yours to a file is undone.",
+        tools=(*_READ_TOOLS, "Bash", "TaskOutput", "TaskStop"),
         access="run",
     ),
 )

@@ -1,4 +1,4 @@
-"""From options and settings to a session's check, and the paths that it protects."""
+"""Builds a session's check, and finds the paths that it protects."""
 
 import hashlib
 from pathlib import Path
@@ -12,7 +12,7 @@ from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.progress import WarningMessage
 from jumar.options.config import SessionConfig
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.util.large_output import OutputStore
 from jumar.verify.protection.guard import Protection, ProtectionGuard
 
@@ -25,22 +25,18 @@ _INCIDENTAL_VARIABLES = ("_", "OLDPWD", "SHLVL")
 
 
 def with_check_settings(options: SessionConfig, settings: Settings, state: Path, root: Path) -> SessionConfig:
-    """The options, with the settings' values and the user's stored answer where they have none."""
+    """The options, with the settings' values and the user's saved choices where they have none."""
     given = {name: getattr(options, name) for name in asdict(settings.check)}
     unset = [name for name, value in given.items() if value is None or (name == "target" and not value)]
     options = replace(options, **{name: getattr(settings.check, name) for name in unset})
     if given["allow_known_failures"] is False:
         options = replace(options, target=())  # every test must pass, so none is singled out
     if options.conversational and options.auto_check is None:
-        return replace(options, auto_check=CheckChoices(state, root).auto_check)
+        options = replace(options, auto_check=CheckChoices(state, root).auto_check)
+    if not options.check and (options.fix or options.auto_check):
+        # The user may once have corrected the command that would be detected.
+        options = replace(options, check=CheckChoices(state, root).command)
     return options
-
-
-def remembered_check(options: SessionConfig, state: Path, root: Path) -> str | None:
-    """The user's correction of the found command, where a command would be looked for."""
-    if options.check or not (options.fix or options.auto_check):
-        return None
-    return CheckChoices(state, root).command
 
 
 def find_protection(options: SessionConfig, root: Path, log: EventLog) -> Protection:
@@ -71,12 +67,19 @@ def choose_command(
             found = find_check(workspace)
             return found.command, found.source
         except UsageError as error:
-            # A setting holds for every folder, also for one with no tests.
+            # A setting holds for every project, also one with no tests.
             if options.fix or given.auto_check:
                 raise
             log.show(WarningMessage(f"There is no check. {error}"))
     if given.target:
-        raise UsageError("--target needs a check. Add --auto-check or --check 'CMD', or use jumar fix.")
+        raise UsageError(
+            Flag("--target"),
+            " needs a check. Add ",
+            Flag("--auto-check"),
+            " or ",
+            Flag("--check 'CMD'"),
+            ", or use jumar fix.",
+        )
     return None
 
 

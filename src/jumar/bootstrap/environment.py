@@ -1,4 +1,4 @@
-"""A folder that agents work in: its sandbox, a read-only twin of that, and the gate before each."""
+"""Where agents' tool calls run."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.bootstrap.sandbox_config import SandboxConfig
-from jumar.core.gateway import ChangeGuard
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
 from jumar.permissions.approvals import Approvals
@@ -16,52 +15,69 @@ from jumar.permissions.gate import PermissionGate
 from jumar.permissions.rules import Rules
 from jumar.util.network import HostGate
 
-Opener = Callable[[SandboxConfig, HostGate], Awaitable[Workspace]]
+OpenWorkspace = Callable[[SandboxConfig, HostGate], Awaitable[Workspace]]
 
 
 class ExecutionEnvironment:
-    """Open it with `enter` before anything else."""
+    """A directory that agents work in: its sandbox, a read-only one, and a permission gate for each.
 
-    gate_options: GateOptions
+    Each sandbox starts at the first `open` that asks for it.
+    """
 
     def __init__(
-        self, confinement: SandboxConfig, opener: Opener, approvals: Approvals, log: EventLog
+        self,
+        config: SandboxConfig,
+        gate_options: GateOptions,
+        open_workspace: OpenWorkspace,
+        approvals: Approvals,
+        log: EventLog,
     ) -> None:
-        self.confinement = confinement
-        self.watcher: ChangeGuard | None = None
-        self._opener, self._approvals, self._log = opener, approvals, log
+        self.config = config
+        self.gate_options = gate_options
+        self._open_workspace = open_workspace
+        self._approvals = approvals
+        self._log = log
+        # Both are keyed by `read_only`.
         self._workspaces: dict[bool, Workspace] = {}
         self._gates: dict[bool, PermissionGate] = {}
         self._opening = asyncio.Lock()
 
     @property
     def root(self) -> Path:
-        return self.confinement.policy.root
+        return self.config.policy.root
 
     @property
     def workspace(self) -> Workspace:
+        """The writable workspace, once it is open."""
         return self._workspaces[False]
 
-    async def enter(self, *, read_only: bool = False) -> Workspace:
+    def for_copy(self, root: Path) -> "ExecutionEnvironment":
+        """An environment with the same rules, in which only the copy at `root` is writable."""
+        options = replace(self.gate_options, folders=(), shell_cwd=lambda: root)
+        config = self.config.for_copy(root)
+        return ExecutionEnvironment(config, options, self._open_workspace, self._approvals, self._log)
+
+    async def open(self, *, read_only: bool = False) -> Workspace:
         async with self._opening:
             if read_only not in self._workspaces:
-                self._workspaces[read_only] = await self._opener(
-                    self.confinement.read_only() if read_only else self.confinement,
+                self._workspaces[read_only] = await self._open_workspace(
+                    self.config.read_only() if read_only else self.config,
                     lambda host, port: self._gates[read_only].host_for_command(host, port),
                 )
         return self._workspaces[read_only]
 
     def gate(self, mode: str, *, read_only: bool = False) -> PermissionGate:
+        """The gate of an open workspace. It also decides which hosts that workspace's commands may reach."""
         if read_only not in self._gates or self._gates[read_only].mode != mode:
-            self._gates[read_only] = self.gate_for(self.confinement.rules, mode, self._workspaces[read_only])
+            self._gates[read_only] = self.make_gate(self.config.rules, mode, self._workspaces[read_only])
         return self._gates[read_only]
 
-    def gate_for(
-        self, rules: Rules, mode: str, workspace: Workspace, *, unasked: bool = True
+    def make_gate(
+        self, rules: Rules, mode: str, workspace: Workspace, *, auto_allow: bool = True
     ) -> PermissionGate:
-        """Without `unasked`, the settings do not let a sandboxed command through."""
-        allowed = unasked and self.gate_options.auto_allow_sandboxed
-        options = replace(self.gate_options, mode=mode, auto_allow_sandboxed=allowed)
+        """A gate with its own rules. Without `auto_allow`, being sandboxed does not let a command through."""
+        auto_allow = auto_allow and self.gate_options.auto_allow_sandboxed
+        options = replace(self.gate_options, mode=mode, auto_allow_sandboxed=auto_allow)
         return PermissionGate(rules, self._approvals, self._log, workspace, options)
 
     async def aclose(self) -> None:

@@ -1,4 +1,4 @@
-"""A session's MCP servers: finding them, and deciding whether one may be started."""
+"""Finds a session's MCP servers, and decides whether each may start."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -25,27 +25,29 @@ if TYPE_CHECKING:
 Ask = Callable[[Question], Awaitable[Answer]]
 
 
-class _Scripts:
-    """A server runs outside the sandbox, so starting one would run whatever an agent wrote into it."""
+class _ScriptTrust:
+    """Refuses a server whose scripts have changed: it would run an agent's edits outside the sandbox."""
 
-    def __init__(self, seals: "Mapping[str, ScriptFingerprint]", ask: Ask | None) -> None:
-        self._seals, self._ask = seals, ask
+    def __init__(self, fingerprints: "Mapping[str, ScriptFingerprint]", ask: Ask | None) -> None:
+        self._fingerprints, self._ask = fingerprints, ask
 
     async def vet(self, server: McpServerConfig, may_ask: bool) -> None:
-        if not (seal := self._seals.get(server.name)):
+        fingerprint = self._fingerprints.get(server.name)
+        if not fingerprint:
             return
-        shown = await in_thread(seal.read)
-        if not (changed := seal.broken_by(shown)):
+        current = await in_thread(fingerprint.read)
+        changed = fingerprint.broken_by(current)
+        if not changed:
             return
         files = printable(server.mask(join_truncated(changed)))
         subject = printable(f"MCP server {server.name}: {server.target}\nscript {files} (new or changed)")
-        reason = "Its files are not as you last trusted them, and it would run outside the sandbox."
+        reason = "Its files have changed since you trusted them, and it would run outside the sandbox."
         if not (may_ask and self._ask and (await self._ask(Question("trust", subject, reason))).approved):
             raise ToolError(
                 f"The MCP server {printable(server.name)} is not started, since {files} changed, or is new. "
                 "The user must look at the change and trust it (--trust)."
             )
-        seal.accept(shown)
+        fingerprint.accept(current)
 
 
 def find_servers(
@@ -61,7 +63,7 @@ def find_servers(
     wait: float | None = None,
     tunnel: Tunnel | None = None,
 ) -> McpServers:
-    """None of them is started yet. `folders` are those that the agent can write, beside `root`."""
+    """The configured servers, not yet started. The agent can write to `root` and to `folders`."""
 
     def warn(text: str) -> None:
         show(WarningMessage(text))
@@ -78,12 +80,12 @@ def find_servers(
         inherited.pop(name, None)
     if options.trust:
         trust_scripts(state, root)
-    seals = {}
+    fingerprints = {}
     if found:
         from jumar.config.script_fingerprint import ScriptFingerprint
 
         projects = {each.source for each in settings.mcp_servers if each.of_project}
-        seals = {
+        fingerprints = {
             server.name: ScriptFingerprint(
                 [*server.argv, server.cwd],
                 root,
@@ -102,14 +104,14 @@ def find_servers(
         environ={**environ, **settings.env},
         inherited=inherited | {"CLAUDE_PROJECT_DIR": str(root)},
         warn=warn,
-        vet=_Scripts(seals, ask).vet,
+        vet=_ScriptTrust(fingerprints, ask).vet,
         tunnel=tunnel,
     )
     return McpServers(found, host, wait=wait, remember=remember)
 
 
 async def try_servers(servers: McpServers) -> list[ServerStatus]:
-    """Start each, see how it does, and end it."""
+    """Start the servers, report their status, and stop them."""
     try:
         servers.start()
         await servers.settle(DEFAULT_WAIT)
@@ -119,7 +121,7 @@ async def try_servers(servers: McpServers) -> list[ServerStatus]:
 
 
 def describe(status: ServerStatus) -> str:
-    """For a person. An error brings more lines."""
+    """A server's status as one line for the user, with any error below it."""
     text = f"{status.name}: {status.state}"
     if status.state == "connected":
         tools, prompts = pluralize(len(status.tools), "tool"), pluralize(len(status.prompts), "prompt")

@@ -1,9 +1,11 @@
-"""The session's models: the main one, and those that helpers and the planner name."""
+"""Chooses and opens a session's models."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -35,54 +37,72 @@ def model_choice(options: SessionConfig, settings: Settings) -> tuple[str, str]:
     return choose_from_settings(settings.model, settings.model_source, environ, known)
 
 
-async def load_transport() -> None:
-    """An import that can fill a wait for another process."""
+async def preload_model_code() -> None:
+    """Import the slow modules that a model needs, while the sandbox's process starts."""
     import_module("jumar.models.select")
 
 
-class Models:
-    main: Model
+class SessionModels:
+    """The session's main model, and any others that subagents or the planner name. Each opens once."""
 
     def __init__(
         self,
+        main: Model,
+        reason: str,
+        load: Callable[[str], Awaitable[Model]],
+        resolve: Callable[[str, str], str],
+    ) -> None:
+        self.main = main
+        self.reason = reason
+        """Why the session started with the model that it did."""
+        self._load = load
+        self._resolve = resolve
+
+    @classmethod
+    async def open(
+        cls,
         options: SessionConfig,
         settings: Settings,
         cache: Path,
         approvals: Approvals,
         log: EventLog,
         stack: AsyncExitStack,
-    ) -> None:
-        self._environ = {**options.variables, **settings.env}
-        self._settings = model_settings(options, settings)
-        self._cache, self._approvals, self._log, self._stack = cache, approvals, log, stack
-        self._open: dict[str, Model] = {}
-        self._opening = asyncio.Lock()
+    ) -> Self:
+        environ, known = {**options.variables, **settings.env}, model_settings(options, settings)
+        opened: dict[str, Model] = {}
+        opening = asyncio.Lock()
+
+        async def load(name: str) -> Model:
+            from jumar.models.select import open_model
+
+            async with opening:
+                if name not in opened:
+                    opened[name] = await open_model(
+                        name,
+                        environ=environ,
+                        cache=cache,
+                        show=log.show,
+                        confirm=approvals.ask,
+                        settings=known,
+                    )
+                    stack.push_async_callback(opened[name].aclose)
+            return opened[name]
+
+        def resolve(wanted: str, current: str) -> str:
+            return choose_model(wanted, environ, known, current=current)[0]
+
+        if options.model and not isinstance(options.model, str):
+            return cls(options.model, "as given", load, resolve)
+        name, reason = model_choice(options, settings)
+        return cls(await load(name), reason, load, resolve)
 
     async def switch(self, wanted: str | Model) -> None:
-        """The first call sets the main model."""
-        if isinstance(wanted, str) and not hasattr(self, "main"):
-            wanted = await self._opened(wanted)
         self.main = await self.get(wanted)
 
     async def get(self, wanted: str | Model | None) -> Model:
+        """The model of that name or alias. None stands for the main one."""
         if not isinstance(wanted, str):
             return wanted or self.main
         current = self.main.info.name
-        name = choose_model(wanted, self._environ, self._settings, current=current)[0]
-        return self.main if name == current else await self._opened(name)
-
-    async def _opened(self, name: str) -> Model:
-        from jumar.models.select import open_model
-
-        async with self._opening:
-            if name not in self._open:
-                self._open[name] = model = await open_model(
-                    name,
-                    environ=self._environ,
-                    cache=self._cache,
-                    show=self._log.show,
-                    confirm=self._approvals.ask,
-                    settings=self._settings,
-                )
-                self._stack.push_async_callback(model.aclose)
-        return self._open[name]
+        name = self._resolve(wanted, current)
+        return self.main if name == current else await self._load(name)

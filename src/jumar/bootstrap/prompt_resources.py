@@ -1,4 +1,4 @@
-"""What agents are told besides their task: instructions, skills, helpers and memory."""
+"""Loads what agents are told besides their task."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,19 +25,30 @@ def open_memory(state: Path, root: Path, environ: Mapping[str, str], show: Emit,
 
 
 class PromptResources:
+    """A session's instructions, skills, agent definitions and memory."""
+
     def __init__(
-        self, options: SessionConfig, places: ContextDirectories, show: Emit, *, remembers: bool
+        self, options: SessionConfig, directories: ContextDirectories, show: Emit, *, remembers: bool
     ) -> None:
-        self._options, self._places, self._show = options, places, show
-        self.remembers = remembers
-        self.skills = Skills(places, show, () if options.bare else options.skills)
-        places = replace(places, sources=()) if options.bare else places
-        self.instructions = Instructions(places, show)
-        defined = [*BUILT_IN, *load_agents(places, show), *(TEAM if options.team else ()), *options.agents]
-        self.helpers = {helper.name: helper for helper in defined}
+        self._options = options
+        self._directories = directories
+        self._show = show
+        self._remembers = remembers
+        self.skills = Skills(directories, show, () if options.bare else options.skills)
+        directories = replace(directories, sources=()) if options.bare else directories
+        self.instructions = Instructions(directories, show)
+        defined = [
+            *BUILT_IN,
+            *load_agents(directories, show),
+            *(TEAM if options.team else ()),
+            *options.agents,
+        ]
+        self.agents = {agent.name: agent for agent in defined}
 
     def memory(self, agent: AgentDefinition) -> Memory | None:
-        if not (self.remembers and agent.remembers):
+        if not (self._remembers and agent.remembers):
             return None
         name = agent.name if agent.own_memory else ""
-        return open_memory(self._places.state, self._places.root, self._options.variables, self._show, name)
+        return open_memory(
+            self._directories.state, self._directories.root, self._options.variables, self._show, name
+        )

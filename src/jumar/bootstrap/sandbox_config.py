@@ -1,4 +1,4 @@
-"""From options and settings to what confines a session: its rules, its policy and its workspace."""
+"""Derives a session's permission rules and sandbox policy from its options and settings."""
 
 import os
 import re
@@ -17,8 +17,9 @@ from jumar.core.types.rules import RuleEntry
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
 from jumar.permissions.rules import Rules
+from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util import import_path
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.util.network import HostGate
 from jumar.util.path_rules import PathRules
 from jumar.util.patterns import PathPatterns
@@ -29,6 +30,8 @@ from jumar.workspace.setup import WorkspaceSetup
 
 
 class SandboxConfig(Struct, frozen=True):
+    """What confines a session, and all that is needed to start its sandbox."""
+
     options: SessionConfig
     settings: Settings
     mode: str
@@ -53,21 +56,22 @@ class SandboxConfig(Struct, frozen=True):
     async def open(
         self, state: Path, project_key: str, readable: Sequence[Path], hosts: HostGate, show: Emit
     ) -> Workspace:
-        """`readable` are the folders of the state that commands may read, its own saved output first."""
+        """Start the sandbox. Commands may also read `readable`, whose first entry is for saved output."""
         options, sandbox = self.options, self.settings.sandbox
         note_writable(state, [self.policy.root, *self.folders])
+        ports = {*options.publish_ports, *sandbox.published_ports} if self.publishes else set()
         setup = WorkspaceSetup(
             env=self._without_keys(self.settings.env),
             gate=hosts,
-            published_ports=tuple({*options.publish_ports, *sandbox.published_ports}) * self.publishes,
+            published_ports=tuple(ports),
             cache=make_private(state, "caches", project_key),
             displaced=readable[0] / "undone",
             max_processes=sandbox.max_processes,
             max_memory_mib=sandbox.max_memory_mib,
             show=show,
         )
-        ours = {state: PathAccess.HIDDEN} | dict.fromkeys(readable, PathAccess.READ)
-        policy = replace(self.policy, rules={**self.policy.rules, **ours})
+        state_rules = {state: PathAccess.HIDDEN} | dict.fromkeys(readable, PathAccess.READ)
+        policy = replace(self.policy, rules={**self.policy.rules, **state_rules})
         name = options.sandbox or sandbox.backend or "auto"
         if name == "e2b":
             return await self._open_e2b(policy, setup, show)
@@ -80,7 +84,7 @@ class SandboxConfig(Struct, frozen=True):
         return workspace
 
     def _without_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """Those of the user's own endpoints. The workspace knows the usual ones."""
+        """Drop the keys of the user's own endpoints. The workspace drops the well-known ones."""
         secret = self.settings.models.secret_variables
         return {name: value for name, value in variables.items() if name not in secret}
 
@@ -88,7 +92,7 @@ class SandboxConfig(Struct, frozen=True):
         from jumar.workspace.e2b import open_e2b
 
         environ = self._without_keys(self.options.variables)
-        # Only our own searches run in this one, so how well it confines is no news.
+        # Only jumar's own searches run in the local sandbox, so its warnings are not shown.
         local = await open_workspace(policy, "auto", environ, lambda _: None, WorkspaceSetup(env=setup.env))
         try:
             return await open_e2b(
@@ -106,12 +110,12 @@ def resolve_sandbox_config(
     if mode == "bypassPermissions" and settings.bypass_disabled:
         raise UsageError("The settings forbid skipping permissions (disableBypassPermissionsMode).")
     if options.allowed_tools and settings.managed_rules_only:
-        raise UsageError("Managed settings forbid other allow rules. Leave out --allowedTools.")
+        raise UsageError("Managed settings forbid other allow rules. Leave out ", Flag("--allowedTools"), ".")
     home, sandbox = user_home(options.variables).resolve(), settings.sandbox
     entries = [
         *settings.rules,
-        *(RuleEntry("allow", text, "--allowedTools", root) for text in options.allowed_tools),
-        *(RuleEntry("deny", text, "--disallowedTools", root) for text in options.disallowed_tools),
+        *(RuleEntry("allow", text, Flag("--allowedTools"), root) for text in options.allowed_tools),
+        *(RuleEntry("deny", text, Flag("--disallowedTools"), root) for text in options.disallowed_tools),
         *(
             RuleEntry("deny", f"Read(/{path})", "sandbox.filesystem.denyRead", root)
             for path in sandbox.deny_read
@@ -121,24 +125,26 @@ def resolve_sandbox_config(
             for path in sandbox.deny_write
         ),
     ]
-    rules = Rules(entries, root=root, home=home, warn=lambda text: show(WarningMessage(text)))
-    folders = [existing_folder(folder, "--add-dir") for folder in options.add_dirs]
-    folders += [*settings.folders, *_present(sandbox.allow_write, root, show)]
-    places = default_rules(root, folders, home, options.variables)
-    usual = Policy(root, places)
-    import_path.leave_out(lambda place: usual.access(Path(place)) is PathAccess.WRITE)
-    for path in _present(sandbox.allow_read, root, show):
-        if usual.access(path) is PathAccess.HIDDEN:
-            places[path] = PathAccess.READ
-    # They are read again when a session reopens and by a server's next one, and no trust binds them.
+    rules = Rules(
+        entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: show(WarningMessage(text))
+    )
+    folders = [existing_folder(folder, Flag("--add-dir")) for folder in options.add_dirs]
+    folders += [*settings.folders, *_existing_paths(sandbox.allow_write, root, show)]
+    path_access = default_rules(root, folders, home, options.variables)
+    default = Policy(root, path_access)
+    import_path.leave_out(lambda place: default.access(Path(place)) is PathAccess.WRITE)
+    for path in _existing_paths(sandbox.allow_read, root, show):
+        if default.access(path) is PathAccess.HIDDEN:
+            path_access[path] = PathAccess.READ
+    # A reopened session reads these files again with no trust prompt, so the agent may not edit them.
     for name in (*options.settings, *options.mcp_config):
         file = home / name[2:] if name.startswith("~/") else root / name.strip()
-        if os.path.isfile(file) and usual.access(file.resolve()) is PathAccess.WRITE:
-            places[file.resolve()] = PathAccess.READ
+        if os.path.isfile(file) and default.access(file.resolve()) is PathAccess.WRITE:
+            path_access[file.resolve()] = PathAccess.READ
     own_check = options.check if options.check != options.callers_check else None
     policy = Policy(
         root,
-        places,
+        path_access,
         protected,
         mentioned=tuple(Path(word) for word in re.findall(r"(?<![\w.}])/[^\s'\";:]+", own_check or "")),
         unreadable=rules.unreadable,
@@ -154,18 +160,15 @@ def existing_folder(name: str | Path, what: str) -> Path:
         next(folder.iterdir(), None)
     except (OSError, RuntimeError) as error:
         reason = getattr(error, "strerror", error)
-        raise UsageError(f"{what} {name} cannot be opened: {reason}. Name an existing folder.") from None
+        raise UsageError(what, f" {name} cannot be opened: {reason}. Name an existing directory.") from None
     return folder
 
 
-def _present(names: Iterable[str], root: Path, show: Emit) -> list[Path]:
+def _existing_paths(names: Iterable[str], root: Path, show: Emit) -> list[Path]:
     found: list[Path] = []
     for name in names:
-        if not (
-            paths := [
-                path.resolve() for path in PathRules([(Path("/"), name)]).existing(root) if path.exists()
-            ]
-        ):
+        paths = [path.resolve() for path in PathRules([(Path("/"), name)]).existing(root) if path.exists()]
+        if not paths:
             show(WarningMessage(f"The settings grant {name}, which does not exist."))
         found += paths
     return found

@@ -1,38 +1,29 @@
-"""Builds what all of a session's agents share, from its options."""
+"""Builds the services that all of a session's agents share, from its options."""
 
 import asyncio
 import json
 import time
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.bootstrap.check_setup import (
-    choose_command,
-    find_protection,
-    make_check,
-    remembered_check,
-    with_check_settings,
-)
-from jumar.bootstrap.environment import ExecutionEnvironment, Opener
+from jumar.bootstrap.check_setup import choose_command, find_protection, make_check, with_check_settings
+from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.mcp import find_servers
-from jumar.bootstrap.models import Models, load_transport, model_choice
+from jumar.bootstrap.models import SessionModels, preload_model_code
 from jumar.bootstrap.prompt_resources import PromptResources
 from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
+from jumar.bootstrap.state import SessionState
 from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.config.home import make_private
 from jumar.config.settings import Settings
 from jumar.context.skills import skill_folders
-from jumar.core.budget import Budget
-from jumar.core.events import AgentStarted, ToolFinished, TurnEnded
+from jumar.core.events import ToolFinished, TurnEnded
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
-from jumar.core.types.mcp import READ_RESOURCE
 from jumar.core.types.rules import RuleEntry
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
@@ -41,98 +32,102 @@ from jumar.storage.history import open_tracker
 from jumar.storage.session_storage import SessionStorage
 from jumar.tools.jobs import Jobs
 from jumar.tools.mcp.servers import McpServers
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.util.large_output import OutputStore
 from jumar.util.network import HostGate
 from jumar.verify.protection.guard import ProtectionGuard
 
 if TYPE_CHECKING:
-    from jumar.agent.hooks import Hooks
     from jumar.verify.check import Check
 
 
-class SessionServices(Struct, kw_only=True):
+class SessionServices(Struct, frozen=True, kw_only=True):
+    """What all of a session's agents share. The values that change while it runs are in `state`."""
+
     options: SessionConfig
     settings: Settings
-    record: SessionStorage
+    state: SessionState
+    storage: SessionStorage
     log: EventLog
     approvals: Approvals
-    models: Models
-    model_reason: str
-    site: ExecutionEnvironment
-    opener: Opener
+    models: SessionModels
+    environment: ExecutionEnvironment
     guard: ProtectionGuard
     outputs: OutputStore
     jobs: Jobs
     check: "Check | None"
-    knowledge: PromptResources
+    resources: PromptResources
     mcp: McpServers
-    began: float
-    mode: str
-    mode_after_plan: str
-    budget: Budget = field(default_factory=Budget)
-    """The running turn's."""
-    hooks: "Hooks | None" = None
-    helpers_started: int = 0
-    helpers_running: int = 0
+    started_at: float
 
 
 async def build_services(
-    options: SessionConfig, record: SessionStorage, stack: AsyncExitStack
+    given: SessionConfig, storage: SessionStorage, inbox: list[str], stack: AsyncExitStack
 ) -> SessionServices:
-    """What is cheap to get wrong comes before the model, which may have to be downloaded."""
-    root = existing_folder(options.workspace, "The workspace")
-    state, folder, log = record.state, record.folder, record.open()
-    approvals = Approvals(options.approver, log)
-    found, places = find_settings(options, root, state, log.show), find_places(options, root, state)
-    trusted = await resolve_trust(options, found, places, approvals, log.show)
-    settings = found.settings()
-    record.store = record.store or ("sqlite" if settings.store == "sqlite" else "json")
-    if options.json_schema is not None:
-        _require_schema(options.json_schema)
-    given, options = options, with_check_settings(options, settings, state, root)
-    options = replace(options, check=options.check or remembered_check(options, state, root))
+    """Open the services, and put their closing on `stack`.
+
+    The model comes last: it may have to be downloaded, so every cheaper mistake is found before it.
+    """
+    root = existing_folder(given.workspace, "The workspace")
+    state_folder, log = storage.state, storage.open()
+    approvals = Approvals(given.approver, log)
+    loaded = find_settings(given, root, state_folder, log.show)
+    directories = find_places(given, root, state_folder)
+    trusted = await resolve_trust(given, loaded, directories, approvals, log.show)
+    settings = loaded.settings()
+    storage.store = storage.store or ("sqlite" if settings.store == "sqlite" else "json")
+    if given.json_schema is not None:
+        _validate_schema(given.json_schema)
+    options = with_check_settings(given, settings, state_folder, root)
     protection = find_protection(options, root, log)
-    confinement = resolve_sandbox_config(options, settings, root, protection.read_only, log.show)
+    config = resolve_sandbox_config(options, settings, root, protection.read_only, log.show)
 
-    outputs = OutputStore(make_private(folder, "output"))
-    readable = [*record.outputs(), *(path for path in skill_folders(places) if not path.is_relative_to(root))]
-    _allow_our_own(confinement, readable)
+    outputs = OutputStore(make_private(storage.folder, "output"))
+    outside_skills = [path for path in skill_folders(directories) if not path.is_relative_to(root)]
+    readable = [*storage.output_folders(), *outside_skills]
+    for folder in readable:
+        entry = RuleEntry("allow", "Read(/**)", "jumar, for saved output and skills", folder)
+        config.rules.add(entry, internal=True)
+    for tool in options.custom_tools:
+        config.rules.add_own_tool(tool.spec.name)
 
-    async def opener(confined: SandboxConfig, hosts: HostGate) -> Workspace:
-        # What there is to say of the sandbox is said once.
-        show = log.show if confined is confinement else lambda _: None
-        return await confined.open(state, found.project_key, readable, hosts, show)
+    async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
+        # Only the first sandbox shows its warnings. The others would repeat them.
+        show = log.show if sandbox is config else lambda _: None
+        return await sandbox.open(state_folder, loaded.project_key, readable, hosts, show)
 
-    site = ExecutionEnvironment(confinement, opener, approvals, log)
-    stack.push_async_callback(site.aclose)
-    workspace, _ = await asyncio.gather(site.enter(), load_transport())
-    tracker = open_tracker(state, root, confinement.folders, log.show, settings.snapshot_quota_mib)
-    snapshots = SnapshotRecorder(tracker, root, folder, log, workspace.can_read)
+    gate_options = GateOptions(
+        mode=config.mode,
+        folders=config.folders,
+        excluded_commands=settings.sandbox.excluded_commands,
+        allow_unconfined=settings.sandbox.allow_unconfined,
+        auto_allow_sandboxed=settings.sandbox.auto_allow,
+        harmless_tools=[tool.spec.name for tool in options.custom_tools if tool.traits.read_only],
+        remember=loaded.remember,
+        # The guard is made below, since it needs the open workspace.
+        preserve=lambda paths: guard.preserve(paths),
+        is_agents_own=lambda path: guard.is_agents_own(path),
+        shell_cwd=lambda: root,
+    )
+    environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)
+    stack.push_async_callback(environment.aclose)
+    workspace, _ = await asyncio.gather(environment.open(), preload_model_code())
+    tracker = open_tracker(state_folder, root, config.folders, log.show, settings.snapshot_quota_mib)
+    snapshots = SnapshotRecorder(tracker, root, storage.folder, log, workspace.can_read)
     stack.callback(snapshots.close)
-    site.watcher = guard = ProtectionGuard(workspace, snapshots, protection, outputs, log)
+    guard: ProtectionGuard = ProtectionGuard(workspace, snapshots, protection, outputs, log)
     ended = [event for event in log.branch() if isinstance(event, TurnEnded)]
     guard.made = {change.path for turn in ended for change in turn.changes if change.kind == "added"}
     jobs = Jobs(sum(isinstance(event, ToolFinished) and "job" in event.details for event in log.events))
     stack.callback(jobs.close)
-    site.gate_options = GateOptions(
-        mode=confinement.mode,
-        folders=confinement.folders,
-        excluded_commands=settings.sandbox.excluded_commands,
-        allow_unconfined=settings.sandbox.allow_unconfined,
-        auto_allow_sandboxed=settings.sandbox.auto_allow,
-        harmless_tools=[READ_RESOURCE, *(tool.spec.name for tool in options.custom_tools if tool.read_only)],
-        remember=found.remember,
-        preserve=guard.preserve,
-        is_agents_own=guard.is_agents_own,
-        shell_cwd=lambda: root,
-    )
 
-    gate, check = site.gate(confinement.mode), None
+    gate = environment.gate(config.mode)
+    check = None
     if chosen := choose_command(given, options, workspace, log):
-        await gate.permit_check(chosen[0])
-        bytecode = make_private(folder, "temporary", "bytecode")
-        check = make_check(*chosen, options, settings, guard, bytecode, outputs, log)
+        command, source = chosen
+        await gate.permit_check(command)
+        bytecode = make_private(storage.folder, "temporary", "bytecode")
+        check = make_check(command, source, options, settings, guard, bytecode, outputs, log)
 
     mcp = find_servers(
         options,
@@ -142,21 +137,19 @@ async def build_services(
         approvals.ask,
         given=options.mcp_config,
         strict=options.strict_mcp_config,
-        folders=confinement.folders,
+        folders=config.folders,
         wait=options.mcp_wait,
         tunnel=options.mcp_tunnel,
     )
     stack.push_async_callback(mcp.aclose)
     await mcp.vet()
 
-    models = Models(options, settings, state / "models", approvals, log, stack)
-    own_model = None if isinstance(options.model, str) else options.model
-    wanted, why = (own_model, "as given") if own_model else model_choice(options, settings)
-    await models.switch(wanted)
-    outputs.fit(window := models.main.info.context_window)
+    models = await SessionModels.open(options, settings, state_folder / "models", approvals, log, stack)
+    window = models.main.info.context_window
+    outputs.fit(window)
 
-    places = replace(
-        places,
+    directories = replace(
+        directories,
         can_read=workspace.can_read,
         trusted=trusted,
         excludes=tuple(settings.instruction_excludes),
@@ -166,39 +159,28 @@ async def build_services(
     return SessionServices(
         options=options,
         settings=settings,
-        record=record,
+        state=SessionState(log, config.mode, options.usual_mode, inbox, piped=options.piped),
+        storage=storage,
         log=log,
         approvals=approvals,
         models=models,
-        model_reason=why,
-        site=site,
-        opener=opener,
+        environment=environment,
         guard=guard,
         outputs=outputs,
         jobs=jobs,
         check=check,
-        knowledge=PromptResources(options, places, log.show, remembers=remembers),
+        resources=PromptResources(options, directories, log.show, remembers=remembers),
         mcp=mcp,
-        began=log.events[0].at if log.events else time.time(),
-        mode=confinement.mode,
-        mode_after_plan=options.usual_mode if confinement.mode == "plan" else confinement.mode,
-        helpers_started=sum(isinstance(event, AgentStarted) for event in log.events),
+        started_at=log.events[0].at if log.events else time.time(),
     )
 
 
-def _require_schema(schema: dict[str, Any]) -> None:
-    """Now, and not when the work is done and the answer is held to it."""
+def _validate_schema(schema: dict[str, Any]) -> None:
+    """Refuse a bad schema now, and not after the work is done."""
     from jumar.models.structured import load_schema
 
     try:
         text = json.dumps(schema)
     except (TypeError, ValueError, RecursionError) as error:
-        raise UsageError(f"--json-schema is not plain JSON data ({error}).") from None
+        raise UsageError(Flag("--json-schema"), f" is not plain JSON data ({error}).") from None
     load_schema(text)
-
-
-def _allow_our_own(confinement: SandboxConfig, readable: Sequence[Path]) -> None:
-    for place in readable:
-        confinement.rules.add(RuleEntry("allow", "Read(/**)", "jumar, for saved output and skills", place))
-    for tool in confinement.options.custom_tools:
-        confinement.rules.add_own_tool(tool.spec.name)

@@ -29,20 +29,22 @@ async def sandbox_for_command(
     config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.show)
     scratch = Scratch()
 
-    async def opener(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
+    async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
         return await sandbox.open(state, loaded.project_key, [scratch.path], hosts, log.show)
 
-    environment = ExecutionEnvironment(config, opener, Approvals(options.approver, log), log)
     # The gate judges only hosts here, since the command is the user's own.
-    environment.gate_options = GateOptions(
+    gate_options = GateOptions(
         mode=config.mode,
         remember=loaded.remember,
         preserve=_preserve_nothing,
         is_agents_own=_is_never_agents_own,
         shell_cwd=lambda: root,
     )
+    environment = ExecutionEnvironment(
+        config, gate_options, open_workspace, Approvals(options.approver, log), log
+    )
     try:
-        workspace = await environment.enter()
+        workspace = await environment.open()
         await environment.gate(config.mode).permit_check(command)
         yield workspace, OutputStore(scratch.path)
     finally:

@@ -1,4 +1,4 @@
-"""Reading the settings, and asking once for all that a project would run or widen."""
+"""Loads the settings, and asks once whether to trust all that a project would run or allow."""
 
 from pathlib import Path
 
@@ -16,23 +16,23 @@ from jumar.permissions.approvals import Approvals
 from jumar.util.text import join_truncated
 
 _AGREED = "agreed"
-"""Stands in the record once the user has said yes, since having nothing to ask about is not trust."""
+"""Saved once the user has said yes. A project with nothing to ask about is not thereby trusted."""
 
 
 def find_settings(options: SessionConfig, root: Path, state: Path, show: Emit) -> LoadedSettings:
     extra = [*options.settings, *(['{"disableAllHooks": true}'] if options.bare else [])]
-    found = read_settings(
+    loaded = read_settings(
         root, state, options.variables, extra=extra, sources=options.setting_sources, show=show
     )
-    if options.trust and not found.trusted:
-        found.trust()
-    return found
+    if options.trust and not loaded.trusted:
+        loaded.trust()
+    return loaded
 
 
 def find_places(options: SessionConfig, root: Path, state: Path) -> ContextDirectories:
-    """Before any rule is known. It is narrowed before a file's text can reach the model."""
+    """Where instructions and skills are looked for. The caller narrows `can_read` once it has the rules."""
     claude_home = options.variables.get("CLAUDE_CONFIG_DIR", "").strip()
-    places = ContextDirectories(
+    directories = ContextDirectories(
         root=root,
         home=user_home(options.variables).resolve(),
         state=state,
@@ -41,29 +41,36 @@ def find_places(options: SessionConfig, root: Path, state: Path) -> ContextDirec
         claude_home=Path(claude_home).resolve() if claude_home else None,
     )
     if options.setting_sources is None:
-        return places
-    return replace(places, sources=tuple(" ".join(options.setting_sources).replace(",", " ").lower().split()))
+        return directories
+    return replace(
+        directories, sources=tuple(" ".join(options.setting_sources).replace(",", " ").lower().split())
+    )
 
 
 async def resolve_trust(
     options: SessionConfig,
-    found: LoadedSettings,
-    places: ContextDirectories,
+    loaded: LoadedSettings,
+    directories: ContextDirectories,
     approvals: Approvals,
     show: Emit,
 ) -> bool:
-    """Returns whether the project's skills, agents and imports are trusted. `found` knows of its settings."""
-    record, claims = ProjectRecord(places.state, places.root, "prompts"), project_claims(places)
+    """Ask if need be, and update `loaded`. Returns whether the project's skills and agents are trusted."""
+    record = ProjectRecord(directories.state, directories.root, "prompts")
+    claims = project_claims(directories)
     agreed = set(record.read())
-    pending = [*found.pending, *(line for claim, line in claims.items() if claim not in agreed)]
+    pending = [*loaded.pending, *(line for claim, line in claims.items() if claim not in agreed)]
     trusts = options.trust
     if pending and not trusts:
         reason = "Its settings would run or allow the following. If they change, you are asked again."
         trusts = (await approvals.ask(Question("trust", "\n".join(pending), reason))).approved
         if not trusts:
-            show(WarningMessage(f"Ignored until you trust this folder (--trust): {join_truncated(pending)}."))
+            show(
+                WarningMessage(
+                    f"Ignored until you trust this directory (--trust): {join_truncated(pending)}."
+                )
+            )
     if trusts:
-        found.trust()
+        loaded.trust()
         if agreed != {_AGREED, *claims}:
             record.update(lambda: sorted({_AGREED, *claims}))
     return trusts or (not pending and _AGREED in agreed)

@@ -1,1 +1,1 @@
-"""Wires the parts into one running agent."""
+"""A running session: the public `Session`, its turns, and the controls for front ends."""

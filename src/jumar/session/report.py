@@ -1,4 +1,4 @@
-"""The closing report of a turn. It is read from the journal's events, never from the model's word."""
+"""The closing report of a turn. It is read from the journal's events, never from what the model says."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +19,8 @@ NOTHING_CHANGED = Judgement("unverified", "Nothing changed, so nothing was check
 
 
 class Report(Struct, frozen=True):
+    """The result of one turn: why it ended, the verdict, the changed files, and what it cost."""
+
     reason: EndReason
     text: str
     judgement: Judgement
@@ -46,7 +48,7 @@ class Report(Struct, frozen=True):
 
     @property
     def exit_code(self) -> int:
-        """As the command line has them."""
+        """The exit code that the command line gives for this result."""
         return {"done": 0, "paused": 3, "interrupted": 130}.get(self.reason, 1)
 
     @property

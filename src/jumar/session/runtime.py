@@ -1,24 +1,25 @@
-"""What a session holds open in this process, and the one thing that it does at a time.
-
-`Session` is its public face, and `Controls` the one for our own front ends.
-"""
+"""What a session holds open in this process. `Session` and `Controls` are the two interfaces to it."""
 
 import asyncio
+import shutil
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, closing
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from jumar.agent.factory import create_main_agent
 from jumar.agent.runner import AgentRunner
+from jumar.bootstrap.services import SessionServices, build_services
 from jumar.core.budget import Budget
-from jumar.core.journal_queries import last_turn
+from jumar.core.events import Reminded, SessionStarted, ToolFinished
+from jumar.core.journal_queries import last_turn, latest
 from jumar.core.log import EventLog, Listener
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Image
-from jumar.observability.observers import Observers
+from jumar.core.version import __version__
+from jumar.observability.observers import SessionObservers
 from jumar.options.config import SessionConfig
-from jumar.session.opening import open_main
 from jumar.session.report import Report, report_last_turn
 from jumar.session.turn.learning import learn, should_learn
 from jumar.session.turn.next_action import next_action
@@ -35,21 +36,24 @@ LEARNING_SECONDS = 120
 _NOTHING_RAN = Judgement("unverified", "Nothing ran.")
 
 
-class Runtime:
-    def __init__(self, options: SessionConfig, new_turn: Callable[[AgentRunner], Turn]) -> None:
-        self.options, self._new_turn = options, new_turn
-        self.record = SessionStorage(options)
+class SessionRuntime:
+    """Opens a session's journal and main agent when they are first needed, and runs one turn at a time."""
+
+    def __init__(self, options: SessionConfig) -> None:
+        self.options = options
+        self.storage = SessionStorage(options)
         self.report: Report | None = None
         self.strategy: TurnStrategy | None = None
         self.parent_budget: Budget | None = None
         self.main: AgentRunner | None = None
         self.hooks: Hooks | None = None
-        self.turn: asyncio.Task[None] | None = None
+        self.task: asyncio.Task[None] | None = None
+        """The running turn or compaction."""
         self.learning: set[asyncio.Task[None]] = set()
         self.inbox: list[str] = []
         self.listener: Listener | None = None
         self._log: EventLog | None = None
-        self._observers: Observers | None = None
+        self._observers: SessionObservers | None = None
         self._closers = AsyncExitStack()
         self._opening = asyncio.Lock()
         self._closed = False
@@ -62,27 +66,28 @@ class Runtime:
         message_id: str = "",
         verbatim: bool = False,
     ) -> Report:
-        if not prompt.strip() and not self.options.fix and not self.record.source and not self.report:
+        if not prompt.strip() and not self.options.fix and not self.storage.source and not self.report:
             raise UsageError("The prompt is empty. Say what you want done.")
         self.require_idle()
-        self.report, self.listener = None, listener or self.listener
-        await self.alone(lambda: self._run_turn(prompt, images, message_id, verbatim))
+        self.report = None
+        self.listener = listener or self.listener
+        await self.run_exclusively(lambda: self._run_turn(prompt, images, message_id, verbatim))
         self.report = self.report or Report(
-            "interrupted", INTERRUPTED.text, _NOTHING_RAN, session_id=self.record.id
+            "interrupted", INTERRUPTED.text, _NOTHING_RAN, session_id=self.storage.id
         )
         return self.report
 
     def interrupt(self) -> None:
-        turn = self.turn  # read once, since another thread may call this
-        for task in (turn,) if turn else tuple(self.learning):
+        running = self.task  # read once, since another thread may call this
+        for task in (running,) if running else tuple(self.learning):
             task.get_loop().call_soon_threadsafe(task.cancel)
 
     async def aclose(self) -> None:
         self._closed = True
         try:
-            if turn := self.turn:
-                turn.cancel()
-                await asyncio.wait([turn])
+            if task := self.task:
+                task.cancel()
+                await asyncio.wait([task])
             try:
                 await self.close_main()
             finally:
@@ -90,7 +95,7 @@ class Runtime:
                 if hooks:
                     await hooks.aclose()
         finally:
-            with closing(self.record):
+            with closing(self.storage):
                 if self._observers:
                     await self._observers.aclose()
 
@@ -99,56 +104,60 @@ class Runtime:
         return self.main
 
     def require_idle(self) -> None:
-        if self._closed or self.turn:
+        if self._closed or self.task:
             raise UsageError("This session is closed." if self._closed else "A turn is already running.")
 
-    async def alone(self, work: Callable[[], Awaitable[Any]]) -> None:
-        """Run something that `interrupt` can end, and beside which no turn starts."""
+    async def run_exclusively(self, work: Callable[[], Awaitable[Any]]) -> None:
+        """Run `work` as a task that `interrupt` can cancel, and during which no turn starts."""
         self.require_idle()
 
-        async def task() -> None:
+        async def run() -> None:
             await work()
 
-        self.turn = turn = asyncio.create_task(task())
-        # By a callback, since our caller may be cancelled again while it waits.
-        turn.add_done_callback(lambda _: setattr(self, "turn", None))
+        self.task = task = asyncio.create_task(run())
+        # A callback clears it, since the caller may be cancelled again while it waits.
+        task.add_done_callback(lambda _: setattr(self, "task", None))
         try:
-            await asyncio.wait([turn])
+            await asyncio.wait([task])
         finally:
-            # Our caller may have been cancelled. The turn still ends in good order.
-            turn.cancel()
-            await asyncio.wait([turn])
-        if not turn.cancelled():
-            turn.result()
+            # If the caller was cancelled, the task must still end cleanly.
+            task.cancel()
+            await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
 
     async def _run_turn(self, prompt: str, images: Sequence[Image], message_id: str, verbatim: bool) -> None:
         log = await self.open_log()
-        course = next_action(log, prompt, self.options, has_worked=self.main is not None)
-        if course == "report":
-            self.report = report_last_turn(log.branch(), self.record.id)
+        action = next_action(log, prompt, self.options, is_open=self.main is not None)
+        if action == "report":
+            self.report = report_last_turn(log.branch(), self.storage.id)
             return
         main = await self.open()
-        if self.hooks and prompt.strip() and (refusal := await self.hooks.refuses(prompt)):
-            self.hooks.ending = None
-            self.report = Report("stopped", refusal, _NOTHING_RAN, session_id=self.record.id)
+        if self.hooks and prompt.strip() and (refusal := await self.hooks.check_prompt(prompt)):
+            self.hooks.stop_result = None
+            self.report = Report("stopped", refusal, _NOTHING_RAN, session_id=self.storage.id)
             return
-        new, resumes = self._new_turn(main), course == "resume"
-        await (new.resume(prompt, images) if resumes else new.start(prompt, images, message_id, verbatim))
-        turn = last_turn(log.branch())
-        self.report = report_last_turn(turn, self.record.id)
-        if self.report.answered and should_learn(main, turn):
-            self.learning.add(learning := asyncio.create_task(learn(main, turn)))
+        turn = Turn(main, self.strategy, self.parent_budget)
+        if action == "resume":
+            await turn.resume(prompt, images)
+        else:
+            await turn.start(prompt, images, message_id, verbatim)
+        events = last_turn(log.branch())
+        self.report = report_last_turn(events, self.storage.id)
+        if self.report.answered and should_learn(main, events):
+            learning = asyncio.create_task(learn(main, events))
+            self.learning.add(learning)
             learning.add_done_callback(self.learning.discard)
 
     async def open_log(self) -> EventLog:
         if self._closed:
             raise UsageError("This session is closed.")
         if self._log is None:
-            log = self.record.open()
-            log.listeners[:] = [lambda news: self.listener(news) if self.listener else None]
-            self.options = self.record.carry(self.options)
+            log = self.storage.open()
+            log.listeners[:] = [lambda event: self.listener(event) if self.listener else None]
+            self.options = self.storage.restore_options(self.options)
             if self.options.resume_at is not None:
-                history = History(self.record)
+                history = History(self.storage)
                 history.apply(await history.plan(self.options.resume_at, files=False))
             self._log = log
         return self._log
@@ -157,35 +166,46 @@ class Runtime:
         async with self._opening:
             if self.main is None:
                 log = await self.open_log()
-                self._observers = self._observers or Observers(
-                    self.record, log, debug=self.options.debug, debug_file=self.options.debug_file
+                storage, options = self.storage, self.options
+                self._observers = self._observers or SessionObservers(
+                    storage.id,
+                    storage.state,
+                    storage.environ,
+                    log,
+                    debug=options.debug,
+                    debug_file=options.debug_file,
                 )
                 try:
-                    main = await open_main(self.options, self.record, self._closers)
-                    self._observers.withhold(main.parts.settings.env)
-                    await self._start_hooks(main)
-                    self.main = main
+                    self.main = await self._open_main(self._observers)
                 except BaseException:
                     await self._closers.aclose()
                     raise
-                self.main.inbox = self.inbox
-                # It spoke for the folder as it was, not for what the agent makes of it.
-                self.options = replace(self.options, trust=False, mcp_config=self.record.mcp_config)
+                # `--trust` covers the project as it was, not what the agent makes of it.
+                self.options = replace(self.options, trust=False, mcp_config=storage.mcp_config)
         return self.main
 
-    async def _start_hooks(self, main: AgentRunner) -> None:
-        if self.hooks:
-            self.hooks.attach(main)
-        elif main.parts.settings.hooks or self.options.hooks:
-            from jumar.agent.hooks import Hooks
-
-            self.hooks = Hooks(main)
-            self.hooks.attach(main)
-            source = "startup" if not self.record.source else "fork" if self.options.fork else "resume"
-            await self.hooks.session_start(source)
+    async def _open_main(self, observers: SessionObservers) -> AgentRunner:
+        temporary = self.storage.folder / "temporary"
+        shutil.rmtree(temporary, ignore_errors=True)  # a killed process leaves one
+        self._closers.callback(shutil.rmtree, temporary, ignore_errors=True)
+        services = await build_services(self.options, self.storage, self.inbox, self._closers)
+        observers.add_secrets(services.settings.env)
+        hooks = self.hooks or _load_hooks(services)
+        main = await create_main_agent(services, hooks)
+        self._closers.callback(main.close)
+        self.storage.save_options(self.options)
+        await _record_start(main, self.options)
+        services.mcp.start()
+        if hooks:
+            hooks.attach(main)
+        if hooks and not self.hooks:
+            self.hooks = hooks
+            source = "fork" if self.options.fork else "resume"
+            await hooks.on_session_start(source if self.storage.source else "startup")
+        return main
 
     async def close_main(self) -> None:
-        """The next turn opens it anew, from the journal."""
+        """Close the main agent and its services. The next turn reopens them from the journal."""
         try:
             if learning := set(self.learning):
                 try:
@@ -195,11 +215,53 @@ class Runtime:
                         task.cancel()
                     await asyncio.wait(learning)
         finally:
-            self.options, self.main = self.current_options(), None
+            self.options = self.current_options()
+            self.main = None
             await self._closers.aclose()
 
     def current_options(self) -> SessionConfig:
-        parts = self.main.parts if self.main else None
-        if parts and parts.mode != parts.site.confinement.mode:
-            return replace(self.options, permission_mode=parts.mode)
+        """The options, with the permission mode as it is now."""
+        if self.main and self.main.services.state.mode != self.main.environment.config.mode:
+            return replace(self.options, permission_mode=self.main.services.state.mode)
         return self.options
+
+
+def _load_hooks(services: SessionServices) -> "Hooks | None":
+    if not services.settings.hooks and not services.options.hooks:
+        return None
+    from jumar.agent.hooks import Hooks
+
+    return Hooks(services)
+
+
+async def _record_start(main: AgentRunner, options: SessionConfig) -> None:
+    """Journal how this process has set the session up."""
+    services, log, check = main.services, main.log, main.services.check
+    earlier = latest(log.events, SessionStarted)
+    persisted = options.to_carry()
+    if options.model is None or isinstance(options.model, str):
+        persisted["model"] = services.models.main.info.name  # and not whichever key is found next time
+    if check and (options.fix or options.auto_check):
+        persisted["check"] = check.command  # and not whichever the agent's new files would suggest
+    log.record(
+        SessionStarted(
+            session_id=services.storage.id,
+            version=__version__,
+            workspace=str(main.environment.root),
+            model=(await main.metered_model()).model.info.name,
+            model_reason=services.models.reason,
+            sandbox=main.environment.workspace.sandbox,
+            mode=services.state.mode,
+            system=main.system,
+            tools=main.toolset.specs,
+            check=check.command if check else None,
+            check_source=check.source if check else "",
+            protect=tuple(options.protect),
+            options=persisted,
+            folders=tuple(map(str, main.environment.config.folders)),
+            snapshot_quota_mib=services.settings.snapshot_quota_mib,
+            needs_code=bool(options.role or options.custom_tools),
+        )
+    )
+    if earlier and any(isinstance(e, ToolFinished) and "job" in e.details for e in log.events[earlier.id :]):
+        main.notes.append(Reminded("jobs", "The session was restarted, which ended its background jobs."))

@@ -8,7 +8,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from jumar.agent.runner import AgentRunner
+from jumar.core.event_stream import run_with_listener, stream_events
 from jumar.core.events import ApprovalAnswered, Configured, Event
 from jumar.core.journal_queries import last_turn
 from jumar.core.log import Listener
@@ -22,8 +22,7 @@ from jumar.options.spelling import in_library_words
 from jumar.permissions.approvals import pending_question
 from jumar.permissions.modes import resolve_mode
 from jumar.session.report import Report
-from jumar.session.runtime import Runtime
-from jumar.session.turn.turn import Turn
+from jumar.session.runtime import SessionRuntime
 from jumar.util.errors import UsageError
 from jumar.util.threads import run_sync
 
@@ -35,22 +34,22 @@ class Session:
         if not isinstance(options, Options | None):
             raise UsageError(f"A session takes jumar.Options(...), not {type(options).__name__}.")
         self._given = options or Options()
-        whole = to_config(self._given)
-        self._is_embedded = whole is not self._given
+        config = to_config(self._given)
+        self._is_embedded = config is not self._given
         with self._wording():
-            self._runtime = Runtime(whole, self._new_turn)
+            self._runtime = SessionRuntime(config)
 
     @property
     def id(self) -> str:
-        return self._runtime.record.id
+        return self._runtime.storage.id
 
     @property
     def journal(self) -> Path:
-        return self._runtime.record.path
+        return self._runtime.storage.path
 
     @property
     def report(self) -> Report | None:
-        """The latest turn's, once it has ended."""
+        """The report of the latest turn, once it has ended."""
         return self._runtime.report
 
     async def run(
@@ -58,7 +57,7 @@ class Session:
     ) -> Report:
         """Run one turn. Raises `JumarError` only if it cannot start, or cannot be journalled.
 
-        With no prompt, it goes on with the last turn, or reports it again if that is finished.
+        With no prompt, it resumes the last turn, or reports it again if that is finished.
         """
         if not isinstance(prompt, str):
             raise UsageError(f"The prompt takes a string, not {type(prompt).__name__}.")
@@ -68,26 +67,24 @@ class Session:
             raise UsageError('images takes a list, as in [jumar.data.Image("image/png", base64_text)].')
         if not self._is_embedded:
             return await self._runtime.run(prompt, listener, images)
-        from jumar.core.event_stream import run_with_listener
-
         with self._wording(prompt):
-            return await run_with_listener(listener, lambda hear: self._runtime.run(prompt, hear, images))
+            return await run_with_listener(
+                listener, lambda on_event: self._runtime.run(prompt, on_event, images)
+            )
 
     async def send(
         self, prompt: str = "", *, images: Sequence[Image] = ()
     ) -> AsyncGenerator[Event | Progress, None]:
         """Run one turn as a stream. Closing the stream early interrupts the turn."""
-        from jumar.core.event_stream import stream_events
-
         async with aclosing(
             stream_events(lambda listener: self.run(prompt, listener, images=images))
         ) as stream:
-            async for news in stream:
-                if not isinstance(news, Report):
-                    yield news
+            async for event in stream:
+                if not isinstance(event, Report):
+                    yield event
 
     def steer(self, text: str) -> None:
-        """The model hears it at its next step, in this turn or the next. May be called from any thread."""
+        """Send the model a message with its next request. May be called from any thread."""
         if text.strip():
             self._runtime.inbox.append(text.strip())
 
@@ -96,40 +93,40 @@ class Session:
         self._runtime.interrupt()
 
     async def answer(self, answer: Answer) -> Question:
-        """Answer the question that a paused turn waits for. `run()` then goes on with it."""
+        """Answer the question that a paused turn waits for. `run()` then resumes the turn."""
         if not isinstance(answer, Answer):
             raise UsageError(f"answer takes jumar.Answer(...), not {type(answer).__name__}.")
         self._runtime.require_idle()
         with self._wording():
             log = await self._runtime.open_log()
-        if (asked := pending_question(last_turn(log.branch()))) is None:
+        asked = pending_question(last_turn(log.branch()))
+        if asked is None:
             raise UsageError(f"The session {self.id} waits for no answer.")
         log.record(ApprovalAnswered(asked.id, answer))
         return asked.question
 
     async def set_model(self, model: str | Model) -> None:
-        """From the next step on."""
+        """Change the model, from the next request on."""
         if not (isinstance(model, str) or hasattr(model, "reply")):
             raise UsageError('set_model takes a model\'s name, such as "anthropic/sonnet".')
         with self._wording():
-            parts = (await self._runtime.open()).parts
-            await parts.models.switch(model)
-        name = parts.models.main.info.name if isinstance(model, str) else None
+            services = (await self._runtime.open()).services
+            await services.models.switch(model)
+        name = services.models.main.info.name if isinstance(model, str) else None
         self._runtime.options = replace(self._runtime.options, model=name or model)
-        parts.log.record(Configured({"model": name}))
+        services.log.record(Configured({"model": name}))
 
     async def set_mode(self, mode: str) -> None:
-        """From the next call on."""
+        """Change the permission mode, from the next tool call on."""
         with self._wording():
-            parts = (await self._runtime.open()).parts
-            mode = resolve_mode(mode, parts.log.show)
-        if mode == "bypassPermissions" and parts.settings.bypass_disabled:
+            services = (await self._runtime.open()).services
+            mode = resolve_mode(mode, services.log.show)
+        if mode == "bypassPermissions" and services.settings.bypass_disabled:
             raise UsageError("The settings forbid skipping permissions (disableBypassPermissionsMode).")
-        parts.mode, parts.mode_after_plan = mode, parts.mode_after_plan if mode == "plan" else mode
-        parts.log.record(Configured({"permission_mode": mode}))
+        services.state.set_mode(mode)
 
     async def fork(self, checkpoint: int | None = None) -> "Session":
-        """A new session with this one's conversation, up to an event's id if given. They share the folder."""
+        """A new session in the same workspace with this conversation, up to an event's id if given."""
         starts = {"resume": self.id, "fork": True, "resume_at": checkpoint}
         with self._wording():
             await self._runtime.open_log()
@@ -148,19 +145,17 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _new_turn(self, main: AgentRunner) -> Turn:
-        return Turn(main, self._runtime.strategy, self._runtime.parent_budget)
-
     def _wording(self, prompt: str = "") -> AbstractContextManager[None]:
         return in_library_words(self._given, prompt) if self._is_embedded else nullcontext()
 
 
-def runtime_of(session: Session) -> Runtime:
+def runtime_of(session: Session) -> SessionRuntime:
+    """For `Controls` alone, so that `Session` needs no public attribute for it."""
     return session._runtime
 
 
 def run(prompt: str = "", options: Options | None = None, listener: Listener | None = None) -> Report:
-    """One turn, for code that is not async. It also works inside a running event loop."""
+    """Run one turn, from code that is not async. It also works inside a running event loop."""
 
     async def once() -> Report:
         async with Session(options) as session:

@@ -1,4 +1,4 @@
-"""Stored sessions, for looking at. Nothing here takes a session from the process that has it."""
+"""Reads stored sessions without locking them, so a running one can be read too."""
 
 import contextlib
 import os
@@ -17,26 +17,29 @@ from jumar.storage.history import open_tracker
 from jumar.storage.session_storage import IMPORTED, on_disk, worked_nearby
 from jumar.util.errors import UsageError
 
-_MOST_FOLDERS = 16
+_MAX_WORKSPACES = 16
 
 
 class StoredSession(Struct, frozen=True):
+    """A stored session's events, and a function that turns its file deltas into diffs."""
+
     stored: Stored
     events: list[Event]
     describe: Callable[[Iterable[Delta]], list[FileChange]]
 
 
 class Archive:
+    """Finds, reads and imports stored sessions. `warn` is called for each one that cannot be listed."""
+
     def __init__(
         self, environ: Mapping[str, str] = os.environ, warn: Callable[[str], None] = lambda _: None
     ) -> None:
-        """`warn` hears of each session that cannot be listed."""
         self.warn = warn
         self._state = state_folder(environ)
         self.stores = Stores(self._state)
 
     def find(self, id_or_prefix: str | None) -> Stored:
-        """With no id, the latest in the current folder."""
+        """With no id, the latest session in the current directory."""
         if id_or_prefix is not None:
             return self.stores.find(id_or_prefix)
         if sessions := self.stores.sessions(str(Path.cwd()), self.warn):
@@ -47,12 +50,12 @@ class Archive:
     @contextlib.contextmanager
     def read(self, name: str) -> Iterator[StoredSession]:
         stored, events = self.stores.find(name), self.stores.read(name)
-        # Each folder that the session has worked in has its own snapshots.
+        # Each directory that the session has worked in has its own snapshots.
         quotas = {e.workspace: e.snapshot_quota_mib for e in events if isinstance(e, SessionStarted)}
         with contextlib.ExitStack() as stack:
             trackers = [
                 open_tracker(self._state, on_disk(root), (), lambda _: None, quota)
-                for root, quota in list(quotas.items())[-_MOST_FOLDERS:]
+                for root, quota in list(quotas.items())[-_MAX_WORKSPACES:]
             ]
             for tracker in trackers:
                 stack.callback(tracker.close)

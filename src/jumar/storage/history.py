@@ -14,6 +14,7 @@ from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.checkpoints.rewind import Restoration, changed_in, plan_restoration, undone
 from jumar.checkpoints.stores import Stored, Stores
+from jumar.checkpoints.timeline import own_turns
 from jumar.config.home import make_private
 from jumar.config.project_records import project_key
 from jumar.core.events import Event, Remembered, Reminded, Rewound, SessionStarted, TurnResumed, TurnStarted
@@ -24,20 +25,20 @@ from jumar.storage.session_storage import SessionStorage, on_disk, require_check
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
 
-Kind = Literal["undo", "redo", "rewind"]
+RewindKind = Literal["undo", "redo", "rewind"]
 
 
 class Rewind(Struct, frozen=True):
-    """What a restore will do. Nothing has changed yet."""
+    """The plan of an undo, a redo or a rewind. Nothing has changed yet."""
 
-    kind: Kind
+    kind: RewindKind
     checkpoint: int
     conversation: bool
     files: Restoration
     prompt: str = ""
-    """Of the first turn that it takes back, or that a redo brings back."""
+    """The prompt of the first turn that it undoes, or that a redo restores."""
     moved_head: str = ""
-    """How git's HEAD has moved since, which is not taken back."""
+    """How git's HEAD has moved since, which is not undone."""
     withdrawn: tuple[Remembered, ...] = ()
     reinstated: tuple[Remembered, ...] = ()
 
@@ -53,24 +54,26 @@ def open_tracker(state: Path, root: Path, folders: Sequence[Path], show: Emit, q
 
 
 class History:
-    """Of a session whose journal is open, and in which no turn runs."""
+    """Plans and applies undo, redo and rewind, for an open journal in which no turn is running."""
 
-    def __init__(self, record: SessionStorage) -> None:
-        self._record = record
-        self._log: EventLog = record.open()
+    def __init__(self, storage: SessionStorage) -> None:
+        self._storage = storage
+        self._log: EventLog = storage.open()
 
     async def plan_undo(self) -> Rewind:
-        if (turn := latest(self._log.branch(), TurnStarted)) is None:
+        turn = latest(self._log.branch(), TurnStarted)
+        if turn is None:
             raise UsageError("There is no turn to undo.")
         return await self.plan(turn.parent, kind="undo")
 
     async def plan_redo(self) -> Rewind:
-        if not (stack := undone(self._log.events)):
+        stack = undone(self._log.events)
+        if not stack:
             raise UsageError("There is nothing to redo. A new turn ends what can be redone.")
         return await self.plan(stack[-1].id - 1, kind="redo")
 
     async def plan(
-        self, checkpoint: int, *, files: bool = True, conversation: bool = True, kind: Kind = "rewind"
+        self, checkpoint: int, *, files: bool = True, conversation: bool = True, kind: RewindKind = "rewind"
     ) -> Rewind:
         events = self._log.events
         require_checkpoint(events, checkpoint)
@@ -85,8 +88,8 @@ class History:
         if not files:
             return Rewind(kind, checkpoint, conversation, Restoration(), prompt, "", gone, back)
         with self._tracker() as (root, tracker):
-            # What a kill left unrecorded is of unknown readability, so it is not shown.
-            recorder = SnapshotRecorder(tracker, root, self._record.folder, self._log, lambda _: False)
+            # No sandbox is open to say which files are readable, so what a kill left unrecorded is hidden.
+            recorder = SnapshotRecorder(tracker, root, self._storage.folder, self._log, lambda _: False)
             if recorder.was_cut_off:
                 await recorder.take("user")
             only = changed_in(turns[0], events) if kind == "undo" else None
@@ -104,7 +107,7 @@ class History:
         return Rewind(kind, checkpoint, conversation, restoration, prompt, moved, gone, back)
 
     def apply(self, rewind: Rewind) -> dict[str, str]:
-        """Returns the paths that could not be restored, with the reason.
+        """Carry out a plan. Returns the paths that could not be restored, with the reason.
 
         The journal comes last: if this is cut short, the same command finishes the job.
         """
@@ -117,19 +120,19 @@ class History:
                 failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
         started = latest(self._log.events, SessionStarted)
         if started and (rewind.withdrawn or rewind.reinstated):
-            record = self._record
-            memory = open_memory(record.state, on_disk(started.workspace), record.environ, self._log.show)
+            storage = self._storage
+            memory = open_memory(storage.state, on_disk(started.workspace), storage.environ, self._log.show)
             memory.withdraw(rewind.withdrawn)
             memory.reinstate(rewind.reinstated)
         done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.settled)
         parent = rewind.checkpoint if rewind.conversation else None
         self._log.record(Rewound(rewind.kind, rewind.checkpoint, done), parent=parent)
-        self._tell_of_differences(rewind)
+        self._note_changed_files(rewind)
         return failed
 
     def _memories_to(self, checkpoint: int) -> tuple[tuple[Remembered, ...], tuple[Remembered, ...]]:
-        """Those that go, and those that come back. A fork leaves alone what its original has learned."""
-        imported, name = self._record.imported, self._record.id
+        """The memories to withdraw, and those to reinstate. A fork leaves its original's alone."""
+        imported, name = self._storage.imported, self._storage.id
         old, new = (
             [
                 event
@@ -142,29 +145,31 @@ class History:
         )
         return tuple(e for e in old if e not in new), tuple(e for e in new if e not in old)
 
-    def _tell_of_differences(self, rewind: Rewind) -> None:
-        """The model must hear where the files are not as its conversation has them."""
+    def _note_changed_files(self, rewind: Rewind) -> None:
+        """Tell the model which files differ from how its conversation has them."""
         events = self._log.events
         if paths := net_changes(events[rewind.checkpoint :] if rewind.conversation else events[-1:]):
-            text = f"The user rewound this session. These files are not as you last saw them: {join_truncated(paths, 30)}."
+            listed = join_truncated(paths, 30)
+            text = f"The user rewound this session. These files are not as you last saw them: {listed}."
             self._log.record(Reminded("rewind", text))
 
     @contextlib.contextmanager
     def _tracker(self) -> Iterator[tuple[Path, FileTracker]]:
-        if (started := latest(self._log.events, SessionStarted)) is None:
-            raise UsageError("This session's journal names no folder, so no files can be restored.")
-        root, imported = on_disk(started.workspace), self._record.imported
+        started = latest(self._log.events, SessionStarted)
+        if started is None:
+            raise UsageError("This session's journal names no directory, so no files can be restored.")
+        root, imported = on_disk(started.workspace), self._storage.imported
         if started.id <= imported and root != Path.cwd():
             raise UsageError(f"This session was imported. To restore its files, run this in {root}.")
         if not root.is_dir():
             raise UsageError(
-                f"The session's folder {root} is gone. Move it back, or leave the files out with "
-                f"`jumar rewind {self._record.id[:8]} NUMBER --conversation`."
+                f"The session's directory {root} is gone. Move it back, or leave the files out with "
+                f"`jumar rewind {self._storage.id[:8]} NUMBER --conversation`."
             )
-        # An earlier process may have been given other folders than the last.
+        # An earlier process may have been given other directories than the last.
         starts = (event for event in self._log.events[imported:] if isinstance(event, SessionStarted))
         folders = [path for start in starts for path in map(on_disk, start.folders) if os.path.isdir(path)]
-        tracker = open_tracker(self._record.state, root, folders, self._log.show, started.snapshot_quota_mib)
+        tracker = open_tracker(self._storage.state, root, folders, self._log.show, started.snapshot_quota_mib)
         try:
             yield root, tracker
         finally:
@@ -172,8 +177,7 @@ class History:
 
 
 def session_to_undo(stores: Stores, sessions: Sequence[Stored]) -> str:
-    """Of these, latest activity first, the one with the latest turn."""
-    from jumar.checkpoints.timeline import own_turns
+    """The id of the session with the latest turn. `sessions` are ordered by latest activity."""
 
     def last_turn_at(events: Sequence[Event], name: str) -> float:
         return max((turn.at for turn in own_turns(branch(events), events, name)), default=0.0)
@@ -181,7 +185,7 @@ def session_to_undo(stores: Stores, sessions: Sequence[Stored]) -> str:
     if name := _latest(stores, sessions, last_turn_at)[1]:
         return name
     hint = "" if sessions else worked_nearby(stores, Path.cwd())
-    raise UsageError(f"There is no turn to undo in this folder.{hint}")
+    raise UsageError(f"There is no turn to undo in this directory.{hint}")
 
 
 def session_to_redo(stores: Stores, sessions: Sequence[Stored]) -> str:
@@ -191,10 +195,11 @@ def session_to_redo(stores: Stores, sessions: Sequence[Stored]) -> str:
     def undone_at(events: Sequence[Event], _: str) -> float:
         return max((event.at for event in undone(events)), default=0.0)
 
-    if name := _latest(stores, sessions, undone_at, after=_latest(stores, sessions, worked_at)[0])[1]:
+    last_worked, _ = _latest(stores, sessions, worked_at)
+    if name := _latest(stores, sessions, undone_at, after=last_worked)[1]:
         return name
     hint = " A new turn ends what can be redone." if sessions else worked_nearby(stores, Path.cwd())
-    raise UsageError(f"There is nothing to redo in this folder.{hint}")
+    raise UsageError(f"There is nothing to redo in this directory.{hint}")
 
 
 def _latest(
@@ -203,6 +208,7 @@ def _latest(
     when: Callable[[Sequence[Event], str], float],
     after: float = 0.0,
 ) -> tuple[float, str]:
+    """The latest time that `when` gives for any session, and that session's id."""
     best = (after, "")
     for stored in sessions:
         if stored.updated + 1 < best[0]:  # a file's time is coarser than an event's

@@ -1,8 +1,9 @@
-"""A session's place in the stores: which one it is, the options that it goes on with, and its journal."""
+"""Finds or creates a session in the stores, and restores the options of a resumed one."""
 
 import contextlib
 import os
 import shutil
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,16 @@ from jumar.core.journal_queries import latest
 from jumar.core.log import EventLog
 from jumar.core.types.progress import WarningMessage
 from jumar.options.config import PERSISTED, PRIVILEGED, SessionConfig, is_unset
-from jumar.util.errors import JournalError, UsageError
+from jumar.util.errors import Flag, JournalError, UsageError
 from jumar.util.files import write_private
 from jumar.util.text import replace_surrogates
 
 IMPORTED = "imported"
-"""A file in the session's folder. Once the session has gone on here, it counts the imported events."""
+"""The file that marks an imported session. Once that is resumed, it holds the count of imported events."""
 _SETTINGS = "settings.json"
 """`--settings` may hold keys, so it is kept beside the journal and is no part of an export."""
 _SERVERS = "mcp.json"
-"""And so is `--mcp-config`."""
+"""The same for `--mcp-config`."""
 
 
 def require_checkpoint(events: Sequence[Event], checkpoint: int) -> None:
@@ -38,18 +39,18 @@ def require_checkpoint(events: Sequence[Event], checkpoint: int) -> None:
 
 
 def on_disk(folder: str) -> Path:
-    """A journal holds text, so bytes of a folder's name that are not UTF-8 have to be looked up."""
+    """The real path of a directory that a journal names, which has lost any bytes that are not UTF-8."""
     found = Path()
     for name in Path(folder.replace("\0", "\ufffd")).parts:
         if "\ufffd" in name and not os.path.lexists(found / name):
-            with contextlib.suppress(OSError, ValueError):  # none is like it, or several are
+            with contextlib.suppress(OSError, ValueError):  # no name matches, or several do
                 (name,) = (real for real in os.listdir(found) if replace_surrogates(real) == name)
         found /= name
     return found
 
 
 def worked_nearby(stores: Stores, folder: Path) -> str:
-    """A sentence for someone who is a little above or below the folder that they mean."""
+    """A hint for a user who is just above or below the directory in which a session worked."""
     for stored in stores.sessions():
         other = Path(stored.workspace)
         if other != folder and (other.is_relative_to(folder) or folder.is_relative_to(other)):
@@ -68,36 +69,36 @@ def stored_options(
     return stored
 
 
-def _random_uuid() -> str:
-    """The `uuid` module takes 3 ms to import."""
-    digits = os.urandom(16).hex()
-    variant = "89ab"[int(digits[16], 16) % 4]
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
-
-
 class SessionStorage:
+    """One session's id, directory and journal. `source` is the stored session that it resumes or forks."""
+
     def __init__(self, options: SessionConfig) -> None:
         self.state = state_folder(options.variables)
         self.environ = options.variables
         self.stores = Stores(self.state)
-        self._passed_over: list[str] = []
+        self._skipped: list[str] = []
         self.source = self._find_source(options)
         if self.source and not options.fork:
             if options.session_id:
-                raise UsageError("--session-id names a new session. To resume under it, add --fork-session.")
+                raise UsageError(
+                    Flag("--session-id"),
+                    " names a new session. To resume under it, add ",
+                    Flag("--fork-session"),
+                    ".",
+                )
             self.id = self.source.id
         else:
             self.id = self._new_id(options.session_id)
-        self.store = (None if self.source and not options.fork else options.store) or (
-            self.source.store if self.source else None
-        )
-        """None until the settings have had their say."""
+        self.store = options.store
+        """None until the settings have been read, if neither an option nor a stored session decides it."""
+        if self.source and not (options.fork and options.store):
+            self.store = self.source.store
         self.mcp_config: list[str] = []
-        """The texts as they were when given, since the agent may edit a file."""
+        """The texts of `--mcp-config` as first read, since the agent may edit a file."""
         self._journal: OpenJournal | None = None
         self._persists = options.persist
         self._resume_at = options.resume_at
-        self._held: list[Event] = []
+        self._unsaved: list[Event] = []
         self._log: EventLog | None = None
 
     @property
@@ -115,7 +116,7 @@ class SessionStorage:
 
     @property
     def imported(self) -> int:
-        """How many of the first events came in an import, and so are a stranger's word."""
+        """How many of the first events came in an import, and so are not trusted."""
         try:
             return int((self.folder / IMPORTED).read_bytes())
         except FileNotFoundError:
@@ -137,17 +138,17 @@ class SessionStorage:
         return self._log
 
     def append(self, event: Event) -> None:
-        """A new session is stored with its first prompt or not at all, so each stored one can go on."""
+        """Journal an event. A new session is saved only with its first prompt, so each one can resume."""
         if self._journal:
             self._journal.append(event)
             return
         msgspec.json.encode(event)  # what cannot be stored must fail now
         if isinstance(event, TurnStarted) and self._persists:
-            started = latest(self._held, SessionStarted)
+            started = latest(self._unsaved, SessionStarted)
             assert started
-            self._create(started.workspace, [*self._held, event])
+            self._create(started.workspace, [*self._unsaved, event])
         elif self._persists:
-            self._held.append(event)
+            self._unsaved.append(event)
 
     def close(self) -> None:
         if self._journal:
@@ -156,18 +157,19 @@ class SessionStorage:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def discard(self) -> None:
-        """For a fork that is not wanted after all."""
+        """Delete a fork that is not wanted after all."""
         if self._journal:
             self._journal.close()
             self._journal = None
             self.stores.delete(self.id)
 
-    def carry(self, given: SessionConfig) -> SessionConfig:
-        """The stored options, under those that were given."""
+    def restore_options(self, given: SessionConfig) -> SessionConfig:
+        """The given options, with the stored values where they have none."""
         log = self.open()
-        for fault in self._passed_over:
-            log.show(WarningMessage(f"--continue passed over a session. {fault}"))
-        if (started := latest(log.events, SessionStarted)) is None:
+        for error in self._skipped:
+            log.show(WarningMessage(f"--continue skipped a session. {error}"))
+        started = latest(log.events, SessionStarted)
+        if started is None:
             return given
         stored = stored_options(started, log.events, from_start=given.role is None)
         own = on_disk(started.workspace)
@@ -175,32 +177,34 @@ class SessionStorage:
             if dropped := [name for name in PRIVILEGED if stored.pop(name, None)]:
                 log.show(
                     WarningMessage(
-                        f"An imported session does not bring its {', '.join(dropped)}. Give them again."
+                        f"An imported session does not restore its {', '.join(dropped)}. Give them again."
                     )
                 )
         elif os.path.isdir(own):
             stored["workspace"] = own
-        stored.pop("mcp_config", None)  # it names programs to run, so a journal has no say in it
-        for name, file in (("settings", _SETTINGS), ("mcp_config", _SERVERS)) if given.role is None else ():
-            with contextlib.suppress(OSError, msgspec.DecodeError):
-                stored[name] = msgspec.json.decode((self.folder / file).read_bytes(), type=list[str])
-        usual = SessionConfig()
-        if Path(given.workspace) == Path(usual.workspace):
-            given = msgspec.structs.replace(given, workspace=usual.workspace)
+        stored.pop("mcp_config", None)  # it names programs to run, so it is never taken from a journal
+        if given.role is None:
+            for name, file in (("settings", _SETTINGS), ("mcp_config", _SERVERS)):
+                with contextlib.suppress(OSError, msgspec.DecodeError):
+                    stored[name] = msgspec.json.decode((self.folder / file).read_bytes(), type=list[str])
+        defaults = SessionConfig()
+        if Path(given.workspace) == Path(defaults.workspace):
+            given = msgspec.structs.replace(given, workspace=defaults.workspace)
         taken = {
             name: value
             for name, value in stored.items()
             if name in (*PERSISTED, "workspace", "settings", "mcp_config")
-            and is_unset(getattr(given, name), getattr(usual, name))
+            and is_unset(getattr(given, name), getattr(defaults, name))
         }
         denied = [*stored.get("disallowed_tools", ()), *given.disallowed_tools]
         options = msgspec.structs.replace(given, **taken | {"disallowed_tools": list(dict.fromkeys(denied))})
-        if (root := existing_folder(options.workspace, "The workspace")) != own:
-            log.show(WarningMessage(f"This session worked in {started.workspace}, and goes on in {root}."))
+        root = existing_folder(options.workspace, "The workspace")
+        if root != own:
+            log.show(WarningMessage(f"This session worked in {started.workspace}, and continues in {root}."))
         return options
 
-    def keep(self, options: SessionConfig) -> None:
-        """Called once the session has opened with these."""
+    def save_options(self, options: SessionConfig) -> None:
+        """Save the options that the journal does not hold, once the session has opened with them."""
         if count := self.imported:
             self._write(IMPORTED, b"%d" % count)
         if self._journal:
@@ -214,8 +218,8 @@ class SessionStorage:
             self.mcp_config = [given_text(value, root, home)[0] for value in options.mcp_config]
             self._write(_SERVERS, msgspec.json.encode(self.mcp_config))
 
-    def outputs(self) -> list[Path]:
-        """Where the saved output that its conversation names lies: its own first, then its originals'."""
+    def output_folders(self) -> list[Path]:
+        """The directories of the saved output that the conversation names: its own, then its originals'."""
         ids = [e.session_id for e in self.open().events if isinstance(e, SessionStarted)]
         known = [name for name in ids if name != self.id and self.stores.has(name)]
         return [self.stores.folder(name) / "output" for name in dict.fromkeys([self.id, *known])]
@@ -245,25 +249,29 @@ class SessionStorage:
             return self.stores.find(options.resume.strip())
         if options.continue_latest:
             root = existing_folder(options.workspace, "The workspace")
-            if not (sessions := self.stores.sessions(str(root), self._passed_over.append)):
-                hint = worked_nearby(self.stores, root) or " Start one without --continue."
-                raise UsageError(f"No session has worked in {root}.{hint}")
+            sessions = self.stores.sessions(str(root), self._skipped.append)
+            if not sessions:
+                nearby = worked_nearby(self.stores, root)
+                hint = [nearby] if nearby else [" Start one without ", Flag("--continue"), "."]
+                raise UsageError(f"No session has worked in {root}.", *hint)
             return sessions[0]
         if options.fork or options.resume_at is not None:
-            raise UsageError("Name the session to start from, with --resume ID or --continue.")
+            raise UsageError(
+                "Name the session to start from, with ", Flag("--resume ID"), " or ", Flag("--continue"), "."
+            )
         return None
 
     def _new_id(self, wanted: str | None) -> str:
         if wanted is None:
-            return _random_uuid()
-        import uuid
-
+            return str(uuid.uuid4())
         try:
             name = str(uuid.UUID(wanted.strip()))
         except ValueError:
             raise UsageError(
-                f"--session-id takes a UUID, such as {_random_uuid()}, not {wanted!r}."
+                Flag("--session-id"), f" takes a UUID, such as {uuid.uuid4()}, not {wanted!r}."
             ) from None
         if self.stores.has(name):
-            raise UsageError(f"The session {name} exists. Go on with it by --resume, or choose another id.")
+            raise UsageError(
+                f"The session {name} exists. Continue it with ", Flag("--resume"), ", or choose another id."
+            )
         return name

@@ -1,4 +1,4 @@
-"""Running the user's hooks at the events of a session."""
+"""Runs the user's hooks at a session's events. It is imported only when there are hooks."""
 
 from jumar.agent.hooks.hooks import Hooks
 

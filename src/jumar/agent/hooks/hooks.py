@@ -1,142 +1,151 @@
-"""A session's hooks: what each event tells them, and what follows from their answers.
-
-It is imported only when there are hooks, and outlasts a reopening of the main agent, so that the scripts
-stay sealed as they were when the session began.
-"""
+"""A session's hook events: what each passes to the user's hooks, and what follows from their replies."""
 
 import contextlib
 import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jumar.agent.hooks.calls import CallHooks
-from jumar.agent.hooks.dispatch import Dispatcher, said_by_hook
-from jumar.agent.hooks.replies import Reply, contexts, objections
-from jumar.agent.runner import AgentRunner
+from jumar.agent.hooks.agent_view import HookedAgent
+from jumar.agent.hooks.dispatcher import HookDispatcher
+from jumar.agent.hooks.replies import HookReply, contexts, objections
+from jumar.bootstrap.services import SessionServices
 from jumar.core.budget import StopResult
 from jumar.core.events import ApprovalAsked, Compacted, Event, Reminded, TurnEnded
-from jumar.core.gateway import Interceptor
 from jumar.core.journal_queries import since_last_prompt
 from jumar.core.types.progress import Progress, WarningMessage
 from jumar.util.text import printable, shorten
 
-MOST_BLOCKS = 8
-_LONGEST_PREAMBLE = 64 * 1024
-_BESIDE_THE_TURN = ("PreCompact", "PostCompact", "Notification", "SessionEnd")
+MAX_STOP_BLOCKS = 8
+_MAX_ENV_FILE_BYTES = 64 * 1024
+_CANNOT_END_THE_TURN = ("PreCompact", "PostCompact", "Notification", "SessionEnd")
+_NOTE_KIND = "hook:"
 
 
 class Hooks:
-    def __init__(self, main: AgentRunner) -> None:
-        self._dispatcher = Dispatcher(main)
-        self.has, self.untrusted = self._dispatcher.has, self._dispatcher.untrusted
-        self.ending: StopResult | None = None
-        """Once a hook has said `continue: false`, until the turn has ended."""
-        self.preamble = ""
+    """Fires a session's hook events.
+
+    It outlives a reopening of the main agent, so that scripts are compared with how they were at the start.
+    """
+
+    def __init__(self, services: SessionServices) -> None:
+        self._dispatcher = HookDispatcher(
+            services, lambda event, text: self.add_note(self._main, event, text)
+        )
+        self.has = self._dispatcher.has
+        self.untrusted = self._dispatcher.untrusted
+        self.stop_result: StopResult | None = None
+        """Set from when a hook replies `continue: false` until the turn ends."""
+        self.shell_preamble = ""
         """What SessionStart hooks wrote to CLAUDE_ENV_FILE."""
         self.end_reason = "other"
-        """For SessionEnd. A front end that knows better sets it."""
-        main.log.listeners.append(self._hear)
+        """The reason that SessionEnd hooks get. A front end may set it."""
+        self._attached: HookedAgent | None = None
 
     @property
-    def _main(self) -> AgentRunner:
-        return self._dispatcher.main
+    def _main(self) -> HookedAgent:
+        assert self._attached
+        return self._attached
 
-    def attach(self, main: AgentRunner) -> None:
-        if main is not self._main:
-            main.notes += [note for note in self._main.notes if note.kind.startswith("hook:")]
-        self._dispatcher.main, main.parts.hooks = main, self
-        main.interceptors.insert(0, self.around_calls(main))
-
-    def around_calls(self, member: AgentRunner) -> Interceptor:
-        return CallHooks(self, member)
+    def attach(self, main: HookedAgent) -> None:
+        """Name the main agent, each time that it is opened. It inherits the notes that were not yet sent."""
+        if self._attached:
+            main.notes += [note for note in self._attached.notes if note.kind.startswith(_NOTE_KIND)]
+        else:
+            main.log.listeners.append(self._on_event)
+        self._attached = main
 
     async def fire(
-        self, member: AgentRunner, event: str, fields: Mapping[str, Any], env: Mapping[str, str] = {}
-    ) -> list[Reply]:
-        replies = await self._dispatcher.fire(member, event, fields, env)
-        if event not in _BESIDE_THE_TURN and (halt := next((r.halt for r in replies if r.halt), "")):
-            self.ending = self.ending or StopResult("stopped", halt)
+        self, agent: HookedAgent, event: str, fields: Mapping[str, Any], env: Mapping[str, str] = {}
+    ) -> list[HookReply]:
+        replies = await self._dispatcher.fire(agent, event, fields, env)
+        stop_reason = next((reply.stop_reason for reply in replies if reply.stop_reason), "")
+        if stop_reason and event not in _CANNOT_END_THE_TURN:
+            self.stop_result = self.stop_result or StopResult("stopped", stop_reason)
         return replies
 
-    def tell(self, member: AgentRunner, event: str, text: str) -> None:
+    def add_note(self, agent: HookedAgent, event: str, text: str) -> None:
+        """Send a hook's text with the agent's next request."""
         if text:
-            member.notes.append(said_by_hook(member, event, text))
+            agent.notes.append(_note(agent, event, text))
 
-    async def session_start(self, source: str, member: AgentRunner | None = None) -> None:
-        member, file = member or self._main, self._dispatcher.folder / "env.sh"
+    async def on_session_start(self, source: str, agent: HookedAgent | None = None) -> None:
+        agent = agent or self._main
         if source not in ("clear", "compact"):
-            await self._dispatcher.vet()
-        file.write_bytes(b"")
-        fields = {"source": source, "model": member.parts.models.main.info.name}
-        await self._announce(member, "SessionStart", fields, {"CLAUDE_ENV_FILE": str(file)})
-        with contextlib.suppress(OSError), file.open("rb") as opened:
-            if len(data := opened.read(_LONGEST_PREAMBLE + 1)) > _LONGEST_PREAMBLE:
-                member.log.show(
-                    WarningMessage(f"CLAUDE_ENV_FILE is over {_LONGEST_PREAMBLE >> 10} KiB, and is ignored.")
-                )
-            elif (text := data.decode(errors="replace").replace("\0", "")) not in self.preamble:
-                self.preamble += f"{text}\n"
+            await self._dispatcher.ask_about_changed_scripts(agent.services.approvals)
+        env_file = self._dispatcher.folder / "env.sh"
+        env_file.write_bytes(b"")
+        fields = {"source": source, "model": agent.services.models.main.info.name}
+        await self._announce(agent, "SessionStart", fields, {"CLAUDE_ENV_FILE": str(env_file)})
+        with contextlib.suppress(OSError), env_file.open("rb") as file:
+            data = file.read(_MAX_ENV_FILE_BYTES + 1)
+            text = data.decode(errors="replace").replace("\0", "")
+            if len(data) > _MAX_ENV_FILE_BYTES:
+                limit = _MAX_ENV_FILE_BYTES >> 10
+                agent.log.show(WarningMessage(f"CLAUDE_ENV_FILE is over {limit} KiB, and is ignored."))
+            elif text not in self.shell_preamble:
+                self.shell_preamble += f"{text}\n"
 
-    async def cleared(self) -> None:
+    async def on_cleared(self) -> None:
         await self._announce(self._main, "SessionEnd", {"reason": "clear"})
-        self._main.notes[:] = [note for note in self._main.notes if not note.kind.startswith("hook:")]
-        await self.session_start("clear")
+        self._main.notes[:] = [note for note in self._main.notes if not note.kind.startswith(_NOTE_KIND)]
+        await self.on_session_start("clear")
 
-    async def refuses(self, prompt: str) -> str:
-        """Why the model may not hear it, if it may not."""
+    async def check_prompt(self, prompt: str) -> str:
+        """Fire UserPromptSubmit. Returns why the prompt is blocked, or an empty string."""
         replies = await self.fire(self._main, "UserPromptSubmit", {"prompt": prompt})
-        if self.ending:
-            return self.ending.text
+        if self.stop_result:
+            return self.stop_result.text
         if objection := objections(replies):
             return f"A hook blocked the prompt: {objection}"
-        self.tell(self._main, "UserPromptSubmit", contexts(replies))
+        self.add_note(self._main, "UserPromptSubmit", contexts(replies))
         return ""
 
-    async def subagent_start(self, helper: AgentRunner) -> None:
-        await self._announce(helper, "SubagentStart", {})
+    async def on_subagent_start(self, subagent: HookedAgent) -> None:
+        await self._announce(subagent, "SubagentStart", {})
 
-    async def stop(self, member: AgentRunner, answer: str, turn: Sequence[Event]) -> Reminded | None:
-        """The agent wants to finish. A reminder sends it back to work."""
-        event, guard = "SubagentStop" if member.caller else "Stop", member.parts.guard
-        if self.ending or not self.has(event):
+    async def on_stop(self, agent: HookedAgent, answer: str, turn: Sequence[Event]) -> Reminded | None:
+        """Fire Stop or SubagentStop, when an agent wants to finish. A reminder sends it back to work."""
+        event = "SubagentStop" if agent.is_subagent else "Stop"
+        if self.stop_result or not self.has(event):
             return None
         blocks = sum(
-            isinstance(each, Reminded) and (each.kind, each.agent) == (f"hook:{event}", member.log.agent)
+            isinstance(each, Reminded) and (each.kind, each.agent) == (_NOTE_KIND + event, agent.log.agent)
             for each in since_last_prompt(turn)
         )
         fields = {"stop_hook_active": blocks > 0, "last_assistant_message": answer.strip()}
-        if member.caller:
-            fields["agent_transcript_path"] = str(member.parts.record.path)
-        # What a formatter changes now is the agent's work. Helpers that only read may run beside a writer.
-        if watched := guard.may_have_changed and not member.caller:
+        if agent.is_subagent:
+            fields["agent_transcript_path"] = str(agent.services.storage.path)
+        # What a formatter changes now is the agent's work. Not so for a subagent: a writer may run beside it.
+        guard = agent.services.guard
+        is_guarded = guard.may_have_changed and not agent.is_subagent
+        if is_guarded:
             await guard.begin_work()
-        replies = await self.fire(member, event, fields)
-        if watched:
+        replies = await self.fire(agent, event, fields)
+        if is_guarded:
             await guard.enforce()
-        said = "\n".join(filter(None, [objections(replies), contexts(replies)]))
-        if said and blocks >= MOST_BLOCKS:
-            member.log.show(
-                WarningMessage(f"The {event} hook has sent the agent back {blocks} times, and is overruled.")
-            )
-        return (
-            said_by_hook(member, event, said) if said and blocks < MOST_BLOCKS and not self.ending else None
-        )
+        feedback = "\n".join(filter(None, [objections(replies), contexts(replies)]))
+        if feedback and blocks >= MAX_STOP_BLOCKS:
+            text = f"The {event} hook has sent the agent back {blocks} times, and is overruled."
+            agent.log.show(WarningMessage(text))
+            return None
+        return _note(agent, event, feedback) if feedback and not self.stop_result else None
 
-    async def may_compact(self, member: AgentRunner, trigger: str, focus: str) -> bool:
-        replies = await self.fire(member, "PreCompact", {"trigger": trigger, "custom_instructions": focus})
-        if why := objections(replies) or "\n".join(reply.halt for reply in replies if reply.halt):
-            member.log.show(WarningMessage(f"A hook blocked compaction: {_shown(why)}"))
-        return not why
+    async def may_compact(self, agent: HookedAgent, trigger: str, focus: str) -> bool:
+        replies = await self.fire(agent, "PreCompact", {"trigger": trigger, "custom_instructions": focus})
+        reason = objections(replies) or "\n".join(reply.stop_reason for reply in replies if reply.stop_reason)
+        if reason:
+            agent.log.show(WarningMessage(f"A hook blocked compaction: {_for_display(reason)}"))
+        return not reason
 
-    async def compacted(self, member: AgentRunner, trigger: str, event: Compacted) -> None:
-        await self._announce(member, "PostCompact", {"trigger": trigger, "compact_summary": event.summary})
-        if not member.caller:
-            await self.session_start("compact", member)
-        if trigger == "auto":  # the request is about to go
-            member.hear_notes()
+    async def on_compacted(self, agent: HookedAgent, trigger: str, event: Compacted) -> None:
+        await self._announce(agent, "PostCompact", {"trigger": trigger, "compact_summary": event.summary})
+        if not agent.is_subagent:
+            await self.on_session_start("compact", agent)
+        if trigger == "auto":  # the request is about to be sent
+            agent.record_notes()
 
     def notify(self, kind: str, message: str) -> None:
-        """It does not wait. `kind` is `permission_prompt` or `idle_prompt`."""
+        """Fire Notification without waiting. `kind` is `permission_prompt` or `idle_prompt`."""
         if self.has("Notification"):
             fields = {"message": message, "title": "jumar", "notification_type": kind}
             self._dispatcher.in_background(self._announce(self._main, "Notification", fields))
@@ -149,22 +158,25 @@ class Hooks:
             shutil.rmtree(self._dispatcher.folder, ignore_errors=True)
 
     async def _announce(
-        self, member: AgentRunner, event: str, fields: Mapping[str, Any], env: Mapping[str, str] = {}
+        self, agent: HookedAgent, event: str, fields: Mapping[str, Any], env: Mapping[str, str] = {}
     ) -> None:
-        """For an event that a hook cannot block."""
-        replies = await self.fire(member, event, fields, env)
-        self.tell(member, event, contexts(replies))
+        """Fire an event that a hook cannot block."""
+        replies = await self.fire(agent, event, fields, env)
+        self.add_note(agent, event, contexts(replies))
         if objection := objections(replies):
-            member.log.show(WarningMessage(f"A {event} hook says: {_shown(objection)}"))
+            agent.log.show(WarningMessage(f"A {event} hook says: {_for_display(objection)}"))
 
-    def _hear(self, news: Event | Progress) -> None:
-        if isinstance(news, TurnEnded):
-            self.ending = None
-        elif isinstance(news, ApprovalAsked) and self._main.parts.options.approver:
-            self.notify(
-                "permission_prompt", f"jumar needs your approval: {shorten(news.question.subject, 200)}"
-            )
+    def _on_event(self, event: Event | Progress) -> None:
+        if isinstance(event, TurnEnded):
+            self.stop_result = None
+        elif isinstance(event, ApprovalAsked) and self._main.services.options.approver:
+            subject = shorten(event.question.subject, 200)
+            self.notify("permission_prompt", f"jumar needs your approval: {subject}")
 
 
-def _shown(text: str) -> str:
+def _note(agent: HookedAgent, event: str, text: str) -> Reminded:
+    return Reminded(_NOTE_KIND + event, f"From the user's {event} hook:\n{agent.services.outputs.cap(text)}")
+
+
+def _for_display(text: str) -> str:
     return printable(shorten(text, 2000))

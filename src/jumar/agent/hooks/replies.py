@@ -1,4 +1,4 @@
-"""What a hook has answered, in Claude Code's format, read into one shape."""
+"""Parses a hook's output, which is in Claude Code's format."""
 
 import json
 from typing import Any, Literal
@@ -13,15 +13,17 @@ _TAKE_PLAIN_TEXT = ("UserPromptSubmit", "SessionStart")
 
 
 class HookFailed(Exception):
-    """Its text goes on from the hook's name, as in "timed out"."""
+    """A hook gave no usable reply. The message follows the hook's name, as in "timed out"."""
 
 
-class Reply(Struct, frozen=True):
+class HookReply(Struct, frozen=True):
+    """What one hook decided and said."""
+
     objection: str = ""
     """Why it blocks, if it does."""
     permission: Permission | None = None
     reason: str = ""
-    halt: str = ""
+    stop_reason: str = ""
     """Why the turn is to end, if it is."""
     context: str = ""
     """For the model."""
@@ -32,10 +34,12 @@ class Reply(Struct, frozen=True):
 
     @property
     def outcome(self) -> str:
-        return "stop" if self.halt else "block" if self.objection else self.permission or "ok"
+        if self.stop_reason:
+            return "stop"
+        return "block" if self.objection else self.permission or "ok"
 
 
-class _Decision(Struct, rename="camel"):
+class _PermissionDecision(Struct, rename="camel"):
     behavior: Literal["allow", "deny"]
     updated_input: dict[str, Any] | None = None
     updated_permissions: list[Any] | None = None
@@ -43,11 +47,11 @@ class _Decision(Struct, rename="camel"):
     interrupt: bool | None = None
 
 
-class _Specific(Struct, rename="camel"):
+class _HookSpecificOutput(Struct, rename="camel"):
     hook_event_name: str | None = None
     permission_decision: Literal["allow", "deny", "ask", "defer"] | None = None
     permission_decision_reason: str | None = None
-    decision: _Decision | None = None
+    decision: _PermissionDecision | None = None
     updated_input: dict[str, Any] | None = None
     additional_context: str | None = None
     initial_user_message: str | None = None
@@ -55,63 +59,67 @@ class _Specific(Struct, rename="camel"):
     updated_mcp_output: Any = msgspec.field(default=None, name="updatedMCPToolOutput")
 
 
-class _Output(Struct, rename="camel"):
-    goes_on: bool | None = msgspec.field(default=None, name="continue")
+class _HookOutput(Struct, rename="camel"):
+    continue_: bool | None = msgspec.field(default=None, name="continue")
     stop_reason: str | None = None
     system_message: str | None = None
     decision: Literal["approve", "block"] | None = None
     reason: str | None = None
-    hook_specific_output: _Specific | None = None
+    hook_specific_output: _HookSpecificOutput | None = None
 
 
-def read_text(event: str, text: str) -> Reply:
-    """What a command printed, or a server sent."""
+def read_text(event: str, text: str) -> HookReply:
+    """Parse what a command printed, or a server sent."""
     text = text.strip()
     if not (text.startswith("{") and text.endswith("}")):
-        return Reply(context=text if event in _TAKE_PLAIN_TEXT else "")
+        return HookReply(context=text if event in _TAKE_PLAIN_TEXT else "")
     try:
-        # A guard must not lapse over its wording: `echo` in sh writes \n as a line break.
+        # A guard must not fail over its quoting: `echo` in sh writes \n as a line break.
         return read_object(event, replace_surrogates(json.loads(text, strict=False)))
     except (ValueError, RecursionError) as error:
         raise HookFailed(f"answered with broken JSON ({error})") from None
 
 
-def read_object(event: str, data: Any) -> Reply:
+def read_object(event: str, data: Any) -> HookReply:
     try:
-        said = msgspec.convert(data, _Output | None) or _Output()
+        output = msgspec.convert(data, _HookOutput | None) or _HookOutput()
     except msgspec.ValidationError as error:
-        raise HookFailed(f"answered in the wrong shape ({error})") from None
-    own = said.hook_specific_output or _Specific()
-    if own.hook_event_name not in (None, event):
-        raise HookFailed(f"answered for the event {own.hook_event_name!r}")
+        raise HookFailed(f"answered in the wrong format ({error})") from None
+    specific = output.hook_specific_output or _HookSpecificOutput()
+    if specific.hook_event_name not in (None, event):
+        raise HookFailed(f"answered for the event {specific.hook_event_name!r}")
 
-    verdict: Any = "deny" if said.decision == "block" else None
-    reason, changed, message = said.reason, None, said.system_message or ""
-    halt = (said.stop_reason or "A hook ended the turn.") if said.goes_on is False else ""
+    verdict: Any = "deny" if output.decision == "block" else None
+    reason = output.reason
+    changed = None
+    message = output.system_message or ""
+    stop_reason = (output.stop_reason or "A hook ended the turn.") if output.continue_ is False else ""
     if event == "PreToolUse":
-        verdict = verdict or own.permission_decision or (said.decision and "allow")
-        reason, changed = own.permission_decision_reason or reason, own.updated_input
-    elif event == "PermissionRequest" and (decision := own.decision):
+        verdict = verdict or specific.permission_decision or (output.decision and "allow")
+        reason, changed = specific.permission_decision_reason or reason, specific.updated_input
+    elif event == "PermissionRequest" and (decision := specific.decision):
         verdict, reason, changed = verdict or decision.behavior, decision.message, decision.updated_input
         if verdict == "deny" and decision.interrupt:
-            halt = halt or reason or "A hook ended the turn."
+            stop_reason = stop_reason or reason or "A hook ended the turn."
         if decision.updated_permissions:
             message = f"{message}\nIts updatedPermissions are ignored.".strip()
-    return Reply(
+    return HookReply(
         objection=((reason or "").strip() or "It gave no reason.") if verdict == "deny" else "",
         permission=None if verdict == "deny" else verdict,
         reason=reason or "",
-        halt=halt,
-        context="\n".join(filter(None, [own.additional_context, own.initial_user_message])),
+        stop_reason=stop_reason,
+        context="\n".join(filter(None, [specific.additional_context, specific.initial_user_message])),
         message=message,
         input=changed,
-        output=own.updated_mcp_output if own.updated_tool_output is None else own.updated_tool_output,
+        output=specific.updated_mcp_output
+        if specific.updated_tool_output is None
+        else specific.updated_tool_output,
     )
 
 
-def objections(replies: list[Reply]) -> str:
+def objections(replies: list[HookReply]) -> str:
     return "\n".join(reply.objection for reply in replies if reply.objection)
 
 
-def contexts(replies: list[Reply]) -> str:
+def contexts(replies: list[HookReply]) -> str:
     return "\n".join(reply.context for reply in replies if reply.context.strip())

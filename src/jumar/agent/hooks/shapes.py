@@ -1,4 +1,4 @@
-"""Our calls and results, in the shapes that hook scripts written for Claude Code read."""
+"""Tool calls and results in Claude Code's format, which hooks and stream-json clients read."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 from jumar.core.protocols.tool import ToolOutput
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.messages import ToolCall
-from jumar.permissions.rules import EDITORS, READERS
 from jumar.tools.agent import DEFAULT_SUBAGENT
+from jumar.tools.builtin import traits_of
 from jumar.tools.paths import locate
 
 _NUMBERED = re.compile(r"^ *(\d+)\t(.*)$", re.MULTILINE)
@@ -20,18 +20,19 @@ _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n((?:[ +\\-].
 
 def tool_input(call: ToolCall, workspace: Workspace) -> dict[str, Any]:
     given = {"replace_all": False, **call.arguments} if call.name == "Edit" else dict(call.arguments)
-    for name in ("file_path", "path") if call.name in (*READERS, *EDITORS) else ():
-        if isinstance(path := given.get(name), str) and path.strip():
-            # A link keeps its own name, which is what a guard for `.env` looks for.
-            real, spelled = locate(workspace, path), os.path.normpath(workspace.root / path)
-            given[name] = spelled if workspace.resolve(spelled) == real else str(real)
+    argument = traits_of(call.name).path
+    path = given.get(argument) if argument else None
+    if isinstance(path, str) and path.strip():
+        # A link keeps its own name, which is what a guard for `.env` looks for.
+        real, spelled = locate(workspace, path), os.path.normpath(workspace.root / path)
+        given[argument] = spelled if workspace.resolve(spelled) == real else str(real)
     return given
 
 
 def tool_response(
     name: str, given: Mapping[str, Any], output: ToolOutput, root: Path, original: str | None = None
 ) -> Any:
-    """`original` is the text of the file that the call changed, if it is known."""
+    """A tool's result as Claude Code gives it. `original` is an edited file's earlier text, if known."""
     text, details, path = output.text, output.details, given.get("file_path")
     blocks = [{"type": "text", "text": text}]
     changed = {
@@ -46,7 +47,7 @@ def tool_response(
             job = {"backgroundTaskId": details["job"]} if "job" in details else {}
             return {"stdout": text, "stderr": "", "interrupted": False, "isImage": False, **job}
         case "Write":
-            kind = "create" if text.startswith("Created ") else "update"
+            kind = "create" if details.get("created") else "update"
             patch: dict[str, Any] = {"structuredPatch": []} if kind == "create" else {}
             return {**changed, **patch, "type": kind, "content": given.get("content")}
         case "Edit":
@@ -72,11 +73,11 @@ def tool_response(
         case "Skill":
             return {"success": True, "commandName": given.get("skill")}
         case "Agent":
-            helper = {
+            subagent = {
                 "agentType": given.get("subagent_type") or DEFAULT_SUBAGENT,
                 "prompt": given.get("prompt"),
             }
-            return {"status": "completed", **helper, "content": blocks}
+            return {"status": "completed", **subagent, "content": blocks}
     return blocks
 
 

@@ -62,36 +62,36 @@ class WindowUsage(Struct, frozen=True):
 
 
 def session_info(main: AgentRunner) -> SessionInfo:
-    services = main.parts
+    services = main.services
     model, check = services.models.main.info, services.check
     return SessionInfo(
-        root=main.site.root,
-        sandbox=main.site.workspace.sandbox,
+        root=main.environment.root,
+        sandbox=main.environment.workspace.sandbox,
         model=model,
-        model_reason=services.model_reason,
+        model_reason=services.models.reason,
         context_window=context_window(main.conversation, model),
         compacts=main.compacts,
-        mode=services.mode,
-        mode_after_plan=services.mode_after_plan,
+        mode=services.state.mode,
+        mode_after_plan=services.state.mode_after_plan,
         managed_rules_only=services.settings.managed_rules_only,
         check=CheckInfo(check.command, check.source) if check else None,
         auto_check=services.options.auto_check,
-        tools=tuple(tool.spec.name for tool in main.tools),
-        skills=services.knowledge.skills,
-        subagents=tuple(services.knowledge.helpers.values()),
-        instruction_files=tuple(services.knowledge.instructions.loaded),
+        tools=tuple(tool.spec.name for tool in main.toolset.tools),
+        skills=services.resources.skills,
+        subagents=tuple(services.resources.agents.values()),
+        instruction_files=tuple(services.resources.instructions.loaded),
     )
 
 
 async def window_usage(main: AgentRunner) -> WindowUsage:
-    model = (await main.metered()).model.info
+    model = (await main.metered_model()).model.info
     shares = []
-    for share in breakdown(main.sections, main.specs, main.conversation):
+    for share in breakdown(main.sections, main.toolset.specs, main.conversation):
         if share.label != "instructions" or share.source:
             shares.append(share)
             continue
         # List the system prompt's instructions file by file.
-        for file in main.parts.knowledge.instructions.loaded:
+        for file in main.services.resources.instructions.loaded:
             if f"instructions:{file.path}" not in main.conversation.pins:
                 label = "instructions (cut)" if file.cut else "instructions"
                 shares.append(WindowShare(label, file.tokens, str(file.path)))

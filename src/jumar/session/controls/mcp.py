@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.types.mcp import ServerStatus
-from jumar.session.runtime import Runtime
+from jumar.session.runtime import SessionRuntime
 from jumar.tools.mcp.catalogue import Prompt
 from jumar.tools.mcp.servers import McpServers
 from jumar.util.errors import ToolError
@@ -26,12 +26,12 @@ class McpToolInfo(Struct, frozen=True):
 class McpControls:
     """Lists, restarts and calls MCP servers. The session must be open."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: SessionRuntime) -> None:
         self._runtime = runtime
 
     @property
     def _servers(self) -> McpServers:
-        return self._runtime.require_main().parts.mcp
+        return self._runtime.require_main().services.mcp
 
     def status(self) -> list[ServerStatus]:
         return self._servers.status()
@@ -40,7 +40,7 @@ class McpControls:
         return self._servers.prompts()
 
     def tools(self) -> list[McpToolInfo]:
-        loaded = {spec.name for spec in self._runtime.require_main().specs}
+        loaded = {spec.name for spec in self._runtime.require_main().toolset.specs}
         return [
             McpToolInfo(
                 connection.server.name,
@@ -56,7 +56,7 @@ class McpControls:
 
     async def load_tools(self) -> None:
         """Wait for servers that are starting, and give the main agent their tools."""
-        await self._runtime.require_main().take_mcp_tools()
+        await self._runtime.require_main().toolset.before_request()
 
     async def reconnect(self, name: str) -> ServerStatus:
         return await self._servers.reconnect(name)

@@ -5,39 +5,38 @@ from collections.abc import Sequence
 from jumar.core.protocols.approval import Question
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import Behaviour, RuleEntry
-from jumar.session.runtime import Runtime
+from jumar.session.runtime import SessionRuntime
 from jumar.util.errors import UsageError
 
 
 class PermissionControls:
     """Lists and changes permission rules. The session must be open."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: SessionRuntime) -> None:
         self._runtime = runtime
 
     def rules(self) -> list[RuleEntry]:
         """The rules in force, without those by which jumar reads its own files."""
-        rules = self._runtime.require_main().site.confinement.rules._rules
-        return [rule.entry for rule in rules if not rule.entry.source.startswith("jumar, ")]
+        return self._runtime.require_main().environment.config.rules.entries()
 
     def replace_rules(self, source: str, rules: Sequence[tuple[Behaviour, str]]) -> None:
         """Replace the rules from `source` until the session is reopened. May raise `UsageError`."""
-        environment = self._runtime.require_main().site
-        environment.confinement.rules.withdraw(source)
+        environment = self._runtime.require_main().environment
+        environment.config.rules.withdraw(source)
         for behaviour, text in rules:
-            environment.confinement.rules.add(RuleEntry(behaviour, text, source, environment.root))
+            environment.config.rules.add(RuleEntry(behaviour, text, source, environment.root))
 
     def save_allow_rules(self, rules: Sequence[str]) -> None:
         """Save allow rules for the project, as the answer "always" does."""
-        self._runtime.require_main().site.gate_options.remember(rules)
+        self._runtime.require_main().environment.gate_options.remember(rules)
 
     async def permit_client_check(self, command: str, *, already_approved: bool) -> None:
         """Raise `UsageError` unless the mode and the rules let a client's check run, as any other command."""
-        services = self._runtime.require_main().parts
-        if services.mode == "plan":
+        services = self._runtime.require_main().services
+        if services.state.mode == "plan":
             raise UsageError("This server runs in plan mode, where a check cannot run. Leave check out.")
         call = ToolCall("", "Bash", {"command": command})
-        decision = await services.site.gate(services.mode).judge(call, None)
+        decision = await services.environment.gate(services.state.mode).judge(call, None)
         if decision.outcome == "deny":
             raise UsageError(f"The check is not allowed. {decision.reason}")
         if decision.outcome == "ask" and not already_approved:

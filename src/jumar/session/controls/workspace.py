@@ -16,7 +16,7 @@ from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Emit
 from jumar.session.controls.info import CheckInfo
-from jumar.session.runtime import Runtime
+from jumar.session.runtime import SessionRuntime
 from jumar.tools.bash import BashArguments
 from jumar.tools.files.change import FileEdit
 from jumar.tools.files.document import Document, normalised
@@ -37,12 +37,12 @@ _LISTING_SECONDS = 3
 class WorkspaceControls:
     """Reads files and runs commands under the session's sandbox and rules. The session must be open."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: SessionRuntime) -> None:
         self._runtime = runtime
 
     @property
     def _workspace(self) -> Workspace:
-        return self._runtime.require_main().site.workspace
+        return self._runtime.require_main().environment.workspace
 
     def can_read(self, path: Path) -> bool:
         return self._workspace.can_read(path)
@@ -76,9 +76,9 @@ class WorkspaceControls:
     async def read_for_model(self, path: Path) -> ToolOutput:
         """Read a file that the user attached, as the Read tool would. Raises `ToolError` or `OSError`."""
         main = self._runtime.require_main()
-        services, model = main.parts, main.parts.models.main.info
+        services, model = main.services, main.services.models.main.info
         call = ToolCall("mention", "Read", {"file_path": str(path)})
-        decision = await main.site.gate(services.mode).judge(call, None)
+        decision = await main.environment.gate(services.state.mode).judge(call, None)
         if decision.outcome == "deny":
             raise ToolError(decision.reason)
         context = ToolContext(self._workspace, services.outputs, model)
@@ -90,7 +90,7 @@ class WorkspaceControls:
     async def run_shell(self, command: str, call_id: str, emit: Emit) -> ToolOutput:
         """Run a command that the user typed, in the agent's sandbox and working directory."""
         main = self._runtime.require_main()
-        services = main.parts
+        services = main.services
         context = ToolContext(
             self._workspace, services.outputs, services.models.main.info, call_id=call_id, show=emit
         )
@@ -107,7 +107,7 @@ class WorkspaceControls:
         return replace(question, subject=name, diff="\n".join(unified_diff(name, before, after)))
 
     def describe_changes(self, deltas: Iterable[Delta]) -> list[FileChange]:
-        return describe_changes(deltas, self._runtime.require_main().parts.guard.snapshots.content)
+        return describe_changes(deltas, self._runtime.require_main().services.guard.snapshots.content)
 
     def find_check(self) -> CheckInfo | None:
         """The test command that the project declares, if it has one."""

@@ -1,4 +1,4 @@
-"""A turn's first run of the check. Outside `fix`, the model reads while it goes on."""
+"""A turn's first run of the check. Outside `fix`, the model can read files while it runs."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,11 +22,13 @@ class Baseline:
     """Starts the baseline, and acts on it at the last moment: before the first change, or the verdict."""
 
     def __init__(self, main: AgentRunner, evaluator: Evaluator) -> None:
-        self._main, self._evaluator = main, evaluator
-        self._options, self._guard = main.parts.options, main.parts.guard
+        self._main = main
+        self._evaluator = evaluator
+        self._options = main.services.options
+        self._guard = main.services.guard
         self._task: asyncio.Task[None] | None = None
         self._is_new = False
-        """It was taken in this process, and has not been acted on."""
+        """Whether this process started the baseline, and has not yet acted on it."""
         self._acting = asyncio.Lock()
         self.usage_error: UsageError | None = None
 
@@ -78,7 +80,7 @@ class Baseline:
         self._guard.baseline = self._guard.before_change = self._main.before_request = None
         self._main.notes[:] = [note for note in self._main.notes if note.kind != _NOTE]
         if self._task and not self._task.cancel() and not self._task.cancelled():
-            self._task.exception()  # whoever needed the result has heard of it
+            self._task.exception()  # whoever needed the result has seen the error
 
     def _is_needed_first(self) -> bool:
         """Whether the first request depends on the baseline, or would most likely be wasted."""
@@ -90,8 +92,8 @@ class Baseline:
         return bool(options.target or missing_program(check.command, check.workspace))
 
     async def _recall(self, ran: CheckRan) -> None:
-        log = self._main.parts.log
-        await self._guard.first()  # which makes out what a kill left unrecorded
+        log = self._main.services.log
+        await self._guard.first()  # which records what a kill left unrecorded
         if self._options.fix:
             from jumar.verify.repair.guided import take_back_candidate
 
@@ -114,7 +116,8 @@ class Baseline:
         evaluator, run = self._evaluator, self._evaluator.baseline
         assert run
         self._require_targets(run)
-        failed, ask = run.ids("failed"), self._options.ask_known_failures
+        failed = run.ids("failed")
+        ask = self._options.ask_known_failures
         known = [name for name in failed if name not in evaluator.goal.broken_earlier]
         is_undecided = self._options.allow_known_failures is None and not evaluator.goal.targets
         is_the_task = evaluator.goal.must_fix and len(failed) == 1
@@ -132,4 +135,4 @@ class Baseline:
         return f"{text} To work without it: /check off." if self._options.ask_known_failures else text
 
     def _stop(self, text: str) -> LimitReached:
-        return LimitReached(StopResult("harness_error", text), self._main.parts.budget)
+        return LimitReached(StopResult("harness_error", text), self._main.services.state.budget)

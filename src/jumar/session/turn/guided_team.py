@@ -1,7 +1,7 @@
 """The built-in team for a model that is too small to run one.
 
 The model chooses who works next, among those who have something to do, and writes the engineer's functions.
-The harness does the rest. Where the work stands is read from the journal, so a new process can go on.
+The harness does the rest. Where the work stands is read from the journal, so a new process can resume.
 """
 
 import asyncio
@@ -25,45 +25,52 @@ from jumar.verify.repair.guided import GuidedRepair
 _SYSTEM = "You lead a software team. Choose who works next."
 _JOBS = {
     EXPLORER: "Find the functions that the failing tests reach.",
-    ENGINEER: "Rewrite one faulty function.",
+    ENGINEER: "Rewrite one buggy function.",
     TESTER: "Run the tests.",
 }
-_CALL = "led_"
+_CALL_ID_PREFIX = "led_"
 """No tool call starts these agents, so their call ids are the harness's own."""
 # A small model reads slowly.
-_MOST_CHARS = 240
-_MOST_REPORTS = 2
+_MAX_CHARS = 240
+_MAX_REPORTS = 2
 
 
-class LedTeam:
+class GuidedTeam:
+    """Runs guided repair as the built-in team of explorer, engineer and tester."""
+
     def __init__(self, lead: AgentRunner, evaluator: Evaluator, repair: GuidedRepair) -> None:
-        self._lead, self._evaluator, self._repair = lead, evaluator, repair
+        self._lead = lead
+        self._evaluator = evaluator
+        self._repair = repair
 
     async def run(self) -> None:
-        """Until the tester has seen the last change, and the engineer has nothing more to try."""
+        """Run until the tester has seen the last change, and the engineer has nothing more to try."""
         while True:
             turn = last_turn(self._lead.log.branch())
-            begun = [e for e in turn if isinstance(e, AgentStarted) and e.call_id.startswith(_CALL)]
+            begun = [e for e in turn if isinstance(e, AgentStarted) and e.call_id.startswith(_CALL_ID_PREFIX)]
             endings = [(started.name, latest(turn, AgentEnded, started.agent)) for started in begun]
             reports = [(name, ended) for name, ended in endings if ended and ended.reason != "interrupted"]
             if endings and endings[-1][1] is None:
-                await self._carry_out(begun[-1])
-            elif able := self._able(reports):
-                chosen = await self._choose(able, turn, reports) if able[1:] else able[0]
-                await self._carry_out(await self._assign(chosen, "the lead" if able[1:] else "the harness"))
+                await self._run_member(begun[-1])
+            elif candidates := self._candidates(reports):
+                if len(candidates) > 1:
+                    started = await self._assign(await self._choose(candidates, turn, reports), "the lead")
+                else:
+                    started = await self._assign(candidates[0], "the harness")
+                await self._run_member(started)
             else:
                 return
 
-    def _able(self, reports: Sequence[tuple[str, AgentEnded]]) -> list[str]:
-        """Nobody does the same job twice on the same files, so the work ends whatever the lead chooses."""
+    def _candidates(self, reports: Sequence[tuple[str, AgentEnded]]) -> list[str]:
+        """Who may work next. Nobody repeats a job on the same files, so the work ends whatever is chosen."""
         changes = [index for index, (_, ended) in enumerate(reports) if ended.changed]
         since = {name for name, _ in reports[changes[-1] + 1 if changes else 0 :]}
-        mendable = bool(self._repair.failing) and ENGINEER not in since
-        wanted = {EXPLORER: mendable, ENGINEER: mendable, TESTER: bool(changes)}
+        fixable = bool(self._repair.failing) and ENGINEER not in since
+        wanted = {EXPLORER: fixable, ENGINEER: fixable, TESTER: bool(changes)}
         return [name for name in _JOBS if wanted[name] and name not in since]
 
     async def _choose(
-        self, able: list[str], turn: Sequence[Event], reports: Sequence[tuple[str, AgentEnded]]
+        self, candidates: list[str], turn: Sequence[Event], reports: Sequence[tuple[str, AgentEnded]]
     ) -> str:
         self._lead.log.show(Working("The lead chooses who works next"))
         # What stays the same comes first: the engine keeps what it has read of an unchanged beginning.
@@ -71,44 +78,47 @@ class LedTeam:
         for event in turn:
             if isinstance(event, Reminded) and event.kind in ("memory", "plan"):
                 lines.append(f"{event.kind.capitalize()}: " + event.text.partition("\n")[2])
-        lines += [f"{name} reported: {ended.text}" for name, ended in reports[-_MOST_REPORTS:]]
+        lines += [f"{name} reported: {ended.text}" for name, ended in reports[-_MAX_REPORTS:]]
         lines.append(f"{pluralize(len(self._repair.failing), 'test')} still fail. Who works next?")
-        lines += [f"- {name}: {_JOBS[name]}" for name in able]
+        lines += [f"- {name}: {_JOBS[name]}" for name in candidates]
         schema = {
             "type": "object",
-            "properties": {"next": {"type": "string", "enum": able}},
+            "properties": {"next": {"type": "string", "enum": candidates}},
             "required": ["next"],
             "additionalProperties": False,
         }
-        asked = Message("user", (Text("\n".join(shorten(line, _MOST_CHARS) for line in lines)),))
+        asked = Message("user", (Text("\n".join(shorten(line, _MAX_CHARS) for line in lines)),))
         request = Request(_SYSTEM, [asked], purpose="delegation", max_output_tokens=40, schema=schema)
-        reply = await (await self._lead.metered()).ask(request)
+        reply = await (await self._lead.metered_model()).ask(request)
         try:
-            return able[able.index(json.loads(reply.message.text)["next"])]
+            return candidates[candidates.index(json.loads(reply.message.text)["next"])]
         except (ValueError, KeyError, TypeError):
             self._lead.log.show(
-                WarningMessage(f"The lead named none of {join_truncated(able)}, so {able[0]} works next.")
+                WarningMessage(
+                    f"The lead named none of {join_truncated(candidates)}, so {candidates[0]} works next."
+                )
             )
-            return able[0]
+            return candidates[0]
 
     async def _assign(self, name: str, chooser: str) -> AgentStarted:
-        parts, model = self._lead.parts, (await self._lead.metered()).model.info.name
-        parts.helpers_started += 1
-        number = parts.helpers_started
-        return parts.log.of_agent(f"{name}#{number}").record(
-            AgentStarted(name, _JOBS[name], f"{_CALL}{number}", "", model, "", (), f"Chosen by {chooser}")
+        services, model = self._lead.services, (await self._lead.metered_model()).model.info.name
+        number = services.state.next_subagent_number()
+        return services.log.of_agent(f"{name}#{number}").record(
+            AgentStarted(
+                name, _JOBS[name], f"{_CALL_ID_PREFIX}{number}", "", model, "", (), f"Chosen by {chooser}"
+            )
         )
 
-    async def _carry_out(self, started: AgentStarted) -> None:
+    async def _run_member(self, started: AgentStarted) -> None:
         check, log = self._evaluator.check, self._lead.log.of_agent(started.agent)
 
-        def end(ending: StopResult) -> None:
+        def end(stop: StopResult) -> None:
             # What the check itself writes is nobody's work.
             changed = net_changes(log.events[started.id :]) if started.name == ENGINEER else []
             own = tuple(path for path in changed if path not in self._evaluator.droppings)
-            log.record(AgentEnded(ending.reason, ending.text, 0, own))
+            log.record(AgentEnded(stop.reason, stop.text, 0, own))
 
-        work = {EXPLORER: self._explore, ENGINEER: self._mend, TESTER: self._test}[started.name]
+        work = {EXPLORER: self._explore, ENGINEER: self._fix, TESTER: self._test}[started.name]
         self._evaluator.check = replace(check, log=log)  # its runs, and the repair's tries, are this agent's
         try:
             end(await work())
@@ -125,7 +135,7 @@ class LedTeam:
         reached = join_truncated(places, 4) or "no function that may be rewritten"
         return StopResult("done", f"The failing tests reach {reached}.")
 
-    async def _mend(self) -> StopResult:
+    async def _fix(self) -> StopResult:
         if not await self._repair.mend_one():
             return StopResult("gave_up", "No rewrite made fewer tests fail.")
         self._evaluator.judgement = None

@@ -1,28 +1,27 @@
-"""After a turn, picking out what is worth remembering. It runs beside whatever comes next."""
+"""Saves what is worth remembering of a turn. It runs in the background after the turn has ended."""
 
 from collections.abc import Sequence
 
 from jumar.agent.runner import AgentRunner
+from jumar.context.memory.signals import worth_learning
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 
 
 def should_learn(main: AgentRunner, turn: Sequence[Event]) -> bool:
-    """A small model is slow at it and poor, so it does so only when asked."""
-    from jumar.context.memory.signals import worth_learning
-
-    able = not main.parts.models.main.info.small or main.parts.options.memory is True
-    return bool(main.memory) and able and worth_learning(turn, piped=main.parts.options.piped)
+    """A small model is slow and poor at this, so it learns only with `--memory`."""
+    able = not main.services.models.main.info.small or main.services.options.memory is True
+    return bool(main.memory) and able and worth_learning(turn, piped=main.services.state.piped)
 
 
 async def learn(main: AgentRunner, turn: Sequence[Event]) -> None:
     assert main.memory
-    parts = main.parts
-    budget = Budget(max_usd=parts.budget.max_usd, usd=parts.budget.usd)
-    model = MeteredModel(parts.models.main, budget, parts.log)
+    services = main.services
+    budget = Budget(max_usd=services.state.budget.max_usd, usd=services.state.budget.usd)
+    model = MeteredModel(services.models.main, budget, services.log)
     try:
-        if learned := await main.memory.learn(model, turn, parts.record.id, piped=parts.options.piped):
-            parts.log.record(learned)
+        if learned := await main.memory.learn(model, turn, services.storage.id, piped=services.state.piped):
+            services.log.record(learned)
     except JournalError:
         pass  # the next event that matters will report it

@@ -1,4 +1,4 @@
-"""What running a session means, given its last turn and the prompt."""
+"""Decides whether running a session starts a turn, resumes the last one, or only reports it."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,23 +10,24 @@ from jumar.options.config import SessionConfig
 from jumar.storage.session_storage import stored_options
 from jumar.util.errors import UsageError
 
-FINISHED = ("done", "check_failed", "unverified", "gave_up", "denied", "refusal", "rejected")
-"""After any other end, the turn can go on with no new prompt."""
-_JUDGED = ("done", "check_failed", "unverified")
+FINAL_REASONS = ("done", "check_failed", "unverified", "gave_up", "denied", "refusal", "rejected")
+"""After any other end, the turn can resume with no new prompt."""
+_JUDGED_REASONS = ("done", "check_failed", "unverified")
 _GOAL_OPTIONS = ("allow_known_failures", "allow_test_changes", "target")
 
 
 def next_action(
-    log: EventLog, prompt: str, options: SessionConfig, *, has_worked: bool
+    log: EventLog, prompt: str, options: SessionConfig, *, is_open: bool
 ) -> Literal["start", "resume", "report"]:
-    """`has_worked` is whether the session has been open in this process."""
-    turn, silent = last_turn(log.branch()), not prompt.strip()
+    """`is_open` is whether this process has the main agent open."""
+    turn = last_turn(log.branch())
+    no_prompt = not prompt.strip()
     if not turn:
-        if silent and not options.fix:
-            raise UsageError("This session has no turn to go on with. Give a prompt.")
+        if no_prompt and not options.fix:
+            raise UsageError("This session has no turn to resume. Give a prompt.")
         return "start"
     ended = ending_of(turn)
-    if ended and ended.reason in _JUDGED and silent and not (has_worked or options.role):
+    if ended and ended.reason in _JUDGED_REASONS and no_prompt and not (is_open or options.role):
         changed = _changed_since_judged(log.events, options)
         if changed == "goal":
             return "resume"
@@ -34,9 +35,9 @@ def next_action(
             return "start"
         if changed == "check":
             raise UsageError("This session's last turn is finished, and had another check. Give a prompt.")
-    if ended and ended.reason != "paused" and (not silent or ended.reason in FINISHED):
-        fixes_anew = options.fix and (has_worked or ended.reason != "done")
-        return "report" if silent and not fixes_anew else "start"
+    if ended and ended.reason != "paused" and (not no_prompt or ended.reason in FINAL_REASONS):
+        fixes_again = options.fix and (is_open or ended.reason != "done")
+        return "report" if no_prompt and not fixes_again else "start"
     started = latest(log.events, SessionStarted)
     if started and started.needs_code and not (options.role or options.custom_tools):
         again = f"Run its program again with resume={started.session_id!r}."

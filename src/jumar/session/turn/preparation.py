@@ -1,67 +1,111 @@
-"""All that comes before a turn's loop. A resumed turn does not repeat what it has got."""
+"""The steps before a turn's loop: memories, a slash command, planning, and guided repair."""
 
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from jumar.agent.planning import plan_first, reason
+from jumar.agent.planning import draft_approach, plan_first
 from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import use_skill
-from jumar.agent.subagents import Subagents
-from jumar.agent.toolset import build_toolset
 from jumar.core.budget import StopResult
 from jumar.core.events import Event, Reminded, Steered, TurnResumed, TurnStarted
+from jumar.core.types.progress import WarningMessage
 from jumar.tools.mcp.prompts import find_prompt
+from jumar.util.text import join_truncated
 
 if TYPE_CHECKING:
     from jumar.verify.evaluator import Evaluator
 
-DEFAULT_OBJECTIVE = "Make the check pass by mending the code under test."
+DEFAULT_OBJECTIVE = "Make the check pass by fixing the code under test."
+"""The prompt that the journal gets for `jumar fix` with no objective."""
+_STORED_DEFAULT_OBJECTIVES = (DEFAULT_OBJECTIVE, "Make the check pass by mending the code under test.")
+"""Every wording that stored journals have for it."""
 
 
 def has_no_objective(turn: Sequence[Event]) -> bool:
     """Whether the user has asked for nothing but a passing check."""
-    said = [event.prompt for event in turn if isinstance(event, TurnStarted | TurnResumed) and event.prompt]
-    return said == [DEFAULT_OBJECTIVE]
+    prompts = _prompts(turn)
+    return len(prompts) == 1 and prompts[0] in _STORED_DEFAULT_OBJECTIVES
 
 
 async def prepare(
     main: AgentRunner, evaluator: "Evaluator | None", turn: Sequence[Event]
 ) -> StopResult | None:
-    """An ending, if `fix` has no need of the loop."""
-    options = main.parts.options
-    said = [e.prompt for e in turn if isinstance(e, TurnStarted | TurnResumed) and e.prompt]
-    task, got = "\n\n".join(said), {event.kind for event in turn if isinstance(event, Reminded)}
+    """Take the steps that `turn` has not yet taken. Returns a result if `fix` does not need the loop."""
+    options, prompts = main.services.options, _prompts(turn)
+    task = "\n\n".join(prompts)
+    done = {event.kind for event in turn if isinstance(event, Reminded)}
     sent_back = any(isinstance(event, Steered) for event in turn)
-    if fixer := evaluator if options.fix and not sent_back else None:
-        from jumar.session.turn import guided_repair as fixing
-
-        if ending := await fixing.nothing_to_fix(fixer):
-            return ending
-    await main.recall(task)
-    if "skill" not in got and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim):
-        await _expand_command(main, said[0])
-    if options.json_schema is not None and "schema" not in got:
+    fixing = options.fix and not sent_back
+    if evaluator and fixing and (stop := await _nothing_to_fix(evaluator)):
+        return stop
+    await main.recall_memories(task)
+    if "skill" not in done and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim):
+        await _expand_command(main, prompts[0])
+    if options.json_schema is not None and "schema" not in done:
         wanted = f"Your final answer is JSON alone, valid for this schema: {json.dumps(options.json_schema)}"
         main.log.record(Reminded("schema", wanted, pin="schema"))
-    if (options.plan or options.team) and "plan" not in got:
-        await plan_first(main, task, _failures(evaluator))
-    if (attempts := main.definition.reasoning_attempts) and "approach" not in got:
-        await reason(main, task, attempts)
-    return await fixing.fix_without_the_loop(main, fixer) if fixer and main.parts.mode != "plan" else None
+    if (options.plan or options.team) and "plan" not in done:
+        await plan_first(main, task, _describe_failures(evaluator))
+    if main.definition.reasoning_attempts and "approach" not in done:
+        await draft_approach(main, task, main.definition.reasoning_attempts)
+    if evaluator and fixing and main.services.state.mode != "plan":
+        return await _try_guided_repair(main, evaluator)
+    return None
+
+
+def _prompts(turn: Sequence[Event]) -> list[str]:
+    return [event.prompt for event in turn if isinstance(event, TurnStarted | TurnResumed) and event.prompt]
 
 
 async def _expand_command(main: AgentRunner, prompt: str) -> None:
-    """A slash at the prompt's start names an MCP server's prompt, or a skill."""
-    if asked := await find_prompt(main.parts.mcp, prompt):
-        from jumar.agent.mcp_tools import use_prompt
+    """Load the MCP prompt or the skill that a prompt names with a leading slash."""
+    if call := await find_prompt(main.services.mcp, prompt):
+        from jumar.agent.mcp_tools import use_mcp_prompt
 
-        await use_prompt(main, asked)
-    elif command := main.parts.knowledge.skills.parse(prompt):
-        await use_skill(main, Subagents(main, build_toolset), *command, by_model=False)
+        await use_mcp_prompt(main, call)
+    elif command := main.services.resources.skills.parse(prompt):
+        await use_skill(main, *command, by_model=False)
 
 
-def _failures(evaluator: "Evaluator | None") -> str:
+def _describe_failures(evaluator: "Evaluator | None") -> str:
     if evaluator and evaluator.judgement and evaluator.judgement.verdict == "failed":
         return evaluator.describe(evaluator.judgement)
     return ""
+
+
+async def _nothing_to_fix(evaluator: "Evaluator") -> StopResult | None:
+    resumed = evaluator.judgement is None
+    judgement = evaluator.judgement or await evaluator.evaluate()
+    if judgement.verdict == "failed" or not evaluator.goal.must_fix:
+        return None
+    if judgement.verdict == "unverified":
+        return StopResult("done", "The check shows no failure to fix, but its result is in doubt.")
+    passes = "The targeted tests already pass." if evaluator.goal.targets else "The check already passes."
+    return StopResult("done", "The check passes." if resumed else f"{passes} Nothing was changed.")
+
+
+async def _try_guided_repair(main: AgentRunner, evaluator: "Evaluator") -> StopResult | None:
+    """Lead a small model through guided repair. If the check still fails, tell the model how."""
+    judgement, options = evaluator.judgement, main.services.options
+    if judgement is None or judgement.verdict != "failed":
+        return None
+    model = await main.metered_model()
+    if options.guided and model.model.info.small:
+        from jumar.session.turn.guided_team import GuidedTeam
+        from jumar.verify.repair.guided import GuidedRepair
+
+        repair = GuidedRepair(model, evaluator)
+        if options.team:
+            await GuidedTeam(main, evaluator, repair).run()
+        else:
+            await repair.run()
+        if repair.rewritten:
+            judgement = (evaluator.judgement if options.team else None) or await evaluator.evaluate()
+            if judgement.verdict != "failed":
+                return StopResult("done", f"Guided repair rewrote {join_truncated(repair.rewritten, 10)}.")
+        main.log.show(
+            WarningMessage("Guided repair did not make the check pass. The model now works on its own.")
+        )
+    main.log.record(Reminded("check", evaluator.describe(judgement)))
+    return None

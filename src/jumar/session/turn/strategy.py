@@ -16,6 +16,7 @@ from jumar.core.protocols.model import Model
 from jumar.core.protocols.snapshots import Delta
 from jumar.core.types.checks import CheckRun, Judgement
 from jumar.core.types.messages import Image, Message
+from jumar.session.turn.preparation import DEFAULT_OBJECTIVE
 
 if TYPE_CHECKING:
     from jumar.verify.evaluator import Evaluator
@@ -36,34 +37,34 @@ class TurnContext:
     def __init__(
         self, main: AgentRunner, evaluator: "Evaluator", prompt: str, images: Sequence[Image]
     ) -> None:
-        services = main.parts
+        services = main.services
         self._main, self._evaluator = main, evaluator
         self.prompt = prompt
         """As the user gave it: empty for `jumar fix` with no objective."""
         self.images = images
         self.config = services.options
         self.check_command = evaluator.check.command
-        self.root = main.site.root
-        self.added_folders = main.site.confinement.folders
-        self.state_folder = services.record.state
+        self.root = main.environment.root
+        self.added_folders = main.environment.config.folders
+        self.state_folder = services.storage.state
         self.managed_rules_only = services.settings.managed_rules_only
-        self.budget = services.budget
-        self.can_read = main.site.workspace.can_read
+        self.budget = services.state.budget
+        self.can_read = main.environment.workspace.can_read
         self.emit = services.log.show
 
     def untrusted_scripts(self) -> list[str]:
         """The hooks and MCP servers whose scripts have changed since the user trusted them."""
-        hooks = self._main.parts.hooks
-        return [*self._main.parts.mcp.untrusted, *(hooks.untrusted() if hooks else ())]
+        hooks = self._main.hooks
+        return [*self._main.services.mcp.untrusted, *(hooks.untrusted() if hooks else ())]
 
     async def model(self, name: str | None = None) -> Model:
         """The named model, or else the session's."""
-        return await self._main.parts.models.get(name)
+        return await self._main.services.models.get(name)
 
     async def recall_memories(self, task: str) -> list[str]:
         events = self._main.log.events
         count = len(events)
-        await self._main.recall(task)
+        await self._main.recall_memories(task.strip() or DEFAULT_OBJECTIVE)
         return [event.text for event in events[count:] if isinstance(event, Reminded)]
 
     def has_warned(self, text: str) -> bool:
@@ -78,7 +79,7 @@ class TurnContext:
         self._main.log.record(note)
 
     def save_output(self, name: str, suffix: str, data: bytes) -> Path:
-        path = self._main.parts.outputs.new_path(name).with_suffix(suffix)
+        path = self._main.services.outputs.new_path(name).with_suffix(suffix)
         path.write_bytes(data)
         return path
 
@@ -90,7 +91,7 @@ class TurnContext:
         `baseline` is the check's result in that copy before the changes.
         """
         await self._evaluator.recall_baseline(self._main.log.record(CheckRan("baseline", baseline)), ())
-        guard = self._main.parts.guard
+        guard = self._main.services.guard
         await guard.before_call()
         current = await guard.begin_work()
         refused = merge_changes(

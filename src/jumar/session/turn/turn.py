@@ -1,14 +1,12 @@
-"""One turn: from the user's request, through the work, to the verdict."""
+"""Runs one turn: from the user's request, through the work, to the verdict."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from jumar.agent.planning import has_done, open_todos
+from jumar.agent.planning import has_started_work, open_todos_reminder
 from jumar.agent.runner import AgentRunner
-from jumar.agent.skills import leave_skills, resume_skills
-from jumar.agent.subagents import Subagents
-from jumar.agent.toolset import build_toolset
+from jumar.agent.skills import end_skills, resume_skills
 from jumar.checkpoints.git_head import git_head
 from jumar.core.budget import Budget, LimitReached, StopResult
 from jumar.core.events import (
@@ -35,6 +33,7 @@ from jumar.core.types.messages import Image
 from jumar.core.types.progress import WarningMessage
 from jumar.session.report import NOTHING_CHANGED
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, has_no_objective, prepare
+from jumar.session.turn.review import ask_for_review
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.prompts import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
@@ -46,97 +45,108 @@ if TYPE_CHECKING:
 
 INTERRUPTED = StopResult("interrupted", "Interrupted. What was done so far is kept.")
 _PAUSED = StopResult("paused", "Paused until a question is answered.")
-_CANNOT_WAIT = StopResult(
+_CANNOT_PAUSE = StopResult(
     "harness_error", "A question needs an answer, but a run that is not stored cannot wait."
 )
-_HURRIED_SECONDS = 0.4
+_QUICK_CONCLUSION_SECONDS = 0.4
 
 
 class Turn:
+    """One turn of the main agent. It journals its start and, however it stops, its end and verdict.
+
+    A `strategy` does the work in place of the agent loop. A `parent_budget` replaces the options' limits.
+    """
+
     def __init__(
-        self, main: AgentRunner, strategy: TurnStrategy | None = None, parent_budget: Budget | None = None
+        self, main: AgentRunner, strategy: TurnStrategy | None, parent_budget: Budget | None
     ) -> None:
-        self._main, self._strategy, self._parent_budget = main, strategy, parent_budget
+        self._main = main
+        self._strategy = strategy
+        self._parent_budget = parent_budget
+        self._services = services = main.services
+        self._options = services.options
+        self._log = services.log
+        self._guard = services.guard
         self._prompt = ""
-        self._unapplied: Judgement | None = None
-        self._parts = parts = main.parts
-        self._options, self._log, self._guard = parts.options, parts.log, parts.guard
         self._structured: Any = None
+        self._strategy_judgement: Judgement | None = None
         self._evaluator: Evaluator | None = None
         self._baseline: Baseline | None = None
-        if parts.check:
+        if services.check:
             from jumar.verify import evaluator
 
-            self._evaluator = evaluator.Evaluator(parts.check, parts.guard, parts.options.check_rounds)
+            self._evaluator = evaluator.Evaluator(services.check, services.guard, self._options.check_rounds)
 
-    async def start(
-        self, prompt: str, images: Sequence[Image] = (), message_id: str = "", verbatim: bool = False
-    ) -> None:
-        """Cancelling it ends the turn as interrupted, on the record like any other end."""
-        skills = self._parts.knowledge.skills
-        if (
-            not verbatim
-            and not await find_prompt(self._parts.mcp, prompt)
-            and (command := skills.parse(prompt))
-        ):
-            skills.usable(command[0], by_model=False)
+    async def start(self, prompt: str, images: Sequence[Image], message_id: str, verbatim: bool) -> None:
+        """Run a new turn. If this is cancelled, the turn ends as interrupted."""
+        skills = self._services.resources.skills
+        may_name_a_skill = not verbatim and not await find_prompt(self._services.mcp, prompt)
+        if may_name_a_skill and (command := skills.parse(prompt)):
+            skills.usable(command[0], by_model=False)  # a bad one raises before anything is journalled
         self._prompt = prompt
-        head = git_head(self._parts.site.root)
+        head = git_head(self._main.environment.root)
         self._log.record(
             TurnStarted(prompt.strip() or DEFAULT_OBJECTIVE, head, tuple(images), message_id, verbatim)
         )
-        self._main.hear_notes()
+        self._main.record_notes()
         self._guard.begin_turn()
         await self._run()
 
-    async def resume(self, prompt: str, images: Sequence[Image] = ()) -> None:
+    async def resume(self, prompt: str, images: Sequence[Image]) -> None:
         self._log.record(TurnResumed(prompt.strip(), tuple(images)))
-        self._guard.begin_turn(self._log.events[self._so_far()[0].id :])
+        self._guard.begin_turn(self._log.events[self._events()[0].id :])
         await self._run()
 
-    def _so_far(self) -> Sequence[Event]:
+    @property
+    def _in_plan_mode(self) -> bool:
+        return self._services.state.mode == "plan"
+
+    def _events(self) -> Sequence[Event]:
         return last_turn(self._log.branch())
 
     async def _run(self) -> None:
-        turn, seconds = self._so_far(), self._options.max_seconds
+        turn, max_seconds = self._events(), self._options.max_seconds
+        counted = since_last_prompt(turn)
         changes: list[FileChange] = []
-        self._parts.approvals.recall(turn)
-        self._parts.budget = self._budget(counted := since_last_prompt(turn))
+        self._services.approvals.recall(turn)
+        self._services.state.budget = self._make_budget(counted)
         try:
             try:
-                async with asyncio.timeout(seconds and seconds - seconds_worked(counted)):
-                    ending = await self._work(turn)
-                    may_check = ending.reason not in ("paused", "rejected") and self._parts.mode != "plan"
+                async with asyncio.timeout(max_seconds and max_seconds - seconds_worked(counted)):
+                    if self._strategy:
+                        stop = await self._run_strategy(self._strategy, turn)
+                    else:
+                        stop = await self._run_agent(turn)
+                    may_check = stop.reason not in ("paused", "rejected") and not self._in_plan_mode
                     judgement, changes = await self._conclude(may_check=may_check)
-            except TimeoutError:
-                ending = StopResult(
-                    "max_seconds", f"Stopped at the time limit of {seconds:g} s (--max-seconds)."
-                )
-                judgement, changes = await self._conclude_hurriedly()
-            except asyncio.CancelledError:
-                ending, (judgement, changes) = INTERRUPTED, await self._conclude_hurriedly()
             except JournalError:
                 raise
-            except (JumarError, OSError) as error:
-                ending = StopResult("harness_error", str(error))
-                judgement, changes = await self._conclude_hurriedly()
+            except (asyncio.CancelledError, JumarError, OSError) as error:
+                stop = self._stop_for(error)
+                judgement, changes = await self._conclude_quickly()
             if self._baseline:
                 await self._baseline.cancel()
-            ending = self._settle(ending, judgement)
+            stop = self._apply_verdict(stop, judgement)
             own = {delta.path for delta in own_deltas(self._log.events[turn[0].id :])}
             changes = [change for change in changes if change.path in own or change.role != "source"]
-            self._log.record(
-                TurnEnded(ending.reason, ending.text, judgement, tuple(changes), self._structured)
-            )
+            self._log.record(TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured))
             if self._baseline and self._baseline.usage_error:
                 raise self._baseline.usage_error
         finally:
             if self._baseline:
                 self._baseline.close()
-            leave_skills(self._main)
+            end_skills(self._main)
             self._guard.end_turn(changes)
 
-    def _budget(self, counted: Sequence[Event]) -> Budget:
+    def _stop_for(self, error: BaseException) -> StopResult:
+        if isinstance(error, asyncio.CancelledError):
+            return INTERRUPTED
+        limit = self._options.max_seconds
+        if isinstance(error, TimeoutError) and limit:
+            return StopResult("max_seconds", f"Stopped at the time limit of {limit:g} s (--max-seconds).")
+        return StopResult("harness_error", str(error))
+
+    def _make_budget(self, counted: Sequence[Event]) -> Budget:
         if self._parent_budget:
             return Budget(within=self._parent_budget)
         options = self._options
@@ -153,40 +163,46 @@ class Turn:
                 )
         return budget
 
-    async def _work(self, turn: Sequence[Event]) -> StopResult:
+    async def _run_strategy(self, strategy: TurnStrategy, turn: Sequence[Event]) -> StopResult:
+        assert self._evaluator and isinstance(turn[0], TurnStarted)
+        self._strategy_judgement = strategy.judgement_if_cut_short
+        result = await strategy.run(TurnContext(self._main, self._evaluator, self._prompt, turn[0].images))
+        self._strategy_judgement = result.judgement
+        self._structured = result.structured
+        return result.stop
+
+    async def _run_agent(self, turn: Sequence[Event]) -> StopResult:
         main = self._main
-        if self._strategy:
-            assert self._evaluator and isinstance(turn[0], TurnStarted)
-            self._unapplied = self._strategy.judgement_if_cut_short
-            result = await self._strategy.run(
-                TurnContext(main, self._evaluator, self._prompt, turn[0].images)
-            )
-            self._unapplied, self._structured = result.judgement, result.structured
-            return result.stop
         try:
-            resume_skills(main, Subagents(main, build_toolset), turn)
+            resume_skills(main, turn)
             if self._evaluator:
                 await self._start_baseline(self._evaluator, turn)
-            ending = None if has_done(turn, main, "work") else await prepare(main, self._evaluator, turn)
-            if ending and ending.reason == "done" and (word := await self._persons_word(ending.text)):
-                ending = word if isinstance(word, StopResult) else None
-                if isinstance(word, Steered):
-                    self._log.record(word)
-            ending = ending or await main.work(self._review, unfinished_step(turn, ""))
-            if ending.reason == "done" and (schema := self._options.json_schema) is not None:
+            stop = None if has_started_work(main, turn) else await self._prepare(turn)
+            stop = stop or await main.run(self._finish_check, unfinished_step(turn, ""))
+            schema = self._options.json_schema
+            if stop.reason == "done" and schema is not None:
                 from jumar.models.structured import conform
 
-                messages = main.conversation.messages()
-                self._structured = await conform(
-                    await main.metered(), main.system, messages, ending.text, schema
-                )
-            return ending
+                model, messages = await main.metered_model(), main.conversation.messages()
+                self._structured = await conform(model, main.system, messages, stop.text, schema)
+            return stop
         except Pause:
-            return _PAUSED if self._options.persist else _CANNOT_WAIT
+            return _PAUSED if self._options.persist else _CANNOT_PAUSE
         except LimitReached as limit:
             return limit.ending
         except ModelError as error:
             return StopResult("context_full" if error.kind == "overflow" else "model_error", str(error))
+
+    async def _prepare(self, turn: Sequence[Event]) -> StopResult | None:
+        """Prepare the loop. Returns a result if that finished the work, and the user did not send it back."""
+        stop = await prepare(self._main, self._evaluator, turn)
+        if stop is None or stop.reason != "done":
+            return stop
+        review = await self._human_review(stop.text)
+        if isinstance(review, Steered):
+            self._log.record(review)
+            return None
+        return review or stop
 
     async def _start_baseline(self, evaluator: "Evaluator", turn: Sequence[Event]) -> None:
         from jumar.session.turn.baseline import Baseline
@@ -196,7 +212,7 @@ class Turn:
         await self._baseline.start(turn)
 
     async def _needs_verdict(self) -> bool:
-        """In a conversation, a turn that changed nothing was a question."""
+        """In a conversation, a turn that changed nothing was a question, and needs none."""
         if not self._options.conversational or self._options.fix:
             return True
         assert self._evaluator
@@ -204,40 +220,39 @@ class Turn:
             return False
         return bool(await self._evaluator.changes(await self._guard.settle()))
 
-    async def _failures(self) -> Reminded | None:
+    async def _check_failures(self) -> Reminded | None:
         if not (self._evaluator and self._baseline and await self._needs_verdict()):
             return None
         await self._baseline.wait()
         return await self._evaluator.review()
 
-    async def _review(self, answer: str) -> Reminded | Steered | StopResult | None:
-        """The model wants to finish."""
+    async def _finish_check(self, answer: str) -> Reminded | Steered | StopResult | None:
+        """Decide whether the model may finish. A message sends it back to work."""
         main = self._main
-        judged = self._parts.mode != "plan" and not main.inbox
-        if judged and (reminder := open_todos(main, self._so_far())):
-            return reminder
-        if judged and (objection := await self._failures()):
-            return objection
-        if said := await main.next_said():
-            return said
-        if (hooks := self._parts.hooks) and (
-            word := await hooks.stop(main, answer, self._so_far()) or hooks.ending
-        ):
-            return word
-        reviewed = self._parts.mode != "plan" and not main.inbox
-        return (await self._persons_word(answer) if reviewed else None) or await main.next_said()
+        if not self._in_plan_mode and not main.inbox:
+            reminder = open_todos_reminder(main, self._events()) or await self._check_failures()
+            if reminder:
+                return reminder
+        if message := await main.next_user_message():
+            return message
+        if main.hooks:
+            from_hooks = await main.hooks.on_stop(main, answer, self._events()) or main.hooks.stop_result
+            if from_hooks:
+                return from_hooks
+        if not self._in_plan_mode and not main.inbox and (review := await self._human_review(answer)):
+            return review
+        return await main.next_user_message()
 
-    async def _persons_word(self, answer: str) -> Steered | StopResult | None:
+    async def _human_review(self, answer: str) -> Steered | StopResult | None:
         if not self._options.review:
             return None
-        from jumar.session.turn.review import ask_for_review
-
         judgement, changes = await self._conclude(may_check=True)
-        return await ask_for_review(self._parts, answer.strip(), judgement, changes, self._so_far()[0].id)
+        return await ask_for_review(self._services, answer.strip(), judgement, changes, self._events()[0].id)
 
     async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
-        if self._unapplied:
-            return self._unapplied, []
+        """The turn's verdict and changed files."""
+        if self._strategy_judgement:  # nothing was applied, and the check might leave files
+            return self._strategy_judgement, []
         if self._evaluator is None:
             return await conclude_unchecked(self._guard)
         if self._baseline:
@@ -246,29 +261,29 @@ class Turn:
             await self._baseline.finish()
         return await self._evaluator.conclude(may_check=may_check)
 
-    async def _conclude_hurriedly(self) -> tuple[Judgement, list[FileChange]]:
+    async def _conclude_quickly(self) -> tuple[Judgement, list[FileChange]]:
         try:
             if self._baseline:
                 await self._baseline.cancel()
-            async with asyncio.timeout(_HURRIED_SECONDS):
+            async with asyncio.timeout(_QUICK_CONCLUSION_SECONDS):
                 return await self._conclude(may_check=False)
         except (TimeoutError, asyncio.CancelledError, JumarError, OSError):
             self._log.show(WarningMessage("The turn ended before its changed files could be listed."))
             return Judgement("unverified", "The turn ended early."), []
 
-    def _settle(self, ending: StopResult, judgement: Judgement) -> StopResult:
-        """Done means checked: the model's having finished is not enough."""
-        if ending.reason != "done" or judgement.verdict == "verified":
-            return ending
+    def _apply_verdict(self, stop: StopResult, judgement: Judgement) -> StopResult:
+        """A turn is done only if its check agrees. That the model has finished is not enough."""
+        if stop.reason != "done" or judgement.verdict == "verified":
+            return stop
         if self._ended_on_a_denial():
-            return StopResult("denied", ending.text)
-        if self._parts.check and judgement != NOTHING_CHANGED:
-            return StopResult("check_failed" if judgement.verdict == "failed" else "unverified", ending.text)
-        return ending
+            return StopResult("denied", stop.text)
+        if self._services.check and judgement != NOTHING_CHANGED:
+            return StopResult("check_failed" if judgement.verdict == "failed" else "unverified", stop.text)
+        return stop
 
     def _ended_on_a_denial(self) -> bool:
         """Whether the last reply that made calls had one of them denied."""
-        for event in reversed(self._so_far()):
+        for event in reversed(self._events()):
             if isinstance(event, ToolFinished) and event.denied and not event.agent:
                 return True
             if isinstance(event, ModelReplied) and event.message.calls and not event.agent:

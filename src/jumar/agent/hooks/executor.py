@@ -1,4 +1,4 @@
-"""Running one hook: a command on the host, a POST, or a Python callback."""
+"""Runs one hook: a command on the host, a POST, or a Python callback."""
 
 import asyncio
 import inspect
@@ -9,49 +9,53 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jumar.agent.hooks.replies import HookFailed, Reply, read_object, read_text
+from jumar.agent.hooks.replies import HookFailed, HookReply, read_object, read_text
 from jumar.config.hooks import HookAction, HookHandler
 from jumar.core.types.hooks import Callback
 from jumar.util.errors import JumarError
+from jumar.util.http import async_client
 from jumar.util.text import plain_output, replace_surrogates, shorten
 from jumar.util.threads import in_thread
 from jumar.workspace.limits import limits
 from jumar.workspace.processes import Supervisor
 from jumar.workspace.setup import WorkspaceSetup
 
-MOST_MIB = 4
-_USUAL_SECONDS, _CLOSING_SECONDS = 600, 10
-_BLOCKS = 2
+MAX_OUTPUT_MIB = 4
+_DEFAULT_SECONDS = 600
+_SESSION_END_SECONDS = 10
+_BLOCKING_EXIT_CODE = 2
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _WITH_INPUT = ("/bin/sh", "-c", 'exec "$@" <"$0"')
 
 
-class _Bounded(bytearray):
+class _BoundedBuffer(bytearray):
     cut = False
 
     def take(self, data: bytes) -> None:
-        room = (MOST_MIB << 20) - len(self)
+        room = (MAX_OUTPUT_MIB << 20) - len(self)
         self.cut = self.cut or len(data) > room
         self.extend(data[:room])
 
-    def whole(self) -> str:
+    def text(self) -> str:
         if self.cut:
-            raise HookFailed(f"answered with more than {MOST_MIB} MiB")
+            raise HookFailed(f"answered with more than {MAX_OUTPUT_MIB} MiB")
         return self.decode("utf-8-sig", "replace")
 
 
-class Runner:
-    """Its processes are apart from the workspace's, so that a slow hook is not taken for the agent's job."""
+class HookExecutor:
+    """Runs hooks under a supervisor of its own, so that a slow hook is not taken for the agent's job."""
 
     def __init__(self, root: Path, environ: Mapping[str, str], private: Path) -> None:
-        self._root, self._environ, self._private = root, environ, private
+        self._root = root
+        self._environ = environ
+        self._private = private
         self._supervisor: Supervisor | None = None
         self._starting = asyncio.Lock()
 
-    async def run(self, handler: HookHandler, given: dict[str, Any], env: Mapping[str, str]) -> Reply:
+    async def run(self, handler: HookHandler, given: dict[str, Any], env: Mapping[str, str]) -> HookReply:
         """Raises `HookFailed`."""
         event, action = handler.event, handler.action
-        seconds = action.timeout or (_CLOSING_SECONDS if event == "SessionEnd" else _USUAL_SECONDS)
+        seconds = action.timeout or (_SESSION_END_SECONDS if event == "SessionEnd" else _DEFAULT_SECONDS)
         data = json.dumps(replace_surrogates(given), ensure_ascii=False).encode() + b"\n"
         try:
             async with asyncio.timeout(seconds):
@@ -69,7 +73,9 @@ class Runner:
         if self._supervisor:
             await self._supervisor.aclose()
 
-    async def _command(self, event: str, action: HookAction, data: bytes, extra: Mapping[str, str]) -> Reply:
+    async def _command(
+        self, event: str, action: HookAction, data: bytes, extra: Mapping[str, str]
+    ) -> HookReply:
         if action.args is None:
             words = ["bash" if action.shell == "bash" else "/bin/sh", "-c", action.command]
         else:
@@ -77,7 +83,7 @@ class Runner:
                 re.sub(r"\$\{CLAUDE_PROJECT_DIR\}|\$CLAUDE_PROJECT_DIR\b", lambda _: str(self._root), word)
                 for word in (action.command, *action.args)
             ]
-        out, errors, supervisor = _Bounded(), _Bounded(), await self._ready()
+        out, errors, supervisor = _BoundedBuffer(), _BoundedBuffer(), await self._ready()
         with tempfile.NamedTemporaryFile(dir=self._private) as file:
             file.write(data)
             file.flush()
@@ -88,12 +94,12 @@ class Runner:
             except BaseException:
                 await process.stop()
                 raise
-        complaint = plain_output(bytes(errors)).strip()
-        if code == _BLOCKS:
-            return Reply(objection=complaint or "It gave no reason.")
+        stderr = plain_output(bytes(errors)).strip()
+        if code == _BLOCKING_EXIT_CODE:
+            return HookReply(objection=stderr or "It gave no reason.")
         if code:
-            raise HookFailed(f"exited with {code}" + (complaint and f": {shorten(complaint, 500)}"))
-        return read_text(event, out.whole())
+            raise HookFailed(f"exited with {code}" + (stderr and f": {shorten(stderr, 500)}"))
+        return read_text(event, out.text())
 
     async def _ready(self) -> Supervisor:
         async with self._starting:
@@ -112,28 +118,18 @@ class Runner:
     async def _post(self, action: HookAction, data: bytes) -> str:
         import httpx2
 
-        from jumar.util.network import tls_context, upstream_for
-
         def expand(match: re.Match[str]) -> str:
             name = match[1] or match[2]
             return self._environ.get(name, "") if name in action.allowed_env_vars else ""
 
         headers = {name: _VARIABLE.sub(expand, value).strip() for name, value in action.headers.items()}
-        body, proxy = _Bounded(), None
+        body = _BoundedBuffer()
         try:
-            url = httpx2.URL(action.url)
-            secure = url.scheme == "https"
-            if via := upstream_for(self._environ, url.scheme, url.host, url.port or (443 if secure else 80)):
-                proxy = via.for_httpx(lambda: tls_context(self._environ))
             async with (
-                httpx2.AsyncClient(
-                    headers={"content-type": "application/json"},
-                    verify=secure and tls_context(self._environ),
-                    proxy=proxy,
-                    trust_env=False,
-                    timeout=None,
+                async_client(
+                    self._environ, action.url, headers={"content-type": "application/json"}
                 ) as client,
-                client.stream("POST", url, headers=headers, content=data) as response,
+                client.stream("POST", action.url, headers=headers, content=data) as response,
             ):
                 if not response.is_success:
                     raise HookFailed(f"answered with the status {response.status_code}")
@@ -141,20 +137,20 @@ class Runner:
                     body.take(chunk)
                     if body.cut:
                         break
-        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            # The text of the others may quote a header.
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            # Other errors' text may quote a header.
             cause = error if isinstance(error, httpx2.ConnectError) else type(error).__name__
             raise HookFailed(f"could not be reached ({cause})") from None
-        return body.whole()
+        return body.text()
 
 
 async def _call(callback: Callback, given: dict[str, Any]) -> Any:
     try:
-        said = (
+        result = (
             callback(given)
             if inspect.iscoroutinefunction(callback)
             else await in_thread(lambda: callback(given))
         )
-        return await said if inspect.isawaitable(said) else said
+        return await result if inspect.isawaitable(result) else result
     except Exception as error:
         raise HookFailed(f"raised {type(error).__name__}: {error}") from None

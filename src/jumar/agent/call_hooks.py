@@ -1,11 +1,12 @@
-"""The hooks around one agent's tool calls."""
+"""Runs the hooks that surround one agent's tool calls."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.agent.hooks.replies import Reply, contexts, objections
+from jumar.agent.hooks import Hooks
+from jumar.agent.hooks.replies import HookReply, contexts, objections
 from jumar.agent.hooks.shapes import suggestions, text_of, tool_input, tool_response
 from jumar.agent.runner import AgentRunner
 from jumar.core.events import Decided, ToolStarted
@@ -13,42 +14,40 @@ from jumar.core.gateway import Interceptor
 from jumar.core.protocols.tool import Resumable, Tool, ToolOutput
 from jumar.core.types.messages import ToolCall
 from jumar.permissions.decision import Ruling
-from jumar.permissions.rules import EDITORS
+from jumar.tools.builtin import traits_of
 from jumar.tools.files.document import MAX_BYTES
 from jumar.tools.paths import locate
 from jumar.util.diff import unified_diff
 from jumar.util.encoding import decode
 from jumar.util.errors import AccessDenied, ToolError
 
-if TYPE_CHECKING:
-    from jumar.agent.hooks import Hooks
-
-_LONGEST_DIFF = 4000
+_MAX_DIFF_CHARS = 4000
 
 
 class CallHooks(Interceptor):
-    """It comes first, so that the agent's limits and the rules judge a call as the hooks leave it."""
+    """Fires the tool hooks. It is the first interceptor, so the rules judge a call as the hooks leave it."""
 
-    def __init__(self, hooks: "Hooks", member: AgentRunner) -> None:
-        self._hooks, self._member = hooks, member
+    def __init__(self, hooks: Hooks, agent: AgentRunner) -> None:
+        self._hooks = hooks
+        self._agent = agent
         self._original: bytes | None = None
-        """Of the file that is about to be changed. Such calls take turns."""
+        """The content of the file that is about to be edited. Edits run one at a time."""
 
     async def before(self, call: ToolCall) -> ToolCall:
-        member = self._member
-        self._require_no_halt()
-        member.rulings.pop(call.id, None)
-        member.bash.preamble = self._hooks.preamble
-        call = await self._consult("PreToolUse", call)
+        agent = self._agent
+        self._require_not_stopped()
+        agent.rulings.pop(call.id, None)
+        agent.bash.preamble = self._hooks.shell_preamble
+        call = await self._fire_before("PreToolUse", call)
         if self._hooks.has("PermissionRequest"):
-            gate = await member.gate(self._tool(call))
-            ruling = member.rulings.get(call.id)
-            decision = await gate.judge(call, member.bash.cwd, ruling)
+            gate = await agent.gate(self._tool(call))
+            ruling = agent.rulings.get(call.id)
+            decision = await gate.judge(call, agent.bash.cwd, ruling)
             if decision.outcome == "ask" and not (ruling and ruling.outcome == "defer"):
-                call = await self._consult(
+                call = await self._fire_before(
                     "PermissionRequest", call, permission_suggestions=suggestions(decision.rules)
                 )
-        if call.name in EDITORS and self._hooks.has("PostToolUse"):
+        if _is_edit(call) and self._hooks.has("PostToolUse"):
             self._original = self._content(call)
         return call
 
@@ -56,47 +55,49 @@ class CallHooks(Interceptor):
         event = "PostToolUseFailure" if output.is_error else "PostToolUse"
         if not self._hooks.has(event):
             return output
-        member, fields = self._member, self._fields(call)
+        agent, fields = self._agent, self._fields(call)
         starts = (
-            e for e in reversed(member.log.events) if isinstance(e, ToolStarted) and e.call_id == call.id
+            e for e in reversed(agent.log.events) if isinstance(e, ToolStarted) and e.call_id == call.id
         )
         fields["duration_ms"] = max(0, round((time.time() - next(starts).at) * 1000))
         if output.is_error:
             fields |= {"error": output.text, "is_interrupt": False}
         else:
-            original = decode(self._original) if call.name in EDITORS and self._original is not None else None
-            given, root = fields["tool_input"], member.site.root
+            original = decode(self._original) if _is_edit(call) and self._original is not None else None
+            given, root = fields["tool_input"], agent.environment.root
             fields["tool_response"] = tool_response(call.name, given, output, root, original)
-        written = self._content(call) if call.name in EDITORS and not output.is_error else None
-        replies = await self._hooks.fire(member, event, fields)
+        written = self._content(call) if _is_edit(call) and not output.is_error else None
+        replies = await self._hooks.fire(agent, event, fields)
         for reply in replies[::-1]:
             if reply.output is not None:
                 output = replace(output, text=text_of(reply.output), images=())
         if replies and written is not None:
-            output = self._follow_change(call, written, output)
-        if said := "\n".join(filter(None, [objections(replies), contexts(replies)])):
-            output = replace(output, text=f"{output.text}\n[From the user's {event} hook:\n{said}]")
+            output = self._report_hook_edit(call, written, output)
+        if feedback := "\n".join(filter(None, [objections(replies), contexts(replies)])):
+            output = replace(output, text=f"{output.text}\n[From the user's {event} hook:\n{feedback}]")
         return output
 
-    async def _consult(self, event: str, call: ToolCall, **more: Any) -> ToolCall:
+    async def _fire_before(self, event: str, call: ToolCall, **more: Any) -> ToolCall:
         if not self._hooks.has(event):
             return call
-        member, fields = self._member, self._fields(call)
-        replies = await self._hooks.fire(member, event, fields | more)
+        agent, fields = self._agent, self._fields(call)
+        replies = await self._hooks.fire(agent, event, fields | more)
         if context := contexts(replies):
-            self._hooks.tell(member, event, context)
+            self._hooks.add_note(agent, event, context)
         if objection := objections(replies):
-            member.log.record(Decided("deny", why := f"A hook blocked this call: {objection}", call.id))
-            raise AccessDenied(why)
-        self._require_no_halt()
+            reason = f"A hook blocked this call: {objection}"
+            agent.log.record(Decided("deny", reason, call.id))
+            raise AccessDenied(reason)
+        self._require_not_stopped()
 
         given = fields["tool_input"]
         final = next((reply.input for reply in replies if reply.input not in (None, given)), given)
-        earlier = member.rulings.get(call.id)
-        if (ruling := _ruling(replies, given, final)) and not (earlier and earlier.outcome == "ask"):
-            member.rulings[call.id] = ruling
+        earlier = agent.rulings.get(call.id)
+        ruling = _strictest_ruling(replies, given, final)
+        if ruling and not (earlier and earlier.outcome == "ask"):
+            agent.rulings[call.id] = ruling
         elif final != given and earlier and earlier.outcome == "allow":
-            del member.rulings[call.id]
+            del agent.rulings[call.id]
         if final == given:
             return call
         tool = self._tool(call)
@@ -106,49 +107,56 @@ class CallHooks(Interceptor):
             raise ToolError(f"A hook changed this call's input, and made it invalid. {error}") from None
         return replace(call, arguments=tool.tidy(final) if isinstance(tool, Resumable) else final)
 
-    def _require_no_halt(self) -> None:
-        if ending := self._hooks.ending:
-            raise ToolError(f"This call was not run, because a hook ended the turn: {ending.text}")
+    def _require_not_stopped(self) -> None:
+        if stop := self._hooks.stop_result:
+            raise ToolError(f"This call was not run, because a hook ended the turn: {stop.text}")
 
     def _tool(self, call: ToolCall) -> Tool:
-        return next(tool for tool in self._member.tools if tool.spec.name == call.name)
+        return next(tool for tool in self._agent.toolset.tools if tool.spec.name == call.name)
 
     def _fields(self, call: ToolCall) -> dict[str, Any]:
         try:
-            given = tool_input(call, self._member.site.workspace)
-        except ToolError:  # it is no path, as the tool will say
+            given = tool_input(call, self._agent.environment.workspace)
+        except ToolError:  # not a valid path, as the tool will say
             given = call.arguments
         return {"tool_name": call.name, "tool_input": given, "tool_use_id": call.id}
 
     def _content(self, call: ToolCall) -> bytes | None:
-        workspace = self._member.site.workspace
+        workspace = self._agent.environment.workspace
         try:
-            with workspace.open(locate(workspace, call.arguments["file_path"])) as file:
+            with workspace.open(locate(workspace, call.arguments[traits_of(call.name).path])) as file:
                 data = file.read(MAX_BYTES + 1)
         except (OSError, ToolError):
             return None
         return data if len(data) <= MAX_BYTES else None
 
-    def _follow_change(self, call: ToolCall, written: bytes, output: ToolOutput) -> ToolOutput:
+    def _report_hook_edit(self, call: ToolCall, written: bytes, output: ToolOutput) -> ToolOutput:
         """Show the model what a formatter did, so that its next edit quotes the file as it is."""
-        if (now := self._content(call)) is None or now == written:
+        now = self._content(call)
+        if now is None or now == written:
             return output
-        member, name = self._member, call.arguments["file_path"]
+        agent, name = self._agent, call.arguments[traits_of(call.name).path]
         before, after = (data.decode(errors="replace") for data in (written, now))
-        small = abs(len(now) - len(written)) <= _LONGEST_DIFF
+        small = abs(len(now) - len(written)) <= _MAX_DIFF_CHARS
         diff = "\n".join(unified_diff(name, before, after)) if small else ""
-        if not diff or len(diff) > _LONGEST_DIFF:
+        if not diff or len(diff) > _MAX_DIFF_CHARS:
             return replace(
                 output, text=f"{output.text}\n[A hook then changed {name}. Read it before you edit it.]"
             )
-        path = locate(member.site.workspace, name)
-        seen = member.seen.note_write(path, now, whole=member.seen.knowledge(path, written) == "whole")
+        path = locate(agent.environment.workspace, name)
+        seen = agent.seen.note_write(path, now, whole=agent.seen.knowledge(path, written) == "whole")
         text = f"{output.text}\n[A hook then changed the file:\n{diff}]"
         return replace(output, text=text, details={**output.details, "seen": seen})
 
 
-def _ruling(replies: list[Reply], given: dict[str, Any], final: dict[str, Any] | None) -> Ruling | None:
-    """The strictest wins. An `allow` holds only for the input that its hook saw or made."""
+def _is_edit(call: ToolCall) -> bool:
+    return traits_of(call.name).kind == "edit"
+
+
+def _strictest_ruling(
+    replies: list[HookReply], given: dict[str, Any], final: dict[str, Any] | None
+) -> Ruling | None:
+    """An `allow` holds only for the input that its hook saw or made."""
     for outcome in ("defer", "ask", "allow"):
         for reply in replies:
             meant = given if reply.input is None else reply.input

@@ -1,0 +1,157 @@
+"""Creates agents, and chooses the tools that each one gets."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from jumar.agent.isolation import IsolatedCopy
+from jumar.agent.nearby_instructions import NearbyInstructions
+from jumar.agent.planning import submit_plan
+from jumar.agent.restrictions import deny_interceptors
+from jumar.agent.runner import AgentRunner
+from jumar.agent.skills import use_skill
+from jumar.agent.subagents import Subagents
+from jumar.agent.toolset import Toolset
+from jumar.bootstrap.builtin_agents import LEAD, MAIN
+from jumar.bootstrap.services import SessionServices
+from jumar.context.memory import SessionNotebook
+from jumar.core.events import TodosChanged
+from jumar.core.gateway import Interceptor
+from jumar.core.protocols.agent_definition import AgentDefinition
+from jumar.core.protocols.tool import Tool
+from jumar.core.types.progress import WarningMessage
+from jumar.tools.agent import AgentTool
+from jumar.tools.builtin import BUILTIN_TRAITS, builtin_tools, traits_of
+from jumar.tools.exit_plan_mode import ExitPlanMode
+from jumar.tools.memory import MemoryTool
+from jumar.tools.skill import SkillTool
+from jumar.tools.todo_write import TodoWrite
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated
+
+if TYPE_CHECKING:
+    from jumar.agent.hooks import Hooks
+
+
+async def create_main_agent(services: SessionServices, hooks: "Hooks | None") -> AgentRunner:
+    definition = _main_definition(services)
+    small = (await services.models.get(definition.model)).info.small
+    return AgentRunner(services, definition, partial(_build_toolset, small=small), hooks, definition.model)
+
+
+async def create_subagent(
+    parent: AgentRunner,
+    definition: AgentDefinition,
+    name: str,
+    requested_model: str | None,
+    copy: IsolatedCopy | None,
+    first_event: int,
+) -> AgentRunner:
+    model = requested_model or definition.model or parent.model
+    small = (await parent.services.models.get(model)).info.small
+    return AgentRunner(
+        parent.services,
+        definition,
+        partial(_build_toolset, small=small),
+        parent.hooks,
+        model,
+        parent=parent,
+        name=name,
+        copy=copy or parent.copy,
+        first_event=first_event,
+    )
+
+
+def _main_definition(services: SessionServices) -> AgentDefinition:
+    options, known = services.options, services.resources.agents
+    if options.agent is not None and options.agent not in known:
+        raise UsageError(f"There is no agent named {options.agent!r}. Choose one of: {', '.join(known)}.")
+    if options.role:
+        definition = options.role
+    elif options.agent:
+        definition = known[options.agent]
+    else:
+        definition = LEAD if options.team else MAIN
+    if options.reasoning:
+        return replace(definition, reasoning_attempts=options.max_reasoning_attempts)
+    return definition
+
+
+def _build_toolset(agent: AgentRunner, *, small: bool) -> Toolset:
+    """Hooks and MCP are optional features, so their modules load only when a session has them."""
+    subagents = Subagents(agent, create_subagent)
+    available = {tool.spec.name: tool for tool in _available_tools(agent, subagents)}
+    tools = [available[name] for name in _choose_tools(agent, list(available), small=small)]
+    interceptors: list[Interceptor] = [agent.jobs, *deny_interceptors(agent), NearbyInstructions(agent)]
+    if agent.hooks:
+        from jumar.agent.call_hooks import CallHooks
+
+        interceptors.insert(0, CallHooks(agent.hooks, agent))
+    if agent.services.mcp.connections:
+        from jumar.agent.mcp_tools import McpToolset
+
+        return McpToolset(agent, tools, interceptors, subagents)
+    return Toolset(tools, interceptors, subagents)
+
+
+def _available_tools(agent: AgentRunner, subagents: Subagents) -> Iterator[Tool]:
+    services, log = agent.services, agent.log
+    yield from builtin_tools(
+        agent.bash,
+        services.jobs,
+        agent.seen,
+        lambda host, port: agent.environment.gate(services.state.mode).host(host, port),
+        {**services.options.variables, **services.settings.env},
+    )
+    yield TodoWrite(lambda todos: log.record(TodosChanged(todos)))
+    if subagents.helpers:
+        yield AgentTool(subagents)
+    if services.resources.skills.listing():
+        yield SkillTool(partial(use_skill, agent, by_model=True))
+    if agent.memory:
+        yield MemoryTool(SessionNotebook(agent.memory, log, services.storage.id, piped=services.state.piped))
+    if agent.parent is None:
+        yield ExitPlanMode(partial(submit_plan, agent))
+    taken = set(BUILTIN_TRAITS)
+    for tool in services.options.custom_tools:
+        if tool.spec.name in taken:
+            raise UsageError(f"Two tools are named {tool.spec.name}. Give yours another name.")
+        taken.add(tool.spec.name)
+        yield tool
+
+
+def _choose_tools(agent: AgentRunner, available: Sequence[str], *, small: bool) -> list[str]:
+    """Narrow the available tools by the rules, `--tools`, the parent's tools and the agent's definition."""
+    options, definition, parent = agent.services.options, agent.definition, agent.parent
+    known = {*available, *BUILTIN_TRAITS}
+    names = [name for name in available if not agent.environment.config.rules.removes(name)]
+
+    if options.tools is not None:
+        chosen = _tool_names(options.tools)
+        if parent is None and (unknown := sorted(chosen - known)):
+            agent.log.show(WarningMessage(f"--tools: there is no tool named {join_truncated(unknown)}."))
+        chosen |= {tool.spec.name for tool in options.custom_tools}
+        names = [name for name in names if name in chosen or name.startswith("mcp__")]
+    if parent and not parent.definition.leads:
+        names = [name for name in names if parent.toolset.has(name)]
+    if definition.tools is not None:
+        wanted = _tool_names(definition.tools)
+        if agent.services.state.mode == "plan":
+            wanted.add("ExitPlanMode")
+        names = [name for name in names if name in wanted or "__".join(name.split("__")[:2]) in wanted]
+        if unknown := sorted(name for name in wanted - known if not name.startswith("mcp__")):
+            text = f"Agent {definition.name}: unknown tool {join_truncated(unknown)} ignored."
+            agent.log.show(WarningMessage(text))
+    elif small and options.tools is None:
+        names = [name for name in names if traits_of(name).for_small_models]
+    if agent.access != "write":
+        names = [name for name in names if traits_of(name).kind != "edit"]
+    return [name for name in names if name not in definition.disallowed_tools]
+
+
+def _tool_names(rules: Sequence[str]) -> set[str]:
+    """The tools that rules such as `Bash(git:*)` name. `restrictions.py` enforces the specifiers."""
+    names = {text.partition("(")[0].strip() for text in rules}
+    return names.union(*(traits_of(name).companions for name in names))
