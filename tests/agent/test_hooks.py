@@ -92,7 +92,7 @@ ENDINGS = [
     ("./missing.sh", {}, "failed", "exited with 127"),
     ("sleep 60", {"timeout": 0.1}, "failed", "timed out"),
     ("echo '{no}'", {}, "failed", "broken JSON"),
-    (echo({"hookSpecificOutput": {"permissionDecision": "no"}}), {}, "failed", "wrong shape"),
+    (echo({"hookSpecificOutput": {"permissionDecision": "no"}}), {}, "failed", "wrong format"),
     ("head -c 5000000 /dev/zero", {}, "failed", "more than 4 MiB"),
     ("exit 1", {"onFailure": "block"}, "failed", "exited with 1"),
     ("", {"type": "prompt", "onFailure": "block"}, "failed", "no hooks of type prompt"),

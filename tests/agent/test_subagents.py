@@ -167,7 +167,7 @@ async def test_a_helpers_jobs_end_with_it(harness):
     sleep = marked_sleep()
     start = call("Bash", command=sleep, run_in_background=True)
     run = await harness.run([agent("Go."), start, "Left.", call("TaskOutput", task_id="job1"), "Done."])
-    assert "jobs were ended with it: job1" in run.results[1] and "job1: stopped" in run.results[2]
+    assert "jobs were stopped with it: job1" in run.results[1] and "job1: stopped" in run.results[2]
 
 
 async def test_in_a_copy_a_helpers_changes_are_its_own_across_a_pause_and_a_runners_are_put_back(
@@ -195,7 +195,7 @@ async def test_in_a_copy_a_helpers_changes_are_its_own_across_a_pause_and_a_runn
 async def test_an_isolated_helpers_work_is_merged_when_its_callers_limit_stops_it(harness, project):
     steps = [agent("Go.", "brief"), agent("Deeper.", isolation="worktree"), put("a", "x"), "Done."]
     run = await harness.run(steps, agents=[AgentDefinition(name="brief", max_turns=2)])
-    assert "its caller's limit of 2" in run.results[1] and "changed a" in run.results[2]
+    assert "its parent's limit of 2" in run.results[1] and "changed a" in run.results[2]
     assert os.listdir(project) == ["a"]
 
 

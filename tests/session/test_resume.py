@@ -218,7 +218,7 @@ def test_the_command_goes_on_with_another_provider_and_moves_between_stores(harn
         flags = ["-p", "More.", "-c", "--model", server.model("openai")]
         second = harness.command(*flags, env=server.env("openai") | elsewhere)
     assert second.stdout == "Two.\n" and "mode sandboxed" in second.stderr
-    assert "does not bring its permission_mode" in second.stderr
+    assert "does not restore its permission_mode" in second.stderr
     assert f"{first['session_id']}  " in harness.command("sessions", env=elsewhere).stdout
 
 

@@ -221,7 +221,7 @@ async def test_a_turn_of_another_session_ends_what_can_be_redone(harness, jumar_
 async def test_a_journal_that_names_no_real_folder_is_refused(harness, jumar_, damage):
     run = await harness.run([bash("touch a"), "Done."])
     run.journal.write_bytes(run.journal.read_bytes().replace(*damage))
-    assert "folder" in await jumar_("undo", run.id, "-y", code=2)
+    assert "directory" in await jumar_("undo", run.id, "-y", code=2)
 
 
 async def test_near_misses_are_told_the_way(harness, project, jumar_, monkeypatch):

@@ -17,8 +17,7 @@ from jumar.core.protocols.model import Model
 from jumar.core.types.messages import Image
 from jumar.core.types.progress import Progress
 from jumar.options.config import to_config
-from jumar.options.public import Options
-from jumar.options.spelling import in_library_words
+from jumar.options.public import Options, keyword_errors
 from jumar.permissions.approvals import pending_question
 from jumar.permissions.modes import resolve_mode
 from jumar.session.report import Report
@@ -33,10 +32,9 @@ class Session:
     def __init__(self, options: Options | None = None) -> None:
         if not isinstance(options, Options | None):
             raise UsageError(f"A session takes jumar.Options(...), not {type(options).__name__}.")
-        self._given = options or Options()
-        config = to_config(self._given)
-        self._is_embedded = config is not self._given
-        with self._wording():
+        config = to_config(options or Options(), embedded=True)
+        self._is_embedded = config.embedded
+        with self._library_errors():
             self._runtime = SessionRuntime(config)
 
     @property
@@ -67,7 +65,7 @@ class Session:
             raise UsageError('images takes a list, as in [jumar.data.Image("image/png", base64_text)].')
         if not self._is_embedded:
             return await self._runtime.run(prompt, listener, images)
-        with self._wording(prompt):
+        with self._library_errors():
             return await run_with_listener(
                 listener, lambda on_event: self._runtime.run(prompt, on_event, images)
             )
@@ -97,7 +95,7 @@ class Session:
         if not isinstance(answer, Answer):
             raise UsageError(f"answer takes jumar.Answer(...), not {type(answer).__name__}.")
         self._runtime.require_idle()
-        with self._wording():
+        with self._library_errors():
             log = await self._runtime.open_log()
         asked = pending_question(last_turn(log.branch()))
         if asked is None:
@@ -109,7 +107,7 @@ class Session:
         """Change the model, from the next request on."""
         if not (isinstance(model, str) or hasattr(model, "reply")):
             raise UsageError('set_model takes a model\'s name, such as "anthropic/sonnet".')
-        with self._wording():
+        with self._library_errors():
             services = (await self._runtime.open()).services
             await services.models.switch(model)
         name = services.models.main.info.name if isinstance(model, str) else None
@@ -118,7 +116,7 @@ class Session:
 
     async def set_mode(self, mode: str) -> None:
         """Change the permission mode, from the next tool call on."""
-        with self._wording():
+        with self._library_errors():
             services = (await self._runtime.open()).services
             mode = resolve_mode(mode, services.log.show)
         if mode == "bypassPermissions" and services.settings.bypass_disabled:
@@ -128,11 +126,10 @@ class Session:
     async def fork(self, checkpoint: int | None = None) -> "Session":
         """A new session in the same workspace with this conversation, up to an event's id if given."""
         starts = {"resume": self.id, "fork": True, "resume_at": checkpoint}
-        with self._wording():
+        with self._library_errors():
             await self._runtime.open_log()
             options = self._runtime.current_options()
             fork = Session(replace(options, continue_latest=False, session_id=None, **starts))
-            fork._is_embedded = self._is_embedded
             await fork._runtime.open_log()
         return fork
 
@@ -145,8 +142,9 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _wording(self, prompt: str = "") -> AbstractContextManager[None]:
-        return in_library_words(self._given, prompt) if self._is_embedded else nullcontext()
+    def _library_errors(self) -> AbstractContextManager[None]:
+        """For a program, errors name keyword arguments in place of flags."""
+        return keyword_errors() if self._is_embedded else nullcontext()
 
 
 def runtime_of(session: Session) -> SessionRuntime:
