@@ -6,12 +6,11 @@ from jumar.core.types.messages import ToolCall, ToolResult
 from jumar.core.types.todos import as_checklist
 from jumar.frontends.shared.call_tracker import CallTracker
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.wording import check_title, check_with_source, compaction, headline, retry, tally
+from jumar.frontends.shared.wording import check_title, check_with_source, compaction, headline, retry
 from jumar.util.text import pluralize, shorten
 
 _RESULT_LINES = 4
 _BAR_WIDTH = 24
-__all__ = ["LiveView", "check_title", "check_with_source", "headline", "tally"]
 
 
 class LiveView:
