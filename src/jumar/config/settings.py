@@ -6,14 +6,7 @@ from pathlib import Path
 
 from jumar.config import keys
 from jumar.config.json_file import Warn
-from jumar.config.layers import (
-    CONFIG_FOLDERS,
-    MANAGED,
-    SOURCES,
-    Layer,
-    LayerReader,
-    enclosing_repositories,
-)
+from jumar.config.layers import CONFIG_FOLDERS, MANAGED, SOURCES, Layer, LayerReader, enclosing_repositories
 from jumar.config.merge import SandboxSettings, Settings, merge
 from jumar.config.project_records import ProjectRecord, project_key
 from jumar.config.scopes import only_narrowing
