@@ -5,11 +5,11 @@ from pathlib import Path
 from jumar.core.types.messages import ToolCall
 from jumar.permissions.command_rules import matches_allow_pattern
 from jumar.permissions.files import FileJudge
-from jumar.permissions.rules import Rule, Rules
+from jumar.permissions.rules import PermissionRule, Rules
 from jumar.permissions.saved_rules import always_rule
 from jumar.permissions.shell import programs
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Command, Script, Word
+from jumar.permissions.shell.words import Script, ShellCommand, Word
 
 _AS_AN_EDIT = ToolCall("", "Edit", {})
 
@@ -34,8 +34,8 @@ class ScriptApproval:
         self._rules, self._paths, self._files = rules, paths, files
         self._may_edit = may_edit
         self._may_search = hides_secrets or not (rules.guard_paths("Read") or paths.workspace.exposed)
-        self.used: list[Rule] = []
-        self.missing: list[Command] = []
+        self.used: list[PermissionRule] = []
+        self.missing: list[ShellCommand] = []
         self.writes = any(redirection.writes for redirection in script.redirections)
         self.blocked = bool(script.doubt) or not all(
             (self._may_write if redirection.writes else self._may_read)(redirection.target, redirection.cwd)
@@ -50,12 +50,12 @@ class ScriptApproval:
     def complete(self) -> bool:
         return not self.blocked and not self.missing
 
-    def rules_to_save(self, commands: list[Command]) -> tuple[str, ...]:
+    def rules_to_save(self, commands: list[ShellCommand]) -> tuple[str, ...]:
         """Return the rules that "always" would save, or none unless together they would allow the script."""
         found = [always_rule(command) for command in commands]
         return () if self.blocked or None in found else tuple(dict.fromkeys(filter(None, found)))
 
-    def _check(self, command: Command) -> None:
+    def _check(self, command: ShellCommand) -> None:
         allowing = (
             rule for rule, pattern in self._rules.commands("allow") if matches_allow_pattern(pattern, command)
         )
@@ -67,7 +67,7 @@ class ScriptApproval:
         elif not self._reads(command) and not self._is_edit(command):
             self.missing.append(command)
 
-    def _is_plain_wrapper(self, command: Command) -> bool:
+    def _is_plain_wrapper(self, command: ShellCommand) -> bool:
         """Whether it only runs its inner commands. A wrapper's variables pass to those; a shell's do not."""
         return command.transparent and all(
             (inner.cwd == command.cwd or self._paths.inside(self._paths.real(inner.cwd)))
@@ -75,7 +75,7 @@ class ScriptApproval:
             for inner in command.inner
         )
 
-    def _reads(self, command: Command) -> bool:
+    def _reads(self, command: ShellCommand) -> bool:
         if self._is_plain_wrapper(command):
             return all(map(self._reads, command.inner))
         return (
@@ -85,7 +85,7 @@ class ScriptApproval:
             and all(self._may_read(word, command.cwd) for word in programs.path_arguments(command))
         )
 
-    def _is_edit(self, command: Command) -> bool:
+    def _is_edit(self, command: ShellCommand) -> bool:
         return (
             self._may_edit
             and not command.assignments

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jumar.core.types.rules import Behaviour
-from jumar.permissions.rules import Rule, Rules
+from jumar.permissions.rules import PermissionRule, Rules
 from jumar.permissions.shell import programs
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import UNKNOWN, Command, Script, Word
+from jumar.permissions.shell.words import UNKNOWN, Script, ShellCommand, Word
 from jumar.permissions.specifiers import TextPattern
 
 _MAX_CHOICES = 64
@@ -33,7 +33,7 @@ def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, resolver: 
     return None
 
 
-def possible_rule(rules: Rules, script: Script) -> Rule | None:
+def possible_rule(rules: Rules, script: Script) -> PermissionRule | None:
     """Return a deny or ask rule that a command may match once its words are expanded, as in `git $x`."""
     guarding = (*rules.commands("deny"), *rules.commands("ask"))
     for command in script.walk():
@@ -44,7 +44,7 @@ def possible_rule(rules: Rules, script: Script) -> Rule | None:
     return None
 
 
-def _may_match(pattern: TextPattern, command: Command) -> bool:
+def _may_match(pattern: TextPattern, command: ShellCommand) -> bool:
     arguments = command.words[1:]
     choices = [_choices(word, command.cwd) for word in arguments]
     if 0 < math.prod(map(len, choices)) <= _MAX_CHOICES:
@@ -69,7 +69,7 @@ def _known_prefix(word: Word) -> str:
     return "" if word.patterns == (UNKNOWN,) else re.split(r"[^\w./-]", word.text)[0]
 
 
-def matches_allow_pattern(pattern: TextPattern, command: Command) -> bool:
+def matches_allow_pattern(pattern: TextPattern, command: ShellCommand) -> bool:
     """Whether the pattern of an allow rule, or of an excluded command, covers this command."""
     # `find *` allows finding, not everything that -exec can run.
     if not command.words or (command.program == "find" and command.inner and not pattern.exact):
@@ -82,14 +82,14 @@ def matches_allow_pattern(pattern: TextPattern, command: Command) -> bool:
     return bool(setting) and pattern.head.startswith(f"{setting} ") and pattern.matches(f"{setting} {text}")
 
 
-def is_excluded(patterns: Iterable[TextPattern], command: Command) -> bool:
+def is_excluded(patterns: Iterable[TextPattern], command: ShellCommand) -> bool:
     if any(matches_allow_pattern(pattern, command) for pattern in patterns):
         return True
     peels = command.transparent and programs.harmless_variables(command)
     return peels and all(is_excluded(patterns, inner) for inner in command.inner)
 
 
-def _spellings(command: Command) -> Iterator[str]:
+def _spellings(command: ShellCommand) -> Iterator[str]:
     arguments = [word.text for word in command.words[1:] if word.text or not word.dynamic]
     for program in {command.program, *command.texts[:1]}:
         yield " ".join([program, *arguments])

@@ -11,7 +11,7 @@ from msgspec import Struct
 from jumar.permissions.git.destructive import SUBCOMMANDS, GitLoss, git_loss
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import UNKNOWN, Command, Script, Word, plain, split_options
+from jumar.permissions.shell.words import UNKNOWN, Script, ShellCommand, Word, plain, split_options
 from jumar.util.patterns import GENERATED_FOLDERS
 from jumar.util.text import join_truncated, pluralize
 
@@ -77,7 +77,7 @@ async def find_risk(
     return DataLossRisk(files, " ".join(warnings + errors))
 
 
-async def _removal_losses(command: Command, resolver: PathResolver, confined: bool) -> list[GitLoss]:
+async def _removal_losses(command: ShellCommand, resolver: PathResolver, confined: bool) -> list[GitLoss]:
     if command.program == "find" and "-delete" in command.texts:
         return await _find_losses(command.words, command.cwd, resolver, confined)
     if command.program not in _REMOVERS:

@@ -6,7 +6,7 @@ from pathlib import Path
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import Behaviour
 from jumar.permissions.decision import BYPASSED, Decision
-from jumar.permissions.rules import Rule, Rules
+from jumar.permissions.rules import PermissionRule, Rules
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.specifiers import path_specifier
 from jumar.util.errors import AccessDenied
@@ -84,7 +84,7 @@ class FileJudge:
 
     def _rule(
         self, behaviour: Behaviour, family: str, spellings: tuple[Path, ...], call: ToolCall
-    ) -> Rule | None:
+    ) -> PermissionRule | None:
         rule = self._rules.for_call(behaviour, call.name, call.arguments)
         return rule or self._rules.for_path(behaviour, family, self._paths.in_rules(spellings))
 

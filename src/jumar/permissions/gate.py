@@ -22,7 +22,7 @@ from jumar.permissions.files import FileJudge
 from jumar.permissions.hosts import HostJudge
 from jumar.permissions.rules import Rules, is_true
 from jumar.permissions.shell.paths import PathResolver
-from jumar.util.errors import AccessDenied, UsageError
+from jumar.util.errors import AccessDenied, Flag, UsageError
 from jumar.util.network import Reach, normal_host
 
 _SHELL_NOT_COVERED = (
@@ -89,7 +89,8 @@ class PermissionGate:
             where = (
                 "without a sandbox" if self._workspace.sandbox == "none" else "where it can read hidden files"
             )
-            raise UsageError(f"Running the check {where} was not approved. To allow it, pass --yes.")
+            refusal = f"Running the check {where} was not approved."
+            raise UsageError(f"{refusal} To allow it, pass ", Flag("--yes"), ".")
 
     def only_reads(self, call: ToolCall, cwd: Path | None) -> bool:
         """Whether the call is a command that is known to change nothing."""

@@ -55,7 +55,7 @@ _ARGUMENTS = {
 }
 
 
-class Rule(Struct, frozen=True):
+class PermissionRule(Struct, frozen=True):
     """A parsed rule. With none of the optional fields set, it covers every call of its tool."""
 
     entry: RuleEntry
@@ -93,7 +93,7 @@ class Rules:
     ) -> None:
         self.root, self._home, self._warn = root, home, warn
         self._tools = tools
-        self._rules: list[Rule] = []
+        self._rules: list[PermissionRule] = []
         self._internal: set[RuleEntry] = set()
         self._denied: dict[str, list[tuple[Path, str]]] = {"Read": [], "Edit": []}
         for entry in entries:
@@ -137,14 +137,14 @@ class Rules:
             rule = self._parse(entry)
         except ValueError as error:
             raise UsageError(
-                f"{entry.source}: the {entry.behaviour} rule {entry.text!r} is malformed: {error}."
+                entry.source, f": the {entry.behaviour} rule {entry.text!r} is malformed: {error}."
             ) from None
         if rule is not None:
             self._rules.append(rule)
 
     def add_own_tool(self, name: str) -> None:
         """Allow a `@tool` function: the program that supplies a tool has approved it."""
-        self._rules.append(Rule(RuleEntry("allow", name, "the program", self.root), name))
+        self._rules.append(PermissionRule(RuleEntry("allow", name, "the program", self.root), name))
 
     def withdraw(self, source: str) -> None:
         """Remove the temporary rules that came from this source."""
@@ -157,7 +157,9 @@ class Rules:
             for rule in self._with_behaviour("deny")
         )
 
-    def for_call(self, behaviour: Behaviour, tool: str, arguments: Mapping[str, Any]) -> Rule | None:
+    def for_call(
+        self, behaviour: Behaviour, tool: str, arguments: Mapping[str, Any]
+    ) -> PermissionRule | None:
         """Return the first rule that covers the whole tool, or matches the value of an argument."""
         if tool == "Agent" and not arguments.get("subagent_type"):
             arguments = {**arguments, "subagent_type": _DEFAULT_SUBAGENT}
@@ -172,7 +174,7 @@ class Rules:
                     return rule
         return None
 
-    def for_path(self, behaviour: Behaviour, family: str, spellings: Sequence[Path]) -> Rule | None:
+    def for_path(self, behaviour: Behaviour, family: str, spellings: Sequence[Path]) -> PermissionRule | None:
         """Match a path, as given and with its links resolved. One match denies; all must match to allow."""
         found = [
             next(
@@ -187,22 +189,22 @@ class Rules:
         ]
         return None if behaviour == "allow" and None in found else next(filter(None, found), None)
 
-    def for_host(self, behaviour: Behaviour, host: str, port: int) -> Rule | None:
+    def for_host(self, behaviour: Behaviour, host: str, port: int) -> PermissionRule | None:
         """Return a rule that matches the host, preferring an exact one to a wildcard."""
         found = [
             rule for rule in self._with_behaviour(behaviour) if rule.host and rule.host.matches(host, port)
         ]
         return max(found, key=lambda rule: bool(rule.host and rule.host.exact), default=None)
 
-    def commands(self, behaviour: Behaviour) -> Iterator[tuple[Rule, TextPattern]]:
+    def commands(self, behaviour: Behaviour) -> Iterator[tuple[PermissionRule, TextPattern]]:
         return (
             (rule, rule.text) for rule in self._with_behaviour(behaviour) if rule.text and not rule.arguments
         )
 
-    def _with_behaviour(self, behaviour: Behaviour) -> Iterator[Rule]:
+    def _with_behaviour(self, behaviour: Behaviour) -> Iterator[PermissionRule]:
         return (rule for rule in self._rules if rule.entry.behaviour == behaviour)
 
-    def _parse(self, entry: RuleEntry) -> Rule | None:
+    def _parse(self, entry: RuleEntry) -> PermissionRule | None:
         match = _RULE.fullmatch(entry.text.strip())
         if not match or "\0" in entry.text:
             raise ValueError("write Tool or Tool(specifier), as in Bash(npm test *)")
@@ -220,36 +222,40 @@ class Rules:
             hint = "".join(f" Did you mean {name}?" for name in names if name.lower() == tool.lower())
             self._warn(f"{about} names no tool that jumar knows.{hint}")
         if specifier == "*":
-            return Rule(entry, tool)
+            return PermissionRule(entry, tool)
         rule = self._parse_specifier(entry, tool, specifier)
         if rule is None and known:
             raise ValueError(f"write {tool} alone, or {tool}(argument:value)")
         return rule
 
-    def _parse_specifier(self, entry: RuleEntry, tool: str, specifier: str) -> Rule | None:
+    def _parse_specifier(self, entry: RuleEntry, tool: str, specifier: str) -> PermissionRule | None:
         family = self.family(tool) or tool
         names = _ARGUMENTS.get(family, r"\w+")
         if argument := re.fullmatch(rf"({names}):\s*(.+)", specifier, re.DOTALL):
-            return Rule(entry, tool, (argument[1],), TextPattern(argument[2]))
+            return PermissionRule(entry, tool, (argument[1],), TextPattern(argument[2]))
         match family:
             case "Bash":
                 if specifier == ":*":
                     raise ValueError("there is no command before the :*")
-                return Rule(entry, tool, text=TextPattern(specifier))
+                return PermissionRule(entry, tool, text=TextPattern(specifier))
             case "Read" | "Edit":
                 globs = path_globs(specifier, entry, self.root, self._home)
                 if entry.behaviour == "deny":
                     self._denied[family] += globs
-                return Rule(entry, family, paths=PathRules(globs))
+                return PermissionRule(entry, family, paths=PathRules(globs))
             case "WebFetch":
                 if not specifier.startswith("domain:"):
                     raise ValueError("write WebFetch(domain:example.com)")
-                return Rule(entry, tool, host=HostPattern(specifier.removeprefix("domain:").strip()))
+                return PermissionRule(
+                    entry, tool, host=HostPattern(specifier.removeprefix("domain:").strip())
+                )
             case "Agent":
-                return Rule(entry, tool, ("subagent_type",), TextPattern(specifier))
+                return PermissionRule(entry, tool, ("subagent_type",), TextPattern(specifier))
             case "Skill":
                 pattern = TextPattern(specifier)
-                return Rule(entry, tool, ("skill",) if pattern.exact else ("skill", "args"), pattern)
+                return PermissionRule(
+                    entry, tool, ("skill",) if pattern.exact else ("skill", "args"), pattern
+                )
         return None
 
 

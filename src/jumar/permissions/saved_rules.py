@@ -4,7 +4,7 @@ import re
 import shlex
 
 from jumar.permissions.shell.programs import harmless_variables
-from jumar.permissions.shell.words import Command
+from jumar.permissions.shell.words import ShellCommand
 from jumar.permissions.shell.wrappers import SHELLS, WRAPPERS
 
 _INTERPRETER = re.compile(
@@ -27,7 +27,7 @@ _GROUP = re.compile(
 _INLINE_CODE = ("-c", "-e", "-p", "-r", "--eval", "--version", "-V")
 
 
-def always_rule(command: Command) -> str | None:
+def always_rule(command: ShellCommand) -> str | None:
     """Return the rule to save, or None if no rule for this command would be safe."""
     prefix = _prefix(command)
     words = command.words[: prefix or None]
@@ -40,7 +40,7 @@ def always_rule(command: Command) -> str | None:
     return f"Bash({spelled} *)" if prefix else f"Bash({spelled})"
 
 
-def _prefix(command: Command) -> int:
+def _prefix(command: ShellCommand) -> int:
     """Return how many words name the command, or 0 if the rule must spell out all of them."""
     texts = [command.program, *command.texts[1:]]
     if command.inner:
@@ -62,7 +62,7 @@ def _prefix(command: Command) -> int:
     return length if len(texts) >= length and not any(text[:1] == "-" for text in texts[1:length]) else 0
 
 
-def _runs_its_input(command: Command) -> bool:
+def _runs_its_input(command: ShellCommand) -> bool:
     """Even an exact rule for `python -` would allow any code."""
     return any(
         _INTERPRETER.fullmatch(part.program) and not any(text in _INLINE_CODE for text in part.texts)

@@ -121,7 +121,8 @@ from jumar.core.types.mcp import McpServerConfig
 from jumar.tools.mcp.process import ServerProcess
 
 async def main():
-    process = ServerProcess(McpServerConfig(name="s", source="", argv=(sys.executable, "-I", sys.argv[1], "stubborn")))
+    argv = (sys.executable, "-I", sys.argv[1], "stubborn")
+    process = ServerProcess(McpServerConfig(name="s", source="", argv=argv))
     await process.start(pathlib.Path.cwd(), {})
     await process.send({"id": 1, "method": "tools/call", "params": {"name": "pids"}})
     print((await process.receive())["result"]["content"][0]["text"], flush=True)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jumar.permissions.git.repository import Repository, StatusEntry
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Command, ParsedArguments, Word, split_options, unescaped
+from jumar.permissions.shell.words import ParsedArguments, ShellCommand, Word, split_options, unescaped
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 
@@ -32,7 +32,7 @@ class GitLoss(Struct):
     other: list[str] = []
 
 
-async def git_loss(command: Command, earlier: Sequence[Command], resolver: PathResolver) -> GitLoss:
+async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resolver: PathResolver) -> GitLoss:
     """Return what a git command would lose. None of the script has run yet, so `earlier` is allowed for."""
     name = command.git_subcommand
     repository = Repository.around(resolver, command.cwd) if name in SUBCOMMANDS else None

@@ -5,7 +5,7 @@ import shlex
 
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Command, Script, split_options
+from jumar.permissions.shell.words import Script, ShellCommand, split_options
 from jumar.util.text import join_truncated
 
 # Each subcommand, with its options that take a value.
@@ -36,7 +36,7 @@ async def hidden_file_conflict(script: Script, resolver: PathResolver) -> str:
     return ""
 
 
-def _pathspecs(name: str, command: Command, resolver: PathResolver) -> list[str] | None:
+def _pathspecs(name: str, command: ShellCommand, resolver: PathResolver) -> list[str] | None:
     """Return the part of the working tree that the command covers: [] for all of it, None for none."""
     options = split_options(command.words[2:], _SUBCOMMANDS[name])
     if any(word.dynamic for word in options.operands):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Command, ParsedArguments, Script, split_options
+from jumar.permissions.shell.words import ParsedArguments, Script, ShellCommand, split_options
 from jumar.util.errors import AccessDenied
 from jumar.util.text import join_truncated
 
@@ -51,7 +51,7 @@ async def readonly_conflict(script: Script, resolver: PathResolver, *, confined:
     return ""
 
 
-async def _rewritten_paths(repository: Repository, name: str, command: Command) -> list[Path]:
+async def _rewritten_paths(repository: Repository, name: str, command: ShellCommand) -> list[Path]:
     options = split_options(command.words[2:], _SUBCOMMANDS[name])
     names = ["@{-1}" if word.text == "-" else word.text for word in options.operands]
     if name == "stash":

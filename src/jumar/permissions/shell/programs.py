@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jumar.permissions.shell.words import Command, Script, Word, plain, split_options
+from jumar.permissions.shell.words import Script, ShellCommand, Word, plain, split_options
 
 
 def _names(text: str) -> frozenset[str]:
@@ -51,12 +51,12 @@ _INSTALL = re.compile(
 FILE_COMMANDS = _names("mkdir touch mv cp rm rmdir")
 
 
-def harmless_variables(command: Command) -> bool:
+def harmless_variables(command: ShellCommand) -> bool:
     """Whether none of the variables that it sets can change which code runs, as PATH or LD_PRELOAD would."""
     return all(_HARMLESS_VARIABLE.match(assignment) for assignment in command.assignments)
 
 
-def is_read_only(command: Command) -> bool:
+def is_read_only(command: ShellCommand) -> bool:
     """Whether it changes nothing, runs nothing else, and reads only the paths that `path_arguments` gives."""
     if not harmless_variables(command):
         return False
@@ -87,14 +87,14 @@ def is_read_only(command: Command) -> bool:
     return program in _SHOW_WITH_SAFE_OPTIONS or program in ("find", "printf")
 
 
-def searches_folders(command: Command) -> bool:
+def searches_folders(command: ShellCommand) -> bool:
     """Whether it may show files that it does not name."""
     if command.program.endswith("grep"):
         return split_options(command.words[1:]).has("-r", "-R", "-d", "--recursive", "--directories")
     return command.program in ("rg", "diff") or command.texts[:2] == ["git", "grep"]
 
 
-def files_read(command: Command) -> Sequence[Word]:
+def files_read(command: ShellCommand) -> Sequence[Word]:
     """The files whose content a recognised reader would see."""
     if command.program not in _SHOW | _SHOW_WITH_SAFE_OPTIONS | _OTHER_READERS:
         return ()
@@ -109,7 +109,7 @@ def files_read(command: Command) -> Sequence[Word]:
     return [*options.operands[0 if given else 1 :], *options.values("-f", "--file")]
 
 
-def files_written(command: Command) -> Sequence[Word]:
+def files_written(command: ShellCommand) -> Sequence[Word]:
     """The files that a recognised writer would change."""
     options = split_options(command.words[1:])
     if command.program == "sed" and options.has("-i", "--in-place"):
@@ -119,7 +119,7 @@ def files_written(command: Command) -> Sequence[Word]:
     return options.operands if command.program in (*FILE_COMMANDS, "tee") else ()
 
 
-def path_arguments(command: Command) -> Sequence[Word]:
+def path_arguments(command: ShellCommand) -> Sequence[Word]:
     """Every word of a read-only or file command that may be a path."""
     if not command.words or command.program in (*_TAKE_NO_PATH, "printf", "command"):
         return ()
@@ -136,6 +136,6 @@ def is_install(script: Script) -> bool:
     return bool(rest) and not script.doubt and all(map(_installs, rest))
 
 
-def _installs(command: Command) -> bool:
+def _installs(command: ShellCommand) -> bool:
     words = [command.program, *(text for text in command.texts[1:] if text == "-m" or text[:1] != "-")]
     return bool(re.match(rf"(?:{_INSTALL.pattern})( |$)", " ".join(words)))

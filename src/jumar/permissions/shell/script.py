@@ -13,7 +13,15 @@ from jumar.permissions.shell import syntax
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.syntax import text_of
 from jumar.permissions.shell.variables import KnownValues
-from jumar.permissions.shell.words import UNKNOWN, Command, Redirection, Script, Word, plain, split_options
+from jumar.permissions.shell.words import (
+    UNKNOWN,
+    Redirection,
+    Script,
+    ShellCommand,
+    Word,
+    plain,
+    split_options,
+)
 from jumar.permissions.shell.wrappers import KEYWORDS, unwrap
 
 _UNPARSED = "It cannot be parsed with certainty"
@@ -100,7 +108,7 @@ class _ScriptParser:
                 for other in [*([] if own_redirect else [node]), *following]:
                     self._visit(other)
             case "variable_assignment":
-                self._found.append(Command((), self._cwd, (self._assign(node),)))
+                self._found.append(ShellCommand((), self._cwd, (self._assign(node),)))
             case "command_substitution" if text_of(node).lstrip().startswith("`"):
                 self._backticks(text_of(node))
             case "subshell" | "command_substitution" | "process_substitution" | "function_definition":
@@ -115,7 +123,7 @@ class _ScriptParser:
                     patterns = tuple(pattern for value in values for pattern in value.patterns)
                     self._variables[text_of(variable)] = patterns or (UNKNOWN,)
                     self._known_values.assign(text_of(variable), values)
-                    self._found.append(Command((), self._cwd, (f"{text_of(variable)}=",)))
+                    self._found.append(ShellCommand((), self._cwd, (f"{text_of(variable)}=",)))
                 for child in children:
                     self._visit(child)
 
@@ -145,15 +153,15 @@ class _ScriptParser:
 
     def _command(
         self, words: Sequence[Word], assignments: tuple[str, ...], stdin: Word | None, piped: Sequence[Word]
-    ) -> Command:
+    ) -> ShellCommand:
         self._budget -= 1
         if self._budget < 0:
             self.script.doubt = _UNPARSED
         if not words or self._budget < 0:
-            return Command(tuple(words), self._cwd, assignments)
+            return ShellCommand(tuple(words), self._cwd, assignments)
         if words[0].values:
             expanded = (self._command(one, assignments, stdin, piped) for one in _expansions(words))
-            return Command(tuple(words), self._cwd, assignments, tuple(expanded))
+            return ShellCommand(tuple(words), self._cwd, assignments, tuple(expanded))
         if (words[0].dynamic and not self._is_in_known_folder(words[0])) or words[0].wild:
             self.script.doubt = _DYNAMIC
         elif words[0].text in KEYWORDS:
@@ -177,7 +185,7 @@ class _ScriptParser:
         self._found = outer
         # `./timeout` may be anything.
         known = "/" not in words[0].text and not any(w.dynamic for w in (*wrapped.folders, *wrapped.script))
-        return Command(
+        return ShellCommand(
             tuple(words), self._cwd, assignments, inside, wrapped.transparent and known and bool(inside)
         )
 

@@ -49,14 +49,14 @@ def unescaped(pattern: str) -> str:
     return re.sub(r"\[([*?\[])\]", r"\1", pattern)
 
 
-class Command(Struct, frozen=True):
+class ShellCommand(Struct, frozen=True):
     """One simple command."""
 
     words: tuple[Word, ...]
     cwd: Path
     assignments: tuple[str, ...] = ()
     """Each as NAME=value."""
-    inner: tuple["Command", ...] = ()
+    inner: tuple["ShellCommand", ...] = ()
     """What it runs in turn."""
     transparent: bool = False
     """It does nothing but run `inner`, so what allows those allows it."""
@@ -73,12 +73,12 @@ class Command(Struct, frozen=True):
     def git_subcommand(self) -> str:
         return self.words[1].text if self.program == "git" and len(self.words) > 1 else ""
 
-    def walk(self) -> Iterator["Command"]:
+    def walk(self) -> Iterator["ShellCommand"]:
         yield self
         for command in self.inner:
             yield from command.walk()
 
-    def cores(self) -> Iterator["Command"]:
+    def cores(self) -> Iterator["ShellCommand"]:
         """The commands behind its transparent wrappers."""
         if self.transparent:
             for command in self.inner:
@@ -96,14 +96,14 @@ class Redirection(Struct, frozen=True):
 class Script(Struct):
     """Everything that a script would run and redirect."""
 
-    commands: list[Command] = []
+    commands: list[ShellCommand] = []
     redirections: list[Redirection] = []
     phrases: list[str] = []
     """Its pipelines, chains and redirected commands, for rules that span an operator."""
     doubt: str = ""
     """Why it may run something that `commands` does not show."""
 
-    def walk(self) -> Iterator[Command]:
+    def walk(self) -> Iterator[ShellCommand]:
         for command in self.commands:
             yield from command.walk()
 

@@ -40,7 +40,7 @@ class FetchedPage(Struct, frozen=True):
     cut: bool
 
 
-class Download:
+class PageDownload:
     """One WebFetch call, with its time limit and the hosts approved so far."""
 
     def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: Resolver) -> None:
