@@ -10,8 +10,7 @@ from jumar.permissions.command_rules import guarding_rule, is_excluded, possible
 from jumar.permissions.decision import BYPASSED, Decision, GateOptions, sandbox_gap, trusts_sandbox
 from jumar.permissions.destructive_commands import DataLossRisk, find_risk, may_destroy
 from jumar.permissions.files import FileJudge
-from jumar.permissions.git.hidden_files import hidden_file_conflict
-from jumar.permissions.git.readonly_conflicts import may_conflict, readonly_conflict
+from jumar.permissions.git.sandbox_conflicts import hidden_file_conflict, may_conflict, readonly_conflict
 from jumar.permissions.rules import Rules, is_true
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.programs import is_install

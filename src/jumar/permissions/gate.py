@@ -79,16 +79,15 @@ class PermissionGate:
 
     async def permit_check(self, command: str) -> None:
         """Ask once whether the check may run outside a full sandbox: it runs code that the model wrote."""
-        if self.mode == "bypassPermissions" or not (gap := sandbox_gap(self._workspace)):
+        gap = sandbox_gap(self._workspace)
+        if self.mode == "bypassPermissions" or not gap:
             return
+        question = Question("check", command, f"{gap} It runs code that the model writes.")
         async with self._asker.turn:
-            answer = await self._asker.ask(
-                Question("check", command, f"{gap} It runs code that the model writes.")
-            )
+            answer = await self._asker.ask(question)
         if not answer.approved:
-            where = (
-                "without a sandbox" if self._workspace.sandbox == "none" else "where it can read hidden files"
-            )
+            sandboxed = self._workspace.sandbox != "none"
+            where = "where it can read hidden files" if sandboxed else "without a sandbox"
             refusal = f"Running the check {where} was not approved."
             raise UsageError(f"{refusal} To allow it, pass ", Flag("--yes"), ".")
 

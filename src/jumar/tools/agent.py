@@ -59,7 +59,8 @@ class AgentTool(Resumable):
         return {**arguments, "subagent_type": self._subagent_name(arguments.get("subagent_type"))}
 
     def parse(self, arguments: dict[str, Any]) -> SubagentRequest:
-        if not (prompt := _as_text(arguments.get("prompt"))).strip():
+        prompt = _as_text(arguments.get("prompt"))
+        if not prompt.strip():
             raise ToolError("Give the subagent its task in `prompt`.")
         model = arguments.get("model")
         return SubagentRequest(

@@ -84,7 +84,8 @@ class _FileReader:
             data = file.read(MAX_BYTES + 1 if status.st_size <= MAX_BYTES else GUESS_SAMPLE_BYTES)
             if kind := images.image_kind(data):
                 return self._image(file, kind, status.st_size)
-            if not (encoding := detect_encoding(data)):
+            encoding = detect_encoding(data)
+            if not encoding:
                 raise ToolError(
                     f"{self._name} is a binary file of {pluralize(status.st_size, 'byte')}. "
                     "Inspect or convert it with Bash (file, xxd, strings, pdftotext)."

@@ -118,7 +118,8 @@ class _ScriptParser:
             case "word" | "regex" | "extglob_pattern" | "heredoc_body":
                 self._loose_text(node)
             case _:
-                if node.type == "for_statement" and (variable := node.child_by_field_name("variable")):
+                variable = node.child_by_field_name("variable")
+                if node.type == "for_statement" and variable:
                     values = self._words(node.children_by_field_name("value"))
                     patterns = tuple(pattern for value in values for pattern in value.patterns)
                     self._variables[text_of(variable)] = patterns or (UNKNOWN,)

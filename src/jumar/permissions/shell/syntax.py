@@ -112,10 +112,11 @@ def _fixes(node: Node, source: bytes) -> Iterator[tuple[int, bytes]]:
         for left, right in itertools.pairwise(children):
             if _NEWLINE.search(source[left.end_byte : right.start_byte]):
                 yield left.end_byte, b";"
-    elif node.type == "word" and (lead := re.match(rb"\n+(?=\\)", node.text or b"")):
-        yield node.start_byte + lead.end(), b" "
-    elif node.type == "word" and (joined := re.search(rb"[\[\]{}][ \t]*\n", node.text or b"")):
-        yield node.start_byte + joined.start() + 1, b";"
+    elif node.type == "word":
+        if lead := re.match(rb"\n+(?=\\)", node.text or b""):
+            yield node.start_byte + lead.end(), b" "
+        elif joined := re.search(rb"[\[\]{}][ \t]*\n", node.text or b""):
+            yield node.start_byte + joined.start() + 1, b";"
     elif node.type in ("==", "=~") and node.parent and node.parent.type in ("command", "ERROR"):
         yield node.start_byte, b"\\"  # `echo == a ==` compares nothing
     elif not node.is_named and node.type.isalpha() and re.match(rb"['\"]|\\\w", after):
@@ -208,7 +209,8 @@ def _leaves(node: Node) -> Iterator[Node]:
 
 
 def _unquoted(text: str, variables: Variables, *, first: bool) -> Iterator[Word]:
-    if first and (tilde := re.match(r"~[^/]*", text)):
+    tilde = re.match(r"~[^/]*", text)
+    if first and tilde:
         yield Word(tilde[0], variables.get("HOME", (UNKNOWN,)) if tilde[0] == "~" else (UNKNOWN,))
         text = text[tilde.end() :]
     for escaped, run in re.findall(r"(?s)\\(.)|([^\\]+)", text):

@@ -1,6 +1,7 @@
 """The words and commands of a parsed shell script."""
 
 import glob
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -149,7 +150,7 @@ def split_options(words: Sequence[Word], valued: str = "", *, leading: bool = Fa
         values = options.flags.setdefault(name, [])
         if attached:
             values.append(Word(attached, (UNKNOWN,), dynamic=True) if word.dynamic else plain(attached))
-        elif name in takes and "=" not in text and (value := next(rest, None)):
-            values.append(value)
+        elif name in takes and "=" not in text:
+            values += itertools.islice(rest, 1)
     options.operands += rest
     return options

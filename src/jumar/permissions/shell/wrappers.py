@@ -103,7 +103,8 @@ def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapp
         return WrappedCommands(script=inner)
     if program == "flock" and inner and inner[0].text in ("-c", "--command"):
         return WrappedCommands(script=inner[1:])
-    if program == "env" and (split := options.values("-S", "--split-string")):
+    split = options.values("-S", "--split-string")
+    if program == "env" and split:
         return WrappedCommands(script=[*split, *inner])
     assignments = []
     while inner and re.match(r"[^$`]*=|-$" if program == "env" else r"\w+=|-$", inner[0].text):

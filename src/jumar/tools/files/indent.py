@@ -54,7 +54,8 @@ class _IndentMap:
         after = bisect_left(lines, place)
         nearest = min(lines[max(0, after - 1) : after + 1], key=lambda number: abs(number - place))
         given, actual = self._pairs[nearest]
-        if not (deeper := width - _width(given, self._tab)):
+        deeper = width - _width(given, self._tab)
+        if not deeper:
             return actual
         columns = max(0, _width(actual, self._tab) + round(deeper * self._scale))
         return "\t" * (columns // self._tab) + " " * (columns % self._tab) if self._tabs else " " * columns

@@ -46,9 +46,10 @@ def _matches(pattern: str, text: str, start: int = 0) -> list[re.Match[str]]:
     """Return the first matches, overlapping ones too: any of them could be the one meant."""
     search = re.compile(pattern, re.MULTILINE).search
     found: list[re.Match[str]] = []
-    while len(found) <= _MAX_LISTED and (match := search(text, start)):
+    match = search(text, start)
+    while match and len(found) <= _MAX_LISTED:
         found.append(match)
-        start = match.start() + 1
+        match = search(text, match.start() + 1)
     return found
 
 
@@ -60,7 +61,8 @@ def _at_lines(text: str, matches: list[re.Match[str]]) -> str:
 def _loose_matches(old: str, text: str) -> list[re.Match[str]]:
     # The pattern is slow over many similar lines, so a plain search finds the first line worth trying.
     bare_text, bare_old = (each.replace(" ", "").replace("\t", "") for each in (text, old))
-    if (first := bare_text.find(bare_old)) < 0:
+    first = bare_text.find(bare_old)
+    if first < 0:
         return []
     rest = text.split("\n", bare_text.count("\n", 0, first))[-1]
     return _matches(_loose_pattern(old), text, len(text) - len(rest))
@@ -92,7 +94,8 @@ def _advice(text: str, old: str, new: str) -> str:
     advice = "Read the file for its current content."
     lines = text.removesuffix("\n").split("\n")
     wanted = [line.strip() for line in old.strip().split("\n")]
-    if (start := _nearest(lines, wanted)) is not None:
+    start = _nearest(lines, wanted)
+    if start is not None:
         excerpt = [shorten(line, 200) for line in lines[start : start + min(len(wanted), 30)]]
         advice = f"The nearest text is:\n{numbered(excerpt, start + 1)}"
     if len(new.strip()) >= 20 and new not in old and new in text:

@@ -62,7 +62,8 @@ def _lines(chunks: Iterable[str], first: int, keep: int) -> Iterator[tuple[int, 
     """
     number, line, length = 1, "", 0
     for chunk in chunks:
-        if number < first and number + (newlines := chunk.count("\n")) < first:
+        newlines = chunk.count("\n")
+        if number + newlines < first:
             number += newlines
             yield number - 1, "", False
             line = chunk[-1].strip("\n") if chunk else line

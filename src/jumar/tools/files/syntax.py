@@ -103,7 +103,8 @@ async def _find_problem(workspace: Workspace, language: str, text: str) -> _Synt
 async def _run_checker(workspace: Workspace, language: str, text: str) -> _SyntaxProblem | None:
     command, pattern = _CHECKERS[language]
     name, *options = command.split()
-    if not (program := workspace.which(name)):
+    program = workspace.which(name)
+    if not program:
         return None
     copy = workspace.scratch / f"syntax-{os.urandom(8).hex()}"
     workspace.write(copy, text.encode())

@@ -40,7 +40,8 @@ def text_of(block: Block) -> str | None:
     """Return a block's text, or None if it is binary."""
     if block.get("type") == "resource_link":
         return f"Resource: {describe(block)}"
-    if "text" in (resource := block.get("resource", {})):
+    resource = block.get("resource", {})
+    if "text" in resource:
         return f"Resource {resource['uri']}:\n{resource['text']}"
     return block.get("text")
 

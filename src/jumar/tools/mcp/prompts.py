@@ -34,7 +34,8 @@ class PromptCall(Struct, frozen=True):
 
 async def find_prompt(servers: McpServers, line: str) -> PromptCall | None:
     """Parse a prompt command, waiting for its server to start. Returns None for any other line."""
-    if not (match := _COMMAND.fullmatch(line)):
+    match = _COMMAND.fullmatch(line)
+    if not match:
         return None
     for connection in servers.connections:
         if match[1].startswith(connection.prefix):

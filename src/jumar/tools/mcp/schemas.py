@@ -51,7 +51,8 @@ class _Inliner:
         def inner(part: Any) -> Any:
             return {} if part is True else self.inline(part, within, depth + 1)
 
-        if isinstance(reference := node.get("$ref"), str):
+        reference = node.get("$ref")
+        if isinstance(reference, str):
             target = self._resolve(reference)
             if reference in within:  # it is recursive, so the second level is left open
                 target = {key: target[key] for key in ("type", "description") if key in target}

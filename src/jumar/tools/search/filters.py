@@ -66,7 +66,8 @@ def _at_any_depth(glob: str) -> str:
 
 
 def _type_names(kind: str) -> list[str]:
-    if not (kind := kind.strip().lstrip("*.")):
+    kind = kind.strip().lstrip("*.")
+    if not kind:
         return []
     extensions = next((value for key, value in _TYPES.items() if kind.lower() in key.split()), kind)
     return [f"*.{extension}" for extension in extensions.split(",")] + _WHOLE_NAMES.get(extensions, [])

@@ -18,7 +18,7 @@ class IgnoreRules:
     """The rules of one .gitignore file."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        rules = [rule for line in lines if (rule := _parsed(line))][::-1]
+        rules = list(filter(None, map(_parsed, lines)))[::-1]
         self._rules = [(re.compile(rule.regex), rule) for rule in rules]
         # Most entries match no rule, which two searches can tell.
         self._any_name, self._any_path = (

@@ -48,6 +48,7 @@ def _entries(
 
 def _ignored(path: str, is_folder: bool, rules: _RuleStack) -> bool:
     for prefix, some_rules in rules:
-        if (verdict := some_rules.verdict(path[len(prefix) :], is_folder)) is not None:
+        verdict = some_rules.verdict(path[len(prefix) :], is_folder)
+        if verdict is not None:
             return verdict
     return False

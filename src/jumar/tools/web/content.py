@@ -47,11 +47,13 @@ def _decode_body(data: bytes, charset: str | None, *, markup: bool) -> str:
     if data.startswith(tuple(mark for mark, _ in BYTE_ORDER_MARKS)):
         return decode(data)
     labels = [charset] if charset else []
-    if markup and (declared := re.search(_DECLARED, data[:_HEAD_SIZE])):
+    declared = re.search(_DECLARED, data[:_HEAD_SIZE])
+    if markup and declared:
         # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
         labels.append(re.sub("(?i)utf-?16.*", "utf-8", declared[1].decode()))
     for label in labels:
         with contextlib.suppress(LookupError, ValueError):
-            if (name := codecs.lookup(label).name) not in _NOT_CHARSETS:
+            name = codecs.lookup(label).name
+            if name not in _NOT_CHARSETS:
                 return decode(replace_surrogates(data.decode(_SUPERSETS.get(name, name), "replace")).encode())
     return decode(data)

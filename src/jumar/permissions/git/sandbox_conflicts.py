@@ -1,7 +1,12 @@
-"""Stops git commands that would fail half-way on a read-only file, and leave the repository stuck."""
+"""Stops git commands that the sandbox would derail.
+
+A read-only file makes some fail half-way and leave the repository stuck. A hidden file looks deleted, so
+others would stage that deletion or print the file.
+"""
 
 import contextlib
 import re
+import shlex
 from pathlib import Path
 
 from jumar.permissions.git.repository import GitFailed, Repository
@@ -11,7 +16,7 @@ from jumar.util.errors import AccessDenied
 from jumar.util.text import join_truncated
 
 # Each subcommand, with its options that take a value.
-_SUBCOMMANDS = {
+_REWRITING = {
     "stash": "-m --message",
     "reset": "",
     "checkout": "-b -B --orphan",
@@ -20,7 +25,9 @@ _SUBCOMMANDS = {
     "rebase": "-s -X -x --onto --exec --strategy --strategy-option",
     **dict.fromkeys(["cherry-pick", "revert"], "-m -X --mainline --strategy --strategy-option"),
 }
-_MENTION = re.compile(rf"(?s)\bgit\b.*\b({'|'.join(_SUBCOMMANDS)})\b")
+_SCANNING = {"add": "", "commit": "-m -F -c -C --message --file --author --date --fixup", "diff": ""}
+_SHOW_NO_FILES = ("--stat", "--shortstat", "--numstat", "--name-only", "--name-status", "--quiet", "--check")
+_MENTION = re.compile(rf"(?s)\bgit\b.*\b({'|'.join(_REWRITING)})\b")
 
 
 def may_conflict(source: str) -> bool:
@@ -32,7 +39,7 @@ async def readonly_conflict(script: Script, resolver: PathResolver, *, confined:
     """Return why the script should not start, or "". With no sandbox, only protected paths count."""
     for command in script.walk():
         name = command.git_subcommand
-        repository = Repository.around(resolver, command.cwd) if name in _SUBCOMMANDS else None
+        repository = Repository.around(resolver, command.cwd) if name in _REWRITING else None
         if not repository:
             continue
         with contextlib.suppress(GitFailed):
@@ -52,7 +59,7 @@ async def readonly_conflict(script: Script, resolver: PathResolver, *, confined:
 
 
 async def _rewritten_paths(repository: Repository, name: str, command: ShellCommand) -> list[Path]:
-    options = split_options(command.words[2:], _SUBCOMMANDS[name])
+    options = split_options(command.words[2:], _REWRITING[name])
     names = ["@{-1}" if word.text == "-" else word.text for word in options.operands]
     if name == "stash":
         saves = options.dashes is None and names[:1] in ([], ["push"], ["save"])
@@ -85,3 +92,42 @@ def _writable(path: Path, resolver: PathResolver) -> bool:
     except AccessDenied:
         return False
     return True
+
+
+async def hidden_file_conflict(script: Script, resolver: PathResolver) -> str:
+    """Return why the script should not start, or "" if it may."""
+    for command in script.walk():
+        name = command.git_subcommand
+        pathspecs = _pathspecs(name, command, resolver) if name in _SCANNING else None
+        if pathspecs is None:
+            continue
+        with contextlib.suppress(GitFailed):
+            repository = Repository.around(resolver, command.cwd)
+            changes = await repository.changes(pathspecs) if repository else []
+            hidden = [
+                c.path for c in changes if c.status[1] != " " and not resolver.workspace.can_read(c.path)
+            ]
+            if repository and hidden:
+                others = shlex.join(f":/!{path.relative_to(repository.top)}" for path in hidden[:3])
+                shown = join_truncated([resolver.shown(path) for path in hidden])
+                return (
+                    f"git {name} would treat hidden {shown} as deleted. "
+                    f"Name the paths that you mean, or leave these out: -- {others}"
+                )
+    return ""
+
+
+def _pathspecs(name: str, command: ShellCommand, resolver: PathResolver) -> list[str] | None:
+    """Return the part of the working tree that the command covers: [] for all of it, None for none."""
+    options = split_options(command.words[2:], _SCANNING[name])
+    if any(word.dynamic for word in options.operands):
+        return None
+    texts = [word.text for word in options.operands]
+    if name != "diff":
+        return texts if texts or options.has("-A", "-a", "--all", "-u", "--update") else None
+    revisions = options.dashes
+    if revisions is None:
+        paths = (at for at, text in enumerate(texts) if text[:1] == ":" or resolver.mode(command.cwd / text))
+        revisions = next(paths, len(texts))
+    of_commits = revisions > 1 or ".." in "".join(texts[:revisions]) or options.has("--cached", "--staged")
+    return None if of_commits or options.has(*_SHOW_NO_FILES) else texts[revisions:]
