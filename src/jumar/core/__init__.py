@@ -1,1 +1,1 @@
-"""The loop, the tool gateway, the events, and the protocols through which the other parts meet."""
+"""The agent loop, the tool gateway, the event log, and the protocols that connect the other packages."""

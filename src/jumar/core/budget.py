@@ -1,4 +1,4 @@
-"""Limits on one turn, and the one place where model calls are counted against them."""
+"""A turn's limits on model calls, tokens and cost, and the model wrapper that enforces them."""
 
 import time
 from collections.abc import Iterator
@@ -14,31 +14,36 @@ from jumar.util.text import pluralize
 
 
 class StopResult(Struct, frozen=True):
+    """Why an agent stopped, with its final answer or an explanation."""
+
     reason: EndReason
     text: str
 
 
 class LimitReached(Exception):
+    """Raised instead of making a model call that `budget` does not allow."""
+
     def __init__(self, ending: StopResult, budget: "Budget") -> None:
         self.ending = ending
         self.budget = budget
 
 
 class Budget(Struct):
-    """Shared by everything that works on one turn."""
+    """Limits and the amounts spent so far, shared by everything that works on one turn."""
 
     max_turns: int | None = None
     max_tokens: int | None = None
     max_usd: float | None = None
     within: "Budget | None" = None
-    """A wider budget, such as a subagent's parent has, which is spent too."""
+    """An enclosing budget, such as that of a subagent's parent, which is charged too."""
     turns: int = 0
     tokens: int = 0
     usd: float = 0.0
     in_flight: int = 0
-    """Calls that have begun. Helpers that run side by side must not each take the last one."""
+    """Calls in progress. They count, so that concurrent subagents cannot each take the last one."""
 
     def require_room(self, model: ModelInfo) -> None:
+        """Raise `LimitReached` unless another call to this model is allowed."""
         if self.within:
             self.within.require_room(model)
         if self.max_turns is not None and self.turns + self.in_flight >= self.max_turns:
@@ -49,7 +54,7 @@ class Budget(Struct):
             raise LimitReached(StopResult("max_tokens", text), self)
         if self.max_usd is not None and model.price is None:
             text = (
-                f"--max-budget-usd cannot hold, since the price of {model.name} is not known. "
+                f"--max-budget-usd cannot be enforced: the price of {model.name} is not known. "
                 "Give its price in the settings, or limit the run with --max-tokens."
             )
             raise LimitReached(StopResult("max_budget", text), self)
@@ -59,6 +64,7 @@ class Budget(Struct):
 
     @contextmanager
     def calling(self) -> Iterator[None]:
+        """Count a call as in progress while the block runs."""
         self.in_flight += 1
         try:
             with self.within.calling() if self.within else nullcontext():
@@ -75,6 +81,8 @@ class Budget(Struct):
 
 
 class MeteredModel(Struct, frozen=True):
+    """A model whose calls are checked against a budget, charged to it, and recorded in the log."""
+
     model: Model
     budget: Budget
     log: EventLog
@@ -82,10 +90,10 @@ class MeteredModel(Struct, frozen=True):
     async def ask(self, request: Request) -> ModelReplied:
         self.budget.require_room(self.model.info)
         started = time.monotonic()
-        # Only the work is the user's to watch.
-        watched = request.purpose in ("work", "repair")
+        # Side calls, such as summaries, are not streamed to the user.
+        emit = self.log.show if request.purpose in ("work", "repair") else self._emit_without_text
         with self.budget.calling():
-            reply = await self.model.reply(request, self.log.show if watched else self._show_quietly)
+            reply = await self.model.reply(request, emit)
         seconds = round(time.monotonic() - started, 3)
         info = reply.by or self.model.info  # a fallback may have taken over
         cost = info.price.of(reply.usage) if reply.cost is None and info.price else reply.cost
@@ -95,6 +103,6 @@ class MeteredModel(Struct, frozen=True):
         self.budget.spend(replied)
         return self.log.record(replied)
 
-    def _show_quietly(self, progress: Progress) -> None:
+    def _emit_without_text(self, progress: Progress) -> None:
         if not isinstance(progress, TextDelta | ThinkingDelta):
             self.log.show(progress)

@@ -1,4 +1,4 @@
-"""Passing a run's news on to a program: as an async stream, or to a listener that may fail."""
+"""Delivers a run's events to the calling program, as an async stream or through its listener."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
@@ -14,12 +14,12 @@ T = TypeVar("T")
 async def stream_events(
     run: Callable[[Listener], Coroutine[Any, Any, T]],
 ) -> AsyncGenerator[Event | Progress | T, None]:
-    """The news, and last the result. Closing it early cancels the run, and waits for its end."""
-    news: asyncio.Queue[Event | Progress | None] = asyncio.Queue()
-    running = asyncio.create_task(run(news.put_nowait))
-    running.add_done_callback(lambda _: news.put_nowait(None))
+    """Yield the run's events and then its result. Closing early cancels the run and waits for it."""
+    queue: asyncio.Queue[Event | Progress | None] = asyncio.Queue()
+    running = asyncio.create_task(run(queue.put_nowait))
+    running.add_done_callback(lambda _: queue.put_nowait(None))
     try:
-        while (item := await news.get()) is not None:
+        while (item := await queue.get()) is not None:
             yield item
         yield running.result()
     finally:
@@ -30,20 +30,23 @@ async def stream_events(
 async def run_with_listener(
     listener: Listener | None, run: Callable[[Listener], Coroutine[Any, Any, T]]
 ) -> T:
-    """What the listener raises interrupts the run and is then raised here. It is never a tool's fault."""
+    """Run with a listener that may raise. Its error cancels the run and is raised here.
+
+    Otherwise the error could surface inside a tool call and be reported as that tool's failure.
+    """
     failures: list[Exception] = []
 
-    def hear(news: Event | Progress) -> None:
+    def on_event(event: Event | Progress) -> None:
         try:
             if listener and not failures:
-                listener(news)
+                listener(event)
         except Exception as error:
             if running.done():
                 raise
             failures.append(error)
             running.cancel()
 
-    running = asyncio.create_task(run(hear))
+    running = asyncio.create_task(run(on_event))
     try:
         return await running
     finally:

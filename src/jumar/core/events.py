@@ -1,4 +1,7 @@
-"""What the journal holds. The model's context, the screen and the report are all views of these."""
+"""The events that a session's journal holds. The model's context, the UI and the report derive from them.
+
+Tags and field names are a stored format and a public API: add fields with defaults, and rename none.
+"""
 
 from typing import Any, Literal
 
@@ -37,17 +40,17 @@ EndReason = Literal[
 
 
 class BaseEvent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
-    """The log fills these in."""
+    """The fields that every event has. `EventLog.record` fills them in."""
 
     id: int = 0
     parent: int = 0
     at: float = 0.0
     agent: str = ""
-    """The subagent that it belongs to. Empty for the main one."""
+    """The subagent that the event belongs to. Empty for the main agent."""
 
 
 class SessionStarted(BaseEvent, frozen=True, tag="session_started"):
-    """Each process that works on the session records one."""
+    """A process opened the session. Each resume records another one."""
 
     session_id: str
     version: str
@@ -61,106 +64,113 @@ class SessionStarted(BaseEvent, frozen=True, tag="session_started"):
     check: str | None = None
     protect: tuple[str, ...] = ()
     options: dict[str, Any] = {}
-    """Those that a resumed session goes on with."""
+    """The options that a resumed session keeps."""
     folders: tuple[str, ...] = ()
-    """Writable and snapshotted, beside the workspace."""
+    """Directories outside the workspace that are also writable and snapshotted."""
     snapshot_quota_mib: int = 2048
     needs_code: bool = False
-    """Its agents or tools are Python objects, so only its own program can go on with the work."""
+    """Its agents or tools are Python objects, so only the program that defines them can resume it."""
     check_source: str = ""
-    """Where the check came from, unless it was given. For example: tox.ini [testenv]."""
+    """Where the check was detected, such as `tox.ini [testenv]`. Empty if the user gave it."""
 
 
 class Configured(BaseEvent, frozen=True, tag="configured"):
-    """Options have changed in mid-course."""
+    """Options changed during the session."""
 
     options: dict[str, Any]
 
 
 class ToolsChanged(BaseEvent, frozen=True, tag="tools_changed"):
-    """The definitions that the model is shown have changed, which breaks the prompt cache."""
+    """The tool definitions sent to the model changed, which invalidates the prompt cache."""
 
     added: tuple[ToolSpec, ...] = ()
-    """New, or with a new definition."""
+    """Tools that are new or have a new definition."""
     removed: tuple[str, ...] = ()
 
 
 class TurnStarted(BaseEvent, frozen=True, tag="turn_started"):
+    """The user sent a prompt, which starts a turn."""
+
     prompt: str
     head: str = ""
     """The git branch and commit, if any."""
     images: tuple[Image, ...] = ()
     message_id: str = ""
-    """A client's own name for the prompt."""
+    """The client's id for the prompt."""
     verbatim: bool = False
-    """A slash at its start names no command."""
+    """A leading slash in the prompt is plain text, not a command."""
 
 
 class TurnResumed(BaseEvent, frozen=True, tag="turn_resumed"):
-    """A turn that was left unfinished goes on, with its baseline and what it has spent."""
+    """An unfinished turn was resumed, keeping its baseline and what it has spent."""
 
     prompt: str = ""
     images: tuple[Image, ...] = ()
 
 
 class Steered(BaseEvent, frozen=True, tag="steered"):
-    """The user speaks in mid-turn."""
+    """The user sent a message while the turn was running."""
 
     text: str
 
 
 class Reminded(BaseEvent, frozen=True, tag="reminded"):
-    """The harness speaks to the model."""
+    """jumar sent the model a message of its own, such as a failed check's output."""
 
     kind: str
     text: str
     pin: str = ""
-    """The latest reminder with each pin outlasts compaction, word for word."""
+    """If set, the latest reminder with this key survives compaction verbatim."""
 
 
 class TodosChanged(BaseEvent, frozen=True, tag="todos_changed"):
+    """The agent replaced its to-do list."""
+
     todos: tuple[Todo, ...]
 
 
 class Compacted(BaseEvent, frozen=True, tag="compacted"):
-    """The model's view has shrunk, which breaks the prompt cache. The journal keeps all that it had."""
+    """The model's context was shortened, which invalidates the prompt cache. The journal keeps it all."""
 
     step: Literal["filed", "masked", "summary", "digest"]
+    """Large new results were truncated, old results masked, or old messages summarised or listed."""
     before: int = 0
     after: int = 0
-    """The request's size in tokens, as estimated."""
+    """The estimated size of the request in tokens, before and after."""
     results: dict[str, str] = {}
-    """By call id, the text that takes a result's place."""
+    """The replacement text for tool results, by call id."""
     dropped: int = 0
-    """How many messages, from the first, give way to `head`."""
+    """How many of the oldest messages `head` replaces."""
     head: tuple[tuple[str, str], ...] = ()
-    """The new first message, as labelled texts."""
+    """The new first message, as (label, text) pairs."""
     images: int = 0
-    """How many of the latest request's images go with the head."""
+    """How many of the latest prompt's images are kept in the head."""
     summary: str = ""
-    """The latest one that a model wrote. It is in the head too."""
+    """The latest summary written by a model. It is also part of the head."""
     model: str = ""
     window: int = 0
-    """That model's context window, where an overflow showed it to be smaller than assumed."""
+    """The context window of `model`, if an overflow showed it to be smaller than assumed."""
 
 
 class Cleared(BaseEvent, frozen=True, tag="cleared"):
-    """The model's view starts anew."""
+    """The model's context was emptied."""
 
 
 class Remembered(BaseEvent, frozen=True, tag="remembered"):
+    """Facts were saved to memory, possibly replacing older ones."""
+
     saved: tuple[Fact, ...]
     replaced: tuple[Fact, ...] = ()
 
 
 class AgentStarted(BaseEvent, frozen=True, tag="agent_started"):
-    """A subagent's first event."""
+    """A subagent started. This is its first event."""
 
     name: str
     prompt: str
     call_id: str
     caller: str
-    """The agent that made the call."""
+    """The parent agent."""
     model: str
     system: str
     tools: tuple[ToolSpec, ...]
@@ -168,15 +178,19 @@ class AgentStarted(BaseEvent, frozen=True, tag="agent_started"):
 
 
 class AgentEnded(BaseEvent, frozen=True, tag="agent_ended"):
+    """A subagent stopped. `text` is its report to the parent."""
+
     reason: EndReason
     text: str
     calls: int
     changed: tuple[str, ...] = ()
     unmerged: str = ""
-    """What of its work in an isolated copy could not be merged."""
+    """Describes any changes in its isolated copy that could not be merged back."""
 
 
 class ModelReplied(BaseEvent, frozen=True, tag="model_replied"):
+    """A model call finished. Only replies whose `purpose` is `work` join the conversation."""
+
     message: Message
     stop: StopReason
     usage: Usage
@@ -188,7 +202,7 @@ class ModelReplied(BaseEvent, frozen=True, tag="model_replied"):
 
 
 class Decided(BaseEvent, frozen=True, tag="decided"):
-    """What the rules and the mode say of a call, or of a host. `ask` is followed by a question."""
+    """The permission rules and mode decided on a tool call or a host. A question follows `ask`."""
 
     outcome: Behaviour
     reason: str
@@ -197,6 +211,8 @@ class Decided(BaseEvent, frozen=True, tag="decided"):
 
 
 class HookRan(BaseEvent, frozen=True, tag="hook_ran"):
+    """A hook ran. `event` is the hook event, such as `PreToolUse`."""
+
     event: str
     hook: str
     outcome: str
@@ -207,22 +223,30 @@ class HookRan(BaseEvent, frozen=True, tag="hook_ran"):
 
 
 class ApprovalAsked(BaseEvent, frozen=True, tag="approval_asked"):
+    """The user was asked to approve something."""
+
     question: Question
 
 
 class ApprovalAnswered(BaseEvent, frozen=True, tag="approval_answered"):
+    """The user answered an approval question."""
+
     asked: int
-    """The id of the question's event."""
+    """The id of the `ApprovalAsked` event."""
     answer: Answer
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
+    """A tool call was permitted and began to run."""
+
     call_id: str
     call: ToolCall | None = None
-    """Where no reply holds it as it runs: the harness made it, or changed it."""
+    """The call as it ran, if jumar made or changed it. Otherwise it is in the model's reply."""
 
 
 class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
+    """A tool call got its result. Denied and cancelled calls get one too."""
+
     result: ToolResult
     details: dict[str, Any] = {}
     seconds: float = 0.0
@@ -230,19 +254,21 @@ class ToolFinished(BaseEvent, frozen=True, tag="tool_finished"):
 
 
 class CheckRan(BaseEvent, frozen=True, tag="check_ran"):
-    """A run of the check. A `rerun` has only some tests: those whose status changed."""
+    """The check command ran. A `rerun` covers only the tests whose status changed."""
 
     phase: Literal["baseline", "candidate", "final", "rerun"]
     run: CheckRun
     state: str = ""
-    """A digest of the files and environment that the result holds for. Empty if it cannot be reused."""
+    """A hash of the files and environment that the result is valid for. Empty if it cannot be reused."""
     reused: bool = False
     """Nothing ran: this is the result of an earlier run in the same state."""
     setup_problem: str = ""
-    """Why this baseline cannot judge any change, and the fix."""
+    """Why this baseline cannot be used to judge changes, and how to fix that."""
 
 
 class RepairTried(BaseEvent, frozen=True, tag="repair_tried"):
+    """Guided repair tried a rewrite of one function, and kept or reverted it."""
+
     path: str
     function: str
     kept: bool
@@ -250,21 +276,26 @@ class RepairTried(BaseEvent, frozen=True, tag="repair_tried"):
 
 
 class TreeSeen(BaseEvent, frozen=True, tag="tree_seen"):
-    """A process's first snapshot. With the changes after it, it gives the files at any later event."""
+    """A process took its first snapshot. With later changes, it gives the files at any later event."""
 
     manifest: str
     left_out: tuple[str, ...] = ()
 
 
 class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
+    """Files changed since the previous snapshot."""
+
     author: Author
     deltas: tuple[Delta, ...]
     left_out: tuple[str, ...] = ()
-    """Folders that have appeared and are not tracked."""
+    """New directories that are not tracked."""
 
 
 class Rewound(BaseEvent, frozen=True, tag="rewound"):
-    """When the conversation goes back too, this event's parent is the checkpoint."""
+    """The session was undone, redone or rewound to a checkpoint.
+
+    If the conversation was rewound too, this event's parent is the checkpoint.
+    """
 
     kind: Literal["undo", "redo", "rewind"]
     checkpoint: int
@@ -272,15 +303,17 @@ class Rewound(BaseEvent, frozen=True, tag="rewound"):
 
 
 class Notice(BaseEvent, frozen=True, tag="notice"):
-    """For the user: something was cut, skipped, unconfined or replaced by a fallback."""
+    """A warning for the user: something was truncated, skipped, unsandboxed or replaced by a fallback."""
 
     text: str
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
+    """A turn ended, with its verdict and its file changes."""
+
     reason: EndReason
     text: str
-    """The model's last words, or why the harness stopped."""
+    """The model's final answer, or why jumar stopped the turn."""
     judgement: Judgement
     changes: tuple[FileChange, ...] = ()
     structured: Any = None

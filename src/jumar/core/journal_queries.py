@@ -1,4 +1,4 @@
-"""What a new process needs to know of the work so far, read from the events alone."""
+"""Queries over a list of events, such as where an interrupted turn should resume."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -28,6 +28,7 @@ E = TypeVar("E", bound=Event)
 
 
 def latest(events: Sequence[Event], kind: type[E], agent: str | None = None) -> E | None:
+    """Return the last event of a type, optionally of one agent only."""
     for event in reversed(events):
         if isinstance(event, kind) and agent in (None, event.agent):
             return event
@@ -35,6 +36,7 @@ def latest(events: Sequence[Event], kind: type[E], agent: str | None = None) -> 
 
 
 def last_turn(branch: Sequence[Event]) -> Sequence[Event]:
+    """Return the events from the last `TurnStarted` onwards."""
     for index in range(len(branch) - 1, -1, -1):
         if isinstance(branch[index], TurnStarted):
             return branch[index:]
@@ -42,7 +44,7 @@ def last_turn(branch: Sequence[Event]) -> Sequence[Event]:
 
 
 def ending_of(turn: Sequence[Event]) -> TurnEnded | None:
-    """None while it runs, and after a kill."""
+    """Return the event that ended the turn, or None if it is still running or was killed."""
     for event in reversed(turn):
         if isinstance(event, TurnEnded | TurnResumed):
             return event if isinstance(event, TurnEnded) else None
@@ -50,7 +52,7 @@ def ending_of(turn: Sequence[Event]) -> TurnEnded | None:
 
 
 class Step(Struct, frozen=True):
-    """A reply that was not yet dealt with in full."""
+    """A model reply that was not fully handled, with the ids of its started and finished calls."""
 
     reply: ModelReplied
     started: frozenset[str] = frozenset()
@@ -58,8 +60,9 @@ class Step(Struct, frozen=True):
 
 
 def unfinished_step(turn: Sequence[Event], agent: str) -> Step | None:
-    """None when the next thing to do is to ask the model."""
-    started, finished, answered = set(), set(), False
+    """Return the reply to resume from, or None if the next thing to do is to call the model."""
+    started, finished = set(), set()
+    answered = False
     for event in reversed(turn):
         if event.agent != agent:
             continue
@@ -71,10 +74,8 @@ def unfinished_step(turn: Sequence[Event], agent: str) -> Step | None:
             case Reminded():
                 answered = True
             case ModelReplied(purpose="work", message=message):
-                due = (
-                    any(call.id not in finished for call in message.calls) if message.calls else not answered
-                )
-                return Step(event, frozenset(started), frozenset(finished)) if due else None
+                handled = all(call.id in finished for call in message.calls) if message.calls else answered
+                return None if handled else Step(event, frozenset(started), frozenset(finished))
             case TurnResumed(prompt=""):
                 pass
             case TurnStarted() | TurnResumed() | AgentStarted() | Steered() | Cleared():
@@ -83,14 +84,14 @@ def unfinished_step(turn: Sequence[Event], agent: str) -> Step | None:
 
 
 def own_deltas(events: Iterable[Event]) -> Iterator[Delta]:
-    """The changes to files that were not the user's."""
+    """Yield the file changes that the user did not make."""
     for event in events:
         if isinstance(event, Rewound) or (isinstance(event, FilesChanged) and event.author != "user"):
             yield from event.deltas
 
 
 def files_before(events: Iterable[Event], now: Snapshot) -> Snapshot:
-    """The files as they would be without these events' changes."""
+    """Return the snapshot as it would be without these events' changes, except the user's."""
     states: dict[str, FileState | None] = {}
     for delta in own_deltas(events):
         states.setdefault(delta.path, delta.before)
@@ -98,19 +99,21 @@ def files_before(events: Iterable[Event], now: Snapshot) -> Snapshot:
 
 
 def seconds_worked(turn: Sequence[Event]) -> float:
-    """Without the time in which no process worked on it."""
-    total, working = 0.0, False
+    """Return the turn's duration, excluding the time when no process was working on it."""
+    total = 0.0
+    working = False
     for event, following in pairwise(turn):
-        working = isinstance(event, TurnStarted | TurnResumed) or (
-            working and not isinstance(event, TurnEnded)
-        )
-        working = working and not isinstance(following, SessionStarted | TurnResumed | Rewound)
-        total += following.at - event.at if working else 0.0
+        if isinstance(event, TurnStarted | TurnResumed):
+            working = True
+        if isinstance(event, TurnEnded) or isinstance(following, SessionStarted | TurnResumed | Rewound):
+            working = False
+        if working:
+            total += following.at - event.at
     return total
 
 
 def since_last_prompt(turn: Sequence[Event]) -> Sequence[Event]:
-    """What counts against the limits: they start anew with each prompt."""
+    """Return the events that count against the limits, which restart with each prompt."""
     prompts = [
         i for i, event in enumerate(turn) if isinstance(event, TurnStarted | TurnResumed) and event.prompt
     ]
@@ -118,9 +121,11 @@ def since_last_prompt(turn: Sequence[Event]) -> Sequence[Event]:
 
 
 def net_changes(events: Iterable[Event]) -> list[str]:
-    """The files that these events, but for the user's, left otherwise than they found them."""
-    net: dict[str, tuple[FileState | None, FileState | None]] = {}
+    """Return the paths of the files that differ after these events, ignoring the user's changes."""
+    before: dict[str, FileState | None] = {}
+    after: dict[str, FileState | None] = {}
     for delta in own_deltas(events):
         if not delta.is_of_a_folder:
-            net[delta.path] = (net[delta.path][0] if delta.path in net else delta.before, delta.after)
-    return sorted(path for path, (old, new) in net.items() if old != new)
+            before.setdefault(delta.path, delta.before)
+            after[delta.path] = delta.after
+    return sorted(path for path in after if before[path] != after[path])

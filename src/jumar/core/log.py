@@ -1,4 +1,4 @@
-"""The one way that anything happens: it is journalled first, and then everyone hears of it."""
+"""The event log. Every event is written to the journal first, and then passed to the listeners."""
 
 import copy
 import time
@@ -16,6 +16,8 @@ Listener = Callable[[Event | Progress], None]
 
 
 class Journal(Protocol):
+    """Durable storage for one session's events."""
+
     def append(self, event: Event) -> None:
         """Store the event so that it outlives the process, or raise `JournalError`."""
         ...
@@ -24,22 +26,24 @@ class Journal(Protocol):
 
 
 class EventLog:
+    """A session's events. Each names its parent, so they form a tree; a rewind starts a new branch."""
+
     def __init__(self, journal: Journal, events: Iterable[Event] = ()) -> None:
         self._journal = journal
         self.events: list[Event] = list(events)
-        """All, in the order written, those of abandoned branches too. An event's id is its place here."""
+        """Every event in the order written, including abandoned branches. Ids count from 1 in this list."""
         self._branch = branch(self.events)
         self.listeners: list[Listener] = []
         self.agent = ""
 
     def of_agent(self, agent: str) -> "EventLog":
-        """The same log, which marks what is recorded through it as that subagent's."""
+        """Return a view of this log that marks the events it records as belonging to that subagent."""
         view = copy.copy(self)
         view.agent = agent
         return view
 
     def record(self, event: E, *, parent: int | None = None) -> E:
-        """With a `parent`, the branch goes on from that event."""
+        """Save the event, notify the listeners, and return it with its id. `parent` starts a new branch."""
         last = len(self.events)
         event = msgspec.structs.replace(
             event,
@@ -58,31 +62,34 @@ class EventLog:
             self._branch.append(event)
         else:
             self._branch[:] = branch(self.events)  # in place, since subagents' views share it
-        self._tell(event)
+        self._notify(event)
         return event
 
     def branch(self) -> list[Event]:
+        """Return the events of the current branch, oldest first."""
         return self._branch.copy()
 
     def backwards(self) -> Iterator[Event]:
-        """The branch from its latest event on, for those who need only its end."""
+        """Iterate over the current branch, newest first, without copying it."""
         return reversed(self._branch)
 
     def show(self, progress: Progress) -> None:
+        """Pass progress to the listeners without saving it. A warning is saved, as a `Notice`."""
         if isinstance(progress, WarningMessage):
             self.record(Notice(progress.text))
         elif not (self.agent and isinstance(progress, TextDelta | ThinkingDelta)):
-            self._tell(progress)  # subagents' words would interleave
+            self._notify(progress)  # streamed text from subagents would interleave
 
-    def _tell(self, news: Event | Progress) -> None:
+    def _notify(self, event: Event | Progress) -> None:
         for listener in self.listeners:
-            listener(news)
+            listener(event)
 
 
 def branch(events: Sequence[Event], head: int | None = None) -> list[Event]:
-    """The events that lead up to one, the last by default, without those that a rewind left behind."""
-    chain, at = [], len(events) if head is None else head
-    while at:
-        chain.append(event := events[at - 1])
-        at = event.parent
+    """Return the event with the id `head` (by default the last one) and its ancestors, oldest first."""
+    chain = []
+    event_id = len(events) if head is None else head
+    while event_id:
+        chain.append(events[event_id - 1])
+        event_id = chain[-1].parent
     return chain[::-1]

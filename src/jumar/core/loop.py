@@ -1,4 +1,4 @@
-"""The agent loop: ask the model, run what it asks for, and go on until it answers without a call."""
+"""The agent loop: call the model, run its tool calls, and repeat until it replies without any."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -10,66 +10,76 @@ from jumar.core.journal_queries import Step
 from jumar.core.log import EventLog
 from jumar.core.protocols.tool import ToolOutput
 
-Ask = Callable[[], Awaitable[ModelReplied]]
-"""For the next step, with the conversation as the journal has it."""
+AskModel = Callable[[], Awaitable[ModelReplied]]
+"""Calls the model with the conversation so far."""
 
 FinishCheck = Callable[[str], Awaitable[Reminded | Steered | StopResult | None]]
-"""Given the answer when the model wants to finish. A message sends it back to work."""
+"""Judges the model's final answer: None accepts it, and a message sends the model back to work."""
 
-_MOST_NUDGES = 2
-_EMPTY = "Your reply was empty. Go on with a tool call, or give your final answer."
-_CUT = "Your reply was cut at the output limit. Go on from where it stopped, in smaller pieces."
-_STUCK = (
-    "You have made the same calls and got the same results several times, so another try will not differ. "
-    "Change your approach, or stop and say what blocks you. If you go on repeating, the run will be ended."
+_MAX_RETRIES = 2
+_EMPTY_REMINDER = "Your reply was empty. Continue with a tool call, or give your final answer."
+_CUT_OFF_REMINDER = "Your reply was cut off at the output limit. Continue where it stopped, in smaller parts."
+_STUCK_REMINDER = (
+    "You have made the same calls and got the same results several times, so retrying will not help. "
+    "Change your approach, or stop and say what blocks you. If you keep repeating, the run will be ended."
 )
 
 
 async def run_loop(
-    ask: Ask, gateway: Gateway, log: EventLog, review: FinishCheck, unfinished: Step | None = None
+    ask: AskModel, gateway: Gateway, log: EventLog, review: FinishCheck, unfinished: Step | None = None
 ) -> StopResult:
-    """A limit raises `LimitReached`, a provider's failure `ModelError`, and an open question `Pause`."""
+    """Run one agent until it stops, starting with the `unfinished` step of an earlier process, if any.
+
+    Raises `LimitReached` at a limit, `ModelError` if the provider fails, and `Pause` to wait for the user.
+    """
     detector = stuck.StuckDetector()
-    nudges = 0
-    said = ""
-    due = [unfinished.reply] if unfinished and not unfinished.reply.message.calls else []
-    if unfinished and not due and (ending := _given_up(await gateway.resume(unfinished))):
-        return ending
+    retries = 0
+    answer = ""  # spans several replies if they were cut off
+    pending_reply = None
+    if unfinished and not unfinished.reply.message.calls:
+        pending_reply = unfinished.reply
+    elif unfinished and (result := _gave_up(await gateway.resume(unfinished))):
+        return result
+
     while True:
-        reply = due.pop() if due else await ask()
+        reply = pending_reply or await ask()
+        pending_reply = None
         calls, text = reply.message.calls, reply.message.text
 
         if reply.stop == "refusal":
             return StopResult("refusal", text.strip() or "The model declined to answer.")
 
         if calls:
-            nudges, said = 0, ""
+            retries, answer = 0, ""
             outputs = await gateway.run(calls)
-            if ending := _given_up(outputs):
-                return ending
-            repeats = detector.repeats(calls, outputs)
+            if result := _gave_up(outputs):
+                return result
+            repeats = detector.count_repeats(calls, outputs)
             if repeats >= stuck.STOP_AT:
                 return StopResult("stuck", f"Stopped: the same calls gave the same results {repeats} times.")
             if repeats == stuck.WARN_AT:
-                log.record(Reminded("stuck", _STUCK))
+                log.record(Reminded("stuck", _STUCK_REMINDER))
             continue
 
-        said += text
-        if (cut := reply.stop == "length") or not text.strip():
-            nudges += 1
-            if nudges > _MOST_NUDGES:
-                fault = "cut at its output limit" if cut else "empty"
-                return StopResult(
-                    "empty_reply", f"Stopped: the model's reply was {fault} {nudges} times in a row."
-                )
-            log.record(Reminded("cut", _CUT) if cut else Reminded("empty", _EMPTY))
+        answer += text
+        cut_off = reply.stop == "length"
+        if cut_off or not text.strip():
+            retries += 1
+            if retries > _MAX_RETRIES:
+                problem = "cut at its output limit" if cut_off else "empty"
+                message = f"Stopped: the model's reply was {problem} {retries} times in a row."
+                return StopResult("empty_reply", message)
+            log.record(Reminded("cut", _CUT_OFF_REMINDER) if cut_off else Reminded("empty", _EMPTY_REMINDER))
             continue
 
-        if (word := await review(said)) is None or isinstance(word, StopResult):
-            return word or StopResult("done", said.strip())
-        nudges, said = 0, ""
-        log.record(word)
+        feedback = await review(answer)
+        if feedback is None:
+            return StopResult("done", answer.strip())
+        if isinstance(feedback, StopResult):
+            return feedback
+        retries, answer = 0, ""
+        log.record(feedback)
 
 
-def _given_up(outputs: Sequence[ToolOutput]) -> StopResult | None:
+def _gave_up(outputs: Sequence[ToolOutput]) -> StopResult | None:
     return next((StopResult("gave_up", output.text) for output in outputs if output.gives_up), None)

@@ -1,4 +1,4 @@
-"""What outlasts compaction. It is read from events, so no summary has a say in it."""
+"""The state that survives compaction. It is read from events, so a bad summary cannot change it."""
 
 from msgspec import Struct
 
@@ -22,7 +22,7 @@ from jumar.core.types.todos import Todo
 
 
 class UserRequest(Struct):
-    """One request, with what the user added while it ran."""
+    """One prompt, with the messages that the user added while it ran."""
 
     texts: list[str]
     images: tuple[Image, ...] = ()
@@ -30,12 +30,14 @@ class UserRequest(Struct):
 
 
 class Pinned:
+    """The requests, reminders, to-dos, changed files and check result that compaction restates."""
+
     def __init__(self) -> None:
         self.requests: list[UserRequest] = []
         self.reminders: dict[str, str] = {}
         self.todos: tuple[Todo, ...] = ()
         self.files: dict[str, Delta] = {}
-        """By name, from the first state seen to the last."""
+        """The net change to each file, by name."""
         self.check: CheckRun | None = None
 
     def apply(self, event: Event) -> None:

@@ -1,4 +1,4 @@
-"""What the Agent tool needs in order to hand a task to a helper."""
+"""The interface through which the Agent tool starts subagents."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -9,6 +9,8 @@ from jumar.core.events import AgentEnded
 
 
 class SubagentRequest(Struct, frozen=True):
+    """A task for a subagent."""
+
     helper: str
     prompt: str
     description: str = ""
@@ -17,15 +19,17 @@ class SubagentRequest(Struct, frozen=True):
 
 
 class Spawner(Protocol):
+    """Starts the subagents of one agent."""
+
     @property
     def helpers(self) -> Mapping[str, str]:
-        """Each one's name, and when to use it."""
+        """The available subagents: each one's name, and when to use it."""
         ...
 
-    def runs_apart(self, assignment: SubagentRequest) -> bool:
-        """Whether it may run beside others, since it only reads, or works in a copy."""
+    def runs_apart(self, request: SubagentRequest) -> bool:
+        """Whether the task may run alongside others, because it only reads or works in a copy."""
         ...
 
-    async def run(self, assignment: SubagentRequest, call_id: str) -> AgentEnded:
-        """Goes on with the helper that this call has begun, if there is one."""
+    async def run(self, request: SubagentRequest, call_id: str) -> AgentEnded:
+        """Run the task to its end. If this call already started a subagent, resume that one."""
         ...

@@ -1,4 +1,6 @@
-"""Token counts without a tokenizer, for servers that report none and for fitting a window."""
+"""Estimates token counts without a tokenizer, to fit a window and for servers that report none."""
+
+import math
 
 import msgspec
 
@@ -13,7 +15,7 @@ _TOKENS_PER_PART = 4
 
 def text_tokens(text: str) -> int:
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return -(-size // BYTES_PER_TOKEN)
+    return math.ceil(size / BYTES_PER_TOKEN)
 
 
 def message_tokens(message: Message) -> int:
@@ -25,7 +27,7 @@ def part_tokens(part: Part) -> int:
 
 
 def preamble_tokens(request: Request) -> int:
-    """The system prompt and the tools."""
+    """Estimate the size of the system prompt and the tool definitions."""
     return text_tokens(request.system) + len(msgspec.json.encode(request.tools)) // BYTES_PER_TOKEN
 
 
@@ -36,8 +38,7 @@ def _content_tokens(part: Part) -> int:
         case Image():
             return _TOKENS_PER_IMAGE
         case ToolCall():
-            return (
-                len(msgspec.json.encode(replace_surrogates([part.name, part.arguments]))) // BYTES_PER_TOKEN
-            )
+            encoded = msgspec.json.encode(replace_surrogates([part.name, part.arguments]))
+            return len(encoded) // BYTES_PER_TOKEN
         case ToolResult():
             return text_tokens(part.text) + _TOKENS_PER_IMAGE * len(part.images)

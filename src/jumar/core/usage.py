@@ -1,4 +1,4 @@
-"""Tokens and cost, added up from the journal."""
+"""Adds up tokens and cost from events."""
 
 from collections.abc import Callable, Iterable
 
@@ -10,6 +10,8 @@ from jumar.util.text import pluralize
 
 
 class Spent(Struct, frozen=True):
+    """The number of model calls, and their total tokens and cost."""
+
     calls: int = 0
     usage: Usage = Usage()
     cost: float | None = 0.0
@@ -27,7 +29,9 @@ class Spent(Struct, frozen=True):
 
 
 def dollars(cost: float | None) -> str:
-    return "cost unknown" if cost is None else f"${cost:.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
 
 
 def spent(events: Iterable[Event]) -> Spent:
@@ -35,6 +39,7 @@ def spent(events: Iterable[Event]) -> Spent:
 
 
 def spent_by(events: Iterable[Event], key: Callable[[ModelReplied], str]) -> dict[str, Spent]:
+    """Return a total for each group of model calls, as `key` groups them."""
     totals: dict[str, Spent] = {}
     for event in events:
         if isinstance(event, ModelReplied):

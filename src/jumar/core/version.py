@@ -1,1 +1,3 @@
+"""jumar's version."""
+
 __version__ = "0.1.0"

@@ -1,4 +1,4 @@
-"""Faults that a user or a model can act on. Each message names the cause and the fix."""
+"""Errors that a user or a model can act on. Each message names the cause and the fix."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from typing import Literal
 class Flag(str):
     """A command-line flag in an error's message, such as `Flag("--check")` or `Flag("--resume ID")`.
 
-    Library users see the option's keyword in its place: see `jumar.options.keywords`.
+    Library users see the option's keyword in its place: see `jumar.options.public.keyword_errors`.
     """
 
 
@@ -62,4 +62,4 @@ class ModelError(JumarError):
         self.kind: ModelFault = kind
         self.retry_after = retry_after
         self.window = window
-        """The context window that an overflow error states."""
+        """The context window, if an overflow error states it."""

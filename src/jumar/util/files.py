@@ -1,8 +1,8 @@
-"""Reading and writing a path that the policy has cleared.
+"""Reads and writes files atomically, and without following symlinks.
 
-Each path comes with its symlinks already resolved. None is followed here, so a command that swaps a
-folder for a link after the policy looked cannot send us elsewhere. The exception is
-`write_private`, for the state folder, which no command reaches.
+Callers pass resolved paths that the sandbox policy has checked, so a command that swaps a directory for a
+link afterwards cannot redirect the access. Only `write_private` follows links: commands cannot reach the
+state directory.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import errno
 import os
 import re
 import stat
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,18 +19,20 @@ from typing import BinaryIO
 from jumar.util import overwrite
 from jumar.util.errors import ToolError
 
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-_CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_DIRECTORY_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_SAFE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def open_regular(path: Path) -> BinaryIO:
+    """Open a file for reading. Raises `ToolError` if it is not a regular file."""
     with _parent(path, create=False) as folder:
         _require_regular(path, os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False))
-        return open(os.open(path.name, os.O_RDONLY | _CAREFULLY, dir_fd=folder), "rb")
+        return open(os.open(path.name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=folder), "rb")
 
 
 def write_whole(path: Path, data: bytes) -> None:
+    """Create or replace a file atomically, keeping its owner, mode and hard links."""
     with _parent(path, create=True) as folder:
         try:
             old = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
@@ -37,8 +40,8 @@ def write_whole(path: Path, data: bytes) -> None:
             put_file(folder, path.name, data)
             return
         _require_regular(path, old)
-        # Opening it proves that we may write it, which a rename would not.
-        with open(os.open(path.name, os.O_RDWR | _CAREFULLY, dir_fd=folder), "r+b", buffering=0) as file:
+        # Opening the file checks write permission, which a rename would not.
+        with open(os.open(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=folder), "r+b", buffering=0) as file:
             if old.st_nlink == 1:
                 try:
                     put_file(folder, path.name, data, lambda new: copy_attributes(file.fileno(), new))
@@ -50,7 +53,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def write_private(path: Path, data: bytes) -> None:
-    """For jumar's own state, under the caller's lock. Even a power cut leaves the old content or the new."""
+    """Write one of jumar's state files atomically, even across a power cut. The caller holds the lock."""
     draft = path.with_name(f".{path.name}.draft")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
@@ -60,26 +63,26 @@ def write_private(path: Path, data: bytes) -> None:
 
 
 def is_leftover(name: str) -> bool:
-    """Whether this is the name of one of our temporary files, which only a crash leaves behind."""
+    """Whether this is the name of one of jumar's temporary files, which only a crash leaves behind."""
     return name.startswith(".jumar-") and re.fullmatch(r"\.jumar-[0-9a-f]{12}\.tmp", name) is not None
 
 
 def put_file(folder: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None) -> None:
-    """A crash leaves the old content or the new. `prepare` gets the new file before it holds anything."""
+    """Write a file atomically. `prepare` is called with the new file's descriptor while it is empty."""
 
     def fill(fd: int) -> None:
         if prepare:
             prepare(fd)
         overwrite.write_at(fd, data, 0)
 
-    with _renamed_to(folder, name) as temporary:
+    with _temporary_name_for(folder, name) as temporary:
         if not _write_unnamed(folder, temporary, fill):
-            with open(os.open(temporary, _CREATE, 0o666, dir_fd=folder), "wb") as file:
+            with open(os.open(temporary, _CREATE_FLAGS, 0o666, dir_fd=folder), "wb") as file:
                 fill(file.fileno())
 
 
 def put_link(folder: int, name: str, target: bytes) -> None:
-    with _renamed_to(folder, name) as temporary:
+    with _temporary_name_for(folder, name) as temporary:
         os.symlink(target, temporary, dir_fd=folder)
 
 
@@ -104,17 +107,17 @@ def open_fd(path: str | Path, flags: int, *, dir_fd: int | None = None) -> Itera
 
 @contextlib.contextmanager
 def open_folder(path: str, *, create: bool = False) -> Iterator[int]:
-    """A descriptor that is good for `dir_fd`, of an absolute path with no symlink in it."""
-    folder = os.open("/", _FOLDER)
+    """Open an absolute path that has no symlinks in it, and yield a descriptor for use as `dir_fd`."""
+    folder = os.open("/", _DIRECTORY_FLAGS)
     try:
         for name in filter(None, path.split("/")):
             try:
-                inner = os.open(name, _FOLDER, dir_fd=folder)
+                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=folder)
             except FileNotFoundError:
                 if not create:
                     raise
                 os.mkdir(name, dir_fd=folder)
-                inner = os.open(name, _FOLDER, dir_fd=folder)
+                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=folder)
             os.close(folder)
             folder = inner
         yield folder
@@ -133,13 +136,13 @@ def _parent(path: Path, *, create: bool) -> Iterator[int]:
 
 def _require_regular(path: Path, status: os.stat_result) -> None:
     if stat.S_ISDIR(status.st_mode):
-        raise ToolError(f"{path} is a folder. Use Glob to list it.")
+        raise ToolError(f"{path} is a directory. Use Glob to list it.")
     if not stat.S_ISREG(status.st_mode):
         raise ToolError(f"{path} is not a regular file (it is a pipe, socket, device or looping link).")
 
 
 @contextlib.contextmanager
-def _renamed_to(folder: int, name: str) -> Iterator[str]:
+def _temporary_name_for(folder: int, name: str) -> Iterator[str]:
     temporary = f".jumar-{os.urandom(6).hex()}.tmp"
     try:
         yield temporary
@@ -151,7 +154,7 @@ def _renamed_to(folder: int, name: str) -> Iterator[str]:
 
 
 def _write_unnamed(folder: int, name: str, fill: Callable[[int], None]) -> bool:
-    """The file gets its name only once it is whole. False where the system cannot do that."""
+    """Write a file that gets its name only once it is complete. Returns False if that is unsupported."""
     try:
         fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666, dir_fd=folder)
     except (OSError, AttributeError):
@@ -167,16 +170,14 @@ def _write_unnamed(folder: int, name: str, fill: Callable[[int], None]) -> bool:
 
 
 def _overwrite(fd: int, data: bytes) -> None:
-    """For a file that a rename would cut from its other names or its owner.
+    """Overwrite a file in place, because a rename would break its hard links or change its owner.
 
-    That takes several steps, so a process of its own does it, which finishes even if we are killed.
+    That takes several steps, so it runs in a separate process, which finishes even if jumar is killed.
     """
-    import subprocess
-
     command = [sys.executable, "-I", "-S", overwrite.__file__, str(fd), str(len(data))]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, pass_fds=[fd], start_new_session=True) as child:
-        said = child.communicate(data)[0].strip()
+        output = child.communicate(data)[0].strip()
     if child.returncode:
-        code = int(said) if said.isdigit() else errno.EIO
+        code = int(output) if output.isdigit() else errno.EIO
         raise OSError(code, os.strerror(code))

@@ -1,32 +1,35 @@
-"""jumar loads most modules late, so a folder that commands can write must not be on its import path.
+"""Removes directories that sandboxed commands can write from `sys.path`.
 
-PYTHONPATH puts one there, even by an empty entry, and so does an editable install of the user's project.
+jumar imports some modules late, so a command could otherwise plant prefix. PYTHONPATH can add such a
+directory, even through an empty entry, and so can an editable install of the user's project.
 """
 
 import os
 import sys
 from collections.abc import Callable
 
-_is_ours = False
+_enabled = False
 
 
 def own() -> None:
-    """For jumar's own processes. The import path of a program that embeds it is left alone."""
-    global _is_ours
-    _is_ours = True
+    """Turn the protection on, in jumar's own processes. A program that embeds jumar keeps its path."""
+    global _enabled
+    _enabled = True
 
 
 def leave_out(is_writable: Callable[[str], bool]) -> None:
-    """Call before any command runs. What jumar itself is installed in has to stay."""
-    if not _is_ours:
+    """Remove the writable entries, except where jumar is installed. Call before any command runs."""
+    if not _enabled:
         return
-    places = {entry: os.path.realpath(entry) for entry in sys.path}
-    pythons = tuple(os.path.join(os.path.realpath(one), "") for one in (sys.prefix, sys.base_prefix))
-    # A dependency shows where the others are, if that is not beside jumar.
-    homes = [os.path.join(sys.modules[name].__path__[0], "..") for name in ("jumar", "msgspec")]
-    needed = set(map(os.path.realpath, homes))
+    real_paths = {entry: os.path.realpath(entry) for entry in sys.path}
+    python_prefixes = tuple(
+        os.path.join(os.path.realpath(prefix), "") for prefix in (sys.prefix, sys.base_prefix)
+    )
+    # msgspec locates the dependencies, in case they are not installed next to jumar.
+    install_dirs = [os.path.join(sys.modules[name].__path__[0], "..") for name in ("jumar", "msgspec")]
+    needed = set(map(os.path.realpath, install_dirs))
     sys.path[:] = [
         entry
-        for entry, place in places.items()
-        if place.startswith(pythons) or place in needed or not is_writable(place)
+        for entry, real in real_paths.items()
+        if real.startswith(python_prefixes) or real in needed or not is_writable(real)
     ]

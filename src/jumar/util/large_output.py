@@ -1,4 +1,4 @@
-"""Large output goes to a file, and the model gets its head, its tail and the path."""
+"""Truncates large tool output: the model gets its head and tail, and the path of a file with all of it."""
 
 import contextlib
 from pathlib import Path
@@ -11,7 +11,7 @@ MAX_FILE_BYTES = 64 * 1024 * 1024
 
 
 class OutputStore:
-    """A session's saved output, which its agent can read but not change."""
+    """The directory of a session's saved output, which the agent can read but not change."""
 
     def __init__(self, folder: Path, context_window: int = 2 * MAX_CHARS) -> None:
         self.folder = folder
@@ -19,7 +19,7 @@ class OutputStore:
         self.fit(context_window)
 
     def fit(self, context_window: int) -> None:
-        # About an eighth of the window, at four characters to the token.
+        """Limit output to about an eighth of the window, at four characters per token."""
         self.limit = min(MAX_CHARS, context_window // 2)
 
     def new_path(self, label: str) -> Path:
@@ -33,7 +33,8 @@ class OutputStore:
         return Capture(self)
 
     def cap(self, text: str) -> str:
-        # The margin lets through an excerpt that a tool has framed with a few notes.
+        """Return the text, truncated and saved to a file if it is too long."""
+        # The margin allows for output that a tool has already truncated and then added notes to.
         if len(text) <= self.limit + 2_000:
             return text
         capture = self.capture()
@@ -43,7 +44,7 @@ class OutputStore:
 
 
 class Capture:
-    """Takes any amount of output in constant memory."""
+    """Collects any amount of output in constant memory."""
 
     def __init__(self, outputs: OutputStore) -> None:
         self._outputs = outputs
@@ -67,31 +68,33 @@ class Capture:
         room = 0 if self._tail else max(0, half - len(self._head))  # the limit may have changed
         self._head += data[:room]
         self._tail += data[room:]
-        if (excess := len(self._tail) - half) > 0:
+        excess = len(self._tail) - half
+        if excess > 0:
             del self._tail[:excess]
             self._dropped += excess
             self.truncated = True
 
     def take(self, *, more_to_come: bool = False) -> str:
-        """What came since the last call, as clean text."""
+        """Return the output since the last call, as clean text."""
         head, tail, dropped = bytes(self._head), bytes(self._tail), self._dropped
         if not dropped:
             head, tail = b"", head + tail
         held = _unfinished_character(tail) if more_to_come else b""
         tail = tail.removesuffix(held)
-        self._head, self._tail, self._dropped = bytearray(held), bytearray(), 0
+        self._head, self._tail = bytearray(held), bytearray()
+        self._dropped = 0
         if not dropped:
             return plain_output(tail)
         head = head.removesuffix(_unfinished_character(head))
         tail = tail.lstrip(bytes(range(0x80, 0xC0)))
-        return f"{plain_output(head)}\n[{dropped:,} bytes left out. {self._where()}]\n{plain_output(tail)}"
+        return f"{plain_output(head)}\n[{dropped:,} bytes left out. {self._location_note()}]\n{plain_output(tail)}"
 
     def close(self) -> None:
         if self._file is not None:
             with contextlib.suppress(OSError):
                 self._file.close()
 
-    def _where(self) -> str:
+    def _location_note(self) -> str:
         if self._failure:
             return f"They could not be saved: {self._failure}."
         part = f"The first {MAX_FILE_BYTES >> 20} MiB are" if self._saved >= MAX_FILE_BYTES else "It is all"
@@ -108,12 +111,12 @@ class Capture:
 
 
 def _unfinished_character(data: bytes) -> bytes:
-    """The bytes at the end that begin a UTF-8 character without completing it."""
+    """Return the trailing bytes that begin a UTF-8 character without completing it."""
     for back in range(1, min(3, len(data)) + 1):
         byte = data[-back]
         if byte < 0x80:
             break
         if byte >= 0xC0:
-            length = 4 if byte >= 0xF0 else 3 if byte >= 0xE0 else 2
-            return data[-back:] if back < length else b""
+            is_unfinished = back == 1 or (back == 2 and byte >= 0xE0) or byte >= 0xF0
+            return data[-back:] if is_unfinished else b""
     return b""

@@ -1,6 +1,6 @@
-"""A program that writes its input over an open file, wholly or not at all. It imports nothing of ours.
+"""A stand-alone script that overwrites an open file with its stdin, completely or not at all.
 
-Its arguments are the descriptor and the input's length. If it fails, it prints the error's number.
+Its arguments are the file descriptor and the input's length. On failure it prints the errno.
 """
 
 import contextlib
@@ -9,7 +9,8 @@ import sys
 
 
 def write_at(fd: int, data: bytes, offset: int) -> None:
-    view, done = memoryview(data), 0
+    view = memoryview(data)
+    done = 0
     while done < len(view):
         done += os.pwrite(fd, view[done:], offset + done)
 
@@ -18,7 +19,7 @@ def _overwrite(fd: int, new: bytes) -> None:
     with open(fd, "rb", closefd=False) as file:
         old = file.read()
     try:
-        # What grows goes first: a full disk then fails before any old byte is touched.
+        # Extend the file first, so that a full disk fails before any old byte is touched.
         write_at(fd, new[len(old) :], len(old))
         write_at(fd, new[: len(old)], 0)
         os.ftruncate(fd, len(new))

@@ -1,4 +1,4 @@
-"""Sets of paths anywhere on the machine, as permission rules name them."""
+"""Matches absolute paths against the globs of permission rules."""
 
 import os
 import re
@@ -7,21 +7,21 @@ from pathlib import Path
 
 from jumar.util.patterns import PathPatterns
 
-_WILD = re.compile(r"[*?\[{\\]")
+_WILDCARD = re.compile(r"[*?\[{\\]")
 
 
 class PathRules:
-    """Gitignore-style globs, each relative to its own folder. A folder that matches covers all below it."""
+    """A set of gitignore-style globs, each with its own base directory. A match covers all below it."""
 
     def __init__(self, globs: Iterable[tuple[Path, str]] = ()) -> None:
         self.places: set[Path] = set()
-        """Named outright, with no wildcard."""
+        """The paths that were given without a wildcard."""
         grouped: dict[Path, list[str]] = {}
         for base, glob in globs:
             if "/" in glob.rstrip("/"):
-                # The literal beginning joins the base, so that a search for matches starts there.
+                # Move the literal prefix into the base, so that a search for matches starts there.
                 parts = [part for part in glob.split("/") if part]
-                while parts and not _WILD.search(parts[0]):
+                while parts and not _WILDCARD.search(parts[0]):
                     base /= parts.pop(0)
                 glob = "" if parts in ([], ["**"]) else "/" + "/".join(parts)
             for place in {Path(os.path.normpath(base)), Path(os.path.realpath(base))}:
@@ -43,7 +43,10 @@ class PathRules:
         )
 
     def existing(self, root: Path) -> set[Path]:
-        """The places and present matches. A glob above `root` is searched in its own folder and in `root`."""
+        """Return the literal paths and the globs' current matches.
+
+        A glob based above `root` is searched only in its own directory and under `root`.
+        """
         found = set(self.places)
         for base, patterns in self.searches.items():
             start = f"{root.relative_to(base).as_posix()}/" if base in root.parents else ""

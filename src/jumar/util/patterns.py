@@ -1,4 +1,7 @@
-"""Sets of workspace paths, named by gitignore-style globs."""
+"""Matches workspace paths against gitignore-style globs.
+
+This module and `errors` also run in the E2B VM, so they must import with Python 3.10 and nothing else.
+"""
 
 import os
 import re
@@ -8,40 +11,40 @@ from pathlib import Path
 
 from jumar.util.errors import ToolError, UsageError
 
-# Folders that hold what was installed or built, not the project's own work.
+# Directories of installed or built files, as opposed to the project's sources.
 GENERATED_FOLDERS = frozenset(
     [
         *(".git", ".hg", ".svn", "node_modules", "__pycache__", ".tox", ".nox", ".gradle", ".next"),
         *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
     ]
 )
-# A virtualenv and a cache (cargo's target/, for one) say what they are, whatever their name.
+# Files that identify a virtualenv or a cache (such as cargo's target/), whatever its name.
 GENERATED_MARKERS = frozenset(["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"])
 
 _MAX_ALTERNATIVES = 500
-_MAX_REMEMBERED_PATHS = 20_000
+_MAX_CACHED_PATHS = 20_000
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*|[^{}]+)\}")
 
 
 def marked_as_generated(names: Collection[str]) -> bool:
-    """By a folder's entries. A real virtualenv or cache has no source files at its top."""
-    return not GENERATED_MARKERS.isdisjoint(names) and not any(
-        name.endswith((".py", ".js")) for name in names
-    )
+    """Whether a directory with these entries is a virtualenv or cache: a marker, and no source files."""
+    if GENERATED_MARKERS.isdisjoint(names):
+        return False
+    return not any(name.endswith((".py", ".js")) for name in names)
 
 
 def expand_braces(pattern: str) -> list[str]:
-    """The patterns without braces that this one stands for."""
+    """Expand `a.{js,ts}` to `a.js` and `a.ts`."""
     done: dict[str, None] = {}
-    waiting = [pattern]
+    pending = [pattern]
     for _ in range(20 * _MAX_ALTERNATIVES):
-        if not waiting:
+        if not pending:
             return list(done)
-        current = waiting.pop()
+        current = pending.pop()
         if match := _BRACES.search(current):
-            # `{x}` is a choice of one, but templates also have it in their file names.
+            # `{x}` matches both `x` and a literal `{x}`, which templates have in their file names.
             choices = match[1].split(",") if "," in match[1] else [match[1], f"[\0]{match[1]}[\1]"]
-            waiting += [current[: match.start()] + choice + current[match.end() :] for choice in choices]
+            pending += [current[: match.start()] + choice + current[match.end() :] for choice in choices]
         else:
             done[current.replace("[\0]", "[{]").replace("[\1]", "[}]")] = None
         if len(done) > _MAX_ALTERNATIVES:
@@ -49,7 +52,7 @@ def expand_braces(pattern: str) -> list[str]:
     raise ToolError(f"The glob has over {_MAX_ALTERNATIVES} alternatives. Use fewer braces.")
 
 
-@lru_cache(maxsize=32)  # the globs of test files are many, and are asked for often
+@lru_cache(maxsize=32)  # the globs for test files are numerous and often reused
 def _compile(globs: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
@@ -60,11 +63,11 @@ def _compile(globs: tuple[str, ...]) -> Callable[[str], bool]:
             patterns.extend(GitIgnoreSpec.from_lines(expand_braces(glob)).patterns)
         except (ToolError, ValueError, re.error) as error:
             raise UsageError(f"{glob!r} is not a valid glob: {error}.") from None
-    return lru_cache(maxsize=_MAX_REMEMBERED_PATHS)(GitIgnoreSpec(patterns).match_file)
+    return lru_cache(maxsize=_MAX_CACHED_PATHS)(GitIgnoreSpec(patterns).match_file)
 
 
 class PathPatterns:
-    """Globs, which also match paths that do not exist yet, and exact paths. All relative to one root."""
+    """A set of globs and exact paths, relative to one root. Paths need not exist to match."""
 
     def __init__(self, globs: Iterable[str] = (), exact: Iterable[str] = ()) -> None:
         self.globs = tuple(globs)
@@ -77,7 +80,7 @@ class PathPatterns:
         return path in self.exact or (bool(self.globs) and self._matches(path))
 
     def existing(self, root: Path, *, folders: bool = True, below: str = "") -> list[str]:
-        """The files that match now. With `folders`, a folder that matches whole stands for its files."""
+        """List the matching files. With `folders`, a directory that matches entirely replaces its files."""
         found = {path for path in self.exact if os.path.lexists(root / path)}
         folders = folders and not any(glob.startswith("!") for glob in self.globs)
         return sorted(found.union(self._walk(root, below, folders) if self.globs else ()))

@@ -1,4 +1,4 @@
-"""Finding secrets in text, by their shape and by the values of this process's secret variables."""
+"""Finds and redacts secrets in text, by their format and by the values of secret environment variables."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,13 +7,13 @@ from msgspec import Struct
 
 REDACTED = "[redacted]"
 
-_SHORTEST_VALUE = 8
+_MIN_SECRET_LENGTH = 8
 _SECRET_VARIABLE = (
     r"(?i)(?:^|_)(?:(?:API|ACCESS|PRIVATE)?KEY|TOKEN|SECRET|(?:PG)?PASSW(?:OR)?D|PASS(?:PHRASE)?|PAT|AUTH"
     r"|CREDENTIALS?)(?:_\d+)?$|(?:^|_)(?:SECRET|PASSWORD)_(?!.*(?:NAME|FILE|PATH|DIR|ID|URL)$)|._PWD$"
 )
 # Every repeat is bounded or begins at a fixed prefix, so that the time is linear in the text.
-_SHAPES = {
+_FORMATS = {
     "a private key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]+-----|\Z)",
     "an API key": (
         r"(?<![\w-])(?:sk-(?=[\w-]{0,200}[\dA-Z])[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{20,}"
@@ -29,61 +29,71 @@ _LABELLED = (
     r"(?:\\?[\"'])?( {0,3}[=:：] {0,3}| is | est | ?[是为] ?| )(?:\\?[\"'`])?"
     r"([!#-&(-+\--:=-\[\]-_a-~]{4,200})"
 )
-_STAND_IN = r"[$<{\[*%/~=-]|\.{1,3}/|[A-Z][A-Z\d]*(?:_[A-Z\d]+)+$|[\w.]+[(\[]|[A-Za-z_]+(?:[./][A-Za-z_]+)+$"
+_PLACEHOLDER = (
+    r"[$<{\[*%/~=-]|\.{1,3}/|[A-Z][A-Z\d]*(?:_[A-Z\d]+)+$|[\w.]+[(\[]|[A-Za-z_]+(?:[./][A-Za-z_]+)+$"
+)
 
 
-class Secret(Struct, frozen=True):
+class SecretMatch(Struct, frozen=True):
+    """The position of a secret in a text."""
+
     what: str
-    """Says what it is without giving it away."""
+    """Describes the secret without revealing it."""
     start: int
     end: int
 
 
 class Secrets:
+    """Finds secrets in text, including the values of the secret variables in `environ`."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._values = {
             value.strip(): name
             for name, value in environ.items()
-            if len(value.strip()) >= _SHORTEST_VALUE
+            if len(value.strip()) >= _MIN_SECRET_LENGTH
             and re.search(_SECRET_VARIABLE, name)
-            and not re.fullmatch(r"~?(?:/[\w.-]+){2,}", value)  # names the file that holds one
+            and not re.fullmatch(r"~?(?:/[\w.-]+){2,}", value)  # the path of a secret, not a secret
         }
 
-    def find(self, text: str) -> list[Secret]:
-        """In the order of the text. They may overlap."""
-        found = [*self._known(text), *_shaped(text), *_labelled(text)]
+    def find(self, text: str) -> list[SecretMatch]:
+        """Return the secrets in the order they occur. They may overlap."""
+        found = [*self._find_known(text), *_find_by_format(text), *_find_by_label(text)]
         return sorted(found, key=lambda secret: secret.start)
 
     def redact(self, text: str) -> str:
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for secret in self.find(text):
             if secret.start >= done:
                 pieces += [text[done : secret.start], REDACTED]
             done = max(done, secret.end)
         return "".join([*pieces, text[done:]])
 
-    def _known(self, text: str) -> Iterator[Secret]:
+    def _find_known(self, text: str) -> Iterator[SecretMatch]:
         for value, name in self._values.items():
             for match in re.finditer(re.escape(value), text):
-                yield Secret(f"the value of {name}", *match.span())
+                yield SecretMatch(f"the value of {name}", *match.span())
 
 
-def _shaped(text: str) -> Iterator[Secret]:
-    for what, pattern in _SHAPES.items():
+def _find_by_format(text: str) -> Iterator[SecretMatch]:
+    for what, pattern in _FORMATS.items():
         for match in re.finditer(pattern, text, re.ASCII):
-            yield Secret(what, *match.span(match.lastindex or 0))
+            yield SecretMatch(what, *match.span(match.lastindex or 0))
 
 
-def _labelled(text: str) -> Iterator[Secret]:
-    """`password: hunter2` gives one away. `password: $DB_PASSWORD` and `the token is stale` do not."""
+def _find_by_label(text: str) -> Iterator[SecretMatch]:
+    """Match `password: hunter2`, but not `password: $DB_PASSWORD` or `the token is stale`."""
     for match in re.finditer(_LABELLED, text):
-        password, link, value = match[1], match[2], match[3].rstrip(".:)]}")
-        if re.match(_STAND_IN, value):
+        password, separator = match[1], match[2]
+        value = match[3].rstrip(".:)]}")
+        if re.match(_PLACEHOLDER, value):
             continue
         mixed = bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
-        if password and link != " ":
-            telling = "=" in link or bool(re.search(r"[\d!#%&*+@^]", value))
+        if password and separator != " ":
+            looks_secret = "=" in separator or bool(re.search(r"[\d!#%&*+@^]", value))
         else:
-            telling = mixed and len(value) >= (8 if password else 12)
-        if telling and value:
-            yield Secret("a password" if password else "a key", match.start(3), match.start(3) + len(value))
+            looks_secret = mixed and len(value) >= (8 if password else 12)
+        if looks_secret and value:
+            yield SecretMatch(
+                "a password" if password else "a key", match.start(3), match.start(3) + len(value)
+            )

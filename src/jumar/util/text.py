@@ -1,4 +1,4 @@
-"""Making text from files, commands and models safe to store, send and show."""
+"""Makes text from files, commands and models safe to store, send and show."""
 
 import re
 from typing import Any
@@ -21,7 +21,7 @@ def replace_surrogates(value: Any) -> Any:
 
 
 def plain_output(data: bytes) -> str:
-    """Command output without colours or control codes, and with each progress bar at its last state."""
+    """Decode command output, dropping colours and control codes and keeping each progress bar's end."""
     text = _ESCAPE_SEQUENCE.sub("", data.decode(errors="replace"))
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
@@ -29,8 +29,13 @@ def plain_output(data: bytes) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey, so that untrusted text stays text."""
+    """Escape the characters that a terminal would interpret, so that untrusted text is safe to print."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """Collapse whitespace and escape control characters, for a name or description in a list."""
+    return printable(" ".join(replace_surrogates(text).split()))
 
 
 def shorten(text: str, limit: int) -> str:
@@ -42,6 +47,6 @@ def pluralize(number: int, noun: str) -> str:
 
 
 def join_truncated(items: list[str] | tuple[str, ...], most: int = 5) -> str:
-    """The first few items, and how many more there are."""
+    """Join the first `most` items with commas, and say how many more there are."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest

@@ -1,11 +1,11 @@
-"""Blocking work beside the event loop."""
+"""Runs blocking code from async code, and async code from blocking code."""
 
 import asyncio
 import contextlib
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -34,30 +34,29 @@ async def in_thread(work: Callable[[], T]) -> T:
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
-    """For code that is not async. It also works inside a running event loop, which it holds up."""
+    """Run a coroutine from synchronous code. It also works inside a running event loop, which it blocks."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        pass  # the work starts outside this handler, or its errors would name this one as their context
+        pass  # run outside this handler, or the work's errors would be chained to this one
     else:
-        return _on_a_loop_of_its_own(work)
+        return _run_in_new_thread(work)
     return asyncio.run(work)
 
 
-def _on_a_loop_of_its_own(work: Coroutine[Any, Any, T]) -> T:
-    from concurrent.futures import ThreadPoolExecutor
-
-    begun: Future[asyncio.Task[T]] = Future()
+def _run_in_new_thread(work: Coroutine[Any, Any, T]) -> T:
+    started: Future[asyncio.Task[T]] = Future()
 
     async def run() -> T:
-        begun.set_result(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        started.set_result(task)
         return await task
 
     with ThreadPoolExecutor(1) as thread:
-        ended = thread.submit(contextvars.copy_context().run, asyncio.run, run())
+        finished = thread.submit(contextvars.copy_context().run, asyncio.run, run())
         try:
-            return ended.result()
-        except KeyboardInterrupt:  # as a notebook's stop button raises it
+            return finished.result()
+        except KeyboardInterrupt:  # for example, from a notebook's stop button
             with contextlib.suppress(RuntimeError):  # the loop has just ended
-                begun.result().get_loop().call_soon_threadsafe(begun.result().cancel)
+                started.result().get_loop().call_soon_threadsafe(started.result().cancel)
             raise

@@ -51,7 +51,7 @@ class Gauge(Struct, frozen=True):
 
 
 def read_gauge(conversation: Conversation, fixed: int, model: ModelInfo) -> Gauge:
-    measured, scale, unexplained = conversation.measured, 1.0, 0
+    measured, scale, unexplained = conversation.measurement, 1.0, 0
     if measured.model == model.name:
         # A count below ours is not believed: some servers leave out what they had cached, or cut off.
         estimated = max(1, fixed + measured.estimated)

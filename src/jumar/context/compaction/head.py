@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jumar.context.compaction.cutting import Archive, as_data, excerpt, level
 from jumar.context.compaction.transcript import latest
-from jumar.core.conversation import REQUESTS, Conversation, from_harness, users_texts
+from jumar.core.conversation import REQUESTS, Conversation, from_harness, user_texts
 from jumar.core.pinned import Pinned, UserRequest
 from jumar.core.protocols.snapshots import Delta
 from jumar.core.tokens import part_tokens, text_tokens
@@ -24,7 +24,7 @@ class Head:
     def __init__(self, conversation: Conversation, dropped: int, tokens: int) -> None:
         messages, pinned = conversation.messages(), conversation.pinned
         self._tokens = tokens
-        still_there = set(users_texts(messages[dropped:]))
+        still_there = set(user_texts(messages[dropped:]))
         self._past: list[str] = []
         current: list[Labelled] = []
         for asked in pinned.requests:
@@ -37,7 +37,7 @@ class Head:
         self._facts = _facts(pinned)
         self._live = [one for one in reminders if one[1] not in still_there] + current
         if dropped >= len(messages):
-            self._live += _unseen_reminders(conversation, users_texts(messages[-1:]))
+            self._live += _unseen_reminders(conversation, user_texts(messages[-1:]))
         self.images = _images_kept(conversation, dropped, tokens // 2)
         self._image_tokens = (
             sum(map(part_tokens, pinned.requests[-1].images[: self.images])) if self.images else 0

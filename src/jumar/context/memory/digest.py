@@ -1,6 +1,6 @@
 """A finished turn in a page, for the model that picks what to remember."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -15,7 +15,9 @@ from jumar.util.text import replace_surrogates
 _READ_CHARS = 20_000
 
 
-def digest(turn: Sequence[Event], said: Sequence[str], secrets: Secrets, tokens: int) -> str:
+def digest(
+    turn: Sequence[Event], said: Sequence[str], secrets: Secrets, tokens: int, routine_tools: Collection[str]
+) -> str:
     def clipped(text: str, budget: int) -> str:
         if len(text) > 2 * _READ_CHARS:
             text = f"{text[:_READ_CHARS]} {text[-_READ_CHARS:]}"
@@ -26,7 +28,7 @@ def digest(turn: Sequence[Event], said: Sequence[str], secrets: Secrets, tokens:
     if text_tokens(" ".join(lines)) > tokens // 2:
         lines.sort(key=lambda line: not is_standing(line))
     parts = [f"The user said:\n{clipped(' '.join(lines), tokens // 2)}"]
-    for call, result, worked in recoveries(turn)[-3:]:
+    for call, result, worked in recoveries(turn, routine_tools)[-3:]:
         after = "; ".join(map(_described, worked))
         parts.append(
             f"This failed: {clipped(_described(call), tokens // 48)}\n"

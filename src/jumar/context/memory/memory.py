@@ -1,7 +1,7 @@
 """One project's lasting facts, with the user's own and one agent's."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from jumar.context.memory.entries import make_fact
 from jumar.context.memory.reminders import reminders
+from jumar.context.memory.signals import ROUTINE_TOOLS
 from jumar.context.memory.store import Edit, Store, today
 from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.events import Event, Remembered, Reminded, ToolFinished
@@ -97,14 +98,20 @@ class Memory:
         self._swap([(event.replaced, event.saved) for event in events])
 
     async def learn(
-        self, model: MeteredModel, turn: Sequence[Event], session_id: str, *, piped: bool = True
+        self,
+        model: MeteredModel,
+        turn: Sequence[Event],
+        session_id: str,
+        *,
+        piped: bool = True,
+        routine_tools: Collection[str] = ROUTINE_TOOLS,
     ) -> Remembered | None:
         """One call. Nothing is awaited after the saving, so a caller can record the event without a gap."""
         from jumar.context.memory import digest, learning, signals
 
         said, info = signals.own_words(turn, piped=piped), model.model.info
         room = min(info.context_window // 4, 2_000)
-        record = digest.digest(turn, said, Secrets(self._environ), room)
+        record = digest.digest(turn, said, Secrets(self._environ), room, routine_tools)
         try:
             near = self._indexed(lambda index: self._ranked(index, record, 6) + index.preferences()[::-1])
             shown = list(dict.fromkeys(near or ()))

@@ -1,12 +1,13 @@
 """The user's own words in a turn, and the signs that the turn taught something."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jumar.context.memory.terms import FUNCTION_WORDS, is_unspaced
 from jumar.core.events import Event, ModelReplied, Steered, ToolFinished, TurnResumed, TurnStarted
 from jumar.core.types.messages import ToolCall, ToolResult
 
+ROUTINE_TOOLS = ("Read", "Edit", "Write", "Grep", "Glob", "Memory")
 _MOST_CHARS = 20_000
 _STANDING = (
     # Not "always fails" or "never worked", which report a fault.
@@ -34,12 +35,14 @@ _COMMON_ORDERS = frozenset(
 )
 
 
-def worth_learning(turn: Sequence[Event], *, piped: bool = True) -> bool:
+def worth_learning(
+    turn: Sequence[Event], *, piped: bool = True, routine_tools: Collection[str] = ROUTINE_TOOLS
+) -> bool:
     """Whether the turn may have taught something. It decides on a model call, so it errs towards yes."""
     for said in own_words(turn, piped=piped):
         if is_standing(said) or re.search(_CORRECTING, said.lower()) or _in_another_language(said):
             return True
-    return any(isinstance(event, Steered) for event in turn) or bool(recoveries(turn))
+    return any(isinstance(event, Steered) for event in turn) or bool(recoveries(turn, routine_tools))
 
 
 def is_standing(text: str) -> bool:
@@ -61,7 +64,9 @@ def own_words(turn: Sequence[Event], *, piped: bool) -> list[str]:
     return [text.strip() for text in unquoted if text.strip()]
 
 
-def recoveries(turn: Sequence[Event]) -> list[tuple[ToolCall, ToolResult, list[ToolCall]]]:
+def recoveries(
+    turn: Sequence[Event], routine_tools: Collection[str]
+) -> list[tuple[ToolCall, ToolResult, list[ToolCall]]]:
     """Each failed command, with its result and the commands up to a different one that worked.
 
     A command that fails and later passes unchanged is the usual round of fixing code, and no lesson.
@@ -76,7 +81,7 @@ def recoveries(turn: Sequence[Event]) -> list[tuple[ToolCall, ToolResult, list[T
     ]
     found = []
     for at, (call, result) in enumerate(ran):
-        if not result.is_error or call.name in ("Read", "Edit", "Write", "Grep", "Glob", "Memory"):
+        if not result.is_error or call.name in routine_tools:
             continue
         later = ran[at + 1 : at + 9]
         worked = [other for other, outcome in later if other.name == call.name and not outcome.is_error]

@@ -1,4 +1,4 @@
-"""What an agent is made from, whether Markdown, a flag or Python defined it."""
+"""The definition of an agent, whether it comes from Markdown, a flag or Python."""
 
 from typing import Literal
 
@@ -7,16 +7,18 @@ from msgspec import Struct
 from jumar.core.protocols.model import Model
 
 AgentAccess = Literal["write", "run", "read"]
-"""`read`: its workspace is read-only. `run`: commands may write, but tracked files are put back."""
+"""`read`: the workspace is read-only. `run`: commands may write, but tracked files are restored."""
 
 
 class AgentDefinition(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An agent's prompt, tools, model and limits."""
+
     name: str
     description: str = ""
-    """Tells a parent when to use it."""
+    """Tells a parent agent when to use this one."""
     prompt: str = ""
     tools: tuple[str, ...] | None = None
-    """None stands for all of its parent's."""
+    """None means all of its parent's tools."""
     disallowed_tools: tuple[str, ...] = ()
     model: str | Model | None = None
     access: AgentAccess = "write"
@@ -28,7 +30,7 @@ class AgentDefinition(Struct, frozen=True, kw_only=True, omit_defaults=True):
     remembers: bool = True
     own_memory: bool = False
     leads: bool = False
-    """Its helpers bring their own tools, within the session's. Any other agent's have at most its own."""
+    """Its subagents may have any of the session's tools. Otherwise they are limited to this agent's."""
     resumable: bool = True
     reasoning_attempts: int = 0
     source: str = ""

@@ -1,4 +1,4 @@
-"""What the loop needs of a model."""
+"""The interface between the loop and a model."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol
@@ -12,7 +12,7 @@ StopReason = Literal["end", "tool_calls", "length", "refusal"]
 
 
 class Price(Struct, frozen=True):
-    """US dollars for a million tokens."""
+    """A model's prices, in US dollars per million tokens."""
 
     input: float
     output: float
@@ -25,24 +25,30 @@ class Price(Struct, frozen=True):
 
 
 class ModelInfo(Struct, frozen=True):
+    """A model's name, limits, abilities and price."""
+
     name: str
     """`provider/name`."""
     context_window: int
     max_output_tokens: int
     vision: bool = False
     small: bool = False
-    """Too weak to work in a free tool loop, so `fix` leads it through guided repair first."""
+    """Too weak for an open-ended tool loop, so `fix` tries guided repair first."""
     price: Price | None = None
 
 
 class ToolSpec(Struct, frozen=True):
+    """A tool's definition, as it is sent to the model."""
+
     name: str
     description: str
     parameters: dict[str, Any]
-    """A JSON Schema object with `properties`, and no union at its top, which providers would refuse."""
+    """A JSON Schema object with `properties`. Providers reject a union at the top level."""
 
 
 class Request(Struct, frozen=True):
+    """The input of one model call."""
+
     system: str
     messages: Sequence[Message]
     """Roles alternate, starting and ending with the user's. Every call has its result."""
@@ -53,27 +59,31 @@ class Request(Struct, frozen=True):
     temperature: float | None = None
     stop: tuple[str, ...] = ()
     prefill: str = ""
-    """How the reply begins. Only `small` models are given one; the reply's text includes it."""
+    """The start of the reply. Only `small` models are given one; the reply's text includes it."""
     schema: dict[str, Any] | None = None
-    """A JSON Schema that the reply's text is to follow, in a request without tools."""
+    """A JSON Schema for the reply's text, in a request without tools."""
 
 
 class Reply(Struct, frozen=True):
+    """The output of one model call."""
+
     message: Message
     stop: StopReason
     usage: Usage = Usage()
     cost: float | None = None
-    """Where it is known better than the model's `price` tells."""
+    """The cost in US dollars, if it is known more exactly than from the model's `price`."""
     by: ModelInfo | None = None
-    """The model that wrote it, where that may no longer be the one in `info`."""
+    """The model that replied, if a fallback may have changed `Model.info` since."""
 
 
 class Model(Protocol):
+    """A language model. The `models` package implements it."""
+
     @property
     def info(self) -> ModelInfo: ...
 
-    async def reply(self, request: Request, show: Emit) -> Reply:
-        """Stream one reply. Retries what is worth retrying, then raises `ModelError`. Cancellable."""
+    async def reply(self, request: Request, emit: Emit) -> Reply:
+        """Stream one reply to `emit`. Retries transient errors, then raises `ModelError`. Cancellable."""
         ...
 
     async def aclose(self) -> None: ...

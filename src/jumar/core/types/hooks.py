@@ -1,4 +1,4 @@
-"""The moments at which a user's own code has a say, and a Python callback for one of them."""
+"""The hook events, and the hook that calls a Python function."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
@@ -15,13 +15,16 @@ MATCHED_FIELD = {
     "SessionEnd": "reason",
     "Notification": "notification_type",
 }
-"""Every event, with the field of its input that a matcher tests."""
+"""Every hook event, with the input field that its matcher is tested against."""
 
 Callback = Callable[[dict[str, Any]], dict[str, Any] | Awaitable[dict[str, Any] | None] | None]
 
 
 class Hook(Struct, frozen=True):
-    """`callback` takes what a hook's command reads on stdin, and returns what that would print, or None."""
+    """A Python function to call at a hook event.
+
+    `callback` takes the JSON that a command hook reads on stdin, and returns what it would print, or None.
+    """
 
     callback: Callback
     """A plain function runs in a thread, and an async one in the session's event loop."""

@@ -1,4 +1,4 @@
-"""What the settings say of an MCP server, and what a session knows of one."""
+"""An MCP server's configuration and its status in a session."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -7,22 +7,24 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Tunnel = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]
-"""Takes an in-process server's name and a JSON-RPC message. The reply to a notification is ignored."""
+"""Sends a JSON-RPC message to the named in-process server. The reply to a notification is ignored."""
 
 McpServerState = Literal["pending", "connected", "failed", "needs-auth", "disabled"]
 
-SEARCH, LIST_RESOURCES, READ_RESOURCE = "ToolSearch", "ListMcpResourcesTool", "ReadMcpResourceTool"
+SEARCH = "ToolSearch"
+LIST_RESOURCES = "ListMcpResourcesTool"
+READ_RESOURCE = "ReadMcpResourceTool"
 
 
 class McpServerConfig(Struct, frozen=True, kw_only=True):
-    """With its variables expanded, so it is never printed or stored."""
+    """How to start or reach an MCP server. It may hold secrets, so it is never printed or stored."""
 
     name: str
     source: str
     kind: str = "stdio"
     """`stdio`, `http`, `sse` or `sdk`."""
     target: str = ""
-    """What it runs or contacts, fit to be shown."""
+    """The command or URL, in a form that is safe to show."""
     argv: tuple[str, ...] = ()
     cwd: str = ""
     env: Mapping[str, str] = {}
@@ -30,19 +32,19 @@ class McpServerConfig(Struct, frozen=True, kw_only=True):
     headers: Mapping[str, str] = {}
     start_seconds: float = 120
     call_seconds: float = 120
-    """How long a call may go with neither a result nor news of progress."""
+    """How long a call may go without a result or a progress notification."""
     always_load: bool = False
     enabled: bool = True
     hidden: Mapping[str, str] = {}
-    """For each value that must not be shown, what stands in its place."""
+    """Maps each value that must not be shown to its placeholder."""
     fault: str = ""
-    """Why its entry cannot be used."""
+    """Why the server's entry in the settings cannot be used."""
 
     def __repr__(self) -> str:
         return f"Server({self.name!r})"
 
     def mask(self, text: str, *, for_model: bool = False) -> str:
-        """The model must be able to work with a result, so there paths and short words stay."""
+        """Replace hidden values in the text. `for_model` keeps paths and short words, which it needs."""
         values = [
             value
             for value in self.hidden
@@ -53,18 +55,20 @@ class McpServerConfig(Struct, frozen=True, kw_only=True):
 
 
 class ServerStatus(Struct, frozen=True, kw_only=True):
+    """An MCP server's connection state, and what it offers."""
+
     name: str
     state: McpServerState
     kind: str
     target: str
     source: str
     tools: tuple[str, ...] = ()
-    """As the model calls them."""
+    """The tools' names, as the model sees them."""
     prompts: tuple[str, ...] = ()
     tokens: int = 0
-    """What all its definitions cost in a request, if loaded."""
+    """The size of all its tool definitions in a request, if they are loaded."""
     error: str = ""
-    """With the last lines of its stderr."""
+    """Why it failed, with the last lines of its stderr."""
 
 
 def _is_path(value: str) -> bool:

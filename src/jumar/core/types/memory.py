@@ -1,4 +1,4 @@
-"""A lasting fact, and what the Memory tool needs."""
+"""A memory entry, and the interface that the Memory tool uses."""
 
 from typing import Literal, Protocol
 
@@ -8,18 +8,20 @@ Kind = Literal["preference", "fact"]
 
 
 class Fact(Struct, frozen=True, omit_defaults=True):
+    """One entry in long-term memory."""
+
     id: str
     text: str
     scope: str
     """`user`, `project`, or `agent:NAME`."""
     kind: Kind
-    """A preference is a standing instruction, and so comes from the user alone."""
+    """A preference is a standing instruction, so only the user can give one."""
     date: str
     session: str = ""
 
 
 class Notebook(Protocol):
-    """A model's access to memory. Both answer in words for the model, or raise `UsageError`."""
+    """The model's access to memory. Both methods return text for the model, or raise `UsageError`."""
 
     def save(self, text: str, scope: str) -> str: ...
 

@@ -1,4 +1,4 @@
-"""The conversation, in no vendor's terms."""
+"""Messages and their parts, in a form that is independent of any provider."""
 
 from typing import Any, Literal
 
@@ -6,25 +6,33 @@ from msgspec import Struct
 
 
 class _Part(Struct, frozen=True, omit_defaults=True, tag_field="type"):
-    pass
+    """The base class of a message's parts."""
 
 
 class Text(_Part, frozen=True, tag="text"):
+    """Plain text in a message."""
+
     text: str
 
 
 class Image(_Part, frozen=True, tag="image"):
+    """An image in a message or a tool result."""
+
     media_type: str
     base64: str
 
 
 class Thinking(_Part, frozen=True, tag="thinking"):
+    """A model's reasoning."""
+
     text: str
     opaque: dict[str, Any] | None = None
-    """Vendor data such as a signature. It goes back untouched, and only to the message's origin."""
+    """Provider data such as a signature. It is sent back unchanged, and only to the message's origin."""
 
 
 class ToolCall(_Part, frozen=True, tag="tool_call"):
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any]
@@ -34,6 +42,8 @@ class ToolCall(_Part, frozen=True, tag="tool_call"):
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):
+    """The result of a tool call, as the model sees it."""
+
     call_id: str
     text: str
     is_error: bool = False
@@ -44,7 +54,7 @@ Part = Text | Image | Thinking | ToolCall | ToolResult
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
-    """One side's turn. A user message holds its tool results first, then any text."""
+    """One message in a conversation. A user message holds its tool results first, then any text."""
 
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
@@ -61,7 +71,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """Tokens of one call or many. `input` leaves out what was read from or written to the cache."""
+    """The token counts of one or more model calls. `input` excludes cache reads and writes."""
 
     input: int = 0
     output: int = 0

@@ -1,4 +1,4 @@
-"""What is shown while it happens and never stored: the journal gets the finished whole."""
+"""Live progress. Unlike events, it is only shown: the journal stores the finished result."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -7,15 +7,19 @@ from msgspec import Struct
 
 
 class TextDelta(Struct, frozen=True):
+    """The next piece of the model's reply."""
+
     text: str
 
 
 class ThinkingDelta(Struct, frozen=True):
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
 class Retrying(Struct, frozen=True):
-    """A model call failed and will be made again. The deltas shown so far are void."""
+    """A model call failed and will be retried. Discard the deltas shown so far."""
 
     reason: str
     attempt: int
@@ -23,7 +27,7 @@ class Retrying(Struct, frozen=True):
 
 
 class Working(Struct, frozen=True):
-    """A slow step, such as a download or the check. `total` is 0 when it is not known."""
+    """The progress of a slow step, such as a download or the check. `total` is 0 if it is unknown."""
 
     label: str
     done: int = 0
@@ -32,14 +36,14 @@ class Working(Struct, frozen=True):
 
 
 class CommandOutput(Struct, frozen=True):
-    """The end of what a running command has written. Each replaces the one before."""
+    """The latest output of a running command. Each one replaces the previous one."""
 
     call_id: str
     tail: str
 
 
 class WarningMessage(Struct, frozen=True):
-    """Something was cut, skipped or replaced by a fallback. The log stores it as a `Notice`."""
+    """Something was truncated, skipped or replaced by a fallback. The log stores it as a `Notice`."""
 
     text: str
 

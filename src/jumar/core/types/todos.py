@@ -1,4 +1,4 @@
-"""The agent's own list of steps."""
+"""The agent's to-do list."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,6 +10,8 @@ _MARKS = {"pending": " ", "in_progress": ">", "completed": "x"}
 
 
 class Todo(Struct, frozen=True, omit_defaults=True):
+    """One item on the agent's to-do list."""
+
     content: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
