@@ -5,6 +5,7 @@ import pytest
 
 from jumar.config.json_file import MAX_FILE_BYTES
 from jumar.config.settings import Settings
+from jumar.options.public import keyword_errors
 from jumar.util.errors import UsageError
 
 DENY = '{\n  "permissions": {\n    "deny": ["Read(./café.txt)"]\n  }\n}\n'
@@ -130,3 +131,9 @@ def test_a_pasted_no_break_space_and_a_number_with_a_point(machine):
     settings = machine.read().settings()
     assert [rule.text for rule in settings.rules] == ["Read(a b)", "Read(a\xa0b)", "Bash(npm test)"]
     assert repr(settings.sandbox.max_processes) == "9"
+
+
+@pytest.mark.parametrize("text", ["{", '{"model": 1}', '{"hooks": {"Stop": 1}}', "no-such-file"])
+def test_a_library_user_is_told_the_option_and_not_the_flag(machine, text):
+    with pytest.raises(UsageError, match=r"^`settings`[:,] "), keyword_errors():
+        machine.read(extra=[text]).settings()

@@ -8,13 +8,12 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from jumar.config import keys
-from jumar.config.json_file import Warn, is_comment
+from jumar.config.json_file import Warn, is_comment, source_error
 from jumar.config.layers import Layer
 from jumar.config.mcp_policy import url_matches
 from jumar.config.scopes import first_value, gather
 from jumar.config.trust import describe_action
 from jumar.core.types.hooks import MATCHED_FIELD, TOOL_EVENTS, Callback, Hook
-from jumar.util.errors import UsageError
 from jumar.util.text import printable, shorten
 
 _NAMES = re.compile(r"[\w\s|,-]+")
@@ -87,37 +86,46 @@ def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[
     if unknown := [str(event) for event in given if event not in MATCHED_FIELD]:
         warn(f"These hooks do not run: {', '.join(unknown)} (the events are {', '.join(MATCHED_FIELD)}).")
     for event, hooks in given.items():
-        where = f"Options.hooks[{event!r}]"
+        source, where = "Options.hooks", f"[{event!r}]"
         if not isinstance(hooks, Sequence) or not all(
             isinstance(hook, Hook) and callable(hook.callback) for hook in hooks
         ):
-            raise UsageError(f"{where} must be a list of Hook(callback).")
+            raise source_error(source, f"{where} must be a list of Hook(callback).")
         if event not in MATCHED_FIELD:
             continue
         for hook in hooks:
-            action = _action({"type": "python", "timeout": hook.timeout, "onFailure": hook.on_failure}, where)
+            action = _action(
+                {"type": "python", "timeout": hook.timeout, "onFailure": hook.on_failure}, source, where
+            )
             label = getattr(hook.callback, "__name__", "callback")
             yield HookHandler(
-                event, _matcher(hook.matcher, where), action, where, label, callback=hook.callback
+                event,
+                _matcher(hook.matcher, source, where),
+                action,
+                source + where,
+                label,
+                callback=hook.callback,
             )
 
 
 def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) -> Iterator[HookHandler]:
-    where = f"{layer.source}: hooks.{event}"
+    source, where = layer.source, f": hooks.{event}"
     if not isinstance(groups, list) or not all(
         isinstance(group, dict) and isinstance(group.get("hooks"), list) for group in groups
     ):
-        raise UsageError(f"{where} must look like {_EXAMPLE}.")
+        raise source_error(source, f"{where} must look like {_EXAMPLE}.")
     for group in groups:
-        matcher = _matcher(group.get("matcher") if MATCHED_FIELD[event] else None, where)
+        matcher = _matcher(group.get("matcher") if MATCHED_FIELD[event] else None, source, where)
         for entry in group["hooks"]:
-            action = _action(entry, where)
+            action = _action(entry, source, where)
             if action.type == "command" and not action.command.strip():
-                raise UsageError(f'{where}: a hook of type command needs a "command".')
+                raise source_error(source, f'{where}: a hook of type command needs a "command".')
             if "\0" in "".join([action.command, *(action.args or ())]):
-                raise UsageError(f"{where}: a command cannot hold a NUL character.")
+                raise source_error(source, f"{where}: a command cannot hold a NUL character.")
             if action.type == "http" and not re.match(r"https?://", action.url):
-                raise UsageError(f'{where}: a hook of type http needs a "url" that starts with http(s)://.')
+                raise source_error(
+                    source, f'{where}: a hook of type http needs a "url" that starts with http(s)://.'
+                )
             if first_value(layers, keys.HOOK_VARIABLES) is not None:
                 names = set(action.allowed_env_vars) & set(gather(layers, keys.HOOK_VARIABLES))
                 action = msgspec.structs.replace(action, allowed_env_vars=tuple(sorted(names)))
@@ -128,13 +136,13 @@ def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) ->
             )
 
 
-def _action(entry: Any, where: str) -> HookAction:
+def _action(entry: Any, source: str, where: str) -> HookAction:
     if isinstance(entry, dict):
         entry = {key: value for key, value in entry.items() if value is not None}
     try:
         return msgspec.convert(entry, HookAction, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{where}: a hook is malformed. {printable(str(error))}.") from None
+        raise source_error(source, f"{where}: a hook is malformed. {printable(str(error))}.") from None
 
 
 def _unsupported_reason(event: str, action: HookAction, layers: Sequence[Layer]) -> str:
@@ -154,14 +162,16 @@ def _blocking_note(action: HookAction) -> str:
     return ", so it blocks, as its onFailure says" if action.on_failure == "block" else ""
 
 
-def _matcher(text: Any, where: str) -> re.Pattern[str]:
+def _matcher(text: Any, source: str, where: str) -> re.Pattern[str]:
     """Compile a pattern for `search`. Plain names match exactly; anything else is a regular expression."""
     if not isinstance(text, str | None):
-        raise UsageError(f'{where}: a matcher must be a string, such as "Edit|Write".')
+        raise source_error(source, f'{where}: a matcher must be a string, such as "Edit|Write".')
     text = (text or "").strip()
     if _NAMES.fullmatch(text):
         return re.compile(rf"\A({'|'.join(re.escape(name.strip()) for name in re.split('[|,]', text))})\Z")
     try:
         return re.compile("" if text == "*" else text)
     except re.error as error:
-        raise UsageError(f"{where}: the matcher {text!r} is not a regular expression: {error}.") from None
+        raise source_error(
+            source, f"{where}: the matcher {text!r} is not a regular expression: {error}."
+        ) from None

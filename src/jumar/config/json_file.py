@@ -9,11 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from jumar.util.encoding import decode
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.util.text import printable, replace_surrogates
 
 Warn = Callable[[str], None]
 MAX_FILE_BYTES = 2 * 2**20
+
+
+def source_error(source: str, text: str) -> UsageError:
+    """An error whose message begins with the settings' source, which is a file's path or a flag."""
+    return UsageError(Flag(source) if source.startswith("--") else source, text)
 
 
 def read_text(path: Path) -> str | None:
@@ -46,22 +51,24 @@ def parse_object(text: str, source: str, warn: Warn, never_repeated: Container[s
         for written, value in pairs:
             key = written.strip()
             if built.get(key) not in (None, value) and not is_comment(key):
-                repeated = f'{source}: "{printable(key)}" is given twice in one object{_lines(text, key)}'
+                repeated = f': "{printable(key)}" is given twice in one object{_lines(text, key)}'
                 if key in never_repeated:
-                    raise UsageError(f"{repeated}, so the first would be lost. Merge them into one.")
-                warn(f"{repeated}. The last is used.")
+                    raise source_error(
+                        source, f"{repeated}, so the first would be lost. Merge them into one."
+                    )
+                warn(f"{source}{repeated}. The last is used.")
             built[key] = value
         return built
 
     try:
         data: Any = replace_surrogates(json.loads(text, object_pairs_hook=build)) if text.strip() else {}
     except json.JSONDecodeError as error:
-        place = f"{source}, line {error.lineno}, column {error.colno}"
-        raise UsageError(f"{place}: this is not valid JSON. {_advice(error)}.") from None
+        place = f", line {error.lineno}, column {error.colno}"
+        raise source_error(source, f"{place}: this is not valid JSON. {_advice(error)}.") from None
     except (RecursionError, ValueError):
-        raise UsageError(f"{source} is nested too deeply or has too long a number. Simplify it.") from None
+        raise source_error(source, " is nested too deeply or has too long a number. Simplify it.") from None
     if not isinstance(data, dict):
-        raise UsageError(f"{source} must hold one JSON object, in {{ }}.")
+        raise source_error(source, " must hold one JSON object, in { }.")
     return data
 
 

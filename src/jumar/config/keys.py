@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from jumar.config.json_file import Warn, is_comment
+from jumar.config.json_file import Warn, is_comment, source_error
 from jumar.config.model_keys import (
     EFFORT,
     FALLBACK,
@@ -28,7 +28,6 @@ from jumar.config.value_types import (
     one_of,
 )
 from jumar.core.protocols.model_settings import EFFORTS
-from jumar.util.errors import UsageError
 from jumar.util.text import printable, shorten
 
 MODE, BACKEND, ENABLED = "permissions.defaultMode", "sandbox.backend", "sandbox.enabled"
@@ -146,10 +145,10 @@ def _variables(env: dict[str, Any], source: str) -> dict[str, str]:
         if value is None or name.startswith(("//", "#")):
             continue
         if not name or "=" in name or "\0" in name:
-            raise UsageError(f'{source}: each key of env must be a variable\'s name alone, without "=".')
+            raise source_error(source, ': each key of env must be a variable\'s name alone, without "=".')
         text = str(value).lower() if isinstance(value, int | float) else value
         if not is_text(text):
-            raise UsageError(f"{source}: env.{printable(name)} must be a string.")
+            raise source_error(source, f": env.{printable(name)} must be a string.")
         variables[name] = text
     return variables
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from jumar.config import keys
 from jumar.config.home import user_home
-from jumar.config.json_file import Warn, parse_object, read_text
-from jumar.util.errors import UsageError
+from jumar.config.json_file import Warn, parse_object, read_text, source_error
+from jumar.util.errors import Flag, UsageError
 from jumar.util.text import printable, shorten
 
 Scope = Literal["managed", "flag", "local", "project", "user", "remembered"]
@@ -49,7 +49,7 @@ def parse_servers(text: str, source: str, warn: Warn) -> dict[str, Any]:
     data = parse_object(text, source, warn)
     servers = data.get(keys.MCP_SERVERS, data) or {}
     if not isinstance(servers, dict):
-        raise UsageError(f"{source}: {keys.MCP_SERVERS} must be an object, in {{ }}.")
+        raise source_error(source, f": {keys.MCP_SERVERS} must be an object, in {{ }}.")
     return servers
 
 
@@ -77,8 +77,9 @@ class LayerReader:
             file = self._resolve(text, self._root)
             if not text or not os.path.lexists(file):
                 raise UsageError(
-                    f"--settings: there is no file {shorten(printable(text), 80)!r}. "
-                    "Name one, or give a JSON object in { }."
+                    Flag("--settings"),
+                    f": there is no file {shorten(printable(text), 80)!r}. "
+                    "Name one, or give a JSON object in { }.",
                 )
             yield from self._file("flag", file, file.parent, file.parent.name == ".jumar")
 

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from jumar.config import keys
-from jumar.config.hooks import HookHandler, read_hooks
 from jumar.config.json_file import Warn
 from jumar.config.layers import Layer
 from jumar.config.mcp_policy import ServerEntry, ServerPolicy, server_policy, servers
@@ -16,6 +16,9 @@ from jumar.config.scopes import first_value, gather, without_lifted_restrictions
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.util.text import printable
+
+if TYPE_CHECKING:
+    from jumar.config.hooks import HookHandler
 
 _SNAPSHOT_QUOTA_MIB = 2048
 _RULE_LISTS: tuple[tuple[str, Behaviour, str], ...] = (
@@ -77,7 +80,7 @@ class Settings(Struct, frozen=True):
     """Globs, as written."""
     store: str | None = None
     snapshot_quota_mib: int = _SNAPSHOT_QUOTA_MIB
-    hooks: tuple[HookHandler, ...] = ()
+    hooks: "tuple[HookHandler, ...]" = ()
     skill_shell: bool = True
     mcp_servers: list[ServerEntry] = []
     """Highest scope first, so the first of each name wins."""
@@ -120,7 +123,7 @@ def merge(given: Sequence[Layer], warn: Warn) -> Settings:
         snapshot_quota_mib=first_value(layers, keys.QUOTA) or _SNAPSHOT_QUOTA_MIB,
         mcp_servers=list(servers(layers, policy, warn)),
         mcp_policy=policy,
-        hooks=read_hooks(layers, warn),
+        hooks=_hooks(layers, warn),
         skill_shell=not first_value(layers, keys.NO_SKILL_SHELL),
         sandbox=SandboxSettings(
             backend=_backend(layers),
@@ -139,6 +142,14 @@ def merge(given: Sequence[Layer], warn: Warn) -> Settings:
             e2b_template=first_value(layers, keys.TEMPLATE),
         ),
     )
+
+
+def _hooks(layers: Sequence[Layer], warn: Warn) -> "tuple[HookHandler, ...]":
+    if not any(layer.values.get(keys.HOOKS) for layer in layers):
+        return ()
+    from jumar.config.hooks import read_hooks
+
+    return read_hooks(layers, warn)
 
 
 def _backend(layers: Sequence[Layer]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from jumar.config.json_file import Warn, is_comment
+from jumar.config.json_file import Warn, is_comment, source_error
 from jumar.config.value_types import COUNT, FLAG, OBJECT, TEXT, ValueType, checked, is_text, one_of
 from jumar.core.protocols.model_settings import (
     ALIASES,
@@ -16,7 +16,6 @@ from jumar.core.protocols.model_settings import (
     ModelOverride,
     ModelSettings,
 )
-from jumar.util.errors import UsageError
 from jumar.util.text import printable, shorten
 
 PROVIDERS, MODELS, FALLBACK = "providers", "models", "fallbackModel"
@@ -56,8 +55,8 @@ def checked_providers(given: dict[str, Any], source: str, warn: Warn) -> dict[st
     providers = {}
     for name, key, value in _entries(given, PROVIDERS, source):
         if not re.fullmatch("[a-z0-9][a-z0-9_.-]*", name.lower()) or name.lower() == "local":
-            raise UsageError(
-                f'{source}: {key} needs another name: letters, digits, "-", "_" or ".", and not "local".'
+            raise source_error(
+                source, f': {key} needs another name: letters, digits, "-", "_" or ".", and not "local".'
             )
         fields = providers[name.lower()] = _fields(value, _PROVIDER, key, source, warn)
         aliases = dict.fromkeys(ALIASES, TEXT)
@@ -76,7 +75,7 @@ def checked_models(given: dict[str, Any], source: str, warn: Warn) -> dict[str, 
         if "price" in fields:
             price = _fields(fields["price"], _PRICE, f"{key}.price", source, warn)
             if not {"input", "output"} <= price.keys():
-                raise UsageError(f'{source}: {key}.price needs both "input" and "output".')
+                raise source_error(source, f': {key}.price needs both "input" and "output".')
             fields["price"] = {
                 "input": price["input"],
                 "output": price["output"],

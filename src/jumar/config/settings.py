@@ -13,7 +13,7 @@ from jumar.config.scopes import only_narrowing
 from jumar.config.trust import Claim, claims
 from jumar.config.unsupported_keys import RESTRICT_ACCESS, UNSUPPORTED
 from jumar.core.types.progress import Emit, WarningMessage
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 
 __all__ = ["LoadedSettings", "SandboxSettings", "Settings", "read_settings"]
 
@@ -127,7 +127,9 @@ def _sources(given: Sequence[str] | None) -> Sequence[str]:
     names = [name for value in given for name in value.lower().replace(",", " ").split()]
     for name in names:
         if name not in SOURCES:
-            raise UsageError(f"--setting-sources: there is no source {name!r}. Use {', '.join(SOURCES)}.")
+            raise UsageError(
+                Flag("--setting-sources"), f": there is no source {name!r}. Use {', '.join(SOURCES)}."
+            )
     return names
 
 

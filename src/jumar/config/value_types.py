@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jumar.util.errors import UsageError
+from jumar.config.json_file import source_error
 
 
 class ValueType(NamedTuple):
@@ -37,14 +37,14 @@ OBJECTS = ValueType("a list of objects, each in { }", OBJECT.accepts, many=True)
 def checked(value: Any, expected: ValueType, key: str, source: str) -> Any:
     """Return the value with its text trimmed, or raise `UsageError` if it has the wrong type."""
     if expected.many != isinstance(value, list):
-        raise UsageError(f"{source}: {key} must be {expected.description}.")
+        raise source_error(source, f": {key} must be {expected.description}.")
     items = [_normalized(item) for item in (value if expected.many else [value])]
     for number, item in enumerate(items, 1):
         if not expected.accepts(item):
             which = f" Correct entry {number}." if expected.many else ""
             if isinstance(item, str) and "\0" in item:
                 which += " It holds a NUL character."
-            raise UsageError(f"{source}: {key} must be {expected.description}.{which}")
+            raise source_error(source, f": {key} must be {expected.description}.{which}")
     return [item for item in items if item != ""] if expected.many else items[0]
 
 

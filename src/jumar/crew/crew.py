@@ -24,8 +24,7 @@ from jumar.crew.plan import CrewPlan
 from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
 from jumar.options.config import SessionConfig, is_unset, to_config
-from jumar.options.public import Options
-from jumar.options.spelling import OPTIONS, in_library_words
+from jumar.options.public import Options, keyword_errors
 from jumar.util.errors import UsageError
 from jumar.util.threads import run_sync
 
@@ -35,7 +34,7 @@ _SET_BY_THE_CREW = (
     *("check", "protect", "fix", "review", "json_schema", "resume", "continue_latest", "resume_at", "fork"),
     *("auto_check", "allow_known_failures", "allow_test_changes", "target"),
 )
-_NAMES = OPTIONS | {"--model": "`llm`", "--json-schema": "`output_type`"}
+_ARGUMENT_FOR_FLAG = {"--model": "`llm`", "--json-schema": "`output_type`"}
 
 
 class Process(StrEnum):
@@ -166,7 +165,7 @@ class Crew:
                 await run.take_up(resume, fork=fork, at=resume_at)
             return await run.finish(inputs)
 
-        with in_library_words(inputs, self._options, [task.check for task in self.tasks], names=_NAMES):
+        with keyword_errors(_ARGUMENT_FOR_FLAG):
             return await run_with_listener(listener, work)
 
     akickoff = kickoff_async

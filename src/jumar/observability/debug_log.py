@@ -20,7 +20,7 @@ from jumar.core.log import EventLog
 from jumar.core.types.progress import Progress, Retrying, TextDelta, ThinkingDelta, WarningMessage, Working
 from jumar.core.version import __version__
 from jumar.observability.redaction import Redaction
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 
 FORMAT = 1
 _MAX_CHARS = 2000
@@ -101,7 +101,9 @@ def _open(path: Path) -> int:
         file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | links, 0o600)
     except OSError as error:
         cause = "it is a link" if path.is_symlink() else error.strerror
-        raise UsageError(f"The debug log {path} cannot be written: {cause}. See --debug-file.") from None
+        raise UsageError(
+            f"The debug log {path} cannot be written: {cause}. See ", Flag("--debug-file"), "."
+        ) from None
     if links and stat.S_ISREG(os.fstat(file).st_mode):
         with contextlib.suppress(PermissionError):  # someone else's file, which they chose to share
             os.fchmod(file, 0o600)

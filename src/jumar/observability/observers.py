@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from jumar.core.log import EventLog
 from jumar.core.types.progress import WarningMessage
@@ -91,12 +90,3 @@ def _is_tracing_on(environ: Mapping[str, str]) -> bool:
 
     switched_off = get("OTEL_SDK_DISABLED") == "true" or get("OTEL_TRACES_EXPORTER").strip(", ") == "none"
     return not switched_off and any(map(get, _TRACE_SWITCHES))
-
-
-class Observers(SessionObservers):
-    """Deprecated: use `SessionObservers`."""
-
-    def __init__(self, record: Any, log: EventLog, *, debug: bool, debug_file: str | Path | None) -> None:
-        super().__init__(record.id, record.state, record.environ, log, debug=debug, debug_file=debug_file)
-
-    withhold = SessionObservers.add_secrets

@@ -10,14 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.config.home import user_home
-from jumar.config.json_file import Warn, is_comment, read_text
+from jumar.config.json_file import Warn, is_comment, read_text, source_error
 from jumar.config.layers import SOURCES, enclosing_repositories, parse_servers
 from jumar.config.mcp.entries import read_entry
 from jumar.config.mcp.store import ServerStore
 from jumar.config.merge import Settings
 from jumar.core.types.mcp import McpServerConfig
 from jumar.util.encoding import decode
-from jumar.util.errors import UsageError
 from jumar.util.text import printable, shorten
 
 FLAG = "--mcp-config"
@@ -122,5 +121,5 @@ def given_text(value: str, root: Path, home: Path) -> tuple[str, str]:
     if not text or not os.path.lexists(file):
         # Malformed JSON may hold a secret, so it is not shown.
         name = shorten(printable(text.partition("{")[0]), 80)
-        raise UsageError(f"{FLAG}: there is no file {name!r}. Name one, or give a JSON object in {{ }}.")
+        raise source_error(FLAG, f": there is no file {name!r}. Name one, or give a JSON object in {{ }}.")
     return read_text(file) or "{}", str(file)
