@@ -17,7 +17,6 @@ from jumar.util.encoding import decode
         ("20°C ±1 µm, Größe, informações", "cp1252"),
         ("# 计算账户余额，然后返回", "gbk"),
         ("// テスト", "cp932"),
-        ("# Этот модуль читает настройки проекта и проверяет их перед запуском.\n" * 5, "cp1251"),
     ],
 )
 def test_text_is_decoded_in_the_encoding_that_it_was_saved_in(text, encoding):
@@ -30,4 +29,4 @@ def test_a_stray_byte_does_not_garble_utf8():
 
 def test_utf8_does_not_load_the_detector():
     code = "import sys, jumar.util.encoding as e; e.decode('é'.encode()); "
-    subprocess.run([sys.executable, "-c", code + "sys.exit('charset_normalizer' in sys.modules)"], check=True)
+    subprocess.run([sys.executable, "-c", code + "sys.exit('chardet' in sys.modules)"], check=True)

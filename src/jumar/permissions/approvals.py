@@ -18,7 +18,6 @@ from jumar.permissions.rules import Rules
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.text import replace_surrogates
 
-NOBODY = NO_ANSWER.message
 DONT_ASK = "It would need approval, and the mode is dontAsk."
 _PAUSABLE = ("tool", "plan", "review")
 """The kinds of question that a run can pause for. Others come from a running command, or before it starts."""

@@ -15,24 +15,6 @@ from jumar.permissions.specifiers import HostPattern, TextPattern, path_globs
 from jumar.util.errors import UsageError
 from jumar.util.path_rules import PathRules
 
-READERS = ("Read", "Grep", "Glob")
-EDITORS = ("Edit", "Write")
-# The default of `Rules(tools=)`, until every caller passes the tools' own traits.
-_LEGACY_TRAITS = {
-    "Read": ToolTraits(kind="read", subject="file_path", path="file_path", read_only=True),
-    "Grep": ToolTraits(kind="search", path="path", read_only=True),
-    "Glob": ToolTraits(kind="search", path="path", glob="pattern", read_only=True),
-    **dict.fromkeys(EDITORS, ToolTraits(kind="edit", subject="file_path", path="file_path")),
-    **dict.fromkeys(
-        "TaskOutput TaskStop GiveUp TodoWrite Memory Skill Agent ExitPlanMode ToolSearch".split(),  # noqa: SIM905
-        ToolTraits(never_asks=True),
-    ),
-    "ListMcpResourcesTool": ToolTraits(never_asks=True),
-    "ReadMcpResourceTool": ToolTraits(read_only=True),
-    "Bash": ToolTraits(kind="execute"),
-    "WebFetch": ToolTraits(kind="fetch", subject="url", read_only=True),
-}
-
 # File tools come in two families, and a rule on `Read` or `Edit` covers the whole family.
 _FAMILY_OF_KIND = {"read": "Read", "search": "Read", "edit": "Edit"}
 _CLAUDE_CODE_FAMILIES = {"LS": "Read", "NotebookRead": "Read", "MultiEdit": "Edit", "NotebookEdit": "Edit"}
@@ -89,7 +71,7 @@ class Rules:
         root: Path,
         home: Path,
         warn: Callable[[str], None],
-        tools: Mapping[str, ToolTraits] = _LEGACY_TRAITS,
+        tools: Mapping[str, ToolTraits],
     ) -> None:
         self.root, self._home, self._warn = root, home, warn
         self._tools = tools

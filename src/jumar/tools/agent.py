@@ -29,7 +29,6 @@ class AgentTool(Resumable):
     traits = ToolTraits(
         kind="subagent", subject="subagent_type", read_only=True, never_asks=True, for_small_models=False
     )
-    read_only = True
 
     def __init__(self, spawner: Spawner) -> None:
         self._spawner = spawner

@@ -24,10 +24,6 @@ class TypedTool(ABC, Generic[Arguments]):
     arguments: type[Arguments]
     traits: ClassVar[ToolTraits] = ToolTraits()
 
-    @property
-    def read_only(self) -> bool:
-        return self.traits.read_only
-
     @cached_property
     def spec(self) -> ToolSpec:
         _, definitions = msgspec.json.schema_components([self.arguments])

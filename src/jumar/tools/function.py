@@ -31,7 +31,6 @@ class FunctionTool(Generic[P, R]):
     def __init__(self, function: Callable[P, R], name: str | None, *, read_only: bool) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self.read_only = read_only
         self.traits = ToolTraits(read_only=read_only)
         given = getattr(function, "__name__", "") if name is None else name
         # CrewAI's names are often a few words. Providers accept no spaces in one.
@@ -70,7 +69,7 @@ class FunctionTool(Generic[P, R]):
         return parsed
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
-        sandbox = Sandbox(context, read_only=self.read_only)
+        sandbox = Sandbox(context, read_only=self.traits.read_only)
         function: Callable[..., Any] = self._function
         call = functools.partial(function, **arguments, **dict.fromkeys(self._sandbox_parameters, sandbox))
         variables = contextvars.copy_context()

@@ -22,7 +22,6 @@ _DESCRIPTION = (
 class TodoWrite:
     name = "TodoWrite"
     traits = ToolTraits(kind="todo", read_only=True, never_asks=True, for_small_models=False)
-    read_only = True
 
     def __init__(self, save: Callable[[tuple[Todo, ...]], object]) -> None:
         self._save = save

@@ -13,7 +13,7 @@ from jumar.integrations.doctor import examine
 from jumar.session.controls import Controls
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
-from support.mcp_client import config, is_running, raw
+from support.mcp_client import config, is_running, raw, until
 from support.model_server import ModelServer
 
 ECHO = call("mcp__s__echo", text="hi")
@@ -89,10 +89,10 @@ async def test_a_slow_server_joins_later_and_a_toggled_one_leaves(harness, tmp_p
     servers = config(s=raw(f"gate={tmp_path}/go"), hung=raw("gate=never"))
     async with jumar.Session(harness.options(model, mcp_config=servers, mcp_wait=0.01)) as session:
         await session.run("Go.", heard.append)
-        mcp = Controls(session).main.parts.mcp
+        mcp = Controls(session).mcp
         assert [status.state for status in mcp.status()] == ["pending", "pending"]
         (tmp_path / "go").touch()
-        await mcp.connections[1].settled.wait()
+        await until(lambda: mcp.status()[1].state == "connected")
         await session.run("Go.")
         await mcp.toggle("s", False)
         await session.run("Go.")

@@ -84,9 +84,6 @@ class Tool(Protocol):
     @property
     def traits(self) -> ToolTraits: ...
 
-    @property
-    def read_only(self) -> bool: ...
-
     def parse(self, arguments: dict[str, Any]) -> Any:
         """Validate a call's arguments, or raise `ToolError`."""
         ...

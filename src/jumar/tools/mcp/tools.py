@@ -21,7 +21,6 @@ Reachable = Callable[[], Sequence[McpConnection]]
 class McpTool:
     """One tool of an MCP server."""
 
-    read_only = False
     traits = ToolTraits()
     """A server's read-only hint is not trusted: the server runs outside the sandbox."""
 
