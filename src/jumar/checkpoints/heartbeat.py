@@ -1,4 +1,4 @@
-"""Until when a killed session may have changed files: a file's time, kept fresh while the agent works."""
+"""Records when a session last worked, so that changes made just before a kill can be attributed."""
 
 import asyncio
 import contextlib
@@ -11,12 +11,13 @@ _SLACK_SECONDS = 0.5
 
 
 class Heartbeat:
+    """Keeps a file's modification time fresh while the agent may be changing files."""
     def __init__(self, file: Path) -> None:
         self._file = file
         self._next: asyncio.TimerHandle | None = None
 
     def worked_until(self) -> float | None:
-        """None unless a process ended in the middle of its work."""
+        """Return when the last process stopped working, or None unless it ended mid-work."""
         try:
             last = self._file.stat().st_mtime
         except OSError:
@@ -33,7 +34,7 @@ class Heartbeat:
             os.utime(self._file, (0, 0))
 
     def abandon(self) -> None:
-        """Leave the last beat standing, as a kill would."""
+        """Stop beating but leave the last time in place, as a kill would."""
         if self._next:
             self._next.cancel()
         self._next = None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.files.scope import is_within
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.heartbeat import Heartbeat
@@ -18,18 +19,19 @@ from jumar.util.text import replace_surrogates
 
 
 class SnapshotRecorder:
+    """Implements `Snapshots`: takes each snapshot and records its changes in the journal."""
     def __init__(
         self, tracker: FileTracker, root: Path, folder: Path, log: EventLog, can_read: Callable[[Path], bool]
     ) -> None:
         self._tracker, self._root, self._log, self._can_read = tracker, root, log, can_read
         self._heartbeat = Heartbeat(folder / "working")
         self._last: Snapshot | None = None
-        self._secret: set[str] = set()
+        self._hidden_digests: set[str] = set()
         self._taking = asyncio.Lock()
 
     @property
     def was_cut_off(self) -> bool:
-        """Whether an earlier process left changes that the next snapshot will have to make out."""
+        """Whether an earlier process was killed mid-work, leaving changes for the next snapshot."""
         return self._last is None and self._heartbeat.worked_until() is not None
 
     async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
@@ -53,9 +55,7 @@ class SnapshotRecorder:
         return self._tracker.content(state)
 
     def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
-        from jumar.checkpoints.diff import describe_changes
-
-        return describe_changes(self._marked(list(deltas)), self.content)
+        return describe_changes(self._mark_hidden(list(deltas)), self.content)
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         return self._tracker.restore(states)
@@ -65,26 +65,28 @@ class SnapshotRecorder:
         self._tracker.close()
 
     def _record(self, author: Author, deltas: Sequence[Delta], left_out: Iterable[str] = ()) -> None:
-        event = FilesChanged(author, self._marked(deltas), tuple(sorted(left_out)))
+        event = FilesChanged(author, self._mark_hidden(deltas), tuple(sorted(left_out)))
         if event.deltas or event.left_out:
-            self._tracker.favour(state for delta in deltas for state in (delta.before, delta.after) if state)
+            self._tracker.retain_longest(state for delta in deltas for state in (delta.before, delta.after) if state)
             self._log.record(event)
 
-    def _marked(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
-        """A read-denied file stays hidden under a new name."""
+    def _mark_hidden(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
+        """Mark the deltas of read-denied files as hidden. Such a file stays hidden after a rename."""
         denied = {delta.name for delta in deltas if not self._can_read(self._root / delta.path)}
         for delta in deltas:
             if delta.name in denied:
-                self._secret.update(_digests(delta))
+                self._hidden_digests.update(_digests(delta))
         return tuple(
-            replace(delta, hidden=True) if delta.name in denied or self._secret & _digests(delta) else delta
+            replace(delta, hidden=True) if delta.name in denied or self._hidden_digests & _digests(delta) else delta
             for delta in deltas
         )
 
     def _recover(self, now: Snapshot) -> None:
+        """Journal the changes that a killed process made after its last snapshot."""
         if (until := self._heartbeat.worked_until()) is None:
             return
-        known, starts = self._last_known(), self._starts_since_last_tree()
+        known = self._last_known()
+        starts = self._starts_since_last_tree()
         if known is None or any(start.workspace != replace_surrogates(str(self._root)) for start in starts):
             self._log.show(
                 WarningMessage("What was changed as the session stopped is not known, and cannot be undone.")
@@ -95,7 +97,7 @@ class SnapshotRecorder:
         self._heartbeat.stop()
 
     def _starts_since_last_tree(self) -> list[SessionStarted]:
-        """That of the process which took it is among them."""
+        """Return the start of the process that took the last full snapshot, and all later starts."""
         starts, passed = [], False
         for event in reversed(self._log.events):
             passed = passed or isinstance(event, TreeSeen)
@@ -106,13 +108,12 @@ class SnapshotRecorder:
         return starts
 
     def _was_and_is_tracked(self, path: str, starts: Sequence[SessionStarted]) -> bool:
-        """A folder that only one of two processes was given has been neither made nor deleted."""
-        return not os.path.isabs(path) or (
-            self._tracker.reaches(path)
-            and all(
-                any(is_within(replace_surrogates(path), folder) for folder in start.folders)
-                for start in starts
-            )
+        """Whether every process tracked this path. If only some did, it was neither created nor deleted."""
+        if not os.path.isabs(path):
+            return True
+        name = replace_surrogates(path)
+        return self._tracker.in_scope(path) and all(
+            any(is_within(name, folder) for folder in start.folders) for start in starts
         )
 
     def _last_known(self) -> Snapshot | None:

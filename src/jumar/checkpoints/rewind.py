@@ -1,4 +1,4 @@
-"""Which files to put back, so as to return to a checkpoint and leave alone what others have changed."""
+"""Plans which files to restore to return to a checkpoint, leaving alone what others have changed."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -15,16 +15,17 @@ from jumar.util.patterns import GENERATED_FOLDERS
 
 
 class Restoration(Struct, frozen=True):
+    """What restoring a checkpoint will change, and what it cannot."""
     deltas: tuple[Delta, ...] = ()
-    """From the present to the checkpoint."""
+    """The changes to make, from the present to the checkpoint."""
     settled: tuple[Delta, ...] = ()
-    """Paths that are back already, as after a restore that was cut short."""
+    """Paths that are already restored, as after an interrupted restore."""
     conflicts: tuple[str, ...] = ()
     """Changed by someone else, and so left alone."""
     lost: tuple[str, ...] = ()
-    """Their content, then or now, is not stored."""
+    """Paths whose old or current content is not stored."""
     unsure: tuple[str, ...] = ()
-    """Among `deltas`: changed while a background job ran, or as the session was killed."""
+    """Paths in `deltas` that changed while a background job ran, or as the session was killed."""
     left_out: tuple[str, ...] = ()
     """Folders that snapshots do not cover."""
 
@@ -32,11 +33,11 @@ class Restoration(Struct, frozen=True):
 def plan_restoration(
     events: Sequence[Event],
     checkpoint: int,
-    look: Callable[[str], FileState | None],
-    has: Callable[[FileState], bool],
+    current_state: Callable[[str], FileState | None],
+    is_stored: Callable[[FileState], bool],
     only: Collection[str] | None = None,
 ) -> Restoration:
-    """`events` are all, in the order written: files have one history, however it branches."""
+    """Plan a restore. `events` is the whole journal: files have one history across all branches."""
     later = events[checkpoint:]
     chains: dict[str, list[Delta]] = {}
     for delta in own_deltas(later):
@@ -44,27 +45,27 @@ def plan_restoration(
             chains.setdefault(delta.path, []).append(delta)
     deltas, settled, conflicts, lost = [], [], [], []
     for path, chain in sorted(chains.items()):
-        wanted, left = chain[0].before, chain[-1].after
-        unbroken = all(_same(one.after, following.before) for one, following in pairwise(chain))
-        if unbroken and _same(wanted, left):
+        target, last_recorded = chain[0].before, chain[-1].after
+        is_continuous = all(_same(one.after, following.before) for one, following in pairwise(chain))
+        if is_continuous and _same(target, last_recorded):
             continue
-        present = look(path)
-        back = replace(chain[0], before=left, after=wanted, hidden=any(delta.hidden for delta in chain))
-        if _same(present, wanted):
-            settled.append(back)
-        elif not (_same(present, left) and unbroken):
+        current = current_state(path)
+        reversal = replace(chain[0], before=last_recorded, after=target, hidden=any(delta.hidden for delta in chain))
+        if _same(current, target):
+            settled.append(reversal)
+        elif not (_same(current, last_recorded) and is_continuous):
             conflicts.append(path)
-        elif all(state is None or state.is_folder or has(state) for state in (wanted, present)):
-            deltas.append(replace(back, before=present))
+        elif all(state is None or state.is_folder or is_stored(state) for state in (target, current)):
+            deltas.append(replace(reversal, before=current))
         else:
-            lost.append(back)
+            lost.append(reversal)
     moved = {delta.name: delta for delta in _only_moved(lost)}
     deltas += moved.values()
     not_stored = [delta.path for delta in lost if delta.name not in moved]
-    # A folder stays with whatever is left alone in it.
-    occupied = _folders_above(path for path in (*conflicts, *not_stored) if look(path))
+    # A directory is kept if it holds a path that is left alone.
+    occupied = _folders_above(path for path in (*conflicts, *not_stored) if current_state(path))
     deltas = [delta for delta in deltas if delta.after or delta.path not in occupied]
-    doubtful = {
+    unsure_names = {
         delta.name
         for event in later
         if isinstance(event, FilesChanged) and event.author == "unsure"
@@ -75,13 +76,13 @@ def plan_restoration(
         tuple(settled),
         tuple(conflicts),
         tuple(not_stored),
-        tuple(delta.path for delta in deltas if delta.name in doubtful and not delta.is_of_a_folder),
+        tuple(delta.path for delta in deltas if delta.name in unsure_names and not delta.is_of_a_folder),
         tuple(sorted(set(_left_out(events)))),
     )
 
 
 def changed_in(turn: TurnStarted, events: Sequence[Event]) -> set[str]:
-    """On any of its branches, but not in later turns whose files a rewind has left standing."""
+    """Return the paths that a turn changed on any of its branches, excluding later turns."""
     within, paths = {turn.id}, set[str]()
     for event in events[turn.id :]:
         if event.parent in within and not isinstance(event, TurnStarted):
@@ -96,20 +97,20 @@ def _folders_above(paths: Iterable[str]) -> set[str]:
 
 
 def _only_moved(lost: Sequence[Delta]) -> list[Delta]:
-    """A file that is too large to store can still be moved back."""
-    going = {identity_of(delta.before) for delta in lost if delta.after is None}
-    coming = {identity_of(delta.after) for delta in lost if delta.before is None}
-    moved = going & coming - {""}
+    """Return the deltas that are just renames. A file too large to store can still be moved back."""
+    removed = {identity_of(delta.before) for delta in lost if delta.after is None}
+    added = {identity_of(delta.after) for delta in lost if delta.before is None}
+    moved = removed & added - {""}
     return [d for d in lost if None in (d.before, d.after) and identity_of(d.before or d.after) in moved]
 
 
 def _same(one: FileState | None, other: FileState | None) -> bool:
-    """Whether its content could be stored is no part of a file."""
+    """Compare mode and digest, ignoring whether the content is stored."""
     return one is other or bool(one and other and (one.mode, one.digest) == (other.mode, other.digest))
 
 
 def _left_out(events: Sequence[Event]) -> Iterator[str]:
-    """Caches are not worth a mention."""
+    """Yield the left-out directories that are worth mentioning, which caches are not."""
     for event in events:
         if isinstance(event, TreeSeen | FilesChanged):
             for folder in event.left_out:
@@ -119,11 +120,13 @@ def _left_out(events: Sequence[Event]) -> Iterator[str]:
 
 
 def undone(events: Sequence[Event]) -> list[Rewound]:
-    """The undos and rewinds that `redo` can take back, the latest last. A new turn ends that."""
+    """Return the undos and rewinds that `redo` can reverse, latest last. A new turn clears them."""
     stack: list[Rewound] = []
     for event in events:
-        if isinstance(event, Rewound):
-            stack[:] = stack[:-1] if event.kind == "redo" else [*stack, event]
+        if isinstance(event, Rewound) and event.kind == "redo":
+            del stack[-1:]
+        elif isinstance(event, Rewound):
+            stack.append(event)
         elif isinstance(event, TurnStarted | TurnResumed):
             stack.clear()
     return stack

@@ -1,4 +1,4 @@
-"""A branch of a session as turns and steps, each of which ends in a checkpoint."""
+"""Splits a branch of a session into turns and steps, each of which ends in a checkpoint."""
 
 from collections.abc import Sequence
 
@@ -16,35 +16,35 @@ from jumar.core.events import (
 
 
 class Stage(Struct):
-    """The start of a turn, one reply with all that followed from it, or what happened between turns."""
+    """A turn's start, one model reply with all that followed from it, or the events between turns."""
 
     events: list[Event]
 
     @property
     def checkpoint(self) -> int:
-        """The state after it."""
+        """The id of the last event, which names the state after this step."""
         return self.events[-1].id
 
 
 def stages(branch: Sequence[Event]) -> list[Stage]:
-    found: list[Stage] = []
+    steps: list[Stage] = []
     for event in branch:
         begins = isinstance(event, SessionStarted | TurnStarted | TurnResumed | TurnEnded | Rewound)
-        if begins or not found or (isinstance(event, ModelReplied) and event.purpose in ("work", "repair")):
-            found.append(Stage([]))
-        found[-1].events.append(event)
-    return found
+        if begins or not steps or (isinstance(event, ModelReplied) and event.purpose in ("work", "repair")):
+            steps.append(Stage([]))
+        steps[-1].events.append(event)
+    return steps
 
 
 def own_turns(branch: Sequence[Event], events: Sequence[Event], session_id: str) -> list[TurnStarted]:
-    """Without those that a fork has taken over from its original."""
-    begun = (e.id for e in events if isinstance(e, SessionStarted) and e.session_id == session_id)
-    first = next(begun, len(events))
+    """Return the turns that this session ran or resumed, without those inherited from a fork's parent."""
+    start_ids = (e.id for e in events if isinstance(e, SessionStarted) and e.session_id == session_id)
+    first = next(start_ids, len(events))
     turns: list[TurnStarted] = []
-    own = False
+    resumed_here = False
     for event in reversed(branch):
-        own = own or (isinstance(event, TurnResumed) and event.id > first)
-        if isinstance(event, TurnStarted) and (own or event.id > first):
+        resumed_here = resumed_here or (isinstance(event, TurnResumed) and event.id > first)
+        if isinstance(event, TurnStarted) and (resumed_here or event.id > first):
             turns.append(event)
-            own = False
+            resumed_here = False
     return turns[::-1]

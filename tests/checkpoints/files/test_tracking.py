@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from jumar.checkpoints.files import capture, inotify, reading, tree
+from jumar.checkpoints.files import capture, inotify, reading, scanner
 from jumar.checkpoints.files import tracker as tracker_module
 from jumar.core.protocols.snapshots import changed_paths
 from support.trees import picture, picture_of, way_back, write
@@ -197,7 +197,7 @@ async def test_where_watching_fails_it_scans_and_says_so(cause, track, project, 
 
 
 async def test_too_many_files_cost_the_deepest_and_that_is_said_once(tracker, project, shown, monkeypatch):
-    monkeypatch.setattr(tree, "MAX_FILES", 10)
+    monkeypatch.setattr(scanner, "MAX_FILES", 10)
     write(project, {"a": "", "src/b": "", **{f"src/data/{n}": "" for n in range(30)}})
     before = await tracker.take()
     assert sorted(before.files()) == ["a", "src/b"] and before.left_out == {"src/data"}
@@ -235,7 +235,7 @@ async def test_a_cancelled_first_snapshot_loses_nothing(track, project, monkeypa
 async def test_leftovers_are_ignored_and_swept_once_stale(track, project, monkeypatch):
     write(project, {".jumar-0123456789ab.tmp": "", ".jumar-notes.tmp": ""})
     assert (await track().take()).files() == [".jumar-notes.tmp"] and len(os.listdir(project)) == 2
-    monkeypatch.setattr(tree, "STALE_SECONDS", -1)
+    monkeypatch.setattr(scanner, "STALE_SECONDS", -1)
     await track().take()
     assert os.listdir(project) == [".jumar-notes.tmp"]
 

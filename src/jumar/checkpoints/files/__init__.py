@@ -1,1 +1,1 @@
-"""File snapshots: following a tree, keeping its content, and putting it back."""
+"""File snapshots: tracking changes to a directory tree, storing its content, and restoring it."""

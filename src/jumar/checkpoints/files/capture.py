@@ -1,4 +1,4 @@
-"""One pass's reading of files into the store, in batches and within limits."""
+"""Reads files into the content store during one scan, in batches and within time and size limits."""
 
 import os
 import time
@@ -7,111 +7,113 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.index import Known
-from jumar.checkpoints.files.store import Store
+from jumar.checkpoints.files.index import IndexEntry
+from jumar.checkpoints.files.content_store import ContentStore
 from jumar.core.protocols.snapshots import FileState
 
 MAX_SECONDS = 20.0
 SMALL_BYTES = 64 << 10
 TOO_LARGE = (
-    "The workspace is too large to snapshot whole, so undo does not cover some of its deeper folders "
-    "or larger files. Start jumar in a smaller folder for full cover."
+    "The workspace is too large to snapshot whole, so undo does not cover some of its deeper directories "
+    "or larger files. Start jumar in a smaller directory to cover everything."
 )
-# A batch waits in memory, but each rewrites much of the store's index, so they grow with the tree.
-_LEAST_BATCH_BYTES, _BATCH_BYTES_PER_FILE = 384 << 10, 80
-_BYTES_TO_HOLD_A_FILE = 200
+# Small batches use less memory, but each rewrites much of the store's index, so they grow with the tree.
+_MIN_BATCH_BYTES, _BATCH_BYTES_PER_FILE = 384 << 10, 80
+_OVERHEAD_PER_FILE = 200
+
+DigestsByStamp = dict[int, str]
+"""One directory's digests by stamp. They are saved, so that a later process can skip unchanged files."""
 
 
-Stamps = dict[int, str]
-"""Digests by stamp, for one folder. They are stored, so that a later process need not read it again."""
-
-
-class Capture:
-    def __init__(self, store: Store, warn: Callable[[str], None]) -> None:
+class ContentCapture:
+    """Captures file content for one scan. Call `finish` to write the last batch."""
+    def __init__(self, store: ContentStore, warn: Callable[[str], None]) -> None:
         self._store = store
         self._warn = warn
         self._deadline = time.monotonic() + MAX_SECONDS
-        # Half is left for the changes that follow.
-        self._room = store.quota // 2
+        # The other half of the quota is for later changes.
+        self._bytes_left = store.quota // 2
         self._contents: dict[str, bytes] = {}
-        self._bytes, self._batch_bytes = 0, _LEAST_BATCH_BYTES
-        self._unsaved: list[Known] = []
-        self._reused: dict[str, Known] = {}
-        self._notes: dict[str, bytes] = {}
-        self._notes_used: list[str] = []
+        self._bytes = 0
+        self._batch_bytes = _MIN_BATCH_BYTES
+        self._unsaved: list[IndexEntry] = []
+        self._reused: dict[str, IndexEntry] = {}
+        self._metadata: dict[str, bytes] = {}
+        self._metadata_used: list[str] = []
 
     @property
     def is_late(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def file(
-        self, path: str, folder: int, name: str, status: os.stat_result, old: Known | None, stamps: Stamps
-    ) -> Known:
+    def capture_file(
+        self, path: str, dir_fd: int, name: str, status: os.stat_result, old: IndexEntry | None, stamps: DigestsByStamp
+    ) -> IndexEntry:
+        """Return the file's new index entry. It is read only if `load_stamps` does not know its digest."""
         stamp = reading.stamp_of(status)
-        trusted = stamp if reading.is_settled(status) else None
-        if (old and old.state == reading.unread(status)) or not self._admits(status.st_size):
-            return Known(reading.unread(status), trusted)
+        settled_stamp = stamp if reading.is_settled(status) else None
+        if (old and old.state == reading.uncaptured_state(status)) or not self._reserve(status.st_size):
+            return IndexEntry(reading.uncaptured_state(status), settled_stamp)
         if stamp in stamps:
-            known = self._reused[path] = Known(FileState(status.st_mode, stamps[stamp]), trusted)
-            return known
-        state, data = reading.read(folder, name, status)
-        known = Known(state, trusted)
-        if data is not None and not (old and old.state == known.state):
-            self._contents[known.state.digest] = data
-            self._bytes += len(data) + _BYTES_TO_HOLD_A_FILE
+            entry = self._reused[path] = IndexEntry(FileState(status.st_mode, stamps[stamp]), settled_stamp)
+            return entry
+        state, data = reading.read(dir_fd, name, status)
+        entry = IndexEntry(state, settled_stamp)
+        if data is not None and not (old and old.state == entry.state):
+            self._contents[entry.state.digest] = data
+            self._bytes += len(data) + _OVERHEAD_PER_FILE
             self._batch_bytes += _BATCH_BYTES_PER_FILE
-            # The same content must not look like a change because the disk has room again.
-            if old and (old.state.mode, old.state.digest) == (known.state.mode, known.state.digest):
-                known.state = old.state
-            self._unsaved.append(known)
+            # Unchanged content must not look like a change just because it now fits on the disk.
+            if old and (old.state.mode, old.state.digest) == (entry.state.mode, entry.state.digest):
+                entry.state = old.state
+            self._unsaved.append(entry)
             if self._bytes > self._batch_bytes:
                 self._flush()
-        return known
+        return entry
 
-    def stamps(self, place: str) -> Stamps:
+    def load_stamps(self, abs_path: str) -> DigestsByStamp:
         try:
-            return msgspec.msgpack.decode(self._store.note(_note_key(place)) or b"", type=Stamps)
+            return msgspec.msgpack.decode(self._store.read_metadata(_stamps_key(abs_path)) or b"", type=DigestsByStamp)
         except msgspec.DecodeError:
             return {}
 
-    def remember(self, place: str, entries: Mapping[str, Known], old: Stamps) -> None:
+    def save_stamps(self, abs_path: str, entries: Mapping[str, IndexEntry], old: DigestsByStamp) -> None:
         new = {each.stamp: each.state.digest for each in entries.values() if each.stamp and each.state.stored}
         if new != old:
-            self._notes[_note_key(place)] = msgspec.msgpack.encode(new)
+            self._metadata[_stamps_key(abs_path)] = msgspec.msgpack.encode(new)
         elif new:
-            self._notes_used.append(_note_key(place))
+            self._metadata_used.append(_stamps_key(abs_path))
 
     def finish(self) -> list[str]:
-        """Returns the paths that must be read after all, since their content has been collected."""
+        """Flush, and return the paths to read after all, because their content was garbage-collected."""
         reused, self._reused = self._reused, {}
-        held = self._store.pin([*(known.state.digest for known in reused.values()), *self._notes_used])
+        stored = self._store.pin([*(entry.state.digest for entry in reused.values()), *self._metadata_used])
         self._flush()
-        missing = [path for path, known in reused.items() if known.state.digest not in held]
+        missing = [path for path, entry in reused.items() if entry.state.digest not in stored]
         for path in missing:
             reused[path].state = FileState(reused[path].state.mode, stored=False)
         return missing
 
-    def _admits(self, size: int) -> bool:
+    def _reserve(self, size: int) -> bool:
         if size > reading.MAX_FILE_BYTES:
             return False
-        # Small files are most likely somebody's work, so they are the last to be given up.
+        # Small files are most likely hand-written, so they are the last to be skipped.
         too_late = time.monotonic() > self._deadline + MAX_SECONDS
-        if too_late or (size > SMALL_BYTES and (size > self._room or self.is_late)):
+        if too_late or (size > SMALL_BYTES and (size > self._bytes_left or self.is_late)):
             self._warn(TOO_LARGE)
             return False
-        self._room -= size
+        self._bytes_left -= size
         return True
 
     def _flush(self) -> None:
-        held = self._store.keep(self._contents)
-        for known in self._unsaved:
-            if known.state.digest not in held:
-                known.state = FileState(known.state.mode, known.state.digest, stored=False)
-        if self._notes:
-            self._store.write_notes(self._notes)
-        self._contents, self._bytes, self._unsaved, self._notes = {}, 0, [], {}
+        stored = self._store.save(self._contents)
+        for entry in self._unsaved:
+            if entry.state.digest not in stored:
+                entry.state = FileState(entry.state.mode, entry.state.digest, stored=False)
+        if self._metadata:
+            self._store.write_metadata(self._metadata)
+        self._contents, self._bytes, self._unsaved, self._metadata = {}, 0, [], {}
 
 
-def _note_key(place: str) -> str:
-    """Reversed, so that no file's content has it for a digest."""
-    return reading.digest_of(os.fsencode(place))[::-1]
+def _stamps_key(abs_path: str) -> str:
+    """Return the key of a directory's stamps. The digest is reversed so that no file content has it."""
+    return reading.digest_of(os.fsencode(abs_path))[::-1]

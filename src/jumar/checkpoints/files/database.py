@@ -1,4 +1,4 @@
-"""The SQLite file behind a store: its format, and the collection of what is no longer needed."""
+"""The SQLite file behind a `ContentStore`: its schema, its usage locks and garbage collection."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from jumar.checkpoints.files.leases import in_use_since, live_leases
+from jumar.util.locks import lock
 from jumar.util.errors import UsageError
 
 VERSION = 1
@@ -23,6 +23,7 @@ _STEP_BYTES = 16 << 20
 
 
 def connect(path: Path) -> sqlite3.Connection:
+    """Open the database, creating it if needed."""
     with contextlib.suppress(FileExistsError):
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     deadline = time.monotonic() + _BUSY_SECONDS
@@ -54,64 +55,104 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
     db.execute("PRAGMA cache_size = -256")  # KiB: the system caches the file too
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
     if version == 0:
-        with writing(db):
+        with write_transaction(db):
             for statement in _SCHEMA:
                 db.execute(statement)
 
 
 @contextlib.contextmanager
-def writing(db: sqlite3.Connection) -> Iterator[None]:
+def write_transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    """Run the block as one write transaction."""
     try:
         db.execute("BEGIN IMMEDIATE")
     except sqlite3.OperationalError:
-        # A process that was suspended as it wrote must not cost every later write the whole wait.
+        # If a process was suspended while writing, do not make every later write wait the full timeout.
         db.execute("PRAGMA busy_timeout = 20")
         raise
     db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
     with db:
-        yield
+        yield db
 
 
 def used_bytes(db: sqlite3.Connection) -> int:
     return (_pragma(db, "page_count") - _pragma(db, "freelist_count")) * _pragma(db, "page_size")
 
 
-def cost(size: int) -> int:
+def estimated_size(size: int) -> int:
+    """Estimate the disk space that content of this size takes."""
     return size + _ROW_BYTES
 
 
-def collect(db: sqlite3.Connection, path: Path, target: int, stopped: Callable[[], bool]) -> None:
+class UsageLock:
+    """A locked file that says since when this process has used a database. It protects newer content."""
+
+    def __init__(self, database: Path) -> None:
+        while True:
+            self.since = time.time_ns()
+            self._path = database.with_name(f"{database.name}.{os.urandom(4).hex()}.{self.since}.live")
+            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            lock(self._fd)
+            if os.fstat(self._fd).st_nlink:
+                return
+            os.close(self._fd)  # Another process removed it as stale before it was locked.
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+        os.close(self._fd)
+
+
+def _sweep_usage_locks(folder: Path) -> list[tuple[str, int]]:
+    """Remove the locks of dead processes. Return each live one as its database's name and start time."""
+    live = []
+    for name in os.listdir(folder):
+        parts = name.rsplit(".", 3)
+        if len(parts) == 4 and parts[3] == "live" and parts[2].isdecimal():
+            with contextlib.suppress(FileNotFoundError), open(folder / name, "r+b") as file:
+                if lock(file, wait=False):
+                    (folder / name).unlink()
+                else:
+                    live.append((parts[0], int(parts[2])))
+    return live
+
+
+def collect_garbage(db: sqlite3.Connection, path: Path, target: int, stopped: Callable[[], bool]) -> None:
     """Shrink towards `target` bytes, oldest first, in steps that let other processes write in between."""
-    floor = in_use_since(path)
+    # No live process needs content that was last needed before this time.
+    now = time.time_ns()
+    cutoff = min([now, *(since for name, since in _sweep_usage_locks(path.parent) if name == path.name)])
     if used_bytes(db) <= target:
         return
-    unneeded = db.execute("SELECT id, size FROM items WHERE needed < ? ORDER BY needed DESC", [floor])
-    waiting = unneeded.fetchall()
-    while waiting and not stopped() and (excess := min(used_bytes(db) - target, _STEP_BYTES)) > 0:
-        with writing(db):
-            while waiting and excess > 0:
-                item, size = waiting.pop()
-                if db.execute("DELETE FROM items WHERE id = ? AND needed < ?", [item, floor]).rowcount:
+    unneeded = db.execute("SELECT id, size FROM items WHERE needed < ? ORDER BY needed DESC", [cutoff])
+    candidates = unneeded.fetchall()
+    while candidates and not stopped():
+        excess = min(used_bytes(db) - target, _STEP_BYTES)
+        if excess <= 0:
+            break
+        with write_transaction(db):
+            while candidates and excess > 0:
+                item, size = candidates.pop()
+                if db.execute("DELETE FROM items WHERE id = ? AND needed < ?", [item, cutoff]).rowcount:
                     db.execute("DELETE FROM contents WHERE id = ?", [item])
-                    excess -= cost(size)
+                    excess -= estimated_size(size)
         db.executescript("PRAGMA incremental_vacuum")
     db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
-def hold_total(folder: Path, total: int, stopped: Callable[[], bool]) -> None:
-    """Keep all projects' stores within `total` bytes together, at the cost of the longest unused."""
+def shrink_all(folder: Path, total: int, stopped: Callable[[], bool]) -> None:
+    """Shrink all projects' databases to `total` bytes together, least recently used first."""
     stores = []
     for path in folder.glob("*.db"):
         with contextlib.suppress(OSError):
             status = path.stat()
             stores.append((status.st_mtime_ns, status.st_size, path))
-    live_leases(folder)
+    _sweep_usage_locks(folder)
     excess = sum(size for _, size, _ in stores) - total
     for _, size, path in sorted(stores):
         if excess <= 0 or stopped():
             return
         with contextlib.suppress(OSError, sqlite3.Error, UsageError), contextlib.closing(connect(path)) as db:
-            collect(db, path, size - excess, stopped)
+            collect_garbage(db, path, size - excess, stopped)
             excess -= size - used_bytes(db)
 
 

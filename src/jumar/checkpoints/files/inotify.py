@@ -1,4 +1,4 @@
-"""Linux's journal of changes to files."""
+"""Watches files for changes with Linux's inotify."""
 
 import ctypes
 import errno
@@ -17,9 +17,9 @@ _REPLACED = _GONE | _MOVED_TO | _CREATE | _IGNORED
 _MASK = _MODIFY | _ATTRIB | _CLOSE_WRITE | _GONE | _MOVED_TO | _CREATE | _DONT_FOLLOW | _EXCL_UNLINK
 _EVENT = struct.Struct("iIII")
 _MAX_READS = 64
-_MAX_HELD = 32
+_MAX_OPEN_FILES = 32
 
-# On any other kind, such as NFS, 9p or FUSE, files can change without this kernel's knowing.
+# On other file systems, such as NFS, 9p or FUSE, files can change without this kernel noticing.
 _LOCAL_FILE_SYSTEMS = {
     0xEF53: "ext4",
     0x58465342: "xfs",
@@ -35,10 +35,11 @@ _LOCAL_FILE_SYSTEMS = {
 
 
 class CannotWatch(Exception):
-    """Its text says why."""
+    """inotify cannot be relied on here. The message says why."""
 
 
-class Watcher:
+class InotifyWatcher:
+    """Collects the paths that changed, and is drained synchronously before each snapshot."""
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -51,12 +52,12 @@ class Watcher:
         self._watches: dict[str, int] = {}
         self._paths: dict[int, set[str]] = {}
         self._local_devices: set[int] = set()
-        self.held: dict[str, None] = {}
+        self.open_files: dict[str, None] = {}
         """Files that were written and not yet closed, which may be mapped into memory."""
 
-    def add(self, path: str, place: str, device: int) -> None:
-        """Of a folder, or of a file that has other names."""
-        name = os.fsencode(place)
+    def add(self, path: str, abs_path: str, device: int) -> None:
+        """Watch a directory, or a file that has several hard links."""
+        name = os.fsencode(abs_path)
         if device not in self._local_devices:
             status = (ctypes.c_ulong * 32)()
             if self._libc.statfs(name, status) == 0:
@@ -81,14 +82,17 @@ class Watcher:
                 del self._paths[watch]
                 self._libc.inotify_rm_watch(self._fd, watch)
 
-    def are_one(self, path: str, other: str) -> bool:
+    def is_same_file(self, path: str, other: str) -> bool:
         return self._watches.get(path) == self._watches.get(other)
 
-    def has_news(self) -> bool:
+    def has_events(self) -> bool:
         return bool(self._poll.poll(0))
 
     def drain(self) -> tuple[dict[str, bool], bool]:
-        """The paths that were touched, each with whether it may be another thing now; and if that is all."""
+        """Return the changed paths, and False if events were lost.
+
+        A path maps to True if it may have been created, removed or replaced, and not only modified.
+        """
         touched: dict[str, bool] = {}
         complete = True
         for watch, mask, name in self._events():
@@ -98,10 +102,10 @@ class Watcher:
                 path = os.path.join(watched, name) if name else watched
                 touched[path] = touched.get(path, False) or bool(mask & _REPLACED)
                 if mask & (_CLOSE_WRITE | _GONE):
-                    self.held.pop(path, None)
+                    self.open_files.pop(path, None)
                 elif mask & _MODIFY and not mask & _IS_FOLDER:
-                    self.held[path] = None
-        self.held = dict.fromkeys(list(self.held)[-_MAX_HELD:])
+                    self.open_files[path] = None
+        self.open_files = dict.fromkeys(list(self.open_files)[-_MAX_OPEN_FILES:])
         return touched, complete
 
     def close(self) -> None:
@@ -118,4 +122,4 @@ class Watcher:
                 watch, mask, _, length = _EVENT.unpack_from(data, offset)
                 offset += _EVENT.size + length
                 yield watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
-        yield -1, _OVERFLOW, ""  # Something writes as fast as we read.
+        yield -1, _OVERFLOW, ""  # Events arrive as fast as they are read.

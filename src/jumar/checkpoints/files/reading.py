@@ -1,4 +1,4 @@
-"""The state of one file, link or folder."""
+"""Reads the `FileState` of one file, symlink or directory."""
 
 import errno
 import hashlib
@@ -19,11 +19,12 @@ def digest_of(data: bytes) -> str:
 
 
 def stamp_of(status: os.stat_result) -> int:
+    """Return a hash of the metadata that changes when the file does."""
     return hash((status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
 def is_settled(status: os.stat_result) -> bool:
-    """Ask before reading the file."""
+    """Whether the file is old enough for its stamp to be trusted. Call this before reading it."""
     return status.st_ctime_ns < time.time_ns() - SETTLED_NS
 
 
@@ -31,24 +32,26 @@ def has_content(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
 
 
-def unread(status: os.stat_result) -> FileState:
+def uncaptured_state(status: os.stat_result) -> FileState:
+    """Return the state of a file that is not captured. Its metadata stands in for a digest."""
     version = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
     return FileState(status.st_mode, version, stored=False)
 
 
 def identity_of(state: FileState | None) -> str:
-    """What a rename keeps of an unread file's digest. Empty for any other state."""
+    """Return the part of an uncaptured file's digest that survives a rename. Empty for other states."""
     return state.digest.rpartition("-")[0] if state else ""
 
 
-def read(folder: int, name: str, status: os.stat_result) -> tuple[FileState, bytes | None]:
+def read(dir_fd: int, name: str, status: os.stat_result) -> tuple[FileState, bytes | None]:
+    """Return the state and content of a file or symlink. The content is None if it cannot be captured."""
     if status.st_size > MAX_FILE_BYTES:
-        return unread(status), None
+        return uncaptured_state(status), None
     try:
         if stat.S_ISLNK(status.st_mode):
-            data = os.readlink(os.fsencode(name), dir_fd=folder)
+            data = os.readlink(os.fsencode(name), dir_fd=dir_fd)
         else:
-            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=dir_fd)
             try:
                 data = os.read(fd, status.st_size)
                 while len(data) < status.st_size and (more := os.read(fd, status.st_size - len(data))):
@@ -56,22 +59,22 @@ def read(folder: int, name: str, status: os.stat_result) -> tuple[FileState, byt
             finally:
                 os.close(fd)
     except OSError:
-        return unread(status), None
+        return uncaptured_state(status), None
     return FileState(status.st_mode, digest_of(data)), data
 
 
-def read_place(place: str, limit: int = MAX_FILE_BYTES) -> tuple[FileState | None, bytes | None]:
-    """What lies beyond a symlink is not at this place. Pipes, sockets and devices count as nothing."""
-    parent, name = os.path.split(place)
+def read_path(abs_path: str, limit: int = MAX_FILE_BYTES) -> tuple[FileState | None, bytes | None]:
+    """Like `read`, by absolute path. A path through a symlink, and a special file, count as absent."""
+    parent, name = os.path.split(abs_path)
     try:
-        with open_folder(parent) as folder:
-            status = os.lstat(name, dir_fd=folder)
+        with open_folder(parent) as dir_fd:
+            status = os.lstat(name, dir_fd=dir_fd)
             if has_content(status):
-                return read(folder, name, status) if status.st_size <= limit else (unread(status), None)
-            return FileState(status.st_mode) if stat.S_ISDIR(status.st_mode) else None, None
+                return read(dir_fd, name, status) if status.st_size <= limit else (uncaptured_state(status), None)
+            return (FileState(status.st_mode) if stat.S_ISDIR(status.st_mode) else None), None
     except OSError as error:
-        return None if is_absence(error) else FileState(stat.S_IFREG, "unknown", stored=False), None
+        return (None if is_not_found(error) else FileState(stat.S_IFREG, "unknown", stored=False)), None
 
 
-def is_absence(error: OSError) -> bool:
+def is_not_found(error: OSError) -> bool:
     return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)

@@ -1,4 +1,4 @@
-"""Putting paths back. Every step goes through a folder's descriptor, so no symlink is ever followed."""
+"""Restores paths to saved states. Every step uses a directory descriptor, so no symlink is followed."""
 
 import contextlib
 import errno
@@ -8,27 +8,30 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.scope import Scope, is_within
-from jumar.checkpoints.files.store import Store
+from jumar.checkpoints.files.scope import SnapshotScope, is_within
+from jumar.checkpoints.files.content_store import ContentStore
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import copy_attributes, is_leftover, open_folder, put_file, put_link
+from jumar.util.files import copy_attributes, is_leftover, open_fd, open_folder, put_file, put_link
 from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _REPOSITORIES = frozenset([".git", ".hg", ".svn"])
 
 
-class Restoration:
-    def __init__(self, scope: Scope, store: Store, states: Mapping[str, FileState | None]) -> None:
+class FileRestorer:
+    """Carries out one restore, which puts each path into its state in `states`."""
+    def __init__(self, scope: SnapshotScope, store: ContentStore, states: Mapping[str, FileState | None]) -> None:
         self._scope, self._store, self._states = scope, store, states
         self._failures: dict[str, str] = {}
         self._missing: list[str] = []
         self._modes: dict[str, int] = {}
-        """By place, for the end: until then each folder must let us in."""
+        """Directory modes by absolute path. They are set last, so that directories stay writable until then.
+        """
 
     def run(self) -> dict[str, str]:
+        """Restore the paths. Returns those that failed, each with the reason."""
         self._store.pin(state.digest for state in self._states.values() if state)
-        paths = [path for path in sorted(self._states, key=self._scope.place) if self._is_to_do(path)]
+        paths = [path for path in sorted(self._states, key=self._scope.absolute) if self._needs_restoring(path)]
         try:
             self._move_back(paths)
             paths = [path for path in paths if path not in self._failures]
@@ -41,7 +44,7 @@ class Restoration:
             self._set_modes(paths)
         return self._failures
 
-    def _is_to_do(self, path: str) -> bool:
+    def _needs_restoring(self, path: str) -> bool:
         try:
             self._scope.split(path)
         except ValueError as error:
@@ -50,8 +53,8 @@ class Restoration:
         state = self._states[path]
         if state is None or state.is_folder:
             return True
-        present, _ = reading.read_place(self._scope.place(path))
-        if present and (present.mode, present.digest) == (state.mode, state.digest):
+        current, _ = reading.read_path(self._scope.absolute(path))
+        if current and (current.mode, current.digest) == (state.mode, state.digest):
             return False
         if not self._store.has(state.digest):
             self._failures[path] = _why_missing(state)
@@ -59,25 +62,26 @@ class Restoration:
         return path not in self._failures
 
     def _move_back(self, paths: list[str]) -> None:
-        """A file that was never captured, and then moved, exists only under its new name."""
-        homes = {reading.identity_of(self._states[path]): path for path in self._missing}
-        homes.pop("", None)
-        for path in paths if homes else ():
-            present, _ = reading.read_place(self._scope.place(path), limit=-1)
-            home = homes.pop(reading.identity_of(present), None)
-            if home is None or not (state := self._states[home]):
+        """Undo renames of files whose content was never captured, which exist only under the new name."""
+        old_paths = {reading.identity_of(self._states[path]): path for path in self._missing}
+        old_paths.pop("", None)
+        for path in paths if old_paths else ():
+            current, _ = reading.read_path(self._scope.absolute(path), limit=-1)
+            old_path = old_paths.pop(reading.identity_of(current), None)
+            state = None if old_path is None else self._states[old_path]
+            if old_path is None or state is None:
                 continue
             try:
-                with self._parent(path, create=False) as old, self._parent(home, create=True) as new:
-                    if os.path.lexists(self._scope.place(home)):
+                with self._parent(path, create=False) as old, self._parent(old_path, create=True) as new:
+                    if os.path.lexists(self._scope.absolute(old_path)):
                         raise FileExistsError
                     os.rename(old[1], new[1], src_dir_fd=old[0], dst_dir_fd=new[0])
             except OSError:
                 self._failures[path] = "it is the only copy of a file that could not be moved back"
             else:
-                self._failures[home] = "it was moved back, but its mode has changed"
-                if present and present.mode == state.mode:
-                    del self._failures[home]
+                self._failures[old_path] = "it was moved back, but its mode has changed"
+                if current and current.mode == state.mode:
+                    del self._failures[old_path]
 
     def _attempt(self, path: str, step: Callable[[str, FileState | None], None]) -> None:
         try:
@@ -85,25 +89,25 @@ class Restoration:
         except OSError as error:
             reasons = {
                 errno.ENOTEMPTY: "the folder there holds other files",
-                errno.ENOTDIR: "a link or a file stands where its folder was",
-                errno.ELOOP: "a link or a file stands where its folder was",
+                errno.ENOTDIR: "a link or a file has replaced its directory",
+                errno.ELOOP: "a link or a file has replaced its directory",
             }
-            if os.path.lexists(os.path.join(self._scope.place(path), ".git")):
+            if os.path.lexists(os.path.join(self._scope.absolute(path), ".git")):
                 reasons[errno.ENOTEMPTY] = "it holds a .git, which jumar never deletes"
             self._failures[path] = reasons.get(error.errno or 0) or error.strerror or str(error)
 
     def _clear(self, path: str, state: FileState | None) -> None:
-        """Remove what is to go, and what a rename cannot replace."""
+        """Remove what must not exist, and what a rename cannot replace."""
         try:
             with self._parent(path, create=False) as (folder, name):
                 status = os.lstat(name, dir_fd=folder)
                 if stat.S_ISDIR(status.st_mode):
                     if not (state and state.is_folder):
-                        self._remove_folder(folder, name, self._scope.place(path))
+                        self._remove_folder(folder, name, self._scope.absolute(path))
                 elif state.is_folder if state else reading.has_content(status):
                     os.unlink(name, dir_fd=folder)
         except OSError as error:
-            if not reading.is_absence(error):
+            if not reading.is_not_found(error):
                 raise
 
     def _put(self, path: str, state: FileState | None) -> None:
@@ -113,80 +117,78 @@ class Restoration:
             if state.is_folder:
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(name, 0o700, dir_fd=folder)
-                self._modes[self._scope.place(path)] = stat.S_IMODE(state.mode)
+                self._modes[self._scope.absolute(path)] = stat.S_IMODE(state.mode)
             elif (data := self._store.read(state.digest)) is None:
                 self._failures[path] = _why_missing(state)
             elif stat.S_ISLNK(state.mode):
                 put_link(folder, name, data)
             else:
-                put_file(folder, name, data, lambda new: _prepare(folder, name, new, state.mode))
+                put_file(folder, name, data, lambda new: _set_attributes(folder, name, new, state.mode))
 
-    def _remove_folder(self, parent: int, name: str, place: str) -> None:
-        with self._entered(parent, name, place) as folder:
+    def _remove_folder(self, parent: int, name: str, abs_path: str) -> None:
+        with self._open_writable(parent, name, abs_path) as folder:
             names = os.listdir(folder)
-            if all(self._is_disposable(os.path.join(place, inner)) for inner in names):
+            if all(self._is_disposable(os.path.join(abs_path, inner)) for inner in names):
                 for inner in names:
                     if is_leftover(inner):
                         os.unlink(inner, dir_fd=folder)
                     else:
                         shutil.rmtree(inner, dir_fd=folder)
         os.rmdir(name, dir_fd=parent)
-        self._modes.pop(place, None)
+        self._modes.pop(abs_path, None)
 
-    def _is_disposable(self, place: str) -> bool:
-        name = os.path.basename(place)
+    def _is_disposable(self, abs_path: str) -> bool:
+        """Whether this is only generated content, which may be deleted with its parent directory."""
+        name = os.path.basename(abs_path)
         if is_leftover(name):
             return True
-        if os.path.islink(place) or not os.path.isdir(place) or name.lower() in _REPOSITORIES:
+        if os.path.islink(abs_path) or not os.path.isdir(abs_path) or name.lower() in _REPOSITORIES:
             return False
-        # One that failed to go was tracked, so what it still holds is somebody's work.
-        if place in map(self._scope.place, self._failures):
+        # A directory that could not be removed was tracked, so what it still holds is not generated.
+        if abs_path in map(self._scope.absolute, self._failures):
             return False
-        if any(is_within(skipped, place) for skipped in self._scope.skip):
+        if any(is_within(skipped, abs_path) for skipped in self._scope.skip):
             return False
-        if name not in GENERATED_FOLDERS and not marked_as_generated(os.listdir(place)):
+        if name not in GENERATED_FOLDERS and not marked_as_generated(os.listdir(abs_path)):
             return False
-        inside = (inner for _, folders, files in os.walk(place) for inner in folders + files)
+        inside = (inner for _, folders, files in os.walk(abs_path) for inner in folders + files)
         return _REPOSITORIES.isdisjoint(map(str.lower, inside))
 
     @contextlib.contextmanager
     def _parent(self, path: str, *, create: bool) -> Iterator[tuple[int, str]]:
-        place, names = self._scope.split(path)
+        abs_path, names = self._scope.split(path)
         with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(open_folder(os.path.dirname(place)))
-            way = [os.path.basename(place) or ".", *names[:-1]]
-            place = os.path.dirname(place)
-            for name in way:
-                place = os.path.normpath(os.path.join(place, name))
+            folder = stack.enter_context(open_folder(os.path.dirname(abs_path)))
+            parts = [os.path.basename(abs_path) or ".", *names[:-1]]
+            abs_path = os.path.dirname(abs_path)
+            for name in parts:
+                abs_path = os.path.normpath(os.path.join(abs_path, name))
                 if create:
                     with contextlib.suppress(FileExistsError):
                         os.mkdir(name, dir_fd=folder)
-                folder = stack.enter_context(self._entered(folder, name, place))
+                folder = stack.enter_context(self._open_writable(folder, name, abs_path))
             yield folder, names[-1]
 
     @contextlib.contextmanager
-    def _entered(self, parent: int, name: str, place: str) -> Iterator[int]:
+    def _open_writable(self, parent: int, name: str, abs_path: str) -> Iterator[int]:
         mode = os.lstat(name, dir_fd=parent).st_mode
         if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
             with contextlib.suppress(OSError):
                 _change_mode(parent, name, stat.S_IMODE(mode) | stat.S_IRWXU)
-                self._modes.setdefault(place, stat.S_IMODE(mode))
-        folder = os.open(name, _FOLDER, dir_fd=parent)
-        try:
+                self._modes.setdefault(abs_path, stat.S_IMODE(mode))
+        with open_fd(name, _FOLDER, dir_fd=parent) as folder:
             yield folder
-        finally:
-            os.close(folder)
 
     def _set_modes(self, paths: list[str]) -> None:
-        named = {self._scope.place(path): path for path in paths}
-        for place, mode in sorted(self._modes.items(), reverse=True):
-            parent, name = os.path.split(place)
+        named = {self._scope.absolute(path): path for path in paths}
+        for abs_path, mode in sorted(self._modes.items(), reverse=True):
+            parent, name = os.path.split(abs_path)
             try:
                 with open_folder(parent) as folder:
                     if stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) != mode:
                         _change_mode(folder, name, mode)
             except OSError as error:
-                self._failures.setdefault(named.get(place, place), f"its mode was not set: {error.strerror}")
+                self._failures.setdefault(named.get(abs_path, abs_path), f"its mode was not set: {error.strerror}")
 
 
 def _why_missing(state: FileState) -> str:
@@ -195,8 +197,8 @@ def _why_missing(state: FileState) -> str:
     return "its content was not captured (too large, unreadable, or no room)"
 
 
-def _prepare(folder: int, name: str, new: int, mode: int) -> None:
-    """The owner and extended attributes are not in a snapshot, so they stay as they are."""
+def _set_attributes(folder: int, name: str, new: int, mode: int) -> None:
+    """Give the new file its mode. Snapshots have no owner or extended attributes, so copy the old file's."""
     with contextlib.suppress(OSError):
         if stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
             with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as old:

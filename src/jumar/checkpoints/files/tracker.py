@@ -1,4 +1,4 @@
-"""Snapshots of a workspace, at the cost of what changed, and the way back to any of them."""
+"""Takes snapshots of a workspace, at a cost in proportion to what changed, and restores them."""
 
 import asyncio
 import contextlib
@@ -6,23 +6,22 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.scope import Scope
+from jumar.checkpoints.files.scope import SnapshotScope
 from jumar.core.protocols.snapshots import FileState, Snapshot
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.threads import in_thread
-
-if TYPE_CHECKING:
-    from jumar.checkpoints.files.store import Store
-    from jumar.checkpoints.files.tree import Found, Tree
+from jumar.checkpoints.files.content_store import ContentStore
+from jumar.checkpoints.files.manifest import load_manifest, save_manifest
+from jumar.checkpoints.files.restore import FileRestorer
+from jumar.checkpoints.files.scanner import ScanResult, ScanStopped, TreeScanner
 
 
 class FileTracker:
-    """`take` belongs to the event loop. The other methods block, and any thread may call them.
+    """Snapshots and restores the files under `root` and `folders`.
 
-    SQLite and the scanner are loaded on first use, which a session's first request does not wait for.
+    Call `take` on the event loop. The other methods block, and any thread may call them.
     """
 
     def __init__(
@@ -37,45 +36,44 @@ class FileTracker:
         watch: bool = True,
     ) -> None:
         self.manifest = ""
-        """Names the first snapshot for `recall`, once that is taken."""
+        """The id of the first snapshot, for `recall`. Empty until that is taken."""
         self._show = show
         self._warned: set[str] = set()
-        self._unshown: deque[str] = deque()
-        self._scope = Scope(root, folders, [*skip, store.parent])
-        self._store_file, self._quota, self._watch = store, quota_mib << 20, watch
-        self._opened_store: Store | None = None
-        self._opening = threading.Lock()
+        self._pending_warnings: deque[str] = deque()
+        self._scope = SnapshotScope(root, folders, [*skip, store.parent])
+        self._store = ContentStore(store, quota_mib << 20, self._warn)
+        self._watch = watch
         self._closed = False
-        self._favoured: set[str] = set()
-        self._tree: Tree | None = None
-        self._tree_lock = threading.Lock()
-        # A thread only queues what it found: snapshots are read on the loop, so they change there too.
-        self._found: deque[Snapshot | Found] = deque()
-        self._newest = Snapshot({}, frozenset(self._scope.tops))
+        self._retained: set[str] = set()
+        self._scanner: TreeScanner | None = None
+        self._scanner_lock = threading.Lock()
+        # The scan thread only queues its results: snapshots are read on the loop, so they change there.
+        self._results: deque[Snapshot | ScanResult] = deque()
+        self._newest = Snapshot({}, frozenset(self._scope.roots))
 
     async def take(self, *, thorough: bool = False) -> Snapshot:
-        """`thorough` checks every file's times, for the few changes that the kernel does not report."""
+        """Take a snapshot. `thorough` checks every file, to find changes that inotify does not report."""
         if thorough or not self._is_unchanged():
             await in_thread(lambda: self._refresh(thorough))
-        while self._found:
-            found = self._found.popleft()
-            self._newest = found if isinstance(found, Snapshot) else self._newest.advanced(*found)
-        if self._unshown:
-            self._show_caveats()
+        while self._results:
+            result = self._results.popleft()
+            self._newest = result if isinstance(result, Snapshot) else self._newest.advanced(*result)
+        if self._pending_warnings:
+            self._show_warnings()
         return self._newest
 
     @property
     def fault(self) -> str:
-        """What has gone wrong with the store. If anything has, it may hold more than `has` says."""
-        return self._store.fault
+        """The store's last error, if any. After one, the store may hold more than `has` says."""
+        return self._store.last_error
 
     def recall(self, manifest: str) -> Snapshot | None:
-        from jumar.checkpoints.files import listing
+        """Load an earlier snapshot by its manifest. None if it is no longer stored."""
+        with self._showing_warnings():
+            return load_manifest(self._store, manifest)
 
-        with self._telling():
-            return listing.load(self._store, manifest)
-
-    def reaches(self, path: str) -> bool:
+    def in_scope(self, path: str) -> bool:
+        """Whether `restore` may touch this path."""
         try:
             self._scope.split(path)
         except ValueError:
@@ -83,108 +81,91 @@ class FileTracker:
         return True
 
     def look(self, path: str) -> FileState | None:
-        """Also in a folder that is left out. None too for a path that `restore` would refuse."""
-        if not self.reaches(path):
+        """Capture one path now, even in a left-out directory. None if it is absent or out of scope."""
+        if not self.in_scope(path):
             return None
-        state, data = reading.read_place(self._scope.place(path))
-        with self._telling():
-            if state and data is not None and not self._store.keep({state.digest: data}):
+        state, data = reading.read_path(self._scope.absolute(path))
+        with self._showing_warnings():
+            if state and data is not None and not self._store.save({state.digest: data}):
                 return FileState(state.mode, state.digest, stored=False)
         return state
 
     def content(self, state: FileState | None) -> bytes | None:
-        """A file's bytes, or a link's target."""
-        with self._telling():
+        """Return a file's bytes, or a symlink's target."""
+        with self._showing_warnings():
             return self._store.read(state.digest) if state and state.digest else None
 
     def has(self, state: FileState | None) -> bool:
         """Whether `restore` has all that it needs for this state."""
-        with self._telling():
+        with self._showing_warnings():
             return state is None or state.is_folder or self._store.has(state.digest)
 
     def pin(self, states: Iterable[FileState]) -> None:
-        with self._telling():
+        """Protect this content from garbage collection while the process lives."""
+        with self._showing_warnings():
             self._store.pin(state.digest for state in states)
 
-    def favour(self, states: Iterable[FileState]) -> None:
-        """Of what this tracker has seen: it is collected after the rest, which is still in the workspace."""
-        self._favoured.update(state.digest for state in states)
+    def retain_longest(self, states: Iterable[FileState]) -> None:
+        """Have this content garbage-collected last, since the rest is still in the workspace."""
+        self._retained.update(state.digest for state in states)
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""
-        from jumar.checkpoints.files.restore import Restoration
-
-        with self._telling():
-            return Restoration(self._scope, self._store, states).run()
+        with self._showing_warnings():
+            return FileRestorer(self._scope, self._store, states).run()
 
     def close(self) -> None:
-        """Does not wait for a scan, which stops by itself."""
-        with self._opening:
-            self._closed = True
-        if self._tree:
-            self._tree.stopped = True
-        if store := self._opened_store:
-            store.pin(self._favoured)
-            store.close()
+        """Close without waiting for a running scan, which stops by itself."""
+        self._closed = True
+        if self._scanner:
+            self._scanner.stopped = True
+        self._store.pin(self._retained)
+        self._store.close()
         self._release_if_closed()
 
-    @property
-    def _store(self) -> "Store":
-        if self._opened_store is None:
-            from jumar.checkpoints.files.store import Store
-
-            with self._opening:
-                self._opened_store = self._opened_store or Store(self._store_file, self._quota, self._warn)
-                if self._closed:
-                    self._opened_store.close()
-        return self._opened_store
-
     def _is_unchanged(self) -> bool:
-        if not self._tree or not self._tree_lock.acquire(blocking=False):
+        if not self._scanner or not self._scanner_lock.acquire(blocking=False):
             return False
         try:
-            return self._tree.is_unchanged()
+            return self._scanner.is_unchanged()
         finally:
-            self._tree_lock.release()
+            self._scanner_lock.release()
 
     def _refresh(self, thorough: bool) -> None:
-        from jumar.checkpoints.files import listing
-        from jumar.checkpoints.files.tree import Stopped, Tree
-
-        with self._tree_lock, contextlib.suppress(Stopped):
-            self._tree = self._tree or Tree(self._scope, self._store, self._warn, watch=self._watch)
+        with self._scanner_lock, contextlib.suppress(ScanStopped):
+            self._scanner = self._scanner or TreeScanner(self._scope, self._store, self._warn, watch=self._watch)
             if self._closed:
-                raise Stopped
-            found = self._tree.refresh(thorough=thorough)
+                raise ScanStopped
+            result = self._scanner.refresh(thorough=thorough)
             if self.manifest:
-                self._found.append(found)
+                self._results.append(result)
             else:
-                entries = {path: state for path, state in found.states.items() if state}
-                self.manifest = listing.save(self._store, entries, found.left_out)
-                self._found.append(Snapshot(entries, found.left_out))
-                threading.Thread(target=self._store.tidy, daemon=True).start()
+                entries = {path: state for path, state in result.states.items() if state}
+                self.manifest = save_manifest(self._store, entries, result.left_out)
+                self._results.append(Snapshot(entries, result.left_out))
+                threading.Thread(target=self._store.enforce_total_quota, daemon=True).start()
         self._release_if_closed()
 
     def _release_if_closed(self) -> None:
-        if self._closed and self._tree and self._tree_lock.acquire(blocking=False):
-            self._tree.close()
-            self._tree_lock.release()
+        if self._closed and self._scanner and self._scanner_lock.acquire(blocking=False):
+            self._scanner.close()
+            self._scanner_lock.release()
 
     def _warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            self._unshown.append(text)
+            self._pending_warnings.append(text)
 
     @contextlib.contextmanager
-    def _telling(self) -> Iterator[None]:
-        """Off the loop, a caveat waits for the next `take`."""
+    def _showing_warnings(self) -> Iterator[None]:
+        """Show queued warnings after the block. Off the event loop, they wait for the next `take`."""
         yield
         try:
             asyncio.get_running_loop()
         except RuntimeError:
             return
-        self._show_caveats()
+        self._show_warnings()
 
-    def _show_caveats(self) -> None:
-        while self._unshown:
-            self._show(WarningMessage(self._unshown.popleft()))
+    def _show_warnings(self) -> None:
+        while self._pending_warnings:
+            self._show(WarningMessage(self._pending_warnings.popleft()))

@@ -1,4 +1,4 @@
-"""Where sessions are kept: JSON Lines files, or one SQLite database. docs/storage.md has the formats."""
+"""Journal storage, as JSON Lines files or one SQLite database."""
 
 from jumar.checkpoints.stores.lock import SessionBusy
 from jumar.checkpoints.stores.store import Stored, StoreName

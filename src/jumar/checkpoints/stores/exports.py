@@ -1,10 +1,10 @@
-"""Reading an export, which may have been through an editor or a mail program."""
+"""Reads an exported session, which an editor or a mail program may have re-encoded."""
 
 import functools
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from jumar.checkpoints.stores.records import Header, decode_events, decode_header
+from jumar.checkpoints.stores.records import JournalHeader, decode_events, decode_header
 from jumar.core.events import Event
 from jumar.util.encoding import decode
 from jumar.util.errors import JournalError, UsageError
@@ -14,7 +14,8 @@ _CHUNK = 1 << 16
 _SOURCE = "The file to import"
 
 
-def read_export(data: Iterable[bytes] | BinaryIO) -> tuple[Header, list[Event], list[bytes]]:
+def read_export(data: Iterable[bytes] | BinaryIO) -> tuple[JournalHeader, list[Event], list[bytes]]:
+    """Return the header, the events and their raw records. Raises `UsageError` for bad input."""
     chunks = iter(functools.partial(data.read, _CHUNK), b"") if hasattr(data, "read") else data
     whole = bytearray()
     try:
@@ -22,7 +23,7 @@ def read_export(data: Iterable[bytes] | BinaryIO) -> tuple[Header, list[Event], 
             before = len(whole)
             whole += chunk
             if before < _CHUNK <= len(whole):
-                _split(bytes(whole[:_CHUNK]))  # refuses some other large file at once
+                _split(bytes(whole[:_CHUNK]))  # fails early on a large file that is no export
             if len(whole) > LIMIT:
                 raise UsageError(f"{_SOURCE} is larger than {LIMIT >> 20} MiB, the limit of an import.")
         header, records = _split(bytes(whole))
@@ -31,8 +32,8 @@ def read_export(data: Iterable[bytes] | BinaryIO) -> tuple[Header, list[Event], 
         raise UsageError(f"{error} Nothing was imported.") from None
 
 
-def _split(data: bytes) -> tuple[Header, list[bytes]]:
-    lines = [record for line in decode(data).encode().split(b"\n") if (record := line.strip())]
+def _split(data: bytes) -> tuple[JournalHeader, list[bytes]]:
+    lines = [line.strip() for line in decode(data).encode().split(b"\n") if line.strip()]
     if not lines:
         raise JournalError(f"{_SOURCE} is empty, so it is not a jumar journal. `jumar export` writes one.")
     return decode_header(lines[0], _SOURCE), lines[1:]

@@ -1,26 +1,27 @@
-"""A session that is open for writing, in either store."""
+"""A session's journal while it is open for writing, in either store."""
 
 import msgspec
 
 from jumar.checkpoints.stores.lock import SessionLock
-from jumar.checkpoints.stores.records import misplaced
-from jumar.checkpoints.stores.store import Writer
+from jumar.checkpoints.stores.records import position_error
+from jumar.checkpoints.stores.store import JournalWriter
 from jumar.core.events import Event, TurnEnded
 from jumar.util.errors import JournalError
 
 
 class OpenJournal:
-    def __init__(self, writer: Writer, lock: SessionLock, events: int) -> None:
-        self._writer, self._lock, self._events = writer, lock, events
+    """Appends events to a stored session, and holds the session's lock until `close`."""
+    def __init__(self, writer: JournalWriter, lock: SessionLock, events: int) -> None:
+        self._writer, self._lock, self._count = writer, lock, events
 
     def append(self, event: Event) -> None:
         if not self._lock.held:
-            raise JournalError("The session is closed in this process. Resume it to go on.")
-        # A write outlives our process at once. Only the loss of the machine needs the slow sync.
-        self._writer.write(event, encode(event, self._events + 1), sync=isinstance(event, TurnEnded))
-        self._events += 1
+            raise JournalError("The session is closed in this process. Resume it to continue.")
+        # A plain write already survives a kill. Only a power cut needs the slow sync.
+        self._writer.write(event, encode(event, self._count + 1), sync=isinstance(event, TurnEnded))
+        self._count += 1
 
-    def write_through(self, writer: Writer) -> None:
+    def replace_writer(self, writer: JournalWriter) -> None:
         old, self._writer = self._writer, writer
         old.close()
 
@@ -32,8 +33,8 @@ class OpenJournal:
                 self._lock.release()
 
 
-def encode(event: Event, place: int) -> bytes:
-    """An event out of place would leave a journal that no longer loads."""
-    if fault := misplaced(event, place):
-        raise JournalError(f"Event {place} cannot be stored: {fault}.")
+def encode(event: Event, position: int) -> bytes:
+    """Encode an event for this position. One that is out of order would make the journal unloadable."""
+    if error := position_error(event, position):
+        raise JournalError(f"Event {position} cannot be stored: {error}.")
     return msgspec.json.encode(event)

@@ -1,4 +1,4 @@
-"""Each session as a file that a person can read: sessions/ID/journal.jsonl."""
+"""Stores each session as a human-readable file: sessions/ID/journal.jsonl."""
 
 import codecs
 import contextlib
@@ -11,15 +11,15 @@ from typing import BinaryIO
 import msgspec
 
 from jumar.checkpoints.stores.records import (
-    Header,
+    JournalHeader,
     decode_events,
     decode_header,
-    glance,
+    preview_event,
     is_id,
     is_time,
     title,
 )
-from jumar.checkpoints.stores.store import Stored, Warn, Writer, sync_path, unreadable, unwritable
+from jumar.checkpoints.stores.store import Stored, Warn, JournalWriter, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 
@@ -27,6 +27,7 @@ _BLOCK = 16 * 1024
 
 
 class JsonStore:
+    """The `JournalStore` that uses one JSON Lines file for each session."""
     def __init__(self, sessions: Path) -> None:
         self._sessions = sessions
 
@@ -44,14 +45,14 @@ class JsonStore:
         except OSError as error:
             raise unreadable(self._sessions, error.strerror) from None
 
-    def create(self, header: Header, events: Sequence[Event], records: Sequence[bytes]) -> None:
+    def create(self, header: JournalHeader, events: Sequence[Event], records: Sequence[bytes]) -> None:
         self._replace(header, records, sync=False)
 
     def move(self, id: str, workspace: str) -> None:
         header, records = self.load(id)
         self._replace(msgspec.structs.replace(header, workspace=workspace), records, sync=True)
 
-    def _replace(self, header: Header, records: Sequence[bytes], *, sync: bool) -> None:
+    def _replace(self, header: JournalHeader, records: Sequence[bytes], *, sync: bool) -> None:
         path = self.path(header.session_id)
         draft = path.with_suffix(".new")
         try:
@@ -65,34 +66,34 @@ class JsonStore:
                 draft.unlink()
             raise unwritable(path, error.strerror) from None
 
-    def writer(self, id: str) -> Writer:
+    def writer(self, id: str) -> JournalWriter:
         try:
             return _Appender(self.path(id))
         except OSError as error:
             raise unwritable(self.path(id), error.strerror) from None
 
-    def load(self, id: str, after: int = 0) -> tuple[Header, list[bytes]]:
+    def load(self, id: str, after: int = 0) -> tuple[JournalHeader, list[bytes]]:
         with self._reading(id) as (header, file):
-            # Whoever follows a session asks for the last few events, which must not cost the whole file.
+            # A reader that follows a session wants only the last events, so avoid reading the whole file.
             lines = _later_than(file, after) if after else file.read().split(b"\n")
-        if lines and not glance(lines[-1]):
+        if lines and not preview_event(lines[-1]):
             lines.pop()  # what follows the last newline is empty, torn, or still being written
-        return header, [record for line in lines if (record := line.strip())]
+        return header, [record for record in map(bytes.strip, lines) if record]
 
     def describe(self, id: str) -> Stored:
         with self._reading(id) as (header, file):
             return self._describe(id, header, file)
 
     def sessions(self, workspace: str | None, warn: Warn) -> list[Stored]:
-        found = []
+        summaries = []
         for id in self.ids():
             try:
                 with self._reading(id) as (header, file):
                     if workspace in (None, header.workspace):
-                        found.append(self._describe(id, header, file))
+                        summaries.append(self._describe(id, header, file))
             except JournalError as error:
                 warn(str(error))
-        return found
+        return summaries
 
     def delete(self, id: str) -> None:
         try:
@@ -101,35 +102,37 @@ class JsonStore:
             raise unwritable(self.path(id), error.strerror) from None
 
     @contextlib.contextmanager
-    def _reading(self, id: str) -> Iterator[tuple[Header, BinaryIO]]:
+    def _reading(self, id: str) -> Iterator[tuple[JournalHeader, BinaryIO]]:
         path = self.path(id)
         try:
             with open(path, "rb", buffering=_BLOCK) as file:
                 header = decode_header(file.readline().removeprefix(codecs.BOM_UTF8), path)
-                yield msgspec.structs.replace(header, session_id=id), file  # a copied folder is a session
+                yield msgspec.structs.replace(header, session_id=id), file  # so a copy works too
         except OSError as error:
             raise unreadable(path, error.strerror) from None
 
-    def _describe(self, id: str, header: Header, file: BinaryIO) -> Stored:
+    def _describe(self, id: str, header: JournalHeader, file: BinaryIO) -> Stored:
         start, heading = file.tell(), ""
         for line in file:
-            if b'"turn_started"' in line and (seen := glance(line)) and seen.type == "turn_started":
-                heading = title(decode_events([line], file.name, seen.id - 1)) or ""
+            preview = preview_event(line) if b'"turn_started"' in line else None
+            if preview and preview.type == "turn_started":
+                heading = title(decode_events([line], file.name, preview.id - 1)) or ""
                 break
-        last = next(filter(None, map(glance, _backwards(file, start))), None)
+        last = next(filter(None, map(preview_event, _backwards(file, start))), None)
         updated = last.at if last and last.at and is_time(last.at) else header.created
         return Stored(id, "json", header.workspace, header.created, updated, heading, last.id if last else 0)
 
 
 def _later_than(file: BinaryIO, after: int) -> list[bytes]:
     def is_later(line: bytes) -> bool:
-        return not (seen := glance(line)) or seen.id > after
+        preview = preview_event(line)
+        return not preview or preview.id > after
 
     return list(itertools.takewhile(is_later, _backwards(file, file.tell())))[::-1]
 
 
 def _backwards(file: BinaryIO, start: int) -> Iterator[bytes]:
-    """The lines from the end back to an offset, beginning with what follows the last newline."""
+    """Yield the lines from the end back to `start`, beginning with what follows the last newline."""
     end, rest = os.fstat(file.fileno()).st_size, b""
     while end > start:
         size = min(end - start, max(_BLOCK, len(rest)))
@@ -140,15 +143,16 @@ def _backwards(file: BinaryIO, start: int) -> Iterator[bytes]:
 
 
 class _Appender:
+    """Appends to a journal file, first repairing a last line that a crash left incomplete."""
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = open(path, "r+b", buffering=0)  # noqa: SIM115
-        self._named = False
+        self._parents_synced = False
         try:
             tail = next(_backwards(self._file, 0))
             self._size = os.fstat(self._file.fileno()).st_size
             self._torn = bool(tail)
-            if tail and (glance(tail) or len(tail) == self._size):
+            if tail and (preview_event(tail) or len(tail) == self._size):
                 self._append(b"\n")  # a whole line, as an editor may leave it
             elif tail:
                 self._size -= len(tail)
@@ -181,11 +185,11 @@ class _Appender:
             done += os.pwrite(fd, data[done:], self._size + done)
         if sync:
             os.fsync(fd)
-            if not self._named:
-                # A new file is found after a power cut only if the folders above it were synced too.
+            if not self._parents_synced:
+                # A new file survives a power cut only if its parent directories are synced too.
                 for folder in self._path.parents[:2]:
                     with contextlib.suppress(OSError):  # some file systems cannot
                         sync_path(folder)
-                self._named = True
+                self._parents_synced = True
         self._size += done
         self._torn = False

@@ -1,13 +1,13 @@
-"""One writer to a session. The kernel holds the lock, so it ends with its process, however that ends."""
+"""Allows one writer for each session. The kernel releases the lock when its process ends, in any way."""
 
 import contextlib
-import fcntl
 import functools
 import os
 import time
 from pathlib import Path
 
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
+from jumar.util.locks import lock, unlock
 
 _NAME = "lock"
 _TRIES = 500
@@ -18,26 +18,29 @@ class SessionBusy(UsageError):
 
 
 class SessionLock:
+    """Locks a directory exclusively until `release`. Raises `SessionBusy` if it is taken."""
     def __init__(self, folder: Path) -> None:
-        self._fd, self._all_held = -1, _held_locks()
+        self._all_held = _held_locks()
         for _ in range(_TRIES):
             self._fd = os.open(folder / _NAME, os.O_RDWR | os.O_CREAT, 0o600)
             try:
-                # A file with no name belongs to a session that was deleted while we waited.
-                if _take(self._fd, fcntl.LOCK_EX) and os.fstat(self._fd).st_nlink:
+                # An unlinked file belongs to a session that was deleted in the meantime.
+                if lock(self._fd, wait=False) and os.fstat(self._fd).st_nlink:
                     self._all_held.add(self)
                     return
-                only_watched = _take(self._fd, fcntl.LOCK_SH)  # `is_locked` holds it for a moment
+                # `is_locked` takes a shared lock for a moment, which is worth waiting for.
+                only_probed = lock(self._fd, shared=True, wait=False)
             except BaseException:
                 self.release()
                 raise
             self.release()
-            if not only_watched:
+            if not only_probed:
                 break
             time.sleep(0.002)
         raise SessionBusy(
-            f"Session {folder.name} is in use by another run of jumar. "
-            "Wait for that one to end, or add --fork-session to go on in a copy."
+            f"Session {folder.name} is in use by another run of jumar. Wait for that one to end, or add ",
+            Flag("--fork-session"),
+            " to continue in a copy.",
         )
 
     @property
@@ -47,7 +50,7 @@ class SessionLock:
     def release(self) -> None:
         if self.held:
             with contextlib.suppress(OSError):
-                fcntl.flock(self._fd, fcntl.LOCK_UN)  # also for a child that is between fork and exec
+                unlock(self._fd)
             self._forget()
 
     def _forget(self) -> None:
@@ -59,15 +62,15 @@ class SessionLock:
 
 @functools.cache
 def _held_locks() -> set[SessionLock]:
-    """A program that we start loses their descriptors by itself, but a bare fork would keep them.
+    """Return this process's locks, which a forked child drops. (An exec closes them by itself.)
 
-    A fork's handler can never be taken back, so there is one for the whole process.
+    A fork handler cannot be unregistered, so there is one for the whole process.
     """
     held: set[SessionLock] = set()
 
     def forget_all() -> None:
-        for lock in list(held):
-            lock._forget()
+        for session_lock in list(held):
+            session_lock._forget()
 
     os.register_at_fork(after_in_child=forget_all)
     return held
@@ -76,17 +79,9 @@ def _held_locks() -> set[SessionLock]:
 def is_locked(folder: Path) -> bool:
     try:
         with open(folder / _NAME, "rb", buffering=0) as file:
-            if not _take(file.fileno(), fcntl.LOCK_SH):
+            if not lock(file, shared=True, wait=False):
                 return True
-            fcntl.flock(file, fcntl.LOCK_UN)
+            unlock(file)
             return False
     except (FileNotFoundError, NotADirectoryError):
         return False
-
-
-def _take(fd: int, kind: int) -> bool:
-    try:
-        fcntl.flock(fd, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

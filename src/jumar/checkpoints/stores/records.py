@@ -1,4 +1,4 @@
-"""The JSON Lines form of a session: a header that names the format, then one event to the line."""
+"""The JSON Lines format of a session: a header that names the format, then one event on each line."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,25 +11,27 @@ from jumar.util.errors import JournalError
 from jumar.util.text import printable, shorten
 
 FORMAT = 1
-UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-_TITLE = 80
-_LATEST = 1e11
-Time = Annotated[float, msgspec.Meta(ge=0, lt=_LATEST)]
-"""One that a calendar can show."""
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_MAX_TITLE_CHARS = 80
+_MAX_TIME = 1e11
+Time = Annotated[float, msgspec.Meta(ge=0, lt=_MAX_TIME)]
+"""A Unix time that `datetime` can represent."""
 
 
-class _Version(msgspec.Struct, frozen=True):
+class _FormatVersion(msgspec.Struct, frozen=True):
+    """The part of the header that every format version has."""
     jumar_journal: int
 
 
-class Header(_Version, frozen=True):
+class JournalHeader(_FormatVersion, frozen=True):
+    """The first line of a journal."""
     session_id: str
     workspace: str
     created: Time
 
 
-class Glance(msgspec.Struct):
-    """As much of any event as a list of sessions needs."""
+class EventPreview(msgspec.Struct):
+    """The fields of any event that a list of sessions needs."""
 
     type: str
     id: int
@@ -41,77 +43,81 @@ def is_id(text: str) -> bool:
 
 
 def is_time(seconds: float) -> bool:
-    return 0 <= seconds < _LATEST
+    return 0 <= seconds < _MAX_TIME
 
 
-def glance(record: bytes) -> Glance | None:
+def preview_event(record: bytes) -> EventPreview | None:
     try:
-        return msgspec.json.decode(record, type=Glance)
-    except UNDECODABLE:
+        return msgspec.json.decode(record, type=EventPreview)
+    except DECODE_ERRORS:
         return None
 
 
 def title(events: Iterable[Event]) -> str | None:
-    """None until there is a prompt."""
+    """Return the first prompt, shortened to one line. None if there is no prompt yet."""
     for event in events:
         if isinstance(event, TurnStarted):
-            return shorten(" ".join(event.prompt.split(maxsplit=_TITLE)), _TITLE)
+            return shorten(" ".join(event.prompt.split(maxsplit=_MAX_TITLE_CHARS)), _MAX_TITLE_CHARS)
     return None
 
 
-def newer(source: object, sign: str) -> JournalError:
-    return JournalError(f"{source} was written by a newer jumar ({sign}). Upgrade jumar to open it.")
+def newer(source: object, evidence: str) -> JournalError:
+    """Return the error for data that a newer jumar wrote."""
+    return JournalError(f"{source} was written by a newer jumar ({evidence}). Upgrade jumar to open it.")
 
 
-def decode_header(record: bytes, source: object) -> Header:
+def decode_header(record: bytes, source: object) -> JournalHeader:
     try:
-        version = msgspec.json.decode(record, type=_Version).jumar_journal
+        version = msgspec.json.decode(record, type=_FormatVersion).jumar_journal
         if version > FORMAT:
             raise newer(source, f"format {version}; this one reads {FORMAT}")
         if version == FORMAT:
-            return msgspec.json.decode(record, type=Header)
+            return msgspec.json.decode(record, type=JournalHeader)
         cause = f"there is no format {version}"
-    except UNDECODABLE as error:
-        cause = _worded(error)
+    except DECODE_ERRORS as error:
+        cause = _error_text(error)
     raise JournalError(f"{source} is not a jumar journal: its first line is not a header ({cause}).")
 
 
 def decode_events(records: Sequence[bytes], source: object, after: int = 0) -> list[Event]:
+    """Decode and validate the records that follow event number `after`."""
     decode = msgspec.json.Decoder(Event).decode
     events: list[Event] = []
-    for place, record in enumerate(records, after + 1):
+    for position, record in enumerate(records, after + 1):
         try:
             event = decode(record)
-        except UNDECODABLE as error:
+        except DECODE_ERRORS as error:
             known = {kind.__struct_config__.tag for kind in get_args(Event)}
-            if (seen := glance(record)) and seen.type not in known:
-                sign = f"event {place} has the unknown type {shorten(seen.type, 60)!r}"
-                raise newer(source, sign) from None
-            raise _damaged(source, place, _worded(error)) from None
-        if fault := misplaced(event, place):
-            raise _damaged(source, place, fault)
+            preview = preview_event(record)
+            if preview and preview.type not in known:
+                evidence = f"event {position} has the unknown type {shorten(preview.type, 60)!r}"
+                raise newer(source, evidence) from None
+            raise _damaged(source, position, _error_text(error)) from None
+        if cause := position_error(event, position):
+            raise _damaged(source, position, cause)
         events.append(event)
     return events
 
 
-def misplaced(event: Event, place: int) -> str:
-    if event.id != place:
+def position_error(event: Event, position: int) -> str:
+    """Return why the event is invalid at this position, or ""."""
+    if event.id != position:
         return f"the event in that place has the id {event.id}"
-    if not 0 <= event.parent < place:
+    if not 0 <= event.parent < position:
         return f"its parent, {event.parent}, does not come before it"
-    if isinstance(event, ApprovalAnswered) and not 0 < event.asked < place:
+    if isinstance(event, ApprovalAnswered) and not 0 < event.asked < position:
         return f"its question, {event.asked}, does not come before it"
     if not is_time(event.at):
-        return f"its time, {event.at}, is none that a calendar has"
+        return f"its time, {event.at}, is out of range"
     return ""
 
 
-def _worded(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     return printable(shorten(str(error), 200))
 
 
-def _damaged(source: object, place: int, cause: str) -> JournalError:
+def _damaged(source: object, position: int, cause: str) -> JournalError:
     return JournalError(
-        f"{source} is damaged at event {place}: {cause}. "
-        "Mend that event, or remove it and those after it, to go on with the rest."
+        f"{source} is damaged at event {position}: {cause}. "
+        "Fix that event, or remove it and those after it, to continue with the rest."
     )

@@ -1,7 +1,6 @@
-"""Many sessions in one database, which any number of processes may write at once: sessions.db."""
+"""Stores many sessions in one database, sessions.db, which any number of processes may write at once."""
 
 import contextlib
-import fcntl
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -11,17 +10,19 @@ from typing import Any
 import msgspec
 
 from jumar.checkpoints.stores import records
-from jumar.checkpoints.stores.records import Header, Time
-from jumar.checkpoints.stores.store import Stored, Warn, Writer, sync_path, unreadable, unwritable
+from jumar.checkpoints.stores.records import JournalHeader, Time
+from jumar.checkpoints.stores.store import Stored, Warn, JournalWriter, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
+from jumar.util.files import open_fd
+from jumar.util.locks import lock, unlock
 
 FORMAT = 1
-_APPLICATION = int.from_bytes(b"jumr")
-_PATIENCE = 30
+_APPLICATION_ID = int.from_bytes(b"jumr")
+_BUSY_SECONDS = 30
 _SCHEMA = f"""
 BEGIN;
-PRAGMA application_id = {_APPLICATION};
+PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE sessions (
     key INTEGER PRIMARY KEY,
@@ -49,10 +50,10 @@ FROM sessions s LEFT JOIN events e
 """
 
 _Row = tuple[str, str, Time, Any, str, int, int]
-Fault = Callable[[Path, object], JournalError]
 
 
 class SqliteStore:
+    """The `JournalStore` that uses one SQLite database for all sessions."""
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -67,23 +68,23 @@ class SqliteStore:
         with self._transaction() as db:
             return [id for (id,) in db.execute("SELECT id FROM sessions") if isinstance(id, str)]
 
-    def create(self, header: Header, events: Sequence[Event], bodies: Sequence[bytes], /) -> None:
-        with _faults(self._path, unwritable):
-            _make(self._path)
+    def create(self, header: JournalHeader, events: Sequence[Event], bodies: Sequence[bytes], /) -> None:
+        with _journal_errors(self._path, unwritable):
+            _create_database(self._path)
         row = header.session_id, header.jumar_journal, header.workspace, header.created, records.title(events)
         with self._transaction(write=True) as db:
             key = db.execute("INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
             rows = ((key, event.id, event.at, body) for event, body in zip(events, bodies, strict=True))
             db.executemany(_INSERT, rows)
 
-    def writer(self, id: str) -> Writer:
-        with _faults(self._path, unwritable), contextlib.ExitStack() as on_failure:
+    def writer(self, id: str) -> JournalWriter:
+        with _journal_errors(self._path, unwritable), contextlib.ExitStack() as on_failure:
             db = on_failure.enter_context(contextlib.closing(_connect(self._path)))
             key, _ = self._session(db, id)
             on_failure.pop_all()
         return _Inserter(self._path, db, key)
 
-    def load(self, id: str, after: int = 0) -> tuple[Header, list[bytes]]:
+    def load(self, id: str, after: int = 0) -> tuple[JournalHeader, list[bytes]]:
         with self._transaction() as db:
             key, header = self._session(db, id)
             query = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND id > ? ORDER BY id"
@@ -94,14 +95,14 @@ class SqliteStore:
             return self._describe(db, id)
 
     def sessions(self, workspace: str | None, warn: Warn) -> list[Stored]:
-        found = []
+        summaries = []
         with self._transaction() as db:
             for row in db.execute(f"{_LIST} WHERE :at IS NULL OR workspace = :at", {"at": workspace}):
                 try:
-                    found.append(self._stored(row))
+                    summaries.append(self._summary(row))
                 except JournalError as error:
                     warn(str(error))
-        return found
+        return summaries
 
     def move(self, id: str, workspace: str) -> None:
         with self._transaction(write=True) as db:
@@ -112,42 +113,43 @@ class SqliteStore:
             db.execute("DELETE FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?)", (id,))
             db.execute("DELETE FROM sessions WHERE id = ?", (id,))
 
-    def _session(self, db: sqlite3.Connection, id: str) -> tuple[int, Header]:
-        stored = self._describe(db, id)
+    def _session(self, db: sqlite3.Connection, id: str) -> tuple[int, JournalHeader]:
+        summary = self._describe(db, id)
         (key,) = db.execute("SELECT key FROM sessions WHERE id = ?", (id,)).fetchone()
-        return key, Header(records.FORMAT, id, stored.workspace, stored.created)
+        return key, JournalHeader(records.FORMAT, id, summary.workspace, summary.created)
 
     def _describe(self, db: sqlite3.Connection, id: str) -> Stored:
         if not (row := db.execute(f"{_LIST} WHERE s.id = ?", (id,)).fetchone()):
             raise JournalError(f"Session {id} has been deleted. `jumar sessions` lists the others.")
-        return self._stored(row)
+        return self._summary(row)
 
-    def _stored(self, row: tuple[object, ...]) -> Stored:
+    def _summary(self, row: tuple[object, ...]) -> Stored:
         source = f"Session {row[0]} in {self._path}"
         if isinstance(version := row[-1], int) and version > records.FORMAT:
             raise records.newer(source, f"format {version}; this one reads {records.FORMAT}")
         try:  # SQLite lets any column hold anything
             id, workspace, created, last, title, events, _ = msgspec.convert(row, _Row)
         except msgspec.ValidationError as error:
-            raise JournalError(f"{source} is damaged: {error}. Mend its row, or delete it.") from None
+            raise JournalError(f"{source} is damaged: {error}. Fix its row, or delete it.") from None
         updated = last if isinstance(last, float) and last and records.is_time(last) else created
         return Stored(id, "sqlite", workspace, created, updated, title, events)
 
     @contextlib.contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        fault = unwritable if write else unreadable
-        with _faults(self._path, fault), contextlib.closing(_connect(self._path)) as db, db:
+        make_error = unwritable if write else unreadable
+        with _journal_errors(self._path, make_error), contextlib.closing(_connect(self._path)) as db, db:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
 
 
 class _Inserter:
+    """Appends one session's events over a connection of its own."""
     def __init__(self, path: Path, db: sqlite3.Connection, key: int) -> None:
         self._path, self._db, self._key = path, db, key
         self._syncs = False
 
     def write(self, event: Event, record: bytes, *, sync: bool) -> None:
-        with _faults(self._path, unwritable), self._db as db:
+        with _journal_errors(self._path, unwritable), self._db as db:
             if sync != self._syncs:
                 db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
@@ -157,37 +159,39 @@ class _Inserter:
             db.execute(_INSERT, (self._key, event.id, event.at, record))
 
     def close(self) -> None:
-        with _faults(self._path, unwritable), contextlib.closing(self._db):  # noqa: SIM117
+        with _journal_errors(self._path, unwritable), contextlib.closing(self._db):  # noqa: SIM117
             # Only the last connection's close syncs by itself. SQLite holds no lock on this file.
             with contextlib.suppress(FileNotFoundError):
                 sync_path(Path(f"{self._path}-wal"))
 
 
 @contextlib.contextmanager
-def _faults(path: Path, fault: Fault) -> Iterator[None]:
+def _journal_errors(path: Path, make_error: Callable[[Path, object], JournalError]) -> Iterator[None]:
+    """Turn database and OS errors into a `JournalError`."""
     try:
         yield
     except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
             raise JournalError(
-                f"Another program has kept {path} locked for {_PATIENCE} seconds. Close it, then resume."
+                f"Another program has kept {path} locked for {_BUSY_SECONDS} seconds. Close it, then resume."
             ) from None
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            fault = unwritable  # even a reader has to make the log's index
-        raise fault(path, error) from None
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            make_error = unwritable  # even a reader has to write the WAL index
+        raise make_error(path, error) from None
     except UnicodeDecodeError:  # in SQLite's own message, which quotes the damage
-        raise fault(path, "it is malformed") from None
+        raise make_error(path, "it is malformed") from None
     except OSError as error:
-        raise fault(path, error.strerror) from None
+        raise make_error(path, error.strerror) from None
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     address = f"{path.absolute().as_uri()}?mode=rw"
-    db = sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
     try:
         (application,) = db.execute("PRAGMA application_id").fetchone()
         (version,) = db.execute("PRAGMA user_version").fetchone()
-        if application != _APPLICATION:
+        if application != _APPLICATION_ID:
             raise JournalError(f"{path} is not jumar's database of sessions. Move it out of the way.")
         if version > FORMAT:
             raise records.newer(path, f"format {version}; this one reads {FORMAT}")
@@ -199,22 +203,19 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _make(path: Path) -> None:
-    """The database appears whole, so nobody meets it without its tables or before it is in WAL mode."""
+def _create_database(path: Path) -> None:
+    """Create the database atomically, so that no process sees it without its tables or WAL mode."""
     if path.exists():
         return
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with open_fd(path.parent, os.O_RDONLY) as folder, contextlib.ExitStack() as stack:
+        lock(folder)
+        stack.callback(unlock, folder)
         if path.exists():
             return
-        for leftover in path.parent.glob(f"{path.name}-*"):  # a killed draft, or a removed database's log
+        for leftover in path.parent.glob(f"{path.name}-*"):  # a killed draft, or a removed database's WAL
             leftover.unlink()
         draft = Path(f"{path}-new")
         draft.touch(0o600)
         with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
             db.executescript(_SCHEMA)
         draft.rename(path)
-    finally:
-        fcntl.flock(folder, fcntl.LOCK_UN)
-        os.close(folder)

@@ -1,4 +1,4 @@
-"""What a store does. It keeps each event as the bytes that it was given, and `Stores` does the locking."""
+"""The interface that the JSON and SQLite journal stores implement."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,15 +7,17 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from jumar.checkpoints.stores.records import Header
+from jumar.checkpoints.stores.records import JournalHeader
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
+from jumar.util.files import open_fd
 
 StoreName = Literal["json", "sqlite"]
 Warn = Callable[[str], None]
 
 
 class Stored(Struct, frozen=True):
+    """What a list of sessions shows about one stored session."""
     id: str
     store: StoreName
     workspace: str
@@ -27,7 +29,8 @@ class Stored(Struct, frozen=True):
     events: int
 
 
-class Writer(Protocol):
+class JournalWriter(Protocol):
+    """Appends to one stored session."""
     def write(self, event: Event, record: bytes, *, sync: bool) -> None:
         """Store all of the record, or none of it."""
         ...
@@ -35,36 +38,34 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
-class Store(Protocol):
+class JournalStore(Protocol):
+    """Keeps each event as the bytes that it was given. The caller does the locking."""
     def path(self, id: str) -> Path: ...
 
     def has(self, id: str) -> bool: ...
 
     def ids(self) -> list[str]: ...
 
-    def create(self, header: Header, events: Sequence[Event], records: Sequence[bytes], /) -> None: ...
+    def create(self, header: JournalHeader, events: Sequence[Event], records: Sequence[bytes], /) -> None: ...
 
-    def writer(self, id: str) -> Writer: ...
+    def writer(self, id: str) -> JournalWriter: ...
 
-    def load(self, id: str, after: int = 0) -> tuple[Header, list[bytes]]: ...
+    def load(self, id: str, after: int = 0) -> tuple[JournalHeader, list[bytes]]: ...
 
     def describe(self, id: str) -> Stored: ...
 
     def sessions(self, workspace: str | None, warn: Warn) -> list[Stored]: ...
 
     def move(self, id: str, workspace: str) -> None:
-        """Earlier writers must not be used again."""
+        """Change the workspace in the session's header. Earlier writers must not be used again."""
         ...
 
     def delete(self, id: str) -> None: ...
 
 
 def sync_path(path: Path) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
+    with open_fd(path, os.O_RDONLY) as fd:
         os.fsync(fd)
-    finally:
-        os.close(fd)
 
 
 def unwritable(path: Path, cause: object) -> JournalError:

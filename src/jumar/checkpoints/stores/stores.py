@@ -1,4 +1,4 @@
-"""Both stores behind one interface. A session is known by its id, whichever store has it."""
+"""Gives access to stored sessions by id, whichever store holds them."""
 
 import contextlib
 import os
@@ -10,18 +10,23 @@ from typing import BinaryIO
 
 import msgspec
 
+from jumar.checkpoints.stores.exports import read_export
 from jumar.checkpoints.stores.journal import OpenJournal, encode
 from jumar.checkpoints.stores.json_store import JsonStore
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
-from jumar.checkpoints.stores.records import FORMAT, Header, decode_events, is_id
-from jumar.checkpoints.stores.store import Store, Stored, StoreName, Warn, unwritable
+from jumar.checkpoints.stores.records import FORMAT, JournalHeader, decode_events, is_id
+from jumar.checkpoints.stores.store import JournalStore, Stored, StoreName, Warn, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError, UsageError
 from jumar.util.text import join_truncated, replace_surrogates, shorten
 
 
 class Stores:
-    """Only `find` takes a prefix. What needs a stored session raises `UsageError` for an unknown id."""
+    """Creates, opens, lists and deletes the journals in a state directory.
+
+    Only `find` accepts a prefix of an id. A method that needs a stored session raises `UsageError` for an
+    unknown id.
+    """
 
     def __init__(self, state: Path) -> None:
         self._state = state
@@ -29,62 +34,62 @@ class Stores:
         self._json = JsonStore(state / "sessions")
 
     def create(self, store: StoreName, id: str, workspace: str, events: Iterable[Event] = ()) -> OpenJournal:
-        """The session appears with all of its events, numbered from 1, or not at all."""
+        """Create a session atomically with all of `events`, which must be numbered from 1."""
         events = list(events)
-        records = [encode(event, place) for place, event in enumerate(events, 1)]
-        header = Header(FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
+        records = [encode(event, position) for position, event in enumerate(events, 1)]
+        header = JournalHeader(FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
         return self._create(store, header, events, records)
 
     def open(self, id: str) -> tuple[OpenJournal, list[Event]]:
-        """Take the session for writing, or raise `SessionBusy`."""
-        store = self._holder(id)
+        """Open the session for writing, or raise `SessionBusy`."""
+        store = self._store_of(id)
         with self._locking(id) as lock:
             events = self._events(store, id)
             return OpenJournal(store.writer(id), lock, len(events)), events
 
     def move(self, id: str, journal: OpenJournal, workspace: str) -> None:
-        """List the open session under the folder where it now works."""
-        store = self._holder(id)
+        """Record that the open session now works in another directory."""
+        store = self._store_of(id)
         if store.describe(id).workspace != replace_surrogates(workspace):
             store.move(id, replace_surrogates(workspace))
-            journal.write_through(store.writer(id))
+            journal.replace_writer(store.writer(id))
 
     def read(self, id: str, after: int = 0) -> list[Event]:
-        """The events that follow the one numbered `after`. Another process may be writing."""
-        return self._events(self._holder(id), id, max(after, 0))
+        """Return the events that follow the one numbered `after`. Another process may be writing."""
+        return self._events(self._store_of(id), id, max(after, 0))
 
     def has(self, id: str) -> bool:
-        """A broken database holds none."""
+        """Whether the session exists. A broken database counts as empty."""
         with contextlib.suppress(JournalError):
-            return is_id(id) and any(store.has(id) for store in self._present())
+            return is_id(id) and any(store.has(id) for store in self._existing_stores())
         return False
 
     def busy(self, id: str) -> bool:
         return is_locked(self._folder(id))
 
     def sessions(self, workspace: str | None = None, warn: Warn = lambda _: None) -> list[Stored]:
-        """Latest activity first. `warn` hears of each session or database that cannot be listed."""
-        found = []
-        for store in self._present():
+        """List sessions, latest activity first. `warn` is called for each that cannot be listed."""
+        summaries = []
+        for store in self._existing_stores():
             try:
-                found += store.sessions(replace_surrogates(workspace), warn)
+                summaries += store.sessions(replace_surrogates(workspace), warn)
             except JournalError as error:
                 warn(str(error))
-        return sorted(found, key=lambda stored: (stored.updated, stored.created, stored.id), reverse=True)
+        return sorted(summaries, key=lambda summary: (summary.updated, summary.created, summary.id), reverse=True)
 
     def find(self, id_or_prefix: str) -> Stored:
-        wanted = _checked(id_or_prefix.strip())
+        wanted = _validate_id(id_or_prefix.strip())
         if self._json.has(wanted):
             return self._json.describe(wanted)
-        matches: dict[str, Store] = {}
-        fault: Exception = _unknown(wanted)
-        for store in self._present():
+        matches: dict[str, JournalStore] = {}
+        failure: Exception = _unknown_session(wanted)
+        for store in self._existing_stores():
             try:
                 matches |= {id: store for id in store.ids() if id.lower().startswith(wanted.lower())}
             except JournalError as error:
-                fault = error
+                failure = error
         if not matches:
-            raise fault
+            raise failure
         if len(matches) > 1 and wanted not in matches:
             raise UsageError(
                 f"Several sessions begin with {wanted}: {join_truncated(sorted(matches))}. Give more of it."
@@ -94,14 +99,14 @@ class Stores:
 
     def delete(self, id: str) -> None:
         """Remove the session and its folder, even if it is damaged. Raises `SessionBusy`."""
-        store = self._holder(id)
+        store = self._store_of(id)
         with self._locking(id) as lock:
             store.delete(id)
             shutil.rmtree(self._folder(id), ignore_errors=True)
             lock.release()
 
     def folder(self, id: str) -> Path:
-        """Make the session's private folder."""
+        """Create and return the session's private directory."""
         folder = self._folder(id)
         try:
             for path in (self._state, folder.parent, folder):
@@ -111,30 +116,28 @@ class Stores:
         return folder
 
     def path(self, id: str) -> Path:
-        return self._holder(id).path(id)
+        return self._store_of(id).path(id)
 
     def export(self, id: str) -> Iterator[bytes]:
-        """Lines with their newlines. Events go out as they are stored, so damaged ones can be mended."""
-        header, records = self._holder(id).load(id)
+        """Return the journal's lines. Events are not decoded, so a damaged one can be exported and fixed."""
+        header, records = self._store_of(id).load(id)
         return (record + b"\n" for record in (msgspec.json.encode(header), *records))
 
     def import_(self, data: Iterable[bytes] | BinaryIO, store: StoreName, marker: str = "") -> Stored:
-        """A file named `marker` is in the session's folder before the session exists."""
-        from jumar.checkpoints.stores.exports import read_export
-
+        """Import an export. A file named `marker` is created in its directory before the session exists."""
         header, events, records = read_export(data)
         self._create(store, header, events, records, marker).close()
-        return self._named(store).describe(header.session_id)
+        return self._store_named(store).describe(header.session_id)
 
     def _create(
         self,
         name: StoreName,
-        header: Header,
+        header: JournalHeader,
         events: Sequence[Event],
         records: Sequence[bytes],
         marker: str = "",
     ) -> OpenJournal:
-        id, store = header.session_id, self._named(name)
+        id, store = header.session_id, self._store_named(name)
         with self._locking(id) as lock:
             if self.has(id):
                 raise UsageError(
@@ -148,7 +151,7 @@ class Stores:
 
     @contextlib.contextmanager
     def _locking(self, id: str) -> Iterator[SessionLock]:
-        """The lock stays held unless the block fails."""
+        """Take the session's lock. It stays held after the block, unless the block fails."""
         try:
             lock = SessionLock(self.folder(id))
         except OSError as error:
@@ -159,25 +162,25 @@ class Stores:
             lock.release()
             raise
 
-    def _events(self, store: Store, id: str, after: int = 0) -> list[Event]:
+    def _events(self, store: JournalStore, id: str, after: int = 0) -> list[Event]:
         return decode_events(store.load(id, after)[1], f"Session {id} in {store.path(id)}", after)
 
     def _folder(self, id: str) -> Path:
-        return self._state / "sessions" / _checked(id)
+        return self._state / "sessions" / _validate_id(id)
 
-    def _holder(self, id: str) -> Store:
-        _checked(id)
-        for store in self._present():
+    def _store_of(self, id: str) -> JournalStore:
+        _validate_id(id)
+        for store in self._existing_stores():
             if store.has(id):
                 return store
-        raise _unknown(id)
+        raise _unknown_session(id)
 
-    def _present(self) -> Iterator[Store]:
+    def _existing_stores(self) -> Iterator[JournalStore]:
         yield self._json
         if os.path.exists(self._database):
-            yield self._named("sqlite")
+            yield self._store_named("sqlite")
 
-    def _named(self, name: StoreName) -> Store:
+    def _store_named(self, name: StoreName) -> JournalStore:
         if name == "json":
             return self._json
         if name != "sqlite":
@@ -187,7 +190,7 @@ class Stores:
         return SqliteStore(self._database)
 
 
-def _checked(id: str) -> str:
+def _validate_id(id: str) -> str:
     if not is_id(id):
         raise UsageError(
             f"{shorten(id, 60)!r} is not a session's id, which has up to 128 letters, digits, dots, dashes "
@@ -196,5 +199,5 @@ def _checked(id: str) -> str:
     return id
 
 
-def _unknown(id: str) -> UsageError:
+def _unknown_session(id: str) -> UsageError:
     return UsageError(f"There is no session {id}. `jumar sessions` lists them.")

@@ -12,10 +12,11 @@ from typing import Annotated, Literal, Protocol
 from msgspec import Meta, Struct
 
 Author = Literal["agent", "user", "unsure"]
-"""`unsure`: a background job was running, or the session was killed, so it may have been either."""
+"""Who made a change. `unsure` means that a background job was running, or the session was killed."""
 
 
 class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The mode and content digest of one file, symlink or directory."""
     mode: Annotated[int, Meta(ge=0, le=0xFFFF)]
     """As in `st_mode`, so it tells a file from a link or a folder."""
     digest: str = ""
@@ -28,14 +29,14 @@ class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Delta(Struct, frozen=True, omit_defaults=True):
-    """None stands for a path that does not exist."""
+    """A change to one path. None stands for a path that does not exist."""
 
     name: str
     """The path, with each byte that is not UTF-8 as NUL and two hex digits, so that JSON can hold it."""
     before: FileState | None = None
     after: FileState | None = None
     hidden: bool = False
-    """Read-denied, so its content is never shown."""
+    """Whether reading the file is denied, so that its content is never shown."""
 
     @classmethod
     def of(cls, path: str, before: FileState | None, after: FileState | None) -> "Delta":
@@ -55,17 +56,20 @@ class Delta(Struct, frozen=True, omit_defaults=True):
 
 
 class Snapshot:
-    """Only the newest holds the whole tree. An older one holds how it differs from the next."""
+    """The state of every tracked path at one moment.
+
+    Only the newest snapshot holds the whole tree. An older one holds how it differs from the next.
+    """
 
     def __init__(self, entries: dict[str, FileState], left_out: frozenset[str] = frozenset()) -> None:
         self._entries = entries
         self._next: Snapshot | None = None
         self._differences: dict[str, FileState | None] = {}
         self.left_out = left_out
-        """Folders that were not looked into. Nothing is known of what they hold."""
+        """Directories that were not scanned. Nothing is known of their content."""
 
     def advanced(self, changes: Mapping[str, FileState | None], left_out: frozenset[str]) -> "Snapshot":
-        """The snapshot that follows this one, the newest, at the cost of what changed."""
+        """Return the next snapshot, at a cost in proportion to `changes`. Only for the newest."""
         assert self._next is None
         entries = self._entries
         self._differences = {
@@ -78,20 +82,21 @@ class Snapshot:
         return self._next
 
     def except_for(self, states: Mapping[str, FileState | None]) -> "Snapshot":
+        """Return a view of this snapshot in which these paths have other states."""
         other = Snapshot(self._entries, self.left_out)
         other._next, other._differences = self, dict(states)
         return other
 
     def get(self, path: str) -> FileState | None:
-        for snapshot in self._onwards():
+        for snapshot in self._self_and_later():
             if path in snapshot._differences:
                 return snapshot._differences[path]
         return self._entries.get(path)
 
     def entries(self) -> dict[str, FileState]:
-        """Every file, link and folder. This costs the size of the tree."""
+        """Return every file, symlink and directory. This copies the whole tree."""
         entries = dict(self._entries)
-        for snapshot in reversed(list(self._onwards())):
+        for snapshot in reversed(list(self._self_and_later())):
             _apply(snapshot._differences, entries)
         return entries
 
@@ -99,6 +104,7 @@ class Snapshot:
         return [path for path, state in self.entries().items() if not state.is_folder]
 
     def covers(self, path: str) -> bool:
+        """Whether the path lies outside every left-out directory."""
         while self.left_out and path.strip("/"):
             path = os.path.dirname(path)
             if path in self.left_out:
@@ -106,9 +112,9 @@ class Snapshot:
         return True
 
     def deltas(self, later: "Snapshot") -> list[Delta]:
-        """What both cover and differ in, sorted by path."""
+        """Return the differences in the paths that both snapshots cover, sorted by path."""
         old: dict[str, FileState | None] = {}
-        for snapshot in self._onwards():
+        for snapshot in self._self_and_later():
             if snapshot is later:
                 new = {path: later.get(path) for path in old}
                 break
@@ -123,7 +129,7 @@ class Snapshot:
             if self.covers(path) and later.covers(path)
         ]
 
-    def _onwards(self) -> Iterator["Snapshot"]:
+    def _self_and_later(self) -> Iterator["Snapshot"]:
         snapshot: Snapshot | None = self
         while snapshot is not None:
             yield snapshot
@@ -139,36 +145,38 @@ def _apply(changes: Mapping[str, FileState | None], entries: dict[str, FileState
 
 
 def changed_paths(before: Snapshot, after: Snapshot) -> list[str]:
-    """Of files and links."""
+    """Return the files and symlinks that differ, without directories."""
     return [delta.path for delta in before.deltas(after) if not delta.is_of_a_folder]
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True):
+    """A changed file and its diff, as reports show it."""
     path: str
     kind: Literal["added", "modified", "deleted"]
     diff: str = ""
     role: Literal["source", "test", "runner"] = "source"
-    """Changes to tests and to the runner's configuration are reported apart."""
+    """Changes to tests and to the test runner's configuration are reported separately."""
 
 
 class Snapshots(Protocol):
+    """Takes, describes and restores snapshots of a session's workspace."""
     async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
-        """What has changed since the last one goes into the journal as that author's work.
+        """Take a snapshot, and journal the changes since the last one as `author`'s.
 
-        `thorough` looks at every file, and so sees what a change journal can miss.
+        `thorough` checks every file, and so finds changes that the file watcher can miss.
         """
         ...
 
     def working(self, now: bool) -> None:
-        """Whether something of the agent's may be changing files, for a session that is killed meanwhile."""
+        """Record whether the agent may be changing files, in case the session is killed meanwhile."""
         ...
 
     def content(self, state: FileState | None) -> bytes | None:
-        """What a file held, or None when it did not exist or is not stored."""
+        """Return what a file held, or None if it did not exist or is not stored."""
         ...
 
     def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
-        """Of files and links, with their diffs."""
+        """Return the changed files and symlinks with their diffs."""
         ...
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:

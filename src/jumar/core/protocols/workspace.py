@@ -11,16 +11,17 @@ from msgspec import Struct
 from jumar.util.patterns import PathPatterns
 
 Sink = Callable[[bytes], None]
-"""Takes a process's output as it comes."""
+"""Receives a process's output as it arrives."""
 
 
 class Exit(Struct, frozen=True):
+    """How a command ended."""
     code: int
     """128 + N after signal N."""
     stages: tuple[int, ...] = ()
-    """The status of each stage of a script's last pipeline."""
+    """The exit status of each command in a script's last pipeline, as in bash's PIPESTATUS."""
     cwd: str | None = None
-    """Where a script's shell ended."""
+    """The shell's working directory when the script ended."""
 
 
 def failed_stages(stages: Sequence[int]) -> bool:
@@ -33,7 +34,7 @@ class Process(Protocol):
 
     @property
     def alive(self) -> bool:
-        """Whether any of them still runs, the command itself or what it left behind."""
+        """Whether the command or any of its descendants is still running."""
         ...
 
     async def wait(self) -> Exit:
@@ -41,12 +42,15 @@ class Process(Protocol):
         ...
 
     async def stop(self) -> None:
-        """End them all, within a second."""
+        """Kill the command and its descendants, within a second."""
         ...
 
 
 class Workspace(Protocol):
-    """File methods raise `AccessDenied` where the policy forbids, and `OSError` as the system does."""
+    """Gives access to a project's files and runs commands, under the sandbox policy.
+
+    File methods raise `AccessDenied` where the policy forbids, and `OSError` as the system does.
+    """
 
     @property
     def root(self) -> Path: ...
@@ -63,7 +67,7 @@ class Workspace(Protocol):
 
     @property
     def environment(self) -> Mapping[str, str]:
-        """What commands get."""
+        """The environment variables that commands get."""
         ...
 
     @property
@@ -82,7 +86,7 @@ class Workspace(Protocol):
         ...
 
     def resolve(self, path: str) -> Path:
-        """The absolute path behind all symlinks. A relative one starts at the root."""
+        """Return the absolute path with all symlinks resolved. A relative path starts at the root."""
         ...
 
     def can_read(self, path: Path) -> bool: ...
@@ -96,7 +100,7 @@ class Workspace(Protocol):
         ...
 
     def write(self, path: Path, data: bytes) -> None:
-        """Write all or nothing, making folders, and keeping mode, owner and links."""
+        """Write atomically, creating directories and keeping the mode, owner and hard links."""
         ...
 
     def which(self, program: str) -> str | None: ...
@@ -114,18 +118,21 @@ class Workspace(Protocol):
         ...
 
     def remarks(self, output: str, *, failed: bool) -> list[str]:
-        """What the sandbox has blocked, undone or ended since last asked, given a command's output."""
+        """Return what the sandbox has blocked, reverted or killed since the last call.
+
+        `output` is a command's output, which is searched for errors that the sandbox caused.
+        """
         ...
 
     async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
-        """The same files, apart from our processes and temporary files. It can write one more folder.
+        """Return a workspace with the same files, but its own processes and temporary files.
 
-        `protected`, if given, replaces the policy's protected patterns there.
+        It can also write to `writable`. `protected`, if given, replaces the policy's protected patterns.
         """
         ...
 
     async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:
-        """Start one of our helpers, such as a search, where the files are, and at the root.
+        """Start one of jumar's own programs, such as a search, at the root and where the files are.
 
         Without `errors`, stderr goes to `sink` too.
         """
@@ -141,7 +148,7 @@ class Workspace(Protocol):
 
 
 async def finish(process: Process, seconds: float) -> Exit | None:
-    """Wait for a command, then end whatever it left. None if it ran out of time."""
+    """Wait for a command, then kill whatever it left running. Returns None on timeout."""
     try:
         async with asyncio.timeout(seconds):
             return await process.wait()

@@ -1,7 +1,4 @@
-"""One project's content, by its SHA-256. Any thread may call it, and other processes share the file.
-
-A store that cannot be used warns, and then acts as one that holds nothing and takes nothing.
-"""
+"""Stores one project's file content by SHA-256, in a database that other processes share."""
 
 import contextlib
 import sqlite3
@@ -11,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from jumar.checkpoints.files import database
-from jumar.checkpoints.files.leases import Lease
 from jumar.checkpoints.files.reading import digest_of
 
 TOTAL_QUOTAS = 4
@@ -20,35 +16,36 @@ _KEYS_PER_QUERY = 900
 _KEYS_PER_WRITE = 9000
 
 
-class Store:
+class ContentStore:
+    """A thread-safe content-addressed store. If it cannot be used, it warns and acts as if empty."""
     def __init__(self, path: Path, quota: int, warn: Callable[[str], None]) -> None:
         self.quota = quota
-        self.fault = ""
-        """Why it could not be used, the last time that happened."""
+        self.last_error = ""
+        """Why the store last could not be used. Empty if it never failed."""
         self._path = path
         self._warn = warn
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
-        self._lease: Lease | None = None
+        self._usage_lock: database.UsageLock | None = None
         self._closed = False
 
-    def keep(self, contents: Mapping[str, bytes], *, past_quota: bool = False) -> set[str]:
-        """Returns the digests that are now safely held."""
-        held = self.pin(self._holding(contents))
-        new = sorted(contents.keys() - held, key=lambda digest: len(contents[digest]))
+    def save(self, contents: Mapping[str, bytes], *, past_quota: bool = False) -> set[str]:
+        """Save content by digest, within the quota. Returns the digests that are now stored."""
+        stored = self.pin(self._already_stored(contents))
+        new = sorted(contents.keys() - stored, key=lambda digest: len(contents[digest]))
         if not new:
-            return held
-        with self._using():
+            return stored
+        with self._locked():
             db = self._connection()
-            wanted = sum(database.cost(len(contents[digest])) for digest in new)
+            wanted = sum(database.estimated_size(len(contents[digest])) for digest in new)
             if database.used_bytes(db) + wanted > self.quota:
-                database.collect(db, self._path, self.quota * 9 // 10 - wanted, lambda: self._closed)
+                database.collect_garbage(db, self._path, self.quota * 9 // 10 - wanted, lambda: self._closed)
             added = []
-            with database.writing(db):
-                room = self.quota - database.used_bytes(db)
+            with database.write_transaction(db):
+                bytes_left = self.quota - database.used_bytes(db)
                 for digest in new:
-                    room -= database.cost(len(contents[digest]))
-                    if room < 0 and not past_quota:
+                    bytes_left -= database.estimated_size(len(contents[digest]))
+                    if bytes_left < 0 and not past_quota:
                         self._warn(
                             f"The snapshot store is at its quota of {self.quota >> 20} MiB. "
                             "Undo cannot restore the files that did not fit."
@@ -56,75 +53,79 @@ class Store:
                         break
                     added.append(digest)
                 self._insert(db, {digest: contents[digest] for digest in added})
-            held.update(added)
-        return held
+            stored.update(added)
+        return stored
 
     def pin(self, digests: Iterable[str]) -> set[str]:
-        """Mark these as needed now, which keeps them while this process lives. Returns those held."""
-        keys, held = _keys(digests), set[str]()
-        if len(keys) > _KEYS_PER_WRITE:  # in the table's order, or each write would rewrite all of it
-            with self._using():
+        """Protect content from garbage collection while this process lives. Returns the stored digests."""
+        keys = _keys(digests)
+        stored: set[str] = set()
+        if len(keys) > _KEYS_PER_WRITE:  # use the table's order, or each write would rewrite all of it
+            with self._locked():
                 keys = [key for _, key in sorted(_present(self._connection(), keys))]
-        for some in _chunks(keys, _KEYS_PER_WRITE):
-            with self._using():
-                db, marked = self._connection(), 0
+        for batch in _chunks(keys, _KEYS_PER_WRITE):
+            with self._locked():
+                db = self._connection()
+                marked = 0
                 # On a full disk the mark fails, but what is there can still be read.
-                with self._reporting(), database.writing(db):
-                    for few in _chunks(some, _KEYS_PER_QUERY):
-                        query = f"UPDATE items SET needed = ? WHERE {_among(few)}"
-                        marked += db.execute(query, [self._now(), *few]).rowcount
-                there = some if marked == len(some) else [key for _, key in _present(db, some)]
-                held.update(map(bytes.hex, there))
-        return held
+                with self._warn_on_error(), database.write_transaction(db):
+                    for chunk in _chunks(batch, _KEYS_PER_QUERY):
+                        query = f"UPDATE items SET needed = ? WHERE {_key_in(chunk)}"
+                        marked += db.execute(query, [self._now(), *chunk]).rowcount
+                present = batch if marked == len(batch) else [key for _, key in _present(db, batch)]
+                stored.update(map(bytes.hex, present))
+        return stored
 
     def has(self, digest: str) -> bool:
-        with self._using():
+        with self._locked():
             rows = self._connection().execute("SELECT 1 FROM items WHERE key = ?", [_key(digest)])
             return bool(rows.fetchall())
         return False
 
     def read(self, digest: str) -> bytes | None:
-        data = self.note(digest)
+        """Return the content with this digest, or None if it is missing or damaged."""
+        data = self.read_metadata(digest)
         if data is not None and digest_of(data) != digest:
             self._warn(f"Some content in {self._path} is damaged, and undo cannot restore it.")
-            with self._using(), database.writing(db := self._connection()):
+            with self._locked(), database.write_transaction(self._connection()) as db:
                 _delete(db, digest)
             return None
         return data
 
-    def note(self, key: str) -> bytes | None:
-        with self._using():
+    def read_metadata(self, key: str) -> bytes | None:
+        with self._locked():
             query = "SELECT CAST(data AS BLOB) FROM items JOIN contents USING (id) WHERE key = ?"
             for (data,) in self._connection().execute(query, [_key(key)]).fetchall():
                 return bytes(data or b"")
         return None
 
-    def write_notes(self, notes: Mapping[str, bytes]) -> None:
-        """A note is named by a digest of something other than its content, so it can be replaced."""
-        with self._using(), database.writing(db := self._connection()):
+    def write_metadata(self, notes: Mapping[str, bytes]) -> None:
+        """Save metadata. Its keys are not digests of its content, so it replaces what is there."""
+        with self._locked(), database.write_transaction(self._connection()) as db:
             for key in notes:
                 _delete(db, key)
             self._insert(db, notes)
 
-    def tidy(self) -> None:
-        """Hold the total quota. It uses connections of its own, so that no snapshot waits for it."""
+    def enforce_total_quota(self) -> None:
+        """Enforce the quota of all projects. It uses its own connections, so no snapshot waits for it."""
         with contextlib.suppress(OSError):
-            database.hold_total(self._path.parent, self.quota * TOTAL_QUOTAS, lambda: self._closed)
+            database.shrink_all(self._path.parent, self.quota * TOTAL_QUOTAS, lambda: self._closed)
 
     def close(self) -> None:
         self._closed = True
         self._release_if_closed()
 
-    def _holding(self, digests: Iterable[str]) -> list[str]:
-        """Most content is new, and to find that out takes no write."""
+    def _already_stored(self, digests: Iterable[str]) -> list[str]:
+        """Return the digests that are already stored. Most content is new, and this needs no write."""
         if keys := _keys(digests):
-            with self._using():
+            with self._locked():
                 return [key.hex() for _, key in _present(self._connection(), keys)]
         return []
 
     def _insert(self, db: sqlite3.Connection, contents: Mapping[str, bytes]) -> None:
-        """Another process may have stored some of them a moment ago."""
-        rows, now = [(bytes.fromhex(digest), contents[digest]) for digest in sorted(contents)], self._now()
+        """Insert content, ignoring what another process has just stored."""
+        rows = [(bytes.fromhex(digest), contents[digest]) for digest in sorted(contents)]
+        now = self._now()
         db.executemany(
             "INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)",
             [(key, len(data), now) for key, data in rows],
@@ -134,51 +135,52 @@ class Store:
         )
 
     def _now(self) -> int:
-        return max(time.time_ns(), self._lease.since if self._lease else 0)
+        return max(time.time_ns(), self._usage_lock.since if self._usage_lock else 0)
 
     def _connection(self) -> sqlite3.Connection:
         if self._closed:
-            raise _Closed
+            raise _StoreClosed
         if self._db is None:
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._lease = self._lease or Lease(self._path)
+            self._usage_lock = self._usage_lock or database.UsageLock(self._path)
             self._db = database.connect(self._path)
         return self._db
 
     @contextlib.contextmanager
-    def _using(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
+        """Hold the lock. After an error or `close`, the rest of the block is skipped without raising."""
         try:
-            with self._lock, self._reporting(), contextlib.suppress(_Closed):
+            with self._lock, self._warn_on_error(), contextlib.suppress(_StoreClosed):
                 yield
         finally:
             self._release_if_closed()
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _warn_on_error(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             fix = " Delete that file to start afresh." if type(error) is sqlite3.DatabaseError else ""
-            self.fault = f"{self._path} cannot be used ({cause}).{fix}"
+            self.last_error = f"{self._path} cannot be used ({cause}).{fix}"
             self._warn(
                 f"Snapshots cannot be saved in {self._path} ({cause}), so undo cannot restore every file."
                 + fix
             )
 
     def _release_if_closed(self) -> None:
-        """Closing never waits: a thread that is using the store releases it when it is done."""
+        """Release the database unless a thread is using it. That thread releases it when it is done."""
         if self._closed and self._lock.acquire(blocking=False):
-            db, lease, self._db, self._lease = self._db, self._lease, None, None
+            db, usage_lock, self._db, self._usage_lock = self._db, self._usage_lock, None, None
             self._lock.release()
             if db:
                 db.close()
-            if lease:
-                lease.end()
+            if usage_lock:
+                usage_lock.release()
 
 
-class _Closed(Exception):
-    pass
+class _StoreClosed(Exception):
+    """The store was used after `close`."""
 
 
 def _delete(db: sqlite3.Connection, digest: str) -> None:
@@ -187,12 +189,12 @@ def _delete(db: sqlite3.Connection, digest: str) -> None:
 
 
 def _present(db: sqlite3.Connection, keys: list[bytes]) -> Iterator[tuple[int, bytes]]:
-    for few in _chunks(keys, _KEYS_PER_QUERY):
-        yield from db.execute(f"SELECT id, key FROM items WHERE {_among(few)}", few)
+    for chunk in _chunks(keys, _KEYS_PER_QUERY):
+        yield from db.execute(f"SELECT id, key FROM items WHERE {_key_in(chunk)}", chunk)
 
 
 def _key(digest: str) -> bytes | None:
-    """None for the digest of a file that was not read."""
+    """Convert a digest to a database key. None for the stand-in digest of an uncaptured file."""
     try:
         return bytes.fromhex(digest) if len(digest) == 64 else None
     except ValueError:
@@ -200,11 +202,11 @@ def _key(digest: str) -> bytes | None:
 
 
 def _keys(digests: Iterable[str]) -> list[bytes]:
-    """In the order of the index, so that each of its pages is visited once."""
+    """Convert digests to keys, sorted so that each page of the index is visited once."""
     return sorted(set(filter(None, map(_key, digests))))
 
 
-def _among(keys: Collection[bytes]) -> str:
+def _key_in(keys: Collection[bytes]) -> str:
     return f"key IN ({','.join('?' * len(keys))})"
 
 

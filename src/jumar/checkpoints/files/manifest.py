@@ -1,4 +1,4 @@
-"""A whole snapshot in the store, as a tree of listings. Snapshots share every folder that is the same."""
+"""Saves a whole snapshot as a tree of directory listings. Snapshots share the listings that are equal."""
 
 import os
 from collections import defaultdict
@@ -7,52 +7,56 @@ from collections.abc import Mapping
 import msgspec
 
 from jumar.checkpoints.files.reading import digest_of
-from jumar.checkpoints.files.scope import parted
-from jumar.checkpoints.files.store import Store
+from jumar.checkpoints.files.scope import split_path
+from jumar.checkpoints.files.content_store import ContentStore
 from jumar.core.protocols.snapshots import FileState, Snapshot
 
 
-class _Listing(msgspec.Struct, array_like=True):
+class _DirectoryListing(msgspec.Struct, array_like=True):
+    """One directory's files, and the digests of its subdirectories' listings."""
     entries: list[tuple[bytes, int, str, bool]] = []
     folders: list[tuple[bytes, str]] = []
     left_out: bool = False
 
 
-def save(store: Store, entries: Mapping[str, FileState], left_out: frozenset[str]) -> str:
-    listings: defaultdict[str, _Listing] = defaultdict(_Listing, {"": _Listing()})
+def save_manifest(store: ContentStore, entries: Mapping[str, FileState], left_out: frozenset[str]) -> str:
+    """Store the snapshot, and return its manifest: the digest of the root listing."""
+    listings: defaultdict[str, _DirectoryListing] = defaultdict(_DirectoryListing, {"": _DirectoryListing()})
     for path, state in entries.items():
-        folder, name = parted(path)
+        folder, name = split_path(path)
         listings[folder].entries.append((os.fsencode(name), state.mode, state.digest, state.stored))
     for folder in left_out:
         listings[folder].left_out = True
     for folder in list(listings):
         while folder:
             folder = _split(folder)[0]
-            listings.setdefault(folder, _Listing())
+            listings.setdefault(folder, _DirectoryListing())
     encoded = {}
     for folder in sorted(listings, key=len, reverse=True):
         listing = listings.pop(folder)
         listing.entries.sort()
         listing.folders.sort()
         data = msgspec.msgpack.encode(listing)
-        encoded[digest := digest_of(data)] = data
+        digest = digest_of(data)
+        encoded[digest] = data
         if folder:
             parent, name = _split(folder)
             listings[parent].folders.append((os.fsencode(name), digest))
-    store.keep(encoded, past_quota=True)
+    store.save(encoded, past_quota=True)
     return digest
 
 
-def load(store: Store, manifest: str) -> Snapshot | None:
+def load_manifest(store: ContentStore, manifest: str) -> Snapshot | None:
+    """Load a snapshot and pin its content. Returns None if a listing is missing or damaged."""
     entries: dict[str, FileState] = {}
     left_out = set()
     needed = []
-    waiting = [("", manifest)]
-    while waiting:
-        folder, digest = waiting.pop()
+    pending = [("", manifest)]
+    while pending:
+        folder, digest = pending.pop()
         needed.append(digest)
         try:
-            listing = msgspec.msgpack.decode(store.read(digest) or b"", type=_Listing)
+            listing = msgspec.msgpack.decode(store.read(digest) or b"", type=_DirectoryListing)
         except msgspec.DecodeError:
             return None
         if listing.left_out:
@@ -61,11 +65,11 @@ def load(store: Store, manifest: str) -> Snapshot | None:
         for name, mode, content, stored in listing.entries:
             entries[prefix + os.fsdecode(name)] = FileState(mode, content, stored)
             needed.append(content)
-        waiting += [(prefix + os.fsdecode(name), inner) for name, inner in listing.folders]
+        pending += [(prefix + os.fsdecode(name), inner) for name, inner in listing.folders]
     store.pin(needed)
     return Snapshot(entries, frozenset(left_out))
 
 
 def _split(folder: str) -> tuple[str, str]:
-    """Added folders hang below the root's listing, under the name "/"."""
-    return ("", "/") if folder == "/" else parted(folder)
+    """Split a path into parent and name. Absolute paths go below the root listing, under the name "/"."""
+    return ("", "/") if folder == "/" else split_path(folder)

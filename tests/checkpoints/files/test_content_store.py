@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from jumar.checkpoints.files import database
-from jumar.checkpoints.files.store import Store
+from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.util.errors import UsageError
 from support.trees import picture, picture_of, write
@@ -79,12 +79,12 @@ async def test_collected_content_is_read_again_and_a_collected_listing_is_none(
     first.close()
     with contextlib.closing(database.connect(store)) as db:
         db.execute("UPDATE items SET needed = 0 WHERE size > 1000")
-        database.collect(db, store, 100_000, lambda: False)
+        database.collect_garbage(db, store, 100_000, lambda: False)
         second = track()
         assert not second.has(second.recall(first.manifest).get("a"))
         assert picture_of(second, await second.take()) == picture(project)
         second.close()
-        database.collect(db, store, 0, lambda: False)
+        database.collect_garbage(db, store, 0, lambda: False)
     assert track().recall(first.manifest) is None
 
 
@@ -106,8 +106,8 @@ async def test_all_projects_share_a_total_quota(track, project, store, monkeypat
     with contextlib.closing(sqlite3.connect(store.with_name("0.db"))) as db:
         db.execute("PRAGMA wal_checkpoint")
     os.utime(store.with_name("0.db"), (0, 0))
-    tidied, tidy = threading.Event(), Store.tidy
-    monkeypatch.setattr(Store, "tidy", lambda self: (tidy(self), tidied.set()))
+    tidied, tidy = threading.Event(), ContentStore.enforce_total_quota
+    monkeypatch.setattr(ContentStore, "tidy", lambda self: (tidy(self), tidied.set()))
     await track(quota_mib=1).take()
     await asyncio.to_thread(tidied.wait)
     assert sum(path.stat().st_size for path in store.parent.glob("*.db")) <= 4 << 20
@@ -139,7 +139,7 @@ async def test_a_process_that_is_stuck_writing_is_a_caveat(track, project, store
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0.05)
     tracker = track()
     await tracker.take()
-    with contextlib.closing(database.connect(store)) as db, database.writing(db):
+    with contextlib.closing(database.connect(store)) as db, database.write_transaction(db):
         assert not keep(tracker, project, 0).stored and "locked" in shown[0]
     assert keep(tracker, project, 0).stored
 
