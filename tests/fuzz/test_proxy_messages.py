@@ -6,7 +6,7 @@ import h11
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.workspace.network.messages import BadMessage, Request, read_head
+from jumar.workspace.network.messages import BadHttpMessage, ProxyRequest, read_head
 
 NEXT = b"GET http://other.test/ HTTP/1.1\r\n\r\n"
 REQUESTS = [
@@ -40,7 +40,7 @@ class Bytes:
 
 async def passed_on(data):
     stream = Bytes(data)
-    request = Request.parse(await read_head(stream))
+    request = ProxyRequest.parse(await read_head(stream))
     await stream.send(request.outgoing(whole_url=False, fields=[]).encode())
     await request.send_body(stream, stream)
     return request, stream.sent
@@ -53,7 +53,7 @@ def test_what_is_passed_on_is_one_request_for_the_vetted_host(data, damage):
         data = data[:place] + put + data[place + cut :]
     try:
         request, sent = asyncio.run(passed_on(data + NEXT))
-    except BadMessage:
+    except BadHttpMessage:
         assert damage
         return
     server = h11.Connection(h11.SERVER)

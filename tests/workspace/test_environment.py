@@ -3,7 +3,7 @@
 import pytest
 
 from jumar.testing import call
-from jumar.workspace.credentials import credential_paths
+from jumar.workspace.default_policy import credential_paths
 from support.runs import BACKENDS, SANDBOXES, needs, write
 
 READ_BY_PROJECTS = (

@@ -16,16 +16,16 @@ import pytest
 
 from jumar.core.protocols.workspace import finish
 from jumar.workspace.backends.landlock import Landlock, seccomp
-from jumar.workspace.backends.landlock.broker import Judge
-from jumar.workspace.backends.landlock.kernel import Kernel
-from jumar.workspace.backends.landlock.plan import CHECKED, ON_BEHALF, PORTS, Plan
+from jumar.workspace.backends.landlock.broker import AddressChecker
+from jumar.workspace.backends.landlock.plan import CHECKED, ON_BEHALF, PORTS, LaunchPlan
+from jumar.workspace.backends.landlock.syscalls import Syscalls
 from jumar.workspace.local import LocalWorkspace
 from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.processes import SandboxError
 from support.runs import write
 
 try:
-    ABI = Kernel(os.uname().machine).landlock_abi() if sys.platform == "linux" else 0
+    ABI = Syscalls(os.uname().machine).landlock_abi() if sys.platform == "linux" else 0
 except (OSError, ValueError):
     ABI = 0
 pytestmark = pytest.mark.skipif(not ABI, reason="needs Landlock")
@@ -212,8 +212,8 @@ def test_shields_only_what_lies_outside_writable_folders(project, tmp_path):
     rules = dict.fromkeys([tmp_path / ".ssh", tmp_path / ".token", project / ".env"], PathAccess.HIDDEN)
     rules |= dict.fromkeys([tmp_path / "docs", project / ".mcp.json", project / "hooks"], PathAccess.READ)
     backend = Landlock(Policy(project, rules), tmp_path)
-    assert [path.name for path in rules if backend.shields(path)] == [".ssh", "docs"]
-    assert Landlock(Policy(project, rules | {project: PathAccess.READ}), tmp_path).shields(project / ".env")
+    assert [path.name for path in rules if backend.enforces(path)] == [".ssh", "docs"]
+    assert Landlock(Policy(project, rules | {project: PathAccess.READ}), tmp_path).enforces(project / ".env")
 
 
 @both_abis
@@ -342,13 +342,13 @@ def test_an_outside_address_is_unreachable_even_on_a_granted_port(host):
     address = struct.pack("H", family) + struct.pack("!H", 8080)
     address += bytes(4) + packed + bytes(4) if ":" in host else packed + bytes(8)
     with pytest.raises(OSError, match="Network is unreachable"):
-        Judge(Plan(4, ON_BEHALF, [8080], {})).approve(address, 0, contextlib.ExitStack())
+        AddressChecker(LaunchPlan(4, ON_BEHALF, [8080], {})).approve(address, 0, contextlib.ExitStack())
 
 
 @both_abis
 async def test_the_ways_round_connect_are_closed(confine, serve):
     serve("datagram.sock", socket.SOCK_DGRAM)
-    numbers = Kernel(os.uname().machine).numbers
+    numbers = Syscalls(os.uname().machine).numbers
     assert await confine().python(f"""
         libc = ctypes.CDLL(None, use_errno=True)
         def call(*words):
@@ -379,8 +379,8 @@ async def test_the_ways_round_connect_are_closed(confine, serve):
 
 @pytest.mark.parametrize("machine", seccomp.ARCHITECTURES)
 def test_the_filter_knows_one_table_of_calls(machine):
-    kernel = Kernel(machine)
-    code = seccomp.assemble(kernel, seccomp.rules(Plan(1, ON_BEHALF, [], {}), [-1]))
+    kernel = Syscalls(machine)
+    code = seccomp.assemble(kernel, seccomp.rules(LaunchPlan(1, ON_BEHALF, [], {}), [-1]))
 
     def outcome(architecture, number):
         data, steps = struct.pack("II56x", number, architecture), list(struct.iter_unpack("HBBI", code))
@@ -420,9 +420,9 @@ def test_a_stricter_container_is_noticed(project, environ, refused, gap):
     source = f"""
         import os, pathlib
         from jumar.workspace.backends.landlock import Landlock, seccomp
-        from jumar.workspace.backends.landlock.kernel import Kernel
+        from jumar.workspace.backends.landlock.syscalls import Syscalls
         from jumar.workspace.policy import Policy
-        kernel, here = Kernel(os.uname().machine), pathlib.Path.cwd()
+        kernel, here = Syscalls(os.uname().machine), pathlib.Path.cwd()
         kernel.forbid_new_privileges()
         seccomp.install(kernel, [(*{refused}, seccomp.ERRNO | {errno.EPERM})], listen=False)
         print(Landlock(Policy(here), here).gaps())
@@ -436,9 +436,9 @@ def test_a_kernel_without_landlock_is_named(project, monkeypatch):
     def absent(_):
         raise OSError(errno.EOPNOTSUPP, "")
 
-    monkeypatch.setattr(Kernel, "landlock_abi", absent)
+    monkeypatch.setattr(Syscalls, "landlock_abi", absent)
     with pytest.raises(SandboxError, match="lsm="):
-        Landlock(Policy(project), project).wrapper()
+        Landlock(Policy(project), project).argv_prefix()
 
 
 @both_abis

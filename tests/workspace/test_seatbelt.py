@@ -32,7 +32,7 @@ class Present(Seatbelt):
 class Profile:
     def __init__(self, policy):
         self.backend = Present(policy, Path("/scratch"))
-        _, flag, self.text, *definitions, end = self.backend.wrapper()
+        _, flag, self.text, *definitions, end = self.backend.argv_prefix()
         assert (flag, end) == ("-p", "--")
         self.parameters = dict(word.removeprefix("-D").split("=", 1) for word in definitions)
         stack = [[]]
@@ -132,11 +132,11 @@ def test_shields_what_the_profile_names(project, tmp_path):
     rules |= dict.fromkeys([project / "absent.json", project / "hooks"], PathAccess.READ)
     backend = Seatbelt(Policy(project, rules, PathPatterns(["**/test_*.py"])), tmp_path)
     names = ["tests/test_a.py", "absent.json", "key", "test_new.py", "a.py", "hooks"]
-    assert [name for name in names if backend.shields(project / name)] == names[:3]
-    assert backend.shields(tmp_path / ".token")
+    assert [name for name in names if backend.enforces(project / name)] == names[:3]
+    assert backend.enforces(tmp_path / ".token")
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="sandbox-exec is there")
 def test_other_systems_get_a_reason():
     with pytest.raises(SandboxError, match="comes with macOS"):
-        Seatbelt(Policy(ROOT), Path("/scratch")).wrapper()
+        Seatbelt(Policy(ROOT), Path("/scratch")).argv_prefix()

@@ -12,6 +12,7 @@ _SLACK_SECONDS = 0.5
 
 class Heartbeat:
     """Keeps a file's modification time fresh while the agent may be changing files."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
         self._next: asyncio.TimerHandle | None = None

@@ -20,6 +20,7 @@ from jumar.util.text import replace_surrogates
 
 class SnapshotRecorder:
     """Implements `Snapshots`: takes each snapshot and records its changes in the journal."""
+
     def __init__(
         self, tracker: FileTracker, root: Path, folder: Path, log: EventLog, can_read: Callable[[Path], bool]
     ) -> None:
@@ -67,7 +68,9 @@ class SnapshotRecorder:
     def _record(self, author: Author, deltas: Sequence[Delta], left_out: Iterable[str] = ()) -> None:
         event = FilesChanged(author, self._mark_hidden(deltas), tuple(sorted(left_out)))
         if event.deltas or event.left_out:
-            self._tracker.retain_longest(state for delta in deltas for state in (delta.before, delta.after) if state)
+            self._tracker.retain_longest(
+                state for delta in deltas for state in (delta.before, delta.after) if state
+            )
             self._log.record(event)
 
     def _mark_hidden(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
@@ -77,7 +80,9 @@ class SnapshotRecorder:
             if delta.name in denied:
                 self._hidden_digests.update(_digests(delta))
         return tuple(
-            replace(delta, hidden=True) if delta.name in denied or self._hidden_digests & _digests(delta) else delta
+            replace(delta, hidden=True)
+            if delta.name in denied or self._hidden_digests & _digests(delta)
+            else delta
             for delta in deltas
         )
 

@@ -16,6 +16,7 @@ from jumar.util.patterns import GENERATED_FOLDERS
 
 class Restoration(Struct, frozen=True):
     """What restoring a checkpoint will change, and what it cannot."""
+
     deltas: tuple[Delta, ...] = ()
     """The changes to make, from the present to the checkpoint."""
     settled: tuple[Delta, ...] = ()
@@ -50,7 +51,9 @@ def plan_restoration(
         if is_continuous and _same(target, last_recorded):
             continue
         current = current_state(path)
-        reversal = replace(chain[0], before=last_recorded, after=target, hidden=any(delta.hidden for delta in chain))
+        reversal = replace(
+            chain[0], before=last_recorded, after=target, hidden=any(delta.hidden for delta in chain)
+        )
         if _same(current, target):
             settled.append(reversal)
         elif not (_same(current, last_recorded) and is_continuous):

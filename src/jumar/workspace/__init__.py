@@ -1,1 +1,1 @@
-"""Where files live and commands run."""
+"""The workspace: access to a project's files, and the sandboxes in which commands run."""

@@ -1,14 +1,40 @@
-"""The rules that every session's policy starts from."""
+"""The rules that every session's policy starts from: writable roots, read-only settings, hidden credentials."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jumar.workspace.credentials import SHELL_START_FILES, credential_paths
 from jumar.workspace.git_layout import GitLayout
 from jumar.workspace.policy import PathAccess
 
-# What would later run outside the sandbox, or widen its rights.
+_HOME_CREDENTIALS = """
+    .ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/glab-cli .password-store
+    .aws .azure .config/gcloud .kube .docker .config/containers/auth.json .config/rclone .config/op
+    .vault-token .terraform.d/credentials.tfrc.json .pgpass .my.cnf .local/share/keyrings Library/Keychains
+    .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml
+    .m2/settings-security.xml .gradle/gradle.properties .config/pypoetry/auth.toml
+    .cache/huggingface/token .cache/huggingface/stored_tokens .e2b
+    .claude/.credentials.json .claude/settings.json .claude/projects .claude.json .codex .gemini
+    .mozilla .config/google-chrome .config/chromium .config/BraveSoftware Library/Cookies
+    .bash_history .zsh_history .local/share/fish/fish_history .python_history .psql_history
+"""
+_SYSTEM_CREDENTIALS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets")
+_CREDENTIAL_VARS = (
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "KUBECONFIG",
+    "GNUPGHOME",
+)
+_SHELL_START_FILES = (
+    *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".zshenv", ".zprofile", ".zshrc"),
+    ".config/fish/config.fish",
+)
+_SETS_A_KEY = re.compile(rb"(API_?KEY|_TOKEN|_SECRET\w*)[= ]")
+# Yarn stops at one of these that it cannot read, so they are hidden only if they may hold a credential.
+_REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml")
+_NAMES_A_LOGIN_OR_SERVER = re.compile(rb"(?i)auth|token|pass|secret|key|otp|//|@|\0")
+# Files that would later run outside the sandbox, or widen its rights.
 _AGENT_SETTINGS = (
     *(
         f"{folder}/{name}"
@@ -18,7 +44,7 @@ _AGENT_SETTINGS = (
     ".mcp.json",
 )
 _STARTED_FROM_HOME = (
-    *SHELL_START_FILES,
+    *_SHELL_START_FILES,
     *(".bash_aliases", ".bash_logout", ".zlogin", ".zlogout", ".config/fish", ".ssh"),
     *(".gitconfig", ".config/git", ".config/autostart", ".config/systemd"),
 )
@@ -27,23 +53,43 @@ _STARTED_FROM_HOME = (
 def default_rules(
     root: Path, folders: Sequence[Path], home: Path, environ: Mapping[str, str]
 ) -> dict[Path, PathAccess]:
-    """`folders` are writable beside the root."""
-    places = [root, *folders]
-    layouts = [GitLayout(place, home) for place in places]
-    places += [folder for layout in layouts for folder in layout.folders]
-    rules = dict.fromkeys(places, PathAccess.WRITE)
+    """Return the access to each path. `folders` are writable in addition to the root."""
+    roots = [root, *folders]
+    layouts = [GitLayout(each, home) for each in roots]
+    roots += [folder for layout in layouts for folder in layout.folders]
+    rules = dict.fromkeys(roots, PathAccess.WRITE)
     # Plain strings, since this runs at every start and `Path` is slow.
-    controls = {os.path.join(place, name) for place in (root, *folders, home) for name in _AGENT_SETTINGS}
-    controls |= {os.path.join(home, name) for name in _STARTED_FROM_HOME}
-    controls |= {str(path) for layout in layouts for path in layout.controls}
-    writable = tuple(os.path.join(place, "") for place in places)
-    # A link is held as a link, and what it points to as well.
-    for name in controls | set(map(os.path.realpath, controls)):
+    read_only = {os.path.join(each, name) for each in (root, *folders, home) for name in _AGENT_SETTINGS}
+    read_only |= {os.path.join(home, name) for name in _STARTED_FROM_HOME}
+    read_only |= {str(path) for layout in layouts for path in layout.controls}
+    writable = tuple(os.path.join(each, "") for each in roots)
+    # Both a symlink and its target are made read-only.
+    for name in read_only | set(map(os.path.realpath, read_only)):
         if name.startswith(writable):
             rules.setdefault(Path(name), PathAccess.READ)
     hidden = (
         path
         for path in credential_paths(home, environ)
-        if not any(place.is_relative_to(path) for place in places)
+        if not any(each.is_relative_to(path) for each in roots)
     )
     return rules | dict.fromkeys(hidden, PathAccess.HIDDEN)
+
+
+def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:
+    """Return the real paths of the credential files and directories that exist."""
+    names = [os.path.join(home, name) for name in _HOME_CREDENTIALS.split()] + list(_SYSTEM_CREDENTIALS)
+    names += [str(home / name) for name in _SHELL_START_FILES if _contains(home / name, _SETS_A_KEY)]
+    names += [
+        str(home / name) for name in _REGISTRY_SETTINGS if _contains(home / name, _NAMES_A_LOGIN_OR_SERVER)
+    ]
+    for variable in _CREDENTIAL_VARS:
+        names += environ.get(variable, "").split(os.pathsep)
+    found = {Path(os.path.realpath(name)) for name in names if os.path.isabs(name) and os.path.exists(name)}
+    return {path for path in found if path.is_file() or path.is_dir()}
+
+
+def _contains(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    try:
+        return path.is_file() and bool(pattern.search(path.read_bytes()))
+    except OSError:
+        return False

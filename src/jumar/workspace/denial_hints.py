@@ -1,6 +1,6 @@
-"""Telling from a failed command's output whether the sandbox stopped it, and what would let it through.
+"""Explains the errors in a command's output that the sandbox caused, and how to allow what it blocked.
 
-An error is blamed on the sandbox only if the policy really forbids what it names.
+An error is attributed to the sandbox only if the policy really forbids what it names.
 """
 
 import contextlib
@@ -28,17 +28,18 @@ _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\D{0,24}?(\d{2,5})\b")
 _CONTROL_SOCKET = re.compile(r"(?:/var)?/run/[\w./-]*(?:\.sock\w*|\.s\.PGSQL\.\d+)")
 
 
-def blame(output: str, policy: Policy, resolve: Callable[[str], Path]) -> list[str]:
+def denial_hints(output: str, policy: Policy, resolve: Callable[[str], Path]) -> list[str]:
+    """Return up to three hints for the model, from the end of a failed command's output."""
     tail = output[-6000:]
     if _UNSIGNED.search(tail):
         return [
             "The sandbox cannot reach signing keys or their agents. To sign, set "
             "dangerouslyDisableSandbox, which asks the user."
         ]
-    return list(dict.fromkeys([*_paths(tail, policy, resolve), *_network(tail, policy)]))[:3]
+    return list(dict.fromkeys([*_path_hints(tail, policy, resolve), *_network_hints(tail, policy)]))[:3]
 
 
-def _paths(output: str, policy: Policy, resolve: Callable[[str], Path]) -> Iterator[str]:
+def _path_hints(output: str, policy: Policy, resolve: Callable[[str], Path]) -> Iterator[str]:
     for line in output.split("\n"):
         refused = _REFUSED.search(line)
         if _CONNECTING.search(line) or not (refused or _ABSENT.search(line)):
@@ -47,29 +48,29 @@ def _paths(output: str, policy: Policy, resolve: Callable[[str], Path]) -> Itera
         for quoted, bare in _PATH.findall(line[:500])[::-1]:
             path = resolve(quoted or bare)
             access = policy.access(path)
+            write_refused = refused and access is PathAccess.READ
             if path in policy.unreadable:
                 yield f"A deny rule hides {path}. Do without it, or ask the user."
             elif access is PathAccess.HIDDEN:
                 yield f"The sandbox hides {path}. The user can grant it in sandbox.filesystem.allowRead."
             elif refused and policy.protects(path):
                 yield f"{path} is protected, so the sandbox keeps it read-only."
-            elif (
-                access is PathAccess.READ and refused and is_git_config(path) and policy.writable_around(path)
-            ):
+            elif write_refused and is_git_config(path) and policy.writable_around(path):
                 yield CONFIG_ADVICE
-            elif access is PathAccess.READ and refused and path.is_relative_to(policy.root):
+            elif write_refused and path.is_relative_to(policy.root):
                 yield f"The sandbox keeps {path} read-only. Leave it as it is, or ask the user to change it."
-            elif access is PathAccess.READ and refused and _user_could_write(path):
-                yield f"The sandbox blocks writing {path}. {_grant(path, resolve('~'))}"
+            elif write_refused and _user_could_write(path):
+                yield f"The sandbox blocks writing {path}. {_grant_advice(path, resolve('~'))}"
             elif "/" not in quoted + bare:
                 continue
             break
 
 
-def _network(output: str, policy: Policy) -> Iterator[str]:
+def _network_hints(output: str, policy: Policy) -> Iterator[str]:
     if _NO_ROUTE.search(output):
         yield "The sandbox has no direct network. Programs that obey HTTPS_PROXY can reach granted hosts."
-    if (socket := _CONTROL_SOCKET.search(output)) and os.path.exists(socket[0]):
+    socket = _CONTROL_SOCKET.search(output)
+    if socket and os.path.exists(socket[0]):
         yield f"The sandbox hides {socket[0]}. The user can list this program in sandbox.excludedCommands."
     if re.search(r"(?i)refused|permission denied|EACCES|failed to connect|could not connect", output):
         ports = set(map(int, _LOCAL_PORT.findall(output))) - set(policy.host_ports)
@@ -77,9 +78,9 @@ def _network(output: str, policy: Policy) -> Iterator[str]:
             yield f"Port {port} is on the host, outside the sandbox. The user can grant --allow-port {port}."
 
 
-def _grant(path: Path, home: Path) -> str:
-    """Never all of /tmp or of the home folder."""
-    folder = _nearest(path)
+def _grant_advice(path: Path, home: Path) -> str:
+    """Advise how to make this path writable, without granting all of /tmp or of the home directory."""
+    folder = _nearest_directory(path)
     if folder in (Path("/tmp").resolve(), Path("/var/tmp").resolve()):
         return "Use $TMPDIR for temporary files."
     if folder not in (home, *home.parents, home / ".config", home / ".local", home / ".local/share"):
@@ -91,13 +92,13 @@ def _grant(path: Path, home: Path) -> str:
     return f"The user can {what} in sandbox.filesystem.allowWrite."
 
 
-def _nearest(path: Path) -> Path:
-    return next(place for place in (path, *path.parents) if os.path.isdir(place))
+def _nearest_directory(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if os.path.isdir(each))
 
 
 def _user_could_write(path: Path) -> bool:
     is_program = os.path.isfile(path) and os.access(path, os.X_OK)
-    return not is_program and os.access(path if os.path.exists(path) else _nearest(path), os.W_OK)
+    return not is_program and os.access(path if os.path.exists(path) else _nearest_directory(path), os.W_OK)
 
 
 def _listening_on_host() -> set[int]:

@@ -1,4 +1,4 @@
-"""The environment of commands: the user's own, without our keys, our install or anything that waits."""
+"""Builds the environment of commands: the user's, without keys, jumar's own install, or pagers and editors."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _NEVER_WAIT = {
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
 }
-# Left to itself, each of these tools calls home, and the sandbox would report a refused connection.
+# By default each of these tools contacts its vendor, which the sandbox would report as refused.
 _NO_UPDATE_CHECKS = {
     "npm_config_update_notifier": "false",  # also pnpm up to 10
     "pnpm_config_update_notifier": "false",
@@ -42,6 +42,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def command_environment(environ: Mapping[str, str], root: Path) -> dict[str, str]:
+    """Return the user's environment without secrets, and set so that no program waits for input."""
     env = {
         name: value for name, value in without_provider_keys(environ).items() if not _WITHHELD.search(name)
     }
@@ -54,30 +55,30 @@ def command_environment(environ: Mapping[str, str], root: Path) -> dict[str, str
 
 
 def without_provider_keys(env: Mapping[str, str]) -> dict[str, str]:
-    """The settings' `env` is meant for commands, but is also where people keep their model's key."""
+    """Remove model providers' keys, which users often keep in the settings' `env` too."""
     return {name: value for name, value in env.items() if not _PROVIDER_KEY.match(name)}
 
 
 def sandbox_variables(env: Mapping[str, str], temporary: Path, *, own_tmp: bool) -> dict[str, str]:
-    """What programs need to be told where only `temporary` is writable outside the workspace."""
-    found = _NO_UPDATE_CHECKS | {name: str(temporary) for name in _TEMPORARY_FOLDERS if name in env}
+    """Return the variables that programs need when only `temporary` is writable outside the workspace."""
+    variables = _NO_UPDATE_CHECKS | {name: str(temporary) for name in _TEMPORARY_FOLDERS if name in env}
     if not own_tmp:  # these two ignore TMPDIR
-        found["TMUX_TMPDIR"] = str(temporary)
-        found |= _appended(env, ["JAVA_TOOL_OPTIONS"], f'"-Djava.io.tmpdir={temporary}"')
+        variables["TMUX_TMPDIR"] = str(temporary)
+        variables |= _appended(env, ["JAVA_TOOL_OPTIONS"], f'"-Djava.io.tmpdir={temporary}"')
     # pyenv's pip fails after a good install, on rewriting its read-only shims. They may be linked to.
     if "pyenv" in env["PATH"] or "PYENV_ROOT" in env:
-        found["BASH_FUNC_pyenv-rehash%%"] = "() { :; }"
-    return found
+        variables["BASH_FUNC_pyenv-rehash%%"] = "() { :; }"
+    return variables
 
 
 def through_proxy(env: Mapping[str, str], proxy: Mapping[str, str]) -> dict[str, str]:
-    """`env` with the proxy's variables, and the same for Maven and Gradle, which ignore those."""
+    """Return `env` plus the proxy's variables, and their equivalents for Maven and Gradle."""
     if "https_proxy" not in proxy:
         return dict(env)
     host, _, port = proxy["https_proxy"].removeprefix("http://").partition(":")
-    words = [f"-D{scheme}.proxyHost={host} -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
-    words.append("-Daether.connector.http.useSystemProperties=true")  # Maven 3.9
-    return {**env, **proxy, **_appended(env, ["MAVEN_OPTS", "GRADLE_OPTS"], " ".join(words))}
+    values = [f"-D{scheme}.proxyHost={host} -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
+    values.append("-Daether.connector.http.useSystemProperties=true")  # Maven 3.9
+    return {**env, **proxy, **_appended(env, ["MAVEN_OPTS", "GRADLE_OPTS"], " ".join(values))}
 
 
 def _appended(env: Mapping[str, str], names: list[str], options: str) -> dict[str, str]:
@@ -85,23 +86,25 @@ def _appended(env: Mapping[str, str], names: list[str], options: str) -> dict[st
 
 
 def without_host_services(env: Mapping[str, str]) -> dict[str, str]:
-    """Less the names of sockets and proxies that a sandboxed command cannot reach."""
+    """Remove the variables that name sockets and proxies which a sandboxed command cannot reach."""
     return {name: value for name, value in env.items() if not _HOST_SERVICE.fullmatch(name)}
 
 
 def needed_paths(env: Mapping[str, str]) -> list[Path]:
-    """Our own install and every path that the environment names."""
-    words = [word for name, value in env.items() if name != "TMPDIR" for word in value.split(os.pathsep)]
-    words += [str(PACKAGE), sys.prefix, sys.base_prefix, sys.executable]
-    return [Path(word) for word in dict.fromkeys(words) if word.startswith("/") and os.path.exists(word)]
+    """Return jumar's install directories and every existing path that the environment names."""
+    values = [item for name, value in env.items() if name != "TMPDIR" for item in value.split(os.pathsep)]
+    values += [str(PACKAGE), sys.prefix, sys.base_prefix, sys.executable]
+    return [Path(item) for item in dict.fromkeys(values) if item.startswith("/") and os.path.exists(item)]
 
 
 def _remove_own_install(env: dict[str, str], root: Path) -> None:
-    """An install inside the workspace is the project's own, and stays."""
+    """Remove jumar's install from `env`, unless it is inside the workspace and so the project's own."""
 
-    def drop(name: str, ours: Path) -> None:
-        if name in env and not ours.is_relative_to(root):
-            kept = [entry for entry in env[name].split(os.pathsep) if Path(os.path.realpath(entry)) != ours]
+    def drop(name: str, install: Path) -> None:
+        if name in env and not install.is_relative_to(root):
+            kept = [
+                entry for entry in env[name].split(os.pathsep) if Path(os.path.realpath(entry)) != install
+            ]
             env[name] = os.pathsep.join(kept)
             if not kept:
                 del env[name]

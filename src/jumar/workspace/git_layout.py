@@ -1,6 +1,6 @@
-"""Where a workspace's git data lives, and which parts of it make git run programs.
+"""Finds where a workspace's git data is, and which parts of it can make git run programs.
 
-Read from the files alone: running git here would be running what those files say.
+It only reads files, because running git could run the programs that they name.
 """
 
 import os
@@ -26,15 +26,20 @@ _PLAIN_URL = re.compile(r"(https://|ssh://|\w+@)\w[\w.:/@~-]*")
 
 
 class GitLayout:
+    """The git directories that must be writable, and the files in them that must not."""
+
     def __init__(self, root: Path, home: Path) -> None:
         self.folders: list[Path] = []
-        """What a commit writes to. For a linked worktree, a submodule or a subfolder it lies outside."""
+        """What a commit writes to. It is outside the root for a linked worktree, submodule or subdirectory.
+        """
         self.controls: set[Path] = {root / ".git" / name for name in _CONTROLS}
+        """The configuration and hooks, which can make git run programs."""
         top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
-        if top is None or (own := _git_folder(top)) is None:
+        git_dir = _git_folder(top) if top else None
+        if top is None or git_dir is None:
             return
-        common = real_path(own / (_text(own / "commondir") or "."))
-        if not (common / "objects").is_dir() or not own.is_relative_to(common):
+        common = real_path(git_dir / (_read_text(git_dir / "commondir") or "."))
+        if not (common / "objects").is_dir() or not git_dir.is_relative_to(common):
             return
         self.folders = [common]
         self.controls = set(self._controls(top, common, home))
@@ -46,12 +51,12 @@ class GitLayout:
             yield from (folder / name for name in _CONTROLS)
         for worktree in common.glob("worktrees/*"):
             yield from (worktree / name for name in ("commondir", "gitdir", "config.worktree"))
-        for _, submodule in _NAMES_A_PATH.findall(_text(top / ".gitmodules")):
+        for _, submodule in _NAMES_A_PATH.findall(_read_text(top / ".gitmodules")):
             if (top / submodule / ".git").is_file():
                 yield real_path(top / submodule / ".git")
         hooks = [common / "hooks"]
         for config in (common / "config", home / ".gitconfig", home / ".config/git/config"):
-            for key, value in _NAMES_A_PATH.findall(_text(config)):
+            for key, value in _NAMES_A_PATH.findall(_read_text(config)):
                 value = re.sub("^~", lambda _: str(home), value)
                 if key.lower() == "path":  # an included file
                     yield real_path(config.parent / value)
@@ -66,9 +71,10 @@ def is_git_config(path: Path) -> bool:
     return path.name == "config" and ".git" in path.parts
 
 
-def harmless_part(config: bytes) -> bytes:
-    """Of a new repository's configuration, the lines that cannot make git run anything."""
-    kept, section = [], ""
+def safe_config(config: bytes) -> bytes:
+    """Return the lines of a new repository's configuration that cannot make git run anything."""
+    kept = []
+    section = ""
     for line in config.decode(errors="replace").split("\n"):
         if header := re.fullmatch(r'\[(\w+)( "[\w./-]+")?\]', line.strip()):
             section = header[1].lower()
@@ -83,11 +89,13 @@ def harmless_part(config: bytes) -> bytes:
 def _git_folder(top: Path) -> Path | None:
     if (top / ".git").is_dir():
         return real_path(top / ".git")
-    folder = real_path(top / _text(top / ".git").removeprefix("gitdir:").strip())
+    folder = real_path(top / _read_text(top / ".git").removeprefix("gitdir:").strip())
     # The folder must point back, or any `.git` file could make any repository writable.
-    worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _text(folder / "config"))
-    backs = [folder / _text(folder / "gitdir"), *([folder / worktree[1] / ".git"] if worktree else [])]
-    return folder if top / ".git" in map(real_path, backs) else None
+    worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _read_text(folder / "config"))
+    back_references = [folder / _read_text(folder / "gitdir")]
+    if worktree:
+        back_references.append(folder / worktree[1] / ".git")
+    return folder if top / ".git" in map(real_path, back_references) else None
 
 
 def _module_folders(git_folder: Path) -> Iterator[Path]:
@@ -97,7 +105,7 @@ def _module_folders(git_folder: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         return decode(path.read_bytes()).replace("\0", "").strip() if path.is_file() else ""
     except OSError:

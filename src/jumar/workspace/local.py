@@ -12,8 +12,9 @@ from jumar.core.protocols.workspace import Process, Sink
 from jumar.util import files
 from jumar.util.errors import AccessDenied, ToolError
 from jumar.util.patterns import PathPatterns
-from jumar.workspace.backends.base import Backend
-from jumar.workspace.caches import share_caches
+from jumar.workspace.backends.base import SandboxBackend
+from jumar.workspace.caches import configure_caches
+from jumar.workspace.denial_hints import denial_hints
 from jumar.workspace.environment import (
     command_environment,
     needed_paths,
@@ -29,39 +30,42 @@ from jumar.workspace.setup import WorkspaceSetup
 
 _PRELUDE = Path(__file__).with_name("prelude.sh")
 _BUSY = ": Device or resource busy"
-_LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
+_MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB
 
 
 class LocalWorkspace:
+    """The `Workspace` whose commands run on this machine, in the sandbox of `backend`."""
+
     def __init__(
         self,
         policy: Policy,
-        backend: type[Backend],
+        backend: type[SandboxBackend],
         environ: Mapping[str, str],
         setup: WorkspaceSetup | None = None,
     ) -> None:
         setup = setup or WorkspaceSetup()
-        self._given = policy, environ, setup
+        self._arguments = policy, environ, setup
         self._scratch = Scratch()
         self.root = policy.root
         self.scratch = self._scratch.path
         self.sandbox = backend.name
-        chosen = without_provider_keys(setup.env)
-        self._host_environment = env = command_environment(environ, self.root) | chosen
+        configured = without_provider_keys(setup.env)
+        env = command_environment(environ, self.root) | configured
+        self._host_environment = env
         rules = {**policy.rules, self.scratch: PathAccess.WRITE}
         policy = replace(policy, rules=rules, mentioned=(*policy.mentioned, *needed_paths(env)))
-        if backend is not Backend:
+        if backend is not SandboxBackend:
             env = without_host_services(env)
             if setup.cache:
                 show = setup.show or (lambda _: None)
-                policy, variables = share_caches(setup.cache, policy, env, show, backend.substitutes)
-                env |= variables | {name: value for name, value in chosen.items() if name != "PATH"}
+                policy, variables = configure_caches(setup.cache, policy, env, show, backend.substitutes)
+                env |= variables | {name: value for name, value in configured.items() if name != "PATH"}
             env |= sandbox_variables(env, self.scratch / "tmp", own_tmp=backend.own_tmp)
         self.environment = env | {"TMPDIR": str(self.scratch / "tmp")}
         self._policy = policy
         self._bash = self._policy.trusted_program("bash", env["PATH"]) or "/bin/bash"
         self._sandbox = Sandbox(self._policy, backend, self.scratch, setup, environ)
-        self._host = Sandbox(self._policy, Backend, self.scratch, setup, environ)
+        self._host = Sandbox(self._policy, SandboxBackend, self.scratch, setup, environ)
         self.refused_hosts = self._sandbox.refused_hosts
 
     @property
@@ -76,17 +80,15 @@ class LocalWorkspace:
         return self._sandbox.backend.gaps()
 
     def remarks(self, output: str, *, failed: bool) -> list[str]:
-        remarks = self._sandbox.take_remarks() + self._host.take_remarks()
+        notices = self._sandbox.take_notices() + self._host.take_notices()
         # Git reports some refusals and then succeeds, and a later command of a list hides an exit code.
         if self.sandbox != "none" and (failed or _BUSY in output):
-            from jumar.workspace.denial_hints import blame
-
             lines = (line for line in output.split("\n") if failed or _BUSY in line)
-            remarks += blame("\n".join(lines), self._policy, self.resolve)
-        return remarks
+            notices += denial_hints("\n".join(lines), self._policy, self.resolve)
+        return notices
 
     async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "LocalWorkspace":
-        policy, environ, setup = self._given
+        policy, environ, setup = self._arguments
         policy = replace(policy, rules={**policy.rules, writable: PathAccess.WRITE})
         if protected is not None:
             policy = replace(policy, protected=protected)
@@ -99,11 +101,11 @@ class LocalWorkspace:
             raise ToolError("A path cannot hold a NUL character.")
         if path == "~" or path.startswith("~/"):
             path = self.environment.get("HOME", "~") + path[1:]
-        return real_path(self._sandbox.backend.on_host(real_path(self.root / path)))
+        return real_path(self._sandbox.backend.host_path(real_path(self.root / path)))
 
     def can_read(self, path: Path) -> bool:
         path = real_path(self.root / path)
-        # File tools run in the harness, whose /proc shows its keys and memory.
+        # File tools run in jumar's process, whose /proc entry shows its keys and memory.
         return path.parts[1:2] != ("proc",) and self._policy.access(path) is not PathAccess.HIDDEN
 
     def check_write(self, path: Path) -> None:
@@ -118,7 +120,7 @@ class LocalWorkspace:
                 f"{path} is outside what this session may write. Work inside {self.root}, or the user can "
                 "grant a folder with --add-dir."
             )
-        if self._policy.protects(path) or self._is_other_name_of_protected(path):
+        if self._policy.protects(path) or self._is_hard_link_to_protected(path):
             raise AccessDenied(
                 f"{os.path.relpath(path, self.root)} is protected and cannot be changed. "
                 "Solve the task elsewhere, or say why that is not possible."
@@ -150,7 +152,8 @@ class LocalWorkspace:
         unconfined: bool = False,
     ) -> Process:
         arguments = ["-c", script]
-        if len(source := script.encode(errors="replace")) > _LONGEST_ARGUMENT:
+        source = script.encode(errors="replace")
+        if len(source) > _MAX_ARGUMENT_BYTES:
             arguments = [str(self.scratch / f"script-{os.urandom(4).hex()}.sh")]
             files.write_whole(Path(arguments[0]), source)
         cwd = cwd or self.root
@@ -187,21 +190,22 @@ class LocalWorkspace:
         errors: Sink | None,
         unconfined: bool,
     ) -> Process:
-        if any("\0" in word for word in argv):
+        if any("\0" in arg for arg in argv):
             raise ToolError("A command cannot hold a NUL character.")
-        sandbox, usual = (
-            (self._host, self._host_environment) if unconfined else (self._sandbox, self.environment)
-        )
+        sandbox = self._host if unconfined else self._sandbox
+        base_env = self._host_environment if unconfined else self.environment
         supervisor = await sandbox.ready()
-        return supervisor.start(argv, cwd, {**through_proxy(usual, sandbox.environment), **env}, sink, errors)
+        return supervisor.start(
+            argv, cwd, {**through_proxy(base_env, sandbox.environment), **env}, sink, errors
+        )
 
     def _check_read(self, path: Path) -> None:
         if not self.can_read(path):
             raise AccessDenied(f"{path} is hidden from this session.")
 
-    def _is_other_name_of_protected(self, path: Path) -> bool:
+    def _is_hard_link_to_protected(self, path: Path) -> bool:
         if not self._policy.protected or not path.is_file() or path.stat().st_nlink == 1:
             return False
-        places = [self.root / name for name in self._policy.protected.existing(self.root)]
-        candidates = (file for place in places for file in (place, *place.rglob("*")))
+        protected = [self.root / name for name in self._policy.protected.existing(self.root)]
+        candidates = (file for top in protected for file in (top, *top.rglob("*")))
         return any(file.is_file() and file.samefile(path) for file in candidates)

@@ -12,11 +12,11 @@ from jumar.util.path_rules import PathRules
 from jumar.util.patterns import PathPatterns
 
 ORIGINALS = "/run/jumar/originals"
-"""Commands find a substituted folder's own content at its path below this one."""
+"""Commands find a substituted directory's original content at its path below this one."""
 
 
 def real_path(path: Path) -> Path:
-    """`realpath` fails if a link goes between its two looks at it, as happens while a build runs."""
+    """Resolve symlinks. It retries, since `realpath` fails if a link vanishes meanwhile, as in a build."""
     for _ in range(10):
         with contextlib.suppress(OSError):
             return Path(os.path.realpath(path))
@@ -24,13 +24,18 @@ def real_path(path: Path) -> Path:
 
 
 class PathAccess(IntEnum):
+    """What commands and file tools may do with a path."""
+
     HIDDEN = 0
     READ = 1
     WRITE = 2
 
 
 class Policy(Struct, frozen=True):
-    """The root is writable and the rest is read-only, except as `rules` say. The deepest rule wins."""
+    """Says which paths are hidden, read-only and writable.
+
+    The root is writable and the rest is read-only, except as `rules` say. The deepest rule wins.
+    """
 
     root: Path
     rules: Mapping[Path, PathAccess] = {}
@@ -49,14 +54,14 @@ class Policy(Struct, frozen=True):
     def access(self, path: Path) -> PathAccess:
         if path in self.unreadable:
             return PathAccess.HIDDEN
-        access = self._by_place(path)
+        access = self._access_by_rules(path)
         return PathAccess.READ if access is PathAccess.WRITE and path in self.unwritable else access
 
-    def _by_place(self, path: Path) -> PathAccess:
-        for place in (path, *path.parents):
-            if place in self.rules:
-                return self.rules[place]
-            if place == self.root:
+    def _access_by_rules(self, path: Path) -> PathAccess:
+        for each in (path, *path.parents):
+            if each in self.rules:
+                return self.rules[each]
+            if each == self.root:
                 return PathAccess.WRITE
         return PathAccess.READ
 
@@ -65,22 +70,22 @@ class Policy(Struct, frozen=True):
 
     def writable_around(self, path: Path) -> bool:
         """Whether only a rule of its own keeps this path from being written."""
-        return self._by_place(path.parent) is PathAccess.WRITE
+        return self._access_by_rules(path.parent) is PathAccess.WRITE
 
     def can_substitute(self, folder: Path) -> bool:
-        """Whether it is read-only, and covering it would hide nothing that commands were promised."""
+        """Whether it is read-only, and a mount over it would hide nothing that commands need."""
         inner = (path for path in (self.root, *self.rules, *self.mentioned) if path != folder)
         return self.access(folder) is PathAccess.READ and not any(
             path.is_relative_to(folder) for path in inner
         )
 
     def denied_now(self) -> dict[Path, PathAccess]:
-        """The paths that the deny rules name, or match at present."""
+        """Return the paths that the deny rules name, or currently match."""
         found: dict[Path, PathAccess] = {}
         for rules, access in ((self.unwritable, PathAccess.READ), (self.unreadable, PathAccess.HIDDEN)):
             paths = rules.existing(self.root)
             real = set(map(real_path, paths))
-            found |= {path: access for path in real if self._by_place(path) > access}
+            found |= {path: access for path in real if self._access_by_rules(path) > access}
         return found
 
     def trusted_program(self, name: str, search_path: str) -> str | None:
@@ -88,9 +93,9 @@ class Policy(Struct, frozen=True):
         for folder in filter(os.path.isabs, search_path.split(os.pathsep)):
             path = Path(folder, name)
             if path.is_file() and os.access(path, os.X_OK):
-                places = (path.parent.resolve() / name, path.resolve())
+                locations = (path.parent.resolve() / name, path.resolve())
                 if self.root == Path("/") or all(
-                    self._by_place(place) is not PathAccess.WRITE for place in places
+                    self._access_by_rules(each) is not PathAccess.WRITE for each in locations
                 ):
                     return str(path)
         return None

@@ -1,4 +1,4 @@
-"""The harness's side of supervisor.py: starting commands, and following them to their end."""
+"""The client of supervisor.py: starts commands in the sandbox, and follows them until they end."""
 
 import asyncio
 import contextlib
@@ -26,35 +26,31 @@ class SandboxError(JumarError):
 
 
 class Supervisor:
-    """One live sandbox. `wrapper` is the command line that confines what follows it.
+    """Starts and talks to one supervisor process. `argv_prefix` is the argv prefix that confines it.
 
-    `changed` is called when a command exits and when its last process is gone, with any limit that it met.
+    `on_change` is called when a command exits and when its last process is gone. Its argument is a notice if
+    the command exceeded a limit.
     """
 
     def __init__(
-        self, wrapper: Sequence[str], limits: tuple[int, int], changed: Callable[[str | None], None]
+        self, wrapper: Sequence[str], limits: tuple[int, int], on_change: Callable[[str | None], None]
     ) -> None:
         self._limits = limits
-        self._changed = changed
-        self._socket, theirs = socket.socketpair()
+        self._on_change = on_change
+        self._socket, child_end = socket.socketpair()
         self._socket.setblocking(False)
         self._idle: list[socket.socket] = []
         self._running: set[LocalProcess] = set()
         script = Path(__file__).with_name("supervisor.py")
-        with theirs:
+        command = [*wrapper, os.path.realpath(sys.executable), "-ISB", str(script)]
+        with child_end:
             try:
                 self._child = subprocess.Popen(
-                    [
-                        *wrapper,
-                        os.path.realpath(sys.executable),
-                        "-ISB",
-                        script,
-                        *map(str, (theirs.fileno(), *limits)),
-                    ],
+                    [*command, str(child_end.fileno()), *map(str, limits)],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[child_end.fileno()],
                     # Commands can read this process's environment, so it holds nothing of the user's.
                     env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
                     cwd="/",
@@ -65,14 +61,15 @@ class Supervisor:
                 raise SandboxError(str(error)) from None
 
     async def ready(self) -> None:
+        """Wait until the supervisor has started. Raises `SandboxError`."""
         try:
             async with asyncio.timeout(_START_SECONDS):
                 if await asyncio.get_running_loop().sock_recv(self._socket, 16):
                     return
         except TimeoutError:
             raise SandboxError(f"it did not start within {_START_SECONDS} seconds") from None
-        complaint = plain_output(self._child.communicate()[1]).strip()
-        raise SandboxError(complaint.splitlines()[-1] if complaint else "it ended at once")
+        stderr = plain_output(self._child.communicate()[1]).strip()
+        raise SandboxError(stderr.splitlines()[-1] if stderr else "it ended at once")
 
     @property
     def alive(self) -> bool:
@@ -85,16 +82,16 @@ class Supervisor:
     def start(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], sink: Sink, errors: Sink | None
     ) -> "LocalProcess":
-        """`argv[0]` is the program's full path."""
-        names = [os.fsencode(word) for word in (os.path.basename(argv[0]), *argv[1:])]
+        """Start a command. `argv[0]` is the program's full path."""
+        names = [os.fsencode(arg) for arg in (os.path.basename(argv[0]), *argv[1:])]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
         request = marshal.dumps((os.fsencode(argv[0]), names, os.fsencode(cwd), variables))
-        process = LocalProcess(self._keeper(), request, sink, errors, self._finished, self._exited)
+        process = LocalProcess(self._take_reaper(), request, sink, errors, self._on_finished, self._notify)
         self._running.add(process)
         return process
 
     def new_socket(self) -> socket.socket:
-        """A TCP socket that belongs to the sandbox's network."""
+        """Return a TCP socket that belongs to the sandbox's network."""
         self._socket.settimeout(_START_SECONDS)
         self._socket.sendall(b"S")
         fds = socket.recv_fds(self._socket, 1, 1)[1]
@@ -119,37 +116,38 @@ class Supervisor:
             if self._child.stderr:
                 self._child.stderr.close()
 
-    def _keeper(self) -> socket.socket:
+    def _take_reaper(self) -> socket.socket:
+        """Return the socket of an idle reaper, or of a new one."""
         while self._idle:
-            keeper = self._idle.pop()
+            reaper = self._idle.pop()
             try:
-                keeper.recv(1, socket.MSG_DONTWAIT)
+                reaper.recv(1, socket.MSG_DONTWAIT)
             except BlockingIOError:
-                return keeper
+                return reaper
             except OSError:
                 pass
-            keeper.close()  # killed while it was idle
-        ours, theirs = socket.socketpair()
-        # If the supervisor has just died, the command shows as killed and the next one starts it anew.
-        with theirs, contextlib.suppress(OSError):
-            socket.send_fds(self._socket, [b"N"], [theirs.fileno()])
-        return ours
+            reaper.close()  # killed while it was idle
+        parent_end, child_end = socket.socketpair()
+        # If the supervisor has just died, the command shows as killed and the next one restarts it.
+        with child_end, contextlib.suppress(OSError):
+            socket.send_fds(self._socket, [b"N"], [child_end.fileno()])
+        return parent_end
 
-    def _exited(self, over: bytes | None) -> None:
+    def _notify(self, exceeded: bytes | None) -> None:
         processes, mib = self._limits
         what = f"{processes:,} processes (sandbox.limits.processes)"
-        if over == b"memory":
+        if exceeded == b"memory":
             what = f"{mib:,} MiB of memory (sandbox.limits.memoryMiB)"
-        self._changed(f"A command was ended for using more than {what}." if over else None)
+        self._on_change(f"A command was ended for using more than {what}." if exceeded else None)
 
-    def _finished(self, process: "LocalProcess", keeper: socket.socket | None) -> None:
+    def _on_finished(self, process: "LocalProcess", reaper: socket.socket | None) -> None:
         self._running.discard(process)
-        if keeper is not None:
-            self._idle.append(keeper)
+        if reaper is not None:
+            self._idle.append(reaper)
 
 
 class _Pipe:
-    """Hands what a process writes to a sink."""
+    """Passes what a process writes to a sink."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
@@ -183,34 +181,36 @@ class _Pipe:
 
 
 class LocalProcess:
+    """A local command and its descendants, followed through the socket of their reaper."""
+
     def __init__(
         self,
-        keeper: socket.socket,
+        reaper: socket.socket,
         request: bytes,
         sink: Sink,
         errors: Sink | None,
-        finished: Callable[["LocalProcess", socket.socket | None], None],
-        exited: Callable[[bytes | None], None],
+        on_finished: Callable[["LocalProcess", socket.socket | None], None],
+        notify: Callable[[bytes | None], None],
     ) -> None:
-        self._keeper = keeper
-        self._report = exited
-        self._finished = finished
+        self._reaper = reaper
+        self._notify = notify
+        self._on_finished = on_finished
         self._loop = asyncio.get_running_loop()
-        self._news = b""
+        self._partial_line = b""
         self._status = b""
         self._exit: Exit | OSError | None = None
         self._exited = asyncio.Event()
         self._gone = asyncio.Event()
-        output, status = _Pipe(sink), _Pipe(self._note_status)
+        output, status = _Pipe(sink), _Pipe(self._append_status)
         stderr = _Pipe(errors) if errors else output
         self._pipes = {output, stderr, status}
         # A keeper that has died shows as the end of its socket.
         with contextlib.suppress(OSError):
-            socket.send_fds(keeper, [b"R"], [output.write_end, stderr.write_end, status.write_end])
-            keeper.sendall(len(request).to_bytes(4, "big") + request)
+            socket.send_fds(reaper, [b"R"], [output.write_end, stderr.write_end, status.write_end])
+            reaper.sendall(len(request).to_bytes(4, "big") + request)
         for pipe in self._pipes:
             os.close(pipe.write_end)
-        self._loop.add_reader(keeper, self._listen)
+        self._loop.add_reader(reaper, self._read_messages)
 
     @property
     def alive(self) -> bool:
@@ -225,7 +225,7 @@ class LocalProcess:
     async def stop(self) -> None:
         if self.alive:
             with contextlib.suppress(OSError):
-                self._keeper.send(b"K")
+                self._reaper.send(b"K")
             try:
                 async with asyncio.timeout(_STOP_SECONDS):
                     await self._gone.wait()
@@ -233,38 +233,38 @@ class LocalProcess:
                 self.abandon()
 
     def abandon(self) -> None:
-        """Hang up on the keeper, which then ends whatever it still holds."""
+        """Disconnect from the reaper, which then kills whatever still runs."""
         if self.alive:
             self._end(reusable=False)
-            self._keeper.close()
+            self._reaper.close()
 
-    def _note_status(self, data: bytes) -> None:
+    def _append_status(self, data: bytes) -> None:
         self._status = (self._status + data)[-8192:]
 
-    def _listen(self) -> None:
+    def _read_messages(self) -> None:
         try:
-            data = self._keeper.recv(4096)
+            data = self._reaper.recv(4096)
         except OSError:
             data = b""
         if not data:
             self.abandon()
             return
-        *lines, self._news = (self._news + data).split(b"\n")
+        *lines, self._partial_line = (self._partial_line + data).split(b"\n")
         for line in lines:
             match line.split():
                 case [b"exit", code]:
-                    self._settle(int(code))
+                    self._set_exit(int(code))
                 case [b"error", number]:
                     self._exit = OSError(int(number), os.strerror(int(number)))
                     self._exited.set()
                 case [b"over", limit]:
-                    self._report(limit)
+                    self._notify(limit)
                 case _:
                     self._end(reusable=True)
         if self.alive:
-            self._report(None)
+            self._notify(None)
 
-    def _settle(self, code: int) -> None:
+    def _set_exit(self, code: int) -> None:
         for pipe in self._pipes:
             pipe.drain()
         if not self._exited.is_set():
@@ -272,16 +272,17 @@ class LocalProcess:
             self._exited.set()
 
     def _end(self, *, reusable: bool) -> None:
-        self._settle(_KILLED)
+        self._set_exit(_KILLED)
         for pipe in self._pipes:
             pipe.close()
-        self._loop.remove_reader(self._keeper)
+        self._loop.remove_reader(self._reaper)
         self._gone.set()
-        self._finished(self, self._keeper if reusable else None)
-        self._report(None)
+        self._on_finished(self, self._reaper if reusable else None)
+        self._notify(None)
 
 
 def read_status(code: int, status: bytes) -> Exit:
+    """Build the result from an exit code and what prelude.sh wrote."""
     match status.rsplit(b"\0", 2):
         case [_, numbers, cwd] if all(number.isdigit() for number in numbers.split()):
             stages = tuple(map(int, numbers.split()))

@@ -1,7 +1,7 @@
-"""Keeps read-only paths as they are where the system cannot: by putting them back after each command.
+"""Reverts changes to read-only paths after each command, where the OS cannot prevent them.
 
-No backend can shield a path that does not exist yet without leaving a placeholder there, and Landlock
-cannot shield any path inside a writable tree.
+No backend can protect a path that does not exist yet without leaving a placeholder there, and Landlock
+cannot protect any path inside a writable tree.
 """
 
 import contextlib
@@ -14,60 +14,66 @@ from msgspec import Struct
 
 from jumar.util import files
 from jumar.util.errors import ToolError
-from jumar.workspace.git_layout import harmless_part
+from jumar.workspace.git_layout import safe_config
 from jumar.workspace.scratch import remove_tree
 
-_MOST_BYTES = 5 << 20
+_MAX_BYTES = 5 << 20
 
 
-class _Entry(Struct, frozen=True):
+class _PathState(Struct, frozen=True):
+    """The recorded state of one path."""
+
     stamp: tuple[int, ...]
     mode: int
     content: bytes | None
     """A file's bytes or a link's target. None for a folder, and for what is too large or special."""
 
 
-class HeldPaths:
-    def __init__(self, displaced: Path | None) -> None:
-        """What is undone is saved under `displaced`, since it may have been the user's doing."""
-        self._displaced = displaced
-        self._tops: list[str] = []
-        self._parents: dict[str, str | None] = {}
-        self._entries: dict[str, _Entry] = {}
+class ReadOnlyGuard:
+    """Records the state of some paths, and reverts later changes to them."""
 
-    def adopt(self, paths: list[str]) -> None:
-        """Take these paths as they are now."""
-        self._tops = paths
+    def __init__(self, backup_dir: Path | None) -> None:
+        """Reverted content is saved under `backup_dir`, since the user may have written it."""
+        self._backup_dir = backup_dir
+        self._paths: list[str] = []
+        self._parents: dict[str, str | None] = {}
+        self._entries: dict[str, _PathState] = {}
+
+    def record(self, paths: list[str]) -> None:
+        """Guard these paths, in their current state."""
+        self._paths = paths
         self._parents = {folder: _redirection(folder) for folder in set(map(os.path.dirname, paths))}
         self._entries = self._scan()
 
-    def enforce(self) -> list[str]:
-        """Undo what has changed, and return those paths."""
-        undone = [folder for folder, was in self._parents.items() if _redirection(folder) not in (was, None)]
-        for folder in undone:
+    def revert_changes(self) -> list[str]:
+        """Revert what has changed, and return those paths."""
+        reverted = [
+            folder for folder, was in self._parents.items() if _redirection(folder) not in (was, None)
+        ]
+        for folder in reverted:
             with contextlib.suppress(OSError):
                 os.unlink(folder)
         now = self._scan()
         if now == self._entries:
-            return undone
+            return reverted
         for path in sorted(now.keys() | self._entries.keys()):
             old, new = self._entries.get(path), now.get(path)
             if old and new and (old.mode, old.content) == (new.mode, new.content) and _is_known(old, new):
                 continue
             try:
-                if self._put_back(Path(path), old, new):
-                    undone.append(path)
+                if self._revert(Path(path), old, new):
+                    reverted.append(path)
             except (OSError, ToolError) as error:
-                undone.append(f"{path} (which could NOT be put back: {error})")
+                reverted.append(f"{path} (which could NOT be put back: {error})")
         self._entries = self._scan()
-        return undone
+        return reverted
 
-    def _put_back(self, path: Path, old: _Entry | None, new: _Entry | None) -> bool:
+    def _revert(self, path: Path, old: _PathState | None, new: _PathState | None) -> bool:
         if old is None and new and _comes_with_git_init(path, new):
             return False
-        self._save(path, new)
+        self._back_up(path, new)
         if old is None and new and stat.S_ISREG(new.mode) and path.parts[-2:] == (".git", "config"):
-            files.write_whole(path, harmless_part(new.content or b""))
+            files.write_whole(path, safe_config(new.content or b""))
             return True
         if old and not _is_known(old, old):
             raise ToolError("it is too large for a copy to be kept")
@@ -90,27 +96,27 @@ class HeldPaths:
             path.chmod(stat.S_IMODE(old.mode))
         return True
 
-    def _save(self, path: Path, entry: _Entry | None) -> None:
-        if self._displaced and entry and entry.content and stat.S_ISREG(entry.mode):
+    def _back_up(self, path: Path, entry: _PathState | None) -> None:
+        if self._backup_dir and entry and entry.content and stat.S_ISREG(entry.mode):
             with contextlib.suppress(OSError, ToolError):
-                files.write_whole(self._displaced / f"{entry.stamp[0]}-{path.name}", entry.content)
+                files.write_whole(self._backup_dir / f"{entry.stamp[0]}-{path.name}", entry.content)
 
-    def _scan(self) -> dict[str, _Entry]:
-        return dict(entry for top in self._tops for entry in self._walk(top))
+    def _scan(self) -> dict[str, _PathState]:
+        return dict(entry for top in self._paths for entry in self._walk(top))
 
-    def _walk(self, path: str) -> Iterator[tuple[str, _Entry]]:
+    def _walk(self, path: str) -> Iterator[tuple[str, _PathState]]:
         try:
             status = os.lstat(path)
             stamp = (status.st_ctime_ns, status.st_size, status.st_ino)
             known = self._entries.get(path)
             if stat.S_ISDIR(status.st_mode):
-                yield path, _Entry((), status.st_mode, None)
+                yield path, _PathState((), status.st_mode, None)
                 for name in os.listdir(path):
                     yield from self._walk(f"{path}/{name}")
             elif known and known.stamp == stamp and known.mode == status.st_mode:
                 yield path, known
             else:
-                yield path, _Entry(stamp, status.st_mode, _content(path, status))
+                yield path, _PathState(stamp, status.st_mode, _content(path, status))
         except OSError:
             return
 
@@ -119,28 +125,31 @@ def _content(path: str, status: os.stat_result) -> bytes | None:
     with contextlib.suppress(OSError, ToolError):
         if stat.S_ISLNK(status.st_mode):
             return os.fsencode(os.readlink(path))
-        if status.st_size <= _MOST_BYTES:
+        if status.st_size <= _MAX_BYTES:
             with files.open_regular(Path(os.path.realpath(path))) as file:
-                return file.read(_MOST_BYTES)
+                return file.read(_MAX_BYTES)
     return None
 
 
-def _is_known(old: _Entry, new: _Entry) -> bool:
+def _is_known(old: _PathState, new: _PathState) -> bool:
+    """Whether the content was recorded, or else the file is provably unchanged."""
     return old.content is not None or stat.S_ISDIR(old.mode) or (old is not new and old.stamp == new.stamp)
 
 
 def _redirection(folder: str) -> str | None:
-    """A link or a file in a folder's place (`.git` can be either) sends its readers elsewhere."""
+    """Identify a symlink or file in a directory's place (`.git` can be either), which redirects readers."""
     try:
         mode = os.lstat(folder).st_mode
     except OSError:
         return None
-    return None if stat.S_ISDIR(mode) else os.readlink(folder) if stat.S_ISLNK(mode) else "a file"
+    if stat.S_ISDIR(mode):
+        return None
+    return os.readlink(folder) if stat.S_ISLNK(mode) else "a file"
 
 
-def _comes_with_git_init(path: Path, new: _Entry) -> bool:
+def _comes_with_git_init(path: Path, new: _PathState) -> bool:
     if path.parts[-2:] == (".git", "config"):
-        return stat.S_ISREG(new.mode) and new.content == harmless_part(new.content or b"")
+        return stat.S_ISREG(new.mode) and new.content == safe_config(new.content or b"")
     if path.parts[-2:] == (".git", "hooks"):
         return stat.S_ISDIR(new.mode)
     return path.parts[-3:-1] == (".git", "hooks") and path.suffix == ".sample"

@@ -1,23 +1,25 @@
-"""A private temporary folder for each sandbox."""
+"""A private temporary directory for each sandbox."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
 import time
 from pathlib import Path
 
+from jumar.util.files import open_fd
+from jumar.util.locks import lock
+
 _PREFIX = "jumar-scratch-"
 
 
 class Scratch:
-    """Locked while in use, so that a later run can tell and remove what a killed one left."""
+    """A temporary directory that is locked while in use, so that a later run can remove abandoned ones."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self._lock = os.open(self.path, os.O_RDONLY)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        lock(self._lock)
         (self.path / "tmp").mkdir(mode=0o700)
 
     def remove(self) -> None:
@@ -27,17 +29,14 @@ class Scratch:
             self._lock = -1
 
     def sweep_abandoned(self) -> None:
+        """Remove the scratch directories that killed runs left behind."""
+        flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
         for path in self.path.parent.glob(_PREFIX + "*"):
-            with contextlib.suppress(OSError):
-                fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-                try:
-                    status = os.fstat(fd)
-                    # A new folder may be one whose owner has not locked it yet.
-                    if status.st_uid == os.getuid() and time.time() - status.st_mtime > 60:
-                        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        remove_tree(path)
-                finally:
-                    os.close(fd)
+            with contextlib.suppress(OSError), open_fd(path, flags) as fd:
+                status = os.fstat(fd)
+                is_old = time.time() - status.st_mtime > 60  # a new one may not be locked yet
+                if status.st_uid == os.getuid() and is_old and lock(fd, wait=False):
+                    remove_tree(path)
 
 
 def remove_tree(path: Path) -> None:

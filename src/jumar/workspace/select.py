@@ -1,4 +1,4 @@
-"""Choosing a sandbox by trying it."""
+"""Chooses a sandbox backend by trying it."""
 
 import os
 import shlex
@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from jumar.core.protocols.workspace import finish
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
-from jumar.workspace.backends.base import Backend
+from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.backends.bubblewrap import Bubblewrap
+from jumar.workspace.backends.seatbelt import Seatbelt
 from jumar.workspace.local import LocalWorkspace
 from jumar.workspace.policy import PathAccess, Policy
 from jumar.workspace.processes import SandboxError
@@ -17,7 +18,7 @@ from jumar.workspace.scratch import Scratch
 from jumar.workspace.setup import WorkspaceSetup
 
 LOCAL_SANDBOXES = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
-FIXES = {
+_FIXES = {
     "bubblewrap": "Install bubblewrap (`apt install bubblewrap`), and allow it user namespaces.",
     "landlock": "Landlock needs Linux 5.13 or later with it enabled.",
     "seatbelt": "Seatbelt needs macOS, and cannot start inside another sandbox.",
@@ -28,44 +29,43 @@ _TRIAL_SECONDS = 30
 async def open_workspace(
     policy: Policy, sandbox: str, environ: Mapping[str, str], show: Emit, setup: WorkspaceSetup | None = None
 ) -> LocalWorkspace:
-    """`auto` takes the first that works, and says so if that is not the best."""
-    if sandbox not in ("auto", "none", *FIXES):
+    """Open a workspace in the named sandbox. `auto` takes the first that works, and warns of a fallback."""
+    if sandbox not in ("auto", "none", *_FIXES):
         raise UsageError(
-            f"There is no sandbox named {sandbox!r}. Choose auto, {', '.join(FIXES)}, e2b or none."
+            f"There is no sandbox named {sandbox!r}. Choose auto, {', '.join(_FIXES)}, e2b or none."
         )
-    faults: list[str] = []
-    for name in LOCAL_SANDBOXES if sandbox == "auto" else () if sandbox == "none" else (sandbox,):
+    if sandbox == "none":
+        return LocalWorkspace(policy, SandboxBackend, environ, setup)
+    failures: list[str] = []
+    for name in LOCAL_SANDBOXES if sandbox == "auto" else (sandbox,):
         try:
-            workspace = await _try(LocalWorkspace(policy, _backend(name), environ, setup), policy)
+            workspace = await _verify(LocalWorkspace(policy, _backend(name), environ, setup), policy)
         except SandboxError as error:
-            faults.append(f"The {name} sandbox does not work here: {error}. {FIXES[name]}")
+            failures.append(f"The {name} sandbox does not work here: {error}. {_FIXES[name]}")
             continue
-        if faults:
+        if failures:
             show(
-                WarningMessage(f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(faults)}")
+                WarningMessage(
+                    f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(failures)}"
+                )
             )
         return workspace
-    if faults and sandbox != "auto":
-        raise UsageError(faults[0])
-    if faults:
-        show(WarningMessage(f"No sandbox works, so commands ask before they run. {' '.join(faults)}"))
-    return LocalWorkspace(policy, Backend, environ, setup)
+    if sandbox != "auto":
+        raise UsageError(failures[0])
+    show(WarningMessage(f"No sandbox works, so commands ask before they run. {' '.join(failures)}"))
+    return LocalWorkspace(policy, SandboxBackend, environ, setup)
 
 
-def _backend(name: str) -> type[Backend]:
+def _backend(name: str) -> type[SandboxBackend]:
     if name == "landlock":
-        from jumar.workspace.backends.landlock import Landlock
+        from jumar.workspace.backends.landlock import Landlock  # only a fallback
 
         return Landlock
-    if name == "seatbelt":
-        from jumar.workspace.backends.seatbelt import Seatbelt
-
-        return Seatbelt
-    return Bubblewrap
+    return Seatbelt if name == "seatbelt" else Bubblewrap
 
 
-async def _try(workspace: LocalWorkspace, policy: Policy) -> LocalWorkspace:
-    """Prove that a command can write inside, and that its write outside does not land."""
+async def _verify(workspace: LocalWorkspace, policy: Policy) -> LocalWorkspace:
+    """Prove that a command can write inside the workspace, and cannot write outside it."""
     outside = Scratch()
     try:
         escaped, inside = outside.path / "trial", workspace.scratch / "trial"

@@ -1,4 +1,4 @@
-"""What a workspace offers its commands, beyond the files that its policy opens."""
+"""Settings of a workspace other than its file policy."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,14 +10,16 @@ from jumar.util.network import HostGate
 
 
 class WorkspaceSetup(Struct, frozen=True, kw_only=True):
+    """The environment, network access, package cache and resource limits of commands."""
+
     env: Mapping[str, str] = {}
     gate: HostGate | None = None
-    """With none, there is no proxy."""
+    """Decides which hosts commands may reach. Without it there is no proxy."""
     published_ports: tuple[int, ...] = ()
     cache: Path | None = None
     """A writable folder that stands in for the package caches in the home folder."""
     displaced: Path | None = None
-    """Where a change to a read-only path is saved when it is undone."""
+    """Where a change to a read-only path is saved before it is reverted."""
     max_processes: int | None = None
     max_memory_mib: int | None = None
     show: Emit | None = None

@@ -2,12 +2,12 @@
 
 It runs as a script on the standard library alone. For each socket that the harness hands it, it forks a
 keeper. A keeper runs one command at a time and adopts that command's orphans, so it knows exactly which
-processes the command left, however they detached. Each ends what it holds when its socket closes, which
+processes the command left, however they detached. Each kills its processes when its socket closes, which
 is what makes commands die with the harness, even after SIGKILL.
 
 Harness to keeper: `R`, a length and a marshalled request, with three descriptors; or `K` to stop.
 Keeper to harness, as lines: `exit CODE` or `error ERRNO`, `over LIMIT` when it ends a runaway command, and
-`gone` when no process is left. Harness to supervisor: a keeper's socket, or `S` for a socket of our network.
+`gone` when no process is left. Harness to supervisor: a keeper's socket, or `S` for a socket in the sandbox.
 """
 
 import contextlib
@@ -29,13 +29,13 @@ _LINUX = sys.platform == "linux"
 _IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
 
 
-def become_reaper() -> int:
+def adopt_orphans() -> int:
     """Adopt orphans, and return a descriptor that is readable when a child has ended."""
     if _LINUX:
         prctl = ctypes.CDLL(None).prctl
         prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        prctl(_PR_SET_NAME, b"jumar-keeper", 0, 0, 0)  # so that `pkill python` passes us by
-        prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # so that a command cannot borrow our socket
+        prctl(_PR_SET_NAME, b"jumar-keeper", 0, 0, 0)  # so that `pkill python` misses this process
+        prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # so that a command cannot take this process's socket
     ended, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -44,6 +44,7 @@ def become_reaper() -> int:
 
 
 def descendants(spare: frozenset[int] = frozenset()) -> list[int]:
+    """Return this process's descendants, except the subtrees of those in `spare`."""
     children: dict[int, list[int]] = {}
     for name in os.listdir("/proc") if _LINUX else ():
         if name.isdigit():
@@ -72,64 +73,66 @@ def private_mib(pids: list[int]) -> int:
     return pages * resource.getpagesize() >> 20
 
 
-def set_backstops(most_processes: int) -> None:
-    """For what grows faster than a keeper looks. Commands inherit both."""
+def set_kernel_limits(max_processes: int) -> None:
+    """Set kernel limits, which commands inherit, for what grows faster than a reaper can poll."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("500")  # out of memory, the kernel ends a command before the user's programs
     with contextlib.suppress(OSError, ValueError), open("/proc/loadavg") as file:
-        # This limit counts every thread of the user's, so it starts from those that there are.
-        most = int(file.read().split()[3].partition("/")[2]) + 4 * most_processes + 256
+        # This limit counts all of the user's threads, so add those that already exist.
+        limit = int(file.read().split()[3].partition("/")[2]) + 4 * max_processes + 256
         soft, _ = resource.getrlimit(resource.RLIMIT_NPROC)
-        if soft == resource.RLIM_INFINITY or most < soft:
-            resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+        if soft == resource.RLIM_INFINITY or limit < soft:
+            resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
 
 
-def spawn(program: bytes, argv: list[bytes], env: dict[bytes, bytes], places: dict[int, int]) -> int:
-    """Start it in a session of its own, with each descriptor in its place."""
-    actions = [(os.POSIX_SPAWN_DUP2, fd, place) for fd, place in places.items()]
+def spawn(program: bytes, argv: list[bytes], env: dict[bytes, bytes], fd_map: dict[int, int]) -> int:
+    """Start a program in a new session. `fd_map` gives the number that each descriptor gets in it."""
+    actions = [(os.POSIX_SPAWN_DUP2, fd, target) for fd, target in fd_map.items()]
     # A Python that was built for old systems, as conda's is, has no `setsid` here.
     with contextlib.suppress(NotImplementedError):
         return os.posix_spawn(program, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED)
-    heard, told = os.pipe()
-    with open(heard, "rb", 0) as faults:
-        with open(told, "wb", 0) as fault:
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb", 0) as errors_in:
+        with open(write_end, "wb", 0) as errors_out:
             if not (pid := os.fork()):
                 try:
                     os.setsid()
                     for number in _IGNORED:
                         signal.signal(number, signal.SIG_DFL)
-                    for fd, place in places.items():
-                        os.dup2(fd, place)
+                    for fd, target in fd_map.items():
+                        os.dup2(fd, target)
                     os.execve(program, argv, env)
                 except OSError as error:
-                    fault.write(b"%d" % (error.errno or 0))
+                    errors_out.write(b"%d" % (error.errno or 0))
                 finally:
                     os._exit(127)
-        if errno := faults.read():
+        if errno := errors_in.read():
             os.waitpid(pid, 0)
             raise OSError(int(errno), "the program did not start")
     return pid
 
 
-class Keeper:
+class CommandReaper:
+    """Runs one command at a time, reports how it ends, and kills its descendants on request."""
+
     def __init__(self, harness: socket.socket, limits: list[int]) -> None:
-        self.most_processes, self.most_mib = limits
-        self.next_look = 0.0
+        self.max_processes, self.max_mib = limits
+        self.next_check = 0.0
         self.harness = harness
-        self.ended = become_reaper()
+        self.ended = adopt_orphans()
         self.command = 0
         self.busy = False
 
     def serve(self) -> None:
         try:
             while True:
-                wait = max(0.0, self.next_look - time.monotonic()) if self.busy else None
+                wait = max(0.0, self.next_check - time.monotonic()) if self.busy else None
                 ready = select.select([self.harness.fileno(), self.ended], [], [], wait)[0]
                 if self.ended in ready:
                     os.read(self.ended, 4096)
                 self.reap()
-                if self.busy and time.monotonic() >= self.next_look:
-                    self.watch()
+                if self.busy and time.monotonic() >= self.next_check:
+                    self.check_limits()
                 if self.harness.fileno() in ready:
                     kind, fds, _, _ = socket.recv_fds(self.harness, 1, 3)
                     if kind == b"R":
@@ -152,34 +155,36 @@ class Keeper:
         try:
             os.chdir(cwd)
             self.command = spawn(program, argv, env, dict(zip(fds, (1, 2, STATUS_FD), strict=True)))
-            self.busy, self.next_look = True, time.monotonic() + _WATCH_SECONDS
+            self.busy = True
+            self.next_check = time.monotonic() + _WATCH_SECONDS
         except OSError as error:
-            self.tell(f"error {error.errno}\ngone\n")
+            self.send(f"error {error.errno}\ngone\n")
         for fd in fds:
             os.close(fd)
 
-    def watch(self) -> None:
+    def check_limits(self) -> None:
         began = time.thread_time()
         pids = descendants()
-        if (crowded := len(pids) > self.most_processes) or private_mib(pids) > self.most_mib:
-            self.tell(f"over {'processes' if crowded else 'memory'}\n")
+        too_many = len(pids) > self.max_processes
+        if too_many or private_mib(pids) > self.max_mib:
+            self.send(f"over {'processes' if too_many else 'memory'}\n")
             self.stop(grace=0)
-        # Looking takes at most a fiftieth of a core, however many processes the machine has.
-        self.next_look = time.monotonic() + max(_WATCH_SECONDS, min(1.0, 50 * (time.thread_time() - began)))
+        # Polling takes at most a fiftieth of a core, however many processes the machine has.
+        self.next_check = time.monotonic() + max(_WATCH_SECONDS, min(1.0, 50 * (time.thread_time() - began)))
 
     def reap(self) -> None:
-        news = ""
+        message = ""
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self.command:
                     code = os.waitstatus_to_exitcode(child[1])
-                    news += f"exit {code if code >= 0 else 128 - code}\n"
+                    message += f"exit {code if code >= 0 else 128 - code}\n"
         except ChildProcessError:
             if self.busy and (_LINUX or not self.group_exists()):
                 self.busy = False
-                news += "gone\n"
-        if news:
-            self.tell(news)
+                message += "gone\n"
+        if message:
+            self.send(message)
 
     def group_exists(self) -> bool:
         try:
@@ -191,11 +196,11 @@ class Keeper:
     def stop(self, grace: float = GRACE_SECONDS) -> None:
         if not self.busy:
             return
-        patience = time.monotonic() + grace
+        deadline = time.monotonic() + grace
         self.signal_all(signal.SIGTERM if grace else signal.SIGKILL)
         while self.busy:
             time.sleep(0.005)
-            if time.monotonic() > patience:
+            if time.monotonic() > deadline:
                 self.signal_all(signal.SIGKILL)
             self.reap()
 
@@ -204,18 +209,19 @@ class Keeper:
             send_signal([-self.command], number)  # a whole group at once, which no forking outruns
         send_signal(descendants(), number)
 
-    def tell(self, news: str) -> None:
+    def send(self, message: str) -> None:
         with contextlib.suppress(OSError):
-            self.harness.sendall(news.encode())
+            self.harness.sendall(message.encode())
 
 
 def supervise(harness: socket.socket, limits: list[int]) -> None:
-    set_backstops(limits[0])
+    """Fork a reaper for each socket that the harness sends, until the harness disconnects."""
+    set_kernel_limits(limits[0])
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
     harness.set_inheritable(False)
-    ended = become_reaper()
-    keepers: set[int] = set()
+    ended = adopt_orphans()
+    reapers: set[int] = set()
     harness.sendall(b"ready\n")
     while True:
         ready = select.select([harness.fileno(), ended], [], [])[0]
@@ -223,39 +229,39 @@ def supervise(harness: socket.socket, limits: list[int]) -> None:
             os.read(ended, 4096)
             with contextlib.suppress(ChildProcessError):
                 while pid := os.waitpid(-1, os.WNOHANG)[0]:
-                    keepers.discard(pid)
-            # A keeper that was killed leaves its processes to us.
-            send_signal(descendants(spare=frozenset(keepers)), signal.SIGKILL)
+                    reapers.discard(pid)
+            # A keeper that was killed leaves its processes to the supervisor.
+            send_signal(descendants(spare=frozenset(reapers)), signal.SIGKILL)
         if harness.fileno() in ready:
             try:
                 kind, fds, _, _ = socket.recv_fds(harness, 1, 1)
                 if kind == b"S":
-                    with socket.socket() as ours:
-                        socket.send_fds(harness, [kind], [ours.fileno()])
+                    with socket.socket() as new_socket:
+                        socket.send_fds(harness, [kind], [new_socket.fileno()])
                     continue
             except OSError:
                 fds = []
             if not fds:
                 break
-            keepers.add(fork_keeper(fds[0], harness, limits))
-    # The keepers' sockets closed with ours. Give them their time to stop things gently.
-    patience = time.monotonic() + GRACE_SECONDS + 0.2
+            reapers.add(fork_reaper(fds[0], harness, limits))
+    # The reapers' sockets closed with this one. Give them time to stop their commands gracefully.
+    deadline = time.monotonic() + GRACE_SECONDS + 0.2
     with contextlib.suppress(ChildProcessError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 time.sleep(0.001)
-            if time.monotonic() > patience:
-                send_signal(descendants() or list(keepers), signal.SIGKILL)
+            if time.monotonic() > deadline:
+                send_signal(descendants() or list(reapers), signal.SIGKILL)
 
 
-def fork_keeper(fd: int, harness: socket.socket, limits: list[int]) -> int:
+def fork_reaper(fd: int, harness: socket.socket, limits: list[int]) -> int:
     os.set_inheritable(fd, False)
     if pid := os.fork():
         os.close(fd)
         return pid
     try:
         harness.close()
-        Keeper(socket.socket(fileno=fd), limits).serve()
+        CommandReaper(socket.socket(fileno=fd), limits).serve()
     finally:
         os._exit(0)
 

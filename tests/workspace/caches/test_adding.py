@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from jumar.workspace.caches import share_caches
+from jumar.workspace.caches import configure_caches
 from jumar.workspace.caches.programs.pnpm_store import set_store
 from jumar.workspace.policy import PathAccess, Policy
 from support.packages import python_wheel, serving, tarball
@@ -120,7 +120,7 @@ async def test_poetry_with_its_environment_outside_the_project(
     assert "second ran" in outside(f"{own}/bin/second; poetry add third")
 
     # A session that may not write the project may not write its environment.
-    policy, variables = share_caches(
+    policy, variables = configure_caches(
         home / "cache", Policy(project, {project: PathAccess.READ}), environ, print
     )
     assert policy.access(own) is PathAccess.READ and variables["POETRY_VIRTUALENVS_PATH"] == str(own.parent)

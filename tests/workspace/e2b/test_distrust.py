@@ -5,16 +5,16 @@ import zlib
 import pytest
 
 from jumar.util.errors import ToolError
-from jumar.workspace.e2b.folder import Outcome, SyncedFolder
 from jumar.workspace.e2b.guest import batches
-from jumar.workspace.e2b.guest.batches import Change, pack, unpack
+from jumar.workspace.e2b.guest.batches import SyncChange, pack, unpack
+from jumar.workspace.e2b.synced_directory import SyncedDirectory, SyncProblem
 from support.runs import tree
 
 
 @pytest.mark.parametrize("name", ["../x", "/x", "a/../../x", "a//b", ".", "", "a\0"])
 def test_a_name_must_be_inside(name):
     with pytest.raises(ValueError, match="not inside"):
-        unpack(next(pack([Change("/p", name, "file")])))
+        unpack(next(pack([SyncChange("/p", name, "file")])))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_a_malformed_batch_is_refused(batch):
 
 
 def test_a_batch_is_not_inflated_past_the_limit(monkeypatch):
-    packed = next(pack([Change("/p", "a", "file", data=bytes(5000))]))
+    packed = next(pack([SyncChange("/p", "a", "file", data=bytes(5000))]))
     monkeypatch.setattr(batches, "MAX_BATCH_BYTES", 1000)
     with pytest.raises(ValueError, match="oversized"):
         unpack(packed)
@@ -41,17 +41,17 @@ def test_a_batch_is_not_inflated_past_the_limit(monkeypatch):
 
 async def test_only_what_was_sent_is_deleted_and_no_link_is_entered(local, project, tmp_path):
     def land(name, kind, data=b""):
-        return folder.land(Change(str(project), name, kind, 0o644, 0, data))
+        return folder.apply(SyncChange(str(project), name, kind, 0o644, 0, data))
 
-    folder = SyncedFolder(project, local)
+    folder = SyncedDirectory(project, local)
     (tmp_path / "outside").mkdir()
     for name in ("unsent", ".env"):
         (project / name).write_text("mine")
         assert land(name, "gone") is None and (project / name).exists()
     assert land("door", "link", bytes(tmp_path / "outside")) is None
-    assert land("door/x", "file") == (Outcome.LEFT, "door/x")
-    assert land(".git", "file", b"gitdir: elsewhere") == (Outcome.REFUSED, ".git")
-    assert land("bad", "link", b"a\0b")[0] is Outcome.FAILED
+    assert land("door/x", "file") == (SyncProblem.LEFT, "door/x")
+    assert land(".git", "file", b"gitdir: elsewhere") == (SyncProblem.REFUSED, ".git")
+    assert land("bad", "link", b"a\0b")[0] is SyncProblem.FAILED
     assert tree(tmp_path / "outside") == {} and set(tree(project)) == {"unsent", ".env", "door"}
 
 

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from jumar.workspace.network.proxy import Proxy, proxy_environment
+from jumar.workspace.network.proxy import FilteringProxy, proxy_environment
 from support.network import Grants, Site, certificate
 
 
@@ -30,7 +30,7 @@ def site():
 
 @pytest.fixture
 async def run(grants, environ, project):
-    proxy, listener = Proxy(grants.gate, {}, grants.resolve), socket.create_server(("127.0.0.1", 0))
+    proxy, listener = FilteringProxy(grants.gate, {}, grants.resolve), socket.create_server(("127.0.0.1", 0))
     proxy.serve(listener)
     env = environ | proxy_environment(listener.getsockname()[1])
     env |= {"PIP_CONFIG_FILE": "/dev/null", "UV_NO_CONFIG": "1", "GIT_CONFIG_NOSYSTEM": "1"}

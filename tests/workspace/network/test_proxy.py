@@ -7,7 +7,7 @@ import pytest
 from jumar.util.errors import JournalError
 from jumar.workspace.network import connections
 from jumar.workspace.network import proxy as proxy_module
-from jumar.workspace.network.proxy import Proxy
+from jumar.workspace.network.proxy import FilteringProxy
 from support.network import Grants, Site, certificate
 
 
@@ -30,7 +30,7 @@ def settings():
 
 @pytest.fixture
 async def proxy(grants, settings):
-    proxy = Proxy(lambda host, port: grants.gate(host, port), settings, grants.resolve)
+    proxy = FilteringProxy(lambda host, port: grants.gate(host, port), settings, grants.resolve)
     listener = socket.create_server(("127.0.0.1", 0))
     proxy.address = listener.getsockname()
     proxy.serve(listener)

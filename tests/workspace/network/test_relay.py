@@ -5,13 +5,13 @@ import pytest
 
 from jumar.util.errors import ToolError
 from jumar.workspace.network import connections
-from jumar.workspace.network.relay import Relay
+from jumar.workspace.network.relay import PortRelay
 
 
 @pytest.fixture
 async def through():
     """Connects to a port through a relay."""
-    relay, writers = Relay(), []
+    relay, writers = PortRelay(), []
 
     async def connect(port, new_socket=None):
         listener = socket.create_server(("127.0.0.1", 0))

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.index import IndexEntry
 from jumar.checkpoints.files.content_store import ContentStore
+from jumar.checkpoints.files.index import IndexEntry
 from jumar.core.protocols.snapshots import FileState
 
 MAX_SECONDS = 20.0
@@ -27,6 +27,7 @@ DigestsByStamp = dict[int, str]
 
 class ContentCapture:
     """Captures file content for one scan. Call `finish` to write the last batch."""
+
     def __init__(self, store: ContentStore, warn: Callable[[str], None]) -> None:
         self._store = store
         self._warn = warn
@@ -46,7 +47,13 @@ class ContentCapture:
         return time.monotonic() > self._deadline
 
     def capture_file(
-        self, path: str, dir_fd: int, name: str, status: os.stat_result, old: IndexEntry | None, stamps: DigestsByStamp
+        self,
+        path: str,
+        dir_fd: int,
+        name: str,
+        status: os.stat_result,
+        old: IndexEntry | None,
+        stamps: DigestsByStamp,
     ) -> IndexEntry:
         """Return the file's new index entry. It is read only if `load_stamps` does not know its digest."""
         stamp = reading.stamp_of(status)
@@ -72,7 +79,9 @@ class ContentCapture:
 
     def load_stamps(self, abs_path: str) -> DigestsByStamp:
         try:
-            return msgspec.msgpack.decode(self._store.read_metadata(_stamps_key(abs_path)) or b"", type=DigestsByStamp)
+            return msgspec.msgpack.decode(
+                self._store.read_metadata(_stamps_key(abs_path)) or b"", type=DigestsByStamp
+            )
         except msgspec.DecodeError:
             return {}
 

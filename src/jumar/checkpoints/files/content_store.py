@@ -18,6 +18,7 @@ _KEYS_PER_WRITE = 9000
 
 class ContentStore:
     """A thread-safe content-addressed store. If it cannot be used, it warns and acts as if empty."""
+
     def __init__(self, path: Path, quota: int, warn: Callable[[str], None]) -> None:
         self.quota = quota
         self.last_error = ""

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from jumar.util.locks import lock
 from jumar.util.errors import UsageError
+from jumar.util.locks import lock
 
 VERSION = 1
 _BUSY_SECONDS = 10

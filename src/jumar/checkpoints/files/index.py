@@ -12,6 +12,7 @@ from jumar.core.protocols.snapshots import FileState
 
 class IndexEntry(msgspec.Struct, gc=False):
     """What the last scan saw of one path."""
+
     state: FileState
     stamp: int | None = None
     """As long as the file has this stamp, `state` is current."""
@@ -20,6 +21,7 @@ class IndexEntry(msgspec.Struct, gc=False):
 
 class FileIndex:
     """Holds the entries of each tracked directory, and the directories that snapshots leave out."""
+
     def __init__(self, on_forget: Callable[[str], None]) -> None:
         self.folders: dict[str, dict[str, IndexEntry]] = {}
         self.count = 0

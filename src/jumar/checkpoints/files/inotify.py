@@ -40,6 +40,7 @@ class CannotWatch(Exception):
 
 class InotifyWatcher:
     """Collects the paths that changed, and is drained synchronously before each snapshot."""
+
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 
 import msgspec
 
+from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.reading import digest_of
 from jumar.checkpoints.files.scope import split_path
-from jumar.checkpoints.files.content_store import ContentStore
 from jumar.core.protocols.snapshots import FileState, Snapshot
 
 
 class _DirectoryListing(msgspec.Struct, array_like=True):
     """One directory's files, and the digests of its subdirectories' listings."""
+
     entries: list[tuple[bytes, int, str, bool]] = []
     folders: list[tuple[bytes, str]] = []
     left_out: bool = False

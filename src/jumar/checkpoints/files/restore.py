@@ -8,8 +8,8 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.scope import SnapshotScope, is_within
 from jumar.checkpoints.files.content_store import ContentStore
+from jumar.checkpoints.files.scope import SnapshotScope, is_within
 from jumar.core.protocols.snapshots import FileState
 from jumar.util.files import copy_attributes, is_leftover, open_fd, open_folder, put_file, put_link
 from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
@@ -20,7 +20,10 @@ _REPOSITORIES = frozenset([".git", ".hg", ".svn"])
 
 class FileRestorer:
     """Carries out one restore, which puts each path into its state in `states`."""
-    def __init__(self, scope: SnapshotScope, store: ContentStore, states: Mapping[str, FileState | None]) -> None:
+
+    def __init__(
+        self, scope: SnapshotScope, store: ContentStore, states: Mapping[str, FileState | None]
+    ) -> None:
         self._scope, self._store, self._states = scope, store, states
         self._failures: dict[str, str] = {}
         self._missing: list[str] = []
@@ -31,7 +34,9 @@ class FileRestorer:
     def run(self) -> dict[str, str]:
         """Restore the paths. Returns those that failed, each with the reason."""
         self._store.pin(state.digest for state in self._states.values() if state)
-        paths = [path for path in sorted(self._states, key=self._scope.absolute) if self._needs_restoring(path)]
+        paths = [
+            path for path in sorted(self._states, key=self._scope.absolute) if self._needs_restoring(path)
+        ]
         try:
             self._move_back(paths)
             paths = [path for path in paths if path not in self._failures]
@@ -188,7 +193,9 @@ class FileRestorer:
                     if stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) != mode:
                         _change_mode(folder, name, mode)
             except OSError as error:
-                self._failures.setdefault(named.get(abs_path, abs_path), f"its mode was not set: {error.strerror}")
+                self._failures.setdefault(
+                    named.get(abs_path, abs_path), f"its mode was not set: {error.strerror}"
+                )
 
 
 def _why_missing(state: FileState) -> str:

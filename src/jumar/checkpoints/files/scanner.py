@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from jumar.checkpoints.files import reading
 from jumar.checkpoints.files.capture import SMALL_BYTES, TOO_LARGE, ContentCapture, DigestsByStamp
+from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.index import FileIndex, IndexEntry
 from jumar.checkpoints.files.inotify import CannotWatch, InotifyWatcher
 from jumar.checkpoints.files.scope import BUILD_FOLDERS, SnapshotScope, is_git, join_path
-from jumar.checkpoints.files.content_store import ContentStore
 from jumar.core.protocols.snapshots import FileState
 from jumar.util.files import is_leftover, open_fd, open_folder
 from jumar.util.patterns import marked_as_generated
@@ -30,6 +30,7 @@ class ScanStopped(Exception):
 
 class ScanResult(NamedTuple):
     """What one scan found."""
+
     states: dict[str, FileState | None]
     """The state of each path that may have changed."""
     left_out: frozenset[str]
@@ -37,6 +38,7 @@ class ScanResult(NamedTuple):
 
 class _DirectoryId(NamedTuple):
     """Tells whether a directory has been replaced."""
+
     device: int
     inode: int
     mode: int
@@ -44,7 +46,10 @@ class _DirectoryId(NamedTuple):
 
 class TreeScanner:
     """Scans the directories of a `SnapshotScope` and captures changed files. It is not thread-safe."""
-    def __init__(self, scope: SnapshotScope, store: ContentStore, warn: Callable[[str], None], *, watch: bool) -> None:
+
+    def __init__(
+        self, scope: SnapshotScope, store: ContentStore, warn: Callable[[str], None], *, watch: bool
+    ) -> None:
         self.stopped = False
         self._started_at = time.time() - 0.1
         """A temporary file lives for microseconds, so one from before this time was left by a kill."""
@@ -78,7 +83,12 @@ class TreeScanner:
         self._capture = ContentCapture(self._store, self._warn)
         touched, complete = self._watcher.drain() if self._watcher else ({}, False)
         previous_ids, self._root_ids = self._root_ids, self._identities()
-        if thorough or not complete or previous_ids != self._root_ids or any(map(touched.get, self._scope.roots)):
+        if (
+            thorough
+            or not complete
+            or previous_ids != self._root_ids
+            or any(map(touched.get, self._scope.roots))
+        ):
             self._to_list += self._scope.roots
         for path in self._watcher.open_files if self._watcher else ():
             if self._differs(path):
@@ -131,7 +141,10 @@ class TreeScanner:
             return
         abs_path = self._scope.absolute(folder)
         try:
-            with open_folder(abs_path) as outer, open_fd(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=outer) as fd:
+            with (
+                open_folder(abs_path) as outer,
+                open_fd(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=outer) as fd,
+            ):
                 if (names := self._names(folder, fd)) is None:
                     return
                 self._ever_tracked.add(folder)

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.scope import SnapshotScope
-from jumar.core.protocols.snapshots import FileState, Snapshot
-from jumar.core.types.progress import Emit, WarningMessage
-from jumar.util.threads import in_thread
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.manifest import load_manifest, save_manifest
 from jumar.checkpoints.files.restore import FileRestorer
 from jumar.checkpoints.files.scanner import ScanResult, ScanStopped, TreeScanner
+from jumar.checkpoints.files.scope import SnapshotScope
+from jumar.core.protocols.snapshots import FileState, Snapshot
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.threads import in_thread
 
 
 class FileTracker:
@@ -133,7 +133,9 @@ class FileTracker:
 
     def _refresh(self, thorough: bool) -> None:
         with self._scanner_lock, contextlib.suppress(ScanStopped):
-            self._scanner = self._scanner or TreeScanner(self._scope, self._store, self._warn, watch=self._watch)
+            self._scanner = self._scanner or TreeScanner(
+                self._scope, self._store, self._warn, watch=self._watch
+            )
             if self._closed:
                 raise ScanStopped
             result = self._scanner.refresh(thorough=thorough)

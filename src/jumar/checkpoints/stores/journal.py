@@ -11,6 +11,7 @@ from jumar.util.errors import JournalError
 
 class OpenJournal:
     """Appends events to a stored session, and holds the session's lock until `close`."""
+
     def __init__(self, writer: JournalWriter, lock: SessionLock, events: int) -> None:
         self._writer, self._lock, self._count = writer, lock, events
 

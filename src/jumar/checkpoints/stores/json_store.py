@@ -14,12 +14,12 @@ from jumar.checkpoints.stores.records import (
     JournalHeader,
     decode_events,
     decode_header,
-    preview_event,
     is_id,
     is_time,
+    preview_event,
     title,
 )
-from jumar.checkpoints.stores.store import Stored, Warn, JournalWriter, sync_path, unreadable, unwritable
+from jumar.checkpoints.stores.store import JournalWriter, Stored, Warn, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 
@@ -28,6 +28,7 @@ _BLOCK = 16 * 1024
 
 class JsonStore:
     """The `JournalStore` that uses one JSON Lines file for each session."""
+
     def __init__(self, sessions: Path) -> None:
         self._sessions = sessions
 
@@ -144,6 +145,7 @@ def _backwards(file: BinaryIO, start: int) -> Iterator[bytes]:
 
 class _Appender:
     """Appends to a journal file, first repairing a last line that a crash left incomplete."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = open(path, "r+b", buffering=0)  # noqa: SIM115

@@ -19,6 +19,7 @@ class SessionBusy(UsageError):
 
 class SessionLock:
     """Locks a directory exclusively until `release`. Raises `SessionBusy` if it is taken."""
+
     def __init__(self, folder: Path) -> None:
         self._all_held = _held_locks()
         for _ in range(_TRIES):

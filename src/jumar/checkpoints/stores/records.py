@@ -20,11 +20,13 @@ Time = Annotated[float, msgspec.Meta(ge=0, lt=_MAX_TIME)]
 
 class _FormatVersion(msgspec.Struct, frozen=True):
     """The part of the header that every format version has."""
+
     jumar_journal: int
 
 
 class JournalHeader(_FormatVersion, frozen=True):
     """The first line of a journal."""
+
     session_id: str
     workspace: str
     created: Time

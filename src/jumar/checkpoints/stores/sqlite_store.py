@@ -11,7 +11,7 @@ import msgspec
 
 from jumar.checkpoints.stores import records
 from jumar.checkpoints.stores.records import JournalHeader, Time
-from jumar.checkpoints.stores.store import Stored, Warn, JournalWriter, sync_path, unreadable, unwritable
+from jumar.checkpoints.stores.store import JournalWriter, Stored, Warn, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 from jumar.util.files import open_fd
@@ -54,6 +54,7 @@ _Row = tuple[str, str, Time, Any, str, int, int]
 
 class SqliteStore:
     """The `JournalStore` that uses one SQLite database for all sessions."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -144,6 +145,7 @@ class SqliteStore:
 
 class _Inserter:
     """Appends one session's events over a connection of its own."""
+
     def __init__(self, path: Path, db: sqlite3.Connection, key: int) -> None:
         self._path, self._db, self._key = path, db, key
         self._syncs = False
@@ -187,7 +189,9 @@ def _journal_errors(path: Path, make_error: Callable[[Path, object], JournalErro
 
 def _connect(path: Path) -> sqlite3.Connection:
     address = f"{path.absolute().as_uri()}?mode=rw"
-    db = sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(
+        address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
     try:
         (application,) = db.execute("PRAGMA application_id").fetchone()
         (version,) = db.execute("PRAGMA user_version").fetchone()

@@ -18,6 +18,7 @@ Warn = Callable[[str], None]
 
 class Stored(Struct, frozen=True):
     """What a list of sessions shows about one stored session."""
+
     id: str
     store: StoreName
     workspace: str
@@ -31,6 +32,7 @@ class Stored(Struct, frozen=True):
 
 class JournalWriter(Protocol):
     """Appends to one stored session."""
+
     def write(self, event: Event, record: bytes, *, sync: bool) -> None:
         """Store all of the record, or none of it."""
         ...
@@ -40,6 +42,7 @@ class JournalWriter(Protocol):
 
 class JournalStore(Protocol):
     """Keeps each event as the bytes that it was given. The caller does the locking."""
+
     def path(self, id: str) -> Path: ...
 
     def has(self, id: str) -> bool: ...

@@ -17,6 +17,7 @@ Author = Literal["agent", "user", "unsure"]
 
 class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
     """The mode and content digest of one file, symlink or directory."""
+
     mode: Annotated[int, Meta(ge=0, le=0xFFFF)]
     """As in `st_mode`, so it tells a file from a link or a folder."""
     digest: str = ""
@@ -151,6 +152,7 @@ def changed_paths(before: Snapshot, after: Snapshot) -> list[str]:
 
 class FileChange(Struct, frozen=True, omit_defaults=True):
     """A changed file and its diff, as reports show it."""
+
     path: str
     kind: Literal["added", "modified", "deleted"]
     diff: str = ""
@@ -160,6 +162,7 @@ class FileChange(Struct, frozen=True, omit_defaults=True):
 
 class Snapshots(Protocol):
     """Takes, describes and restores snapshots of a session's workspace."""
+
     async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
         """Take a snapshot, and journal the changes since the last one as `author`'s.
 

@@ -16,6 +16,7 @@ Sink = Callable[[bytes], None]
 
 class Exit(Struct, frozen=True):
     """How a command ended."""
+
     code: int
     """128 + N after signal N."""
     stages: tuple[int, ...] = ()

@@ -6,39 +6,42 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from jumar.workspace.backends.base import Backend
+from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.policy import ORIGINALS, PathAccess
 from jumar.workspace.processes import SandboxError
 
 _TMP, _RUN = Path("/tmp"), Path("/run")
 _EMPTY = Path(__file__).parents[1] / "empty"
-# Each mount slows the next. Protected paths past this many are held by being restored instead.
-_MOST_PROTECTED_MOUNTS = 200
+# Each mount slows the next. Protected paths past this many are restored after a change instead.
+_MAX_PROTECTED_MOUNTS = 200
 # What root needs to work on files that another user owns. None of them undoes a read-only mount.
 _ROOT_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN")
 
 
-class Bubblewrap(Backend):
+class Bubblewrap(SandboxBackend):
+    """The default backend on Linux. It expresses the policy as mounts."""
+
     name = "bubblewrap"
     own_network = own_tmp = substitutes = True
 
-    def wrapper(self) -> list[str]:
+    def argv_prefix(self) -> list[str]:
         program = self.policy.trusted_program("bwrap", os.environ.get("PATH", os.defpath))
         if program is None:
             raise SandboxError("bwrap is not on PATH")
-        words = [program, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1", "--new-session"]
-        words += ["--cap-drop", "ALL"]
+        argv = [program, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1", "--new-session"]
+        argv += ["--cap-drop", "ALL"]
         if os.geteuid() == 0:
-            words += [word for capability in _ROOT_CAPABILITIES for word in ("--cap-add", capability)]
+            for capability in _ROOT_CAPABILITIES:
+                argv += ["--cap-add", capability]
         mounts = self._mounts()
         for target in sorted(mounts, key=lambda path: len(path.parts)):
-            words += [*mounts[target], str(target)]
+            argv += [*mounts[target], str(target)]
         for target, mount in mounts.items():
             if mount == ["--tmpfs"]:
-                words += ["--remount-ro", str(target)]
-        return [*words, "--"]
+                argv += ["--remount-ro", str(target)]
+        return [*argv, "--"]
 
-    def shields(self, path: Path) -> bool:
+    def enforces(self, path: Path) -> bool:
         return os.path.exists(path) and os.path.realpath(path) == str(path)
 
     def gaps(self) -> list[str]:
@@ -47,11 +50,11 @@ class Bubblewrap(Backend):
             "A Unix socket that the host opens later, outside /run and /tmp, can be connected to.",
         ]
 
-    def on_host(self, path: Path) -> Path:
-        for place, private in self.policy.substitutes.items():
-            if path.is_relative_to(place) and not os.path.lexists(path):
-                return private / path.relative_to(place)
-        if self._has_own_tmp and _TMP in path.parents and _top(path) not in self._shared:
+    def host_path(self, path: Path) -> Path:
+        for original, private in self.policy.substitutes.items():
+            if path.is_relative_to(original) and not os.path.lexists(path):
+                return private / path.relative_to(original)
+        if self._is_in_private_tmp(path):
             private = self.scratch / "tmp" / path.relative_to(_TMP)
             # File tools can still read what the user left in the real /tmp.
             if os.path.lexists(private) or not os.path.lexists(path):
@@ -63,10 +66,10 @@ class Bubblewrap(Backend):
         return self.policy.access(_TMP) is PathAccess.READ
 
     @cached_property
-    def _shared(self) -> set[Path]:
-        """The entries of the real /tmp that stay visible, because they hold something that is needed."""
+    def _shared_tmp(self) -> set[Path]:
+        """The entries of the real /tmp that stay visible, because they hold something that commands need."""
         needed = [self.policy.root, *self.policy.rules, *self.policy.substitutes, *self._mentioned]
-        return {_top(path) for path in needed if _TMP in path.parents and os.path.exists(path)}
+        return {_tmp_entry(path) for path in needed if _TMP in path.parents and os.path.exists(path)}
 
     @cached_property
     def _mentioned(self) -> set[Path]:
@@ -82,18 +85,18 @@ class Bubblewrap(Backend):
         if self._has_own_tmp:
             # Mounted on itself too, so that it cannot be swapped for a link before the next start.
             mounts[_TMP] = mounts[self.scratch / "tmp"] = ["--bind", str(self.scratch / "tmp")]
-            mounts |= {path: ["--ro-bind", str(path)] for path in self._shared}
+            mounts |= {path: ["--ro-bind", str(path)] for path in self._shared_tmp}
         protected = [policy.root / path for path in policy.protected.existing(policy.root)]
-        # Folders cover the most, and the largest files are those that a snapshot cannot restore.
+        # Directories first, since they cover the most. Then large files, which snapshots cannot restore.
         protected.sort(key=lambda path: (not path.is_dir(), -path.lstat().st_size))
         rules = {policy.root: PathAccess.WRITE, **policy.rules}
         rules |= {
-            path: PathAccess.READ for path in protected[:_MOST_PROTECTED_MOUNTS] if not path.is_symlink()
+            path: PathAccess.READ for path in protected[:_MAX_PROTECTED_MOUNTS] if not path.is_symlink()
         }
         rules |= dict.fromkeys(self._host_sockets(), PathAccess.HIDDEN)
         for path, access in rules.items():
             covered = _RUN in path.parents or policy.access(path.parent) is PathAccess.HIDDEN
-            if not self.shields(path) or (covered and access is PathAccess.HIDDEN):
+            if not self.enforces(path) or (covered and access is PathAccess.HIDDEN):
                 continue
             if access is PathAccess.HIDDEN:
                 # Tools cope best with an empty file, but git would commit one in place of the real thing.
@@ -103,33 +106,32 @@ class Bubblewrap(Backend):
                 mounts[path] = ["--bind" if access is PathAccess.WRITE else "--ro-bind", str(path)]
             if access is not PathAccess.WRITE and path in policy.rules:
                 # A mount cannot be renamed, so the path cannot be moved from under its rule.
-                for above in path.parents:
-                    if above not in rules and policy.access(above) is PathAccess.WRITE:
-                        mounts.setdefault(above, ["--bind", str(above)])
+                for parent in path.parents:
+                    if parent not in rules and policy.access(parent) is PathAccess.WRITE:
+                        mounts.setdefault(parent, ["--bind", str(parent)])
         return self._with_substitutes(mounts)
 
     def _with_substitutes(self, mounts: dict[Path, list[str]]) -> dict[Path, list[str]]:
-        for place, private in self.policy.substitutes.items():
-            if self.shields(place) and self.shields(private):
-                mounts.setdefault(place, ["--ro-bind", str(place)])
-                # What covers a path in the original moves with it.
-                for path in [path for path in mounts if path.is_relative_to(place)]:
+        for original, private in self.policy.substitutes.items():
+            if self.enforces(original) and self.enforces(private):
+                mounts.setdefault(original, ["--ro-bind", str(original)])
+                # Mounts inside the original directory move with it.
+                for path in [path for path in mounts if path.is_relative_to(original)]:
                     mounts[Path(f"{ORIGINALS}{path}")] = mounts.pop(path)
-                mounts[place] = ["--bind", str(private)]
+                mounts[original] = ["--bind", str(private)]
         return mounts
 
     def _host_sockets(self) -> list[Path]:
-        """A read-only mount does not stop a connection, so each socket that could be seen is covered."""
+        """Return the host's visible Unix sockets. A read-only mount does not stop a connection to them."""
         names: list[bytes] = []
         with contextlib.suppress(OSError):
             names = re.findall(rb"(?m) \d+ (/.+)$", Path("/proc/net/unix").read_bytes())
         paths = {Path(os.path.realpath(os.fsdecode(name))) for name in set(names)}
-        seen = (
-            path
-            for path in paths
-            if not (self._has_own_tmp and _TMP in path.parents and _top(path) not in self._shared)
-        )
-        return [path for path in seen if self.policy.access(path) is PathAccess.READ and _is_socket(path)]
+        visible = [path for path in paths if not self._is_in_private_tmp(path)]
+        return [path for path in visible if self.policy.access(path) is PathAccess.READ and _is_socket(path)]
+
+    def _is_in_private_tmp(self, path: Path) -> bool:
+        return self._has_own_tmp and _TMP in path.parents and _tmp_entry(path) not in self._shared_tmp
 
 
 def _is_socket(path: Path) -> bool:
@@ -139,5 +141,5 @@ def _is_socket(path: Path) -> bool:
         return False
 
 
-def _top(path: Path) -> Path:
+def _tmp_entry(path: Path) -> Path:
     return Path(*path.parts[:3])

@@ -1,19 +1,19 @@
-"""Confinement on macOS, by a profile for sandbox-exec. Paths are its parameters, so that they stay data."""
+"""Confinement on macOS, by a sandbox-exec profile. Paths are passed as parameters, never as profile text."""
 
 import os
 from functools import cached_property
 from pathlib import Path
 
-from jumar.workspace.backends.base import Backend
+from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.policy import PathAccess
 from jumar.workspace.processes import SandboxError
 
-# Each path lengthens the command line. Protected paths past this many are held by being restored instead.
-_MOST_PROTECTED_PATHS = 200
+# Each path lengthens the command line. Protected paths past this many are restored after a change instead.
+_MAX_PROTECTED_PATHS = 200
 _LINKED_INTO_PRIVATE = ("tmp", "var", "etc")
 _DEV = Path("/dev")
 
-# Of the rules that fit, the last one wins.
+# The last matching rule wins.
 _BASE = r"""(version 1)
 (deny default)
 (allow process-exec process-fork)
@@ -45,12 +45,14 @@ _DEVICES = r"""(allow file-read-metadata (subpath "/dev"))
 """
 
 
-class Seatbelt(Backend):
+class Seatbelt(SandboxBackend):
+    """The backend for macOS."""
+
     name = "seatbelt"
     program = "/usr/bin/sandbox-exec"
-    """Never looked for on PATH, where a command could plant its own."""
+    """Never looked up on PATH, where a command could plant its own."""
 
-    def wrapper(self) -> list[str]:
+    def argv_prefix(self) -> list[str]:
         if not os.access(self.program, os.X_OK):
             raise SandboxError(f"there is no {self.program}, which comes with macOS")
         names: dict[Path, str] = {}
@@ -69,22 +71,22 @@ class Seatbelt(Backend):
                 f"({writing} network-bind network-inbound (local unix-socket {tree}))",
                 f"({writing} network-outbound (remote unix-socket {tree}))",
             ]
-        # Rules go by name, so moving a folder above a shielded path would free it.
+        # Rules match by path, so renaming a parent directory would lift them.
         for folder in self._folders_above(PathAccess.HIDDEN, PathAccess.READ):
             if self._access(folder) is PathAccess.WRITE:
                 lines.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
-        # Resolving a path looks at each folder on the way.
+        # Resolving a path reads the metadata of each parent.
         for folder in self._folders_above(PathAccess.READ, PathAccess.WRITE):
             if self._access(folder) is PathAccess.HIDDEN:
                 lines.append(f"(allow file-read-metadata (literal {parameter(folder)}))")
         profile = _BASE + "\n".join([*lines, _DEVICES])
         return [self.program, "-p", profile, *(f"-D{name}={path}" for path, name in names.items()), "--"]
 
-    def shields(self, path: Path) -> bool:
+    def enforces(self, path: Path) -> bool:
         if self.policy.access(path) is PathAccess.HIDDEN:
             return self._access(_canonical(Path(os.path.realpath(path)))) is PathAccess.HIDDEN
-        places = (path, Path(os.path.realpath(path)))
-        return all(self._access(_canonical(place)) is not PathAccess.WRITE for place in places)
+        candidates = (path, Path(os.path.realpath(path)))
+        return all(self._access(_canonical(candidate)) is not PathAccess.WRITE for candidate in candidates)
 
     def gaps(self) -> list[str]:
         return [
@@ -102,7 +104,7 @@ class Seatbelt(Backend):
         protected = [policy.root / path for path in policy.protected.existing(policy.root)]
         protected.sort(key=lambda path: not path.is_dir())
         rules |= {
-            path: min(PathAccess.READ, policy.access(path)) for path in protected[:_MOST_PROTECTED_PATHS]
+            path: min(PathAccess.READ, policy.access(path)) for path in protected[:_MAX_PROTECTED_PATHS]
         }
         # Only hiding follows links. A command could plant one to win a grant for its target.
         hidden = [
@@ -112,8 +114,10 @@ class Seatbelt(Backend):
         return {_canonical(path): access for path, access in rules.items()}
 
     def _access(self, path: Path) -> PathAccess:
-        places = (path, *path.parents)
-        return next((self._rules[place] for place in places if place in self._rules), PathAccess.READ)
+        candidates = (path, *path.parents)
+        return next(
+            (self._rules[candidate] for candidate in candidates if candidate in self._rules), PathAccess.READ
+        )
 
     def _folders_above(self, *kinds: PathAccess) -> list[Path]:
         paths = (path for path, access in self._rules.items() if access in kinds)
@@ -121,5 +125,5 @@ class Seatbelt(Backend):
 
 
 def _canonical(path: Path) -> Path:
-    """The name that the kernel matches rules against."""
+    """Return the path that the kernel matches rules against."""
     return Path("/private", *path.parts[1:]) if "".join(path.parts[1:2]) in _LINKED_INTO_PRIVATE else path

@@ -1,8 +1,8 @@
-"""Private package caches, since the home folder is read-only in the sandbox.
+"""Private package caches, needed because the home directory is read-only in the sandbox.
 
-What the user has already downloaded is linked in.
+What the user has already downloaded is symlinked in.
 """
 
-from jumar.workspace.caches.share import share_caches
+from jumar.workspace.caches.configure import configure_caches
 
-__all__ = ["share_caches"]
+__all__ = ["configure_caches"]

@@ -1,33 +1,33 @@
-"""Sharing what cargo has downloaded."""
+"""Makes the user's Cargo downloads available in the sandbox."""
 
 import contextlib
 import os
 import re
 
-from jumar.workspace.caches.mirror import Way
-from jumar.workspace.caches.seeds import Seeds, read_text
+from jumar.workspace.caches.mirror import MirrorAction
+from jumar.workspace.caches.private_cache import PrivateCache, read_text
 
 _MANIFESTS = ("Cargo.toml", "Cargo.lock")
 
 
-def share_cargo(seeds: Seeds) -> dict[str, str]:
-    home = seeds.place("CARGO_HOME", f"{seeds.home}/.cargo")
-    # Cargo also reads the .cargo folders above the project, and would double the lists in one read twice.
-    above = home.endswith("/.cargo") and f"{seeds.root}/".startswith(home.removesuffix(".cargo"))
-    locked: set[str] = set()
+def configure_cargo(cache: PrivateCache) -> dict[str, str]:
+    home = cache.env_path("CARGO_HOME", f"{cache.home}/.cargo")
+    # Cargo also reads .cargo in the project's parents. A config that it read twice would double its lists.
+    is_above_project = home.endswith("/.cargo") and f"{cache.root}/".startswith(home.removesuffix(".cargo"))
+    locked_crates: set[str] = set()
 
-    def choose(path: tuple[str, ...]) -> Way:
+    def choose(path: tuple[str, ...]) -> MirrorAction:
         match path:
             case ("config" | "config.toml",):
-                return "skip" if above else "link"
+                return "skip" if is_above_project else "link"
             case ("registry", "index", _, ".git", "objects") | ("git", "db", _, "objects"):
                 return "borrow"
             case ("registry", "index", _, ".cache", *_):
                 # Cargo rewrites these, but all of them would be too much to copy.
-                if not locked:
-                    text = "".join(map(read_text, seeds.manifests("Cargo.lock")))
-                    locked.update(["", *re.findall(r'^name = "(.*)"', text.lower(), re.MULTILINE)])
-                return "copy" if path[-1] in locked else "mirror"
+                if not locked_crates:
+                    text = "".join(map(read_text, cache.manifests("Cargo.lock")))
+                    locked_crates.update(["", *re.findall(r'^name = "(.*)"', text.lower(), re.MULTILINE)])
+                return "copy" if path[-1] in locked_crates else "mirror"
             case ("registry", "index", *_) | ("git", "db", *_):
                 return "copy"
             case ("git", "checkouts", _, _):
@@ -36,21 +36,21 @@ def share_cargo(seeds: Seeds) -> dict[str, str]:
                 return "mirror"
         return "skip"
 
-    signs = [f"{home}/{name}" for name in (".global-cache", "registry", "git/db")]
-    if not _can_stay_in_place(seeds, home):
-        seeds.sow(home, "cargo", _MANIFESTS, choose, *signs)
+    watched = [f"{home}/{name}" for name in (".global-cache", "registry", "git/db")]
+    if not _can_keep_path(cache, home):
+        cache.populate(home, "cargo", _MANIFESTS, choose, *watched)
         return {}
-    seeds.substitute(
-        f"{home}/registry", "crates", _MANIFESTS, lambda path: choose(("registry", *path)), *signs
+    cache.substitute(
+        f"{home}/registry", "crates", _MANIFESTS, lambda path: choose(("registry", *path)), *watched
     )
-    seeds.substitute(f"{home}/git", "cargo-git", _MANIFESTS, lambda path: choose(("git", *path)), *signs)
-    return {"CARGO_HOME": home, "CARGO_INSTALL_ROOT": f"{seeds.cache}/cargo"}
+    cache.substitute(f"{home}/git", "cargo-git", _MANIFESTS, lambda path: choose(("git", *path)), *watched)
+    return {"CARGO_HOME": home, "CARGO_INSTALL_ROOT": f"{cache.path}/cargo"}
 
 
-def _can_stay_in_place(seeds: Seeds, home: str) -> bool:
-    """Cargo builds a dependency again when the path of its source changes."""
-    if not seeds.can_substitute(f"{home}/registry") or not seeds.manifests(*_MANIFESTS):
+def _can_keep_path(cache: PrivateCache, home: str) -> bool:
+    """Whether the cache can keep its path. Cargo rebuilds a dependency whose source path changes."""
+    if not cache.can_substitute(f"{home}/registry") or not cache.manifests(*_MANIFESTS):
         return False
     with contextlib.suppress(OSError):
         os.mkdir(f"{home}/git")  # as cargo does on first need; a mount needs a folder to cover
-    return seeds.can_substitute(f"{home}/git")
+    return cache.can_substitute(f"{home}/git")

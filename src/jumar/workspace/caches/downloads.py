@@ -1,34 +1,42 @@
-"""Sharing what is too large to fetch twice: browsers and models."""
+"""Makes large downloads, such as browsers and models, available in the sandbox."""
 
 import os
 
-from jumar.workspace.caches.mirror import Way
-from jumar.workspace.caches.places import PLACES
-from jumar.workspace.caches.seeds import Seeds
+from jumar.workspace.caches.mirror import MirrorAction
+from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PrivateCache
 
 _SCRIPT_MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "setup.py")
 
 
-def share_downloads(seeds: Seeds) -> dict[str, str]:
-    def each(path: tuple[str, ...]) -> Way:
+def configure_downloads(cache: PrivateCache) -> dict[str, str]:
+    def choose_entries(path: tuple[str, ...]) -> MirrorAction:
         return "skip" if path[0].startswith((".", "__")) else "link"
 
-    def models(path: tuple[str, ...]) -> Way:
-        return "skip" if path[0] == ".locks" else "copy" if path[1:2] == ("refs",) else "mirror"
+    def choose_models(path: tuple[str, ...]) -> MirrorAction:
+        if path[0] == ".locks":
+            return "skip"
+        return "copy" if path[1:2] == ("refs",) else "mirror"
 
-    seeds.sow(f"{seeds.xdg}/Cypress", "xdg/Cypress", ("package.json",), each)
-    seeds.sow(f"{seeds.xdg}/torch/hub/checkpoints", "xdg/torch/hub/checkpoints", _SCRIPT_MANIFESTS, each)
+    cache.populate(f"{cache.xdg_cache}/Cypress", "xdg/Cypress", ("package.json",), choose_entries)
+    cache.populate(
+        f"{cache.xdg_cache}/torch/hub/checkpoints",
+        "xdg/torch/hub/checkpoints",
+        _SCRIPT_MANIFESTS,
+        choose_entries,
+    )
 
     variables = {}
-    if seeds.env.get("PLAYWRIGHT_BROWSERS_PATH") == "0":  # inside node_modules
+    if cache.env.get("PLAYWRIGHT_BROWSERS_PATH") == "0":  # inside node_modules
         variables["PLAYWRIGHT_BROWSERS_PATH"] = "0"
-    hub = seeds.place("HF_HOME", f"{seeds.xdg}/huggingface") + "/hub"
-    for name, usual, choose in (
-        ("PLAYWRIGHT_BROWSERS_PATH", f"{seeds.native}/ms-playwright", each),
-        ("HF_HUB_CACHE", hub, models),
+    hub = cache.env_path("HF_HOME", f"{cache.xdg_cache}/huggingface") + "/hub"
+    for name, default, choose in (
+        ("PLAYWRIGHT_BROWSERS_PATH", f"{cache.os_cache}/ms-playwright", choose_entries),
+        ("HF_HUB_CACHE", hub, choose_models),
     ):
-        theirs = seeds.place(name, usual)
-        # A lone script has no manifest. It reads the user's own, and cannot add to it.
-        if not seeds.sow(theirs, PLACES[name], _SCRIPT_MANIFESTS, choose) and os.access(theirs, os.F_OK):
-            variables.setdefault(name, theirs)
+        source = cache.env_path(name, default)
+        # A lone script has no manifest. It reads the user's cache directly, and cannot add to it.
+        if not cache.populate(source, CACHE_VARIABLES[name], _SCRIPT_MANIFESTS, choose) and os.access(
+            source, os.F_OK
+        ):
+            variables.setdefault(name, source)
     return variables

@@ -1,4 +1,4 @@
-"""Sharing the environments that Poetry, Hatch and PDM keep for a project, outside it.
+"""Opens the environments that Poetry, Hatch and PDM keep outside a project to the sandbox.
 
 Each tool names them by a hash of the project's path, so no file of the project can claim another's.
 They are writable, as a `.venv` in the project is.
@@ -7,82 +7,93 @@ They are writable, as a `.venv` in the project is.
 import base64
 import contextlib
 import glob
+import hashlib
 import os
 import sys
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jumar.workspace.caches.mirror import Way
-from jumar.workspace.caches.seeds import Seeds, read_text
+from jumar.workspace.caches.mirror import MirrorAction
+from jumar.workspace.caches.private_cache import PrivateCache, read_text
 from jumar.workspace.policy import PathAccess, real_path
 
 _MANIFESTS = ("pyproject.toml", "hatch.toml")
 
 
-def share_python(seeds: Seeds) -> dict[str, str]:
+def configure_python(cache: PrivateCache) -> dict[str, str]:
     variables = {"UV_LINK_MODE": "copy"}  # the cache is another mount, so hard links fail with a warning
-    if not os.path.isdir(seeds.place("UV_PYTHON_INSTALL_DIR", f"{seeds.data}/uv/python")):
-        variables["UV_PYTHON_INSTALL_DIR"] = f"{seeds.cache}/uv-python"
-    projects = {os.path.dirname(path) for path in seeds.manifests(*_MANIFESTS)}
+    if not os.path.isdir(cache.env_path("UV_PYTHON_INSTALL_DIR", f"{cache.xdg_data}/uv/python")):
+        variables["UV_PYTHON_INSTALL_DIR"] = f"{cache.path}/uv-python"
+    projects = {os.path.dirname(path) for path in cache.manifests(*_MANIFESTS)}
     if projects:
-        variables |= _share_poetry(seeds, projects) | _share_hatch(seeds, projects)
-        _share_pdm(seeds, projects)
+        variables |= _configure_poetry(cache, projects) | _configure_hatch(cache, projects)
+        _configure_pdm(cache, projects)
     return variables
 
 
-def _share_poetry(seeds: Seeds, projects: set[str]) -> dict[str, str]:
-    config = seeds.place("POETRY_CONFIG_DIR", _native(seeds, seeds.config, "pypoetry")) + "/config.toml"
-    cache = seeds.place(
-        "POETRY_CACHE_DIR", _setting(seeds, config, "cache-dir") or f"{seeds.native}/pypoetry"
+def _configure_poetry(cache: PrivateCache, projects: set[str]) -> dict[str, str]:
+    config = (
+        cache.env_path("POETRY_CONFIG_DIR", _app_directory(cache, cache.xdg_config, "pypoetry"))
+        + "/config.toml"
     )
-    configured = _setting(seeds, config, "virtualenvs.path").replace("{cache-dir}", cache)
-    theirs = seeds.place("POETRY_VIRTUALENVS_PATH", configured or f"{cache}/virtualenvs")
-    if _open_own(seeds, theirs, "*-{}-py*", projects, "sha256"):
-        return {"POETRY_VIRTUALENVS_PATH": theirs}
+    poetry_cache = cache.env_path(
+        "POETRY_CACHE_DIR", _setting(cache, config, "cache-dir") or f"{cache.os_cache}/pypoetry"
+    )
+    configured = _setting(cache, config, "virtualenvs.path").replace("{cache-dir}", poetry_cache)
+    environments = cache.env_path("POETRY_VIRTUALENVS_PATH", configured or f"{poetry_cache}/virtualenvs")
+    if _grant_environments(cache, environments, "*-{}-py*", projects, "sha256"):
+        return {"POETRY_VIRTUALENVS_PATH": environments}
 
-    def choose(path: tuple[str, ...]) -> Way:
+    def choose(path: tuple[str, ...]) -> MirrorAction:
         return "copy" if path == ("envs.toml",) else "link"
 
     # A new environment is made in the private cache. Those of projects deeper down can still be read.
-    seeds.sow(theirs, "poetry/virtualenvs", _MANIFESTS, choose)
-    if configured or "POETRY_VIRTUALENVS_PATH" in seeds.env:
-        return {"POETRY_VIRTUALENVS_PATH": f"{seeds.cache}/poetry/virtualenvs"}
+    cache.populate(environments, "poetry/virtualenvs", _MANIFESTS, choose)
+    if configured or "POETRY_VIRTUALENVS_PATH" in cache.env:
+        return {"POETRY_VIRTUALENVS_PATH": f"{cache.path}/poetry/virtualenvs"}
     return {}
 
 
-def _share_hatch(seeds: Seeds, projects: set[str]) -> dict[str, str]:
-    config = seeds.place("HATCH_CONFIG", _native(seeds, seeds.config, "hatch") + "/config.toml")
-    variables = {"HATCH_CACHE_DIR": f"{seeds.cache}/hatch/cache"}
+def _configure_hatch(cache: PrivateCache, projects: set[str]) -> dict[str, str]:
+    config = cache.env_path("HATCH_CONFIG", _app_directory(cache, cache.xdg_config, "hatch") + "/config.toml")
+    variables = {"HATCH_CACHE_DIR": f"{cache.path}/hatch/cache"}
     if not os.path.isfile(config):  # Hatch stops if it cannot make one
         variables["HATCH_CONFIG"] = str(Path(__file__).parents[1] / "empty")
-    usual = _setting(seeds, config, "dirs.data") or _native(seeds, seeds.data, "hatch")
-    data = seeds.place("HATCH_DATA_DIR", usual)
-    found = _open_own(seeds, data, "env/virtual/*/{}", projects, "sha256")
-    found |= _open_own(seeds, data, "env/.metadata/{}", projects, "sha256")
+    default = _setting(cache, config, "dirs.data") or _app_directory(cache, cache.xdg_data, "hatch")
+    data = cache.env_path("HATCH_DATA_DIR", default)
+    found = _grant_environments(cache, data, "env/virtual/*/{}", projects, "sha256")
+    found |= _grant_environments(cache, data, "env/.metadata/{}", projects, "sha256")
     if not found:
-        variables["HATCH_DATA_DIR"] = f"{seeds.cache}/hatch/data"
+        variables["HATCH_DATA_DIR"] = f"{cache.path}/hatch/data"
     return variables
 
 
-def _share_pdm(seeds: Seeds, projects: set[str]) -> None:
-    config = seeds.place("PDM_CONFIG_FILE", _native(seeds, seeds.config, "pdm") + "/config.toml")
-    theirs = _setting(seeds, config, "venv.location") or _native(seeds, seeds.data, "pdm") + "/venvs"
-    _open_own(seeds, theirs, "*-{}-*", projects, "md5")
+def _configure_pdm(cache: PrivateCache, projects: set[str]) -> None:
+    config = cache.env_path(
+        "PDM_CONFIG_FILE", _app_directory(cache, cache.xdg_config, "pdm") + "/config.toml"
+    )
+    environments = (
+        _setting(cache, config, "venv.location") or _app_directory(cache, cache.xdg_data, "pdm") + "/venvs"
+    )
+    _grant_environments(cache, environments, "*-{}-*", projects, "md5")
 
 
-def _open_own(seeds: Seeds, folder: str, pattern: str, projects: Iterable[str], algorithm: str) -> bool:
-    """Make writable what `pattern` matches in `folder`, with a project's hash in it. Says if any does."""
+def _grant_environments(
+    cache: PrivateCache, folder: str, pattern: str, projects: Iterable[str], algorithm: str
+) -> bool:
+    """Make writable what `pattern` matches with a project's hash in it. Returns whether any matched."""
     if not os.path.isdir(folder):
         return False
-    import hashlib
-
-    found, policy = False, seeds.policy
+    found = False
+    policy = cache.policy
     for project in projects:
         digest = hashlib.new(algorithm, os.fsencode(project), usedforsecurity=False).digest()
         name = base64.urlsafe_b64encode(digest)[:8].decode()
         for match in glob.glob(pattern.format(name), root_dir=folder):
-            found, path = True, real_path(Path(folder)) / match
+            found = True
+            path = real_path(Path(folder)) / match
             holds_jumar = real_path(Path(sys.prefix)).is_relative_to(path)
             plain = (
                 real_path(path) == path
@@ -90,26 +101,24 @@ def _open_own(seeds: Seeds, folder: str, pattern: str, projects: Iterable[str], 
                 and path not in policy.rules
             )
             if plain and not holds_jumar and policy.access(Path(project)) is PathAccess.WRITE:
-                seeds.rules[path] = PathAccess.WRITE
+                cache.rules[path] = PathAccess.WRITE
     return found
 
 
-def _native(seeds: Seeds, xdg_folder: str, tool: str) -> str:
+def _app_directory(cache: PrivateCache, xdg_folder: str, tool: str) -> str:
     if sys.platform == "darwin":
-        return f"{seeds.home}/Library/Application Support/{tool}"
+        return f"{cache.home}/Library/Application Support/{tool}"
     return f"{xdg_folder}/{tool}"
 
 
-def _setting(seeds: Seeds, config: str, key: str) -> str:
-    """A path from one of the user's TOML files, or nothing."""
+def _setting(cache: PrivateCache, config: str, key: str) -> str:
+    """Return a path from one of the user's TOML files, or ""."""
     text = read_text(config)
     if key.rpartition(".")[2] not in text:
         return ""
-    import tomllib
-
     with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
         value: Any = tomllib.loads(text.removeprefix("\ufeff"))
         for name in key.split("."):
             value = value[name]
-        return seeds.expand_home(value) if isinstance(value, str) else ""
+        return cache.expand_home(value) if isinstance(value, str) else ""
     return ""

@@ -1,4 +1,4 @@
-"""Commands in an E2B VM, on a copy of the user's folder that is kept in step with it."""
+"""Runs commands in an E2B VM, on a copy of the workspace that is synced both ways."""
 
 from jumar.workspace.e2b.workspace import open_e2b
 

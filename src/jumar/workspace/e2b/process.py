@@ -1,4 +1,4 @@
-"""The harness's side of guest/keeper.py: a command in the VM, which ends when its changes are back."""
+"""The client of guest/reaper.py: follows a command in the VM until its changes are synced back."""
 
 import asyncio
 import base64
@@ -9,33 +9,35 @@ from pathlib import Path
 
 from jumar.core.protocols.workspace import Exit, Sink
 from jumar.util.errors import ToolError
-from jumar.workspace.e2b.remote import Remark, Remote
-from jumar.workspace.e2b.vm import VM, Running, VMLost
+from jumar.workspace.e2b.vm import VM, GuestProgram, VMLost
+from jumar.workspace.e2b.vm_manager import Notify, VMManager
 from jumar.workspace.processes import read_status
 
-_LONGEST_LINE = 4 << 20
+_MAX_LINE_CHARS = 4 << 20
 _INTERRUPTED_SECONDS = 0.9
 _STOP_SECONDS = 15
 
 
-def patience() -> float | None:
-    """How long to wait for a sync: to its end, unless the caller is being interrupted."""
+def sync_timeout() -> float | None:
+    """Return how long to wait for a sync: without limit, unless the caller is being cancelled."""
     task = asyncio.current_task()
     return _INTERRUPTED_SECONDS if task and task.cancelling() else None
 
 
 class RemoteProcess:
+    """A command in the VM and its descendants."""
+
     def __init__(
-        self, remote: Remote, vm: VM, request: Mapping[str, object], cwd: Path, sink: Sink, remark: Remark
+        self, manager: VMManager, vm: VM, request: Mapping[str, object], cwd: Path, sink: Sink, notify: Notify
     ) -> None:
-        self._remote, self._vm, self._cwd, self._sink, self._remark = remote, vm, cwd, sink, remark
+        self._manager, self._vm, self._cwd, self._sink, self._notify = manager, vm, cwd, sink, notify
         self._partial = ""
-        self._left_some = False
+        self._left_processes = False
         self._exit: Exit | OSError | ToolError | None = None
-        self._reported, self._settled, self._stopping = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._reported, self._finished, self._stopping = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self.started = asyncio.Event()
-        remote.commands += 1
-        self.task = remote.detach(self._follow(request))
+        manager.commands += 1
+        self.task = manager.detach(self._follow(request))
         self.task.add_done_callback(self._end)
 
     @property
@@ -43,11 +45,11 @@ class RemoteProcess:
         return not self.task.done()
 
     async def wait(self) -> Exit:
-        await self._settled.wait()
+        await self._finished.wait()
         if isinstance(self._exit, Exit):
             return self._exit
-        if isinstance(self._exit, VMLost) and self._vm is self._remote.vm:
-            self._remote.loss_told = True
+        if isinstance(self._exit, VMLost) and self._vm is self._manager.vm:
+            self._manager.loss_reported = True
         raise self._exit or ToolError("The command was ended with its VM.")
 
     def ask_to_stop(self) -> None:
@@ -56,52 +58,52 @@ class RemoteProcess:
     async def stop(self) -> None:
         self.ask_to_stop()
         if self.alive:
-            await asyncio.wait([self.task], timeout=patience())
+            await asyncio.wait([self.task], timeout=sync_timeout())
 
     async def _follow(self, request: Mapping[str, object]) -> None:
         try:
-            running = await self._vm.start("keeper", request, self._listen)
+            program = await self._vm.start("reaper", request, self._read_messages)
             self.started.set()
-            keeper = self._remote.detach(running.wait())
-            keeper.add_done_callback(lambda _: self._reported.set())
-            stopper = self._remote.detach(self._stop_when_asked(running, keeper))
+            reaper = self._manager.detach(program.wait())
+            reaper.add_done_callback(lambda _: self._reported.set())
+            stopper = self._manager.detach(self._stop_when_asked(program, reaper))
             try:
                 await self._reported.wait()
-                if self._left_some:
-                    await self._remote.collect(self._vm, self._remark)
-                    self._settled.set()
-                await asyncio.wait([keeper])
+                if self._left_processes:
+                    await self._manager.collect(self._vm, self._notify)
+                    self._finished.set()
+                await asyncio.wait([reaper])
             finally:
                 stopper.cancel()
-                keeper.cancel()
-            if not keeper.cancelled():
-                keeper.result()
-            await self._remote.collect(self._vm, self._remark)
+                reaper.cancel()
+            if not reaper.cancelled():
+                reaper.result()
+            await self._manager.collect(self._vm, self._notify)
         except ToolError as error:
-            if not self._settled.is_set():
+            if not self._finished.is_set():
                 self._exit = error
 
-    async def _stop_when_asked(self, running: Running, keeper: "asyncio.Task[None]") -> None:
+    async def _stop_when_asked(self, program: GuestProgram, reaper: "asyncio.Task[None]") -> None:
         await self._stopping.wait()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECONDS):
-                await running.nudge()
-                await asyncio.wait([keeper])
-        if not keeper.done():
-            # Such as one run by sudo. Its work is fetched before it goes down with the VM.
+                await program.request_stop()
+                await asyncio.wait([reaper])
+        if not reaper.done():
+            # For example one run by sudo. Fetch its changes before the VM is destroyed.
             with contextlib.suppress(ToolError):
-                await self._remote.collect(self._vm, self._remark)
-            self._vm.lose("a command in it could not be stopped")
-            keeper.cancel()
+                await self._manager.collect(self._vm, self._notify)
+            self._vm.mark_lost("a command in it could not be stopped")
+            reaper.cancel()
 
     def _end(self, _: object) -> None:
-        self._remote.commands -= 1
+        self._manager.commands -= 1
         self.started.set()
-        self._settled.set()
+        self._finished.set()
 
-    def _listen(self, text: str) -> None:
+    def _read_messages(self, text: str) -> None:
         *lines, self._partial = (self._partial + text).split("\n")
-        if len(self._partial) > _LONGEST_LINE:
+        if len(self._partial) > _MAX_LINE_CHARS:
             raise ValueError("it sent an endless line")
         for line in lines:
             match line.split(" "):
@@ -109,7 +111,7 @@ class RemoteProcess:
                     self._sink(base64.b64decode(data))
                 case ["exit", code, left, status]:
                     self._exit = read_status(int(code), base64.b64decode(status))
-                    self._left_some = left == "1"
+                    self._left_processes = left == "1"
                     self._reported.set()
                 case ["error", number]:
                     self._exit = OSError(int(number), os.strerror(int(number)), str(self._cwd))

@@ -1,4 +1,4 @@
-"""One VM, from its creation to its end. All use of the SDK is here."""
+"""One E2B VM, from its creation to its destruction. All use of the SDK is here."""
 
 import asyncio
 import contextlib
@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 LIFETIME_SECONDS = 180
 """How long a VM outlives a harness that was killed."""
 RENEW_SECONDS = 40.0
-_HELPER_SECONDS = 120
+_PROGRAM_SECONDS = 120
 _TRANSFER_SECONDS = 600
-_GOODBYE_SECONDS = 3
-_LONGEST_ARGUMENT = 100_000
-_LONGEST_ANSWER = 1 << 20
+_DESTROY_SECONDS = 3
+_MAX_ARGUMENT_CHARS = 100_000
+_MAX_ANSWER_CHARS = 1 << 20
 _HOME = "/var/tmp/.jumar"
+_GUEST_IMPORTS = ("util/patterns.py", "util/errors.py", "workspace/supervisor.py")
 _DESCRIBE = (
     "import json, os, sys; sys.version_info >= (3, 10) or sys.exit('python3 is ' + sys.version.split()[0]); "
     "print(); print(json.dumps([sys.executable, os.getuid(), os.getgid(), dict(os.environ)]))"
@@ -41,6 +42,8 @@ done; :
 
 
 class VMLost(ToolError):
+    """The VM can no longer be used."""
+
     def __init__(self, cause: str) -> None:
         self.cause = shorten(printable(" ".join(cause.split())), 300).rstrip(".")
         super().__init__(
@@ -49,8 +52,8 @@ class VMLost(ToolError):
         )
 
 
-def connection(environ: Mapping[str, str]) -> dict[str, Any]:
-    """The SDK's options, spelled out, since it would take what is missing from this process's environment."""
+def sdk_options(environ: Mapping[str, str]) -> dict[str, Any]:
+    """Return every SDK option explicitly, since it would read missing ones from `os.environ`."""
 
     def setting(name: str) -> str | None:
         return environ.get(f"E2B_{name}", "").strip() or None
@@ -82,7 +85,7 @@ async def create_vm(options: Mapping[str, Any], template: str | None) -> "VM":
     except asyncio.CancelledError:
         # The request is on its way, and only its answer says which VM to destroy.
         with contextlib.suppress(Exception):
-            await VM(await asyncio.wait_for(creating, _GOODBYE_SECONDS)).destroy()
+            await VM(await asyncio.wait_for(creating, _DESTROY_SECONDS)).destroy()
         raise
     except sdk.AuthenticationException:
         raise UsageError("E2B refused the key. Check E2B_API_KEY.") from None
@@ -94,7 +97,7 @@ async def create_vm(options: Mapping[str, Any], template: str | None) -> "VM":
 
 
 class VM:
-    """Any request that fails raises `VMLost`, and so does every later one: its state is then unknown."""
+    """A running VM. After a request fails its state is unknown, so that and every later one raise `VMLost`."""
 
     def __init__(self, sandbox: "AsyncSandbox") -> None:
         self._sandbox = sandbox
@@ -106,11 +109,10 @@ class VM:
         self._destroying: asyncio.Task[bool] | None = None
 
     async def set_up(self) -> None:
+        """Upload the guest programs, and read the VM's Python, user and environment."""
         here = Path(__file__).parent
         files = {f"guest/{file.name}": file for file in (here / "guest").glob("*.py")}
-        files |= {
-            f"jumar/util/{name}": here.parents[1] / "util" / name for name in ("patterns.py", "errors.py")
-        }
+        files |= {f"jumar/{name}": here.parents[1] / name for name in _GUEST_IMPORTS}
         files["prelude.sh"] = here.parent / "prelude.sh"
         with self.guarded():
             await self._sandbox.files.write_files(
@@ -124,7 +126,7 @@ class VM:
         self.environment = {name: value for name, value in found.items() if name not in ("_", "SHLVL")}
 
     async def make_folders(self, folders: Sequence[Path], *, empty: Sequence[Path] = ()) -> None:
-        """As root, since the host's paths can be anywhere."""
+        """Create directories in the VM. This needs root, since the host's paths can be anywhere."""
         script = shlex.join(["rm", "-rf", "--", *map(str, empty)]) + _MAKE_FOLDERS
         await self._run(["/bin/sh", "-c", script, "sh", self._owner, *map(str, folders)], user="root")
 
@@ -134,10 +136,10 @@ class VM:
             answer = json.loads(await self._run([*self._guest(program), json.dumps(request)]))
             return msgspec.convert(answer, list[str])
 
-    async def start(self, program: str, request: object, output: Callable[[str], None]) -> "Running":
+    async def start(self, program: str, request: object, output: Callable[[str], None]) -> "GuestProgram":
         with self.guarded():
             argument = json.dumps(request)
-            if len(argument) > _LONGEST_ARGUMENT:
+            if len(argument) > _MAX_ARGUMENT_CHARS:
                 name = f"request-{id(output):x}"
                 await self.upload(name, argument.encode())
                 argument = f"{_HOME}/{name}"
@@ -160,23 +162,24 @@ class VM:
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
+        """Turn any error in the block into the loss of the VM."""
         if self.loss is None:
             try:
                 yield
                 return
             except Exception as error:
-                self.lose(_cause(error))
+                self.mark_lost(_cause(error))
         assert self.loss
         raise VMLost(self.loss.cause) from None
 
-    def lose(self, cause: str) -> None:
+    def mark_lost(self, cause: str) -> None:
         self.loss = self.loss or VMLost(cause)
         self._renewing.cancel()
         self._destroying = self._destroying or asyncio.create_task(self._kill())
 
     async def destroy(self) -> bool:
-        """Whether E2B confirmed it. If not, the VM ends when its time runs out."""
-        self.lose("it was closed")
+        """Destroy the VM, and return whether E2B confirmed it. If not, it ends when its lifetime expires."""
+        self.mark_lost("it was closed")
         assert self._destroying
         try:
             return await asyncio.shield(self._destroying)
@@ -186,7 +189,7 @@ class VM:
 
     async def _kill(self) -> bool:
         try:
-            async with asyncio.timeout(_GOODBYE_SECONDS):
+            async with asyncio.timeout(_DESTROY_SECONDS):
                 await self._sandbox.kill()
         except Exception:
             return False
@@ -208,17 +211,17 @@ class VM:
     async def _run(self, argv: Sequence[str], user: str | None = None) -> str:
         answer = ""
 
-        def keep(text: str) -> None:
+        def append(text: str) -> None:
             nonlocal answer
-            answer = (answer + text)[-_LONGEST_ANSWER:]
+            answer = (answer + text)[-_MAX_ANSWER_CHARS:]
 
-        await (await self._start(argv, keep, user, _HELPER_SECONDS)).wait()
+        await (await self._start(argv, append, user, _PROGRAM_SECONDS)).wait()
         return answer
 
     async def _start(
         self, argv: Sequence[str], output: Callable[[str], None], user: str | None, seconds: float | None
-    ) -> "Running":
-        running = Running(self)
+    ) -> "GuestProgram":
+        running = GuestProgram(self)
         with self.guarded():
             run = self._sandbox.commands.run(
                 argv[-1],
@@ -229,7 +232,7 @@ class VM:
                 stdin=seconds is None,
                 timeout=seconds,
                 on_stdout=output,
-                on_stderr=running.note_error,
+                on_stderr=running.append_stderr,
                 retain_output=False,
             )
             # Cancelled here, the SDK leaves an error behind for the event loop to print.
@@ -240,17 +243,17 @@ class VM:
         return running
 
 
-class Running:
-    """One of our own programs in the VM."""
+class GuestProgram:
+    """A guest program that is running in the VM."""
 
     handle: "AsyncCommandHandle[None]"
 
     def __init__(self, vm: VM) -> None:
         self._vm = vm
-        self._errors = ""
+        self._stderr = ""
 
-    def note_error(self, text: str) -> None:
-        self._errors = (self._errors + text)[-2000:]
+    def append_stderr(self, text: str) -> None:
+        self._stderr = (self._stderr + text)[-2000:]
 
     async def wait(self) -> None:
         from e2b import CommandExitException
@@ -259,10 +262,10 @@ class Running:
             try:
                 await self.handle.wait()
             except CommandExitException as error:
-                reason = self._errors.strip().rpartition("\n")[2] or f"exit code {error.exit_code}"
+                reason = self._stderr.strip().rpartition("\n")[2] or f"exit code {error.exit_code}"
                 raise RuntimeError(f"jumar's helper in it failed: {reason}") from None
 
-    async def nudge(self) -> None:
+    async def request_stop(self) -> None:
         # It may have ended just now. A VM that is gone shows in `wait`.
         with contextlib.suppress(Exception):
             await self.handle.send_stdin("\n")

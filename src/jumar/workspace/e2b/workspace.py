@@ -1,19 +1,18 @@
-"""A workspace whose files stay here, as the source of truth, and whose commands run in an E2B VM."""
+"""A workspace whose local files are the source of truth, and whose commands run in an E2B VM."""
 
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 from jumar.core.protocols.workspace import Process, Sink, Workspace
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.patterns import PathPatterns
-from jumar.workspace.e2b.folder import SyncedFolder
-from jumar.workspace.e2b.process import RemoteProcess, patience
-from jumar.workspace.e2b.remote import Remote
-from jumar.workspace.e2b.vm import VMLost, connection
+from jumar.workspace.e2b.process import RemoteProcess, sync_timeout
+from jumar.workspace.e2b.synced_directory import SyncedDirectory
+from jumar.workspace.e2b.vm import VMLost, sdk_options
+from jumar.workspace.e2b.vm_manager import VMManager
 from jumar.workspace.environment import command_environment, without_provider_keys
 
 
@@ -27,14 +26,14 @@ async def open_e2b(
 ) -> Workspace:
     """Start a VM with a copy of `local`, which is closed with it, or at once if this fails."""
     try:
-        remote = Remote(connection(environ), template, show)
+        manager = VMManager(sdk_options(environ), template, show)
     except UsageError:
         await local.aclose()
         raise
-    remote.folders.append(SyncedFolder(local.root, local))
-    workspace = E2BWorkspace(local, remote, env, show)
+    manager.folders.append(SyncedDirectory(local.root, local))
+    workspace = E2BWorkspace(local, manager, env, show)
     try:
-        await remote.boot(lambda _: None)
+        await manager.boot(lambda _: None)
     except BaseException as error:
         await workspace.aclose()
         if isinstance(error, VMLost):
@@ -52,6 +51,8 @@ async def open_e2b(
 
 
 class E2BWorkspace:
+    """The `Workspace` that runs sandboxed commands in the VM, and leaves the rest to `local`."""
+
     sandbox = "e2b"
     exposed: Sequence[Path] = ()
     refused_hosts: Sequence[str] = ()
@@ -59,57 +60,42 @@ class E2BWorkspace:
     def __init__(
         self,
         local: Workspace,
-        remote: Remote,
+        manager: VMManager,
         env: Mapping[str, str],
         show: Emit,
         writable: Path | None = None,
     ) -> None:
-        """With `writable`, this is a view made by `fresh`, and the VM is not its own."""
-        self._local, self._remote, self._env, self._show = local, remote, env, show
+        """With `writable`, this is a view of another workspace, which owns the VM."""
+        self._local, self._manager, self._env, self._show = local, manager, env, show
         self.root, self.scratch = local.root, local.scratch
+        # Files, and programs that only read them, are handled locally.
+        self.resolve = local.resolve
+        self.can_read = local.can_read
+        self.check_write = local.check_write
+        self.stat = local.stat
+        self.open = local.open
+        self.write = local.write
+        self.which = local.which
+        self.spawn = local.spawn
         self._writable = writable
-        self._synced_scratch = SyncedFolder(local.scratch, local)
-        remote.folders.append(self._synced_scratch)
+        self._synced_scratch = SyncedDirectory(local.scratch, local)
+        manager.folders.append(self._synced_scratch)
         if writable:
-            remote.unsynced.append(writable)
+            manager.unsynced.append(writable)
         self._processes: set[RemoteProcess] = set()
-        self._remarks: list[str] = []
+        self._notices: list[str] = []
         self._closed = False
 
     @property
     def environment(self) -> Mapping[str, str]:
         return {
-            **command_environment(self._remote.vm.environment, self.root),
+            **command_environment(self._manager.vm.environment, self.root),
             **without_provider_keys(self._env),
         }
 
     @property
     def busy(self) -> bool:
         return self._local.busy or any(process.alive for process in self._processes)
-
-    def resolve(self, path: str) -> Path:
-        return self._local.resolve(path)
-
-    def can_read(self, path: Path) -> bool:
-        return self._local.can_read(path)
-
-    def check_write(self, path: Path) -> None:
-        self._local.check_write(path)
-
-    def stat(self, path: Path) -> os.stat_result:
-        return self._local.stat(path)
-
-    def open(self, path: Path) -> BinaryIO:
-        return self._local.open(path)
-
-    def write(self, path: Path, data: bytes) -> None:
-        self._local.write(path, data)
-
-    def which(self, program: str) -> str | None:
-        return self._local.which(program)
-
-    async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:
-        return await self._local.spawn(argv, sink, errors=errors)
 
     async def shell(
         self,
@@ -125,9 +111,9 @@ class E2BWorkspace:
         if "\0" in script:
             raise ToolError("A command cannot hold a NUL character.")
         try:
-            vm = await self._remote.prepare(self._remarks.append)
+            vm = await self._manager.prepare(self._notices.append)
         except VMLost:
-            self._remote.loss_told = True
+            self._manager.loss_reported = True
             raise
         cwd = cwd or self.root
         request = {
@@ -136,7 +122,7 @@ class E2BWorkspace:
             "folders": [str(cwd), str(self.root)] if os.path.isdir(cwd) else [str(cwd)],
             "env": {**self.environment, **(env or {})},
         }
-        process = RemoteProcess(self._remote, vm, request, cwd, sink, self._remarks.append)
+        process = RemoteProcess(self._manager, vm, request, cwd, sink, self._notices.append)
         self._processes.add(process)
         process.task.add_done_callback(lambda _: self._processes.discard(process))
         try:
@@ -150,21 +136,21 @@ class E2BWorkspace:
 
     def remarks(self, output: str, *, failed: bool) -> list[str]:
         # The output is the VM's, so it says nothing of what the local sandbox blocked.
-        told = [*dict.fromkeys(self._remarks), *self._local.remarks("", failed=False)]
-        self._remarks.clear()
-        return told
+        notices = [*dict.fromkeys(self._notices), *self._local.remarks("", failed=False)]
+        self._notices.clear()
+        return notices
 
     async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "E2BWorkspace":
-        """The root has one copy in the VM, so what comes back from it obeys the session's own patterns."""
+        """Return a view. The VM has one copy of the root, so the session's patterns apply to its changes."""
         local = await self._local.fresh(writable, protected)
-        return E2BWorkspace(local, self._remote, self._env, self._show, writable)
+        return E2BWorkspace(local, self._manager, self._env, self._show, writable)
 
     async def stop(self) -> None:
         for process in self._processes:
             process.ask_to_stop()
         await self._local.stop()
         if self._processes:
-            await asyncio.wait([process.task for process in self._processes], timeout=patience())
+            await asyncio.wait([process.task for process in self._processes], timeout=sync_timeout())
 
     async def aclose(self) -> None:
         if self._closed:
@@ -177,12 +163,12 @@ class E2BWorkspace:
                 self._show(
                     WarningMessage("The VM was closed before the last changes of its commands came back.")
                 )
-            for remark in dict.fromkeys(self._remarks):
-                self._show(WarningMessage(remark))
+            for notice in dict.fromkeys(self._notices):
+                self._show(WarningMessage(notice))
             try:
                 if self._writable:
-                    self._remote.forget(self._synced_scratch, self._writable)
+                    self._manager.forget(self._synced_scratch, self._writable)
                 else:
-                    await self._remote.aclose()
+                    await self._manager.aclose()
             finally:
                 await self._local.aclose()

@@ -1,1 +1,1 @@
-"""The ways in and out of a sandbox that has no network: a filtering proxy, and relays for single ports."""
+"""Network access for a sandbox that has none: a filtering proxy, and relays for single ports."""

@@ -1,4 +1,4 @@
-"""Accepting connections and piping them, for the proxy and the relays."""
+"""Accepts connections and pipes data between them, for the proxy and the relays."""
 
 import asyncio
 import contextlib
@@ -13,18 +13,18 @@ HALF_CLOSED_SECONDS = 300
 _RETRY_SECONDS = 0.2
 
 
-class Stream:
-    """One connection. At most a few chunks of it are ever in memory."""
+class TcpStream:
+    """One TCP connection, of which at most a few chunks are ever in memory."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.reader = reader
         self.writer = writer
         self.sent = 0
-        # With no allowance, `send` returns only once the system has the data, so closing loses nothing.
+        # With no buffer, `send` returns only once the OS has the data, so closing loses nothing.
         writer.transport.set_write_buffer_limits(0 if writer.can_write_eof() else CHUNK)
 
     @classmethod
-    async def open(cls, *address: Any, **options: Any) -> "Stream":
+    async def open(cls, *address: Any, **options: Any) -> "TcpStream":
         return cls(*await asyncio.open_connection(*address, limit=CHUNK, **options))
 
     async def send(self, data: bytes) -> None:
@@ -33,7 +33,7 @@ class Stream:
         await self.writer.drain()
 
     def finish(self) -> None:
-        """Send no more, but go on listening."""
+        """Half-close: stop sending, but keep receiving."""
         if self.writer.can_write_eof():
             self.writer.write_eof()
 
@@ -42,7 +42,7 @@ class Stream:
             pass
 
     def reset(self) -> None:
-        """Make the close a reset, so that the peer does not take a broken transfer for a whole one."""
+        """Make `close` send a reset, so that the peer does not mistake a broken transfer for a whole one."""
         with contextlib.suppress(OSError):
             if connection := self.writer.get_extra_info("socket"):
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -51,17 +51,17 @@ class Stream:
         self.writer.transport.abort()
 
 
-Handler = Callable[[Stream], Awaitable[None]]
-Flow = Callable[[Stream, Stream], Coroutine[Any, Any, None]]
+ConnectionHandler = Callable[[TcpStream], Awaitable[None]]
+Flow = Callable[[TcpStream, TcpStream], Coroutine[Any, Any, None]]
 
 
-async def copy(source: Stream, target: Stream) -> None:
+async def copy(source: TcpStream, target: TcpStream) -> None:
     while data := await source.reader.read(CHUNK):
         await target.send(data)
     target.finish()
 
 
-async def pipe(client: Stream, server: Stream, up: Flow = copy, down: Flow = copy) -> None:
+async def pipe(client: TcpStream, server: TcpStream, up: Flow = copy, down: Flow = copy) -> None:
     """Run both directions until both have ended, one fails, or one has ended and the other is silent."""
     flows = [asyncio.create_task(up(client, server)), asyncio.create_task(down(server, client))]
     try:
@@ -81,15 +81,15 @@ async def pipe(client: Stream, server: Stream, up: Flow = copy, down: Flow = cop
         await asyncio.gather(*flows, return_exceptions=True)
 
 
-class Acceptor:
-    """Runs a handler for each connection. Past the cap, new ones wait in their listener's queue."""
+class ConnectionAcceptor:
+    """Runs a handler for each connection. Past the limit, new ones wait in their listener's queue."""
 
     def __init__(self) -> None:
-        self._listeners: dict[socket.socket, Handler] = {}
+        self._listeners: dict[socket.socket, ConnectionHandler] = {}
         self._open: set[asyncio.Task[None]] = set()
 
-    def listen(self, listener: socket.socket, handle: Handler) -> None:
-        """The listener is ours to close from here on."""
+    def listen(self, listener: socket.socket, handle: ConnectionHandler) -> None:
+        """Accept connections on a listening socket, which the acceptor now owns and closes."""
         listener.setblocking(False)
         self._listeners[listener] = handle
         self._watch()
@@ -138,8 +138,8 @@ class Acceptor:
         task.add_done_callback(ended)
 
 
-async def _serve(connection: socket.socket, handle: Handler) -> None:
-    with contextlib.suppress(OSError, EOFError), contextlib.closing(await adopt(connection)) as client:
+async def _serve(connection: socket.socket, handle: ConnectionHandler) -> None:
+    with contextlib.suppress(OSError, EOFError), contextlib.closing(await wrap_socket(connection)) as client:
         try:
             await handle(client)
         except BaseException:
@@ -147,8 +147,9 @@ async def _serve(connection: socket.socket, handle: Handler) -> None:
             raise
 
 
-async def adopt(connection: socket.socket) -> Stream:
+async def wrap_socket(connection: socket.socket) -> TcpStream:
+    """Wrap a connected socket."""
     # asyncio does this only for sockets that it made. Without it, small writes wait 40 ms for each other.
     with contextlib.suppress(OSError):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return await Stream.open(sock=connection)
+    return await TcpStream.open(sock=connection)

@@ -1,11 +1,11 @@
-"""The ways through a sandbox's network wall: the proxy, granted host ports and published ports."""
+"""Sets up a sandbox's network access: the proxy, granted host ports and published ports."""
 
 import socket
 from collections.abc import Mapping
 
-from jumar.util.errors import UsageError
-from jumar.workspace.network.proxy import Proxy, proxy_environment
-from jumar.workspace.network.relay import Relay
+from jumar.util.errors import Flag, UsageError
+from jumar.workspace.network.proxy import FilteringProxy, proxy_environment
+from jumar.workspace.network.relay import PortRelay
 from jumar.workspace.processes import Supervisor
 from jumar.workspace.setup import WorkspaceSetup
 
@@ -13,28 +13,28 @@ _LOOPBACK = "127.0.0.1"
 
 
 class SandboxNetwork:
-    """They last as long as one run of the sandbox."""
+    """Owns the proxy and the port relays for one run of the sandbox."""
 
     def __init__(self, setup: WorkspaceSetup, environ: Mapping[str, str], refused_hosts: list[str]) -> None:
         self._setup = setup
-        self._proxy = Proxy(setup.gate, environ, refused_hosts=refused_hosts) if setup.gate else None
-        self._relay = Relay()
+        self._proxy = FilteringProxy(setup.gate, environ, refused_hosts=refused_hosts) if setup.gate else None
+        self._relay = PortRelay()
         self.environment: dict[str, str] = {}
 
     def open_on_host(self) -> tuple[int, ...]:
-        """For a sandbox that shares the host's loopback. Returns the port that it must let through."""
+        """Start the proxy for a sandbox that shares the host's loopback. Returns the ports to allow."""
         return (self._serve_proxy(socket.socket()),) if self._proxy else ()
 
     def open_inside(self, supervisor: Supervisor, host_ports: tuple[int, ...]) -> None:
-        """The supervisor hands out sockets of its own network, so no relay has to run in there."""
+        """Listen on sockets that the supervisor makes in its own network, so no relay runs in there."""
 
         async def inside() -> socket.socket:
             return supervisor.new_socket()
 
         for port in host_ports:
-            self._relay.forward(_listen(supervisor.new_socket(), port, "--allow-port"), port)
+            self._relay.forward(_listen(supervisor.new_socket(), port, Flag("--allow-port")), port)
         for port in self._setup.published_ports:
-            self._relay.forward(_listen(socket.socket(), port, "--publish-port"), port, inside)
+            self._relay.forward(_listen(socket.socket(), port, Flag("--publish-port")), port, inside)
         if self._proxy:
             self._serve_proxy(supervisor.new_socket())
 
@@ -62,6 +62,6 @@ def _listen(listener: socket.socket, port: int, purpose: str) -> socket.socket:
     except OSError as error:
         listener.close()
         raise UsageError(
-            f"{purpose} {port} cannot be opened: {error.strerror}. Choose another port."
+            purpose, f" {port} cannot be opened: {error.strerror}. Choose another port."
         ) from None
     return listener

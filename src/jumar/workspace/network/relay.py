@@ -1,4 +1,4 @@
-"""Carries one loopback port across the sandbox's edge, in either direction."""
+"""Forwards loopback ports into or out of the sandbox."""
 
 import asyncio
 import contextlib
@@ -6,12 +6,14 @@ import socket
 from collections.abc import Awaitable, Callable
 
 from jumar.util.errors import JumarError
-from jumar.workspace.network.connections import Acceptor, Stream, adopt, pipe
+from jumar.workspace.network.connections import ConnectionAcceptor, TcpStream, pipe, wrap_socket
 
 
-class Relay:
+class PortRelay:
+    """Pipes the connections of listening sockets to ports on the other side of the sandbox."""
+
     def __init__(self) -> None:
-        self._acceptor = Acceptor()
+        self._acceptor = ConnectionAcceptor()
 
     def forward(
         self,
@@ -25,7 +27,7 @@ class Relay:
         AF_INET sockets. The relay closes the listener when it ends.
         """
 
-        async def handle(client: Stream) -> None:
+        async def handle(client: TcpStream) -> None:
             try:
                 connection = await new_socket() if new_socket else socket.socket()
             except JumarError as error:
@@ -33,7 +35,7 @@ class Relay:
             with connection:
                 connection.setblocking(False)
                 await asyncio.get_running_loop().sock_connect(connection, ("127.0.0.1", port))
-                with contextlib.closing(await adopt(connection)) as server:
+                with contextlib.closing(await wrap_socket(connection)) as server:
                     await pipe(client, server)
 
         self._acceptor.listen(listener, handle)

@@ -1,6 +1,6 @@
 """Confinement by Landlock and seccomp, which needs no install, no root and no namespaces.
 
-Only `backend` is the harness's. The other modules run in the launcher, on the standard library alone.
+Only `backend` runs in jumar's process. The others run in the launcher, on the standard library alone.
 """
 
 from jumar.workspace.backends.landlock.backend import Landlock

@@ -1,4 +1,4 @@
-"""The harness's side: the launcher's command line, and what this kernel leaves open."""
+"""Builds the Landlock launcher's command line, and reports what this kernel cannot enforce."""
 
 import errno
 import os
@@ -7,27 +7,35 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
-from jumar.workspace.backends.base import Backend
-from jumar.workspace.backends.landlock.kernel import (
+from jumar.workspace.backends.base import SandboxBackend
+from jumar.workspace.backends.landlock.plan import (
+    CHECKED,
+    HIDDEN,
+    ON_BEHALF,
+    PORTS,
+    WRITE,
+    LaunchPlan,
+    path_and_parents,
+)
+from jumar.workspace.backends.landlock.ruleset import SHARED_MEMORY
+from jumar.workspace.backends.landlock.syscalls import (
     ABI_REFER,
     ABI_SCOPES,
     ABI_TCP,
     ABI_TRUNCATE,
     ABI_UNIX_PATHS,
     MACHINES,
-    Kernel,
+    Syscalls,
 )
-from jumar.workspace.backends.landlock.plan import CHECKED, HIDDEN, ON_BEHALF, PORTS, WRITE, Plan, lineage
-from jumar.workspace.backends.landlock.ruleset import SHARED_MEMORY
 from jumar.workspace.policy import PathAccess
 from jumar.workspace.processes import SandboxError
 
-_ABSENT = {
+_UNAVAILABLE_REASONS = {
     errno.ENOSYS: "this kernel has no Landlock (it came with Linux 5.13)",
     errno.EOPNOTSUPP: "Landlock is switched off (add it to the kernel's lsm= boot parameter)",
 }
-_ALWAYS = (
-    "A read-only or hidden path inside a writable folder is not shielded.",
+_GAPS = (
+    "A read-only or hidden path inside a writable folder is not protected by the kernel.",
     "The names and sizes of hidden files can be seen, though not their contents.",
     "The modes, owners, times and attributes of files outside the workspace can be changed.",
     "A file that appears later in a folder above a hidden path is unreadable until the sandbox restarts.",
@@ -36,7 +44,7 @@ _ALWAYS = (
     "A server that listens on all addresses can be reached from other machines.",
     "UDP is refused, on loopback too, and 32-bit programs do not run.",
 )
-_BEFORE = (
+_GAPS_BEFORE_ABI = (
     (ABI_REFER, "Before Linux 5.19, a file cannot be renamed or linked into another folder, only copied."),
     (ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
     (ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
@@ -44,41 +52,49 @@ _BEFORE = (
 )
 
 
-class Landlock(Backend):
+class Landlock(SandboxBackend):
+    """The fallback backend on Linux, for when bubblewrap does not work."""
+
     name = "landlock"
     highest_abi = sys.maxsize
     best_mode = ON_BEHALF
     """A subclass may lower these, to act as on an older kernel or in a stricter container."""
 
-    def wrapper(self) -> list[str]:
+    def argv_prefix(self) -> list[str]:
         launcher = Path(__file__).with_name("launcher.py")
-        return [os.path.realpath(sys.executable), "-ISB", str(launcher), *self._plan.words(), "--"]
+        return [os.path.realpath(sys.executable), "-ISB", str(launcher), *self._plan.to_args(), "--"]
 
-    def shields(self, path: Path) -> bool:
-        places = [os.path.realpath(path)]
+    def enforces(self, path: Path) -> bool:
+        paths = [os.path.realpath(path)]
         if self.policy.access(path) is not PathAccess.HIDDEN:
-            places.append(os.path.join(os.path.realpath(path.parent), path.name))  # a link can be replaced
-        elif self._plan.access(places[0]) != HIDDEN:
+            paths.append(os.path.join(os.path.realpath(path.parent), path.name))  # a link can be replaced
+        elif self._plan.access(paths[0]) != HIDDEN:
             return False
-        above = {folder for place in places for folder in lineage(place)}
-        return SHARED_MEMORY not in above and WRITE not in map(self._plan.rules.get, above)
+        parents = {folder for each in paths for folder in path_and_parents(each)}
+        return SHARED_MEMORY not in parents and WRITE not in map(self._plan.rules.get, parents)
 
     def gaps(self) -> list[str]:
         abi = self._plan.abi
-        return [*_ALWAYS, *(gap for since, gap in _BEFORE if abi < since), *_network_gaps(self._mode, abi)]
+        return [
+            *_GAPS,
+            *(gap for since, gap in _GAPS_BEFORE_ABI if abi < since),
+            *_network_gaps(self._mode, abi),
+        ]
 
     @cached_property
-    def _plan(self) -> Plan:
+    def _plan(self) -> LaunchPlan:
         rules = {self.policy.root: PathAccess.WRITE, **self.policy.rules}
-        places = {str(path): access.name for path, access in rules.items()}
+        paths = {str(path): access.name for path, access in rules.items()}
         # Only hiding follows links. A command could plant one to win a grant for its target.
-        places |= {os.path.realpath(path): HIDDEN for path, access in places.items() if access == HIDDEN}
-        return Plan(min(_kernel_abi(), self.highest_abi), self.best_mode, [*self.policy.host_ports], places)
+        paths |= {os.path.realpath(path): HIDDEN for path, access in paths.items() if access == HIDDEN}
+        return LaunchPlan(
+            min(_kernel_abi(), self.highest_abi), self.best_mode, [*self.policy.host_ports], paths
+        )
 
     @cached_property
     def _mode(self) -> str:
         env = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-        trial = subprocess.run(self.wrapper(), env=env, capture_output=True, text=True, check=False)
+        trial = subprocess.run(self.argv_prefix(), env=env, capture_output=True, text=True, check=False)
         if trial.returncode:
             raise SandboxError(trial.stderr.strip().rpartition("\n")[2])
         return trial.stdout.strip()
@@ -89,9 +105,11 @@ def _kernel_abi() -> int:
     if sys.platform != "linux" or machine not in MACHINES or sys.maxsize < 1 << 32:
         raise SandboxError("Landlock is used only on Linux, with a 64-bit Python for x86-64 or ARM")
     try:
-        return Kernel(machine).landlock_abi()
+        return Syscalls(machine).landlock_abi()
     except OSError as error:
-        raise SandboxError(_ABSENT.get(error.errno or 0, f"Landlock is blocked ({error.strerror})")) from None
+        raise SandboxError(
+            _UNAVAILABLE_REASONS.get(error.errno or 0, f"Landlock is blocked ({error.strerror})")
+        ) from None
 
 
 def _network_gaps(mode: str, abi: int) -> list[str]:

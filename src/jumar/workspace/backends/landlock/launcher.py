@@ -7,7 +7,7 @@ import os
 import sys
 
 if __name__ == "__main__":
-    # Make our siblings importable without running the packages' own files, which need far more.
+    # Make sibling modules importable without running the packages' __init__.py, which import far more.
     _folder = os.path.abspath(__file__)
     for _name in (
         "jumar.workspace.backends.landlock",
@@ -24,8 +24,8 @@ import struct
 from _thread import start_new_thread
 
 from jumar.workspace.backends.landlock import ruleset, seccomp
-from jumar.workspace.backends.landlock.kernel import Kernel
-from jumar.workspace.backends.landlock.plan import CHECKED, MODES, ON_BEHALF, PORTS, Plan
+from jumar.workspace.backends.landlock.plan import CHECKED, MODES, ON_BEHALF, PORTS, LaunchPlan
+from jumar.workspace.backends.landlock.syscalls import Syscalls
 
 # What root needs to work on files that another user owns: CHOWN, DAC_OVERRIDE and FOWNER.
 _ROOT_CAPABILITIES = 1 << 0 | 1 << 1 | 1 << 3
@@ -33,10 +33,10 @@ _CAP_SYS_PTRACE = 1 << 19
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
 
-def main(words: list[str]) -> int:
-    split = words.index("--")
-    plan, program = Plan.parse(words[:split]), words[split + 1 :]
-    kernel = Kernel(os.uname().machine)
+def main(args: list[str]) -> int:
+    split = args.index("--")
+    plan, program = LaunchPlan.parse(args[:split]), args[split + 1 :]
+    kernel = Syscalls(os.uname().machine)
     kernel.forbid_new_privileges()
     kernel.keep_capabilities(_ROOT_CAPABILITIES | _CAP_SYS_PTRACE)
     plan.mode = max(plan.mode, _best_mode(kernel), key=MODES.index)
@@ -45,63 +45,67 @@ def main(words: list[str]) -> int:
         return 0
     kernel.call("prctl", _PR_SET_CHILD_SUBREAPER, 1)
     kernel.call("prctl", _PR_SET_NAME, b"jumar-launcher")
-    spared = [-1, os.getpid(), os.getppid(), -os.getpgid(os.getppid())]
-    ours, theirs = _socket.socketpair()
+    protected_pids = [-1, os.getpid(), os.getppid(), -os.getpgid(os.getppid())]
+    parent_end, child_end = _socket.socketpair()
     child = os.fork()
     if not child:
-        _enter(kernel, plan, spared, theirs)
+        _confine_self(kernel, plan, protected_pids, child_end)
         os.execv(program[0], program)
-    theirs.close()
-    return _attend(kernel, plan, child, ours)
+    child_end.close()
+    return _supervise(kernel, plan, child, parent_end)
 
 
-def _best_mode(kernel: Kernel) -> str:
-    """Found by trial on a child, since containers, Yama and an outer sandbox each take something away."""
-    ours, theirs = _socket.socketpair()
+def _best_mode(kernel: Syscalls) -> str:
+    """Find the mode by trying it on a child: containers, Yama and outer sandboxes each remove features."""
+    parent_end, child_end = _socket.socketpair()
     child = os.fork()
     if not child:
         try:
-            ours.close()
-            theirs.send(b"%d" % seccomp.install(kernel, [], listen=True))
-            theirs.recv(1)
+            parent_end.close()
+            child_end.send(b"%d" % seccomp.install(kernel, [], listen=True))
+            child_end.recv(1)
         finally:
             os._exit(0)
-    theirs.close()
+    child_end.close()
     mode = PORTS
     try:
-        if calls := ours.recv(16):
+        if notify_fd := parent_end.recv(16):
             os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))
             mode = CHECKED
-            os.close(kernel.borrow(child, int(calls)))
+            os.close(kernel.duplicate_fd(child, int(notify_fd)))
             mode = ON_BEHALF
     except OSError:
         pass
-    ours.close()
+    parent_end.close()
     os.waitpid(child, 0)
     return mode
 
 
-def _enter(kernel: Kernel, plan: Plan, spared: list[int], launcher: _socket.socket) -> None:
+def _confine_self(
+    kernel: Syscalls, plan: LaunchPlan, protected_pids: list[int], launcher: _socket.socket
+) -> None:
+    """Confine this process, and send the seccomp notification descriptor to the launcher."""
     os.setsid()
     kernel.keep_capabilities(_ROOT_CAPABILITIES)
     ruleset.restrict(kernel, plan)
-    calls = seccomp.install(kernel, seccomp.rules(plan, spared), listen=plan.mode != PORTS)
+    notify_fd = seccomp.install(kernel, seccomp.rules(plan, protected_pids), listen=plan.mode != PORTS)
     if plan.mode != PORTS:
-        launcher.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", calls))])
+        launcher.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", notify_fd))])
 
 
-def _attend(kernel: Kernel, plan: Plan, child: int, entering: _socket.socket) -> int:
+def _supervise(kernel: Syscalls, plan: LaunchPlan, child: int, channel: _socket.socket) -> int:
+    """Answer the child's connect() calls until it exits, then kill whatever it left."""
     # Loaded only now, while the child is already starting.
     import signal
 
-    from jumar.workspace.backends.landlock.broker import Broker
+    from jumar.workspace.backends.landlock.broker import ConnectBroker
     from jumar.workspace.supervisor import descendants, send_signal
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)  # we end with the child, and it with the harness
-    for _, _, data in entering.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
-        start_new_thread(Broker(kernel, plan, *struct.unpack("i", data)).serve, ())
-    # A child that has been stopped would never notice the harness leaving, so that ends it too.
+        signal.signal(number, signal.SIG_IGN)  # exit with the child, which exits with jumar
+    for _, _, data in channel.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
+        start_new_thread(ConnectBroker(kernel, plan, *struct.unpack("i", data)).serve, ())
+    # A stopped child would never notice that jumar has exited, so that counts as its end too.
     status = os.waitpid(child, os.WUNTRACED)[1]
     try:
         while True:

@@ -1,4 +1,4 @@
-"""Who listens at an address: the sandbox, or someone else. Sockets are known by their inodes."""
+"""Finds who listens at an address: the sandbox, or another process. Sockets are identified by inode."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ def host_of(packed: bytes) -> Host:
 
 
 def on_tcp(host: Host, port: int) -> set[int]:
-    """Every listener that a connection to this address could reach."""
+    """Return every listener that a connection to this address could reach."""
     return {
         inode
         for family in (socket.AF_INET, socket.AF_INET6)
@@ -32,7 +32,7 @@ def on_tcp(host: Host, port: int) -> set[int]:
 
 
 def _tcp_listeners(family: int, port: int) -> list[tuple[Host, int]]:
-    """Asked by netlink, since reading /proc/net/tcp walks a table that grows with the machine's memory."""
+    """Query netlink, since reading /proc/net/tcp walks a table that grows with the machine's memory."""
     request = struct.pack("BBxxI", family, socket.IPPROTO_TCP, _LISTENING) + struct.pack("!H46x", port)
     found: list[tuple[Host, int]] = []
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as link:
@@ -52,6 +52,7 @@ def _tcp_listeners(family: int, port: int) -> list[tuple[Host, int]]:
 
 
 def on_abstract(name: bytes) -> set[int]:
+    """Return the listeners on this abstract Unix socket name."""
     shown = name.replace(b"\0", b"@")
     with open("/proc/net/unix", "rb") as file:
         rows = [line.removesuffix(b"\n").split(None, 7) for line in file]

@@ -1,18 +1,18 @@
-"""The Landlock domain. Its rules only grant, so a path is hidden by granting everything around it."""
+"""Builds the Landlock ruleset. Rules can only grant, so a path is hidden by granting everything around it."""
 
 import os
 import stat
 import struct
 
-from jumar.workspace.backends.landlock.kernel import (
+from jumar.workspace.backends.landlock.plan import HIDDEN, PORTS, READ, WRITE, LaunchPlan, path_and_parents
+from jumar.workspace.backends.landlock.syscalls import (
     ABI_REFER,
     ABI_SCOPES,
     ABI_TCP,
     ABI_TRUNCATE,
     ABI_UNIX_PATHS,
-    Kernel,
+    Syscalls,
 )
-from jumar.workspace.backends.landlock.plan import HIDDEN, PORTS, READ, WRITE, Plan, lineage
 
 SHARED_MEMORY = "/dev/shm"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
@@ -22,7 +22,7 @@ _MAKE_CHAR, _MAKE_BLOCK = 1 << 6, 1 << 11
 _REFER, _TRUNCATE, _RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 16
 _FIRST_RIGHTS = (1 << 13) - 1
 _LATER_RIGHTS = {_REFER: ABI_REFER, _TRUNCATE: ABI_TRUNCATE, _RESOLVE_UNIX: ABI_UNIX_PATHS}
-_OF_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _RESOLVE_UNIX
+_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _RESOLVE_UNIX
 _READING = _EXECUTE | _READ_FILE
 _WRITING = ~(_MAKE_CHAR | _MAKE_BLOCK)
 _CONNECT_TCP = 2
@@ -30,7 +30,8 @@ _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 _PATH_RULE, _PORT_RULE = 1, 2
 
 
-def restrict(kernel: Kernel, plan: Plan) -> None:
+def restrict(kernel: Syscalls, plan: LaunchPlan) -> None:
+    """Apply the plan's rules to this process and its descendants."""
     handled = _FIRST_RIGHTS | sum(right for right, since in _LATER_RIGHTS.items() if plan.abi >= since)
     network = _CONNECT_TCP if plan.mode == PORTS and plan.abi >= ABI_TCP else 0
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if plan.abi >= ABI_SCOPES else 0
@@ -43,10 +44,10 @@ def restrict(kernel: Kernel, plan: Plan) -> None:
     os.close(ruleset)
 
 
-def _grants(plan: Plan) -> list[tuple[str, int]]:
+def _grants(plan: LaunchPlan) -> list[tuple[str, int]]:
     rules = {"/": READ, **dict.fromkeys(_device_folders(), HIDDEN), **plan.rules}
     hidden = (path for path, access in rules.items() if access == HIDDEN)
-    above_hidden = {folder for path in hidden for folder in lineage(path)[1:]}
+    above_hidden = {folder for path in hidden for folder in path_and_parents(path)[1:]}
     # Listing is granted everywhere: it would pass down from any folder above a hidden one, and
     # `ls ~` and the bundlers that search every parent folder need it there.
     grants = [("/", _READ_DIR), (os.path.realpath(SHARED_MEMORY), _WRITING & ~_RESOLVE_UNIX)]
@@ -65,29 +66,30 @@ def _entries(folder: str, rules: dict[str, str]) -> list[str]:
     try:
         return [os.path.join(folder, name) for name in os.listdir(folder)]
     except OSError:
-        # One that may be entered but not listed, as /home often is: follow the ways that we know.
-        known = {place for path in rules for place in lineage(path)[:-1]}
-        return [place for place in known if os.path.dirname(place) == folder]
+        # It can be entered but not listed, as /home often is. Use the entries that the rules name.
+        known = {each for path in rules for each in path_and_parents(path)[:-1]}
+        return [each for each in known if os.path.dirname(each) == folder]
 
 
 def _device_folders() -> list[str]:
-    """Root owns the disks, and could read any hidden file from them."""
+    """Return the directories of device files, from which root could read any hidden file."""
     with open("/proc/self/mounts", errors="surrogateescape") as file:
         mounts = [line.split(" ") for line in file]
     return ["/dev", *(mount[1] for mount in mounts if mount[2:3] == ["devtmpfs"])]
 
 
-def _grant(kernel: Kernel, ruleset: int, path: str, rights: int) -> None:
+def _grant(kernel: Syscalls, ruleset: int, path: str, rights: int) -> None:
     try:
         fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     except OSError:
         return
     try:
         mode = os.fstat(fd).st_mode
-        # A link earns nothing for its target, which is judged by where it really is.
+        # A symlink grants nothing to its target, whose access depends on its real path.
         if stat.S_ISLNK(mode) or stat.S_ISBLK(mode) or os.readlink(f"/proc/self/fd/{fd}") != path:
             return
-        rights &= rights if stat.S_ISDIR(mode) else _OF_FILES
+        if not stat.S_ISDIR(mode):
+            rights &= _FILE_RIGHTS
         kernel.call("landlock_add_rule", ruleset, _PATH_RULE, struct.pack("=Qi", rights, fd))
     except OSError:
         pass  # a file system that takes no rules stays closed

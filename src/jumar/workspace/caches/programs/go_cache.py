@@ -1,4 +1,4 @@
-"""Go's GOCACHEPROG: a build cache that reads the private folder and the user's, and writes only the first.
+"""Go's GOCACHEPROG: a build cache that reads the private and the user's cache, and writes only the first.
 
 Usage: go_cache.py PRIVATE USERS. Both have Go's own layout: `HASH-a` names an action's output, which is in
 `HASH-d`. Requests and responses are lines of JSON, as described in `go doc cmd/go/internal/cacheprog`.

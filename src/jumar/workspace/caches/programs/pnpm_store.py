@@ -1,6 +1,6 @@
-"""Runs pnpm with the sandbox's store, and leaves node_modules fit for the user's own pnpm.
+"""Runs pnpm with the sandbox's store, and leaves node_modules usable by the user's own pnpm.
 
-pnpm records its store in `node_modules/.modules.yaml`, and refuses to go on with another. The files there
+pnpm records its store in `node_modules/.modules.yaml`, and refuses to work with another. The files there
 are hard links or copies that need no store, so only the record has to change, and then change back.
 """
 
@@ -18,14 +18,14 @@ _STORE = re.compile(r"""^(\s*"?storeDir"?: )(['"]?)(.+)(/v\d+)\2(,?)$""", re.MUL
 
 
 def records(arguments: list[str]) -> set[Path]:
-    """Those that pnpm may use: of this folder, of one that an argument names, and of any above these."""
-    named = (word.rpartition("=")[2] for word in arguments)
-    starts = [Path.cwd(), *(Path(word).resolve() for word in named if os.path.isdir(word))]
+    """Return the records that pnpm may use: here, in a directory that an argument names, and in parents."""
+    named = (arg.rpartition("=")[2] for arg in arguments)
+    starts = [Path.cwd(), *(Path(arg).resolve() for arg in named if os.path.isdir(arg))]
     return {folder / "node_modules/.modules.yaml" for start in starts for folder in (start, *start.parents)}
 
 
 def set_store(record: Path, store: str, only_from: str | None = None) -> str | None:
-    """Returns the store that it named before, if it has been changed."""
+    """Point a record at `store`. Returns the previous store if the record was changed."""
     with contextlib.suppress(OSError, ValueError):
         text = record.read_text(encoding="utf-8")
         found = _STORE.search(text)
@@ -44,14 +44,14 @@ def set_store(record: Path, store: str, only_from: str | None = None) -> str | N
 
 
 def main(arguments: list[str]) -> int:
-    ours, users = os.environ["pnpm_config_store_dir"], os.environ["JUMAR_PNPM_STORE"]  # noqa: SIM112
+    sandbox_store, user_store = os.environ["pnpm_config_store_dir"], os.environ["JUMAR_PNPM_STORE"]  # noqa: SIM112
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    before = {record: set_store(record, ours) for record in records(arguments)}
+    before = {record: set_store(record, sandbox_store) for record in records(arguments)}
     try:
-        code = subprocess.call(["pnpm", *arguments], env=os.environ | {"npm_config_store_dir": ours})
+        code = subprocess.call(["pnpm", *arguments], env=os.environ | {"npm_config_store_dir": sandbox_store})
     finally:
         for record, store in before.items():
-            set_store(record, store or users, only_from=ours)
+            set_store(record, store or user_store, only_from=sandbox_store)
     return code if code >= 0 else 128 - code
 
 

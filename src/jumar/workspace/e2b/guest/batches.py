@@ -1,4 +1,4 @@
-"""How changes travel. Unlike tar, the format cannot even express a hard link, a device or an owner."""
+"""The format in which changes are sent. Unlike tar, it cannot express a hard link, a device or an owner."""
 
 import json
 import zlib
@@ -16,7 +16,9 @@ LARGE = "large"
 """A file that changed, but is over a limit and stays where it is."""
 
 
-class Change(NamedTuple):
+class SyncChange(NamedTuple):
+    """The new state of one path in a synced directory."""
+
     root: str
     name: str
     kind: str
@@ -25,7 +27,8 @@ class Change(NamedTuple):
     data: bytes = b""
 
 
-def pack(changes: Iterable[Change]) -> Iterator[bytes]:
+def pack(changes: Iterable[SyncChange]) -> Iterator[bytes]:
+    """Encode changes as compressed batches."""
     batch = bytearray()
     for change in changes:
         batch += json.dumps([*change[:-1], len(change.data)]).encode() + b"\n"
@@ -37,8 +40,8 @@ def pack(changes: Iterable[Change]) -> Iterator[bytes]:
         yield zlib.compress(batch, 1)
 
 
-def unpack(packed: bytes) -> list[Change]:
-    """Raises `ValueError` for anything that `pack` would not have made of a real folder."""
+def unpack(packed: bytes) -> list[SyncChange]:
+    """Decode a batch. Raises `ValueError` for anything that `pack` would not make from a real directory."""
     inflater = zlib.decompressobj()
     try:
         batch = inflater.decompress(packed, MAX_BATCH_BYTES)
@@ -46,7 +49,7 @@ def unpack(packed: bytes) -> list[Change]:
         raise ValueError("a damaged batch") from None
     if not inflater.eof:
         raise ValueError("an oversized or cut batch")
-    changes: list[Change] = []
+    changes: list[SyncChange] = []
     position = 0
     while position < len(batch):
         start = batch.index(b"\n", position, position + 65536) + 1
@@ -59,7 +62,7 @@ def unpack(packed: bytes) -> list[Change]:
                 if "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):
                     raise ValueError(f"the name {name[:200]!r}, which is not inside the workspace")
                 position = start + size
-                changes.append(Change(root, name, kind, mode & 0o777, mtime, batch[start:position]))
+                changes.append(SyncChange(root, name, kind, mode & 0o777, mtime, batch[start:position]))
             case _:
                 raise ValueError("a malformed batch")
     return changes

@@ -1,4 +1,4 @@
-"""One side of a synced folder. The harness and the VM each keep one. No symlink is ever followed."""
+"""One side of a synced directory, used both locally and in the VM. No symlink is ever followed."""
 
 import contextlib
 import errno
@@ -11,97 +11,105 @@ from typing import NamedTuple
 
 from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
 
-from .batches import FILE, FOLDER, GONE, LARGE, LINK, MAX_ENTRIES, MAX_FILE_BYTES, MAX_SYNC_BYTES, Change
+from .batches import FILE, FOLDER, GONE, LARGE, LINK, MAX_ENTRIES, MAX_FILE_BYTES, MAX_SYNC_BYTES, SyncChange
 
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY
 # A file this new could change again within one tick of the file system's clock.
 _SETTLED_NS = 2 * 10**9
 
 
-class Entry(NamedTuple):
+class SyncEntry(NamedTuple):
+    """What is compared to tell whether a path has changed."""
+
     kind: str
     mode: int = 0
     digest: str = ""
 
 
 class TooManyFiles(Exception):
-    pass
+    """The directory has more entries than can be synced."""
 
 
-def entry_of(change: Change) -> Entry:
+def entry_of(change: SyncChange) -> SyncEntry:
     digest = hashlib.sha256(change.data).hexdigest() if change.kind in (FILE, LINK) else ""
-    return Entry(change.kind, change.mode if change.kind == FILE else 0, digest)
+    return SyncEntry(change.kind, change.mode if change.kind == FILE else 0, digest)
 
 
-class Tree:
+class SyncTree:
+    """Reads and writes one side's files, and remembers their state at the last sync."""
+
     def __init__(self, root: str) -> None:
         self.root = root
-        self.agreed: dict[str, Entry] = {}
-        """What the other side was last told, or told us."""
+        self.synced: dict[str, SyncEntry] = {}
+        """The state of each path as it was last sent or received."""
         self._stamps: dict[str, tuple[int, ...]] = {}
-        """The status under which a file is known to be as agreed, without reading it."""
+        """While a file has this metadata it is known to be in sync, without being read."""
 
-    def agree(self, name: str, entry: Entry) -> None:
+    def mark_synced(self, name: str, entry: SyncEntry) -> None:
         self._stamps.pop(name, None)
         if entry.kind == GONE:
-            self.agreed.pop(name, None)
+            self.synced.pop(name, None)
         else:
-            self.agreed[name] = entry
+            self.synced[name] = entry
 
-    def changes(self, visible: Callable[[str], bool] = lambda _: True) -> Iterator[Change]:
-        """What differs from the agreed state, which takes in each change as it is yielded."""
+    def changes(self, visible: Callable[[str], bool] = lambda _: True) -> Iterator[SyncChange]:
+        """Yield what has changed since the last sync, marking each change as synced."""
         found, unreadable = self._list(visible)
-        gone = [name for name in self.agreed if name not in found and not name.startswith(unreadable)]
+        gone = [name for name in self.synced if name not in found and not name.startswith(unreadable)]
         # Deletions go last, so that a sync cut short leaves a moved file twice rather than nowhere.
         early = {name for name in gone if _is_under_file(name, found)}
         yield from self._deletions(early)
-        room, settled = MAX_SYNC_BYTES, time.time_ns() - _SETTLED_NS
+        bytes_left = MAX_SYNC_BYTES
+        settled = time.time_ns() - _SETTLED_NS
         for name, status in found.items():
             if self._stamps.get(name) == _stamp(status):
                 continue
-            agreed = self.agreed.get(name, Entry(GONE))
+            synced = self.synced.get(name, SyncEntry(GONE))
             try:
-                change = self.read(name, MAX_FILE_BYTES if agreed.digest else min(room, MAX_FILE_BYTES))
+                change = self.read(name, MAX_FILE_BYTES if synced.digest else min(bytes_left, MAX_FILE_BYTES))
             except OSError:
                 continue
-            if (entry := entry_of(change)) != agreed:
-                if len(change.data) > room:
-                    change, entry = Change(self.root, name, LARGE), Entry(LARGE)
-                room -= len(change.data)
-                self.agree(name, entry)
+            entry = entry_of(change)
+            if entry != synced:
+                if len(change.data) > bytes_left:
+                    change, entry = SyncChange(self.root, name, LARGE), SyncEntry(LARGE)
+                bytes_left -= len(change.data)
+                self.mark_synced(name, entry)
                 yield change
-            if status.st_ctime_ns < settled and name in self.agreed:
+            if status.st_ctime_ns < settled and name in self.synced:
                 self._stamps[name] = _stamp(status)
         yield from self._deletions(set(gone) - early)
 
     def is_generated(self, name: str) -> bool:
         """Whether a folder holds what was installed or built. One that is already synced stays so."""
         parts = name.split("/")
-        if ".git" in parts or self.agreed.get(name) == Entry(FOLDER):
+        if ".git" in parts or self.synced.get(name) == SyncEntry(FOLDER):
             return False
         try:
             return parts[-1] in GENERATED_FOLDERS or marked_as_generated(os.listdir(f"{self.root}/{name}"))
         except OSError:
             return False
 
-    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> Change:
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> SyncChange:
         try:
             with self._parent(name, create=False) as (folder, last):
                 status = os.stat(last, dir_fd=folder, follow_symlinks=False)
                 if stat.S_ISDIR(status.st_mode):
-                    return Change(self.root, name, FOLDER)
+                    return SyncChange(self.root, name, FOLDER)
                 if stat.S_ISLNK(status.st_mode):
-                    return Change(self.root, name, LINK, data=os.fsencode(os.readlink(last, dir_fd=folder)))
+                    return SyncChange(
+                        self.root, name, LINK, data=os.fsencode(os.readlink(last, dir_fd=folder))
+                    )
                 if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
-                    return Change(self.root, name, LARGE)
+                    return SyncChange(self.root, name, LARGE)
                 with open(os.open(last, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
                     data = file.read(status.st_size)
-                return Change(self.root, name, FILE, status.st_mode & 0o777, status.st_mtime_ns, data)
+                return SyncChange(self.root, name, FILE, status.st_mode & 0o777, status.st_mtime_ns, data)
         except (FileNotFoundError, NotADirectoryError):
-            return Change(self.root, name, GONE)
+            return SyncChange(self.root, name, GONE)
 
-    def write(self, change: Change) -> None:
-        """All or nothing. A folder gives way only if it is empty."""
+    def write(self, change: SyncChange) -> None:
+        """Apply a change atomically. A directory is replaced only if it is empty."""
         with self._parent(change.name, create=change.kind != GONE) as (folder, last):
             try:
                 old = os.stat(last, dir_fd=folder, follow_symlinks=False)
@@ -118,17 +126,17 @@ class Tree:
             elif change.kind != GONE:
                 _replace(folder, last, change, old)
 
-    def _deletions(self, names: Collection[str]) -> Iterator[Change]:
+    def _deletions(self, names: Collection[str]) -> Iterator[SyncChange]:
         for name in sorted(names, reverse=True):
-            self.agree(name, Entry(GONE))
-            yield Change(self.root, name, GONE)
+            self.mark_synced(name, SyncEntry(GONE))
+            yield SyncChange(self.root, name, GONE)
 
     def _list(self, visible: Callable[[str], bool]) -> tuple[dict[str, os.stat_result], tuple[str, ...]]:
-        """Each folder before its content, and .git last. Also the folders that could not be listed."""
+        """List each directory before its content, and .git last. Also returns what could not be listed."""
         found: dict[str, os.stat_result] = {}
-        unreadable, waiting = [], [""]
-        while waiting:
-            prefix = waiting.pop()
+        unreadable, pending = [], [""]
+        while pending:
+            prefix = pending.pop()
             try:
                 names = sorted(os.listdir(f"{self.root}/{prefix}"))
             except OSError:
@@ -145,7 +153,7 @@ class Tree:
                 if self._stamps.get(name) != _stamp(status) and not visible(name):
                     continue
                 if stat.S_ISDIR(status.st_mode) and not self.is_generated(name):
-                    waiting.insert(0 if name == ".git" else len(waiting), name + "/")
+                    pending.insert(0 if name == ".git" else len(pending), name + "/")
                 elif not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
                     continue
                 found[name] = status
@@ -185,8 +193,8 @@ def _is_under_file(name: str, found: dict[str, os.stat_result]) -> bool:
     return bool(name) and not stat.S_ISDIR(found[name].st_mode)
 
 
-def _replace(folder: int, name: str, change: Change, old: os.stat_result | None) -> None:
-    """A rename, so that no reader sees half a file and the file's other hard links stay as they are."""
+def _replace(folder: int, name: str, change: SyncChange, old: os.stat_result | None) -> None:
+    """Replace by rename, so that no reader sees half a file and its other hard links do not change."""
     temporary = f".jumar-{os.urandom(6).hex()}.tmp"
     try:
         if change.kind == LINK:

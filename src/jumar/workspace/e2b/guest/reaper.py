@@ -6,7 +6,6 @@ the end of input, makes it stop them all.
 """
 
 import base64
-import contextlib
 import ctypes
 import fcntl
 import json
@@ -19,13 +18,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from jumar.workspace.supervisor import GRACE_SECONDS, STATUS_FD, descendants, send_signal
+
 _HOME = Path(__file__).parents[1]
-_STATUS_FD = 19  # prelude.sh writes here
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _CHUNK = 1 << 16
-_LONGEST_ARGUMENT = 100_000
-_GRACE_SECONDS = 0.3
-_LINGER_SECONDS = 0.05  # a pipe's last reader, say, is not left behind
+_MAX_ARGUMENT_BYTES = 100_000
+_LINGER_SECONDS = 0.05  # lets a process such as a pipe's last reader finish
 
 
 def main() -> None:
@@ -33,22 +32,24 @@ def main() -> None:
     request = json.loads(text if text.startswith("{") else Path(text).read_text())
     prctl = ctypes.CDLL(None).prctl
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    prctl(_PR_SET_NAME, b"jumar-keeper", 0, 0, 0)  # so that `pkill python` passes us by
+    prctl(_PR_SET_NAME, b"jumar-keeper", 0, 0, 0)  # so that `pkill python` misses this process
     try:
         os.chdir(next(filter(os.path.isdir, request["folders"]), request["folders"][0]))
     except OSError as error:
-        _tell(b"error %d" % (error.errno or 0))
+        _send(b"error %d" % (error.errno or 0))
         return
-    Keeper(request).serve()
+    GuestReaper(request).serve()
 
 
-class Keeper:
+class GuestReaper:
+    """Runs the command, forwards its output, and reports when it and its descendants have ended."""
+
     def __init__(self, request: dict[str, Any]) -> None:
         (self.output, output), (self.status, status) = os.pipe(), os.pipe()
         self.parent = os.fork()
         if not self.parent:
-            _be_parent(request, output, status)
-        # Our own write ends stay open, so that the pipes never read as ended.
+            _run_shell(request, output, status)
+        # This process keeps the write ends open, so that the pipes never report end of file.
         self.ended, wake = os.pipe()
         for fd in (self.output, self.status, wake):
             os.set_blocking(fd, False)
@@ -60,12 +61,12 @@ class Keeper:
     def serve(self) -> None:
         while self.reap() and self.code is None:
             self.step(None)
-        patience = time.monotonic() + _LINGER_SECONDS
-        while (left := self.reap()) and (self.kill_at or time.monotonic() < patience):
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while (left := self.reap()) and (self.kill_at or time.monotonic() < deadline):
             self.step(0.005)
         self.drain()
         status = base64.b64encode(_read(self.status)[-8192:])
-        _tell(b"exit %d %d %s" % (self.code or 0, left, status))
+        _send(b"exit %d %d %s" % (self.code or 0, left, status))
         while self.reap():
             self.step(None)
         self.drain()
@@ -80,14 +81,14 @@ class Keeper:
         if 0 in ready:
             self.stop()
         if self.kill_at and time.monotonic() > self.kill_at:
-            _signal_descendants(signal.SIGKILL)
+            send_signal(descendants(), signal.SIGKILL)
 
     def stop(self) -> None:
-        self.kill_at = self.kill_at or time.monotonic() + _GRACE_SECONDS
-        _signal_descendants(signal.SIGTERM)
+        self.kill_at = self.kill_at or time.monotonic() + GRACE_SECONDS
+        send_signal(descendants(), signal.SIGTERM)
 
     def reap(self) -> bool:
-        """Whether any process is left."""
+        """Collect the children that have ended. Returns whether any process is left."""
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self.parent:
@@ -103,17 +104,17 @@ class Keeper:
 
     def forward(self, size: int) -> None:
         if data := _read(self.output, size):
-            _tell(b"out " + base64.b64encode(data))
+            _send(b"out " + base64.b64encode(data))
 
 
-def _be_parent(request: dict[str, Any], output: int, status: int) -> None:
-    """Stand between keeper and shell, so that `kill $PPID` costs the keeper nothing."""
+def _run_shell(request: dict[str, Any], output: int, status: int) -> None:
+    """Run the shell from an intermediate process, so that `kill $PPID` does not hit the reaper."""
     code = 127
     try:
         signal.signal(signal.SIGTERM, lambda *_: None)
-        os.dup2(status, _STATUS_FD)
+        os.dup2(status, STATUS_FD)
         arguments = ["-c", request["script"]]
-        if len(source := request["script"].encode()) > _LONGEST_ARGUMENT:
+        if len(source := request["script"].encode()) > _MAX_ARGUMENT_BYTES:
             arguments = [f"{_HOME}/script-{os.getpid()}.sh"]
             Path(arguments[0]).write_bytes(source)
         code = subprocess.call(
@@ -122,7 +123,7 @@ def _be_parent(request: dict[str, Any], output: int, status: int) -> None:
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            pass_fds=[_STATUS_FD],
+            pass_fds=[STATUS_FD],
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
@@ -135,19 +136,6 @@ def _shell_code(code: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _signal_descendants(number: int) -> None:
-    children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError):
-            parent = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()[1]
-            children.setdefault(int(parent), []).append(int(name))
-    found = children.pop(os.getpid(), [])
-    for pid in found:
-        found += children.pop(pid, [])
-        with contextlib.suppress(OSError):
-            os.kill(pid, number)
-
-
 def _read(fd: int, size: int = _CHUNK) -> bytes:
     try:
         return os.read(fd, size)
@@ -155,6 +143,6 @@ def _read(fd: int, size: int = _CHUNK) -> bytes:
         return b""
 
 
-def _tell(line: bytes) -> None:
+def _send(line: bytes) -> None:
     sys.stdout.buffer.write(line + b"\n")
     sys.stdout.buffer.flush()

@@ -1,4 +1,4 @@
-"""System calls that Python does not wrap, and what each version of Landlock brought."""
+"""System calls that Python does not wrap, and the Landlock ABI version of each feature."""
 
 import ctypes
 import os
@@ -49,7 +49,9 @@ _CAPABILITY_VERSION = 0x20080522
 Buffer = ctypes.Array[ctypes.c_char]
 
 
-class Kernel:
+class Syscalls:
+    """Makes raw system calls by name, on x86-64 or ARM."""
+
     def __init__(self, machine: str) -> None:
         self.machine = machine
         column = MACHINES.index(machine)
@@ -58,8 +60,8 @@ class Kernel:
         self._syscall.restype = ctypes.c_long
 
     def call(self, name: str, *arguments: int | bytes | Buffer) -> int:
-        words = (self.numbers[name], *arguments, *[0] * (6 - len(arguments)))
-        result: int = self._syscall(*(ctypes.c_long(w) if isinstance(w, int) else w for w in words))
+        values = (self.numbers[name], *arguments, *[0] * (6 - len(arguments)))
+        result: int = self._syscall(*(ctypes.c_long(w) if isinstance(w, int) else w for w in values))
         if result < 0:
             number = ctypes.get_errno()
             raise OSError(number, f"{name}: {os.strerror(number)}")
@@ -69,7 +71,7 @@ class Kernel:
         return self.call("landlock_create_ruleset", 0, 0, _ASK_VERSION)
 
     def forbid_new_privileges(self) -> None:
-        """After this no exec brings a capability back, not even root's."""
+        """Ensure that no exec can regain a capability, even for root."""
         self.call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
 
     def keep_capabilities(self, mask: int) -> None:
@@ -78,8 +80,8 @@ class Kernel:
         kept = struct.unpack_from("II", sets)[1] & mask
         self.call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
-    def borrow(self, pid: int, fd: int) -> int:
-        """A descriptor of ours for what another process has open as `fd`."""
+    def duplicate_fd(self, pid: int, fd: int) -> int:
+        """Duplicate another process's descriptor `fd` into this process."""
         process = self.call("pidfd_open", pid)
         try:
             return self.call("pidfd_getfd", process, fd)

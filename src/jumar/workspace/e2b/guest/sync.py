@@ -8,8 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from .batches import FOLDER, GONE, LARGE, Change, pack, unpack
-from .tree import Tree, entry_of
+from .batches import FOLDER, GONE, LARGE, SyncChange, pack, unpack
+from .tree import SyncTree, entry_of
 
 _HOME = Path(__file__).parents[1]
 
@@ -17,8 +17,8 @@ _HOME = Path(__file__).parents[1]
 def main() -> None:
     request = json.loads(sys.argv[1])
     state = _HOME / "trees"
-    before: dict[str, Tree] = {} if request["first"] else pickle.loads(state.read_bytes())
-    trees = {root: before.pop(root, Tree(root)) for root in request["roots"]}
+    before: dict[str, SyncTree] = {} if request["first"] else pickle.loads(state.read_bytes())
+    trees = {root: before.pop(root, SyncTree(root)) for root in request["roots"]}
     for closed in before:
         shutil.rmtree(closed, ignore_errors=True)
     for root in trees:
@@ -28,8 +28,8 @@ def main() -> None:
     print(json.dumps(answer))
 
 
-def _receive(trees: dict[str, Tree], count: int) -> list[str]:
-    """Returns the paths that could not be written."""
+def _receive(trees: dict[str, SyncTree], count: int) -> list[str]:
+    """Apply the uploaded batches. Returns the paths that could not be written."""
     failed = []
     for file in (_HOME / f"in-{number}" for number in range(count)):
         for change in unpack(file.read_bytes()):
@@ -41,9 +41,9 @@ def _receive(trees: dict[str, Tree], count: int) -> list[str]:
     return failed[:100]
 
 
-def _overwrite(tree: Tree, change: Change) -> None:
+def _overwrite(tree: SyncTree, change: SyncChange) -> None:
     if change.kind == LARGE:  # no copy is better than an old one
-        if change.name not in tree.agreed:
+        if change.name not in tree.synced:
             return
         change = change._replace(kind=GONE)
     path = Path(tree.root, change.name)
@@ -54,11 +54,11 @@ def _overwrite(tree: Tree, change: Change) -> None:
         shutil.rmtree(path)
     if change.kind != GONE or tree.read(change.name, 0).kind != GONE:
         tree.write(change)
-    tree.agree(change.name, entry_of(change))
+    tree.mark_synced(change.name, entry_of(change))
 
 
-def _collect(trees: dict[str, Tree]) -> list[str]:
-    """Returns the names of the batches to fetch."""
+def _collect(trees: dict[str, SyncTree]) -> list[str]:
+    """Pack the VM's changes. Returns the names of the batches to download."""
     names: list[str] = []
     for batch in pack(change for tree in trees.values() for change in tree.changes()):
         names.append(f"out-{len(names)}")

@@ -1,4 +1,4 @@
-"""The harness's side of one synced folder: what may leave it, and what from the VM may land in it."""
+"""The local side of one synced directory: decides what is sent to the VM, and what is accepted from it."""
 
 import errno
 import os
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.util.errors import ToolError
-from jumar.workspace.e2b.guest.batches import FILE, FOLDER, GONE, LARGE, LINK, Change
-from jumar.workspace.e2b.guest.tree import Entry, Tree, entry_of
+from jumar.workspace.e2b.guest.batches import FILE, FOLDER, GONE, LARGE, LINK, SyncChange
+from jumar.workspace.e2b.guest.tree import SyncEntry, SyncTree, entry_of
 
 # Equal to nothing real, so the next push replaces what the VM has.
-_DISPUTED = Entry("disputed")
+_DISPUTED = SyncEntry("disputed")
 # As a link (or, for git, a file), these would lead a program to configuration that nothing protects.
 _CONFIGURATION_FOLDERS = (".git", ".jumar", ".claude")
 _GIT_CONFIG = re.compile(r"(^|/)\.git/((modules|worktrees)/.+/)?config(\.worktree)?$")
@@ -25,60 +25,62 @@ _GIT_SECRETS = re.compile(
 )
 
 
-class Outcome(Enum):
-    """Why a change did not simply land. Each value is completed by a list of paths."""
+class SyncProblem(Enum):
+    """Why a change from the VM was not applied. Each value is a message, which a list of paths follows."""
 
     REFUSED = "These may not be changed, so the change was undone in the VM"
-    CONFLICT = "These were changed locally while the command ran, and the local version stands"
+    CONFLICT = "These were changed locally while the command ran, and the local version was kept"
     LEFT = "These stay in the VM only (too large, or in a folder that is not synced)"
     KEPT = "These folders stay, as they hold files that the VM never had or may not delete"
     FAILED = "These could not be written locally, and stay in the VM only"
 
 
-class SyncedFolder:
+class SyncedDirectory:
+    """Lists the local changes to send, and applies the VM's changes under the workspace's policy."""
+
     def __init__(self, root: Path, policy: Workspace) -> None:
         self.root, self._policy = root, policy
-        self.start_over()
+        self.reset()
 
-    def start_over(self) -> None:
-        self._tree = Tree(str(self.root))
+    def reset(self) -> None:
+        self._tree = SyncTree(str(self.root))
 
-    def outgoing(self) -> Iterator[Change]:
+    def outgoing(self) -> Iterator[SyncChange]:
         for change in self._tree.changes(lambda name: self._policy.can_read(self.root / name)):
             yield change._replace(data=_without_secrets(change))
 
-    def land(self, change: Change) -> tuple[Outcome, str] | None:
-        """Apply a change from the VM, or say why not."""
+    def apply(self, change: SyncChange) -> tuple[SyncProblem, str] | None:
+        """Apply a change from the VM. Returns the problem and the path if it cannot be applied."""
         try:
-            return self._land(change._replace(mtime=0))
+            return self._apply(change._replace(mtime=0))
         except ToolError:
             self._dispute(change)
-            return Outcome.REFUSED, change.name
+            return SyncProblem.REFUSED, change.name
         except (OSError, ValueError) as error:
             if getattr(error, "errno", None) in (errno.ENOTEMPTY, errno.EEXIST) and change.kind == GONE:
                 self._dispute(change)
-                return Outcome.KEPT, change.name
-            return Outcome.FAILED, f"{change.name} ({getattr(error, 'strerror', None) or error})"
+                return SyncProblem.KEPT, change.name
+            return SyncProblem.FAILED, f"{change.name} ({getattr(error, 'strerror', None) or error})"
 
-    def _land(self, change: Change) -> tuple[Outcome, str] | None:
+    def _apply(self, change: SyncChange) -> tuple[SyncProblem, str] | None:
         tree, name = self._tree, change.name
-        agreed = tree.agreed.get(name, Entry(GONE))
-        if change.kind == GONE and agreed.kind in (GONE, LARGE):
+        synced = tree.synced.get(name, SyncEntry(GONE))
+        if change.kind == GONE and synced.kind in (GONE, LARGE):
             return None  # never sent
         self._check(change)
-        parent = tree.agreed.get(name.rpartition("/")[0]) if "/" in name else Entry(FOLDER)
+        parent = tree.synced.get(name.rpartition("/")[0]) if "/" in name else SyncEntry(FOLDER)
         if parent == _DISPUTED and change.kind != GONE:
             return self._conflict(change, beside=False)
-        unsynced = parent != Entry(FOLDER) or (change.kind == FOLDER and tree.is_generated(name))
+        unsynced = parent != SyncEntry(FOLDER) or (change.kind == FOLDER and tree.is_generated(name))
         if change.kind == LARGE or (unsynced and change.kind != GONE):
-            return Outcome.LEFT, name
+            return SyncProblem.LEFT, name
         local = tree.read(name)
         if _without_secrets(local) != local.data:
             raise ToolError("the VM's copy lacks the credentials")
-        if local.kind != GONE and agreed.kind == GONE and not _is_spelled_so(self.root / name):
+        if local.kind != GONE and synced.kind == GONE and not _has_exact_case(self.root / name):
             raise ToolError("another spelling, which the policy does not know")
         if entry_of(local) != entry_of(change):
-            if entry_of(local) != agreed or local.kind == LARGE:
+            if entry_of(local) != synced or local.kind == LARGE:
                 return self._conflict(change, beside=True)
             try:
                 tree.write(change)
@@ -86,20 +88,21 @@ class SyncedFolder:
                 if change.kind == GONE or error.errno not in (errno.ENOTEMPTY, errno.ENOTDIR):
                     raise
                 return self._conflict(change, beside=error.errno == errno.ENOTEMPTY)
-        tree.agree(name, entry_of(change))
+        tree.mark_synced(name, entry_of(change))
         return None
 
-    def _check(self, change: Change) -> None:
+    def _check(self, change: SyncChange) -> None:
         path = self.root / change.name
         if not self._policy.can_read(path):
             raise ToolError("hidden")
         self._policy.check_write(path)
         if change.kind in (FILE, LINK) and path.name.lower() in _CONFIGURATION_FOLDERS:
             raise ToolError("a way around the protection of what is inside")
-        if change.kind == LINK:  # it may lead anywhere: whoever follows it is judged by the real path
+        if change.kind == LINK:  # any target is fine: access is checked on the real path
             self._policy.check_write(path / "anything")
 
-    def _conflict(self, change: Change, *, beside: bool) -> tuple[Outcome, str]:
+    def _conflict(self, change: SyncChange, *, beside: bool) -> tuple[SyncProblem, str]:
+        """Keep the local version, and save the VM's under another name."""
         note = change.name
         if change.kind in (FILE, LINK):
             ending = f".from-vm-{os.urandom(3).hex()}"
@@ -107,26 +110,26 @@ class SyncedFolder:
             try:
                 if not beside:
                     raise ToolError("its folder is in dispute too")
-                self._keep(change._replace(name=copy))
+                self._save_copy(change._replace(name=copy))
             except (OSError, ToolError):
                 copy = change.name.replace("/", "_")[-60:] + ending
-                self._keep(change._replace(name=copy))
+                self._save_copy(change._replace(name=copy))
             note += f" (the VM's version is in {copy})"
         self._dispute(change)
-        return Outcome.CONFLICT, note
+        return SyncProblem.CONFLICT, note
 
-    def _keep(self, copy: Change) -> None:
+    def _save_copy(self, copy: SyncChange) -> None:
         self._check(copy)
         self._tree.write(copy)
 
-    def _dispute(self, change: Change) -> None:
-        self._tree.agree(change.name, Entry(GONE) if change.kind == GONE else _DISPUTED)
+    def _dispute(self, change: SyncChange) -> None:
+        self._tree.mark_synced(change.name, SyncEntry(GONE) if change.kind == GONE else _DISPUTED)
 
 
-def _without_secrets(change: Change) -> bytes:
+def _without_secrets(change: SyncChange) -> bytes:
     return _GIT_SECRETS.sub(b"", change.data) if _GIT_CONFIG.search(change.name) else change.data
 
 
-def _is_spelled_so(path: Path) -> bool:
-    """Where case is ignored, `.GIT` opens `.git`."""
+def _has_exact_case(path: Path) -> bool:
+    """Whether the name matches in letter case. On some file systems `.GIT` opens `.git`."""
     return path.name in os.listdir(path.parent)

@@ -1,0 +1,52 @@
+"""Builds the policy and environment that point each package manager at the private cache."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jumar.core.types.progress import Emit
+from jumar.workspace.caches.cargo import configure_cargo
+from jumar.workspace.caches.downloads import configure_downloads
+from jumar.workspace.caches.go import configure_go
+from jumar.workspace.caches.java import configure_gradle, configure_maven
+from jumar.workspace.caches.node import configure_node
+from jumar.workspace.caches.private_cache import (
+    CACHE_VARIABLES,
+    OVERRIDE_VARIABLES,
+    SUBSTITUTES,
+    PrivateCache,
+)
+from jumar.workspace.caches.python import configure_python
+from jumar.workspace.policy import PathAccess, Policy
+
+_CONFIGURERS = (
+    configure_python,
+    configure_node,
+    configure_cargo,
+    configure_go,
+    configure_maven,
+    configure_gradle,
+    configure_downloads,
+)
+
+
+def configure_caches(
+    directory: Path, policy: Policy, env: Mapping[str, str], show: Emit, substitutes: bool = False
+) -> tuple[Policy, dict[str, str]]:
+    """Return `policy` with `directory` writable, and the variables to add to `env`.
+
+    `env` says where the user's own caches are, and `substitutes` whether the backend can mount over them.
+    """
+    cache = PrivateCache(str(directory), policy, env, show, substitutes)
+    cache.rules[directory] = PathAccess.WRITE
+    if substitutes:
+        # Read-only in every sandbox, so that no command can swap a mount's source for a link.
+        with contextlib.suppress(OSError), cache.open_directory(SUBSTITUTES):
+            cache.rules[directory / SUBSTITUTES] = PathAccess.READ
+    subdirs = CACHE_VARIABLES | {name: subdir for name, subdir in OVERRIDE_VARIABLES.items() if name in env}
+    variables = {name: f"{directory}/{subdir}" for name, subdir in subdirs.items()}
+    for configure in _CONFIGURERS:
+        variables |= configure(cache)
+    return replace(policy, rules={**policy.rules, **cache.rules}, substitutes=cache.substitutes), variables

@@ -1,0 +1,166 @@
+"""The sandbox's private package cache, which is filled from the user's own caches."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.workspace.caches.mirror import ChooseAction, mirror, open_directory
+from jumar.workspace.policy import ORIGINALS, PathAccess, Policy, real_path
+
+_REFRESH_SECONDS = 3600
+SUBSTITUTES = "substitutes"
+"""The directory in the private cache whose entries are mounted over the user's own caches."""
+PROGRAMS = Path(__file__).with_name("programs")
+"""Scripts that run inside the sandbox, on the standard library alone."""
+PYTHON = (os.path.realpath(sys.executable), "-ISB")
+# The directory in the private cache that each tool's variable points to.
+CACHE_VARIABLES = {
+    "XDG_CACHE_HOME": "xdg",  # also Yarn 1, node-gyp, Cypress and many more
+    "XDG_STATE_HOME": "state",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
+    "POETRY_CACHE_DIR": "poetry",
+    "npm_config_cache": "npm",
+    "COREPACK_HOME": "corepack",
+    "YARN_GLOBAL_FOLDER": "yarn",
+    "PNPM_HOME": "pnpm",
+    "pnpm_config_store_dir": "pnpm/store",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "GOMODCACHE": "go/pkg/mod",
+    "GOCACHE": "go-build",
+    "MAVEN_USER_HOME": "maven/.m2",
+    "GRADLE_USER_HOME": "gradle",
+    "CCACHE_DIR": "ccache",
+    "CCACHE_TEMPDIR": "ccache/tmp",
+    "PLAYWRIGHT_BROWSERS_PATH": "playwright",
+    "HF_HOME": "huggingface",
+    "HF_HUB_CACHE": "huggingface/hub",
+}
+# Only if the user has set them, since they would win over the above.
+OVERRIDE_VARIABLES = {"NPM_CONFIG_CACHE": "npm", "YARN_CACHE_FOLDER": "yarn/cache"}
+
+
+class PrivateCache:
+    """Fills the private cache from the user's caches, and collects the policy rules and mounts it needs."""
+
+    def __init__(
+        self, path: str, policy: Policy, env: Mapping[str, str], show: Emit, substitutes: bool
+    ) -> None:
+        self.path, self.root, self.env, self._show = path, str(policy.root), env, show
+        self.policy, self._backend_substitutes = policy, substitutes
+        self.rules: dict[Path, PathAccess] = {}
+        self.substitutes: dict[Path, Path] = {}
+        self.home = env.get("HOME") or os.path.expanduser("~")
+        mac = os.uname().sysname == "Darwin"
+        self.xdg_cache = self.env_path("XDG_CACHE_HOME", f"{self.home}/.cache")
+        self.os_cache = f"{self.home}/Library/Caches" if mac else self.xdg_cache
+        self.xdg_config = self.env_path("XDG_CONFIG_HOME", f"{self.home}/.config")
+        self.xdg_data = self.env_path("XDG_DATA_HOME", f"{self.home}/.local/share")
+
+    def env_path(self, variable: str, default: str) -> str:
+        """Return the absolute path in an environment variable, or the default."""
+        value = self.env.get(variable, "")
+        return value.rstrip("/") if value.startswith("/") else default
+
+    def expand_home(self, path: str) -> str:
+        return self.home + path[1:] if path.startswith("~/") else path
+
+    def manifests(self, *names: str) -> list[str]:
+        """Return the project's files that have one of these names."""
+        paths = (f"{folder}/{name}" for folder in self._folders for name in names)
+        return [path for path in paths if os.access(path, os.F_OK)]
+
+    @cached_property
+    def _folders(self) -> list[str]:
+        """Where manifests may be: the root, its parents in the repository, and its subdirectories."""
+        folders = [self.root]
+        while not os.access(f"{folders[-1]}/.git", os.F_OK) and folders[-1] not in ("/", "", self.home):
+            folders.append(os.path.dirname(folders[-1]))
+        with contextlib.suppress(OSError), os.scandir(self.root) as entries:
+            inner = (entry for entry in islice(entries, 200) if entry.is_dir(follow_symlinks=False))
+            folders += islice((entry.path for entry in inner if entry.name[0] != "."), 24)
+        return folders
+
+    def can_substitute(self, source: str) -> bool:
+        if not self._backend_substitutes or not os.path.isdir(source):
+            return False
+        return self.policy.can_substitute(real_path(Path(source)))
+
+    def substitute(
+        self, source: str, name: str, manifests: tuple[str, ...], choose: ChooseAction, *watched: str
+    ) -> None:
+        """Like `populate`, into a directory that is mounted over `source`. Check `can_substitute` first.
+
+        This is for tools that reuse earlier builds only while their cache has the same path.
+        """
+        subdir = f"{SUBSTITUTES}/{name}"
+        original = real_path(Path(source))
+        if self.populate(str(original), subdir, manifests, choose, *watched):
+            self.substitutes[original] = Path(self.path, subdir)
+
+    @contextlib.contextmanager
+    def open_directory(self, subdir: str) -> Iterator[int]:
+        """Open a directory of the private cache, creating it if needed, without following symlinks."""
+        os.makedirs(self.path, mode=0o700, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(open_directory(None, self.path))
+            for name in filter(None, subdir.split("/")):
+                folder = stack.enter_context(open_directory(folder, name))
+            yield folder
+
+    def populate(
+        self, source: str, subdir: str, manifests: tuple[str, ...], choose: ChooseAction, *watched: str
+    ) -> bool:
+        """Mirror `source` into `subdir` if the project has one of `manifests`. Returns whether it has.
+
+        It is repeated only after an hour, or when a manifest, `source` or a path in `watched` has changed.
+        """
+        # The marker is a symlink, whose target can be read with no risk of following or blocking.
+        marker = ".seeded-" + subdir.replace("/", "-")
+        last = None
+        with contextlib.suppress(OSError):
+            last = os.readlink(f"{self.path}/{marker}")
+        if (last is None and not os.access(source, os.F_OK)) or source.startswith(self.path + "/"):
+            return False
+        found = self.manifests(*manifests)
+        if not found:
+            return False
+        stamp = f"{time.time() // _REFRESH_SECONDS}-{sum(map(_mtime, [source, *watched, *found]))}"
+        if stamp != last:
+            prefix = ORIGINALS if subdir.startswith(f"{SUBSTITUTES}/") else ""
+            try:
+                with self.open_directory("") as top, self.open_directory(subdir) as target:
+                    mirror(source, target, choose, (), prefix)
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(marker, dir_fd=top)
+                    with contextlib.suppress(FileExistsError):
+                        os.symlink(stamp, marker, dir_fd=top)
+            except OSError as error:
+                problem = f"{source} cannot be shared with the sandbox: {error.strerror}."
+                advice = f"Its packages may be fetched again. Try removing {self.path}."
+                self._show(WarningMessage(f"{problem} {advice}"))
+        return True
+
+
+def _mtime(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def read_text(path: str) -> str:
+    """Return the start of a regular file, or "". It never blocks."""
+    if not os.path.isfile(path):
+        return ""
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        return (file.read(2**22) or b"").decode(errors="replace")
+    return ""
