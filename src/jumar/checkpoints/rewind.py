@@ -28,7 +28,7 @@ class Restoration(Struct, frozen=True):
     unsure: tuple[str, ...] = ()
     """Paths in `deltas` that changed while a background job ran, or as the session was killed."""
     left_out: tuple[str, ...] = ()
-    """Folders that snapshots do not cover."""
+    """Directories that snapshots do not cover."""
 
 
 def plan_restoration(

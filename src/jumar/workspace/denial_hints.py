@@ -14,7 +14,7 @@ from jumar.workspace.policy import PathAccess, Policy
 
 _REFUSED = re.compile(
     r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS|EACCES|EBUSY"
-    r"|ENOENT.*, mkdir '"  # as Node reports a read-only folder
+    r"|ENOENT.*, mkdir '"  # as Node reports a read-only directory
 )
 # Landlock refuses a connection in the same words as a write, and such a line may quote a URL's path.
 _CONNECTING = re.compile(r"(?i)/dev/tcp/|\bconnect(ion|ing)?[ :(]|\bdial (tcp|unix)")

@@ -15,7 +15,7 @@ CONFIG_ADVICE = (
     "Git's configuration is read-only, so upstreams, remotes and submodules are not recorded. "
     "Use `git -c` and name the remote and branch, or set dangerouslyDisableSandbox, which asks the user."
 )
-# `commondir` sends git to another folder for its configuration and hooks.
+# `commondir` sends git to another directory for its configuration and hooks.
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir")
 _NAMES_A_PATH = re.compile(r'(?im)^\s*(hookspath|path)\s*=\s*"?([^"\n;#]+?)"?\s*$')
 _HARMLESS_SETTING = re.compile(
@@ -90,7 +90,7 @@ def _git_folder(top: Path) -> Path | None:
     if (top / ".git").is_dir():
         return real_path(top / ".git")
     folder = real_path(top / _read_text(top / ".git").removeprefix("gitdir:").strip())
-    # The folder must point back, or any `.git` file could make any repository writable.
+    # The directory must point back, or any `.git` file could make any repository writable.
     worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _read_text(folder / "config"))
     back_references = [folder / _read_text(folder / "gitdir")]
     if worktree:

@@ -118,7 +118,7 @@ class LocalWorkspace:
                 raise AccessDenied(f"/tmp is read-only. Use $TMPDIR, which is {self.environment['TMPDIR']}.")
             raise AccessDenied(
                 f"{path} is outside what this session may write. Work inside {self.root}, or the user can "
-                "grant a folder with --add-dir."
+                "grant a directory with --add-dir."
             )
         if self._policy.protects(path) or self._is_hard_link_to_protected(path):
             raise AccessDenied(

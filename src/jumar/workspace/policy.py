@@ -49,7 +49,7 @@ class Policy(Struct, frozen=True):
     host_ports: tuple[int, ...] = ()
     """Ports on the host's loopback that commands may connect to, the proxy's among them."""
     substitutes: Mapping[Path, Path] = {}
-    """Read-only folders, each with the private one that commands see and write in its place."""
+    """Read-only directories, each with the private one that commands see and write in its place."""
 
     def access(self, path: Path) -> PathAccess:
         if path in self.unreadable:

@@ -204,7 +204,7 @@ class LocalProcess:
         output, status = _Pipe(sink), _Pipe(self._append_status)
         stderr = _Pipe(errors) if errors else output
         self._pipes = {output, stderr, status}
-        # A keeper that has died shows as the end of its socket.
+        # A reaper that has died shows as the end of its socket.
         with contextlib.suppress(OSError):
             socket.send_fds(reaper, [b"R"], [output.write_end, stderr.write_end, status.write_end])
             reaper.sendall(len(request).to_bytes(4, "big") + request)

@@ -26,7 +26,7 @@ class _PathState(Struct, frozen=True):
     stamp: tuple[int, ...]
     mode: int
     content: bytes | None
-    """A file's bytes or a link's target. None for a folder, and for what is too large or special."""
+    """A file's bytes or a link's target. None for a directory, and for what is too large or special."""
 
 
 class ReadOnlyGuard:

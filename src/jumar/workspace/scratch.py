@@ -41,7 +41,7 @@ class Scratch:
 
 def remove_tree(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
-    if path.exists():  # some tools leave read-only folders
+    if path.exists():  # some tools leave read-only directories
         for _, names, _, folder in os.fwalk(path):
             for name in names:
                 with contextlib.suppress(OSError, NotImplementedError, ValueError):

@@ -17,7 +17,7 @@ class WorkspaceSetup(Struct, frozen=True, kw_only=True):
     """Decides which hosts commands may reach. Without it there is no proxy."""
     published_ports: tuple[int, ...] = ()
     cache: Path | None = None
-    """A writable folder that stands in for the package caches in the home folder."""
+    """A writable directory that stands in for the package caches in the home directory."""
     displaced: Path | None = None
     """Where a change to a read-only path is saved before it is reverted."""
     max_processes: int | None = None

@@ -1,13 +1,13 @@
 """The program that lives inside the sandbox and starts every command there.
 
 It runs as a script on the standard library alone. For each socket that the harness hands it, it forks a
-keeper. A keeper runs one command at a time and adopts that command's orphans, so it knows exactly which
+reaper. A reaper runs one command at a time and adopts that command's orphans, so it knows exactly which
 processes the command left, however they detached. Each kills its processes when its socket closes, which
 is what makes commands die with the harness, even after SIGKILL.
 
-Harness to keeper: `R`, a length and a marshalled request, with three descriptors; or `K` to stop.
-Keeper to harness, as lines: `exit CODE` or `error ERRNO`, `over LIMIT` when it ends a runaway command, and
-`gone` when no process is left. Harness to supervisor: a keeper's socket, or `S` for a socket in the sandbox.
+Harness to reaper: `R`, a length and a marshalled request, with three descriptors; or `K` to stop.
+Reaper to harness, as lines: `exit CODE` or `error ERRNO`, `over LIMIT` when it ends a runaway command, and
+`gone` when no process is left. Harness to supervisor: a reaper's socket, or `S` for a socket in the sandbox.
 """
 
 import contextlib
@@ -230,7 +230,7 @@ def supervise(harness: socket.socket, limits: list[int]) -> None:
             with contextlib.suppress(ChildProcessError):
                 while pid := os.waitpid(-1, os.WNOHANG)[0]:
                     reapers.discard(pid)
-            # A keeper that was killed leaves its processes to the supervisor.
+            # A reaper that was killed leaves its processes to the supervisor.
             send_signal(descendants(spare=frozenset(reapers)), signal.SIGKILL)
         if harness.fileno() in ready:
             try:

@@ -93,7 +93,7 @@ class FileRestorer:
             step(path, self._states[path])
         except OSError as error:
             reasons = {
-                errno.ENOTEMPTY: "the folder there holds other files",
+                errno.ENOTEMPTY: "the directory there holds other files",
                 errno.ENOTDIR: "a link or a file has replaced its directory",
                 errno.ELOOP: "a link or a file has replaced its directory",
             }

@@ -97,7 +97,7 @@ class TreeScanner:
             touched |= {
                 path: True for path in self._index.left_out if os.path.basename(path) in BUILD_FOLDERS
             }
-        # Parents go first, so that nothing is looked for in a folder that has gone.
+        # Parents go first, so that nothing is looked for in a directory that has gone.
         for path in sorted(touched, key=len):
             self._revisit(path, replaced=touched[path])
         while True:
@@ -158,7 +158,7 @@ class TreeScanner:
                     self._capture.save_stamps(abs_path, entries, stamps)
         except OSError as error:
             if not reading.is_not_found(error):
-                self._warn("Some folders cannot be read, so undo does not cover them.")
+                self._warn("Some directories cannot be read, so undo does not cover them.")
                 self._index.leave_out(folder)
                 identity = _identity(abs_path)
                 if identity and folder not in self._scope.roots:
@@ -170,7 +170,7 @@ class TreeScanner:
 
     def _names(self, folder: str, fd: int) -> list[str] | None:
         """List a directory and start watching it. Returns None if it is left out."""
-        # A folder that was once tracked stays so, whatever appears in it or in an ignore file.
+        # A directory that was once tracked stays so, whatever appears in it or in an ignore file.
         new = folder not in self._ever_tracked
         if new and self._scope.is_ignored_build(folder):
             self._index.leave_out(folder)

@@ -66,7 +66,7 @@ class SnapshotScope:
         if any(map(is_git, names)):
             raise ValueError("it is part of a .git")
         if any(is_within(abs_path, skipped) and not is_within(top, skipped) for skipped in self.skip):
-            raise ValueError("it is in jumar's own state folder")
+            raise ValueError("it is in jumar's own state directory")
         return top, names
 
     def excludes(self, folder: str) -> bool:

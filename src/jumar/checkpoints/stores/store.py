@@ -74,7 +74,7 @@ def sync_path(path: Path) -> None:
 def unwritable(path: Path, cause: object) -> JournalError:
     return JournalError(
         f"The journal {path} cannot be written: {cause}. "
-        "Free some space, or point JUMAR_HOME at a folder that you can write."
+        "Free some space, or point JUMAR_HOME at a directory that you can write."
     )
 
 

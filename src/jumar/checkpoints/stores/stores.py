@@ -100,7 +100,7 @@ class Stores:
         return matches[id].describe(id)
 
     def delete(self, id: str) -> None:
-        """Remove the session and its folder, even if it is damaged. Raises `SessionBusy`."""
+        """Remove the session and its directory, even if it is damaged. Raises `SessionBusy`."""
         store = self._store_of(id)
         with self._locking(id) as lock:
             store.delete(id)

@@ -1,6 +1,6 @@
 """The state of the workspace's files at one moment, and the difference between two such states.
 
-A path is relative to the workspace's root, or absolute for a folder that was added beside it.
+A path is relative to the workspace's root, or absolute for a directory that was added beside it.
 """
 
 import os
@@ -19,7 +19,7 @@ class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
     """The mode and content digest of one file, symlink or directory."""
 
     mode: Annotated[int, Meta(ge=0, le=0xFFFF)]
-    """As in `st_mode`, so it tells a file from a link or a folder."""
+    """As in `st_mode`, so it tells a file from a link or a directory."""
     digest: str = ""
     stored: bool = True
     """False when the content was not captured. The digest then only tells one version from another."""

@@ -1,6 +1,5 @@
 """The one interface to files and processes. No tool touches the host on its own."""
 
-import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -63,7 +62,7 @@ class Workspace(Protocol):
 
     @property
     def scratch(self) -> Path:
-        """A private temporary folder that commands and the harness see under the same name."""
+        """A private temporary directory that commands and the harness see under the same name."""
         ...
 
     @property
@@ -97,7 +96,7 @@ class Workspace(Protocol):
     def stat(self, path: Path) -> os.stat_result: ...
 
     def open(self, path: Path) -> BinaryIO:
-        """Open a regular file to read. Anything else (folder, FIFO, device) is a `ToolError`."""
+        """Open a regular file to read. Anything else (directory, FIFO, device) is a `ToolError`."""
         ...
 
     def write(self, path: Path, data: bytes) -> None:
@@ -144,12 +143,14 @@ class Workspace(Protocol):
         ...
 
     async def aclose(self) -> None:
-        """End every process and remove the scratch folder."""
+        """End every process and remove the scratch directory."""
         ...
 
 
 async def finish(process: Process, seconds: float) -> Exit | None:
     """Wait for a command, then kill whatever it left running. Returns None on timeout."""
+    import asyncio  # slow to load, and `jumar --help` imports this module
+
     try:
         async with asyncio.timeout(seconds):
             return await process.wait()

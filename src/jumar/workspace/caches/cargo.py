@@ -52,5 +52,5 @@ def _can_keep_path(cache: PrivateCache, home: str) -> bool:
     if not cache.can_substitute(f"{home}/registry") or not cache.manifests(*_MANIFESTS):
         return False
     with contextlib.suppress(OSError):
-        os.mkdir(f"{home}/git")  # as cargo does on first need; a mount needs a folder to cover
+        os.mkdir(f"{home}/git")  # as cargo does on first need; a mount needs a directory to cover
     return cache.can_substitute(f"{home}/git")

@@ -30,8 +30,8 @@ class SyncProblem(Enum):
 
     REFUSED = "These may not be changed, so the change was undone in the VM"
     CONFLICT = "These were changed locally while the command ran, and the local version was kept"
-    LEFT = "These stay in the VM only (too large, or in a folder that is not synced)"
-    KEPT = "These folders stay, as they hold files that the VM never had or may not delete"
+    LEFT = "These stay in the VM only (too large, or in a directory that is not synced)"
+    KEPT = "These directories stay, as they hold files that the VM never had or may not delete"
     FAILED = "These could not be written locally, and stay in the VM only"
 
 
@@ -109,7 +109,7 @@ class SyncedDirectory:
             copy = change.name + ending
             try:
                 if not beside:
-                    raise ToolError("its folder is in dispute too")
+                    raise ToolError("its directory is in dispute too")
                 self._save_copy(change._replace(name=copy))
             except (OSError, ToolError):
                 copy = change.name.replace("/", "_")[-60:] + ending

@@ -30,7 +30,7 @@ class VMManager:
         self._options, self._template, self._show = options, template, show
         self.folders: list[SyncedDirectory] = []
         self.unsynced: list[Path] = []
-        """Folders that only have to exist in the VM."""
+        """Directories that only have to exist in the VM."""
         self.commands = 0
         """How many commands may have changes that are not synced back yet."""
         self.loss_reported = False
@@ -142,7 +142,7 @@ class VMManager:
         except TooManyFiles as error:
             self.vm.mark_lost(str(error))
             self.loss_reported = True
-            raise ToolError(f"{error}, too many to sync with a VM. Start in a smaller folder.") from None
+            raise ToolError(f"{error}, too many to sync with a VM. Start in a smaller directory.") from None
         failed = await self._call(folders, count) if count else []
         if failed:
             notify(f"These could not be updated in the VM: {printable(join_truncated(failed))}.")
@@ -156,7 +156,7 @@ class VMManager:
 
     async def _make_folders(self, roots: list[Path]) -> None:
         if missing := [path for path in (*roots, *self.unsynced) if path not in self._created]:
-            # What an earlier user left in an unsynced folder, such as stale bytecode, must not count.
+            # What an earlier user left in an unsynced directory, such as stale bytecode, must not count.
             to_empty = [
                 path
                 for path in missing

@@ -118,7 +118,7 @@ class E2BWorkspace:
         cwd = cwd or self.root
         request = {
             "script": script.encode(errors="replace").decode(),
-            # A folder that exists only here, as after a change of VM, must not block every command.
+            # A directory that exists only here, as after a change of VM, must not block every command.
             "folders": [str(cwd), str(self.root)] if os.path.isdir(cwd) else [str(cwd)],
             "env": {**self.environment, **(env or {})},
         }

@@ -35,17 +35,17 @@ _UNAVAILABLE_REASONS = {
     errno.EOPNOTSUPP: "Landlock is switched off (add it to the kernel's lsm= boot parameter)",
 }
 _GAPS = (
-    "A read-only or hidden path inside a writable folder is not protected by the kernel.",
+    "A read-only or hidden path inside a writable directory is not protected by the kernel.",
     "The names and sizes of hidden files can be seen, though not their contents.",
     "The modes, owners, times and attributes of files outside the workspace can be changed.",
-    "A file that appears later in a folder above a hidden path is unreadable until the sandbox restarts.",
+    "A file that appears later in a directory above a hidden path is unreadable until the sandbox restarts.",
     "There is no private /tmp: it is read-only, and commands must use $TMPDIR.",
     "/dev/shm, System V IPC, your other terminals and the list of processes are shared with the host.",
     "A server that listens on all addresses can be reached from other machines.",
     "UDP is refused, on loopback too, and 32-bit programs do not run.",
 )
 _GAPS_BEFORE_ABI = (
-    (ABI_REFER, "Before Linux 5.19, a file cannot be renamed or linked into another folder, only copied."),
+    (ABI_REFER, "Before Linux 5.19, a file cannot be renamed or linked into another directory, only copied."),
     (ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
     (ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
     (ABI_UNIX_PATHS, "Before Linux 7.1, Unix datagram sockets are refused, in the workspace too."),

@@ -48,8 +48,8 @@ def _grants(plan: LaunchPlan) -> list[tuple[str, int]]:
     rules = {"/": READ, **dict.fromkeys(_device_folders(), HIDDEN), **plan.rules}
     hidden = (path for path, access in rules.items() if access == HIDDEN)
     above_hidden = {folder for path in hidden for folder in path_and_parents(path)[1:]}
-    # Listing is granted everywhere: it would pass down from any folder above a hidden one, and
-    # `ls ~` and the bundlers that search every parent folder need it there.
+    # Listing is granted everywhere: it would pass down from any directory above a hidden one, and
+    # `ls ~` and the bundlers that search every parent directory need it there.
     grants = [("/", _READ_DIR), (os.path.realpath(SHARED_MEMORY), _WRITING & ~_RESOLVE_UNIX)]
     grants += [(f"/dev/{name}", _READ_FILE | _WRITE_FILE | _TRUNCATE) for name in _DEVICES]
     grants += [(path, _WRITING) for path, access in rules.items() if access == WRITE]

@@ -47,7 +47,7 @@ def _overwrite(tree: SyncTree, change: SyncChange) -> None:
             return
         change = change._replace(kind=GONE)
     path = Path(tree.root, change.name)
-    with contextlib.suppress(OSError):  # a command cannot keep its version by locking the folder
+    with contextlib.suppress(OSError):  # a command cannot keep its version by locking the directory
         if not os.access(path.parent, os.R_OK | os.W_OK | os.X_OK):
             path.parent.chmod(path.parent.stat().st_mode | 0o700)
     if change.kind != FOLDER and tree.read(change.name, 0).kind == FOLDER:

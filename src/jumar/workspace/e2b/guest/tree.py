@@ -81,7 +81,7 @@ class SyncTree:
         yield from self._deletions(set(gone) - early)
 
     def is_generated(self, name: str) -> bool:
-        """Whether a folder holds what was installed or built. One that is already synced stays so."""
+        """Whether a directory holds what was installed or built. One that is already synced stays so."""
         parts = name.split("/")
         if ".git" in parts or self.synced.get(name) == SyncEntry(FOLDER):
             return False
