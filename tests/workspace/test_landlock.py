@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 
 from jumar.core.protocols.workspace import finish
-from jumar.workspace.backends.landlock import Landlock, seccomp
+from jumar.workspace.backends.landlock import seccomp
+from jumar.workspace.backends.landlock.backend import Landlock
 from jumar.workspace.backends.landlock.broker import AddressChecker
 from jumar.workspace.backends.landlock.plan import CHECKED, ON_BEHALF, PORTS, LaunchPlan
 from jumar.workspace.backends.landlock.syscalls import Syscalls
@@ -419,7 +420,8 @@ async def test_without_notification_only_granted_ports_are_open(confine, serve, 
 def test_a_stricter_container_is_noticed(project, environ, refused, gap):
     source = f"""
         import os, pathlib
-        from jumar.workspace.backends.landlock import Landlock, seccomp
+        from jumar.workspace.backends.landlock import seccomp
+        from jumar.workspace.backends.landlock.backend import Landlock
         from jumar.workspace.backends.landlock.syscalls import Syscalls
         from jumar.workspace.policy import Policy
         kernel, here = Syscalls(os.uname().machine), pathlib.Path.cwd()
@@ -494,7 +496,7 @@ async def test_nothing_is_left_behind(confine, project, ending):
 def test_nothing_outlives_a_killed_harness(project, environ, tmp_path):
     source = f"""
         import asyncio, os, pathlib
-        from jumar.workspace.backends.landlock import Landlock
+        from jumar.workspace.backends.landlock.backend import Landlock
         from jumar.workspace.local import LocalWorkspace
         from jumar.workspace.policy import Policy
         async def main():

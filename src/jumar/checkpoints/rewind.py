@@ -51,9 +51,8 @@ def plan_restoration(
         if is_continuous and _same(target, last_recorded):
             continue
         current = current_state(path)
-        reversal = replace(
-            chain[0], before=last_recorded, after=target, hidden=any(delta.hidden for delta in chain)
-        )
+        hidden = any(delta.hidden for delta in chain)
+        reversal = replace(chain[0], before=last_recorded, after=target, hidden=hidden)
         if _same(current, target):
             settled.append(reversal)
         elif not (_same(current, last_recorded) and is_continuous):

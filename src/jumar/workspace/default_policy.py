@@ -1,4 +1,4 @@
-"""The rules that every session's policy starts from: writable roots, read-only settings, hidden credentials."""
+"""The rules that every policy starts from: writable roots, read-only settings and hidden credentials."""
 
 import os
 import re
@@ -20,12 +20,7 @@ _HOME_CREDENTIALS = """
     .bash_history .zsh_history .local/share/fish/fish_history .python_history .psql_history
 """
 _SYSTEM_CREDENTIALS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets")
-_CREDENTIAL_VARS = (
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "KUBECONFIG",
-    "GNUPGHOME",
-)
+_PATH_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE", "KUBECONFIG", "GNUPGHOME")
 _SHELL_START_FILES = (
     *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".zshenv", ".zprofile", ".zshrc"),
     ".config/fish/config.fish",
@@ -33,7 +28,7 @@ _SHELL_START_FILES = (
 _SETS_A_KEY = re.compile(rb"(API_?KEY|_TOKEN|_SECRET\w*)[= ]")
 # Yarn stops at one of these that it cannot read, so they are hidden only if they may hold a credential.
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml")
-_NAMES_A_LOGIN_OR_SERVER = re.compile(rb"(?i)auth|token|pass|secret|key|otp|//|@|\0")
+_LOGIN_OR_SERVER = re.compile(rb"(?i)auth|token|pass|secret|key|otp|//|@|\0")
 # Files that would later run outside the sandbox, or widen its rights.
 _AGENT_SETTINGS = (
     *(
@@ -80,9 +75,9 @@ def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:
     names = [os.path.join(home, name) for name in _HOME_CREDENTIALS.split()] + list(_SYSTEM_CREDENTIALS)
     names += [str(home / name) for name in _SHELL_START_FILES if _contains(home / name, _SETS_A_KEY)]
     names += [
-        str(home / name) for name in _REGISTRY_SETTINGS if _contains(home / name, _NAMES_A_LOGIN_OR_SERVER)
+        str(home / name) for name in _REGISTRY_SETTINGS if _contains(home / name, _LOGIN_OR_SERVER)
     ]
-    for variable in _CREDENTIAL_VARS:
+    for variable in _PATH_VARIABLES:
         names += environ.get(variable, "").split(os.pathsep)
     found = {Path(os.path.realpath(name)) for name in names if os.path.isabs(name) and os.path.exists(name)}
     return {path for path in found if path.is_file() or path.is_dir()}

@@ -1,4 +1,4 @@
-"""Builds the environment of commands: the user's, without keys, jumar's own install, or pagers and editors."""
+"""Builds the environment of commands: the user's, without keys, jumar's install, pagers or editors."""
 
 import os
 import re
@@ -102,9 +102,8 @@ def _remove_own_install(env: dict[str, str], root: Path) -> None:
 
     def drop(name: str, install: Path) -> None:
         if name in env and not install.is_relative_to(root):
-            kept = [
-                entry for entry in env[name].split(os.pathsep) if Path(os.path.realpath(entry)) != install
-            ]
+            entries = env[name].split(os.pathsep)
+            kept = [entry for entry in entries if Path(os.path.realpath(entry)) != install]
             env[name] = os.pathsep.join(kept)
             if not kept:
                 del env[name]

@@ -13,7 +13,7 @@ from jumar.util import files
 from jumar.util.errors import AccessDenied, ToolError
 from jumar.util.patterns import PathPatterns
 from jumar.workspace.backends.base import SandboxBackend
-from jumar.workspace.caches import configure_caches
+from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.denial_hints import denial_hints
 from jumar.workspace.environment import (
     command_environment,
@@ -195,9 +195,8 @@ class LocalWorkspace:
         sandbox = self._host if unconfined else self._sandbox
         base_env = self._host_environment if unconfined else self.environment
         supervisor = await sandbox.ready()
-        return supervisor.start(
-            argv, cwd, {**through_proxy(base_env, sandbox.environment), **env}, sink, errors
-        )
+        env = {**through_proxy(base_env, sandbox.environment), **env}
+        return supervisor.start(argv, cwd, env, sink, errors)
 
     def _check_read(self, path: Path) -> None:
         if not self.can_read(path):

@@ -33,7 +33,7 @@ class Supervisor:
     """
 
     def __init__(
-        self, wrapper: Sequence[str], limits: tuple[int, int], on_change: Callable[[str | None], None]
+        self, argv_prefix: Sequence[str], limits: tuple[int, int], on_change: Callable[[str | None], None]
     ) -> None:
         self._limits = limits
         self._on_change = on_change
@@ -42,7 +42,7 @@ class Supervisor:
         self._idle: list[socket.socket] = []
         self._running: set[LocalProcess] = set()
         script = Path(__file__).with_name("supervisor.py")
-        command = [*wrapper, os.path.realpath(sys.executable), "-ISB", str(script)]
+        command = [*argv_prefix, os.path.realpath(sys.executable), "-ISB", str(script)]
         with child_end:
             try:
                 self._child = subprocess.Popen(

@@ -118,9 +118,8 @@ class Sandbox:
                 path: _identity(path) for path in self._restrictions() if self.backend.enforces(path)
             }
             self._unenforced = None
-            self._supervisor = Supervisor(
-                self.backend.argv_prefix(), limits(self._setup), self._after_command
-            )
+            argv_prefix = self.backend.argv_prefix()
+            self._supervisor = Supervisor(argv_prefix, limits(self._setup), self._after_command)
             await self._supervisor.ready()
             if self._network and self.backend.own_network:
                 self._network.open_inside(self._supervisor, policy.host_ports)
@@ -143,9 +142,8 @@ class Sandbox:
                 for path in changed
                 if self._policy.writable_around(path) and path not in hidden_folders
             ]
-            self._unenforced = _Unenforced(
-                identities, set(filter(self.backend.enforces, changed)), readable, to_guard
-            )
+            enforceable = set(filter(self.backend.enforces, changed))
+            self._unenforced = _Unenforced(identities, enforceable, readable, to_guard)
         return self._unenforced
 
     def _after_command(self, notice: str | None) -> None:
@@ -155,13 +153,10 @@ class Sandbox:
 
     def _revert_changes(self) -> None:
         if reverted := self._guard.revert_changes():
-            self._notices.append(
-                f"Read-only paths were changed, and have been put back: {join_truncated(reverted)}."
-            )
+            notice = f"Read-only paths were changed, and have been put back: {join_truncated(reverted)}."
+            self._notices.append(notice)
             if self._setup.show:
-                self._setup.show(
-                    WarningMessage(f"{self._notices[-1]} What was undone is in {self._setup.displaced}.")
-                )
+                self._setup.show(WarningMessage(f"{notice} What was undone is in {self._setup.displaced}."))
             if any(is_git_config(Path(path)) for path in reverted):
                 self._notices.append(CONFIG_ADVICE)
 

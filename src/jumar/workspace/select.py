@@ -44,10 +44,8 @@ async def open_workspace(
             failures.append(f"The {name} sandbox does not work here: {error}. {_FIXES[name]}")
             continue
         if failures:
-            show(
-                WarningMessage(
-                    f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(failures)}"
-                )
+            warning = f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(failures)}"
+            show(WarningMessage(warning))
             )
         return workspace
     if sandbox != "auto":
@@ -58,7 +56,7 @@ async def open_workspace(
 
 def _backend(name: str) -> type[SandboxBackend]:
     if name == "landlock":
-        from jumar.workspace.backends.landlock import Landlock  # only a fallback
+        from jumar.workspace.backends.landlock.backend import Landlock  # only a fallback
 
         return Landlock
     return Seatbelt if name == "seatbelt" else Bubblewrap

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from jumar.workspace.caches import configure_caches
+from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.caches.programs.pnpm_store import set_store
 from jumar.workspace.policy import PathAccess, Policy
 from support.packages import python_wheel, serving, tarball

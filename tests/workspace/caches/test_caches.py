@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from jumar.workspace.caches import configure_caches
+from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.caches.programs import go_cache
 from jumar.workspace.policy import Policy
 from support.packages import contents, python_wheel, serving, tarball, zipped

@@ -5,7 +5,7 @@ import pytest
 
 from jumar.util.errors import ToolError
 from jumar.workspace.network import connections
-from jumar.workspace.network.relay import PortRelay
+from jumar.workspace.network.gateway import PortRelay
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ TOO_LARGE = (
 _MIN_BATCH_BYTES, _BATCH_BYTES_PER_FILE = 384 << 10, 80
 _OVERHEAD_PER_FILE = 200
 
-DigestsByStamp = dict[int, str]
+Stamps = dict[int, str]
 """One directory's digests by stamp. They are saved, so that a later process can skip unchanged files."""
 
 
@@ -46,15 +46,7 @@ class ContentCapture:
     def is_late(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def capture_file(
-        self,
-        path: str,
-        dir_fd: int,
-        name: str,
-        status: os.stat_result,
-        old: IndexEntry | None,
-        stamps: DigestsByStamp,
-    ) -> IndexEntry:
+    def capture_file(self, path: str, dir_fd: int, name: str, status: os.stat_result, old: IndexEntry | None, stamps: Stamps) -> IndexEntry:
         """Return the file's new index entry. It is read only if `load_stamps` does not know its digest."""
         stamp = reading.stamp_of(status)
         settled_stamp = stamp if reading.is_settled(status) else None
@@ -77,15 +69,14 @@ class ContentCapture:
                 self._flush()
         return entry
 
-    def load_stamps(self, abs_path: str) -> DigestsByStamp:
+    def load_stamps(self, abs_path: str) -> Stamps:
+        data = self._store.read_metadata(_stamps_key(abs_path))
         try:
-            return msgspec.msgpack.decode(
-                self._store.read_metadata(_stamps_key(abs_path)) or b"", type=DigestsByStamp
-            )
+            return msgspec.msgpack.decode(data or b"", type=Stamps)
         except msgspec.DecodeError:
             return {}
 
-    def save_stamps(self, abs_path: str, entries: Mapping[str, IndexEntry], old: DigestsByStamp) -> None:
+    def save_stamps(self, abs_path: str, entries: Mapping[str, IndexEntry], old: Stamps) -> None:
         new = {each.stamp: each.state.digest for each in entries.values() if each.stamp and each.state.stored}
         if new != old:
             self._metadata[_stamps_key(abs_path)] = msgspec.msgpack.encode(new)

@@ -69,12 +69,10 @@ def read_path(abs_path: str, limit: int = MAX_FILE_BYTES) -> tuple[FileState | N
     try:
         with open_folder(parent) as dir_fd:
             status = os.lstat(name, dir_fd=dir_fd)
+            if has_content(status) and status.st_size > limit:
+                return uncaptured_state(status), None
             if has_content(status):
-                return (
-                    read(dir_fd, name, status)
-                    if status.st_size <= limit
-                    else (uncaptured_state(status), None)
-                )
+                return read(dir_fd, name, status)
             return (FileState(status.st_mode) if stat.S_ISDIR(status.st_mode) else None), None
     except OSError as error:
         return (None if is_not_found(error) else FileState(stat.S_IFREG, "unknown", stored=False)), None

@@ -34,9 +34,7 @@ class FileRestorer:
     def run(self) -> dict[str, str]:
         """Restore the paths. Returns those that failed, each with the reason."""
         self._store.pin(state.digest for state in self._states.values() if state)
-        paths = [
-            path for path in sorted(self._states, key=self._scope.absolute) if self._needs_restoring(path)
-        ]
+        paths = list(filter(self._needs_restoring, sorted(self._states, key=self._scope.absolute)))
         try:
             self._move_back(paths)
             paths = [path for path in paths if path not in self._failures]
@@ -193,9 +191,8 @@ class FileRestorer:
                     if stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) != mode:
                         _change_mode(folder, name, mode)
             except OSError as error:
-                self._failures.setdefault(
-                    named.get(abs_path, abs_path), f"its mode was not set: {error.strerror}"
-                )
+                path = named.get(abs_path, abs_path)
+                self._failures.setdefault(path, f"its mode was not set: {error.strerror}")
 
 
 def _why_missing(state: FileState) -> str:

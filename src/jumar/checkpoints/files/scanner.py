@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from jumar.checkpoints.files import reading
-from jumar.checkpoints.files.capture import SMALL_BYTES, TOO_LARGE, ContentCapture, DigestsByStamp
+from jumar.checkpoints.files.capture import SMALL_BYTES, TOO_LARGE, ContentCapture, Stamps
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.index import FileIndex, IndexEntry
 from jumar.checkpoints.files.inotify import CannotWatch, InotifyWatcher
@@ -22,6 +22,7 @@ from jumar.util.patterns import marked_as_generated
 
 MAX_FILES = 150_000
 STALE_SECONDS = 60
+_LISTABLE = os.O_RDONLY | os.O_DIRECTORY
 
 
 class ScanStopped(Exception):
@@ -83,12 +84,8 @@ class TreeScanner:
         self._capture = ContentCapture(self._store, self._warn)
         touched, complete = self._watcher.drain() if self._watcher else ({}, False)
         previous_ids, self._root_ids = self._root_ids, self._identities()
-        if (
-            thorough
-            or not complete
-            or previous_ids != self._root_ids
-            or any(map(touched.get, self._scope.roots))
-        ):
+        root_replaced = previous_ids != self._root_ids or any(map(touched.get, self._scope.roots))
+        if thorough or not complete or root_replaced:
             self._to_list += self._scope.roots
         for path in self._watcher.open_files if self._watcher else ():
             if self._differs(path):
@@ -141,10 +138,7 @@ class TreeScanner:
             return
         abs_path = self._scope.absolute(folder)
         try:
-            with (
-                open_folder(abs_path) as outer,
-                open_fd(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=outer) as fd,
-            ):
+            with open_folder(abs_path) as outer, open_fd(".", _LISTABLE, dir_fd=outer) as fd:
                 if (names := self._names(folder, fd)) is None:
                     return
                 self._ever_tracked.add(folder)
@@ -205,7 +199,7 @@ class TreeScanner:
         total = MAX_FILES if self._is_first_scan else MAX_FILES * 3 // 2
         return 0 if self._capture.is_late else total - self._index.count
 
-    def _visit(self, folder: str, fd: int, name: str, stamps: DigestsByStamp, *, descend: bool) -> None:
+    def _visit(self, folder: str, fd: int, name: str, stamps: Stamps, *, descend: bool) -> None:
         if self.stopped:
             raise ScanStopped
         old = self._index.folders[folder].get(name)

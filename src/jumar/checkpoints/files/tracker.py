@@ -133,9 +133,8 @@ class FileTracker:
 
     def _refresh(self, thorough: bool) -> None:
         with self._scanner_lock, contextlib.suppress(ScanStopped):
-            self._scanner = self._scanner or TreeScanner(
-                self._scope, self._store, self._warn, watch=self._watch
-            )
+            if self._scanner is None:
+                self._scanner = TreeScanner(self._scope, self._store, self._warn, watch=self._watch)
             if self._closed:
                 raise ScanStopped
             result = self._scanner.refresh(thorough=thorough)

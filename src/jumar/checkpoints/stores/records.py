@@ -102,7 +102,7 @@ def decode_events(records: Sequence[bytes], source: object, after: int = 0) -> l
 
 
 def position_error(event: Event, position: int) -> str:
-    """Return why the event is invalid at this position, or ""."""
+    """Return why the event is invalid at this position, or an empty string."""
     if event.id != position:
         return f"the event in that place has the id {event.id}"
     if not 0 <= event.parent < position:

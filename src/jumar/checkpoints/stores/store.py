@@ -35,7 +35,6 @@ class JournalWriter(Protocol):
 
     def write(self, event: Event, record: bytes, *, sync: bool) -> None:
         """Store all of the record, or none of it."""
-        ...
 
     def close(self) -> None: ...
 
@@ -61,7 +60,6 @@ class JournalStore(Protocol):
 
     def move(self, id: str, workspace: str) -> None:
         """Change the workspace in the session's header. Earlier writers must not be used again."""
-        ...
 
     def delete(self, id: str) -> None: ...
 

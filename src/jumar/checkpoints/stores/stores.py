@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -76,7 +77,7 @@ class Stores:
             except JournalError as error:
                 warn(str(error))
         return sorted(
-            summaries, key=lambda summary: (summary.updated, summary.created, summary.id), reverse=True
+            summaries, key=attrgetter("updated", "created", "id"), reverse=True
         )
 
     def find(self, id_or_prefix: str) -> Stored:

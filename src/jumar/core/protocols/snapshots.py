@@ -168,20 +168,15 @@ class Snapshots(Protocol):
 
         `thorough` checks every file, and so finds changes that the file watcher can miss.
         """
-        ...
 
     def working(self, now: bool) -> None:
         """Record whether the agent may be changing files, in case the session is killed meanwhile."""
-        ...
 
     def content(self, state: FileState | None) -> bytes | None:
         """Return what a file held, or None if it did not exist or is not stored."""
-        ...
 
     def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
         """Return the changed files and symlinks with their diffs."""
-        ...
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""
-        ...

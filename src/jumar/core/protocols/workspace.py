@@ -35,15 +35,12 @@ class Process(Protocol):
     @property
     def alive(self) -> bool:
         """Whether the command or any of its descendants is still running."""
-        ...
 
     async def wait(self) -> Exit:
         """Wait for the command itself, and for the output that it wrote to reach the sink."""
-        ...
 
     async def stop(self) -> None:
         """Kill the command and its descendants, within a second."""
-        ...
 
 
 class Workspace(Protocol):
@@ -58,36 +55,29 @@ class Workspace(Protocol):
     @property
     def sandbox(self) -> str:
         """The backend that confines commands, or `none`."""
-        ...
 
     @property
     def scratch(self) -> Path:
         """A private temporary directory that commands and the harness see under the same name."""
-        ...
 
     @property
     def environment(self) -> Mapping[str, str]:
         """The environment variables that commands get."""
-        ...
 
     @property
     def exposed(self) -> Sequence[Path]:
         """Hidden paths that the sandbox cannot keep commands from reading."""
-        ...
 
     @property
     def refused_hosts(self) -> Sequence[str]:
         """The first few hosts that this workspace's proxy has refused, in order."""
-        ...
 
     @property
     def busy(self) -> bool:
         """Whether any process still runs."""
-        ...
 
     def resolve(self, path: str) -> Path:
         """Return the absolute path with all symlinks resolved. A relative path starts at the root."""
-        ...
 
     def can_read(self, path: Path) -> bool: ...
 
@@ -97,11 +87,9 @@ class Workspace(Protocol):
 
     def open(self, path: Path) -> BinaryIO:
         """Open a regular file to read. Anything else (directory, FIFO, device) is a `ToolError`."""
-        ...
 
     def write(self, path: Path, data: bytes) -> None:
         """Write atomically, creating directories and keeping the mode, owner and hard links."""
-        ...
 
     def which(self, program: str) -> str | None: ...
 
@@ -115,36 +103,30 @@ class Workspace(Protocol):
         unconfined: bool = False,
     ) -> Process:
         """Start a bash script in the sandbox, or on the host. `env` adds to the commands' environment."""
-        ...
 
     def remarks(self, output: str, *, failed: bool) -> list[str]:
         """Return what the sandbox has blocked, reverted or killed since the last call.
 
         `output` is a command's output, which is searched for errors that the sandbox caused.
         """
-        ...
 
     async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
         """Return a workspace with the same files, but its own processes and temporary files.
 
         It can also write to `writable`. `protected`, if given, replaces the policy's protected patterns.
         """
-        ...
 
     async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:
         """Start one of jumar's own programs, such as a search, at the root and where the files are.
 
         Without `errors`, stderr goes to `sink` too.
         """
-        ...
 
     async def stop(self) -> None:
         """End every process. The workspace stays usable."""
-        ...
 
     async def aclose(self) -> None:
         """End every process and remove the scratch directory."""
-        ...
 
 
 async def finish(process: Process, seconds: float) -> Exit | None:

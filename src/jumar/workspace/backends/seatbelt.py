@@ -114,10 +114,8 @@ class Seatbelt(SandboxBackend):
         return {_canonical(path): access for path, access in rules.items()}
 
     def _access(self, path: Path) -> PathAccess:
-        candidates = (path, *path.parents)
-        return next(
-            (self._rules[candidate] for candidate in candidates if candidate in self._rules), PathAccess.READ
-        )
+        nearest_first = (self._rules[each] for each in (path, *path.parents) if each in self._rules)
+        return next(nearest_first, PathAccess.READ)
 
     def _folders_above(self, *kinds: PathAccess) -> list[Path]:
         paths = (path for path, access in self._rules.items() if access in kinds)

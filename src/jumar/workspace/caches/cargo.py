@@ -10,7 +10,7 @@ from jumar.workspace.caches.private_cache import PrivateCache, read_text
 _MANIFESTS = ("Cargo.toml", "Cargo.lock")
 
 
-def configure_cargo(cache: PrivateCache) -> dict[str, str]:
+def configure(cache: PrivateCache) -> dict[str, str]:
     home = cache.env_path("CARGO_HOME", f"{cache.home}/.cargo")
     # Cargo also reads .cargo in the project's parents. A config that it read twice would double its lists.
     is_above_project = home.endswith("/.cargo") and f"{cache.root}/".startswith(home.removesuffix(".cargo"))

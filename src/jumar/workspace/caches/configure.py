@@ -7,29 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.core.types.progress import Emit
-from jumar.workspace.caches.cargo import configure_cargo
-from jumar.workspace.caches.downloads import configure_downloads
-from jumar.workspace.caches.go import configure_go
-from jumar.workspace.caches.java import configure_gradle, configure_maven
-from jumar.workspace.caches.node import configure_node
-from jumar.workspace.caches.private_cache import (
-    CACHE_VARIABLES,
-    OVERRIDE_VARIABLES,
-    SUBSTITUTES,
-    PrivateCache,
-)
-from jumar.workspace.caches.python import configure_python
+from jumar.workspace.caches import cargo, downloads, go, java, node, python
+from jumar.workspace.caches.private_cache import CACHE_VARIABLES, OVERRIDE_VARIABLES, SUBSTITUTES, PrivateCache
 from jumar.workspace.policy import PathAccess, Policy
 
-_CONFIGURERS = (
-    configure_python,
-    configure_node,
-    configure_cargo,
-    configure_go,
-    configure_maven,
-    configure_gradle,
-    configure_downloads,
-)
+_ECOSYSTEMS = (python, node, cargo, go, java, downloads)
 
 
 def configure_caches(
@@ -47,6 +29,6 @@ def configure_caches(
             cache.rules[directory / SUBSTITUTES] = PathAccess.READ
     subdirs = CACHE_VARIABLES | {name: subdir for name, subdir in OVERRIDE_VARIABLES.items() if name in env}
     variables = {name: f"{directory}/{subdir}" for name, subdir in subdirs.items()}
-    for configure in _CONFIGURERS:
-        variables |= configure(cache)
+    for ecosystem in _ECOSYSTEMS:
+        variables |= ecosystem.configure(cache)
     return replace(policy, rules={**policy.rules, **cache.rules}, substitutes=cache.substitutes), variables

@@ -8,7 +8,7 @@ from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PrivateCache
 _SCRIPT_MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "setup.py")
 
 
-def configure_downloads(cache: PrivateCache) -> dict[str, str]:
+def configure(cache: PrivateCache) -> dict[str, str]:
     def choose_entries(path: tuple[str, ...]) -> MirrorAction:
         return "skip" if path[0].startswith((".", "__")) else "link"
 
@@ -18,12 +18,8 @@ def configure_downloads(cache: PrivateCache) -> dict[str, str]:
         return "copy" if path[1:2] == ("refs",) else "mirror"
 
     cache.populate(f"{cache.xdg_cache}/Cypress", "xdg/Cypress", ("package.json",), choose_entries)
-    cache.populate(
-        f"{cache.xdg_cache}/torch/hub/checkpoints",
-        "xdg/torch/hub/checkpoints",
-        _SCRIPT_MANIFESTS,
-        choose_entries,
-    )
+    torch = "torch/hub/checkpoints"
+    cache.populate(f"{cache.xdg_cache}/{torch}", f"xdg/{torch}", _SCRIPT_MANIFESTS, choose_entries)
 
     variables = {}
     if cache.env.get("PLAYWRIGHT_BROWSERS_PATH") == "0":  # inside node_modules
@@ -35,8 +31,7 @@ def configure_downloads(cache: PrivateCache) -> dict[str, str]:
     ):
         source = cache.env_path(name, default)
         # A lone script has no manifest. It reads the user's cache directly, and cannot add to it.
-        if not cache.populate(source, CACHE_VARIABLES[name], _SCRIPT_MANIFESTS, choose) and os.access(
-            source, os.F_OK
-        ):
+        mirrored = cache.populate(source, CACHE_VARIABLES[name], _SCRIPT_MANIFESTS, choose)
+        if not mirrored and os.access(source, os.F_OK):
             variables.setdefault(name, source)
     return variables

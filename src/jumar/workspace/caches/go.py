@@ -8,7 +8,7 @@ from jumar.workspace.caches.private_cache import PROGRAMS, PYTHON, PrivateCache,
 _MANIFESTS = ("go.mod", "go.sum", "go.work")
 
 
-def configure_go(cache: PrivateCache) -> dict[str, str]:
+def configure(cache: PrivateCache) -> dict[str, str]:
     saved = read_text(cache.env_path("GOENV", f"{cache.xdg_config}/go/env"))
     settings = dict(line.split("=", 1) for line in saved.splitlines() if "=" in line)
     settings |= {name: value for name, value in cache.env.items() if name.startswith("GO") and value}

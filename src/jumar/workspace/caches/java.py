@@ -11,7 +11,11 @@ from jumar.workspace.caches.private_cache import PrivateCache, read_text
 _GRADLE_MANIFESTS = ("gradlew", "build.gradle", "build.gradle.kts")
 
 
-def configure_maven(cache: PrivateCache) -> dict[str, str]:
+def configure(cache: PrivateCache) -> dict[str, str]:
+    return _configure_maven(cache) | _configure_gradle(cache)
+
+
+def _configure_maven(cache: PrivateCache) -> dict[str, str]:
     options, home = cache.env.get("MAVEN_OPTS", ""), f"{cache.home}/.m2"
     configured = re.findall(r"-Dmaven\.repo\.local=(\S+)", options)
     user_repository = configured[-1] if configured else f"{home}/repository"
@@ -57,7 +61,7 @@ def _has_old_maven(cache: PrivateCache) -> bool:
     return bool(re.search(r"(maven-core|apache-maven)-3\.(x|[0-8]\.)", " ".join(names)))
 
 
-def configure_gradle(cache: PrivateCache) -> dict[str, str]:
+def _configure_gradle(cache: PrivateCache) -> dict[str, str]:
     home = cache.env_path("GRADLE_USER_HOME", f"{cache.home}/.gradle")
     cache.populate(home, "gradle", _GRADLE_MANIFESTS, _choose_wrapper, f"{home}/wrapper/dists")
     usable = "GRADLE_RO_DEP_CACHE" not in cache.env and os.access(f"{home}/caches/modules-2", os.F_OK)

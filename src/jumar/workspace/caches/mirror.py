@@ -9,7 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from jumar.util.files import open_fd
+from jumar.util.files import open_fd, put_file
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_COPY_BYTES = 32 << 20
@@ -42,7 +42,7 @@ def mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...
                         mirror(path, inner, choose, (*parts, name), prefix)
                     elif entry:
                         with open_directory(inner, "info") as info:
-                            write_atomically(info, "alternates", os.fsencode(prefix + path) + b"\n")
+                            put_file(info, "alternates", os.fsencode(prefix + path) + b"\n")
         elif entry is None:
             with contextlib.suppress(OSError):
                 if os.readlink(name, dir_fd=target) == prefix + path:
@@ -51,7 +51,7 @@ def mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...
             existing = os.lstat(name, dir_fd=target) if name in target_is_dir else None
             if not existing or stat.S_ISLNK(existing.st_mode) or existing.st_mtime < entry.stat().st_mtime:
                 with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                    write_atomically(target, name, file.read())
+                    put_file(target, name, file.read())
         elif name not in target_is_dir:
             with contextlib.suppress(FileExistsError):  # another session is doing the same
                 os.symlink(prefix + path, name, dir_fd=target)
@@ -64,14 +64,6 @@ def open_directory(parent: int | None, name: str) -> Iterator[int]:
         os.mkdir(name, dir_fd=parent)
     with open_fd(name, _FOLDER, dir_fd=parent) as folder:
         yield folder
-
-
-def write_atomically(folder: int, name: str, data: bytes) -> None:
-    """Write a file atomically."""
-    draft = f".draft-{os.urandom(6).hex()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb") as file:
-        file.write(data)
-    os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
 
 def _is_small_file(entry: os.DirEntry[str]) -> bool:

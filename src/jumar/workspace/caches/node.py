@@ -7,7 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from jumar.workspace.caches.mirror import MirrorAction, write_atomically
+from jumar.workspace.caches.mirror import MirrorAction
+from jumar.util.files import put_file
 from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PROGRAMS, PYTHON, PrivateCache, read_text
 from jumar.workspace.policy import PathAccess, real_path
 
@@ -22,7 +23,7 @@ _SAFE_SETTING = re.compile(
 )
 
 
-def configure_node(cache: PrivateCache) -> dict[str, str]:
+def configure(cache: PrivateCache) -> dict[str, str]:
     corepack = cache.env_path("COREPACK_HOME", f"{cache.xdg_cache}/node/corepack")
     cache.populate(corepack, "corepack", ("package.json",), _choose_versions)
     yarn = cache.env_path("YARN_GLOBAL_FOLDER", f"{cache.home}/.yarn/berry")
@@ -42,7 +43,7 @@ def _configure_npmrc(cache: PrivateCache) -> dict[str, str]:
         return {}
     settings = _SAFE_SETTING.findall(read_text(str(path)).removeprefix("\ufeff"))
     with contextlib.suppress(OSError), cache.open_directory("") as dir_fd:
-        write_atomically(dir_fd, "npmrc", "".join(f"{line}\n" for line in settings).encode())
+        put_file(dir_fd, "npmrc", "".join(f"{line}\n" for line in settings).encode())
         return {"npm_config_userconfig": f"{cache.path}/npmrc"}
     return {}
 

@@ -22,7 +22,7 @@ from jumar.workspace.policy import PathAccess, real_path
 _MANIFESTS = ("pyproject.toml", "hatch.toml")
 
 
-def configure_python(cache: PrivateCache) -> dict[str, str]:
+def configure(cache: PrivateCache) -> dict[str, str]:
     variables = {"UV_LINK_MODE": "copy"}  # the cache is another mount, so hard links fail with a warning
     if not os.path.isdir(cache.env_path("UV_PYTHON_INSTALL_DIR", f"{cache.xdg_data}/uv/python")):
         variables["UV_PYTHON_INSTALL_DIR"] = f"{cache.path}/uv-python"
@@ -34,13 +34,10 @@ def configure_python(cache: PrivateCache) -> dict[str, str]:
 
 
 def _configure_poetry(cache: PrivateCache, projects: set[str]) -> dict[str, str]:
-    config = (
-        cache.env_path("POETRY_CONFIG_DIR", _app_directory(cache, cache.xdg_config, "pypoetry"))
-        + "/config.toml"
-    )
-    poetry_cache = cache.env_path(
-        "POETRY_CACHE_DIR", _setting(cache, config, "cache-dir") or f"{cache.os_cache}/pypoetry"
-    )
+    config_dir = cache.env_path("POETRY_CONFIG_DIR", _app_directory(cache, cache.xdg_config, "pypoetry"))
+    config = f"{config_dir}/config.toml"
+    default = _setting(cache, config, "cache-dir") or f"{cache.os_cache}/pypoetry"
+    poetry_cache = cache.env_path("POETRY_CACHE_DIR", default)
     configured = _setting(cache, config, "virtualenvs.path").replace("{cache-dir}", poetry_cache)
     environments = cache.env_path("POETRY_VIRTUALENVS_PATH", configured or f"{poetry_cache}/virtualenvs")
     if _grant_environments(cache, environments, "*-{}-py*", projects, "sha256"):
@@ -71,12 +68,10 @@ def _configure_hatch(cache: PrivateCache, projects: set[str]) -> dict[str, str]:
 
 
 def _configure_pdm(cache: PrivateCache, projects: set[str]) -> None:
-    config = cache.env_path(
-        "PDM_CONFIG_FILE", _app_directory(cache, cache.xdg_config, "pdm") + "/config.toml"
-    )
-    environments = (
-        _setting(cache, config, "venv.location") or _app_directory(cache, cache.xdg_data, "pdm") + "/venvs"
-    )
+    config_dir = _app_directory(cache, cache.xdg_config, "pdm")
+    config = cache.env_path("PDM_CONFIG_FILE", f"{config_dir}/config.toml")
+    default = _app_directory(cache, cache.xdg_data, "pdm") + "/venvs"
+    environments = _setting(cache, config, "venv.location") or default
     _grant_environments(cache, environments, "*-{}-*", projects, "md5")
 
 

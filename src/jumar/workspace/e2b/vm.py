@@ -97,7 +97,7 @@ async def create_vm(options: Mapping[str, Any], template: str | None) -> "VM":
 
 
 class VM:
-    """A running VM. After a request fails its state is unknown, so that and every later one raise `VMLost`."""
+    """A running VM. A failed request leaves its state unknown, so it and all later ones raise `VMLost`."""
 
     def __init__(self, sandbox: "AsyncSandbox") -> None:
         self._sandbox = sandbox

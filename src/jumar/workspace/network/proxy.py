@@ -109,11 +109,10 @@ class FilteringProxy:
         scheme = "https" if tunnel and request.port != 80 else "http"
         destination = await route(self._ask, self._environ, scheme, request.host, request.port, self._resolve)
         upstream = destination if isinstance(destination, UpstreamProxy) else None
-        server = await (
-            self._connect_upstream(destination)
-            if isinstance(destination, UpstreamProxy)
-            else _connect(destination, request.port)
-        )
+        if isinstance(destination, UpstreamProxy):
+            server = await self._connect_upstream(destination)
+        else:
+            server = await _connect(destination, request.port)
         with contextlib.closing(server):
             if tunnel:
                 if upstream:
@@ -195,9 +194,8 @@ async def _send_error(client: TcpStream, status: int, reason: str) -> None:
     # When a tunnel is refused, clients show the status line at most.
     phrase = printable(shorten(" ".join(reason.split()), 400)).encode("ascii", "replace").decode()
     fields = [("Content-Type", "text/plain; charset=utf-8"), ("Content-Length", str(len(body)))]
-    await client.send(
-        MessageHead(f"HTTP/1.1 {status} {phrase}", [*fields, ("Connection", "close")]).encode() + body
-    )
+    head = MessageHead(f"HTTP/1.1 {status} {phrase}", [*fields, ("Connection", "close")])
+    await client.send(head.encode() + body)
     client.finish()
     # Closing with input unread would reset the connection, and the answer could be lost.
     with contextlib.suppress(TimeoutError):

@@ -2,7 +2,3 @@
 
 Only `backend` runs in jumar's process. The others run in the launcher, on the standard library alone.
 """
-
-from jumar.workspace.backends.landlock.backend import Landlock
-
-__all__ = ["Landlock"]

@@ -8,25 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from jumar.workspace.backends.base import SandboxBackend
-from jumar.workspace.backends.landlock.plan import (
-    CHECKED,
-    HIDDEN,
-    ON_BEHALF,
-    PORTS,
-    WRITE,
-    LaunchPlan,
-    path_and_parents,
-)
+from jumar.workspace.backends.landlock.plan import CHECKED, HIDDEN, ON_BEHALF, PORTS, WRITE, LaunchPlan, path_and_parents
 from jumar.workspace.backends.landlock.ruleset import SHARED_MEMORY
-from jumar.workspace.backends.landlock.syscalls import (
-    ABI_REFER,
-    ABI_SCOPES,
-    ABI_TCP,
-    ABI_TRUNCATE,
-    ABI_UNIX_PATHS,
-    MACHINES,
-    Syscalls,
-)
+from jumar.workspace.backends.landlock import syscalls
 from jumar.workspace.policy import PathAccess
 from jumar.workspace.processes import SandboxError
 
@@ -45,10 +29,10 @@ _GAPS = (
     "UDP is refused, on loopback too, and 32-bit programs do not run.",
 )
 _GAPS_BEFORE_ABI = (
-    (ABI_REFER, "Before Linux 5.19, a file cannot be renamed or linked into another directory, only copied."),
-    (ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
-    (ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
-    (ABI_UNIX_PATHS, "Before Linux 7.1, Unix datagram sockets are refused, in the workspace too."),
+    (syscalls.ABI_REFER, "Before Linux 5.19, a file cannot be moved or linked between directories, only copied."),
+    (syscalls.ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
+    (syscalls.ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
+    (syscalls.ABI_UNIX_PATHS, "Before Linux 7.1, Unix datagram sockets are refused, in the workspace too."),
 )
 
 
@@ -75,11 +59,8 @@ class Landlock(SandboxBackend):
 
     def gaps(self) -> list[str]:
         abi = self._plan.abi
-        return [
-            *_GAPS,
-            *(gap for since, gap in _GAPS_BEFORE_ABI if abi < since),
-            *_network_gaps(self._mode, abi),
-        ]
+        old_kernel = [gap for since, gap in _GAPS_BEFORE_ABI if abi < since]
+        return [*_GAPS, *old_kernel, *_network_gaps(self._mode, abi)]
 
     @cached_property
     def _plan(self) -> LaunchPlan:
@@ -87,9 +68,8 @@ class Landlock(SandboxBackend):
         paths = {str(path): access.name for path, access in rules.items()}
         # Only hiding follows links. A command could plant one to win a grant for its target.
         paths |= {os.path.realpath(path): HIDDEN for path, access in paths.items() if access == HIDDEN}
-        return LaunchPlan(
-            min(_kernel_abi(), self.highest_abi), self.best_mode, [*self.policy.host_ports], paths
-        )
+        abi = min(_kernel_abi(), self.highest_abi)
+        return LaunchPlan(abi, self.best_mode, [*self.policy.host_ports], paths)
 
     @cached_property
     def _mode(self) -> str:
@@ -102,14 +82,13 @@ class Landlock(SandboxBackend):
 
 def _kernel_abi() -> int:
     machine = os.uname().machine
-    if sys.platform != "linux" or machine not in MACHINES or sys.maxsize < 1 << 32:
+    if sys.platform != "linux" or machine not in syscalls.MACHINES or sys.maxsize < 1 << 32:
         raise SandboxError("Landlock is used only on Linux, with a 64-bit Python for x86-64 or ARM")
     try:
-        return Syscalls(machine).landlock_abi()
+        return syscalls.Syscalls(machine).landlock_abi()
     except OSError as error:
-        raise SandboxError(
-            _UNAVAILABLE_REASONS.get(error.errno or 0, f"Landlock is blocked ({error.strerror})")
-        ) from None
+        reason = _UNAVAILABLE_REASONS.get(error.errno or 0, f"Landlock is blocked ({error.strerror})")
+        raise SandboxError(reason) from None
 
 
 def _network_gaps(mode: str, abi: int) -> list[str]:
@@ -121,9 +100,9 @@ def _network_gaps(mode: str, abi: int) -> list[str]:
     if mode != PORTS:
         return []
     tcp = "all TCP is refused, the proxy and granted ports too"
-    if abi >= ABI_TCP:
+    if abi >= syscalls.ABI_TCP:
         tcp = "TCP is filtered by port only: granted ports are open on any host, and no other port is"
-    unix = ["Unix sockets work only as socket pairs."] if abi < ABI_UNIX_PATHS else []
+    unix = ["Unix sockets work only as socket pairs."] if abi < syscalls.ABI_UNIX_PATHS else []
     return [
         f"seccomp user notification cannot be used here, so {tcp}. Commands cannot reach their own servers.",
         *unix,

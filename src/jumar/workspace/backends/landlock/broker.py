@@ -46,9 +46,8 @@ class AddressChecker:
         if host.is_unspecified:
             # The kernel would put in whichever address the socket is bound to.
             replacement = loopback if not any(address[start:end]) else b"\x7f\0\0\1"
-            return self._internet(
-                address[: end - len(replacement)] + replacement + address[end:], start, end, loopback
-            )
+            address = address[: end - len(replacement)] + replacement + address[end:]
+            return self._internet(address, start, end, loopback)
         if not host.is_loopback:
             raise _refusal(errno.ENETUNREACH)
         if port not in self._plan.ports:

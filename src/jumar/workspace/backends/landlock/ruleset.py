@@ -5,14 +5,7 @@ import stat
 import struct
 
 from jumar.workspace.backends.landlock.plan import HIDDEN, PORTS, READ, WRITE, LaunchPlan, path_and_parents
-from jumar.workspace.backends.landlock.syscalls import (
-    ABI_REFER,
-    ABI_SCOPES,
-    ABI_TCP,
-    ABI_TRUNCATE,
-    ABI_UNIX_PATHS,
-    Syscalls,
-)
+from jumar.workspace.backends.landlock import syscalls
 
 SHARED_MEMORY = "/dev/shm"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
@@ -21,7 +14,7 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_CHAR, _MAKE_BLOCK = 1 << 6, 1 << 11
 _REFER, _TRUNCATE, _RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 16
 _FIRST_RIGHTS = (1 << 13) - 1
-_LATER_RIGHTS = {_REFER: ABI_REFER, _TRUNCATE: ABI_TRUNCATE, _RESOLVE_UNIX: ABI_UNIX_PATHS}
+_LATER_RIGHTS = {_REFER: syscalls.ABI_REFER, _TRUNCATE: syscalls.ABI_TRUNCATE, _RESOLVE_UNIX: syscalls.ABI_UNIX_PATHS}
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _RESOLVE_UNIX
 _READING = _EXECUTE | _READ_FILE
 _WRITING = ~(_MAKE_CHAR | _MAKE_BLOCK)
@@ -30,11 +23,11 @@ _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 _PATH_RULE, _PORT_RULE = 1, 2
 
 
-def restrict(kernel: Syscalls, plan: LaunchPlan) -> None:
+def restrict(kernel: syscalls.Syscalls, plan: LaunchPlan) -> None:
     """Apply the plan's rules to this process and its descendants."""
     handled = _FIRST_RIGHTS | sum(right for right, since in _LATER_RIGHTS.items() if plan.abi >= since)
-    network = _CONNECT_TCP if plan.mode == PORTS and plan.abi >= ABI_TCP else 0
-    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if plan.abi >= ABI_SCOPES else 0
+    network = _CONNECT_TCP if plan.mode == PORTS and plan.abi >= syscalls.ABI_TCP else 0
+    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if plan.abi >= syscalls.ABI_SCOPES else 0
     ruleset = kernel.call("landlock_create_ruleset", struct.pack("QQQ", handled, network, scopes), 24)
     for path, rights in _grants(plan):
         _grant(kernel, ruleset, path, rights & handled)
@@ -78,7 +71,7 @@ def _device_folders() -> list[str]:
     return ["/dev", *(mount[1] for mount in mounts if mount[2:3] == ["devtmpfs"])]
 
 
-def _grant(kernel: Syscalls, ruleset: int, path: str, rights: int) -> None:
+def _grant(kernel: syscalls.Syscalls, ruleset: int, path: str, rights: int) -> None:
     try:
         fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     except OSError:

@@ -7,13 +7,7 @@ import struct
 from _socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
 from jumar.workspace.backends.landlock.plan import PORTS, LaunchPlan
-from jumar.workspace.backends.landlock.syscalls import (
-    ABI_SCOPES,
-    ABI_TCP,
-    ABI_TRUNCATE,
-    ABI_UNIX_PATHS,
-    Syscalls,
-)
+from jumar.workspace.backends.landlock import syscalls
 
 ALLOW, NOTIFY, ERRNO, KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
@@ -30,14 +24,7 @@ _MSG_FASTOPEN = 0x20000000
 # By level and name: IP_OPTIONS, IPV6_2292PKTOPTIONS and IPV6_RTHDR choose a route. TCP_FASTOPEN_CONNECT.
 _REFUSED_OPTIONS = ((0, 4), (41, 6), (41, 57), (_TCP, 30))
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
-_DISABLED_CALLS = (
-    "io_uring_setup",
-    "io_uring_enter",
-    "io_uring_register",
-    "add_key",
-    "request_key",
-    "keyctl",
-)
+_DISABLED = ("io_uring_setup", "io_uring_enter", "io_uring_register", "add_key", "request_key", "keyctl")
 _CALLS_WITH_PID = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "pidfd_open")
 
 Condition = tuple[int, int, int]
@@ -47,17 +34,17 @@ Rule = tuple[str, list[Condition], int]
 
 
 def rules(plan: LaunchPlan, protected_pids: list[int]) -> list[Rule]:
-    """Return the filter's rules. `protected_pids` must not be signalled, which old Landlock cannot enforce."""
-    result: list[Rule] = [(name, [], ERRNO | errno.ENOSYS) for name in _DISABLED_CALLS]
+    """Return the filter's rules. They stop signals to `protected_pids` where Landlock cannot."""
+    result: list[Rule] = [(name, [], ERRNO | errno.ENOSYS) for name in _DISABLED]
     result += [("ioctl", [_is(1, request)], ERRNO | errno.EPERM) for request in (_TIOCSTI, _TIOCLINUX)]
     # With the launcher gone, a listener of the command's own could approve its connections.
     result.append(("seccomp", [_is(0, _SET_FILTER), _has(1, _NEW_LISTENER)], ERRNO | errno.EBUSY))
     result += _sockets(plan)
     if plan.mode != PORTS:
         result.append(("connect", [], NOTIFY))
-    if plan.abi < ABI_TRUNCATE:
+    if plan.abi < syscalls.ABI_TRUNCATE:
         result += _truncation()
-    if plan.abi < ABI_SCOPES:
+    if plan.abi < syscalls.ABI_SCOPES:
         result += [
             (name, [_is(0, pid)], ERRNO | errno.EPERM) for name in _CALLS_WITH_PID for pid in protected_pids
         ]
@@ -66,13 +53,13 @@ def rules(plan: LaunchPlan, protected_pids: list[int]) -> list[Rule]:
 
 def _sockets(plan: LaunchPlan) -> list[Rule]:
     # A datagram's target is given when it is sent, which only a recent Landlock can check.
-    by_landlock = plan.abi >= ABI_UNIX_PATHS
+    by_landlock = plan.abi >= syscalls.ABI_UNIX_PATHS
     kinds = [SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM] if by_landlock else [SOCK_STREAM, SOCK_SEQPACKET]
     unix = [[_is(0, AF_UNIX), (1, _SOCKET_TYPE, kind)] for kind in kinds]
     allowed = [[_is(0, _AF_NETLINK), _is(2, protocol)] for protocol in (_NETLINK_ROUTE, _NETLINK_SOCK_DIAG)]
     if plan.mode != PORTS or by_landlock:
         allowed += unix
-    if plan.mode != PORTS or plan.abi >= ABI_TCP:
+    if plan.mode != PORTS or plan.abi >= syscalls.ABI_TCP:
         allowed += [
             [_is(0, family), (1, _SOCKET_TYPE, SOCK_STREAM), _is(2, protocol)]
             for family in (AF_INET, AF_INET6)
@@ -93,9 +80,8 @@ def _truncation() -> list[Rule]:
     result: list[Rule] = [("truncate", [], ERRNO | errno.EACCES), ("openat2", [], ERRNO | errno.ENOSYS)]
     for name, flags in (("open", 1), ("openat", 2)):
         for mode in (os.O_RDONLY, os.O_ACCMODE):
-            result.append(
-                (name, [(flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode)], ERRNO | errno.EACCES)
-            )
+            truncates = (flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode)
+            result.append((name, [truncates], ERRNO | errno.EACCES))
     return result
 
 
@@ -107,7 +93,7 @@ def _has(position: int, flag: int) -> Condition:
     return position, flag, flag
 
 
-def assemble(kernel: Syscalls, rule_list: list[Rule]) -> bytes:
+def assemble(kernel: syscalls.Syscalls, rule_list: list[Rule]) -> bytes:
     """Compile rules to a BPF program."""
     # Each step is an operation, how far to jump if true and if false, and an operand.
     steps = [
@@ -130,7 +116,7 @@ def assemble(kernel: Syscalls, rule_list: list[Rule]) -> bytes:
     return b"".join(struct.pack("HBBI", *step) for step in [*steps, (_RETURN, 0, 0, ALLOW)])
 
 
-def install(kernel: Syscalls, rule_list: list[Rule], *, listen: bool) -> int:
+def install(kernel: syscalls.Syscalls, rule_list: list[Rule], *, listen: bool) -> int:
     """Install the filter. With `listen`, returns the descriptor on which notifications arrive."""
     code = assemble(kernel, rule_list)
     buffer = ctypes.create_string_buffer(code)

@@ -6,7 +6,6 @@ the end of input, makes it stop them all.
 """
 
 import base64
-import ctypes
 import fcntl
 import json
 import os
@@ -18,10 +17,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from jumar.workspace.supervisor import GRACE_SECONDS, STATUS_FD, descendants, send_signal
+from jumar.workspace.supervisor import GRACE_SECONDS, STATUS_FD, adopt_orphans, descendants, send_signal
 
 _HOME = Path(__file__).parents[1]
-_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _CHUNK = 1 << 16
 _MAX_ARGUMENT_BYTES = 100_000
 _LINGER_SECONDS = 0.05  # lets a process such as a pipe's last reader finish
@@ -30,9 +28,6 @@ _LINGER_SECONDS = 0.05  # lets a process such as a pipe's last reader finish
 def main() -> None:
     text = sys.argv[1]
     request = json.loads(text if text.startswith("{") else Path(text).read_text())
-    prctl = ctypes.CDLL(None).prctl
-    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    prctl(_PR_SET_NAME, b"jumar-keeper", 0, 0, 0)  # so that `pkill python` misses this process
     try:
         os.chdir(next(filter(os.path.isdir, request["folders"]), request["folders"][0]))
     except OSError as error:
@@ -45,16 +40,14 @@ class GuestReaper:
     """Runs the command, forwards its output, and reports when it and its descendants have ended."""
 
     def __init__(self, request: dict[str, Any]) -> None:
+        self.ended = adopt_orphans()
         (self.output, output), (self.status, status) = os.pipe(), os.pipe()
         self.parent = os.fork()
         if not self.parent:
             _run_shell(request, output, status)
         # This process keeps the write ends open, so that the pipes never report end of file.
-        self.ended, wake = os.pipe()
-        for fd in (self.output, self.status, wake):
-            os.set_blocking(fd, False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        os.set_blocking(self.output, False)
+        os.set_blocking(self.status, False)
         self.code: int | None = None
         self.kill_at: float | None = None
 

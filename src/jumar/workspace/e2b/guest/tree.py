@@ -97,9 +97,8 @@ class SyncTree:
                 if stat.S_ISDIR(status.st_mode):
                     return SyncChange(self.root, name, FOLDER)
                 if stat.S_ISLNK(status.st_mode):
-                    return SyncChange(
-                        self.root, name, LINK, data=os.fsencode(os.readlink(last, dir_fd=folder))
-                    )
+                    target = os.fsencode(os.readlink(last, dir_fd=folder))
+                    return SyncChange(self.root, name, LINK, data=target)
                 if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
                     return SyncChange(self.root, name, LARGE)
                 with open(os.open(last, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
