@@ -31,7 +31,7 @@ async def test_the_users_editor_is_not_waited_for(harness):
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-async def test_the_runtime_folder_is_private_and_writable(harness, tmp_path):
+async def test_the_runtime_directory_is_private_and_writable(harness, tmp_path):
     write(tmp_path, {"runtime/bus": ""})
     harness.environ["XDG_RUNTIME_DIR"] = str(tmp_path / "runtime")
     script = "(cd $XDG_RUNTIME_DIR && touch mine && test ! -e bus && stat -c %a .)"

@@ -64,7 +64,7 @@ async def test_permission_is_checked_on_the_real_path(workspace, project, tmp_pa
             workspace.open(workspace.resolve(hidden))
 
 
-async def test_a_folder_swapped_for_a_link_after_resolving_is_not_followed(workspace, project, tmp_path):
+async def test_a_directory_swapped_for_a_link_after_resolving_is_not_followed(workspace, project, tmp_path):
     path = workspace.resolve("sub/file")
     (project / "sub").symlink_to(tmp_path / "home")
     with pytest.raises(OSError):

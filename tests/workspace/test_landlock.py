@@ -207,7 +207,7 @@ async def test_a_root_that_is_read_only(confine, project):
     assert await box.shell("exec 2>/dev/null; echo x >file; echo >new; cat .env file; ls") == (0, "textfile")
 
 
-def test_shields_only_what_lies_outside_writable_folders(project, tmp_path):
+def test_enforces_only_what_lies_outside_writable_directories(project, tmp_path):
     (project / "hooks").symlink_to(tmp_path / "elsewhere")
     (tmp_path / ".token").symlink_to(project / "token")
     rules = dict.fromkeys([tmp_path / ".ssh", tmp_path / ".token", project / ".env"], PathAccess.HIDDEN)
@@ -472,7 +472,7 @@ FAMILY = """
 
 
 def family(project):
-    """A detached process, its keeper, the supervisor and the launcher."""
+    """A detached process, its reaper, the supervisor and the launcher."""
     assert eventually((project / "pids").exists)
     return [int(pid) for pid in (project / "pids").read_text().split()]
 

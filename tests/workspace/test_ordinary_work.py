@@ -42,7 +42,7 @@ async def test_no_provider_key_reaches_a_command_from_the_shell_or_the_settings(
 
 
 @needs("git")
-async def test_a_rebase_goes_on_with_the_message_that_it_has(results, project):
+async def test_a_rebase_continues_with_the_message_that_it_has(results, project):
     repository(project)
     git(project, "branch", "base")
     commit(project, {"file.txt": "theirs"}, "upstream")
@@ -135,7 +135,7 @@ async def test_maven_asks_through_the_proxy(results, project):
 
 
 @sandboxes
-async def test_with_the_home_folder_as_workspace_no_way_in_can_be_made(results, harness, tmp_path):
+async def test_with_the_home_directory_as_workspace_no_way_in_can_be_made(results, harness, tmp_path):
     harness.project = tmp_path / "home"
     await results("mkdir .ssh; echo x | tee .ssh/authorized_keys .bash_aliases .zlogin notes")
     assert sorted(path.name for path in harness.project.iterdir()) == [".gitconfig", "notes"]

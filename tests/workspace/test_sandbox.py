@@ -92,11 +92,11 @@ async def test_a_sandbox_is_tried_and_not_trusted(project, tmp_path, environ, mo
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{environ['PATH']}")
     with pytest.raises(UsageError, match=reason):
         await open_workspace(Policy(project), "bubblewrap", environ, print)
-    caveats = []
-    workspace = await open_workspace(Policy(project), "auto", environ, caveats.append)
+    warnings = []
+    workspace = await open_workspace(Policy(project), "auto", environ, warnings.append)
     await workspace.aclose()
     assert workspace.sandbox in ("landlock", "none")
-    assert len(caveats) == 1 and "Install bubblewrap" in caveats[0].text
+    assert len(warnings) == 1 and "Install bubblewrap" in warnings[0].text
 
 
 async def test_refused_hosts_outlast_the_notices_and_a_restart(project, environ, tmp_path):

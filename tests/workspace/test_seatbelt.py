@@ -83,7 +83,7 @@ def test_files_and_sockets_follow_the_policy(root):
                 assert profile.allows(operation, path) == (policy.access(path) is PathAccess.WRITE), path
 
 
-def test_folders_on_the_way_can_be_passed_but_not_moved():
+def test_directories_on_the_way_can_be_passed_but_not_moved():
     profile = Profile(Policy(ROOT, RULES))
     assert profile.allows("file-read-metadata", HOME / "state/cache")
     assert not profile.allows("file-read-metadata", HOME / "state/journal")

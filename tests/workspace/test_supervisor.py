@@ -21,12 +21,12 @@ def kind_of_python(request, monkeypatch):
         monkeypatch.setattr(os, "posix_spawn", unavailable)
 
 
-def test_a_command_gets_its_own_session_its_output_and_the_usual_signals(tmp_path):
+def test_a_command_gets_its_own_session_its_output_and_the_default_signals(tmp_path):
     argv = [os.fsencode(word) for word in (sys.executable, "-c", REPORT)]
     with open(tmp_path / "out", "wb") as out:
         os.waitpid(spawn(argv[0], argv, {b"A": b"given"}, {out.fileno(): 1}), 0)
     assert (tmp_path / "out").read_text() == "True given\n"
-    # Python ignores SIGPIPE, as a keeper does.
+    # Python ignores SIGPIPE, as a reaper does.
     _, status = os.waitpid(spawn(b"/bin/sh", [b"sh", b"-c", b"kill -PIPE $$"], {}, {}), 0)
     assert os.waitstatus_to_exitcode(status) == -signal.SIGPIPE
 

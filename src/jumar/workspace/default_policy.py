@@ -74,9 +74,7 @@ def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:
     """Return the real paths of the credential files and directories that exist."""
     names = [os.path.join(home, name) for name in _HOME_CREDENTIALS.split()] + list(_SYSTEM_CREDENTIALS)
     names += [str(home / name) for name in _SHELL_START_FILES if _contains(home / name, _SETS_A_KEY)]
-    names += [
-        str(home / name) for name in _REGISTRY_SETTINGS if _contains(home / name, _LOGIN_OR_SERVER)
-    ]
+    names += [str(home / name) for name in _REGISTRY_SETTINGS if _contains(home / name, _LOGIN_OR_SERVER)]
     for variable in _PATH_VARIABLES:
         names += environ.get(variable, "").split(os.pathsep)
     found = {Path(os.path.realpath(name)) for name in names if os.path.isabs(name) and os.path.exists(name)}

@@ -46,7 +46,6 @@ async def open_workspace(
         if failures:
             warning = f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(failures)}"
             show(WarningMessage(warning))
-            )
         return workspace
     if sandbox != "auto":
         raise UsageError(failures[0])

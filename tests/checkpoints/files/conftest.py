@@ -22,7 +22,7 @@ def track(project, store, shown):
     made = []
 
     def track(root=project, folders=(), store=store, skip=(), **options):
-        show = lambda caveat: shown.append(caveat.text)  # noqa: E731
+        show = lambda warning: shown.append(warning.text)  # noqa: E731
         made.append(FileTracker(root, folders, store, skip=skip, show=show, **options))
         return made[-1]
 

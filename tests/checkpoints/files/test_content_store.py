@@ -115,7 +115,7 @@ async def test_all_projects_share_a_total_quota(track, project, store, monkeypat
     assert held[:2] == [3, 0] and held[-1] == 3
 
 
-async def test_a_full_disk_is_a_caveat_on_the_loop(project, store):
+async def test_a_full_disk_is_a_warning_on_the_loop(project, store):
     shown = []
     tracker = FileTracker(project, [], store, skip=[], show=lambda _: shown.append(threading.get_ident()))
     write(project, {"early": "1"})
@@ -135,7 +135,7 @@ async def test_a_full_disk_is_a_caveat_on_the_loop(project, store):
     tracker.close()
 
 
-async def test_a_process_that_is_stuck_writing_is_a_caveat(track, project, store, shown, monkeypatch):
+async def test_a_process_that_is_stuck_writing_is_a_warning(track, project, store, shown, monkeypatch):
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0.05)
     tracker = track()
     await tracker.take()
@@ -152,7 +152,7 @@ async def test_a_newer_store_is_refused(track, project, store):
         await track().take()
 
 
-async def test_a_store_that_is_not_one_is_a_caveat(track, project, store, shown):
+async def test_a_store_that_is_not_one_is_a_warning(track, project, store, shown):
     write(store.parent, {store.name: noise(0)})
     write(project, {"a": "1"})
     assert not (await track().take()).get("a").stored

@@ -56,7 +56,7 @@ def test_a_path_that_is_not_inside_is_refused(path, track, project):
     assert os.listdir(project) == []
 
 
-async def test_read_only_folders_are_no_obstacle(track, project, ordinary_user):
+async def test_read_only_directories_are_no_obstacle(track, project, ordinary_user):
     write(project, {"kept/in/a": "1", "gone/in/b": "2"})
     folders = [project / name for name in ("kept/in", "kept", "gone/in", "gone", ".")]
     for folder in folders:
@@ -73,7 +73,7 @@ async def test_read_only_folders_are_no_obstacle(track, project, ordinary_user):
     assert picture(project) == expected and stat.S_IMODE(project.stat().st_mode) == 0o555
 
 
-async def test_a_folder_goes_only_if_the_rest_in_it_is_generated(track, project):
+async def test_a_directory_continuesly_if_the_rest_in_it_is_generated(track, project):
     tracker = track()
     before = await tracker.take()
     generated = ["plain/__pycache__/a.pyc", "plain/env/pyvenv.cfg", "users/__pycache__/a.pyc"]

@@ -69,7 +69,7 @@ async def test_what_is_left_out(tracker, project, shown):
     assert changed_paths(snapshot, later) == [".gitignore"]
 
 
-async def test_a_tracked_folder_stays_tracked(tracker, project):
+async def test_a_tracked_directory_stays_tracked(tracker, project):
     write(project, {"tests/a.txt": "1", "build/a": "1"})
     before = await tracker.take()
     shutil.rmtree(project / "tests")
@@ -79,7 +79,7 @@ async def test_a_tracked_folder_stays_tracked(tracker, project):
     assert changed_paths(before, await tracker.take()) == sorted(changes)
 
 
-async def test_a_subfolder_obeys_its_repository_and_leaves_its_siblings(track, project):
+async def test_a_subdirectory_obeys_its_repository_and_leaves_its_siblings(track, project):
     write(project, {".git/HEAD": "", ".gitignore": "dist/", "app/dist/x": "", "app/a": "", "other/a": ""})
     tracker = track(project / "app")
     assert (await tracker.take()).files() == ["a"]
@@ -87,7 +87,7 @@ async def test_a_subfolder_obeys_its_repository_and_leaves_its_siblings(track, p
     assert (project / "other/a").exists()
 
 
-async def test_the_state_folder_inside_the_workspace_is_never_touched(track, project):
+async def test_the_state_directory_inside_the_workspace_is_never_touched(track, project):
     write(project, {"state/journal": "x", "a": "1"})
     tracker = track(store=project / "state/snapshots/p.db", skip=[project / "state"])
     first = await tracker.take()
@@ -95,7 +95,7 @@ async def test_the_state_folder_inside_the_workspace_is_never_touched(track, pro
     assert "state folder" in tracker.restore({"state/journal": None})["state/journal"]
 
 
-async def test_added_folders_have_absolute_paths_and_are_covered_once(track, tmp_path):
+async def test_added_directories_have_absolute_paths_and_are_covered_once(track, tmp_path):
     write(tmp_path, {"all/root/in/a": "1", "all/b": "2", "extra/deep/c": "3"})
     names = ["all", "all/root/in", "extra/deep", "extra"]
     tracker = track(tmp_path / "all/root", [tmp_path / name for name in names])
@@ -196,7 +196,7 @@ async def test_where_watching_fails_it_scans_and_says_so(cause, track, project, 
     assert len(shown) == 1 and cause in shown[0]
 
 
-async def test_too_many_files_cost_the_deepest_and_that_is_said_once(tracker, project, shown, monkeypatch):
+async def test_too_many_files_cost_the_deepest_and_that_is_reported_once(tracker, project, shown, monkeypatch):
     monkeypatch.setattr(scanner, "MAX_FILES", 10)
     write(project, {"a": "", "src/b": "", **{f"src/data/{n}": "" for n in range(30)}})
     before = await tracker.take()
@@ -217,8 +217,8 @@ async def test_a_scan_stops_at_its_time_limit(tracker, project, shown, monkeypat
 
 async def test_a_cancelled_first_snapshot_loses_nothing(track, project, monkeypatch):
     write(project, {"a": "1", "b": "2"})
-    reached, go_on, read = threading.Event(), threading.Event(), reading.read
-    monkeypatch.setattr(reading, "read", lambda *given: (reached.set(), go_on.wait(), read(*given))[2])
+    reached, proceed, read = threading.Event(), threading.Event(), reading.read
+    monkeypatch.setattr(reading, "read", lambda *given: (reached.set(), proceed.wait(), read(*given))[2])
     tracker, closed = track(), track()
     for each in (tracker, closed):
         reached.clear()
@@ -227,7 +227,7 @@ async def test_a_cancelled_first_snapshot_loses_nothing(track, project, monkeypa
         taking.cancel()
     closed.close()
     write(project, {"c": "3"})
-    go_on.set()
+    proceed.set()
     assert picture_of(tracker, await tracker.take()) == picture(project)
     assert not (await closed.take()).covers("a")
 

@@ -162,7 +162,7 @@ def test_a_session_that_does_not_fit_is_not_made(stores, store, state, room):
     assert not list(state.rglob("*new*"))
 
 
-def test_a_journal_cut_at_any_byte_goes_on(stores, keep, monkeypatch):
+def test_a_journal_cut_at_any_byte_continues(stores, keep, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     kept = keep("json", "one", TurnStarted("é\u2028"), Notice("}"))
     whole = (path := stores.path("one")).read_bytes()
@@ -179,7 +179,7 @@ def test_a_journal_cut_at_any_byte_goes_on(stores, keep, monkeypatch):
         assert stores.read("one") == [*expected, added]
 
 
-def test_a_journal_that_an_editor_saved_or_a_person_copied_goes_on(stores, keep, state):
+def test_a_journal_that_an_editor_saved_or_the_user_copied_continues(stores, keep, state):
     kept = keep("json", "one", TurnStarted("Go"), Notice("two"))
     path = stores.path("one")
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n\r\n"))

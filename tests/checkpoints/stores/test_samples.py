@@ -1,4 +1,4 @@
-"""What an earlier jumar stored must go on working. Never rewrite a sample: add one for a new format.
+"""What an earlier jumar stored must keep working. Never rewrite a sample: add one for a new format.
 
 `json-1` and `sqlite-1` hold one scripted session (two turns and an undo). `home-1` holds another with its
 snapshots and memory. Their paths are replaced. `every-event-1.jsonl` has each type, field and fixed word.

@@ -18,7 +18,7 @@ OTHER = {"json": "sqlite", "sqlite": "json"}
 AWKWARD = "a\u2028b\u2029c\x85d\r\n\0 é😀 '); DROP TABLE events; --"
 
 
-def test_a_session_goes_on_where_it_stopped(stores, store, keep):
+def test_a_session_continues_where_it_stopped(stores, store, keep):
     kept = keep(store, "one", TurnStarted(AWKWARD), Notice("x" * 100_000))
     journal, events = stores.open("one")
     assert events == kept

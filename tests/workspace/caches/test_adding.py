@@ -139,7 +139,7 @@ async def test_poetry_with_its_environment_outside_the_project(
         ),
     ],
 )
-async def test_an_environment_in_the_home_folder_is_found(
+async def test_an_environment_in_the_home_directory_is_found(
     inside, outside, project, home, prepare, run, kept_in
 ):
     hatch = '[tool.hatch.envs.default]\nskip-install = true\ninstaller = "uv"\n'

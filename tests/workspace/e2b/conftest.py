@@ -15,7 +15,7 @@ def stand_in():
 
 
 @pytest.fixture
-def caveats():
+def warnings():
     return []
 
 
@@ -31,10 +31,10 @@ async def local(project, environ):
 
 
 @pytest.fixture
-def start(local, environ, stand_in, caveats):
+def start(local, environ, stand_in, warnings):
     def show(progress):
         if isinstance(progress, WarningMessage):
-            caveats.append(progress.text)
+            warnings.append(progress.text)
 
     def start(settings=None, **options):
         return open_e2b(local, environ | stand_in.env() | (settings or {}), show, **options)

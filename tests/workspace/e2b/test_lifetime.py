@@ -63,16 +63,16 @@ async def test_cancelling_the_opening_destroys_the_vm(start, stand_in, local, re
     assert not stand_in.alive and not local.scratch.exists()
 
 
-async def test_closing_fetches_a_jobs_work_then_destroys_the_vm(workspace, stand_in, project, caveats):
+async def test_closing_fetches_a_jobs_work_then_destroys_the_vm(workspace, stand_in, project, warnings):
     sleep = marked_sleep()
     await workspace.shell(f"touch made; {sleep}", print)
     await until(lambda: running(sleep))
     await workspace.aclose()
     assert (project / "made").exists() and not stand_in.alive and not workspace.scratch.exists()
-    assert caveats == []
+    assert warnings == []
 
 
-async def test_an_interrupt_does_not_wait_for_a_stuck_sync(workspace, stand_in, caveats):
+async def test_an_interrupt_does_not_wait_for_a_stuck_sync(workspace, stand_in, warnings):
     sleep = marked_sleep()
 
     async def session():
@@ -86,7 +86,7 @@ async def test_an_interrupt_does_not_wait_for_a_stuck_sync(workspace, stand_in, 
     await until(lambda: running(sleep))
     task.cancel()
     await until(task.done)
-    assert task.cancelled() and not stand_in.alive and "before the last changes" in caveats[0]
+    assert task.cancelled() and not stand_in.alive and "before the last changes" in warnings[0]
 
 
 async def test_the_vm_is_kept_alive_only_while_the_session_lives(start, stand_in, monkeypatch):
@@ -100,7 +100,7 @@ async def test_the_vm_is_kept_alive_only_while_the_session_lives(start, stand_in
 
 
 @pytest.mark.parametrize("during_a_command", [True, False])
-async def test_a_lost_vm_is_told_and_then_replaced(workspace, run, stand_in, caveats, during_a_command):
+async def test_a_lost_vm_is_reported_and_then_replaced(workspace, run, stand_in, warnings, during_a_command):
     await run("echo kept >work; touch ~/installed")
     with pytest.raises(ToolError, match=r"VM was lost .* synced is safe"):
         if not during_a_command:
@@ -110,5 +110,5 @@ async def test_a_lost_vm_is_told_and_then_replaced(workspace, run, stand_in, cav
         await process.wait()
     assert not workspace.busy
     assert await run("test ! -e ~/installed && cat work") == "kept"
-    assert "new E2B VM" in workspace.remarks("", failed=False)[0] and "new E2B VM" in caveats[0]
+    assert "new E2B VM" in workspace.remarks("", failed=False)[0] and "new E2B VM" in warnings[0]
     assert (len(stand_in.created), len(stand_in.alive)) == (2, 1)

@@ -9,7 +9,7 @@ from jumar.workspace.e2b.guest import tree as guest_tree
 from support.runs import marked_sleep, running, tree, write
 
 
-def said(workspace):
+def notices(workspace):
     return "\n".join(workspace.remarks("", failed=False))
 
 
@@ -47,7 +47,7 @@ async def test_every_kind_of_change_goes_both_ways(workspace, run, project):
     (project / "tool").chmod(0o644)
     shutil.rmtree(project / "was-file")
     assert await run("cat edit hard; test ! -x tool -a ! -e was-file") == "32"
-    assert said(workspace) == ""
+    assert notices(workspace) == ""
 
 
 async def test_many_files_take_few_requests_and_unchanged_ones_none(run, project, stand_in):
@@ -68,12 +68,12 @@ async def test_hidden_files_and_dependencies_stay_on_their_side(workspace, run, 
     await run("rm -r a; echo x >.env; mkdir node_modules env; touch node_modules/m env/e")
     assert {name: (project / name).read_text() for name in private} == private
     assert not any((project / name).exists() for name in ["a/code", "node_modules", "env/e"])
-    remarks = said(workspace)
+    remarks = notices(workspace)
     assert "undone in the VM: .env" in remarks and "may not delete: a" in remarks and "env/e" in remarks
     await run("test -e node_modules/m -a ! -e .env")
 
 
-async def test_a_synced_folder_that_gains_a_marker_loses_nothing(run, project):
+async def test_a_synced_directory_that_gains_a_marker_loses_nothing(run, project):
     write(project, {"docs/page": "text"})
     await run("touch docs/CACHEDIR.TAG")
     assert await run("cat docs/page") == (project / "docs/page").read_text() == "text"
@@ -95,7 +95,7 @@ async def test_git_works_without_the_credentials(workspace, run, project, enviro
         "cat .git/config; touch f; git add f; git -c user.name=a -c user.email=b commit -qm Made"
     )
     assert "hush" not in seen and "https://example.com/a" in seen and "ssh://git@example.com/c" in seen
-    assert git("log", "--format=%s") == b"Made\n" and git("status", "-s") == b"" and said(workspace) == ""
+    assert git("log", "--format=%s") == b"Made\n" and git("status", "-s") == b"" and notices(workspace) == ""
     await run("git config core.fsmonitor evil; echo evil >.git/hooks/pre-commit")
     assert (project / ".git/config").read_bytes() == config and not (
         project / ".git/hooks/pre-commit"
@@ -107,21 +107,21 @@ async def test_what_may_not_be_written_is_put_back(workspace, run, project):
     write(project, {"locked/a": "a", "locked/b": "b"})
     before = tree(project)
     await run("echo x >locked/a; rm locked/b; mkdir locked/new; touch locked/new/c; chmod 555 locked")
-    assert tree(project) == before and "undone in the VM: locked/a" in said(workspace)
-    assert await run("cat locked/*") == "ab" and said(workspace) == ""
+    assert tree(project) == before and "undone in the VM: locked/a" in notices(workspace)
+    assert await run("cat locked/*") == "ab" and notices(workspace) == ""
     await run("mv locked elsewhere; ln -s elsewhere locked; ln -s elsewhere .claude")
     assert not (project / "locked").is_symlink() and not os.path.lexists(project / ".claude")
     assert await run("test ! -L locked && cat locked/*") == "ab"
 
 
-async def test_a_local_edit_meanwhile_stands_and_the_vms_version_is_kept(workspace, run, project, caveats):
+async def test_a_local_edit_meanwhile_stands_and_the_vms_version_is_kept(workspace, run, project, warnings):
     write(project, {"both": "old", "deleted": "old", "same": "old"})
     process = await held_after(workspace, "printf vm >both; printf vm >new; rm deleted; printf x >same")
     write(project, {"both": "user", "new": "user", "deleted": "user", "same": "x"})
     await process.stop()
     copies = {path.name.partition(".")[0]: path for path in project.glob("*.from-vm-*")}
     assert {name: path.read_text() for name, path in copies.items()} == {"both": "vm", "new": "vm"}
-    assert copies["both"].name in said(workspace) and copies["both"].name in caveats[0]
+    assert copies["both"].name in notices(workspace) and copies["both"].name in warnings[0]
     assert await run("cat both new deleted") == "user" * 3
 
 
@@ -146,22 +146,22 @@ async def test_nothing_is_written_through_a_link(workspace, run, project, tmp_pa
     assert len(list(project.glob("swapped_*.from-vm-*"))) == 2
 
 
-async def test_large_files_stay_where_they_are_and_that_is_said(
-    workspace, run, project, caveats, monkeypatch
+async def test_large_files_stay_where_they_are_and_that_is_reported(
+    workspace, run, project, warnings, monkeypatch
 ):
     with (project / "huge").open("wb") as file:
         file.truncate(101 << 20)
     write(project, {"grows": "small"})
     await run("test ! -e huge && truncate -s 101M grows")
     assert (project / "grows").read_text() == "small" and (project / "huge").exists()
-    assert "VM only (too large, or in a folder that is not synced): grows" in said(workspace)
+    assert "VM only (too large, or in a folder that is not synced): grows" in notices(workspace)
     monkeypatch.setattr(guest_tree, "MAX_SYNC_BYTES", 10)
     write(project, {"a": "123456", "b": "123456"})
     await run("test -e a -a ! -e b")
-    assert [text.rpartition(": ")[2] for text in caveats] == ["huge.", "b."]
+    assert [text.rpartition(": ")[2] for text in warnings] == ["huge.", "b."]
 
 
-async def test_an_unreadable_folder_is_not_a_deleted_one(run, project):
+async def test_an_unreadable_directory_is_not_a_deleted_one(run, project):
     write(project, {"dark/file": "text"})
     await run("chmod 0 dark")
     assert (project / "dark/file").read_text() == "text"

@@ -38,7 +38,7 @@ def dead_port():
 
 @pytest.fixture(autouse=True)
 async def nothing_escapes_to_the_loop():
-    faults = []
-    asyncio.get_running_loop().set_exception_handler(lambda _, context: faults.append(context))
+    errors = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
     yield
-    assert faults == []
+    assert errors == []

@@ -46,7 +46,15 @@ class ContentCapture:
     def is_late(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def capture_file(self, path: str, dir_fd: int, name: str, status: os.stat_result, old: IndexEntry | None, stamps: Stamps) -> IndexEntry:
+    def capture_file(
+        self,
+        path: str,
+        dir_fd: int,
+        name: str,
+        status: os.stat_result,
+        old: IndexEntry | None,
+        stamps: Stamps,
+    ) -> IndexEntry:
         """Return the file's new index entry. It is read only if `load_stamps` does not know its digest."""
         stamp = reading.stamp_of(status)
         settled_stamp = stamp if reading.is_settled(status) else None

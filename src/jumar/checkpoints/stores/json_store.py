@@ -10,7 +10,15 @@ from typing import BinaryIO
 
 import msgspec
 
-from jumar.checkpoints.stores.records import JournalHeader, decode_events, decode_header, is_id, is_time, preview_event, title
+from jumar.checkpoints.stores.records import (
+    JournalHeader,
+    decode_events,
+    decode_header,
+    is_id,
+    is_time,
+    preview_event,
+    title,
+)
 from jumar.checkpoints.stores.store import JournalWriter, Stored, Warn, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError

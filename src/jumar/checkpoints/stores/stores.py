@@ -76,9 +76,7 @@ class Stores:
                 summaries += store.sessions(replace_surrogates(workspace), warn)
             except JournalError as error:
                 warn(str(error))
-        return sorted(
-            summaries, key=attrgetter("updated", "created", "id"), reverse=True
-        )
+        return sorted(summaries, key=attrgetter("updated", "created", "id"), reverse=True)
 
     def find(self, id_or_prefix: str) -> Stored:
         wanted = _validate_id(id_or_prefix.strip())

@@ -8,7 +8,12 @@ from msgspec.structs import replace
 
 from jumar.core.types.progress import Emit
 from jumar.workspace.caches import cargo, downloads, go, java, node, python
-from jumar.workspace.caches.private_cache import CACHE_VARIABLES, OVERRIDE_VARIABLES, SUBSTITUTES, PrivateCache
+from jumar.workspace.caches.private_cache import (
+    CACHE_VARIABLES,
+    OVERRIDE_VARIABLES,
+    SUBSTITUTES,
+    PrivateCache,
+)
 from jumar.workspace.policy import PathAccess, Policy
 
 _ECOSYSTEMS = (python, node, cargo, go, java, downloads)

@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from jumar.workspace.caches.mirror import MirrorAction
 from jumar.util.files import put_file
+from jumar.workspace.caches.mirror import MirrorAction
 from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PROGRAMS, PYTHON, PrivateCache, read_text
 from jumar.workspace.policy import PathAccess, real_path
 

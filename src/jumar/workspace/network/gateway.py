@@ -2,13 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
-from jumar.util.errors import JumarError
-from jumar.workspace.network.connections import ConnectionAcceptor, TcpStream, pipe, wrap_socket
 import socket
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
-from jumar.util.errors import Flag, UsageError
+from jumar.util.errors import Flag, JumarError, UsageError
+from jumar.workspace.network.connections import ConnectionAcceptor, TcpStream, pipe, wrap_socket
 from jumar.workspace.network.proxy import FilteringProxy, proxy_environment
 from jumar.workspace.processes import Supervisor
 from jumar.workspace.setup import WorkspaceSetup

@@ -8,9 +8,17 @@ from functools import cached_property
 from pathlib import Path
 
 from jumar.workspace.backends.base import SandboxBackend
-from jumar.workspace.backends.landlock.plan import CHECKED, HIDDEN, ON_BEHALF, PORTS, WRITE, LaunchPlan, path_and_parents
-from jumar.workspace.backends.landlock.ruleset import SHARED_MEMORY
 from jumar.workspace.backends.landlock import syscalls
+from jumar.workspace.backends.landlock.plan import (
+    CHECKED,
+    HIDDEN,
+    ON_BEHALF,
+    PORTS,
+    WRITE,
+    LaunchPlan,
+    path_and_parents,
+)
+from jumar.workspace.backends.landlock.ruleset import SHARED_MEMORY
 from jumar.workspace.policy import PathAccess
 from jumar.workspace.processes import SandboxError
 
@@ -29,7 +37,10 @@ _GAPS = (
     "UDP is refused, on loopback too, and 32-bit programs do not run.",
 )
 _GAPS_BEFORE_ABI = (
-    (syscalls.ABI_REFER, "Before Linux 5.19, a file cannot be moved or linked between directories, only copied."),
+    (
+        syscalls.ABI_REFER,
+        "Before Linux 5.19, a file cannot be moved or linked between directories, only copied.",
+    ),
     (syscalls.ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
     (syscalls.ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
     (syscalls.ABI_UNIX_PATHS, "Before Linux 7.1, Unix datagram sockets are refused, in the workspace too."),

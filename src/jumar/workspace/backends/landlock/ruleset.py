@@ -4,8 +4,8 @@ import os
 import stat
 import struct
 
-from jumar.workspace.backends.landlock.plan import HIDDEN, PORTS, READ, WRITE, LaunchPlan, path_and_parents
 from jumar.workspace.backends.landlock import syscalls
+from jumar.workspace.backends.landlock.plan import HIDDEN, PORTS, READ, WRITE, LaunchPlan, path_and_parents
 
 SHARED_MEMORY = "/dev/shm"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
@@ -14,7 +14,11 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_CHAR, _MAKE_BLOCK = 1 << 6, 1 << 11
 _REFER, _TRUNCATE, _RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 16
 _FIRST_RIGHTS = (1 << 13) - 1
-_LATER_RIGHTS = {_REFER: syscalls.ABI_REFER, _TRUNCATE: syscalls.ABI_TRUNCATE, _RESOLVE_UNIX: syscalls.ABI_UNIX_PATHS}
+_LATER_RIGHTS = {
+    _REFER: syscalls.ABI_REFER,
+    _TRUNCATE: syscalls.ABI_TRUNCATE,
+    _RESOLVE_UNIX: syscalls.ABI_UNIX_PATHS,
+}
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _RESOLVE_UNIX
 _READING = _EXECUTE | _READ_FILE
 _WRITING = ~(_MAKE_CHAR | _MAKE_BLOCK)

@@ -6,8 +6,8 @@ import os
 import struct
 from _socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
-from jumar.workspace.backends.landlock.plan import PORTS, LaunchPlan
 from jumar.workspace.backends.landlock import syscalls
+from jumar.workspace.backends.landlock.plan import PORTS, LaunchPlan
 
 ALLOW, NOTIFY, ERRNO, KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
