@@ -103,7 +103,8 @@ class SnapshotRecorder:
 
     def _starts_since_last_tree(self) -> list[SessionStarted]:
         """Return the start of the process that took the last full snapshot, and all later starts."""
-        starts, passed = [], False
+        starts = []
+        passed = False
         for event in reversed(self._log.events):
             passed = passed or isinstance(event, TreeSeen)
             if isinstance(event, SessionStarted):

@@ -85,7 +85,8 @@ def plan_restoration(
 
 def changed_in(turn: TurnStarted, events: Sequence[Event]) -> set[str]:
     """Return the paths that a turn changed on any of its branches, excluding later turns."""
-    within, paths = {turn.id}, set[str]()
+    within = {turn.id}
+    paths = set[str]()
     for event in events[turn.id :]:
         if event.parent in within and not isinstance(event, TurnStarted):
             within.add(event.id)

@@ -196,7 +196,9 @@ async def test_where_watching_fails_it_scans_and_says_so(cause, track, project, 
     assert len(shown) == 1 and cause in shown[0]
 
 
-async def test_too_many_files_cost_the_deepest_and_that_is_reported_once(tracker, project, shown, monkeypatch):
+async def test_too_many_files_cost_the_deepest_and_that_is_reported_once(
+    tracker, project, shown, monkeypatch
+):
     monkeypatch.setattr(scanner, "MAX_FILES", 10)
     write(project, {"a": "", "src/b": "", **{f"src/data/{n}": "" for n in range(30)}})
     before = await tracker.take()

@@ -18,7 +18,8 @@ TOO_LARGE = (
     "or larger files. Start jumar in a smaller directory to cover everything."
 )
 # Small batches use less memory, but each rewrites much of the store's index, so they grow with the tree.
-_MIN_BATCH_BYTES, _BATCH_BYTES_PER_FILE = 384 << 10, 80
+_MIN_BATCH_BYTES = 384 << 10
+_BATCH_BYTES_PER_FILE = 80
 _OVERHEAD_PER_FILE = 200
 
 Stamps = dict[int, str]
@@ -119,7 +120,10 @@ class ContentCapture:
                 entry.state = FileState(entry.state.mode, entry.state.digest, stored=False)
         if self._metadata:
             self._store.write_metadata(self._metadata)
-        self._contents, self._bytes, self._unsaved, self._metadata = {}, 0, [], {}
+        self._contents = {}
+        self._bytes = 0
+        self._unsaved = []
+        self._metadata = {}
 
 
 def _stamps_key(abs_path: str) -> str:

@@ -172,7 +172,8 @@ class ContentStore:
     def _release_if_closed(self) -> None:
         """Release the database unless a thread is using it. That thread releases it when it is done."""
         if self._closed and self._lock.acquire(blocking=False):
-            db, usage_lock, self._db, self._usage_lock = self._db, self._usage_lock, None, None
+            db, self._db = self._db, None
+            usage_lock, self._usage_lock = self._usage_lock, None
             self._lock.release()
             if db:
                 db.close()

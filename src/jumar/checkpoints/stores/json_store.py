@@ -113,7 +113,8 @@ class JsonStore:
             raise unreadable(path, error.strerror) from None
 
     def _describe(self, id: str, header: JournalHeader, file: BinaryIO) -> Stored:
-        start, heading = file.tell(), ""
+        start = file.tell()
+        heading = ""
         for line in file:
             preview = preview_event(line) if b'"turn_started"' in line else None
             if preview and preview.type == "turn_started":
@@ -134,7 +135,8 @@ def _later_than(file: BinaryIO, after: int) -> list[bytes]:
 
 def _backwards(file: BinaryIO, start: int) -> Iterator[bytes]:
     """Yield the lines from the end back to `start`, beginning with what follows the last newline."""
-    end, rest = os.fstat(file.fileno()).st_size, b""
+    end = os.fstat(file.fileno()).st_size
+    rest = b""
     while end > start:
         size = min(end - start, max(_BLOCK, len(rest)))
         end -= size
@@ -179,7 +181,8 @@ class _Appender:
                 raise unwritable(self._path, error.strerror) from None
 
     def _append(self, data: bytes, *, sync: bool = False) -> None:
-        fd, done = self._file.fileno(), 0
+        fd = self._file.fileno()
+        done = 0
         if self._torn:
             os.ftruncate(fd, self._size)  # a later event must not join a torn line
         self._torn = True

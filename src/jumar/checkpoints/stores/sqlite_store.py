@@ -126,7 +126,8 @@ class SqliteStore:
 
     def _summary(self, row: tuple[object, ...]) -> Stored:
         source = f"Session {row[0]} in {self._path}"
-        if isinstance(version := row[-1], int) and version > records.FORMAT:
+        version = row[-1]
+        if isinstance(version, int) and version > records.FORMAT:
             raise records.newer(source, f"format {version}; this one reads {records.FORMAT}")
         try:  # SQLite lets any column hold anything
             id, workspace, created, last, title, events, _ = msgspec.convert(row, _Row)

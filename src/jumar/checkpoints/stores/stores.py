@@ -138,7 +138,8 @@ class Stores:
         records: Sequence[bytes],
         marker: str = "",
     ) -> OpenJournal:
-        id, store = header.session_id, self._store_named(name)
+        id = header.session_id
+        store = self._store_named(name)
         with self._locking(id) as lock:
             if self.has(id):
                 raise UsageError(

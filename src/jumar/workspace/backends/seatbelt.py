@@ -62,7 +62,8 @@ class Seatbelt(SandboxBackend):
 
         lines = []
         for path in sorted(self._rules, key=lambda path: len(path.parts)):
-            access, tree = self._rules[path], f"(subpath {parameter(path)})"
+            access = self._rules[path]
+            tree = f"(subpath {parameter(path)})"
             reading = "deny" if access is PathAccess.HIDDEN else "allow"
             writing = "allow" if access is PathAccess.WRITE else "deny"
             lines += [

@@ -16,7 +16,8 @@ def configure(cache: PrivateCache) -> dict[str, str]:
 
 
 def _configure_maven(cache: PrivateCache) -> dict[str, str]:
-    options, home = cache.env.get("MAVEN_OPTS", ""), f"{cache.home}/.m2"
+    options = cache.env.get("MAVEN_OPTS", "")
+    home = f"{cache.home}/.m2"
     configured = re.findall(r"-Dmaven\.repo\.local=(\S+)", options)
     user_repository = configured[-1] if configured else f"{home}/repository"
 

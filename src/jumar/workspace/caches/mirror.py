@@ -32,7 +32,8 @@ def mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...
         target_is_dir = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
     for name in source_entries.keys() | target_is_dir.keys():
         path, entry = f"{source}/{name}", source_entries.get(name)
-        if (action := choose((*parts, name))) == "skip" or len(parts) > _MAX_DEPTH:
+        action = choose((*parts, name))
+        if action == "skip" or len(parts) > _MAX_DEPTH:
             continue
         folder = entry.is_dir(follow_symlinks=False) if entry else target_is_dir[name]
         if folder and action != "link":

@@ -54,7 +54,10 @@ class PrivateCache:
     def __init__(
         self, path: str, policy: Policy, env: Mapping[str, str], show: Emit, substitutes: bool
     ) -> None:
-        self.path, self.root, self.env, self._show = path, str(policy.root), env, show
+        self.path = path
+        self.root = str(policy.root)
+        self.env = env
+        self._show = show
         self.policy, self._backend_substitutes = policy, substitutes
         self.rules: dict[Path, PathAccess] = {}
         self.substitutes: dict[Path, Path] = {}

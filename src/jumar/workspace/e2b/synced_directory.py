@@ -63,7 +63,8 @@ class SyncedDirectory:
             return SyncProblem.FAILED, f"{change.name} ({getattr(error, 'strerror', None) or error})"
 
     def _apply(self, change: SyncChange) -> tuple[SyncProblem, str] | None:
-        tree, name = self._tree, change.name
+        tree = self._tree
+        name = change.name
         synced = tree.synced.get(name, SyncEntry(GONE))
         if change.kind == GONE and synced.kind in (GONE, LARGE):
             return None  # never sent

@@ -236,7 +236,8 @@ class VM:
                 retain_output=False,
             )
             # Cancelled here, the SDK leaves an error behind for the event loop to print.
-            self._starting.add(starting := asyncio.ensure_future(run))
+            starting = asyncio.ensure_future(run)
+            self._starting.add(starting)
             starting.add_done_callback(self._starting.discard)
             starting.add_done_callback(lambda _: starting.cancelled() or starting.exception())
             running.handle = await asyncio.shield(starting)

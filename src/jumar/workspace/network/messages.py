@@ -66,7 +66,8 @@ class ProxyRequest(Struct, frozen=True):
 
     @classmethod
     def parse(cls, head: MessageHead) -> "ProxyRequest":
-        if not (match := re.fullmatch(rf"({_TOKEN}) (\S+) (HTTP/1\.[01])", head.line, re.ASCII)):
+        match = re.fullmatch(rf"({_TOKEN}) (\S+) (HTTP/1\.[01])", head.line, re.ASCII)
+        if not match:
             raise BadHttpMessage("the request is not HTTP/1")
         method, target, version = match.groups()
         tunnel = method == "CONNECT"
@@ -77,7 +78,8 @@ class ProxyRequest(Struct, frozen=True):
             raise BadHttpMessage("a proxy takes CONNECT host:port, or a whole http:// URL")
         try:
             url = urlsplit(f"//{parts[2].encode('latin-1').decode()}")
-            host, port = normal_host(url.hostname or ""), 80 if url.port is None else url.port
+            host = normal_host(url.hostname or "")
+            port = 80 if url.port is None else url.port
         except ValueError as error:
             raise BadHttpMessage(str(error)) from None
         if port == 0:
@@ -145,7 +147,8 @@ def _body_length(head: MessageHead) -> int | None:
 
 
 async def _chunk_size(stream: TcpStream) -> int:
-    if not (match := re.fullmatch(r"([0-9a-fA-F]{1,16})[ \t]*(;.*)?", await _read_line(stream))):
+    match = re.fullmatch(r"([0-9a-fA-F]{1,16})[ \t]*(;.*)?", await _read_line(stream))
+    if not match:
         raise BadHttpMessage("a chunk has no size")
     return int(match[1], 16)
 

@@ -36,7 +36,7 @@ def proxy_environment(port: int) -> dict[str, str]:
         **standard,
         **{name.upper(): value for name, value in standard.items()},
         "NODE_USE_ENV_PROXY": "1",
-        # A proxy in the configuration files of npm or cargo would win over the usual variables.
+        # A proxy in the configuration files of npm or cargo would win over the standard variables.
         "npm_config_proxy": url,
         "npm_config_https_proxy": url,
         "npm_config_noproxy": direct,
@@ -75,7 +75,8 @@ class FilteringProxy:
         refusals = list(self._refusals.values())
         if self._more_refusals:
             refusals.append("The sandbox refused further hosts too.")
-        self._refusals, self._more_refusals = {}, False
+        self._refusals = {}
+        self._more_refusals = False
         return refusals
 
     async def aclose(self) -> None:

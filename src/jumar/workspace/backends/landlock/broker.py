@@ -128,7 +128,8 @@ def _read_address(thread: int, pointer: int, size: int) -> bytes:
         raise _refusal(errno.EINVAL)
     pointer %= 1 << 56  # ARM may keep a tag in the top byte
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory, contextlib.suppress(OSError):
-        if len(data := os.pread(memory.fileno(), size, pointer)) == size:
+        data = os.pread(memory.fileno(), size, pointer)
+        if len(data) == size:
             return data
     raise _refusal(errno.EFAULT)
 

@@ -69,6 +69,7 @@ def held_by_sandbox() -> set[int]:
         with contextlib.suppress(OSError):
             for fd in os.listdir(f"/proc/{pid}/fd"):
                 with contextlib.suppress(OSError):
-                    if (target := os.readlink(f"/proc/{pid}/fd/{fd}")).startswith("socket:["):
+                    target = os.readlink(f"/proc/{pid}/fd/{fd}")
+                    if target.startswith("socket:["):
                         inodes.add(int(target[8:-1]))
     return inodes

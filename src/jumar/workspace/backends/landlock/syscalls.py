@@ -75,7 +75,8 @@ class Syscalls:
         self.call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
 
     def keep_capabilities(self, mask: int) -> None:
-        header, sets = struct.pack("Ii", _CAPABILITY_VERSION, 0), ctypes.create_string_buffer(24)
+        header = struct.pack("Ii", _CAPABILITY_VERSION, 0)
+        sets = ctypes.create_string_buffer(24)
         self.call("capget", header, sets)
         kept = struct.unpack_from("II", sets)[1] & mask
         self.call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))

@@ -59,7 +59,8 @@ def write_whole(path: str, data: bytes) -> None:
 
 def trim(folder: str) -> None:
     """Once a day, remove what has not been used lately."""
-    now, mark = time.time(), f"{folder}/trim.txt"
+    now = time.time()
+    mark = f"{folder}/trim.txt"
     if os.path.exists(mark) and now - os.path.getmtime(mark) < _DAY:
         return
     write_whole(mark, b"%d" % now)

@@ -44,7 +44,8 @@ def set_store(record: Path, store: str, only_from: str | None = None) -> str | N
 
 
 def main(arguments: list[str]) -> int:
-    sandbox_store, user_store = os.environ["pnpm_config_store_dir"], os.environ["JUMAR_PNPM_STORE"]  # noqa: SIM112
+    sandbox_store = os.environ["pnpm_config_store_dir"]  # noqa: SIM112
+    user_store = os.environ["JUMAR_PNPM_STORE"]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     before = {record: set_store(record, sandbox_store) for record in records(arguments)}
     try:

@@ -41,7 +41,8 @@ class GuestReaper:
 
     def __init__(self, request: dict[str, Any]) -> None:
         self.ended = adopt_orphans()
-        (self.output, output), (self.status, status) = os.pipe(), os.pipe()
+        self.output, output = os.pipe()
+        self.status, status = os.pipe()
         self.parent = os.fork()
         if not self.parent:
             _run_shell(request, output, status)
@@ -107,7 +108,8 @@ def _run_shell(request: dict[str, Any], output: int, status: int) -> None:
         signal.signal(signal.SIGTERM, lambda *_: None)
         os.dup2(status, STATUS_FD)
         arguments = ["-c", request["script"]]
-        if len(source := request["script"].encode()) > _MAX_ARGUMENT_BYTES:
+        source = request["script"].encode()
+        if len(source) > _MAX_ARGUMENT_BYTES:
             arguments = [f"{_HOME}/script-{os.getpid()}.sh"]
             Path(arguments[0]).write_bytes(source)
         code = subprocess.call(

@@ -133,7 +133,8 @@ class SyncTree:
     def _list(self, visible: Callable[[str], bool]) -> tuple[dict[str, os.stat_result], tuple[str, ...]]:
         """List each directory before its content, and .git last. Also returns what could not be listed."""
         found: dict[str, os.stat_result] = {}
-        unreadable, pending = [], [""]
+        unreadable = []
+        pending = [""]
         while pending:
             prefix = pending.pop()
             try:
