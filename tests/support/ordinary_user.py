@@ -1,4 +1,4 @@
-"""Running tests once more without root, whose rights hide faults that every real user would meet."""
+"""Running tests once more without root, whose rights hide bugs that every real user would meet."""
 
 import os
 import pwd
@@ -17,7 +17,7 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def rerun_as_ordinary_user(*tests):
-    """Run these tests, named from the tests' folder, as `nobody`, from a copy that it can read."""
+    """Run these tests, named from the tests' directory, as `nobody`, from a copy that it can read."""
     if os.geteuid() != 0:
         pytest.skip("these tests are already running as an ordinary user")
     try:
@@ -53,7 +53,7 @@ def rerun_as_ordinary_user(*tests):
 
 
 def _usable_python(run):
-    """Ours may live under /root. Another of the same version can use our libraries."""
+    """This Python may live under /root. Another of the same version can use its libraries."""
     same_version = shutil.which("python{}.{}".format(*sys.version_info), path=_SYSTEM_PATH)
     for python in filter(None, (sys.executable, same_version)):
         try:

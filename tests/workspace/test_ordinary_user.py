@@ -23,6 +23,6 @@ LANDLOCK = [
 
 def test_the_sandboxes_hold_for_an_ordinary_user():
     rerun_as_ordinary_user(
-        *(f"session/test_confinement.py::{name}" for name in CONFINEMENT),
+        *(f"bootstrap/test_confinement.py::{name}" for name in CONFINEMENT),
         *(f"workspace/test_landlock.py::{name}" for name in LANDLOCK),
     )

@@ -107,7 +107,7 @@ async def test_all_projects_share_a_total_quota(track, project, store, monkeypat
         db.execute("PRAGMA wal_checkpoint")
     os.utime(store.with_name("0.db"), (0, 0))
     tidied, tidy = threading.Event(), ContentStore.enforce_total_quota
-    monkeypatch.setattr(ContentStore, "tidy", lambda self: (tidy(self), tidied.set()))
+    monkeypatch.setattr(ContentStore, "enforce_total_quota", lambda self: (tidy(self), tidied.set()))
     await track(quota_mib=1).take()
     await asyncio.to_thread(tidied.wait)
     assert sum(path.stat().st_size for path in store.parent.glob("*.db")) <= 4 << 20

@@ -19,7 +19,7 @@ from pathlib import Path
 from jumar.checkpoints.files.tracker import FileTracker
 
 async def main(root, store):
-    tracker = Tracker(root, [], store, skip=[], show=sys.exit)
+    tracker = FileTracker(root, [], store, skip=[], show=sys.exit)
     for n in itertools.count():
         (root / str(n % 3)).write_bytes(os.urandom(100_000))
         os.write(1, (await tracker.take()).get(str(n % 3)).digest.encode() + b"\\n")

@@ -73,7 +73,7 @@ async def test_read_only_directories_are_no_obstacle(track, project, ordinary_us
     assert picture(project) == expected and stat.S_IMODE(project.stat().st_mode) == 0o555
 
 
-async def test_a_directory_continuesly_if_the_rest_in_it_is_generated(track, project):
+async def test_a_directory_goes_only_if_the_rest_in_it_is_generated(track, project):
     tracker = track()
     before = await tracker.take()
     generated = ["plain/__pycache__/a.pyc", "plain/env/pyvenv.cfg", "users/__pycache__/a.pyc"]
@@ -82,7 +82,7 @@ async def test_a_directory_continuesly_if_the_rest_in_it_is_generated(track, pro
     states = way_back(before, await tracker.take())
     write(project, {"users/notes": "mine"})
     assert tracker.restore(states) == {
-        **dict.fromkeys(["users", "linked"], "the folder there holds other files"),
+        **dict.fromkeys(["users", "linked"], "the directory there holds other files"),
         "clone": "it holds a .git, which jumar never deletes",
     }
     files = {path for path, (mode, _) in picture(project).items() if stat.S_ISREG(mode)}

@@ -92,7 +92,7 @@ async def test_the_state_directory_inside_the_workspace_is_never_touched(track, 
     tracker = track(store=project / "state/snapshots/p.db", skip=[project / "state"])
     first = await tracker.take()
     assert first.files() == ["a"] and await tracker.take() is first
-    assert "state folder" in tracker.restore({"state/journal": None})["state/journal"]
+    assert "state directory" in tracker.restore({"state/journal": None})["state/journal"]
 
 
 async def test_added_directories_have_absolute_paths_and_are_covered_once(track, tmp_path):

@@ -59,7 +59,7 @@ async def test_only_what_was_sent_is_deleted_and_no_link_is_entered(local, proje
 async def test_a_vm_that_reaches_outside_is_given_up(workspace, project, tmp_path, stand_in, forged):
     script = f"""cat >>/var/tmp/.jumar/guest/tree.py <<'EOF'
 root = {str(project)!r}
-Tree.changes = lambda _: [Change({forged}, FILE)]
+SyncTree.changes = lambda _: [SyncChange({forged}, FILE)]
 EOF"""
     with pytest.raises(ToolError, match=r"destroyed for sending .* the workspace"):
         await (await workspace.shell(script, print)).wait()

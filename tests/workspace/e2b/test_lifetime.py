@@ -44,7 +44,7 @@ async def test_a_missing_extra_names_its_fix(start, monkeypatch):
 async def test_an_error_while_opening_destroys_the_vm(start, stand_in, project, monkeypatch):
     monkeypatch.setattr(guest_tree, "MAX_ENTRIES", 1)
     (project / "a/b").mkdir(parents=True)
-    with pytest.raises(UsageError, match="smaller folder"):
+    with pytest.raises(UsageError, match="smaller directory"):
         await start()
     assert stand_in.created and not stand_in.alive
 

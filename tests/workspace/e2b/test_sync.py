@@ -154,7 +154,7 @@ async def test_large_files_stay_where_they_are_and_that_is_reported(
     write(project, {"grows": "small"})
     await run("test ! -e huge && truncate -s 101M grows")
     assert (project / "grows").read_text() == "small" and (project / "huge").exists()
-    assert "VM only (too large, or in a folder that is not synced): grows" in notices(workspace)
+    assert "VM only (too large, or in a directory that is not synced): grows" in notices(workspace)
     monkeypatch.setattr(guest_tree, "MAX_SYNC_BYTES", 10)
     write(project, {"a": "123456", "b": "123456"})
     await run("test -e a -a ! -e b")

@@ -39,7 +39,7 @@ _GAPS = (
 _GAPS_BEFORE_ABI = (
     (
         syscalls.ABI_REFER,
-        "Before Linux 5.19, a file cannot be moved or linked between directories, only copied.",
+        "Before Linux 5.19, a file cannot be renamed or linked into another directory, only copied.",
     ),
     (syscalls.ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
     (syscalls.ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
