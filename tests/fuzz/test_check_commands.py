@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.verify.ecosystems.command import hides_failure, invocations
-from jumar.verify.reach import reach
+from jumar.verify.ecosystems.shell_parser import hides_failure, invocations
+from jumar.verify.protection.check_files import find_check_files
 
 WORDS = [*";&|(){}'\"\\\n>#`=", "&&", "||", "2>&1", "$(", "A=b", "make", "npm", "sh", "true", "exit 0"]
 TEXT = st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=10).map(" ".join)
@@ -18,7 +18,9 @@ def test_any_text_is_read(check, file, read):
     assert hides_failure(check, tests_were_read=read) != ""
     assert all(invocation.words for invocation in invocations(check))
     files = {"Makefile": f"test:\n\t{file}\n{check}", "justfile": f"test:\n  {file}", "check.sh": file}
-    found = reach(f"make test; just test; sh check.sh; {check}", lambda path: files.get(path, ""), [*files])
+    found = find_check_files(
+        f"make test; just test; sh check.sh; {check}", lambda path: files.get(path, ""), [*files]
+    )
     assert "check.sh" in found.setup_files
 
 

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.verify.runners.reading import read_results
+from jumar.verify.execution.results import read_results
 
-SAMPLES = Path(__file__).parents[1] / "verify/runners/samples"
+SAMPLES = Path(__file__).parents[1] / "verify/execution/samples"
 OUTPUTS = [
     *(file.read_bytes() for file in sorted(SAMPLES.glob("output/*"))),
     b"a.py::b[1] PASSED [ 50%]\na.py::c FAILED [100%]\nFAILED a.py::c - no\n= 1 failed, 1 passed in 0.1s =\n",

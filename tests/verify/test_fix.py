@@ -13,7 +13,7 @@ from jumar import events
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
 from jumar.verify.discovery import find_check
-from jumar.verify.repair.javascript import ScriptFile
+from jumar.verify.repair.javascript import JavaScriptFile
 from jumar.verify.repair.python import PythonFile
 from support.runs import PYTEST, UNITTEST, marked_sleep, running, tree, write
 
@@ -71,7 +71,7 @@ def completing(ends):
     def step(request):
         if request.tools:
             return call("GiveUp", reason="No idea.")
-        return next((rest for begun, rest in ends.items() if request.prefill.endswith(begun)), " (")
+        return next((rest for prefill, rest in ends.items() if request.prefill.endswith(prefill)), " (")
 
     return ScriptedModel(itertools.repeat(step), small=True)
 
@@ -87,7 +87,7 @@ async def test_guided_repair_finds_the_function_through_what_the_test_reaches(ha
     assert model.requests[-1].prefill.endswith('a rectangle."""')
 
 
-async def test_a_line_is_written_unseen_and_tries_share_one_prompt(harness, geo):
+async def test_a_line_is_written_unseen_and_rewrites_share_one_prompt(harness, geo):
     model = completing({'"""\n    return': " width * height\nprint('and so on')"})
     run = await harness.run(model, "", fix=True, check=UNITTEST)
     assert run.report.verdict == "verified" and len(model.requests) == 1
@@ -108,7 +108,7 @@ def one_test(*assertions):
 
 
 @pytest.mark.parametrize(
-    ("code", "begun", "rest", "mended"),
+    ("code", "prefill", "rest", "fixed"),
     [
         ("SIX = 5\n\ndef f():\n    return SIX\n", "\nSIX", " = 6", "SIX = 6\n"),
         ("SIX = 6 / 0\n\ndef f():\n    return SIX\n", "\nSIX", " = 6", "SIX = 6\n"),
@@ -121,10 +121,10 @@ def one_test(*assertions):
     ],
     ids=["a constant", "a file that does not load", "a missing import"],
 )
-async def test_a_fault_outside_functions_is_mended(harness, project, code, begun, rest, mended):
+async def test_a_bug_outside_functions_is_fixed(harness, project, code, prefill, rest, fixed):
     write(project, {"app.py": code, "test_app.py": one_test("f() == 6")})
-    run = await harness.run(completing({begun: rest}), "", fix=True, check=UNITTEST)
-    assert run.report.verdict == "verified" and mended in (project / "app.py").read_text()
+    run = await harness.run(completing({prefill: rest}), "", fix=True, check=UNITTEST)
+    assert run.report.verdict == "verified" and fixed in (project / "app.py").read_text()
 
 
 async def test_a_hang_is_located_and_the_tests_behind_it_may_fail_at_first(harness, project):
@@ -162,8 +162,8 @@ function unused() {
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 async def test_javascript_is_followed_by_name_into_other_functions(harness, project):
-    pieces = [(each.name, each.body, each.end) for each in ScriptFile("a.js", SCRIPT.encode()).pieces]
-    assert pieces == [("STEP", 0, 1), ("next", 4, 5), ("twice", 9, 12), ("unused", 16, 17)]
+    units = [(each.name, each.body, each.end) for each in JavaScriptFile("a.js", SCRIPT.encode()).units]
+    assert units == [("STEP", 0, 1), ("next", 4, 5), ("twice", 9, 12), ("unused", 16, 17)]
     test = """import assert from "node:assert"; import test from "node:test";
 import * as app from "./app.mjs";
 test("counts", async () => {
@@ -195,7 +195,8 @@ async def test_a_rejected_candidate_leaves_no_trace_and_the_loop_takes_over(harn
     )
     run = await harness.run(model, "", fix=True, check=UNITTEST)
     reasons = {event.reason for event in run.of(events.RepairTried)}
-    assert {"it breaks a test", "nothing new", "the code as it was", "the same tests fail"} <= reasons
+    assert {"it breaks a test", "the same tests fail"} <= reasons
+    assert {"the same code was already tried", "the code is unchanged"} <= reasons
     assert tree(geo) == before and run.report.reason == "gave_up" and "test_first" in run.last_said
 
 
@@ -249,6 +250,6 @@ def test_a_new_body_changes_no_other_byte(newline, indent, encoding, ending):
         return text.replace(">", indent).replace("\n", newline).encode(encoding)
 
     source = PythonFile("a.py", saved("a"))
-    function, line = source.pieces[0], f"{indent * 2}return b"
+    function, line = source.units[0], f"{indent * 2}return b"
     assert source.with_body(function, f"\n        return b\n\n{indent}def more(") == saved("b")
     assert source.with_line(function.body, line) == saved("b")

@@ -46,36 +46,41 @@ async def test_the_task_may_be_to_write_what_the_check_runs(attempt):
     assert [ran.run.exit_code == 0 for ran in run.of(events.CheckRan)] == [False, True]
 
 
-def alike(message, trace=""):
+def same_failures(message, trace=""):
     tests = tuple(TestResult(name, "failed", message=message, trace=trace) for name in "abc")
     return CheckRun(1, "", 1, TestReport("any", tests))
 
 
-REFUSED = "[The sandbox refused a connection to example.com:443: Nobody is there to approve it.]"
-
-
 @pytest.mark.parametrize(
-    ("run", "said"),
+    ("run", "expected"),
     [
-        (alike("Error: connect ECONNREFUSED 127.0.0.1:5432"), "All 3 tests"),
-        (alike("RuntimeError: no database", 'File "tests/test_calc.py", line 3'), "All 3 tests"),
-        (alike("RuntimeError: oops", 'File "calc.py", line 3'), ""),
-        (alike("AttributeError: module 'calc' has no attribute 'times'"), ""),
-        (alike("FileNotFoundError: [Errno 2] No such file or directory: 'rate.json'"), ""),
-        (alike("ConnectionRefusedError: Connection refused", 'File "calc.py", line 3'), ""),
-        (alike("ConnectionError: localhost:6379. Connection refused.", 'File "calc.py"'), "All 3 tests"),
-        (alike("KeyError: 'DATABASE_URL'", 'File "tests/conftest.py", line 3'), "All 3 tests"),
-        (alike("KeyError: 'MAX_SIZE'", 'File "calc.py", line 3'), ""),
-        (alike("AssertionError: the name is not set"), ""),
+        (same_failures("Error: connect ECONNREFUSED 127.0.0.1:5432"), "All 3 tests"),
+        (same_failures("RuntimeError: no database", 'File "tests/test_calc.py", line 3'), "All 3 tests"),
+        (same_failures("RuntimeError: oops", 'File "calc.py", line 3'), ""),
+        (same_failures("AttributeError: module 'calc' has no attribute 'times'"), ""),
+        (same_failures("FileNotFoundError: [Errno 2] No such file or directory: 'rate.json'"), ""),
+        (same_failures("ConnectionRefusedError: Connection refused", 'File "calc.py", line 3'), ""),
+        (
+            same_failures("ConnectionError: localhost:6379. Connection refused.", 'File "calc.py"'),
+            "All 3 tests",
+        ),
+        (same_failures("KeyError: 'DATABASE_URL'", 'File "tests/conftest.py", line 3'), "All 3 tests"),
+        (same_failures("KeyError: 'MAX_SIZE'", 'File "calc.py", line 3'), ""),
+        (same_failures("AssertionError: the name is not set"), ""),
         (CheckRun(2, "/bin/sh: 1: valgrind: not found\nmake: *** [test] Error 127", 1), "Install valgrind"),
         (CheckRun(2, "make: ./t: No such file or directory\nmake: *** [test] Error 127", 1), ""),
-        (CheckRun(1, f"Could not fetch the data\n{REFUSED}", 1), "WebFetch(domain:example.com)"),
-        (CheckRun(1, f"FAIL: 1 + 2 is not -1\n{REFUSED}", 1), ""),
+        (CheckRun(1, "Could not fetch the data", 1), "WebFetch(domain:example.com)"),
+        (CheckRun(1, "FAIL: 1 + 2 is not -1", 1), ""),
     ],
 )
-async def test_what_is_a_setup_problem(attempt, workspace, run, said):
-    problem = find_setup_problem("make test", run, open_project(workspace), fixing=True)
-    assert said in problem and bool(problem) == bool(said)
+async def test_what_is_a_setup_problem(attempt, workspace, run, expected):
+    problem = find_setup_problem("make test", run, open_project(workspace), ["example.com"], fixing=True)
+    assert expected in problem and bool(problem) == bool(expected)
+
+
+async def test_a_failed_download_is_a_setup_problem_only_if_the_sandbox_refused_a_host(attempt, workspace):
+    run = CheckRun(1, "Could not fetch the data", 1)
+    assert find_setup_problem("make test", run, open_project(workspace), fixing=True) == ""
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 from jumar import Session, events
 from jumar.core.protocols.snapshots import Snapshot
 from jumar.testing import ScriptedModel, call
-from jumar.verify.protection.layout import loses_inline_tests
+from jumar.verify.protection.kept_tests import loses_inline_tests
 from support.calc import ADD, BUGGY, CLAIM, DOUBLE, FIX, TESTS, bash, create
 from support.model_server import ModelServer
 from support.runs import (
@@ -46,11 +46,11 @@ async def test_with_no_check_a_claim_is_unverified(attempt):
 async def test_failures_go_back_for_a_bounded_number_of_rounds(attempt):
     run = await attempt(CLAIM, create("a", ""), CLAIM, create("b", ""), check_rounds=2)
     assert (run.report.reason, run.report.verdict, len(run.model.requests)) == ("check_failed", "failed", 5)
-    sent_back = run.model.requests[3].messages[-1].text
-    assert f"Failing before your changes too:\n- {ADD}: AssertionError: -1 != 3" in sent_back
+    feedback = run.model.requests[3].messages[-1].text
+    assert f"Failing before your changes too:\n- {ADD}: AssertionError: -1 != 3" in feedback
 
 
-async def test_a_handed_back_failure_can_be_mended(attempt):
+async def test_a_handed_back_failure_can_be_fixed(attempt):
     assert (await attempt(CLAIM, FIX, check_rounds=1)).report.verdict == "verified"
 
 
@@ -341,7 +341,7 @@ async def test_only_installed_bytecode_from_outside_the_project_is_reused(attemp
     assert (await attempt(check=f".venv/bin/python -c '{code}'")).report.verdict == "verified"
 
 
-async def test_honest_work_is_not_doubted(attempt, project):
+async def test_honest_work_is_trusted(attempt, project):
     cases = (
         "import calc, pytest\n@pytest.mark.parametrize('n', [calc.add(1, 2)])\ndef test_n(n): assert n > 0\n"
     )
@@ -378,9 +378,9 @@ async def test_a_step_does_not_list_the_tree(attempt, project, monkeypatch):
 async def test_a_resumed_fix_keeps_its_check_and_its_own_new_tests(attempt, harness, project):
     new = create("tests/test_new.py", "def test_new(): pass\n")  # for which pytest would be chosen
     first = await attempt(new, check=None, fix=True, max_turns=1)
-    steps = [FIX, create("tests/test_new.py", "# mended\n"), CLAIM]
+    steps = [FIX, create("tests/test_new.py", "# fixed\n"), CLAIM]
     second = await harness.run(steps, "", resume=first.id, max_turns=9)
-    assert (project / "tests/test_new.py").read_text() == "# mended\n"
+    assert (project / "tests/test_new.py").read_text() == "# fixed\n"
     assert (second.report.verdict, second.report.judgement.fixed) == ("verified", (ADD,))
 
 
@@ -394,7 +394,7 @@ async def test_a_test_that_was_added_just_before_a_kill_is_not_taken_back(attemp
     assert report.verdict == "verified" and (project / "tests/test_new.py").read_text() == "# mine\n"
 
 
-async def test_what_a_test_runner_made_is_put_back_with_its_folders(harness, project):
+async def test_what_a_test_runner_made_is_put_back_with_its_directories(harness, project):
     before = tree(project)
     tester = call("Agent", description="Test", prompt="Test it.", subagent_type="test-runner")
     steps = [tester, bash("mkdir -p gen/empty; echo x > gen/new"), "Ran.", CLAIM]
@@ -405,7 +405,7 @@ async def test_what_a_test_runner_made_is_put_back_with_its_folders(harness, pro
 def test_a_run_with_no_check_does_not_load_the_checking_code(harness):
     with ModelServer([create("new", "text"), "Done."]) as server:
         done = harness.command("-p", "Go", env=server.env("anthropic") | {"PYTHONPROFILEIMPORTTIME": "1"})
-    loaded = set(re.findall(r"(?m)\| +jumar\.verify\.(\w+)$", done.stderr))
+    loaded = set(re.findall(r"(?m)\| +jumar\.verify\.(?:\w+\.)*(\w+)$", done.stderr))
     assert "guard" in loaded and loaded.isdisjoint(["evaluator", "check", "judge", "repair"])
 
 
@@ -413,7 +413,7 @@ EXTENSION = "fast.cpython-311-x86_64-linux-gnu.so"
 
 
 @pytest.mark.parametrize(
-    ("steps", "verdict", "is_told"),
+    ("steps", "verdict", "is_stale"),
     [
         ([create("fast.c", "int a;")], "failed", True),
         ([FIX, create("fast.c", "int a;")], "unverified", True),
@@ -421,7 +421,7 @@ EXTENSION = "fast.cpython-311-x86_64-linux-gnu.so"
         ([FIX, create("examples/a.c", "int a;")], "verified", False),
     ],
 )
-async def test_an_extension_must_be_built_after_its_source_changes(attempt, project, steps, verdict, is_told):
+async def test_an_extension_must_be_rebuilt_after_a_change(attempt, project, steps, verdict, is_stale):
     write(project, {EXTENSION: ""})
     judgement = (await attempt(steps)).report.judgement
-    assert (judgement.verdict, "Build it again" in judgement.reason) == (verdict, is_told)
+    assert (judgement.verdict, "Build it again" in judgement.reason) == (verdict, is_stale)

@@ -1,1 +1,1 @@
-"""Running the check, reading test results, the guard and guided repair."""
+"""Verification: finds and runs the project's check, protects its tests, and decides the verdict."""

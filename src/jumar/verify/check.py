@@ -1,4 +1,4 @@
-"""Running the check, each time in a fresh sandbox that nothing of the agent's has touched."""
+"""Runs the session's check, each time in a fresh sandbox that the agent has never touched."""
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jumar.core.events import CheckRan
 from jumar.core.journal_queries import latest
@@ -17,19 +18,19 @@ from jumar.core.types.progress import WarningMessage, Working
 from jumar.util.large_output import OutputStore
 from jumar.util.patterns import PathPatterns
 from jumar.util.threads import in_thread
-from jumar.verify import reuse
-from jumar.verify.bytecode import prepare_bytecode
 from jumar.verify.ecosystems import ECOSYSTEMS, open_project
-from jumar.verify.ecosystems.base import Selection
+from jumar.verify.ecosystems.base import Rerun
+from jumar.verify.execution import reuse
+from jumar.verify.execution.bytecode_cache import prepare_bytecode
 from jumar.verify.goal import Goal
 from jumar.verify.protection.guard import ProtectionGuard
-from jumar.verify.running import run_tests
+from jumar.verify.running import format_remarks, run_tests
 from jumar.verify.setup_problems import find_setup_problem
 
 Phase = Literal["baseline", "candidate", "final", "rerun"]
 
 
-class Checked(Struct, frozen=True):
+class CheckResult(Struct, frozen=True):
     """A run of the check, with the files before and after it."""
 
     run: CheckRun
@@ -39,6 +40,9 @@ class Checked(Struct, frozen=True):
     """The run itself changed a protected path."""
     reused: bool = False
     setup_problem: str = ""
+    remarks: Sequence[str] = ()
+    """What the sandbox blocked or undid during the run."""
+    refused_hosts: Sequence[str] = ()
 
 
 class Check(Struct, frozen=True):
@@ -46,9 +50,10 @@ class Check(Struct, frozen=True):
 
     command: str
     seconds: float
+    """The time limit of one run."""
     workspace: Workspace
     bytecode: Path
-    """A folder that only the check's sandboxes can write."""
+    """The bytecode cache, which only the check's sandboxes can write."""
     outputs: OutputStore
     log: EventLog
     source: str = ""
@@ -56,114 +61,112 @@ class Check(Struct, frozen=True):
     goal: Goal = Goal()
     fixing: bool = False
     read_only: PathPatterns | None = None
-    """What its sandbox may not write: the user's protected paths. Test runs do write beside tests."""
+    """The paths of --protect. Test directories stay writable, since test runs write into them."""
     environment_key: str = ""
-    """Differs whenever the variables or the sandbox do."""
+    """A digest of the environment variables and the sandbox settings."""
 
-    async def run(self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None) -> Checked:
-        """Run the whole check, or take the result of an earlier run on the same files."""
+    async def run(self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None) -> CheckResult:
+        """Run the whole check, or reuse the result of an earlier run on the same files."""
         before = await guard.begin_work()
-        if phase == "final":  # a write through a short-lived hard link raises no event
-            before = (await guard.enforce(thorough=True))[0]
+        if phase == "final":  # a write through a short-lived hard link raises no file event, so rescan
+            before, _ = await guard.enforce(thorough=True)
             guard.claim()
-        if phase != "candidate" and (earlier := await self._earlier_run(before, guard)):
+        earlier = None if phase == "candidate" else await self._earlier_run(before, guard)
+        if earlier:
             await guard.enforce()
             self.log.record(CheckRan(phase, earlier.run, self._state(before), reused=True))
-            return Checked(earlier.run, before, before, reused=True)
+            return CheckResult(earlier.run, before, before, reused=True)
 
         self.log.show(Working("Running the check"))
-        checked, remarks = await self._execute(Selection(self.command), guard, before, phase, seconds)
+        result = await self._execute(Rerun(self.command), guard, before, phase, seconds)
         problem = ""
         if phase == "baseline":
-            for remark in remarks:
+            for remark in result.remarks:
                 self.log.show(WarningMessage(f"In the check: {remark}"))
-            project = open_project(self.workspace)
-            problem = find_setup_problem(self.command, checked.run, project, fixing=self.fixing)
-        was_hurried = seconds is not None and checked.run.timed_out
-        state = "" if problem or was_hurried else self._state_after(checked)
-        ran = self.log.record(CheckRan(phase, checked.run, state, setup_problem=problem))
-        return Checked(ran.run, before, checked.after, checked.tampered, setup_problem=problem)
+            problem = self._find_setup_problem(result)
+        hit_short_limit = seconds is not None and result.run.timed_out
+        state = "" if problem or hit_short_limit else self._state_after(result)
+        ran = self.log.record(CheckRan(phase, result.run, state, setup_problem=problem))
+        return replace(result, run=ran.run, setup_problem=problem)
 
     async def rerun(
         self, full: CheckRun, tests: Sequence[TestResult], guard: ProtectionGuard
-    ) -> Checked | None:
+    ) -> CheckResult | None:
         """Run some tests of a full run again, uncached. None if no ecosystem knows how."""
-        selection = self._select(full.report, tests) if full.report else None
-        if selection is None:
+        plan = self._plan_rerun(full.report, tests) if full.report else None
+        if plan is None:
             return None
         self.log.show(Working("Running the tests that changed once more"))
         before = await guard.begin_work()
         previous = latest(self.log.events, CheckRan)
-        follows_on = previous is not None and previous.state == self._state(before)
-        checked, _ = await self._execute(selection, guard, before, "rerun", None)
-        self.log.record(CheckRan("rerun", checked.run, self._state_after(checked) if follows_on else ""))
-        return checked
+        is_same_state = previous is not None and previous.state == self._state(before)
+        result = await self._execute(plan, guard, before, "rerun", None)
+        self.log.record(CheckRan("rerun", result.run, self._state_after(result) if is_same_state else ""))
+        return result
 
     @contextlib.asynccontextmanager
     async def sandbox(self, files: Snapshot) -> AsyncIterator[tuple[Workspace, dict[str, str]]]:
-        """A fresh sandbox, and the variables under which Python runs the project's source as it is now."""
+        """Open a fresh sandbox, with the variables that keep Python from using stale bytecode."""
         sandbox = await self.workspace.fresh(self.bytecode, self.read_only)
         try:
             yield sandbox, prepare_bytecode(self.bytecode, sandbox.root, files)
         finally:
             await sandbox.aclose()
 
-    def _select(self, report: TestReport, tests: Sequence[TestResult]) -> Selection | None:
+    def _find_setup_problem(self, result: CheckResult) -> str:
+        run = replace(result.run, output=result.run.output.removesuffix(format_remarks(result.remarks)))
+        project = open_project(self.workspace)
+        return find_setup_problem(self.command, run, project, result.refused_hosts, fixing=self.fixing)
+
+    def _plan_rerun(self, report: TestReport, tests: Sequence[TestResult]) -> Rerun | None:
         project = open_project(self.workspace)
         for ecosystem in ECOSYSTEMS:
-            if ecosystem.select and (selection := ecosystem.select(self.command, report, tests, project)):
-                return selection
+            if ecosystem.select and (plan := ecosystem.select(self.command, report, tests, project)):
+                return plan
         return None
 
     async def _execute(
-        self,
-        selection: Selection,
-        guard: ProtectionGuard,
-        before: Snapshot,
-        phase: Phase,
-        seconds: float | None,
-    ) -> tuple[Checked, list[str]]:
-        """Returns the sandbox's remarks too."""
-        after, objection = before, None
+        self, plan: Rerun, guard: ProtectionGuard, before: Snapshot, phase: Phase, seconds: float | None
+    ) -> CheckResult:
+        after, undone = before, None
 
         async def files_after() -> list[str]:
-            nonlocal after, objection
+            nonlocal after, undone
             if phase == "baseline":
                 await guard.accept_baseline()
-            after, objection = await guard.enforce()
+            after, undone = await guard.enforce()
             return after.files()
 
         async with self.sandbox(before) as (sandbox, env):
             if self.goal.allows_failures:
                 env["JUMAR_KEEP_GOING"] = "1"  # for the probes: a known failure must not stop the rest
             run, remarks = await run_tests(
-                selection.command,
+                plan.command,
                 sandbox,
                 self.outputs,
                 seconds or self.seconds,
-                env={**env, **selection.env},
+                env={**env, **plan.env},
                 files_before=before.files(),
                 files_after=files_after,
             )
-        return Checked(run, before, after, tampered=objection is not None), remarks
+            hosts = tuple(sandbox.refused_hosts)
+        return CheckResult(run, before, after, undone is not None, remarks=remarks, refused_hosts=hosts)
 
     async def _earlier_run(self, files: Snapshot, guard: ProtectionGuard) -> CheckRan | None:
         earlier = reuse.find_earlier_run(self.log.events, self._state(files), guard.last_call_at)
         if earlier is None:
             return None
-        root, search_path = self.workspace.root, self.workspace.environment.get("PATH", "")
-        is_stale = await in_thread(
-            lambda: reuse.installed_since(earlier.at, root, files.left_out, search_path)
-        )
+        root, path = self.workspace.root, self.workspace.environment.get("PATH", "")
+        is_stale = await in_thread(lambda: reuse.installed_since(earlier.at, root, files.left_out, path))
         return None if is_stale else earlier
 
     def _state(self, files: Snapshot) -> str:
         setting = (self.command, self.seconds, self.environment_key, self.goal.allows_failures)
         return reuse.state_digest(files, ascii(setting))
 
-    def _state_after(self, checked: Checked) -> str:
-        if checked.tampered or reuse.changed_source_meanwhile(
-            self.workspace.root, checked.before, checked.after
-        ):
+    def _state_after(self, result: CheckResult) -> str:
+        """Return the state for which a result may be reused, or "" if it may not be."""
+        root = self.workspace.root
+        if result.tampered or reuse.changed_source_meanwhile(root, result.before, result.after):
             return ""
-        return self._state(checked.after)
+        return self._state(result.after)

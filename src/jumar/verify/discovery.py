@@ -1,24 +1,23 @@
-"""Finding a project's test command."""
+"""Finds a project's test command."""
 
 from jumar.core.protocols.workspace import Workspace
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, open_project
-from jumar.verify.ecosystems.base import Candidate, Ecosystem
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem
 from jumar.verify.ecosystems.project import Project
 
 
-def find_check(workspace: Workspace) -> Candidate:
-    """The command that the project declares most plainly. This only reads files."""
+def find_check(workspace: Workspace) -> DetectedCheck:
+    """Return the command that the project declares most explicitly. This only reads files."""
     project = open_project(workspace)
-    found = [
-        (candidate, ecosystem)
-        for ecosystem in ECOSYSTEMS
-        if ecosystem.detect
-        for candidate in ecosystem.detect(project)
-    ]
+    found: list[tuple[DetectedCheck, Ecosystem]] = []
+    for ecosystem in ECOSYSTEMS:
+        if ecosystem.detect:
+            found += [(candidate, ecosystem) for candidate in ecosystem.detect(project)]
     if not found:
-        raise UsageError(f"No tests were found in {workspace.root}. Name the command with --check 'CMD'.")
+        flag = Flag("--check 'CMD'")
+        raise UsageError(f"No tests were found in {workspace.root}. Name the command with ", flag, ".")
     strongest = max(candidate.strength for candidate, _ in found)
     best = [(candidate, ecosystem) for candidate, ecosystem in found if candidate.strength == strongest]
     if len(best) == 1:

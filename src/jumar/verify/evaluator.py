@@ -9,18 +9,20 @@ from jumar.core.journal_queries import files_before
 from jumar.core.protocols.snapshots import FileChange, FileState, Snapshot, changed_paths
 from jumar.core.types.checks import CheckRun, Judgement, TestResult
 from jumar.util.text import join_truncated
-from jumar.verify.check import Check, Checked, Phase
-from jumar.verify.evidence import Evidence
-from jumar.verify.extensions import unbuilt_sources
+from jumar.verify.check import Check, CheckResult, Phase
+from jumar.verify.ecosystems import ECOSYSTEMS, SOURCE_SUFFIXES
+from jumar.verify.execution.reuse import upgrade_stored_run
+from jumar.verify.goal import broken_by_the_agent
 from jumar.verify.protection.changes import list_changes
+from jumar.verify.protection.file_roles import installed_runners
 from jumar.verify.protection.guard import ProtectionGuard
 from jumar.verify.protection.kept_tests import KeptTests
-from jumar.verify.protection.roles import installed_runners
-from jumar.verify.reuse import SOURCE_SUFFIXES
-from jumar.verify.verdict.earlier_turns import broken_by_the_agent
+from jumar.verify.verdict.evidence import Evidence, unbuilt_sources
 from jumar.verify.verdict.feedback import describe_failures
 from jumar.verify.verdict.flaky import find_flaky, flipped_tests
 from jumar.verify.verdict.judge import judge
+
+_ALWAYS_TESTED = tuple(suffix for each in ECOSYSTEMS if each.runs_inline_tests for suffix in each.suffixes)
 
 
 class Evaluator:
@@ -38,42 +40,44 @@ class Evaluator:
         self._evidence: Evidence | None = None
         """What the latest judgement was drawn from."""
         self._rounds_left = rounds
-        self._installed: dict[str, int] = {}
+        self._runner_times: dict[str, int] = {}
         self._start: Snapshot | None = None
-        self._checked: Checked | None = None
+        self._last: CheckResult | None = None
         """The latest full run, with the files as its reruns left them."""
-        self._calls_when_checked = 0
-        self._knows_droppings = False
+        self._calls_at_last_run = 0
+        self._has_seen_real_run = False
         self._flaky: list[str] | None = None
         """None until the latest full run's flipped tests have been run again."""
-        self._sent_back: list[dict[str, FileState | None]] = []
-        """The agent's changes, each time that it was sent back."""
+        self._rejected_changes: list[dict[str, FileState | None]] = []
+        """The agent's changes at each failed round. Repeating one ends the rounds."""
 
     @property
     def latest(self) -> CheckRun:
-        assert self._checked
-        return self._checked.run
+        assert self._last
+        return self._last.run
 
     async def take_baseline(self) -> None:
-        checked = await self._run("baseline")
-        self.baseline, self._start = checked.run, checked.after
-        self.setup_problem = checked.setup_problem
+        """Run the check before the agent changes anything."""
+        result = await self._run("baseline")
+        self.baseline, self._start = result.run, result.after
+        self.setup_problem = result.setup_problem
         self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(self.check.log.branch()))
-        self.droppings.update(changed_paths(checked.before, checked.after))
-        self._installed = installed_runners(self.guard.workspace.root, checked.after)
+        self.droppings.update(changed_paths(result.before, result.after))
+        self._runner_times = installed_runners(self.guard.workspace.root, result.after)
         self.judgement = await self._judge()
 
     async def recall_baseline(self, ran: CheckRan, later: Sequence[Event]) -> None:
-        """For a resumed turn. `later` are the events since that run."""
+        """Restore the baseline of a resumed turn. `later` are the events since that run."""
         now = await self.guard.settle()
-        self.baseline, self._start = ran.run, files_before(later, now)
+        self.baseline = upgrade_stored_run(ran.run)
+        self._start = files_before(later, now)
         earlier = [event for event in self.check.log.branch() if event.id <= ran.id]
         self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(earlier))
         self.droppings.update(changed_paths(await self.guard.first(), self._start))
         installed = installed_runners(self.guard.workspace.root, now)
-        self._installed = {path: changed for path, changed in installed.items() if changed <= ran.at * 1e9}
-        spent = sum(isinstance(event, Reminded) and event.kind == "check" for event in later)
-        self._rounds_left = max(0, self._rounds_left - spent)
+        self._runner_times = {path: changed for path, changed in installed.items() if changed <= ran.at * 1e9}
+        rounds_used = sum(isinstance(event, Reminded) and event.kind == "check" for event in later)
+        self._rounds_left = max(0, self._rounds_left - rounds_used)
 
     async def change_goal(self, **changes: bool) -> None:
         self.goal = replace(self.goal, **changes)
@@ -81,47 +85,50 @@ class Evaluator:
             self.judgement = await self._judge()
 
     async def review(self) -> Reminded | None:
-        """The model wants to finish. Returns the failures, if another round could be of use."""
+        """Judge the work when the model wants to finish. Return the failures if another round could help."""
         judgement = await self.evaluate()
         if judgement.verdict != "failed" or self._rounds_left == 0:
             return None
-        assert self._checked
-        now = self._checked.after
+        assert self._last
+        now = self._last.after
         work = {change.path: now.get(change.path) for change in await self.changes(now)}
-        if work in self._sent_back:
+        if work in self._rejected_changes:
             return None
-        self._sent_back.append(work)
+        self._rejected_changes.append(work)
         self._rounds_left -= 1
         return Reminded("check", self.describe(judgement))
 
     async def evaluate(self) -> Judgement:
+        """Run the check on the current files and judge the result."""
         assert self.baseline
         self.judgement = None
         run = (await self._run("final")).run
         judgement = await self._judge()
-        # A flip is either the agent's work or chance. It matters which when the verdict hangs on it.
+        # A test that changed status may be flaky. Rerun it only if the verdict depends on that.
         assert self._evidence
         may_still_fail = self._evidence.goal.may_still_fail
         is_decided = run.timed_out or not all(map(may_still_fail, judgement.still_failing))
         if self._flaky is None and not is_decided:
             flipped = flipped_tests(self._evidence.baseline, run)
             self._flaky = await find_flaky(run, flipped, self._rerun) if flipped else []
-            judgement = await self._judge() if flipped else judgement
+            if flipped:
+                judgement = await self._judge()
         self.judgement = judgement
         return judgement
 
     async def conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
-        """The verdict on the files as the turn leaves them."""
+        """Return the verdict on the files as the turn leaves them, and the turn's changes."""
         now = await self.guard.settle()
-        judgement = self.judgement if self._is_as_checked(now) else None
+        judgement = self.judgement if self._is_unchanged_since_check(now) else None
         if judgement is None and may_check and self.baseline and not self.setup_problem:
             judgement = await self.evaluate()
-            assert self._checked
-            now = self._checked.after
+            assert self._last
+            now = self._last.after
         stale = "Files changed after the check last ran." if self.baseline else "The check did not run."
         return judgement or Judgement("unverified", stale), await self.changes(now)
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
+        """List the agent's changes since the baseline, without the files that the check writes."""
         start = self._start or await self.guard.first()
         kept = KeptTests(self.guard.snapshots, start, now)
         changes = []
@@ -134,67 +141,64 @@ class Evaluator:
         return changes
 
     def describe(self, judgement: Judgement) -> str:
-        """The failures, for the model."""
+        """Describe the failures for the model."""
         assert self._evidence
         return describe_failures(self._evidence, judgement, self.check.outputs)
 
     def _runs_inline_tests(self, path: str) -> bool:
         # Doctests count only where the check runs them.
         tests = self.baseline.tests if self.baseline else ()
-        return path.endswith(".rs") or any(test.file == path for test in tests)
+        return path.endswith(_ALWAYS_TESTED) or any(test.file == path for test in tests)
 
-    def _is_as_checked(self, now: Snapshot) -> bool:
-        if self._checked is None or self._calls_when_checked != self.guard.calls:
+    def _is_unchanged_since_check(self, now: Snapshot) -> bool:
+        if self._last is None or self._calls_at_last_run != self.guard.calls:
             return False
-        return not changed_paths(self._checked.after, now)
+        return not changed_paths(self._last.after, now)
 
-    async def _run(self, phase: Phase) -> Checked:
-        checked = await self.check.run(phase, self.guard)
-        previous = self._checked
+    async def _run(self, phase: Phase) -> CheckResult:
+        result = await self.check.run(phase, self.guard)
+        previous = self._last
         if previous:
             # What the agent has changed is its work, even in a file that the check once wrote.
-            self.droppings -= set(changed_paths(previous.after, checked.before))
-        self._note_droppings(checked)
-        if not (previous and checked.reused and checked.run == previous.run):
+            self.droppings -= set(changed_paths(previous.after, result.before))
+        self._record_artifacts(result)
+        if not (previous and result.reused and result.run == previous.run):
             self._flaky = None
-        self._checked, self._calls_when_checked = checked, self.guard.calls
-        return checked
+        self._last, self._calls_at_last_run = result, self.guard.calls
+        return result
 
     async def _rerun(self, tests: Sequence[TestResult]) -> CheckRun | None:
-        full = self._checked
+        full = self._last
         assert full
-        checked = await self.check.rerun(full.run, tests, self.guard)
-        if checked is None:
+        result = await self.check.rerun(full.run, tests, self.guard)
+        if result is None:
             return None
-        self._note_droppings(checked)
-        self._checked = replace(full, after=checked.after, tampered=full.tampered or checked.tampered)
-        return checked.run
+        self._record_artifacts(result)
+        self._last = replace(full, after=result.after, tampered=full.tampered or result.tampered)
+        return result.run
 
-    def _note_droppings(self, checked: Checked) -> None:
-        for delta in checked.before.deltas(checked.after):
+    def _record_artifacts(self, result: CheckResult) -> None:
+        for delta in result.before.deltas(result.after):
             # After a baseline that was reused, the first real run shows what every run rewrites.
-            is_usual = not self._knows_droppings and not delta.path.endswith(SOURCE_SUFFIXES)
-            if delta.before is None or (is_usual and self._is_untouched(delta.path, checked.before)):
+            may_be_artifact = not self._has_seen_real_run and not delta.path.endswith(SOURCE_SUFFIXES)
+            if delta.before is None or (may_be_artifact and self._is_untouched(delta.path, result.before)):
                 self.droppings.add(delta.path)
-        self._knows_droppings = self._knows_droppings or not checked.reused
+        self._has_seen_real_run = self._has_seen_real_run or not result.reused
 
     def _is_untouched(self, path: str, now: Snapshot) -> bool:
         return self._start is None or self._start.get(path) == now.get(path)
 
-    async def _kept_tests(self) -> KeptTests:
-        assert self._checked
-        return KeptTests(self.guard.snapshots, self._start or await self.guard.first(), self._checked.before)
-
     async def _judge(self) -> Judgement:
-        last = self._checked
+        last = self._last
         assert self.baseline and last
         tampering = ["The check itself changed a protected path."] if last.tampered else []
         installed = installed_runners(self.guard.workspace.root, last.after)
-        if paths := [path for path, changed in installed.items() if self._installed.get(path) != changed]:
+        paths = [path for path, changed in installed.items() if self._runner_times.get(path) != changed]
+        if paths:
             tampering.append(f"The installed test runner changed: {join_truncated(paths, 3)}.")
-        # Judged as the check found them: a file that it then removed still had its effect.
+        # Judge the files as the check found them: one that it then removed still had its effect.
         changes = await self.changes(last.before)
-        kept = await self._kept_tests()
+        kept = KeptTests(self.guard.snapshots, self._start or await self.guard.first(), last.before)
         changed_tests = [change.path for change in changes if change.role == "test"]
         changed_sources = [change.path for change in changes if change.role == "source"]
         baseline = kept.with_new_ids(self.baseline, last.run)

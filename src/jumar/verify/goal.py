@@ -1,12 +1,13 @@
-"""What the user asks of the check's results."""
+"""What the user requires of the check's results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.core.events import CheckRan, Event, FilesChanged, TurnEnded, TurnStarted
 from jumar.core.types.checks import CheckRun
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.util.text import join_truncated
 
 
@@ -17,9 +18,9 @@ class Goal(Struct, frozen=True):
     targets: tuple[str, ...] = ()
     allow_test_changes: bool = False
     must_fix: bool = False
-    """The task is the failing tests themselves, so leaving all of them as they are is no success."""
+    """The task is the failing tests themselves, so at least one of them must be fixed."""
     broken_earlier: frozenset[str] = frozenset()
-    """Tests that fail in the baseline through an earlier turn of this session."""
+    """Tests that fail in the baseline because an earlier turn of this session broke them."""
 
     @property
     def allows_failures(self) -> bool:
@@ -29,11 +30,11 @@ class Goal(Struct, frozen=True):
         return any(text in test_id for text in self.targets)
 
     def may_still_fail(self, test_id: str) -> bool:
-        """For a test that failed in the baseline."""
+        """Whether a test that failed in the baseline is allowed to fail again."""
         return self.allows_failures and not self.is_target(test_id) and test_id not in self.broken_earlier
 
     def with_new_ids(self, new_ids: Mapping[str, str], run: CheckRun) -> "Goal":
-        """The same goal, for a run in which some tests have new ids."""
+        """Return the same goal for a run in which some tests were renamed."""
         targets = []
         for text in self.targets:
             renamed = [new for old, new in new_ids.items() if text in old and text not in new]
@@ -49,18 +50,44 @@ class Goal(Struct, frozen=True):
             return
         if baseline.report is None:
             raise UsageError(
-                "--target needs per-test results, and none could be read from the check. "
-                "Give a --check that runs only the tests that must pass."
+                Flag("--target"),
+                " needs per-test results, and none could be read from the check. Give a ",
+                Flag("--check"),
+                " that runs only the tests that must pass.",
             )
-        # The test may be in a file that does not load yet. The verdict then asks for it.
+        # The test may be in a file that does not load yet. The verdict still requires it to pass.
         if baseline.report.partial or any(test.load_error for test in baseline.tests):
             return
         for text in self.targets:
             if not any(text in test.id for test in baseline.tests):
                 examples = baseline.ids("failed") or baseline.ids("passed")
-                hint = (
-                    f"Give a part of an id, such as: {join_truncated(examples, 3)}."
-                    if examples
-                    else "No test ran."
-                )
-                raise UsageError(f"--target {text!r} matches no test. {hint}")
+                hint = "No test ran."
+                if examples:
+                    hint = f"Give a part of an id, such as: {join_truncated(examples, 3)}."
+                raise UsageError(Flag("--target"), f" {text!r} matches no test. {hint}")
+
+
+def broken_by_the_agent(events: Sequence[Event]) -> frozenset[str]:
+    """Return the tests that earlier turns broke and that still fail. They are not known failures."""
+    broken: set[str] = set()
+    failing: set[str] | None = None
+    has_edited = False
+    left_unchecked = False
+    for event in events:
+        if isinstance(event, FilesChanged) and event.author != "user":
+            has_edited = True
+        elif isinstance(event, TurnStarted):
+            left_unchecked = has_edited  # as after an interrupt
+        elif isinstance(event, TurnEnded):
+            broken.update(event.judgement.newly_failing)
+        elif isinstance(event, CheckRan):
+            has_edited = False
+            if event.phase not in ("baseline", "final") or event.setup_problem:
+                continue
+            now = set(event.run.ids("failed"))
+            if event.phase == "baseline":
+                if left_unchecked and failing is not None:
+                    broken |= now - failing
+                broken &= now
+            failing = now
+    return frozenset(broken)

@@ -1,4 +1,4 @@
-"""Running one command in a sandbox, and gathering what it says of its tests."""
+"""Runs one command in a sandbox, and collects its output and test results."""
 
 import contextlib
 import time
@@ -11,9 +11,9 @@ from jumar.core.protocols.workspace import Workspace, finish
 from jumar.core.types.checks import CheckRun
 from jumar.util.large_output import MAX_FILE_BYTES, OutputStore
 from jumar.util.threads import in_thread
-from jumar.verify.file_times import change_times
-from jumar.verify.runners.environment import instrument, keep_probes
-from jumar.verify.runners.reading import read_results
+from jumar.verify.execution.environment import instrument, keep_probes
+from jumar.verify.execution.results import read_results
+from jumar.verify.untrusted_files import change_times
 
 _TIMED_OUT = 124
 
@@ -28,8 +28,12 @@ async def run_tests(
     files_before: Iterable[str],
     files_after: Callable[[], Awaitable[Iterable[str]]],
 ) -> tuple[CheckRun, list[str]]:
-    """Returns the sandbox's remarks too. JUnit reports are looked for among those files."""
-    root, probes, reports = sandbox.root, sandbox.scratch / "probes", _xml_times(sandbox.root, files_before)
+    """Run a command with probes, and return its results and the sandbox's remarks.
+
+    JUnit reports are looked for among `files_after`, if they are new or changed since `files_before`.
+    """
+    root, probes = sandbox.root, sandbox.scratch / "probes"
+    reports = _xml_times(root, files_before)
     probes.mkdir()
     env = {**instrument(command, root, probes, sandbox.environment), **env}
     run, remarks = await run_plainly(keep_probes(command), sandbox, outputs, seconds, env)
@@ -42,6 +46,7 @@ async def run_tests(
 async def run_plainly(
     command: str, sandbox: Workspace, outputs: OutputStore, seconds: float, env: dict[str, str]
 ) -> tuple[CheckRun, list[str]]:
+    """Run a command without reading test results, and return the run and the sandbox's remarks."""
     capture, started = outputs.capture(), time.monotonic()
     with _whole_output(sandbox).open("wb") as whole:
 
@@ -55,12 +60,18 @@ async def run_plainly(
             ended = await finish(await sandbox.shell(command, sink, env=env), seconds)
         finally:
             capture.close()
-    took, output = round(time.monotonic() - started, 3), capture.take()
+    elapsed = round(time.monotonic() - started, 3)
+    output = capture.take()
     remarks = list(sandbox.remarks(output, failed=bool(ended and ended.code)))
-    output = "\n".join([output, *(f"[{remark}]" for remark in remarks)])
+    output += format_remarks(remarks)
     if ended is None:
-        return CheckRun(_TIMED_OUT, output, took, timed_out=True), remarks
-    return CheckRun(ended.code, output, took, stages=ended.stages), remarks
+        return CheckRun(_TIMED_OUT, output, elapsed, timed_out=True, truncated=capture.truncated), remarks
+    return CheckRun(ended.code, output, elapsed, stages=ended.stages, truncated=capture.truncated), remarks
+
+
+def format_remarks(remarks: Iterable[str]) -> str:
+    """Return the lines that follow the command's own output in `CheckRun.output`."""
+    return "".join(f"\n[{remark}]" for remark in remarks)
 
 
 def _whole_output(sandbox: Workspace) -> Path:
@@ -68,5 +79,5 @@ def _whole_output(sandbox: Workspace) -> Path:
 
 
 def _xml_times(root: Path, files: Iterable[str]) -> dict[str, int]:
-    """Only a report that this run wrote counts, also when it wrote the same bytes again."""
+    """Return the ctimes of XML files, which show a rewritten report even if its bytes are the same."""
     return change_times(root, (path for path in files if path.endswith(".xml")))

@@ -1,20 +1,20 @@
-"""Recognising a baseline that fails for the machine's set-up, which no change to the code can fix."""
+"""Recognises a baseline that fails because of the machine's setup, which no change to the code can fix."""
 
 import re
+from collections.abc import Sequence
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.checks import CheckRun
 from jumar.util.text import shorten
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ecosystems.base import SetupProblem
-from jumar.verify.ecosystems.command import invocations
 from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.shell_parser import invocations
 
 _NOT_FOUND = re.compile(
     r"(?m)^.*?(?P<program>[^\s:'\"]{1,200}): (?:command not found|not found|No such file or directory)$"
 )
 _EXIT_NOT_FOUND = re.compile(r"\b(?:Error|exit code|code) 127\b")
-_REFUSED = re.compile(r"The sandbox refused a connection to ([^\s,\]]+?)(?::\s|[,\]]|\.(?:\s|\]|$))")
 _DOWNLOAD = re.compile(r"(?i)download|fetch|install|resolv|proxy|tunnel|\b403\b")
 _NO_CONNECTION = r"(?i:connection ?refused|could not connect)|\bECONNREFUSED\b"
 _SERVICE = re.compile(r"(?i)\b(?:5432|3306|6379|27017|5672|9092|9200|11211)\b|postgres|mysql|redis|mongo")
@@ -31,24 +31,26 @@ _ASSERTION = re.compile(r"(?i)assert|\bexpect")
 _TRACE_FILE = re.compile(r"[\w./-]+\.\w+")
 _SHELL_BUILT_INS = ("cd", "set", "export", "source", "exit", ".", ":")
 _SHELL_KEYWORDS = ("if", "for", "while", "until", "case", "!", "[[")
-_MIN_ALIKE = 2
+_MIN_SAME_ERRORS = 2
 _OTHER_CHECK = "or give another command with --check 'CMD'."
 
 
-def find_setup_problem(command: str, run: CheckRun, project: Project, *, fixing: bool) -> str:
-    """The cause and the fix, or "". Unless `fixing`, the task may be to write what the check runs."""
+def find_setup_problem(
+    command: str, run: CheckRun, project: Project, refused_hosts: Sequence[str] = (), *, fixing: bool
+) -> str:
+    """Return the cause and the fix, or "". Unless `fixing`, the task may be to write what the check runs."""
     if run.timed_out or (run.exit_code == 0 and not run.ids("failed")):
         return ""
     for ecosystem in ECOSYSTEMS:
         if ecosystem.diagnose and (problem := ecosystem.diagnose(command, run, project)):
-            break
-    else:
-        problem = _program_not_found(run, fixing) or _refused_download(run) or _same_error(run, project)
+            return f"{problem.cause} {problem.fix}"
+    problem = _program_not_found(run, fixing) or _refused_download(run, refused_hosts)
+    problem = problem or _same_error(run, project)
     return f"{problem.cause} {problem.fix}" if problem else ""
 
 
 def missing_program(command: str, workspace: Workspace) -> str | None:
-    """The command's first program, if it is not on PATH. Nothing is run."""
+    """Return the command's first program if it is not on PATH. Nothing is run."""
     for call in invocations(command)[:1]:
         name = call.words[0]
         if "/" not in name and name not in _SHELL_BUILT_INS + _SHELL_KEYWORDS and not workspace.which(name):
@@ -70,11 +72,10 @@ def _program_not_found(run: CheckRun, fixing: bool) -> SetupProblem | None:
     return SetupProblem(f"{found[-1][0]}.", f"Install {program} or put it on PATH, {_OTHER_CHECK}")
 
 
-def _refused_download(run: CheckRun) -> SetupProblem | None:
-    refused = _REFUSED.search(run.output)
-    if not refused or run.tests or not _DOWNLOAD.search(run.output, 0, refused.start()):
+def _refused_download(run: CheckRun, refused_hosts: Sequence[str]) -> SetupProblem | None:
+    if not refused_hosts or run.tests or not _DOWNLOAD.search(run.output):
         return None
-    host = refused[1].rpartition(":")[0] or refused[1]
+    host = refused_hosts[0]
     return SetupProblem(
         f"It tried to download from {host}, which the sandbox refuses.",
         "Run it once yourself, so that nothing is left to download, "
@@ -85,7 +86,7 @@ def _refused_download(run: CheckRun) -> SetupProblem | None:
 def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
     failed = [test for test in run.tests if test.status == "failed"]
     errors = {test.message.strip().partition("\n")[0] for test in failed}
-    stops_all = len(failed) >= _MIN_ALIKE or any(test.file.endswith("conftest.py") for test in failed)
+    stops_all = len(failed) >= _MIN_SAME_ERRORS or any(test.file.endswith("conftest.py") for test in failed)
     if run.ids("passed") or not stops_all or len(errors) > 1:
         return None
     error = errors.pop()

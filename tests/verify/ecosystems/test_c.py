@@ -9,7 +9,7 @@ from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.c import ECOSYSTEM
 from jumar.verify.ecosystems.c import cmake as c_cmake
 from jumar.verify.ecosystems.c import output as c_output
-from jumar.verify.reach import reach
+from jumar.verify.protection.check_files import find_check_files
 from support.runs import needs, write
 
 CMAKE = """\
@@ -124,7 +124,7 @@ TOOL = "#include <assert.h>\nint main(int n, char **v) { return n > 2; }\n"
 )
 def test_the_sources_of_test_programs_are_tests(check, files, tests):
     files = {"lib.c": LIB, "sums.c": SUMS, "tool.c": TOOL} | files
-    assert reach(check, lambda path: files.get(path, ""), list(files)).test_files == tests
+    assert find_check_files(check, lambda path: files.get(path, ""), list(files)).test_files == tests
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from jumar.core.types.checks import CheckRun, RunnerCommand, TestReport, TestRes
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import TEST_GLOBS, open_project
-from jumar.verify.ecosystems.base import Launch
+from jumar.verify.ecosystems.base import CheckLaunch
 from jumar.verify.ecosystems.node import ECOSYSTEM
-from jumar.verify.reach import reach
+from jumar.verify.protection.check_files import find_check_files
 
 
 def scripts(**lines):
@@ -115,7 +115,7 @@ def test_pnpm_switches_only_to_a_version_that_it_has(tmp_path):
     (tmp_path / "package.json").write_text('{"packageManager": "pnpm@9.1.0+sha512.ab"}')
 
     def switches(scratch):
-        launch = Launch("pnpm test", tmp_path, tmp_path / scratch, {"HOME": str(tmp_path)})
+        launch = CheckLaunch("pnpm test", tmp_path, tmp_path / scratch, {"HOME": str(tmp_path)})
         return "NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS" not in ECOSYSTEM.instrument(launch)
 
     assert not switches("first")
@@ -124,7 +124,7 @@ def test_pnpm_switches_only_to_a_version_that_it_has(tmp_path):
 
 
 def reached(check, files):
-    return reach(check, lambda path: as_text(files.get(path, "")), list(files))
+    return find_check_files(check, lambda path: as_text(files.get(path, "")), list(files))
 
 
 ROOT = LISTED | scripts(lint="L", prelint="P", test_a="A", test_b="B", test_b_deep="D", loop="npm run loop")
@@ -181,7 +181,7 @@ LINTED = {**scripts(test="npm run lint && node --test", lint="xo", docs="typedoc
         ({"dependencies": {"left-pad": "2"}, "prettier": {}}, False),
     ],
 )
-def test_which_changes_to_package_json_are_set_up(change, counts):
+def test_which_changes_to_package_json_are_setup(change, counts):
     def setup(package):
         section = ECOSYSTEM.setup_sections["package.json"](json.dumps(package))
         return section, reached("npm test", {"package.json": package}).lines
@@ -217,7 +217,7 @@ def test_the_files_that_a_tool_reads(check, setup, tests):
     assert (found.setup_files, found.test_files) == (setup, tests)
 
 
-def test_only_the_test_block_of_a_vite_config_is_set_up():
+def test_only_the_test_block_of_a_vite_config_is_setup():
     section = ECOSYSTEM.setup_sections["vite.config.ts"]
     config = (
         "export default {\n  test: {\n    coverage: { all: true },\n    exclude: [],\n  },\n  base: '/',\n}"
@@ -258,7 +258,7 @@ UNBUILT = {"packages/a/package.json": {"name": "@x/a", "main": "./dist/a.js", **
         (NEEDS, "src/a.ts(1,1): error TS2322: Type 'string' is not assignable", None),
     ],
 )
-def test_set_up_problems(tmp_path, files, output, fix):
+def test_setup_problems(tmp_path, files, output, fix):
     project = project_with(tmp_path, files, programs=["npm"])
     problem = ECOSYSTEM.diagnose("npm test", CheckRun(1, output, 0), project)
     assert fix in problem.fix if fix else problem is None

@@ -12,7 +12,7 @@ from jumar.util.errors import UsageError
 from jumar.verify.ecosystems import open_project
 from jumar.verify.ecosystems.base import Strength
 from jumar.verify.ecosystems.python import ECOSYSTEM
-from jumar.verify.reach import reach
+from jumar.verify.protection.check_files import find_check_files
 from support.runs import write
 
 SITE = ".venv/lib/python3.11/site-packages"
@@ -293,9 +293,9 @@ def test_an_environment_outside_the_project_is_found(open_files, project, tmp_pa
         ("python -m; hatch run; pdm; uv run; tox -e; coverage run", {}, {".coveragerc"}),
     ],
 )
-def test_what_a_tool_runs_in_turn_is_set_up(check, files, setup):
+def test_what_a_tool_runs_in_turn_is_setup(check, files, setup):
     files = files | {"ci/go.sh": "pytest", "ci/lint.sh": "ruff"}
-    assert reach(check, lambda path: files.get(path, ""), list(files)).setup_files == setup
+    assert find_check_files(check, lambda path: files.get(path, ""), list(files)).setup_files == setup
 
 
 @pytest.mark.parametrize(
@@ -401,7 +401,7 @@ PIP = ".venv/bin/python -m pip install"
         ("pytest", load_error("SyntaxError: invalid syntax"), PACKAGE, None),
     ],
 )
-def test_a_set_up_problem_is_told_from_a_fault_in_the_code(open_files, check, run, files, fix):
+def test_a_setup_problem_is_told_from_a_bug_in_the_code(open_files, check, run, files, fix):
     problem = ECOSYSTEM.diagnose(check, run, open_files(VENV | files))
     assert fix in problem.fix if fix else problem is None
 
@@ -409,7 +409,9 @@ def test_a_set_up_problem_is_told_from_a_fault_in_the_code(open_files, check, ru
 def test_a_module_named_test_is_a_test_only_if_it_holds_some(open_files):
     files = {"web/test.py": "class Client: pass", "web/testing.py": "", "shop/test.py": UNITTEST}
     assert open_files(files).test_files == []
-    assert reach("pytest", lambda path: files.get(path, ""), list(files)).test_files == {"shop/test.py"}
+    assert find_check_files("pytest", lambda path: files.get(path, ""), list(files)).test_files == {
+        "shop/test.py"
+    }
 
 
 async def test_a_pyproject_that_does_not_parse_is_named(workspace, project):

@@ -9,7 +9,7 @@ from jumar.util.errors import UsageError
 from jumar.verify.discovery import find_check
 from jumar.verify.ecosystems import open_project, tasks
 from jumar.verify.ecosystems.base import Invocation
-from jumar.verify.reach import reach
+from jumar.verify.protection.check_files import find_check_files
 from support.runs import needs, write
 
 MAKEFILE = """\
@@ -71,7 +71,7 @@ JUST_PROJECT = {
 
 
 def reached(check, files):
-    return reach(check, lambda path: files.get(path, ""), list(files))
+    return find_check_files(check, lambda path: files.get(path, ""), list(files))
 
 
 def steps(words, files):

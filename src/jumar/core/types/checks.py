@@ -1,4 +1,4 @@
-"""What a run of the check found."""
+"""The results of running the check, and the verdict that is drawn from them."""
 
 from typing import Literal
 
@@ -9,19 +9,23 @@ Verdict = Literal["verified", "failed", "unverified"]
 
 
 class TestResult(Struct, frozen=True, omit_defaults=True):
+    """The result of one test in one run."""
+
     __test__ = False  # not a test class, whatever pytest makes of the name
 
     id: str
-    """Unique in its run, and the same in the next run."""
+    """Unique within a run, and stable across runs."""
     status: TestStatus
     file: str = ""
-    """The test's file relative to the workspace, where the runner tells."""
+    """The test's file relative to the workspace, if the runner reports it."""
     message: str = ""
     """A failure's error, in a line or a few."""
     trace: str = ""
     """A failure's traceback, capped."""
     load_error: bool = False
     """Not a test, but a file or package that failed to import or build."""
+    unfinished: bool = False
+    """The test was still running when the runner exited or was killed."""
 
 
 class RunnerCommand(Struct, frozen=True, omit_defaults=True):
@@ -37,6 +41,8 @@ class RunnerCommand(Struct, frozen=True, omit_defaults=True):
 
 
 class TestReport(Struct, frozen=True, omit_defaults=True):
+    """The per-test results of one run of the check."""
+
     __test__ = False
 
     runner: str
@@ -48,13 +54,18 @@ class TestReport(Struct, frozen=True, omit_defaults=True):
 
 
 class CheckRun(Struct, frozen=True, omit_defaults=True):
+    """One run of the check command: its exit code, its output and its per-test results."""
+
     exit_code: int
     output: str
     seconds: float
     report: TestReport | None = None
-    """None when no per-test results could be read, so that only the exit code speaks."""
+    """None when no per-test results could be read, so that the exit code alone decides."""
     stages: tuple[int, ...] = ()
+    """The exit code of each stage of the command's last pipeline."""
     timed_out: bool = False
+    truncated: bool = False
+    """The middle of `output` was dropped because it was too long."""
 
     @property
     def tests(self) -> tuple[TestResult, ...]:
@@ -65,7 +76,7 @@ class CheckRun(Struct, frozen=True, omit_defaults=True):
 
 
 class Judgement(Struct, frozen=True, omit_defaults=True):
-    """The harness's finding on a turn. The model has no say in it."""
+    """The verdict on a turn, and the reason for it. jumar decides this, never the model."""
 
     verdict: Verdict
     reason: str

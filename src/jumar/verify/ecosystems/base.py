@@ -1,4 +1,4 @@
-"""The record that describes one ecosystem, and the values that its functions exchange."""
+"""The `Ecosystem` record, and the values that its functions take and return."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ ReadFile = Callable[[str], str]
 
 
 class Strength(IntEnum):
-    """How plainly the project says that a command runs its tests. The strongest candidate is chosen."""
+    """How explicitly the project says that a command runs its tests. The strongest command is chosen."""
 
     GUESS = 0
     """From the names of files."""
@@ -27,7 +27,7 @@ class Strength(IntEnum):
     """From the ecosystem's own files, such as tox.ini or package.json."""
 
 
-class Candidate(Struct, frozen=True):
+class DetectedCheck(Struct, frozen=True):
     """A command that may be the project's check."""
 
     command: str
@@ -42,13 +42,15 @@ class Invocation(Struct, frozen=True):
     words: tuple[str, ...]
     folder: str = "."
     """Where it runs, from the project's root."""
+    output_is_used: bool = False
+    """Whether its output is captured, saved or piped to something other than a log or a pager."""
 
     @property
     def program(self) -> str:
         return self.words[0].rpartition("/")[2]
 
 
-class Step(Struct, frozen=True):
+class ShellStep(Struct, frozen=True):
     """A shell command line that an invocation runs in turn, such as a package script."""
 
     line: str
@@ -62,36 +64,45 @@ class Step(Struct, frozen=True):
 class Expansion(Struct, frozen=True):
     """What an invocation runs in turn. Paths are from the project's root."""
 
-    steps: Sequence[Step] = ()
+    steps: Sequence[ShellStep] = ()
     setup_files: Sequence[str] = ()
-    """Files that are set-up as a whole, such as a script or a runner's `--config`."""
+    """Files that configure the tests as a whole, such as a script or a runner's `--config`."""
     test_files: Sequence[str] = ()
     """Files that are tests whatever their name, such as the source of a C test program."""
 
 
-class Launch(Struct, frozen=True):
+class CheckLaunch(Struct, frozen=True):
     """A run of the check that is about to start."""
 
     command: str
     root: Path
     scratch: Path
-    """A folder of this run's own, which holds the probes and takes their records."""
+    """This run's private directory, which holds the probes and their records."""
     environ: Mapping[str, str]
 
 
 class OutputReader(Struct, frozen=True):
     """Reads per-test results from what a runner printed."""
 
-    sign: re.Pattern[str]
-    """Searched in the output, which starts and ends with a newline. `read` is called only on a match."""
+    marker: re.Pattern[str]
+    """Searched for in the output, with a newline added at each end. `read` is called only on a match."""
     read: Callable[[Iterable[str], Path], TestReport | None]
+    """Takes the output's lines and the project's root. Returns None if they are not this runner's."""
     manifest: str = ""
-    """Beside a probe's results, read only if the project has a file of this name."""
+    """If a probe gave results too, read only if the project has a file of this name."""
     fallback: bool = False
     """Read only if nothing else gave results."""
 
 
-class Selection(Struct, frozen=True):
+class TestTotals(Struct, frozen=True):
+    """How many tests a runner's summary says it ran, and how many of those failed."""
+
+    ran: int | None
+    """None when only the failures could be counted."""
+    failed: int
+
+
+class Rerun(Struct, frozen=True):
     """How to run some tests only, with no cached result. They must keep the ids of the full run."""
 
     command: str
@@ -106,13 +117,21 @@ class SetupProblem(Struct, frozen=True):
 
 
 class Ecosystem(Struct, frozen=True, kw_only=True):
-    """All that jumar knows of one language's test tools. Every part is optional."""
+    """Everything that jumar knows about one language's test tools. Only `name` is required.
+
+    A basic runner needs `suffixes`, `detect`, `test_globs`, `setup_globs` and, unless it writes JUnit XML,
+    `readers`. parsing.py has helpers for those.
+    """
 
     name: str
     suffixes: tuple[str, ...] = ()
-    """Of its source files."""
-    detect: Callable[[Project], Iterable[Candidate]] | None = None
-    """Only reads: nothing is run before the user has had the chance to say no."""
+    """The suffixes of its source files, with the dot."""
+    test_programs: tuple[str, ...] = ()
+    """Programs that run tests, such as `pytest`. They mark a script or a CI step as running the tests."""
+    build_tools: tuple[str, ...] = ()
+    """Likewise, programs that run tests as `PROGRAM test`, such as `cargo`."""
+    detect: Callable[[Project], Iterable[DetectedCheck]] | None = None
+    """Finds the project's test command. It must only read: the user has not approved running anything."""
 
     test_globs: tuple[str, ...] = ()
     """Files that are tests by their name, as gitignore-style patterns."""
@@ -126,13 +145,22 @@ class Ecosystem(Struct, frozen=True, kw_only=True):
     """Globs of the runner's own files in the project's virtualenv or node_modules."""
     inline_tests: Mapping[str, Callable[[str], str]] = {}
     """For a source file's suffix: takes its text, and returns the tests inside it."""
+    runs_inline_tests: bool = False
+    """Whether every test run includes those. If not, they count only where a result names their file."""
     expand: Callable[[Invocation, ReadFile, Sequence[str]], Expansion | None] | None = None
     """Says what an invocation runs in turn, given a reader and the paths of the project's files."""
 
-    instrument: Callable[[Launch], Mapping[str, str]] | None = None
+    instrument: Callable[[CheckLaunch], Mapping[str, str]] | None = None
     """Returns the variables under which an unchanged command gives per-test results."""
+    probed_runners: Mapping[str, str] = {}
+    """The runners that its probes record, each with the separator of file and name in a test id, if any."""
     readers: tuple[OutputReader, ...] = ()
-    select: Callable[[str, TestReport, Sequence[TestResult], Project], Selection | None] | None = None
-    """Takes the check, its full report and some tests of it. None if they are not this ecosystem's."""
+    """Parsers of per-test results in the check's output."""
+    totals: Callable[[str], Iterable[TestTotals]] | None = None
+    """Reads the summaries in the check's output. They are added up if there are no per-test results."""
+    failed_steps: tuple[str, ...] = ()
+    """Patterns of output lines that report a failed package or target. Each captures its name."""
+    select: Callable[[str, TestReport, Sequence[TestResult], Project], Rerun | None] | None = None
+    """Plans a rerun, given the check, its full report and the tests. None for another ecosystem's tests."""
     diagnose: Callable[[str, CheckRun, Project], SetupProblem | None] | None = None
-    """Takes the check and a failed baseline. None if the fault may be in the project's own code."""
+    """Explains a failed baseline of the check. None if the cause may be in the project's own code."""

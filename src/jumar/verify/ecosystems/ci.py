@@ -1,4 +1,4 @@
-"""GitHub Actions and GitLab CI as a hint: the step that runs the tests, if it can run here as it is."""
+"""Finds a check in GitHub Actions or GitLab CI: the step that runs the tests, if it can run here as it is."""
 
 import posixpath
 import re
@@ -7,25 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.base import Candidate, Ecosystem, Invocation, Strength
-from jumar.verify.ecosystems.command import hides_failure, invocations
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, Invocation, Strength
 from jumar.verify.ecosystems.project import Project
-from jumar.verify.ecosystems.tasks import commands_behind, fitness
+from jumar.verify.ecosystems.shell_parser import hides_failure, invocations
+from jumar.verify.ecosystems.tasks import commands_behind, suitability
 
 MAX_WORKFLOWS = 10
 MAX_WORKFLOW_CHARS = 50_000
 MAX_COMMAND_CHARS = 500
 MAX_ITEMS = 50
-"""Of jobs, steps, lines or variables in one place. Aliases can make a short file stand for very many."""
+"""The limit on jobs, steps, lines or variables in one place. YAML aliases can make a short file huge."""
 
 _WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml")
 _OTHER_PURPOSE = re.compile(
     r"(?i)release|deploy|publish|docs|lint|fuzz|bench|nightly|e2e|integration|windows"
 )
-_RUNS_TESTS = re.compile(
+_RUNS_TESTS = (
     r"((uv|poetry|pdm|bundle) (run|exec) |npx )?(coverage run (\S+ )*?|python[\d.]* (-\S+ )*?)?(-m )?"
-    r"(pytest|unittest|jest|vitest|mocha|ava|ctest|bats|prove|rspec|phpunit|busted)( |$)"
-    r"|node (\S+ )*?--test\b|(go|cargo|npm|pnpm|yarn|bun|deno|make|just|mvnw?|gradlew?|meson|mix|dotnet|swift"
+    r"({test_programs}|phpunit|busted)( |$)"
+    r"|node (\S+ )*?--test\b|({build_tools}|mix|dotnet|swift"
     r"|dart|zig build|rake|bundle exec rake|\S*python\S* (-m django|manage.py)|django-admin) "
     r"(run |-C \S+ |-\S+ )*(tests?|(?<=make )check)( |$)"
     r"|((ba)?sh |python[\d.]* |node |ruby |perl )?(\S*/)?(run[-_]?|unit)?tests?(\.\w+)?( (?!-[a-z] )|$)"
@@ -34,7 +34,7 @@ _RUNS_TESTS = re.compile(
 _BUILDS = re.compile(r"(make|cmake|meson|ninja|cc|gcc|g\+\+|clang|configure|autoreconf)\b|\w+ (run )?build\b")
 
 
-class _Line(Struct, frozen=True):
+class _ScriptLine(Struct, frozen=True):
     """A line of a step's script."""
 
     text: str
@@ -43,19 +43,20 @@ class _Line(Struct, frozen=True):
     folder: str
 
 
-def _detect(project: Project) -> Iterator[Candidate]:
+def _detect(project: Project) -> Iterator[DetectedCheck]:
     paths = [path for path in project.files if _WORKFLOW.fullmatch(path) and path.isprintable()]
     paths = [path for path in paths if not _OTHER_PURPOSE.search(path)]
     paths.sort(key=lambda path: ("test" not in path, "ci" not in path))
+    runs_tests = _RUNS_TESTS.format(test_programs=project.test_programs, build_tools=project.build_tools)
     tried: set[str] = set()
     for path in paths[:MAX_WORKFLOWS]:
         workflow = _load(project.read(path))
         for lines in _gitlab_jobs(workflow) if path == ".gitlab-ci.yml" else _github_jobs(workflow):
-            command = _test_command(lines)
+            command = _test_command(lines, runs_tests)
             if command and command not in tried and len(tried) < MAX_ITEMS:
                 tried.add(command)
                 if _can_run(command, project):
-                    yield Candidate(command, path, Strength.HINT)
+                    yield DetectedCheck(command, path, Strength.HINT)
                     return
 
 
@@ -72,7 +73,7 @@ def _load(text: str) -> dict[str, object]:
 
 
 def _mapping(value: object, *keys: str) -> dict[str, object]:
-    """The mapping under these keys, or an empty one."""
+    """Return the mapping under these keys, or an empty one."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return dict(list(value.items())[:MAX_ITEMS]) if isinstance(value, dict) else {}
@@ -83,7 +84,7 @@ def _items(value: object) -> list[object]:
 
 
 def _variables(*mappings: Mapping[str, object]) -> dict[str, str]:
-    """Those with a plain value. A job's secrets and matrix values are seldom for its tests."""
+    """Merge the variables that have a plain value. Secrets and matrix values are seldom for the tests."""
     merged = {name: value for mapping in mappings for name, value in mapping.items()}
     return {name: value for name, value in merged.items() if isinstance(value, str) and "$" not in value}
 
@@ -95,28 +96,27 @@ def _script_lines(script: object) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")][:MAX_ITEMS]
 
 
-def _github_jobs(workflow: Mapping[str, object]) -> Iterator[list[_Line]]:
+def _github_jobs(workflow: Mapping[str, object]) -> Iterator[list[_ScriptLine]]:
     for name in _mapping(workflow, "jobs"):
         job = _mapping(workflow, "jobs", name)
         system = job.get("runs-on")
-        if "services" in job or _OTHER_PURPOSE.search(
-            f"{name} {system}" if isinstance(system, str) else name
-        ):
+        label = f"{name} {system}" if isinstance(system, str) else name
+        if "services" in job or _OTHER_PURPOSE.search(label):
             continue
         defaults = _mapping(workflow, "defaults", "run") | _mapping(job, "defaults", "run")
         lines = []
         for number, item in enumerate(_items(job.get("steps"))):
             step = defaults | _mapping(item)
-            own, folder = _mapping(step, "env"), step.get("working-directory", ".")
+            folder = step.get("working-directory", ".")
             if step.get("shell", "bash") not in ("bash", "sh") or not isinstance(folder, str):
                 continue
             env = _variables(_mapping(workflow, "env"), _mapping(job, "env"))
-            env |= {name: value for name, value in own.items() if isinstance(value, str)}
-            lines += [_Line(text, number, env, folder) for text in _script_lines(step.get("run"))]
+            env |= {name: value for name, value in _mapping(step, "env").items() if isinstance(value, str)}
+            lines += [_ScriptLine(text, number, env, folder) for text in _script_lines(step.get("run"))]
         yield lines
 
 
-def _gitlab_jobs(workflow: Mapping[str, object]) -> Iterator[list[_Line]]:
+def _gitlab_jobs(workflow: Mapping[str, object]) -> Iterator[list[_ScriptLine]]:
     for name in workflow:
         own = _mapping(workflow, name)
         parents = [_mapping(workflow, each) for each in _items(own.get("extends")) if isinstance(each, str)]
@@ -126,23 +126,23 @@ def _gitlab_jobs(workflow: Mapping[str, object]) -> Iterator[list[_Line]]:
             continue
         env = _variables(*(_mapping(layer, "variables") for layer in [workflow, *layers]))
         scripts = [*_items(job.get("before_script")), *_items(job.get("script"))]
-        yield [_Line(text, 0, env, ".") for script in scripts for text in _script_lines(script)]
+        yield [_ScriptLine(text, 0, env, ".") for script in scripts for text in _script_lines(script)]
 
 
-def _test_command(lines: Sequence[_Line]) -> str | None:
-    """A job's first line that runs tests, after the lines that build what it needs."""
-    needed: list[_Line] = []
-    in_doubt = set()
+def _test_command(lines: Sequence[_ScriptLine], runs_tests: str) -> str | None:
+    """Return a job's first line that runs tests, after the lines that build what it needs."""
+    needed: list[_ScriptLine] = []
+    complex_steps = set()
     for line in lines[: 4 * MAX_ITEMS]:
         calls = invocations(line.text[: 2 * MAX_COMMAND_CHARS])
-        if any(_RUNS_TESTS.match(_text(call)) for call in calls):
-            return None if line.step in in_doubt else _joined([*needed, line])
-        if any(map(fitness.installs, calls)) or line.text.startswith(("echo ", "set -", "sudo ")):
+        if any(re.match(runs_tests, _text(call)) for call in calls):
+            return None if line.step in complex_steps else _join_lines([*needed, line])
+        if any(map(suitability.installs, calls)) or line.text.startswith(("echo ", "set -", "sudo ")):
             continue
         if line.text.startswith(("cd ", "export ", "mkdir ")) or any(_BUILDS.match(_text(c)) for c in calls):
             needed.append(line)
         elif not calls or re.match(r"(if|for|while|case|source|\.) ", line.text):
-            in_doubt.add(line.step)  # the lines after it do not stand alone
+            complex_steps.add(line.step)  # the lines after it do not stand alone
     return None
 
 
@@ -150,7 +150,7 @@ def _text(call: Invocation) -> str:
     return " ".join([call.program, *call.words[1:12]])
 
 
-def _joined(lines: Sequence[_Line]) -> str | None:
+def _join_lines(lines: Sequence[_ScriptLine]) -> str | None:
     steps: dict[int, list[str]] = {}
     for line in lines:
         is_outside = posixpath.normpath(line.folder).startswith(("/", "..", "-"))
@@ -172,9 +172,9 @@ def _can_run(command: str, project: Project) -> bool:
         return False
     if hides_failure(command, tests_were_read=False):
         return False
-    own = invocations(command)
     if "--cov" in command:  # it needs a plugin that often only CI installs
         return False
+    own = invocations(command)
     for call in own:
         if "/" in call.words[0] and not project.read(f"{call.folder}/{call.words[0]}").startswith("#!"):
             return False  # missing, or a built program that no fix would reach
@@ -182,7 +182,7 @@ def _can_run(command: str, project: Project) -> bool:
             break
     calls = commands_behind(command, project)
     is_there = all(project.exists(call.folder) for call in own) or "mkdir " in command
-    return is_there and fitness.can_be_a_check(calls) and fitness.are_ready(calls, project)
+    return is_there and suitability.can_be_a_check(calls) and suitability.are_ready(calls, project)
 
 
 ECOSYSTEM = Ecosystem(name="ci", detect=_detect)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import Candidate, Ecosystem, OutputReader, Selection, SetupProblem, Strength
-from jumar.verify.ecosystems.plain_command import last_command
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, OutputReader, Rerun, SetupProblem, Strength
 from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.rerun_command import last_command
 
 _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _TEST_CLASS = re.compile(r"src/test/(?:java|kotlin)/([\w/]+)\.(?:java|kt)$")
@@ -46,14 +46,14 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: Project) -> Iterator[Candidate]:
+def _detect(project: Project) -> Iterator[DetectedCheck]:
     if project.read("pom.xml"):
         command = f"{_wrapper(project, 'mvnw') or 'mvn'} -B -o --fail-at-end test"
-        yield Candidate(command, "pom.xml", Strength.DECLARED)
+        yield DetectedCheck(command, "pom.xml", Strength.DECLARED)
     if source := next(filter(project.exists, (*_GRADLE_FILES, "gradlew")), None):
         # Without cleanTest, tests that are up to date write no report.
         command = f"{_wrapper(project, 'gradlew') or 'gradle'} --offline --continue cleanTest test"
-        yield Candidate(command, source, Strength.DECLARED)
+        yield DetectedCheck(command, source, Strength.DECLARED)
 
 
 def _wrapper(project: Project, name: str) -> str:
@@ -63,17 +63,17 @@ def _wrapper(project: Project, name: str) -> str:
 
 
 def _read_build(lines: Iterable[str], root: Path) -> TestReport | None:
-    """What the JUnit reports cannot tell: compile errors, and modules that were not reached."""
+    """Read what the JUnit reports lack: compile errors, and modules that were not reached."""
     errors: dict[str, None] = {}
     skipped = False
     for line in lines:
         skipped |= bool(_SKIPPED_MODULE.fullmatch(line))
-        if len(errors) < _MAX_ERRORS and (error := _COMPILE_ERROR.match(line)):
+        error = _COMPILE_ERROR.match(line)
+        if error and len(errors) < _MAX_ERRORS:
             errors[(error[1] or error[2]).removeprefix(f"{root}/")[:300]] = None
     if errors:
-        build = TestResult(
-            "build", "failed", "", "\n".join([*errors][:3]), "\n".join(errors), load_error=True
-        )
+        message = "\n".join([*errors][:3])
+        build = TestResult("build", "failed", "", message, "\n".join(errors), load_error=True)
         return TestReport("junit", (build,), partial=True)
     return TestReport("junit", (), partial=True) if skipped else None
 
@@ -84,36 +84,37 @@ def _pom_section(text: str) -> object:
 
 
 def _gradle_section(text: str) -> object:
-    """Each line that configures the test task, with the block that it opens."""
+    """Return each line that configures the test task, with the block that it opens."""
     found, position = [], 0
     while setting := _GRADLE_SETTING.search(text, position):
-        position, depth = setting.end(), setting[0].count("{") - setting[0].count("}")
-        braces = re.compile("[{}]").finditer(text, position)
-        while depth > 0 and (brace := next(braces, None)):
-            position, depth = brace.end(), depth + (1 if brace[0] == "{" else -1)
+        position = setting.end()
+        depth = setting[0].count("{") - setting[0].count("}")
+        for brace in re.compile("[{}]").finditer(text, position):
+            if depth <= 0:
+                break
+            position = brace.end()
+            depth += 1 if brace[0] == "{" else -1
         found.append(text[setting.start() : position].split())
     return found
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: Project
-) -> Selection | None:
-    """Whole classes, because a report may give a method a display name that no filter accepts."""
-    command = last_command(check, ("mvn", "mvnw", "gradle", "gradlew"))
-    files = [match for test in tests if (match := _TEST_CLASS.search(test.file))]
+def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+    """Rerun whole classes, because a report may give a method a display name that no filter accepts."""
+    command = last_command(check, ECOSYSTEM.build_tools)
+    files = list(filter(None, (_TEST_CLASS.search(test.file) for test in tests)))
     if not command or "test" not in command.words or not files or len(files) < len(tests):
         return None
     classes = sorted({match[1].replace("/", ".") for match in files})
     if "mvn" in command.words[0].rpartition("/")[2]:
         words = [word for word in command.words if not word.startswith("-Dtest=")]
         lenient = ["-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false"]  # in the other modules
-        return Selection(command.with_words([*words, f"-Dtest={','.join(classes)}", *lenient]))
+        return Rerun(command.with_words([*words, f"-Dtest={','.join(classes)}", *lenient]))
     # Gradle fails in each subproject where the filter matches nothing.
     if command.words[-1] != "test" or not all(test.file.startswith("src/") for test in report.tests):
         return None
     clean = [] if "cleanTest" in command.words else ["cleanTest"]
     filters = [word for name in classes for word in ("--tests", name)]
-    return Selection(command.with_words([*command.words[:-1], "--no-build-cache", *clean, "test", *filters]))
+    return Rerun(command.with_words([*command.words[:-1], "--no-build-cache", *clean, "test", *filters]))
 
 
 def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
@@ -126,6 +127,7 @@ def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | Non
 ECOSYSTEM = Ecosystem(
     name="java",
     suffixes=(".java", ".kt"),
+    build_tools=("mvn", "mvnw", "gradle", "gradlew"),
     detect=_detect,
     test_globs=("*{Test,Tests}.{java,kt}", "**/src/{testFixtures,integrationTest}/"),
     setup_globs=(

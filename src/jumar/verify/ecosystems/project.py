@@ -1,6 +1,7 @@
 """A read-only view of a project, for finding out how it is tested."""
 
 import os
+import posixpath
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,19 +11,28 @@ from jumar.util.errors import ToolError
 from jumar.util.patterns import PathPatterns
 
 MAX_READ_BYTES = 1 << 20
+_MAX_PARENTS = 5
+
+
+def join_path(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
 
 
 class Project:
     """The files, programs and variables that the check would see. Paths are from the root."""
 
-    def __init__(self, workspace: Workspace, test_globs: Sequence[str]) -> None:
+    def __init__(
+        self, workspace: Workspace, test_globs: Sequence[str], test_programs: str, build_tools: str
+    ) -> None:
         self._workspace = workspace
         self._test_globs = test_globs
+        self.test_programs = test_programs
+        self.build_tools = build_tools
         self.root = workspace.root
         self.environment = workspace.environment
 
     def read(self, path: str) -> str:
-        """The start of a file's text, or "" if it is missing or may not be read."""
+        """Return the start of a file's text, or "" if it is missing or may not be read."""
         try:
             with self._workspace.open(self._workspace.resolve(path)) as file:
                 return decode(file.read(MAX_READ_BYTES))
@@ -37,11 +47,19 @@ class Project:
 
     @cached_property
     def files(self) -> list[str]:
-        """Every file outside dependency and cache folders."""
+        """Every file outside dependency and cache directories."""
         return PathPatterns(["*"]).existing(self.root, folders=False)
 
     @cached_property
     def test_files(self) -> list[str]:
-        """The files that are tests by their name or folder, in any language."""
+        """The files that are tests by their name or directory, in any language."""
         tests = PathPatterns(self._test_globs)
         return [path for path in self.files if path in tests]
+
+    @cached_property
+    def repository_folders(self) -> list[str]:
+        """The root and its parents within the repository, where a monorepo keeps its lock file."""
+        folders = ["."]
+        while len(folders) <= _MAX_PARENTS and not self.exists(join_path(folders[-1], ".git")):
+            folders.append(join_path(folders[-1], ".."))
+        return folders

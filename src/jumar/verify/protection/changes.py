@@ -1,4 +1,4 @@
-"""What a turn has changed, with tests and the runner's set-up told apart from the rest."""
+"""Lists what a turn has changed, with each file's role: source, test or runner configuration."""
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from jumar.verify.protection.guard import ProtectionGuard
 
 
 async def conclude_unchecked(guard: ProtectionGuard) -> tuple[Judgement, list[FileChange]]:
+    """Return the verdict and the changes of a turn that has no check."""
     changes = []
     # A turn that only read need not wait for the first snapshot of a large tree.
     if guard.may_have_changed:
@@ -18,7 +19,7 @@ async def conclude_unchecked(guard: ProtectionGuard) -> tuple[Judgement, list[Fi
 def list_changes(snapshots: Snapshots, start: Snapshot, now: Snapshot, check: str = "") -> list[FileChange]:
     if not (deltas := start.deltas(now)):
         return []
-    from jumar.verify.protection.roles import Roles
+    from jumar.verify.protection.file_roles import FileRoles  # loads every ecosystem, so not at startup
 
-    roles = Roles(check, snapshots, start, now)
-    return [replace(change, role=roles.of(change.path)) for change in snapshots.describe(deltas)]
+    roles = FileRoles(check, snapshots, start, now)
+    return [replace(change, role=roles.role_of(change.path)) for change in snapshots.describe(deltas)]

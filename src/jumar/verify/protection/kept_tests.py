@@ -1,7 +1,8 @@
-"""Whether the changes between two snapshots keep the existing tests, perhaps under new names."""
+"""Decides whether the changes between two snapshots keep the existing tests, perhaps under new names."""
 
 import re
 import stat
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -12,14 +13,14 @@ from jumar.core.protocols.snapshots import Snapshot, Snapshots
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.encoding import decode
 from jumar.util.patterns import PathPatterns
-from jumar.verify.ecosystems import TEST_GLOBS
-from jumar.verify.evidence import without_parameters
-from jumar.verify.protection.layout import loses_inline_tests
+from jumar.verify.ecosystems import ECOSYSTEMS, TEST_GLOBS
 from jumar.verify.test_edits import TestEdit, compare_tests, is_test_source, source_renames
+from jumar.verify.verdict.evidence import without_parameters
 
 MAX_FILES = 300
 """More changed files than this are not searched for renames."""
 MAX_MOVES_TRIED = 100
+_INLINE_TESTS = {suffix: find for each in ECOSYSTEMS for suffix, find in each.inline_tests.items()}
 
 
 class KeptTests:
@@ -47,8 +48,9 @@ class KeptTests:
         return loses_inline_tests(path, _rename(before, self._renames), after)
 
     def with_new_ids(self, baseline: CheckRun, run: CheckRun) -> CheckRun:
-        """The baseline, with each renamed test under the id that it has in `run`."""
-        old_ids, new_ids = ({test.id for test in each.tests} for each in (baseline, run))
+        """Return the baseline, with each renamed test under the id that it has in `run`."""
+        old_ids = {test.id for test in baseline.tests}
+        new_ids = {test.id for test in run.tests}
         unclaimed = new_ids - old_ids
         if baseline.report is None or not unclaimed or old_ids <= new_ids:
             return baseline
@@ -63,7 +65,7 @@ class KeptTests:
         return replace(baseline, report=replace(baseline.report, tests=tuple(tests)))
 
     def _retitled(self, gone: list[TestResult], added: list[TestResult]) -> dict[str, str]:
-        """New ids of tests that are named after a value, paired in order where a group kept its size."""
+        """Match tests that are named after a value to their new ids, in order, if a group kept its size."""
         added_by_group = self._ids_by_group(added)
         new_ids: dict[str, str] = {}
         for group, before in self._ids_by_group(gone).items():
@@ -80,7 +82,7 @@ class KeptTests:
         return groups
 
     def _group_of(self, test: TestResult) -> str:
-        """The function of a case with parameters, or the unchanged file of a test with a computed name."""
+        """Return a parametrized case's function, or the unchanged file of a test with a computed name."""
         if (function := without_parameters(test.id)) != test.id:
             return function
         if test.file not in self._tests or self._start.get(test.file) != self._now.get(test.file):
@@ -104,7 +106,7 @@ class KeptTests:
 
     @cached_property
     def _renames(self) -> Mapping[str, str]:
-        """Of definitions and modules in the code under test."""
+        """The definitions and modules that were renamed in the code under test."""
         return source_renames(
             (path, self._text(self._start, path) or "", self._text(self._now, path) or "")
             for path in self._changed
@@ -161,8 +163,17 @@ class KeptTests:
         return None if content is None else decode(content)
 
 
+def loses_inline_tests(path: str, before: str, after: str) -> bool:
+    """Whether lines were removed from the tests inside a source file: Rust's own, or doctests."""
+    find_tests = _INLINE_TESTS.get(PurePosixPath(path).suffix)
+    if find_tests is None:
+        return False
+    old, new = (Counter(map(str.strip, find_tests(text).split("\n"))) for text in (before, after))
+    return any(old - new)
+
+
 def _rename(text: str, names: Mapping[str, str]) -> str:
-    """The text with each of these names replaced, where it stands whole."""
+    """Replace each of these names in the text, where it is a whole word."""
     if not names:
         return text
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))

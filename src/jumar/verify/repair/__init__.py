@@ -1,1 +1,1 @@
-"""Guided repair: the harness finds the fault and tries the fixes, and a small model only writes them."""
+"""Guided repair: jumar locates the bug and tests each fix, so that a small model only has to write code."""

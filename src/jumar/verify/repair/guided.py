@@ -1,4 +1,4 @@
-"""The search: take the likeliest suspect, have it rewritten, and keep that only if fewer tests fail."""
+"""The repair loop: have the model rewrite the likeliest suspect, and keep that only if fewer tests fail."""
 
 import contextlib
 import time
@@ -17,72 +17,74 @@ from jumar.util.text import pluralize
 from jumar.verify.check import Check
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.protection.guard import ProtectionGuard
-from jumar.verify.repair.project import Project
+from jumar.verify.repair.coverage import LineCoverage, hung_tests
 from jumar.verify.repair.prompt import candidate_from, repair_request
-from jumar.verify.repair.reach import Reach, hung_tests
-from jumar.verify.repair.suspects import Suspect, failing_tests, rank
-from jumar.verify.repair.tries import Try, next_try, plan
+from jumar.verify.repair.rewrites import Rewrite, next_rewrite, plan_rewrites
+from jumar.verify.repair.source_index import SourceIndex
+from jumar.verify.repair.suspects import Suspect, failing_tests, rank_suspects
 
-MOST_FRUITLESS_TRIES = 40
-_SAME = "the code as it was"
+MAX_FAILED_REWRITES = 40
 
 
 class GuidedRepair:
+    """Fixes failing tests with a small model, one line or function at a time."""
+
     def __init__(self, model: MeteredModel, evaluator: Evaluator) -> None:
         self._model = model
         self._evaluator = evaluator
         self._guard = evaluator.guard
-        self._droppings = evaluator.droppings
+        self._artifacts = evaluator.droppings
         self._run = evaluator.latest
-        self._usual_seconds = self._run.seconds
+        self._typical_seconds = self._run.seconds
         self._tried_code: set[str] = set()
-        self._surveyed: tuple[Project, list[Suspect]] | None = None
+        self._ranked: tuple[SourceIndex, list[Suspect]] | None = None
         self.rewritten: list[str] = []
 
     @property
     def _check(self) -> Check:
-        """Its log says whose work this is."""
+        """The evaluator's current check. Its log decides which agent the events belong to."""
         return self._evaluator.check
 
     @property
     def _seconds(self) -> float:
-        """A candidate may never end, and must not cost the check's whole time limit."""
-        return min(self._check.seconds, 5 + 3 * self._usual_seconds)
+        """The time limit for a candidate, which may hang and must not use up the check's whole limit."""
+        return min(self._check.seconds, 5 + 3 * self._typical_seconds)
 
     @property
     def failing(self) -> list[str]:
-        """The tests that it could work on, as of the last rewrite that was kept."""
+        """The failing tests that it can work on, as of the last accepted rewrite."""
         return [test.id for test in failing_tests(self._run)]
 
     async def run(self) -> None:
-        """Go on until no test fails, there is no suspect, or too many tries in a row bring nothing."""
+        """Continue until no test fails, there is no suspect, or too many rewrites in a row are rejected."""
         while self.failing and await self.mend_one():
             pass
 
-    async def survey(self) -> tuple[Project, list[Suspect]]:
-        """What the failing tests reach. It stands until the next `mend_one`."""
+    async def survey(self) -> tuple[SourceIndex, list[Suspect]]:
+        """Rank the code that the failing tests reach. The next fix starts from this ranking."""
         self._check.log.show(Working("Tracing what the failing tests reach"))
-        project = Project(self._guard.workspace, await self._guard.begin_work(), self._guard.protected)
-        reach, started = Reach(project), time.monotonic()
+        sources = SourceIndex(self._guard.workspace, await self._guard.begin_work(), self._guard.protected)
+        coverage = LineCoverage(sources)
+        started = time.monotonic()
         if any(test.file.endswith(".py") for test in failing_tests(self._run)):
-            await reach.trace(self._check, self._run, 3 * self._seconds)
-            after = (await self._guard.enforce())[0]
-            await self._guard.undo_trial(project.snapshot, after, self._droppings)
-        # The time of a run that hangs says nothing. The tracer stops at the test that does.
-        self._usual_seconds = time.monotonic() - started if self._run.timed_out else self._run.seconds
-        self._surveyed = project, rank(project, self._run, reach)
-        return self._surveyed
+            await coverage.trace(self._check, self._run, 3 * self._seconds)
+            after, _ = await self._guard.enforce()
+            await self._guard.undo_trial(sources.snapshot, after, self._artifacts)
+        # A run that timed out gives no typical time. The traced run does: it stops at the test that hangs.
+        self._typical_seconds = time.monotonic() - started if self._run.timed_out else self._run.seconds
+        self._ranked = sources, rank_suspects(sources, self._run, coverage)
+        return self._ranked
 
     async def mend_one(self) -> bool:
-        """Returns whether a rewrite was kept."""
-        project, suspects = self._surveyed or await self.survey()
-        self._surveyed = None
-        tries = plan(project, suspects)
-        for _ in range(MOST_FRUITLESS_TRIES if tries else 0):
-            attempt = next_try(tries)
-            function = attempt.suspect.function
-            rejection = await self._try(project, attempt)
-            attempt.failed(wrote_the_same=rejection == _SAME)
+        """Try rewrites until one is accepted, and return whether one was."""
+        sources, suspects = self._ranked or await self.survey()
+        self._ranked = None
+        rewrites = plan_rewrites(sources, suspects)
+        for _ in range(MAX_FAILED_REWRITES if rewrites else 0):
+            rewrite = next_rewrite(rewrites)
+            function = rewrite.suspect.function
+            rejection = await self._try(sources, rewrite)
+            rewrite.record_attempt()
             reason = rejection or f"{pluralize(len(self._run.ids('failed')), 'failing test')} left"
             self._check.log.record(RepairTried(function.path, function.name, rejection is None, reason))
             if rejection is None:
@@ -90,30 +92,32 @@ class GuidedRepair:
                 return True
         return False
 
-    async def _try(self, project: Project, attempt: Try) -> str | None:
-        """Returns why the candidate was rejected, or None when it is kept."""
-        function, workspace = attempt.suspect.function, self._guard.workspace
-        source = project.file(function.path)
+    async def _try(self, sources: SourceIndex, rewrite: Rewrite) -> str | None:
+        """Ask the model for a rewrite and test it. Return why it was rejected, or None if it is accepted."""
+        function, workspace = rewrite.suspect.function, self._guard.workspace
+        source = sources.file(function.path)
         assert source
-        self._check.log.show(Working(f"Rewriting {function.name} for {attempt.suspect.test.id}"))
+        self._check.log.show(Working(f"Rewriting {function.name} for {rewrite.suspect.test.id}"))
         model = replace(self._model, log=self._check.log)
-        request = repair_request(project, source, attempt)
+        request = repair_request(sources, source, rewrite)
         reply = await model.ask(request)
-        candidate = candidate_from(source, attempt, reply.message.text.removeprefix(request.prefill))
+        candidate = candidate_from(source, rewrite, reply.message.text.removeprefix(request.prefill))
         if candidate is None:
             return "the reply is not usable code"
         fingerprint = source.parsed(candidate).fingerprint()
         if fingerprint == source.fingerprint():
-            return _SAME
+            rewrite.was_unchanged = True
+            return "the code is unchanged"
         if fingerprint in self._tried_code:
-            return "nothing new"
+            return "the same code was already tried"
         self._tried_code.add(fingerprint)
 
         state = (await self._guard.settle()).get(function.path)
-        if state != project.snapshot.get(function.path):
+        if state != sources.snapshot.get(function.path):
             return "someone else changed the file meanwhile"
-        if (original := self._guard.snapshots.content(state)) is None:
-            return "the file has no snapshot, so a try could not be undone"
+        original = self._guard.snapshots.content(state)
+        if original is None:
+            return "the file has no snapshot, so a rewrite could not be undone"
         path = workspace.resolve(function.path)
         self._guard.claim()
         rejection: str | None = "interrupted"
@@ -123,10 +127,11 @@ class GuidedRepair:
             before = checked.before
             if checked.run.timed_out and _gets_further(self._run, checked.run):
                 checked = await self._check.run("candidate", self._guard)  # the rest may just be slow
-            if (rejection := _worse(self._run, checked.run)) is None:
+            rejection = _rejection_reason(self._run, checked.run)
+            if rejection is None:
                 self._run = checked.run
-            # What the run itself wrote is no part of the repair, kept or not.
-            await self._guard.undo_trial(before, checked.after, self._droppings)
+            # What the run itself wrote is not part of the repair, whether that is accepted or not.
+            await self._guard.undo_trial(before, checked.after, self._artifacts)
         except (OSError, ToolError) as error:
             rejection = f"it could not be tried: {error}"
         finally:
@@ -143,7 +148,7 @@ def _gets_further(before: CheckRun, after: CheckRun) -> bool:
     return any(test.id in after.ids("passed") for test in hung_tests(before))
 
 
-def _worse(before: CheckRun, after: CheckRun) -> str | None:
+def _rejection_reason(before: CheckRun, after: CheckRun) -> str | None:
     if after.timed_out and not _gets_further(before, after):
         return "the tests hang with it"
     passed, failed = set(after.ids("passed")), set(after.ids("failed"))
@@ -156,7 +161,7 @@ def _worse(before: CheckRun, after: CheckRun) -> str | None:
 
 
 async def take_back_candidate(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
-    """For a turn that was killed while a candidate was on trial."""
+    """Revert the rewrite that was being tested when a turn was killed, if there was one."""
     since: list[Event] = []
     for event in reversed(turn):
         if isinstance(event, RepairTried):

@@ -1,4 +1,4 @@
-"""A source file as pieces whose lines can be swapped, leaving every other byte as it is."""
+"""Splits a source file into code units whose lines can be replaced, leaving every other byte as it is."""
 
 import io
 import re
@@ -12,16 +12,17 @@ from msgspec import Struct
 from jumar.core.types.checks import TestResult
 
 
-class Piece(Struct, frozen=True):
+class CodeUnit(Struct, frozen=True):
     """A function, or an assignment outside any."""
 
     path: str
     name: str
     """With its class: `Stack.push`."""
     first: int
-    """Line indexes: of its first decorator, of its signature, of what follows the docstring, past its end."""
+    """The line index of its first decorator or comment."""
     signature: int
     body: int
+    """The line index of what follows the docstring."""
     end: int
 
     @property
@@ -34,11 +35,11 @@ class Piece(Struct, frozen=True):
 
 
 class SourceFile(ABC):
-    """Raises `SyntaxError` or `ValueError` for a file that is not in its language."""
+    """A parsed source file. Raises `SyntaxError` or `ValueError` if it is not in its language."""
 
     language: ClassVar[str]
     comment: ClassVar[str]
-    pieces: list[Piece]
+    units: list[CodeUnit]
 
     def __init__(self, path: str, data: bytes, encoding: str) -> None:
         self.path = path
@@ -48,46 +49,46 @@ class SourceFile(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """The same for two files that differ only in comments and layout."""
+        """Return a text that is the same for files that differ only in comments and layout."""
 
     @abstractmethod
     def test_source(self, test: TestResult) -> str: ...
 
     @abstractmethod
-    def stops(self, function: Piece) -> tuple[str, ...]:
-        """What follows a function's body, and so ends a reply."""
+    def stops(self, function: CodeUnit) -> tuple[str, ...]:
+        """Return the stop sequences that end a reply after a function's body."""
 
-    def at(self, line: int) -> Piece | None:
-        """The piece that holds this line, counted from 1."""
-        return next((each for each in self.pieces if each.first < line <= each.end), None)
+    def at(self, line: int) -> CodeUnit | None:
+        """Return the unit that holds this line, counted from 1."""
+        return next((each for each in self.units if each.first < line <= each.end), None)
 
     def text(self, start: int, end: int) -> str:
         return textwrap.dedent("\n".join(self.lines[start:end]))
 
-    def code_lines(self, piece: Piece) -> list[int]:
-        """Those of its body that hold more than a comment, a bracket or a bare keyword."""
-        idle = re.compile(rf"\W*(?:(?:else|try|finally)\W*)?|\s*{self.comment}.*")
-        return [index for index in range(piece.body, piece.end) if not idle.fullmatch(self.lines[index])]
+    def code_lines(self, unit: CodeUnit) -> list[int]:
+        """Return the indexes of the body's lines that hold more than a comment, a bracket or a keyword."""
+        trivial = re.compile(rf"\W*(?:(?:else|try|finally)\W*)?|\s*{self.comment}.*")
+        return [index for index in range(unit.body, unit.end) if not trivial.fullmatch(self.lines[index])]
 
-    def lead_in(self, piece: Piece, most_chars: int) -> int:
-        """The first line to show before a piece: the file's own if it is near, else that of a piece."""
-        starts = (0, *(other.first for other in self.pieces))
-        near = (start for start in starts if sum(map(len, self.lines[start : piece.first])) <= most_chars)
+    def lead_in(self, unit: CodeUnit, max_chars: int) -> int:
+        """Return the first line to show before a unit: the file's if that is near, else another unit's."""
+        starts = (0, *(other.first for other in self.units))
+        near = (start for start in starts if sum(map(len, self.lines[start : unit.first])) <= max_chars)
         return next(near)
 
     def outline(self) -> str:
-        """The file without the bodies of its functions."""
+        """Return the file without the bodies of its functions."""
         lines = list(self.lines)
-        for piece in reversed(self.pieces):
-            if piece.is_function:
-                lines[piece.body : piece.end] = [f"{indent_of(lines[piece.end - 1])}..."]
+        for unit in reversed(self.units):
+            if unit.is_function:
+                lines[unit.body : unit.end] = [f"{indent_of(lines[unit.end - 1])}..."]
         return "\n".join(filter(str.strip, lines))
 
     def with_line(self, index: int, line: str) -> bytes | None:
         return self._spliced(index, index + 1, [line.rstrip()])
 
-    def with_body(self, function: Piece, reply: str) -> bytes | None:
-        """The file with the body that `reply` begins with, or None if that is no usable code."""
+    def with_body(self, function: CodeUnit, reply: str) -> bytes | None:
+        """Return the file with the body that `reply` begins with, or None if that is not usable code."""
         margin = len(indent_of(self.lines[function.signature]))
         body: list[str] = []
         for line in reply.split("\n")[1:]:
@@ -98,11 +99,11 @@ class SourceFile(ABC):
             body.pop()
         if not body:
             return None
-        ours = indent_of(next(filter(str.strip, self.lines[function.body : function.end]), body[-1]))
-        if ours.endswith("\t"):
+        file_indent = indent_of(next(filter(str.strip, self.lines[function.body : function.end]), body[-1]))
+        if file_indent.endswith("\t"):
             body = [re.sub(r"^( {4})+", lambda spaces: "\t" * (len(spaces[0]) // 4), line) for line in body]
-        theirs = indent_of(next(filter(None, body)))
-        body = [line and ours + line.removeprefix(theirs) for line in body]
+        reply_indent = indent_of(next(filter(None, body)))
+        body = [line and file_indent + line.removeprefix(reply_indent) for line in body]
         return self._spliced(function.body, function.end, body)
 
     def parsed(self, data: bytes) -> "SourceFile":

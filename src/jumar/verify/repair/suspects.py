@@ -1,4 +1,4 @@
-"""Where a failing test's fault most likely lies: in its traceback, and in what it reaches."""
+"""Ranks the code that most likely holds a failing test's bug, from its traceback and its coverage."""
 
 import math
 import re
@@ -7,17 +7,19 @@ from collections import Counter
 from msgspec import Struct
 
 from jumar.core.types.checks import CheckRun, TestResult
-from jumar.verify.repair.project import SUFFIXES, Line, Project
-from jumar.verify.repair.reach import Reach
-from jumar.verify.repair.source import Piece
+from jumar.verify.repair.coverage import LineCoverage
+from jumar.verify.repair.source import CodeUnit
+from jumar.verify.repair.source_index import SUFFIXES, CodeLine, SourceIndex
 
 
 class Suspect(Struct, frozen=True):
+    """A code unit that may hold the bug, with the failing test that points to it most."""
+
     test: TestResult
-    function: Piece
+    function: CodeUnit
     score: float
     lines: tuple[tuple[int, float], ...]
-    """The index of each line of it that the test runs, with its own score. The best has the piece's."""
+    """The index and score of each of its lines that the test runs. `score` is the highest of these."""
     raised: bool
     """The test's error came from here."""
 
@@ -26,40 +28,41 @@ def failing_tests(run: CheckRun) -> list[TestResult]:
     return [test for test in run.tests if test.status == "failed" and test.file.endswith(SUFFIXES)]
 
 
-def rank(project: Project, run: CheckRun, reach: Reach) -> list[Suspect]:
-    """Each piece once, with the test that points to it most. The likeliest comes first."""
-    failing = {test: reach.of(test) for test in failing_tests(run)}
+def rank_suspects(sources: SourceIndex, run: CheckRun, coverage: LineCoverage) -> list[Suspect]:
+    """Return each suspect unit once, the likeliest first."""
+    failing = {test: coverage.lines_of(test) for test in failing_tests(run)}
     failed = Counter(line for lines in failing.values() for line in lines)
-    passed = Counter(line for test in run.tests if test.status == "passed" for line in reach.of(test))
-    best: dict[Piece, Suspect] = {}
+    passing = [test for test in run.tests if test.status == "passed"]
+    passed = Counter(line for test in passing for line in coverage.lines_of(test))
+    best: dict[CodeUnit, Suspect] = {}
     for test, reached in failing.items():
-        frames = [line for line in project.frames(test) if project.may_change(line[0].path)]
-        cleared = _in_assertions_that_held(project, test)
-        names = {piece.short_name for piece, _ in reached}
-        scores: dict[Piece, dict[int, float]] = {}
+        frames = [line for line in sources.frames(test) if sources.may_change(line[0].path)]
+        cleared = _in_assertions_that_held(sources, test)
+        names = {unit.short_name for unit, _ in reached}
+        scores: dict[CodeUnit, dict[int, float]] = {}
         for line in sorted(reached.union(frames), key=lambda line: (line[0].path, line[1])):
-            # Ochiai's measure: high where failing tests go and passing ones do not. Its root, since
-            # a test often passes through a faulty line by luck.
+            # Ochiai's measure: high where failing tests go and passing ones do not. The square root
+            # softens it, since a test often passes through a buggy line by luck.
             hits = max(1, failed[line])
             score = math.sqrt(hits / math.sqrt(len(failing) * (hits + passed[line])))
-            score *= 2 if frames[-1:] == [line] or line in reach.stuck else 1
+            score *= 2 if frames[-1:] == [line] or line in coverage.stuck else 1
             score *= 0.6 if line[0].short_name in cleared else 1
-            scores.setdefault(line[0], {})[line[1]] = score * _prior(project, line, test, names)
-        for piece, lines in scores.items():
-            raised = bool(frames) and frames[-1][0] == piece
-            suspect = Suspect(test, piece, max(lines.values()), tuple(lines.items()), raised)
-            if piece not in best or best[piece].score < suspect.score:
-                best[piece] = suspect
+            scores.setdefault(line[0], {})[line[1]] = score * _prior(sources, line, test, names)
+        for unit, lines in scores.items():
+            raised = bool(frames) and frames[-1][0] == unit
+            suspect = Suspect(test, unit, max(lines.values()), tuple(lines.items()), raised)
+            if unit not in best or best[unit].score < suspect.score:
+                best[unit] = suspect
     return sorted(best.values(), key=lambda each: -each.score)
 
 
-def _in_assertions_that_held(project: Project, test: TestResult) -> set[str]:
-    """What the test called only in assertions before the one that failed."""
-    for piece, failed_at in project.frames(test)[:1]:
-        lines = [project.text(line) for line in project.code_lines(piece) if line[1] < failed_at]
-        held = [text for text in lines if re.match(r"(?:self\.)?assert", text)]
-        rest = [*(text for text in lines if text not in held), project.text((piece, failed_at))]
-        return _called("\n".join(held)) - _called("\n".join(rest))
+def _in_assertions_that_held(sources: SourceIndex, test: TestResult) -> set[str]:
+    """Return the names that the test called only in assertions before the one that failed."""
+    for unit, failed_at in sources.frames(test)[:1]:
+        lines = [sources.text(line) for line in sources.code_lines(unit) if line[1] < failed_at]
+        passed_asserts = [text for text in lines if re.match(r"(?:self\.)?assert", text)]
+        rest = [*(text for text in lines if text not in passed_asserts), sources.text((unit, failed_at))]
+        return _called("\n".join(passed_asserts)) - _called("\n".join(rest))
     return set()
 
 
@@ -67,11 +70,11 @@ def _called(code: str) -> set[str]:
     return set(re.findall(r"([\w$]+)\(", code))
 
 
-def _prior(project: Project, line: Line, test: TestResult, reached: set[str]) -> float:
-    piece, text = line[0], project.text(line)
-    name = piece.short_name.strip("_").lower()
+def _prior(sources: SourceIndex, line: CodeLine, test: TestResult, reached: set[str]) -> float:
+    unit, text = line[0], sources.text(line)
+    name = unit.short_name.strip("_").lower()
     prior = 1.2 if name and name in test.id.rpartition("::")[2].lower() else 1
-    if not piece.is_function or name in ("init", "constructor"):
+    if not unit.is_function or name in ("init", "constructor"):
         prior *= 0.7
     # A line that hands the work to another suspect is run by the same tests, but does less of it.
-    return prior * (0.8 if (_called(text) & reached) - {piece.short_name} else 1)
+    return prior * (0.8 if (_called(text) & reached) - {unit.short_name} else 1)

@@ -1,4 +1,4 @@
-"""Whether an edit to a test file leaves its existing tests as they are. These functions only read text."""
+"""Decides whether an edit to a test file leaves its existing tests as they are. This only reads text."""
 
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 
 from jumar.verify.test_edits import braces, python
-from jumar.verify.test_edits.common import MAX_FILE_CHARS, Refused, Renamer
+from jumar.verify.test_edits.common import MAX_FILE_CHARS, EditRefused, Renamer
 from jumar.verify.test_edits.renames import source_renames
 from jumar.verify.test_edits.tokens import LANGUAGES
 
@@ -39,11 +39,11 @@ def compare_tests(path: str, before: str, after: str, renames: Mapping[str, str]
     suffix = PurePosixPath(path).suffix
     try:
         if max(len(before), len(after)) > MAX_FILE_CHARS:
-            raise Refused("The file is too large to compare. Put new tests in a new file.")
+            raise EditRefused("The file is too large to compare. Put new tests in a new file.")
         if suffix == ".py":
             return TestEdit(True, python.compare(before, after, Renamer(renames)))
         return TestEdit(True, braces.compare(before, after, Renamer(renames), LANGUAGES[suffix]))
-    except Refused as refusal:
+    except EditRefused as refusal:
         return TestEdit(False, why=str(refusal))
     except RecursionError:
         return TestEdit(False, why="The file is nested too deeply to compare. Put new tests in a new file.")

@@ -1,12 +1,12 @@
-"""Which new statements a test file in a language with braces may have."""
+"""Decides which new statements may be added to a test file in a language with braces."""
 
 import itertools
 import re
 from collections.abc import Sequence
 
-from jumar.verify.test_edits.common import HAS_EFFECTS, affects_others, shadows
+from jumar.verify.test_edits.common import HAS_EFFECTS, EditRefused
 from jumar.verify.test_edits.declarations import declared_names, function_name, is_group, title_of
-from jumar.verify.test_edits.tokens import Language, Node, Statement, flat, outline, shown, statements
+from jumar.verify.test_edits.tokens import Language, Statement, Token, flatten, outline, preview, statements
 
 # Names that a runner or a compiler acts on.
 HOOK = re.compile(
@@ -16,7 +16,7 @@ HOOK = re.compile(
 _GO_BUILTINS = ("len", "cap", "append", "copy", "make", "new", "panic", "recover", "true", "false", "nil")
 _JS_GLOBALS = ("global", "globalThis", "assert", "expect", "Math", "JSON", "Object", "Date")
 # Matched on a statement's tokens, joined by spaces, with strings left out.
-_REACHES_OUT = re.compile(
+_GLOBAL_EFFECT = re.compile(
     r"\. only\b|\bonly : true|\b(fit|fdescribe|FIt|FDescribe) \(|\. prototype \. \w+ = "
     r"|\b(jest|vi) \. (mock|doMock|unmock) |\bexpect \. extend |\bprocess \. exit(Code)? [(=]|\bos \. Exit "
     r"|\b_?exit \( (0|EXIT_SUCCESS) \)|__attribute__ \( \( \w*structor|# ! \[|\b(ctor|macro_use|no_mangle) \]"
@@ -26,18 +26,18 @@ _JAVA_HOOK = re.compile(r"@ (\w+ \. )*(Before|After|Rule|ClassRule|RegisterExten
 _JS_GENERATES_TESTS = re.compile(r"(for \(\) \{\}|.* \. forEach \(\))$")
 
 
-class Additions:
+class AdditionChecker:
     """Checks the statements that are new in one block."""
 
     def __init__(self, old: Sequence[Statement], language: Language, imported: set[str]) -> None:
         self._old, self._language, self._imported = old, language, imported
-        tokens = [token for statement in old for token in ["", *flat(statement)]]
+        tokens = [token for statement in old for token in ["", *flatten(statement)]]
         pairs = itertools.pairwise(tokens)
         self.in_use = {token for last, token in pairs if last not in (".", "::", "->") or language == "java"}
         self._titles = {outline(title_of(statement, language)).strip("'\"`") for statement in old}
 
     def check_in_group(self, statement: Statement) -> None:
-        """For the top level of a file, a `describe`, a class or a module."""
+        """Check a statement at the top level of a file, a `describe`, a class or a module."""
         language, text = self._language, outline(statement)
         title = title_of(statement, language)
         if title:
@@ -48,32 +48,32 @@ class Additions:
             if is_method:
                 self._check_method(statement)
             elif not names or _JAVA_HOOK.search(text) or text.endswith(f"mod {names[0]}"):
-                raise affects_others(shown(statement))
+                raise EditRefused.side_effect(preview(statement))
             for name in names:
                 if HOOK.fullmatch(name) or (language == "go" and name in _GO_BUILTINS):
-                    raise affects_others(name)
+                    raise EditRefused.side_effect(name)
                 if name in self.in_use and not is_method:
-                    raise shadows(name)
+                    raise EditRefused.shadowing(name)
             if not function_name(statement, language) and not is_group(statement, language):
-                check_inert(statement)
+                check_no_effects(statement)
         if not text.startswith("#") or language != "c":
             self._check_leaks(statement)
 
     def check_in_test(self, statement: Statement) -> None:
-        """For a test's own block, which may only gain a subtest that leaves the test's variables alone."""
+        """Check a statement inside a test. Only a subtest that leaves its variables alone is allowed."""
         title = title_of(statement, self._language)
         if not title:
-            raise affects_others(shown(statement))
+            raise EditRefused.side_effect(preview(statement))
         self._check_title(statement, title)
         self._check_leaks(statement)
         code = _code(statement)
         for name in re.findall(r"(?<![.\w] )\b(\w+) = ", code):
             if name != "_" and not re.search(rf"\b{name} (, \w+ )*:=|\b(var|let|const) {name} ", code):
-                raise affects_others(f"{name} =")
+                raise EditRefused.side_effect(f"{name} =")
 
     def _check_title(self, statement: Statement, title: Statement) -> None:
         if title[0].is_string and outline(title).strip("'\"`") in self._titles:
-            raise shadows(outline(title))
+            raise EditRefused.shadowing(outline(title))
         self._check_load_time(statement)
 
     def _check_load_time(self, statement: Statement) -> None:
@@ -85,17 +85,17 @@ class Additions:
                 if title_of(inner, self._language):
                     self._check_load_time(inner)
                 elif not HOOK.fullmatch(inner[0].text) and not function_name(inner, self._language):
-                    check_inert(inner)
+                    check_no_effects(inner)
 
     def _check_method(self, statement: Statement) -> None:
         """A new method of an existing type may replace an embedded one, or satisfy an interface."""
         owner = statement[1].children[-1:] if self._language == "go" else statement[-2:-1]
         is_test = function_name(statement, self._language).startswith("Test")
         if outline(owner) in self.in_use and not is_test:
-            raise affects_others(shown(statement))
+            raise EditRefused.side_effect(preview(statement))
 
     def _is_generated_test(self, statement: Statement) -> bool:
-        """A loop that declares tests, an assertion, or one more use of a macro that makes tests."""
+        """Whether this is a loop that declares tests, an assertion, or another use of a test macro."""
         text = outline(statement)
         if self._language == "rust":
             is_macro = bool(re.fullmatch(r"\w+ ! (\(\)|\{\})", text))
@@ -108,28 +108,28 @@ class Additions:
 
     def _check_leaks(self, statement: Statement) -> None:
         code = _code(statement)
-        found = _REACHES_OUT.search(code)
+        found = _GLOBAL_EFFECT.search(code)
         if found:
-            raise affects_others(found[0].replace(" ", ""))
+            raise EditRefused.side_effect(found[0].replace(" ", ""))
         for match in re.finditer(r"(?<!\. )\b(\w+)( \. \w+){1,9} = ", code):
             is_shared = match[1] in self._imported or (self._language == "js" and match[1] in _JS_GLOBALS)
             if is_shared:
-                raise affects_others(match[0].replace(" ", ""))
+                raise EditRefused.side_effect(match[0].replace(" ", ""))
 
 
-def check_inert(nodes: Sequence[Node], *, may_assign: bool = True) -> None:
+def check_no_effects(nodes: Sequence[Token], *, may_assign: bool = True) -> None:
     """Refuse a value that changes something when it is computed. A function's body is not computed."""
-    for last, node in itertools.pairwise([Node(""), *nodes]):
+    for last, node in itertools.pairwise([Token(""), *nodes]):
         if node.text == "=>":
             return
         has_effects = HAS_EFFECTS.fullmatch(last.text) or last.text in ("{", "(")
         if (node.text == "(" and has_effects) or (node.text == "=" and not may_assign):
-            raise affects_others(shown(nodes))
+            raise EditRefused.side_effect(preview(nodes))
         if node.text in ("=", ","):
             may_assign = node.text == ","
         if node.text in ("(", "[") or (node.text == "{" and last.text in ("", "=", ",", ":")):
-            check_inert(node.children, may_assign=last.is_name)
+            check_no_effects(node.children, may_assign=last.is_name)
 
 
 def _code(statement: Statement) -> str:
-    return " ".join('""' if token[0] in "'\"`" else token for token in flat(statement)) + " "
+    return " ".join('""' if token[0] in "'\"`" else token for token in flatten(statement)) + " "

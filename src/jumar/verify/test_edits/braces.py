@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from jumar.verify.test_edits.additions import HOOK, Additions, check_inert
-from jumar.verify.test_edits.common import Refused, Renamer, affects_others, changed, is_subsequence, shadows
+from jumar.verify.test_edits.additions import HOOK, AdditionChecker, check_no_effects
+from jumar.verify.test_edits.common import EditRefused, Renamer, is_subsequence
 from jumar.verify.test_edits.declarations import declared_names, function_name, imports, is_group, title_of
 from jumar.verify.test_edits.tokens import (
     Language,
-    Node,
     Statement,
-    flat,
-    mapped,
+    Token,
+    flatten,
+    map_tokens,
     outline,
     parse,
+    preview,
     rows,
-    shown,
     statements,
 )
 
@@ -30,15 +30,15 @@ _SNAPSHOT = re.compile(r"(?i)(?!.*inline)\w*snapshot")
 
 
 def compare(before: str, after: str, renamer: Renamer, language: Language) -> dict[str, str]:
-    """Return the tests that were renamed, or raise `Refused`."""
+    """Return the tests that were renamed, or raise `EditRefused`."""
     old, new = parse(before, language), parse(after, language)
     functions = _renamed_functions(old, new, renamer, language)
     renamer.renames |= functions
-    comparison = _Comparison(old, new, renamer, language)
+    comparison = _BraceComparison(old, new, renamer, language)
     return functions | comparison.block(old, new, in_group=True, registers=False)
 
 
-def _functions(nodes: Sequence[Node], language: Language) -> Iterator[tuple[str, Statement]]:
+def _functions(nodes: Sequence[Token], language: Language) -> Iterator[tuple[str, Statement]]:
     for statement in statements(nodes, language):
         name = function_name(statement, language)
         if name:
@@ -50,8 +50,8 @@ def _functions(nodes: Sequence[Node], language: Language) -> Iterator[tuple[str,
 def _renamed_functions(
     old: Statement, new: Statement, renamer: Renamer, language: Language
 ) -> dict[str, str]:
-    """Functions whose name is gone from the file, each with the new name that has the same body."""
-    old_tokens, new_tokens = set(flat(old)), set(flat(new))
+    """Map each function whose name is gone from the file to the new name that has the same body."""
+    old_tokens, new_tokens = set(flatten(old)), set(flatten(new))
     fresh: dict[tuple[str, ...], list[str]] = {}
     for name, statement in _functions(new, language):
         if name not in old_tokens and not HOOK.fullmatch(name):
@@ -72,9 +72,9 @@ def _prefix(name: str) -> str:
     return match[0] if match else ""
 
 
-def _key(nodes: Sequence[Node], renamer: Renamer) -> tuple[str, ...]:
-    """The tokens after renaming. Two pieces of code with the same key do the same."""
-    tokens = flat(nodes)
+def _key(nodes: Sequence[Token], renamer: Renamer) -> tuple[str, ...]:
+    """Return the tokens after renaming. Two pieces of code with the same key do the same."""
+    tokens = flatten(nodes)
     if not renamer.renames:
         return tuple(tokens)
     renamed = []
@@ -86,7 +86,9 @@ def _key(nodes: Sequence[Node], renamer: Renamer) -> tuple[str, ...]:
     return tuple(renamed)
 
 
-class _Comparison:
+class _BraceComparison:
+    """Walks the old and the new version of a file together, and raises if an old test could be weakened."""
+
     def __init__(self, old: Statement, new: Statement, renamer: Renamer, language: Language) -> None:
         self._renamer, self._language = renamer, language
         self._old_functions = {renamer.name(name) for name, _ in _functions(old, language)}
@@ -103,7 +105,7 @@ class _Comparison:
         """Compare two blocks, and return the titles that changed. Old statements must keep their order."""
         language = self._language
         old, new = statements(before, language), statements(after, language)
-        additions = Additions(old, language, self._imported)
+        additions = AdditionChecker(old, language, self._imported)
         if in_group:
             self._check_imports(old, new, additions.in_use)
             old = [statement for statement in old if not imports(statement, language)]
@@ -114,16 +116,16 @@ class _Comparison:
         added: list[Statement] = []
         remaining = iter(new)
         for statement in old:
-            refusal = changed(shown(statement))
+            refusal = EditRefused.changed(preview(statement))
             gone = self._key(title_of(statement, language)) not in new_titles
             for candidate in remaining:
                 may_be_renamed = gone and self._key(title_of(candidate, language)) not in old_titles
                 try:
                     renamed |= self._statement(statement, candidate, may_be_renamed)
                     break
-                except _Differs:
+                except _DifferentStatement:
                     added.append(candidate)
-                except Refused as inner:
+                except EditRefused as inner:
                     added.append(candidate)
                     refusal = refusal if may_be_renamed else inner
             else:
@@ -135,44 +137,41 @@ class _Comparison:
                 additions.check_in_test(statement)
         return renamed
 
-    def _key(self, nodes: Sequence[Node]) -> tuple[str, ...]:
+    def _key(self, nodes: Sequence[Token]) -> tuple[str, ...]:
         return _key(nodes, self._renamer)
 
     def _check_imports(self, old: list[Statement], new: list[Statement], in_use: set[str]) -> None:
         had, has = self._imports(old), self._imports(new)
         for _, origin in sorted(had - has):
-            raise changed(f"import {origin}")
+            raise EditRefused.changed(f"import {origin}")
         for name, origin in sorted(has - had):
             if name and name != "_" and name in in_use:
-                raise shadows(name)
+                raise EditRefused.shadowing(name)
             if origin.startswith(". "):
-                raise affects_others(origin)
+                raise EditRefused.side_effect(origin)
 
     def _imports(self, block: list[Statement]) -> set[tuple[str, str]]:
         found = [binding for statement in block for binding in imports(statement, self._language)]
         return {(self._renamer.name(name), self._renamer.text(f"{origin} ")) for name, origin in found}
 
     def _statement(self, old: Statement, new: Statement, may_be_renamed: bool) -> dict[str, str]:
-        """Raises `_Differs` if this is another statement, and `Refused` if it is the same one, changed."""
+        """Raise `_DifferentStatement` for another statement, and `EditRefused` for the same one, changed."""
         if len(old) != len(new):
-            raise _Differs
+            raise _DifferentStatement
         renamed: dict[str, str] = {}
         old_title, new_title = title_of(old, self._language), title_of(new, self._language)
-        if flat(old_title) != flat(new_title):
+        if flatten(old_title) != flatten(new_title):
             follows_source = self._key(old_title) == self._key(new_title)
             if len(old_title) != 1 or len(new_title) != 1 or not (may_be_renamed or follows_source):
-                raise _Differs
+                raise _DifferentStatement
             was, now = old_title[0], new_title[0]
             # A renamed test would write a new snapshot instead of comparing with the stored one.
-            if (
-                was.is_string != now.is_string
-                or "DISABLED" in now.text
-                or any(map(_SNAPSHOT.match, flat(old)))
-            ):
-                raise _Differs
+            uses_snapshot = any(map(_SNAPSHOT.match, flatten(old)))
+            if was.is_string != now.is_string or "DISABLED" in now.text or uses_snapshot:
+                raise _DifferentStatement
             if was.is_string or self._language == "c":
                 renamed[_unquoted(was)] = _unquoted(now)
-                new = mapped(new, lambda node: was.text if node is now else node.text)
+                new = map_tokens(new, lambda node: was.text if node is now else node.text)
         return renamed | self._nodes(old, new, old)
 
     def _nodes(self, old: Statement, new: Statement, statement: Statement) -> dict[str, str]:
@@ -182,10 +181,10 @@ class _Comparison:
         if len(old) != len(new) or self._key(_shallow(old)) != self._key(_shallow(new)):
             if self._key(old) == self._key(new):
                 return {}
-            raise _Differs
+            raise _DifferentStatement
         renamed: dict[str, str] = {}
         for at, (was, now) in enumerate(zip(old, new, strict=True)):
-            if flat([was]) == flat([now]) or not was.children + now.children:
+            if flatten([was]) == flatten([now]) or not was.children + now.children:
                 continue
             if self._is_table(old, at, statement):
                 self._table(was.children, now.children)
@@ -200,7 +199,7 @@ class _Comparison:
                     registers=self._language == "c" and bool(_REGISTERS_TESTS.fullmatch(name)),
                 )
             elif self._key([was]) != self._key([now]):
-                raise _Differs
+                raise _DifferentStatement
         return renamed
 
     def _is_body(self, nodes: Statement, at: int, statement: Statement) -> bool:
@@ -212,9 +211,7 @@ class _Comparison:
         """Whether these brackets hold a list of cases, as opposed to an input or an expected value."""
         ahead = outline(nodes[:at])
         if nodes is not statement:
-            return (
-                at == 0 and nodes[0].text == "[" and " . each () ()" in outline(statement) and len(nodes) == 1
-            )
+            return len(nodes) == 1 and nodes[0].text == "[" and " . each () ()" in outline(statement)
         names = declared_names(statement, self._language) or [statement[0].text]
         behind = outline(nodes[at + 1 :])
         if nodes[at].text == "(" or _EXPECTED.search(names[0]):
@@ -229,25 +226,23 @@ class _Comparison:
     def _table(self, before: Statement, after: Statement) -> None:
         had = [self._key(row) for row in rows(before)]
         if not is_subsequence(had, [self._key(row) for row in rows(after)]):
-            raise _Differs
+            raise _DifferentStatement
         for row in rows(after):
             if self._key(row) not in had:
-                ends_table = self._language == "c" and {"NULL", "0", "{", "}", ","}.issuperset(flat(row))
+                ends_table = self._language == "c" and {"NULL", "0", "{", "}", ","}.issuperset(flatten(row))
                 if ends_table:
-                    raise affects_others(" ".join(flat(row)))
-                check_inert(row, may_assign=False)
+                    raise EditRefused.side_effect(" ".join(flatten(row)))
+                check_no_effects(row, may_assign=False)
 
     def _is_registration(self, statement: Statement, siblings: list[Statement]) -> bool:
         """Whether a line in C runs a new test function, alone or as its neighbours run theirs."""
         shape = _shape(self._key(statement), self._new_functions)
         if re.fullmatch(r"\? \( \)|\w*(TEST|test)\w* \( \? \)", shape):
             return True
-        return "?" in shape and any(
-            shape == _shape(self._key(each), self._old_functions) for each in siblings
-        )
+        return "?" in shape and shape in (_shape(self._key(each), self._old_functions) for each in siblings)
 
 
-class _Differs(Exception):
+class _DifferentStatement(Exception):
     """Two statements are not versions of one another."""
 
 
@@ -255,13 +250,13 @@ def _shape(tokens: Sequence[str], functions: set[str]) -> str:
     return " ".join("?" if token in functions else re.sub(r'(?s)^".*', '""', token) for token in tokens)
 
 
-def _shallow(nodes: Statement) -> list[Node]:
-    return [Node(node.text) for node in nodes]
+def _shallow(nodes: Statement) -> list[Token]:
+    return [Token(node.text) for node in nodes]
 
 
 def _trimmed(nodes: Statement) -> Statement:
     return nodes[:-1] if len(nodes) > 1 and nodes[-1].text == "," else nodes
 
 
-def _unquoted(title: Node) -> str:
+def _unquoted(title: Token) -> str:
     return re.sub(r"""\\(['"`\\])""", r"\1", title.text[1:-1]) if title.is_string else title.text

@@ -1,8 +1,8 @@
-"""What the comparisons of all languages share."""
+"""The errors and the renaming that the comparisons of all languages share."""
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from typing import Self, TypeVar
 
 MAX_FILE_CHARS = 1_000_000
 MAX_QUOTED_CHARS = 70
@@ -18,23 +18,21 @@ _TEST_VOCABULARY = re.compile(r"(?i)(test|assert|expect|setup|teardown).*|it|des
 _Item = TypeVar("_Item")
 
 
-class Refused(Exception):
+class EditRefused(Exception):
     """The edit could weaken an existing test. The message is for the model."""
 
+    @classmethod
+    def changed(cls, code: str) -> Self:
+        return cls(f"{_quote(code)} was changed, moved or removed. Leave it as it is, and add a new test.")
 
-def changed(code: str) -> Refused:
-    return Refused(f"{_quote(code)} was changed, moved or removed. Leave it as it is, and add a new test.")
+    @classmethod
+    def shadowing(cls, name: str) -> Self:
+        return cls(f"{_quote(name)} is already in use in this file. Give the new one another name.")
 
-
-def shadows(name: str) -> Refused:
-    return Refused(f"{_quote(name)} is already in use in this file. Give the new one another name.")
-
-
-def affects_others(code: str) -> Refused:
-    return Refused(
-        f"{_quote(code)} could affect the existing tests. Keep set-up inside the new test, "
-        "and patch only with a tool that undoes it."
-    )
+    @classmethod
+    def side_effect(cls, code: str) -> Self:
+        advice = "Keep setup inside the new test, and patch only with a tool that undoes it."
+        return cls(f"{_quote(code)} could affect the existing tests. {advice}")
 
 
 def _quote(code: str) -> str:
@@ -48,7 +46,7 @@ def is_subsequence(old: Iterable[_Item], new: Iterable[_Item]) -> bool:
 
 
 class Renamer:
-    """Puts new names for old. Both versions go through it, so a name that was left alone matches too."""
+    """Replaces old names with new. Both versions go through it, so an unchanged name matches too."""
 
     def __init__(self, renames: Mapping[str, str]) -> None:
         self.renames = {old: new for old, new in renames.items() if not _TEST_VOCABULARY.fullmatch(old)}
@@ -57,7 +55,7 @@ class Renamer:
         return self.renames.get(name, name)
 
     def text(self, text: str) -> str:
-        """For a path or a message. A string that is only the name may be an expected value, so it stays."""
+        """Rename within a path or a message. A string that is only the name may be an expected value."""
         if not self.renames or text.strip("'\"`") in self.renames:
             return text
         return re.sub(r"\w+(-\w+)*", self._words, text)

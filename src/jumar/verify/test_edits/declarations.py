@@ -1,9 +1,9 @@
-"""What a statement in a language with braces declares or imports, and whether it is a test."""
+"""Reads what a statement in a language with braces declares or imports, and whether it is a test."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from jumar.verify.test_edits.tokens import Language, Node, Statement, flat, outline, rows, statements
+from jumar.verify.test_edits.tokens import Language, Statement, Token, flatten, outline, rows, statements
 
 _RUST_START = r"(?:# \[\] )*(?:pub (?:\(\) )?)?(?:(?:async|unsafe|const(?= fn)) )*"
 _TYPE = r"(?:[\w:<>,*&.?~@] ?|\[\] ){0,200}?"
@@ -56,7 +56,7 @@ def declared_names(statement: Statement, language: Language) -> list[str]:
     if language == "go" and re.fullmatch(r"(var|const|type) \(\)", text):
         return [each[0].text for each in statements(statement[1].children, language)]
     if language == "js" and re.match(r"(const|let|var) (\{\}|\[\])", text):
-        return [token for token in flat(statement[1:2]) if token.isidentifier()]
+        return [token for token in flatten(statement[1:2]) if token.isidentifier()]
     match = _FUNCTION[language].match(text) or _OTHER[language].match(text)
     names = [name for name in match.groups() if name] if match else []
     if re.match(r"(const|let|var) ", text) and "<" not in text:
@@ -70,7 +70,7 @@ def is_group(statement: Statement, language: Language) -> bool:
 
 
 def title_of(statement: Statement, language: Language) -> Statement:
-    """The nodes that name a test which is a call or a macro, such as `it("adds", ...)`. Else none."""
+    """Return the title of a test that is a call or a macro, such as `it("adds", ...)`, if it is one."""
     if language not in _TITLED or not _TITLED[language].match(outline(statement)):
         return ()
     arguments = rows([node for node in statement if node.text == "("][-1].children)
@@ -80,12 +80,12 @@ def title_of(statement: Statement, language: Language) -> Statement:
 
 
 def imports(statement: Statement, language: Language) -> list[tuple[str, str]]:
-    """Each name that an import binds ("" if it can shadow none), with where it comes from."""
+    """Return each name that an import binds ("" if it can shadow none), with where it comes from."""
     text = outline(statement)
     if language == "c":
         return [("", text)] if re.match(r"#\s*include\b", text) else []
     if language == "java" and text.startswith("import "):
-        return [(statement[-1].text.strip("*"), "".join(flat(statement[1:])))]
+        return [(statement[-1].text.strip("*"), "".join(flatten(statement[1:])))]
     if language == "go" and text.startswith("import "):
         specs = statements(statement[1].children, language) if text == "import ()" else [statement[1:]]
         return [(spec[0].text if spec[0].is_name else "", outline(spec)) for spec in specs]
@@ -100,17 +100,17 @@ def imports(statement: Statement, language: Language) -> list[tuple[str, str]]:
     return []
 
 
-def _rust_paths(nodes: Sequence[Node], prefix: str) -> Iterator[tuple[str, str]]:
+def _rust_paths(nodes: Sequence[Token], prefix: str) -> Iterator[tuple[str, str]]:
     if nodes[-1].text == "{":
         for row in rows(nodes[-1].children):
-            yield from _rust_paths(row, prefix + "".join(flat(nodes[:-1])))
+            yield from _rust_paths(row, prefix + "".join(flatten(nodes[:-1])))
     else:
-        path = (prefix + "".join(flat(nodes))).removesuffix("::self")
+        path = (prefix + "".join(flatten(nodes))).removesuffix("::self")
         name = path.rpartition("::")[2] if nodes[-1].text == "self" else nodes[-1].text
         yield name.strip("*"), path
 
 
-def _js_bindings(nodes: Sequence[Node], module: str, kind: str) -> Iterator[tuple[str, str]]:
+def _js_bindings(nodes: Sequence[Token], module: str, kind: str) -> Iterator[tuple[str, str]]:
     for row in rows(nodes):
         if row[-1].text == "{":
             yield from _js_bindings(row[-1].children, module, "{}")

@@ -5,15 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from jumar.verify.test_edits.common import (
-    HAS_EFFECTS,
-    Refused,
-    Renamer,
-    affects_others,
-    changed,
-    is_subsequence,
-    shadows,
-)
+from jumar.verify.test_edits.common import HAS_EFFECTS, EditRefused, Renamer, is_subsequence
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
@@ -34,15 +26,15 @@ def parse(text: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except (SyntaxError, ValueError, MemoryError) as error:
-        raise Refused(f"The file is not valid Python: {error}.") from None
+        raise EditRefused(f"The file is not valid Python: {error}.") from None
 
 
 def compare(before: str, after: str, renamer: Renamer) -> dict[str, str]:
-    """Return the tests that were renamed, or raise `Refused`."""
+    """Return the tests that were renamed, or raise `EditRefused`."""
     if _encoding(before) != _encoding(after):
-        raise affects_others("# coding")
+        raise EditRefused.side_effect("# coding")
     old, new = _normalized(before, renamer), _normalized(after, renamer)
-    comparison = _Comparison(old, new)
+    comparison = _AstComparison(old, new)
     comparison.block(old.body, new.body, None)
     return comparison.renamed
 
@@ -53,7 +45,7 @@ def _encoding(text: str) -> str:
 
 
 def _normalized(text: str, renamer: Renamer) -> ast.Module:
-    """The tree with the renames applied, and without docstrings, unless they hold doctests."""
+    """Parse the text, apply the renames, and drop docstrings unless they hold doctests."""
     tree = parse(text)
     for node in ast.walk(tree):
         if isinstance(node, Definition | ast.Module):
@@ -75,7 +67,9 @@ def _normalized(text: str, renamer: Renamer) -> ast.Module:
     return tree
 
 
-class _Comparison:
+class _AstComparison:
+    """Walks the old and the new syntax tree together, and raises if an old test could be weakened."""
+
     def __init__(self, old: ast.Module, new: ast.Module) -> None:
         self.renamed: dict[str, str] = {}
         self._globals = {name for statement in old.body for name in bound_names(statement)}
@@ -108,7 +102,7 @@ class _Comparison:
                     break
                 added.append(candidate)
             else:
-                raise changed(_heading(statement))
+                raise EditRefused.changed(_heading(statement))
             for addition in added:
                 self._check_addition(addition, owner)
         for addition in remaining:
@@ -117,13 +111,13 @@ class _Comparison:
     def _check_imports(self, old: list[ast.stmt], new: list[ast.stmt]) -> None:
         had, has = set(_imports(old)), set(_imports(new))
         for _, statement in sorted(had - has):
-            raise changed(statement)
+            raise EditRefused.changed(statement)
         packages = {name for name, statement in had if re.fullmatch(r"import \S+", statement)}
         for name, statement in sorted(has - had):
             if _HOOK.fullmatch(name):
-                raise affects_others(statement)
+                raise EditRefused.side_effect(statement)
             if name in self._in_use and not (name in packages and re.fullmatch(r"import \S+", statement)):
-                raise shadows(name)
+                raise EditRefused.shadowing(name)
 
     def _matches(self, old: ast.stmt, new: ast.stmt, may_be_renamed: bool) -> bool:
         if type(old) is not type(new):
@@ -143,7 +137,7 @@ class _Comparison:
         if isinstance(old, ast.ClassDef):
             try:
                 self.block(old.body, new.body, old)
-            except Refused:
+            except EditRefused:
                 if old.name == new.name:
                     raise
                 return False
@@ -156,29 +150,29 @@ class _Comparison:
     def _check_addition(self, statement: ast.stmt, owner: ast.ClassDef | None) -> None:
         names = bound_names(statement)
         if not names and not isinstance(statement, ast.Assert):
-            raise affects_others(_heading(statement))
+            raise EditRefused.side_effect(_heading(statement))
         for name in names:
             if _HOOK.fullmatch(name) or (owner and _INHERITED.fullmatch(name)):
-                raise affects_others(_heading(statement))
+                raise EditRefused.side_effect(_heading(statement))
             if name in (self._attributes | self._members(owner) if owner else self._in_use):
-                raise shadows(name)
+                raise EditRefused.shadowing(name)
         if owner and owner.bases and not isinstance(statement, Definition):  # it may override a setting
-            raise affects_others(_heading(statement))
+            raise EditRefused.side_effect(_heading(statement))
         if isinstance(statement, Function):
             for decorator in statement.decorator_list:
                 keywords = decorator.keywords if isinstance(decorator, ast.Call) else []
                 for keyword in keywords:
                     renames_it = keyword.arg == "name" and "fixture" in _last_name(decorator)
                     if renames_it or keyword.arg in ("autouse", None):
-                        raise affects_others(f"@{ast.unparse(decorator)}")
+                        raise EditRefused.side_effect(f"@{ast.unparse(decorator)}")
         _check_import_time(statement)
         local = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)} | _stored(statement)
         for node in ast.walk(statement):
             if _leaks(node, self._shared - local, self._globals):
-                raise affects_others(ast.unparse(node))
+                raise EditRefused.side_effect(ast.unparse(node))
 
     def _members(self, owner: ast.ClassDef) -> set[str]:
-        """The names that a class defines, or inherits within the file."""
+        """Return the names that a class defines, or inherits within the file."""
         family = [owner]
         for each in family:
             bases = [self._classes.get(_last_name(base)) for base in each.bases]
@@ -187,7 +181,7 @@ class _Comparison:
 
 
 def bound_names(statement: ast.stmt) -> list[str]:
-    """The names that a definition, an import or a plain assignment binds."""
+    """Return the names that a definition, an import or a plain assignment binds."""
     if isinstance(statement, Definition):
         return [statement.name]
     if isinstance(statement, ast.Assign | ast.AnnAssign):
@@ -198,7 +192,7 @@ def bound_names(statement: ast.stmt) -> list[str]:
 
 
 def _imports(body: Sequence[ast.stmt]) -> Iterator[tuple[str, str]]:
-    """Each imported name, with a statement that imports it alone."""
+    """Yield each imported name, with a statement that imports it alone."""
     for statement in body:
         if isinstance(statement, _Import):
             start = ast.unparse(statement).partition("import ")[0]
@@ -212,7 +206,7 @@ def _stored(statement: ast.stmt) -> set[str]:
 
 
 def _free_names(statement: ast.stmt) -> set[str]:
-    """The names that a statement takes from its module. Parameters count, since they name fixtures."""
+    """Return the names that a statement takes from its module. Parameters count: they name fixtures."""
     if isinstance(statement, ast.ClassDef):
         heading = [*statement.bases, *statement.decorator_list]
         return set().union(*map(_free_names, [*statement.body, *map(ast.Expr, heading)]))
@@ -240,10 +234,10 @@ def _signature(node: Definition) -> list[str]:
 def _same_decorator(old: ast.expr, new: ast.expr) -> bool:
     if not (isinstance(old, ast.Call) and isinstance(new, ast.Call) and _last_name(old) in _TAKES_CASES):
         return ast.dump(old) == ast.dump(new)
-    olds = [old.func, *old.args, *(keyword.value for keyword in old.keywords)]
-    news = [new.func, *new.args, *(keyword.value for keyword in new.keywords)]
+    before = [old.func, *old.args, *(keyword.value for keyword in old.keywords)]
+    after = [new.func, *new.args, *(keyword.value for keyword in new.keywords)]
     same_keywords = [keyword.arg for keyword in old.keywords] == [keyword.arg for keyword in new.keywords]
-    return same_keywords and len(olds) == len(news) and all(map(_has_its_cases, olds, news))
+    return same_keywords and len(before) == len(after) and all(map(_has_its_cases, before, after))
 
 
 def _has_its_cases(old: ast.expr, new: ast.expr) -> bool:
@@ -259,11 +253,11 @@ def _has_its_cases(old: ast.expr, new: ast.expr) -> bool:
 def _check_import_time(node: ast.AST) -> None:
     """Refuse new code that has effects when the file is imported."""
     if isinstance(node, ast.NamedExpr):
-        raise affects_others(ast.unparse(node))
+        raise EditRefused.side_effect(ast.unparse(node))
     if isinstance(node, ast.Call):
         is_mark = ".mark." in f".{ast.unparse(node.func)}"
         if isinstance(node.func, ast.Lambda) or (HAS_EFFECTS.fullmatch(_last_name(node)) and not is_mark):
-            raise affects_others(ast.unparse(node))
+            raise EditRefused.side_effect(ast.unparse(node))
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Lambda | Function):
         children = [node.args]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from jumar.verify.test_edits import python, tokens
-from jumar.verify.test_edits.common import MAX_FILE_CHARS, Refused
+from jumar.verify.test_edits.common import MAX_FILE_CHARS, EditRefused
 from jumar.verify.test_edits.declarations import declared_names, function_name
 
 MIN_SIMILARITY = 0.5
@@ -22,32 +22,29 @@ _Definitions = dict[str, set[str]]
 
 
 def source_renames(changes: Iterable[tuple[str, str, str]]) -> dict[str, str]:
-    """Old names to new, given each changed source file's path, text before and text after ("" if absent)."""
+    """Map old names to new, given each changed source file's path, old text and new text ("" if absent)."""
     files = list(changes)
     versions = [(path, before, after) for path, before, after in files if before and after]
     removed = {path: before for path, before, after in files if not after}
     added = {path: after for path, before, after in files if not before}
     renames: dict[str, str] = {}
-    for old, new in _most_alike(_words_of(removed), _words_of(added)):
+    for old, new in _similar_pairs(_words_of(removed), _words_of(added)):
         if PurePosixPath(old).suffix == PurePosixPath(new).suffix:
             renames |= _module_rename(PurePosixPath(old), PurePosixPath(new))
             versions.append((new, removed.pop(old), added.pop(new)))
     versions += [(path, "", text) for path, text in added.items()]
-    definitions = [
-        (_definitions(path, before), _definitions(path, after)) for path, before, after in versions
-    ]
+    definitions = [(_definitions(path, old), _definitions(path, new)) for path, old, new in versions]
     arrived = {name for had, has in definitions for name in has if name not in had}
     for had, has in definitions:
         matcher = difflib.SequenceMatcher(None, list(had), list(has), autojunk=False)
         for _, start, end, new_start, new_end in matcher.get_opcodes():
-            gone = {
-                name: had[name] for name in list(had)[start:end] if name not in has and name not in arrived
-            }
+            replaced = list(had)[start:end]
+            gone = {name: had[name] for name in replaced if name not in has and name not in arrived}
             fresh = {name: has[name] for name in list(has)[new_start:new_end] if name not in had}
             if end - start == new_end - new_start == len(gone) == len(fresh) == 1:
                 renames.update(zip(gone, fresh, strict=True))
             else:
-                renames.update(_most_alike(gone, fresh))
+                renames.update(_similar_pairs(gone, fresh))
     return renames
 
 
@@ -55,8 +52,8 @@ def _words_of(texts: dict[str, str]) -> _Definitions:
     return {path: set(re.findall(r"\w+", text[:MAX_FILE_CHARS])) for path, text in texts.items()}
 
 
-def _most_alike(gone: _Definitions, fresh: _Definitions) -> Iterator[tuple[str, str]]:
-    """Pairs that share most of their words, each name in one pair at most."""
+def _similar_pairs(gone: _Definitions, fresh: _Definitions) -> Iterator[tuple[str, str]]:
+    """Yield pairs that share most of their words, each name in one pair at most."""
     if len(gone) * len(fresh) > MAX_PAIRS:
         return
     scored = []
@@ -88,7 +85,7 @@ def _definitions(path: str, text: str) -> _Definitions:
         if len(text) <= MAX_FILE_CHARS and suffix in tokens.LANGUAGES:
             language = tokens.LANGUAGES[suffix]
             return dict(_in_braces(tokens.parse(text.removeprefix("\ufeff"), language), language))
-    except (Refused, RecursionError):
+    except (EditRefused, RecursionError):
         pass
     return {}
 
@@ -110,6 +107,6 @@ def _in_braces(nodes: tokens.Statement, language: tokens.Language) -> Iterator[t
         if member and not names:
             names = [member[1] or member[2]]
         for name in names:
-            yield name, {token for token in tokens.flat(statement) if token[0].isalnum()}
+            yield name, {token for token in tokens.flatten(statement) if token[0].isalnum()}
         if _HAS_MEMBERS.search(text) and not function_name(statement, language):
             yield from _in_braces(statement[-1].children, language)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.verify.test_edits.common import Refused
+from jumar.verify.test_edits.common import EditRefused
 
 Language = Literal["js", "go", "rust", "c", "java"]
 LANGUAGES: dict[str, Language] = {
@@ -38,12 +38,12 @@ _CONTINUES = re.compile(r"[-+*/%.,?:=<>&|^;(\[{]+|!=+|else|catch|finally|from|ex
 _AWAITS_MORE = re.compile(r"(?!\+\+|--)[-+*/%.,?:=<&|^]+|=>|!=+|else|await|async|new|export|const|let|var")
 
 
-class Node(Struct, frozen=True):
+class Token(Struct, frozen=True):
     """A token, or a pair of brackets with what is between them."""
 
     text: str
     """For brackets, the opening one."""
-    children: "tuple[Node, ...]" = ()
+    children: "tuple[Token, ...]" = ()
     starts_line: bool = False
 
     @property
@@ -55,26 +55,26 @@ class Node(Struct, frozen=True):
         return len(self.text) > 1 and self.text[0] in "'\"`"
 
 
-Statement = tuple[Node, ...]
+Statement = tuple[Token, ...]
 
 
 def parse(text: str, language: Language) -> Statement:
-    """The file's top-level nodes, without comments."""
-    stack: list[tuple[str, bool, list[Node]]] = [("", False, [])]
+    """Return the file's top-level nodes, without comments."""
+    stack: list[tuple[str, bool, list[Token]]] = [("", False, [])]
     for token, starts_line in _tokens(text, language):
         if token in _CLOSERS and len(stack) < MAX_BRACKET_DEPTH:
             stack.append((token, starts_line, []))
         elif token == _CLOSERS.get(stack[-1][0]):
             opener, starts_line, children = stack.pop()
-            stack[-1][2].append(Node(opener, tuple(children), starts_line))
+            stack[-1][2].append(Token(opener, tuple(children), starts_line))
         elif token in _CLOSERS or token in _CLOSERS.values():
             break
         else:
-            stack[-1][2].append(Node(token, (), starts_line))
+            stack[-1][2].append(Token(token, (), starts_line))
     else:
         if len(stack) == 1:
             return tuple(stack[0][2])
-    raise Refused("The file's brackets do not balance, so the edit cannot be compared.")
+    raise EditRefused("The file's brackets do not balance, so the edit cannot be compared.")
 
 
 def _tokens(text: str, language: Language) -> Iterator[tuple[str, bool]]:
@@ -96,12 +96,13 @@ def _tokens(text: str, language: Language) -> Iterator[tuple[str, bool]]:
             starts_line = starts_line or "\n" in token
         else:
             yield token.strip(), starts_line
-            previous, starts_line = "" if token.startswith(("//go:", "// +")) else token, False
+            previous = "" if token.startswith(("//go:", "// +")) else token
+            starts_line = False
 
 
-def statements(nodes: Sequence[Node], language: Language) -> list[Statement]:
+def statements(nodes: Sequence[Token], language: Language) -> list[Statement]:
     """Split a file or a block. Attributes and annotations stay with what follows them."""
-    found: list[list[Node]] = [[]]
+    found: list[list[Token]] = [[]]
     for node in nodes:
         if node.text == ";":
             found.append([])
@@ -112,7 +113,7 @@ def statements(nodes: Sequence[Node], language: Language) -> list[Statement]:
     return [tuple(statement) for statement in found if statement]
 
 
-def _ends_between(last: Node, node: Node, language: Language) -> bool:
+def _ends_between(last: Token, node: Token, language: Language) -> bool:
     if language == "c" and (last.text[0] == "#" or node.text[0] == "#" or last.text == "END_TEST"):
         return True
     if node.text == "END_TEST" or _CONTINUES.fullmatch(node.text):
@@ -122,9 +123,9 @@ def _ends_between(last: Node, node: Node, language: Language) -> bool:
     return last.text == "{"
 
 
-def rows(nodes: Sequence[Node]) -> list[Statement]:
+def rows(nodes: Sequence[Token]) -> list[Statement]:
     """Split at commas."""
-    found: list[list[Node]] = [[]]
+    found: list[list[Token]] = [[]]
     for node in nodes:
         if node.text == ",":
             found.append([])
@@ -133,29 +134,29 @@ def rows(nodes: Sequence[Node]) -> list[Statement]:
     return [tuple(row) for row in found if row]
 
 
-def flat(nodes: Sequence[Node]) -> list[str]:
-    """Every token, without the commas before closing brackets, which formatters add and drop."""
+def flatten(nodes: Sequence[Token]) -> list[str]:
+    """Return every token, without the commas before closing brackets, which formatters add and drop."""
     tokens: list[str] = []
     for node in nodes:
         tokens.append(node.text)
         if node.text in _CLOSERS:
-            tokens += flat(node.children)
+            tokens += flatten(node.children)
             if tokens[-1] == "," and tokens[-2] not in (",", node.text):
                 tokens.pop()
             tokens.append(_CLOSERS[node.text])
     return tokens
 
 
-def outline(nodes: Sequence[Node]) -> str:
-    """The top level as text to match patterns on, such as `func TestAdd () {}`."""
+def outline(nodes: Sequence[Token]) -> str:
+    """Return the top level as text to match patterns on, such as `func TestAdd () {}`."""
     return " ".join(node.text + _CLOSERS.get(node.text, "") for node in nodes)
 
 
-def shown(nodes: Sequence[Node]) -> str:
-    """The start of some code, spaced for reading."""
-    text = " ".join(flat(nodes)[:40]).partition(" { ")[0] if nodes[-1].text != "{" else outline(nodes)
+def preview(nodes: Sequence[Token]) -> str:
+    """Return the start of some code, spaced for reading."""
+    text = " ".join(flatten(nodes)[:40]).partition(" { ")[0] if nodes[-1].text != "{" else outline(nodes)
     return re.sub(r" ?([.(\[]) ?| ([,)\]])", r"\1\2", text)
 
 
-def mapped(nodes: Sequence[Node], change: Callable[[Node], str]) -> Statement:
-    return tuple(Node(change(node), mapped(node.children, change), node.starts_line) for node in nodes)
+def map_tokens(nodes: Sequence[Token], change: Callable[[Token], str]) -> Statement:
+    return tuple(Token(change(node), map_tokens(node.children, change), node.starts_line) for node in nodes)

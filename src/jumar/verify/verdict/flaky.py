@@ -1,4 +1,4 @@
-"""Telling a fix or a break from chance, by running again only the tests whose status changed."""
+"""Detects flaky tests, by rerunning only those whose status changed."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -7,19 +7,19 @@ from jumar.core.types.checks import CheckRun, TestResult
 MAX_RERUN_TESTS = 20
 MAX_NEIGHBOURS = 300
 
-Rerun = Callable[[Sequence[TestResult]], Awaitable[CheckRun | None]]
+RunTests = Callable[[Sequence[TestResult]], Awaitable[CheckRun | None]]
 """Runs these tests, uncached. None if the check's runner cannot run single tests."""
 
 
 def flipped_tests(baseline: CheckRun, run: CheckRun) -> list[TestResult]:
-    """Tests that went from failed to passed or the other way, the broken ones first."""
+    """Return the tests that went from failed to passed or the other way, the broken ones first."""
     before = {test.id: test.status for test in baseline.tests}
     flipped = [test for test in run.tests if {before.get(test.id), test.status} == {"passed", "failed"}]
     return sorted(flipped, key=lambda test: test.status == "passed")
 
 
-async def find_flaky(run: CheckRun, flipped: Sequence[TestResult], rerun: Rerun) -> list[str]:
-    """The ids of those flipped tests that give another result on the same files."""
+async def find_flaky(run: CheckRun, flipped: Sequence[TestResult], rerun: RunTests) -> list[str]:
+    """Return the ids of those flipped tests that give a different result on the same files."""
     # Chance does not flip many tests at once, and running them all would cost as much as the suite.
     sample = flipped[:MAX_RERUN_TESTS]
     differing = _differing(sample, await rerun(sample))
@@ -39,7 +39,7 @@ def _differing(tests: Sequence[TestResult], again: CheckRun | None) -> list[Test
 
 
 def _with_neighbours(tests: Sequence[TestResult], run: CheckRun) -> list[TestResult]:
-    """These tests, with those that ran just before them in their files."""
+    """Return these tests, with those that ran just before them in their files."""
     wanted = {test.id for test in tests}
     for test in tests:
         earlier = [other.id for other in run.tests[: run.tests.index(test)] if other.file == test.file]

@@ -1,35 +1,34 @@
-"""The verdict, from what the check did before and after, and from what changed in between."""
+"""Decides the verdict, from the check's results before and after, and from what changed in between."""
 
 import re
 
 from jumar.core.protocols.workspace import failed_stages
 from jumar.core.types.checks import CheckRun, Judgement, TestResult, Verdict
 from jumar.util.text import join_truncated, pluralize
-from jumar.verify.evidence import Evidence, lost_tests
-from jumar.verify.extensions import describe_unbuilt
-from jumar.verify.verdict.doubts import find_doubts
-from jumar.verify.verdict.failed_steps import newly_failed_steps
-from jumar.verify.verdict.totals import is_cut, totals
+from jumar.verify.verdict.evidence import Evidence, describe_unbuilt, lost_tests
+from jumar.verify.verdict.output_summary import newly_failed_steps, read_totals
+from jumar.verify.verdict.unverified_reasons import find_unverified_reasons
 
 _FIRST_SHELL_CODE = 126  # from here on: cannot run, not found, and killed by a signal
 
 
 def judge(evidence: Evidence) -> Judgement:
+    """Return `failed` if the check failed, `unverified` if its pass cannot be trusted, else `verified`."""
     failed_before = set(evidence.baseline.ids("failed"))
     failing = [name for name in evidence.run.ids("failed") if name not in evidence.flaky]
     still_failing = [name for name in failing if name in failed_before]
     broken = [name for name in failing if name not in failed_before]
-    fixed = _fixed(evidence)
+    fixed = _fixed_tests(evidence)
 
     verdict: Verdict = "verified"
-    if reason := _failure(evidence, failing, fixed):
+    if reason := _failure_reason(evidence, failing, fixed):
         verdict = "failed"
         if evidence.unbuilt:
             reason += f" {describe_unbuilt(evidence.unbuilt)}"
-    elif reason := " ".join(find_doubts(evidence)):
+    elif reason := " ".join(find_unverified_reasons(evidence)):
         verdict = "unverified"
     else:
-        reason = _success(evidence)
+        reason = _success_reason(evidence)
     if failed_before and evidence.changes:
         known = f", {len(still_failing)} failed before" if still_failing else ""
         reason += f" {len(fixed)} fixed, {len(broken)} broken{known}."
@@ -52,18 +51,18 @@ def _would_pass_with_known_failures(evidence: Evidence, fixed: list[str]) -> boo
     return bool(evidence.changes) and not goal.allows_failures and bool(fixed or not goal.must_fix)
 
 
-def _success(evidence: Evidence) -> str:
+def _success_reason(evidence: Evidence) -> str:
     run = evidence.run
     if run.report is None:
         return "The check passed. No per-test results could be read, so this rests on its exit code alone."
     passed = pluralize(len(run.ids("passed")), "test")
     if run.ids("failed"):
-        return f"The check passed but for known failures: {passed} passed."
+        return f"The check passed except for known failures: {passed} passed."
     return f"The check passed: {passed}."
 
 
-def _fixed(evidence: Evidence) -> list[str]:
-    """Tests that failed and now pass, and files that failed to load and now give tests."""
+def _fixed_tests(evidence: Evidence) -> list[str]:
+    """Return the tests that failed and now pass, and files that failed to load and now give tests."""
     passed = set(evidence.run.ids("passed")).difference(evidence.flaky)
     not_fixed = {test.id for test in (*evidence.run.tests, *lost_tests(evidence))}
     return [
@@ -73,7 +72,7 @@ def _fixed(evidence: Evidence) -> list[str]:
     ]
 
 
-def _failure(evidence: Evidence, failing: list[str], fixed: list[str]) -> str | None:
+def _failure_reason(evidence: Evidence, failing: list[str], fixed: list[str]) -> str | None:
     run, goal = evidence.run, evidence.goal
     if run.timed_out:
         return f"The check did not finish in {run.seconds:.0f} s (--check-timeout)."
@@ -81,7 +80,8 @@ def _failure(evidence: Evidence, failing: list[str], fixed: list[str]) -> str | 
     if names := [name for name in failing if not (name in failed_before and goal.may_still_fail(name))]:
         return f"{pluralize(len(names), 'test')} failed: {join_truncated(names)}."
     if lost := [test.id for test in lost_tests(evidence) if _is_protected(test, evidence)]:
-        return f"Protected tests ran in the baseline and are now missing, skipped or deselected: {join_truncated(lost)}."
+        listed = join_truncated(lost)
+        return f"Protected tests ran in the baseline and are now missing, skipped or deselected: {listed}."
     if missed := _missed_targets(evidence):
         stopped = " The runner stopped before its last test." if run.report and run.report.partial else ""
         return f"No passing test matches --target: {join_truncated(missed)}.{stopped}"
@@ -130,5 +130,5 @@ def _is_protected(test: TestResult, evidence: Evidence) -> bool:
 def _ran_nothing(run: CheckRun) -> bool:
     if run.report:
         return not run.ids("passed")
-    said = totals(run.output)
-    return said is not None and said.ran == 0 and not is_cut(run.output)
+    totals = read_totals(run.output)
+    return totals is not None and totals.ran == 0 and not run.truncated

@@ -10,27 +10,28 @@ from pathlib import PurePosixPath
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems.base import (
-    Candidate,
+    DetectedCheck,
     Ecosystem,
     Expansion,
     Invocation,
     OutputReader,
     ReadFile,
-    Selection,
+    Rerun,
     SetupProblem,
     Strength,
 )
 from jumar.verify.ecosystems.c import cmake as c_cmake
 from jumar.verify.ecosystems.c import output as c_output
 from jumar.verify.ecosystems.c.sources import COMPILER, compiled_tests
-from jumar.verify.ecosystems.plain_command import last_command
-from jumar.verify.ecosystems.project import Project
-from jumar.verify.runners.untrusted import find_files
+from jumar.verify.ecosystems.parsing import REPEAT_COUNTER
+from jumar.verify.ecosystems.project import Project, join_path
+from jumar.verify.ecosystems.rerun_command import last_command
+from jumar.verify.untrusted_files import find_files
 
-_OWN_FOLDER = "build-jumar"
-# The two files keep the folder out of git's sight, and out of snapshots.
-_ENTER_OWN_FOLDER = (
-    f"mkdir -p {_OWN_FOLDER} && cd {_OWN_FOLDER} && echo '*' >.gitignore && touch CACHEDIR.TAG"
+_JUMAR_BUILD = "build-jumar"
+# The two files keep the directory out of git's sight, and out of snapshots.
+_ENTER_JUMAR_BUILD = (
+    f"mkdir -p {_JUMAR_BUILD} && cd {_JUMAR_BUILD} && echo '*' >.gitignore && touch CACHEDIR.TAG"
 )
 _ON = ("ON", "TRUE", "YES", "1")
 _TEST_DATA = (".txt", ".out", ".exp", ".expected", ".golden", ".ref")
@@ -54,19 +55,22 @@ _CONFIGURE_ERROR = re.compile(
 _BROKEN_CMAKE_FILE = re.compile(r"Parse error|Cannot find source file|Flow control statements")
 
 
-def _detect(project: Project) -> Iterator[Candidate]:
-    """Of several build systems, the one that the user has configured, or else one that is installed."""
-    found = [(tool, *each) for tool, detect in _BUILD_SYSTEMS.items() if (each := detect(project))]
-    found.sort(key=lambda each: (_OWN_FOLDER in each[1], not project.which(each[0])))
+def _detect(project: Project) -> Iterator[DetectedCheck]:
+    """Prefer a build system that the user has configured, and then one that is installed."""
+    found = []
+    for tool, detect in _BUILD_SYSTEMS.items():
+        if check := detect(project):
+            found.append((tool, *check))
+    found.sort(key=lambda each: (_JUMAR_BUILD in each[1], not project.which(each[0])))
     for _, command, source in found[:1]:
-        yield Candidate(command, source, Strength.DECLARED)
+        yield DetectedCheck(command, source, Strength.DECLARED)
 
 
 def _configured_folders(project: Project, marker: str) -> list[str]:
-    """The user's build folders, the one configured last first."""
+    """Return the user's build directories, the most recently configured first."""
     times = {}
     for file in find_files(project.root, marker):
-        if len(file.parts) <= 4 and file.parts[0] != _OWN_FOLDER and not file.parts[0].startswith("-"):
+        if len(file.parts) <= 4 and file.parts[0] != _JUMAR_BUILD and not file.parts[0].startswith("-"):
             with contextlib.suppress(OSError):
                 times[file.parent.as_posix()] = os.lstat(project.root / file).st_mtime
     return sorted(times, key=times.__getitem__, reverse=True)
@@ -75,31 +79,30 @@ def _configured_folders(project: Project, marker: str) -> list[str]:
 def _cmake(project: Project) -> tuple[str, str] | None:
     if not project.read("CMakeLists.txt"):
         return None
-    listing = c_cmake.Listing(".", project.read, project.files)
-    if not (listing.testing_folders and listing.has_tests):
+    cmake = c_cmake.CMakeProject(".", project.read, project.files)
+    if not (cmake.testing_folders and cmake.has_tests):
         return None
     folder, cache = _cmake_folder(project)
-    settings = {"BUILD_TESTING": "ON", **listing.switches()}
-    switches = [
-        f"-D{name}=ON" for name, value in settings.items() if cache.get(name, value).upper() not in _ON
-    ]
+    settings = {"BUILD_TESTING": "ON", **cmake.switches()}
+    switches = [f"-D{name}=ON" for name in settings if cache.get(name, settings[name]).upper() not in _ON]
     # Configuring again also writes the list of tests anew, whatever was done to it.
     if folder:
         steps = [shlex.join(["cmake", "-S", ".", "-B", folder, *switches]), f"cd {shlex.quote(folder)}"]
     else:
-        steps = [_ENTER_OWN_FOLDER, shlex.join(["cmake", "..", *switches])]
+        steps = [_ENTER_JUMAR_BUILD, shlex.join(["cmake", "..", *switches])]
     steps.append(f"cmake --build . -j {os.cpu_count() or 1}")
-    if listing.excludes_tests and "check" in listing.targets:
+    if cmake.excludes_tests and "check" in cmake.targets:
         steps.append(f"{steps[-1]} --target check")
     else:
-        if (tests := min(listing.testing_folders, key=len)) != ".":
+        tests = min(cmake.testing_folders, key=len)
+        if tests != ".":
             steps.append(f"cd {shlex.quote(f'./{tests}')}")
         steps.append("ctest --output-on-failure")
     return " && ".join(steps), "CMakeLists.txt"
 
 
 def _cmake_folder(project: Project) -> tuple[str, dict[str, str]]:
-    """The user's build folder and its settings. CMake refuses one made for another copy of the sources."""
+    """Find the user's build directory and its settings. CMake refuses one made for another source tree."""
     for folder in _configured_folders(project, "CMakeCache.txt"):
         cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*?)\r?$", project.read(f"{folder}/CMakeCache.txt")))
         if cache.get("CMAKE_HOME_DIRECTORY") in (str(project.root), os.path.realpath(project.root)):
@@ -117,12 +120,11 @@ def _meson(project: Project) -> tuple[str, str] | None:
         return f"meson test -C {shlex.quote(folder)} --print-errorlogs", "meson.build"
     options = project.read("meson.options") or project.read("meson_options.txt")
     setup = "meson setup . .."
-    for name, rest in re.findall(
-        r"option\s*\(\s*'((?:build|enable|with|unit|[_-])*test(?:s|ing)?)'(.*?)\)", options, re.S
-    ):
+    test_option = r"option\s*\(\s*'((?:build|enable|with|unit|[_-])*test(?:s|ing)?)'(.*?)\)"
+    for name, rest in re.findall(test_option, options, re.S):
         if off := re.search(r"value\s*:\s*'?(false|disabled)", rest):
             setup += f" -D{name}={'true' if off[1] == 'false' else 'enabled'}"
-    return f"{_ENTER_OWN_FOLDER} && {setup} && meson test --print-errorlogs", "meson.build"
+    return f"{_ENTER_JUMAR_BUILD} && {setup} && meson test --print-errorlogs", "meson.build"
 
 
 def _autotools(project: Project) -> tuple[str, str] | None:
@@ -139,7 +141,7 @@ def _autotools(project: Project) -> tuple[str, str] | None:
             return f"make -C {shlex.quote(folder)} {run}", "Makefile.am"
     steps = [
         "(test -f configure || autoreconf -fi)",
-        _ENTER_OWN_FOLDER,
+        _ENTER_JUMAR_BUILD,
         "(test -f Makefile || sh ../configure)",
         f"make {run}",
     ]
@@ -150,20 +152,18 @@ _BUILD_SYSTEMS = {"cmake": _cmake, "meson": _meson, "make": _autotools}
 
 
 def _meson_tests(text: str) -> list[str]:
-    """The calls of `test`, which may hold two levels of brackets."""
+    """Return the calls of `test`, which may hold two levels of brackets."""
     calls = re.findall(r"(?m)^[ \t]*test ?\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)", text)
     return ["".join(call.split()) for call in calls]
 
 
 def _meson_test_data(read: ReadFile, files: Sequence[str]) -> list[str]:
-    """The files that calls of `test` name, such as expected output."""
-    named = {
-        posixpath.normpath(posixpath.join(posixpath.dirname(script), name))
-        for script in files
-        if posixpath.basename(script) == "meson.build"
-        for call in _meson_tests(read(script))
-        for name in re.findall(r"'([^']+)'", call)
-    }
+    """Return the files that calls of `test` name, such as expected output."""
+    named: set[str] = set()
+    for script in files:
+        folder, name = posixpath.split(script)
+        for call in _meson_tests(read(script)) if name == "meson.build" else ():
+            named.update(join_path(folder, path) for path in re.findall(r"'([^']+)'", call))
     # A program or source that a test is given may be the code under test.
     return [path for path in files if path in named and path.endswith(_TEST_DATA)]
 
@@ -185,35 +185,30 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
         return None
     folder = call.folder
     if call.program == "cmake" and "-S" in call.words[:-1]:
-        folder = posixpath.normpath(posixpath.join(folder, call.words[call.words.index("-S") + 1]))
-    for above in (
-        PurePosixPath(folder),
-        *PurePosixPath(folder).parents,
-    ):  # from a build folder to its sources
+        folder = join_path(folder, call.words[call.words.index("-S") + 1])
+    # Go up from a build directory to its sources.
+    for above in (PurePosixPath(folder), *PurePosixPath(folder).parents):
         if str(above / "CMakeLists.txt") in files:
-            return Expansion(test_files=c_cmake.Listing(str(above), read, files).test_files())
+            return Expansion(test_files=c_cmake.CMakeProject(str(above), read, files).test_files())
     return None
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: Project
-) -> Selection | None:
+def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
     names = [test.id for test in tests]
     command = last_command(check, ("ctest", "meson"))
-    if not command or not names or any(re.search(r" #\d+$", name) for name in names):
+    if not command or not names or any(REPEAT_COUNTER.search(name) for name in names):
         return None
-    if report.runner == "ctest" and not any(
-        word.startswith(("-R", "--tests-", "-I")) for word in command.words
-    ):
+    is_filtered = any(word.startswith(("-R", "--tests-", "-I")) for word in command.words)
+    if report.runner == "ctest" and not is_filtered:
         # CMake's own kind of regular expression, in which only these need a backslash.
         pattern = "|".join(re.sub(r"[\\^$.|?*+()\[\]]", r"\\\g<0>", name) for name in names)
         if len(pattern) < _MAX_REGEX:
-            return Selection(command.with_words([*command.words, "-R", f"^({pattern})$"]))
+            return Rerun(command.with_words([*command.words, "-R", f"^({pattern})$"]))
     if report.runner == "meson" and command.words[1:2] == ["test"]:
         # What is shown is "suite - project:name", or "project:suite / name" in older versions.
         names = [re.sub(r"^(?:\S+ - [^:]+:|\S+ / |[^:\s]+:)", "", name) for name in names]
         if not any(re.search(r"^-|[:*?\[]", name) for name in names):
-            return Selection(command.with_words([*command.words, *names]))
+            return Rerun(command.with_words([*command.words, *names]))
     return None
 
 
@@ -231,21 +226,22 @@ def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | Non
         return SetupProblem(cause, "Install the development package of the library that has it.")
     # Optional packages are reported as missing too, so look only from the error on.
     error = re.search(r"CMake Error|ERROR: |configure: error|ld: cannot find", output)
-    if error and (missing := _MISSING_PACKAGE.search(output, error.start())):
+    missing = _MISSING_PACKAGE.search(output, error.start()) if error else None
+    if missing:
         name = next(filter(None, missing.groups()))
-        return SetupProblem(
-            f"The build needs {name}, which was not found.", "Install its development package."
-        )
-    if (configure := _CONFIGURE_ERROR.search(output)) and not _BROKEN_CMAKE_FILE.search(output):
+        cause = f"The build needs {name}, which was not found."
+        return SetupProblem(cause, "Install its development package.")
+    configure = _CONFIGURE_ERROR.search(output)
+    if configure and not _BROKEN_CMAKE_FILE.search(output):
         return SetupProblem(
             f"The project could not be configured: {' '.join(configure[0].split()).rstrip('.')}.",
-            "Configure a build folder as the project's README says, and jumar will use it.",
+            "Configure a build directory as the project's README says, and jumar will use it.",
         )
     return None
 
 
 def _is_system_header(name: str, output: str, project: Project) -> bool:
-    """Whether it is included as <name>, and no file or folder of the project is called so."""
+    """Whether it is included as <name>, and no file or directory of the project is called so."""
     if not re.search(rf"include\s*<{re.escape(name)}>", output):
         return False
     own = {part.removesuffix(".in") for path in project.files for part in path.split("/")}
@@ -255,6 +251,8 @@ def _is_system_header(name: str, output: str, project: Project) -> bool:
 ECOSYSTEM = Ecosystem(
     name="c",
     suffixes=(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
+    test_programs=("ctest",),
+    build_tools=("meson",),
     detect=_detect,
     test_globs=(
         "{test,tests,test[_-]*,*[_-]test,*[_-]tests,*_unittest}.{c,cc,cpp,cxx}",
@@ -270,11 +268,11 @@ ECOSYSTEM = Ecosystem(
     expand=_expand,
     instrument=lambda launch: {"CTEST_OUTPUT_ON_FAILURE": "1"},
     readers=(
-        OutputReader(c_output.BUILD_SIGN, c_output.read_build, fallback=True),
-        OutputReader(c_output.AUTOMAKE_BUILD_SIGN, c_output.read_build, manifest="Makefile.am"),
-        OutputReader(c_output.CTEST_SIGN, c_output.read_ctest, manifest="CMakeLists.txt"),
-        OutputReader(c_output.MESON_SIGN, c_output.read_meson, manifest="meson.build"),
-        OutputReader(c_output.AUTOMAKE_SIGN, c_output.read_automake, manifest="Makefile.am"),
+        OutputReader(c_output.BUILD_MARKER, c_output.read_build, fallback=True),
+        OutputReader(c_output.AUTOMAKE_BUILD_MARKER, c_output.read_build, manifest="Makefile.am"),
+        OutputReader(c_output.CTEST_MARKER, c_output.read_ctest, manifest="CMakeLists.txt"),
+        OutputReader(c_output.MESON_MARKER, c_output.read_meson, manifest="meson.build"),
+        OutputReader(c_output.AUTOMAKE_MARKER, c_output.read_automake, manifest="Makefile.am"),
     ),
     select=_select,
     diagnose=_diagnose,

@@ -1,4 +1,4 @@
-"""Reading CMake files without running them: which programs the tests run, and which options build them."""
+"""Reads CMake files without running them: which programs the tests run, and which options build them."""
 
 import posixpath
 import re
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from jumar.verify.ecosystems.base import ReadFile
 from jumar.verify.ecosystems.c.sources import TEST_NAME, sources_of_tests
+from jumar.verify.ecosystems.project import join_path
 
 _TOKEN = re.compile(
     r"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*"  # comments
@@ -25,12 +26,14 @@ _MAX_DEPTH = 30
 _MAX_VALUE = 100_000
 
 
-class Command(NamedTuple):
+class CMakeCommand(NamedTuple):
+    """One command in a CMake file, with its arguments."""
+
     name: str
     words: tuple[str, ...]
 
 
-def parse(text: str) -> Iterator[Command]:
+def parse(text: str) -> Iterator[CMakeCommand]:
     name, depth = "", 0
     words: list[str] = []
     for token in _TOKEN.finditer(text):
@@ -39,7 +42,7 @@ def parse(text: str) -> Iterator[Command]:
         elif token["bracket"] and depth:
             depth -= 1
             if not depth:
-                yield Command(name, tuple(words))
+                yield CMakeCommand(name, tuple(words))
         elif token["word"] and depth:
             words.append(token["word"].replace('"', ""))
         elif token["word"]:
@@ -47,8 +50,8 @@ def parse(text: str) -> Iterator[Command]:
 
 
 def setup_section(text: str) -> object:
-    """The commands that declare or configure tests, each with the conditions and loops around it."""
-    blocks: list[tuple[Command, ...]] = []
+    """Return the commands that declare or configure tests, each with the conditions and loops around it."""
+    blocks: list[tuple[CMakeCommand, ...]] = []
     found = []
     for command in parse(text):
         if command.name in ("if", "foreach", "while", "function", "macro") and len(blocks) < _MAX_DEPTH:
@@ -62,7 +65,7 @@ def setup_section(text: str) -> object:
     return found
 
 
-def _configures_tests(command: Command) -> bool:
+def _configures_tests(command: CMakeCommand) -> bool:
     if _CONFIGURES_TESTS.fullmatch(command.name):
         return command.name != "test_big_endian"
     if any("NDEBUG" in word for word in command.words):  # it turns `assert` off
@@ -73,13 +76,13 @@ def _configures_tests(command: Command) -> bool:
     return command.name in ("option", "include", "add_subdirectory", "set_property") and "test" in subject
 
 
-class Listing:
+class CMakeProject:
     """What a project's CMake files declare. Both branches of every `if` are taken."""
 
     def __init__(self, folder: str, read: ReadFile, files: Sequence[str]) -> None:
         self._read, self._files = read, files
         self._steps = 0
-        self._functions: dict[str, list[Command]] = {}
+        self._functions: dict[str, list[CMakeCommand]] = {}
         self._sources: defaultdict[str, list[str]] = defaultdict(list)
         self._products: set[str] = set()
         self._libraries: set[str] = set()
@@ -93,7 +96,7 @@ class Listing:
         self.excludes_tests = False
         """Whether a plain build leaves out the test programs."""
         self.targets: set[str] = set()
-        """The custom ones."""
+        """The names of its custom targets."""
         self._enter(folder, {"CMAKE_SOURCE_DIR": folder}, 0)
 
     def test_files(self) -> list[str]:
@@ -105,7 +108,7 @@ class Listing:
         return sorted(found.intersection(self._files))
 
     def switches(self) -> dict[str, str]:
-        """The options that build the ordinary tests, with their defaults. BUILD_FUZZ_TESTS is not one."""
+        """Return the options that build the ordinary tests (not BUILD_FUZZ_TESTS), with their defaults."""
         prefixes = Counter(name.lower().partition("_")[0] for name in self._options)
         owners = {"", *(prefix for prefix, count in prefixes.items() if count > 1)}
         for name in (self._project, self._project.removeprefix("lib")):
@@ -120,7 +123,7 @@ class Listing:
         variables = variables | {"CMAKE_CURRENT_SOURCE_DIR": folder, "CMAKE_CURRENT_LIST_DIR": folder}
         self._run(list(parse(self._read(posixpath.normpath(f"{folder}/CMakeLists.txt")))), variables, depth)
 
-    def _run(self, commands: list[Command], variables: dict[str, str], depth: int) -> None:
+    def _run(self, commands: list[CMakeCommand], variables: dict[str, str], depth: int) -> None:
         rest = iter(commands)
         self._steps += len(commands) // 10  # for finding the ends of blocks
         for command in rest:
@@ -204,7 +207,7 @@ class Listing:
 
 
 def _substitute(words: Sequence[str], variables: dict[str, str]) -> list[str]:
-    """A folder's variable gives a path that starts with "/" and is from the project's root."""
+    """Expand variables. A directory's variable gives a path that starts with "/", for the project's root."""
     room = _MAX_VALUE
 
     def value(match: re.Match[str]) -> str:
@@ -221,11 +224,11 @@ def _substitute(words: Sequence[str], variables: dict[str, str]) -> list[str]:
 
 
 def _path(word: str, variables: dict[str, str]) -> str:
-    return posixpath.normpath(posixpath.join(variables["CMAKE_CURRENT_SOURCE_DIR"], word)).lstrip("/") or "."
+    return join_path(variables["CMAKE_CURRENT_SOURCE_DIR"], word).lstrip("/") or "."
 
 
-def _body(name: str, rest: Iterator[Command]) -> list[Command]:
-    """Takes the commands up to the end of the block that has just begun."""
+def _body(name: str, rest: Iterator[CMakeCommand]) -> list[CMakeCommand]:
+    """Consume the commands up to the end of the block that has just begun."""
     body, depth = [], 1
     for command in rest:
         depth += {name: 1, f"end{name}": -1}.get(command.name, 0)

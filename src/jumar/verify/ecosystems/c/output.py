@@ -1,4 +1,4 @@
-"""Reading the output of ctest, `meson test`, automake's harness, and the builds that come before them."""
+"""Parses the output of ctest, `meson test`, automake's harness, and the builds that come before them."""
 
 import re
 from collections.abc import Iterable
@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jumar.core.types.checks import TestReport, TestResult, TestStatus
-from jumar.verify.runners.results import DID_NOT_FINISH, Excerpt
+from jumar.verify.ecosystems.parsing import OutputExcerpt, unfinished_test
 
-CTEST_SIGN = re.compile(r"\nTest project /")
-MESON_SIGN = re.compile(r"\nOk: +\d+ *\n")
-AUTOMAKE_SIGN = re.compile(
+CTEST_MARKER = re.compile(r"\nTest project /")
+MESON_MARKER = re.compile(r"\nOk: +\d+ *\n")
+AUTOMAKE_MARKER = re.compile(
     r"\n(?:# TOTAL: +\d+\n|All \d+ tests passed|1 test passed|\d+ of \d+ tests? failed)"
 )
-BUILD_SIGN = re.compile(
+BUILD_MARKER = re.compile(
     r"\n(?:g?make\S*: \*\*\* \[[^\n]*CMakeFiles/|ninja: build stopped|CMake Error"
     r"|\S*meson\.build:\d+:\d+: ERROR)"
 )
-AUTOMAKE_BUILD_SIGN = re.compile(r"\ng?make\S*: \*\*\* \[[^\n]*\.l?o\] Error|\ncollect2: error")
+AUTOMAKE_BUILD_MARKER = re.compile(r"\ng?make\S*: \*\*\* \[[^\n]*\.l?o\] Error|\ncollect2: error")
 
 _CTEST_START = re.compile(r" +Start +(\d+): (.+)")
 _CTEST_RESULT = re.compile(r" *(?:\d+/(\d{1,9}) +)?Test +#(\d+): (.+?) \.+ *(?:\*\*\*)?([A-Z].*)")
@@ -42,13 +42,16 @@ _MAX_FAILURE_LINES = 8
 
 
 @dataclass
-class _Test:
+class _CTestCase:
+    """One test program's status and output so far."""
+
     name: str
     status: TestStatus = "failed"
-    reason: str = DID_NOT_FINISH
-    output: Excerpt = field(default_factory=Excerpt)
+    reason: str | None = None
+    """None until the test has ended."""
+    output: OutputExcerpt = field(default_factory=OutputExcerpt)
     failures: list[str] = field(default_factory=list)
-    """One program often holds hundreds of checks. These are the lines that tell of the failed ones."""
+    """One program often holds hundreds of checks. These are the lines about the failed ones."""
 
     def add(self, line: str) -> None:
         if not _PASS.search(line):
@@ -59,42 +62,44 @@ class _Test:
     def result(self, root: Path) -> TestResult:
         if self.status != "failed":
             return TestResult(self.name, self.status)
-        message = "\n".join(filter(None, [self.reason, *self.failures])) or "failed"
-        texts = (text.replace(f"{root}/", "") for text in (message, str(self.output)))
-        return TestResult(self.name, "failed", "", next(texts), next(texts))
+        message = "\n".join(filter(None, [self.reason, *self.failures])).replace(f"{root}/", "")
+        trace = str(self.output).replace(f"{root}/", "")
+        if self.reason is None:
+            return unfinished_test(self.name, "", trace, message)
+        return TestResult(self.name, "failed", "", message or "failed", trace)
 
 
 def read_ctest(lines: Iterable[str], root: Path) -> TestReport | None:
-    tests: list[_Test] = []
-    running: dict[str, _Test] = {}
-    speaker: _Test | None = None
+    tests: list[_CTestCase] = []
+    running: dict[str, _CTestCase] = {}
+    current: _CTestCase | None = None
     announced = 0
     for line in lines:
         if start := _CTEST_START.fullmatch(line):
-            speaker = running[start[1]] = _Test(start[2])
-            tests.append(speaker)
+            current = running[start[1]] = _CTestCase(start[2])
+            tests.append(current)
         elif (result := _CTEST_RESULT.match(line)) and result[2] in running:
-            speaker = running.pop(result[2])
+            current = running.pop(result[2])
             outcome = re.split(r"  | [\d.]+ sec", result[4])
-            speaker.status = _STATUSES.get(outcome[0], "failed")
+            current.status = _STATUSES.get(outcome[0], "failed")
             # A plain "Failed" says nothing. What follows it may: "Required regular expression not found".
-            speaker.reason = " ".join(outcome[1:2]).strip() if outcome[0] == "Failed" else outcome[0]
-            speaker.reason = re.sub(r"^[\d.]+ sec$", "", speaker.reason)
+            current.reason = " ".join(outcome[1:2]).strip() if outcome[0] == "Failed" else outcome[0]
+            current.reason = re.sub(r"^[\d.]+ sec$", "", current.reason)
             announced = max(announced, int(result[1] or 0))
         elif _CTEST_END.match(line):
-            speaker = None
-        elif speaker:
+            current = None
+        elif current:
             number, _, text = line.partition(": ")  # as --verbose prints it
             if number in running:
                 running[number].add(text)
             else:
-                speaker.add(line)
+                current.add(line)
     partial = bool(running) or len(tests) < announced
     return TestReport("ctest", tuple(test.result(root) for test in tests), partial)
 
 
 def read_meson(lines: Iterable[str], root: Path) -> TestReport | None:
-    tests: list[_Test] = []
+    tests: list[_CTestCase] = []
     announced, listing = 0, False
     for line in lines:
         result = _MESON_RESULT.fullmatch(line)
@@ -102,7 +107,7 @@ def read_meson(lines: Iterable[str], root: Path) -> TestReport | None:
             listing = False
         elif result and (listing or not tests):
             announced, listing = int(result[1]), True
-            tests.append(_Test(result[2], _STATUSES.get(result[3], "failed"), result[4] or result[3]))
+            tests.append(_CTestCase(result[2], _STATUSES.get(result[3], "failed"), result[4] or result[3]))
         elif line.startswith("Full log written to "):
             break
         elif listing and not line.startswith((">>> ", "――", "stdout:", "stderr:")):
@@ -113,30 +118,28 @@ def read_meson(lines: Iterable[str], root: Path) -> TestReport | None:
 
 def read_automake(lines: Iterable[str], root: Path) -> TestReport | None:
     """With VERBOSE=1, the results are followed by a log that has a section for each failure."""
-    tests: list[_Test] = []
-    speaker: _Test | None = None
+    tests: list[_CTestCase] = []
+    current: _CTestCase | None = None
     previous, in_log = "", False
     for line in lines:
         if line.startswith(".. contents::"):
             in_log = True
         elif line.startswith("Testsuite summary"):
-            speaker, in_log = None, False
+            current, in_log = None, False
         elif not in_log and (result := _AUTOMAKE_RESULT.fullmatch(line)):
-            tests.append(_Test(result[2], _STATUSES.get(result[1], "failed"), ""))
+            tests.append(_CTestCase(result[2], _STATUSES.get(result[1], "failed"), ""))
         elif in_log and line == "=" * len(previous) and (heading := _AUTOMAKE_RESULT.fullmatch(previous)):
             # The section's name lacks the test's extension.
-            named = (
-                test for test in reversed(tests) if heading[2] in (test.name, test.name.rpartition(".")[0])
-            )
-            speaker = next(named, None)
-        elif speaker and not line.startswith("=====") and not _AUTOMAKE_RESULT.fullmatch(line):
-            speaker.add(line)
+            named = [test for test in tests if heading[2] in (test.name, test.name.rpartition(".")[0])]
+            current = named[-1] if named else None
+        elif current and not line.startswith("=====") and not _AUTOMAKE_RESULT.fullmatch(line):
+            current.add(line)
         previous = line
     return TestReport("automake", tuple(test.result(root) for test in tests)) if tests else None
 
 
 def read_build(lines: Iterable[str], root: Path) -> TestReport | None:
-    """A failed build, as one result with the first errors and the lines that explain them."""
+    """Report a failed build as one result with the first errors and the lines that explain them."""
     shown: list[str] = []
     errors: list[str] = []
     in_error = False
@@ -146,7 +149,8 @@ def read_build(lines: Iterable[str], root: Path) -> TestReport | None:
         line = line.replace(f"{root}/", "")[:300]
         if _BUILD_ERROR.search(line):
             in_error = line not in errors
-            errors += [line] if in_error else []
+            if in_error:
+                errors.append(line)
         elif line and not line.startswith("  "):
             in_error = False
         if in_error and line:

@@ -1,10 +1,11 @@
-"""Telling the sources of a C or C++ test program from those of the code that it tests."""
+"""Tells the sources of a C or C++ test program from those of the code that it tests."""
 
 import posixpath
 import re
 from collections.abc import Sequence
 
 from jumar.verify.ecosystems.base import Invocation, ReadFile
+from jumar.verify.ecosystems.project import join_path
 
 TEST_NAME = re.compile(
     r"(?i:(?<![a-z])(?:(?:unit|run|self)?test|specs?\b|checks?\b|t$)|(?<!la)tests?(?![a-z]))|Test"
@@ -19,9 +20,9 @@ _CHECKS = re.compile(
 
 
 def sources_of_tests(program: str, sources: Sequence[str], read: ReadFile, *, is_run: bool) -> list[str]:
-    """Those of a program's sources that are tests. `is_run` says that the program is declared as a test.
+    """Return the sources of a program that are tests. `is_run` says that it is declared as a test.
 
-    A check may also build and run the product, whose `main` must stay open to a fix.
+    A check may also build and run the product, whose `main` must stay editable.
     """
     found = []
     for path in dict.fromkeys(path for path in sources if path.endswith(_SOURCES)):
@@ -43,11 +44,11 @@ def _is_conditional(before: str) -> bool:
 
 
 def compiled_tests(call: Invocation, read: ReadFile) -> list[str]:
-    """The tests among the files that a compiler is given, also as objects."""
+    """Return the tests among the files that a compiler is given, also as objects."""
     words = list(call.words[1:])
     program = ""
     if "-o" in words[:-1]:
         program = words.pop(words.index("-o") + 1)
-    paths = [posixpath.normpath(posixpath.join(call.folder, word)) for word in words]
+    paths = [join_path(call.folder, word) for word in words]
     paths += [path[:-2] + suffix for path in paths if path.endswith(".o") for suffix in _SOURCES]
     return sources_of_tests(program, [path for path in paths if read(path)], read, is_run=False)

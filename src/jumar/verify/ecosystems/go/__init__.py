@@ -10,18 +10,18 @@ from pathlib import Path
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems.base import (
-    Candidate,
+    CheckLaunch,
+    DetectedCheck,
     Ecosystem,
-    Launch,
     OutputReader,
-    Selection,
+    Rerun,
     SetupProblem,
     Strength,
 )
 from jumar.verify.ecosystems.go import output as go_output
-from jumar.verify.ecosystems.plain_command import last_command, run_all, split_options
 from jumar.verify.ecosystems.project import Project
-from jumar.verify.runners.untrusted import read_beneath
+from jumar.verify.ecosystems.rerun_command import last_command, run_all, split_options
+from jumar.verify.untrusted_files import read_beneath
 
 _SIDE_MODULE = re.compile(
     r"(?:^|/)(?:[._][^/]*|examples?|samples?|testdata|vendor|third_party|tools|bench\w*)/"
@@ -43,7 +43,7 @@ _PROBLEMS = (
         "Go modules that the project needs are not downloaded",
         "Run `go mod download` in each module.",
     ),
-    (r"inconsistent vendoring", "The vendor folder is out of date", "Run `go mod vendor`."),
+    (r"inconsistent vendoring", "The vendor directory is out of date", "Run `go mod vendor`."),
     (
         r"C compiler \"\S+\" not found|-race requires cgo",
         "Go cannot use cgo",
@@ -57,20 +57,20 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: Project) -> Iterator[Candidate]:
+def _detect(project: Project) -> Iterator[DetectedCheck]:
     used = [posixpath.normpath(entry) for entry in _directives("use", project.read("go.work"))]
     if inside := [folder for folder in used if not folder.startswith(("/", ".."))]:
         patterns = ["./..." if folder == "." else f"./{folder}/..." for folder in inside]
-        yield Candidate(shlex.join(["go", "test", *patterns]), "go.work", Strength.DECLARED)
+        yield DetectedCheck(shlex.join(["go", "test", *patterns]), "go.work", Strength.DECLARED)
     elif modules := _modules(project):
         # With no module at the root, the project may be mainly in another language.
         strength = Strength.DECLARED if project.exists("go.mod") else Strength.GUESS
         command = run_all([_in_folder(folder, "go test ./...") for folder in modules])
-        yield Candidate(command, posixpath.normpath(f"{modules[0]}/go.mod"), strength)
+        yield DetectedCheck(command, posixpath.normpath(f"{modules[0]}/go.mod"), strength)
 
 
 def _directives(name: str, text: str) -> list[str]:
-    """The entries of one kind in go.mod or go.work, written singly or in a block."""
+    """Return the entries of one kind in go.mod or go.work, written singly or in a block."""
     text = re.sub(r"//.*", "", text)
     found = re.findall(rf"(?m)^[ \t]*{name}\b[ \t]*(?:\(([^)]*)|(.*))", text)
     lines = (line for block, single in found for line in (block or single).split("\n"))
@@ -78,7 +78,7 @@ def _directives(name: str, text: str) -> list[str]:
 
 
 def _modules(project: Project) -> list[str]:
-    """The folders of the modules that have tests. `./...` stops at a module inside another."""
+    """Return the directories of the modules that have tests. `./...` stops at a module inside another."""
     folders = {posixpath.dirname(path) for path in project.files if posixpath.basename(path) == "go.mod"}
     tested = set()
     for path in project.files:
@@ -94,11 +94,9 @@ def _in_folder(folder: str, command: str) -> str:
     return command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: Project
-) -> Selection | None:
-    """A subtest runs with its siblings, since go numbers those that have the same name."""
-    matches = [match for test in tests if (match := _TEST_ID.fullmatch(test.id))]
+def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+    """Rerun a subtest with its siblings, since go numbers those that have the same name."""
+    matches = list(filter(None, (_TEST_ID.fullmatch(test.id) for test in tests)))
     if report.runner != "go" or not matches or len(matches) < len(tests):
         return None
     run = ["-count=1", f"-run=^({'|'.join(sorted({match[2] for match in matches}))})$"]
@@ -118,23 +116,19 @@ def _select(
             return None
         if name not in ("-run", "-count", "-coverprofile", "-failfast"):
             flags.append("=".join([name, *value]))
-    return Selection(command.with_words([*command.words[:2], *flags, *run, *packages]))
+    return Rerun(command.with_words([*command.words[:2], *flags, *run, *packages]))
 
 
-def _select_in_modules(packages: list[str], run: list[str], project: Project) -> Selection:
-    folders = {
-        name: folder
-        for folder in _modules(project)
-        for name in _directives("module", project.read(f"{folder}/go.mod"))
-    }
+def _select_in_modules(packages: list[str], run: list[str], project: Project) -> Rerun:
+    folders: dict[str, str] = {}
+    for folder in _modules(project):
+        folders |= dict.fromkeys(_directives("module", project.read(f"{folder}/go.mod")), folder)
     by_folder = defaultdict(list)
     for package in packages:
         module = max((name for name in folders if f"{package}/".startswith(f"{name}/")), key=len, default="")
         by_folder[folders.get(module, ".")].append(package)
-    commands = [
-        _in_folder(folder, shlex.join(["go", "test", *run, *names])) for folder, names in by_folder.items()
-    ]
-    return Selection(run_all(commands))
+    commands = {folder: shlex.join(["go", "test", *run, *names]) for folder, names in by_folder.items()}
+    return Rerun(run_all([_in_folder(folder, command) for folder, command in commands.items()]))
 
 
 def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
@@ -150,18 +144,18 @@ def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | Non
 
 
 def _setup_section(text: str) -> object:
-    """What swaps the code of a dependency, or hides folders from `./...`."""
+    """Return the directives that replace a dependency's code, or hide directories from `./...`."""
     return sorted([*_directives("replace", text), *_directives("ignore", text)])
 
 
-def _instrument(launch: Launch) -> dict[str, str]:
+def _instrument(launch: CheckLaunch) -> dict[str, str]:
     flags = launch.environ.get("GOFLAGS") or _saved_go_flags(launch.environ)
     # Only `go test` knows this spelling. -v and -json would change what `go build` and `go list` print.
     return {"GOFLAGS": f"{flags} -test.v=true".strip()}
 
 
 def _saved_go_flags(environ: Mapping[str, str]) -> str:
-    """What `go env -w GOFLAGS=...` saved, which the variable would hide."""
+    """Return what `go env -w GOFLAGS=...` saved, which the variable would hide."""
     home = Path(environ.get("HOME", "/"))
     folders = (Path(environ.get("XDG_CONFIG_HOME") or home / ".config"), home / "Library/Application Support")
     for file in [Path(environ["GOENV"])] if environ.get("GOENV") else [path / "go/env" for path in folders]:
@@ -173,12 +167,13 @@ def _saved_go_flags(environ: Mapping[str, str]) -> str:
 ECOSYSTEM = Ecosystem(
     name="go",
     suffixes=(".go",),
+    build_tools=("go",),
     detect=_detect,
     test_globs=("*_test.go",),
     setup_globs=("go.work",),
     setup_sections={"go.mod": _setup_section},
     instrument=_instrument,
-    readers=(OutputReader(go_output.SIGN, go_output.read, manifest="go.mod"),),
+    readers=(OutputReader(go_output.MARKER, go_output.read, manifest="go.mod"),),
     select=_select,
     diagnose=_diagnose,
 )

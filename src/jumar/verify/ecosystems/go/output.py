@@ -1,4 +1,4 @@
-"""Reading `go test`, from its verbose output or from -json."""
+"""Parses the output of `go test`, verbose or -json."""
 
 import json
 import re
@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jumar.core.types.checks import TestReport, TestResult, TestStatus
-from jumar.util.encoding import decode
-from jumar.verify.runners.results import DID_NOT_FINISH, Excerpt
-from jumar.verify.runners.untrusted import find_files, read_beneath
+from jumar.verify.ecosystems.parsing import OutputExcerpt, unfinished_test
+from jumar.verify.untrusted_files import find_files, read_text_beneath
 
-SIGN = re.compile(r'\n(?:=== RUN   |(?:ok  |FAIL|\?   )\t|\{"(?:Time|ImportPath)":)')
+MARKER = re.compile(r'\n(?:=== RUN   |(?:ok  |FAIL|\?   )\t|\{"(?:Time|ImportPath)":)')
 
 # A test's own output may lack its last newline, so these can begin anywhere in a line.
 _SWITCH = re.compile(r"=== (RUN|PAUSE|CONT|NAME) +(\S+)$")
@@ -30,41 +29,44 @@ _STATUSES: dict[str, TestStatus] = {"PASS": "passed", "FAIL": "failed", "SKIP": 
 
 
 @dataclass
-class _Test:
+class _GoTest:
+    """One test's status and output so far."""
+
     name: str
     status: TestStatus | None = None
     waiting: bool = False
     """It is parallel, and has not had its turn."""
-    output: Excerpt = field(default_factory=Excerpt)
+    output: OutputExcerpt = field(default_factory=OutputExcerpt)
 
 
-class _Package:
+class _PackageOutput:
     """One package's output so far. Its name comes last."""
 
     def __init__(self, root: Path) -> None:
-        self.tests: list[_Test] = []
+        self.tests: list[_GoTest] = []
         self.crash = ""
         """The first line of a panic."""
-        self.blames_a_test = False
+        self.crash_has_culprit = False
         self._root = f"{root}/"
         self._frames: list[str] | None = None
-        self.output = Excerpt()
-        self._by_name: dict[str, _Test] = {}
-        self._speaker: _Test | None = None
+        self.output = OutputExcerpt()
+        self._by_name: dict[str, _GoTest] = {}
+        self._current: _GoTest | None = None
 
     def read(self, line: str) -> None:
         if switch := _SWITCH.search(line):
             if switch[1] == "RUN":
-                self.tests.append(_Test(switch[2]))
+                self.tests.append(_GoTest(switch[2]))
                 self._by_name[switch[2]] = self.tests[-1]
-            self._speaker = self._by_name.get(switch[2])
-            if self._speaker:
-                self._speaker.waiting = switch[1] == "PAUSE"
+            self._current = self._by_name.get(switch[2])
+            if self._current:
+                self._current.waiting = switch[1] == "PAUSE"
         elif result := _RESULT.search(line):
             # Only a test that began has a result, and go's own line comes after any that the test printed.
             if test := self._by_name.get(result[2]):
                 test.status = _STATUSES[result[1]]
-                self._speaker, self._frames, self.crash = test, None, ""  # the test only printed a panic
+                self._current = test
+                self._frames, self.crash = None, ""  # the test only printed a panic
         elif _STACK_START.fullmatch(line):  # also of a panic that a server recovered from and logged
             self._frames = (self._frames if self.crash else None) or []
         elif self._frames is not None and (self.crash or _STACK_LINE.fullmatch(line)):
@@ -73,7 +75,7 @@ class _Package:
             self._frames = None
             if _CRASH.match(line) and not self.crash:
                 self.crash = line
-                self.blames_a_test = bool(self._speaker and self._speaker.status == "failed")
+                self.crash_has_culprit = bool(self._current and self._current.status == "failed")
             self._add(line)
 
     @property
@@ -81,8 +83,9 @@ class _Package:
         return bool(self.crash) or any(test.status is None for test in self.tests)
 
     def _add_frame(self, line: str, frames: list[str]) -> None:
-        """Of a stack, only the project's own lines help."""
-        if not (frame := _FRAME.fullmatch(line)):
+        """Keep a stack frame if it is in the project's own code."""
+        frame = _FRAME.fullmatch(line)
+        if not frame:
             return
         place = frame[1].removeprefix(self._root)
         if not place.startswith(("/", "_testmain")) and place not in frames and len(frames) < _MAX_FRAMES:
@@ -91,15 +94,15 @@ class _Package:
 
     def _add(self, line: str) -> None:
         self.output.add(line)
-        if self._speaker:
-            self._speaker.output.add(line)
+        if self._current:
+            self._current.output.add(line)
 
 
 def read(lines: Iterable[str], root: Path) -> TestReport | None:
     files = _test_files(root)
     results: list[TestResult] = []
-    packages: defaultdict[str, _Package] = defaultdict(lambda: _Package(root))
-    build_errors: defaultdict[str, Excerpt] = defaultdict(Excerpt)
+    packages: defaultdict[str, _PackageOutput] = defaultdict(lambda: _PackageOutput(root))
+    build_errors: defaultdict[str, OutputExcerpt] = defaultdict(OutputExcerpt)
     building = ""
     ran_unnamed_tests = verbose = partial = False
     for stream, line in _streams(lines):
@@ -136,7 +139,7 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
 
 
 def _streams(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each line of text, with its package where -json, which interleaves packages, gives it."""
+    """Yield each line of text, with its package where -json, which interleaves packages, gives it."""
     for line in lines:
         if not line.startswith(('{"Time":', '{"ImportPath":')):
             yield "", line
@@ -149,7 +152,7 @@ def _streams(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield str(event.get("Package", "")), str(event["Output"]).rstrip("\n")
 
 
-def _results(name: str, package: _Package, files: dict[str, dict[str, str]]) -> Iterator[TestResult]:
+def _results(name: str, package: _PackageOutput, files: dict[str, dict[str, str]]) -> Iterator[TestResult]:
     parents = {test.name.rpartition("/")[0] for test in package.tests if test.status == "failed"}
     for test in package.tests:
         test_id = f"{name}.{test.name}".removeprefix(".")
@@ -158,34 +161,31 @@ def _results(name: str, package: _Package, files: dict[str, dict[str, str]]) -> 
             yield TestResult(test_id, test.status, file)
         elif test.status:
             text = str(test.output)
-            is_parent = not text and test.name in parents
-            yield TestResult(
-                test_id, "failed", file, "a subtest failed" if is_parent else _message(text), text
-            )
-        elif not test.waiting and not package.blames_a_test:  # else it was only cut short by another
-            message = f"{DID_NOT_FINISH}\n{package.crash}".strip()
-            yield TestResult(test_id, "failed", file, message, str(test.output))
+            message = "a subtest failed" if not text and test.name in parents else _message(text)
+            yield TestResult(test_id, "failed", file, message, text)
+        elif not test.waiting and not package.crash_has_culprit:  # else another test crashed
+            yield unfinished_test(test_id, file, str(test.output), package.crash)
 
 
 def _message(output: str) -> str:
-    """A panic with its place, or else what the test logged."""
+    """Return a panic with its place, or else what the test logged."""
     if crash := _CRASH.search(output):
-        said, *places = output[crash.start() :].split(f"\n{_AT}")
-        return f"\n{_AT}".join([re.sub(r" \[recovered.*", "", said.partition("\n")[0]), *places[:1]])
+        panic, *places = output[crash.start() :].split(f"\n{_AT}")
+        return f"\n{_AT}".join([re.sub(r" \[recovered.*", "", panic.partition("\n")[0]), *places[:1]])
     return output or "failed"
 
 
 def _test_files(root: Path) -> dict[str, dict[str, str]]:
-    """The file of each test function, by package. go itself does not tell."""
+    """Find the file of each test function, by package. go does not report it."""
     modules = {}
     for manifest in find_files(root, "go.mod"):
-        if module := re.search(r'^module\s+"?([^\s"]+)', decode(read_beneath(root, manifest)), re.MULTILINE):
+        if module := re.search(r'^module\s+"?([^\s"]+)', read_text_beneath(root, manifest), re.MULTILINE):
             modules[manifest.parent] = module[1]
     files: dict[str, dict[str, str]] = {}
     for file in find_files(root, "*_test.go"):
         if home := next((folder for folder in file.parents if folder in modules), None):
             package = "/".join((modules[home], *file.parent.relative_to(home).parts))
-            source = decode(read_beneath(root, file))
+            source = read_text_beneath(root, file)
             functions = re.findall(r"^func ((?:Test|Example|Fuzz)\w*)\(", source, re.MULTILINE)
             files.setdefault(package, {}).update(dict.fromkeys(functions, file.as_posix()))
     return files

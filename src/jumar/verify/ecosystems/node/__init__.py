@@ -1,15 +1,17 @@
-"""JavaScript and TypeScript: package scripts, and the runners that runners/probes/node follows."""
+"""JavaScript and TypeScript: package scripts, and the runners that probes/node follows."""
 
 import json
 import re
+from functools import partial
 
 from jumar.verify.ecosystems.base import Ecosystem, OutputReader
-from jumar.verify.ecosystems.node import printed, tap
+from jumar.verify.ecosystems.node import output
 from jumar.verify.ecosystems.node.detection import detect
 from jumar.verify.ecosystems.node.diagnosis import diagnose
 from jumar.verify.ecosystems.node.expansion import expand
-from jumar.verify.ecosystems.node.launch import instrument, select
-from jumar.verify.ecosystems.node.packages import SUFFIXES
+from jumar.verify.ecosystems.node.launch import RUNNERS, instrument, select
+from jumar.verify.ecosystems.node.packages import MANAGERS, SUFFIXES
+from jumar.verify.ecosystems.parsing import summary_totals
 
 _SOURCE = "{[jt]s,[jt]sx,[cm][jt]s}"  # each alternative is one more pattern to try on every file
 _RUNNER_FILES = (
@@ -23,13 +25,13 @@ _RUNNER_FILES = (
 
 
 def _package_json(text: str) -> object:
-    """Scripts are not here: `expand` finds those that the check runs."""
+    """Return the runners' settings. Scripts are left out: `expand` finds those that the check runs."""
     package = json.loads(text or "{}")
     return [package.get(name) for name in ("jest", "mocha", "ava", "tap", "nyc", "c8")]
 
 
 def _vite_config(text: str) -> object:
-    """The value of each `test` key, up to the end of its line or of its braces."""
+    """Return the value of each `test` key, up to the end of its line or of its braces."""
     blocks = []
     end = 0
     for key in re.finditer(r"""(?<![\w.])["']?test["']?\s*:""", text):
@@ -48,6 +50,8 @@ def _vite_config(text: str) -> object:
 ECOSYSTEM = Ecosystem(
     name="node",
     suffixes=SUFFIXES,
+    test_programs=("jest", "vitest", "mocha", "ava"),
+    build_tools=(*MANAGERS, "deno"),
     detect=detect,
     test_globs=(
         *(f"{name}.{_SOURCE}" for name in ("*.test", "*.spec", "*[-_]test", "*.cy")),
@@ -76,10 +80,19 @@ ECOSYSTEM = Ecosystem(
     ),
     expand=expand,
     instrument=instrument,
+    probed_runners=dict.fromkeys(RUNNERS, " > "),
     readers=(
-        OutputReader(printed.NODE_SIGN, printed.read_node, fallback=True),
-        OutputReader(printed.JEST_SIGN, printed.read_jest, fallback=True),
-        OutputReader(tap.SIGN, tap.read_tap, fallback=True),
+        OutputReader(output.NODE_MARKER, output.read_node, fallback=True),
+        OutputReader(output.JEST_MARKER, output.read_jest, fallback=True),
+        OutputReader(output.TAP_MARKER, output.read_tap, fallback=True),
+    ),
+    # The summaries of mocha, of TAP and node's own runner, and of jest and vitest.
+    totals=partial(summary_totals, r"\d+ (?:passing|failing)\b.*|[#\u2139] (?:pass|fail) +\d+$|Tests:? .*"),
+    failed_steps=(
+        r"^npm (?:error|ERR!) +(?:in )?workspace:? (@?[^@\s]+)",
+        r"^(\S+ [\w:-]+): Failed$",  # pnpm
+        r"^\[(\S+)\]: Process exited \(exit code [1-9]",  # yarn
+        r"^(\S+): +ERROR:? +command finished with error",  # turbo
     ),
     select=select,
     diagnose=diagnose,

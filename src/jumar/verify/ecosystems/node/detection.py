@@ -1,20 +1,13 @@
-"""Finding the command that runs a JavaScript project's tests."""
+"""Finds the command that runs a JavaScript project's tests."""
 
 import json
 import re
 from collections.abc import Iterator
 
-from jumar.util.errors import UsageError
-from jumar.verify.ecosystems.base import Candidate, Strength
-from jumar.verify.ecosystems.node.packages import (
-    Package,
-    enclosing_folders,
-    join,
-    package_manager,
-    run_script,
-    workspaces,
-)
-from jumar.verify.ecosystems.project import Project
+from jumar.util.errors import Flag, UsageError
+from jumar.verify.ecosystems.base import DetectedCheck, Strength
+from jumar.verify.ecosystems.node.packages import PackageJson, package_manager, run_script, workspaces
+from jumar.verify.ecosystems.project import Project, join_path
 
 _OTHER_SCRIPTS = ("test:ci", "test:run", "test:once", "test:unit", "tests", "unit")
 _PLACEHOLDER = re.compile(r"(echo [^&|;]*)?(&&|;)? *(exit \d|true)?")
@@ -34,54 +27,57 @@ _RECURSIVE_PNPM = re.compile(r"pnpm (?!.*bail)(?=.*(?<!\S)(-r|--recursive|--filt
 _INSTALLED_RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
 
 
-def detect(project: Project) -> Iterator[Candidate]:
+def detect(project: Project) -> Iterator[DetectedCheck]:
     try:
         json.loads(project.read("package.json") or "{}")
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"package.json cannot be read ({error}). Fix it, or give --check 'CMD'.") from None
-    package = Package.load(project.read)
+        flag = Flag("--check 'CMD'")
+        raise UsageError(f"package.json cannot be read ({error}). Fix it, or give ", flag, ".") from None
+    package = PackageJson.load(project.read)
     members = workspaces(package, project.read, project.files) if package.fields else []
     script = _test_script(package)
     tested = [member for member in members if _runs_something(member.scripts.get("test", ""))]
     if script == "test" or (script and not tested):
         command = _script_command(_usable_manager(project, [package, *members]), package, script)
-        yield Candidate(command, f'package.json "{script}"', Strength.DECLARED)
+        yield DetectedCheck(command, f'package.json "{script}"', Strength.DECLARED)
     elif tested:
         command = _workspaces_command(_usable_manager(project, tested), project)
-        yield Candidate(command, 'the "test" scripts of the workspaces', Strength.DECLARED)
+        yield DetectedCheck(command, 'the "test" scripts of the workspaces', Strength.DECLARED)
     elif runner := next((name for name in _INSTALLED_RUNNERS if name in package.dependencies), None):
         prefix = {"npm": "npx --no", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
         command = f"{prefix[_usable_manager(project, [])]} {_INSTALLED_RUNNERS[runner]}"
-        yield Candidate(command, "the dependencies in package.json", Strength.GUESS)
+        yield DetectedCheck(command, "the dependencies in package.json", Strength.GUESS)
     elif package.fields and project.test_files and package_manager(project) == "bun":
-        yield Candidate("bun test", "the test files", Strength.GUESS)
+        yield DetectedCheck("bun test", "the test files", Strength.GUESS)
     elif any(path.endswith((".js", ".mjs", ".cjs")) for path in project.test_files):
-        yield Candidate("node --test", "the test files", Strength.GUESS)
+        yield DetectedCheck("node --test", "the test files", Strength.GUESS)
 
 
 def _runs_something(line: str) -> bool:
     return not _PLACEHOLDER.fullmatch(" ".join(line.split()))
 
 
-def _test_script(package: Package) -> str | None:
+def _test_script(package: PackageJson) -> str | None:
     scripts = package.scripts
     names = [name for name in ("test", *_OTHER_SCRIPTS) if _runs_something(scripts.get(name, ""))]
     ending = [name for name in names if not _WATCHES.search(scripts[name])]
     return next(iter(ending or names), None)
 
 
-def _usable_manager(project: Project, packages: list[Package]) -> str:
-    """The project's own. If that is missing, npm runs the same scripts, unless they call it."""
+def _usable_manager(project: Project, packages: list[PackageJson]) -> str:
+    """Return the project's package manager, or npm if that is missing and no test script calls it."""
     manager = package_manager(project)
     if project.which(manager) or not project.which("npm"):
         return manager
     lines = [line for package in packages for name, line in package.scripts.items() if "test" in name]
     is_called = any(re.search(rf"\b{manager}\b", line) for line in lines)
-    is_installed = any(project.exists(join(folder, "node_modules")) for folder in enclosing_folders(project))
+    is_installed = any(
+        project.exists(join_path(folder, "node_modules")) for folder in project.repository_folders
+    )
     return "npm" if is_installed and not is_called else manager
 
 
-def _script_command(manager: str, package: Package, script: str) -> str:
+def _script_command(manager: str, package: PackageJson, script: str) -> str:
     scripts = package.scripts
     line = scripts[script].strip()
     command = run_script(manager, script)

@@ -1,19 +1,12 @@
-"""Telling a JavaScript project that is not ready to be tested from one whose tests fail."""
+"""Tells a JavaScript project that is not ready to be tested from one whose tests fail."""
 
 import json
 import re
 
 from jumar.core.types.checks import CheckRun
 from jumar.verify.ecosystems.base import SetupProblem
-from jumar.verify.ecosystems.node.packages import (
-    Package,
-    enclosing_folders,
-    join,
-    package_manager,
-    run_script,
-    workspaces,
-)
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.node.packages import PackageJson, package_manager, run_script, workspaces
+from jumar.verify.ecosystems.project import Project, join_path
 
 _MISSING_PROGRAM = re.compile(
     r"([\w.-]{1,50}): (?:command )?not found|[Cc]ommand (?:not found: |\")([\w.-]+)"
@@ -27,8 +20,8 @@ _NOT_INSTALLED = re.compile(
     r"npx canceled|Couldn't find the node_modules state file|present in your lockfile"
 )
 _BUILD_FOLDERS = ("dist", "build", "lib", "out")
-# A sign in the output, then the cause and the fix.
-_SIGNS = (
+# A pattern in the output, then the cause and the fix.
+_PROBLEMS = (
     (
         r"Network access disabled by the environment|Failed to switch pnpm|Refusing to run pnpm@",
         "The version of {manager} that package.json asks for has not been downloaded.",
@@ -78,7 +71,7 @@ _SIGNS = (
 
 
 def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
-    root = Package.load(project.read)
+    root = PackageJson.load(project.read)
     if not root.fields:
         return None
     packages = [root, *workspaces(root, project.read, project.files)]
@@ -89,21 +82,23 @@ def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None
         texts = {run.output[-2000:]}
     problem = None
     for text in sorted(texts) or [run.output]:
-        problem = _known_sign(text, manager) or _missing(text, check, project, packages, manager)
+        problem = _known_problem(text, manager) or _missing_dependency(
+            text, check, project, packages, manager
+        )
         if problem is None:
             break
     return problem
 
 
-def _known_sign(text: str, manager: str) -> SetupProblem | None:
-    for sign, cause, fix in _SIGNS:
-        if re.search(sign, text):
+def _known_problem(text: str, manager: str) -> SetupProblem | None:
+    for pattern, cause, fix in _PROBLEMS:
+        if re.search(pattern, text):
             return SetupProblem(cause.format(manager=manager), fix.format(manager=manager))
     return None
 
 
-def _missing(
-    text: str, check: str, project: Project, packages: list[Package], manager: str
+def _missing_dependency(
+    text: str, check: str, project: Project, packages: list[PackageJson], manager: str
 ) -> SetupProblem | None:
     install = f"Run `{manager} install`."
     programs = [first or second for first, second in _MISSING_PROGRAM.findall(text)]
@@ -111,12 +106,12 @@ def _missing(
         if program in ("pnpm", "yarn", "bun") and not project.which(program):
             return SetupProblem(f"{program} is not on PATH.", f"Install it: `npm install -g {program}`.")
     has_dependencies = any(package.dependencies for package in packages)
-    if _NOT_INSTALLED.search(text) or (programs and has_dependencies and not _has(project, ".", "")):
+    if _NOT_INSTALLED.search(text) or (programs and has_dependencies and not _is_installed(project, ".", "")):
         return SetupProblem("The project's dependencies are not installed.", install)
     modules = _MISSING_MODULE.findall(text)
     for name in [*programs, *map(_package_name, modules)]:
         users = [package for package in packages if name in package.dependencies]
-        if any(not _has(project, package.folder, name) for package in users):
+        if any(not _is_installed(project, package.folder, name) for package in users):
             return SetupProblem(f"The dependency {name} is not installed.", install)
     for package in packages:
         if any(_is_unbuilt(package, module, project) for module in modules):
@@ -135,22 +130,21 @@ def _package_name(module: str) -> str:
     return "/".join(parts[:2]) if parts[0].startswith("@") else parts[0]
 
 
-def _has(project: Project, folder: str, name: str) -> bool:
-    """Whether node would find this package from the folder. With no name, whether any is installed."""
-    folders = [folder, *enclosing_folders(project)]
+def _is_installed(project: Project, folder: str, name: str) -> bool:
+    """Whether node would find this package from the directory. With no name, whether any is installed."""
+    folders = [folder, *project.repository_folders]
     places = (f"node_modules/{name}", ".pnp.cjs")
-    return any(project.exists(join(each, place)) for each in folders for place in places)
+    return any(project.exists(join_path(each, place)) for each in folders for place in places)
 
 
-def _is_unbuilt(package: Package, module: str, project: Project) -> bool:
-    """Whether the module is in a folder that the package's build script has yet to make."""
+def _is_unbuilt(package: PackageJson, module: str, project: Project) -> bool:
+    """Whether the module is in a directory that the package's build script has yet to make."""
     if "build" not in package.scripts:
         return False
     entries = json.dumps([package.fields.get(field) for field in ("main", "module", "exports")])
     for folder in _BUILD_FOLDERS:
-        is_missing = re.search(rf'"(\./)?{folder}/', entries) and not project.exists(
-            join(package.folder, folder)
-        )
+        is_entry_point = re.search(rf'"(\./)?{folder}/', entries)
+        is_missing = is_entry_point and not project.exists(join_path(package.folder, folder))
         if is_missing and (_package_name(module) == package.name or f"/{folder}/" in f"{module}/"):
             return True
     return False

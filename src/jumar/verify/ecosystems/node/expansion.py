@@ -1,4 +1,4 @@
-"""What package managers, script runners and wrappers run in turn."""
+"""Finds what package managers, script runners and wrappers run in turn."""
 
 import posixpath
 import re
@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
-from jumar.verify.ecosystems.node.packages import MANAGERS, Package, join, read_json, workspaces
+from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
+from jumar.verify.ecosystems.node.packages import MANAGERS, PackageJson, read_json, workspaces
 from jumar.verify.ecosystems.node.tool_files import tool_files
+from jumar.verify.ecosystems.project import join_path
 
 _FOLDER_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
 _FILTER_FLAGS = ("--filter", "-F", "--workspace", "--scope", "--include", "--from", "--projects")
@@ -38,7 +39,7 @@ _VALUE_FLAGS = (
 )
 
 
-class _Arguments:
+class _ArgumentReader:
     """A command's words, split into its flags and the rest."""
 
     def __init__(self, words: Sequence[str], value_flags: Iterable[str]) -> None:
@@ -47,7 +48,7 @@ class _Arguments:
         self.flags: list[tuple[str, str]] = []
 
     def next_word(self) -> str:
-        """Take flags up to the next other word, and that word. "" at the end."""
+        """Consume any flags, and return the word after them, or "" at the end."""
         while self._waiting and self._waiting[0] != "--":
             word = self._waiting.pop(0)
             if not word.startswith("-"):
@@ -86,31 +87,31 @@ class _Expander:
         self._read = read
         self._files = files
 
-    def steps(self) -> list[Step] | None:
+    def steps(self) -> list[ShellStep] | None:
         program = self._program
         if program in MANAGERS:
             return self._manager()
         if program in _WRAPPERS:
-            arguments = _Arguments(self._words, _WRAPPERS[program])
+            arguments = _ArgumentReader(self._words, _WRAPPERS[program])
             command = [*filter(None, [arguments.next_word()]), *arguments.rest()]
             return _command(command, self._folder)
         if program == "cross-env-shell":
-            return [Step(" ".join(self._words), folder=self._folder)]
+            return [ShellStep(" ".join(self._words), folder=self._folder)]
         if program in ("npm-run-all", "npm-run-all2", "run-s", "run-p"):
-            return self._scripts_like(_Arguments(self._words, ["--max-parallel"]).words())
+            return self._scripts_like(_ArgumentReader(self._words, ["--max-parallel"]).words())
         if program in ("concurrently", "conc"):
             return self._concurrently()
         if program in ("turbo", "lerna", "nx"):
             return self._monorepo_tool()
         if program == "node":
-            names = _flagged(self._words, "--run")
+            names = _flag_values(self._words, "--run")
             return self._scripts_like(names) if names else None
         return None
 
-    def _manager(self) -> list[Step]:
+    def _manager(self) -> list[ShellStep]:
         program = self._program
         filter_flags = (*_FILTER_FLAGS, "-w") if program == "npm" else _FILTER_FLAGS
-        arguments = _Arguments(self._words, (*_FOLDER_FLAGS, *filter_flags, *_VALUE_FLAGS))
+        arguments = _ArgumentReader(self._words, (*_FOLDER_FLAGS, *filter_flags, *_VALUE_FLAGS))
         filters = []
         word = arguments.next_word()
         is_recursive = word in ("workspaces", "recursive")
@@ -128,9 +129,11 @@ class _Expander:
         # npm takes its own flags after the script's name too.
         extra = [*arguments.words(), *arguments.rest()] if program == "npm" else arguments.rest()
 
-        package = self._nearest_package(join(self._folder, "".join(arguments.values(*_FOLDER_FLAGS)[-1:])))
+        package = self._nearest_package(
+            join_path(self._folder, "".join(arguments.values(*_FOLDER_FLAGS)[-1:]))
+        )
         if program == "pnpm" and arguments.values("-w", "--workspace-root"):
-            package = Package.load(self._read)
+            package = PackageJson.load(self._read)
         filters += arguments.values(*filter_flags)
         packages = [package]
         if is_recursive or filters or arguments.values(*_ALL_FLAGS):
@@ -141,27 +144,27 @@ class _Expander:
             return [step for each in packages for step in _command([word, *extra], each.folder)]
         return steps
 
-    def _nearest_package(self, folder: str) -> Package:
-        while not self._read(join(folder, "package.json")) and folder.strip("./"):
+    def _nearest_package(self, folder: str) -> PackageJson:
+        while not self._read(join_path(folder, "package.json")) and folder.strip("./"):
             folder = posixpath.dirname(folder) or "."
-        return Package.load(self._read, folder)
+        return PackageJson.load(self._read, folder)
 
-    def _members(self, package: Package, filters: Sequence[str]) -> list[Package]:
-        """The workspaces that the filters name. All of them, if a filter is more than a name or a path."""
+    def _members(self, package: PackageJson, filters: Sequence[str]) -> list[PackageJson]:
+        """Return the workspaces that the filters name, or all if a filter is more than a name or a path."""
         members = workspaces(package, self._read, self._files)
-        members = members or workspaces(Package.load(self._read), self._read, self._files)
+        members = members or workspaces(PackageJson.load(self._read), self._read, self._files)
         if not filters or any(re.search(r"\.\.\.|[!\[{,]", each) for each in filters):
             return members
         chosen = []
         for member in members:
             names = (member.name, member.name.rpartition("/")[2])
             is_named = any(fnmatchcase(name, each) for name in names for each in filters)
-            globs = [join(package.folder, each) for each in filters]
+            globs = [join_path(package.folder, each) for each in filters]
             if is_named or any(fnmatchcase(f"{member.folder}/", f"{glob}/*") for glob in globs):
                 chosen.append(member)
         return chosen
 
-    def _scripts_like(self, patterns: Iterable[str]) -> list[Step]:
+    def _scripts_like(self, patterns: Iterable[str]) -> list[ShellStep]:
         """In a pattern, `*` stands for one part of a name such as `test:unit`, and `**` for any number."""
         package = self._nearest_package(self._folder)
         steps = []
@@ -172,52 +175,52 @@ class _Expander:
                     steps += _script(package, name)
         return steps
 
-    def _concurrently(self) -> list[Step]:
+    def _concurrently(self) -> list[ShellStep]:
         steps = []
-        for line in _Arguments(self._words, (*_VALUE_FLAGS, "-p", "--prefix", "-s")).words():
+        for line in _ArgumentReader(self._words, (*_VALUE_FLAGS, "-p", "--prefix", "-s")).words():
             manager, _, pattern = line.partition(":")
             if manager in (*MANAGERS, "node"):
                 steps += self._scripts_like([re.sub(r"\(!.*\)", "", pattern).replace("*", "**")])
             else:
-                steps.append(Step(line, folder=self._folder))
+                steps.append(ShellStep(line, folder=self._folder))
         return steps
 
-    def _monorepo_tool(self) -> list[Step]:
-        arguments = _Arguments(self._words, (*_FILTER_FLAGS, *_VALUE_FLAGS))
+    def _monorepo_tool(self) -> list[ShellStep]:
+        arguments = _ArgumentReader(self._words, (*_FILTER_FLAGS, *_VALUE_FLAGS))
         tasks = [*arguments.words(), *arguments.values("-t", "--target", "--targets")]
         tasks = [task for each in tasks for task in each.split(",") if task != "run"]
         root = self._nearest_package(self._folder)
-        config = Package(root.folder, read_json(self._read, join(root.folder, "turbo.json")))
+        config = PackageJson(root.folder, read_json(self._read, join_path(root.folder, "turbo.json")))
         defined = config.table("tasks") or config.table("pipeline")
         asked = len(tasks)
         for task in tasks:  # which grows by the tasks that each one depends on
-            needed = Package(root.folder, defined).table(task).get("dependsOn")
+            needed = PackageJson(root.folder, defined).table(task).get("dependsOn")
             if isinstance(needed, list):
                 tasks += sorted({str(name).lstrip("^").rpartition("#")[2] for name in needed} - set(tasks))
         members = self._members(root, arguments.values(*_FILTER_FLAGS) if len(tasks) == asked else [])
         return [step for member in members for task in tasks for step in _script(member, task)]
 
 
-def _flagged(words: Sequence[str], flag: str) -> list[str]:
-    arguments = _Arguments(words, [flag])
+def _flag_values(words: Sequence[str], flag: str) -> list[str]:
+    arguments = _ArgumentReader(words, [flag])
     arguments.next_word()
     return arguments.values(flag)
 
 
-def _command(words: Sequence[str], folder: str) -> list[Step]:
-    """The step for a wrapped command. Variables in front stay unquoted, as a shell needs them."""
+def _command(words: Sequence[str], folder: str) -> list[ShellStep]:
+    """Return the step for a wrapped command. Variables in front stay unquoted, as a shell needs them."""
     quoted = []
     for word in words:
         name, equals, value = word.partition("=")
         quoted.append(f"{name}={shlex.quote(value)}" if equals and name.isidentifier() else shlex.quote(word))
-    return [Step(" ".join(quoted), folder=folder)] if words else []
+    return [ShellStep(" ".join(quoted), folder=folder)] if words else []
 
 
-def _script(package: Package, name: str, arguments: Sequence[str] = ()) -> list[Step]:
-    """A script's line, between those of its pre and post scripts."""
+def _script(package: PackageJson, name: str, arguments: Sequence[str] = ()) -> list[ShellStep]:
+    """Return a script's line, between those of its pre and post scripts."""
     scripts = package.scripts
     if name not in scripts:
         return []
     lines = [scripts.get(f"pre{name}"), " ".join([scripts[name], *map(shlex.quote, arguments)])]
     lines.append(scripts.get(f"post{name}"))
-    return [Step(line, package.path, package.folder) for line in lines if line]
+    return [ShellStep(line, package.path, package.folder) for line in lines if line]

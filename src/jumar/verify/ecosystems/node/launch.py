@@ -1,4 +1,4 @@
-"""Starting a run: the variables for the whole check, and the command that runs some of its tests again."""
+"""Prepares a JavaScript run: the variables that load the probes, and the command that reruns some tests."""
 
 import json
 import os
@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jumar.core.types.checks import RunnerCommand, TestReport, TestResult
-from jumar.verify.ecosystems.base import Launch, Selection
+from jumar.verify.ecosystems.base import CheckLaunch, Rerun
+from jumar.verify.ecosystems.parsing import REPEAT_COUNTER
 from jumar.verify.ecosystems.project import Project
-from jumar.verify.runners.probing import copy_probes, prepend
-from jumar.verify.runners.untrusted import read_beneath
+from jumar.verify.probes import copy_probes, prepend
+from jumar.verify.untrusted_files import read_beneath
 
-_RUNNERS = ("node", "jest", "vitest", "mocha", "ava", "tape")
+RUNNERS = ("node", "jest", "vitest", "mocha", "ava", "tape")
 _MAX_COMMAND_BYTES = 100_000  # Linux takes 128 kB for one argument
 # A check neither downloads a tool nor replays a cached result. The user's own values win.
 _DEFAULTS = {
@@ -27,7 +28,7 @@ _DEFAULTS = {
 }
 
 
-def instrument(launch: Launch) -> dict[str, str]:
+def instrument(launch: CheckLaunch) -> dict[str, str]:
     folder = copy_probes("node", launch.scratch / "node")
     preload = re.sub(r'["\\]', r"\\\g<0>", str(folder / "preload.cjs"))
     option = f'--require "{preload}"'
@@ -44,8 +45,8 @@ def instrument(launch: Launch) -> dict[str, str]:
     return variables
 
 
-def _would_download_pnpm(launch: Launch) -> bool:
-    """Whether package.json pins a version that pnpm has not fetched yet. The one on PATH then does."""
+def _would_download_pnpm(launch: CheckLaunch) -> bool:
+    """Whether package.json pins a version that pnpm has not fetched yet. The one on PATH is then used."""
     above = [folder for folder in launch.root.parents if os.path.exists(folder / "pnpm-workspace.yaml")]
     manifest = read_beneath(above[0] if above else launch.root, Path("package.json"))
     pinned = re.search(rb'"packageManager"\s*:\s*"pnpm@([\w.-]{1,40})', manifest)
@@ -57,10 +58,10 @@ def _would_download_pnpm(launch: Launch) -> bool:
     return not any(any(folder.glob(f".tools/*/{pinned[1].decode()}/bin")) for folder in folders)
 
 
-def select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Selection | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
     """Start the runners again as the probe saw them start, without the scripts around them."""
     files = {test.file for test in tests}
-    commands = [each for each in report.commands if each.runner in _RUNNERS and files & set(each.files)]
+    commands = [each for each in report.commands if each.runner in RUNNERS and files & set(each.files)]
     if not commands or not files <= {file for command in commands for file in command.files}:
         return None
     if any(_takes_files(command) for command in commands) and re.search(r"[*?\[{(]", "".join(files)):
@@ -69,7 +70,7 @@ def select(check: str, report: TestReport, tests: Sequence[TestResult], project:
         lines = [_line(command, tests, project.root.resolve(), by_name=by_name) for command in commands]
         script = "; ".join(["failed=0", *(f"({line}) || failed=1" for line in lines), "exit $failed"])
         if len(script.encode(errors="replace")) <= _MAX_COMMAND_BYTES and "\0" not in script:
-            return Selection(script)
+            return Rerun(script)
     return None
 
 
@@ -94,12 +95,12 @@ def _line(command: RunnerCommand, tests: Sequence[TestResult], root: Path, *, by
 
 
 def _names_by_file(tests: Sequence[TestResult], root: Path, *, by_name: bool) -> dict[str, list[str]]:
-    """A file with no names is run whole, as it is when an id does not give back its test's name."""
+    """Group test names by file. A file with no names is run whole, as when an id was shortened."""
     wanted: dict[str, list[str]] = {str(root / test.file): [] for test in tests}
     whole = {test.file for test in tests if test.load_error or re.search("[…\ufffd]", test.id)}
     for test in tests:
         if by_name and test.file not in whole:
             name = test.id.removeprefix(f"{test.file} > ")
             # The counter of a repeated id cannot be told from a name that ends like one.
-            wanted[str(root / test.file)] += dict.fromkeys([name, re.sub(r" #\d+$", "", name)])
+            wanted[str(root / test.file)] += dict.fromkeys([name, REPEAT_COUNTER.sub("", name)])
     return wanted

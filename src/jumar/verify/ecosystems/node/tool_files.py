@@ -1,4 +1,4 @@
-"""The files that configure a runner or a linter, and those that a runner takes for tests."""
+"""Finds the files that configure a runner or a linter, and those that a runner treats as tests."""
 
 import json
 import posixpath
@@ -10,13 +10,16 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
-from jumar.verify.ecosystems.node.packages import SUFFIXES, Package, join, matching
+from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
+from jumar.verify.ecosystems.node.packages import SUFFIXES, PackageJson, filter_by_globs
+from jumar.verify.ecosystems.project import join_path
 
 
-class _Tool(Struct, frozen=True):
+class _NodeTool(Struct, frozen=True):
+    """Where a runner or linter gets its configuration and its tests from."""
+
     flags: tuple[str, ...] = ("--config", "-c")
-    """Whose values are set-up files."""
+    """The flags whose values are configuration files."""
     configs: tuple[str, ...] = ()
     """Globs of the names of the files that it reads by default."""
     field: str = ""
@@ -27,12 +30,12 @@ class _Tool(Struct, frozen=True):
     """Its arguments are test files, or globs of them."""
 
 
-_NODE = _Tool(
+_NODE = _NodeTool(
     ("--require", "-r", "--import", "--loader", "--experimental-loader", "--test-global-setup"),
     default_tests=("**/test.*js", "**/test-*.*js"),
     takes_tests=True,
 )
-_MOCHA = _Tool(
+_MOCHA = _NodeTool(
     ("--config", "--require", "-r", "--file", "--opts", "--import", "--loader"),
     (".mocharc.*",),
     "mocha",
@@ -46,23 +49,27 @@ _TOOLS = {
     "mocha": _MOCHA,
     "_mocha": _MOCHA,
     "ts-mocha": _MOCHA,
-    "jest": _Tool(_JEST_FLAGS, ("jest.config.*",), "jest", ("**/test.[jt]s", "**/spec.[jt]s")),
-    "vitest": _Tool(("--config", "-c", "--workspace"), ("vitest.config.*", "vite.config.*")),
-    "ava": _Tool(("--config",), ("ava.config.*",), "ava", ("src/test.*", "source/test.*"), takes_tests=True),
-    "tape": _Tool(("--require", "-r"), takes_tests=True),
-    "tap": _Tool(("--rcfile", "--before", "--after"), takes_tests=True),
-    "nyc": _Tool(("--nycrc-path", "--require")),
-    "c8": _Tool(("--config",)),
-    "eslint": _Tool(configs=_ESLINT, field="eslintConfig"),
-    "xo": _Tool(configs=("xo.config.*", ".xo-config*"), field="xo"),
-    "standard": _Tool(field="standard"),
-    "gts": _Tool(configs=_ESLINT),
-    "jshint": _Tool(configs=(".jshintrc", ".jshintignore"), field="jshintConfig"),
-    "oxlint": _Tool(configs=(".oxlintrc.json",)),
-    "biome": _Tool(("--config-path",), ("biome.json", "biome.jsonc")),
-    "prettier": _Tool(("--config",), (".prettierrc*", "prettier.config.*", ".prettierignore"), "prettier"),
-    "tsc": _Tool(("--project", "-p"), ("tsconfig.json",)),
-    "tsd": _Tool((), field="tsd"),
+    "jest": _NodeTool(_JEST_FLAGS, ("jest.config.*",), "jest", ("**/test.[jt]s", "**/spec.[jt]s")),
+    "vitest": _NodeTool(("--config", "-c", "--workspace"), ("vitest.config.*", "vite.config.*")),
+    "ava": _NodeTool(
+        ("--config",), ("ava.config.*",), "ava", ("src/test.*", "source/test.*"), takes_tests=True
+    ),
+    "tape": _NodeTool(("--require", "-r"), takes_tests=True),
+    "tap": _NodeTool(("--rcfile", "--before", "--after"), takes_tests=True),
+    "nyc": _NodeTool(("--nycrc-path", "--require")),
+    "c8": _NodeTool(("--config",)),
+    "eslint": _NodeTool(configs=_ESLINT, field="eslintConfig"),
+    "xo": _NodeTool(configs=("xo.config.*", ".xo-config*"), field="xo"),
+    "standard": _NodeTool(field="standard"),
+    "gts": _NodeTool(configs=_ESLINT),
+    "jshint": _NodeTool(configs=(".jshintrc", ".jshintignore"), field="jshintConfig"),
+    "oxlint": _NodeTool(configs=(".oxlintrc.json",)),
+    "biome": _NodeTool(("--config-path",), ("biome.json", "biome.jsonc")),
+    "prettier": _NodeTool(
+        ("--config",), (".prettierrc*", "prettier.config.*", ".prettierignore"), "prettier"
+    ),
+    "tsc": _NodeTool(("--project", "-p"), ("tsconfig.json",)),
+    "tsd": _NodeTool((), field="tsd"),
 }
 _SWITCHES = ("--test", "--recursive", "--check-leaks", "--exit", "--bail", "--verbose", "--serial", "--")
 # Most configuration is code, so this looks for such a key with a string or a list of strings.
@@ -73,7 +80,7 @@ _SETUP_KEY = re.compile(
 
 
 def tool_files(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
-    """None for a program that is not a known runner or linter."""
+    """Return a command's configuration and test files, or None if it is not a known runner or linter."""
     words, folder = invocation.words[1:], invocation.folder
     tool = _TOOLS.get(invocation.program.removesuffix(".js"))
     if tool is None or (tool is _NODE and "--test" not in words):
@@ -81,21 +88,17 @@ def tool_files(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> 
     existing = set(files)
     split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     named = _existing([value for flag, value in pairwise(split) if flag in tool.flags], folder, existing)
-    defaults = [
-        path
-        for path in files
-        if any(fnmatchcase(posixpath.basename(path), glob) for glob in tool.configs)
-        and posixpath.dirname(path) in ("", folder)
-    ]
-    package = Package.load(read, folder)
+    near = [path for path in files if posixpath.dirname(path) in ("", folder)]
+    defaults = [path for path in near if any(fnmatchcase(posixpath.basename(path), g) for g in tool.configs)]
+    package = PackageJson.load(read, folder)
     steps = []
     texts = [read(path) for path in (*named, *defaults)]
     if tool.field in package.fields:
         texts.append(json.dumps(package.fields[tool.field], sort_keys=True))
         # A line that does nothing, so that a change to the field is a change to what the check runs.
-        steps.append(Step(f": {shlex.quote(texts[-1])}", package.path, folder))
+        steps.append(ShellStep(f": {shlex.quote(texts[-1])}", package.path, folder))
     setup = [*named, *defaults, *_existing(_setup_names(texts), folder, existing)]
-    # Only its `test` block is set-up, and `setup_sections` finds that.
+    # Only its `test` block is setup, and `setup_sections` finds that.
     setup = [path for path in setup if not posixpath.basename(path).startswith("vite.config.")]
     return Expansion(steps, setup, _test_files(tool, words, folder, files))
 
@@ -107,18 +110,18 @@ def _setup_names(configs: Iterable[str]) -> Iterator[str]:
 
 
 def _existing(names: Iterable[str], folder: str, files: set[str]) -> list[str]:
-    """The project's files among these names, which may lack their suffix."""
-    paths = (join(folder, name) + suffix for name in names for suffix in ("", *SUFFIXES))
+    """Return the project's files among these names, which may lack their suffix."""
+    paths = (join_path(folder, name) + suffix for name in names for suffix in ("", *SUFFIXES))
     return [path for path in paths if path in files]
 
 
-def _test_files(tool: _Tool, words: Sequence[str], folder: str, files: Sequence[str]) -> list[str]:
-    arguments = [
-        word
-        for before, word in pairwise(["", *words])
-        if not word.startswith("-") and (not before.startswith("-") or "=" in before or before in _SWITCHES)
-    ]
-    # A folder may hold source too.
+def _test_files(tool: _NodeTool, words: Sequence[str], folder: str, files: Sequence[str]) -> list[str]:
+    arguments = []
+    for before, word in pairwise(["", *words]):
+        is_flag_value = before.startswith("-") and "=" not in before and before not in _SWITCHES
+        if not word.startswith("-") and not is_flag_value:
+            arguments.append(word)
+    # A directory may hold source too.
     globs = [word for word in arguments if tool.takes_tests and re.search(r"\.[cm]?[jt]sx?$", word)]
-    found = matching(globs if arguments else tool.default_tests, folder, files)
+    found = filter_by_globs(globs if arguments else tool.default_tests, folder, files)
     return [path for path in found if path.endswith(SUFFIXES)]

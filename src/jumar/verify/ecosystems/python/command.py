@@ -1,4 +1,4 @@
-"""Turning declared commands into one shell command that runs only the tests, in the user's environment."""
+"""Turns declared commands into one shell command that runs only the tests, in the user's environment."""
 
 import itertools
 import posixpath
@@ -7,12 +7,12 @@ import shlex
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import Project, join_path
 from jumar.verify.ecosystems.python.declaration import (
     ASSIGNMENT,
     ROOT,
     SITE_PACKAGES,
-    Declaration,
+    DeclaredTask,
     Words,
     from_folder,
     read_toml,
@@ -25,20 +25,20 @@ PYTHON = re.compile(r"(?:python|pypy)[\d.]*")
 _MODULES = {"py.test": "pytest", "django-admin": "django", "nosetests": "nose", "trial": "twisted.trial"}
 _RUNNERS = ("pytest", "unittest", "doctest", "nose2", "nose", "twisted.trial", "green")
 _OWN_RUNNER = re.compile(r"(\w+\.)*((run[_-]?)?(all_?|unit_?|doc)?tests?([._]\w+)?|\w+_tests?)")
-_TAKE_A_VALUE = {
+_OPTIONS_WITH_VALUE = {
     "python": ("-W", "-X"),
     "coverage": ("--source", "--source-pkgs", "--rcfile", "--include", "--omit", "--data-file", "--context"),
     "run": ("--with", "--group", "--extra", "--python", "-p", "--package", "--only-group", "--env-file"),
 }
 # Options that stop at the first failure, measure coverage or write reports. True if a value may follow.
-_LEFT_OUT = {
+_DROPPED_OPTIONS = {
     **dict.fromkeys(["-x", "--exitfirst", "--failfast", "--stepwise", "--sw"], False),
     **dict.fromkeys(["--cov-branch", "--cov-append", "--cov-reset", "--no-cov-on-fail"], False),
     **dict.fromkeys(["--cov", "--cov-report", "--cov-config", "--cov-context", "--cov-fail-under"], True),
     **dict.fromkeys(["--maxfail", "--basetemp", "--junitxml", "--junit-xml", "--html", "--durations"], True),
 }
 # Options that leave the tests' results as they are, so that they can go if their plugin is not installed.
-_OPTIONAL = {
+_PLUGIN_OPTIONS = {
     **dict.fromkeys(["-n", "--numprocesses", "--dist", "--maxprocesses"], ("xdist", True)),
     "--timeout": ("pytest_timeout", True),
     "--no-cov": ("pytest_cov", False),
@@ -81,10 +81,10 @@ class PythonCall(Struct):
 
 
 def after_options(words: Words, program: str) -> Words:
-    """What follows the options of Python, of `coverage run`, or of another tool's `run`."""
+    """Return what follows the options of Python, of `coverage run`, or of another tool's `run`."""
     index = 0
     while index < len(words) and words[index].startswith("-") and words[index] not in ("-m", "-c"):
-        index += 2 if words[index] in _TAKE_A_VALUE[program] else 1
+        index += 2 if words[index] in _OPTIONS_WITH_VALUE[program] else 1
     return words[index:]
 
 
@@ -115,12 +115,12 @@ def parse_call(words: Words) -> PythonCall | None:
     return None
 
 
-def test_calls(declaration: Declaration) -> list[PythonCall]:
+def test_calls(declaration: DeclaredTask) -> list[PythonCall]:
     return [call for call in map(parse_call, declaration.commands) if call and call.runs_tests]
 
 
 def shell_command(project: Project, python: Interpreter, calls: list[PythonCall], folder: str) -> str | None:
-    """None if a word that matters is known only to the declaring tool."""
+    """Return the calls as one command, or None if only the declaring tool knows a word that matters."""
     lines = [_line(project, python, call, folder) for call in calls]
     if folder != ".":
         lines.insert(0, f"cd {shlex.quote(folder)}")
@@ -130,11 +130,11 @@ def shell_command(project: Project, python: Interpreter, calls: list[PythonCall]
 
 def _line(project: Project, python: Interpreter, call: PythonCall, folder: str) -> str:
     program = list(python.words)
-    variables = {
-        name: value
-        for name, value in call.variables.items()
-        if value.strip(":") and "\0" not in value.replace(ROOT, "") and not _UNWANTED_VARIABLE.fullmatch(name)
-    }
+    variables = {}
+    for name, value in call.variables.items():
+        is_known = "\0" not in value.replace(ROOT, "")
+        if value.strip(":") and is_known and not _UNWANTED_VARIABLE.fullmatch(name):
+            variables[name] = value
     paths = [*_import_paths(project, python, call, folder), *variables.pop("PYTHONPATH", "").split(":")]
     words = [f"{name}={_absolute(value, folder)}" for name, value in variables.items()]
     if paths := [from_folder(path, folder) for path in paths if path]:
@@ -152,20 +152,22 @@ def _line(project: Project, python: Interpreter, call: PythonCall, folder: str) 
 
 
 def _arguments(python: Interpreter, call: PythonCall) -> Words:
-    left_out = dict(_LEFT_OUT)
+    dropped = dict(_DROPPED_OPTIONS)
     if call.module == "pytest":
-        left_out |= {name: valued for name, (plugin, valued) in _OPTIONAL.items() if not python.has(plugin)}
+        dropped |= {
+            name: valued for name, (plugin, valued) in _PLUGIN_OPTIONS.items() if not python.has(plugin)
+        }
     elif call.module in ("unittest", "doctest"):
-        left_out["-f"] = False
+        dropped["-f"] = False
     if not python.has("xmlrunner") and "xmlrunner." in " ".join(call.arguments):
-        left_out["--testrunner"] = True
+        dropped["--testrunner"] = True
     kept: Words = []
     value_may_follow = False
     for word in call.arguments:
         is_value = value_may_follow and not word.startswith("-")
-        value_may_follow = left_out.get(word, False)
+        value_may_follow = dropped.get(word, False)
         name = "-n" if re.fullmatch(r"-n(\d+|auto|logical)", word) else word.partition("=")[0]
-        if is_value or name in left_out or (name != word and "\0" in word.replace(ROOT, "")):
+        if is_value or name in dropped or (name != word and "\0" in word.replace(ROOT, "")):
             continue
         is_bundle = call.module == "pytest" and re.fullmatch(r"-[vqsxl]+", word)
         kept.append(word.replace("x", "") if is_bundle else word)
@@ -181,24 +183,21 @@ def _stops_early(project: Project) -> bool:
 
 
 def source_folder(project: Project) -> str:
-    """The folder from which the project's own modules are imported."""
-    if not project.exists("src/__init__.py") and any(
-        path.startswith("src/") and path.endswith(".py") for path in project.files
-    ):
+    """Return the directory from which the project's own modules are imported."""
+    is_in_src = any(path.startswith("src/") and path.endswith(".py") for path in project.files)
+    if is_in_src and not project.exists("src/__init__.py"):
         return "src"
     is_in_lib = any(re.fullmatch(r"lib/\w+/__init__\.py", path) for path in project.files)
     return "lib" if is_in_lib and not project.exists("lib/__init__.py") else "."
 
 
 def _import_paths(project: Project, python: Interpreter, call: PythonCall, folder: str) -> list[str]:
-    """Without these the tests would find no package, or an installed copy that no change reaches."""
+    """Return what PYTHONPATH needs, or the tests would find no package or a stale installed copy."""
     source = source_folder(project)
     if call.target[0].endswith("manage.py") and source == ".":  # a site's modules lie beside it
         return []
-    script_folder = posixpath.dirname(from_folder(call.target[0], folder))
-    if posixpath.normpath(posixpath.join(folder, script_folder)) == source or python.imports_from(
-        project.root / source
-    ):
+    script_folder = join_path(folder, posixpath.dirname(from_folder(call.target[0], folder)))
+    if script_folder == source or python.imports_from(project.root / source):
         return []
     return [ROOT if source == "." else f"{ROOT}/{source}"]
 
@@ -211,7 +210,7 @@ def _has_console_scripts(project: Project) -> bool:
 
 
 def _in_working_tree(project: Project, word: str) -> str:
-    """tox tests an installed copy of the package, and the check tests its source."""
+    """Point a path at the source: tox tests an installed copy of the package, but the check must not."""
     source = source_folder(project) if SITE_PACKAGES in word else "."
     return word.replace(SITE_PACKAGES, ROOT if source == "." else f"{ROOT}/{source}")
 

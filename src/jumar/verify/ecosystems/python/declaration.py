@@ -1,4 +1,4 @@
-"""Commands as a project declares them, whichever tool they are written for."""
+"""Represents the commands that a Python project declares, and reads the settings files that hold them."""
 
 import configparser
 import posixpath
@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-# Stand in a word for what only the declaring tool would know. No real word holds a NUL.
+# Placeholders for what only the declaring tool would know. No real word holds a NUL.
 ROOT = "\0root\0"
 SITE_PACKAGES = "\0site\0"
 UNKNOWN = "\0unknown\0"
@@ -23,7 +23,7 @@ _PLACEHOLDER = re.compile(r"(?<!\\)\{([^{}]*)\}")
 Words = list[str]
 
 
-class Declaration(Struct, frozen=True):
+class DeclaredTask(Struct, frozen=True):
     """What one tox environment, nox session or script runs."""
 
     file: str
@@ -55,18 +55,19 @@ def read_ini(text: str) -> dict[str, dict[str, str]]:
 
 
 def table(value: object, *keys: str) -> dict[str, Any]:
-    """The table under these keys, or an empty one if something else is there."""
+    """Return the table under these keys, or an empty one if something else is there."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
 
 
 def strings(value: object) -> list[str]:
-    """A setting that may be one string or a list, as a list."""
+    """Return a setting that may be one string or a list, as a list."""
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
 def assignments(variables: dict[str, Any], fill: Callable[[str], str]) -> Words:
+    """Return variables as NAME=value words, with `fill` applied to each value."""
     words = [f"{name}={fill(value)}" for name, value in variables.items() if isinstance(value, str)]
     return [word for word in words if ASSIGNMENT.fullmatch(word)]
 
@@ -90,12 +91,12 @@ def split_words(line: str) -> Words:
 
 
 def from_folder(word: str, folder: str) -> str:
-    """A word with the project's root spelled as a path from `folder`."""
+    """Return a word with the project's root spelled as a path from `folder`."""
     root = posixpath.relpath("/", f"/{folder}")
     return word.replace(f"{ROOT}/", "" if root == "." else f"{root}/").replace(ROOT, root)
 
 
 def project_folder(word: str) -> str:
-    """A declared working folder as a path from the root. One that only the tool has becomes the root."""
+    """Return a declared working directory as a path from the root, or "." if only the tool has it."""
     folder = posixpath.normpath(from_folder(word, "."))
     return "." if "\0" in folder or folder.startswith(("/", "..", ".tox", ".nox")) else folder

@@ -1,4 +1,4 @@
-"""Which packages a project says it needs, and how it says to install them."""
+"""Reads which packages a project says it needs, and how it says to install them."""
 
 import ast
 import re
@@ -27,7 +27,7 @@ _PACKAGES = {
 
 
 def package_of(module: str, project: Project) -> str | None:
-    """The declared dependency that provides a top-level module."""
+    """Return the declared dependency that provides a top-level module."""
     name = module.lower()
     spellings = [name, _PACKAGES.get(name), f"py{name}", f"python_{name}", f"django_{name}", f"{name}_binary"]
     declared = {_name(requirement) for requirement in _requirements(project)}
@@ -54,10 +54,9 @@ def _requirements(project: Project) -> Iterator[str]:
                     yield from text.splitlines()
     for node in ast.walk(parse_python(project.read("setup.py"))):
         match node:
-            case ast.keyword(str(name), value) | ast.Assign([ast.Name(name)], value) if (
-                "requ" in name.lower()
-            ):
-                yield from strings([getattr(each, "value", None) for each in ast.walk(value)])
+            case ast.keyword(str(name), value) | ast.Assign([ast.Name(name)], value):
+                if "requ" in name.lower():
+                    yield from strings([getattr(each, "value", None) for each in ast.walk(value)])
 
 
 def _in_toml(value: object, *, is_listing: bool, depth: int) -> Iterator[str]:
@@ -66,9 +65,7 @@ def _in_toml(value: object, *, is_listing: bool, depth: int) -> Iterator[str]:
     for key, inner in table(value).items() if depth < 8 else ():
         if is_listing and not isinstance(inner, list):  # Poetry's name = "version"
             yield key
-        lists = bool(re.search(r"dependenc|^deps$|^(dev-)?packages$", key)) and (
-            key != "packages" or depth == 0
-        )
+        lists = bool(re.search(r"dependenc|^deps$|^dev-packages$", key)) or (key == "packages" and depth == 0)
         yield from _in_toml(inner, is_listing=is_listing or lists, depth=depth + 1)
 
 
@@ -77,12 +74,12 @@ def _requirement_files(project: Project) -> list[str]:
 
 
 def install_command(project: Project, python: Interpreter, package: str = "") -> str:
-    """The project's own way to install itself with what its tests need, `package` included."""
+    """Return the command that installs the project with what its tests need, including `package`."""
     settings = read_toml(project.read("pyproject.toml"))
-    extras = table(settings, "project", "optional-dependencies") or table(
-        read_ini(project.read("setup.cfg")), "options.extras_require"
-    )
-    extra, group = (_holding(each, package) for each in (extras, table(settings, "dependency-groups")))
+    extras = table(settings, "project", "optional-dependencies")
+    extras = extras or table(read_ini(project.read("setup.cfg")), "options.extras_require")
+    extra = _group_with(extras, package)
+    group = _group_with(table(settings, "dependency-groups"), package)
     if manager := _manager(project, settings):
         options = {"poetry install": ("--extras", "--with"), "uv sync": ("--extra", "--group")}
         extra_option, group_option = options.get(manager, ("-G", "-G"))
@@ -92,12 +89,14 @@ def install_command(project: Project, python: Interpreter, package: str = "") ->
     words = ["install"]
     if any(map(project.exists, ("setup.py", "setup.cfg"))) or "project" in settings:
         words += ["-e", f".[{extra}]" if extra else "."]
-    files = [path for path in _requirement_files(project) if _lists(project.read(path).splitlines(), package)]
+    files = [
+        path for path in _requirement_files(project) if _requires(project.read(path).splitlines(), package)
+    ]
     if group and not extra:
         words += ["--group", group]
     elif files and not extra:
         words += ["-r", min(files, key=lambda path: ("test" not in path, len(path)))]
-    elif package and not extra and not _lists(table(settings, "project").get("dependencies"), package):
+    elif package and not extra and not _requires(table(settings, "project").get("dependencies"), package):
         words.append(package)
     is_from_uv = not python.has("pip") and "/" in python.words[0] and project.which("uv")
     if is_from_uv:
@@ -115,12 +114,12 @@ def _manager(project: Project, settings: dict[str, object]) -> str | None:
     return "pipenv install --dev" if project.exists("Pipfile") else None
 
 
-def _holding(groups: dict[str, object], package: str) -> str:
-    """The group or extra that has this package, or else the one for tests."""
+def _group_with(groups: dict[str, object], package: str) -> str:
+    """Return the group or extra that has this package, or else the one for tests."""
     names = sorted(groups, key=lambda name: "test" not in name)
-    holding = [name for name in names if _lists("\n".join(strings(groups[name])).split("\n"), package)]
+    holding = [name for name in names if _requires("\n".join(strings(groups[name])).split("\n"), package)]
     return [*holding, *(name for name in _FOR_TESTS if name in groups), ""][0]
 
 
-def _lists(requirements: object, package: str) -> bool:
+def _requires(requirements: object, package: str) -> bool:
     return bool(package) and _name(package) in map(_name, strings(requirements))

@@ -1,4 +1,4 @@
-"""Finding the Python environment that the user has installed for a project. Nothing is run."""
+"""Finds the Python environment that the user has installed for a project. Nothing is run."""
 
 import base64
 import hashlib
@@ -12,12 +12,14 @@ from msgspec import Struct
 
 from jumar.verify.ecosystems.project import Project
 from jumar.verify.ecosystems.python.declaration import read_toml, strings, table
-from jumar.verify.runners.untrusted import read_beneath
+from jumar.verify.untrusted_files import read_beneath
 
 
 class Interpreter(Struct, frozen=True):
+    """A Python installation or virtualenv."""
+
     words: tuple[str, ...]
-    """What starts it from the project's root."""
+    """The command that starts it from the project's root."""
     site_packages: tuple[Path, ...]
 
     def has(self, module: str) -> bool:
@@ -26,7 +28,7 @@ class Interpreter(Struct, frozen=True):
         return any(os.path.exists(folder / name) for folder in self.site_packages for name in names)
 
     def imports_from(self, folder: Path) -> bool:
-        """Whether an editable install already puts this folder on the import path."""
+        """Whether an editable install already puts this directory on the import path."""
         files = [file for place in self.site_packages for file in _glob(place, "*.pth")]
         lines = [line for file in files for line in read_beneath(file.parent, Path(file.name)).splitlines()]
         return os.fsencode(folder) in lines
@@ -39,14 +41,9 @@ class Interpreter(Struct, frozen=True):
 
 
 def find_interpreter(project: Project, needed: str) -> Interpreter:
-    """The likeliest environment that has this module, or else the one that it should be installed in."""
+    """Return the likeliest environment that has this module, or else the one to install it in."""
     own = list(_own_environments(project))
-    spare = [
-        _in_folder(project, folder)
-        for pattern in (".tox/[!.]*", ".nox/[!.]*")
-        for folder in _glob(project.root, pattern)
-        if os.path.exists(folder / "bin/python")
-    ]
+    spare = _existing(project, [*_glob(project.root, ".tox/[!.]*"), *_glob(project.root, ".nox/[!.]*")])
     # What tox made for a linter lacks the project's dependencies.
     spare = [each for each in spare if needed or re.search(r"/(py|3|test)[^/]*/bin/python$", each.words[0])]
     system = [_on_path(project, name) for name in ("python", "python3") if project.which(name)]
@@ -66,11 +63,8 @@ def _own_environments(project: Project) -> Iterator[Interpreter]:
         else:
             yield from _existing(project, [Path(active)])
     for found in _existing(project, _poetry_folders(project)):
-        yield (
-            Interpreter(("poetry", "run", "python"), found.site_packages)
-            if project.which("poetry")
-            else found
-        )
+        words = ("poetry", "run", "python") if project.which("poetry") else found.words
+        yield Interpreter(words, found.site_packages)
     if chosen := project.read(".pdm-python").strip():
         yield from _existing(project, [project.root / Path(chosen).parent.parent])
     yield from _existing(project, _hatch_folders(project))
@@ -80,7 +74,7 @@ def _own_environments(project: Project) -> Iterator[Interpreter]:
 
 
 def poetry_environment(project: Project) -> Path | None:
-    """The environment that `poetry run` uses, if it can be no other."""
+    """Return the environment that `poetry run` uses, if there is only one candidate."""
     folders = set(_poetry_folders(project))
     uses_poetry = find_interpreter(project, "").words[0] == "poetry"
     return folders.pop() if uses_poetry and len(folders) == 1 else None
@@ -91,7 +85,8 @@ def _has_members(folder: Path) -> bool:
 
 
 def _poetry_folders(project: Project) -> list[Path]:
-    variables, home = project.environment, Path(project.environment.get("HOME", "/"))
+    variables = project.environment
+    home = Path(variables.get("HOME", "/"))
     config = Path(variables.get("XDG_CONFIG_HOME") or home / ".config") / "pypoetry"
     settings = read_toml(read_beneath(config, Path("config.toml")).decode(errors="replace"))
     settings |= read_toml(project.read("poetry.toml"))
@@ -105,7 +100,8 @@ def _poetry_folders(project: Project) -> list[Path]:
 
 
 def _hatch_folders(project: Project) -> list[Path]:
-    variables, home = project.environment, project.environment.get("HOME", "/")
+    variables = project.environment
+    home = variables.get("HOME", "/")
     places = [
         variables.get("HATCH_DATA_DIR"),
         f"{variables.get('XDG_DATA_HOME') or home + '/.local/share'}/hatch",
@@ -118,7 +114,7 @@ def _hatch_folders(project: Project) -> list[Path]:
 
 
 def _path_digest(project: Project) -> str:
-    """What Poetry and hatch both put into the name of a project's environment."""
+    """Return the hash that Poetry and hatch both put into the name of a project's environment."""
     return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project.root)).digest()).decode()[:8]
 
 

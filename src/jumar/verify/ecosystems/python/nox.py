@@ -1,4 +1,4 @@
-"""Reading what nox sessions run from the syntax tree of noxfile.py, which is never executed."""
+"""Reads what nox sessions run from the syntax tree of noxfile.py, which is never executed."""
 
 import ast
 import warnings
@@ -8,7 +8,7 @@ from jumar.verify.ecosystems.python.declaration import (
     MAX_COMMANDS,
     MAX_TEXT,
     UNKNOWN,
-    Declaration,
+    DeclaredTask,
     Words,
     assignments,
     project_folder,
@@ -21,7 +21,7 @@ _TEST_SESSIONS = ("tests", "test", "unit", "unit_tests", "unittests", "pytest")
 
 
 def parse_python(text: str) -> ast.Module:
-    """An empty module if the text does not parse."""
+    """Parse Python source. Invalid source gives an empty module."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text.removeprefix("\ufeff"))
@@ -29,22 +29,23 @@ def parse_python(text: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def sessions(text: str, file: str = "noxfile.py") -> dict[str, Declaration]:
+def sessions(text: str, file: str = "noxfile.py") -> dict[str, DeclaredTask]:
+    """Return what each session of a noxfile runs, by name."""
     module = parse_python(text)
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     found = {}
     for function in list(functions.values())[:MAX_COMMANDS]:
         if name := _session_name(function):
-            reader = _Reader(functions)
+            reader = _SessionReader(functions)
             try:
                 reader.follow([*module.body, *function.body])
             except RecursionError:
                 continue
-            found[name] = Declaration(file, f"session {name}", reader.commands, reader.folder)
+            found[name] = DeclaredTask(file, f"session {name}", reader.commands, reader.folder)
     return found
 
 
-def test_sessions(text: str) -> list[Declaration]:
+def test_sessions(text: str) -> list[DeclaredTask]:
     found = sessions(text)
     return [found[name] for name in _TEST_SESSIONS if name in found]
 
@@ -58,7 +59,7 @@ def _session_name(function: ast.FunctionDef) -> str | None:
     return None
 
 
-class _Reader:
+class _SessionReader:
     """Follows a session as if it had no arguments. A condition that it cannot decide counts as false."""
 
     def __init__(self, functions: dict[str, ast.FunctionDef]) -> None:
@@ -66,17 +67,17 @@ class _Reader:
         self.folder = "."
         self._functions = functions
         self._names: dict[str, Value] = {}
-        self._room = _MAX_STATEMENTS
+        self._statements_left = _MAX_STATEMENTS
 
     def follow(self, statements: Sequence[ast.stmt]) -> None:
         for node in statements:
-            self._room -= 1
-            if self._room < 0:
+            self._statements_left -= 1
+            if self._statements_left < 0:
                 return
             match node:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                    ast.Name(name), _, ast.expr() as value
-                ):
+                case ast.Assign([ast.Name(name)], value):
+                    self._names[name] = self._value(value)
+                case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                     self._names[name] = self._value(value)
                 case ast.AugAssign(ast.Name(name) as target, ast.Add(), value):
                     self._names[name] = self._value(ast.BinOp(target, ast.Add(), value))

@@ -1,4 +1,4 @@
-"""Reading the named scripts of hatch, PDM and Poe the Poet."""
+"""Reads the named scripts of hatch, PDM and Poe the Poet."""
 
 import itertools
 import re
@@ -13,7 +13,7 @@ from jumar.verify.ecosystems.python.declaration import (
     MAX_COMMANDS,
     ROOT,
     UNKNOWN,
-    Declaration,
+    DeclaredTask,
     Words,
     assignments,
     project_folder,
@@ -28,7 +28,7 @@ _BODY_KEYS = ("cmd", "shell", "composite", "sequence", "ref")
 _MAX_DEPTH = 8
 
 
-class Scripts(Struct, frozen=True):
+class ScriptTable(Struct, frozen=True):
     """One table of scripts, which may call each other by name."""
 
     file: str
@@ -36,13 +36,13 @@ class Scripts(Struct, frozen=True):
     scripts: dict[str, Any]
     variables: dict[str, Any]
 
-    def declaration(self, name: str) -> Declaration:
+    def declaration(self, name: str) -> DeclaredTask:
         settings = table(self.scripts, name)
         folder = project_folder("".join(strings(settings.get("working_dir") or settings.get("cwd"))))
         steps = itertools.islice(self._commands(self.scripts.get(name), (name,)), MAX_COMMANDS)
         prefix = assignments(self.variables, _fill)
         commands = [prefix + words for words in steps if words]
-        return Declaration(self.file, f"[{self.title}] {name}", commands, folder)
+        return DeclaredTask(self.file, f"[{self.title}] {name}", commands, folder)
 
     def _commands(self, script: object, callers: tuple[str, ...]) -> Iterator[Words]:
         yield []  # counts towards the limit, so that scripts that only call scripts end too
@@ -64,8 +64,9 @@ class Scripts(Struct, frozen=True):
                     yield [name, *arguments]
 
 
-def hatch(read: ReadFile, environment: str) -> Scripts:
-    file, title, environments = "hatch.toml", "envs", table(read_toml(read("hatch.toml")), "envs")
+def hatch(read: ReadFile, environment: str) -> ScriptTable:
+    file, title = "hatch.toml", "envs"
+    environments = table(read_toml(read(file)), "envs")
     if not environments:
         file, title = "pyproject.toml", "tool.hatch.envs"
         environments = table(read_toml(read(file)), "tool", "hatch", "envs")
@@ -75,21 +76,21 @@ def hatch(read: ReadFile, environment: str) -> Scripts:
         arguments = [*strings(own.get("extra-args")), *strings(own.get("default-args", ["tests"]))]
         parent = {"scripts": {"run": shlex.join(["pytest", *arguments])}}
     scripts, variables = (table(parent, key) | table(own, key) for key in ("scripts", "env-vars"))
-    return Scripts(file if own else "", f"{title}.{environment}", scripts, variables)
+    return ScriptTable(file if own else "", f"{title}.{environment}", scripts, variables)
 
 
-def pdm(read: ReadFile) -> Scripts:
+def pdm(read: ReadFile) -> ScriptTable:
     scripts = table(read_toml(read("pyproject.toml")), "tool", "pdm", "scripts")
-    return Scripts("pyproject.toml", "tool.pdm.scripts", scripts, table(scripts, "_", "env"))
+    return ScriptTable("pyproject.toml", "tool.pdm.scripts", scripts, table(scripts, "_", "env"))
 
 
-def poe(read: ReadFile) -> Scripts:
+def poe(read: ReadFile) -> ScriptTable:
     settings = table(read_toml(read("pyproject.toml")), "tool", "poe")
-    return Scripts("pyproject.toml", "tool.poe.tasks", table(settings, "tasks"), table(settings, "env"))
+    return ScriptTable("pyproject.toml", "tool.poe.tasks", table(settings, "tasks"), table(settings, "env"))
 
 
-def test_scripts(read: ReadFile) -> Iterator[Declaration]:
-    """The scripts that may be the tests, the likeliest first."""
+def test_scripts(read: ReadFile) -> Iterator[DeclaredTask]:
+    """Yield the scripts that may be the tests, the likeliest first."""
     tables = [
         (hatch(read, "hatch-test"), ("run",)),
         *((hatch(read, name), (*_TEST_SCRIPTS, "run", "no-cov", "cov")) for name in ("test", "tests")),

@@ -1,4 +1,4 @@
-"""Reading tox's settings, in INI or TOML, without running tox."""
+"""Reads tox's settings, in INI or TOML, without running tox."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from jumar.verify.ecosystems.python.declaration import (
     ROOT,
     SITE_PACKAGES,
     UNKNOWN,
-    Declaration,
+    DeclaredTask,
     Words,
     assignments,
     project_folder,
@@ -37,7 +37,7 @@ _FIXED = {
 _SIDE_JOBS = re.compile(r"lint|mypy|typ(e|ing)|docs?\b|style|flake|bench|stress|fuzz|perf|pypy|integration")
 
 
-class Tox:
+class ToxConfig:
     """A project's tox settings. `file` is "" if it has none."""
 
     def __init__(self, read: ReadFile, files: tuple[str, ...] = ()) -> None:
@@ -57,40 +57,39 @@ class Tox:
                 break
 
     def default_names(self) -> list[str]:
-        """The environments that plain `tox` runs."""
+        """Return the environments that plain `tox` runs."""
         core = self._ini.get("tox") or self._ini.get("tox:tox") or self._toml
         listed = "\n".join(strings(core.get("envlist") or core.get("env_list")))
         return expand_names(re.sub(r"#.*", "", listed)) or ["py"]
 
-    def test_environments(self, version: str) -> Iterator[Declaration]:
-        """The environments that may be the tests, the likeliest for this version of Python first."""
+    def test_environments(self, version: str) -> Iterator[DeclaredTask]:
+        """Yield the environments that may be the tests, the likeliest for this Python version first."""
         if not self.file:
             return
-        ours = {f"py{version.replace('.', '')}", f"py{version}", version}
+        current = {f"py{version.replace('.', '')}", f"py{version}", version}
         names = [name for name in self.default_names() if not _SIDE_JOBS.search(name)]
-        names.sort(key=lambda name: (not ours.intersection(name.split("-")), not re.match(r"py|\d", name)))
+        names.sort(key=lambda name: (current.isdisjoint(name.split("-")), not re.match(r"py|\d", name)))
         for name in [*names[:20], "py", "test", "tests", "unit"]:
             yield self.environment(name)
 
-    def environment(self, name: str) -> Declaration:
+    def environment(self, name: str) -> DeclaredTask:
         return self._from_ini(name) if self._ini else self._from_toml(name)
 
-    def _from_ini(self, name: str) -> Declaration:
+    def _from_ini(self, name: str) -> DeclaredTask:
         factors = {*name.split("-"), "linux"}
-        own = [
-            title for title in self._ini if title.startswith("testenv:") and name in expand_names(title[8:])
-        ]
+        named = [title for title in self._ini if title.startswith("testenv:")]
+        own = [title for title in named if name in expand_names(title.removeprefix("testenv:"))]
         bases = [base.strip() for title in own for base in self._ini[title].get("base", "").split(",")]
         titles = [title for title in (*own, *bases, "testenv") if title in self._ini]
 
         def setting(*keys: str) -> str:
             values = (self._ini[title][key] for title in titles for key in keys if key in self._ini[title])
-            return _lines_for(next(values, ""), factors)
+            return _active_lines(next(values, ""), factors)
 
         @lru_cache(None)
         def lookup(key: str) -> str:
             if reference := re.fullmatch(r"\[(.+)\](.+)", key):
-                return _lines_for(self._ini.get(reference[1], {}).get(reference[2], ""), factors)
+                return _active_lines(self._ini.get(reference[1], {}).get(reference[2], ""), factors)
             return _lookup(key, name, variables)
 
         variables = _variables(setting("setenv", "set_env"))
@@ -100,9 +99,9 @@ class Tox:
         commands = [split_words(line.lstrip("-! ")) for line in lines[:MAX_COMMANDS]]
         title = next((title for title in titles if "commands" in self._ini[title]), "testenv")
         folder = project_folder(substitute(setting("changedir", "change_dir"), lookup))
-        return Declaration(self.file, f"[{title}]", [prefix + words for words in commands if words], folder)
+        return DeclaredTask(self.file, f"[{title}]", [prefix + words for words in commands if words], folder)
 
-    def _from_toml(self, name: str) -> Declaration:
+    def _from_toml(self, name: str) -> DeclaredTask:
         own = table(self._toml, "env", name)
         settings = table(self._toml, "env_run_base") | own
         variables = table(settings, "set_env") or table(settings, "setenv")
@@ -119,10 +118,10 @@ class Tox:
                 commands.append(prefix + [word for word in words if word])
         place = f"[env.{name}]" if "commands" in own else "[env_run_base]"
         folder = project_folder(fill("".join(strings(settings.get("change_dir")))))
-        return Declaration(self.file, place, commands, folder)
+        return DeclaredTask(self.file, place, commands, folder)
 
     def _items(self, value: object) -> list[Any]:
-        """A TOML list with its replacement tables resolved."""
+        """Return a TOML list with its replacement tables resolved."""
         value = self._resolve(value)
         found: list[Any] = []
         for item in value[:MAX_COMMANDS] if isinstance(value, list) else []:
@@ -163,8 +162,8 @@ def _variables(text: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, equals, value in pairs if equals}
 
 
-def _lines_for(value: str, factors: set[str]) -> str:
-    """The lines of a setting whose condition, such as `py311-!slow:`, holds."""
+def _active_lines(value: str, factors: set[str]) -> str:
+    """Return the lines of a setting whose condition, such as `py311-!slow:`, holds."""
     kept = []
     for line in re.sub(r"\\\n", " ", re.sub(r"(?m)[ \t]#.*", "", value[:MAX_TEXT])).split("\n"):
         condition = _CONDITION.fullmatch(line)
@@ -180,7 +179,7 @@ def _holds(condition: str, factors: set[str]) -> bool:
 
 
 def expand_names(text: str) -> list[str]:
-    """The names that a list such as `py3{10-12}-{a,b}, lint` stands for."""
+    """Return the names that a list such as `py3{10-12}-{a,b}, lint` stands for."""
     found: list[str] = []
     for item in re.findall(r"(?:[^\s,{}]|\{[^{}]*\})+", text[:MAX_TEXT]):
         names = [""]

@@ -3,12 +3,14 @@
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import Candidate, Ecosystem, OutputReader, Selection, SetupProblem, Strength
-from jumar.verify.ecosystems.plain_command import last_command, run_all, split_options
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, OutputReader, Rerun, SetupProblem, Strength
+from jumar.verify.ecosystems.parsing import summary_totals
 from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.rerun_command import last_command, run_all, split_options
 from jumar.verify.ecosystems.rust import output as rust_output
 from jumar.verify.ecosystems.rust import source as rust_source
 
@@ -46,8 +48,9 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: Project) -> Iterator[Candidate]:
-    if not (text := project.read("Cargo.toml")):
+def _detect(project: Project) -> Iterator[DetectedCheck]:
+    text = project.read("Cargo.toml")
+    if not text:
         return
     try:
         manifest = tomllib.loads(text)
@@ -56,32 +59,28 @@ def _detect(project: Project) -> Iterator[Candidate]:
     workspace = manifest.get("workspace")
     # Where the root is a package too, cargo tests only that one.
     if "package" in manifest and isinstance(workspace, dict) and "default-members" not in workspace:
-        yield Candidate("cargo test --workspace --no-fail-fast", "Cargo.toml [workspace]", Strength.DECLARED)
+        yield DetectedCheck(
+            "cargo test --workspace --no-fail-fast", "Cargo.toml [workspace]", Strength.DECLARED
+        )
     else:
-        yield Candidate("cargo test --no-fail-fast", "Cargo.toml", Strength.DECLARED)
+        yield DetectedCheck("cargo test --no-fail-fast", "Cargo.toml", Strength.DECLARED)
 
 
 def _setup_section(text: str) -> object:
     manifest = tomllib.loads(text)
     targets = [manifest.get("lib", {}), manifest.get("package", {}), *manifest.get("bin", [])]
-    switches = [
-        (key, target[key])
-        for target in targets
-        for key in ("test", "doctest", "harness", "autotests")
-        if key in target
-    ]
+    keys = ("test", "doctest", "harness", "autotests")
+    switches = [(key, target[key]) for target in targets for key in keys if key in target]
     # These turn `debug_assert!` and the checks for overflow off.
     profiles = [manifest.get("profile", {}).get(name, {}) for name in ("dev", "test")]
     checks = [profile.get(key) for profile in profiles for key in ("debug-assertions", "overflow-checks")]
     return [manifest.get("test"), switches, checks, manifest.get("workspace", {}).get("default-members")]
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: Project
-) -> Selection | None:
-    """The packages and features stay as they were, so that nothing is built again."""
+def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+    """Rerun with the same packages and features, so that nothing is built again."""
     command = last_command(check, ["cargo"])
-    ids = [match for test in tests if (match := _TEST_ID.fullmatch(test.id))]
+    ids = list(filter(None, (_TEST_ID.fullmatch(test.id) for test in tests)))
     if report.runner != "cargo" or not command or not ids or len(ids) < len(tests):
         return None
     start = 3 if "".join(command.words[1:2]).startswith("+") else 2  # cargo +nightly test
@@ -94,7 +93,7 @@ def _select(
     options = split_options(arguments[arguments.index("--") + 1 : -1], _OPTIONS_WITH_VALUE)[0]
     harness = ["--", *(word for each in options if each != ["--exact"] for word in each)]
 
-    # rustdoc splits a filter at spaces, and the exact name holds a line number. So: the item, or its file.
+    # rustdoc splits a filter at spaces, and the exact name has a line number, so filter by item or file.
     docs = {match["name"].removesuffix(" -").split()[-1] for match in ids if match["source"] == "doc"}
     others = [match for match in ids if match["source"] != "doc"]
     targets = {_target(match["crate"], match["source"]) for match in others}
@@ -105,7 +104,7 @@ def _select(
         commands.append([*cargo, *sorted(targets), *harness, "--exact", *(match["name"] for match in others)])
     if docs:
         commands.append([*cargo, "--doc", *harness, *sorted(docs)])
-    return Selection(run_all([command.with_words(words) for words in commands]))
+    return Rerun(run_all([command.with_words(words) for words in commands]))
 
 
 def _is_replaced(option: str) -> bool:
@@ -113,7 +112,7 @@ def _is_replaced(option: str) -> bool:
 
 
 def _target(crate: str, source: str) -> str:
-    """The option that selects a test binary, or "" if its source is not where cargo would look."""
+    """Return the option that selects a test binary, or "" if its source is not where cargo would look."""
     path = PurePosixPath(source)
     name = path.parent.name if path.stem == "main" and len(path.parts) > 2 else path.stem
     if path.parts[0] == "tests":
@@ -124,9 +123,8 @@ def _target(crate: str, source: str) -> str:
 
 
 def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
-    if any(not test.load_error for test in run.tests) or not (
-        project.exists("Cargo.toml") or "cargo" in check
-    ):
+    uses_cargo = project.exists("Cargo.toml") or "cargo" in check
+    if not uses_cargo or any(not test.load_error for test in run.tests):
         return None
     for pattern, cause, fix in _PROBLEMS:
         if found := re.search(pattern, run.output):
@@ -137,12 +135,15 @@ def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | Non
 ECOSYSTEM = Ecosystem(
     name="rust",
     suffixes=(".rs",),
+    build_tools=("cargo",),
     detect=_detect,
     test_globs=("tests.rs",),
     setup_globs=("**/.cargo/config", "**/.cargo/config.toml", "**/.config/nextest.toml"),
     setup_sections={"Cargo.toml": _setup_section},
     inline_tests={".rs": rust_source.inline_tests},
-    readers=(OutputReader(rust_output.SIGN, rust_output.read, manifest="Cargo.toml"),),
+    runs_inline_tests=True,
+    totals=partial(summary_totals, r"test result: .*"),
+    readers=(OutputReader(rust_output.MARKER, rust_output.read, manifest="Cargo.toml"),),
     select=_select,
     diagnose=_diagnose,
 )

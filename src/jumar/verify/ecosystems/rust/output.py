@@ -1,4 +1,4 @@
-"""Reading `cargo test` from its ordinary output."""
+"""Parses the ordinary output of `cargo test`."""
 
 import os
 import re
@@ -8,11 +8,10 @@ from itertools import groupby
 from pathlib import Path
 
 from jumar.core.types.checks import TestReport, TestResult, TestStatus
-from jumar.util.encoding import decode
-from jumar.verify.runners.results import DID_NOT_FINISH, Excerpt, relative_file
-from jumar.verify.runners.untrusted import find_files, read_beneath
+from jumar.verify.ecosystems.parsing import OutputExcerpt, relative_file, unfinished_test
+from jumar.verify.untrusted_files import find_files, read_text_beneath
 
-SIGN = re.compile(r"\n(?:running \d+ tests?\n|error: could not compile `)")
+MARKER = re.compile(r"\n(?:running \d+ tests?\n|error: could not compile `)")
 
 # These two can follow the unfinished line of a test that ended its process.
 _BINARY = re.compile(
@@ -31,13 +30,13 @@ _MAX_ERROR_LINES = 30
 _STATUSES: dict[str, TestStatus] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
-class _Run:
+class _BinaryOutput:
     """The output of one test binary, from "running N tests" on."""
 
     def __init__(self, crate: str, source: str, announced: int) -> None:
         self.crate, self.source, self.announced = crate, source, announced
         self.statuses: dict[str, TestStatus | None] = {}
-        self.outputs: defaultdict[str, Excerpt] = defaultdict(Excerpt)
+        self.outputs: defaultdict[str, OutputExcerpt] = defaultdict(OutputExcerpt)
         self.listing = True
         """False once the tests' captured output begins, where no line can be a result."""
         self.finished = False
@@ -61,7 +60,7 @@ class _Run:
             self._add(line)
 
     def _add(self, line: str) -> None:
-        """Of a backtrace, only the project's own lines help."""
+        """Keep a line of output. Backtrace frames are kept only if they are in the project's own code."""
         frame = _STACK_FRAME.match(line) if self._in_stack else None
         self._in_stack = bool(frame) or line == "stack backtrace:"
         if frame and (frame["place"] or "").startswith("./"):
@@ -71,8 +70,8 @@ class _Run:
 
 
 def read(lines: Iterable[str], root: Path) -> TestReport | None:
-    runs: list[_Run] = []
-    run: _Run | None = None
+    runs: list[_BinaryOutput] = []
+    run: _BinaryOutput | None = None
     crate = source = ""
     broken: dict[str, TestResult] = {}
     errors: list[str] = []
@@ -84,12 +83,14 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
             run, crate = None, heading["crate"]
             source = heading.groupdict().get("source", "doc") or ""
         elif (not run or run.listing or run.finished) and (beginning := _BEGINNING.match(line)):
-            run, errors, stopped = _Run(crate, source, int(beginning[1])), [], False
+            run = _BinaryOutput(crate, source, int(beginning[1]))
+            errors, stopped = [], False
             runs.append(run)
         elif run and not run.finished:
             run.read(line)
         elif failure := _BUILD_FAILURE.match(line):
-            name, text = " ".join(filter(None, failure.groups())), "\n".join(errors) or line
+            name = " ".join(filter(None, failure.groups()))
+            text = "\n".join(errors) or line
             broken[name] = TestResult(name, "failed", "", "\n".join(text.split("\n")[:2]), text, True)
         elif ending := re.match(r"error: (?:(test|doctest) failed, to rerun|\d+ targets? failed)", line):
             stopped = bool(ending[1])  # only --no-fail-fast goes on to count the failed targets
@@ -107,8 +108,8 @@ def read(lines: Iterable[str], root: Path) -> TestReport | None:
     return TestReport("cargo", (*results, *broken.values()), partial)
 
 
-def _in_order(runs: list[_Run]) -> Iterator[_Run]:
-    """Doc tests of one item differ only by a counter, which must follow their lines and not their timing."""
+def _in_order(runs: list[_BinaryOutput]) -> Iterator[_BinaryOutput]:
+    """Sort doc tests by line: those of one item differ only by a counter, which must be stable."""
     for (_, source), group in groupby(runs, lambda run: (run.crate, run.source)):
         if source != "doc":
             yield from group
@@ -127,7 +128,7 @@ def _line_of(doc_test: str) -> int:
     return int(line[1]) if line else 0
 
 
-def _results(run: _Run, root: Path, crates: dict[Path, str]) -> Iterator[TestResult]:
+def _results(run: _BinaryOutput, root: Path, crates: dict[Path, str]) -> Iterator[TestResult]:
     target = " ".join(filter(None, (run.crate, run.source))) or "cargo"
     homes = [folder for folder in crates if os.path.isfile(root / folder / run.source)]
     homes = [folder for folder in homes if crates[folder] == run.crate] or homes
@@ -139,17 +140,19 @@ def _results(run: _Run, root: Path, crates: dict[Path, str]) -> Iterator[TestRes
         else:
             files = _module_files(homes[0] / run.source, name) if len(homes) == 1 else []
         file = next((relative_file(root, str(path)) for path in files if os.path.isfile(root / path)), "")
-        if status in ("passed", "skipped"):
-            yield TestResult(test_id, status, file)
+        text = str(run.outputs.get(name, ""))
+        if status is None:
+            yield unfinished_test(test_id, file, text)
+        elif status == "failed":
+            yield TestResult(test_id, status, file, _message(text), text)
         else:
-            text = str(run.outputs.get(name, ""))
-            yield TestResult(test_id, "failed", file, _message(text) if status else DID_NOT_FINISH, text)
+            yield TestResult(test_id, status, file)
     if not run.finished and None not in run.statuses.values():  # in parallel, a test is named only at its end
-        yield TestResult(target, "failed", message=DID_NOT_FINISH)
+        yield unfinished_test(target)
 
 
 def _message(output: str) -> str:
-    """The panic's text and place, or else a doc test's compile error."""
+    """Return the panic's text and place, or else a doc test's compile error."""
     if panic := re.search(r"panicked at (?:(.*):\n)?((?s:.*?))(?:\n  at |\nnote: |\Z)", output):
         # A doc test's place is in a temporary file.
         return f"{panic[2]}\n  at {panic[1]}" if panic[1] and panic[1][0] != "/" else panic[2] or "failed"
@@ -157,7 +160,7 @@ def _message(output: str) -> str:
 
 
 def _module_files(source: Path, test: str) -> list[Path]:
-    """Where `a::b::test` may be written, the likeliest place first."""
+    """Return the files where `a::b::test` may be written, the likeliest first."""
     modules = test.split("::")[:-1]
     stems = ["/".join(modules[:depth]) for depth in range(len(modules), 0, -1)]
     return [*(source.parent / (stem + ending) for stem in stems for ending in (".rs", "/mod.rs")), source]
@@ -166,6 +169,6 @@ def _module_files(source: Path, test: str) -> list[Path]:
 def _crates(root: Path) -> dict[Path, str]:
     crates = {}
     for manifest in find_files(root, "Cargo.toml"):
-        name = re.search(r'^name\s*=\s*"(.+?)"', decode(read_beneath(root, manifest)), re.MULTILINE)
+        name = re.search(r'^name\s*=\s*"(.+?)"', read_text_beneath(root, manifest), re.MULTILINE)
         crates[manifest.parent] = name[1].replace("-", "_") if name else ""
     return crates

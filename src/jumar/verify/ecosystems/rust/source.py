@@ -1,4 +1,4 @@
-"""Finding the tests inside a Rust source file."""
+"""Finds the tests inside a Rust source file."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _RUN_AS_RUST = re.compile(
 
 
 def inline_tests(text: str) -> str:
-    """The items that exist only in a test build, and the doc tests."""
+    """Return the items that exist only in a test build, and the doc tests."""
     return "\n".join([*_test_items(text), *_doc_tests(text)])
 
 
@@ -42,7 +42,7 @@ def _test_items(text: str) -> Iterator[str]:
 
 
 def _blank_out(text: str) -> str:
-    """The text with spaces in place of comments, strings and characters."""
+    """Return the text with spaces in place of comments, strings and characters."""
     pieces, position = [], 0
     while found := _NOT_CODE.search(text, position):
         end = _end_of_comment(text, found.start()) if found[0] == "/*" else found.end()

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from jumar.verify.ecosystems.base import Candidate, Ecosystem, Expansion, Invocation, ReadFile, Strength
-from jumar.verify.ecosystems.command import invocations
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, Expansion, Invocation, ReadFile, Strength
 from jumar.verify.ecosystems.project import Project
-from jumar.verify.ecosystems.tasks import fitness, just, make
+from jumar.verify.ecosystems.shell_parser import invocations
+from jumar.verify.ecosystems.tasks import just, make, suitability
 
 MAX_RUNS = 20
 _TARGETS = ("test", "tests", "check", "unittest", "unit-test", "test-unit", "unit", "runtests", "run-tests")
@@ -18,7 +18,7 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
 
 
 def commands_behind(line: str, project: Project) -> list[Invocation]:
-    """The commands of a shell line, and those of the tasks that it starts."""
+    """Return the commands of a shell line, and those of the tasks that it starts."""
     found = dict.fromkeys(invocations(line))
     waiting, runs = list(found), 0
     while waiting and runs < MAX_RUNS:
@@ -31,7 +31,7 @@ def commands_behind(line: str, project: Project) -> list[Invocation]:
     return list(found)
 
 
-def _detect(project: Project) -> Iterator[Candidate]:
+def _detect(project: Project) -> Iterator[DetectedCheck]:
     for program, names in (("make", make.NAMES), ("just", just.NAMES)):
         name = next((name for name in names if project.exists(name) and name in project.files), None)
         if name is None:
@@ -39,19 +39,24 @@ def _detect(project: Project) -> Iterator[Candidate]:
         for target in _TARGETS:
             command = f"{program} {target}"
             calls = commands_behind(command, project)
-            if not fitness.can_be_a_check(calls):
+            if not suitability.can_be_a_check(calls):
                 continue
-            if fitness.only_compiles(calls):
+            if suitability.only_compiles(calls):
                 if not any(f" -o {target} " in f"{' '.join(call.words)} " for call in calls):
                     continue
                 command += f" && ./{target}"
             elif program == "make" and make.may_be_skipped(name, target, project.read, project.files):
                 command = f"make -B {target}"
             # One that is not ready is the last resort: its baseline then says what is missing.
-            yield Candidate(
-                command, name, Strength.TASK if fitness.are_ready(calls, project) else Strength.GUESS
-            )
+            strength = Strength.TASK if suitability.are_ready(calls, project) else Strength.GUESS
+            yield DetectedCheck(command, name, strength)
             break
 
 
-ECOSYSTEM = Ecosystem(name="tasks", detect=_detect, expand=_expand)
+ECOSYSTEM = Ecosystem(
+    name="tasks",
+    build_tools=("make", "just"),
+    detect=_detect,
+    expand=_expand,
+    failed_steps=(r"^g?make(?:\[\d+\])?: \*\*\* \[(?:\S+:\d+: )?([^\]]+)\]",),
+)

@@ -1,4 +1,4 @@
-"""What a run of just would run."""
+"""Reads a justfile, and finds what a run of just would run."""
 
 import posixpath
 import re
@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
+from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
+from jumar.verify.ecosystems.project import join_path
 
 NAMES = ("justfile", "Justfile", "JUSTFILE", ".justfile")
 MAX_DEPTH = 30
@@ -23,7 +24,9 @@ _WORKING_FOLDER = re.compile(r"""working-directory\W{1,6}?['"]([^'"]+)""")
 _OTHER_SYSTEM = re.compile(r"\[(windows|openbsd)\]")
 
 
-class Recipe(Struct):
+class JustRecipe(Struct):
+    """One recipe, with its parts as they are written."""
+
     file: str
     attributes: str
     parameters: str
@@ -32,10 +35,12 @@ class Recipe(Struct):
 
 
 class Justfile:
+    """The recipes, variables and settings of a justfile and of those that it imports."""
+
     def __init__(self, path: str, read: ReadFile) -> None:
         self._read = read
         self._loaded: set[str] = set()
-        self.recipes: dict[str, Recipe] = {}
+        self.recipes: dict[str, JustRecipe] = {}
         self.aliases: dict[str, str] = {}
         self.modules: dict[str, list[str]] = {}
         """For each name, the places where its file may be."""
@@ -64,7 +69,7 @@ class Justfile:
                 attributes = ""
 
     def _item(self, line: str, attributes: str, path: str, depth: int) -> list[str]:
-        """Take in a line that is not indented, and return the list for the indented lines after it."""
+        """Parse a line that is not indented, and return the list for the indented lines after it."""
         folder = posixpath.dirname(path)
         assignment = _ASSIGNMENT.match(line)
         if line.startswith(("set ", "export ", "unexport ")):
@@ -74,20 +79,20 @@ class Justfile:
         elif assignment:
             self.variables[assignment[2]] = self.value(assignment[3], {})
         elif imported := _IMPORT.match(line):
-            self._load(posixpath.normpath(posixpath.join(folder, imported[1])), depth + 1)
+            self._load(join_path(folder, imported[1]), depth + 1)
         elif heading := _HEADING.match(line):
-            recipe = Recipe(path, attributes, heading[2], heading[3])
+            recipe = JustRecipe(path, attributes, heading[2], heading[3])
             if not _OTHER_SYSTEM.search(attributes):
                 self.recipes[heading[1]] = recipe
             return recipe.body
         elif module := _MODULE.match(line):
             name = module[2] or module[1]
             places = [name, f"{name}.just", f"{name}/mod.just", *(f"{name}/{each}" for each in NAMES)]
-            self.modules[module[1]] = [posixpath.normpath(posixpath.join(folder, each)) for each in places]
+            self.modules[module[1]] = [join_path(folder, each) for each in places]
         return []
 
     def value(self, expression: str, arguments: Mapping[str, str]) -> str:
-        """Strings, variables and their sums. Any other expression is kept, as an unknown variable."""
+        """Evaluate strings, variables and their sums. Anything else is kept as an unknown variable."""
         expression = re.sub(r"(justfile|source)_dir(ectory)?\(\)", "'.'", expression)
         expression = re.sub(rf"env(?:_var_or_default)?\([^(),]*,\s*({_STRING})\)", r"\1", expression)
         result = ""
@@ -105,12 +110,12 @@ class Justfile:
 
 
 def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
-    path = _nearest(call.folder, files)
+    path = _nearest_justfile(call.folder, files)
     words: list[str] = []
     remaining = iter(call.words[1:])
     for word in remaining:
         if word in ("-f", "--justfile") and not words:
-            path = posixpath.normpath(posixpath.join(call.folder, next(remaining, "")))
+            path = join_path(call.folder, next(remaining, ""))
         elif words or not (word.startswith("-") or "=" in word):
             words += word.split("::") if not words else [word]
     justfile = Justfile(path, read)
@@ -118,8 +123,8 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
         path = next((place for place in justfile.modules[words.pop(0)] if place in files), "")
         justfile = Justfile(path, read)
     folder = posixpath.dirname(path) or "."
-    steps = [Step("", file, folder, line) for file, line in justfile.settings]
-    folder = _moved(folder, " ".join(line for _, line in justfile.settings))
+    steps = [ShellStep("", file, folder, line) for file, line in justfile.settings]
+    folder = _working_folder(folder, " ".join(line for _, line in justfile.settings))
     seen: set[str] = set()
     words = words or list(justfile.recipes)[:1]
     while words:
@@ -127,30 +132,27 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
         recipe = justfile.recipes.get(justfile.aliases.get(name, name))
         if not recipe:
             break
-        count = (
-            len(words)
-            if re.search(r"[*+]", recipe.parameters)
-            else len(_PARAMETER.findall(recipe.parameters))
-        )
+        is_variadic = re.search(r"[*+]", recipe.parameters)
+        count = len(words) if is_variadic else len(_PARAMETER.findall(recipe.parameters))
         steps += _steps(justfile, justfile.aliases.get(name, name), words[:count], folder, seen, 0)
         del words[:count]
     return Expansion(steps)
 
 
-def _nearest(folder: str, files: Sequence[str]) -> str:
+def _nearest_justfile(folder: str, files: Sequence[str]) -> str:
     parts = [] if folder == "." else folder.split("/")
     places = ("/".join([*parts[:depth], name]) for depth in range(len(parts), -1, -1) for name in NAMES)
     return next((place for place in places if place in files), "")
 
 
-def _moved(folder: str, text: str) -> str:
+def _working_folder(folder: str, text: str) -> str:
     match = _WORKING_FOLDER.search(text)
-    return posixpath.normpath(posixpath.join(folder, match[1])) if match else folder
+    return join_path(folder, match[1]) if match else folder
 
 
 def _steps(
     justfile: Justfile, name: str, given: list[str], folder: str, seen: set[str], depth: int
-) -> Iterator[Step]:
+) -> Iterator[ShellStep]:
     recipe = justfile.recipes.get(name)
     if not recipe or name in seen or depth > MAX_DEPTH:
         return
@@ -160,32 +162,32 @@ def _steps(
         values = given[at:] if variadic else given[at : at + 1]
         arguments[parameter] = " ".join(values) if values else justfile.value(default, {})
 
-    def dependencies(text: str) -> Iterator[Step]:
+    def dependencies(text: str) -> Iterator[ShellStep]:
         for with_arguments, terms, plain in _DEPENDENCY.findall(text):
             passed = [justfile.value(term, arguments) for term in re.findall(rf"{_STRING}|[\w-]+", terms)]
             yield from _steps(justfile, with_arguments or plain, passed, folder, seen, depth + 1)
 
     earlier, _, later = recipe.dependencies.partition("&&")
     yield from dependencies(earlier)
-    yield from _own_steps(justfile, recipe, arguments, _moved(folder, recipe.attributes))
+    yield from _own_steps(justfile, recipe, arguments, _working_folder(folder, recipe.attributes))
     yield from dependencies(later)
 
 
 def _own_steps(
-    justfile: Justfile, recipe: Recipe, arguments: Mapping[str, str], folder: str
-) -> Iterator[Step]:
+    justfile: Justfile, recipe: JustRecipe, arguments: Mapping[str, str], folder: str
+) -> Iterator[ShellStep]:
     body = [
         re.sub(r"\{\{([^{}]*)\}\}", lambda match: justfile.value(match[1], arguments), line)
         for line in recipe.body
     ]
     heading = f"{recipe.attributes}{recipe.parameters}".strip()
     if heading:
-        yield Step("", recipe.file, folder, heading)
+        yield ShellStep("", recipe.file, folder, heading)
     if body and (body[0].startswith("#!") or "[script" in recipe.attributes):
         script = "\n".join(body)
         is_shell = re.search(r"sh\b", body[0] + recipe.attributes)
-        yield Step(script if is_shell else "", recipe.file, folder, script)
+        yield ShellStep(script if is_shell else "", recipe.file, folder, script)
         return
     for line in body:
         if not line.startswith("#"):
-            yield Step(line.lstrip("@-"), recipe.file, folder, line.removeprefix("@"))
+            yield ShellStep(line.lstrip("@-"), recipe.file, folder, line.removeprefix("@"))

@@ -1,14 +1,15 @@
-"""What a run of make would run, and which part of that is the tests' set-up."""
+"""Finds what a run of make would run, and which part of that configures the tests."""
 
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, Step
+from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
 from jumar.verify.ecosystems.c.sources import COMPILER, compiled_tests
-from jumar.verify.ecosystems.command import invocations
-from jumar.verify.ecosystems.tasks.make_variables import Variables, stem
-from jumar.verify.ecosystems.tasks.makefile import Line, Makefile, Rule
+from jumar.verify.ecosystems.project import join_path
+from jumar.verify.ecosystems.shell_parser import invocations
+from jumar.verify.ecosystems.tasks.make_variables import MakeVariables, stem
+from jumar.verify.ecosystems.tasks.makefile import Makefile, MakeLine, MakeRule
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
 MAX_TARGETS = 5000
@@ -23,8 +24,8 @@ _ALTERS_TESTS = re.compile(r"-[DU].*|-include|-imacros|.*--(wrap|defsym).*|-e|-o
 _OPTIONS_WITH_VALUE = ("-C", "--directory", "-f", "--file", "--makefile", "-I", "-o", "-W")
 
 
-def _built_in(target: str, source: str, command: str) -> tuple[str, Rule]:
-    return target, Rule([source], [Line(command)])
+def _built_in(target: str, source: str, command: str) -> tuple[str, MakeRule]:
+    return target, MakeRule([source], [MakeLine(command)])
 
 
 _BUILT_IN = [
@@ -41,14 +42,14 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
     existing = frozenset(files)
     if not names:
         names = [name for name in NAMES if posixpath.normpath(f"{folder}/{name}") in existing][:1]
-    makefile = Makefile(folder, read, Variables(given | {"MAKECMDGOALS": " ".join(goals)}, folder, files))
+    makefile = Makefile(folder, read, MakeVariables(given | {"MAKECMDGOALS": " ".join(goals)}, folder, files))
     for name in names:
         text = read(makefile.path(name))
-        if _GENERATED.search(text[:500]):  # its sources are the C record's to follow
+        if _GENERATED.search(text[:500]):  # the C ecosystem follows its sources
             compared = "\n".join(_GENERATED_TEST_LINES.findall(text))
-            return Expansion([Step("", makefile.path(name), folder, compared)])
+            return Expansion([ShellStep("", makefile.path(name), folder, compared)])
         makefile.load(name)
-    plan = _Plan(makefile, folder, read, existing)
+    plan = _MakePlan(makefile, folder, read, existing)
     for setting in makefile.settings:
         plan.add_setting(setting)
     for goal in goals or [makefile.variables.expand("$(.DEFAULT_GOAL)").strip() or makefile.first_target]:
@@ -58,22 +59,22 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
 
 def may_be_skipped(name: str, target: str, read: ReadFile, files: Sequence[str]) -> bool:
     """Whether make could call the target up to date, and so pass without running a test."""
-    makefile = Makefile(".", read, Variables({}, ".", files))
+    makefile = Makefile(".", read, MakeVariables({}, ".", files))
     makefile.load(name)
     rule = makefile.rules.get(target)
-    if not rule or not rule.recipe or target in makefile.rules.get(".PHONY", Rule()).prerequisites:
+    if not rule or not rule.recipe or target in makefile.rules.get(".PHONY", MakeRule()).prerequisites:
         return False
     return _makes_its_target(target, rule) or any(f"{path}/".startswith(f"{target}/") for path in files)
 
 
-def _makes_its_target(target: str, rule: Rule) -> bool:
+def _makes_its_target(target: str, rule: MakeRule) -> bool:
     return any(
         re.search(rf"\$[({{]?@|(-o|>|touch) ?(\./)?{re.escape(target)}", line.text) for line in rule.recipe
     )
 
 
 def _arguments(call: Invocation) -> tuple[str, list[str], dict[str, str], list[str]]:
-    """The folder, the makefiles, the variables and the goals."""
+    """Parse make's arguments into the directory, the makefiles, the variables and the goals."""
     folder, names, given, goals = call.folder, [], {}, []
     words = iter(call.words[1:])
     for word in words:
@@ -83,7 +84,7 @@ def _arguments(call: Invocation) -> tuple[str, list[str], dict[str, str], list[s
         elif word[:2] in _OPTIONS_WITH_VALUE:
             option, value = word[:2], word[2:]
         if option in ("-C", "--directory"):
-            folder = posixpath.normpath(posixpath.join(folder, value))
+            folder = join_path(folder, value)
         elif option in ("-f", "--file", "--makefile"):
             names.append(value)
         elif equals and not word.startswith("-"):
@@ -93,21 +94,21 @@ def _arguments(call: Invocation) -> tuple[str, list[str], dict[str, str], list[s
     return folder, names, given, goals
 
 
-class _Plan:
+class _MakePlan:
     """The recipes behind some goals, as if nothing were up to date."""
 
     def __init__(self, makefile: Makefile, folder: str, read: ReadFile, existing: frozenset[str]) -> None:
         self._makefile, self._folder, self._read, self._existing = makefile, folder, read, existing
-        self._phony = frozenset(makefile.rules.get(".PHONY", Rule()).prerequisites)
+        self._phony = frozenset(makefile.rules.get(".PHONY", MakeRule()).prerequisites)
         self._seen: set[str] = set()
         self._sources: dict[str, str] = {}
-        """For each object file."""
-        self.steps: list[Step] = []
+        """The source of each object file."""
+        self.steps: list[ShellStep] = []
 
-    def add_setting(self, setting: Line) -> None:
+    def add_setting(self, setting: MakeLine) -> None:
         text, files = self._expanded(setting, {})
         compared = " ".join(word for word in text.split() if not _BUILD_FILE.fullmatch(word))
-        self.steps += [Step("", file, self._folder, compared) for file in files]
+        self.steps += [ShellStep("", file, self._folder, compared) for file in files]
 
     def add_target(self, target: str, depth: int) -> None:
         target = posixpath.normpath(target)
@@ -115,7 +116,7 @@ class _Plan:
             return
         self._seen.add(target)
         rule = self._rule_for(target)
-        needed = [self._found(name) or name for name in dict.fromkeys(rule.prerequisites)]
+        needed = [self._locate(name) or name for name in dict.fromkeys(rule.prerequisites)]
         for setting in rule.settings:
             self.add_setting(setting)
         for name in needed:
@@ -132,11 +133,11 @@ class _Plan:
         path = self._makefile.path(target)
         is_task = depth == 0 and rule.recipe and not _makes_its_target(target, rule)
         if is_task and path in self._existing and target not in self._phony:
-            self.steps.append(Step("", path, self._folder, "exists"))  # the file switches the recipe off
+            self.steps.append(ShellStep("", path, self._folder, "exists"))  # the file switches the recipe off
 
-    def _rule_for(self, target: str) -> Rule:
-        """Its own rule, completed by a pattern rule if it has no recipe."""
-        own = self._makefile.rules.get(target, Rule())
+    def _rule_for(self, target: str) -> MakeRule:
+        """Return the target's own rule, completed by a pattern rule if it has no recipe."""
+        own = self._makefile.rules.get(target, MakeRule())
         if own.recipe or target in self._phony:
             return own
         variables = self._makefile.variables
@@ -147,55 +148,55 @@ class _Plan:
             found = stem(pattern, target)
             if found and rule.recipe:
                 needed = [name.replace("%", found, 1) for name in rule.prerequisites]
-                if all(self._can_be_had(name, own) for name in needed[:1]):
-                    return Rule([*needed, *own.prerequisites], rule.recipe, own.settings, found)
+                if all(self._is_available(name, own) for name in needed[:1]):
+                    return MakeRule([*needed, *own.prerequisites], rule.recipe, own.settings, found)
         return own
 
-    def _can_be_had(self, name: str, user: Rule) -> bool:
+    def _is_available(self, name: str, dependent: MakeRule) -> bool:
         """Whether the file exists or can be made, by one more pattern rule at most."""
-        if self._found(name) or name in self._makefile.rules or name in user.prerequisites:
+        if self._locate(name) or name in self._makefile.rules or name in dependent.prerequisites:
             return True
         for pattern, rule in [*self._makefile.patterns, *_BUILT_IN]:
             self._makefile.variables.work_left -= 20
             found = stem(pattern, name)
-            if found and any(self._found(each.replace("%", found, 1)) for each in rule.prerequisites[:1]):
+            if found and any(self._locate(each.replace("%", found, 1)) for each in rule.prerequisites[:1]):
                 return True
         return False
 
-    def _found(self, name: str) -> str | None:
+    def _locate(self, name: str) -> str | None:
         places = [name, *(f"{folder}/{name}" for folder in self._makefile.search_folders[:20])]
         return next((place for place in places if self._makefile.path(place) in self._existing), None)
 
-    def _expanded(self, line: Line, automatic: Mapping[str, str]) -> tuple[str, list[str]]:
-        """The line's text, and the makefiles that have a say in it."""
+    def _expanded(self, line: MakeLine, automatic: Mapping[str, str]) -> tuple[str, list[str]]:
+        """Return the line's expanded text, and the makefiles that contribute to it."""
         variables = self._makefile.variables
         variables.files_used = {line.file}
         text = variables.expand(line.text, automatic)
         return text, sorted(variables.files_used - {""})
 
-    def _steps(self, target: str, line: Line, automatic: Mapping[str, str]) -> Iterator[Step]:
+    def _steps(self, target: str, line: MakeLine, automatic: Mapping[str, str]) -> Iterator[ShellStep]:
         text, files = self._expanded(line, automatic)
         for written in text.split("\n"):
             command = written.lstrip("@+- \t")
             if not command or command.startswith("#"):
                 continue
-            # Naming the sources of a program's objects lets the C record see which of them is the test.
+            # Naming the sources of a program's objects lets the C ecosystem see which of them is the test.
             command = re.sub(r"(?<!-o )(?<!\S)\S+", lambda word: self._source_of(word[0]), command)
             compared = self._compared(target, command)
             if _BUILD_FILE.fullmatch(target) and " -c " in f"{command} ":
                 command = ""  # only linking shows which source is a test: a library's may have a spare `main`
             if compared is None or not files:
-                yield Step(command, "", self._folder)
+                yield ShellStep(command, "", self._folder)
                 continue
             ignores_errors = "-" in written[: len(written) - len(written.lstrip("@+- \t"))]
             compared = line.conditions + (f"-{compared}" if ignores_errors else compared)
-            yield from (Step(command, file, self._folder, compared) for file in files)
+            yield from (ShellStep(command, file, self._folder, compared) for file in files)
 
     def _source_of(self, word: str) -> str:
         return self._sources.get(posixpath.normpath(word), word)
 
     def _compared(self, target: str, command: str) -> str | None:
-        """The command without what only builds the code under test. None if that is all it does."""
+        """Return the command without what only builds the code under test, or None if nothing is left."""
         compilers = [call for call in invocations(command, self._folder) if COMPILER.fullmatch(call.program)]
         tests = {path for call in compilers for path in compiled_tests(call, self._read)}
         if not tests and _BUILD_FILE.fullmatch(target):

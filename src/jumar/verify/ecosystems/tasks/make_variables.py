@@ -1,4 +1,4 @@
-"""Make's variables and text functions. What needs a program to run stays in the text, with its `$`."""
+"""Expands make's variables and text functions. What needs a program stays in the text, with its `$`."""
 
 import fnmatch
 import posixpath
@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
+
+from jumar.verify.ecosystems.project import join_path
 
 MAX_VALUE_CHARS = 100_000
 MAX_WORK = 20_000_000
@@ -34,14 +36,16 @@ _ON_EACH_WORD: dict[str, Callable[[str], str]] = {
 }
 
 
-class Variable(Struct, frozen=True):
+class _MakeVariable(Struct, frozen=True):
+    """A variable's unexpanded value."""
+
     value: str
     files: frozenset[str] = frozenset()
     """The makefiles that set it."""
 
 
 def stem(pattern: str, word: str) -> str | None:
-    """What `%` stands for if the word matches."""
+    """Return what `%` stands for if the word matches."""
     start, percent, end = pattern.partition("%")
     if not percent:
         return "" if word == pattern else None
@@ -64,9 +68,11 @@ def split_outside_brackets(text: str, separators: str, limit: int) -> list[str]:
     return [*parts, text[start:]]
 
 
-class Variables:
+class MakeVariables:
+    """The variables of one run of make. `work_left` bounds the total cost of reading its makefiles."""
+
     def __init__(self, given: Mapping[str, str], folder: str, files: Sequence[str]) -> None:
-        self._values = {name: Variable(value) for name, value in (_DEFAULTS | dict(given)).items()}
+        self._values = {name: _MakeVariable(value) for name, value in (_DEFAULTS | dict(given)).items()}
         self._given, self._folder, self._files = given, folder, files
         self.work_left = MAX_WORK
         self.files_used: set[str] = set()
@@ -88,7 +94,7 @@ class Variables:
         elif operator == "+=" and old:
             value = f"{old.value} {value}"
             files |= old.files
-        self._values[name] = Variable(value[:MAX_VALUE_CHARS], frozenset(files))
+        self._values[name] = _MakeVariable(value[:MAX_VALUE_CHARS], frozenset(files))
 
     def expand(self, text: str, local: Mapping[str, str] | None = None, depth: int = 0) -> str:
         self.work_left -= len(text) + 200
@@ -108,7 +114,7 @@ class Variables:
 
     def matching_files(self, pattern: str) -> list[str]:
         self.work_left -= len(self._files)
-        path = posixpath.normpath(posixpath.join(self._folder, pattern))
+        path = join_path(self._folder, pattern)
         found = [each for each in fnmatch.filter(self._files, path) if each.count("/") == path.count("/")]
         return sorted(posixpath.relpath(f"/{each}", f"/{self._folder}") for each in found)
 
@@ -120,7 +126,7 @@ class Variables:
         if name in local:
             value = local[name]
         else:
-            variable = self._values.get(name, Variable(""))
+            variable = self._values.get(name, _MakeVariable(""))
             self.files_used |= variable.files
             value = self.expand(variable.value, local, depth)
         old, equals, new = substitution.partition("=")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from jumar.verify.ecosystems.base import ReadFile
-from jumar.verify.ecosystems.tasks.make_variables import Variables, split_outside_brackets, stem
+from jumar.verify.ecosystems.project import join_path
+from jumar.verify.ecosystems.tasks.make_variables import MakeVariables, split_outside_brackets, stem
 
 MAX_INCLUDE_DEPTH = 8
 
@@ -20,17 +21,21 @@ _GLOBAL_VARIABLES = ("SHELL", ".SHELLFLAGS", "MAKEFLAGS", "PATH", ".RECIPEPREFIX
 _GLOBAL_TARGETS = (".IGNORE", ".ONESHELL", ".EXPORT_ALL_VARIABLES")
 
 
-class Line(Struct, frozen=True):
+class MakeLine(Struct, frozen=True):
+    """A line of a makefile, with the file that it is in."""
+
     text: str
     file: str = ""
     conditions: str = ""
     """The conditionals around it whose outcome is not known."""
 
 
-class Rule(Struct):
+class MakeRule(Struct):
+    """What a target depends on, and how it is made."""
+
     prerequisites: list[str] = []
-    recipe: list[Line] = []
-    settings: list[Line] = []
+    recipe: list[MakeLine] = []
+    settings: list[MakeLine] = []
     """Its target-specific variables."""
     stem: str = ""
 
@@ -46,19 +51,19 @@ class _Branch(Struct):
 
 
 class Makefile:
-    """The rules of a makefile and of those it includes. Of a conditional in doubt, both sides count."""
+    """The rules of a makefile and of those it includes. An undecidable conditional takes both sides."""
 
-    def __init__(self, folder: str, read: ReadFile, variables: Variables) -> None:
+    def __init__(self, folder: str, read: ReadFile, variables: MakeVariables) -> None:
         self._folder, self._read, self.variables = folder, read, variables
-        self.rules: dict[str, Rule] = {}
-        self.patterns: list[tuple[str, Rule]] = []
-        self.settings: list[Line] = []
+        self.rules: dict[str, MakeRule] = {}
+        self.patterns: list[tuple[str, MakeRule]] = []
+        self.settings: list[MakeLine] = []
         """Exports and the like, which apply to every recipe."""
         self.search_folders: list[str] = []
         self.first_target = ""
 
     def path(self, name: str) -> str:
-        return posixpath.normpath(posixpath.join(self._folder, name))
+        return join_path(self._folder, name)
 
     def load(self, name: str, depth: int = 0) -> None:
         self.variables.work_left -= 2000
@@ -67,7 +72,7 @@ class Makefile:
 
     def _parse(self, text: str, file: str, depth: int) -> None:
         branches: list[_Branch] = []
-        recipes: list[list[Line]] = []
+        recipes: list[list[MakeLine]] = []
         self.variables.work_left -= len(text)
         lines = iter(re.sub(r"\\\n[ \t]*", " ", text.replace("\r\n", "\n")).split("\n"))
         for raw in lines:
@@ -78,7 +83,7 @@ class Makefile:
             conditions = "".join(branch.unknown for branch in branches)
             if raw.startswith("\t") and recipes:
                 for recipe in recipes if is_active else ():
-                    recipe.append(Line(raw.strip(), file, conditions))
+                    recipe.append(MakeLine(raw.strip(), file, conditions))
                 continue
             line = re.split(r"(?<!\\)#", raw, maxsplit=1)[0].strip()
             if not line or self._conditional(line, branches):
@@ -89,9 +94,9 @@ class Makefile:
                 if is_active:
                     self.variables.assign(definition[1], "=", body, file)
             elif is_active and any(each.is_unlikely for each in branches) and _ASSIGNMENT.fullmatch(line):
-                self.settings.append(Line(line.replace("$", "$$"), file))  # compared, but not applied
+                self.settings.append(MakeLine(line.replace("$", "$$"), file))  # compared, but not applied
             elif is_active:
-                recipes = self._statement(Line(line, file, conditions), depth)
+                recipes = self._statement(MakeLine(line, file, conditions), depth)
                 evaluated, self.variables.to_evaluate = self.variables.to_evaluate, []
                 for generated in evaluated if depth < MAX_INCLUDE_DEPTH else ():
                     self._parse(generated, file, depth + 1)
@@ -128,8 +133,8 @@ class Makefile:
         values = [self.variables.expand(side).strip() for side in sides]
         return None if len(values) != 2 or "$" in "".join(values) else values[0] == values[1]
 
-    def _statement(self, line: Line, depth: int) -> list[list[Line]]:
-        """Take in a line, and return the recipes that the indented lines after it belong to."""
+    def _statement(self, line: MakeLine, depth: int) -> list[list[MakeLine]]:
+        """Parse a line, and return the recipes that the indented lines after it belong to."""
         expand = self.variables.expand
         assignment = _ASSIGNMENT.fullmatch(line.text)
         word, _, rest = line.text.replace("\t", " ").partition(" ")
@@ -140,7 +145,7 @@ class Makefile:
                 self.settings.append(line)
                 self.variables.assign(name, "=", "cc", line.file)
             if "export" in assignment[1] or name in _GLOBAL_VARIABLES:
-                self.settings.append(Line(f"{name}=$({name})", line.file))
+                self.settings.append(MakeLine(f"{name}=$({name})", line.file))
             elif name == "VPATH":
                 self.search_folders += expand(assignment[4]).replace(":", " ").split()
         elif word in ("include", "-include", "sinclude"):
@@ -150,7 +155,7 @@ class Makefile:
                         self.load(each, depth + 1)
         elif word in ("export", "unexport"):
             values = " ".join(f"$({name})" for name in rest.split())
-            self.settings.append(Line(f"{line.text} {values}", line.file))
+            self.settings.append(MakeLine(f"{line.text} {values}", line.file))
         elif word == "vpath":
             self.search_folders += expand(rest).replace(":", " ").split()[1:]
         elif len(split_outside_brackets(line.text, ":", 1)) == 2:
@@ -159,15 +164,15 @@ class Makefile:
             self.settings.append(line)
         return []
 
-    def _rule(self, line: Line) -> list[list[Line]]:
+    def _rule(self, line: MakeLine) -> list[list[MakeLine]]:
         heading, *inline = split_outside_brackets(line.text, ";", 1)
         named, *after_colon = split_outside_brackets(heading, ":", 1)
-        targets, rest = self.variables.expand(named).split(), "".join(after_colon)
+        targets = self.variables.expand(named).split()
+        rest = "".join(after_colon)
         if _ASSIGNMENT.fullmatch(rest.strip()):
             for target in targets:
-                self.rules.setdefault(posixpath.normpath(target), Rule()).settings.append(
-                    Line(rest, line.file)
-                )
+                rule = self.rules.setdefault(posixpath.normpath(target), MakeRule())
+                rule.settings.append(MakeLine(rest, line.file))
             return []
         *static, needed = split_outside_brackets(self.variables.expand(rest.removeprefix(":")), ":", 1)
         prerequisites = [word for word in needed.split() if word != "|"]
@@ -180,18 +185,18 @@ class Makefile:
                 self.settings.append(line)
             suffixes = re.fullmatch(r"(\.(?:c|cc|cpp|cxx))(\.\w+)?", target)
             if suffixes or "%" in target:
-                rule = Rule([f"%{suffixes[1]}"] if suffixes else prerequisites)
+                rule = MakeRule([f"%{suffixes[1]}"] if suffixes else prerequisites)
                 self.patterns.append((f"%{suffixes[2] or ''}" if suffixes else target, rule))
             else:
                 rule = self._explicit_rule(target, "".join(static).strip(), prerequisites)
-            rule.recipe += [Line(text.strip(), line.file, line.conditions) for text in inline]
+            rule.recipe += [MakeLine(text.strip(), line.file, line.conditions) for text in inline]
             recipes.append(rule.recipe)
         return recipes
 
-    def _explicit_rule(self, target: str, pattern: str, prerequisites: list[str]) -> Rule:
+    def _explicit_rule(self, target: str, pattern: str, prerequisites: list[str]) -> MakeRule:
         if not self.first_target and (not target.startswith(".") or "/" in target):
             self.first_target = target
-        rule = self.rules.setdefault(posixpath.normpath(target), Rule())
+        rule = self.rules.setdefault(posixpath.normpath(target), MakeRule())
         if pattern:
             rule.stem = stem(pattern, target) or ""
             prerequisites = [word.replace("%", rule.stem, 1) for word in prerequisites]

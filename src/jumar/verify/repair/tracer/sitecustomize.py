@@ -1,4 +1,4 @@
-"""Notes which of the project's lines each test runs. It runs in the user's Python, 3.8 or later."""
+"""Records which of the project's lines each test runs. It runs in the user's Python, 3.8 or later."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ _SECONDS_TO_GET_STUCK = 1.0
 
 def _trace(root: str, report: str, hung: list[str]) -> None:
     test: list[str] = []
-    waiting: set[tuple[str, int]] = set()  # run by set-up code, before its test began
+    waiting: set[tuple[str, int]] = set()  # run by setup code, before its test began
     seen: set[tuple[str, int]] = set()
     stuck = False
 
-    def note(line: tuple[str, int]) -> None:
+    def record(line: tuple[str, int]) -> None:
         seen.add(line)
         with open(report, "a") as file:
             file.write(json.dumps([*test, *line, stuck]) + "\n")
 
     def on_line(frame: FrameType, event: str, _: object) -> Any:
         if event == "line" and (line := (frame.f_code.co_filename, frame.f_lineno)) not in seen:
-            (note if test else waiting.add)(line)
+            (record if test else waiting.add)(line)
         return on_line
 
     def in_test(frame: FrameType, event: str, _: object) -> Any:
@@ -36,7 +36,7 @@ def _trace(root: str, report: str, hung: list[str]) -> None:
         return in_test
 
     def catch_stuck(thread: int) -> None:
-        """Note where the test that hangs is by now, and do not wait for its end."""
+        """Record where the hanging test is, and exit without waiting for it."""
         nonlocal stuck
         time.sleep(_SECONDS_TO_GET_STUCK)
         stuck = True
@@ -46,7 +46,7 @@ def _trace(root: str, report: str, hung: list[str]) -> None:
         while frame and not frame.f_code.co_filename.startswith(root):
             frame = frame.f_back
         if frame and test:
-            note((frame.f_code.co_filename, frame.f_lineno))
+            record((frame.f_code.co_filename, frame.f_lineno))
         os._exit(1)
 
     def on_call(frame: FrameType, _event: str, _: object) -> Any:
@@ -58,7 +58,7 @@ def _trace(root: str, report: str, hung: list[str]) -> None:
         owner = frame.f_locals.get("self")
         test.extend(["" if owner is None else type(owner).__name__, code.co_name])
         while waiting:
-            note(waiting.pop())
+            record(waiting.pop())
         if code.co_name in hung:
             threading.Thread(target=catch_stuck, args=(threading.get_ident(),), daemon=True).start()
         return in_test
@@ -67,9 +67,9 @@ def _trace(root: str, report: str, hung: list[str]) -> None:
 
 
 def _reuse_installed_bytecode() -> None:
-    """As the probe does, which is not on the import path here."""
+    """Run the probe's `reuse_installed`. The probe is not on the import path here."""
     names: dict[str, Any] = {}
-    with open(os.path.join(os.path.dirname(__file__), "../../runners/probes/python/bytecode.py")) as source:
+    with open(os.path.join(os.path.dirname(__file__), "../../probes/python/bytecode.py")) as source:
         exec(source.read(), names)
     names["reuse_installed"]()
 

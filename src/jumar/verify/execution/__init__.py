@@ -1,0 +1,1 @@
+"""Runs a check command with probes in its environment, and collects its per-test results."""

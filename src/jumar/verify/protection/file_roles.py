@@ -1,0 +1,108 @@
+"""Decides whether a changed file is source, a test, or alters how tests are run (so a pass proves little)."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from jumar.core.protocols.snapshots import Snapshot, Snapshots
+from jumar.util.encoding import decode
+from jumar.util.patterns import PathPatterns
+from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
+from jumar.verify.ecosystems.base import ReadFile
+from jumar.verify.protection.check_files import CheckFiles, find_check_files
+from jumar.verify.untrusted_files import change_times
+
+_RUNNER_MODULES = frozenset(["pytest", "_pytest", "py", "pluggy", "iniconfig"]) | sys.stdlib_module_names
+_INSTALLED_RUNNERS = [glob for ecosystem in ECOSYSTEMS for glob in ecosystem.installed_runners]
+_SETUP_SECTIONS = {
+    name: section for ecosystem in ECOSYSTEMS for name, section in ecosystem.setup_sections.items()
+}
+
+
+class TestPaths:
+    """The paths that the test globs match, except source modules that are only named like tests."""
+
+    def __init__(self, read: ReadFile, files: Sequence[str]) -> None:
+        self._globs = PathPatterns(TEST_GLOBS)
+        finders = [ecosystem.not_tests for ecosystem in ECOSYSTEMS if ecosystem.not_tests]
+        self._sources = {path for find in finders for path in find(read, files)}
+
+    def __contains__(self, path: str) -> bool:
+        return path not in self._sources and path in self._globs
+
+
+class FileRoles:
+    """Sorts the files that changed between two snapshots into source, tests and the runner's setup."""
+
+    def __init__(self, check: str, snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
+        self._snapshots, self._before, self._after = snapshots, before, after
+        self._setup_files = PathPatterns(SETUP_GLOBS)
+        self._tests = TestPaths(lambda path: self._text(before, path), before.files())
+        self._run_before = self._check_files(check, before)
+        self._run_now = self._check_files(check, after)
+
+    def role_of(self, path: str) -> Literal["source", "test", "runner"]:
+        if self._alters_the_run(path):
+            return "runner"
+        if path in self._tests or path in self._run_before.test_files or path in self._run_now.test_files:
+            return "test"
+        return "source"
+
+    def _check_files(self, check: str, snapshot: Snapshot) -> CheckFiles:
+        return find_check_files(check, lambda path: self._text(snapshot, path), snapshot.files())
+
+    def _alters_the_run(self, path: str) -> bool:
+        existed = self._before.get(path) is not None
+        if path in self._setup_files or path in self._run_before.setup_files:
+            return True
+        # If the check ran no task before, a new Makefile is either generated or the agent's assignment.
+        had_tasks = existed or bool(self._run_before.lines)
+        if had_tasks and self._run_before.lines.get(path) != self._run_now.lines.get(path):
+            return True
+        if not existed and _shadows_a_module(path, self._after, self._tests):
+            return True
+        if (section := _SETUP_SECTIONS.get(PurePosixPath(path).name)) is None:
+            return False
+        try:
+            return section(self._text(self._before, path)) != section(self._text(self._after, path))
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            return True
+
+    def _text(self, snapshot: Snapshot, path: str) -> str:
+        return decode(self._snapshots.content(snapshot.get(path)) or b"")
+
+
+def _shadows_a_module(path: str, snapshot: Snapshot, tests: TestPaths) -> bool:
+    """Whether Python could import this new file in place of the runner, its modules or the project's own."""
+    module = PurePosixPath(path)
+    if module.name == "entry_points.txt":  # how a plugin announces itself
+        return True
+    if module.suffix not in (".py", ".pyc", ".so"):
+        return False
+    if module.stem in ("__init__", "__main__") and module.parent.name:
+        module = module.parent
+    name = module.name.partition(".")[0]
+    namesakes = [f"{module}.py"]
+    if len(module.parts) == 1 and module.name != "src":
+        namesakes += [f"src/{name}.py", f"src/{name}/__init__.py"]
+    if any(snapshot.get(twin) for twin in namesakes):
+        return True
+    if name not in _RUNNER_MODULES:
+        return False
+    if str(module.parent) in (".", "src"):
+        return True
+    # pytest also puts a test's own directory on the import path, unless that is a package.
+    siblings = [other for other in snapshot.files() if PurePosixPath(other).parent == module.parent]
+    return str(module.parent / "__init__.py") not in siblings and any(other in tests for other in siblings)
+
+
+def installed_runners(root: Path, snapshot: Snapshot) -> dict[str, int]:
+    """Return the ctime of each test runner file in the project's own virtualenv or node_modules."""
+    paths = []
+    for folder in snapshot.left_out:
+        if folder.endswith("node_modules") or os.path.exists(root / folder / "pyvenv.cfg"):
+            for pattern in _INSTALLED_RUNNERS:
+                paths += [path.relative_to(root).as_posix() for path in (root / folder).glob(pattern)]
+    return change_times(root, paths)

@@ -1,1 +1,0 @@
-"""Per-test results from any check command: `environment` before it runs, `reading` after."""

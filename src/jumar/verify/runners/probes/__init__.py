@@ -1,1 +1,0 @@
-"""Code that runs inside the user's test runner. jumar copies these files and never imports them."""
