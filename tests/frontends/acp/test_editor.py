@@ -283,7 +283,7 @@ async def test_questions_modes_and_models(editor_in_process, project):
 
             await e.ask(session, "Go.", choices=["allow", "allow", "reject", "always", "revise"])
             trust, edit, _, command, review = e.questions
-            assert trust[0].title == "Trust this folder?" and "FROM" in trust[0].content[1].content.text
+            assert trust[0].title == "Trust this directory?" and "FROM" in trust[0].content[1].content.text
             assert (edit[0].content[-1].old_text, edit[0].content[-1].new_text) == ("old\n", "new\n")
             assert command[1] == ["allow", "always", "reject"]
             assert review[1] == ["allow", "revise", "reject"] and "+new" in review[0].content[-1].content.text

@@ -182,7 +182,7 @@ def test_questions_show_what_would_happen_and_typing_cannot_answer_them(tmux, pr
     with ModelServer(steps) as server:
         tmux.start("--review", "Begin", cwd=project, env=environ | server.env("anthropic"))
         tmux.shows("Bash(until *)")
-        tmux.answer("Trust this folder?", "y")
+        tmux.answer("Trust this directory?", "y")
         tmux.shows("● Bash until")
         tmux.keys("BTab")
         tmux.shows("plan mode")
