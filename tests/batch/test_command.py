@@ -27,7 +27,7 @@ def test_bad_tasks_stop_no_other_and_a_rerun_redoes_only_them(command, project, 
     done = command(*flags)
     assert done.returncode == 1
     assert "tasks.jsonl, line 1: This is not valid JSON" in done.stderr
-    assert "Ignored until you trust this folder" in done.stderr
+    assert "Ignored until you trust this directory" in done.stderr
     assert "2 verified, 2 error, 1 failed, 1 unreadable" in done.stdout
     found = results(project)
     assert "code 3" in found["unready"]["text"] and "no compiler" in found["unready"]["text"]
