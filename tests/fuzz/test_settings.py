@@ -145,7 +145,9 @@ def test_a_hooks_reply_is_read_or_is_a_failure(event, text):
     with contextlib.suppress(HookFailed):
         reply = read_text(event, text.encode(errors="replace").decode())
         assert not (reply.objection and reply.permission)
-        "".join([reply.objection, reply.halt, reply.context, reply.message, text_of(reply.output)]).encode()
+        "".join(
+            [reply.objection, reply.stop_reason, reply.context, reply.message, text_of(reply.output)]
+        ).encode()
 
 
 @given(TEXTS, st.booleans())
