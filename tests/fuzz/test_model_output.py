@@ -15,11 +15,11 @@ from jumar.models.adapters.text_calls import recover_calls
 from jumar.models.adapters.tool_calls import CUT_OFF, parse_arguments
 from jumar.models.endpoint import find_endpoint
 from jumar.models.failures import from_response
-from jumar.models.local.header import read_metadata
+from jumar.models.local.gguf_header import read_metadata
 from jumar.models.local.schemas import describe, reply_schema
 from jumar.models.providers import PROVIDERS
 from jumar.models.retry import RetryPolicy
-from jumar.models.schemas import closed, openai_format
+from jumar.models.schemas import openai_format, strict_subset
 from jumar.tools.mcp.schemas import Unusable, portable
 from jumar.util.errors import UsageError
 from support.model_server_mutations import ODD, chances, mutated, spliced
@@ -74,7 +74,7 @@ def test_a_tagged_call_is_recovered_whatever_it_holds_but_not_from_a_code_block(
 
 
 @given(chances)
-def test_a_damaged_call_in_text_loses_no_words_and_runs_no_unknown_tool(chance):
+def test_a_damaged_call_in_text_loses_no_text_and_runs_no_unknown_tool(chance):
     written = json.dumps({"name": "Read", "arguments": {"path": ODD}})
     xml = "<function=Read>\n<parameter=n>\n1\n</parameter>\n<parameter=pick>[2]</parameter></function>"
     text = chance.choice([written, xml, *(f"So.\n<tool_call>{one}</tool_call>" for one in (written, xml))])
@@ -96,7 +96,7 @@ def test_any_schema_can_be_offered(chance):
         plain = portable(schema)
         assert plain["type"] == "object" and isinstance(plain["properties"], dict)
         assert not plain.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
-    assert (closed(schema) or {"additionalProperties": False})["additionalProperties"] is False
+    assert (strict_subset(schema) or {"additionalProperties": False})["additionalProperties"] is False
     assert (openai_format(schema) is None) == (schema.get("type") != "object")
     assert describe(tool).startswith("- Tool ") and "$ref" not in reply_schema([tool])["anyOf"][0]
     assert json.dumps(schema) == before
@@ -112,7 +112,7 @@ def test_any_error_reply_gives_a_short_safe_message_and_a_bounded_pause(status, 
     for _ in range(2):
         pause = spliced(pause, chance, [*"-+ ,:.9", "inf", "99999999999", "+9999"])
     failure = from_response(status, {chance.choice(["retry-after", "retry-after-ms"]): pause}, body.encode())
-    error = failure.error(find_endpoint(PROVIDERS[0], {"ANTHROPIC_API_KEY": "dummy-key"}), "model")
+    error = failure.to_error(find_endpoint(PROVIDERS[0], {"ANTHROPIC_API_KEY": "dummy-key"}), "model")
     assert len(str(error)) < 1_000 and str(error).isprintable() and "dummy-key" not in str(error)
     assert 256 <= (error.window or 256) < 10**9 and math.isfinite(error.retry_after or 0)
     assert 0 < (RetryPolicy().delay(failure, []) or 1) <= 300
@@ -153,7 +153,7 @@ def test_repetitive_input_does_not_hang():
         f"<function=Read>{'<parameter=a>' * 50_000}</function>",
         '<tool_call>{"\\"</tool_call>' * 50_000,
     ):
-        assert "malformed" in recover_calls(text, [READ])[1][0].fault
+        assert "malformed" in recover_calls(text, [READ])[1][0].error
     levels = {
         f"D{at}": {"properties": {f"p{n}": {"$ref": f"#/$defs/D{at + 1}"} for n in range(30)}}
         for at in range(8)

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 from jumar.core.protocols.model import Price
 from jumar.core.types.messages import Message, Text, Thinking
-from jumar.models.adapters.anthropic_stream import AnthropicReader
-from jumar.models.adapters.chat_stream import ChatReader
-from jumar.models.adapters.gemini_stream import GeminiReader
-from jumar.models.adapters.ollama_stream import OllamaReader
-from jumar.models.adapters.responses_stream import ResponsesReader
+from jumar.models.adapters.anthropic import AnthropicReader
+from jumar.models.adapters.chat import ChatReader
+from jumar.models.adapters.gemini import GeminiReader
+from jumar.models.adapters.ollama import OllamaReader
+from jumar.models.adapters.responses import ResponsesReader
 from jumar.models.adapters.tool_calls import CallAssembler, CallDraft
-from jumar.models.failures import Failure
+from jumar.models.failures import RequestFailure
 from jumar.models.sse import EventSplitter, LineSplitter
 from jumar.util.errors import ModelError
 from support.model_server import EVERY_WIRE, STREAMS, Raw, RawCall, Think
@@ -65,7 +65,7 @@ def read(wire, chunks):
         for event in events:
             if event.strip() and not reader.closed:
                 list(reader.read(event))
-    except (Failure, ValueError, LookupError, TypeError, AttributeError):  # what the transport retries
+    except (RequestFailure, ValueError, LookupError, TypeError, AttributeError):  # what the transport retries
         return None
     if not reader.complete:
         return None
@@ -112,7 +112,7 @@ def test_what_is_read_from_a_damaged_stream_can_be_stored_and_priced(wire, chanc
 
 @SDKS
 @given(st.sampled_from(EVERY_WIRE), chances)
-def test_a_conversation_goes_on_after_a_damaged_stream(wire, chance):
+def test_a_conversation_continues_after_a_damaged_stream(wire, chance):
     async def converse():
         steps = [Raw(damaged(wire, chance)), "Done."]
         async with talking(wire, steps, split=lambda data: chunked(data, chance), retries=0) as talk:

@@ -13,7 +13,7 @@ from jumar.core.types.messages import Usage
 from jumar.frontends.cli.subcommands.models import main
 from jumar.models.catalogue import price_list
 from jumar.models.catalogue import server_probe as served
-from jumar.models.catalogue.prices import FREE, MAIN_MODELS, main_tariff
+from jumar.models.catalogue.prices import FREE, MAIN_MODELS, built_in_schedule
 from jumar.models.providers import PROVIDERS
 from jumar.models.select import open_model
 from support.model_server import ModelServer
@@ -40,13 +40,13 @@ def ask(tmp_path):
             name,
             environ=environ,
             cache=tmp_path / "cache",
-            show=lambda caveat: ask.caveats.append(caveat.text),
+            show=lambda warning: ask.warnings.append(warning.text),
             confirm=None,
             settings=ModelSettings(**settings),
         )
         return model.info
 
-    ask.caveats = []
+    ask.warnings = []
     return ask
 
 
@@ -61,23 +61,23 @@ def test_our_table_agrees_with_genai_prices():
 
     now = datetime(2027, 1, 2, tzinfo=UTC)
     for name in [*MAIN_MODELS, "deepseek-flash", "gemini-3.8-flash", "gemini-3.1-pro-preview"]:
-        tariff = main_tariff(name) or price_list.look_up_listed(name).tariff
+        schedule = built_in_schedule(name) or price_list.look_up_entry(name).schedule
         for fresh in (1_000, 150_000, 300_000):
             used = TheirUsage(
                 input_tokens=fresh + 900, output_tokens=70, cache_read_tokens=800, cache_write_tokens=100
             )
             for moment in (now, now.replace(hour=2)):
                 theirs = float(calc_price(used, name, genai_request_timestamp=moment).total_price)
-                assert tariff.cost(Usage(fresh, 70, 800, 100), moment) == pytest.approx(theirs), name
+                assert schedule.cost(Usage(fresh, 70, 800, 100), moment) == pytest.approx(theirs), name
 
 
 async def test_every_alias_has_a_window_and_a_price(ask):
     for provider in PROVIDERS:
         for alias in provider.aliases if provider.key_variable in KEYS else ():
             info = await ask(f"{provider.name}/{alias}")
-            assert info.price.output > 0 and not ask.caveats
+            assert info.price.output > 0 and not ask.warnings
     routed = next(one for one in PROVIDERS if one.name == "openrouter").aliases.values()
-    assert all(price_list.look_up_listed(name, "openrouter").tariff for name in routed)
+    assert all(price_list.look_up_entry(name, "openrouter").schedule for name in routed)
 
 
 async def test_an_unknown_price_is_not_borrowed_and_not_zero(ask):
@@ -102,7 +102,7 @@ async def test_genai_prices_is_asked_once_and_a_damaged_answer_is_replaced(ask, 
     assert await ask("openai/o3") == first
 
 
-async def test_the_users_word_wins_and_the_closest_pattern_first(ask):
+async def test_the_users_settings_win_and_the_closest_pattern_first(ask):
     price = Price(1, 2, 3, 4)
     overrides = {
         "openai/*": ModelOverride(context_window=9_000, max_output_tokens=70_000, vision=False),
@@ -111,7 +111,7 @@ async def test_the_users_word_wins_and_the_closest_pattern_first(ask):
     info = await ask("openai/gpt-4o", overrides=overrides)
     assert astuple(info)[1:] == (8_000, 70_000, False, False, price)
     info = await ask("openai/gpt-4o", KEYS | {"JUMAR_CONTEXT_WINDOW": " 8,192\r"}, overrides=overrides)
-    assert info.context_window == 8_192 and not ask.caveats
+    assert info.context_window == 8_192 and not ask.warnings
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ async def test_the_server_is_asked(ask, provider, path, page, expected):
     with ModelServer([], pages={path: page}) as server:
         info = await ask(f"{provider}/m", served_by(server, provider))
     assert (info.context_window, info.max_output_tokens, info.vision, info.price) == expected
-    assert server.pages_asked == [path] and not ask.caveats
+    assert server.pages_asked == [path] and not ask.warnings
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ async def test_the_server_is_asked(ask, provider, path, page, expected):
 async def test_a_server_that_does_not_say_leaves_an_announced_guess(ask, page):
     with ModelServer([], pages={"/v1/models": page}) as server:
         assert (await ask("vllm/m", served_by(server, "vllm"))).context_window == 32_768
-    assert "JUMAR_CONTEXT_WINDOW" in ask.caveats[0]
+    assert "JUMAR_CONTEXT_WINDOW" in ask.warnings[0]
 
 
 async def test_a_silent_server_is_not_waited_for(ask, monkeypatch):
@@ -186,7 +186,7 @@ async def test_openrouter_is_asked_once_and_a_known_model_not_at_all(ask):
 async def test_ollama_is_given_no_more_than_the_model_was_trained_for(ask):
     with ModelServer([], pages={"/api/show": {"model_info": TRAINED}}) as server:
         info = await ask("ollama/m", served_by(server, "ollama") | {"JUMAR_CONTEXT_WINDOW": "200000"})
-    assert info.context_window == 131_072 and "131,072" in ask.caveats[0]
+    assert info.context_window == 131_072 and "131,072" in ask.warnings[0]
 
 
 @pytest.fixture
@@ -209,7 +209,7 @@ def test_the_command_lists_what_is_set_up_and_how_to_get_the_rest(listed):
     assert code == 0 and "Default: anthropic/claude-sonnet-5-5 (ANTHROPIC_API_KEY is set)" in out
     assert ["anthropic/claude-sonnet-5-5", "1,000,000", "2", "0.1", "10", "sonnet"] in rows
     assert ["ollama/scripted", "32,768", "0", "0", "0"] in rows
-    assert "openai: Set OPENAI_API_KEY." in out and "vllm: Not asked" in out
+    assert "openai: Set OPENAI_API_KEY." in out and "vllm: Not queried" in out
     assert "dummy" not in out and "\x1b" not in out
 
 

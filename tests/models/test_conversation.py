@@ -3,13 +3,14 @@
 import asyncio
 import json
 import re
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
 from jumar.core.types.progress import TextDelta, ThinkingDelta, WarningMessage
-from jumar.models.adapters.history import History
+from jumar.models.adapters.history import HistoryEncoder
 from jumar.util.errors import ModelError
 from support.model_server import EVERY_WIRE, HttpError, ModelServer, RawCall, Stopped, Think, call
 from support.model_server_client import Talk, provider_of, talking
@@ -77,15 +78,16 @@ async def test_cache_markers_sit_on_the_system_prompt_and_the_last_two_user_turn
 
 def test_each_message_is_encoded_once_while_conversations_interleave():
     encoded = []
-    history = History(lambda message, _: encoded.append(message) or message.text.encode(), "", vision=True)
+    history = HistoryEncoder("", vision=True)
+    adapter = SimpleNamespace(encode=lambda message, _: encoded.append(message) or message.text.encode())
     conversations = {"parent": [], "child": []}
     for step in range(20):
         for name, messages in conversations.items():
             messages.append(Message("user", (Text(f"{name} {step}"),)))
-            assert history.encode(messages).messages == [one.text.encode() for one in messages]
+            assert history.encode(messages, adapter).messages == [one.text.encode() for one in messages]
     assert len(encoded) == 40
     rewound = [conversations["parent"][0], Message("user", (Text("other"),))]
-    assert history.encode(rewound).messages == [b"parent 0", b"other"]
+    assert history.encode(rewound, adapter).messages == [b"parent 0", b"other"]
 
 
 @every_wire
@@ -140,8 +142,8 @@ async def test_a_refused_image_is_left_out_from_then_on_and_accepted_ones_stay(w
         await talk.say()
         assert FIRST.base64 in sent(talk) and SECOND.base64 not in sent(talk)
         assert "refused" in talk.server.results()[0]
-        (caveat,) = talk.saw(WarningMessage)
-        assert "Could not process image" in caveat.text
+        (warning,) = talk.saw(WarningMessage)
+        assert "Could not process image" in warning.text
 
 
 @every_wire
@@ -166,7 +168,7 @@ async def test_lone_surrogates_are_replaced_both_ways(wire):
 
 
 @every_wire
-async def test_a_surrogate_pair_split_across_deltas_is_mended(wire):
+async def test_a_surrogate_pair_split_across_deltas_is_rejoined(wire):
     async with talking(wire, ["1234\ud83d\ude00"]) as talk:
         assert (await talk.say()).message.text == "1234\U0001f600"
 

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from jumar.core.types.progress import Retrying
-from jumar.models.failures import Failure, from_response
+from jumar.models.failures import RequestFailure, from_response
 from jumar.models.providers import PROVIDERS
 from jumar.models.retry import RetryPolicy
 from jumar.util.errors import ModelError
@@ -66,7 +66,7 @@ async def failure_of(talk):
         HangUp(),
     ],
 )
-async def test_a_passing_failure_is_retried_in_view_and_its_output_is_discarded(wire, step):
+async def test_a_retryable_failure_is_retried_in_view_and_its_output_is_discarded(wire, step):
     async with talking(wire, [step, "Whole."]) as talk:
         assert [part.text for part in (await talk.say()).message.parts if part.text] == ["Whole."]
         assert [retry.attempt for retry in talk.saw(Retrying)] == [1]
@@ -91,7 +91,7 @@ async def test_a_passing_failure_is_retried_in_view_and_its_output_is_discarded(
         (HttpError(429, headers={"retry-after": "3600"}), "rate_limit", ["3600 s"]),
     ],
 )
-async def test_a_lasting_failure_names_cause_and_fix_and_the_model_stays_usable(wire, step, kind, words):
+async def test_a_permanent_failure_names_cause_and_fix_and_the_model_stays_usable(wire, step, kind, words):
     async with talking(wire, [step, "Fine."]) as talk:
         error = await failure_of(talk)
         assert error.kind == kind and all(word in str(error) for word in words)
@@ -160,7 +160,7 @@ async def test_silence_and_pings_are_a_stall(wire, step, limit, words):
     async with talking(wire, [step], retries=0, **{limit: 0.15}) as talk:
         error = await failure_of(talk)
         assert error.kind == "stalled" and words in str(error)
-    stall = Failure("stalled", "")
+    stall = RequestFailure("stalled", "")
     assert RetryPolicy().delay(stall, [stall]) and RetryPolicy().delay(stall, [stall, stall]) is None
 
 

@@ -25,8 +25,8 @@ async def test_another_provider_takes_over_in_mid_turn_and_stays():
         assert talk.model.info.name == "anthropic/claude-sonnet-5-5"
         assert [(await talk.say()).message.text for _ in range(2)] == ["Done.", "Again."]
         assert (talk.model.info.name, talk.model.info.price.output) == ("gemini/gemini-4-hydrogen", 7.5)
-    (caveat,) = talk.caveats()
-    assert "claude-sonnet-5-5 is overloaded, so gemini/gemini-4-hydrogen takes over" in caveat
+    (warning,) = talk.warnings()
+    assert "claude-sonnet-5-5 is overloaded, so gemini/gemini-4-hydrogen takes over" in warning
     assert len(talk.saw(Retrying)) == 5 and talk.server.results() == ["contents"]
 
 
@@ -34,17 +34,17 @@ async def test_under_a_budget_a_model_of_unknown_price_does_not_take_over():
     settings = ModelSettings(fallback=("anthropic/mystery", "anthropic/haiku"), budgeted=True)
     async with talking("anthropic", [*BUSY, "Done."], settings=settings) as talk:
         assert (await talk.say()).cost > 0
-    assert "could not hold with anthropic/mystery" in " ".join(talk.caveats())
+    assert "cannot be enforced with anthropic/mystery" in " ".join(talk.warnings())
     assert talk.server.requests[-1]["model"] == "claude-haiku-5-5"
 
 
-async def test_a_short_overload_and_other_faults_do_not_hand_over_and_the_last_error_is_raised():
+async def test_a_short_overload_and_other_errors_do_not_hand_over_and_the_last_error_is_raised():
     steps = [*BUSY[:4], "Fine.", HttpError(401), *BUSY * 2, *BUSY[:4]]
     async with talking("anthropic", steps, settings=ModelSettings(fallback=("haiku",))) as talk:
         await talk.say()
         with pytest.raises(ModelError, match="401"):
             await talk.say()
-        assert not talk.caveats()
+        assert not talk.warnings()
         with pytest.raises(ModelError, match="Overloaded"):
             await talk.say()
     assert talk.server.requests[-1]["model"] == "claude-haiku-5-5"
@@ -52,7 +52,7 @@ async def test_a_short_overload_and_other_faults_do_not_hand_over_and_the_last_e
 
 async def test_a_fallback_that_cannot_work_is_found_at_the_start():
     async with talking("ollama", [], settings=ModelSettings(fallback=("haiku",))) as talk:
-        assert "no fallback" in talk.caveats()[0]
+        assert "no fallback" in talk.warnings()[0]
         with pytest.raises(UsageError, match="GEMINI_API_KEY"):
             await talk.connect("ollama", settings=ModelSettings(fallback=("gemini/x",)))
 

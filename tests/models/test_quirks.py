@@ -51,14 +51,14 @@ def failure(status, error, headers=None):
         (400, "greater than the context length (n_keep: 10247 >= n_ctx: 4096)", "overflow", 4096),
     ],
 )
-def test_what_waiting_does_not_mend_is_not_retried(status, error, kind, window):
+def test_what_waiting_does_not_fix_is_not_retried(status, error, kind, window):
     found = failure(status, error)
-    assert (found.kind, found.window, found.passing) == (kind, window, False)
+    assert (found.kind, found.window, found.retryable) == (kind, window, False)
 
 
 def test_a_server_may_forbid_a_retry():
-    assert failure(500, "No.").passing and not failure(500, "No.", {"x-should-retry": "false"}).passing
-    assert not from_event({"error": {"code": "data_residency_mismatch"}}).passing
+    assert failure(500, "No.").retryable and not failure(500, "No.", {"x-should-retry": "false"}).retryable
+    assert not from_event({"error": {"code": "data_residency_mismatch"}}).retryable
 
 
 @pytest.mark.parametrize("raw", ["Bad tool", '{"error": {"message": "Bad tool"}}', {"message": "Bad tool"}])
@@ -82,7 +82,7 @@ async def test_thinking_is_turned_off_in_the_way_that_the_model_asks_for():
         await talk.say()
     body = talk.server.requests[-1]
     assert (body["thinking"], body["output_config"]) == ({"type": "between_tools"}, {"effort": "high"})
-    assert len(talk.caveats()) == 1
+    assert len(talk.warnings()) == 1
 
 
 async def test_a_reply_that_broke_its_schema_is_discarded():
@@ -120,7 +120,7 @@ async def test_embedding_models_are_not_offered():
 
 @pytest.mark.parametrize("written", [" return 1", "def f(): return 1"])
 @pytest.mark.parametrize(("wire", "field"), [("ollama", "think"), ("openai", "add_generation_prompt")])
-async def test_a_small_model_goes_on_with_a_begun_reply_which_some_servers_repeat(wire, field, written):
+async def test_a_small_model_continues_a_prefilled_reply_which_some_servers_repeat(wire, field, written):
     settings = ModelSettings(overrides=SMALL, endpoints={"openai": EndpointSettings(like="vllm")})
     more = ("chat_template_kwargs", "continue_final_message", "add_generation_prompt")
     step = chunks({"content": written})
@@ -134,6 +134,6 @@ async def test_a_small_model_goes_on_with_a_begun_reply_which_some_servers_repea
     assert reply.message.text == "".join(delta.text for delta in talk.saw(TextDelta)) == "def f(): return 1"
 
 
-async def test_a_server_that_cannot_go_on_with_a_reply_has_no_small_models():
+async def test_a_server_that_cannot_continue_a_reply_has_no_small_models():
     async with talking("anthropic", [], settings=ModelSettings(overrides=SMALL)) as talk:
-        assert not talk.model.info.small and "not treated as small" in talk.caveats()[0]
+        assert not talk.model.info.small and "not treated as small" in talk.warnings()[0]

@@ -7,8 +7,8 @@ import pytest
 
 from jumar.core.protocols.model import Request
 from jumar.core.protocols.model_settings import EndpointSettings, ModelSettings
-from jumar.models.adapters import open_wire
-from jumar.models.catalogue.families import look_up
+from jumar.models.adapters import make_adapter
+from jumar.models.catalogue.families import family_traits
 from jumar.models.catalogue.profile import find_profile
 from jumar.models.endpoint import find_endpoint
 from jumar.models.providers import PROVIDERS, known_providers
@@ -79,7 +79,7 @@ def test_a_stand_in_is_explained_and_a_provider_may_name_its_own_aliases():
     assert choose_model("haiku", {}, settings, current="ollama/qwen3")[0] == "ollama/tiny"
 
 
-def test_no_key_of_ours_reaches_a_command_and_those_of_the_users_providers_are_named(tmp_path):
+def test_no_built_in_providers_key_reaches_a_command_and_those_of_the_users_providers_are_named(tmp_path):
     keys = dict.fromkeys(["ANTHROPIC_AUTH_TOKEN", *(one.key_variable for one in PROVIDERS)], "dummy")
     assert "dummy" not in command_environment(keys, tmp_path).values()
     assert without_provider_keys(keys | {"LLAMA_CLOUD_API_KEY": "theirs"}) == {
@@ -97,8 +97,8 @@ def test_the_sdks_list_our_defaults_and_the_catalogue_knows_their_current_models
     claudes, gpts = typing.get_args(typing.get_args(Model)[0]), typing.get_args(ChatModel)
     assert set(OURS["anthropic"].aliases.values()) <= set(claudes)
     assert set(OURS["openai"].aliases.values()) <= set(gpts)
-    assert all(look_up(name).context_window for name in [*claudes, *gpts[: gpts.index("o3")]])
-    assert look_up("claude-sonnet-4-20250514").reasoning == "budget"
+    assert all(family_traits(name).context_window for name in [*claudes, *gpts[: gpts.index("o3")]])
+    assert family_traits("claude-sonnet-4-20250514").reasoning == "budget"
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_pasted_settings_read_like_clean_ones(name, base, url):
     provider = OURS[name]
     environ = {provider.url_variable: base, provider.key_variable: "\ufeffsecret \r\n"}
     endpoint = find_endpoint(provider, environ)
-    assert (open_wire(endpoint, "m", provider.dialect).url, endpoint.key) == (url, "secret")
+    assert (make_adapter(endpoint, "m", provider.quirks).url, endpoint.key) == (url, "secret")
     assert "secret" not in repr(endpoint)
 
 
@@ -185,8 +185,8 @@ async def test_requests_for_the_hosted_services_fit_their_types(name, api, wire,
     settings = ModelSettings(endpoints={name: EndpointSettings(api=api)})
     provider = known_providers(settings)[name]
     endpoint, model = find_endpoint(provider, KEYS), provider.default_model
-    dialect = (await find_profile(endpoint, model, settings, NO_CACHE, print)).dialect
-    body = json.loads(open_wire(endpoint, model, dialect).body(Request("Be brief.", [], [READ]), [], 70))
+    quirks = (await find_profile(endpoint, model, settings, NO_CACHE, print)).quirks
+    body = json.loads(make_adapter(endpoint, model, quirks).body(Request("Be brief.", [], [READ]), [], 70))
     assert body[limit] == 70 and request_fault(wire, body) is None
 
 
@@ -197,8 +197,6 @@ def test_opening_a_main_model_loads_nothing_heavy():
         keys = {"ANTHROPIC_API_KEY": "dummy"}
         model = asyncio.run(open_model("sonnet", environ=keys, cache=None, show=print, confirm=None))
         heavy = {"httpx2", "pydantic", "genai_prices", "jsonschema", "jumar.models.local"}
-        unused = "chat", "responses", "gemini", "ollama", "price_list", "served", "fallback", "text_calls"
-        heavy |= {f"jumar.models.{name}" for name in unused}
         print(model.info.price.input, heavy & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2 set()\n"

@@ -6,7 +6,7 @@ import pytest
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.log import EventLog
 from jumar.core.types.messages import Message, Text
-from jumar.models.structured import LARGEST_SCHEMA, conform, load_schema
+from jumar.models.structured import MAX_SCHEMA_CHARS, conform, load_schema
 from jumar.testing import ScriptedModel
 from jumar.util.errors import ModelError, UsageError
 from support.model_server import ModelServer
@@ -32,7 +32,7 @@ async def test_a_valid_answer_costs_no_call(answer):
 
 
 @pytest.mark.parametrize("messages", [[], ASKED, [*ASKED, Message("assistant", (Text("Two."),))]])
-async def test_the_model_is_asked_again_with_the_fault(messages):
+async def test_the_model_is_asked_again_with_the_error(messages):
     model = ScriptedModel(['{"n": 0}', '{"n": 1e999}', '{"n": 2}'])
     assert await conformed(model, "Two.", messages) == {"n": 2}
     first, second, third = model.requests
@@ -70,7 +70,7 @@ def test_a_schema_may_be_recursive_old_or_pasted():
         ('{"items": {"$ref": "#/$defs/absent"}}', "not a schema inside it"),
         ('{"title": "x", "items": {"$ref": "#/title"}}', "not a schema inside it"),
         pytest.param("[" * 100_000, "too deeply", id="deep"),
-        pytest.param(" " * LARGEST_SCHEMA + "{}", "longer than", id="long"),
+        pytest.param(" " * MAX_SCHEMA_CHARS + "{}", "longer than", id="long"),
     ],
 )
 def test_a_bad_schema_names_the_fix(text, words):

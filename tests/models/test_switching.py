@@ -57,7 +57,7 @@ def reading(project, count):
 
 
 @pytest.mark.parametrize("first", EVERY_WIRE)
-async def test_a_fork_goes_on_in_every_format_and_comes_back(run, project, first):
+async def test_a_fork_continues_in_every_format_and_comes_back(run, project, first):
     write(project, {"shot.png": png(4)})
     shown, given = (base64.b64encode(png(width)).decode() for width in (4, 5))
     talkative = [[thought, "words " * 2_500, made] for thought, made in reading(project, 3)]
@@ -176,14 +176,14 @@ async def test_with_only_a_local_model_nothing_else_is_contacted(harness, projec
     }
 
 
-async def test_a_session_that_met_a_bad_key_goes_on_with_another_provider(run):
+async def test_a_session_that_met_a_bad_key_continues_with_another_provider(run):
     with ModelServer([call("Glob", pattern="*"), HttpError(401, "No such key"), "Done."]) as server:
         failed, _ = await run(server, "anthropic")
         report, events = await run(server, "openai", "", resume=failed.session_id)
     assert (failed.reason, report.text, of(events, ev.ToolStarted)) == ("model_error", "Done.", [])
 
 
-async def test_a_call_written_as_text_meets_the_usual_rules(run, project):
+async def test_a_call_written_as_text_meets_the_normal_rules(run, project):
     written = json.dumps({"name": "Write", "arguments": {"file_path": "a.txt", "content": "a"}})
     with ModelServer([f"<tool_call>{written}</tool_call>", "Done."]) as server:
         report, _ = await run(server, "ollama", disallowed_tools=["Edit(a.txt)"])

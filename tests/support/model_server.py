@@ -16,7 +16,7 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from jumar.models.scripted import Call, call
+from jumar.models.scripted import ScriptedCall, call
 from jumar.util.errors import ModelError
 from support import model_server_streams as streams
 from support import model_server_streams_other_apis as more_streams
@@ -199,7 +199,7 @@ class ModelServer:
         return STREAMS[wire](items, stop, account, tokens)
 
     def _with_id(self, item):
-        if isinstance(item, Call):
+        if isinstance(item, ScriptedCall):
             item = RawCall(item.name, json.dumps(item.arguments, ensure_ascii=False))
         if isinstance(item, RawCall) and not item.id:
             return RawCall(item.name, item.arguments, f"call_{next(self._numbers)}")

@@ -30,7 +30,7 @@ class Talk:
         self.shown = []
         self.model = None
 
-    async def connect(self, wire, *, name=None, env=None, settings=None, cache=NO_CACHE, **patience):
+    async def connect(self, wire, *, name=None, env=None, settings=None, cache=NO_CACHE, **retry_policy):
         """Open a model, in place of the one before."""
         if self.model:
             await self.model.aclose()
@@ -44,7 +44,7 @@ class Talk:
             settings=settings,
             show=self.shown.append,
             confirm=None,
-            patience=RetryPolicy(**{"first_delay": 0.001, "longest_delay": 0.004} | patience),
+            retry_policy=RetryPolicy(**{"first_delay": 0.001, "max_delay": 0.004} | retry_policy),
         )
 
     async def say(self, *parts, **options):
@@ -57,8 +57,8 @@ class Talk:
         self.messages += [said, reply.message]
         return reply
 
-    def caveats(self):
-        return [caveat.text for caveat in self.saw(WarningMessage)]
+    def warnings(self):
+        return [warning.text for warning in self.saw(WarningMessage)]
 
     def saw(self, kind):
         return [progress for progress in self.shown if isinstance(progress, kind)]

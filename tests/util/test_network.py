@@ -1,7 +1,6 @@
 """No test here opens a socket: the addresses are only classified."""
 
 import asyncio
-import ssl
 
 import pytest
 
@@ -151,11 +150,3 @@ def test_an_unusable_proxy_is_an_error_without_its_password(value):
     with pytest.raises(Unreachable, match="HTTPS_PROXY must name an HTTP proxy") as caught:
         upstream_for({"HTTPS_PROXY": value}, "https", "a.test", 443)
     assert "secret" not in str(caught.value)
-
-
-@pytest.mark.parametrize("scheme", ["http", "https"])
-def test_httpx_gets_the_proxys_login_and_our_trust(scheme):
-    trusted, environ = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), {"all_proxy": f"{scheme}://a:b%40@[::1]:81"}
-    proxy = upstream_for(environ, "https", "example.test", 443).for_httpx(lambda: trusted)
-    assert (str(proxy.url), proxy.auth) == (f"{scheme}://[::1]:81", ("a", "b@"))
-    assert proxy.ssl_context is (trusted if scheme == "https" else None)

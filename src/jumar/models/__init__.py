@@ -1,1 +1,1 @@
-"""One adapter per wire format, the embedded engine and a scripted model."""
+"""Models: remote providers and their wire formats, the embedded engine, and a scripted model for tests."""

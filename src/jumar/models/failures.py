@@ -1,4 +1,4 @@
-"""Sorting a provider's errors by what can be done about them, and saying so."""
+"""Classifies a provider's errors, and words them for the user with a cause and a fix."""
 
 import contextlib
 import json
@@ -7,17 +7,16 @@ import re
 import time
 from collections.abc import Mapping
 from datetime import UTC
-from typing import TYPE_CHECKING, Any
+from email.utils import parsedate_to_datetime
+from typing import Any
 
+from jumar.models.endpoint import Endpoint
 from jumar.models.json_parsing import load
 from jumar.util.errors import ModelError, ModelFault
 from jumar.util.text import printable, replace_surrogates, shorten
 
-if TYPE_CHECKING:
-    from jumar.models.endpoint import Endpoint
-
-# Words come before the status, since providers disagree on it: an empty balance is 400, 402 or 429.
-_BY_WORDS: tuple[tuple[ModelFault, str], ...] = (
+# The text is checked before the status, on which providers disagree: an empty balance is 400, 402 or 429.
+_BY_TEXT: tuple[tuple[ModelFault, str], ...] = (
     (
         "billing",
         r"insufficient_quota|billing_error|credit.balance|insufficient (balance|credits|funds)"
@@ -64,7 +63,7 @@ _FIXES: Mapping[ModelFault, str] = {
     "protocol": "Check that {url}, if it is set, names a server that streams in this format.",
 }
 _REFUSED = r'invalid_request_error|"code": "(invalid_|data_residency|\w*image|\w*policy)'
-_PASSING = ("rate_limit", "overloaded", "server", "network", "stalled", "protocol")
+_RETRYABLE = ("rate_limit", "overloaded", "server", "network", "stalled", "protocol")
 _WINDOW = (
     r'(?:n_ctx(?:"?: ?| \()|max_model_len=(?:max_total_tokens=)?|context limit: \d+ \+ \d+ > '
     r"|context (?:length|size|window) (?:is |of |of only |\()"
@@ -72,8 +71,8 @@ _WINDOW = (
 )
 
 
-class Failure(Exception):
-    """One failed attempt. Its text is the provider's and may hold anything, the key included."""
+class RequestFailure(Exception):
+    """One failed request to a model. Its text comes from the provider, and may even contain the key."""
 
     def __init__(
         self,
@@ -82,57 +81,61 @@ class Failure(Exception):
         *,
         details: str = "",
         retry_after: float | None = None,
-        lasting: bool = False,
+        permanent: bool = False,
+        fix: str = "",
     ) -> None:
         super().__init__(kind)
         self.kind: ModelFault = kind
         self.cause = cause
         self.details = details
         self.retry_after = retry_after
-        self.passing = kind in _PASSING and not lasting
+        self._fix = fix
+        self.retryable = kind in _RETRYABLE and not permanent
 
     def mentions(self, pattern: str) -> bool:
+        """Whether the provider's error matches the pattern."""
         return re.search(pattern, self.details, re.IGNORECASE) is not None
 
-    def apart_from(self, model: str) -> "Failure":
-        """A model's name may hold a word such as "vision", which says nothing of the cause."""
+    def without_model_name(self, model: str) -> "RequestFailure":
+        """A copy without the model's name, which may contain a misleading word such as "vision"."""
         details = re.sub(rf"(?<![\w-]){re.escape(model)}(?![\w-])", "", self.details)
-        return Failure(self.kind, self.cause, details=details)
+        return RequestFailure(self.kind, self.cause, details=details)
 
     @property
     def window(self) -> int | None:
         """The context window that an overflow error names."""
         found = re.search(_WINDOW, self.details) if self.kind == "overflow" else None
         window = int(found[1].replace(",", "")) if found else 0
-        return window if window >= 256 else None  # less is a limit on something else
+        return window if window >= 256 else None  # a smaller number is some other limit
 
-    def summary(self, endpoint: "Endpoint") -> str:
+    def summary(self, endpoint: Endpoint) -> str:
+        """The address and the cause on one line, with secrets hidden."""
         cause = self.cause
         for secret in endpoint.secrets:
             cause = cause.replace(secret, "[key]")
         cause = printable(shorten(" ".join(replace_surrogates(cause).split()), 600))
         return f"{endpoint.address} {cause.rstrip('.')}"
 
-    def error(self, endpoint: "Endpoint", model: str) -> ModelError:
+    def to_error(self, endpoint: Endpoint, model: str) -> ModelError:
         fix = _FIXES[self.kind].format(key=endpoint.key_setting, url=endpoint.url_setting)
-        if self.kind == "bad_request" and self.mentions(r"max_?(completion_|output_?)?tokens"):
+        if self._fix:
+            fix = self._fix
+        elif self.kind == "bad_request" and self.mentions(r"max_?(completion_|output_?)?tokens"):
             fix = "Set JUMAR_MAX_OUTPUT_TOKENS to what the model allows."
         elif self.kind == "billing" and self.mentions("fewer max_tokens"):
             fix = f"{fix} A lower JUMAR_MAX_OUTPUT_TOKENS reserves less."
-        elif self.kind == "network" and "certificate" in self.cause.lower():
-            fix = "To trust a certificate authority of your own, name its file in SSL_CERT_FILE."
         elif self.kind == "network" and endpoint.provider.self_hosted:
             fix = f"Start the server, or point {endpoint.url_setting} at it."
         elif self.kind == "unknown_model" and endpoint.provider.kind == "ollama":
             fix = f"Get it with ollama pull {model}, or check the name given to --model."
-        if self.retry_after and self.passing:
+        if self.retry_after and self.retryable:
             fix = f"It asks for a pause of {self.retry_after:g} s. {fix}"
         message = f"{self.summary(endpoint)}. {fix}"
         return ModelError(self.kind, message, retry_after=self.retry_after, window=self.window)
 
 
-def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
-    """For an error status, or a reply that is not a stream."""
+def from_response(status: int, headers: Mapping[str, str], body: bytes) -> RequestFailure:
+    """The failure for an error status, or for a reply that is not a stream."""
     text = body.decode(errors="replace")
     try:
         data = load(text)
@@ -141,46 +144,53 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failu
     if status < 300:
         if isinstance(data, dict) and data.get("error"):
             return from_event(data)
-        return Failure("protocol", f"answered with something other than a stream: {text}", lasting=True)
-    said = _message(data).strip() or "no explanation"
+        cause = f"answered with something other than a stream: {text}"
+        return RequestFailure("protocol", cause, permanent=True)
+    explanation = _message(data).strip() or "no explanation"
     if status < 400:
-        said = f"a redirect to {headers.get('location', 'nowhere')}, which is not followed"
+        explanation = f"a redirect to {headers.get('location', 'nowhere')}, which is not followed"
     # Gemini gives the pause in the body.
     delay = re.search(r'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"', text)
     pause = _retry_after(headers) or (float(delay[1]) if delay else None)
     # Gemini names a short pause even when the day's quota is spent.
-    lasting = headers.get("x-should-retry") == "false" or bool(re.search(r'"quotaId":\s*"\w*PerDay', text))
-    cause = f"answered {status}: {said}"
-    return Failure(_classify(status, text), cause, details=text, retry_after=pause, lasting=lasting)
+    permanent = headers.get("x-should-retry") == "false" or bool(re.search(r'"quotaId":\s*"\w*PerDay', text))
+    cause = f"answered {status}: {explanation}"
+    kind = _classify(status, text)
+    return RequestFailure(kind, cause, details=text, retry_after=pause, permanent=permanent)
 
 
-def from_event(event: dict[str, Any]) -> Failure:
-    """For an error inside a 200 reply."""
-    error, details = event.get("error"), json.dumps(event)
+def from_event(event: dict[str, Any]) -> RequestFailure:
+    """The failure for an error event inside a 200 reply."""
+    error = event.get("error")
+    details = json.dumps(event)
     code = (error if isinstance(error, dict) else event).get("code")
-    status = code if isinstance(code, int) else 400 if re.search(_REFUSED, details) else 500
-    return Failure(_classify(status, details), f"reported an error: {_message(event)}", details=details)
+    default_status = 400 if re.search(_REFUSED, details) else 500
+    status = code if isinstance(code, int) else default_status
+    cause = f"reported an error: {_message(event)}"
+    return RequestFailure(_classify(status, details), cause, details=details)
 
 
 def _classify(status: int, text: str) -> ModelFault:
-    for kind, words in _BY_WORDS:
-        if (status != 429 or kind == "billing") and re.search(words, text, re.IGNORECASE):
+    for kind, pattern in _BY_TEXT:
+        if (status != 429 or kind == "billing") and re.search(pattern, text, re.IGNORECASE):
             return kind
     return _BY_STATUS.get(status, "server" if status >= 500 else "bad_request")
 
 
-def _message(data: Any, *, passed_on: bool = False) -> str:
+def _message(data: Any, *, nested: bool = False) -> str:
     if isinstance(data, list) and data:
-        return _message(data[0], passed_on=passed_on)
+        return _message(data[0], nested=nested)
     if isinstance(data, dict):
         # OpenRouter's own message says only that the model's provider failed.
-        if not passed_on and isinstance(more := data.get("metadata"), dict) and (raw := more.get("raw")):
+        metadata = data.get("metadata")
+        raw = metadata.get("raw") if isinstance(metadata, dict) else None
+        if raw and not nested:
             with contextlib.suppress(ValueError):
                 raw = load(raw) if isinstance(raw, str) else raw
-            return f"{data.get('message') or 'From the provider'}: {_message(raw, passed_on=True)}"
+            return f"{data.get('message') or 'From the provider'}: {_message(raw, nested=True)}"
         for key in ("error", "message", "detail"):
             if data.get(key):
-                return _message(data[key], passed_on=passed_on)
+                return _message(data[key], nested=nested)
     return data if isinstance(data, str) else json.dumps(data)
 
 
@@ -197,11 +207,9 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _seconds_until(date: str) -> float:
-    from email.utils import parsedate_to_datetime
-
     try:
         moment = parsedate_to_datetime(date)
-        # One of HTTP's forms names no zone, and all of them mean GMT.
+        # One of HTTP's date formats has no time zone, and all of them mean GMT.
         return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
     except (ValueError, OverflowError):
         return math.nan

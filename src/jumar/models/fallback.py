@@ -15,7 +15,7 @@ _TOO_BUSY = {"overloaded": "is overloaded", "rate_limit": "is rate limited", "se
 
 
 class FallbackModel:
-    """Each next model is opened only when it is needed, and then stays."""
+    """Wraps a model and its fallbacks. Each fallback is opened only when needed, and then stays in use."""
 
     def __init__(self, first: Model, others: Sequence[Callable[[Emit], Awaitable[Model]]]) -> None:
         self._opened = [first]
@@ -43,12 +43,12 @@ class FallbackModel:
             await model.aclose()
 
     async def _hand_over(self, failed: Model, error: ModelError, show: Emit) -> bool:
-        async with self._handing_over:  # agents that work side by side fail together
+        async with self._handing_over:  # parallel agents fail together
             while self._opened[-1] is failed and self._others:
                 try:
                     self._opened.append(await self._others[0](show))
-                except (UsageError, ModelError) as fault:
-                    show(WarningMessage(f"A fallback model cannot take over. {fault}"))
+                except (UsageError, ModelError) as open_error:
+                    show(WarningMessage(f"A fallback model cannot take over. {open_error}"))
                 else:
                     why = f"{failed.info.name} {_TOO_BUSY[error.kind]}"
                     show(WarningMessage(f"{why}, so {self.info.name} takes over from here on."))
@@ -57,7 +57,7 @@ class FallbackModel:
 
 
 def _require_room(request: Request, before: ModelInfo, after: ModelInfo) -> None:
-    """The request was made to fit another window, and some servers would cut it without a word."""
+    """Raise if the request does not fit the new model's window: some servers would cut it silently."""
     if after.context_window < before.context_window:
         tokens = preamble_tokens(request) + sum(map(message_tokens, request.messages))
         if tokens * ESTIMATE_MARGIN > after.context_window:

@@ -1,32 +1,34 @@
-"""How long to wait for a model, and when to ask again."""
+"""Timeouts and retry delays for model requests."""
 
 import random
 
 from msgspec import Struct
 
-from jumar.models.failures import Failure
+from jumar.models.failures import RequestFailure
 
-# These rarely pass by themselves, and each stall has already cost minutes.
+# These rarely clear up by themselves, and each stall has already cost minutes.
 _FEWER_RETRIES = {"stalled": 2, "protocol": 3, "network": 5}
 
 
 class RetryPolicy(Struct, frozen=True):
-    """Times are in seconds. A reply that keeps coming has no deadline."""
+    """How long to wait and how often to retry. Times are in seconds; a steady stream has no deadline."""
 
     first_token: float = 600
     idle: float = 300
     retries: int = 8
     first_delay: float = 0.5
-    longest_delay: float = 30
-    longest_retry_after: float = 300
+    max_delay: float = 30
+    max_retry_after: float = 300
 
-    def delay(self, failure: Failure, earlier: list[Failure]) -> float | None:
+    def delay(self, failure: RequestFailure, earlier: list[RequestFailure]) -> float | None:
         """The pause before the next attempt, or None to give up."""
-        alike = sum(one.kind == failure.kind for one in earlier)
-        spent = len(earlier) >= self.retries or alike >= _FEWER_RETRIES.get(failure.kind, self.retries)
-        if spent or not failure.passing:
+        same_kind = sum(one.kind == failure.kind for one in earlier)
+        exhausted = len(earlier) >= self.retries or same_kind >= _FEWER_RETRIES.get(
+            failure.kind, self.retries
+        )
+        if exhausted or not failure.retryable:
             return None
         if failure.retry_after:
-            return failure.retry_after if failure.retry_after <= self.longest_retry_after else None
-        backoff = min(self.first_delay * 2.0 ** min(len(earlier), 32), self.longest_delay)
-        return backoff * random.uniform(0.75, 1)  # so that parallel agents do not come back together
+            return failure.retry_after if failure.retry_after <= self.max_retry_after else None
+        backoff = min(self.first_delay * 2.0 ** min(len(earlier), 32), self.max_delay)
+        return backoff * random.uniform(0.75, 1)  # so that parallel agents do not retry together

@@ -1,4 +1,4 @@
-"""JSON Schemas, in words for the model and in the subsets that hosted services take."""
+"""Turns a JSON Schema into an instruction for the model, or into the subset that hosted services accept."""
 
 import json
 from typing import Any
@@ -8,12 +8,12 @@ from msgspec import structs
 from jumar.core.protocols.model import Request
 
 Schema = dict[str, Any]
-_KEPT = ("type", "enum", "const", "description", "$ref", "required")
-_DEEPEST = 10
+_KEPT_KEYWORDS = ("type", "enum", "const", "description", "$ref", "required")
+_MAX_DEPTH = 10
 
 
 class _Inexpressible(Exception):
-    pass
+    """The schema cannot be written in the strict subset."""
 
 
 def instruction(schema: Schema) -> str:
@@ -23,37 +23,37 @@ def instruction(schema: Schema) -> str:
     )
 
 
-def instructed(request: Request) -> Request:
-    """Many servers enforce a schema without showing it to the model, and some do neither."""
+def with_schema_instruction(request: Request) -> Request:
+    """Add the schema to the prompt. Many servers enforce it without showing it, and some do neither."""
     if request.schema is None:
         return request
-    words = instruction(request.schema)
-    if any(words in message.text for message in request.messages if message.role == "user"):
+    text = instruction(request.schema)
+    if any(text in message.text for message in request.messages if message.role == "user"):
         return request
-    return structs.replace(request, system=f"{request.system}\n\n{words}".strip())
+    return structs.replace(request, system=f"{request.system}\n\n{text}".strip())
 
 
-def closed(schema: Schema, *, all_required: bool = False) -> Schema | None:
-    """With no other keys allowed, and without bounds or patterns. None if a valid reply would not fit."""
+def strict_subset(schema: Schema, *, all_required: bool = False) -> Schema | None:
+    """The schema with no extra keys, bounds or patterns. None if that would exclude a valid reply."""
     try:
-        return _closed(schema, all_required, _DEEPEST) if schema.get("type") == "object" else None
+        return _strict(schema, all_required, _MAX_DEPTH) if schema.get("type") == "object" else None
     except (_Inexpressible, AttributeError, TypeError):
         return None
 
 
 def openai_format(schema: Schema) -> Schema | None:
-    if strict := closed(schema, all_required=True):
+    if strict := strict_subset(schema, all_required=True):
         return {"name": "reply", "schema": strict, "strict": True}
     return {"name": "reply", "schema": schema, "strict": False} if schema.get("type") == "object" else None
 
 
-def _closed(schema: Schema, all_required: bool, depth: int) -> Schema:
+def _strict(schema: Schema, all_required: bool, depth: int) -> Schema:
     def inner(part: Schema) -> Schema:
-        return _closed(part, all_required, depth - 1)
+        return _strict(part, all_required, depth - 1)
 
     if not depth or schema.keys() & {"allOf", "prefixItems", "patternProperties"}:
         raise _Inexpressible
-    kept = {key: schema[key] for key in _KEPT if key in schema}
+    kept = {key: schema[key] for key in _KEPT_KEYWORDS if key in schema}
     for key in schema.keys() & {"$defs", "definitions"}:
         kept[key] = {name: inner(part) for name, part in schema[key].items()}
     if options := schema.get("anyOf") or schema.get("oneOf"):
@@ -63,7 +63,8 @@ def _closed(schema: Schema, all_required: bool, depth: int) -> Schema:
     if "array" in schema.get("type", ""):
         kept["items"] = inner(schema.get("items", {}))
     if "object" in schema.get("type", ""):
-        properties, required = schema.get("properties", {}), set(schema.get("required", ()))
+        properties = schema.get("properties", {})
+        required = set(schema.get("required", ()))
         is_map = schema.get("additionalProperties", not properties) is not False
         if is_map or required - properties.keys() or (all_required and properties.keys() - required):
             raise _Inexpressible

@@ -16,21 +16,25 @@ from jumar.util.errors import ModelError
 from jumar.util.text import pluralize, replace_surrogates
 
 
-class Call(Struct, frozen=True):
+class ScriptedCall(Struct, frozen=True):
+    """A tool call in a script."""
+
     name: str
     arguments: dict[str, Any]
 
 
-Step: TypeAlias = "str | Call | Sequence[str | Call] | BaseException | Callable[[Request], Step]"
+Step: TypeAlias = (
+    "str | ScriptedCall | Sequence[str | ScriptedCall] | BaseException | Callable[[Request], Step]"
+)
 
 
-def call(tool: str, /, **arguments: Any) -> Call:
+def call(tool: str, /, **arguments: Any) -> ScriptedCall:
     """A tool call for a script: `call("Read", file_path="x")`."""
-    return Call(tool, arguments)
+    return ScriptedCall(tool, arguments)
 
 
 class ScriptedModel:
-    """Answers each request with the next step, and keeps what it was asked in `requests`.
+    """Answers each request with the next step, and records it in `requests`.
 
     A step is a text, a `call`, a list of both (one reply), an exception to raise, or a function
     that makes a step from the request. `asides` gives other purposes, such as `compaction`, scripts of
@@ -59,18 +63,18 @@ class ScriptedModel:
         self._numbers = count(1)
 
     async def reply(self, request: Request, show: Emit) -> Reply:
-        # A copy, since the caller may go on adding to its list.
-        kept = self.aside_requests if request.purpose in self._asides else self.requests
-        kept.append(structs.replace(request, messages=tuple(request.messages)))
+        # Record a copy, since the caller may keep adding to its list.
+        recorded = self.aside_requests if request.purpose in self._asides else self.requests
+        recorded.append(structs.replace(request, messages=tuple(request.messages)))
         await asyncio.sleep(0)  # a real model can be cancelled here
         items = self._next_items(request)
         if request.prefill:
-            begun = items.pop(0) if items and isinstance(items[0], str) else ""
-            items.insert(0, f"{request.prefill}{begun}")
+            continuation = items.pop(0) if items and isinstance(items[0], str) else ""
+            items.insert(0, f"{request.prefill}{continuation}")
         ids = self._fresh_ids(request)
         parts: list[Part] = []
         for item in items:
-            if isinstance(item, Call):
+            if isinstance(item, ScriptedCall):
                 parts.append(ToolCall(next(ids), item.name, replace_surrogates(item.arguments)))
             elif text := replace_surrogates(item):
                 for word in re.findall(r"\S+\s*|\s+", text):
@@ -83,7 +87,7 @@ class ScriptedModel:
     async def aclose(self) -> None:
         pass
 
-    def _next_items(self, request: Request) -> list[str | Call]:
+    def _next_items(self, request: Request) -> list[str | ScriptedCall]:
         step = next(self._asides.get(request.purpose, self._steps), None)
         if step is None:
             asked = pluralize(len(self.requests), "time")
@@ -94,11 +98,12 @@ class ScriptedModel:
             raise step
         items: list[Any] = list(step) if isinstance(step, list | tuple) else [step]
         for item in items:
-            if not isinstance(item, str | Call):
+            if not isinstance(item, str | ScriptedCall):
                 raise TypeError(f"A scripted reply holds texts and calls, not {item!r}.")
         return items
 
     def _fresh_ids(self, request: Request) -> Iterator[str]:
-        """A resumed conversation may hold the ids of an earlier script."""
-        taken = {made.id for message in request.messages for made in message.calls}
-        return (name for number in self._numbers if (name := f"call_{number}") not in taken)
+        """Unused call ids. A resumed conversation may hold those of an earlier script."""
+        taken = {earlier.id for message in request.messages for earlier in message.calls}
+        ids = (f"call_{number}" for number in self._numbers)
+        return (call_id for call_id in ids if call_id not in taken)

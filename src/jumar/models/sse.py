@@ -1,10 +1,10 @@
-"""Server-sent events, split on bytes so that U+2028 and its kin stay inside their line."""
+"""Splits streams into events. It works on bytes, so that characters such as U+2028 do not end a line."""
 
 import codecs
 
 
 class EventSplitter:
-    """Takes a body in any pieces and gives each event's data. Events may be of any size."""
+    """Splits a body of server-sent events, fed in any pieces, into each event's data. No size limit."""
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -18,7 +18,7 @@ class EventSplitter:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
         events = []
-        # Unlike str's, this splitlines knows only CR, LF and CRLF.
+        # Unlike str.splitlines, this splits on only CR, LF and CRLF.
         for piece in chunk.splitlines(keepends=True):
             self._line += piece
             if not piece.endswith((b"\n", b"\r")):
@@ -41,7 +41,7 @@ class EventSplitter:
 
 
 class LineSplitter:
-    """The same for a body with one JSON value on each line."""
+    """Splits a body that has one JSON value on each line."""
 
     def __init__(self) -> None:
         self._rest = bytearray()

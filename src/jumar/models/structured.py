@@ -1,4 +1,4 @@
-"""An answer as JSON that is valid for the user's schema."""
+"""Gets a final answer as JSON that is valid for the user's schema."""
 
 import re
 from collections.abc import Sequence
@@ -9,69 +9,71 @@ from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
 from jumar.models.json_parsing import load_value
 from jumar.models.schemas import Schema, instruction
-from jumar.util.errors import ModelError, UsageError
+from jumar.util.errors import Flag, ModelError, UsageError
 from jumar.util.text import printable, shorten
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
-LARGEST_SCHEMA = 256 * 1024
+MAX_SCHEMA_CHARS = 256 * 1024
 _TRIES = 3
 _FENCED = re.compile(r"```\w*[ \t\r]*\n(.*)```", re.DOTALL)
-_ENDLESS = "--json-schema is nested too deeply, or refers to itself without end. Simplify it."
+_FLAG = Flag("--json-schema")
+_ENDLESS = " is nested too deeply, or refers to itself without end. Simplify it."
 
 
 def load_schema(text: str) -> Schema:
+    """Parse and check the user's JSON Schema. Raises `UsageError`."""
     from jsonschema import SchemaError
 
-    if len(text) > LARGEST_SCHEMA:
-        raise UsageError(f"--json-schema is longer than {LARGEST_SCHEMA // 1024} KiB. Shorten it.")
+    if len(text) > MAX_SCHEMA_CHARS:
+        raise UsageError(_FLAG, f" is longer than {MAX_SCHEMA_CHARS // 1024} KiB. Shorten it.")
     example = """Give the schema itself, as in '{"type": "object"}'."""
     try:
         schema = _parse(text)
         if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-            raise UsageError(f"--json-schema is not a JSON Schema object. {example}")
-        _draft(schema).check_schema(schema)
-        _require_own_references(schema)
-        _fault({}, schema)
+            raise UsageError(_FLAG, f" is not a JSON Schema object. {example}")
+        _validator_class(schema).check_schema(schema)
+        _require_internal_references(schema)
+        _validation_error({}, schema)
     except ValueError as error:
-        raise UsageError(f"--json-schema is not valid JSON ({error}). {example}") from None
+        raise UsageError(_FLAG, f" is not valid JSON ({error}). {example}") from None
     except SchemaError as error:
-        fault = printable(f"{error.json_path}: {shorten(error.message, 300)}")
-        raise UsageError(f"--json-schema is not a valid JSON Schema. Correct {fault}.") from None
+        problem = printable(f"{error.json_path}: {shorten(error.message, 300)}")
+        raise UsageError(_FLAG, f" is not a valid JSON Schema. Correct {problem}.") from None
     except RecursionError:
-        raise UsageError(_ENDLESS) from None
+        raise UsageError(_FLAG, _ENDLESS) from None
     return schema
 
 
 async def conform(
     model: MeteredModel, system: str, messages: Sequence[Message], answer: str, schema: Schema
 ) -> Any:
-    """`answer` parsed, if it is valid. Otherwise the model is asked to put it in that form.
+    """Parse `answer` if it is valid for the schema. Otherwise ask the model to restate it as valid JSON.
 
     `messages` is the conversation, with or without the answer at its end.
     """
-    value, fault = _read(answer, schema)
-    if fault is None:
+    value, problem = _read(answer, schema)
+    if problem is None:
         return value
-    asked = list(messages) or [Message("user", (Text("Give your answer."),))]
-    if asked[-1].role == "user":
-        asked.append(Message("assistant", (Text(answer),)))
-    words = f"Now give that answer as data. {instruction(schema)}"
+    history = list(messages) or [Message("user", (Text("Give your answer."),))]
+    if history[-1].role == "user":
+        history.append(Message("assistant", (Text(answer),)))
+    prompt = f"Now give that answer as data. {instruction(schema)}"
     for _ in range(_TRIES):
-        asked = [*asked, Message("user", (Text(words),))]
-        reply = await model.ask(Request(system, asked, purpose="structure", schema=schema))
+        history = [*history, Message("user", (Text(prompt),))]
+        reply = await model.ask(Request(system, history, purpose="structure", schema=schema))
         if reply.stop == "refusal":
             raise ModelError("protocol", "The model declined to give its answer as JSON.")
-        value, fault = _read(reply.message.text, schema)
-        if fault is None:
+        value, problem = _read(reply.message.text, schema)
+        if problem is None:
             return value
-        asked = [*asked, Message("assistant", (Text(reply.message.text),))]
-        words = f"That is not valid: {fault}. Give the whole JSON value again, corrected."
+        history = [*history, Message("assistant", (Text(reply.message.text),))]
+        prompt = f"That is not valid: {problem}. Give the whole JSON value again, corrected."
     raise ModelError(
         "protocol",
-        f"In {_TRIES} tries the model gave no JSON that is valid for --json-schema. The last fault: "
-        f"{printable(fault or '')}. Simplify the schema, or try another model.",
+        f"In {_TRIES} tries the model gave no JSON that is valid for --json-schema. The last error: "
+        f"{printable(problem or '')}. Simplify the schema, or try another model.",
     )
 
 
@@ -81,36 +83,36 @@ def _read(text: str, schema: Schema) -> tuple[Any, str | None]:
         value = _parse(fenced[1] if fenced else text)
     except ValueError as error:
         return None, f"it is not JSON ({error})"
-    return value, _fault(value, schema)
+    return value, _validation_error(value, schema)
 
 
 def _parse(text: str) -> Any:
     return load_value(text.strip().lstrip("\ufeff"))
 
 
-def _fault(value: Any, schema: Schema) -> str | None:
+def _validation_error(value: Any, schema: Schema) -> str | None:
     from jsonschema.exceptions import best_match
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
     try:
-        # With a registry of ours, jsonschema fetches nothing.
-        error = best_match(_draft(schema)(schema, registry=Registry()).iter_errors(value))
+        # With an empty registry, jsonschema fetches nothing.
+        error = best_match(_validator_class(schema)(schema, registry=Registry()).iter_errors(value))
     except Unresolvable as missing:
-        raise _outside(missing.ref) from None
+        raise _external_reference_error(missing.ref) from None
     except RecursionError:
-        raise UsageError(_ENDLESS) from None
+        raise UsageError(_FLAG, _ENDLESS) from None
     return None if error is None else f"at {error.json_path}, {shorten(error.message, 600)}"
 
 
-def _draft(schema: Schema) -> "type[Validator]":
+def _validator_class(schema: Schema) -> "type[Validator]":
     from jsonschema import Draft202012Validator
     from jsonschema.validators import validator_for
 
     return validator_for(schema, default=Draft202012Validator)
 
 
-def _require_own_references(schema: Schema) -> None:
+def _require_internal_references(schema: Schema) -> None:
     from referencing import Registry, Resource
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -119,19 +121,21 @@ def _require_own_references(schema: Schema) -> None:
     waiting = [(root, Registry[Any]().resolver_with_root(root))]
     while waiting:
         resource, resolver = waiting.pop()
-        for key in ("$ref", "$dynamicRef") if isinstance(resource.contents, dict) else ():
-            if isinstance(reference := resource.contents.get(key), str):
+        contents = resource.contents if isinstance(resource.contents, dict) else {}
+        for reference in (contents.get("$ref"), contents.get("$dynamicRef")):
+            if isinstance(reference, str):
                 try:
                     target = resolver.lookup(reference).contents
                 except (Unresolvable, ValueError, TypeError):
                     target = None
                 if not isinstance(target, dict | bool):
-                    raise _outside(reference)
+                    raise _external_reference_error(reference)
         waiting += [(part, resolver.in_subresource(part)) for part in resource.subresources()]
 
 
-def _outside(reference: str) -> UsageError:
+def _external_reference_error(reference: str) -> UsageError:
     return UsageError(
-        f"--json-schema refers to {shorten(printable(reference), 200)!r}, which is not a schema inside it. "
-        "Nothing is fetched: put what it needs under $defs."
+        _FLAG,
+        f" refers to {shorten(printable(reference), 200)!r}, which is not a schema inside it. "
+        "Nothing is fetched: put what it needs under $defs.",
     )

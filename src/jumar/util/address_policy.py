@@ -1,4 +1,4 @@
-"""Which addresses may be reached. The sandbox's proxy and WebFetch go by the same gate."""
+"""Decides which IP addresses may be connected to. The sandbox's proxy and WebFetch share these checks."""
 
 from collections.abc import Mapping
 
@@ -22,23 +22,23 @@ from jumar.util.network import (
 def vet(host: str, address: str, reach: Reach) -> None:
     """Raise `AccessDenied` unless a grant of this reach for the host covers the address."""
     kind = kind_of(address)
-    name_will_do = kind == "private" or host == address or (host, kind) == ("localhost", "loopback")
-    if kind == "public" or (name_will_do and reach == "named"):
+    name_suffices = kind == "private" or host == address or (host, kind) == ("localhost", "loopback")
+    if kind == "public" or (name_suffices and reach == "named"):
         return
     fix = f"the rule {grant_for(host)}"
-    if not name_will_do:
+    if not name_suffices:
         fix = f"that address in the URL and the rule {grant_for(address)}"
     where = "is not a public address" if host == address else f"is at the {kind} address {address}"
     raise AccessDenied(f"{host} {where}, so reaching it takes {fix}.")
 
 
 async def addresses(gate: HostGate, host: str, port: int, resolve: Resolver = look_up) -> list[str]:
-    """Where to connect, in order. Connect to these, never to the name: its next answer may differ.
+    """The checked addresses of a host, in order. Connect to these: a second look-up may give others.
 
-    Raises `AccessDenied`, `Unreachable` if the name has no address, and `ValueError` if it is no name.
+    Raises `AccessDenied`, `Unreachable` if the name has no address, and `ValueError` if it is invalid.
     """
     host = normal_host(host)
-    # A look-up tells the name to whoever runs its zone, so it waits for the gate too.
+    # A look-up reveals the name to whoever runs its DNS zone, so it waits for the gate too.
     reach = await gate(host, port)
     found = await locate(host, resolve)
     for address in found:
@@ -47,7 +47,7 @@ async def addresses(gate: HostGate, host: str, port: int, resolve: Resolver = lo
 
 
 async def locate(host: str, resolve: Resolver) -> list[str]:
-    """The addresses of a host, unvetted. IPv4 comes first, as a broken IPv6 route tends to hang."""
+    """The addresses of a host, unchecked. IPv4 comes first, as a broken IPv6 route tends to hang."""
     if is_address(host):
         return [host]
     try:
@@ -62,7 +62,7 @@ async def locate(host: str, resolve: Resolver) -> list[str]:
 async def route(
     gate: HostGate, environ: Mapping[str, str], scheme: str, host: str, port: int, resolve: Resolver
 ) -> list[str] | UpstreamProxy:
-    """The vetted addresses of a normal host, or the user's proxy, which is to be given the name."""
+    """The checked addresses of a normalised host, or the user's proxy, which resolves the name itself."""
     try:
         found = await addresses(gate, host, port, resolve)
     except Unreachable:

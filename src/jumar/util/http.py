@@ -3,8 +3,10 @@
 httpx2 is slow to import, so it is imported only when a client is made.
 """
 
+import contextlib
 import ssl
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -12,6 +14,14 @@ from jumar.util.network import UpstreamProxy, tls_context, upstream_for
 
 if TYPE_CHECKING:
     import httpx2
+
+
+def preload_http() -> None:
+    """Import everything that the first request needs, for a caller that has time to spare now."""
+    import_module("httpx2")
+    import_module("httpcore2")
+    with contextlib.suppress(ImportError):  # a private module, which anyio loads at the first connection
+        import_module("anyio._backends._asyncio")
 
 
 def async_client(

@@ -1,4 +1,4 @@
-"""What every connection needs: hosts and addresses in one spelling, the user's proxy, and TLS."""
+"""Shared network helpers: host name normalisation, address classes, the user's proxy, and TLS trust."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
@@ -16,34 +16,31 @@ from jumar.util.errors import ToolError
 from jumar.util.text import shorten
 from jumar.util.threads import in_thread
 
-if TYPE_CHECKING:
-    import httpx2
-
 Reach = Literal["public", "named"]
-"""`named`: the user granted this very host, so it may be at a private address. `public`: it may not."""
+"""How far a grant goes. `named`: the user granted this exact host, so a private address is allowed too."""
 
 HostGate = Callable[[str, int], Awaitable[Reach]]
-"""Takes a host (lower case ASCII, no final dot, no brackets) and a port. May ask. Raises `AccessDenied`."""
+"""Decides on a normalised host and a port, perhaps by asking the user. Raises `AccessDenied`."""
 
 Resolver = Callable[[str], Awaitable[list[str]]]
-"""The IP addresses of a name. Raises `OSError`."""
+"""Returns the IP addresses of a name. Raises `OSError`."""
 
-Kind = Literal["public", "private", "loopback", "link-local", "unspecified", "cloud metadata"]
+AddressKind = Literal["public", "private", "loopback", "link-local", "unspecified", "cloud metadata"]
 
 _NAME = r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*"
 _NUMBER = r"[0-9]+|0x[0-9a-f]*"
-# These hand out a machine's credentials, like their link-local cousin, but lie in other ranges.
+# Cloud metadata services outside the link-local range. They hand out the machine's credentials.
 _METADATA = ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254")
 # Mapped, translated, NAT64 and "compatible": the last 32 bits are an IPv4 address.
 _IPV4_CARRIERS = ("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96", "::/96")
 
 
 class Unreachable(ToolError):
-    """A host that may be reached cannot be."""
+    """A permitted host cannot be reached, or the proxy or certificate settings are unusable."""
 
 
 class UpstreamProxy(Struct, frozen=True):
-    """The user's own proxy."""
+    """The proxy that the user's environment names."""
 
     tls: bool
     host: str
@@ -52,20 +49,14 @@ class UpstreamProxy(Struct, frozen=True):
 
     @property
     def credentials(self) -> dict[str, str]:
-        """The header that gives the login, if there is one."""
+        """The Proxy-Authorization header, if there is a login."""
         if self.login is None:
             return {}
         return {"Proxy-Authorization": f"Basic {b64encode(':'.join(self.login).encode()).decode()}"}
 
-    def for_httpx(self, trust: Callable[[], ssl.SSLContext]) -> "httpx2.Proxy":
-        import httpx2
-
-        place = httpx2.URL(scheme="https" if self.tls else "http", host=self.host, port=self.port)
-        return httpx2.Proxy(place, auth=self.login, ssl_context=trust() if self.tls else None)
-
 
 def normal_host(text: str) -> str:
-    """The one spelling of a host that the gate sees. Raises `ValueError`."""
+    """Normalise a host to lower-case ASCII, with no final dot or brackets. Raises `ValueError`."""
     host = text.strip()
     try:
         if ":" in host and "%" not in host:
@@ -92,10 +83,12 @@ def authority(host: str, port: int | None = None) -> str:
 
 
 def grant_for(host: str) -> str:
+    """The permission rule that allows a host."""
     return f"WebFetch(domain:{host})"
 
 
-def kind_of(text: str) -> Kind:
+def kind_of(text: str) -> AddressKind:
+    """Classify an IP address, looking through IPv6 forms that embed an IPv4 address."""
     address = ip_address(text.partition("%")[0])
     if isinstance(address, IPv6Address) and int(address) > 1:
         if any(address in ip_network(carrier) for carrier in _IPV4_CARRIERS):
@@ -122,11 +115,11 @@ async def look_up(host: str) -> list[str]:
 
 
 def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) -> UpstreamProxy | None:
+    """The proxy to use for a host, or None to connect directly. Raises `Unreachable` for a bad setting."""
     names = [f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"]
     name = next((name for name in names if environ.get(name, "").strip()), None)
     exempt = (environ.get("no_proxy") or environ.get("NO_PROXY", "")).replace(",", " ").split()
-    local = host == "localhost" or (is_address(host) and kind_of(host) == "loopback")
-    if name is None or local or any(_exempts(entry, host, port) for entry in exempt):
+    if name is None or is_loopback(host) or any(_exempts(entry, host, port) for entry in exempt):
         return None
     value = environ[name].strip()
     try:
@@ -134,9 +127,8 @@ def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) 
         if url.scheme in ("http", "https"):
             tls = url.scheme == "https"
             login = (unquote(url.username), unquote(url.password or "")) if url.username else None
-            return UpstreamProxy(
-                tls, normal_host(url.hostname or ""), url.port or (443 if tls else 80), login
-            )
+            proxy_port = url.port or (443 if tls else 80)
+            return UpstreamProxy(tls, normal_host(url.hostname or ""), proxy_port, login)
     except ValueError:
         pass
     # The value may hold a password, so it is not shown.
@@ -171,6 +163,7 @@ def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def cause_of(error: OSError) -> str:
+    """A short description of a system error, for use in a message."""
     if isinstance(error, TimeoutError):
         return "no answer in time"
     if error.errno and not isinstance(error, ssl.SSLError | socket.gaierror):
@@ -184,6 +177,10 @@ def is_address(host: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (is_address(host) and kind_of(host) == "loopback")
 
 
 def _exempts(entry: str, host: str, port: int) -> bool:

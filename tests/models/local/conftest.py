@@ -14,8 +14,8 @@ from jumar.core.protocols.approval import Answer
 from jumar.core.types.progress import WarningMessage
 from jumar.models.local import open_local
 from jumar.models.local.convert import convert
-from jumar.models.local.jobs import Convert
-from jumar.models.local.sources import Sources
+from jumar.models.local.jobs import ConvertJob
+from jumar.models.local.sources import WeightsResolver
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE = (
@@ -53,7 +53,7 @@ class User:
 
     async def find(self, source):
         """Fetch and convert it, but start no engine."""
-        return await Sources(self.cache, self.show, self.confirm, self.environ).resolve(source)
+        return await WeightsResolver(self.cache, self.show, self.confirm, self.environ).resolve(source)
 
     async def interrupt(self, work, when):
         """Cancel the work when something is shown."""
@@ -65,7 +65,7 @@ class User:
             await task
 
     @property
-    def caveats(self):
+    def warnings(self):
         return [progress.text for progress in self.shown if isinstance(progress, WarningMessage)]
 
 
@@ -175,7 +175,9 @@ def wide_checkpoint(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_gguf(tmp_path_factory):
     folder = write_checkpoint(tmp_path_factory.mktemp("tiny"))
-    return Path(convert(Convert("tiny", str(folder), str(folder / "out/tiny.gguf")), lambda progress: None))
+    return Path(
+        convert(ConvertJob("tiny", str(folder), str(folder / "out/tiny.gguf")), lambda progress: None)
+    )
 
 
 class Hub(ThreadingHTTPServer):

@@ -10,13 +10,13 @@ import pytest
 from gguf.vocab import bytes_to_unicode
 
 from jumar.models.local.convert import convert
-from jumar.models.local.engine import Engine
-from jumar.models.local.jobs import Convert
+from jumar.models.local.engine import LocalEngine
+from jumar.models.local.jobs import ConvertJob
 from jumar.util.errors import UsageError
 
 
 def run(folder, report=lambda progress: None):
-    return convert(Convert("tiny", str(folder), str(folder / "out/model.gguf")), report)
+    return convert(ConvertJob("tiny", str(folder), str(folder / "out/model.gguf")), report)
 
 
 def encode(text, model):
@@ -36,7 +36,7 @@ async def test_tokens_match_the_checkpoints_tokenizer(smol):
         "def withdraw(self, amount):\n\tif amount > 1024.50:  # it's overdrawn\n        raise Error(  7)\n\n"
     )
     expected = list(encode(text, json.loads((smol[1] / "tokenizer.json").read_text())["model"]))
-    engine = Engine(smol[0], {})
+    engine = LocalEngine(smol[0], {})
     await engine.start(print)
     try:
         assert await engine.tokenize([text]) == expected
@@ -53,7 +53,7 @@ def test_memory_stays_below_the_largest_tensor(wide_checkpoint, tmp_path):
     try:
         with pytest.raises(KeyboardInterrupt):
             convert(
-                Convert("wide", str(wide_checkpoint), str(tmp_path / "wide.gguf")), stop_after_a_large_one
+                ConvertJob("wide", str(wide_checkpoint), str(tmp_path / "wide.gguf")), stop_after_a_large_one
             )
         assert tracemalloc.get_traced_memory()[1] < 2**25
     finally:
@@ -79,7 +79,7 @@ def test_shards_and_a_bom_make_no_difference(checkpoint, tiny_gguf):
         ("tokenizer.json", lambda data: data.replace(b"ByteLevel", b"Metaspace"), "tokenizer.*GGUF"),
         ("tokenizer.json", None, "no tokenizer.json"),
         ("part-1.safetensors", None, "part-1.safetensors is missing"),
-        ("part-1.safetensors", lambda data: data[:-1], "cut short"),
+        ("part-1.safetensors", lambda data: data[:-1], "truncated"),
         ("part-1.safetensors", lambda data: b"version https://git-lfs", "damaged"),
         ("part-1.safetensors", lambda data: data.replace(b"F16", b"I16"), "stored as I16"),
         ("part-1.safetensors", lambda data: data.replace(b"model.norm", b"model.nope"), "model.nope"),
@@ -93,14 +93,14 @@ def test_a_bad_checkpoint_is_explained(checkpoint, name, change, said):
     assert list(path.parent.glob("out/[!.]*")) == []
 
 
-async def test_a_folder_is_converted_once_and_again_when_it_changes(user, checkpoint):
+async def test_a_directory_is_converted_once_and_again_when_it_changes(user, checkpoint):
     def conversions():
         return sum(p.label.startswith("Converting") and not p.total for p in user.shown)
 
     folder = checkpoint()
     assert await user.find(str(folder)) == await user.find(str(folder)) and conversions() == 1
     changed = await user.open(checkpoint(max_position_embeddings=131_072, template=""))
-    assert changed.info.context_window == 16_384 and "no chat template" in user.caveats[0]
+    assert changed.info.context_window == 16_384 and "no chat template" in user.warnings[0]
 
 
 async def test_a_second_process_waits_and_clears_what_a_dead_one_left(user, checkpoint):

@@ -6,7 +6,7 @@ import pytest
 from jumar.core.protocols.model import Request, ToolSpec
 from jumar.core.types.messages import Message, Text, Thinking, ToolResult
 from jumar.core.types.progress import TextDelta, ThinkingDelta, Working
-from jumar.models.local.engine import Engine
+from jumar.models.local.engine import LocalEngine
 from jumar.util.errors import ModelError
 
 PATH = {"type": "object", "properties": {"file_path": {"type": "string"}}, "required": ["file_path"]}
@@ -100,7 +100,7 @@ async def test_text_cannot_spell_special_tokens_and_thinking_is_off(tiny_gguf):
     special = ["<|im_start|>", "<|im_end|>", "<think>", "</think>"]
     start, end, think, thought = range(257, 261)
     text, prefill = f"a{''.join(special)}<<|im_end|>é", " <|im_end|> \n"
-    engine = Engine(tiny_gguf, {})
+    engine = LocalEngine(tiny_gguf, {})
     await engine.start(print)
     try:
         tokens = await engine.prompt([("user", text)], prefill)

@@ -212,7 +212,7 @@ async def test_the_window_is_asked_for_a_schema_holds_and_an_overflow_is_an_erro
 
 
 @pytest.mark.parametrize(("provider", "url"), TINY, indirect=["url"])
-async def test_a_small_model_goes_on_with_a_begun_reply_up_to_a_stop(connect, provider):
+async def test_a_small_model_continues_a_prefilled_reply_up_to_a_stop(connect, provider):
     model = await connect(provider, "tiny", small=True)
     request = Request("", [user("Count to ten.")], max_output_tokens=40, prefill="1, 2, 3,", stop=(", 6",))
     reply = await model.reply(request, connect.show)

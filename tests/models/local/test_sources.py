@@ -5,7 +5,7 @@ import pytest
 
 from jumar.core.types.progress import Working
 from jumar.models.local import files, sources
-from jumar.models.local.errors import gigabytes
+from jumar.models.local.disk_space import format_size
 from jumar.util.errors import UsageError
 
 QWEN, SMOL = "Qwen/Qwen3-4B-GGUF", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -23,8 +23,8 @@ async def test_default_is_downloaded_after_a_yes_and_then_needs_no_contact(user,
     assert all(QWEN in path for _, path in hub.requests)
     hub.requests.clear()
     assert (await user.find("default")).name == f"{QWEN}:Q4_K_M"
-    assert (hub.requests, user.caveats) == ([], [])
-    assert [question.subject for question in user.asked] == [f"{QWEN}:Q4_K_M ({gigabytes(size)})"]
+    assert (hub.requests, user.warnings) == ([], [])
+    assert [question.subject for question in user.asked] == [f"{QWEN}:Q4_K_M ({format_size(size)})"]
 
 
 async def test_a_refusal_downloads_nothing_and_does_not_fall_back(user, hub):
@@ -32,17 +32,17 @@ async def test_a_refusal_downloads_nothing_and_does_not_fall_back(user, hub):
     with pytest.raises(UsageError, match="--yes"):
         await user.open("default")
     assert [(q.kind, q.subject) for q in user.asked] == [("download", f"{QWEN}:Q4_K_M (size unknown)")]
-    assert (hub.downloads, user.caveats) == ([], [])
+    assert (hub.downloads, user.warnings) == ([], [])
 
 
 async def test_fallback_is_announced_and_then_needs_no_contact(user, hub, checkpoint, tmp_path):
     hub.add_folder(SMOL, checkpoint(shards=2))
     assert (await user.find("default")).name == SMOL
-    assert "403" in user.caveats[0] and SMOL in user.caveats[0]
+    assert "403" in user.warnings[0] and SMOL in user.warnings[0]
     assert user.asked == []
     hub.requests.clear()
     await user.find("default")
-    assert f"--model local/{QWEN}:Q4_K_M" in user.caveats[1]
+    assert f"--model local/{QWEN}:Q4_K_M" in user.warnings[1]
     shutil.rmtree(tmp_path / "hf")
     await user.find(SMOL)
     assert hub.requests == []
@@ -95,7 +95,7 @@ async def test_a_source_that_names_no_model_lists_the_forms(user, source, tmp_pa
         await user.open(source)
 
 
-@pytest.mark.parametrize(("keep", "said"), [(0, "not a GGUF"), (900, "cut short"), (-900, "not be loaded")])
+@pytest.mark.parametrize(("keep", "said"), [(0, "not a GGUF"), (900, "truncated"), (-900, "not be loaded")])
 async def test_a_damaged_gguf_is_named(user, tiny_gguf, tmp_path, keep, said, capfd):
     (tmp_path / "bad.gguf").write_bytes(tiny_gguf.read_bytes()[:keep])
     with pytest.raises(UsageError, match=f"bad.gguf.*{said}"):

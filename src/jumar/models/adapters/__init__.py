@@ -1,37 +1,26 @@
-"""The adapter for each wire format. Only the one in use is imported."""
+"""One adapter for each wire format: it builds the requests and reads the streamed replies."""
 
+from collections.abc import Callable
+
+from jumar.models.adapters.anthropic import AnthropicAdapter
 from jumar.models.adapters.base import Adapter
-from jumar.models.adapters.quirks import Quirks
+from jumar.models.adapters.chat import ChatAdapter
+from jumar.models.adapters.gemini import GeminiAdapter
+from jumar.models.adapters.ollama import OllamaAdapter
+from jumar.models.adapters.prompted_tools import PromptedToolsAdapter
+from jumar.models.adapters.responses import ResponsesAdapter
 from jumar.models.endpoint import Endpoint
+from jumar.models.providers import Quirks
+
+_ADAPTERS: dict[str, Callable[[Endpoint, str, Quirks], Adapter]] = {
+    "messages": AnthropicAdapter,
+    "chat": ChatAdapter,
+    "responses": ResponsesAdapter,
+    "gemini": GeminiAdapter,
+    "ollama": OllamaAdapter,
+}
 
 
-def open_wire(endpoint: Endpoint, model: str, dialect: Quirks) -> Adapter:
-    wire = _native(endpoint, model, dialect)
-    if dialect.native_tools:
-        return wire
-    from jumar.models.adapters.prompted_tools import PromptedTools
-
-    return PromptedTools(wire)
-
-
-def _native(endpoint: Endpoint, model: str, dialect: Quirks) -> Adapter:
-    match endpoint.wire:
-        case "messages":
-            from jumar.models.adapters.anthropic import AnthropicWire
-
-            return AnthropicWire(endpoint, model, dialect)
-        case "responses":
-            from jumar.models.adapters.responses import ResponsesWire
-
-            return ResponsesWire(endpoint, model, dialect)
-        case "gemini":
-            from jumar.models.adapters.gemini import GeminiWire
-
-            return GeminiWire(endpoint, model, dialect)
-        case "ollama":
-            from jumar.models.adapters.ollama import OllamaWire
-
-            return OllamaWire(endpoint, model, dialect)
-    from jumar.models.adapters.chat import ChatWire
-
-    return ChatWire(endpoint, model, dialect)
+def make_adapter(endpoint: Endpoint, model: str, quirks: Quirks) -> Adapter:
+    adapter = _ADAPTERS[endpoint.api](endpoint, model, quirks)
+    return adapter if quirks.native_tools else PromptedToolsAdapter(adapter)

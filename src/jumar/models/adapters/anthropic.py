@@ -1,32 +1,46 @@
-"""Requests in Anthropic's Messages format."""
+"""The adapter for Anthropic's Messages API."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
-from jumar.core.protocols.model import Request, ToolSpec
-from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
-from jumar.models.adapters.anthropic_stream import AnthropicReader
-from jumar.models.adapters.base import join_url, with_messages
-from jumar.models.adapters.quirks import Quirks
-from jumar.models.endpoint import Endpoint
-from jumar.models.schemas import closed
+from jumar.core.protocols.model import Request, StopReason
+from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult, Usage
+from jumar.core.types.progress import TextDelta, ThinkingDelta
+from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, tool_schema, with_messages
+from jumar.models.adapters.tool_calls import CallDraft, join_deltas
+from jumar.models.endpoint import Endpoint, join_url
+from jumar.models.failures import RequestFailure, from_event
+from jumar.models.json_parsing import load_event, token_count
+from jumar.models.providers import Quirks
+from jumar.models.schemas import strict_subset
+from jumar.models.sse import EventSplitter
+from jumar.util.text import replace_surrogates
 
-_LEAST_BUDGET = 1_024
+_STOPS: Mapping[str, StopReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+_USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_MIN_BUDGET = 1_024
+_CACHED_END = b',"cache_control":{"type":"ephemeral"}}]}'
 
 
-class AnthropicWire:
-    def __init__(self, endpoint: Endpoint, model: str, dialect: Quirks) -> None:
+class AnthropicAdapter:
+    """Builds Messages requests."""
+
+    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
         self.url = join_url(endpoint.url, "/v1/messages")
         self._model = model
         self._hosted = endpoint.hosted
-        self._dialect = dialect
+        self._quirks = quirks
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
-        return msgspec.json.encode(
-            {"role": message.role, "content": [_block(part) for part in message.parts]}
-        )
+        blocks = [_block(part) for part in message.parts]
+        return msgspec.json.encode({"role": message.role, "content": blocks})
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
         # The API takes no temperature.
@@ -38,48 +52,44 @@ class AnthropicWire:
         if request.stop:
             fields["stop_sequences"] = request.stop
         if request.tools:
-            fields["tools"] = [self._tool(tool) for tool in request.tools]
+            # Otherwise a long argument is held back until it is whole, which looks like a stall.
+            eager = {"eager_input_streaming": True} if self._hosted else {}
+            fields["tools"] = [tool_schema(tool, "input_schema") | eager for tool in request.tools]
         if request.system.strip():
             fields["system"] = [
                 {"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}
             ]
-        # A marker looks back only some 20 blocks for a cache entry, so the last request's end keeps one.
+        # A cache marker looks back only about 20 blocks, so the end of the previous request is marked too.
         marked = list(messages)
-        for at in (-1, -3):
-            if len(marked) >= -at:
-                marked[at] = marked[at].removesuffix(b"}]}") + b',"cache_control":{"type":"ephemeral"}}]}'
+        for index in (-1, -3):
+            if len(marked) >= -index:
+                marked[index] = marked[index].removesuffix(b"}]}") + _CACHED_END
         return with_messages(fields, marked)
 
-    def reader(self) -> AnthropicReader:
+    def reader(self) -> ReplyReader:
         return AnthropicReader()
 
     def _thinking(self, max_tokens: int) -> dict[str, Any] | None:
-        dialect = self._dialect
-        if dialect.thinking is False:
-            return {"type": dialect.least_thinking}
-        if dialect.reasoning == "levels":
-            return (
-                {"type": "adaptive", "display": "summarized"} if dialect.summaries else {"type": "adaptive"}
-            )
+        quirks = self._quirks
+        if quirks.thinking is False:
+            return {"type": quirks.thinking_off_type}
+        if quirks.reasoning == "levels":
+            display = {"display": "summarized"} if quirks.summaries else {}
+            return {"type": "adaptive", **display}
         # The budget is a part of max_tokens, and must leave room for the reply.
-        if dialect.budget and max_tokens >= 2 * _LEAST_BUDGET:
-            budget = min(max(dialect.budget, _LEAST_BUDGET), max_tokens - _LEAST_BUDGET)
+        if quirks.budget and max_tokens >= 2 * _MIN_BUDGET:
+            budget = min(max(quirks.budget, _MIN_BUDGET), max_tokens - _MIN_BUDGET)
             return {"type": "enabled", "budget_tokens": budget}
         return None
 
     def _output(self, request: Request) -> dict[str, Any]:
-        dialect = self._dialect
+        quirks = self._quirks
         config: dict[str, Any] = {}
-        if dialect.effort and dialect.reasoning == "levels":
-            config["effort"] = dialect.effort
-        if request.schema is not None and dialect.schema and (schema := closed(request.schema)):
+        if quirks.effort and quirks.reasoning == "levels":
+            config["effort"] = quirks.effort
+        if request.schema is not None and quirks.schema and (schema := strict_subset(request.schema)):
             config["format"] = {"type": "json_schema", "schema": schema}
         return config
-
-    def _tool(self, tool: ToolSpec) -> dict[str, Any]:
-        # Otherwise a long argument is held back until it is whole, which looks like a stall.
-        eager = {"eager_input_streaming": True} if self._hosted else {}
-        return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
 
 
 def _block(part: Part) -> dict[str, Any]:
@@ -102,3 +112,80 @@ def _block(part: Part) -> dict[str, Any]:
             content = [_block(Text(part.text)), *map(_block, part.images)] if part.images else part.text
             failed = {"is_error": True} if part.is_error else {}
             return {"type": "tool_result", "tool_use_id": part.call_id, "content": content, **failed}
+
+
+class _Block(Struct):
+    """A content block as it is streamed."""
+
+    start: dict[str, Any]
+    pieces: list[str] = []
+    signature: str = ""
+
+    def finish(self) -> Text | Thinking | CallDraft | None:
+        match self.start.get("type"):
+            case "text":
+                return Text(join_deltas(self.pieces))
+            case "thinking":
+                opaque = {"signature": self.signature} if self.signature else None
+                return Thinking(join_deltas(self.pieces), opaque)
+            case "redacted_thinking":
+                return Thinking("", {"data": replace_surrogates(self.start.get("data"))})
+            case "tool_use":
+                call = CallDraft(str(self.start.get("id") or ""), str(self.start.get("name") or ""))
+                call.add("".join(self.pieces) or self.start.get("input"))
+                return call
+        return None
+
+
+class AnthropicReader(ReplyReader):
+    """Reads one streamed Messages reply."""
+
+    def __init__(self) -> None:
+        self.splitter = EventSplitter()
+        self._blocks: list[_Block] = []
+        self._by_index: dict[int | None, _Block] = {}
+        self._stop: StopReason = "end"
+        self._usage = dict.fromkeys(_USAGE, 0)
+
+    def read(self, event: bytes) -> Iterator[StreamToken]:
+        data = load_event(event)
+        match data.get("type"):
+            case "message_start":
+                self._record_usage(data["message"].get("usage") or {})
+            case "content_block_start":
+                block = self._by_index[data.get("index")] = _Block(data["content_block"])
+                self._blocks.append(block)
+                self.complete = False
+                yield from self._add(block, block.start)
+            case "content_block_delta":
+                yield from self._add(self._by_index[data.get("index")], data["delta"])
+            case "message_delta":
+                self._record_usage(data.get("usage") or {})
+                reason = data["delta"].get("stop_reason")
+                if reason == "schema_enforcement_failed":
+                    raise RequestFailure("protocol", f"gave up: {reason}")
+                if reason:
+                    self._stop = _STOPS.get(reason, "end")
+                    self.complete = True
+            case "message_stop":
+                self.complete = self.closed = True
+            case _ if data.get("error") or data.get("message"):
+                raise from_event(data)
+
+    def draft(self) -> ReplyDraft:
+        parts = [part for block in self._blocks if (part := block.finish())]
+        usage = Usage(*self._usage.values())
+        return ReplyDraft(parts, self._stop, usage if usage.total else None)
+
+    def _add(self, block: _Block, delta: dict[str, Any]) -> Iterator[StreamToken]:
+        if signature := delta.get("signature"):
+            block.signature += replace_surrogates(signature)
+            yield None
+        for key, delta_type in (("text", TextDelta), ("thinking", ThinkingDelta), ("partial_json", None)):
+            if piece := delta.get(key):
+                block.pieces.append(str(piece))
+                yield delta_type(str(piece)) if delta_type else None
+
+    def _record_usage(self, usage: dict[str, Any]) -> None:
+        """Record usage. Later counts are totals, not increments."""
+        self._usage |= {key: token_count(usage[key]) for key in _USAGE if usage.get(key) is not None}

@@ -1,6 +1,6 @@
-"""What an adapter supplies. Transport, retries, history and call ids are shared by all of them."""
+"""The adapter interface and shared helpers. Transport, retries, history and call ids live elsewhere."""
 
-import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -11,13 +11,15 @@ from jumar.core.protocols.model import Request, StopReason, ToolSpec
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
 from jumar.models.adapters.tool_calls import CallDraft
+from jumar.models.providers import Quirks
+from jumar.models.sse import EventSplitter, LineSplitter
 from jumar.util.text import replace_surrogates
 
-Token = TextDelta | ThinkingDelta | None
-"""A sign that the model is writing. None has nothing to show, as for a piece of a call."""
+StreamToken = TextDelta | ThinkingDelta | None
+"""A sign that the model is writing. It is None when there is nothing to show, as for part of a tool call."""
 
 
-class Draft(Struct):
+class ReplyDraft(Struct):
     """A reply as it was streamed, before its calls are parsed."""
 
     parts: list[Text | Thinking | CallDraft] = []
@@ -26,101 +28,76 @@ class Draft(Struct):
     cost: float | None = None
 
 
-class Splitter(Protocol):
-    def feed(self, chunk: bytes) -> list[bytes]: ...
+class ReplyReader(ABC):
+    """Builds one reply from the events of its stream."""
 
-    def finish(self) -> list[bytes]: ...
+    splitter: EventSplitter | LineSplitter
+    complete = False
+    """The model has stopped, though usage may still follow."""
+    closed = False
+    """The stream's last event has arrived."""
 
+    @abstractmethod
+    def read(self, event: bytes) -> Iterator[StreamToken]:
+        """Take in one event. Raises `RequestFailure` for an error event."""
 
-class Reader(Protocol):
-    """Reads one reply's stream."""
-
-    @property
-    def splitter(self) -> Splitter: ...
-
-    @property
-    def complete(self) -> bool:
-        """The model has stopped, though usage may still follow."""
-        ...
-
-    @property
-    def closed(self) -> bool:
-        """The stream's last event has come."""
-        ...
-
-    def read(self, event: bytes) -> Iterator[Token]:
-        """Raises `Failure` for an error event."""
-        ...
-
-    def draft(self) -> Draft: ...
+    @abstractmethod
+    def draft(self) -> ReplyDraft: ...
 
 
 class Adapter(Protocol):
-    """One wire format, set up for one endpoint and model."""
+    """Translates between jumar's types and one wire format, for one endpoint and model."""
 
-    @property
-    def url(self) -> str: ...
+    url: str
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
-        """A message that `History` has made fit to send, as JSON array items without the brackets.
+        """Encode a message that `HistoryEncoder` has prepared, as JSON array items without the brackets.
 
-        `tools` holds the tool's name for each call's id.
+        `tools` maps each call's id to its tool's name.
         """
         ...
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self) -> ReplyReader: ...
 
 
 def with_messages(fields: dict[str, Any], messages: Sequence[bytes], key: str = "messages") -> bytes:
-    """A request body. The messages come last, so that each body extends the one before."""
+    """Build a request body. The messages come last, so that each body extends the one before."""
     items = list(messages) or [b""]
-    items[0] = b'%b,"%b":[%b' % (_encoded(fields)[:-1], key.encode(), items[0])
+    items[0] = b'%b,"%b":[%b' % (_to_json(fields)[:-1], key.encode(), items[0])
     items[-1] += b"]}"
-    return b",".join(items)  # the one copy that is made of them
+    return b",".join(items)  # the only time that the messages are copied
 
 
-def _encoded(value: Any) -> bytes:
+def _to_json(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # rare, and too slow to look for in every tool at every step
+    except UnicodeEncodeError:  # lone surrogates are rare, and too slow to look for at every step
         return msgspec.json.encode(replace_surrogates(value))
 
 
-def with_system(request: Request, messages: Sequence[bytes]) -> Sequence[bytes]:
-    if not request.system.strip():
-        return messages
-    return [_encoded({"role": "system", "content": request.system}), *messages]
+def chat_body(fields: dict[str, Any], request: Request, messages: Sequence[bytes], quirks: Quirks) -> bytes:
+    """Add the tools, system prompt and prefill in the form that Chat Completions and Ollama share."""
+    if request.tools:
+        fields["tools"] = [{"type": "function", "function": tool_schema(tool)} for tool in request.tools]
+    if request.system.strip():
+        messages = [_to_json({"role": "system", "content": request.system}), *messages]
+    if request.prefill:
+        fields |= quirks.prefill or {}
+        messages = [*messages, _to_json({"role": "assistant", "content": request.prefill})]
+    return with_messages(fields, messages)
 
 
-def with_prefill(request: Request, messages: Sequence[bytes]) -> Sequence[bytes]:
-    if not request.prefill:
-        return messages
-    return [*messages, _encoded({"role": "assistant", "content": request.prefill})]
-
-
-def function_tool(tool: ToolSpec) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
+def tool_schema(tool: ToolSpec, key: str = "parameters") -> dict[str, Any]:
+    """A tool's declaration, with its parameters under `key`."""
+    return {"name": tool.name, "description": tool.description, key: tool.parameters}
 
 
 def result_text(result: ToolResult) -> str:
-    """For a format that cannot mark a result as an error."""
+    """A tool result's text, for a format that cannot mark a result as an error."""
     return f"Error: {result.text}" if result.is_error else result.text
 
 
 def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.base64}"
-
-
-def gemini_models(base: str) -> str:
-    return f"{base}/models" if re.search(r"/v\d\w*$", base) else f"{base}/v1beta/models"
-
-
-def join_url(base: str, path: str) -> str:
-    """People also give a base URL that holds some or all of the path."""
-    for cut in [len(path), *reversed([slash.start() for slash in re.finditer("/", path)])]:
-        if base.endswith(path[:cut]):
-            return base + path[cut:]
-    return base + path

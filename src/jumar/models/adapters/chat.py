@@ -1,91 +1,91 @@
-"""Requests in OpenAI's Chat Completions format, which many other servers speak."""
+"""The adapter for OpenAI's Chat Completions API, which many other servers also speak."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from jumar.core.protocols.model import Request
-from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
-from jumar.models.adapters.base import (
-    data_url,
-    function_tool,
-    join_url,
-    result_text,
-    with_messages,
-    with_prefill,
-    with_system,
-)
-from jumar.models.adapters.chat_stream import ChatReader
-from jumar.models.adapters.quirks import Quirks
-from jumar.models.endpoint import Endpoint
+from jumar.core.protocols.model import Request, StopReason
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
+from jumar.core.types.progress import TextDelta, ThinkingDelta
+from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, chat_body, data_url, result_text
+from jumar.models.adapters.tool_calls import CallAssembler, join_deltas
+from jumar.models.endpoint import Endpoint, join_url
+from jumar.models.failures import RequestFailure, from_event
+from jumar.models.json_parsing import load_event, usage_of
+from jumar.models.providers import Quirks
 from jumar.models.schemas import Schema, openai_format
+from jumar.models.sse import EventSplitter
+from jumar.util.text import replace_surrogates
+
+_STOPS: Mapping[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+_FAILED = ("error", "abort", "insufficient_system_resource")
 
 
-class ChatWire:
-    def __init__(self, endpoint: Endpoint, model: str, dialect: Quirks) -> None:
+class ChatAdapter:
+    """Builds Chat Completions requests."""
+
+    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
         self.url = join_url(endpoint.url, "/chat/completions")
         self._model = model
-        self._dialect = dialect
+        self._quirks = quirks
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         if message.role == "assistant":
-            return msgspec.json.encode({**self._dialect.with_every_reply, **_assistant(message)})
+            return msgspec.json.encode({**self._quirks.with_every_reply, **_assistant(message)})
         return msgspec.json.encode(list(self._user(message)))[1:-1]
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
-        dialect = self._dialect
-        fields: dict[str, Any] = {"model": self._model, dialect.limit_field: max_tokens, "stream": True}
-        if dialect.stream_options:
+        quirks = self._quirks
+        fields: dict[str, Any] = {"model": self._model, quirks.limit_field: max_tokens, "stream": True}
+        if quirks.stream_options:
             fields["stream_options"] = {"include_usage": True}
         fields |= self._thinking()
-        for beginning, more in dialect.by_model.items():
-            fields |= more if self._model.startswith(beginning) else {}
-        if dialect.temperature and request.temperature is not None:
+        for prefix, extra_fields in quirks.by_model.items():
+            if self._model.startswith(prefix):
+                fields |= extra_fields
+        if quirks.temperature and request.temperature is not None:
             fields["temperature"] = request.temperature
-        if dialect.stop and request.stop:
+        if quirks.stop and request.stop:
             fields["stop"] = request.stop
         if request.schema is not None and (form := self._format(request.schema)):
             fields["response_format"] = form
-        if request.tools:
-            fields["tools"] = [function_tool(tool) for tool in request.tools]
-        if request.prefill:
-            fields |= dialect.prefill or {}
-        return with_messages(fields, with_system(request, with_prefill(request, messages)))
+        return chat_body(fields, request, messages, quirks)
 
-    def reader(self) -> ChatReader:
+    def reader(self) -> ReplyReader:
         return ChatReader()
 
     def _thinking(self) -> Mapping[str, Any]:
-        dialect = self._dialect
-        if dialect.thinking is False:
-            return dialect.thinking_off
-        fields = dict(dialect.thinking_on if dialect.thinking else {})
-        if dialect.effort and dialect.effort_in_object:
-            fields["reasoning"] = {"effort": dialect.effort}
-        elif dialect.effort:
-            fields["reasoning_effort"] = dialect.effort
+        quirks = self._quirks
+        if quirks.thinking is False:
+            return quirks.thinking_off
+        fields = dict(quirks.thinking_on if quirks.thinking else {})
+        if quirks.effort and quirks.effort_in_object:
+            fields["reasoning"] = {"effort": quirks.effort}
+        elif quirks.effort:
+            fields["reasoning_effort"] = quirks.effort
         return fields
 
     def _format(self, schema: Schema) -> dict[str, Any] | None:
-        if not self._dialect.schema or not (form := openai_format(schema)):
+        form = openai_format(schema)
+        if not self._quirks.schema or not form:
             return None
-        if self._dialect.schema == "json_object":
+        if self._quirks.schema == "json_object":
             return {"type": "json_object"}
         return {"type": "json_schema", "json_schema": form}
 
     def _user(self, message: Message) -> Iterator[dict[str, Any]]:
         results = [part for part in message.parts if isinstance(part, ToolResult)]
-        # A tool's message holds only text, so its images follow in the user's.
+        # A tool message holds only text, so its images follow in a user message.
         rest: list[Text | Image] = []
         for result in results:
             if result.images:
                 rest += [Text(f"From the result of call {result.call_id}:"), *result.images]
         rest += [part for part in message.parts if isinstance(part, Text | Image)]
         texts = [result_text(result) for result in results]
-        if results and rest and not self._dialect.user_after_tool:
-            said = [part.text if isinstance(part, Text) else "[An image is left out.]" for part in rest]
-            texts[-1] = "\n\n".join([texts[-1], "[End of the result. The user adds:]", *said])
+        if results and rest and not self._quirks.user_after_tool:
+            added = [part.text if isinstance(part, Text) else "[An image is left out.]" for part in rest]
+            texts[-1] = "\n\n".join([texts[-1], "[End of the result. The user adds:]", *added])
             rest = []
         for result, text in zip(results, texts, strict=True):
             yield {"role": "tool", "tool_call_id": result.call_id, "content": text}
@@ -114,3 +114,108 @@ def _content(part: Text | Image) -> dict[str, Any]:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     return {"type": "image_url", "image_url": {"url": data_url(part)}}
+
+
+class ChatReader(ReplyReader):
+    """Reads one streamed Chat Completions reply."""
+
+    def __init__(self) -> None:
+        self.splitter = EventSplitter()
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._reasoning_field = ""
+        self._details: list[dict[str, Any]] = []
+        self._calls = CallAssembler()
+        self._stop: StopReason = "end"
+        self._usage: Usage | None = None
+        self._cost: float | None = None
+
+    def read(self, event: bytes) -> Iterator[StreamToken]:
+        if event.strip() == b"[DONE]":
+            self.complete = self.closed = True
+            return
+        data = load_event(event)
+        if data.get("error") or data.get("object") == "error":
+            raise from_event(data)
+        if usage := data.get("usage"):
+            self._usage = _usage(usage)
+            self._cost = _cost(usage)
+        for choice in (data.get("choices") or [])[:1]:
+            for token in self._add(choice.get("delta") or {}):
+                self.complete = False  # some servers give a finish reason after each call
+                yield token
+            reason = choice.get("finish_reason")
+            if reason in _FAILED and choice.get("error"):
+                raise from_event(choice)
+            if reason in _FAILED:
+                raise RequestFailure("server", f"gave up: {reason}")
+            if reason:
+                self._stop = _STOPS.get(reason, self._stop)
+                self.complete = True
+
+    def draft(self) -> ReplyDraft:
+        draft = ReplyDraft([], self._stop, self._usage, self._cost)
+        draft.parts += [Text(join_deltas(self._text)), *self._calls.calls]
+        if self._reasoning or self._details:
+            # Reasoning is sent back in the field that it came in. Details hold the text and its signature.
+            thought = join_deltas(self._reasoning)
+            opaque = (
+                {"reasoning_details": self._details} if self._details else {self._reasoning_field: thought}
+            )
+            cut = self._stop == "length" and not (self._text or self._calls.calls)
+            draft.parts.insert(0, Thinking(thought, None if cut else replace_surrogates(opaque)))
+        return draft
+
+    def _add(self, delta: dict[str, Any]) -> Iterator[StreamToken]:
+        if field := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
+            self._reasoning_field = field
+            self._reasoning.append(str(delta[field]))
+            yield ThinkingDelta(self._reasoning[-1])
+        for detail in delta.get("reasoning_details") or ():
+            self._add_detail(detail)
+            yield None
+        if delta.get("refusal"):
+            self._stop = "refusal"
+        if text := _text(delta.get("content") or delta.get("refusal") or ""):
+            self._text.append(text)
+            yield TextDelta(text)
+        for fragment in delta.get("tool_calls") or ():
+            function = fragment.get("function") or {}
+            call_id, name = str(fragment.get("id") or ""), str(function.get("name") or "")
+            call = self._calls.add(fragment.get("index"), call_id, name, function.get("arguments"))
+            if extra := fragment.get("extra_content"):  # Gemini's thought signature
+                call.opaque = {"extra_content": extra}
+            yield None
+
+    def _add_detail(self, detail: dict[str, Any]) -> None:
+        """Join a reasoning block's fragments, because its signature covers the whole block."""
+        last = self._details[-1] if self._details else {}
+        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if not (last and same) or "data" in detail or last.get("signature"):
+            self._details.append(dict(detail))
+            return
+        for key, value in detail.items():
+            if key in ("text", "summary"):
+                last[key] = (last.get(key) or "") + (value or "")
+            elif value:
+                last[key] = value
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    details = usage.get("prompt_tokens_details") or {}
+    read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    written = details.get("cache_write_tokens")
+    return usage_of(usage.get("prompt_tokens"), usage.get("completion_tokens"), read, written)
+
+
+def _cost(usage: dict[str, Any]) -> float | None:
+    """The cost that OpenRouter reports, plus the upstream bill if the user brought their own key."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    dollars = [part for part in parts if isinstance(part, int | float) and 0 <= part < 10**6]
+    return sum(dollars) if len(dollars) == len(parts) else None

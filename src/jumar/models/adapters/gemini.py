@@ -1,27 +1,48 @@
-"""Requests in the format of Gemini's generateContent."""
+"""The adapter for Gemini's generateContent API."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
+from msgspec import Struct
 
-from jumar.core.protocols.model import Request, ToolSpec
-from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
-from jumar.models.adapters.base import gemini_models, with_messages
-from jumar.models.adapters.gemini_stream import SIGNATURE, GeminiReader
-from jumar.models.adapters.quirks import Quirks
-from jumar.models.endpoint import Endpoint
+from jumar.core.protocols.model import Request, StopReason
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
+from jumar.core.types.progress import TextDelta, ThinkingDelta
+from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, tool_schema, with_messages
+from jumar.models.adapters.tool_calls import CallDraft, join_deltas
+from jumar.models.endpoint import Endpoint, gemini_models_url
+from jumar.models.failures import RequestFailure, from_event
+from jumar.models.json_parsing import load_event, token_count, usage_of
+from jumar.models.providers import Quirks
+from jumar.models.sse import EventSplitter
+from jumar.util.text import replace_surrogates
 
+SIGNATURE = "thoughtSignature"
+_STOPS: dict[str, StopReason] = {
+    "STOP": "end",
+    "MALFORMED_FUNCTION_CALL": "end",
+    "MAX_TOKENS": "length",
+    "CONTINUATION": "length",
+}
+# A finish reason in neither _STOPS nor _FAILED comes from a content filter.
+_FAILED = ("OTHER", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
+_MALFORMED = (
+    "This call was malformed or cut off, so it did not run. "
+    "Send less in one call, with one JSON object of arguments."
+)
 # A step's first call must be signed. Google documents this value for calls that Gemini did not make.
 _UNSIGNED = {SIGNATURE: "skip_thought_signature_validator"}
 
 
-class GeminiWire:
-    def __init__(self, endpoint: Endpoint, model: str, dialect: Quirks) -> None:
+class GeminiAdapter:
+    """Builds generateContent requests."""
+
+    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
         name = quote(model.removeprefix("models/"), safe="")
-        self.url = f"{gemini_models(endpoint.url)}/{name}:streamGenerateContent?alt=sse"
-        self._dialect = dialect
+        self.url = f"{gemini_models_url(endpoint.url)}/{name}:streamGenerateContent?alt=sse"
+        self._quirks = quirks
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         if message.role == "assistant":
@@ -32,51 +53,53 @@ class GeminiWire:
         config: dict[str, Any] = {"maxOutputTokens": max_tokens}
         if thinking := self._thinking():
             config["thinkingConfig"] = thinking
-        if self._dialect.temperature and request.temperature is not None:
+        if self._quirks.temperature and request.temperature is not None:
             config["temperature"] = request.temperature
         if request.stop:
             config["stopSequences"] = request.stop
-        if request.schema is not None and self._dialect.schema:
+        if request.schema is not None and self._quirks.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         fields: dict[str, Any] = {"generationConfig": config}
         if request.tools:
-            fields["tools"] = [{"functionDeclarations": [_tool(tool) for tool in request.tools]}]
+            # `parameters` would take only a subset of JSON Schema.
+            declarations = [tool_schema(tool, "parametersJsonSchema") for tool in request.tools]
+            fields["tools"] = [{"functionDeclarations": declarations}]
         if request.system.strip():
             fields["systemInstruction"] = {"parts": [{"text": request.system}]}
         return with_messages(fields, messages, "contents")
 
-    def reader(self) -> GeminiReader:
+    def reader(self) -> ReplyReader:
         return GeminiReader()
 
     def _thinking(self) -> dict[str, Any]:
-        dialect = self._dialect
-        if dialect.thinking is False:
-            return {"thinkingBudget": 0} if dialect.reasoning == "budget" else {"thinkingLevel": "MINIMAL"}
+        quirks = self._quirks
+        if quirks.thinking is False:
+            return {"thinkingBudget": 0} if quirks.reasoning == "budget" else {"thinkingLevel": "MINIMAL"}
         config: dict[str, Any] = {}
-        if dialect.summaries and dialect.reasoning in ("levels", "budget"):
+        if quirks.summaries and quirks.reasoning in ("levels", "budget"):
             config["includeThoughts"] = True
-        if dialect.reasoning == "budget":
-            return config | ({"thinkingBudget": dialect.budget} if dialect.budget else {})
-        level = "xhigh" if dialect.effort == "max" else dialect.effort
+        if quirks.reasoning == "budget":
+            return config | ({"thinkingBudget": quirks.budget} if quirks.budget else {})
+        level = "xhigh" if quirks.effort == "max" else quirks.effort
         return config | ({"thinkingLevel": level.upper()} if level else {})
 
 
 def _assistant(message: Message) -> Iterator[dict[str, Any]]:
-    for_text: dict[str, Any] = {}
-    for_call = _UNSIGNED
+    text_signature: dict[str, Any] = {}
+    call_signature = _UNSIGNED
     for part in message.parts:
         match part:
             case Thinking(opaque=dict(signed)) if "thought" in signed:
                 yield {"text": part.text, **signed}
             case Thinking(opaque=dict(signed)):
-                for_text = signed
+                text_signature = signed
             case Text():
-                yield {"text": part.text, **for_text}
-                for_text = {}
+                yield {"text": part.text, **text_signature}
+                text_signature = {}
             case ToolCall():
                 call = {"id": part.id, "name": part.name, "args": part.arguments}
-                yield {"functionCall": call, **(part.opaque or for_call)}
-                for_call = {}
+                yield {"functionCall": call, **(part.opaque or call_signature)}
+                call_signature = {}
 
 
 def _user(message: Message, tools: Mapping[str, str]) -> Iterator[dict[str, Any]]:
@@ -85,7 +108,7 @@ def _user(message: Message, tools: Mapping[str, str]) -> Iterator[dict[str, Any]
         response = {"error" if result.is_error else "output": result.text}
         name = tools.get(result.call_id, "unnamed")
         yield {"functionResponse": {"id": result.call_id, "name": name, "response": response}}
-    # Only the newer models take an image inside a response, and all take one beside it.
+    # Only newer models accept an image inside a function response, but all accept one beside it.
     for part in [*(image for result in results for image in result.images), *message.parts]:
         if isinstance(part, Text):
             yield {"text": part.text}
@@ -93,6 +116,87 @@ def _user(message: Message, tools: Mapping[str, str]) -> Iterator[dict[str, Any]
             yield {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
 
 
-def _tool(tool: ToolSpec) -> dict[str, Any]:
-    # `parameters` would take only a subset of JSON Schema.
-    return {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+class _TextRun(Struct):
+    """A run of either thought or answer text, up to its signature."""
+
+    thought: bool
+    pieces: list[str] = []
+    signed: dict[str, Any] | None = None
+
+    def finish(self) -> Iterator[Text | Thinking]:
+        text = join_deltas(self.pieces)
+        if self.thought:
+            yield Thinking(text, self.signed and {"thought": True, **self.signed})
+            return
+        if self.signed and text.strip():
+            yield Thinking("", self.signed)  # Text has no field for a signature
+        yield Text(text)
+
+
+class GeminiReader(ReplyReader):
+    """Reads one streamed generateContent reply. The stream has no closing event."""
+
+    def __init__(self) -> None:
+        self.splitter = EventSplitter()
+        self._parts: list[_TextRun | CallDraft] = []
+        self._stop: StopReason = "end"
+        self._usage: Usage | None = None
+
+    def read(self, event: bytes) -> Iterator[StreamToken]:
+        data = load_event(event)
+        if data.get("error"):
+            raise from_event(data)
+        self._usage = _usage(data.get("usageMetadata") or {}) or self._usage
+        if (data.get("promptFeedback") or {}).get("blockReason"):
+            self._stop = "refusal"
+            self.complete = True
+        for candidate in (data.get("candidates") or [])[:1]:
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                yield from self._add(part)
+            reason = candidate.get("finishReason")
+            if reason not in (None, "FINISH_REASON_UNSPECIFIED"):
+                self._end(reason)
+
+    def draft(self) -> ReplyDraft:
+        draft = ReplyDraft([], self._stop, self._usage)
+        for part in self._parts:
+            draft.parts += part.finish() if isinstance(part, _TextRun) else [part]
+        return draft
+
+    def _add(self, part: dict[str, Any]) -> Iterator[StreamToken]:
+        signed = {SIGNATURE: replace_surrogates(part[SIGNATURE])} if part.get(SIGNATURE) else None
+        text = str(part.get("text") or "")
+        if function := part.get("functionCall"):
+            call = CallDraft(str(function.get("id") or ""), str(function.get("name") or ""), opaque=signed)
+            call.add(function.get("args"))
+            self._parts.append(call)
+            yield None
+        elif text or signed:
+            thought = bool(part.get("thought"))
+            run = self._parts[-1] if self._parts else None
+            if not isinstance(run, _TextRun) or run.thought != thought or run.signed:
+                run = _TextRun(thought)
+                self._parts.append(run)
+            run.pieces.append(text)
+            run.signed = signed
+            delta_type = ThinkingDelta if thought else TextDelta
+            yield delta_type(text) if text else None
+
+    def _end(self, reason: str) -> None:
+        if reason in _FAILED:
+            raise RequestFailure("protocol", f"gave up: {reason}")
+        if reason == "MISSING_THOUGHT_SIGNATURE":
+            raise RequestFailure("bad_request", f"gave up: {reason}", details=reason)
+        if reason == "MALFORMED_FUNCTION_CALL":
+            self._parts.append(CallDraft(name="tool_call", error=_MALFORMED))
+        self._stop = _STOPS.get(reason, "refusal")
+        self.complete = True
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    def count(name: str) -> int:
+        return token_count(usage.get(f"{name}TokenCount"))
+
+    prompt = count("prompt") + count("toolUsePrompt")
+    output = count("candidates") + count("thoughts")
+    return usage_of(prompt, output, count("cachedContent"))

@@ -1,58 +1,55 @@
-"""Ollama's own chat API, the only one of its formats that takes a context size."""
+"""The adapter for Ollama's native chat API, the only one of its APIs that takes a context size."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from jumar.core.protocols.model import Request
-from jumar.core.types.messages import Image, Message, Thinking, ToolResult
-from jumar.models.adapters.base import (
-    function_tool,
-    join_url,
-    result_text,
-    with_messages,
-    with_prefill,
-    with_system,
-)
-from jumar.models.adapters.ollama_stream import OllamaReader
-from jumar.models.adapters.quirks import Quirks
-from jumar.models.endpoint import Endpoint
+from jumar.core.protocols.model import Request, StopReason
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolResult, Usage
+from jumar.core.types.progress import TextDelta, ThinkingDelta
+from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, chat_body, result_text
+from jumar.models.adapters.tool_calls import CallDraft, join_deltas
+from jumar.models.endpoint import Endpoint, join_url
+from jumar.models.failures import from_event
+from jumar.models.json_parsing import load_event, usage_of
+from jumar.models.providers import Quirks
+from jumar.models.sse import LineSplitter
+
+_COUNTS = ("prompt_eval_count", "eval_count", "prompt_eval_cached_count")
 
 
-class OllamaWire:
-    def __init__(self, endpoint: Endpoint, model: str, dialect: Quirks) -> None:
+class OllamaAdapter:
+    """Builds Ollama chat requests."""
+
+    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
         self.url = join_url(endpoint.url, "/api/chat")
         self._model = model
-        self._dialect = dialect
+        self._quirks = quirks
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         items = [_assistant(message)] if message.role == "assistant" else list(_user(message, tools))
         return msgspec.json.encode(items)[1:-1]
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
-        dialect = self._dialect
-        options: dict[str, Any] = {"num_ctx": dialect.window, "num_predict": max_tokens}
+        quirks = self._quirks
+        options: dict[str, Any] = {"num_ctx": quirks.window, "num_predict": max_tokens}
         if request.temperature is not None:
             options["temperature"] = request.temperature
         if request.stop:
             options["stop"] = request.stop
         fields: dict[str, Any] = {"model": self._model, "stream": True, "options": options}
-        # Otherwise what does not fit is dropped without a word. Older servers ignore these two.
+        # Otherwise what does not fit is dropped silently. Older servers ignore these two.
         fields |= {"truncate": False, "shift": False}
-        if dialect.effort and dialect.thinking is not False:
-            fields["think"] = "high" if dialect.effort in ("xhigh", "max") else dialect.effort
-        elif dialect.thinking is not None:
-            fields["think"] = dialect.thinking
-        if request.schema is not None and dialect.schema:
+        if quirks.effort and quirks.thinking is not False:
+            fields["think"] = "high" if quirks.effort in ("xhigh", "max") else quirks.effort
+        elif quirks.thinking is not None:
+            fields["think"] = quirks.thinking
+        if request.schema is not None and quirks.schema:
             fields["format"] = request.schema
-        if request.tools:
-            fields["tools"] = [function_tool(tool) for tool in request.tools]
-        if request.prefill:
-            fields |= dialect.prefill or {}
-        return with_messages(fields, with_system(request, with_prefill(request, messages)))
+        return chat_body(fields, request, messages, quirks)
 
-    def reader(self) -> OllamaReader:
+    def reader(self) -> ReplyReader:
         return OllamaReader()
 
 
@@ -79,3 +76,41 @@ def _user(message: Message, tools: Mapping[str, str]) -> Iterator[dict[str, Any]
         yield {"role": "user", "content": message.text or "(image)", "images": images}
     elif message.text:
         yield {"role": "user", "content": message.text}
+
+
+class OllamaReader(ReplyReader):
+    """Reads one streamed Ollama chat reply."""
+
+    def __init__(self) -> None:
+        self.splitter = LineSplitter()
+        self._text: list[str] = []
+        self._thought: list[str] = []
+        self._calls: list[CallDraft] = []
+        self._stop: StopReason = "end"
+        self._usage: Usage | None = None
+
+    def read(self, event: bytes) -> Iterator[StreamToken]:
+        data = load_event(event)
+        if data.get("error"):
+            raise from_event(data)
+        message = data.get("message") or {}
+        if thought := message.get("thinking"):
+            self._thought.append(str(thought))
+            yield ThinkingDelta(str(thought))
+        if text := message.get("content"):
+            self._text.append(str(text))
+            yield TextDelta(str(text))
+        for call in message.get("tool_calls") or ():
+            self._calls.append(CallDraft(str(call.get("id") or ""), str(call["function"].get("name") or "")))
+            self._calls[-1].add(call["function"].get("arguments"))
+            yield None
+        if data.get("done"):
+            self._stop = "length" if data.get("done_reason") == "length" else "end"
+            self._usage = usage_of(*map(data.get, _COUNTS))
+            self.complete = self.closed = True
+
+    def draft(self) -> ReplyDraft:
+        draft = ReplyDraft([Text(join_deltas(self._text)), *self._calls], self._stop, self._usage)
+        if self._thought:
+            draft.parts.insert(0, Thinking(join_deltas(self._thought), {}))  # unsigned, but it is sent back
+        return draft

@@ -1,4 +1,4 @@
-"""Tool calls that a model wrote as text, because its server did not recognise them."""
+"""Recovers tool calls that a model wrote as text, because its server did not recognise them."""
 
 import json
 import re
@@ -31,38 +31,46 @@ _FENCED = (
 
 
 def recover_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[CallDraft]]:
-    """Split a reply into its words and the calls that end it. A call that is only quoted stays text."""
-    known, whole = {tool.name: tool for tool in tools}, text.strip()
+    """Split a reply into its text and the calls that end it. A call that is only quoted stays text."""
+    known = {tool.name: tool for tool in tools}
+    whole = text.strip()
     fenced = _WHOLE_FENCE.fullmatch(whole)
     calls = _from_json(fenced[1] if fenced else whole)
     if calls and all(call.name in known for call in calls):
-        return (text, [CallDraft(name=calls[0].name, fault=_FENCED)]) if fenced else ("", calls)
+        return (text, [CallDraft(name=calls[0].name, error=_FENCED)]) if fenced else ("", calls)
     start = _first_opening(text)
     if start is None:
         return text, []
-    calls, at, broken = [], start, False
+    calls = []
+    at = start
+    broken = False
     while not broken and (block := _BLOCK.match(text, at)):
         inner = (block[1] or block[2] or "").strip()
         found = _from_json(inner) or _from_xml(inner, known)
         calls += found
-        at, broken = block.end(), not found
+        at = block.end()
+        broken = not found
     closed_early = broken and whole.endswith(("</tool_call>", "</function>"))
     if at < len(text) and not (closed_early or _OPENING.match(text, at)):
-        return text, []  # words follow, so the model is talking about a call
+        return text, []  # text follows, so the model is talking about a call
     if at < len(text) or broken:
-        return text, [CallDraft(name="tool_call", fault=_MALFORMED)]
+        return text, [CallDraft(name="tool_call", error=_MALFORMED)]
     for call in calls:
         if call.name not in known:
-            call.fault = f"There is no tool named {call.name}. The tools are {', '.join(known)}."
+            call.error = f"There is no tool named {call.name}. The tools are {', '.join(known)}."
     return text[:start].rstrip(), calls
 
 
 def _first_opening(text: str) -> int | None:
     """Where a call's tag begins a line, outside code blocks and not announced as an example."""
-    at, fence, before = 0, "", ""
+    at = 0
+    fence = before = ""
     for line in text.split("\n"):
         if mark := _FENCE.match(line):
-            fence = mark[1] if not fence else "" if mark[1].startswith(fence) else fence
+            if not fence:
+                fence = mark[1]
+            elif mark[1].startswith(fence):
+                fence = ""
         elif not fence and _OPENING.match(line):
             return None if _INTRODUCES_EXAMPLE.search(before.rpartition(". ")[2] or before) else at
         before = line.strip() or before
@@ -71,7 +79,8 @@ def _first_opening(text: str) -> int | None:
 
 
 def _from_json(text: str) -> list[CallDraft]:
-    value, calls = _loads(text), []
+    value = _loads(text)
+    calls = []
     for item in value if isinstance(value, list) else [value]:
         if not (isinstance(item, dict) and isinstance(item.get("name"), str)):
             return []
@@ -90,10 +99,12 @@ def _from_xml(text: str, known: Mapping[str, ToolSpec]) -> list[CallDraft]:
     if isinstance(_loads(inner), dict):
         return [CallDraft(name=name, pieces=[inner])]
     schemas = known[name].parameters["properties"] if name in known else {}
-    arguments, at = {}, 0
+    arguments = {}
+    at = 0
     while parameter := _PARAMETER.match(inner, at):
         key, value = parameter.groups()
-        arguments[key], at = _typed(value, schemas.get(key)), parameter.end()
+        arguments[key] = _typed(value, schemas.get(key))
+        at = parameter.end()
     # Anything between the parameters, or a tag inside one, means that a tag was left unclosed.
     if inner[at:].strip() or len(arguments) != inner.count("<parameter="):
         return []
@@ -101,10 +112,10 @@ def _from_xml(text: str, known: Mapping[str, ToolSpec]) -> list[CallDraft]:
 
 
 def _typed(value: str, schema: Any) -> Any:
-    """XML has only text, so the tool's schema says which values are meant as JSON."""
+    """Convert an argument. XML has only text, so the tool's schema says which values are meant as JSON."""
     options = (schema.get("anyOf") or schema.get("oneOf")) if isinstance(schema, dict) else None
-    given = options if isinstance(options, list) else [schema]
-    kinds = [str(option["type"]) for option in given if isinstance(option, dict) and "type" in option]
+    choices = options if isinstance(options, list) else [schema]
+    kinds = [str(option["type"]) for option in choices if isinstance(option, dict) and "type" in option]
     if not kinds or any("string" in kind for kind in kinds):
         return value
     parsed = _loads(value.lower() if value in ("True", "False") else value)

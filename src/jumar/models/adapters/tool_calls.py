@@ -1,4 +1,4 @@
-"""From streamed fragments to tool calls. A call that is not whole is never repaired."""
+"""Assembles tool calls from streamed fragments. An incomplete call is never repaired."""
 
 import hashlib
 import json
@@ -20,28 +20,30 @@ _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
 class CallDraft(Struct):
+    """A tool call as it is streamed, before its arguments are parsed."""
+
     id: str = ""
     name: str = ""
     pieces: list[str] = []
     index: int | None = None
     opaque: dict[str, Any] | None = None
-    fault: str | None = None
+    error: str | None = None
 
     def add(self, arguments: Any) -> None:
-        """Some servers send an object in place of JSON text."""
+        """Add a fragment of the arguments. Some servers send an object in place of JSON text."""
         if arguments:
             self.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
 
     def finish(self, call_id: str) -> ToolCall:
-        fault, arguments = self.fault, {}
-        if fault is None:
+        arguments = {}
+        error = self.error
+        if error is None:
             try:
-                arguments = parse_arguments(joined(self.pieces))
-            except ValueError as error:
-                fault = str(error)
-        return ToolCall(
-            call_id, replace_surrogates(self.name.strip()), arguments, fault, replace_surrogates(self.opaque)
-        )
+                arguments = parse_arguments(join_deltas(self.pieces))
+            except ValueError as invalid:
+                error = str(invalid)
+        name = replace_surrogates(self.name.strip())
+        return ToolCall(call_id, name, arguments, error, replace_surrogates(self.opaque))
 
 
 class CallAssembler:
@@ -50,7 +52,7 @@ class CallAssembler:
     def __init__(self) -> None:
         self.calls: list[CallDraft] = []
         self._latest: dict[tuple[int | None, str], CallDraft] = {}
-        """By index and id, either of which may be left out."""
+        """The latest call by index and id, either of which may be left out."""
 
     def add(self, index: int | None, call_id: str, name: str, arguments: Any) -> CallDraft:
         call = self._latest.get((index, call_id)) or self._latest.get((index, ""))
@@ -67,6 +69,7 @@ class CallAssembler:
 
 
 def _begins_another(call: CallDraft, call_id: str, name: str, arguments: Any) -> bool:
+    """Whether a fragment starts a new call rather than continuing `call`."""
     if not (name and call.name):
         return False
     if call_id and call.id and call_id != call.id:
@@ -84,14 +87,14 @@ def _begins_another(call: CallDraft, call_id: str, name: str, arguments: Any) ->
     return True
 
 
-def joined(pieces: list[str]) -> str:
-    """Join deltas, mending a surrogate pair that two of them split and replacing any lone half."""
+def join_deltas(pieces: list[str]) -> str:
+    """Join deltas, rejoining a surrogate pair that two of them split and replacing any lone half."""
     text = "".join(pieces)
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def parse_arguments(text: str) -> dict[str, Any]:
-    """Raises `ValueError`, worded for the model."""
+    """Parse a call's arguments. Raises `ValueError` with a message for the model."""
     value: Any = text
     for _ in range(2):  # some servers encode twice
         if isinstance(value, str):
@@ -109,17 +112,17 @@ def _load(text: str) -> Any:
         unfinished = error.msg.startswith("Unterminated") or _LAST_TOKEN.fullmatch(text.rstrip(), error.pos)
         if error.pos >= len(text.rstrip()) or (unfinished and not error.msg.startswith("Extra")):
             raise ValueError(CUT_OFF) from None
-        why = error.msg.removesuffix(" at")  # without the place, so that a repeat is seen to be one
+        why = error.msg.removesuffix(" at")  # no position, so that a repeated error reads the same
     except ValueError as error:
         why = str(error)
     raise ValueError(f"This call did not run: its arguments are not valid JSON ({why}).")
 
 
 def is_portable(call_id: str) -> bool:
-    """Whether every provider accepts it."""
+    """Whether every provider accepts this call id."""
     return _PORTABLE_ID.fullmatch(call_id) is not None
 
 
-def made_id(seed: bytes) -> str:
-    """Nine letters and digits, as the strictest chat templates demand."""
+def make_call_id(seed: bytes) -> str:
+    """A call id of nine letters and digits, as the strictest chat templates demand."""
     return hashlib.sha256(seed).hexdigest()[:9]

@@ -1,4 +1,4 @@
-"""The models that can be used here. Only servers that the user set up or named are asked."""
+"""Lists the models that the user can use. Only servers that the user set up or named are queried."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -9,19 +9,21 @@ from msgspec import Struct
 
 from jumar.core.protocols.model import Price
 from jumar.core.protocols.model_settings import ALIASES, ModelSettings
-from jumar.models.catalogue.families import Traits
+from jumar.models.catalogue.families import ModelTraits
 from jumar.models.catalogue.names import EMBEDDED, choose_model
 from jumar.models.catalogue.prices import FREE, MAIN_MODELS
 from jumar.models.catalogue.profile import find_profile
 from jumar.models.catalogue.server_probe import served_models
-from jumar.models.endpoint import Endpoint, find_endpoint, given_key, given_url
+from jumar.models.endpoint import Endpoint, custom_url, find_endpoint, key_variable_set
 from jumar.models.providers import Provider, known_providers
 from jumar.util.errors import UsageError
 
-_AT_ONCE = 4
+_MAX_CONCURRENT = 4
 
 
 class Offer(Struct, frozen=True):
+    """One model in a listing."""
+
     name: str
     context_window: int | None = None
     price: Price | None = None
@@ -29,6 +31,8 @@ class Offer(Struct, frozen=True):
 
 
 class Listing(Struct, frozen=True):
+    """The models of one provider."""
+
     provider: str
     models: Sequence[Offer] = ()
     note: str = ""
@@ -38,6 +42,7 @@ class Listing(Struct, frozen=True):
 async def list_models(
     environ: Mapping[str, str], settings: ModelSettings, cache: Path, *, only: str | None, in_use: str
 ) -> list[Listing]:
+    """List every provider's models, or all the models of the provider `only`."""
     providers = known_providers(settings)
     if only is not None and only not in (*providers, "local"):
         raise UsageError(
@@ -45,7 +50,7 @@ async def list_models(
         )
     lister = _Lister(environ, settings, cache, in_use, everything=only is not None)
     listings = await asyncio.gather(
-        *(lister.of(one) for name, one in providers.items() if only in (None, name))
+        *(lister.list_provider(one) for name, one in providers.items() if only in (None, name))
     )
     return [*listings, _embedded()] if only in (None, "local") else listings
 
@@ -57,21 +62,25 @@ def _embedded() -> Listing:
 
 
 class _Lister(Struct):
+    """Lists one provider at a time. `everything` means that the user asked for the provider by name."""
+
     environ: Mapping[str, str]
     settings: ModelSettings
     cache: Path
     in_use: str
     everything: bool
 
-    async def of(self, provider: Provider) -> Listing:
+    async def list_provider(self, provider: Provider) -> Listing:
         name = provider.name
         in_use = self.in_use.partition("/")[2] if self.in_use.startswith(f"{name}/") else None
         chosen = (
-            self.everything or in_use or name in self.settings.endpoints or given_url(provider, self.environ)
+            self.everything or in_use or name in self.settings.endpoints or custom_url(provider, self.environ)
         )
         if not chosen and provider.self_hosted:
-            return Listing(name, note=f"Not asked. Run jumar models {name}, or set {provider.url_variable}.")
-        if not chosen and not given_key(provider, self.environ):
+            return Listing(
+                name, note=f"Not queried. Run jumar models {name}, or set {provider.url_variable}."
+            )
+        if not chosen and not key_variable_set(provider, self.environ):
             return Listing(name, note=f"Set {provider.key_variable}.")
         try:
             endpoint = find_endpoint(provider, self.environ)
@@ -81,20 +90,20 @@ class _Lister(Struct):
         served, note = await self._served(endpoint)
         names = list(served or ())
         if served is None and not provider.self_hosted:
-            names = list(aliases.values()) if endpoint.hosted or provider.given.aliases else []
-            names += [one for one in MAIN_MODELS if self.everything and _is_from(one, endpoint)]
+            names = list(aliases.values()) if endpoint.hosted or provider.settings.aliases else []
+            names += [one for one in MAIN_MODELS if self.everything and _is_sold_by(one, endpoint)]
             names += [in_use] if in_use else []
-        gate = asyncio.Semaphore(_AT_ONCE)
+        semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
         async def offer(model: str) -> Offer:
-            async with gate:
-                known = (served or {}).get(model, Traits())
+            async with semaphore:
+                known = (served or {}).get(model, ModelTraits())
                 profile = await find_profile(
                     endpoint, model, self.settings, self.cache, lambda _: None, known
                 )
             window = profile.info.context_window if profile.window_known else None
-            called = tuple(alias for alias, meant in aliases.items() if meant == model)
-            return Offer(profile.info.name, window, profile.info.price, called)
+            its_aliases = tuple(alias for alias, target in aliases.items() if target == model)
+            return Offer(profile.info.name, window, profile.info.price, its_aliases)
 
         return Listing(name, await asyncio.gather(*map(offer, dict.fromkeys(names))), note)
 
@@ -103,17 +112,15 @@ class _Lister(Struct):
         models = (choose_model(name, self.environ, self.settings)[0].partition("/")[2] for name in names)
         return {alias: model for alias, model in zip(ALIASES, models, strict=True) if model != alias}
 
-    async def _served(self, endpoint: Endpoint) -> tuple[dict[str, Traits] | None, str]:
+    async def _served(self, endpoint: Endpoint) -> tuple[dict[str, ModelTraits] | None, str]:
         name = endpoint.provider.name
         if endpoint.hosted and not (self.everything and endpoint.provider.kind == "openrouter"):
             return None, "" if self.everything else f"jumar models {name} lists more."
         served = await served_models(endpoint)
         if served is None:
-            return None, f"{endpoint.address} gives no list. Check that it runs, and {endpoint.url_setting}."
+            return None, f"{endpoint.address} gives no list. Start it, or check {endpoint.url_setting}."
         return served, "" if served else f"{endpoint.address} has no models."
 
 
-def _is_from(model: str, endpoint: Endpoint) -> bool:
-    return (
-        endpoint.hosted and model.partition("-")[0] == endpoint.provider.aliases["sonnet"].partition("-")[0]
-    )
+def _is_sold_by(model: str, endpoint: Endpoint) -> bool:
+    return endpoint.hosted and endpoint.provider.aliases["sonnet"].split("-")[0] == model.split("-")[0]

@@ -1,18 +1,18 @@
-"""From what a person or an agent's file calls a model, or from the keys at hand, to `provider/name`."""
+"""Resolves a model name or alias to `provider/name`, or picks a default from the API keys that are set."""
 
 import re
 from collections.abc import Mapping
 
 from jumar.core.protocols.model_settings import ALIASES, ModelSettings
-from jumar.models.endpoint import given_key, given_url, setting
+from jumar.models.endpoint import custom_url, key_variable_set
 from jumar.models.providers import Provider, known_providers
 from jumar.util.errors import UsageError
+from jumar.util.network import read_variable
 
 EMBEDDED = "local/default"
-_SAME = ("inherit", "default")
+_INHERIT = ("inherit", "default")
 _OTHER_ALIASES = {"opusplan": "opus", "best": "opus"}
-_STAND_IN = "in place of"
-_AT_BEDROCK = r"^(?:[\w-]+\.)?anthropic\.(claude-.+?)(?:-v\d+(?::\d+)?)?$"
+_BEDROCK_ID = r"^(?:[\w-]+\.)?anthropic\.(claude-.+?)(?:-v\d+(?::\d+)?)?$"
 
 
 def choose_model(
@@ -26,109 +26,122 @@ def choose_model(
 
     With `current`, the model in use, a name without a provider never leads to one that is not set up.
     """
-    return _Chooser(environ, known_providers(settings or ModelSettings()), current).choose(name)
+    return _NameResolver(environ, known_providers(settings or ModelSettings()), current).choose(name)
 
 
 def choose_from_settings(
     name: str, source: str, environ: Mapping[str, str], settings: ModelSettings
 ) -> tuple[str, str]:
-    """A settings file may be shared with people who have other keys, so its model may get a stand-in."""
-    chosen, why = choose_model(name, environ, settings, current=choose_model(None, environ, settings)[0])
-    return chosen, f"from {source}, {why}" if why.startswith(_STAND_IN) else f"from {source}"
+    """Like `choose_model`, but may substitute a model: a settings file is shared by users with other keys."""
+    resolver = _NameResolver(environ, known_providers(settings), choose_model(None, environ, settings)[0])
+    chosen, why = resolver.choose(name)
+    return chosen, f"from {source}, {why}" if resolver.substituted else f"from {source}"
 
 
-class _Chooser:
+class _NameResolver:
+    """Resolves one name against the providers that are set up."""
+
     def __init__(self, environ: Mapping[str, str], providers: dict[str, Provider], current: str | None):
-        self._environ, self._providers, self._current = environ, providers, current
+        self._environ = environ
+        self._providers = providers
+        self._current = current
+        self.substituted = False
 
     def choose(self, given: str | None) -> tuple[str, str]:
         if given is None:
-            return self._usual()
-        name = re.sub(r"(?i)\[1m\]$", "", given.strip())  # Claude Code's mark for the large window
-        word = _OTHER_ALIASES.get(name.lower(), name.lower())
+            return self._default()
+        name = re.sub(r"(?i)\[1m\]$", "", given.strip())  # Claude Code's suffix for the large window
+        lowered = _OTHER_ALIASES.get(name.lower(), name.lower())
         if "/" in name:
             return self._qualified(name), "as given"
-        if word in _SAME:
-            return self._usual()
-        if word in ALIASES:
-            return self._alias(word), f"for {word}"
-        if word == "local":
+        if lowered in _INHERIT:
+            return self._default()
+        if lowered in ALIASES:
+            return self._alias(lowered), f"for {lowered}"
+        if lowered == "local":
             return EMBEDDED, "as given"
-        if word in self._providers:
-            return self._qualified(f"{word}/{self._providers[word].default_model or ''}"), f"for {word}"
+        if lowered in self._providers:
+            model = self._providers[lowered].default_model or ""
+            return self._qualified(f"{lowered}/{model}"), f"for {lowered}"
         return self._bare(name)
 
-    def _usual(self) -> tuple[str, str]:
+    def _default(self) -> tuple[str, str]:
         if self._current:
             return self._current, "the model in use"
         for provider in self._providers.values():
-            if (variable := given_key(provider, self._environ)) and provider.default_model:
-                return f"{provider.name}/{self._named(provider, 'sonnet')}", f"{variable} is set"
+            variable = key_variable_set(provider, self._environ)
+            if variable and provider.default_model:
+                return f"{provider.name}/{self._alias_target(provider, 'sonnet')}", f"{variable} is set"
         return EMBEDDED, "no API key is set"
 
     def _qualified(self, name: str) -> str:
         prefix, _, model = (part.strip() for part in name.partition("/"))
         if prefix.lower() not in (*self._providers, "local"):
             raise UsageError(
-                f"There is no provider {prefix!r}. {self._listed()} Add your own under providers in the "
-                "settings, or set OPENAI_BASE_URL and use openai/<its name for the model>."
+                f"There is no provider {prefix!r}. {self._provider_list()} Add your own under "
+                "providers in the settings, or set OPENAI_BASE_URL and use openai/<its name for the model>."
             )
         if not model or not model.isprintable():
             raise UsageError(f"{name!r} names no model. Write the model's name after the slash.")
-        if (provider := self._providers.get(prefix.lower())) and model in ALIASES:
-            model = self._named(provider, model) or model
+        provider = self._providers.get(prefix.lower())
+        if provider and model in ALIASES:
+            model = self._alias_target(provider, model) or model
         return f"{prefix.lower()}/{model}"
 
     def _alias(self, alias: str) -> str:
-        usual = self._usual()[0]
-        prefix, _, model = usual.partition("/")
-        if (provider := self._providers.get(prefix)) is None:
-            return usual
-        if chosen := self._users_own(provider, alias):
+        default = self._default()[0]
+        prefix, _, model = default.partition("/")
+        provider = self._providers.get(prefix)
+        if provider is None:
+            return default
+        if chosen := self._user_alias(provider, alias):
             return f"{prefix}/{chosen}"
-        # Another server may have only the one model, and another maker's is not what the user chose.
-        whole_range = provider.name == "anthropic" or not given_url(provider, self._environ)
-        if provider.aliases and whole_range and re.match(provider.family, model) and alias not in model:
+        # Another server may have only the one model, and another vendor's model is not what the user chose.
+        serves_family = provider.name == "anthropic" or not custom_url(provider, self._environ)
+        if provider.aliases and serves_family and re.match(provider.family, model) and alias not in model:
             return f"{prefix}/{provider.aliases[alias]}"
-        return usual
+        return default
 
     def _bare(self, name: str) -> tuple[str, str]:
+        """Find the provider for a model id that names none."""
         providers = self._providers.values()
-        servers = [one for one in providers if given_url(one, self._environ)]
+        servers = [one for one in providers if custom_url(one, self._environ)]
         gateways = [one for one in servers if not one.self_hosted]
         if not gateways:  # only a gateway could know Bedrock's or Vertex's form of an id
-            name = re.sub(r"^(claude-.+)@(\d{8})$", r"\1-\2", re.sub(_AT_BEDROCK, r"\1", name))
-        makers = (one for one in providers if one.family and re.match(one.family, name) and ":" not in name)
-        maker = next(makers, None)
-        if maker and (given_key(maker, self._environ) or given_url(maker, self._environ)):
-            return self._qualified(f"{maker.name}/{name}"), "as given"
-        if maker:
+            name = re.sub(r"^(claude-.+)@(\d{8})$", r"\1-\2", re.sub(_BEDROCK_ID, r"\1", name))
+        vendors = (one for one in providers if one.family and re.match(one.family, name) and ":" not in name)
+        vendor = next(vendors, None)
+        if vendor and (key_variable_set(vendor, self._environ) or custom_url(vendor, self._environ)):
+            return self._qualified(f"{vendor.name}/{name}"), "as given"
+        if vendor:
             servers = gateways if self._current in (None, EMBEDDED) else []
         elif self._current:
             prefix = self._current.partition("/")[0]
             in_use = [one for one in providers if one.name == prefix and (one.self_hosted or one in servers)]
             servers = in_use or servers
-        if not servers and not maker and re.fullmatch(r"[\w.-]+:[\w.-]+", name):
+        if not servers and not vendor and re.fullmatch(r"[\w.-]+:[\w.-]+", name):
             servers = [self._providers["ollama"]]
         if name and len(servers) == 1:
             return self._qualified(f"{servers[0].name}/{name}"), "as given"
-        if maker is None:
+        if vendor is None:
             raise UsageError(
                 f"The model {name!r} names no provider. Write provider/name, or one of "
-                f"{', '.join(ALIASES)}. {self._listed()}"
+                f"{', '.join(ALIASES)}. {self._provider_list()}"
             )
         alias = next((alias for alias in ALIASES if alias in name), None)
-        if self._current or (alias and self._usual()[0] != EMBEDDED):
-            stand_in = self._alias(alias) if alias else self._usual()[0]
-            return stand_in, f"{_STAND_IN} {name}, since {maker.key_variable} is not set"
-        return self._qualified(f"{maker.name}/{name}"), "as given"
+        if self._current or (alias and self._default()[0] != EMBEDDED):
+            self.substituted = True
+            substitute = self._alias(alias) if alias else self._default()[0]
+            return substitute, f"in place of {name}, since {vendor.key_variable} is not set"
+        return self._qualified(f"{vendor.name}/{name}"), "as given"
 
-    def _named(self, provider: Provider, alias: str) -> str | None:
-        return self._users_own(provider, alias) or provider.aliases.get(alias)
+    def _alias_target(self, provider: Provider, alias: str) -> str | None:
+        return self._user_alias(provider, alias) or provider.aliases.get(alias)
 
-    def _users_own(self, provider: Provider, alias: str) -> str | None:
+    def _user_alias(self, provider: Provider, alias: str) -> str | None:
         variable = f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL" if provider.name == "anthropic" else ""
-        return provider.given.aliases.get(alias) or setting(self._environ, variable).removesuffix("[1m]")
+        from_variable = read_variable(self._environ, variable).removesuffix("[1m]")
+        return provider.settings.aliases.get(alias) or from_variable
 
-    def _listed(self) -> str:
+    def _provider_list(self) -> str:
         return f"The providers are {', '.join(self._providers)} and local."

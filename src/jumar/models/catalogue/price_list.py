@@ -1,63 +1,69 @@
-"""Asking genai-prices, which is slow to import, once per model. Only its bundled data is read."""
+"""Looks up prices in the data bundled with genai-prices. It is slow to import, so results are cached."""
 
 import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jumar.core.protocols.model import Price
-from jumar.models.catalogue.disk_cache import Remembered
-from jumar.models.catalogue.prices import Rate, Tariff
+from jumar.models.catalogue.disk_cache import CacheEntry
+from jumar.models.catalogue.prices import PriceRate, PriceSchedule
 from jumar.models.endpoint import Endpoint
 from jumar.util.threads import in_thread
 
-_SELLERS = {"gemini": "google"}
 
+class PriceListEntry(Struct, frozen=True):
+    """What genai-prices knows about one model."""
 
-class Listed(Struct, frozen=True):
-    tariff: Tariff | None = None
+    schedule: PriceSchedule | None = field(default=None, name="tariff")
     context_window: int | None = None
 
 
-async def listed_at(endpoint: Endpoint, model: str, cache: Path, *, makers_own: bool) -> Listed:
+async def price_list_entry(
+    endpoint: Endpoint, model: str, cache: Path, *, known_family: bool
+) -> PriceListEntry:
+    """The entry for a model as this endpoint sells it."""
     if endpoint.provider.self_hosted:
-        return Listed()
+        return PriceListEntry()
     if endpoint.hosted:
-        return await _listed(
-            cache, model, seller=_SELLERS.get(endpoint.provider.name, endpoint.provider.name)
-        )
-    entry = Listed() if endpoint.loopback else await _listed(cache, model, url=endpoint.url)
-    # A gateway is taken to charge what the maker does.
-    return await _listed(cache, model) if makers_own and entry.tariff is None else entry
+        seller = endpoint.provider.price_list_id or endpoint.provider.name
+        return await _cached_entry(cache, model, seller=seller)
+    entry = PriceListEntry() if endpoint.loopback else await _cached_entry(cache, model, url=endpoint.url)
+    # Assume that a gateway charges what the model's vendor does.
+    return await _cached_entry(cache, model) if known_family and entry.schedule is None else entry
 
 
-async def _listed(cache: Path, model: str, *, seller: str | None = None, url: str | None = None) -> Listed:
-    """With neither a seller nor a URL, the model's maker is the seller."""
+async def _cached_entry(
+    cache: Path, model: str, *, seller: str | None = None, url: str | None = None
+) -> PriceListEntry:
+    """A cached lookup. With neither a seller nor a URL, the model's vendor is the seller."""
     spec = find_spec("genai_prices")
     if spec is None or spec.origin is None:
-        return Listed()
+        return PriceListEntry()
     installed = os.stat(spec.origin).st_mtime_ns, os.stat(Path(spec.origin).parent).st_ino
-    kept = Remembered(cache, Listed, installed, model, seller, url)
-    return kept.read() or kept.write(await in_thread(lambda: look_up_listed(model, seller, url)))
+    cached = CacheEntry(cache, PriceListEntry, installed, model, seller, url)
+    return cached.read() or cached.write(await in_thread(lambda: look_up_entry(model, seller, url)))
 
 
-def look_up_listed(model: str, seller: str | None = None, url: str | None = None) -> Listed:
+def look_up_entry(model: str, seller: str | None = None, url: str | None = None) -> PriceListEntry:
     from genai_prices.data_snapshot import get_snapshot
 
     try:
         _, found = get_snapshot().find_provider_model(model, None, seller, url)
     except LookupError:
-        return Listed()
-    given = found.prices
-    pairs = [(one.prices, one.constraint) for one in given] if isinstance(given, list) else [(given, None)]
+        return PriceListEntry()
+    if isinstance(found.prices, list):
+        pairs: list[tuple[Any, Any]] = [(one.prices, one.constraint) for one in found.prices]
+    else:
+        pairs = [(found.prices, None)]
     if any(prices.input_mtok is None or prices.output_mtok is None for prices, _ in pairs):
-        return Listed(None, found.context_window)
-    return Listed(Tariff(tuple(_rate(*pair) for pair in pairs)), found.context_window)
+        return PriceListEntry(None, found.context_window)
+    return PriceListEntry(PriceSchedule(tuple(_rate(*pair) for pair in pairs)), found.context_window)
 
 
-def _rate(prices: Any, constraint: Any) -> Rate:
+def _rate(prices: Any, constraint: Any) -> PriceRate:
     cached = (prices.cache_read_mtok, prices.cache_write_mtok)
     parts = [prices.input_mtok, prices.output_mtok]
     parts += [prices.input_mtok if part is None else part for part in cached]
@@ -65,7 +71,7 @@ def _rate(prices: Any, constraint: Any) -> Rate:
     hours = None
     if hasattr(constraint, "start_time"):
         hours = constraint.start_time.replace(tzinfo=None), constraint.end_time.replace(tzinfo=None)
-    return Rate(
+    return PriceRate(
         Price(*(_dollars(part, -1) for part in parts)),
         tuple((start, Price(*(_dollars(part, start) for part in parts))) for start in starts),
         getattr(constraint, "start_date", None),
@@ -74,5 +80,6 @@ def _rate(prices: Any, constraint: Any) -> Rate:
 
 
 def _dollars(part: Any, start: int) -> float:
+    """The price per million tokens in the tier that begins at `start`."""
     reached = [tier.price for tier in getattr(part, "tiers", ()) if tier.start <= start]
     return float(reached[-1] if reached else getattr(part, "base", part))

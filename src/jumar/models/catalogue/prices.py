@@ -1,4 +1,4 @@
-"""What a model costs, and our own table of the main ones, which is in step with genai-prices."""
+"""Price schedules, and a built-in table for the main models that matches genai-prices."""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -11,28 +11,31 @@ from jumar.core.types.messages import Usage
 FREE = Price(0, 0, 0, 0)
 
 
-class Rate(Struct, frozen=True, omit_defaults=True):
+class PriceRate(Struct, frozen=True, omit_defaults=True):
+    """A price, and when it applies."""
+
     price: Price
     tiers: tuple[tuple[int, Price], ...] = ()
-    """The price of a whole request whose input is longer than so many tokens, rising."""
+    """Ascending input sizes in tokens, each with the price of a whole request that exceeds it."""
     since: date | None = None
     hours: tuple[time, time] | None = None
-    """In UTC."""
+    """The daily period in which it applies, in UTC."""
 
-    def holds(self, now: datetime) -> bool:
+    def applies(self, now: datetime) -> bool:
         if self.hours:
             start, end = self.hours
             return start <= now.time() < end if start <= end else not end <= now.time() < start
         return self.since is None or self.since <= now.date()
 
 
-class Tariff(Struct, frozen=True):
-    rates: tuple[Rate, ...]
-    """The last that holds applies."""
+class PriceSchedule(Struct, frozen=True):
+    """A model's rates. The last one that applies at a given time is used."""
 
-    def rate(self, now: datetime | None = None) -> Rate:
+    rates: tuple[PriceRate, ...]
+
+    def rate(self, now: datetime | None = None) -> PriceRate:
         now = now or datetime.now(UTC)
-        return next((rate for rate in reversed(self.rates) if rate.holds(now)), self.rates[0])
+        return next((rate for rate in reversed(self.rates) if rate.applies(now)), self.rates[0])
 
     def cost(self, usage: Usage, now: datetime | None = None) -> float:
         rate = self.rate(now)
@@ -40,12 +43,12 @@ class Tariff(Struct, frozen=True):
         return (reached[-1] if reached else rate.price).of(usage)
 
 
-def flat(price: Price) -> Tariff:
-    return Tariff((Rate(price),))
+def flat_schedule(price: Price) -> PriceSchedule:
+    return PriceSchedule((PriceRate(price),))
 
 
 _LONG_GPT = (272_000, 2, 1.5)
-# Input, output, cache read and cache write; then where a dearer tier starts, with its factors for input
+# Input, output, cache read and cache write; then where a higher tier starts, with its factors for input
 # and output. A model whose price is known to change is left to genai-prices.
 MAIN_MODELS: dict[str, tuple[float, ...]] = {
     "claude-fable-5-2": (8, 40, 0.2, 10),
@@ -76,16 +79,15 @@ MAIN_MODELS: dict[str, tuple[float, ...]] = {
 }
 
 
-def main_tariff(model: str) -> Tariff | None:
-    """A newer id never borrows an older one's price."""
+def built_in_schedule(model: str) -> PriceSchedule | None:
+    """The built-in prices for exactly this id. A newer id never borrows an older one's price."""
     row = MAIN_MODELS.get(re.sub(r"^(claude-.*)-20\d{6}$", r"\1", model.lower()))
     if row is None:
         return None
     price = Price(*row[:4])
     if not row[4:]:
-        return flat(price)
-    start, read, written = row[4:]
-    dear = Price(
-        price.input * read, price.output * written, price.cache_read * read, price.cache_write * read
-    )
-    return Tariff((Rate(price, ((int(start), dear),)),))
+        return flat_schedule(price)
+    start, input_factor, output_factor = row[4:]
+    factors = (input_factor, output_factor, input_factor, input_factor)
+    higher = Price(*(dollars * factor for dollars, factor in zip(row[:4], factors, strict=True)))
+    return PriceSchedule((PriceRate(price, ((int(start), higher),)),))

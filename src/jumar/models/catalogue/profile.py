@@ -1,7 +1,8 @@
-"""All that is known of one remote model. The user's word comes first, then the server's, then our own."""
+"""Gathers what is known of a remote model: from the settings first, then the server, then built-in tables."""
 
 import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -9,17 +10,26 @@ from msgspec import Struct, structs
 from jumar.core.protocols.model import ModelInfo
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.progress import Emit, WarningMessage
-from jumar.models.adapters.quirks import Quirks
-from jumar.models.catalogue.families import ASSUMED_OUTPUT, ASSUMED_WINDOW, LONGEST_OUTPUT, Traits, look_up
-from jumar.models.catalogue.prices import FREE, Tariff, flat, main_tariff
-from jumar.models.endpoint import Endpoint, setting
+from jumar.models.catalogue.families import ModelTraits, family_traits
+from jumar.models.catalogue.price_list import price_list_entry
+from jumar.models.catalogue.prices import FREE, PriceSchedule, built_in_schedule, flat_schedule
+from jumar.models.catalogue.server_probe import cached_traits, ollama_model, served_traits
+from jumar.models.endpoint import Endpoint
+from jumar.models.providers import Quirks
 from jumar.util.errors import UsageError
+from jumar.util.network import read_variable
+
+_ASSUMED_WINDOW = 32_768
+_ASSUMED_OUTPUT = 8_192
+_MAX_OUTPUT = 64_000  # one step needs no more
 
 
-class Profile(Struct, frozen=True):
+class ModelProfile(Struct, frozen=True):
+    """Everything that `RemoteModel` needs to know about its model."""
+
     info: ModelInfo
-    dialect: Quirks
-    tariff: Tariff | None
+    quirks: Quirks
+    schedule: PriceSchedule | None
     window_known: bool
 
 
@@ -29,132 +39,127 @@ async def find_profile(
     settings: ModelSettings,
     cache: Path,
     show: Emit,
-    told: Traits | None = None,
-) -> Profile:
-    """`told` is what the server has said of the model, if it has been asked already."""
+    reported: ModelTraits | None = None,
+) -> ModelProfile:
+    """Build a model's profile. `reported` is what the server says of it, if that is already known."""
     name = f"{endpoint.provider.name}/{model}"
-    own = _users_word(name, settings, endpoint.environ)
-    usual = look_up(model)
+    configured = _user_traits(name, settings, endpoint.environ)
+    family = family_traits(model)
     if endpoint.provider.self_hosted:  # the window is whatever the server was started with
-        usual = Traits(vision=usual.vision, price=FREE)
-    if endpoint.wire == "ollama":
-        found = await _from_ollama(endpoint, model, own, usual, show)
+        family = ModelTraits(vision=family.vision, price=FREE)
+    if endpoint.api == "ollama":
+        found = await _from_ollama(endpoint, model, configured, family, show)
     else:
-        if told is None or endpoint.provider.kind == "llamacpp":  # its list says little
-            told = await _from_server(endpoint, model, own.over(usual), cache)
-        found = own.over(told.over(usual))
+        if reported is None or endpoint.provider.kind == "llamacpp":  # its list says little
+            reported = await _from_server(endpoint, model, configured.over(family), cache)
+        found = configured.over(reported.over(family))
     if endpoint.address == "ollama.com" or (endpoint.provider.kind == "ollama" and model.endswith("cloud")):
-        found = structs.replace(found, price=own.price)
-    tariff = flat(found.price) if found.price else main_tariff(model)
-    if tariff is None:
-        from jumar.models.catalogue.price_list import listed_at
-
-        entry = await listed_at(endpoint, model, cache, makers_own=bool(usual.context_window))
-        tariff, found = entry.tariff, found.over(Traits(entry.context_window))
-    window = found.context_window or ASSUMED_WINDOW
+        found = structs.replace(found, price=configured.price)
+    schedule = flat_schedule(found.price) if found.price else built_in_schedule(model)
+    if schedule is None:
+        entry = await price_list_entry(endpoint, model, cache, known_family=bool(family.context_window))
+        schedule = entry.schedule
+        found = found.over(ModelTraits(entry.context_window))
+    window = found.context_window or _ASSUMED_WINDOW
     if not found.context_window:
-        show(
-            WarningMessage(
-                f"Assuming a context window of {window:,} tokens for {name}; JUMAR_CONTEXT_WINDOW sets it."
-            )
-        )
-    output = own.max_output_tokens or min(
-        found.max_output_tokens or ASSUMED_OUTPUT, LONGEST_OUTPUT, window // 2
-    )
-    price = tariff.rate().price if tariff else None
-    small = bool(found.small) and _can_be_led(endpoint, name, show)
+        warning = f"Assuming a context window of {window:,} tokens for {name}; JUMAR_CONTEXT_WINDOW sets it."
+        show(WarningMessage(warning))
+    default_output = min(found.max_output_tokens or _ASSUMED_OUTPUT, _MAX_OUTPUT, window // 2)
+    output = configured.max_output_tokens or default_output
+    price = schedule.rate().price if schedule else None
+    small = bool(found.small) and _supports_prefill(endpoint, name, show)
     info = ModelInfo(name, window, output, vision=bool(found.vision), small=small, price=price)
-    return Profile(info, _dialect(endpoint, info, found, settings, show), tariff, bool(found.context_window))
+    quirks = _find_quirks(endpoint, info, found, settings, show)
+    return ModelProfile(info, quirks, schedule, window_known=bool(found.context_window))
 
 
-def number(environ: Mapping[str, str], variable: str, *, least: int = 1) -> int | None:
-    if not (text := setting(environ, variable)):
+def read_number(environ: Mapping[str, str], variable: str, *, minimum: int = 1) -> int | None:
+    """Read a whole number from an environment variable, or None if it is unset."""
+    text = read_variable(environ, variable)
+    if not text:
         return None
     digits = re.sub(r"[,_](?=\d{3})", "", text)
-    if not re.fullmatch("[0-9]{1,12}", digits) or int(digits) < least:
-        raise UsageError(f"{variable} is {text!r}. Set it to a whole number, {least} or more.")
+    if not re.fullmatch("[0-9]{1,12}", digits) or int(digits) < minimum:
+        raise UsageError(f"{variable} is {text!r}. Set it to a whole number, {minimum} or more.")
     return int(digits)
 
 
-def _can_be_led(endpoint: Endpoint, name: str, show: Emit) -> bool:
-    """Guided repair begins each reply for the model."""
-    able = endpoint.provider.dialect.prefill is not None and endpoint.wire == endpoint.provider.wire
-    if not able:
+def _supports_prefill(endpoint: Endpoint, name: str, show: Emit) -> bool:
+    """Whether the server continues a prefilled reply, which guided repair needs. Warns if not."""
+    supported = endpoint.provider.quirks.prefill is not None and endpoint.api == endpoint.provider.api
+    if not supported:
         show(
             WarningMessage(
-                f"{name} is not treated as small: that needs a server that goes on with a begun reply, "
-                "which is ollama, llamacpp or vllm, or a provider like one, in its usual format."
+                f"{name} is not treated as small: that needs a server that continues a prefilled reply, "
+                "which is ollama, llamacpp or vllm, or a provider like one, with its default API."
             )
         )
-    return able
+    return supported
 
 
-def _users_word(name: str, settings: ModelSettings, environ: Mapping[str, str]) -> Traits:
-    traits = Traits(
-        number(environ, "JUMAR_CONTEXT_WINDOW", least=512), number(environ, "JUMAR_MAX_OUTPUT_TOKENS")
+def _user_traits(name: str, settings: ModelSettings, environ: Mapping[str, str]) -> ModelTraits:
+    """The traits that the user set: variables first, then the most specific override in the settings."""
+    traits = ModelTraits(
+        read_number(environ, "JUMAR_CONTEXT_WINDOW", minimum=512),
+        read_number(environ, "JUMAR_MAX_OUTPUT_TOKENS"),
     )
     for pattern in sorted(settings.overrides, key=lambda pattern: ("*" in pattern, -len(pattern))):
         if any(_matches(pattern.lower(), form.lower()) for form in (name, name.partition("/")[2])):
-            traits = traits.over(Traits(**structs.asdict(settings.overrides[pattern])))
+            traits = traits.over(ModelTraits(**structs.asdict(settings.overrides[pattern])))
     return traits
 
 
 def _matches(pattern: str, name: str) -> bool:
-    from fnmatch import fnmatchcase
-
     return fnmatchcase(name, re.sub(r"[?\[]", r"[\g<0>]", pattern))
 
 
-async def _from_server(endpoint: Endpoint, model: str, known: Traits, cache: Path) -> Traits:
+async def _from_server(endpoint: Endpoint, model: str, known: ModelTraits, cache: Path) -> ModelTraits:
     routed = endpoint.provider.kind == "openrouter"
-    unknown = not (known.context_window or endpoint.hosted or endpoint.wire == "gemini")
+    unknown = not (known.context_window or endpoint.hosted or endpoint.api == "gemini")
     if not (routed or unknown or endpoint.provider.self_hosted):
-        return Traits()
-    from jumar.models.catalogue.server_probe import remembered_traits, served_traits
-
-    return await (remembered_traits(endpoint, model, cache) if routed else served_traits(endpoint, model))
+        return ModelTraits()
+    return await (cached_traits(endpoint, model, cache) if routed else served_traits(endpoint, model))
 
 
-async def _from_ollama(endpoint: Endpoint, model: str, own: Traits, usual: Traits, show: Emit) -> Traits:
-    """Ollama takes the window from each request, and loads the model anew if it changes."""
-    from jumar.models.catalogue.server_probe import ollama_model
-
-    shown = await ollama_model(endpoint, model)
-    trained = shown.traits.context_window
-    asked = own.context_window or shown.num_ctx or number(endpoint.environ, "OLLAMA_CONTEXT_LENGTH", least=0)
-    window = asked or (trained if shown.remote else None) or ASSUMED_WINDOW
-    if trained and own.context_window and trained < own.context_window:
+async def _from_ollama(
+    endpoint: Endpoint, model: str, configured: ModelTraits, family: ModelTraits, show: Emit
+) -> ModelTraits:
+    """Traits with a fixed window: Ollama takes it from each request, and reloads the model if it changes."""
+    served = await ollama_model(endpoint, model)
+    trained = served.traits.context_window
+    requested = (
+        configured.context_window
+        or served.num_ctx
+        or read_number(endpoint.environ, "OLLAMA_CONTEXT_LENGTH", minimum=0)
+    )
+    window = requested or (trained if served.remote else None) or _ASSUMED_WINDOW
+    if trained and configured.context_window and trained < configured.context_window:
         show(WarningMessage(f"{model} takes no more than {trained:,} tokens, so that is its context window."))
-    found = own.over(shown.traits if shown.remote else shown.traits.over(usual))
+    found = configured.over(served.traits if served.remote else served.traits.over(family))
     return structs.replace(found, context_window=min(window, trained or window))
 
 
-def _dialect(endpoint: Endpoint, info: ModelInfo, found: Traits, given: ModelSettings, show: Emit) -> Quirks:
-    dialect = structs.replace(
-        endpoint.provider.dialect,
+def _find_quirks(
+    endpoint: Endpoint, info: ModelInfo, found: ModelTraits, settings: ModelSettings, show: Emit
+) -> Quirks:
+    quirks = structs.replace(
+        endpoint.provider.quirks,
         reasoning=found.reasoning,
         native_tools=found.native_tools is not False,
         window=info.context_window,
     )
     if endpoint.hosted and endpoint.provider.name == "openai":
-        dialect = structs.replace(dialect, limit_field="max_completion_tokens")
-    if not dialect.native_tools:
-        show(
-            WarningMessage(
-                f"{info.name} has no tool calling of its own, so tools are described in the prompt."
-            )
-        )
-    thinking = False if given.thinking_tokens == 0 else given.thinking
+        quirks = structs.replace(quirks, limit_field="max_completion_tokens")
+    if not quirks.native_tools:
+        show(WarningMessage(f"{info.name} has no native tool calling, so tools are described in the prompt."))
+    thinking = False if settings.thinking_tokens == 0 else settings.thinking
     if found.reasoning == "none":
-        if given.effort or thinking or given.thinking_tokens:
-            show(
-                WarningMessage(
-                    f"{info.name} does not think, so the effort and thinking settings do not apply."
-                )
-            )
-        return dialect
-    if given.thinking_tokens and (found.reasoning != "budget" or endpoint.wire not in ("messages", "gemini")):
+        if settings.effort or thinking or settings.thinking_tokens:
+            show(WarningMessage(f"{info.name} does not think, so effort and thinking settings do not apply."))
+        return quirks
+    takes_budget = found.reasoning == "budget" and endpoint.api in ("messages", "gemini")
+    if settings.thinking_tokens and not takes_budget:
         show(WarningMessage(f"{info.name} takes no number of thinking tokens. Use --effort."))
     return structs.replace(
-        dialect, effort=given.effort, thinking=thinking, thinking_tokens=given.thinking_tokens
+        quirks, effort=settings.effort, thinking=thinking, thinking_tokens=settings.thinking_tokens
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.progress import Emit
-from jumar.util.errors import UsageError
+from jumar.util.errors import Flag, UsageError
 
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub")
 
@@ -20,15 +20,18 @@ async def open_local(
     confirm: Callable[[Question], Awaitable[Answer]],
     environ: Mapping[str, str],
 ) -> Model:
-    """Load what follows `local/`: `default`, `owner/name[:QUANT]`, a GGUF file or a folder."""
+    """Load what follows `local/`: `default`, `owner/name[:QUANT]`, a GGUF file or a directory."""
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
         raise UsageError(
             f"The embedded engine is not installed (missing: {', '.join(missing)}). "
-            'Run pip install ".[local]" in a clone of jumar, or choose another model with --model.'
+            'Run pip install ".[local]" in a clone of jumar, or choose another model with ',
+            Flag("--model"),
+            ".",
         )
-    from jumar.models.local.engine import Engine
+    # Imported here because worker processes load this package too, and need none of these.
+    from jumar.models.local.engine import LocalEngine
     from jumar.models.local.model import LocalModel
-    from jumar.models.local.sources import Sources
+    from jumar.models.local.sources import WeightsResolver
 
-    weights = await Sources(cache.absolute(), show, confirm, environ).resolve(source.strip())
-    return await LocalModel.open(weights.name, Engine(weights.path, environ), show)
+    weights = await WeightsResolver(cache.absolute(), show, confirm, environ).resolve(source.strip())
+    return await LocalModel.open(weights.name, LocalEngine(weights.path, environ), show)

@@ -1,4 +1,4 @@
-"""Reading a Llama-architecture safetensors checkpoint."""
+"""Reads a safetensors checkpoint of the Llama architecture."""
 
 import math
 from pathlib import Path
@@ -11,10 +11,12 @@ from jumar.models.local import files
 from jumar.util.errors import UsageError
 
 ITEM_BYTES = {"BF16": 2, "F16": 2, "F32": 4}
-_LARGEST_HEADER = 100_000_000
+_MAX_HEADER_BYTES = 100_000_000
 
 
-class Config(Struct, frozen=True):
+class LlamaConfig(Struct, frozen=True):
+    """The fields of config.json that conversion needs."""
+
     hidden_size: int
     intermediate_size: int
     num_hidden_layers: int
@@ -30,6 +32,8 @@ class Config(Struct, frozen=True):
 
 
 class Tensor(Struct, frozen=True):
+    """Where one tensor's data is stored."""
+
     name: str
     file: Path
     offset: int
@@ -37,7 +41,9 @@ class Tensor(Struct, frozen=True):
     shape: tuple[int, ...]
 
 
-class _Entry(Struct):
+class _HeaderEntry(Struct):
+    """One tensor in a safetensors header."""
+
     dtype: str
     shape: tuple[int, ...]
     data_offsets: tuple[int, int]
@@ -50,19 +56,22 @@ def unsupported(name: str, reason: str) -> UsageError:
     )
 
 
-def read_config(folder: Path, name: str) -> Config:
+def read_config(folder: Path, name: str) -> LlamaConfig:
     data = files.read_json(folder / "config.json")
-    if (kind := data.get("model_type")) != "llama":
+    kind = data.get("model_type")
+    if kind != "llama":
         raise unsupported(name, f"its architecture is {kind or 'not named'}, and only llama is supported")
     if data.get("quantization_config"):
         raise unsupported(name, "its weights are already quantised")
-    if (activation := data.get("hidden_act", "silu")) != "silu":
+    activation = data.get("hidden_act", "silu")
+    if activation != "silu":
         raise unsupported(name, f"its activation, {activation}, is not supported")
     rope: dict[str, Any] = data.get("rope_scaling") or data.get("rope_parameters") or {}
-    if (scaling := rope.get("rope_type", rope.get("type", "default"))) != "default":
+    scaling = rope.get("rope_type", rope.get("type", "default"))
+    if scaling != "default":
         raise unsupported(name, f"its RoPE scaling, {scaling}, is not supported")
     try:
-        return msgspec.convert(rope | data, Config)
+        return msgspec.convert(rope | data, LlamaConfig)
     except msgspec.ValidationError as error:
         raise UsageError(f"{folder / 'config.json'} is not valid: {error}. Download it again.") from None
 
@@ -75,23 +84,27 @@ def read_tensors(folder: Path, name: str) -> list[Tensor]:
 def _read_shard(path: Path, name: str) -> list[Tensor]:
     if not path.is_file():
         raise UsageError(f"{path} is missing. Download the whole checkpoint, or use a GGUF file.")
-    damaged = UsageError(f"{path} is damaged or cut short. Delete it and download it again.")
+    damaged = UsageError(f"{path} is damaged or truncated. Delete it and download it again.")
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         try:
-            header = msgspec.json.decode(file.read(min(length, _LARGEST_HEADER)), type=dict[str, Any])
+            header = msgspec.json.decode(file.read(min(length, _MAX_HEADER_BYTES)), type=dict[str, Any])
             header.pop("__metadata__", None)
-            entries = msgspec.convert(header, dict[str, _Entry])
+            entries = msgspec.convert(header, dict[str, _HeaderEntry])
         except ValueError:
             raise damaged from None
-    tensors, room = [], path.stat().st_size - 8 - length
+    tensors = []
+    data_size = path.stat().st_size - 8 - length
     for key, entry in entries.items():
         if key.endswith("rotary_emb.inv_freq"):  # derived from the config
             continue
         if entry.dtype not in ITEM_BYTES:
             raise unsupported(name, f"{key} is stored as {entry.dtype}")
         start, end = entry.data_offsets
-        if not 0 <= start < end <= room or end - start != math.prod(entry.shape) * ITEM_BYTES[entry.dtype]:
+        if (
+            not 0 <= start < end <= data_size
+            or end - start != math.prod(entry.shape) * ITEM_BYTES[entry.dtype]
+        ):
             raise damaged
         tensors.append(Tensor(key, path, 8 + length + start, entry.dtype, entry.shape))
     return tensors

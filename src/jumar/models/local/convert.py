@@ -1,7 +1,5 @@
-"""A safetensors checkpoint to Q8_0 GGUF, a few megabytes at a time. Runs in a worker."""
+"""Converts a safetensors checkpoint to Q8_0 GGUF, a few megabytes at a time. Runs in a worker process."""
 
-import contextlib
-import fcntl
 import math
 import os
 from collections.abc import Iterator
@@ -13,31 +11,35 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 
 from jumar.core.types.progress import Working
-from jumar.models.local.checkpoint import Config, Tensor, read_config, read_tensors, unsupported
-from jumar.models.local.errors import require_space
-from jumar.models.local.jobs import Convert, Report
+from jumar.models.local.checkpoint import LlamaConfig, Tensor, read_config, read_tensors, unsupported
+from jumar.models.local.disk_space import require_space
+from jumar.models.local.jobs import ConvertJob, ReportProgress
 from jumar.models.local.vocabulary import Vocabulary, read_vocabulary
+from jumar.util.locks import lock
 
 _SLICE_ITEMS = 1 << 20
 _DTYPES: dict[str, Any] = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 
 
-def convert(job: Convert, report: Report) -> str:
+def convert(job: ConvertJob, report: ReportProgress) -> str:
     folder, target = Path(job.folder), Path(job.target)
     config = read_config(folder, job.name)
     vocabulary = read_vocabulary(folder, config, job.name)
     tensors = read_tensors(folder, job.name)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(target.parent, report):
+    with (target.parent / ".lock").open("a") as lock_file:
+        if not lock(lock_file, wait=False):
+            report(Working("Waiting for another conversion"))
+            lock(lock_file)
         if target.exists():
             return job.target
-        # One name for every conversion, so that what a power cut left is replaced by the next.
+        # Every conversion uses this name, so that the next one replaces a file left by a power cut.
         partial = target.with_name("converting.partial")
         partial.unlink(missing_ok=True)
         require_space(target.parent, sum(map(_size, tensors)), f"Converting {job.name}")
         try:
             writer = gguf.GGUFWriter(partial, "llama")
-            _describe(writer, job.name, config, vocabulary)
+            _add_metadata(writer, job.name, config, vocabulary)
             _write(writer, job.name, config, tensors, report)
             partial.replace(target)
         finally:
@@ -45,18 +47,7 @@ def convert(job: Convert, report: Report) -> str:
     return job.target
 
 
-@contextlib.contextmanager
-def _locked(folder: Path, report: Report) -> Iterator[None]:
-    with (folder / ".lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            report(Working("Waiting for another conversion"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def _describe(writer: gguf.GGUFWriter, name: str, config: Config, vocabulary: Vocabulary) -> None:
+def _add_metadata(writer: gguf.GGUFWriter, name: str, config: LlamaConfig, vocabulary: Vocabulary) -> None:
     head_size = config.head_dim or config.hidden_size // config.num_attention_heads
     writer.add_name(name)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
@@ -75,7 +66,7 @@ def _describe(writer: gguf.GGUFWriter, name: str, config: Config, vocabulary: Vo
     writer.add_vocab_size(config.vocab_size)
 
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(vocabulary.splitter)
+    writer.add_tokenizer_pre(vocabulary.pre_tokenizer)
     writer.add_token_list(vocabulary.tokens)
     writer.add_token_types(vocabulary.types)
     writer.add_token_merges(vocabulary.merges)
@@ -88,11 +79,14 @@ def _describe(writer: gguf.GGUFWriter, name: str, config: Config, vocabulary: Vo
         writer.add_chat_template(vocabulary.template)
 
 
-def _write(writer: gguf.GGUFWriter, name: str, config: Config, tensors: list[Tensor], report: Report) -> None:
+def _write(
+    writer: gguf.GGUFWriter, name: str, config: LlamaConfig, tensors: list[Tensor], report: ReportProgress
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for tensor in tensors:
-        if not (renamed := names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))):
-            raise unsupported(name, f"{tensor.name} is no part of the llama architecture")
+        renamed = names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
+        if not renamed:
+            raise unsupported(name, f"{tensor.name} is not part of the llama architecture")
         writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), _size(tensor), _kind(tensor))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -100,7 +94,9 @@ def _write(writer: gguf.GGUFWriter, name: str, config: Config, tensors: list[Ten
 
     # The writer's own method wants a whole tensor in memory.
     assert writer.fout
-    file, done, total = writer.fout[0], 0, sum(map(_size, tensors))
+    file = writer.fout[0]
+    done = 0
+    total = sum(map(_size, tensors))
     for tensor in tensors:
         writer.write_padding(file, file.tell())
         for rows in _slices(tensor, config):
@@ -112,7 +108,7 @@ def _write(writer: gguf.GGUFWriter, name: str, config: Config, tensors: list[Ten
     writer.close()
 
 
-def _slices(tensor: Tensor, config: Config) -> Iterator[np.ndarray[Any, Any]]:
+def _slices(tensor: Tensor, config: LlamaConfig) -> Iterator[np.ndarray[Any, Any]]:
     count, width = tensor.shape[0], math.prod(tensor.shape[1:])
     heads = 0
     if ".q_proj." in tensor.name:
@@ -127,7 +123,7 @@ def _slices(tensor: Tensor, config: Config) -> Iterator[np.ndarray[Any, Any]]:
             if tensor.dtype == "BF16":  # the upper half of a float32
                 items = (items.astype(np.uint32) << 16).view(np.float32)
             if heads:
-                # The checkpoint rotates each head's first half against its second; llama.cpp, neighbours.
+                # For RoPE the checkpoint pairs each head's two halves, but llama.cpp pairs adjacent rows.
                 items = items.reshape(2, -1, width).swapaxes(0, 1)
             yield items.reshape(-1, width).astype(np.float32)
 

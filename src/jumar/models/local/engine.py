@@ -1,4 +1,4 @@
-"""A loaded model, as tokens in and text out."""
+"""The client for llama.cpp's server in a worker process: tokens in, text out."""
 
 import contextlib
 import json
@@ -14,81 +14,87 @@ from msgspec import Struct
 from jumar.core.types.messages import Usage
 from jumar.core.types.progress import Emit, Working
 from jumar.models.json_parsing import load_event
-from jumar.models.local.child import Child
-from jumar.models.local.jobs import Loaded, Serve
+from jumar.models.local.jobs import LoadedModel, ServeJob
+from jumar.models.local.worker_process import WorkerProcess
 from jumar.models.sse import EventSplitter
 from jumar.util.errors import ModelError, UsageError
+from jumar.util.http import async_client, async_transport
 from jumar.util.text import replace_surrogates, shorten
 
-Chat = list[tuple[str, str]]
+_URL = "http://localhost"  # a placeholder: requests go to a Unix socket
+
+ChatTurns = list[tuple[str, str]]
 """Each turn's role and text."""
 
 
 class Completion(Struct, frozen=True):
+    """How a generation ended, and the tokens that it used."""
+
     cut_off: bool
     usage: Usage
 
 
-class Engine:
-    """Takes one call at a time. After a crash or a stop, `start` loads the model again."""
+class LocalEngine:
+    """Runs one model, one call at a time. After a crash or a stop, `start` loads the model again."""
 
     def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
         self._path = path
         self._environ = environ
-        self._running: tuple[Child, httpx2.AsyncClient] | None = None
+        self._running: tuple[WorkerProcess, httpx2.AsyncClient] | None = None
         self._special = re.compile("(?!)")
 
     @property
     def alive(self) -> bool:
         return self._running is not None and self._running[0].alive
 
-    async def start(self, show: Emit) -> Loaded:
+    async def start(self, show: Emit) -> LoadedModel:
         await self.stop()
-        child = await Child.start(self._environ)
-        job = Serve(str(self._path), str(child.folder / "engine.sock"), secrets.token_hex(32))
+        worker = await WorkerProcess.start(self._environ)
+        job = ServeJob(str(self._path), str(worker.folder / "engine.sock"), secrets.token_hex(32))
         try:
-            loaded: Loaded = await child.ask(job, Loaded, show)
+            loaded: LoadedModel = await worker.run(job, LoadedModel, show)
         except UsageError as error:
-            await child.stop()
-            raise UsageError(f"{error}{child.last_words()}") from None
+            await worker.stop()
+            raise UsageError(f"{error}{worker.log_tail()}") from None
         except BaseException:
-            await child.stop()
+            await worker.stop()
             raise
-        client = httpx2.AsyncClient(
-            base_url="http://localhost",
-            transport=httpx2.AsyncHTTPTransport(uds=job.socket, verify=False),  # no TLS: load no roots
+        client = async_client(
+            {},
+            _URL,
+            base_url=_URL,
+            transport=async_transport({}, "http", None, uds=job.socket),
             headers={"authorization": f"Bearer {job.key}", "connection": "close"},
-            timeout=None,
-            trust_env=False,
         )
-        self._running = child, client
+        self._running = worker, client
         if tokens := [token for token in loaded.special_tokens if len(token) > 1 and token.strip()]:
             self._special = re.compile(f"(?=(?:{'|'.join(map(re.escape, tokens))})).", re.DOTALL)
         return loaded
 
     async def stop(self) -> None:
         if self._running:
-            (child, client), self._running = self._running, None
-            await child.stop()
+            worker, client = self._running
+            self._running = None
+            await worker.stop()
             await client.aclose()
 
     async def parameter_count(self) -> int:
         return int((await self._call("/v1/models"))["data"][0]["meta"]["n_params"])
 
-    async def prompt(self, chat: Chat, prefill: str) -> list[int]:
+    async def prompt(self, chat: ChatTurns, prefill: str) -> list[int]:
         """The chat in the model's template, followed by exactly `prefill`.
 
         Where text spells a special token, it is tokenised in two pieces, and so stays text.
         """
-        seam = secrets.token_hex(16)
+        separator = secrets.token_hex(16)
 
         def mark(text: str) -> str:
-            return self._special.sub(lambda match: match[0] + seam, replace_surrogates(text))
+            return self._special.sub(lambda match: match[0] + separator, replace_surrogates(text))
 
         messages = [{"role": role, "content": mark(text)} for role, text in chat]
         body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
         text = (await self._call("/apply-template", body))["prompt"] + mark(prefill)
-        return await self.tokenize(text.split(seam))
+        return await self.tokenize(text.split(separator))
 
     async def tokenize(self, pieces: list[str]) -> list[int]:
         body = {"content": pieces, "add_special": True, "parse_special": True}
@@ -117,7 +123,7 @@ class Engine:
                         return Completion(event["stop_type"] == "limit", usage)
             raise ModelError("protocol", "The embedded engine ended its reply early. Try again.")
         except BaseException as error:
-            # Writing ends with the connection, at the next token. Reading would go on for whole batches.
+            # Closing the connection stops generation at the next token, but not the reading of a prompt.
             if not writing and not isinstance(error, ModelError):
                 await self.stop()
             raise
@@ -130,7 +136,7 @@ class Engine:
     async def _request(self, route: str, body: dict[str, Any] | None) -> AsyncIterator[httpx2.Response]:
         if self._running is None:
             raise ModelError("server", "The embedded engine was closed.")
-        child, client = self._running
+        worker, client = self._running
         try:
             async with client.stream("POST" if body else "GET", route, json=body) as response:
                 if response.is_error:
@@ -138,7 +144,7 @@ class Engine:
                     raise ModelError("bad_request", f"The embedded engine refused the request: {message}")
                 yield response
         except httpx2.TransportError:
-            raise await child.crash() from None
+            raise await worker.crash() from None
 
 
 async def _events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Which of the files in a folder or repository make up its model."""
+"""Works out which files in a directory or repository make up its model."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from jumar.util.text import join_truncated
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
-DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", INDEX)
+METADATA_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", INDEX)
 
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _QUANT = re.compile(r"(?:^|[-._/])((?:UD-)?[IT]?Q\d\w*|B?F16|F32|FP16|MXFP4)(?=[-./])", re.IGNORECASE)
@@ -20,7 +20,7 @@ _PREFERRED = ("Q4_K_M", "Q5_K_M", "Q4_K_S", "Q4_0", "Q6_K", "Q8_0")
 
 
 def gguf_models(names: Collection[str]) -> list[str]:
-    """Each GGUF model by its first file. Image projectors are not models."""
+    """The first file of each GGUF model. Image projectors are not models."""
     return sorted(
         name
         for name in names
@@ -30,7 +30,8 @@ def gguf_models(names: Collection[str]) -> list[str]:
 
 def parts(name: str) -> list[str]:
     """All files of a GGUF model, which may be split."""
-    if not (match := _PART.search(name)) or not int(match[2]):
+    match = _PART.search(name)
+    if not match or not int(match[2]):
         return [name]
     return [f"{name[: match.start()]}-{n:05}-of-{match[2]}.gguf" for n in range(1, int(match[2]) + 1)]
 
@@ -41,7 +42,7 @@ def quant_of(name: str) -> str:
 
 
 def choose_gguf(models: list[str], quant: str) -> str | None:
-    """The model with that quantisation; with none named, the only one or a usual one."""
+    """The model with that quantisation; with none named, the only model or a common quantisation."""
     if not quant and len(models) == 1:
         return models[0]
     for wanted in [quant.upper()] if quant else _PREFERRED:
@@ -59,10 +60,10 @@ def shards(folder: Path) -> list[str]:
     """The weight files of a safetensors checkpoint, whether they are there or not."""
     if (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
         return [WEIGHTS]
-    places = read_json(folder / INDEX).get("weight_map")
-    names = sorted({str(name) for name in places.values()}) if isinstance(places, dict) else []
+    weight_map = read_json(folder / INDEX).get("weight_map")
+    names = sorted({str(name) for name in weight_map.values()}) if isinstance(weight_map, dict) else []
     if not names or any(Path(name).name != name for name in names):
-        raise UsageError(f"{folder / INDEX} must list weight files in its own folder. Download it again.")
+        raise UsageError(f"{folder / INDEX} must list weight files in its own directory. Download it again.")
     return names
 
 
@@ -74,5 +75,5 @@ def read_json(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid JSON ({error}). Download it again.") from None
     if not isinstance(data, dict):
-        raise UsageError(f"{path} must hold a JSON object. Download it again.")
+        raise UsageError(f"{path} must contain a JSON object. Download it again.")
     return data

@@ -1,4 +1,4 @@
-"""What the harness and its worker processes say to each other, as one line of JSON each."""
+"""The messages between jumar and its worker processes. Each is one line of JSON."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -6,11 +6,18 @@ from typing import Literal
 from msgspec import Struct
 
 from jumar.core.types.progress import Working
+from jumar.util.errors import UsageError
 
-Report = Callable[[Working], None]
+ReportProgress = Callable[[Working], None]
+
+
+class ModelUnavailable(UsageError):
+    """The hub cannot be reached, or will not serve this model."""
 
 
 class Repo(Struct, frozen=True):
+    """A Hugging Face repository, with an optional quantisation."""
+
     id: str
     quant: str = ""
 
@@ -18,61 +25,77 @@ class Repo(Struct, frozen=True):
         return f"{self.id}:{self.quant}" if self.quant else self.id
 
 
-class Snapshot(Struct, frozen=True):
-    """A repository's model in the hub's cache: a GGUF file, or the folder of a checkpoint."""
+class HubSnapshot(Struct, frozen=True):
+    """A repository's model in the hub's cache: a GGUF file, or the directory of a checkpoint."""
 
     repo: Repo
     path: str
 
 
-class Plan(Struct, frozen=True):
+class DownloadPlan(Struct, frozen=True):
+    """What a download will fetch."""
+
     repo: Repo
     sizes: dict[str, int | None]
-    """The weight files that are still to fetch. A size is None where the hub does not tell."""
+    """The weight files that remain to be fetched. A size is None if the hub does not give it."""
 
 
-class Loaded(Struct, frozen=True):
+class LoadedModel(Struct, frozen=True):
+    """What the engine reports once it has loaded a model."""
+
     window: int
     special_tokens: list[str]
     has_template: bool
 
 
-class FindCached(Struct, frozen=True, tag=True):
+class FindCachedJob(Struct, frozen=True, tag=True):
+    """Look for a model in the hub's local cache."""
+
     repo: Repo
 
 
-class PlanDownload(Struct, frozen=True, tag=True):
+class PlanDownloadJob(Struct, frozen=True, tag=True):
+    """Find out which files a model needs, and check that they fit on disk."""
+
     repo: Repo
     cache: str
 
 
-class Download(Struct, frozen=True, tag=True):
-    plan: Plan
+class DownloadJob(Struct, frozen=True, tag=True):
+    """Fetch the files of a plan."""
+
+    plan: DownloadPlan
 
 
-class Convert(Struct, frozen=True, tag=True):
+class ConvertJob(Struct, frozen=True, tag=True):
+    """Convert a safetensors checkpoint to GGUF."""
+
     name: str
     folder: str
     target: str
 
 
-class Serve(Struct, frozen=True, tag=True):
+class ServeJob(Struct, frozen=True, tag=True):
+    """Serve a GGUF file on a Unix socket."""
+
     path: str
     socket: str
     key: str
 
 
-Job = FindCached | PlanDownload | Download | Convert | Serve
+WorkerJob = FindCachedJob | PlanDownloadJob | DownloadJob | ConvertJob | ServeJob
 
 
-class Failure(Struct, frozen=True):
-    kind: Literal["usage", "unavailable", "fault"]
+class WorkerError(Struct, frozen=True):
+    """Why a job failed."""
+
+    kind: Literal["usage", "unavailable", "internal"]
     message: str
 
 
-class Line(Struct, frozen=True, omit_defaults=True):
-    """From the worker: progress, any number of times, and then a failure or the result."""
+class WorkerMessage(Struct, frozen=True, omit_defaults=True):
+    """A message from the worker: progress, any number of times, and then an error or the result."""
 
     progress: Working | None = None
-    failure: Failure | None = None
+    error: WorkerError | None = None
     result: object = None

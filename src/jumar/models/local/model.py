@@ -8,49 +8,48 @@ from jumar.core.protocols.model import ModelInfo, Reply, Request, StopReason
 from jumar.core.types.messages import Message
 from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.catalogue.prices import FREE
-from jumar.models.local.chat import render
-from jumar.models.local.engine import Engine
-from jumar.models.local.readers import PlainReader, ToolReader
+from jumar.models.local.chat_format import render
+from jumar.models.local.engine import LocalEngine
+from jumar.models.local.reply_readers import PlainReader, ToolReader
 from jumar.models.local.schemas import answer_schema, reply_schema
-from jumar.models.schemas import instructed
+from jumar.models.schemas import with_schema_instruction
 from jumar.util.errors import ModelError, UsageError
 from jumar.util.text import replace_surrogates
 
-SMALL_UP_TO = 8_500_000_000  # "8B" models have a little over that many parameters
+MAX_SMALL_PARAMETERS = 8_500_000_000  # "8B" models have a little over that many parameters
 DEFAULT_TEMPERATURE = 0.6
-LONGEST_REPLY = 4_096
-SHORTEST_USEFUL_REPLY = 64
+MAX_REPLY_TOKENS = 4_096
+MIN_REPLY_TOKENS = 64
 
 
 class LocalModel:
-    def __init__(self, info: ModelInfo, engine: Engine) -> None:
+    """A `Model` that runs in the embedded engine, one request at a time."""
+
+    def __init__(self, info: ModelInfo, engine: LocalEngine) -> None:
         self.info = info
         self._engine = engine
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @classmethod
-    async def open(cls, name: str, engine: Engine, show: Emit) -> "LocalModel":
+    async def open(cls, name: str, engine: LocalEngine, show: Emit) -> "LocalModel":
         show(Working(f"Loading {name}"))
         loaded = await engine.start(show)
         try:
-            small = await engine.parameter_count() <= SMALL_UP_TO
+            small = await engine.parameter_count() <= MAX_SMALL_PARAMETERS
             if not loaded.has_template:
-                show(
-                    WarningMessage(
-                        f"{name} has no chat template, so ChatML is assumed. Prefer an instruct model."
-                    )
-                )
+                warning = f"{name} has no chat template, so ChatML is assumed. Prefer an instruct model."
+                show(WarningMessage(warning))
         except BaseException:
             await engine.stop()
             raise
-        longest = min(LONGEST_REPLY, loaded.window // 4)
-        return cls(ModelInfo(f"local/{name}", loaded.window, longest, small=small, price=FREE), engine)
+        max_reply = min(MAX_REPLY_TOKENS, loaded.window // 4)
+        return cls(ModelInfo(f"local/{name}", loaded.window, max_reply, small=small, price=FREE), engine)
 
     async def reply(self, request: Request, show: Emit) -> Reply:
         if request.tools and request.prefill:
             raise ModelError("bad_request", "A request with tools cannot have a prefill. Leave one out.")
-        request = instructed(request)
-        async with self._turn:
+        request = with_schema_instruction(request)
+        async with self._lock:
             if not self._engine.alive:
                 await self._reload(show)
             prompt = await self._engine.prompt(render(request, self.info.name), request.prefill)
@@ -78,7 +77,7 @@ class LocalModel:
     def _options(self, request: Request, prompt_tokens: int) -> dict[str, Any]:
         wanted = request.max_output_tokens or self.info.max_output_tokens
         room = self.info.context_window - prompt_tokens - 1
-        if room < min(wanted, SHORTEST_USEFUL_REPLY):
+        if room < min(wanted, MIN_REPLY_TOKENS):
             raise ModelError(
                 "overflow",
                 f"The prompt's {prompt_tokens:,} tokens leave no room for a reply in the window of "
@@ -91,7 +90,7 @@ class LocalModel:
             "seed": secrets.randbits(31),
         }
         # A stop string inside JSON would only cut the call off.
-        ending = {"json_schema": reply_schema(request.tools)} if request.tools else {"stop": request.stop}
+        constraint = {"json_schema": reply_schema(request.tools)} if request.tools else {"stop": request.stop}
         if request.schema is not None and not request.tools and not request.prefill:
-            ending = {"json_schema": answer_schema(request.schema)}
-        return options | dict(replace_surrogates(ending))
+            constraint = {"json_schema": answer_schema(request.schema)}
+        return options | dict(replace_surrogates(constraint))

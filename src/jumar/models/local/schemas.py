@@ -1,4 +1,4 @@
-"""Tool schemas, cut down to what a grammar can enforce and a small model can read."""
+"""Simplifies tool schemas to what a grammar can enforce and a small model can read."""
 
 import contextlib
 import itertools
@@ -13,18 +13,18 @@ from jumar.util.text import shorten
 
 THOUGHT_CHARS = 240
 
-_DEEPEST = 12
-_MOST_PARTS = 1_000
+_MAX_DEPTH = 12
+_MAX_PARTS = 1_000
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _ANYTHING: Schema = {"type": list(_TYPES)}
 
 
 class _TooLarge(Exception):
-    pass
+    """The simplified schema has more than `_MAX_PARTS` parts."""
 
 
 def reply_schema(tools: Sequence[ToolSpec]) -> Schema:
-    """A thought, and then one call or the answer. The grammar keeps the keys in this order."""
+    """The schema of a reply: a thought, then one call or the answer. The grammar keeps this key order."""
     thought = {"thought": {"type": "string", "maxLength": THOUGHT_CHARS}}
     endings = [{"tool": {"const": tool.name}, "arguments": _arguments(tool)} for tool in tools]
     endings.append({"answer": {"type": "string", "minLength": 1}})
@@ -32,10 +32,10 @@ def reply_schema(tools: Sequence[ToolSpec]) -> Schema:
 
 
 def answer_schema(schema: Schema) -> Schema:
-    # Where references branch, each level multiplies the size, so a large schema is held only near its top.
-    for depth in range(_DEEPEST, 2, -1):
+    # Where references branch, each level multiplies the size, so only the top of a large schema is kept.
+    for depth in range(_MAX_DEPTH, 2, -1):
         with contextlib.suppress(_TooLarge):
-            return _simplify(schema, schema, depth, iter(range(_MOST_PARTS)))
+            return _simplify(schema, schema, depth, iter(range(_MAX_PARTS)))
     return _simplify(schema, schema, 2, itertools.count())
 
 
@@ -55,28 +55,31 @@ def _object(properties: Schema, required: list[str]) -> Schema:
 
 
 def _simplify(
-    schema: Any, root: Schema, depth: int, allowed: Iterator[int], inside: tuple[str, ...] = ()
+    schema: Any, root: Schema, depth: int, quota: Iterator[int], inside: tuple[str, ...] = ()
 ) -> Schema:
-    """Keeps shapes and choices. Patterns and bounds can defeat a grammar, so the tool checks those."""
-    if next(allowed, None) is None:
+    """Keep only structure and choices. Patterns and bounds can defeat a grammar, so the tool checks those."""
+    if next(quota, None) is None:
         raise _TooLarge
     if not isinstance(schema, dict) or not depth:
         return _ANYTHING
 
     def simplify(inner: Any, *references: str) -> Schema:
-        return _simplify(inner, root, depth - 1, allowed, inside + references)
+        return _simplify(inner, root, depth - 1, quota, inside + references)
 
     def listed(key: str) -> list[Any]:
-        return items if isinstance(items := schema.get(key), list) else []
+        items = schema.get(key)
+        return items if isinstance(items, list) else []
 
-    if isinstance(reference := schema.get("$ref"), str):
+    reference = schema.get("$ref")
+    if isinstance(reference, str):
         return _ANYTHING if reference in inside else simplify(_follow(reference, root), reference)
     if "const" in schema or listed("enum"):
         return {"enum": listed("enum") or [schema["const"]]}
     if kinds := [one for one in _TYPES if one in listed("type")]:
         return {"anyOf": [simplify(schema | {"type": one}) for one in kinds]}
     kind = schema.get("type")
-    if isinstance(properties := schema.get("properties"), dict) and kind in ("object", None):
+    properties = schema.get("properties")
+    if isinstance(properties, dict) and kind in ("object", None):
         if not properties and schema.get("additionalProperties"):
             return {"type": "object"}
         required = [name for name in properties if name in listed("required")]

@@ -1,23 +1,23 @@
-"""llama.cpp's server, on a private socket. Runs in a worker."""
+"""Runs llama.cpp's server on a private socket, in a worker process."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.models.local.cores import usable_cores
-from jumar.models.local.header import read_metadata
-from jumar.models.local.jobs import Loaded, Serve
+from jumar.models.local.cpu_cores import usable_cores
+from jumar.models.local.gguf_header import read_metadata
+from jumar.models.local.jobs import LoadedModel, ServeJob
 from jumar.util.errors import UsageError
 
-LARGEST_WINDOW = 16_384
+MAX_WINDOW = 16_384
 _SPECIAL_TYPES = (2, 3, 4)  # unknown, control, user-defined: the tokens that are matched before any others
 
 
 @contextlib.contextmanager
-def serving(job: Serve) -> Iterator[Loaded]:
+def serving(job: ServeJob) -> Iterator[LoadedModel]:
     metadata = read_metadata(Path(job.path))
     trained = metadata.get(f"{metadata.get('general.architecture')}.context_length")
-    window = trained if isinstance(trained, int) and 0 < trained < LARGEST_WINDOW else LARGEST_WINDOW
+    window = trained if isinstance(trained, int) and 0 < trained < MAX_WINDOW else MAX_WINDOW
     try:
         import xllamacpp
     except ImportError as error:
@@ -48,5 +48,5 @@ def serving(job: Serve) -> Iterator[Loaded]:
         ) from None
     tokens, types = (metadata.get(f"tokenizer.ggml.{key}", ()) for key in ("tokens", "token_type"))
     special = [token for token, kind in zip(tokens, types, strict=False) if kind in _SPECIAL_TYPES]
-    yield Loaded(window, special, "tokenizer.chat_template" in metadata)
+    yield LoadedModel(window, special, "tokenizer.chat_template" in metadata)
     del server

@@ -1,4 +1,4 @@
-"""From what follows `local/` to a GGUF file on disk."""
+"""Resolves what follows `local/` to a GGUF file on disk, downloading and converting it if needed."""
 
 import hashlib
 import os
@@ -12,10 +12,10 @@ from msgspec import Struct
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.local import files, jobs
-from jumar.models.local.child import run_job
-from jumar.models.local.errors import Unavailable, gigabytes
-from jumar.models.local.jobs import Plan, Repo, Snapshot
-from jumar.util.errors import UsageError
+from jumar.models.local.disk_space import format_size
+from jumar.models.local.jobs import DownloadPlan, HubSnapshot, ModelUnavailable, Repo
+from jumar.models.local.worker_process import run_job
+from jumar.util.errors import Flag, UsageError
 from jumar.util.text import join_truncated, printable, replace_surrogates
 
 DEFAULT = Repo("Qwen/Qwen3-4B-GGUF", "Q4_K_M")
@@ -24,15 +24,19 @@ ASK_FROM_BYTES = 1_000_000_000
 
 _SUFFIX = ".v1.Q8_0.gguf"  # a new version makes earlier conversions stale
 _REPO = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w./-]+))?", re.ASCII)
-_FORMS = "Use local/default, local/OWNER/NAME[:QUANT], or local/PATH with a GGUF file or a model's folder."
+_FORMS = "Use local/default, local/OWNER/NAME[:QUANT], or local/PATH for a GGUF file or a model directory."
 
 
 class Weights(Struct, frozen=True):
+    """A GGUF file, and the model name that the user sees."""
+
     name: str
     path: Path
 
 
-class Sources(Struct, frozen=True):
+class WeightsResolver(Struct, frozen=True):
+    """Finds a model's weights on disk, in the hub's cache or on the hub."""
+
     cache: Path
     show: Emit
     confirm: Callable[[Question], Awaitable[Answer]]
@@ -58,7 +62,8 @@ class Sources(Struct, frozen=True):
         return await self._cached(repo) or await self._fetch(repo)
 
     def _path(self, source: str) -> Path:
-        if source.partition("/")[0] == "~" and (home := self.environ.get("HOME")):
+        home = self.environ.get("HOME")
+        if home and source.partition("/")[0] == "~":
             source = home + source[1:]
         return Path(os.path.abspath(os.path.expanduser(source)))
 
@@ -71,10 +76,8 @@ class Sources(Struct, frozen=True):
             return weights
         try:
             return await self._fetch(DEFAULT)
-        except Unavailable as error:
-            self.show(
-                WarningMessage(f"The default model cannot be had, so {FALLBACK} takes its place. {error}")
-            )
+        except ModelUnavailable as error:
+            self.show(WarningMessage(f"The default model is unavailable, so {FALLBACK} is used. {error}"))
         return await self._fetch(FALLBACK)
 
     async def _on_disk(self, path: Path) -> Weights:
@@ -86,17 +89,17 @@ class Sources(Struct, frozen=True):
             return Weights(str(path / models[0]), path / models[0])
         if models:
             raise UsageError(
-                f"{path} holds several models: {join_truncated(models)}. Name one, as local/{path}/FILE."
+                f"{path} contains several models: {join_truncated(models)}. Name one, as local/{path}/FILE."
             )
         if "config.json" not in names:
-            raise UsageError(f"{path} holds no GGUF file and no checkpoint (config.json). {_FORMS}")
-        parts = [path / name for name in (*files.DESCRIPTIONS, *files.shards(path)) if name in names]
+            raise UsageError(f"{path} contains no GGUF file and no checkpoint (config.json). {_FORMS}")
+        parts = [path / name for name in (*files.METADATA_FILES, *files.shards(path)) if name in names]
         state = [(str(part.resolve()), part.stat().st_size, part.stat().st_mtime_ns) for part in parts]
         digest = hashlib.sha256(ascii(state).encode()).hexdigest()
         return await self._convert(str(path), path, f"{path.name[:50]}+{digest[:12]}")
 
     async def _cached(self, repo: Repo) -> Weights | None:
-        if snapshot := await self._run(jobs.FindCached(repo), Snapshot | None):
+        if snapshot := await self._run(jobs.FindCachedJob(repo), HubSnapshot | None):
             return await self._prepare(snapshot)
         # A conversion is enough: its checkpoint may have been deleted to save space.
         earlier = [] if repo.quant else list(self.cache.glob(f"{_stem(repo)}@*{_SUFFIX}"))
@@ -104,21 +107,24 @@ class Sources(Struct, frozen=True):
 
     async def _fetch(self, repo: Repo) -> Weights:
         self.show(Working(f"Looking up {repo}"))
-        plan: Plan = await self._run(jobs.PlanDownload(repo, str(self.cache)), Plan)
+        plan: DownloadPlan = await self._run(jobs.PlanDownloadJob(repo, str(self.cache)), DownloadPlan)
         size = sum(size or 0 for size in plan.sizes.values())
         unknown = None in plan.sizes.values()
         if unknown or size >= ASK_FROM_BYTES:
-            amount = "size unknown" if unknown else gigabytes(size)
+            amount = "size unknown" if unknown else format_size(size)
             reason = "The model is not on this machine yet. It is downloaded once and kept."
             answer = await self.confirm(Question("download", f"{plan.repo} ({amount})", reason))
             if not answer.approved:
                 raise UsageError(
-                    f"{plan.repo} ({amount}) was not downloaded. Pass --yes to allow the download, "
-                    "or choose another model with --model."
+                    f"{plan.repo} ({amount}) was not downloaded. Pass ",
+                    Flag("--yes"),
+                    " to allow the download, or choose another model with ",
+                    Flag("--model"),
+                    ".",
                 )
-        return await self._prepare(await self._run(jobs.Download(plan), Snapshot))
+        return await self._prepare(await self._run(jobs.DownloadJob(plan), HubSnapshot))
 
-    async def _prepare(self, snapshot: Snapshot) -> Weights:
+    async def _prepare(self, snapshot: HubSnapshot) -> Weights:
         name, path = str(snapshot.repo), Path(snapshot.path)
         if path.is_file():
             return Weights(name, path)
@@ -128,10 +134,10 @@ class Sources(Struct, frozen=True):
         target = self.cache / f"{stem}{_SUFFIX}"
         if not os.path.exists(target):
             self.show(Working(f"Converting {name}"))
-            await self._run(jobs.Convert(name, str(folder), str(target)), str)
+            await self._run(jobs.ConvertJob(name, str(folder), str(target)), str)
         return Weights(name, target)
 
-    async def _run(self, job: jobs.Job, result: Any) -> Any:
+    async def _run(self, job: jobs.WorkerJob, result: Any) -> Any:
         return await run_job(job, result, self.show, self.environ)
 
 

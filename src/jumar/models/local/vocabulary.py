@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, in GGUF's terms."""
+"""Reads a checkpoint's tokenizer into the form that GGUF stores."""
 
 from pathlib import Path
 from typing import Any
@@ -6,14 +6,16 @@ from typing import Any
 from gguf import TokenType
 from msgspec import Struct
 
-from jumar.models.local.checkpoint import Config, unsupported
+from jumar.models.local.checkpoint import LlamaConfig, unsupported
 from jumar.models.local.files import read_json
 from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
 
 
 class Vocabulary(Struct, frozen=True):
-    splitter: str
+    """A tokenizer's tokens, merges and chat template."""
+
+    pre_tokenizer: str
     """llama.cpp's name for the way that text is cut into words."""
     tokens: list[str]
     types: list[int]
@@ -24,20 +26,23 @@ class Vocabulary(Struct, frozen=True):
     template: str
 
 
-def read_vocabulary(folder: Path, config: Config, name: str) -> Vocabulary:
+def read_vocabulary(folder: Path, config: LlamaConfig, name: str) -> Vocabulary:
     if not (folder / "tokenizer.json").exists():
         raise unsupported(name, "it has no tokenizer.json")
     tokenizer = read_json(folder / "tokenizer.json")
     settings = read_json(folder / "tokenizer_config.json")
     try:
-        if not (splitter := _splitter(tokenizer)):
+        pre_tokenizer = _pre_tokenizer(tokenizer)
+        if not pre_tokenizer:
             raise unsupported(name, "its tokenizer is not a byte-level BPE of the GPT-2 or SmolLM kind")
         tokens, types = _tokens(tokenizer, config.vocab_size)
         merges = [m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]]
         bos = _token_id(settings.get("bos_token"), tokens, config.bos_token_id)
         eos = _token_id(settings.get("eos_token"), tokens, config.eos_token_id)
         add_bos = bool(settings.get("add_bos_token")) or _prepends_token(tokenizer.get("post_processor"))
-        return Vocabulary(splitter, tokens, types, merges, bos, eos, add_bos, _template(folder, settings))
+        return Vocabulary(
+            pre_tokenizer, tokens, types, merges, bos, eos, add_bos, _template(folder, settings)
+        )
     except (LookupError, TypeError, AttributeError) as error:
         raise UsageError(
             f"The tokenizer in {folder} is damaged or belongs to another model ({error!r}). "
@@ -45,9 +50,10 @@ def read_vocabulary(folder: Path, config: Config, name: str) -> Vocabulary:
         ) from None
 
 
-def _splitter(tokenizer: dict[str, Any]) -> str:
-    """Empty for a tokenizer that we cannot name: a wrong guess would quietly make the model worse."""
-    model, first = tokenizer["model"], tokenizer.get("pre_tokenizer") or {}
+def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
+    """The pre-tokenizer's name, or "" if unknown: a wrong guess would quietly make the model worse."""
+    model = tokenizer["model"]
+    first = tokenizer.get("pre_tokenizer") or {}
     if model.get("type") != "BPE" or model.get("ignore_merges") or tokenizer.get("normalizer"):
         return ""
     *before, last = first.get("pretokenizers") or [first]

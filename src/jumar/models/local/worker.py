@@ -1,4 +1,4 @@
-"""The child process: does one job, and ends when its input does, however the harness went.
+"""The worker process. It does one job, and exits when its input closes, even if jumar crashed.
 
 It forks at once. The first process only watches the input, since native code in the second may hold
 the interpreter's lock for minutes.
@@ -16,7 +16,6 @@ from typing import Any, NoReturn
 import msgspec
 
 from jumar.models.local import jobs
-from jumar.models.local.errors import Unavailable
 from jumar.util.errors import UsageError
 
 GRACE_SECONDS = 0.3
@@ -43,50 +42,50 @@ def _end_with_input(worker: int) -> None:
 
 
 def _work(line: bytes) -> NoReturn:
-    # As an exception, so that a half-written file is removed on the way out.
+    # SIGTERM raises an exception, so that a half-written file is removed on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints joins the log
 
     def send(**fields: Any) -> None:
-        pipe.write(msgspec.json.encode(jobs.Line(**fields)) + b"\n")
+        pipe.write(msgspec.json.encode(jobs.WorkerMessage(**fields)) + b"\n")
         pipe.flush()
 
     try:
-        job: jobs.Job = msgspec.json.decode(line, type=jobs.Job)
-        if isinstance(job, jobs.Serve):
+        job: jobs.WorkerJob = msgspec.json.decode(line, type=jobs.WorkerJob)
+        if isinstance(job, jobs.ServeJob):
             from jumar.models.local.serve import serving
 
             with serving(job) as loaded:
                 send(result=loaded)
                 os.read(0, 1)
-                os._exit(0)  # an orderly shutdown would wait for the batch in hand
+                os._exit(0)  # an orderly shutdown would wait for the current batch
         send(result=_run(job, lambda progress: send(progress=progress)))
-    except Unavailable as error:
-        send(failure=jobs.Failure("unavailable", str(error)))
+    except jobs.ModelUnavailable as error:
+        send(error=jobs.WorkerError("unavailable", str(error)))
     except UsageError as error:
-        send(failure=jobs.Failure("usage", str(error)))
+        send(error=jobs.WorkerError("usage", str(error)))
     except OSError as error:
-        send(failure=jobs.Failure("usage", f"The local model could not be prepared: {error}"))
+        send(error=jobs.WorkerError("usage", f"The local model could not be prepared: {error}"))
     except Exception as error:
-        send(failure=jobs.Failure("fault", f"{type(error).__name__}: {error}"))
+        send(error=jobs.WorkerError("internal", f"{type(error).__name__}: {error}"))
     finally:
         os._exit(0)
 
 
-def _run(job: jobs.Job, report: jobs.Report) -> object:
-    if isinstance(job, jobs.Convert):
+def _run(job: jobs.WorkerJob, report: jobs.ReportProgress) -> object:
+    if isinstance(job, jobs.ConvertJob):
         from jumar.models.local.convert import convert
 
         return convert(job, report)
 
     from jumar.models.local import hub
 
-    if isinstance(job, jobs.FindCached):
+    if isinstance(job, jobs.FindCachedJob):
         return hub.find_cached(job.repo)
-    if isinstance(job, jobs.PlanDownload):
+    if isinstance(job, jobs.PlanDownloadJob):
         return hub.plan_download(job)
-    assert isinstance(job, jobs.Download)
+    assert isinstance(job, jobs.DownloadJob)
     return hub.download(job.plan, report)
 
 

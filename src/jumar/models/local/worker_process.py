@@ -1,4 +1,4 @@
-"""The harness's end of a worker process."""
+"""Starts a worker process, gives it a job and stops it. worker.py is the other end."""
 
 import asyncio
 import contextlib
@@ -14,28 +14,29 @@ from typing import Any
 import msgspec
 
 from jumar.core.types.progress import Emit
-from jumar.models.local.errors import Unavailable
-from jumar.models.local.jobs import Job, Line
+from jumar.models.local.jobs import ModelUnavailable, WorkerJob, WorkerMessage
 from jumar.util.errors import ModelError, UsageError
 from jumar.util.text import plain_output, shorten
 
-_PASSED = ("HOME", "PATH", "LANG", "XDG_CACHE_HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
+_PASSED_VARIABLES = ("HOME", "PATH", "LANG", "XDG_CACHE_HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
 _PASSED_PREFIXES = ("HF_", "HUGGING", "SSL_CERT_", "LC_", "GGML_", "OMP_", "CUDA_", "HIP_", "VK_")
 _LOG_BYTES = 8_000
-_LONGEST_TEMP_FOLDER = 64  # a socket's whole path must fit in about 100 bytes
+_MAX_TEMP_PATH_BYTES = 64  # a socket's whole path must fit in about 100 bytes
 
 
-class Child:
+class WorkerProcess:
+    """A running worker process."""
+
     def __init__(self, process: asyncio.subprocess.Process, folder: Path) -> None:
         self._process = process
         self.folder = folder
-        """Private to the user, and gone with the process."""
+        """A private temporary directory, which is removed when the process ends."""
         self._log = bytearray()
-        self._logging = asyncio.create_task(self._keep_log())
+        self._logging = asyncio.create_task(self._collect_log())
 
     @classmethod
-    async def start(cls, environ: Mapping[str, str]) -> "Child":
-        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_FOLDER
+    async def start(cls, environ: Mapping[str, str]) -> "WorkerProcess":
+        short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_PATH_BYTES
         folder = tempfile.mkdtemp(prefix="jumar-engine-", dir=None if short else "/tmp")
         try:
             process = await asyncio.create_subprocess_exec(
@@ -56,75 +57,76 @@ class Child:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    async def ask(self, job: Job, result: Any, show: Emit) -> Any:
-        """Hand over the process's one job, and wait for a result of the given type."""
+    async def run(self, job: WorkerJob, result: Any, show: Emit) -> Any:
+        """Send the process its only job, and wait for a result of the given type."""
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(msgspec.json.encode(job) + b"\n")
         while (data := await self._process.stdout.readline()).endswith(b"\n"):
-            line = msgspec.json.decode(data, type=Line)
+            line = msgspec.json.decode(data, type=WorkerMessage)
             if line.progress:
                 show(line.progress)
-            elif line.failure is None:
+            elif line.error is None:
                 return msgspec.convert(line.result, result)
-            elif line.failure.kind == "fault":
-                raise ModelError("server", f"The embedded engine failed: {line.failure.message}")
+            elif line.error.kind == "internal":
+                raise ModelError("server", f"The embedded engine failed: {line.error.message}")
+            elif line.error.kind == "unavailable":
+                raise ModelUnavailable(line.error.message)
             else:
-                raise (Unavailable if line.failure.kind == "unavailable" else UsageError)(
-                    line.failure.message
-                )
+                raise UsageError(line.error.message)
         raise await self.crash()
 
     async def crash(self) -> ModelError:
-        """Why the process stopped answering."""
+        """Stop a process that no longer answers, and return the error that explains why."""
         await asyncio.wait([self._logging], timeout=0.5)
         await self.stop()
         code = self._process.returncode or 0
         number = code - 128 if code > 128 else -code
         cause = f"signal {number}, {signal.strsignal(number)}" if 0 < number < 32 else f"exit code {code}"
         hint = " If memory ran out, choose a smaller model." if number == signal.SIGKILL else ""
-        return ModelError("server", f"The embedded engine crashed ({cause}).{hint}{self.last_words()}")
+        return ModelError("server", f"The embedded engine crashed ({cause}).{hint}{self.log_tail()}")
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         lines = [line.strip() for line in plain_output(bytes(self._log)).split("\n") if line.strip()]
         return "".join(f"\n  {shorten(line, 300)}" for line in lines[-6:])
 
     async def stop(self) -> None:
         assert self._process.stdin
         self._process.stdin.close()
-        # The log ends when both processes have gone.
-        if (await asyncio.wait([self._logging], timeout=0.6))[1]:
+        # The log ends when both processes have exited.
+        _, still_running = await asyncio.wait([self._logging], timeout=0.6)
+        if still_running:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         await self._process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    async def _keep_log(self) -> None:
+    async def _collect_log(self) -> None:
         assert self._process.stderr
         while data := await self._process.stderr.read(65_536):
             self._log += data
             del self._log[:-_LOG_BYTES]
 
 
-async def run_job(job: Job, result: Any, show: Emit, environ: Mapping[str, str]) -> Any:
-    child = await Child.start(environ)
+async def run_job(job: WorkerJob, result: Any, show: Emit, environ: Mapping[str, str]) -> Any:
+    worker = await WorkerProcess.start(environ)
     try:
-        return await child.ask(job, result, show)
+        return await worker.run(job, result, show)
     finally:
-        await child.stop()
+        await worker.stop()
 
 
 def _environment(environ: Mapping[str, str]) -> dict[str, str]:
     passed = {
         name: value
         for name, value in environ.items()
-        if name in _PASSED or name.startswith(_PASSED_PREFIXES) or name.lower().endswith("_proxy")
+        if name in _PASSED_VARIABLES or name.startswith(_PASSED_PREFIXES) or name.lower().endswith("_proxy")
     }
-    # The child imports from where we do, but never from the project in which we were started.
+    # The worker imports from this process's path, but never from the project in the current directory.
     here = os.path.realpath(".")
     paths = [path for path in sys.path if os.path.isabs(path) and os.path.realpath(path) != here]
     return passed | {
         "PYTHONPATH": os.pathsep.join([*paths, str(Path(__file__).parents[3])]),
-        # By default a waiting thread spins so long that, beside other work, writing is ten times slower.
+        # By default a waiting thread spins so long that generation is ten times slower on a busy machine.
         "GOMP_SPINCOUNT": environ.get("GOMP_SPINCOUNT", "1000"),
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_HUB_DISABLE_XET": "1",  # plain HTTP stops at once and removes its partial file

@@ -9,9 +9,9 @@ import zlib
 
 import pytest
 
-from jumar.models.connection import Client
+from jumar.models.client import EndpointClient
 from jumar.models.endpoint import Endpoint
-from jumar.models.failures import Failure
+from jumar.models.failures import RequestFailure
 from jumar.models.providers import PROVIDERS
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
@@ -22,7 +22,7 @@ PACKED = b"HTTP/1.0 200 OK\r\ncontent-encoding: %b\r\n\r\n%b"
 @contextlib.asynccontextmanager
 async def serving(handle, tls=None):
     async def serve(reader, writer):
-        # TypeError is asyncio 3.11.7's word for a failed inner handshake.
+        # TypeError is what asyncio 3.11.7 raises for a failed inner handshake.
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, TypeError):
             await handle(reader, writer)
 
@@ -32,17 +32,17 @@ async def serving(handle, tls=None):
 
 async def read_request(reader):
     head = (await reader.readuntil(b"\r\n\r\n")).decode()
-    await reader.readexactly(int(head.partition("content-length: ")[2].partition("\r")[0] or 0))
+    await reader.readexactly(int(head.lower().partition("content-length: ")[2].partition("\r")[0] or 0))
     return head
 
 
 def client_for(url, **environ):
-    return contextlib.aclosing(Client(Endpoint(PROVIDERS[1], url, "dummy-key", {}, environ)))
+    return contextlib.aclosing(EndpointClient(Endpoint(PROVIDERS[1], url, "dummy-key", {}, environ)))
 
 
 async def post(client, url, body=b"{}"):
-    async with client.request(url, {}, body) as (head, chunks):
-        return head.status, b"".join([chunk async for chunk in chunks])
+    async with client.request(url, {}, body) as response:
+        return response.status_code, b"".join([chunk async for chunk in response.aiter_bytes()])
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ async def post(client, url, body=b"{}"):
         (b"HTTP/1.1 100 Continue\r\n\r\n" + OK, b"ok"),
         (b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n", b"ok"),
         (b"HTTP/1.0 200 OK\r\n\r\nok", b"ok"),
-        (b"", "no answer"),
+        (b"", "without sending a response"),
         (b"SSH-2.0\r\n\r\n", "illegal status line"),
         (OK[:-1], "without sending complete message body"),
         (b"HTTP/1.1 200 OK\r\nx: " + b"x" * 2**20, "too long"),
@@ -70,31 +70,30 @@ async def test_every_way_to_end_an_answer(answer, expected):
         if isinstance(expected, bytes):
             assert await post(client, url) == (200, expected)
         else:
-            with pytest.raises(Failure) as raised:
+            with pytest.raises(RequestFailure) as raised:
                 await post(client, url)
             assert expected in raised.value.cause
 
 
-@pytest.mark.parametrize("after", ["stays", "says farewell", "hangs up on the next"])
+@pytest.mark.parametrize("after", ["stays", "sends 408 while idle", "hangs up on the next"])
 async def test_a_connection_is_kept_while_its_server_keeps_it(after):
-    connections, idle, told = [], asyncio.Event(), asyncio.Event()
+    connections, idle, ready = [], asyncio.Event(), asyncio.Event()
 
     async def handle(reader, writer):
         connections.append(writer)
         await read_request(reader)
         writer.write(OK)
-        if after == "says farewell":
+        if after == "sends 408 while idle":
             await idle.wait()
             writer.write(b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n")
-            await reader.read()
-        told.set()
+        ready.set()
         await read_request(reader)
         writer.write(OK if after == "stays" else b"")
 
     async with serving(handle) as address, client_for(url := f"http://{address}/v1") as client:
         await post(client, url)
         idle.set()
-        await told.wait()
+        await ready.wait()
         idle.clear()
         assert await post(client, url) == (200, b"ok")
     assert len(connections) == (1 if after == "stays" else 2)
@@ -102,14 +101,14 @@ async def test_a_connection_is_kept_while_its_server_keeps_it(after):
 
 @pytest.mark.parametrize("reads_on", [False, True])
 async def test_a_refusal_may_end_with_the_servers_half_of_the_connection(reads_on):
-    heard, drained = asyncio.Event(), asyncio.Event()
+    received, drained = asyncio.Event(), asyncio.Event()
 
     async def handle(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
         writer.write(b"HTTP/1.0 413 Too Large\r\n\r\nbig")
         writer.write_eof()
         try:
-            await (reader.read() if reads_on else heard.wait())
+            await (reader.read() if reads_on else received.wait())
         finally:
             drained.set()
 
@@ -117,24 +116,24 @@ async def test_a_refusal_may_end_with_the_servers_half_of_the_connection(reads_o
         serving(handle) as address,
         client_for(url := f"http://{address}/v1") as client,
         asyncio.timeout(20),
-        client.request(url, {}, b"x" * 2**24) as (head, chunks),
+        client.request(url, {}, b"x" * 2**24) as response,
     ):
-        assert (head.status, [chunk async for chunk in chunks]) == (413, [b"big"])
-        heard.set()
+        assert (response.status_code, [chunk async for chunk in response.aiter_bytes()]) == (413, [b"big"])
+        received.set()
         await drained.wait()
 
 
 async def test_a_request_that_is_cancelled_as_it_connects_leaves_no_socket_open(monkeypatch):
     made = []
 
-    class Noted(socket.socket):
+    class Recorded(socket.socket):
         def connect(self, address):
             made.append(self)
             super().connect(address)
 
-    monkeypatch.setattr(socket, "socket", Noted)
+    monkeypatch.setattr(socket, "socket", Recorded)
     async with serving(lambda reader, _: reader.read()) as address:
-        for rounds in range(20):
+        for rounds in range(60):
             async with client_for(url := f"http://{address}/v1") as client:
                 request = asyncio.create_task(post(client, url))
                 for _ in range(rounds):
@@ -152,28 +151,42 @@ async def test_the_next_address_of_a_name_is_tried_if_the_first(first, monkeypat
 
     async with serving(handle) as address:
         with socket.socket() as dead, socket.socket() as filler:
-            dead.bind(("127.0.0.1", 0))
+            port = int(address.partition(":")[2])
+            dead.bind(("127.0.0.2", port))
             if first == "is silent":
                 dead.listen(0)
                 filler.connect(dead.getsockname())
-            places = [dead.getsockname(), ("127.0.0.1", int(address.partition(":")[2]))]
+            places = [dead.getsockname(), ("127.0.0.1", port)]
             found = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", place) for place in places]
             monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
-            async with client_for(url := f"http://{HOST}/v1") as client:
+            async with client_for(url := f"http://{HOST}:{port}/v1") as client:
                 assert await post(client, url) == (200, b"ok")
 
 
-async def test_a_refusal_is_heard_while_a_long_request_is_still_being_sent():
-    heard = asyncio.Event()
+async def test_a_refusal_is_read_while_a_long_request_is_still_being_sent():
+    received = asyncio.Event()
 
     async def handle(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
         writer.write(b"HTTP/1.1 413 Too Large\r\ncontent-length: 3\r\n\r\nbig")
-        await heard.wait()
+        await received.wait()
 
     async with serving(handle) as address, client_for(url := f"http://{address}/v1") as client:
         assert await post(client, url, b"x" * 2**25) == (413, b"big")
-        heard.set()
+        received.set()
+
+
+async def test_a_closed_port_and_a_silent_proxy_are_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr("jumar.models.client._CONNECT_SECONDS", 0.5)
+    async with serving(lambda reader, _: reader.read()) as address:
+        async with client_for(url := f"https://{HOST}/v1", https_proxy=address) as client:
+            with pytest.raises(RequestFailure) as raised:
+                await post(client, url)
+        assert raised.value.cause == "cannot be reached through the proxy: no answer in time"
+    async with client_for(url := f"http://{address}/v1") as client:
+        with pytest.raises(RequestFailure) as raised:
+            await post(client, url)
+    assert raised.value.cause == "cannot be reached: Connection refused" and raised.value.retryable
 
 
 async def test_plain_http_goes_to_a_proxy_by_its_whole_address():
@@ -216,7 +229,7 @@ async def test_tls_inside_a_proxys_tls_checks_the_name_of_each(name, tmp_path):
             assert "dummy-key" in heads[1] and "Basic" not in heads[1]
         else:
             asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # that TypeError again
-            with pytest.raises(Failure) as raised:
+            with pytest.raises(RequestFailure) as raised:
                 await post(client, url)
-            assert "certificate" in raised.value.cause and not raised.value.passing
+            assert "certificate" in raised.value.cause and not raised.value.retryable
     assert heads[0].startswith(f"CONNECT {HOST}:443 ") and "dummy-key" not in heads[0]

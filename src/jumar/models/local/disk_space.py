@@ -1,4 +1,4 @@
-"""Errors that several steps share."""
+"""Checks for free disk space before a download or a conversion."""
 
 import shutil
 from pathlib import Path
@@ -6,18 +6,15 @@ from pathlib import Path
 from jumar.util.errors import UsageError
 
 
-class Unavailable(UsageError):
-    """The hub cannot be reached, or will not give this model."""
-
-
-def gigabytes(size: int) -> str:
+def format_size(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
 
 
 def require_space(folder: Path, size: int, purpose: str) -> None:
-    if (free := shutil.disk_usage(nearest_existing(folder)).free) < size:
+    free = shutil.disk_usage(nearest_existing(folder)).free
+    if free < size:
         raise UsageError(
-            f"{purpose} needs {gigabytes(size)} in {folder}, which has {gigabytes(free)} free. "
+            f"{purpose} needs {format_size(size)} in {folder}, which has {format_size(free)} free. "
             "Free some space, or move the downloads with HF_HOME and the conversions with JUMAR_HOME."
         )
 

@@ -1,4 +1,4 @@
-"""Turning generated text into deltas as it comes, and into a message's parts at its end."""
+"""Turns generated text into deltas as it arrives, and into a message's parts at the end."""
 
 import json
 import re
@@ -21,6 +21,8 @@ _REPLY = re.compile(
 
 
 class PlainReader:
+    """Reads a reply to a request that has no tools."""
+
     def __init__(self, show: Emit) -> None:
         self._show = show
         self._text = ""
@@ -45,21 +47,24 @@ class ToolReader:
 
     def write(self, text: str) -> None:
         self._raw += text
-        if not (match := _REPLY.match(self._raw)):
+        match = _REPLY.match(self._raw)
+        if not match:
             return
         thought, answer = _decoded(match["thought"]), _decoded(match["answer"] or "")
         if more := thought[len(self._thought) :]:
             self._show(ThinkingDelta(more))
         if more := answer[len(self._answer) :]:
             self._show(TextDelta(more))
-        self._thought, self._answer, self._tool = thought, answer, match["tool"]
+        self._thought, self._answer = thought, answer
+        self._tool = match["tool"]
 
     def parts(self) -> tuple[Part, ...]:
         parts: list[Part] = [Thinking(self._thought)] if self._thought.strip() else []
         if self._answer:
             parts.append(Text(self._answer))
         if self._tool is not None:
-            call_id, name = f"call_{secrets.token_hex(8)}", _decoded(self._tool) or "unknown"
+            call_id = f"call_{secrets.token_hex(8)}"
+            name = _decoded(self._tool) or "unknown"
             try:
                 parts.append(ToolCall(call_id, name, load_value(self._raw, strict=False)["arguments"]))
             except ValueError:

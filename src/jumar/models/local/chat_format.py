@@ -1,11 +1,11 @@
-"""A request as plain turns, with earlier replies in the format that the next one must take."""
+"""Renders a request as plain chat turns, with earlier replies in the format that the next one must use."""
 
 import json
 from typing import Any
 
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
-from jumar.models.local.engine import Chat
+from jumar.models.local.engine import ChatTurns
 from jumar.models.local.schemas import describe
 
 IMAGE_NOTE = "[An image was here. This model cannot see images.]"
@@ -19,7 +19,7 @@ When the work is done or needs no tool: {"thought": "...", "answer": "..."}
 Tools (? marks an optional argument):"""
 
 
-def render(request: Request, origin: str) -> Chat:
+def render(request: Request, origin: str) -> ChatTurns:
     system = [request.system.strip()]
     if request.tools:
         system.append("\n".join([_FORMAT, *map(describe, request.tools)]))
@@ -51,7 +51,7 @@ def _user(message: Message, names: dict[str, str]) -> str:
 
 
 def _assistant(message: Message, origin: str) -> str:
-    # Another model's reasoning is long, and not ours to replay.
+    # Another model's reasoning is long, so it is not replayed.
     own = message.parts if message.origin == origin else ()
     thought = _join([part.text for part in own if isinstance(part, Thinking)])
     if not message.calls:

@@ -1,10 +1,10 @@
-"""How many threads pay. llama.cpp's threads wait for each other, so one too many slows them all."""
+"""Counts the usable CPU cores. llama.cpp's threads wait for each other, so one too many slows them all."""
 
 import contextlib
 import os
 from pathlib import Path
 
-_FEW = 4
+_FEW_CORES = 4
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -13,12 +13,12 @@ def usable_cores(root: Path = Path("/")) -> int:
     allowed = os.sched_getaffinity(0)
     topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
     physical = {_read(root / topology.format(cpu)) or cpu for cpu in allowed}
-    # A core's second thread helps only while there are few.
-    return min([max(len(physical), min(len(allowed), _FEW)), *_quotas(root)])
+    # A core's second thread helps only when there are few cores.
+    return min([max(len(physical), min(len(allowed), _FEW_CORES)), *_quotas(root)])
 
 
 def _quotas(root: Path) -> list[int]:
-    """The limits of our control group and those above it, as a container's `--cpus` sets them."""
+    """The CPU limits of this process's control group and its parents, such as a container's `--cpus`."""
     groups = root / "sys/fs/cgroup"
     limits = [f"{_read(groups / 'cpu/cpu.cfs_quota_us')} {_read(groups / 'cpu/cpu.cfs_period_us')}"]
     own = Path(_read(root / "proc/self/cgroup").partition("0::/")[2].split("\n")[0])

@@ -9,7 +9,7 @@ from jumar.core.protocols.model import Request
 from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
 from jumar.core.types.messages import Message, Text, ToolResult
 from jumar.core.types.progress import Retrying
-from jumar.models.schemas import closed
+from jumar.models.schemas import strict_subset
 from support.model_server import EVERY_WIRE, HttpError, Raw, Think, call
 from support.model_server_client import chunks, talking
 from support.model_server_streams import openai_event
@@ -61,14 +61,14 @@ def at(body, path):
 async def test_effort_and_thinking(wire, name, given, path, sent):
     async with talking(wire, ["Hi"], name=name, settings=ModelSettings(**given)) as talk:
         await talk.say()
-    assert at(talk.server.requests[0], path) == sent and not talk.caveats()
+    assert at(talk.server.requests[0], path) == sent and not talk.warnings()
 
 
 async def test_a_setting_that_does_not_apply_is_announced():
     for name, given in [("openai/gpt-4o", HIGH), ("openai/gpt-5.5", {"thinking_tokens": 2000})]:
         async with talking("openai", ["Hi"], name=name, settings=ModelSettings(**given)) as talk:
             await talk.say()
-        assert "reasoning_effort" not in talk.server.requests[0] and name in talk.caveats()[0]
+        assert "reasoning_effort" not in talk.server.requests[0] and name in talk.warnings()[0]
 
 
 async def test_a_refused_effort_steps_down_and_a_refused_summary_is_dropped():
@@ -77,7 +77,7 @@ async def test_a_refused_effort_steps_down_and_a_refused_summary_is_dropped():
     steps = [unsupported, unsupported, unverified, "Hi"]
     async with talking("responses", steps, settings=ModelSettings(effort="max")) as talk:
         await talk.say()
-    assert talk.server.requests[-1]["reasoning"] == {"effort": "high"} and len(talk.caveats()) == 3
+    assert talk.server.requests[-1]["reasoning"] == {"effort": "high"} and len(talk.warnings()) == 3
 
 
 async def test_a_model_that_must_think_thinks_little():
@@ -95,7 +95,7 @@ async def test_requests_side_by_side_share_one_concession():
     async with talking("openai", [step] * 6) as talk:
         request = Request("", [Message("user", (Text("Hi"),))])
         replies = await asyncio.gather(*(talk.model.reply(request, talk.shown.append) for _ in range(3)))
-    assert [reply.message.text for reply in replies] == ["Hi"] * 3 and len(talk.caveats()) == 1
+    assert [reply.message.text for reply in replies] == ["Hi"] * 3 and len(talk.warnings()) == 1
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ async def test_a_schema_is_enforced_where_it_can_be_and_always_shown(wire, path,
     first, second = talk.server.requests
     assert (at(first, path), at(second, path)) == (sent, None)
     assert all(r"\"minimum\": 1" in json.dumps(body) for body in (first, second))
-    assert "schema" in talk.caveats()[0]
+    assert "schema" in talk.warnings()[0]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ async def test_a_schema_is_enforced_where_it_can_be_and_always_shown(wire, path,
     ],
 )
 def test_a_schema_is_not_closed_if_that_would_shut_out_the_answer(schema):
-    assert closed(schema) is None
+    assert strict_subset(schema) is None
 
 
 @every_wire
@@ -144,7 +144,7 @@ async def test_a_model_without_tool_calling_gets_them_in_the_prompt(wire, told):
     assert "tools" not in body and "Read: Read a file." in json.dumps(body)
     assert json.dumps(WRITTEN)[1:-1] in json.dumps(body)
     assert talk.server.last_user_text() == '<tool_result name="Read">\ntext<\\/tool_result>\n</tool_result>'
-    assert ["prompt" in caveat for caveat in talk.caveats()] == [True]
+    assert ["prompt" in warning for warning in talk.warnings()] == [True]
 
 
 async def row(like, steps, model="m", extensions=(), **given):
@@ -241,7 +241,7 @@ async def test_ollama_gets_one_window_and_a_cut_prompt_is_noticed_but_a_cached_o
     async with talking("ollama", [counting(5_000), counting(12), counting(2_048)]) as talk:
         await talk.say("word" * 5_000)
         await talk.say()
-        assert not talk.caveats()
+        assert not talk.warnings()
         await talk.say("word" * 9_000)
-        assert "read 2,048 tokens" in talk.caveats()[0]
+        assert "read 2,048 tokens" in talk.warnings()[0]
     assert {body["options"]["num_ctx"] for body in talk.server.requests} == {32_768}
