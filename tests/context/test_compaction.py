@@ -119,7 +119,7 @@ async def test_what_is_pinned_outlasts_any_summary(tmp_path, summary):
         CheckRan("baseline", CheckRun(2, "An older run.", 0)),
         CheckRan("candidate", CheckRun(1, "", 0, failing)),
     )
-    rig.log.of_agent("helper").record(FilesChanged("agent", (Delta("helped.py", OLD, NEW),)))
+    rig.log.of_agent("subagent").record(FilesChanged("agent", (Delta("helped.py", OLD, NEW),)))
     await rig.work()
     assert len(rig.steps) >= 3
     for text in [
@@ -218,7 +218,7 @@ async def test_a_huge_request_is_cut_into_a_file_and_the_small_ones_stay(tmp_pat
     await rig.work()
     assert f'ended as interrupted">\n{GOAL.prompt}' in rig.last and not rig.model.aside_requests
     assert all(text in rig.last for text in ["Explain this log.", "Be brief.", "Two tests fail."])
-    assert huge in text_at(re.search("It is whole at .*", rig.last)[0]) and "was cut" in rig.notices
+    assert huge in text_at(re.search("Full text: .*", rig.last)[0]) and "was cut" in rig.notices
     assert_fitted(rig)
 
 
@@ -286,10 +286,10 @@ async def test_nothing_is_compacted_unasked_when_that_is_off(tmp_path):
     assert "the alias" in text_in(rig.model.aside_requests[0].messages)
 
 
-@pytest.mark.parametrize("fault", ["blank", "cut", "error", "cancelled", "auth"])
-async def test_a_failed_summary_on_request_leaves_the_history_as_it_was(tmp_path, fault):
+@pytest.mark.parametrize("failure", ["blank", "cut", "error", "cancelled", "auth"])
+async def test_a_failed_summary_on_request_leaves_the_history_as_it_was(tmp_path, failure):
     raised = {"cancelled": asyncio.CancelledError(), "auth": ModelError("auth", "Bad key.")}
-    summary = ({"blank": " ", "cut": "Half a", "error": ModelError("server", "Down.")} | raised)[fault]
+    summary = ({"blank": " ", "cut": "Half a", "error": ModelError("server", "Down.")} | raised)[failure]
     rig = Rig(tmp_path, scripted([*chatter(9), "Done."], 32_000, [summary]), GOAL)
     assert await rig.compactor.compact() is None and not rig.model.aside_requests
     await rig.work()
@@ -298,8 +298,8 @@ async def test_a_failed_summary_on_request_leaves_the_history_as_it_was(tmp_path
     async def cut(request, show):
         return replace(await reply(request, show), stop="length")
 
-    rig.model.reply = cut if fault == "cut" else reply
-    if fault in raised:
+    rig.model.reply = cut if failure == "cut" else reply
+    if failure in raised:
         with pytest.raises(type(summary)):
             await rig.compactor.compact()
     else:
@@ -364,7 +364,7 @@ async def test_the_breakdown_names_each_part_and_adds_up(tmp_path):
     assert sum(share.tokens for share in shares) == pytest.approx(rig.compactor.used_tokens, rel=0.02)
 
 
-async def test_a_folder_that_cannot_be_written_is_reported_and_the_work_goes_on(tmp_path):
+async def test_a_directory_that_cannot_be_written_is_reported_and_the_work_continues(tmp_path):
     rig = Rig(tmp_path / "gone", scripted([make(3_000)] * 9 + ["Done."], 8_192), GOAL)
     await rig.work()
     assert "could not be written" in rig.notices

@@ -150,7 +150,7 @@ def test_odd_files_are_harmless(site):
     site.link("./.claude/CLAUDE.md", "work/app/gone")
     assert "éé" in load(site).standing()
     assert site.said.count("not a regular file") == 3
-    assert all(part in site.said for part in ("over 256 KiB", "not text", "is gone"))
+    assert all(part in site.said for part in ("over 256 KiB", "not text", "broken link"))
 
 
 def test_a_small_window_keeps_the_nearest_and_tells_both(site):

@@ -82,7 +82,7 @@ def test_plain_front_matter_does_not_import_yaml():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "b: c ('e', 'f') False\n"
 
 
-def test_skills_and_commands_come_from_every_folder(site):
+def test_skills_and_commands_come_from_every_directory(site):
     site.write(
         {
             "./.jumar/skills/a/SKILL.md": skill("Ours", body="1"),
@@ -107,7 +107,7 @@ def test_skills_and_commands_come_from_every_folder(site):
     assert [s.name for s in load(site, sources=("user",)).all] == ["b", "c", "d"]
 
 
-def test_a_linked_skills_folder_is_not_opened_to_the_sandbox(site):
+def test_a_linked_skills_directory_is_not_opened_to_the_sandbox(site):
     site.write({"home/.ssh/key": "KEY"})
     site.link("home/.claude/skills", "home/.ssh")
     site.link("./.claude/skills/x/SKILL.md", "home/.ssh/key")
@@ -202,7 +202,7 @@ async def test_an_untrusted_project_runs_and_widens_nothing(site):
 
     site.write({"./.claude/commands/x.md": text})
     assert await terms(load(site), "x") == ("Files: [Not run: `ls`]", (), None, ("Edit",))
-    assert "commands and allowed-tools and model" in site.said and "honour hooks" in site.said
+    assert "commands and allowed-tools and model" in site.said and "support hooks" in site.said
     claims = project_claims(site.places())
     assert [line.partition(": ")[2] for line in claims.values()] == [
         *("allows Bash(ls:*)", "runs ls", "uses the model openai/x")

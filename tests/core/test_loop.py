@@ -48,7 +48,7 @@ async def test_every_bad_call_gets_a_result_that_helps(harness):
         [[call("Nope"), call("Read"), call("Read", file_path="."), bash("true")], "Done."]
     )
     assert "The tools are: Read, Edit" in run.results[0]
-    assert "`file_path`" in run.results[1] and "folder" in run.results[2]
+    assert "`file_path`" in run.results[1] and "directory" in run.results[2]
     assert run.results[3] == "(no output)"
 
 
@@ -95,7 +95,7 @@ async def test_empty_replies_are_nudged_and_then_end_the_turn(harness):
     assert run.report.reason == "empty_reply" and len(run.of(events.Reminded)) == 2
 
 
-async def test_an_interrupt_keeps_what_was_done_and_the_session_goes_on(harness, project):
+async def test_an_interrupt_keeps_what_was_done_and_the_session_continues(harness, project):
     sleep = marked_sleep()
     model = ScriptedModel(
         [[bash("touch kept"), bash(f"echo partial; {sleep}"), bash("touch never")], "Fine."]
@@ -108,7 +108,7 @@ async def test_an_interrupt_keeps_what_was_done_and_the_session_goes_on(harness,
         report = await turn
         assert report.reason == "interrupted" and [change.path for change in report.changes] == ["kept"]
         assert not running(sleep)
-        streamed = [news async for news in session.send("Go on.")]
+        streamed = [event async for event in session.send("Go on.")]
     assert session.report.done and events.TextDelta("Fine.") in streamed
     assert_valid(messages := model.requests[-1].messages)
     assert (

@@ -1,4 +1,4 @@
-"""What a person or an editor puts in a prompt: mentions, and ACP's blocks."""
+"""What the user or an editor puts in a prompt: mentions, and ACP's blocks."""
 
 import base64
 import contextlib
@@ -20,7 +20,7 @@ texts = st.lists(st.sampled_from(BITS) | st.text(max_size=3), max_size=12).map("
 
 
 @given(texts)
-def test_a_mention_is_found_after_anything_and_no_other_is_a_fault(text):
+def test_a_mention_is_found_after_anything_and_no_other_is_an_error(text):
     found = [referred_to(word, HERE.parent, HERE.parent) for word in references(f"@{HERE.name}, {text}")]
     assert found[0] == (HERE, True)
     assert all(isinstance(path.suffix, str) for path, _ in found)

@@ -1,1 +1,1 @@
-"""What the model is told."""
+"""Everything that goes into the model's context: prompts, instruction files, skills, memory, compaction."""

@@ -1,4 +1,4 @@
-"""Agents that are defined in Markdown files, or in the JSON of `--agents`."""
+"""Loads agent definitions from Markdown files and from the JSON of `--agents`."""
 
 import json
 import re
@@ -10,20 +10,27 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.context.front_matter import FrontMatter, plain_key, split_list
-from jumar.context.model_field import model_named, needs_trust
+from jumar.context.front_matter import (
+    FrontMatter,
+    model_needs_trust,
+    normalize_key,
+    parse_model_field,
+    split_list,
+)
 from jumar.context.places import ContextDirectories, Origin
-from jumar.context.reading import LARGEST_FILE, ContextFileReader, one_line
+from jumar.context.reading import MAX_FILE_BYTES, ContextFileReader
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
-from jumar.util.text import join_truncated, printable, replace_surrogates, shorten
+from jumar.util.text import join_truncated, one_line, printable, replace_surrogates, shorten
 
 _Names = tuple[str, ...] | str | None
 _EXAMPLE = """'{"reviewer": {"description": "Reviews a change", "prompt": "You review code."}}'"""
 
 
-class _Fields(Struct, rename="camel", frozen=True):
+class _AgentFields(Struct, rename="camel", frozen=True):
+    """The fields of an agent definition, as Claude Code spells them."""
+
     description: str = ""
     prompt: str = ""
     tools: _Names = None
@@ -36,60 +43,57 @@ class _Fields(Struct, rename="camel", frozen=True):
     isolation: str | None = None
 
 
-_KEYS = {plain_key(key): key for key in _Fields.__struct_encode_fields__}
-_LISTS = ("tools", "disallowedTools", "skills")
+_KEYS = {normalize_key(key): key for key in _AgentFields.__struct_encode_fields__}
+_LIST_KEYS = ("tools", "disallowedTools", "skills")
 
 
-def load_agents(places: ContextDirectories, show: Emit) -> list[AgentDefinition]:
-    """One for each name: managed beats the project's, which beats the user's."""
-    reader = ContextFileReader(places, show)
+def load_agents(places: ContextDirectories, emit: Emit) -> list[AgentDefinition]:
+    """Load one definition per name. Managed ones override the project's, which override the user's."""
+    reader = ContextFileReader(places, emit)
     agents: dict[str, AgentDefinition] = {}
-    unhonoured: dict[str, list[str]] = defaultdict(list)
-    for agent, origin, ignored in found_agents(reader):
+    unsupported: dict[str, list[str]] = defaultdict(list)
+    for agent, origin, ignored in discover_agents(reader):
         if agent.name in agents:
             continue
-        if (
-            isinstance(agent.model, str)
-            and needs_trust(agent.model)
-            and not (places.trusted or origin.personal)
-        ):
+        if model_needs_trust(agent.model) and not (places.trusted or origin.personal):
             reader.warn(
-                f"The agent {agent.name} uses the session's model, not {agent.model}, since this folder is "
-                "not trusted. Pass --trust to allow it."
+                f"The agent {agent.name} uses the session's model, not {agent.model}, since this directory "
+                "is not trusted. Pass --trust to allow it."
             )
             agent = replace(agent, model=None)
         agents[agent.name] = agent
         for field in ignored:
-            unhonoured[field].append(agent.name)
-    _report(unhonoured, show)
+            unsupported[field].append(agent.name)
+    _warn_unsupported(unsupported, emit)
     return list(agents.values())
 
 
-def found_agents(reader: ContextFileReader) -> Iterator[tuple[AgentDefinition, Origin, list[str]]]:
-    """Each as written, with the fields that we do not honour. The one that wins comes first."""
+def discover_agents(reader: ContextFileReader) -> Iterator[tuple[AgentDefinition, Origin, list[str]]]:
+    """Yield each definition, highest priority first, with its origin and its unsupported fields."""
     for config, origin in reader.places.configs(project_first=True):
-        for path in reader.markdown_below(config / "agents", origin):
-            if path.stem.upper() == "README" or not (file := reader.read(path, origin)):
+        for path in reader.find_markdown(config / "agents", origin):
+            file = None if path.stem.upper() == "README" else reader.read(path, origin)
+            if not file:
                 continue
-            front, label = FrontMatter(file.text), reader.places.label(path)
-            values: dict[str, Any] = {
-                key: front.items(key) if key in _LISTS else front.text(key) for key in _KEYS.values()
-            }
-            values["prompt"] = front.body or values["prompt"]
+            front_matter = FrontMatter(file.text)
+            values: dict[str, Any] = {}
+            for key in _KEYS.values():
+                values[key] = front_matter.items(key) if key in _LIST_KEYS else front_matter.text(key)
+            values["prompt"] = front_matter.body or values["prompt"]
             try:
-                if front.faults:
-                    raise UsageError(front.faults[0])
-                fields = msgspec.convert(values, _Fields)
-                agent, ignored = _definition(front.text("name") or path.stem, fields, str(path))
+                if front_matter.errors:
+                    raise UsageError(front_matter.errors[0])
+                fields = msgspec.convert(values, _AgentFields)
+                agent, ignored = _definition(front_matter.text("name") or path.stem, fields, str(path))
             except UsageError as error:
-                reader.warn(f"The agent in {label} is left out: {error}.")
+                reader.warn(f"The agent in {reader.places.label(path)} is left out: {error}.")
             else:
-                yield agent, file.origin, [*ignored, *front.others(["name", *_KEYS])]
+                yield agent, file.origin, [*ignored, *front_matter.unknown_keys(["name", *_KEYS])]
 
 
-def parse_agents(json_text: str, show: Emit | None = None) -> list[AgentDefinition]:
-    """The value of `--agents`: an object with an entry for each agent's name."""
-    if len(json_text) > 8 * LARGEST_FILE:
+def parse_agents(json_text: str, emit: Emit | None = None) -> list[AgentDefinition]:
+    """Parse the value of `--agents`: a JSON object that maps names to definitions."""
+    if len(json_text) > 8 * MAX_FILE_BYTES:
         raise UsageError("--agents is over 2 MiB. Put the agents in files under .jumar/agents.")
     try:
         data = replace_surrogates(json.loads(json_text.strip().lstrip("\ufeff")))
@@ -98,22 +102,25 @@ def parse_agents(json_text: str, show: Emit | None = None) -> list[AgentDefiniti
     if not isinstance(data, dict) or not all(isinstance(entry, dict) for entry in data.values()):
         raise UsageError(f"--agents must map each name to an object. Write it like {_EXAMPLE}.")
     agents = []
-    unhonoured: dict[str, list[str]] = defaultdict(list)
+    unsupported: dict[str, list[str]] = defaultdict(list)
     for name, entry in data.items():
-        values = {_KEYS[plain_key(key)]: value for key, value in entry.items() if plain_key(key) in _KEYS}
+        normalized = {normalize_key(key): value for key, value in entry.items()}
+        values = {_KEYS[key]: value for key, value in normalized.items() if key in _KEYS}
         try:
-            agent, ignored = _definition(name, msgspec.convert(values, _Fields), "--agents")
+            agent, ignored = _definition(name, msgspec.convert(values, _AgentFields), "--agents")
         except (UsageError, msgspec.ValidationError) as error:
             raise UsageError(f"--agents, {shorten(one_line(name), 80)!r}: {error}.") from None
         agents.append(agent)
-        for field in [*ignored, *(key for key in entry if plain_key(key) not in (*_KEYS, "name"))]:
-            unhonoured[field].append(agent.name)
-    if show:
-        _report(unhonoured, show)
+        unknown = [key for key in entry if normalize_key(key) not in (*_KEYS, "name")]
+        for field in ignored + unknown:
+            unsupported[field].append(agent.name)
+    if emit:
+        _warn_unsupported(unsupported, emit)
     return agents
 
 
-def _definition(name: str, fields: _Fields, source: str) -> tuple[AgentDefinition, list[str]]:
+def _definition(name: str, fields: _AgentFields, source: str) -> tuple[AgentDefinition, list[str]]:
+    """Validate the fields. Also returns those that have a value jumar does not support."""
     name = "-".join(name.split())
     if not re.fullmatch(r"\w[\w.:+-]{0,127}", name):
         raise UsageError("its name must be made of letters, digits and hyphens")
@@ -127,7 +134,7 @@ def _definition(name: str, fields: _Fields, source: str) -> tuple[AgentDefinitio
         for value in (fields.permission_mode, fields.isolation, fields.memory)
     )
     remembers = memory in ("user", "project", "local", "true")
-    understood = {
+    supported = {
         f"permissionMode: {fields.permission_mode}": mode in ("", "default", "plan"),
         f"isolation: {fields.isolation}": isolation in ("", "none", "worktree"),
         f"memory: {fields.memory}": remembers or memory in ("", "none", "false"),
@@ -139,7 +146,7 @@ def _definition(name: str, fields: _Fields, source: str) -> tuple[AgentDefinitio
         prompt=fields.prompt.strip(),
         tools=None if tools and "*" in tools else tools,
         disallowed_tools=_tools(fields.disallowed_tools) or (),
-        model=model_named(fields.model or ""),
+        model=parse_model_field(fields.model or ""),
         access="read" if mode == "plan" else "write",
         isolated=isolation == "worktree",
         max_turns=int(turns) if turns else None,
@@ -147,24 +154,23 @@ def _definition(name: str, fields: _Fields, source: str) -> tuple[AgentDefinitio
         own_memory=remembers,
         source=replace_surrogates(source),
     )
-    return agent, [field for field, known in understood.items() if not known]
+    return agent, [field for field, known in supported.items() if not known]
 
 
-def _names(written: _Names) -> tuple[str, ...] | None:
-    return (tuple(split_list(written)) or None) if isinstance(written, str) else written
+def _names(value: _Names) -> tuple[str, ...] | None:
+    return (tuple(split_list(value)) or None) if isinstance(value, str) else value
 
 
-def _tools(written: _Names) -> tuple[str, ...] | None:
-    """Task is the Agent tool's older name."""
-    names = _names(written)
+def _tools(value: _Names) -> tuple[str, ...] | None:
+    """Return the tool names, with `Task` changed to its current name, `Agent`."""
+    names = _names(value)
     return names and tuple(re.sub(r"^Task(?=$|\()", "Agent", name.strip()) for name in names)
 
 
-def _report(unhonoured: dict[str, list[str]], show: Emit) -> None:
-    if unhonoured:
-        listed = [f"{shorten(field, 60)} ({join_truncated(names, 3)})" for field, names in unhonoured.items()]
-        show(
-            WarningMessage(
-                printable(f"jumar does not honour these fields of agents: {join_truncated(listed, 20)}.")
-            )
-        )
+def _warn_unsupported(unsupported: dict[str, list[str]], emit: Emit) -> None:
+    if unsupported:
+        listed = [
+            f"{shorten(field, 60)} ({join_truncated(names, 3)})" for field, names in unsupported.items()
+        ]
+        text = f"jumar does not support these fields of agents: {join_truncated(listed, 20)}."
+        emit(WarningMessage(printable(text)))

@@ -1,36 +1,37 @@
-"""What a project's skills and agents would run or widen, for the user's trust to be bound to."""
+"""Lists the commands, permissions and models that a project's skills and agents need the user to trust."""
 
 import hashlib
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from jumar.context.agents import found_agents
-from jumar.context.model_field import needs_trust
+from jumar.context.agents import discover_agents
+from jumar.context.front_matter import model_needs_trust
 from jumar.context.places import ContextDirectories
-from jumar.context.reading import ContextFileReader, one_line
-from jumar.context.skills.discovery import discover
-from jumar.context.skills.skills import snippets
-from jumar.util.text import shorten
+from jumar.context.reading import ContextFileReader
+from jumar.context.skills.discovery import discover_skills
+from jumar.context.skills.skills import inline_commands
+from jumar.util.text import one_line, shorten
 
 
 def project_claims(places: ContextDirectories) -> dict[str, str]:
-    """A line to show for each hash, as in the claims of settings. It covers all that trust would load."""
+    """Return a description of each claim by its hash, covering everything that trust would load."""
     reader = ContextFileReader(replace(places, trusted=True), lambda _: None)
     return {
         hashlib.sha256(line.encode(errors="surrogatepass")).hexdigest(): shorten(one_line(line), 240)
-        for line in _lines(reader)
+        for line in _claims(reader)
     }
 
 
-def _lines(reader: ContextFileReader) -> Iterator[str]:
-    for skill in discover(reader).values():
+def _claims(reader: ContextFileReader) -> Iterator[str]:
+    """Hashes of these lines are stored, so rewording one makes every user trust it again."""
+    for skill in discover_skills(reader).values():
         if not skill.origin.personal:
             label = reader.places.label(skill.source)
             yield from (f"{label}: allows {rule}" for rule in skill.allowed_tools)
-            yield from (f"{label}: runs {command}" for command in snippets(skill))
-            if needs_trust(skill.model):
+            yield from (f"{label}: runs {command}" for command in inline_commands(skill))
+            if model_needs_trust(skill.model):
                 yield f"{label}: uses the model {skill.model}"
-    for agent, origin, _ in found_agents(reader):
-        if not origin.personal and isinstance(agent.model, str) and needs_trust(agent.model):
+    for agent, origin, _ in discover_agents(reader):
+        if not origin.personal and model_needs_trust(agent.model):
             yield f"the agent {agent.name}: uses the model {agent.model}"

@@ -1,7 +1,7 @@
-"""The fields between two `---` lines at the top of a Markdown file.
+"""Parses front matter: the fields between two `---` lines at the top of a Markdown file.
 
-Real files often hold invalid YAML, such as a colon in an unquoted description. So each field is read by
-itself, on demand, and YAML is asked only about the forms that need it.
+Real files often have invalid YAML, such as a colon in an unquoted description. So each field is parsed
+separately, on demand, and PyYAML is used only for the forms that need it.
 """
 
 import re
@@ -9,86 +9,112 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+from jumar.core.protocols.model_settings import ALIASES
+from jumar.util.text import one_line
+
 _OPENING = r"[\s\ufeff]*---[^\S\n]*\n"
 _CLOSING = r"(?m)^(?: ?---|\.\.\.)[^\S\n]*$"
 _INDENTED_CLOSING = r"(?m)^[^\S\n]*---[^\S\n]*$"
 _KEY = r""" ?["']?([A-Za-z][\w-]*)["']?[^\S\n]*:(?!//)(.*)"""
 _SIMPLY_QUOTED = r""""([^"\\\n]*)"|'([^'\n]*)'|“([^”\n]*)”"""
 _COMMENT = r"(?:^|\s)#(?:\s.*)?$"
-_FLAGS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
-_LARGEST_YAML = 16_000
+_BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
+    ["false", "no", "off", "0"], False
+)
+_MAX_YAML_CHARS = 16_000
 
 
-def plain_key(key: str) -> str:
-    """`allowed-tools`, `allowed_tools` and `allowedTools` are one field."""
+def normalize_key(key: str) -> str:
+    """Map `allowed-tools`, `allowed_tools` and `allowedTools` to the same key."""
     return re.sub(r"[-_\s]", "", key).lower()
 
 
 class FrontMatter:
+    """A Markdown file, split into its fields and its `body`."""
+
     def __init__(self, text: str) -> None:
         self.body = text.strip()
-        self.faults: list[str] = []
-        """What could not be understood so far, each with its fix."""
-        self._written: dict[str, str] = {}
+        self.errors: list[str] = []
+        """The problems found in the fields read so far, each with its fix."""
+        self._original_keys: dict[str, str] = {}
         self._lines: dict[str, list[str]] = {}
-        if not (opening := re.match(_OPENING, text)):
+        opening = re.match(_OPENING, text)
+        if not opening:
             return
         text = text[opening.end() :]
         closing = re.search(_CLOSING, text) or re.search(_INDENTED_CLOSING, text)
         lines: list[str] = []
         for line in textwrap.dedent(text[: closing.start() if closing else None]).split("\n"):
-            if (match := re.match(_KEY, line)) and not (line[0] == " " and lines and _opens_block(lines[0])):
-                self._written[plain_key(match[1])] = match[1]
-                lines = self._lines[plain_key(match[1])] = [match[2].strip()]
+            match = re.match(_KEY, line)
+            in_block = line.startswith(" ") and lines and _opens_block(lines[0])
+            if match and not in_block:
+                self._original_keys[normalize_key(match[1])] = match[1]
+                lines = self._lines[normalize_key(match[1])] = [match[2].strip()]
             elif not line.startswith("#"):
                 if not closing and not line.strip() and self._lines:
                     break
                 lines.append(line.rstrip())
-        if self._lines and closing:  # with no field, the dashes were rules around prose
+        if self._lines and closing:  # without any field, the dashes are just horizontal rules
             self.body = text[closing.end() :].strip()
         elif self._lines:
-            self.faults.append("its front matter is not closed. Add a line of --- after the fields")
+            self.errors.append("its front matter is not closed. Add a line of --- after the fields")
 
-    def others(self, known: Iterable[str]) -> list[str]:
-        """The fields beyond these, as written."""
-        plain = set(map(plain_key, known))
-        return [written for key, written in self._written.items() if key not in plain]
+    def unknown_keys(self, known: Iterable[str]) -> list[str]:
+        """Return the keys that are not among `known`, as the file spells them."""
+        plain = set(map(normalize_key, known))
+        return [written for key, written in self._original_keys.items() if key not in plain]
 
     def text(self, key: str) -> str:
-        """Brackets stay, as in `argument-hint: [file] [line]`."""
-        return _scalar(self._raw(key))
+        """Return a field as a string. Brackets are kept, as in `argument-hint: [file] [line]`."""
+        return _parse_scalar(self._raw(key))
 
     def items(self, key: str, *, spaces: bool = True) -> tuple[str, ...] | None:
-        """A YAML list, or one string parted by commas and `spaces`. None if it is absent or blank."""
+        """Return a YAML list, or a string split at commas and `spaces`. None if absent or blank."""
         raw = self._raw(key)
         lines = [line for line in map(str.strip, raw.split("\n")) if line and not line.startswith("#")]
         if not lines or raw in ("null", "~"):
             return None
         if lines[0].startswith("- "):
-            found = [_scalar(item.strip()) for item in re.split(r"(?m)^-(?=\s|$)", "\n".join(lines))]
+            found = [_parse_scalar(item.strip()) for item in re.split(r"(?m)^-(?=\s|$)", "\n".join(lines))]
             return tuple(part for item in found for part in split_list(item, spaces=spaces))
-        text = _scalar("\n".join(lines) if raw[0] not in "|>" else raw)
+        text = _parse_scalar("\n".join(lines) if raw[0] not in "|>" else raw)
         if text.startswith("[") and text.endswith("]"):
-            listed = _yaml(raw) if "\\" in text or "''" in text else None
+            listed = _parse_yaml(raw) if "\\" in text or "''" in text else None
             if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
                 return tuple(listed)
             text = text[1:-1]
-        return tuple(map(_scalar, split_list(text, spaces=spaces)))
+        return tuple(map(_parse_scalar, split_list(text, spaces=spaces)))
 
-    def flag(self, key: str, *, default: bool, unclear: bool) -> bool:
-        if not (word := self.text(key).lower()):
+    def flag(self, key: str, *, default: bool, if_invalid: bool) -> bool:
+        word = self.text(key).lower()
+        if not word:
             return default
-        if word not in _FLAGS:
-            self.faults.append(f"{key} must be true or false, and is taken as {str(unclear).lower()}")
-        return _FLAGS.get(word, unclear)
+        if word not in _BOOLEANS:
+            self.errors.append(f"{key} must be true or false, and is taken as {str(if_invalid).lower()}")
+        return _BOOLEANS.get(word, if_invalid)
 
     def _raw(self, key: str) -> str:
-        return "\n".join(self._lines.get(plain_key(key), ())).strip()
+        return "\n".join(self._lines.get(normalize_key(key), ())).strip()
+
+
+def parse_model_field(value: str) -> str | None:
+    """Return the model that a skill's or agent's `model` field names. None means the session's model."""
+    name = one_line(value)
+    if name.lower() in ("", "inherit", "default"):
+        return None
+    return name.lower() if name.lower() in ALIASES else name
+
+
+def model_needs_trust(model: object) -> bool:
+    """Whether this is a full name, which unlike an alias could send the project to another provider."""
+    return isinstance(model, str) and model not in ALIASES
 
 
 def split_list(text: str, *, spaces: bool = True) -> list[str]:
-    """Nothing is split inside brackets of any kind, or inside an item's own quotes."""
-    parts, start, depth, quote = [], 0, 0, ""
+    """Split at commas, newlines and `spaces`, except inside brackets or a quoted item."""
+    parts = []
+    start = depth = 0
+    quote = ""
     for at, character in enumerate(text):
         if quote:
             quote = "" if character == quote else quote
@@ -108,34 +134,34 @@ def _opens_block(value: str) -> bool:
     return not value or value[0] in "|>"
 
 
-def _scalar(raw: str) -> str:
+def _parse_scalar(raw: str) -> str:
     if match := re.fullmatch(_SIMPLY_QUOTED, raw):
         return next(group for group in match.groups() if group is not None).strip()
     if raw.startswith(tuple("\"'|>")):
-        if isinstance(value := _yaml(raw), str):
+        if isinstance(value := _parse_yaml(raw), str):
             return value.strip()
         raw = re.sub(r"^[|>][-+\d]*\s*\n", "", raw)
     return " ".join(re.sub(_COMMENT, "", line).strip() for line in raw.split("\n")).strip()
 
 
-def _yaml(raw: str) -> Any:
-    """Strings, lists and maps only. None if it is not valid."""
-    if len(raw) > _LARGEST_YAML:
+def _parse_yaml(raw: str) -> Any:
+    """Parse one value as strings, lists and maps only. Returns None if it is invalid."""
+    if len(raw) > _MAX_YAML_CHARS:
         return None
     import yaml
 
     try:
-        # No alias is expanded and no tag is obeyed: only a flat list or a string is of use.
+        # BaseLoader ignores tags. Only a string or a flat list is used, so aliases are never expanded.
         value = yaml.load(f"key: {raw}", yaml.BaseLoader)["key"]
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         return None
     if isinstance(value, list):
-        return [_unescaped(item) for item in value]
-    return _unescaped(value)
+        return [_join_surrogates(item) for item in value]
+    return _join_surrogates(value)
 
 
-def _unescaped(value: object) -> str | None:
-    """JSON, which is YAML too, writes an emoji as two escapes. PyYAML leaves them apart."""
+def _join_surrogates(value: object) -> str | None:
+    """Join the two escapes that JSON writes for an emoji, which PyYAML leaves separate."""
     if not isinstance(value, str):
         return None
     return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "")

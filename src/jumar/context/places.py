@@ -1,4 +1,4 @@
-"""Where instructions, skills and agents are looked for."""
+"""The directories that are searched for instruction files, skills and agents."""
 
 import os
 import sys
@@ -12,37 +12,40 @@ from msgspec import Struct
 Scope = Literal["managed", "user", "ancestor", "project", "local", "added", "nested"]
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 CONFIG_FOLDERS = (".jumar", ".claude", ".agents")
-"""On a clash, the first wins."""
+"""If two define the same name, the first wins."""
 
 
 class Origin(Struct, frozen=True):
+    """Where a file was configured, which decides how far it is trusted."""
+
     scope: Scope
     base: Path
-    """The folder that its globs start from, and that its links and imports may always reach."""
+    """The directory that its globs are relative to, and that its links and imports may always reach."""
 
     @property
     def personal(self) -> bool:
+        """Whether it is the user's or an administrator's, and so needs no trust."""
         return self.scope in ("managed", "user")
 
 
 class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
-    """Every path is absolute, with its links resolved."""
+    """A session's search paths, and the rules for reading from them. All paths are resolved."""
 
     root: Path
     home: Path
     state: Path
     can_read: Callable[[Path], bool]
-    """Given a real path. False for credentials and for what the user's rules deny."""
+    """Takes a resolved path. False for credentials and for what the user's rules deny."""
     trusted: bool = False
     added: tuple[Path, ...] = ()
     sources: tuple[str, ...] = ("user", "project", "local")
     excludes: tuple[str, ...] = ()
-    """`claudeMdExcludes`: globs, tested on absolute paths."""
+    """The `claudeMdExcludes` globs, which are matched against absolute paths."""
     context_window: int = 200_000
     claude_home: Path | None = None
     """`CLAUDE_CONFIG_DIR`, if it is set."""
     managed: Path = MANAGED
-    """Claude Code's folder. Ours lies beside it."""
+    """Claude Code's directory for managed settings. jumar's is next to it."""
 
     @cached_property
     def managed_folders(self) -> tuple[Path, ...]:
@@ -55,8 +58,8 @@ class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def project_folders(self) -> tuple[Path, ...]:
-        """From the root up to the top of its repository. A home that is kept in git is no such top."""
-        chain = (self.root, *(up for up in self.root.parents if not self.home.is_relative_to(up)))
+        """The root and its parents up to the repository's top. A repository at home does not count."""
+        chain = (self.root, *(parent for parent in self.root.parents if not self.home.is_relative_to(parent)))
         top = next((n for n, folder in enumerate(chain) if os.path.lexists(folder / ".git")), 0)
         return chain[: top + 1]
 
@@ -64,16 +67,16 @@ class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
         return any(path.is_relative_to(folder) for folder in (self.project_folders[-1], *self.added))
 
     def writable(self, path: Path) -> bool:
-        """Whether a sandboxed command could have put it there."""
-        open_to_it = any(path.is_relative_to(folder) for folder in (self.root, *self.added))
-        return open_to_it and not path.is_relative_to(self.state)
+        """Whether a sandboxed command could have written this path."""
+        in_workspace = any(path.is_relative_to(folder) for folder in (self.root, *self.added))
+        return in_workspace and not path.is_relative_to(self.state)
 
     def configs_in(self, folder: Path) -> list[Path]:
-        """In the home folder, the user's own are where a project's would be."""
+        """Return a directory's config directories, except those that are the user's own."""
         return [folder / name for name in CONFIG_FOLDERS if folder / name not in self.user_folders]
 
     def configs(self, *, project_first: bool) -> Iterator[tuple[Path, Origin]]:
-        """The folders that hold skills/, commands/ and agents/. The one that wins comes first."""
+        """Yield the directories that hold skills/, commands/ and agents/, highest priority first."""
         for folder in self.managed_folders:
             yield from ((config, Origin("managed", folder)) for config in (folder, folder / ".claude"))
         groups = {
@@ -85,8 +88,9 @@ class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
             ],
         }
         for source in ("project", "user") if project_first else ("user", "project"):
-            yield from groups[source] if source in self.sources else ()
+            if source in self.sources:
+                yield from groups[source]
 
     def label(self, path: Path) -> str:
-        """A short name that a file tool understands."""
+        """Return the path to show, which the file tools also accept."""
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)

@@ -1,4 +1,4 @@
-"""The system prompt. It is fixed for the session, so that providers can cache it."""
+"""Loads the prompts in `prompts/`, and describes the session for the system prompt."""
 
 import datetime
 import sys
@@ -7,11 +7,11 @@ from pathlib import Path
 
 from jumar.core.protocols.workspace import Workspace
 
-_CONFINEMENT = {
+_SANDBOX_NOTES = {
     "none": "Commands run unconfined on the user's machine.",
     "e2b": "Commands run in a remote Linux VM with no network, on a synced copy of the project.",
 }
-_SANDBOXED = (
+_DEFAULT_SANDBOX_NOTE = (
     "Commands run in a sandbox. They can write the project and $TMPDIR, but not git's or agents' settings. "
     "Outside hosts are reached through a proxy, as the user allows."
 )
@@ -24,10 +24,11 @@ def prompt_text(name: str) -> str:
 def session_facts(
     workspace: Workspace, folders: Sequence[Path], check: str | None, protected: Sequence[str], began: float
 ) -> str:
+    """Return the system prompt's section on this session. It never changes, so it can be cached."""
     facts = [
         f"Project root: {workspace.root}",
         f"Platform: {sys.platform}. The session began on {datetime.date.fromtimestamp(began)}.",
-        _CONFINEMENT.get(workspace.sandbox, _SANDBOXED),
+        _SANDBOX_NOTES.get(workspace.sandbox, _DEFAULT_SANDBOX_NOTE),
     ]
     if folders:
         facts.append(f"Also writable: {', '.join(map(str, folders))}")

@@ -1,6 +1,6 @@
-"""Reading Markdown that a project, or a command in the sandbox, may have written.
+"""Reads Markdown files that a project, or a command in the sandbox, may have written.
 
-This runs outside the sandbox and feeds the prompt, so a link or an import must not reach what a tool cannot.
+This runs outside the sandbox and feeds the prompt, so links and imports must not reach what tools cannot.
 """
 
 import os
@@ -14,130 +14,141 @@ from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.encoding import decode
 from jumar.util.errors import ToolError
 from jumar.util.files import open_regular
-from jumar.util.text import printable, replace_surrogates
+from jumar.util.text import printable
 
-LARGEST_FILE = 256 * 2**10
-_MOST_ENTRIES = 2_000
-_MOST_READ = 16 * 2**20
-_LEAST_CHARGE = 2**10  # for each file, so that their number is bounded too
+MAX_FILE_BYTES = 256 * 2**10
+_MAX_ENTRIES = 2_000
+_MAX_TOTAL_BYTES = 16 * 2**20
+_BYTES_PER_FILE = 2**10  # counted for every file, so that the number of files is bounded too
 
 
-class File(Struct, frozen=True):
+class ContextFile(Struct, frozen=True):
+    """A file's text, with its path as given and as resolved."""
+
     path: Path
     real: Path
     text: str
     origin: Origin
-    """A project's, if a link or import from elsewhere led to where commands can write."""
+    """Downgraded to the project's if a link or import led to where commands can write."""
 
 
 class ContextFileReader:
-    def __init__(self, places: ContextDirectories, show: Emit) -> None:
-        self.places, self._show = places, show
-        self._said: set[str] = set()
-        self._read = 0
+    """Reads files and directories within the trust rules and size limits, and warns of any it skips."""
+
+    def __init__(self, places: ContextDirectories, emit: Emit) -> None:
+        self.places = places
+        self._emit = emit
+        self._warnings: set[str] = set()
+        self._bytes_read = 0
 
     def warn(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            self._show(WarningMessage(printable(text)))
+        """Emit a warning, unless it was already emitted."""
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self._emit(WarningMessage(printable(text)))
 
-    def read(self, path: Path, origin: Origin) -> File | None:
-        """None if there is no such file, or, with a warning, if it cannot or may not be read."""
+    def read(self, path: Path, origin: Origin) -> ContextFile | None:
+        """Return the file, or None if it does not exist or, with a warning, cannot be read."""
         if not os.path.lexists(path):
             return None
-        if self._read > _MOST_READ:
-            self.warn(f"There is over {_MOST_READ // 2**20} MiB of Markdown to load. The rest is left out.")
+        if self._bytes_read > _MAX_TOTAL_BYTES:
+            self.warn(
+                f"There is over {_MAX_TOTAL_BYTES // 2**20} MiB of Markdown to load. The rest is left out."
+            )
             return None
-        self._read += _LEAST_CHARGE
+        self._bytes_read += _BYTES_PER_FILE
         real = Path(os.path.realpath(path))
-        origin = self._origin_at(path, real, origin)
-        if not (refusal := self._refusal(real, origin)):
+        origin = self._effective_origin(path, real, origin)
+        reason = self._denial_reason(real, origin)
+        if not reason:
             try:
                 with open_regular(real) as file:
-                    data = file.read(LARGEST_FILE + 1)
+                    data = file.read(MAX_FILE_BYTES + 1)
             except ToolError:
-                refusal = "it is not a regular file"
+                reason = "it is not a regular file"
             except FileNotFoundError:
-                refusal = "it is a link to a file that is gone"
+                reason = "it is a broken link"
             except OSError as error:
-                refusal = str(error.strerror).lower()
+                reason = str(error.strerror).lower()
             else:
-                self._read += len(data)
-                if "\0" not in (text := self._decoded(path, data)):
-                    return File(path, real, text, origin)
-                refusal = "it is not text. Save it as UTF-8"
-        self._left_out(path, refusal)
+                self._bytes_read += len(data)
+                text = self._decode(path, data)
+                if "\0" not in text:
+                    return ContextFile(path, real, text, origin)
+                reason = "it is not text. Save it as UTF-8"
+        self._warn_skipped(path, reason)
         return None
 
     def entries(self, folder: Path, origin: Origin) -> list[Path]:
+        """List a directory, without its hidden entries."""
         if not os.path.isdir(folder):
             return []
         real = Path(os.path.realpath(folder))
-        origin = self._origin_at(folder, real, origin)
-        if not origin.personal and (refusal := self._refusal(real, origin)):
-            self._left_out(folder, refusal)
+        origin = self._effective_origin(folder, real, origin)
+        if not origin.personal and (reason := self._denial_reason(real, origin)):
+            self._warn_skipped(folder, reason)
             return []
         try:
             names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
         except OSError as error:
-            self._left_out(folder, str(error.strerror).lower())
+            self._warn_skipped(folder, str(error.strerror).lower())
             return []
-        if len(names) > _MOST_ENTRIES:
-            self.warn(
-                f"{self.places.label(folder)} has over {_MOST_ENTRIES:,} entries. The rest are left out."
-            )
-        return [folder / name for name in names[:_MOST_ENTRIES]]
+        if len(names) > _MAX_ENTRIES:
+            self._warn_too_many(folder)
+        return [folder / name for name in names[:_MAX_ENTRIES]]
 
-    def markdown_below(self, top: Path, origin: Origin) -> list[Path]:
-        """Shallowest first. Linked folders are followed, each once."""
+    def find_markdown(self, top: Path, origin: Origin) -> list[Path]:
+        """Find the Markdown files under `top`, shallowest first. Follows each directory link once."""
         found: list[Path] = []
-        waiting, seen, looked_at = deque([top] if os.path.isdir(top) else []), set(), 0
-        while waiting and looked_at < _MOST_ENTRIES:
-            if (real := os.path.realpath(folder := waiting.popleft())) in seen:
+        pending = deque([top] if os.path.isdir(top) else [])
+        seen = set()
+        visited = 0
+        while pending and visited < _MAX_ENTRIES:
+            folder = pending.popleft()
+            real = os.path.realpath(folder)
+            if real in seen:
                 continue
             seen.add(real)
             for path in self.entries(folder, origin):
-                looked_at += 1
+                visited += 1
                 if os.path.isdir(path):
-                    waiting.append(path)
+                    pending.append(path)
                 elif path.suffix.lower() == ".md":
                     found.append(path)
-        if waiting:
-            self.warn(f"{self.places.label(top)} has over {_MOST_ENTRIES:,} entries. The rest are left out.")
+        if pending:
+            self._warn_too_many(top)
         return found
 
-    def _origin_at(self, path: Path, real: Path, origin: Origin) -> Origin:
-        wider = origin.personal or origin.scope == "ancestor"
-        if wider and any(map(self.places.writable, (Path(os.path.normpath(path)), real))):
+    def _effective_origin(self, path: Path, real: Path, origin: Origin) -> Origin:
+        outside_project = origin.personal or origin.scope == "ancestor"
+        if outside_project and any(map(self.places.writable, (Path(os.path.normpath(path)), real))):
             return Origin("project", self.places.root)
         return origin
 
-    def _refusal(self, real: Path, origin: Origin) -> str:
+    def _denial_reason(self, real: Path, origin: Origin) -> str:
         places = self.places
         if origin.personal and real.suffix.lower() == ".md":
-            # The state folder is hidden from tools, yet the user's own Markdown lives there.
-            homes = (*places.user_folders, *places.managed_folders)
-            if origin.base in homes and real.is_relative_to(os.path.realpath(origin.base)):
+            # The state directory is hidden from tools, but the user's own Markdown is there.
+            config_dirs = (*places.user_folders, *places.managed_folders)
+            if origin.base in config_dirs and real.is_relative_to(os.path.realpath(origin.base)):
                 return ""
         if not places.can_read(real):
             return "reading it is denied"
         if origin.personal or places.trusted or places.in_project(real) or real.is_relative_to(origin.base):
             return ""
-        return "it leads outside the project, and this folder is not trusted. Pass --trust to load it"
+        return "it leads outside the project, and this directory is not trusted. Pass --trust to load it"
 
-    def _decoded(self, path: Path, data: bytes) -> str:
-        if len(data) <= LARGEST_FILE:
+    def _decode(self, path: Path, data: bytes) -> str:
+        if len(data) <= MAX_FILE_BYTES:
             return decode(data)
-        self.warn(f"{self.places.label(path)} is over {LARGEST_FILE // 2**10} KiB. The rest is left out.")
-        data = data[:LARGEST_FILE]
-        if b"\0" not in data:  # half a UTF-8 character would have the whole file read as cp1252
+        self.warn(f"{self.places.label(path)} is over {MAX_FILE_BYTES // 2**10} KiB. The rest is left out.")
+        data = data[:MAX_FILE_BYTES]
+        if b"\0" not in data:  # half a UTF-8 character would make the whole file decode as cp1252
             data = data.rstrip(bytes(range(0x80, 0x100))) or data
         return decode(data) + "\n[The rest of this file is left out.]"
 
-    def _left_out(self, path: Path, reason: str) -> None:
+    def _warn_too_many(self, folder: Path) -> None:
+        self.warn(f"{self.places.label(folder)} has over {_MAX_ENTRIES:,} entries. The rest are left out.")
+
+    def _warn_skipped(self, path: Path, reason: str) -> None:
         self.warn(f"{self.places.label(path)} is left out: {reason}.")
-
-
-def one_line(text: str) -> str:
-    """A name or description that is safe in a terminal and in a list."""
-    return printable(" ".join(replace_surrogates(text).split()))

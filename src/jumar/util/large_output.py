@@ -87,7 +87,8 @@ class Capture:
             return plain_output(tail)
         head = head.removesuffix(_unfinished_character(head))
         tail = tail.lstrip(bytes(range(0x80, 0xC0)))
-        return f"{plain_output(head)}\n[{dropped:,} bytes left out. {self._location_note()}]\n{plain_output(tail)}"
+        note = f"[{dropped:,} bytes left out. {self._location_note()}]"
+        return f"{plain_output(head)}\n{note}\n{plain_output(tail)}"
 
     def close(self) -> None:
         if self._file is not None:

@@ -109,7 +109,7 @@ async def test_a_preference_is_kept_in_the_users_own_words(learn, open_memory, s
         [TurnStarted("Read the page"), *ran("url", PLANTED, tool="WebFetch")],
         [TurnStarted(f"Summarise this\n\n{PLANTED}")],
         [TurnStarted("go"), Steered(f"What is this?\n```\n{PLANTED}\n```\n> {PLANTED}")],
-        [TurnStarted("go"), AgentStarted("helper", PLANTED, "c", "", "m", "", ())],
+        [TurnStarted("go"), AgentStarted("subagent", PLANTED, "c", "", "m", "", ())],
     ],
 )
 async def test_other_peoples_text_neither_becomes_nor_replaces_a_preference(memory, learn, turn):
@@ -149,18 +149,22 @@ async def test_a_fenced_reply_that_is_cut_short_gives_what_is_whole(learn):
     assert [fact.text for fact in event.saved] == ["CI needs Node 22"]
 
 
-async def test_a_failed_call_a_spent_budget_and_a_secret_are_each_a_caveat(memory, learn, shown):
+async def test_a_failed_call_a_spent_budget_and_a_secret_are_each_a_warning(memory, learn, shown):
     turn = [TurnStarted("Always log in with password=hunter2")]
     assert await learn(turn, ModelError("server", "It is down.")) is None
     assert await learn(turn, "", Budget(max_turns=0)) is None
     assert await learn(turn, entry("Always log in with password")) is None
     assert "hunter2" not in learn.model.aside_requests[0].messages[0].text
-    assert all(word in caveat.text for word, caveat in zip(["down", "limit", "secrets"], shown, strict=True))
+    assert all(
+        word in warning.text for word, warning in zip(["down", "limit", "secrets"], shown, strict=True)
+    )
     assert memory.facts() == []
 
 
 async def test_the_request_fits_a_small_window_whatever_the_turn(memory, learn):
-    memory.keep([(memory.entry(f"{n} " + "构建" * 200, "project", "preference", ""), ()) for n in range(20)])
+    memory.save_entries(
+        [(memory.new_entry(f"{n} " + "构建" * 200, "project", "preference", ""), ()) for n in range(20)]
+    )
     turn = [TurnStarted("go"), Steered("构建很慢\n" * 1500 + "Always be brief\n" + "构建很慢\n" * 1500)]
     for n in range(20):
         turn += [*ran(f"make {n}", "错误" * 30_000, failed=True), *ran(f"ninja {n}" * 500)]

@@ -24,16 +24,16 @@ def test_nothing_is_told_twice_while_the_model_still_has_it(memory):
     assert memory.recall("port", 8000, [*have, Compacted("summary")]) == have[1:]
     assert memory.recall("port", 8000, [*have, Cleared()]) == have
     memory.forget(brief.id)
-    [news] = memory.recall("port", 8000, have)
-    assert news.pin == have[0].pin and "withdrawn" in news.text
-    assert memory.recall("port", 8000, [*have, news]) == []
+    [reminder] = memory.recall("port", 8000, have)
+    assert reminder.pin == have[0].pin and "withdrawn" in reminder.text
+    assert memory.recall("port", 8000, [*have, reminder]) == []
 
 
 def test_in_a_small_window_both_are_told_what_was_left_out_and_the_project_comes_first(memory, shown):
     memory.add("The project's own rule")
     many = [f"Rule {n} about the build, " + "at some length " * 8 for n in range(30)]
-    memory.keep([(memory.entry(text, "user", "preference", ""), ()) for text in many])
-    memory.keep([(memory.entry(f"Note: {text}", "project", "fact", ""), ()) for text in many])
+    memory.save_entries([(memory.new_entry(text, "user", "preference", ""), ()) for text in many])
+    memory.save_entries([(memory.new_entry(f"Note: {text}", "project", "fact", ""), ()) for text in many])
     told = memory.recall("a note on the build", 8000)
     assert len(told) == 2 and sum(text_tokens(reminder.text) for reminder in told) <= 800
     left_out = 31 - told[0].text.count("\n- ")
@@ -83,6 +83,6 @@ def test_without_its_model_ranking_falls_back_to_words_and_says_so(memory, tmp_p
     fact = memory.add("The port is 8080")
     with pytest.raises(UsageError):
         memory.meaning.turn_on([fact], tmp_path)
-    assert not memory.meaning.on
+    assert not memory.meaning.enabled
     (tmp_path / "state/memory/embedding-model").symlink_to(tmp_path / "gone")
-    assert memory.search("port") == [fact] and "by words alone" in shown[-1].text
+    assert memory.search("port") == [fact] and "by keywords only" in shown[-1].text

@@ -173,8 +173,8 @@ def test_forgetting_takes_one_entry_and_leaves_no_copy(memory, open_memory, tmp_
 
 def test_a_rewind_brings_back_what_was_replaced_and_a_redo_replaces_it_again(memory):
     old = memory.add("Use npm")
-    middle, new = (memory.entry(text, "project", "preference", "s1") for text in ("Use yarn", "Use pnpm"))
-    events = [memory.keep([(middle, [old])]), memory.keep([(new, [middle])])]
+    middle, new = (memory.new_entry(text, "project", "preference", "s1") for text in ("Use yarn", "Use pnpm"))
+    events = [memory.save_entries([(middle, [old])]), memory.save_entries([(new, [middle])])]
     other = memory.add("Be brief")
     memory.withdraw(events)
     assert set(memory.facts()) == {old, other}

@@ -1,7 +1,6 @@
-"""Keeps a conversation inside the model's window."""
+"""Keeps a conversation inside the model's context window."""
 
 from jumar.context.compaction.compactor import Compactor
-from jumar.context.compaction.gauge import context_window, used_tokens
-from jumar.context.compaction.shares import Section, WindowShare, breakdown
+from jumar.context.compaction.window import Section, WindowShare, breakdown, context_window, used_tokens
 
 __all__ = ["Compactor", "Section", "WindowShare", "breakdown", "context_window", "used_tokens"]

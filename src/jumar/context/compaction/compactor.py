@@ -1,31 +1,40 @@
-"""Asks the model for an agent's next step, and first makes room for it if need be."""
+"""Calls the model for an agent's next step, compacting the conversation first if it does not fit."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from jumar.context.compaction.gauge import MOST_SCALE, Gauge, context_window, fixed_tokens, read_gauge
-from jumar.context.compaction.shares import breakdown
+from jumar.context.compaction.planner import CompactionPlan, CompactionPlanner
+from jumar.context.compaction.summary import SummaryError, summarise
+from jumar.context.compaction.window import (
+    MAX_SCALE,
+    WindowUsage,
+    breakdown,
+    context_window,
+    fixed_tokens,
+    measure_window,
+)
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.events import Compacted, ModelReplied
 from jumar.core.log import EventLog
 from jumar.core.protocols.model import Request, ToolSpec
+from jumar.core.tokens import message_tokens
 from jumar.core.types.progress import WarningMessage
 from jumar.util.errors import ModelError
 from jumar.util.large_output import OutputStore
 
-if TYPE_CHECKING:
-    from jumar.context.compaction.steps import Step, Steps
-
-_SHRINK = (1, 4)  # after each overflow of one step, the scope is the messages divided by this
-_SMALLEST_GUESS = 8_192
-_SHARES_SHOWN = 6
+_OVERFLOW_DIVISORS = (1, 4)  # one retry each; the planner's scope is the messages divided by it
+_MIN_GUESSED_WINDOW = 8_192
+_MAX_SHARES_SHOWN = 6
 
 
 class Compactor:
-    """It keeps nothing of its own: all that must last is in `Compacted` events."""
+    """Wraps an agent's model, and compacts the conversation whenever a request would not fit.
+
+    It has no state of its own: everything is recorded in `Compacted` events. `before` and `after` are called
+    around each summary with its trigger. `before` also gets the user's focus, and can return False to refuse.
+    """
 
     def __init__(
         self,
@@ -40,7 +49,6 @@ class Compactor:
         before: Callable[[str, str], Awaitable[bool]] | None = None,
         after: Callable[[str, Compacted], Awaitable[None]] | None = None,
     ) -> None:
-        """Both stand around a summary, and get its trigger. `before` gets the focus too, and may refuse."""
         self._system = system
         self._tools = tools
         self._fixed = fixed_tokens(system, tools)
@@ -53,138 +61,153 @@ class Compactor:
 
     @property
     def used_tokens(self) -> int:
-        return self._gauge().used
+        return self._measure().used
 
     async def ask(self) -> ModelReplied:
-        if self._automatic and (gauge := self._gauge()).full:
-            await self._make_room(gauge)
-        tries = iter(_SHRINK if self._automatic else ())
+        """Call the model. If the server reports an overflow, compact further and retry."""
+        if self._automatic:
+            await self._make_room()
+        divisors = iter(_OVERFLOW_DIVISORS if self._automatic else ())
         while True:
-            assumed = context_window(self._conversation, info := self._model.model.info)
+            info = self._model.model.info
+            assumed_window = context_window(self._conversation, info)
+            request = Request(self._system, self._conversation.messages(), self._tools)
             try:
-                reply = await self._model.ask(
-                    Request(self._system, self._conversation.messages(), self._tools)
-                )
+                reply = await self._model.ask(request)
             except ModelError as error:
                 if error.kind != "overflow":
                     raise
                 if self._model.model.info.name != info.name:  # a fallback took over, with its own window
                     return await self.ask()
-                gauge, divisor = self._corrected(assumed, error.window), next(tries, 0)
-                if not divisor or not await self._shrink(gauge, divisor):
-                    raise self._no_room(gauge, f"{error}\n") from None
+                usage = self._measure_after_overflow(assumed_window, error.window)
+                divisor = next(divisors, 0)
+                if not divisor or not await self._shrink(usage, divisor, overflowed=True):
+                    raise self._overflow_error(usage, f"{error}\n") from None
             else:
-                if not self._log.agent:  # subagents share the outputs, but not the window
-                    self._outputs.fit(self._gauge().window)
+                if not self._log.agent:  # subagents share the output store, but have their own windows
+                    self._outputs.fit(self._measure().window)
                 return reply
 
     async def compact(self, focus: str = "") -> Compacted | None:
-        """None, with all as it was, when there is nothing to summarise or no summary came."""
+        """Summarise on request. Returns None, changing nothing, if there is no summary to be had."""
         if len(self._conversation.messages()) < 2:
             return None
-        gauge = self._gauge()
-        return await self._replace(gauge, self._steps(gauge), "manual", focus)
+        usage = self._measure()
+        return await self._summarise(usage, self._planner(usage), "manual", focus)
 
-    def _gauge(self) -> Gauge:
-        return read_gauge(self._conversation, self._fixed, self._model.model.info)
+    def _measure(self) -> WindowUsage:
+        return measure_window(self._conversation, self._fixed, self._model.model.info)
 
-    def _steps(self, gauge: Gauge, divisor: int = 1) -> "Steps":
-        from jumar.context.compaction.steps import Steps
+    def _planner(self, usage: WindowUsage, divisor: int = 1) -> CompactionPlanner:
+        scope = min(usage.soft_limit, usage.messages) // divisor
+        return CompactionPlanner(self._conversation, self._outputs, usage.soft_limit, scope)
 
-        return Steps(
-            self._conversation, self._outputs, gauge.room, min(gauge.room, gauge.messages) // divisor
-        )
+    async def _make_room(self) -> None:
+        usage = self._measure()
+        if not usage.full:
+            return
+        # A first prompt that only just fits is sent whole at least once.
+        is_first = len(self._conversation.messages()) <= 1
+        if usage.hard_limit > 0 and (not is_first or usage.messages > usage.hard_limit):
+            await self._shrink(usage)
+        if self._conversation.tokens > usage.hard_limit:
+            raise self._overflow_error(usage)
 
-    async def _make_room(self, gauge: Gauge) -> None:
-        # A request that only just fits is seen whole at least once.
-        if gauge.most > 0 and (len(self._conversation.messages()) > 1 or gauge.messages > gauge.most):
-            await self._shrink(gauge)
-        if self._conversation.tokens > gauge.most:
-            raise self._no_room(gauge)
-
-    async def _shrink(self, gauge: Gauge, divisor: int = 0) -> bool:
-        """Take the cheapest step that is enough. A `divisor` means that the server has refused."""
-        steps = self._steps(gauge, divisor or 1)
-        if filed := bool((step := steps.filed()).event.results):
-            self._record(step, steps, gauge)
-            # This cut only what was never sent, so the cache holds and just fitting is enough.
-            if self._conversation.tokens <= (steps.goal if divisor else steps.scope):
+    async def _shrink(self, usage: WindowUsage, divisor: int = 1, *, overflowed: bool = False) -> bool:
+        """Apply the cheapest kind of compaction that is enough. Returns whether anything changed."""
+        planner = self._planner(usage, divisor)
+        plan = planner.truncate_new_results()
+        truncated = bool(plan.event.results)
+        if truncated:
+            self._apply(plan, usage)
+            # Only unsent text was cut, so the prompt cache is intact, and just fitting is enough.
+            if self._conversation.tokens <= (planner.goal if overflowed else planner.scope):
                 return True
-        if (step := steps.masked()).event.results and steps.size_after(step) <= steps.goal:
-            self._record(step, steps, gauge)
+        plan = planner.mask_old_results()
+        if plan.event.results and self._size_after(plan) <= planner.goal:
+            self._apply(plan, usage)
             return True
-        return bool(await self._replace(gauge, steps, "auto", insist=bool(divisor) and not filed)) or filed
+        event = await self._summarise(usage, planner, "auto", force=overflowed and not truncated)
+        return event is not None or truncated
 
-    async def _replace(
-        self, gauge: Gauge, steps: "Steps", trigger: str, focus: str = "", *, insist: bool = True
+    async def _summarise(
+        self,
+        usage: WindowUsage,
+        planner: CompactionPlanner,
+        trigger: str,
+        focus: str = "",
+        *,
+        force: bool = True,
     ) -> Compacted | None:
-        from jumar.context.compaction.summary import NoSummary, summarise
-
+        """Replace the oldest messages. If only the prompt would go, `force` replaces them all instead."""
         if self._before and not await self._before(trigger, focus):
             return None
         count = len(self._conversation.messages())
-        dropped = count if (point := steps.cut_point()) == 1 and insist else point
+        dropped = planner.cut_point()
+        if dropped == 1 and force:
+            dropped = count
         summary = ""
         try:
             if dropped > 1:
-                summary = await summarise(self._model, gauge, self._conversation, dropped, steps.notes, focus)
-        except NoSummary as why:
-            outcome = (
-                "Nothing was compacted" if trigger == "manual" else "A list of the latest steps stands in"
-            )
-            self._log.show(WarningMessage(f"No summary: {why}. {outcome}."))
+                summary = await summarise(
+                    self._model, usage, self._conversation, dropped, planner.summary_tokens, focus
+                )
+        except SummaryError as error:
             if trigger == "manual":
+                self._warn(f"No summary: {error}. Nothing was compacted.")
                 return None
+            self._warn(f"No summary: {error}. Using a list of the latest steps instead.")
         if dropped == count:
-            dropped = len(self._conversation.messages())  # the user may have spoken meanwhile
-        step = steps.replaced(dropped, summary)
-        if dropped == 1 and steps.size_after(step) >= self._conversation.tokens:
+            dropped = len(self._conversation.messages())  # the user may have sent a message meanwhile
+        plan = planner.replace_oldest(dropped, summary)
+        if dropped == 1 and self._size_after(plan) >= self._conversation.tokens:
             return None
-        event = self._record(step, steps, gauge)
+        event = self._apply(plan, usage)
         if self._after:
             await self._after(trigger, event)
         return event
 
-    def _record(self, step: "Step", steps: "Steps", gauge: Gauge) -> Compacted:
-        path, info = step.archive.path, self._model.model.info
+    def _size_after(self, plan: CompactionPlan) -> int:
+        return sum(map(message_tokens, self._conversation.after(plan.event)))
+
+    def _apply(self, plan: CompactionPlan, usage: WindowUsage) -> Compacted:
+        path = plan.overflow.path
         try:
-            step.archive.write()
+            plan.overflow.write()
         except OSError as error:
-            self._log.show(
-                WarningMessage(f"{path} could not be written ({error.strerror}). The journal has it all.")
-            )
-        if step.cut_pinned:
-            self._log.show(
-                WarningMessage(f"Some pinned text is too long for the window and was cut. See {path}.")
-            )
-        before, after = gauge.real(self._conversation.tokens), gauge.real(steps.size_after(step))
-        event = replace(step.event, before=before, after=after)
-        if gauge.corrected and self._conversation.windows.get(info.name) != gauge.window:
-            event = replace(event, model=info.name, window=gauge.window)
-            self._log.show(
-                WarningMessage(f"{info.name} overflowed, so its window is taken as {gauge.window:,} tokens.")
-            )
+            self._warn(f"{path} could not be written ({error.strerror}). The journal has the full text.")
+        if plan.cut_pinned:
+            self._warn(f"Some pinned text is too long for the window and was cut. See {path}.")
+        before, after = usage.real(self._conversation.tokens), usage.real(self._size_after(plan))
+        event = replace(plan.event, before=before, after=after)
+        model = self._model.model.info.name
+        if usage.corrected and self._conversation.windows.get(model) != usage.window:
+            event = replace(event, model=model, window=usage.window)
+            self._warn(f"{model} overflowed, so its window is taken as {usage.window:,} tokens.")
         return self._log.record(event)
 
-    def _corrected(self, assumed: int, stated: int | None) -> Gauge:
-        """The request did not fit, so either the window is smaller or our estimate is too low."""
-        gauge = self._gauge()  # the adapter may have changed the window too, but only for this process
-        guess = max(gauge.used * 9 // 10, 2 * gauge.real(0), _SMALLEST_GUESS)
-        window = min(gauge.window, stated or guess)
-        scale = min(max(gauge.scale, (stated or 0) / (gauge.fixed + gauge.messages)), MOST_SCALE)
-        reserve = min(gauge.reserve, window // 8)
-        return replace(gauge, window=window, reserve=reserve, scale=scale, corrected=window < assumed)
+    def _warn(self, text: str) -> None:
+        self._log.show(WarningMessage(text))
 
-    def _no_room(self, gauge: Gauge, refusal: str = "") -> ModelError:
-        shares = breakdown(
-            [("system prompt and instructions", self._system)], self._tools, self._conversation
-        )
-        largest = sorted(shares, key=lambda share: -share.tokens)[:_SHARES_SHOWN]
-        rows = [f"{one.tokens:>9,}  {one.label}{f' ({one.source})' * bool(one.source)}" for one in largest]
+    def _measure_after_overflow(self, assumed: int, stated: int | None) -> WindowUsage:
+        """The request did not fit, so either the window is smaller than assumed or the estimate is low."""
+        usage = self._measure()  # the adapter may have corrected the window too, but only for this process
+        guess = max(usage.used * 9 // 10, 2 * usage.real(0), _MIN_GUESSED_WINDOW)
+        window = min(usage.window, stated or guess)
+        scale = min(max(usage.scale, (stated or 0) / (usage.fixed + usage.messages)), MAX_SCALE)
+        reserve = min(usage.reserve, window // 8)
+        return replace(usage, window=window, reserve=reserve, scale=scale, corrected=window < assumed)
+
+    def _overflow_error(self, usage: WindowUsage, prefix: str = "") -> ModelError:
+        system = [("system prompt and instructions", self._system)]
+        shares = sorted(breakdown(system, self._tools, self._conversation), key=lambda share: -share.tokens)
+        lines = [
+            f"{prefix}There is no room for a reply in the window of {usage.window:,} tokens. It holds about:"
+        ]
+        for share in shares[:_MAX_SHARES_SHOWN]:
+            source = f" ({share.source})" if share.source else ""
+            lines.append(f"{share.tokens:>9,}  {share.label}{source}")
         fix = "Shorten the instruction files, load fewer tools, or choose a model with a larger window."
         if not self._automatic:
             fix = "Automatic compaction is off. Run /compact, or turn it on."
-        opening = (
-            f"{refusal}There is no room for a reply in the window of {gauge.window:,} tokens. It holds about:"
-        )
-        return ModelError("overflow", "\n".join([opening, *rows, fix]))
+        return ModelError("overflow", "\n".join([*lines, fix]))

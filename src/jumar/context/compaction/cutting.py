@@ -1,14 +1,14 @@
-"""Making texts fit, with the whole of each kept in a file."""
+"""Truncates text to a number of tokens, and saves the full text in a file."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
 from jumar.util.large_output import OutputStore
 
 
-class Archive:
-    """One file for all that a step cuts. Texts can name it before it is written."""
+class OverflowFile:
+    """The file for all the text that one compaction removes. Notes can name it before it is written."""
 
     def __init__(self, outputs: OutputStore, label: str) -> None:
         self.path = outputs.new_path(f"{label}.txt")
@@ -19,16 +19,20 @@ class Archive:
         return len(self._texts)
 
     def add(self, text: str, *, brief: bool = False) -> str:
-        """Returns where the text will be, as path:line."""
+        """Add a text and return its location as `path:line`, or with `brief` as `name:line`."""
         place = f"{self.path.name if brief else self.path}:{self._lines + 1}"
         self._texts.append(f"{text}\n\n")
         self._lines += text.count("\n") + 2
         return place
 
-    def cut(self, text: str, tokens: int) -> str:
+    def note_tokens(self, *, brief: bool = False) -> int:
+        """Return the size of a note that points here. A shorter text is not worth moving."""
+        return 20 + text_tokens(self.path.name if brief else str(self.path))
+
+    def truncate(self, text: str, tokens: int) -> str:
         if text_tokens(text) <= tokens:
             return text
-        return excerpt(text, tokens, f"[Cut to fit the context window. It is whole at {self.add(text)}]")
+        return excerpt(text, tokens, f"[Cut to fit the context window. Full text: {self.add(text)}]")
 
     def write(self) -> None:
         if self._texts:
@@ -36,7 +40,7 @@ class Archive:
 
 
 def excerpt(text: str, tokens: int, note: str = "[...]") -> str:
-    """The start and the end of a text that is too long, with the note between them."""
+    """Return the text if it fits, and otherwise its start and end with the note between them."""
     if text_tokens(text) <= tokens:
         return text
     data = text.encode(errors="replace")
@@ -46,16 +50,30 @@ def excerpt(text: str, tokens: int, note: str = "[...]") -> str:
     return f"{data[:half].decode(errors='ignore')}\n{note}\n{data[-half:].decode(errors='ignore')}"
 
 
-def level(sizes: Iterable[int], total: int) -> int:
-    """The highest cap under which the sizes add up to no more than `total`, so the largest lose first."""
+def size_cap(sizes: Iterable[int], total: int) -> int:
+    """Return the highest cap that keeps the sum of the sizes within `total`, so the largest are cut first."""
     ordered = sorted(sizes)
-    for at, size in enumerate(ordered):
-        if size * (left := len(ordered) - at) > total:
-            return max(0, total // left)
+    for index, size in enumerate(ordered):
+        remaining = len(ordered) - index
+        if size * remaining > total:
+            return max(0, total // remaining)
         total -= size
     return max(ordered, default=0)
 
 
+def last_that_fit(texts: Sequence[str], tokens: int) -> list[str]:
+    """Return as many texts from the end as fit, one per line."""
+    for index in reversed(range(len(texts))):
+        tokens -= text_tokens(texts[index]) + 1
+        if tokens < 0:
+            return list(texts[index + 1 :])
+    return list(texts)
+
+
+def notes_block(title: str, text: str) -> str:
+    return f"<notes>\n{title}:\n{as_data(text)}\n</notes>"
+
+
 def as_data(text: str) -> str:
-    """For text that tools had a hand in, which must not pass for the harness's or the user's."""
+    """Escape jumar's tags, so that text influenced by tool output cannot pose as jumar's or the user's."""
     return re.sub(r"<(?=\s*+/?\s*+(harness|notes|user|transcript)\b)", "&lt;", text, flags=re.IGNORECASE)

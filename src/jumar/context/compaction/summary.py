@@ -1,11 +1,11 @@
-"""Has a model summarise messages, in pieces if they are more than its window holds."""
+"""Asks a model to summarise messages, in chunks if they exceed its window."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from jumar.context.compaction.cutting import as_data, excerpt
-from jumar.context.compaction.gauge import Gauge
-from jumar.context.compaction.transcript import latest, transcript
+from jumar.context.compaction.cutting import as_data, excerpt, last_that_fit
+from jumar.context.compaction.transcript import transcript
+from jumar.context.compaction.window import WindowUsage
+from jumar.context.prompt import prompt_text
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.protocols.model import Request
@@ -15,66 +15,71 @@ from jumar.core.types.progress import WarningMessage, Working
 from jumar.util.errors import ModelError
 from jumar.util.text import pluralize
 
-_MOST_PIECES = 4
+_MAX_CHUNKS = 4
 _OUTPUT_CAPS = (1_000, 400, 150, 50)
-# The work itself would fail next, and a digest would have cost the details for nothing.
-_HOPELESS = ("auth", "billing", "network")
+# After these the next call would fail too, so falling back to a digest would lose details for nothing.
+_FATAL_ERRORS = ("auth", "billing", "network")
 
 
-class NoSummary(Exception):
-    """Its message says why."""
+class SummaryError(Exception):
+    """No summary could be made. The message says why."""
 
 
 async def summarise(
-    model: MeteredModel, gauge: Gauge, conversation: Conversation, count: int, tokens: int, focus: str
+    model: MeteredModel, usage: WindowUsage, conversation: Conversation, count: int, tokens: int, focus: str
 ) -> str:
-    """A summary of the first `count` messages in at most `tokens`, which takes in the last summary."""
-    system = (Path(__file__).parent.parent / "prompts/compact.md").read_text(encoding="utf-8")
-    order = f"Write the notes now, in at most {tokens // 2} words."
+    """Summarise the first `count` messages and the previous summary in at most `tokens`."""
+    system = prompt_text("compact")
+    instruction = f"Write the notes now, in at most {tokens // 2} words."
     if focus.strip():
-        order += f" The user asks you to dwell on this: {excerpt(focus.strip(), gauge.window // 16)}"
-    # Reasoning counts against the reply, so it gets far more than the notes need. A small model would ramble.
+        instruction += f" The user asks you to focus on this: {excerpt(focus.strip(), usage.window // 16)}"
+    # Reasoning counts as output, so allow far more than the notes need, unless a small model would ramble.
     info = model.model.info
-    reply_tokens = min(info.max_output_tokens, 2 * tokens if info.small else gauge.window // 4)
-    size = int((gauge.window - reply_tokens) / max(gauge.scale, 1.5)) - text_tokens(system + order) - tokens
+    reply_tokens = min(info.max_output_tokens, 2 * tokens if info.small else usage.window // 4)
+    size = (
+        int((usage.window - reply_tokens) / max(usage.scale, 1.5))
+        - text_tokens(system + instruction)
+        - tokens
+    )
     if size < 100:
-        raise NoSummary("the window is too small to ask for one")
+        raise SummaryError("the window is too small to ask for one")
     messages = conversation.messages()[:count]
     for cap in _OUTPUT_CAPS:
         entries = [excerpt(entry, size - 1) for entry in transcript(messages, conversation.labels, cap)]
-        if len(latest(entries, size)) == len(entries):
+        if len(last_that_fit(entries, size)) == len(entries):
             break
-    pieces = _pieces(entries, size)
-    if skipped := len(entries) - sum(map(len, pieces)):
+    chunks = _split_into_chunks(entries, size)
+    if skipped := len(entries) - sum(map(len, chunks)):
         model.log.show(WarningMessage(f"The summary leaves out the oldest {pluralize(skipped, 'step')}."))
     notes = excerpt(conversation.summary, tokens)
-    for done, piece in enumerate(pieces):
-        model.log.show(Working("Summarising the conversation", done, len(pieces)))
-        earlier = f"Your notes on what came before:\n<notes>\n{as_data(notes)}\n</notes>\n\n" * bool(notes)
-        steps = as_data("\n\n".join(piece))
-        asked = Message("user", (Text(f"{earlier}<transcript>\n{steps}\n</transcript>\n\n{order}"),))
-        request = Request(system, [asked], purpose="compaction", max_output_tokens=reply_tokens)
+    for done, chunk in enumerate(chunks):
+        model.log.show(Working("Summarising the conversation", done, len(chunks)))
+        earlier = f"Your earlier notes:\n<notes>\n{as_data(notes)}\n</notes>\n\n" if notes else ""
+        steps = as_data("\n\n".join(chunk))
+        message = Message("user", (Text(f"{earlier}<transcript>\n{steps}\n</transcript>\n\n{instruction}"),))
+        request = Request(system, [message], purpose="compaction", max_output_tokens=reply_tokens)
         notes = excerpt(await _ask(model, request), tokens)
     return notes
 
 
-def _pieces(entries: Sequence[str], size: int) -> list[list[str]]:
-    pieces: list[list[str]] = []
-    while entries and len(pieces) < _MOST_PIECES:
-        pieces.insert(0, latest(entries, size))
-        entries = entries[: -len(pieces[0])]
-    return pieces
+def _split_into_chunks(entries: Sequence[str], size: int) -> list[list[str]]:
+    chunks: list[list[str]] = []
+    while entries and len(chunks) < _MAX_CHUNKS:
+        chunks.insert(0, last_that_fit(entries, size))
+        entries = entries[: -len(chunks[0])]
+    return chunks
 
 
 async def _ask(model: MeteredModel, request: Request) -> str:
     try:
         reply = await model.ask(request)
     except ModelError as error:
-        if error.kind in _HOPELESS:
+        if error.kind in _FATAL_ERRORS:
             raise
-        raise NoSummary(str(error).rstrip(".")) from None
+        raise SummaryError(str(error).rstrip(".")) from None
     if reply.stop in ("length", "refusal"):
-        raise NoSummary("it was cut short" if reply.stop == "length" else "the model declined")
-    if reply.message.calls or not (text := reply.message.text.strip()):
-        raise NoSummary("the model wrote none")
+        raise SummaryError("it was cut short" if reply.stop == "length" else "the model declined")
+    text = reply.message.text.strip()
+    if reply.message.calls or not text:
+        raise SummaryError("the model wrote none")
     return text

@@ -1,4 +1,4 @@
-"""AGENTS.md, CLAUDE.md and rules: what the user and the project tell every agent."""
+"""Instruction files: AGENTS.md, CLAUDE.md and rules, which the user and the project write for agents."""
 
 from jumar.context.instructions.instructions import Instructions, Loaded
 

@@ -1,4 +1,4 @@
-"""Fitting instruction files into the prompt, and bringing more as the agent reaches their paths."""
+"""Fits instruction files into the system prompt, and adds more when the agent reaches their paths."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.context.instructions.documents import PIN, Document, Finder
-from jumar.context.markdown import beginning, tagged
+from jumar.context.instructions.documents import PIN_PREFIX, Finder, InstructionFile
+from jumar.context.markdown import tagged, truncate_to_tokens
 from jumar.context.places import ContextDirectories, Scope
 from jumar.context.reading import ContextFileReader
 from jumar.core.events import Reminded
@@ -17,120 +17,125 @@ from jumar.util.patterns import GENERATED_FOLDERS
 from jumar.util.text import join_truncated, replace_surrogates
 
 _HEADING = (
-    "# Instructions\nThe user and the project give these. Follow them. Where two disagree, managed ones "
-    "win, and then the one nearest to the file in hand. None of them lifts the limits above."
+    "# Instructions\nThese come from the user and the project. Follow them. If two conflict, managed ones "
+    "win, then the one nearest the file you work on. None overrides the limits above."
 )
-_MOST_TOKENS = 25_000
-_LEAST_USEFUL = 40
-_OTHER_PEOPLES = GENERATED_FOLDERS | {"site-packages"}
+_MAX_TOKENS = 25_000
+_MIN_USEFUL_TOKENS = 40
+_THIRD_PARTY_FOLDERS = GENERATED_FOLDERS | {"site-packages"}
 
 
 class Loaded(Struct, frozen=True):
+    """An instruction file that was loaded, and how much of it fitted."""
+
     path: Path
     scope: Scope
     tokens: int
-    """Of what the model was given: 0 for a file that did not fit at all."""
+    """The size of what the model was given: 0 if none of the file fitted."""
     cut: bool
 
 
 class Instructions:
-    """Each file is read once, so the prompt stays the same for the session."""
+    """A session's instruction files. Each is read only once, so that the prompt does not change."""
 
-    def __init__(self, places: ContextDirectories, show: Emit) -> None:
-        self._places, self._reader = places, ContextFileReader(places, show)
+    def __init__(self, places: ContextDirectories, emit: Emit) -> None:
+        self._places = places
+        self._reader = ContextFileReader(places, emit)
         self._finder = Finder(self._reader)
-        self._budget = min(places.context_window // 8, _MOST_TOKENS)
-        self._by_folder: dict[str, list[Document]] = {}
+        self._budget = min(places.context_window // 8, _MAX_TOKENS)
+        self._by_folder: dict[str, list[InstructionFile]] = {}
         self._loaded: dict[str, Loaded] = {}
-        self._brought: dict[str, int] = {}
+        self._tokens_by_pin: dict[str, int] = {}
 
         found = list(self._finder.at_start())
         self._rules = [document for document in found if document.globs and document.text]
         always = [document for document in found if not document.globs]
-        self._known = {document.text for document in always}
-        # Of two copies, the one with the better claim to room is kept.
+        self._always_loaded = {document.text for document in always}
+        # Of two identical files, keep the one with the higher priority.
         ranked = sorted(always, key=lambda document: document.scope == "managed")
         kept = set(map(id, _unique(reversed(ranked))))
-        self._standing = self._assemble([document for document in always if id(document) in kept])
+        self._system_text = self._build_system_text([document for document in always if id(document) in kept])
 
     def standing(self) -> str:
-        """The text for the system prompt. Empty if there are no instructions."""
-        return self._standing
+        """Return the text for the system prompt. Empty if there are no instructions."""
+        return self._system_text
 
     @property
     def loaded(self) -> list[Loaded]:
-        """The standing files, and those that `for_paths` has brought since."""
+        """The files in the system prompt, and those that `for_paths` has added since."""
         return list(self._loaded.values())
 
     def for_paths(self, paths: Iterable[Path], have: Collection[str]) -> list[Reminded]:
-        """The nested files and scoped rules that these paths bring, but for the pins in `have`."""
-        due: dict[str, Document] = {}
+        """Return reminders with the nested files and rules for these paths, except the pins in `have`."""
+        new: dict[str, InstructionFile] = {}
         for path in paths:
-            for document in self._applying(path):
-                if (pin := document.pin) not in have:
-                    due.setdefault(pin, document)
-        if not due:
+            for document in self._documents_for(path):
+                if document.pin not in have:
+                    new.setdefault(document.pin, document)
+        if not new:
             return []
-        # Pinned text outlasts compaction, so all that an agent holds shares one budget.
-        room = self._budget - sum(self._cost(pin) for pin in have if pin.startswith(PIN))
-        documents = list(due.values())
+        # Pinned text survives compaction, so all of an agent's pins share one budget.
+        room = self._budget - sum(self._pin_tokens(pin) for pin in have if pin.startswith(PIN_PREFIX))
+        documents = list(new.values())
         blocks = self._fit(documents, room)
-        self._brought |= {pin: self._loaded[pin].tokens for pin in due}
+        self._tokens_by_pin |= {pin: self._loaded[pin].tokens for pin in new}
         return [
-            Reminded("instructions", block or self._pointer([document]), pin=document.pin)
+            Reminded("instructions", block or self._not_loaded_note([document]), pin=document.pin)
             for document, block in zip(documents, blocks, strict=True)
         ]
 
-    def _cost(self, pin: str) -> int:
-        """Of one that an earlier process brought, only the file is known."""
-        if pin in self._brought:
-            return self._brought[pin]
+    def _pin_tokens(self, pin: str) -> int:
+        """Return a pin's size. If an earlier process added it, estimate from the file's size."""
+        if pin in self._tokens_by_pin:
+            return self._tokens_by_pin[pin]
         try:
-            return os.path.getsize(pin.removeprefix(PIN)) // BYTES_PER_TOKEN
+            return os.path.getsize(pin.removeprefix(PIN_PREFIX)) // BYTES_PER_TOKEN
         except (OSError, ValueError):
             return 0
 
-    def _applying(self, given: Path) -> Iterator[Document]:
-        written = os.path.normpath(os.path.join(self._places.root, given))
-        if "\0" in written:
+    def _documents_for(self, given: Path) -> Iterator[InstructionFile]:
+        absolute = os.path.normpath(os.path.join(self._places.root, given))
+        if "\0" in absolute:
             return
-        for name in dict.fromkeys([written, os.path.realpath(written)]):
+        for name in dict.fromkeys([absolute, os.path.realpath(absolute)]):
             nested = [document for folder in self._folders_to(name) for document in self._in_folder(folder)]
             if self._rules or nested:
                 path = Path(name)
                 for document in (*self._rules, *nested):
-                    if document.text not in self._known and document.applies_to(path):
+                    if document.text not in self._always_loaded and document.applies_to(path):
                         yield document
 
     def _folders_to(self, path: str) -> Iterator[str]:
-        """Those below the root or an added folder, outermost first."""
+        """Yield the directories between the root, or an added directory, and this path, outermost first."""
         for top in (self._places.root, *self._places.added):
-            if path.startswith(folder := os.path.join(top, "")):
+            folder = os.path.join(top, "")
+            if path.startswith(folder):
                 names = path[len(folder) :].split("/")
                 for name in names if os.path.isdir(path) else names[:-1]:
-                    if name in _OTHER_PEOPLES:
+                    if name in _THIRD_PARTY_FOLDERS:
                         break
                     folder += name + "/"
                     yield folder
                 return
 
-    def _in_folder(self, folder: str) -> list[Document]:
+    def _in_folder(self, folder: str) -> list[InstructionFile]:
         if folder not in self._by_folder:
-            # A link to a folder is met again under its real name, if that is in the project.
+            # Skip a symlinked directory: it is also visited under its real name, if that is in the project.
             if os.path.realpath(folder) + "/" != folder or not os.path.isdir(folder):
                 return []
             self._by_folder[folder] = _unique(self._finder.in_folder(Path(folder), "nested"))
         return self._by_folder[folder]
 
-    def _assemble(self, documents: list[Document]) -> str:
+    def _build_system_text(self, documents: list[InstructionFile]) -> str:
         if not documents:
             return ""
         blocks = self._fit(documents, self._budget)
-        absent = [document for document, block in zip(documents, blocks, strict=True) if not block]
-        return "\n\n".join(filter(None, [_HEADING, *blocks, self._pointer(absent) if absent else ""]))
+        if absent := [document for document, block in zip(documents, blocks, strict=True) if not block]:
+            blocks.append(self._not_loaded_note(absent))
+        return "\n\n".join([_HEADING, *filter(None, blocks)])
 
-    def _fit(self, documents: Sequence[Document], room: int) -> list[str]:
-        """A block for each, empty if it did not fit. They come from the most general to the nearest."""
+    def _fit(self, documents: Sequence[InstructionFile], room: int) -> list[str]:
+        """Return a block for each file, empty if it did not fit. They come most general first."""
         whole = [self._block(document, document.text) for document in documents]
         sizes = list(map(text_tokens, whole))
         blocks = [""] * len(documents)
@@ -141,50 +146,45 @@ class Instructions:
             else:
                 note = "\n[The rest did not fit. Read the file before you rely on it.]"
                 share = room - text_tokens(self._block(document, note))
-                if share >= _LEAST_USEFUL:
-                    blocks[index] = self._block(document, beginning(document.text, share) + note)
+                if share >= _MIN_USEFUL_TOKENS:
+                    blocks[index] = self._block(document, truncate_to_tokens(document.text, share) + note)
             room -= text_tokens(blocks[index])
-        short = []
+        incomplete = []
         for document, block, full in zip(documents, blocks, whole, strict=True):
-            self._loaded[document.pin] = Loaded(
-                document.path, document.scope, text_tokens(block), block != full
-            )
-            if block != full:
-                short.append(f"{self._places.label(document.path)} ({'cut' if block else 'left out'})")
-        if short:
+            cut = block != full
+            self._loaded[document.pin] = Loaded(document.path, document.scope, text_tokens(block), cut)
+            if cut:
+                incomplete.append(f"{self._places.label(document.path)} ({'cut' if block else 'left out'})")
+        if incomplete:
             self._reader.warn(
                 f"Instructions get {self._budget:,} tokens of this model's window, too few for "
-                f"{join_truncated(short[::-1])}. Shorten them, or move parts to rules with `paths:`."
+                f"{join_truncated(incomplete[::-1])}. Shorten them, or move parts to rules with `paths:`."
             )
         return blocks
 
-    def _block(self, document: Document, text: str) -> str:
+    def _block(self, document: InstructionFile, text: str) -> str:
         label = self._places.label
         about = ", ".join(document.globs.globs) if document.globs else ""
         if document.scope in ("nested", "added") or (about and document.base != self._places.root):
             about = f"{about} in {label(document.base)}/" if about else f"{label(document.base)}/"
         return tagged("instructions", text, file=label(document.path), scope=document.scope, applies_to=about)
 
-    def _pointer(self, documents: Sequence[Document]) -> str:
+    def _not_loaded_note(self, documents: Sequence[InstructionFile]) -> str:
         names = join_truncated([self._places.label(document.path) for document in reversed(documents)])
-        return str(
-            replace_surrogates(
-                f"Instructions that did not fit, to read before work that they may cover: {names}"
-            )
-        )
+        return f"These instructions did not fit. Read them before related work: {replace_surrogates(names)}"
 
 
-def _unique(documents: Iterable[Document]) -> list[Document]:
-    """Without links to, and copies of, an earlier one."""
-    first: dict[tuple[str, tuple[str, ...]], Document] = {}
+def _unique(documents: Iterable[InstructionFile]) -> list[InstructionFile]:
+    """Drop empty files, and links to or copies of an earlier one."""
+    first: dict[tuple[str, tuple[str, ...]], InstructionFile] = {}
     for document in documents:
         if document.text:
             first.setdefault((document.text, document.globs.globs if document.globs else ()), document)
     return list(first.values())
 
 
-def _by_priority(documents: Sequence[Document], sizes: Sequence[int], room: int) -> list[int]:
-    """Managed files, then the nearest. A few short ones go ahead, so a long one cannot starve them."""
+def _by_priority(documents: Sequence[InstructionFile], sizes: Sequence[int], room: int) -> list[int]:
+    """Order managed files first, then the nearest. Short ones go ahead, so a long one cannot starve them."""
     ranks = {"managed": 0, "local": 1, "user": 3, "added": 4}
 
     def rank(index: int) -> tuple[int, int, int]:
@@ -193,11 +193,12 @@ def _by_priority(documents: Sequence[Document], sizes: Sequence[int], room: int)
         return ranks.get(document.scope, 2), -nearness, index
 
     order = sorted(range(len(documents)), key=rank)
-    ahead, spare = set(), room // 4
+    first = set()
+    reserved = room // 4
     for index in order:
         if documents[index].scope == "managed":
-            ahead.add(index)
-        elif sizes[index] <= spare:
-            ahead.add(index)
-            spare -= sizes[index]
-    return sorted(order, key=lambda index: index not in ahead)
+            first.add(index)
+        elif sizes[index] <= reserved:
+            first.add(index)
+            reserved -= sizes[index]
+    return sorted(order, key=lambda index: index not in first)

@@ -1,7 +1,7 @@
-"""Facts and preferences that last from one session to the next."""
+"""Long-term memory: facts and preferences that persist between sessions."""
 
 from jumar.context.memory.memory import Memory
 from jumar.context.memory.notebook import SessionNotebook
-from jumar.context.memory.repository import shared_root
+from jumar.context.memory.project_root import shared_root
 
 __all__ = ["Memory", "SessionNotebook", "shared_root"]

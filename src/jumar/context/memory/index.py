@@ -1,4 +1,4 @@
-"""A full-text index of a project's facts. It can be deleted at any time."""
+"""A full-text index of the memory files. It is a cache, and can be deleted at any time."""
 
 import contextlib
 import sqlite3
@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from jumar.context.memory import terms
-from jumar.context.memory.store import Store
+from jumar.context.memory.store import MemoryFiles
 from jumar.core.types.memory import Fact
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
 
 T = TypeVar("T")
 
-_QUERY_CHARS = 4_000
-_QUERY_TERMS = 96
+_MAX_QUERY_CHARS = 4_000
+_MAX_QUERY_TERMS = 96
 _COLUMNS = "id, text, scope, kind, date, session"
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS files (scope TEXT PRIMARY KEY, stamp TEXT)",
@@ -25,24 +25,22 @@ _SCHEMA = (
 )
 
 
-def with_index(store: Store, files: Mapping[str, bytes], show: Emit, use: Callable[["Index"], T]) -> T:
-    """`files` holds the content of each scope's file, which the index is first brought up to."""
+def with_index(
+    store: MemoryFiles, contents: Mapping[str, bytes], emit: Emit, use: Callable[["MemoryIndex"], T]
+) -> T:
+    """Update the index from each scope's file `contents` and call `use`, in memory if the disk fails."""
     # The version is in the name, so that two releases of jumar never read each other's.
     file = store.project / f"index-{terms.VERSION}.sqlite"
 
-    def attempt(place: str) -> T:
-        with contextlib.closing(sqlite3.connect(place, timeout=5, isolation_level=None)) as database:
-            return use(Index(database, store, files))
+    def attempt(database_path: str) -> T:
+        with contextlib.closing(sqlite3.connect(database_path, timeout=5, isolation_level=None)) as database:
+            return use(MemoryIndex(database, store, contents))
 
     try:
         store.make_folder(store.project)
         return attempt(str(file))
     except (OSError, sqlite3.Error) as error:
-        show(
-            WarningMessage(
-                f"The memory index cannot be used ({error}), so it is built anew. No fact is lost."
-            )
-        )
+        emit(WarningMessage(f"The memory index cannot be used ({error}), so it is rebuilt. No fact is lost."))
         if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
             with contextlib.suppress(OSError):
                 file.unlink()
@@ -52,36 +50,42 @@ def with_index(store: Store, files: Mapping[str, bytes], show: Emit, use: Callab
         raise UsageError(f"Memory needs a Python whose SQLite has FTS5: {error}.") from None
 
 
-class Index:
-    def __init__(self, database: sqlite3.Connection, store: Store, files: Mapping[str, bytes]) -> None:
-        self._database, self._scopes = database, list(files)
-        self._in_scope = f"scope IN ({', '.join('?' * len(files))})"
-        self._analyser = terms.Analyser()
+class MemoryIndex:
+    """Searches memory entries with SQLite's FTS5."""
+
+    def __init__(
+        self, database: sqlite3.Connection, store: MemoryFiles, contents: Mapping[str, bytes]
+    ) -> None:
+        self._database = database
+        self._scopes = list(contents)
+        self._in_scope = f"scope IN ({', '.join('?' * len(contents))})"
+        self._extractor = terms.TermExtractor()
         for statement in _SCHEMA:
             database.execute(statement)
         stamps = dict(database.execute("SELECT scope, stamp FROM files"))
-        for scope, data in files.items():
-            if stamps.get(scope) != (stamp := f"{len(data)} {zlib.crc32(data)}"):
+        for scope, data in contents.items():
+            stamp = f"{len(data)} {zlib.crc32(data)}"
+            if stamps.get(scope) != stamp:
                 self._update(scope, stamp, store.facts(scope, data))
 
     def preferences(self) -> list[Fact]:
-        """Oldest first."""
+        """Return the preferences, oldest first."""
         query = (
             f"SELECT {_COLUMNS} FROM facts WHERE kind = 'preference' AND {self._in_scope} ORDER BY date, row"
         )
         return [Fact(*row) for row in self._database.execute(query, self._scopes)]
 
-    def everything(self) -> list[Fact]:
+    def all_facts(self) -> list[Fact]:
         rows = self._database.execute(f"SELECT {_COLUMNS} FROM facts WHERE {self._in_scope}", self._scopes)
         return [Fact(*row) for row in rows]
 
     def matches(self, text: str, limit: int) -> list[tuple[Fact, float]]:
-        """Best first, each with its BM25 score."""
-        if len(text) > _QUERY_CHARS:  # a long prompt says what it wants at one end or the other
-            text = f"{text[: _QUERY_CHARS // 2]} {text[-_QUERY_CHARS // 2 :]}"
-        wanted = list(dict.fromkeys(self._analyser.terms(text)))
-        if len(wanted) > _QUERY_TERMS:
-            wanted = wanted[: _QUERY_TERMS // 2] + wanted[-_QUERY_TERMS // 2 :]
+        """Return the entries that share terms with the text, best first, with their BM25 scores."""
+        if len(text) > _MAX_QUERY_CHARS:  # a long prompt has its request at the start or the end
+            text = f"{text[: _MAX_QUERY_CHARS // 2]} {text[-_MAX_QUERY_CHARS // 2 :]}"
+        wanted = list(dict.fromkeys(self._extractor.terms(text)))
+        if len(wanted) > _MAX_QUERY_TERMS:
+            wanted = wanted[: _MAX_QUERY_TERMS // 2] + wanted[-_MAX_QUERY_TERMS // 2 :]
         if not wanted:
             return []
         rows = self._database.execute(
@@ -96,14 +100,14 @@ class Index:
         run("BEGIN IMMEDIATE")
         rows = run(f"SELECT row, {_COLUMNS} FROM facts WHERE scope = ?", [scope])
         indexed = {Fact(*row[1:]): row[0] for row in rows}
-        for gone in indexed.keys() - set(facts):
-            run("DELETE FROM facts WHERE row = ?", [indexed[gone]])
-            run("DELETE FROM words WHERE rowid = ?", [indexed[gone]])
+        for removed in indexed.keys() - set(facts):
+            run("DELETE FROM facts WHERE row = ?", [indexed[removed]])
+            run("DELETE FROM words WHERE rowid = ?", [indexed[removed]])
         for fact in facts:
             if fact not in indexed:
                 values = [fact.id, fact.text, fact.scope, fact.kind, fact.date, fact.session]
                 row = run(f"INSERT INTO facts ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", values).lastrowid
-                words = " ".join(self._analyser.terms(fact.text))
+                words = " ".join(self._extractor.terms(fact.text))
                 run("INSERT INTO words (rowid, terms) VALUES (?, ?)", [row, words])
         run("INSERT OR REPLACE INTO files VALUES (?, ?)", [scope, stamp])
         run("COMMIT")

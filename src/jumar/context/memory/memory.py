@@ -1,16 +1,18 @@
-"""One project's lasting facts, with the user's own and one agent's."""
+"""Adds, finds, forgets and learns memory entries."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from jumar.context.memory import learning
+from jumar.context.memory.embeddings import SemanticSearch
 from jumar.context.memory.entries import make_fact
-from jumar.context.memory.reminders import reminders
-from jumar.context.memory.signals import ROUTINE_TOOLS
-from jumar.context.memory.store import Edit, Store, today
+from jumar.context.memory.proposals import vet_proposal
+from jumar.context.memory.reminders import build_reminders
+from jumar.context.memory.signals import ROUTINE_TOOLS, extract_user_texts
+from jumar.context.memory.store import MemoryFiles, today
 from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.events import Event, Remembered, Reminded, ToolFinished
 from jumar.core.types.memory import Fact, Kind
@@ -20,28 +22,26 @@ from jumar.util.secrets import Secrets
 from jumar.util.text import join_truncated, printable, shorten
 
 if TYPE_CHECKING:
-    from jumar.context.memory.index import Index
-    from jumar.context.memory.meaning import Meaning
+    from jumar.context.memory.index import MemoryIndex
 
 T = TypeVar("T")
 
-MAX_CHARS = 500
-_CANDIDATES = 50
+_MAX_ENTRY_CHARS = 500
+_MAX_CANDIDATES = 50
 
 
 class Memory:
+    """The memory that one agent sees: the user's entries, the project's, and optionally its own."""
+
     def __init__(
         self, state: Path, project_key: str, *, agent: str = "", environ: Mapping[str, str], show: Emit
     ) -> None:
         self.agent = agent
         self.scopes = ["user", "project", *([f"agent:{agent}"] if agent else [])]
-        self._store, self._environ, self._show = Store(state, project_key, show), environ, show
-
-    @cached_property
-    def meaning(self) -> "Meaning":
-        from jumar.context.memory.meaning import Meaning
-
-        return Meaning(self._store, self._show)
+        self._store = MemoryFiles(state, project_key, show)
+        self._environ = environ
+        self._emit = show
+        self.meaning = SemanticSearch(self._store, show)
 
     def file(self, scope: str) -> Path:
         return self._store.file(scope)
@@ -50,51 +50,56 @@ class Memory:
         return [fact for scope in self.scopes for fact in self._store.facts(scope, self._store.read(scope))]
 
     def search(self, query: str, limit: int = 10) -> list[Fact]:
-        return self._indexed(lambda index: self._ranked(index, query, limit)) or []
+        return self._with_index(lambda index: self._rank(index, query, limit)) or []
 
     def recall(self, task: str, context_window: int, have: Iterable[Event] = ()) -> list[Reminded]:
-        """What to tell the model before a task. With its branch as `have`, nothing is told twice."""
+        """Return the reminders to send before a task, except those that the events in `have` hold."""
         try:
-            found = self._indexed(lambda index: (index.preferences(), self._ranked(index, task, _CANDIDATES)))
+            found = self._with_index(
+                lambda index: (index.preferences(), self._rank(index, task, _MAX_CANDIDATES))
+            )
         except UsageError as error:
-            self._show(WarningMessage(f"Going on without memory. {error}"))
+            self._emit(WarningMessage(f"Continuing without memory. {error}"))
             return []
         preferences, relevant = found or ([], [])
-        return reminders(preferences, relevant, context_window, have, self._show)
+        return build_reminders(preferences, relevant, context_window, have, self._emit)
 
     def add(self, text: str, scope: str = "project", kind: Kind = "preference", session: str = "") -> Fact:
-        """For the user's own text. Gives the entry that holds it, which may be an older one."""
-        fact = self.entry(text, scope, kind, session)
-        with self._store.editing() as edit:
-            if not (held := _holding(edit, fact)):
+        """Save text that the user wrote. Returns its entry, which may be an existing one."""
+        fact = self.new_entry(text, scope, kind, session)
+        with self._store.edit_locked() as edit:
+            existing = edit.find_covering(fact)
+            if not existing:
                 edit.put(fact)
-        self._indexed(lambda index: None)  # now, so that the next start need not
-        return held or fact
+        self._with_index(lambda index: None)  # update the index now, to keep the next start fast
+        return existing or fact
 
     def forget(self, what: str) -> list[Fact]:
-        """By id, by text, or by a piece of text that only one entry has."""
-        facts, piece = self.facts(), " ".join(what.split()).casefold()
-        found = [fact for fact in facts if fact.id in (piece, make_fact(what, fact.scope, "fact", "").id)]
+        """Delete entries by id, by text, or by a fragment of text that only one entry has."""
+        facts = self.facts()
+        fragment = " ".join(what.split()).casefold()
+        found = [fact for fact in facts if fact.id in (fragment, make_fact(what, fact.scope, "fact", "").id)]
         if not found:
-            found = [fact for fact in facts if piece and piece in fact.text.casefold()]
+            found = [fact for fact in facts if fragment and fragment in fact.text.casefold()]
             if len(found) != 1:
                 ids = f"{len(found):,} entries match ({join_truncated([fact.id for fact in found])})"
                 raise UsageError(
                     f"{ids if found else 'No entry matches'} {shorten(printable(what), 80)!r}. "
                     "Give one id from `jumar memory list`."
                 )
-        with self._store.editing() as edit:
+        with self._store.edit_locked() as edit:
             for fact in found:
                 edit.remove(fact)
-            for index in self._store.folder.glob("projects/*/index-*"):  # no copy is left behind
+            for index in self._store.folder.glob("projects/*/index-*"):  # they hold copies of the text
                 index.unlink(missing_ok=True)
         return found
 
     def withdraw(self, events: Sequence[Remembered]) -> None:
-        """Undo these events, given oldest first: what they saved goes, and what they replaced is back."""
+        """Undo these events, given oldest first: delete what they saved, and restore what they replaced."""
         self._swap([(event.saved, event.replaced) for event in reversed(events)])
 
     def reinstate(self, events: Sequence[Remembered]) -> None:
+        """Redo events that `withdraw` has undone."""
         self._swap([(event.replaced, event.saved) for event in events])
 
     async def learn(
@@ -106,41 +111,44 @@ class Memory:
         piped: bool = True,
         routine_tools: Collection[str] = ROUTINE_TOOLS,
     ) -> Remembered | None:
-        """One call. Nothing is awaited after the saving, so a caller can record the event without a gap."""
-        from jumar.context.memory import digest, learning, signals
+        """Ask the model, in one call, what the turn taught, and save it.
 
-        said, info = signals.own_words(turn, piped=piped), model.model.info
-        room = min(info.context_window // 4, 2_000)
-        record = digest.digest(turn, said, Secrets(self._environ), room, routine_tools)
+        Nothing is awaited after saving, so the caller cannot be cancelled before it records the event.
+        """
+        user_texts = extract_user_texts(turn, piped=piped)
+        saw_tool_output = any(isinstance(event, ToolFinished) for event in turn)
+        tokens = min(model.model.info.context_window // 4, 2_000)
+        description = learning.describe_turn(turn, user_texts, Secrets(self._environ), tokens, routine_tools)
         try:
-            near = self._indexed(lambda index: self._ranked(index, record, 6) + index.preferences()[::-1])
-            shown = list(dict.fromkeys(near or ()))
-            saved = digest.numbered(shown, room // 2)
-            reply = await model.ask(learning.request(record, saved, info))
-            read_other_text = any(isinstance(event, ToolFinished) for event in turn)
-            lessons = []
-            offered = learning.proposals(reply.message.text, shown[: len(saved)])
-            for proposal in islice(offered, learning.MOST_ENTRIES):
-                if kept := learning.vetted(proposal, said, read_other_text=read_other_text):
-                    scope = "agent" if self.agent and (kept.kind, kept.scope) == ("fact", "project") else None
+            found = self._with_index(
+                lambda index: self._rank(index, description, 6) + index.preferences()[::-1]
+            )
+            related = list(dict.fromkeys(found or ()))
+            lines = learning.number_facts(related, tokens // 2)
+            reply = await model.ask(learning.build_request(description, lines, model.model.info))
+            proposals = learning.parse_proposals(reply.message.text, related[: len(lines)])
+            entries = []
+            for proposal in islice(proposals, learning.MAX_PROPOSALS):
+                if vetted := vet_proposal(proposal, user_texts, saw_tool_output=saw_tool_output):
+                    is_agent_note = self.agent and vetted.kind == "fact" and vetted.scope == "project"
+                    scope = "agent" if is_agent_note else vetted.scope
                     try:
-                        fact = self.entry(kept.text, scope or kept.scope, kept.kind, session_id)
+                        fact = self.new_entry(vetted.text, scope, vetted.kind, session_id)
+                        entries.append((fact, vetted.replaces))
                     except UsageError as error:
-                        self._show(WarningMessage(f"One thing was not remembered. {error}"))
-                    else:
-                        lessons.append((fact, kept.replaces))
-            return self.keep(lessons)
+                        self._emit(WarningMessage(f"One thing was not remembered. {error}"))
+            return self.save_entries(entries)
         except (LimitReached, ModelError, UsageError) as error:
-            why = error.ending.text if isinstance(error, LimitReached) else error
-            self._show(WarningMessage(f"Nothing was remembered from this task. {why}"))
+            reason = error.ending.text if isinstance(error, LimitReached) else error
+            self._emit(WarningMessage(f"Nothing was remembered from this task. {reason}"))
             return None
 
-    def check(self, text: str) -> None:
+    def validate_text(self, text: str) -> None:
         if not text.strip():
             raise UsageError("There is nothing to remember: the text is empty.")
-        if len(text) > MAX_CHARS:
+        if len(text) > _MAX_ENTRY_CHARS:
             raise UsageError(
-                f"An entry holds at most {MAX_CHARS} characters, and this has {len(text):,}. "
+                f"An entry holds at most {_MAX_ENTRY_CHARS} characters, and this has {len(text):,}. "
                 "Split it, or put it in AGENTS.md."
             )
         if secrets := Secrets(self._environ).find(text):
@@ -149,9 +157,9 @@ class Memory:
                 "Say where the secret is kept instead."
             )
 
-    def entry(self, text: str, scope: str, kind: Kind, session: str) -> Fact:
-        """Checked, but not yet stored."""
-        self.check(text)
+    def new_entry(self, text: str, scope: str, kind: Kind, session: str) -> Fact:
+        """Validate and return an entry, without saving it."""
+        self.validate_text(text)
         scope = self.scopes[-1] if scope == "agent" and self.agent else scope
         if scope not in self.scopes:
             raise UsageError(f"There is no scope {scope!r} here. Use {' or '.join(self.scopes)}.")
@@ -159,18 +167,18 @@ class Memory:
             raise UsageError(f"There is no kind {kind!r}. Use preference or fact.")
         return make_fact(text, scope, kind, today(), re.sub(r"[\s()]", "_", session))
 
-    def keep(self, lessons: Sequence[tuple[Fact, Sequence[Fact]]]) -> Remembered | None:
-        """Store each entry in place of those that go with it. None if that changes nothing."""
-        if not lessons:
+    def save_entries(self, entries: Sequence[tuple[Fact, Sequence[Fact]]]) -> Remembered | None:
+        """Save each entry, removing the entries paired with it. Returns None if nothing changed."""
+        if not entries:
             return None
         saved: list[Fact] = []
         replaced: list[Fact] = []
-        with self._store.editing() as edit:
-            for fact, outdated in lessons:
-                if _holding(edit, fact):
+        with self._store.edit_locked() as edit:
+            for fact, outdated in entries:
+                if edit.find_covering(fact):
                     continue
                 for old in (*outdated, fact):
-                    stored = edit.stored(old)
+                    stored = edit.find(old)
                     if stored and (stored.kind == "fact" or fact.kind == "preference"):
                         edit.remove(stored)
                         if stored in saved:
@@ -179,43 +187,34 @@ class Memory:
                             replaced.append(stored)
                 edit.put(fact)
                 saved.append(fact)
-        self._indexed(lambda index: None)
+        self._with_index(lambda index: None)
         return Remembered(tuple(saved), tuple(replaced)) if saved else None
 
     def _swap(self, steps: Sequence[tuple[Sequence[Fact], Sequence[Fact]]]) -> None:
         if not steps:
             return
-        with self._store.editing() as edit:
-            for going, coming in steps:
-                for fact in going:
-                    if edit.stored(fact) == fact:  # and not someone else's entry with the same words
+        with self._store.edit_locked() as edit:
+            for removed, added in steps:
+                for fact in removed:
+                    if edit.find(fact) == fact:  # not another session's entry with the same text
                         edit.remove(fact)
-                for fact in coming:
-                    if not _holding(edit, fact):
+                for fact in added:
+                    if not edit.find_covering(fact):
                         edit.put(fact)
 
-    def _indexed(self, use: Callable[["Index"], T]) -> T | None:
+    def _with_index(self, use: Callable[["MemoryIndex"], T]) -> T | None:
         files = {scope: self._store.read(scope) for scope in self.scopes}
         if not any(files.values()):
             return None
-        from jumar.context.memory.index import with_index
+        from jumar.context.memory.index import with_index  # sqlite3 loads only if memory is in use
 
-        return with_index(self._store, files, self._show, use)
+        return with_index(self._store, files, self._emit, use)
 
-    def _ranked(self, index: "Index", query: str, limit: int) -> list[Fact]:
-        by_words = index.matches(query, max(limit, _CANDIDATES))
-        if self.meaning.on and query.strip():
+    def _rank(self, index: "MemoryIndex", query: str, limit: int) -> list[Fact]:
+        keyword_matches = index.matches(query, max(limit, _MAX_CANDIDATES))
+        if self.meaning.enabled and query.strip():
             try:
-                return self.meaning.rank(query, index.everything(), by_words)[:limit]
+                return self.meaning.rank(query, index.all_facts(), keyword_matches)[:limit]
             except UsageError as error:
-                self._show(WarningMessage(f"Memory is ranked by words alone. {error}"))
-        return [fact for fact, _ in by_words[:limit]]
-
-
-def _holding(edit: Edit, fact: Fact) -> Fact | None:
-    """An entry that says as much already, at least as widely and as firmly."""
-    for scope in dict.fromkeys([fact.scope, "user"]):
-        stored = edit.stored(make_fact(fact.text, scope, fact.kind, fact.date))
-        if stored and stored.kind in (fact.kind, "preference"):
-            return stored
-    return None
+                self._emit(WarningMessage(f"Memory is ranked by keywords only. {error}"))
+        return [fact for fact, _ in keyword_matches[:limit]]

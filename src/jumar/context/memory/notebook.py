@@ -1,39 +1,42 @@
-"""What stands behind the Memory tool."""
+"""Implements the Memory tool's operations for a session."""
 
 from jumar.context.memory.memory import Memory
-from jumar.context.memory.reminders import NOTES, as_line
+from jumar.context.memory.proposals import MemoryProposal, vet_proposal
+from jumar.context.memory.reminders import NOTES_HEADING, format_fact
+from jumar.context.memory.signals import extract_user_texts
 from jumar.core.journal_queries import last_turn
 from jumar.core.log import EventLog
 
 
 class SessionNotebook:
-    """`piped` is False only when it is known that no piped input was added to the prompt."""
+    """Saves and searches memory for a model. Pass `piped=False` only if no input was piped in."""
 
     def __init__(self, memory: Memory, log: EventLog, session_id: str, *, piped: bool = True) -> None:
-        self._memory, self._log, self._session_id, self._piped = memory, log, session_id, piped
+        self._memory = memory
+        self._log = log
+        self._session_id = session_id
+        self._piped = piped
 
     def save(self, text: str, scope: str) -> str:
-        from jumar.context.memory.learning import Proposal, vetted
-        from jumar.context.memory.signals import own_words
-
-        self._memory.check(text)
-        said = own_words(last_turn(self._log.branch()), piped=self._piped)
+        self._memory.validate_text(text)
+        user_texts = extract_user_texts(last_turn(self._log.branch()), piped=self._piped)
         if scope == "agent" and not self._memory.agent:
             scope = "project"
-        kept = vetted(Proposal(text, "fact", scope), said, read_other_text=True)
-        assert kept  # only what claims to be a preference is ever turned down
-        fact = self._memory.entry(kept.text, kept.scope, kept.kind, self._session_id)
-        if not (change := self._memory.keep([(fact, ())])):
+        proposal = vet_proposal(MemoryProposal(text, "fact", scope), user_texts, saw_tool_output=True)
+        assert proposal  # only a proposed preference can be rejected
+        fact = self._memory.new_entry(proposal.text, proposal.scope, proposal.kind, self._session_id)
+        event = self._memory.save_entries([(fact, ())])
+        if not event:
             return "That is already saved."
-        self._log.record(change)
+        self._log.record(event)
         if fact.kind == "preference":
             return f"Saved as a standing preference ({fact.scope}), in the user's words: {fact.text}"
-        return f"Saved as a note ({fact.scope}), which related tasks will be shown."
+        return f"Saved as a note ({fact.scope}), to be shown on related tasks."
 
     def search(self, query: str) -> str:
         found = self._memory.search(query, 8)
         lines = []
-        for kind, heading in (("preference", "The user's standing preferences:"), ("fact", NOTES)):
-            if of_kind := [as_line(fact) for fact in found if fact.kind == kind]:
+        for kind, heading in (("preference", "The user's standing preferences:"), ("fact", NOTES_HEADING)):
+            if of_kind := [format_fact(fact) for fact in found if fact.kind == kind]:
                 lines += [heading, *of_kind]
-        return "\n".join(lines) or "Nothing that is saved matches. Other words may."
+        return "\n".join(lines) or "No saved entry matches. Try other words."

@@ -1,18 +1,18 @@
-"""The memory files, one for each scope. They are the truth; the index is only a cache of them."""
+"""Reads and writes the memory files, one per scope. The search index is only a cache of them."""
 
 import contextlib
 import datetime
-import fcntl
 import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.context.memory.entries import Line, parse, render
+from jumar.context.memory.entries import Line, make_fact, parse, render
 from jumar.core.types.memory import Fact
 from jumar.core.types.progress import Emit
 from jumar.util.errors import UsageError
 from jumar.util.files import write_private
+from jumar.util.locks import lock
 
 MAX_FILE_BYTES = 16 << 20
 
@@ -21,11 +21,13 @@ def today() -> str:
     return datetime.date.today().isoformat()
 
 
-class Store:
-    def __init__(self, state: Path, project_key: str, show: Emit) -> None:
+class MemoryFiles:
+    """The memory files of the user, one project and its agents."""
+
+    def __init__(self, state: Path, project_key: str, emit: Emit) -> None:
         self.folder = state / "memory"
         self.project = self.folder / "projects" / project_key
-        self._show = show
+        self._emit = emit
 
     def file(self, scope: str) -> Path:
         if scope == "user":
@@ -33,7 +35,7 @@ class Store:
         if scope == "project":
             return self.project / "project.md"
         name = scope.removeprefix("agent:")
-        if not re.fullmatch("[a-z0-9_-]{1,60}", name):  # any name must give a file of its own
+        if not re.fullmatch("[a-z0-9_-]{1,60}", name):  # every name must map to a distinct, safe file name
             digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10]
             name = f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40]}.{digest}"
         return self.project / f"agent-{name}.md"
@@ -47,30 +49,31 @@ class Store:
                 raise UsageError(f"{file} is over {MAX_FILE_BYTES >> 20} MiB. Delete entries from it.")
             return file.read_bytes()
         except OSError as error:
-            raise UsageError(f"Cannot read {file}: {error.strerror}. Mend or remove it.") from None
+            raise UsageError(f"Cannot read {file}: {error.strerror}. Fix or remove it.") from None
 
     def lines(self, scope: str, data: bytes) -> list[Line]:
-        return parse(data, scope, self.file(scope), today(), self._show)
+        return parse(data, scope, self.file(scope), today(), self._emit)
 
     def facts(self, scope: str, data: bytes) -> list[Fact]:
         return list({line.id: line for line in self.lines(scope, data) if isinstance(line, Fact)}.values())
 
     @contextlib.contextmanager
-    def editing(self) -> Iterator["Edit"]:
-        """No other process writes between the reading and the saving."""
+    def edit_locked(self) -> Iterator["MemoryEdit"]:
+        """Lock out other processes, yield an edit, and save what it changed."""
         try:
             self.make_folder(self.folder)
-            with open(self.folder / "lock", "a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                edit = Edit(self)
+            with open(self.folder / "lock", "a") as lock_file:
+                lock(lock_file)
+                edit = MemoryEdit(self)
                 yield edit
                 for scope in edit.changed:
-                    if len(data := render(edit.lines(scope))) > MAX_FILE_BYTES:
+                    data = render(edit.lines(scope))
+                    if len(data) > MAX_FILE_BYTES:
                         raise UsageError(f"{self.file(scope)} is full. Delete entries from it.")
                     self.write(self.file(scope), data)
         except OSError as error:
             raise UsageError(
-                f"Cannot save to {self.folder}: {error.strerror}. Make room, or point JUMAR_HOME elsewhere."
+                f"Cannot save to {self.folder}: {error.strerror}. Free space, or point JUMAR_HOME elsewhere."
             ) from None
 
     def make_folder(self, folder: Path) -> None:
@@ -83,21 +86,31 @@ class Store:
         write_private(file.resolve(), data)  # a link into the user's dotfiles stays a link
 
 
-class Edit:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+class MemoryEdit:
+    """Unsaved changes to the memory files."""
+
+    def __init__(self, files: MemoryFiles) -> None:
+        self._files = files
         self._lines: dict[str, list[Line]] = {}
         self.changed: set[str] = set()
 
     def lines(self, scope: str) -> list[Line]:
         if scope not in self._lines:
-            self._lines[scope] = self._store.lines(scope, self._store.read(scope))
+            self._lines[scope] = self._files.lines(scope, self._files.read(scope))
         return self._lines[scope]
 
-    def stored(self, fact: Fact) -> Fact | None:
-        """The entry with the same words and scope."""
+    def find(self, fact: Fact) -> Fact | None:
+        """Return the entry with the same text and scope."""
         facts = (line for line in reversed(self.lines(fact.scope)) if isinstance(line, Fact))
         return next((other for other in facts if other.id == fact.id), None)
+
+    def find_covering(self, fact: Fact) -> Fact | None:
+        """Return an entry that makes this one redundant: the same text, with a scope and kind no weaker."""
+        for scope in dict.fromkeys([fact.scope, "user"]):
+            stored = self.find(make_fact(fact.text, scope, fact.kind, fact.date))
+            if stored and stored.kind in (fact.kind, "preference"):
+                return stored
+        return None
 
     def put(self, fact: Fact) -> None:
         self.remove(fact)

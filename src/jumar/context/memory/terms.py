@@ -1,11 +1,11 @@
-"""The terms by which a text is found: stems of its words, and pairs of characters where it has no spaces."""
+"""Turns text into search terms: word stems, and character pairs for scripts without spaces."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 
 VERSION = 1
-"""Raise it when the terms of a text change, so that indexes are rebuilt."""
+"""Increase this when the terms of a text change, so that indexes are rebuilt."""
 
 _ENGLISH = (
     "a about after all also am an and any are as at be because been before but by can could did do does for "
@@ -21,22 +21,24 @@ _FRENCH = (
 )
 FUNCTION_WORDS = frozenset(f"{_ENGLISH} {_FRENCH}".split())
 _FUNCTION_CHARACTERS = "的了吗呢吧啊是在和与或把被我你他它们这那哪什么怎请就都也个"
-# Thai, kana, Han and Hangul. Ranges of this size are slow to compile, so they are compared instead.
+# Thai, kana, Han and Hangul. A regex with ranges this large is slow to compile.
 _UNSPACED = (("\u0e00", "\u0e7f"), ("\u3040", "\u30ff"), ("\u3400", "\u9fff"), ("\uac00", "\ud7af"))
 
 
-class Analyser:
+class TermExtractor:
+    """Splits text into stemmed search terms, without function words."""
+
     def __init__(self) -> None:
         import Stemmer
 
-        # A short text does not tell its language, so each word gets both stems.
+        # A short text's language cannot be detected, so each word gets both stems.
         self._stemmers = [Stemmer.Stemmer(language) for language in ("english", "french")]
 
     def terms(self, text: str) -> list[str]:
         return [term for word in self.words(text) for term in word]
 
     def words(self, text: str) -> list[tuple[str, ...]]:
-        """Each word that carries meaning, as the terms that stand for it."""
+        """Return the terms of each content word."""
         found: list[tuple[str, ...]] = []
         for run in _runs(unicodedata.normalize("NFKC", text)):
             if is_unspaced(run[0]):
@@ -44,10 +46,10 @@ class Analyser:
                 pairs = (run[at : at + 2] for at in range(len(run) - 1))
                 found += [(pair,) for pair in pairs if not any(c in _FUNCTION_CHARACTERS for c in pair)]
                 continue
-            humps = re.split("(?<=[a-z])(?=[A-Z])", run)
-            for word in map(str.casefold, [run, *humps] if len(humps) > 1 else humps):
+            camel_parts = re.split("(?<=[a-z])(?=[A-Z])", run)
+            for word in map(str.casefold, [run, *camel_parts] if len(camel_parts) > 1 else camel_parts):
                 if word not in FUNCTION_WORDS:
-                    stems = (_unaccented(stemmer.stemWord(word)) for stemmer in self._stemmers)
+                    stems = (_strip_accents(stemmer.stemWord(word)) for stemmer in self._stemmers)
                     found.append(tuple(dict.fromkeys(stems)))
         return found
 
@@ -57,6 +59,7 @@ def is_unspaced(character: str) -> bool:
 
 
 def _runs(text: str) -> Iterator[str]:
+    """Yield runs of letters and digits, split where a spaced script meets an unspaced one."""
     for run in re.findall(r"[^\W_]+", text):
         start = 0
         if not run.isascii():
@@ -67,7 +70,7 @@ def _runs(text: str) -> Iterator[str]:
         yield run[start:]
 
 
-def _unaccented(word: str) -> str:
+def _strip_accents(word: str) -> str:
     if word.isascii():
         return word
     return "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))

@@ -1,4 +1,4 @@
-"""Skills and Markdown commands: prompts that are listed by name, and loaded on use."""
+"""Skills and Markdown commands: prompts that are listed by name and loaded when used."""
 
 from jumar.context.skills.discovery import Skill, skill_folders
 from jumar.context.skills.skills import Skills

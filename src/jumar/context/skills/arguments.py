@@ -1,4 +1,4 @@
-"""Putting arguments into a skill's prose, and into its commands, where they must stay text."""
+"""Substitutes arguments into a skill's text, and into its commands with safe quoting."""
 
 import re
 import shlex
@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from jumar.util.errors import UsageError
 
 _PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,4})\]|([0-9]{1,4})(?!\w)|\{(\w+)\}|(\w+))")
-_HARMLESS = re.compile(r"[\w@%+=:,./-]*")
-# Where the shell, or a program that it starts, reads quoted text again or quotes it by other rules.
-_REREADS = re.compile(
+_SHELL_SAFE = re.compile(r"[\w@%+=:,./-]*")
+# Constructs in which the shell, or a program it starts, evaluates quoted text again or by other rules.
+_REEVALUATES = re.compile(
     r"""<<|\(\(|\[\[|\$\[|\$'|`|\$\{|(?:^|\s)\#|\w\[|\|\s*(?:\w*sh|python[\d.]*|node|perl|ruby)\b"""
     r"|(?:^|[\s;&|(/])(?:eval|ssh|xargs|watch|trap|let|declare|local|case|alias|su|[gm]?awk)\s"
     r"|\b(?:\w*sh|python[\d.]*|node|perl|ruby|php)\s+(?:-\S+\s+)*-\w*[cepr]\b"
@@ -17,26 +17,32 @@ _REREADS = re.compile(
 
 
 class Arguments:
+    """The arguments of one use of a skill, for `$ARGUMENTS`, `$0`, `$name` and `${VARIABLE}`."""
+
     def __init__(self, text: str, names: Sequence[str], variables: Mapping[str, str]) -> None:
         self.text = text.replace("\0", "").strip()
         self.used = False
-        self.places: set[int] = set()
-        """Those that were asked for by number or by name."""
-        self._words, self._names, self._variables = _split(self.text), names, variables
+        self.positions: set[int] = set()
+        """The positions that placeholders have referred to, by number or by name."""
+        self._words = _split(self.text)
+        self._names, self._variables = names, variables
 
     def in_prose(self, template: str) -> str:
         def fill(match: re.Match[str]) -> str:
             value = self._value(match)
-            return match[0] if value is None else match[0][1:] if match[1] else value
+            if value is None:
+                return match[0]
+            return match[0][1:] if match[1] else value  # a backslash escapes the placeholder
 
         return _PLACEHOLDER.sub(fill, template)
 
     def in_command(self, template: str) -> str:
-        """Each value is quoted as its place in the command requires."""
+        """Substitute into a shell command, quoting each value for its position."""
         skeleton = _PLACEHOLDER.sub(
             lambda match: match[0] if self._value(match) is None else "_" * len(match[0]), template
         )
-        quotes, rereads = _quotes(skeleton), _REREADS.search(skeleton)
+        quotes = _open_quotes(skeleton)
+        reevaluates = _REEVALUATES.search(skeleton)
 
         def fill(match: re.Match[str]) -> str:
             value = self._value(match)
@@ -45,9 +51,9 @@ class Arguments:
             quote = quotes[match.start()]
             words = self._words if "ARGUMENTS" in match.groups() and not quote else [value]
             after_dollar = skeleton.endswith(("$", "\\"), 0, match.start())
-            if not all(map(_HARMLESS.fullmatch, words)):
-                plain_words = all(map(_HARMLESS.fullmatch, value.split(" ")))
-                if after_dollar or (rereads and not plain_words):
+            if not all(map(_SHELL_SAFE.fullmatch, words)):
+                plain_words = all(map(_SHELL_SAFE.fullmatch, value.split(" ")))
+                if after_dollar or (reevaluates and not plain_words):
                     raise UsageError(
                         f"The command `{template}` might run its argument as code. Give an argument with "
                         "only letters, digits and . / : , = + - _"
@@ -62,24 +68,26 @@ class Arguments:
 
     @property
     def counts_from_one(self) -> bool:
-        """Many commands were written when `$1` was the first argument."""
-        return bool(self.text) and 1 in self.places and 0 not in self.places
+        """Whether the skill seems to expect `$1` to be the first argument, as older commands do."""
+        return bool(self.text) and 1 in self.positions and 0 not in self.positions
 
     def _value(self, match: re.Match[str]) -> str | None:
-        """None for what is no placeholder, or has no argument to match."""
+        """Return a placeholder's value, or None if it is not a placeholder or has no argument."""
+        escaped = bool(match[1])
         number, name = match[2] or match[3], match[4] or match[5]
         if name in self._variables:
             return self._variables[name]
-        if number:
-            # `\$1` loses its backslash whether or not there is such an argument.
-            value = self._words[int(number)] if int(number) < len(self._words) else "" if match[1] else None
-        elif name in self._names:
-            value = "".join(self._words[self._names.index(name) :][:1])
-        else:
-            value = self.text if name == "ARGUMENTS" else None
-        self.used |= value is not None and not match[1]
-        if not match[1] and (number or name in self._names):
-            self.places.add(int(number) if number else self._names.index(name or ""))
+        value = self.text if name == "ARGUMENTS" else None
+        if number or name in self._names:
+            position = int(number) if number else self._names.index(name)
+            if position < len(self._words):
+                value = self._words[position]
+            elif escaped or not number:  # `\$1` loses its backslash even if there is no such argument
+                value = ""
+            if not escaped:
+                self.positions.add(position)
+        if value is not None and not escaped:
+            self.used = True
         return value
 
 
@@ -90,21 +98,22 @@ def _split(text: str) -> list[str]:
         return text.split()
 
 
-def _quotes(command: str) -> list[str]:
-    """For each character, the quote that is open before it. Each `$(` starts afresh."""
-    open_, quotes = [""], []
+def _open_quotes(command: str) -> list[str]:
+    """Return the quote that is open before each character. Each `$(` starts with none."""
+    stack = [""]
+    quotes = []
     for token in re.findall(r"(?s)\$\(|.", command):
-        inside = open_[-1]
+        inside = stack[-1]
         quotes += [inside if inside in ("'", '"') else ""] * len(token)
         if inside == "\\":
-            open_.pop()
-            if token == "$(" and open_[-1] != '"':
-                open_.append("(")
+            stack.pop()
+            if token == "$(" and stack[-1] != '"':
+                stack.append("(")
         elif inside == "'":
             if token == "'":
-                open_.pop()
+                stack.pop()
         elif (inside, token) in (('"', '"'), ("(", ")")):
-            open_.pop()
+            stack.pop()
         elif token in ("\\", "$(") or (inside != '"' and token in "\"'("):
-            open_.append(token[-1])
+            stack.append(token[-1])
     return quotes

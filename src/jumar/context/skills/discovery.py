@@ -1,4 +1,4 @@
-"""Finding skills and commands, and reading their fields."""
+"""Finds skills and commands, and reads their fields."""
 
 import os
 import re
@@ -7,21 +7,22 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.context.front_matter import FrontMatter
-from jumar.context.model_field import model_named
+from jumar.context.front_matter import FrontMatter, parse_model_field
 from jumar.context.places import ContextDirectories, Origin
-from jumar.context.reading import ContextFileReader, File, one_line
-from jumar.util.text import join_truncated, shorten
+from jumar.context.reading import ContextFile, ContextFileReader
+from jumar.util.text import join_truncated, one_line, shorten
 
-NAME = r"\w[\w.:+-]{0,127}"
-_LONGEST_DESCRIPTION = 1_536
-_HONOURED = """name description when_to_use argument-hint arguments allowed-tools disallowed-tools model
+NAME_PATTERN = r"\w[\w.:+-]{0,127}"
+_MAX_DESCRIPTION_CHARS = 1_536
+_SUPPORTED_KEYS = """name description when_to_use argument-hint arguments allowed-tools disallowed-tools model
     context agent disable-model-invocation user-invocable"""
-_ABOUT_A_FOLDER = ("README", "AGENTS", "CLAUDE", "LICENSE", "CHANGELOG", "CONTRIBUTING", "INDEX")
-_ONLY_DESCRIBE = "license compatibility metadata version author tags category"
+_DOCUMENTATION_FILES = ("README", "AGENTS", "CLAUDE", "LICENSE", "CHANGELOG", "CONTRIBUTING", "INDEX")
+_METADATA_KEYS = "license compatibility metadata version author tags category"
 
 
 class Skill(Struct, frozen=True, kw_only=True):
+    """A skill or Markdown command, as its file defines it."""
+
     name: str
     description: str
     argument_hint: str
@@ -33,7 +34,7 @@ class Skill(Struct, frozen=True, kw_only=True):
     aliases: tuple[str, ...]
     argument_names: tuple[str, ...]
     allowed_tools: tuple[str, ...]
-    """As written, like `model`. `Skills` takes trust into account."""
+    """As written in the file, like `model`. `Skills` applies the trust rules to both."""
     disallowed_tools: tuple[str, ...]
     model: str | None
     fork: bool
@@ -42,37 +43,41 @@ class Skill(Struct, frozen=True, kw_only=True):
 
 
 def skill_folders(places: ContextDirectories) -> list[Path]:
-    """The user's, for the sandbox to keep readable. Never a link, which could reopen a hidden folder."""
+    """Return the user's skill directories, for the sandbox to keep readable.
+
+    Symlinks are excluded, because one could expose a hidden directory.
+    """
     homes = places.user_folders if "user" in places.sources else ()
     folders = (Path(os.path.realpath(home), "skills") for home in homes)
     return [folder for folder in folders if os.path.isdir(folder) and not os.path.islink(folder)]
 
 
-def discover(reader: ContextFileReader) -> dict[str, Skill]:
+def discover_skills(reader: ContextFileReader) -> dict[str, Skill]:
+    """Return the skills and commands by name."""
     found: dict[str, Skill] = {}
     hidden: list[str] = []
     for name, path, origin in _candidates(reader):
-        if not (file := reader.read(path, origin)):
+        file = reader.read(path, origin)
+        if not file:
             continue
         name = "-".join(name.split())
-        if not re.fullmatch(NAME, name):
+        if not re.fullmatch(NAME_PATTERN, name):
             reader.warn(f"{reader.places.label(path)} is left out. Name it with letters, digits and hyphens.")
             continue
-        skill = _skill(name, file, reader)
+        skill = _parse_skill(name, file, reader)
         if found.setdefault(name, skill).body != skill.body:
             hidden.append(f"{reader.places.label(path)} (by {reader.places.label(found[name].source)})")
     if hidden:
-        reader.warn(
-            f"Hidden by a skill or command of the same name: {join_truncated(hidden)}. Rename one to use both."
-        )
+        names = join_truncated(hidden)
+        reader.warn(f"Hidden by a skill or command of the same name: {names}. Rename one to use both.")
     return found
 
 
 def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, Origin]]:
-    """The one that wins comes first."""
+    """Yield each skill's and command's name, file and origin, highest priority first."""
     configs = [pair for pair in reader.places.configs(project_first=False) if os.path.isdir(pair[0])]
     misplaced: list[Path] = []
-    # Nothing of a project's or a user's takes the name of a managed command.
+    # Managed skills and commands both come first, so that no other skill can hide a managed command.
     for managed in (True, False):
         chosen = [(config, origin) for config, origin in configs if (origin.scope == "managed") == managed]
         for config, origin in chosen:
@@ -80,40 +85,40 @@ def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, Origin]]
                 spellings = (folder / name for name in ("SKILL.md", "skill.md", "Skill.md"))
                 if path := next(filter(os.path.lexists, spellings), None):
                     yield folder.name, path, origin
-                elif folder.suffix == ".md" and folder.stem.upper() not in _ABOUT_A_FOLDER:
+                elif folder.suffix == ".md" and folder.stem.upper() not in _DOCUMENTATION_FILES:
                     misplaced.append(folder)
                 else:
                     inner = (each / "SKILL.md" for each in reader.entries(folder, origin))
                     misplaced += filter(os.path.lexists, inner)
         for config, origin in chosen:
-            for path in reader.markdown_below(config / "commands", origin):
+            for path in reader.find_markdown(config / "commands", origin):
                 yield ":".join(path.relative_to(config / "commands").with_suffix("").parts), path, origin
     if misplaced:
         labels = join_truncated([reader.places.label(path) for path in misplaced])
-        reader.warn(f"Not loaded: {labels}. A skill's place is skills/NAME/SKILL.md.")
+        reader.warn(f"Not loaded: {labels}. A skill belongs in skills/NAME/SKILL.md.")
 
 
-def _skill(name: str, file: File, reader: ContextFileReader) -> Skill:
+def _parse_skill(name: str, file: ContextFile, reader: ContextFileReader) -> Skill:
     fields = FrontMatter(file.text)
     description = fields.text("description") or shorten(fields.body.partition("\n")[0].lstrip("# "), 120)
     skill = Skill(
         name=name,
-        description=shorten(one_line(f"{description} {fields.text('when_to_use')}"), _LONGEST_DESCRIPTION),
+        description=shorten(one_line(f"{description} {fields.text('when_to_use')}"), _MAX_DESCRIPTION_CHARS),
         argument_hint=shorten(one_line(fields.text("argument-hint")), 200),
         source=file.path,
         origin=file.origin,
-        user_invocable=fields.flag("user-invocable", default=True, unclear=True),
-        model_invocable=not fields.flag("disable-model-invocation", default=False, unclear=True),
+        user_invocable=fields.flag("user-invocable", default=True, if_invalid=True),
+        model_invocable=not fields.flag("disable-model-invocation", default=False, if_invalid=True),
         body=fields.body,
         aliases=(fields.text("name"), name.rpartition(":")[2]),
         argument_names=fields.items("arguments") or (),
         allowed_tools=fields.items("allowed-tools") or (),
         disallowed_tools=fields.items("disallowed-tools") or (),
-        model=model_named(fields.text("model")),
+        model=parse_model_field(fields.text("model")),
         fork=fields.text("context").lower() == "fork",
         agent=one_line(fields.text("agent")) or None,
-        unhonoured=tuple(fields.others(f"{_HONOURED} {_ONLY_DESCRIBE}".split())),
+        unhonoured=tuple(fields.unknown_keys(f"{_SUPPORTED_KEYS} {_METADATA_KEYS}".split())),
     )
-    for fault in fields.faults:
-        reader.warn(f"{reader.places.label(file.path)}: {fault}.")
+    for error in fields.errors:
+        reader.warn(f"{reader.places.label(file.path)}: {error}.")
     return skill

@@ -1,66 +1,67 @@
-"""Turning a skill's name and arguments into the text that the model gets."""
+"""Expands a skill's name and arguments into the text that the model gets."""
 
+import difflib
 import os
 import re
 from collections.abc import Awaitable, Callable, Container, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from jumar.context.markdown import beginning, references, referred_to, tagged
-from jumar.context.model_field import needs_trust
+from jumar.context.front_matter import model_needs_trust
+from jumar.context.markdown import references, referred_to, tagged, truncate_to_tokens
 from jumar.context.places import ContextDirectories, Origin
-from jumar.context.reading import ContextFileReader, one_line
-from jumar.context.skills.discovery import NAME, Skill, discover, skill_folders
-from jumar.context.skills.listing import listing
+from jumar.context.reading import ContextFileReader
+from jumar.context.skills.arguments import Arguments
+from jumar.context.skills.discovery import NAME_PATTERN, Skill, discover_skills, skill_folders
+from jumar.context.skills.listing import format_listing
 from jumar.core.tokens import text_tokens
 from jumar.core.types.progress import Emit
 from jumar.util.errors import ToolError, UsageError
-from jumar.util.text import join_truncated, replace_surrogates, shorten
-
-if TYPE_CHECKING:
-    from jumar.context.skills.arguments import Arguments
+from jumar.util.text import join_truncated, one_line, replace_surrogates, shorten
 
 RunShell = Callable[[str], Awaitable[str]]
-"""A command's output. It raises `ToolError` for a command that is denied."""
+"""Runs a command and returns its output. Raises `ToolError` if the command is denied."""
 
-_SNIPPET = r"(?m)(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).*\n)*)```"
-_COMMAND = rf"(?s)[\s\ufeff]*/({NAME})(?:\s+(.*))?"
-_LONGEST_ARGUMENTS = 100_000
-_MOST_FILES = 100
+_INLINE_COMMAND = r"(?m)(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).*\n)*)```"
+_SLASH_COMMAND = rf"(?s)[\s\ufeff]*/({NAME_PATTERN})(?:\s+(.*))?"
+_MAX_ARGUMENT_CHARS = 100_000
+_MAX_FILES = 100
 
 
 class Skills:
-    """Each body is read at the start and kept, so that what was trusted is what runs."""
+    """A session's skills. Each is read once, at the start, so that what was trusted is what runs."""
 
-    def __init__(self, places: ContextDirectories, show: Emit, offered: Container[str] | None = None) -> None:
-        """`offered` limits those that the model may load."""
-        self._places, self._show, self._reader = places, show, ContextFileReader(places, show)
+    def __init__(self, places: ContextDirectories, emit: Emit, offered: Container[str] | None = None) -> None:
+        """If `offered` is given, the model may load only those skills."""
+        self._places, self._emit = places, emit
+        self._reader = ContextFileReader(places, emit)
         self._by_name = {
             name: skill if offered is None or name in offered else replace(skill, model_invocable=False)
-            for name, skill in discover(self._reader).items()
+            for name, skill in discover_skills(self._reader).items()
         }
         self.all = sorted(self._by_name.values(), key=lambda skill: skill.name)
         self.folders = skill_folders(places)
 
     def listing(self) -> str:
-        """For the system prompt. Empty if the model can load no skill."""
+        """Return the list for the system prompt. Empty if the model can load no skill."""
         usable = [skill for skill in self.all if skill.model_invocable]
-        usable.sort(key=lambda skill: skill.origin.scope == "user")  # the project's are the last to go
-        return listing(usable, self._places.context_window, self._reader.warn)
+        usable.sort(key=lambda skill: skill.origin.scope == "user")  # so the user's are dropped first
+        return format_listing(usable, self._places.context_window, self._reader.warn)
 
     def find(self, name: str) -> Skill | None:
+        """Find a skill by its name, or by an unambiguous alias or different capitalisation."""
         name = name.strip().removeprefix("/")
         if name in self._by_name:
             return self._by_name[name]
-        spelled = name.casefold()
-        alike = [skill for skill in self.all if spelled in map(str.casefold, (skill.name, *skill.aliases))]
-        return alike[0] if name and len(alike) == 1 else None
+        folded = name.casefold()
+        matches = [skill for skill in self.all if folded in map(str.casefold, (skill.name, *skill.aliases))]
+        return matches[0] if name and len(matches) == 1 else None
 
     def parse(self, prompt: str) -> tuple[str, str] | None:
-        """The name, known or not, and the arguments. None for a prompt that does not start with a command."""
-        if "/" not in prompt or not (match := re.fullmatch(_COMMAND, prompt)):
+        """Split a slash command into its name, known or not, and arguments. None for any other prompt."""
+        match = re.fullmatch(_SLASH_COMMAND, prompt)
+        if not match:
             return None
         if skill := self.find(match[1]):
             return skill.name, (match[2] or "").strip()
@@ -68,7 +69,7 @@ class Skills:
         return None if is_path else (match[1], (match[2] or "").strip())
 
     def allowed_tools(self, name: str) -> tuple[str, ...]:
-        """What the skill may do unasked. Its own commands need this before `expand` returns."""
+        """Return the skill's allow rules. Apply them before `expand`, which runs its commands."""
         skill = self.find(name)
         if not skill or not self._trusts(skill):
             return ()
@@ -79,36 +80,42 @@ class Skills:
         )
 
     def model(self, skill: Skill) -> str | None:
-        return skill.model if self._trusts(skill) or not needs_trust(skill.model) else None
+        return skill.model if self._trusts(skill) or not model_needs_trust(skill.model) else None
 
     async def expand(
         self, name: str, arguments: str, run_shell: RunShell, *, by_model: bool = False, session_id: str = ""
     ) -> str:
-        """A fault is a `ToolError` when the model asked, and else a `UsageError`."""
-        from jumar.context.skills.arguments import Arguments
+        """Return the skill's text with its arguments, command output and referenced files filled in.
 
+        Raises `ToolError` if `by_model` is set, and `UsageError` otherwise.
+        """
         try:
             skill = self.usable(name, by_model)
-            if len(arguments) > _LONGEST_ARGUMENTS:
-                raise UsageError(f"The arguments are over {_LONGEST_ARGUMENTS:,} characters. Name a file.")
-            given = Arguments(
-                replace_surrogates(arguments), skill.argument_names, self._variables(skill, session_id)
-            )
+            if len(arguments) > _MAX_ARGUMENT_CHARS:
+                raise UsageError(f"The arguments are over {_MAX_ARGUMENT_CHARS:,} characters. Name a file.")
+            variables = self._variables(skill, session_id)
+            given = Arguments(replace_surrogates(arguments), skill.argument_names, variables)
             trusted = self._trusts(skill)
             # Every command is built before the first one runs, so that a refusal leaves nothing half done.
-            commands = [given.in_command(command) if trusted else command for command in snippets(skill)]
+            commands = [
+                given.in_command(command) if trusted else command for command in inline_commands(skill)
+            ]
         except UsageError as error:
             raise (ToolError(str(error)) if by_model else error) from None
 
-        reader = ContextFileReader(self._places, self._show)  # each use warns afresh
-        self._report(skill, commands, reader)
+        reader = ContextFileReader(self._places, self._emit)  # a new reader, so that warnings are repeated
+        self._warn_ignored(skill, commands, reader)
         # One pass: neither arguments nor output are searched for further commands or files.
-        prose = re.split(_SNIPPET, skill.body)[::3]
+        prose = re.split(_INLINE_COMMAND, skill.body)[::3]
         text = given.in_prose(prose[0])
         for command, after in zip(commands, prose[1:], strict=True):
-            output = await _output(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
+            output = (
+                await _command_output(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
+            )
             text += output + given.in_prose(after)
-        text = self._fitted(skill, text, list(self._files(skill, " ".join(prose), given, reader)), reader)
+        text = self._fit(
+            skill, text, list(self._referenced_files(skill, " ".join(prose), given, reader)), reader
+        )
         if skill.source.name.lower() == "skill.md":
             text = f"This skill's files are in {skill.source.parent}\n\n{text}"
         if given.counts_from_one:
@@ -121,24 +128,20 @@ class Skills:
         return str(replace_surrogates(text))
 
     def usable(self, name: str, by_model: bool) -> Skill:
-        # Permission rules name the skill as it is listed, so the model gets no second name for it.
+        """Return the skill, or raise `UsageError` if it is unknown or not available to this caller."""
+        # Permission rules name the skill as it is listed, so the model may not use an alias.
         skill = self._by_name.get(name) if by_model else self.find(name)
         if not skill:
-            import difflib
-
             names = [s.name for s in self.all if (s.model_invocable if by_model else s.user_invocable)]
-            near = difflib.get_close_matches(name[:200], names, 3)
-            hint = (
-                f"Did you mean {' or '.join(near)}?"
-                if near
-                else f"There are: {join_truncated(names, 20) or 'none'}."
-            )
+            hint = f"There are: {join_truncated(names, 20) or 'none'}."
+            if similar := difflib.get_close_matches(name[:200], names, 3):
+                hint = f"Did you mean {' or '.join(similar)}?"
             escape = "" if by_model else " To send this as a prompt, put a word before the slash."
             raise UsageError(f"There is no skill or command {shorten(one_line(name), 80)!r}. {hint}{escape}")
         if by_model and not skill.model_invocable:
             raise UsageError(f"Only the user can start {skill.name}, by typing /{skill.name}.")
         if not by_model and not skill.user_invocable:
-            raise UsageError(f"Only the model loads {skill.name}. Ask for it in words.")
+            raise UsageError(f"Only the model loads {skill.name}. Ask for it in a prompt.")
         return skill
 
     def _trusts(self, skill: Skill) -> bool:
@@ -154,23 +157,24 @@ class Skills:
             f"{brand}_{key}": str(value) for brand in ("CLAUDE", "JUMAR") for key, value in values.items()
         }
 
-    def _report(self, skill: Skill, commands: list[str], reader: ContextFileReader) -> None:
+    def _warn_ignored(self, skill: Skill, commands: list[str], reader: ContextFileReader) -> None:
         label = self._places.label(skill.source)
         if skill.unhonoured:
-            reader.warn(f"{label}: jumar does not honour {join_truncated(skill.unhonoured, 10)}.")
+            reader.warn(f"{label}: jumar does not support {join_truncated(skill.unhonoured, 10)}.")
         wanted = {
             "commands": commands,
             "allowed-tools": skill.allowed_tools,
-            "model": needs_trust(skill.model),
+            "model": model_needs_trust(skill.model),
         }
-        if not self._trusts(skill) and (held := [name for name, value in wanted.items() if value]):
+        withheld = [name for name, value in wanted.items() if value]
+        if withheld and not self._trusts(skill):
             reader.warn(
-                f"{label} is used without its {' and '.join(held)}, since this folder is not trusted. "
+                f"{label} is used without its {' and '.join(withheld)}, since this directory is not trusted. "
                 "Pass --trust to allow them."
             )
 
-    def _files(
-        self, skill: Skill, prose: str, given: "Arguments", reader: ContextFileReader
+    def _referenced_files(
+        self, skill: Skill, prose: str, given: Arguments, reader: ContextFileReader
     ) -> Iterator[tuple[Path, str]]:
         seen: set[Path] = set()
         for word in references(prose):
@@ -178,25 +182,24 @@ class Skills:
             for folder in (self._places.root, skill.source.parent):
                 path, exists = referred_to(filled, folder, self._places.home)
                 if exists and path not in seen:
-                    if len(seen) == _MOST_FILES:
-                        reader.warn(f"/{skill.name} names over {_MOST_FILES} files. The rest are left out.")
+                    if len(seen) == _MAX_FILES:
+                        reader.warn(f"/{skill.name} names over {_MAX_FILES} files. The rest are left out.")
                         return
                     seen.add(path)
-                    # An argument may be the model's, so it gets no more reach than a project has.
+                    # The model may have chosen the argument, so it can reach no more than a project can.
                     own = filled == word or Path(os.path.normpath(path)).is_relative_to(skill.source.parent)
                     file = reader.read(path, skill.origin if own else Origin("project", self._places.root))
                     yield path, file.text.strip("\n") if file else "[This file could not be included.]"
                 if exists:
                     break
 
-    def _fitted(
-        self, skill: Skill, text: str, files: list[tuple[Path, str]], reader: ContextFileReader
-    ) -> str:
+    def _fit(self, skill: Skill, text: str, files: list[tuple[Path, str]], reader: ContextFileReader) -> str:
         budget = room = self._places.context_window // 3
         blocks, cut = [], []
         for index, (path, content) in enumerate([(skill.source, text), *files]):
             label = self._places.label(path)
-            if (part := beginning(content, room)) != content:
+            part = truncate_to_tokens(content, room)
+            if part != content:
                 cut.append(label)
                 part += f"\n[The rest did not fit. It is in {label}]"
             blocks.append(tagged("file", part, path=label) if index else part)
@@ -208,11 +211,12 @@ class Skills:
         return "\n\n".join(blocks)
 
 
-def snippets(skill: Skill) -> list[str]:
-    return [(inline or fenced).strip() for inline, fenced in re.findall(_SNIPPET, skill.body)]
+def inline_commands(skill: Skill) -> list[str]:
+    """Return the shell commands in a skill's body, whose output replaces them."""
+    return [(inline or fenced).strip() for inline, fenced in re.findall(_INLINE_COMMAND, skill.body)]
 
 
-async def _output(command: str, run_shell: RunShell, reader: ContextFileReader) -> str:
+async def _command_output(command: str, run_shell: RunShell, reader: ContextFileReader) -> str:
     try:
         return (await run_shell(command)).rstrip("\n")
     except ToolError as error:
