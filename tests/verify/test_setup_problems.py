@@ -1,5 +1,7 @@
 """A check that cannot run stops the turn with the fix, and a bug in the code does not."""
 
+import socket
+
 import pytest
 
 from jumar import events
@@ -29,6 +31,15 @@ async def test_so_does_a_refused_download(attempt, project, environ):
     run = await attempt(FIX, check="tox -e py", fix=True, approver=None)
     assert (run.report.reason, run.model.requests) == ("harness_error", [])
     assert "download" in run.report.text and "-m pytest" in run.report.text
+
+
+@needs("curl")
+@needs_bubblewrap
+async def test_the_refused_host_is_named(attempt):
+    with socket.create_server(("127.0.0.3", 0)) as server:
+        check = f"echo Downloading; curl -sf -m 5 --noproxy '' http://127.0.0.3:{server.getsockname()[1]}/"
+        run = await attempt(FIX, check=check, fix=True, approver=None)
+    assert "WebFetch(domain:127.0.0.3)" in run.report.text and run.model.requests == []
 
 
 async def test_outside_fix_nothing_is_written_and_a_resume_takes_a_new_baseline(attempt, harness, project):

@@ -402,6 +402,12 @@ async def test_what_a_test_runner_made_is_put_back_with_its_directories(harness,
     assert "Put back: gen/new" in run.results[0] and tree(project) == before
 
 
+@pytest.mark.parametrize(("lines", "truncated"), [(10, False), (100_000, True)])
+async def test_a_run_records_whether_its_output_was_truncated(attempt, lines, truncated):
+    run = await attempt(FIX, check=f"seq {lines}")
+    assert run.report.after.truncated == truncated
+
+
 def test_a_run_with_no_check_does_not_load_the_checking_code(harness):
     with ModelServer([create("new", "text"), "Done."]) as server:
         done = harness.command("-p", "Go", env=server.env("anthropic") | {"PYTHONPROFILEIMPORTTIME": "1"})
