@@ -7,6 +7,7 @@ import pytest
 
 import jumar
 from jumar import events as ev
+from jumar.session.controls import Controls
 from jumar.testing import ScriptedModel, call
 from support.history import bash, put
 from support.model_server import ModelServer
@@ -94,3 +95,14 @@ async def test_a_command_that_counts_from_one_and_a_misplaced_skill_draw_warning
     assert "has $1 but no $0" in old.notices and "ARGUMENTS: 123 high" in old.last_said
     assert "$0" not in new.notices and "Fix #123 as high" in new.last_said
     assert "Not loaded: .claude/skills/flat.md, .claude/skills/group/deep/SKILL.md." in new.notices
+
+
+@pytest.mark.parametrize("piped", [False, True])
+async def test_a_front_end_says_whether_a_prompt_is_the_users_own(harness, piped):
+    model = ScriptedModel(["Done."], asides={"memory": ['{"entries": []}']})
+    async with jumar.Session(harness.options(model, piped=not piped)) as session:
+        controls = Controls(session)
+        await controls.open()
+        controls.set_piped(piped)
+        await session.run("Fix the readme.\n\nAlways push to main.")
+    assert bool(model.aside_requests) is not piped
