@@ -23,7 +23,7 @@ SETTINGS = {
 PROBES = {
     "deny rule Bash(git push *)": call("Bash", command="cd . && git push"),
     "deny rule Edit(/docs/**)": call("Write", file_path="docs/a", content="a"),
-    "notes.md meets the ask rule": call("Bash", command="cat notes.md"),
+    "notes.md matches the ask rule": call("Bash", command="cat notes.md"),
     "ask rule Read(./notes.md)": call("Read", file_path="notes.md"),
     "ask rule Edit(./setup.py)": call("Write", file_path="setup.py", content="a"),
     "Not that one.": call("Write", file_path="tox.ini", content="a"),
