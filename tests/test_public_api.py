@@ -29,7 +29,7 @@ NOT_PUBLIC = {
     *("Sandbox.__init__", "ScriptedModel.reply", "ScriptedModel.aclose", "ScriptedModel.info"),
     *("Delta.name", "Delta.before", "Delta.after", "Delta.hidden", "Delta.of", "Delta.is_of_a_folder"),
     *("Message.origin", "Thinking.opaque", "ToolCall.opaque", "Price.of", "CheckRun.stages"),
-    *("TestReport.commands", "CheckRan.state"),
+    *("TestReport.commands", "CheckRan.state", "CheckRun.truncated", "TestResult.unfinished"),
     *("Compacted.results", "Compacted.dropped", "Compacted.head", "Compacted.images", "Compacted.window"),
     *("SessionStarted.options", "SessionStarted.snapshot_quota_mib", "SessionStarted.needs_code"),
     *("Reminded.pin", "FilesChanged.left_out", "SessionStarted.model_reason", "AgentEnded.unmerged"),

@@ -35,9 +35,9 @@ def main(argv: list[str], command: str = "eval") -> int:
     own, flags = _parse(argv, command)
     console = Console(sys.stderr)
     seconds = _DEFAULT_SECONDS if flags.max_seconds is None else flags.max_seconds
-    # A check that hangs must leave time for the work.
-    timeout = seconds / 4 if flags.check_timeout is None else flags.check_timeout
-    options = config_from_flags(flags, console, max_seconds=seconds, check_timeout=timeout)
+    options = config_from_flags(flags, console, max_seconds=seconds)
+    if flags.check_timeout is None:  # a check that hangs must leave time for the work
+        options = replace(options, check_timeout=seconds / 4)
     configurations = [configuration(text, options) for text in own.config or ["guided"]]
     listed = load_tasks(flags.prompt, own.mirror, console)
     out = Path(own.out or results_folder(flags.prompt, "eval"))
