@@ -291,7 +291,7 @@ async def test_questions_modes_and_models(editor_in_process, project):
             assert all(each["status"] in ("completed", "failed") for each in e.calls)
 
             await e.ask(session, "Add b too.", choices=["allow", "reject"])
-            assert "undone" in e.text()
+            assert "Changes reverted" in e.text()
             assert (project / "a.txt").read_text() == "old\n" and not (project / "b.txt").exists()
 
             await e.agent.set_session_mode(session_id=session, mode_id="plan")

@@ -220,7 +220,7 @@ def test_questions_show_what_would_happen_and_typing_cannot_answer_them(tmux, pr
         tmux.shows("Changed my mind.")
         tmux.asks("Accept this work?")
         tmux.keys("Down", "Down", "Up", "Enter")
-        tmux.shows("The work was rejected")
+        tmux.shows("Rejected. Changes reverted.")
     assert not any((project / name).exists() for name in ("no", "never", "b.txt"))
 
 
