@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 from jumar.tools.files.document import Replacement
+from jumar.util.line_matcher import LineMatcher
 
 _TAB_WIDTHS = (4, 2, 8)
 
@@ -72,8 +73,6 @@ def _quoted_from_first_word(old: list[str], found: list[str]) -> bool:
 
 def _align_lines(old: list[str], new: list[str]) -> list[int]:
     """For each new line, the old line that it keeps, replaces or follows."""
-    from jumar.util.line_matcher import LineMatcher
-
     places: list[int] = []
     for _, first, end, new_first, new_end in LineMatcher(old, new).get_opcodes():
         places += [max(0, min(first + step, end - 1)) for step in range(new_end - new_first)]

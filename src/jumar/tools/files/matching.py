@@ -1,5 +1,6 @@
 """Finds the text that an edit refers to, or explains why it cannot be found."""
 
+import difflib
 import re
 from collections import Counter
 
@@ -105,8 +106,6 @@ def _advice(text: str, old: str, new: str) -> str:
 
 def _nearest(lines: list[str], wanted: list[str]) -> int | None:
     """Where the most wanted lines line up, with rare lines counting for more than common ones."""
-    import difflib
-
     places: dict[str, list[int]] = {}
     for index, line in enumerate(lines):
         places.setdefault(line.strip(), []).append(index)
