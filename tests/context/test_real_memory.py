@@ -39,12 +39,12 @@ async def test_the_embedded_model_learns_a_preference(tmp_path, environ, pytestc
         *ran("pytest", "ModuleNotFoundError: No module named 'account'", failed=True),
         *ran("python -m pytest", "5 passed", failed=False),
     ]
-    assert worth_learning(turn)
+    assert worth_learning(turn, routine_tools=())
     log = EventLog(SimpleNamespace(append=lambda event: None))
     memory = Memory(tmp_path / "state", "bank", environ=environ, show=print)
     model = await open_local(MODEL, cache=cache, show=lambda _: None, confirm=agree, environ=environ)
     try:
-        learned = await memory.learn(MeteredModel(model, Budget(), log), turn, "s1")
+        learned = await memory.learn(MeteredModel(model, Budget(), log), turn, "s1", routine_tools=())
     finally:
         await model.aclose()
     [reply] = (event for event in log.events if isinstance(event, ModelReplied))

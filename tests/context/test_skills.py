@@ -103,7 +103,7 @@ def test_skills_and_commands_come_from_every_directory(site):
     ]
     assert site.said.count("(by ") == 3
     assert skills.parse("/push origin\nmain") == ("git:push", "origin\nmain")
-    assert skills.folders == [site.top / "state/skills", site.top / "home/.agents/skills"]
+    assert skill_folders(site.places()) == [site.top / "state/skills", site.top / "home/.agents/skills"]
     assert [s.name for s in load(site, sources=("user",)).all] == ["b", "c", "d"]
 
 

@@ -138,7 +138,8 @@ def _parse_scalar(raw: str) -> str:
     if match := re.fullmatch(_SIMPLY_QUOTED, raw):
         return next(group for group in match.groups() if group is not None).strip()
     if raw.startswith(tuple("\"'|>")):
-        if isinstance(value := _parse_yaml(raw), str):
+        value = _parse_yaml(raw)
+        if isinstance(value, str):
             return value.strip()
         raw = re.sub(r"^[|>][-+\d]*\s*\n", "", raw)
     return " ".join(re.sub(_COMMENT, "", line).strip() for line in raw.split("\n")).strip()

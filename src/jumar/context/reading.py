@@ -85,7 +85,8 @@ class ContextFileReader:
             return []
         real = Path(os.path.realpath(folder))
         origin = self._effective_origin(folder, real, origin)
-        if not origin.personal and (reason := self._denial_reason(real, origin)):
+        reason = "" if origin.personal else self._denial_reason(real, origin)
+        if reason:
             self._warn_skipped(folder, reason)
             return []
         try:

@@ -38,8 +38,10 @@ async def run_loop(
     pending_reply = None
     if unfinished and not unfinished.reply.message.calls:
         pending_reply = unfinished.reply
-    elif unfinished and (result := _gave_up(await gateway.resume(unfinished))):
-        return result
+    elif unfinished:
+        outputs = await gateway.resume(unfinished)
+        if result := _gave_up(outputs):
+            return result
 
     while True:
         reply = pending_reply or await ask()

@@ -8,7 +8,7 @@ from jumar.context.compaction.planner import CompactionPlan, CompactionPlanner
 from jumar.context.compaction.summary import SummaryError, summarise
 from jumar.context.compaction.window import (
     MAX_SCALE,
-    WindowUsage,
+    WindowMeasurement,
     breakdown,
     context_window,
     fixed_tokens,
@@ -95,10 +95,10 @@ class Compactor:
         usage = self._measure()
         return await self._summarise(usage, self._planner(usage), "manual", focus)
 
-    def _measure(self) -> WindowUsage:
+    def _measure(self) -> WindowMeasurement:
         return measure_window(self._conversation, self._fixed, self._model.model.info)
 
-    def _planner(self, usage: WindowUsage, divisor: int = 1) -> CompactionPlanner:
+    def _planner(self, usage: WindowMeasurement, divisor: int = 1) -> CompactionPlanner:
         scope = min(usage.soft_limit, usage.messages) // divisor
         return CompactionPlanner(self._conversation, self._outputs, usage.soft_limit, scope)
 
@@ -113,7 +113,7 @@ class Compactor:
         if self._conversation.tokens > usage.hard_limit:
             raise self._overflow_error(usage)
 
-    async def _shrink(self, usage: WindowUsage, divisor: int = 1, *, overflowed: bool = False) -> bool:
+    async def _shrink(self, usage: WindowMeasurement, divisor: int = 1, *, overflowed: bool = False) -> bool:
         """Apply the cheapest kind of compaction that is enough. Returns whether anything changed."""
         planner = self._planner(usage, divisor)
         plan = planner.truncate_new_results()
@@ -132,7 +132,7 @@ class Compactor:
 
     async def _summarise(
         self,
-        usage: WindowUsage,
+        usage: WindowMeasurement,
         planner: CompactionPlanner,
         trigger: str,
         focus: str = "",
@@ -170,7 +170,7 @@ class Compactor:
     def _size_after(self, plan: CompactionPlan) -> int:
         return sum(map(message_tokens, self._conversation.after(plan.event)))
 
-    def _apply(self, plan: CompactionPlan, usage: WindowUsage) -> Compacted:
+    def _apply(self, plan: CompactionPlan, usage: WindowMeasurement) -> Compacted:
         path = plan.overflow.path
         try:
             plan.overflow.write()
@@ -189,7 +189,7 @@ class Compactor:
     def _warn(self, text: str) -> None:
         self._log.show(WarningMessage(text))
 
-    def _measure_after_overflow(self, assumed: int, stated: int | None) -> WindowUsage:
+    def _measure_after_overflow(self, assumed: int, stated: int | None) -> WindowMeasurement:
         """The request did not fit, so either the window is smaller than assumed or the estimate is low."""
         usage = self._measure()  # the adapter may have corrected the window too, but only for this process
         guess = max(usage.used * 9 // 10, 2 * usage.real(0), _MIN_GUESSED_WINDOW)
@@ -198,7 +198,7 @@ class Compactor:
         reserve = min(usage.reserve, window // 8)
         return replace(usage, window=window, reserve=reserve, scale=scale, corrected=window < assumed)
 
-    def _overflow_error(self, usage: WindowUsage, prefix: str = "") -> ModelError:
+    def _overflow_error(self, usage: WindowMeasurement, prefix: str = "") -> ModelError:
         system = [("system prompt and instructions", self._system)]
         shares = sorted(breakdown(system, self._tools, self._conversation), key=lambda share: -share.tokens)
         lines = [

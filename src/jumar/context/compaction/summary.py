@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jumar.context.compaction.cutting import as_data, excerpt, last_that_fit
 from jumar.context.compaction.transcript import transcript
-from jumar.context.compaction.window import WindowUsage
+from jumar.context.compaction.window import WindowMeasurement
 from jumar.context.prompt import prompt_text
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
@@ -26,7 +26,12 @@ class SummaryError(Exception):
 
 
 async def summarise(
-    model: MeteredModel, usage: WindowUsage, conversation: Conversation, count: int, tokens: int, focus: str
+    model: MeteredModel,
+    usage: WindowMeasurement,
+    conversation: Conversation,
+    count: int,
+    tokens: int,
+    focus: str,
 ) -> str:
     """Summarise the first `count` messages and the previous summary in at most `tokens`."""
     system = prompt_text("compact")

@@ -23,9 +23,10 @@ def transcript(messages: Sequence[Message], labels: Mapping[str, str], cap: int 
             entries.append(f"Agent called {cut(describe_call(part))}\n{outcome}: {cut(result.text)}")
         elif role == "assistant":
             entries.append(f"Agent: {cut(part.text, 4)}")
-        elif (label := labels[part.text]) == REQUESTS:
+        elif labels[part.text] == REQUESTS:
             entries.append(f"User: {cut(part.text, 4)}")
-        elif label != "summary" or cap is None:  # the summariser gets the previous summary separately
+        elif labels[part.text] != "summary" or cap is None:  # the summariser gets the last summary separately
+            label = labels[part.text]
             entries.append(f"Harness ({label}): {cut(part.text, 4 if label == 'digest' else 1)}")
     return entries
 
@@ -36,9 +37,11 @@ def digest(messages: Sequence[Message], labels: Mapping[str, str], tokens: int) 
     for role, part, result in _entries(messages):
         if isinstance(part, ToolCall):
             failed = "failed: " if result.is_error else ""
-            lines.append(f"- {_one_line(describe_call(part), 140)} -> {failed}{_one_line(result.text, 100)}")
+            lines.append(
+                f"- {_short_line(describe_call(part), 140)} -> {failed}{_short_line(result.text, 100)}"
+            )
         elif role == "assistant":
-            lines.append(f"- You said: {_one_line(part.text, 300)}")
+            lines.append(f"- You said: {_short_line(part.text, 300)}")
         elif labels[part.text] == "digest":
             lines += [line for line in part.text.split("\n") if line.startswith("- ")]
     return "\n".join(last_that_fit(lines, tokens))
@@ -57,5 +60,5 @@ def describe_call(call: ToolCall) -> str:
     return f"{call.name} {msgspec.json.encode(replace_surrogates(call.arguments)).decode()}"
 
 
-def _one_line(text: str, limit: int) -> str:
+def _short_line(text: str, limit: int) -> str:
     return shorten(" ".join(text[: 4 * limit].split()), limit)

@@ -20,7 +20,7 @@ _SAFETY_MARGIN = 1.3  # the margin that adapters use when they compute a reply's
 _MIN_SOFT_LIMIT = 400
 
 
-class WindowUsage(Struct, frozen=True):
+class WindowMeasurement(Struct, frozen=True):
     """The size of the next request, compared with the model's context window."""
 
     window: int
@@ -60,7 +60,7 @@ class WindowUsage(Struct, frozen=True):
         return self.messages + self.unexplained / self.scale > min(self.soft_limit, self.hard_limit)
 
 
-def measure_window(conversation: Conversation, fixed: int, model: ModelInfo) -> WindowUsage:
+def measure_window(conversation: Conversation, fixed: int, model: ModelInfo) -> WindowMeasurement:
     measurement = conversation.measurement
     scale = 1.0
     unexplained = 0
@@ -71,7 +71,7 @@ def measure_window(conversation: Conversation, fixed: int, model: ModelInfo) -> 
         unexplained = max(0, measurement.reported - round(estimated * scale)) if measurement.current else 0
     window = context_window(conversation, model)
     reserve = min(model.max_output_tokens, window // 8)
-    return WindowUsage(window, reserve, fixed, conversation.tokens, scale, unexplained)
+    return WindowMeasurement(window, reserve, fixed, conversation.tokens, scale, unexplained)
 
 
 def context_window(conversation: Conversation, model: ModelInfo) -> int:

@@ -62,7 +62,7 @@ class Instructions:
 
     @property
     def loaded(self) -> list[Loaded]:
-        """The files in the system prompt, and those that `for_paths` has added since."""
+        """The files in the system prompt, and those added since for particular paths."""
         return list(self._loaded.values())
 
     def for_paths(self, paths: Iterable[Path], have: Collection[str]) -> list[Reminded]:

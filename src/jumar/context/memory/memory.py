@@ -11,7 +11,7 @@ from jumar.context.memory.embeddings import SemanticSearch
 from jumar.context.memory.entries import make_fact
 from jumar.context.memory.proposals import vet_proposal
 from jumar.context.memory.reminders import build_reminders
-from jumar.context.memory.signals import ROUTINE_TOOLS, extract_user_texts
+from jumar.context.memory.signals import extract_user_texts
 from jumar.context.memory.store import MemoryFiles, today
 from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.events import Event, Remembered, Reminded, ToolFinished
@@ -99,7 +99,7 @@ class Memory:
         self._swap([(event.saved, event.replaced) for event in reversed(events)])
 
     def reinstate(self, events: Sequence[Remembered]) -> None:
-        """Redo events that `withdraw` has undone."""
+        """Apply these events again after they were undone."""
         self._swap([(event.replaced, event.saved) for event in events])
 
     async def learn(
@@ -109,7 +109,7 @@ class Memory:
         session_id: str,
         *,
         piped: bool = True,
-        routine_tools: Collection[str] = ROUTINE_TOOLS,
+        routine_tools: Collection[str],
     ) -> Remembered | None:
         """Ask the model, in one call, what the turn taught, and save it.
 

@@ -7,7 +7,6 @@ from jumar.context.memory.terms import FUNCTION_WORDS, is_unspaced
 from jumar.core.events import Event, ModelReplied, Steered, ToolFinished, TurnResumed, TurnStarted
 from jumar.core.types.messages import ToolCall, ToolResult
 
-ROUTINE_TOOLS = ("Read", "Edit", "Write", "Grep", "Glob", "Memory")
 _MAX_CHARS = 20_000
 _STANDING_CUES = (
     # Not "always fails" or "never worked", which report a bug.
@@ -35,9 +34,7 @@ _COMMON_IMPERATIVES = frozenset(
 )
 
 
-def worth_learning(
-    turn: Sequence[Event], *, piped: bool = True, routine_tools: Collection[str] = ROUTINE_TOOLS
-) -> bool:
+def worth_learning(turn: Sequence[Event], *, piped: bool = True, routine_tools: Collection[str]) -> bool:
     """Whether the turn may have taught something. It only gates a model call, so it errs towards yes."""
     for text in extract_user_texts(turn, piped=piped):
         is_correction = re.search(_CORRECTION_CUES, text.lower())

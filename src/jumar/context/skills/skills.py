@@ -13,7 +13,7 @@ from jumar.context.markdown import references, referred_to, tagged, truncate_to_
 from jumar.context.places import ContextDirectories, Origin
 from jumar.context.reading import ContextFileReader
 from jumar.context.skills.arguments import Arguments
-from jumar.context.skills.discovery import NAME_PATTERN, Skill, discover_skills, skill_folders
+from jumar.context.skills.discovery import NAME_PATTERN, Skill, discover_skills
 from jumar.context.skills.listing import format_listing
 from jumar.core.tokens import text_tokens
 from jumar.core.types.progress import Emit
@@ -41,7 +41,6 @@ class Skills:
             for name, skill in discover_skills(self._reader).items()
         }
         self.all = sorted(self._by_name.values(), key=lambda skill: skill.name)
-        self.folders = skill_folders(places)
 
     def listing(self) -> str:
         """Return the list for the system prompt. Empty if the model can load no skill."""
