@@ -308,7 +308,7 @@ def test_a_first_run_leads_to_a_session_by_a_key_or_by_ollama(tmux, project, env
         tmux.start("Hello", cwd=project, env=env)
         tmux.shows("The embedded model")
         tmux.answer("Which model will you use?", "2")
-        tmux.shows("Check that it runs")
+        tmux.shows("Start it, or check OLLAMA_HOST")
         tmux.answer("Which model will you use?")
         tmux.answer("Which provider?", "anthropic")
         tmux.asks("Paste your ANTHROPIC_API_KEY")
