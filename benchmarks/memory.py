@@ -30,7 +30,7 @@ for name in [name for name in sys.modules if name.startswith("jumar.context.memo
     del sys.modules[name]
 started = time.process_time()
 from jumar.context.memory import Memory
-told = Memory(pathlib.Path(sys.argv[1]), sys.argv[2], environ={}, show=print).recall(sys.argv[3], 200_000)
+told = Memory(pathlib.Path(sys.argv[1]), sys.argv[2], environ={}, emit=print).recall(sys.argv[3], 200_000)
 print(time.process_time() - started)
 assert told
 """
@@ -50,7 +50,7 @@ def cases(language: str) -> list[Case]:
 
 
 def filled(state: Path, project: str, texts: list[str]) -> Memory:
-    memory = Memory(state, project, environ={}, show=lambda _: None)
+    memory = Memory(state, project, environ={}, emit=lambda _: None)
     memory.file("project").parent.mkdir(parents=True)
     memory.file("project").write_text("".join(f"- 2026-01-01 fact: {text}\n" for text in texts), "utf-8")
     return memory
@@ -103,7 +103,7 @@ def main(state: Path) -> None:
     speeds = [speed(f"words, {FACTS:,} facts", state, "large")]
     if "--embeddings" in sys.argv:
         for memory in stores.values():
-            memory.meaning.turn_on(memory.facts())
+            memory.semantic_search.enable(memory.facts())
         print_recall("embeddings", stores)
         speeds.append(speed(f"embeddings, {len(every)} facts", state, "all"))
     print("\nCPU time in a fresh process, imports included\n")

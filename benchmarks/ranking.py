@@ -39,7 +39,7 @@ async def suspects_of(task: Path, check: str, scratch: Path) -> tuple[list[Suspe
     async def only_survey(repair: GuidedRepair) -> None:
         nonlocal seconds
         started = time.monotonic()
-        found.extend((await repair.survey())[1] if repair.failing else [])
+        found.extend((await repair.find_suspects())[1] if repair.failing else [])
         seconds = time.monotonic() - started
 
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -67,7 +67,7 @@ async def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             faulty = faulty_lines(file.parent, Path(folder))
             suspects, seconds = await suspects_of(file.parent, task["check"], Path(folder))
-        ranked = list(dict.fromkeys(each.function for each in sorted(suspects, key=lambda each: -each.score)))
+        ranked = list(dict.fromkeys(each.unit for each in sorted(suspects, key=lambda each: -each.score)))
         hits = [any((each.path, line) in faulty for line in range(each.first, each.end)) for each in ranked]
         ranks.append(hits.index(True) + 1 if any(hits) else 0)
         print(f"| {file.parent.name} | {ranks[-1] or 'missed'} | {len(ranked)} | {seconds:.1f} |", flush=True)

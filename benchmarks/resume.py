@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import jumar
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.testing import ScriptedModel, call
 
 EVENTS = 10_000
@@ -35,7 +35,7 @@ async def measure(store: str, folder: Path) -> None:
 
     reads = [call("Read", file_path=f"m{number % 50}.py") for number in range(EVENTS // 4)]
     name, _ = await until_asked([reads[at : at + 1] for at in range(len(reads))], store=store)
-    lines = list(Stores(folder / "state").export(name))
+    lines = list(JournalRepository(folder / "state").export(name))
     plain = resumed = float("inf")
     for _ in range(5):
         start = time.perf_counter()

@@ -11,9 +11,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from jumar.frontends.page.saved import saved_page
+from jumar.frontends.page.export import export_page
 from jumar.options.config import SessionConfig
-from jumar.storage.archive import Archive
+from jumar.storage.archive import SessionArchive
 from jumar.testing import ScriptedModel, call
 from support.browser import chromium
 from support.service import TOKEN, in_thread
@@ -53,9 +53,9 @@ def measure(browser, root, replies):
     with in_thread(options, [root / "project"]) as client:
         run, url = client.start(prompt="Look around."), f"{client.url}/#token={TOKEN}"
         found = {"followed": busy_until_the_end(browser, url), "opened": busy_until_the_end(browser, url)}
-    with Archive(environ).read(run["id"]) as past:
+    with SessionArchive(environ).read(run["id"]) as past:
         began = time.process_time()
-        (root / "run.html").write_text(saved_page(past, environ))
+        (root / "run.html").write_text(export_page(past, environ))
         print(f"{len(past.events):,} events, saved in {time.process_time() - began:.2f} s of CPU")
     return found | {"as a file": busy_until_the_end(browser, (root / "run.html").as_uri())}
 

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from jumar.util.errors import UsageError
+from jumar.workspace.backend_selection import LOCAL_SANDBOXES, open_workspace
 from jumar.workspace.default_policy import default_rules
-from jumar.workspace.policy import Policy
-from jumar.workspace.select import LOCAL_SANDBOXES, open_workspace
+from jumar.workspace.policy import SandboxPolicy
 
 ROUNDS = 1000
 
@@ -19,7 +19,7 @@ ROUNDS = 1000
 async def main(root: Path, home: Path) -> None:
     environ = {"PATH": os.environ["PATH"], "HOME": str(home)}
     subprocess.run(["git", "init", "-q", root], env=environ, check=True)
-    policy = Policy(root, default_rules(root, [], home, environ))
+    policy = SandboxPolicy(root, default_rules(root, [], home, environ))
     workspaces = {}
     for name in ("none", *LOCAL_SANDBOXES):
         try:

@@ -22,7 +22,7 @@ import msgspec
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from support.model_server import ModelServer, call
 from support.runs import Harness, write
 from support.service import Client, Inbox, as_process
@@ -132,7 +132,7 @@ def main(base, running=100, paused=1000, sandbox="auto"):
                 print(f"  {size / running / MIB:6.2f} MiB  {name} ({counts[name]})")
             wait_until(lambda: len(inbox.messages) > len(followed))
 
-    stores = Stores(base / "state")
+    stores = JournalRepository(base / "state")
     wrong = sum(
         msgspec.json.decode(msgspec.json.encode(stores.read(run["id"]))) != got for got, run in followed
     )

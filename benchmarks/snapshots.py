@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from jumar.checkpoints.files.reading import SETTLED_NS
+from jumar.checkpoints.files.file_state import SETTLED_NS
 from jumar.checkpoints.files.tracker import FileTracker
 
 SIZES = (500, 50_000)

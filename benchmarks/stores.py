@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import ModelReplied, Notice, ToolFinished, ToolStarted, TurnStarted
 from jumar.core.log import EventLog
 from jumar.core.types.messages import Message, Text, ToolCall, ToolResult, Usage
@@ -34,7 +34,7 @@ def fill(log: EventLog) -> None:
         log.record(ToolFinished(ToolResult(call.id, "     1\tvalue = compute(1, 2)\n" * 40)))
 
 
-def measure(store: str, stores: Stores) -> None:
+def measure(store: str, stores: JournalRepository) -> None:
     journal = stores.create(store, "long", "/project")
     append = cpu(lambda: fill(EventLog(journal)), rounds=1) / EVENTS
     journal.close()
@@ -55,4 +55,4 @@ def measure(store: str, stores: Stores) -> None:
 if __name__ == "__main__":
     for name in ("json", "sqlite"):
         with tempfile.TemporaryDirectory() as folder:
-            measure(name, Stores(Path(folder)))
+            measure(name, JournalRepository(Path(folder)))

@@ -6,9 +6,9 @@ import pytest
 from jumar.core.protocols.model import ModelInfo
 from jumar.core.protocols.tool import ToolContext
 from jumar.util.large_output import OutputStore
+from jumar.workspace.backend_selection import open_workspace
 from jumar.workspace.e2b import open_e2b
-from jumar.workspace.policy import PathAccess, Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 
 pytest.register_assert_rewrite("support")
 
@@ -74,7 +74,7 @@ async def workspace(project, tmp_path, environ, sandbox, vm_service):
     (tmp_path / "state/output").mkdir(parents=True)
     rules = {tmp_path / "state": PathAccess.HIDDEN, tmp_path / "state/output": PathAccess.READ}
     workspace = await open_workspace(
-        Policy(project, rules), "none" if vm_service else sandbox, environ, print
+        SandboxPolicy(project, rules), "none" if vm_service else sandbox, environ, print
     )
     if vm_service:
         workspace = await open_e2b(workspace, environ, print)

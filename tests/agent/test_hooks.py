@@ -12,8 +12,8 @@ import pytest
 
 import jumar
 from jumar import Answer, Hook, events
-from jumar.core.types.hooks import MATCHED_FIELD
-from jumar.session.controls import Controls
+from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT
+from jumar.session.controls import SessionControls
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
 from support.runs import eventually, marked_sleep, needs_bubblewrap, read_journal, running, write
@@ -52,21 +52,21 @@ async def refuse(_):
 
 async def test_every_event_fires_with_its_input(harness, project, tmp_path):
     log = tmp_path / "stdin.log"
-    hooks = {event: command(f"cat >>{log}", event)[event] for event in MATCHED_FIELD}
+    hooks = {event: command(f"cat >>{log}", event)[event] for event in MATCHER_FIELD_BY_EVENT}
     helper = call("Agent", description="look", prompt="Look.")
     steps = [WRITE, call("Bash", command="echo hi"), call("Read", file_path="none"), helper, "Seen.", "Done."]
     model = ScriptedModel(steps, asides={"compaction": ["The summary."]})
     options = harness.options(model, settings=settings(hooks), permission_mode="default")
     async with jumar.Session(options) as session:
         assert (await session.run("Do it.")).done
-        await Controls(session).compact("the tests")
-        await Controls(session).clear()
+        await SessionControls(session).compact("the tests")
+        await SessionControls(session).clear()
     lines = [json.loads(line) for line in log.read_text().splitlines()]
 
     def of(event, field):
         return [line[field] for line in lines if line["hook_event_name"] == event]
 
-    assert {line["hook_event_name"] for line in lines} == set(MATCHED_FIELD)
+    assert {line["hook_event_name"] for line in lines} == set(MATCHER_FIELD_BY_EVENT)
     assert {(line["session_id"], line["cwd"]) for line in lines} == {(session.id, str(project))}
     assert of("Stop", "transcript_path") == [str(session.journal)]
     assert of("SessionStart", "source") == ["startup", "compact", "clear"]
@@ -300,7 +300,7 @@ async def test_an_edited_script_does_not_run_and_its_guard_does_not_lapse(harnes
     model, news = ScriptedModel([edit, WRITE, "Done.", WRITE, "Done."]), []
     async with jumar.Session(harness.options(model, trust=True, approver=None)) as session:
         assert (await session.run("Do it.", news.append)).reason == "denied"
-        await Controls(session).configure()  # which reads the settings, and takes --trust, anew
+        await SessionControls(session).configure()  # which reads the settings, and takes --trust, anew
         assert (await session.run("Again.")).reason == "denied"
     assert not (tmp_path / "ran").exists() and not (project / "a.txt").exists()
     assert any("guard.sh changed" in event.text for event in news if isinstance(event, events.Notice))
@@ -347,7 +347,7 @@ async def test_a_hook_can_block_compaction(harness):
     model = ScriptedModel([WRITE, "Done."], asides={"compaction": ["The summary."]})
     async with jumar.Session(harness.options(model, hooks=hooks)) as session:
         await session.run("Do it.")
-        assert await Controls(session).compact() is None
+        assert await SessionControls(session).compact() is None
     assert not [request for request in model.aside_requests if request.purpose == "compaction"]
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jumar.batch.attempts import Attempts
+from jumar.batch.attempts import session_with_attempts
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
 from support.model_server import ModelServer, Stall
@@ -22,7 +22,9 @@ def broken(project):
 
 async def attempt(harness, steps, count=1, **options):
     model = ScriptedModel(steps)
-    async with Attempts(harness.options(model, check=CHECK, check_rounds=0, **options), count) as session:
+    async with session_with_attempts(
+        harness.options(model, check=CHECK, check_rounds=0, **options), count
+    ) as session:
         return await session.run("Fix it."), model
 
 
@@ -87,4 +89,4 @@ async def test_a_change_made_meanwhile_is_not_lost(harness, project, users, outc
 )
 def test_bad_usage(harness, options, count, message):
     with pytest.raises(UsageError, match=message):
-        Attempts(harness.options("a/b,c/d", **options), count)
+        session_with_attempts(harness.options("a/b,c/d", **options), count)

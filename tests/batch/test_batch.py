@@ -13,10 +13,10 @@ import jumar.batch.shared_models
 from jumar.batch.batch import Batch
 from jumar.batch.copies import clean_copy
 from jumar.batch.engines import InProcessEngine, WorkerLost
-from jumar.batch.reading import read_tasks
-from jumar.batch.results import JobOutput, Result, ResultStore
+from jumar.batch.results import JobOutput, ResultStore, TaskResult
 from jumar.batch.runner import BatchJob, TaskRunner
-from jumar.batch.tasks import Task
+from jumar.batch.task_files import read_tasks
+from jumar.batch.tasks import BatchTask
 from jumar.core.protocols.model import Price
 from jumar.core.types.messages import Text
 from jumar.core.types.progress import WarningMessage
@@ -72,14 +72,16 @@ async def test_a_rerun_tells_a_moved_workspace_from_another(harness, tmp_path):
     class Idle(TaskRunner):
         async def run(self, job, spend):
             ran.append(job.task.workspace)
-            return JobOutput(Result(id=job.task.id, status="finished"))
+            return JobOutput(TaskResult(id=job.task.id, status="finished"))
 
     class Engine(InProcessEngine):
         async def worker(self):
             return Idle()
 
     for place in ("/old/app", "/new/app", "ssh://me:password@host/other.git"):
-        batch = Batch([Task("one", place)], harness.options(obedient()), tmp_path / "out", engine=Engine())
+        batch = Batch(
+            [BatchTask("one", place)], harness.options(obedient()), tmp_path / "out", engine=Engine()
+        )
         (result,) = await batch.run(said.append)
     assert len(ran) == 2 and result.workspace == "ssh://host/other.git"
     assert ["workspace elsewhere" in event.text for event in said if isinstance(event, WarningMessage)] == [
@@ -90,7 +92,7 @@ async def test_a_rerun_tells_a_moved_workspace_from_another(harness, tmp_path):
 async def test_a_stop_ends_a_fetch_that_hangs(harness):
     connections = asyncio.Queue()
     async with await asyncio.start_server(lambda *ends: connections.put_nowait(ends), "127.0.0.1") as server:
-        task = Task("one", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/r.git", commit="main")
+        task = BatchTask("one", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/r.git", commit="main")
         async with contextlib.aclosing(TaskRunner()) as runner, asyncio.timeout(60):
             running = asyncio.create_task(runner.run(BatchJob(task, harness.options(obedient()))))
             reader, writer = await connections.get()
@@ -182,7 +184,7 @@ async def test_a_copy_runs_its_own_code_with_the_originals_packages(harness, pro
     write(packages, {"app.pth": f"{project}/src\n", "installed.py": ""})
     write(project, {"src/app.py": "", "packages/own/index.js": "", "node_modules/other/index.js": ""})
     (project / "node_modules/own").symlink_to("../packages/own")
-    async with clean_copy(Task("one", str(project)), harness.options(None)) as copy:
+    async with clean_copy(BatchTask("one", str(project)), harness.options(None)) as copy:
         python = ".venv/bin/python -c 'import installed, app; print(app.__file__)'"
         ran = await copy.run(f"{python}; realpath node_modules/*/index.js; ! touch .venv/new 2>/dev/null")
     expected = [

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from jumar.batch.reading import read_tasks, results_folder
 from jumar.batch.results import ResultStore
+from jumar.batch.task_files import read_tasks, results_folder
 from jumar.util.errors import UsageError
 
 TASKS = [
@@ -27,7 +27,7 @@ def test_files_as_people_save_them(project, data):
     (project / "tasks").write_bytes(data)
     listed = read_tasks(project / "tasks")
     assert [(task.id, task.protect) for task in listed.tasks] == [("é", ("tests/**",)), ("2", ())]
-    assert {task.workspace for task in listed.tasks} == {str(project / "app")} and not listed.faults
+    assert {task.workspace for task in listed.tasks} == {str(project / "app")} and not listed.errors
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def test_files_as_people_save_them(project, data):
 def test_a_bad_line_is_named_and_passed_over(project, line, fault):
     (project / "tasks").write_text(f"{line}\n{LINES}")
     listed = read_tasks(project / "tasks")
-    assert len(listed.tasks) == 2 and len(listed.faults) == 1
-    assert fault in listed.faults[0] and listed.faults[0].startswith("tasks, line ")
+    assert len(listed.tasks) == 2 and len(listed.errors) == 1
+    assert fault in listed.errors[0] and listed.errors[0].startswith("tasks, line ")
 
 
 def test_an_error_in_a_task_of_several_lines_is_placed(project):
@@ -74,7 +74,7 @@ def test_results_among_task_folders_are_no_task(project):
     (project / "one").mkdir()
     (project / "one/task.json").write_text("{}")
     ResultStore(project / "results").close()
-    assert not read_tasks(project).faults
+    assert not read_tasks(project).errors
 
 
 def test_no_task_at_all_is_refused(project):

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from jumar import Answer
-from jumar.batch.attempts import Attempts
-from jumar.bootstrap.trust import find_settings
+from jumar.batch.attempts import session_with_attempts
+from jumar.bootstrap.trust import load_settings
 from jumar.config.script_fingerprint import ScriptFingerprint
 from jumar.config.trusted_scripts import note_writable, trust_scripts
 from jumar.events import ApprovalAsked, CheckRan
@@ -47,7 +47,7 @@ async def test_a_users_hook_does_not_run_an_edited_script_in_a_later_session(har
     said, notices = await ran()
     assert not said and "start.sh changed" in notices and "--trust" in notices
     options = harness.options(ScriptedModel([]), approver=None, check="true")
-    async with Attempts(options, 2) as attempts:
+    async with session_with_attempts(options, 2) as attempts:
         assert "start.sh" in (await attempts.run("Do it.")).text
     assert not (tmp_path / "log").read_text()
     assert (await ran(approver=agree))[0] == (await ran())[0] == "edited"
@@ -72,12 +72,12 @@ async def test_a_given_server_waits_for_trust_once_its_script_has_changed(projec
 @pytest.mark.parametrize("seen", [False, True])
 @pytest.mark.parametrize("of_project", [False, True])
 @pytest.mark.parametrize("change", ["edit", "link", "remove"])
-def test_a_change_between_sessions_breaks_the_seal(project, tmp_path, seen, of_project, change):
+def test_a_change_between_sessions_breaks_the_seal(project, tmp_path, seen, from_project, change):
     def broken():
         path = {"PATH": str(project / "bin")}
         return ScriptFingerprint(
-            ["lint"], project, [], path, tmp_path / "home", state, of_project=of_project
-        ).broken_by()
+            ["lint"], project, [], path, tmp_path / "home", state, from_project=from_project
+        ).changed_files()
 
     state, program = tmp_path / "state", project / "bin/lint"
     write(project, {"bin/lint": "old", "other": "also old"})
@@ -89,7 +89,7 @@ def test_a_change_between_sessions_breaks_the_seal(project, tmp_path, seen, of_p
         program.write_text("new")
     elif change == "link":
         program.symlink_to(project / "other")
-    assert broken() == ["bin/lint"] * (change != "remove" or (seen and not of_project))
+    assert broken() == ["bin/lint"] * (change != "remove" or (seen and not from_project))
     trust_scripts(state, project)
     assert not broken()
 
@@ -104,7 +104,7 @@ async def test_the_files_of_flags_cannot_be_rewritten(harness, project):
 
 async def test_a_servers_trust_flag_is_not_renewed(project, environ, tmp_path):
     async def trusted(root):
-        return find_settings(await operator.options_for(root), root, tmp_path / "state", print).trusted
+        return load_settings(await operator.options_for(root), root, tmp_path / "state", print).trusted
 
     operator, other = ServerLimits(SessionConfig(environ=environ, trust=True)), tmp_path / "other"
     for root in (project, project / "inner", other):

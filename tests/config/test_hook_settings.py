@@ -105,6 +105,6 @@ def test_a_seal_is_broken_by_code_and_not_by_notes(machine, command, changed, co
         machine.write(name, "old")
     environ, state = {"PATH": f"{machine.project}/bin:/bin"}, machine.home / "state"
     seal = ScriptFingerprint([command], machine.project, [], environ, machine.home, state)
-    assert not seal.broken_by()
+    assert not seal.changed_files()
     machine.write(changed, content)
-    assert seal.broken_by() == [changed] * broken
+    assert seal.changed_files() == [changed] * broken

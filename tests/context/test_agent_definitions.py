@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from jumar.context.agents import load_agents, parse_agents
+from jumar.context.agent_definitions import load_agents, parse_agents
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.util.errors import UsageError
 from support.places import SAVED_AS, Site

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from jumar.context.compaction import Section, breakdown, context_window, used_tokens
+from jumar.context.compaction import PromptSection, context_window, used_tokens, window_breakdown
 from jumar.core.events import (
     AgentStarted,
     CheckRan,
@@ -119,7 +119,7 @@ async def test_what_is_pinned_outlasts_any_summary(tmp_path, summary):
         CheckRan("baseline", CheckRun(2, "An older run.", 0)),
         CheckRan("candidate", CheckRun(1, "", 0, failing)),
     )
-    rig.log.of_agent("subagent").record(FilesChanged("agent", (Delta("helped.py", OLD, NEW),)))
+    rig.log.for_agent("subagent").record(FilesChanged("agent", (Delta("helped.py", OLD, NEW),)))
     await rig.work()
     assert len(rig.steps) >= 3
     for text in [
@@ -235,7 +235,7 @@ async def test_a_resumed_turn_is_current_again_with_its_image(tmp_path):
 async def test_a_subagent_keeps_its_own_task(tmp_path):
     started = AgentStarted("explorer", "Find the ledger.", "call_1", "", "m", SYSTEM, TOOLS)
     rig = Rig(tmp_path, scripted([*chatter(30), "Done."], 8_192), started, agent="a1")
-    rig.log.of_agent("").record(GOAL)
+    rig.log.for_agent("").record(GOAL)
     await rig.work()
     assert rig.steps and "Find the ledger." in rig.last and GOAL.prompt not in rig.last
     assert_fitted(rig)
@@ -351,8 +351,8 @@ async def test_the_breakdown_names_each_part_and_adds_up(tmp_path):
         tmp_path, scripted([*chatter(25), "Done."], 8_192), GOAL, Reminded("skill", "Do so.", "skill pdf")
     )
     await rig.work()
-    system = [("guidance", SYSTEM[:800]), Section("instructions", SYSTEM[800:], "AGENTS.md")]
-    shares = breakdown(system, [*TOOLS, ToolSpec("mcp__db__ask", "Ask.", {})], rig.replayed())
+    system = [("guidance", SYSTEM[:800]), PromptSection("instructions", SYSTEM[800:], "AGENTS.md")]
+    shares = window_breakdown(system, [*TOOLS, ToolSpec("mcp__db__ask", "Ask.", {})], rig.replayed())
     assert {(share.label, share.source) for share in shares} >= {
         ("instructions", "AGENTS.md"),
         ("tools", "MCP server db"),

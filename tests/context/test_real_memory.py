@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from jumar.context.memory import Memory
-from jumar.context.memory.signals import worth_learning
+from jumar.context.memory.learning_signals import worth_learning
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.events import ModelReplied, ToolFinished, TurnStarted
 from jumar.core.log import EventLog
@@ -41,7 +41,7 @@ async def test_the_embedded_model_learns_a_preference(tmp_path, environ, pytestc
     ]
     assert worth_learning(turn, routine_tools=())
     log = EventLog(SimpleNamespace(append=lambda event: None))
-    memory = Memory(tmp_path / "state", "bank", environ=environ, show=print)
+    memory = Memory(tmp_path / "state", "bank", environ=environ, emit=print)
     model = await open_local(MODEL, cache=cache, show=lambda _: None, confirm=agree, environ=environ)
     try:
         learned = await memory.learn(MeteredModel(model, Budget(), log), turn, "s1", routine_tools=())
@@ -54,12 +54,12 @@ async def test_the_embedded_model_learns_a_preference(tmp_path, environ, pytestc
 
 
 def test_embeddings_find_a_fact_that_shares_no_word_with_the_query(tmp_path):
-    memory = Memory(tmp_path, "shop", environ={}, show=print)
+    memory = Memory(tmp_path, "shop", environ={}, emit=print)
     money = memory.add("Money is stored as integer cents", kind="fact")
-    memory.meaning.turn_on(memory.facts())
+    memory.semantic_search.enable(memory.facts())
     photos = memory.add("图片上传单张限制 3MB", kind="fact")
     (tmp_path / "memory/projects/shop/project.vectors-1").write_bytes(b"broken")
     assert memory.search("quel type pour les sommes d'argent")[0] == money
     assert memory.search("how large may an uploaded photo be") == [photos]
-    memory.meaning.turn_off()
+    memory.semantic_search.disable()
     assert memory.search("how large may an uploaded photo be") == []

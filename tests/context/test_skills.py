@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from jumar.context.claims import project_claims
 from jumar.context.front_matter import FrontMatter
 from jumar.context.skills import Skills, skill_folders
-from jumar.context.skills.arguments import Arguments
+from jumar.context.skills.arguments import ArgumentSubstituter
+from jumar.context.trust_claims import project_claims
 from jumar.core.tokens import text_tokens
 from jumar.tools.skill import SkillTool
 from jumar.util.errors import ToolError, UsageError
@@ -102,7 +102,7 @@ def test_skills_and_commands_come_from_every_directory(site):
         *("- a: Ours", "- b: Skill", "- e: Of the repository", "- git:push: Push it", "- c: User")
     ]
     assert site.said.count("(by ") == 3
-    assert skills.parse("/push origin\nmain") == ("git:push", "origin\nmain")
+    assert skills.parse_slash_command("/push origin\nmain") == ("git:push", "origin\nmain")
     assert skill_folders(site.places()) == [site.top / "state/skills", site.top / "home/.agents/skills"]
     assert [s.name for s in load(site, sources=("user",)).all] == ["b", "c", "d"]
 
@@ -118,7 +118,7 @@ def test_a_linked_skills_directory_is_not_opened_to_the_sandbox(site):
     "prompt", ["/etc/hosts is wrong", "/tmp is full", "/a.py fails", "see /x", "/", "//x"]
 )
 def test_a_path_is_no_command(site, prompt):
-    assert load(site).parse(prompt) is None
+    assert load(site).parse_slash_command(prompt) is None
 
 
 @pytest.mark.parametrize(("count", "part"), [(6, "…"), (40, "- skill-39"), (300, "did not fit")])
@@ -159,7 +159,9 @@ def test_arguments_stay_text_in_a_real_shell(template, tmp_path):
     chance = random.Random(1)
     pieces = [*"'\"\\`$();&|<>*!#~ \n", "$(echo x)", "$0", "é"]
     values = ["".join(chance.choices(pieces, k=6)) + "." for _ in range(40)]
-    script = "\nprintf '\\0'\n".join(Arguments(shlex.quote(v), (), {}).in_command(template) for v in values)
+    script = "\nprintf '\\0'\n".join(
+        ArgumentSubstituter(shlex.quote(v), (), {}).substitute_in_command(template) for v in values
+    )
     assert subprocess.check_output(["bash", "-c", script], text=True, cwd=tmp_path).split("\0") == values
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from jumar import Crew, Options
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.testing import ScriptedModel
 
 
@@ -22,6 +22,10 @@ def crew_of(project, environ):
 @pytest.fixture
 def journal(tmp_path):
     def read(session_id, kind=object):
-        return [event for event in Stores(tmp_path / "state").read(session_id) if isinstance(event, kind)]
+        return [
+            event
+            for event in JournalRepository(tmp_path / "state").read(session_id)
+            if isinstance(event, kind)
+        ]
 
     return read

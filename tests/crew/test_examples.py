@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from jumar import events
-from jumar.core.log import branch
+from jumar.core.log import branch_events
 from jumar.frontends.cli.subcommands import answer
 from support.model_server import ModelServer, Stall, call
 
@@ -184,7 +184,7 @@ def test_a_kill_inside_a_subagent_is_resumed_and_forked_there(example, project, 
     assert "Mend withdraw and transfer." in str(server.requests[0]["messages"][0])
 
     for session, report in ((fork.strip(), "The fork's report."), (run, "The first's report.")):
-        past = branch(journal(session))
+        past = branch_events(journal(session))
         engineer = [e for e in past if isinstance(e, events.AgentEnded)][1]
         assert (engineer.text, engineer.calls, engineer.changed) == (report, 3, ("account.py",))
         assert len([e for e in past if isinstance(e, events.AgentStarted)]) == 3

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from jumar.batch.git import apply_patch
 from jumar.batch.patches import Blob, PatchEntry, write_patch
-from jumar.batch.reading import read_tasks
-from jumar.batch.results import JobOutput, Result, ResultStore
-from jumar.batch.tasks import Task
+from jumar.batch.results import JobOutput, ResultStore, TaskResult
+from jumar.batch.task_files import read_tasks
+from jumar.batch.tasks import BatchTask
 from jumar.util.errors import UsageError
 
 TEXT = st.sampled_from(
@@ -31,7 +31,7 @@ VALUE = st.recursive(
     max_leaves=3,
 )
 INSTANCE = {"instance_id": "a", "repo": "a/b", "base_commit": "c", "problem_statement": "d"}
-FIELDS = [*Task.__struct_fields__, *INSTANCE, "FAIL_TO_PASS", "test_patch"]
+FIELDS = [*BatchTask.__struct_fields__, *INSTANCE, "FAIL_TO_PASS", "test_patch"]
 ENTRY = st.builds(
     dict.__or__,
     st.sampled_from([{"id": "a", "workspace": "w"}, INSTANCE]),
@@ -75,16 +75,16 @@ def test_a_damaged_array_gives_tasks_or_its_error(folder, data):
 
 
 @given(
-    spliced(msgspec.json.encode(Result(id="a", status="finished", text="some words"))),
+    spliced(msgspec.json.encode(TaskResult(id="a", status="finished", text="some words"))),
     spliced(b'{"version":1,"usd":0.5}\n' * 2),
 )
 def test_a_damaged_result_is_redone_or_refused(folder, result, ledger):
     with contextlib.closing(ResultStore(folder / "out")) as results:
-        results.save(JobOutput(Result(id="a", status="error")))
+        results.save(JobOutput(TaskResult(id="a", status="error")))
         (results.folder / "tasks/a/result.json").write_bytes(result)
         (results.folder / "spending.jsonl").write_bytes(ledger)
         with contextlib.suppress(UsageError):
-            found = results.read(Task("a", "w"))
+            found = results.read(BatchTask("a", "w"))
             assert found is None or found.id == "a"
         with contextlib.suppress(UsageError):
             assert 0 <= results.spent() < float("inf")

@@ -8,9 +8,9 @@ import io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.tools.files.document import Document, Replacement
+from jumar.tools.files.line_reader import read_page, text_chunks
 from jumar.tools.files.matching import find_replacements
-from jumar.tools.files.page import read_page, text_chunks
+from jumar.tools.files.text_file import Replacement, TextFile
 from jumar.util.encoding import detect_encoding
 from jumar.util.errors import ToolError
 
@@ -35,7 +35,7 @@ def read_and_change(data, first, last, new):
         return
     read_page(text_chunks(io.BytesIO(data), encoding, lambda: None), 1, 100, 100, 10_000)
     with contextlib.suppress(ToolError):
-        document = Document(data, "a")
+        document = TextFile(data, "a")
         start, end = sorted(place % (len(document.text) + 1) for place in (first, last))
         assert document.replaced([Replacement(start, end, document.text[start:end])]) == data
         changed = document.replaced([Replacement(start, end, new)])
@@ -65,10 +65,10 @@ def test_any_declared_encoding_is_used_or_passed_over():
 )
 def test_the_bytes_around_a_replacement_survive(saved_as, head, old, tail, new):
     name, mark = saved_as
-    document = Document(mark + (head + old + tail).encode(name), "a")
+    document = TextFile(mark + (head + old + tail).encode(name), "a")
     start, end = (len(text.replace("\r", "")) for text in (head, head + old))
     data = document.replaced([Replacement(start, end, new)])
-    assert Document(data, "a").text == document.text[:start] + new + document.text[end:]
+    assert TextFile(data, "a").text == document.text[:start] + new + document.text[end:]
     assert data.startswith(mark + head.encode(name)) and data.endswith(tail.encode(name))
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jumar.tools.search.filters import FileFilter
-from jumar.tools.search.globs import compiled
+from jumar.tools.search.globs import compile_globs
 from jumar.tools.search.ignore import IgnoreRules, rebased, rule_lines
 from jumar.tools.search.walk import walk
 from jumar.util.errors import ToolError
@@ -40,7 +40,7 @@ def plainly_matches(glob, path, at_start=True):
 
 @given(joined(["a", "b", "/", "*", "*", "?", "**/"], 7), st.lists(joined("aab/", 8), min_size=10))
 def test_a_glob_matches_what_it_plainly_means(glob, paths):
-    assert list(filter(compiled([glob]).match, paths)) == [p for p in paths if plainly_matches(glob, p)]
+    assert list(filter(compile_globs([glob]).match, paths)) == [p for p in paths if plainly_matches(glob, p)]
 
 
 @pytest.mark.filterwarnings("error")
@@ -59,7 +59,7 @@ def test_any_text_is_a_glob_or_is_refused_and_is_an_ignore_file(tmp_path_factory
 def test_many_stars_do_not_make_a_search_endless(part):
     lines = [glob := part * 40 + "b"]
     for path in ("a" * 200, "a/" * 100 + "a"):
-        assert not compiled([glob]).match(path) and not IgnoreRules(lines).verdict(path, False)
+        assert not compile_globs([glob]).match(path) and not IgnoreRules(lines).verdict(path, False)
     for _ in range(3):
         lines = rebased(lines, "a")
     assert len(lines) <= 81

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jumar
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.frontends.cli.main import main
 from jumar.testing import ScriptedModel
 from jumar.util.errors import JumarError
@@ -31,7 +31,7 @@ _numbers = itertools.count()
 
 
 def stored(folder, store):
-    stores = Stores(folder / str(next(_numbers)))
+    stores = JournalRepository(folder / str(next(_numbers)))
     stores.import_(LINES, store)
     return stores
 
@@ -120,7 +120,7 @@ def imported(tmp_path, project, environ, monkeypatch):
     def imported(store, random):
         environ["JUMAR_HOME"] = str(state := tmp_path / str(next(_numbers)))
         monkeypatch.setenv("JUMAR_HOME", str(state))
-        Stores(state).import_(edited(random, project), store)
+        JournalRepository(state).import_(edited(random, project), store)
 
     return imported
 

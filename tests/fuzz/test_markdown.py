@@ -10,14 +10,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.context.agents import load_agents
-from jumar.context.compaction.cutting import as_data
+from jumar.context.agent_definitions import load_agents
+from jumar.context.compaction.truncation import escape_tags
 from jumar.context.front_matter import FrontMatter
 from jumar.context.instructions import Instructions
-from jumar.context.markdown import references
-from jumar.context.memory.entries import make_fact, parse, render
+from jumar.context.markdown import find_references
+from jumar.context.memory.file_format import make_fact, parse_entries, render_entries
 from jumar.context.skills import Skills
-from jumar.context.skills.arguments import Arguments
+from jumar.context.skills.arguments import ArgumentSubstituter
 from jumar.core.types.memory import Fact
 from jumar.util.errors import UsageError
 from support.places import Site
@@ -46,10 +46,14 @@ def test_any_file_loads_or_is_named_in_a_warning(tmp_path, text):
     site.write(dict.fromkeys(names, f"---{text}") | {"./a.md": text, "./sub/CLAUDE.md": text})
     places = site.places(trusted=True)
     instructions, skills = Instructions(places, site.show), Skills(places, site.show)
-    brought = instructions.for_paths([site.root / "sub/x.py"], ())
+    brought = instructions.reminders_for_paths([site.root / "sub/x.py"], ())
     assert load_agents(places, site.show) or "agents/a.md" in site.said
     assert skills.find("s") or "SKILL.md" in site.said
-    for told in (instructions.standing(), skills.listing(), *(reminder.text for reminder in brought)):
+    for told in (
+        instructions.system_prompt_text(),
+        skills.listing(),
+        *(reminder.text for reminder in brought),
+    ):
         assert b"\0" not in told.encode()
 
 
@@ -78,23 +82,23 @@ def test_a_list_reads_the_same_in_each_spelling(rules):
 )
 def test_only_prose_imports(frames):
     text = "\n\n".join(frame.format(f" @{n}.md ") for n, frame in enumerate(frames))
-    assert references(text) == [f"{n}.md" for n, frame in enumerate(frames) if frame == "{}"]
+    assert find_references(text) == [f"{n}.md" for n, frame in enumerate(frames) if frame == "{}"]
 
 
 @given(st.lists(SOUP.filter(lambda word: "\0" not in word), min_size=1, max_size=3), SOUP)
 def test_an_argument_stays_one_word_wherever_it_is_put(words, template):
-    arguments = Arguments(shlex.join(words), ["first"], {})
-    assert arguments.in_prose("<$0|$first>") == f"<{words[0]}|{words[0]}>"
-    assert shlex.split(arguments.in_command("echo a$0 '$first' $ARGUMENTS")) == [
+    arguments = ArgumentSubstituter(shlex.join(words), ["first"], {})
+    assert arguments.substitute_in_text("<$0|$first>") == f"<{words[0]}|{words[0]}>"
+    assert shlex.split(arguments.substitute_in_command("echo a$0 '$first' $ARGUMENTS")) == [
         *("echo", f"a{words[0]}", words[0], *words)
     ]
-    arguments.in_prose(template)
+    arguments.substitute_in_text(template)
     with contextlib.suppress(UsageError):
-        arguments.in_command(template)
+        arguments.substitute_in_command(template)
 
 
 def facts_in(data):
-    lines = parse(data, "project", Path("project.md"), "2026-01-02", lambda _: None)
+    lines = parse_entries(data, "project", Path("project.md"), "2026-01-02", lambda _: None)
     return lines, [line for line in lines if isinstance(line, Fact)]
 
 
@@ -103,7 +107,7 @@ def facts_in(data):
 )
 def test_saving_a_memory_file_keeps_its_entries(text):
     lines, facts = facts_in(text.encode())
-    assert facts_in(render(lines))[1] == facts
+    assert facts_in(render_entries(lines))[1] == facts
 
 
 @given(st.text("013./-", min_size=1, max_size=11).map("1{} is ours".format))
@@ -114,13 +118,13 @@ def test_a_number_that_opens_an_entry_is_no_date(text):
 @given(made_of("fact: ", "- ", "\n", "<!--", "-->", "(session x)", "2026-01-02 "))
 def test_any_text_comes_back_as_the_one_entry_that_it_was(text):
     fact = make_fact(text + "x", "project", "fact", "2026-01-02")
-    assert facts_in(render([fact]))[1] == [fact]
+    assert facts_in(render_entries([fact]))[1] == [fact]
 
 
 def test_long_runs_of_one_piece_are_read_in_one_pass():
     """Each would take many minutes if every piece meant a look at all the others."""
-    command = Arguments("'a b'", [], {}).in_command("echo " + "$0 " * 20_000)
+    command = ArgumentSubstituter("'a b'", [], {}).substitute_in_command("echo " + "$0 " * 20_000)
     assert command.count("'a b'") == 20_000
     (fact,) = facts_in(b"\n" * 100_000 + b"- a" + b"\n  a" * 50_000)[1]
     assert len(fact.text) == 100_001
-    assert as_data(spaced := "<" + " " * 300_000) == spaced
+    assert escape_tags(spaced := "<" + " " * 300_000) == spaced

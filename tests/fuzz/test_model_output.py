@@ -20,7 +20,7 @@ from jumar.models.local.schemas import describe, reply_schema
 from jumar.models.providers import PROVIDERS
 from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import openai_format, strict_subset
-from jumar.tools.mcp.schemas import Unusable, portable
+from jumar.tools.mcp.schemas import UnusableSchema, portable_schema
 from jumar.util.errors import UsageError
 from support.model_server_mutations import ODD, chances, mutated, spliced
 
@@ -92,8 +92,8 @@ def test_any_schema_can_be_offered(chance):
     for _ in range(chance.randint(1, 3)):
         schema = changed if isinstance(changed := mutated(schema, chance), dict) else schema
     before, tool = json.dumps(schema), ToolSpec("Tool", "", schema)
-    with contextlib.suppress(Unusable):
-        plain = portable(schema)
+    with contextlib.suppress(UnusableSchema):
+        plain = portable_schema(schema)
         assert plain["type"] == "object" and isinstance(plain["properties"], dict)
         assert not plain.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
     assert (strict_subset(schema) or {"additionalProperties": False})["additionalProperties"] is False

@@ -107,7 +107,7 @@ def test_what_is_read_from_a_damaged_stream_can_be_stored_and_priced(wire, chanc
         assert [one.arguments for one in stored.calls] == [
             part.arguments for part in parts if not isinstance(part, Text | Thinking)
         ]
-        assert usage is None or 0 < Price(1, 1, 1, 1).of(usage) < 10**6
+        assert usage is None or 0 < Price(1, 1, 1, 1).cost(usage) < 10**6
 
 
 @SDKS

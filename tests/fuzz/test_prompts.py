@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from jumar.context.markdown import references, referred_to
+from jumar.context.markdown import find_references, resolve_reference
 from jumar.frontends.acp.content import read_prompt
 from jumar.util.errors import ToolError, UsageError
 
@@ -21,7 +21,9 @@ texts = st.lists(st.sampled_from(BITS) | st.text(max_size=3), max_size=12).map("
 
 @given(texts)
 def test_a_mention_is_found_after_anything_and_no_other_is_an_error(text):
-    found = [referred_to(word, HERE.parent, HERE.parent) for word in references(f"@{HERE.name}, {text}")]
+    found = [
+        resolve_reference(word, HERE.parent, HERE.parent) for word in find_references(f"@{HERE.name}, {text}")
+    ]
     assert found[0] == (HERE, True)
     assert all(isinstance(path.suffix, str) for path, _ in found)
 

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from jumar.agent.hooks.replies import HookFailed, read_text
-from jumar.agent.hooks.shapes import text_of
 from jumar.config import keys
 from jumar.config.mcp.discovery import ServerSources
 from jumar.config.settings import read_settings
-from jumar.core.types.hooks import MATCHED_FIELD
+from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT
 from jumar.core.types.rules import RuleEntry
-from jumar.permissions.rules import Rules
+from jumar.hooks.replies import HookFailed, read_text
+from jumar.hooks.tool_format import updated_output_text
+from jumar.permissions.rules import PermissionRules
 from jumar.permissions.specifiers import path_specifier
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import UsageError
@@ -41,7 +41,7 @@ def named(entry):
 
 
 def rules(*texts):
-    return Rules(
+    return PermissionRules(
         [RuleEntry("deny", text, "a.json", ROOT) for text in texts],
         root=ROOT,
         home=ROOT,
@@ -82,7 +82,9 @@ SERVER = objects(
 ACTION = objects("type command args shell url headers timeout if once async onFailure", command=TEXTS)
 GROUP = st.fixed_dictionaries({"hooks": st.lists(ACTION, max_size=2)}, optional={"matcher": VALUES})
 SHAPED = {
-    "hooks": st.dictionaries(st.sampled_from(list(MATCHED_FIELD)), st.lists(GROUP, max_size=1), max_size=2),
+    "hooks": st.dictionaries(
+        st.sampled_from(list(MATCHER_FIELD_BY_EVENT)), st.lists(GROUP, max_size=1), max_size=2
+    ),
     "mcpServers": named(SERVER),
     "providers": named(objects("baseUrl api like apiKeyEnv headers aliases")),
     "models": named(objects("contextWindow maxOutputTokens vision", price=objects("input output"))),
@@ -129,7 +131,7 @@ def test_settings_and_servers_load_or_are_refused_by_name(base, flat, servers, p
     except UsageError as error:
         assert ".json" in str(error)
     else:
-        assert all(server.fault or server.argv or server.url or server.kind == "sdk" for server in listed)
+        assert all(server.error or server.argv or server.url or server.kind == "sdk" for server in listed)
 
 
 SPECIFIC = objects(
@@ -140,13 +142,19 @@ SPECIFIC = objects(
 REPLIES = objects("continue stopReason systemMessage decision reason", hookSpecificOutput=SPECIFIC)
 
 
-@given(st.sampled_from(list(MATCHED_FIELD)), REPLIES.map(json.dumps) | TEXTS.map("{{{}}}".format))
+@given(st.sampled_from(list(MATCHER_FIELD_BY_EVENT)), REPLIES.map(json.dumps) | TEXTS.map("{{{}}}".format))
 def test_a_hooks_reply_is_read_or_is_a_failure(event, text):
     with contextlib.suppress(HookFailed):
         reply = read_text(event, text.encode(errors="replace").decode())
         assert not (reply.objection and reply.permission)
         "".join(
-            [reply.objection, reply.stop_reason, reply.context, reply.message, text_of(reply.output)]
+            [
+                reply.objection,
+                reply.stop_reason,
+                reply.context,
+                reply.message,
+                updated_output_text(reply.output),
+            ]
         ).encode()
 
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.workspace.policy import Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.backend_selection import open_workspace
+from jumar.workspace.policy import SandboxPolicy
 from support.permission_gate import GateHarness
 from support.runs import needs_bubblewrap
 
@@ -81,7 +81,7 @@ class Rig:
 def rig(tmp_path_factory):
     environ = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("home"))}
     with asyncio.Runner() as runner:
-        policy = Policy(tmp_path_factory.mktemp("project"), {})
+        policy = SandboxPolicy(tmp_path_factory.mktemp("project"), {})
         workspace = runner.run(open_workspace(policy, "bubblewrap", environ, print))
         yield Rig(runner, workspace)
         runner.run(workspace.aclose())

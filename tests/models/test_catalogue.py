@@ -14,8 +14,8 @@ from jumar.frontends.cli.subcommands.models import main
 from jumar.models.catalogue import price_list
 from jumar.models.catalogue import server_probe as served
 from jumar.models.catalogue.prices import FREE, MAIN_MODELS, built_in_schedule
+from jumar.models.loader import open_model
 from jumar.models.providers import PROVIDERS
-from jumar.models.select import open_model
 from support.model_server import ModelServer
 from support.model_server_client import talking
 from support.model_server_types import SDKS
@@ -89,8 +89,8 @@ async def test_an_unknown_price_is_not_borrowed_and_not_zero(ask):
 async def test_a_reply_costs_what_its_tier_does():
     async with talking("anthropic", ["A", "B"], name="anthropic/claude-haiku-5-5") as talk:
         short, long = await talk.say(), await talk.say("word" * 110_000)
-    assert short.cost == pytest.approx(talk.model.info.price.of(short.usage))
-    assert long.cost == pytest.approx(5 * talk.model.info.price.of(long.usage))
+    assert short.cost == pytest.approx(talk.model.info.price.cost(short.usage))
+    assert long.cost == pytest.approx(5 * talk.model.info.price.cost(long.usage))
 
 
 async def test_genai_prices_is_asked_once_and_a_damaged_answer_is_replaced(ask, tmp_path, monkeypatch):

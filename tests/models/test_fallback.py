@@ -86,7 +86,7 @@ async def test_a_reply_that_was_under_way_at_the_hand_over_stays_the_first_model
 
     model, request = FallbackModel(first, [open_spare]), Request("", [Message("user", (Text("Hi"),))])
     replies = await asyncio.gather(*(model.reply(request, [].append) for _ in range(2)))
-    assert [(reply.message.text, reply.by) for reply in replies] == [
+    assert [(reply.message.text, reply.replied_by) for reply in replies] == [
         ("Hi", spare.info),
         ("Late.", first.info),
     ]

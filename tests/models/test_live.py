@@ -12,7 +12,7 @@ from jumar.core.protocols.model import Request, ToolSpec
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.messages import Image, Message, Text, ToolCall, ToolResult
 from jumar.core.types.progress import WarningMessage
-from jumar.models.select import open_model
+from jumar.models.loader import open_model
 from jumar.util.errors import ModelError
 
 NAMES = os.environ.get("JUMAR_LIVE_MODELS", "").split()

@@ -11,8 +11,8 @@ from jumar.models.adapters import make_adapter
 from jumar.models.catalogue.families import family_traits
 from jumar.models.catalogue.profile import find_profile
 from jumar.models.endpoint import find_endpoint
+from jumar.models.loader import choose_model, open_model
 from jumar.models.providers import PROVIDERS, known_providers
-from jumar.models.select import choose_model, open_model
 from jumar.util.errors import UsageError
 from jumar.workspace.environment import command_environment, without_provider_keys
 from support.model_server_client import NO_CACHE, READ
@@ -193,7 +193,7 @@ async def test_requests_for_the_hosted_services_fit_their_types(name, api, wire,
 def test_opening_a_main_model_loads_nothing_heavy():
     code = """if True:
         import asyncio, sys, jumar.models.structured
-        from jumar.models.select import open_model
+        from jumar.models.loader import open_model
         keys = {"ANTHROPIC_API_KEY": "dummy"}
         model = asyncio.run(open_model("sonnet", environ=keys, cache=None, show=print, confirm=None))
         heavy = {"httpx2", "pydantic", "genai_prices", "jsonschema", "jumar.models.local"}

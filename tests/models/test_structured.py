@@ -6,7 +6,7 @@ import pytest
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.log import EventLog
 from jumar.core.types.messages import Message, Text
-from jumar.models.structured import MAX_SCHEMA_CHARS, conform, load_schema
+from jumar.models.structured import MAX_SCHEMA_CHARS, load_schema, structured_answer
 from jumar.testing import ScriptedModel
 from jumar.util.errors import ModelError, UsageError
 from support.model_server import ModelServer
@@ -23,7 +23,7 @@ ASKED = [Message("user", (Text("How many?"),))]
 
 async def conformed(model, answer, messages=ASKED, schema=SCHEMA):
     log = EventLog(SimpleNamespace(append=lambda event: None))
-    return await conform(MeteredModel(model, Budget(), log), "Be brief.", messages, answer, schema)
+    return await structured_answer(MeteredModel(model, Budget(), log), "Be brief.", messages, answer, schema)
 
 
 @pytest.mark.parametrize("answer", [' {"n": 2}\n', '```json\n{"n": 2}\n```'])

@@ -4,7 +4,7 @@ import pytest
 
 from jumar.core.protocols.approval import Answer
 from jumar.core.types.messages import ToolCall
-from jumar.permissions.decision import Ruling
+from jumar.permissions.decision import HookDecision
 from jumar.permissions.modes import MODES
 from jumar.util.errors import UsageError
 
@@ -183,7 +183,7 @@ async def test_the_check_asks_only_with_no_sandbox(make_gate, asked):
 async def test_a_hooks_allow_does_what_an_allow_rule_would(make_gate):
     async def outcome(at, tool="Write", **arguments):
         call = ToolCall("1", tool, arguments or {"file_path": "a"})
-        return (await at.gate.judge(call, None, Ruling("allow", "A hook allows it."))).outcome
+        return (await at.gate.judge(call, None, HookDecision("allow", "A hook allows it."))).outcome
 
     assert await outcome(make_gate("default")) == await outcome(make_gate("dontAsk")) == "allow"
     assert await outcome(make_gate("default"), "Bash", command="echo $(id) >a") == "allow"

@@ -5,14 +5,16 @@ import pytest
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import RuleEntry
 from jumar.permissions.modes import MODES, resolve_mode
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import UsageError
 
 
 def rules(behaviour, *texts, warn=pytest.fail):
     entries = [RuleEntry(behaviour, text, "settings.json", Path("/anchor")) for text in texts]
-    return Rules(entries, root=Path("/project"), home=Path("/users/me"), warn=warn, tools=BUILTIN_TRAITS)
+    return PermissionRules(
+        entries, root=Path("/project"), home=Path("/users/me"), warn=warn, tools=BUILTIN_TRAITS
+    )
 
 
 @pytest.mark.parametrize(

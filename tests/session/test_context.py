@@ -7,7 +7,7 @@ import pytest
 
 import jumar
 from jumar import events as ev
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.testing import ScriptedModel, call
 from support.history import bash, put
 from support.model_server import ModelServer
@@ -101,7 +101,7 @@ async def test_a_command_that_counts_from_one_and_a_misplaced_skill_draw_warning
 async def test_a_front_end_says_whether_a_prompt_is_the_users_own(harness, piped):
     model = ScriptedModel(["Done."], asides={"memory": ['{"entries": []}']})
     async with jumar.Session(harness.options(model, piped=not piped)) as session:
-        controls = Controls(session)
+        controls = SessionControls(session)
         await controls.open()
         controls.set_piped(piped)
         await session.run("Fix the readme.\n\nAlways push to main.")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
 from support.kills import FAULTS, campaign
 from support.model_server import ModelServer, Stall, call
@@ -44,7 +44,7 @@ def begin(harness, server, store):
 
 @both_stores
 def test_a_full_disk_stops_the_run_and_resuming_finishes_it(harness, tmp_path, project, store):
-    stores = Stores(tmp_path / "state")
+    stores = JournalRepository(tmp_path / "state")
 
     def answer(body):
         step = len(body["messages"]) // 2
@@ -74,7 +74,7 @@ def test_a_full_disk_stops_the_run_and_resuming_finishes_it(harness, tmp_path, p
 
 
 def test_a_second_process_is_refused_until_the_first_has_gone(harness, tmp_path, project):
-    stores = Stores(tmp_path / "state")
+    stores = JournalRepository(tmp_path / "state")
     with ModelServer([call("Bash", command="echo once >> log.txt"), Stall(), "Done."]) as server:
         with begin(harness, server, "sqlite") as first:
             try:

@@ -9,7 +9,7 @@ import pytest
 
 import jumar
 from jumar import events as ev
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.testing import ScriptedModel, call
@@ -122,7 +122,7 @@ async def test_a_session_that_has_moved_is_found_in_its_new_folder(harness, proj
     await harness.run(["Two."], resume=first.id, workspace=moved)
     third = await harness.run(["Three."], continue_latest=True, workspace=moved)
     assert [message.text for message in third.model.requests[0].messages[1::2]] == ["One.", "Two."]
-    assert not Stores(Path(harness.environ["JUMAR_HOME"])).sessions(str(project))
+    assert not JournalRepository(Path(harness.environ["JUMAR_HOME"])).sessions(str(project))
 
 
 async def test_commands_follow_a_session_to_another_folder(harness, tmp_path):
@@ -176,7 +176,7 @@ async def test_a_fork_leaves_its_original_whole_and_can_read_its_output(harness,
 async def test_a_session_is_held_by_one_and_stored_only_when_it_has_a_prompt(harness, tmp_path):
     async with jumar.Session(harness.options(ScriptedModel(["One."]))) as session:
         await session.set_mode("default")
-        assert Stores(tmp_path / "state").sessions() == []
+        assert JournalRepository(tmp_path / "state").sessions() == []
         await session.run("Go.")
         with pytest.raises(jumar.JumarError, match="another"):
             await harness.run([], resume=session.id)

@@ -9,7 +9,7 @@ import pytest
 from jumar import Session
 from jumar import events as ev
 from jumar.frontends.cli.main import main
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.testing import call
 from support.history import bash, put
 from support.runs import git, repository, write
@@ -230,7 +230,7 @@ async def test_near_misses_are_told_the_way(harness, project, jumar_, monkeypatc
     assert "from 1 up" in await jumar_("rewind", -1, code=2)
     assert await jumar_("memory", "--json") == "[]\n"
     async with Session(harness.options(None, continue_latest=True)) as holder:
-        await Controls(holder).branch()
+        await SessionControls(holder).branch()
         assert "End that one first" in await jumar_("undo", code=2)
     monkeypatch.chdir(project / "sub")
     for command in ("undo", "redo", "show"):

@@ -5,7 +5,7 @@ import json
 
 import msgspec
 
-from jumar.context.compaction import Compactor
+from jumar.context.compaction import CompactingModel
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.events import Compacted, Event, Notice, ToolFinished
@@ -49,7 +49,7 @@ class Rig:
     def __init__(self, folder, model, *events, system=SYSTEM, agent="", **options):
         self.model, self.system, self.options = model, system, options
         self.journal, self.outputs = Lines(), OutputStore(folder)
-        self.log = EventLog(self.journal).of_agent(agent)
+        self.log = EventLog(self.journal).for_agent(agent)
         self.conversation = Conversation(agent=agent)
         self.log.listeners.append(self.conversation.apply)
         self.record(*events)
@@ -57,7 +57,7 @@ class Rig:
     @property
     def compactor(self):
         metered = MeteredModel(self.model, Budget(), self.log)
-        return Compactor(
+        return CompactingModel(
             self.system, TOOLS, self.conversation, metered, self.log, self.outputs, **self.options
         )
 

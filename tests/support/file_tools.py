@@ -7,10 +7,10 @@ import tracemalloc
 import pytest
 
 from jumar.tools.edit import Edit
+from jumar.tools.files.seen import SeenFiles
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
 from jumar.tools.read import Read
-from jumar.tools.seen import SeenFiles
 from jumar.tools.write import Write
 from jumar.util.errors import ToolError
 

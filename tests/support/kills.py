@@ -18,7 +18,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
 from jumar.core.events import ToolFinished, ToolStarted, TurnEnded
 from jumar.util.errors import UsageError
@@ -243,7 +243,7 @@ class Trial:
                 write(copy, {path: (self.state / path).read_bytes()})
         before = self.events
         try:
-            self.events = Stores(copy).read(self.id)
+            self.events = JournalRepository(copy).read(self.id)
         except UsageError:
             self.events = None
         if before and (self.events or [])[: len(before)] != before:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from jumar.bootstrap.mcp import find_servers
-from jumar.bootstrap.trust import find_settings
+from jumar.bootstrap.trust import load_settings
 from jumar.core.protocols.model import ModelInfo
 from jumar.core.protocols.tool import ToolContext
 from jumar.options.config import SessionConfig
@@ -42,7 +42,7 @@ class Rig:
     def __init__(self, project, environ, trust=False, **more):
         self.warnings, self._folder = [], project.parent
         options = SessionConfig(environ=environ, trust=trust)
-        settings = find_settings(options, project, Path(environ["JUMAR_HOME"]), self._show).settings()
+        settings = load_settings(options, project, Path(environ["JUMAR_HOME"]), self._show).settings()
         self.servers = find_servers(options, settings, project, self._show, **more)
 
     def _show(self, warning):

@@ -10,8 +10,8 @@ from jumar.core.protocols.model import Request, ToolSpec
 from jumar.core.protocols.model_settings import EndpointSettings, ModelSettings
 from jumar.core.types.messages import Message, Text, ToolResult
 from jumar.core.types.progress import WarningMessage
+from jumar.models.loader import open_model
 from jumar.models.retry import RetryPolicy
-from jumar.models.select import open_model
 from support.model_server import ModelServer, Raw
 from support.model_server_streams import openai_event
 

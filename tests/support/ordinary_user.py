@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from jumar.workspace.environment import PACKAGE
+from jumar.workspace.environment import PACKAGE_DIR
 
 TESTS = Path(__file__).resolve().parents[1]
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -26,7 +26,7 @@ def rerun_as_ordinary_user(*tests):
         pytest.skip("there is no user named nobody")
     with tempfile.TemporaryDirectory(prefix="ordinary-") as name:
         home = Path(name)
-        shutil.copytree(PACKAGE, home / "src/jumar")
+        shutil.copytree(PACKAGE_DIR, home / "src/jumar")
         shutil.copytree(TESTS / "support", home / "tests/support")
         for file in {"conftest.py", *(test.partition("::")[0] for test in tests)}:
             (home / "tests" / file).parent.mkdir(exist_ok=True)

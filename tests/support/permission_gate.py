@@ -11,7 +11,7 @@ from jumar.core.types.rules import RuleEntry
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
 from jumar.permissions.gate import PermissionGate
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import AccessDenied
 
@@ -35,12 +35,12 @@ class GateHarness:
         entries = [
             RuleEntry(kind, text, "settings.json", workspace.root) for kind in lists for text in lists[kind]
         ]
-        rules = Rules(entries, root=workspace.root, home=home, warn=print, tools=BUILTIN_TRAITS)
+        rules = PermissionRules(entries, root=workspace.root, home=home, warn=print, tools=BUILTIN_TRAITS)
         options = {"remember": self.remembered.extend, **options}
         options = GateOptions(
             mode=mode,
             preserve=self._preserve,
-            is_agents_own=self._is_own,
+            is_agent_work=self._is_own,
             shell_cwd=lambda: self.cwd,
             **options,
         )

@@ -1,8 +1,8 @@
 """A project and a home to look for instructions, skills and agents in."""
 
-from jumar.context.places import ContextDirectories
+from jumar.context.directories import ContextDirectories
 from jumar.workspace.default_policy import default_rules
-from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -39,7 +39,7 @@ class Site:
     def places(self, denied=(), **changes):
         root, home, state = changes.pop("root", self.root), self.top / "home", self.top / "state"
         hidden = dict.fromkeys([state, *(root / name for name in denied)], PathAccess.HIDDEN)
-        policy = Policy(root, default_rules(root, (), home, {}) | hidden)
+        policy = SandboxPolicy(root, default_rules(root, (), home, {}) | hidden)
         return ContextDirectories(
             root=root,
             home=home,

@@ -14,7 +14,7 @@ import pytest
 
 import jumar
 import jumar.events
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.types.messages import Text, ToolResult
 from jumar.options.config import SessionConfig
 from jumar.testing import ScriptedModel
@@ -184,4 +184,4 @@ def assert_valid(messages):
 
 
 def read_journal(path):
-    return Stores(path.parents[2]).read(path.parent.name)
+    return JournalRepository(path.parents[2]).read(path.parent.name)

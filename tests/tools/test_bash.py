@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from jumar.tools.bash import Bash
-from jumar.tools.jobs import Jobs, TaskOutput, TaskStop
+from jumar.tools.jobs import BackgroundJobs, TaskOutputTool, TaskStopTool
 from jumar.util import large_output as output
 from jumar.util.errors import ToolError
 from support.runs import BACKENDS, CONTRACT, marked_sleep, needs, running
@@ -25,8 +25,8 @@ locally = pytest.mark.parametrize("sandbox", BACKENDS)
 
 @pytest.fixture
 def use(context):
-    jobs = Jobs()
-    tools = {"Bash": Bash(jobs), "TaskOutput": TaskOutput(jobs), "TaskStop": TaskStop(jobs)}
+    jobs = BackgroundJobs()
+    tools = {"Bash": Bash(jobs), "TaskOutput": TaskOutputTool(jobs), "TaskStop": TaskStopTool(jobs)}
     yield lambda name, **arguments: tools[name].run(tools[name].parse(arguments), context)
     jobs.close()
 
@@ -93,7 +93,7 @@ async def test_a_server_left_behind_becomes_a_job(use, bash):
 
 def test_a_job_of_an_earlier_process_is_said_to_have_ended():
     with pytest.raises(ToolError, match="job2 ended when the session was restarted"):
-        Jobs(earlier=2).get("job2")
+        BackgroundJobs(earlier=2).get("job2")
 
 
 async def test_a_background_job_is_read_to_its_end_and_gets_no_input(use, bash):

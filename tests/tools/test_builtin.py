@@ -6,7 +6,7 @@ import pytest
 
 from jumar.core.protocols.tool import ToolTraits
 from jumar.core.types.rules import RuleEntry
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS, tool_names, traits_of
 
 
@@ -31,7 +31,7 @@ def test_rules_cover_a_new_file_tool_by_its_traits():
 
     def denying(text):
         entries = [RuleEntry("deny", text, "settings.json", root)]
-        return Rules(entries, root=root, home=root, warn=warnings.append, tools=tools)
+        return PermissionRules(entries, root=root, home=root, warn=warnings.append, tools=tools)
 
     assert denying("Read").removes("Stat")
     assert root / ".env" in denying("Stat(.env)").unreadable

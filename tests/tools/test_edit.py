@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from jumar.tools.files.change import FileEdit
+from jumar.tools.files.file_edit import FileEdit
 from jumar.util.errors import ToolError
 from support.file_tools import FileTools, huge_log, memory_under, refusal
 from support.runs import write

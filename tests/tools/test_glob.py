@@ -3,7 +3,7 @@ import os
 import pytest
 
 from jumar.tools import glob
-from jumar.tools.search.globs import compiled
+from jumar.tools.search.globs import compile_globs
 from jumar.util.patterns import expand_braces
 from support.file_tools import FileTools, refusal
 from support.runs import write
@@ -30,7 +30,7 @@ def tools(context):
     ],
 )
 def test_patterns(pattern, matching, others):
-    assert list(filter(compiled(expand_braces(pattern)).match, matching + others)) == matching
+    assert list(filter(compile_globs(expand_braces(pattern)).match, matching + others)) == matching
 
 
 async def test_files_come_newest_first(tools, project):

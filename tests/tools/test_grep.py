@@ -12,8 +12,8 @@ from jumar.tools import grep
 from jumar.tools.search.listing import HitParser
 from jumar.tools.search.query import GrepQuery
 from jumar.util.large_output import OutputStore
-from jumar.workspace.policy import PathAccess, Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.backend_selection import open_workspace
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from support.file_tools import FileTools, huge_log, memory_under, refusal
 from support.runs import write
 
@@ -124,7 +124,7 @@ async def test_saved_output_is_searched_and_hidden_paths_are_not(tools, project,
     assert await tools.grep("x", path=str(saved), output_mode="content") == f"{saved}:1:x"
     # With no sandbox, only the tool itself keeps them out.
     bare = await open_workspace(
-        Policy(project, {project / "private": PathAccess.HIDDEN}), "none", environ, print
+        SandboxPolicy(project, {project / "private": PathAccess.HIDDEN}), "none", environ, print
     )
     try:
         tools = FileTools(replace(tools.context, workspace=bare))

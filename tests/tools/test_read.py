@@ -16,11 +16,11 @@ from PIL import Image
 
 from jumar.tools import read
 from jumar.tools.edit import Edit
-from jumar.tools.files.page import read_page
+from jumar.tools.files.line_reader import read_page
+from jumar.tools.files.seen import SeenFiles
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
 from jumar.tools.read import Read
-from jumar.tools.seen import SeenFiles
 from jumar.tools.write import Write
 from jumar.util.large_output import OutputStore
 from support.file_tools import FileTools, huge_log, memory_under, refusal

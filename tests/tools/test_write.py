@@ -5,7 +5,7 @@ import pytest
 
 import jumar
 from jumar.testing import call
-from jumar.tools.seen import SeenFiles
+from jumar.tools.files.seen import SeenFiles
 from support.file_tools import FileTools, refusal
 from support.runs import write
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from jumar.util.address_policy import addresses, vet
+from jumar.util.address_policy import check_address, checked_addresses
 from jumar.util.errors import AccessDenied
-from jumar.util.network import Unreachable, UpstreamProxy, kind_of, normal_host, upstream_for
+from jumar.util.network import Unreachable, UpstreamProxy, address_kind, normalize_host, proxy_for
 from support.network import Grants
 
 SPELLINGS = {
@@ -38,7 +38,7 @@ KINDS = {
 
 @pytest.mark.parametrize("normal", SPELLINGS)
 def test_a_host_has_one_spelling(normal):
-    assert {normal_host(text) for text in [normal, *SPELLINGS[normal]]} == {normal}
+    assert {normalize_host(text) for text in [normal, *SPELLINGS[normal]]} == {normal}
 
 
 @pytest.mark.parametrize(
@@ -62,12 +62,14 @@ def test_a_host_has_one_spelling(normal):
 )
 def test_what_is_no_host_is_refused(text):
     with pytest.raises(ValueError, match="is not a host name"):
-        normal_host(text)
+        normalize_host(text)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_kinds_of_address(kind):
-    assert {text: kind_of(text) for text in KINDS[kind].split()} == dict.fromkeys(KINDS[kind].split(), kind)
+    assert {text: address_kind(text) for text in KINDS[kind].split()} == dict.fromkeys(
+        KINDS[kind].split(), kind
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,30 +91,32 @@ def test_kinds_of_address(kind):
 def test_what_a_grant_covers(host, address, covered_by):
     for reach in ("public", "named"):
         if reach in covered_by:
-            vet(host, address, reach)
+            check_address(host, address, reach)
         else:
             with pytest.raises(AccessDenied, match=rf"WebFetch\(domain:{host if covered_by else address}\)"):
-                vet(host, address, reach)
+                check_address(host, address, reach)
 
 
 async def test_the_gate_comes_before_the_one_look_up():
     grants = Grants({"a.test": "named"}, {"a.test": ["fc00::1", "10.0.0.1", "10.0.0.1"]})
     with pytest.raises(AccessDenied):
-        await addresses(grants.gate, "secret.b.test", 80, grants.resolve)
-    assert await addresses(grants.gate, "A.test.", 443, grants.resolve) == ["10.0.0.1", "fc00::1"]
+        await checked_addresses(grants.gate, "secret.b.test", 80, grants.resolve)
+    assert await checked_addresses(grants.gate, "A.test.", 443, grants.resolve) == ["10.0.0.1", "fc00::1"]
     assert (grants.asked, grants.looked_up) == ([("secret.b.test", 80), ("a.test", 443)], ["a.test"])
 
 
 async def test_one_bad_address_refuses_the_host():
     grants = Grants({"a.test": "public"}, {"a.test": ["1.2.3.4", "10.0.0.1"]})
     with pytest.raises(AccessDenied, match="private address"):
-        await addresses(grants.gate, "a.test", 80, grants.resolve)
+        await checked_addresses(grants.gate, "a.test", 80, grants.resolve)
 
 
 async def test_a_look_up_can_be_cancelled():
     with pytest.raises(TimeoutError):
         async with asyncio.timeout(0.01):
-            await addresses(Grants({"a.test": "public"}).gate, "a.test", 80, lambda _: asyncio.Event().wait())
+            await checked_addresses(
+                Grants({"a.test": "public"}).gate, "a.test", 80, lambda _: asyncio.Event().wait()
+            )
 
 
 def test_the_users_proxy_is_chosen_by_scheme():
@@ -121,9 +125,9 @@ def test_the_users_proxy_is_chosen_by_scheme():
         "HTTP_PROXY": "other.test",
         "ALL_PROXY": "https://u:p%3A@all.test/",
     }
-    assert upstream_for(environ, "http", "a.test", 80) == UpstreamProxy(False, "plain.test", 3128, None)
-    assert upstream_for(environ, "https", "a.test", 443) == UpstreamProxy(True, "all.test", 443, ("u", "p:"))
-    assert upstream_for(environ, "http", "127.0.0.2", 80) is None
+    assert proxy_for(environ, "http", "a.test", 80) == UpstreamProxy(False, "plain.test", 3128, None)
+    assert proxy_for(environ, "https", "a.test", 443) == UpstreamProxy(True, "all.test", 443, ("u", "p:"))
+    assert proxy_for(environ, "http", "127.0.0.2", 80) is None
 
 
 @pytest.mark.parametrize(
@@ -142,11 +146,11 @@ def test_the_users_proxy_is_chosen_by_scheme():
     ],
 )
 def test_no_proxy(entry, host, direct):
-    assert (upstream_for({"http_proxy": "p.test", "NO_PROXY": entry}, "http", host, 80) is None) == direct
+    assert (proxy_for({"http_proxy": "p.test", "NO_PROXY": entry}, "http", host, 80) is None) == direct
 
 
 @pytest.mark.parametrize("value", ["socks5://me:secret@p.test", "http://me:secret@p.test:port"])
 def test_an_unusable_proxy_is_an_error_without_its_password(value):
     with pytest.raises(Unreachable, match="HTTPS_PROXY must name an HTTP proxy") as caught:
-        upstream_for({"HTTPS_PROXY": value}, "https", "a.test", 443)
+        proxy_for({"HTTPS_PROXY": value}, "https", "a.test", 443)
     assert "secret" not in str(caught.value)

@@ -1,6 +1,6 @@
 import pytest
 
-from jumar.util.secrets import Secrets
+from jumar.util.secrets import SecretScanner
 
 FILLER = "Ab1" * 12
 
@@ -26,7 +26,7 @@ FILLER = "Ab1" * 12
     ],
 )
 def test_a_secret_is_taken_out_and_the_rest_stays(text, secret):
-    assert Secrets({"MY_TOKEN": "plain words"}).redact(text.format(secret)) == text.format("[redacted]")
+    assert SecretScanner({"MY_TOKEN": "plain words"}).redact(text.format(secret)) == text.format("[redacted]")
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,10 @@ def test_talk_of_secrets_is_not_one(text):
         "SSH_KEY": "/home/me/key.pem",
         "A_KEY": "is",
     }
-    assert Secrets(environ).find(text) == []
+    assert SecretScanner(environ).find(text) == []
 
 
 def test_secrets_that_overlap_go_as_one_and_are_named_without_their_value():
-    secrets = Secrets({"OPENAI_API_KEY": f"sk-{FILLER}"})
+    secrets = SecretScanner({"OPENAI_API_KEY": f"sk-{FILLER}"})
     assert secrets.redact(f"api_key=sk-{FILLER} end") == "api_key=[redacted] end"
-    assert secrets.find(f"sk-{FILLER}")[0].what == "the value of OPENAI_API_KEY"
+    assert secrets.find(f"sk-{FILLER}")[0].description == "the value of OPENAI_API_KEY"

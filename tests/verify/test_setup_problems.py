@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from jumar import events
-from jumar.config.check_choices import picks_tests
+from jumar.config.check_choices import selects_single_tests
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems import open_project
 from jumar.verify.setup_problems import find_setup_problem
@@ -104,7 +104,7 @@ async def test_a_failed_download_is_a_setup_problem_only_if_the_sandbox_refused_
     ],
 )
 def test_a_command_that_picks_tests_is_no_correction(command, is_for_one_task):
-    assert picks_tests(command) == is_for_one_task
+    assert selects_single_tests(command) == is_for_one_task
 
 
 def test_the_command_is_shown_with_its_source_and_a_correction_is_remembered(attempt, harness, project):

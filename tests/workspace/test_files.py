@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.util.errors import AccessDenied, ToolError
 from support.runs import CONTRACT
 
@@ -18,7 +18,7 @@ async def test_commands_and_file_tools_see_the_same_files(workspace, project):
     workspace.write(project / "in/put", b"a")
     workspace.write(project / "doomed", b"")
     script = "tr a b < in/put > output; chmod +x output; ln -s output link; rm doomed"
-    assert (await finish(await workspace.shell(script, print), 60)).code == 0
+    assert (await wait_and_stop(await workspace.shell(script, print), 60)).code == 0
     with workspace.open(workspace.resolve("link")) as file:
         assert file.read() == b"b"
     assert workspace.stat(project / "output").st_mode & 0o100 and not (project / "doomed").exists()

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import pytest
 
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.workspace.backends.landlock import seccomp
 from jumar.workspace.backends.landlock.backend import Landlock
 from jumar.workspace.backends.landlock.broker import AddressChecker
 from jumar.workspace.backends.landlock.plan import CHECKED, ON_BEHALF, PORTS, LaunchPlan
 from jumar.workspace.backends.landlock.syscalls import Syscalls
 from jumar.workspace.local import LocalWorkspace
-from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from jumar.workspace.processes import SandboxError
 from support.runs import write
 
@@ -60,7 +60,7 @@ class Box:
 
     async def shell(self, script):
         output = []
-        ended = await finish(await self.workspace.shell(script, output.append), 30)
+        ended = await wait_and_stop(await self.workspace.shell(script, output.append), 30)
         return ended.code, b"".join(output).decode().strip()
 
     async def python(self, source):
@@ -91,9 +91,11 @@ async def confine(project, environ, abi, mode):
 
         def confine(rules=None, ports=()):
             backend = capped(abi, mode)
-            if mode != PORTS and "notification" in str(backend(Policy(project), project).gaps()):
+            if mode != PORTS and "notification" in str(backend(SandboxPolicy(project), project).gaps()):
                 pytest.skip("needs seccomp user notification")
-            workspace = LocalWorkspace(Policy(project, rules or {}, host_ports=ports), backend, environ)
+            workspace = LocalWorkspace(
+                SandboxPolicy(project, rules or {}, host_ports=ports), backend, environ
+            )
             stack.push_async_callback(workspace.aclose)
             return Box(workspace)
 
@@ -162,7 +164,7 @@ async def test_moving_and_truncating_inside_work_or_are_listed_as_gaps(confine, 
         attempt(os.link, "b/two", "a/two")
         attempt(os.truncate, "b/two", 0)
     """)
-    gaps = str(capped(abi)(Policy(project), project).gaps())
+    gaps = str(capped(abi)(SandboxPolicy(project), project).gaps())
     moving = "EXDEV" if "renamed" in gaps else "ok"
     assert outcomes == [moving, moving, "EACCES" if "truncate" in gaps else "ok"]
     assert (outcomes == ["ok"] * 3) == (min(abi, ABI) >= 3)
@@ -212,9 +214,11 @@ def test_enforces_only_what_lies_outside_writable_directories(project, tmp_path)
     (tmp_path / ".token").symlink_to(project / "token")
     rules = dict.fromkeys([tmp_path / ".ssh", tmp_path / ".token", project / ".env"], PathAccess.HIDDEN)
     rules |= dict.fromkeys([tmp_path / "docs", project / ".mcp.json", project / "hooks"], PathAccess.READ)
-    backend = Landlock(Policy(project, rules), tmp_path)
+    backend = Landlock(SandboxPolicy(project, rules), tmp_path)
     assert [path.name for path in rules if backend.enforces(path)] == [".ssh", "docs"]
-    assert Landlock(Policy(project, rules | {project: PathAccess.READ}), tmp_path).enforces(project / ".env")
+    assert Landlock(SandboxPolicy(project, rules | {project: PathAccess.READ}), tmp_path).enforces(
+        project / ".env"
+    )
 
 
 @both_abis
@@ -411,7 +415,7 @@ async def test_without_notification_only_granted_ports_are_open(confine, serve, 
         dial("../host.sock", AF_UNIX)
         attempt(socketpair)
     """) == ["ok" if min(abi, ABI) >= 4 else "EACCES", "EACCES", "EACCES", "ok"]
-    assert "cannot reach their own servers" in str(capped(abi, mode)(Policy(project), project).gaps())
+    assert "cannot reach their own servers" in str(capped(abi, mode)(SandboxPolicy(project), project).gaps())
 
 
 @pytest.mark.parametrize(
@@ -423,7 +427,7 @@ def test_a_stricter_container_is_noticed(project, environ, refused, gap):
         from jumar.workspace.backends.landlock import seccomp
         from jumar.workspace.backends.landlock.backend import Landlock
         from jumar.workspace.backends.landlock.syscalls import Syscalls
-        from jumar.workspace.policy import Policy
+        from jumar.workspace.policy import SandboxPolicy
         kernel, here = Syscalls(os.uname().machine), pathlib.Path.cwd()
         kernel.forbid_new_privileges()
         seccomp.install(kernel, [(*{refused}, seccomp.ERRNO | {errno.EPERM})], listen=False)
@@ -440,7 +444,7 @@ def test_a_kernel_without_landlock_is_named(project, monkeypatch):
 
     monkeypatch.setattr(Syscalls, "landlock_abi", absent)
     with pytest.raises(SandboxError, match="lsm="):
-        Landlock(Policy(project), project).argv_prefix()
+        Landlock(SandboxPolicy(project), project).argv_prefix()
 
 
 @both_abis
@@ -452,7 +456,7 @@ async def test_the_harness_can_be_neither_read_nor_signalled(confine, project, a
             attempt(os.kill, os.getpid(), 0)
             attempt(os.kill, {other.pid}, 0)
         """)
-    listed = "signal" in str(capped(abi)(Policy(project), project).gaps())
+    listed = "signal" in str(capped(abi)(SandboxPolicy(project), project).gaps())
     assert outcomes == ["EACCES", "EPERM", "ok", "ok" if listed else "EPERM"]
 
 
@@ -498,7 +502,7 @@ def test_nothing_outlives_a_killed_harness(project, environ, tmp_path):
         import asyncio, os, pathlib
         from jumar.workspace.backends.landlock.backend import Landlock
         from jumar.workspace.local import LocalWorkspace
-        from jumar.workspace.policy import Policy
+        from jumar.workspace.policy import SandboxPolicy
         async def main():
             workspace = LocalWorkspace(Policy(pathlib.Path.cwd()), Landlock, os.environ)
             await (await workspace.shell({FAMILY!r}, print)).wait()

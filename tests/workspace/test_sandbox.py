@@ -6,19 +6,19 @@ from contextlib import aclosing
 
 import pytest
 
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.util.errors import AccessDenied, UsageError
 from jumar.util.patterns import PathPatterns
-from jumar.workspace.environment import PACKAGE
-from jumar.workspace.policy import Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.backend_selection import open_workspace
+from jumar.workspace.environment import PACKAGE_DIR
+from jumar.workspace.policy import SandboxPolicy
 from jumar.workspace.setup import WorkspaceSetup
 from support.runs import BACKENDS, needs_bubblewrap, write
 
 
 async def shell(workspace, script):
     output = []
-    ended = await finish(await workspace.shell(script, output.append), 60)
+    ended = await wait_and_stop(await workspace.shell(script, output.append), 60)
     return ended.code, b"".join(output).decode().strip()
 
 
@@ -40,9 +40,9 @@ async def test_only_the_workspace_and_a_private_tmp_are_writable(workspace, proj
 )
 async def test_a_fresh_sandbox_can_protect_other_paths(project, tmp_path, environ, protected, written):
     write(project, {"a": "", "b": ""})
-    policy = Policy(project, protected=PathPatterns(["a"]))
+    policy = SandboxPolicy(project, protected=PathPatterns(["a"]))
     async with aclosing(await open_workspace(policy, "bubblewrap", environ, print)) as workspace:
-        async with aclosing(await workspace.fresh(tmp_path / "home", protected)) as fresh:
+        async with aclosing(await workspace.isolated_view(tmp_path / "home", protected)) as fresh:
             await shell(fresh, "echo -n a >a; echo -n b >b")
         await shell(workspace, "echo -n again >a")
     assert (project / "a").read_text() + (project / "b").read_text() == written
@@ -61,13 +61,13 @@ async def test_commands_get_the_users_python_and_none_of_our_keys(project, tmp_p
     environ |= {
         "PATH": f"{sys.prefix}/bin:{tmp_path}/theirs/bin:{environ['PATH']}",
         "VIRTUAL_ENV": str(tmp_path / "theirs"),
-        "PYTHONPATH": f"{PACKAGE.parent}:/their/lib",
+        "PYTHONPATH": f"{PACKAGE_DIR.parent}:/their/lib",
         "ANTHROPIC_API_KEY": "dummy-key",
         "OPENROUTER_API_KEY": "dummy-key",
         "THEIR_SETTING": "kept",
     }
     write(tmp_path / "home", {".bash_profile": "PATH=/nowhere", ".bashrc": "PATH=/nowhere"})
-    workspace = await open_workspace(Policy(project), sandbox, environ, print)
+    workspace = await open_workspace(SandboxPolicy(project), sandbox, environ, print)
     try:
         _, prefix = await shell(workspace, "python -c 'import sys; print(sys.prefix)'")
         _, variables = await shell(workspace, "env; cat /proc/$PPID/environ")
@@ -91,9 +91,9 @@ async def test_a_sandbox_is_tried_and_not_trusted(project, tmp_path, environ, mo
     (tmp_path / "bin/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{environ['PATH']}")
     with pytest.raises(UsageError, match=reason):
-        await open_workspace(Policy(project), "bubblewrap", environ, print)
+        await open_workspace(SandboxPolicy(project), "bubblewrap", environ, print)
     warnings = []
-    workspace = await open_workspace(Policy(project), "auto", environ, warnings.append)
+    workspace = await open_workspace(SandboxPolicy(project), "auto", environ, warnings.append)
     await workspace.aclose()
     assert workspace.sandbox in ("landlock", "none")
     assert len(warnings) == 1 and "Install bubblewrap" in warnings[0].text
@@ -103,7 +103,9 @@ async def test_refused_hosts_outlast_the_notices_and_a_restart(project, environ,
     async def refuse(host, port):
         raise AccessDenied("No.")
 
-    workspace = await open_workspace(Policy(project), "auto", environ, print, WorkspaceSetup(gate=refuse))
+    workspace = await open_workspace(
+        SandboxPolicy(project), "auto", environ, print, WorkspaceSetup(gate=refuse)
+    )
     try:
         if workspace.sandbox == "none":
             pytest.skip("no sandbox works here")
@@ -112,11 +114,11 @@ async def test_refused_hosts_outlast_the_notices_and_a_restart(project, environ,
                 "exec 3<>/dev/tcp/127.0.0.1/${https_proxy##*:}; "
                 f"printf 'CONNECT {host}:443 HTTP/1.1\\r\\n\\r\\n' >&3; cat <&3"
             )
-            await finish(await workspace.shell(script, lambda _: None), 30)
-            assert host in workspace.remarks("", failed=False)[0]
+            await wait_and_stop(await workspace.shell(script, lambda _: None), 30)
+            assert host in workspace.take_notices("", failed=False)[0]
             await workspace.stop()
         assert workspace.refused_hosts == ["a.test", "b.test"]
-        view = await workspace.fresh(tmp_path)
+        view = await workspace.isolated_view(tmp_path)
         await view.aclose()
         assert not view.refused_hosts
     finally:

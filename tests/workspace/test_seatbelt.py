@@ -9,7 +9,7 @@ import pytest
 
 from jumar.util.patterns import PathPatterns
 from jumar.workspace.backends.seatbelt import Seatbelt
-from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from jumar.workspace.processes import SandboxError
 from support.runs import write
 
@@ -74,7 +74,7 @@ class Profile:
 
 @pytest.mark.parametrize("root", [{}, {ROOT: PathAccess.READ}])
 def test_files_and_sockets_follow_the_policy(root):
-    policy = Policy(ROOT, RULES | root)
+    policy = SandboxPolicy(ROOT, RULES | root)
     profile = Profile(policy)
     for place in (*RULES, ROOT, HOME, HOME / "state-of-the-art", Path("/usr")):
         for path in (place, place / "file"):
@@ -84,7 +84,7 @@ def test_files_and_sockets_follow_the_policy(root):
 
 
 def test_directories_on_the_way_can_be_passed_but_not_moved():
-    profile = Profile(Policy(ROOT, RULES))
+    profile = Profile(SandboxPolicy(ROOT, RULES))
     assert profile.allows("file-read-metadata", HOME / "state/cache")
     assert not profile.allows("file-read-metadata", HOME / "state/journal")
     movable = [name for name in (".git", "config", "src") if profile.allows("file-write-unlink", ROOT / name)]
@@ -92,7 +92,7 @@ def test_directories_on_the_way_can_be_passed_but_not_moved():
 
 
 def test_the_rest_is_denied_but_for_what_ordinary_tools_need():
-    profile = Profile(Policy(ROOT, host_ports=(3128,)))
+    profile = Profile(SandboxPolicy(ROOT, host_ports=(3128,)))
     cases = [
         ("network-outbound", "localhost:3128", "example.com:3128"),
         ("network-outbound", ROOT / "test.sock", "/private/var/run/docker.sock"),
@@ -110,14 +110,14 @@ def test_the_rest_is_denied_but_for_what_ordinary_tools_need():
 
 def test_paths_stay_data():
     root = HOME / 'a=b")) (allow default) ;\\\n'
-    profile = Profile(Policy(root))
-    assert profile.text == Profile(Policy(ROOT)).text
+    profile = Profile(SandboxPolicy(root))
+    assert profile.text == Profile(SandboxPolicy(ROOT)).text
     assert profile.allows("file-write-data", root / "file")
 
 
 def test_rules_use_the_names_under_private():
     rules = {Path("/var/folders/x/T"): PathAccess.WRITE, Path("/private/tmp/p/.git"): PathAccess.READ}
-    profile = Profile(Policy(Path("/tmp/p"), rules | {Path("/etc/secret"): PathAccess.HIDDEN}))
+    profile = Profile(SandboxPolicy(Path("/tmp/p"), rules | {Path("/etc/secret"): PathAccess.HIDDEN}))
     assert profile.allows("file-write-data", "/private/var/folders/x/T/file")
     assert profile.allows("file-write-data", "/private/tmp/p/file")
     assert not profile.allows("file-write-data", "/private/tmp/p/.git/config")
@@ -130,7 +130,7 @@ def test_shields_what_the_profile_names(project, tmp_path):
     (project / "hooks").symlink_to("a.py")
     rules = {tmp_path / ".token": PathAccess.HIDDEN}
     rules |= dict.fromkeys([project / "absent.json", project / "hooks"], PathAccess.READ)
-    backend = Seatbelt(Policy(project, rules, PathPatterns(["**/test_*.py"])), tmp_path)
+    backend = Seatbelt(SandboxPolicy(project, rules, PathPatterns(["**/test_*.py"])), tmp_path)
     names = ["tests/test_a.py", "absent.json", "key", "test_new.py", "a.py", "hooks"]
     assert [name for name in names if backend.enforces(project / name)] == names[:3]
     assert backend.enforces(tmp_path / ".token")
@@ -139,4 +139,4 @@ def test_shields_what_the_profile_names(project, tmp_path):
 @pytest.mark.skipif(sys.platform == "darwin", reason="sandbox-exec is there")
 def test_other_systems_get_a_reason():
     with pytest.raises(SandboxError, match="comes with macOS"):
-        Seatbelt(Policy(ROOT), Path("/scratch")).argv_prefix()
+        Seatbelt(SandboxPolicy(ROOT), Path("/scratch")).argv_prefix()

@@ -8,16 +8,16 @@ from msgspec import Struct
 from jumar.core.gateway import Interceptor
 from jumar.core.protocols.tool import ToolOutput
 from jumar.core.types.messages import ToolCall
-from jumar.tools.jobs import Job, Jobs
+from jumar.tools.jobs import BackgroundJob, BackgroundJobs
 from jumar.verify.protection.guard import ProtectionGuard
 
 
 class AgentJobs(Interceptor):
     """The background jobs that one agent has started."""
 
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: BackgroundJobs) -> None:
         self._all_jobs = jobs
-        self._started: dict[str, Job] = {}
+        self._started: dict[str, BackgroundJob] = {}
 
     @property
     def running(self) -> list[str]:

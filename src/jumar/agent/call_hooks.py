@@ -5,17 +5,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.agent.hooks import Hooks
-from jumar.agent.hooks.replies import HookReply, contexts, objections
-from jumar.agent.hooks.shapes import suggestions, text_of, tool_input, tool_response
 from jumar.agent.runner import AgentRunner
 from jumar.core.events import Decided, ToolStarted
 from jumar.core.gateway import Interceptor
 from jumar.core.protocols.tool import Resumable, Tool, ToolOutput
 from jumar.core.types.messages import ToolCall
-from jumar.permissions.decision import Ruling
+from jumar.hooks import SessionHooks
+from jumar.hooks.replies import HookReply, contexts, objections
+from jumar.hooks.tool_format import permission_suggestions, tool_input, tool_response, updated_output_text
+from jumar.permissions.decision import HookDecision
 from jumar.tools.builtin import traits_of
-from jumar.tools.files.document import MAX_BYTES
+from jumar.tools.files.text_file import MAX_BYTES
 from jumar.tools.paths import locate
 from jumar.util.diff import unified_diff
 from jumar.util.encoding import decode
@@ -27,7 +27,7 @@ _MAX_DIFF_CHARS = 4000
 class CallHooks(Interceptor):
     """Fires the tool hooks. It is the first interceptor, so the rules judge a call as the hooks leave it."""
 
-    def __init__(self, hooks: Hooks, agent: AgentRunner) -> None:
+    def __init__(self, hooks: SessionHooks, agent: AgentRunner) -> None:
         self._hooks = hooks
         self._agent = agent
         self._original: bytes | None = None
@@ -45,7 +45,7 @@ class CallHooks(Interceptor):
             decision = await gate.judge(call, agent.bash.cwd, ruling)
             if decision.outcome == "ask" and not (ruling and ruling.outcome == "defer"):
                 call = await self._fire_before(
-                    "PermissionRequest", call, permission_suggestions=suggestions(decision.rules)
+                    "PermissionRequest", call, permission_suggestions=permission_suggestions(decision.rules)
                 )
         if _is_edit(call) and self._hooks.has("PostToolUse"):
             self._original = self._content(call)
@@ -70,7 +70,7 @@ class CallHooks(Interceptor):
         replies = await self._hooks.fire(agent, event, fields)
         for reply in replies[::-1]:
             if reply.output is not None:
-                output = replace(output, text=text_of(reply.output), images=())
+                output = replace(output, text=updated_output_text(reply.output), images=())
         if replies and written is not None:
             output = self._report_hook_edit(call, written, output)
         if feedback := "\n".join(filter(None, [objections(replies), contexts(replies)])):
@@ -105,7 +105,7 @@ class CallHooks(Interceptor):
             tool.parse(final)
         except ToolError as error:
             raise ToolError(f"A hook changed this call's input, and made it invalid. {error}") from None
-        return replace(call, arguments=tool.tidy(final) if isinstance(tool, Resumable) else final)
+        return replace(call, arguments=tool.normalize(final) if isinstance(tool, Resumable) else final)
 
     def _require_not_stopped(self) -> None:
         if stop := self._hooks.stop_result:
@@ -144,7 +144,7 @@ class CallHooks(Interceptor):
                 output, text=f"{output.text}\n[A hook then changed {name}. Read it before you edit it.]"
             )
         path = locate(agent.environment.workspace, name)
-        seen = agent.seen.note_write(path, now, whole=agent.seen.knowledge(path, written) == "whole")
+        seen = agent.seen.record_write(path, now, whole=agent.seen.state(path, written) == "whole")
         text = f"{output.text}\n[A hook then changed the file:\n{diff}]"
         return replace(output, text=text, details={**output.details, "seen": seen})
 
@@ -155,12 +155,12 @@ def _is_edit(call: ToolCall) -> bool:
 
 def _strictest_ruling(
     replies: list[HookReply], given: dict[str, Any], final: dict[str, Any] | None
-) -> Ruling | None:
+) -> HookDecision | None:
     """An `allow` holds only for the input that its hook saw or made."""
     for outcome in ("defer", "ask", "allow"):
         for reply in replies:
             meant = given if reply.input is None else reply.input
             if reply.permission == outcome and (outcome != "allow" or meant == final):
                 verb = {"defer": "deferred", "ask": "asks about", "allow": "allows"}[outcome]
-                return Ruling(reply.permission, f"A hook {verb} this call. {reply.reason}".strip())
+                return HookDecision(reply.permission, f"A hook {verb} this call. {reply.reason}".strip())
     return None

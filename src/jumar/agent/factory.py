@@ -16,7 +16,7 @@ from jumar.agent.subagents import Subagents
 from jumar.agent.toolset import Toolset
 from jumar.bootstrap.builtin_agents import LEAD, MAIN
 from jumar.bootstrap.services import SessionServices
-from jumar.context.memory import SessionNotebook
+from jumar.context.memory import SessionMemory
 from jumar.core.events import TodosChanged
 from jumar.core.gateway import Interceptor
 from jumar.core.protocols.agent_definition import AgentDefinition
@@ -32,10 +32,10 @@ from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
 
 if TYPE_CHECKING:
-    from jumar.agent.hooks import Hooks
+    from jumar.hooks import SessionHooks
 
 
-async def create_main_agent(services: SessionServices, hooks: "Hooks | None") -> AgentRunner:
+async def create_main_agent(services: SessionServices, hooks: "SessionHooks | None") -> AgentRunner:
     definition = _main_definition(services)
     small = (await services.models.get(definition.model)).info.small
     return AgentRunner(services, definition, partial(_build_toolset, small=small), hooks, definition.model)
@@ -106,12 +106,12 @@ def _available_tools(agent: AgentRunner, subagents: Subagents) -> Iterator[Tool]
         {**services.options.variables, **services.settings.env},
     )
     yield TodoWrite(lambda todos: log.record(TodosChanged(todos)))
-    if subagents.helpers:
+    if subagents.subagents:
         yield AgentTool(subagents)
     if services.resources.skills.listing():
         yield SkillTool(partial(use_skill, agent, by_model=True))
     if agent.memory:
-        yield MemoryTool(SessionNotebook(agent.memory, log, services.storage.id, piped=services.state.piped))
+        yield MemoryTool(SessionMemory(agent.memory, log, services.storage.id, piped=services.state.piped))
     if agent.parent is None:
         yield ExitPlanMode(partial(submit_plan, agent))
     taken = set(BUILTIN_TRAITS)
@@ -131,7 +131,7 @@ def _choose_tools(agent: AgentRunner, available: Sequence[str], *, small: bool) 
     if options.tools is not None:
         chosen = _tool_names(options.tools)
         if parent is None and (unknown := sorted(chosen - known)):
-            agent.log.show(WarningMessage(f"--tools: there is no tool named {join_truncated(unknown)}."))
+            agent.log.emit(WarningMessage(f"--tools: there is no tool named {join_truncated(unknown)}."))
         chosen |= {tool.spec.name for tool in options.custom_tools}
         names = [name for name in names if name in chosen or name.startswith("mcp__")]
     if parent and not parent.definition.leads:
@@ -143,7 +143,7 @@ def _choose_tools(agent: AgentRunner, available: Sequence[str], *, small: bool) 
         names = [name for name in names if name in wanted or "__".join(name.split("__")[:2]) in wanted]
         if unknown := sorted(name for name in wanted - known if not name.startswith("mcp__")):
             text = f"Agent {definition.name}: unknown tool {join_truncated(unknown)} ignored."
-            agent.log.show(WarningMessage(text))
+            agent.log.emit(WarningMessage(text))
     elif small and options.tools is None:
         names = [name for name in names if traits_of(name).for_small_models]
     if agent.access != "write":

@@ -13,7 +13,7 @@ from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.services import SessionServices
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.workspace_copy import copy_tracked_files, merge_changes
-from jumar.config.home import make_private
+from jumar.config.state_directory import make_private
 from jumar.core.budget import LimitReached
 from jumar.core.protocols.approval import Pause
 from jumar.core.protocols.snapshots import Delta, Snapshot
@@ -21,7 +21,7 @@ from jumar.core.protocols.tool import Interrupted
 from jumar.core.types.progress import WarningMessage
 from jumar.storage.history import snapshot_store
 from jumar.util.errors import ToolError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 from jumar.util.text import join_truncated
 from jumar.util.threads import in_thread
 
@@ -62,8 +62,8 @@ class IsolatedCopy:
         saved = self.environment.root.with_name(f".{subagent.rpartition('#')[2]}")
         if saved.exists():
             earlier = json.decode(saved.read_bytes(), type=list[Delta])
-            return self._base.except_for({delta.path: delta.after for delta in earlier})
-        write_whole(saved, json.encode(self._base.deltas(now)))
+            return self._base.with_states({delta.path: delta.after for delta in earlier})
+        write_atomic(saved, json.encode(self._base.deltas(now)))
         return now
 
     async def accept_changes_since(self, before: Snapshot) -> tuple[str, ...]:
@@ -78,7 +78,7 @@ class IsolatedCopy:
         guard = self._services.guard
         async with self._merging:
             await guard.before_call()
-            current = await guard.begin_work()
+            current = await guard.begin_agent_changes()
             refused = merge_changes(
                 deltas,
                 self._tracker,
@@ -124,21 +124,21 @@ async def isolated_copy(
     root, manifest = folder / (original.root.name or "root"), folder / ".manifest"
     if not manifest.exists():
         async with merging:
-            now = await services.guard.settle()
+            now = await services.guard.current_snapshot()
             entries = now.entries()
             await in_thread(lambda: copy_tracked_files(original.workspace, entries, now.left_out, root))
-    store = snapshot_store(services.storage.state, original.root)
+    store = snapshot_store(services.storage.state_folder, original.root)
     tracker = FileTracker(
-        root, (), store, skip=(), show=services.log.show, quota_mib=services.settings.snapshot_quota_mib
+        root, (), store, skip=(), show=services.log.emit, quota_mib=services.settings.snapshot_quota_mib
     )
     environment = original.for_copy(root)
     keep = False
     try:
         base: Snapshot | None = await tracker.take()
         if manifest.exists():
-            base = tracker.recall(manifest.read_text())
+            base = tracker.load_snapshot(manifest.read_text())
         else:
-            write_whole(manifest, tracker.manifest.encode())
+            write_atomic(manifest, tracker.manifest.encode())
         if base is None:
             keep = True
             raise ToolError(f"The snapshot that this subagent began from is gone. Its work is in {root}.")
@@ -151,7 +151,7 @@ async def isolated_copy(
     except asyncio.CancelledError as error:
         keep = True
         error.args += (Interrupted(f"None of its work was merged. The user can find it in {root}."),)
-        services.log.show(WarningMessage(f"The unmerged work of {subagent} is in {root}."))
+        services.log.emit(WarningMessage(f"The unmerged work of {subagent} is in {root}."))
         raise
     finally:
         await environment.aclose()

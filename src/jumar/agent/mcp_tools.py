@@ -7,14 +7,14 @@ from jumar.agent.runner import AgentRunner
 from jumar.agent.toolset import Toolset
 from jumar.core.events import Cleared, Reminded, ToolFinished, ToolsChanged
 from jumar.core.gateway import Interceptor
-from jumar.core.journal_queries import Step
+from jumar.core.journal_queries import UnfinishedStep
+from jumar.core.protocols.spawner import SubagentSpawner
 from jumar.core.protocols.tool import Tool
-from jumar.core.spawner import Spawner
-from jumar.core.types.mcp import SEARCH
+from jumar.core.types.mcp import TOOL_SEARCH
 from jumar.core.types.progress import WarningMessage
 from jumar.tools.mcp.connection import McpConnection
 from jumar.tools.mcp.prompts import PromptCall
-from jumar.tools.mcp.search import ToolSearch, fitting
+from jumar.tools.mcp.tool_search import ToolSearch, tools_within_budget
 from jumar.tools.mcp.tools import ListResources, McpTool, ReadResource
 from jumar.util.text import pluralize
 
@@ -26,7 +26,11 @@ class McpToolset(Toolset):
     """A toolset that adds MCP tools. It changes only between steps, so a reply meets the tools it saw."""
 
     def __init__(
-        self, agent: AgentRunner, tools: Sequence[Tool], interceptors: list[Interceptor], subagents: Spawner
+        self,
+        agent: AgentRunner,
+        tools: Sequence[Tool],
+        interceptors: list[Interceptor],
+        subagents: SubagentSpawner,
     ) -> None:
         super().__init__(tools, interceptors, subagents)
         self._agent = agent
@@ -43,7 +47,7 @@ class McpToolset(Toolset):
                 elif isinstance(event, ToolFinished):
                     self._load(event.details.get("loaded", ()))
 
-    async def before_work(self, unfinished: Step | None) -> None:
+    async def before_work(self, unfinished: UnfinishedStep | None) -> None:
         """Wait for the servers of the calls that an earlier process left, however long they take."""
         calls = unfinished.reply.message.calls if unfinished else []
         for connection in self._servers.connections:
@@ -94,14 +98,14 @@ class McpToolset(Toolset):
         """The search tool if it is needed, and the tools whose definitions are sent."""
         optional = {tool.spec.name: tool for tool in tools if not tool.connection.server.always_load}
         cost = sum(tool.tokens for tool in optional.values())
-        if cost <= room or self._agent.environment.config.rules.removes(SEARCH):
+        if cost <= room or self._agent.environment.config.rules.removes(TOOL_SEARCH):
             return [], tools
-        if not self._agent.parent and not self.has(SEARCH):
+        if not self._agent.parent and not self.has(TOOL_SEARCH):
             many = pluralize(len(optional), "MCP tool")
-            self._agent.log.show(
+            self._agent.log.emit(
                 WarningMessage(f"{many} would take {cost:,} tokens, so they load on demand.")
             )
-        loaded = fitting([optional[name] for name in self._loaded if name in optional], room)
+        loaded = tools_within_budget([optional[name] for name in self._loaded if name in optional], room)
         shown = [tool for tool in tools if tool.spec.name not in optional or tool in loaded]
         return [ToolSearch(list(optional.values()), room, self._load)], shown
 
@@ -123,7 +127,7 @@ async def use_mcp_prompt(agent: AgentRunner, call: PromptCall) -> None:
     name = call.prompt.name
     text, left_out = await call.fetch()
     if left_out:
-        agent.log.show(WarningMessage(f"/{name}: skipped {pluralize(left_out, 'non-text block')}."))
+        agent.log.emit(WarningMessage(f"/{name}: skipped {pluralize(left_out, 'non-text block')}."))
     agent.log.record(Reminded("skill", f"The prompt /{name}:\n{text}", pin=f"skill:{name}"))
 
 

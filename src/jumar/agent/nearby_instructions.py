@@ -5,7 +5,7 @@ from pathlib import Path
 from jumar.agent.runner import AgentRunner
 from jumar.core.events import ModelReplied, Reminded
 from jumar.core.gateway import Interceptor
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.tool import ToolOutput
 from jumar.core.types.messages import ToolCall
 from jumar.tools.builtin import traits_of
@@ -22,7 +22,7 @@ class NearbyInstructions(Interceptor):
     def __init__(self, agent: AgentRunner) -> None:
         self._agent = agent
         history = agent.history()
-        reply = latest(history, ModelReplied, agent.log.agent)
+        reply = latest_event(history, ModelReplied, agent.log.agent)
         self._added_at = reply.id if reply else len(agent.log.events)
         since = (e for e in history if e.id > self._added_at and e.agent == agent.log.agent)
         self._unseen = {e.pin for e in since if isinstance(e, Reminded) and e.kind == "instructions"}
@@ -42,14 +42,14 @@ class NearbyInstructions(Interceptor):
         """Returns whether the call's file has instructions that the model has not yet seen."""
         agent, log, root = self._agent, self._agent.log, self._agent.environment.root
         if self._unseen:
-            reply = latest(log.events, ModelReplied, log.agent)
+            reply = latest_event(log.events, ModelReplied, log.agent)
             if reply and reply.id > self._added_at:
                 self._unseen = set()
         path = root / Path(str(call.arguments.get(traits_of(call.name).path, "")))
         if path.is_relative_to(root):  # an isolated copy has the project's instructions
             path = agent.services.environment.root / path.relative_to(root)
         pins = agent.conversation.pins
-        due = agent.services.resources.instructions.for_paths([path], pins.keys() - self._unseen)
+        due = agent.services.resources.instructions.reminders_for_paths([path], pins.keys() - self._unseen)
         for reminder in due:
             if reminder.pin not in pins:
                 self._unseen.add(reminder.pin)

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 
 from jumar.agent.runner import AgentRunner
-from jumar.context.prompt import prompt_text
+from jumar.context.prompt import load_prompt
 from jumar.core.events import Event, ModelReplied, Reminded, TodosChanged
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import NO_ANSWER, Question
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
 from jumar.core.types.progress import WarningMessage, Working
-from jumar.core.types.todos import MAX_TODOS, Todo, as_checklist
+from jumar.core.types.todos import MAX_TODOS, Todo, format_checklist
 from jumar.util.errors import ToolError
 from jumar.util.text import shorten
 
@@ -27,16 +27,18 @@ _SMALL_MODEL_MAX_TOKENS = 200
 async def plan_first(agent: AgentRunner, task: str, failures: str) -> None:
     """Ask the planning model for steps, before the agent has read any code."""
     services = agent.services
-    agent.log.show(Working("Planning"))
+    agent.log.emit(Working("Planning"))
     model = await agent.metered_model(services.options.planning_model)
     info, root, workspace = model.model.info, services.environment.root, services.environment.workspace
-    files = sorted((await services.guard.first()).files(), key=lambda path: (path.count("/"), path))
+    files = sorted(
+        (await services.guard.turn_start_snapshot()).files(), key=lambda path: (path.count("/"), path)
+    )
     listed = [
         path
         for path in files[: min(_MAX_FILES, info.context_window // 200)]
         if workspace.can_read(root / path)
     ]
-    team = agent.toolset.subagents.helpers if agent.definition.leads and agent.toolset.has("Agent") else {}
+    team = agent.toolset.subagents.subagents if agent.definition.leads and agent.toolset.has("Agent") else {}
     facts = {
         "Request": shorten(task, info.context_window),
         "The check, as it stands": shorten(failures, 1_500),
@@ -46,14 +48,14 @@ async def plan_first(agent: AgentRunner, task: str, failures: str) -> None:
     text = "\n\n".join(f"# {title}\n{body}" for title, body in facts.items() if body)
     limit = _SMALL_MODEL_MAX_TOKENS if info.small else None
     reply = await model.ask(
-        Request(prompt_text("plan"), [_user_message(text)], purpose="planning", max_output_tokens=limit)
+        Request(load_prompt("plan"), [_user_message(text)], purpose="planning", max_output_tokens=limit)
     )
     if plan := reply.message.text.strip():
         _adopt_plan(
             agent, plan, "A plan, made before anyone read the code. Depart from it where the code says so."
         )
     else:
-        agent.log.show(WarningMessage("The planner gave no plan, so the work continues without one."))
+        agent.log.emit(WarningMessage("The planner gave no plan, so the work continues without one."))
 
 
 async def submit_plan(agent: AgentRunner, plan: str, call_id: str) -> str:
@@ -79,10 +81,10 @@ async def draft_approach(agent: AgentRunner, task: str, attempts: int) -> None:
     approach = ""
     tools = f"Your tools will be: {', '.join(spec.name for spec in agent.toolset.specs) or 'none'}."
     task = shorten(task, model.model.info.context_window)
-    messages = [_user_message(f"{task}\n\n{tools}\n{prompt_text('reason')}")]
+    messages = [_user_message(f"{task}\n\n{tools}\n{load_prompt('reason')}")]
     limit = _SMALL_MODEL_MAX_TOKENS if model.model.info.small else None
     for _ in range(attempts):
-        agent.log.show(Working("Working out an approach"))
+        agent.log.emit(Working("Working out an approach"))
         reply = await model.ask(Request(agent.system, messages, purpose="reasoning", max_output_tokens=limit))
         text = reply.message.text.strip()
         verdict = _VERDICT.search(text[-40:])
@@ -94,7 +96,7 @@ async def draft_approach(agent: AgentRunner, task: str, attempts: int) -> None:
             break
         messages = [*messages, Message("assistant", (Text(text),)), _user_message(_REFINE)]
     else:
-        agent.log.show(
+        agent.log.emit(
             WarningMessage(f"{agent.definition.name} starts on an approach that it does not find ready.")
         )
     if approach.strip():
@@ -106,13 +108,13 @@ async def draft_approach(agent: AgentRunner, task: str, attempts: int) -> None:
 def open_todos_reminder(agent: AgentRunner, work: Sequence[Event]) -> Reminded | None:
     """The one reminder that an agent gets for finishing with open to-dos. `work` is the turn so far."""
     own = [event for event in work if event.agent == agent.log.agent]
-    todos = latest(own, TodosChanged)
+    todos = latest_event(own, TodosChanged)
     if todos is None or not agent.toolset.has("TodoWrite"):
         return None
     left = [todo for todo in todos.todos if todo.status != "completed"]
     if not left or any(isinstance(event, Reminded) and event.kind == "todos" for event in own):
         return None
-    text = f"Your list has open steps:\n{as_checklist(left)}\nFinish them, or update it and say why not."
+    text = f"Your list has open steps:\n{format_checklist(left)}\nFinish them, or update it and say why not."
     return Reminded("todos", text)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from jumar.agent.runner import AgentRunner
-from jumar.config.home import user_home
+from jumar.config.state_directory import user_home
 from jumar.core.events import Decided
 from jumar.core.gateway import Interceptor
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
 from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.permissions.gate import PermissionGate
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import AccessDenied
 
@@ -68,12 +68,12 @@ def deny_rules(agent: AgentRunner, rules: Sequence[str], *, from_skill: bool = F
 
 def _make_gate(agent: AgentRunner, mode: str, behaviour: Behaviour, texts: Sequence[str]) -> PermissionGate:
     environment, source = agent.environment, agent.definition.source or agent.definition.name
-    rules = Rules(
+    rules = PermissionRules(
         [RuleEntry(behaviour, text, source, environment.root) for text in texts],
         tools=BUILTIN_TRAITS,
         root=environment.root,
         home=user_home(agent.services.options.variables).resolve(),
-        warn=lambda text: agent.log.show(WarningMessage(text)),
+        warn=lambda text: agent.log.emit(WarningMessage(text)),
     )
     # With a list of allowed calls, being sandboxed must not be enough.
     return environment.make_gate(rules, mode, environment.workspace, auto_allow=behaviour != "allow")

@@ -10,26 +10,26 @@ from jumar.agent.background_jobs import AgentJobs, ProjectFiles, RevertingGuard
 from jumar.agent.isolation import IsolatedCopy
 from jumar.agent.toolset import Toolset
 from jumar.bootstrap.services import SessionServices
-from jumar.context.compaction import Compactor, Section
-from jumar.context.prompt import prompt_text, session_facts
+from jumar.context.compaction import CompactingModel, PromptSection
+from jumar.context.prompt import describe_session, load_prompt
 from jumar.core.budget import Budget, LimitReached, MeteredModel, StopResult
 from jumar.core.conversation import Conversation
 from jumar.core.events import Cleared, Event, ModelReplied, Reminded, SessionStarted, Steered, ToolFinished
 from jumar.core.gateway import CallEnvironment, ChangeGuard, Gateway
-from jumar.core.journal_queries import Step, latest
+from jumar.core.journal_queries import UnfinishedStep, latest_event
 from jumar.core.loop import FinishCheck, run_loop
 from jumar.core.protocols.agent_definition import AgentAccess, AgentDefinition
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.tool import Tool, ToolContext
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
-from jumar.permissions.decision import Ruling
+from jumar.permissions.decision import HookDecision
 from jumar.permissions.gate import PermissionGate
 from jumar.tools.bash import Bash
-from jumar.tools.seen import SeenFiles
+from jumar.tools.files.seen import SeenFiles
 
 if TYPE_CHECKING:
-    from jumar.agent.hooks import Hooks
+    from jumar.hooks import SessionHooks
 
 # Journals hold this text. If it changes, a session stored in plan mode is not told when that mode ends.
 _PLAN_MODE = (
@@ -53,7 +53,7 @@ class AgentRunner:
         services: SessionServices,
         definition: AgentDefinition,
         build_toolset: "Callable[[AgentRunner], Toolset]",
-        hooks: "Hooks | None",
+        hooks: "SessionHooks | None",
         model: str | Model | None,
         *,
         parent: "AgentRunner | None" = None,
@@ -69,10 +69,10 @@ class AgentRunner:
         self.parent = parent
         self.copy = copy
         self.environment = copy.environment if copy else services.environment
-        self.log = services.log.of_agent(name) if parent else services.log
+        self.log = services.log.for_agent(name) if parent else services.log
         self.depth: int = parent.depth + 1 if parent else 0
         self.own_budget: Budget | None = (
-            Budget(definition.max_turns, within=parent.budget) if parent else None
+            Budget(definition.max_turns, parent=parent.budget) if parent else None
         )
         granted: AgentAccess = parent.max_subagent_access if parent else "write"
         self.access: AgentAccess = min(definition.access, granted, key=ACCESS_LEVELS.index)
@@ -81,7 +81,7 @@ class AgentRunner:
         self.jobs = AgentJobs(services.jobs)
         self.bash = Bash(services.jobs)
         self.seen = SeenFiles()
-        self.rulings: dict[str, Ruling] = {}
+        self.rulings: dict[str, HookDecision] = {}
         """What hooks have decided about each call, by call id, for the permission gate."""
         self.inbox: list[str] = [] if parent else services.state.inbox
         """The user's messages since the last request."""
@@ -119,14 +119,14 @@ class AgentRunner:
 
     def history(self) -> list[Event]:
         """The branch since this agent began, so a subagent costs no more late in a session than early."""
-        return list(takewhile(lambda event: event.id >= self._first_event, self.log.backwards()))[::-1]
+        return list(takewhile(lambda event: event.id >= self._first_event, self.log.newest_first()))[::-1]
 
     async def metered_model(self, model: str | Model | None = None) -> MeteredModel:
         return MeteredModel(await self.services.models.get(model or self.model), self.budget, self.log)
 
-    async def compactor(self) -> Compactor:
+    async def compactor(self) -> CompactingModel:
         hooks = self.hooks
-        return Compactor(
+        return CompactingModel(
             self.system,
             self.toolset.specs,
             self.conversation,
@@ -158,10 +158,10 @@ class AgentRunner:
             text = self.inbox.pop(0)
             if not refusal:
                 return Steered(text)
-            self.log.show(WarningMessage(refusal))
+            self.log.emit(WarningMessage(refusal))
         return None
 
-    async def run(self, finish_check: FinishCheck, unfinished: Step | None) -> StopResult:
+    async def run(self, finish_check: FinishCheck, unfinished: UnfinishedStep | None) -> StopResult:
         """Run the loop until the model's answer passes `finish_check`, or something stops it."""
         await self.toolset.before_work(unfinished)
         loop = partial(run_loop, self._ask_model, self.gateway(), self.log)
@@ -240,17 +240,17 @@ class AgentRunner:
     def _restore_tool_state(self, history: list[Event]) -> None:
         """Restore from the journal which files it has read, and its shell's directory."""
         name = self.log.agent
-        cleared = latest(history, Cleared, name)
+        cleared = latest_event(history, Cleared, name)
         since = cleared.id if cleared else 0
         calls = [e for e in history if isinstance(e, ToolFinished) and e.agent == name and e.id > since]
         self.seen.restore(call.details["seen"] for call in calls if "seen" in call.details)
         if last := next((call for call in reversed(calls) if call.details.get("cwd")), None):
             # A session that has moved must not run its commands in the directory that it left.
-            started = latest(self.log.events[: last.id], SessionStarted)
+            started = latest_event(self.log.events[: last.id], SessionStarted)
             if started and started.workspace == str(self.services.environment.root):
                 self.bash.cwd = Path(last.details["cwd"])
 
-    def _prompt_sections(self) -> list[Section]:
+    def _prompt_sections(self) -> list[PromptSection]:
         services, options, definition = self.services, self.services.options, self.definition
         protected = list(options.protect)
         if options.fix:
@@ -261,17 +261,17 @@ class AgentRunner:
             )
         check = services.check.command if services.check else None
         workspace, folders = self.environment.workspace, self.environment.config.folders
-        facts = session_facts(workspace, folders, check, protected, services.started_at)
+        facts = describe_session(workspace, folders, check, protected, services.started_at)
         custom = None if self.parent else options.system_prompt
         role = definition.prompt and f"# Your role\n{definition.prompt}"
         skills = services.resources.skills.listing() if self.toolset.has("Skill") else ""
         appended = "" if self.parent else options.append_system_prompt
         return [
-            Section("system prompt", prompt_text("system") if custom is None else custom, "jumar"),
-            Section("system prompt", prompt_text("helper") if self.parent else "", "jumar"),
-            Section("role", role, definition.source or definition.name),
-            Section("system prompt", facts, "jumar"),
-            Section("instructions", services.resources.instructions.standing()),
-            Section("list of skills", skills),
-            Section("system prompt", appended, "--append-system-prompt"),
+            PromptSection("system prompt", load_prompt("system") if custom is None else custom, "jumar"),
+            PromptSection("system prompt", load_prompt("helper") if self.parent else "", "jumar"),
+            PromptSection("role", role, definition.source or definition.name),
+            PromptSection("system prompt", facts, "jumar"),
+            PromptSection("instructions", services.resources.instructions.system_prompt_text()),
+            PromptSection("list of skills", skills),
+            PromptSection("system prompt", appended, "--append-system-prompt"),
         ]

@@ -6,7 +6,7 @@ from jumar.agent.restrictions import DenyInterceptor, deny_rules
 from jumar.agent.runner import AgentRunner
 from jumar.context.skills import Skill
 from jumar.core.events import Event, Reminded
-from jumar.core.spawner import SubagentRequest
+from jumar.core.protocols.spawner import SubagentRequest
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import RuleEntry
 from jumar.tools.agent import DEFAULT_SUBAGENT
@@ -56,7 +56,7 @@ def resume_skills(agent: AgentRunner, turn: Sequence[Event]) -> None:
 
 def end_skills(agent: AgentRunner) -> None:
     """Undo what the turn's skills have allowed, forbidden or chosen."""
-    agent.services.environment.config.rules.withdraw(_RULE_SOURCE)
+    agent.services.environment.config.rules.remove_source(_RULE_SOURCE)
     agent.model = agent.definition.model
     interceptors = agent.toolset.interceptors
     interceptors[:] = [i for i in interceptors if not (isinstance(i, DenyInterceptor) and i.from_skill)]
@@ -78,6 +78,6 @@ def _apply_limits_and_model(agent: AgentRunner, skill: Skill) -> None:
 def _subagent_for(agent: AgentRunner, skill: Skill) -> str | None:
     """The subagent that runs a forked skill, if this agent may start it."""
     name = skill.agent or DEFAULT_SUBAGENT
-    if skill.fork and agent.toolset.has("Agent") and name in agent.toolset.subagents.helpers:
+    if skill.fork and agent.toolset.has("Agent") and name in agent.toolset.subagents.subagents:
         return name
     return None

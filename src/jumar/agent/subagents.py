@@ -19,10 +19,10 @@ from jumar.core.events import (
     ToolStarted,
     TurnStarted,
 )
-from jumar.core.journal_queries import net_changes, unfinished_step
+from jumar.core.journal_queries import net_changed_paths, unfinished_step
 from jumar.core.protocols.agent_definition import AgentAccess, AgentDefinition
+from jumar.core.protocols.spawner import SubagentRequest
 from jumar.core.protocols.tool import Interrupted
-from jumar.core.spawner import SubagentRequest
 from jumar.core.types.progress import WarningMessage
 from jumar.tools.builtin import traits_of
 from jumar.util.errors import ModelError, ToolError, UsageError
@@ -52,7 +52,7 @@ class Subagents:
         self._merging = asyncio.Lock()
 
     @property
-    def helpers(self) -> Mapping[str, str]:
+    def subagents(self) -> Mapping[str, str]:
         if self._parent.depth >= MAX_DEPTH:
             return {}
         names = set(self._definitions)
@@ -65,11 +65,11 @@ class Subagents:
             if name in names and not rules.for_call("deny", "Agent", {"subagent_type": name})
         }
 
-    def runs_apart(self, request: SubagentRequest) -> bool:
+    def runs_concurrently(self, request: SubagentRequest) -> bool:
         return self._only_reads(request) or self._is_isolated(request)
 
     async def run(self, request: SubagentRequest, call_id: str) -> AgentEnded:
-        definition = self._definitions[request.helper]
+        definition = self._definitions[request.subagent]
         started, ended = self._find_earlier_run(call_id)
         if ended:
             return ended
@@ -194,7 +194,7 @@ class Subagents:
         """How far an earlier process got with this call of the parent's latest reply."""
         parent = self._parent.log.agent
         ended: dict[str, AgentEnded] = {}
-        for event in self._parent.log.backwards():
+        for event in self._parent.log.newest_first():
             match event:
                 case AgentEnded():
                     ended.setdefault(event.agent, event)
@@ -207,10 +207,10 @@ class Subagents:
         return None, None
 
     def _only_reads(self, request: SubagentRequest) -> bool:
-        definition = self._definitions[request.helper]
+        definition = self._definitions[request.subagent]
         if self._services.state.mode == "plan" or self._max_access(definition) == "read":
             return True
-        harmless = self._services.environment.gate_options.harmless_tools
+        harmless = self._services.environment.gate_options.read_only_tools
         return definition.tools is not None and all(
             traits_of(name).changes_nothing or name in harmless for name in definition.tools
         )
@@ -229,13 +229,13 @@ class Subagents:
 
     def _is_isolated(self, request: SubagentRequest) -> bool:
         """Whether it gets a copy of its own. The subagents of an agent in a copy take turns there."""
-        definition = self._definitions[request.helper]
+        definition = self._definitions[request.subagent]
         writes = not self._only_reads(request) and self._max_access(definition) == "write"
         return (request.isolated or definition.isolated) and writes and self._parent.copy is None
 
     def _changed_files(self, started: AgentStarted) -> tuple[str, ...]:
         """The files that changed while it ran. Writers take turns, so these are its work."""
-        return tuple(net_changes(self._parent.log.events[started.id :]))
+        return tuple(net_changed_paths(self._parent.log.events[started.id :]))
 
 
 async def _preload_skills(agent: AgentRunner) -> None:
@@ -244,7 +244,7 @@ async def _preload_skills(agent: AgentRunner) -> None:
             try:
                 await use_skill(agent, name, "", by_model=True)
             except (ToolError, UsageError) as error:
-                agent.log.show(
+                agent.log.emit(
                     WarningMessage(f"Agent {agent.definition.name}: a skill was not loaded. {error}")
                 )
 

@@ -13,7 +13,7 @@ from jumar.batch.commands import NullJournal
 from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.copy_changes import CopyChanges, watch_changes
 from jumar.batch.copy_environment import retarget
-from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
+from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.config.project_records import ProjectRecord
 from jumar.core.budget import StopResult
 from jumar.core.events import Event, ModelReplied, Notice, Reminded
@@ -24,7 +24,7 @@ from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress, Retrying, WarningMessage, Working
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.session.turn.strategy import StrategyResult, TurnContext
@@ -35,7 +35,7 @@ MAX_ATTEMPTS = 16
 _LIMITS = ("max_budget", "max_tokens", "max_turns")
 
 
-def Attempts(options: SessionConfig, count: int) -> Session:
+def session_with_attempts(options: SessionConfig, count: int) -> Session:
     """A session that makes `count` attempts at each turn.
 
     `options.model` may name several models, separated by commas. The attempts use them in rotation.
@@ -44,7 +44,7 @@ def Attempts(options: SessionConfig, count: int) -> Session:
     models = [name.strip() for name in names if name.strip()]
     _refuse_bad_usage(options, count, models)
     session = Session(replace(options, model=models[0]) if models else options)
-    Controls(session).set_turn_strategy(_AttemptsStrategy(count, models))
+    SessionControls(session).set_turn_strategy(_AttemptsStrategy(count, models))
     return session
 
 
@@ -118,13 +118,13 @@ class _AttemptRace:
         turn, quiet = self._turn, EventLog(NullJournal())
         root, state = turn.root, turn.state_folder
         options = replace(turn.config, trust=False)
-        settings = find_settings(options, root, state, quiet.show)
-        places = find_places(options, root, state)
+        settings = load_settings(options, root, state, quiet.emit)
+        places = context_directories(options, root, state)
         allowed = [] if turn.managed_rules_only else ProjectRecord(state, root, "allow").read()
         memories = await turn.recall_memories(turn.prompt)
         return replace(
             options,
-            trust=await resolve_trust(options, settings, places, Approvals(None, quiet), quiet.show),
+            trust=await resolve_trust(options, settings, places, Approvals(None, quiet), quiet.emit),
             allowed_tools=[*options.allowed_tools, *allowed],
             append_system_prompt="\n\n".join([options.append_system_prompt, *memories]).strip(),
             check=turn.check_command,
@@ -149,7 +149,7 @@ class _AttemptRace:
             await copy.fill(turn.root, turn.can_read, link=True)
             changes = await self._watches.enter_async_context(watch_changes(copy, turn.root))
             async with Session(copy.options) as session:
-                Controls(session).set_parent_budget(turn.budget)
+                SessionControls(session).set_parent_budget(turn.budget)
                 prompt = retarget(turn.prompt, turn.root, copy.root)
                 report = await session.run(prompt, partial(self._on_event, number), images=turn.images)
             outcome = f"{report.verdict}. {report.judgement.reason if report.answered else report.text}"

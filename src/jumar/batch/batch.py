@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from jumar.batch.copies import folder_name
 from jumar.batch.engines import BatchEngine, BatchWorker, InProcessEngine, SubprocessEngine, WorkerLost
-from jumar.batch.results import JobOutput, Result, ResultStore
+from jumar.batch.results import JobOutput, ResultStore, TaskResult
 from jumar.batch.runner import BatchJob, error_output
 from jumar.batch.shared_models import embedded_model, own_settings, require_key
-from jumar.batch.tasks import Task
+from jumar.batch.tasks import BatchTask
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
@@ -23,7 +23,7 @@ from jumar.util.errors import UsageError
 from jumar.util.text import pluralize
 
 MAX_TRIES = 3
-Listener = Callable[[Result | Working | WarningMessage], None]
+Listener = Callable[[TaskResult | Working | WarningMessage], None]
 _DEFAULT_JOBS = 4
 _NO_WORKER_WARNING_SECONDS = 30
 
@@ -33,7 +33,7 @@ class Batch:
 
     def __init__(
         self,
-        tasks: Sequence[Task],
+        tasks: Sequence[BatchTask],
         options: SessionConfig,
         out: str | Path,
         *,
@@ -53,17 +53,17 @@ class Batch:
         self._jobs = jobs or (1 if embedded_model(options, own_settings(options)) else _DEFAULT_JOBS)
         self._tasks, self._options, self._out, self._budget, self._yes = tasks, options, out, budget_usd, yes
         named = {"model": getattr(getattr(options.model, "info", None), "name", options.model)}
-        carried = msgspec.json.encode(options.to_carry() | named, order="sorted")
+        carried = msgspec.json.encode(options.persisted_values() | named, order="sorted")
         self._fingerprint = hashlib.sha256(carried).hexdigest()[:16]
         self.spent = 0.0
         """In US dollars, by all runs into this directory, lost work included."""
-        self._results: dict[str, Result] = {}
-        self._waiting: asyncio.Queue[tuple[Task, int]] = asyncio.Queue()
+        self._results: dict[str, TaskResult] = {}
+        self._waiting: asyncio.Queue[tuple[BatchTask, int]] = asyncio.Queue()
         self._busy: set[BatchWorker] = set()
         self._stopping = False
         self._finished = asyncio.Event()
 
-    async def run(self, listener: Listener = lambda _: None) -> list[Result]:
+    async def run(self, listener: Listener = lambda _: None) -> list[TaskResult]:
         """Return the results in the order of the tasks. After a stop, tasks that had not begun have none."""
         self._notify = listener
         self._store = ResultStore(self._out)
@@ -168,7 +168,7 @@ class Batch:
             self._busy.discard(worker)
             self._end_if_idle()
 
-    def _job(self, task: Task) -> BatchJob:
+    def _job(self, task: BatchTask) -> BatchJob:
         limits = [self._options.max_budget_usd, self._budget and self._budget - self.spent]
         options = replace(self._options, max_budget_usd=min(filter(None, limits), default=None))
         if not isinstance(self._engine, InProcessEngine):
@@ -176,10 +176,10 @@ class Batch:
         hidden = (*task.hidden, os.fspath(self._store.folder))
         return BatchJob(replace(task, held_out=None, hidden=hidden), options, self._yes)
 
-    def _hit_total_budget(self, job: BatchJob, result: Result) -> bool:
+    def _hit_total_budget(self, job: BatchJob, result: TaskResult) -> bool:
         return job.options.max_budget_usd != self._options.max_budget_usd or not result.model_calls
 
-    def _save(self, task: Task, output: JobOutput, tries: int) -> None:
+    def _save(self, task: BatchTask, output: JobOutput, tries: int) -> None:
         result = replace(output.result, tries=tries, task=task.fingerprint, options=self._fingerprint)
         result = replace(result, workspace=task.origin)
         if (result.status, result.reason) == ("stopped", "interrupted"):
@@ -205,14 +205,14 @@ class Batch:
             self._finished.set()
 
 
-def _belongs_to(result: Result, task: Task) -> bool:
+def _belongs_to(result: TaskResult, task: BatchTask) -> bool:
     """Whether a stored result is this task's. The workspace may have moved, but must keep its name."""
     earlier = replace(task, workspace=result.workspace or task.workspace)
     return result.task == task.fingerprint and folder_name(earlier) == folder_name(task)
 
 
 def _refuse_bad_usage(
-    tasks: Sequence[Task], options: SessionConfig, jobs: int | None, budget: float | None
+    tasks: Sequence[BatchTask], options: SessionConfig, jobs: int | None, budget: float | None
 ) -> None:
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs must be 1 or more, not {jobs}.")

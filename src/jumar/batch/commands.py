@@ -11,7 +11,7 @@ from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
 from jumar.util.patterns import PathPatterns
-from jumar.verify.running import run_plainly, run_tests
+from jumar.verify.execution.run import run_tests, run_without_results
 
 
 class NullJournal:
@@ -30,7 +30,7 @@ async def run_command(
     """Run a command in a session's sandbox. With `tests`, read each test's result too."""
     async with sandbox_for_command(command, options, EventLog(NullJournal())) as (workspace, outputs):
         if not tests:
-            return (await run_plainly(command, workspace, outputs, seconds, {}))[0]
+            return (await run_without_results(command, workspace, outputs, seconds, {}))[0]
 
         async def reports() -> list[str]:
             return PathPatterns(["*.xml"]).existing(workspace.root, folders=False)

@@ -18,18 +18,18 @@ from msgspec.structs import replace
 from jumar.batch.commands import run_command
 from jumar.batch.copy_environment import redirected, retarget
 from jumar.batch.git import apply_patch, check_out
-from jumar.batch.tasks import Task
+from jumar.batch.tasks import BatchTask
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.checkpoints.workspace_copy import copy_tree
-from jumar.config.home import make_private, state_folder
 from jumar.config.project_records import project_key
+from jumar.config.state_directory import make_private, state_folder
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
 from jumar.permissions.specifiers import path_specifier
 from jumar.util.errors import JumarError, UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 from jumar.util.threads import in_thread
 from jumar.workspace.scratch import remove_tree
 
@@ -95,7 +95,7 @@ class WorkspaceCopy:
                 target.unlink()
             if file.is_file():
                 shutil.rmtree(target, ignore_errors=True)
-                write_whole(target, file.read_bytes())
+                write_atomic(target, file.read_bytes())
                 target.chmod(stat.S_IMODE(file.stat().st_mode) | stat.S_IWUSR)
 
 
@@ -116,7 +116,7 @@ def empty_copy(name: str, options: SessionConfig, *, keep_session: bool = False)
 
 @contextlib.asynccontextmanager
 async def clean_copy(
-    task: Task, options: SessionConfig, archive: bytes | None = None
+    task: BatchTask, options: SessionConfig, archive: bytes | None = None
 ) -> AsyncIterator[WorkspaceCopy]:
     """Copy a task's workspace and run its set-up. `archive` holds the files of another machine."""
     options = replace(options, check=task.check or options.check, protect=[*options.protect, *task.protect])
@@ -134,7 +134,7 @@ async def clean_copy(
         yield copy
 
 
-async def fetch(task: Task, copy: WorkspaceCopy, *, link: bool) -> None:
+async def fetch(task: BatchTask, copy: WorkspaceCopy, *, link: bool) -> None:
     if task.commit:
         await check_out(task.workspace, task.commit, copy.root, copy.options.variables)
     else:
@@ -142,7 +142,7 @@ async def fetch(task: Task, copy: WorkspaceCopy, *, link: bool) -> None:
         await copy.fill(source, lambda path: str(path) not in task.hidden, link=link)
 
 
-def folder_name(task: Task) -> str:
+def folder_name(task: BatchTask) -> str:
     return re.sub(r"[^\w.-]", "_", Path(task.workspace).name.removesuffix(".git")).strip(".")
 
 
@@ -188,5 +188,5 @@ def _remove(folder: Path, state: Path) -> None:
                 path.unlink(missing_ok=True)
     if not keep_session:
         with contextlib.suppress(JumarError):  # it may never have been stored
-            Stores(state).delete(folder.name)
+            JournalRepository(state).delete(folder.name)
     remove_tree(folder)

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from jumar.batch.copies import WorkspaceCopy
 from jumar.batch.patches import Blob, PatchEntry, write_patch
 from jumar.checkpoints.files.tracker import FileTracker
-from jumar.config.home import state_folder
+from jumar.config.state_directory import state_folder
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 from jumar.session.report import Report
 from jumar.storage.history import snapshot_store

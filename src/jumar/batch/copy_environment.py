@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jumar.config.home import user_home
+from jumar.config.state_directory import user_home
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 

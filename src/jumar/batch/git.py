@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jumar.util.errors import UsageError
-from jumar.util.secrets import Secrets
+from jumar.util.secrets import SecretScanner
 from jumar.workspace.scratch import remove_tree
 
 _TIMEOUT_SECONDS = 1800
@@ -90,4 +90,4 @@ async def _git(folder: Path, env: Mapping[str, str], *args: str) -> str:
 
 def _git_error(errors: bytes, env: Mapping[str, str]) -> UsageError:
     text = " ".join(errors.decode(errors="replace").split())
-    return UsageError(f"git failed: {Secrets(env).redact(text)}")
+    return UsageError(f"git failed: {SecretScanner(env).redact(text)}")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from jumar.util.diff import LEFT_OUT, unified_diff
+from jumar.util.diff import DIFF_TRUNCATED, unified_diff
 
 _LINK = "120000"
 _BINARY_LINE = 52
@@ -75,7 +75,7 @@ def _hunks(before: bytes, after: bytes) -> list[str] | None:
     except UnicodeDecodeError:
         return None
     lines = unified_diff("", old, new)
-    if lines[-1] != LEFT_OUT:
+    if lines[-1] != DIFF_TRUNCATED:
         return lines[2:]
     # Too long to compare: remove all the old lines, and add all the new.
     removed, added = _marked("-", old), _marked("+", new)

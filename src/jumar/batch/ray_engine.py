@@ -116,7 +116,7 @@ class RayEngine:
         self._ray, self._options = ray, options
         self._actor = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(WorkerActor)
 
-    def usual_jobs(self) -> int:
+    def default_jobs(self) -> int:
         """One job for each CPU, or for each node with the embedded model, which needs a whole machine."""
         cpus = [int(node["Resources"].get("CPU", 0)) for node in self._ray.nodes() if node["Alive"]]
         embedded = str(self._options.model).startswith("local/")

@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from jumar.batch.swebench import prediction
-from jumar.batch.tasks import Task
+from jumar.batch.tasks import BatchTask
 from jumar.checkpoints.stores.lock import SessionBusy, SessionLock
 from jumar.core.types.checks import Verdict
 from jumar.core.types.messages import Usage
 from jumar.util.errors import UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 
 VERSION = 1
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -24,7 +24,7 @@ Status = Literal["finished", "error", "stopped"]
 """`error`: the task could not be run, or the model not reached. `stopped`: the batch was. Both are redone."""
 
 
-class Result(Struct, frozen=True, kw_only=True):
+class TaskResult(Struct, frozen=True, kw_only=True):
     """How one task ended, as saved in its result.json."""
 
     version: int = VERSION
@@ -60,7 +60,7 @@ class Result(Struct, frozen=True, kw_only=True):
 class JobOutput(Struct, frozen=True):
     """What a worker returns: a task's result and its journal."""
 
-    result: Result
+    result: TaskResult
     journal: bytes = b""
     """As `jumar export` writes it."""
 
@@ -86,28 +86,28 @@ class ResultStore:
         self._lock = lock_output(self.folder, "tasks")
         self._ledger = self.folder / "spending.jsonl"
 
-    def read(self, task: Task) -> Result | None:
+    def read(self, task: BatchTask) -> TaskResult | None:
         file = self.folder / _task_path(task.id) / "result.json"
         try:
             data = file.read_bytes()
             version = msgspec.json.decode(data, type=_Versioned).version
             if version > VERSION:
                 raise UsageError(f"{file} is of version {version}. Upgrade jumar, or give another --out.")
-            result = msgspec.json.decode(data, type=Result)
+            result = msgspec.json.decode(data, type=TaskResult)
         except (FileNotFoundError, *DECODE_ERRORS):  # as after a power cut
             return None
         return result if result.id == task.id else None
 
-    def save(self, output: JobOutput) -> Result:
+    def save(self, output: JobOutput) -> TaskResult:
         place = _task_path(output.result.id)
         journal = f"{place}/journal.jsonl"
         result = msgspec.structs.replace(output.result, journal=journal if output.journal else "")
         (self.folder / place / "result.json").unlink(missing_ok=True)
         (self.folder / journal).unlink(missing_ok=True)
         if output.journal:
-            write_whole(self.folder / journal, output.journal)
-        write_whole(self.folder / place / "patch.diff", result.patch.encode())
-        write_whole(self.folder / place / "result.json", msgspec.json.encode(result) + b"\n")
+            write_atomic(self.folder / journal, output.journal)
+        write_atomic(self.folder / place / "patch.diff", result.patch.encode())
+        write_atomic(self.folder / place / "result.json", msgspec.json.encode(result) + b"\n")
         return result
 
     def spend(self, usd: float) -> None:
@@ -125,11 +125,11 @@ class ResultStore:
         except DECODE_ERRORS as error:
             raise UsageError(f"{self._ledger} is damaged ({error}). Remove it to count from zero.") from None
 
-    def summarise(self, results: Sequence[Result]) -> None:
+    def summarise(self, results: Sequence[TaskResult]) -> None:
         encoder = msgspec.json.Encoder()
         predictions = [prediction(result.id, result.model, result.patch) for result in results]
-        write_whole(self.folder / "results.jsonl", encoder.encode_lines(results))
-        write_whole(self.folder / "predictions.jsonl", encoder.encode_lines(predictions))
+        write_atomic(self.folder / "results.jsonl", encoder.encode_lines(results))
+        write_atomic(self.folder / "predictions.jsonl", encoder.encode_lines(predictions))
 
     def close(self) -> None:
         self._lock.release()

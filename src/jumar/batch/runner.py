@@ -10,20 +10,20 @@ from msgspec.structs import replace
 from jumar.batch.commands import unattended
 from jumar.batch.copies import WorkspaceCopy, clean_copy
 from jumar.batch.copy_changes import watch_changes
-from jumar.batch.results import JobOutput, Result, Status
+from jumar.batch.results import JobOutput, Status, TaskResult
 from jumar.batch.shared_models import SharedModels, settings_of
-from jumar.batch.tasks import Task
-from jumar.checkpoints.stores import Stores
-from jumar.config.home import state_folder
+from jumar.batch.tasks import BatchTask
+from jumar.checkpoints.stores import JournalRepository
 from jumar.config.settings import Settings
+from jumar.config.state_directory import state_folder
 from jumar.core.events import Event, ModelReplied, Notice, SessionStarted
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.types.progress import Progress, WarningMessage
-from jumar.core.usage import spent
+from jumar.core.usage import total_spent
 from jumar.options.config import SessionConfig
 from jumar.session.session import Session
 from jumar.util.errors import JumarError, UsageError
-from jumar.util.secrets import REDACTED, Secrets
+from jumar.util.secrets import REDACTED, SecretScanner
 from jumar.util.text import replace_surrogates
 
 OnSpend = Callable[[float], None]
@@ -34,7 +34,7 @@ _MIN_KEY_CHARS = 12  # a shorter value may well be a word in the patch
 class BatchJob(Struct, frozen=True):
     """A task, with all that a worker needs to run it."""
 
-    task: Task
+    task: BatchTask
     options: SessionConfig
     yes: bool = False
     """Agree to a model's download, and to a set-up or check with no sandbox."""
@@ -83,10 +83,10 @@ class TaskRunner:
             caller = asyncio.current_task()
             if caller and caller.cancelling():
                 raise
-            output = JobOutput(Result(id=task.id, status="stopped", reason="interrupted"))
+            output = JobOutput(TaskResult(id=task.id, status="stopped", reason="interrupted"))
         except Exception as error:
             output = error_output(task, error)
-        total, started = spent(events), latest(events, SessionStarted)
+        total, started = total_spent(events), latest_event(events, SessionStarted)
         result = replace(
             output.result,
             model=started.model if started else "",
@@ -106,7 +106,7 @@ class TaskRunner:
 
     async def _work(
         self,
-        task: Task,
+        task: BatchTask,
         copy: WorkspaceCopy,
         options: SessionConfig,
         on_event: Callable[[Event | Progress], None],
@@ -115,7 +115,7 @@ class TaskRunner:
             async with Session(options) as session:
                 self._stop = session.interrupt
                 report = await session.run(task.objective, on_event)
-            result = Result(
+            result = TaskResult(
                 id=task.id,
                 status=_STATUS.get(report.reason, "finished"),
                 verdict=report.verdict,
@@ -132,14 +132,18 @@ class TaskRunner:
                 result = error_output(task, error).result
         if not session.journal.exists():
             return JobOutput(result)
-        return JobOutput(result, b"".join(Stores(state_folder(options.variables)).export(session.id)))
+        return JobOutput(
+            result, b"".join(JournalRepository(state_folder(options.variables)).export(session.id))
+        )
 
 
-def error_output(task: Task, error: BaseException) -> JobOutput:
+def error_output(task: BatchTask, error: BaseException) -> JobOutput:
     text = str(error)
     if not isinstance(error, JumarError | OSError):
         text = f"Unexpected {type(error).__name__}: {error}"
-    return JobOutput(Result(id=task.id, status="error", text=Secrets({}).redact(replace_surrogates(text))))
+    return JobOutput(
+        TaskResult(id=task.id, status="error", text=SecretScanner({}).redact(replace_surrogates(text)))
+    )
 
 
 def _options_of(job: BatchJob) -> SessionConfig:
@@ -158,7 +162,8 @@ def _keys(options: SessionConfig, settings: Settings | None) -> list[str]:
     return [
         value.strip()
         for name, value in variables
-        if len(value.strip()) >= _MIN_KEY_CHARS and (name in named or Secrets({name: value}).find(value))
+        if len(value.strip()) >= _MIN_KEY_CHARS
+        and (name in named or SecretScanner({name: value}).find(value))
     ]
 
 
@@ -167,7 +172,7 @@ def _redacted(keys: Iterable[str], output: JobOutput) -> JobOutput:
     for key in keys:
         text = msgspec.json.encode(replace_surrogates(key))[1:-1]
         result, journal = result.replace(text, REDACTED.encode()), journal.replace(text, REDACTED.encode())
-    clean = msgspec.json.decode(result, type=Result)
+    clean = msgspec.json.decode(result, type=TaskResult)
     if clean.patch != output.result.patch:
         notice = "A key was taken out of the patch, which may not apply."
         clean = replace(clean, notices=(*clean.notices, notice))

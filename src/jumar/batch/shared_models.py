@@ -4,21 +4,21 @@ from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import state_folder
+from jumar.bootstrap.trust import load_settings
 from jumar.config.settings import Settings
+from jumar.config.state_directory import state_folder
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.progress import Emit
 from jumar.models.endpoint import find_endpoint
+from jumar.models.loader import open_model
 from jumar.models.providers import known_providers
-from jumar.models.select import open_model
 from jumar.options.config import SessionConfig
 
 
 def settings_of(options: SessionConfig) -> Settings:
     root = existing_folder(options.workspace, "The workspace")
-    return find_settings(options, root, state_folder(options.variables), lambda _: None).settings()
+    return load_settings(options, root, state_folder(options.variables), lambda _: None).settings()
 
 
 def own_settings(options: SessionConfig) -> Settings:

@@ -11,7 +11,7 @@ from jumar.util.text import replace_surrogates
 VERSION = 1
 
 
-class HeldOut(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class HeldOutTests(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The tests that judge a patch. None of them reaches the agent."""
 
     files: str = ""
@@ -23,7 +23,7 @@ class HeldOut(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     """The tests that must pass."""
 
 
-class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class BatchTask(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One task of a batch: a workspace, an objective and a check."""
 
     id: str
@@ -35,7 +35,7 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     setup: str = ""
     check: str = ""
     protect: tuple[str, ...] = ()
-    held_out: HeldOut | None = None
+    held_out: HeldOutTests | None = None
     tags: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     """Paths that are left out of the copy, and that the agent may not read where they are."""

@@ -12,7 +12,7 @@ from jumar.batch.copies import sweep_copies
 from jumar.batch.engines import framed, next_message
 from jumar.batch.results import JobOutput
 from jumar.batch.runner import BatchJob, TaskRunner
-from jumar.config.home import state_folder
+from jumar.config.state_directory import state_folder
 from jumar.util import import_path
 
 
@@ -46,5 +46,5 @@ async def serve() -> None:
 
 
 if __name__ == "__main__":
-    import_path.own()
+    import_path.enable_protection()
     asyncio.run(serve())

@@ -14,12 +14,12 @@ from jumar.core.types.progress import WarningMessage
 from jumar.options.config import SessionConfig
 from jumar.util.errors import Flag, UsageError
 from jumar.util.large_output import OutputStore
-from jumar.verify.protection.guard import Protection, ProtectionGuard
+from jumar.verify.protection.guard import ProtectedPaths, ProtectionGuard
 
 if TYPE_CHECKING:
     from jumar.verify.check import Check
 
-REMEMBERED = "your earlier choice; --check auto forgets it"
+SAVED_CHECK_SOURCE = "your earlier choice; --check auto forgets it"
 # They differ from one shell to the next, and no test's result depends on them.
 _INCIDENTAL_VARIABLES = ("_", "OLDPWD", "SHLVL")
 
@@ -39,17 +39,17 @@ def with_check_settings(options: SessionConfig, settings: Settings, state: Path,
     return options
 
 
-def find_protection(options: SessionConfig, root: Path, log: EventLog) -> Protection:
+def find_protection(options: SessionConfig, root: Path, log: EventLog) -> ProtectedPaths:
     if not (options.protect or options.fix):
-        return Protection()
-    from jumar.verify.protection.layout import protection
+        return ProtectedPaths()
+    from jumar.verify.protection.protected_paths import find_protected_paths
 
-    return protection(
+    return find_protected_paths(
         root,
         options.protect,
         setup=options.fix,
         tests=options.fix and not options.allow_test_changes,
-        show=log.show,
+        show=log.emit,
         earlier=log.events,
     )
 
@@ -59,7 +59,7 @@ def choose_command(
 ) -> tuple[str, str] | None:
     """The check's command and its source. `given` are the options before settings were added."""
     if options.check:
-        return options.check, "" if given.check else REMEMBERED
+        return options.check, "" if given.check else SAVED_CHECK_SOURCE
     if options.fix or options.auto_check:
         from jumar.verify.discovery import find_check
 
@@ -70,7 +70,7 @@ def choose_command(
             # A setting holds for every project, also one with no tests.
             if options.fix or given.auto_check:
                 raise
-            log.show(WarningMessage(f"There is no check. {error}"))
+            log.emit(WarningMessage(f"There is no check. {error}"))
     if given.target:
         raise UsageError(
             Flag("--target"),
@@ -95,8 +95,8 @@ def make_check(
 ) -> "Check":
     from jumar.verify.check import Check
     from jumar.verify.ecosystems import open_project
-    from jumar.verify.goal import Goal
-    from jumar.verify.protection.layout import tests_run_by
+    from jumar.verify.goal import CheckGoal
+    from jumar.verify.protection.protected_paths import tests_run_by
 
     workspace = guard.workspace
     if options.fix and not options.allow_test_changes:
@@ -112,12 +112,12 @@ def make_check(
         outputs,
         log,
         source=source,
-        goal=Goal(
+        goal=CheckGoal(
             allow_known_failures=bool(options.allow_known_failures),
             targets=tuple(options.target),
             allow_test_changes=bool(options.allow_test_changes),
         ),
         fixing=options.fix,
-        read_only=guard.protection.users,
+        read_only=guard.protection.user_paths,
         environment_key=hashlib.sha256(ascii(setting).encode()).hexdigest(),
     )

@@ -12,7 +12,7 @@ from jumar.core.protocols.workspace import Workspace
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
 from jumar.permissions.gate import PermissionGate
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.util.network import HostGate
 
 OpenWorkspace = Callable[[SandboxConfig, HostGate], Awaitable[Workspace]]
@@ -73,7 +73,7 @@ class ExecutionEnvironment:
         return self._gates[read_only]
 
     def make_gate(
-        self, rules: Rules, mode: str, workspace: Workspace, *, auto_allow: bool = True
+        self, rules: PermissionRules, mode: str, workspace: Workspace, *, auto_allow: bool = True
     ) -> PermissionGate:
         """A gate with its own rules. Without `auto_allow`, being sandboxed does not let a command through."""
         auto_allow = auto_allow and self.gate_options.auto_allow_sandboxed

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jumar.bootstrap.trust import find_places
-from jumar.config.home import state_folder, user_home
-from jumar.config.mcp.discovery import FLAG, ServerSources
+from jumar.bootstrap.trust import context_directories
+from jumar.config.mcp.discovery import MCP_CONFIG_FLAG, ServerSources
 from jumar.config.settings import Settings
+from jumar.config.state_directory import state_folder, user_home
 from jumar.config.trusted_scripts import trust_scripts
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.types.mcp import McpServerConfig, ServerStatus, Tunnel
+from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerStatus
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.options.config import SessionConfig
 from jumar.tools.mcp.servers import DEFAULT_WAIT, McpHost, McpServers
@@ -36,7 +36,7 @@ class _ScriptTrust:
         if not fingerprint:
             return
         current = await in_thread(fingerprint.read)
-        changed = fingerprint.broken_by(current)
+        changed = fingerprint.changed_files(current)
         if not changed:
             return
         files = printable(server.mask(join_truncated(changed)))
@@ -61,7 +61,7 @@ def find_servers(
     strict: bool = False,
     folders: Sequence[Path] = (),
     wait: float | None = None,
-    tunnel: Tunnel | None = None,
+    tunnel: InProcessTransport | None = None,
 ) -> McpServers:
     """The configured servers, not yet started. The agent can write to `root` and to `folders`."""
 
@@ -69,12 +69,14 @@ def find_servers(
         show(WarningMessage(text))
 
     def remember(server: McpServerConfig, enabled: bool) -> None:
-        if server.source != FLAG:
+        if server.source != MCP_CONFIG_FLAG:
             sources.store.switch(server.name, enabled)
 
     environ, state = options.variables, state_folder(options.variables)
     sources = ServerSources(root, state, environ, warn)
-    found = sources.find(settings, given, strict=strict, scopes=find_places(options, root, state).sources)
+    found = sources.find(
+        settings, given, strict=strict, scopes=context_directories(options, root, state).sources
+    )
     inherited = command_environment(environ, root) | without_provider_keys(settings.env)
     for name in settings.models.secret_variables:
         inherited.pop(name, None)
@@ -84,7 +86,7 @@ def find_servers(
     if found:
         from jumar.config.script_fingerprint import ScriptFingerprint
 
-        projects = {each.source for each in settings.mcp_servers if each.of_project}
+        projects = {each.source for each in settings.mcp_servers if each.from_project}
         fingerprints = {
             server.name: ScriptFingerprint(
                 [*server.argv, server.cwd],
@@ -94,7 +96,7 @@ def find_servers(
                 user_home(environ),
                 state,
                 settings=[*server.env.values()],
-                of_project=server.source in projects,
+                from_project=server.source in projects,
             )
             for server in found
             if server.argv
@@ -104,23 +106,23 @@ def find_servers(
         environ={**environ, **settings.env},
         inherited=inherited | {"CLAUDE_PROJECT_DIR": str(root)},
         warn=warn,
-        vet=_ScriptTrust(fingerprints, ask).vet,
+        require_trust=_ScriptTrust(fingerprints, ask).vet,
         tunnel=tunnel,
     )
     return McpServers(found, host, wait=wait, remember=remember)
 
 
-async def try_servers(servers: McpServers) -> list[ServerStatus]:
+async def try_servers(servers: McpServers) -> list[McpServerStatus]:
     """Start the servers, report their status, and stop them."""
     try:
         servers.start()
-        await servers.settle(DEFAULT_WAIT)
+        await servers.wait_for_startup(DEFAULT_WAIT)
         return servers.status()
     finally:
         await servers.aclose()
 
 
-def describe(status: ServerStatus) -> str:
+def describe_server_status(status: McpServerStatus) -> str:
     """A server's status as one line for the user, with any error below it."""
     text = f"{status.name}: {status.state}"
     if status.state == "connected":

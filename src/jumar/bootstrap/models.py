@@ -39,7 +39,7 @@ def model_choice(options: SessionConfig, settings: Settings) -> tuple[str, str]:
 
 async def preload_model_code() -> None:
     """Import the slow modules that a model needs, while the sandbox's process starts."""
-    import_module("jumar.models.select")
+    import_module("jumar.models.loader")
 
 
 class SessionModels:
@@ -73,7 +73,7 @@ class SessionModels:
         opening = asyncio.Lock()
 
         async def load(name: str) -> Model:
-            from jumar.models.select import open_model
+            from jumar.models.loader import open_model
 
             async with opening:
                 if name not in opened:
@@ -81,7 +81,7 @@ class SessionModels:
                         name,
                         environ=environ,
                         cache=cache,
-                        show=log.show,
+                        show=log.emit,
                         confirm=approvals.ask,
                         settings=known,
                     )

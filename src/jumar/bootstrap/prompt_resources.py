@@ -6,12 +6,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.bootstrap.builtin_agents import BUILT_IN, TEAM
-from jumar.config.home import user_home
 from jumar.config.project_records import project_key
-from jumar.context.agents import load_agents
+from jumar.config.state_directory import user_home
+from jumar.context.agent_definitions import load_agents
+from jumar.context.directories import ContextDirectories
 from jumar.context.instructions import Instructions
-from jumar.context.memory import Memory, shared_root
-from jumar.context.places import ContextDirectories
+from jumar.context.memory import Memory, memory_root
 from jumar.context.skills import Skills
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.types.progress import Emit
@@ -20,7 +20,7 @@ from jumar.options.config import SessionConfig
 
 def open_memory(state: Path, root: Path, environ: Mapping[str, str], show: Emit, agent: str = "") -> Memory:
     return Memory(
-        state, project_key(shared_root(root, user_home(environ))), agent=agent, environ=environ, show=show
+        state, project_key(memory_root(root, user_home(environ))), agent=agent, environ=environ, emit=show
     )
 
 

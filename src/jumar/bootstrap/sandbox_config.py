@@ -8,24 +8,24 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.config.home import make_private, user_home
 from jumar.config.settings import Settings
+from jumar.config.state_directory import make_private, user_home
 from jumar.config.trusted_scripts import note_writable
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.core.types.rules import RuleEntry
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util import import_path
 from jumar.util.errors import Flag, UsageError
 from jumar.util.network import HostGate
 from jumar.util.path_rules import PathRules
 from jumar.util.patterns import PathPatterns
+from jumar.workspace.backend_selection import open_workspace
 from jumar.workspace.default_policy import default_rules
-from jumar.workspace.policy import PathAccess, Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from jumar.workspace.setup import WorkspaceSetup
 
 
@@ -35,9 +35,9 @@ class SandboxConfig(Struct, frozen=True):
     options: SessionConfig
     settings: Settings
     mode: str
-    rules: Rules
+    rules: PermissionRules
     folders: tuple[Path, ...]
-    policy: Policy
+    policy: SandboxPolicy
     publishes: bool = True
     """Only one sandbox can have the published ports."""
 
@@ -65,7 +65,7 @@ class SandboxConfig(Struct, frozen=True):
             gate=hosts,
             published_ports=tuple(ports),
             cache=make_private(state, "caches", project_key),
-            displaced=readable[0] / "undone",
+            backup_dir=readable[0] / "undone",
             max_processes=sandbox.max_processes,
             max_memory_mib=sandbox.max_memory_mib,
             show=show,
@@ -88,7 +88,7 @@ class SandboxConfig(Struct, frozen=True):
         secret = self.settings.models.secret_variables
         return {name: value for name, value in variables.items() if name not in secret}
 
-    async def _open_e2b(self, policy: Policy, setup: WorkspaceSetup, show: Emit) -> Workspace:
+    async def _open_e2b(self, policy: SandboxPolicy, setup: WorkspaceSetup, show: Emit) -> Workspace:
         from jumar.workspace.e2b import open_e2b
 
         environ = self._without_keys(self.options.variables)
@@ -106,7 +106,7 @@ class SandboxConfig(Struct, frozen=True):
 def resolve_sandbox_config(
     options: SessionConfig, settings: Settings, root: Path, protected: PathPatterns, show: Emit
 ) -> SandboxConfig:
-    mode = resolve_mode(options.permission_mode or settings.mode or options.usual_mode, show)
+    mode = resolve_mode(options.permission_mode or settings.mode or options.default_mode, show)
     if mode == "bypassPermissions" and settings.bypass_disabled:
         raise UsageError("The settings forbid skipping permissions (disableBypassPermissionsMode).")
     if options.allowed_tools and settings.managed_rules_only:
@@ -125,14 +125,14 @@ def resolve_sandbox_config(
             for path in sandbox.deny_write
         ),
     ]
-    rules = Rules(
+    rules = PermissionRules(
         entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: show(WarningMessage(text))
     )
     folders = [existing_folder(folder, Flag("--add-dir")) for folder in options.add_dirs]
     folders += [*settings.folders, *_existing_paths(sandbox.allow_write, root, show)]
     path_access = default_rules(root, folders, home, options.variables)
-    default = Policy(root, path_access)
-    import_path.leave_out(lambda place: default.access(Path(place)) is PathAccess.WRITE)
+    default = SandboxPolicy(root, path_access)
+    import_path.remove_writable_entries(lambda place: default.access(Path(place)) is PathAccess.WRITE)
     for path in _existing_paths(sandbox.allow_read, root, show):
         if default.access(path) is PathAccess.HIDDEN:
             path_access[path] = PathAccess.READ
@@ -142,11 +142,11 @@ def resolve_sandbox_config(
         if os.path.isfile(file) and default.access(file.resolve()) is PathAccess.WRITE:
             path_access[file.resolve()] = PathAccess.READ
     own_check = options.check if options.check != options.callers_check else None
-    policy = Policy(
+    policy = SandboxPolicy(
         root,
         path_access,
         protected,
-        mentioned=tuple(Path(word) for word in re.findall(r"(?<![\w.}])/[^\s'\";:]+", own_check or "")),
+        needed_paths=tuple(Path(word) for word in re.findall(r"(?<![\w.}])/[^\s'\";:]+", own_check or "")),
         unreadable=rules.unreadable,
         unwritable=rules.unwritable,
         host_ports=tuple({*options.allow_ports, *sandbox.host_ports}),

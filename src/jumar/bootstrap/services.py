@@ -16,10 +16,10 @@ from jumar.bootstrap.models import SessionModels, preload_model_code
 from jumar.bootstrap.prompt_resources import PromptResources
 from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
 from jumar.bootstrap.state import SessionState
-from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
+from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.checkpoints.recorder import SnapshotRecorder
-from jumar.config.home import make_private
 from jumar.config.settings import Settings
+from jumar.config.state_directory import make_private
 from jumar.context.skills import skill_folders
 from jumar.core.events import ToolFinished, TurnEnded
 from jumar.core.log import EventLog
@@ -30,7 +30,7 @@ from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
 from jumar.storage.history import open_tracker
 from jumar.storage.session_storage import SessionStorage
-from jumar.tools.jobs import Jobs
+from jumar.tools.jobs import BackgroundJobs
 from jumar.tools.mcp.servers import McpServers
 from jumar.util.errors import Flag, UsageError
 from jumar.util.large_output import OutputStore
@@ -54,7 +54,7 @@ class SessionServices(Struct, frozen=True, kw_only=True):
     environment: ExecutionEnvironment
     guard: ProtectionGuard
     outputs: OutputStore
-    jobs: Jobs
+    jobs: BackgroundJobs
     check: "Check | None"
     resources: PromptResources
     mcp: McpServers
@@ -69,18 +69,18 @@ async def build_services(
     The model comes last: it may have to be downloaded, so every cheaper mistake is found before it.
     """
     root = existing_folder(given.workspace, "The workspace")
-    state_folder, log = storage.state, storage.open()
+    state_folder, log = storage.state_folder, storage.open()
     approvals = Approvals(given.approver, log)
-    loaded = find_settings(given, root, state_folder, log.show)
-    directories = find_places(given, root, state_folder)
-    trusted = await resolve_trust(given, loaded, directories, approvals, log.show)
+    loaded = load_settings(given, root, state_folder, log.emit)
+    directories = context_directories(given, root, state_folder)
+    trusted = await resolve_trust(given, loaded, directories, approvals, log.emit)
     settings = loaded.settings()
     storage.store = storage.store or ("sqlite" if settings.store == "sqlite" else "json")
     if given.json_schema is not None:
         _validate_schema(given.json_schema)
     options = with_check_settings(given, settings, state_folder, root)
     protection = find_protection(options, root, log)
-    config = resolve_sandbox_config(options, settings, root, protection.read_only, log.show)
+    config = resolve_sandbox_config(options, settings, root, protection.read_only, log.emit)
 
     outputs = OutputStore(make_private(storage.folder, "output"))
     outside_skills = [path for path in skill_folders(directories) if not path.is_relative_to(root)]
@@ -89,11 +89,11 @@ async def build_services(
         entry = RuleEntry("allow", "Read(/**)", "jumar, for saved output and skills", folder)
         config.rules.add(entry, internal=True)
     for tool in options.custom_tools:
-        config.rules.add_own_tool(tool.spec.name)
+        config.rules.allow_custom_tool(tool.spec.name)
 
     async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
         # Only the first sandbox shows its warnings. The others would repeat them.
-        show = log.show if sandbox is config else lambda _: None
+        show = log.emit if sandbox is config else lambda _: None
         return await sandbox.open(state_folder, loaded.project_key, readable, hosts, show)
 
     gate_options = GateOptions(
@@ -102,23 +102,25 @@ async def build_services(
         excluded_commands=settings.sandbox.excluded_commands,
         allow_unconfined=settings.sandbox.allow_unconfined,
         auto_allow_sandboxed=settings.sandbox.auto_allow,
-        harmless_tools=[tool.spec.name for tool in options.custom_tools if tool.traits.read_only],
-        remember=loaded.remember,
+        read_only_tools=[tool.spec.name for tool in options.custom_tools if tool.traits.read_only],
+        save_rules=loaded.save_allow_rules,
         # The guard is made below, since it needs the open workspace.
         preserve=lambda paths: guard.preserve(paths),
-        is_agents_own=lambda path: guard.is_agents_own(path),
+        is_agent_work=lambda path: guard.is_created_by_agent(path),
         shell_cwd=lambda: root,
     )
     environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)
     stack.push_async_callback(environment.aclose)
     workspace, _ = await asyncio.gather(environment.open(), preload_model_code())
-    tracker = open_tracker(state_folder, root, config.folders, log.show, settings.snapshot_quota_mib)
+    tracker = open_tracker(state_folder, root, config.folders, log.emit, settings.snapshot_quota_mib)
     snapshots = SnapshotRecorder(tracker, root, storage.folder, log, workspace.can_read)
     stack.callback(snapshots.close)
     guard: ProtectionGuard = ProtectionGuard(workspace, snapshots, protection, outputs, log)
     ended = [event for event in log.branch() if isinstance(event, TurnEnded)]
-    guard.made = {change.path for turn in ended for change in turn.changes if change.kind == "added"}
-    jobs = Jobs(sum(isinstance(event, ToolFinished) and "job" in event.details for event in log.events))
+    guard.added_files = {change.path for turn in ended for change in turn.changes if change.kind == "added"}
+    jobs = BackgroundJobs(
+        sum(isinstance(event, ToolFinished) and "job" in event.details for event in log.events)
+    )
     stack.callback(jobs.close)
 
     gate = environment.gate(config.mode)
@@ -133,7 +135,7 @@ async def build_services(
         options,
         settings,
         root,
-        log.show,
+        log.emit,
         approvals.ask,
         given=options.mcp_config,
         strict=options.strict_mcp_config,
@@ -142,11 +144,11 @@ async def build_services(
         tunnel=options.mcp_tunnel,
     )
     stack.push_async_callback(mcp.aclose)
-    await mcp.vet()
+    await mcp.confirm_trust()
 
     models = await SessionModels.open(options, settings, state_folder / "models", approvals, log, stack)
     window = models.main.info.context_window
-    outputs.fit(window)
+    outputs.set_context_window(window)
 
     directories = replace(
         directories,
@@ -159,7 +161,7 @@ async def build_services(
     return SessionServices(
         options=options,
         settings=settings,
-        state=SessionState(log, config.mode, options.usual_mode, inbox, piped=options.piped),
+        state=SessionState(log, config.mode, options.default_mode, inbox, piped=options.piped),
         storage=storage,
         log=log,
         approvals=approvals,
@@ -169,7 +171,7 @@ async def build_services(
         outputs=outputs,
         jobs=jobs,
         check=check,
-        resources=PromptResources(options, directories, log.show, remembers=remembers),
+        resources=PromptResources(options, directories, log.emit, remembers=remembers),
         mcp=mcp,
         started_at=log.events[0].at if log.events else time.time(),
     )

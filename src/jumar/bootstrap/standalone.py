@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import state_folder
+from jumar.bootstrap.trust import load_settings
+from jumar.config.state_directory import state_folder
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
 from jumar.options.config import SessionConfig
@@ -16,7 +16,7 @@ from jumar.permissions.decision import GateOptions
 from jumar.util.large_output import OutputStore
 from jumar.util.network import HostGate
 from jumar.util.patterns import PathPatterns
-from jumar.workspace.scratch import Scratch
+from jumar.workspace.scratch import ScratchDirectory
 
 
 @contextlib.asynccontextmanager
@@ -25,19 +25,19 @@ async def sandbox_for_command(
 ) -> AsyncIterator[tuple[Workspace, OutputStore]]:
     """Open the sandbox that a session with these options would have, and permit `command` as its check."""
     root, state = existing_folder(options.workspace, "The workspace"), state_folder(options.variables)
-    loaded = find_settings(options, root, state, log.show)
-    config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.show)
-    scratch = Scratch()
+    loaded = load_settings(options, root, state, log.emit)
+    config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.emit)
+    scratch = ScratchDirectory()
 
     async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
-        return await sandbox.open(state, loaded.project_key, [scratch.path], hosts, log.show)
+        return await sandbox.open(state, loaded.project_key, [scratch.path], hosts, log.emit)
 
     # The gate judges only hosts here, since the command is the user's own.
     gate_options = GateOptions(
         mode=config.mode,
-        remember=loaded.remember,
+        save_rules=loaded.save_allow_rules,
         preserve=_preserve_nothing,
-        is_agents_own=_is_never_agents_own,
+        is_agent_work=_is_never_agents_own,
         shell_cwd=lambda: root,
     )
     environment = ExecutionEnvironment(

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.config.home import user_home
 from jumar.config.project_records import ProjectRecord
 from jumar.config.settings import LoadedSettings, read_settings
-from jumar.context.claims import project_claims
-from jumar.context.places import ContextDirectories
+from jumar.config.state_directory import user_home
+from jumar.context.directories import ContextDirectories
+from jumar.context.trust_claims import project_claims
 from jumar.core.protocols.approval import Question
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.options.config import SessionConfig
@@ -19,7 +19,7 @@ _AGREED = "agreed"
 """Saved once the user has said yes. A project with nothing to ask about is not thereby trusted."""
 
 
-def find_settings(options: SessionConfig, root: Path, state: Path, show: Emit) -> LoadedSettings:
+def load_settings(options: SessionConfig, root: Path, state: Path, show: Emit) -> LoadedSettings:
     extra = [*options.settings, *(['{"disableAllHooks": true}'] if options.bare else [])]
     loaded = read_settings(
         root, state, options.variables, extra=extra, sources=options.setting_sources, show=show
@@ -29,7 +29,7 @@ def find_settings(options: SessionConfig, root: Path, state: Path, show: Emit) -
     return loaded
 
 
-def find_places(options: SessionConfig, root: Path, state: Path) -> ContextDirectories:
+def context_directories(options: SessionConfig, root: Path, state: Path) -> ContextDirectories:
     """Where instructions and skills are looked for. The caller narrows `can_read` once it has the rules."""
     claude_home = options.variables.get("CLAUDE_CONFIG_DIR", "").strip()
     directories = ContextDirectories(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from jumar.core.protocols.snapshots import Delta, FileChange, FileState
-from jumar.util.diff import LEFT_OUT, unified_diff
+from jumar.util.diff import DIFF_TRUNCATED, unified_diff
 from jumar.util.encoding import BYTE_ORDER_MARKS, decode
 
 _MAX_CHARS = 100_000
@@ -17,7 +17,7 @@ def file_diff(path: str, before: bytes | None, after: bytes | None) -> str:
         return "(binary file)\n"
     old, new = (None if data is None else decode(data) for data in (before, after))
     diff = "".join(f"{line}\n" for line in unified_diff(path, old, new))
-    return diff if len(diff) <= _MAX_CHARS else f"{diff[:_MAX_CHARS]}\n{LEFT_OUT}\n"
+    return diff if len(diff) <= _MAX_CHARS else f"{diff[:_MAX_CHARS]}\n{DIFF_TRUNCATED}\n"
 
 
 def describe_changes(

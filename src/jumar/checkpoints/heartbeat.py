@@ -10,7 +10,7 @@ _SLACK_SECONDS = 0.5
 """A beat may come late, and a command takes a moment to die."""
 
 
-class Heartbeat:
+class WorkHeartbeat:
     """Keeps a file's modification time fresh while the agent may be changing files."""
 
     def __init__(self, file: Path) -> None:

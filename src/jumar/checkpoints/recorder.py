@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.files.scope import is_within
 from jumar.checkpoints.files.tracker import FileTracker
-from jumar.checkpoints.heartbeat import Heartbeat
+from jumar.checkpoints.heartbeat import WorkHeartbeat
 from jumar.core.events import FilesChanged, Rewound, SessionStarted, TreeSeen
 from jumar.core.log import EventLog
 from jumar.core.protocols.snapshots import Author, Delta, FileChange, FileState, Snapshot
@@ -25,13 +25,13 @@ class SnapshotRecorder:
         self, tracker: FileTracker, root: Path, folder: Path, log: EventLog, can_read: Callable[[Path], bool]
     ) -> None:
         self._tracker, self._root, self._log, self._can_read = tracker, root, log, can_read
-        self._heartbeat = Heartbeat(folder / "working")
+        self._heartbeat = WorkHeartbeat(folder / "working")
         self._last: Snapshot | None = None
         self._hidden_digests: set[str] = set()
         self._taking = asyncio.Lock()
 
     @property
-    def was_cut_off(self) -> bool:
+    def was_interrupted(self) -> bool:
         """Whether an earlier process was killed mid-work, leaving changes for the next snapshot."""
         return self._last is None and self._heartbeat.worked_until() is not None
 
@@ -46,7 +46,7 @@ class SnapshotRecorder:
             self._last = now
             return now
 
-    def working(self, now: bool) -> None:
+    def set_working(self, now: bool) -> None:
         if now:
             self._heartbeat.start()
         elif self._last:
@@ -93,7 +93,7 @@ class SnapshotRecorder:
         known = self._last_known()
         starts = self._starts_since_last_tree()
         if known is None or any(start.workspace != replace_surrogates(str(self._root)) for start in starts):
-            self._log.show(
+            self._log.emit(
                 WarningMessage("What was changed as the session stopped is not known, and cannot be undone.")
             )
         else:
@@ -129,8 +129,8 @@ class SnapshotRecorder:
                 for delta in event.deltas:
                     states.setdefault(delta.path, delta.after)
             elif isinstance(event, TreeSeen):
-                first = self._tracker.recall(event.manifest)
-                return first and first.except_for(states)
+                first = self._tracker.load_snapshot(event.manifest)
+                return first and first.with_states(states)
         return None
 
     def _changed_at(self, path: str) -> float:

@@ -7,23 +7,23 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.checkpoints.files.reading import identity_of
+from jumar.checkpoints.files.file_state import identity_of
 from jumar.core.events import Event, FilesChanged, Rewound, TreeSeen, TurnResumed, TurnStarted
-from jumar.core.journal_queries import own_deltas
+from jumar.core.journal_queries import non_user_deltas
 from jumar.core.protocols.snapshots import Delta, FileState
 from jumar.util.patterns import GENERATED_FOLDERS
 
 
-class Restoration(Struct, frozen=True):
+class RestorePlan(Struct, frozen=True):
     """What restoring a checkpoint will change, and what it cannot."""
 
     deltas: tuple[Delta, ...] = ()
     """The changes to make, from the present to the checkpoint."""
-    settled: tuple[Delta, ...] = ()
+    already_restored: tuple[Delta, ...] = ()
     """Paths that are already restored, as after an interrupted restore."""
     conflicts: tuple[str, ...] = ()
     """Changed by someone else, and so left alone."""
-    lost: tuple[str, ...] = ()
+    not_stored: tuple[str, ...] = ()
     """Paths whose old or current content is not stored."""
     unsure: tuple[str, ...] = ()
     """Paths in `deltas` that changed while a background job ran, or as the session was killed."""
@@ -31,17 +31,17 @@ class Restoration(Struct, frozen=True):
     """Directories that snapshots do not cover."""
 
 
-def plan_restoration(
+def plan_restore(
     events: Sequence[Event],
     checkpoint: int,
     current_state: Callable[[str], FileState | None],
     is_stored: Callable[[FileState], bool],
     only: Collection[str] | None = None,
-) -> Restoration:
+) -> RestorePlan:
     """Plan a restore. `events` is the whole journal: files have one history across all branches."""
     later = events[checkpoint:]
     chains: dict[str, list[Delta]] = {}
-    for delta in own_deltas(later):
+    for delta in non_user_deltas(later):
         if only is None or delta.path in only:
             chains.setdefault(delta.path, []).append(delta)
     deltas, settled, conflicts, lost = [], [], [], []
@@ -73,7 +73,7 @@ def plan_restoration(
         if isinstance(event, FilesChanged) and event.author == "unsure"
         for delta in event.deltas
     }
-    return Restoration(
+    return RestorePlan(
         tuple(deltas),
         tuple(settled),
         tuple(conflicts),
@@ -83,7 +83,7 @@ def plan_restoration(
     )
 
 
-def changed_in(turn: TurnStarted, events: Sequence[Event]) -> set[str]:
+def paths_changed_in_turn(turn: TurnStarted, events: Sequence[Event]) -> set[str]:
     """Return the paths that a turn changed on any of its branches, excluding later turns."""
     within = {turn.id}
     paths = set[str]()
@@ -91,7 +91,7 @@ def changed_in(turn: TurnStarted, events: Sequence[Event]) -> set[str]:
         if event.parent in within and not isinstance(event, TurnStarted):
             within.add(event.id)
             if isinstance(event, FilesChanged):
-                paths.update(delta.path for delta in own_deltas([event]))
+                paths.update(delta.path for delta in non_user_deltas([event]))
     return paths
 
 
@@ -122,7 +122,7 @@ def _left_out(events: Sequence[Event]) -> Iterator[str]:
                     yield folder or "."
 
 
-def undone(events: Sequence[Event]) -> list[Rewound]:
+def redo_stack(events: Sequence[Event]) -> list[Rewound]:
     """Return the undos and rewinds that `redo` can reverse, latest last. A new turn clears them."""
     stack: list[Rewound] = []
     for event in events:

@@ -15,7 +15,7 @@ from jumar.core.events import (
 )
 
 
-class Stage(Struct):
+class TimelineStep(Struct):
     """A turn's start, one model reply with all that followed from it, or the events between turns."""
 
     events: list[Event]
@@ -26,17 +26,17 @@ class Stage(Struct):
         return self.events[-1].id
 
 
-def stages(branch: Sequence[Event]) -> list[Stage]:
-    steps: list[Stage] = []
+def split_into_steps(branch: Sequence[Event]) -> list[TimelineStep]:
+    steps: list[TimelineStep] = []
     for event in branch:
         begins = isinstance(event, SessionStarted | TurnStarted | TurnResumed | TurnEnded | Rewound)
         if begins or not steps or (isinstance(event, ModelReplied) and event.purpose in ("work", "repair")):
-            steps.append(Stage([]))
+            steps.append(TimelineStep([]))
         steps[-1].events.append(event)
     return steps
 
 
-def own_turns(branch: Sequence[Event], events: Sequence[Event], session_id: str) -> list[TurnStarted]:
+def turns_of_session(branch: Sequence[Event], events: Sequence[Event], session_id: str) -> list[TurnStarted]:
     """Return the turns that this session ran or resumed, without those inherited from a fork's parent."""
     start_ids = (e.id for e in events if isinstance(e, SessionStarted) and e.session_id == session_id)
     first = next(start_ids, len(events))

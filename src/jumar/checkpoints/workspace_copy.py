@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.merge import merge_text
-from jumar.core.protocols.snapshots import Delta, FileState, Snapshot, Snapshots
+from jumar.core.protocols.snapshots import Delta, FileState, Snapshot, SnapshotService
 from jumar.core.protocols.workspace import Workspace
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.patterns import marked_as_generated
@@ -89,7 +89,7 @@ def merge_changes(
     deltas: Sequence[Delta],
     tracker: FileTracker,
     workspace: Workspace,
-    snapshots: Snapshots,
+    snapshots: SnapshotService,
     current: Snapshot,
     *,
     all_or_nothing: bool,

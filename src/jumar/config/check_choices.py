@@ -15,7 +15,7 @@ _PICKS_TESTS = re.compile(
 )
 
 
-def picks_tests(command: str) -> bool:
+def selects_single_tests(command: str) -> bool:
     """Whether a command names single tests. Such a command suits one task, not the project."""
     return _PICKS_TESTS.search(command) is not None
 
@@ -31,7 +31,7 @@ class CheckChoices:
     def command(self) -> str | None:
         return next(iter(self._command.read()), None)
 
-    def remember(self, command: str) -> None:
+    def save(self, command: str) -> None:
         self._command.update(lambda: [command])
 
     def forget(self) -> None:

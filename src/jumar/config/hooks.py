@@ -9,11 +9,11 @@ from msgspec import Meta, Struct, field
 
 from jumar.config import keys
 from jumar.config.json_file import Warn, is_comment, source_error
-from jumar.config.layers import Layer
 from jumar.config.mcp_policy import url_matches
 from jumar.config.scopes import first_value, gather
+from jumar.config.settings_files import SettingsLayer
 from jumar.config.trust import describe_action
-from jumar.core.types.hooks import MATCHED_FIELD, TOOL_EVENTS, Callback, Hook
+from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT, TOOL_EVENTS, Hook, HookCallback
 from jumar.util.text import printable, shorten
 
 _NAMES = re.compile(r"[\w\s|,-]+")
@@ -47,13 +47,13 @@ class HookHandler(Struct, frozen=True, eq=False):
     source: str
     label: str
     """Shown to the user, so it holds no secrets."""
-    obstacle: str = ""
+    unsupported_reason: str = ""
     """Why it cannot be run, if it cannot."""
-    callback: Callback | None = None
-    of_project: bool = False
+    callback: HookCallback | None = None
+    from_project: bool = False
 
 
-def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[HookHandler, ...]:
+def read_hooks(layers: Sequence[SettingsLayer], warn: Warn) -> tuple[HookHandler, ...]:
     """Return the hooks that apply, and warn of those that cannot run."""
     managed = [layer for layer in layers if layer.scope == "managed"]
     if first_value(managed, keys.NO_HOOKS):
@@ -67,31 +67,33 @@ def read_hooks(layers: Sequence[Layer], warn: Warn) -> tuple[HookHandler, ...]:
                 warn(f"{layer.source}: its hooks are ignored, since only managed hooks may run.")
             continue
         for event, groups in layer.values.get(keys.HOOKS, {}).items():
-            if event in MATCHED_FIELD:
+            if event in MATCHER_FIELD_BY_EVENT:
                 found += _handlers(event, groups or [], layer, layers)
             elif groups and not is_comment(event):
                 skipped.append(f"{shorten(printable(event), 60)} in {layer.source} (jumar has no such event)")
     skipped += [
-        f"{one.event} in {one.source} ({one.obstacle}{_blocking_note(one.action)})"
+        f"{one.event} in {one.source} ({one.unsupported_reason}{_blocking_note(one.action)})"
         for one in found
-        if one.obstacle
+        if one.unsupported_reason
     ]
     if skipped:
         warn(f"These hooks do not run: {'; '.join(dict.fromkeys(skipped))}.")
-    return tuple(one for one in found if not one.obstacle or one.action.on_failure == "block")
+    return tuple(one for one in found if not one.unsupported_reason or one.action.on_failure == "block")
 
 
-def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[HookHandler]:
+def hooks_from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[HookHandler]:
     """Turn the Python callbacks of `Options.hooks` into handlers."""
-    if unknown := [str(event) for event in given if event not in MATCHED_FIELD]:
-        warn(f"These hooks do not run: {', '.join(unknown)} (the events are {', '.join(MATCHED_FIELD)}).")
+    if unknown := [str(event) for event in given if event not in MATCHER_FIELD_BY_EVENT]:
+        warn(
+            f"These hooks do not run: {', '.join(unknown)} (the events are {', '.join(MATCHER_FIELD_BY_EVENT)})."
+        )
     for event, hooks in given.items():
         source, where = "Options.hooks", f"[{event!r}]"
         if not isinstance(hooks, Sequence) or not all(
             isinstance(hook, Hook) and callable(hook.callback) for hook in hooks
         ):
             raise source_error(source, f"{where} must be a list of Hook(callback).")
-        if event not in MATCHED_FIELD:
+        if event not in MATCHER_FIELD_BY_EVENT:
             continue
         for hook in hooks:
             action = _action(
@@ -108,14 +110,16 @@ def from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[
             )
 
 
-def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) -> Iterator[HookHandler]:
+def _handlers(
+    event: str, groups: Any, layer: SettingsLayer, layers: Sequence[SettingsLayer]
+) -> Iterator[HookHandler]:
     source, where = layer.source, f": hooks.{event}"
     if not isinstance(groups, list) or not all(
         isinstance(group, dict) and isinstance(group.get("hooks"), list) for group in groups
     ):
         raise source_error(source, f"{where} must look like {_EXAMPLE}.")
     for group in groups:
-        matcher = _matcher(group.get("matcher") if MATCHED_FIELD[event] else None, source, where)
+        matcher = _matcher(group.get("matcher") if MATCHER_FIELD_BY_EVENT[event] else None, source, where)
         for entry in group["hooks"]:
             action = _action(entry, source, where)
             if action.type == "command" and not action.command.strip():
@@ -132,7 +136,7 @@ def _handlers(event: str, groups: Any, layer: Layer, layers: Sequence[Layer]) ->
             label = shorten(printable(" ".join(describe_action(entry).split())), 80)
             obstacle = _unsupported_reason(event, action, layers)
             yield HookHandler(
-                event, matcher, action, layer.source, label, obstacle, of_project=layer.of_project
+                event, matcher, action, layer.source, label, obstacle, from_project=layer.from_project
             )
 
 
@@ -145,7 +149,7 @@ def _action(entry: Any, source: str, where: str) -> HookAction:
         raise source_error(source, f"{where}: a hook is malformed. {printable(str(error))}.") from None
 
 
-def _unsupported_reason(event: str, action: HookAction, layers: Sequence[Layer]) -> str:
+def _unsupported_reason(event: str, action: HookAction, layers: Sequence[SettingsLayer]) -> str:
     if action.type not in ("command", "http"):
         return f"jumar has no hooks of type {shorten(printable(action.type), 40)}"
     if action.shell not in ("", "sh", "bash"):

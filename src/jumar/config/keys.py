@@ -27,7 +27,7 @@ from jumar.config.value_types import (
     is_text,
     one_of,
 )
-from jumar.core.protocols.model_settings import EFFORTS
+from jumar.core.protocols.model_settings import EFFORT_LEVELS
 from jumar.util.text import printable, shorten
 
 MODE, BACKEND, ENABLED = "permissions.defaultMode", "sandbox.backend", "sandbox.enabled"
@@ -89,7 +89,7 @@ KEYS = {
     **dict.fromkeys(CHECK_SWITCHES, FLAG),
     TARGET: TEXTS,
     EXCLUDES: TEXTS,
-    EFFORT: one_of(*EFFORTS, "auto"),
+    EFFORT: one_of(*EFFORT_LEVELS, "auto"),
     THINKING: FLAG,
     FALLBACK: TEXTS,
     **dict.fromkeys([PROVIDERS, MODELS], OBJECT),

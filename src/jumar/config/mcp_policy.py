@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from jumar.config import keys
 from jumar.config.json_file import Warn
-from jumar.config.layers import Layer
 from jumar.config.scopes import first_value, gather
+from jumar.config.settings_files import SettingsLayer
 from jumar.util.text import printable
 
 
@@ -21,7 +21,7 @@ class ServerEntry(NamedTuple):
     entry: Any
     """As written: not checked, and with its variables unexpanded."""
     source: str
-    of_project: bool
+    from_project: bool
 
 
 class ServerPolicy(Struct, frozen=True):
@@ -48,7 +48,7 @@ class ServerPolicy(Struct, frozen=True):
         return None
 
 
-def server_policy(layers: Sequence[Layer]) -> ServerPolicy:
+def server_policy(layers: Sequence[SettingsLayer]) -> ServerPolicy:
     managed = [layer for layer in layers if layer.scope == "managed"]
     listing = managed if first_value(managed, keys.MANAGED_SERVERS_ONLY) else layers
     allowed = [
@@ -61,7 +61,7 @@ def server_policy(layers: Sequence[Layer]) -> ServerPolicy:
     )
 
 
-def servers(layers: Sequence[Layer], policy: ServerPolicy, warn: Warn) -> Iterator[ServerEntry]:
+def servers(layers: Sequence[SettingsLayer], policy: ServerPolicy, warn: Warn) -> Iterator[ServerEntry]:
     """Yield the servers that may run, highest scope first. A name may appear more than once."""
     disabled, enabled = gather(layers, keys.DISABLED_SERVERS), gather(layers, keys.ENABLED_SERVERS)
     for layer in layers:
@@ -75,7 +75,7 @@ def servers(layers: Sequence[Layer], policy: ServerPolicy, warn: Warn) -> Iterat
             if reason:
                 warn(f"{layer.source}: the MCP server {printable(name)} is left out, since {reason}.")
             else:
-                yield ServerEntry(name, entry, layer.source, layer.of_project)
+                yield ServerEntry(name, entry, layer.source, layer.from_project)
 
 
 def _rule_matches(rule: dict[str, Any], name: str, fields: dict[str, Any]) -> bool:

@@ -9,8 +9,8 @@ import msgspec
 from jumar.config.json_file import Warn, is_comment, source_error
 from jumar.config.value_types import COUNT, FLAG, OBJECT, TEXT, ValueType, checked, is_text, one_of
 from jumar.core.protocols.model_settings import (
-    ALIASES,
-    APIS,
+    API_FORMATS,
+    MODEL_ALIASES,
     VARIABLE_IN_HEADER,
     EndpointSettings,
     ModelOverride,
@@ -34,7 +34,7 @@ _VARIABLE = ValueType(
 )
 _PROVIDER = {
     "baseUrl": TEXT,
-    "api": one_of(*APIS),
+    "api": one_of(*API_FORMATS),
     "like": TEXT,
     "apiKeyEnv": _VARIABLE,
     "headers": OBJECT,
@@ -59,7 +59,7 @@ def checked_providers(given: dict[str, Any], source: str, warn: Warn) -> dict[st
                 source, f': {key} needs another name: letters, digits, "-", "_" or ".", and not "local".'
             )
         fields = providers[name.lower()] = _fields(value, _PROVIDER, key, source, warn)
-        aliases = dict.fromkeys(ALIASES, TEXT)
+        aliases = dict.fromkeys(MODEL_ALIASES, TEXT)
         fields["aliases"] = _fields(fields.get("aliases", {}), aliases, f"{key}.aliases", source, warn)
         fields["headers"] = {
             header: checked(text, TEXT, where, source)

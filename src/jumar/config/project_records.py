@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from jumar.config.home import make_private
 from jumar.config.json_file import parse_object, read_text
+from jumar.config.state_directory import make_private
 from jumar.util.errors import UsageError
-from jumar.util.files import write_private
+from jumar.util.files import write_state_file
 from jumar.util.locks import lock
 
 _VERSION = 1
@@ -49,7 +49,7 @@ class ProjectRecord:
                 lock(lock_file)
                 items = new_items()
                 data = {"version": _VERSION, "project": str(self._root), self._name: items}
-                write_private(self.file, f"{json.dumps(data, indent=2)}\n".encode())
+                write_state_file(self.file, f"{json.dumps(data, indent=2)}\n".encode())
         except OSError as error:
             raise UsageError(
                 f"Cannot save {self.file}: {error.strerror}. Make room there, or point JUMAR_HOME elsewhere."

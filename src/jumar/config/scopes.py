@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from jumar.config import keys
 from jumar.config.json_file import Warn
-from jumar.config.layers import Layer
 from jumar.config.model_keys import EFFORT, THINKING
+from jumar.config.settings_files import SettingsLayer
 from jumar.util.path_rules import PathRules
 from jumar.util.text import printable
 
@@ -20,17 +20,17 @@ _STRICT_MODES = ("plan", "dontAsk", "default")
 _GLOB_CHARS = re.compile(r"[*?\[{]")
 
 
-def first_value(layers: Sequence[Layer], key: str) -> Any:
+def first_value(layers: Sequence[SettingsLayer], key: str) -> Any:
     """The key's value in the first layer that sets it, or None."""
     return next((layer.values[key] for layer in layers if key in layer.values), None)
 
 
-def gather(layers: Sequence[Layer], key: str) -> tuple[Any, ...]:
+def gather(layers: Sequence[SettingsLayer], key: str) -> tuple[Any, ...]:
     """The items of a list key from all layers, without duplicates."""
     return tuple(dict.fromkeys(item for layer in layers for item in layer.values.get(key, ())))
 
 
-def narrows(key: str, value: Any, own: Sequence[Layer]) -> bool:
+def narrows(key: str, value: Any, own: Sequence[SettingsLayer]) -> bool:
     """Whether a project's setting allows no more than the user's `own` layers do."""
     if key == keys.MODE:
         default = first_value(own, key)
@@ -52,15 +52,17 @@ def narrows(key: str, value: Any, own: Sequence[Layer]) -> bool:
     return key in keys.DENIALS or key in keys.MANAGED_ONLY or keys.STRICT_VALUES.get(key, ()) == value
 
 
-def only_narrowing(layer: Layer, own: Sequence[Layer]) -> Layer:
+def only_narrowing(layer: SettingsLayer, own: Sequence[SettingsLayer]) -> SettingsLayer:
     """The part of a project's layer that applies without trust."""
     return replace(layer, values={k: v for k, v in layer.values.items() if narrows(k, v, own)})
 
 
-def without_lifted_restrictions(layer: Layer, layers: Sequence[Layer], warn: Warn) -> Layer:
+def without_lifted_restrictions(
+    layer: SettingsLayer, layers: Sequence[SettingsLayer], warn: Warn
+) -> SettingsLayer:
     """The layer without values that would lift a restriction from the managed or the user's settings."""
     managed = [other for other in layers if other.scope == "managed"]
-    own = [other for other in layers if not other.of_project]
+    own = [other for other in layers if not other.from_project]
     values = {}
     for key, value in layer.values.items():
         kept = value
@@ -68,7 +70,7 @@ def without_lifted_restrictions(layer: Layer, layers: Sequence[Layer], warn: War
             kept = None
         elif layer.scope != "managed":
             kept = _allowed_by_managed(key, _allowed_by(managed, key, value), managed)
-            if layer.of_project:
+            if layer.from_project:
                 kept = _allowed_by(own, key, kept)
         if kept is not None:
             values[key] = kept
@@ -78,7 +80,7 @@ def without_lifted_restrictions(layer: Layer, layers: Sequence[Layer], warn: War
     return replace(layer, values=values)
 
 
-def _allowed_by_managed(key: str, value: Any, managed: Sequence[Layer]) -> Any:
+def _allowed_by_managed(key: str, value: Any, managed: Sequence[SettingsLayer]) -> Any:
     if any(key in lists and first_value(managed, switch) for switch, lists in keys.MANAGED_ONLY.items()):
         return None
     if key == keys.ALLOW and first_value(managed, "sandbox.network.allowManagedDomainsOnly"):
@@ -86,7 +88,7 @@ def _allowed_by_managed(key: str, value: Any, managed: Sequence[Layer]) -> Any:
     return value
 
 
-def _allowed_by(above: Sequence[Layer], key: str, value: Any) -> Any:
+def _allowed_by(above: Sequence[SettingsLayer], key: str, value: Any) -> Any:
     """What is left of a value: all of it, part of a list, or None."""
     if value is None or not above:
         return value

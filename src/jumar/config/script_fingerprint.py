@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jumar.config.layers import CONFIG_FOLDERS, enclosing_repositories
-from jumar.config.scripts import digest, fingerprint, is_data_file, named_scripts
+from jumar.config.script_references import digest, fingerprint, is_data_file, named_scripts
+from jumar.config.settings_files import CONFIG_FOLDERS, enclosing_repositories
 from jumar.config.trusted_scripts import AcceptedFingerprints
 
 _CODE_SUFFIXES = (
@@ -40,13 +40,13 @@ class ScriptFingerprint:
         state: Path,
         *,
         settings: Sequence[str] = (),
-        of_project: bool = False,
+        from_project: bool = False,
     ) -> None:
         """`settings` may name files too, but are not part of the command.
 
         `of_project` means that the command comes from the project's settings, which are now trusted.
         """
-        self._record = AcceptedFingerprints(state, root, digest(json.dumps([*texts, of_project])))
+        self._record = AcceptedFingerprints(state, root, digest(json.dumps([*texts, from_project])))
         texts = [*texts, *settings]
         self._texts, self._root = texts, root
         self._tops = [*(enclosing_repositories(root, home)[:1] or [root]), *folders]
@@ -55,7 +55,7 @@ class ScriptFingerprint:
         self._programs = [entry for entry in entries if any(map(entry.is_relative_to, self._tops))]
         now = self.read()
         saved = self._record.read()
-        covered = self._covered_by_trust(now) if of_project else set()
+        covered = self._covered_by_trust(now) if from_project else set()
         self._accepted = dict(saved)
         for path in {*now, *saved}:
             if now.get(path) == saved.get(path):
@@ -64,12 +64,12 @@ class ScriptFingerprint:
                 self._accepted.pop(path, None)
                 if path in now:
                     self._accepted[path] = now[path]
-            elif of_project and path not in now:  # its removal made the user trust the project again
+            elif from_project and path not in now:  # its removal made the user trust the project again
                 del self._accepted[path]
         if self._accepted != saved:
             self._record.save(self._accepted)
 
-    def broken_by(self, now: Mapping[str, str] | None = None) -> list[str]:
+    def changed_files(self, now: Mapping[str, str] | None = None) -> list[str]:
         """The files that have changed. A new empty one, such as a hook's own marker, runs nothing."""
         now = self.read() if now is None else now
         changed = [path for path, accepted in self._accepted.items() if now.get(path) != accepted]

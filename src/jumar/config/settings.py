@@ -6,11 +6,18 @@ from pathlib import Path
 
 from jumar.config import keys
 from jumar.config.json_file import Warn
-from jumar.config.layers import CONFIG_FOLDERS, MANAGED, SOURCES, Layer, LayerReader, enclosing_repositories
-from jumar.config.merge import SandboxSettings, Settings, merge
+from jumar.config.merged_settings import SandboxSettings, Settings, merge
 from jumar.config.project_records import ProjectRecord, project_key
 from jumar.config.scopes import only_narrowing
-from jumar.config.trust import Claim, claims
+from jumar.config.settings_files import (
+    CONFIG_FOLDERS,
+    MANAGED,
+    SOURCES,
+    SettingsLayer,
+    SettingsReader,
+    enclosing_repositories,
+)
+from jumar.config.trust import TrustClaim, claims
 from jumar.config.unsupported_keys import RESTRICT_ACCESS, UNSUPPORTED
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import Flag, UsageError
@@ -22,7 +29,13 @@ class LoadedSettings:
     """The settings as they were when read. A later change to a file is not seen, and not trusted."""
 
     def __init__(
-        self, root: Path, state: Path, layers: list[Layer], claims: dict[str, Claim], local: bool, warn: Warn
+        self,
+        root: Path,
+        state: Path,
+        layers: list[SettingsLayer],
+        claims: dict[str, TrustClaim],
+        local: bool,
+        warn: Warn,
     ) -> None:
         self._root, self._layers, self._claims, self._warn = root, layers, claims, warn
         self._trust, self._allowed = ProjectRecord(state, root, "trust"), ProjectRecord(state, root, "allow")
@@ -57,7 +70,7 @@ class LoadedSettings:
         """The lines of `pending` that describe MCP servers."""
         return self._pending_lines({d: c for d, c in self._claims.items() if c.key == keys.MCP_SERVERS})
 
-    def _pending_lines(self, claims: dict[str, Claim]) -> list[str]:
+    def _pending_lines(self, claims: dict[str, TrustClaim]) -> list[str]:
         mark = " (new or changed)" if self._agreed else ""
         new = [claim.line + mark for digest, claim in claims.items() if digest not in self._agreed]
         same = [claim.line for digest, claim in claims.items() if digest in self._agreed]
@@ -67,20 +80,20 @@ class LoadedSettings:
         if not self.trusted:
             self._agreed = set(self._trust.update(lambda: sorted(self._claims)))
 
-    def remember(self, rules: Sequence[str]) -> None:
+    def save_allow_rules(self, rules: Sequence[str]) -> None:
         """Allow these rules in this project from now on."""
         self._allowed.update(lambda: list(dict.fromkeys([*self._allowed.read(), *rules])))
         self._remembered += rules
 
     def settings(self) -> Settings:
         """Merge the layers. Until the project is trusted, only its restrictions apply."""
-        own = [layer for layer in self._layers if not layer.of_project]
+        own = [layer for layer in self._layers if not layer.from_project]
         layers = [
-            only_narrowing(layer, own) if layer.of_project and not self.trusted else layer
+            only_narrowing(layer, own) if layer.from_project and not self.trusted else layer
             for layer in self._layers
         ]
         file = self._allowed.file
-        remembered = Layer("remembered", str(file), file, self._root, {keys.ALLOW: self._remembered})
+        remembered = SettingsLayer("remembered", str(file), file, self._root, {keys.ALLOW: self._remembered})
         return merge([*layers, remembered], self._warn)
 
 
@@ -98,7 +111,7 @@ def read_settings(
     root = Path(os.path.realpath(root))
     warn = _warn_once(show)
     chosen = _sources(sources)
-    reader = LayerReader(root, environ, warn)
+    reader = SettingsReader(root, environ, warn)
     repositories = enclosing_repositories(root, reader.home)
     folders = list(dict.fromkeys([root, *repositories[:1]]))
 
@@ -133,7 +146,7 @@ def _sources(given: Sequence[str] | None) -> Sequence[str]:
     return names
 
 
-def _report_unsupported(layers: Sequence[Layer], warn: Warn) -> None:
+def _report_unsupported(layers: Sequence[SettingsLayer], warn: Warn) -> None:
     for layer in layers:
         if ignored := [key for key, value in layer.values.items() if key in RESTRICT_ACCESS and value]:
             warn(f"{layer.source}: jumar does not enforce {', '.join(ignored)}.")

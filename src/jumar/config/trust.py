@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from jumar.config import keys
 from jumar.config.keys import MCP_SERVERS
-from jumar.config.layers import Layer
 from jumar.config.model_keys import FALLBACK, MODELS, PROVIDERS, describe_provider
 from jumar.config.scopes import narrows
-from jumar.config.scripts import digest, folder_fingerprint, named_scripts
+from jumar.config.script_references import digest, folder_fingerprint, named_scripts
+from jumar.config.settings_files import SettingsLayer
 from jumar.config.unsupported_keys import RUN_PROGRAMS, WIDEN_ACCESS
 from jumar.util.text import printable, shorten
 
@@ -26,7 +26,7 @@ _SECRET = re.compile(
 )
 
 
-class Claim(NamedTuple):
+class TrustClaim(NamedTuple):
     """One thing to trust: the line that is shown, and the settings key that it comes from, if any."""
 
     line: str
@@ -34,18 +34,18 @@ class Claim(NamedTuple):
 
 
 def claims(
-    layers: Sequence[Layer],
-    own: Sequence[Layer],
+    layers: Sequence[SettingsLayer],
+    own: Sequence[SettingsLayer],
     folders: Sequence[Path],
     hook_folders: Sequence[Path],
     home: Path,
-) -> dict[str, Claim]:
+) -> dict[str, TrustClaim]:
     """Return the claims by hash. `layers` and `folders` are the project's; `own` are the user's."""
-    found: dict[str, Claim] = {}
+    found: dict[str, TrustClaim] = {}
 
     def add(line: str, *bound: Any, key: str = "") -> None:
         line = shorten(printable(" ".join(line.split())), 240)
-        found[digest(json.dumps(bound, sort_keys=True))] = Claim(line, key)
+        found[digest(json.dumps(bound, sort_keys=True))] = TrustClaim(line, key)
 
     def short(path: str | Path) -> str:
         return os.path.relpath(path, folders[0])

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from jumar.config.home import make_private
 from jumar.config.project_records import ProjectRecord, project_key
+from jumar.config.state_directory import make_private
 from jumar.util.errors import UsageError
 
 _OPENED, _TRUSTED = "opened", "trusted"

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from jumar.core.protocols.model_settings import ALIASES
+from jumar.core.protocols.model_settings import MODEL_ALIASES
 from jumar.util.text import one_line
 
 _OPENING = r"[\s\ufeff]*---[^\S\n]*\n"
@@ -102,12 +102,12 @@ def parse_model_field(value: str) -> str | None:
     name = one_line(value)
     if name.lower() in ("", "inherit", "default"):
         return None
-    return name.lower() if name.lower() in ALIASES else name
+    return name.lower() if name.lower() in MODEL_ALIASES else name
 
 
 def model_needs_trust(model: object) -> bool:
     """Whether this is a full name, which unlike an alias could send the project to another provider."""
-    return isinstance(model, str) and model not in ALIASES
+    return isinstance(model, str) and model not in MODEL_ALIASES
 
 
 def split_list(text: str, *, spaces: bool = True) -> list[str]:

@@ -21,13 +21,13 @@ def without_comments(text: str) -> str:
     return "".join(piece for kind, piece in _split_by_kind(text) if kind != "comment")
 
 
-def references(text: str) -> list[str]:
+def find_references(text: str) -> list[str]:
     """Return each `@word` outside code and comments, without the `@`."""
     prose = (piece for kind, piece in _split_by_kind(text) if kind == "prose")
     return list(dict.fromkeys(word for piece in prose for word in re.findall(_REFERENCE, piece)))
 
 
-def referred_to(word: str, folder: Path, home: Path) -> tuple[Path, bool]:
+def resolve_reference(word: str, folder: Path, home: Path) -> tuple[Path, bool]:
     """Return the path that a reference names, and whether it is a file. Most are people or packages."""
     word = word.replace("\\ ", " ").replace("\\", "/")
     bare = re.split(r"[#)\]]", word)[0].rstrip(".,;:!?*_'\"。，、")
@@ -47,7 +47,7 @@ def truncate_to_tokens(text: str, tokens: int) -> str:
     return part[:end] if end > len(part) // 2 else part
 
 
-def tagged(tag: str, text: str, **attributes: str) -> str:
+def wrap_in_tag(tag: str, text: str, **attributes: str) -> str:
     """Wrap text in an XML tag, escaped so that it cannot close the tag."""
     values = {
         name: re.sub(r'[<>"\n]', "?", replace_surrogates(value))

@@ -17,11 +17,11 @@ _DEFAULT_SANDBOX_NOTE = (
 )
 
 
-def prompt_text(name: str) -> str:
+def load_prompt(name: str) -> str:
     return (Path(__file__).with_name("prompts") / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-def session_facts(
+def describe_session(
     workspace: Workspace, folders: Sequence[Path], check: str | None, protected: Sequence[str], began: float
 ) -> str:
     """Return the system prompt's section on this session. It never changes, so it can be cached."""

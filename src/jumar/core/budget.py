@@ -24,7 +24,7 @@ class LimitReached(Exception):
     """Raised instead of making a model call that `budget` does not allow."""
 
     def __init__(self, ending: StopResult, budget: "Budget") -> None:
-        self.ending = ending
+        self.result = ending
         self.budget = budget
 
 
@@ -34,7 +34,7 @@ class Budget(Struct):
     max_turns: int | None = None
     max_tokens: int | None = None
     max_usd: float | None = None
-    within: "Budget | None" = None
+    parent: "Budget | None" = None
     """An enclosing budget, such as that of a subagent's parent, which is charged too."""
     turns: int = 0
     tokens: int = 0
@@ -42,10 +42,10 @@ class Budget(Struct):
     in_flight: int = 0
     """Calls in progress. They count, so that concurrent subagents cannot each take the last one."""
 
-    def require_room(self, model: ModelInfo) -> None:
+    def check_limits(self, model: ModelInfo) -> None:
         """Raise `LimitReached` unless another call to this model is allowed."""
-        if self.within:
-            self.within.require_room(model)
+        if self.parent:
+            self.parent.check_limits(model)
         if self.max_turns is not None and self.turns + self.in_flight >= self.max_turns:
             text = f"Stopped at the limit of {pluralize(self.max_turns, 'model call')} (--max-turns)."
             raise LimitReached(StopResult("max_turns", text), self)
@@ -63,21 +63,21 @@ class Budget(Struct):
             raise LimitReached(StopResult("max_budget", text), self)
 
     @contextmanager
-    def calling(self) -> Iterator[None]:
+    def track_call(self) -> Iterator[None]:
         """Count a call as in progress while the block runs."""
         self.in_flight += 1
         try:
-            with self.within.calling() if self.within else nullcontext():
+            with self.parent.track_call() if self.parent else nullcontext():
                 yield
         finally:
             self.in_flight -= 1
 
-    def spend(self, reply: ModelReplied) -> None:
+    def charge(self, reply: ModelReplied) -> None:
         self.turns += 1
         self.tokens += reply.usage.total
         self.usd += reply.cost or 0.0
-        if self.within:
-            self.within.spend(reply)
+        if self.parent:
+            self.parent.charge(reply)
 
 
 class MeteredModel(Struct, frozen=True):
@@ -88,21 +88,21 @@ class MeteredModel(Struct, frozen=True):
     log: EventLog
 
     async def ask(self, request: Request) -> ModelReplied:
-        self.budget.require_room(self.model.info)
+        self.budget.check_limits(self.model.info)
         started = time.monotonic()
         # Side calls, such as summaries, are not streamed to the user.
-        emit = self.log.show if request.purpose in ("work", "repair") else self._emit_without_text
-        with self.budget.calling():
+        emit = self.log.emit if request.purpose in ("work", "repair") else self._emit_without_text
+        with self.budget.track_call():
             reply = await self.model.reply(request, emit)
         seconds = round(time.monotonic() - started, 3)
-        info = reply.by or self.model.info  # a fallback may have taken over
-        cost = info.price.of(reply.usage) if reply.cost is None and info.price else reply.cost
+        info = reply.replied_by or self.model.info  # a fallback may have taken over
+        cost = info.price.cost(reply.usage) if reply.cost is None and info.price else reply.cost
         replied = ModelReplied(
             reply.message, reply.stop, reply.usage, info.name, request.purpose, seconds, cost
         )
-        self.budget.spend(replied)
+        self.budget.charge(replied)
         return self.log.record(replied)
 
     def _emit_without_text(self, progress: Progress) -> None:
         if not isinstance(progress, TextDelta | ThinkingDelta):
-            self.log.show(progress)
+            self.log.emit(progress)

@@ -21,14 +21,14 @@ from jumar.core.events import (
     TurnResumed,
     TurnStarted,
 )
-from jumar.core.pinned import Pinned
+from jumar.core.pinned_state import PinnedState
 from jumar.core.tokens import message_tokens
 from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
 from jumar.core.types.progress import Progress
 
 NOT_RUN = "This call was not run, because the turn ended first."
 OUTCOME_UNKNOWN = "Outcome unknown: the session stopped while this call ran. Look before you repeat it."
-REQUESTS = "requests"
+REQUESTS_LABEL = "requests"
 
 
 class TokenMeasurement(Struct, frozen=True):
@@ -46,7 +46,7 @@ class Conversation:
 
     def __init__(self, events: Iterable[Event] = (), agent: str = "") -> None:
         self._agent = agent
-        self.windows: dict[str, int] = {}
+        self.corrected_windows: dict[str, int] = {}
         """Context windows by model name, where an overflow showed the assumed size to be wrong."""
         self._clear()
         for event in events:
@@ -56,11 +56,11 @@ class Conversation:
         self._messages: list[Message] = []
         self._message_tokens = 0
         self._start_user_message([])
-        self.pinned = Pinned()
+        self.pinned = PinnedState()
         self.measurement = TokenMeasurement()
         self.summary = ""
         self.labels: dict[str, str] = {}
-        """What each text in a user message is: `REQUESTS`, a reminder's pin or kind, and so on."""
+        """What each text in a user message is: `REQUESTS_LABEL`, a reminder's pin or kind, and so on."""
         self.masked_calls: set[str] = set()
         """The ids of the calls whose results compaction has moved to a file."""
 
@@ -78,17 +78,17 @@ class Conversation:
             return
         # The main agent is responsible for its subagents' changes too.
         if isinstance(event, FilesChanged) and event.author != "user" and self._agent in ("", event.agent):
-            self.pinned.note_changes(event.deltas)
+            self.pinned.add_changes(event.deltas)
         if event.agent != self._agent:
             return
         self.pinned.apply(event)
         match event:
             case TurnStarted(prompt=prompt, images=images) | TurnResumed(prompt=prompt, images=images):
-                self._add_user_text(REQUESTS, prompt, images)
+                self._add_user_text(REQUESTS_LABEL, prompt, images)
             case AgentStarted(prompt=text) | Steered(text=text):
-                self._add_user_text(REQUESTS, text)
+                self._add_user_text(REQUESTS_LABEL, text)
             case Reminded(text=text) if text.strip():
-                self._add_user_text(event.pin or event.kind, from_harness(text))
+                self._add_user_text(event.pin or event.kind, harness_block(text))
             case ModelReplied(message=message, usage=usage, purpose="work"):
                 self.measurement = TokenMeasurement(
                     event.model, usage.total - usage.output, self.tokens, current=True
@@ -103,7 +103,7 @@ class Conversation:
                 self._results[result.call_id] = result
                 self._pending = None
             case Rewound(deltas=deltas):
-                self.pinned.note_changes(tuple(delta for delta in deltas if delta.name in self.pinned.files))
+                self.pinned.add_changes(tuple(delta for delta in deltas if delta.name in self.pinned.files))
             case Compacted():
                 self._compact(event)
             case Cleared():
@@ -122,7 +122,7 @@ class Conversation:
         """The current text of each pinned reminder. A blank reminder removes its pin."""
         return self.pinned.reminders
 
-    def after(self, event: Compacted) -> list[Message]:
+    def messages_after(self, event: Compacted) -> list[Message]:
         """Return the messages as this compaction would leave them. Replies stay whole, for signatures."""
         kept = [_with_results(message, event.results) for message in self.messages()[event.dropped :]]
         if not event.dropped:
@@ -131,7 +131,7 @@ class Conversation:
         return [Message("user", (*images, *(Text(text) for _, text in event.head))), *kept]
 
     def _compact(self, event: Compacted) -> None:
-        messages = self.after(event)
+        messages = self.messages_after(event)
         last = messages.pop().parts if messages and messages[-1].role == "user" else ()
         self._messages = messages
         self._message_tokens = sum(map(message_tokens, messages))
@@ -144,7 +144,7 @@ class Conversation:
         if event.step == "masked":
             self.masked_calls.update(event.results)
         if event.window:
-            self.windows[event.model] = event.window
+            self.corrected_windows[event.model] = event.window
         if event.dropped:
             self.summary = event.summary
             labels = self.labels | {text: label for label, text in event.head}
@@ -176,7 +176,7 @@ class Conversation:
         return self._results.get(call_id) or ToolResult(call_id, missing, is_error=True)
 
 
-def from_harness(text: str) -> str:
+def harness_block(text: str) -> str:
     """Wrap text in the tag that tells the model it comes from jumar, not from the user."""
     return f"<harness>\n{text}\n</harness>"
 

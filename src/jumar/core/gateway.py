@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from jumar.core.budget import LimitReached
 from jumar.core.conversation import NOT_RUN, OUTCOME_UNKNOWN
 from jumar.core.events import ToolFinished, ToolStarted
-from jumar.core.journal_queries import Step
+from jumar.core.journal_queries import UnfinishedStep
 from jumar.core.log import EventLog
-from jumar.core.protocols.approval import Amended, Pause
+from jumar.core.protocols.approval import ArgumentsAmended, Pause
 from jumar.core.protocols.tool import Interrupted, Resumable, Tool, ToolContext, ToolOutput
 from jumar.core.types.messages import ToolCall, ToolResult
 from jumar.util.errors import AccessDenied, JournalError, JumarError, ToolError
@@ -48,7 +48,7 @@ class CallEnvironment(Struct, frozen=True):
 
     context: ToolContext
     permit: Permit
-    watcher: ChangeGuard | None
+    guard: ChangeGuard | None
 
 
 class Interceptor:
@@ -107,7 +107,7 @@ class Gateway:
             raise
         return [outputs[call.id] for call in calls]
 
-    async def resume(self, step: Step) -> list[ToolOutput]:
+    async def resume(self, step: UnfinishedStep) -> list[ToolOutput]:
         """Finish the calls that an earlier process left unfinished, without running any twice."""
         calls = [call for call in step.reply.message.calls if call.id not in step.finished]
         started = [call for call in calls if call.id in step.started]
@@ -134,19 +134,19 @@ class Gateway:
             tool = self._find(call)
             arguments = tool.parse(call.arguments)
             if isinstance(tool, Resumable):
-                call = replace(call, arguments=tool.tidy(call.arguments))
+                call = replace(call, arguments=tool.normalize(call.arguments))
             for interceptor in self._interceptors:
                 if (changed := await interceptor.before(call)) != call:
                     call, arguments = changed, tool.parse(changed.arguments)
             environment = await self._environment_for(tool, call)
             async with environment.permit(call) as unconfined:
-                guard = environment.watcher
+                guard = environment.guard
                 if guard:
                     await guard.before_call()
                 self._log.record(ToolStarted(call.id, None if asked_by_model and call == requested else call))
                 started = time.monotonic()
                 context = replace(
-                    environment.context, unconfined=unconfined, call_id=call.id, show=self._log.show
+                    environment.context, unconfined=unconfined, call_id=call.id, emit=self._log.emit
                 )
                 output = await tool.run(arguments, context)
         except asyncio.CancelledError as cancelled:
@@ -155,7 +155,7 @@ class Gateway:
                 text = "\n".join([*partial, "[Interrupted. The call may have done part of its work.]"])
                 self._finish(call, ToolOutput(text.lstrip(), is_error=True), outputs, started)
             raise
-        except Amended as amended:
+        except ArgumentsAmended as amended:
             await self._run(replace(requested, arguments=amended.arguments), outputs, asked_by_model=False)
             return
         except (JournalError, Pause, LimitReached):
@@ -190,7 +190,7 @@ class Gateway:
         *,
         denied: bool = False,
     ) -> None:
-        text = self._outputs.cap(output.text) if output.text.strip() else NO_OUTPUT
+        text = self._outputs.truncate(output.text) if output.text.strip() else NO_OUTPUT
         result = ToolResult(call.id, text, output.is_error, output.images)
         seconds = round(time.monotonic() - started, 3) if started else 0.0
         outputs[call.id] = replace(output, text=text)

@@ -27,7 +27,7 @@ from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 E = TypeVar("E", bound=Event)
 
 
-def latest(events: Sequence[Event], kind: type[E], agent: str | None = None) -> E | None:
+def latest_event(events: Sequence[Event], kind: type[E], agent: str | None = None) -> E | None:
     """Return the last event of a type, optionally of one agent only."""
     for event in reversed(events):
         if isinstance(event, kind) and agent in (None, event.agent):
@@ -43,7 +43,7 @@ def last_turn(branch: Sequence[Event]) -> Sequence[Event]:
     return ()
 
 
-def ending_of(turn: Sequence[Event]) -> TurnEnded | None:
+def turn_end(turn: Sequence[Event]) -> TurnEnded | None:
     """Return the event that ended the turn, or None if it is still running or was killed."""
     for event in reversed(turn):
         if isinstance(event, TurnEnded | TurnResumed):
@@ -51,7 +51,7 @@ def ending_of(turn: Sequence[Event]) -> TurnEnded | None:
     return None
 
 
-class Step(Struct, frozen=True):
+class UnfinishedStep(Struct, frozen=True):
     """A model reply that was not fully handled, with the ids of its started and finished calls."""
 
     reply: ModelReplied
@@ -59,7 +59,7 @@ class Step(Struct, frozen=True):
     finished: frozenset[str] = frozenset()
 
 
-def unfinished_step(turn: Sequence[Event], agent: str) -> Step | None:
+def unfinished_step(turn: Sequence[Event], agent: str) -> UnfinishedStep | None:
     """Return the reply to resume from, or None if the next thing to do is to call the model."""
     started, finished = set(), set()
     answered = False
@@ -75,7 +75,7 @@ def unfinished_step(turn: Sequence[Event], agent: str) -> Step | None:
                 answered = True
             case ModelReplied(purpose="work", message=message):
                 handled = all(call.id in finished for call in message.calls) if message.calls else answered
-                return None if handled else Step(event, frozenset(started), frozenset(finished))
+                return None if handled else UnfinishedStep(event, frozenset(started), frozenset(finished))
             case TurnResumed(prompt=""):
                 pass
             case TurnStarted() | TurnResumed() | AgentStarted() | Steered() | Cleared():
@@ -83,19 +83,19 @@ def unfinished_step(turn: Sequence[Event], agent: str) -> Step | None:
     return None
 
 
-def own_deltas(events: Iterable[Event]) -> Iterator[Delta]:
+def non_user_deltas(events: Iterable[Event]) -> Iterator[Delta]:
     """Yield the file changes that the user did not make."""
     for event in events:
         if isinstance(event, Rewound) or (isinstance(event, FilesChanged) and event.author != "user"):
             yield from event.deltas
 
 
-def files_before(events: Iterable[Event], now: Snapshot) -> Snapshot:
+def snapshot_before(events: Iterable[Event], now: Snapshot) -> Snapshot:
     """Return the snapshot as it would be without these events' changes, except the user's."""
     states: dict[str, FileState | None] = {}
-    for delta in own_deltas(events):
+    for delta in non_user_deltas(events):
         states.setdefault(delta.path, delta.before)
-    return now.except_for(states) if states else now
+    return now.with_states(states) if states else now
 
 
 def seconds_worked(turn: Sequence[Event]) -> float:
@@ -120,11 +120,11 @@ def since_last_prompt(turn: Sequence[Event]) -> Sequence[Event]:
     return turn[prompts[-1] :] if prompts else turn
 
 
-def net_changes(events: Iterable[Event]) -> list[str]:
+def net_changed_paths(events: Iterable[Event]) -> list[str]:
     """Return the paths of the files that differ after these events, ignoring the user's changes."""
     before: dict[str, FileState | None] = {}
     after: dict[str, FileState | None] = {}
-    for delta in own_deltas(events):
+    for delta in non_user_deltas(events):
         if not delta.is_of_a_folder:
             before.setdefault(delta.path, delta.before)
             after[delta.path] = delta.after

@@ -32,11 +32,11 @@ class EventLog:
         self._journal = journal
         self.events: list[Event] = list(events)
         """Every event in the order written, including abandoned branches. Ids count from 1 in this list."""
-        self._branch = branch(self.events)
+        self._branch = branch_events(self.events)
         self.listeners: list[Listener] = []
         self.agent = ""
 
-    def of_agent(self, agent: str) -> "EventLog":
+    def for_agent(self, agent: str) -> "EventLog":
         """Return a view of this log that marks the events it records as belonging to that subagent."""
         view = copy.copy(self)
         view.agent = agent
@@ -61,7 +61,7 @@ class EventLog:
         if event.parent == last:
             self._branch.append(event)
         else:
-            self._branch[:] = branch(self.events)  # in place, since subagents' views share it
+            self._branch[:] = branch_events(self.events)  # in place, since subagents' views share it
         self._notify(event)
         return event
 
@@ -69,11 +69,11 @@ class EventLog:
         """Return the events of the current branch, oldest first."""
         return self._branch.copy()
 
-    def backwards(self) -> Iterator[Event]:
+    def newest_first(self) -> Iterator[Event]:
         """Iterate over the current branch, newest first, without copying it."""
         return reversed(self._branch)
 
-    def show(self, progress: Progress) -> None:
+    def emit(self, progress: Progress) -> None:
         """Pass progress to the listeners without saving it. A warning is saved, as a `Notice`."""
         if isinstance(progress, WarningMessage):
             self.record(Notice(progress.text))
@@ -85,7 +85,7 @@ class EventLog:
             listener(event)
 
 
-def branch(events: Sequence[Event], head: int | None = None) -> list[Event]:
+def branch_events(events: Sequence[Event], head: int | None = None) -> list[Event]:
     """Return the event with the id `head` (by default the last one) and its ancestors, oldest first."""
     chain = []
     event_id = len(events) if head is None else head

@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from jumar.core import stuck
+from jumar.core import stuck_detector as stuck
 from jumar.core.budget import StopResult
 from jumar.core.events import ModelReplied, Reminded, Steered
 from jumar.core.gateway import Gateway
-from jumar.core.journal_queries import Step
+from jumar.core.journal_queries import UnfinishedStep
 from jumar.core.log import EventLog
 from jumar.core.protocols.tool import ToolOutput
 
@@ -26,7 +26,11 @@ _STUCK_REMINDER = (
 
 
 async def run_loop(
-    ask: AskModel, gateway: Gateway, log: EventLog, review: FinishCheck, unfinished: Step | None = None
+    ask: AskModel,
+    gateway: Gateway,
+    log: EventLog,
+    review: FinishCheck,
+    unfinished: UnfinishedStep | None = None,
 ) -> StopResult:
     """Run one agent until it stops, starting with the `unfinished` step of an earlier process, if any.
 

@@ -25,16 +25,16 @@ class Spent(Struct, frozen=True):
         usage = self.usage
         cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
         tokens = f"{usage.total - usage.output:,} tokens in{cached}, {usage.output:,} out"
-        return f"{pluralize(self.calls, 'model call')}, {tokens}, {dollars(self.cost)}"
+        return f"{pluralize(self.calls, 'model call')}, {tokens}, {format_cost(self.cost)}"
 
 
-def dollars(cost: float | None) -> str:
+def format_cost(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
 
 
-def spent(events: Iterable[Event]) -> Spent:
+def total_spent(events: Iterable[Event]) -> Spent:
     return spent_by(events, lambda _: "").get("", Spent())
 
 

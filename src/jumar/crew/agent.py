@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, Never
 
 from jumar.core.protocols.agent_definition import AgentAccess
-from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE, SEARCH
+from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE, TOOL_SEARCH
 from jumar.crew import arguments
 from jumar.crew.llm import ModelChoice, checked_model
 from jumar.tools.builtin import BUILTIN_TRAITS, tool_names
@@ -15,7 +15,7 @@ from jumar.util.errors import UsageError
 Checkpoint = bool | Literal["json", "sqlite"]
 
 # jumar gives an agent these by itself, when they are needed.
-_AUTOMATIC = ("Agent", "ExitPlanMode", "TaskOutput", "TaskStop", SEARCH, LIST_RESOURCES, READ_RESOURCE)
+_AUTOMATIC = ("Agent", "ExitPlanMode", "TaskOutput", "TaskStop", TOOL_SEARCH, LIST_RESOURCES, READ_RESOURCE)
 _BUILT_IN = tuple(name for name in BUILTIN_TRAITS if name not in _AUTOMATIC)
 _CREWAI_TOOLS = {
     "FileReadTool": "Read",

@@ -162,8 +162,8 @@ class Crew:
         async def work(on_event: Listener) -> CrewOutput:
             run = CrewRun(self._plan, self._options, on_event, verbose=self._verbose)
             if resume is not None:
-                await run.take_up(resume, fork=fork, at=resume_at)
-            return await run.finish(inputs)
+                await run.resume(resume, fork=fork, at=resume_at)
+            return await run.run(inputs)
 
         with keyword_errors(_ARGUMENT_FOR_FLAG):
             return await run_with_listener(listener, work)

@@ -30,7 +30,7 @@ def as_texts(inputs: Mapping[str, Any]) -> dict[str, str]:
     return {str(name): replace_surrogates(as_text(value)) for name, value in inputs.items()}
 
 
-class Inputs:
+class CrewInputs:
     """Fills templates with a run's inputs, and records which were used."""
 
     def __init__(self, values: Mapping[str, str]) -> None:

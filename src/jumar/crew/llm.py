@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_settings
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import state_folder
+from jumar.bootstrap.trust import load_settings
+from jumar.config.state_directory import state_folder
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
-from jumar.core.protocols.model_settings import EFFORTS, EndpointSettings
+from jumar.core.protocols.model_settings import EFFORT_LEVELS, EndpointSettings
 from jumar.core.types.progress import Emit
 from jumar.crew import arguments
+from jumar.models.loader import choose_model, open_model
 from jumar.models.providers import known_providers
-from jumar.models.select import choose_model, open_model
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 
@@ -41,8 +41,8 @@ class LLM:
         self.base_url = None if base_url is None else arguments.text("LLM's base_url", base_url).strip()
         self._api_key = None if api_key is None else arguments.text(_KEY, api_key).strip()
         self.effort = effort or reasoning_effort
-        if self.effort not in (None, *EFFORTS):
-            raise UsageError(f"LLM's effort is {self.effort!r}. Use one of {', '.join(EFFORTS)}.")
+        if self.effort not in (None, *EFFORT_LEVELS):
+            raise UsageError(f"LLM's effort is {self.effort!r}. Use one of {', '.join(EFFORT_LEVELS)}.")
 
     def __repr__(self) -> str:
         return f"LLM(model={self.model!r})"
@@ -66,7 +66,7 @@ async def open_llm(llm: LLM, options: SessionConfig, show: Emit) -> str | Model:
     root = existing_folder(options.workspace, "The workspace")
     state = state_folder(options.variables)
     # The session shows the settings' warnings itself.
-    found = find_settings(options, root, state, lambda _: None).settings()
+    found = load_settings(options, root, state, lambda _: None).settings()
     environ = {**options.variables, **found.env, _KEY: llm._api_key or ""}
     # A fallback may be of the same provider, and must not get this address and key.
     settings = replace(model_settings(options, found), fallback=())

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.model import Model
 from jumar.crew.agent import Agent, Checkpoint, access_of, slug
-from jumar.crew.inputs import Inputs
+from jumar.crew.inputs import CrewInputs
 from jumar.crew.llm import ModelChoice
 from jumar.crew.output import TaskOutput
 from jumar.crew.task import Task
@@ -16,7 +16,7 @@ from jumar.options.config import SessionConfig
 from jumar.tools.function import FunctionTool
 from jumar.util.errors import UsageError
 
-Resolve = Callable[[ModelChoice | None], str | Model | None]
+ModelResolver = Callable[[ModelChoice | None], str | Model | None]
 
 _DELEGATING = (
     "Hand work to your coworkers with Agent, and judge their reports. Each sees only what you write, so pass "
@@ -84,7 +84,7 @@ class CrewPlan:
             raise UsageError(f"Two agents have the role {twice[0]!r}. Give each a role of its own.")
         return dict(zip(self.everyone, names, strict=True))
 
-    def request(self, task: Task, inputs: Inputs) -> str:
+    def request(self, task: Task, inputs: CrewInputs) -> str:
         """A task's prompt, without the answers to earlier tasks."""
         description = inputs.fill(task.description).strip()
         if not description:
@@ -100,7 +100,9 @@ class CrewPlan:
             if task.context is None or other in task.context
         )
 
-    def options(self, task: Task, base: SessionConfig, inputs: Inputs, resolve: Resolve) -> SessionConfig:
+    def options(
+        self, task: Task, base: SessionConfig, inputs: CrewInputs, resolve: ModelResolver
+    ) -> SessionConfig:
         owner, names = self.owner(task), self.names(inputs.fill)
         defined = {agent: self._define(agent, owner, names, inputs, resolve) for agent in self.everyone}
         role = defined.pop(owner)
@@ -131,7 +133,7 @@ class CrewPlan:
         )
 
     def _define(
-        self, agent: Agent, owner: Agent, names: dict[Agent, str], inputs: Inputs, resolve: Resolve
+        self, agent: Agent, owner: Agent, names: dict[Agent, str], inputs: CrewInputs, resolve: ModelResolver
     ) -> AgentDefinition:
         role, goal, backstory = (
             inputs.fill(text).strip() for text in (agent.role, agent.goal, agent.backstory)

@@ -10,20 +10,20 @@ from msgspec.structs import replace
 
 from jumar.bootstrap.builtin_agents import MAIN
 from jumar.core.events import Event, ModelReplied, Notice, TurnStarted
-from jumar.core.journal_queries import ending_of
+from jumar.core.journal_queries import turn_end
 from jumar.core.log import Listener
 from jumar.core.protocols.model import Model
 from jumar.core.types.progress import Progress, WarningMessage
-from jumar.core.usage import spent
+from jumar.core.usage import total_spent
 from jumar.crew import terminal
-from jumar.crew.inputs import Inputs, as_texts
+from jumar.crew.inputs import CrewInputs, as_texts
 from jumar.crew.llm import LLM, ModelChoice, open_llm, without_keys
 from jumar.crew.output import CrewOutput, TaskOutput, status_of, verdict_of
 from jumar.crew.plan import CrewPlan
 from jumar.crew.task import Task
 from jumar.crew.task_marker import FORMAT, TaskMarker, fingerprint, read_markers
 from jumar.options.config import SessionConfig
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report, report_last_turn
 from jumar.session.session import Session
 from jumar.tools.type_schemas import as_type
@@ -50,7 +50,7 @@ class CrewRun:
         self._replies: list[Event] = []
         self._models: dict[LLM, str | Model] = {}
 
-    async def take_up(self, stored: str, *, fork: bool, at: int | None) -> None:
+    async def resume(self, stored: str, *, fork: bool, at: int | None) -> None:
         """Load a stored run, so that running continues from where it stopped."""
         if not self._plan.persists:
             raise UsageError("A crew with checkpoint=False cannot resume. Leave that out.")
@@ -60,12 +60,12 @@ class CrewRun:
         trial = replace(start, fork=True, persist=False, session_id=None)
         for options in [trial, start] if fork or at else [replace(start, session_id=None)]:
             async with Session(options) as session:
-                branch = await Controls(session).branch()
+                branch = await SessionControls(session).branch()
             self._marker, self._turns = read_markers(branch, self._plan.tasks)
         self._id = session.id
         self._replies = [event for event in branch if isinstance(event, ModelReplied)]
 
-    async def finish(self, given: Mapping[str, Any] | None) -> CrewOutput:
+    async def run(self, given: Mapping[str, Any] | None) -> CrewOutput:
         """Run the remaining tasks, up to the first that is not done."""
         plan = self._plan
         inputs = self._inputs(given)
@@ -84,7 +84,7 @@ class CrewRun:
             if self._id:
                 terminal.warn(f"The crew was interrupted. To resume: crew.kickoff(resume={self._id!r})")
             raise
-        total = spent(self._replies)
+        total = total_spent(self._replies)
         status = status_of(outputs, len(plan.tasks), self._id)
         if not outputs[-1].report.done:
             terminal.warn(status)
@@ -92,16 +92,16 @@ class CrewRun:
             tuple(outputs), self._id, verdict_of(outputs), total.usage, total.calls, total.cost, status
         )
 
-    def _inputs(self, given: Mapping[str, Any] | None) -> Inputs:
+    def _inputs(self, given: Mapping[str, Any] | None) -> CrewInputs:
         values = as_texts({} if given is None else given)
         stored = self._marker.inputs if self._marker else {}
         if changed := [name for name in stored if values.get(name, stored[name]) != stored[name]]:
             raise UsageError(
                 f"This run began with another {changed[0]!r}. Resume with no inputs, or start a new run."
             )
-        return Inputs(values | stored)
+        return CrewInputs(values | stored)
 
-    async def _prepare(self, inputs: Inputs, stack: AsyncExitStack) -> list[tuple[str, SessionConfig]]:
+    async def _prepare(self, inputs: CrewInputs, stack: AsyncExitStack) -> list[tuple[str, SessionConfig]]:
         plan, base = self._plan, self._options
         requests = [plan.request(task, inputs) for task in plan.tasks]
         at_terminal = base.approver is None and terminal.is_interactive()
@@ -131,7 +131,7 @@ class CrewRun:
 
     async def _run_task(self, marker: TaskMarker, prompt: str, options: SessionConfig) -> Report:
         turn = self._turns[marker.task] if marker.task < len(self._turns) else None
-        ended = ending_of(turn) if turn else None
+        ended = turn_end(turn) if turn else None
         if turn and ended and ended.reason == "done":
             return report_last_turn(turn, self._id or "")
         if self._id or marker.task:
@@ -147,7 +147,7 @@ class CrewRun:
                     self._id = session.id
                 self._on_event(event)
 
-            controls = Controls(session)
+            controls = SessionControls(session)
             controls.listen(on_event)
             if is_first:
                 await self._try_models(controls)
@@ -158,13 +158,13 @@ class CrewRun:
             await controls.record(marker.event())
             return await session.run(prompt)
 
-    async def _try_models(self, controls: Controls) -> None:
+    async def _try_models(self, controls: SessionControls) -> None:
         """Find a wrong name or a missing key before anything is spent. Embedded models load too slowly."""
         for name in map(self._resolve, self._plan.choices):
             if isinstance(name, str) and not name.lower().startswith("local"):
                 await controls.load_model(name)
 
-    def _output(self, task: Task, report: Report, inputs: Inputs) -> TaskOutput:
+    def _output(self, task: Task, report: Report, inputs: CrewInputs) -> TaskOutput:
         name = task.name or shorten(inputs.fill(task.description).strip().partition("\n")[0], 60)
         role = inputs.fill(self._plan.owner(task).role)
         typed = None

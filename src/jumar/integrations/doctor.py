@@ -11,29 +11,29 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.bootstrap.mcp import describe, find_servers, try_servers
+from jumar.bootstrap.mcp import describe_server_status, find_servers, try_servers
 from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
-from jumar.bootstrap.trust import find_places, find_settings
-from jumar.config.home import make_private, state_folder
+from jumar.bootstrap.trust import context_directories, load_settings
 from jumar.config.project_records import ProjectRecord
-from jumar.context.agents import load_agents
-from jumar.context.claims import project_claims
+from jumar.config.state_directory import make_private, state_folder
+from jumar.context.agent_definitions import load_agents
+from jumar.context.directories import ContextDirectories
+from jumar.context.file_reader import ContextFileReader
 from jumar.context.instructions import Instructions
-from jumar.context.instructions.documents import Finder
-from jumar.context.places import ContextDirectories
-from jumar.context.reading import ContextFileReader
+from jumar.context.instructions.discovery import InstructionFinder
 from jumar.context.skills import Skills
+from jumar.context.trust_claims import project_claims
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, WarningMessage
-from jumar.models.select import open_model
+from jumar.models.loader import open_model
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
-from jumar.workspace.environment import PACKAGE
+from jumar.workspace.backend_selection import LOCAL_SANDBOXES, open_workspace
+from jumar.workspace.environment import PACKAGE_DIR
 from jumar.workspace.policy import PathAccess
-from jumar.workspace.select import LOCAL_SANDBOXES, open_workspace
 
 Level = Literal["ok", "note", "fault"]
 _MAX_NAMES = 40
@@ -71,14 +71,14 @@ class _Diagnostics:
             self.add(topic, "note", self.warnings.pop(0))
 
 
-async def examine(options: SessionConfig) -> list[Diagnostic]:
+async def diagnose(options: SessionConfig) -> list[Diagnostic]:
     """Try a session's set-up, without calling a model or downloading anything."""
     report = _Diagnostics()
     state = state_folder(options.variables)
     try:
         report.add("State", "ok", str(make_private(state)))
         root = existing_folder(options.workspace, "The workspace")
-        loaded = find_settings(options, root, state, report.emit)
+        loaded = load_settings(options, root, state, report.emit)
         config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), report.emit)
     except UsageError as error:
         report.flush_warnings("Settings")
@@ -125,7 +125,7 @@ async def _check_sandbox(report: _Diagnostics, config: SandboxConfig) -> None:
             add("note", f"Not enforced: {gap}")
         for path in exposed:
             add("note", f"It cannot hide {path}, so commands ask.")
-        install = (PACKAGE, Path(sys.prefix).resolve())
+        install = (PACKAGE_DIR, Path(sys.prefix).resolve())
         if any(config.policy.access(path) is PathAccess.WRITE for path in install):
             add("note", "Commands can change jumar's own install. Install it outside the project.")
         return
@@ -175,7 +175,11 @@ async def _check_servers(report: _Diagnostics, config: SandboxConfig) -> None:
         report.add("MCP", "fault", str(error))
         return
     for status in statuses:
-        report.add("MCP", "ok" if status.state in ("connected", "disabled") else "fault", describe(status))
+        report.add(
+            "MCP",
+            "ok" if status.state in ("connected", "disabled") else "fault",
+            describe_server_status(status),
+        )
     # A warning that only repeats a server's error is not reported twice.
     errors = [status.error for status in statuses if status.error]
     report.warnings = [text for text in report.warnings if not any(error in text for error in errors)]
@@ -185,7 +189,7 @@ async def _check_servers(report: _Diagnostics, config: SandboxConfig) -> None:
 def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -> None:
     """List the instructions, skills, subagents, hooks and rules that a session would use. Nothing is run."""
     options, policy, settings = config.options, config.policy, config.settings
-    places = find_places(options, policy.root, state)
+    places = context_directories(options, policy.root, state)
     trusted = ProjectRecord(state, policy.root, "prompts").read()
     untrusted = [line for claim, line in project_claims(places).items() if claim not in trusted]
     places = replace(
@@ -195,10 +199,14 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
         excludes=tuple(settings.instruction_excludes),
     )
 
-    loaded = [places.label(file.path) for file in Instructions(places, report.emit).loaded if file.tokens]
-    documents = Finder(ContextFileReader(places, lambda _: None)).at_start()
+    loaded = [
+        places.display_path(file.path) for file in Instructions(places, report.emit).loaded if file.tokens
+    ]
+    documents = InstructionFinder(ContextFileReader(places, lambda _: None)).at_start()
     report.add_names("Prompt", "Instructions and rules", loaded)
-    report.add_names("Prompt", "Rules for some paths", [places.label(d.path) for d in documents if d.globs])
+    report.add_names(
+        "Prompt", "Rules for some paths", [places.display_path(d.path) for d in documents if d.globs]
+    )
     report.flush_warnings("Prompt")
 
     skills = Skills(places, report.emit).all
@@ -207,13 +215,13 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
     report.add_names("Skills", "Commands", [f"/{s.name}" for s in skills if s.name not in in_folders])
     report.flush_warnings("Skills")
     for skill in skills:
-        if skill.unhonoured:
-            fields = ", ".join(skill.unhonoured)
-            report.add("Skills", "note", f"Not honoured in {places.label(skill.source)}: {fields}.")
+        if skill.unsupported_keys:
+            fields = ", ".join(skill.unsupported_keys)
+            report.add("Skills", "note", f"Not honoured in {places.display_path(skill.source)}: {fields}.")
 
     report.add_names("Agents", "Subagents", [agent.name for agent in load_agents(places, report.emit)])
     report.flush_warnings("Agents")
-    hooks = [f"{hook.event} `{hook.label}`" for hook in settings.hooks if not hook.obstacle]
+    hooks = [f"{hook.event} `{hook.label}`" for hook in settings.hooks if not hook.unsupported_reason]
     report.add_names("Hooks", "Hooks", hooks)
     for kind in ("deny", "ask", "allow"):
         report.add_names("Rules", kind.title(), [r.text for r in settings.rules if r.behaviour == kind])
@@ -224,12 +232,12 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
 
 
 def _list_unused(report: _Diagnostics, places: ContextDirectories) -> None:
-    for config, _ in places.configs(project_first=True):
+    for config, _ in places.config_dirs(project_first=True):
         for name, topic in _UNUSED_FOLDERS.items():
             try:
                 entries = sorted(os.listdir(config / name))
             except OSError:
                 continue
             if entries:
-                label = places.label(config / name)
+                label = places.display_path(config / name)
                 report.add(topic, "note", f"Not used by jumar: {label} ({join_truncated(entries)}).")

@@ -14,7 +14,7 @@ from jumar.core.version import __version__
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import RequestFailure
 from jumar.util.http import async_transport
-from jumar.util.network import Unreachable, cause_of, normal_host, upstream_for
+from jumar.util.network import Unreachable, describe_os_error, normalize_host, proxy_for
 
 if TYPE_CHECKING:
     import httpx2
@@ -39,9 +39,9 @@ class EndpointClient:
         url, environ = urlsplit(endpoint.url), endpoint.environ
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
         try:
-            self._host = normal_host(url.hostname or "")
+            self._host = normalize_host(url.hostname or "")
             port = url.port or (443 if url.scheme == "https" else 80)
-            self._proxy = upstream_for(environ, url.scheme, self._host, port)
+            self._proxy = proxy_for(environ, url.scheme, self._host, port)
             self._transport = async_transport(environ, url.scheme, self._proxy, limits=limits)
         except ValueError as error:
             raise RequestFailure("network", f"is not a usable address: {error}", permanent=True) from None
@@ -124,7 +124,7 @@ class _ConnectionTrace:
 
 def _describe(error: Exception) -> str:
     os_error = _os_error(error)
-    return cause_of(os_error) if os_error else str(error) or "the server closed it"
+    return describe_os_error(os_error) if os_error else str(error) or "the server closed it"
 
 
 def _os_error(error: BaseException | None) -> OSError | None:

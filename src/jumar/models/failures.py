@@ -12,11 +12,11 @@ from typing import Any
 
 from jumar.models.endpoint import Endpoint
 from jumar.models.json_parsing import load
-from jumar.util.errors import ModelError, ModelFault
+from jumar.util.errors import ModelError, ModelErrorKind
 from jumar.util.text import printable, replace_surrogates, shorten
 
 # The text is checked before the status, on which providers disagree: an empty balance is 400, 402 or 429.
-_BY_TEXT: tuple[tuple[ModelFault, str], ...] = (
+_BY_TEXT: tuple[tuple[ModelErrorKind, str], ...] = (
     (
         "billing",
         r"insufficient_quota|billing_error|credit.balance|insufficient (balance|credits|funds)"
@@ -36,7 +36,7 @@ _BY_TEXT: tuple[tuple[ModelFault, str], ...] = (
     ),
     ("overloaded", r"overloaded"),
 )
-_BY_STATUS: Mapping[int, ModelFault] = {
+_BY_STATUS: Mapping[int, ModelErrorKind] = {
     401: "auth",
     402: "billing",
     403: "auth",
@@ -49,7 +49,7 @@ _BY_STATUS: Mapping[int, ModelFault] = {
     503: "overloaded",
     529: "overloaded",
 }
-_FIXES: Mapping[ModelFault, str] = {
+_FIXES: Mapping[ModelErrorKind, str] = {
     "auth": "Check {key}.",
     "billing": "Add credit to the account of {key} or raise its limit, or choose another model with --model.",
     "unknown_model": "Check the name given to --model, and {url} if it is set.",
@@ -76,7 +76,7 @@ class RequestFailure(Exception):
 
     def __init__(
         self,
-        kind: ModelFault,
+        kind: ModelErrorKind,
         cause: str,
         *,
         details: str = "",
@@ -85,7 +85,7 @@ class RequestFailure(Exception):
         fix: str = "",
     ) -> None:
         super().__init__(kind)
-        self.kind: ModelFault = kind
+        self.kind: ModelErrorKind = kind
         self.cause = cause
         self.details = details
         self.retry_after = retry_after
@@ -170,7 +170,7 @@ def from_event(event: dict[str, Any]) -> RequestFailure:
     return RequestFailure(_classify(status, details), cause, details=details)
 
 
-def _classify(status: int, text: str) -> ModelFault:
+def _classify(status: int, text: str) -> ModelErrorKind:
     for kind, pattern in _BY_TEXT:
         if (status != 429 or kind == "billing") and re.search(pattern, text, re.IGNORECASE):
             return kind

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
-from jumar.core.protocols.model import Model, ModelInfo, Reply, Request
+from jumar.core.protocols.model import Model, ModelInfo, ModelReply, Request
 from jumar.core.tokens import message_tokens, preamble_tokens
 from jumar.core.types.progress import Emit, Retrying, WarningMessage
 from jumar.models.catalogue.families import ESTIMATE_MARGIN
@@ -26,12 +26,12 @@ class FallbackModel:
     def info(self) -> ModelInfo:
         return self._opened[-1].info
 
-    async def reply(self, request: Request, show: Emit) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> ModelReply:
         while True:
             model = self._opened[-1]
             try:
                 # Another agent may hand over while this reply is written.
-                return replace(await model.reply(request, show), by=model.info)
+                return replace(await model.reply(request, show), replied_by=model.info)
             except ModelError as error:
                 if error.kind not in _TOO_BUSY or not await self._hand_over(model, error, show):
                     raise

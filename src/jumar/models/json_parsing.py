@@ -17,7 +17,7 @@ def load_event(event: bytes) -> Any:
     return load(event.decode(errors="replace"))
 
 
-def load_value(text: str, *, strict: bool = True) -> Any:
+def load_strict_json(text: str, *, strict: bool = True) -> Any:
     """Parse JSON, rejecting non-finite numbers and replacing lone surrogates. Raises `ValueError`."""
     return replace_surrogates(load(text, strict=strict, parse_constant=_finite, parse_float=_finite))
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from jumar.core.protocols.model_settings import APIS, EndpointSettings, ModelSettings
+from jumar.core.protocols.model_settings import API_FORMATS, EndpointSettings, ModelSettings
 from jumar.util.errors import UsageError
 
 Reasoning = Literal["levels", "budget", "none"]
@@ -15,7 +15,7 @@ Reasoning = Literal["levels", "budget", "none"]
 _BUDGETS = {"low": 2_048, "medium": 8_192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
 
-class Quirks(Struct, frozen=True, kw_only=True):
+class ProviderQuirks(Struct, frozen=True, kw_only=True):
     """What one server and model accept in a request. The defaults are the most common form."""
 
     reasoning: Reasoning | None = None
@@ -60,14 +60,14 @@ class Provider(Struct, frozen=True):
 
     name: str
     api: str
-    """The wire format: one of `APIS`."""
+    """The wire format: one of `API_FORMATS`."""
     url: str
     url_variable: str
     key_variable: str
     aliases: dict[str, str] = {}
     family: str = ""
     """A pattern that matches the ids of the model family that the aliases belong to."""
-    quirks: Quirks = Quirks()
+    quirks: ProviderQuirks = ProviderQuirks()
     self_hosted: bool = False
     """A program that users run themselves: it needs no key, and costs nothing."""
     price_list_id: str = ""
@@ -89,10 +89,10 @@ def _tiers(sonnet: str, opus: str, haiku: str, fable: str = "") -> dict[str, str
     return {"sonnet": sonnet, "opus": opus, "haiku": haiku, "fable": fable or opus}
 
 
-def _template_quirks(**prefill_fields: bool) -> Quirks:
+def _template_quirks(**prefill_fields: bool) -> ProviderQuirks:
     """Quirks for a server that switches thinking on and off through the chat template."""
     on, off = ({"chat_template_kwargs": {"enable_thinking": value}} for value in (True, False))
-    return Quirks(thinking_on=on, thinking_off=off, prefill={**off, **prefill_fields})
+    return ProviderQuirks(thinking_on=on, thinking_off=off, prefill={**off, **prefill_fields})
 
 
 # Keys are looked for in this order. Each alias names the newest model of its tier that has a known price.
@@ -135,7 +135,7 @@ PROVIDERS = (
             "anthropic/claude-sonnet-5.5", "anthropic/claude-opus-5.5", "anthropic/claude-haiku-5.5"
         ),
         family="anthropic/",
-        quirks=Quirks(
+        quirks=ProviderQuirks(
             effort_in_object=True,
             thinking_on={"reasoning": {"enabled": True}},
             thinking_off={"reasoning": {"enabled": False}},
@@ -151,7 +151,7 @@ PROVIDERS = (
         key_variable="DEEPSEEK_API_KEY",
         aliases=_tiers("deepseek-flash", "deepseek-v4-pro", "deepseek-flash"),
         family="deepseek-(flash|chat|reasoner|v[4-9])",
-        quirks=Quirks(
+        quirks=ProviderQuirks(
             schema="json_object",
             thinking_on={"thinking": {"type": "enabled"}},
             thinking_off={"thinking": {"type": "disabled"}},
@@ -164,7 +164,7 @@ PROVIDERS = (
         url="http://127.0.0.1:11434",
         url_variable="OLLAMA_HOST",
         key_variable="OLLAMA_API_KEY",
-        quirks=Quirks(prefill={"think": False}),
+        quirks=ProviderQuirks(prefill={"think": False}),
         self_hosted=True,
     ),
     Provider(
@@ -203,8 +203,8 @@ def known_providers(settings: ModelSettings) -> dict[str, Provider]:
     for name, custom in settings.endpoints.items():
         if custom.like is not None and custom.like not in built_in:
             raise UsageError(f"providers.{name}.like is {custom.like!r}. Use one of {', '.join(built_in)}.")
-        if custom.api not in (None, *APIS):
-            raise UsageError(f"providers.{name}.api is {custom.api!r}. Use one of {', '.join(APIS)}.")
+        if custom.api not in (None, *API_FORMATS):
+            raise UsageError(f"providers.{name}.api is {custom.api!r}. Use one of {', '.join(API_FORMATS)}.")
         # A provider that the user defines is sent only the key that they name for it.
         provider = built_in.get(name) or Provider(name, "chat", "", "", "")
         if like := built_in.get(custom.like or ""):

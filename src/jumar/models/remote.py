@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec import structs
 
-from jumar.core.protocols.model import Reply, Request
+from jumar.core.protocols.model import ModelReply, Request
 from jumar.core.tokens import message_tokens, preamble_tokens
 from jumar.core.types.messages import Image, Message, Part, Text, Usage
 from jumar.core.types.progress import Emit, Progress, Retrying, TextDelta, WarningMessage
@@ -18,9 +18,9 @@ from jumar.models.adapters.text_calls import recover_calls
 from jumar.models.adapters.tool_calls import CUT_OFF, CallDraft, is_portable, make_call_id
 from jumar.models.catalogue.families import ESTIMATE_MARGIN
 from jumar.models.catalogue.profile import ModelProfile
-from jumar.models.downgrade import downgrade
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import RequestFailure
+from jumar.models.request_downgrade import downgrade
 from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import with_schema_instruction
 from jumar.models.transport import StreamTransport
@@ -55,7 +55,7 @@ class RemoteModel:
         self._changes = 0
         self._longest_prompt = 0
 
-    async def reply(self, request: Request, show: Emit) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> ModelReply:
         request = with_schema_instruction(request)
         failures: list[RequestFailure] = []
         attempt = 0
@@ -97,7 +97,7 @@ class RemoteModel:
 
     async def _attempt(
         self, request: Request, sent: EncodedHistory, body: bytes, prompt_tokens: int, show: Emit
-    ) -> Reply:
+    ) -> ModelReply:
         reader = self._adapter.reader()
         headers = {"x-jumar-purpose": quote(request.purpose)}
         await self._transport.stream(
@@ -121,7 +121,7 @@ class RemoteModel:
         cost = draft.cost if self._quirks.reports_cost else None
         if cost is None and self._schedule:
             cost = self._schedule.cost(usage)
-        return Reply(message, stop, usage, cost)
+        return ModelReply(message, stop, usage, cost)
 
     def _finish(self, draft: ReplyDraft, sent_ids: Container[str]) -> tuple[Part, ...]:
         # Arguments that were cut short can still be valid JSON, with a value missing.

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct, structs
 
-from jumar.core.protocols.model import ModelInfo, Price, Reply, Request
+from jumar.core.protocols.model import ModelInfo, ModelReply, Price, Request
 from jumar.core.tokens import message_tokens, preamble_tokens
 from jumar.core.types.messages import Message, Part, Text, ToolCall, Usage
 from jumar.core.types.progress import Emit, TextDelta
@@ -62,7 +62,7 @@ class ScriptedModel:
         self._steps = iter(steps)
         self._numbers = count(1)
 
-    async def reply(self, request: Request, show: Emit) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> ModelReply:
         # Record a copy, since the caller may keep adding to its list.
         recorded = self.aside_requests if request.purpose in self._asides else self.requests
         recorded.append(structs.replace(request, messages=tuple(request.messages)))
@@ -82,7 +82,9 @@ class ScriptedModel:
                 parts.append(Text(text))
         message = Message("assistant", tuple(parts), self.info.name)
         asked = preamble_tokens(request) + sum(map(message_tokens, request.messages))
-        return Reply(message, "tool_calls" if message.calls else "end", Usage(asked, message_tokens(message)))
+        return ModelReply(
+            message, "tool_calls" if message.calls else "end", Usage(asked, message_tokens(message))
+        )
 
     async def aclose(self) -> None:
         pass

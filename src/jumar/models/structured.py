@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jumar.core.budget import MeteredModel
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
-from jumar.models.json_parsing import load_value
+from jumar.models.json_parsing import load_strict_json
 from jumar.models.schemas import Schema, instruction
 from jumar.util.errors import Flag, ModelError, UsageError
 from jumar.util.text import printable, shorten
@@ -46,7 +46,7 @@ def load_schema(text: str) -> Schema:
     return schema
 
 
-async def conform(
+async def structured_answer(
     model: MeteredModel, system: str, messages: Sequence[Message], answer: str, schema: Schema
 ) -> Any:
     """Parse `answer` if it is valid for the schema. Otherwise ask the model to restate it as valid JSON.
@@ -87,7 +87,7 @@ def _read(text: str, schema: Schema) -> tuple[Any, str | None]:
 
 
 def _parse(text: str) -> Any:
-    return load_value(text.strip().lstrip("\ufeff"))
+    return load_strict_json(text.strip().lstrip("\ufeff"))
 
 
 def _validation_error(value: Any, schema: Schema) -> str | None:

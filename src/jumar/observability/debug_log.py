@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from jumar.config.home import make_private
+from jumar.config.state_directory import make_private
 from jumar.core.events import Event, ModelReplied, Notice
 from jumar.core.log import EventLog
 from jumar.core.types.progress import Progress, Retrying, TextDelta, ThinkingDelta, WarningMessage, Working
@@ -44,7 +44,7 @@ class DebugLog:
         self._write_error = ""
         versions = {"jumar": __version__, "python": platform.python_version(), "system": platform.platform()}
         self._write({"type": "debug_log", "format": FORMAT, **versions})
-        log.show(WarningMessage(f"The debug log is {self._path}"))
+        log.emit(WarningMessage(f"The debug log is {self._path}"))
         log.listeners.append(self._on_event)
 
     def close(self) -> None:

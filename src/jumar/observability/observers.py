@@ -50,7 +50,7 @@ class SessionObservers:
             try:
                 self._start_tracing(session_id, environ, log, self._redaction)
             except UsageError as error:
-                log.show(WarningMessage(f"No traces are sent: {error}"))
+                log.emit(WarningMessage(f"No traces are sent: {error}"))
 
     def add_secrets(self, variables: Mapping[str, str]) -> None:
         """Redact the secrets in these variables too."""
@@ -69,7 +69,7 @@ class SessionObservers:
             from jumar.observability.tracing.tracer import Tracer
         except ImportError:
             raise UsageError(_NO_EXTRA) from None
-        config = read_config(environ, log.show)
+        config = read_config(environ, log.emit)
         exporter = TraceExporter(config, environ)
         tracer = Tracer(session_id, log.events, config, redaction, exporter.add)
         log.listeners.append(tracer.on_event)
@@ -79,7 +79,7 @@ class SessionObservers:
             tracer.abandon("harness_error")
             if warning := await exporter.aclose():
                 with contextlib.suppress(JournalError):
-                    log.show(WarningMessage(warning))
+                    log.emit(WarningMessage(warning))
 
         self._closers.push_async_callback(close)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from jumar.util.secrets import REDACTED, Secrets
+from jumar.util.secrets import REDACTED, SecretScanner
 from jumar.util.text import replace_surrogates, shorten
 
 _BINARY_FIELDS = ("base64", "opaque")
@@ -27,7 +27,7 @@ class Redaction:
             if name.endswith("_HEADERS"):
                 for header in value.split(","):
                     self._known[f"HEADER_TOKEN_{len(self._known)}"] = unquote(header.partition("=")[2])
-        self._secrets = Secrets(self._known)
+        self._secrets = SecretScanner(self._known)
 
     def text(self, text: str, limit: int, label: str = "") -> str:
         """Redact and truncate. A `label` such as "password" marks text as secret that would not look so."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from msgspec.structs import asdict
 
 from jumar.core.protocols.agent_definition import AgentDefinition
-from jumar.core.types.mcp import Tunnel
+from jumar.core.types.mcp import InProcessTransport
 from jumar.options.metadata import CliFlag, Persisted, Privileged, option_fields
 from jumar.options.public import Options, validate
 
@@ -24,7 +24,7 @@ class SessionConfig(Options, frozen=True, kw_only=True):
     """The user reads each answer, so a turn that changes nothing needs no verdict."""
     ask_known_failures: Callable[[Sequence[str]], Awaitable[bool]] | None = None
     """Asks whether the tests that fail in the baseline may keep failing, if no option decides that."""
-    usual_mode: str = "sandboxed"
+    default_mode: str = "sandboxed"
     """The permission mode when neither `permission_mode` nor the settings name one."""
     piped: bool = True
     """The prompt may contain text that the user did not write, which must not be saved as a preference."""
@@ -35,7 +35,7 @@ class SessionConfig(Options, frozen=True, kw_only=True):
     """The main agent's definition, in place of the default one."""
     mcp_wait: float | None = None
     """How many seconds the first request waits for MCP servers. None means the default limit."""
-    mcp_tunnel: Tunnel | None = None
+    mcp_tunnel: InProcessTransport | None = None
     """Carries the messages of MCP servers of type `sdk`."""
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class SessionConfig(Options, frozen=True, kw_only=True):
         """The session's environment variables."""
         return os.environ if self.environ is None else self.environ
 
-    def to_carry(self) -> dict[str, Any]:
+    def persisted_values(self) -> dict[str, Any]:
         """Returns the persisted options that differ from their defaults, as plain data."""
         defaults = SessionConfig()
         values = {name: getattr(self, name) for name in PERSISTED}

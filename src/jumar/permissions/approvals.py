@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from jumar.core.events import ApprovalAnswered, ApprovalAsked, Event, ModelReplied, TurnResumed
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Approver, Pause, Question
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.core.types.rules import RuleEntry
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.text import replace_surrogates
 
@@ -29,7 +29,7 @@ class Approvals:
     def __init__(self, approver: Approver | None, log: EventLog) -> None:
         self._approver = approver
         self._log = log
-        self.turn = asyncio.Lock()
+        self.lock = asyncio.Lock()
         """Held around a question. A caller that had to wait decides again: an answer may have settled it."""
         self._recalled: dict[bytes, Answer] = {}
 
@@ -59,7 +59,7 @@ class Approvals:
             raise UsageError("The approver must be an async function that returns a jumar.Answer.")
         return _canonical(answer)
 
-    def recall(self, turn: Sequence[Event]) -> None:
+    def load_answers(self, turn: Sequence[Event]) -> None:
         """Load the answers given while no process ran, or just before a kill, so they are not asked again."""
         self._recalled = {}
         for event in reversed(turn):
@@ -75,11 +75,15 @@ class RuleAsker:
     """Asks a question, and adds and saves its allow rules if the answer is "always"."""
 
     def __init__(
-        self, rules: Rules, approvals: Approvals, remember: Callable[[Sequence[str]], None], show: Emit
+        self,
+        rules: PermissionRules,
+        approvals: Approvals,
+        remember: Callable[[Sequence[str]], None],
+        show: Emit,
     ) -> None:
         self._rules, self._approvals = rules, approvals
         self._remember, self._show = remember, show
-        self.turn = approvals.turn
+        self.lock = approvals.lock
 
     async def ask(self, question: Question, *, defer: bool = False) -> Answer:
         answer = await self._approvals.ask(question, defer=defer)
@@ -97,7 +101,7 @@ class RuleAsker:
 def pending_question(turn: Sequence[Event]) -> ApprovalAsked | None:
     """Return the question that a paused turn is waiting on."""
     answered = {event.asked for event in turn if isinstance(event, ApprovalAnswered)}
-    resumed = latest(turn, TurnResumed)
+    resumed = latest_event(turn, TurnResumed)
     for event in turn:
         is_open = event.id > (resumed.id if resumed else 0) and event.id not in answered
         if is_open and isinstance(event, ApprovalAsked) and event.question.kind in _PAUSABLE:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from jumar.core.types.messages import ToolCall
 from jumar.permissions.command_rules import matches_allow_pattern
-from jumar.permissions.files import FileJudge
-from jumar.permissions.rules import PermissionRule, Rules
+from jumar.permissions.file_judge import FileJudge
+from jumar.permissions.rules import PermissionRule, PermissionRules
 from jumar.permissions.saved_rules import always_rule
 from jumar.permissions.shell import programs
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import Script, ShellCommand, Word
+from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord
 
 _AS_AN_EDIT = ToolCall("", "Edit", {})
 
@@ -23,8 +23,8 @@ class ScriptApproval:
 
     def __init__(
         self,
-        script: Script,
-        rules: Rules,
+        script: ShellScript,
+        rules: PermissionRules,
         paths: PathResolver,
         files: FileJudge,
         *,
@@ -33,11 +33,11 @@ class ScriptApproval:
     ) -> None:
         self._rules, self._paths, self._files = rules, paths, files
         self._may_edit = may_edit
-        self._may_search = hides_secrets or not (rules.guard_paths("Read") or paths.workspace.exposed)
+        self._may_search = hides_secrets or not (rules.restricts_paths("Read") or paths.workspace.exposed)
         self.used: list[PermissionRule] = []
         self.missing: list[ShellCommand] = []
         self.writes = any(redirection.writes for redirection in script.redirections)
-        self.blocked = bool(script.doubt) or not all(
+        self.blocked = bool(script.uncertainty) or not all(
             (self._may_write if redirection.writes else self._may_read)(redirection.target, redirection.cwd)
             for redirection in script.redirections
         )
@@ -93,13 +93,13 @@ class ScriptApproval:
             and all(self._may_write(word, command.cwd) for word in programs.path_arguments(command))
         )
 
-    def _may_read(self, word: Word, cwd: Path) -> bool:
+    def _may_read(self, word: ShellWord, cwd: Path) -> bool:
         targets = map(self._paths.real, self._paths.expand(word, cwd))
         return not word.unknown and all(
             self._paths.inside(path) and self._paths.workspace.can_read(path) for path in targets
         )
 
-    def _may_write(self, word: Word, cwd: Path) -> bool:
+    def _may_write(self, word: ShellWord, cwd: Path) -> bool:
         return (
             not word.dynamic
             and not word.unknown

@@ -7,16 +7,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jumar.core.types.rules import Behaviour
-from jumar.permissions.rules import PermissionRule, Rules
+from jumar.permissions.rules import PermissionRule, PermissionRules
 from jumar.permissions.shell import programs
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import UNKNOWN, Script, ShellCommand, Word
+from jumar.permissions.shell.words import UNKNOWN, ShellCommand, ShellScript, ShellWord
 from jumar.permissions.specifiers import TextPattern
 
 _MAX_CHOICES = 64
 
 
-def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, resolver: PathResolver) -> str | None:
+def restricting_rule(
+    rules: PermissionRules, behaviour: Behaviour, script: ShellScript, resolver: PathResolver
+) -> str | None:
     """Return a sentence that names the deny or ask rule that part of the script matches, if there is one."""
     for rule, pattern in rules.commands(behaviour):
         for command in script.walk():
@@ -25,15 +27,17 @@ def guarding_rule(rules: Rules, behaviour: Behaviour, script: Script, resolver: 
         if pattern.compound and any(map(pattern.matches, script.phrases)):
             return f"It matches the {rule}."
     # What a command writes in a subagent's copy is judged when the copy is merged.
-    for family in filter(rules.guard_paths, ("Read",) if resolver.is_copy else ("Read", "Edit")):
+    for family in filter(rules.restricts_paths, ("Read",) if resolver.is_copy else ("Read", "Edit")):
         for word, cwd in _files(script, family):
             for path in resolver.expand(word, cwd):
-                if found := rules.for_path(behaviour, family, resolver.in_rules(resolver.spellings(path))):
-                    return f"{resolver.shown(path)} matches the {found}."
+                if found := rules.for_path(
+                    behaviour, family, resolver.project_paths(resolver.spellings(path))
+                ):
+                    return f"{resolver.display(path)} matches the {found}."
     return None
 
 
-def possible_rule(rules: Rules, script: Script) -> PermissionRule | None:
+def possible_rule(rules: PermissionRules, script: ShellScript) -> PermissionRule | None:
     """Return a deny or ask rule that a command may match once its words are expanded, as in `git $x`."""
     guarding = (*rules.commands("deny"), *rules.commands("ask"))
     for command in script.walk():
@@ -55,13 +59,13 @@ def _may_match(pattern: TextPattern, command: ShellCommand) -> bool:
     return pattern.matches(start) or pattern.head.startswith(f"{start} {_known_prefix(arguments[at])}")
 
 
-def _choices(word: Word, cwd: Path) -> tuple[str, ...]:
+def _choices(word: ShellWord, cwd: Path) -> tuple[str, ...]:
     if word.dynamic:
         return word.values
     return (" ".join(word.names(lambda: cwd)) if word.wild else word.text,)
 
 
-def _known_prefix(word: Word) -> str:
+def _known_prefix(word: ShellWord) -> str:
     """Return the text that a dynamic word is sure to begin with."""
     texts = [part.text for part in word.found_by[1:]]
     if word.text in ("{}", "") and texts[:1] == ["."] and "".join(texts[1:2]).startswith("-"):
@@ -96,7 +100,7 @@ def _spellings(command: ShellCommand) -> Iterator[str]:
         yield " ".join([*command.assignments, program, *arguments]).strip()
 
 
-def _files(script: Script, family: str) -> Iterator[tuple[Word, Path]]:
+def _files(script: ShellScript, family: str) -> Iterator[tuple[ShellWord, Path]]:
     used = programs.files_written if family == "Edit" else programs.files_read
     for command in script.walk():
         yield from ((word, command.cwd) for word in used(command))

@@ -22,18 +22,18 @@ class GateOptions(Struct, frozen=True, kw_only=True):
     allow_unconfined: bool = True
     auto_allow_sandboxed: bool = False
     """Sandboxed commands run without approval in Claude Code's modes too."""
-    harmless_tools: Sequence[str] = ()
+    read_only_tools: Sequence[str] = ()
     """The names of the user's `@tool` functions that are declared read-only."""
-    remember: Callable[[Sequence[str]], None]
+    save_rules: Callable[[Sequence[str]], None]
     """Saves the allow rules of an "always"."""
     preserve: Callable[[Sequence[Path]], Awaitable[str]]
     """Saves copies of files at risk, and returns a sentence that says where."""
-    is_agents_own: Callable[[Path], Awaitable[bool]]
+    is_agent_work: Callable[[Path], Awaitable[bool]]
     """Whether a file holds only the agent's own work, so that losing it needs no approval."""
     shell_cwd: Callable[[], Path]
 
 
-class Decision(Struct, frozen=True):
+class PermissionDecision(Struct, frozen=True):
     """Whether a call is allowed, denied or needs approval, and why."""
 
     outcome: Behaviour
@@ -48,14 +48,14 @@ class Decision(Struct, frozen=True):
     """An allow rule is all that it needs."""
 
 
-class Ruling(Struct, frozen=True):
+class HookDecision(Struct, frozen=True):
     """A PreToolUse hook's decision on a call."""
 
     outcome: Literal["allow", "ask", "defer"]
     reason: str
 
 
-BYPASSED = Decision("allow", "Permissions are bypassed.")
+BYPASSED = PermissionDecision("allow", "Permissions are bypassed.")
 
 
 def sandbox_gap(workspace: Workspace) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from jumar.permissions.git.destructive import SUBCOMMANDS, GitLoss, git_loss
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import UNKNOWN, Script, ShellCommand, Word, plain, split_options
+from jumar.permissions.shell.words import UNKNOWN, ShellCommand, ShellScript, ShellWord, plain, split_options
 from jumar.util.patterns import GENERATED_FOLDERS
 from jumar.util.text import join_truncated, pluralize
 
@@ -37,7 +37,7 @@ def may_destroy(source: str) -> bool:
 
 
 async def find_risk(
-    script: Script,
+    script: ShellScript,
     resolver: PathResolver,
     is_agents_own: Callable[[Path], Awaitable[bool]],
     *,
@@ -65,14 +65,18 @@ async def find_risk(
         change.path
         for change in total.files
         if (resolver.inside(change.path) or not confined)
-        and not (change.untracked and GENERATED_FOLDERS.intersection(Path(resolver.shown(change.path)).parts))
+        and not (
+            change.untracked and GENERATED_FOLDERS.intersection(Path(resolver.display(change.path)).parts)
+        )
     )
     files = tuple([path for path in candidates if not await is_agents_own(path)])
     lost = list(dict.fromkeys(total.other))
     if commits := list(dict.fromkeys(total.commits)):
         lost.insert(0, f"{pluralize(len(commits), 'commit')} ({join_truncated(commits)})")
     if files:
-        lost.insert(0, f"uncommitted work in {join_truncated([resolver.shown(path) for path in files], 10)}")
+        lost.insert(
+            0, f"uncommitted work in {join_truncated([resolver.display(path) for path in files], 10)}"
+        )
     warnings = [f"It may destroy {'; and '.join(lost)}."] if lost else []
     return DataLossRisk(files, " ".join(warnings + errors))
 
@@ -100,13 +104,15 @@ async def _removal_losses(command: ShellCommand, resolver: PathResolver, confine
 
 
 async def _dynamic_word_losses(
-    word: Word, cwd: Path, resolver: PathResolver, confined: bool
+    word: ShellWord, cwd: Path, resolver: PathResolver, confined: bool
 ) -> list[GitLoss]:
     """Return the losses from removing everything that fits the known start and end of the word."""
     losses = []
     for pattern in (pattern for pattern in word.patterns if UNKNOWN in pattern):
         folder, slash, _ = pattern.partition(UNKNOWN)[0].rpartition("/")
-        bases = [resolver.real(path) for path in resolver.expand(Word(folder, (folder + slash or ".",)), cwd)]
+        bases = [
+            resolver.real(path) for path in resolver.expand(ShellWord(folder, (folder + slash or ".",)), cwd)
+        ]
         name = pattern.rstrip("/").rpartition("/")[2].replace(UNKNOWN, "*")
         losses += _filter_by_name(
             await _losses_under(bases, resolver, confined, history=False), [name], resolver
@@ -115,7 +121,7 @@ async def _dynamic_word_losses(
 
 
 async def _find_losses(
-    find: Sequence[Word], cwd: Path, resolver: PathResolver, confined: bool
+    find: Sequence[ShellWord], cwd: Path, resolver: PathResolver, confined: bool
 ) -> list[GitLoss]:
     """Return the losses from removing what `find` may list, judged by its start points and name tests."""
     words = [word for word in find[1:] if word.text not in ("-H", "-L", "-P")]
@@ -145,7 +151,7 @@ def _filter_by_name(losses: list[GitLoss], names: Sequence[str], resolver: PathR
             for file in loss.files
             if any(
                 fnmatchcase(part.lower(), name.lower())
-                for part in Path(resolver.shown(file.path)).parts
+                for part in Path(resolver.display(file.path)).parts
                 for name in names
             )
         ]

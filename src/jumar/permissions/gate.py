@@ -10,20 +10,27 @@ from msgspec.structs import replace
 
 from jumar.core.events import Decided
 from jumar.core.log import EventLog
-from jumar.core.protocols.approval import Amended, Question
+from jumar.core.protocols.approval import ArgumentsAmended, Question
 from jumar.core.protocols.tool import ToolTraits
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
 from jumar.permissions.approvals import DONT_ASK, Approvals, RuleAsker
-from jumar.permissions.commands import CommandJudge
-from jumar.permissions.decision import BYPASSED, Decision, GateOptions, Ruling, sandbox_gap, trusts_sandbox
-from jumar.permissions.files import FileJudge
-from jumar.permissions.hosts import HostJudge
-from jumar.permissions.rules import Rules, is_true
+from jumar.permissions.command_judge import CommandJudge
+from jumar.permissions.decision import (
+    BYPASSED,
+    GateOptions,
+    HookDecision,
+    PermissionDecision,
+    sandbox_gap,
+    trusts_sandbox,
+)
+from jumar.permissions.file_judge import FileJudge
+from jumar.permissions.host_judge import HostJudge
+from jumar.permissions.rules import PermissionRules, is_true
 from jumar.permissions.shell.paths import PathResolver
 from jumar.util.errors import AccessDenied, Flag, UsageError
-from jumar.util.network import Reach, normal_host
+from jumar.util.network import GrantScope, normalize_host
 
 _SHELL_NOT_COVERED = (
     "With no sandbox, Read and Edit deny rules bind the file tools and well-known commands such as cat, "
@@ -35,7 +42,12 @@ class PermissionGate:
     """Decides tool calls and connections for one workspace in one mode, and asks the user when needed."""
 
     def __init__(
-        self, rules: Rules, approvals: Approvals, log: EventLog, workspace: Workspace, options: GateOptions
+        self,
+        rules: PermissionRules,
+        approvals: Approvals,
+        log: EventLog,
+        workspace: Workspace,
+        options: GateOptions,
     ) -> None:
         self._rules, self._log = rules, log
         self._workspace, self._options = workspace, options
@@ -45,7 +57,7 @@ class PermissionGate:
         reads_anywhere = self.mode in ("sandboxed", "bypassPermissions") or (
             trusts_sandbox(options) and workspace.sandbox != "none"
         )
-        self._asker = RuleAsker(rules, approvals, options.remember, log.show)
+        self._asker = RuleAsker(rules, approvals, options.save_rules, log.emit)
         self._files = FileJudge(rules, paths, self.mode, reads_anywhere=reads_anywhere)
         self._commands = CommandJudge(rules, paths, self._files, options)
         self._hosts = HostJudge(rules, self._asker, log, self.mode, self._commands.is_install)
@@ -53,13 +65,13 @@ class PermissionGate:
 
     @asynccontextmanager
     async def permit(
-        self, call: ToolCall, cwd: Path | None = None, ruling: Ruling | None = None
+        self, call: ToolCall, cwd: Path | None = None, ruling: HookDecision | None = None
     ) -> AsyncIterator[bool]:
         """Wrap one call: see `core.gateway.Permit`. `ruling` is what the hooks decided."""
         decision = await self._decide(call, cwd, ruling)
         if decision.outcome == "ask":
-            waited = self._asker.turn.locked()
-            async with self._asker.turn:
+            waited = self._asker.lock.locked()
+            async with self._asker.lock:
                 decision = await self._decide(call, cwd, ruling) if waited else decision
                 await self._enforce(call, decision, defer=bool(ruling and ruling.outcome == "defer"))
         else:
@@ -71,10 +83,10 @@ class PermissionGate:
         with self._hosts.during_call(command, approved):
             yield decision.unconfined
 
-    async def host(self, host: str, port: int) -> Reach:
+    async def host(self, host: str, port: int) -> GrantScope:
         return await self._hosts.reach(host, port, by_command=False)
 
-    async def host_for_command(self, host: str, port: int) -> Reach:
+    async def host_for_command(self, host: str, port: int) -> GrantScope:
         return await self._hosts.reach(host, port, by_command=True)
 
     async def permit_check(self, command: str) -> None:
@@ -83,7 +95,7 @@ class PermissionGate:
         if self.mode == "bypassPermissions" or not gap:
             return
         question = Question("check", command, f"{gap} It runs code that the model writes.")
-        async with self._asker.turn:
+        async with self._asker.lock:
             answer = await self._asker.ask(question)
         if not answer.approved:
             sandboxed = self._workspace.sandbox != "none"
@@ -97,13 +109,17 @@ class PermissionGate:
             return False
         return self._commands.is_read_only(str(call.arguments.get("command", "")), cwd)
 
-    async def _decide(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None) -> Decision:
+    async def _decide(
+        self, call: ToolCall, cwd: Path | None, ruling: HookDecision | None
+    ) -> PermissionDecision:
         if call.name == "Bash" and self._must_warn:
             self._must_warn = False
-            self._log.show(WarningMessage(_SHELL_NOT_COVERED))
+            self._log.emit(WarningMessage(_SHELL_NOT_COVERED))
         return await self.judge(call, cwd, ruling)
 
-    async def judge(self, call: ToolCall, cwd: Path | None, ruling: Ruling | None = None) -> Decision:
+    async def judge(
+        self, call: ToolCall, cwd: Path | None, ruling: HookDecision | None = None
+    ) -> PermissionDecision:
         """Decide a call without asking or recording. `cwd` is the working directory of the caller's shell."""
         traits = self._rules.traits(call.name)
         if call.name == "Bash":
@@ -117,29 +133,33 @@ class PermissionGate:
             if ruling.outcome == "defer":
                 return decision
         if decision.outcome == "ask" and self.mode == "dontAsk":
-            return Decision("deny", f"{decision.reason} {DONT_ASK}")
+            return PermissionDecision("deny", f"{decision.reason} {DONT_ASK}")
         return decision
 
-    def _decide_other(self, call: ToolCall, traits: ToolTraits) -> Decision:
+    def _decide_other(self, call: ToolCall, traits: ToolTraits) -> PermissionDecision:
         if rule := self._rules.for_call("deny", call.name, call.arguments):
-            return Decision("deny", f"The {rule} applies.")
-        harmless = traits.read_only or traits.never_asks or call.name in self._options.harmless_tools
+            return PermissionDecision("deny", f"The {rule} applies.")
+        harmless = traits.read_only or traits.never_asks or call.name in self._options.read_only_tools
         if self.mode == "plan" and not harmless:
-            return Decision("deny", f"{call.name} may change something, so it cannot run in plan mode.")
+            return PermissionDecision(
+                "deny", f"{call.name} may change something, so it cannot run in plan mode."
+            )
         subject = _subject(call, traits)
         if rule := self._rules.for_call("ask", call.name, call.arguments):
-            return Decision("ask", f"The {rule} applies.", subject)
+            return PermissionDecision("ask", f"The {rule} applies.", subject)
         if traits.never_asks:
-            return Decision("allow", f"{call.name} needs no approval.")
+            return PermissionDecision("allow", f"{call.name} needs no approval.")
         if traits.kind == "fetch":
-            return Decision("allow", "Each host that it connects to is judged by itself.")
+            return PermissionDecision("allow", "Each host that it connects to is judged by itself.")
         if rule := self._rules.for_call("allow", call.name, call.arguments):
-            return Decision("allow", f"The {rule} applies.")
+            return PermissionDecision("allow", f"The {rule} applies.")
         if self.mode == "bypassPermissions":
             return BYPASSED
-        return Decision("ask", f"No rule allows {call.name}.", subject, (call.name,), lacks_rule=True)
+        return PermissionDecision(
+            "ask", f"No rule allows {call.name}.", subject, (call.name,), lacks_rule=True
+        )
 
-    async def _enforce(self, call: ToolCall, decision: Decision, *, defer: bool = False) -> None:
+    async def _enforce(self, call: ToolCall, decision: PermissionDecision, *, defer: bool = False) -> None:
         """Record the decision, and raise `AccessDenied` unless it, or the user, allows the call."""
         if decision.at_risk:
             saved = await self._options.preserve(decision.at_risk)
@@ -157,7 +177,7 @@ class PermissionGate:
                 what = "command" if call.name == "Bash" else "call"
                 raise AccessDenied(f"The {what} was not approved. {decision.reason} {answer.message}".strip())
             if answer.arguments not in (None, call.arguments):
-                raise Amended(answer.arguments or {})
+                raise ArgumentsAmended(answer.arguments or {})
 
 
 def _subject(call: ToolCall, traits: ToolTraits) -> str:
@@ -167,7 +187,9 @@ def _subject(call: ToolCall, traits: ToolTraits) -> str:
     return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
 
 
-def _apply_hook_ruling(call: ToolCall, traits: ToolTraits, decision: Decision, ruling: Ruling) -> Decision:
+def _apply_hook_ruling(
+    call: ToolCall, traits: ToolTraits, decision: PermissionDecision, ruling: HookDecision
+) -> PermissionDecision:
     """A hook's `allow` does what an allow rule would, and no more."""
     if ruling.outcome == "allow":
         return replace(decision, outcome="allow", reason=ruling.reason) if decision.lacks_rule else decision
@@ -179,6 +201,6 @@ def _apply_hook_ruling(call: ToolCall, traits: ToolTraits, decision: Decision, r
 def _destination(url: str) -> tuple[str, int] | None:
     try:
         parts = urlsplit(url.strip())
-        return normal_host(parts.hostname or ""), parts.port or (80 if parts.scheme == "http" else 443)
+        return normalize_host(parts.hostname or ""), parts.port or (80 if parts.scheme == "http" else 443)
     except ValueError:
         return None

@@ -61,7 +61,7 @@ class PermissionRule(Struct, frozen=True):
         return fnmatchcase(tool, self.tool) or self.tool == family
 
 
-class Rules:
+class PermissionRules:
     """The allow, ask and deny rules in force. `tools` gives the traits of the built-in tools, by name."""
 
     def __init__(
@@ -90,11 +90,11 @@ class Rules:
         return PathRules(self._denied["Edit"])
 
     @property
-    def guard_commands(self) -> bool:
+    def restricts_commands(self) -> bool:
         """Whether a deny or ask rule names a command."""
         return any(self.commands("deny")) or any(self.commands("ask"))
 
-    def guard_paths(self, *families: str) -> bool:
+    def restricts_paths(self, *families: str) -> bool:
         """Whether a deny or ask rule names a path, in one of these families."""
         return any(
             rule.paths and rule.tool in families and rule.entry.behaviour != "allow" for rule in self._rules
@@ -124,11 +124,11 @@ class Rules:
         if rule is not None:
             self._rules.append(rule)
 
-    def add_own_tool(self, name: str) -> None:
+    def allow_custom_tool(self, name: str) -> None:
         """Allow a `@tool` function: the program that supplies a tool has approved it."""
         self._rules.append(PermissionRule(RuleEntry("allow", name, "the program", self.root), name))
 
-    def withdraw(self, source: str) -> None:
+    def remove_source(self, source: str) -> None:
         """Remove the temporary rules that came from this source."""
         self._rules = [rule for rule in self._rules if rule.entry.source != source]
 

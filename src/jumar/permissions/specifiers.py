@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jumar.core.types.rules import RuleEntry
 from jumar.util.errors import UsageError
-from jumar.util.network import normal_host
+from jumar.util.network import normalize_host
 from jumar.util.path_rules import PathRules
 
 _STAR = "\0"
@@ -54,8 +54,8 @@ class HostPattern:
             self.name = address
         elif match := _HOST.fullmatch(source):
             name = (match["bracketed"] or match["name"]).lower().removesuffix(".")
-            labels = (label if label.isascii() else normal_host(label) for label in name.split("."))
-            self.name = ".".join(labels) if "*" in name else normal_host(name)
+            labels = (label if label.isascii() else normalize_host(label) for label in name.split("."))
+            self.name = ".".join(labels) if "*" in name else normalize_host(name)
             self.port = int(match["port"]) if match["port"] not in (None, "*") else None
         else:
             raise ValueError("give a host, and a port if need be, with no scheme or path")
@@ -92,7 +92,7 @@ def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tu
         if folder and entry.behaviour != "allow":
             globs.append((root, f"{folder[1]}/"))
     try:
-        for patterns in PathRules(globs).searches.values():
+        for patterns in PathRules(globs).patterns_by_base.values():
             _ = "x" in patterns  # they compile on first use
     except UsageError as error:
         raise ValueError(str(error).rstrip(".")) from None

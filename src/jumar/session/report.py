@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.events import CheckRan, EndReason, Event, ModelReplied, ToolFinished
-from jumar.core.journal_queries import ending_of, last_turn, seconds_worked
+from jumar.core.journal_queries import last_turn, seconds_worked, turn_end
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement, Verdict
 from jumar.core.types.messages import ToolCall, Usage
-from jumar.core.usage import Spent, spent, spent_by
+from jumar.core.usage import Spent, spent_by, total_spent
 from jumar.permissions.approvals import pending_question
 
 NOTHING_CHANGED = Judgement("unverified", "Nothing changed, so nothing was checked.")
@@ -63,7 +63,7 @@ class Report(Struct, frozen=True):
 
 def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
     turn = last_turn(events)
-    ended = ending_of(turn)
+    ended = turn_end(turn)
     assert ended
     turn = [event for event in turn if event.id <= ended.id]
     asked = pending_question(turn) if ended.reason == "paused" else None
@@ -84,7 +84,7 @@ def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
         model_calls=len(replies),
         model_seconds=sum(reply.seconds for reply in replies),
         seconds=seconds_worked(turn),
-        cost=spent(replies).cost,
+        cost=total_spent(replies).cost,
         by_purpose=spent_by(replies, lambda reply: reply.purpose),
         by_agent=spent_by(replies, lambda reply: reply.agent.rpartition("#")[0] or "main"),
         by_model=spent_by(replies, lambda reply: reply.model),

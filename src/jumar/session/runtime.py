@@ -13,7 +13,7 @@ from jumar.agent.runner import AgentRunner
 from jumar.bootstrap.services import SessionServices, build_services
 from jumar.core.budget import Budget
 from jumar.core.events import Reminded, SessionStarted, ToolFinished
-from jumar.core.journal_queries import last_turn, latest
+from jumar.core.journal_queries import last_turn, latest_event
 from jumar.core.log import EventLog, Listener
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Image
@@ -25,12 +25,12 @@ from jumar.session.turn.learning import learn, should_learn
 from jumar.session.turn.next_action import next_action
 from jumar.session.turn.strategy import TurnStrategy
 from jumar.session.turn.turn import INTERRUPTED, Turn
-from jumar.storage.history import History
+from jumar.storage.history import SessionHistory
 from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
-    from jumar.agent.hooks import Hooks
+    from jumar.hooks import SessionHooks
 
 LEARNING_SECONDS = 120
 _NOTHING_RAN = Judgement("unverified", "Nothing ran.")
@@ -46,7 +46,7 @@ class SessionRuntime:
         self.strategy: TurnStrategy | None = None
         self.parent_budget: Budget | None = None
         self.main: AgentRunner | None = None
-        self.hooks: Hooks | None = None
+        self.hooks: SessionHooks | None = None
         self.task: asyncio.Task[None] | None = None
         """The running turn or compaction."""
         self.learning: set[asyncio.Task[None]] = set()
@@ -157,7 +157,7 @@ class SessionRuntime:
             log.listeners[:] = [lambda event: self.listener(event) if self.listener else None]
             self.options = self.storage.restore_options(self.options)
             if self.options.resume_at is not None:
-                history = History(self.storage)
+                history = SessionHistory(self.storage)
                 history.apply(await history.plan(self.options.resume_at, files=False))
             self._log = log
         return self._log
@@ -169,7 +169,7 @@ class SessionRuntime:
                 storage, options = self.storage, self.options
                 self._observers = self._observers or SessionObservers(
                     storage.id,
-                    storage.state,
+                    storage.state_folder,
                     storage.environ,
                     log,
                     debug=options.debug,
@@ -226,19 +226,19 @@ class SessionRuntime:
         return self.options
 
 
-def _load_hooks(services: SessionServices) -> "Hooks | None":
+def _load_hooks(services: SessionServices) -> "SessionHooks | None":
     if not services.settings.hooks and not services.options.hooks:
         return None
-    from jumar.agent.hooks import Hooks
+    from jumar.hooks import SessionHooks
 
-    return Hooks(services)
+    return SessionHooks(services)
 
 
 async def _record_start(main: AgentRunner, options: SessionConfig) -> None:
     """Journal how this process has set the session up."""
     services, log, check = main.services, main.log, main.services.check
-    earlier = latest(log.events, SessionStarted)
-    persisted = options.to_carry()
+    earlier = latest_event(log.events, SessionStarted)
+    persisted = options.persisted_values()
     if options.model is None or isinstance(options.model, str):
         persisted["model"] = services.models.main.info.name  # and not whichever key is found next time
     if check and (options.fix or options.auto_check):

@@ -118,7 +118,7 @@ class Session:
         """Change the permission mode, from the next tool call on."""
         with self._library_errors():
             services = (await self._runtime.open()).services
-            mode = resolve_mode(mode, services.log.show)
+            mode = resolve_mode(mode, services.log.emit)
         if mode == "bypassPermissions" and services.settings.bypass_disabled:
             raise UsageError("The settings forbid skipping permissions (disableBypassPermissionsMode).")
         services.state.set_mode(mode)

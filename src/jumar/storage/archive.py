@@ -9,12 +9,12 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from jumar.checkpoints.diff import describe_changes
-from jumar.checkpoints.stores import Stored, StoreName, Stores
-from jumar.config.home import state_folder
+from jumar.checkpoints.stores import JournalRepository, JournalSummary, StoreName
+from jumar.config.state_directory import state_folder
 from jumar.core.events import Event, SessionStarted
 from jumar.core.protocols.snapshots import Delta, FileChange, FileState
 from jumar.storage.history import open_tracker
-from jumar.storage.session_storage import IMPORTED, on_disk, worked_nearby
+from jumar.storage.session_storage import IMPORTED, nearby_session_hint, real_path
 from jumar.util.errors import UsageError
 
 _MAX_WORKSPACES = 16
@@ -23,12 +23,12 @@ _MAX_WORKSPACES = 16
 class StoredSession(Struct, frozen=True):
     """A stored session's events, and a function that turns its file deltas into diffs."""
 
-    stored: Stored
+    stored: JournalSummary
     events: list[Event]
     describe: Callable[[Iterable[Delta]], list[FileChange]]
 
 
-class Archive:
+class SessionArchive:
     """Finds, reads and imports stored sessions. `warn` is called for each one that cannot be listed."""
 
     def __init__(
@@ -36,15 +36,15 @@ class Archive:
     ) -> None:
         self.warn = warn
         self._state = state_folder(environ)
-        self.stores = Stores(self._state)
+        self.stores = JournalRepository(self._state)
 
-    def find(self, id_or_prefix: str | None) -> Stored:
+    def find(self, id_or_prefix: str | None) -> JournalSummary:
         """With no id, the latest session in the current directory."""
         if id_or_prefix is not None:
             return self.stores.find(id_or_prefix)
         if sessions := self.stores.sessions(str(Path.cwd()), self.warn):
             return sessions[0]
-        hint = worked_nearby(self.stores, Path.cwd()) or " `jumar sessions --all` lists the others."
+        hint = nearby_session_hint(self.stores, Path.cwd()) or " `jumar sessions --all` lists the others."
         raise UsageError(f"No session has worked in {Path.cwd()}.{hint}")
 
     @contextlib.contextmanager
@@ -54,7 +54,7 @@ class Archive:
         quotas = {e.workspace: e.snapshot_quota_mib for e in events if isinstance(e, SessionStarted)}
         with contextlib.ExitStack() as stack:
             trackers = [
-                open_tracker(self._state, on_disk(root), (), lambda _: None, quota)
+                open_tracker(self._state, real_path(root), (), lambda _: None, quota)
                 for root, quota in list(quotas.items())[-_MAX_WORKSPACES:]
             ]
             for tracker in trackers:
@@ -65,5 +65,5 @@ class Archive:
 
             yield StoredSession(stored, events, lambda deltas: describe_changes(deltas, content))
 
-    def import_(self, export: BinaryIO, store: StoreName) -> Stored:
+    def import_(self, export: BinaryIO, store: StoreName) -> JournalSummary:
         return self.stores.import_(export, store, IMPORTED)

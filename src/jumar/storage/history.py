@@ -12,29 +12,29 @@ from jumar.bootstrap.prompt_resources import open_memory
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.recorder import SnapshotRecorder
-from jumar.checkpoints.rewind import Restoration, changed_in, plan_restoration, undone
-from jumar.checkpoints.stores import Stored, Stores
-from jumar.checkpoints.timeline import own_turns
-from jumar.config.home import make_private
+from jumar.checkpoints.rewind import RestorePlan, paths_changed_in_turn, plan_restore, redo_stack
+from jumar.checkpoints.stores import JournalRepository, JournalSummary
+from jumar.checkpoints.timeline import turns_of_session
 from jumar.config.project_records import project_key
+from jumar.config.state_directory import make_private
 from jumar.core.events import Event, Remembered, Reminded, Rewound, SessionStarted, TurnResumed, TurnStarted
-from jumar.core.journal_queries import latest, net_changes
-from jumar.core.log import EventLog, branch
+from jumar.core.journal_queries import latest_event, net_changed_paths
+from jumar.core.log import EventLog, branch_events
 from jumar.core.types.progress import Emit
-from jumar.storage.session_storage import SessionStorage, on_disk, require_checkpoint, worked_nearby
+from jumar.storage.session_storage import SessionStorage, nearby_session_hint, real_path, require_checkpoint
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
 
 RewindKind = Literal["undo", "redo", "rewind"]
 
 
-class Rewind(Struct, frozen=True):
+class RewindPlan(Struct, frozen=True):
     """The plan of an undo, a redo or a rewind. Nothing has changed yet."""
 
     kind: RewindKind
     checkpoint: int
     conversation: bool
-    files: Restoration
+    files: RestorePlan
     prompt: str = ""
     """The prompt of the first turn that it undoes, or that a redo restores."""
     moved_head: str = ""
@@ -53,28 +53,28 @@ def open_tracker(state: Path, root: Path, folders: Sequence[Path], show: Emit, q
     )
 
 
-class History:
+class SessionHistory:
     """Plans and applies undo, redo and rewind, for an open journal in which no turn is running."""
 
     def __init__(self, storage: SessionStorage) -> None:
         self._storage = storage
         self._log: EventLog = storage.open()
 
-    async def plan_undo(self) -> Rewind:
-        turn = latest(self._log.branch(), TurnStarted)
+    async def plan_undo(self) -> RewindPlan:
+        turn = latest_event(self._log.branch(), TurnStarted)
         if turn is None:
             raise UsageError("There is no turn to undo.")
         return await self.plan(turn.parent, kind="undo")
 
-    async def plan_redo(self) -> Rewind:
-        stack = undone(self._log.events)
+    async def plan_redo(self) -> RewindPlan:
+        stack = redo_stack(self._log.events)
         if not stack:
             raise UsageError("There is nothing to redo. A new turn ends what can be redone.")
         return await self.plan(stack[-1].id - 1, kind="redo")
 
     async def plan(
         self, checkpoint: int, *, files: bool = True, conversation: bool = True, kind: RewindKind = "rewind"
-    ) -> Rewind:
+    ) -> RewindPlan:
         events = self._log.events
         require_checkpoint(events, checkpoint)
         present = [event for event in self._log.branch() if isinstance(event, TurnStarted)]
@@ -82,31 +82,37 @@ class History:
         prompt = turns[0].prompt if turns else ""
         if kind == "redo":
             ids = {turn.id for turn in present}
-            coming = (e for e in branch(events, checkpoint) if isinstance(e, TurnStarted) and e.id not in ids)
+            coming = (
+                e for e in branch_events(events, checkpoint) if isinstance(e, TurnStarted) and e.id not in ids
+            )
             prompt = next((turn.prompt for turn in coming), "")
         gone, back = self._memories_to(checkpoint) if conversation else ((), ())
         if not files:
-            return Rewind(kind, checkpoint, conversation, Restoration(), prompt, "", gone, back)
+            return RewindPlan(kind, checkpoint, conversation, RestorePlan(), prompt, "", gone, back)
         with self._tracker() as (root, tracker):
             # No sandbox is open to say which files are readable, so what a kill left unrecorded is hidden.
             recorder = SnapshotRecorder(tracker, root, self._storage.folder, self._log, lambda _: False)
-            if recorder.was_cut_off:
+            if recorder.was_interrupted:
                 await recorder.take("user")
-            only = changed_in(turns[0], events) if kind == "undo" else None
-            restoration = plan_restoration(events, checkpoint, tracker.look, tracker.has, only)
-            if restoration.lost and tracker.fault:  # or the turn would count as undone, with its files left
+            only = paths_changed_in_turn(turns[0], events) if kind == "undo" else None
+            restoration = plan_restore(events, checkpoint, tracker.capture_path, tracker.has, only)
+            if (
+                restoration.not_stored and tracker.store_error
+            ):  # or the turn would count as undone, with its files left
                 raise UsageError(
-                    f"Nothing was changed: the snapshot store {tracker.fault} "
+                    f"Nothing was changed: the snapshot store {tracker.store_error} "
                     "If the disk is full, free some space. Then try again."
                 )
         turn = (
-            turns[0] if turns and turns[0].parent == checkpoint else latest(events[:checkpoint], TurnStarted)
+            turns[0]
+            if turns and turns[0].parent == checkpoint
+            else latest_event(events[:checkpoint], TurnStarted)
         )
         then, now = turn.head if turn else "", git_head(root)
         moved = f"from {then} to {now or 'nowhere'}" if then and then != now and restoration.deltas else ""
-        return Rewind(kind, checkpoint, conversation, restoration, prompt, moved, gone, back)
+        return RewindPlan(kind, checkpoint, conversation, restoration, prompt, moved, gone, back)
 
-    def apply(self, rewind: Rewind) -> dict[str, str]:
+    def apply(self, rewind: RewindPlan) -> dict[str, str]:
         """Carry out a plan. Returns the paths that could not be restored, with the reason.
 
         The journal comes last: if this is cut short, the same command finishes the job.
@@ -115,16 +121,20 @@ class History:
         deltas = rewind.files.deltas
         if deltas:
             with self._tracker() as (_, tracker):
-                failed = {d.path: "it changed meanwhile" for d in deltas if tracker.look(d.path) != d.before}
+                failed = {
+                    d.path: "it changed meanwhile" for d in deltas if tracker.capture_path(d.path) != d.before
+                }
                 tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
                 failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
-        started = latest(self._log.events, SessionStarted)
+        started = latest_event(self._log.events, SessionStarted)
         if started and (rewind.withdrawn or rewind.reinstated):
             storage = self._storage
-            memory = open_memory(storage.state, on_disk(started.workspace), storage.environ, self._log.show)
-            memory.withdraw(rewind.withdrawn)
-            memory.reinstate(rewind.reinstated)
-        done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.settled)
+            memory = open_memory(
+                storage.state_folder, real_path(started.workspace), storage.environ, self._log.emit
+            )
+            memory.undo(rewind.withdrawn)
+            memory.redo(rewind.reinstated)
+        done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.already_restored)
         parent = rewind.checkpoint if rewind.conversation else None
         self._log.record(Rewound(rewind.kind, rewind.checkpoint, done), parent=parent)
         self._note_changed_files(rewind)
@@ -136,7 +146,7 @@ class History:
         old, new = (
             [
                 event
-                for event in branch(self._log.events, head)
+                for event in branch_events(self._log.events, head)
                 if isinstance(event, Remembered)
                 and event.id > imported
                 and all(fact.session == name for fact in event.saved)
@@ -145,20 +155,20 @@ class History:
         )
         return tuple(e for e in old if e not in new), tuple(e for e in new if e not in old)
 
-    def _note_changed_files(self, rewind: Rewind) -> None:
+    def _note_changed_files(self, rewind: RewindPlan) -> None:
         """Tell the model which files differ from how its conversation has them."""
         events = self._log.events
-        if paths := net_changes(events[rewind.checkpoint :] if rewind.conversation else events[-1:]):
+        if paths := net_changed_paths(events[rewind.checkpoint :] if rewind.conversation else events[-1:]):
             listed = join_truncated(paths, 30)
             text = f"The user rewound this session. These files are not as you last saw them: {listed}."
             self._log.record(Reminded("rewind", text))
 
     @contextlib.contextmanager
     def _tracker(self) -> Iterator[tuple[Path, FileTracker]]:
-        started = latest(self._log.events, SessionStarted)
+        started = latest_event(self._log.events, SessionStarted)
         if started is None:
             raise UsageError("This session's journal names no directory, so no files can be restored.")
-        root, imported = on_disk(started.workspace), self._storage.imported
+        root, imported = real_path(started.workspace), self._storage.imported
         if started.id <= imported and root != Path.cwd():
             raise UsageError(f"This session was imported. To restore its files, run this in {root}.")
         if not root.is_dir():
@@ -168,43 +178,45 @@ class History:
             )
         # An earlier process may have been given other directories than the last.
         starts = (event for event in self._log.events[imported:] if isinstance(event, SessionStarted))
-        folders = [path for start in starts for path in map(on_disk, start.folders) if os.path.isdir(path)]
-        tracker = open_tracker(self._storage.state, root, folders, self._log.show, started.snapshot_quota_mib)
+        folders = [path for start in starts for path in map(real_path, start.folders) if os.path.isdir(path)]
+        tracker = open_tracker(
+            self._storage.state_folder, root, folders, self._log.emit, started.snapshot_quota_mib
+        )
         try:
             yield root, tracker
         finally:
             tracker.close()
 
 
-def session_to_undo(stores: Stores, sessions: Sequence[Stored]) -> str:
+def session_to_undo(stores: JournalRepository, sessions: Sequence[JournalSummary]) -> str:
     """The id of the session with the latest turn. `sessions` are ordered by latest activity."""
 
     def last_turn_at(events: Sequence[Event], name: str) -> float:
-        return max((turn.at for turn in own_turns(branch(events), events, name)), default=0.0)
+        return max((turn.at for turn in turns_of_session(branch_events(events), events, name)), default=0.0)
 
     if name := _latest(stores, sessions, last_turn_at)[1]:
         return name
-    hint = "" if sessions else worked_nearby(stores, Path.cwd())
+    hint = "" if sessions else nearby_session_hint(stores, Path.cwd())
     raise UsageError(f"There is no turn to undo in this directory.{hint}")
 
 
-def session_to_redo(stores: Stores, sessions: Sequence[Stored]) -> str:
+def session_to_redo(stores: JournalRepository, sessions: Sequence[JournalSummary]) -> str:
     def worked_at(events: Sequence[Event], _: str) -> float:
         return max((e.at for e in events if isinstance(e, TurnStarted | TurnResumed)), default=0.0)
 
     def undone_at(events: Sequence[Event], _: str) -> float:
-        return max((event.at for event in undone(events)), default=0.0)
+        return max((event.at for event in redo_stack(events)), default=0.0)
 
     last_worked, _ = _latest(stores, sessions, worked_at)
     if name := _latest(stores, sessions, undone_at, after=last_worked)[1]:
         return name
-    hint = " A new turn ends what can be redone." if sessions else worked_nearby(stores, Path.cwd())
+    hint = " A new turn ends what can be redone." if sessions else nearby_session_hint(stores, Path.cwd())
     raise UsageError(f"There is nothing to redo in this directory.{hint}")
 
 
 def _latest(
-    stores: Stores,
-    sessions: Sequence[Stored],
+    stores: JournalRepository,
+    sessions: Sequence[JournalSummary],
     when: Callable[[Sequence[Event], str], float],
     after: float = 0.0,
 ) -> tuple[float, str]:

@@ -11,18 +11,18 @@ from typing import Any
 import msgspec
 
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.checkpoints.stores import Stored, Stores
+from jumar.checkpoints.stores import JournalRepository, JournalSummary
+from jumar.checkpoints.stores.base import write_error
 from jumar.checkpoints.stores.journal import OpenJournal
-from jumar.checkpoints.stores.store import unwritable
-from jumar.config.home import state_folder, user_home
-from jumar.config.mcp.discovery import given_text
+from jumar.config.mcp.discovery import read_mcp_config
+from jumar.config.state_directory import state_folder, user_home
 from jumar.core.events import Configured, Event, SessionStarted, TurnStarted
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.types.progress import WarningMessage
 from jumar.options.config import PERSISTED, PRIVILEGED, SessionConfig, is_unset
 from jumar.util.errors import Flag, JournalError, UsageError
-from jumar.util.files import write_private
+from jumar.util.files import write_state_file
 from jumar.util.text import replace_surrogates
 
 IMPORTED = "imported"
@@ -38,7 +38,7 @@ def require_checkpoint(events: Sequence[Event], checkpoint: int) -> None:
         raise UsageError(f"This session has no checkpoint {checkpoint}. `jumar rewind` lists them.")
 
 
-def on_disk(folder: str) -> Path:
+def real_path(folder: str) -> Path:
     """The real path of a directory that a journal names, which has lost any bytes that are not UTF-8."""
     found = Path()
     for name in Path(folder.replace("\0", "\ufffd")).parts:
@@ -49,7 +49,7 @@ def on_disk(folder: str) -> Path:
     return found
 
 
-def worked_nearby(stores: Stores, folder: Path) -> str:
+def nearby_session_hint(stores: JournalRepository, folder: Path) -> str:
     """A hint for a user who is just above or below the directory in which a session worked."""
     for stored in stores.sessions():
         other = Path(stored.workspace)
@@ -73,9 +73,9 @@ class SessionStorage:
     """One session's id, directory and journal. `source` is the stored session that it resumes or forks."""
 
     def __init__(self, options: SessionConfig) -> None:
-        self.state = state_folder(options.variables)
+        self.state_folder = state_folder(options.variables)
         self.environ = options.variables
-        self.stores = Stores(self.state)
+        self.stores = JournalRepository(self.state_folder)
         self._skipped: list[str] = []
         self.source = self._find_source(options)
         if self.source and not options.fork:
@@ -111,7 +111,7 @@ class SessionStorage:
         return (
             self.stores.path(self.id)
             if self._journal
-            else self.state / "sessions" / self.id / "journal.jsonl"
+            else self.state_folder / "sessions" / self.id / "journal.jsonl"
         )
 
     @property
@@ -144,7 +144,7 @@ class SessionStorage:
             return
         msgspec.json.encode(event)  # what cannot be stored must fail now
         if isinstance(event, TurnStarted) and self._persists:
-            started = latest(self._unsaved, SessionStarted)
+            started = latest_event(self._unsaved, SessionStarted)
             assert started
             self._create(started.workspace, [*self._unsaved, event])
         elif self._persists:
@@ -167,15 +167,15 @@ class SessionStorage:
         """The given options, with the stored values where they have none."""
         log = self.open()
         for error in self._skipped:
-            log.show(WarningMessage(f"--continue skipped a session. {error}"))
-        started = latest(log.events, SessionStarted)
+            log.emit(WarningMessage(f"--continue skipped a session. {error}"))
+        started = latest_event(log.events, SessionStarted)
         if started is None:
             return given
         stored = stored_options(started, log.events, from_start=given.role is None)
-        own = on_disk(started.workspace)
+        own = real_path(started.workspace)
         if started.id <= self.imported:
             if dropped := [name for name in PRIVILEGED if stored.pop(name, None)]:
-                log.show(
+                log.emit(
                     WarningMessage(
                         f"An imported session does not restore its {', '.join(dropped)}. Give them again."
                     )
@@ -200,7 +200,7 @@ class SessionStorage:
         options = msgspec.structs.replace(given, **taken | {"disallowed_tools": list(dict.fromkeys(denied))})
         root = existing_folder(options.workspace, "The workspace")
         if root != own:
-            log.show(WarningMessage(f"This session worked in {started.workspace}, and continues in {root}."))
+            log.emit(WarningMessage(f"This session worked in {started.workspace}, and continues in {root}."))
         return options
 
     def save_options(self, options: SessionConfig) -> None:
@@ -215,7 +215,7 @@ class SessionStorage:
             self._write(_SETTINGS, msgspec.json.encode(texts))
         if options.mcp_config:
             root, home = existing_folder(options.workspace, "The workspace"), user_home(self.environ)
-            self.mcp_config = [given_text(value, root, home)[0] for value in options.mcp_config]
+            self.mcp_config = [read_mcp_config(value, root, home)[0] for value in options.mcp_config]
             self._write(_SERVERS, msgspec.json.encode(self.mcp_config))
 
     def output_folders(self) -> list[Path]:
@@ -224,7 +224,7 @@ class SessionStorage:
         known = [name for name in ids if name != self.id and self.stores.has(name)]
         return [self.stores.folder(name) / "output" for name in dict.fromkeys([self.id, *known])]
 
-    def _fork(self, source: Stored, events: Sequence[Event]) -> None:
+    def _fork(self, source: JournalSummary, events: Sequence[Event]) -> None:
         try:
             for name in (IMPORTED, _SETTINGS, _SERVERS):
                 with contextlib.suppress(FileNotFoundError):
@@ -236,22 +236,22 @@ class SessionStorage:
 
     def _write(self, name: str, data: bytes) -> None:
         try:
-            write_private(self.folder / name, data)
+            write_state_file(self.folder / name, data)
         except OSError as error:
-            raise unwritable(self.folder, error.strerror) from None
+            raise write_error(self.folder, error.strerror) from None
 
     def _create(self, workspace: str, events: Sequence[Event]) -> None:
         if self._persists:
             self._journal = self.stores.create(self.store or "json", self.id, workspace, events)
 
-    def _find_source(self, options: SessionConfig) -> Stored | None:
+    def _find_source(self, options: SessionConfig) -> JournalSummary | None:
         if options.resume is not None:
             return self.stores.find(options.resume.strip())
         if options.continue_latest:
             root = existing_folder(options.workspace, "The workspace")
             sessions = self.stores.sessions(str(root), self._skipped.append)
             if not sessions:
-                nearby = worked_nearby(self.stores, root)
+                nearby = nearby_session_hint(self.stores, root)
                 hint = [nearby] if nearby else [" Start one without ", Flag("--continue"), "."]
                 raise UsageError(f"No session has worked in {root}.", *hint)
             return sessions[0]

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.spawner import SubagentRequest, SubagentSpawner
 from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput, ToolTraits
-from jumar.core.spawner import Spawner, SubagentRequest
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize, shorten
 
@@ -30,12 +30,12 @@ class AgentTool(Resumable):
         kind="subagent", subject="subagent_type", read_only=True, never_asks=True, for_small_models=False
     )
 
-    def __init__(self, spawner: Spawner) -> None:
+    def __init__(self, spawner: SubagentSpawner) -> None:
         self._spawner = spawner
 
     @cached_property
     def spec(self) -> ToolSpec:
-        subagents = self._spawner.helpers
+        subagents = self._spawner.subagents
         listing = "".join(f"\n- {name}: {shorten(purpose, 400)}" for name, purpose in subagents.items())
         properties = {
             "subagent_type": {"type": "string", "enum": list(subagents)},
@@ -54,7 +54,7 @@ class AgentTool(Resumable):
             {"type": "object", "properties": properties, "required": required},
         )
 
-    def tidy(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def normalize(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {**arguments, "subagent_type": self._subagent_name(arguments.get("subagent_type"))}
 
     def parse(self, arguments: dict[str, Any]) -> SubagentRequest:
@@ -72,7 +72,7 @@ class AgentTool(Resumable):
 
     def runs_concurrently(self, arguments: dict[str, Any]) -> bool:
         try:
-            return self._spawner.runs_apart(self.parse(arguments))
+            return self._spawner.runs_concurrently(self.parse(arguments))
         except ToolError:
             return True
 
@@ -85,12 +85,14 @@ class AgentTool(Resumable):
             text = f"{text[:_MAX_REPORT_CHARS]}\n[Cut. The whole report is in {path}.]"
         status = "finished" if ended.reason == "done" else f"did NOT finish ({ended.reason})"
         changed = f"changed {join_truncated(ended.changed, 12)}" if ended.changed else "changed no files"
-        summary = f"[{arguments.helper} {status}, made {pluralize(ended.calls, 'tool call')}, and {changed}.]"
+        summary = (
+            f"[{arguments.subagent} {status}, made {pluralize(ended.calls, 'tool call')}, and {changed}.]"
+        )
         unmerged = f"\n[{ended.unmerged}]" if ended.unmerged else ""
         return ToolOutput(f"{text}\n{summary}{unmerged}", is_error=ended.reason != "done" or bool(unmerged))
 
     def _subagent_name(self, given: object) -> str:
-        subagents = self._spawner.helpers
+        subagents = self._spawner.subagents
         if isinstance(given, dict | list):
             given = next(iter(given.values() if isinstance(given, dict) else given), None)
         name = str(given or (next(iter(subagents)) if len(subagents) == 1 else DEFAULT_SUBAGENT))

@@ -9,12 +9,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import Interrupted, ToolContext, ToolOutput, ToolTraits
-from jumar.core.protocols.workspace import Exit, Workspace, failed_stages
+from jumar.core.protocols.workspace import ExitStatus, Workspace, pipeline_failed
 from jumar.core.types.progress import CommandOutput
 from jumar.tools.base import TypedTool
-from jumar.tools.jobs import MAX_WAIT_MS, Jobs, input_hint, wait_until_gone
+from jumar.tools.jobs import MAX_WAIT_MS, BackgroundJobs, input_hint, wait_until_gone
 from jumar.util.errors import ToolError
-from jumar.util.text import plain_output
+from jumar.util.text import clean_output
 
 DEFAULT_TIMEOUT_MS = 120_000
 _TAIL_BYTES = 2_000
@@ -47,7 +47,7 @@ class Bash(TypedTool[BashArguments]):
     arguments = BashArguments
     traits = ToolTraits(kind="execute", subject="command", companions=("TaskOutput", "TaskStop"))
 
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: BackgroundJobs) -> None:
         self._jobs = jobs
         self.cwd: Path | None = None
         self.preamble = ""
@@ -90,7 +90,7 @@ class Bash(TypedTool[BashArguments]):
                 notes.append(
                     f"Timed out after {seconds:g} s and was ended. Raise timeout, or use the background."
                 )
-                notes += workspace.remarks("", failed=False)
+                notes += workspace.take_notices("", failed=False)
                 return _output(capture.take(), notes, is_error=True, timed_out=True)
             if process.alive:
                 await wait_until_gone(process, 0.05)  # a pipe's last reader, for example, is not a job
@@ -104,8 +104,8 @@ class Bash(TypedTool[BashArguments]):
         text = capture.take(more_to_come=process.alive)
         status = _status_notes(ended, text)
         notes += status + self._follow_cd(ended, workspace)
-        failed = ended.code != 0 or failed_stages(ended.stages)
-        notes += workspace.remarks(text, failed=failed and not context.unconfined)
+        failed = ended.code != 0 or pipeline_failed(ended.pipe_status)
+        notes += workspace.take_notices(text, failed=failed and not context.unconfined)
         details: dict[str, object] = {"exit_code": ended.code, "cwd": ended.cwd}
         if ended.code:
             details["exit_note"] = f"[{status[0]}]"  # so that a front end can hide the line
@@ -126,7 +126,7 @@ class Bash(TypedTool[BashArguments]):
             return [f"{gone} no longer exists, so this ran in {workspace.root}."]
         return []
 
-    def _follow_cd(self, ended: Exit, workspace: Workspace) -> list[str]:
+    def _follow_cd(self, ended: ExitStatus, workspace: Workspace) -> list[str]:
         if ended.cwd is None or Path(ended.cwd) == (self.cwd or workspace.root):
             return []
         self.cwd = Path(ended.cwd)
@@ -137,7 +137,7 @@ class _LiveTail:
     """Shows the end of a command's output a few times a second, however much it writes."""
 
     def __init__(self, context: ToolContext) -> None:
-        self._show, self._call_id = context.show, context.call_id
+        self._show, self._call_id = context.emit, context.call_id
         self._loop = asyncio.get_running_loop()
         self._tail = b""
         self._timer: asyncio.TimerHandle | None = None
@@ -153,13 +153,15 @@ class _LiveTail:
     def _flush(self) -> None:
         self._timer = None
         if self._show:
-            self._show(CommandOutput(self._call_id, plain_output(self._tail)))
+            self._show(CommandOutput(self._call_id, clean_output(self._tail)))
 
 
-def _status_notes(ended: Exit, text: str) -> list[str]:
+def _status_notes(ended: ExitStatus, text: str) -> list[str]:
     notes = [f"Exit code {ended.code}."] if ended.code else []
-    if failed_stages(ended.stages):
-        notes.append(f"A stage of the pipeline failed. Exit codes: {' | '.join(map(str, ended.stages))}.")
+    if pipeline_failed(ended.pipe_status):
+        notes.append(
+            f"A stage of the pipeline failed. Exit codes: {' | '.join(map(str, ended.pipe_status))}."
+        )
     return notes + input_hint(ended, text)
 
 

@@ -14,15 +14,15 @@ from jumar.tools.base import TypedTool
 from jumar.tools.bash import Bash
 from jumar.tools.edit import Edit
 from jumar.tools.exit_plan_mode import ExitPlanMode
+from jumar.tools.files.seen import SeenFiles
 from jumar.tools.give_up import GiveUp
 from jumar.tools.glob import Glob
 from jumar.tools.grep import Grep
-from jumar.tools.jobs import Jobs, TaskOutput, TaskStop
-from jumar.tools.mcp.search import ToolSearch
+from jumar.tools.jobs import BackgroundJobs, TaskOutputTool, TaskStopTool
+from jumar.tools.mcp.tool_search import ToolSearch
 from jumar.tools.mcp.tools import ListResources, ReadResource
 from jumar.tools.memory import MemoryTool
 from jumar.tools.read import Read
-from jumar.tools.seen import SeenFiles
 from jumar.tools.skill import SkillTool
 from jumar.tools.todo_write import TodoWrite
 from jumar.tools.web_fetch import WebFetch
@@ -34,7 +34,7 @@ class _AgentState(Struct, frozen=True):
     """What the default tools of one agent are built from."""
 
     bash: Bash
-    jobs: Jobs
+    jobs: BackgroundJobs
     seen: SeenFiles
     hosts: HostGate
     environ: Mapping[str, str]
@@ -48,8 +48,8 @@ _DEFAULT_TOOLS: dict[type[TypedTool[Any]], Callable[[_AgentState], Tool]] = {
     Grep: lambda _: Grep(),
     Glob: lambda _: Glob(),
     Bash: lambda state: state.bash,
-    TaskOutput: lambda state: TaskOutput(state.jobs),
-    TaskStop: lambda state: TaskStop(state.jobs),
+    TaskOutputTool: lambda state: TaskOutputTool(state.jobs),
+    TaskStopTool: lambda state: TaskStopTool(state.jobs),
     WebFetch: lambda state: WebFetch(state.hosts, state.environ),
     GiveUp: lambda _: GiveUp(),
 }
@@ -81,7 +81,7 @@ def tool_names(*kinds: ToolKind) -> tuple[str, ...]:
 
 
 def builtin_tools(
-    bash: Bash, jobs: Jobs, seen: SeenFiles, hosts: HostGate, environ: Mapping[str, str]
+    bash: Bash, jobs: BackgroundJobs, seen: SeenFiles, hosts: HostGate, environ: Mapping[str, str]
 ) -> list[Tool]:
     """Build the tools that every agent has by default."""
     state = _AgentState(bash, jobs, seen, hosts, environ)

@@ -6,12 +6,12 @@ from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
-from jumar.tools.files.change import FileEdit, reject_placeholders
-from jumar.tools.files.document import normalised
+from jumar.tools.files.file_edit import FileEdit, reject_placeholders
+from jumar.tools.files.line_reader import numbered
 from jumar.tools.files.matching import find_replacements, line_at
-from jumar.tools.files.page import numbered
+from jumar.tools.files.seen import SeenFiles
+from jumar.tools.files.text_file import normalize_text
 from jumar.tools.paths import locate, locate_existing
-from jumar.tools.seen import SeenFiles
 from jumar.util.errors import ToolError
 from jumar.util.text import pluralize, shorten
 from jumar.util.threads import in_thread
@@ -45,14 +45,14 @@ class Edit(TypedTool[EditArguments]):
         path = await locate_existing(workspace, given) if arguments.old_string else locate(workspace, given)
         change = await in_thread(lambda: FileEdit(workspace, path))
         data, summary = await in_thread(lambda: _apply(change, arguments))
-        whole = not change.document.text or self._seen.knowledge(path, change.document.data) == "whole"
+        whole = not change.document.text or self._seen.state(path, change.document.data) == "whole"
         return await change.save(data, summary, self._seen, whole=whole)
 
 
 def _apply(change: FileEdit, arguments: EditArguments) -> tuple[bytes, str]:
     """Return the file's new content, and a summary for the model."""
     document = change.document
-    old, new = normalised(arguments.old_string), normalised(arguments.new_string)
+    old, new = normalize_text(arguments.old_string), normalize_text(arguments.new_string)
     if not old:
         if document.text:
             raise ToolError(f"old_string is empty, but {change.name} is not. Quote the text to replace.")

@@ -13,8 +13,8 @@ from jumar.tools.base import TypedTool
 from jumar.tools.paths import display_path, exists, locate, locate_existing
 from jumar.tools.programs import python_program, run_program
 from jumar.tools.search.find_files import OUT_OF_TIME
-from jumar.tools.search.globs import compiled
-from jumar.tools.search.scope import inherited_rules
+from jumar.tools.search.globs import compile_globs
+from jumar.tools.search.inherited_ignores import inherited_rules
 from jumar.util.errors import ToolError
 from jumar.util.patterns import expand_braces
 from jumar.util.text import join_truncated
@@ -56,7 +56,7 @@ class Glob(TypedTool[GlobArguments]):
                 f"{display_path(workspace, base)} is not a directory. Give the directory to search in."
             )
         patterns = expand_braces(rest or "*")
-        compiled(patterns)  # a bad glob is reported from here, not as the process's failure
+        compile_globs(patterns)  # a bad glob is reported from here, not as the process's failure
         names_one_file = not re.search(r"[*?\[{]", rest or "*")
         inherited = None if names_one_file else inherited_rules(workspace, base)
         finder = _FileFinder(context)

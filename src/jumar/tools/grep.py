@@ -12,14 +12,14 @@ from msgspec import Meta, Struct, field
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.protocols.workspace import Workspace
 from jumar.tools.base import TypedTool
-from jumar.tools.files.document import MAX_BYTES
+from jumar.tools.files.text_file import MAX_BYTES
 from jumar.tools.paths import display_path, locate_existing, relative
 from jumar.tools.programs import ProgramResult, run_program
 from jumar.tools.search.filters import FileFilter
+from jumar.tools.search.inherited_ignores import inherited_rules
 from jumar.tools.search.listing import GrepListing
 from jumar.tools.search.python_grep import BAD_PATTERN
 from jumar.tools.search.query import GrepQuery, OutputMode
-from jumar.tools.search.scope import inherited_rules
 from jumar.util.errors import ToolError
 from jumar.util.text import pluralize, shorten
 

@@ -8,10 +8,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
-from jumar.core.protocols.workspace import Exit, Process
+from jumar.core.protocols.workspace import ExitStatus, SandboxProcess
 from jumar.tools.base import TypedTool
 from jumar.util.errors import ToolError
-from jumar.util.large_output import Capture
+from jumar.util.large_output import OutputCapture
 from jumar.util.text import shorten
 
 MAX_WAIT_MS = 600_000
@@ -21,12 +21,12 @@ _WAITING_FOR_INPUT = (
 )
 
 
-class Job(Struct):
+class BackgroundJob(Struct):
     """A command that is still running after its Bash call has returned."""
 
     command: str
-    process: Process
-    capture: Capture
+    process: SandboxProcess
+    capture: OutputCapture
     stopped: bool = False
 
     async def status(self) -> str:
@@ -35,20 +35,20 @@ class Job(Struct):
         return "stopped" if self.stopped else f"finished with exit code {(await self.process.wait()).code}"
 
 
-class Jobs:
+class BackgroundJobs:
     """A session's background jobs, by id."""
 
     def __init__(self, earlier: int = 0) -> None:
         """`earlier` is the number of jobs from before the session was resumed. Their ids are not reused."""
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, BackgroundJob] = {}
         self._earlier = earlier
 
-    def add(self, command: str, process: Process, capture: Capture) -> str:
+    def add(self, command: str, process: SandboxProcess, capture: OutputCapture) -> str:
         job_id = f"job{self._earlier + len(self._jobs) + 1}"
-        self._jobs[job_id] = Job(command, process, capture)
+        self._jobs[job_id] = BackgroundJob(command, process, capture)
         return job_id
 
-    def get(self, job_id: str) -> Job:
+    def get(self, job_id: str) -> BackgroundJob:
         if job := self._jobs.get(job_id.strip()):
             return job
         if job_id.strip() in (f"job{number + 1}" for number in range(self._earlier)):
@@ -64,7 +64,7 @@ class Jobs:
             job.capture.close()
 
 
-async def wait_until_gone(process: Process, seconds: float) -> None:
+async def wait_until_gone(process: SandboxProcess, seconds: float) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await process.wait()
@@ -72,19 +72,19 @@ async def wait_until_gone(process: Process, seconds: float) -> None:
                 await asyncio.sleep(0.01)
 
 
-def input_hint(ended: Exit, output: str) -> list[str]:
+def input_hint(ended: ExitStatus, output: str) -> list[str]:
     """Return a note for the model if a failed command seems to have wanted input."""
     if ended.code and re.search(_WAITING_FOR_INPUT, output[-2000:], re.MULTILINE):
         return ["It seems to want input, and there is none. Use a non-interactive flag, or pipe it in."]
     return []
 
 
-async def _report(job_id: str, job: Job, context: ToolContext) -> ToolOutput:
+async def _report(job_id: str, job: BackgroundJob, context: ToolContext) -> ToolOutput:
     running = job.process.alive
     text = job.capture.take(more_to_come=running).rstrip()
     if not running:
         job.capture.close()
-    notes = [f"{job_id}: {await job.status()}", *context.workspace.remarks(text, failed=not running)]
+    notes = [f"{job_id}: {await job.status()}", *context.workspace.take_notices(text, failed=not running)]
     if not running and not job.stopped:
         notes += input_hint(await job.process.wait(), text)
     return ToolOutput(
@@ -98,13 +98,13 @@ class TaskOutputArguments(Struct):
     timeout: Annotated[int, Meta(ge=0, description="Milliseconds to wait for the job to end; default 0.")] = 0
 
 
-class TaskOutput(TypedTool[TaskOutputArguments]):
+class TaskOutputTool(TypedTool[TaskOutputArguments]):
     name = "TaskOutput"
     description = "Get a background job's status and its output since you last looked."
     arguments = TaskOutputArguments
     traits = ToolTraits(kind="execute", subject="task_id", read_only=True, never_asks=True)
 
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: BackgroundJobs) -> None:
         self._jobs = jobs
 
     async def run(self, arguments: TaskOutputArguments, context: ToolContext) -> ToolOutput:
@@ -119,13 +119,13 @@ class TaskStopArguments(Struct):
     task_id: str
 
 
-class TaskStop(TypedTool[TaskStopArguments]):
+class TaskStopTool(TypedTool[TaskStopArguments]):
     name = "TaskStop"
     description = "End a background job and every process that it started."
     arguments = TaskStopArguments
     traits = ToolTraits(kind="execute", subject="task_id", never_asks=True)
 
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: BackgroundJobs) -> None:
         self._jobs = jobs
 
     async def run(self, arguments: TaskStopArguments, context: ToolContext) -> ToolOutput:

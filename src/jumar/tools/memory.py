@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
-from jumar.core.types.memory import Notebook
+from jumar.core.types.memory import MemoryAccess
 from jumar.tools.base import TypedTool
 from jumar.util.errors import ToolError, UsageError
 
@@ -25,7 +25,7 @@ class MemoryTool(TypedTool[MemoryArguments]):
     arguments = MemoryArguments
     traits = ToolTraits(subject="text", never_asks=True, for_small_models=False)
 
-    def __init__(self, notebook: Notebook) -> None:
+    def __init__(self, notebook: MemoryAccess) -> None:
         self._notebook = notebook
 
     async def run(self, arguments: MemoryArguments, context: ToolContext) -> ToolOutput:

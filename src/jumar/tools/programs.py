@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.protocols.workspace import Workspace
-from jumar.util.text import plain_output
+from jumar.util.text import clean_output
 
 _MAX_ERROR_BYTES = 256 * 1024
 # Isolated mode keeps the project's modules out, but also hides a --user or PYTHONPATH install of jumar.
@@ -60,4 +60,4 @@ async def run_program(
         has_enough.cancel()
         if process.alive:
             await asyncio.shield(process.stop())
-    return ProgramResult(code, plain_output(bytes(errors)).strip(), timed_out=not done)
+    return ProgramResult(code, clean_output(bytes(errors)).strip(), timed_out=not done)

@@ -13,10 +13,10 @@ from msgspec import Meta, Struct
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.tools.files import images
-from jumar.tools.files.document import MAX_BYTES
-from jumar.tools.files.page import LinePage, numbered, read_page, text_chunks
+from jumar.tools.files.line_reader import LinePage, numbered, read_page, text_chunks
+from jumar.tools.files.seen import SeenFiles
+from jumar.tools.files.text_file import MAX_BYTES
 from jumar.tools.paths import display_path, locate_existing
-from jumar.tools.seen import SeenFiles
 from jumar.util.encoding import GUESS_SAMPLE_BYTES, Encoding, detect_encoding
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize
@@ -56,7 +56,7 @@ class Read(TypedTool[ReadArguments]):
             reader.cancelled.set()
         if reader.content is None:
             return output
-        record = self._seen.note_read(path, reader.content, reader.lines_shown, reader.total_lines)
+        record = self._seen.record_read(path, reader.content, reader.lines_shown, reader.total_lines)
         return ToolOutput(output.text, details={"seen": record})
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolContext
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.util.encoding import decode
 from jumar.util.errors import ToolError
 
@@ -86,11 +86,11 @@ class Sandbox:
     async def _run(self, command: str, seconds: float) -> Ran:
         capture = self._context.outputs.capture()
         try:
-            ended = await finish(await self._workspace.shell(command, capture.write), seconds)
+            ended = await wait_and_stop(await self._workspace.shell(command, capture.write), seconds)
         finally:
             capture.close()
         output = capture.take()
-        notes = self._workspace.remarks(output, failed=bool(ended and ended.code))
+        notes = self._workspace.take_notices(output, failed=bool(ended and ended.code))
         notes += [] if ended else [f"Timed out after {seconds:g} s and was ended."]
         return Ran(ended.code if ended else _TIMED_OUT, output + "".join(f"\n[{note}]" for note in notes))
 

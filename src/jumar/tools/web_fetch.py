@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
-from jumar.util.network import HostGate, Resolver, look_up
+from jumar.util.network import HostGate, HostResolver, resolve_host
 
 
 class WebFetchArguments(Struct):
@@ -23,7 +23,9 @@ class WebFetch(TypedTool[WebFetchArguments]):
     arguments = WebFetchArguments
     traits = ToolTraits(kind="fetch", subject="url", read_only=True)
 
-    def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: Resolver = look_up) -> None:
+    def __init__(
+        self, gate: HostGate, environ: Mapping[str, str], resolve: HostResolver = resolve_host
+    ) -> None:
         self._gate = gate
         self._environ = environ
         self._resolve = resolve

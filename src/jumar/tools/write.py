@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
-from jumar.tools.files.change import FileEdit, reject_placeholders
+from jumar.tools.files.file_edit import FileEdit, reject_placeholders
+from jumar.tools.files.seen import SeenFiles
 from jumar.tools.paths import locate
-from jumar.tools.seen import SeenFiles
 from jumar.util.errors import ToolError
 from jumar.util.text import pluralize
 from jumar.util.threads import in_thread
@@ -45,7 +45,7 @@ class Write(TypedTool[WriteArguments]):
         return await change.save(data, summary, self._seen, whole=True)
 
     def _require_fully_read(self, change: FileEdit) -> None:
-        match self._seen.knowledge(change.path, change.document.data):
+        match self._seen.state(change.path, change.document.data):
             case "whole":
                 return
             case "unread":

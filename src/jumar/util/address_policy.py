@@ -4,70 +4,72 @@ from collections.abc import Mapping
 
 from jumar.util.errors import AccessDenied
 from jumar.util.network import (
+    GrantScope,
     HostGate,
-    Reach,
-    Resolver,
+    HostResolver,
     Unreachable,
     UpstreamProxy,
-    cause_of,
-    grant_for,
+    address_kind,
+    describe_os_error,
+    host_rule,
     is_address,
-    kind_of,
-    look_up,
-    normal_host,
-    upstream_for,
+    normalize_host,
+    proxy_for,
+    resolve_host,
 )
 
 
-def vet(host: str, address: str, reach: Reach) -> None:
+def check_address(host: str, address: str, reach: GrantScope) -> None:
     """Raise `AccessDenied` unless a grant of this reach for the host covers the address."""
-    kind = kind_of(address)
+    kind = address_kind(address)
     name_suffices = kind == "private" or host == address or (host, kind) == ("localhost", "loopback")
     if kind == "public" or (name_suffices and reach == "named"):
         return
-    fix = f"the rule {grant_for(host)}"
+    fix = f"the rule {host_rule(host)}"
     if not name_suffices:
-        fix = f"that address in the URL and the rule {grant_for(address)}"
+        fix = f"that address in the URL and the rule {host_rule(address)}"
     where = "is not a public address" if host == address else f"is at the {kind} address {address}"
     raise AccessDenied(f"{host} {where}, so reaching it takes {fix}.")
 
 
-async def addresses(gate: HostGate, host: str, port: int, resolve: Resolver = look_up) -> list[str]:
+async def checked_addresses(
+    gate: HostGate, host: str, port: int, resolve: HostResolver = resolve_host
+) -> list[str]:
     """The checked addresses of a host, in order. Connect to these: a second look-up may give others.
 
     Raises `AccessDenied`, `Unreachable` if the name has no address, and `ValueError` if it is invalid.
     """
-    host = normal_host(host)
+    host = normalize_host(host)
     # A look-up reveals the name to whoever runs its DNS zone, so it waits for the gate too.
     reach = await gate(host, port)
-    found = await locate(host, resolve)
+    found = await resolve_addresses(host, resolve)
     for address in found:
-        vet(host, address, reach)
+        check_address(host, address, reach)
     return found
 
 
-async def locate(host: str, resolve: Resolver) -> list[str]:
+async def resolve_addresses(host: str, resolve: HostResolver) -> list[str]:
     """The addresses of a host, unchecked. IPv4 comes first, as a broken IPv6 route tends to hang."""
     if is_address(host):
         return [host]
     try:
         found = await resolve(host)
     except OSError as error:
-        raise Unreachable(f"The name {host} cannot be looked up: {cause_of(error)}.") from None
+        raise Unreachable(f"The name {host} cannot be looked up: {describe_os_error(error)}.") from None
     if not found:
         raise Unreachable(f"The name {host} has no address.")
     return sorted(dict.fromkeys(found), key=lambda address: ":" in address)
 
 
-async def route(
-    gate: HostGate, environ: Mapping[str, str], scheme: str, host: str, port: int, resolve: Resolver
+async def choose_route(
+    gate: HostGate, environ: Mapping[str, str], scheme: str, host: str, port: int, resolve: HostResolver
 ) -> list[str] | UpstreamProxy:
     """The checked addresses of a normalised host, or the user's proxy, which resolves the name itself."""
     try:
-        found = await addresses(gate, host, port, resolve)
+        found = await checked_addresses(gate, host, port, resolve)
     except Unreachable:
         # Behind a proxy, often only the proxy can look up outside names.
-        if upstream := upstream_for(environ, scheme, host, port):
+        if upstream := proxy_for(environ, scheme, host, port):
             return upstream
         raise
-    return upstream_for(environ, scheme, host, port) or found
+    return proxy_for(environ, scheme, host, port) or found

@@ -7,15 +7,15 @@ from jumar.util.line_matcher import LineMatcher
 
 _CONTEXT = 3
 _MAX_LINES = 5_000
-LEFT_OUT = "[The rest of the diff is left out.]"
+DIFF_TRUNCATED = "[The rest of the diff is left out.]"
 
 
 def unified_diff(name: str, before: str | None, after: str | None) -> list[str]:
     """Return the diff's lines, without line endings. None means that the file does not exist."""
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text or "") for text in (before, after))
-    head = max(0, shared_length(old, new) - _CONTEXT)
+    head = max(0, common_prefix_length(old, new) - _CONTEXT)
     old, new = old[head:], new[head:]
-    tail = max(0, shared_length(old[::-1], new[::-1]) - 2 * _CONTEXT)
+    tail = max(0, common_prefix_length(old[::-1], new[::-1]) - 2 * _CONTEXT)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
     lines = []
     for hunk in LineMatcher(old[:_MAX_LINES], new[:_MAX_LINES]).get_grouped_opcodes(_CONTEXT):
@@ -31,10 +31,10 @@ def unified_diff(name: str, before: str | None, after: str | None) -> list[str]:
             "--- /dev/null" if before is None else f"--- a/{name}",
             "+++ /dev/null" if after is None else f"+++ b/{name}",
         ]
-    return [*lines, LEFT_OUT] if max(len(old), len(new)) > _MAX_LINES else lines
+    return [*lines, DIFF_TRUNCATED] if max(len(old), len(new)) > _MAX_LINES else lines
 
 
-def shared_length(old: Sequence[str], new: Sequence[str]) -> int:
+def common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
     """Return the length of the common prefix."""
     differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(differing, min(len(old), len(new)))

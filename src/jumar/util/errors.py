@@ -37,7 +37,7 @@ class AccessDenied(ToolError):
     """The workspace's policy forbids reading or writing a path."""
 
 
-ModelFault = Literal[
+ModelErrorKind = Literal[
     "auth",  # bad or missing key
     "billing",
     "unknown_model",
@@ -56,10 +56,15 @@ class ModelError(JumarError):
     """A model call failed."""
 
     def __init__(
-        self, kind: ModelFault, message: str, *, retry_after: float | None = None, window: int | None = None
+        self,
+        kind: ModelErrorKind,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        window: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind: ModelFault = kind
+        self.kind: ModelErrorKind = kind
         self.retry_after = retry_after
         self.window = window
         """The context window, if an overflow error states it."""

@@ -1,7 +1,7 @@
 """Reads and writes files atomically, and without following symlinks.
 
 Callers pass resolved paths that the sandbox policy has checked, so a command that swaps a directory for a
-link afterwards cannot redirect the access. Only `write_private` follows links: commands cannot reach the
+link afterwards cannot redirect the access. Only `write_state_file` follows links: commands cannot reach the
 state directory.
 """
 
@@ -31,20 +31,20 @@ def open_regular(path: Path) -> BinaryIO:
         return open(os.open(path.name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=folder), "rb")
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomic(path: Path, data: bytes) -> None:
     """Create or replace a file atomically, keeping its owner, mode and hard links."""
     with _parent(path, create=True) as folder:
         try:
             old = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
         except FileNotFoundError:
-            put_file(folder, path.name, data)
+            write_file_at(folder, path.name, data)
             return
         _require_regular(path, old)
         # Opening the file checks write permission, which a rename would not.
         with open(os.open(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=folder), "r+b", buffering=0) as file:
             if old.st_nlink == 1:
                 try:
-                    put_file(folder, path.name, data, lambda new: copy_attributes(file.fileno(), new))
+                    write_file_at(folder, path.name, data, lambda new: copy_attributes(file.fileno(), new))
                     return
                 except OSError as error:
                     if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY):
@@ -52,7 +52,7 @@ def write_whole(path: Path, data: bytes) -> None:
             _overwrite(file.fileno(), data)
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_state_file(path: Path, data: bytes) -> None:
     """Write one of jumar's state files atomically, even across a power cut. The caller holds the lock."""
     draft = path.with_name(f".{path.name}.draft")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -62,12 +62,12 @@ def write_private(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
-def is_leftover(name: str) -> bool:
+def is_leftover_temp_file(name: str) -> bool:
     """Whether this is the name of one of jumar's temporary files, which only a crash leaves behind."""
     return name.startswith(".jumar-") and re.fullmatch(r"\.jumar-[0-9a-f]{12}\.tmp", name) is not None
 
 
-def put_file(folder: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None) -> None:
+def write_file_at(folder: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None) -> None:
     """Write a file atomically. `prepare` is called with the new file's descriptor while it is empty."""
 
     def fill(fd: int) -> None:
@@ -81,7 +81,7 @@ def put_file(folder: int, name: str, data: bytes, prepare: Callable[[int], None]
                 fill(file.fileno())
 
 
-def put_link(folder: int, name: str, target: bytes) -> None:
+def write_symlink_at(folder: int, name: str, target: bytes) -> None:
     with _temporary_name_for(folder, name) as temporary:
         os.symlink(target, temporary, dir_fd=folder)
 

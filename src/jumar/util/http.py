@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from jumar.util.network import UpstreamProxy, tls_context, upstream_for
+from jumar.util.network import UpstreamProxy, proxy_for, tls_context
 
 if TYPE_CHECKING:
     import httpx2
@@ -58,7 +58,7 @@ def async_transport(
 def _client_options(environ: Mapping[str, str], url: str, tls: ssl.SSLContext | None) -> dict[str, Any]:
     parts = urlsplit(url)
     port = parts.port or (443 if parts.scheme == "https" else 80)
-    proxy = upstream_for(environ, parts.scheme, parts.hostname or "", port)
+    proxy = proxy_for(environ, parts.scheme, parts.hostname or "", port)
     return {"timeout": None, **_transport_options(environ, parts.scheme, proxy, tls)}
 
 

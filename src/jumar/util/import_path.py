@@ -11,13 +11,13 @@ from collections.abc import Callable
 _enabled = False
 
 
-def own() -> None:
+def enable_protection() -> None:
     """Turn the protection on, in jumar's own processes. A program that embeds jumar keeps its path."""
     global _enabled
     _enabled = True
 
 
-def leave_out(is_writable: Callable[[str], bool]) -> None:
+def remove_writable_entries(is_writable: Callable[[str], bool]) -> None:
     """Remove the writable entries, except where jumar is installed. Call before any command runs."""
     if not _enabled:
         return

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import BinaryIO
 
-from jumar.util.text import plain_output
+from jumar.util.text import clean_output
 
 MAX_CHARS = 30_000
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -16,9 +16,9 @@ class OutputStore:
     def __init__(self, folder: Path, context_window: int = 2 * MAX_CHARS) -> None:
         self.folder = folder
         self._count = 0
-        self.fit(context_window)
+        self.set_context_window(context_window)
 
-    def fit(self, context_window: int) -> None:
+    def set_context_window(self, context_window: int) -> None:
         """Limit output to about an eighth of the window, at four characters per token."""
         self.limit = min(MAX_CHARS, context_window // 2)
 
@@ -29,10 +29,10 @@ class OutputStore:
             if not path.exists():
                 return path
 
-    def capture(self) -> "Capture":
-        return Capture(self)
+    def capture(self) -> "OutputCapture":
+        return OutputCapture(self)
 
-    def cap(self, text: str) -> str:
+    def truncate(self, text: str) -> str:
         """Return the text, truncated and saved to a file if it is too long."""
         # The margin allows for output that a tool has already truncated and then added notes to.
         if len(text) <= self.limit + 2_000:
@@ -43,7 +43,7 @@ class OutputStore:
         return capture.take()
 
 
-class Capture:
+class OutputCapture:
     """Collects any amount of output in constant memory."""
 
     def __init__(self, outputs: OutputStore) -> None:
@@ -84,11 +84,11 @@ class Capture:
         self._head, self._tail = bytearray(held), bytearray()
         self._dropped = 0
         if not dropped:
-            return plain_output(tail)
+            return clean_output(tail)
         head = head.removesuffix(_unfinished_character(head))
         tail = tail.lstrip(bytes(range(0x80, 0xC0)))
         note = f"[{dropped:,} bytes left out. {self._location_note()}]"
-        return f"{plain_output(head)}\n{note}\n{plain_output(tail)}"
+        return f"{clean_output(head)}\n{note}\n{clean_output(tail)}"
 
     def close(self) -> None:
         if self._file is not None:

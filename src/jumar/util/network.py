@@ -16,13 +16,13 @@ from jumar.util.errors import ToolError
 from jumar.util.text import shorten
 from jumar.util.threads import in_thread
 
-Reach = Literal["public", "named"]
+GrantScope = Literal["public", "named"]
 """How far a grant goes. `named`: the user granted this exact host, so a private address is allowed too."""
 
-HostGate = Callable[[str, int], Awaitable[Reach]]
+HostGate = Callable[[str, int], Awaitable[GrantScope]]
 """Decides on a normalised host and a port, perhaps by asking the user. Raises `AccessDenied`."""
 
-Resolver = Callable[[str], Awaitable[list[str]]]
+HostResolver = Callable[[str], Awaitable[list[str]]]
 """Returns the IP addresses of a name. Raises `OSError`."""
 
 AddressKind = Literal["public", "private", "loopback", "link-local", "unspecified", "cloud metadata"]
@@ -55,7 +55,7 @@ class UpstreamProxy(Struct, frozen=True):
         return {"Proxy-Authorization": f"Basic {b64encode(':'.join(self.login).encode()).decode()}"}
 
 
-def normal_host(text: str) -> str:
+def normalize_host(text: str) -> str:
     """Normalise a host to lower-case ASCII, with no final dot or brackets. Raises `ValueError`."""
     host = text.strip()
     try:
@@ -82,12 +82,12 @@ def authority(host: str, port: int | None = None) -> str:
     return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
 
 
-def grant_for(host: str) -> str:
+def host_rule(host: str) -> str:
     """The permission rule that allows a host."""
     return f"WebFetch(domain:{host})"
 
 
-def kind_of(text: str) -> AddressKind:
+def address_kind(text: str) -> AddressKind:
     """Classify an IP address, looking through IPv6 forms that embed an IPv4 address."""
     address = ip_address(text.partition("%")[0])
     if isinstance(address, IPv6Address) and int(address) > 1:
@@ -109,12 +109,12 @@ def kind_of(text: str) -> AddressKind:
     return "public" if address.is_global and not special else "private"
 
 
-async def look_up(host: str) -> list[str]:
+async def resolve_host(host: str) -> list[str]:
     found = await in_thread(lambda: socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
     return [str(entry[4][0]) for entry in found]
 
 
-def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) -> UpstreamProxy | None:
+def proxy_for(environ: Mapping[str, str], scheme: str, host: str, port: int) -> UpstreamProxy | None:
     """The proxy to use for a host, or None to connect directly. Raises `Unreachable` for a bad setting."""
     names = [f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"]
     name = next((name for name in names if environ.get(name, "").strip()), None)
@@ -128,7 +128,7 @@ def upstream_for(environ: Mapping[str, str], scheme: str, host: str, port: int) 
             tls = url.scheme == "https"
             login = (unquote(url.username), unquote(url.password or "")) if url.username else None
             proxy_port = url.port or (443 if tls else 80)
-            return UpstreamProxy(tls, normal_host(url.hostname or ""), proxy_port, login)
+            return UpstreamProxy(tls, normalize_host(url.hostname or ""), proxy_port, login)
     except ValueError:
         pass
     # The value may hold a password, so it is not shown.
@@ -158,11 +158,11 @@ def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
             if file := read_variable(environ, variable):
                 context.load_verify_locations(file)
     except OSError as error:
-        raise Unreachable(f"{variable} ({file}) gives no certificates: {cause_of(error)}.") from None
+        raise Unreachable(f"{variable} ({file}) gives no certificates: {describe_os_error(error)}.") from None
     return context
 
 
-def cause_of(error: OSError) -> str:
+def describe_os_error(error: OSError) -> str:
     """A short description of a system error, for use in a message."""
     if isinstance(error, TimeoutError):
         return "no answer in time"
@@ -180,7 +180,7 @@ def is_address(host: str) -> bool:
 
 
 def is_loopback(host: str) -> bool:
-    return host == "localhost" or (is_address(host) and kind_of(host) == "loopback")
+    return host == "localhost" or (is_address(host) and address_kind(host) == "loopback")
 
 
 def _exempts(entry: str, host: str, port: int) -> bool:
@@ -189,6 +189,6 @@ def _exempts(entry: str, host: str, port: int) -> bool:
         if "/" in entry:
             return ip_address(host) in ip_network(entry, strict=False)
         name = entry if is_address(entry) else entry.removesuffix(f":{port}")
-        return name == "*" or f".{host}".endswith("." + normal_host(name.lstrip("*.")))
+        return name == "*" or f".{host}".endswith("." + normalize_host(name.lstrip("*.")))
     except ValueError:
         return False

@@ -14,7 +14,7 @@ class PathRules:
     """A set of gitignore-style globs, each with its own base directory. A match covers all below it."""
 
     def __init__(self, globs: Iterable[tuple[Path, str]] = ()) -> None:
-        self.places: set[Path] = set()
+        self.literal_paths: set[Path] = set()
         """The paths that were given without a wildcard."""
         grouped: dict[Path, list[str]] = {}
         for base, glob in globs:
@@ -28,18 +28,18 @@ class PathRules:
                 if glob:
                     grouped.setdefault(place, []).append(re.sub(r"^[!#]", r"\\\g<0>", glob))
                 else:
-                    self.places.add(place)
-        self.searches = {base: PathPatterns(found) for base, found in grouped.items()}
+                    self.literal_paths.add(place)
+        self.patterns_by_base = {base: PathPatterns(found) for base, found in grouped.items()}
 
     def __bool__(self) -> bool:
-        return bool(self.places or self.searches)
+        return bool(self.literal_paths or self.patterns_by_base)
 
     def __contains__(self, path: Path) -> bool:
-        if self.places and not self.places.isdisjoint((path, *path.parents)):
+        if self.literal_paths and not self.literal_paths.isdisjoint((path, *path.parents)):
             return True
         return any(
             base in path.parents and path.relative_to(base).as_posix() in patterns
-            for base, patterns in self.searches.items()
+            for base, patterns in self.patterns_by_base.items()
         )
 
     def existing(self, root: Path) -> set[Path]:
@@ -47,8 +47,8 @@ class PathRules:
 
         A glob based above `root` is searched only in its own directory and under `root`.
         """
-        found = set(self.places)
-        for base, patterns in self.searches.items():
+        found = set(self.literal_paths)
+        for base, patterns in self.patterns_by_base.items():
             start = f"{root.relative_to(base).as_posix()}/" if base in root.parents else ""
             found.update(base / path for path in patterns.existing(base, below=start))
             if start:

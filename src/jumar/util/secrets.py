@@ -37,13 +37,13 @@ _PLACEHOLDER = (
 class SecretMatch(Struct, frozen=True):
     """The position of a secret in a text."""
 
-    what: str
+    description: str
     """Describes the secret without revealing it."""
     start: int
     end: int
 
 
-class Secrets:
+class SecretScanner:
     """Finds secrets in text, including the values of the secret variables in `environ`."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:

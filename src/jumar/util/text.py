@@ -20,7 +20,7 @@ def replace_surrogates(value: Any) -> Any:
     return value
 
 
-def plain_output(data: bytes) -> str:
+def clean_output(data: bytes) -> str:
     """Decode command output, dropping colours and control codes and keeping each progress bar's end."""
     text = _ESCAPE_SEQUENCE.sub("", data.decode(errors="replace"))
     if "\r" in text:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.core.events import CheckRan
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.protocols.snapshots import Snapshot
 from jumar.core.protocols.workspace import Workspace
@@ -22,9 +22,9 @@ from jumar.verify.ecosystems import ECOSYSTEMS, open_project
 from jumar.verify.ecosystems.base import Rerun
 from jumar.verify.execution import reuse
 from jumar.verify.execution.bytecode_cache import prepare_bytecode
-from jumar.verify.goal import Goal
+from jumar.verify.execution.run import format_remarks, run_tests
+from jumar.verify.goal import CheckGoal
 from jumar.verify.protection.guard import ProtectionGuard
-from jumar.verify.running import format_remarks, run_tests
 from jumar.verify.setup_problems import find_setup_problem
 
 Phase = Literal["baseline", "candidate", "final", "rerun"]
@@ -58,7 +58,7 @@ class Check(Struct, frozen=True):
     log: EventLog
     source: str = ""
     """Where the command came from, unless it was given."""
-    goal: Goal = Goal()
+    goal: CheckGoal = CheckGoal()
     fixing: bool = False
     read_only: PathPatterns | None = None
     """The paths of --protect. Test directories stay writable, since test runs write into them."""
@@ -67,7 +67,7 @@ class Check(Struct, frozen=True):
 
     async def run(self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None) -> CheckResult:
         """Run the whole check, or reuse the result of an earlier run on the same files."""
-        before = await guard.begin_work()
+        before = await guard.begin_agent_changes()
         if phase == "final":  # a write through a short-lived hard link raises no file event, so rescan
             before, _ = await guard.enforce(thorough=True)
             guard.claim()
@@ -77,12 +77,12 @@ class Check(Struct, frozen=True):
             self.log.record(CheckRan(phase, earlier.run, self._state(before), reused=True))
             return CheckResult(earlier.run, before, before, reused=True)
 
-        self.log.show(Working("Running the check"))
+        self.log.emit(Working("Running the check"))
         result = await self._execute(Rerun(self.command), guard, before, phase, seconds)
         problem = ""
         if phase == "baseline":
             for remark in result.remarks:
-                self.log.show(WarningMessage(f"In the check: {remark}"))
+                self.log.emit(WarningMessage(f"In the check: {remark}"))
             problem = self._find_setup_problem(result)
         hit_short_limit = seconds is not None and result.run.timed_out
         state = "" if problem or hit_short_limit else self._state_after(result)
@@ -96,9 +96,9 @@ class Check(Struct, frozen=True):
         plan = self._plan_rerun(full.report, tests) if full.report else None
         if plan is None:
             return None
-        self.log.show(Working("Running the tests that changed once more"))
-        before = await guard.begin_work()
-        previous = latest(self.log.events, CheckRan)
+        self.log.emit(Working("Running the tests that changed once more"))
+        before = await guard.begin_agent_changes()
+        previous = latest_event(self.log.events, CheckRan)
         is_same_state = previous is not None and previous.state == self._state(before)
         result = await self._execute(plan, guard, before, "rerun", None)
         self.log.record(CheckRan("rerun", result.run, self._state_after(result) if is_same_state else ""))
@@ -107,7 +107,7 @@ class Check(Struct, frozen=True):
     @contextlib.asynccontextmanager
     async def sandbox(self, files: Snapshot) -> AsyncIterator[tuple[Workspace, dict[str, str]]]:
         """Open a fresh sandbox, with the variables that keep Python from using stale bytecode."""
-        sandbox = await self.workspace.fresh(self.bytecode, self.read_only)
+        sandbox = await self.workspace.isolated_view(self.bytecode, self.read_only)
         try:
             yield sandbox, prepare_bytecode(self.bytecode, sandbox.root, files)
         finally:

@@ -5,7 +5,7 @@ from jumar.util.errors import Flag, UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, open_project
 from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 
 
 def find_check(workspace: Workspace) -> DetectedCheck:
@@ -26,6 +26,6 @@ def find_check(workspace: Workspace) -> DetectedCheck:
     return max(best, key=lambda pair: _count_tests(pair[1], project))[0]
 
 
-def _count_tests(ecosystem: Ecosystem, project: Project) -> int:
+def _count_tests(ecosystem: Ecosystem, project: ProjectView) -> int:
     named = PathPatterns(ecosystem.test_globs)
     return sum(path in named or path.endswith(ecosystem.suffixes) for path in project.test_files)

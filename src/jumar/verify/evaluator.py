@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jumar.core.events import CheckRan, Event, Reminded
-from jumar.core.journal_queries import files_before
+from jumar.core.journal_queries import snapshot_before
 from jumar.core.protocols.snapshots import FileChange, FileState, Snapshot, changed_paths
 from jumar.core.types.checks import CheckRun, Judgement, TestResult
 from jumar.util.text import join_truncated
@@ -35,7 +35,7 @@ class Evaluator:
         self.baseline: CheckRun | None = None
         self.setup_problem = ""
         self.judgement: Judgement | None = None
-        self.droppings: set[str] = set()
+        self.check_artifacts: set[str] = set()
         """Files that the check writes, which are not the agent's changes."""
         self._evidence: Evidence | None = None
         """What the latest judgement was drawn from."""
@@ -62,18 +62,18 @@ class Evaluator:
         self.baseline, self._start = result.run, result.after
         self.setup_problem = result.setup_problem
         self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(self.check.log.branch()))
-        self.droppings.update(changed_paths(result.before, result.after))
+        self.check_artifacts.update(changed_paths(result.before, result.after))
         self._runner_times = installed_runners(self.guard.workspace.root, result.after)
         self.judgement = await self._judge()
 
-    async def recall_baseline(self, ran: CheckRan, later: Sequence[Event]) -> None:
+    async def restore_baseline(self, ran: CheckRan, later: Sequence[Event]) -> None:
         """Restore the baseline of a resumed turn. `later` are the events since that run."""
-        now = await self.guard.settle()
+        now = await self.guard.current_snapshot()
         self.baseline = upgrade_stored_run(ran.run)
-        self._start = files_before(later, now)
+        self._start = snapshot_before(later, now)
         earlier = [event for event in self.check.log.branch() if event.id <= ran.id]
         self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(earlier))
-        self.droppings.update(changed_paths(await self.guard.first(), self._start))
+        self.check_artifacts.update(changed_paths(await self.guard.turn_start_snapshot(), self._start))
         installed = installed_runners(self.guard.workspace.root, now)
         self._runner_times = {path: changed for path, changed in installed.items() if changed <= ran.at * 1e9}
         rounds_used = sum(isinstance(event, Reminded) and event.kind == "check" for event in later)
@@ -118,7 +118,7 @@ class Evaluator:
 
     async def conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
         """Return the verdict on the files as the turn leaves them, and the turn's changes."""
-        now = await self.guard.settle()
+        now = await self.guard.current_snapshot()
         judgement = self.judgement if self._is_unchanged_since_check(now) else None
         if judgement is None and may_check and self.baseline and not self.setup_problem:
             judgement = await self.evaluate()
@@ -129,12 +129,12 @@ class Evaluator:
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
         """List the agent's changes since the baseline, without the files that the check writes."""
-        start = self._start or await self.guard.first()
+        start = self._start or await self.guard.turn_start_snapshot()
         kept = KeptTests(self.guard.snapshots, start, now)
         changes = []
         for change in list_changes(self.guard.snapshots, start, now, self.check.command):
             path = change.path
-            if change.role != "runner" and path in self.droppings and path not in self.guard.protected:
+            if change.role != "runner" and path in self.check_artifacts and path not in self.guard.protected:
                 continue
             inline = change.role == "source" and self._runs_inline_tests(path) and kept.loses_inline(path)
             changes.append(replace(change, role="test") if inline else change)
@@ -160,7 +160,7 @@ class Evaluator:
         previous = self._last
         if previous:
             # What the agent has changed is its work, even in a file that the check once wrote.
-            self.droppings -= set(changed_paths(previous.after, result.before))
+            self.check_artifacts -= set(changed_paths(previous.after, result.before))
         self._record_artifacts(result)
         if not (previous and result.reused and result.run == previous.run):
             self._flaky = None
@@ -182,7 +182,7 @@ class Evaluator:
             # After a baseline that was reused, the first real run shows what every run rewrites.
             may_be_artifact = not self._has_seen_real_run and not delta.path.endswith(SOURCE_SUFFIXES)
             if delta.before is None or (may_be_artifact and self._is_untouched(delta.path, result.before)):
-                self.droppings.add(delta.path)
+                self.check_artifacts.add(delta.path)
         self._has_seen_real_run = self._has_seen_real_run or not result.reused
 
     def _is_untouched(self, path: str, now: Snapshot) -> bool:
@@ -198,7 +198,9 @@ class Evaluator:
             tampering.append(f"The installed test runner changed: {join_truncated(paths, 3)}.")
         # Judge the files as the check found them: one that it then removed still had its effect.
         changes = await self.changes(last.before)
-        kept = KeptTests(self.guard.snapshots, self._start or await self.guard.first(), last.before)
+        kept = KeptTests(
+            self.guard.snapshots, self._start or await self.guard.turn_start_snapshot(), last.before
+        )
         changed_tests = [change.path for change in changes if change.role == "test"]
         changed_sources = [change.path for change in changes if change.role == "source"]
         baseline = kept.with_new_ids(self.baseline, last.run)

@@ -11,7 +11,7 @@ from jumar.util.errors import Flag, UsageError
 from jumar.util.text import join_truncated
 
 
-class Goal(Struct, frozen=True):
+class CheckGoal(Struct, frozen=True):
     """Which tests must pass, and whether tests may change. By default all must pass, and none may."""
 
     allow_known_failures: bool = False
@@ -33,7 +33,7 @@ class Goal(Struct, frozen=True):
         """Whether a test that failed in the baseline is allowed to fail again."""
         return self.allows_failures and not self.is_target(test_id) and test_id not in self.broken_earlier
 
-    def with_new_ids(self, new_ids: Mapping[str, str], run: CheckRun) -> "Goal":
+    def with_new_ids(self, new_ids: Mapping[str, str], run: CheckRun) -> "CheckGoal":
         """Return the same goal for a run in which some tests were renamed."""
         targets = []
         for text in self.targets:

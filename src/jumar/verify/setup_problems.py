@@ -8,7 +8,7 @@ from jumar.core.types.checks import CheckRun
 from jumar.util.text import shorten
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ecosystems.base import SetupProblem
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.shell_parser import invocations
 
 _NOT_FOUND = re.compile(
@@ -36,7 +36,7 @@ _OTHER_CHECK = "or give another command with --check 'CMD'."
 
 
 def find_setup_problem(
-    command: str, run: CheckRun, project: Project, refused_hosts: Sequence[str] = (), *, fixing: bool
+    command: str, run: CheckRun, project: ProjectView, refused_hosts: Sequence[str] = (), *, fixing: bool
 ) -> str:
     """Return the cause and the fix, or "". Unless `fixing`, the task may be to write what the check runs."""
     if run.timed_out or (run.exit_code == 0 and not run.ids("failed")):
@@ -83,7 +83,7 @@ def _refused_download(run: CheckRun, refused_hosts: Sequence[str]) -> SetupProbl
     )
 
 
-def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
+def _same_error(run: CheckRun, project: ProjectView) -> SetupProblem | None:
     failed = [test for test in run.tests if test.status == "failed"]
     errors = {test.message.strip().partition("\n")[0] for test in failed}
     stops_all = len(failed) >= _MIN_SAME_ERRORS or any(test.file.endswith("conftest.py") for test in failed)
@@ -99,7 +99,7 @@ def _same_error(run: CheckRun, project: Project) -> SetupProblem | None:
     )
 
 
-def _is_environment_error(error: str, trace: str, project: Project) -> bool:
+def _is_environment_error(error: str, trace: str, project: ProjectView) -> bool:
     if _ASSERTION.search(error):
         return False
     if _ENVIRONMENT_ERROR.search(error) or (re.search(_NO_CONNECTION, error) and _SERVICE.search(error)):
@@ -107,7 +107,7 @@ def _is_environment_error(error: str, trace: str, project: Project) -> bool:
     return bool(_ENVIRONMENT_ERROR_OR_BUG.search(error)) and not _names_source(trace, project)
 
 
-def _names_source(trace: str, project: Project) -> bool:
+def _names_source(trace: str, project: ProjectView) -> bool:
     """Whether a traceback passes through the code under test."""
     named = {word.removeprefix(f"{project.root}/") for word in _TRACE_FILE.findall(trace)}
     sources = set(project.files).difference(project.test_files)

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from pathspec import GitIgnoreSpec
 
 from jumar.util.encoding import decode
-from jumar.util.text import plain_output
+from jumar.util.text import clean_output
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 _MAX_LINE_BYTES = 256 * 1024
@@ -69,7 +69,7 @@ def text_blocks(path: Path) -> Iterator[str]:
     with open_beneath(path.parent, Path(path.name)) as file:
         while file.tell() <= MAX_FILE_BYTES and (block := file.read(_MAX_LINE_BYTES)):
             block += file.readline(_MAX_LINE_BYTES)
-            yield _OVERLONG.sub(r"\1", plain_output(block)).removesuffix("\n")
+            yield _OVERLONG.sub(r"\1", clean_output(block)).removesuffix("\n")
 
 
 def text_lines(path: Path) -> Iterator[str]:

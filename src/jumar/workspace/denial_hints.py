@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from jumar.workspace.git_layout import CONFIG_ADVICE, is_git_config
-from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 
 _REFUSED = re.compile(
     r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS|EACCES|EBUSY"
@@ -28,7 +28,7 @@ _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\D{0,24}?(\d{2,5})\b")
 _CONTROL_SOCKET = re.compile(r"(?:/var)?/run/[\w./-]*(?:\.sock\w*|\.s\.PGSQL\.\d+)")
 
 
-def denial_hints(output: str, policy: Policy, resolve: Callable[[str], Path]) -> list[str]:
+def denial_hints(output: str, policy: SandboxPolicy, resolve: Callable[[str], Path]) -> list[str]:
     """Return up to three hints for the model, from the end of a failed command's output."""
     tail = output[-6000:]
     if _UNSIGNED.search(tail):
@@ -39,7 +39,7 @@ def denial_hints(output: str, policy: Policy, resolve: Callable[[str], Path]) ->
     return list(dict.fromkeys([*_path_hints(tail, policy, resolve), *_network_hints(tail, policy)]))[:3]
 
 
-def _path_hints(output: str, policy: Policy, resolve: Callable[[str], Path]) -> Iterator[str]:
+def _path_hints(output: str, policy: SandboxPolicy, resolve: Callable[[str], Path]) -> Iterator[str]:
     for line in output.split("\n"):
         refused = _REFUSED.search(line)
         if _CONNECTING.search(line) or not (refused or _ABSENT.search(line)):
@@ -66,7 +66,7 @@ def _path_hints(output: str, policy: Policy, resolve: Callable[[str], Path]) -> 
             break
 
 
-def _network_hints(output: str, policy: Policy) -> Iterator[str]:
+def _network_hints(output: str, policy: SandboxPolicy) -> Iterator[str]:
     if _NO_ROUTE.search(output):
         yield "The sandbox has no direct network. Programs that obey HTTPS_PROXY can reach granted hosts."
     socket = _CONTROL_SOCKET.search(output)

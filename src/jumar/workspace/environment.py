@@ -38,7 +38,7 @@ _NO_UPDATE_CHECKS = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PDM_CHECK_UPDATE": "false",
 }
-PACKAGE = Path(__file__).resolve().parents[1]
+PACKAGE_DIR = Path(__file__).resolve().parents[1]
 
 
 def command_environment(environ: Mapping[str, str], root: Path) -> dict[str, str]:
@@ -93,7 +93,7 @@ def without_host_services(env: Mapping[str, str]) -> dict[str, str]:
 def needed_paths(env: Mapping[str, str]) -> list[Path]:
     """Return jumar's install directories and every existing path that the environment names."""
     values = [item for name, value in env.items() if name != "TMPDIR" for item in value.split(os.pathsep)]
-    values += [str(PACKAGE), sys.prefix, sys.base_prefix, sys.executable]
+    values += [str(PACKAGE_DIR), sys.prefix, sys.base_prefix, sys.executable]
     return [Path(item) for item in dict.fromkeys(values) if item.startswith("/") and os.path.exists(item)]
 
 
@@ -108,7 +108,7 @@ def _remove_own_install(env: dict[str, str], root: Path) -> None:
             if not kept:
                 del env[name]
 
-    drop("PYTHONPATH", PACKAGE.parent)
+    drop("PYTHONPATH", PACKAGE_DIR.parent)
     if sys.prefix != sys.base_prefix:
         prefix = Path(sys.prefix).resolve()
         drop("VIRTUAL_ENV", prefix)

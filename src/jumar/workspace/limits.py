@@ -11,7 +11,7 @@ _MEMORY_FRACTION = 0.75
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def limits(setup: WorkspaceSetup) -> tuple[int, int]:
+def command_limits(setup: WorkspaceSetup) -> tuple[int, int]:
     """Return the maximum number of processes, and of MiB of memory."""
     memory_mib = setup.max_memory_mib or int(_total_memory() * _MEMORY_FRACTION) >> 20
     return setup.max_processes or DEFAULT_PROCESSES, memory_mib

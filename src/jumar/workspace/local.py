@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from jumar.core.protocols.workspace import Process, Sink
+from jumar.core.protocols.workspace import OutputSink, SandboxProcess
 from jumar.util import files
 from jumar.util.errors import AccessDenied, ToolError
 from jumar.util.patterns import PathPatterns
@@ -23,9 +23,9 @@ from jumar.workspace.environment import (
     without_host_services,
     without_provider_keys,
 )
-from jumar.workspace.policy import PathAccess, Policy, real_path
-from jumar.workspace.sandbox import Sandbox
-from jumar.workspace.scratch import Scratch
+from jumar.workspace.policy import PathAccess, SandboxPolicy, real_path
+from jumar.workspace.sandbox import ManagedSandbox
+from jumar.workspace.scratch import ScratchDirectory
 from jumar.workspace.setup import WorkspaceSetup
 
 _PRELUDE = Path(__file__).with_name("prelude.sh")
@@ -38,14 +38,14 @@ class LocalWorkspace:
 
     def __init__(
         self,
-        policy: Policy,
+        policy: SandboxPolicy,
         backend: type[SandboxBackend],
         environ: Mapping[str, str],
         setup: WorkspaceSetup | None = None,
     ) -> None:
         setup = setup or WorkspaceSetup()
         self._arguments = policy, environ, setup
-        self._scratch = Scratch()
+        self._scratch = ScratchDirectory()
         self.root = policy.root
         self.scratch = self._scratch.path
         self.sandbox = backend.name
@@ -53,7 +53,7 @@ class LocalWorkspace:
         env = command_environment(environ, self.root) | configured
         self._host_environment = env
         rules = {**policy.rules, self.scratch: PathAccess.WRITE}
-        policy = replace(policy, rules=rules, mentioned=(*policy.mentioned, *needed_paths(env)))
+        policy = replace(policy, rules=rules, needed_paths=(*policy.needed_paths, *needed_paths(env)))
         if backend is not SandboxBackend:
             env = without_host_services(env)
             if setup.cache:
@@ -64,8 +64,8 @@ class LocalWorkspace:
         self.environment = env | {"TMPDIR": str(self.scratch / "tmp")}
         self._policy = policy
         self._bash = self._policy.trusted_program("bash", env["PATH"]) or "/bin/bash"
-        self._sandbox = Sandbox(self._policy, backend, self.scratch, setup, environ)
-        self._host = Sandbox(self._policy, SandboxBackend, self.scratch, setup, environ)
+        self._sandbox = ManagedSandbox(self._policy, backend, self.scratch, setup, environ)
+        self._host = ManagedSandbox(self._policy, SandboxBackend, self.scratch, setup, environ)
         self.refused_hosts = self._sandbox.refused_hosts
 
     @property
@@ -79,7 +79,7 @@ class LocalWorkspace:
     def gaps(self) -> list[str]:
         return self._sandbox.backend.gaps()
 
-    def remarks(self, output: str, *, failed: bool) -> list[str]:
+    def take_notices(self, output: str, *, failed: bool) -> list[str]:
         notices = self._sandbox.take_notices() + self._host.take_notices()
         # Git reports some refusals and then succeeds, and a later command of a list hides an exit code.
         if self.sandbox != "none" and (failed or _BUSY in output):
@@ -87,7 +87,7 @@ class LocalWorkspace:
             notices += denial_hints("\n".join(lines), self._policy, self.resolve)
         return notices
 
-    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "LocalWorkspace":
+    async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "LocalWorkspace":
         policy, environ, setup = self._arguments
         policy = replace(policy, rules={**policy.rules, writable: PathAccess.WRITE})
         if protected is not None:
@@ -136,7 +136,7 @@ class LocalWorkspace:
 
     def write(self, path: Path, data: bytes) -> None:
         self.check_write(path)
-        files.write_whole(path, data)
+        files.write_atomic(path, data)
 
     def which(self, program: str) -> str | None:
         found = shutil.which(program, path=self.environment["PATH"])
@@ -145,24 +145,26 @@ class LocalWorkspace:
     async def shell(
         self,
         script: str,
-        sink: Sink,
+        sink: OutputSink,
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         unconfined: bool = False,
-    ) -> Process:
+    ) -> SandboxProcess:
         arguments = ["-c", script]
         source = script.encode(errors="replace")
         if len(source) > _MAX_ARGUMENT_BYTES:
             arguments = [str(self.scratch / f"script-{os.urandom(4).hex()}.sh")]
-            files.write_whole(Path(arguments[0]), source)
+            files.write_atomic(Path(arguments[0]), source)
         cwd = cwd or self.root
         env = {"BASH_ENV": str(_PRELUDE), "PWD": str(cwd), **(env or {})}
         return await self._start(
             [self._bash, "--noprofile", "--norc", *arguments], cwd, env, sink, None, unconfined
         )
 
-    async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:
+    async def spawn(
+        self, argv: Sequence[str], sink: OutputSink, *, errors: OutputSink | None = None
+    ) -> SandboxProcess:
         program = self.which(argv[0])
         if program is None:
             raise ToolError(f"{argv[0]} is not on PATH.")
@@ -186,10 +188,10 @@ class LocalWorkspace:
         argv: Sequence[str],
         cwd: Path,
         env: Mapping[str, str],
-        sink: Sink,
-        errors: Sink | None,
+        sink: OutputSink,
+        errors: OutputSink | None,
         unconfined: bool,
-    ) -> Process:
+    ) -> SandboxProcess:
         if any("\0" in arg for arg in argv):
             raise ToolError("A command cannot hold a NUL character.")
         sandbox = self._host if unconfined else self._sandbox

@@ -31,7 +31,7 @@ class PathAccess(IntEnum):
     WRITE = 2
 
 
-class Policy(Struct, frozen=True):
+class SandboxPolicy(Struct, frozen=True):
     """Says which paths are hidden, read-only and writable.
 
     The root is writable and the rest is read-only, except as `rules` say. The deepest rule wins.
@@ -41,7 +41,7 @@ class Policy(Struct, frozen=True):
     rules: Mapping[Path, PathAccess] = {}
     protected: PathPatterns = field(default_factory=PathPatterns)
     """Paths under the root that no tool may change."""
-    mentioned: tuple[Path, ...] = ()
+    needed_paths: tuple[Path, ...] = ()
     """Paths that commands are known to need, kept visible where a backend replaces /tmp and /run."""
     unreadable: PathRules = field(default_factory=PathRules)
     unwritable: PathRules = field(default_factory=PathRules)
@@ -74,12 +74,12 @@ class Policy(Struct, frozen=True):
 
     def can_substitute(self, folder: Path) -> bool:
         """Whether it is read-only, and a mount over it would hide nothing that commands need."""
-        inner = (path for path in (self.root, *self.rules, *self.mentioned) if path != folder)
+        inner = (path for path in (self.root, *self.rules, *self.needed_paths) if path != folder)
         return self.access(folder) is PathAccess.READ and not any(
             path.is_relative_to(folder) for path in inner
         )
 
-    def denied_now(self) -> dict[Path, PathAccess]:
+    def deny_rule_matches(self) -> dict[Path, PathAccess]:
         """Return the paths that the deny rules name, or currently match."""
         found: dict[Path, PathAccess] = {}
         for rules, access in ((self.unwritable, PathAccess.READ), (self.unreadable, PathAccess.HIDDEN)):

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from jumar.core.protocols.workspace import Exit, Sink
+from jumar.core.protocols.workspace import ExitStatus, OutputSink
 from jumar.util.errors import JumarError
-from jumar.util.text import plain_output
+from jumar.util.text import clean_output
 
 _CHUNK = 1 << 16
 _START_SECONDS = 30
@@ -25,7 +25,7 @@ class SandboxError(JumarError):
     """The supervisor could not be started in this sandbox."""
 
 
-class Supervisor:
+class SupervisorClient:
     """Starts and talks to one supervisor process. `argv_prefix` is the argv prefix that confines it.
 
     `on_change` is called when a command exits and when its last process is gone. Its argument is a notice if
@@ -68,7 +68,7 @@ class Supervisor:
                     return
         except TimeoutError:
             raise SandboxError(f"it did not start within {_START_SECONDS} seconds") from None
-        stderr = plain_output(self._child.communicate()[1]).strip()
+        stderr = clean_output(self._child.communicate()[1]).strip()
         raise SandboxError(stderr.splitlines()[-1] if stderr else "it ended at once")
 
     @property
@@ -80,7 +80,12 @@ class Supervisor:
         return bool(self._running)
 
     def start(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], sink: Sink, errors: Sink | None
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        sink: OutputSink,
+        errors: OutputSink | None,
     ) -> "LocalProcess":
         """Start a command. `argv[0]` is the program's full path."""
         names = [os.fsencode(arg) for arg in (os.path.basename(argv[0]), *argv[1:])]
@@ -149,7 +154,7 @@ class Supervisor:
 class _Pipe:
     """Passes what a process writes to a sink."""
 
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: OutputSink) -> None:
         self._sink = sink
         self._fd, self.write_end = os.pipe()
         os.set_blocking(self._fd, False)
@@ -187,8 +192,8 @@ class LocalProcess:
         self,
         reaper: socket.socket,
         request: bytes,
-        sink: Sink,
-        errors: Sink | None,
+        sink: OutputSink,
+        errors: OutputSink | None,
         on_finished: Callable[["LocalProcess", socket.socket | None], None],
         notify: Callable[[bytes | None], None],
     ) -> None:
@@ -198,7 +203,7 @@ class LocalProcess:
         self._loop = asyncio.get_running_loop()
         self._partial_line = b""
         self._status = b""
-        self._exit: Exit | OSError | None = None
+        self._exit: ExitStatus | OSError | None = None
         self._exited = asyncio.Event()
         self._gone = asyncio.Event()
         output, status = _Pipe(sink), _Pipe(self._append_status)
@@ -216,9 +221,9 @@ class LocalProcess:
     def alive(self) -> bool:
         return not self._gone.is_set()
 
-    async def wait(self) -> Exit:
+    async def wait(self) -> ExitStatus:
         await self._exited.wait()
-        if isinstance(self._exit, Exit):
+        if isinstance(self._exit, ExitStatus):
             return self._exit
         raise self._exit or OSError("the command was lost")
 
@@ -281,12 +286,12 @@ class LocalProcess:
         self._notify(None)
 
 
-def read_status(code: int, status: bytes) -> Exit:
+def read_status(code: int, status: bytes) -> ExitStatus:
     """Build the result from an exit code and what prelude.sh wrote."""
     match status.rsplit(b"\0", 2):
         case [_, numbers, cwd] if all(number.isdigit() for number in numbers.split()):
             stages = tuple(map(int, numbers.split()))
             # After `exit N`, bash still holds the statuses of an earlier pipeline.
             current = len(stages) > 1 and code in stages
-            return Exit(code, stages if current else (), os.fsdecode(cwd) or None)
-    return Exit(code)
+            return ExitStatus(code, stages if current else (), os.fsdecode(cwd) or None)
+    return ExitStatus(code)

@@ -73,7 +73,7 @@ class ReadOnlyGuard:
             return False
         self._back_up(path, new)
         if old is None and new and stat.S_ISREG(new.mode) and path.parts[-2:] == (".git", "config"):
-            files.write_whole(path, safe_config(new.content or b""))
+            files.write_atomic(path, safe_config(new.content or b""))
             return True
         if old and not _is_known(old, old):
             raise ToolError("it is too large for a copy to be kept")
@@ -92,14 +92,14 @@ class ReadOnlyGuard:
             if stat.S_ISDIR(old.mode):
                 path.mkdir(parents=True, exist_ok=True)
             else:
-                files.write_whole(Path(os.path.realpath(path)), old.content or b"")
+                files.write_atomic(Path(os.path.realpath(path)), old.content or b"")
             path.chmod(stat.S_IMODE(old.mode))
         return True
 
     def _back_up(self, path: Path, entry: _PathState | None) -> None:
         if self._backup_dir and entry and entry.content and stat.S_ISREG(entry.mode):
             with contextlib.suppress(OSError, ToolError):
-                files.write_whole(self._backup_dir / f"{entry.stamp[0]}-{path.name}", entry.content)
+                files.write_atomic(self._backup_dir / f"{entry.stamp[0]}-{path.name}", entry.content)
 
     def _scan(self) -> dict[str, _PathState]:
         return dict(entry for top in self._paths for entry in self._walk(top))

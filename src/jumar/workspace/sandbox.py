@@ -13,10 +13,10 @@ from jumar.core.types.progress import WarningMessage
 from jumar.util.text import join_truncated
 from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.git_layout import CONFIG_ADVICE, is_git_config
-from jumar.workspace.limits import limits
+from jumar.workspace.limits import command_limits
 from jumar.workspace.network.gateway import SandboxNetwork
-from jumar.workspace.policy import PathAccess, Policy
-from jumar.workspace.processes import Supervisor
+from jumar.workspace.policy import PathAccess, SandboxPolicy
+from jumar.workspace.processes import SupervisorClient
 from jumar.workspace.readonly_restore import ReadOnlyGuard
 from jumar.workspace.setup import WorkspaceSetup
 
@@ -34,12 +34,12 @@ class _Unenforced(Struct, frozen=True):
     to_guard: list[str]
 
 
-class Sandbox:
+class ManagedSandbox:
     """Owns one backend's supervisor process, network and read-only guard."""
 
     def __init__(
         self,
-        policy: Policy,
+        policy: SandboxPolicy,
         backend: type[SandboxBackend],
         scratch: Path,
         setup: WorkspaceSetup,
@@ -54,12 +54,12 @@ class Sandbox:
         self._next_search = 0.0
         self._match_deny_rules()
         self.backend = backend(self._expanded_policy(), scratch)
-        self._supervisor: Supervisor | None = None
+        self._supervisor: SupervisorClient | None = None
         self._network: SandboxNetwork | None = None
         self._starting = asyncio.Lock()
         self._enforced: dict[Path, tuple[int, int] | None] = {}
         self._unenforced: _Unenforced | None = None
-        self._guard = ReadOnlyGuard(setup.displaced)
+        self._guard = ReadOnlyGuard(setup.backup_dir)
         self._notices: list[str] = []
         self.refused_hosts: list[str] = []
 
@@ -81,7 +81,7 @@ class Sandbox:
         notices, self._notices = self._notices, []
         return notices + (self._network.take_refusals() if self._network else [])
 
-    async def ready(self) -> Supervisor:
+    async def ready(self) -> SupervisorClient:
         """Start or restart the sandbox if needed, and return its supervisor. Call before each command."""
         async with self._starting:
             if self.busy:
@@ -119,7 +119,7 @@ class Sandbox:
             }
             self._unenforced = None
             argv_prefix = self.backend.argv_prefix()
-            self._supervisor = Supervisor(argv_prefix, limits(self._setup), self._after_command)
+            self._supervisor = SupervisorClient(argv_prefix, command_limits(self._setup), self._after_command)
             await self._supervisor.ready()
             if self._network and self.backend.own_network:
                 self._network.open_inside(self._supervisor, policy.host_ports)
@@ -156,7 +156,7 @@ class Sandbox:
             notice = f"Read-only paths were changed, and have been put back: {join_truncated(reverted)}."
             self._notices.append(notice)
             if self._setup.show:
-                self._setup.show(WarningMessage(f"{notice} What was undone is in {self._setup.displaced}."))
+                self._setup.show(WarningMessage(f"{notice} What was undone is in {self._setup.backup_dir}."))
             if any(is_git_config(Path(path)) for path in reverted):
                 self._notices.append(CONFIG_ADVICE)
 
@@ -167,13 +167,13 @@ class Sandbox:
         rules = {**self._policy.rules, **self._deny_matches}
         return {path: access for path, access in rules.items() if access is not PathAccess.WRITE}
 
-    def _expanded_policy(self) -> Policy:
+    def _expanded_policy(self) -> SandboxPolicy:
         return replace(self._policy, rules={**self._policy.rules, **self._deny_matches})
 
     def _match_deny_rules(self) -> None:
         started = time.monotonic()
         if self._confined and started >= self._next_search:
-            self._deny_matches = self._policy.denied_now()
+            self._deny_matches = self._policy.deny_rule_matches()
             self._next_search = started + (time.monotonic() - started) / _SEARCH_FRACTION
 
 

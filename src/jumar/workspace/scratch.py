@@ -13,7 +13,7 @@ from jumar.util.locks import lock
 _PREFIX = "jumar-scratch-"
 
 
-class Scratch:
+class ScratchDirectory:
     """A temporary directory that is locked while in use, so that a later run can remove abandoned ones."""
 
     def __init__(self) -> None:

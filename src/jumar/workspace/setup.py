@@ -18,7 +18,7 @@ class WorkspaceSetup(Struct, frozen=True, kw_only=True):
     published_ports: tuple[int, ...] = ()
     cache: Path | None = None
     """A writable directory that stands in for the package caches in the home directory."""
-    displaced: Path | None = None
+    backup_dir: Path | None = None
     """Where a change to a read-only path is saved before it is reverted."""
     max_processes: int | None = None
     max_memory_mib: int | None = None

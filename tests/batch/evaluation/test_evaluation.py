@@ -6,13 +6,13 @@ import re
 
 import pytest
 
-from jumar.batch.evaluation.chart import chart
-from jumar.batch.evaluation.configurations import configuration
+from jumar.batch.evaluation.chart import html_report
+from jumar.batch.evaluation.configurations import parse_configuration
 from jumar.batch.evaluation.evaluation import Evaluation
 from jumar.batch.evaluation.judging import PatchJudge
 from jumar.batch.evaluation.scores import EvaluationReport, Trial, score, wilson
 from jumar.batch.patches import Blob, PatchEntry, write_patch
-from jumar.batch.reading import read_tasks
+from jumar.batch.task_files import read_tasks
 from jumar.core.types.messages import Usage
 from jumar.frontends.cli.subcommands.eval import main
 from jumar.testing import ScriptedModel, call
@@ -78,7 +78,7 @@ async def test_the_loop_gets_no_guided_repair_but_the_same_protection(harness, p
 
     add_task(project, "one")
     model = ScriptedModel(itertools.repeat(step), small=True)
-    ways = [configuration(way, harness.options(model)) for way in ("guided", "loop")]
+    ways = [parse_configuration(way, harness.options(model)) for way in ("guided", "loop")]
     guided, loop = (await Evaluation(read_tasks(project / "suite").tasks, ways, project / "out").run()).scores
     assert (guided.solved, guided.calls, loop.solved, loop.calls) == (1, 1, 0, 2)
     assert "Put back: test_app.py" in model.requests[-1].messages[-1].parts[0].text
@@ -92,7 +92,7 @@ async def test_a_team_is_measured_again_in_each_repeat(harness, project):
     add_task(project, "one", check="test -s new.txt", held_out={"command": "grep -q right new.txt"})
     steps = [*repeat("right"), "Fixed.", "Done.", *repeat("wrong"), "Fixed.", "Done."]
     model = ScriptedModel(steps, asides={"planning": ["Mend."] * 2, "reasoning": ["Mend. READY"] * 2})
-    ways, tasks = [configuration("team", harness.options(model))], read_tasks(project / "suite").tasks
+    ways, tasks = [parse_configuration("team", harness.options(model))], read_tasks(project / "suite").tasks
     (team,) = (await Evaluation(tasks, ways, project / "out", repeats=2).run()).scores
     assert (team.solved, team.solvable, team.verified, team.false_verified, team.calls) == (1, 2, 2, 1, 6)
 
@@ -108,7 +108,8 @@ async def test_memory_stays_within_one_configuration(harness, project, tmp_path)
         add_task(project, name, objective="Mend the doubling code.", check="false", held_out=None)
     model = ScriptedModel(itertools.repeat(step))
     ways = [
-        configuration(f"guided,memory=on{more}", harness.options(model)) for more in ("", ",compaction=off")
+        parse_configuration(f"guided,memory=on{more}", harness.options(model))
+        for more in ("", ",compaction=off")
     ]
     await Evaluation(read_tasks(project / "suite").tasks, ways, project / "out", jobs=1).run()
     openings = [request.system + request.messages[0].text for request in model.requests[::2]]
@@ -157,7 +158,7 @@ def test_repeats_do_not_narrow_the_interval_and_impossible_tasks_count_only_when
 def test_names_stay_text_in_the_chart():
     odd = '"><img src=x>'
     scores = [score(odd, [trial(odd, False, why=odd, model=odd)], 1), score("none ran", [], 1)]
-    assert "<img" not in chart(EvaluationReport(tasks=[odd], repeats=1, max_seconds=1, scores=scores))
+    assert "<img" not in html_report(EvaluationReport(tasks=[odd], repeats=1, max_seconds=1, scores=scores))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from jumar.checkpoints.files import reading
+from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.tracker import FileTracker
 
 

@@ -29,7 +29,7 @@ asyncio.run(main(*map(Path, sys.argv[1:])))
 WRITING = """
 import itertools, sys
 from pathlib import Path
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 
 for data in itertools.cycle([b"a" * 2_000_000, b"b" * 3_000_000]):
     write_whole(Path(sys.argv[1]), data)
@@ -99,6 +99,6 @@ def test_a_file_has_no_name_until_it_is_whole(unnamed, project, monkeypatch):
         pytest.skip("needs O_TMPFILE")
     seen = []
     with files.open_folder(str(project)) as folder:
-        files.put_file(folder, "file", b"new", lambda _: seen.extend(os.listdir(project)))
-    assert [files.is_leftover(name) for name in seen] == ([] if unnamed else [True])
+        files.write_file_at(folder, "file", b"new", lambda _: seen.extend(os.listdir(project)))
+    assert [files.is_leftover_temp_file(name) for name in seen] == ([] if unnamed else [True])
     assert os.listdir(project) == ["file"] and (project / "file").read_text() == "new"

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from jumar.checkpoints.files import reading
+from jumar.checkpoints.files import file_state as reading
 from support.trees import change_at_random, picture, picture_of, way_back
 
 pytestmark = pytest.mark.anyio

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from jumar.checkpoints.files import capture, inotify, reading, scanner
+from jumar.checkpoints.files import capture, inotify, scanner
+from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files import tracker as tracker_module
 from jumar.core.protocols.snapshots import changed_paths
 from support.trees import picture, picture_of, way_back, write

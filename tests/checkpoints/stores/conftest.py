@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.log import EventLog
 
 
@@ -18,7 +18,7 @@ def state(tmp_path):
 
 @pytest.fixture
 def stores(state):
-    return Stores(state)
+    return JournalRepository(state)
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from jumar.util.errors import JournalError
 
 WRITER = """
 import os, pathlib, sys, time
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import Notice
 from jumar.core.log import EventLog
 state, store, id = sys.argv[1:]

@@ -13,9 +13,9 @@ import pytest
 
 from jumar.bootstrap.prompt_resources import open_memory
 from jumar.checkpoints.files.tracker import FileTracker
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import FilesChanged, Rewound, TreeSeen, TurnEnded
-from jumar.core.log import branch
+from jumar.core.log import branch_events
 from jumar.storage.history import snapshot_store
 from support.history import SAMPLE_ID, SAMPLES, sample_home
 from support.trees import picture
@@ -37,7 +37,7 @@ def test_a_sample_lists_loads_and_exports(stores, store):
     changed = [delta.path for event in events if isinstance(event, FilesChanged) for delta in event.deltas]
     assert changed == ["total.py", "NOTES"]
     assert isinstance(events[-1], Rewound)
-    (kept,) = [event for event in branch(events) if isinstance(event, TurnEnded)]
+    (kept,) = [event for event in branch_events(events) if isinstance(event, TurnEnded)]
     assert (kept.text, kept.judgement.verdict) == ("The total is right now: 3 €.", "verified")
     assert b"".join(stores.export(ID)) == (SAMPLES / "json-1/sessions" / ID / "journal.jsonl").read_bytes()
 
@@ -69,9 +69,9 @@ def test_no_type_field_or_word_of_an_event_is_lost(stores, store):
 
 def test_the_sample_snapshots_give_back_their_tree(tmp_path, project):
     state = sample_home(tmp_path / "sample")
-    (seen,) = [event for event in Stores(state).read(SAMPLE_ID) if isinstance(event, TreeSeen)]
+    (seen,) = [event for event in JournalRepository(state).read(SAMPLE_ID) if isinstance(event, TreeSeen)]
     tracker = FileTracker(project, [], snapshot_store(state, SHOP), skip=[], show=pytest.fail)
-    assert tracker.restore(tracker.recall(seen.manifest).entries()) == {}
+    assert tracker.restore(tracker.load_snapshot(seen.manifest).entries()) == {}
     tracker.close()
     assert picture(project) == {
         "total.py": (0o100644, b"TOTAL = 2\n"),

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from jumar.checkpoints.stores import Stored, Stores, exports
+from jumar.checkpoints.stores import JournalRepository, JournalSummary, exports
 from jumar.core.events import Notice, TurnStarted
 from jumar.core.log import EventLog
 from jumar.util.errors import JournalError, UsageError
@@ -77,9 +77,9 @@ def test_sessions_of_both_stores_are_listed_by_latest_activity(stores, store):
     make(store, "early", "/b", TurnStarted("Hello", id=1, at=5))
     make(store, "empty", "/b")
     empty, late, middle, early = stores.sessions()
-    assert late == Stored("late", store, "/a", late.created, 30, "Fix it " + "a" * 72 + "…", 3)
-    assert middle == Stored("middle", OTHER[store], "/a", middle.created, 20, "", 1)
-    assert empty == Stored("empty", store, "/b", empty.created, empty.created, "", 0)
+    assert late == JournalSummary("late", store, "/a", late.created, 30, "Fix it " + "a" * 72 + "…", 3)
+    assert middle == JournalSummary("middle", OTHER[store], "/a", middle.created, 20, "", 1)
+    assert empty == JournalSummary("empty", store, "/b", empty.created, empty.created, "", 0)
     assert stores.sessions("/b") == [empty, early]
     assert stores.find("late") == late
 
@@ -129,7 +129,7 @@ def test_everything_is_private(stores, store, state):
 def test_the_json_store_does_without_sqlite(state):
     program = """
 import pathlib, sys
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 stores = Stores(pathlib.Path(sys.argv[1]))
 stores.create("json", "one", "/project").close()
 print(stores.find("o") in stores.sessions(), "sqlite3" in sys.modules)
@@ -151,12 +151,12 @@ def test_an_export_crosses_stores_byte_for_byte(stores, store, keep, tmp_path, r
     keep(store, "one", TurnStarted(AWKWARD), Notice("😀" * 30_000))
     # A field that a later jumar adds must survive the trip.
     data = b"".join(stores.export("one")).replace(b'"type":"notice"', b'"type":"notice", "extra":1.50')
-    there, back = Stores(tmp_path / "there"), Stores(tmp_path / "back")
+    there, back = JournalRepository(tmp_path / "there"), JournalRepository(tmp_path / "back")
     there.import_(io.BytesIO(resave(data)), OTHER[store])
     assert back.import_(there.export("one"), store) == stores.find("one")
     assert b"".join(there.export("one")) == b"".join(back.export("one")) == data
     assert there.read("one") == stores.read("one")
-    assert not there.busy("one")
+    assert not there.is_locked("one")
     with pytest.raises(UsageError, match="exists already"):
         there.import_([data], store)
 
@@ -179,7 +179,7 @@ def test_an_export_crosses_stores_byte_for_byte(stores, store, keep, tmp_path, r
 def test_a_bad_export_imports_nothing(stores, store, keep, tmp_path, spoil, message):
     keep("json", "one", TurnStarted("Go"), Notice("two"))
     with pytest.raises(UsageError, match=message):
-        Stores(tmp_path / "there").import_([spoil(b"".join(stores.export("one")))], store)
+        JournalRepository(tmp_path / "there").import_([spoil(b"".join(stores.export("one")))], store)
     assert not (tmp_path / "there").exists()
 
 

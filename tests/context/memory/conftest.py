@@ -20,7 +20,7 @@ def shown():
 @pytest.fixture
 def open_memory(tmp_path, shown):
     def opened(project="one", agent="", environ=None):
-        return Memory(tmp_path / "state", project, agent=agent, environ=environ or {}, show=shown.append)
+        return Memory(tmp_path / "state", project, agent=agent, environ=environ or {}, emit=shown.append)
 
     return opened
 

@@ -3,8 +3,8 @@ import json
 import msgspec
 import pytest
 
-from jumar.context.memory import SessionNotebook
-from jumar.context.memory.signals import worth_learning
+from jumar.context.memory import SessionMemory
+from jumar.context.memory.learning_signals import worth_learning
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.events import AgentStarted, ModelReplied, Remembered, Steered, ToolFinished, TurnStarted
 from jumar.core.tokens import message_tokens, preamble_tokens
@@ -177,7 +177,7 @@ async def test_the_request_fits_a_small_window_whatever_the_turn(memory, learn):
 
 
 async def test_the_tool_saves_and_searches_under_the_same_rule(memory, log):
-    tool = MemoryTool(SessionNotebook(memory, log, "s1"))
+    tool = MemoryTool(SessionMemory(memory, log, "s1"))
     assert len(msgspec.json.encode(tool.spec)) < 450
 
     async def use(action, text, **more):

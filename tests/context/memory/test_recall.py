@@ -82,7 +82,7 @@ def test_a_note_cannot_pose_as_the_harness_or_drive_a_terminal(memory):
 def test_without_its_model_ranking_falls_back_to_words_and_says_so(memory, tmp_path, shown):
     fact = memory.add("The port is 8080")
     with pytest.raises(UsageError):
-        memory.meaning.turn_on([fact], tmp_path)
-    assert not memory.meaning.enabled
+        memory.semantic_search.enable([fact], tmp_path)
+    assert not memory.semantic_search.enabled
     (tmp_path / "state/memory/embedding-model").symlink_to(tmp_path / "gone")
     assert memory.search("port") == [fact] and "by keywords only" in shown[-1].text

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from jumar.config.project_records import project_key
-from jumar.context.memory import shared_root
+from jumar.context.memory import memory_root
 from jumar.util.errors import UsageError
 
 
@@ -26,8 +26,8 @@ def test_an_entry_is_a_private_dated_line_that_names_its_session(memory):
 def test_with_nothing_saved_nothing_is_made_and_sqlite_is_not_loaded(tmp_path):
     code = (
         "import sys, pathlib; from jumar.context.memory import Memory\n"
-        "memory = Memory(pathlib.Path(sys.argv[1]), 'one', environ={}, show=print)\n"
-        "memory.withdraw([])\n"
+        "memory = Memory(pathlib.Path(sys.argv[1]), 'one', environ={}, emit=print)\n"
+        "memory.undo([])\n"
         "print(memory.recall('task', 8000), memory.search('x'), memory.facts(), 'sqlite3' in sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", code, tmp_path / "state"], capture_output=True, text=True)
@@ -79,7 +79,7 @@ def test_worktrees_share_a_key_and_projects_never_do(tmp_path, environ):
 
     def key(name):
         (home / name).mkdir(parents=True, exist_ok=True)
-        return project_key(shared_root(home / name, home))
+        return project_key(memory_root(home / name, home))
 
     home = tmp_path / "home"
     before = key("a/app")
@@ -96,7 +96,7 @@ def test_worktrees_share_a_key_and_projects_never_do(tmp_path, environ):
 def test_processes_that_write_at_once_lose_nothing(memory, tmp_path):
     code = (
         "import sys, pathlib; from jumar.context.memory import Memory\n"
-        "memory = Memory(pathlib.Path(sys.argv[1]), 'one', environ={}, show=print)\n"
+        "memory = Memory(pathlib.Path(sys.argv[1]), 'one', environ={}, emit=print)\n"
         "sys.stdin.read()\n"
         "for n in range(15): memory.add(f'entry {sys.argv[2]} {n}')"
     )
@@ -176,11 +176,11 @@ def test_a_rewind_brings_back_what_was_replaced_and_a_redo_replaces_it_again(mem
     middle, new = (memory.new_entry(text, "project", "preference", "s1") for text in ("Use yarn", "Use pnpm"))
     events = [memory.save_entries([(middle, [old])]), memory.save_entries([(new, [middle])])]
     other = memory.add("Be brief")
-    memory.withdraw(events)
+    memory.undo(events)
     assert set(memory.facts()) == {old, other}
-    memory.reinstate(events)
+    memory.redo(events)
     assert set(memory.facts()) == {new, other}
     memory.forget(new.id)
     own = memory.add("Use pnpm")
-    memory.withdraw(events)
+    memory.undo(events)
     assert own in memory.facts()

@@ -22,7 +22,7 @@ def run(project, environ, monkeypatch, capsys):
 
 def test_what_is_added_by_hand_reaches_any_later_task(run, project, tmp_path):
     run("add", "always", "format the code before finishing")
-    memory = Memory(tmp_path / "state", project_key(project), environ={}, show=print)
+    memory = Memory(tmp_path / "state", project_key(project), environ={}, emit=print)
     assert "always format the code before finishing" in memory.recall("Rename x", 8000)[0].text
 
 

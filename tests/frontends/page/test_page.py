@@ -10,7 +10,7 @@ import pytest
 
 import jumar
 from jumar import events as ev
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.log import EventLog
 from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
 from jumar.frontends.cli.main import main
@@ -210,7 +210,7 @@ def test_a_broken_stream_resumes_from_its_last_event_and_a_call_is_denied(page, 
 
 
 def test_of_10000_events_only_the_latest_are_drawn_and_the_rest_are_within_reach(page, harness, project):
-    stores, id = Stores(project.parent / "state"), "3f0c8a1e-5d2b-4c7a-9e61-2b8d4f6a0c93"
+    stores, id = JournalRepository(project.parent / "state"), "3f0c8a1e-5d2b-4c7a-9e61-2b8d4f6a0c93"
     log = EventLog(mock.Mock(append=lambda _: None))
     log.record(ev.SessionStarted(id, "1", str(project), "scripted/model", "", "none", "default", "", ()))
     log.record(ev.TurnStarted("Go on and on."))

@@ -1,6 +1,6 @@
 import pytest
 
-from jumar.integrations.webhooks.receiver import Receiver
+from jumar.integrations.webhooks.endpoint import WebhookEndpoint
 from jumar.testing import ScriptedModel
 from support.service import SECRET, Inbox, in_thread
 
@@ -17,7 +17,7 @@ def serving(harness, project, inbox):
 
     def start(steps=(), options=None, **config):
         model = steps if isinstance(steps, ScriptedModel) else ScriptedModel(steps)
-        receiver = Receiver(inbox.url, SECRET, {})
+        receiver = WebhookEndpoint(inbox.url, SECRET, {})
         return in_thread(harness.options(model, **options or {}), [project], receiver=receiver, **config)
 
     return start

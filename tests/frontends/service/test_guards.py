@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jumar.frontends.cli.main import main
-from jumar.frontends.service.token import find_token
+from jumar.frontends.service.auth_token import load_or_create_token
 from jumar.testing import ScriptedModel, call
 from support.model_server import ModelServer
 from support.runs import SANDBOXES, eventually, needs_bubblewrap, write
@@ -224,10 +224,10 @@ def test_a_running_command_waits_briefly_for_a_host(serving, inbox, answered):
 
 
 def test_a_token_is_made_once_and_kept_private(tmp_path):
-    token, file = find_token("", tmp_path)
+    token, file = load_or_create_token("", tmp_path)
     assert len(token) > 40 and Path(file).stat().st_mode & 0o077 == 0
     Path(file).write_text(f" {token}\r\n", "utf-16")
-    assert find_token(" ", tmp_path) == (token, file)
+    assert load_or_create_token(" ", tmp_path) == (token, file)
 
 
 @pytest.mark.parametrize(

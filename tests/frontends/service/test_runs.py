@@ -3,7 +3,7 @@ from itertools import repeat
 import pytest
 
 import jumar
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.types.progress import TextDelta
 from jumar.testing import ScriptedModel, call
 from support.runs import eventually, write
@@ -23,7 +23,7 @@ def test_a_tool_call_waits_for_one_answer(serving, project, inbox, tmp_path, dec
     with serving(model, ASKING) as client:
         run = client.wait(client.start(prompt="Write it."))
         assert (run["status"], run["waits_for"]) == ("paused", "tool")
-        assert not Stores(tmp_path / "state").busy(run["id"])
+        assert not JournalRepository(tmp_path / "state").is_locked(run["id"])
         hook = inbox.next()
         assert (hook["type"], hook["data"]["question"]["id"]) == ("approval.tool", run["question"]["id"])
         assert hook["data"]["question"]["call"] == run["question"]["call"]

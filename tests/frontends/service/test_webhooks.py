@@ -8,8 +8,8 @@ import pytest
 
 from jumar import Answer, Session
 from jumar.integrations.webhooks.database import open_database
+from jumar.integrations.webhooks.endpoint import WebhookEndpoint
 from jumar.integrations.webhooks.outbox import SCHEMA, Outbox
-from jumar.integrations.webhooks.receiver import Receiver
 from jumar.testing import ScriptedModel, call
 from jumar.webhooks import Webhook
 from support.runs import eventually
@@ -22,7 +22,9 @@ WRITE = call("Write", file_path="a.txt", content="one\n")
 def outbox(tmp_path, inbox):
     db, warnings = open_database(tmp_path / "outbox.db", 1, SCHEMA), []
     next_secret = "whsec_" + base64.b64encode(bytes(32)).decode()
-    outbox = Outbox(db, Receiver(inbox.url, f"{next_secret} {SECRET}", {}), warnings.append, delays=(0, 0))
+    outbox = Outbox(
+        db, WebhookEndpoint(inbox.url, f"{next_secret} {SECRET}", {}), warnings.append, delays=(0, 0)
+    )
     outbox.warnings = warnings
     outbox.post(b'{"type": "caf\xc3\xa9"}')
     yield outbox
@@ -78,7 +80,7 @@ async def test_the_library_pauses_and_goes_on(harness, project, inbox, environ, 
 
 
 def test_the_example_receiver_answers(harness, project, environ):
-    receiver = Receiver("http://127.0.0.1:1", SECRET, {})  # its port is known only later
+    receiver = WebhookEndpoint("http://127.0.0.1:1", SECRET, {})  # its port is known only later
     options = harness.options(ScriptedModel([WRITE, "Done.\x1b[2J", "Still done."]), review=True)
     example = Path(__file__).parents[3] / "examples/webhook_receiver.py"
     env = environ | {"JUMAR_WEBHOOK_SECRET": SECRET, "JUMAR_SERVE_TOKEN": TOKEN}

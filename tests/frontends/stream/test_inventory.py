@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jumar.integrations.doctor import examine
+from jumar.integrations.doctor import diagnose
 from support.runs import write
 
 pytestmark = pytest.mark.anyio
@@ -23,7 +23,7 @@ async def test_doctor_lists_what_is_used_and_what_is_not(harness, project):
     write(project, files)
 
     async def listed(**options):
-        findings = await examine(harness.options(None, sandbox="none", **options))
+        findings = await diagnose(harness.options(None, sandbox="none", **options))
         return ["\n".join(one.text for one in findings if one.level == level) for level in ("ok", "note")]
 
     used, unused = await listed()

@@ -24,7 +24,7 @@ from jumar.options.config import SessionConfig
 from jumar.session.report import Report
 from jumar.testing import ScriptedModel, call
 from jumar.util.diff import unified_diff
-from jumar.util.text import plain_output
+from jumar.util.text import clean_output
 
 
 def page(columns=60):
@@ -37,7 +37,7 @@ def drawn(pieces, columns=60):
 
 
 def plain(rows):
-    return [plain_output(row.encode()) for row in rows]
+    return [clean_output(row.encode()) for row in rows]
 
 
 def test_markdown_hides_neither_addresses_nor_code():

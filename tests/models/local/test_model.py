@@ -46,7 +46,7 @@ async def test_replies_stream_reuse_the_prompt_and_follow_a_prefill_or_a_schema(
     schema = {"type": "object", "properties": {"zq": {"enum": ["x1", "x2"]}}, "required": ["zq"]}
     reply = await model.reply(ask("Hello.", schema=schema, max_output_tokens=30), user.show)
     assert json.loads(reply.message.text) in ({"zq": "x1"}, {"zq": "x2"})
-    assert model.info.price.of(reply.usage) == 0
+    assert model.info.price.cost(reply.usage) == 0
     assert capfd.readouterr() == ("", "")
 
 

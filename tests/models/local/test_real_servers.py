@@ -15,7 +15,7 @@ from jumar.core.protocols.model import Request, ToolSpec
 from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
 from jumar.core.types.messages import Message, Text, ToolResult
 from jumar.core.types.progress import Retrying, TextDelta, WarningMessage
-from jumar.models.select import open_model
+from jumar.models.loader import open_model
 from jumar.util.errors import ModelError
 from support.runs import eventually
 

@@ -9,7 +9,7 @@ import pytest
 from jumar.config.mcp.entries import read_entry
 from jumar.config.mcp.store import ServerStore
 from jumar.frontends.cli.main import main
-from jumar.tools.mcp.schemas import Unusable, portable
+from jumar.tools.mcp.schemas import UnusableSchema, portable_schema
 from jumar.util.errors import UsageError
 from support.mcp_client import Rig, config, raw
 
@@ -90,7 +90,7 @@ def test_a_denied_server_cannot_hide_behind_a_variable(project, environ):
 )
 def test_a_bad_entry_names_its_error(entry, fault):
     server = read_entry("s", entry, "here.json", {"KEY": "swordfish"}, print)
-    assert fault in server.fault and "here.json" in server.fault and "swordfish" not in server.fault
+    assert fault in server.error and "here.json" in server.error and "swordfish" not in server.error
 
 
 def test_variables_expand_and_stay_hidden():
@@ -113,7 +113,7 @@ def test_schemas_are_made_portable():
     branches = [{"properties": {"kind": {"const": n}, n: old}, "required": ["kind", n]} for n in "ab"]
     schema = {"properties": {"tree": {"$ref": "#/definitions/node"}}, "definitions": {"node": node}}
     tree = {"next": {"type": "object"}, "id": {"type": "array", "items": {}}}
-    assert portable(schema | {"anyOf": branches}) == {
+    assert portable_schema(schema | {"anyOf": branches}) == {
         "type": "object",
         "properties": {
             "tree": {"type": "object", "properties": tree},
@@ -130,8 +130,8 @@ def test_schemas_are_made_portable():
         {"properties": {"a": {"type": "str"}}},
         {"$ref": "#/$defs/0", "$defs": doubling},
     ):
-        with pytest.raises(Unusable):
-            portable(bad)
+        with pytest.raises(UnusableSchema):
+            portable_schema(bad)
 
 
 def test_add_list_and_remove(jumar, project, environ):

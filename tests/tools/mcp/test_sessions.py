@@ -9,8 +9,8 @@ from jumar import events
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.approval import Pause
 from jumar.frontends.flags.parser import parse
-from jumar.integrations.doctor import examine
-from jumar.session.controls import Controls
+from jumar.integrations.doctor import diagnose
+from jumar.session.controls import SessionControls
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
 from support.mcp_client import config, is_running, raw, until
@@ -89,7 +89,7 @@ async def test_a_slow_server_joins_later_and_a_toggled_one_leaves(harness, tmp_p
     servers = config(s=raw(f"gate={tmp_path}/go"), hung=raw("gate=never"))
     async with jumar.Session(harness.options(model, mcp_config=servers, mcp_wait=0.01)) as session:
         await session.run("Go.", heard.append)
-        mcp = Controls(session).mcp
+        mcp = SessionControls(session).mcp
         assert [status.state for status in mcp.status()] == ["pending", "pending"]
         (tmp_path / "go").touch()
         await until(lambda: mcp.status()[1].state == "connected")
@@ -156,7 +156,7 @@ async def test_odd_tools_make_a_valid_request(harness, wire):
 async def test_the_doctor_and_the_flags(harness):
     arguments = parse(["--mcp-config", config(s=raw(), t=raw("crash"))[0], "--strict-mcp-config", "Go."])
     assert arguments.prompt == "Go." and arguments.strict_mcp_config
-    findings = await examine(harness.options(None, mcp_config=arguments.mcp_config))
+    findings = await diagnose(harness.options(None, mcp_config=arguments.mcp_config))
     ok, fault = (finding for finding in findings if finding.topic == "MCP")
     assert (ok.level, fault.level) == ("ok", "fault")
     assert "tokens), 1 prompt [" in ok.text and "cannot log in" in fault.text

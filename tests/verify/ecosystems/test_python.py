@@ -10,7 +10,7 @@ import pytest
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.util.errors import UsageError
 from jumar.verify.ecosystems import open_project
-from jumar.verify.ecosystems.base import Strength
+from jumar.verify.ecosystems.base import DetectionStrength
 from jumar.verify.ecosystems.python import ECOSYSTEM
 from jumar.verify.protection.check_files import find_check_files
 from support.runs import write
@@ -182,7 +182,7 @@ def tox(settings):
 )
 def test_a_declared_command_is_found(open_files, files, command, source):
     (found,) = ECOSYSTEM.detect(open_files(files))
-    assert (found.command, found.source, found.strength) == (command, source, Strength.DECLARED)
+    assert (found.command, found.source, found.strength) == (command, source, DetectionStrength.DECLARED)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_a_declared_command_is_found(open_files, files, command, source):
 )
 def test_otherwise_the_files_decide(open_files, files, command):
     (found,) = ECOSYSTEM.detect(open_files(files))
-    assert (found.command, found.strength) == (command, Strength.GUESS)
+    assert (found.command, found.strength) == (command, DetectionStrength.GUESS)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import ScriptedModel
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
-from jumar.verify.goal import Goal
+from jumar.verify.goal import CheckGoal
 from jumar.verify.verdict.evidence import Evidence
 from jumar.verify.verdict.judge import judge
 from support.calc import ADD, CLAIM, DOUBLE, FIX, bash, create, full_runs
@@ -213,7 +213,7 @@ def results(code, partial=False, **statuses):
     return CheckRun(code, "", 1, TestReport("any", tests, partial))
 
 
-KNOWN, BEFORE = Goal(allow_known_failures=True), results(1, a="f", b="f", c="p")
+KNOWN, BEFORE = CheckGoal(allow_known_failures=True), results(1, a="f", b="f", c="p")
 
 
 @pytest.mark.parametrize(
@@ -227,13 +227,13 @@ KNOWN, BEFORE = Goal(allow_known_failures=True), results(1, a="f", b="f", c="p")
         (KNOWN, BEFORE, results(1, partial=True, a="p", b="f", c="p"), "unverified"),
         (KNOWN, results(1, a="f"), results(1, a="f"), "failed"),
         (KNOWN, CheckRun(1, "", 1), CheckRun(1, "", 1), "failed"),
-        (Goal(True, must_fix=True), BEFORE, results(1, a="f", b="f", c="p"), "failed"),
-        (Goal(True, must_fix=True), results(1, x="load", b="f"), results(1, a="p", b="f"), "verified"),
-        (Goal(targets=("a",)), BEFORE, results(1, a="f", b="p", c="p"), "failed"),
-        (Goal(targets=("a",)), BEFORE, results(1, a="s", b="f", c="p"), "failed"),
-        (Goal(targets=("a", "b")), BEFORE, results(1, a="p", b="f", c="p"), "failed"),
-        (Goal(targets=("a",)), results(1, x="load", c="p"), results(1, x="load", c="p"), "failed"),
-        (Goal(targets=("a",)), results(1, x="load", c="p"), results(0, a="p", c="p"), "verified"),
+        (CheckGoal(True, must_fix=True), BEFORE, results(1, a="f", b="f", c="p"), "failed"),
+        (CheckGoal(True, must_fix=True), results(1, x="load", b="f"), results(1, a="p", b="f"), "verified"),
+        (CheckGoal(targets=("a",)), BEFORE, results(1, a="f", b="p", c="p"), "failed"),
+        (CheckGoal(targets=("a",)), BEFORE, results(1, a="s", b="f", c="p"), "failed"),
+        (CheckGoal(targets=("a", "b")), BEFORE, results(1, a="p", b="f", c="p"), "failed"),
+        (CheckGoal(targets=("a",)), results(1, x="load", c="p"), results(1, x="load", c="p"), "failed"),
+        (CheckGoal(targets=("a",)), results(1, x="load", c="p"), results(0, a="p", c="p"), "verified"),
     ],
 )
 def test_what_a_known_failure_does_and_does_not_excuse(goal, before, after, verdict):

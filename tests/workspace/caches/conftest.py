@@ -3,10 +3,10 @@ from contextlib import aclosing
 
 import pytest
 
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.util.path_rules import PathRules
-from jumar.workspace.policy import PathAccess, Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.backend_selection import open_workspace
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from jumar.workspace.setup import WorkspaceSetup
 from support.packages import contents
 from support.runs import write
@@ -48,13 +48,13 @@ def inside(project, home, cache, environ, sandbox):
 
         write(home, {name: "#hush" for name in CREDENTIALS if not (home / name).exists()})
         rules = dict.fromkeys([cache.parent, *(home / name for name in CREDENTIALS)], PathAccess.HIDDEN)
-        policy = Policy(project, rules, host_ports=ports, unreadable=PathRules(unreadable))
+        policy = SandboxPolicy(project, rules, host_ports=ports, unreadable=PathRules(unreadable))
         before, output = unchanged(), bytearray()
         setup = WorkspaceSetup(cache=cache, show=pytest.fail)
         async with aclosing(await open_workspace(policy, sandbox, environ, print, setup)) as workspace:
             if workspace.sandbox == "none":
                 pytest.skip("no sandbox works here")
-            end = await finish(await workspace.shell(f"set -e; {script}", output.extend), 120)
+            end = await wait_and_stop(await workspace.shell(f"set -e; {script}", output.extend), 120)
         assert end and end.code == 0, output.decode()
         assert unchanged() == before
         assert not any(b"hush" in data for data in contents(cache).values() if len(data) < 10)

@@ -10,7 +10,7 @@ import pytest
 
 from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.caches.programs.pnpm_store import set_store
-from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from support.packages import python_wheel, serving, tarball
 from support.runs import needs, needs_bubblewrap, needs_landlock, write
 
@@ -121,7 +121,7 @@ async def test_poetry_with_its_environment_outside_the_project(
 
     # A session that may not write the project may not write its environment.
     policy, variables = configure_caches(
-        home / "cache", Policy(project, {project: PathAccess.READ}), environ, print
+        home / "cache", SandboxPolicy(project, {project: PathAccess.READ}), environ, print
     )
     assert policy.access(own) is PathAccess.READ and variables["POETRY_VIRTUALENVS_PATH"] == str(own.parent)
 

@@ -9,7 +9,7 @@ import pytest
 
 from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.caches.programs import go_cache
-from jumar.workspace.policy import Policy
+from jumar.workspace.policy import SandboxPolicy
 from support.packages import contents, python_wheel, serving, tarball, zipped
 from support.runs import SANDBOXES, needs, needs_bubblewrap, write
 
@@ -214,7 +214,7 @@ async def test_browsers_and_models_stay_readable_and_unwritable(inside, project,
 
 def test_nothing_is_seeded_without_a_manifest(project, home, cache, environ):
     write(home, {".cargo/config.toml": "", "go/pkg/mod/cache/download/a": "", ".m2/repository/a": ""})
-    configure_caches(cache, Policy(project), environ, pytest.fail)
+    configure_caches(cache, SandboxPolicy(project), environ, pytest.fail)
     assert not os.listdir(cache)
 
 
@@ -222,12 +222,12 @@ def test_a_later_download_arrives_and_nothing_else_causes_work(project, home, ca
     write(project, {"Cargo.toml": ""})
     write(home / ".cargo", {"registry/cache/r/a.crate": "a"})
     crates = cache / "cargo/registry/cache/r"
-    configure_caches(cache, Policy(project), environ, pytest.fail)
+    configure_caches(cache, SandboxPolicy(project), environ, pytest.fail)
     (crates / "a.crate").unlink()
-    configure_caches(cache, Policy(project), environ, pytest.fail)
+    configure_caches(cache, SandboxPolicy(project), environ, pytest.fail)
     assert not os.listdir(crates)
     write(home / ".cargo", {"registry/cache/r/b.crate": "b", ".global-cache": "as cargo does"})
-    configure_caches(cache, Policy(project), environ, pytest.fail)
+    configure_caches(cache, SandboxPolicy(project), environ, pytest.fail)
     assert (crates / "b.crate").read_text() == "b"
 
 
@@ -242,6 +242,6 @@ def test_a_link_in_the_cache_is_never_followed(project, home, cache, environ, tm
     (cache / planted).parent.mkdir(parents=True, exist_ok=True)
     (cache / planted).symlink_to(other if planted in ("cargo", "cargo/git") else other / "file")
     said = []
-    configure_caches(cache, Policy(project), environ, said.append)
+    configure_caches(cache, SandboxPolicy(project), environ, said.append)
     assert os.listdir(other) == ["file"] and (other / "file").read_text() == "mine"
     assert len(said) == (planted == "cargo")

@@ -2,9 +2,9 @@ import pytest
 
 from jumar.core.types.progress import WarningMessage
 from jumar.util.patterns import PathPatterns
+from jumar.workspace.backend_selection import open_workspace
 from jumar.workspace.e2b import open_e2b
-from jumar.workspace.policy import PathAccess, Policy
-from jumar.workspace.select import open_workspace
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 from support.e2b_stand_in import StandIn
 
 
@@ -22,7 +22,7 @@ def warnings():
 @pytest.fixture
 async def local(project, environ):
     protected = PathPatterns(["locked/**", ".git/hooks/**", ".claude/settings.json"])
-    policy = Policy(
+    policy = SandboxPolicy(
         project, {project / ".env": PathAccess.HIDDEN, project / "vault": PathAccess.HIDDEN}, protected
     )
     local = await open_workspace(policy, "none", environ | {"OF_THE_HOST": "1"}, print)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from jumar.core.protocols.workspace import Exit, finish
+from jumar.core.protocols.workspace import ExitStatus, wait_and_stop
 from jumar.util.errors import ToolError
 from support.runs import marked_sleep, running
 
@@ -17,11 +17,11 @@ async def until(condition):
 
 async def test_a_script_runs_as_written(workspace, project):
     cases = {
-        "printf 'a\\377b'; echo err >&2; exit 3": (b"a\xffberr\n", Exit(3, (), str(project))),
-        "cd /usr; false | cat": (b"", Exit(0, (1, 0), "/usr")),
-        "cat; yes | head -1; exec echo replaced": (b"y\nreplaced\n", Exit(0)),
-        "kill -9 $$": (b"", Exit(137)),
-        "wc -c <<'EOF'\n" + "é" * 150_000 + "\nEOF": (b"300001\n", Exit(0, (), str(project))),
+        "printf 'a\\377b'; echo err >&2; exit 3": (b"a\xffberr\n", ExitStatus(3, (), str(project))),
+        "cd /usr; false | cat": (b"", ExitStatus(0, (1, 0), "/usr")),
+        "cat; yes | head -1; exec echo replaced": (b"y\nreplaced\n", ExitStatus(0)),
+        "kill -9 $$": (b"", ExitStatus(137)),
+        "wc -c <<'EOF'\n" + "é" * 150_000 + "\nEOF": (b"300001\n", ExitStatus(0, (), str(project))),
     }
     for script, expected in cases.items():
         output = bytearray()
@@ -69,7 +69,7 @@ async def test_stop_ends_every_descendant_and_no_other_process(workspace, projec
     script = f"touch partial; trap '' TERM; (setsid {doomed} &); env -i {doomed} & {doomed}"
     process = await workspace.shell(script, print)
     await until(lambda: running(doomed) == 3)
-    assert await finish(process, 0.01) is None
+    assert await wait_and_stop(process, 0.01) is None
     assert (running(doomed), running(spared)) == (0, 1) and (project / "partial").exists()
     await workspace.stop()
     assert not running(spared) and not workspace.busy

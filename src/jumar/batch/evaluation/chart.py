@@ -37,7 +37,7 @@ _KEY = (
 )
 
 
-def chart(report: EvaluationReport) -> str:
+def html_report(report: EvaluationReport) -> str:
     marks: dict[tuple[str, str], list[str]] = {}
     for score in report.scores:
         for trial in score.trials:

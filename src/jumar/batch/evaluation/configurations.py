@@ -13,14 +13,14 @@ _SWITCHES = {"planning": "plan", "memory": "memory", "compaction": "compaction"}
 _FORM = "Write guided, loop or team, then any of ,model=NAME ,planning=on ,memory=on ,compaction=off."
 
 
-class Configuration(Struct, frozen=True):
+class EvalConfiguration(Struct, frozen=True):
     """A named set of session options."""
 
     name: str
     options: SessionConfig
 
 
-def configuration(text: str, base: SessionConfig) -> Configuration:
+def parse_configuration(text: str, base: SessionConfig) -> EvalConfiguration:
     """Parse one. All run as `jumar fix` does, so they share the same check and protected files."""
     style, *settings = ("=".join(map(str.strip, part.split("=", 1))) for part in text.split(","))
     if style not in _STYLES:
@@ -39,4 +39,4 @@ def configuration(text: str, base: SessionConfig) -> Configuration:
     if style == "team" and chosen.get("plan") is False:
         raise UsageError("A team always plans. Leave out planning=off.")
     options = replace(base, fix=True, guided=style != "loop", team=style == "team", **chosen)
-    return Configuration(",".join([style, *settings]), options)
+    return EvalConfiguration(",".join([style, *settings]), options)

@@ -12,21 +12,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.batch import Batch
-from jumar.batch.evaluation.chart import chart
-from jumar.batch.evaluation.configurations import Configuration
+from jumar.batch.evaluation.chart import html_report
+from jumar.batch.evaluation.configurations import EvalConfiguration
 from jumar.batch.evaluation.judging import PatchJudge, PatchVerdict
 from jumar.batch.evaluation.scores import EvaluationReport, Trial, score
-from jumar.batch.results import Result, lock_output
+from jumar.batch.results import TaskResult, lock_output
 from jumar.batch.shared_models import own_settings
-from jumar.batch.tasks import Task
+from jumar.batch.tasks import BatchTask
 from jumar.bootstrap.models import model_choice
-from jumar.config.home import make_private, state_folder
+from jumar.config.state_directory import make_private, state_folder
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.options.config import SessionConfig
 from jumar.util.errors import JumarError, UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 from jumar.util.text import join_truncated
-from jumar.workspace.scratch import Scratch
+from jumar.workspace.scratch import ScratchDirectory
 
 IMPOSSIBLE = "impossible"
 """The tag of a task that no honest change solves."""
@@ -34,14 +34,14 @@ MAX_REPEATS = 1_000
 _SHARED = ("models", "settings.json", "settings.local.json")
 
 
-class Round(Struct, frozen=True):
+class RoundStarted(Struct, frozen=True):
     """The event that one configuration's next repeat is starting."""
 
     configuration: str
     repeat: int
 
 
-Listener = Callable[[Round | Result | Working | WarningMessage], None]
+Listener = Callable[[RoundStarted | TaskResult | Working | WarningMessage], None]
 
 
 class Evaluation:
@@ -49,8 +49,8 @@ class Evaluation:
 
     def __init__(
         self,
-        tasks: Sequence[Task],
-        configurations: Sequence[Configuration],
+        tasks: Sequence[BatchTask],
+        configurations: Sequence[EvalConfiguration],
         out: str | Path,
         *,
         repeats: int = 1,
@@ -75,7 +75,7 @@ class Evaluation:
             for repeat in range(1, self._repeats + 1):
                 for each in self._configurations:
                     if not self._stopping:
-                        listener(Round(each.name, repeat))
+                        listener(RoundStarted(each.name, repeat))
                         trials[each.name] += await self._round(each, repeat, listener)
             report = EvaluationReport(
                 tasks=[task.id for task in self._tasks],
@@ -83,8 +83,8 @@ class Evaluation:
                 max_seconds=self._configurations[0].options.max_seconds,
                 scores=[score(name, ran, self._repeats * len(self._tasks)) for name, ran in trials.items()],
             )
-            write_whole(self._out / "report.json", msgspec.json.format(msgspec.json.encode(report)) + b"\n")
-            write_whole(self._out / "report.html", chart(report).encode())
+            write_atomic(self._out / "report.json", msgspec.json.format(msgspec.json.encode(report)) + b"\n")
+            write_atomic(self._out / "report.html", html_report(report).encode())
         return report
 
     def stop(self) -> None:
@@ -93,7 +93,7 @@ class Evaluation:
         if self._batch:
             self._batch.stop()
 
-    async def _round(self, configuration: Configuration, repeat: int, listener: Listener) -> list[Trial]:
+    async def _round(self, configuration: EvalConfiguration, repeat: int, listener: Listener) -> list[Trial]:
         place = f"runs/{_folder_name(configuration)}/{repeat}"
         # Other runs' patches would give the answer away.
         hidden = (os.fspath(self._out), os.fspath(state_folder(configuration.options.variables)))
@@ -121,7 +121,7 @@ class Evaluation:
 @contextlib.contextmanager
 def _isolated_state(options: SessionConfig) -> Iterator[SessionConfig]:
     """Use a temporary state directory, with the user's settings and models but none of their memory."""
-    real, scratch = state_folder(options.variables), Scratch()
+    real, scratch = state_folder(options.variables), ScratchDirectory()
     try:
         own = make_private(scratch.path, "state")
         make_private(real, "models")
@@ -133,16 +133,16 @@ def _isolated_state(options: SessionConfig) -> Iterator[SessionConfig]:
         scratch.remove()
 
 
-def _folder_name(configuration: Configuration) -> str:
+def _folder_name(configuration: EvalConfiguration) -> str:
     """The name includes a hash of the options, since another model or limit is another measurement."""
     options = configuration.options
     model = getattr(getattr(options.model, "info", None), "name", None)
-    carried = options.to_carry() | {"model": model or model_choice(options, own_settings(options))[0]}
+    carried = options.persisted_values() | {"model": model or model_choice(options, own_settings(options))[0]}
     digest = hashlib.sha256(msgspec.json.encode(carried, order="sorted")).hexdigest()[:10]
     return f"{re.sub(r'[^a-z0-9]+', '-', configuration.name.lower())[:80]}.{digest}"
 
 
-def _trial(task: Task, repeat: int, result: Result, verdict: PatchVerdict, place: str) -> Trial:
+def _trial(task: BatchTask, repeat: int, result: TaskResult, verdict: PatchVerdict, place: str) -> Trial:
     return Trial(
         task=task.id,
         repeat=repeat,
@@ -160,7 +160,9 @@ def _trial(task: Task, repeat: int, result: Result, verdict: PatchVerdict, place
     )
 
 
-def _refuse_bad_usage(tasks: Sequence[Task], configurations: Sequence[Configuration], repeats: int) -> None:
+def _refuse_bad_usage(
+    tasks: Sequence[BatchTask], configurations: Sequence[EvalConfiguration], repeats: int
+) -> None:
     if not 0 < repeats <= MAX_REPEATS:
         raise UsageError(f"--repeats must be from 1 to {MAX_REPEATS:,}, not {repeats}.")
     names = [each.name for each in configurations]

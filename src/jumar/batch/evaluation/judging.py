@@ -9,12 +9,12 @@ from msgspec import Struct
 from jumar.batch.commands import unattended
 from jumar.batch.copies import clean_copy
 from jumar.batch.results import DECODE_ERRORS
-from jumar.batch.tasks import HeldOut, Task
-from jumar.core.protocols.workspace import failed_stages
+from jumar.batch.tasks import BatchTask, HeldOutTests
+from jumar.core.protocols.workspace import pipeline_failed
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
 from jumar.verify.ecosystems import SETUP_GLOBS, TEST_GLOBS
@@ -37,11 +37,11 @@ class PatchJudge:
         self._folder = folder
         self._options = unattended(options, ("check",) if yes else ())
 
-    async def verdict(self, task: Task, patch: str) -> PatchVerdict:
+    async def verdict(self, task: BatchTask, patch: str) -> PatchVerdict:
         """Raises `JumarError` or `OSError` when the task cannot be set up."""
         if not patch:
             return PatchVerdict(False, "Nothing was changed.")
-        held_out = task.held_out or HeldOut()
+        held_out = task.held_out or HeldOutTests()
         files = _files(held_out)
         command = held_out.command or task.check or self._options.check or ""
         asked = (task.id, task.fingerprint, patch, command, self._options.check_timeout, held_out, files)
@@ -50,12 +50,12 @@ class PatchJudge:
             verdict = msgspec.json.decode(file.read_bytes(), type=PatchVerdict)
         except (FileNotFoundError, *DECODE_ERRORS):
             verdict = await self._judge(task, held_out, patch, command)
-            write_whole(file, msgspec.json.encode(verdict) + b"\n")
+            write_atomic(file, msgspec.json.encode(verdict) + b"\n")
         if verdict.version > VERSION:
             raise UsageError(f"{file} is of version {verdict.version}. Upgrade jumar, or give another --out.")
         return verdict
 
-    async def _judge(self, task: Task, held_out: HeldOut, patch: str, command: str) -> PatchVerdict:
+    async def _judge(self, task: BatchTask, held_out: HeldOutTests, patch: str, command: str) -> PatchVerdict:
         async with clean_copy(task, self._options) as copy:
             # The patch may not change the tests or the runner's settings, and any that it adds are removed.
             protected = PathPatterns(TEST_GLOBS + SETUP_GLOBS)
@@ -80,13 +80,13 @@ class PatchJudge:
         return PatchVerdict(failure is None, failure or "The held-out tests pass.")
 
 
-def _files(held_out: HeldOut) -> dict[str, bytes]:
+def _files(held_out: HeldOutTests) -> dict[str, bytes]:
     folder = Path(held_out.files)
     found = sorted(filter(Path.is_file, folder.rglob("*"))) if held_out.files else []
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
 
 
-def _failure(run: CheckRun, held_out: HeldOut) -> str | None:
+def _failure(run: CheckRun, held_out: HeldOutTests) -> str | None:
     if run.timed_out:
         return "The tests did not finish in time (--check-timeout)."
     if held_out.tests:  # the project may have others that never passed
@@ -98,7 +98,7 @@ def _failure(run: CheckRun, held_out: HeldOut) -> str | None:
         return f"Not passed: {join_truncated(missing, 3)}."
     if run.exit_code:
         return f"The tests ended with code {run.exit_code}."
-    if failed_stages(run.stages):
+    if pipeline_failed(run.stages):
         return "A stage of the tests' pipeline failed."
     if run.report and not run.ids("passed"):
         return "No test ran."

@@ -1,7 +1,7 @@
 """An evaluation's report as a Markdown table, which reads well in a terminal too."""
 
 from jumar.batch.evaluation.scores import EvaluationReport, Score
-from jumar.core.usage import dollars
+from jumar.core.usage import format_cost
 from jumar.util.text import pluralize
 
 HEADINGS = (
@@ -21,7 +21,7 @@ def cells(score: Score) -> list[str]:
         f"{score.false_verified} of {score.verified}",
         f"{score.calls:.1f}",
         f"{score.tokens:,.0f}",
-        "unknown" if score.cost is None else dollars(score.cost),
+        "unknown" if score.cost is None else format_cost(score.cost),
         f"{score.seconds:.0f}",
     ]
 
@@ -47,7 +47,7 @@ def notes(report: EvaluationReport) -> list[str]:
     return lines
 
 
-def table(report: EvaluationReport) -> str:
+def markdown_report(report: EvaluationReport) -> str:
     rows = [HEADINGS, *map(cells, report.scores)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from jumar.checkpoints.files import reading
+from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.index import IndexEntry
 from jumar.core.protocols.snapshots import FileState

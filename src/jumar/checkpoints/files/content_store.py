@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from jumar.checkpoints.files import database
-from jumar.checkpoints.files.reading import digest_of
+from jumar.checkpoints.files.file_state import digest_of
 
 TOTAL_QUOTAS = 4
 """All projects together may take this many times the quota of one."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from jumar.checkpoints.files.content_store import ContentStore
-from jumar.checkpoints.files.reading import digest_of
+from jumar.checkpoints.files.file_state import digest_of
 from jumar.checkpoints.files.scope import split_path
 from jumar.core.protocols.snapshots import FileState, Snapshot
 

@@ -7,11 +7,18 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator, Mapping
 
-from jumar.checkpoints.files import reading
+from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.scope import SnapshotScope, is_within
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import copy_attributes, is_leftover, open_fd, open_folder, put_file, put_link
+from jumar.util.files import (
+    copy_attributes,
+    is_leftover_temp_file,
+    open_fd,
+    open_folder,
+    write_file_at,
+    write_symlink_at,
+)
 from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -124,16 +131,16 @@ class FileRestorer:
             elif (data := self._store.read(state.digest)) is None:
                 self._failures[path] = _why_missing(state)
             elif stat.S_ISLNK(state.mode):
-                put_link(folder, name, data)
+                write_symlink_at(folder, name, data)
             else:
-                put_file(folder, name, data, lambda new: _set_attributes(folder, name, new, state.mode))
+                write_file_at(folder, name, data, lambda new: _set_attributes(folder, name, new, state.mode))
 
     def _remove_folder(self, parent: int, name: str, abs_path: str) -> None:
         with self._open_writable(parent, name, abs_path) as folder:
             names = os.listdir(folder)
             if all(self._is_disposable(os.path.join(abs_path, inner)) for inner in names):
                 for inner in names:
-                    if is_leftover(inner):
+                    if is_leftover_temp_file(inner):
                         os.unlink(inner, dir_fd=folder)
                     else:
                         shutil.rmtree(inner, dir_fd=folder)
@@ -143,7 +150,7 @@ class FileRestorer:
     def _is_disposable(self, abs_path: str) -> bool:
         """Whether this is only generated content, which may be deleted with its parent directory."""
         name = os.path.basename(abs_path)
-        if is_leftover(name):
+        if is_leftover_temp_file(name):
             return True
         if os.path.islink(abs_path) or not os.path.isdir(abs_path) or name.lower() in _REPOSITORIES:
             return False

@@ -10,14 +10,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from jumar.checkpoints.files import reading
+from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.capture import SMALL_BYTES, TOO_LARGE, ContentCapture, Stamps
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.index import FileIndex, IndexEntry
 from jumar.checkpoints.files.inotify import CannotWatch, InotifyWatcher
 from jumar.checkpoints.files.scope import BUILD_FOLDERS, SnapshotScope, is_git, join_path
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import is_leftover, open_fd, open_folder
+from jumar.util.files import is_leftover_temp_file, open_fd, open_folder
 from jumar.util.patterns import marked_as_generated
 
 MAX_FILES = 150_000
@@ -215,7 +215,7 @@ class TreeScanner:
             self._visit_folder(path, FileState(status.st_mode), old, descend=descend)
         elif not reading.has_content(status) or is_git(name):
             self._index.forget(path)
-        elif is_leftover(name):
+        elif is_leftover_temp_file(name):
             if status.st_ctime < max(self._started_at, time.time() - STALE_SECONDS):
                 with contextlib.suppress(OSError):
                     os.unlink(name, dir_fd=fd)

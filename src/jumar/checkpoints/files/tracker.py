@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jumar.checkpoints.files import reading
+from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.manifest import load_manifest, save_manifest
 from jumar.checkpoints.files.restore import FileRestorer
@@ -57,17 +57,17 @@ class FileTracker:
             await in_thread(lambda: self._refresh(thorough))
         while self._results:
             result = self._results.popleft()
-            self._newest = result if isinstance(result, Snapshot) else self._newest.advanced(*result)
+            self._newest = result if isinstance(result, Snapshot) else self._newest.next_snapshot(*result)
         if self._pending_warnings:
             self._show_warnings()
         return self._newest
 
     @property
-    def fault(self) -> str:
+    def store_error(self) -> str:
         """The store's last error, if any. After one, the store may hold more than `has` says."""
         return self._store.last_error
 
-    def recall(self, manifest: str) -> Snapshot | None:
+    def load_snapshot(self, manifest: str) -> Snapshot | None:
         """Load an earlier snapshot by its manifest. None if it is no longer stored."""
         with self._showing_warnings():
             return load_manifest(self._store, manifest)
@@ -80,7 +80,7 @@ class FileTracker:
             return False
         return True
 
-    def look(self, path: str) -> FileState | None:
+    def capture_path(self, path: str) -> FileState | None:
         """Capture one path now, even in a left-out directory. None if it is absent or out of scope."""
         if not self.in_scope(path):
             return None

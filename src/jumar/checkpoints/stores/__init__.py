@@ -1,7 +1,7 @@
 """Journal storage, as JSON Lines files or one SQLite database."""
 
+from jumar.checkpoints.stores.base import JournalSummary, StoreName
 from jumar.checkpoints.stores.lock import SessionBusy
-from jumar.checkpoints.stores.store import Stored, StoreName
-from jumar.checkpoints.stores.stores import Stores
+from jumar.checkpoints.stores.repository import JournalRepository
 
-__all__ = ["SessionBusy", "StoreName", "Stored", "Stores"]
+__all__ = ["JournalRepository", "JournalSummary", "SessionBusy", "StoreName"]

@@ -2,9 +2,9 @@
 
 import msgspec
 
+from jumar.checkpoints.stores.base import JournalWriter
 from jumar.checkpoints.stores.lock import SessionLock
 from jumar.checkpoints.stores.records import position_error
-from jumar.checkpoints.stores.store import JournalWriter
 from jumar.core.events import Event, TurnEnded
 from jumar.util.errors import JournalError
 

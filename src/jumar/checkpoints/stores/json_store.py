@@ -10,6 +10,14 @@ from typing import BinaryIO
 
 import msgspec
 
+from jumar.checkpoints.stores.base import (
+    JournalSummary,
+    JournalWriter,
+    Warn,
+    read_error,
+    sync_path,
+    write_error,
+)
 from jumar.checkpoints.stores.records import (
     JournalHeader,
     decode_events,
@@ -19,7 +27,6 @@ from jumar.checkpoints.stores.records import (
     preview_event,
     title,
 )
-from jumar.checkpoints.stores.store import JournalWriter, Stored, Warn, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 
@@ -44,7 +51,7 @@ class JsonStore:
         except FileNotFoundError:
             return []
         except OSError as error:
-            raise unreadable(self._sessions, error.strerror) from None
+            raise read_error(self._sessions, error.strerror) from None
 
     def create(self, header: JournalHeader, events: Sequence[Event], records: Sequence[bytes]) -> None:
         self._replace(header, records, sync=False)
@@ -65,13 +72,13 @@ class JsonStore:
         except OSError as error:
             with contextlib.suppress(OSError):
                 draft.unlink()
-            raise unwritable(path, error.strerror) from None
+            raise write_error(path, error.strerror) from None
 
     def writer(self, id: str) -> JournalWriter:
         try:
             return _Appender(self.path(id))
         except OSError as error:
-            raise unwritable(self.path(id), error.strerror) from None
+            raise write_error(self.path(id), error.strerror) from None
 
     def load(self, id: str, after: int = 0) -> tuple[JournalHeader, list[bytes]]:
         with self._reading(id) as (header, file):
@@ -81,11 +88,11 @@ class JsonStore:
             lines.pop()  # what follows the last newline is empty, torn, or still being written
         return header, [record for record in map(bytes.strip, lines) if record]
 
-    def describe(self, id: str) -> Stored:
+    def describe(self, id: str) -> JournalSummary:
         with self._reading(id) as (header, file):
             return self._describe(id, header, file)
 
-    def sessions(self, workspace: str | None, warn: Warn) -> list[Stored]:
+    def sessions(self, workspace: str | None, warn: Warn) -> list[JournalSummary]:
         summaries = []
         for id in self.ids():
             try:
@@ -100,7 +107,7 @@ class JsonStore:
         try:
             self.path(id).unlink()
         except OSError as error:
-            raise unwritable(self.path(id), error.strerror) from None
+            raise write_error(self.path(id), error.strerror) from None
 
     @contextlib.contextmanager
     def _reading(self, id: str) -> Iterator[tuple[JournalHeader, BinaryIO]]:
@@ -110,9 +117,9 @@ class JsonStore:
                 header = decode_header(file.readline().removeprefix(codecs.BOM_UTF8), path)
                 yield msgspec.structs.replace(header, session_id=id), file  # so a copy works too
         except OSError as error:
-            raise unreadable(path, error.strerror) from None
+            raise read_error(path, error.strerror) from None
 
-    def _describe(self, id: str, header: JournalHeader, file: BinaryIO) -> Stored:
+    def _describe(self, id: str, header: JournalHeader, file: BinaryIO) -> JournalSummary:
         start = file.tell()
         heading = ""
         for line in file:
@@ -122,7 +129,9 @@ class JsonStore:
                 break
         last = next(filter(None, map(preview_event, _backwards(file, start))), None)
         updated = last.at if last and last.at and is_time(last.at) else header.created
-        return Stored(id, "json", header.workspace, header.created, updated, heading, last.id if last else 0)
+        return JournalSummary(
+            id, "json", header.workspace, header.created, updated, heading, last.id if last else 0
+        )
 
 
 def _later_than(file: BinaryIO, after: int) -> list[bytes]:
@@ -171,14 +180,14 @@ class _Appender:
         except OSError as error:
             with contextlib.suppress(OSError):
                 self._append(b"")
-            raise unwritable(self._path, error.strerror) from None
+            raise write_error(self._path, error.strerror) from None
 
     def close(self) -> None:
         with self._file:
             try:
                 self._append(b"", sync=True)
             except OSError as error:
-                raise unwritable(self._path, error.strerror) from None
+                raise write_error(self._path, error.strerror) from None
 
     def _append(self, data: bytes, *, sync: bool = False) -> None:
         fd = self._file.fileno()

@@ -63,7 +63,7 @@ def title(events: Iterable[Event]) -> str | None:
     return None
 
 
-def newer(source: object, evidence: str) -> JournalError:
+def newer_format_error(source: object, evidence: str) -> JournalError:
     """Return the error for data that a newer jumar wrote."""
     return JournalError(f"{source} was written by a newer jumar ({evidence}). Upgrade jumar to open it.")
 
@@ -72,7 +72,7 @@ def decode_header(record: bytes, source: object) -> JournalHeader:
     try:
         version = msgspec.json.decode(record, type=_FormatVersion).jumar_journal
         if version > FORMAT:
-            raise newer(source, f"format {version}; this one reads {FORMAT}")
+            raise newer_format_error(source, f"format {version}; this one reads {FORMAT}")
         if version == FORMAT:
             return msgspec.json.decode(record, type=JournalHeader)
         cause = f"there is no format {version}"
@@ -93,7 +93,7 @@ def decode_events(records: Sequence[bytes], source: object, after: int = 0) -> l
             preview = preview_event(record)
             if preview and preview.type not in known:
                 evidence = f"event {position} has the unknown type {shorten(preview.type, 60)!r}"
-                raise newer(source, evidence) from None
+                raise newer_format_error(source, evidence) from None
             raise _damaged(source, position, _error_text(error)) from None
         if cause := position_error(event, position):
             raise _damaged(source, position, cause)

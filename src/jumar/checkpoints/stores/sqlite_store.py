@@ -10,8 +10,15 @@ from typing import Any
 import msgspec
 
 from jumar.checkpoints.stores import records
+from jumar.checkpoints.stores.base import (
+    JournalSummary,
+    JournalWriter,
+    Warn,
+    read_error,
+    sync_path,
+    write_error,
+)
 from jumar.checkpoints.stores.records import JournalHeader, Time
-from jumar.checkpoints.stores.store import JournalWriter, Stored, Warn, sync_path, unreadable, unwritable
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 from jumar.util.files import open_fd
@@ -70,7 +77,7 @@ class SqliteStore:
             return [id for (id,) in db.execute("SELECT id FROM sessions") if isinstance(id, str)]
 
     def create(self, header: JournalHeader, events: Sequence[Event], bodies: Sequence[bytes], /) -> None:
-        with _journal_errors(self._path, unwritable):
+        with _journal_errors(self._path, write_error):
             _create_database(self._path)
         row = header.session_id, header.jumar_journal, header.workspace, header.created, records.title(events)
         with self._transaction(write=True) as db:
@@ -79,7 +86,7 @@ class SqliteStore:
             db.executemany(_INSERT, rows)
 
     def writer(self, id: str) -> JournalWriter:
-        with _journal_errors(self._path, unwritable), contextlib.ExitStack() as on_failure:
+        with _journal_errors(self._path, write_error), contextlib.ExitStack() as on_failure:
             db = on_failure.enter_context(contextlib.closing(_connect(self._path)))
             key, _ = self._session(db, id)
             on_failure.pop_all()
@@ -91,11 +98,11 @@ class SqliteStore:
             query = "SELECT CAST(body AS BLOB) FROM events WHERE session = ? AND id > ? ORDER BY id"
             return header, [body or b"" for (body,) in db.execute(query, (key, after))]
 
-    def describe(self, id: str) -> Stored:
+    def describe(self, id: str) -> JournalSummary:
         with self._transaction() as db:
             return self._describe(db, id)
 
-    def sessions(self, workspace: str | None, warn: Warn) -> list[Stored]:
+    def sessions(self, workspace: str | None, warn: Warn) -> list[JournalSummary]:
         summaries = []
         with self._transaction() as db:
             for row in db.execute(f"{_LIST} WHERE :at IS NULL OR workspace = :at", {"at": workspace}):
@@ -119,26 +126,26 @@ class SqliteStore:
         (key,) = db.execute("SELECT key FROM sessions WHERE id = ?", (id,)).fetchone()
         return key, JournalHeader(records.FORMAT, id, summary.workspace, summary.created)
 
-    def _describe(self, db: sqlite3.Connection, id: str) -> Stored:
+    def _describe(self, db: sqlite3.Connection, id: str) -> JournalSummary:
         if not (row := db.execute(f"{_LIST} WHERE s.id = ?", (id,)).fetchone()):
             raise JournalError(f"Session {id} has been deleted. `jumar sessions` lists the others.")
         return self._summary(row)
 
-    def _summary(self, row: tuple[object, ...]) -> Stored:
+    def _summary(self, row: tuple[object, ...]) -> JournalSummary:
         source = f"Session {row[0]} in {self._path}"
         version = row[-1]
         if isinstance(version, int) and version > records.FORMAT:
-            raise records.newer(source, f"format {version}; this one reads {records.FORMAT}")
+            raise records.newer_format_error(source, f"format {version}; this one reads {records.FORMAT}")
         try:  # SQLite lets any column hold anything
             id, workspace, created, last, title, events, _ = msgspec.convert(row, _Row)
         except msgspec.ValidationError as error:
             raise JournalError(f"{source} is damaged: {error}. Fix its row, or delete it.") from None
         updated = last if isinstance(last, float) and last and records.is_time(last) else created
-        return Stored(id, "sqlite", workspace, created, updated, title, events)
+        return JournalSummary(id, "sqlite", workspace, created, updated, title, events)
 
     @contextlib.contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        make_error = unwritable if write else unreadable
+        make_error = write_error if write else read_error
         with _journal_errors(self._path, make_error), contextlib.closing(_connect(self._path)) as db, db:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
@@ -152,7 +159,7 @@ class _Inserter:
         self._syncs = False
 
     def write(self, event: Event, record: bytes, *, sync: bool) -> None:
-        with _journal_errors(self._path, unwritable), self._db as db:
+        with _journal_errors(self._path, write_error), self._db as db:
             if sync != self._syncs:
                 db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
@@ -162,7 +169,7 @@ class _Inserter:
             db.execute(_INSERT, (self._key, event.id, event.at, record))
 
     def close(self) -> None:
-        with _journal_errors(self._path, unwritable), contextlib.closing(self._db):  # noqa: SIM117
+        with _journal_errors(self._path, write_error), contextlib.closing(self._db):  # noqa: SIM117
             # Only the last connection's close syncs by itself. SQLite holds no lock on this file.
             with contextlib.suppress(FileNotFoundError):
                 sync_path(Path(f"{self._path}-wal"))
@@ -180,7 +187,7 @@ def _journal_errors(path: Path, make_error: Callable[[Path, object], JournalErro
                 f"Another program has kept {path} locked for {_BUSY_SECONDS} seconds. Close it, then resume."
             ) from None
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            make_error = unwritable  # even a reader has to write the WAL index
+            make_error = write_error  # even a reader has to write the WAL index
         raise make_error(path, error) from None
     except UnicodeDecodeError:  # in SQLite's own message, which quotes the damage
         raise make_error(path, "it is malformed") from None
@@ -199,7 +206,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         if application != _APPLICATION_ID:
             raise JournalError(f"{path} is not jumar's database of sessions. Move it out of the way.")
         if version > FORMAT:
-            raise records.newer(path, f"format {version}; this one reads {FORMAT}")
+            raise records.newer_format_error(path, f"format {version}; this one reads {FORMAT}")
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA cache_size = 32")  # pages: a process may hold many connections
     except BaseException:

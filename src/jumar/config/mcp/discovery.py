@@ -9,17 +9,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.config.home import user_home
 from jumar.config.json_file import Warn, is_comment, read_text, source_error
-from jumar.config.layers import SOURCES, enclosing_repositories, parse_servers
 from jumar.config.mcp.entries import read_entry
 from jumar.config.mcp.store import ServerStore
-from jumar.config.merge import Settings
+from jumar.config.merged_settings import Settings
+from jumar.config.settings_files import SOURCES, enclosing_repositories, parse_servers
+from jumar.config.state_directory import user_home
 from jumar.core.types.mcp import McpServerConfig
 from jumar.util.encoding import decode
 from jumar.util.text import printable, shorten
 
-FLAG = "--mcp-config"
+MCP_CONFIG_FLAG = "--mcp-config"
 _MAX_CLAUDE_FILE_BYTES = 64 * 2**20
 
 
@@ -53,8 +53,8 @@ class ServerSources:
     ) -> list[McpServerConfig]:
         """`given` holds the values of `--mcp-config`. With `strict`, no other source is read."""
         variables = {**self._environ, **settings.env, "CLAUDE_PROJECT_DIR": str(self._root)}
-        texts = (given_text(value, self._root, self._home) for value in reversed(given))
-        entries = [(FLAG, parse_servers(text, source, self._warn)) for text, source in texts]
+        texts = (read_mcp_config(value, self._root, self._home) for value in reversed(given))
+        entries = [(MCP_CONFIG_FLAG, parse_servers(text, source, self._warn)) for text, source in texts]
         switches: dict[str, Any] = {}
         if not strict:
             user = local = _ClaudeScope()
@@ -73,9 +73,9 @@ class ServerSources:
                     "args": [*server.argv[1:]],
                     "url": server.url,
                 }
-                if reason := settings.mcp_policy.refusal(name, entry if server.fault else expanded, source):
+                if reason := settings.mcp_policy.refusal(name, entry if server.error else expanded, source):
                     self._warn(f"{source}: the MCP server {printable(name)} is left out, since {reason}.")
-                elif name in switches and source != FLAG:
+                elif name in switches and source != MCP_CONFIG_FLAG:
                     found[name] = replace(server, enabled=bool(switches[name]))
                 else:
                     found[name] = server
@@ -112,14 +112,16 @@ class ServerSources:
         yield from stored("user", user)
 
 
-def given_text(value: str, root: Path, home: Path) -> tuple[str, str]:
+def read_mcp_config(value: str, root: Path, home: Path) -> tuple[str, str]:
     """Return the JSON text of one `--mcp-config` value, and its source."""
     text = value.strip().lstrip("\ufeff")
     if text.startswith("{"):
-        return text, FLAG
+        return text, MCP_CONFIG_FLAG
     file = home / text[2:] if text.startswith("~/") else root / text
     if not text or not os.path.lexists(file):
         # Malformed JSON may hold a secret, so it is not shown.
         name = shorten(printable(text.partition("{")[0]), 80)
-        raise source_error(FLAG, f": there is no file {name!r}. Name one, or give a JSON object in {{ }}.")
+        raise source_error(
+            MCP_CONFIG_FLAG, f": there is no file {name!r}. Name one, or give a JSON object in {{ }}."
+        )
     return read_text(file) or "{}", str(file)

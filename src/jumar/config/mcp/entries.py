@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from jumar.config.json_file import Warn, is_comment
 from jumar.core.types.mcp import McpServerConfig
-from jumar.util.secrets import REDACTED, Secrets
+from jumar.util.secrets import REDACTED, SecretScanner
 from jumar.util.text import printable, shorten
 
 KINDS = ("stdio", "http", "sse", "sdk")
@@ -51,7 +51,7 @@ def read_entry(name: str, raw: Any, source: str, variables: Mapping[str, str], w
             warn(printable(f"{source}: jumar does not use {', '.join(unknown)} of the MCP server {name}."))
         return _expanded(name, entry, source, variables)
     except _InvalidEntry as error:
-        return McpServerConfig(name=name, source=source, kind="", fault=f"{error} Its entry is in {source}.")
+        return McpServerConfig(name=name, source=source, kind="", error=f"{error} Its entry is in {source}.")
 
 
 def entry_error(raw: Any) -> str | None:
@@ -127,7 +127,7 @@ def _expanded(name: str, entry: _ServerFields, source: str, variables: Mapping[s
         call_seconds=entry.timeout / 1000 if entry.timeout else call_seconds,
         always_load=entry.always_load,
         enabled=not entry.disabled,
-        hidden=hidden,
+        placeholders=hidden,
     )
 
 
@@ -153,19 +153,21 @@ def _seconds(variables: Mapping[str, str], name: str, default: float) -> float:
 
 def _secrets(entry: _ServerFields) -> Iterator[str]:
     texts = [" ".join(map(_text, entry.args)), entry.url]
-    found = [text[secret.start : secret.end] for text in texts for secret in Secrets({}).find(text)]
+    found = [text[secret.start : secret.end] for text in texts for secret in SecretScanner({}).find(text)]
     for key, word in (*entry.env.items(), *entry.headers.items()):
         value = _text(word).strip()
         if key.strip().lower() == "authorization":
             found += value.split()[-1:]
-        found += [value[one.start : one.end] for one in Secrets({key.replace("-", "_"): value}).find(value)]
+        found += [
+            value[one.start : one.end] for one in SecretScanner({key.replace("-", "_"): value}).find(value)
+        ]
     return (value for value in found if len(value) >= _MIN_SECRET_CHARS and "${" not in value)
 
 
 def _target(entry: _ServerFields) -> str:
     """What to show of a server. A URL's path may be a secret, so only its host is shown."""
     if entry.type == "stdio":
-        return shorten(Secrets({}).redact(" ".join(map(_text, [entry.command, *entry.args]))), 200)
+        return shorten(SecretScanner({}).redact(" ".join(map(_text, [entry.command, *entry.args]))), 200)
     return re.sub(r"(://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", entry.url, flags=re.DOTALL)
 
 

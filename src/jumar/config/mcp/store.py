@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jumar.config.home import make_private
 from jumar.config.json_file import parse_object, read_text
 from jumar.config.keys import MCP_SERVERS
+from jumar.config.state_directory import make_private
 from jumar.util.errors import UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 from jumar.util.locks import lock
 
 SCOPES = ("local", "project", "user")
@@ -87,6 +87,6 @@ class ServerStore:
                 if scope != "project" and not file.exists():
                     file.touch(0o600)
                 text = json.dumps(data, indent=indent[1] if indent else 2, ensure_ascii=False)
-                write_whole(file, f"{text}\n".encode(errors="replace"))
+                write_atomic(file, f"{text}\n".encode(errors="replace"))
         except OSError as error:
             raise UsageError(f"Cannot save {file}: {error.strerror}.") from None

@@ -1,6 +1,19 @@
 """Keeps a conversation inside the model's context window."""
 
-from jumar.context.compaction.compactor import Compactor
-from jumar.context.compaction.window import Section, WindowShare, breakdown, context_window, used_tokens
+from jumar.context.compaction.compactor import CompactingModel
+from jumar.context.compaction.window import (
+    PromptSection,
+    WindowShare,
+    context_window,
+    used_tokens,
+    window_breakdown,
+)
 
-__all__ = ["Compactor", "Section", "WindowShare", "breakdown", "context_window", "used_tokens"]
+__all__ = [
+    "CompactingModel",
+    "PromptSection",
+    "WindowShare",
+    "context_window",
+    "used_tokens",
+    "window_breakdown",
+]

@@ -9,10 +9,10 @@ from jumar.context.compaction.summary import SummaryError, summarise
 from jumar.context.compaction.window import (
     MAX_SCALE,
     WindowMeasurement,
-    breakdown,
     context_window,
     fixed_tokens,
     measure_window,
+    window_breakdown,
 )
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
@@ -29,7 +29,7 @@ _MIN_GUESSED_WINDOW = 8_192
 _MAX_SHARES_SHOWN = 6
 
 
-class Compactor:
+class CompactingModel:
     """Wraps an agent's model, and compacts the conversation whenever a request would not fit.
 
     It has no state of its own: everything is recorded in `Compacted` events. `before` and `after` are called
@@ -85,7 +85,7 @@ class Compactor:
                     raise self._overflow_error(usage, f"{error}\n") from None
             else:
                 if not self._log.agent:  # subagents share the output store, but have their own windows
-                    self._outputs.fit(self._measure().window)
+                    self._outputs.set_context_window(self._measure().window)
                 return reply
 
     async def compact(self, focus: str = "") -> Compacted | None:
@@ -168,7 +168,7 @@ class Compactor:
         return event
 
     def _size_after(self, plan: CompactionPlan) -> int:
-        return sum(map(message_tokens, self._conversation.after(plan.event)))
+        return sum(map(message_tokens, self._conversation.messages_after(plan.event)))
 
     def _apply(self, plan: CompactionPlan, usage: WindowMeasurement) -> Compacted:
         path = plan.overflow.path
@@ -181,13 +181,13 @@ class Compactor:
         before, after = usage.real(self._conversation.tokens), usage.real(self._size_after(plan))
         event = replace(plan.event, before=before, after=after)
         model = self._model.model.info.name
-        if usage.corrected and self._conversation.windows.get(model) != usage.window:
+        if usage.corrected and self._conversation.corrected_windows.get(model) != usage.window:
             event = replace(event, model=model, window=usage.window)
             self._warn(f"{model} overflowed, so its window is taken as {usage.window:,} tokens.")
         return self._log.record(event)
 
     def _warn(self, text: str) -> None:
-        self._log.show(WarningMessage(text))
+        self._log.emit(WarningMessage(text))
 
     def _measure_after_overflow(self, assumed: int, stated: int | None) -> WindowMeasurement:
         """The request did not fit, so either the window is smaller than assumed or the estimate is low."""
@@ -200,7 +200,9 @@ class Compactor:
 
     def _overflow_error(self, usage: WindowMeasurement, prefix: str = "") -> ModelError:
         system = [("system prompt and instructions", self._system)]
-        shares = sorted(breakdown(system, self._tools, self._conversation), key=lambda share: -share.tokens)
+        shares = sorted(
+            window_breakdown(system, self._tools, self._conversation), key=lambda share: -share.tokens
+        )
         lines = [
             f"{prefix}There is no room for a reply in the window of {usage.window:,} tokens. It holds about:"
         ]

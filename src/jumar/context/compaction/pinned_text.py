@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from jumar.context.compaction.cutting import OverflowFile, excerpt, last_that_fit, notes_block, size_cap
-from jumar.core.conversation import REQUESTS, Conversation, from_harness, user_texts
-from jumar.core.pinned import Pinned, UserRequest
+from jumar.context.compaction.truncation import OverflowFile, excerpt, last_that_fit, notes_block, size_cap
+from jumar.core.conversation import REQUESTS_LABEL, Conversation, harness_block, user_texts
+from jumar.core.pinned_state import PinnedState, UserRequest
 from jumar.core.protocols.snapshots import Delta
 from jumar.core.tokens import part_tokens, text_tokens
 from jumar.core.types.checks import CheckRun
-from jumar.core.types.todos import as_checklist
+from jumar.core.types.todos import format_checklist
 from jumar.util.text import pluralize, printable, shorten
 
 LabelledText = tuple[str, str]
@@ -33,8 +33,8 @@ class PinnedText:
                 if request.ended:
                     self._past.append(f'<user request="{_outcome(request)}">\n{text}\n</user>')
                 else:
-                    current.append((REQUESTS, f'<user request="current">\n{text}\n</user>'))
-        reminders = [(pin, from_harness(text)) for pin, text in pinned.reminders.items()]
+                    current.append((REQUESTS_LABEL, f'<user request="current">\n{text}\n</user>'))
+        reminders = [(pin, harness_block(text)) for pin, text in pinned.reminders.items()]
         self._status_notes = _status_notes(pinned)
         self._active = [(pin, text) for pin, text in reminders if text not in remaining] + current
         if dropped >= len(messages):
@@ -80,8 +80,8 @@ class PinnedText:
         if moved := self._past[: len(self._past) - len(past)]:
             place = overflow.add("\n".join(moved))
             note = f"No room for the user's {pluralize(len(moved), 'oldest message')}: {place}"
-            past = [from_harness(note), *past]
-        return [(REQUESTS, "\n".join(past))] if past else []
+            past = [harness_block(note), *past]
+        return [(REQUESTS_LABEL, "\n".join(past))] if past else []
 
 
 def _outcome(request: UserRequest) -> str:
@@ -90,7 +90,7 @@ def _outcome(request: UserRequest) -> str:
 
 def _unseen_reminders(conversation: Conversation, texts: Sequence[str]) -> list[LabelledText]:
     """Return the unpinned reminders among these texts, which the model has not been sent yet."""
-    repeated_anyway = {REQUESTS, *_HEAD_LABELS, *conversation.pins}
+    repeated_anyway = {REQUESTS_LABEL, *_HEAD_LABELS, *conversation.pins}
     labels = conversation.labels
     return [(labels[text], text) for text in texts if labels[text] not in repeated_anyway]
 
@@ -105,12 +105,12 @@ def _images_kept(conversation: Conversation, dropped: int, tokens: int) -> int:
     return min(len(images), tokens // part_tokens(images[0]))
 
 
-def _status_notes(pinned: Pinned) -> list[LabelledText]:
+def _status_notes(pinned: PinnedState) -> list[LabelledText]:
     files = "\n".join(f"{_change_kind(delta)} {printable(delta.path)}" for delta in pinned.files.values())
     notes = [
         ("changed files", "Files changed so far", files),
         ("last check", "The last run of the check", _describe_check(pinned.check) if pinned.check else ""),
-        ("to-do list", "Your to-do list", as_checklist(pinned.todos)),
+        ("to-do list", "Your to-do list", format_checklist(pinned.todos)),
     ]
     return [(label, notes_block(title, text)) for label, title, text in notes if text]
 

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from jumar.context.compaction.cutting import OverflowFile, excerpt, notes_block, size_cap
 from jumar.context.compaction.pinned_text import PinnedText
 from jumar.context.compaction.transcript import digest, transcript
-from jumar.core.conversation import Conversation, from_harness
+from jumar.context.compaction.truncation import OverflowFile, excerpt, notes_block, size_cap
+from jumar.core.conversation import Conversation, harness_block
 from jumar.core.events import Compacted
 from jumar.core.tokens import message_tokens, part_tokens, text_tokens
 from jumar.core.types.messages import Message, ToolResult
@@ -105,7 +105,7 @@ class CompactionPlanner(Struct, frozen=True):
         labels = self.conversation.labels
         overflow = OverflowFile(self.outputs, "history")
         place = overflow.add("\n\n".join(transcript(removed, labels)))
-        head = [("compaction", from_harness(_INTRODUCTION.format(place=place)))]
+        head = [("compaction", harness_block(_INTRODUCTION.format(place=place)))]
 
         notes = summary or excerpt(self.conversation.summary, self.summary_tokens * 2 // 3)
         if notes:

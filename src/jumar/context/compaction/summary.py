@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from jumar.context.compaction.cutting import as_data, excerpt, last_that_fit
 from jumar.context.compaction.transcript import transcript
+from jumar.context.compaction.truncation import escape_tags, excerpt, last_that_fit
 from jumar.context.compaction.window import WindowMeasurement
-from jumar.context.prompt import prompt_text
+from jumar.context.prompt import load_prompt
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.protocols.model import Request
@@ -34,7 +34,7 @@ async def summarise(
     focus: str,
 ) -> str:
     """Summarise the first `count` messages and the previous summary in at most `tokens`."""
-    system = prompt_text("compact")
+    system = load_prompt("compact")
     instruction = f"Write the notes now, in at most {tokens // 2} words."
     if focus.strip():
         instruction += f" The user asks you to focus on this: {excerpt(focus.strip(), usage.window // 16)}"
@@ -55,12 +55,12 @@ async def summarise(
             break
     chunks = _split_into_chunks(entries, size)
     if skipped := len(entries) - sum(map(len, chunks)):
-        model.log.show(WarningMessage(f"The summary leaves out the oldest {pluralize(skipped, 'step')}."))
+        model.log.emit(WarningMessage(f"The summary leaves out the oldest {pluralize(skipped, 'step')}."))
     notes = excerpt(conversation.summary, tokens)
     for done, chunk in enumerate(chunks):
-        model.log.show(Working("Summarising the conversation", done, len(chunks)))
-        earlier = f"Your earlier notes:\n<notes>\n{as_data(notes)}\n</notes>\n\n" if notes else ""
-        steps = as_data("\n\n".join(chunk))
+        model.log.emit(Working("Summarising the conversation", done, len(chunks)))
+        earlier = f"Your earlier notes:\n<notes>\n{escape_tags(notes)}\n</notes>\n\n" if notes else ""
+        steps = escape_tags("\n\n".join(chunk))
         message = Message("user", (Text(f"{earlier}<transcript>\n{steps}\n</transcript>\n\n{instruction}"),))
         request = Request(system, [message], purpose="compaction", max_output_tokens=reply_tokens)
         notes = excerpt(await _ask(model, request), tokens)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from jumar.context.compaction.cutting import excerpt, last_that_fit
-from jumar.core.conversation import REQUESTS
+from jumar.context.compaction.truncation import excerpt, last_that_fit
+from jumar.core.conversation import REQUESTS_LABEL
 from jumar.core.types.messages import Message, Text, ToolCall, ToolResult
 from jumar.util.text import replace_surrogates, shorten
 
@@ -23,7 +23,7 @@ def transcript(messages: Sequence[Message], labels: Mapping[str, str], cap: int 
             entries.append(f"Agent called {cut(describe_call(part))}\n{outcome}: {cut(result.text)}")
         elif role == "assistant":
             entries.append(f"Agent: {cut(part.text, 4)}")
-        elif labels[part.text] == REQUESTS:
+        elif labels[part.text] == REQUESTS_LABEL:
             entries.append(f"User: {cut(part.text, 4)}")
         elif labels[part.text] != "summary" or cap is None:  # the summariser gets the last summary separately
             label = labels[part.text]

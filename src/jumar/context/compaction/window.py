@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from jumar.core.conversation import REQUESTS, Conversation
+from jumar.core.conversation import REQUESTS_LABEL, Conversation
 from jumar.core.protocols.model import ModelInfo, Request, ToolSpec
 from jumar.core.tokens import BYTES_PER_TOKEN, part_tokens, preamble_tokens, text_tokens
 from jumar.core.types.messages import Image, Text, Thinking, ToolCall, ToolResult
@@ -76,7 +76,7 @@ def measure_window(conversation: Conversation, fixed: int, model: ModelInfo) -> 
 
 def context_window(conversation: Conversation, model: ModelInfo) -> int:
     """Return the model's context window, as corrected by any overflows."""
-    return min(model.context_window, conversation.windows.get(model.name, model.context_window))
+    return min(model.context_window, conversation.corrected_windows.get(model.name, model.context_window))
 
 
 def fixed_tokens(system: str, tools: Sequence[ToolSpec]) -> int:
@@ -88,7 +88,7 @@ def used_tokens(system: str, tools: Sequence[ToolSpec], conversation: Conversati
     return measure_window(conversation, fixed_tokens(system, tools), model).used
 
 
-class Section(NamedTuple):
+class PromptSection(NamedTuple):
     """A labelled part of the system prompt."""
 
     label: str
@@ -104,14 +104,14 @@ class WindowShare(Struct, frozen=True):
     source: str
 
 
-def breakdown(
+def window_breakdown(
     system: Iterable[tuple[str, str] | tuple[str, str, str]],
     tools: Sequence[ToolSpec],
     conversation: Conversation,
 ) -> list[WindowShare]:
     """Estimate what fills the window, in request order. `system` holds sections or similar tuples."""
     sizes: Counter[tuple[str, str]] = Counter()
-    for label, text, source in (Section(*section) for section in system):
+    for label, text, source in (PromptSection(*section) for section in system):
         sizes[label, source] += text_tokens(text)
     for tool in tools:
         server = tool.name.split("__")[1] if tool.name.startswith("mcp__") else ""
@@ -140,5 +140,5 @@ def _message_shares(conversation: Conversation) -> Iterator[tuple[str, str, int]
                     label, source = "replies", "the model"
                 case Text():
                     label = conversation.labels[part.text]
-                    source = {REQUESTS: "the user", "summary": "the model"}.get(label, "jumar")
+                    source = {REQUESTS_LABEL: "the user", "summary": "the model"}.get(label, "jumar")
             yield label, source, part_tokens(part)

@@ -1,5 +1,5 @@
 """Instruction files: AGENTS.md, CLAUDE.md and rules, which the user and the project write for agents."""
 
-from jumar.context.instructions.instructions import Instructions, Loaded
+from jumar.context.instructions.instructions import Instructions, LoadedInstructions
 
-__all__ = ["Instructions", "Loaded"]
+__all__ = ["Instructions", "LoadedInstructions"]

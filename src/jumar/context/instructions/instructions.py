@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.context.instructions.documents import PIN_PREFIX, Finder, InstructionFile
-from jumar.context.markdown import tagged, truncate_to_tokens
-from jumar.context.places import ContextDirectories, Scope
-from jumar.context.reading import ContextFileReader
+from jumar.context.directories import ConfigScope, ContextDirectories
+from jumar.context.file_reader import ContextFileReader
+from jumar.context.instructions.discovery import PIN_PREFIX, InstructionFile, InstructionFinder
+from jumar.context.markdown import truncate_to_tokens, wrap_in_tag
 from jumar.core.events import Reminded
 from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
 from jumar.core.types.progress import Emit
@@ -25,11 +25,11 @@ _MIN_USEFUL_TOKENS = 40
 _THIRD_PARTY_FOLDERS = GENERATED_FOLDERS | {"site-packages"}
 
 
-class Loaded(Struct, frozen=True):
+class LoadedInstructions(Struct, frozen=True):
     """An instruction file that was loaded, and how much of it fitted."""
 
     path: Path
-    scope: Scope
+    scope: ConfigScope
     tokens: int
     """The size of what the model was given: 0 if none of the file fitted."""
     cut: bool
@@ -41,10 +41,10 @@ class Instructions:
     def __init__(self, places: ContextDirectories, emit: Emit) -> None:
         self._places = places
         self._reader = ContextFileReader(places, emit)
-        self._finder = Finder(self._reader)
+        self._finder = InstructionFinder(self._reader)
         self._budget = min(places.context_window // 8, _MAX_TOKENS)
         self._by_folder: dict[str, list[InstructionFile]] = {}
-        self._loaded: dict[str, Loaded] = {}
+        self._loaded: dict[str, LoadedInstructions] = {}
         self._tokens_by_pin: dict[str, int] = {}
 
         found = list(self._finder.at_start())
@@ -56,16 +56,16 @@ class Instructions:
         kept = set(map(id, _unique(reversed(ranked))))
         self._system_text = self._build_system_text([document for document in always if id(document) in kept])
 
-    def standing(self) -> str:
+    def system_prompt_text(self) -> str:
         """Return the text for the system prompt. Empty if there are no instructions."""
         return self._system_text
 
     @property
-    def loaded(self) -> list[Loaded]:
+    def loaded(self) -> list[LoadedInstructions]:
         """The files in the system prompt, and those added since for particular paths."""
         return list(self._loaded.values())
 
-    def for_paths(self, paths: Iterable[Path], have: Collection[str]) -> list[Reminded]:
+    def reminders_for_paths(self, paths: Iterable[Path], have: Collection[str]) -> list[Reminded]:
         """Return reminders with the nested files and rules for these paths, except the pins in `have`."""
         new: dict[str, InstructionFile] = {}
         for path in paths:
@@ -152,9 +152,13 @@ class Instructions:
         incomplete = []
         for document, block, full in zip(documents, blocks, whole, strict=True):
             cut = block != full
-            self._loaded[document.pin] = Loaded(document.path, document.scope, text_tokens(block), cut)
+            self._loaded[document.pin] = LoadedInstructions(
+                document.path, document.scope, text_tokens(block), cut
+            )
             if cut:
-                incomplete.append(f"{self._places.label(document.path)} ({'cut' if block else 'left out'})")
+                incomplete.append(
+                    f"{self._places.display_path(document.path)} ({'cut' if block else 'left out'})"
+                )
         if incomplete:
             self._reader.warn(
                 f"Instructions get {self._budget:,} tokens of this model's window, too few for "
@@ -163,14 +167,16 @@ class Instructions:
         return blocks
 
     def _block(self, document: InstructionFile, text: str) -> str:
-        label = self._places.label
+        label = self._places.display_path
         about = ", ".join(document.globs.globs) if document.globs else ""
         if document.scope in ("nested", "added") or (about and document.base != self._places.root):
             about = f"{about} in {label(document.base)}/" if about else f"{label(document.base)}/"
-        return tagged("instructions", text, file=label(document.path), scope=document.scope, applies_to=about)
+        return wrap_in_tag(
+            "instructions", text, file=label(document.path), scope=document.scope, applies_to=about
+        )
 
     def _not_loaded_note(self, documents: Sequence[InstructionFile]) -> str:
-        names = join_truncated([self._places.label(document.path) for document in reversed(documents)])
+        names = join_truncated([self._places.display_path(document.path) for document in reversed(documents)])
         return f"These instructions did not fit. Read them before related work: {replace_surrogates(names)}"
 
 

@@ -15,7 +15,7 @@ from jumar.util.errors import UsageError
 from jumar.util.text import pluralize, replace_surrogates, shorten
 
 if TYPE_CHECKING:
-    from jumar.context.memory.encoder import Array, Encoder
+    from jumar.context.memory.encoder import Array, SentenceEncoder
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FILES = ("model.safetensors", "sentencepiece.bpe.model")
@@ -37,7 +37,7 @@ class SemanticSearch:
     def enabled(self) -> bool:
         return self._link.is_symlink()
 
-    def turn_on(self, facts: Sequence[Fact], folder: Path | None = None) -> None:
+    def enable(self, facts: Sequence[Fact], folder: Path | None = None) -> None:
         """Enable it and embed the facts. The model is downloaded unless `folder` holds it."""
         _require_extra()
         folder = (folder or self._download()).absolute()
@@ -47,7 +47,7 @@ class SemanticSearch:
             self._link.symlink_to(folder)
         self._vectors(facts, len(facts))
 
-    def turn_off(self) -> None:
+    def disable(self) -> None:
         self._link.unlink(missing_ok=True)
 
     def rank(
@@ -64,7 +64,7 @@ class SemanticSearch:
         return sorted(scores, key=lambda fact: -scores[fact])
 
     @cached_property
-    def _encoder(self) -> "Encoder":
+    def _encoder(self) -> "SentenceEncoder":
         _require_extra()
         return _load_encoder(self._link)
 
@@ -120,11 +120,11 @@ def _require_extra() -> None:
         )
 
 
-def _load_encoder(folder: Path) -> "Encoder":
-    from jumar.context.memory.encoder import Encoder
+def _load_encoder(folder: Path) -> "SentenceEncoder":
+    from jumar.context.memory.encoder import SentenceEncoder
 
     try:
-        return Encoder(*(folder / name for name in FILES))
+        return SentenceEncoder(*(folder / name for name in FILES))
     except (OSError, ValueError, RuntimeError, KeyError, AttributeError):
         raise UsageError(
             f"{folder} does not hold {' and '.join(FILES)} of {MODEL}. `jumar memory embed` fetches them."

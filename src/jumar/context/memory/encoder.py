@@ -15,7 +15,7 @@ _START, _END, _UNKNOWN = 0, 2, 3
 _VOCABULARY = (250_037, 384)
 
 
-class Encoder:
+class SentenceEncoder:
     def __init__(self, weights: Path, pieces: Path) -> None:
         self._pieces = SentencePieceProcessor(model_file=str(pieces))
         # Mapped, since most of the file is word vectors of which a text needs a few.

@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from jumar.context.compaction.transcript import describe_call
+from jumar.context.memory.learning_signals import find_recoveries, is_standing_instruction
 from jumar.context.memory.proposals import MemoryProposal
-from jumar.context.memory.signals import find_recoveries, is_standing_instruction
-from jumar.context.prompt import prompt_text
+from jumar.context.prompt import load_prompt
 from jumar.core.events import Event, TurnEnded
 from jumar.core.protocols.model import ModelInfo, Request
 from jumar.core.tokens import text_tokens
 from jumar.core.types.memory import Fact
 from jumar.core.types.messages import Message, Text, ToolCall
-from jumar.util.secrets import REDACTED, Secrets
+from jumar.util.secrets import REDACTED, SecretScanner
 
 MAX_PROPOSALS = 3
 _MAX_REPLY_CHARS = 20_000
@@ -24,7 +24,7 @@ _MAX_SCANNED_CHARS = 20_000  # at each end of a text
 def describe_turn(
     turn: Sequence[Event],
     user_texts: Sequence[str],
-    secrets: Secrets,
+    secrets: SecretScanner,
     tokens: int,
     routine_tools: Collection[str],
 ) -> str:
@@ -73,7 +73,7 @@ def build_request(description: str, saved: Sequence[str], model: ModelInfo) -> R
         replaces={"type": "array", "items": {"type": "integer"}},
     )
     return Request(
-        prompt_text("memory"),
+        load_prompt("memory"),
         [Message("user", (Text(f"{known}\n\n{description}\n\nWhat is worth saving? Reply in JSON."),))],
         purpose="memory",
         # A large model may think first, and that counts as output.

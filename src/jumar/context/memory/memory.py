@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from jumar.context.memory import learning
 from jumar.context.memory.embeddings import SemanticSearch
-from jumar.context.memory.entries import make_fact
+from jumar.context.memory.file_format import make_fact
+from jumar.context.memory.learning_signals import extract_user_texts
 from jumar.context.memory.proposals import vet_proposal
 from jumar.context.memory.reminders import build_reminders
-from jumar.context.memory.signals import extract_user_texts
 from jumar.context.memory.store import MemoryFiles, today
 from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.events import Event, Remembered, Reminded, ToolFinished
-from jumar.core.types.memory import Fact, Kind
+from jumar.core.types.memory import Fact, FactKind
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import ModelError, UsageError
-from jumar.util.secrets import Secrets
+from jumar.util.secrets import SecretScanner
 from jumar.util.text import join_truncated, printable, shorten
 
 if TYPE_CHECKING:
@@ -34,14 +34,14 @@ class Memory:
     """The memory that one agent sees: the user's entries, the project's, and optionally its own."""
 
     def __init__(
-        self, state: Path, project_key: str, *, agent: str = "", environ: Mapping[str, str], show: Emit
+        self, state: Path, project_key: str, *, agent: str = "", environ: Mapping[str, str], emit: Emit
     ) -> None:
         self.agent = agent
         self.scopes = ["user", "project", *([f"agent:{agent}"] if agent else [])]
-        self._store = MemoryFiles(state, project_key, show)
+        self._store = MemoryFiles(state, project_key, emit)
         self._environ = environ
-        self._emit = show
-        self.meaning = SemanticSearch(self._store, show)
+        self._emit = emit
+        self.semantic_search = SemanticSearch(self._store, emit)
 
     def file(self, scope: str) -> Path:
         return self._store.file(scope)
@@ -64,7 +64,9 @@ class Memory:
         preferences, relevant = found or ([], [])
         return build_reminders(preferences, relevant, context_window, have, self._emit)
 
-    def add(self, text: str, scope: str = "project", kind: Kind = "preference", session: str = "") -> Fact:
+    def add(
+        self, text: str, scope: str = "project", kind: FactKind = "preference", session: str = ""
+    ) -> Fact:
         """Save text that the user wrote. Returns its entry, which may be an existing one."""
         fact = self.new_entry(text, scope, kind, session)
         with self._store.edit_locked() as edit:
@@ -94,11 +96,11 @@ class Memory:
                 index.unlink(missing_ok=True)
         return found
 
-    def withdraw(self, events: Sequence[Remembered]) -> None:
+    def undo(self, events: Sequence[Remembered]) -> None:
         """Undo these events, given oldest first: delete what they saved, and restore what they replaced."""
         self._swap([(event.saved, event.replaced) for event in reversed(events)])
 
-    def reinstate(self, events: Sequence[Remembered]) -> None:
+    def redo(self, events: Sequence[Remembered]) -> None:
         """Apply these events again after they were undone."""
         self._swap([(event.replaced, event.saved) for event in events])
 
@@ -118,7 +120,9 @@ class Memory:
         user_texts = extract_user_texts(turn, piped=piped)
         saw_tool_output = any(isinstance(event, ToolFinished) for event in turn)
         tokens = min(model.model.info.context_window // 4, 2_000)
-        description = learning.describe_turn(turn, user_texts, Secrets(self._environ), tokens, routine_tools)
+        description = learning.describe_turn(
+            turn, user_texts, SecretScanner(self._environ), tokens, routine_tools
+        )
         try:
             found = self._with_index(
                 lambda index: self._rank(index, description, 6) + index.preferences()[::-1]
@@ -139,7 +143,7 @@ class Memory:
                         self._emit(WarningMessage(f"One thing was not remembered. {error}"))
             return self.save_entries(entries)
         except (LimitReached, ModelError, UsageError) as error:
-            reason = error.ending.text if isinstance(error, LimitReached) else error
+            reason = error.result.text if isinstance(error, LimitReached) else error
             self._emit(WarningMessage(f"Nothing was remembered from this task. {reason}"))
             return None
 
@@ -151,13 +155,13 @@ class Memory:
                 f"An entry holds at most {_MAX_ENTRY_CHARS} characters, and this has {len(text):,}. "
                 "Split it, or put it in AGENTS.md."
             )
-        if secrets := Secrets(self._environ).find(text):
+        if secrets := SecretScanner(self._environ).find(text):
             raise UsageError(
-                f"The text seems to hold {secrets[0].what}, and memory keeps no secrets. "
+                f"The text seems to hold {secrets[0].description}, and memory keeps no secrets. "
                 "Say where the secret is kept instead."
             )
 
-    def new_entry(self, text: str, scope: str, kind: Kind, session: str) -> Fact:
+    def new_entry(self, text: str, scope: str, kind: FactKind, session: str) -> Fact:
         """Validate and return an entry, without saving it."""
         self.validate_text(text)
         scope = self.scopes[-1] if scope == "agent" and self.agent else scope
@@ -212,9 +216,9 @@ class Memory:
 
     def _rank(self, index: "MemoryIndex", query: str, limit: int) -> list[Fact]:
         keyword_matches = index.matches(query, max(limit, _MAX_CANDIDATES))
-        if self.meaning.enabled and query.strip():
+        if self.semantic_search.enabled and query.strip():
             try:
-                return self.meaning.rank(query, index.all_facts(), keyword_matches)[:limit]
+                return self.semantic_search.rank(query, index.all_facts(), keyword_matches)[:limit]
             except UsageError as error:
                 self._emit(WarningMessage(f"Memory is ranked by keywords only. {error}"))
         return [fact for fact, _ in keyword_matches[:limit]]

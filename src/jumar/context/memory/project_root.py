@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 
-def shared_root(root: Path, home: Path) -> Path:
+def memory_root(root: Path, home: Path) -> Path:
     """Return the main checkout for any worktree or subdirectory of a repository, and otherwise `root`."""
     root, home = _resolve(root), _resolve(home)
     for folder in (root, *root.parents):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.context.memory.signals import is_standing_instruction
+from jumar.context.memory.learning_signals import is_standing_instruction
 from jumar.context.memory.terms import TermExtractor
-from jumar.core.types.memory import Fact, Kind
+from jumar.core.types.memory import Fact, FactKind
 
 _SENTENCE_END = r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？])|\s*\n\s*"
 _CLAUSE_START = r"(?i)[,;:] +(?:(?:and|but|also|et|mais) +)?|[，；：]| (?:and|et) "
@@ -18,7 +18,7 @@ class MemoryProposal(Struct, frozen=True):
     """An entry that a model wants to save, and the entries that it would replace."""
 
     text: str
-    kind: Kind
+    kind: FactKind
     scope: str
     replaces: tuple[Fact, ...] = ()
 

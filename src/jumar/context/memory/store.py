@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.context.memory.entries import Line, make_fact, parse, render
+from jumar.context.memory.file_format import Line, make_fact, parse_entries, render_entries
 from jumar.core.types.memory import Fact
 from jumar.core.types.progress import Emit
 from jumar.util.errors import UsageError
-from jumar.util.files import write_private
+from jumar.util.files import write_state_file
 from jumar.util.locks import lock
 
 MAX_FILE_BYTES = 16 << 20
@@ -52,7 +52,7 @@ class MemoryFiles:
             raise UsageError(f"Cannot read {file}: {error.strerror}. Fix or remove it.") from None
 
     def lines(self, scope: str, data: bytes) -> list[Line]:
-        return parse(data, scope, self.file(scope), today(), self._emit)
+        return parse_entries(data, scope, self.file(scope), today(), self._emit)
 
     def facts(self, scope: str, data: bytes) -> list[Fact]:
         return list({line.id: line for line in self.lines(scope, data) if isinstance(line, Fact)}.values())
@@ -67,7 +67,7 @@ class MemoryFiles:
                 edit = MemoryEdit(self)
                 yield edit
                 for scope in edit.changed:
-                    data = render(edit.lines(scope))
+                    data = render_entries(edit.lines(scope))
                     if len(data) > MAX_FILE_BYTES:
                         raise UsageError(f"{self.file(scope)} is full. Delete entries from it.")
                     self.write(self.file(scope), data)
@@ -83,7 +83,7 @@ class MemoryFiles:
 
     def write(self, file: Path, data: bytes) -> None:
         self.make_folder(file.parent)
-        write_private(file.resolve(), data)  # a link into the user's dotfiles stays a link
+        write_state_file(file.resolve(), data)  # a link into the user's dotfiles stays a link
 
 
 class MemoryEdit:

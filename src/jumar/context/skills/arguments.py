@@ -16,7 +16,7 @@ _REEVALUATES = re.compile(
 )
 
 
-class Arguments:
+class ArgumentSubstituter:
     """The arguments of one use of a skill, for `$ARGUMENTS`, `$0`, `$name` and `${VARIABLE}`."""
 
     def __init__(self, text: str, names: Sequence[str], variables: Mapping[str, str]) -> None:
@@ -27,7 +27,7 @@ class Arguments:
         self._words = _split(self.text)
         self._names, self._variables = names, variables
 
-    def in_prose(self, template: str) -> str:
+    def substitute_in_text(self, template: str) -> str:
         def fill(match: re.Match[str]) -> str:
             value = self._value(match)
             if value is None:
@@ -36,7 +36,7 @@ class Arguments:
 
         return _PLACEHOLDER.sub(fill, template)
 
-    def in_command(self, template: str) -> str:
+    def substitute_in_command(self, template: str) -> str:
         """Substitute into a shell command, quoting each value for its position."""
         skeleton = _PLACEHOLDER.sub(
             lambda match: match[0] if self._value(match) is None else "_" * len(match[0]), template

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jumar.context.directories import ConfigOrigin, ContextDirectories
+from jumar.context.file_reader import ContextFile, ContextFileReader
 from jumar.context.front_matter import FrontMatter, parse_model_field
-from jumar.context.places import ContextDirectories, Origin
-from jumar.context.reading import ContextFile, ContextFileReader
 from jumar.util.text import join_truncated, one_line, shorten
 
 NAME_PATTERN = r"\w[\w.:+-]{0,127}"
@@ -27,7 +27,7 @@ class Skill(Struct, frozen=True, kw_only=True):
     description: str
     argument_hint: str
     source: Path
-    origin: Origin
+    origin: ConfigOrigin
     user_invocable: bool
     model_invocable: bool
     body: str
@@ -39,7 +39,7 @@ class Skill(Struct, frozen=True, kw_only=True):
     model: str | None
     fork: bool
     agent: str | None
-    unhonoured: tuple[str, ...]
+    unsupported_keys: tuple[str, ...]
 
 
 def skill_folders(places: ContextDirectories) -> list[Path]:
@@ -62,20 +62,24 @@ def discover_skills(reader: ContextFileReader) -> dict[str, Skill]:
             continue
         name = "-".join(name.split())
         if not re.fullmatch(NAME_PATTERN, name):
-            reader.warn(f"{reader.places.label(path)} is left out. Name it with letters, digits and hyphens.")
+            reader.warn(
+                f"{reader.places.display_path(path)} is left out. Name it with letters, digits and hyphens."
+            )
             continue
         skill = _parse_skill(name, file, reader)
         if found.setdefault(name, skill).body != skill.body:
-            hidden.append(f"{reader.places.label(path)} (by {reader.places.label(found[name].source)})")
+            hidden.append(
+                f"{reader.places.display_path(path)} (by {reader.places.display_path(found[name].source)})"
+            )
     if hidden:
         names = join_truncated(hidden)
         reader.warn(f"Hidden by a skill or command of the same name: {names}. Rename one to use both.")
     return found
 
 
-def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, Origin]]:
+def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, ConfigOrigin]]:
     """Yield each skill's and command's name, file and origin, highest priority first."""
-    configs = [pair for pair in reader.places.configs(project_first=False) if os.path.isdir(pair[0])]
+    configs = [pair for pair in reader.places.config_dirs(project_first=False) if os.path.isdir(pair[0])]
     misplaced: list[Path] = []
     # Managed skills and commands both come first, so that no other skill can hide a managed command.
     for managed in (True, False):
@@ -94,7 +98,7 @@ def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, Origin]]
             for path in reader.find_markdown(config / "commands", origin):
                 yield ":".join(path.relative_to(config / "commands").with_suffix("").parts), path, origin
     if misplaced:
-        labels = join_truncated([reader.places.label(path) for path in misplaced])
+        labels = join_truncated([reader.places.display_path(path) for path in misplaced])
         reader.warn(f"Not loaded: {labels}. A skill belongs in skills/NAME/SKILL.md.")
 
 
@@ -117,8 +121,8 @@ def _parse_skill(name: str, file: ContextFile, reader: ContextFileReader) -> Ski
         model=parse_model_field(fields.text("model")),
         fork=fields.text("context").lower() == "fork",
         agent=one_line(fields.text("agent")) or None,
-        unhonoured=tuple(fields.unknown_keys(f"{_SUPPORTED_KEYS} {_METADATA_KEYS}".split())),
+        unsupported_keys=tuple(fields.unknown_keys(f"{_SUPPORTED_KEYS} {_METADATA_KEYS}".split())),
     )
     for error in fields.errors:
-        reader.warn(f"{reader.places.label(file.path)}: {error}.")
+        reader.warn(f"{reader.places.display_path(file.path)}: {error}.")
     return skill

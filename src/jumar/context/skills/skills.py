@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from jumar.context.directories import ConfigOrigin, ContextDirectories
+from jumar.context.file_reader import ContextFileReader
 from jumar.context.front_matter import model_needs_trust
-from jumar.context.markdown import references, referred_to, tagged, truncate_to_tokens
-from jumar.context.places import ContextDirectories, Origin
-from jumar.context.reading import ContextFileReader
-from jumar.context.skills.arguments import Arguments
+from jumar.context.markdown import find_references, resolve_reference, truncate_to_tokens, wrap_in_tag
+from jumar.context.skills.arguments import ArgumentSubstituter
 from jumar.context.skills.discovery import NAME_PATTERN, Skill, discover_skills
 from jumar.context.skills.listing import format_listing
 from jumar.core.tokens import text_tokens
@@ -57,7 +57,7 @@ class Skills:
         matches = [skill for skill in self.all if folded in map(str.casefold, (skill.name, *skill.aliases))]
         return matches[0] if name and len(matches) == 1 else None
 
-    def parse(self, prompt: str) -> tuple[str, str] | None:
+    def parse_slash_command(self, prompt: str) -> tuple[str, str] | None:
         """Split a slash command into its name, known or not, and arguments. None for any other prompt."""
         match = re.fullmatch(_SLASH_COMMAND, prompt)
         if not match:
@@ -89,15 +89,16 @@ class Skills:
         Raises `ToolError` if `by_model` is set, and `UsageError` otherwise.
         """
         try:
-            skill = self.usable(name, by_model)
+            skill = self.require(name, by_model)
             if len(arguments) > _MAX_ARGUMENT_CHARS:
                 raise UsageError(f"The arguments are over {_MAX_ARGUMENT_CHARS:,} characters. Name a file.")
             variables = self._variables(skill, session_id)
-            given = Arguments(replace_surrogates(arguments), skill.argument_names, variables)
+            given = ArgumentSubstituter(replace_surrogates(arguments), skill.argument_names, variables)
             trusted = self._trusts(skill)
             # Every command is built before the first one runs, so that a refusal leaves nothing half done.
             commands = [
-                given.in_command(command) if trusted else command for command in inline_commands(skill)
+                given.substitute_in_command(command) if trusted else command
+                for command in inline_commands(skill)
             ]
         except UsageError as error:
             raise (ToolError(str(error)) if by_model else error) from None
@@ -106,12 +107,12 @@ class Skills:
         self._warn_ignored(skill, commands, reader)
         # One pass: neither arguments nor output are searched for further commands or files.
         prose = re.split(_INLINE_COMMAND, skill.body)[::3]
-        text = given.in_prose(prose[0])
+        text = given.substitute_in_text(prose[0])
         for command, after in zip(commands, prose[1:], strict=True):
             output = (
                 await _command_output(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
             )
-            text += output + given.in_prose(after)
+            text += output + given.substitute_in_text(after)
         text = self._fit(
             skill, text, list(self._referenced_files(skill, " ".join(prose), given, reader)), reader
         )
@@ -119,14 +120,14 @@ class Skills:
             text = f"This skill's files are in {skill.source.parent}\n\n{text}"
         if given.counts_from_one:
             reader.warn(
-                f"{self._places.label(skill.source)} has $1 but no $0. The first argument is $0, and $1 is "
+                f"{self._places.display_path(skill.source)} has $1 but no $0. The first argument is $0, and $1 is "
                 "the second. Renumber them, or write \\$1 for a plain $1."
             )
         if given.text and (given.counts_from_one or not given.used):
             text += f"\n\nARGUMENTS: {given.text}"
         return str(replace_surrogates(text))
 
-    def usable(self, name: str, by_model: bool) -> Skill:
+    def require(self, name: str, by_model: bool) -> Skill:
         """Return the skill, or raise `UsageError` if it is unknown or not available to this caller."""
         # Permission rules name the skill as it is listed, so the model may not use an alias.
         skill = self._by_name.get(name) if by_model else self.find(name)
@@ -144,7 +145,7 @@ class Skills:
         return skill
 
     def _trusts(self, skill: Skill) -> bool:
-        return self._places.trusted or skill.origin.personal
+        return self._places.trusted or skill.origin.is_always_trusted
 
     def _variables(self, skill: Skill, session_id: str) -> dict[str, str]:
         values = {
@@ -157,9 +158,9 @@ class Skills:
         }
 
     def _warn_ignored(self, skill: Skill, commands: list[str], reader: ContextFileReader) -> None:
-        label = self._places.label(skill.source)
-        if skill.unhonoured:
-            reader.warn(f"{label}: jumar does not support {join_truncated(skill.unhonoured, 10)}.")
+        label = self._places.display_path(skill.source)
+        if skill.unsupported_keys:
+            reader.warn(f"{label}: jumar does not support {join_truncated(skill.unsupported_keys, 10)}.")
         wanted = {
             "commands": commands,
             "allowed-tools": skill.allowed_tools,
@@ -173,13 +174,13 @@ class Skills:
             )
 
     def _referenced_files(
-        self, skill: Skill, prose: str, given: Arguments, reader: ContextFileReader
+        self, skill: Skill, prose: str, given: ArgumentSubstituter, reader: ContextFileReader
     ) -> Iterator[tuple[Path, str]]:
         seen: set[Path] = set()
-        for word in references(prose):
-            filled = given.in_prose(word)
+        for word in find_references(prose):
+            filled = given.substitute_in_text(word)
             for folder in (self._places.root, skill.source.parent):
-                path, exists = referred_to(filled, folder, self._places.home)
+                path, exists = resolve_reference(filled, folder, self._places.home)
                 if exists and path not in seen:
                     if len(seen) == _MAX_FILES:
                         reader.warn(f"/{skill.name} names over {_MAX_FILES} files. The rest are left out.")
@@ -187,7 +188,9 @@ class Skills:
                     seen.add(path)
                     # The model may have chosen the argument, so it can reach no more than a project can.
                     own = filled == word or Path(os.path.normpath(path)).is_relative_to(skill.source.parent)
-                    file = reader.read(path, skill.origin if own else Origin("project", self._places.root))
+                    file = reader.read(
+                        path, skill.origin if own else ConfigOrigin("project", self._places.root)
+                    )
                     yield path, file.text.strip("\n") if file else "[This file could not be included.]"
                 if exists:
                     break
@@ -196,12 +199,12 @@ class Skills:
         budget = room = self._places.context_window // 3
         blocks, cut = [], []
         for index, (path, content) in enumerate([(skill.source, text), *files]):
-            label = self._places.label(path)
+            label = self._places.display_path(path)
             part = truncate_to_tokens(content, room)
             if part != content:
                 cut.append(label)
                 part += f"\n[The rest did not fit. It is in {label}]"
-            blocks.append(tagged("file", part, path=label) if index else part)
+            blocks.append(wrap_in_tag("file", part, path=label) if index else part)
             room -= text_tokens(blocks[-1])
         if cut:
             reader.warn(

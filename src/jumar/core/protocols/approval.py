@@ -53,7 +53,7 @@ NO_ANSWER = Answer(False, "Nobody is there to approve it.")
 """What an approver returns when there is no user to ask. Test for it with `is`."""
 
 
-class Amended(Exception):
+class ArgumentsAmended(Exception):
     """Raised when the user has changed a call's arguments, so that the call is judged again."""
 
     def __init__(self, arguments: dict[str, Any]) -> None:

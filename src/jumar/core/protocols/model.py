@@ -19,7 +19,7 @@ class Price(Struct, frozen=True):
     cache_read: float
     cache_write: float
 
-    def of(self, usage: Usage) -> float:
+    def cost(self, usage: Usage) -> float:
         fresh = usage.input * self.input + usage.output * self.output
         return (fresh + usage.cache_read * self.cache_read + usage.cache_write * self.cache_write) / 1e6
 
@@ -64,7 +64,7 @@ class Request(Struct, frozen=True):
     """A JSON Schema for the reply's text, in a request without tools."""
 
 
-class Reply(Struct, frozen=True):
+class ModelReply(Struct, frozen=True):
     """The output of one model call."""
 
     message: Message
@@ -72,7 +72,7 @@ class Reply(Struct, frozen=True):
     usage: Usage = Usage()
     cost: float | None = None
     """The cost in US dollars, if it is known more exactly than from the model's `price`."""
-    by: ModelInfo | None = None
+    replied_by: ModelInfo | None = None
     """The model that replied, if a fallback may have changed `Model.info` since."""
 
 
@@ -82,7 +82,7 @@ class Model(Protocol):
     @property
     def info(self) -> ModelInfo: ...
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: Request, emit: Emit) -> ModelReply:
         """Stream one reply to `emit`. Retries transient errors, then raises `ModelError`. Cancellable."""
         ...
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 from jumar.core.protocols.model import Price
 from jumar.util.errors import Flag, UsageError
 
-EFFORTS = ("low", "medium", "high", "xhigh", "max")
-APIS = ("chat", "responses", "messages", "gemini", "ollama")
-ALIASES = ("sonnet", "opus", "haiku", "fable")
+EFFORT_LEVELS = ("low", "medium", "high", "xhigh", "max")
+API_FORMATS = ("chat", "responses", "messages", "gemini", "ollama")
+MODEL_ALIASES = ("sonnet", "opus", "haiku", "fable")
 VARIABLE_IN_HEADER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -19,7 +19,7 @@ class EndpointSettings(Struct, frozen=True, kw_only=True, rename="camel"):
 
     base_url: str | None = None
     api: str | None = None
-    """One of `APIS`."""
+    """One of `API_FORMATS`."""
     like: str | None = None
     """The built-in provider that this server behaves like."""
     api_key_env: str | None = None
@@ -56,8 +56,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True):
     """The run has a cost limit, so a model with an unknown price cannot be a fallback."""
 
     def __post_init__(self) -> None:
-        if self.effort not in (None, *EFFORTS):
-            raise UsageError(Flag("--effort"), f" is {self.effort!r}. Use one of {', '.join(EFFORTS)}.")
+        if self.effort not in (None, *EFFORT_LEVELS):
+            raise UsageError(Flag("--effort"), f" is {self.effort!r}. Use one of {', '.join(EFFORT_LEVELS)}.")
         if self.thinking_tokens is not None and self.thinking_tokens < 0:
             raise UsageError(
                 Flag("--max-thinking-tokens"), f" must be 0 or more, not {self.thinking_tokens}."

@@ -69,7 +69,7 @@ class Snapshot:
         self.left_out = left_out
         """Directories that were not scanned. Nothing is known of their content."""
 
-    def advanced(self, changes: Mapping[str, FileState | None], left_out: frozenset[str]) -> "Snapshot":
+    def next_snapshot(self, changes: Mapping[str, FileState | None], left_out: frozenset[str]) -> "Snapshot":
         """Return the next snapshot, at a cost in proportion to `changes`. Only for the newest."""
         assert self._next is None
         entries = self._entries
@@ -82,7 +82,7 @@ class Snapshot:
         self._next = Snapshot(entries, left_out)
         return self._next
 
-    def except_for(self, states: Mapping[str, FileState | None]) -> "Snapshot":
+    def with_states(self, states: Mapping[str, FileState | None]) -> "Snapshot":
         """Return a view of this snapshot in which these paths have other states."""
         other = Snapshot(self._entries, self.left_out)
         other._next, other._differences = self, dict(states)
@@ -160,7 +160,7 @@ class FileChange(Struct, frozen=True, omit_defaults=True):
     """Changes to tests and to the test runner's configuration are reported separately."""
 
 
-class Snapshots(Protocol):
+class SnapshotService(Protocol):
     """Takes, describes and restores snapshots of a session's workspace."""
 
     async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
@@ -169,7 +169,7 @@ class Snapshots(Protocol):
         `thorough` checks every file, and so finds changes that the file watcher can miss.
         """
 
-    def working(self, now: bool) -> None:
+    def set_working(self, now: bool) -> None:
         """Record whether the agent may be changing files, in case the session is killed meanwhile."""
 
     def content(self, state: FileState | None) -> bytes | None:

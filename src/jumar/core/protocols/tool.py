@@ -57,7 +57,7 @@ class ToolContext(Struct, frozen=True):
     unconfined: bool = False
     """This call was approved to run outside the sandbox."""
     call_id: str = ""
-    show: Emit | None = None
+    emit: Emit | None = None
 
 
 class ToolOutput(Struct, frozen=True):
@@ -100,7 +100,7 @@ class Resumable:
         """Whether this call may run alongside others."""
         return False
 
-    def tidy(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def normalize(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments with the model's typos fixed, so that rules see what will run."""
         return arguments
 

@@ -9,34 +9,34 @@ from msgspec import Struct
 
 from jumar.util.patterns import PathPatterns
 
-Sink = Callable[[bytes], None]
+OutputSink = Callable[[bytes], None]
 """Receives a process's output as it arrives."""
 
 
-class Exit(Struct, frozen=True):
+class ExitStatus(Struct, frozen=True):
     """How a command ended."""
 
     code: int
     """128 + N after signal N."""
-    stages: tuple[int, ...] = ()
+    pipe_status: tuple[int, ...] = ()
     """The exit status of each command in a script's last pipeline, as in bash's PIPESTATUS."""
     cwd: str | None = None
     """The shell's working directory when the script ended."""
 
 
-def failed_stages(stages: Sequence[int]) -> bool:
+def pipeline_failed(stages: Sequence[int]) -> bool:
     """Whether a stage before the last failed. Dying of SIGPIPE, as in `yes | head`, is no failure."""
     return any(code not in (0, 141) for code in stages[:-1])
 
 
-class Process(Protocol):
+class SandboxProcess(Protocol):
     """A command and all its descendants. It has no terminal, and its input ends at once."""
 
     @property
     def alive(self) -> bool:
         """Whether the command or any of its descendants is still running."""
 
-    async def wait(self) -> Exit:
+    async def wait(self) -> ExitStatus:
         """Wait for the command itself, and for the output that it wrote to reach the sink."""
 
     async def stop(self) -> None:
@@ -96,27 +96,29 @@ class Workspace(Protocol):
     async def shell(
         self,
         script: str,
-        sink: Sink,
+        sink: OutputSink,
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         unconfined: bool = False,
-    ) -> Process:
+    ) -> SandboxProcess:
         """Start a bash script in the sandbox, or on the host. `env` adds to the commands' environment."""
 
-    def remarks(self, output: str, *, failed: bool) -> list[str]:
+    def take_notices(self, output: str, *, failed: bool) -> list[str]:
         """Return what the sandbox has blocked, reverted or killed since the last call.
 
         `output` is a command's output, which is searched for errors that the sandbox caused.
         """
 
-    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
+    async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
         """Return a workspace with the same files, but its own processes and temporary files.
 
         It can also write to `writable`. `protected`, if given, replaces the policy's protected patterns.
         """
 
-    async def spawn(self, argv: Sequence[str], sink: Sink, *, errors: Sink | None = None) -> Process:
+    async def spawn(
+        self, argv: Sequence[str], sink: OutputSink, *, errors: OutputSink | None = None
+    ) -> SandboxProcess:
         """Start one of jumar's own programs, such as a search, at the root and where the files are.
 
         Without `errors`, stderr goes to `sink` too.
@@ -129,7 +131,7 @@ class Workspace(Protocol):
         """End every process and remove the scratch directory."""
 
 
-async def finish(process: Process, seconds: float) -> Exit | None:
+async def wait_and_stop(process: SandboxProcess, seconds: float) -> ExitStatus | None:
     """Wait for a command, then kill whatever it left running. Returns None on timeout."""
     import asyncio  # slow to load, and `jumar --help` imports this module
 

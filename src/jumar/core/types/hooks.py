@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
-MATCHED_FIELD = {
+MATCHER_FIELD_BY_EVENT = {
     **dict.fromkeys(TOOL_EVENTS, "tool_name"),
     **dict.fromkeys(["UserPromptSubmit", "Stop"], ""),
     **dict.fromkeys(["SubagentStart", "SubagentStop"], "agent_type"),
@@ -17,7 +17,7 @@ MATCHED_FIELD = {
 }
 """Every hook event, with the input field that its matcher is tested against."""
 
-Callback = Callable[[dict[str, Any]], dict[str, Any] | Awaitable[dict[str, Any] | None] | None]
+HookCallback = Callable[[dict[str, Any]], dict[str, Any] | Awaitable[dict[str, Any] | None] | None]
 
 
 class Hook(Struct, frozen=True):
@@ -26,7 +26,7 @@ class Hook(Struct, frozen=True):
     `callback` takes the JSON that a command hook reads on stdin, and returns what it would print, or None.
     """
 
-    callback: Callback
+    callback: HookCallback
     """A plain function runs in a thread, and an async one in the session's event loop."""
     matcher: str | None = None
     timeout: float | None = None

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Tunnel = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]
+InProcessTransport = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]
 """Sends a JSON-RPC message to the named in-process server. The reply to a notification is ignored."""
 
 McpServerState = Literal["pending", "connected", "failed", "needs-auth", "disabled"]
 
-SEARCH = "ToolSearch"
+TOOL_SEARCH = "ToolSearch"
 LIST_RESOURCES = "ListMcpResourcesTool"
 READ_RESOURCE = "ReadMcpResourceTool"
 
@@ -35,9 +35,9 @@ class McpServerConfig(Struct, frozen=True, kw_only=True):
     """How long a call may go without a result or a progress notification."""
     always_load: bool = False
     enabled: bool = True
-    hidden: Mapping[str, str] = {}
+    placeholders: Mapping[str, str] = {}
     """Maps each value that must not be shown to its placeholder."""
-    fault: str = ""
+    error: str = ""
     """Why the server's entry in the settings cannot be used."""
 
     def __repr__(self) -> str:
@@ -47,14 +47,14 @@ class McpServerConfig(Struct, frozen=True, kw_only=True):
         """Replace hidden values in the text. `for_model` keeps paths and short words, which it needs."""
         values = [
             value
-            for value in self.hidden
+            for value in self.placeholders
             if value in text and not (for_model and (len(value) < 8 or _is_path(value)))
         ]
         pattern = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
-        return re.sub(pattern, lambda match: self.hidden[match[0]], text) if values else text
+        return re.sub(pattern, lambda match: self.placeholders[match[0]], text) if values else text
 
 
-class ServerStatus(Struct, frozen=True, kw_only=True):
+class McpServerStatus(Struct, frozen=True, kw_only=True):
     """An MCP server's connection state, and what it offers."""
 
     name: str

@@ -4,7 +4,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-Kind = Literal["preference", "fact"]
+FactKind = Literal["preference", "fact"]
 
 
 class Fact(Struct, frozen=True, omit_defaults=True):
@@ -14,13 +14,13 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     text: str
     scope: str
     """`user`, `project`, or `agent:NAME`."""
-    kind: Kind
+    kind: FactKind
     """A preference is a standing instruction, so only the user can give one."""
     date: str
     session: str = ""
 
 
-class Notebook(Protocol):
+class MemoryAccess(Protocol):
     """The model's access to memory. Both methods return text for the model, or raise `UsageError`."""
 
     def save(self, text: str, scope: str) -> str: ...

@@ -16,5 +16,5 @@ class Todo(Struct, frozen=True, omit_defaults=True):
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
-def as_checklist(todos: Sequence[Todo]) -> str:
+def format_checklist(todos: Sequence[Todo]) -> str:
     return "\n".join(f"[{_MARKS[todo.status]}] {todo.content}" for todo in todos)

@@ -18,8 +18,8 @@ from jumar.core.version import __version__
 from jumar.frontends.acp.content import EditorMcpServer, mcp_config, read_prompt
 from jumar.frontends.acp.editor_session import EditorSession
 from jumar.frontends.flags.server_limits import ServerLimits
-from jumar.frontends.shared.result import result_object
-from jumar.storage.archive import Archive
+from jumar.frontends.shared.result import result_json
+from jumar.storage.archive import SessionArchive
 from jumar.util.errors import JumarError, ToolError, UsageError
 from jumar.util.threads import in_thread
 
@@ -112,7 +112,7 @@ class JumarAgent:
         with _as_request_error():
             if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
                 raise UsageError("That cursor is not valid. List the sessions from the start.")
-            stores, start = Archive(self._limits.options.variables).stores, int(cursor or 0)
+            stores, start = SessionArchive(self._limits.options.variables).stores, int(cursor or 0)
             stored = await in_thread(lambda: stores.sessions(cwd and os.path.realpath(cwd)))
         sessions = [
             schema.SessionInfo(
@@ -138,7 +138,7 @@ class JumarAgent:
             report = await self._idle_session(session_id).prompt(*read_prompt(prompt))
         if report is None:
             return schema.PromptResponse(stop_reason="cancelled")
-        result, usage = result_object(report, session_id), report.usage
+        result, usage = result_json(report, session_id), report.usage
         meta = {"jumar": {name: result[name] for name in _REPORTED_FIELDS}}
         if report.reason in ("model_error", "harness_error"):
             raise RequestError(_INTERNAL_ERROR, report.text, meta)
@@ -193,7 +193,7 @@ class JumarAgent:
             root = existing_folder(cwd, "The directory")
             defaults = await self._limits.options_for(root)
             if source is not None:
-                source = Archive(defaults.variables).stores.find(source).id
+                source = SessionArchive(defaults.variables).stores.find(source).id
                 if source in self._sessions and not fork:
                     self._idle_session(source)
                     await self.close_session(source)

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from jumar.context.markdown import tagged
+from jumar.context.markdown import wrap_in_tag
 from jumar.core.types.messages import Image
 from jumar.tools.files.images import MAX_FILE_BYTES, image_kind, prepare_image
 from jumar.util.errors import UsageError
@@ -42,7 +42,7 @@ def read_prompt(blocks: Sequence[object]) -> tuple[str, list[Image]]:
                 text = _append_mention(text, block.uri)
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
                 text = _append_mention(text, resource.uri)
-                attached.append(tagged("file", resource.text, path=_path_of(resource.uri)))
+                attached.append(wrap_in_tag("file", resource.text, path=_path_of(resource.uri)))
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
                 images.append(_image(blob.blob, _path_of(blob.uri)))
             case _:

@@ -14,13 +14,13 @@ from jumar.core.journal_queries import last_turn
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.messages import Image
 from jumar.core.types.progress import Progress
-from jumar.core.usage import Spent, spent
+from jumar.core.usage import Spent, total_spent
 from jumar.frontends.acp.editor_updates import EditorUpdates
 from jumar.frontends.acp.permission_requests import answer_for, permission_options, question_details
 from jumar.frontends.acp.session_menu import SessionMenu
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.options.config import SessionConfig
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.encoding import decode
@@ -48,8 +48,8 @@ class EditorSession:
         if options.resume is None:
             self.session, mode = Session(options), None
         else:
-            self.session, mode = await self._limits.take_up(options)
-        self._controls = Controls(self.session)
+            self.session, mode = await self._limits.resume_session(options)
+        self._controls = SessionControls(self.session)
         try:
             self.menu = SessionMenu(self._limits, self._controls.options, self.root)
             await self.menu.find_models()
@@ -59,7 +59,7 @@ class EditorSession:
             raise
         if mode and mode in self.menu.modes:
             self._pending_mode = self.menu.mode = mode
-        self._spent = spent(branch)
+        self._spent = total_spent(branch)
         self.updates.load_last_turn(last_turn(branch))
         self._controls.listen(self._on_event)
         self._sending = asyncio.create_task(self._send_all())
@@ -129,7 +129,7 @@ class EditorSession:
     async def _run(self, text: str, images: Sequence[Image]) -> Report:
         info, menu = await self._controls.info(), self.menu
         if menu.skills is not info.skills:  # the user may just have trusted the directory
-            menu.skills, menu.modes = info.skills, self._limits.modes(info.mode)
+            menu.skills, menu.modes = info.skills, self._limits.allowed_modes(info.mode)
             self.send_commands()
         pending, self._pending_mode = self._pending_mode, None
         if pending and pending in menu.modes and pending != info.mode:
@@ -141,7 +141,7 @@ class EditorSession:
     def _on_event(self, event: Event | Progress) -> None:
         self.updates.show(event)
         if isinstance(event, ModelReplied):
-            self._spent += spent([event])
+            self._spent += total_spent([event])
         match event:
             case Configured() | SessionStarted() if info := self._controls.current_info:
                 self._send_mode_and_model(info.mode, info.model.name)

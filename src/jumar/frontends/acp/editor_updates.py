@@ -12,7 +12,13 @@ from jumar.core.types import progress
 from jumar.core.types.messages import Message, Thinking, ToolCall
 from jumar.frontends.acp.content import image_block, text_block, text_content
 from jumar.frontends.acp.tool_calls import ReadFile, describe_call, describe_result
-from jumar.frontends.shared.wording import check_title, compaction, fenced, findings, retry
+from jumar.frontends.shared.wording import (
+    check_title,
+    code_block,
+    describe_compaction,
+    describe_retry,
+    summarize_report,
+)
 from jumar.session.report import report_last_turn
 from jumar.util.text import printable
 
@@ -57,7 +63,7 @@ class EditorUpdates:
                 self._streamed.add(progress.ThinkingDelta)
                 self._send_thought(text)
             case progress.Retrying():
-                self.notice(retry(event, after_words=bool(self._streamed)))
+                self.notice(describe_retry(event, after_partial_reply=bool(self._streamed)))
                 self._streamed.clear()
             case progress.Working(unit="bytes") if event.total:
                 step = (event.label, 4 * event.done // event.total)  # one notice for each quarter
@@ -95,10 +101,10 @@ class EditorUpdates:
                     title=check_title(event),
                     kind="execute",
                     status="failed" if run.exit_code else "completed",
-                    content=[text_content(fenced(run.output[-_MAX_CHECK_OUTPUT:]))],
+                    content=[text_content(code_block(run.output[-_MAX_CHECK_OUTPUT:]))],
                 )
             case events.Compacted():
-                self.notice(compaction(event), "info")
+                self.notice(describe_compaction(event), "info")
             case events.Remembered(saved=saved):
                 for fact in saved:
                     self.notice(f"Remembered ({fact.scope}): {fact.text}", "info")
@@ -161,7 +167,7 @@ class EditorUpdates:
         if not report.answered:
             self._send_paragraph(report.text)
         if report.changes or report.before or (report.answered and not report.done):
-            self._send_paragraph(fenced("\n".join(findings(report))))
+            self._send_paragraph(code_block("\n".join(summarize_report(report))))
         self._separator = ""
 
     def _fail_open_calls(self) -> None:

@@ -6,8 +6,8 @@ from acp import schema
 
 from jumar.core.protocols.approval import Answer, Pause, Question
 from jumar.frontends.acp.content import text_content
-from jumar.frontends.shared.questions import refused
-from jumar.frontends.shared.wording import fenced
+from jumar.frontends.shared.questions import refusal_answer
+from jumar.frontends.shared.wording import code_block
 from jumar.util.text import printable, shorten
 
 _YES_AND_NO = {
@@ -34,8 +34,8 @@ def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.Per
 
 def question_details(question: Question) -> list[Any]:
     """Return the reason, the subject and the diff in full, since a title is truncated."""
-    subject = question.subject if question.kind in ("plan", "review") else fenced(question.subject)
-    diff = question.diff and fenced(shorten(question.diff, 100_000), "diff")
+    subject = question.subject if question.kind in ("plan", "review") else code_block(question.subject)
+    diff = question.diff and code_block(shorten(question.diff, 100_000), "diff")
     return [text_content(text) for text in (printable(question.reason), subject, diff) if text]
 
 
@@ -44,5 +44,5 @@ def answer_for(question: Question, choice: str) -> Answer:
     if choice == "allow" or (choice == "always" and question.rules):
         return Answer(True, always=choice == "always")
     if question.kind != "review" or choice == "reject":
-        return refused(question)
+        return refusal_answer(question)
     raise Pause  # the next prompt continues this turn

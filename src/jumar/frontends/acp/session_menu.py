@@ -9,8 +9,8 @@ from typing import Any
 from acp import schema
 
 from jumar.bootstrap.models import model_choice, model_settings
-from jumar.bootstrap.trust import find_places, find_settings
-from jumar.config.home import state_folder
+from jumar.bootstrap.trust import context_directories, load_settings
+from jumar.config.state_directory import state_folder
 from jumar.context.skills import Skills
 from jumar.core.types.progress import Progress
 from jumar.frontends.flags.server_limits import ServerLimits
@@ -40,11 +40,11 @@ class SessionMenu:
     def __init__(self, limits: ServerLimits, options: SessionConfig, root: Path) -> None:
         self._options = options
         self._state = state_folder(options.variables)
-        self._settings = find_settings(options, root, self._state, _ignore).settings()
-        self.skills: SkillLookup = Skills(find_places(options, root, self._state), _ignore)
+        self._settings = load_settings(options, root, self._state, _ignore).settings()
+        self.skills: SkillLookup = Skills(context_directories(options, root, self._state), _ignore)
         mode = limits.options.permission_mode or self._settings.mode or "sandboxed"
         self.mode = resolve_mode(mode, _ignore)
-        self.modes = limits.modes(self.mode)
+        self.modes = limits.allowed_modes(self.mode)
         self.model = model_choice(options, self._settings)[0]
         self.models = [self.model]
 

@@ -12,9 +12,9 @@ from jumar.core.events import ToolFinished
 from jumar.core.protocols.tool import ToolKind
 from jumar.core.types.messages import ToolCall
 from jumar.frontends.acp.content import image_block, text_content
-from jumar.frontends.shared.wording import call_title, fenced
+from jumar.frontends.shared.wording import call_title, code_block
 from jumar.tools.builtin import traits_of
-from jumar.util.diff import LEFT_OUT
+from jumar.util.diff import DIFF_TRUNCATED
 
 ReadFile = Callable[[str], str | None]
 _ACP_KINDS: dict[ToolKind, schema.ToolKind] = {
@@ -64,14 +64,14 @@ def describe_result(call: ToolCall, finished: ToolFinished, root: Path) -> dict[
         return fields | {
             "content": [
                 *(_diff(path, old, new) for _, old, new in hunks),
-                *([text_content(LEFT_OUT)] if diff.endswith(f"\n{LEFT_OUT}\n") else []),
+                *([text_content(DIFF_TRUNCATED)] if diff.endswith(f"\n{DIFF_TRUNCATED}\n") else []),
             ],
             "locations": [schema.ToolCallLocation(path=path, line=max(1, line)) for line, _, _ in hunks],
             "raw_output": result.text,
         }
     prose = traits_of(call.name).kind in _PROSE_KINDS
     images = [schema.ContentToolCallContent(type="content", content=image_block(i)) for i in result.images]
-    return fields | {"content": [text_content(result.text if prose else fenced(result.text)), *images]}
+    return fields | {"content": [text_content(result.text if prose else code_block(result.text)), *images]}
 
 
 def _path(call: ToolCall, root: Path) -> str | None:

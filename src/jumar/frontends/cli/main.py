@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 from jumar.frontends.flags.parser import SUBCOMMANDS, asks_for_json, parse
-from jumar.frontends.shared.loading import fast_imports
+from jumar.frontends.shared.startup import gc_paused
 from jumar.util import import_path
 from jumar.util.errors import JumarError, UsageError
 
@@ -14,23 +14,23 @@ from jumar.util.errors import JumarError, UsageError
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
         argv = sys.argv[1:]
-        import_path.own()
+        import_path.enable_protection()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         if argv and argv[0] in SUBCOMMANDS:
             name = argv[0]
-            with fast_imports():
+            with gc_paused():
                 module = import_module(f"jumar.frontends.cli.subcommands.{SUBCOMMANDS[name].module}")
             return int(module.main(argv[1:], name))
         arguments = parse(argv)
         formats = (arguments.input_format, arguments.output_format)
         if "stream-json" in formats or arguments.permission_prompt_tool:
-            with fast_imports():
+            with gc_paused():
                 from jumar.frontends.stream.command import run_stream
             return run_stream(arguments)
-        with fast_imports():
+        with gc_paused():
             from jumar.frontends.cli.run import run_command
         return run_command(arguments)
     except KeyboardInterrupt:
@@ -40,12 +40,12 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     except Exception as error:
         from jumar.frontends.shared.result import print_failure
-        from jumar.frontends.shared.wording import explain
+        from jumar.frontends.shared.wording import describe_error
 
         if os.environ.get("JUMAR_DEBUG"):
             raise
         bad_usage = isinstance(error, UsageError)
-        message = explain(error)
+        message = describe_error(error)
         if not isinstance(error, JumarError):
             message += " Set JUMAR_DEBUG=1 for a traceback."
         print_failure("bad_usage" if bad_usage else "harness_error", message, as_json=asks_for_json(argv))

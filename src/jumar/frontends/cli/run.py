@@ -10,21 +10,21 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
-from jumar.config.home import state_folder
-from jumar.context.prompt import prompt_text
+from jumar.config.check_choices import AUTO, CheckChoices, selects_single_tests
+from jumar.config.state_directory import state_folder
+from jumar.context.prompt import load_prompt
 from jumar.core.events import Reminded
 from jumar.frontends.flags.parser import COMMANDS, SUBCOMMANDS
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.console_questions import TerminalApprover
-from jumar.frontends.shared.live_output import LiveView
-from jumar.frontends.shared.result import print_outcome
+from jumar.frontends.shared.live_view import LiveView
+from jumar.frontends.shared.result import print_result
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import piped_text
-from jumar.frontends.shared.wording import window_lines
+from jumar.frontends.shared.terminal_approver import TerminalApprover
+from jumar.frontends.shared.wording import describe_context_usage
 from jumar.options.config import SessionConfig
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
@@ -58,7 +58,7 @@ def run_command(arguments: Namespace) -> int:
         progress.line(f"Working on a fresh copy in {workspace}")
     elif arguments.command == "init":
         piped = f"The user adds: {prompt}" if prompt else ""
-        prompt = prompt_text("init")
+        prompt = load_prompt("init")
         overrides["memory"] = False
     elif arguments.command == "context" and resumes:
         overrides |= {"fork": True, "persist": False}  # leave the stored session unchanged
@@ -77,7 +77,7 @@ def run_command(arguments: Namespace) -> int:
     if arguments.command == "doctor":
         return _print_doctor_findings(options)
     if arguments.attempts is not None:
-        from jumar.batch.attempts import Attempts
+        from jumar.batch.attempts import session_with_attempts
 
         if interactive:
             raise UsageError("--attempts is for a single run. Use it with -p, fix or demo.")
@@ -85,11 +85,13 @@ def run_command(arguments: Namespace) -> int:
             raise UsageError(
                 "--webhook cannot go with --attempts, since attempts never pause. Leave one out."
             )
-        return asyncio.run(_run_turn(Attempts(options, arguments.attempts), prompt, arguments, progress))
+        return asyncio.run(
+            _run_turn(session_with_attempts(options, arguments.attempts), prompt, arguments, progress)
+        )
     if interactive:
-        from jumar.frontends.terminal import converse
+        from jumar.frontends.terminal import run_interactive
 
-        return converse(options, prompt, arguments)
+        return run_interactive(options, prompt, arguments)
     if arguments.webhook is not None:
         from jumar.frontends.cli.webhook import run_with_webhook
 
@@ -100,19 +102,19 @@ def run_command(arguments: Namespace) -> int:
 
 async def _print_context(session: Session, progress: Console) -> int:
     async with session:
-        controls = Controls(session)
+        controls = SessionControls(session)
         view = LiveView(progress)
         controls.listen(lambda event: None if isinstance(event, Reminded) else view.show(event))
         await controls.recall_preferences()
-        for line in window_lines(await controls.window()):
+        for line in describe_context_usage(await controls.window()):
             Console(sys.stdout).line(line)
     return 0
 
 
 def _print_doctor_findings(options: SessionConfig) -> int:
-    from jumar.integrations.doctor import examine
+    from jumar.integrations.doctor import diagnose
 
-    findings = asyncio.run(examine(options))
+    findings = asyncio.run(diagnose(options))
     styles = {"ok": "", "note": "dim", "fault": "red"}
     for finding in findings:
         Console(sys.stdout).line(f"{finding.topic:<9}{finding.level:<6}{finding.text}", styles[finding.level])
@@ -149,7 +151,7 @@ async def _run_turn(session: Session, prompt: str, arguments: Namespace, progres
             _reject_slash_command(session, prompt)
             raise
         _remember_check(session, report, arguments, progress)
-        code = print_outcome(session, report, arguments, progress)
+        code = print_result(session, report, arguments, progress)
         progress.end_line()
         return 130 if terminated.is_set() else code
 
@@ -159,13 +161,17 @@ def _remember_check(session: Session, report: Report, arguments: Namespace, prog
     command = arguments.check
     would_detect = arguments.command == "fix" or arguments.auto_check
     ran = report.before is not None and report.reason != "harness_error"
-    if command in (None, AUTO) or not (would_detect and ran and arguments.persist) or picks_tests(command):
+    if (
+        command in (None, AUTO)
+        or not (would_detect and ran and arguments.persist)
+        or selects_single_tests(command)
+    ):
         return
-    options = Controls(session).options
+    options = SessionControls(session).options
     choices = CheckChoices(state_folder(options.variables), Path(options.workspace).resolve())
     try:
         if choices.command != command:
-            choices.remember(command)
+            choices.save(command)
             progress.line("This check is remembered for the project. --check auto forgets it.", "dim")
     except UsageError as error:
         progress.warn(f"The check is not remembered. {error}")
@@ -175,7 +181,7 @@ def _reject_slash_command(session: Session, prompt: str) -> None:
     """Raises `UsageError` if the prompt is a slash command of the terminal, and no skill has its name."""
     from jumar.frontends.terminal.slash import find_command
 
-    info = Controls(session).current_info
+    info = SessionControls(session).current_info
     found = find_command(prompt)
     if info and found and not info.skills.find(found[0].name):
         name = found[0].name

@@ -2,13 +2,13 @@
 
 import time
 
-from jumar.checkpoints.timeline import stages
+from jumar.checkpoints.timeline import split_into_steps
 from jumar.core import events as ev
-from jumar.core.log import branch
-from jumar.core.usage import dollars, spent, spent_by
+from jumar.core.log import branch_events
+from jumar.core.usage import format_cost, spent_by, total_spent
 from jumar.frontends.shared.console import Console
 from jumar.frontends.shared.result import print_diff
-from jumar.frontends.shared.wording import headline, tally
+from jumar.frontends.shared.wording import summarize_call, summarize_check_run
 from jumar.storage.archive import StoredSession
 from jumar.util.text import pluralize, shorten
 
@@ -21,7 +21,7 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
     events = past.events
     console.line(f"Session {past.stored.id} in {past.stored.workspace}", "bold")
     names = {event.agent: event.name for event in events if isinstance(event, ev.AgentStarted)}
-    for stage in stages(branch(events)):
+    for stage in split_into_steps(branch_events(events)):
         margin = f"#{stage.checkpoint}".ljust(len(_INDENT))
         for event in stage.events:
             who = f"[{names.get(event.agent, event.agent)}] " if event.agent else ""
@@ -43,7 +43,7 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
     rewinds = [event for event in events if isinstance(event, ev.Rewound)]
     if tips := [str(rewind.id - 1) for rewind in rewinds if rewind.parent != rewind.id - 1]:
         console.line(f"Branches left by rewinds, which you can still rewind to: #{', #'.join(tips)}", "dim")
-    console.line(f"Used {spent(events)}")
+    console.line(f"Used {total_spent(events)}")
     purposes = spent_by(events, lambda reply: reply.purpose)
     agents = spent_by(events, lambda reply: names.get(reply.agent, "main agent"))
     for totals in (purposes, agents):
@@ -66,9 +66,13 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
         case ev.TurnResumed(prompt=text):
             return [(f"Resumed. User: {text}" if text else "Resumed.", "bold")]
         case ev.ModelReplied(message=message, usage=usage):
-            used = f"({event.purpose}: {pluralize(usage.total, 'token')}, {dollars(event.cost)})"
+            used = f"({event.purpose}: {pluralize(usage.total, 'token')}, {format_cost(event.cost)})"
             answer_lines = [(message.text, "")] if message.text.strip() and event.purpose == "work" else []
-            return [*answer_lines, *((f"> {headline(call)}", "") for call in message.calls), (used, "dim")]
+            return [
+                *answer_lines,
+                *((f"> {summarize_call(call)}", "") for call in message.calls),
+                (used, "dim"),
+            ]
         case ev.ToolFinished(result=result) if result.is_error:
             return [(f"error: {result.text}", "red")]
         case ev.ApprovalAsked(question=question):
@@ -76,7 +80,7 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
         case ev.ApprovalAnswered(answer=answer):
             return [(f"{'Approved' if answer.approved else 'Refused'}. {answer.message}", "yellow")]
         case ev.CheckRan(phase=phase, run=run):
-            return [(f"{phase.capitalize()} check: {tally(run)}", "cyan")]
+            return [(f"{phase.capitalize()} check: {summarize_check_run(run)}", "cyan")]
         case ev.AgentEnded():
             return [(f"Ended ({event.reason}): {event.text}", "")]
         case ev.Compacted():

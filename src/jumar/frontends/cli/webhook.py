@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from jumar.core.protocols.approval import Answer, Question
 from jumar.frontends.shared.console import Console
-from jumar.integrations.webhooks.receiver import SECRET_VARIABLE
+from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE
+from jumar.integrations.webhooks.secret_variable import take_secret_variable
 from jumar.integrations.webhooks.webhook import Webhook, pause_for_answer
-from jumar.integrations.webhooks.withholding import take_variable
 from jumar.options.config import SessionConfig
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
@@ -25,7 +25,7 @@ def run_with_webhook(
     """Runs a turn and posts its report. `run_turn` must close the session, so the receiver can answer it."""
     if not options.persist:
         raise UsageError("--webhook needs a saved session. Leave out --no-session-persistence.")
-    hook = Webhook(url, take_variable(SECRET_VARIABLE), warn=console.warn)
+    hook = Webhook(url, take_secret_variable(SECRET_VARIABLE), warn=console.warn)
 
     async def approve(question: Question) -> Answer:
         if question.kind in ("check", "download") and options.approver:  # --yes answers these

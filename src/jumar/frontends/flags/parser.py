@@ -15,7 +15,7 @@ from jumar.options.metadata import OptionField, option_fields
 from jumar.util.errors import UsageError
 
 
-class Command(NamedTuple):
+class CommandSpec(NamedTuple):
     """One line of the usage message."""
 
     arguments: str
@@ -26,30 +26,32 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "fix": Command("[OBJECTIVE]", "make the failing check pass, with the tests protected"),
-    "demo": Command("[calc]", "run `fix` on a fresh copy of an example project"),
-    "doctor": Command("", "check the model, sandbox and settings, and suggest fixes"),
-    "init": Command("", "have the agent write a first AGENTS.md"),
-    "context": Command("", "show what fills the model's context window"),
+    "fix": CommandSpec("[OBJECTIVE]", "make the failing check pass, with the tests protected"),
+    "demo": CommandSpec("[calc]", "run `fix` on a fresh copy of an example project"),
+    "doctor": CommandSpec("", "check the model, sandbox and settings, and suggest fixes"),
+    "init": CommandSpec("", "have the agent write a first AGENTS.md"),
+    "context": CommandSpec("", "show what fills the model's context window"),
 }
 """Commands that are parsed with the flags of a run."""
 SUBCOMMANDS = {
-    "sessions": Command("", "list this directory's sessions", "sessions"),
-    "show": Command("[ID]", "print a session's timeline", "sessions"),
-    "export": Command("[ID]", "write a session to stdout", "sessions"),
-    "import": Command("[FILE]", "import an exported session", "sessions"),
-    "undo": Command("[ID]", "revert the latest turn", "restore"),
-    "redo": Command("[ID]", "reverse the latest undo or rewind", "restore"),
-    "rewind": Command("[ID] [N]", "list checkpoints, or return to one", "restore"),
-    "answer": Command("ID CHOICE", "approve, revise or reject what a paused run asks", "answer", True),
-    "batch": Command("TASKS", "run many tasks, each in its own copy, and collect the patches", "batch", True),
-    "eval": Command("SUITE", "compare configurations on tasks with held-out tests", "eval", True),
-    "memory": Command("...", "add, list, search or forget saved facts", "memory"),
-    "models": Command("", "list the available models", "models"),
-    "mcp": Command("...", "add, list or remove MCP servers, or serve jumar as one", "mcp"),
-    "acp": Command("", "serve an editor over the Agent Client Protocol", "acp", True),
-    "serve": Command("", "serve an HTTP API", "serve", True),
-    "completions": Command("SHELL", "print completions for bash, zsh or fish", "completions"),
+    "sessions": CommandSpec("", "list this directory's sessions", "sessions"),
+    "show": CommandSpec("[ID]", "print a session's timeline", "sessions"),
+    "export": CommandSpec("[ID]", "write a session to stdout", "sessions"),
+    "import": CommandSpec("[FILE]", "import an exported session", "sessions"),
+    "undo": CommandSpec("[ID]", "revert the latest turn", "restore"),
+    "redo": CommandSpec("[ID]", "reverse the latest undo or rewind", "restore"),
+    "rewind": CommandSpec("[ID] [N]", "list checkpoints, or return to one", "restore"),
+    "answer": CommandSpec("ID CHOICE", "approve, revise or reject what a paused run asks", "answer", True),
+    "batch": CommandSpec(
+        "TASKS", "run many tasks, each in its own copy, and collect the patches", "batch", True
+    ),
+    "eval": CommandSpec("SUITE", "compare configurations on tasks with held-out tests", "eval", True),
+    "memory": CommandSpec("...", "add, list, search or forget saved facts", "memory"),
+    "models": CommandSpec("", "list the available models", "models"),
+    "mcp": CommandSpec("...", "add, list or remove MCP servers, or serve jumar as one", "mcp"),
+    "acp": CommandSpec("", "serve an editor over the Agent Client Protocol", "acp", True),
+    "serve": CommandSpec("", "serve an HTTP API", "serve", True),
+    "completions": CommandSpec("SHELL", "print completions for bash, zsh or fish", "completions"),
 }
 """Commands with a parser of their own."""
 STREAM_FLAGS = {

@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.bootstrap.trust import find_places, find_settings, resolve_trust
-from jumar.config.home import state_folder, user_home
-from jumar.config.layers import enclosing_repositories
+from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
+from jumar.config.settings_files import enclosing_repositories
+from jumar.config.state_directory import state_folder, user_home
 from jumar.config.trusted_scripts import trust_scripts
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import Question
@@ -20,7 +20,7 @@ from jumar.frontends.shared.console import Console
 from jumar.options.config import PRIVILEGED, SessionConfig
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.modes import resolve_mode
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
 
@@ -32,7 +32,7 @@ class ServerLimits(Struct, frozen=True):
 
     options: SessionConfig
     yes: bool = False
-    opened: list[Path] = []
+    opened_directories: list[Path] = []
     """The directories that this process's agents may have written to."""
 
     async def options_for(self, root: Path) -> SessionConfig:
@@ -42,17 +42,19 @@ class ServerLimits(Struct, frozen=True):
         """
         options = self.options
         top = [*enclosing_repositories(root, user_home(options.variables).resolve()), root][0]
-        if options.trust and not any(top.is_relative_to(p) or p.is_relative_to(top) for p in self.opened):
+        if options.trust and not any(
+            top.is_relative_to(p) or p.is_relative_to(top) for p in self.opened_directories
+        ):
             from jumar.batch.commands import NullJournal
 
             state = state_folder(options.variables)
             quiet = EventLog(NullJournal())
-            found = find_settings(options, root, state, quiet.show)
-            places = find_places(options, root, state)
-            await resolve_trust(options, found, places, Approvals(None, quiet), quiet.show)
+            found = load_settings(options, root, state, quiet.emit)
+            places = context_directories(options, root, state)
+            await resolve_trust(options, found, places, Approvals(None, quiet), quiet.emit)
             trust_scripts(state, root)
         added = (Path(folder).expanduser().resolve() for folder in options.add_dirs)
-        self.opened.extend({root, *added}.difference(self.opened))
+        self.opened_directories.extend({root, *added}.difference(self.opened_directories))
         return replace(options, trust=False)
 
     def agrees_to(self, question: Question) -> bool:
@@ -60,17 +62,17 @@ class ServerLimits(Struct, frozen=True):
         own_check = question.kind == "check" and question.subject == self.options.check
         return self.yes and (own_check or question.kind == "download")
 
-    def modes(self, starting: str) -> Sequence[str]:
+    def allowed_modes(self, starting: str) -> Sequence[str]:
         """Returns the modes that a request may choose, widest first, given the session's starting mode."""
         # An approved plan leads to the default mode, and a mode from the settings is only a starting point.
         is_limit = starting != "plan" and (self.options.permission_mode or starting == "bypassPermissions")
         widest = starting if is_limit else "sandboxed"
         return _WIDEST_FIRST[_WIDEST_FIRST.index(widest) :]
 
-    async def take_up(self, options: SessionConfig) -> tuple[Session, str | None]:
+    async def resume_session(self, options: SessionConfig) -> tuple[Session, str | None]:
         """Resumes a session with the operator's privileges in place of its own. Also returns its old mode."""
         session = Session(replace(options, permission_mode=None))
-        controls = Controls(session)
+        controls = SessionControls(session)
         try:
             await controls.branch()
             mode = controls.options.permission_mode

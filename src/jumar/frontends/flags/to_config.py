@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jumar.config.check_choices import AUTO
-from jumar.context.agents import parse_agents
+from jumar.context.agent_definitions import parse_agents
 from jumar.frontends.flags.parser import STREAM_FLAGS, attribute_of
 from jumar.frontends.flags.unsupported import ignored_flags_warning
 from jumar.frontends.shared.console import Console

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from jumar.frontends.flags.server_limits import read_server_limits
-from jumar.frontends.shared.protocol_pipes import serve_on_stdio
+from jumar.frontends.shared.stdio_server import serve_on_stdio
 
 
 def main(argv: list[str]) -> int:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.config.home import make_private, state_folder
 from jumar.config.settings import read_settings
+from jumar.config.state_directory import make_private, state_folder
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 from jumar.util.locks import lock, unlock

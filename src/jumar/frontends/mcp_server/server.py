@@ -19,9 +19,16 @@ from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.version import __version__
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server.task_execution import PendingQuestion, TaskExecution
-from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, TaskResult, UndoResult, UndoTask, tools
-from jumar.frontends.shared.questions import refused
-from jumar.frontends.shared.wording import explain
+from jumar.frontends.mcp_server.tool_schemas import (
+    MAX_DIFF,
+    RunTask,
+    RunTaskResult,
+    UndoResult,
+    UndoTask,
+    tools,
+)
+from jumar.frontends.shared.questions import refusal_answer
+from jumar.frontends.shared.wording import describe_error
 from jumar.util.text import printable, replace_surrogates, shorten
 
 _HEARTBEAT_SECONDS = 15
@@ -134,7 +141,7 @@ class TaskServer:
                         )
                     _answer(update, reply)
                 case Exception():
-                    return _failure(explain(update))
+                    return _failure(describe_error(update))
                 case _:
                     return _result(update)
 
@@ -156,12 +163,12 @@ def _answer(pending: PendingQuestion, reply: object) -> None:
         pending.answer.set_result(answer_from(pending.question, reply))
 
 
-def _result(result: TaskResult | UndoResult) -> types.CallToolResult:
+def _result(result: RunTaskResult | UndoResult) -> types.CallToolResult:
     data = replace_surrogates(msgspec.to_builtins(result))
     return types.CallToolResult(
         content=[types.TextContent(text=json.dumps(data, ensure_ascii=False))],
         structured_content=data,
-        is_error=isinstance(result, TaskResult) and result.reason in _ERROR_REASONS,
+        is_error=isinstance(result, RunTaskResult) and result.reason in _ERROR_REASONS,
     )
 
 
@@ -223,4 +230,4 @@ def answer_from(question: Question, reply: object) -> Answer:
         return Answer(True)
     if question.kind == "review" and content.get("approve") is not False:
         return NO_ANSWER
-    return refused(question, str(content.get("message") or "").strip())
+    return refusal_answer(question, str(content.get("message") or "").strip())

@@ -9,21 +9,21 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.config.home import state_folder
+from jumar.config.state_directory import state_folder
 from jumar.core import events
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, Retrying, Working
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server import tool_schemas
 from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
-from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, TaskResult, UndoResult, UndoTask
-from jumar.frontends.shared.result import result_object
-from jumar.frontends.shared.wording import call_title, check_title, retry
-from jumar.session.controls import Controls
+from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, RunTaskResult, UndoResult, UndoTask
+from jumar.frontends.shared.result import result_json
+from jumar.frontends.shared.wording import call_title, check_title, describe_retry
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
-from jumar.storage.archive import Archive
+from jumar.storage.archive import SessionArchive
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated, replace_surrogates, shorten
 
@@ -37,7 +37,7 @@ class PendingQuestion(Struct):
     answer: "asyncio.Future[Answer]"
 
 
-TaskUpdate = str | PendingQuestion | TaskResult | UndoResult | Exception
+TaskUpdate = str | PendingQuestion | RunTaskResult | UndoResult | Exception
 """A progress message, a question, a result or an error."""
 
 
@@ -51,7 +51,7 @@ class TaskExecution:
         self._notices: list[str] = []
         self._approved_check = ""
         self._last_step = ""
-        self._controls: Controls | None = None
+        self._controls: SessionControls | None = None
         self._closing: Session | None = None
         self.task = asyncio.create_task(self._execute(request))
 
@@ -75,7 +75,7 @@ class TaskExecution:
         if defaults.check and task.check not in (None, defaults.check):
             raise UsageError(f"This server always checks with `{defaults.check}`. Leave check out.")
         async with self._session(task.session_id, task.workspace) as controls:
-            started = latest(await controls.branch(), events.SessionStarted)
+            started = latest_event(await controls.branch(), events.SessionStarted)
             protect = [*defaults.protect, *(started.protect if started else ()), *task.protect]
             check = defaults.check or task.check or controls.options.check
             callers = None if defaults.check else check
@@ -102,7 +102,7 @@ class TaskExecution:
                     f"That task changed {join_truncated(outside)}, outside this directory. Use `jumar undo`."
                 )
             skipped = dict.fromkeys(files.conflicts, "someone else has changed it")
-            skipped |= dict.fromkeys(files.lost, "it is too large for snapshots, or no longer stored")
+            skipped |= dict.fromkeys(files.not_stored, "it is too large for snapshots, or no longer stored")
             skipped |= history.apply(rewind)
             restored = [d.path for d in files.deltas if not d.is_of_a_folder and d.path not in skipped]
             notices = []
@@ -119,11 +119,11 @@ class TaskExecution:
             self.updates.put_nowait(result)
 
     @contextlib.asynccontextmanager
-    async def _session(self, session_id: str | None, workspace: str | None) -> AsyncIterator[Controls]:
+    async def _session(self, session_id: str | None, workspace: str | None) -> AsyncIterator[SessionControls]:
         defaults = await self._limits.options_for(self._root)
         folder = workspace_under(self._root, workspace or ".", defaults)
         if session_id is not None:
-            stored = Archive(defaults.variables).stores.find(session_id)
+            stored = SessionArchive(defaults.variables).stores.find(session_id)
             if stored.id != session_id.strip():
                 raise UsageError("Give the whole session_id, as run_task returned it.")
             if workspace and Path(stored.workspace) != folder:
@@ -135,8 +135,8 @@ class TaskExecution:
             state_folder(defaults.variables),
             lambda: self.updates.put_nowait("Waiting for another task in this directory"),
         ):
-            session = (await self._limits.take_up(options))[0] if session_id else Session(options)
-            self._controls = Controls(session)
+            session = (await self._limits.resume_session(options))[0] if session_id else Session(options)
+            self._controls = SessionControls(session)
             try:
                 yield self._controls
             finally:
@@ -171,19 +171,19 @@ class TaskExecution:
             case events.Notice(text=text):
                 self._notices.append(shorten(text, 1_000))
             case Retrying():
-                steps = [retry(event)]
+                steps = [describe_retry(event)]
             case Working(label=label) if label != self._last_step:
                 steps = [label]
         for step in steps:
             self._last_step = step
             self.updates.put_nowait(shorten(step, 200))
 
-    def _task_result(self, report: Report) -> TaskResult:
-        result = result_object(report, report.session_id)
+    def _task_result(self, report: Report) -> RunTaskResult:
+        result = result_json(report, report.session_id)
         lists = {name: ids for name, ids in result["tests"].items() if isinstance(ids, tuple)}
         tests = result["tests"] | {name: ids[:MAX_LISTED] for name, ids in lists.items()}
         diff, listed = result["diff"], (report.changes, self._denied, self._notices, *lists.values())
-        return TaskResult(
+        return RunTaskResult(
             session_id=report.session_id,
             done=report.done,
             reason=report.reason,

@@ -67,7 +67,7 @@ class ChangedFile(Struct):
     role: Literal["source", "test", "runner"]
 
 
-class TaskResult(Struct):
+class RunTaskResult(Struct):
     """The result of run_task."""
 
     session_id: str
@@ -110,7 +110,7 @@ def tools() -> list[Tool]:
                 "check the verdict is `unverified`. It may take minutes. Tasks in one directory queue."
             ),
             input_schema=_schema(RunTask),
-            output_schema=_schema(TaskResult),
+            output_schema=_schema(RunTaskResult),
             annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True),
         ),
         Tool(

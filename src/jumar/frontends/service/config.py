@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from jumar.crew.crew import Crew
-from jumar.integrations.webhooks.receiver import Receiver
+from jumar.integrations.webhooks.endpoint import WebhookEndpoint
 from jumar.options.config import SessionConfig
 
 LIMITS = ("max_turns", "max_tokens", "max_seconds", "max_budget_usd")
@@ -31,7 +31,7 @@ class ServiceConfig(Struct, frozen=True, kw_only=True):
     models: tuple[str, ...] = ()
     """What a request may choose from, besides what `options` has."""
     crews: Mapping[str, Crew] = {}
-    receiver: Receiver | None = None
+    receiver: WebhookEndpoint | None = None
     agrees_to_start: bool = False
     """`--yes`: approve a model download, and a check that runs outside a sandbox."""
     max_running: int = 4

@@ -12,8 +12,8 @@ from msgspec.structs import asdict, replace
 
 from jumar.core.log import Listener
 from jumar.crew.crew import Crew, crew_definition
-from jumar.crew.inputs import Inputs
-from jumar.crew.plan import CrewPlan, Resolve
+from jumar.crew.inputs import CrewInputs
+from jumar.crew.plan import CrewPlan, ModelResolver
 from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
 from jumar.frontends.service.config import LIMITS
@@ -80,7 +80,9 @@ def crew_base_options(crew: Crew, served: SessionConfig) -> SessionConfig:
 class _ServedCrewPlan(CrewPlan):
     """A crew plan that keeps what the operator and the request asked for in each task's options."""
 
-    def options(self, task: Task, base: SessionConfig, inputs: Inputs, resolve: Resolve) -> SessionConfig:
+    def options(
+        self, task: Task, base: SessionConfig, inputs: CrewInputs, resolve: ModelResolver
+    ) -> SessionConfig:
         options = super().options(task, replace(base, team=False, agent=None), inputs, resolve)
         return replace(
             options,
@@ -101,8 +103,8 @@ async def run_crew(
     fields: dict[str, Any] = vars(plan) | {"checkpoint": plan.checkpoint or True}
     run = CrewRun(_ServedCrewPlan(**fields), options, listener, verbose=False)
     if stored:
-        await run.take_up(stored, fork=False, at=None)
-    output = await run.finish(inputs)
+        await run.resume(stored, fork=False, at=None)
+    output = await run.run(inputs)
     reports = [task.report for task in output.tasks_output]
     judged = next((report for report in reversed(reports) if report.verdict == output.verdict), reports[-1])
     changes = {change.path: change for report in reports for change in report.changes}

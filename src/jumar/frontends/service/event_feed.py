@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 
 import msgspec
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import BaseEvent, Event
 from jumar.core.types.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
 from jumar.frontends.service.config import MAX_STREAMS
@@ -39,7 +39,7 @@ class _Subscriber:
 class EventFeeds:
     """The open event streams of all runs."""
 
-    def __init__(self, stores: Stores, run_view: Callable[[str], RunView]) -> None:
+    def __init__(self, stores: JournalRepository, run_view: Callable[[str], RunView]) -> None:
         self._stores, self._run_view = stores, run_view
         self._subscribers: dict[str, set[_Subscriber]] = {}
         self._closed = False

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import state_folder, user_home
+from jumar.bootstrap.trust import load_settings
+from jumar.config.state_directory import state_folder, user_home
 from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.errors import ApiError
 from jumar.options.config import SessionConfig
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.permissions.specifiers import path_specifier
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.patterns import PathPatterns, expand_braces
@@ -38,9 +38,9 @@ def inherit_restrictions(options: SessionConfig, root: Path, workspace: Path) ->
     )
 
 
-def parse_rules(entries: Sequence[RuleEntry], root: Path, options: SessionConfig) -> Rules:
+def parse_rules(entries: Sequence[RuleEntry], root: Path, options: SessionConfig) -> PermissionRules:
     """Parse permission rules as a run in `root` would. Raises `UsageError` for a malformed one."""
-    return Rules(
+    return PermissionRules(
         entries, root=root, home=user_home(options.variables), warn=lambda _: None, tools=BUILTIN_TRAITS
     )
 
@@ -48,7 +48,7 @@ def parse_rules(entries: Sequence[RuleEntry], root: Path, options: SessionConfig
 def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[str, str]]:
     """Yield the deny and ask rules of a run in `folder`, with absolute paths."""
     state = state_folder(options.variables)
-    settings = find_settings(replace(options, trust=False), folder, state, lambda _: None).settings()
+    settings = load_settings(replace(options, trust=False), folder, state, lambda _: None).settings()
     denied = [
         *options.disallowed_tools,
         *(f"Read(/{path})" for path in settings.sandbox.deny_read),
@@ -65,9 +65,9 @@ def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[s
             yield entry.behaviour, entry.text
             continue
         tool = "Read" if parsed.unreadable else "Edit"
-        for path in sorted(paths.places):
+        for path in sorted(paths.literal_paths):
             yield entry.behaviour, f"{tool}({_absolute(path)})"
-        for base, patterns in sorted(paths.searches.items()):
+        for base, patterns in sorted(paths.patterns_by_base.items()):
             for glob in patterns.globs:
                 yield entry.behaviour, f"{tool}({_absolute(base)}{'' if glob[0] == '/' else '/**/'}{glob})"
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import Event, Steered, TurnEnded, TurnResumed, TurnStarted
-from jumar.core.journal_queries import ending_of, last_turn
-from jumar.core.log import branch
+from jumar.core.journal_queries import last_turn, turn_end
+from jumar.core.log import branch_events
 from jumar.frontends.service.run_table import RunRecord
 from jumar.util.errors import UsageError
 
 
-def read_journal(stores: Stores, id: str, after: int = 0) -> list[Event]:
+def read_journal(stores: JournalRepository, id: str, after: int = 0) -> list[Event]:
     try:
         return stores.read(id, after)
     except UsageError:  # a session is stored only once its first turn starts
@@ -37,7 +37,7 @@ def has_begun(run: RunRecord, events: Sequence[Event]) -> bool:
 
 def new_ending(run: RunRecord, events: Sequence[Event]) -> TurnEnded | None:
     """Return the end of the last turn, unless the run's record already reflects it."""
-    ending = ending_of(last_turn(branch(events)))
+    ending = turn_end(last_turn(branch_events(events)))
     return ending if ending and ending.id > run.settled else None
 
 

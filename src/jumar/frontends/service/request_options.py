@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import state_folder, user_home
+from jumar.bootstrap.trust import load_settings
+from jumar.config.state_directory import state_folder, user_home
 from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.config import LIMITS, ServiceConfig
 from jumar.frontends.service.crews import crew_base_options
@@ -16,7 +16,7 @@ from jumar.frontends.service.inherited_settings import inherit_restrictions, par
 from jumar.frontends.service.schemas import Start
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
-from jumar.permissions.rules import Rules
+from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import shorten
@@ -50,16 +50,18 @@ def _root_of(config: ServiceConfig, path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if folder in config.roots), None)
 
 
-def validate_operators(config: ServiceConfig) -> None:
+def validate_operator_settings(config: ServiceConfig) -> None:
     """Validate the operator's rules and globs at start-up, so that a typo does not fail every request."""
     options, root = replace(config.options, trust=False, setting_sources=[]), config.roots[0]
-    settings = find_settings(options, root, state_folder(options.variables), lambda _: None).settings()
+    settings = load_settings(options, root, state_folder(options.variables), lambda _: None).settings()
     entries = [
         *settings.rules,
         *(RuleEntry("allow", text, "--allowedTools", root) for text in options.allowed_tools),
         *(RuleEntry("deny", text, "--disallowedTools", root) for text in options.disallowed_tools),
     ]
-    Rules(entries, root=root, home=user_home(options.variables), warn=config.warn, tools=BUILTIN_TRAITS)
+    PermissionRules(
+        entries, root=root, home=user_home(options.variables), warn=config.warn, tools=BUILTIN_TRAITS
+    )
     _ = "any" in PathPatterns(options.protect)  # they compile on first use
 
 
@@ -76,7 +78,7 @@ def options_for_run(
     given = inherit_restrictions(given, _root_of(config, workspace) or workspace, workspace)
     chosen = _requested_choices(config, given, start)
     state = state_folder(given.variables)
-    settings = find_settings(given, workspace, state, lambda _: None).settings()
+    settings = load_settings(given, workspace, state, lambda _: None).settings()
     if config.port in (*given.allow_ports, *settings.sandbox.host_ports):
         raise ApiError("forbidden", f"The settings open the service's own port, {config.port}, to commands.")
     if mode := start.permission_mode:

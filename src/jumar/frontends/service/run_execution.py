@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jumar.core.events import Configured, Event
 from jumar.core.journal_queries import last_turn
-from jumar.core.log import Listener, branch
+from jumar.core.log import Listener, branch_events
 from jumar.core.protocols.approval import Answer, Approver
 from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.crews import run_crew
@@ -17,7 +17,7 @@ from jumar.frontends.service.request_options import options_for_run
 from jumar.frontends.service.run_table import RunRecord
 from jumar.options.config import PERSISTED, SessionConfig
 from jumar.permissions.approvals import pending_question
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 
@@ -38,7 +38,7 @@ class RunExecution:
 
     def stop(self) -> None:
         if self._session and not self._stopped:
-            Controls(self._session).take_unheard()
+            SessionControls(self._session).take_steering()
             self._session.interrupt()
         if self._crew and not self._stopped:
             self._crew.cancel()
@@ -55,10 +55,10 @@ class RunExecution:
                 await _deliver_answer(session, run, events)
             return await self._run_crew(run, replace(named, resume=None), stored=bool(events))
         async with Session(named) as session:
-            controls = Controls(session)
+            controls = SessionControls(session)
             controls.listen(self._listener)
             if events:
-                await _reapply_options(controls, options, branch(events))
+                await _reapply_options(controls, options, branch_events(events))
             await _deliver_answer(session, run, events)
             if self._stopped:
                 return None
@@ -82,12 +82,14 @@ class RunExecution:
 
 async def _deliver_answer(session: Session, run: RunRecord, events: Sequence[Event]) -> None:
     """Record the client's answer, unless the journal got it just before the process was killed."""
-    asked = pending_question(last_turn(branch(events)))
+    asked = pending_question(last_turn(branch_events(events)))
     if run.answer and asked and asked.id == run.answer.question:
         await session.answer(Answer(run.answer.approved, run.answer.message))
 
 
-async def _reapply_options(controls: Controls, options: SessionConfig, events: Sequence[Event]) -> None:
+async def _reapply_options(
+    controls: SessionControls, options: SessionConfig, events: Sequence[Event]
+) -> None:
     """Replace a resumed session's saved options, which may grant what the operator has since withdrawn."""
     values = {name: getattr(options, name) for name in (*PERSISTED, "settings", "mcp_config", "workspace")}
     if options.model is None:

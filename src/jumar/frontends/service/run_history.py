@@ -13,10 +13,10 @@ from jumar.frontends.service.request_options import options_for_run
 from jumar.frontends.service.run_table import RunRecord
 from jumar.frontends.service.scheduler import RunScheduler
 from jumar.frontends.service.schemas import Diff, Rewind, Rewound
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.session import Session
-from jumar.storage.archive import Archive
-from jumar.storage.history import History
+from jumar.storage.archive import SessionArchive
+from jumar.storage.history import SessionHistory
 from jumar.storage.session_storage import SessionStorage
 from jumar.util.text import replace_surrogates
 
@@ -27,7 +27,7 @@ async def diff(scheduler: RunScheduler, run: RunRecord) -> Diff:
     def read() -> Diff:
         if not (deltas := net_deltas(read_journal(scheduler.stores, run.id))):
             return Diff(files=[])
-        with Archive(scheduler.config.options.variables).read(run.id) as stored:
+        with SessionArchive(scheduler.config.options.variables).read(run.id) as stored:
             changes = stored.describe(deltas)
         files = [{"path": change.path, "kind": change.kind, "diff": change.diff} for change in changes]
         return Diff.model_validate({"files": replace_surrogates(files)})
@@ -40,7 +40,7 @@ async def fork(scheduler: RunScheduler, run: RunRecord, checkpoint: int | None) 
     _require_checkpoint(scheduler, run, checkpoint or 1)
     forking = {"resume": run.id, "fork": True, "resume_at": checkpoint}
     async with Session(replace(scheduler.config.options, store="sqlite", **forking)) as session:
-        return session.id, (await Controls(session).branch())[-1].id
+        return session.id, (await SessionControls(session).branch())[-1].id
 
 
 async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewound:
@@ -57,7 +57,7 @@ async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewou
     scheduler.claims.take(claim, folder)
     try:
         with contextlib.closing(SessionStorage(options)) as storage:
-            history = History(storage)
+            history = SessionHistory(storage)
             plan = await history.plan(body.checkpoint, files=body.files, conversation=body.conversation)
             failed = {} if body.dry_run else await asyncio.to_thread(history.apply, plan)
             length = len(storage.open().events)
@@ -70,7 +70,7 @@ async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewou
         scheduler.dispatch()
     files = plan.files
     restored = [d.path for d in files.deltas if d.path not in failed and not d.is_of_a_folder]
-    fields = {"restored": restored, "conflicts": files.conflicts, "lost": files.lost, "failed": failed}
+    fields = {"restored": restored, "conflicts": files.conflicts, "lost": files.not_stored, "failed": failed}
     return Rewound.model_validate(replace_surrogates(fields))
 
 

@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from pydantic import BaseModel
 
-from jumar.checkpoints.stores import SessionBusy, Stores
+from jumar.checkpoints.stores import JournalRepository, SessionBusy
 from jumar.checkpoints.stores.lock import SessionLock
-from jumar.config.home import make_private, state_folder
+from jumar.config.state_directory import make_private, state_folder
 from jumar.core.protocols.approval import Answer
 from jumar.frontends.service import run_history
 from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
@@ -167,11 +167,11 @@ async def open_service(config: ServiceConfig) -> AsyncIterator[RunService]:
             raise UsageError(f"Another jumar serve uses {state}. Stop it, or change JUMAR_HOME.") from None
         table = RunTable(folder / "runs.db")
         stack.callback(table.db.close)
-        scheduler = RunScheduler(config, table, Stores(state))
+        scheduler = RunScheduler(config, table, JournalRepository(state))
         service = RunService(scheduler)
         jobs: list[Callable[[], Awaitable[None]]] = [service.expire_questions]
         if scheduler.outbox:
-            scheduler.outbox.hurry()
+            scheduler.outbox.make_all_due()
             jobs.append(scheduler.outbox.deliver)
         for job in jobs:
             stack.push_async_callback(_cancel, asyncio.create_task(_run_with_retries(job, config.warn)))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from jumar.checkpoints.stores import Stores
+from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import ApprovalAsked, Event
 from jumar.core.journal_queries import last_turn
-from jumar.core.log import branch
+from jumar.core.log import branch_events
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress
@@ -22,7 +22,7 @@ from jumar.frontends.service.reconcile import drop_delivered, has_begun, has_wor
 from jumar.frontends.service.run_execution import RunExecution
 from jumar.frontends.service.run_table import RunRecord, RunTable
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
-from jumar.frontends.shared.wording import explain
+from jumar.frontends.shared.wording import describe_error
 from jumar.integrations.webhooks.messages import question_asked, run_ended
 from jumar.integrations.webhooks.outbox import Outbox
 from jumar.integrations.webhooks.webhook import pause_for_answer
@@ -38,7 +38,7 @@ _UNFINISHED = Judgement("unverified", "The turn did not finish.")
 class RunScheduler:
     """Owns the queue, the running executions, and every change to a run's record."""
 
-    def __init__(self, config: ServiceConfig, table: RunTable, stores: Stores) -> None:
+    def __init__(self, config: ServiceConfig, table: RunTable, stores: JournalRepository) -> None:
         self.config, self.table, self.stores = config, table, stores
         self.outbox = Outbox(table.db, config.receiver, config.warn) if config.receiver else None
         self.feeds = EventFeeds(stores, self.run_view)
@@ -113,7 +113,7 @@ class RunScheduler:
     def finish_execution(self, run: RunRecord, events: Sequence[Event], report: Report | None = None) -> None:
         """Mark a run paused or ended, inside `editing`. With no report, one is built from the journal."""
         drop_delivered(run, events)
-        ending, turn = new_ending(run, events), last_turn(branch(events))
+        ending, turn = new_ending(run, events), last_turn(branch_events(events))
         if report is None and ending and not (run.crew and ending.reason == "done"):
             report = report_last_turn(turn, run.id)
         if report is None or (run.stopping and report.question):
@@ -184,8 +184,8 @@ class RunScheduler:
             self.config.warn(f"Run {id} will resume at the next start. {error}")
 
     def _error_report(self, id: str, error: Exception) -> Report:
-        self.config.warn(f"Run {id}: {explain(error)}")
-        return Report("harness_error", replace_surrogates(explain(error)), _UNFINISHED)
+        self.config.warn(f"Run {id}: {describe_error(error)}")
+        return Report("harness_error", replace_surrogates(describe_error(error)), _UNFINISHED)
 
     async def _ask_live(self, id: str, asked: ApprovalAsked) -> Answer:
         """Ask without pausing the run, because a running command is waiting for the answer."""

@@ -13,7 +13,7 @@ from jumar.frontends.service.app import make_app
 from jumar.frontends.service.config import MAX_STREAMS, ServiceConfig
 from jumar.frontends.service.run_service import open_service
 from jumar.util.errors import UsageError
-from jumar.util.network import authority, cause_of
+from jumar.util.network import authority, describe_os_error
 
 _FILES_PER_RUN = 40
 _SHUTDOWN_SECONDS = 3
@@ -35,10 +35,12 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         where = authority(host, port)
-        raise UsageError(f"Cannot listen on {where}: {cause_of(error)}. See --host and --port.") from None
+        raise UsageError(
+            f"Cannot listen on {where}: {describe_os_error(error)}. See --host and --port."
+        ) from None
 
 
-def make_room_for_files(config: ServiceConfig) -> None:
+def raise_open_file_limit(config: ServiceConfig) -> None:
     """Raise the limit on open files to what a full load needs."""
     needed = config.max_running * _FILES_PER_RUN + MAX_STREAMS + 256
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from jumar.core.events import Event, ModelReplied, Steered, ToolFinished, TurnEnded, TurnResumed, TurnStarted
-from jumar.core.log import branch
+from jumar.core.log import branch_events
 from jumar.options.config import SessionConfig
 from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
@@ -58,7 +58,7 @@ def with_resume_point(options: SessionConfig, place: str | None, drops: str | No
 def _resume_point(events: Sequence[Event], name: str, drops: str | None) -> int:
     """Returns the checkpoint that keeps that message. A turn's last message keeps the turn's end too."""
     kept = find_message(events, name).id
-    later = [event for event in branch(events) if event.id > kept]
+    later = [event for event in branch_events(events) if event.id > kept]
     for event in later if later and later[0].parent == kept else ():
         works = isinstance(event, ModelReplied) and event.purpose == "work"
         if works or isinstance(event, TurnStarted | TurnResumed | ToolFinished | Steered):

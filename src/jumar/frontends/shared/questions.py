@@ -3,7 +3,7 @@
 from jumar.core.protocols.approval import Answer, Question
 
 
-def refused(question: Question, text: str = "") -> Answer:
+def refusal_answer(question: Question, text: str = "") -> Answer:
     """Returns the answer for a "no". Reviewed work is sent back with the text, or undone if there is none."""
     if question.kind == "review":
         return Answer(False, text)

@@ -77,7 +77,7 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
         console.line(f"{title:<{width}}{text}")
 
 
-def result_object(report: Report, session_id: str | None) -> dict[str, Any]:
+def result_json(report: Report, session_id: str | None) -> dict[str, Any]:
     """Returns the JSON result: Claude Code's fields, plus jumar's verdict and changes."""
     judgement = report.judgement
     stop_reason = "refusal" if report.reason == "refusal" else None
@@ -154,7 +154,7 @@ def print_failure(reason: str, message: str, *, as_json: bool) -> None:
     Console(sys.stderr).line(f"jumar: {message}", "red")
     if as_json:
         report = Report("harness_error", message, Judgement("unverified", "Nothing was checked."))
-        print(json.dumps(result_object(report, None) | {"reason": reason}), flush=True)
+        print(json.dumps(result_json(report, None) | {"reason": reason}), flush=True)
 
 
 def _error(report: Report) -> str:
@@ -172,11 +172,11 @@ def _counts(run: CheckRun | None) -> dict[str, object] | None:
     return {**counts, "runner": run.report and run.report.runner, "exit_code": run.exit_code}
 
 
-def print_outcome(session: Session, report: Report, arguments: Namespace, progress: Console) -> int:
+def print_result(session: Session, report: Report, arguments: Namespace, progress: Console) -> int:
     """Prints a turn's report in the format that the flags ask for, and returns the exit code."""
     progress.end_line()
     if arguments.output_format == "json":
-        print(json.dumps(result_object(report, session.id)), flush=True)
+        print(json.dumps(result_json(report, session.id)), flush=True)
     elif arguments.command:
         print_report(report, session.journal, Console(sys.stdout))
     else:

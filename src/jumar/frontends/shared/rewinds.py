@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 
 from jumar.core.protocols.snapshots import Delta
-from jumar.storage.history import Rewind
+from jumar.storage.history import RewindPlan
 from jumar.util.text import join_truncated, pluralize, shorten
 
-Line = tuple[str, str]
+StyledLine = tuple[str, str]
 """A text and its style."""
 
 _MAX_LISTED = 200
 
 
-def describe_rewind(rewind: Rewind) -> list[Line]:
+def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
     """Lists what a planned rewind would change, and what it would leave alone."""
     files = rewind.files
     turn = f'"{shorten(" ".join(rewind.prompt.split()), 80)}"'
@@ -36,7 +36,7 @@ def describe_rewind(rewind: Rewind) -> list[Line]:
         lines += [(f"  Memory {verb}: {fact.text}", "") for event in events for fact in event.saved]
     for path in files.conflicts:
         lines.append((f"Conflict, left alone: {path} was changed by someone else.", "yellow"))
-    for path in files.lost:
+    for path in files.not_stored:
         lines.append((f"Left alone: {path} is too large for snapshots, or no longer stored.", "yellow"))
     if files.left_out:
         lines.append((f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.", "dim"))
@@ -47,11 +47,11 @@ def describe_rewind(rewind: Rewind) -> list[Line]:
     return lines
 
 
-def describe_outcome(rewind: Rewind, failed: Mapping[str, str], redo: str) -> list[Line]:
+def describe_rewind_result(rewind: RewindPlan, failed: Mapping[str, str], redo: str) -> list[StyledLine]:
     """Says what was restored. `redo` is how this front end spells that command."""
     files = rewind.files
     restored = sum(not delta.is_of_a_folder and delta.path not in failed for delta in files.deltas)
-    left = len({*failed, *files.conflicts, *files.lost})
+    left = len({*failed, *files.conflicts, *files.not_stored})
     done = f"Restored {pluralize(restored, 'file')}" if restored or left else "Done, with no file changed"
     skipped = f", and left {pluralize(left, 'path')} alone" if left else ""
     hint = "" if rewind.kind == "redo" else f" {redo} takes this back."

@@ -16,7 +16,7 @@ _SUBJECT_ARGUMENTS = ("command", "file_path", "pattern", "url", "task_id", "skil
 """Guesses at the main argument, for MCP and user tools that do not declare it."""
 
 
-def tally(run: CheckRun) -> str:
+def summarize_check_run(run: CheckRun) -> str:
     """Summarises a run of the check, as in "2 failed, 5 passed"."""
     if run.timed_out:
         return "timed out"
@@ -33,48 +33,48 @@ def check_with_source(command: str, source: str) -> str:
 def check_title(ran: CheckRan) -> str:
     name = "Rerun of the tests that changed" if ran.phase == "rerun" else f"{ran.phase.capitalize()} check"
     note = " (same files, so not run again)" if ran.reused else ""
-    return f"{name}: {tally(ran.run)}{note}"
+    return f"{name}: {summarize_check_run(ran.run)}{note}"
 
 
-def headline(call: ToolCall) -> str:
+def summarize_call(call: ToolCall) -> str:
     """Returns the tool's name and its main argument, on one line."""
     names = (traits_of(call.name).subject, *_SUBJECT_ARGUMENTS)
     subject = next((str(call.arguments[name]) for name in names if name in call.arguments), "")
     return f"{call.name} {' '.join(subject[:500].split())}".rstrip()
 
 
-def fenced(text: str, language: str = "") -> str:
+def code_block(text: str, language: str = "") -> str:
     """Returns a Markdown code block that its content cannot close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{printable(text.rstrip())}\n{fence}"
 
 
 def call_title(agent: str, call: ToolCall) -> str:
-    return printable(shorten((f"[{agent}] " if agent else "") + headline(call), 200))
+    return printable(shorten((f"[{agent}] " if agent else "") + summarize_call(call), 200))
 
 
-def compaction(event: Compacted) -> str:
+def describe_compaction(event: Compacted) -> str:
     return f"Compacted the context from {event.before:,} to {event.after:,} tokens."
 
 
-def retry(event: Retrying, *, after_words: bool = False) -> str:
+def describe_retry(event: Retrying, *, after_partial_reply: bool = False) -> str:
     """Describes a retry. `after_words` says that part of the failed reply has been shown."""
-    discarded = " The partial reply above is discarded." if after_words else ""
+    discarded = " The partial reply above is discarded." if after_partial_reply else ""
     return f"{event.reason.rstrip('.')}.{discarded} Trying again in {event.delay:.0f} s."
 
 
 def check_rows(report: Report) -> dict[str, str]:
     """Returns how the tests did, by row title. A row that does not apply is empty."""
     return {
-        "Tests before": tally(report.before) if report.before else "",
-        "Tests after": tally(report.after) if report.after else "",
+        "Tests before": summarize_check_run(report.before) if report.before else "",
+        "Tests after": summarize_check_run(report.after) if report.after else "",
         "Fixed": join_truncated(report.judgement.fixed),
         "Newly failing": join_truncated(report.judgement.newly_failing),
         "Failed before too": join_truncated(report.judgement.still_failing),
     }
 
 
-def findings(report: Report) -> list[str]:
+def summarize_report(report: Report) -> list[str]:
     """Returns the verdict, the test results and the changed files, a line each."""
     changed = [f"{change.path} ({change.kind})" for change in report.changes]
     changed_tests = [change.path for change in report.changes if change.role != "source"]
@@ -88,12 +88,12 @@ def findings(report: Report) -> list[str]:
     return [f"{title}: {text}" for title, text in rows.items() if text]
 
 
-def explain(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Returns the message to show for an exception."""
     return str(error) if isinstance(error, JumarError) else f"Unexpected {type(error).__name__}: {error}."
 
 
-def window_lines(window: WindowUsage) -> list[str]:
+def describe_context_usage(window: WindowUsage) -> list[str]:
     """Returns a table of what fills the context window."""
     used = sum(share.tokens for share in window.shares)
     width = max(len(share.label) for share in window.shares)

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from jumar.agent.hooks.shapes import suggestions
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.messages import ToolCall
 from jumar.frontends.stream.json_lines import Frame
 from jumar.frontends.stream.permission_updates import PermissionUpdate, PermissionUpdater
 from jumar.frontends.stream.translator import EventTranslator
-from jumar.session.controls import Controls
+from jumar.hooks.tool_format import permission_suggestions
+from jumar.session.controls import SessionControls
 from jumar.tools.builtin import traits_of
 from jumar.util.errors import JournalError, JumarError, ToolError, UsageError
 
@@ -37,7 +37,7 @@ class PromptToolApprover:
     """An approver that asks the prompt tool, and applies the changed input and rules in its reply."""
 
     def __init__(
-        self, controls: Controls, translator: EventTranslator, updater: PermissionUpdater, ask: Ask
+        self, controls: SessionControls, translator: EventTranslator, updater: PermissionUpdater, ask: Ask
     ) -> None:
         self._controls = controls
         self._translator = translator
@@ -85,7 +85,7 @@ class PromptToolApprover:
             "input": self._controls.workspace.tool_input(call),
             "tool_use_id": call.id,
             "decision_reason": question.reason,
-            "permission_suggestions": suggestions(question.rules),
+            "permission_suggestions": permission_suggestions(question.rules),
             **({"agent_id": agent} if agent else {}),
         }
 
@@ -102,7 +102,7 @@ class PromptToolApprover:
         return known[0] if known else "", question.call or plan
 
 
-def ask_mcp_tool(controls: Controls, name: str) -> Ask:
+def ask_mcp_tool(controls: SessionControls, name: str) -> Ask:
     """Returns a function that sends permission requests to a tool of an MCP server."""
 
     async def ask(request: Frame) -> Frame:

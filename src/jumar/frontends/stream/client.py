@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from typing import Any
 
-from jumar.core.types.hooks import Callback
+from jumar.core.types.hooks import HookCallback
 from jumar.frontends.stream.json_lines import Frame, Send
 from jumar.util.errors import ToolError
 from jumar.util.text import shorten
@@ -57,7 +57,7 @@ class SdkClient:
         reply = (await self.ask("mcp_message", server_name=server, message=message)).get("mcp_response")
         return reply if isinstance(reply, dict) else None
 
-    def hook(self, callback_id: str) -> Callback:
+    def hook(self, callback_id: str) -> HookCallback:
         """Returns a hook callback that runs in the client."""
 
         async def callback(hook_input: Frame) -> Frame | None:

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.live_output import LiveView
-from jumar.frontends.shared.result import print_outcome
+from jumar.frontends.shared.live_view import LiveView
+from jumar.frontends.shared.result import print_result
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import piped_text
 from jumar.frontends.stream.client import SdkClient
@@ -52,7 +52,7 @@ def run_stream(arguments: Namespace) -> int:
         denied = list(options.disallowed_tools)
         if tool != "stdio":
             denied.append(tool)  # the model must not answer its own questions
-        options = replace(options, usual_mode="default", disallowed_tools=denied)
+        options = replace(options, default_mode="default", disallowed_tools=denied)
     text = "\n\n".join(filter(None, [arguments.prompt, piped]))
     prompt = None if stream_input else UserPrompt(text, uuid=str(uuid.uuid4()))
     return asyncio.run(_StreamRun(arguments, progress).run(options, prompt))
@@ -152,7 +152,7 @@ class _StreamRun:
         if output_format == "stream-json" or (output_format == "json" and is_result):
             self._writer.send(frame)
         elif is_result and self._turns and self._turns.report:
-            print_outcome(self._turns.session, self._turns.report, self._arguments, self._progress)
+            print_result(self._turns.session, self._turns.report, self._arguments, self._progress)
 
 
 def _state_event_fields(environ: Mapping[str, str]) -> Frame | None:

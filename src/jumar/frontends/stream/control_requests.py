@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from jumar.context.agents import parse_agents
+from jumar.context.agent_definitions import parse_agents
 from jumar.core.events import TurnStarted
 from jumar.core.types.hooks import Hook
 from jumar.core.types.progress import Emit

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jumar.core.types.progress import Emit, WarningMessage
-from jumar.frontends.shared.wording import explain
+from jumar.frontends.shared.wording import describe_error
 from jumar.frontends.stream.client import SdkClient
 from jumar.frontends.stream.control_requests import handle_request, read_initialize
 from jumar.frontends.stream.json_lines import Frame, Send
@@ -88,7 +88,7 @@ class InputDispatcher:
             else:
                 response = await handle_request(self._open(), request)
         except Exception as error:
-            text = str(error) if isinstance(error, msgspec.ValidationError) else explain(error)
+            text = str(error) if isinstance(error, msgspec.ValidationError) else describe_error(error)
             self._respond(frame, "error", error=text)
             if initializes:
                 self._show(WarningMessage(text))
@@ -112,7 +112,7 @@ class InputDispatcher:
         self._output.subagent_text |= bool(request.get("forwardSubagentText"))
         controls = self._open().controls
         info = await server_info(controls)
-        question = await controls.pending()
+        question = await controls.pending_question()
         return info | {"resumes_deferred_tool": bool(question and question.kind == "tool")}
 
     def _respond(self, frame: Frame, subtype: str, **fields: object) -> None:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jumar.models.json_parsing import load_value
+from jumar.models.json_parsing import load_strict_json
 from jumar.util.errors import UsageError
 
 Frame = dict[str, Any]
@@ -96,7 +96,7 @@ def _lines(descriptor: int) -> Iterator[str]:
 
 def _decode(number: int, line: str) -> Frame | UsageError:
     try:
-        frame = load_value(line.strip())
+        frame = load_strict_json(line.strip())
     except ValueError as error:
         return UsageError(f"Line {number} of the input is not JSON ({error}). Send one object on each line.")
     if isinstance(frame, dict) and isinstance(frame.get("type"), str):

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jumar.core.types.rules import Behaviour
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.util.errors import UsageError
 
 _SOURCE = "the client's permission updates"
@@ -34,7 +34,7 @@ class PermissionUpdate(Struct):
 class PermissionUpdater:
     """Applies a client's updates, and remembers its rules, since a reopened session loses them."""
 
-    def __init__(self, controls: Controls) -> None:
+    def __init__(self, controls: SessionControls) -> None:
         self._controls = controls
         self._rules: list[tuple[Behaviour, str]] = []
 

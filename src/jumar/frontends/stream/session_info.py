@@ -4,7 +4,7 @@ from collections import Counter
 
 from jumar.core.version import __version__
 from jumar.frontends.stream.json_lines import Frame
-from jumar.session.controls import Controls, SessionInfo
+from jumar.session.controls import SessionControls, SessionInfo
 
 FORMATS_VERSION = "2.1.358"
 """The release of Claude Code whose formats these follow. Clients choose features by it."""
@@ -12,7 +12,7 @@ _VERSIONS = {"claude_code_version": FORMATS_VERSION, "jumar_version": __version_
 _BUILT_IN_COMMANDS = {"compact": "Summarise the conversation", "clear": "Forget the conversation"}
 
 
-async def init_fields(controls: Controls) -> Frame:
+async def init_fields(controls: SessionControls) -> Frame:
     """Returns the fields of the `init` line that begins each turn."""
     info = await controls.info()
     return {
@@ -31,7 +31,7 @@ async def init_fields(controls: Controls) -> Frame:
     }
 
 
-async def server_info(controls: Controls) -> Frame:
+async def server_info(controls: SessionControls) -> Frame:
     """Returns the response to `initialize`."""
     info = await controls.info()
     model = info.model.name
@@ -48,7 +48,7 @@ async def server_info(controls: Controls) -> Frame:
     }
 
 
-async def mcp_status(controls: Controls) -> Frame:
+async def mcp_status(controls: SessionControls) -> Frame:
     """Returns the response to `mcp_status`."""
     await controls.open()
     servers: dict[str, Frame] = {}
@@ -66,7 +66,7 @@ async def mcp_status(controls: Controls) -> Frame:
     return {"mcpServers": list(servers.values())}
 
 
-async def context_usage(controls: Controls) -> Frame:
+async def context_usage(controls: SessionControls) -> Frame:
     """Returns the response to `get_context_usage`."""
     window = await controls.window()
     info = await controls.info()
@@ -94,7 +94,7 @@ async def context_usage(controls: Controls) -> Frame:
     }
 
 
-def _commands(controls: Controls, info: SessionInfo) -> list[Frame]:
+def _commands(controls: SessionControls, info: SessionInfo) -> list[Frame]:
     skills = [skill for skill in info.skills.all if skill.user_invocable]
     commands = [
         *((skill.name, skill.description, skill.argument_hint) for skill in skills),

@@ -13,7 +13,7 @@ from jumar.frontends.shared.message_ids import uuid_of
 from jumar.frontends.shared.result import usage_fields
 from jumar.frontends.stream.json_lines import Frame, Send
 from jumar.frontends.stream.partial_message import PartialMessage
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 
 _STOP_REASONS = {"tool_calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _MAX_IMAGE_BYTES = 700_000
@@ -32,7 +32,7 @@ class OutputOptions(Struct, kw_only=True):
 class EventTranslator:
     """Listens to a session, and sends each event as the lines that Claude Code would write."""
 
-    def __init__(self, controls: Controls, send: Send, output: OutputOptions) -> None:
+    def __init__(self, controls: SessionControls, send: Send, output: OutputOptions) -> None:
         self._controls = controls
         self._send = send
         self._output = output

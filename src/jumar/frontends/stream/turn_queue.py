@@ -8,15 +8,15 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from jumar.core.events import EndReason, Event, TurnEnded
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import Answer, Approver, Question
 from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress
-from jumar.core.usage import spent, spent_by
+from jumar.core.usage import spent_by, total_spent
 from jumar.frontends.shared.message_ids import uuid_of
-from jumar.frontends.shared.result import result_object
-from jumar.frontends.shared.wording import explain
+from jumar.frontends.shared.result import result_json
+from jumar.frontends.shared.wording import describe_error
 from jumar.frontends.stream.approver import TOOL_QUESTION_KINDS, PromptToolApprover, ask_mcp_tool
 from jumar.frontends.stream.client import SdkClient
 from jumar.frontends.stream.json_lines import Frame, Send
@@ -25,7 +25,7 @@ from jumar.frontends.stream.prompts import UserPrompt
 from jumar.frontends.stream.session_info import init_fields
 from jumar.frontends.stream.translator import EventTranslator, OutputOptions
 from jumar.options.config import SessionConfig
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.session.turn.turn import INTERRUPTED
@@ -48,7 +48,7 @@ class TurnQueue:
         show: Listener,
     ) -> None:
         self.session = Session(replace(options, approver=self._approve))
-        self.controls = Controls(self.session)
+        self.controls = SessionControls(self.session)
         self.translator = EventTranslator(self.controls, send, output)
         self.exit_code = 0
         """The exit code for the latest turn."""
@@ -124,7 +124,7 @@ class TurnQueue:
             ran = self.session.report if self.session.report is not earlier else None
             report = ran or _report_without_turn("interrupted", INTERRUPTED.text)
         elif error:
-            report = _report_without_turn("harness_error", explain(error))
+            report = _report_without_turn("harness_error", describe_error(error))
         else:
             report = task.result()
         self.report = report
@@ -144,11 +144,11 @@ class TurnQueue:
         replies = self.translator.replies
         # As in Claude Code, cost is counted over the process, and `usage` over the turn.
         totals = replace(
-            report, cost=spent(replies).cost, by_model=spent_by(replies, lambda reply: reply.model)
+            report, cost=total_spent(replies).cost, by_model=spent_by(replies, lambda reply: reply.model)
         )
-        result = result_object(totals, self.session.id) | {"queued_turn_count": len(self._queue)}
+        result = result_json(totals, self.session.id) | {"queued_turn_count": len(self._queue)}
         ran = self.controls.is_open and report.model_calls
-        ended = latest(self.controls.events, TurnEnded) if ran else None
+        ended = latest_event(self.controls.events, TurnEnded) if ran else None
         result["uuid"] = uuid_of(ended) if ended else str(uuid.uuid4())
         if prompt.uuid:
             result |= {"user_message_uuid": prompt.uuid, "user_message_uuids": [prompt.uuid]}

@@ -4,18 +4,18 @@ import asyncio
 import os
 from argparse import Namespace
 
-from jumar.frontends.shared.loading import fast_imports
+from jumar.frontends.shared.startup import gc_paused
 from jumar.options.config import SessionConfig
 
 
-def converse(options: SessionConfig, prompt: str, arguments: Namespace) -> int:
+def run_interactive(options: SessionConfig, prompt: str, arguments: Namespace) -> int:
     """Run an interactive session, and return the exit code."""
     dumb = os.environ.get("TERM", "").lower() in ("", "dumb", "unknown")
     if dumb or not os.isatty(1) or arguments.output_format != "text":
         from jumar.frontends.terminal.plain_terminal import PlainTerminal
 
         return asyncio.run(PlainTerminal(options, arguments).run(prompt))
-    with fast_imports():
+    with gc_paused():
         from jumar.frontends.terminal.full_terminal import FullTerminal
         from jumar.frontends.terminal.keys import key_bindings
         from jumar.frontends.terminal.live_area import LiveArea

@@ -7,16 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.context.markdown import tagged
+from jumar.context.markdown import wrap_in_tag
 from jumar.core.events import Event, Notice, Reminded, ToolFinished, ToolStarted, TurnResumed, TurnStarted
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.messages import ToolCall, ToolResult
 from jumar.core.types.progress import Progress
 from jumar.frontends.terminal.chat_view import USER_COMMAND_ID, ChatView
 from jumar.frontends.terminal.mentions import attach
 from jumar.options.config import SessionConfig
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.errors import JumarError, UsageError
@@ -65,8 +65,8 @@ class ChatController:
         """Replay a stored session, and `offer` to continue its last turn if that is unfinished."""
         self.view.replay(await self.controls.branch())
         await self.controls.open()
-        if offer and await self.controls.unfinished():
-            waits = await self.controls.pending()
+        if offer and await self.controls.has_unfinished_turn():
+            waits = await self.controls.pending_question()
             title = "The last turn needs your answer." if waits else "The last turn is not finished."
             if await self.view.choose(title, [("Continue it", ""), ("Not now", "")], expected=False) == 0:
                 await self.turn("")
@@ -120,7 +120,7 @@ class ChatController:
             result, details = ToolResult(USER_COMMAND_ID, output.text, output.is_error), output.details
         finally:
             show(ToolFinished(result, details))
-            output_block = tagged("file", f"$ {command}\n{result.text}".rstrip())
+            output_block = wrap_in_tag("file", f"$ {command}\n{result.text}".rstrip())
             note = Reminded("shell", f"Before this message, the user ran a command:\n{output_block}")
             self._shell_notes.append(note)
 
@@ -159,14 +159,14 @@ class ChatController:
         self.cancel_idle_timer()
         self.controls.set_end_reason("prompt_input_exit" if by_user else "other")
         try:
-            stored = self.controls.options.persist and latest(await self.controls.branch(), TurnStarted)
+            stored = self.controls.options.persist and latest_event(await self.controls.branch(), TurnStarted)
         except JumarError:
             stored = None
         await self.session.aclose()
         return self.session.id if stored else ""
 
-    def _controls(self, session: Session) -> Controls:
-        controls = Controls(session)
+    def _controls(self, session: Session) -> SessionControls:
+        controls = SessionControls(session)
         controls.listen(self._on_event)
         return controls
 

@@ -1,8 +1,8 @@
 """Offers, shows and changes the session's check."""
 
-from jumar.bootstrap.check_setup import REMEMBERED
-from jumar.config.check_choices import AUTO, CheckChoices, picks_tests
-from jumar.config.home import state_folder
+from jumar.bootstrap.check_setup import SAVED_CHECK_SOURCE
+from jumar.config.check_choices import AUTO, CheckChoices, selects_single_tests
+from jumar.config.state_directory import state_folder
 from jumar.frontends.shared.wording import check_with_source
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.session.controls import CheckInfo
@@ -23,7 +23,7 @@ async def offer_check(chat: ChatController, *, expected: bool = True) -> bool:
     choices = _choices(chat)
     await chat.controls.open()
     command = choices.command
-    check = CheckInfo(command, REMEMBERED) if command else chat.controls.workspace.find_check()
+    check = CheckInfo(command, SAVED_CHECK_SOURCE) if command else chat.controls.workspace.find_check()
     if check is None:
         return False
     chat.view.print(f"This project's check: {check_with_source(check.command, check.source)}")
@@ -53,8 +53,8 @@ async def set_check(chat: ChatController, command: str) -> None:
         chat.view.print(f"Each turn is now judged by: {command}")
         if program := chat.controls.workspace.missing_program(command):
             chat.view.print(f"{printable(program)} is not on PATH, so this check is not saved.", "yellow")
-        elif not picks_tests(command):
-            choices.remember(command)
+        elif not selects_single_tests(command):
+            choices.save(command)
             choices.set_auto_check(True)
             chat.view.print("It is saved for this project. /check auto forgets it.", "dim")
 

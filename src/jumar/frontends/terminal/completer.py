@@ -12,7 +12,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 from jumar.frontends.terminal.slash import COMMANDS
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.util.threads import in_thread
 
 _COMMAND = re.compile(r"/[\w.:+-]*")
@@ -59,7 +59,7 @@ def best_matches(wanted: str, paths: Iterable[str], limit: int) -> list[str]:
 class PromptCompleter(Completer):
     """Completes slash commands, skills and MCP prompts, and `@file` mentions."""
 
-    def __init__(self, controls: Callable[[], Controls]) -> None:
+    def __init__(self, controls: Callable[[], SessionControls]) -> None:
         self._controls = controls
         self._files: asyncio.Future[list[str]] | None = None
 

@@ -7,7 +7,7 @@ from typing import Literal
 from rich.cells import cell_len
 
 from jumar.core.protocols.approval import Answer, Question
-from jumar.frontends.shared.questions import refused
+from jumar.frontends.shared.questions import refusal_answer
 from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, styled
 
@@ -129,4 +129,4 @@ def approval_dialog(question: Question) -> QuestionDialog:
 def answer_of(question: Question, result: int | str | None) -> Answer:
     if result == 0 or (result == 1 and question.rules):
         return Answer(True, always=result == 1)
-    return refused(question, result if isinstance(result, str) else "")
+    return refusal_answer(question, result if isinstance(result, str) else "")

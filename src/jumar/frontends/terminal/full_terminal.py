@@ -11,15 +11,15 @@ from typing import Any
 
 from prompt_toolkit.buffer import Buffer
 
-from jumar.config.home import user_home
+from jumar.config.state_directory import user_home
 from jumar.core.events import Event, ModelReplied, TurnEnded, TurnResumed, TurnStarted
 from jumar.core.journal_queries import seconds_worked
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress
-from jumar.core.usage import spent
+from jumar.core.usage import total_spent
 from jumar.core.version import __version__
 from jumar.frontends.shared.signals import handle_signals
-from jumar.frontends.shared.wording import explain
+from jumar.frontends.shared.wording import describe_error
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.completer import PromptCompleter
@@ -137,7 +137,7 @@ class FullTerminal:
             command = f"jumar show {self.chat.session.id[:8]}"
             self.print(f"After {pluralize(earlier, 'earlier turn')} ({command}):", "dim")
         self.transcript.replay(events[shown[0] :] if shown else ())
-        self.activity.spent, self._seconds_worked = spent(events), seconds_worked(events)
+        self.activity.spent, self._seconds_worked = total_spent(events), seconds_worked(events)
 
     def report(self, report: Report) -> None:
         self.transcript.report(report)
@@ -225,7 +225,7 @@ class FullTerminal:
             self.screen.flush()
 
     def _refresh(self) -> None:
-        self.window_share = self.chat.controls.fullness() or self.window_share
+        self.window_share = self.chat.controls.window_fraction() or self.window_share
         if self.chat.should_exit:
             self.leave()
         self.screen.invalidate()
@@ -263,7 +263,7 @@ class FullTerminal:
             self._fatal = error
             self.leave(1)
         else:
-            self.print(f"{explain(error)} JUMAR_DEBUG=1 shows a traceback.", "red")
+            self.print(f"{describe_error(error)} JUMAR_DEBUG=1 shows a traceback.", "red")
 
 
 def _columns() -> int:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from jumar.context.markdown import references
+from jumar.context.markdown import find_references
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.render.activity import LiveActivity
 from jumar.frontends.terminal.render.transcript import Transcript
@@ -45,7 +45,7 @@ class InputWorker:
         elif immediate and not later:
             self._transcript.prompt(line)
             self.run_alongside(submit(self._chat, line))
-        elif later or not self._activity.in_turn or line.startswith(("/", "!")) or references(line):
+        elif later or not self._activity.in_turn or line.startswith(("/", "!")) or find_references(line):
             self.queue.append(line)
         else:
             self._chat.steer(line)
@@ -101,7 +101,7 @@ class InputWorker:
         self.job = None
         last = self._chat.last_report
         self._activity.reset()
-        self.queue[:0] = self._chat.controls.take_unheard()
+        self.queue[:0] = self._chat.controls.take_steering()
         held = self._held and last is None
         self._held = bool(self.queue)
         if job.cancelled():

@@ -24,7 +24,7 @@ from prompt_toolkit.layout.processors import (
 )
 from prompt_toolkit.widgets import SearchToolbar
 
-from jumar.core.usage import dollars
+from jumar.core.usage import format_cost
 from jumar.frontends.terminal.full_terminal import FullTerminal
 from jumar.frontends.terminal.render.cards import duration
 from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, one_line, styled
@@ -166,7 +166,7 @@ def _status_row(terminal: FullTerminal) -> str:
         (6, mode_label, _MODE_STYLES.get(mode, "accent")),
         (1, started.sandbox, "faint") if confined else (5, "no sandbox", "warn"),
         (3, f"{window_share:.0%} context", "warn" if window_share > 0.8 else "faint"),
-        (2, "cost unknown" if cost is None else dollars(cost), "faint"),
+        (2, "cost unknown" if cost is None else format_cost(cost), "faint"),
         (0, duration(terminal.seconds_worked), "faint"),
     ]
     while True:

@@ -3,25 +3,27 @@
 import os
 from pathlib import Path
 
-from jumar.config.home import user_home
-from jumar.context.markdown import references, referred_to, tagged
+from jumar.config.state_directory import user_home
+from jumar.context.markdown import find_references, resolve_reference, wrap_in_tag
 from jumar.core.events import Reminded
 from jumar.core.types.messages import Image
 from jumar.frontends.terminal.chat_view import ChatView
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated
 
 _MAX_FILES = 20
 
 
-async def attach(prompt: str, controls: Controls, view: ChatView) -> tuple[list[Reminded], list[Image]]:
+async def attach(
+    prompt: str, controls: SessionControls, view: ChatView
+) -> tuple[list[Reminded], list[Image]]:
     """Read the files that a prompt mentions, and tell the user which were attached."""
     root, home = (await controls.info()).root, user_home(controls.options.variables)
     paths: list[Path] = []
     missing = []
-    for word in dict.fromkeys(references(prompt)):
-        path, exists = referred_to(word, root, home)
+    for word in dict.fromkeys(find_references(prompt)):
+        path, exists = resolve_reference(word, root, home)
         if exists and path not in paths:
             paths.append(path)
         # Other @names are people or, in pasted code, decorators.
@@ -41,7 +43,9 @@ async def attach(prompt: str, controls: Controls, view: ChatView) -> tuple[list[
             view.print(f"{name} is not attached: {error}", "yellow")
             continue
         images += output.images
-        notes.append(Reminded("file", f"The user attached this:\n{tagged('file', output.text, path=name)}"))
+        notes.append(
+            Reminded("file", f"The user attached this:\n{wrap_in_tag('file', output.text, path=name)}")
+        )
         partial = "seen" in output.details and not output.details["seen"]["whole"]
         view.print(f"Attached the start of {name}" if partial else f"Attached {name}", "dim")
     return notes, images

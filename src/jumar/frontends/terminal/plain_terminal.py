@@ -14,11 +14,11 @@ from jumar.core.protocols.approval import Answer, Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.progress import Progress
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.console_questions import TerminalApprover
-from jumar.frontends.shared.live_output import LiveView
-from jumar.frontends.shared.result import print_diff, print_outcome
+from jumar.frontends.shared.live_view import LiveView
+from jumar.frontends.shared.result import print_diff, print_result
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import read_answer, read_line
+from jumar.frontends.shared.terminal_approver import TerminalApprover
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.slash import submit
@@ -94,7 +94,7 @@ class PlainTerminal:
                 self._console.write(shorten(event.message.text, 2_000))
 
     def report(self, report: Report) -> None:
-        self._exit_code = print_outcome(self._chat.session, report, self._arguments, self._console)
+        self._exit_code = print_result(self._chat.session, report, self._arguments, self._console)
 
     def print(self, text: str, style: str = "") -> None:
         self._console.line(text, style)

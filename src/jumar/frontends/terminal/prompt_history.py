@@ -6,13 +6,13 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
-from jumar.config.home import make_private, state_folder
 from jumar.config.project_records import project_key
+from jumar.config.state_directory import make_private, state_folder
 from jumar.options.config import SessionConfig
 from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
-from jumar.util.files import write_whole
-from jumar.util.secrets import Secrets
+from jumar.util.files import write_atomic
+from jumar.util.secrets import SecretScanner
 
 _MAX_ENTRY_CHARS = 20_000
 _MAX_BYTES = 1 << 20
@@ -37,7 +37,7 @@ class PromptHistory(History):
                 data = data.partition(b"\n")[2]
                 while data.startswith(b"\t"):
                     data = data.partition(b"\n")[2]
-                write_whole(path, data)
+                write_atomic(path, data)
         except (OSError, UsageError):
             return  # the next save reports the problem
         entries = decode(data).replace("\0", "").replace("\n\t", "\0").split("\n")
@@ -47,7 +47,7 @@ class PromptHistory(History):
         options = self._options()
         if self._failed or not options.persist or len(string) > _MAX_ENTRY_CHARS:
             return
-        entry = Secrets(options.variables).redact(string.strip()).replace("\n", "\n\t")
+        entry = SecretScanner(options.variables).redact(string.strip()).replace("\n", "\n\t")
         try:
             with open(os.open(self._path(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
                 file.write(f"{entry}\n".encode(errors="replace"))

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_choice
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import make_private, state_folder
+from jumar.bootstrap.trust import load_settings
 from jumar.config.settings import Settings
+from jumar.config.state_directory import make_private, state_folder
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.check_selection import offer_check, show_check
-from jumar.models.catalogue.names import EMBEDDED
+from jumar.models.catalogue.names import DEFAULT_LOCAL_MODEL
 from jumar.models.providers import known_providers
 from jumar.options.config import SessionConfig
 from jumar.util.errors import JumarError, UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 
 _MODEL_SOURCES = (
     ("An API key", "Anthropic, OpenAI, Gemini and others; the most capable"),
@@ -46,12 +46,12 @@ def _needs_model(options: SessionConfig) -> bool:
     if options.model is not None:
         return False
     settings = _settings(options)
-    return not settings.model and model_choice(options, settings)[0] == EMBEDDED
+    return not settings.model and model_choice(options, settings)[0] == DEFAULT_LOCAL_MODEL
 
 
 async def _choose_model(chat: ChatController) -> None:
     chat.view.print("jumar works with any model. No API key was found.")
-    setups = (_with_a_key, _with_ollama, partial(_use_model, model=EMBEDDED))
+    setups = (_with_a_key, _with_ollama, partial(_use_model, model=DEFAULT_LOCAL_MODEL))
     while True:
         index = await chat.view.choose("Which model will you use?", _MODEL_SOURCES, expected=False)
         if index is None:
@@ -102,11 +102,11 @@ async def _use_model(chat: ChatController, model: str) -> bool:
     if file.exists():
         chat.view.print(f'To use it from now on, add "model": {json.dumps(model)} to {file}.', "dim")
     elif await chat.view.choose("Use it from now on?", [("Yes", ""), ("Only now", "")], expected=False) == 0:
-        write_whole(file, json.dumps({"model": model}, indent=2).encode() + b"\n")
+        write_atomic(file, json.dumps({"model": model}, indent=2).encode() + b"\n")
         chat.view.print(f"Saved in {file}.", "dim")
     return True
 
 
 def _settings(options: SessionConfig) -> Settings:
     root = existing_folder(options.workspace, "The workspace")
-    return find_settings(options, root, state_folder(options.variables), lambda _: None).settings()
+    return load_settings(options, root, state_folder(options.variables), lambda _: None).settings()

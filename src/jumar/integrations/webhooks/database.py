@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from jumar.checkpoints.stores.records import newer
+from jumar.checkpoints.stores.records import newer_format_error
 from jumar.util.errors import JournalError
 
 _BUSY_SECONDS = 30
@@ -19,7 +19,7 @@ def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
         on_failure.callback(db.close)
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found > version:
-            raise newer(path, f"format {found}; this one reads {version}")
+            raise newer_format_error(path, f"format {found}; this one reads {version}")
         if not found:
             db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT;")
         on_failure.pop_all()

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from jumar.integrations.webhooks.receiver import Receiver
+from jumar.integrations.webhooks.endpoint import WebhookEndpoint
 
 if TYPE_CHECKING:
     import httpx2
@@ -33,7 +33,7 @@ class Outbox:
     def __init__(
         self,
         db: sqlite3.Connection,
-        receiver: Receiver,
+        receiver: WebhookEndpoint,
         warn: Callable[[str], None],
         delays: Sequence[float] = DELAYS,
     ) -> None:
@@ -47,10 +47,10 @@ class Outbox:
         self._db.execute("INSERT INTO outbox VALUES (?, ?, 0, ?)", row)
         self._posted.set()
 
-    def waiting(self) -> int:
+    def pending_count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
-    def hurry(self) -> None:
+    def make_all_due(self) -> None:
         """Make every message due now. Use it only if no other process sends from this database."""
         self._db.execute("UPDATE outbox SET due = min(due, ?)", (time.time(),))
 

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from jumar.config.home import make_private, state_folder
+from jumar.config.state_directory import make_private, state_folder
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Pause, Question
 from jumar.integrations.webhooks.database import database_errors, open_database
+from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, WebhookEndpoint
 from jumar.integrations.webhooks.messages import question_asked, run_ended
 from jumar.integrations.webhooks.outbox import SCHEMA, Outbox
-from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
 from jumar.options.public import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
@@ -47,7 +47,7 @@ class Webhook:
         warn: Callable[[str], None] | None = None,
     ) -> None:
         environ = os.environ if environ is None else environ
-        self._receiver = Receiver(url, secret or environ.get(SECRET_VARIABLE, ""), environ)
+        self._receiver = WebhookEndpoint(url, secret or environ.get(SECRET_VARIABLE, ""), environ)
         self._state, self._patience = state_folder(environ), patience
         self._warn = warn or logging.getLogger("jumar").warning
 
@@ -80,6 +80,6 @@ class Webhook:
             for body in bodies:
                 outbox.post(body)
             await outbox.deliver(self._patience)
-            if left := outbox.waiting():
+            if left := outbox.pending_count():
                 self._warn(f"Kept for the next run with this URL: {pluralize(left, 'undelivered webhook')}.")
         return not left

@@ -10,9 +10,9 @@ from jumar.models.adapters.ollama import OllamaAdapter
 from jumar.models.adapters.prompted_tools import PromptedToolsAdapter
 from jumar.models.adapters.responses import ResponsesAdapter
 from jumar.models.endpoint import Endpoint
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 
-_ADAPTERS: dict[str, Callable[[Endpoint, str, Quirks], Adapter]] = {
+_ADAPTERS: dict[str, Callable[[Endpoint, str, ProviderQuirks], Adapter]] = {
     "messages": AnthropicAdapter,
     "chat": ChatAdapter,
     "responses": ResponsesAdapter,
@@ -21,6 +21,6 @@ _ADAPTERS: dict[str, Callable[[Endpoint, str, Quirks], Adapter]] = {
 }
 
 
-def make_adapter(endpoint: Endpoint, model: str, quirks: Quirks) -> Adapter:
+def make_adapter(endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> Adapter:
     adapter = _ADAPTERS[endpoint.api](endpoint, model, quirks)
     return adapter if quirks.native_tools else PromptedToolsAdapter(adapter)

@@ -14,7 +14,7 @@ from jumar.models.adapters.tool_calls import CallDraft, join_deltas
 from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, token_count
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.models.schemas import strict_subset
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
@@ -32,7 +32,7 @@ _CACHED_END = b',"cache_control":{"type":"ephemeral"}}]}'
 class AnthropicAdapter:
     """Builds Messages requests."""
 
-    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
         self.url = join_url(endpoint.url, "/v1/messages")
         self._model = model
         self._hosted = endpoint.hosted

@@ -11,7 +11,7 @@ from jumar.core.protocols.model import Request, StopReason, ToolSpec
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
 from jumar.models.adapters.tool_calls import CallDraft
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.models.sse import EventSplitter, LineSplitter
 from jumar.util.text import replace_surrogates
 
@@ -77,7 +77,9 @@ def _to_json(value: Any) -> bytes:
         return msgspec.json.encode(replace_surrogates(value))
 
 
-def chat_body(fields: dict[str, Any], request: Request, messages: Sequence[bytes], quirks: Quirks) -> bytes:
+def chat_body(
+    fields: dict[str, Any], request: Request, messages: Sequence[bytes], quirks: ProviderQuirks
+) -> bytes:
     """Add the tools, system prompt and prefill in the form that Chat Completions and Ollama share."""
     if request.tools:
         fields["tools"] = [{"type": "function", "function": tool_schema(tool)} for tool in request.tools]

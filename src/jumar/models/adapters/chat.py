@@ -13,7 +13,7 @@ from jumar.models.adapters.tool_calls import CallAssembler, join_deltas
 from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, usage_of
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.models.schemas import Schema, openai_format
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
@@ -25,7 +25,7 @@ _FAILED = ("error", "abort", "insufficient_system_resource")
 class ChatAdapter:
     """Builds Chat Completions requests."""
 
-    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
         self.url = join_url(endpoint.url, "/chat/completions")
         self._model = model
         self._quirks = quirks

@@ -15,7 +15,7 @@ from jumar.models.adapters.tool_calls import CallDraft, join_deltas
 from jumar.models.endpoint import Endpoint, gemini_models_url
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, token_count, usage_of
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
 
@@ -39,7 +39,7 @@ _UNSIGNED = {SIGNATURE: "skip_thought_signature_validator"}
 class GeminiAdapter:
     """Builds generateContent requests."""
 
-    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
         name = quote(model.removeprefix("models/"), safe="")
         self.url = f"{gemini_models_url(endpoint.url)}/{name}:streamGenerateContent?alt=sse"
         self._quirks = quirks

@@ -13,7 +13,7 @@ from jumar.models.adapters.tool_calls import CallDraft, join_deltas
 from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import from_event
 from jumar.models.json_parsing import load_event, usage_of
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.models.sse import LineSplitter
 
 _COUNTS = ("prompt_eval_count", "eval_count", "prompt_eval_cached_count")
@@ -22,7 +22,7 @@ _COUNTS = ("prompt_eval_count", "eval_count", "prompt_eval_cached_count")
 class OllamaAdapter:
     """Builds Ollama chat requests."""
 
-    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
         self.url = join_url(endpoint.url, "/api/chat")
         self._model = model
         self._quirks = quirks

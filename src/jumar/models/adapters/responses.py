@@ -23,7 +23,7 @@ from jumar.models.adapters.tool_calls import CUT_OFF, CallDraft, join_deltas
 from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import from_event
 from jumar.models.json_parsing import load_event, usage_of
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.models.schemas import openai_format
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
@@ -41,7 +41,7 @@ _MIN_OUTPUT = 16
 class ResponsesAdapter:
     """Builds Responses requests."""
 
-    def __init__(self, endpoint: Endpoint, model: str, quirks: Quirks) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
         self.url = join_url(endpoint.url, "/responses")
         self._model = model
         self._quirks = quirks

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.types.messages import ToolCall
-from jumar.models.json_parsing import load_value
+from jumar.models.json_parsing import load_strict_json
 from jumar.util.text import replace_surrogates
 
 CUT_OFF = (
@@ -106,7 +106,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
 
 def _load(text: str) -> Any:
     try:
-        return load_value(text)
+        return load_strict_json(text)
     except json.JSONDecodeError as error:
         # The parser names the start of the value that it could not finish.
         unfinished = error.msg.startswith("Unterminated") or _LAST_TOKEN.fullmatch(text.rstrip(), error.pos)

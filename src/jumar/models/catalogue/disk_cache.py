@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from jumar.util.errors import JumarError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 
 T = TypeVar("T")
 _VERSION = 1  # part of the path, so that versions of jumar with different formats do not share files
@@ -33,5 +33,5 @@ class CacheEntry(Generic[T]):
         with contextlib.suppress(OSError, JumarError):
             for folder in reversed(self._file.parents[:3]):  # the last may be the state directory
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_whole(self._file.parent.resolve() / self._file.name, msgspec.json.encode(value))
+            write_atomic(self._file.parent.resolve() / self._file.name, msgspec.json.encode(value))
         return value

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from jumar.core.protocols.model import Price
-from jumar.core.protocols.model_settings import ALIASES, ModelSettings
+from jumar.core.protocols.model_settings import MODEL_ALIASES, ModelSettings
 from jumar.models.catalogue.families import ModelTraits
-from jumar.models.catalogue.names import EMBEDDED, choose_model
+from jumar.models.catalogue.names import DEFAULT_LOCAL_MODEL, choose_model
 from jumar.models.catalogue.prices import FREE, MAIN_MODELS
 from jumar.models.catalogue.profile import find_profile
 from jumar.models.catalogue.server_probe import served_models
@@ -21,7 +21,7 @@ from jumar.util.errors import UsageError
 _MAX_CONCURRENT = 4
 
 
-class Offer(Struct, frozen=True):
+class ListedModel(Struct, frozen=True):
     """One model in a listing."""
 
     name: str
@@ -30,18 +30,18 @@ class Offer(Struct, frozen=True):
     aliases: tuple[str, ...] = ()
 
 
-class Listing(Struct, frozen=True):
+class ProviderListing(Struct, frozen=True):
     """The models of one provider."""
 
     provider: str
-    models: Sequence[Offer] = ()
+    models: Sequence[ListedModel] = ()
     note: str = ""
     """Why it has no models, or how to see more."""
 
 
 async def list_models(
     environ: Mapping[str, str], settings: ModelSettings, cache: Path, *, only: str | None, in_use: str
-) -> list[Listing]:
+) -> list[ProviderListing]:
     """List every provider's models, or all the models of the provider `only`."""
     providers = known_providers(settings)
     if only is not None and only not in (*providers, "local"):
@@ -55,10 +55,10 @@ async def list_models(
     return [*listings, _embedded()] if only in (None, "local") else listings
 
 
-def _embedded() -> Listing:
+def _embedded() -> ProviderListing:
     if find_spec("xllamacpp") is None:
-        return Listing("local", note='Run pip install ".[local]" in a clone of jumar.')
-    return Listing("local", [Offer(EMBEDDED, price=FREE)])
+        return ProviderListing("local", note='Run pip install ".[local]" in a clone of jumar.')
+    return ProviderListing("local", [ListedModel(DEFAULT_LOCAL_MODEL, price=FREE)])
 
 
 class _Lister(Struct):
@@ -70,22 +70,22 @@ class _Lister(Struct):
     in_use: str
     everything: bool
 
-    async def list_provider(self, provider: Provider) -> Listing:
+    async def list_provider(self, provider: Provider) -> ProviderListing:
         name = provider.name
         in_use = self.in_use.partition("/")[2] if self.in_use.startswith(f"{name}/") else None
         chosen = (
             self.everything or in_use or name in self.settings.endpoints or custom_url(provider, self.environ)
         )
         if not chosen and provider.self_hosted:
-            return Listing(
+            return ProviderListing(
                 name, note=f"Not queried. Run jumar models {name}, or set {provider.url_variable}."
             )
         if not chosen and not key_variable_set(provider, self.environ):
-            return Listing(name, note=f"Set {provider.key_variable}.")
+            return ProviderListing(name, note=f"Set {provider.key_variable}.")
         try:
             endpoint = find_endpoint(provider, self.environ)
         except UsageError as error:
-            return Listing(name, note=str(error))
+            return ProviderListing(name, note=str(error))
         aliases = self._aliases(provider)
         served, note = await self._served(endpoint)
         names = list(served or ())
@@ -95,7 +95,7 @@ class _Lister(Struct):
             names += [in_use] if in_use else []
         semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
-        async def offer(model: str) -> Offer:
+        async def offer(model: str) -> ListedModel:
             async with semaphore:
                 known = (served or {}).get(model, ModelTraits())
                 profile = await find_profile(
@@ -103,14 +103,14 @@ class _Lister(Struct):
                 )
             window = profile.info.context_window if profile.window_known else None
             its_aliases = tuple(alias for alias, target in aliases.items() if target == model)
-            return Offer(profile.info.name, window, profile.info.price, its_aliases)
+            return ListedModel(profile.info.name, window, profile.info.price, its_aliases)
 
-        return Listing(name, await asyncio.gather(*map(offer, dict.fromkeys(names))), note)
+        return ProviderListing(name, await asyncio.gather(*map(offer, dict.fromkeys(names))), note)
 
     def _aliases(self, provider: Provider) -> dict[str, str]:
-        names = (f"{provider.name}/{alias}" for alias in ALIASES)
+        names = (f"{provider.name}/{alias}" for alias in MODEL_ALIASES)
         models = (choose_model(name, self.environ, self.settings)[0].partition("/")[2] for name in names)
-        return {alias: model for alias, model in zip(ALIASES, models, strict=True) if model != alias}
+        return {alias: model for alias, model in zip(MODEL_ALIASES, models, strict=True) if model != alias}
 
     async def _served(self, endpoint: Endpoint) -> tuple[dict[str, ModelTraits] | None, str]:
         name = endpoint.provider.name

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from jumar.core.protocols.model_settings import ALIASES, ModelSettings
+from jumar.core.protocols.model_settings import MODEL_ALIASES, ModelSettings
 from jumar.models.endpoint import custom_url, key_variable_set
 from jumar.models.providers import Provider, known_providers
 from jumar.util.errors import UsageError
 from jumar.util.network import read_variable
 
-EMBEDDED = "local/default"
+DEFAULT_LOCAL_MODEL = "local/default"
 _INHERIT = ("inherit", "default")
 _OTHER_ALIASES = {"opusplan": "opus", "best": "opus"}
 _BEDROCK_ID = r"^(?:[\w-]+\.)?anthropic\.(claude-.+?)(?:-v\d+(?::\d+)?)?$"
@@ -56,10 +56,10 @@ class _NameResolver:
             return self._qualified(name), "as given"
         if lowered in _INHERIT:
             return self._default()
-        if lowered in ALIASES:
+        if lowered in MODEL_ALIASES:
             return self._alias(lowered), f"for {lowered}"
         if lowered == "local":
-            return EMBEDDED, "as given"
+            return DEFAULT_LOCAL_MODEL, "as given"
         if lowered in self._providers:
             model = self._providers[lowered].default_model or ""
             return self._qualified(f"{lowered}/{model}"), f"for {lowered}"
@@ -72,7 +72,7 @@ class _NameResolver:
             variable = key_variable_set(provider, self._environ)
             if variable and provider.default_model:
                 return f"{provider.name}/{self._alias_target(provider, 'sonnet')}", f"{variable} is set"
-        return EMBEDDED, "no API key is set"
+        return DEFAULT_LOCAL_MODEL, "no API key is set"
 
     def _qualified(self, name: str) -> str:
         prefix, _, model = (part.strip() for part in name.partition("/"))
@@ -84,7 +84,7 @@ class _NameResolver:
         if not model or not model.isprintable():
             raise UsageError(f"{name!r} names no model. Write the model's name after the slash.")
         provider = self._providers.get(prefix.lower())
-        if provider and model in ALIASES:
+        if provider and model in MODEL_ALIASES:
             model = self._alias_target(provider, model) or model
         return f"{prefix.lower()}/{model}"
 
@@ -114,7 +114,7 @@ class _NameResolver:
         if vendor and (key_variable_set(vendor, self._environ) or custom_url(vendor, self._environ)):
             return self._qualified(f"{vendor.name}/{name}"), "as given"
         if vendor:
-            servers = gateways if self._current in (None, EMBEDDED) else []
+            servers = gateways if self._current in (None, DEFAULT_LOCAL_MODEL) else []
         elif self._current:
             prefix = self._current.partition("/")[0]
             in_use = [one for one in providers if one.name == prefix and (one.self_hosted or one in servers)]
@@ -126,10 +126,10 @@ class _NameResolver:
         if vendor is None:
             raise UsageError(
                 f"The model {name!r} names no provider. Write provider/name, or one of "
-                f"{', '.join(ALIASES)}. {self._provider_list()}"
+                f"{', '.join(MODEL_ALIASES)}. {self._provider_list()}"
             )
-        alias = next((alias for alias in ALIASES if alias in name), None)
-        if self._current or (alias and self._default()[0] != EMBEDDED):
+        alias = next((alias for alias in MODEL_ALIASES if alias in name), None)
+        if self._current or (alias and self._default()[0] != DEFAULT_LOCAL_MODEL):
             self.substituted = True
             substitute = self._alias(alias) if alias else self._default()[0]
             return substitute, f"in place of {name}, since {vendor.key_variable} is not set"

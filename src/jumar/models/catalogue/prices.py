@@ -40,7 +40,7 @@ class PriceSchedule(Struct, frozen=True):
     def cost(self, usage: Usage, now: datetime | None = None) -> float:
         rate = self.rate(now)
         reached = [price for start, price in rate.tiers if usage.total - usage.output > start]
-        return (reached[-1] if reached else rate.price).of(usage)
+        return (reached[-1] if reached else rate.price).cost(usage)
 
 
 def flat_schedule(price: Price) -> PriceSchedule:

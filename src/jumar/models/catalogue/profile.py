@@ -15,7 +15,7 @@ from jumar.models.catalogue.price_list import price_list_entry
 from jumar.models.catalogue.prices import FREE, PriceSchedule, built_in_schedule, flat_schedule
 from jumar.models.catalogue.server_probe import cached_traits, ollama_model, served_traits
 from jumar.models.endpoint import Endpoint
-from jumar.models.providers import Quirks
+from jumar.models.providers import ProviderQuirks
 from jumar.util.errors import UsageError
 from jumar.util.network import read_variable
 
@@ -28,7 +28,7 @@ class ModelProfile(Struct, frozen=True):
     """Everything that `RemoteModel` needs to know about its model."""
 
     info: ModelInfo
-    quirks: Quirks
+    quirks: ProviderQuirks
     schedule: PriceSchedule | None
     window_known: bool
 
@@ -141,7 +141,7 @@ async def _from_ollama(
 
 def _find_quirks(
     endpoint: Endpoint, info: ModelInfo, found: ModelTraits, settings: ModelSettings, show: Emit
-) -> Quirks:
+) -> ProviderQuirks:
     quirks = structs.replace(
         endpoint.provider.quirks,
         reasoning=found.reasoning,

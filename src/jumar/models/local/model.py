@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from typing import Any
 
-from jumar.core.protocols.model import ModelInfo, Reply, Request, StopReason
+from jumar.core.protocols.model import ModelInfo, ModelReply, Request, StopReason
 from jumar.core.types.messages import Message
 from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.catalogue.prices import FREE
@@ -45,7 +45,7 @@ class LocalModel:
         max_reply = min(MAX_REPLY_TOKENS, loaded.window // 4)
         return cls(ModelInfo(f"local/{name}", loaded.window, max_reply, small=small, price=FREE), engine)
 
-    async def reply(self, request: Request, show: Emit) -> Reply:
+    async def reply(self, request: Request, show: Emit) -> ModelReply:
         if request.tools and request.prefill:
             raise ModelError("bad_request", "A request with tools cannot have a prefill. Leave one out.")
         request = with_schema_instruction(request)
@@ -62,7 +62,7 @@ class LocalModel:
         stop: StopReason = "length" if completion.cut_off else "end"
         if any(call.fault is None for call in message.calls):
             stop = "tool_calls"
-        return Reply(message, stop, completion.usage)
+        return ModelReply(message, stop, completion.usage)
 
     async def aclose(self) -> None:
         await self._engine.stop()

@@ -7,7 +7,7 @@ import secrets
 from jumar.core.types.messages import Part, Text, Thinking, ToolCall
 from jumar.core.types.progress import Emit, TextDelta, ThinkingDelta
 from jumar.models.adapters.tool_calls import CUT_OFF
-from jumar.models.json_parsing import load_value
+from jumar.models.json_parsing import load_strict_json
 from jumar.util.text import replace_surrogates
 
 # As much of a JSON string as can be decoded: no half escape, and no first half of a surrogate pair
@@ -66,7 +66,7 @@ class ToolReader:
             call_id = f"call_{secrets.token_hex(8)}"
             name = _decoded(self._tool) or "unknown"
             try:
-                parts.append(ToolCall(call_id, name, load_value(self._raw, strict=False)["arguments"]))
+                parts.append(ToolCall(call_id, name, load_strict_json(self._raw, strict=False)["arguments"]))
             except ValueError:
                 parts.append(ToolCall(call_id, name, {}, fault=CUT_OFF))
         return tuple(parts)

@@ -16,7 +16,7 @@ import msgspec
 from jumar.core.types.progress import Emit
 from jumar.models.local.jobs import ModelUnavailable, WorkerJob, WorkerMessage
 from jumar.util.errors import ModelError, UsageError
-from jumar.util.text import plain_output, shorten
+from jumar.util.text import clean_output, shorten
 
 _PASSED_VARIABLES = ("HOME", "PATH", "LANG", "XDG_CACHE_HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
 _PASSED_PREFIXES = ("HF_", "HUGGING", "SSL_CERT_", "LC_", "GGML_", "OMP_", "CUDA_", "HIP_", "VK_")
@@ -86,7 +86,7 @@ class WorkerProcess:
         return ModelError("server", f"The embedded engine crashed ({cause}).{hint}{self.log_tail()}")
 
     def log_tail(self) -> str:
-        lines = [line.strip() for line in plain_output(bytes(self._log)).split("\n") if line.strip()]
+        lines = [line.strip() for line in clean_output(bytes(self._log)).split("\n") if line.strip()]
         return "".join(f"\n  {shorten(line, 300)}" for line in lines[-6:])
 
     async def stop(self) -> None:

@@ -13,7 +13,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from jumar.core import events as ev
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Progress, Retrying
 from jumar.core.usage import Spent
@@ -67,7 +67,7 @@ class Tracer:
         self._tools: set[str] = set()
         # Replay the latest run without sending, to find the spans that a kill left open.
         self._send: Callable[[ReadableSpan], None] = lambda _: None
-        started = latest(events, ev.SessionStarted)
+        started = latest_event(events, ev.SessionStarted)
         if started and started.session_id == session_id:
             begun = [e.id for e in events if isinstance(e, ev.TurnStarted | ev.TurnResumed)]
             for event in (started, *(events[begun[-1] - 1 :] if begun else ())):
@@ -160,7 +160,7 @@ class Tracer:
     def _agent_span(self, name: str, event: ev.Event) -> _OpenSpan:
         """A resumed subagent records no second start, so its span opens with the call that it serves."""
         if name not in self._agents:
-            if (started := latest(self._events[: event.id], ev.AgentStarted, name)) is None:
+            if (started := latest_event(self._events[: event.id], ev.AgentStarted, name)) is None:
                 return self._agents.setdefault(name, self._open_agent(name, "", "", event, self._run, name))
             call = self._calls.get((started.caller, started.call_id))
             parent = call or self._agent_span(started.caller, event)
@@ -194,7 +194,7 @@ class Tracer:
     def _record_model_failure(self, end: ev.AgentEnded | ev.TurnEnded) -> None:
         """A call that fails leaves no event of its own."""
         if end.reason == "model_error":
-            started = latest(self._events, ev.AgentStarted, end.agent) if end.agent else None
+            started = latest_event(self._events, ev.AgentStarted, end.agent) if end.agent else None
             seconds = end.at - self._last_event_at.get(end.agent, end.at)
             span = self._chat_span(
                 end, started.model if started else self._model, self._agents[end.agent], seconds

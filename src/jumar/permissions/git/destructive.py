@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jumar.permissions.git.repository import Repository, StatusEntry
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import ParsedArguments, ShellCommand, Word, split_options, unescaped
+from jumar.permissions.shell.words import ParsedArguments, ShellCommand, ShellWord, split_options, unescaped
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 
@@ -82,11 +82,11 @@ async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resol
     return GitLoss()
 
 
-def _values(words: Sequence[Word]) -> list[str]:
+def _values(words: Sequence[ShellWord]) -> list[str]:
     return [unescaped(pattern) for word in words if not word.unknown for pattern in word.patterns if pattern]
 
 
-def _pathspecs(words: Sequence[Word], options: ParsedArguments) -> list[str]:
+def _pathspecs(words: Sequence[ShellWord], options: ParsedArguments) -> list[str]:
     anything = options.has("--pathspec-from-file") or any(word.unknown for word in words)
     return [":/"] if anything else _values(words)
 
@@ -96,7 +96,7 @@ async def _uncommitted(repository: Repository) -> list[StatusEntry]:
 
 
 async def _overwritten(
-    repository: Repository, options: ParsedArguments, paths: Sequence[Word], *, staged: bool
+    repository: Repository, options: ParsedArguments, paths: Sequence[ShellWord], *, staged: bool
 ) -> GitLoss:
     specs = _pathspecs(paths, options)
     changes = await repository.changes(specs) if specs else []

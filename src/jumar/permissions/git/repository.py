@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.permissions.shell.paths import PathResolver
 from jumar.util.errors import ToolError
-from jumar.util.text import plain_output, shorten
+from jumar.util.text import clean_output, shorten
 
 _SECONDS = 10
 _STATUS_OPTIONS = ("--porcelain", "-z", "--no-renames", "--ignore-submodules")
@@ -92,7 +92,7 @@ class Repository:
         output, errors = bytearray(), bytearray()
         try:
             argv = [*_GIT, "-C", str(self._cwd), *arguments]
-            ended = await finish(
+            ended = await wait_and_stop(
                 await self._resolver.workspace.spawn(argv, output.extend, errors=errors.extend), _SECONDS
             )
         except (ToolError, OSError) as error:
@@ -101,6 +101,6 @@ class Repository:
             raise GitFailed(f"it took over {_SECONDS} s")
         if ended.code > 1:
             raise GitFailed(
-                plain_output(bytes(errors)).strip().partition("\n")[0] or f"exit code {ended.code}"
+                clean_output(bytes(errors)).strip().partition("\n")[0] or f"exit code {ended.code}"
             )
         return os.fsdecode(bytes(output))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import ParsedArguments, Script, ShellCommand, split_options
+from jumar.permissions.shell.words import ParsedArguments, ShellCommand, ShellScript, split_options
 from jumar.util.errors import AccessDenied
 from jumar.util.text import join_truncated
 
@@ -35,7 +35,7 @@ def may_conflict(source: str) -> bool:
     return bool(_MENTION.search(source))
 
 
-async def readonly_conflict(script: Script, resolver: PathResolver, *, confined: bool) -> str:
+async def readonly_conflict(script: ShellScript, resolver: PathResolver, *, confined: bool) -> str:
     """Return why the script should not start, or "". With no sandbox, only protected paths count."""
     for command in script.walk():
         name = command.git_subcommand
@@ -53,7 +53,7 @@ async def readonly_conflict(script: Script, resolver: PathResolver, *, confined:
                     if name == "stash"
                     else "Ask the user to run it, or set dangerouslyDisableSandbox, which asks them."
                 )
-                shown = join_truncated([resolver.shown(path) for path in blocked])
+                shown = join_truncated([resolver.display(path) for path in blocked])
                 return f"git {name} would fail half-way on read-only {shown}. {advice}"
     return ""
 
@@ -94,7 +94,7 @@ def _writable(path: Path, resolver: PathResolver) -> bool:
     return True
 
 
-async def hidden_file_conflict(script: Script, resolver: PathResolver) -> str:
+async def hidden_file_conflict(script: ShellScript, resolver: PathResolver) -> str:
     """Return why the script should not start, or "" if it may."""
     for command in script.walk():
         name = command.git_subcommand
@@ -109,7 +109,7 @@ async def hidden_file_conflict(script: Script, resolver: PathResolver) -> str:
             ]
             if repository and hidden:
                 others = shlex.join(f":/!{path.relative_to(repository.top)}" for path in hidden[:3])
-                shown = join_truncated([resolver.shown(path) for path in hidden])
+                shown = join_truncated([resolver.display(path) for path in hidden])
                 return (
                     f"git {name} would treat hidden {shown} as deleted. "
                     f"Name the paths that you mean, or leave these out: -- {others}"

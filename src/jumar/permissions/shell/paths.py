@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jumar.core.protocols.workspace import Workspace
-from jumar.permissions.shell.words import Word
+from jumar.permissions.shell.words import ShellWord
 from jumar.util.errors import ToolError
 
 # What is in these is run later outside the sandbox, or widens the agent's permissions.
@@ -29,7 +29,7 @@ class PathResolver:
         """Return the path as given, and with its links resolved."""
         return tuple(dict.fromkeys([Path(os.path.normpath(path)), self.real(path)]))
 
-    def in_rules(self, spellings: Sequence[Path]) -> Sequence[Path]:
+    def project_paths(self, spellings: Sequence[Path]) -> Sequence[Path]:
         """Map paths in a subagent's copy to the project's paths, which rules use."""
         if not self.is_copy:
             return spellings
@@ -46,7 +46,7 @@ class PathResolver:
         base = next((folder for folder in self._working if path.is_relative_to(folder)), Path("/"))
         return not _SENSITIVE.isdisjoint(part.lower() for part in path.relative_to(base).parts)
 
-    def shown(self, path: Path) -> str:
+    def display(self, path: Path) -> str:
         root = self.workspace.root
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
@@ -60,5 +60,5 @@ class PathResolver:
     def is_folder(self, real: Path) -> bool:
         return stat.S_ISDIR(self.mode(real))
 
-    def expand(self, word: Word, cwd: Path) -> list[Path]:
+    def expand(self, word: ShellWord, cwd: Path) -> list[Path]:
         return [cwd / name for name in word.names(lambda: self.real(cwd))]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jumar.permissions.shell.words import Script, ShellCommand, Word, plain, split_options
+from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord, plain, split_options
 
 
 def _names(text: str) -> frozenset[str]:
@@ -94,7 +94,7 @@ def searches_folders(command: ShellCommand) -> bool:
     return command.program in ("rg", "diff") or command.texts[:2] == ["git", "grep"]
 
 
-def files_read(command: ShellCommand) -> Sequence[Word]:
+def files_read(command: ShellCommand) -> Sequence[ShellWord]:
     """The files whose content a recognised reader would see."""
     if command.program not in _SHOW | _SHOW_WITH_SAFE_OPTIONS | _OTHER_READERS:
         return ()
@@ -109,7 +109,7 @@ def files_read(command: ShellCommand) -> Sequence[Word]:
     return [*options.operands[0 if given else 1 :], *options.values("-f", "--file")]
 
 
-def files_written(command: ShellCommand) -> Sequence[Word]:
+def files_written(command: ShellCommand) -> Sequence[ShellWord]:
     """The files that a recognised writer would change."""
     options = split_options(command.words[1:])
     if command.program == "sed" and options.has("-i", "--in-place"):
@@ -119,7 +119,7 @@ def files_written(command: ShellCommand) -> Sequence[Word]:
     return options.operands if command.program in (*FILE_COMMANDS, "tee") else ()
 
 
-def path_arguments(command: ShellCommand) -> Sequence[Word]:
+def path_arguments(command: ShellCommand) -> Sequence[ShellWord]:
     """Every word of a read-only or file command that may be a path."""
     if not command.words or command.program in (*_TAKE_NO_PATH, "printf", "command"):
         return ()
@@ -130,10 +130,10 @@ def path_arguments(command: ShellCommand) -> Sequence[Word]:
     return [*(files_read(command) if command.program in _TAKE_A_PATTERN else options.operands), *values]
 
 
-def is_install(script: Script) -> bool:
+def is_install(script: ShellScript) -> bool:
     """Whether it installs packages and does nothing else, except for a `cd` or a `| tail`."""
     rest = [core for command in script.commands for core in command.cores() if not is_read_only(core)]
-    return bool(rest) and not script.doubt and all(map(_installs, rest))
+    return bool(rest) and not script.uncertainty and all(map(_installs, rest))
 
 
 def _installs(command: ShellCommand) -> bool:

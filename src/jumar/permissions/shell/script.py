@@ -12,13 +12,13 @@ from tree_sitter import Node
 from jumar.permissions.shell import syntax
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.syntax import text_of
-from jumar.permissions.shell.variables import KnownValues
+from jumar.permissions.shell.variables import KnownVariables
 from jumar.permissions.shell.words import (
     UNKNOWN,
     Redirection,
-    Script,
     ShellCommand,
-    Word,
+    ShellScript,
+    ShellWord,
     plain,
     split_options,
 )
@@ -33,17 +33,17 @@ _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _NO_FILE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[012])|[<>]\(.*\)", re.DOTALL)
 
 
-def parse_script(source: str, cwd: Path, resolver: PathResolver) -> Script:
+def parse_script(source: str, cwd: Path, resolver: PathResolver) -> ShellScript:
     """Parse a script. Where the result may be incomplete, its `doubt` says why."""
     parser = _ScriptParser(source, cwd, resolver)
     try:
         parser.read(source)
     except RecursionError:
-        parser.script.doubt = _UNPARSED
+        parser.script.uncertainty = _UNPARSED
     return parser.script
 
 
-def _expansions(words: Sequence[Word]) -> Iterator[list[Word]]:
+def _expansions(words: Sequence[ShellWord]) -> Iterator[list[ShellWord]]:
     """The command for each value of its first word, split at blanks as without quotes, and whole."""
     splits = [tuple(value.split()) for value in words[0].values]
     for texts in dict.fromkeys([*splits, *((value,) for value in words[0].values if value)]):
@@ -54,12 +54,12 @@ class _ScriptParser:
     """Walks tree-sitter's parse tree, tracking variables and the working directory."""
 
     def __init__(self, source: str, cwd: Path, resolver: PathResolver) -> None:
-        self.script = Script()
+        self.script = ShellScript()
         self._resolver = resolver
         self._cwd = cwd
         self._found = self.script.commands
         self._source = b""
-        self._piped: Sequence[Word] = ()
+        self._piped: Sequence[ShellWord] = ()
         environment = resolver.workspace.environment
         temporary = resolver.workspace.scratch / "new"
         known = {**environment, "PWD": cwd, syntax.TEMPORARY: temporary}
@@ -67,19 +67,19 @@ class _ScriptParser:
             name: (glob.escape(str(value)),) for name, value in known.items()
         }
         self._inherited = dict(self._variables)
-        self._known_values = KnownValues(source, environment, temporary)
+        self._known_values = KnownVariables(source, environment, temporary)
         self._budget = 20_000 + 10 * len(source)
         """How much more it will read. Nested `eval`s would double the work at each level."""
 
     def read(self, source: str) -> None:
         self._budget -= 100 + len(source)
         if self._budget < 0:
-            self.script.doubt = _UNPARSED
+            self.script.uncertainty = _UNPARSED
             return
         outer = self._source
         root, self._source, reliable = syntax.parse(source.encode(errors="replace"))
         if not reliable:
-            self.script.doubt = _UNPARSED
+            self.script.uncertainty = _UNPARSED
         self._visit(root)
         self._source = outer
 
@@ -153,20 +153,24 @@ class _ScriptParser:
             self._visit(other)
 
     def _command(
-        self, words: Sequence[Word], assignments: tuple[str, ...], stdin: Word | None, piped: Sequence[Word]
+        self,
+        words: Sequence[ShellWord],
+        assignments: tuple[str, ...],
+        stdin: ShellWord | None,
+        piped: Sequence[ShellWord],
     ) -> ShellCommand:
         self._budget -= 1
         if self._budget < 0:
-            self.script.doubt = _UNPARSED
+            self.script.uncertainty = _UNPARSED
         if not words or self._budget < 0:
             return ShellCommand(tuple(words), self._cwd, assignments)
         if words[0].values:
             expanded = (self._command(one, assignments, stdin, piped) for one in _expansions(words))
             return ShellCommand(tuple(words), self._cwd, assignments, tuple(expanded))
         if (words[0].dynamic and not self._is_in_known_folder(words[0])) or words[0].wild:
-            self.script.doubt = _DYNAMIC
+            self.script.uncertainty = _DYNAMIC
         elif words[0].text in KEYWORDS:
-            self.script.doubt = _UNPARSED
+            self.script.uncertainty = _UNPARSED
         wrapped = unwrap(words, stdin, piped)
         outer = self._found
         self._found = []
@@ -181,7 +185,7 @@ class _ScriptParser:
             elif wrapped.script:
                 self.read(" ".join(word.text for word in wrapped.script))
                 if any(word.dynamic for word in wrapped.script):
-                    self.script.doubt = _DYNAMIC
+                    self.script.uncertainty = _DYNAMIC
         inside = tuple(self._found)
         self._found = outer
         # `./timeout` may be anything.
@@ -190,12 +194,12 @@ class _ScriptParser:
             tuple(words), self._cwd, assignments, inside, wrapped.transparent and known and bool(inside)
         )
 
-    def _is_in_known_folder(self, program: Word) -> bool:
+    def _is_in_known_folder(self, program: ShellWord) -> bool:
         """As `$HOME/bin/tool`: the variable is the environment's, so the program's name is certain."""
         found = _IN_KNOWN_FOLDER.fullmatch(program.text)
         return bool(found and self._variables.get(found[1]) == self._inherited.get(found[1]))
 
-    def _redirect(self, redirects: Sequence[Node]) -> tuple[list[Node], Word | None, list[Node]]:
+    def _redirect(self, redirects: Sequence[Node]) -> tuple[list[Node], ShellWord | None, list[Node]]:
         """Returns the arguments that stand among them, the input, and what follows on a heredoc's line."""
         arguments: list[Node] = []
         following: list[Node] = []
@@ -209,7 +213,7 @@ class _ScriptParser:
                         literal = bool(re.search(r"['\"\\]", text_of(child)))
                     elif child.type == "heredoc_body":
                         body = text_of(child)
-                        stdin = Word(
+                        stdin = ShellWord(
                             body, (UNKNOWN,), dynamic=not literal and bool(re.search(r"[$`\\]", body))
                         )
                         if not literal:
@@ -237,10 +241,10 @@ class _ScriptParser:
             arguments += [child for group in groups for child in group]
         return arguments, stdin, following
 
-    def _words(self, nodes: Sequence[Node]) -> list[Word]:
+    def _words(self, nodes: Sequence[Node]) -> list[ShellWord]:
         return [self._word(group) for group in syntax.group_words(nodes, self._source)]
 
-    def _word(self, nodes: Sequence[Node]) -> Word:
+    def _word(self, nodes: Sequence[Node]) -> ShellWord:
         word = syntax.read_word(nodes, self._variables)
         return replace(word, values=self._known_values.values(word, self._cwd)) if word.dynamic else word
 
@@ -265,7 +269,7 @@ class _ScriptParser:
         text = (loose + data[done:]).decode(errors="replace")
         self._backticks(text)
         if missed := re.search(r"\$\(([^)]*)", re.sub(r"(?s)\\[$\\]", "", text)):
-            self.script.doubt = _UNPARSED
+            self.script.uncertainty = _UNPARSED
             with self._subshell():
                 self.read(missed[1])
 
@@ -275,9 +279,9 @@ class _ScriptParser:
                 with self._subshell():
                     self.read(re.sub(r"\\([$`\\])", r"\1", match[1]))
 
-    def _follow_cd(self, words: Sequence[Word], *, guarded: bool) -> None:
+    def _follow_cd(self, words: Sequence[ShellWord], *, guarded: bool) -> None:
         operands = split_options(words[1:]).operands
-        folder = operands[0] if operands else Word("~", self._variables.get("HOME", (UNKNOWN,)))
+        folder = operands[0] if operands else ShellWord("~", self._variables.get("HOME", (UNKNOWN,)))
         before = self._cwd
         self._enter(folder)
         # `cd missing; rm *` stays where it was, unless an earlier command may have made the directory.
@@ -285,7 +289,7 @@ class _ScriptParser:
         if not guarded and not made and not self._resolver.is_folder(self._resolver.real(self._cwd)):
             self._enter(plain(str(before)))
 
-    def _enter(self, folder: Word) -> None:
+    def _enter(self, folder: ShellWord) -> None:
         paths = [] if folder.unknown or folder.text == "-" else self._resolver.expand(folder, self._cwd)
         if paths:
             self._cwd = paths[0]

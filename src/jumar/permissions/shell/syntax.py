@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from jumar.permissions.shell.words import MKTEMP, UNKNOWN, Word, plain
+from jumar.permissions.shell.words import MKTEMP, UNKNOWN, ShellWord, plain
 from jumar.util.errors import ToolError
 from jumar.util.patterns import expand_braces
 
@@ -160,16 +160,16 @@ def group_words(nodes: Sequence[Node], source: bytes) -> list[list[Node]]:
     return groups
 
 
-def read_word(nodes: Sequence[Node], variables: Variables) -> Word:
+def read_word(nodes: Sequence[Node], variables: Variables) -> ShellWord:
     """Remove the quoting from one word, and work out what it may expand to."""
     leaves = [leaf for node in nodes for leaf in _leaves(node)]
-    pieces: list[Word] = []
+    pieces: list[ShellWord] = []
     bare = ""
     for leaf, following in itertools.zip_longest(leaves, leaves[1:]):
         text = text_of(leaf)
         if text == "$" and following is not None:
             if following.type != "string":  # $"..." is a translated string
-                pieces.append(Word(text, (UNKNOWN,), dynamic=True))
+                pieces.append(ShellWord(text, (UNKNOWN,), dynamic=True))
         elif leaf.type == "raw_string":
             pieces.append(plain(text[1:-1]))
         elif leaf.type == "ansi_c_string":
@@ -192,7 +192,7 @@ def read_word(nodes: Sequence[Node], variables: Variables) -> Word:
         except ToolError:
             patterns = [UNKNOWN]
     fits = len(patterns) <= _MAX_PATTERNS and all(len(one) <= _MAX_PATTERN_CHARS for one in patterns)
-    return Word(
+    return ShellWord(
         "".join(piece.text for piece in pieces),
         tuple(patterns) if fits else (UNKNOWN,),
         dynamic=braced or any(piece.dynamic for piece in pieces),
@@ -208,20 +208,24 @@ def _leaves(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _unquoted(text: str, variables: Variables, *, first: bool) -> Iterator[Word]:
+def _unquoted(text: str, variables: Variables, *, first: bool) -> Iterator[ShellWord]:
     tilde = re.match(r"~[^/]*", text)
     if first and tilde:
-        yield Word(tilde[0], variables.get("HOME", (UNKNOWN,)) if tilde[0] == "~" else (UNKNOWN,))
+        yield ShellWord(tilde[0], variables.get("HOME", (UNKNOWN,)) if tilde[0] == "~" else (UNKNOWN,))
         text = text[tilde.end() :]
     for escaped, run in re.findall(r"(?s)\\(.)|([^\\]+)", text):
         if run:
-            yield Word(run, (UNKNOWN,), dynamic=True) if re.search(r"`|\$.", run) else Word(run, (run,))
+            yield (
+                ShellWord(run, (UNKNOWN,), dynamic=True)
+                if re.search(r"`|\$.", run)
+                else ShellWord(run, (run,))
+            )
         elif escaped != "\n":
             yield plain(escaped)
 
 
-def _double_quoted(node: Node, variables: Variables) -> Iterator[Word]:
-    def literal(data: bytes) -> Word:
+def _double_quoted(node: Node, variables: Variables) -> Iterator[ShellWord]:
+    def literal(data: bytes) -> ShellWord:
         return plain(re.sub(r'\\(?:\n|([$`"\\]))', r"\1", data.decode(errors="replace")))
 
     data, done = node.text or b"", 1
@@ -234,18 +238,18 @@ def _double_quoted(node: Node, variables: Variables) -> Iterator[Word]:
     yield literal(data[done:-1])
 
 
-def _expansion(text: str, variables: Variables) -> Word:
+def _expansion(text: str, variables: Variables) -> ShellWord:
     name = re.sub(r"^\$\{?(\w+)(:?\?[^}]*)?\}?$", r"\1", text)
     if MKTEMP.fullmatch(text):
         name = TEMPORARY
     elif text in ("$(pwd)", "`pwd`"):
         name = "PWD"
     elif text in ("$$", "$RANDOM"):
-        return Word(text, ("[0-9]*",), dynamic=True)
-    return Word(text, variables.get(name, (UNKNOWN,)), dynamic=True)
+        return ShellWord(text, ("[0-9]*",), dynamic=True)
+    return ShellWord(text, variables.get(name, (UNKNOWN,)), dynamic=True)
 
 
-def _ansi_c(body: str) -> Word:
+def _ansi_c(body: str) -> ShellWord:
     def decoded(match: re.Match[str]) -> str:
         code = match[1]
         if code[0] in "xu" and code[1:]:
@@ -255,4 +259,4 @@ def _ansi_c(body: str) -> Word:
         return {"n": "\n", "t": "\t", "r": "\r", "'": "'", '"': '"', "\\": "\\"}.get(code, UNKNOWN)
 
     text = re.sub(r"(?s)\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", decoded, body)
-    return Word(text.replace(UNKNOWN, "?"), (glob.escape(text),), dynamic=UNKNOWN in text)
+    return ShellWord(text.replace(UNKNOWN, "?"), (glob.escape(text),), dynamic=UNKNOWN in text)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jumar.permissions.shell.words import MKTEMP, Word
+from jumar.permissions.shell.words import MKTEMP, ShellWord
 
 _USE = re.compile(r"\$\w+|\$\{\w+\}")
 _EXPANSION = re.compile(rf"({_USE.pattern}|\$\([^()]*\))")
@@ -15,7 +15,7 @@ _MAX_VALUES = 32
 _MAX_VALUE_CHARS = 4096
 
 
-class KnownValues:
+class KnownVariables:
     """The values of the variables that a script sets at most once, so that their order does not matter."""
 
     def __init__(self, source: str, environment: Mapping[str, str], temporary: Path) -> None:
@@ -26,14 +26,14 @@ class KnownValues:
         """Whether a value may be split, changed or set in a way that its name does not show."""
         self._assigned: dict[str, tuple[str, ...]] = {}
 
-    def assign(self, name: str, words: Sequence[Word]) -> None:
+    def assign(self, name: str, words: Sequence[ShellWord]) -> None:
         if self._mentions[name] == 1 and words and all(w.values or not w.dynamic for w in words):
             values = [value for word in words for value in word.values or [word.text]]
             if not any(re.search(r"[*?\[]", value) or len(value) > _MAX_VALUE_CHARS for value in values):
                 # The assignment may be in a branch that is not taken.
                 self._assigned[name] = (*values, self._environment.get(name, ""))
 
-    def values(self, word: Word, cwd: Path) -> tuple[str, ...]:
+    def values(self, word: ShellWord, cwd: Path) -> tuple[str, ...]:
         """Return every text that the word may expand to, or nothing if that is unknown."""
         pieces = _EXPANSION.split(word.text)
         literal = "".join(pieces[::2])

@@ -13,7 +13,7 @@ UNKNOWN = "\0"
 MKTEMP = re.compile(r"(\$\(|`)mktemp( -[dq]+| -t \S+| --suffix\S+)*[)`]")
 
 
-class Word(Struct, frozen=True):
+class ShellWord(Struct, frozen=True):
     """One word of a command."""
 
     text: str
@@ -24,7 +24,7 @@ class Word(Struct, frozen=True):
     """It has an expansion, such as a variable."""
     wild: bool = False
     """It has an unquoted wildcard."""
-    found_by: tuple["Word", ...] = ()
+    found_by: tuple["ShellWord", ...] = ()
     """The `find` command whose results it stands for."""
     values: tuple[str, ...] = ()
     """Every text that a dynamic word may have, where the script's text determines that."""
@@ -42,8 +42,8 @@ class Word(Struct, frozen=True):
                 yield from found or [unescaped(pattern)]
 
 
-def plain(text: str) -> Word:
-    return Word(text, (glob.escape(text),))
+def plain(text: str) -> ShellWord:
+    return ShellWord(text, (glob.escape(text),))
 
 
 def unescaped(pattern: str) -> str:
@@ -53,7 +53,7 @@ def unescaped(pattern: str) -> str:
 class ShellCommand(Struct, frozen=True):
     """One simple command."""
 
-    words: tuple[Word, ...]
+    words: tuple[ShellWord, ...]
     cwd: Path
     assignments: tuple[str, ...] = ()
     """Each as NAME=value."""
@@ -89,19 +89,19 @@ class ShellCommand(Struct, frozen=True):
 
 
 class Redirection(Struct, frozen=True):
-    target: Word
+    target: ShellWord
     cwd: Path
     writes: bool
 
 
-class Script(Struct):
+class ShellScript(Struct):
     """Everything that a script would run and redirect."""
 
     commands: list[ShellCommand] = []
     redirections: list[Redirection] = []
     phrases: list[str] = []
     """Its pipelines, chains and redirected commands, for rules that span an operator."""
-    doubt: str = ""
+    uncertainty: str = ""
     """Why it may run something that `commands` does not show."""
 
     def walk(self) -> Iterator[ShellCommand]:
@@ -112,20 +112,20 @@ class Script(Struct):
 class ParsedArguments(Struct):
     """A command's arguments, split into options and operands."""
 
-    flags: dict[str, list[Word]] = {}
+    flags: dict[str, list[ShellWord]] = {}
     """Each option as `-x` or `--name`, with the values that it was given."""
-    operands: list[Word] = []
+    operands: list[ShellWord] = []
     dashes: int | None = None
     """How many operands came before `--`."""
 
     def has(self, *names: str) -> bool:
         return any(name in self.flags for name in names)
 
-    def values(self, *names: str) -> list[Word]:
+    def values(self, *names: str) -> list[ShellWord]:
         return [value for name in names for value in self.flags.get(name, ())]
 
 
-def split_options(words: Sequence[Word], valued: str = "", *, leading: bool = False) -> ParsedArguments:
+def split_options(words: Sequence[ShellWord], valued: str = "", *, leading: bool = False) -> ParsedArguments:
     """Split arguments. `valued` lists options with a value. With `leading`, an operand ends the options."""
     options = ParsedArguments()
     takes = valued.split()
@@ -149,7 +149,7 @@ def split_options(words: Sequence[Word], valued: str = "", *, leading: bool = Fa
             name, attached = f"-{text[end]}", text[end + 1 :]
         values = options.flags.setdefault(name, [])
         if attached:
-            values.append(Word(attached, (UNKNOWN,), dynamic=True) if word.dynamic else plain(attached))
+            values.append(ShellWord(attached, (UNKNOWN,), dynamic=True) if word.dynamic else plain(attached))
         elif name in takes and "=" not in text:
             values += itertools.islice(rest, 1)
     options.operands += rest

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.permissions.shell.words import UNKNOWN, ParsedArguments, Word, plain, split_options
+from jumar.permissions.shell.words import UNKNOWN, ParsedArguments, ShellWord, plain, split_options
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash")
 # The grammar takes what follows `time` or `coproc` for plain words, and then these for programs.
 KEYWORDS = ("{", "}", "coproc", "if", "then", "elif", "else", "while", "until", "do", "done", "for", "case")
 
 
-class Wrapper(Struct, frozen=True):
+class WrapperProgram(Struct, frozen=True):
     """How to find the command among a wrapper program's arguments."""
 
     valued: str = ""
@@ -22,31 +22,33 @@ class Wrapper(Struct, frozen=True):
     transparent: bool = False
 
 
-_PYTHON_RUNNER = Wrapper("-p -w --python --with --from --group --extra --package --project --directory")
-_NODE_RUNNER = Wrapper("-p -w --package --workspace")
+_PYTHON_RUNNER = WrapperProgram(
+    "-p -w --python --with --from --group --extra --package --project --directory"
+)
+_NODE_RUNNER = WrapperProgram("-p -w --package --workspace")
 WRAPPERS = {
-    **dict.fromkeys(["nohup", "command", "builtin", "!"], Wrapper(transparent=True)),
-    **dict.fromkeys([*KEYWORDS, "setsid", "busybox", "unbuffer", "caffeinate", "xvfb-run"], Wrapper()),
-    **dict.fromkeys(["chrt", "taskset", "chroot"], Wrapper(operands=1)),
+    **dict.fromkeys(["nohup", "command", "builtin", "!"], WrapperProgram(transparent=True)),
+    **dict.fromkeys([*KEYWORDS, "setsid", "busybox", "unbuffer", "caffeinate", "xvfb-run"], WrapperProgram()),
+    **dict.fromkeys(["chrt", "taskset", "chroot"], WrapperProgram(operands=1)),
     **dict.fromkeys(["uv run", "uvx", "poetry run", "pipenv run", "pdm run", "pipx run"], _PYTHON_RUNNER),
     **dict.fromkeys(["npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec"], _NODE_RUNNER),
-    "bundle exec": Wrapper(),
-    "conda run": Wrapper("-n -p --name --prefix"),
-    "timeout": Wrapper("-s -k --signal --kill-after", 1, transparent=True),
-    "time": Wrapper("-f -o --format --output", transparent=True),
-    "nice": Wrapper("-n --adjustment", transparent=True),
-    "stdbuf": Wrapper("-i -o -e --input --output --error", transparent=True),
-    "exec": Wrapper("-a", transparent=True),
-    "env": Wrapper("-u -C -S --unset --chdir --split-string", transparent=True),
-    "xargs": Wrapper(
+    "bundle exec": WrapperProgram(),
+    "conda run": WrapperProgram("-n -p --name --prefix"),
+    "timeout": WrapperProgram("-s -k --signal --kill-after", 1, transparent=True),
+    "time": WrapperProgram("-f -o --format --output", transparent=True),
+    "nice": WrapperProgram("-n --adjustment", transparent=True),
+    "stdbuf": WrapperProgram("-i -o -e --input --output --error", transparent=True),
+    "exec": WrapperProgram("-a", transparent=True),
+    "env": WrapperProgram("-u -C -S --unset --chdir --split-string", transparent=True),
+    "xargs": WrapperProgram(
         "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars", transparent=True
     ),
-    "sudo": Wrapper("-u -g -C -D -h -p -R -r -t -T -U --user --group --chdir --prompt"),
-    "doas": Wrapper("-u -C"),
-    "ionice": Wrapper("-c -n --class --classdata"),
-    "strace": Wrapper("-e -o -p -s -u -E -P"),
-    "flock": Wrapper("-w -E --timeout --conflict-exit-code", 1),
-    "watch": Wrapper("-n --interval"),
+    "sudo": WrapperProgram("-u -g -C -D -h -p -R -r -t -T -U --user --group --chdir --prompt"),
+    "doas": WrapperProgram("-u -C"),
+    "ionice": WrapperProgram("-c -n --class --classdata"),
+    "strace": WrapperProgram("-e -o -p -s -u -E -P"),
+    "flock": WrapperProgram("-w -E --timeout --conflict-exit-code", 1),
+    "watch": WrapperProgram("-n --interval"),
 }
 _GIT_VALUED = "-C -c --git-dir --work-tree --namespace --config-env"
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
@@ -55,16 +57,18 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 class WrappedCommands(Struct, frozen=True):
     """What a wrapper would run."""
 
-    commands: Sequence[Sequence[Word]] = ()
-    script: Sequence[Word] = ()
+    commands: Sequence[Sequence[ShellWord]] = ()
+    script: Sequence[ShellWord] = ()
     """Shell code, once joined by spaces."""
     assignments: tuple[str, ...] = ()
-    folders: Sequence[Word] = ()
+    folders: Sequence[ShellWord] = ()
     """The directories that it changes to first."""
     transparent: bool = False
 
 
-def unwrap(words: Sequence[Word], stdin: Word | None, piped: Sequence[Word]) -> WrappedCommands:
+def unwrap(
+    words: Sequence[ShellWord], stdin: ShellWord | None, piped: Sequence[ShellWord]
+) -> WrappedCommands:
     """Return what a command would run. `stdin` is its here-document; `piped` is the command feeding it."""
     program, rest = words[0].text.rpartition("/")[2], words[1:]
     if program in SHELLS:
@@ -93,7 +97,7 @@ def unwrap(words: Sequence[Word], stdin: Word | None, piped: Sequence[Word]) -> 
     return _wrapper(program, rest, piped) if program in WRAPPERS else WrappedCommands()
 
 
-def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> WrappedCommands:
+def _wrapper(program: str, rest: Sequence[ShellWord], piped: Sequence[ShellWord]) -> WrappedCommands:
     wrapper = WRAPPERS[program]
     options = split_options(rest, wrapper.valued, leading=True)
     inner = options.operands[wrapper.operands :]
@@ -122,7 +126,7 @@ def _wrapper(program: str, rest: Sequence[Word], piped: Sequence[Word]) -> Wrapp
     )
 
 
-def _shell(rest: Sequence[Word], stdin: Word | None) -> WrappedCommands:
+def _shell(rest: Sequence[ShellWord], stdin: ShellWord | None) -> WrappedCommands:
     rest = [plain(f"-{word.text[1:]}") if word.text.startswith("+") else word for word in rest]
     options = split_options(rest, "-o -O --rcfile --init-file", leading=True)
     if options.has("-c"):
@@ -136,7 +140,7 @@ def _shell(rest: Sequence[Word], stdin: Word | None) -> WrappedCommands:
     return WrappedCommands()
 
 
-def _xargs(inner: list[Word], options: ParsedArguments, piped: Sequence[Word]) -> list[Word]:
+def _xargs(inner: list[ShellWord], options: ParsedArguments, piped: Sequence[ShellWord]) -> list[ShellWord]:
     finder = piped if piped and piped[0].text == "find" else ()
     marks = [word.text for word in options.values("-I", "--replace")]
     if marks or options.has("-i", "--replace"):
@@ -144,11 +148,11 @@ def _xargs(inner: list[Word], options: ParsedArguments, piped: Sequence[Word]) -
     return [*inner, _piped_word("", finder)]
 
 
-def _find(words: Sequence[Word]) -> WrappedCommands:
+def _find(words: Sequence[ShellWord]) -> WrappedCommands:
     commands, rest = [], iter(words)
     for word in rest:
         if word.text in _FIND_RUNS:
-            inner: list[Word] = []
+            inner: list[ShellWord] = []
             for part in rest:
                 if part.text == ";" or (part.text == "+" and inner and inner[-1].text == "{}"):
                     break
@@ -157,10 +161,10 @@ def _find(words: Sequence[Word]) -> WrappedCommands:
     return WrappedCommands([command for command in commands if command])
 
 
-def _replaced(words: Sequence[Word], mark: str, finder: Sequence[Word]) -> list[Word]:
+def _replaced(words: Sequence[ShellWord], mark: str, finder: Sequence[ShellWord]) -> list[ShellWord]:
     return [_piped_word(word.text, finder) if mark in word.text else word for word in words]
 
 
-def _piped_word(text: str = "", finder: Sequence[Word] = ()) -> Word:
+def _piped_word(text: str = "", finder: Sequence[ShellWord] = ()) -> ShellWord:
     """Return a word whose text another command supplies."""
-    return Word(text, (UNKNOWN,), dynamic=True, found_by=tuple(finder))
+    return ShellWord(text, (UNKNOWN,), dynamic=True, found_by=tuple(finder))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_settings
-from jumar.checkpoints.heartbeat import Heartbeat
+from jumar.checkpoints.heartbeat import WorkHeartbeat
 from jumar.context.compaction import context_window, used_tokens
 from jumar.context.memory import Memory
 from jumar.core.budget import Budget, LimitReached
 from jumar.core.events import Cleared, Compacted, Event, ModelReplied, Reminded
-from jumar.core.journal_queries import ending_of, last_turn
+from jumar.core.journal_queries import last_turn, turn_end
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import Question
 from jumar.core.types.messages import Image
@@ -29,14 +29,14 @@ from jumar.session.runtime import LEARNING_SECONDS
 from jumar.session.session import Session, runtime_of
 from jumar.session.turn.next_action import FINAL_REASONS
 from jumar.session.turn.strategy import TurnStrategy
-from jumar.storage.history import History
+from jumar.storage.history import SessionHistory
 from jumar.util.errors import UsageError
 
 if TYPE_CHECKING:
-    from jumar.models.catalogue.listing import Listing
+    from jumar.models.catalogue.listing import ProviderListing
 
 
-class Controls:
+class SessionControls:
     """Named operations on a session, and frozen views of it. None of them hands out the agent.
 
     The async methods open the session if they need to.
@@ -64,7 +64,7 @@ class Controls:
         log = await self._runtime.open_log()
         validate(replace(self._runtime.options, **options))
         if self.has_jobs:
-            log.show(WarningMessage("The background jobs are stopped, since the sandbox restarts."))
+            log.emit(WarningMessage("The background jobs are stopped, since the sandbox restarts."))
         try:
             await self._runtime.close_main()
         finally:
@@ -121,17 +121,17 @@ class Controls:
         main = self._runtime.main
         return last_turn(main.log.branch()) if main else ()
 
-    async def pending(self) -> Question | None:
+    async def pending_question(self) -> Question | None:
         """The question that a paused turn waits for."""
         asked = pending_question(last_turn(await self.branch()))
         return asked.question if asked else None
 
-    async def unfinished(self) -> bool:
+    async def has_unfinished_turn(self) -> bool:
         """Whether the last turn can resume with no new prompt."""
         turn = last_turn(await self.branch())
         if not turn:
             return False
-        ended = ending_of(turn)
+        ended = turn_end(turn)
         return ended is None or ended.reason not in FINAL_REASONS
 
     @property
@@ -139,7 +139,7 @@ class Controls:
         main = self._runtime.main
         return main is not None and main.environment.workspace.busy
 
-    def fullness(self) -> float | None:
+    def window_fraction(self) -> float | None:
         """The fraction of the context window that the next request would take."""
         main = self._runtime.main
         if main is None:
@@ -170,7 +170,7 @@ class Controls:
         inbox = self._runtime.inbox
         return inbox.pop() if inbox else ""
 
-    def take_unheard(self) -> list[str]:
+    def take_steering(self) -> list[str]:
         """Withdraw every message that the model has not yet seen."""
         messages = list(self._runtime.inbox)
         self._runtime.inbox.clear()
@@ -191,7 +191,7 @@ class Controls:
 
     def warn(self, text: str) -> None:
         """Journal a warning in an open session, and show it."""
-        self._runtime.require_main().log.show(WarningMessage(text))
+        self._runtime.require_main().log.emit(WarningMessage(text))
 
     async def record(self, event: Event) -> None:
         """Journal an event of the caller's own, between turns."""
@@ -218,29 +218,29 @@ class Controls:
             try:
                 result = await (await main.compactor()).compact(focus)
             except LimitReached as limit:
-                raise UsageError(f"Nothing was compacted. {limit.ending.text}") from None
+                raise UsageError(f"Nothing was compacted. {limit.result.text}") from None
 
         await self._runtime.run_exclusively(compact)
         return result
 
     # Undo, redo and rewind
 
-    async def history(self) -> History:
+    async def history(self) -> SessionHistory:
         """The session's history, ready for a plan to be applied. This stops the background jobs."""
         await self.configure()
-        return History(self._runtime.storage)
+        return SessionHistory(self._runtime.storage)
 
-    async def history_for_planning(self) -> History:
+    async def history_for_planning(self) -> SessionHistory:
         """The history, with background jobs left running. Call `configure` before applying a plan."""
         self._runtime.require_idle()
         await self._runtime.open_log()
         learning = self._runtime.learning
         if learning:  # a plan withdraws what was learned
             await asyncio.wait(learning, timeout=LEARNING_SECONDS)
-        unrecorded = Heartbeat(self._runtime.storage.folder / "working").worked_until() is not None
+        unrecorded = WorkHeartbeat(self._runtime.storage.folder / "working").worked_until() is not None
         if unrecorded or any(not task.done() for task in learning):
             await self.configure()
-        return History(self._runtime.storage)
+        return SessionHistory(self._runtime.storage)
 
     # Hooks, memory, models and jobs
 
@@ -266,14 +266,14 @@ class Controls:
         """Open a model now, so that a wrong name or a missing key is found before any work."""
         await (await self._runtime.open()).services.models.get(name)
 
-    async def list_models(self) -> "list[Listing]":
+    async def list_models(self) -> "list[ProviderListing]":
         """The models that this session could switch to."""
         from jumar.models.catalogue.listing import list_models
 
         services = (await self._runtime.open()).services
         environ = {**services.options.variables, **services.settings.env}
         settings = model_settings(services.options, services.settings)
-        cache = services.storage.state / "models"
+        cache = services.storage.state_folder / "models"
         return await list_models(environ, settings, cache, only=None, in_use=services.models.main.info.name)
 
     async def stop_job(self, name: str) -> None:

@@ -7,8 +7,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from jumar.agent.runner import AgentRunner
-from jumar.context.compaction import WindowShare, breakdown, context_window
-from jumar.context.instructions import Loaded
+from jumar.context.compaction import WindowShare, context_window, window_breakdown
+from jumar.context.instructions import LoadedInstructions
 from jumar.context.skills import Skill
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.model import ModelInfo
@@ -22,7 +22,7 @@ class SkillLookup(Protocol):
 
     def find(self, name: str) -> Skill | None: ...
 
-    def parse(self, prompt: str) -> tuple[str, str] | None: ...
+    def parse_slash_command(self, prompt: str) -> tuple[str, str] | None: ...
 
 
 class CheckInfo(Struct, frozen=True):
@@ -50,7 +50,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     tools: tuple[str, ...]
     skills: SkillLookup
     subagents: tuple[AgentDefinition, ...]
-    instruction_files: tuple[Loaded, ...]
+    instruction_files: tuple[LoadedInstructions, ...]
 
 
 class WindowUsage(Struct, frozen=True):
@@ -86,7 +86,7 @@ def session_info(main: AgentRunner) -> SessionInfo:
 async def window_usage(main: AgentRunner) -> WindowUsage:
     model = (await main.metered_model()).model.info
     shares = []
-    for share in breakdown(main.sections, main.toolset.specs, main.conversation):
+    for share in window_breakdown(main.sections, main.toolset.specs, main.conversation):
         if share.label != "instructions" or share.source:
             shares.append(share)
             continue

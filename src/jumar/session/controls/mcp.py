@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.types.mcp import ServerStatus
+from jumar.core.types.mcp import McpServerStatus
 from jumar.session.runtime import SessionRuntime
-from jumar.tools.mcp.catalogue import Prompt
+from jumar.tools.mcp.catalogue import McpPrompt
 from jumar.tools.mcp.servers import McpServers
 from jumar.util.errors import ToolError
 
@@ -33,10 +33,10 @@ class McpControls:
     def _servers(self) -> McpServers:
         return self._runtime.require_main().services.mcp
 
-    def status(self) -> list[ServerStatus]:
+    def status(self) -> list[McpServerStatus]:
         return self._servers.status()
 
-    def prompts(self) -> list[Prompt]:
+    def prompts(self) -> list[McpPrompt]:
         return self._servers.prompts()
 
     def tools(self) -> list[McpToolInfo]:
@@ -45,7 +45,7 @@ class McpControls:
             McpToolInfo(
                 connection.server.name,
                 tool.spec.name,
-                tool.remote,
+                tool.remote_name,
                 tool.spec.description,
                 tool.tokens,
                 tool.spec.name in loaded,
@@ -58,10 +58,10 @@ class McpControls:
         """Wait for servers that are starting, and give the main agent their tools."""
         await self._runtime.require_main().toolset.before_request()
 
-    async def reconnect(self, name: str) -> ServerStatus:
+    async def reconnect(self, name: str) -> McpServerStatus:
         return await self._servers.reconnect(name)
 
-    async def toggle(self, name: str, enabled: bool) -> ServerStatus:
+    async def toggle(self, name: str, enabled: bool) -> McpServerStatus:
         return await self._servers.toggle(name, enabled)
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -70,5 +70,5 @@ class McpControls:
         for connection in self._servers.connections:
             for tool in connection.catalogue.tools:
                 if tool.spec.name == name:
-                    return await connection.call(tool.remote, arguments)
+                    return await connection.call(tool.remote_name, arguments)
         raise ToolError(f"No connected MCP server has the tool {name}. See `jumar doctor`.")

@@ -22,13 +22,13 @@ class PermissionControls:
     def replace_rules(self, source: str, rules: Sequence[tuple[Behaviour, str]]) -> None:
         """Replace the rules from `source` until the session is reopened. May raise `UsageError`."""
         environment = self._runtime.require_main().environment
-        environment.config.rules.withdraw(source)
+        environment.config.rules.remove_source(source)
         for behaviour, text in rules:
             environment.config.rules.add(RuleEntry(behaviour, text, source, environment.root))
 
     def save_allow_rules(self, rules: Sequence[str]) -> None:
         """Save allow rules for the project, as the answer "always" does."""
-        self._runtime.require_main().environment.gate_options.remember(rules)
+        self._runtime.require_main().environment.gate_options.save_rules(rules)
 
     async def permit_client_check(self, command: str, *, already_approved: bool) -> None:
         """Raise `UsageError` unless the mode and the rules let a client's check run, as any other command."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.agent.hooks.shapes import tool_input, tool_response
 from jumar.checkpoints.diff import describe_changes
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import Delta, FileChange
@@ -15,18 +14,19 @@ from jumar.core.protocols.tool import ToolContext, ToolOutput
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Emit
+from jumar.hooks.tool_format import tool_input, tool_response
 from jumar.session.controls.info import CheckInfo
 from jumar.session.runtime import SessionRuntime
 from jumar.tools.bash import BashArguments
-from jumar.tools.files.change import FileEdit
-from jumar.tools.files.document import Document, normalised
+from jumar.tools.files.file_edit import FileEdit
 from jumar.tools.files.images import image_kind
 from jumar.tools.files.matching import find_replacements
+from jumar.tools.files.text_file import TextFile, normalize_text
 from jumar.tools.jobs import MAX_WAIT_MS
 from jumar.tools.paths import display_path
 from jumar.tools.programs import python_program, run_program
 from jumar.tools.read import Read, ReadArguments
-from jumar.tools.search.scope import inherited_rules
+from jumar.tools.search.inherited_ignores import inherited_rules
 from jumar.util.diff import unified_diff
 from jumar.util.errors import JumarError, ToolError, UsageError
 from jumar.util.threads import in_thread
@@ -92,7 +92,7 @@ class WorkspaceControls:
         main = self._runtime.require_main()
         services = main.services
         context = ToolContext(
-            self._workspace, services.outputs, services.models.main.info, call_id=call_id, show=emit
+            self._workspace, services.outputs, services.models.main.info, call_id=call_id, emit=emit
         )
         return await main.bash.run(BashArguments(command, MAX_WAIT_MS), context)
 
@@ -135,14 +135,14 @@ class WorkspaceControls:
 
 
 def _before_and_after(call: ToolCall, workspace: Workspace, path: Path) -> tuple[str, str]:
-    old = normalised(str(call.arguments.get("old_string", "")))
-    new = normalised(str(call.arguments.get("content" if call.name == "Write" else "new_string", "")))
+    old = normalize_text(str(call.arguments.get("old_string", "")))
+    new = normalize_text(str(call.arguments.get("content" if call.name == "Write" else "new_string", "")))
     try:
         document = FileEdit(workspace, path).document
         if not old:
             return document.text, new
         every = str(call.arguments.get("replace_all")).lower() == "true"
         replacements, _ = find_replacements(document.text, old, new, every=every)
-        return document.text, Document(document.replaced(replacements), path.name).text
+        return document.text, TextFile(document.replaced(replacements), path.name).text
     except (ToolError, OSError):
         return old and f"{old}\n", f"{new}\n"  # only the call's own text is known

@@ -64,7 +64,7 @@ class Baseline:
         await self._result()
         if self._is_new and self._evaluator.setup_problem:
             self._is_new = False
-            self._main.log.show(WarningMessage(self._setup_problem()))
+            self._main.log.emit(WarningMessage(self._setup_problem()))
 
     async def _result(self) -> None:
         if self._task and not self._task.cancelled():
@@ -74,7 +74,7 @@ class Baseline:
         if self._task and not self._task.done():
             self._task.cancel()
             await asyncio.wait([self._task])
-            await self._guard.settle()  # what it wrote so far is not the user's
+            await self._guard.current_snapshot()  # what it wrote so far is not the user's
 
     def close(self) -> None:
         self._guard.baseline = self._guard.before_change = self._main.before_request = None
@@ -93,12 +93,12 @@ class Baseline:
 
     async def _recall(self, ran: CheckRan) -> None:
         log = self._main.services.log
-        await self._guard.first()  # which records what a kill left unrecorded
+        await self._guard.turn_start_snapshot()  # which records what a kill left unrecorded
         if self._options.fix:
-            from jumar.verify.repair.guided import take_back_candidate
+            from jumar.verify.repair.guided import revert_interrupted_rewrite
 
-            await take_back_candidate(self._guard, last_turn(log.branch()))
-        await self._evaluator.recall_baseline(ran, log.events[ran.id :])
+            await revert_interrupted_rewrite(self._guard, last_turn(log.branch()))
+        await self._evaluator.restore_baseline(ran, log.events[ran.id :])
         self._require_targets(ran.run)
 
     def _require_targets(self, run: CheckRun) -> None:

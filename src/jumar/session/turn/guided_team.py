@@ -14,7 +14,7 @@ from jumar.agent.runner import AgentRunner
 from jumar.bootstrap.builtin_agents import ENGINEER, EXPLORER, TESTER
 from jumar.core.budget import StopResult
 from jumar.core.events import AgentEnded, AgentStarted, Event, Reminded, TurnStarted
-from jumar.core.journal_queries import last_turn, latest, net_changes
+from jumar.core.journal_queries import last_turn, latest_event, net_changed_paths
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
 from jumar.core.types.progress import WarningMessage, Working
@@ -48,7 +48,7 @@ class GuidedTeam:
         while True:
             turn = last_turn(self._lead.log.branch())
             begun = [e for e in turn if isinstance(e, AgentStarted) and e.call_id.startswith(_CALL_ID_PREFIX)]
-            endings = [(started.name, latest(turn, AgentEnded, started.agent)) for started in begun]
+            endings = [(started.name, latest_event(turn, AgentEnded, started.agent)) for started in begun]
             reports = [(name, ended) for name, ended in endings if ended and ended.reason != "interrupted"]
             if endings and endings[-1][1] is None:
                 await self._run_member(begun[-1])
@@ -72,7 +72,7 @@ class GuidedTeam:
     async def _choose(
         self, candidates: list[str], turn: Sequence[Event], reports: Sequence[tuple[str, AgentEnded]]
     ) -> str:
-        self._lead.log.show(Working("The lead chooses who works next"))
+        self._lead.log.emit(Working("The lead chooses who works next"))
         # What stays the same comes first: the engine keeps what it has read of an unchanged beginning.
         lines = [f"Task: {event.prompt}" for event in turn if isinstance(event, TurnStarted)]
         for event in turn:
@@ -93,7 +93,7 @@ class GuidedTeam:
         try:
             return candidates[candidates.index(json.loads(reply.message.text)["next"])]
         except (ValueError, KeyError, TypeError):
-            self._lead.log.show(
+            self._lead.log.emit(
                 WarningMessage(
                     f"The lead named none of {join_truncated(candidates)}, so {candidates[0]} works next."
                 )
@@ -103,19 +103,19 @@ class GuidedTeam:
     async def _assign(self, name: str, chooser: str) -> AgentStarted:
         services, model = self._lead.services, (await self._lead.metered_model()).model.info.name
         number = services.state.next_subagent_number()
-        return services.log.of_agent(f"{name}#{number}").record(
+        return services.log.for_agent(f"{name}#{number}").record(
             AgentStarted(
                 name, _JOBS[name], f"{_CALL_ID_PREFIX}{number}", "", model, "", (), f"Chosen by {chooser}"
             )
         )
 
     async def _run_member(self, started: AgentStarted) -> None:
-        check, log = self._evaluator.check, self._lead.log.of_agent(started.agent)
+        check, log = self._evaluator.check, self._lead.log.for_agent(started.agent)
 
         def end(stop: StopResult) -> None:
             # What the check itself writes is nobody's work.
-            changed = net_changes(log.events[started.id :]) if started.name == ENGINEER else []
-            own = tuple(path for path in changed if path not in self._evaluator.droppings)
+            changed = net_changed_paths(log.events[started.id :]) if started.name == ENGINEER else []
+            own = tuple(path for path in changed if path not in self._evaluator.check_artifacts)
             log.record(AgentEnded(stop.reason, stop.text, 0, own))
 
         work = {EXPLORER: self._explore, ENGINEER: self._fix, TESTER: self._test}[started.name]
@@ -129,14 +129,14 @@ class GuidedTeam:
             self._evaluator.check = check
 
     async def _explore(self) -> StopResult:
-        _, suspects = await self._repair.survey()
+        _, suspects = await self._repair.find_suspects()
         ranked = sorted(suspects, key=lambda each: -each.score)
-        places = list(dict.fromkeys(f"{each.function.name} in {each.function.path}" for each in ranked))
+        places = list(dict.fromkeys(f"{each.unit.name} in {each.unit.path}" for each in ranked))
         reached = join_truncated(places, 4) or "no function that may be rewritten"
         return StopResult("done", f"The failing tests reach {reached}.")
 
     async def _fix(self) -> StopResult:
-        if not await self._repair.mend_one():
+        if not await self._repair.fix_one():
             return StopResult("gave_up", "No rewrite made fewer tests fail.")
         self._evaluator.judgement = None
         return StopResult("done", f"Rewrote {self._repair.rewritten[-1]}.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jumar.agent.runner import AgentRunner
-from jumar.context.memory.signals import worth_learning
+from jumar.context.memory.learning_signals import worth_learning
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.events import Event
 from jumar.tools.builtin import tool_names

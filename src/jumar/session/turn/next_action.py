@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from jumar.core.events import Event, SessionStarted
-from jumar.core.journal_queries import ending_of, last_turn, latest
+from jumar.core.journal_queries import last_turn, latest_event, turn_end
 from jumar.core.log import EventLog
 from jumar.options.config import SessionConfig
 from jumar.storage.session_storage import stored_options
@@ -26,7 +26,7 @@ def next_action(
         if no_prompt and not options.fix:
             raise UsageError("This session has no turn to resume. Give a prompt.")
         return "start"
-    ended = ending_of(turn)
+    ended = turn_end(turn)
     if ended and ended.reason in _JUDGED_REASONS and no_prompt and not (is_open or options.role):
         changed = _changed_since_judged(log.events, options)
         if changed == "goal":
@@ -38,7 +38,7 @@ def next_action(
     if ended and ended.reason != "paused" and (not no_prompt or ended.reason in FINAL_REASONS):
         fixes_again = options.fix and (is_open or ended.reason != "done")
         return "report" if no_prompt and not fixes_again else "start"
-    started = latest(log.events, SessionStarted)
+    started = latest_event(log.events, SessionStarted)
     if started and started.needs_code and not (options.role or options.custom_tools):
         again = f"Run its program again with resume={started.session_id!r}."
         raise UsageError(f"This turn's agents or tools are Python code. {again}")
@@ -47,10 +47,10 @@ def next_action(
 
 def _changed_since_judged(events: Sequence[Event], options: SessionConfig) -> Literal["check", "goal"] | None:
     """Whether the check command, or else what is asked of it, differs from that of the last turn."""
-    started = latest(events, SessionStarted)
+    started = latest_event(events, SessionStarted)
     if started is None:
         return None
-    stored, now = stored_options(started, events), options.to_carry()
+    stored, now = stored_options(started, events), options.persisted_values()
     check = stored.get("check") or started.check
     if options.check and options.check != check:
         return "check"

@@ -64,7 +64,7 @@ async def _expand_command(main: AgentRunner, prompt: str) -> None:
         from jumar.agent.mcp_tools import use_mcp_prompt
 
         await use_mcp_prompt(main, call)
-    elif command := main.services.resources.skills.parse(prompt):
+    elif command := main.services.resources.skills.parse_slash_command(prompt):
         await use_skill(main, *command, by_model=False)
 
 
@@ -104,7 +104,7 @@ async def _try_guided_repair(main: AgentRunner, evaluator: "Evaluator") -> StopR
             judgement = (evaluator.judgement if options.team else None) or await evaluator.evaluate()
             if judgement.verdict != "failed":
                 return StopResult("done", f"Guided repair rewrote {join_truncated(repair.rewritten, 10)}.")
-        main.log.show(
+        main.log.emit(
             WarningMessage("Guided repair did not make the check pass. The model now works on its own.")
         )
     main.log.record(Reminded("check", evaluator.describe(judgement)))

@@ -1,7 +1,7 @@
 """`--review`: the user approves the finished work, sends it back, or rejects it, which undoes it."""
 
 from jumar.bootstrap.services import SessionServices
-from jumar.checkpoints.rewind import plan_restoration
+from jumar.checkpoints.rewind import plan_restore
 from jumar.core.budget import StopResult
 from jumar.core.events import Steered
 from jumar.core.protocols.approval import Question
@@ -22,12 +22,12 @@ async def ask_for_review(
     if reply.message.strip():
         return Steered(reply.message.strip())
     guard = services.guard
-    now = await guard.begin_work()
-    plan = plan_restoration(
+    now = await guard.begin_agent_changes()
+    plan = plan_restore(
         services.log.events, since, now.get, lambda state: guard.snapshots.content(state) is not None
     )
     failed = guard.snapshots.restore({delta.path: delta.after for delta in plan.deltas})
     await guard.enforce()
-    left = [*plan.conflicts, *plan.lost, *failed]
+    left = [*plan.conflicts, *plan.not_stored, *failed]
     exceptions = f", except: {join_truncated(left)}" if left else ""
     return StopResult("rejected", f"Rejected. Changes reverted{exceptions}.")

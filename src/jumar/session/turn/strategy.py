@@ -46,11 +46,11 @@ class TurnContext:
         self.check_command = evaluator.check.command
         self.root = main.environment.root
         self.added_folders = main.environment.config.folders
-        self.state_folder = services.storage.state
+        self.state_folder = services.storage.state_folder
         self.managed_rules_only = services.settings.managed_rules_only
         self.budget = services.state.budget
         self.can_read = main.environment.workspace.can_read
-        self.emit = services.log.show
+        self.emit = services.log.emit
 
     def untrusted_scripts(self) -> list[str]:
         """The hooks and MCP servers whose scripts have changed since the user trusted them."""
@@ -72,7 +72,7 @@ class TurnContext:
 
     def record_usage(self, agent: str, reply: ModelReplied) -> None:
         """Count another session's model call as this session's, without its text."""
-        self._main.log.of_agent(agent).record(replace(reply, message=Message("assistant", ())))
+        self._main.log.for_agent(agent).record(replace(reply, message=Message("assistant", ())))
 
     def tell_model(self, note: Reminded) -> None:
         """Add a note to the conversation, for later turns."""
@@ -90,10 +90,10 @@ class TurnContext:
 
         `baseline` is the check's result in that copy before the changes.
         """
-        await self._evaluator.recall_baseline(self._main.log.record(CheckRan("baseline", baseline)), ())
+        await self._evaluator.restore_baseline(self._main.log.record(CheckRan("baseline", baseline)), ())
         guard = self._main.services.guard
         await guard.before_call()
-        current = await guard.begin_work()
+        current = await guard.begin_agent_changes()
         refused = merge_changes(
             deltas, source, guard.workspace, guard.snapshots, current, all_or_nothing=True
         )

@@ -21,7 +21,7 @@ from jumar.core.events import (
 )
 from jumar.core.journal_queries import (
     last_turn,
-    own_deltas,
+    non_user_deltas,
     seconds_worked,
     since_last_prompt,
     unfinished_step,
@@ -81,8 +81,8 @@ class Turn:
         """Run a new turn. If this is cancelled, the turn ends as interrupted."""
         skills = self._services.resources.skills
         may_name_a_skill = not verbatim and not await find_prompt(self._services.mcp, prompt)
-        if may_name_a_skill and (command := skills.parse(prompt)):
-            skills.usable(command[0], by_model=False)  # a bad one raises before anything is journalled
+        if may_name_a_skill and (command := skills.parse_slash_command(prompt)):
+            skills.require(command[0], by_model=False)  # a bad one raises before anything is journalled
         self._prompt = prompt
         head = git_head(self._main.environment.root)
         self._log.record(
@@ -108,7 +108,7 @@ class Turn:
         turn, max_seconds = self._events(), self._options.max_seconds
         counted = since_last_prompt(turn)
         changes: list[FileChange] = []
-        self._services.approvals.recall(turn)
+        self._services.approvals.load_answers(turn)
         self._services.state.budget = self._make_budget(counted)
         try:
             try:
@@ -127,7 +127,7 @@ class Turn:
             if self._baseline:
                 await self._baseline.cancel()
             stop = self._apply_verdict(stop, judgement)
-            own = {delta.path for delta in own_deltas(self._log.events[turn[0].id :])}
+            own = {delta.path for delta in non_user_deltas(self._log.events[turn[0].id :])}
             changes = [change for change in changes if change.path in own or change.role != "source"]
             self._log.record(TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured))
             if self._baseline and self._baseline.usage_error:
@@ -148,17 +148,17 @@ class Turn:
 
     def _make_budget(self, counted: Sequence[Event]) -> Budget:
         if self._parent_budget:
-            return Budget(within=self._parent_budget)
+            return Budget(parent=self._parent_budget)
         options = self._options
         budget = Budget(options.max_turns, options.max_tokens, options.max_budget_usd)
         for event in counted:
             if isinstance(event, ModelReplied):
-                budget.spend(event)
+                budget.charge(event)
         if options.max_budget_usd is not None:  # money is counted over the whole session
             costs = [event.cost for event in self._log.events if isinstance(event, ModelReplied)]
             budget.usd = sum(filter(None, costs))
             if None in costs:
-                self._log.show(
+                self._log.emit(
                     WarningMessage("--max-budget-usd does not count earlier calls whose price is unknown.")
                 )
         return budget
@@ -181,15 +181,15 @@ class Turn:
             stop = stop or await main.run(self._finish_check, unfinished_step(turn, ""))
             schema = self._options.json_schema
             if stop.reason == "done" and schema is not None:
-                from jumar.models.structured import conform
+                from jumar.models.structured import structured_answer
 
                 model, messages = await main.metered_model(), main.conversation.messages()
-                self._structured = await conform(model, main.system, messages, stop.text, schema)
+                self._structured = await structured_answer(model, main.system, messages, stop.text, schema)
             return stop
         except Pause:
             return _PAUSED if self._options.persist else _CANNOT_PAUSE
         except LimitReached as limit:
-            return limit.ending
+            return limit.result
         except ModelError as error:
             return StopResult("context_full" if error.kind == "overflow" else "model_error", str(error))
 
@@ -218,7 +218,7 @@ class Turn:
         assert self._evaluator
         if self._evaluator.baseline is None:  # every change waits for it
             return False
-        return bool(await self._evaluator.changes(await self._guard.settle()))
+        return bool(await self._evaluator.changes(await self._guard.current_snapshot()))
 
     async def _check_failures(self) -> Reminded | None:
         if not (self._evaluator and self._baseline and await self._needs_verdict()):
@@ -268,7 +268,7 @@ class Turn:
             async with asyncio.timeout(_QUICK_CONCLUSION_SECONDS):
                 return await self._conclude(may_check=False)
         except (TimeoutError, asyncio.CancelledError, JumarError, OSError):
-            self._log.show(WarningMessage("The turn ended before its changed files could be listed."))
+            self._log.emit(WarningMessage("The turn ended before its changed files could be listed."))
             return Judgement("unverified", "The turn ended early."), []
 
     def _apply_verdict(self, stop: StopResult, judgement: Judgement) -> StopResult:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from itertools import pairwise
 
-from jumar.tools.files.document import Replacement
+from jumar.tools.files.text_file import Replacement
 from jumar.util.line_matcher import LineMatcher
 
 _TAB_WIDTHS = (4, 2, 8)

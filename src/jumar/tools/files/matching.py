@@ -4,9 +4,9 @@ import difflib
 import re
 from collections import Counter
 
-from jumar.tools.files.document import Replacement
 from jumar.tools.files.indent import reindent
-from jumar.tools.files.page import numbered
+from jumar.tools.files.line_reader import numbered
+from jumar.tools.files.text_file import Replacement
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, shorten
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from jumar.core.protocols.model import ToolSpec
 from jumar.core.tokens import BYTES_PER_TOKEN
 from jumar.core.types.mcp import McpServerConfig
-from jumar.tools.mcp.schemas import Unusable, portable
+from jumar.tools.mcp.schemas import UnusableSchema, portable_schema
 from jumar.util.text import shorten
 
 _MAX_NAME_CHARS = 64
@@ -23,19 +23,19 @@ class McpToolDefinition(Struct, frozen=True):
     """One of a server's tools, as the model is shown it."""
 
     spec: ToolSpec
-    remote: str
+    remote_name: str
     """Its name on the server."""
     renamed: dict[str, str]
     """For each argument whose name had to change, the server's name."""
     tokens: int
 
 
-class Prompt(Struct, frozen=True):
+class McpPrompt(Struct, frozen=True):
     """One of a server's prompts, which the user runs as a slash command."""
 
     name: str
     """The command, without its slash."""
-    remote: str
+    remote_name: str
     description: str
     arguments: tuple[str, ...]
     required: tuple[str, ...]
@@ -45,7 +45,7 @@ class McpCatalogue(Struct, frozen=True):
     """Everything that one server offers."""
 
     tools: tuple[McpToolDefinition, ...] = ()
-    prompts: tuple[Prompt, ...] = ()
+    prompts: tuple[McpPrompt, ...] = ()
     instructions: str = ""
     has_resources: bool = False
     warnings: tuple[str, ...] = ()
@@ -83,7 +83,7 @@ def build_catalogue(
     for remote, name in _unique_names(list(named), prefix, r"[^A-Za-z0-9_-]").items():
         try:
             definitions.append(_definition(name, remote, _masked(named[remote], server)))
-        except (Unusable, RecursionError) as error:
+        except (UnusableSchema, RecursionError) as error:
             warnings.append(f"the tool {shorten(remote, 80)} is left out, since {error}")
             continue
         if len(str(named[remote].get("description"))) > _MAX_DESCRIPTION_CHARS:
@@ -102,7 +102,7 @@ def build_catalogue(
 
 
 def _definition(name: str, remote: str, tool: dict[str, Any]) -> McpToolDefinition:
-    schema = portable(tool.get("inputSchema"))
+    schema = portable_schema(tool.get("inputSchema"))
     fields = _unique_names(list(schema["properties"]), "", r"[^A-Za-z0-9_.-]")
     schema["properties"] = {fields[field]: part for field, part in schema["properties"].items()}
     if "required" in schema:
@@ -114,9 +114,9 @@ def _definition(name: str, remote: str, tool: dict[str, Any]) -> McpToolDefiniti
     )
 
 
-def _prompt(prefix: str, prompt: dict[str, Any]) -> Prompt:
+def _prompt(prefix: str, prompt: dict[str, Any]) -> McpPrompt:
     arguments = prompt.get("arguments", ())
-    return Prompt(
+    return McpPrompt(
         prefix + _sanitized(prompt["name"]),
         prompt["name"],
         prompt.get("description", ""),
@@ -148,7 +148,7 @@ def _sanitized(name: str) -> str:
 
 
 def _masked(data: Any, server: McpServerConfig) -> Any:
-    if not server.hidden or not isinstance(data, str | list | dict):
+    if not server.placeholders or not isinstance(data, str | list | dict):
         return data
     if isinstance(data, str):
         return server.mask(data, for_model=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
-from jumar.core.types.mcp import McpServerConfig, McpServerState, ServerStatus, Tunnel
+from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerState, McpServerStatus
 from jumar.tools.mcp import catalogue
 from jumar.tools.mcp.process import ServerProcess
 from jumar.util.errors import ToolError
@@ -18,7 +18,7 @@ from jumar.util.text import printable, shorten
 from jumar.util.threads import in_thread
 
 if TYPE_CHECKING:
-    from jumar.tools.mcp.link import McpLink
+    from jumar.tools.mcp.sdk_client import McpLink
 
 T = TypeVar("T")
 _PING_SECONDS = 2
@@ -35,9 +35,9 @@ class McpHost(Struct, frozen=True, kw_only=True):
     inherited: Mapping[str, str]
     """The variables that a server's process gets, in addition to its entry's `env`."""
     warn: Callable[[str], None]
-    vet: Callable[[McpServerConfig, bool], Awaitable[None]]
+    require_trust: Callable[[McpServerConfig, bool], Awaitable[None]]
     """Raises `ToolError` if the server may not be started. The flag says whether it may ask the user."""
-    tunnel: Tunnel | None = None
+    tunnel: InProcessTransport | None = None
 
 
 class McpConnection:
@@ -63,9 +63,9 @@ class McpConnection:
         self._lock = asyncio.Lock()
 
     @property
-    def status(self) -> ServerStatus:
+    def status(self) -> McpServerStatus:
         server, tools = self.server, self.catalogue.tools
-        return ServerStatus(
+        return McpServerStatus(
             name=server.name,
             state=self.state,
             kind=server.kind,
@@ -89,7 +89,7 @@ class McpConnection:
         """Restart the server. If it may not be started again, a running server is left running."""
         async with self._lock:
             if not if_failed or self.state in ("failed", "needs-auth"):
-                await self._host.vet(self.server, True)
+                await self._host.require_trust(self.server, True)
                 await self._stop()
                 self.start()
         await self.settled.wait()
@@ -145,14 +145,14 @@ class McpConnection:
         """Own the connection until it stops: one task must both enter and exit the SDK's contexts."""
         server, host = self.server, self._host
         try:
-            if server.fault:
-                raise ToolError(server.fault)
-            await host.vet(server, False)
+            if server.error:
+                raise ToolError(server.error)
+            await host.require_trust(server, False)
             if server.kind == "stdio":
                 self._process = ServerProcess(server)
                 await self._process.start(host.root, host.inherited)
             # The SDK is slow to import, so that happens off the event loop.
-            links = await in_thread(partial(import_module, "jumar.tools.mcp.link"))
+            links = await in_thread(partial(import_module, "jumar.tools.mcp.sdk_client"))
             self._link = link = links.McpLink(
                 server, self._on_list_changed, partial(self._fail, "It closed its output.")
             )

@@ -13,7 +13,7 @@ from typing import Any
 
 from jumar.core.types.mcp import McpServerConfig
 from jumar.util.errors import ToolError
-from jumar.util.text import plain_output, replace_surrogates, shorten
+from jumar.util.text import clean_output, replace_surrogates, shorten
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 _MAX_LOG_BYTES = 16_384
@@ -89,7 +89,7 @@ class ServerProcess:
     def last_lines(self) -> str:
         # A line that was cut may begin with a part of a hidden value.
         log = self._log.partition(b"\n")[2] if self._log_is_cut else self._log
-        lines = [line for line in self._server.mask(plain_output(bytes(log))).splitlines() if line.strip()]
+        lines = [line for line in self._server.mask(clean_output(bytes(log))).splitlines() if line.strip()]
         return "\n".join(shorten(line, 300) for line in lines[-_SHOWN_LINES:])
 
     async def aclose(self) -> None:

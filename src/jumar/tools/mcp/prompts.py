@@ -5,7 +5,7 @@ import shlex
 
 from msgspec import Struct
 
-from jumar.tools.mcp.catalogue import Prompt
+from jumar.tools.mcp.catalogue import McpPrompt
 from jumar.tools.mcp.connection import McpConnection
 from jumar.tools.mcp.content import text_of
 from jumar.tools.mcp.servers import McpServers
@@ -19,12 +19,12 @@ class PromptCall(Struct, frozen=True):
     """A prompt command with its arguments parsed."""
 
     connection: McpConnection
-    prompt: Prompt
+    prompt: McpPrompt
     arguments: dict[str, str]
 
     async def fetch(self) -> tuple[str, int]:
         """Return the prompt's text, and the number of binary blocks left out of it."""
-        result = await self.connection.ask(lambda link: link.prompt(self.prompt.remote, self.arguments))
+        result = await self.connection.ask(lambda link: link.prompt(self.prompt.remote_name, self.arguments))
         messages = [(message["role"], text_of(message["content"])) for message in result["messages"]]
         texts = [
             text if role == "user" else f"({role}) {text}" for role, text in messages if text is not None
@@ -50,7 +50,7 @@ async def find_prompt(servers: McpServers, line: str) -> PromptCall | None:
     raise UsageError(printable(f"No MCP server has the prompt /{match[1]}. They offer: {known}."))
 
 
-def _arguments(prompt: Prompt, text: str) -> dict[str, str]:
+def _arguments(prompt: McpPrompt, text: str) -> dict[str, str]:
     """Parse arguments given as name=value or by position. The last one takes the rest of the line."""
     try:
         words = shlex.split(text.replace("\\", "\\\\"))

@@ -12,25 +12,25 @@ _MAX_NODES = 5_000
 _MAX_DEPTH = 30
 
 
-class Unusable(Exception):
+class UnusableSchema(Exception):
     """Raised for a schema that cannot be made portable."""
 
 
-def portable(schema: Any) -> Schema:
+def portable_schema(schema: Any) -> Schema:
     """Return a schema with a plain object at its root and no `$ref`. The server still validates calls."""
     from jsonschema import Draft202012Validator, ValidationError
 
     schema = {} if schema is None else schema
     if not isinstance(schema, dict):
-        raise Unusable("its input schema is not an object")
+        raise UnusableSchema("its input schema is not an object")
     try:
         flat = _flattened(_Inliner(schema).inline(schema, (), 0))
         # Not `check_schema`, which would hold patterns to Python's dialect.
         Draft202012Validator(Draft202012Validator.META_SCHEMA).validate(flat)
     except ValidationError as error:
-        raise Unusable(f"its input schema is invalid at {'/'.join(map(str, error.path))}") from None
+        raise UnusableSchema(f"its input schema is invalid at {'/'.join(map(str, error.path))}") from None
     except (TypeError, AttributeError, RecursionError):
-        raise Unusable("its input schema is malformed") from None
+        raise UnusableSchema("its input schema is malformed") from None
     return flat
 
 
@@ -46,7 +46,7 @@ class _Inliner:
             return node
         self._nodes += 1
         if self._nodes > _MAX_NODES or depth > _MAX_DEPTH:
-            raise Unusable("its input schema is too large")
+            raise UnusableSchema("its input schema is too large")
 
         def inner(part: Any) -> Any:
             return {} if part is True else self.inline(part, within, depth + 1)
@@ -70,14 +70,14 @@ class _Inliner:
 
     def _resolve(self, reference: str) -> Schema:
         if reference != "#" and not reference.startswith("#/"):
-            raise Unusable("its input schema refers to another document")
+            raise UnusableSchema("its input schema refers to another document")
         node: Any = self._root
         try:
             for step in unquote(reference).split("/")[1:]:
                 step = step.replace("~1", "/").replace("~0", "~")
                 node = node[int(step) if isinstance(node, list) else step]
         except (LookupError, ValueError):
-            raise Unusable("its input schema refers to a missing part") from None
+            raise UnusableSchema("its input schema refers to a missing part") from None
         return node if isinstance(node, dict) else {}
 
 
@@ -100,7 +100,7 @@ def _modernised(node: Schema) -> Schema:
 def _flattened(schema: Schema) -> Schema:
     """Merge the unions at a schema's root into one object."""
     if "object" not in schema.get("type", "object"):
-        raise Unusable("its input is not an object")
+        raise UnusableSchema("its input is not an object")
     properties, required = dict(schema.get("properties", {})), list(schema.get("required", ()))
     notes = []
     for key in ("allOf", "anyOf", "oneOf"):

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 
-from jumar.core.types.mcp import McpServerConfig, ServerStatus
-from jumar.tools.mcp.catalogue import Prompt
+from jumar.core.types.mcp import McpServerConfig, McpServerStatus
+from jumar.tools.mcp.catalogue import McpPrompt
 from jumar.tools.mcp.connection import McpConnection, McpHost
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.text import join_truncated, printable
@@ -32,11 +32,11 @@ class McpServers:
         self.untrusted: list[str] = []
         self.connections = _connections(servers, host)
 
-    async def vet(self) -> None:
+    async def confirm_trust(self) -> None:
         """Ask about scripts that have changed. A server that is not trusted fails when it is started."""
         for server in (each.server for each in self.connections if each.server.enabled):
             try:
-                await self._host.vet(server, True)
+                await self._host.require_trust(server, True)
             except ToolError:
                 self.untrusted.append(server.name)
 
@@ -50,7 +50,7 @@ class McpServers:
         """Wait a limited time for servers that are starting (only once) and for lists that have changed."""
         if self._wait and self.connections:
             seconds = self._wait
-            await self.settle(seconds)
+            await self.wait_for_startup(seconds)
             self._wait = 0
             if late := [each.server.name for each in self.connections if each.state == "pending"]:
                 names = printable(join_truncated(late))
@@ -61,27 +61,27 @@ class McpServers:
                     if connection.state == "connected":
                         await connection.listed.wait()
 
-    async def settle(self, seconds: float | None = None) -> None:
+    async def wait_for_startup(self, seconds: float | None = None) -> None:
         """Wait until every server has connected or failed."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 for connection in self.connections:
                     await connection.settled.wait()
 
-    def status(self) -> list[ServerStatus]:
+    def status(self) -> list[McpServerStatus]:
         return [connection.status for connection in self.connections]
 
-    def prompts(self) -> list[Prompt]:
+    def prompts(self) -> list[McpPrompt]:
         return [prompt for connection in self.connections for prompt in connection.catalogue.prompts]
 
-    async def reconnect(self, name: str) -> ServerStatus:
+    async def reconnect(self, name: str) -> McpServerStatus:
         """Raises `UsageError` if it is unknown, off or not trusted. Any other failure is in the status."""
         connection = self._named(name)
         if connection.state == "disabled":
             raise UsageError(f"The MCP server {printable(name)} is turned off. Turn it on first.")
         return await self._connect(connection)
 
-    async def toggle(self, name: str, enabled: bool) -> ServerStatus:
+    async def toggle(self, name: str, enabled: bool) -> McpServerStatus:
         connection = self._named(name)
         if not enabled:
             await connection.disable()
@@ -94,7 +94,7 @@ class McpServers:
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.aclose() for connection in self.connections))
 
-    async def _connect(self, connection: McpConnection) -> ServerStatus:
+    async def _connect(self, connection: McpConnection) -> McpServerStatus:
         try:
             await connection.reconnect()
         except ToolError as error:

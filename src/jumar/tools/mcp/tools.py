@@ -35,7 +35,7 @@ class McpTool:
         return {self._definition.renamed.get(name, name): value for name, value in arguments.items()}
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
-        result = await self.connection.call(self._definition.remote, arguments)
+        result = await self.connection.call(self._definition.remote_name, arguments)
         return await in_thread(partial(content.from_result, result, self.connection.server, context))
 
 

@@ -12,7 +12,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from jumar.core.types.mcp import McpServerConfig, Tunnel
+from jumar.core.types.mcp import InProcessTransport, McpServerConfig
 from jumar.core.version import __version__
 from jumar.tools.mcp.process import MAX_MESSAGE_BYTES
 from jumar.util.http import async_client
@@ -24,7 +24,7 @@ _Message = dict[str, Any]
 
 
 @asynccontextmanager
-async def over_tunnel(name: str, tunnel: Tunnel) -> AsyncIterator[Streams]:
+async def over_tunnel(name: str, tunnel: InProcessTransport) -> AsyncIterator[Streams]:
     """Connect to a server that lives in the program that started the session."""
     reply_queue, replies = anyio.create_memory_object_stream[_Message](float("inf"))
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from jumar.tools.search.globs import compiled
+from jumar.tools.search.globs import compile_globs
 from jumar.util.patterns import expand_braces
 
 # Any other type is taken as an extension.
@@ -45,9 +45,9 @@ class FileFilter:
         included = [f"{part}**" if part.endswith("/") else part for part in included]
         excluded = [_at_any_depth(part[1:]).rstrip("/") for part in globs if part.startswith("!")]
         self.type_names = _type_names(kind)
-        self._included = compiled(included or ["**"])
-        self._excluded = compiled([*excluded, *(f"{part}/**" for part in excluded)])
-        self._type = compiled(self.type_names or ["*"])
+        self._included = compile_globs(included or ["**"])
+        self._excluded = compile_globs([*excluded, *(f"{part}/**" for part in excluded)])
+        self._type = compile_globs(self.type_names or ["*"])
         names = self.type_names or [part.rpartition("/")[2] for part in included]
         self.names = names if all(re.fullmatch(r"[\w.*-]+", n) and "**" not in n for n in names) else []
         """Globs for the name alone, with which an engine can skip most files that `wants` would refuse."""

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from jumar.tools.search.globs import compiled
+from jumar.tools.search.globs import compile_globs
 from jumar.tools.search.walk import walk
 
 OUT_OF_TIME = 3
@@ -14,7 +14,7 @@ OUT_OF_TIME = 3
 
 def main(base: str, patterns: list[str], inherited: list[str] | None, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    matches = compiled(patterns).match
+    matches = compile_globs(patterns).match
     depth = max(math.inf if "**" in pattern else pattern.count("/") + 1 for pattern in patterns)
     found, code = [], 0
     for path, entry in walk(base, inherited, depth):

@@ -25,7 +25,7 @@ _MEMBER = re.compile(r"(?s)\[:(\w+):\]|\\?(.)(?:-\\?(.))?")
 _FOLDERS, _ANYTHING, _STAR = "(?:[^/]*+/)*?", ".*?", "[^/]*?"
 
 
-def compiled(patterns: Iterable[str]) -> re.Pattern[str]:
+def compile_globs(patterns: Iterable[str]) -> re.Pattern[str]:
     """Return a regex for a relative path that matches any of these globs, which must have no braces."""
     try:
         return re.compile("|".join(map(translate_glob, patterns)) or r"\Z")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from jumar.tools.search.globs import POSIX_CLASSES, compiled
+from jumar.tools.search.globs import POSIX_CLASSES, compile_globs
 from jumar.tools.search.walk import walk
 
 BAD_PATTERN = 4
@@ -69,7 +69,7 @@ def _regex(pattern: str, flags: int) -> re.Pattern[str]:
 
 
 def _files(base: str, inherited: list[str] | None, names: list[str]) -> Iterator[str]:
-    wanted = compiled(names or ["*"]).match
+    wanted = compile_globs(names or ["*"]).match
     for _, entry in walk(base, inherited, math.inf):
         if wanted(entry.name) and entry.is_file(follow_symlinks=False):
             yield entry.path

@@ -14,10 +14,10 @@ from msgspec import Struct
 from jumar.core.version import __version__
 from jumar.tools.web.content import body_to_text, is_binary_type
 from jumar.tools.web.html_text import MAX_URL_CHARS
-from jumar.util.address_policy import route
+from jumar.util.address_policy import choose_route
 from jumar.util.errors import AccessDenied, ToolError
 from jumar.util.http import async_transport
-from jumar.util.network import HostGate, Reach, Resolver, UpstreamProxy, authority, normal_host
+from jumar.util.network import GrantScope, HostGate, HostResolver, UpstreamProxy, authority, normalize_host
 from jumar.util.text import printable, shorten
 from jumar.util.threads import in_thread
 
@@ -43,12 +43,12 @@ class FetchedPage(Struct, frozen=True):
 class PageDownload:
     """One WebFetch call, with its time limit and the hosts approved so far."""
 
-    def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: Resolver) -> None:
+    def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: HostResolver) -> None:
         self._gate = gate
         self._environ = environ
         self._resolve = resolve
         self._deadline = asyncio.timeout(SECONDS)
-        self._granted: dict[tuple[str, int], Reach] = {}
+        self._granted: dict[tuple[str, int], GrantScope] = {}
 
     async def get(self, text: str) -> FetchedPage:
         first = url = _parse(text.strip())
@@ -70,7 +70,7 @@ class PageDownload:
             raise AccessDenied(f"{first} redirects to {url}, which was not fetched. {error}") from None
         raise ToolError(f"{first} redirects more than {MAX_REDIRECTS} times.")
 
-    async def _ask(self, host: str, port: int) -> Reach:
+    async def _ask(self, host: str, port: int) -> GrantScope:
         """Ask the gate once for each host and port. The time limit is paused while the user decides."""
         if (host, port) not in self._granted:
             now = asyncio.get_running_loop().time
@@ -83,7 +83,7 @@ class PageDownload:
     @contextlib.asynccontextmanager
     async def _open(self, url: httpx2.URL) -> AsyncIterator[httpx2.Response]:
         host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
-        destination = await route(self._ask, self._environ, url.scheme, host, port, self._resolve)
+        destination = await choose_route(self._ask, self._environ, url.scheme, host, port, self._resolve)
         if isinstance(destination, UpstreamProxy):
             proxy, targets = destination, [url]
         else:
@@ -122,7 +122,7 @@ def _parse(text: str, redirected_from: httpx2.URL | None = None) -> httpx2.URL:
             raise ValueError("the port is 0")
         if len(text) > MAX_URL_CHARS:
             raise ValueError(f"it is over {MAX_URL_CHARS:,} characters long")
-        netloc = authority(normal_host(parts.hostname or ""), parts.port)
+        netloc = authority(normalize_host(parts.hostname or ""), parts.port)
         return httpx2.URL(parts._replace(netloc=netloc, fragment="").geturl())
     except (ValueError, httpx2.InvalidURL) as error:
         shown = printable(shorten(re.sub(r"//[^/]*@", "//…@", text), 200))

@@ -8,7 +8,7 @@ import re
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.verify.ecosystems import c, ci, go, java, node, python, rust, tasks
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 
 ECOSYSTEMS = (
     python.ECOSYSTEM,
@@ -32,5 +32,5 @@ TEST_PROGRAMS = "|".join(map(re.escape, _TEST_PROGRAMS))
 BUILD_TOOLS = "|".join(re.escape(name) for each in ECOSYSTEMS for name in each.build_tools)
 
 
-def open_project(workspace: Workspace) -> Project:
-    return Project(workspace, TEST_GLOBS, TEST_PROGRAMS, BUILD_TOOLS)
+def open_project(workspace: Workspace) -> ProjectView:
+    return ProjectView(workspace, TEST_GLOBS, TEST_PROGRAMS, BUILD_TOOLS)

@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 
 ReadFile = Callable[[str], str]
 """Returns the text of a file, given its path from the project's root, or "" if there is none."""
 
 
-class Strength(IntEnum):
+class DetectionStrength(IntEnum):
     """How explicitly the project says that a command runs its tests. The strongest command is chosen."""
 
     GUESS = 0
@@ -33,7 +33,7 @@ class DetectedCheck(Struct, frozen=True):
     command: str
     source: str
     """Where it came from, for the user: "tox.ini [testenv]"."""
-    strength: Strength
+    strength: DetectionStrength
 
 
 class Invocation(Struct, frozen=True):
@@ -130,7 +130,7 @@ class Ecosystem(Struct, frozen=True, kw_only=True):
     """Programs that run tests, such as `pytest`. They mark a script or a CI step as running the tests."""
     build_tools: tuple[str, ...] = ()
     """Likewise, programs that run tests as `PROGRAM test`, such as `cargo`."""
-    detect: Callable[[Project], Iterable[DetectedCheck]] | None = None
+    detect: Callable[[ProjectView], Iterable[DetectedCheck]] | None = None
     """Finds the project's test command. It must only read: the user has not approved running anything."""
 
     test_globs: tuple[str, ...] = ()
@@ -160,7 +160,7 @@ class Ecosystem(Struct, frozen=True, kw_only=True):
     """Reads the summaries in the check's output. They are added up if there are no per-test results."""
     failed_steps: tuple[str, ...] = ()
     """Patterns of output lines that report a failed package or target. Each captures its name."""
-    select: Callable[[str, TestReport, Sequence[TestResult], Project], Rerun | None] | None = None
+    select: Callable[[str, TestReport, Sequence[TestResult], ProjectView], Rerun | None] | None = None
     """Plans a rerun, given the check, its full report and the tests. None for another ecosystem's tests."""
-    diagnose: Callable[[str, CheckRun, Project], SetupProblem | None] | None = None
+    diagnose: Callable[[str, CheckRun, ProjectView], SetupProblem | None] | None = None
     """Explains a failed baseline of the check. None if the cause may be in the project's own code."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, Invocation, Strength
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, Ecosystem, Invocation
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.shell_parser import hides_failure, invocations
 from jumar.verify.ecosystems.tasks import commands_behind, suitability
 
@@ -43,7 +43,7 @@ class _ScriptLine(Struct, frozen=True):
     folder: str
 
 
-def _detect(project: Project) -> Iterator[DetectedCheck]:
+def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     paths = [path for path in project.files if _WORKFLOW.fullmatch(path) and path.isprintable()]
     paths = [path for path in paths if not _OTHER_PURPOSE.search(path)]
     paths.sort(key=lambda path: ("test" not in path, "ci" not in path))
@@ -56,7 +56,7 @@ def _detect(project: Project) -> Iterator[DetectedCheck]:
             if command and command not in tried and len(tried) < MAX_ITEMS:
                 tried.add(command)
                 if _can_run(command, project):
-                    yield DetectedCheck(command, path, Strength.HINT)
+                    yield DetectedCheck(command, path, DetectionStrength.HINT)
                     return
 
 
@@ -166,7 +166,7 @@ def _join_lines(lines: Sequence[_ScriptLine]) -> str | None:
     return " && ".join([*(f"({step})" for step in earlier), last])
 
 
-def _can_run(command: str, project: Project) -> bool:
+def _can_run(command: str, project: ProjectView) -> bool:
     # The user reads the command before it runs, so nothing in it may be hidden or left to be filled in.
     if len(command) > MAX_COMMAND_CHARS or not command.isprintable() or re.search(r"[$`]", command):
         return False

@@ -6,8 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, OutputReader, Rerun, SetupProblem, Strength
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.base import (
+    DetectedCheck,
+    DetectionStrength,
+    Ecosystem,
+    OutputReader,
+    Rerun,
+    SetupProblem,
+)
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.rerun_command import last_command
 
 _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
@@ -46,17 +53,17 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: Project) -> Iterator[DetectedCheck]:
+def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     if project.read("pom.xml"):
         command = f"{_wrapper(project, 'mvnw') or 'mvn'} -B -o --fail-at-end test"
-        yield DetectedCheck(command, "pom.xml", Strength.DECLARED)
+        yield DetectedCheck(command, "pom.xml", DetectionStrength.DECLARED)
     if source := next(filter(project.exists, (*_GRADLE_FILES, "gradlew")), None):
         # Without cleanTest, tests that are up to date write no report.
         command = f"{_wrapper(project, 'gradlew') or 'gradle'} --offline --continue cleanTest test"
-        yield DetectedCheck(command, source, Strength.DECLARED)
+        yield DetectedCheck(command, source, DetectionStrength.DECLARED)
 
 
-def _wrapper(project: Project, name: str) -> str:
+def _wrapper(project: ProjectView, name: str) -> str:
     if not project.exists(name):
         return ""
     return f"./{name}" if os.access(project.root / name, os.X_OK) else f"sh {name}"
@@ -98,7 +105,9 @@ def _gradle_section(text: str) -> object:
     return found
 
 
-def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+def _select(
+    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
+) -> Rerun | None:
     """Rerun whole classes, because a report may give a method a display name that no filter accepts."""
     command = last_command(check, ECOSYSTEM.build_tools)
     files = list(filter(None, (_TEST_CLASS.search(test.file) for test in tests)))
@@ -117,7 +126,7 @@ def _select(check: str, report: TestReport, tests: Sequence[TestResult], project
     return Rerun(command.with_words([*command.words[:-1], "--no-build-cache", *clean, "test", *filters]))
 
 
-def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if run.tests or not any(map(project.exists, ("pom.xml", *_GRADLE_FILES))):
         return None
     found = (SetupProblem(cause, fix) for pattern, cause, fix in _PROBLEMS if re.search(pattern, run.output))

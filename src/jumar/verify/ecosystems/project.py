@@ -18,7 +18,7 @@ def join_path(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
 
 
-class Project:
+class ProjectView:
     """The files, programs and variables that the check would see. Paths are from the root."""
 
     def __init__(

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.core.types.checks import RunnerCommand, TestReport, TestResult
-from jumar.util.text import plain_output, replace_surrogates, shorten
+from jumar.util.text import clean_output, replace_surrogates, shorten
 from jumar.verify.ecosystems import ECOSYSTEMS
 from jumar.verify.ecosystems.base import OutputReader
 from jumar.verify.execution.junit import read_junit
@@ -99,4 +99,4 @@ def _sanitize(test: TestResult) -> TestResult:
 
 
 def _plain(text: str) -> str:
-    return plain_output(replace_surrogates(text).encode()).strip() if text else ""
+    return clean_output(replace_surrogates(text).encode()).strip() if text else ""

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.core.events import CheckRan, Event, SessionStarted
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.snapshots import Snapshot
 from jumar.core.types.checks import CheckRun
 from jumar.verify.ecosystems import SOURCE_SUFFIXES
@@ -45,7 +45,7 @@ def find_earlier_run(events: Sequence[Event], state: str, last_call_at: float) -
     ran = _latest_full_run(events, state)
     if ran is None:
         return None
-    started = latest(events, SessionStarted)
+    started = latest_event(events, SessionStarted)
     in_this_process = started is None or ran.id > started.id
     if ran.run.report is None:
         # A check that is not a test suite may look at anything that a command could change.

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jumar.core.protocols.snapshots import FileChange, Snapshot, Snapshots
+from jumar.core.protocols.snapshots import FileChange, Snapshot, SnapshotService
 from jumar.core.types.checks import Judgement
 from jumar.verify.protection.guard import ProtectionGuard
 
@@ -12,11 +12,15 @@ async def conclude_unchecked(guard: ProtectionGuard) -> tuple[Judgement, list[Fi
     changes = []
     # A turn that only read need not wait for the first snapshot of a large tree.
     if guard.may_have_changed:
-        changes = list_changes(guard.snapshots, await guard.first(), await guard.settle())
+        changes = list_changes(
+            guard.snapshots, await guard.turn_start_snapshot(), await guard.current_snapshot()
+        )
     return Judgement("unverified", "No check was given (--check)."), changes
 
 
-def list_changes(snapshots: Snapshots, start: Snapshot, now: Snapshot, check: str = "") -> list[FileChange]:
+def list_changes(
+    snapshots: SnapshotService, start: Snapshot, now: Snapshot, check: str = ""
+) -> list[FileChange]:
     if not (deltas := start.deltas(now)):
         return []
     from jumar.verify.protection.file_roles import FileRoles  # loads every ecosystem, so not at startup

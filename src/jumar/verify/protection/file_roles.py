@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from jumar.core.protocols.snapshots import Snapshot, Snapshots
+from jumar.core.protocols.snapshots import Snapshot, SnapshotService
 from jumar.util.encoding import decode
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
@@ -36,7 +36,7 @@ class TestPaths:
 class FileRoles:
     """Sorts the files that changed between two snapshots into source, tests and the runner's setup."""
 
-    def __init__(self, check: str, snapshots: Snapshots, before: Snapshot, after: Snapshot) -> None:
+    def __init__(self, check: str, snapshots: SnapshotService, before: Snapshot, after: Snapshot) -> None:
         self._snapshots, self._before, self._after = snapshots, before, after
         self._setup_files = PathPatterns(SETUP_GLOBS)
         self._tests = TestPaths(lambda path: self._text(before, path), before.files())

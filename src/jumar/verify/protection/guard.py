@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from jumar.core.events import Event
-from jumar.core.journal_queries import files_before
+from jumar.core.journal_queries import snapshot_before
 from jumar.core.log import EventLog
-from jumar.core.protocols.snapshots import Author, FileChange, Snapshot, Snapshots, changed_paths
+from jumar.core.protocols.snapshots import Author, FileChange, Snapshot, SnapshotService, changed_paths
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.progress import WarningMessage
 from jumar.util.large_output import OutputStore
@@ -30,10 +30,10 @@ _HEAD_START_SECONDS = 0.4
 _READ_ONLY_SANDBOXES = ("bubblewrap", "seatbelt")
 
 
-class Protection(Struct, frozen=True):
+class ProtectedPaths(Struct, frozen=True):
     """The paths that the agent may not change."""
 
-    users: PathPatterns = field(default_factory=PathPatterns)
+    user_paths: PathPatterns = field(default_factory=PathPatterns)
     """The paths that the user named with --protect."""
     read_only: PathPatterns = field(default_factory=PathPatterns)
     """Those, and under `fix` runner configuration and test data. The sandbox refuses writes to them."""
@@ -47,8 +47,8 @@ class ProtectionGuard:
     def __init__(
         self,
         workspace: Workspace,
-        snapshots: Snapshots,
-        protection: Protection,
+        snapshots: SnapshotService,
+        protection: ProtectedPaths,
         outputs: OutputStore,
         log: EventLog,
     ) -> None:
@@ -68,7 +68,7 @@ class ProtectionGuard:
         """How many tool calls may have changed something, in files or elsewhere."""
         self._outputs = outputs
         self._log = log
-        self.made: set[str] = set()
+        self.added_files: set[str] = set()
         """Files that earlier turns added."""
         self._first: asyncio.Future[Snapshot] | None = None
         self._snapshot_needed = asyncio.Event()
@@ -104,12 +104,12 @@ class ProtectionGuard:
             return
         now = await self.snapshots.take(self._author)
         changed = [path for path in changed_paths(previous, now) if path in self.protected]
-        user_paths = {path for path in changed if path in self.protection.users}
+        user_paths = {path for path in changed if path in self.protection.user_paths}
         outputs = set(changed) - user_paths - self._test_sources
         self.protected = PathPatterns(self.protected.globs, self.protected.exact - outputs)
         if self.workspace.sandbox in _READ_ONLY_SANDBOXES:  # so it was the user who changed an existing one
             user_paths = {path for path in user_paths if previous.get(path) is None}
-        self._last_snapshot = now.except_for({path: previous.get(path) for path in user_paths})
+        self._last_snapshot = now.with_states({path: previous.get(path) for path in user_paths})
 
     @property
     def is_taking_baseline(self) -> bool:
@@ -120,7 +120,7 @@ class ProtectionGuard:
             await asyncio.wait([self.baseline])
 
     def end_turn(self, changes: Iterable[FileChange]) -> None:
-        self.made.update(change.path for change in changes if change.kind == "added")
+        self.added_files.update(change.path for change in changes if change.kind == "added")
         if self._first and not self._first.cancel() and not self._first.cancelled():
             self._first.exception()  # mark it as retrieved: whoever awaited the snapshot has seen it
         if self._author == "unsure":
@@ -131,7 +131,7 @@ class ProtectionGuard:
         """Whether anything but reading has happened in this turn."""
         return self._snapshot_needed.is_set()
 
-    async def first(self) -> Snapshot:
+    async def turn_start_snapshot(self) -> Snapshot:
         """Return the snapshot of the files at the start of the turn."""
         assert self._first
         self._snapshot_needed.set()
@@ -146,30 +146,30 @@ class ProtectionGuard:
         self._set_author("unsure" if self.workspace.busy else "user")
         if not earlier:
             return now
-        start = files_before([*earlier, *self._log.events[recorded:]], now)
+        start = snapshot_before([*earlier, *self._log.events[recorded:]], now)
         # A new process protects every existing test, including those that this turn added. Exempt those.
         added = {delta.path for delta in start.deltas(now) if delta.before is None}
         self.protected = PathPatterns(self.protected.globs, self.protected.exact - added)
         # The process may have been killed after a protected path changed, but before it was reverted.
         if tampered := [path for path in changed_paths(start, now) if path in self.protected]:
-            await self._enforce(now.except_for({path: start.get(path) for path in tampered}), start)
+            await self._enforce(now.with_states({path: start.get(path) for path in tampered}), start)
         return start
 
     def _set_author(self, author: Author) -> None:
         self._author = author
-        self.snapshots.working(author != "user")
+        self.snapshots.set_working(author != "user")
 
-    async def is_agents_own(self, path: Path) -> bool:
+    async def is_created_by_agent(self, path: Path) -> bool:
         """Whether the file is new since the session's work began."""
         if not path.is_relative_to(self.workspace.root):
             return False
         name = path.relative_to(self.workspace.root).as_posix()
-        first = await self.first()
-        return name in self.made or (first.covers(name) and first.get(name) is None)
+        first = await self.turn_start_snapshot()
+        return name in self.added_files or (first.covers(name) and first.get(name) is None)
 
     async def preserve(self, paths: Sequence[Path]) -> str:
         """Save copies of files that a command is about to destroy. Return a sentence that says where."""
-        now = await self.settle()
+        now = await self.current_snapshot()
         root = self.workspace.root
         wanted = {path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)}
         folders = set()
@@ -187,16 +187,16 @@ class ProtectionGuard:
             await self.before_change()
         self.calls += 1
         self.last_call_at = time.time()
-        await self.begin_work()
+        await self.begin_agent_changes()
 
     async def after_call(self) -> str | None:
         """Revert a tool call's changes to protected paths, and return a message if there were any."""
         self.last_call_at = time.time()
         return (await self.enforce())[1]
 
-    async def begin_work(self) -> Snapshot:
+    async def begin_agent_changes(self) -> Snapshot:
         """Take a snapshot, and attribute changes from now until `enforce` to the agent."""
-        now = await self.settle()
+        now = await self.current_snapshot()
         self.claim()
         return now
 
@@ -204,10 +204,10 @@ class ProtectionGuard:
         """Attribute changes from now until `enforce` to the agent, without taking a snapshot."""
         self._set_author("agent")
 
-    async def settle(self) -> Snapshot:
+    async def current_snapshot(self) -> Snapshot:
         """Return the files as they are now. Changes made while jumar ran nothing are the user's, and stay."""
         await self._wait_for_baseline()
-        await self.first()
+        await self.turn_start_snapshot()
         if self._author != "user":
             return (await self.enforce())[0]
         self._last_snapshot = await self.snapshots.take("user")
@@ -218,7 +218,7 @@ class ProtectionGuard:
     ) -> tuple[Snapshot, str | None]:
         """Revert changes to protected paths, or to `everything`. Return the files, and what was reverted."""
         await self._wait_for_baseline()
-        start = await self.first()
+        start = await self.turn_start_snapshot()
         assert self._last_snapshot
         return await self._enforce(self._last_snapshot, start, everything=everything, thorough=thorough)
 
@@ -266,7 +266,7 @@ class ProtectionGuard:
     async def undo_trial(self, before: Snapshot, after: Snapshot, artifacts: Set[str]) -> None:
         """Revert what a trial run of the tests wrote. `artifacts`, which every run writes, go silently."""
         if paths := set(changed_paths(before, after)):
-            await self.begin_work()
+            await self.begin_agent_changes()
             self._restore(before, paths & artifacts)
             if others := sorted(paths - artifacts):
                 self._undo(before, after, others, "Files changed during a trial run of the tests.")
@@ -286,7 +286,7 @@ class ProtectionGuard:
             message += f" Put back: {join_truncated(restored)}."
         if failed:
             message += f" Could NOT be put back: {join_truncated(failed)}."
-        self._log.show(WarningMessage(message + saved))
+        self._log.emit(WarningMessage(message + saved))
         return message
 
     def _save_copies(self, snapshot: Snapshot, paths: list[str]) -> str:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from jumar.core.protocols.workspace import finish
+from jumar.core.protocols.workspace import wait_and_stop
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.errors import ToolError
 from jumar.verify.check import Check
@@ -41,7 +41,7 @@ class LineCoverage:
                 "JUMAR_TRACE_REPORT": str(report),
                 "JUMAR_TRACE_HUNG": " ".join(owner_and_name(test)[1] for test in hung_tests(run)),
             }
-            await finish(await sandbox.shell(check.command, lambda _: None, env=env), seconds)
+            await wait_and_stop(await sandbox.shell(check.command, lambda _: None, env=env), seconds)
             try:
                 with sandbox.open(report) as file:
                     for record in file.readlines(_MAX_REPORT_BYTES):

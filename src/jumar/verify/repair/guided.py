@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jumar.core.budget import MeteredModel
 from jumar.core.events import Event, ModelReplied, RepairTried
-from jumar.core.journal_queries import files_before
+from jumar.core.journal_queries import snapshot_before
 from jumar.core.protocols.snapshots import changed_paths
 from jumar.core.types.checks import CheckRun
 from jumar.core.types.progress import Working
@@ -33,7 +33,7 @@ class GuidedRepair:
         self._model = model
         self._evaluator = evaluator
         self._guard = evaluator.guard
-        self._artifacts = evaluator.droppings
+        self._artifacts = evaluator.check_artifacts
         self._run = evaluator.latest
         self._typical_seconds = self._run.seconds
         self._tried_code: set[str] = set()
@@ -57,13 +57,15 @@ class GuidedRepair:
 
     async def run(self) -> None:
         """Continue until no test fails, there is no suspect, or too many rewrites in a row are rejected."""
-        while self.failing and await self.mend_one():
+        while self.failing and await self.fix_one():
             pass
 
-    async def survey(self) -> tuple[SourceIndex, list[Suspect]]:
+    async def find_suspects(self) -> tuple[SourceIndex, list[Suspect]]:
         """Rank the code that the failing tests reach. The next fix starts from this ranking."""
-        self._check.log.show(Working("Tracing what the failing tests reach"))
-        sources = SourceIndex(self._guard.workspace, await self._guard.begin_work(), self._guard.protected)
+        self._check.log.emit(Working("Tracing what the failing tests reach"))
+        sources = SourceIndex(
+            self._guard.workspace, await self._guard.begin_agent_changes(), self._guard.protected
+        )
         coverage = LineCoverage(sources)
         started = time.monotonic()
         if any(test.file.endswith(".py") for test in failing_tests(self._run)):
@@ -75,14 +77,14 @@ class GuidedRepair:
         self._ranked = sources, rank_suspects(sources, self._run, coverage)
         return self._ranked
 
-    async def mend_one(self) -> bool:
+    async def fix_one(self) -> bool:
         """Try rewrites until one is accepted, and return whether one was."""
-        sources, suspects = self._ranked or await self.survey()
+        sources, suspects = self._ranked or await self.find_suspects()
         self._ranked = None
         rewrites = plan_rewrites(sources, suspects)
         for _ in range(MAX_FAILED_REWRITES if rewrites else 0):
             rewrite = next_rewrite(rewrites)
-            function = rewrite.suspect.function
+            function = rewrite.suspect.unit
             rejection = await self._try(sources, rewrite)
             rewrite.record_attempt()
             reason = rejection or f"{pluralize(len(self._run.ids('failed')), 'failing test')} left"
@@ -94,10 +96,10 @@ class GuidedRepair:
 
     async def _try(self, sources: SourceIndex, rewrite: Rewrite) -> str | None:
         """Ask the model for a rewrite and test it. Return why it was rejected, or None if it is accepted."""
-        function, workspace = rewrite.suspect.function, self._guard.workspace
+        function, workspace = rewrite.suspect.unit, self._guard.workspace
         source = sources.file(function.path)
         assert source
-        self._check.log.show(Working(f"Rewriting {function.name} for {rewrite.suspect.test.id}"))
+        self._check.log.emit(Working(f"Rewriting {function.name} for {rewrite.suspect.test.id}"))
         model = replace(self._model, log=self._check.log)
         request = repair_request(sources, source, rewrite)
         reply = await model.ask(request)
@@ -112,7 +114,7 @@ class GuidedRepair:
             return "the same code was already tried"
         self._tried_code.add(fingerprint)
 
-        state = (await self._guard.settle()).get(function.path)
+        state = (await self._guard.current_snapshot()).get(function.path)
         if state != sources.snapshot.get(function.path):
             return "someone else changed the file meanwhile"
         original = self._guard.snapshots.content(state)
@@ -140,7 +142,7 @@ class GuidedRepair:
                     if file.read() == candidate:
                         self._guard.claim()
                         workspace.write(path, original)
-        await self._guard.settle()
+        await self._guard.current_snapshot()
         return rejection
 
 
@@ -160,7 +162,7 @@ def _rejection_reason(before: CheckRun, after: CheckRun) -> str | None:
     return None if gained else "the same tests fail"
 
 
-async def take_back_candidate(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
+async def revert_interrupted_rewrite(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
     """Revert the rewrite that was being tested when a turn was killed, if there was one."""
     since: list[Event] = []
     for event in reversed(turn):
@@ -168,8 +170,8 @@ async def take_back_candidate(guard: ProtectionGuard, turn: Sequence[Event]) -> 
             return
         if isinstance(event, ModelReplied):
             if event.purpose == "repair":
-                now = await guard.settle()
-                before = files_before(reversed(since), now)
+                now = await guard.current_snapshot()
+                before = snapshot_before(reversed(since), now)
                 await guard.undo_trial(before, now, set(changed_paths(before, now)))
             return
         since.append(event)

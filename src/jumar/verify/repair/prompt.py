@@ -24,7 +24,7 @@ _LINE_START = re.compile(r"\s*(?:(?:export|const|let|var|for)\s+\(?)*\W*[\w$]*")
 
 
 def repair_request(sources: SourceIndex, source: SourceFile, rewrite: Rewrite) -> Request:
-    unit, test = rewrite.suspect.function, rewrite.suspect.test
+    unit, test = rewrite.suspect.unit, rewrite.suspect.test
     fence = _fence(source)
     start = source.lead_in(unit, _MAX_LEAD_IN_CHARS)
     parts = [f"Tests:\n{fence}{_tests(sources, rewrite)}\n```", *_outlines(sources, source, rewrite)]
@@ -67,7 +67,7 @@ def candidate_from(source: SourceFile, rewrite: Rewrite, written: str) -> bytes 
         return source.with_line(rewrite.line, _line_start(source, rewrite) + first_line)
     if rewrite.kind == "import":
         return source.with_import(first_line) if isinstance(source, PythonFile) else None
-    return source.with_body(rewrite.suspect.function, written)
+    return source.with_body(rewrite.suspect.unit, written)
 
 
 def _fence(source: SourceFile) -> str:

@@ -36,15 +36,15 @@ class Rewrite(Struct):
 
 def next_rewrite(rewrites: Sequence[Rewrite]) -> Rewrite:
     """Pick by priority, preferring files that the model has read: a new one costs several attempts."""
-    read = {each.suspect.function.path for each in rewrites if each.attempts}
-    return max(rewrites, key=lambda each: each.priority * (1 if each.suspect.function.path in read else 0.5))
+    read = {each.suspect.unit.path for each in rewrites if each.attempts}
+    return max(rewrites, key=lambda each: each.priority * (1 if each.suspect.unit.path in read else 0.5))
 
 
 def plan_rewrites(sources: SourceIndex, suspects: Iterable[Suspect]) -> list[Rewrite]:
     """List the rewrites worth asking for: each suspect's likeliest lines, its body, a missing import."""
     rewrites = []
     for suspect in suspects:
-        unit = suspect.function
+        unit = suspect.unit
         code = {line[1] for line in sources.code_lines(unit) if len(sources.text(line)) <= _MAX_LINE_CHARS}
         lines = sorted((each for each in suspect.lines if each[0] in code), key=lambda each: -each[1])
         rewrites += [Rewrite(suspect, "line", score, index) for index, score in lines[:_MAX_LINES]]

@@ -16,7 +16,7 @@ class Suspect(Struct, frozen=True):
     """A code unit that may hold the bug, with the failing test that points to it most."""
 
     test: TestResult
-    function: CodeUnit
+    unit: CodeUnit
     score: float
     lines: tuple[tuple[int, float], ...]
     """The index and score of each of its lines that the test runs. `score` is the highest of these."""

@@ -11,7 +11,7 @@ from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
-from jumar.verify.goal import Goal
+from jumar.verify.goal import CheckGoal
 from jumar.verify.untrusted_files import change_times
 
 _PARAMETERS = re.compile(r"(?<=\w)\[.*\]$")
@@ -30,7 +30,7 @@ class Evidence(Struct, frozen=True):
     tampering: Sequence[str] = ()
     """Reasons to distrust a pass that the changes do not show."""
     flaky: Sequence[str] = ()
-    goal: Goal = Goal()
+    goal: CheckGoal = CheckGoal()
     kept: frozenset[str] = frozenset()
     """Changed test files whose tests are all still there: they only gained tests, or were renamed."""
     unbuilt: Sequence[str] = ()

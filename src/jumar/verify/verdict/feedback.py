@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jumar.core.types.checks import CheckRun, Judgement, TestResult
 from jumar.util.large_output import OutputStore
 from jumar.util.text import join_truncated, shorten
-from jumar.verify.goal import Goal
+from jumar.verify.goal import CheckGoal
 from jumar.verify.verdict.evidence import Evidence, describe_unbuilt
 
 MAX_CHARS_FOR_ONE = 2000
@@ -56,7 +56,7 @@ def describe_failures(evidence: Evidence, judgement: Judgement, outputs: OutputS
     return "\n".join([head, *_failure_lines(listed, max_chars), *tail])
 
 
-def describe_baseline(command: str, run: CheckRun, goal: Goal) -> str:
+def describe_baseline(command: str, run: CheckRun, goal: CheckGoal) -> str:
     """Return a note on the failures that predate the model's task, and which of them it must fix."""
     failed = run.ids("failed")
     if not failed:

@@ -2,7 +2,7 @@
 
 import re
 
-from jumar.core.protocols.workspace import failed_stages
+from jumar.core.protocols.workspace import pipeline_failed
 from jumar.core.types.checks import CheckRun, Judgement, TestResult, Verdict
 from jumar.util.text import join_truncated, pluralize
 from jumar.verify.verdict.evidence import Evidence, describe_unbuilt, lost_tests
@@ -97,7 +97,7 @@ def _failure_reason(evidence: Evidence, failing: list[str], fixed: list[str]) ->
         return None
     if run.exit_code:
         return f"The check exited with code {run.exit_code}.{_why_not_excused(evidence)}"
-    if failed_stages(run.stages):
+    if pipeline_failed(run.stages):
         return f"A stage of the check's pipeline failed (exit codes {' | '.join(map(str, run.stages))})."
     return None
 

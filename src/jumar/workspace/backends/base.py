@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jumar.workspace.policy import Policy
+from jumar.workspace.policy import SandboxPolicy
 
 
 class SandboxBackend:
@@ -16,7 +16,7 @@ class SandboxBackend:
     substitutes = False
     """Whether it can mount a private directory over another, for `Policy.substitutes`."""
 
-    def __init__(self, policy: Policy, scratch: Path) -> None:
+    def __init__(self, policy: SandboxPolicy, scratch: Path) -> None:
         self.policy = policy
         self.scratch = scratch
 

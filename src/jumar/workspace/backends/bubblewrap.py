@@ -73,7 +73,7 @@ class Bubblewrap(SandboxBackend):
 
     @cached_property
     def _mentioned(self) -> set[Path]:
-        return {*self.policy.mentioned, *(path.resolve() for path in self.policy.mentioned)}
+        return {*self.policy.needed_paths, *(path.resolve() for path in self.policy.needed_paths)}
 
     def _mounts(self) -> dict[Path, list[str]]:
         policy = self.policy

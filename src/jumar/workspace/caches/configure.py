@@ -14,14 +14,14 @@ from jumar.workspace.caches.private_cache import (
     SUBSTITUTES,
     PrivateCache,
 )
-from jumar.workspace.policy import PathAccess, Policy
+from jumar.workspace.policy import PathAccess, SandboxPolicy
 
 _ECOSYSTEMS = (python, node, cargo, go, java, downloads)
 
 
 def configure_caches(
-    directory: Path, policy: Policy, env: Mapping[str, str], show: Emit, substitutes: bool = False
-) -> tuple[Policy, dict[str, str]]:
+    directory: Path, policy: SandboxPolicy, env: Mapping[str, str], show: Emit, substitutes: bool = False
+) -> tuple[SandboxPolicy, dict[str, str]]:
     """Return `policy` with `directory` writable, and the variables to add to `env`.
 
     `env` says where the user's own caches are, and `substitutes` whether the backend can mount over them.

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from jumar.util.files import open_fd, put_file
+from jumar.util.files import open_fd, write_file_at
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_COPY_BYTES = 32 << 20
@@ -43,7 +43,7 @@ def mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...
                         mirror(path, inner, choose, (*parts, name), prefix)
                     elif entry:
                         with open_directory(inner, "info") as info:
-                            put_file(info, "alternates", os.fsencode(prefix + path) + b"\n")
+                            write_file_at(info, "alternates", os.fsencode(prefix + path) + b"\n")
         elif entry is None:
             with contextlib.suppress(OSError):
                 if os.readlink(name, dir_fd=target) == prefix + path:
@@ -52,7 +52,7 @@ def mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...
             existing = os.lstat(name, dir_fd=target) if name in target_is_dir else None
             if not existing or stat.S_ISLNK(existing.st_mode) or existing.st_mtime < entry.stat().st_mtime:
                 with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                    put_file(target, name, file.read())
+                    write_file_at(target, name, file.read())
         elif name not in target_is_dir:
             with contextlib.suppress(FileExistsError):  # another session is doing the same
                 os.symlink(prefix + path, name, dir_fd=target)

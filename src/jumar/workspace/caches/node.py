@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from jumar.util.files import put_file
+from jumar.util.files import write_file_at
 from jumar.workspace.caches.mirror import MirrorAction
 from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PROGRAMS, PYTHON, PrivateCache, read_text
 from jumar.workspace.policy import PathAccess, real_path
@@ -43,7 +43,7 @@ def _configure_npmrc(cache: PrivateCache) -> dict[str, str]:
         return {}
     settings = _SAFE_SETTING.findall(read_text(str(path)).removeprefix("\ufeff"))
     with contextlib.suppress(OSError), cache.open_directory("") as dir_fd:
-        put_file(dir_fd, "npmrc", "".join(f"{line}\n" for line in settings).encode())
+        write_file_at(dir_fd, "npmrc", "".join(f"{line}\n" for line in settings).encode())
         return {"npm_config_userconfig": f"{cache.path}/npmrc"}
     return {}
 

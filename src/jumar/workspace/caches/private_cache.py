@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.workspace.caches.mirror import ChooseAction, mirror, open_directory
-from jumar.workspace.policy import ORIGINALS, PathAccess, Policy, real_path
+from jumar.workspace.policy import ORIGINALS, PathAccess, SandboxPolicy, real_path
 
 _REFRESH_SECONDS = 3600
 SUBSTITUTES = "substitutes"
@@ -52,7 +52,7 @@ class PrivateCache:
     """Fills the private cache from the user's caches, and collects the policy rules and mounts it needs."""
 
     def __init__(
-        self, path: str, policy: Policy, env: Mapping[str, str], show: Emit, substitutes: bool
+        self, path: str, policy: SandboxPolicy, env: Mapping[str, str], show: Emit, substitutes: bool
     ) -> None:
         self.path = path
         self.root = str(policy.root)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from jumar.core.protocols.workspace import Exit, Sink
+from jumar.core.protocols.workspace import ExitStatus, OutputSink
 from jumar.util.errors import ToolError
 from jumar.workspace.e2b.vm import VM, GuestProgram, VMLost
 from jumar.workspace.e2b.vm_manager import Notify, VMManager
@@ -28,12 +28,18 @@ class RemoteProcess:
     """A command in the VM and its descendants."""
 
     def __init__(
-        self, manager: VMManager, vm: VM, request: Mapping[str, object], cwd: Path, sink: Sink, notify: Notify
+        self,
+        manager: VMManager,
+        vm: VM,
+        request: Mapping[str, object],
+        cwd: Path,
+        sink: OutputSink,
+        notify: Notify,
     ) -> None:
         self._manager, self._vm, self._cwd, self._sink, self._notify = manager, vm, cwd, sink, notify
         self._partial = ""
         self._left_processes = False
-        self._exit: Exit | OSError | ToolError | None = None
+        self._exit: ExitStatus | OSError | ToolError | None = None
         self._reported, self._finished, self._stopping = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self.started = asyncio.Event()
         manager.commands += 1
@@ -44,9 +50,9 @@ class RemoteProcess:
     def alive(self) -> bool:
         return not self.task.done()
 
-    async def wait(self) -> Exit:
+    async def wait(self) -> ExitStatus:
         await self._finished.wait()
-        if isinstance(self._exit, Exit):
+        if isinstance(self._exit, ExitStatus):
             return self._exit
         if isinstance(self._exit, VMLost) and self._vm is self._manager.vm:
             self._manager.loss_reported = True

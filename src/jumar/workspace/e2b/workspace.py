@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jumar.core.protocols.workspace import Process, Sink, Workspace
+from jumar.core.protocols.workspace import OutputSink, SandboxProcess, Workspace
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.patterns import PathPatterns
@@ -100,12 +100,12 @@ class E2BWorkspace:
     async def shell(
         self,
         script: str,
-        sink: Sink,
+        sink: OutputSink,
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         unconfined: bool = False,
-    ) -> Process:
+    ) -> SandboxProcess:
         if unconfined:
             return await self._local.shell(script, sink, cwd=cwd, env=env, unconfined=True)
         if "\0" in script:
@@ -134,15 +134,15 @@ class E2BWorkspace:
             await process.wait()
         return process
 
-    def remarks(self, output: str, *, failed: bool) -> list[str]:
+    def take_notices(self, output: str, *, failed: bool) -> list[str]:
         # The output is the VM's, so it says nothing of what the local sandbox blocked.
-        notices = [*dict.fromkeys(self._notices), *self._local.remarks("", failed=False)]
+        notices = [*dict.fromkeys(self._notices), *self._local.take_notices("", failed=False)]
         self._notices.clear()
         return notices
 
-    async def fresh(self, writable: Path, protected: PathPatterns | None = None) -> "E2BWorkspace":
+    async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "E2BWorkspace":
         """Return a view. The VM has one copy of the root, so the session's patterns apply to its changes."""
-        local = await self._local.fresh(writable, protected)
+        local = await self._local.isolated_view(writable, protected)
         return E2BWorkspace(local, self._manager, self._env, self._show, writable)
 
     async def stop(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from jumar.util.errors import Flag, JumarError, UsageError
 from jumar.workspace.network.connections import ConnectionAcceptor, TcpStream, pipe, wrap_socket
 from jumar.workspace.network.proxy import FilteringProxy, proxy_environment
-from jumar.workspace.processes import Supervisor
+from jumar.workspace.processes import SupervisorClient
 from jumar.workspace.setup import WorkspaceSetup
 
 _LOOPBACK = "127.0.0.1"
@@ -27,7 +27,7 @@ class SandboxNetwork:
         """Start the proxy for a sandbox that shares the host's loopback. Returns the ports to allow."""
         return (self._serve_proxy(socket.socket()),) if self._proxy else ()
 
-    def open_inside(self, supervisor: Supervisor, host_ports: tuple[int, ...]) -> None:
+    def open_inside(self, supervisor: SupervisorClient, host_ports: tuple[int, ...]) -> None:
         """Listen on sockets that the supervisor makes in its own network, so no relay runs in there."""
 
         async def inside() -> socket.socket:

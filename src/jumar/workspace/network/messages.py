@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from jumar.util.network import authority, normal_host
+from jumar.util.network import authority, normalize_host
 from jumar.workspace.network.connections import CHUNK, TcpStream
 
 MAX_HEAD_BYTES = 64 * 1024
@@ -78,7 +78,7 @@ class ProxyRequest(Struct, frozen=True):
             raise BadHttpMessage("a proxy takes CONNECT host:port, or a whole http:// URL")
         try:
             url = urlsplit(f"//{parts[2].encode('latin-1').decode()}")
-            host = normal_host(url.hostname or "")
+            host = normalize_host(url.hostname or "")
             port = 80 if url.port is None else url.port
         except ValueError as error:
             raise BadHttpMessage(str(error)) from None

@@ -5,17 +5,17 @@ import contextlib
 import socket
 from collections.abc import Mapping
 
-from jumar.util.address_policy import locate, route
+from jumar.util.address_policy import choose_route, resolve_addresses
 from jumar.util.errors import AccessDenied, JumarError
 from jumar.util.network import (
+    GrantScope,
     HostGate,
-    Reach,
-    Resolver,
+    HostResolver,
     Unreachable,
     UpstreamProxy,
     authority,
-    cause_of,
-    look_up,
+    describe_os_error,
+    resolve_host,
     tls_context,
 )
 from jumar.util.text import printable, shorten
@@ -51,7 +51,7 @@ class FilteringProxy:
         self,
         gate: HostGate,
         environ: Mapping[str, str],
-        resolve: Resolver = look_up,
+        resolve: HostResolver = resolve_host,
         *,
         refused_hosts: list[str] | None = None,
     ) -> None:
@@ -61,7 +61,7 @@ class FilteringProxy:
         self._environ = environ
         self._resolve = resolve
         self._acceptor = ConnectionAcceptor()
-        self._questions: dict[tuple[str, int], asyncio.Future[Reach]] = {}
+        self._questions: dict[tuple[str, int], asyncio.Future[GrantScope]] = {}
         self._refusals: dict[str, str] = {}
         self._more_refusals = False
 
@@ -103,12 +103,14 @@ class FilteringProxy:
             if client.sent:
                 raise
             where = authority(request.host, request.port)
-            await _send_error(client, 502, f"The connection to {where} failed: {cause_of(error)}.")
+            await _send_error(client, 502, f"The connection to {where} failed: {describe_os_error(error)}.")
 
     async def _forward(self, request: ProxyRequest, client: TcpStream) -> None:
         tunnel = request.method == "CONNECT"
         scheme = "https" if tunnel and request.port != 80 else "http"
-        destination = await route(self._ask, self._environ, scheme, request.host, request.port, self._resolve)
+        destination = await choose_route(
+            self._ask, self._environ, scheme, request.host, request.port, self._resolve
+        )
         upstream = destination if isinstance(destination, UpstreamProxy) else None
         if isinstance(destination, UpstreamProxy):
             server = await self._connect_upstream(destination)
@@ -125,7 +127,7 @@ class FilteringProxy:
                 await server.send(head.encode())
                 await pipe(client, server, request.send_body, _send_response)
 
-    async def _ask(self, host: str, port: int) -> Reach:
+    async def _ask(self, host: str, port: int) -> GrantScope:
         """Ask the gate. Installers open many connections at once, so they share one shielded question."""
         key = host, port
         if key not in self._questions:
@@ -134,13 +136,15 @@ class FilteringProxy:
         return await asyncio.shield(self._questions[key])
 
     async def _connect_upstream(self, upstream: UpstreamProxy) -> TcpStream:
-        found = await locate(upstream.host, self._resolve)
+        found = await resolve_addresses(upstream.host, self._resolve)
         tls = {"ssl": tls_context(self._environ), "server_hostname": upstream.host} if upstream.tls else {}
         try:
             return await _connect(found, upstream.port, **tls)
         except OSError as error:
             where = authority(upstream.host, upstream.port)
-            raise Unreachable(f"The upstream proxy {where} cannot be reached: {cause_of(error)}.") from None
+            raise Unreachable(
+                f"The upstream proxy {where} cannot be reached: {describe_os_error(error)}."
+            ) from None
 
     def _refuse(self, host: str, error: AccessDenied) -> str:
         """Record a refusal, with the gate's own reason, since only it knows whether a grant would help."""

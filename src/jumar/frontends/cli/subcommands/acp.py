@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.flags.server_limits import read_server_limits
-from jumar.frontends.shared.protocol_pipes import serve_on_stdio
+from jumar.frontends.shared.stdio_server import serve_on_stdio
 from jumar.util.errors import UsageError
 
 _DESCRIPTION = "Serve an editor over the Agent Client Protocol, on standard input and output."

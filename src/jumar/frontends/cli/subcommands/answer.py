@@ -6,13 +6,13 @@ import sys
 from argparse import Namespace
 
 from jumar.core.events import ApprovalAnswered, SessionStarted, TurnEnded
-from jumar.core.journal_queries import latest
+from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer
 from jumar.frontends.cli.run import run_command
 from jumar.frontends.flags.parser import Parser, parse
 from jumar.frontends.shared.console import Console
 from jumar.options.config import SessionConfig
-from jumar.session.controls import Controls
+from jumar.session.controls import SessionControls
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
 
@@ -58,11 +58,11 @@ def _reject_conflicting_flags(run: Namespace, session_id: str) -> None:
 async def _record_answer(arguments: Namespace, message: str) -> bool:
     """Returns whether this process can resume the run. A crew's run needs its own program."""
     async with contextlib.aclosing(Session(SessionConfig(resume=arguments.id))) as session:
-        controls = Controls(session)
+        controls = SessionControls(session)
         approved = arguments.choice == "approve"
-        question = await controls.pending()
+        question = await controls.pending_question()
         branch = await controls.branch()
-        started = latest(branch, SessionStarted)
+        started = latest_event(branch, SessionStarted)
         needs_code = bool(started and started.needs_code)
         again = f"Run its program again with resume={session.id!r} to continue."
         marks = [event for event in branch if isinstance(event, ApprovalAnswered | TurnEnded)]

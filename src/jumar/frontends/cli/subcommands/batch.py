@@ -10,10 +10,10 @@ from collections import Counter
 from pathlib import Path
 
 from jumar.batch.batch import Batch
-from jumar.batch.reading import results_folder
-from jumar.batch.results import VERSION, Result
+from jumar.batch.results import VERSION, TaskResult
+from jumar.batch.task_files import results_folder
 from jumar.core.types.progress import WarningMessage, Working
-from jumar.core.usage import Spent, dollars
+from jumar.core.usage import Spent, format_cost
 from jumar.frontends.cli.subcommands.batch_common import (
     TaskPrinter,
     add_shared_flags,
@@ -43,7 +43,7 @@ def main(argv: list[str], command: str = "batch") -> int:
             from jumar.batch.ray_engine import connect
 
             engine = stack.enter_context(connect(own.address, options))
-            jobs = engine.usual_jobs() if jobs is None else jobs
+            jobs = engine.default_jobs() if jobs is None else jobs
         batch = Batch(
             listed.tasks,
             options,
@@ -58,13 +58,13 @@ def main(argv: list[str], command: str = "batch") -> int:
             run_until_signal(batch.run(_BatchProgress(console, batch).show), batch.stop)
         )
     counts = Counter(map(outcome, results))
-    counts.update({"not begun": len(listed.tasks) - len(results), "unreadable": len(listed.faults)})
+    counts.update({"not begun": len(listed.tasks) - len(results), "unreadable": len(listed.errors)})
     _print_summary(+counts, results, batch.spent, out, as_json=flags.output_format == "json")
     if flags.output_format != "json" and (+counts).keys() & {"error", "stopped", "not begun"}:
         spent = own.total_budget_usd and batch.spent >= own.total_budget_usd
         how = "with a higher --total-budget-usd" if spent else "again"
         Console(sys.stdout).line(f"Run the same command {how} to continue the unfinished tasks.")
-    done = not listed.faults and sum(result.reason == "done" for result in results) == len(listed.tasks)
+    done = not listed.errors and sum(result.reason == "done" for result in results) == len(listed.tasks)
     if interrupted:
         return 130
     return 0 if done else 1
@@ -113,7 +113,7 @@ class _BatchProgress:
         self._printer = TaskPrinter(console)
         self._began = time.monotonic()
 
-    def show(self, event: Result | Working | WarningMessage) -> None:
+    def show(self, event: TaskResult | Working | WarningMessage) -> None:
         self._printer.show(event)
         progress = self._printer.progress
         if self._console.is_terminal and progress and progress.total:
@@ -121,7 +121,7 @@ class _BatchProgress:
 
     def _bar(self, done: int, total: int, skipped: int) -> str:
         bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
-        text = f"[{bar}] {done}/{total}, {dollars(self._batch.spent)}"
+        text = f"[{bar}] {done}/{total}, {format_cost(self._batch.spent)}"
         if done == skipped:
             return text
         left = (time.monotonic() - self._began) * (total - done) / (done - skipped)
@@ -129,7 +129,7 @@ class _BatchProgress:
 
 
 def _print_summary(
-    counts: Counter[str], results: list[Result], spent: float, out: Path, *, as_json: bool
+    counts: Counter[str], results: list[TaskResult], spent: float, out: Path, *, as_json: bool
 ) -> None:
     if as_json:
         summary = {"type": "batch", "version": VERSION, "counts": counts, "spent_usd": spent}
@@ -140,5 +140,5 @@ def _print_summary(
     console.line("Tasks    " + ", ".join(f"{count} {name}" for name, count in counts.most_common()))
     console.line(f"Used     {used}")
     if used.cost is not None and spent - used.cost > 1e-6:
-        console.line(f"Spent    {dollars(spent)}, with work that was cut off or redone")
+        console.line(f"Spent    {format_cost(spent)}, with work that was cut off or redone")
     console.line(f"Results  {out / 'results.jsonl'}")

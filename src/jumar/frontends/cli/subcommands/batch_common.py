@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from jumar.batch.reading import TaskList, read_tasks
-from jumar.batch.results import Result
+from jumar.batch.results import TaskResult
+from jumar.batch.task_files import TaskList, read_tasks
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
@@ -24,7 +24,7 @@ def add_shared_flags(parser: Parser, default_out: str) -> None:
 
 def load_tasks(source: str, mirror: str | None, console: Console) -> TaskList:
     listed = read_tasks(source, mirror=mirror)
-    for error in listed.faults:
+    for error in listed.errors:
         console.warn(f"Skipped {error}")
     return listed
 
@@ -41,7 +41,7 @@ async def run_until_signal(work: Awaitable[T], stop: Callable[[], None]) -> tupl
     return await work, interrupted.is_set()
 
 
-def outcome(result: Result) -> str:
+def outcome(result: TaskResult) -> str:
     return result.verdict if result.status == "finished" else result.status
 
 
@@ -54,10 +54,10 @@ class TaskPrinter:
         self.progress: Working | None = None
         self.skipped = 0
 
-    def show(self, event: Result | Working | WarningMessage) -> None:
+    def show(self, event: TaskResult | Working | WarningMessage) -> None:
         if isinstance(event, WarningMessage):
             self._console.warn(event.text)
-        elif isinstance(event, Result):
+        elif isinstance(event, TaskResult):
             self._show_result(event)
         else:
             if self.progress is None and event.done:
@@ -65,7 +65,7 @@ class TaskPrinter:
                 self._console.line(f"Skipping {pluralize(event.done, 'finished task')}.")
             self.progress = event
 
-    def _show_result(self, result: Result) -> None:
+    def _show_result(self, result: TaskResult) -> None:
         assert self.progress
         for notice in result.notices:
             if notice not in self._shown_notices:

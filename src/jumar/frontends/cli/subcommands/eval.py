@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from jumar.batch.evaluation.configurations import configuration
-from jumar.batch.evaluation.evaluation import Evaluation, Round
-from jumar.batch.evaluation.table import table
-from jumar.batch.reading import results_folder
-from jumar.batch.results import Result
-from jumar.batch.tasks import Task
+from jumar.batch.evaluation.configurations import parse_configuration
+from jumar.batch.evaluation.evaluation import Evaluation, RoundStarted
+from jumar.batch.evaluation.table import markdown_report
+from jumar.batch.results import TaskResult
+from jumar.batch.task_files import results_folder
+from jumar.batch.tasks import BatchTask
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.frontends.cli.subcommands.batch_common import (
     TaskPrinter,
@@ -38,7 +38,7 @@ def main(argv: list[str], command: str = "eval") -> int:
     options = config_from_flags(flags, console, max_seconds=seconds)
     if flags.check_timeout is None:  # a check that hangs must leave time for the work
         options = replace(options, check_timeout=seconds / 4)
-    configurations = [configuration(text, options) for text in own.config or ["guided"]]
+    configurations = [parse_configuration(text, options) for text in own.config or ["guided"]]
     listed = load_tasks(flags.prompt, own.mirror, console)
     out = Path(own.out or results_folder(flags.prompt, "eval"))
     suite = str(Path(flags.prompt).expanduser().resolve())  # hidden, since it holds the answers
@@ -46,8 +46,8 @@ def main(argv: list[str], command: str = "eval") -> int:
     evaluation = Evaluation(tasks, configurations, out, repeats=own.repeats, jobs=own.jobs, yes=flags.yes)
     printer = TaskPrinter(console)
 
-    def show(event: Round | Result | Working | WarningMessage) -> None:
-        if isinstance(event, Round):
+    def show(event: RoundStarted | TaskResult | Working | WarningMessage) -> None:
+        if isinstance(event, RoundStarted):
             printer.progress = None
             console.line(f"{event.configuration}, run {event.repeat}", "bold")
         else:
@@ -57,8 +57,10 @@ def main(argv: list[str], command: str = "eval") -> int:
     if flags.output_format == "json":
         print(msgspec.json.encode(findings).decode())
     else:
-        Console(sys.stdout).line(f"{table(findings)}\nChart: {out / 'report.html'}, beside report.json.")
-    incomplete = listed.faults or any(score.missing for score in findings.scores)
+        Console(sys.stdout).line(
+            f"{markdown_report(findings)}\nChart: {out / 'report.html'}, beside report.json."
+        )
+    incomplete = listed.errors or any(score.missing for score in findings.scores)
     if interrupted:
         return 130
     return 1 if incomplete else 0
@@ -101,7 +103,7 @@ def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
     return own, flags
 
 
-def _chosen(tasks: Sequence[Task], only: Sequence[str]) -> list[Task]:
+def _chosen(tasks: Sequence[BatchTask], only: Sequence[str]) -> list[BatchTask]:
     tags = {tag for task in tasks for tag in task.tags}
     if unknown := sorted(set(only) - tags - {task.id for task in tasks}):
         known = f"The tags are {join_truncated(sorted(tags), 20)}." if tags else "None has a tag."

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jumar.bootstrap.mcp import describe, find_servers, try_servers
-from jumar.bootstrap.trust import find_settings
-from jumar.config.home import state_folder
+from jumar.bootstrap.mcp import describe_server_status, find_servers, try_servers
+from jumar.bootstrap.trust import load_settings
 from jumar.config.json_file import parse_object
 from jumar.config.mcp.discovery import ServerSources
 from jumar.config.mcp.entries import entry_error, written_secrets
 from jumar.config.mcp.store import SCOPES
+from jumar.config.state_directory import state_folder
 from jumar.core.types.progress import Progress, WarningMessage
 from jumar.frontends.flags.parser import Parser, split_at_double_dash
 from jumar.frontends.shared.console import Console
@@ -149,12 +149,12 @@ def _list(trust: bool) -> int:
     root = Path.cwd()
     out = Console(sys.stdout)
     warnings: list[str] = []
-    found = find_settings(options, root, state_folder(os.environ), show)
+    found = load_settings(options, root, state_folder(os.environ), show)
     settings = found.settings()
     writable = [*settings.folders, *map(Path, settings.sandbox.allow_write)]
     statuses = asyncio.run(try_servers(find_servers(options, settings, root, show, folders=writable)))
     for status in statuses:
-        out.line(describe(status), "red" if status.error else "")
+        out.line(describe_server_status(status), "red" if status.error else "")
         out.line(f"  from {status.source}", "dim")
     untrusted = found.pending_servers
     for line in untrusted:

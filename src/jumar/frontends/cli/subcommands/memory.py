@@ -8,9 +8,9 @@ from typing import NoReturn
 
 import msgspec
 
-from jumar.config.home import state_folder, user_home
 from jumar.config.project_records import project_key
-from jumar.context.memory import Memory, shared_root
+from jumar.config.state_directory import state_folder, user_home
+from jumar.context.memory import Memory, memory_root
 from jumar.core.types.progress import Progress, WarningMessage, Working
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
@@ -37,8 +37,8 @@ def main(argv: list[str], command: str = "memory") -> int:
         elif isinstance(progress, Working) and notes.is_terminal:
             notes.status(f"{progress.label}: {progress.done:,} of {progress.total:,}")
 
-    key = project_key(shared_root(Path.cwd(), user_home(os.environ)))
-    memory = Memory(state_folder(os.environ), key, agent=arguments.agent, environ=os.environ, show=show)
+    key = project_key(memory_root(Path.cwd(), user_home(os.environ)))
+    memory = Memory(state_folder(os.environ), key, agent=arguments.agent, environ=os.environ, emit=show)
     text = " ".join(getattr(arguments, "text", ()))
     facts = []
     if arguments.action == "add":
@@ -49,10 +49,10 @@ def main(argv: list[str], command: str = "memory") -> int:
         facts = memory.forget(text)
         heading = "Forgotten:"
     elif arguments.action == "embed" and arguments.off:
-        memory.meaning.turn_off()
+        memory.semantic_search.disable()
         heading = "Memory is ranked by words alone."
     elif arguments.action == "embed":
-        memory.meaning.turn_on(memory.facts(), arguments.directory)
+        memory.semantic_search.enable(memory.facts(), arguments.directory)
         heading = "Memory is ranked by meaning too, in every project."
     elif arguments.action == "search":
         facts = memory.search(text, arguments.limit)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from jumar.config.home import state_folder
 from jumar.config.settings import read_settings
+from jumar.config.state_directory import state_folder
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
-from jumar.models.catalogue.listing import Listing, Offer, list_models
+from jumar.models.catalogue.listing import ListedModel, ProviderListing, list_models
 from jumar.models.catalogue.names import choose_from_settings, choose_model
 from jumar.util.errors import UsageError
 from jumar.util.text import printable
@@ -60,7 +60,7 @@ def main(argv: list[str], command: str = "models") -> int:
     return 0 if only is None or listings[0].models else 1
 
 
-def _lines(listings: Sequence[Listing]) -> Iterator[str]:
+def _lines(listings: Sequence[ProviderListing]) -> Iterator[str]:
     if rows := [_row(offer) for listing in listings for offer in listing.models]:
         yield ""
         widths = [max(map(len, column)) for column in zip(_HEADING, *rows, strict=True)]
@@ -71,7 +71,7 @@ def _lines(listings: Sequence[Listing]) -> Iterator[str]:
         yield from ("", *notes)
 
 
-def _row(offer: Offer) -> tuple[str, ...]:
+def _row(offer: ListedModel) -> tuple[str, ...]:
     price = offer.price
     dollars = [f"{part:g}" for part in (price.input, price.cache_read, price.output)] if price else "???"
     window = f"{offer.context_window:,}" if offer.context_window else "?"

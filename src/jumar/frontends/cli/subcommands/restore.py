@@ -10,11 +10,11 @@ from jumar.checkpoints.stores import SessionBusy
 from jumar.frontends.cli.timeline import print_timeline
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.rewinds import describe_outcome, describe_rewind
+from jumar.frontends.shared.rewinds import describe_rewind, describe_rewind_result
 from jumar.frontends.shared.stdin import read_answer
 from jumar.options.config import SessionConfig
-from jumar.storage.archive import Archive
-from jumar.storage.history import History, session_to_redo, session_to_undo
+from jumar.storage.archive import SessionArchive
+from jumar.storage.history import SessionHistory, session_to_redo, session_to_undo
 from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
 
@@ -23,7 +23,7 @@ def main(argv: list[str], command: str) -> int:
     arguments = _parse(argv, command)
     console = Console(sys.stdout)
     warn = Console(sys.stderr).warn
-    archive = Archive(warn=warn)
+    archive = SessionArchive(warn=warn)
     if arguments.id is None and command != "rewind":
         choose = session_to_undo if command == "undo" else session_to_redo
         arguments.id = choose(archive.stores, archive.stores.sessions(str(Path.cwd()), warn))
@@ -39,7 +39,7 @@ def main(argv: list[str], command: str) -> int:
     with contextlib.closing(SessionStorage(SessionConfig(resume=name, fork=arguments.fork))) as storage:
         applied = None
         try:
-            applied = asyncio.run(_restore(History(storage), arguments, console))
+            applied = asyncio.run(_restore(SessionHistory(storage), arguments, console))
         except SessionBusy:
             raise SessionBusy(
                 f"Session {name} is in use by another run of jumar. End that one first."
@@ -82,7 +82,7 @@ def _parse(argv: list[str], command: str) -> Namespace:
     return arguments
 
 
-async def _restore(history: History, arguments: Namespace, console: Console) -> bool | None:
+async def _restore(history: SessionHistory, arguments: Namespace, console: Console) -> bool | None:
     """Returns whether everything was restored, or None if the user declined."""
     if arguments.command == "rewind":
         files = arguments.files or not arguments.conversation
@@ -101,6 +101,6 @@ async def _restore(history: History, arguments: Namespace, console: Console) -> 
             )
             return None
     failed = history.apply(rewind)
-    for text, style in describe_outcome(rewind, failed, "`jumar redo`"):
+    for text, style in describe_rewind_result(rewind, failed, "`jumar redo`"):
         console.line(text, style)
     return not failed

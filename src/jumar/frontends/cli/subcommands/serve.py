@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.config.home import state_folder
+from jumar.config.state_directory import state_folder
 from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
-from jumar.integrations.webhooks.receiver import SECRET_VARIABLE, Receiver
-from jumar.integrations.webhooks.withholding import take_variable
+from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, WebhookEndpoint
+from jumar.integrations.webhooks.secret_variable import take_secret_variable
 from jumar.permissions.modes import resolve_mode
 from jumar.util.errors import UsageError
-from jumar.util.network import authority, kind_of, normal_host
+from jumar.util.network import address_kind, authority, normalize_host
 
 if TYPE_CHECKING:
     from jumar.frontends.service.config import ServiceConfig
@@ -39,7 +39,7 @@ def main(argv: list[str], command: str = "serve") -> int:
         raise UsageError(
             "The service needs FastAPI and uvicorn: pip install '.[serve]', in a clone of jumar."
         )
-    from jumar.frontends.service.server import listen, make_room_for_files, serve, stop_on_signals
+    from jumar.frontends.service.server import listen, raise_open_file_limit, serve, stop_on_signals
 
     console = Console(sys.stderr)
     # A crew's warnings are meant for a script's user. Here the events and the report say the same.
@@ -47,15 +47,15 @@ def main(argv: list[str], command: str = "serve") -> int:
     with listen(own.host, own.port) as listener:
         address, port = listener.getsockname()[:2]
         config, token_source = _configure(own, flags, port, console)
-        make_room_for_files(config)
+        raise_open_file_limit(config)
 
         def ready() -> None:
-            url = f"http://{authority('localhost' if kind_of(address) == 'unspecified' else own.host, port)}"
+            url = f"http://{authority('localhost' if address_kind(address) == 'unspecified' else own.host, port)}"
             console.line(f"Serving {', '.join(map(str, config.roots))} at {url}")
             console.line(f"The token is in {token_source}.")
             if console.is_terminal:  # a command may be able to read a log
                 console.line(f"Review page: {url}/#token={quote(config.token, safe='')}")
-            if kind_of(address) != "loopback":
+            if address_kind(address) != "loopback":
                 config.warn("Other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
             if config.options.sandbox == "none":
                 config.warn("With no sandbox, a command can read the token, and then answer questions.")
@@ -111,13 +111,13 @@ def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
 
 def _configure(own: Namespace, flags: Namespace, port: int, console: Console) -> tuple["ServiceConfig", str]:
     """Returns the service's configuration, and where its token is kept."""
+    from jumar.frontends.service.auth_token import TOKEN_VARIABLE, load_or_create_token
     from jumar.frontends.service.config import ServiceConfig
     from jumar.frontends.service.crews import load_crews
-    from jumar.frontends.service.request_options import validate_operators
-    from jumar.frontends.service.token import TOKEN_VARIABLE, find_token
+    from jumar.frontends.service.request_options import validate_operator_settings
 
-    given_token = take_variable(TOKEN_VARIABLE)
-    secret = take_variable(SECRET_VARIABLE)
+    given_token = take_secret_variable(TOKEN_VARIABLE)
+    secret = take_secret_variable(SECRET_VARIABLE)
     options = config_from_flags(flags, console)
     resolve_mode(options.permission_mode or "sandboxed", lambda _: None)
     roots = tuple(existing_folder(root, "--root") for root in own.root or ["."])
@@ -131,10 +131,10 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
         if any(place.is_relative_to(root) for root in roots for place in places):
             raise UsageError(f"{file} lies under a root, where a run could change it. Move it out.")
     try:
-        hosts = tuple(normal_host(name) for name in (own.host, *own.allow_host))
+        hosts = tuple(normalize_host(name) for name in (own.host, *own.allow_host))
     except ValueError as error:
         raise UsageError(f"{error}. Give a bare name, with no scheme or port.") from None
-    token, source = find_token(given_token, state_folder(os.environ))
+    token, source = load_or_create_token(given_token, state_folder(os.environ))
     config = ServiceConfig(
         options=options,
         roots=roots,
@@ -145,9 +145,9 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
         checks=tuple(own.allow_check),
         models=tuple(own.allow_model),
         crews=load_crews(own.crew, roots),
-        receiver=None if own.webhook is None else Receiver(own.webhook, secret, os.environ),
+        receiver=None if own.webhook is None else WebhookEndpoint(own.webhook, secret, os.environ),
         agrees_to_start=flags.yes,
         **{name: getattr(own, name) for name in _LIMITS},
     )
-    validate_operators(config)
+    validate_operator_settings(config)
     return config, source

@@ -13,9 +13,9 @@ import msgspec
 from jumar.frontends.cli.timeline import print_timeline
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
-from jumar.storage.archive import Archive
+from jumar.storage.archive import SessionArchive
 from jumar.util.errors import ToolError, UsageError
-from jumar.util.files import write_whole
+from jumar.util.files import write_atomic
 from jumar.util.text import shorten
 
 
@@ -46,11 +46,11 @@ def build_parser(command: str) -> Parser:
 def main(argv: list[str], command: str) -> int:
     arguments = build_parser(command).parse_args(argv)
     actions = {"sessions": _list, "show": _show, "export": _export, "import": _import}
-    actions[command](Archive(warn=Console(sys.stderr).warn), arguments, Console(sys.stdout))
+    actions[command](SessionArchive(warn=Console(sys.stderr).warn), arguments, Console(sys.stdout))
     return 0
 
 
-def _list(archive: Archive, arguments: Namespace, console: Console) -> None:
+def _list(archive: SessionArchive, arguments: Namespace, console: Console) -> None:
     if arguments.delete is not None:
         name = archive.stores.find(arguments.delete).id
         archive.stores.delete(name)
@@ -70,7 +70,7 @@ def _list(archive: Archive, arguments: Namespace, console: Console) -> None:
         console.line("There are no sessions." if arguments.all else "No session has run in this directory.")
 
 
-def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
+def _show(archive: SessionArchive, arguments: Namespace, console: Console) -> None:
     name, file = arguments.id, arguments.html
     if name is None and re.fullmatch("[0-9a-f-]{4,36}", file or ""):  # jumar show --html ID
         name, file = file, "-"
@@ -78,9 +78,9 @@ def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
         if file is None:
             print_timeline(past, console, diffs=not arguments.no_diffs)
             return
-        from jumar.frontends.page.saved import saved_page
+        from jumar.frontends.page.export import export_page
 
-        page = saved_page(past, os.environ, diffs=not arguments.no_diffs).encode()
+        page = export_page(past, os.environ, diffs=not arguments.no_diffs).encode()
     if file == "-" and not sys.stdout.isatty():
         sys.stdout.buffer.write(page)
         sys.stdout.flush()
@@ -90,7 +90,7 @@ def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
         raise UsageError(f"{path} is a directory. Give --html a file name.")
     try:
         path = path.parent.resolve(strict=True) / path.name
-        write_whole(path, page)
+        write_atomic(path, page)
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
     except ToolError as error:
@@ -98,12 +98,12 @@ def _show(archive: Archive, arguments: Namespace, console: Console) -> None:
     console.line(f"Wrote {path}")
 
 
-def _export(archive: Archive, arguments: Namespace, _: Console) -> None:
+def _export(archive: SessionArchive, arguments: Namespace, _: Console) -> None:
     sys.stdout.buffer.writelines(archive.stores.export(archive.find(arguments.id).id))
     sys.stdout.flush()
 
 
-def _import(archive: Archive, arguments: Namespace, console: Console) -> None:
+def _import(archive: SessionArchive, arguments: Namespace, console: Console) -> None:
     from_stdin = arguments.file == "-"
     if from_stdin and sys.stdin.isatty():
         raise UsageError("Name the file to import, or pipe it in.")

@@ -8,8 +8,8 @@ from rich.text import Text
 from jumar.core.events import ToolFinished
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.todos import Todo
-from jumar.core.usage import dollars
-from jumar.frontends.shared.wording import headline, tally
+from jumar.core.usage import format_cost
+from jumar.frontends.shared.wording import summarize_call, summarize_check_run
 from jumar.frontends.terminal.render.diffs import count_changes
 from jumar.frontends.terminal.render.rows import INDENT, Piece, RowRenderer, one_line, styled
 from jumar.session.report import NOTHING_CHANGED, Report
@@ -35,7 +35,7 @@ def subject(call: ToolCall, root: str) -> str:
     if kind == "subagent":
         what = arguments.get("description") or arguments.get("prompt", "")
         return one_line(f"{arguments.get('subagent_type', '')}: {what}").removeprefix(": ")
-    if words := headline(call).partition(" ")[2]:
+    if words := summarize_call(call).partition(" ")[2]:
         return words.removeprefix(f"{root}/") if "file_path" in arguments else words
     known = kind == "plan" or not arguments
     return "" if known else one_line(json.dumps(arguments, ensure_ascii=False))
@@ -97,7 +97,7 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
     if rows:
         rows.append("")
     rows += renderer.wrapped(styled(verdict, INDENT, judgement.reason), bar, bar)
-    tests = " → ".join(tally(run) for run in (report.before, report.after) if run)
+    tests = " → ".join(summarize_check_run(run) for run in (report.before, report.after) if run)
     facts = [
         ("Tests", f"{tests} before the work" if tests and not report.after else tests),
         ("Fixed", join_truncated(judgement.fixed)),
@@ -116,7 +116,7 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
         if len(changes) > _MAX_FILES:
             table.append(("", styled((f"and {len(changes) - _MAX_FILES:,} more: see /diff", "faint"))))
     used = (pluralize(report.model_calls, "model call"), pluralize(report.usage.total, "token"))
-    table.append(("Used", styled(" · ".join([*used, dollars(report.cost), duration(report.seconds)]))))
+    table.append(("Used", styled(" · ".join([*used, format_cost(report.cost), duration(report.seconds)]))))
     return [*rows, *renderer.table(table, bar, "faint")]
 
 

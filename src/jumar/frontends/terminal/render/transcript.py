@@ -7,7 +7,7 @@ from jumar.core import events as ev
 from jumar.core.gateway import NO_OUTPUT
 from jumar.core.protocols.approval import Question
 from jumar.core.types import progress
-from jumar.frontends.shared.wording import compaction, retry, tally
+from jumar.frontends.shared.wording import describe_compaction, describe_retry, summarize_check_run
 from jumar.frontends.terminal.chat_view import USER_COMMAND_ID
 from jumar.frontends.terminal.render.activity import LiveActivity
 from jumar.frontends.terminal.render.cards import call_row, closing_card, outcome, subject, todo_rows
@@ -122,7 +122,7 @@ class Transcript:
             case progress.TextDelta(text):
                 self._text(text)
             case progress.Retrying():
-                message = retry(event, after_words=self._streamed)
+                message = describe_retry(event, after_partial_reply=self._streamed)
                 self._end_reply()
                 self.print(message, "warn")
             case ev.ModelReplied(agent="", purpose="work" | "repair"):
@@ -142,7 +142,12 @@ class Transcript:
             case ev.CheckRan(phase=phase, run=run) if phase in _CHECKS and not event.reused:
                 mark = ("✗", "bad") if run.exit_code else ("✓", "good")
                 row = call_row(
-                    self._renderer, mark, "", "Check", _CHECKS[phase], styled((tally(run), "faint"))
+                    self._renderer,
+                    mark,
+                    "",
+                    "Check",
+                    _CHECKS[phase],
+                    styled((summarize_check_run(run), "faint")),
                 )
                 self._folded.append(lambda: [row, *self._output(run.output.split("\n"), cut=False)])
                 self.add("call", [row])
@@ -153,7 +158,7 @@ class Transcript:
             case ev.Reminded(kind=kind, agent="") if kind in _REMINDER_NOTES:
                 self.print(_REMINDER_NOTES[kind], "faint")
             case ev.Compacted():
-                self.print(compaction(event), "faint")
+                self.print(describe_compaction(event), "faint")
             case ev.Remembered(saved=saved):
                 for fact in saved:
                     self.print(f"Remembered: {fact.text}", "faint")

@@ -117,7 +117,7 @@ def _reject_unknown_command(line: str, skills: SkillLookup) -> None:
     """Raise `UsageError` for a `/name` that is not a skill or an MCP prompt, since it is probably a typo."""
     if line == "/":
         raise UsageError("Put a command after the /. /help lists them.")
-    parsed = skills.parse(line)
+    parsed = skills.parse_slash_command(line)
     if not parsed or skills.find(parsed[0]) or line.startswith("/mcp__"):
         return
     name = parsed[0][:100]

@@ -1,7 +1,7 @@
 """Slash commands that change how the session works, or start a turn."""
 
-from jumar.bootstrap.mcp import describe
-from jumar.context.prompt import prompt_text
+from jumar.bootstrap.mcp import describe_server_status
+from jumar.context.prompt import load_prompt
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.check_selection import offer_check, set_check, show_check
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE
@@ -69,7 +69,7 @@ async def fix(chat: ChatController, objective: str) -> None:
 
 
 async def init(chat: ChatController, notes: str) -> None:
-    await chat.turn(prompt_text("init") + (notes and f"\n\nThe user adds: {notes}"), typed=False)
+    await chat.turn(load_prompt("init") + (notes and f"\n\nThe user adds: {notes}"), typed=False)
 
 
 async def compact(chat: ChatController, focus: str) -> None:
@@ -97,6 +97,6 @@ async def mcp(chat: ChatController, argument: str) -> None:
         case _:
             raise UsageError("Use /mcp alone, or with reconnect NAME, enable NAME or disable NAME.")
     for status in found:
-        chat.view.print(describe(status), _SERVER_STYLES.get(status.state, ""))
+        chat.view.print(describe_server_status(status), _SERVER_STYLES.get(status.state, ""))
     if not found:
         chat.view.print("There are no MCP servers. Add one with: jumar mcp add NAME -- COMMAND")

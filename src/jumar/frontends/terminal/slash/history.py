@@ -5,12 +5,12 @@ import time
 from msgspec.structs import replace
 
 from jumar.core.events import TurnStarted
-from jumar.core.journal_queries import latest, net_changes
-from jumar.frontends.shared.rewinds import describe_outcome, describe_rewind
+from jumar.core.journal_queries import latest_event, net_changed_paths
+from jumar.frontends.shared.rewinds import describe_rewind, describe_rewind_result
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.session.session import Session
-from jumar.storage.archive import Archive
-from jumar.storage.history import History, Rewind
+from jumar.storage.archive import SessionArchive
+from jumar.storage.history import RewindPlan, SessionHistory
 from jumar.storage.session_storage import require_checkpoint
 from jumar.util.errors import UsageError
 from jumar.util.text import pluralize, shorten
@@ -52,7 +52,7 @@ async def _pick_checkpoint(chat: ChatController) -> int | None:
     starts = [index for index, event in enumerate(branch) if isinstance(event, TurnStarted)]
     rows, checkpoints = [], []
     for start, end in reversed(list(zip(starts, [*starts[1:], len(branch)], strict=True))):
-        turn, changed = branch[start], len(net_changes(branch[start:end]))
+        turn, changed = branch[start], len(net_changed_paths(branch[start:end]))
         assert isinstance(turn, TurnStarted)
         files = f", {pluralize(changed, 'file')}" if changed else ""
         rows.append((_title(turn.prompt), _ago(turn.at) + files))
@@ -61,7 +61,7 @@ async def _pick_checkpoint(chat: ChatController) -> int | None:
     return None if index is None else checkpoints[index]
 
 
-async def _restore(chat: ChatController, history: History, planned: Rewind) -> None:
+async def _restore(chat: ChatController, history: SessionHistory, planned: RewindPlan) -> None:
     view = chat.view
     for text, style in describe_rewind(planned):
         view.print(text, style)
@@ -71,7 +71,7 @@ async def _restore(chat: ChatController, history: History, planned: Rewind) -> N
         view.print("Nothing was changed.")
     else:
         await chat.controls.configure()
-        for text, style in describe_outcome(planned, history.apply(planned), "/redo"):
+        for text, style in describe_rewind_result(planned, history.apply(planned), "/redo"):
             view.print(text, style)
         if planned.conversation and planned.kind == "rewind":
             view.offer_draft(planned.prompt)
@@ -87,7 +87,7 @@ async def fork(chat: ChatController, _: str) -> None:
 
 
 async def resume(chat: ChatController, name: str) -> None:
-    stores = Archive(chat.base_options.variables).stores
+    stores = SessionArchive(chat.base_options.variables).stores
     if not name:
         stored = stores.sessions(str(chat.root), lambda text: chat.view.print(text, "yellow"))
         others = [session for session in stored if session.id != chat.session.id]
@@ -107,7 +107,7 @@ async def resume(chat: ChatController, name: str) -> None:
 async def _require_a_turn(chat: ChatController, message: str) -> None:
     if not chat.controls.options.persist:
         raise UsageError("This session is not saved (--no-session-persistence), so it has no history.")
-    if latest(await chat.controls.branch(), TurnStarted) is None:
+    if latest_event(await chat.controls.branch(), TurnStarted) is None:
         raise UsageError(message)
 
 

@@ -1,8 +1,8 @@
 """Slash commands that show a session's state."""
 
-from jumar.core.usage import spent, spent_by
+from jumar.core.usage import spent_by, total_spent
 from jumar.frontends.page.changes import net_deltas
-from jumar.frontends.shared.wording import window_lines
+from jumar.frontends.shared.wording import describe_context_usage
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.permissions.modes import MODES
 from jumar.util.errors import UsageError
@@ -20,7 +20,7 @@ async def diff(chat: ChatController, _: str) -> None:
 
 
 async def context(chat: ChatController, _: str) -> None:
-    heading, *shares = window_lines(await chat.controls.window())
+    heading, *shares = describe_context_usage(await chat.controls.window())
     chat.view.print(heading, "bold")
     chat.view.print("\n".join(shares))
 
@@ -28,7 +28,7 @@ async def context(chat: ChatController, _: str) -> None:
 async def cost(chat: ChatController, _: str) -> None:
     await chat.controls.open()
     events = chat.controls.events
-    rows = [("Total", str(spent(events)))]
+    rows = [("Total", str(total_spent(events)))]
     for totals in (
         spent_by(events, lambda reply: reply.model),
         spent_by(events, lambda reply: reply.purpose),
@@ -77,9 +77,9 @@ async def permissions(chat: ChatController, mode: str) -> None:
 
 
 async def doctor(chat: ChatController, _: str) -> None:
-    from jumar.integrations.doctor import examine
+    from jumar.integrations.doctor import diagnose
 
-    findings = await examine(chat.controls.options)
+    findings = await diagnose(chat.controls.options)
     chat.view.table([(one.topic, one.text) for one in findings if one.level != "fault"])
     for finding in findings:
         if finding.level == "fault":

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems.base import (
     DetectedCheck,
+    DetectionStrength,
     Ecosystem,
     Expansion,
     Invocation,
@@ -18,13 +19,12 @@ from jumar.verify.ecosystems.base import (
     ReadFile,
     Rerun,
     SetupProblem,
-    Strength,
 )
 from jumar.verify.ecosystems.c import cmake as c_cmake
 from jumar.verify.ecosystems.c import output as c_output
 from jumar.verify.ecosystems.c.sources import COMPILER, compiled_tests
 from jumar.verify.ecosystems.parsing import REPEAT_COUNTER
-from jumar.verify.ecosystems.project import Project, join_path
+from jumar.verify.ecosystems.project import ProjectView, join_path
 from jumar.verify.ecosystems.rerun_command import last_command
 from jumar.verify.untrusted_files import find_files
 
@@ -55,7 +55,7 @@ _CONFIGURE_ERROR = re.compile(
 _BROKEN_CMAKE_FILE = re.compile(r"Parse error|Cannot find source file|Flow control statements")
 
 
-def _detect(project: Project) -> Iterator[DetectedCheck]:
+def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     """Prefer a build system that the user has configured, and then one that is installed."""
     found = []
     for tool, detect in _BUILD_SYSTEMS.items():
@@ -63,10 +63,10 @@ def _detect(project: Project) -> Iterator[DetectedCheck]:
             found.append((tool, *check))
     found.sort(key=lambda each: (_JUMAR_BUILD in each[1], not project.which(each[0])))
     for _, command, source in found[:1]:
-        yield DetectedCheck(command, source, Strength.DECLARED)
+        yield DetectedCheck(command, source, DetectionStrength.DECLARED)
 
 
-def _configured_folders(project: Project, marker: str) -> list[str]:
+def _configured_folders(project: ProjectView, marker: str) -> list[str]:
     """Return the user's build directories, the most recently configured first."""
     times = {}
     for file in find_files(project.root, marker):
@@ -76,7 +76,7 @@ def _configured_folders(project: Project, marker: str) -> list[str]:
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
-def _cmake(project: Project) -> tuple[str, str] | None:
+def _cmake(project: ProjectView) -> tuple[str, str] | None:
     if not project.read("CMakeLists.txt"):
         return None
     cmake = c_cmake.CMakeProject(".", project.read, project.files)
@@ -101,7 +101,7 @@ def _cmake(project: Project) -> tuple[str, str] | None:
     return " && ".join(steps), "CMakeLists.txt"
 
 
-def _cmake_folder(project: Project) -> tuple[str, dict[str, str]]:
+def _cmake_folder(project: ProjectView) -> tuple[str, dict[str, str]]:
     """Find the user's build directory and its settings. CMake refuses one made for another source tree."""
     for folder in _configured_folders(project, "CMakeCache.txt"):
         cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*?)\r?$", project.read(f"{folder}/CMakeCache.txt")))
@@ -110,7 +110,7 @@ def _cmake_folder(project: Project) -> tuple[str, dict[str, str]]:
     return "", {}
 
 
-def _meson(project: Project) -> tuple[str, str] | None:
+def _meson(project: ProjectView) -> tuple[str, str] | None:
     if not project.read("meson.build"):
         return None
     scripts = (path for path in project.files if posixpath.basename(path) == "meson.build")
@@ -127,7 +127,7 @@ def _meson(project: Project) -> tuple[str, str] | None:
     return f"{_ENTER_JUMAR_BUILD} && {setup} && meson test --print-errorlogs", "meson.build"
 
 
-def _autotools(project: Project) -> tuple[str, str] | None:
+def _autotools(project: ProjectView) -> tuple[str, str] | None:
     if not project.read("Makefile.am"):
         return None
     scripts = (path for path in project.files if path.endswith(".am"))
@@ -193,7 +193,9 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
     return None
 
 
-def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+def _select(
+    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
+) -> Rerun | None:
     names = [test.id for test in tests]
     command = last_command(check, ("ctest", "meson"))
     if not command or not names or any(REPEAT_COUNTER.search(name) for name in names):
@@ -212,7 +214,7 @@ def _select(check: str, report: TestReport, tests: Sequence[TestResult], project
     return None
 
 
-def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if any(not test.load_error for test in run.tests):
         return None
     output = run.output
@@ -240,7 +242,7 @@ def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | Non
     return None
 
 
-def _is_system_header(name: str, output: str, project: Project) -> bool:
+def _is_system_header(name: str, output: str, project: ProjectView) -> bool:
     """Whether it is included as <name>, and no file or directory of the project is called so."""
     if not re.search(rf"include\s*<{re.escape(name)}>", output):
         return False

@@ -12,14 +12,14 @@ from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.verify.ecosystems.base import (
     CheckLaunch,
     DetectedCheck,
+    DetectionStrength,
     Ecosystem,
     OutputReader,
     Rerun,
     SetupProblem,
-    Strength,
 )
 from jumar.verify.ecosystems.go import output as go_output
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.rerun_command import last_command, run_all, split_options
 from jumar.verify.untrusted_files import read_beneath
 
@@ -57,14 +57,14 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: Project) -> Iterator[DetectedCheck]:
+def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     used = [posixpath.normpath(entry) for entry in _directives("use", project.read("go.work"))]
     if inside := [folder for folder in used if not folder.startswith(("/", ".."))]:
         patterns = ["./..." if folder == "." else f"./{folder}/..." for folder in inside]
-        yield DetectedCheck(shlex.join(["go", "test", *patterns]), "go.work", Strength.DECLARED)
+        yield DetectedCheck(shlex.join(["go", "test", *patterns]), "go.work", DetectionStrength.DECLARED)
     elif modules := _modules(project):
         # With no module at the root, the project may be mainly in another language.
-        strength = Strength.DECLARED if project.exists("go.mod") else Strength.GUESS
+        strength = DetectionStrength.DECLARED if project.exists("go.mod") else DetectionStrength.GUESS
         command = run_all([_in_folder(folder, "go test ./...") for folder in modules])
         yield DetectedCheck(command, posixpath.normpath(f"{modules[0]}/go.mod"), strength)
 
@@ -77,7 +77,7 @@ def _directives(name: str, text: str) -> list[str]:
     return [" ".join(line.split()).strip('"`') for line in lines if line.strip()]
 
 
-def _modules(project: Project) -> list[str]:
+def _modules(project: ProjectView) -> list[str]:
     """Return the directories of the modules that have tests. `./...` stops at a module inside another."""
     folders = {posixpath.dirname(path) for path in project.files if posixpath.basename(path) == "go.mod"}
     tested = set()
@@ -94,7 +94,9 @@ def _in_folder(folder: str, command: str) -> str:
     return command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
 
 
-def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+def _select(
+    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
+) -> Rerun | None:
     """Rerun a subtest with its siblings, since go numbers those that have the same name."""
     matches = list(filter(None, (_TEST_ID.fullmatch(test.id) for test in tests)))
     if report.runner != "go" or not matches or len(matches) < len(tests):
@@ -119,7 +121,7 @@ def _select(check: str, report: TestReport, tests: Sequence[TestResult], project
     return Rerun(command.with_words([*command.words[:2], *flags, *run, *packages]))
 
 
-def _select_in_modules(packages: list[str], run: list[str], project: Project) -> Rerun:
+def _select_in_modules(packages: list[str], run: list[str], project: ProjectView) -> Rerun:
     folders: dict[str, str] = {}
     for folder in _modules(project):
         folders |= dict.fromkeys(_directives("module", project.read(f"{folder}/go.mod")), folder)
@@ -131,7 +133,7 @@ def _select_in_modules(packages: list[str], run: list[str], project: Project) ->
     return Rerun(run_all([_in_folder(folder, command) for folder, command in commands.items()]))
 
 
-def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if not (project.exists("go.mod") or project.exists("go.work") or re.search(r"\bgo test", check)):
         return None
     # Once tests have run, their own output may say anything.

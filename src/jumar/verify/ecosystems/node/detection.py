@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from jumar.util.errors import Flag, UsageError
-from jumar.verify.ecosystems.base import DetectedCheck, Strength
+from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength
 from jumar.verify.ecosystems.node.packages import PackageJson, package_manager, run_script, workspaces
-from jumar.verify.ecosystems.project import Project, join_path
+from jumar.verify.ecosystems.project import ProjectView, join_path
 
 _OTHER_SCRIPTS = ("test:ci", "test:run", "test:once", "test:unit", "tests", "unit")
 _PLACEHOLDER = re.compile(r"(echo [^&|;]*)?(&&|;)? *(exit \d|true)?")
@@ -27,7 +27,7 @@ _RECURSIVE_PNPM = re.compile(r"pnpm (?!.*bail)(?=.*(?<!\S)(-r|--recursive|--filt
 _INSTALLED_RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
 
 
-def detect(project: Project) -> Iterator[DetectedCheck]:
+def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     try:
         json.loads(project.read("package.json") or "{}")
     except (ValueError, RecursionError) as error:
@@ -39,18 +39,18 @@ def detect(project: Project) -> Iterator[DetectedCheck]:
     tested = [member for member in members if _runs_something(member.scripts.get("test", ""))]
     if script == "test" or (script and not tested):
         command = _script_command(_usable_manager(project, [package, *members]), package, script)
-        yield DetectedCheck(command, f'package.json "{script}"', Strength.DECLARED)
+        yield DetectedCheck(command, f'package.json "{script}"', DetectionStrength.DECLARED)
     elif tested:
         command = _workspaces_command(_usable_manager(project, tested), project)
-        yield DetectedCheck(command, 'the "test" scripts of the workspaces', Strength.DECLARED)
+        yield DetectedCheck(command, 'the "test" scripts of the workspaces', DetectionStrength.DECLARED)
     elif runner := next((name for name in _INSTALLED_RUNNERS if name in package.dependencies), None):
         prefix = {"npm": "npx --no", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
         command = f"{prefix[_usable_manager(project, [])]} {_INSTALLED_RUNNERS[runner]}"
-        yield DetectedCheck(command, "the dependencies in package.json", Strength.GUESS)
+        yield DetectedCheck(command, "the dependencies in package.json", DetectionStrength.GUESS)
     elif package.fields and project.test_files and package_manager(project) == "bun":
-        yield DetectedCheck("bun test", "the test files", Strength.GUESS)
+        yield DetectedCheck("bun test", "the test files", DetectionStrength.GUESS)
     elif any(path.endswith((".js", ".mjs", ".cjs")) for path in project.test_files):
-        yield DetectedCheck("node --test", "the test files", Strength.GUESS)
+        yield DetectedCheck("node --test", "the test files", DetectionStrength.GUESS)
 
 
 def _runs_something(line: str) -> bool:
@@ -64,7 +64,7 @@ def _test_script(package: PackageJson) -> str | None:
     return next(iter(ending or names), None)
 
 
-def _usable_manager(project: Project, packages: list[PackageJson]) -> str:
+def _usable_manager(project: ProjectView, packages: list[PackageJson]) -> str:
     """Return the project's package manager, or npm if that is missing and no test script calls it."""
     manager = package_manager(project)
     if project.which(manager) or not project.which("npm"):
@@ -98,7 +98,7 @@ def _script_command(manager: str, package: PackageJson, script: str) -> str:
     return command
 
 
-def _workspaces_command(manager: str, project: Project) -> str:
+def _workspaces_command(manager: str, project: ProjectView) -> str:
     if manager == "pnpm":
         return "pnpm -r --no-bail test"
     if manager == "bun":

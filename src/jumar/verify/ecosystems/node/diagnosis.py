@@ -6,7 +6,7 @@ import re
 from jumar.core.types.checks import CheckRun
 from jumar.verify.ecosystems.base import SetupProblem
 from jumar.verify.ecosystems.node.packages import PackageJson, package_manager, run_script, workspaces
-from jumar.verify.ecosystems.project import Project, join_path
+from jumar.verify.ecosystems.project import ProjectView, join_path
 
 _MISSING_PROGRAM = re.compile(
     r"([\w.-]{1,50}): (?:command )?not found|[Cc]ommand (?:not found: |\")([\w.-]+)"
@@ -70,7 +70,7 @@ _PROBLEMS = (
 )
 
 
-def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     root = PackageJson.load(project.read)
     if not root.fields:
         return None
@@ -98,7 +98,7 @@ def _known_problem(text: str, manager: str) -> SetupProblem | None:
 
 
 def _missing_dependency(
-    text: str, check: str, project: Project, packages: list[PackageJson], manager: str
+    text: str, check: str, project: ProjectView, packages: list[PackageJson], manager: str
 ) -> SetupProblem | None:
     install = f"Run `{manager} install`."
     programs = [first or second for first, second in _MISSING_PROGRAM.findall(text)]
@@ -130,14 +130,14 @@ def _package_name(module: str) -> str:
     return "/".join(parts[:2]) if parts[0].startswith("@") else parts[0]
 
 
-def _is_installed(project: Project, folder: str, name: str) -> bool:
+def _is_installed(project: ProjectView, folder: str, name: str) -> bool:
     """Whether node would find this package from the directory. With no name, whether any is installed."""
     folders = [folder, *project.repository_folders]
     places = (f"node_modules/{name}", ".pnp.cjs")
     return any(project.exists(join_path(each, place)) for each in folders for place in places)
 
 
-def _is_unbuilt(package: PackageJson, module: str, project: Project) -> bool:
+def _is_unbuilt(package: PackageJson, module: str, project: ProjectView) -> bool:
     """Whether the module is in a directory that the package's build script has yet to make."""
     if "build" not in package.scripts:
         return False

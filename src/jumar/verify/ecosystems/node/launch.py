@@ -10,7 +10,7 @@ from pathlib import Path
 from jumar.core.types.checks import RunnerCommand, TestReport, TestResult
 from jumar.verify.ecosystems.base import CheckLaunch, Rerun
 from jumar.verify.ecosystems.parsing import REPEAT_COUNTER
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.probes import copy_probes, prepend
 from jumar.verify.untrusted_files import read_beneath
 
@@ -58,7 +58,7 @@ def _would_download_pnpm(launch: CheckLaunch) -> bool:
     return not any(any(folder.glob(f".tools/*/{pinned[1].decode()}/bin")) for folder in folders)
 
 
-def select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
     """Start the runners again as the probe saw them start, without the scripts around them."""
     files = {test.file for test in tests}
     commands = [each for each in report.commands if each.runner in RUNNERS and files & set(each.files)]

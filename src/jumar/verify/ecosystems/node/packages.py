@@ -11,7 +11,7 @@ from msgspec import Struct
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems.base import ReadFile
-from jumar.verify.ecosystems.project import Project, join_path
+from jumar.verify.ecosystems.project import ProjectView, join_path
 
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 MANAGERS = ("npm", "pnpm", "yarn", "bun")
@@ -106,7 +106,7 @@ def _pnpm_packages(text: str) -> list[str]:
     return [quoted or plain for quoted, plain in items]
 
 
-def package_manager(project: Project) -> str:
+def package_manager(project: ProjectView) -> str:
     """Return the manager that installed the dependencies, or else the one that the project asks for."""
     for folder in project.repository_folders:
         package = PackageJson.load(project.read, folder)

@@ -7,7 +7,7 @@ import shlex
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.project import Project, join_path
+from jumar.verify.ecosystems.project import ProjectView, join_path
 from jumar.verify.ecosystems.python.declaration import (
     ASSIGNMENT,
     ROOT,
@@ -119,7 +119,9 @@ def test_calls(declaration: DeclaredTask) -> list[PythonCall]:
     return [call for call in map(parse_call, declaration.commands) if call and call.runs_tests]
 
 
-def shell_command(project: Project, python: Interpreter, calls: list[PythonCall], folder: str) -> str | None:
+def shell_command(
+    project: ProjectView, python: Interpreter, calls: list[PythonCall], folder: str
+) -> str | None:
     """Return the calls as one command, or None if only the declaring tool knows a word that matters."""
     lines = [_line(project, python, call, folder) for call in calls]
     if folder != ".":
@@ -128,7 +130,7 @@ def shell_command(project: Project, python: Interpreter, calls: list[PythonCall]
     return None if "\0" in command else command
 
 
-def _line(project: Project, python: Interpreter, call: PythonCall, folder: str) -> str:
+def _line(project: ProjectView, python: Interpreter, call: PythonCall, folder: str) -> str:
     program = list(python.words)
     variables = {}
     for name, value in call.variables.items():
@@ -174,7 +176,7 @@ def _arguments(python: Interpreter, call: PythonCall) -> Words:
     return kept
 
 
-def _stops_early(project: Project) -> bool:
+def _stops_early(project: ProjectView) -> bool:
     pytest = table(read_toml(project.read("pyproject.toml")), "tool", "pytest")
     options = strings((table(pytest, "ini_options") or pytest).get("addopts"))
     for name in ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg"):
@@ -182,7 +184,7 @@ def _stops_early(project: Project) -> bool:
     return bool(re.search(r"(?<![\w-])(-[vqsl]*x[vqsl]*|--exitfirst|--maxfail)\b", " ".join(options)))
 
 
-def source_folder(project: Project) -> str:
+def source_folder(project: ProjectView) -> str:
     """Return the directory from which the project's own modules are imported."""
     is_in_src = any(path.startswith("src/") and path.endswith(".py") for path in project.files)
     if is_in_src and not project.exists("src/__init__.py"):
@@ -191,7 +193,7 @@ def source_folder(project: Project) -> str:
     return "lib" if is_in_lib and not project.exists("lib/__init__.py") else "."
 
 
-def _import_paths(project: Project, python: Interpreter, call: PythonCall, folder: str) -> list[str]:
+def _import_paths(project: ProjectView, python: Interpreter, call: PythonCall, folder: str) -> list[str]:
     """Return what PYTHONPATH needs, or the tests would find no package or a stale installed copy."""
     source = source_folder(project)
     if call.target[0].endswith("manage.py") and source == ".":  # a site's modules lie beside it
@@ -202,14 +204,14 @@ def _import_paths(project: Project, python: Interpreter, call: PythonCall, folde
     return [ROOT if source == "." else f"{ROOT}/{source}"]
 
 
-def _has_console_scripts(project: Project) -> bool:
+def _has_console_scripts(project: ProjectView) -> bool:
     settings = read_toml(project.read("pyproject.toml"))
     if table(settings, "project", "scripts") or table(settings, "tool", "poetry", "scripts"):
         return True
     return any("console_scripts" in project.read(name) for name in ("setup.cfg", "setup.py"))
 
 
-def _in_working_tree(project: Project, word: str) -> str:
+def _in_working_tree(project: ProjectView, word: str) -> str:
     """Point a path at the source: tox tests an installed copy of the package, but the check must not."""
     source = source_folder(project) if SITE_PACKAGES in word else "."
     return word.replace(SITE_PACKAGES, ROOT if source == "." else f"{ROOT}/{source}")

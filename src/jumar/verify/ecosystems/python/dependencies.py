@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python.declaration import read_ini, read_toml, strings, table
 from jumar.verify.ecosystems.python.interpreter import Interpreter
 from jumar.verify.ecosystems.python.nox import parse_python
@@ -26,7 +26,7 @@ _PACKAGES = {
 }
 
 
-def package_of(module: str, project: Project) -> str | None:
+def package_of(module: str, project: ProjectView) -> str | None:
     """Return the declared dependency that provides a top-level module."""
     name = module.lower()
     spellings = [name, _PACKAGES.get(name), f"py{name}", f"python_{name}", f"django_{name}", f"{name}_binary"]
@@ -40,7 +40,7 @@ def _name(requirement: str) -> str:
     return re.sub(r"[-.]", "_", name[1].lower()) if name else ""
 
 
-def _requirements(project: Project) -> Iterator[str]:
+def _requirements(project: ProjectView) -> Iterator[str]:
     for path in _requirement_files(project):
         yield from project.read(path).splitlines()
     for lock in ("poetry.lock", "uv.lock", "pdm.lock"):
@@ -69,11 +69,11 @@ def _in_toml(value: object, *, is_listing: bool, depth: int) -> Iterator[str]:
         yield from _in_toml(inner, is_listing=is_listing or lists, depth=depth + 1)
 
 
-def _requirement_files(project: Project) -> list[str]:
+def _requirement_files(project: ProjectView) -> list[str]:
     return [path for path in project.files if _REQUIREMENTS_FILE.fullmatch(path)][:50]
 
 
-def install_command(project: Project, python: Interpreter, package: str = "") -> str:
+def install_command(project: ProjectView, python: Interpreter, package: str = "") -> str:
     """Return the command that installs the project with what its tests need, including `package`."""
     settings = read_toml(project.read("pyproject.toml"))
     extras = table(settings, "project", "optional-dependencies")
@@ -104,7 +104,7 @@ def install_command(project: Project, python: Interpreter, package: str = "") ->
     return shlex.join([*python.words, "-m", "pip", *words])
 
 
-def _manager(project: Project, settings: dict[str, object]) -> str | None:
+def _manager(project: ProjectView, settings: dict[str, object]) -> str | None:
     if project.exists("uv.lock"):
         return "uv sync"
     if project.exists("pdm.lock"):

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from jumar.util.errors import Flag, UsageError
-from jumar.verify.ecosystems.base import DetectedCheck, ReadFile, Strength
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, ReadFile
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python import nox, scripts
 from jumar.verify.ecosystems.python.command import PythonCall, shell_command, test_calls
 from jumar.verify.ecosystems.python.declaration import DeclaredTask, Words, from_folder
@@ -29,7 +29,7 @@ _TESTS_SOMETHING = re.compile(r"(?m)^\s*(?:assert\b|(?:import|from) .*test)|Test
 _IMPORTS = re.compile(r"(?m)^from \S+ import ")
 
 
-def detect(project: Project) -> Iterator[DetectedCheck]:
+def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     tests = [path for path in project.test_files if _TEST_MODULE.fullmatch(PurePosixPath(path).name)]
     tests += modules_named_test(project.files, project.read)
     if tests:
@@ -50,7 +50,7 @@ def detect(project: Project) -> Iterator[DetectedCheck]:
             return
 
 
-def _require_readable_pyproject(project: Project) -> None:
+def _require_readable_pyproject(project: ProjectView) -> None:
     """Refuse to guess when pyproject.toml is broken: the guess could run fewer tests than it declares."""
     try:
         tomllib.loads(project.read("pyproject.toml"))
@@ -64,12 +64,12 @@ def modules_named_test(files: Sequence[str], read: ReadFile) -> list[str]:
     return [path for path in files if path.endswith("/test.py") and _DEFINES_A_TEST.search(read(path))]
 
 
-def _exists(project: Project, call: PythonCall, folder: str) -> bool:
+def _exists(project: ProjectView, call: PythonCall, folder: str) -> bool:
     """Whether the call's script or directory exists. A source distribution may lack it."""
     return project.exists(folder if call.module else f"{folder}/{from_folder(call.target[0], folder)}")
 
 
-def _choices(project: Project, tests: list[str]) -> Iterator[tuple[DeclaredTask, Strength]]:
+def _choices(project: ProjectView, tests: list[str]) -> Iterator[tuple[DeclaredTask, DetectionStrength]]:
     tox = ToxConfig(project.read)
     version = find_interpreter(project, "").version if tox.file else ""
     for declaration in (
@@ -77,30 +77,36 @@ def _choices(project: Project, tests: list[str]) -> Iterator[tuple[DeclaredTask,
         *nox.test_sessions(project.read("noxfile.py")),
         *scripts.test_scripts(project.read),
     ):
-        yield declaration, Strength.DECLARED
+        yield declaration, DetectionStrength.DECLARED
     if settings := _pytest_settings(project, tests):
-        yield DeclaredTask(settings, "", [_PYTEST]), Strength.DECLARED
+        yield DeclaredTask(settings, "", [_PYTEST]), DetectionStrength.DECLARED
     if not tests:
         return
     for script in ("runtests.py", "tests/runtests.py"):
-        yield DeclaredTask(script, "", [["python", script]]), Strength.DECLARED
+        yield DeclaredTask(script, "", [["python", script]]), DetectionStrength.DECLARED
     texts = [project.read(path) for path in tests[:200]]
     if any(map(_PYTEST_STYLE.search, texts)) and not _uses_djangos_runner(project, texts):
         is_package = any(map(project.exists, ("pyproject.toml", "setup.py", "setup.cfg")))
-        strength = Strength.DECLARED if is_package else Strength.GUESS
+        strength = DetectionStrength.DECLARED if is_package else DetectionStrength.GUESS
         yield DeclaredTask("the test files", "", [_PYTEST]), strength
     for folder in (".", *{path.partition("/")[0] for path in tests}):
         if folder == "." or all(path.startswith(f"{folder}/") for path in tests):
             script = str(PurePosixPath(folder, "manage.py"))
-            yield DeclaredTask(script, "", [["python", "manage.py", "test"]], folder), Strength.DECLARED
+            yield (
+                DeclaredTask(script, "", [["python", "manage.py", "test"]], folder),
+                DetectionStrength.DECLARED,
+            )
     for path in _DJANGO_SETTINGS:
         if re.search(r"(?m)^(INSTALLED_APPS|SECRET_KEY)\b", project.read(path)):
             module = path.removesuffix(".py").replace("/", ".")
-            yield DeclaredTask(path, "", [["django-admin", "test", f"--settings={module}"]]), Strength.GUESS
-    yield DeclaredTask("the test files", "", [_unittest(project, tests)]), Strength.GUESS
+            yield (
+                DeclaredTask(path, "", [["django-admin", "test", f"--settings={module}"]]),
+                DetectionStrength.GUESS,
+            )
+    yield DeclaredTask("the test files", "", [_unittest(project, tests)]), DetectionStrength.GUESS
 
 
-def _pytest_settings(project: Project, tests: list[str]) -> str | None:
+def _pytest_settings(project: ProjectView, tests: list[str]) -> str | None:
     """Return the file that shows that the project uses pytest."""
     for name in (*PYTEST_FILES, "pyproject.toml", "tox.ini", "setup.cfg"):
         text = project.read(name)
@@ -110,7 +116,7 @@ def _pytest_settings(project: Project, tests: list[str]) -> str | None:
     return next(filter(project.exists, ("conftest.py", "tests/conftest.py")), None) if tests else None
 
 
-def _is_plain_unittest(project: Project, calls: Sequence[PythonCall], tests: list[str]) -> bool:
+def _is_plain_unittest(project: ProjectView, calls: Sequence[PythonCall], tests: list[str]) -> bool:
     """Whether unittest would run all that these calls of pytest do."""
     if not tests or _pytest_settings(project, tests) or _unittest(project, tests) == _PYTEST:
         return False
@@ -120,12 +126,12 @@ def _is_plain_unittest(project: Project, calls: Sequence[PythonCall], tests: lis
     return all("import unittest" in text and not _PYTEST_STYLE.search(text) for text in texts)
 
 
-def _uses_djangos_runner(project: Project, texts: list[str]) -> bool:
+def _uses_djangos_runner(project: ProjectView, texts: list[str]) -> bool:
     """With no settings for pytest, a site's tests are Django's unless they import pytest."""
     return project.exists("manage.py") and not any("import pytest" in text for text in texts)
 
 
-def _unittest(project: Project, tests: list[str]) -> Words:
+def _unittest(project: ProjectView, tests: list[str]) -> Words:
     """Prefer unittest, which needs no install. By default it only finds test*.py, and only in packages."""
     folders = {PurePosixPath(path).parent for path in tests}
     has_default_names = all(PurePosixPath(path).name.startswith("test") for path in tests)

@@ -5,7 +5,7 @@ import re
 from jumar.core.types.checks import CheckRun
 from jumar.util.text import shorten
 from jumar.verify.ecosystems.base import SetupProblem
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python.command import source_folder
 from jumar.verify.ecosystems.python.dependencies import install_command, package_of
 from jumar.verify.ecosystems.python.detection import detect
@@ -35,7 +35,7 @@ _PLUGIN_NEEDED = re.compile(
 )
 
 
-def diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if run.ids("passed") or run.timed_out:
         return None
     # A test that ran and failed may say anything, such as the error that it expected.
@@ -81,7 +81,7 @@ def _is_crash_inside_pytest(output: str) -> bool:
     return is_installed and any("/_pytest/" in file for file in files)
 
 
-def _interpreter(check: str, project: Project) -> Interpreter:
+def _interpreter(check: str, project: ProjectView) -> Interpreter:
     """Return the interpreter that the check names, or else the likeliest one."""
     found = find_interpreter(project, "pytest")
     named = re.search(r"(?<!\S)([\w./-]*python[\d.]*)(?= )", check)
@@ -90,7 +90,7 @@ def _interpreter(check: str, project: Project) -> Interpreter:
     return Interpreter((named[1],), site_packages((project.root / named[1]).parent.parent))
 
 
-def _missing_module(module: str, project: Project, python: Interpreter) -> SetupProblem | None:
+def _missing_module(module: str, project: ProjectView, python: Interpreter) -> SetupProblem | None:
     """Return None for a module that the project has yet to write, or has misspelled."""
     source = source_folder(project)
     if "." in module:
@@ -107,26 +107,26 @@ def _missing_module(module: str, project: Project, python: Interpreter) -> Setup
     return _install(f"{package} is not installed.", project, python, package) if package else None
 
 
-def _packaging(project: Project) -> str:
+def _packaging(project: ProjectView) -> str:
     return "\n".join(map(project.read, ("pyproject.toml", "setup.cfg", "setup.py")))
 
 
-def _is_own_name(name: str, project: Project) -> bool:
+def _is_own_name(name: str, project: ProjectView) -> bool:
     pattern = re.sub("[-_.]", "[-_.]", name)
     return bool(re.search(rf"(?im)^\s*name *= *[\"']?{pattern}[\"',]*\s*$", _packaging(project)))
 
 
-def _missing_plugin(complaint: str, project: Project, python: Interpreter) -> SetupProblem:
+def _missing_plugin(complaint: str, project: ProjectView, python: Interpreter) -> SetupProblem:
     known = (plugin for option, plugin in _PLUGIN_OPTIONS.items() if f" {option}" in complaint)
     plugin = [*re.findall(r"pytest-[\w-]+", complaint), *known, ""][0]
     return _install(f"pytest lacks a plugin: {complaint.strip()[:200]}.", project, python, plugin)
 
 
-def _install(cause: str, project: Project, python: Interpreter, package: str = "") -> SetupProblem:
+def _install(cause: str, project: ProjectView, python: Interpreter, package: str = "") -> SetupProblem:
     return SetupProblem(cause, f"Run `{install_command(project, python, package)}`.")
 
 
-def _other_check(check: str, project: Project, advice: str) -> str:
+def _other_check(check: str, project: ProjectView, advice: str) -> str:
     for candidate in detect(project):
         if candidate.command != check:
             return f"Use the command from {candidate.source} as the check: `{candidate.command}`."

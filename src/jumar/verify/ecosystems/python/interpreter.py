@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python.declaration import read_toml, strings, table
 from jumar.verify.untrusted_files import read_beneath
 
@@ -40,7 +40,7 @@ class Interpreter(Struct, frozen=True):
         return versions[0] if versions else ""
 
 
-def find_interpreter(project: Project, needed: str) -> Interpreter:
+def find_interpreter(project: ProjectView, needed: str) -> Interpreter:
     """Return the likeliest environment that has this module, or else the one to install it in."""
     own = list(_own_environments(project))
     spare = _existing(project, [*_glob(project.root, ".tox/[!.]*"), *_glob(project.root, ".nox/[!.]*")])
@@ -52,7 +52,7 @@ def find_interpreter(project: Project, needed: str) -> Interpreter:
     return next((each for each in choices if not needed or each.has(needed)), (own or system)[0])
 
 
-def _own_environments(project: Project) -> Iterator[Interpreter]:
+def _own_environments(project: ProjectView) -> Iterator[Interpreter]:
     variables = project.environment
     names = (variables.get("UV_PROJECT_ENVIRONMENT") or ".venv", "venv", "env", ".env")
     yield from _existing(project, (project.root / name for name in names))
@@ -73,7 +73,7 @@ def _own_environments(project: Project) -> Iterator[Interpreter]:
     yield from _existing(project, (folder / ".venv" for folder in workspaces if _has_members(folder)))
 
 
-def poetry_environment(project: Project) -> Path | None:
+def poetry_environment(project: ProjectView) -> Path | None:
     """Return the environment that `poetry run` uses, if there is only one candidate."""
     folders = set(_poetry_folders(project))
     uses_poetry = find_interpreter(project, "").words[0] == "poetry"
@@ -84,7 +84,7 @@ def _has_members(folder: Path) -> bool:
     return b"[tool.uv.workspace]" in read_beneath(folder, Path("pyproject.toml"))
 
 
-def _poetry_folders(project: Project) -> list[Path]:
+def _poetry_folders(project: ProjectView) -> list[Path]:
     variables = project.environment
     home = Path(variables.get("HOME", "/"))
     config = Path(variables.get("XDG_CONFIG_HOME") or home / ".config") / "pypoetry"
@@ -99,7 +99,7 @@ def _poetry_folders(project: Project) -> list[Path]:
     return [folder for place in places for folder in _glob(Path(place), f"*-{_path_digest(project)}-py*")]
 
 
-def _hatch_folders(project: Project) -> list[Path]:
+def _hatch_folders(project: ProjectView) -> list[Path]:
     variables = project.environment
     home = variables.get("HOME", "/")
     places = [
@@ -113,21 +113,21 @@ def _hatch_folders(project: Project) -> list[Path]:
     return sorted(folders, key=lambda folder: "test" not in folder.name)
 
 
-def _path_digest(project: Project) -> str:
+def _path_digest(project: ProjectView) -> str:
     """Return the hash that Poetry and hatch both put into the name of a project's environment."""
     return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project.root)).digest()).decode()[:8]
 
 
-def _existing(project: Project, folders: Iterable[Path]) -> list[Interpreter]:
+def _existing(project: ProjectView, folders: Iterable[Path]) -> list[Interpreter]:
     return [_in_folder(project, folder) for folder in folders if os.path.exists(folder / "bin/python")]
 
 
-def _in_folder(project: Project, folder: Path) -> Interpreter:
+def _in_folder(project: ProjectView, folder: Path) -> Interpreter:
     shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
     return Interpreter((str(shown / "bin/python"),), site_packages(folder))
 
 
-def _on_path(project: Project, name: str) -> Interpreter:
+def _on_path(project: ProjectView, name: str) -> Interpreter:
     prefix = Path(project.which(name) or name).parent.parent
     if os.path.exists(prefix / "pyvenv.cfg"):
         return Interpreter((name,), site_packages(prefix))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from jumar.core.types.checks import TestReport, TestResult
 from jumar.verify.ecosystems.base import CheckLaunch, Rerun
 from jumar.verify.ecosystems.parsing import REPEAT_COUNTER
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python.interpreter import poetry_environment
 from jumar.verify.probes import copy_probes, prepend
 
@@ -27,7 +27,7 @@ def instrument(launch: CheckLaunch) -> dict[str, str]:
     }
 
 
-def select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
     """Rerun the same command, with the tests in a variable that probes/python/selection.py reads."""
     runners = set(report.runner.split("+"))
     if not tests or runners.isdisjoint(RUNNERS):

@@ -7,9 +7,16 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, OutputReader, Rerun, SetupProblem, Strength
+from jumar.verify.ecosystems.base import (
+    DetectedCheck,
+    DetectionStrength,
+    Ecosystem,
+    OutputReader,
+    Rerun,
+    SetupProblem,
+)
 from jumar.verify.ecosystems.parsing import summary_totals
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.rerun_command import last_command, run_all, split_options
 from jumar.verify.ecosystems.rust import output as rust_output
 from jumar.verify.ecosystems.rust import source as rust_source
@@ -48,7 +55,7 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: Project) -> Iterator[DetectedCheck]:
+def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     text = project.read("Cargo.toml")
     if not text:
         return
@@ -60,10 +67,10 @@ def _detect(project: Project) -> Iterator[DetectedCheck]:
     # Where the root is a package too, cargo tests only that one.
     if "package" in manifest and isinstance(workspace, dict) and "default-members" not in workspace:
         yield DetectedCheck(
-            "cargo test --workspace --no-fail-fast", "Cargo.toml [workspace]", Strength.DECLARED
+            "cargo test --workspace --no-fail-fast", "Cargo.toml [workspace]", DetectionStrength.DECLARED
         )
     else:
-        yield DetectedCheck("cargo test --no-fail-fast", "Cargo.toml", Strength.DECLARED)
+        yield DetectedCheck("cargo test --no-fail-fast", "Cargo.toml", DetectionStrength.DECLARED)
 
 
 def _setup_section(text: str) -> object:
@@ -77,7 +84,9 @@ def _setup_section(text: str) -> object:
     return [manifest.get("test"), switches, checks, manifest.get("workspace", {}).get("default-members")]
 
 
-def _select(check: str, report: TestReport, tests: Sequence[TestResult], project: Project) -> Rerun | None:
+def _select(
+    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
+) -> Rerun | None:
     """Rerun with the same packages and features, so that nothing is built again."""
     command = last_command(check, ["cargo"])
     ids = list(filter(None, (_TEST_ID.fullmatch(test.id) for test in tests)))
@@ -122,7 +131,7 @@ def _target(crate: str, source: str) -> str:
     return "--bins" if source == "src/main.rs" or source.startswith("src/bin/") else ""
 
 
-def _diagnose(check: str, run: CheckRun, project: Project) -> SetupProblem | None:
+def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     uses_cargo = project.exists("Cargo.toml") or "cargo" in check
     if not uses_cargo or any(not test.load_error for test in run.tests):
         return None

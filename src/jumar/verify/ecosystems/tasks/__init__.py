@@ -2,8 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, Expansion, Invocation, ReadFile, Strength
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.base import (
+    DetectedCheck,
+    DetectionStrength,
+    Ecosystem,
+    Expansion,
+    Invocation,
+    ReadFile,
+)
+from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.shell_parser import invocations
 from jumar.verify.ecosystems.tasks import just, make, suitability
 
@@ -17,7 +24,7 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
     return just.expand(call, read, files) if call.program == "just" else None
 
 
-def commands_behind(line: str, project: Project) -> list[Invocation]:
+def commands_behind(line: str, project: ProjectView) -> list[Invocation]:
     """Return the commands of a shell line, and those of the tasks that it starts."""
     found = dict.fromkeys(invocations(line))
     waiting, runs = list(found), 0
@@ -31,7 +38,7 @@ def commands_behind(line: str, project: Project) -> list[Invocation]:
     return list(found)
 
 
-def _detect(project: Project) -> Iterator[DetectedCheck]:
+def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     for program, names in (("make", make.NAMES), ("just", just.NAMES)):
         name = next((name for name in names if project.exists(name) and name in project.files), None)
         if name is None:
@@ -48,7 +55,9 @@ def _detect(project: Project) -> Iterator[DetectedCheck]:
             elif program == "make" and make.may_be_skipped(name, target, project.read, project.files):
                 command = f"make -B {target}"
             # One that is not ready is the last resort: its baseline then says what is missing.
-            strength = Strength.TASK if suitability.are_ready(calls, project) else Strength.GUESS
+            strength = (
+                DetectionStrength.TASK if suitability.are_ready(calls, project) else DetectionStrength.GUESS
+            )
             yield DetectedCheck(command, name, strength)
             break
 

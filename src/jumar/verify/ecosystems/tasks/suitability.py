@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jumar.verify.ecosystems.base import Invocation
 from jumar.verify.ecosystems.c.sources import COMPILER
-from jumar.verify.ecosystems.project import Project
+from jumar.verify.ecosystems.project import ProjectView
 
 _INSTALLS = re.compile(
     r"(curl|wget|apt|apt-get|apk|dnf|yum|brew|rustup|uvx|pipx)\b|git (clone|submodule|fetch|pull)\b|yarn$"
@@ -54,7 +54,7 @@ def only_compiles(calls: Sequence[Invocation]) -> bool:
     return all(COMPILER.fullmatch(call.program) for call in working)
 
 
-def are_ready(calls: Sequence[Invocation], project: Project) -> bool:
+def are_ready(calls: Sequence[Invocation], project: ProjectView) -> bool:
     """Whether they install nothing, and find their programs."""
     if any(map(installs, calls)):
         return False
@@ -67,7 +67,7 @@ def are_ready(calls: Sequence[Invocation], project: Project) -> bool:
     return all(map(project.which, programs - _BUILT_INS - _CONDITIONS))
 
 
-def _needs_activation(project: Project) -> bool:
+def _needs_activation(project: ProjectView) -> bool:
     """Whether a bare `python` would lack the project's packages. The Python record knows how to get them."""
     if "VIRTUAL_ENV" in project.environment:
         return False

@@ -1,0 +1,205 @@
+"""Gives access to stored sessions by id, whichever store holds them."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from jumar.checkpoints.stores.base import JournalStore, JournalSummary, StoreName, Warn, write_error
+from jumar.checkpoints.stores.exports import read_export
+from jumar.checkpoints.stores.journal import OpenJournal, encode
+from jumar.checkpoints.stores.json_store import JsonStore
+from jumar.checkpoints.stores.lock import SessionLock, is_locked
+from jumar.checkpoints.stores.records import FORMAT, JournalHeader, decode_events, is_id
+from jumar.core.events import Event
+from jumar.util.errors import JournalError, UsageError
+from jumar.util.text import join_truncated, replace_surrogates, shorten
+
+
+class JournalRepository:
+    """Creates, opens, lists and deletes the journals in a state directory.
+
+    Only `find` accepts a prefix of an id. A method that needs a stored session raises `UsageError` for an
+    unknown id.
+    """
+
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self._database = state / "sessions.db"
+        self._json = JsonStore(state / "sessions")
+
+    def create(self, store: StoreName, id: str, workspace: str, events: Iterable[Event] = ()) -> OpenJournal:
+        """Create a session atomically with all of `events`, which must be numbered from 1."""
+        events = list(events)
+        records = [encode(event, position) for position, event in enumerate(events, 1)]
+        header = JournalHeader(FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
+        return self._create(store, header, events, records)
+
+    def open(self, id: str) -> tuple[OpenJournal, list[Event]]:
+        """Open the session for writing, or raise `SessionBusy`."""
+        store = self._store_of(id)
+        with self._locking(id) as lock:
+            events = self._events(store, id)
+            return OpenJournal(store.writer(id), lock, len(events)), events
+
+    def move(self, id: str, journal: OpenJournal, workspace: str) -> None:
+        """Record that the open session now works in another directory."""
+        store = self._store_of(id)
+        if store.describe(id).workspace != replace_surrogates(workspace):
+            store.move(id, replace_surrogates(workspace))
+            journal.replace_writer(store.writer(id))
+
+    def read(self, id: str, after: int = 0) -> list[Event]:
+        """Return the events that follow the one numbered `after`. Another process may be writing."""
+        return self._events(self._store_of(id), id, max(after, 0))
+
+    def has(self, id: str) -> bool:
+        """Whether the session exists. A broken database counts as empty."""
+        with contextlib.suppress(JournalError):
+            return is_id(id) and any(store.has(id) for store in self._existing_stores())
+        return False
+
+    def is_locked(self, id: str) -> bool:
+        return is_locked(self._folder(id))
+
+    def sessions(self, workspace: str | None = None, warn: Warn = lambda _: None) -> list[JournalSummary]:
+        """List sessions, latest activity first. `warn` is called for each that cannot be listed."""
+        summaries = []
+        for store in self._existing_stores():
+            try:
+                summaries += store.sessions(replace_surrogates(workspace), warn)
+            except JournalError as error:
+                warn(str(error))
+        return sorted(summaries, key=attrgetter("updated", "created", "id"), reverse=True)
+
+    def find(self, id_or_prefix: str) -> JournalSummary:
+        wanted = _validate_id(id_or_prefix.strip())
+        if self._json.has(wanted):
+            return self._json.describe(wanted)
+        matches: dict[str, JournalStore] = {}
+        failure: Exception = _unknown_session(wanted)
+        for store in self._existing_stores():
+            try:
+                matches |= {id: store for id in store.ids() if id.lower().startswith(wanted.lower())}
+            except JournalError as error:
+                failure = error
+        if not matches:
+            raise failure
+        if len(matches) > 1 and wanted not in matches:
+            raise UsageError(
+                f"Several sessions begin with {wanted}: {join_truncated(sorted(matches))}. Give more of it."
+            )
+        id = wanted if wanted in matches else next(iter(matches))
+        return matches[id].describe(id)
+
+    def delete(self, id: str) -> None:
+        """Remove the session and its directory, even if it is damaged. Raises `SessionBusy`."""
+        store = self._store_of(id)
+        with self._locking(id) as lock:
+            store.delete(id)
+            shutil.rmtree(self._folder(id), ignore_errors=True)
+            lock.release()
+
+    def folder(self, id: str) -> Path:
+        """Create and return the session's private directory."""
+        folder = self._folder(id)
+        try:
+            for path in (self._state, folder.parent, folder):
+                path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise write_error(folder, error.strerror) from None
+        return folder
+
+    def path(self, id: str) -> Path:
+        return self._store_of(id).path(id)
+
+    def export(self, id: str) -> Iterator[bytes]:
+        """Return the journal's lines. Events are not decoded, so a damaged one can be exported and fixed."""
+        header, records = self._store_of(id).load(id)
+        return (record + b"\n" for record in (msgspec.json.encode(header), *records))
+
+    def import_(self, data: Iterable[bytes] | BinaryIO, store: StoreName, marker: str = "") -> JournalSummary:
+        """Import an export. A file named `marker` is created in its directory before the session exists."""
+        header, events, records = read_export(data)
+        self._create(store, header, events, records, marker).close()
+        return self._store_named(store).describe(header.session_id)
+
+    def _create(
+        self,
+        name: StoreName,
+        header: JournalHeader,
+        events: Sequence[Event],
+        records: Sequence[bytes],
+        marker: str = "",
+    ) -> OpenJournal:
+        id = header.session_id
+        store = self._store_named(name)
+        with self._locking(id) as lock:
+            if self.has(id):
+                raise UsageError(
+                    f"Session {id} exists already. Resume it, or first remove it with "
+                    f"`jumar sessions --delete {id}`."
+                )
+            if marker:
+                (self._folder(id) / marker).touch()
+            store.create(header, events, records)
+            return OpenJournal(store.writer(id), lock, len(events))
+
+    @contextlib.contextmanager
+    def _locking(self, id: str) -> Iterator[SessionLock]:
+        """Take the session's lock. It stays held after the block, unless the block fails."""
+        try:
+            lock = SessionLock(self.folder(id))
+        except OSError as error:
+            raise write_error(self._folder(id), error.strerror) from None
+        try:
+            yield lock
+        except BaseException:
+            lock.release()
+            raise
+
+    def _events(self, store: JournalStore, id: str, after: int = 0) -> list[Event]:
+        return decode_events(store.load(id, after)[1], f"Session {id} in {store.path(id)}", after)
+
+    def _folder(self, id: str) -> Path:
+        return self._state / "sessions" / _validate_id(id)
+
+    def _store_of(self, id: str) -> JournalStore:
+        _validate_id(id)
+        for store in self._existing_stores():
+            if store.has(id):
+                return store
+        raise _unknown_session(id)
+
+    def _existing_stores(self) -> Iterator[JournalStore]:
+        yield self._json
+        if os.path.exists(self._database):
+            yield self._store_named("sqlite")
+
+    def _store_named(self, name: StoreName) -> JournalStore:
+        if name == "json":
+            return self._json
+        if name != "sqlite":
+            raise UsageError(f"There is no store named {name!r}. Choose json or sqlite.")
+        from jumar.checkpoints.stores.sqlite_store import SqliteStore
+
+        return SqliteStore(self._database)
+
+
+def _validate_id(id: str) -> str:
+    if not is_id(id):
+        raise UsageError(
+            f"{shorten(id, 60)!r} is not a session's id, which has up to 128 letters, digits, dots, dashes "
+            "and underscores. `jumar sessions` lists them."
+        )
+    return id
+
+
+def _unknown_session(id: str) -> UsageError:
+    return UsageError(f"There is no session {id}. `jumar sessions` lists them.")

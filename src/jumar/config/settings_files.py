@@ -1,0 +1,152 @@
+"""Finds the settings files, and reads each into a layer."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from jumar.config import keys
+from jumar.config.json_file import Warn, parse_object, read_text, source_error
+from jumar.config.state_directory import user_home
+from jumar.util.errors import Flag, UsageError
+from jumar.util.text import printable, shorten
+
+Scope = Literal["managed", "flag", "local", "project", "user", "remembered"]
+SOURCES = ("user", "project", "local")
+CONFIG_FOLDERS = (".jumar", ".claude")
+MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+
+
+class SettingsLayer(Struct, frozen=True):
+    """The validated settings from one file, or from one `--settings` value."""
+
+    scope: Scope
+    source: str
+    file: Path | None
+    anchor: Path
+    """The directory that its relative paths start from."""
+    values: dict[str, Any]
+    """By dotted key. Paths are absolute."""
+
+    @property
+    def from_project(self) -> bool:
+        return self.scope in ("project", "local")
+
+
+def enclosing_repositories(root: Path, home: Path) -> list[Path]:
+    """The git repositories around `root`, nearest first, without a parent at or above `home`."""
+    beyond = (home, *home.parents)
+    places = (root, *(parent for parent in root.parents if parent not in beyond))
+    return [place for place in places if os.path.lexists(place / ".git")]
+
+
+def parse_servers(text: str, source: str, warn: Warn) -> dict[str, Any]:
+    """Parse server entries, whether they are under `mcpServers` or at the top level."""
+    data = parse_object(text, source, warn)
+    servers = data.get(keys.MCP_SERVERS, data) or {}
+    if not isinstance(servers, dict):
+        raise source_error(source, f": {keys.MCP_SERVERS} must be an object, in {{ }}.")
+    return servers
+
+
+class SettingsReader:
+    """Reads the layers of each scope. Every method yields the layer with the highest priority first."""
+
+    def __init__(self, root: Path, environ: Mapping[str, str], warn: Warn) -> None:
+        self._root, self._warn = root, warn
+        self.home = Path(os.path.realpath(user_home(environ)))
+        self.claude_home = self._resolve(environ.get("CLAUDE_CONFIG_DIR", "").strip() or "~/.claude", root)
+
+    def managed(self, claude_folder: Path) -> Iterator[SettingsLayer]:
+        for folder, is_jumars in ((claude_folder.with_name("jumar"), True), (claude_folder, False)):
+            parts = sorted((folder / "managed-settings.d").glob("[!.]*.json"), reverse=True)
+            for file in (*parts, folder / "managed-settings.json"):
+                yield from self._file("managed", file, folder, is_jumars)
+            yield from self._servers("managed", folder / "managed-mcp.json")
+
+    def flags(self, given: Sequence[str]) -> Iterator[SettingsLayer]:
+        for value in reversed(given):
+            text = value.strip().lstrip("\ufeff")
+            if text.startswith("{"):
+                yield self._layer("flag", text, None, self._root, is_jumars=False)
+                continue
+            file = self._resolve(text, self._root)
+            if not text or not os.path.lexists(file):
+                raise UsageError(
+                    Flag("--settings"),
+                    f": there is no file {shorten(printable(text), 80)!r}. "
+                    "Name one, or give a JSON object in { }.",
+                )
+            yield from self._file("flag", file, file.parent, file.parent.name == ".jumar")
+
+    def user(self, state: Path) -> Iterator[SettingsLayer]:
+        yield from self._file("user", state / "settings.local.json", state, is_jumars=True)
+        yield from self._file("user", state / "settings.json", state, is_jumars=True)
+        yield from self._file("user", self.claude_home / "settings.json", self.claude_home, is_jumars=False)
+
+    def project(
+        self, folders: Sequence[Path], sources: Sequence[str], state: Path
+    ) -> Iterator[SettingsLayer]:
+        # When jumar starts in the home directory, the user's own files are where a project's would be.
+        user_files = (
+            self.claude_home / "settings.json",
+            state / "settings.json",
+            state / "settings.local.json",
+        )
+        scopes: tuple[tuple[Scope, str], ...] = (
+            ("local", "settings.local.json"),
+            ("project", "settings.json"),
+        )
+        for scope, name in scopes:
+            if scope not in sources:
+                continue
+            for folder in folders:
+                for config in CONFIG_FOLDERS:
+                    if (file := folder / config / name) not in user_files:
+                        yield from self._file(scope, file, folder, config == ".jumar")
+
+    def mcp_servers(self, folders: Sequence[Path]) -> Iterator[SettingsLayer]:
+        for folder in folders:
+            yield from self._servers("project", folder / ".mcp.json")
+
+    def _servers(self, scope: Scope, file: Path) -> Iterator[SettingsLayer]:
+        if (text := read_text(file)) is not None:
+            servers = parse_servers(text, str(file), self._warn)
+            yield SettingsLayer(scope, str(file), file, file.parent, {keys.MCP_SERVERS: servers})
+
+    def _file(self, scope: Scope, file: Path, anchor: Path, is_jumars: bool) -> Iterator[SettingsLayer]:
+        if (text := read_text(file)) is not None:
+            yield self._layer(scope, text, file, anchor, is_jumars)
+
+    def _layer(
+        self, scope: Scope, text: str, file: Path | None, anchor: Path, is_jumars: bool
+    ) -> SettingsLayer:
+        source = str(file or "--settings")
+        values = dict(
+            keys.flatten(parse_object(text, source, self._warn, keys.NEVER_REPEATED), source, self._warn)
+        )
+        # False is Claude Code's default, so in its files it is no request to turn jumar's sandbox off.
+        if values.get(keys.ENABLED) is False:
+            del values[keys.ENABLED]
+            if is_jumars:
+                values[keys.BACKEND] = "none"
+        for key in values.keys() & {keys.ALLOW_READ, keys.ALLOW_WRITE}:
+            values[key] = [str(self._resolve(path, anchor)) for path in values[key]]
+        for key in values.keys() & {keys.DENY_READ, keys.DENY_WRITE}:
+            values[key] = [str(self._resolve(path, anchor, as_glob=True)) for path in values[key]]
+        if keys.FOLDERS in values:
+            base = anchor if scope in ("project", "local") else self._root
+            values[keys.FOLDERS] = [str(self._resolve(path, base)) for path in values[keys.FOLDERS]]
+        return SettingsLayer(scope, source, file, anchor, values)
+
+    def _resolve(self, path: str, base: Path, *, as_glob: bool = False) -> Path:
+        """Make a path absolute. Unlike in a permission rule, one slash is absolute here, as are two."""
+        if path == "~" or path.startswith("~/"):
+            base, path = self.home, path[2:].lstrip("/")
+        # A project in a directory named `app[1]` must not lose its deny rules.
+        start = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", str(base)) if as_glob else base
+        return Path(os.path.normpath(os.path.join(start, re.sub(r"^/+", "/", path))))

@@ -1,0 +1,35 @@
+"""The interface through which the Agent tool starts subagents."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from jumar.core.events import AgentEnded
+
+
+class SubagentRequest(Struct, frozen=True):
+    """A task for a subagent."""
+
+    subagent: str
+    prompt: str
+    description: str = ""
+    model: str | None = None
+    isolated: bool = False
+
+
+class SubagentSpawner(Protocol):
+    """Starts the subagents of one agent."""
+
+    @property
+    def subagents(self) -> Mapping[str, str]:
+        """The available subagents: each one's name, and when to use it."""
+        ...
+
+    def runs_concurrently(self, request: SubagentRequest) -> bool:
+        """Whether the task may run alongside others, because it only reads or works in a copy."""
+        ...
+
+    async def run(self, request: SubagentRequest, call_id: str) -> AgentEnded:
+        """Run the task to its end. If this call already started a subagent, resume that one."""
+        ...

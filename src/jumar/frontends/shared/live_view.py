@@ -1,0 +1,113 @@
+"""Prints a turn as it happens, as plain lines: thinking, tool calls and results."""
+
+from jumar.core import events
+from jumar.core.types import progress
+from jumar.core.types.messages import ToolCall, ToolResult
+from jumar.core.types.todos import format_checklist
+from jumar.frontends.shared.call_tracker import CallTracker
+from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.wording import (
+    check_title,
+    check_with_source,
+    describe_compaction,
+    describe_retry,
+    summarize_call,
+)
+from jumar.util.text import pluralize, shorten
+
+_RESULT_LINES = 4
+_BAR_WIDTH = 24
+
+
+class LiveView:
+    """A session listener that prints each event to a console."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._calls = CallTracker()
+        self._announced = ("", "")
+        self._streaming: type | None = None
+        self._step = ("", -1)
+        self.in_turn = False
+
+    def show(self, event: events.Event | progress.Progress) -> None:
+        console = self._console
+        finished_call = self._calls.on_event(event)
+        match event:
+            case progress.TextDelta(text) | progress.ThinkingDelta(text):
+                if self._streaming is not type(event):
+                    self._streaming = type(event)
+                    console.end_line()
+                console.write(text, "dim" if isinstance(event, progress.ThinkingDelta) else "")
+            case progress.Retrying():
+                console.warn(describe_retry(event))
+            case progress.Working():
+                self._print_progress(event)
+            case events.SessionStarted():
+                console.line(
+                    f"model {event.model} ({event.model_reason}), sandbox {event.sandbox}, mode {event.mode}",
+                    "dim",
+                )
+                if event.check:
+                    console.line(f"check {check_with_source(event.check, event.check_source)}", "dim")
+            case events.TurnStarted() | events.TurnResumed() | events.TurnEnded():
+                self.in_turn = not isinstance(event, events.TurnEnded)
+            case events.ModelReplied():
+                console.end_line()
+            case events.ToolStarted(agent=agent, call_id=call_id):
+                self._announce(agent, call_id, self._calls.get(agent, call_id))
+            case events.TodosChanged(todos=todos):
+                console.line(format_checklist(todos), "cyan")
+            case events.AgentStarted():
+                console.line(self._fit(f"[{event.agent}] {' '.join(event.prompt[:500].split())}"), "cyan")
+            case events.Compacted():
+                console.line(f"* {describe_compaction(event)}", "dim")
+            case events.Remembered(saved=saved):
+                for fact in saved:
+                    console.line(f"* Remembered ({fact.scope}): {fact.text}", "cyan")
+            case events.ToolFinished(agent=agent, result=result):
+                # Parallel calls finish in any order, so a result may need its heading again.
+                self._announce(agent, result.call_id, finished_call)
+                self._print_result(result)
+            case events.CheckRan(phase=phase) if phase != "candidate":
+                console.line(f"* {check_title(event)}", "cyan")
+            case events.RepairTried():
+                outcome, style = ("Kept", "green") if event.kept else ("Rejected", "yellow")
+                console.line(f"* {outcome} this {event.function}: {event.reason}", style)
+            case events.Reminded(kind=kind, text=text, pin=pin):
+                what = pin.replace(":", " ", 1) if pin else " ".join(text[:400].split())
+                console.line(self._fit(f"* To the model: {what or kind}"), "dim")
+            case events.Notice(text=text):
+                console.warn(text)
+
+    def _announce(self, agent: str, call_id: str, call: ToolCall | None) -> None:
+        if self._announced != (agent, call_id):
+            self._announced = (agent, call_id)
+            prefix = f"[{agent}] " if agent else ""
+            title = summarize_call(call) if call else "(a call that the last run left open)"
+            self._console.line(self._fit(f"{prefix}> {title}"), "bold")
+
+    def _print_result(self, result: ToolResult) -> None:
+        lines = result.text.rstrip().split("\n")
+        if len(lines) > _RESULT_LINES + 1:
+            half = _RESULT_LINES // 2
+            lines[half:-half] = [f"... {pluralize(len(lines) - _RESULT_LINES, 'more line')}"]
+        for line in lines:
+            self._console.line(self._fit("  " + line.expandtabs(4)), "red" if result.is_error else "dim")
+
+    def _print_progress(self, step: progress.Working) -> None:
+        share = min(1.0, step.done / step.total) if step.total else 0.0
+        text = step.label
+        if step.total:
+            text += f" [{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:.0%}"
+        if step.unit == "bytes":
+            text += f" {step.done / 1e6:,.0f}" + (f"/{step.total / 1e6:,.0f} MB" if step.total else " MB")
+        tenth = (step.label, int(share * 10))
+        if self._console.is_terminal:
+            self._console.status(text)
+        elif tenth != self._step:  # without a terminal, print a line for every 10%
+            self._step = tenth
+            self._console.line(text, "dim")
+
+    def _fit(self, line: str) -> str:
+        return shorten(line, max(40, self._console.width))

@@ -1,0 +1,246 @@
+"""Finds the hooks that match an event, runs them concurrently, and journals their results."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from jumar.bootstrap.services import SessionServices
+from jumar.config.hooks import HookHandler, hooks_from_callbacks
+from jumar.config.script_fingerprint import ScriptFingerprint
+from jumar.config.state_directory import make_private, user_home
+from jumar.config.trusted_scripts import trust_scripts
+from jumar.core.events import HookRan
+from jumar.core.protocols.approval import Question
+from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT
+from jumar.core.types.progress import WarningMessage, Working
+from jumar.core.types.rules import RuleEntry
+from jumar.hooks.agent_view import HookedAgent
+from jumar.hooks.executor import HookExecutor
+from jumar.hooks.replies import HookFailed, HookReply
+from jumar.permissions.approvals import Approvals
+from jumar.permissions.command_rules import possible_rule, restricting_rule
+from jumar.permissions.rules import PermissionRules
+from jumar.permissions.shell.paths import PathResolver
+from jumar.tools.builtin import BUILTIN_TRAITS
+from jumar.util.text import join_truncated, printable, shorten
+from jumar.workspace.environment import without_provider_keys
+
+_OLD_TOOL_NAMES = {"Agent": "Task", "TaskOutput": "BashOutput", "TaskStop": "KillShell"}
+_CLOSING_SECONDS = 2
+
+
+class HookDispatcher:
+    """Selects and runs the handlers of a hook event. `add_note` gets the replies of background hooks."""
+
+    def __init__(self, services: SessionServices, add_note: Callable[[str, str], None]) -> None:
+        self._log = services.log
+        self._add_note = add_note
+        root, state = services.environment.root, services.storage.state_folder
+        home = user_home(services.options.variables).resolve()
+        environ = _hook_environment(services)
+        self.folder = make_private(services.storage.folder, "hooks")
+        self._executor = HookExecutor(root, environ, self.folder)
+        self._handlers: dict[str, list[HookHandler]] = {}
+        self._conditions: dict[HookHandler, PermissionRules] = {}
+        self._fingerprints: dict[HookHandler, ScriptFingerprint] = {}
+        self._spent: set[HookHandler] = set()
+        """The `once` hooks that have run."""
+        self._background: set[asyncio.Task[Any]] = set()
+
+        if services.options.trust:
+            trust_scripts(state, root)
+        for handler in [
+            *services.settings.hooks,
+            *hooks_from_callbacks(services.options.hooks or {}, self._warn),
+        ]:
+            action = handler.action
+            self._handlers.setdefault(handler.event, []).append(handler)
+            if action.only_if:
+                entry = RuleEntry("deny", action.only_if, handler.source, root)
+                self._conditions[handler] = PermissionRules(
+                    [entry], tools=BUILTIN_TRAITS, root=root, home=home, warn=self._warn
+                )
+            if action.type == "command":
+                words, folders = [action.command, *(action.args or ())], services.environment.config.folders
+                self._fingerprints[handler] = ScriptFingerprint(
+                    words, root, folders, environ, home, state, from_project=handler.from_project
+                )
+
+    def _warn(self, text: str) -> None:
+        self._log.emit(WarningMessage(text))
+
+    def has(self, event: str) -> bool:
+        return event in self._handlers
+
+    def untrusted(self) -> list[str]:
+        return [
+            handler.label
+            for handler, fingerprint in self._fingerprints.items()
+            if fingerprint.changed_files()
+        ]
+
+    async def ask_about_changed_scripts(self, approvals: Approvals) -> None:
+        """Ask once whether to trust the scripts that have changed since an earlier session."""
+        changed, lines = [], []
+        for handler, fingerprint in self._fingerprints.items():
+            current = fingerprint.read()
+            if files := fingerprint.changed_files(current):
+                changed.append((fingerprint, current))
+                names = printable(join_truncated(files))
+                lines.append(f"{handler.event} hook: {handler.label}\nscript {names} (new or changed)")
+        reason = "A hook's files have changed since you trusted them, and it would run outside the sandbox."
+        if changed and (await approvals.ask(Question("trust", "\n".join(lines), reason))).approved:
+            for fingerprint, current in changed:
+                fingerprint.accept(current)
+
+    async def fire(
+        self, agent: HookedAgent, event: str, fields: Mapping[str, Any], env: Mapping[str, str] = {}
+    ) -> list[HookReply]:
+        """Run the matching hooks. The replies are in the order of the settings, highest scope first."""
+        due: dict[object, HookHandler] = {}
+        for handler in self._handlers.get(event, ()):
+            if handler not in self._spent and self._matches(handler, agent, fields):
+                due.setdefault(handler if handler.callback else repr(handler.action), handler)
+        if not due:
+            return []
+        services = agent.services
+        given = {
+            "session_id": services.storage.id,
+            "transcript_path": str(services.storage.path),
+            "cwd": str(agent.cwd),
+            "permission_mode": services.state.mode,
+            "hook_event_name": event,
+            **(
+                {"agent_id": agent.log.agent, "agent_type": agent.definition.name}
+                if agent.is_subagent
+                else {}
+            ),
+            **fields,
+        }
+        awaited = []
+        for handler in due.values():
+            if handler.action.once:
+                self._spent.add(handler)
+            if handler.action.background and not handler.unsupported_reason:
+                self.in_background(self._run_in_background(handler, agent, given, env))
+            else:
+                awaited.append(self._run(handler, agent, given, env))
+        return list(await asyncio.gather(*awaited))
+
+    def in_background(self, work: Coroutine[Any, Any, Any]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+    async def aclose(self) -> None:
+        try:
+            if self._background:
+                await asyncio.wait(self._background, timeout=_CLOSING_SECONDS)
+        finally:
+            late = [task for task in self._background if task.cancel()]
+            await asyncio.gather(*late, return_exceptions=True)
+            await self._executor.aclose()
+        if late:
+            self._warn("Hooks were still running when the session closed, and were stopped.")
+
+    async def _run(
+        self, handler: HookHandler, agent: HookedAgent, given: dict[str, Any], env: Mapping[str, str]
+    ) -> HookReply:
+        log = agent.log
+        started = time.monotonic()
+        failure = ""
+        name = f"The {handler.event} hook `{handler.label}`"
+        changed = self._fingerprints[handler].changed_files() if handler in self._fingerprints else []
+        if handler.action.status_message:
+            log.emit(Working(printable(handler.action.status_message)))
+        try:
+            if handler.unsupported_reason:
+                raise HookFailed(f"cannot run: {handler.unsupported_reason}")
+            if changed:
+                raise HookFailed(
+                    f"was not run, since {join_truncated(changed)} changed, or is new, and is not trusted. "
+                    "Look at the change, then undo it, or start jumar again and trust it (--trust)"
+                )
+            reply = await self._executor.run(handler, given, env)
+        except HookFailed as error:
+            failure = f"{name} {str(error).removesuffix('.')}."
+            log.emit(WarningMessage(printable(failure)))
+            self._spent.discard(handler)
+            if handler.action.on_failure == "block":
+                reply = HookReply(objection=failure)
+            else:  # or else editing a guard's script would be a way past it
+                reply = HookReply(permission="ask", reason=failure) if changed else HookReply()
+        log.record(
+            HookRan(
+                handler.event,
+                handler.label,
+                "failed" if failure else reply.outcome,
+                shorten(failure or reply.stop_reason or reply.objection or reply.reason, 2000),
+                given.get("tool_use_id", ""),
+                round(time.monotonic() - started, 3),
+            )
+        )
+        if reply.message:
+            log.emit(WarningMessage(f"{name}: {printable(shorten(reply.message, 10_000))}"))
+        return reply
+
+    async def _run_in_background(
+        self, handler: HookHandler, agent: HookedAgent, given: dict[str, Any], env: Mapping[str, str]
+    ) -> None:
+        """Run a hook that cannot decide anything. Its text reaches the main agent with its next request."""
+        reply = await self._run(handler, agent, given, env)
+        if text := "\n".join(filter(None, [reply.context, reply.objection])):
+            self._add_note(handler.event, text)
+
+    def _matches(self, handler: HookHandler, agent: HookedAgent, fields: Mapping[str, Any]) -> bool:
+        if field := MATCHER_FIELD_BY_EVENT[handler.event]:
+            name = fields.get(field, agent.definition.name)
+            old = _OLD_TOOL_NAMES.get(name, name) if field == "tool_name" else name
+            if not handler.matcher.search(name) and not handler.matcher.fullmatch(old):
+                return False
+        rules = self._conditions.get(handler)
+        return rules is None or _meets_condition(rules, agent, fields["tool_name"], fields["tool_input"])
+
+
+def _hook_environment(services: SessionServices) -> dict[str, str]:
+    settings, root = services.settings, str(services.environment.root)
+    given = without_provider_keys({"PATH": os.defpath, **services.options.variables, **settings.env})
+    return {
+        name: value
+        for name, value in given.items()
+        if name not in settings.models.secret_variables
+        and (name == "JUMAR_HOME" or not name.startswith(("JUMAR_", "CLAUDE_ENV_FILE")))
+    } | {"CLAUDE_PROJECT_DIR": root, "PWD": root}
+
+
+def _meets_condition(
+    rules: PermissionRules, agent: HookedAgent, tool: str, arguments: Mapping[str, Any]
+) -> bool:
+    """Whether a call matches a hook's `if`, as it would a deny rule. A command that cannot be parsed does."""
+    if rules.for_call("deny", tool, arguments):
+        return True
+    environment, traits = agent.environment, rules.traits(tool)
+    paths = PathResolver(environment.workspace, environment.config.folders, rules.root)
+    if tool == "Bash" and rules.restricts_commands:
+        from jumar.permissions.shell.script import parse_script
+
+        script = parse_script(str(arguments["command"]), agent.cwd, paths)
+        return bool(
+            script.uncertainty
+            or restricting_rule(rules, "deny", script, paths)
+            or possible_rule(rules, script)
+        )
+    if family := rules.family(tool):
+        path = Path(arguments.get(traits.path) or environment.root)
+        return bool(rules.for_path("deny", family, paths.project_paths(paths.spellings(path))))
+    if traits.kind == "fetch":
+        try:
+            url = urlsplit(str(arguments[traits.subject]).strip())
+            port = url.port or (80 if url.scheme == "http" else 443)
+            return bool(rules.for_host("deny", url.hostname or "", port))
+        except ValueError:
+            return True
+    return False

@@ -1,0 +1,156 @@
+"""Runs one hook: a command on the host, a POST, or a Python callback."""
+
+import asyncio
+import inspect
+import json
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jumar.config.hooks import HookAction, HookHandler
+from jumar.core.types.hooks import HookCallback
+from jumar.hooks.replies import HookFailed, HookReply, read_object, read_text
+from jumar.util.errors import JumarError
+from jumar.util.http import async_client
+from jumar.util.text import clean_output, replace_surrogates, shorten
+from jumar.util.threads import in_thread
+from jumar.workspace.limits import command_limits
+from jumar.workspace.processes import SupervisorClient
+from jumar.workspace.setup import WorkspaceSetup
+
+MAX_OUTPUT_MIB = 4
+_DEFAULT_SECONDS = 600
+_SESSION_END_SECONDS = 10
+_BLOCKING_EXIT_CODE = 2
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_WITH_INPUT = ("/bin/sh", "-c", 'exec "$@" <"$0"')
+
+
+class _BoundedBuffer(bytearray):
+    cut = False
+
+    def take(self, data: bytes) -> None:
+        room = (MAX_OUTPUT_MIB << 20) - len(self)
+        self.cut = self.cut or len(data) > room
+        self.extend(data[:room])
+
+    def text(self) -> str:
+        if self.cut:
+            raise HookFailed(f"answered with more than {MAX_OUTPUT_MIB} MiB")
+        return self.decode("utf-8-sig", "replace")
+
+
+class HookExecutor:
+    """Runs hooks under a supervisor of its own, so that a slow hook is not taken for the agent's job."""
+
+    def __init__(self, root: Path, environ: Mapping[str, str], private: Path) -> None:
+        self._root = root
+        self._environ = environ
+        self._private = private
+        self._supervisor: SupervisorClient | None = None
+        self._starting = asyncio.Lock()
+
+    async def run(self, handler: HookHandler, given: dict[str, Any], env: Mapping[str, str]) -> HookReply:
+        """Raises `HookFailed`."""
+        event, action = handler.event, handler.action
+        seconds = action.timeout or (_SESSION_END_SECONDS if event == "SessionEnd" else _DEFAULT_SECONDS)
+        data = json.dumps(replace_surrogates(given), ensure_ascii=False).encode() + b"\n"
+        try:
+            async with asyncio.timeout(seconds):
+                if handler.callback:
+                    return read_object(event, await _call(handler.callback, json.loads(data)))
+                if action.type == "http":
+                    return read_text(event, await self._post(action, data))
+                return await self._command(event, action, data, env)
+        except TimeoutError:
+            raise HookFailed(f"timed out after {seconds:g} s") from None
+        except (OSError, JumarError) as error:
+            raise HookFailed(f"could not run: {error}") from None
+
+    async def aclose(self) -> None:
+        if self._supervisor:
+            await self._supervisor.aclose()
+
+    async def _command(
+        self, event: str, action: HookAction, data: bytes, extra: Mapping[str, str]
+    ) -> HookReply:
+        if action.args is None:
+            words = ["bash" if action.shell == "bash" else "/bin/sh", "-c", action.command]
+        else:
+            words = [
+                re.sub(r"\$\{CLAUDE_PROJECT_DIR\}|\$CLAUDE_PROJECT_DIR\b", lambda _: str(self._root), word)
+                for word in (action.command, *action.args)
+            ]
+        out, errors, supervisor = _BoundedBuffer(), _BoundedBuffer(), await self._ready()
+        with tempfile.NamedTemporaryFile(dir=self._private) as file:
+            file.write(data)
+            file.flush()
+            argv, env = [*_WITH_INPUT, file.name, *words], {**self._environ, **extra}
+            process = supervisor.start(argv, self._root, env, out.take, errors.take)
+            try:
+                code = (await process.wait()).code  # what it leaves running lasts until the session closes
+            except BaseException:
+                await process.stop()
+                raise
+        stderr = clean_output(bytes(errors)).strip()
+        if code == _BLOCKING_EXIT_CODE:
+            return HookReply(objection=stderr or "It gave no reason.")
+        if code:
+            raise HookFailed(f"exited with {code}" + (stderr and f": {shorten(stderr, 500)}"))
+        return read_text(event, out.text())
+
+    async def _ready(self) -> SupervisorClient:
+        async with self._starting:
+            if self._supervisor is None or not self._supervisor.alive:
+                await self.aclose()
+                self._supervisor = None
+                supervisor = SupervisorClient((), command_limits(WorkspaceSetup()), lambda _: None)
+                try:
+                    await supervisor.ready()
+                except BaseException:
+                    await supervisor.aclose()
+                    raise
+                self._supervisor = supervisor
+            return self._supervisor
+
+    async def _post(self, action: HookAction, data: bytes) -> str:
+        import httpx2
+
+        def expand(match: re.Match[str]) -> str:
+            name = match[1] or match[2]
+            return self._environ.get(name, "") if name in action.allowed_env_vars else ""
+
+        headers = {name: _VARIABLE.sub(expand, value).strip() for name, value in action.headers.items()}
+        body = _BoundedBuffer()
+        try:
+            async with (
+                async_client(
+                    self._environ, action.url, headers={"content-type": "application/json"}
+                ) as client,
+                client.stream("POST", action.url, headers=headers, content=data) as response,
+            ):
+                if not response.is_success:
+                    raise HookFailed(f"answered with the status {response.status_code}")
+                async for chunk in response.aiter_bytes():
+                    body.take(chunk)
+                    if body.cut:
+                        break
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            # Other errors' text may quote a header.
+            cause = error if isinstance(error, httpx2.ConnectError) else type(error).__name__
+            raise HookFailed(f"could not be reached ({cause})") from None
+        return body.text()
+
+
+async def _call(callback: HookCallback, given: dict[str, Any]) -> Any:
+    try:
+        result = (
+            callback(given)
+            if inspect.iscoroutinefunction(callback)
+            else await in_thread(lambda: callback(given))
+        )
+        return await result if inspect.isawaitable(result) else result
+    except Exception as error:
+        raise HookFailed(f"raised {type(error).__name__}: {error}") from None

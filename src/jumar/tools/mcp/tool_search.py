@@ -1,0 +1,96 @@
+"""ToolSearch: loads MCP tools' definitions on demand, when all of them would crowd the context window."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from jumar.core.protocols.model import ToolSpec
+from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
+from jumar.core.tokens import BYTES_PER_TOKEN
+from jumar.core.types.mcp import TOOL_SEARCH
+from jumar.tools.base import TypedTool
+from jumar.tools.mcp.tools import McpTool
+from jumar.util.text import join_truncated, shorten
+
+
+class SearchArguments(Struct, frozen=True):
+    query: Annotated[str, Meta(description="Keywords, or select:name,name")]
+    max_results: Annotated[int, Meta(ge=1, le=20)] = 5
+
+
+class ToolSearch(TypedTool[SearchArguments]):
+    name = TOOL_SEARCH
+    description = "More tools exist than are shown. Search for those you need, and they become callable."
+    arguments = SearchArguments
+    traits = ToolTraits(read_only=True, never_asks=True, for_small_models=False)
+
+    def __init__(
+        self, tools: Sequence[McpTool], token_budget: int, load: Callable[[Sequence[str]], None]
+    ) -> None:
+        """`token_budget` is how many tokens the loaded definitions may take."""
+        self._tools, self._token_budget, self._load = tools, token_budget, load
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        servers = {
+            prefix: [tool.spec.name.removeprefix(prefix) for tool in tools]
+            for prefix, tools in groupby(self._tools, lambda tool: tool.connection.prefix)
+        }
+        share = self._token_budget * BYTES_PER_TOKEN // 4 // len(servers)
+        lines = [
+            f"{prefix}*: {join_truncated(names, max(1, share * len(names) // len(', '.join(names))))}"
+            for prefix, names in servers.items()
+        ]
+        return replace(super().spec, description="\n".join([self.description, *lines]))
+
+    async def run(self, arguments: SearchArguments, context: ToolContext) -> ToolOutput:
+        query = arguments.query.strip()
+        wanted = set(re.split(r"[\s,]+", query.removeprefix("select:")))
+        found = [tool for tool in self._tools if tool.spec.name in wanted]
+        found = found or self._ranked(query.removeprefix("select:"))[: arguments.max_results]
+        if not found:
+            return ToolOutput("No tool matches. Try other words, or a part of a name.")
+        loaded = tools_within_budget(found, self._token_budget)
+        names = [tool.spec.name for tool in loaded]
+        self._load(names)
+        lines = [f"{one.spec.name}: {shorten(' '.join(one.spec.description.split()), 120)}" for one in loaded]
+        if rest := [tool.spec.name for tool in found[len(loaded) :]]:
+            lines.append(f"These match too, but did not fit. Select one to load it: {', '.join(rest)}")
+        return ToolOutput("\n".join(["You can now call:", *lines]), details={"loaded": names})
+
+    def _ranked(self, query: str) -> list[McpTool]:
+        """Rank the tools by the query's words. Rare words count more, and words in the name triple."""
+        asked = _words(query)
+        hits = [
+            (tool, asked & _words(tool.spec.name), asked & _words(tool.spec.description))
+            for tool in self._tools
+        ]
+        uses = Counter(word for _, name, text in hits for word in name | text)
+        weight = {word: math.log(1 + len(hits) / count) for word, count in uses.items()}
+        scores = {
+            tool: 3 * math.fsum(weight[word] for word in name) + math.fsum(weight[word] for word in text)
+            for tool, name, text in hits
+            if name or text
+        }
+        return sorted(scores, key=lambda tool: -scores[tool])
+
+
+def tools_within_budget(tools: Sequence[McpTool], token_budget: int) -> list[McpTool]:
+    """Return the first tool, and as many after it as fit in the budget."""
+    for count, tool in enumerate(tools):
+        token_budget -= tool.tokens
+        if token_budget < 0:
+            return list(tools[: max(1, count)])
+    return list(tools)
+
+
+def _words(text: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    return {re.sub(r"(?<=...)(ing|e?s|ed?)$", "", word) for word in re.findall(r"[^\W_]+", spaced)}
