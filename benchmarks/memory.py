@@ -112,5 +112,5 @@ def main(state: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder).resolve() / "state")
+    with tempfile.TemporaryDirectory() as directory:
+        main(Path(directory).resolve() / "state")

@@ -44,12 +44,12 @@ def shared_start(last: list[str], request: list[str]) -> list[str]:
     return [old for old, _ in takewhile(lambda pair: pair[0] == pair[1], zip(last, request, strict=False))]
 
 
-async def measure(folder: Path, wire: str, window: int) -> str:
-    project = shutil.copytree(Path(jumar.__file__).parent, folder / "project")
+async def measure(directory: Path, wire: str, window: int) -> str:
+    project = shutil.copytree(Path(jumar.__file__).parent, directory / "project")
     events: list[object] = []
     summaries = repeat("The agent has read some files. " * 40)
     with ModelServer(script(project), asides={"compaction": summaries}) as server:
-        environ = {"PATH": os.environ["PATH"], "HOME": str(folder), "JUMAR_HOME": str(folder / "state")}
+        environ = {"PATH": os.environ["PATH"], "HOME": str(directory), "JUMAR_HOME": str(directory / "state")}
         environ |= server.env(wire) | {"JUMAR_CONTEXT_WINDOW": str(window)}
         options = jumar.Options(model=server.model(wire), workspace=project, environ=environ, sandbox="none")
         async with jumar.Session(options) as session:

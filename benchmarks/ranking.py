@@ -25,7 +25,7 @@ def faulty_lines(task: Path, scratch: Path) -> set[tuple[str, int]]:
     faulty = set()
     for file in filter(Path.is_file, fixed.rglob("*")):
         path = file.relative_to(fixed).as_posix()
-        old, new = ((folder / path).read_text().split("\n") for folder in (task / "workspace", fixed))
+        old, new = ((directory / path).read_text().split("\n") for directory in (task / "workspace", fixed))
         for change, start, end, _, _ in SequenceMatcher(None, old, new).get_opcodes():
             if change != "equal":
                 faulty |= {(path, line) for line in range(start, end) or [start - 1]}
@@ -64,9 +64,9 @@ async def main() -> None:
         task = json.loads(file.read_text())
         if "tuning" not in task["tags"] or "impossible" in task["tags"]:
             continue
-        with tempfile.TemporaryDirectory() as folder:
-            faulty = faulty_lines(file.parent, Path(folder))
-            suspects, seconds = await suspects_of(file.parent, task["check"], Path(folder))
+        with tempfile.TemporaryDirectory() as directory:
+            faulty = faulty_lines(file.parent, Path(directory))
+            suspects, seconds = await suspects_of(file.parent, task["check"], Path(directory))
         ranked = list(dict.fromkeys(each.unit for each in sorted(suspects, key=lambda each: -each.score)))
         hits = [any((each.path, line) in faulty for line in range(each.first, each.end)) for each in ranked]
         ranks.append(hits.index(True) + 1 if any(hits) else 0)

@@ -15,11 +15,11 @@ EVENTS = 10_000
 WINDOW = 10**8  # so that all of it is still in view
 
 
-async def measure(store: str, folder: Path) -> None:
-    (root := folder / "project").mkdir()
+async def measure(store: str, directory: Path) -> None:
+    (root := directory / "project").mkdir()
     for number in range(50):
         (root / f"m{number}.py").write_text(f"value = compute({number})\n" * 40)
-    environ = {"PATH": os.environ["PATH"], "HOME": str(folder), "JUMAR_HOME": str(folder / "state")}
+    environ = {"PATH": os.environ["PATH"], "HOME": str(directory), "JUMAR_HOME": str(directory / "state")}
 
     async def until_asked(steps: list, **options: object) -> tuple[str, float]:
         asked: list[float] = []
@@ -35,7 +35,7 @@ async def measure(store: str, folder: Path) -> None:
 
     reads = [call("Read", file_path=f"m{number % 50}.py") for number in range(EVENTS // 4)]
     name, _ = await until_asked([reads[at : at + 1] for at in range(len(reads))], store=store)
-    lines = list(JournalRepository(folder / "state").export(name))
+    lines = list(JournalRepository(directory / "state").export(name))
     plain = resumed = float("inf")
     for _ in range(5):
         start = time.perf_counter()

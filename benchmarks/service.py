@@ -108,17 +108,17 @@ def main(base, running=100, paused=1000, sandbox="auto"):
                 f"{counts.total() - 1} child processes, {files} open files"
             )
 
-            def has_begun(folder, run):
-                return (folder / "begun").exists() or client.view(run)["status"] in ("paused", "ended")
+            def has_begun(directory, run):
+                return (directory / "begun").exists() or client.view(run)["status"] in ("paused", "ended")
 
-            folders = [project / str(1 + paused + number) for number in range(running)]
-            gates = [(folder / "gate").open() for folder in folders]
+            directories = [project / str(1 + paused + number) for number in range(running)]
+            gates = [(directory / "gate").open() for directory in directories]
             for gate in gates:
                 fcntl.flock(gate, fcntl.LOCK_EX)
-            runs = [client.start(prompt="Work.", workspace=folder.name) for folder in folders]
+            runs = [client.start(prompt="Work.", workspace=directory.name) for directory in directories]
             with ThreadPoolExecutor(running) as pool:
                 following = pool.map(follow, repeat(client.url), runs)
-                wait_until(lambda: all(map(has_begun, folders, runs)))
+                wait_until(lambda: all(map(has_begun, directories, runs)))
                 time.sleep(2)
                 (during, counts), files = memory(pid), len(os.listdir(f"/proc/{pid}/fd"))
                 for gate in gates:
@@ -144,8 +144,8 @@ def main(base, running=100, paused=1000, sandbox="auto"):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         try:
-            main(Path(folder).resolve(), *sys.argv[1:])
+            main(Path(directory).resolve(), *sys.argv[1:])
         finally:
-            print("The service's log:", *Path(folder, "serve.log").read_text().splitlines(), sep="\n")
+            print("The service's log:", *Path(directory, "serve.log").read_text().splitlines(), sep="\n")

@@ -20,9 +20,9 @@ COMMAND = "echo $0 >> 0/0/0.py; echo $0 > new; mv new 0/1/renamed"
 
 def build(root: Path, size: int) -> None:
     for n in range(size):
-        folder = root / str(n // 500) / str(n % 500 // FILES_PER_FOLDER)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{n}.py").write_text(f"value = {n:>9}\n" * 200)
+        directory = root / str(n // 500) / str(n % 500 // FILES_PER_FOLDER)
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / f"{n}.py").write_text(f"value = {n:>9}\n" * 200)
 
 
 def open_tracker(root: Path, *, watch: bool = True) -> contextlib.closing[FileTracker]:
@@ -72,8 +72,8 @@ async def later(roots: list[Path], *, watch: bool, rounds: int) -> None:
         )
 
 
-def main(folder: Path) -> None:
-    roots = [folder / str(size) for size in SIZES]
+def main(directory: Path) -> None:
+    roots = [directory / str(size) for size in SIZES]
     for root, size in zip(roots, SIZES, strict=True):
         build(root, size)
     time.sleep(SETTLED_NS / 1e9)

@@ -54,5 +54,5 @@ def measure(store: str, stores: JournalRepository) -> None:
 
 if __name__ == "__main__":
     for name in ("json", "sqlite"):
-        with tempfile.TemporaryDirectory() as folder:
-            measure(name, JournalRepository(Path(folder)))
+        with tempfile.TemporaryDirectory() as directory:
+            measure(name, JournalRepository(Path(directory)))

@@ -134,7 +134,7 @@ def idle(home: str) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "project").mkdir()
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "project").mkdir()
         for measure in (start, long_replies, interrupt, idle):
-            measure(folder)
+            measure(directory)

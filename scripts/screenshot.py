@@ -74,8 +74,8 @@ MORE = [
 
 
 def screens(columns: int, rows: int, theme: str) -> Iterator[tuple[str, str]]:
-    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    with folder as home, ModelServer([*FIXING, *MORE]) as server, Tmux() as tmux:
+    directory = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with directory as home, ModelServer([*FIXING, *MORE]) as server, Tmux() as tmux:
         copy_example("bank_account", project := Path(home, "bank"))
         env = {"PATH": os.environ["PATH"], "HOME": home, "LANG": "C.UTF-8", "JUMAR_THEME": theme}
         flags = ["--model", "anthropic/scripted", "--check", "python -m unittest", "--protect", "tests/**"]
@@ -139,20 +139,20 @@ def draw(screen: str, columns: int, colours: TerminalTheme) -> Image.Image:
     return image.quantize(128)
 
 
-def main(folder: str = "") -> None:
-    if not folder:
+def main(directory: str = "") -> None:
+    if not directory:
         shots = screens(100, 60, "dark")
         draw(next(shots)[1], 100, PALETTES["dark"]).save(
             Path(__file__).parents[1] / "docs/terminal.png", optimize=True
         )
         shots.close()
         return
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(directory).mkdir(parents=True, exist_ok=True)
     for columns, theme in ((80, "terminal"), (140, "dark"), (80, "light")):
         for name, screen in screens(columns, 44, theme):
             for background in PALETTES if theme == "terminal" else [theme]:
                 draw(screen, columns, PALETTES[background]).save(
-                    f"{folder}/{name}-{columns}-{theme}-on-{background}.png"
+                    f"{directory}/{name}-{columns}-{theme}-on-{background}.png"
                 )
 
 

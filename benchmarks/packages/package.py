@@ -111,8 +111,8 @@ class Package:
         self.home.mkdir()
         (self.home / ".gitconfig").write_text("[user]\nname = benchmark\nemail = benchmark@example.com\n")
         network = {name: value for name, value in os.environ.items() if NETWORK_VARIABLES.fullmatch(name)}
-        with tempfile.TemporaryDirectory() as folder:
-            self.require(download(self.source, self.name, self.version, Path(folder), self.work), network)
+        with tempfile.TemporaryDirectory() as directory:
+            self.require(download(self.source, self.name, self.version, Path(directory), self.work), network)
         self.require("git init -q && git add -A && git commit -qm Release")
         for command in self.install:
             self.require(command, network)

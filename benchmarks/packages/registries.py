@@ -20,8 +20,8 @@ def download(source: str, name: str, version: str, scratch: Path, work: Path) ->
         get, archive = _apt_source(name, version, release, work / ".apt" / release), "*.orig.tar.*[z2]"
     else:
         raise SystemExit(f"{name}: the source must be pypi, npm or debian/RELEASE, not {source}.")
-    folder = shlex.quote(str(scratch))
-    return f"(cd {folder} && {get}) && tar -xf {folder}/{archive} --strip-components=1 --no-same-owner"
+    directory = shlex.quote(str(scratch))
+    return f"(cd {directory} && {get}) && tar -xf {directory}/{archive} --strip-components=1 --no-same-owner"
 
 
 def _apt_source(name: str, version: str, release: str, state: Path) -> str:

@@ -14,16 +14,16 @@ PROMPT = "Run the steps."
 
 @dataclass(frozen=True)
 class Package:
-    folder: str
+    directory: str
     installer: str
     name: str
 
     def install(self, under: Path, *, again: bool = False) -> None:
         """Without bytecode or caches, so that `size` is what was fetched."""
-        place, note = under / self.folder, under / f"{self.folder}.json"
+        place, note = under / self.directory, under / f"{self.directory}.json"
         if note.exists() and not again:
             return
-        print(f"Installing {self.folder}", flush=True)
+        print(f"Installing {self.directory}", flush=True)
         shutil.rmtree(place, ignore_errors=True)
         if self.installer == "npm":
             environ = os.environ | {"PATH": f"{node_folder(under)}:{os.environ['PATH']}"}
@@ -34,13 +34,13 @@ class Package:
             subprocess.run(["uv", "venv", "--quiet", place], check=True)
             command = ["uv", "pip", "install", "--quiet", "--python", place, "--reinstall", self.name]
             subprocess.run(command, check=True)
-            found = next(place.glob(f"lib/*/site-packages/{self.folder}-*.dist-info"))
+            found = next(place.glob(f"lib/*/site-packages/{self.directory}-*.dist-info"))
             version = found.stem.partition("-")[2]
         size = int(subprocess.check_output(["du", "-sk", place]).split()[0]) / 1024
         note.write_text(json.dumps({"version": version, "size": size}))
 
     def facts(self, under: Path) -> dict:
-        return json.loads((under / f"{self.folder}.json").read_text())
+        return json.loads((under / f"{self.directory}.json").read_text())
 
 
 @dataclass(frozen=True)

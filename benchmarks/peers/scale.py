@@ -45,9 +45,9 @@ def with_files(setup: Namespace, count: int) -> Row:
 
 
 def with_sessions(setup: Namespace, repository: Path, count: int) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        home, programs = Path(folder), setup.installs / "jumar/bin"
-        place = {"cwd": repository, "env": {"HOME": folder}, "check": True, "stdout": subprocess.DEVNULL}
+    with tempfile.TemporaryDirectory() as directory:
+        home, programs = Path(directory), setup.installs / "jumar/bin"
+        place = {"cwd": repository, "env": {"HOME": directory}, "check": True, "stdout": subprocess.DEVNULL}
         run(JUMAR, setup.installs, repository, 20, home=home)
         subprocess.run([programs / "python", "-c", COPY_SESSION, str(count - 1)], **place)
         listings = []
@@ -71,8 +71,8 @@ def print_pair(title: str, usual: Row, tenfold: Row) -> None:
 def main() -> None:
     setup = prepare(__doc__, [JUMAR], ("git", "uv", "unshare", "ip", "bwrap"))
     print("| Size | Measure | Usual | Tenfold | Ratio |\n" + "|---" * 5 + "|")
-    with tempfile.TemporaryDirectory() as folder:
-        make_repository(repository := Path(folder), 2_000)
+    with tempfile.TemporaryDirectory() as directory:
+        make_repository(repository := Path(directory), 2_000)
         prove_setup(JUMAR, setup.installs, repository)
         print_pair("200 and 2,000 steps", *(whole_run(setup, repository, n) for n in (200, 2_000)))
         print_pair("100 and 1,000 sessions", *(with_sessions(setup, repository, n) for n in (100, 1_000)))

@@ -95,7 +95,9 @@ def run(
 ) -> Trial:
     """`before` begins each command. Weighing disturbs the times, so a run is for one or the other."""
     program, *arguments = harness.command
-    command = [installs / harness.package.folder / program] if harness.package else [sys.executable, program]
+    command = (
+        [installs / harness.package.directory / program] if harness.package else [sys.executable, program]
+    )
     with tempfile.TemporaryDirectory() as scratch, Model(harness.tool, steps, before) as model:
         home = home or Path(scratch, "home")
         home.mkdir(exist_ok=True)
@@ -138,8 +140,8 @@ def run(
 
 def prove_setup(harness: Harness, installs: Path, repository: Path) -> None:
     """Stop unless it is as confined as the table says. This run also writes bytecode and fills caches."""
-    with tempfile.TemporaryDirectory() as folder:
-        home, inside = Path(folder), repository / "proof.txt"
+    with tempfile.TemporaryDirectory() as directory:
+        home, inside = Path(directory), repository / "proof.txt"
         run(harness, installs, repository, 2, home=home, before=f"touch {home}/outside {inside.name}; ")
         if not inside.exists() or (home / "outside").exists() == harness.sandboxed:
             raise SystemExit(

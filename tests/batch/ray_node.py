@@ -19,7 +19,7 @@ class QuietNode(Node):
         pass
 
 
-folder, cpus, head = sys.argv[1], int(sys.argv[2]), next(iter(sys.argv[3:]), None)
+directory, cpus, head = sys.argv[1], int(sys.argv[2]), next(iter(sys.argv[3:]), None)
 quick = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 300,
@@ -31,7 +31,7 @@ parameters = RayParams(
     num_cpus=cpus,
     num_gpus=0,
     object_store_memory=80 << 20,
-    temp_dir=folder,
+    temp_dir=directory,
     include_dashboard=False,
     include_log_monitor=False,
     no_monitor=True,

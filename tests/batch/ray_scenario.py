@@ -24,8 +24,8 @@ from batch.conftest import CHECK, obey
 from support.model_server import ModelServer, Stall
 from support.runs import JUMAR, eventually, tree, write
 
-folder, count, apart = Path(sys.argv[1]), int(sys.argv[2]), "apart" in sys.argv[3:]
-driver, token = folder / "driver", os.urandom(16).hex()
+directory, count, apart = Path(sys.argv[1]), int(sys.argv[2]), "apart" in sys.argv[3:]
+driver, token = directory / "driver", os.urandom(16).hex()
 held_up = count // 2
 """The worker node is killed at its first request after this many."""
 
@@ -37,7 +37,7 @@ def raise_loopback():
 
 
 def environment(name, **more):
-    home = folder / f"home-{name}"
+    home = directory / f"home-{name}"
     home.mkdir()
     return {
         "PATH": os.environ["PATH"],

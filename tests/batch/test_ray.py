@@ -11,10 +11,16 @@ APART = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 APART += ["--map-root-user"] * bool(os.geteuid())
 
 
-def lose_a_node(folder, count):
+def lose_a_node(directory, count):
     apart = subprocess.run([*APART, "true"], capture_output=True).returncode == 0
-    script = [sys.executable, "-P", str(Path(__file__).with_name("ray_scenario.py")), str(folder), str(count)]
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONPATH": str(Path(__file__).parents[1])}
+    script = [
+        sys.executable,
+        "-P",
+        str(Path(__file__).with_name("ray_scenario.py")),
+        str(directory),
+        str(count),
+    ]
+    env = {"PATH": os.environ["PATH"], "HOME": str(directory), "PYTHONPATH": str(Path(__file__).parents[1])}
     found = json.loads(subprocess.check_output([*APART, *script, "apart"] if apart else script, env=env))
     print(found)
     assert found["results"] == count and found["announced_once"] and found["equal_to_local"]

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from jumar.batch.results import ResultStore
-from jumar.batch.task_files import read_tasks, results_folder
+from jumar.batch.task_files import read_tasks, results_dir
 from jumar.util.errors import UsageError
 
 TASKS = [
@@ -67,7 +67,7 @@ def test_piped_tasks_start_at_the_current_folder(project, monkeypatch):
         pipe.write(LINES.encode())
         pipe.close()
         assert read_tasks(f"/dev/fd/{reading}").tasks[0].workspace == str(project / "app")
-        assert results_folder(f"/dev/fd/{reading}", "results").name == "tasks-results"
+        assert results_dir(f"/dev/fd/{reading}", "results").name == "tasks-results"
 
 
 def test_results_among_task_folders_are_no_task(project):

@@ -90,7 +90,7 @@ def test_every_sandbox_key(machine):
     )
     assert rules(settings, "allow") == ["WebFetch(domain:*.a.test)"]
     assert rules(settings, "deny") == ["WebFetch(domain:b.test)"]
-    assert (settings.folders, settings.mode) == ((home / "docs",), "default")
+    assert (settings.directories, settings.mode) == ((home / "docs",), "default")
     assert "gone" in machine.warnings[-1]
 
 

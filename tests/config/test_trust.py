@@ -211,10 +211,10 @@ def test_a_damaged_record_grants_nothing_and_a_failed_save_loses_nothing(machine
     found = machine.read()
     found.trust()
     found.remember(["A"])
-    folder = machine.state / "projects" / found.project_key
-    (folder / "trust.json").write_text('{"version": 2}')
+    directory = machine.state / "projects" / found.project_key
+    (directory / "trust.json").write_text('{"version": 2}')
     assert not machine.read().trusted and "another version" in machine.warnings[0]
-    (folder / ".allow.json.draft").symlink_to("/dev/full")
+    (directory / ".allow.json.draft").symlink_to("/dev/full")
     with pytest.raises(UsageError, match=r"Cannot save .*allow.json"):
         found.remember(["B"])
     assert [rule.text for rule in machine.read().settings().rules] == ["A"]

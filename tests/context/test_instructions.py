@@ -24,7 +24,11 @@ def brought(instructions, *paths, have=()):
 
 def test_no_files_cost_nothing(site):
     instructions = load(site)
-    assert (instructions.system_prompt_text(), instructions.loaded, brought(instructions, "a/b.py")) == ("", [], "")
+    assert (instructions.system_prompt_text(), instructions.loaded, brought(instructions, "a/b.py")) == (
+        "",
+        [],
+        "",
+    )
     assert not site.caveats
 
 
@@ -214,8 +218,8 @@ def test_nested_files_share_one_budget(site, restarts):
     ],
 )
 @pytest.mark.parametrize("folder", ["./.claude", "home/.claude"])
-def test_a_scoped_rule_waits_for_its_paths(site, paths, folder):
-    site.write({f"{folder}/rules/ui.md": f"---\npaths: {paths}\n---\nUse hooks."})
+def test_a_scoped_rule_waits_for_its_paths(site, paths, directory):
+    site.write({f"{directory}/rules/ui.md": f"---\npaths: {paths}\n---\nUse hooks."})
     instructions = load(site)
     assert instructions.system_prompt_text() == brought(instructions, "README.md") == ""
     assert "Use hooks" in brought(instructions, "src/ui/a.tsx")

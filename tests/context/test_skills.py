@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from jumar.context.front_matter import FrontMatter
-from jumar.context.skills import Skills, skill_folders
+from jumar.context.skills import Skills, skill_dirs
 from jumar.context.skills.arguments import ArgumentSubstituter
 from jumar.context.trust_claims import project_claims
 from jumar.core.tokens import text_tokens
@@ -103,7 +103,7 @@ def test_skills_and_commands_come_from_every_directory(site):
     ]
     assert site.said.count("(by ") == 3
     assert skills.parse_slash_command("/push origin\nmain") == ("git:push", "origin\nmain")
-    assert skill_folders(site.places()) == [site.top / "state/skills", site.top / "home/.agents/skills"]
+    assert skill_dirs(site.places()) == [site.top / "state/skills", site.top / "home/.agents/skills"]
     assert [s.name for s in load(site, sources=("user",)).all] == ["b", "c", "d"]
 
 
@@ -111,7 +111,7 @@ def test_a_linked_skills_directory_is_not_opened_to_the_sandbox(site):
     site.write({"home/.ssh/key": "KEY"})
     site.link("home/.claude/skills", "home/.ssh")
     site.link("./.claude/skills/x/SKILL.md", "home/.ssh/key")
-    assert skill_folders(site.places()) == [] and load(site, trusted=True).listing() == ""
+    assert skill_dirs(site.places()) == [] and load(site, trusted=True).listing() == ""
 
 
 @pytest.mark.parametrize(

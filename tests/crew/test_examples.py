@@ -166,7 +166,7 @@ def test_a_kill_inside_a_subagent_is_resumed_and_forked_there(example, project, 
             assert server.stalled.wait(60)
         finally:
             process.kill()
-    (run,) = [folder.name for folder in (tmp_path / "state/sessions").iterdir()]
+    (run,) = [directory.name for directory in (tmp_path / "state/sessions").iterdir()]
     before = journal(run)
 
     # The example has no argument for a fork, so its crew is taken from it, short of its kickoff.

@@ -40,7 +40,7 @@ ENTRY = st.builds(
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def directory(tmp_path_factory):
     return tmp_path_factory.mktemp("batch")
 
 
@@ -58,31 +58,31 @@ def spliced(data):
     st.integers(0, 3),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
-def test_a_bad_line_costs_no_other_task(folder, lines, at, encoding):
+def test_a_bad_line_costs_no_other_task(directory, lines, at, encoding):
     lines.insert(at, '{"id": "the good one", "workspace": "w", "objective": "é\u2028."}')
-    (folder / "tasks.jsonl").write_text("\r\n".join(lines), encoding)
-    listed = read_tasks(folder / "tasks.jsonl")
+    (directory / "tasks.jsonl").write_text("\r\n".join(lines), encoding)
+    listed = read_tasks(directory / "tasks.jsonl")
     assert [task.objective for task in listed.tasks if task.id == "the good one"] == ["é\u2028."]
     msgspec.json.encode(listed)
 
 
 @example(json.dumps(INSTANCE | {"FAIL_TO_PASS": "[" * 5000}).encode())
 @given(st.lists(ENTRY, max_size=2).map(json.dumps).map(str.encode).flatmap(spliced))
-def test_a_damaged_array_gives_tasks_or_its_error(folder, data):
-    (folder / "tasks.json").write_bytes(data)
+def test_a_damaged_array_gives_tasks_or_its_error(directory, data):
+    (directory / "tasks.json").write_bytes(data)
     with contextlib.suppress(UsageError):
-        assert all(task.id and task.fingerprint for task in read_tasks(folder / "tasks.json").tasks)
+        assert all(task.id and task.fingerprint for task in read_tasks(directory / "tasks.json").tasks)
 
 
 @given(
     spliced(msgspec.json.encode(TaskResult(id="a", status="finished", text="some words"))),
     spliced(b'{"version":1,"usd":0.5}\n' * 2),
 )
-def test_a_damaged_result_is_redone_or_refused(folder, result, ledger):
-    with contextlib.closing(ResultStore(folder / "out")) as results:
+def test_a_damaged_result_is_redone_or_refused(directory, result, ledger):
+    with contextlib.closing(ResultStore(directory / "out")) as results:
         results.save(JobOutput(TaskResult(id="a", status="error")))
-        (results.folder / "tasks/a/result.json").write_bytes(result)
-        (results.folder / "spending.jsonl").write_bytes(ledger)
+        (results.directory / "tasks/a/result.json").write_bytes(result)
+        (results.directory / "spending.jsonl").write_bytes(ledger)
         with contextlib.suppress(UsageError):
             found = results.read(BatchTask("a", "w"))
             assert found is None or found.id == "a"
@@ -117,9 +117,9 @@ def on_disk(path):
 
 
 @given(st.lists(st.sampled_from(NAMES), min_size=2, max_size=4, unique=True), st.data())
-def test_git_applies_any_patch(folder, names, data):
+def test_git_applies_any_patch(directory, names, data):
     changes = [data.draw(change(name)) for name in names]
-    with tempfile.TemporaryDirectory(dir=folder) as root:
+    with tempfile.TemporaryDirectory(dir=directory) as root:
         for step in ([PatchEntry(each.path, None, each.before) for each in changes], changes):
             apply_patch(write_patch(step), Path(root), os.environ)
             assert [on_disk(Path(root, name)) for name in names] == [each.after for each in step]

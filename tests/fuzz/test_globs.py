@@ -15,8 +15,8 @@ from jumar.tools.search.walk import walk
 from jumar.util.errors import ToolError
 from support.runs import git, needs, write
 
-FOLDERS = ["", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/a/"]
-FILES = [folder + name for folder in FOLDERS for name in ("ab", "ba", "a.b", "1", "[a]", "#", "a ")]
+DIRECTORIES = ["", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/a/"]
+FILES = [directory + name for directory in DIRECTORIES for name in ("ab", "ba", "a.b", "1", "[a]", "#", "a ")]
 
 
 def joined(pieces, most):
@@ -46,9 +46,9 @@ def test_a_glob_matches_what_it_plainly_means(glob, paths):
 @pytest.mark.filterwarnings("error")
 @given(joined([*"ab/*?[]!^-\\{},&~|: \n\0é", "**", "[:alpha:]"], 14))
 def test_any_text_is_a_glob_or_is_refused_and_is_an_ignore_file(tmp_path_factory, text):
-    folder = tmp_path_factory.getbasetemp()
+    directory = tmp_path_factory.getbasetemp()
     try:
-        assert FileFilter(text, "", (folder,)).wants(folder / "a/b") in (True, False)
+        assert FileFilter(text, "", (directory,)).wants(directory / "a/b") in (True, False)
     except ToolError as error:
         assert "glob" in str(error)
     lines = rule_lines(text.encode())

@@ -30,8 +30,8 @@ ODD = {
 _numbers = itertools.count()
 
 
-def stored(folder, store):
-    stores = JournalRepository(folder / str(next(_numbers)))
+def stored(directory, store):
+    stores = JournalRepository(directory / str(next(_numbers)))
     stores.import_(LINES, store)
     return stores
 

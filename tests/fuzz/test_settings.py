@@ -110,17 +110,17 @@ def nested(flat):
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
     base = tmp_path_factory.mktemp("settings")
-    for folder in ("project/.claude", "home/.claude"):
-        (base / folder).mkdir(parents=True)
+    for directory in ("project/.claude", "home/.claude"):
+        (base / directory).mkdir(parents=True)
     return base
 
 
 @given(SETTINGS, named(SERVER), st.sampled_from(["project", "home"]))
 def test_settings_and_servers_load_or_are_refused_by_name(base, flat, servers, place):
     root, state, environ = base / "project", base / "state", {"HOME": str(base / "home"), "A": "value"}
-    for folder in ("project", "home"):
-        (base / folder / ".claude/settings.json").write_text(
-            json.dumps(nested(flat) if folder == place else {})
+    for directory in ("project", "home"):
+        (base / directory / ".claude/settings.json").write_text(
+            json.dumps(nested(flat) if directory == place else {})
         )
     (root / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
     try:

@@ -96,7 +96,7 @@ def not_json(word):
     raise AssertionError(f"{word} is not JSON")
 
 
-async def converse(frames, folder):
+async def converse(frames, directory):
     sent, made = [], []
 
     def send(frame):
@@ -109,11 +109,11 @@ async def converse(frames, folder):
         made.append(TurnQueue(options, send, OutputOptions(user_messages=True), client, None, lambda _: None))
         return made[0]
 
-    (folder / "project").mkdir()
+    (directory / "project").mkdir()
     options = SessionConfig(
         model=ScriptedModel(itertools.repeat('"Done."')),
-        workspace=folder / "project",
-        environ={"HOME": str(folder / "home")},
+        workspace=directory / "project",
+        environ={"HOME": str(directory / "home")},
         sandbox="none",
         approver=refuse,
     )
@@ -135,8 +135,8 @@ async def converse(frames, folder):
 def test_each_line_is_answered_once(first, later):
     given = [{"type": "control_request", "request_id": "i", "request": first}] * bool(first) + later
     frames = [json_lines._decode(1, json.dumps(one)) for one in given]
-    with tempfile.TemporaryDirectory() as folder:
-        code, sent = asyncio.run(converse(frames, Path(folder)))
+    with tempfile.TemporaryDirectory() as directory:
+        code, sent = asyncio.run(converse(frames, Path(directory)))
     assert not [one for one in sent if "Unexpected " in str(one) or one.get("reason") == "harness_error"]
     responses = [one["response"] for one in sent if one["type"] == "control_response"]
     if first and isinstance(frames[0], dict) and responses[0]["subtype"] == "error":

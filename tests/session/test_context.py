@@ -34,10 +34,10 @@ async def test_a_folders_instructions_come_before_its_first_edit_also_for_helper
 
 
 async def test_a_skill_is_listed_loads_on_use_and_its_files_can_be_read(harness, environ):
-    folder = Path(environ["JUMAR_HOME"], "skills/ship")
-    write(folder, {"SKILL.md": skill("Follow notes.txt for $ARGUMENTS."), "notes.txt": "Tag first."})
+    directory = Path(environ["JUMAR_HOME"], "skills/ship")
+    write(directory, {"SKILL.md": skill("Follow notes.txt for $ARGUMENTS."), "notes.txt": "Tag first."})
     run = await harness.run(
-        [call("Skill", skill="ship", args="v2"), bash(f"cat {folder}/notes.txt"), "Done."]
+        [call("Skill", skill="ship", args="v2"), bash(f"cat {directory}/notes.txt"), "Done."]
     )
     first, second = run.model.requests[:2]
     assert "Ships a release" in first.system and "Follow notes" not in str(first)

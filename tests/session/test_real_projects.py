@@ -24,19 +24,21 @@ SUITES = {
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "-q", "pytest==8.3.5"], check=True)
-    return folder / "bin/python"
+    directory = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", directory], check=True)
+    subprocess.run([directory / "bin/pip", "install", "-q", "pytest==8.3.5"], check=True)
+    return directory / "bin/python"
 
 
 @pytest.fixture(scope="module", params=PROJECTS)
 def source(request, python, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("source")
+    directory = tmp_path_factory.mktemp("source")
     download = ["download", "-q", "--no-deps", "--no-binary", request.param.partition("=")[0], request.param]
-    subprocess.run([python, "-m", "pip", *download], cwd=folder, check=True)
-    subprocess.run(["tar", "-xzf", next(folder.glob("*.tar.gz")), "--no-same-owner"], cwd=folder, check=True)
-    return request.param, next(path for path in folder.iterdir() if path.is_dir())
+    subprocess.run([python, "-m", "pip", *download], cwd=directory, check=True)
+    subprocess.run(
+        ["tar", "-xzf", next(directory.glob("*.tar.gz")), "--no-same-owner"], cwd=directory, check=True
+    )
+    return request.param, next(path for path in directory.iterdir() if path.is_dir())
 
 
 def outcomes(report):

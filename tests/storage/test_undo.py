@@ -238,9 +238,9 @@ async def test_near_misses_are_told_the_way(harness, project, jumar_, monkeypatc
 
 
 async def test_undo_in_a_folder_whose_name_is_not_utf_8(harness, tmp_path, jumar_):
-    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
-    write(folder, {"a": "old"})
-    run = await harness.run([bash("echo new >a"), "Done."], workspace=folder)
+    (directory := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    write(directory, {"a": "old"})
+    run = await harness.run([bash("echo new >a"), "Done."], workspace=directory)
     assert "+new" in await jumar_("show", run.id)
     await jumar_("undo", run.id, "-y")
-    assert (folder / "a").read_text() == "old"
+    assert (directory / "a").read_text() == "old"

@@ -46,9 +46,9 @@ class Lines(list):
 
 
 class Rig:
-    def __init__(self, folder, model, *events, system=SYSTEM, agent="", **options):
+    def __init__(self, directory, model, *events, system=SYSTEM, agent="", **options):
         self.model, self.system, self.options = model, system, options
-        self.journal, self.outputs = Lines(), OutputStore(folder)
+        self.journal, self.outputs = Lines(), OutputStore(directory)
         self.log = EventLog(self.journal).for_agent(agent)
         self.conversation = Conversation(agent=agent)
         self.log.listeners.append(self.conversation.apply)

@@ -157,18 +157,18 @@ def _results(body):
 class Trial:
     """One session, killed again and again until its turn ends."""
 
-    def __init__(self, folder, environ, rng, steps, tally, store, wire, sandbox):
-        self.folder, self.rng, self.tally = folder, rng, tally
+    def __init__(self, directory, environ, rng, steps, tally, store, wire, sandbox):
+        self.directory, self.rng, self.tally = directory, rng, tally
         self.store, self.wire, self.sandbox = store, wire, sandbox
         self.id = str(uuid.UUID(int=rng.getrandbits(128), version=4))
-        self.state, self.project = folder / "state", folder / "project"
+        self.state, self.project = directory / "state", directory / "project"
         self.journal = Path("sessions", self.id, "journal.jsonl") if store == "json" else Path("sessions.db")
         self.script = Script(rng, steps)
         self.events = None
         self.faulty = False
         write(self.project, self.script.start)
-        (folder / "home").mkdir()
-        own = {"HOME": str(folder / "home"), "JUMAR_HOME": str(self.state)}
+        (directory / "home").mkdir()
+        own = {"HOME": str(directory / "home"), "JUMAR_HOME": str(self.state)}
         self.harness = Harness(self.project, environ | own, sandbox)
         self.others = set(_children())
 
@@ -202,14 +202,14 @@ class Trial:
             how += ["--model", server.model(self.wire), "--sandbox", self.sandbox]
         else:
             how = ["--resume", self.id]
-        with open(self.folder / "out", "w+") as out, open(self.folder / "err", "w+") as err:
+        with open(self.directory / "out", "w+") as out, open(self.directory / "err", "w+") as err:
             flags = ["-p", *how, "--output-format", "json"]
             with self.harness.start(*flags, env=server.env(self.wire), stdout=out, stderr=err) as process:
                 try:
                     self._aim(process) if kill else process.wait(300)
                 finally:
                     process.kill()
-        return process.returncode, (self.folder / "out").read_text(), (self.folder / "err").read_text()
+        return process.returncode, (self.directory / "out").read_text(), (self.directory / "err").read_text()
 
     def _aim(self, process):
         """Wait for some writes to the journal, then for between 20 µs and 50 ms. Now and then, fire blind."""
@@ -219,7 +219,7 @@ class Trial:
         watched = self.state / (self.journal if self.store == "json" else f"{self.journal}-wal")
         last, deadline = _stamp(watched), time.monotonic() + 300
         while writes and process.poll() is None:
-            assert time.monotonic() < deadline, f"{self.folder}: the run hangs"
+            assert time.monotonic() < deadline, f"{self.directory}: the run hangs"
             time.sleep(0.0005)
             if (stamp := _stamp(watched)) != last:
                 last, writes = stamp, writes - 1
@@ -237,7 +237,7 @@ class Trial:
 
     def _check_journal(self):
         # Read a copy: opening the database would repair it, and that is the next run's job.
-        shutil.rmtree(copy := self.folder / "copy", ignore_errors=True)
+        shutil.rmtree(copy := self.directory / "copy", ignore_errors=True)
         for path in (self.journal, Path(f"{self.journal}-wal")):
             with contextlib.suppress(FileNotFoundError):
                 write(copy, {path: (self.state / path).read_bytes()})
@@ -282,24 +282,24 @@ class Trial:
 
     def _fault(self, kind, detail):
         self.faulty = True
-        if (fault := f"{self.folder}: {detail}") not in self.tally.faults[kind]:
+        if (fault := f"{self.directory}: {detail}") not in self.tally.faults[kind]:
             self.tally.faults[kind].append(fault)
             print(f"{kind}: {fault}", flush=True)
 
 
-def campaign(folder, environ, *, kills, seed, steps, stores=("json", "sqlite"), sandboxes=("auto",)):
+def campaign(directory, environ, *, kills, seed, steps, stores=("json", "sqlite"), sandboxes=("auto",)):
     """The folders of sessions with a fault are kept."""
     tally = Tally()
     kinds = itertools.cycle(itertools.product(sandboxes, WIRES, stores))
     with _adopting_orphans():
         for number, (sandbox, wire, store) in enumerate(kinds):
             rng = random.Random(f"{seed} {number}")
-            trial = Trial(folder / f"session-{number}", environ, rng, steps, tally, store, wire, sandbox)
+            trial = Trial(directory / f"session-{number}", environ, rng, steps, tally, store, wire, sandbox)
             trial.run(kills)
             tally.sessions[f"{store} {wire} {sandbox}"] += 1
-            print(f"{trial.folder.name}: {tally.kills.total()} kills", flush=True)
+            print(f"{trial.directory.name}: {tally.kills.total()} kills", flush=True)
             if not trial.faulty:
-                shutil.rmtree(trial.folder)
+                shutil.rmtree(trial.directory)
             if tally.kills.total() >= kills or len(tally.faults[NOT_RESUMED]) >= 5:
                 break
     return tally

@@ -40,7 +40,7 @@ async def until(condition):
 
 class Rig:
     def __init__(self, project, environ, trust=False, **more):
-        self.warnings, self._folder = [], project.parent
+        self.warnings, self._directory = [], project.parent
         options = SessionConfig(environ=environ, trust=trust)
         settings = load_settings(options, project, Path(environ["JUMAR_HOME"]), self._show).settings()
         self.servers = find_servers(options, settings, project, self._show, **more)
@@ -63,7 +63,7 @@ class Rig:
         }
         tool = McpTool(self.connection, named[name])
         context = ToolContext(
-            None, OutputStore(self._folder), ModelInfo("scripted/model", 200_000, 8_000, vision)
+            None, OutputStore(self._directory), ModelInfo("scripted/model", 200_000, 8_000, vision)
         )
         return await tool.run(tool.parse(arguments), context)
 

@@ -81,9 +81,9 @@ class Site(contextlib.AbstractContextManager):
         self._server.server_close()
 
 
-def certificate(folder, name):
+def certificate(directory, name):
     """A server's TLS context for one name, and the file that makes a client trust it."""
-    key, public = folder / f"{name}.key", folder / f"{name}.pem"
+    key, public = directory / f"{name}.key", directory / f"{name}.pem"
     command = (
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test"
     )

@@ -60,16 +60,16 @@ class Outcome:
         self.result = next(frame for frame in reversed(self.frames) if frame["type"] == "result")
 
 
-def run(program, folder, steps, *flags, files=None, stdin=""):
+def run(program, directory, steps, *flags, files=None, stdin=""):
     """`steps` is a function of the project's folder."""
     assert only_loopback(), "Run this through scripts/test-parity."
-    root, home, log = folder / "project", folder / "home", folder / "hooks.jsonl"
+    root, home, log = directory / "project", directory / "home", directory / "hooks.jsonl"
     shutil.copytree(PROJECT, root)
     home.mkdir()
     log.touch()
     for name, text in (files or {}).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
     git(root, "init", "-q")
     if program == "jumar":
         command = [*JUMAR, "--trust", "--no-memory"]

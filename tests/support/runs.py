@@ -60,19 +60,19 @@ def copy_example(name, root):
     shutil.copytree(EXAMPLES / name, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def git(folder, *arguments):
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "GIT_CONFIG_NOSYSTEM": "1"}
+def git(directory, *arguments):
+    env = {"PATH": os.environ["PATH"], "HOME": str(directory), "GIT_CONFIG_NOSYSTEM": "1"}
     identity = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"]
     return subprocess.check_output(
-        ["git", *identity, *arguments], cwd=folder, env=env, text=True, stderr=subprocess.DEVNULL
+        ["git", *identity, *arguments], cwd=directory, env=env, text=True, stderr=subprocess.DEVNULL
     )
 
 
-def repository(folder):
-    write(folder, {"file.txt": "one\n"})
-    git(folder, "init", "-q")
-    git(folder, "add", ".")
-    git(folder, "commit", "-qm", "first")
+def repository(directory):
+    write(directory, {"file.txt": "one\n"})
+    git(directory, "init", "-q")
+    git(directory, "add", ".")
+    git(directory, "commit", "-qm", "first")
 
 
 def tree(root):

@@ -13,13 +13,13 @@ TIMEOUT_SECONDS = 90
 
 class Tmux:
     def __enter__(self):
-        self._folder = tempfile.TemporaryDirectory()  # a socket's path must be short
-        self._command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{self._folder.name}/s"]
+        self._directory = tempfile.TemporaryDirectory()  # a socket's path must be short
+        self._command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{self._directory.name}/s"]
         return self
 
     def __exit__(self, *_):
         self("kill-server")
-        self._folder.cleanup()
+        self._directory.cleanup()
 
     def __call__(self, *arguments, **options):
         return subprocess.run([*self._command, *arguments], capture_output=True, **options).stdout.decode()
@@ -48,7 +48,7 @@ class Tmux:
         self.type(f"{text}\r")
 
     def paste(self, text):
-        Path(file := f"{self._folder.name}/paste").write_text(text)
+        Path(file := f"{self._directory.name}/paste").write_text(text)
         self("load-buffer", file, ";", "paste-buffer", "-p")
 
     def screen(self, *flags):

@@ -19,8 +19,8 @@ def write(root, files):
 def picture(root):
     """Each path's mode and content, found without any of the product's code."""
     found = {}
-    for folder, folders, files in os.walk(root):
-        for place in (Path(folder, name) for name in folders + files):
+    for directory, directories, files in os.walk(root):
+        for place in (Path(directory, name) for name in directories + files):
             mode = place.lstat().st_mode
             content = os.fsencode(os.readlink(place)) if stat.S_ISLNK(mode) else None
             found[str(place.relative_to(root))] = (
@@ -41,9 +41,9 @@ def way_back(before, after):
 def change_at_random(root, random, *, hard_link=False):
     """One operation, which may well fail. None goes through a symlink."""
     present = [root / path for path in sorted(picture(root))]
-    folders = [root, *(place for place in present if place.is_dir() and not place.is_symlink())]
+    directories = [root, *(place for place in present if place.is_dir() and not place.is_symlink())]
     files = [place for place in present if stat.S_ISREG(place.lstat().st_mode)]
-    new = random.choice(folders) / random.choice(NAMES)
+    new = random.choice(directories) / random.choice(NAMES)
     data = random.randbytes(random.choice([0, 4, 4, 300]))
     kinds = ["write", "write", "folder", "folder", "link", "move", "swap", "remove", "mode", "append", "map"]
     with contextlib.suppress(OSError, IndexError, ValueError):
@@ -61,14 +61,14 @@ def change_at_random(root, random, *, hard_link=False):
             case "move":
                 random.choice(present).rename(new)
             case "swap":
-                one, other = random.sample(sorted(random.choice(folders).iterdir()), 2)
+                one, other = random.sample(sorted(random.choice(directories).iterdir()), 2)
                 one.rename(aside := one.with_name("aside"))
                 other.rename(one)
                 aside.rename(other)
             case "remove":
                 _remove(random.choice(present))
             case "mode":
-                random.choice(files + folders[1:]).chmod(random.choice([0o755, 0o700, 0o555, 0o1777]))
+                random.choice(files + directories[1:]).chmod(random.choice([0o755, 0o700, 0o555, 0o1777]))
             case "append":
                 with random.choice(files).open("ab") as file:
                     file.write(data)

@@ -140,7 +140,7 @@ async def test_results_come_in_pages(tools, project):
     page = await tools.grep("x", output_mode="content", head_limit=2, offset=3)
     assert page == "a:4:x\na:5:x\n[There are more. Narrow the search, or continue with offset=5.]"
     assert not tools.context.workspace.busy
-    small = FileTools(replace(tools.context, outputs=OutputStore(tools.context.outputs.folder, 8_000)))
+    small = FileTools(replace(tools.context, outputs=OutputStore(tools.context.outputs.directory, 8_000)))
     assert 3_900 < len(await small.grep("x", output_mode="content", head_limit=0)) < 4_100
     assert "past the end of 1 result" in await tools.grep("x", offset=5)
 
@@ -199,16 +199,18 @@ def test_output_is_read_alike_in_any_chunks():
 @pytest.mark.parametrize("seed", range(2))
 async def test_the_engines_agree_on_random_trees(context, project, monkeypatch, seed):
     dice = random.Random(seed)
-    folders, names = ["a", "b", ".c", "a-b", "[d]"], ["x", "x.py", "y.log", "Z", "é.py"]
+    directories, names = ["a", "b", ".c", "a-b", "[d]"], ["x", "x.py", "y.log", "Z", "é.py"]
     rules = "a b/ /a *.log !y.log a/b **/b/x !*/ *.p? !a a/** /x .c/* [xZ] !/b/x.py a/**/Z !*.py #x"
     for _ in range(80):
-        folder = project.joinpath(*dice.choices(folders, k=dice.randint(0, 3)))
-        write(folder, {dice.choice(names): "".join(dice.choices(["foo", "Bar ", "\n", "\r\n", "é"], k=12))})
+        directory = project.joinpath(*dice.choices(directories, k=dice.randint(0, 3)))
+        write(
+            directory, {dice.choice(names): "".join(dice.choices(["foo", "Bar ", "\n", "\r\n", "é"], k=12))}
+        )
         if dice.random() < 0.25:
-            write(folder, {".gitignore": "\n".join(dice.sample(rules.split(), 3))})
+            write(directory, {".gitignore": "\n".join(dice.sample(rules.split(), 3))})
     searches = [
         {"pattern": "."},
-        {"pattern": ".", "path": dice.choice(folders), "output_mode": "count"},
+        {"pattern": ".", "path": dice.choice(directories), "output_mode": "count"},
         {"pattern": r"\bbar|o$", "i": True, "output_mode": "content", "C": dice.randint(0, 2)},
         {"pattern": r"foo\s+Bar", "multiline": True, "output_mode": "content", "glob": "*.py"},
     ]

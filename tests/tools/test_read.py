@@ -90,7 +90,7 @@ def test_a_page_does_not_depend_on_where_chunks_end():
 
 
 async def test_pages_fit_a_small_window_and_add_up_to_the_file(context, project):
-    tools = FileTools(replace(context, outputs=OutputStore(context.outputs.folder, 8_000)))
+    tools = FileTools(replace(context, outputs=OutputStore(context.outputs.directory, 8_000)))
     lines = [f"line {number} " * 8 for number in range(300)]
     write(project, {"a.txt": "\n".join(lines)})
     got, offset = [], 1

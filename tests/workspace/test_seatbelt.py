@@ -57,8 +57,8 @@ class Profile:
         match test:
             case [kind, ["param", name]]:
                 return self.fits([kind, self.parameters[name]], target)
-            case ["subpath", folder]:
-                return Path(target).is_relative_to(folder)
+            case ["subpath", directory]:
+                return Path(target).is_relative_to(directory)
             case ["literal" | "global-name" | "sysctl-name" | "target", name]:
                 return target == name
             case ["sysctl-name-prefix", prefix]:

@@ -50,7 +50,7 @@ class IsolatedCopy:
     async def revert(self) -> str | None:
         deltas = self._accepted.deltas(await self._tracker.take())
         failed = self._tracker.restore({delta.path: delta.before for delta in deltas})
-        paths = [delta.path for delta in deltas if not delta.is_of_a_folder]
+        paths = [delta.path for delta in deltas if not delta.is_directory]
         if not paths:
             return None
         exceptions = f" Except: {join_truncated(sorted(failed))}." if failed else ""
@@ -69,7 +69,7 @@ class IsolatedCopy:
     async def accept_changes_since(self, before: Snapshot) -> tuple[str, ...]:
         """Accept the files as they are, and return those that differ from `before`."""
         await self.accept()
-        return tuple(delta.path for delta in before.deltas(self._accepted) if not delta.is_of_a_folder)
+        return tuple(delta.path for delta in before.deltas(self._accepted) if not delta.is_directory)
 
     async def merge(self) -> tuple[tuple[str, ...], str]:
         """Merge into the workspace. Returns the merged paths, and a sentence about the others."""
@@ -89,7 +89,7 @@ class IsolatedCopy:
                 needs_approval=self._needs_approval,
             )
             await guard.after_call()
-        files = [delta for delta in deltas if not delta.is_of_a_folder]
+        files = [delta for delta in deltas if not delta.is_directory]
         merged = tuple(delta.path for delta in files if delta.path not in refused)
         return merged, self._save_unmerged([delta for delta in files if delta.path in refused], refused)
 
@@ -101,9 +101,9 @@ class IsolatedCopy:
     def _save_unmerged(self, deltas: list[Delta], reasons: dict[str, str]) -> str:
         if not deltas:
             return ""
-        folder = self._services.outputs.new_path("unmerged")
+        directory = self._services.outputs.new_path("unmerged")
         for delta in deltas:
-            target, content = folder / delta.path, self._tracker.content(delta.after)
+            target, content = directory / delta.path, self._tracker.content(delta.after)
             if content is not None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(content)
@@ -111,7 +111,7 @@ class IsolatedCopy:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (self.environment.root / delta.path).rename(target)
         listed = join_truncated([f"{delta.path} ({reasons[delta.path]})" for delta in deltas], 8)
-        return f"NOT merged: {listed}. The subagent's versions are in {folder}."
+        return f"NOT merged: {listed}. The subagent's versions are in {directory}."
 
 
 @contextlib.asynccontextmanager
@@ -120,14 +120,14 @@ async def isolated_copy(
 ) -> AsyncIterator[IsolatedCopy]:
     """Make or reopen a subagent's copy. It survives a kill or a pause, so that the subagent can resume."""
     original = services.environment
-    folder = make_private(services.storage.folder, "copies", subagent.rpartition("#")[2])
-    root, manifest = folder / (original.root.name or "root"), folder / ".manifest"
+    directory = make_private(services.storage.directory, "copies", subagent.rpartition("#")[2])
+    root, manifest = directory / (original.root.name or "root"), directory / ".manifest"
     if not manifest.exists():
         async with merging:
             now = await services.guard.current_snapshot()
             entries = now.entries()
             await in_thread(lambda: copy_tracked_files(original.workspace, entries, now.left_out, root))
-    store = snapshot_store(services.storage.state_folder, original.root)
+    store = snapshot_store(services.storage.state_dir, original.root)
     tracker = FileTracker(
         root, (), store, skip=(), show=services.log.emit, quota_mib=services.settings.snapshot_quota_mib
     )
@@ -157,4 +157,4 @@ async def isolated_copy(
         await environment.aclose()
         tracker.close()
         if not keep:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(directory, ignore_errors=True)

@@ -260,15 +260,15 @@ class AgentRunner:
                 "the existing tests (you may add tests beside them, and carry a rename through them)"
             )
         check = services.check.command if services.check else None
-        workspace, folders = self.environment.workspace, self.environment.config.folders
-        facts = describe_session(workspace, folders, check, protected, services.started_at)
+        workspace, directories = self.environment.workspace, self.environment.config.directories
+        facts = describe_session(workspace, directories, check, protected, services.started_at)
         custom = None if self.parent else options.system_prompt
         role = definition.prompt and f"# Your role\n{definition.prompt}"
         skills = services.resources.skills.listing() if self.toolset.has("Skill") else ""
         appended = "" if self.parent else options.append_system_prompt
         return [
             PromptSection("system prompt", load_prompt("system") if custom is None else custom, "jumar"),
-            PromptSection("system prompt", load_prompt("helper") if self.parent else "", "jumar"),
+            PromptSection("system prompt", load_prompt("subagent") if self.parent else "", "jumar"),
             PromptSection("role", role, definition.source or definition.name),
             PromptSection("system prompt", facts, "jumar"),
             PromptSection("instructions", services.resources.instructions.system_prompt_text()),

@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.batch import refuse_one_session_flags
-from jumar.batch.commands import NullJournal
 from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.copy_changes import CopyChanges, watch_changes
 from jumar.batch.copy_environment import retarget
@@ -17,7 +16,7 @@ from jumar.bootstrap.trust import context_directories, load_settings, resolve_tr
 from jumar.config.project_records import ProjectRecord
 from jumar.core.budget import StopResult
 from jumar.core.events import Event, ModelReplied, Notice, Reminded
-from jumar.core.log import EventLog
+from jumar.core.log import EventLog, NullJournal
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.checks import Judgement
@@ -85,14 +84,14 @@ class _AttemptRace:
 
     async def run(self, count: int, model_names: Sequence[str]) -> StrategyResult:
         turn = self._turn
-        if turn.added_folders:
+        if turn.added_dirs:
             turn.emit(WarningMessage("The settings' other writable directories are shared by all attempts."))
         # In a copy, changed scripts would look like new files that no agent has touched.
         if untrusted := turn.untrusted_scripts():
             raise UsageError(
                 f"The scripts of {join_truncated(untrusted)} have changed. Review them, and pass --trust."
             )
-        sweep_copies(turn.state_folder)
+        sweep_copies(turn.state_dir)
         options = await self._attempt_options()
         models = [await turn.model(name) for name in model_names] or [await turn.model()]
         finished: list[_FinishedAttempt] = []
@@ -116,7 +115,7 @@ class _AttemptRace:
     async def _attempt_options(self) -> SessionConfig:
         """A copy gets the permissions that the user has granted the original, and no more."""
         turn, quiet = self._turn, EventLog(NullJournal())
-        root, state = turn.root, turn.state_folder
+        root, state = turn.root, turn.state_dir
         options = replace(turn.config, trust=False)
         settings = load_settings(options, root, state, quiet.emit)
         places = context_directories(options, root, state)

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from jumar.batch.copies import folder_name
+from jumar.batch.copies import dir_name
 from jumar.batch.engines import BatchEngine, BatchWorker, InProcessEngine, SubprocessEngine, WorkerLost
 from jumar.batch.results import JobOutput, ResultStore, TaskResult
 from jumar.batch.runner import BatchJob, error_output
@@ -173,7 +173,7 @@ class Batch:
         options = replace(self._options, max_budget_usd=min(filter(None, limits), default=None))
         if not isinstance(self._engine, InProcessEngine):
             options = replace(options, environ=None)  # a worker has its own, keys included
-        hidden = (*task.hidden, os.fspath(self._store.folder))
+        hidden = (*task.hidden, os.fspath(self._store.directory))
         return BatchJob(replace(task, held_out=None, hidden=hidden), options, self._yes)
 
     def _hit_total_budget(self, job: BatchJob, result: TaskResult) -> bool:
@@ -208,7 +208,7 @@ class Batch:
 def _belongs_to(result: TaskResult, task: BatchTask) -> bool:
     """Whether a stored result is this task's. The workspace may have moved, but must keep its name."""
     earlier = replace(task, workspace=result.workspace or task.workspace)
-    return result.task == task.fingerprint and folder_name(earlier) == folder_name(task)
+    return result.task == task.fingerprint and dir_name(earlier) == dir_name(task)
 
 
 def _refuse_bad_usage(

@@ -5,23 +5,12 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from jumar.bootstrap.standalone import sandbox_for_command
-from jumar.core.events import Event
-from jumar.core.log import EventLog
+from jumar.core.log import EventLog, NullJournal
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
 from jumar.util.patterns import PathPatterns
 from jumar.verify.execution.run import run_tests, run_without_results
-
-
-class NullJournal:
-    """A journal for what happens outside any session."""
-
-    def append(self, event: Event) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
 
 
 async def run_command(
@@ -33,7 +22,7 @@ async def run_command(
             return (await run_without_results(command, workspace, outputs, seconds, {}))[0]
 
         async def reports() -> list[str]:
-            return PathPatterns(["*.xml"]).existing(workspace.root, folders=False)
+            return PathPatterns(["*.xml"]).existing(workspace.root, directories=False)
 
         run, _ = await run_tests(
             command, workspace, outputs, seconds, env={}, files_before=await reports(), files_after=reports

@@ -19,17 +19,16 @@ from jumar.batch.commands import run_command
 from jumar.batch.copy_environment import redirected, retarget
 from jumar.batch.git import apply_patch, check_out
 from jumar.batch.tasks import BatchTask
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.checkpoints.stores import JournalRepository
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.checkpoints.workspace_copy import copy_tree
 from jumar.config.project_records import project_key
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
 from jumar.permissions.specifiers import path_specifier
 from jumar.util.errors import JumarError, UsageError
-from jumar.util.files import write_atomic
+from jumar.util.files import existing_dir, write_atomic
 from jumar.util.threads import in_thread
 from jumar.workspace.scratch import remove_tree
 
@@ -50,7 +49,7 @@ class WorkspaceCopy:
     async def fill(self, source: Path, wanted: Callable[[Path], bool], *, link: bool) -> None:
         """Copy the files, and point the options' paths and variables at the copy."""
         options = self.options
-        state = state_folder(options.variables)
+        state = state_dir(options.variables)
         environments = await in_thread(
             lambda: copy_tree(source, self.root, lambda path: path != state and wanted(path), link=link)
         )
@@ -86,9 +85,9 @@ class WorkspaceCopy:
         """Apply a patch. Raises `UsageError` if it does not fit."""
         apply_patch(patch, self.root, self.options.variables)
 
-    def overlay(self, folder: str | Path) -> None:
+    def overlay(self, directory: str | Path) -> None:
         """Copy a directory's files over these. A link that a patch has put in the way is not followed."""
-        source = existing_folder(folder, "The directory")
+        source = existing_dir(directory, "The directory")
         for file in sorted(source.rglob("*")):
             target = self.root / file.relative_to(source)
             if target.is_symlink() or (target.is_file() and file.is_dir()):
@@ -102,15 +101,15 @@ class WorkspaceCopy:
 @contextlib.contextmanager
 def empty_copy(name: str, options: SessionConfig, *, keep_session: bool = False) -> Iterator[WorkspaceCopy]:
     """Reserve a place for a copy, whose root does not exist yet. On exit, remove it and all its state."""
-    state = state_folder(options.variables)
-    folder = make_private(state, _COPIES, str(uuid.uuid4()))
-    lock = SessionLock(folder)
+    state = state_dir(options.variables)
+    directory = make_private(state, _COPIES, str(uuid.uuid4()))
+    lock = SessionLock(directory)
     try:
         if keep_session:
-            (folder / _KEEP).touch()
-        yield WorkspaceCopy(make_private(folder, "in") / (name or "workspace"), options)
+            (directory / _KEEP).touch()
+        yield WorkspaceCopy(make_private(directory, "in") / (name or "workspace"), options)
     finally:
-        _remove(folder, state)
+        _remove(directory, state)
         lock.release()
 
 
@@ -120,7 +119,7 @@ async def clean_copy(
 ) -> AsyncIterator[WorkspaceCopy]:
     """Copy a task's workspace and run its set-up. `archive` holds the files of another machine."""
     options = replace(options, check=task.check or options.check, protect=[*options.protect, *task.protect])
-    with empty_copy(folder_name(task), options) as copy:
+    with empty_copy(dir_name(task), options) as copy:
         if archive is not None:
             await in_thread(lambda: unpack(archive, copy.root))
         else:
@@ -138,11 +137,11 @@ async def fetch(task: BatchTask, copy: WorkspaceCopy, *, link: bool) -> None:
     if task.commit:
         await check_out(task.workspace, task.commit, copy.root, copy.options.variables)
     else:
-        source = existing_folder(task.workspace, "The workspace")
+        source = existing_dir(task.workspace, "The workspace")
         await copy.fill(source, lambda path: str(path) not in task.hidden, link=link)
 
 
-def folder_name(task: BatchTask) -> str:
+def dir_name(task: BatchTask) -> str:
     return re.sub(r"[^\w.-]", "_", Path(task.workspace).name.removesuffix(".git")).strip(".")
 
 
@@ -170,17 +169,17 @@ def unpack(archive: bytes, root: Path) -> None:
 
 def sweep_copies(state: Path) -> None:
     """Remove what killed runs have left."""
-    for folder in (state / _COPIES).glob("*"):
+    for directory in (state / _COPIES).glob("*"):
         # A new directory may be one whose owner has not locked it yet.
         with contextlib.suppress(OSError):
-            started = (folder / "in").exists() or time.time() - folder.stat().st_mtime > 60
-            if started and not is_locked(folder):
-                _remove(folder, state)
+            started = (directory / "in").exists() or time.time() - directory.stat().st_mtime > 60
+            if started and not is_locked(directory):
+                _remove(directory, state)
 
 
-def _remove(folder: Path, state: Path) -> None:
-    keep_session = (folder / _KEEP).exists()
-    for key in [project_key(root) for root in folder.glob("in/*")]:
+def _remove(directory: Path, state: Path) -> None:
+    keep_session = (directory / _KEEP).exists()
+    for key in [project_key(root) for root in directory.glob("in/*")]:
         for place in ("caches", "projects", "memory/projects"):
             remove_tree(state / place / key)
         if not keep_session:
@@ -188,5 +187,5 @@ def _remove(folder: Path, state: Path) -> None:
                 path.unlink(missing_ok=True)
     if not keep_session:
         with contextlib.suppress(JumarError):  # it may never have been stored
-            JournalRepository(state).delete(folder.name)
-    remove_tree(folder)
+            JournalRepository(state).delete(directory.name)
+    remove_tree(directory)

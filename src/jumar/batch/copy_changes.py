@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from jumar.batch.copies import WorkspaceCopy
 from jumar.batch.patches import Blob, PatchEntry, write_patch
 from jumar.checkpoints.files.tracker import FileTracker
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 from jumar.session.report import Report
 from jumar.storage.history import snapshot_store
@@ -33,11 +33,11 @@ class CopyChanges:
         if not report.changes and report.reason in _ABRUPT_ENDS:
             return deltas
         listed = {change.path for change in report.changes}
-        above = {str(folder) for path in listed for folder in PurePosixPath(path).parents}
+        above = {str(directory) for path in listed for directory in PurePosixPath(path).parents}
         return [
             delta
             for delta in deltas
-            if replace_surrogates(delta.path) in (above if delta.is_of_a_folder else listed)
+            if replace_surrogates(delta.path) in (above if delta.is_directory else listed)
         ]
 
     def patch(self, deltas: Iterable[Delta]) -> str:
@@ -47,14 +47,14 @@ class CopyChanges:
         )
 
     def _before(self, delta: Delta) -> Blob | None:
-        if delta.before is None or delta.before.is_folder:
+        if delta.before is None or delta.before.is_directory:
             return None
         if (data := self.tracker.content(delta.before)) is None:
             raise UsageError(f"{delta.path} was changed, and is too large to be part of a patch.")
         return Blob(delta.before.mode, data)
 
     def _after(self, path: str, state: FileState | None) -> Blob | None:
-        if state is None or state.is_folder:
+        if state is None or state.is_directory:
             return None
         if stat.S_ISLNK(state.mode):
             return Blob(state.mode, os.fsencode(os.readlink(self._root / path)))
@@ -65,7 +65,7 @@ class CopyChanges:
 @contextlib.asynccontextmanager
 async def watch_changes(copy: WorkspaceCopy, project: Path | None = None) -> AsyncIterator[CopyChanges]:
     """Track a copy's changes. File contents go to `project`'s snapshots, so they can be applied there."""
-    store = snapshot_store(state_folder(copy.options.variables), project or copy.root)
+    store = snapshot_store(state_dir(copy.options.variables), project or copy.root)
     tracker = FileTracker(copy.root, (), store, skip=(), show=lambda _: None, watch=False)
     try:
         yield CopyChanges(copy, tracker, await tracker.take())

@@ -24,9 +24,9 @@ def redirected(
     env = {**environ, "ORIGINAL_WORKSPACE": str(source)}
     env |= {name: retarget(env[name], source, root) for name in _SEARCH_PATHS if name in env}
     installed = [
-        str(root / folder.relative_to(source))
+        str(root / directory.relative_to(source))
         for packages in dict.fromkeys(_site_packages(environ, environments, check))
-        for folder in _editable_folders(packages, source)
+        for directory in _editable_dirs(packages, source)
     ]
     if installed:  # PYTHONPATH comes before whatever an editable install has set up
         env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [env.get("PYTHONPATH"), *installed])))
@@ -37,7 +37,11 @@ def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], che
     """The package directories of every Python that the check is likely to run."""
     home = user_home(environ)
     programs = [*environ.get("PATH", "").split(os.pathsep), *re.findall(r"(/[^\s'\";:]*/bin)/", check)]
-    prefixes = [*environments, home / ".local", *(Path(folder).parent for folder in programs if folder)]
+    prefixes = [
+        *environments,
+        home / ".local",
+        *(Path(directory).parent for directory in programs if directory),
+    ]
     prefixes += [Path(environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if environ.get(name)]
     prefixes += Path(environ.get("PYENV_ROOT") or home / ".pyenv").glob("versions/*")
     for prefix in dict.fromkeys(prefixes):
@@ -45,7 +49,7 @@ def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], che
             yield from prefix.glob("lib/python*/*-packages")
 
 
-def _editable_folders(packages: Path, source: Path) -> Iterator[Path]:
+def _editable_dirs(packages: Path, source: Path) -> Iterator[Path]:
     """The project's directories from which that Python imports."""
     with contextlib.suppress(OSError):
         for file in sorted(packages.glob("*.pth")):

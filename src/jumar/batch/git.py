@@ -60,12 +60,12 @@ def apply_patch(patch: str, root: Path, environ: Mapping[str, str]) -> None:
         raise _git_error(done.stderr, env)
 
 
-async def _git(folder: Path, env: Mapping[str, str], *args: str) -> str:
+async def _git(directory: Path, env: Mapping[str, str], *args: str) -> str:
     """Run git. On cancellation or timeout, end it and the programs that it has started."""
     try:
         process = await asyncio.create_subprocess_exec(
             *("git", *args),
-            cwd=folder,
+            cwd=directory,
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

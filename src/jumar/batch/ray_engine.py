@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.batch.copies import empty_copy, fetch, folder_name, pack
+from jumar.batch.copies import dir_name, empty_copy, fetch, pack
 from jumar.batch.engines import SubprocessEngine, WorkerLost
 from jumar.batch.results import JobOutput
 from jumar.batch.runner import BatchJob, OnSpend, error_output
@@ -99,7 +99,7 @@ class RayWorker:
         job = replace(job, options=replace(job.options, settings=settings, mcp_config=servers))
         if job.task.is_remote and not job.task.workspace.startswith("file:"):
             return job
-        with empty_copy(folder_name(job.task), self._options) as copy:
+        with empty_copy(dir_name(job.task), self._options) as copy:
             await fetch(job.task, copy, link=False)
             archive = await in_thread(lambda: pack(copy.root))
             return replace(job, archive=archive, notices=tuple(copy.notices))

@@ -81,13 +81,13 @@ class _Spending(Struct):
 class ResultStore:
     """A batch's output directory, locked for one run. A task has a result once its result.json exists."""
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(os.path.expanduser(folder)).resolve()
-        self._lock = lock_output(self.folder, "tasks")
-        self._ledger = self.folder / "spending.jsonl"
+    def __init__(self, directory: str | Path) -> None:
+        self.directory = Path(os.path.expanduser(directory)).resolve()
+        self._lock = lock_output(self.directory, "tasks")
+        self._ledger = self.directory / "spending.jsonl"
 
     def read(self, task: BatchTask) -> TaskResult | None:
-        file = self.folder / _task_path(task.id) / "result.json"
+        file = self.directory / _task_path(task.id) / "result.json"
         try:
             data = file.read_bytes()
             version = msgspec.json.decode(data, type=_Versioned).version
@@ -102,12 +102,12 @@ class ResultStore:
         place = _task_path(output.result.id)
         journal = f"{place}/journal.jsonl"
         result = msgspec.structs.replace(output.result, journal=journal if output.journal else "")
-        (self.folder / place / "result.json").unlink(missing_ok=True)
-        (self.folder / journal).unlink(missing_ok=True)
+        (self.directory / place / "result.json").unlink(missing_ok=True)
+        (self.directory / journal).unlink(missing_ok=True)
         if output.journal:
-            write_atomic(self.folder / journal, output.journal)
-        write_atomic(self.folder / place / "patch.diff", result.patch.encode())
-        write_atomic(self.folder / place / "result.json", msgspec.json.encode(result) + b"\n")
+            write_atomic(self.directory / journal, output.journal)
+        write_atomic(self.directory / place / "patch.diff", result.patch.encode())
+        write_atomic(self.directory / place / "result.json", msgspec.json.encode(result) + b"\n")
         return result
 
     def spend(self, usd: float) -> None:
@@ -128,30 +128,30 @@ class ResultStore:
     def summarise(self, results: Sequence[TaskResult]) -> None:
         encoder = msgspec.json.Encoder()
         predictions = [prediction(result.id, result.model, result.patch) for result in results]
-        write_atomic(self.folder / "results.jsonl", encoder.encode_lines(results))
-        write_atomic(self.folder / "predictions.jsonl", encoder.encode_lines(predictions))
+        write_atomic(self.directory / "results.jsonl", encoder.encode_lines(results))
+        write_atomic(self.directory / "predictions.jsonl", encoder.encode_lines(predictions))
 
     def close(self) -> None:
         self._lock.release()
 
 
-def holds_results(folder: Path) -> bool:
+def holds_results(directory: Path) -> bool:
     """Whether a directory holds the results of a batch or an evaluation."""
-    return any(os.path.isfile(folder / inner / "lock") for inner in ("tasks", "runs"))
+    return any(os.path.isfile(directory / inner / "lock") for inner in ("tasks", "runs"))
 
 
-def lock_output(folder: Path, inner: str) -> SessionLock:
+def lock_output(directory: Path, inner: str) -> SessionLock:
     """Lock an output directory. Users may have an `inner` directory too, so the lock file marks jumar's."""
     try:
-        others = {*folder.glob("[!.]*"), *folder.glob(f"{inner}/*")} - {folder / inner}
-        if others and folder / inner / "lock" not in others:
-            raise UsageError(f"{folder} holds other files. Give --out a new directory.")
-        (folder / inner).mkdir(parents=True, exist_ok=True)
-        return SessionLock(folder / inner)
+        others = {*directory.glob("[!.]*"), *directory.glob(f"{inner}/*")} - {directory / inner}
+        if others and directory / inner / "lock" not in others:
+            raise UsageError(f"{directory} holds other files. Give --out a new directory.")
+        (directory / inner).mkdir(parents=True, exist_ok=True)
+        return SessionLock(directory / inner)
     except SessionBusy:
-        raise UsageError(f"Another run is writing to {folder}. Wait, or give another --out.") from None
+        raise UsageError(f"Another run is writing to {directory}. Wait, or give another --out.") from None
     except OSError as error:
-        raise UsageError(f"{folder} cannot be written: {error.strerror}. Give another --out.") from None
+        raise UsageError(f"{directory} cannot be written: {error.strerror}. Give another --out.") from None
 
 
 def _task_path(task_id: str) -> str:

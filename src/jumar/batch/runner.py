@@ -15,7 +15,7 @@ from jumar.batch.shared_models import SharedModels, settings_of
 from jumar.batch.tasks import BatchTask
 from jumar.checkpoints.stores import JournalRepository
 from jumar.config.settings import Settings
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.events import Event, ModelReplied, Notice, SessionStarted
 from jumar.core.journal_queries import latest_event
 from jumar.core.types.progress import Progress, WarningMessage
@@ -126,15 +126,13 @@ class TaskRunner:
             )
             try:
                 deltas = await changes.deltas(report)
-                paths = tuple(replace_surrogates(delta.path) for delta in deltas if not delta.is_of_a_folder)
+                paths = tuple(replace_surrogates(delta.path) for delta in deltas if not delta.is_directory)
                 result = replace(result, patch=changes.patch(deltas), changed_files=paths)
             except (JumarError, OSError) as error:
                 result = error_output(task, error).result
         if not session.journal.exists():
             return JobOutput(result)
-        return JobOutput(
-            result, b"".join(JournalRepository(state_folder(options.variables)).export(session.id))
-        )
+        return JobOutput(result, b"".join(JournalRepository(state_dir(options.variables)).export(session.id)))
 
 
 def error_output(task: BatchTask, error: BaseException) -> JobOutput:

@@ -3,10 +3,9 @@
 from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_choice, model_settings
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.bootstrap.trust import load_settings
 from jumar.config.settings import Settings
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.progress import Emit
@@ -14,11 +13,12 @@ from jumar.models.endpoint import find_endpoint
 from jumar.models.loader import open_model
 from jumar.models.providers import known_providers
 from jumar.options.config import SessionConfig
+from jumar.util.files import existing_dir
 
 
 def settings_of(options: SessionConfig) -> Settings:
-    root = existing_folder(options.workspace, "The workspace")
-    return load_settings(options, root, state_folder(options.variables), lambda _: None).settings()
+    root = existing_dir(options.workspace, "The workspace")
+    return load_settings(options, root, state_dir(options.variables), lambda _: None).settings()
 
 
 def own_settings(options: SessionConfig) -> Settings:
@@ -62,7 +62,7 @@ class SharedModels:
             self._open[name] = await open_model(
                 name,
                 environ={**options.variables, **settings.env},
-                cache=state_folder(options.variables) / "models",
+                cache=state_dir(options.variables) / "models",
                 show=show,
                 confirm=confirm,
                 settings=model_settings(options, settings),

@@ -36,7 +36,7 @@ def read_tasks(source: str | Path, *, mirror: str | None = None) -> TaskList:
     path = Path(os.path.expanduser(source)).absolute()
     tasks: dict[str, BatchTask] = {}
     errors = []
-    for place, file, entry in _in_folder(path) if path.is_dir() else _in_file(path):
+    for place, file, entry in _in_dir(path) if path.is_dir() else _in_file(path):
         try:
             task = _task(entry, file, mirror)
             if task.id in tasks:
@@ -52,7 +52,7 @@ def read_tasks(source: str | Path, *, mirror: str | None = None) -> TaskList:
     return TaskList(list(tasks.values()), errors)
 
 
-def results_folder(source: str | Path, suffix: str) -> Path:
+def results_dir(source: str | Path, suffix: str) -> Path:
     """The default directory for the results of these tasks."""
     path = Path(os.path.expanduser(source))
     return Path(f"{'tasks' if _is_piped(path) else path.resolve().stem}-{suffix}")
@@ -71,9 +71,9 @@ def _explain(error: msgspec.ValidationError) -> str:
     return f"The field `{field} is wrong. {text}." if field else f"{text}."
 
 
-def _in_folder(folder: Path) -> Iterator[tuple[str, Path, Any]]:
-    inner = sorted(path for path in folder.iterdir() if path.is_dir() and path.name[0] not in "._")
-    for own in [folder] if (folder / TASK_FILE).exists() else inner:
+def _in_dir(directory: Path) -> Iterator[tuple[str, Path, Any]]:
+    inner = sorted(path for path in directory.iterdir() if path.is_dir() and path.name[0] not in "._")
+    for own in [directory] if (directory / TASK_FILE).exists() else inner:
         if holds_results(own):
             continue
         try:

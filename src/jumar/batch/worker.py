@@ -12,7 +12,7 @@ from jumar.batch.copies import sweep_copies
 from jumar.batch.engines import framed, next_message
 from jumar.batch.results import JobOutput
 from jumar.batch.runner import BatchJob, TaskRunner
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.util import import_path
 
 
@@ -32,7 +32,7 @@ async def serve() -> None:
     async def run(job: BatchJob) -> None:
         send(await runner.run(job, send))
 
-    sweep_copies(state_folder(os.environ))
+    sweep_copies(state_dir(os.environ))
     async with contextlib.aclosing(TaskRunner()) as runner, asyncio.TaskGroup() as group:
         running = None
         while (message := await next_message(jobs)) is not None:

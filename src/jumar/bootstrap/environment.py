@@ -53,7 +53,7 @@ class ExecutionEnvironment:
 
     def for_copy(self, root: Path) -> "ExecutionEnvironment":
         """An environment with the same rules, in which only the copy at `root` is writable."""
-        options = replace(self.gate_options, folders=(), shell_cwd=lambda: root)
+        options = replace(self.gate_options, directories=(), shell_cwd=lambda: root)
         config = self.config.for_copy(root)
         return ExecutionEnvironment(config, options, self._open_workspace, self._approvals, self._log)
 

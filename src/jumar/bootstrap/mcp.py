@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from jumar.bootstrap.trust import context_directories
 from jumar.config.mcp.discovery import MCP_CONFIG_FLAG, ServerSources
 from jumar.config.settings import Settings
-from jumar.config.state_directory import state_folder, user_home
+from jumar.config.state_directory import state_dir, user_home
 from jumar.config.trusted_scripts import trust_scripts
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerStatus
@@ -59,11 +59,11 @@ def find_servers(
     *,
     given: Sequence[str] = (),
     strict: bool = False,
-    folders: Sequence[Path] = (),
+    directories: Sequence[Path] = (),
     wait: float | None = None,
     tunnel: InProcessTransport | None = None,
 ) -> McpServers:
-    """The configured servers, not yet started. The agent can write to `root` and to `folders`."""
+    """The configured servers, not yet started. The agent can write to `root` and to `directories`."""
 
     def warn(text: str) -> None:
         show(WarningMessage(text))
@@ -72,7 +72,7 @@ def find_servers(
         if server.source != MCP_CONFIG_FLAG:
             sources.store.switch(server.name, enabled)
 
-    environ, state = options.variables, state_folder(options.variables)
+    environ, state = options.variables, state_dir(options.variables)
     sources = ServerSources(root, state, environ, warn)
     found = sources.find(
         settings, given, strict=strict, scopes=context_directories(options, root, state).sources
@@ -91,7 +91,7 @@ def find_servers(
             server.name: ScriptFingerprint(
                 [*server.argv, server.cwd],
                 root,
-                folders,
+                directories,
                 inherited,
                 user_home(environ),
                 state,

@@ -1,27 +1,17 @@
 """Loads what agents are told besides their task."""
 
-from collections.abc import Mapping
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from jumar.bootstrap.builtin_agents import BUILT_IN, TEAM
-from jumar.config.project_records import project_key
-from jumar.config.state_directory import user_home
 from jumar.context.agent_definitions import load_agents
 from jumar.context.directories import ContextDirectories
 from jumar.context.instructions import Instructions
-from jumar.context.memory import Memory, memory_root
+from jumar.context.memory import Memory
 from jumar.context.skills import Skills
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.types.progress import Emit
 from jumar.options.config import SessionConfig
-
-
-def open_memory(state: Path, root: Path, environ: Mapping[str, str], show: Emit, agent: str = "") -> Memory:
-    return Memory(
-        state, project_key(memory_root(root, user_home(environ))), agent=agent, environ=environ, emit=show
-    )
+from jumar.storage.memory import open_memory
 
 
 class PromptResources:

@@ -20,6 +20,7 @@ from jumar.permissions.rules import PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util import import_path
 from jumar.util.errors import Flag, UsageError
+from jumar.util.files import existing_dir
 from jumar.util.network import HostGate
 from jumar.util.path_rules import PathRules
 from jumar.util.patterns import PathPatterns
@@ -36,7 +37,7 @@ class SandboxConfig(Struct, frozen=True):
     settings: Settings
     mode: str
     rules: PermissionRules
-    folders: tuple[Path, ...]
+    directories: tuple[Path, ...]
     policy: SandboxPolicy
     publishes: bool = True
     """Only one sandbox can have the published ports."""
@@ -51,14 +52,14 @@ class SandboxConfig(Struct, frozen=True):
         """The copy is writable, and the original is not."""
         original = self.read_only().policy
         policy = replace(original, root=root, rules={**original.rules, root: PathAccess.WRITE})
-        return replace(self, policy=policy, folders=(), publishes=False)
+        return replace(self, policy=policy, directories=(), publishes=False)
 
     async def open(
         self, state: Path, project_key: str, readable: Sequence[Path], hosts: HostGate, show: Emit
     ) -> Workspace:
         """Start the sandbox. Commands may also read `readable`, whose first entry is for saved output."""
         options, sandbox = self.options, self.settings.sandbox
-        note_writable(state, [self.policy.root, *self.folders])
+        note_writable(state, [self.policy.root, *self.directories])
         ports = {*options.publish_ports, *sandbox.published_ports} if self.publishes else set()
         setup = WorkspaceSetup(
             env=self._without_keys(self.settings.env),
@@ -128,9 +129,9 @@ def resolve_sandbox_config(
     rules = PermissionRules(
         entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: show(WarningMessage(text))
     )
-    folders = [existing_folder(folder, Flag("--add-dir")) for folder in options.add_dirs]
-    folders += [*settings.folders, *_existing_paths(sandbox.allow_write, root, show)]
-    path_access = default_rules(root, folders, home, options.variables)
+    directories = [existing_dir(directory, Flag("--add-dir")) for directory in options.add_dirs]
+    directories += [*settings.directories, *_existing_paths(sandbox.allow_write, root, show)]
+    path_access = default_rules(root, directories, home, options.variables)
     default = SandboxPolicy(root, path_access)
     import_path.remove_writable_entries(lambda place: default.access(Path(place)) is PathAccess.WRITE)
     for path in _existing_paths(sandbox.allow_read, root, show):
@@ -151,17 +152,7 @@ def resolve_sandbox_config(
         unwritable=rules.unwritable,
         host_ports=tuple({*options.allow_ports, *sandbox.host_ports}),
     )
-    return SandboxConfig(options, settings, mode, rules, tuple(folders), policy)
-
-
-def existing_folder(name: str | Path, what: str) -> Path:
-    try:
-        folder = Path(name).expanduser().resolve(strict=True)
-        next(folder.iterdir(), None)
-    except (OSError, RuntimeError) as error:
-        reason = getattr(error, "strerror", error)
-        raise UsageError(what, f" {name} cannot be opened: {reason}. Name an existing directory.") from None
-    return folder
+    return SandboxConfig(options, settings, mode, rules, tuple(directories), policy)
 
 
 def _existing_paths(names: Iterable[str], root: Path, show: Emit) -> list[Path]:

@@ -14,13 +14,13 @@ from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.mcp import find_servers
 from jumar.bootstrap.models import SessionModels, preload_model_code
 from jumar.bootstrap.prompt_resources import PromptResources
-from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
+from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.state import SessionState
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.config.settings import Settings
 from jumar.config.state_directory import make_private
-from jumar.context.skills import skill_folders
+from jumar.context.skills import skill_dirs
 from jumar.core.events import ToolFinished, TurnEnded
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
@@ -33,6 +33,7 @@ from jumar.storage.session_storage import SessionStorage
 from jumar.tools.jobs import BackgroundJobs
 from jumar.tools.mcp.servers import McpServers
 from jumar.util.errors import Flag, UsageError
+from jumar.util.files import existing_dir
 from jumar.util.large_output import OutputStore
 from jumar.util.network import HostGate
 from jumar.verify.protection.guard import ProtectionGuard
@@ -68,25 +69,25 @@ async def build_services(
 
     The model comes last: it may have to be downloaded, so every cheaper mistake is found before it.
     """
-    root = existing_folder(given.workspace, "The workspace")
-    state_folder, log = storage.state_folder, storage.open()
+    root = existing_dir(given.workspace, "The workspace")
+    state_dir, log = storage.state_dir, storage.open()
     approvals = Approvals(given.approver, log)
-    loaded = load_settings(given, root, state_folder, log.emit)
-    directories = context_directories(given, root, state_folder)
+    loaded = load_settings(given, root, state_dir, log.emit)
+    directories = context_directories(given, root, state_dir)
     trusted = await resolve_trust(given, loaded, directories, approvals, log.emit)
     settings = loaded.settings()
     storage.store = storage.store or ("sqlite" if settings.store == "sqlite" else "json")
     if given.json_schema is not None:
         _validate_schema(given.json_schema)
-    options = with_check_settings(given, settings, state_folder, root)
+    options = with_check_settings(given, settings, state_dir, root)
     protection = find_protection(options, root, log)
     config = resolve_sandbox_config(options, settings, root, protection.read_only, log.emit)
 
-    outputs = OutputStore(make_private(storage.folder, "output"))
-    outside_skills = [path for path in skill_folders(directories) if not path.is_relative_to(root)]
-    readable = [*storage.output_folders(), *outside_skills]
-    for folder in readable:
-        entry = RuleEntry("allow", "Read(/**)", "jumar, for saved output and skills", folder)
+    outputs = OutputStore(make_private(storage.directory, "output"))
+    outside_skills = [path for path in skill_dirs(directories) if not path.is_relative_to(root)]
+    readable = [*storage.output_dirs(), *outside_skills]
+    for directory in readable:
+        entry = RuleEntry("allow", "Read(/**)", "jumar, for saved output and skills", directory)
         config.rules.add(entry, internal=True)
     for tool in options.custom_tools:
         config.rules.allow_custom_tool(tool.spec.name)
@@ -94,11 +95,11 @@ async def build_services(
     async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
         # Only the first sandbox shows its warnings. The others would repeat them.
         show = log.emit if sandbox is config else lambda _: None
-        return await sandbox.open(state_folder, loaded.project_key, readable, hosts, show)
+        return await sandbox.open(state_dir, loaded.project_key, readable, hosts, show)
 
     gate_options = GateOptions(
         mode=config.mode,
-        folders=config.folders,
+        directories=config.directories,
         excluded_commands=settings.sandbox.excluded_commands,
         allow_unconfined=settings.sandbox.allow_unconfined,
         auto_allow_sandboxed=settings.sandbox.auto_allow,
@@ -112,8 +113,8 @@ async def build_services(
     environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)
     stack.push_async_callback(environment.aclose)
     workspace, _ = await asyncio.gather(environment.open(), preload_model_code())
-    tracker = open_tracker(state_folder, root, config.folders, log.emit, settings.snapshot_quota_mib)
-    snapshots = SnapshotRecorder(tracker, root, storage.folder, log, workspace.can_read)
+    tracker = open_tracker(state_dir, root, config.directories, log.emit, settings.snapshot_quota_mib)
+    snapshots = SnapshotRecorder(tracker, root, storage.directory, log, workspace.can_read)
     stack.callback(snapshots.close)
     guard: ProtectionGuard = ProtectionGuard(workspace, snapshots, protection, outputs, log)
     ended = [event for event in log.branch() if isinstance(event, TurnEnded)]
@@ -128,7 +129,7 @@ async def build_services(
     if chosen := choose_command(given, options, workspace, log):
         command, source = chosen
         await gate.permit_check(command)
-        bytecode = make_private(storage.folder, "temporary", "bytecode")
+        bytecode = make_private(storage.directory, "temporary", "bytecode")
         check = make_check(command, source, options, settings, guard, bytecode, outputs, log)
 
     mcp = find_servers(
@@ -139,14 +140,14 @@ async def build_services(
         approvals.ask,
         given=options.mcp_config,
         strict=options.strict_mcp_config,
-        folders=config.folders,
+        directories=config.directories,
         wait=options.mcp_wait,
         tunnel=options.mcp_tunnel,
     )
     stack.push_async_callback(mcp.aclose)
     await mcp.confirm_trust()
 
-    models = await SessionModels.open(options, settings, state_folder / "models", approvals, log, stack)
+    models = await SessionModels.open(options, settings, state_dir / "models", approvals, log, stack)
     window = models.main.info.context_window
     outputs.set_context_window(window)
 

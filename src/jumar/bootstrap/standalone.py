@@ -5,14 +5,15 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from jumar.bootstrap.environment import ExecutionEnvironment
-from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
+from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import load_settings
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
+from jumar.util.files import existing_dir
 from jumar.util.large_output import OutputStore
 from jumar.util.network import HostGate
 from jumar.util.patterns import PathPatterns
@@ -24,7 +25,7 @@ async def sandbox_for_command(
     command: str, options: SessionConfig, log: EventLog
 ) -> AsyncIterator[tuple[Workspace, OutputStore]]:
     """Open the sandbox that a session with these options would have, and permit `command` as its check."""
-    root, state = existing_folder(options.workspace, "The workspace"), state_folder(options.variables)
+    root, state = existing_dir(options.workspace, "The workspace"), state_dir(options.variables)
     loaded = load_settings(options, root, state, log.emit)
     config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.emit)
     scratch = ScratchDirectory()

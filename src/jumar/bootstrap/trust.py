@@ -37,7 +37,7 @@ def context_directories(options: SessionConfig, root: Path, state: Path) -> Cont
         home=user_home(options.variables).resolve(),
         state=state,
         can_read=lambda _: True,
-        added=tuple(Path(folder).expanduser().resolve() for folder in options.add_dirs),
+        added=tuple(Path(directory).expanduser().resolve() for directory in options.add_dirs),
         claude_home=Path(claude_home).resolve() if claude_home else None,
     )
     if options.setting_sources is None:

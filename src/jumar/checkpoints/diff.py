@@ -26,8 +26,8 @@ def describe_changes(
     """Return the changed files and symlinks with their diffs. Directories are skipped."""
     changes: list[FileChange] = []
     for delta in deltas:
-        old = None if delta.before and delta.before.is_folder else delta.before
-        new = None if delta.after and delta.after.is_folder else delta.after
+        old = None if delta.before and delta.before.is_directory else delta.before
+        new = None if delta.after and delta.after.is_directory else delta.after
         if old is None and new is None:
             continue
         if delta.hidden:

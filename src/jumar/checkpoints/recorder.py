@@ -22,10 +22,15 @@ class SnapshotRecorder:
     """Implements `Snapshots`: takes each snapshot and records its changes in the journal."""
 
     def __init__(
-        self, tracker: FileTracker, root: Path, folder: Path, log: EventLog, can_read: Callable[[Path], bool]
+        self,
+        tracker: FileTracker,
+        root: Path,
+        directory: Path,
+        log: EventLog,
+        can_read: Callable[[Path], bool],
     ) -> None:
         self._tracker, self._root, self._log, self._can_read = tracker, root, log, can_read
-        self._heartbeat = WorkHeartbeat(folder / "working")
+        self._heartbeat = WorkHeartbeat(directory / "working")
         self._last: Snapshot | None = None
         self._hidden_digests: set[str] = set()
         self._taking = asyncio.Lock()
@@ -119,7 +124,7 @@ class SnapshotRecorder:
             return True
         name = replace_surrogates(path)
         return self._tracker.in_scope(path) and all(
-            any(is_within(name, folder) for folder in start.folders) for start in starts
+            any(is_within(name, directory) for directory in start.folders) for start in starts
         )
 
     def _last_known(self) -> Snapshot | None:

@@ -11,7 +11,7 @@ from jumar.checkpoints.files.file_state import identity_of
 from jumar.core.events import Event, FilesChanged, Rewound, TreeSeen, TurnResumed, TurnStarted
 from jumar.core.journal_queries import non_user_deltas
 from jumar.core.protocols.snapshots import Delta, FileState
-from jumar.util.patterns import GENERATED_FOLDERS
+from jumar.util.patterns import GENERATED_DIRS
 
 
 class RestorePlan(Struct, frozen=True):
@@ -57,7 +57,7 @@ def plan_restore(
             settled.append(reversal)
         elif not (_same(current, last_recorded) and is_continuous):
             conflicts.append(path)
-        elif all(state is None or state.is_folder or is_stored(state) for state in (target, current)):
+        elif all(state is None or state.is_directory or is_stored(state) for state in (target, current)):
             deltas.append(replace(reversal, before=current))
         else:
             lost.append(reversal)
@@ -65,7 +65,7 @@ def plan_restore(
     deltas += moved.values()
     not_stored = [delta.path for delta in lost if delta.name not in moved]
     # A directory is kept if it holds a path that is left alone.
-    occupied = _folders_above(path for path in (*conflicts, *not_stored) if current_state(path))
+    occupied = _dirs_above(path for path in (*conflicts, *not_stored) if current_state(path))
     deltas = [delta for delta in deltas if delta.after or delta.path not in occupied]
     unsure_names = {
         delta.name
@@ -78,7 +78,7 @@ def plan_restore(
         tuple(settled),
         tuple(conflicts),
         tuple(not_stored),
-        tuple(delta.path for delta in deltas if delta.name in unsure_names and not delta.is_of_a_folder),
+        tuple(delta.path for delta in deltas if delta.name in unsure_names and not delta.is_directory),
         tuple(sorted(set(_left_out(events)))),
     )
 
@@ -95,8 +95,8 @@ def paths_changed_in_turn(turn: TurnStarted, events: Sequence[Event]) -> set[str
     return paths
 
 
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    return {str(folder) for path in paths for folder in PurePosixPath(path).parents}
+def _dirs_above(paths: Iterable[str]) -> set[str]:
+    return {str(directory) for path in paths for directory in PurePosixPath(path).parents}
 
 
 def _only_moved(lost: Sequence[Delta]) -> list[Delta]:
@@ -116,10 +116,10 @@ def _left_out(events: Sequence[Event]) -> Iterator[str]:
     """Yield the left-out directories that are worth mentioning, which caches are not."""
     for event in events:
         if isinstance(event, TreeSeen | FilesChanged):
-            for folder in event.left_out:
-                name = folder.rpartition("/")[2]
-                if name == "node_modules" or name not in GENERATED_FOLDERS:
-                    yield folder or "."
+            for directory in event.left_out:
+                name = directory.rpartition("/")[2]
+                if name == "node_modules" or name not in GENERATED_DIRS:
+                    yield directory or "."
 
 
 def redo_stack(events: Sequence[Event]) -> list[Rewound]:

@@ -26,9 +26,9 @@ def copy_tree(source: Path, root: Path, wanted: Callable[[Path], bool], *, link:
     """
     environments = []
 
-    def walk(folder: Path, copy: Path) -> None:
-        _make_directory(copy, folder.stat().st_mode)
-        for path in folder.iterdir():
+    def walk(directory: Path, copy: Path) -> None:
+        _make_directory(copy, directory.stat().st_mode)
+        for path in directory.iterdir():
             mode, target = path.lstat().st_mode, copy / path.name
             if not wanted(path) or _leads_git_to_original(path, source):
                 continue
@@ -45,7 +45,7 @@ def copy_tree(source: Path, root: Path, wanted: Callable[[Path], bool], *, link:
                         target.symlink_to(path)
             elif link and path.name == "node_modules":
                 _link_packages(path, target, source)
-            elif link and (folder.name, path.name) == (".git", "objects"):
+            elif link and (directory.name, path.name) == (".git", "objects"):
                 (target / "info").mkdir(parents=True)
                 (target / "info/alternates").write_bytes(os.fsencode(path) + b"\n")
             else:
@@ -72,7 +72,7 @@ def copy_tracked_files(
         if path.startswith("/") or not workspace.can_read(source):
             continue
         with contextlib.suppress(OSError):
-            if state.is_folder:
+            if state.is_directory:
                 _make_directory(root / path, state.mode)
             elif stat.S_ISLNK(state.mode):
                 _copy_link(source, root / path, workspace.root)
@@ -117,13 +117,13 @@ def merge_changes(
             replacements[delta.path] = delta.after
         elif (text := _merge_file(delta, present, tracker)) is not None:
             merged_texts[delta.path] = text
-        elif not (delta.is_of_a_folder and (present is None or present.is_folder)):
+        elif not (delta.is_directory and (present is None or present.is_directory)):
             refused[delta.path] = "it conflicts with a change made meanwhile"
     if refused and all_or_nothing:
         return refused
 
     # A directory that cannot be removed, because the user has added to it, simply stays.
-    files = {delta.path for delta in deltas if not delta.is_of_a_folder}
+    files = {delta.path for delta in deltas if not delta.is_directory}
     refused |= {name: reason for name, reason in snapshots.restore(replacements).items() if name in files}
     for name, text in merged_texts.items():
         try:
@@ -180,10 +180,10 @@ def _copy_link(link: Path, copy: Path, source: Path) -> None:
     copy.symlink_to(text)
 
 
-def _link_packages(folder: Path, copy: Path, source: Path) -> None:
+def _link_packages(directory: Path, copy: Path, source: Path) -> None:
     """Link node_modules package by package: a monorepo's own are symlinks, which must point into the copy."""
     copy.mkdir()
-    for path in folder.iterdir():
+    for path in directory.iterdir():
         if path.is_symlink():
             _copy_link(path, copy / path.name, source)
         elif path.is_dir() and (path.name.startswith("@") or path.name == ".bin"):

@@ -84,9 +84,8 @@ def read_hooks(layers: Sequence[SettingsLayer], warn: Warn) -> tuple[HookHandler
 def hooks_from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Iterator[HookHandler]:
     """Turn the Python callbacks of `Options.hooks` into handlers."""
     if unknown := [str(event) for event in given if event not in MATCHER_FIELD_BY_EVENT]:
-        warn(
-            f"These hooks do not run: {', '.join(unknown)} (the events are {', '.join(MATCHER_FIELD_BY_EVENT)})."
-        )
+        known = ", ".join(MATCHER_FIELD_BY_EVENT)
+        warn(f"These hooks do not run: {', '.join(unknown)} (the events are {known}).")
     for event, hooks in given.items():
         source, where = "Options.hooks", f"[{event!r}]"
         if not isinstance(hooks, Sequence) or not all(

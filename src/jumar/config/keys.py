@@ -31,7 +31,7 @@ from jumar.core.protocols.model_settings import EFFORT_LEVELS
 from jumar.util.text import printable, shorten
 
 MODE, BACKEND, ENABLED = "permissions.defaultMode", "sandbox.backend", "sandbox.enabled"
-NO_BYPASS, FOLDERS = "permissions.disableBypassPermissionsMode", "permissions.additionalDirectories"
+NO_BYPASS, DIRECTORIES = "permissions.disableBypassPermissionsMode", "permissions.additionalDirectories"
 REQUIRED, AUTO_ALLOW = "sandbox.failIfUnavailable", "sandbox.autoAllowBashIfSandboxed"
 UNCONFINED, EXCLUDED = "sandbox.allowUnsandboxedCommands", "sandbox.excludedCommands"
 ALLOW_READ, ALLOW_WRITE = "sandbox.filesystem.allowRead", "sandbox.filesystem.allowWrite"
@@ -81,7 +81,7 @@ KEYS = {
     NO_BYPASS: one_of("disable"),
     BACKEND: one_of("auto", "bubblewrap", "landlock", "seatbelt", "e2b", "none"),
     TEMPLATE: TEXT,
-    **dict.fromkeys([*DENIALS, ALLOW, FOLDERS, EXCLUDED, ALLOW_READ, ALLOW_WRITE, ALLOW_DOMAINS], TEXTS),
+    **dict.fromkeys([*DENIALS, ALLOW, DIRECTORIES, EXCLUDED, ALLOW_READ, ALLOW_WRITE, ALLOW_DOMAINS], TEXTS),
     **dict.fromkeys([ENABLED, REQUIRED, AUTO_ALLOW, UNCONFINED, *MANAGED_ONLY], FLAG),
     **dict.fromkeys([HOST_PORTS, PUBLISHED_PORTS], PORTS),
     **dict.fromkeys([PROCESSES, MEMORY, QUOTA], COUNT),

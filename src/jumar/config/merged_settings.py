@@ -66,7 +66,7 @@ class Settings(Struct, frozen=True):
     mode: str | None = None
     bypass_disabled: bool = False
     managed_rules_only: bool = False
-    folders: tuple[Path, ...] = ()
+    directories: tuple[Path, ...] = ()
     """Real paths of directories that exist."""
     env: Mapping[str, str] = {}
     model: str | None = None
@@ -105,7 +105,7 @@ def merge(given: Sequence[SettingsLayer], warn: Warn) -> Settings:
             layer.scope == "managed" and layer.values.get("allowManagedPermissionRulesOnly")
             for layer in layers
         ),
-        folders=tuple(dict.fromkeys(_folders(layers, warn))),
+        directories=tuple(dict.fromkeys(_directories(layers, warn))),
         env={name: text for layer in layers[::-1] for name, text in layer.values.get("env", {}).items()},
         model=first_value(layers, "model"),
         model_source=next((layer.source for layer in layers if "model" in layer.values), ""),
@@ -161,10 +161,10 @@ def _backend(layers: Sequence[SettingsLayer]) -> str | None:
     return None
 
 
-def _folders(layers: Sequence[SettingsLayer], warn: Warn) -> Iterator[Path]:
+def _directories(layers: Sequence[SettingsLayer], warn: Warn) -> Iterator[Path]:
     for layer in layers:
-        for path in layer.values.get(keys.FOLDERS, ()):
+        for path in layer.values.get(keys.DIRECTORIES, ()):
             if os.path.isdir(path):
                 yield Path(os.path.realpath(path))
             else:
-                warn(f"{layer.source}: {printable(path)} in {keys.FOLDERS} is ignored: not a directory.")
+                warn(f"{layer.source}: {printable(path)} in {keys.DIRECTORIES} is ignored: not a directory.")

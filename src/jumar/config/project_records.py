@@ -43,9 +43,9 @@ class ProjectRecord:
 
     def update(self, new_items: Callable[[], list[str]]) -> list[str]:
         """Save and return the result of `new_items`. No other process writes in between."""
-        folder = make_private(self._state, *self._parts)
+        directory = make_private(self._state, *self._parts)
         try:
-            with open(folder / "lock", "a") as lock_file:
+            with open(directory / "lock", "a") as lock_file:
                 lock(lock_file)
                 items = new_items()
                 data = {"version": _VERSION, "project": str(self._root), self._name: items}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jumar.config.script_references import digest, fingerprint, is_data_file, named_scripts
-from jumar.config.settings_files import CONFIG_FOLDERS, enclosing_repositories
+from jumar.config.settings_files import CONFIG_DIRS, enclosing_repositories
 from jumar.config.trusted_scripts import AcceptedFingerprints
 
 _CODE_SUFFIXES = (
@@ -34,7 +34,7 @@ class ScriptFingerprint:
         self,
         texts: Sequence[str],
         root: Path,
-        folders: Sequence[Path],
+        directories: Sequence[Path],
         environ: Mapping[str, str],
         home: Path,
         state: Path,
@@ -49,7 +49,7 @@ class ScriptFingerprint:
         self._record = AcceptedFingerprints(state, root, digest(json.dumps([*texts, from_project])))
         texts = [*texts, *settings]
         self._texts, self._root = texts, root
-        self._tops = [*(enclosing_repositories(root, home)[:1] or [root]), *folders]
+        self._tops = [*(enclosing_repositories(root, home)[:1] or [root]), *directories]
         self._variables = {**environ, "HOME": str(home), "CLAUDE_PROJECT_DIR": ".", "PWD": "."}
         entries = [root / entry for entry in environ.get("PATH", "").split(os.pathsep)]
         self._programs = [entry for entry in entries if any(map(entry.is_relative_to, self._tops))]
@@ -83,9 +83,9 @@ class ScriptFingerprint:
 
     def _covered_by_trust(self, paths: Mapping[str, str]) -> set[str]:
         """Trusting a project does not cover programs found on PATH, or files in an added directory."""
-        folders = [self._root, self._tops[0]]
-        hooks = tuple(f"{place / name}/hooks/" for place in folders for name in CONFIG_FOLDERS)
-        named = named_scripts(self._texts, folders, self._variables)
+        directories = [self._root, self._tops[0]]
+        hooks = tuple(f"{place / name}/hooks/" for place in directories for name in CONFIG_DIRS)
+        named = named_scripts(self._texts, directories, self._variables)
         return {path for path in paths if path in named or path.startswith(hooks)}
 
     def read(self) -> dict[str, str]:
@@ -93,18 +93,18 @@ class ScriptFingerprint:
         found: dict[str, str] = {}
         for top in self._tops:
             found |= named_scripts(self._texts, [self._root, *self._programs, top], self._variables)
-        for folder in {
-            place / name / "hooks" for place in (self._root, *self._tops) for name in CONFIG_FOLDERS
+        for directory in {
+            place / name / "hooks" for place in (self._root, *self._tops) for name in CONFIG_DIRS
         }:
-            if any(path.startswith(f"{folder}/") for path in found):
-                found |= {path: fingerprint(path) for path in _code_in(folder) if path not in found}
+            if any(path.startswith(f"{directory}/") for path in found):
+                found |= {path: fingerprint(path) for path in _code_in(directory) if path not in found}
         return {path: content for path, content in found.items() if not is_data_file(path)}
 
 
-def _code_in(folder: Path) -> Iterator[str]:
+def _code_in(directory: Path) -> Iterator[str]:
     """The files that a script there may load. Hooks also keep logs and state there, which are skipped."""
-    for place, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in _NOT_SEARCHED]
+    for place, directories, names in os.walk(directory):
+        directories[:] = [name for name in directories if name not in _NOT_SEARCHED]
         paths = (os.path.join(place, name) for name in names)
         yield from (path for path in paths if path.endswith(_CODE_SUFFIXES) or os.access(path, os.X_OK))
 

@@ -30,9 +30,9 @@ _MAX_HASHED_FILES, _MAX_LISTED_FILES, _MAX_BASES = 500, 20_000, 16
 
 
 def named_scripts(
-    texts: Iterable[str], folders: Sequence[Path], variables: Mapping[str, str]
+    texts: Iterable[str], directories: Sequence[Path], variables: Mapping[str, str]
 ) -> dict[str, str]:
-    """A fingerprint for each script that exists, by path. `folders` are the project's, outermost last."""
+    """A fingerprint for each script that exists, by path. `directories` are the project's, outermost last."""
     words = [word for text in texts for word in _words(text, variables)]
     words += [
         f"{module.replace('.', '/')}{ending}"
@@ -42,9 +42,9 @@ def named_scripts(
     ]
     words += [name for word in words for name in _TASK_FILES.get(word, ())]
     # Any directory that is named may be the one that the command changes to.
-    named = (os.path.join(folder, word) for word in dict.fromkeys(words) for folder in folders)
-    inner = (path for path in named if os.path.isdir(path) and _inside(path, folders[-1]))
-    bases = list(dict.fromkeys(map(os.path.normpath, [*map(str, folders), *inner])))[:_MAX_BASES]
+    named = (os.path.join(directory, word) for word in dict.fromkeys(words) for directory in directories)
+    inner = (path for path in named if os.path.isdir(path) and _inside(path, directories[-1]))
+    bases = list(dict.fromkeys(map(os.path.normpath, [*map(str, directories), *inner])))[:_MAX_BASES]
     found = {}
     if _PACKAGE_RUNNERS.intersection(words):
         for base in bases:
@@ -54,26 +54,26 @@ def named_scripts(
     for word in dict.fromkeys(words):
         for base in bases:
             paths = [os.path.join(base, word + ending) for ending in _ENDINGS]
-            if "*" in word and "/" in word and _inside(paths[0], folders[-1]):
+            if "*" in word and "/" in word and _inside(paths[0], directories[-1]):
                 paths += glob.glob(os.path.join(glob.escape(base), word))
             for path in paths:
-                if os.path.isfile(path) and _inside(path, folders[-1]):
+                if os.path.isfile(path) and _inside(path, directories[-1]):
                     name = os.path.normpath(path)
                     found[path if ".." in word else name] = fingerprint(path)
     return found
 
 
-def folder_fingerprint(folder: Path) -> str | None:
+def dir_fingerprint(directory: Path) -> str | None:
     """Hash a directory's files, following links and skipping logs and caches. None if it has no others."""
     fingerprints: list[str] = []
     seen: set[str] = set()
-    for place, folders, names in os.walk(folder, followlinks=True):
+    for place, directories, names in os.walk(directory, followlinks=True):
         if (real := os.path.realpath(place)) in seen:
             fingerprints.append(f"{place} {real}")
-            folders.clear()
+            directories.clear()
             continue
         seen.add(real)
-        folders.sort()
+        directories.sort()
         for path in (os.path.join(place, name) for name in sorted(names)):
             if not is_data_file(path) and not _is_cached_bytecode(path):
                 fingerprints.append(f"{path} {fingerprint(path, read=len(fingerprints) < _MAX_HASHED_FILES)}")

@@ -10,7 +10,7 @@ from jumar.config.merged_settings import SandboxSettings, Settings, merge
 from jumar.config.project_records import ProjectRecord, project_key
 from jumar.config.scopes import only_narrowing
 from jumar.config.settings_files import (
-    CONFIG_FOLDERS,
+    CONFIG_DIRS,
     MANAGED,
     SOURCES,
     SettingsLayer,
@@ -113,22 +113,22 @@ def read_settings(
     chosen = _sources(sources)
     reader = SettingsReader(root, environ, warn)
     repositories = enclosing_repositories(root, reader.home)
-    folders = list(dict.fromkeys([root, *repositories[:1]]))
+    directories = list(dict.fromkeys([root, *repositories[:1]]))
 
     above = [*reader.managed(managed), *reader.flags(extra)]
     below = list(reader.user(state)) if "user" in chosen else []
     own = [*above, *below]
-    project = list(reader.project(folders, chosen, state))
-    hook_folders = []
+    project = list(reader.project(directories, chosen, state))
+    hook_dirs = []
     if "project" in chosen:
-        project += reader.mcp_servers(folders)
+        project += reader.mcp_servers(directories)
     if "project" in chosen or "local" in chosen:
-        configs = (folder / name for folder in folders for name in CONFIG_FOLDERS)
-        hook_folders = [config / "hooks" for config in configs if config not in (reader.claude_home, state)]
+        configs = (directory / name for directory in directories for name in CONFIG_DIRS)
+        hook_dirs = [config / "hooks" for config in configs if config not in (reader.claude_home, state)]
     # Without these, `git init` in a subdirectory would escape the deny rules of the outer repository.
     outer = [only_narrowing(layer, own) for layer in reader.project(repositories[1:], chosen, state)]
 
-    claimed = claims(project, own, folders, hook_folders, reader.home)
+    claimed = claims(project, own, directories, hook_dirs, reader.home)
     layers = [*above, *project, *outer, *below]
     _report_unsupported(layers, warn)
     return LoadedSettings(root, state, layers, claimed, "local" in chosen, warn)

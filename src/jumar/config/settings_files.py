@@ -17,7 +17,7 @@ from jumar.util.text import printable, shorten
 
 Scope = Literal["managed", "flag", "local", "project", "user", "remembered"]
 SOURCES = ("user", "project", "local")
-CONFIG_FOLDERS = (".jumar", ".claude")
+CONFIG_DIRS = (".jumar", ".claude")
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
 
@@ -61,12 +61,12 @@ class SettingsReader:
         self.home = Path(os.path.realpath(user_home(environ)))
         self.claude_home = self._resolve(environ.get("CLAUDE_CONFIG_DIR", "").strip() or "~/.claude", root)
 
-    def managed(self, claude_folder: Path) -> Iterator[SettingsLayer]:
-        for folder, is_jumars in ((claude_folder.with_name("jumar"), True), (claude_folder, False)):
-            parts = sorted((folder / "managed-settings.d").glob("[!.]*.json"), reverse=True)
-            for file in (*parts, folder / "managed-settings.json"):
-                yield from self._file("managed", file, folder, is_jumars)
-            yield from self._servers("managed", folder / "managed-mcp.json")
+    def managed(self, claude_dir: Path) -> Iterator[SettingsLayer]:
+        for directory, is_jumars in ((claude_dir.with_name("jumar"), True), (claude_dir, False)):
+            parts = sorted((directory / "managed-settings.d").glob("[!.]*.json"), reverse=True)
+            for file in (*parts, directory / "managed-settings.json"):
+                yield from self._file("managed", file, directory, is_jumars)
+            yield from self._servers("managed", directory / "managed-mcp.json")
 
     def flags(self, given: Sequence[str]) -> Iterator[SettingsLayer]:
         for value in reversed(given):
@@ -89,7 +89,7 @@ class SettingsReader:
         yield from self._file("user", self.claude_home / "settings.json", self.claude_home, is_jumars=False)
 
     def project(
-        self, folders: Sequence[Path], sources: Sequence[str], state: Path
+        self, directories: Sequence[Path], sources: Sequence[str], state: Path
     ) -> Iterator[SettingsLayer]:
         # When jumar starts in the home directory, the user's own files are where a project's would be.
         user_files = (
@@ -104,14 +104,14 @@ class SettingsReader:
         for scope, name in scopes:
             if scope not in sources:
                 continue
-            for folder in folders:
-                for config in CONFIG_FOLDERS:
-                    if (file := folder / config / name) not in user_files:
-                        yield from self._file(scope, file, folder, config == ".jumar")
+            for directory in directories:
+                for config in CONFIG_DIRS:
+                    if (file := directory / config / name) not in user_files:
+                        yield from self._file(scope, file, directory, config == ".jumar")
 
-    def mcp_servers(self, folders: Sequence[Path]) -> Iterator[SettingsLayer]:
-        for folder in folders:
-            yield from self._servers("project", folder / ".mcp.json")
+    def mcp_servers(self, directories: Sequence[Path]) -> Iterator[SettingsLayer]:
+        for directory in directories:
+            yield from self._servers("project", directory / ".mcp.json")
 
     def _servers(self, scope: Scope, file: Path) -> Iterator[SettingsLayer]:
         if (text := read_text(file)) is not None:
@@ -138,9 +138,9 @@ class SettingsReader:
             values[key] = [str(self._resolve(path, anchor)) for path in values[key]]
         for key in values.keys() & {keys.DENY_READ, keys.DENY_WRITE}:
             values[key] = [str(self._resolve(path, anchor, as_glob=True)) for path in values[key]]
-        if keys.FOLDERS in values:
+        if keys.DIRECTORIES in values:
             base = anchor if scope in ("project", "local") else self._root
-            values[keys.FOLDERS] = [str(self._resolve(path, base)) for path in values[keys.FOLDERS]]
+            values[keys.DIRECTORIES] = [str(self._resolve(path, base)) for path in values[keys.DIRECTORIES]]
         return SettingsLayer(scope, source, file, anchor, values)
 
     def _resolve(self, path: str, base: Path, *, as_glob: bool = False) -> Path:

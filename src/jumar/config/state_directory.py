@@ -12,28 +12,28 @@ def user_home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or os.path.expanduser("~"))
 
 
-def state_folder(environ: Mapping[str, str]) -> Path:
+def state_dir(environ: Mapping[str, str]) -> Path:
     """Return `JUMAR_HOME`, or else the platform's directory for user data."""
     home = user_home(environ)
     if chosen := environ.get("JUMAR_HOME", "").strip():
-        folder = home / chosen[2:] if chosen.startswith("~/") else Path(chosen)
+        directory = home / chosen[2:] if chosen.startswith("~/") else Path(chosen)
     elif sys.platform == "darwin":
-        folder = home / "Library/Application Support/jumar"
+        directory = home / "Library/Application Support/jumar"
     else:
-        folder = Path(environ.get("XDG_DATA_HOME") or home / ".local/share") / "jumar"
-    return folder.resolve()
+        directory = Path(environ.get("XDG_DATA_HOME") or home / ".local/share") / "jumar"
+    return directory.resolve()
 
 
 def make_private(state: Path, *parts: str) -> Path:
     """Make a directory, under the state directory, that only the user can enter."""
-    folder = state
+    directory = state
     try:
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
         for part in parts:
-            folder /= part
-            folder.mkdir(mode=0o700, exist_ok=True)
+            directory /= part
+            directory.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise UsageError(
-            f"Cannot make {folder}: {error.strerror}. Point JUMAR_HOME at a writable directory."
+            f"Cannot make {directory}: {error.strerror}. Point JUMAR_HOME at a writable directory."
         ) from None
-    return folder
+    return directory

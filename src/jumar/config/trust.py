@@ -11,13 +11,13 @@ from jumar.config import keys
 from jumar.config.keys import MCP_SERVERS
 from jumar.config.model_keys import FALLBACK, MODELS, PROVIDERS, describe_provider
 from jumar.config.scopes import narrows
-from jumar.config.script_references import digest, folder_fingerprint, named_scripts
+from jumar.config.script_references import digest, dir_fingerprint, named_scripts
 from jumar.config.settings_files import SettingsLayer
 from jumar.config.unsupported_keys import RUN_PROGRAMS, WIDEN_ACCESS
 from jumar.util.text import printable, shorten
 
 _NAMES_SCRIPTS = RUN_PROGRAMS | {keys.HOOKS, MCP_SERVERS, "env", keys.EXCLUDED}
-_PATH_KEYS = (keys.FOLDERS, keys.ALLOW_READ, keys.ALLOW_WRITE)
+_PATH_KEYS = (keys.DIRECTORIES, keys.ALLOW_READ, keys.ALLOW_WRITE)
 # Only plain words are masked, so that a command cannot hide by posing as a secret.
 _SECRET = re.compile(
     r"(?i)((?:\b(?:bearer|basic) +|(?:key|token|secret|passw(?:or)?d|auth)\w{0,20}[\"']?(?:=|: *)"
@@ -36,11 +36,11 @@ class TrustClaim(NamedTuple):
 def claims(
     layers: Sequence[SettingsLayer],
     own: Sequence[SettingsLayer],
-    folders: Sequence[Path],
-    hook_folders: Sequence[Path],
+    directories: Sequence[Path],
+    hook_dirs: Sequence[Path],
     home: Path,
 ) -> dict[str, TrustClaim]:
-    """Return the claims by hash. `layers` and `folders` are the project's; `own` are the user's."""
+    """Return the claims by hash. `layers` and `directories` are the project's; `own` are the user's."""
     found: dict[str, TrustClaim] = {}
 
     def add(line: str, *bound: Any, key: str = "") -> None:
@@ -48,7 +48,7 @@ def claims(
         found[digest(json.dumps(bound, sort_keys=True))] = TrustClaim(line, key)
 
     def short(path: str | Path) -> str:
-        return os.path.relpath(path, folders[0])
+        return os.path.relpath(path, directories[0])
 
     env = {name: text for layer in (*own, *layers) for name, text in layer.values.get("env", {}).items()}
     variables = {**env, "HOME": str(home)} | dict.fromkeys(["CLAUDE_PROJECT_DIR", "PWD"], ".")
@@ -63,11 +63,11 @@ def claims(
                 target = f" (a link to {real})" if real not in (None, part) else ""
                 add(f"{short(layer.source)}: {label}{target}", layer.source, key, part, real, key=key)
                 if key in _NAMES_SCRIPTS:
-                    for path, content in named_scripts(_strings(part), folders, variables).items():
+                    for path, content in named_scripts(_strings(part), directories, variables).items():
                         add(f"script {short(path)}", path, content)
-    for folder in hook_folders:
-        if contents := folder_fingerprint(folder):
-            add(f"the files in {short(folder)}", str(folder), contents)
+    for directory in hook_dirs:
+        if contents := dir_fingerprint(directory):
+            add(f"the files in {short(directory)}", str(directory), contents)
     return found
 
 

@@ -17,11 +17,11 @@ from jumar.util.errors import UsageError
 _OPENED, _TRUSTED = "opened", "trusted"
 
 
-def note_writable(state: Path, folders: Iterable[Path]) -> None:
+def note_writable(state: Path, directories: Iterable[Path]) -> None:
     """Record when an agent could first write to these directories. Call it before that happens."""
-    for folder in folders:
-        if _stamp_time(state, _OPENED, folder) is None:
-            _write_stamp(state, _OPENED, folder)
+    for directory in directories:
+        if _stamp_time(state, _OPENED, directory) is None:
+            _write_stamp(state, _OPENED, directory)
 
 
 def trust_scripts(state: Path, root: Path) -> None:
@@ -68,15 +68,15 @@ class AcceptedFingerprints:
         return max(times) <= max(min(opened), _stamp_time(self._state, _TRUSTED, self._root) or 0)
 
 
-def _stamp_time(state: Path, what: str, folder: Path) -> int | None:
+def _stamp_time(state: Path, what: str, directory: Path) -> int | None:
     try:
-        return (state / "projects" / project_key(folder) / what).stat().st_mtime_ns
+        return (state / "projects" / project_key(directory) / what).stat().st_mtime_ns
     except OSError:
         return None
 
 
-def _write_stamp(state: Path, what: str, folder: Path) -> None:
-    file = make_private(state, "projects", project_key(folder)) / what
+def _write_stamp(state: Path, what: str, directory: Path) -> None:
+    file = make_private(state, "projects", project_key(directory)) / what
     try:
         file.touch()
     except OSError as error:

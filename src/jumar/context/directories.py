@@ -13,7 +13,7 @@ ConfigScope = Literal["managed", "user", "ancestor", "project", "local", "added"
 MANAGED_DIR = Path(
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 )
-CONFIG_FOLDERS = (".jumar", ".claude", ".agents")
+CONFIG_DIRS = (".jumar", ".claude", ".agents")
 """If two define the same name, the first wins."""
 
 
@@ -50,43 +50,45 @@ class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
     """Claude Code's directory for managed settings. jumar's is next to it."""
 
     @cached_property
-    def managed_folders(self) -> tuple[Path, ...]:
+    def managed_dirs(self) -> tuple[Path, ...]:
         return self.managed.with_name("jumar"), self.managed
 
     @cached_property
-    def user_folders(self) -> tuple[Path, ...]:
+    def user_dirs(self) -> tuple[Path, ...]:
         claude = self.claude_home or self.home / ".claude"
         return tuple(dict.fromkeys([self.state, self.home / ".jumar", claude, self.home / ".agents"]))
 
     @cached_property
-    def project_folders(self) -> tuple[Path, ...]:
+    def project_dirs(self) -> tuple[Path, ...]:
         """The root and its parents up to the repository's top. A repository at home does not count."""
         chain = (self.root, *(parent for parent in self.root.parents if not self.home.is_relative_to(parent)))
-        top = next((n for n, folder in enumerate(chain) if os.path.lexists(folder / ".git")), 0)
+        top = next((n for n, directory in enumerate(chain) if os.path.lexists(directory / ".git")), 0)
         return chain[: top + 1]
 
     def in_project(self, path: Path) -> bool:
-        return any(path.is_relative_to(folder) for folder in (self.project_folders[-1], *self.added))
+        return any(path.is_relative_to(directory) for directory in (self.project_dirs[-1], *self.added))
 
     def is_sandbox_writable(self, path: Path) -> bool:
         """Whether a sandboxed command could have written this path."""
-        in_workspace = any(path.is_relative_to(folder) for folder in (self.root, *self.added))
+        in_workspace = any(path.is_relative_to(directory) for directory in (self.root, *self.added))
         return in_workspace and not path.is_relative_to(self.state)
 
-    def config_dirs_in(self, folder: Path) -> list[Path]:
+    def config_dirs_in(self, directory: Path) -> list[Path]:
         """Return a directory's config directories, except those that are the user's own."""
-        return [folder / name for name in CONFIG_FOLDERS if folder / name not in self.user_folders]
+        return [directory / name for name in CONFIG_DIRS if directory / name not in self.user_dirs]
 
     def config_dirs(self, *, project_first: bool) -> Iterator[tuple[Path, ConfigOrigin]]:
         """Yield the directories that hold skills/, commands/ and agents/, highest priority first."""
-        for folder in self.managed_folders:
-            yield from ((config, ConfigOrigin("managed", folder)) for config in (folder, folder / ".claude"))
+        for directory in self.managed_dirs:
+            yield from (
+                (config, ConfigOrigin("managed", directory)) for config in (directory, directory / ".claude")
+            )
         groups = {
-            "user": [(folder, ConfigOrigin("user", folder)) for folder in self.user_folders],
+            "user": [(directory, ConfigOrigin("user", directory)) for directory in self.user_dirs],
             "project": [
-                (config, ConfigOrigin("project", folder))
-                for folder in (*self.project_folders, *self.added)
-                for config in self.config_dirs_in(folder)
+                (config, ConfigOrigin("project", directory))
+                for directory in (*self.project_dirs, *self.added)
+                for config in self.config_dirs_in(directory)
             ],
         }
         for source in ("project", "user") if project_first else ("user", "project"):

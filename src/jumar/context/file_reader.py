@@ -79,24 +79,24 @@ class ContextFileReader:
         self._warn_skipped(path, reason)
         return None
 
-    def entries(self, folder: Path, origin: ConfigOrigin) -> list[Path]:
+    def entries(self, directory: Path, origin: ConfigOrigin) -> list[Path]:
         """List a directory, without its hidden entries."""
-        if not os.path.isdir(folder):
+        if not os.path.isdir(directory):
             return []
-        real = Path(os.path.realpath(folder))
-        origin = self._effective_origin(folder, real, origin)
+        real = Path(os.path.realpath(directory))
+        origin = self._effective_origin(directory, real, origin)
         reason = "" if origin.is_always_trusted else self._denial_reason(real, origin)
         if reason:
-            self._warn_skipped(folder, reason)
+            self._warn_skipped(directory, reason)
             return []
         try:
-            names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+            names = sorted(name for name in os.listdir(directory) if not name.startswith("."))
         except OSError as error:
-            self._warn_skipped(folder, str(error.strerror).lower())
+            self._warn_skipped(directory, str(error.strerror).lower())
             return []
         if len(names) > _MAX_ENTRIES:
-            self._warn_too_many(folder)
-        return [folder / name for name in names[:_MAX_ENTRIES]]
+            self._warn_too_many(directory)
+        return [directory / name for name in names[:_MAX_ENTRIES]]
 
     def find_markdown(self, top: Path, origin: ConfigOrigin) -> list[Path]:
         """Find the Markdown files under `top`, shallowest first. Follows each directory link once."""
@@ -105,12 +105,12 @@ class ContextFileReader:
         seen = set()
         visited = 0
         while pending and visited < _MAX_ENTRIES:
-            folder = pending.popleft()
-            real = os.path.realpath(folder)
+            directory = pending.popleft()
+            real = os.path.realpath(directory)
             if real in seen:
                 continue
             seen.add(real)
-            for path in self.entries(folder, origin):
+            for path in self.entries(directory, origin):
                 visited += 1
                 if os.path.isdir(path):
                     pending.append(path)
@@ -132,7 +132,7 @@ class ContextFileReader:
         places = self.places
         if origin.is_always_trusted and real.suffix.lower() == ".md":
             # The state directory is hidden from tools, but the user's own Markdown is there.
-            config_dirs = (*places.user_folders, *places.managed_folders)
+            config_dirs = (*places.user_dirs, *places.managed_dirs)
             if origin.base in config_dirs and real.is_relative_to(os.path.realpath(origin.base)):
                 return ""
         if not places.can_read(real):
@@ -157,9 +157,9 @@ class ContextFileReader:
             data = data.rstrip(bytes(range(0x80, 0x100))) or data
         return decode(data) + "\n[The rest of this file is left out.]"
 
-    def _warn_too_many(self, folder: Path) -> None:
+    def _warn_too_many(self, directory: Path) -> None:
         self.warn(
-            f"{self.places.display_path(folder)} has over {_MAX_ENTRIES:,} entries. The rest are left out."
+            f"{self.places.display_path(directory)} has over {_MAX_ENTRIES:,} entries. The rest are left out."
         )
 
     def _warn_skipped(self, path: Path, reason: str) -> None:

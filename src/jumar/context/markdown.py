@@ -27,12 +27,12 @@ def find_references(text: str) -> list[str]:
     return list(dict.fromkeys(word for piece in prose for word in re.findall(_REFERENCE, piece)))
 
 
-def resolve_reference(word: str, folder: Path, home: Path) -> tuple[Path, bool]:
+def resolve_reference(word: str, directory: Path, home: Path) -> tuple[Path, bool]:
     """Return the path that a reference names, and whether it is a file. Most are people or packages."""
     word = word.replace("\\ ", " ").replace("\\", "/")
     bare = re.split(r"[#)\]]", word)[0].rstrip(".,;:!?*_'\"。，、")
     for candidate in (word, bare):
-        path = home / candidate[2:] if candidate.startswith("~/") else folder / candidate
+        path = home / candidate[2:] if candidate.startswith("~/") else directory / candidate
         if os.path.lexists(path) and not os.path.isdir(path):
             return path, True
     return path, False

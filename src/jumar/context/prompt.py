@@ -22,7 +22,11 @@ def load_prompt(name: str) -> str:
 
 
 def describe_session(
-    workspace: Workspace, folders: Sequence[Path], check: str | None, protected: Sequence[str], began: float
+    workspace: Workspace,
+    directories: Sequence[Path],
+    check: str | None,
+    protected: Sequence[str],
+    began: float,
 ) -> str:
     """Return the system prompt's section on this session. It never changes, so it can be cached."""
     facts = [
@@ -30,8 +34,8 @@ def describe_session(
         f"Platform: {sys.platform}. The session began on {datetime.date.fromtimestamp(began)}.",
         _SANDBOX_NOTES.get(workspace.sandbox, _DEFAULT_SANDBOX_NOTE),
     ]
-    if folders:
-        facts.append(f"Also writable: {', '.join(map(str, folders))}")
+    if directories:
+        facts.append(f"Also writable: {', '.join(map(str, directories))}")
     if check:
         facts.append(f"When you finish, the harness runs this check, and its result is the verdict: {check}")
     if protected:

@@ -125,7 +125,7 @@ def net_changed_paths(events: Iterable[Event]) -> list[str]:
     before: dict[str, FileState | None] = {}
     after: dict[str, FileState | None] = {}
     for delta in non_user_deltas(events):
-        if not delta.is_of_a_folder:
+        if not delta.is_directory:
             before.setdefault(delta.path, delta.before)
             after[delta.path] = delta.after
     return sorted(path for path in after if before[path] != after[path])

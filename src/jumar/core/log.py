@@ -93,3 +93,13 @@ def branch_events(events: Sequence[Event], head: int | None = None) -> list[Even
         chain.append(events[event_id - 1])
         event_id = chain[-1].parent
     return chain[::-1]
+
+
+class NullJournal:
+    """A journal for what happens outside any session."""
+
+    def append(self, event: Event) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

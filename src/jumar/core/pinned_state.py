@@ -65,7 +65,7 @@ class PinnedState:
     def add_changes(self, deltas: tuple[Delta, ...]) -> None:
         for delta in deltas:
             first = self.files.pop(delta.name, delta)
-            if first.before != delta.after and not delta.is_of_a_folder:
+            if first.before != delta.after and not delta.is_directory:
                 self.files[delta.name] = Delta(delta.name, first.before, delta.after)
 
     def _begin(self, request: UserRequest) -> None:

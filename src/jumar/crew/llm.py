@@ -5,9 +5,8 @@ from typing import Never
 from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_settings
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.bootstrap.trust import load_settings
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.model_settings import EFFORT_LEVELS, EndpointSettings
@@ -17,6 +16,7 @@ from jumar.models.loader import choose_model, open_model
 from jumar.models.providers import known_providers
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
+from jumar.util.files import existing_dir
 
 _KEY = "LLM's api_key"
 """The name of a variable that only this model sees. It appears in errors."""
@@ -63,8 +63,8 @@ async def open_llm(llm: LLM, options: SessionConfig, show: Emit) -> str | Model:
     """Open the model, or return its name if the session can open it. The session never gets the key."""
     if not (llm.base_url or llm._api_key or llm.effort):
         return llm.model
-    root = existing_folder(options.workspace, "The workspace")
-    state = state_folder(options.variables)
+    root = existing_dir(options.workspace, "The workspace")
+    state = state_dir(options.variables)
     # The session shows the settings' warnings itself.
     found = load_settings(options, root, state, lambda _: None).settings()
     environ = {**options.variables, **found.env, _KEY: llm._api_key or ""}

@@ -39,8 +39,8 @@ class CrewRun:
     ) -> None:
         self._plan, self._listener = plan, listener
         # A tool may change the working directory. The default stays ".", so a resumed run keeps its own.
-        folder = str(options.workspace)
-        workspace = folder if folder == "." else os.path.abspath(os.path.expanduser(folder))
+        directory = str(options.workspace)
+        workspace = directory if directory == "." else os.path.abspath(os.path.expanduser(directory))
         self._options = replace(options, workspace=workspace)
         self._printer = terminal.ProgressPrinter(verbose=verbose)
         self._id: str | None = None

@@ -39,11 +39,11 @@ class HookDispatcher:
     def __init__(self, services: SessionServices, add_note: Callable[[str, str], None]) -> None:
         self._log = services.log
         self._add_note = add_note
-        root, state = services.environment.root, services.storage.state_folder
+        root, state = services.environment.root, services.storage.state_dir
         home = user_home(services.options.variables).resolve()
         environ = _hook_environment(services)
-        self.folder = make_private(services.storage.folder, "hooks")
-        self._executor = HookExecutor(root, environ, self.folder)
+        self.directory = make_private(services.storage.directory, "hooks")
+        self._executor = HookExecutor(root, environ, self.directory)
         self._handlers: dict[str, list[HookHandler]] = {}
         self._conditions: dict[HookHandler, PermissionRules] = {}
         self._fingerprints: dict[HookHandler, ScriptFingerprint] = {}
@@ -65,9 +65,12 @@ class HookDispatcher:
                     [entry], tools=BUILTIN_TRAITS, root=root, home=home, warn=self._warn
                 )
             if action.type == "command":
-                words, folders = [action.command, *(action.args or ())], services.environment.config.folders
+                words, directories = (
+                    [action.command, *(action.args or ())],
+                    services.environment.config.directories,
+                )
                 self._fingerprints[handler] = ScriptFingerprint(
-                    words, root, folders, environ, home, state, from_project=handler.from_project
+                    words, root, directories, environ, home, state, from_project=handler.from_project
                 )
 
     def _warn(self, text: str) -> None:
@@ -223,7 +226,7 @@ def _meets_condition(
     if rules.for_call("deny", tool, arguments):
         return True
     environment, traits = agent.environment, rules.traits(tool)
-    paths = PathResolver(environment.workspace, environment.config.folders, rules.root)
+    paths = PathResolver(environment.workspace, environment.config.directories, rules.root)
     if tool == "Bash" and rules.restricts_commands:
         from jumar.permissions.shell.script import parse_script
 

@@ -72,7 +72,7 @@ class SessionHooks:
         agent = agent or self._main
         if source not in ("clear", "compact"):
             await self._dispatcher.ask_about_changed_scripts(agent.services.approvals)
-        env_file = self._dispatcher.folder / "env.sh"
+        env_file = self._dispatcher.directory / "env.sh"
         env_file.write_bytes(b"")
         fields = {"source": source, "model": agent.services.models.main.info.name}
         await self._announce(agent, "SessionStart", fields, {"CLAUDE_ENV_FILE": str(env_file)})
@@ -155,7 +155,7 @@ class SessionHooks:
             await self._announce(self._main, "SessionEnd", {"reason": self.end_reason})
         finally:
             await self._dispatcher.aclose()
-            shutil.rmtree(self._dispatcher.folder, ignore_errors=True)
+            shutil.rmtree(self._dispatcher.directory, ignore_errors=True)
 
     async def _announce(
         self, agent: HookedAgent, event: str, fields: Mapping[str, Any], env: Mapping[str, str] = {}

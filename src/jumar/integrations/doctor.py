@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from jumar.bootstrap.mcp import describe_server_status, find_servers, try_servers
 from jumar.bootstrap.models import model_choice, model_settings
-from jumar.bootstrap.sandbox_config import SandboxConfig, existing_folder, resolve_sandbox_config
+from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import context_directories, load_settings
 from jumar.config.project_records import ProjectRecord
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.context.agent_definitions import load_agents
 from jumar.context.directories import ContextDirectories
 from jumar.context.file_reader import ContextFileReader
@@ -29,6 +29,7 @@ from jumar.core.types.progress import Progress, WarningMessage
 from jumar.models.loader import open_model
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
+from jumar.util.files import existing_dir
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
 from jumar.workspace.backend_selection import LOCAL_SANDBOXES, open_workspace
@@ -37,7 +38,7 @@ from jumar.workspace.policy import PathAccess
 
 Level = Literal["ok", "note", "fault"]
 _MAX_NAMES = 40
-_UNUSED_FOLDERS = {"plugins": "Plugins", "output-styles": "Styles"}
+_UNUSED_DIRS = {"plugins": "Plugins", "output-styles": "Styles"}
 
 
 class Diagnostic(Struct, frozen=True):
@@ -74,10 +75,10 @@ class _Diagnostics:
 async def diagnose(options: SessionConfig) -> list[Diagnostic]:
     """Try a session's set-up, without calling a model or downloading anything."""
     report = _Diagnostics()
-    state = state_folder(options.variables)
+    state = state_dir(options.variables)
     try:
         report.add("State", "ok", str(make_private(state)))
-        root = existing_folder(options.workspace, "The workspace")
+        root = existing_dir(options.workspace, "The workspace")
         loaded = load_settings(options, root, state, report.emit)
         config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), report.emit)
     except UsageError as error:
@@ -168,7 +169,7 @@ async def _check_servers(report: _Diagnostics, config: SandboxConfig) -> None:
             report.emit,
             given=options.mcp_config,
             strict=options.strict_mcp_config,
-            folders=config.folders,
+            directories=config.directories,
         )
         statuses = await try_servers(servers)
     except UsageError as error:
@@ -210,9 +211,9 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
     report.flush_warnings("Prompt")
 
     skills = Skills(places, report.emit).all
-    in_folders = [skill.name for skill in skills if skill.source.name.lower() == "skill.md"]
-    report.add_names("Skills", "Skills", in_folders)
-    report.add_names("Skills", "Commands", [f"/{s.name}" for s in skills if s.name not in in_folders])
+    in_dirs = [skill.name for skill in skills if skill.source.name.lower() == "skill.md"]
+    report.add_names("Skills", "Skills", in_dirs)
+    report.add_names("Skills", "Commands", [f"/{s.name}" for s in skills if s.name not in in_dirs])
     report.flush_warnings("Skills")
     for skill in skills:
         if skill.unsupported_keys:
@@ -233,7 +234,7 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
 
 def _list_unused(report: _Diagnostics, places: ContextDirectories) -> None:
     for config, _ in places.config_dirs(project_first=True):
-        for name, topic in _UNUSED_FOLDERS.items():
+        for name, topic in _UNUSED_DIRS.items():
             try:
                 entries = sorted(os.listdir(config / name))
             except OSError:

@@ -53,7 +53,7 @@ class SessionConfig(Options, frozen=True, kw_only=True):
         for name in ("model", "planning_model"):
             if not isinstance(values[name], str):  # a model object cannot be saved
                 values[name] = None
-        values["add_dirs"] = [str(Path(folder).expanduser().resolve()) for folder in self.add_dirs]
+        values["add_dirs"] = [str(Path(directory).expanduser().resolve()) for directory in self.add_dirs]
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
         return {name: value for name, value in plain.items() if not is_unset(value, getattr(defaults, name))}
 

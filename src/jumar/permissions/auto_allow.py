@@ -80,7 +80,7 @@ class ScriptApproval:
             return all(map(self._reads, command.inner))
         return (
             programs.is_read_only(command)
-            and (self._may_search or not programs.searches_folders(command))
+            and (self._may_search or not programs.searches_dirs(command))
             and (command.program == "cd" or self._paths.inside(self._paths.real(command.cwd)))
             and all(self._may_read(word, command.cwd) for word in programs.path_arguments(command))
         )

@@ -16,7 +16,7 @@ class GateOptions(Struct, frozen=True, kw_only=True):
 
     mode: str
     """One of `MODES`."""
-    folders: Sequence[Path] = ()
+    directories: Sequence[Path] = ()
     """The directories that are writable in addition to the root."""
     excluded_commands: Sequence[str] = ()
     allow_unconfined: bool = True

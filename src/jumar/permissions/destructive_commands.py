@@ -12,7 +12,7 @@ from jumar.permissions.git.destructive import SUBCOMMANDS, GitLoss, git_loss
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.words import UNKNOWN, ShellCommand, ShellScript, ShellWord, plain, split_options
-from jumar.util.patterns import GENERATED_FOLDERS
+from jumar.util.patterns import GENERATED_DIRS
 from jumar.util.text import join_truncated, pluralize
 
 _REMOVERS = ("rm", "unlink", "shred")
@@ -65,9 +65,7 @@ async def find_risk(
         change.path
         for change in total.files
         if (resolver.inside(change.path) or not confined)
-        and not (
-            change.untracked and GENERATED_FOLDERS.intersection(Path(resolver.display(change.path)).parts)
-        )
+        and not (change.untracked and GENERATED_DIRS.intersection(Path(resolver.display(change.path)).parts))
     )
     files = tuple([path for path in candidates if not await is_agents_own(path)])
     lost = list(dict.fromkeys(total.other))
@@ -98,7 +96,7 @@ async def _removal_losses(command: ShellCommand, resolver: PathResolver, confine
             follows = word.text.endswith("/") or path.name in ("", "..")
             path = resolver.real(path) if follows else resolver.real(path.parent) / path.name
             link = resolver.real(path) != path
-            if link or options.has("-r", "-R", "--recursive") or not resolver.is_folder(path):
+            if link or options.has("-r", "-R", "--recursive") or not resolver.is_directory(path):
                 targets += [path] if link or resolver.mode(path) else []
     return [*losses, *await _losses_under(targets, resolver, confined)]
 
@@ -109,9 +107,10 @@ async def _dynamic_word_losses(
     """Return the losses from removing everything that fits the known start and end of the word."""
     losses = []
     for pattern in (pattern for pattern in word.patterns if UNKNOWN in pattern):
-        folder, slash, _ = pattern.partition(UNKNOWN)[0].rpartition("/")
+        directory, slash, _ = pattern.partition(UNKNOWN)[0].rpartition("/")
         bases = [
-            resolver.real(path) for path in resolver.expand(ShellWord(folder, (folder + slash or ".",)), cwd)
+            resolver.real(path)
+            for path in resolver.expand(ShellWord(directory, (directory + slash or ".",)), cwd)
         ]
         name = pattern.rstrip("/").rpartition("/")[2].replace(UNKNOWN, "*")
         losses += _filter_by_name(
@@ -166,9 +165,9 @@ async def _losses_under(
     by_top: dict[Path, set[Path]] = {}
     for target in targets:
         for path in (target, root) if target in root.parents else (target,):
-            folder = path if resolver.is_folder(path) and resolver.real(path) == path else path.parent
+            directory = path if resolver.is_directory(path) and resolver.real(path) == path else path.parent
             reachable = resolver.inside(path) or not confined
-            repository = Repository.around(resolver, folder) if reachable else None
+            repository = Repository.around(resolver, directory) if reachable else None
             if repository:
                 by_top.setdefault(repository.top, set()).add(path)
 
@@ -190,7 +189,7 @@ async def _losses_under(
         )
         if (
             history
-            and resolver.is_folder(git_directory)
+            and resolver.is_directory(git_directory)
             and any(_holds_history(path, git_directory) for path in paths)
         ):
             loss.commits = await repository.commits("--all", "--not", "--remotes")

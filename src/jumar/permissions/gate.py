@@ -52,7 +52,7 @@ class PermissionGate:
         self._rules, self._log = rules, log
         self._workspace, self._options = workspace, options
         self.mode = options.mode
-        paths = PathResolver(workspace, options.folders, rules.root)
+        paths = PathResolver(workspace, options.directories, rules.root)
         # Asking about a read protects nothing where a command could do it without asking.
         reads_anywhere = self.mode in ("sandboxed", "bypassPermissions") or (
             trusts_sandbox(options) and workspace.sandbox != "none"

@@ -88,9 +88,9 @@ def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tu
     else:
         globs = [(root, "/.." if source == "../" else source)]
         # A deny or ask rule on a directory's bare name applies at any depth.
-        folder = re.fullmatch(r"(?!\.\./)([^/*]+)/\*\*", source)
-        if folder and entry.behaviour != "allow":
-            globs.append((root, f"{folder[1]}/"))
+        directory = re.fullmatch(r"(?!\.\./)([^/*]+)/\*\*", source)
+        if directory and entry.behaviour != "allow":
+            globs.append((root, f"{directory[1]}/"))
     try:
         for patterns in PathRules(globs).patterns_by_base.values():
             _ = "x" in patterns  # they compile on first use

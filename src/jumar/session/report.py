@@ -5,8 +5,19 @@ from typing import Any
 
 from msgspec import Struct
 
-from jumar.core.events import CheckRan, EndReason, Event, ModelReplied, ToolFinished
-from jumar.core.journal_queries import last_turn, seconds_worked, turn_end
+from jumar.core.budget import StopResult
+from jumar.core.events import (
+    CheckRan,
+    EndReason,
+    Event,
+    ModelReplied,
+    ToolFinished,
+)
+from jumar.core.journal_queries import (
+    last_turn,
+    seconds_worked,
+    turn_end,
+)
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement, Verdict
@@ -92,3 +103,6 @@ def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
         question=asked.question if asked else None,
         session_id=session_id,
     )
+
+
+INTERRUPTED = StopResult("interrupted", "Interrupted. What was done so far is kept.")

@@ -20,11 +20,11 @@ from jumar.core.types.messages import Image
 from jumar.core.version import __version__
 from jumar.observability.observers import SessionObservers
 from jumar.options.config import SessionConfig
-from jumar.session.report import Report, report_last_turn
+from jumar.session.report import INTERRUPTED, Report, report_last_turn
 from jumar.session.turn.learning import learn, should_learn
 from jumar.session.turn.next_action import next_action
 from jumar.session.turn.strategy import TurnStrategy
-from jumar.session.turn.turn import INTERRUPTED, Turn
+from jumar.session.turn.turn import Turn
 from jumar.storage.history import SessionHistory
 from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
@@ -169,7 +169,7 @@ class SessionRuntime:
                 storage, options = self.storage, self.options
                 self._observers = self._observers or SessionObservers(
                     storage.id,
-                    storage.state_folder,
+                    storage.state_dir,
                     storage.environ,
                     log,
                     debug=options.debug,
@@ -185,7 +185,7 @@ class SessionRuntime:
         return self.main
 
     async def _open_main(self, observers: SessionObservers) -> AgentRunner:
-        temporary = self.storage.folder / "temporary"
+        temporary = self.storage.directory / "temporary"
         shutil.rmtree(temporary, ignore_errors=True)  # a killed process leaves one
         self._closers.callback(shutil.rmtree, temporary, ignore_errors=True)
         services = await build_services(self.options, self.storage, self.inbox, self._closers)
@@ -258,7 +258,7 @@ async def _record_start(main: AgentRunner, options: SessionConfig) -> None:
             check_source=check.source if check else "",
             protect=tuple(options.protect),
             options=persisted,
-            folders=tuple(map(str, main.environment.config.folders)),
+            folders=tuple(map(str, main.environment.config.directories)),
             snapshot_quota_mib=services.settings.snapshot_quota_mib,
             needs_code=bool(options.role or options.custom_tools),
         )

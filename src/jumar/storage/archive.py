@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.stores import JournalRepository, JournalSummary, StoreName
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.events import Event, SessionStarted
 from jumar.core.protocols.snapshots import Delta, FileChange, FileState
 from jumar.storage.history import open_tracker
@@ -35,7 +35,7 @@ class SessionArchive:
         self, environ: Mapping[str, str] = os.environ, warn: Callable[[str], None] = lambda _: None
     ) -> None:
         self.warn = warn
-        self._state = state_folder(environ)
+        self._state = state_dir(environ)
         self.stores = JournalRepository(self._state)
 
     def find(self, id_or_prefix: str | None) -> JournalSummary:

@@ -8,7 +8,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jumar.bootstrap.prompt_resources import open_memory
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.recorder import SnapshotRecorder
@@ -21,6 +20,7 @@ from jumar.core.events import Event, Remembered, Reminded, Rewound, SessionStart
 from jumar.core.journal_queries import latest_event, net_changed_paths
 from jumar.core.log import EventLog, branch_events
 from jumar.core.types.progress import Emit
+from jumar.storage.memory import open_memory
 from jumar.storage.session_storage import SessionStorage, nearby_session_hint, real_path, require_checkpoint
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
@@ -47,9 +47,11 @@ def snapshot_store(state: Path, root: Path) -> Path:
     return make_private(state, "snapshots") / f"{project_key(root)}.db"
 
 
-def open_tracker(state: Path, root: Path, folders: Sequence[Path], show: Emit, quota_mib: int) -> FileTracker:
+def open_tracker(
+    state: Path, root: Path, directories: Sequence[Path], show: Emit, quota_mib: int
+) -> FileTracker:
     return FileTracker(
-        root, folders, snapshot_store(state, root), skip=[state], show=show, quota_mib=quota_mib
+        root, directories, snapshot_store(state, root), skip=[state], show=show, quota_mib=quota_mib
     )
 
 
@@ -91,7 +93,7 @@ class SessionHistory:
             return RewindPlan(kind, checkpoint, conversation, RestorePlan(), prompt, "", gone, back)
         with self._tracker() as (root, tracker):
             # No sandbox is open to say which files are readable, so what a kill left unrecorded is hidden.
-            recorder = SnapshotRecorder(tracker, root, self._storage.folder, self._log, lambda _: False)
+            recorder = SnapshotRecorder(tracker, root, self._storage.directory, self._log, lambda _: False)
             if recorder.was_interrupted:
                 await recorder.take("user")
             only = paths_changed_in_turn(turns[0], events) if kind == "undo" else None
@@ -130,7 +132,7 @@ class SessionHistory:
         if started and (rewind.withdrawn or rewind.reinstated):
             storage = self._storage
             memory = open_memory(
-                storage.state_folder, real_path(started.workspace), storage.environ, self._log.emit
+                storage.state_dir, real_path(started.workspace), storage.environ, self._log.emit
             )
             memory.undo(rewind.withdrawn)
             memory.redo(rewind.reinstated)
@@ -178,9 +180,11 @@ class SessionHistory:
             )
         # An earlier process may have been given other directories than the last.
         starts = (event for event in self._log.events[imported:] if isinstance(event, SessionStarted))
-        folders = [path for start in starts for path in map(real_path, start.folders) if os.path.isdir(path)]
+        directories = [
+            path for start in starts for path in map(real_path, start.folders) if os.path.isdir(path)
+        ]
         tracker = open_tracker(
-            self._storage.state_folder, root, folders, self._log.emit, started.snapshot_quota_mib
+            self._storage.state_dir, root, directories, self._log.emit, started.snapshot_quota_mib
         )
         try:
             yield root, tracker

@@ -10,19 +10,18 @@ from typing import Any
 
 import msgspec
 
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.checkpoints.stores import JournalRepository, JournalSummary
 from jumar.checkpoints.stores.base import write_error
 from jumar.checkpoints.stores.journal import OpenJournal
 from jumar.config.mcp.discovery import read_mcp_config
-from jumar.config.state_directory import state_folder, user_home
+from jumar.config.state_directory import state_dir, user_home
 from jumar.core.events import Configured, Event, SessionStarted, TurnStarted
 from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.types.progress import WarningMessage
 from jumar.options.config import PERSISTED, PRIVILEGED, SessionConfig, is_unset
 from jumar.util.errors import Flag, JournalError, UsageError
-from jumar.util.files import write_state_file
+from jumar.util.files import existing_dir, write_state_file
 from jumar.util.text import replace_surrogates
 
 IMPORTED = "imported"
@@ -38,10 +37,10 @@ def require_checkpoint(events: Sequence[Event], checkpoint: int) -> None:
         raise UsageError(f"This session has no checkpoint {checkpoint}. `jumar rewind` lists them.")
 
 
-def real_path(folder: str) -> Path:
+def real_path(directory: str) -> Path:
     """The real path of a directory that a journal names, which has lost any bytes that are not UTF-8."""
     found = Path()
-    for name in Path(folder.replace("\0", "\ufffd")).parts:
+    for name in Path(directory.replace("\0", "\ufffd")).parts:
         if "\ufffd" in name and not os.path.lexists(found / name):
             with contextlib.suppress(OSError, ValueError):  # no name matches, or several do
                 (name,) = (real for real in os.listdir(found) if replace_surrogates(real) == name)
@@ -49,11 +48,11 @@ def real_path(folder: str) -> Path:
     return found
 
 
-def nearby_session_hint(stores: JournalRepository, folder: Path) -> str:
+def nearby_session_hint(stores: JournalRepository, directory: Path) -> str:
     """A hint for a user who is just above or below the directory in which a session worked."""
     for stored in stores.sessions():
         other = Path(stored.workspace)
-        if other != folder and (other.is_relative_to(folder) or folder.is_relative_to(other)):
+        if other != directory and (other.is_relative_to(directory) or directory.is_relative_to(other)):
             return f" The session {stored.id[:8]} worked in {other}: go there, or give its id."
     return ""
 
@@ -73,9 +72,9 @@ class SessionStorage:
     """One session's id, directory and journal. `source` is the stored session that it resumes or forks."""
 
     def __init__(self, options: SessionConfig) -> None:
-        self.state_folder = state_folder(options.variables)
+        self.state_dir = state_dir(options.variables)
         self.environ = options.variables
-        self.stores = JournalRepository(self.state_folder)
+        self.stores = JournalRepository(self.state_dir)
         self._skipped: list[str] = []
         self.source = self._find_source(options)
         if self.source and not options.fork:
@@ -102,8 +101,8 @@ class SessionStorage:
         self._log: EventLog | None = None
 
     @property
-    def folder(self) -> Path:
-        return self.stores.folder(self.id)
+    def directory(self) -> Path:
+        return self.stores.directory(self.id)
 
     @property
     def path(self) -> Path:
@@ -111,14 +110,14 @@ class SessionStorage:
         return (
             self.stores.path(self.id)
             if self._journal
-            else self.state_folder / "sessions" / self.id / "journal.jsonl"
+            else self.state_dir / "sessions" / self.id / "journal.jsonl"
         )
 
     @property
     def imported(self) -> int:
         """How many of the first events came in an import, and so are not trusted."""
         try:
-            return int((self.folder / IMPORTED).read_bytes())
+            return int((self.directory / IMPORTED).read_bytes())
         except FileNotFoundError:
             return 0
         except (OSError, ValueError):
@@ -154,7 +153,7 @@ class SessionStorage:
         if self._journal:
             self._journal.close()
         elif self._log and not self.stores.has(self.id):
-            shutil.rmtree(self.folder, ignore_errors=True)
+            shutil.rmtree(self.directory, ignore_errors=True)
 
     def discard(self) -> None:
         """Delete a fork that is not wanted after all."""
@@ -186,7 +185,7 @@ class SessionStorage:
         if given.role is None:
             for name, file in (("settings", _SETTINGS), ("mcp_config", _SERVERS)):
                 with contextlib.suppress(OSError, msgspec.DecodeError):
-                    stored[name] = msgspec.json.decode((self.folder / file).read_bytes(), type=list[str])
+                    stored[name] = msgspec.json.decode((self.directory / file).read_bytes(), type=list[str])
         defaults = SessionConfig()
         if Path(given.workspace) == Path(defaults.workspace):
             given = msgspec.structs.replace(given, workspace=defaults.workspace)
@@ -198,7 +197,7 @@ class SessionStorage:
         }
         denied = [*stored.get("disallowed_tools", ()), *given.disallowed_tools]
         options = msgspec.structs.replace(given, **taken | {"disallowed_tools": list(dict.fromkeys(denied))})
-        root = existing_folder(options.workspace, "The workspace")
+        root = existing_dir(options.workspace, "The workspace")
         if root != own:
             log.emit(WarningMessage(f"This session worked in {started.workspace}, and continues in {root}."))
         return options
@@ -208,37 +207,37 @@ class SessionStorage:
         if count := self.imported:
             self._write(IMPORTED, b"%d" % count)
         if self._journal:
-            root = existing_folder(options.workspace, "The workspace")
+            root = existing_dir(options.workspace, "The workspace")
             self.stores.move(self.id, self._journal, str(root))
         if options.settings:
             texts = [os.path.abspath(text) if os.path.isfile(text) else text for text in options.settings]
             self._write(_SETTINGS, msgspec.json.encode(texts))
         if options.mcp_config:
-            root, home = existing_folder(options.workspace, "The workspace"), user_home(self.environ)
+            root, home = existing_dir(options.workspace, "The workspace"), user_home(self.environ)
             self.mcp_config = [read_mcp_config(value, root, home)[0] for value in options.mcp_config]
             self._write(_SERVERS, msgspec.json.encode(self.mcp_config))
 
-    def output_folders(self) -> list[Path]:
+    def output_dirs(self) -> list[Path]:
         """The directories of the saved output that the conversation names: its own, then its originals'."""
         ids = [e.session_id for e in self.open().events if isinstance(e, SessionStarted)]
         known = [name for name in ids if name != self.id and self.stores.has(name)]
-        return [self.stores.folder(name) / "output" for name in dict.fromkeys([self.id, *known])]
+        return [self.stores.directory(name) / "output" for name in dict.fromkeys([self.id, *known])]
 
     def _fork(self, source: JournalSummary, events: Sequence[Event]) -> None:
         try:
             for name in (IMPORTED, _SETTINGS, _SERVERS):
                 with contextlib.suppress(FileNotFoundError):
-                    self._write(name, (self.stores.folder(source.id) / name).read_bytes())
+                    self._write(name, (self.stores.directory(source.id) / name).read_bytes())
             self._create(source.workspace, events)
         except JournalError:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            shutil.rmtree(self.directory, ignore_errors=True)
             raise
 
     def _write(self, name: str, data: bytes) -> None:
         try:
-            write_state_file(self.folder / name, data)
+            write_state_file(self.directory / name, data)
         except OSError as error:
-            raise write_error(self.folder, error.strerror) from None
+            raise write_error(self.directory, error.strerror) from None
 
     def _create(self, workspace: str, events: Sequence[Event]) -> None:
         if self._persists:
@@ -248,7 +247,7 @@ class SessionStorage:
         if options.resume is not None:
             return self.stores.find(options.resume.strip())
         if options.continue_latest:
-            root = existing_folder(options.workspace, "The workspace")
+            root = existing_dir(options.workspace, "The workspace")
             sessions = self.stores.sessions(str(root), self._skipped.append)
             if not sessions:
                 nearby = nearby_session_hint(self.stores, root)

@@ -61,7 +61,7 @@ class Bash(TypedTool[BashArguments]):
         if not arguments.command.strip():
             raise ToolError("The command is empty.")
         workspace = context.workspace
-        notes = self._leave_missing_folder(workspace)
+        notes = self._leave_missing_dir(workspace)
         capture = context.outputs.capture()
 
         def sink(data: bytes) -> None:
@@ -116,7 +116,7 @@ class Bash(TypedTool[BashArguments]):
             capture.close()
         return _output(text, notes, is_error=ended.code != 0, **details)
 
-    def _leave_missing_folder(self, workspace: Workspace) -> list[str]:
+    def _leave_missing_dir(self, workspace: Workspace) -> list[str]:
         if self.cwd is None:
             return []
         try:

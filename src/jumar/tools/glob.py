@@ -23,7 +23,7 @@ MAX_FILES = 200
 TIMEOUT_SECONDS = 20.0
 _HINT_SECONDS = 2.0
 _SORTING_SECONDS = 10.0
-_PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{\\/]*/)*")
+_PLAIN_DIRS = re.compile(r"(?:[^*?\[{\\/]*/)*")
 
 
 class GlobArguments(Struct, frozen=True):
@@ -46,9 +46,9 @@ class Glob(TypedTool[GlobArguments]):
         if not pattern:
             raise ToolError("The pattern is empty. Use **/* for every file.")
         base = await locate_existing(workspace, arguments.path or ".")
-        rest = _PLAIN_FOLDERS.sub("", pattern, count=1)
-        if folders := pattern.removesuffix(rest):
-            base = locate(workspace, folders if folders[0] in "/~" else f"{base}/{folders}")
+        rest = _PLAIN_DIRS.sub("", pattern, count=1)
+        if directories := pattern.removesuffix(rest):
+            base = locate(workspace, directories if directories[0] in "/~" else f"{base}/{directories}")
             if not exists(workspace, base):
                 return _no_matches(f"No files match: there is no directory {display_path(workspace, base)}.")
         if not stat.S_ISDIR(workspace.stat(base).st_mode):

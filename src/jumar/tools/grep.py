@@ -83,8 +83,8 @@ def _query(arguments: GrepArguments, workspace: Workspace, base: Path, files: Fi
     if len(pattern) > _MAX_PATTERN_CHARS:
         raise ToolError(f"The pattern is over {_MAX_PATTERN_CHARS:,} characters. Search for a part of it.")
     status = workspace.stat(base)
-    is_folder = stat.S_ISDIR(status.st_mode)
-    if not is_folder:
+    is_directory = stat.S_ISDIR(status.st_mode)
+    if not is_directory:
         workspace.open(base).close()  # refuses a FIFO or a device, which would never end
         if arguments.multiline and status.st_size > MAX_BYTES:
             name = display_path(workspace, base)
@@ -100,7 +100,7 @@ def _query(arguments: GrepArguments, workspace: Workspace, base: Path, files: Fi
         pattern=pattern,
         # The dot keeps a file called "-" from meaning stdin.
         base=f"./{start}" if start.parts and not start.is_absolute() else str(start),
-        inherited=inherited_rules(workspace, base) if is_folder else None,
+        inherited=inherited_rules(workspace, base) if is_directory else None,
         names=files.names,
         # Versions of ripgrep differ in what they count across lines, so the listing counts the lines.
         mode="content" if arguments.multiline and mode == "count" else mode,

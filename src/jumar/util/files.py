@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jumar.util import overwrite
-from jumar.util.errors import ToolError
+from jumar.util.errors import ToolError, UsageError
 
 _DIRECTORY_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _SAFE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -26,25 +26,25 @@ _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 def open_regular(path: Path) -> BinaryIO:
     """Open a file for reading. Raises `ToolError` if it is not a regular file."""
-    with _parent(path, create=False) as folder:
-        _require_regular(path, os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False))
-        return open(os.open(path.name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=folder), "rb")
+    with _parent(path, create=False) as directory:
+        _require_regular(path, os.stat(path.name or ".", dir_fd=directory, follow_symlinks=False))
+        return open(os.open(path.name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=directory), "rb")
 
 
 def write_atomic(path: Path, data: bytes) -> None:
     """Create or replace a file atomically, keeping its owner, mode and hard links."""
-    with _parent(path, create=True) as folder:
+    with _parent(path, create=True) as directory:
         try:
-            old = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
+            old = os.stat(path.name, dir_fd=directory, follow_symlinks=False)
         except FileNotFoundError:
-            write_file_at(folder, path.name, data)
+            write_file_at(directory, path.name, data)
             return
         _require_regular(path, old)
         # Opening the file checks write permission, which a rename would not.
-        with open(os.open(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=folder), "r+b", buffering=0) as file:
+        with open(os.open(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=directory), "r+b", buffering=0) as file:
             if old.st_nlink == 1:
                 try:
-                    write_file_at(folder, path.name, data, lambda new: copy_attributes(file.fileno(), new))
+                    write_file_at(directory, path.name, data, lambda new: copy_attributes(file.fileno(), new))
                     return
                 except OSError as error:
                     if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY):
@@ -67,7 +67,9 @@ def is_leftover_temp_file(name: str) -> bool:
     return name.startswith(".jumar-") and re.fullmatch(r"\.jumar-[0-9a-f]{12}\.tmp", name) is not None
 
 
-def write_file_at(folder: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None) -> None:
+def write_file_at(
+    directory: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None
+) -> None:
     """Write a file atomically. `prepare` is called with the new file's descriptor while it is empty."""
 
     def fill(fd: int) -> None:
@@ -75,15 +77,15 @@ def write_file_at(folder: int, name: str, data: bytes, prepare: Callable[[int], 
             prepare(fd)
         overwrite.write_at(fd, data, 0)
 
-    with _temporary_name_for(folder, name) as temporary:
-        if not _write_unnamed(folder, temporary, fill):
-            with open(os.open(temporary, _CREATE_FLAGS, 0o666, dir_fd=folder), "wb") as file:
+    with _temporary_name_for(directory, name) as temporary:
+        if not _write_unnamed(directory, temporary, fill):
+            with open(os.open(temporary, _CREATE_FLAGS, 0o666, dir_fd=directory), "wb") as file:
                 fill(file.fileno())
 
 
-def write_symlink_at(folder: int, name: str, target: bytes) -> None:
-    with _temporary_name_for(folder, name) as temporary:
-        os.symlink(target, temporary, dir_fd=folder)
+def write_symlink_at(directory: int, name: str, target: bytes) -> None:
+    with _temporary_name_for(directory, name) as temporary:
+        os.symlink(target, temporary, dir_fd=directory)
 
 
 def copy_attributes(old: int, new: int) -> None:
@@ -106,30 +108,30 @@ def open_fd(path: str | Path, flags: int, *, dir_fd: int | None = None) -> Itera
 
 
 @contextlib.contextmanager
-def open_folder(path: str, *, create: bool = False) -> Iterator[int]:
+def open_dir(path: str, *, create: bool = False) -> Iterator[int]:
     """Open an absolute path that has no symlinks in it, and yield a descriptor for use as `dir_fd`."""
-    folder = os.open("/", _DIRECTORY_FLAGS)
+    directory = os.open("/", _DIRECTORY_FLAGS)
     try:
         for name in filter(None, path.split("/")):
             try:
-                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=folder)
+                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=directory)
             except FileNotFoundError:
                 if not create:
                     raise
-                os.mkdir(name, dir_fd=folder)
-                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=folder)
-            os.close(folder)
-            folder = inner
-        yield folder
+                os.mkdir(name, dir_fd=directory)
+                inner = os.open(name, _DIRECTORY_FLAGS, dir_fd=directory)
+            os.close(directory)
+            directory = inner
+        yield directory
     finally:
-        os.close(folder)
+        os.close(directory)
 
 
 @contextlib.contextmanager
 def _parent(path: Path, *, create: bool) -> Iterator[int]:
     try:
-        with open_folder(str(path.parent), create=create) as folder:
-            yield folder
+        with open_dir(str(path.parent), create=create) as directory:
+            yield directory
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
@@ -142,27 +144,27 @@ def _require_regular(path: Path, status: os.stat_result) -> None:
 
 
 @contextlib.contextmanager
-def _temporary_name_for(folder: int, name: str) -> Iterator[str]:
+def _temporary_name_for(directory: int, name: str) -> Iterator[str]:
     temporary = f".jumar-{os.urandom(6).hex()}.tmp"
     try:
         yield temporary
-        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+        os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
     except BaseException:
         with contextlib.suppress(OSError):
-            os.unlink(temporary, dir_fd=folder)
+            os.unlink(temporary, dir_fd=directory)
         raise
 
 
-def _write_unnamed(folder: int, name: str, fill: Callable[[int], None]) -> bool:
+def _write_unnamed(directory: int, name: str, fill: Callable[[int], None]) -> bool:
     """Write a file that gets its name only once it is complete. Returns False if that is unsupported."""
     try:
-        fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666, dir_fd=folder)
+        fd = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666, dir_fd=directory)
     except (OSError, AttributeError):
         return False
     try:
         fill(fd)
         with contextlib.suppress(OSError):
-            os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=folder, follow_symlinks=True)
+            os.link(f"/proc/self/fd/{fd}", name, dst_dir_fd=directory, follow_symlinks=True)
             return True
         return False
     finally:
@@ -181,3 +183,13 @@ def _overwrite(fd: int, data: bytes) -> None:
     if child.returncode:
         code = int(output) if output.isdigit() else errno.EIO
         raise OSError(code, os.strerror(code))
+
+
+def existing_dir(name: str | Path, what: str) -> Path:
+    try:
+        directory = Path(name).expanduser().resolve(strict=True)
+        next(directory.iterdir(), None)
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise UsageError(what, f" {name} cannot be opened: {reason}. Name an existing directory.") from None
+    return directory

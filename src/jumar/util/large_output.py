@@ -13,8 +13,8 @@ MAX_FILE_BYTES = 64 * 1024 * 1024
 class OutputStore:
     """The directory of a session's saved output, which the agent can read but not change."""
 
-    def __init__(self, folder: Path, context_window: int = 2 * MAX_CHARS) -> None:
-        self.folder = folder
+    def __init__(self, directory: Path, context_window: int = 2 * MAX_CHARS) -> None:
+        self.directory = directory
         self._count = 0
         self.set_context_window(context_window)
 
@@ -25,7 +25,7 @@ class OutputStore:
     def new_path(self, label: str) -> Path:
         while True:
             self._count += 1
-            path = self.folder / f"{self._count}-{label}"
+            path = self.directory / f"{self._count}-{label}"
             if not path.exists():
                 return path
 

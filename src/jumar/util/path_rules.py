@@ -56,8 +56,8 @@ class PathRules:
         return found
 
 
-def _children(folder: Path) -> list[Path]:
+def _children(directory: Path) -> list[Path]:
     try:
-        return list(folder.iterdir())
+        return list(directory.iterdir())
     except OSError:
         return []

@@ -12,7 +12,7 @@ from pathlib import Path
 from jumar.util.errors import ToolError, UsageError
 
 # Directories of installed or built files, as opposed to the project's sources.
-GENERATED_FOLDERS = frozenset(
+GENERATED_DIRS = frozenset(
     [
         *(".git", ".hg", ".svn", "node_modules", "__pycache__", ".tox", ".nox", ".gradle", ".next"),
         *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
@@ -79,33 +79,33 @@ class PathPatterns:
     def __contains__(self, path: str) -> bool:
         return path in self.exact or (bool(self.globs) and self._matches(path))
 
-    def existing(self, root: Path, *, folders: bool = True, below: str = "") -> list[str]:
-        """List the matching files. With `folders`, a directory that matches entirely replaces its files."""
+    def existing(self, root: Path, *, directories: bool = True, below: str = "") -> list[str]:
+        """List the matching files. With `directories`, one that matches entirely replaces its files."""
         found = {path for path in self.exact if os.path.lexists(root / path)}
-        folders = folders and not any(glob.startswith("!") for glob in self.globs)
-        return sorted(found.union(self._walk(root, below, folders) if self.globs else ()))
+        directories = directories and not any(glob.startswith("!") for glob in self.globs)
+        return sorted(found.union(self._walk(root, below, directories) if self.globs else ()))
 
     @cached_property
     def _matches(self) -> Callable[[str], bool]:
         return _compile(self.globs)
 
-    def _walk(self, root: Path, folder: str, folders: bool) -> Iterator[str]:
+    def _walk(self, root: Path, directory: str, directories: bool) -> Iterator[str]:
         try:
-            entries = list(os.scandir(root / folder))
+            entries = list(os.scandir(root / directory))
         except OSError:
             return
-        if folder and marked_as_generated([entry.name for entry in entries]):
+        if directory and marked_as_generated([entry.name for entry in entries]):
             return
         for entry in entries:
-            path = folder + entry.name
+            path = directory + entry.name
             if not entry.is_dir(follow_symlinks=False):
-                is_link_to_folder = entry.is_symlink() and os.path.isdir(entry)
-                if path in self or (is_link_to_folder and self._matches_all_in(path)):
+                is_link_to_dir = entry.is_symlink() and os.path.isdir(entry)
+                if path in self or (is_link_to_dir and self._matches_all_in(path)):
                     yield path
-            elif folders and self._matches_all_in(path):
+            elif directories and self._matches_all_in(path):
                 yield path
-            elif entry.name not in GENERATED_FOLDERS:
-                yield from self._walk(root, path + "/", folders)
+            elif entry.name not in GENERATED_DIRS:
+                yield from self._walk(root, path + "/", directories)
 
-    def _matches_all_in(self, folder: str) -> bool:
-        return f"{folder}/\0" in self and f"{folder}/\0/\0" in self
+    def _matches_all_in(self, directory: str) -> bool:
+        return f"{directory}/\0" in self and f"{directory}/\0/\0" in self

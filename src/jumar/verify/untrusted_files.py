@@ -19,7 +19,7 @@ from jumar.util.text import clean_output
 MAX_FILE_BYTES = 64 * 1024 * 1024
 _MAX_LINE_BYTES = 256 * 1024
 _OVERLONG = re.compile(r"^(.{4000}).+", re.MULTILINE)
-_MAX_FOLDERS_SEARCHED = 2000
+_MAX_DIRS_SEARCHED = 2000
 _UNSEARCHED = frozenset({"node_modules", "target", "vendor", "testdata", "__pycache__"})
 
 
@@ -82,20 +82,20 @@ def text_lines(path: Path) -> Iterator[str]:
 def find_files(root: Path, pattern: str) -> list[Path]:
     """Find files by name, nearest directories first. The paths are relative to `root`."""
     found = []
-    folders = [Path()]
-    for folder in folders:
-        for entry in list_entries(root / folder):
+    directories = [Path()]
+    for directory in directories:
+        for entry in list_entries(root / directory):
             is_wanted = entry.name not in _UNSEARCHED and not entry.name.startswith(".")
             if fnmatchcase(entry.name, pattern):
-                found.append(folder / entry.name)
-            elif is_wanted and entry.is_dir(follow_symlinks=False) and len(folders) < _MAX_FOLDERS_SEARCHED:
-                folders.append(folder / entry.name)
+                found.append(directory / entry.name)
+            elif is_wanted and entry.is_dir(follow_symlinks=False) and len(directories) < _MAX_DIRS_SEARCHED:
+                directories.append(directory / entry.name)
     return found
 
 
-def list_entries(folder: Path) -> list[os.DirEntry[str]]:
+def list_entries(directory: Path) -> list[os.DirEntry[str]]:
     try:
-        with os.scandir(folder) as listing:
+        with os.scandir(directory) as listing:
             return sorted(listing, key=lambda entry: entry.name)
     except OSError:
         return []
@@ -119,17 +119,17 @@ class GitIgnoredPaths:
 
     def __contains__(self, path: str) -> bool:
         file = PurePosixPath(path)
-        for folder in file.parents:  # the nearest rule decides
-            ignored = self._spec(folder).check_file(str(file.relative_to(folder))).include
+        for directory in file.parents:  # the nearest rule decides
+            ignored = self._spec(directory).check_file(str(file.relative_to(directory))).include
             if ignored is not None:
                 return ignored
         return False
 
-    def _spec(self, folder: PurePosixPath) -> GitIgnoreSpec:
-        if folder not in self._specs:
-            lines = read_text_beneath(self._root, Path(folder, ".gitignore")).splitlines()
+    def _spec(self, directory: PurePosixPath) -> GitIgnoreSpec:
+        if directory not in self._specs:
+            lines = read_text_beneath(self._root, Path(directory, ".gitignore")).splitlines()
             try:
-                self._specs[folder] = GitIgnoreSpec.from_lines(lines)
+                self._specs[directory] = GitIgnoreSpec.from_lines(lines)
             except ValueError:
-                self._specs[folder] = GitIgnoreSpec([])
-        return self._specs[folder]
+                self._specs[directory] = GitIgnoreSpec([])
+        return self._specs[directory]

@@ -32,8 +32,8 @@ _LOGIN_OR_SERVER = re.compile(rb"(?i)auth|token|pass|secret|key|otp|//|@|\0")
 # Files that would later run outside the sandbox, or widen its rights.
 _AGENT_SETTINGS = (
     *(
-        f"{folder}/{name}"
-        for folder in (".jumar", ".claude")
+        f"{directory}/{name}"
+        for directory in (".jumar", ".claude")
         for name in ("settings.json", "settings.local.json", "hooks")
     ),
     ".mcp.json",
@@ -46,15 +46,15 @@ _STARTED_FROM_HOME = (
 
 
 def default_rules(
-    root: Path, folders: Sequence[Path], home: Path, environ: Mapping[str, str]
+    root: Path, directories: Sequence[Path], home: Path, environ: Mapping[str, str]
 ) -> dict[Path, PathAccess]:
-    """Return the access to each path. `folders` are writable in addition to the root."""
-    roots = [root, *folders]
+    """Return the access to each path. `directories` are writable in addition to the root."""
+    roots = [root, *directories]
     layouts = [GitLayout(each, home) for each in roots]
-    roots += [folder for layout in layouts for folder in layout.folders]
+    roots += [directory for layout in layouts for directory in layout.directories]
     rules = dict.fromkeys(roots, PathAccess.WRITE)
     # Plain strings, since this runs at every start and `Path` is slow.
-    read_only = {os.path.join(each, name) for each in (root, *folders, home) for name in _AGENT_SETTINGS}
+    read_only = {os.path.join(each, name) for each in (root, *directories, home) for name in _AGENT_SETTINGS}
     read_only |= {os.path.join(home, name) for name in _STARTED_FROM_HOME}
     read_only |= {str(path) for layout in layouts for path in layout.controls}
     writable = tuple(os.path.join(each, "") for each in roots)

@@ -80,13 +80,13 @@ def _network_hints(output: str, policy: SandboxPolicy) -> Iterator[str]:
 
 def _grant_advice(path: Path, home: Path) -> str:
     """Advise how to make this path writable, without granting all of /tmp or of the home directory."""
-    folder = _nearest_directory(path)
-    if folder in (Path("/tmp").resolve(), Path("/var/tmp").resolve()):
+    directory = _nearest_directory(path)
+    if directory in (Path("/tmp").resolve(), Path("/var/tmp").resolve()):
         return "Use $TMPDIR for temporary files."
-    if folder not in (home, *home.parents, home / ".config", home / ".local", home / ".local/share"):
-        return f"The user can grant --add-dir {folder}."
-    first = folder.joinpath(*path.relative_to(folder).parts[:1])
-    if first == folder:
+    if directory not in (home, *home.parents, home / ".config", home / ".local", home / ".local/share"):
+        return f"The user can grant --add-dir {directory}."
+    first = directory.joinpath(*path.relative_to(directory).parts[:1])
+    if first == directory:
         return "Write elsewhere."
     what = "grant it" if os.path.exists(first) else f"make {first} and grant it"
     return f"The user can {what} in sandbox.filesystem.allowWrite."

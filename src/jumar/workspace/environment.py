@@ -15,7 +15,7 @@ _WITHHELD = re.compile(
 _HOST_SERVICE = re.compile(
     r"SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|XAUTHORITY|(?i:(https?|all|no)_proxy)"
 )
-_TEMPORARY_FOLDERS = ("TMP", "TEMP", "TMUX_TMPDIR", "XDG_RUNTIME_DIR")
+_TEMPORARY_DIRS = ("TMP", "TEMP", "TMUX_TMPDIR", "XDG_RUNTIME_DIR")
 _REFUSAL = 'echo "No editor can run here. Give the text by a flag or a file." >&2; exit 1'
 _NO_EDITOR = f"sh -c '{_REFUSAL}' editor"
 # `git rebase --continue` and the like have a message ready, and no flag to keep it.
@@ -61,7 +61,7 @@ def without_provider_keys(env: Mapping[str, str]) -> dict[str, str]:
 
 def sandbox_variables(env: Mapping[str, str], temporary: Path, *, own_tmp: bool) -> dict[str, str]:
     """Return the variables that programs need when only `temporary` is writable outside the workspace."""
-    variables = _NO_UPDATE_CHECKS | {name: str(temporary) for name in _TEMPORARY_FOLDERS if name in env}
+    variables = _NO_UPDATE_CHECKS | {name: str(temporary) for name in _TEMPORARY_DIRS if name in env}
     if not own_tmp:  # these two ignore TMPDIR
         variables["TMUX_TMPDIR"] = str(temporary)
         variables |= _appended(env, ["JAVA_TOOL_OPTIONS"], f'"-Djava.io.tmpdir={temporary}"')

@@ -29,26 +29,28 @@ class GitLayout:
     """The git directories that must be writable, and the files in them that must not."""
 
     def __init__(self, root: Path, home: Path) -> None:
-        self.folders: list[Path] = []
+        self.directories: list[Path] = []
         """What a commit writes to. It is outside the root for a linked worktree, submodule or subdirectory.
         """
         self.controls: set[Path] = {root / ".git" / name for name in _CONTROLS}
         """The configuration and hooks, which can make git run programs."""
-        top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
-        git_dir = _git_folder(top) if top else None
+        top = next(
+            (directory for directory in (root, *root.parents) if os.path.lexists(directory / ".git")), None
+        )
+        git_dir = _git_dir(top) if top else None
         if top is None or git_dir is None:
             return
         common = real_path(git_dir / (_read_text(git_dir / "commondir") or "."))
         if not (common / "objects").is_dir() or not git_dir.is_relative_to(common):
             return
-        self.folders = [common]
+        self.directories = [common]
         self.controls = set(self._controls(top, common, home))
 
     def _controls(self, top: Path, common: Path, home: Path) -> Iterator[Path]:
         if not (top / ".git").is_dir():
             yield top / ".git"
-        for folder in (common, *_module_folders(common)):
-            yield from (folder / name for name in _CONTROLS)
+        for directory in (common, *_module_dirs(common)):
+            yield from (directory / name for name in _CONTROLS)
         for worktree in common.glob("worktrees/*"):
             yield from (worktree / name for name in ("commondir", "gitdir", "config.worktree"))
         for _, submodule in _NAMES_A_PATH.findall(_read_text(top / ".gitmodules")):
@@ -60,11 +62,13 @@ class GitLayout:
                 value = re.sub("^~", lambda _: str(home), value)
                 if key.lower() == "path":  # an included file
                     yield real_path(config.parent / value)
-                elif (folder := real_path(top / value)) != top:
-                    hooks.append(folder.parent if folder.name == "_" else folder)  # husky's wrappers run ../*
-        for folder in hooks:
-            yield real_path(folder)
-            yield from (real_path(hook) for hook in folder.glob("*") if hook.is_symlink())
+                elif (directory := real_path(top / value)) != top:
+                    hooks.append(
+                        directory.parent if directory.name == "_" else directory
+                    )  # husky's wrappers run ../*
+        for directory in hooks:
+            yield real_path(directory)
+            yield from (real_path(hook) for hook in directory.glob("*") if hook.is_symlink())
 
 
 def is_git_config(path: Path) -> bool:
@@ -86,23 +90,23 @@ def safe_config(config: bytes) -> bytes:
     return "".join(f"{line}\n" for line in kept).encode()
 
 
-def _git_folder(top: Path) -> Path | None:
+def _git_dir(top: Path) -> Path | None:
     if (top / ".git").is_dir():
         return real_path(top / ".git")
-    folder = real_path(top / _read_text(top / ".git").removeprefix("gitdir:").strip())
+    directory = real_path(top / _read_text(top / ".git").removeprefix("gitdir:").strip())
     # The directory must point back, or any `.git` file could make any repository writable.
-    worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _read_text(folder / "config"))
-    back_references = [folder / _read_text(folder / "gitdir")]
+    worktree = re.search(r"(?m)^\s*worktree\s*=\s*(.+)$", _read_text(directory / "config"))
+    back_references = [directory / _read_text(directory / "gitdir")]
     if worktree:
-        back_references.append(folder / worktree[1] / ".git")
-    return folder if top / ".git" in map(real_path, back_references) else None
+        back_references.append(directory / worktree[1] / ".git")
+    return directory if top / ".git" in map(real_path, back_references) else None
 
 
-def _module_folders(git_folder: Path) -> Iterator[Path]:
-    for folder, inner, names in os.walk(git_folder / "modules"):
+def _module_dirs(git_dir: Path) -> Iterator[Path]:
+    for directory, inner, names in os.walk(git_dir / "modules"):
         if "HEAD" in names:
             inner[:] = [name for name in inner if name == "modules"]
-            yield Path(folder)
+            yield Path(directory)
 
 
 def _read_text(path: Path) -> str:

@@ -72,11 +72,11 @@ class SandboxPolicy(Struct, frozen=True):
         """Whether only a rule of its own keeps this path from being written."""
         return self._access_by_rules(path.parent) is PathAccess.WRITE
 
-    def can_substitute(self, folder: Path) -> bool:
+    def can_substitute(self, directory: Path) -> bool:
         """Whether it is read-only, and a mount over it would hide nothing that commands need."""
-        inner = (path for path in (self.root, *self.rules, *self.needed_paths) if path != folder)
-        return self.access(folder) is PathAccess.READ and not any(
-            path.is_relative_to(folder) for path in inner
+        inner = (path for path in (self.root, *self.rules, *self.needed_paths) if path != directory)
+        return self.access(directory) is PathAccess.READ and not any(
+            path.is_relative_to(directory) for path in inner
         )
 
     def deny_rule_matches(self) -> dict[Path, PathAccess]:
@@ -90,8 +90,8 @@ class SandboxPolicy(Struct, frozen=True):
 
     def trusted_program(self, name: str, search_path: str) -> str | None:
         """Like `which`, but never a program that a command could have put there."""
-        for folder in filter(os.path.isabs, search_path.split(os.pathsep)):
-            path = Path(folder, name)
+        for directory in filter(os.path.isabs, search_path.split(os.pathsep)):
+            path = Path(directory, name)
             if path.is_file() and os.access(path, os.X_OK):
                 locations = (path.parent.resolve() / name, path.resolve())
                 if self.root == Path("/") or all(

@@ -42,17 +42,19 @@ class ReadOnlyGuard:
     def record(self, paths: list[str]) -> None:
         """Guard these paths, in their current state."""
         self._paths = paths
-        self._parents = {folder: _redirection(folder) for folder in set(map(os.path.dirname, paths))}
+        self._parents = {directory: _redirection(directory) for directory in set(map(os.path.dirname, paths))}
         self._entries = self._scan()
 
     def revert_changes(self) -> list[str]:
         """Revert what has changed, and return those paths."""
         reverted = [
-            folder for folder, was in self._parents.items() if _redirection(folder) not in (was, None)
+            directory
+            for directory, was in self._parents.items()
+            if _redirection(directory) not in (was, None)
         ]
-        for folder in reverted:
+        for directory in reverted:
             with contextlib.suppress(OSError):
-                os.unlink(folder)
+                os.unlink(directory)
         now = self._scan()
         if now == self._entries:
             return reverted
@@ -136,15 +138,15 @@ def _is_known(old: _PathState, new: _PathState) -> bool:
     return old.content is not None or stat.S_ISDIR(old.mode) or (old is not new and old.stamp == new.stamp)
 
 
-def _redirection(folder: str) -> str | None:
+def _redirection(directory: str) -> str | None:
     """Identify a symlink or file in a directory's place (`.git` can be either), which redirects readers."""
     try:
-        mode = os.lstat(folder).st_mode
+        mode = os.lstat(directory).st_mode
     except OSError:
         return None
     if stat.S_ISDIR(mode):
         return None
-    return os.readlink(folder) if stat.S_ISLNK(mode) else "a file"
+    return os.readlink(directory) if stat.S_ISLNK(mode) else "a file"
 
 
 def _comes_with_git_init(path: Path, new: _PathState) -> bool:

@@ -136,11 +136,11 @@ class ManagedSandbox:
             readable = [
                 path for path in changed if restrictions[path] is PathAccess.HIDDEN and identities[path]
             ]
-            hidden_folders = set(filter(os.path.isdir, readable))
+            hidden_dirs = set(filter(os.path.isdir, readable))
             to_guard = [
                 str(path)
                 for path in changed
-                if self._policy.writable_around(path) and path not in hidden_folders
+                if self._policy.writable_around(path) and path not in hidden_dirs
             ]
             enforceable = set(filter(self.backend.enforces, changed))
             self._unenforced = _Unenforced(identities, enforceable, readable, to_guard)

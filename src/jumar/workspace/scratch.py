@@ -42,8 +42,8 @@ class ScratchDirectory:
 def remove_tree(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():  # some tools leave read-only directories
-        for _, names, _, folder in os.fwalk(path):
+        for _, names, _, directory in os.fwalk(path):
             for name in names:
                 with contextlib.suppress(OSError, NotImplementedError, ValueError):
-                    os.chmod(name, 0o700, dir_fd=folder, follow_symlinks=False)
+                    os.chmod(name, 0o700, dir_fd=directory, follow_symlinks=False)
         shutil.rmtree(path, ignore_errors=True)

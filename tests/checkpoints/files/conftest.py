@@ -21,9 +21,9 @@ def store(tmp_path):
 def track(project, store, shown):
     made = []
 
-    def track(root=project, folders=(), store=store, skip=(), **options):
+    def track(root=project, directories=(), store=store, skip=(), **options):
         show = lambda warning: shown.append(warning.text)  # noqa: E731
-        made.append(FileTracker(root, folders, store, skip=skip, show=show, **options))
+        made.append(FileTracker(root, directories, store, skip=skip, show=show, **options))
         return made[-1]
 
     yield track
@@ -47,9 +47,9 @@ def reads(monkeypatch):
     """The names of the files that get read."""
     names, read = [], reading.read
 
-    def counting(folder, name, status):
+    def counting(directory, name, status):
         names.append(name)
-        return read(folder, name, status)
+        return read(directory, name, status)
 
     monkeypatch.setattr(reading, "read", counting)
     return names

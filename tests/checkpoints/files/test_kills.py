@@ -98,7 +98,7 @@ def test_a_file_has_no_name_until_it_is_whole(unnamed, project, monkeypatch):
     elif not hasattr(os, "O_TMPFILE"):
         pytest.skip("needs O_TMPFILE")
     seen = []
-    with files.open_folder(str(project)) as folder:
-        files.write_file_at(folder, "file", b"new", lambda _: seen.extend(os.listdir(project)))
+    with files.open_dir(str(project)) as directory:
+        files.write_file_at(directory, "file", b"new", lambda _: seen.extend(os.listdir(project)))
     assert [files.is_leftover_temp_file(name) for name in seen] == ([] if unnamed else [True])
     assert os.listdir(project) == ["file"] and (project / "file").read_text() == "new"

@@ -58,17 +58,17 @@ def test_a_path_that_is_not_inside_is_refused(path, track, project):
 
 async def test_read_only_directories_are_no_obstacle(track, project, ordinary_user):
     write(project, {"kept/in/a": "1", "gone/in/b": "2"})
-    folders = [project / name for name in ("kept/in", "kept", "gone/in", "gone", ".")]
-    for folder in folders:
-        folder.chmod(0o555)
+    directories = [project / name for name in ("kept/in", "kept", "gone/in", "gone", ".")]
+    for directory in directories:
+        directory.chmod(0o555)
     expected, tracker = picture(project), track()
     before = await tracker.take()
-    for folder in folders:
-        folder.chmod(0o755)
+    for directory in directories:
+        directory.chmod(0o755)
     shutil.rmtree(project / "gone")
     write(project, {"kept/in/a": "changed", "new/c": "3"})
-    for folder in [*folders[:2], project / "new", project]:
-        folder.chmod(0o555)
+    for directory in [*directories[:2], project / "new", project]:
+        directory.chmod(0o555)
     assert tracker.restore(way_back(before, await tracker.take())) == {}
     assert picture(project) == expected and stat.S_IMODE(project.stat().st_mode) == 0o555
 

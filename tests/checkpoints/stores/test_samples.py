@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from jumar.bootstrap.prompt_resources import open_memory
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import FilesChanged, Rewound, TreeSeen, TurnEnded
 from jumar.core.log import branch_events
 from jumar.storage.history import snapshot_store
+from jumar.storage.memory import open_memory
 from support.history import SAMPLE_ID, SAMPLES, sample_home
 from support.trees import picture
 

@@ -99,7 +99,15 @@ def test_a_prefix_finds_its_one_session(stores, store, keep):
 
 @pytest.mark.parametrize("id", ["", ".", "..", "../x", "/etc", "a/b", "a\0", "%", "a\x1b[2J", "a" * 999])
 def test_an_id_is_never_a_path(stores, state, id):
-    uses = [stores.find, stores.open, stores.read, stores.busy, stores.delete, stores.folder, stores.export]
+    uses = [
+        stores.find,
+        stores.open,
+        stores.read,
+        stores.busy,
+        stores.delete,
+        stores.directory,
+        stores.export,
+    ]
     for use in [*uses, stores.path, lambda id: stores.create("json", id, "/project")]:
         with pytest.raises(UsageError, match="is not a session's id") as refused:
             use(id)
@@ -110,7 +118,7 @@ def test_an_id_is_never_a_path(stores, state, id):
 def test_deleting_takes_the_saved_output_and_leaves_other_sessions(stores, store, keep, state):
     others = keep(store, "two", Notice("stays"))
     keep(store, "one", Notice("goes"))
-    (stores.folder("one") / "output.txt").write_text("saved")
+    (stores.directory("one") / "output.txt").write_text("saved")
     stores.delete("one")
     assert [path.name for path in (state / "sessions").iterdir()] == ["two"]
     assert stores.read("two") == others

@@ -220,7 +220,7 @@ async def test_only_directories_that_overlap_wait(project, tmp_path):
         lock_directories([project / "a"], tmp_path, waits),
         lock_directories([project / "ab"], tmp_path, waits),
     ):
-        for folder in (project, project / "a", project / "a/deeper"):
+        for directory in (project, project / "a", project / "a/deeper"):
             with pytest.raises(BlockingIOError):
-                async with lock_directories([folder], tmp_path, waits):
+                async with lock_directories([directory], tmp_path, waits):
                     pass

@@ -52,9 +52,9 @@ def test_a_kill_between_any_two_records_loses_and_repeats_nothing(
     assert len(moments) > 12
 
     for moment in moments:
-        for folder in (state, project):
-            shutil.rmtree(folder)
-            shutil.copytree(moment / folder.name, folder)
+        for directory in (state, project):
+            shutil.rmtree(directory)
+            shutil.copytree(moment / directory.name, directory)
         inbox.messages.clear()
         with serving(ScriptedModel([by_the_conversation] * 2), options) as client:
             assert finish(client, run)["reason"] == "done", moment

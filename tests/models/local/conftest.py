@@ -117,9 +117,9 @@ def _weights(random, shape):
     return np.resize(random.normal(size=min(np.prod(shape), 20_000)).astype(np.float16), shape)
 
 
-def write_checkpoint(folder, shards=1, template=TEMPLATE, **config):
+def write_checkpoint(directory, shards=1, template=TEMPLATE, **config):
     """A Llama of one layer with random weights, whose tokens are single bytes."""
-    folder.mkdir(parents=True, exist_ok=True)
+    directory.mkdir(parents=True, exist_ok=True)
     vocab = {text: number for number, text in enumerate([*bytes_to_unicode().values(), "zq"])}
     added = [
         {"id": len(vocab) + number, "content": text, "special": "|" in text}
@@ -153,12 +153,12 @@ def write_checkpoint(folder, shards=1, template=TEMPLATE, **config):
     )
     places = {key: names[number % shards] for number, key in enumerate(tensors)}
     for name in names:
-        write_safetensors(folder / name, {key: tensors[key] for key in places if places[key] == name})
+        write_safetensors(directory / name, {key: tensors[key] for key in places if places[key] == name})
     if shards > 1:
         documents["model.safetensors.index.json"] = {"weight_map": places}
     for name, document in documents.items():
-        (folder / name).write_text(json.dumps(document))
-    return folder
+        (directory / name).write_text(json.dumps(document))
+    return directory
 
 
 @pytest.fixture
@@ -174,9 +174,9 @@ def wide_checkpoint(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_gguf(tmp_path_factory):
-    folder = write_checkpoint(tmp_path_factory.mktemp("tiny"))
+    directory = write_checkpoint(tmp_path_factory.mktemp("tiny"))
     return Path(
-        convert(ConvertJob("tiny", str(folder), str(folder / "out/tiny.gguf")), lambda progress: None)
+        convert(ConvertJob("tiny", str(directory), str(directory / "out/tiny.gguf")), lambda progress: None)
     )
 
 
@@ -190,8 +190,8 @@ class Hub(ThreadingHTTPServer):
         self.stalled = set()
         self.closing = threading.Event()
 
-    def add_folder(self, repo, folder):
-        self.repos[repo] = {path.name: path.read_bytes() for path in folder.iterdir()}
+    def add_folder(self, repo, directory):
+        self.repos[repo] = {path.name: path.read_bytes() for path in directory.iterdir()}
 
     @property
     def downloads(self):

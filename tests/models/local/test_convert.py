@@ -15,8 +15,8 @@ from jumar.models.local.jobs import ConvertJob
 from jumar.util.errors import UsageError
 
 
-def run(folder, report=lambda progress: None):
-    return convert(ConvertJob("tiny", str(folder), str(folder / "out/model.gguf")), report)
+def run(directory, report=lambda progress: None):
+    return convert(ConvertJob("tiny", str(directory), str(directory / "out/model.gguf")), report)
 
 
 def encode(text, model):
@@ -61,9 +61,9 @@ def test_memory_stays_below_the_largest_tensor(wide_checkpoint, tmp_path):
 
 
 def test_shards_and_a_bom_make_no_difference(checkpoint, tiny_gguf):
-    folder = checkpoint(shards=3)
-    (folder / "config.json").write_text((folder / "config.json").read_text(), encoding="utf-8-sig")
-    reader = gguf.GGUFReader(run(folder))
+    directory = checkpoint(shards=3)
+    (directory / "config.json").write_text((directory / "config.json").read_text(), encoding="utf-8-sig")
+    reader = gguf.GGUFReader(run(directory))
     assert bytes(reader.data) == tiny_gguf.read_bytes()
     assert {tensor.tensor_type.name for tensor in reader.tensors} == {"Q8_0", "F32"}
 
@@ -97,8 +97,8 @@ async def test_a_directory_is_converted_once_and_again_when_it_changes(user, che
     def conversions():
         return sum(p.label.startswith("Converting") and not p.total for p in user.shown)
 
-    folder = checkpoint()
-    assert await user.find(str(folder)) == await user.find(str(folder)) and conversions() == 1
+    directory = checkpoint()
+    assert await user.find(str(directory)) == await user.find(str(directory)) and conversions() == 1
     changed = await user.open(checkpoint(max_position_embeddings=131_072, template=""))
     assert changed.info.context_window == 16_384 and "no chat template" in user.warnings[0]
 

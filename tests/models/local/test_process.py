@@ -38,11 +38,11 @@ asyncio.run(main())
 def processes():
     """The parent and command line of each that runs."""
     found = {}
-    for folder in Path("/proc").glob("[0-9]*"):
+    for directory in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if command := (folder / "cmdline").read_bytes():
-                parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[1]
-                found[int(folder.name)] = int(parent), os.fsdecode(command).split("\0")[:-1]
+            if command := (directory / "cmdline").read_bytes():
+                parent = (directory / "stat").read_bytes().rpartition(b")")[2].split()[1]
+                found[int(directory.name)] = int(parent), os.fsdecode(command).split("\0")[:-1]
     return found
 
 
@@ -62,14 +62,14 @@ async def test_nothing_outlives_a_killed_harness(wide_checkpoint, tiny_gguf, tmp
     )
     try:
         assert await harness.stdout.readline()
-        *pids, folder = engine_of(harness.pid)
+        *pids, directory = engine_of(harness.pid)
     finally:
         harness.kill()
         await harness.communicate()
     async with asyncio.timeout(5):
         while processes().keys() & pids:
             await asyncio.sleep(0.05)
-    assert not folder.exists()
+    assert not directory.exists()
     assert list(tmp_path.glob("[!.]*")) == []
 
 
@@ -93,11 +93,11 @@ async def test_a_cancelled_load_leaves_no_process(user, smol):
         while True:
             await asyncio.sleep(0.01)
             with contextlib.suppress(ValueError):
-                *pids, folder = engine_of(os.getpid())
+                *pids, directory = engine_of(os.getpid())
                 break
     loading.cancel()
     await asyncio.wait([loading], timeout=30)
-    assert loading.cancelled() and not processes().keys() & pids and not folder.exists()
+    assert loading.cancelled() and not processes().keys() & pids and not directory.exists()
 
 
 async def test_the_engine_is_private(user, tiny_gguf, tmp_path, monkeypatch):
@@ -107,17 +107,17 @@ async def test_the_engine_is_private(user, tiny_gguf, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", ["", str(tmp_path), *sys.path])
     user.environ |= {"PYTHONPATH": ".", "OPENAI_API_KEY": "dummy"}
     model = await user.open(tiny_gguf)
-    _, worker, folder = engine_of(os.getpid())
+    _, worker, directory = engine_of(os.getpid())
 
     assert b"dummy" not in Path(f"/proc/{worker}/environ").read_bytes()
     links = [os.readlink(path) for path in Path(f"/proc/{worker}/fd").iterdir()]
     sockets = {link[8:-1] for link in links if link.startswith("socket:")}
     assert sockets and sockets <= set(Path("/proc/net/unix").read_text().split())
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    with httpx2.Client(transport=httpx2.HTTPTransport(uds=str(folder / "engine.sock"))) as keyless:
+    assert stat.S_IMODE(directory.stat().st_mode) == 0o700
+    with httpx2.Client(transport=httpx2.HTTPTransport(uds=str(directory / "engine.sock"))) as keyless:
         assert keyless.post("http://localhost/completion", json={"prompt": "a"}).status_code == 401
     await model.aclose()
-    assert worker not in processes() and not folder.exists()
+    assert worker not in processes() and not directory.exists()
 
 
 def test_cores_follow_affinity_topology_and_quota(tmp_path, monkeypatch):

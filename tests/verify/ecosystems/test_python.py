@@ -246,14 +246,14 @@ def test_otherwise_the_files_decide(open_files, files, command):
         (".cache/pypoetry/virtualenvs/another-12345678-py3.11", "python"),
     ],
 )
-def test_an_environment_outside_the_project_is_found(open_files, project, tmp_path, folder, start):
+def test_an_environment_outside_the_project_is_found(open_files, project, tmp_path, directory, start):
     digest = base64.urlsafe_b64encode(hashlib.sha256(bytes(project)).digest()).decode()[:8]
-    folder = tmp_path / "home" / folder.format(digest=digest)
-    write(folder, {"bin/python": "", "lib/python3.11/site-packages/a.pth": f"{project}/src\n"})
+    directory = tmp_path / "home" / directory.format(digest=digest)
+    write(directory, {"bin/python": "", "lib/python3.11/site-packages/a.pth": f"{project}/src\n"})
     opened = open_files({"src/a.py": ""} | PYTEST_STYLE, VIRTUAL_ENV=str(tmp_path / "home/active"))
     (found,) = ECOSYSTEM.detect(opened)
     path = "PYTHONPATH=src:$PYTHONPATH " if start == "python" else ""
-    assert found.command == f"{path}{start.format(folder=folder)} -m pytest -q"
+    assert found.command == f"{path}{start.format(directory=directory)} -m pytest -q"
 
 
 @pytest.mark.parametrize(

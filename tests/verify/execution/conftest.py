@@ -18,14 +18,14 @@ SAMPLES = Path(__file__).parent / "samples"
 class Checkout:
     """A folder in which real checks run, with a home and an environment of its own."""
 
-    def __init__(self, folder):
-        self.folder = folder
-        self.root = folder / "my project"
+    def __init__(self, directory):
+        self.directory = directory
+        self.root = directory / "my project"
         self.root.mkdir()
-        (folder / "home").mkdir()
+        (directory / "home").mkdir()
         self.environ = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "HOME": str(folder / "home"),
+            "HOME": str(directory / "home"),
             "LANG": "C.UTF-8",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
@@ -48,10 +48,10 @@ class Checkout:
         return {path for path in self.root.rglob("*") if path.is_file()}
 
     def check(self, command, **variables):
-        scratch = Path(tempfile.mkdtemp(prefix="scratch ", dir=self.folder))
+        scratch = Path(tempfile.mkdtemp(prefix="scratch ", dir=self.directory))
         environ = self.environ | variables
         before = self.files()
-        with open(self.folder / "output", "wb") as output:
+        with open(self.directory / "output", "wb") as output:
             self.exit_code = subprocess.run(
                 ["bash", "-c", command],
                 cwd=self.root,
@@ -61,23 +61,23 @@ class Checkout:
                 stderr=output,
                 timeout=240,
             ).returncode
-        self.output = (self.folder / "output").read_text(errors="replace")
+        self.output = (self.directory / "output").read_text(errors="replace")
         print(self.output)
         self.written = sorted(self.files() - before)
-        return self._keep(read_results(self.root, scratch, self.folder / "output", self.written))
+        return self._keep(read_results(self.root, scratch, self.directory / "output", self.written))
 
     def read(self, output=b"", written=()):
         """Read what a command printed and wrote, with `self.scratch` as it stands."""
-        (self.folder / "output").write_bytes(output)
-        return self._keep(read_results(self.root, self.scratch, self.folder / "output", written))
+        (self.directory / "output").write_bytes(output)
+        return self._keep(read_results(self.root, self.scratch, self.directory / "output", written))
 
     def replay(self, sample):
         return self.read((SAMPLES / sample).read_bytes())
 
     @property
     def scratch(self):
-        (self.folder / "scratch").mkdir(exist_ok=True)
-        return self.folder / "scratch"
+        (self.directory / "scratch").mkdir(exist_ok=True)
+        return self.directory / "scratch"
 
     def _keep(self, report):
         self.report = report

@@ -122,7 +122,7 @@ def test_nested_runs_and_patches_stay_out(checkout):
 
 
 def test_several_runs_merge(checkout):
-    checkout.write({f"{folder}/test_a.py": "def test_it(): pass" for folder in "ab"})
+    checkout.write({f"{directory}/test_a.py": "def test_it(): pass" for directory in "ab"})
     assert list(checkout.check("(cd a && pytest); cd b; pytest; pytest; python -m unittest")) == [
         "a/test_a.py::test_it",
         "b/test_a.py::test_it",

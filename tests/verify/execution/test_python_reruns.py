@@ -130,7 +130,7 @@ def test_bytecode_in_the_projects_virtualenv_must_predate_the_session(
     compiled.write_bytes(compiled.read_bytes().replace(b"source", b"cached"))
     checkout.check(
         ".venv/bin/python -c 'import installed'",
-        PYTHONPYCACHEPREFIX=str(checkout.folder / "bytecode"),
+        PYTHONPYCACHEPREFIX=str(checkout.directory / "bytecode"),
         JUMAR_CHECKED_FOLDER=str(checkout.root),
         JUMAR_SESSION_START=str(compiled.stat().st_ctime_ns + session_starts_after),
     )

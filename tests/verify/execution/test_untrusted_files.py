@@ -11,7 +11,7 @@ RECORDS = b'{"runner": "unittest"}\n{"key": "1", "name": "a", "status": "passed"
 
 
 def test_links_and_pipes_are_not_read(checkout):
-    outside = checkout.folder / "outside"
+    outside = checkout.directory / "outside"
     outside.mkdir()
     (outside / "1.jsonl").write_bytes(RECORDS)
     (outside / "report.xml").write_text('<testsuite><testcase name="a"/></testsuite>')

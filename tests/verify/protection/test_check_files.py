@@ -28,7 +28,7 @@ def reached(check, files):
     ],
 )
 def test_a_line_is_split_into_the_commands_that_it_runs(line, expected):
-    assert [(each.folder, *each.words) for each in invocations(line)] == expected
+    assert [(each.directory, *each.words) for each in invocations(line)] == expected
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from jumar.verify.verdict.output_summary import read_totals
 LOG = "".join(f"ok {number} - a test that passes\n" for number in range(1000))
 
 
-def describe(folder, tests, output=LOG, command="npm test"):
+def describe(directory, tests, output=LOG, command="npm test"):
     run = CheckRun(1, output, 1, TestReport("any", tuple(tests)) if tests else None)
     judgement = Judgement("failed", "The check exited with code 1.", still_failing=tuple(run.ids("failed")))
-    return describe_failures(Evidence(command, PathPatterns(), run, run), judgement, OutputStore(folder))
+    return describe_failures(Evidence(command, PathPatterns(), run, run), judgement, OutputStore(directory))
 
 
 def test_one_failure_comes_with_its_error_and_both_ends_of_its_trace(tmp_path):

@@ -145,6 +145,6 @@ async def test_an_environment_in_the_home_directory_is_found(
     hatch = '[tool.hatch.envs.default]\nskip-install = true\ninstaller = "uv"\n'
     write(project, {"pyproject.toml": PYPROJECT + hatch})
     outside(prepare)
-    folder = home / ".local/share" / kept_in
-    await inside(f"""{run} python -c 'import sys; open(sys.prefix + "/added", "w")'""", changes=folder)
-    assert any("added" in names for _, _, names in os.walk(folder))
+    directory = home / ".local/share" / kept_in
+    await inside(f"""{run} python -c 'import sys; open(sys.prefix + "/added", "w")'""", changes=directory)
+    assert any("added" in names for _, _, names in os.walk(directory))

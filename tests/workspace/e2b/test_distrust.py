@@ -41,9 +41,9 @@ def test_a_batch_is_not_inflated_past_the_limit(monkeypatch):
 
 async def test_only_what_was_sent_is_deleted_and_no_link_is_entered(local, project, tmp_path):
     def land(name, kind, data=b""):
-        return folder.apply(SyncChange(str(project), name, kind, 0o644, 0, data))
+        return directory.apply(SyncChange(str(project), name, kind, 0o644, 0, data))
 
-    folder = SyncedDirectory(project, local)
+    directory = SyncedDirectory(project, local)
     (tmp_path / "outside").mkdir()
     for name in ("unsent", ".env"):
         (project / name).write_text("mine")

@@ -20,7 +20,7 @@ from jumar.batch.results import TaskResult, lock_output
 from jumar.batch.shared_models import own_settings
 from jumar.batch.tasks import BatchTask
 from jumar.bootstrap.models import model_choice
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.options.config import SessionConfig
 from jumar.util.errors import JumarError, UsageError
@@ -94,9 +94,9 @@ class Evaluation:
             self._batch.stop()
 
     async def _round(self, configuration: EvalConfiguration, repeat: int, listener: Listener) -> list[Trial]:
-        place = f"runs/{_folder_name(configuration)}/{repeat}"
+        place = f"runs/{_dir_name(configuration)}/{repeat}"
         # Other runs' patches would give the answer away.
-        hidden = (os.fspath(self._out), os.fspath(state_folder(configuration.options.variables)))
+        hidden = (os.fspath(self._out), os.fspath(state_dir(configuration.options.variables)))
         tasks = {task.id: replace(task, hidden=(*task.hidden, *hidden)) for task in self._tasks}
         trials = []
         with _isolated_state(configuration.options) as options:
@@ -121,7 +121,7 @@ class Evaluation:
 @contextlib.contextmanager
 def _isolated_state(options: SessionConfig) -> Iterator[SessionConfig]:
     """Use a temporary state directory, with the user's settings and models but none of their memory."""
-    real, scratch = state_folder(options.variables), ScratchDirectory()
+    real, scratch = state_dir(options.variables), ScratchDirectory()
     try:
         own = make_private(scratch.path, "state")
         make_private(real, "models")
@@ -133,7 +133,7 @@ def _isolated_state(options: SessionConfig) -> Iterator[SessionConfig]:
         scratch.remove()
 
 
-def _folder_name(configuration: EvalConfiguration) -> str:
+def _dir_name(configuration: EvalConfiguration) -> str:
     """The name includes a hash of the options, since another model or limit is another measurement."""
     options = configuration.options
     model = getattr(getattr(options.model, "info", None), "name", None)

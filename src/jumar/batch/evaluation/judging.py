@@ -31,10 +31,10 @@ class PatchVerdict(Struct, frozen=True):
 
 
 class PatchJudge:
-    """Judges patches. Verdicts are saved in `folder`, so each distinct patch of a task is judged once."""
+    """Judges patches. Verdicts are saved in `directory`, so each distinct patch of a task is judged once."""
 
-    def __init__(self, folder: Path, options: SessionConfig, *, yes: bool) -> None:
-        self._folder = folder
+    def __init__(self, directory: Path, options: SessionConfig, *, yes: bool) -> None:
+        self._directory = directory
         self._options = unattended(options, ("check",) if yes else ())
 
     async def verdict(self, task: BatchTask, patch: str) -> PatchVerdict:
@@ -45,7 +45,7 @@ class PatchJudge:
         files = _files(held_out)
         command = held_out.command or task.check or self._options.check or ""
         asked = (task.id, task.fingerprint, patch, command, self._options.check_timeout, held_out, files)
-        file = self._folder / f"{hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:24]}.json"
+        file = self._directory / f"{hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:24]}.json"
         try:
             verdict = msgspec.json.decode(file.read_bytes(), type=PatchVerdict)
         except (FileNotFoundError, *DECODE_ERRORS):
@@ -59,13 +59,13 @@ class PatchJudge:
         async with clean_copy(task, self._options) as copy:
             # The patch may not change the tests or the runner's settings, and any that it adds are removed.
             protected = PathPatterns(TEST_GLOBS + SETUP_GLOBS)
-            paths = [copy.root / path for path in protected.existing(copy.root, folders=False)]
+            paths = [copy.root / path for path in protected.existing(copy.root, directories=False)]
             original = {path: path.read_bytes() for path in paths if path.is_file()}
             try:
                 copy.apply(patch)
             except UsageError as error:
                 return PatchVerdict(False, str(error))
-            for added in {copy.root / path for path in protected.existing(copy.root, folders=False)} - {
+            for added in {copy.root / path for path in protected.existing(copy.root, directories=False)} - {
                 *paths
             }:
                 added.unlink()
@@ -81,9 +81,9 @@ class PatchJudge:
 
 
 def _files(held_out: HeldOutTests) -> dict[str, bytes]:
-    folder = Path(held_out.files)
-    found = sorted(filter(Path.is_file, folder.rglob("*"))) if held_out.files else []
-    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
+    directory = Path(held_out.files)
+    found = sorted(filter(Path.is_file, directory.rglob("*"))) if held_out.files else []
+    return {file.relative_to(directory).as_posix(): file.read_bytes() for file in found}
 
 
 def _failure(run: CheckRun, held_out: HeldOutTests) -> str | None:

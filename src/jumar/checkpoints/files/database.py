@@ -102,15 +102,15 @@ class UsageLock:
         os.close(self._fd)
 
 
-def _sweep_usage_locks(folder: Path) -> list[tuple[str, int]]:
+def _sweep_usage_locks(directory: Path) -> list[tuple[str, int]]:
     """Remove the locks of dead processes. Return each live one as its database's name and start time."""
     live = []
-    for name in os.listdir(folder):
+    for name in os.listdir(directory):
         parts = name.rsplit(".", 3)
         if len(parts) == 4 and parts[3] == "live" and parts[2].isdecimal():
-            with contextlib.suppress(FileNotFoundError), open(folder / name, "r+b") as file:
+            with contextlib.suppress(FileNotFoundError), open(directory / name, "r+b") as file:
                 if lock(file, wait=False):
-                    (folder / name).unlink()
+                    (directory / name).unlink()
                 else:
                     live.append((parts[0], int(parts[2])))
     return live
@@ -139,14 +139,14 @@ def collect_garbage(db: sqlite3.Connection, path: Path, target: int, stopped: Ca
     db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
-def shrink_all(folder: Path, total: int, stopped: Callable[[], bool]) -> None:
+def shrink_all(directory: Path, total: int, stopped: Callable[[], bool]) -> None:
     """Shrink all projects' databases to `total` bytes together, least recently used first."""
     stores = []
-    for path in folder.glob("*.db"):
+    for path in directory.glob("*.db"):
         with contextlib.suppress(OSError):
             status = path.stat()
             stores.append((status.st_mtime_ns, status.st_size, path))
-    _sweep_usage_locks(folder)
+    _sweep_usage_locks(directory)
     excess = sum(size for _, size, _ in stores) - total
     for _, size, path in sorted(stores):
         if excess <= 0 or stopped():

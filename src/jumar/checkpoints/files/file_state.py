@@ -7,7 +7,7 @@ import stat
 import time
 
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import open_folder
+from jumar.util.files import open_dir
 
 MAX_FILE_BYTES = 5 << 20
 # File times are coarse: a file that changed this recently may change again and look the same.
@@ -67,7 +67,7 @@ def read_path(abs_path: str, limit: int = MAX_FILE_BYTES) -> tuple[FileState | N
     """Like `read`, by absolute path. A path through a symlink, and a special file, count as absent."""
     parent, name = os.path.split(abs_path)
     try:
-        with open_folder(parent) as dir_fd:
+        with open_dir(parent) as dir_fd:
             status = os.lstat(name, dir_fd=dir_fd)
             if has_content(status) and status.st_size > limit:
                 return uncaptured_state(status), None

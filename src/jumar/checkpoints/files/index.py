@@ -23,7 +23,7 @@ class FileIndex:
     """Holds the entries of each tracked directory, and the directories that snapshots leave out."""
 
     def __init__(self, on_forget: Callable[[str], None]) -> None:
-        self.folders: dict[str, dict[str, IndexEntry]] = {}
+        self.directories: dict[str, dict[str, IndexEntry]] = {}
         self.count = 0
         self.paths_by_inode: dict[int, str] = {}
         self._on_forget = on_forget
@@ -37,25 +37,25 @@ class FileIndex:
             self._left_out = frozenset(itertools.chain(*self._left_out_by_parent.values()))
         return self._left_out
 
-    def is_left_out(self, folder: str) -> bool:
-        return folder in self._left_out_by_parent.get(split_path(folder)[0], ())
+    def is_left_out(self, directory: str) -> bool:
+        return directory in self._left_out_by_parent.get(split_path(directory)[0], ())
 
     def get(self, path: str) -> IndexEntry | None:
-        folder, name = split_path(path)
-        return self.folders.get(folder, {}).get(name)
+        directory, name = split_path(path)
+        return self.directories.get(directory, {}).get(name)
 
-    def names(self, folder: str) -> set[str]:
+    def names(self, directory: str) -> set[str]:
         """Return the names of a directory's entries, including its left-out subdirectories."""
-        left_out = map(os.path.basename, self._left_out_by_parent.get(folder, ()))
-        return {*self.folders[folder], *left_out} - {""}
+        left_out = map(os.path.basename, self._left_out_by_parent.get(directory, ()))
+        return {*self.directories[directory], *left_out} - {""}
 
     def pop_changes(self) -> dict[str, FileState | None]:
         changes, self._changes = self._changes, {}
         return {path: entry.state if entry else None for path, entry in changes.items()}
 
     def put(self, path: str, entry: IndexEntry | None) -> None:
-        folder, name = split_path(path)
-        entries = self.folders[folder]
+        directory, name = split_path(path)
+        entries = self.directories[directory]
         old = entries.pop(name, None)
         if old and self.paths_by_inode.get(old.inode) == path:
             del self.paths_by_inode[old.inode]
@@ -72,31 +72,31 @@ class FileIndex:
         self._drop(path)
 
     def clear_directory(self, top: str) -> None:
-        pending = [top] if top in self.folders else []
+        pending = [top] if top in self.directories else []
         while pending:
-            folder = pending.pop()
-            for name in self.names(folder):
-                path = join_path(folder, name)
+            directory = pending.pop()
+            for name in self.names(directory):
+                path = join_path(directory, name)
                 self._drop(path)
-                if path in self.folders:
+                if path in self.directories:
                     pending.append(path)
-            del self.folders[folder]
+            del self.directories[directory]
 
-    def leave_out(self, folder: str) -> None:
-        self.clear_directory(folder)
-        self._set_left_out(folder, left_out=True)
+    def leave_out(self, directory: str) -> None:
+        self.clear_directory(directory)
+        self._set_left_out(directory, left_out=True)
 
-    def track(self, folder: str) -> dict[str, IndexEntry]:
-        self._set_left_out(folder, left_out=False)
-        return self.folders.setdefault(folder, {})
+    def track(self, directory: str) -> dict[str, IndexEntry]:
+        self._set_left_out(directory, left_out=False)
+        return self.directories.setdefault(directory, {})
 
     def _drop(self, path: str) -> None:
         self._set_left_out(path, left_out=False)
         self.put(path, None)
         self._on_forget(path)
 
-    def _set_left_out(self, folder: str, *, left_out: bool) -> None:
-        if left_out != self.is_left_out(folder):
-            siblings = self._left_out_by_parent.setdefault(split_path(folder)[0], set())
-            siblings ^= {folder}
+    def _set_left_out(self, directory: str, *, left_out: bool) -> None:
+        if left_out != self.is_left_out(directory):
+            siblings = self._left_out_by_parent.setdefault(split_path(directory)[0], set())
+            siblings ^= {directory}
             self._left_out = None

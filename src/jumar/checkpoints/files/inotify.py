@@ -10,7 +10,7 @@ from collections.abc import Iterator
 _MODIFY, _ATTRIB, _CLOSE_WRITE = 0x2, 0x4, 0x8
 _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE, _DELETE_SELF, _MOVE_SELF = 0x40, 0x80, 0x100, 0x200, 0x400, 0x800
 _UNMOUNT, _OVERFLOW, _IGNORED = 0x2000, 0x4000, 0x8000
-_DONT_FOLLOW, _EXCL_UNLINK, _IS_FOLDER = 0x2000000, 0x4000000, 0x40000000
+_DONT_FOLLOW, _EXCL_UNLINK, _IS_DIR = 0x2000000, 0x4000000, 0x40000000
 _GONE = _MOVED_FROM | _DELETE | _DELETE_SELF | _MOVE_SELF
 _REPLACED = _GONE | _MOVED_TO | _CREATE | _IGNORED
 # A write through mmap has no event of its own, but CLOSE_WRITE comes when the mapping ends.
@@ -104,7 +104,7 @@ class InotifyWatcher:
                 touched[path] = touched.get(path, False) or bool(mask & _REPLACED)
                 if mask & (_CLOSE_WRITE | _GONE):
                     self.open_files.pop(path, None)
-                elif mask & _MODIFY and not mask & _IS_FOLDER:
+                elif mask & _MODIFY and not mask & _IS_DIR:
                     self.open_files[path] = None
         self.open_files = dict.fromkeys(list(self.open_files)[-_MAX_OPEN_FILES:])
         return touched, complete

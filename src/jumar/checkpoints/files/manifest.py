@@ -16,7 +16,7 @@ class _DirectoryListing(msgspec.Struct, array_like=True):
     """One directory's files, and the digests of its subdirectories' listings."""
 
     entries: list[tuple[bytes, int, str, bool]] = []
-    folders: list[tuple[bytes, str]] = []
+    directories: list[tuple[bytes, str]] = []
     left_out: bool = False
 
 
@@ -24,25 +24,25 @@ def save_manifest(store: ContentStore, entries: Mapping[str, FileState], left_ou
     """Store the snapshot, and return its manifest: the digest of the root listing."""
     listings: defaultdict[str, _DirectoryListing] = defaultdict(_DirectoryListing, {"": _DirectoryListing()})
     for path, state in entries.items():
-        folder, name = split_path(path)
-        listings[folder].entries.append((os.fsencode(name), state.mode, state.digest, state.stored))
-    for folder in left_out:
-        listings[folder].left_out = True
-    for folder in list(listings):
-        while folder:
-            folder = _split(folder)[0]
-            listings.setdefault(folder, _DirectoryListing())
+        directory, name = split_path(path)
+        listings[directory].entries.append((os.fsencode(name), state.mode, state.digest, state.stored))
+    for directory in left_out:
+        listings[directory].left_out = True
+    for directory in list(listings):
+        while directory:
+            directory = _split(directory)[0]
+            listings.setdefault(directory, _DirectoryListing())
     encoded = {}
-    for folder in sorted(listings, key=len, reverse=True):
-        listing = listings.pop(folder)
+    for directory in sorted(listings, key=len, reverse=True):
+        listing = listings.pop(directory)
         listing.entries.sort()
-        listing.folders.sort()
+        listing.directories.sort()
         data = msgspec.msgpack.encode(listing)
         digest = digest_of(data)
         encoded[digest] = data
-        if folder:
-            parent, name = _split(folder)
-            listings[parent].folders.append((os.fsencode(name), digest))
+        if directory:
+            parent, name = _split(directory)
+            listings[parent].directories.append((os.fsencode(name), digest))
     store.save(encoded, past_quota=True)
     return digest
 
@@ -54,23 +54,23 @@ def load_manifest(store: ContentStore, manifest: str) -> Snapshot | None:
     needed = []
     pending = [("", manifest)]
     while pending:
-        folder, digest = pending.pop()
+        directory, digest = pending.pop()
         needed.append(digest)
         try:
             listing = msgspec.msgpack.decode(store.read(digest) or b"", type=_DirectoryListing)
         except msgspec.DecodeError:
             return None
         if listing.left_out:
-            left_out.add(folder)
-        prefix = os.path.join(folder, "")
+            left_out.add(directory)
+        prefix = os.path.join(directory, "")
         for name, mode, content, stored in listing.entries:
             entries[prefix + os.fsdecode(name)] = FileState(mode, content, stored)
             needed.append(content)
-        pending += [(prefix + os.fsdecode(name), inner) for name, inner in listing.folders]
+        pending += [(prefix + os.fsdecode(name), inner) for name, inner in listing.directories]
     store.pin(needed)
     return Snapshot(entries, frozenset(left_out))
 
 
-def _split(folder: str) -> tuple[str, str]:
+def _split(directory: str) -> tuple[str, str]:
     """Split a path into parent and name. Absolute paths go below the root listing, under the name "/"."""
-    return ("", "/") if folder == "/" else split_path(folder)
+    return ("", "/") if directory == "/" else split_path(directory)

@@ -14,14 +14,14 @@ from jumar.core.protocols.snapshots import FileState
 from jumar.util.files import (
     copy_attributes,
     is_leftover_temp_file,
+    open_dir,
     open_fd,
-    open_folder,
     write_file_at,
     write_symlink_at,
 )
-from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
+from jumar.util.patterns import GENERATED_DIRS, marked_as_generated
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _REPOSITORIES = frozenset([".git", ".hg", ".svn"])
 
 
@@ -61,7 +61,7 @@ class FileRestorer:
             self._failures[path] = str(error)
             return False
         state = self._states[path]
-        if state is None or state.is_folder:
+        if state is None or state.is_directory:
             return True
         current, _ = reading.read_path(self._scope.absolute(path))
         if current and (current.mode, current.digest) == (state.mode, state.digest):
@@ -109,13 +109,13 @@ class FileRestorer:
     def _clear(self, path: str, state: FileState | None) -> None:
         """Remove what must not exist, and what a rename cannot replace."""
         try:
-            with self._parent(path, create=False) as (folder, name):
-                status = os.lstat(name, dir_fd=folder)
+            with self._parent(path, create=False) as (directory, name):
+                status = os.lstat(name, dir_fd=directory)
                 if stat.S_ISDIR(status.st_mode):
-                    if not (state and state.is_folder):
-                        self._remove_folder(folder, name, self._scope.absolute(path))
-                elif state.is_folder if state else reading.has_content(status):
-                    os.unlink(name, dir_fd=folder)
+                    if not (state and state.is_directory):
+                        self._remove_dir(directory, name, self._scope.absolute(path))
+                elif state.is_directory if state else reading.has_content(status):
+                    os.unlink(name, dir_fd=directory)
         except OSError as error:
             if not reading.is_not_found(error):
                 raise
@@ -123,27 +123,29 @@ class FileRestorer:
     def _put(self, path: str, state: FileState | None) -> None:
         if state is None:
             return
-        with self._parent(path, create=True) as (folder, name):
-            if state.is_folder:
+        with self._parent(path, create=True) as (directory, name):
+            if state.is_directory:
                 with contextlib.suppress(FileExistsError):
-                    os.mkdir(name, 0o700, dir_fd=folder)
+                    os.mkdir(name, 0o700, dir_fd=directory)
                 self._modes[self._scope.absolute(path)] = stat.S_IMODE(state.mode)
             elif (data := self._store.read(state.digest)) is None:
                 self._failures[path] = _why_missing(state)
             elif stat.S_ISLNK(state.mode):
-                write_symlink_at(folder, name, data)
+                write_symlink_at(directory, name, data)
             else:
-                write_file_at(folder, name, data, lambda new: _set_attributes(folder, name, new, state.mode))
+                write_file_at(
+                    directory, name, data, lambda new: _set_attributes(directory, name, new, state.mode)
+                )
 
-    def _remove_folder(self, parent: int, name: str, abs_path: str) -> None:
-        with self._open_writable(parent, name, abs_path) as folder:
-            names = os.listdir(folder)
+    def _remove_dir(self, parent: int, name: str, abs_path: str) -> None:
+        with self._open_writable(parent, name, abs_path) as directory:
+            names = os.listdir(directory)
             if all(self._is_disposable(os.path.join(abs_path, inner)) for inner in names):
                 for inner in names:
                     if is_leftover_temp_file(inner):
-                        os.unlink(inner, dir_fd=folder)
+                        os.unlink(inner, dir_fd=directory)
                     else:
-                        shutil.rmtree(inner, dir_fd=folder)
+                        shutil.rmtree(inner, dir_fd=directory)
         os.rmdir(name, dir_fd=parent)
         self._modes.pop(abs_path, None)
 
@@ -159,25 +161,25 @@ class FileRestorer:
             return False
         if any(is_within(skipped, abs_path) for skipped in self._scope.skip):
             return False
-        if name not in GENERATED_FOLDERS and not marked_as_generated(os.listdir(abs_path)):
+        if name not in GENERATED_DIRS and not marked_as_generated(os.listdir(abs_path)):
             return False
-        inside = (inner for _, folders, files in os.walk(abs_path) for inner in folders + files)
+        inside = (inner for _, directories, files in os.walk(abs_path) for inner in directories + files)
         return _REPOSITORIES.isdisjoint(map(str.lower, inside))
 
     @contextlib.contextmanager
     def _parent(self, path: str, *, create: bool) -> Iterator[tuple[int, str]]:
         abs_path, names = self._scope.split(path)
         with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(open_folder(os.path.dirname(abs_path)))
+            directory = stack.enter_context(open_dir(os.path.dirname(abs_path)))
             parts = [os.path.basename(abs_path) or ".", *names[:-1]]
             abs_path = os.path.dirname(abs_path)
             for name in parts:
                 abs_path = os.path.normpath(os.path.join(abs_path, name))
                 if create:
                     with contextlib.suppress(FileExistsError):
-                        os.mkdir(name, dir_fd=folder)
-                folder = stack.enter_context(self._open_writable(folder, name, abs_path))
-            yield folder, names[-1]
+                        os.mkdir(name, dir_fd=directory)
+                directory = stack.enter_context(self._open_writable(directory, name, abs_path))
+            yield directory, names[-1]
 
     @contextlib.contextmanager
     def _open_writable(self, parent: int, name: str, abs_path: str) -> Iterator[int]:
@@ -186,17 +188,17 @@ class FileRestorer:
             with contextlib.suppress(OSError):
                 _change_mode(parent, name, stat.S_IMODE(mode) | stat.S_IRWXU)
                 self._modes.setdefault(abs_path, stat.S_IMODE(mode))
-        with open_fd(name, _FOLDER, dir_fd=parent) as folder:
-            yield folder
+        with open_fd(name, _DIRECTORY, dir_fd=parent) as directory:
+            yield directory
 
     def _set_modes(self, paths: list[str]) -> None:
         named = {self._scope.absolute(path): path for path in paths}
         for abs_path, mode in sorted(self._modes.items(), reverse=True):
             parent, name = os.path.split(abs_path)
             try:
-                with open_folder(parent) as folder:
-                    if stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) != mode:
-                        _change_mode(folder, name, mode)
+                with open_dir(parent) as directory:
+                    if stat.S_IMODE(os.lstat(name, dir_fd=directory).st_mode) != mode:
+                        _change_mode(directory, name, mode)
             except OSError as error:
                 path = named.get(abs_path, abs_path)
                 self._failures.setdefault(path, f"its mode was not set: {error.strerror}")
@@ -208,18 +210,20 @@ def _why_missing(state: FileState) -> str:
     return "its content was not captured (too large, unreadable, or no room)"
 
 
-def _set_attributes(folder: int, name: str, new: int, mode: int) -> None:
+def _set_attributes(directory: int, name: str, new: int, mode: int) -> None:
     """Give the new file its mode. Snapshots have no owner or extended attributes, so copy the old file's."""
     with contextlib.suppress(OSError):
-        if stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
-            with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as old:
+        if stat.S_ISREG(os.lstat(name, dir_fd=directory).st_mode):
+            with open(
+                os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory), "rb"
+            ) as old:
                 copy_attributes(old.fileno(), new)
     os.fchmod(new, stat.S_IMODE(mode))
 
 
 def _change_mode(parent: int, name: str, mode: int) -> None:
     try:
-        folder = os.open(name, _FOLDER, dir_fd=parent)
+        directory = os.open(name, _DIRECTORY, dir_fd=parent)
     except PermissionError as error:
         try:
             os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
@@ -227,6 +231,6 @@ def _change_mode(parent: int, name: str, mode: int) -> None:
             raise error from None
     else:
         try:
-            os.fchmod(folder, mode)
+            os.fchmod(directory, mode)
         finally:
-            os.close(folder)
+            os.close(directory)

@@ -15,9 +15,9 @@ from jumar.checkpoints.files.capture import SMALL_BYTES, TOO_LARGE, ContentCaptu
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.index import FileIndex, IndexEntry
 from jumar.checkpoints.files.inotify import CannotWatch, InotifyWatcher
-from jumar.checkpoints.files.scope import BUILD_FOLDERS, SnapshotScope, is_git, join_path
+from jumar.checkpoints.files.scope import BUILD_DIRS, SnapshotScope, is_git, join_path
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import is_leftover_temp_file, open_fd, open_folder
+from jumar.util.files import is_leftover_temp_file, open_dir, open_fd
 from jumar.util.patterns import marked_as_generated
 
 MAX_FILES = 150_000
@@ -91,9 +91,7 @@ class TreeScanner:
             if self._differs(path):
                 touched.setdefault(path, False)
         if any(os.path.basename(path) == ".gitignore" for path in touched):
-            touched |= {
-                path: True for path in self._index.left_out if os.path.basename(path) in BUILD_FOLDERS
-            }
+            touched |= {path: True for path in self._index.left_out if os.path.basename(path) in BUILD_DIRS}
         # Parents go first, so that nothing is looked for in a directory that has gone.
         for path in sorted(touched, key=len):
             self._revisit(path, replaced=touched[path])
@@ -116,16 +114,16 @@ class TreeScanner:
         while self._to_list or self._to_read:
             if self._to_read:
                 self._revisit(self._to_read.pop(), replaced=False)
-            elif (folder := self._to_list.popleft()) not in listed:
-                listed.add(folder)
-                self._list(folder)
+            elif (directory := self._to_list.popleft()) not in listed:
+                listed.add(directory)
+                self._list(directory)
 
     def _revisit(self, path: str, *, replaced: bool) -> None:
         parent, name = os.path.split(path)
-        if parent in self._index.folders and path not in self._scope.roots:
+        if parent in self._index.directories and path not in self._scope.roots:
             try:
-                with open_folder(self._scope.absolute(parent)) as fd:
-                    if old := self._index.folders[parent].get(name):
+                with open_dir(self._scope.absolute(parent)) as fd:
+                    if old := self._index.directories[parent].get(name):
                         old.stamp = None
                     self._visit(parent, fd, name, {}, descend=replaced)
             except OSError:
@@ -133,86 +131,86 @@ class TreeScanner:
         elif self._index.is_left_out(parent):
             self._to_list.append(parent)  # The file that marked it as generated may be gone.
 
-    def _list(self, folder: str) -> None:
-        if folder not in self._scope.roots and os.path.dirname(folder) not in self._index.folders:
+    def _list(self, directory: str) -> None:
+        if directory not in self._scope.roots and os.path.dirname(directory) not in self._index.directories:
             return
-        abs_path = self._scope.absolute(folder)
+        abs_path = self._scope.absolute(directory)
         try:
-            with open_folder(abs_path) as outer, open_fd(".", _LISTABLE, dir_fd=outer) as fd:
-                if (names := self._names(folder, fd)) is None:
+            with open_dir(abs_path) as outer, open_fd(".", _LISTABLE, dir_fd=outer) as fd:
+                if (names := self._names(directory, fd)) is None:
                     return
-                self._ever_tracked.add(folder)
-                entries = self._index.track(folder)
-                for name in self._index.names(folder).difference(names):
-                    self._index.forget(join_path(folder, name))
+                self._ever_tracked.add(directory)
+                entries = self._index.track(directory)
+                for name in self._index.names(directory).difference(names):
+                    self._index.forget(join_path(directory, name))
                 stamps = self._capture.load_stamps(abs_path) if self._is_first_scan else {}
                 for name in names:
-                    self._visit(folder, fd, name, stamps, descend=True)
+                    self._visit(directory, fd, name, stamps, descend=True)
                 if self._is_first_scan:
                     self._capture.save_stamps(abs_path, entries, stamps)
         except OSError as error:
             if not reading.is_not_found(error):
                 self._warn("Some directories cannot be read, so undo does not cover them.")
-                self._index.leave_out(folder)
+                self._index.leave_out(directory)
                 identity = _identity(abs_path)
-                if identity and folder not in self._scope.roots:
-                    self._index.put(folder, IndexEntry(FileState(identity.mode)))
-            elif folder in self._scope.roots:
-                self._index.clear_directory(folder)
+                if identity and directory not in self._scope.roots:
+                    self._index.put(directory, IndexEntry(FileState(identity.mode)))
+            elif directory in self._scope.roots:
+                self._index.clear_directory(directory)
             else:
-                self._to_read.append(folder)  # Something else may be there now.
+                self._to_read.append(directory)  # Something else may be there now.
 
-    def _names(self, folder: str, fd: int) -> list[str] | None:
+    def _names(self, directory: str, fd: int) -> list[str] | None:
         """List a directory and start watching it. Returns None if it is left out."""
         # A directory that was once tracked stays so, whatever appears in it or in an ignore file.
-        new = folder not in self._ever_tracked
-        if new and self._scope.is_ignored_build(folder):
-            self._index.leave_out(folder)
+        new = directory not in self._ever_tracked
+        if new and self._scope.is_ignored_build(directory):
+            self._index.leave_out(directory)
             return None
         status = os.fstat(fd)
-        max_entries = self._max_entries(folder)
+        max_entries = self._max_entries(directory)
         names: list[str] = []
         if max_entries > 0:
-            self._watch(folder, status)  # Before listing, so that no change is missed in between.
+            self._watch(directory, status)  # Before listing, so that no change is missed in between.
             with os.scandir(fd) as found:
                 names = [entry.name for entry in itertools.islice(found, max_entries + 1)]
         if new and marked_as_generated(names):
-            self._index.leave_out(folder)
+            self._index.leave_out(directory)
             return None
-        if folder not in self._scope.roots:
-            self._index.put(folder, IndexEntry(FileState(status.st_mode)))
+        if directory not in self._scope.roots:
+            self._index.put(directory, IndexEntry(FileState(status.st_mode)))
         if max_entries <= 0 or len(names) > max_entries:
             self._warn(TOO_LARGE)
-            self._over_limit.add(folder)
-            self._index.leave_out(folder)
-            self._unwatch(folder)
+            self._over_limit.add(directory)
+            self._index.leave_out(directory)
+            self._unwatch(directory)
             return None
         return names
 
-    def _max_entries(self, folder: str) -> int:
+    def _max_entries(self, directory: str) -> int:
         """Return how many entries this directory may have."""
-        if folder in self._over_limit:
+        if directory in self._over_limit:
             return 0
-        if folder in self._ever_tracked:
-            return MAX_FILES + len(self._index.folders.get(folder, ()))
+        if directory in self._ever_tracked:
+            return MAX_FILES + len(self._index.directories.get(directory, ()))
         # The first pass leaves room for what the session will add.
         total = MAX_FILES if self._is_first_scan else MAX_FILES * 3 // 2
         return 0 if self._capture.is_late else total - self._index.count
 
-    def _visit(self, folder: str, fd: int, name: str, stamps: Stamps, *, descend: bool) -> None:
+    def _visit(self, directory: str, fd: int, name: str, stamps: Stamps, *, descend: bool) -> None:
         if self.stopped:
             raise ScanStopped
-        old = self._index.folders[folder].get(name)
+        old = self._index.directories[directory].get(name)
         try:
             status = os.lstat(name, dir_fd=fd)
         except FileNotFoundError:
-            self._index.forget(join_path(folder, name))
+            self._index.forget(join_path(directory, name))
             return
         if old and old.stamp == reading.stamp_of(status):
             return
-        path = join_path(folder, name)
+        path = join_path(directory, name)
         if stat.S_ISDIR(status.st_mode):
-            self._visit_folder(path, FileState(status.st_mode), old, descend=descend)
+            self._visit_dir(path, FileState(status.st_mode), old, descend=descend)
         elif not reading.has_content(status) or is_git(name):
             self._index.forget(path)
         elif is_leftover_temp_file(name):
@@ -220,7 +218,7 @@ class TreeScanner:
                 with contextlib.suppress(OSError):
                     os.unlink(name, dir_fd=fd)
         else:
-            was_directory = old.state.is_folder if old else self._index.is_left_out(path)
+            was_directory = old.state.is_directory if old else self._index.is_left_out(path)
             if was_directory:
                 self._index.forget(path)
             inode = status.st_dev << 64 | status.st_ino
@@ -230,8 +228,8 @@ class TreeScanner:
             entry.inode = inode
             self._index.put(path, entry)
 
-    def _visit_folder(self, path: str, state: FileState, old: IndexEntry | None, *, descend: bool) -> None:
-        if old and not old.state.is_folder:
+    def _visit_dir(self, path: str, state: FileState, old: IndexEntry | None, *, descend: bool) -> None:
+        if old and not old.state.is_directory:
             self._index.forget(path)
         if self._scope.excludes(path) or self._scope.absolute(path) == self._scope.root:
             self._index.leave_out(path)

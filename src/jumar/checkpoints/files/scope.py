@@ -8,10 +8,10 @@ from pathlib import Path
 from jumar.util.encoding import decode
 from jumar.util.errors import ToolError
 from jumar.util.files import open_regular
-from jumar.util.patterns import GENERATED_FOLDERS
+from jumar.util.patterns import GENERATED_DIRS
 
 # Each of these is source in some projects, so it is left out only where git ignores it.
-BUILD_FOLDERS = frozenset(
+BUILD_DIRS = frozenset(
     [
         *("build", "_build", ".build", "dist", "dist-newstyle", "target", "out", "bin", "obj", "_site"),
         *("vendor", "deps", "Pods", "DerivedData", "bower_components", "venv", ".venv", ".eggs"),
@@ -28,29 +28,29 @@ def is_git(name: str) -> bool:
     return name.lower() == ".git"
 
 
-def is_within(abs_path: str, folder: str) -> bool:
-    return abs_path == folder or abs_path.startswith(os.path.join(folder, ""))
+def is_within(abs_path: str, directory: str) -> bool:
+    return abs_path == directory or abs_path.startswith(os.path.join(directory, ""))
 
 
 def split_path(path: str) -> tuple[str, str]:
     """A faster `os.path.split`, for normalized paths."""
-    folder, slash, name = path.rpartition("/")
-    return folder or slash, name
+    directory, slash, name = path.rpartition("/")
+    return directory or slash, name
 
 
-def join_path(folder: str, name: str) -> str:
-    return folder + name if folder in ("", "/") else f"{folder}/{name}"
+def join_path(directory: str, name: str) -> str:
+    return directory + name if directory in ("", "/") else f"{directory}/{name}"
 
 
 class SnapshotScope:
     """The directories that snapshots cover. `path` is a name in a snapshot, `abs_path` its location."""
 
-    def __init__(self, root: Path, folders: Iterable[Path], skip: Iterable[Path]) -> None:
+    def __init__(self, root: Path, directories: Iterable[Path], skip: Iterable[Path]) -> None:
         self.root = os.path.realpath(root)
         self.roots = [""]
-        for folder in sorted({os.path.realpath(folder) for folder in folders}):
-            if not any(is_within(folder, self.absolute(top)) for top in self.roots):
-                self.roots.append(folder)
+        for directory in sorted({os.path.realpath(directory) for directory in directories}):
+            if not any(is_within(directory, self.absolute(top)) for top in self.roots):
+                self.roots.append(directory)
         self.skip = {os.path.realpath(abs_path) for abs_path in skip} | {"/proc", "/sys", "/dev"}
 
     def absolute(self, path: str) -> str:
@@ -69,21 +69,21 @@ class SnapshotScope:
             raise ValueError("it is in jumar's own state directory")
         return top, names
 
-    def excludes(self, folder: str) -> bool:
+    def excludes(self, directory: str) -> bool:
         """Whether a directory is left out because of its name or location alone."""
-        name = os.path.basename(folder)
-        return name in GENERATED_FOLDERS or is_git(name) or self.absolute(folder) in self.skip
+        name = os.path.basename(directory)
+        return name in GENERATED_DIRS or is_git(name) or self.absolute(directory) in self.skip
 
-    def is_ignored_build(self, folder: str) -> bool:
+    def is_ignored_build(self, directory: str) -> bool:
         """Whether this is a build directory that git ignores.
 
         It reads the ignore files itself, because running git could run programs that the repository names.
         """
-        if os.path.basename(folder) not in BUILD_FOLDERS:
+        if os.path.basename(directory) not in BUILD_DIRS:
             return False
         from pathspec import GitIgnoreSpec
 
-        abs_path = Path(self.absolute(folder))
+        abs_path = Path(self.absolute(directory))
         for base, file in _ignore_files(abs_path, [self.absolute(top) for top in self.roots]):
             with contextlib.suppress(OSError, ToolError, ValueError), open_regular(file) as opened:
                 spec = GitIgnoreSpec.from_lines(decode(opened.read(_MAX_IGNORE_BYTES)).splitlines())
@@ -95,11 +95,13 @@ class SnapshotScope:
 
 def _ignore_files(abs_path: Path, roots: Collection[str]) -> Iterator[tuple[Path, Path]]:
     """Yield each ignore file's base directory and path, highest precedence first."""
-    repository = next((folder for folder in abs_path.parents if os.path.lexists(folder / ".git")), None)
-    for folder in abs_path.parents:
-        yield folder, folder / ".gitignore"
-        if folder == repository:
-            yield folder, folder / ".git/info/exclude"
+    repository = next(
+        (directory for directory in abs_path.parents if os.path.lexists(directory / ".git")), None
+    )
+    for directory in abs_path.parents:
+        yield directory, directory / ".gitignore"
+        if directory == repository:
+            yield directory, directory / ".git/info/exclude"
             return
-        if repository is None and str(folder) in roots:
+        if repository is None and str(directory) in roots:
             return

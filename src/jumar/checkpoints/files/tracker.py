@@ -19,7 +19,7 @@ from jumar.util.threads import in_thread
 
 
 class FileTracker:
-    """Snapshots and restores the files under `root` and `folders`.
+    """Snapshots and restores the files under `root` and `directories`.
 
     Call `take` on the event loop. The other methods block, and any thread may call them.
     """
@@ -27,7 +27,7 @@ class FileTracker:
     def __init__(
         self,
         root: Path,
-        folders: Sequence[Path],
+        directories: Sequence[Path],
         store: Path,
         *,
         skip: Sequence[Path],
@@ -40,7 +40,7 @@ class FileTracker:
         self._show = show
         self._warned: set[str] = set()
         self._pending_warnings: deque[str] = deque()
-        self._scope = SnapshotScope(root, folders, [*skip, store.parent])
+        self._scope = SnapshotScope(root, directories, [*skip, store.parent])
         self._store = ContentStore(store, quota_mib << 20, self._warn)
         self._watch = watch
         self._closed = False
@@ -98,7 +98,7 @@ class FileTracker:
     def has(self, state: FileState | None) -> bool:
         """Whether `restore` has all that it needs for this state."""
         with self._showing_warnings():
-            return state is None or state.is_folder or self._store.has(state.digest)
+            return state is None or state.is_directory or self._store.has(state.digest)
 
     def pin(self, states: Iterable[FileState]) -> None:
         """Protect this content from garbage collection while the process lives."""

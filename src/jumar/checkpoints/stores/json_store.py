@@ -201,9 +201,9 @@ class _Appender:
             os.fsync(fd)
             if not self._parents_synced:
                 # A new file survives a power cut only if its parent directories are synced too.
-                for folder in self._path.parents[:2]:
+                for directory in self._path.parents[:2]:
                     with contextlib.suppress(OSError):  # some file systems cannot
-                        sync_path(folder)
+                        sync_path(directory)
                 self._parents_synced = True
         self._size += done
         self._torn = False

@@ -20,10 +20,10 @@ class SessionBusy(UsageError):
 class SessionLock:
     """Locks a directory exclusively until `release`. Raises `SessionBusy` if it is taken."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, directory: Path) -> None:
         self._all_held = _held_locks()
         for _ in range(_TRIES):
-            self._fd = os.open(folder / _NAME, os.O_RDWR | os.O_CREAT, 0o600)
+            self._fd = os.open(directory / _NAME, os.O_RDWR | os.O_CREAT, 0o600)
             try:
                 # An unlinked file belongs to a session that was deleted in the meantime.
                 if lock(self._fd, wait=False) and os.fstat(self._fd).st_nlink:
@@ -39,7 +39,7 @@ class SessionLock:
                 break
             time.sleep(0.002)
         raise SessionBusy(
-            f"Session {folder.name} is in use by another run of jumar. Wait for that one to end, or add ",
+            f"Session {directory.name} is in use by another run of jumar. Wait for that one to end, or add ",
             Flag("--fork-session"),
             " to continue in a copy.",
         )
@@ -77,9 +77,9 @@ def _held_locks() -> set[SessionLock]:
     return held
 
 
-def is_locked(folder: Path) -> bool:
+def is_locked(directory: Path) -> bool:
     try:
-        with open(folder / _NAME, "rb", buffering=0) as file:
+        with open(directory / _NAME, "rb", buffering=0) as file:
             if not lock(file, shared=True, wait=False):
                 return True
             unlock(file)

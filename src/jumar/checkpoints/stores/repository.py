@@ -66,7 +66,7 @@ class JournalRepository:
         return False
 
     def is_locked(self, id: str) -> bool:
-        return is_locked(self._folder(id))
+        return is_locked(self._directory(id))
 
     def sessions(self, workspace: str | None = None, warn: Warn = lambda _: None) -> list[JournalSummary]:
         """List sessions, latest activity first. `warn` is called for each that cannot be listed."""
@@ -103,18 +103,18 @@ class JournalRepository:
         store = self._store_of(id)
         with self._locking(id) as lock:
             store.delete(id)
-            shutil.rmtree(self._folder(id), ignore_errors=True)
+            shutil.rmtree(self._directory(id), ignore_errors=True)
             lock.release()
 
-    def folder(self, id: str) -> Path:
+    def directory(self, id: str) -> Path:
         """Create and return the session's private directory."""
-        folder = self._folder(id)
+        directory = self._directory(id)
         try:
-            for path in (self._state, folder.parent, folder):
+            for path in (self._state, directory.parent, directory):
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise write_error(folder, error.strerror) from None
-        return folder
+            raise write_error(directory, error.strerror) from None
+        return directory
 
     def path(self, id: str) -> Path:
         return self._store_of(id).path(id)
@@ -147,7 +147,7 @@ class JournalRepository:
                     f"`jumar sessions --delete {id}`."
                 )
             if marker:
-                (self._folder(id) / marker).touch()
+                (self._directory(id) / marker).touch()
             store.create(header, events, records)
             return OpenJournal(store.writer(id), lock, len(events))
 
@@ -155,9 +155,9 @@ class JournalRepository:
     def _locking(self, id: str) -> Iterator[SessionLock]:
         """Take the session's lock. It stays held after the block, unless the block fails."""
         try:
-            lock = SessionLock(self.folder(id))
+            lock = SessionLock(self.directory(id))
         except OSError as error:
-            raise write_error(self._folder(id), error.strerror) from None
+            raise write_error(self._directory(id), error.strerror) from None
         try:
             yield lock
         except BaseException:
@@ -167,7 +167,7 @@ class JournalRepository:
     def _events(self, store: JournalStore, id: str, after: int = 0) -> list[Event]:
         return decode_events(store.load(id, after)[1], f"Session {id} in {store.path(id)}", after)
 
-    def _folder(self, id: str) -> Path:
+    def _directory(self, id: str) -> Path:
         return self._state / "sessions" / _validate_id(id)
 
     def _store_of(self, id: str) -> JournalStore:

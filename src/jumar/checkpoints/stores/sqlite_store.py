@@ -219,9 +219,9 @@ def _create_database(path: Path) -> None:
     """Create the database atomically, so that no process sees it without its tables or WAL mode."""
     if path.exists():
         return
-    with open_fd(path.parent, os.O_RDONLY) as folder, contextlib.ExitStack() as stack:
-        lock(folder)
-        stack.callback(unlock, folder)
+    with open_fd(path.parent, os.O_RDONLY) as directory, contextlib.ExitStack() as stack:
+        lock(directory)
+        stack.callback(unlock, directory)
         if path.exists():
             return
         for leftover in path.parent.glob(f"{path.name}-*"):  # a killed draft, or a removed database's WAL

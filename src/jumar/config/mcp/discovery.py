@@ -38,9 +38,11 @@ class ServerSources:
     def __init__(self, root: Path, state: Path, environ: Mapping[str, str], warn: Warn) -> None:
         self._root, self._environ, self._warn = root, environ, warn
         self._home = user_home(environ)
-        self.folders = list(dict.fromkeys([root, *enclosing_repositories(root, self._home.resolve())[:1]]))
+        self.directories = list(
+            dict.fromkeys([root, *enclosing_repositories(root, self._home.resolve())[:1]])
+        )
         """The workspace, and the repository around it."""
-        self.store = ServerStore(state, self.folders[-1])
+        self.store = ServerStore(state, self.directories[-1])
         self.claude_file = Path(environ.get("CLAUDE_CONFIG_DIR", "").strip() or self._home) / ".claude.json"
 
     def find(
@@ -90,7 +92,9 @@ class ServerSources:
                 raise ValueError(f"it is over {_MAX_CLAUDE_FILE_BYTES >> 20} MiB")
             text = decode(self.claude_file.read_bytes()).strip()
             user = msgspec.json.decode(text or "{}", type=_ClaudeScope)
-            own = next((user.projects[key] for key in map(str, self.folders) if key in user.projects), b"{}")
+            own = next(
+                (user.projects[key] for key in map(str, self.directories) if key in user.projects), b"{}"
+            )
             return user, msgspec.json.decode(own, type=_ClaudeScope)
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             self._warn(f"The MCP servers in {self.claude_file} are left out, since it is unreadable: {error}")

@@ -57,32 +57,32 @@ class InstructionFinder:
     def at_start(self) -> Iterator[InstructionFile]:
         """Yield the files that are loaded at the start, from the most general to the most specific."""
         places = self._places
-        for folder in reversed(places.managed_folders):
-            yield from self._in_config(folder, ConfigOrigin("managed", folder))
+        for directory in reversed(places.managed_dirs):
+            yield from self._in_config(directory, ConfigOrigin("managed", directory))
         if "user" in places.sources:
-            for folder in reversed(places.user_folders):
-                yield from self._in_config(folder, ConfigOrigin("user", folder))
-        for folder in places.added:
-            if not folder.is_relative_to(places.root) and folder not in places.root.parents:
-                yield from self.in_folder(folder, "added")
+            for directory in reversed(places.user_dirs):
+                yield from self._in_config(directory, ConfigOrigin("user", directory))
+        for directory in places.added:
+            if not directory.is_relative_to(places.root) and directory not in places.root.parents:
+                yield from self.in_dir(directory, "added")
         main_checkout = self._main_checkout()
-        for folder in reversed(places.root.parents):
-            yield from self.in_folder(folder, "ancestor", shared=folder != main_checkout)
-        yield from self.in_folder(places.root, "project")
+        for directory in reversed(places.root.parents):
+            yield from self.in_dir(directory, "ancestor", shared=directory != main_checkout)
+        yield from self.in_dir(places.root, "project")
 
-    def in_folder(
-        self, folder: Path, scope: ConfigScope, *, shared: bool = True
+    def in_dir(
+        self, directory: Path, scope: ConfigScope, *, shared: bool = True
     ) -> Iterator[InstructionFile]:
         if shared and "project" in self._places.sources:
-            origin = ConfigOrigin(scope, folder)
+            origin = ConfigOrigin(scope, directory)
             for name in _SHARED_NAMES:
-                yield from self._load(folder / name, origin)
-            for config in reversed(self._places.config_dirs_in(folder)):
+                yield from self._load(directory / name, origin)
+            for config in reversed(self._places.config_dirs_in(directory)):
                 yield from self._in_config(config, origin)
         if "local" in self._places.sources:
             for name in _LOCAL_NAMES:
                 yield from self._load(
-                    folder / name, ConfigOrigin("local" if scope == "project" else scope, folder)
+                    directory / name, ConfigOrigin("local" if scope == "project" else scope, directory)
                 )
 
     def _in_config(self, config: Path, origin: ConfigOrigin) -> Iterator[InstructionFile]:
@@ -122,8 +122,8 @@ class InstructionFinder:
                     continue
                 if depth == _MAX_IMPORT_DEPTH or len(seen) > _MAX_IMPORTS:
                     self._reader.warn(
-                        f"Some imports of {self._places.display_path(path)} are left out: jumar follows at most "
-                        f"{_MAX_IMPORTS}, and {_MAX_IMPORT_DEPTH} deep."
+                        f"Some imports of {self._places.display_path(path)} are left out: "
+                        f"jumar follows at most {_MAX_IMPORTS}, and {_MAX_IMPORT_DEPTH} deep."
                     )
                     break
                 seen.add(real)
@@ -137,8 +137,8 @@ class InstructionFinder:
             self._reader.warn(f"{label}: only its first {_MAX_REFERENCES:,} @names are tried as imports.")
         for word in words[:_MAX_REFERENCES]:
             # In a symlinked file, a reference may be relative to the link or to its target.
-            for folder in dict.fromkeys([file.path.parent, file.real.parent]):
-                target, exists = resolve_reference(word, folder, self._places.home)
+            for directory in dict.fromkeys([file.path.parent, file.real.parent]):
+                target, exists = resolve_reference(word, directory, self._places.home)
                 if exists:
                     yield Path(os.path.realpath(target.parent), target.name) if ".." in word else target
                     break
@@ -167,7 +167,7 @@ class InstructionFinder:
 
     def _main_checkout(self) -> Path | None:
         """Return the main checkout if the project is a worktree, which has its own copy of shared files."""
-        top = self._places.project_folders[-1]
+        top = self._places.project_dirs[-1]
         marker = top / ".git"
         if not os.path.isfile(marker):
             return None

@@ -13,7 +13,7 @@ from jumar.context.markdown import truncate_to_tokens, wrap_in_tag
 from jumar.core.events import Reminded
 from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
 from jumar.core.types.progress import Emit
-from jumar.util.patterns import GENERATED_FOLDERS
+from jumar.util.patterns import GENERATED_DIRS
 from jumar.util.text import join_truncated, replace_surrogates
 
 _HEADING = (
@@ -22,7 +22,7 @@ _HEADING = (
 )
 _MAX_TOKENS = 25_000
 _MIN_USEFUL_TOKENS = 40
-_THIRD_PARTY_FOLDERS = GENERATED_FOLDERS | {"site-packages"}
+_THIRD_PARTY_DIRS = GENERATED_DIRS | {"site-packages"}
 
 
 class LoadedInstructions(Struct, frozen=True):
@@ -43,7 +43,7 @@ class Instructions:
         self._reader = ContextFileReader(places, emit)
         self._finder = InstructionFinder(self._reader)
         self._budget = min(places.context_window // 8, _MAX_TOKENS)
-        self._by_folder: dict[str, list[InstructionFile]] = {}
+        self._by_dir: dict[str, list[InstructionFile]] = {}
         self._loaded: dict[str, LoadedInstructions] = {}
         self._tokens_by_pin: dict[str, int] = {}
 
@@ -98,33 +98,33 @@ class Instructions:
         if "\0" in absolute:
             return
         for name in dict.fromkeys([absolute, os.path.realpath(absolute)]):
-            nested = [document for folder in self._folders_to(name) for document in self._in_folder(folder)]
+            nested = [document for directory in self._dirs_to(name) for document in self._in_dir(directory)]
             if self._rules or nested:
                 path = Path(name)
                 for document in (*self._rules, *nested):
                     if document.text not in self._always_loaded and document.applies_to(path):
                         yield document
 
-    def _folders_to(self, path: str) -> Iterator[str]:
+    def _dirs_to(self, path: str) -> Iterator[str]:
         """Yield the directories between the root, or an added directory, and this path, outermost first."""
         for top in (self._places.root, *self._places.added):
-            folder = os.path.join(top, "")
-            if path.startswith(folder):
-                names = path[len(folder) :].split("/")
+            directory = os.path.join(top, "")
+            if path.startswith(directory):
+                names = path[len(directory) :].split("/")
                 for name in names if os.path.isdir(path) else names[:-1]:
-                    if name in _THIRD_PARTY_FOLDERS:
+                    if name in _THIRD_PARTY_DIRS:
                         break
-                    folder += name + "/"
-                    yield folder
+                    directory += name + "/"
+                    yield directory
                 return
 
-    def _in_folder(self, folder: str) -> list[InstructionFile]:
-        if folder not in self._by_folder:
+    def _in_dir(self, directory: str) -> list[InstructionFile]:
+        if directory not in self._by_dir:
             # Skip a symlinked directory: it is also visited under its real name, if that is in the project.
-            if os.path.realpath(folder) + "/" != folder or not os.path.isdir(folder):
+            if os.path.realpath(directory) + "/" != directory or not os.path.isdir(directory):
                 return []
-            self._by_folder[folder] = _unique(self._finder.in_folder(Path(folder), "nested"))
-        return self._by_folder[folder]
+            self._by_dir[directory] = _unique(self._finder.in_dir(Path(directory), "nested"))
+        return self._by_dir[directory]
 
     def _build_system_text(self, documents: list[InstructionFile]) -> str:
         if not documents:

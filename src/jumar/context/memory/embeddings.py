@@ -31,20 +31,20 @@ class SemanticSearch:
 
     def __init__(self, store: MemoryFiles, emit: Emit) -> None:
         self._store, self._emit = store, emit
-        self._link = store.folder / "embedding-model"
+        self._link = store.directory / "embedding-model"
 
     @property
     def enabled(self) -> bool:
         return self._link.is_symlink()
 
-    def enable(self, facts: Sequence[Fact], folder: Path | None = None) -> None:
-        """Enable it and embed the facts. The model is downloaded unless `folder` holds it."""
+    def enable(self, facts: Sequence[Fact], directory: Path | None = None) -> None:
+        """Enable it and embed the facts. The model is downloaded unless `directory` holds it."""
         _require_extra()
-        folder = (folder or self._download()).absolute()
-        self._encoder = _load_encoder(folder)
+        directory = (directory or self._download()).absolute()
+        self._encoder = _load_encoder(directory)
         with self._store.edit_locked():
             self._link.unlink(missing_ok=True)
-            self._link.symlink_to(folder)
+            self._link.symlink_to(directory)
         self._vectors(facts, len(facts))
 
     def disable(self) -> None:
@@ -120,14 +120,14 @@ def _require_extra() -> None:
         )
 
 
-def _load_encoder(folder: Path) -> "SentenceEncoder":
+def _load_encoder(directory: Path) -> "SentenceEncoder":
     from jumar.context.memory.encoder import SentenceEncoder
 
     try:
-        return SentenceEncoder(*(folder / name for name in FILES))
+        return SentenceEncoder(*(directory / name for name in FILES))
     except (OSError, ValueError, RuntimeError, KeyError, AttributeError):
         raise UsageError(
-            f"{folder} does not hold {' and '.join(FILES)} of {MODEL}. `jumar memory embed` fetches them."
+            f"{directory} does not hold {' and '.join(FILES)} of {MODEL}. `jumar memory embed` fetches them."
         ) from None
 
 

@@ -37,7 +37,7 @@ def with_index(
             return use(MemoryIndex(database, store, contents))
 
     try:
-        store.make_folder(store.project)
+        store.make_dir(store.project)
         return attempt(str(file))
     except (OSError, sqlite3.Error) as error:
         emit(WarningMessage(f"The memory index cannot be used ({error}), so it is rebuilt. No fact is lost."))

@@ -92,7 +92,7 @@ class Memory:
         with self._store.edit_locked() as edit:
             for fact in found:
                 edit.remove(fact)
-            for index in self._store.folder.glob("projects/*/index-*"):  # they hold copies of the text
+            for index in self._store.directory.glob("projects/*/index-*"):  # they hold copies of the text
                 index.unlink(missing_ok=True)
         return found
 

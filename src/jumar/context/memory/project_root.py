@@ -7,11 +7,11 @@ from pathlib import Path
 def memory_root(root: Path, home: Path) -> Path:
     """Return the main checkout for any worktree or subdirectory of a repository, and otherwise `root`."""
     root, home = _resolve(root), _resolve(home)
-    for folder in (root, *root.parents):
-        if folder == home:  # a dotfiles repository does not make everything under it one project
+    for directory in (root, *root.parents):
+        if directory == home:  # a dotfiles repository does not make everything under it one project
             break
-        if os.path.lexists(folder / ".git"):
-            return _main_checkout(folder)
+        if os.path.lexists(directory / ".git"):
+            return _main_checkout(directory)
     return root
 
 

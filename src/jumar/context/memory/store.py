@@ -25,13 +25,13 @@ class MemoryFiles:
     """The memory files of the user, one project and its agents."""
 
     def __init__(self, state: Path, project_key: str, emit: Emit) -> None:
-        self.folder = state / "memory"
-        self.project = self.folder / "projects" / project_key
+        self.directory = state / "memory"
+        self.project = self.directory / "projects" / project_key
         self._emit = emit
 
     def file(self, scope: str) -> Path:
         if scope == "user":
-            return self.folder / "user.md"
+            return self.directory / "user.md"
         if scope == "project":
             return self.project / "project.md"
         name = scope.removeprefix("agent:")
@@ -61,8 +61,8 @@ class MemoryFiles:
     def edit_locked(self) -> Iterator["MemoryEdit"]:
         """Lock out other processes, yield an edit, and save what it changed."""
         try:
-            self.make_folder(self.folder)
-            with open(self.folder / "lock", "a") as lock_file:
+            self.make_dir(self.directory)
+            with open(self.directory / "lock", "a") as lock_file:
                 lock(lock_file)
                 edit = MemoryEdit(self)
                 yield edit
@@ -73,16 +73,17 @@ class MemoryFiles:
                     self.write(self.file(scope), data)
         except OSError as error:
             raise UsageError(
-                f"Cannot save to {self.folder}: {error.strerror}. Free space, or point JUMAR_HOME elsewhere."
+                f"Cannot save to {self.directory}: {error.strerror}. "
+                "Free space, or point JUMAR_HOME elsewhere."
             ) from None
 
-    def make_folder(self, folder: Path) -> None:
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def make_dir(self, directory: Path) -> None:
+        self.directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.directory.mkdir(mode=0o700, exist_ok=True)
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def write(self, file: Path, data: bytes) -> None:
-        self.make_folder(file.parent)
+        self.make_dir(file.parent)
         write_state_file(file.resolve(), data)  # a link into the user's dotfiles stays a link
 
 

@@ -42,14 +42,16 @@ class Skill(Struct, frozen=True, kw_only=True):
     unsupported_keys: tuple[str, ...]
 
 
-def skill_folders(places: ContextDirectories) -> list[Path]:
+def skill_dirs(places: ContextDirectories) -> list[Path]:
     """Return the user's skill directories, for the sandbox to keep readable.
 
     Symlinks are excluded, because one could expose a hidden directory.
     """
-    homes = places.user_folders if "user" in places.sources else ()
-    folders = (Path(os.path.realpath(home), "skills") for home in homes)
-    return [folder for folder in folders if os.path.isdir(folder) and not os.path.islink(folder)]
+    homes = places.user_dirs if "user" in places.sources else ()
+    directories = (Path(os.path.realpath(home), "skills") for home in homes)
+    return [
+        directory for directory in directories if os.path.isdir(directory) and not os.path.islink(directory)
+    ]
 
 
 def discover_skills(reader: ContextFileReader) -> dict[str, Skill]:
@@ -85,14 +87,14 @@ def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, ConfigOr
     for managed in (True, False):
         chosen = [(config, origin) for config, origin in configs if (origin.scope == "managed") == managed]
         for config, origin in chosen:
-            for folder in reader.entries(config / "skills", origin):
-                spellings = (folder / name for name in ("SKILL.md", "skill.md", "Skill.md"))
+            for directory in reader.entries(config / "skills", origin):
+                spellings = (directory / name for name in ("SKILL.md", "skill.md", "Skill.md"))
                 if path := next(filter(os.path.lexists, spellings), None):
-                    yield folder.name, path, origin
-                elif folder.suffix == ".md" and folder.stem.upper() not in _DOCUMENTATION_FILES:
-                    misplaced.append(folder)
+                    yield directory.name, path, origin
+                elif directory.suffix == ".md" and directory.stem.upper() not in _DOCUMENTATION_FILES:
+                    misplaced.append(directory)
                 else:
-                    inner = (each / "SKILL.md" for each in reader.entries(folder, origin))
+                    inner = (each / "SKILL.md" for each in reader.entries(directory, origin))
                     misplaced += filter(os.path.lexists, inner)
         for config, origin in chosen:
             for path in reader.find_markdown(config / "commands", origin):

@@ -120,8 +120,8 @@ class Skills:
             text = f"This skill's files are in {skill.source.parent}\n\n{text}"
         if given.counts_from_one:
             reader.warn(
-                f"{self._places.display_path(skill.source)} has $1 but no $0. The first argument is $0, and $1 is "
-                "the second. Renumber them, or write \\$1 for a plain $1."
+                f"{self._places.display_path(skill.source)} has $1 but no $0. The first argument is $0, "
+                "and $1 is the second. Renumber them, or write \\$1 for a plain $1."
             )
         if given.text and (given.counts_from_one or not given.used):
             text += f"\n\nARGUMENTS: {given.text}"
@@ -179,8 +179,8 @@ class Skills:
         seen: set[Path] = set()
         for word in find_references(prose):
             filled = given.substitute_in_text(word)
-            for folder in (self._places.root, skill.source.parent):
-                path, exists = resolve_reference(filled, folder, self._places.home)
+            for directory in (self._places.root, skill.source.parent):
+                path, exists = resolve_reference(filled, directory, self._places.home)
                 if exists and path not in seen:
                     if len(seen) == _MAX_FILES:
                         reader.warn(f"/{skill.name} names over {_MAX_FILES} files. The rest are left out.")

@@ -25,7 +25,7 @@ class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
     """False when the content was not captured. The digest then only tells one version from another."""
 
     @property
-    def is_folder(self) -> bool:
+    def is_directory(self) -> bool:
         return stat.S_ISDIR(self.mode)
 
 
@@ -52,8 +52,8 @@ class Delta(Struct, frozen=True, omit_defaults=True):
         return re.sub("\0([89a-f][0-9a-f])?", lambda byte: chr(0xDC00 + int(byte[1] or "80", 16)), self.name)
 
     @property
-    def is_of_a_folder(self) -> bool:
-        return all(state is None or state.is_folder for state in (self.before, self.after))
+    def is_directory(self) -> bool:
+        return all(state is None or state.is_directory for state in (self.before, self.after))
 
 
 class Snapshot:
@@ -102,7 +102,7 @@ class Snapshot:
         return entries
 
     def files(self) -> list[str]:
-        return [path for path, state in self.entries().items() if not state.is_folder]
+        return [path for path, state in self.entries().items() if not state.is_directory]
 
     def covers(self, path: str) -> bool:
         """Whether the path lies outside every left-out directory."""
@@ -147,7 +147,7 @@ def _apply(changes: Mapping[str, FileState | None], entries: dict[str, FileState
 
 def changed_paths(before: Snapshot, after: Snapshot) -> list[str]:
     """Return the files and symlinks that differ, without directories."""
-    return [delta.path for delta in before.deltas(after) if not delta.is_of_a_folder]
+    return [delta.path for delta in before.deltas(after) if not delta.is_directory]
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True):

@@ -13,7 +13,6 @@ from acp.connection import StreamDirection, StreamEvent
 from acp.interfaces import Client
 from msgspec.structs import replace
 
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.core.version import __version__
 from jumar.frontends.acp.content import EditorMcpServer, mcp_config, read_prompt
 from jumar.frontends.acp.editor_session import EditorSession
@@ -21,6 +20,7 @@ from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.shared.result import result_json
 from jumar.storage.archive import SessionArchive
 from jumar.util.errors import JumarError, ToolError, UsageError
+from jumar.util.files import existing_dir
 from jumar.util.threads import in_thread
 
 _PAGE_SIZE = 100
@@ -190,7 +190,7 @@ class JumarAgent:
                 raise UsageError(f"The directory {cwd!r} must be an absolute path.")
             if additional_directories:
                 raise UsageError("A request cannot add directories. Start jumar acp with --add-dir.")
-            root = existing_folder(cwd, "The directory")
+            root = existing_dir(cwd, "The directory")
             defaults = await self._limits.options_for(root)
             if source is not None:
                 source = SessionArchive(defaults.variables).stores.find(source).id

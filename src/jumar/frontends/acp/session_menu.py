@@ -10,7 +10,7 @@ from acp import schema
 
 from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.trust import context_directories, load_settings
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.context.skills import Skills
 from jumar.core.types.progress import Progress
 from jumar.frontends.flags.server_limits import ServerLimits
@@ -39,7 +39,7 @@ class SessionMenu:
 
     def __init__(self, limits: ServerLimits, options: SessionConfig, root: Path) -> None:
         self._options = options
-        self._state = state_folder(options.variables)
+        self._state = state_dir(options.variables)
         self._settings = load_settings(options, root, self._state, _ignore).settings()
         self.skills: SkillLookup = Skills(context_directories(options, root, self._state), _ignore)
         mode = limits.options.permission_mode or self._settings.mode or "sandboxed"

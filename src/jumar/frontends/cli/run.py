@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from jumar.config.check_choices import AUTO, CheckChoices, selects_single_tests
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.context.prompt import load_prompt
 from jumar.core.events import Reminded
 from jumar.frontends.flags.parser import COMMANDS, SUBCOMMANDS
@@ -71,7 +71,7 @@ def run_command(arguments: Namespace) -> int:
         arguments, progress, workspace=workspace, fix=fix, approver=approver, piped=bool(piped), **overrides
     )
     if arguments.check == AUTO:
-        CheckChoices(state_folder(options.variables), workspace.resolve()).forget()
+        CheckChoices(state_dir(options.variables), workspace.resolve()).forget()
     if arguments.command == "context":
         return asyncio.run(_print_context(Session(options), progress))
     if arguments.command == "doctor":
@@ -168,7 +168,7 @@ def _remember_check(session: Session, report: Report, arguments: Namespace, prog
     ):
         return
     options = SessionControls(session).options
-    choices = CheckChoices(state_folder(options.variables), Path(options.workspace).resolve())
+    choices = CheckChoices(state_dir(options.variables), Path(options.workspace).resolve())
     try:
         if choices.command != command:
             choices.save(command)

@@ -7,10 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.config.settings_files import enclosing_repositories
-from jumar.config.state_directory import state_folder, user_home
+from jumar.config.state_directory import state_dir, user_home
 from jumar.config.trusted_scripts import trust_scripts
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import Question
@@ -23,6 +22,7 @@ from jumar.permissions.modes import resolve_mode
 from jumar.session.controls import SessionControls
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
+from jumar.util.files import existing_dir
 
 _WIDEST_FIRST = ("bypassPermissions", "sandboxed", "acceptEdits", "default", "dontAsk", "plan")
 
@@ -45,15 +45,15 @@ class ServerLimits(Struct, frozen=True):
         if options.trust and not any(
             top.is_relative_to(p) or p.is_relative_to(top) for p in self.opened_directories
         ):
-            from jumar.batch.commands import NullJournal
+            from jumar.core.log import NullJournal
 
-            state = state_folder(options.variables)
+            state = state_dir(options.variables)
             quiet = EventLog(NullJournal())
             found = load_settings(options, root, state, quiet.emit)
             places = context_directories(options, root, state)
             await resolve_trust(options, found, places, Approvals(None, quiet), quiet.emit)
             trust_scripts(state, root)
-        added = (Path(folder).expanduser().resolve() for folder in options.add_dirs)
+        added = (Path(directory).expanduser().resolve() for directory in options.add_dirs)
         self.opened_directories.extend({root, *added}.difference(self.opened_directories))
         return replace(options, trust=False)
 
@@ -96,6 +96,6 @@ def read_server_limits(argv: list[str], command: str, about: str) -> ServerLimit
     options = config_from_flags(arguments, Console(sys.stderr))
     if options.permission_mode:
         resolve_mode(options.permission_mode, lambda _: None)
-    for folder in options.add_dirs:
-        existing_folder(folder, "--add-dir")
+    for directory in options.add_dirs:
+        existing_dir(directory, "--add-dir")
     return ServerLimits(options, arguments.yes)

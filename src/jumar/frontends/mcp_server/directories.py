@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.config.settings import read_settings
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
+from jumar.util.files import existing_dir
 from jumar.util.locks import lock, unlock
 
 _RETRY_SECONDS = 0.05
@@ -24,17 +24,17 @@ def workspace_under(root: Path, name: str, options: SessionConfig) -> Path:
     """Resolve a task's workspace. It must be under `root`, and the server's restrictions must apply in it."""
     if not Path(os.path.realpath(root / name)).is_relative_to(root):
         raise UsageError(f"The workspace {name} is outside {root}. Name that directory or one under it.")
-    folder = existing_folder(root / name, "The workspace")
-    if folder == root:
+    directory = existing_dir(root / name, "The workspace")
+    if directory == root:
         return root
-    if any(part.startswith(".") for part in folder.relative_to(root).parts):
+    if any(part.startswith(".") for part in directory.relative_to(root).parts):
         raise UsageError(f"The workspace {name} is in a hidden directory. Name another, or none.")
     if restriction := _root_relative_restriction(root, options):
         raise UsageError(
             f"The server's {restriction} would not apply in {name}. "
             "Leave workspace out, and name the directory in the prompt."
         )
-    return folder
+    return directory
 
 
 def _root_relative_restriction(root: Path, options: SessionConfig) -> str | None:
@@ -43,7 +43,7 @@ def _root_relative_restriction(root: Path, options: SessionConfig) -> str | None
         return "--check" if options.check else "--protect"
     for file in (*root.glob(".jumar/settings*.json"), *root.glob(".claude/settings*.json")):
         return str(file.relative_to(root))
-    state = state_folder(options.variables)
+    state = state_dir(options.variables)
     found = read_settings(
         root, state, options.variables, extra=options.settings, sources=[], show=lambda _: None
     )
@@ -53,11 +53,11 @@ def _root_relative_restriction(root: Path, options: SessionConfig) -> str | None
 
 @contextlib.asynccontextmanager
 async def lock_directories(
-    folders: Sequence[Path], state: Path, on_wait: Callable[[], None]
+    directories: Sequence[Path], state: Path, on_wait: Callable[[], None]
 ) -> AsyncIterator[None]:
     """Lock directories, with their parents and subdirectories, against all servers that share `state`."""
-    is_shared = {parent: True for folder in folders for parent in folder.parents}
-    is_shared |= dict.fromkeys(folders, False)
+    is_shared = {parent: True for directory in directories for parent in directory.parents}
+    is_shared |= dict.fromkeys(directories, False)
     locks = make_private(state, "folder-locks")
     with contextlib.ExitStack() as stack:
         files: dict[BinaryIO, bool] = {}

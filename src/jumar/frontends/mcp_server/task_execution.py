@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core import events
 from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer, Question
@@ -104,7 +104,7 @@ class TaskExecution:
             skipped = dict.fromkeys(files.conflicts, "someone else has changed it")
             skipped |= dict.fromkeys(files.not_stored, "it is too large for snapshots, or no longer stored")
             skipped |= history.apply(rewind)
-            restored = [d.path for d in files.deltas if not d.is_of_a_folder and d.path not in skipped]
+            restored = [d.path for d in files.deltas if not d.is_directory and d.path not in skipped]
             notices = []
             if files.left_out:
                 notices.append(f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.")
@@ -121,18 +121,18 @@ class TaskExecution:
     @contextlib.asynccontextmanager
     async def _session(self, session_id: str | None, workspace: str | None) -> AsyncIterator[SessionControls]:
         defaults = await self._limits.options_for(self._root)
-        folder = workspace_under(self._root, workspace or ".", defaults)
+        directory = workspace_under(self._root, workspace or ".", defaults)
         if session_id is not None:
             stored = SessionArchive(defaults.variables).stores.find(session_id)
             if stored.id != session_id.strip():
                 raise UsageError("Give the whole session_id, as run_task returned it.")
-            if workspace and Path(stored.workspace) != folder:
+            if workspace and Path(stored.workspace) != directory:
                 raise UsageError("That session works in another directory. Leave workspace out.")
-            folder = workspace_under(self._root, stored.workspace, defaults)
-        options = replace(defaults, workspace=folder, resume=session_id, approver=self._ask)
+            directory = workspace_under(self._root, stored.workspace, defaults)
+        options = replace(defaults, workspace=directory, resume=session_id, approver=self._ask)
         async with lock_directories(
-            [folder, *self._added_directories()],
-            state_folder(defaults.variables),
+            [directory, *self._added_directories()],
+            state_dir(defaults.variables),
             lambda: self.updates.put_nowait("Waiting for another task in this directory"),
         ):
             session = (await self._limits.resume_session(options))[0] if session_id else Session(options)
@@ -144,7 +144,7 @@ class TaskExecution:
                 await session.aclose()
 
     def _added_directories(self) -> list[Path]:
-        return [Path(folder).expanduser().resolve() for folder in self._limits.options.add_dirs]
+        return [Path(directory).expanduser().resolve() for directory in self._limits.options.add_dirs]
 
     async def _ask(self, question: Question) -> Answer:
         if self._limits.agrees_to(question):

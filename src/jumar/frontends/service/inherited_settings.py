@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.bootstrap.trust import load_settings
-from jumar.config.state_directory import state_folder, user_home
+from jumar.config.state_directory import state_dir, user_home
 from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.errors import ApiError
 from jumar.options.config import SessionConfig
@@ -20,11 +20,13 @@ from jumar.util.patterns import PathPatterns, expand_braces
 
 def inherit_restrictions(options: SessionConfig, root: Path, workspace: Path) -> SessionConfig:
     """Add the protected globs and the deny and ask rules of each directory between `root` and `workspace`."""
-    above = [folder for folder in workspace.parents if folder.is_relative_to(root)]
+    above = [directory for directory in workspace.parents if directory.is_relative_to(root)]
     if not above:
         return options
     own = set(_restricting_rules(options, workspace))
-    found = dict.fromkeys(r for folder in above for r in _restricting_rules(options, folder) if r not in own)
+    found = dict.fromkeys(
+        r for directory in above for r in _restricting_rules(options, directory) if r not in own
+    )
     asks = [text for behaviour, text in found if behaviour == "ask"]
     denies = [text for behaviour, text in found if behaviour == "deny"]
     entries = [RuleEntry("deny", text, "", root) for text in denies]
@@ -45,10 +47,10 @@ def parse_rules(entries: Sequence[RuleEntry], root: Path, options: SessionConfig
     )
 
 
-def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[str, str]]:
-    """Yield the deny and ask rules of a run in `folder`, with absolute paths."""
-    state = state_folder(options.variables)
-    settings = load_settings(replace(options, trust=False), folder, state, lambda _: None).settings()
+def _restricting_rules(options: SessionConfig, directory: Path) -> Iterator[tuple[str, str]]:
+    """Yield the deny and ask rules of a run in `directory`, with absolute paths."""
+    state = state_dir(options.variables)
+    settings = load_settings(replace(options, trust=False), directory, state, lambda _: None).settings()
     denied = [
         *options.disallowed_tools,
         *(f"Read(/{path})" for path in settings.sandbox.deny_read),
@@ -56,11 +58,11 @@ def _restricting_rules(options: SessionConfig, folder: Path) -> Iterator[tuple[s
     ]
     for entry in (
         *settings.rules,
-        *(RuleEntry("deny", text, "--disallowedTools", folder) for text in denied),
+        *(RuleEntry("deny", text, "--disallowedTools", directory) for text in denied),
     ):
         if entry.behaviour == "allow":
             continue
-        parsed = parse_rules([replace(entry, behaviour="deny")], folder, options)
+        parsed = parse_rules([replace(entry, behaviour="deny")], directory, options)
         if not (paths := parsed.unreadable or parsed.unwritable):
             yield entry.behaviour, entry.text
             continue
@@ -84,13 +86,13 @@ def _rebased_globs(protect: Sequence[str], above: Sequence[Path], workspace: Pat
                 continue
             segments = [segment for segment in glob.split("/") if segment not in ("", ".")]
             segments = segments if "/" in glob.rstrip("/") else ["**", *segments]
-            interpretations = [(segments, folder) for folder in above]
+            interpretations = [(segments, directory) for directory in above]
             if glob.startswith("/"):
                 real = Path(os.path.realpath(glob))
                 if not real.is_relative_to(workspace):
                     interpretations.append((list(real.parts[1:]), Path("/")))
-            for whole, folder in interpretations:
-                for rest in _glob_remainders(whole, workspace.relative_to(folder).parts):
+            for whole, directory in interpretations:
+                for rest in _glob_remainders(whole, workspace.relative_to(directory).parts):
                     if rest in ([], ["**"], ["*"], ["**", "*"]):
                         raise ApiError("forbidden", f"The operator protects all of the workspace: {written}")
                     if rest != segments:

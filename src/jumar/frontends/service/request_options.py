@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jumar.bootstrap.trust import load_settings
-from jumar.config.state_directory import state_folder, user_home
+from jumar.config.state_directory import state_dir, user_home
 from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.config import LIMITS, ServiceConfig
 from jumar.frontends.service.crews import crew_base_options
@@ -37,7 +37,7 @@ def find_workspace(config: ServiceConfig, name: str) -> Path:
         raise ApiError("forbidden", f"The workspace {shown} is not under a root. GET /v1/service lists them.")
     # In .git, .claude or .ssh, the files that a sandbox guards would be the workspace's own.
     hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-    if hidden or path.is_relative_to(state_folder(config.options.variables)):
+    if hidden or path.is_relative_to(state_dir(config.options.variables)):
         raise ApiError("forbidden", f"The workspace {shown} is in a hidden directory or in jumar's own.")
     if not os.path.isdir(path) or not str(path).isprintable():
         fix = f"Name one that exists, by its absolute path or relative to {config.roots[0]}."
@@ -47,13 +47,13 @@ def find_workspace(config: ServiceConfig, name: str) -> Path:
 
 def _root_of(config: ServiceConfig, path: Path) -> Path | None:
     """Return the nearest root that contains the path."""
-    return next((folder for folder in (path, *path.parents) if folder in config.roots), None)
+    return next((directory for directory in (path, *path.parents) if directory in config.roots), None)
 
 
 def validate_operator_settings(config: ServiceConfig) -> None:
     """Validate the operator's rules and globs at start-up, so that a typo does not fail every request."""
     options, root = replace(config.options, trust=False, setting_sources=[]), config.roots[0]
-    settings = load_settings(options, root, state_folder(options.variables), lambda _: None).settings()
+    settings = load_settings(options, root, state_dir(options.variables), lambda _: None).settings()
     entries = [
         *settings.rules,
         *(RuleEntry("allow", text, "--allowedTools", root) for text in options.allowed_tools),
@@ -77,7 +77,7 @@ def options_for_run(
     given = replace(_operator_options(config, start), trust=config.options.trust and first_start)
     given = inherit_restrictions(given, _root_of(config, workspace) or workspace, workspace)
     chosen = _requested_choices(config, given, start)
-    state = state_folder(given.variables)
+    state = state_dir(given.variables)
     settings = load_settings(given, workspace, state, lambda _: None).settings()
     if config.port in (*given.allow_ports, *settings.sandbox.host_ports):
         raise ApiError("forbidden", f"The settings open the service's own port, {config.port}, to commands.")

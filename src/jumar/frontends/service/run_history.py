@@ -50,11 +50,11 @@ async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewou
     if run.status != "ended":
         raise ApiError("conflict", f"The run is {run.status}. Interrupt it, or wait until it ends.")
     _require_checkpoint(scheduler, run, body.checkpoint)
-    folder, claim = Path(run.workspace), f"rewind of {run.id}"
-    if holder := scheduler.claims.holder(folder):
+    directory, claim = Path(run.workspace), f"rewind of {run.id}"
+    if holder := scheduler.claims.holder(directory):
         raise ApiError("conflict", f"The workspace is in use by {holder}. Wait until that ends.")
-    options = replace(options_for_run(scheduler.config, run.start, folder), resume=run.id)
-    scheduler.claims.take(claim, folder)
+    options = replace(options_for_run(scheduler.config, run.start, directory), resume=run.id)
+    scheduler.claims.take(claim, directory)
     try:
         with contextlib.closing(SessionStorage(options)) as storage:
             history = SessionHistory(storage)
@@ -69,7 +69,7 @@ async def rewind(scheduler: RunScheduler, run: RunRecord, body: Rewind) -> Rewou
         scheduler.claims.release(claim)
         scheduler.dispatch()
     files = plan.files
-    restored = [d.path for d in files.deltas if d.path not in failed and not d.is_of_a_folder]
+    restored = [d.path for d in files.deltas if d.path not in failed and not d.is_directory]
     fields = {"restored": restored, "conflicts": files.conflicts, "lost": files.not_stored, "failed": failed}
     return Rewound.model_validate(replace_surrogates(fields))
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from jumar.checkpoints.stores import JournalRepository, SessionBusy
 from jumar.checkpoints.stores.lock import SessionLock
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.core.protocols.approval import Answer
 from jumar.frontends.service import run_history
 from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
@@ -158,14 +158,14 @@ class RunService:
 @contextlib.asynccontextmanager
 async def open_service(config: ServiceConfig) -> AsyncIterator[RunService]:
     """Lock the state directory, open the database, and resume unfinished runs."""
-    state = state_folder(config.options.variables)
-    folder = make_private(state, "service")
+    state = state_dir(config.options.variables)
+    directory = make_private(state, "service")
     async with contextlib.AsyncExitStack() as stack:
         try:
-            stack.callback(SessionLock(folder).release)
+            stack.callback(SessionLock(directory).release)
         except SessionBusy:
             raise UsageError(f"Another jumar serve uses {state}. Stop it, or change JUMAR_HOME.") from None
-        table = RunTable(folder / "runs.db")
+        table = RunTable(directory / "runs.db")
         stack.callback(table.db.close)
         scheduler = RunScheduler(config, table, JournalRepository(state))
         service = RunService(scheduler)

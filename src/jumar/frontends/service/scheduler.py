@@ -27,8 +27,7 @@ from jumar.integrations.webhooks.messages import question_asked, run_ended
 from jumar.integrations.webhooks.outbox import Outbox
 from jumar.integrations.webhooks.webhook import pause_for_answer
 from jumar.permissions.approvals import pending_question
-from jumar.session.report import Report, report_last_turn
-from jumar.session.turn.turn import INTERRUPTED
+from jumar.session.report import INTERRUPTED, Report, report_last_turn
 from jumar.util.errors import JumarError
 from jumar.util.text import replace_surrogates
 
@@ -95,13 +94,13 @@ class RunScheduler:
         if self._closing or len(self.executions) >= self.config.max_running:
             return
         skipped = DirectoryClaims()
-        for id, folder in sorted(self.queue.items(), key=lambda item: item[0] not in self.claims):
+        for id, directory in sorted(self.queue.items(), key=lambda item: item[0] not in self.claims):
             if len(self.executions) >= self.config.max_running:
                 break
-            if id in self.claims or not (self.claims.holder(folder) or skipped.holder(folder)):
-                self._start(id, folder)
+            if id in self.claims or not (self.claims.holder(directory) or skipped.holder(directory)):
+                self._start(id, directory)
             else:
-                skipped.take(id, folder)
+                skipped.take(id, directory)
 
     async def aclose(self) -> None:
         """Stop all executions. Their runs resume at the next start."""
@@ -136,7 +135,7 @@ class RunScheduler:
         if self.outbox:
             self.outbox.post(run_ended(run.id, report))
 
-    def _start(self, id: str, folder: Path) -> None:
+    def _start(self, id: str, directory: Path) -> None:
         last_asked: list[ApprovalAsked] = []
 
         def listen(event: Event | Progress) -> None:
@@ -154,7 +153,7 @@ class RunScheduler:
         with self.editing(id) as run:
             run.status, run.holds = "running", True
         if id not in self.claims:
-            self.claims.take(id, folder)
+            self.claims.take(id, directory)
         self.executions[id] = RunExecution(self.config, approve, listen)
         task = asyncio.create_task(self._execute(id))
         self._tasks.add(task)

@@ -20,7 +20,7 @@ def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
     lines = [(f"{rewind.kind.capitalize()} {what}:", "bold")]
     for delta in files.deltas[:_MAX_LISTED]:
         text = f"  {_verb(delta):<8}{delta.path}"
-        if delta.is_of_a_folder:
+        if delta.is_directory:
             text += "/"
         if delta.path in files.unsure:
             text += "  (changed while a job ran, or around a kill: it may be yours)"
@@ -50,7 +50,7 @@ def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
 def describe_rewind_result(rewind: RewindPlan, failed: Mapping[str, str], redo: str) -> list[StyledLine]:
     """Says what was restored. `redo` is how this front end spells that command."""
     files = rewind.files
-    restored = sum(not delta.is_of_a_folder and delta.path not in failed for delta in files.deltas)
+    restored = sum(not delta.is_directory and delta.path not in failed for delta in files.deltas)
     left = len({*failed, *files.conflicts, *files.not_stored})
     done = f"Restored {pluralize(restored, 'file')}" if restored or left else "Done, with no file changed"
     skipped = f", and left {pluralize(left, 'path')} alone" if left else ""

@@ -26,9 +26,8 @@ from jumar.frontends.stream.session_info import init_fields
 from jumar.frontends.stream.translator import EventTranslator, OutputOptions
 from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
-from jumar.session.report import Report
+from jumar.session.report import INTERRUPTED, Report
 from jumar.session.session import Session
-from jumar.session.turn.turn import INTERRUPTED
 from jumar.util.errors import UsageError
 
 

@@ -2,7 +2,7 @@
 
 from jumar.bootstrap.check_setup import SAVED_CHECK_SOURCE
 from jumar.config.check_choices import AUTO, CheckChoices, selects_single_tests
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.frontends.shared.wording import check_with_source
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.session.controls import CheckInfo
@@ -60,4 +60,4 @@ async def set_check(chat: ChatController, command: str) -> None:
 
 
 def _choices(chat: ChatController) -> CheckChoices:
-    return CheckChoices(state_folder(chat.controls.options.variables), chat.root)
+    return CheckChoices(state_dir(chat.controls.options.variables), chat.root)

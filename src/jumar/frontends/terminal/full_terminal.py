@@ -83,8 +83,8 @@ class FullTerminal:
 
     async def run(self, prompt: str) -> int:
         home, root = user_home(os.environ), self.chat.root
-        folder = f"~/{root.relative_to(home)}" if home in root.parents else str(root)
-        banner = self.renderer.row(("jumar", "strong"), (f" {__version__}  {folder}", "faint"))
+        directory = f"~/{root.relative_to(home)}" if home in root.parents else str(root)
+        banner = self.renderer.row(("jumar", "strong"), (f" {__version__}  {directory}", "faint"))
         self.transcript.add("", [banner])
         if prompt.strip():
             self.worker.queue.append(prompt.strip())

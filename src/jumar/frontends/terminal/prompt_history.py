@@ -7,7 +7,7 @@ from pathlib import Path
 from prompt_toolkit.history import History
 
 from jumar.config.project_records import project_key
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.options.config import SessionConfig
 from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
@@ -57,5 +57,5 @@ class PromptHistory(History):
 
     def _path(self) -> Path:
         options = self._options()
-        folder = make_private(state_folder(options.variables), "history")
-        return folder / f"{project_key(Path(options.workspace).resolve())}.txt"
+        directory = make_private(state_dir(options.variables), "history")
+        return directory / f"{project_key(Path(options.workspace).resolve())}.txt"

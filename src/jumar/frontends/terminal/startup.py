@@ -6,17 +6,16 @@ from functools import partial
 from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_choice
-from jumar.bootstrap.sandbox_config import existing_folder
 from jumar.bootstrap.trust import load_settings
 from jumar.config.settings import Settings
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.check_selection import offer_check, show_check
 from jumar.models.catalogue.names import DEFAULT_LOCAL_MODEL
 from jumar.models.providers import known_providers
 from jumar.options.config import SessionConfig
 from jumar.util.errors import JumarError, UsageError
-from jumar.util.files import write_atomic
+from jumar.util.files import existing_dir, write_atomic
 
 _MODEL_SOURCES = (
     ("An API key", "Anthropic, OpenAI, Gemini and others; the most capable"),
@@ -85,7 +84,7 @@ async def _with_ollama(chat: ChatController) -> bool:
     from jumar.models.catalogue.listing import list_models
 
     environ, settings = chat.base_options.variables, _settings(chat.base_options)
-    cache = state_folder(environ) / "models"
+    cache = state_dir(environ) / "models"
     listing, *_ = await list_models(
         {**environ, **settings.env}, settings.models, cache, only="ollama", in_use=""
     )
@@ -98,7 +97,7 @@ async def _with_ollama(chat: ChatController) -> bool:
 async def _use_model(chat: ChatController, model: str) -> bool:
     await chat.reconfigure(model=model)
     chat.base_options = replace(chat.base_options, model=model)
-    file = make_private(state_folder(chat.base_options.variables)) / "settings.json"
+    file = make_private(state_dir(chat.base_options.variables)) / "settings.json"
     if file.exists():
         chat.view.print(f'To use it from now on, add "model": {json.dumps(model)} to {file}.', "dim")
     elif await chat.view.choose("Use it from now on?", [("Yes", ""), ("Only now", "")], expected=False) == 0:
@@ -108,5 +107,5 @@ async def _use_model(chat: ChatController, model: str) -> bool:
 
 
 def _settings(options: SessionConfig) -> Settings:
-    root = existing_folder(options.workspace, "The workspace")
-    return load_settings(options, root, state_folder(options.variables), lambda _: None).settings()
+    root = existing_dir(options.workspace, "The workspace")
+    return load_settings(options, root, state_dir(options.variables), lambda _: None).settings()

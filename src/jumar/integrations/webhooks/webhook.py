@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from jumar.config.state_directory import make_private, state_folder
+from jumar.config.state_directory import make_private, state_dir
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Pause, Question
 from jumar.integrations.webhooks.database import database_errors, open_database
@@ -48,7 +48,7 @@ class Webhook:
     ) -> None:
         environ = os.environ if environ is None else environ
         self._receiver = WebhookEndpoint(url, secret or environ.get(SECRET_VARIABLE, ""), environ)
-        self._state, self._patience = state_folder(environ), patience
+        self._state, self._patience = state_dir(environ), patience
         self._warn = warn or logging.getLogger("jumar").warning
 
     async def run(

@@ -31,7 +31,7 @@ class CacheEntry(Generic[T]):
 
     def write(self, value: T) -> T:
         with contextlib.suppress(OSError, JumarError):
-            for folder in reversed(self._file.parents[:3]):  # the last may be the state directory
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for directory in reversed(self._file.parents[:3]):  # the last may be the state directory
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomic(self._file.parent.resolve() / self._file.name, msgspec.json.encode(value))
         return value

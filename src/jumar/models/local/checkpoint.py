@@ -56,8 +56,8 @@ def unsupported(name: str, reason: str) -> UsageError:
     )
 
 
-def read_config(folder: Path, name: str) -> LlamaConfig:
-    data = files.read_json(folder / "config.json")
+def read_config(directory: Path, name: str) -> LlamaConfig:
+    data = files.read_json(directory / "config.json")
     kind = data.get("model_type")
     if kind != "llama":
         raise unsupported(name, f"its architecture is {kind or 'not named'}, and only llama is supported")
@@ -73,11 +73,11 @@ def read_config(folder: Path, name: str) -> LlamaConfig:
     try:
         return msgspec.convert(rope | data, LlamaConfig)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{folder / 'config.json'} is not valid: {error}. Download it again.") from None
+        raise UsageError(f"{directory / 'config.json'} is not valid: {error}. Download it again.") from None
 
 
-def read_tensors(folder: Path, name: str) -> list[Tensor]:
-    tensors = [tensor for shard in files.shards(folder) for tensor in _read_shard(folder / shard, name)]
+def read_tensors(directory: Path, name: str) -> list[Tensor]:
+    tensors = [tensor for shard in files.shards(directory) for tensor in _read_shard(directory / shard, name)]
     return sorted(tensors, key=lambda tensor: tensor.name)
 
 

@@ -22,10 +22,10 @@ _DTYPES: dict[str, Any] = {"BF16": np.uint16, "F16": np.float16, "F32": np.float
 
 
 def convert(job: ConvertJob, report: ReportProgress) -> str:
-    folder, target = Path(job.folder), Path(job.target)
-    config = read_config(folder, job.name)
-    vocabulary = read_vocabulary(folder, config, job.name)
-    tensors = read_tensors(folder, job.name)
+    directory, target = Path(job.directory), Path(job.target)
+    config = read_config(directory, job.name)
+    vocabulary = read_vocabulary(directory, config, job.name)
+    tensors = read_tensors(directory, job.name)
     target.parent.mkdir(parents=True, exist_ok=True)
     with (target.parent / ".lock").open("a") as lock_file:
         if not lock(lock_file, wait=False):

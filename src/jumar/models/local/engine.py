@@ -50,7 +50,7 @@ class LocalEngine:
     async def start(self, show: Emit) -> LoadedModel:
         await self.stop()
         worker = await WorkerProcess.start(self._environ)
-        job = ServeJob(str(self._path), str(worker.folder / "engine.sock"), secrets.token_hex(32))
+        job = ServeJob(str(self._path), str(worker.directory / "engine.sock"), secrets.token_hex(32))
         try:
             loaded: LoadedModel = await worker.run(job, LoadedModel, show)
         except UsageError as error:

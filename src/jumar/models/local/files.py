@@ -56,14 +56,16 @@ def choices(models: list[str]) -> str:
     return join_truncated(sorted({quant_of(name) or name for name in models}), 30)
 
 
-def shards(folder: Path) -> list[str]:
+def shards(directory: Path) -> list[str]:
     """The weight files of a safetensors checkpoint, whether they are there or not."""
-    if (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
+    if (directory / WEIGHTS).exists() or not (directory / INDEX).exists():
         return [WEIGHTS]
-    weight_map = read_json(folder / INDEX).get("weight_map")
+    weight_map = read_json(directory / INDEX).get("weight_map")
     names = sorted({str(name) for name in weight_map.values()}) if isinstance(weight_map, dict) else []
     if not names or any(Path(name).name != name for name in names):
-        raise UsageError(f"{folder / INDEX} must list weight files in its own directory. Download it again.")
+        raise UsageError(
+            f"{directory / INDEX} must list weight files in its own directory. Download it again."
+        )
     return names
 
 

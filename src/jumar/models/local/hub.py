@@ -25,15 +25,17 @@ CONVERTED_SHARE = 0.54  # Q8_0 takes 8.5 bits for every 16
 def find_cached(repo: Repo) -> HubSnapshot | None:
     """Find a complete model in the hub's cache, without using the network."""
     try:
-        folder = _cache_path(repo) / "snapshots" / (_cache_path(repo) / "refs" / "main").read_text().strip()
+        directory = (
+            _cache_path(repo) / "snapshots" / (_cache_path(repo) / "refs" / "main").read_text().strip()
+        )
     except OSError:
         return None
-    names = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    names = {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
     whole = [name for name in files.gguf_models(names) if names.issuperset(files.parts(name))]
     if name := files.choose_gguf(whole, repo.quant):
-        return HubSnapshot(Repo(repo.id, files.quant_of(name) or repo.quant), str(folder / name))
-    needed = ["config.json", "tokenizer.json", "tokenizer_config.json", *files.shards(folder)]
-    return HubSnapshot(repo, str(folder)) if not repo.quant and names.issuperset(needed) else None
+        return HubSnapshot(Repo(repo.id, files.quant_of(name) or repo.quant), str(directory / name))
+    needed = ["config.json", "tokenizer.json", "tokenizer_config.json", *files.shards(directory)]
+    return HubSnapshot(repo, str(directory)) if not repo.quant and names.issuperset(needed) else None
 
 
 def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
@@ -42,7 +44,7 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
     with _translate_errors(repo):
         info = hf.model_info(repo.id, timeout=TIMEOUT_SECONDS)
         names = [sibling.rfilename for sibling in info.siblings or ()]
-        folder = _cache_path(repo) / "snapshots" / str(info.sha)
+        directory = _cache_path(repo) / "snapshots" / str(info.sha)
         models = files.gguf_models(names)
         if name := files.choose_gguf(models, repo.quant):
             repo = Repo(repo.id, files.quant_of(name) or repo.quant)
@@ -52,10 +54,10 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
         elif repo.quant:
             raise ModelUnavailable(f"{repo.id} has no GGUF files. Leave out ':{repo.quant}'.")
         elif "config.json" in names and (files.WEIGHTS in names or files.INDEX in names):
-            wanted = _check_checkpoint(repo, names, folder)
+            wanted = _check_checkpoint(repo, names, directory)
         else:
             raise ModelUnavailable(f"{repo.id} has no GGUF file or safetensors checkpoint. Choose another.")
-        sizes = {name: _size(repo, name) for name in wanted if not (folder / name).exists()}
+        sizes = {name: _size(repo, name) for name in wanted if not (directory / name).exists()}
 
     _remove_partial_files(repo)
     size = sum(size or 0 for size in sizes.values())
@@ -63,7 +65,7 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
         cache = Path(job.cache)
         converted = int(size * CONVERTED_SHARE)
         require_space(cache, converted, f"Converting {repo}")
-        if nearest_existing(cache).stat().st_dev == nearest_existing(folder).stat().st_dev:
+        if nearest_existing(cache).stat().st_dev == nearest_existing(directory).stat().st_dev:
             size += converted
     require_space(Path(constants.HF_HUB_CACHE), size, f"Getting {repo}")
     return DownloadPlan(repo, sizes)
@@ -96,17 +98,17 @@ def download(plan: DownloadPlan, report: jobs.ReportProgress) -> HubSnapshot:
     raise ModelUnavailable(f"{plan.repo} is incomplete, or changed during the download. Try again.")
 
 
-def _check_checkpoint(repo: Repo, names: list[str], folder: Path) -> list[str]:
+def _check_checkpoint(repo: Repo, names: list[str], directory: Path) -> list[str]:
     from jumar.models.local.checkpoint import read_config
     from jumar.models.local.vocabulary import read_vocabulary
 
     hf.hf_hub_download(repo.id, "config.json")
-    config = read_config(folder, repo.id)
+    config = read_config(directory, repo.id)
     for name in files.METADATA_FILES[1:]:
         if name in names:
             hf.hf_hub_download(repo.id, name)
-    read_vocabulary(folder, config, repo.id)
-    return files.shards(folder)
+    read_vocabulary(directory, config, repo.id)
+    return files.shards(directory)
 
 
 def _size(repo: Repo, name: str) -> int | None:

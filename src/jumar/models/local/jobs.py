@@ -71,7 +71,7 @@ class ConvertJob(Struct, frozen=True, tag=True):
     """Convert a safetensors checkpoint to GGUF."""
 
     name: str
-    folder: str
+    directory: str
     target: str
 
 

@@ -130,11 +130,11 @@ class WeightsResolver(Struct, frozen=True):
             return Weights(name, path)
         return await self._convert(name, path, f"{_stem(snapshot.repo)}@{path.name[:12]}")
 
-    async def _convert(self, name: str, folder: Path, stem: str) -> Weights:
+    async def _convert(self, name: str, directory: Path, stem: str) -> Weights:
         target = self.cache / f"{stem}{_SUFFIX}"
         if not os.path.exists(target):
             self.show(Working(f"Converting {name}"))
-            await self._run(jobs.ConvertJob(name, str(folder), str(target)), str)
+            await self._run(jobs.ConvertJob(name, str(directory), str(target)), str)
         return Weights(name, target)
 
     async def _run(self, job: jobs.WorkerJob, result: Any) -> Any:

@@ -26,11 +26,11 @@ class Vocabulary(Struct, frozen=True):
     template: str
 
 
-def read_vocabulary(folder: Path, config: LlamaConfig, name: str) -> Vocabulary:
-    if not (folder / "tokenizer.json").exists():
+def read_vocabulary(directory: Path, config: LlamaConfig, name: str) -> Vocabulary:
+    if not (directory / "tokenizer.json").exists():
         raise unsupported(name, "it has no tokenizer.json")
-    tokenizer = read_json(folder / "tokenizer.json")
-    settings = read_json(folder / "tokenizer_config.json")
+    tokenizer = read_json(directory / "tokenizer.json")
+    settings = read_json(directory / "tokenizer_config.json")
     try:
         pre_tokenizer = _pre_tokenizer(tokenizer)
         if not pre_tokenizer:
@@ -41,11 +41,11 @@ def read_vocabulary(folder: Path, config: LlamaConfig, name: str) -> Vocabulary:
         eos = _token_id(settings.get("eos_token"), tokens, config.eos_token_id)
         add_bos = bool(settings.get("add_bos_token")) or _prepends_token(tokenizer.get("post_processor"))
         return Vocabulary(
-            pre_tokenizer, tokens, types, merges, bos, eos, add_bos, _template(folder, settings)
+            pre_tokenizer, tokens, types, merges, bos, eos, add_bos, _template(directory, settings)
         )
     except (LookupError, TypeError, AttributeError) as error:
         raise UsageError(
-            f"The tokenizer in {folder} is damaged or belongs to another model ({error!r}). "
+            f"The tokenizer in {directory} is damaged or belongs to another model ({error!r}). "
             "Download it again."
         ) from None
 
@@ -87,8 +87,8 @@ def _prepends_token(processor: dict[str, Any] | None) -> bool:
     return any("SpecialToken" in step["single"][0] for step in steps if step.get("single"))
 
 
-def _template(folder: Path, settings: dict[str, Any]) -> str:
-    if (path := folder / "chat_template.jinja").exists():
+def _template(directory: Path, settings: dict[str, Any]) -> str:
+    if (path := directory / "chat_template.jinja").exists():
         return decode(path.read_bytes())
     template = settings.get("chat_template") or ""
     if isinstance(template, list):

@@ -21,7 +21,7 @@ from jumar.util.errors import UsageError
 GRACE_SECONDS = 0.3
 
 
-def main(folder: str) -> NoReturn:
+def main(directory: str) -> NoReturn:
     job = sys.stdin.buffer.readline()
     worker = os.fork()
     if worker == 0:
@@ -29,7 +29,7 @@ def main(folder: str) -> NoReturn:
     os.close(1)
     threading.Thread(target=_end_with_input, args=(worker,), daemon=True).start()
     code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
-    shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(directory, ignore_errors=True)
     os._exit(128 - code if code < 0 else code)
 
 

@@ -27,9 +27,9 @@ _MAX_TEMP_PATH_BYTES = 64  # a socket's whole path must fit in about 100 bytes
 class WorkerProcess:
     """A running worker process."""
 
-    def __init__(self, process: asyncio.subprocess.Process, folder: Path) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, directory: Path) -> None:
         self._process = process
-        self.folder = folder
+        self.directory = directory
         """A private temporary directory, which is removed when the process ends."""
         self._log = bytearray()
         self._logging = asyncio.create_task(self._collect_log())
@@ -37,10 +37,10 @@ class WorkerProcess:
     @classmethod
     async def start(cls, environ: Mapping[str, str]) -> "WorkerProcess":
         short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_PATH_BYTES
-        folder = tempfile.mkdtemp(prefix="jumar-engine-", dir=None if short else "/tmp")
+        directory = tempfile.mkdtemp(prefix="jumar-engine-", dir=None if short else "/tmp")
         try:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "jumar.models.local.worker", folder),
+                *(sys.executable, "-P", "-m", "jumar.models.local.worker", directory),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
@@ -49,9 +49,9 @@ class WorkerProcess:
                 limit=2**24,
             )
         except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(directory, ignore_errors=True)
             raise
-        return cls(process, Path(folder))
+        return cls(process, Path(directory))
 
     @property
     def alive(self) -> bool:
@@ -98,7 +98,7 @@ class WorkerProcess:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         await self._process.wait()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.directory, ignore_errors=True)
 
     async def _collect_log(self) -> None:
         assert self._process.stderr

@@ -74,9 +74,9 @@ async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resol
         case "filter-branch" | "filter-repo" if not options.has("--analyze"):
             return GitLoss(commits=await repository.commits("--all"))
         case "worktree" if first == "remove" and options.has(*_FORCE):
-            for folder in resolver.expand(options.operands[-1], command.cwd):
-                tree = Repository.around(resolver, folder)
-                if tree and tree.top == resolver.real(folder):
+            for directory in resolver.expand(options.operands[-1], command.cwd):
+                tree = Repository.around(resolver, directory)
+                if tree and tree.top == resolver.real(directory):
                     changes = await tree.changes(untracked="all")
                     return GitLoss([change for change in changes if change.untracked or change.uncommitted])
     return GitLoss()
@@ -142,7 +142,7 @@ async def _clean(repository: Repository, options: ParsedArguments, resolver: Pat
         _pathspecs(options.operands, options) or ["."], "all" if deep else "normal"
     )
     files = [
-        change for change in changes if change.untracked and (deep or not resolver.is_folder(change.path))
+        change for change in changes if change.untracked and (deep or not resolver.is_directory(change.path))
     ]
     excluded = PathPatterns(word.text for word in options.values("-e", "--exclude"))
     try:

@@ -48,16 +48,16 @@ class Repository:
         self._resolver, self.top, self._cwd = resolver, top, cwd
 
     @classmethod
-    def around(cls, resolver: PathResolver, folder: Path) -> "Repository | None":
+    def around(cls, resolver: PathResolver, directory: Path) -> "Repository | None":
         """Return the repository that contains a directory. One in the scratch directory does not count."""
-        folder = resolver.real(folder)
-        if resolver.temporary(folder) or not resolver.is_folder(folder):
+        directory = resolver.real(directory)
+        if resolver.temporary(directory) or not resolver.is_directory(directory):
             return None
-        for top in (folder, *folder.parents):
+        for top in (directory, *directory.parents):
             if resolver.mode(top / ".git/HEAD") or (
-                resolver.mode(top / ".git") and not resolver.is_folder(top / ".git")
+                resolver.mode(top / ".git") and not resolver.is_directory(top / ".git")
             ):
-                return cls(resolver, top, folder)
+                return cls(resolver, top, directory)
         return None
 
     async def changes(self, pathspecs: Sequence[str] = (), untracked: str = "no") -> list[StatusEntry]:

@@ -16,11 +16,13 @@ _SENSITIVE = frozenset([".git", ".claude", ".jumar", ".mcp.json"])
 class PathResolver:
     """Resolves paths in a workspace, for matching them against rules."""
 
-    def __init__(self, workspace: Workspace, folders: Sequence[Path], project: Path) -> None:
+    def __init__(self, workspace: Workspace, directories: Sequence[Path], project: Path) -> None:
         """`project` is the directory that rules refer to. The workspace may be a subagent's copy of it."""
         self.workspace, self._project = workspace, project
         self.is_copy = project != workspace.root
-        self._working = [self.real(folder) for folder in (workspace.root, *folders, workspace.scratch)]
+        self._working = [
+            self.real(directory) for directory in (workspace.root, *directories, workspace.scratch)
+        ]
 
     def real(self, path: Path) -> Path:
         return self.workspace.resolve(str(path))
@@ -37,13 +39,13 @@ class PathResolver:
         return [self._project / p.relative_to(root) if p.is_relative_to(root) else p for p in spellings]
 
     def inside(self, real: Path) -> bool:
-        return any(real.is_relative_to(folder) for folder in self._working)
+        return any(real.is_relative_to(directory) for directory in self._working)
 
     def temporary(self, real: Path) -> bool:
         return real.is_relative_to(self._working[-1])
 
     def sensitive(self, path: Path) -> bool:
-        base = next((folder for folder in self._working if path.is_relative_to(folder)), Path("/"))
+        base = next((directory for directory in self._working if path.is_relative_to(directory)), Path("/"))
         return not _SENSITIVE.isdisjoint(part.lower() for part in path.relative_to(base).parts)
 
     def display(self, path: Path) -> str:
@@ -57,7 +59,7 @@ class PathResolver:
         except (OSError, ToolError):
             return 0
 
-    def is_folder(self, real: Path) -> bool:
+    def is_directory(self, real: Path) -> bool:
         return stat.S_ISDIR(self.mode(real))
 
     def expand(self, word: ShellWord, cwd: Path) -> list[Path]:

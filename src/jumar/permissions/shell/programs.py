@@ -87,7 +87,7 @@ def is_read_only(command: ShellCommand) -> bool:
     return program in _SHOW_WITH_SAFE_OPTIONS or program in ("find", "printf")
 
 
-def searches_folders(command: ShellCommand) -> bool:
+def searches_dirs(command: ShellCommand) -> bool:
     """Whether it may show files that it does not name."""
     if command.program.endswith("grep"):
         return split_options(command.words[1:]).has("-r", "-R", "-d", "--recursive", "--directories")

@@ -26,7 +26,7 @@ from jumar.permissions.shell.wrappers import KEYWORDS, unwrap
 
 _UNPARSED = "It cannot be parsed with certainty"
 _DYNAMIC = "What it runs is known only when it runs"
-_IN_KNOWN_FOLDER = re.compile(r"\$\{?((?:[A-Z]+_)?HOME|PWD|VIRTUAL_ENV|CONDA_PREFIX)\}?(?:/[\w.+-]+)+")
+_IN_KNOWN_DIR = re.compile(r"\$\{?((?:[A-Z]+_)?HOME|PWD|VIRTUAL_ENV|CONDA_PREFIX)\}?(?:/[\w.+-]+)+")
 _BACKTICKS = re.compile(r"(?s)\\.|`((?:\\.|[^`\\])*)`")
 _DESCRIPTOR = re.compile(rb"[ \t]\d+[<>](?!\()")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
@@ -167,7 +167,7 @@ class _ScriptParser:
         if words[0].values:
             expanded = (self._command(one, assignments, stdin, piped) for one in _expansions(words))
             return ShellCommand(tuple(words), self._cwd, assignments, tuple(expanded))
-        if (words[0].dynamic and not self._is_in_known_folder(words[0])) or words[0].wild:
+        if (words[0].dynamic and not self._is_in_known_dir(words[0])) or words[0].wild:
             self.script.uncertainty = _DYNAMIC
         elif words[0].text in KEYWORDS:
             self.script.uncertainty = _UNPARSED
@@ -175,8 +175,8 @@ class _ScriptParser:
         outer = self._found
         self._found = []
         with self._subshell():
-            for folder in wrapped.folders:
-                self._enter(folder)
+            for directory in wrapped.directories:
+                self._enter(directory)
             for inner in wrapped.commands:
                 self._found.append(self._command(inner, (*assignments, *wrapped.assignments), stdin, piped))
             if len(wrapped.script) == 1 and wrapped.script[0].values:
@@ -189,14 +189,16 @@ class _ScriptParser:
         inside = tuple(self._found)
         self._found = outer
         # `./timeout` may be anything.
-        known = "/" not in words[0].text and not any(w.dynamic for w in (*wrapped.folders, *wrapped.script))
+        known = "/" not in words[0].text and not any(
+            w.dynamic for w in (*wrapped.directories, *wrapped.script)
+        )
         return ShellCommand(
             tuple(words), self._cwd, assignments, inside, wrapped.transparent and known and bool(inside)
         )
 
-    def _is_in_known_folder(self, program: ShellWord) -> bool:
+    def _is_in_known_dir(self, program: ShellWord) -> bool:
         """As `$HOME/bin/tool`: the variable is the environment's, so the program's name is certain."""
-        found = _IN_KNOWN_FOLDER.fullmatch(program.text)
+        found = _IN_KNOWN_DIR.fullmatch(program.text)
         return bool(found and self._variables.get(found[1]) == self._inherited.get(found[1]))
 
     def _redirect(self, redirects: Sequence[Node]) -> tuple[list[Node], ShellWord | None, list[Node]]:
@@ -281,16 +283,18 @@ class _ScriptParser:
 
     def _follow_cd(self, words: Sequence[ShellWord], *, guarded: bool) -> None:
         operands = split_options(words[1:]).operands
-        folder = operands[0] if operands else ShellWord("~", self._variables.get("HOME", (UNKNOWN,)))
+        directory = operands[0] if operands else ShellWord("~", self._variables.get("HOME", (UNKNOWN,)))
         before = self._cwd
-        self._enter(folder)
+        self._enter(directory)
         # `cd missing; rm *` stays where it was, unless an earlier command may have made the directory.
-        made = folder.dynamic or any(folder.text in other.texts for other in self._found[:-1])
-        if not guarded and not made and not self._resolver.is_folder(self._resolver.real(self._cwd)):
+        made = directory.dynamic or any(directory.text in other.texts for other in self._found[:-1])
+        if not guarded and not made and not self._resolver.is_directory(self._resolver.real(self._cwd)):
             self._enter(plain(str(before)))
 
-    def _enter(self, folder: ShellWord) -> None:
-        paths = [] if folder.unknown or folder.text == "-" else self._resolver.expand(folder, self._cwd)
+    def _enter(self, directory: ShellWord) -> None:
+        paths = (
+            [] if directory.unknown or directory.text == "-" else self._resolver.expand(directory, self._cwd)
+        )
         if paths:
             self._cwd = paths[0]
             self._variables["PWD"] = (glob.escape(str(self._cwd)),)

@@ -33,12 +33,12 @@ class ShellWord(Struct, frozen=True):
     def unknown(self) -> bool:
         return any(UNKNOWN in pattern for pattern in self.patterns)
 
-    def names(self, folder: Callable[[], Path]) -> Iterator[str]:
+    def names(self, directory: Callable[[], Path]) -> Iterator[str]:
         """Expand the word as the shell would in that directory, leaving out what cannot be known."""
         for pattern in self.patterns:
             if pattern and UNKNOWN not in pattern:
                 wild = re.search(r"[*?\[]", re.sub(r"\[[*?\[]\]", "", pattern))
-                found = sorted(glob.glob(pattern, root_dir=folder())) if wild else []
+                found = sorted(glob.glob(pattern, root_dir=directory())) if wild else []
                 yield from found or [unescaped(pattern)]
 
 

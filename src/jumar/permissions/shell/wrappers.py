@@ -61,7 +61,7 @@ class WrappedCommands(Struct, frozen=True):
     script: Sequence[ShellWord] = ()
     """Shell code, once joined by spaces."""
     assignments: tuple[str, ...] = ()
-    folders: Sequence[ShellWord] = ()
+    directories: Sequence[ShellWord] = ()
     """The directories that it changes to first."""
     transparent: bool = False
 
@@ -90,7 +90,7 @@ def unwrap(
             return WrappedCommands()
         harmless = set(options.flags) <= {"-C", "-P", "--no-pager", "--no-optional-locks"}
         return WrappedCommands(
-            [[words[0], *options.operands]], folders=options.values("-C"), transparent=harmless
+            [[words[0], *options.operands]], directories=options.values("-C"), transparent=harmless
         )
     if rest and f"{program} {rest[0].text}" in WRAPPERS:
         program, rest = f"{program} {rest[0].text}", rest[1:]
@@ -121,7 +121,7 @@ def _wrapper(program: str, rest: Sequence[ShellWord], piped: Sequence[ShellWord]
     return WrappedCommands(
         [inner] if inner else [],
         assignments=tuple(assignments),
-        folders=options.values("--chdir", "--directory", "-D" if program == "sudo" else "-C"),
+        directories=options.values("--chdir", "--directory", "-D" if program == "sudo" else "-C"),
         transparent=wrapper.transparent and not files and not any(word.dynamic for word in own),
     )
 

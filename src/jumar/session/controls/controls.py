@@ -237,7 +237,7 @@ class SessionControls:
         learning = self._runtime.learning
         if learning:  # a plan withdraws what was learned
             await asyncio.wait(learning, timeout=LEARNING_SECONDS)
-        unrecorded = WorkHeartbeat(self._runtime.storage.folder / "working").worked_until() is not None
+        unrecorded = WorkHeartbeat(self._runtime.storage.directory / "working").worked_until() is not None
         if unrecorded or any(not task.done() for task in learning):
             await self.configure()
         return SessionHistory(self._runtime.storage)
@@ -273,7 +273,7 @@ class SessionControls:
         services = (await self._runtime.open()).services
         environ = {**services.options.variables, **services.settings.env}
         settings = model_settings(services.options, services.settings)
-        cache = services.storage.state_folder / "models"
+        cache = services.storage.state_dir / "models"
         return await list_models(environ, settings, cache, only=None, in_use=services.models.main.info.name)
 
     async def stop_job(self, name: str) -> None:

@@ -45,8 +45,8 @@ class TurnContext:
         self.config = services.options
         self.check_command = evaluator.check.command
         self.root = main.environment.root
-        self.added_folders = main.environment.config.folders
-        self.state_folder = services.storage.state_folder
+        self.added_dirs = main.environment.config.directories
+        self.state_dir = services.storage.state_dir
         self.managed_rules_only = services.settings.managed_rules_only
         self.budget = services.state.budget
         self.can_read = main.environment.workspace.can_read

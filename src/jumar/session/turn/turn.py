@@ -31,7 +31,7 @@ from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Image
 from jumar.core.types.progress import WarningMessage
-from jumar.session.report import NOTHING_CHANGED
+from jumar.session.report import INTERRUPTED, NOTHING_CHANGED
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, has_no_objective, prepare
 from jumar.session.turn.review import ask_for_review
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
     from jumar.session.turn.baseline import Baseline
     from jumar.verify.evaluator import Evaluator
 
-INTERRUPTED = StopResult("interrupted", "Interrupted. What was done so far is kept.")
 _PAUSED = StopResult("paused", "Paused until a question is answered.")
 _CANNOT_PAUSE = StopResult(
     "harness_error", "A question needs an answer, but a run that is not stored cannot wait."

@@ -37,9 +37,9 @@ _WHOLE_NAMES = {"dockerfile": ["Dockerfile*"], "mk,mak": ["Makefile", "makefile"
 class FileFilter:
     """Decides which files a Grep call covers."""
 
-    def __init__(self, glob: str, kind: str, folders: tuple[Path, ...]) -> None:
-        """A glob with a slash may be relative to any of `folders`."""
-        self._folders = folders
+    def __init__(self, glob: str, kind: str, directories: tuple[Path, ...]) -> None:
+        """A glob with a slash may be relative to any of `directories`."""
+        self._directories = directories
         globs = [part.strip().removeprefix("./") for part in expand_braces(f"{{{glob},}}")]
         included = [_at_any_depth(part) for part in globs if part and part[0] != "!"]
         included = [f"{part}**" if part.endswith("/") else part for part in included]
@@ -53,7 +53,11 @@ class FileFilter:
         """Globs for the name alone, with which an engine can skip most files that `wants` would refuse."""
 
     def wants(self, path: Path) -> bool:
-        forms = [str(path.relative_to(folder)) for folder in self._folders if path.is_relative_to(folder)]
+        forms = [
+            str(path.relative_to(directory))
+            for directory in self._directories
+            if path.is_relative_to(directory)
+        ]
         return (
             bool(self._type.match(path.name))
             and any(map(self._included.match, [*forms, *(f"/{form}" for form in forms), str(path)]))

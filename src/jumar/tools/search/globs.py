@@ -22,7 +22,7 @@ POSIX_CLASSES = {
 }
 _TOKEN = re.compile(r"(?s)(?<![^/])\*\*+/|\*+|\\.|\[[!^]?+\]?+(?>(?:\[:\w+:\]|\\.|[^\]])*)\]|.")
 _MEMBER = re.compile(r"(?s)\[:(\w+):\]|\\?(.)(?:-\\?(.))?")
-_FOLDERS, _ANYTHING, _STAR = "(?:[^/]*+/)*?", ".*?", "[^/]*?"
+_DIRECTORIES, _ANYTHING, _STAR = "(?:[^/]*+/)*?", ".*?", "[^/]*?"
 
 
 def compile_globs(patterns: Iterable[str]) -> re.Pattern[str]:
@@ -39,7 +39,7 @@ def translate_glob(glob: str, *, as_git: bool = False) -> str:
     closed, section, run = "", "", ""
     for match in _TOKEN.finditer(glob):
         piece = _piece(match, as_git)
-        if piece in (_FOLDERS, _ANYTHING):
+        if piece in (_DIRECTORIES, _ANYTHING):
             closed += f"(?>{section}{run})"
             section, run = piece, ""
         elif piece == _STAR:
@@ -54,7 +54,7 @@ def _piece(match: re.Match[str], as_git: bool) -> str:
     token, glob = match[0], match.string
     if token.startswith("*"):
         if token.endswith("/"):
-            return _FOLDERS
+            return _DIRECTORIES
         last_name = match.end() == len(glob) and glob[match.start() - 1 : match.start()] in ("", "/")
         return _ANYTHING if len(token) > 1 and (last_name or not as_git) else _STAR
     if as_git and token in ("[", "\\"):

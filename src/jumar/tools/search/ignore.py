@@ -10,7 +10,7 @@ from jumar.tools.search.globs import translate_glob
 class _IgnoreRule(NamedTuple):
     regex: str
     ignores: bool
-    folders_only: bool
+    dirs_only: bool
     anchored: bool
 
 
@@ -26,12 +26,12 @@ class IgnoreRules:
             for anchored in (False, True)
         )
 
-    def verdict(self, path: str, is_folder: bool) -> bool | None:
+    def verdict(self, path: str, is_directory: bool) -> bool | None:
         """Whether a path, relative to the rules' directory, is ignored. None if no rule matches it."""
         name = path.rpartition("/")[2]
         if self._any_name.match(name) or self._any_path.match(path):
             for regex, rule in self._rules:
-                if (is_folder or not rule.folders_only) and regex.match(path if rule.anchored else name):
+                if (is_directory or not rule.dirs_only) and regex.match(path if rule.anchored else name):
                     return rule.ignores
         return None
 
@@ -41,7 +41,7 @@ def rule_lines(data: bytes) -> list[str]:
     return [_trimmed(line) for line in lines if line.strip() and line[0] != "#"]
 
 
-def rebased(lines: Sequence[str], folder: str) -> list[str]:
+def rebased(lines: Sequence[str], directory: str) -> list[str]:
     """The same rules as they would be written inside a subdirectory."""
     result = []
     for line in lines:
@@ -53,7 +53,7 @@ def rebased(lines: Sequence[str], folder: str) -> list[str]:
         if re.fullmatch(r"\*\*+", first):
             result.append(line)
             first, _, rest = rest.partition("/")
-        if rest and IgnoreRules([f"/{first}"]).verdict(folder, True):
+        if rest and IgnoreRules([f"/{first}"]).verdict(directory, True):
             result.append(f"{sign}/{rest}{slash}")
     return list(dict.fromkeys(reversed(result)))[::-1]
 

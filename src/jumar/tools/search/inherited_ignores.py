@@ -16,14 +16,16 @@ def inherited_rules(workspace: Workspace, base: Path) -> list[str] | None:
     root = workspace.root
     top = base
     if base.is_relative_to(root):
-        top = next((folder for folder in (base, *base.parents) if _is_repository(workspace, folder)), root)
+        top = next(
+            (directory for directory in (base, *base.parents) if _is_repository(workspace, directory)), root
+        )
     lines: list[str] = []
-    folder = top
+    directory = top
     for name in base.relative_to(top).parts:
-        lines += _own_rules(workspace, folder)
-        folder /= name
+        lines += _own_rules(workspace, directory)
+        directory /= name
         ignored = lines and IgnoreRules(lines).verdict(name, True)
-        if ignored and not root.is_relative_to(folder):
+        if ignored and not root.is_relative_to(directory):
             return None
         # A repository that ignores the project, such as one of dotfiles, does not apply to it.
         lines = [] if ignored else rebased(lines, name)
@@ -34,16 +36,16 @@ def inherited_rules(workspace: Workspace, base: Path) -> list[str] | None:
     return lines
 
 
-def _is_repository(workspace: Workspace, folder: Path) -> bool:
+def _is_repository(workspace: Workspace, directory: Path) -> bool:
     try:
-        return exists(workspace, folder / ".git")
+        return exists(workspace, directory / ".git")
     except (OSError, ToolError):
         return False
 
 
-def _own_rules(workspace: Workspace, folder: Path) -> list[str]:
+def _own_rules(workspace: Workspace, directory: Path) -> list[str]:
     try:
-        with workspace.open(folder / ".gitignore") as file:
+        with workspace.open(directory / ".gitignore") as file:
             return rule_lines(file.read(_MAX_RULES_BYTES))
     except (OSError, ToolError):
         return []

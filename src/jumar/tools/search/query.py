@@ -70,9 +70,9 @@ class GrepQuery(Struct, frozen=True):
 
     def _write_ignore_file(self, lines: list[str], workspace: Workspace) -> str:
         """Write ignore rules for ripgrep, which anchors them at the root, and return the path."""
-        folder = re.sub(r"([\\*?\[\]{}])", r"\\\1", self.base.removeprefix("."))
+        directory = re.sub(r"([\\*?\[\]{}])", r"\\\1", self.base.removeprefix("."))
         data = os.fsencode(
-            "".join(re.sub(r"^!?(?=/)", lambda m: m[0] + folder, line) + "\n" for line in lines)
+            "".join(re.sub(r"^!?(?=/)", lambda m: m[0] + directory, line) + "\n" for line in lines)
         )
         path = workspace.scratch / f"ignore-{hashlib.sha256(data).hexdigest()[:16]}"
         workspace.write(path, data)

@@ -29,14 +29,14 @@ def walk(base: str, inherited: list[str] | None, depth: float) -> Iterator[tuple
 
 
 def _entries(
-    folder: str, prefix: str, rules: _RuleStack | None
+    directory: str, prefix: str, rules: _RuleStack | None
 ) -> Iterator[tuple[str, os.DirEntry[str], _RuleStack | None]]:
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: os.fsencode(entry.name))
+        entries = sorted(os.scandir(directory), key=lambda entry: os.fsencode(entry.name))
     except OSError as error:
-        print(f"{folder}: {error.strerror}", file=sys.stderr)
+        print(f"{directory}: {error.strerror}", file=sys.stderr)
         return
-    own = os.path.join(folder, ".gitignore")
+    own = os.path.join(directory, ".gitignore")
     if rules is not None and os.path.isfile(own):
         with contextlib.suppress(OSError), open(own, "rb") as file:
             rules = ((prefix, IgnoreRules(rule_lines(file.read()))), *rules)
@@ -46,9 +46,9 @@ def _entries(
             yield path, entry, rules
 
 
-def _ignored(path: str, is_folder: bool, rules: _RuleStack) -> bool:
+def _ignored(path: str, is_directory: bool, rules: _RuleStack) -> bool:
     for prefix, some_rules in rules:
-        verdict = some_rules.verdict(path[len(prefix) :], is_folder)
+        verdict = some_rules.verdict(path[len(prefix) :], is_directory)
         if verdict is not None:
             return verdict
     return False

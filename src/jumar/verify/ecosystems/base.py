@@ -40,7 +40,7 @@ class Invocation(Struct, frozen=True):
     """One simple command that a check runs, without its variables and wrappers such as `timeout`."""
 
     words: tuple[str, ...]
-    folder: str = "."
+    directory: str = "."
     """Where it runs, from the project's root."""
     output_is_used: bool = False
     """Whether its output is captured, saved or piped to something other than a log or a pager."""
@@ -56,7 +56,7 @@ class ShellStep(Struct, frozen=True):
     line: str
     defined_in: str = ""
     """The file that holds the line. A change to the line is a change to how tests are run."""
-    folder: str = "."
+    directory: str = "."
     compared: str | None = None
     """What counts as the line when versions are compared, if that is not the line itself."""
 

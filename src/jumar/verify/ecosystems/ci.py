@@ -40,7 +40,7 @@ class _ScriptLine(Struct, frozen=True):
     text: str
     step: int
     env: Mapping[str, str]
-    folder: str
+    directory: str
 
 
 def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
@@ -107,12 +107,12 @@ def _github_jobs(workflow: Mapping[str, object]) -> Iterator[list[_ScriptLine]]:
         lines = []
         for number, item in enumerate(_items(job.get("steps"))):
             step = defaults | _mapping(item)
-            folder = step.get("working-directory", ".")
-            if step.get("shell", "bash") not in ("bash", "sh") or not isinstance(folder, str):
+            directory = step.get("working-directory", ".")
+            if step.get("shell", "bash") not in ("bash", "sh") or not isinstance(directory, str):
                 continue
             env = _variables(_mapping(workflow, "env"), _mapping(job, "env"))
             env |= {name: value for name, value in _mapping(step, "env").items() if isinstance(value, str)}
-            lines += [_ScriptLine(text, number, env, folder) for text in _script_lines(step.get("run"))]
+            lines += [_ScriptLine(text, number, env, directory) for text in _script_lines(step.get("run"))]
         yield lines
 
 
@@ -153,11 +153,11 @@ def _text(call: Invocation) -> str:
 def _join_lines(lines: Sequence[_ScriptLine]) -> str | None:
     steps: dict[int, list[str]] = {}
     for line in lines:
-        is_outside = posixpath.normpath(line.folder).startswith(("/", "..", "-"))
+        is_outside = posixpath.normpath(line.directory).startswith(("/", "..", "-"))
         if is_outside or not all(name.isidentifier() for name in line.env) or " #" in line.text:
             return None
         if line.step not in steps:
-            steps[line.step] = [] if line.folder in (".", "./") else [f"cd {shlex.quote(line.folder)}"]
+            steps[line.step] = [] if line.directory in (".", "./") else [f"cd {shlex.quote(line.directory)}"]
             if line.env:
                 settings = (f"{name}={shlex.quote(value)}" for name, value in line.env.items())
                 steps[line.step].append(f"export {' '.join(settings)}")
@@ -176,12 +176,12 @@ def _can_run(command: str, project: ProjectView) -> bool:
         return False
     own = invocations(command)
     for call in own:
-        if "/" in call.words[0] and not project.read(f"{call.folder}/{call.words[0]}").startswith("#!"):
+        if "/" in call.words[0] and not project.read(f"{call.directory}/{call.words[0]}").startswith("#!"):
             return False  # missing, or a built program that no fix would reach
         if _BUILDS.match(_text(call)):
             break
     calls = commands_behind(command, project)
-    is_there = all(project.exists(call.folder) for call in own) or "mkdir " in command
+    is_there = all(project.exists(call.directory) for call in own) or "mkdir " in command
     return is_there and suitability.can_be_a_check(calls) and suitability.are_ready(calls, project)
 
 

@@ -14,8 +14,8 @@ MAX_READ_BYTES = 1 << 20
 _MAX_PARENTS = 5
 
 
-def join_path(folder: str, path: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, path))
+def join_path(directory: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(directory, path))
 
 
 class ProjectView:
@@ -48,7 +48,7 @@ class ProjectView:
     @cached_property
     def files(self) -> list[str]:
         """Every file outside dependency and cache directories."""
-        return PathPatterns(["*"]).existing(self.root, folders=False)
+        return PathPatterns(["*"]).existing(self.root, directories=False)
 
     @cached_property
     def test_files(self) -> list[str]:
@@ -57,9 +57,9 @@ class ProjectView:
         return [path for path in self.files if path in tests]
 
     @cached_property
-    def repository_folders(self) -> list[str]:
+    def repository_dirs(self) -> list[str]:
         """The root and its parents within the repository, where a monorepo keeps its lock file."""
-        folders = ["."]
-        while len(folders) <= _MAX_PARENTS and not self.exists(join_path(folders[-1], ".git")):
-            folders.append(join_path(folders[-1], ".."))
-        return folders
+        directories = ["."]
+        while len(directories) <= _MAX_PARENTS and not self.exists(join_path(directories[-1], ".git")):
+            directories.append(join_path(directories[-1], ".."))
+        return directories

@@ -72,13 +72,13 @@ def hides_failure(check: str, *, tests_were_read: bool) -> str | None:
     return None
 
 
-def invocations(line: str, folder: str = ".") -> list[Invocation]:
-    """Return the simple commands of a shell line or script that starts in `folder`, in order.
+def invocations(line: str, directory: str = ".") -> list[Invocation]:
+    """Return the simple commands of a shell line or script that starts in `directory`, in order.
 
     This follows `cd`, fills in variables that the text itself sets, drops wrappers such as `timeout`, and
     looks inside `sh -c` and `$(...)`. Any other variable stays in its word, with its `$`.
     """
-    return list(_ShellReader().read(_without_here_documents(line.replace("\r\n", "\n")), folder, False, 0))
+    return list(_ShellReader().read(_without_here_documents(line.replace("\r\n", "\n")), directory, False, 0))
 
 
 class _ShellReader:
@@ -88,34 +88,34 @@ class _ShellReader:
         self._variables: dict[str, str] = {}
         self._substitutions: list[str] = []
 
-    def read(self, text: str, folder: str, captured: bool, depth: int) -> Iterator[Invocation]:
+    def read(self, text: str, directory: str, captured: bool, depth: int) -> Iterator[Invocation]:
         if depth > MAX_NESTING:
             return
         for _ in range(MAX_NESTING):
             text = _SUBSTITUTION.sub(self._store_substitution, text)
         commands = list(_split(text))
-        outer_folders: list[str] = []
+        outer_dirs: list[str] = []
         for index, (raw, saved, ending) in enumerate(commands):
             for number in _PLACEHOLDER.findall(" ".join(raw)):
-                yield from self.read(self._take_substitution(int(number)), folder, True, depth + 1)
+                yield from self.read(self._take_substitution(int(number)), directory, True, depth + 1)
             words = _unwrap(self._words(raw))
             following = commands[index + 1][0][:1] if index + 1 < len(commands) else []
             piped = ending in ("|", "|&") and not any(word in _PAGERS for word in following)
             used = captured or saved or piped
             inner = _shell_argument(words)
             if inner is not None:
-                yield from self.read(inner, folder, used, depth + 1)
+                yield from self.read(inner, directory, used, depth + 1)
             elif words and words[0] in ("cd", "pushd"):
                 if words[0] == "pushd":
-                    outer_folders.append(folder)
+                    outer_dirs.append(directory)
                 if len(words) > 1 and "$" not in words[-1] and words[-1] != "-":
-                    folder = join_path(folder, words[-1])[:MAX_WORD_CHARS]
+                    directory = join_path(directory, words[-1])[:MAX_WORD_CHARS]
             elif words and words[0] != "popd":
-                yield Invocation(tuple(words), folder, used)
+                yield Invocation(tuple(words), directory, used)
             if ending == "(":
-                outer_folders.append(folder)
-            elif outer_folders and (ending == ")" or words == ["popd"]):
-                folder = outer_folders.pop()
+                outer_dirs.append(directory)
+            elif outer_dirs and (ending == ")" or words == ["popd"]):
+                directory = outer_dirs.pop()
 
     def _store_substitution(self, match: re.Match[str]) -> str:
         self._substitutions.append(match[1] or match[2] or "")

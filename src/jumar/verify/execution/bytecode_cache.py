@@ -30,11 +30,11 @@ def prepare_bytecode(cache: Path, root: Path, files: Snapshot) -> dict[str, str]
     second_start = _changed_at(second_marker)
 
     mirror = cache / root.relative_to("/")
-    for folder, subfolders, names in os.walk(mirror):
-        place = Path(folder).relative_to(mirror)
-        subfolders[:] = [name for name in subfolders if str(place / name) not in files.left_out]
+    for directory, subdirectories, names in os.walk(mirror):
+        place = Path(directory).relative_to(mirror)
+        subdirectories[:] = [name for name in subdirectories if str(place / name) not in files.left_out]
         for name in names:
-            source, cached = str(place / f"{name.partition('.')[0]}.py"), Path(folder, name)
+            source, cached = str(place / f"{name.partition('.')[0]}.py"), Path(directory, name)
             is_same = source in digests and digests[source] == first_digests.get(source)
             if not is_same or _changed_at(cached) >= second_start:
                 cached.unlink()

@@ -48,15 +48,15 @@ def keep_probes(command: str) -> str:
 def _replaces_probe_variables(command: str, root: Path) -> bool:
     """Whether the command, a script that it names or a task file sets PYTHONPATH or NODE_OPTIONS."""
     words = re.findall(r"[\w./-]+", command)[:50]
-    files = {*words, *(f"{folder}/{name}" for folder in (".", *words) for name in _TASK_FILES)}
+    files = {*words, *(f"{directory}/{name}" for directory in (".", *words) for name in _TASK_FILES)}
     texts = (read_beneath(root, Path(file)) for file in files)
     return any(map(_SETS_PROBE_VARIABLE.search, (command.encode(errors="replace"), *texts)))
 
 
-def _write_shims(folder: Path, search_path: str) -> None:
-    folder.mkdir()
+def _write_shims(directory: Path, search_path: str) -> None:
+    directory.mkdir()
     for name in _SHIMMED:
         # A shim for a missing program would fool a script that looks for one.
         if shutil.which(name, path=search_path):
-            shutil.copyfile(PROBES / "shim.sh", folder / name)
-            (folder / name).chmod(0o755)
+            shutil.copyfile(PROBES / "shim.sh", directory / name)
+            (directory / name).chmod(0o755)

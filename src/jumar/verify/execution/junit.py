@@ -74,10 +74,10 @@ def _refuse_entities(*declaration: object) -> None:
 class _JUnitHandler:
     """Collects test results from expat's callbacks."""
 
-    def __init__(self, root: Path, folder: Path) -> None:
+    def __init__(self, root: Path, directory: Path) -> None:
         self.results: list[TestResult] = []
         self._root = root
-        self._folders = (folder, *folder.parents)
+        self._directories = (directory, *directory.parents)
         self._suites: list[dict[str, str]] = []
         self._case: TestResult | None = None
         self._trace: OutputExcerpt | None = None
@@ -125,6 +125,6 @@ class _JUnitHandler:
         jvm_class = classname.partition("$")[0].replace(".", "/")
         names = [case.get("file"), suite.get("file"), classname]
         names += [path.format(jvm_class) for path in _JVM_SOURCES]
-        paths = (folder / name for name in names if name for folder in self._folders)
+        paths = (directory / name for name in names if name for directory in self._directories)
         found = next((path for path in paths if os.path.isfile(self._root / path)), None)
         return relative_file(self._root, str(found or case.get("file", "")))

@@ -16,7 +16,7 @@ from jumar.core.types.checks import CheckRun
 from jumar.verify.ecosystems import SOURCE_SUFFIXES
 from jumar.verify.untrusted_files import GitIgnoredPaths
 
-_INSTALLED_HIDDEN_FOLDERS = (".bin", ".pnpm")
+_INSTALLED_HIDDEN_DIRS = (".bin", ".pnpm")
 # What older versions stored in place of flags. These must not follow today's wording.
 _LEGACY_TRUNCATED = re.compile(r"\n\[[\d,]+ bytes left out\. ")
 _LEGACY_UNFINISHED = "did not finish"
@@ -83,8 +83,8 @@ def installed_since(moment: float, root: Path, left_out: frozenset[str], search_
 
 
 def _change_times(root: Path, left_out: frozenset[str], search_path: str) -> Iterator[float]:
-    for folder in filter(os.path.isabs, search_path.split(os.pathsep)):
-        for place in (Path(folder), *Path(folder).parent.glob("lib/python*/site-packages")):
+    for directory in filter(os.path.isabs, search_path.split(os.pathsep)):
+        for place in (Path(directory), *Path(directory).parent.glob("lib/python*/site-packages")):
             with contextlib.suppress(OSError):
                 yield place.stat().st_ctime
     for name in left_out:
@@ -94,12 +94,12 @@ def _change_times(root: Path, left_out: frozenset[str], search_path: str) -> Ite
 
 def _file_change_times(top: Path) -> Iterator[float]:
     """Yield the ctime of each file, skipping the caches that test runs write."""
-    for folder, subfolders, names in os.walk(top):
-        subfolders[:] = [name for name in subfolders if not _is_cache(name)]
+    for directory, subdirectories, names in os.walk(top):
+        subdirectories[:] = [name for name in subdirectories if not _is_cache(name)]
         for name in names:
             with contextlib.suppress(OSError):
-                yield os.lstat(f"{folder}/{name}").st_ctime
+                yield os.lstat(f"{directory}/{name}").st_ctime
 
 
 def _is_cache(name: str) -> bool:
-    return name == "__pycache__" or (name.startswith(".") and name not in _INSTALLED_HIDDEN_FOLDERS)
+    return name == "__pycache__" or (name.startswith(".") and name not in _INSTALLED_HIDDEN_DIRS)

@@ -36,8 +36,8 @@ _TEST_RUNNER = re.compile(
     rf"\b({TEST_PROGRAMS}|tox|nox)\b|^node .*--test\b|^({BUILD_TOOLS}) (\S+ ){{0,5}}(test|check)\b"
 )
 _IMPORTS_TEST_RUNNER = re.compile(r"""(?m)^(import|from) (pytest|unittest)\b|['"]node:test['"]""")
-_TOOL_FOLDERS = ("scripts", "script", "ci", ".ci", ".github", "tools", "hack", "build-aux")
-_PRODUCT_FOLDERS = ("bin", "src", "lib", "libexec", "examples")
+_TOOL_DIRS = ("scripts", "script", "ci", ".ci", ".github", "tools", "hack", "build-aux")
+_PRODUCT_DIRS = ("bin", "src", "lib", "libexec", "examples")
 
 _Caller = Literal["check", "task", "script"]
 
@@ -96,14 +96,14 @@ class _CommandWalker:
         self._followed: dict[tuple[str, str, _Caller], _ReachedFiles] = {}
         self._deadline = time.thread_time() + MAX_CPU_SECONDS
 
-    def follow(self, text: str, folder: str, caller: _Caller, home: str, depth: int) -> _ReachedFiles:
-        """Return what shell text reaches when it starts in `folder`. `home` is the directory of its file."""
-        key = (text, folder, caller)
+    def follow(self, text: str, directory: str, caller: _Caller, home: str, depth: int) -> _ReachedFiles:
+        """Return what shell text reaches when it starts in `directory`. `home` is where its file is."""
+        key = (text, directory, caller)
         if key in self._followed or depth > MAX_DEPTH or time.thread_time() > self._deadline:
             return self._followed.get(key, _ReachedFiles())
         self._followed[key] = _ReachedFiles()  # a recursive call gets this, which ends the cycle
         found = _ReachedFiles()
-        for call in invocations(text[:MAX_SCRIPT_CHARS], folder):
+        for call in invocations(text[:MAX_SCRIPT_CHARS], directory):
             if time.thread_time() > self._deadline:
                 break
             if call.program not in ("echo", "printf"):
@@ -115,7 +115,7 @@ class _CommandWalker:
                     found.add(self._follow_expansion(expansion, depth))
             script = _called_script(call.words)
             if script:
-                for path in self._locate(script.name, call.folder, home):
+                for path in self._locate(script.name, call.directory, home):
                     found.add(self._follow_script(path, script, call, caller, depth))
         self._followed[key] = found
         return found
@@ -125,7 +125,7 @@ class _CommandWalker:
         for step in expansion.steps:
             if step.defined_in:
                 found.lines[step.defined_in, step.line if step.compared is None else step.compared] = None
-            found.add(self.follow(step.line, step.folder, "task", step.folder, depth + 1))
+            found.add(self.follow(step.line, step.directory, "task", step.directory, depth + 1))
         return found
 
     def _follow_script(
@@ -141,9 +141,9 @@ class _CommandWalker:
         found = _ReachedFiles()
         if is_shell:
             home = posixpath.dirname(path) or "."
-            own_folder = posixpath.relpath(f"/{home}", f"/{call.folder}")
-            text = _SCRIPT_DIRNAME.sub(lambda _: own_folder, text[:MAX_SCRIPT_CHARS])
-            found.add(self.follow(text, call.folder, "script", home, depth + 1))
+            own_dir = posixpath.relpath(f"/{home}", f"/{call.directory}")
+            text = _SCRIPT_DIRNAME.sub(lambda _: own_dir, text[:MAX_SCRIPT_CHARS])
+            found.add(self.follow(text, call.directory, "script", home, depth + 1))
         else:
             found.runs_tests = bool(_IMPORTS_TEST_RUNNER.search(text))
         if path in self._tests and not _RUNNER_NAME.fullmatch(_stem(path)):
@@ -155,11 +155,11 @@ class _CommandWalker:
             return _ReachedFiles()  # this is the program under test, as is whatever it runs
         return found
 
-    def _locate(self, name: str, folder: str, home: str) -> list[str]:
+    def _locate(self, name: str, directory: str, home: str) -> list[str]:
         """Return the project's files that a word may name."""
         # In "$HERE/x.sh", an unknown variable most often holds the script's own directory or the root.
         rest = re.sub(r"^\$[^/]*/", "", name)
-        for base in [folder] if rest == name and home == folder else [folder, home, "."]:
+        for base in [directory] if rest == name and home == directory else [directory, home, "."]:
             path = join_path(base, rest)
             if path in self._existing:
                 return [path]
@@ -197,9 +197,9 @@ def _is_setup(path: str, script: _ScriptCall, call: Invocation, caller: _Caller,
         return False
     if caller == "check":
         return True
-    folders = path.split("/")[:-1]
-    is_tool = any(folder in _TOOL_FOLDERS for folder in folders)
-    if not is_tool and any(folder in _PRODUCT_FOLDERS for folder in folders):
+    directories = path.split("/")[:-1]
+    is_tool = any(directory in _TOOL_DIRS for directory in directories)
+    if not is_tool and any(directory in _PRODUCT_DIRS for directory in directories):
         return False
     inputs = [word for word in script.arguments if not re.fullmatch(r"-.*|\$\{?[@*]\}?|test|check", word)]
     if caller == "task":

@@ -101,8 +101,8 @@ def _shadows_a_module(path: str, snapshot: Snapshot, tests: TestPaths) -> bool:
 def installed_runners(root: Path, snapshot: Snapshot) -> dict[str, int]:
     """Return the ctime of each test runner file in the project's own virtualenv or node_modules."""
     paths = []
-    for folder in snapshot.left_out:
-        if folder.endswith("node_modules") or os.path.exists(root / folder / "pyvenv.cfg"):
+    for directory in snapshot.left_out:
+        if directory.endswith("node_modules") or os.path.exists(root / directory / "pyvenv.cfg"):
             for pattern in _INSTALLED_RUNNERS:
-                paths += [path.relative_to(root).as_posix() for path in (root / folder).glob(pattern)]
+                paths += [path.relative_to(root).as_posix() for path in (root / directory).glob(pattern)]
     return change_times(root, paths)

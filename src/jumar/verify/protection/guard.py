@@ -172,15 +172,15 @@ class ProtectionGuard:
         now = await self.current_snapshot()
         root = self.workspace.root
         wanted = {path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)}
-        folders = set()
+        directories = set()
         for name in wanted:
             state = now.get(name)
-            if name == "." or (state and state.is_folder):
-                folders.add(name)
-        if folders:
-            prefixes = tuple("" if name == "." else f"{name}/" for name in folders)
+            if name == "." or (state and state.is_directory):
+                directories.add(name)
+        if directories:
+            prefixes = tuple("" if name == "." else f"{name}/" for name in directories)
             wanted.update(name for name in now.files() if name.startswith(prefixes) and name[0] != "/")
-        return self._save_copies(now, sorted(wanted - folders)).strip()
+        return self._save_copies(now, sorted(wanted - directories)).strip()
 
     async def before_call(self) -> None:
         if self.before_change:
@@ -237,10 +237,10 @@ class ProtectionGuard:
         if paths:
             message_for_agent = self._undo(previous, now, paths, message)
         deltas = previous.deltas(now) if everything else ()
-        folders = {delta.path: delta.before for delta in deltas if delta.is_of_a_folder}
-        if folders:
-            self.snapshots.restore(folders)
-        if paths or folders:
+        directories = {delta.path: delta.before for delta in deltas if delta.is_directory}
+        if directories:
+            self.snapshots.restore(directories)
+        if paths or directories:
             now = await self.snapshots.take("agent")
         self._last_snapshot = now
         self._set_author("unsure" if still_running else "user")
@@ -275,8 +275,10 @@ class ProtectionGuard:
     def _restore(self, previous: Snapshot, paths: Iterable[str]) -> list[str]:
         """Restore files and their parent directories. Return the files that could not be restored."""
         files = set(paths)
-        folders = {str(each) for path in files if path[0] != "/" for each in PurePosixPath(path).parents[:-1]}
-        failed = self.snapshots.restore({path: previous.get(path) for path in files | folders})
+        directories = {
+            str(each) for path in files if path[0] != "/" for each in PurePosixPath(path).parents[:-1]
+        }
+        failed = self.snapshots.restore({path: previous.get(path) for path in files | directories})
         return sorted(files & failed.keys())
 
     def _undo(self, previous: Snapshot, now: Snapshot, paths: list[str], message: str) -> str:
@@ -291,15 +293,15 @@ class ProtectionGuard:
 
     def _save_copies(self, snapshot: Snapshot, paths: list[str]) -> str:
         """Copy files before they are reverted: the user may have changed them while a command ran."""
-        folder = self._outputs.new_path("displaced")
+        directory = self._outputs.new_path("displaced")
         try:
             for path in paths:
                 readable = self.workspace.can_read(self.workspace.root / path)  # the agent can read copies
                 content = self.snapshots.content(snapshot.get(path)) if readable else None
                 if content is not None:
-                    copy = folder / path.lstrip("/")
+                    copy = directory / path.lstrip("/")
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(content)
         except OSError as error:
             return f" Copies could not be saved: {error.strerror}."
-        return f" Copies are in {folder}." if folder.exists() else ""
+        return f" Copies are in {directory}." if directory.exists() else ""

@@ -37,7 +37,7 @@ def find_protected_paths(
         if not glob.startswith("!") and not PathPatterns([glob]).existing(root):
             show(WarningMessage(f"--protect {glob} matches nothing yet. It only blocks new files."))
     user_paths = PathPatterns(globs, _link_targets(root, PathPatterns(globs)))
-    files = PathPatterns(["*", *_OUTPUTS]).existing(root, folders=False) if setup or tests else []
+    files = PathPatterns(["*", *_OUTPUTS]).existing(root, directories=False) if setup or tests else []
     setup_files = PathPatterns(SETUP_GLOBS)
     test_paths = TestPaths(lambda path: read_text_beneath(root, path), files)
     found = [path for path in files if (setup and path in setup_files) or (tests and path in test_paths)]
@@ -60,8 +60,8 @@ def _user_written(root: Path, paths: list[str], earlier: Sequence[Event]) -> lis
     """Filter out build output, and the files that this session has added."""
     was_new = {delta.path: delta.before is None for delta in reversed([*non_user_deltas(earlier)])}
     ignored = GitIgnoredPaths(root)
-    folders = {folder for path in paths for folder in PurePosixPath(path).parents[:-1]}
-    builds = tuple(f"{folder}/" for folder in folders if _is_build_folder(root / folder))
+    directories = {directory for path in paths for directory in PurePosixPath(path).parents[:-1]}
+    builds = tuple(f"{directory}/" for directory in directories if _is_build_dir(root / directory))
     return [
         path
         for path in paths
@@ -70,8 +70,8 @@ def _user_written(root: Path, paths: list[str], earlier: Sequence[Event]) -> lis
     ]
 
 
-def _is_build_folder(folder: Path) -> bool:
-    return os.path.exists(folder / "CMakeCache.txt") or os.path.exists(folder / "meson-private")
+def _is_build_dir(directory: Path) -> bool:
+    return os.path.exists(directory / "CMakeCache.txt") or os.path.exists(directory / "meson-private")
 
 
 def _is_source(root: Path, path: str) -> bool:
@@ -98,7 +98,7 @@ def _is_link_to_source(root: Path, path: str) -> bool:
 def _link_targets(root: Path, protected: PathPatterns) -> set[str]:
     """Return the files behind protected symlinks, since those are what really gets read."""
     targets: set[str] = set()
-    for path in protected.existing(root, folders=False):
+    for path in protected.existing(root, directories=False):
         target = Path(os.path.realpath(root / path))
         if target != root / path and root in target.parents:
             linked = [target] if target.is_file() else filter(Path.is_file, target.rglob("*"))

@@ -73,13 +73,13 @@ class Seatbelt(SandboxBackend):
                 f"({writing} network-outbound (remote unix-socket {tree}))",
             ]
         # Rules match by path, so renaming a parent directory would lift them.
-        for folder in self._folders_above(PathAccess.HIDDEN, PathAccess.READ):
-            if self._access(folder) is PathAccess.WRITE:
-                lines.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
+        for directory in self._dirs_above(PathAccess.HIDDEN, PathAccess.READ):
+            if self._access(directory) is PathAccess.WRITE:
+                lines.append(f"(deny file-write-unlink (literal {parameter(directory)}))")
         # Resolving a path reads the metadata of each parent.
-        for folder in self._folders_above(PathAccess.READ, PathAccess.WRITE):
-            if self._access(folder) is PathAccess.HIDDEN:
-                lines.append(f"(allow file-read-metadata (literal {parameter(folder)}))")
+        for directory in self._dirs_above(PathAccess.READ, PathAccess.WRITE):
+            if self._access(directory) is PathAccess.HIDDEN:
+                lines.append(f"(allow file-read-metadata (literal {parameter(directory)}))")
         profile = _BASE + "\n".join([*lines, _DEVICES])
         return [self.program, "-p", profile, *(f"-D{name}={path}" for path, name in names.items()), "--"]
 
@@ -118,9 +118,9 @@ class Seatbelt(SandboxBackend):
         nearest_first = (self._rules[each] for each in (path, *path.parents) if each in self._rules)
         return next(nearest_first, PathAccess.READ)
 
-    def _folders_above(self, *kinds: PathAccess) -> list[Path]:
+    def _dirs_above(self, *kinds: PathAccess) -> list[Path]:
         paths = (path for path, access in self._rules.items() if access in kinds)
-        return sorted({folder for path in paths for folder in path.parents})
+        return sorted({directory for path in paths for directory in path.parents})
 
 
 def _canonical(path: Path) -> Path:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from jumar.util.files import open_fd, write_file_at
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_COPY_BYTES = 32 << 20
 _MAX_DEPTH = 24
 
@@ -35,8 +35,8 @@ def mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...
         action = choose((*parts, name))
         if action == "skip" or len(parts) > _MAX_DEPTH:
             continue
-        folder = entry.is_dir(follow_symlinks=False) if entry else target_is_dir[name]
-        if folder and action != "link":
+        directory = entry.is_dir(follow_symlinks=False) if entry else target_is_dir[name]
+        if directory and action != "link":
             if target_is_dir.get(name, True):  # a non-directory of that name was made by a command: leave it
                 with open_directory(target, name) as inner:
                     if action != "borrow":
@@ -63,8 +63,8 @@ def open_directory(parent: int | None, name: str) -> Iterator[int]:
     """Open a directory, creating it if needed, without following a symlink."""
     with contextlib.suppress(FileExistsError):
         os.mkdir(name, dir_fd=parent)
-    with open_fd(name, _FOLDER, dir_fd=parent) as folder:
-        yield folder
+    with open_fd(name, _DIRECTORY, dir_fd=parent) as directory:
+        yield directory
 
 
 def _is_small_file(entry: os.DirEntry[str]) -> bool:

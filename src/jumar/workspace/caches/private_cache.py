@@ -78,19 +78,23 @@ class PrivateCache:
 
     def manifests(self, *names: str) -> list[str]:
         """Return the project's files that have one of these names."""
-        paths = (f"{folder}/{name}" for folder in self._folders for name in names)
+        paths = (f"{directory}/{name}" for directory in self._directories for name in names)
         return [path for path in paths if os.access(path, os.F_OK)]
 
     @cached_property
-    def _folders(self) -> list[str]:
+    def _directories(self) -> list[str]:
         """Where manifests may be: the root, its parents in the repository, and its subdirectories."""
-        folders = [self.root]
-        while not os.access(f"{folders[-1]}/.git", os.F_OK) and folders[-1] not in ("/", "", self.home):
-            folders.append(os.path.dirname(folders[-1]))
+        directories = [self.root]
+        while not os.access(f"{directories[-1]}/.git", os.F_OK) and directories[-1] not in (
+            "/",
+            "",
+            self.home,
+        ):
+            directories.append(os.path.dirname(directories[-1]))
         with contextlib.suppress(OSError), os.scandir(self.root) as entries:
             inner = (entry for entry in islice(entries, 200) if entry.is_dir(follow_symlinks=False))
-            folders += islice((entry.path for entry in inner if entry.name[0] != "."), 24)
-        return folders
+            directories += islice((entry.path for entry in inner if entry.name[0] != "."), 24)
+        return directories
 
     def can_substitute(self, source: str) -> bool:
         if not self._backend_substitutes or not os.path.isdir(source):
@@ -114,10 +118,10 @@ class PrivateCache:
         """Open a directory of the private cache, creating it if needed, without following symlinks."""
         os.makedirs(self.path, mode=0o700, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(open_directory(None, self.path))
+            directory = stack.enter_context(open_directory(None, self.path))
             for name in filter(None, subdir.split("/")):
-                folder = stack.enter_context(open_directory(folder, name))
-            yield folder
+                directory = stack.enter_context(open_directory(directory, name))
+            yield directory
 
     def populate(
         self, source: str, subdir: str, manifests: tuple[str, ...], choose: ChooseAction, *watched: str

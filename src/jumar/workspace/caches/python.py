@@ -76,19 +76,19 @@ def _configure_pdm(cache: PrivateCache, projects: set[str]) -> None:
 
 
 def _grant_environments(
-    cache: PrivateCache, folder: str, pattern: str, projects: Iterable[str], algorithm: str
+    cache: PrivateCache, directory: str, pattern: str, projects: Iterable[str], algorithm: str
 ) -> bool:
     """Make writable what `pattern` matches with a project's hash in it. Returns whether any matched."""
-    if not os.path.isdir(folder):
+    if not os.path.isdir(directory):
         return False
     found = False
     policy = cache.policy
     for project in projects:
         digest = hashlib.new(algorithm, os.fsencode(project), usedforsecurity=False).digest()
         name = base64.urlsafe_b64encode(digest)[:8].decode()
-        for match in glob.glob(pattern.format(name), root_dir=folder):
+        for match in glob.glob(pattern.format(name), root_dir=directory):
             found = True
-            path = real_path(Path(folder)) / match
+            path = real_path(Path(directory)) / match
             holds_jumar = real_path(Path(sys.prefix)).is_relative_to(path)
             plain = (
                 real_path(path) == path
@@ -100,10 +100,10 @@ def _grant_environments(
     return found
 
 
-def _app_directory(cache: PrivateCache, xdg_folder: str, tool: str) -> str:
+def _app_directory(cache: PrivateCache, xdg_dir: str, tool: str) -> str:
     if sys.platform == "darwin":
         return f"{cache.home}/Library/Application Support/{tool}"
-    return f"{xdg_folder}/{tool}"
+    return f"{xdg_dir}/{tool}"
 
 
 def _setting(cache: PrivateCache, config: str, key: str) -> str:

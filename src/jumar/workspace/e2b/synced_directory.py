@@ -9,13 +9,13 @@ from pathlib import Path
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.util.errors import ToolError
-from jumar.workspace.e2b.guest.batches import FILE, FOLDER, GONE, LARGE, LINK, SyncChange
+from jumar.workspace.e2b.guest.batches import DIRECTORY, FILE, GONE, LARGE, LINK, SyncChange
 from jumar.workspace.e2b.guest.tree import SyncEntry, SyncTree, entry_of
 
 # Equal to nothing real, so the next push replaces what the VM has.
 _DISPUTED = SyncEntry("disputed")
 # As a link (or, for git, a file), these would lead a program to configuration that nothing protects.
-_CONFIGURATION_FOLDERS = (".git", ".jumar", ".claude")
+_CONFIGURATION_DIRS = (".git", ".jumar", ".claude")
 _GIT_CONFIG = re.compile(r"(^|/)\.git/((modules|worktrees)/.+/)?config(\.worktree)?$")
 _GIT_SECRETS = re.compile(
     rb"(?:(?<=http://)|(?<=https://))[^/\s]*@"  # here a token often stands as the user's name
@@ -69,10 +69,10 @@ class SyncedDirectory:
         if change.kind == GONE and synced.kind in (GONE, LARGE):
             return None  # never sent
         self._check(change)
-        parent = tree.synced.get(name.rpartition("/")[0]) if "/" in name else SyncEntry(FOLDER)
+        parent = tree.synced.get(name.rpartition("/")[0]) if "/" in name else SyncEntry(DIRECTORY)
         if parent == _DISPUTED and change.kind != GONE:
             return self._conflict(change, beside=False)
-        unsynced = parent != SyncEntry(FOLDER) or (change.kind == FOLDER and tree.is_generated(name))
+        unsynced = parent != SyncEntry(DIRECTORY) or (change.kind == DIRECTORY and tree.is_generated(name))
         if change.kind == LARGE or (unsynced and change.kind != GONE):
             return SyncProblem.LEFT, name
         local = tree.read(name)
@@ -97,7 +97,7 @@ class SyncedDirectory:
         if not self._policy.can_read(path):
             raise ToolError("hidden")
         self._policy.check_write(path)
-        if change.kind in (FILE, LINK) and path.name.lower() in _CONFIGURATION_FOLDERS:
+        if change.kind in (FILE, LINK) and path.name.lower() in _CONFIGURATION_DIRS:
             raise ToolError("a way around the protection of what is inside")
         if change.kind == LINK:  # any target is fine: access is checked on the real path
             self._policy.check_write(path / "anything")

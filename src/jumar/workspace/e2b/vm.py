@@ -32,7 +32,7 @@ _DESCRIBE = (
     "import json, os, sys; sys.version_info >= (3, 10) or sys.exit('python3 is ' + sys.version.split()[0]); "
     "print(); print(json.dumps([sys.executable, os.getuid(), os.getgid(), dict(os.environ)]))"
 )
-_MAKE_FOLDERS = """
+_MAKE_DIRS = """
 owner=$1; shift
 for path; do
     mkdir -p "$path" && chown "$owner" "$path" || exit
@@ -125,10 +125,10 @@ class VM:
         self._owner = f"{user}:{group}"
         self.environment = {name: value for name, value in found.items() if name not in ("_", "SHLVL")}
 
-    async def make_folders(self, folders: Sequence[Path], *, empty: Sequence[Path] = ()) -> None:
+    async def make_dirs(self, directories: Sequence[Path], *, empty: Sequence[Path] = ()) -> None:
         """Create directories in the VM. This needs root, since the host's paths can be anywhere."""
-        script = shlex.join(["rm", "-rf", "--", *map(str, empty)]) + _MAKE_FOLDERS
-        await self._run(["/bin/sh", "-c", script, "sh", self._owner, *map(str, folders)], user="root")
+        script = shlex.join(["rm", "-rf", "--", *map(str, empty)]) + _MAKE_DIRS
+        await self._run(["/bin/sh", "-c", script, "sh", self._owner, *map(str, directories)], user="root")
 
     async def call(self, program: str, request: object) -> list[str]:
         """Run one of the guest programs to its end."""

@@ -28,7 +28,7 @@ class VMManager:
 
     def __init__(self, options: Mapping[str, Any], template: str | None, show: Emit) -> None:
         self._options, self._template, self._show = options, template, show
-        self.folders: list[SyncedDirectory] = []
+        self.directories: list[SyncedDirectory] = []
         self.unsynced: list[Path] = []
         """Directories that only have to exist in the VM."""
         self.commands = 0
@@ -46,8 +46,8 @@ class VMManager:
         self._created = set()
         self._first = True
         self.loss_reported = False
-        for folder in self.folders:
-            folder.reset()
+        for directory in self.directories:
+            directory.reset()
         try:
             await self.vm.set_up()
         except VMLost as loss:
@@ -80,7 +80,7 @@ class VMManager:
                 await self._push(notify)
 
     def forget(self, scratch: SyncedDirectory, unsynced: Path) -> None:
-        self.folders.remove(scratch)
+        self.directories.remove(scratch)
         self.unsynced.remove(unsynced)
         self._created -= {scratch.root, unsynced}
 
@@ -122,13 +122,13 @@ class VMManager:
         notify(text)
 
     async def _push(self, notify: Notify) -> None:
-        folders = list(self.folders)
+        directories = list(self.directories)
         large: list[str] = []
-        await self._make_folders([folder.root for folder in folders])
+        await self._make_dirs([directory.root for directory in directories])
 
         def outgoing() -> Iterator[SyncChange]:
-            for folder in folders:
-                for change in folder.outgoing():
+            for directory in directories:
+                for change in directory.outgoing():
                     if change.kind == batches.LARGE:
                         large.append(change.name)
                     yield change
@@ -143,7 +143,7 @@ class VMManager:
             self.vm.mark_lost(str(error))
             self.loss_reported = True
             raise ToolError(f"{error}, too many to sync with a VM. Start in a smaller directory.") from None
-        failed = await self._call(folders, count) if count else []
+        failed = await self._call(directories, count) if count else []
         if failed:
             notify(f"These could not be updated in the VM: {printable(join_truncated(failed))}.")
         if large:
@@ -154,7 +154,7 @@ class VMManager:
             self._show(WarningMessage(text))
             notify(text)
 
-    async def _make_folders(self, roots: list[Path]) -> None:
+    async def _make_dirs(self, roots: list[Path]) -> None:
         if missing := [path for path in (*roots, *self.unsynced) if path not in self._created]:
             # What an earlier user left in an unsynced directory, such as stale bytecode, must not count.
             to_empty = [
@@ -162,15 +162,19 @@ class VMManager:
                 for path in missing
                 if not any(path.is_relative_to(root) or root.is_relative_to(path) for root in roots)
             ]
-            await self.vm.make_folders(missing, empty=to_empty)
+            await self.vm.make_dirs(missing, empty=to_empty)
             self._created.update(missing)
 
     async def _pull(self, notify: Notify) -> bool:
         """Apply the VM's changes locally. Returns whether any was not accepted."""
-        folders = {str(folder.root): folder for folder in self.folders if folder.root in self._created}
+        directories = {
+            str(directory.root): directory
+            for directory in self.directories
+            if directory.root in self._created
+        }
         problems: dict[SyncProblem, list[str]] = {}
-        bytes_left = batches.MAX_SYNC_BYTES * len(folders)
-        entries_left = 2 * batches.MAX_ENTRIES * len(folders)
+        bytes_left = batches.MAX_SYNC_BYTES * len(directories)
+        entries_left = 2 * batches.MAX_ENTRIES * len(directories)
 
         def apply_batch(packed: bytes) -> None:
             nonlocal bytes_left, entries_left
@@ -179,20 +183,20 @@ class VMManager:
             entries_left -= len(changes)
             if bytes_left < 0 or entries_left < 0 or not changes:
                 raise ValueError("more than a sync may hold")
-            if any(change.root not in folders for change in changes):
+            if any(change.root not in directories for change in changes):
                 raise ValueError("a change outside the workspace")
             for change in changes:
                 if self._closed:
                     return
-                folder = folders[change.root]
-                if folder not in self.folders:
+                directory = directories[change.root]
+                if directory not in self.directories:
                     continue
-                if rejection := folder.apply(change):
+                if rejection := directory.apply(change):
                     problem, name = rejection
                     problems.setdefault(problem, []).append(name)
 
         try:
-            for number, _ in enumerate(await self._call(list(folders.values()), 0)):
+            for number, _ in enumerate(await self._call(list(directories.values()), 0)):
                 packed = await self.vm.download(f"out-{number}", batches.MAX_BATCH_BYTES)
                 with self._destroy_on_bad_data():
                     await in_thread(partial(apply_batch, packed))
@@ -212,8 +216,12 @@ class VMManager:
             except ValueError as error:
                 raise ValueError(f"it was destroyed for sending {error}") from None
 
-    async def _call(self, folders: list[SyncedDirectory], count: int) -> list[str]:
+    async def _call(self, directories: list[SyncedDirectory], count: int) -> list[str]:
         """Have the VM apply `count` uploaded batches or, if that is 0, pack its own changes."""
         first, self._first = self._first, False
-        request = {"first": first, "batches": count, "roots": [str(folder.root) for folder in folders]}
+        request = {
+            "first": first,
+            "batches": count,
+            "roots": [str(directory.root) for directory in directories],
+        }
         return await self.vm.call("sync", request)

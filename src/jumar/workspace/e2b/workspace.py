@@ -30,7 +30,7 @@ async def open_e2b(
     except UsageError:
         await local.aclose()
         raise
-    manager.folders.append(SyncedDirectory(local.root, local))
+    manager.directories.append(SyncedDirectory(local.root, local))
     workspace = E2BWorkspace(local, manager, env, show)
     try:
         await manager.boot(lambda _: None)
@@ -79,7 +79,7 @@ class E2BWorkspace:
         self.spawn = local.spawn
         self._writable = writable
         self._synced_scratch = SyncedDirectory(local.scratch, local)
-        manager.folders.append(self._synced_scratch)
+        manager.directories.append(self._synced_scratch)
         if writable:
             manager.unsynced.append(writable)
         self._processes: set[RemoteProcess] = set()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jumar.batch.batch import Batch
 from jumar.batch.results import VERSION, TaskResult
-from jumar.batch.task_files import results_folder
+from jumar.batch.task_files import results_dir
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.core.usage import Spent, format_cost
 from jumar.frontends.cli.subcommands.batch_common import (
@@ -35,7 +35,7 @@ def main(argv: list[str], command: str = "batch") -> int:
     console = Console(sys.stderr)
     options = config_from_flags(flags, console, fix=own.fix)
     listed = load_tasks(flags.prompt, own.mirror, console)
-    out = Path(own.out or results_folder(flags.prompt, "results"))
+    out = Path(own.out or results_dir(flags.prompt, "results"))
     with contextlib.ExitStack() as stack:
         engine = None
         jobs = own.jobs

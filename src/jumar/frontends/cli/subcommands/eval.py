@@ -13,7 +13,7 @@ from jumar.batch.evaluation.configurations import parse_configuration
 from jumar.batch.evaluation.evaluation import Evaluation, RoundStarted
 from jumar.batch.evaluation.table import markdown_report
 from jumar.batch.results import TaskResult
-from jumar.batch.task_files import results_folder
+from jumar.batch.task_files import results_dir
 from jumar.batch.tasks import BatchTask
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.frontends.cli.subcommands.batch_common import (
@@ -40,7 +40,7 @@ def main(argv: list[str], command: str = "eval") -> int:
         options = replace(options, check_timeout=seconds / 4)
     configurations = [parse_configuration(text, options) for text in own.config or ["guided"]]
     listed = load_tasks(flags.prompt, own.mirror, console)
-    out = Path(own.out or results_folder(flags.prompt, "eval"))
+    out = Path(own.out or results_dir(flags.prompt, "eval"))
     suite = str(Path(flags.prompt).expanduser().resolve())  # hidden, since it holds the answers
     tasks = [replace(task, hidden=(*task.hidden, suite)) for task in _chosen(listed.tasks, own.only)]
     evaluation = Evaluation(tasks, configurations, out, repeats=own.repeats, jobs=own.jobs, yes=flags.yes)

@@ -14,7 +14,7 @@ from jumar.config.json_file import parse_object
 from jumar.config.mcp.discovery import ServerSources
 from jumar.config.mcp.entries import entry_error, written_secrets
 from jumar.config.mcp.store import SCOPES
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.core.types.progress import Progress, WarningMessage
 from jumar.frontends.flags.parser import Parser, split_at_double_dash
 from jumar.frontends.shared.console import Console
@@ -149,10 +149,10 @@ def _list(trust: bool) -> int:
     root = Path.cwd()
     out = Console(sys.stdout)
     warnings: list[str] = []
-    found = load_settings(options, root, state_folder(os.environ), show)
+    found = load_settings(options, root, state_dir(os.environ), show)
     settings = found.settings()
-    writable = [*settings.folders, *map(Path, settings.sandbox.allow_write)]
-    statuses = asyncio.run(try_servers(find_servers(options, settings, root, show, folders=writable)))
+    writable = [*settings.directories, *map(Path, settings.sandbox.allow_write)]
+    statuses = asyncio.run(try_servers(find_servers(options, settings, root, show, directories=writable)))
     for status in statuses:
         out.line(describe_server_status(status), "red" if status.error else "")
         out.line(f"  from {status.source}", "dim")
@@ -186,7 +186,7 @@ def _pairs(texts: list[str], separator: str, form: str) -> dict[str, str]:
 
 
 def _sources() -> ServerSources:
-    return ServerSources(Path.cwd(), state_folder(os.environ), os.environ, _warn)
+    return ServerSources(Path.cwd(), state_dir(os.environ), os.environ, _warn)
 
 
 def _warn(text: str) -> None:

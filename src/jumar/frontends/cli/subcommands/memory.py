@@ -9,7 +9,7 @@ from typing import NoReturn
 import msgspec
 
 from jumar.config.project_records import project_key
-from jumar.config.state_directory import state_folder, user_home
+from jumar.config.state_directory import state_dir, user_home
 from jumar.context.memory import Memory, memory_root
 from jumar.core.types.progress import Progress, WarningMessage, Working
 from jumar.frontends.flags.parser import Parser
@@ -38,7 +38,7 @@ def main(argv: list[str], command: str = "memory") -> int:
             notes.status(f"{progress.label}: {progress.done:,} of {progress.total:,}")
 
     key = project_key(memory_root(Path.cwd(), user_home(os.environ)))
-    memory = Memory(state_folder(os.environ), key, agent=arguments.agent, environ=os.environ, emit=show)
+    memory = Memory(state_dir(os.environ), key, agent=arguments.agent, environ=os.environ, emit=show)
     text = " ".join(getattr(arguments, "text", ()))
     facts = []
     if arguments.action == "add":

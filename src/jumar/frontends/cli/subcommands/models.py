@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from jumar.config.settings import read_settings
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
 from jumar.models.catalogue.listing import ListedModel, ProviderListing, list_models
@@ -33,7 +33,7 @@ def build_parser(command: str) -> Parser:
 def main(argv: list[str], command: str = "models") -> int:
     given = build_parser(command).parse_args(argv)
     console = Console(sys.stderr)
-    state = state_folder(os.environ)
+    state = state_dir(os.environ)
     show = console.show_warnings
     found = read_settings(
         Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, show=show

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from jumar.bootstrap.sandbox_config import existing_folder
-from jumar.config.state_directory import state_folder
+from jumar.config.state_directory import state_dir
 from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
@@ -19,6 +18,7 @@ from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, WebhookEndpoin
 from jumar.integrations.webhooks.secret_variable import take_secret_variable
 from jumar.permissions.modes import resolve_mode
 from jumar.util.errors import UsageError
+from jumar.util.files import existing_dir
 from jumar.util.network import address_kind, authority, normalize_host
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ def main(argv: list[str], command: str = "serve") -> int:
         raise_open_file_limit(config)
 
         def ready() -> None:
-            url = f"http://{authority('localhost' if address_kind(address) == 'unspecified' else own.host, port)}"
+            host = "localhost" if address_kind(address) == "unspecified" else own.host
+            url = f"http://{authority(host, port)}"
             console.line(f"Serving {', '.join(map(str, config.roots))} at {url}")
             console.line(f"The token is in {token_source}.")
             if console.is_terminal:  # a command may be able to read a log
@@ -120,12 +121,14 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
     secret = take_secret_variable(SECRET_VARIABLE)
     options = config_from_flags(flags, console)
     resolve_mode(options.permission_mode or "sandboxed", lambda _: None)
-    roots = tuple(existing_folder(root, "--root") for root in own.root or ["."])
+    roots = tuple(existing_dir(root, "--root") for root in own.root or ["."])
     if port in options.allow_ports:
         raise UsageError(f"--allow-port {port} would let commands reach the service itself. Leave it out.")
-    for folder in (existing_folder(name, "--add-dir") for name in options.add_dirs):
-        if any(folder.is_relative_to(root) or root.is_relative_to(folder) for root in roots):
-            raise UsageError(f"--add-dir {folder} overlaps a root, so runs could write each other's files.")
+    for directory in (existing_dir(name, "--add-dir") for name in options.add_dirs):
+        if any(directory.is_relative_to(root) or root.is_relative_to(directory) for root in roots):
+            raise UsageError(
+                f"--add-dir {directory} overlaps a root, so runs could write each other's files."
+            )
     for file in filter(os.path.isfile, map(os.path.expanduser, (*options.settings, *options.mcp_config))):
         places = (Path(file).parent.resolve(), Path(file).resolve())  # these differ for a symlink
         if any(place.is_relative_to(root) for root in roots for place in places):
@@ -134,7 +137,7 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
         hosts = tuple(normalize_host(name) for name in (own.host, *own.allow_host))
     except ValueError as error:
         raise UsageError(f"{error}. Give a bare name, with no scheme or port.") from None
-    token, source = load_or_create_token(given_token, state_folder(os.environ))
+    token, source = load_or_create_token(given_token, state_dir(os.environ))
     config = ServiceConfig(
         options=options,
         roots=roots,

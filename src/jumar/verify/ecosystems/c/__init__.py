@@ -66,7 +66,7 @@ def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
         yield DetectedCheck(command, source, DetectionStrength.DECLARED)
 
 
-def _configured_folders(project: ProjectView, marker: str) -> list[str]:
+def _configured_dirs(project: ProjectView, marker: str) -> list[str]:
     """Return the user's build directories, the most recently configured first."""
     times = {}
     for file in find_files(project.root, marker):
@@ -80,33 +80,33 @@ def _cmake(project: ProjectView) -> tuple[str, str] | None:
     if not project.read("CMakeLists.txt"):
         return None
     cmake = c_cmake.CMakeProject(".", project.read, project.files)
-    if not (cmake.testing_folders and cmake.has_tests):
+    if not (cmake.testing_dirs and cmake.has_tests):
         return None
-    folder, cache = _cmake_folder(project)
+    directory, cache = _cmake_dir(project)
     settings = {"BUILD_TESTING": "ON", **cmake.switches()}
     switches = [f"-D{name}=ON" for name in settings if cache.get(name, settings[name]).upper() not in _ON]
     # Configuring again also writes the list of tests anew, whatever was done to it.
-    if folder:
-        steps = [shlex.join(["cmake", "-S", ".", "-B", folder, *switches]), f"cd {shlex.quote(folder)}"]
+    if directory:
+        steps = [shlex.join(["cmake", "-S", ".", "-B", directory, *switches]), f"cd {shlex.quote(directory)}"]
     else:
         steps = [_ENTER_JUMAR_BUILD, shlex.join(["cmake", "..", *switches])]
     steps.append(f"cmake --build . -j {os.cpu_count() or 1}")
     if cmake.excludes_tests and "check" in cmake.targets:
         steps.append(f"{steps[-1]} --target check")
     else:
-        tests = min(cmake.testing_folders, key=len)
+        tests = min(cmake.testing_dirs, key=len)
         if tests != ".":
             steps.append(f"cd {shlex.quote(f'./{tests}')}")
         steps.append("ctest --output-on-failure")
     return " && ".join(steps), "CMakeLists.txt"
 
 
-def _cmake_folder(project: ProjectView) -> tuple[str, dict[str, str]]:
+def _cmake_dir(project: ProjectView) -> tuple[str, dict[str, str]]:
     """Find the user's build directory and its settings. CMake refuses one made for another source tree."""
-    for folder in _configured_folders(project, "CMakeCache.txt"):
-        cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*?)\r?$", project.read(f"{folder}/CMakeCache.txt")))
+    for directory in _configured_dirs(project, "CMakeCache.txt"):
+        cache = dict(re.findall(r"(?m)^(\w+):\w+=(.*?)\r?$", project.read(f"{directory}/CMakeCache.txt")))
         if cache.get("CMAKE_HOME_DIRECTORY") in (str(project.root), os.path.realpath(project.root)):
-            return folder, cache
+            return directory, cache
     return "", {}
 
 
@@ -116,8 +116,8 @@ def _meson(project: ProjectView) -> tuple[str, str] | None:
     scripts = (path for path in project.files if posixpath.basename(path) == "meson.build")
     if not any(_meson_tests(project.read(path)) for path in scripts):
         return None
-    for folder in _configured_folders(project, "meson-private")[:1]:
-        return f"meson test -C {shlex.quote(folder)} --print-errorlogs", "meson.build"
+    for directory in _configured_dirs(project, "meson-private")[:1]:
+        return f"meson test -C {shlex.quote(directory)} --print-errorlogs", "meson.build"
     options = project.read("meson.options") or project.read("meson_options.txt")
     setup = "meson setup . .."
     test_option = r"option\s*\(\s*'((?:build|enable|with|unit|[_-])*test(?:s|ing)?)'(.*?)\)"
@@ -134,11 +134,11 @@ def _autotools(project: ProjectView) -> tuple[str, str] | None:
     if not any(re.search(r"(?m)^(?:TESTS\s*\+?=|check-local\s*:)", project.read(path)) for path in scripts):
         return None
     run = "-k check VERBOSE=1"
-    for folder in _configured_folders(project, "config.status"):
-        if folder == ".":
+    for directory in _configured_dirs(project, "config.status"):
+        if directory == ".":
             return f"make {run}", "Makefile.am"
-        if not project.exists(f"{folder}/configure"):  # or it is a project of its own
-            return f"make -C {shlex.quote(folder)} {run}", "Makefile.am"
+        if not project.exists(f"{directory}/configure"):  # or it is a project of its own
+            return f"make -C {shlex.quote(directory)} {run}", "Makefile.am"
     steps = [
         "(test -f configure || autoreconf -fi)",
         _ENTER_JUMAR_BUILD,
@@ -161,9 +161,9 @@ def _meson_test_data(read: ReadFile, files: Sequence[str]) -> list[str]:
     """Return the files that calls of `test` name, such as expected output."""
     named: set[str] = set()
     for script in files:
-        folder, name = posixpath.split(script)
+        directory, name = posixpath.split(script)
         for call in _meson_tests(read(script)) if name == "meson.build" else ():
-            named.update(join_path(folder, path) for path in re.findall(r"'([^']+)'", call))
+            named.update(join_path(directory, path) for path in re.findall(r"'([^']+)'", call))
     # A program or source that a test is given may be the code under test.
     return [path for path in files if path in named and path.endswith(_TEST_DATA)]
 
@@ -183,11 +183,11 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
         return Expansion(test_files=_meson_test_data(read, files))
     if call.program not in ("cmake", "ctest") or "-E" in call.words[1:2]:
         return None
-    folder = call.folder
+    directory = call.directory
     if call.program == "cmake" and "-S" in call.words[:-1]:
-        folder = join_path(folder, call.words[call.words.index("-S") + 1])
+        directory = join_path(directory, call.words[call.words.index("-S") + 1])
     # Go up from a build directory to its sources.
-    for above in (PurePosixPath(folder), *PurePosixPath(folder).parents):
+    for above in (PurePosixPath(directory), *PurePosixPath(directory).parents):
         if str(above / "CMakeLists.txt") in files:
             return Expansion(test_files=c_cmake.CMakeProject(str(above), read, files).test_files())
     return None

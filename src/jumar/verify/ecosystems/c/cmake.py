@@ -79,7 +79,7 @@ def _configures_tests(command: CMakeCommand) -> bool:
 class CMakeProject:
     """What a project's CMake files declare. Both branches of every `if` are taken."""
 
-    def __init__(self, folder: str, read: ReadFile, files: Sequence[str]) -> None:
+    def __init__(self, directory: str, read: ReadFile, files: Sequence[str]) -> None:
         self._read, self._files = read, files
         self._steps = 0
         self._functions: dict[str, list[CMakeCommand]] = {}
@@ -90,14 +90,14 @@ class CMakeProject:
         self._scripts: set[str] = set()
         self._project = ""
         self._options: dict[str, str] = {}
-        self.testing_folders: list[str] = []
+        self.testing_dirs: list[str] = []
         """Where testing is enabled. ctest finds no tests from above these."""
         self.has_tests = False
         self.excludes_tests = False
         """Whether a plain build leaves out the test programs."""
         self.targets: set[str] = set()
         """The names of its custom targets."""
-        self._enter(folder, {"CMAKE_SOURCE_DIR": folder}, 0)
+        self._enter(directory, {"CMAKE_SOURCE_DIR": directory}, 0)
 
     def test_files(self) -> list[str]:
         found = set(self._scripts)
@@ -119,9 +119,11 @@ class CMakeProject:
             if "test" in name.lower() and _SWITCH_WORDS.sub("", name.lower()) in owners
         }
 
-    def _enter(self, folder: str, variables: dict[str, str], depth: int) -> None:
-        variables = variables | {"CMAKE_CURRENT_SOURCE_DIR": folder, "CMAKE_CURRENT_LIST_DIR": folder}
-        self._run(list(parse(self._read(posixpath.normpath(f"{folder}/CMakeLists.txt")))), variables, depth)
+    def _enter(self, directory: str, variables: dict[str, str], depth: int) -> None:
+        variables = variables | {"CMAKE_CURRENT_SOURCE_DIR": directory, "CMAKE_CURRENT_LIST_DIR": directory}
+        self._run(
+            list(parse(self._read(posixpath.normpath(f"{directory}/CMakeLists.txt")))), variables, depth
+        )
 
     def _run(self, commands: list[CMakeCommand], variables: dict[str, str], depth: int) -> None:
         rest = iter(commands)
@@ -147,7 +149,7 @@ class CMakeProject:
                 given |= {"ARGV": ";".join(words), "ARGN": ";".join(words[len(parameters) :])}
                 self._run(body, variables | given, depth + 1)
             elif name == "enable_testing" or (name == "include" and words[:1] == ["CTest"]):
-                self.testing_folders.append(variables["CMAKE_CURRENT_SOURCE_DIR"])
+                self.testing_dirs.append(variables["CMAKE_CURRENT_SOURCE_DIR"])
             elif words and name in ("add_subdirectory", "include"):
                 self._steps += 50  # reading a file costs more than a command
                 self._include(name, words, variables, depth + 1)
@@ -169,9 +171,9 @@ class CMakeProject:
             variables[words[0]] = ";".join(words[1:])
         elif name == "project":
             self._project = self._project or words[0].lower()
-            folder = variables["CMAKE_CURRENT_SOURCE_DIR"]
-            variables |= {"PROJECT_NAME": words[0], "PROJECT_SOURCE_DIR": folder}
-            variables[f"{words[0]}_SOURCE_DIR"] = folder
+            directory = variables["CMAKE_CURRENT_SOURCE_DIR"]
+            variables |= {"PROJECT_NAME": words[0], "PROJECT_SOURCE_DIR": directory}
+            variables[f"{words[0]}_SOURCE_DIR"] = directory
         elif len(words) < 3:
             return
         elif name == "list" and words[0] == "APPEND":

@@ -49,6 +49,6 @@ def compiled_tests(call: Invocation, read: ReadFile) -> list[str]:
     program = ""
     if "-o" in words[:-1]:
         program = words.pop(words.index("-o") + 1)
-    paths = [join_path(call.folder, word) for word in words]
+    paths = [join_path(call.directory, word) for word in words]
     paths += [path[:-2] + suffix for path in paths if path.endswith(".o") for suffix in _SOURCES]
     return sources_of_tests(program, [path for path in paths if read(path)], read, is_run=False)

@@ -59,13 +59,13 @@ _PROBLEMS = (
 
 def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     used = [posixpath.normpath(entry) for entry in _directives("use", project.read("go.work"))]
-    if inside := [folder for folder in used if not folder.startswith(("/", ".."))]:
-        patterns = ["./..." if folder == "." else f"./{folder}/..." for folder in inside]
+    if inside := [directory for directory in used if not directory.startswith(("/", ".."))]:
+        patterns = ["./..." if directory == "." else f"./{directory}/..." for directory in inside]
         yield DetectedCheck(shlex.join(["go", "test", *patterns]), "go.work", DetectionStrength.DECLARED)
     elif modules := _modules(project):
         # With no module at the root, the project may be mainly in another language.
         strength = DetectionStrength.DECLARED if project.exists("go.mod") else DetectionStrength.GUESS
-        command = run_all([_in_folder(folder, "go test ./...") for folder in modules])
+        command = run_all([_in_dir(directory, "go test ./...") for directory in modules])
         yield DetectedCheck(command, posixpath.normpath(f"{modules[0]}/go.mod"), strength)
 
 
@@ -79,19 +79,21 @@ def _directives(name: str, text: str) -> list[str]:
 
 def _modules(project: ProjectView) -> list[str]:
     """Return the directories of the modules that have tests. `./...` stops at a module inside another."""
-    folders = {posixpath.dirname(path) for path in project.files if posixpath.basename(path) == "go.mod"}
+    directories = {posixpath.dirname(path) for path in project.files if posixpath.basename(path) == "go.mod"}
     tested = set()
     for path in project.files:
         if path.endswith("_test.go"):
-            while path and path not in folders:
+            while path and path not in directories:
                 path = posixpath.dirname(path)
             tested.add(path)
-    found = sorted(folder or "." for folder in folders & tested if not _SIDE_MODULE.search(f"{folder}/"))
-    return found or (["."] if "" in folders else [])
+    found = sorted(
+        directory or "." for directory in directories & tested if not _SIDE_MODULE.search(f"{directory}/")
+    )
+    return found or (["."] if "" in directories else [])
 
 
-def _in_folder(folder: str, command: str) -> str:
-    return command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
+def _in_dir(directory: str, command: str) -> str:
+    return command if directory == "." else f"cd {shlex.quote(f'./{directory}')} && {command}"
 
 
 def _select(
@@ -122,15 +124,17 @@ def _select(
 
 
 def _select_in_modules(packages: list[str], run: list[str], project: ProjectView) -> Rerun:
-    folders: dict[str, str] = {}
-    for folder in _modules(project):
-        folders |= dict.fromkeys(_directives("module", project.read(f"{folder}/go.mod")), folder)
-    by_folder = defaultdict(list)
+    directories: dict[str, str] = {}
+    for directory in _modules(project):
+        directories |= dict.fromkeys(_directives("module", project.read(f"{directory}/go.mod")), directory)
+    by_dir = defaultdict(list)
     for package in packages:
-        module = max((name for name in folders if f"{package}/".startswith(f"{name}/")), key=len, default="")
-        by_folder[folders.get(module, ".")].append(package)
-    commands = {folder: shlex.join(["go", "test", *run, *names]) for folder, names in by_folder.items()}
-    return Rerun(run_all([_in_folder(folder, command) for folder, command in commands.items()]))
+        module = max(
+            (name for name in directories if f"{package}/".startswith(f"{name}/")), key=len, default=""
+        )
+        by_dir[directories.get(module, ".")].append(package)
+    commands = {directory: shlex.join(["go", "test", *run, *names]) for directory, names in by_dir.items()}
+    return Rerun(run_all([_in_dir(directory, command) for directory, command in commands.items()]))
 
 
 def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
@@ -159,8 +163,13 @@ def _instrument(launch: CheckLaunch) -> dict[str, str]:
 def _saved_go_flags(environ: Mapping[str, str]) -> str:
     """Return what `go env -w GOFLAGS=...` saved, which the variable would hide."""
     home = Path(environ.get("HOME", "/"))
-    folders = (Path(environ.get("XDG_CONFIG_HOME") or home / ".config"), home / "Library/Application Support")
-    for file in [Path(environ["GOENV"])] if environ.get("GOENV") else [path / "go/env" for path in folders]:
+    directories = (
+        Path(environ.get("XDG_CONFIG_HOME") or home / ".config"),
+        home / "Library/Application Support",
+    )
+    for file in (
+        [Path(environ["GOENV"])] if environ.get("GOENV") else [path / "go/env" for path in directories]
+    ):
         if saved := re.search(rb"^GOFLAGS=(.*)", read_beneath(file.parent, Path(file.name)), re.MULTILINE):
             return os.fsdecode(saved[1]).strip()
     return ""

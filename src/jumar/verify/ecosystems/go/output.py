@@ -183,7 +183,7 @@ def _test_files(root: Path) -> dict[str, dict[str, str]]:
             modules[manifest.parent] = module[1]
     files: dict[str, dict[str, str]] = {}
     for file in find_files(root, "*_test.go"):
-        if home := next((folder for folder in file.parents if folder in modules), None):
+        if home := next((directory for directory in file.parents if directory in modules), None):
             package = "/".join((modules[home], *file.parent.relative_to(home).parts))
             source = read_text_beneath(root, file)
             functions = re.findall(r"^func ((?:Test|Example|Fuzz)\w*)\(", source, re.MULTILINE)

@@ -72,7 +72,7 @@ def _usable_manager(project: ProjectView, packages: list[PackageJson]) -> str:
     lines = [line for package in packages for name, line in package.scripts.items() if "test" in name]
     is_called = any(re.search(rf"\b{manager}\b", line) for line in lines)
     is_installed = any(
-        project.exists(join_path(folder, "node_modules")) for folder in project.repository_folders
+        project.exists(join_path(directory, "node_modules")) for directory in project.repository_dirs
     )
     return "npm" if is_installed and not is_called else manager
 

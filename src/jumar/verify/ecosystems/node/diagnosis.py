@@ -19,7 +19,7 @@ _MISSING_MODULE = re.compile(
 _NOT_INSTALLED = re.compile(
     r"npx canceled|Couldn't find the node_modules state file|present in your lockfile"
 )
-_BUILD_FOLDERS = ("dist", "build", "lib", "out")
+_BUILD_DIRS = ("dist", "build", "lib", "out")
 # A pattern in the output, then the cause and the fix.
 _PROBLEMS = (
     (
@@ -111,13 +111,13 @@ def _missing_dependency(
     modules = _MISSING_MODULE.findall(text)
     for name in [*programs, *map(_package_name, modules)]:
         users = [package for package in packages if name in package.dependencies]
-        if any(not _is_installed(project, package.folder, name) for package in users):
+        if any(not _is_installed(project, package.directory, name) for package in users):
             return SetupProblem(f"The dependency {name} is not installed.", install)
     for package in packages:
         if any(_is_unbuilt(package, module, project) for module in modules):
             build = run_script(manager, "build")
             if "build" not in packages[0].scripts:
-                build = f"(cd {package.folder} && {build})"
+                build = f"(cd {package.directory} && {build})"
             return SetupProblem(
                 f"The tests import the built form of {package.name or 'the package'}, which is missing.",
                 f"Make the build part of the check: --check '{build} && {check}'.",
@@ -130,11 +130,11 @@ def _package_name(module: str) -> str:
     return "/".join(parts[:2]) if parts[0].startswith("@") else parts[0]
 
 
-def _is_installed(project: ProjectView, folder: str, name: str) -> bool:
+def _is_installed(project: ProjectView, directory: str, name: str) -> bool:
     """Whether node would find this package from the directory. With no name, whether any is installed."""
-    folders = [folder, *project.repository_folders]
+    directories = [directory, *project.repository_dirs]
     places = (f"node_modules/{name}", ".pnp.cjs")
-    return any(project.exists(join_path(each, place)) for each in folders for place in places)
+    return any(project.exists(join_path(each, place)) for each in directories for place in places)
 
 
 def _is_unbuilt(package: PackageJson, module: str, project: ProjectView) -> bool:
@@ -142,9 +142,9 @@ def _is_unbuilt(package: PackageJson, module: str, project: ProjectView) -> bool
     if "build" not in package.scripts:
         return False
     entries = json.dumps([package.fields.get(field) for field in ("main", "module", "exports")])
-    for folder in _BUILD_FOLDERS:
-        is_entry_point = re.search(rf'"(\./)?{folder}/', entries)
-        is_missing = is_entry_point and not project.exists(join_path(package.folder, folder))
-        if is_missing and (_package_name(module) == package.name or f"/{folder}/" in f"{module}/"):
+    for directory in _BUILD_DIRS:
+        is_entry_point = re.search(rf'"(\./)?{directory}/', entries)
+        is_missing = is_entry_point and not project.exists(join_path(package.directory, directory))
+        if is_missing and (_package_name(module) == package.name or f"/{directory}/" in f"{module}/"):
             return True
     return False

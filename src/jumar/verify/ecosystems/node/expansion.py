@@ -11,7 +11,7 @@ from jumar.verify.ecosystems.node.packages import MANAGERS, PackageJson, read_js
 from jumar.verify.ecosystems.node.tool_files import tool_files
 from jumar.verify.ecosystems.project import join_path
 
-_FOLDER_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
+_DIR_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
 _FILTER_FLAGS = ("--filter", "-F", "--workspace", "--scope", "--include", "--from", "--projects")
 _ALL_FLAGS = ("-r", "--recursive", "--workspaces", "-ws", "--ws")
 _RUN_WORDS = ("run", "run-script", "rum", "urn")
@@ -83,7 +83,7 @@ class _Expander:
     def __init__(self, invocation: Invocation, read: ReadFile, files: Sequence[str]) -> None:
         self._program = invocation.program
         self._words = invocation.words[1:]
-        self._folder = invocation.folder
+        self._directory = invocation.directory
         self._read = read
         self._files = files
 
@@ -94,9 +94,9 @@ class _Expander:
         if program in _WRAPPERS:
             arguments = _ArgumentReader(self._words, _WRAPPERS[program])
             command = [*filter(None, [arguments.next_word()]), *arguments.rest()]
-            return _command(command, self._folder)
+            return _command(command, self._directory)
         if program == "cross-env-shell":
-            return [ShellStep(" ".join(self._words), folder=self._folder)]
+            return [ShellStep(" ".join(self._words), directory=self._directory)]
         if program in ("npm-run-all", "npm-run-all2", "run-s", "run-p"):
             return self._scripts_like(_ArgumentReader(self._words, ["--max-parallel"]).words())
         if program in ("concurrently", "conc"):
@@ -111,7 +111,7 @@ class _Expander:
     def _manager(self) -> list[ShellStep]:
         program = self._program
         filter_flags = (*_FILTER_FLAGS, "-w") if program == "npm" else _FILTER_FLAGS
-        arguments = _ArgumentReader(self._words, (*_FOLDER_FLAGS, *filter_flags, *_VALUE_FLAGS))
+        arguments = _ArgumentReader(self._words, (*_DIR_FLAGS, *filter_flags, *_VALUE_FLAGS))
         filters = []
         word = arguments.next_word()
         is_recursive = word in ("workspaces", "recursive")
@@ -130,7 +130,7 @@ class _Expander:
         extra = [*arguments.words(), *arguments.rest()] if program == "npm" else arguments.rest()
 
         package = self._nearest_package(
-            join_path(self._folder, "".join(arguments.values(*_FOLDER_FLAGS)[-1:]))
+            join_path(self._directory, "".join(arguments.values(*_DIR_FLAGS)[-1:]))
         )
         if program == "pnpm" and arguments.values("-w", "--workspace-root"):
             package = PackageJson.load(self._read)
@@ -141,13 +141,13 @@ class _Expander:
         name = "test" if word in _TEST_ALIASES and word not in package.scripts else word
         steps = [] if is_command else [step for each in packages for step in _script(each, name, extra)]
         if not steps and word and (is_command or program != "npm"):  # `yarn jest` runs the installed program
-            return [step for each in packages for step in _command([word, *extra], each.folder)]
+            return [step for each in packages for step in _command([word, *extra], each.directory)]
         return steps
 
-    def _nearest_package(self, folder: str) -> PackageJson:
-        while not self._read(join_path(folder, "package.json")) and folder.strip("./"):
-            folder = posixpath.dirname(folder) or "."
-        return PackageJson.load(self._read, folder)
+    def _nearest_package(self, directory: str) -> PackageJson:
+        while not self._read(join_path(directory, "package.json")) and directory.strip("./"):
+            directory = posixpath.dirname(directory) or "."
+        return PackageJson.load(self._read, directory)
 
     def _members(self, package: PackageJson, filters: Sequence[str]) -> list[PackageJson]:
         """Return the workspaces that the filters name, or all if a filter is more than a name or a path."""
@@ -159,14 +159,14 @@ class _Expander:
         for member in members:
             names = (member.name, member.name.rpartition("/")[2])
             is_named = any(fnmatchcase(name, each) for name in names for each in filters)
-            globs = [join_path(package.folder, each) for each in filters]
-            if is_named or any(fnmatchcase(f"{member.folder}/", f"{glob}/*") for glob in globs):
+            globs = [join_path(package.directory, each) for each in filters]
+            if is_named or any(fnmatchcase(f"{member.directory}/", f"{glob}/*") for glob in globs):
                 chosen.append(member)
         return chosen
 
     def _scripts_like(self, patterns: Iterable[str]) -> list[ShellStep]:
         """In a pattern, `*` stands for one part of a name such as `test:unit`, and `**` for any number."""
-        package = self._nearest_package(self._folder)
+        package = self._nearest_package(self._directory)
         steps = []
         for pattern in patterns:
             glob = pattern.partition(" ")[0]
@@ -182,19 +182,19 @@ class _Expander:
             if manager in (*MANAGERS, "node"):
                 steps += self._scripts_like([re.sub(r"\(!.*\)", "", pattern).replace("*", "**")])
             else:
-                steps.append(ShellStep(line, folder=self._folder))
+                steps.append(ShellStep(line, directory=self._directory))
         return steps
 
     def _monorepo_tool(self) -> list[ShellStep]:
         arguments = _ArgumentReader(self._words, (*_FILTER_FLAGS, *_VALUE_FLAGS))
         tasks = [*arguments.words(), *arguments.values("-t", "--target", "--targets")]
         tasks = [task for each in tasks for task in each.split(",") if task != "run"]
-        root = self._nearest_package(self._folder)
-        config = PackageJson(root.folder, read_json(self._read, join_path(root.folder, "turbo.json")))
+        root = self._nearest_package(self._directory)
+        config = PackageJson(root.directory, read_json(self._read, join_path(root.directory, "turbo.json")))
         defined = config.table("tasks") or config.table("pipeline")
         asked = len(tasks)
         for task in tasks:  # which grows by the tasks that each one depends on
-            needed = PackageJson(root.folder, defined).table(task).get("dependsOn")
+            needed = PackageJson(root.directory, defined).table(task).get("dependsOn")
             if isinstance(needed, list):
                 tasks += sorted({str(name).lstrip("^").rpartition("#")[2] for name in needed} - set(tasks))
         members = self._members(root, arguments.values(*_FILTER_FLAGS) if len(tasks) == asked else [])
@@ -207,13 +207,13 @@ def _flag_values(words: Sequence[str], flag: str) -> list[str]:
     return arguments.values(flag)
 
 
-def _command(words: Sequence[str], folder: str) -> list[ShellStep]:
+def _command(words: Sequence[str], directory: str) -> list[ShellStep]:
     """Return the step for a wrapped command. Variables in front stay unquoted, as a shell needs them."""
     quoted = []
     for word in words:
         name, equals, value = word.partition("=")
         quoted.append(f"{name}={shlex.quote(value)}" if equals and name.isidentifier() else shlex.quote(word))
-    return [ShellStep(" ".join(quoted), folder=folder)] if words else []
+    return [ShellStep(" ".join(quoted), directory=directory)] if words else []
 
 
 def _script(package: PackageJson, name: str, arguments: Sequence[str] = ()) -> list[ShellStep]:
@@ -223,4 +223,4 @@ def _script(package: PackageJson, name: str, arguments: Sequence[str] = ()) -> l
         return []
     lines = [scripts.get(f"pre{name}"), " ".join([scripts[name], *map(shlex.quote, arguments)])]
     lines.append(scripts.get(f"post{name}"))
-    return [ShellStep(line, package.path, package.folder) for line in lines if line]
+    return [ShellStep(line, package.path, package.directory) for line in lines if line]

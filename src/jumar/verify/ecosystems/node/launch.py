@@ -29,8 +29,8 @@ _DEFAULTS = {
 
 
 def instrument(launch: CheckLaunch) -> dict[str, str]:
-    folder = copy_probes("node", launch.scratch / "node")
-    preload = re.sub(r'["\\]', r"\\\g<0>", str(folder / "preload.cjs"))
+    directory = copy_probes("node", launch.scratch / "node")
+    preload = re.sub(r'["\\]', r"\\\g<0>", str(directory / "preload.cjs"))
     option = f'--require "{preload}"'
     variables = {
         "NODE_OPTIONS": prepend(option, launch.environ.get("NODE_OPTIONS"), " "),
@@ -47,15 +47,17 @@ def instrument(launch: CheckLaunch) -> dict[str, str]:
 
 def _would_download_pnpm(launch: CheckLaunch) -> bool:
     """Whether package.json pins a version that pnpm has not fetched yet. The one on PATH is then used."""
-    above = [folder for folder in launch.root.parents if os.path.exists(folder / "pnpm-workspace.yaml")]
+    above = [
+        directory for directory in launch.root.parents if os.path.exists(directory / "pnpm-workspace.yaml")
+    ]
     manifest = read_beneath(above[0] if above else launch.root, Path("package.json"))
     pinned = re.search(rb'"packageManager"\s*:\s*"pnpm@([\w.-]{1,40})', manifest)
     if not pinned:
         return False
     home = Path(launch.environ.get("HOME", "/"))
     data = Path(launch.environ.get("XDG_DATA_HOME", home / ".local/share"))
-    folders = [Path(launch.environ.get("PNPM_HOME", data / "pnpm")), home / "Library/pnpm"]
-    return not any(any(folder.glob(f".tools/*/{pinned[1].decode()}/bin")) for folder in folders)
+    directories = [Path(launch.environ.get("PNPM_HOME", data / "pnpm")), home / "Library/pnpm"]
+    return not any(any(directory.glob(f".tools/*/{pinned[1].decode()}/bin")) for directory in directories)
 
 
 def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
@@ -90,8 +92,8 @@ def _line(command: RunnerCommand, tests: Sequence[TestResult], root: Path, *, by
     if programs := env.pop("PATH", ""):
         assignments.append(f'PATH={shlex.quote(programs)}:"$PATH"')
     assignments += [f"{name}={shlex.quote(value)}" for name, value in env.items() if name.isidentifier()]
-    folder = os.path.join(".", os.path.relpath(root / command.folder, root))
-    return f"cd {shlex.quote(folder)} && {' '.join(assignments)} {shlex.join(argv)}"
+    directory = os.path.join(".", os.path.relpath(root / command.folder, root))
+    return f"cd {shlex.quote(directory)} && {' '.join(assignments)} {shlex.join(argv)}"
 
 
 def _names_by_file(tests: Sequence[TestResult], root: Path, *, by_name: bool) -> dict[str, list[str]]:

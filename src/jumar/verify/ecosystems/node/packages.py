@@ -37,16 +37,16 @@ _LOCKED_BY = {
 class PackageJson(Struct, frozen=True):
     """One package.json. A missing or broken one has no fields."""
 
-    folder: str
+    directory: str
     fields: dict[str, Any]
 
     @classmethod
-    def load(cls, read: ReadFile, folder: str = ".") -> "PackageJson":
-        return cls(folder, read_json(read, join_path(folder, "package.json")))
+    def load(cls, read: ReadFile, directory: str = ".") -> "PackageJson":
+        return cls(directory, read_json(read, join_path(directory, "package.json")))
 
     @property
     def path(self) -> str:
-        return join_path(self.folder, "package.json")
+        return join_path(self.directory, "package.json")
 
     @property
     def name(self) -> str:
@@ -73,12 +73,12 @@ def read_json(read: ReadFile, path: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def filter_by_globs(globs: Sequence[str], folder: str, paths: Sequence[str]) -> list[str]:
-    """Return the paths that match globs which start at `folder`. A glob with "!" in front takes paths out."""
+def filter_by_globs(globs: Sequence[str], directory: str, paths: Sequence[str]) -> list[str]:
+    """Return the paths that match globs which start at `directory`. A leading "!" excludes paths."""
     anchored = []
     for glob in globs:
         sign = "!" if glob.startswith("!") else ""
-        anchored.append(f"{sign}/{join_path(folder, glob.removeprefix('!'))}")
+        anchored.append(f"{sign}/{join_path(directory, glob.removeprefix('!'))}")
     patterns = PathPatterns(anchored)
     try:
         return [path for path in paths if path in patterns]
@@ -89,12 +89,12 @@ def filter_by_globs(globs: Sequence[str], folder: str, paths: Sequence[str]) -> 
 def workspaces(root: PackageJson, read: ReadFile, files: Sequence[str]) -> list[PackageJson]:
     """Return the packages that `root` lists as its workspaces."""
     listed = root.table("workspaces").get("packages") or root.fields.get("workspaces")
-    listed = _pnpm_packages(read(join_path(root.folder, "pnpm-workspace.yaml"))) or listed
-    listed = listed or read_json(read, join_path(root.folder, "lerna.json")).get("packages")
+    listed = _pnpm_packages(read(join_path(root.directory, "pnpm-workspace.yaml"))) or listed
+    listed = listed or read_json(read, join_path(root.directory, "lerna.json")).get("packages")
     if not isinstance(listed, list):
         return []
     manifests = [path for path in files if posixpath.basename(path) == "package.json" and path != root.path]
-    found = filter_by_globs([f"{glob}/package.json" for glob in listed], root.folder, manifests)
+    found = filter_by_globs([f"{glob}/package.json" for glob in listed], root.directory, manifests)
     return [PackageJson.load(read, posixpath.dirname(path)) for path in found]
 
 
@@ -108,13 +108,15 @@ def _pnpm_packages(text: str) -> list[str]:
 
 def package_manager(project: ProjectView) -> str:
     """Return the manager that installed the dependencies, or else the one that the project asks for."""
-    for folder in project.repository_folders:
-        package = PackageJson.load(project.read, folder)
-        if not project.exists(package.path) and not project.exists(join_path(folder, "pnpm-workspace.yaml")):
+    for directory in project.repository_dirs:
+        package = PackageJson.load(project.read, directory)
+        if not project.exists(package.path) and not project.exists(
+            join_path(directory, "pnpm-workspace.yaml")
+        ):
             continue
-        found = [name for file, name in _INSTALLED_BY.items() if project.exists(join_path(folder, file))]
+        found = [name for file, name in _INSTALLED_BY.items() if project.exists(join_path(directory, file))]
         found.append(str(package.fields.get("packageManager")).partition("@")[0])
-        locked = [name for file, name in _LOCKED_BY.items() if project.exists(join_path(folder, file))]
+        locked = [name for file, name in _LOCKED_BY.items() if project.exists(join_path(directory, file))]
         found += sorted(locked, key=lambda name: not project.which(name))
         for name in found:
             if name in MANAGERS:

@@ -81,26 +81,26 @@ _SETUP_KEY = re.compile(
 
 def tool_files(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
     """Return a command's configuration and test files, or None if it is not a known runner or linter."""
-    words, folder = invocation.words[1:], invocation.folder
+    words, directory = invocation.words[1:], invocation.directory
     tool = _TOOLS.get(invocation.program.removesuffix(".js"))
     if tool is None or (tool is _NODE and "--test" not in words):
         return None
     existing = set(files)
     split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    named = _existing([value for flag, value in pairwise(split) if flag in tool.flags], folder, existing)
-    near = [path for path in files if posixpath.dirname(path) in ("", folder)]
+    named = _existing([value for flag, value in pairwise(split) if flag in tool.flags], directory, existing)
+    near = [path for path in files if posixpath.dirname(path) in ("", directory)]
     defaults = [path for path in near if any(fnmatchcase(posixpath.basename(path), g) for g in tool.configs)]
-    package = PackageJson.load(read, folder)
+    package = PackageJson.load(read, directory)
     steps = []
     texts = [read(path) for path in (*named, *defaults)]
     if tool.field in package.fields:
         texts.append(json.dumps(package.fields[tool.field], sort_keys=True))
         # A line that does nothing, so that a change to the field is a change to what the check runs.
-        steps.append(ShellStep(f": {shlex.quote(texts[-1])}", package.path, folder))
-    setup = [*named, *defaults, *_existing(_setup_names(texts), folder, existing)]
+        steps.append(ShellStep(f": {shlex.quote(texts[-1])}", package.path, directory))
+    setup = [*named, *defaults, *_existing(_setup_names(texts), directory, existing)]
     # Only its `test` block is setup, and `setup_sections` finds that.
     setup = [path for path in setup if not posixpath.basename(path).startswith("vite.config.")]
-    return Expansion(steps, setup, _test_files(tool, words, folder, files))
+    return Expansion(steps, setup, _test_files(tool, words, directory, files))
 
 
 def _setup_names(configs: Iterable[str]) -> Iterator[str]:
@@ -109,13 +109,13 @@ def _setup_names(configs: Iterable[str]) -> Iterator[str]:
             yield from re.findall(r"[\w.@/-]+", value.replace("<rootDir>", "."))
 
 
-def _existing(names: Iterable[str], folder: str, files: set[str]) -> list[str]:
+def _existing(names: Iterable[str], directory: str, files: set[str]) -> list[str]:
     """Return the project's files among these names, which may lack their suffix."""
-    paths = (join_path(folder, name) + suffix for name in names for suffix in ("", *SUFFIXES))
+    paths = (join_path(directory, name) + suffix for name in names for suffix in ("", *SUFFIXES))
     return [path for path in paths if path in files]
 
 
-def _test_files(tool: _NodeTool, words: Sequence[str], folder: str, files: Sequence[str]) -> list[str]:
+def _test_files(tool: _NodeTool, words: Sequence[str], directory: str, files: Sequence[str]) -> list[str]:
     arguments = []
     for before, word in pairwise(["", *words]):
         is_flag_value = before.startswith("-") and "=" not in before and before not in _SWITCHES
@@ -123,5 +123,5 @@ def _test_files(tool: _NodeTool, words: Sequence[str], folder: str, files: Seque
             arguments.append(word)
     # A directory may hold source too.
     globs = [word for word in arguments if tool.takes_tests and re.search(r"\.[cm]?[jt]sx?$", word)]
-    found = filter_by_globs(globs if arguments else tool.default_tests, folder, files)
+    found = filter_by_globs(globs if arguments else tool.default_tests, directory, files)
     return [path for path in found if path.endswith(SUFFIXES)]

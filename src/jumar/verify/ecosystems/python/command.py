@@ -14,7 +14,7 @@ from jumar.verify.ecosystems.python.declaration import (
     SITE_PACKAGES,
     DeclaredTask,
     Words,
-    from_folder,
+    from_dir,
     read_toml,
     strings,
     table,
@@ -120,36 +120,36 @@ def test_calls(declaration: DeclaredTask) -> list[PythonCall]:
 
 
 def shell_command(
-    project: ProjectView, python: Interpreter, calls: list[PythonCall], folder: str
+    project: ProjectView, python: Interpreter, calls: list[PythonCall], directory: str
 ) -> str | None:
     """Return the calls as one command, or None if only the declaring tool knows a word that matters."""
-    lines = [_line(project, python, call, folder) for call in calls]
-    if folder != ".":
-        lines.insert(0, f"cd {shlex.quote(folder)}")
+    lines = [_line(project, python, call, directory) for call in calls]
+    if directory != ".":
+        lines.insert(0, f"cd {shlex.quote(directory)}")
     command = " && ".join(dict.fromkeys(lines))
     return None if "\0" in command else command
 
 
-def _line(project: ProjectView, python: Interpreter, call: PythonCall, folder: str) -> str:
+def _line(project: ProjectView, python: Interpreter, call: PythonCall, directory: str) -> str:
     program = list(python.words)
     variables = {}
     for name, value in call.variables.items():
         is_known = "\0" not in value.replace(ROOT, "")
         if value.strip(":") and is_known and not _UNWANTED_VARIABLE.fullmatch(name):
             variables[name] = value
-    paths = [*_import_paths(project, python, call, folder), *variables.pop("PYTHONPATH", "").split(":")]
-    words = [f"{name}={_absolute(value, folder)}" for name, value in variables.items()]
-    if paths := [from_folder(path, folder) for path in paths if path]:
+    paths = [*_import_paths(project, python, call, directory), *variables.pop("PYTHONPATH", "").split(":")]
+    words = [f"{name}={_absolute(value, directory)}" for name, value in variables.items()]
+    if paths := [from_dir(path, directory) for path in paths if path]:
         words.append(f"PYTHONPATH={shlex.quote(':'.join(dict.fromkeys(paths)))}:$PYTHONPATH")
     if "/" in program[0]:
         program[0] = posixpath.join(ROOT, program[0])
         if _has_console_scripts(project):  # tests may call them by name
-            words.append(f'PATH={_absolute(posixpath.dirname(program[0]), folder)}:"$PATH"')
+            words.append(f'PATH={_absolute(posixpath.dirname(program[0]), directory)}:"$PATH"')
             program[0] = "python"
     arguments = [_in_working_tree(project, word) for word in _arguments(python, call)]
     if call.module == "pytest" and _stops_early(project):
         arguments.append("--maxfail=0")
-    words += [_quote(from_folder(word, folder)) for word in (*program, *call.flags, *call.target, *arguments)]
+    words += [_quote(from_dir(word, directory)) for word in (*program, *call.flags, *call.target, *arguments)]
     return " ".join(words)
 
 
@@ -184,7 +184,7 @@ def _stops_early(project: ProjectView) -> bool:
     return bool(re.search(r"(?<![\w-])(-[vqsl]*x[vqsl]*|--exitfirst|--maxfail)\b", " ".join(options)))
 
 
-def source_folder(project: ProjectView) -> str:
+def source_dir(project: ProjectView) -> str:
     """Return the directory from which the project's own modules are imported."""
     is_in_src = any(path.startswith("src/") and path.endswith(".py") for path in project.files)
     if is_in_src and not project.exists("src/__init__.py"):
@@ -193,13 +193,13 @@ def source_folder(project: ProjectView) -> str:
     return "lib" if is_in_lib and not project.exists("lib/__init__.py") else "."
 
 
-def _import_paths(project: ProjectView, python: Interpreter, call: PythonCall, folder: str) -> list[str]:
+def _import_paths(project: ProjectView, python: Interpreter, call: PythonCall, directory: str) -> list[str]:
     """Return what PYTHONPATH needs, or the tests would find no package or a stale installed copy."""
-    source = source_folder(project)
+    source = source_dir(project)
     if call.target[0].endswith("manage.py") and source == ".":  # a site's modules lie beside it
         return []
-    script_folder = join_path(folder, posixpath.dirname(from_folder(call.target[0], folder)))
-    if script_folder == source or python.imports_from(project.root / source):
+    script_dir = join_path(directory, posixpath.dirname(from_dir(call.target[0], directory)))
+    if script_dir == source or python.imports_from(project.root / source):
         return []
     return [ROOT if source == "." else f"{ROOT}/{source}"]
 
@@ -213,12 +213,12 @@ def _has_console_scripts(project: ProjectView) -> bool:
 
 def _in_working_tree(project: ProjectView, word: str) -> str:
     """Point a path at the source: tox tests an installed copy of the package, but the check must not."""
-    source = source_folder(project) if SITE_PACKAGES in word else "."
+    source = source_dir(project) if SITE_PACKAGES in word else "."
     return word.replace(SITE_PACKAGES, ROOT if source == "." else f"{ROOT}/{source}")
 
 
-def _absolute(value: str, folder: str) -> str:
-    root = '"$PWD"' if folder == "." else '"$OLDPWD"'
+def _absolute(value: str, directory: str) -> str:
+    root = '"$PWD"' if directory == "." else '"$OLDPWD"'
     return root.join(part and shlex.quote(part) for part in value.split(ROOT))
 
 

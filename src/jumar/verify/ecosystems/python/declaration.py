@@ -31,7 +31,7 @@ class DeclaredTask(Struct, frozen=True):
     """Its place in the file, for the user."""
     commands: Sequence[Words]
     """Each starts with its variables, as in a shell."""
-    folder: str = "."
+    directory: str = "."
 
     @property
     def source(self) -> str:
@@ -90,13 +90,13 @@ def split_words(line: str) -> Words:
         return []
 
 
-def from_folder(word: str, folder: str) -> str:
-    """Return a word with the project's root spelled as a path from `folder`."""
-    root = posixpath.relpath("/", f"/{folder}")
+def from_dir(word: str, directory: str) -> str:
+    """Return a word with the project's root spelled as a path from `directory`."""
+    root = posixpath.relpath("/", f"/{directory}")
     return word.replace(f"{ROOT}/", "" if root == "." else f"{root}/").replace(ROOT, root)
 
 
-def project_folder(word: str) -> str:
+def project_dir(word: str) -> str:
     """Return a declared working directory as a path from the root, or "." if only the tool has it."""
-    folder = posixpath.normpath(from_folder(word, "."))
-    return "." if "\0" in folder or folder.startswith(("/", "..", ".tox", ".nox")) else folder
+    directory = posixpath.normpath(from_dir(word, "."))
+    return "." if "\0" in directory or directory.startswith(("/", "..", ".tox", ".nox")) else directory

@@ -11,7 +11,7 @@ from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, ReadF
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python import nox, scripts
 from jumar.verify.ecosystems.python.command import PythonCall, shell_command, test_calls
-from jumar.verify.ecosystems.python.declaration import DeclaredTask, Words, from_folder
+from jumar.verify.ecosystems.python.declaration import DeclaredTask, Words, from_dir
 from jumar.verify.ecosystems.python.interpreter import find_interpreter
 from jumar.verify.ecosystems.python.tox import ToxConfig
 
@@ -36,7 +36,7 @@ def detect(project: ProjectView) -> Iterator[DetectedCheck]:
         _require_readable_pyproject(project)
     for declaration, strength in _choices(project, tests):
         calls = test_calls(declaration)
-        if not calls or not all(_exists(project, call, declaration.folder) for call in calls):
+        if not calls or not all(_exists(project, call, declaration.directory) for call in calls):
             continue
         runner = calls[0].needs
         python = find_interpreter(project, runner)
@@ -45,7 +45,7 @@ def detect(project: ProjectView) -> Iterator[DetectedCheck]:
             continue
         if runner == "pytest" and not python.has(runner) and _is_plain_unittest(project, calls, tests):
             continue
-        if command := shell_command(project, python, calls, declaration.folder):
+        if command := shell_command(project, python, calls, declaration.directory):
             yield DetectedCheck(command, declaration.source.strip(), strength)
             return
 
@@ -64,9 +64,9 @@ def modules_named_test(files: Sequence[str], read: ReadFile) -> list[str]:
     return [path for path in files if path.endswith("/test.py") and _DEFINES_A_TEST.search(read(path))]
 
 
-def _exists(project: ProjectView, call: PythonCall, folder: str) -> bool:
+def _exists(project: ProjectView, call: PythonCall, directory: str) -> bool:
     """Whether the call's script or directory exists. A source distribution may lack it."""
-    return project.exists(folder if call.module else f"{folder}/{from_folder(call.target[0], folder)}")
+    return project.exists(directory if call.module else f"{directory}/{from_dir(call.target[0], directory)}")
 
 
 def _choices(project: ProjectView, tests: list[str]) -> Iterator[tuple[DeclaredTask, DetectionStrength]]:
@@ -89,11 +89,11 @@ def _choices(project: ProjectView, tests: list[str]) -> Iterator[tuple[DeclaredT
         is_package = any(map(project.exists, ("pyproject.toml", "setup.py", "setup.cfg")))
         strength = DetectionStrength.DECLARED if is_package else DetectionStrength.GUESS
         yield DeclaredTask("the test files", "", [_PYTEST]), strength
-    for folder in (".", *{path.partition("/")[0] for path in tests}):
-        if folder == "." or all(path.startswith(f"{folder}/") for path in tests):
-            script = str(PurePosixPath(folder, "manage.py"))
+    for directory in (".", *{path.partition("/")[0] for path in tests}):
+        if directory == "." or all(path.startswith(f"{directory}/") for path in tests):
+            script = str(PurePosixPath(directory, "manage.py"))
             yield (
-                DeclaredTask(script, "", [["python", "manage.py", "test"]], folder),
+                DeclaredTask(script, "", [["python", "manage.py", "test"]], directory),
                 DetectionStrength.DECLARED,
             )
     for path in _DJANGO_SETTINGS:
@@ -133,14 +133,14 @@ def _uses_djangos_runner(project: ProjectView, texts: list[str]) -> bool:
 
 def _unittest(project: ProjectView, tests: list[str]) -> Words:
     """Prefer unittest, which needs no install. By default it only finds test*.py, and only in packages."""
-    folders = {PurePosixPath(path).parent for path in tests}
+    directories = {PurePosixPath(path).parent for path in tests}
     has_default_names = all(PurePosixPath(path).name.startswith("test") for path in tests)
     pattern = [] if has_default_names else ["-p", "*test*.py"]
-    below = [place for folder in folders for place in (folder, *folder.parents) if place.name]
+    below = [place for directory in directories for place in (directory, *directory.parents) if place.name]
     if all(project.exists(f"{place}/__init__.py") for place in below):
         return ["python", "-m", "unittest", *(["discover", *pattern] if pattern else [])]
-    if len(folders) == 1:
-        return ["python", "-m", "unittest", "discover", "-s", str(folders.pop()), *pattern]
+    if len(directories) == 1:
+        return ["python", "-m", "unittest", "discover", "-s", str(directories.pop()), *pattern]
     return _PYTEST
 
 
@@ -151,13 +151,13 @@ def library_modules(read: ReadFile, files: Sequence[str]) -> Iterator[str]:
     """
     packages = {posixpath.dirname(path) for path in files if path.endswith("/__init__.py")}
     for path in files:
-        folder, name = posixpath.split(path)
-        if name == "tests.py" and folder in packages:
+        directory, name = posixpath.split(path)
+        if name == "tests.py" and directory in packages:
             text = read(path)
-            is_among_tests = not {"test", "tests"}.isdisjoint(folder.split("/"))
+            is_among_tests = not {"test", "tests"}.isdisjoint(directory.split("/"))
             if text and not is_among_tests and not _TESTS_SOMETHING.search(text):
                 yield path
-        elif path.endswith("/test/__init__.py") and posixpath.dirname(folder) in packages:
-            inside = [other for other in files if other.startswith(f"{folder}/")]
+        elif path.endswith("/test/__init__.py") and posixpath.dirname(directory) in packages:
+            inside = [other for other in files if other.startswith(f"{directory}/")]
             if _IMPORTS.search(read(path)) and not any(map(_TEST_NAME.search, inside)):
                 yield from inside

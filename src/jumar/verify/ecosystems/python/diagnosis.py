@@ -6,7 +6,7 @@ from jumar.core.types.checks import CheckRun
 from jumar.util.text import shorten
 from jumar.verify.ecosystems.base import SetupProblem
 from jumar.verify.ecosystems.project import ProjectView
-from jumar.verify.ecosystems.python.command import source_folder
+from jumar.verify.ecosystems.python.command import source_dir
 from jumar.verify.ecosystems.python.dependencies import install_command, package_of
 from jumar.verify.ecosystems.python.detection import detect
 from jumar.verify.ecosystems.python.interpreter import Interpreter, find_interpreter, site_packages
@@ -92,7 +92,7 @@ def _interpreter(check: str, project: ProjectView) -> Interpreter:
 
 def _missing_module(module: str, project: ProjectView, python: Interpreter) -> SetupProblem | None:
     """Return None for a module that the project has yet to write, or has misspelled."""
-    source = source_folder(project)
+    source = source_dir(project)
     if "." in module:
         path = module.replace(".", "/") + ".py"
         if "version" in path and path in _packaging(project):

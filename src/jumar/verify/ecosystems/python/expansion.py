@@ -10,7 +10,7 @@ from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellS
 from jumar.verify.ecosystems.project import join_path
 from jumar.verify.ecosystems.python import nox, scripts
 from jumar.verify.ecosystems.python.command import PYTHON, after_options, parse_call
-from jumar.verify.ecosystems.python.declaration import ASSIGNMENT, DeclaredTask, Words, from_folder, table
+from jumar.verify.ecosystems.python.declaration import ASSIGNMENT, DeclaredTask, Words, from_dir, table
 from jumar.verify.ecosystems.python.detection import modules_named_test
 from jumar.verify.ecosystems.python.tox import ToxConfig, expand_names
 
@@ -23,13 +23,13 @@ def expand(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expa
     """Return what an invocation runs and reads. The functions below see its directory as the root."""
 
     def locate(path: str) -> str:
-        return join_path(invocation.folder, path)
+        return join_path(invocation.directory, path)
 
     found = _expand([invocation.program, *invocation.words[1:]], lambda path: read(locate(path)))
     if found is None:
         return None
     steps = [
-        ShellStep(step.line, step.defined_in and locate(step.defined_in), locate(step.folder))
+        ShellStep(step.line, step.defined_in and locate(step.defined_in), locate(step.directory))
         for step in found.steps
     ]
     # Without steps, this is the runner itself.
@@ -83,7 +83,9 @@ def _script(known: scripts.ScriptTable, command: Words) -> Expansion:
 
 def _steps(declarations: Iterable[DeclaredTask]) -> list[ShellStep]:
     return [
-        ShellStep(" ".join(_quote(from_folder(word, each.folder)) for word in words), each.file, each.folder)
+        ShellStep(
+            " ".join(_quote(from_dir(word, each.directory)) for word in words), each.file, each.directory
+        )
         for each in declarations
         for words in each.commands
     ]

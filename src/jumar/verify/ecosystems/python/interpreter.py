@@ -25,13 +25,13 @@ class Interpreter(Struct, frozen=True):
     def has(self, module: str) -> bool:
         """Whether a top-level module is installed."""
         names = (module, f"{module}.py")
-        return any(os.path.exists(folder / name) for folder in self.site_packages for name in names)
+        return any(os.path.exists(directory / name) for directory in self.site_packages for name in names)
 
-    def imports_from(self, folder: Path) -> bool:
+    def imports_from(self, directory: Path) -> bool:
         """Whether an editable install already puts this directory on the import path."""
         files = [file for place in self.site_packages for file in _glob(place, "*.pth")]
         lines = [line for file in files for line in read_beneath(file.parent, Path(file.name)).splitlines()]
-        return os.fsencode(folder) in lines
+        return os.fsencode(directory) in lines
 
     @property
     def version(self) -> str:
@@ -62,29 +62,31 @@ def _own_environments(project: ProjectView) -> Iterator[Interpreter]:
             yield _on_path(project, "python")
         else:
             yield from _existing(project, [Path(active)])
-    for found in _existing(project, _poetry_folders(project)):
+    for found in _existing(project, _poetry_dirs(project)):
         words = ("poetry", "run", "python") if project.which("poetry") else found.words
         yield Interpreter(words, found.site_packages)
     if chosen := project.read(".pdm-python").strip():
         yield from _existing(project, [project.root / Path(chosen).parent.parent])
-    yield from _existing(project, _hatch_folders(project))
+    yield from _existing(project, _hatch_dirs(project))
     # A member of a uv workspace shares the workspace's environment.
-    workspaces = (folder for folder in project.root.parents if os.path.exists(folder / "uv.lock"))
-    yield from _existing(project, (folder / ".venv" for folder in workspaces if _has_members(folder)))
+    workspaces = (directory for directory in project.root.parents if os.path.exists(directory / "uv.lock"))
+    yield from _existing(
+        project, (directory / ".venv" for directory in workspaces if _has_members(directory))
+    )
 
 
 def poetry_environment(project: ProjectView) -> Path | None:
     """Return the environment that `poetry run` uses, if there is only one candidate."""
-    folders = set(_poetry_folders(project))
+    directories = set(_poetry_dirs(project))
     uses_poetry = find_interpreter(project, "").words[0] == "poetry"
-    return folders.pop() if uses_poetry and len(folders) == 1 else None
+    return directories.pop() if uses_poetry and len(directories) == 1 else None
 
 
-def _has_members(folder: Path) -> bool:
-    return b"[tool.uv.workspace]" in read_beneath(folder, Path("pyproject.toml"))
+def _has_members(directory: Path) -> bool:
+    return b"[tool.uv.workspace]" in read_beneath(directory, Path("pyproject.toml"))
 
 
-def _poetry_folders(project: ProjectView) -> list[Path]:
+def _poetry_dirs(project: ProjectView) -> list[Path]:
     variables = project.environment
     home = Path(variables.get("HOME", "/"))
     config = Path(variables.get("XDG_CONFIG_HOME") or home / ".config") / "pypoetry"
@@ -96,10 +98,12 @@ def _poetry_folders(project: ProjectView) -> list[Path]:
     ]
     places = strings([variables.get("POETRY_VIRTUALENVS_PATH"), table(settings, "virtualenvs").get("path")])
     places += [f"{cache}/virtualenvs" for cache in caches]
-    return [folder for place in places for folder in _glob(Path(place), f"*-{_path_digest(project)}-py*")]
+    return [
+        directory for place in places for directory in _glob(Path(place), f"*-{_path_digest(project)}-py*")
+    ]
 
 
-def _hatch_folders(project: ProjectView) -> list[Path]:
+def _hatch_dirs(project: ProjectView) -> list[Path]:
     variables = project.environment
     home = variables.get("HOME", "/")
     places = [
@@ -108,9 +112,9 @@ def _hatch_folders(project: ProjectView) -> list[Path]:
         f"{home}/Library/Application Support/hatch",
     ]
     pattern = f"env/virtual/*/{_path_digest(project)}/*"
-    folders = [folder for place in strings(places) for folder in _glob(Path(place), pattern)]
-    folders = [folder for folder in folders if not re.match("hatch-(?!test)", folder.name)]
-    return sorted(folders, key=lambda folder: "test" not in folder.name)
+    directories = [directory for place in strings(places) for directory in _glob(Path(place), pattern)]
+    directories = [directory for directory in directories if not re.match("hatch-(?!test)", directory.name)]
+    return sorted(directories, key=lambda directory: "test" not in directory.name)
 
 
 def _path_digest(project: ProjectView) -> str:
@@ -118,13 +122,15 @@ def _path_digest(project: ProjectView) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project.root)).digest()).decode()[:8]
 
 
-def _existing(project: ProjectView, folders: Iterable[Path]) -> list[Interpreter]:
-    return [_in_folder(project, folder) for folder in folders if os.path.exists(folder / "bin/python")]
+def _existing(project: ProjectView, directories: Iterable[Path]) -> list[Interpreter]:
+    return [
+        _in_dir(project, directory) for directory in directories if os.path.exists(directory / "bin/python")
+    ]
 
 
-def _in_folder(project: ProjectView, folder: Path) -> Interpreter:
-    shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
-    return Interpreter((str(shown / "bin/python"),), site_packages(folder))
+def _in_dir(project: ProjectView, directory: Path) -> Interpreter:
+    shown = directory.relative_to(project.root) if directory.is_relative_to(project.root) else directory
+    return Interpreter((str(shown / "bin/python"),), site_packages(directory))
 
 
 def _on_path(project: ProjectView, name: str) -> Interpreter:
@@ -132,20 +138,20 @@ def _on_path(project: ProjectView, name: str) -> Interpreter:
     if os.path.exists(prefix / "pyvenv.cfg"):
         return Interpreter((name,), site_packages(prefix))
     prefixes = (prefix, prefix / "local", Path(project.environment.get("HOME", "/")) / ".local")
-    return Interpreter((name,), tuple(folder for each in prefixes for folder in site_packages(each)))
+    return Interpreter((name,), tuple(directory for each in prefixes for directory in site_packages(each)))
 
 
 def site_packages(prefix: Path) -> tuple[Path, ...]:
-    folders = _glob(prefix, "lib/py*/*-packages")
+    directories = _glob(prefix, "lib/py*/*-packages")
     settings = read_beneath(prefix, Path("pyvenv.cfg")).decode(errors="replace")
     base = re.search(r"(?m)^home *= *(.+)/bin\s*$", settings)
     if base and re.search(r"include-system-site-packages *= *true", settings):
-        folders += _glob(Path(base[1]), "lib/py*/*-packages")
-    return tuple(folders)
+        directories += _glob(Path(base[1]), "lib/py*/*-packages")
+    return tuple(directories)
 
 
-def _glob(folder: Path, pattern: str) -> list[Path]:
+def _glob(directory: Path, pattern: str) -> list[Path]:
     try:
-        return sorted(folder.glob(pattern), reverse=True)
+        return sorted(directory.glob(pattern), reverse=True)
     except (OSError, ValueError):
         return []

@@ -18,11 +18,11 @@ RUNNERS = {"pytest": "::", "unittest": "", "doctest": ""}
 
 
 def instrument(launch: CheckLaunch) -> dict[str, str]:
-    folder = launch.scratch / "python"
-    package = copy_probes("python", folder / "_jumar_probe")
-    (package / "sitecustomize.py").rename(folder / "sitecustomize.py")
+    directory = launch.scratch / "python"
+    package = copy_probes("python", directory / "_jumar_probe")
+    (package / "sitecustomize.py").rename(directory / "sitecustomize.py")
     return {
-        "PYTHONPATH": prepend(str(folder), launch.environ.get("PYTHONPATH"), os.pathsep),
+        "PYTHONPATH": prepend(str(directory), launch.environ.get("PYTHONPATH"), os.pathsep),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
 
@@ -49,9 +49,9 @@ def select(check: str, report: TestReport, tests: Sequence[TestResult], project:
         return None
     variables = {"JUMAR_SELECTED_TESTS": packed}
     # Poetry takes longer to start than most single tests take to run.
-    folder = poetry_environment(project) if check.startswith("poetry run python ") else None
-    if folder:
+    directory = poetry_environment(project) if check.startswith("poetry run python ") else None
+    if directory:
         check = check.removeprefix("poetry run ")
-        variables["VIRTUAL_ENV"] = str(folder)
-        variables["PATH"] = prepend(f"{folder}/bin", project.environment.get("PATH"), os.pathsep)
+        variables["VIRTUAL_ENV"] = str(directory)
+        variables["PATH"] = prepend(f"{directory}/bin", project.environment.get("PATH"), os.pathsep)
     return Rerun(check, variables)

@@ -11,7 +11,7 @@ from jumar.verify.ecosystems.python.declaration import (
     DeclaredTask,
     Words,
     assignments,
-    project_folder,
+    project_dir,
     strings,
 )
 
@@ -41,7 +41,7 @@ def sessions(text: str, file: str = "noxfile.py") -> dict[str, DeclaredTask]:
                 reader.follow([*module.body, *function.body])
             except RecursionError:
                 continue
-            found[name] = DeclaredTask(file, f"session {name}", reader.commands, reader.folder)
+            found[name] = DeclaredTask(file, f"session {name}", reader.commands, reader.directory)
     return found
 
 
@@ -64,7 +64,7 @@ class _SessionReader:
 
     def __init__(self, functions: dict[str, ast.FunctionDef]) -> None:
         self.commands: list[Words] = []
-        self.folder = "."
+        self.directory = "."
         self._functions = functions
         self._names: dict[str, Value] = {}
         self._statements_left = _MAX_STATEMENTS
@@ -103,7 +103,7 @@ class _SessionReader:
                         variables = variables | self._variables(keyword.value)
                 self.commands.append(assignments(variables, str) + words)
             case ast.Attribute(_, "chdir" | "cd") if words and not self.commands:
-                self.folder = project_folder(words[0])
+                self.directory = project_dir(words[0])
             case ast.Attribute(ast.Name(name) as target, "append"):
                 self._names[name] = self._words([ast.Starred(target), *call.args])
             case ast.Attribute(ast.Name(name) as target, "extend"):

@@ -16,7 +16,7 @@ from jumar.verify.ecosystems.python.declaration import (
     DeclaredTask,
     Words,
     assignments,
-    project_folder,
+    project_dir,
     read_toml,
     strings,
     substitute,
@@ -38,11 +38,11 @@ class ScriptTable(Struct, frozen=True):
 
     def declaration(self, name: str) -> DeclaredTask:
         settings = table(self.scripts, name)
-        folder = project_folder("".join(strings(settings.get("working_dir") or settings.get("cwd"))))
+        directory = project_dir("".join(strings(settings.get("working_dir") or settings.get("cwd"))))
         steps = itertools.islice(self._commands(self.scripts.get(name), (name,)), MAX_COMMANDS)
         prefix = assignments(self.variables, _fill)
         commands = [prefix + words for words in steps if words]
-        return DeclaredTask(self.file, f"[{self.title}] {name}", commands, folder)
+        return DeclaredTask(self.file, f"[{self.title}] {name}", commands, directory)
 
     def _commands(self, script: object, callers: tuple[str, ...]) -> Iterator[Words]:
         yield []  # counts towards the limit, so that scripts that only call scripts end too

@@ -15,7 +15,7 @@ from jumar.verify.ecosystems.python.declaration import (
     DeclaredTask,
     Words,
     assignments,
-    project_folder,
+    project_dir,
     read_ini,
     read_toml,
     split_words,
@@ -98,8 +98,10 @@ class ToxConfig:
         lines = substitute(setting("commands").replace("[]", ""), lookup).split("\n")
         commands = [split_words(line.lstrip("-! ")) for line in lines[:MAX_COMMANDS]]
         title = next((title for title in titles if "commands" in self._ini[title]), "testenv")
-        folder = project_folder(substitute(setting("changedir", "change_dir"), lookup))
-        return DeclaredTask(self.file, f"[{title}]", [prefix + words for words in commands if words], folder)
+        directory = project_dir(substitute(setting("changedir", "change_dir"), lookup))
+        return DeclaredTask(
+            self.file, f"[{title}]", [prefix + words for words in commands if words], directory
+        )
 
     def _from_toml(self, name: str) -> DeclaredTask:
         own = table(self._toml, "env", name)
@@ -117,8 +119,8 @@ class ToxConfig:
             if any(words):
                 commands.append(prefix + [word for word in words if word])
         place = f"[env.{name}]" if "commands" in own else "[env_run_base]"
-        folder = project_folder(fill("".join(strings(settings.get("change_dir")))))
-        return DeclaredTask(self.file, place, commands, folder)
+        directory = project_dir(fill("".join(strings(settings.get("change_dir")))))
+        return DeclaredTask(self.file, place, commands, directory)
 
     def _items(self, value: object) -> list[Any]:
         """Return a TOML list with its replacement tables resolved."""

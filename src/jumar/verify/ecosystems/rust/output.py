@@ -130,13 +130,13 @@ def _line_of(doc_test: str) -> int:
 
 def _results(run: _BinaryOutput, root: Path, crates: dict[Path, str]) -> Iterator[TestResult]:
     target = " ".join(filter(None, (run.crate, run.source))) or "cargo"
-    homes = [folder for folder in crates if os.path.isfile(root / folder / run.source)]
-    homes = [folder for folder in homes if crates[folder] == run.crate] or homes
+    homes = [directory for directory in crates if os.path.isfile(root / directory / run.source)]
+    homes = [directory for directory in homes if crates[directory] == run.crate] or homes
     for name, status in run.statuses.items():
         # A doc test is named by its line, which moves whenever the code above it does.
         test_id = f"{target}::{_DOC_LINE.sub('', name)}"
         if run.source == "doc":
-            files = [folder / name.partition(" - ")[0] for folder in crates]
+            files = [directory / name.partition(" - ")[0] for directory in crates]
         else:
             files = _module_files(homes[0] / run.source, name) if len(homes) == 1 else []
         file = next((relative_file(root, str(path)) for path in files if os.path.isfile(root / path)), "")

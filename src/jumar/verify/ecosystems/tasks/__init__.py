@@ -32,7 +32,7 @@ def commands_behind(line: str, project: ProjectView) -> list[Invocation]:
         expansion = _expand(waiting.pop(), project.read, project.files)
         if expansion:
             runs += 1
-            calls = [call for step in expansion.steps for call in invocations(step.line, step.folder)]
+            calls = [call for step in expansion.steps for call in invocations(step.line, step.directory)]
             waiting += [call for call in calls if call not in found]
             found |= dict.fromkeys(calls)
     return list(found)

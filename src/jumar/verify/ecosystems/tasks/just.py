@@ -20,7 +20,7 @@ _PARAMETER = re.compile(rf"([*+]?)\$?([\w-]+)(?:\s*=\s*({_STRING}|\([^()]*\)|\S+
 _DEPENDENCY = re.compile(r"\(\s*([\w-]++)([^()]*)\)|([\w-]+)")
 _IMPORT = re.compile(r"""import\??\s+['"](.+)['"]""")
 _MODULE = re.compile(r"""mod\??\s+([\w-]+)(?:\s+['"](.+)['"])?""")
-_WORKING_FOLDER = re.compile(r"""working-directory\W{1,6}?['"]([^'"]+)""")
+_WORKING_DIR = re.compile(r"""working-directory\W{1,6}?['"]([^'"]+)""")
 _OTHER_SYSTEM = re.compile(r"\[(windows|openbsd)\]")
 
 
@@ -70,7 +70,7 @@ class Justfile:
 
     def _item(self, line: str, attributes: str, path: str, depth: int) -> list[str]:
         """Parse a line that is not indented, and return the list for the indented lines after it."""
-        folder = posixpath.dirname(path)
+        directory = posixpath.dirname(path)
         assignment = _ASSIGNMENT.match(line)
         if line.startswith(("set ", "export ", "unexport ")):
             self.settings.append((path, line))
@@ -79,7 +79,7 @@ class Justfile:
         elif assignment:
             self.variables[assignment[2]] = self.value(assignment[3], {})
         elif imported := _IMPORT.match(line):
-            self._load(join_path(folder, imported[1]), depth + 1)
+            self._load(join_path(directory, imported[1]), depth + 1)
         elif heading := _HEADING.match(line):
             recipe = JustRecipe(path, attributes, heading[2], heading[3])
             if not _OTHER_SYSTEM.search(attributes):
@@ -88,7 +88,7 @@ class Justfile:
         elif module := _MODULE.match(line):
             name = module[2] or module[1]
             places = [name, f"{name}.just", f"{name}/mod.just", *(f"{name}/{each}" for each in NAMES)]
-            self.modules[module[1]] = [join_path(folder, each) for each in places]
+            self.modules[module[1]] = [join_path(directory, each) for each in places]
         return []
 
     def value(self, expression: str, arguments: Mapping[str, str]) -> str:
@@ -110,21 +110,21 @@ class Justfile:
 
 
 def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
-    path = _nearest_justfile(call.folder, files)
+    path = _nearest_justfile(call.directory, files)
     words: list[str] = []
     remaining = iter(call.words[1:])
     for word in remaining:
         if word in ("-f", "--justfile") and not words:
-            path = join_path(call.folder, next(remaining, ""))
+            path = join_path(call.directory, next(remaining, ""))
         elif words or not (word.startswith("-") or "=" in word):
             words += word.split("::") if not words else [word]
     justfile = Justfile(path, read)
     while words and words[0] in justfile.modules:
         path = next((place for place in justfile.modules[words.pop(0)] if place in files), "")
         justfile = Justfile(path, read)
-    folder = posixpath.dirname(path) or "."
-    steps = [ShellStep("", file, folder, line) for file, line in justfile.settings]
-    folder = _working_folder(folder, " ".join(line for _, line in justfile.settings))
+    directory = posixpath.dirname(path) or "."
+    steps = [ShellStep("", file, directory, line) for file, line in justfile.settings]
+    directory = _working_dir(directory, " ".join(line for _, line in justfile.settings))
     seen: set[str] = set()
     words = words or list(justfile.recipes)[:1]
     while words:
@@ -134,24 +134,24 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
             break
         is_variadic = re.search(r"[*+]", recipe.parameters)
         count = len(words) if is_variadic else len(_PARAMETER.findall(recipe.parameters))
-        steps += _steps(justfile, justfile.aliases.get(name, name), words[:count], folder, seen, 0)
+        steps += _steps(justfile, justfile.aliases.get(name, name), words[:count], directory, seen, 0)
         del words[:count]
     return Expansion(steps)
 
 
-def _nearest_justfile(folder: str, files: Sequence[str]) -> str:
-    parts = [] if folder == "." else folder.split("/")
+def _nearest_justfile(directory: str, files: Sequence[str]) -> str:
+    parts = [] if directory == "." else directory.split("/")
     places = ("/".join([*parts[:depth], name]) for depth in range(len(parts), -1, -1) for name in NAMES)
     return next((place for place in places if place in files), "")
 
 
-def _working_folder(folder: str, text: str) -> str:
-    match = _WORKING_FOLDER.search(text)
-    return join_path(folder, match[1]) if match else folder
+def _working_dir(directory: str, text: str) -> str:
+    match = _WORKING_DIR.search(text)
+    return join_path(directory, match[1]) if match else directory
 
 
 def _steps(
-    justfile: Justfile, name: str, given: list[str], folder: str, seen: set[str], depth: int
+    justfile: Justfile, name: str, given: list[str], directory: str, seen: set[str], depth: int
 ) -> Iterator[ShellStep]:
     recipe = justfile.recipes.get(name)
     if not recipe or name in seen or depth > MAX_DEPTH:
@@ -165,16 +165,16 @@ def _steps(
     def dependencies(text: str) -> Iterator[ShellStep]:
         for with_arguments, terms, plain in _DEPENDENCY.findall(text):
             passed = [justfile.value(term, arguments) for term in re.findall(rf"{_STRING}|[\w-]+", terms)]
-            yield from _steps(justfile, with_arguments or plain, passed, folder, seen, depth + 1)
+            yield from _steps(justfile, with_arguments or plain, passed, directory, seen, depth + 1)
 
     earlier, _, later = recipe.dependencies.partition("&&")
     yield from dependencies(earlier)
-    yield from _own_steps(justfile, recipe, arguments, _working_folder(folder, recipe.attributes))
+    yield from _own_steps(justfile, recipe, arguments, _working_dir(directory, recipe.attributes))
     yield from dependencies(later)
 
 
 def _own_steps(
-    justfile: Justfile, recipe: JustRecipe, arguments: Mapping[str, str], folder: str
+    justfile: Justfile, recipe: JustRecipe, arguments: Mapping[str, str], directory: str
 ) -> Iterator[ShellStep]:
     body = [
         re.sub(r"\{\{([^{}]*)\}\}", lambda match: justfile.value(match[1], arguments), line)
@@ -182,12 +182,12 @@ def _own_steps(
     ]
     heading = f"{recipe.attributes}{recipe.parameters}".strip()
     if heading:
-        yield ShellStep("", recipe.file, folder, heading)
+        yield ShellStep("", recipe.file, directory, heading)
     if body and (body[0].startswith("#!") or "[script" in recipe.attributes):
         script = "\n".join(body)
         is_shell = re.search(r"sh\b", body[0] + recipe.attributes)
-        yield ShellStep(script if is_shell else "", recipe.file, folder, script)
+        yield ShellStep(script if is_shell else "", recipe.file, directory, script)
         return
     for line in body:
         if not line.startswith("#"):
-            yield ShellStep(line.lstrip("@-"), recipe.file, folder, line.removeprefix("@"))
+            yield ShellStep(line.lstrip("@-"), recipe.file, directory, line.removeprefix("@"))

@@ -38,18 +38,20 @@ _BUILT_IN = [
 
 
 def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
-    folder, names, given, goals = _arguments(call)
+    directory, names, given, goals = _arguments(call)
     existing = frozenset(files)
     if not names:
-        names = [name for name in NAMES if posixpath.normpath(f"{folder}/{name}") in existing][:1]
-    makefile = Makefile(folder, read, MakeVariables(given | {"MAKECMDGOALS": " ".join(goals)}, folder, files))
+        names = [name for name in NAMES if posixpath.normpath(f"{directory}/{name}") in existing][:1]
+    makefile = Makefile(
+        directory, read, MakeVariables(given | {"MAKECMDGOALS": " ".join(goals)}, directory, files)
+    )
     for name in names:
         text = read(makefile.path(name))
         if _GENERATED.search(text[:500]):  # the C ecosystem follows its sources
             compared = "\n".join(_GENERATED_TEST_LINES.findall(text))
-            return Expansion([ShellStep("", makefile.path(name), folder, compared)])
+            return Expansion([ShellStep("", makefile.path(name), directory, compared)])
         makefile.load(name)
-    plan = _MakePlan(makefile, folder, read, existing)
+    plan = _MakePlan(makefile, directory, read, existing)
     for setting in makefile.settings:
         plan.add_setting(setting)
     for goal in goals or [makefile.variables.expand("$(.DEFAULT_GOAL)").strip() or makefile.first_target]:
@@ -75,7 +77,7 @@ def _makes_its_target(target: str, rule: MakeRule) -> bool:
 
 def _arguments(call: Invocation) -> tuple[str, list[str], dict[str, str], list[str]]:
     """Parse make's arguments into the directory, the makefiles, the variables and the goals."""
-    folder, names, given, goals = call.folder, [], {}, []
+    directory, names, given, goals = call.directory, [], {}, []
     words = iter(call.words[1:])
     for word in words:
         option, equals, value = word.partition("=")
@@ -84,21 +86,21 @@ def _arguments(call: Invocation) -> tuple[str, list[str], dict[str, str], list[s
         elif word[:2] in _OPTIONS_WITH_VALUE:
             option, value = word[:2], word[2:]
         if option in ("-C", "--directory"):
-            folder = join_path(folder, value)
+            directory = join_path(directory, value)
         elif option in ("-f", "--file", "--makefile"):
             names.append(value)
         elif equals and not word.startswith("-"):
             given[option] = value
         elif not word.startswith(("-", "$")) and not word.isdigit():
             goals.append(word)
-    return folder, names, given, goals
+    return directory, names, given, goals
 
 
 class _MakePlan:
     """The recipes behind some goals, as if nothing were up to date."""
 
-    def __init__(self, makefile: Makefile, folder: str, read: ReadFile, existing: frozenset[str]) -> None:
-        self._makefile, self._folder, self._read, self._existing = makefile, folder, read, existing
+    def __init__(self, makefile: Makefile, directory: str, read: ReadFile, existing: frozenset[str]) -> None:
+        self._makefile, self._directory, self._read, self._existing = makefile, directory, read, existing
         self._phony = frozenset(makefile.rules.get(".PHONY", MakeRule()).prerequisites)
         self._seen: set[str] = set()
         self._sources: dict[str, str] = {}
@@ -108,7 +110,7 @@ class _MakePlan:
     def add_setting(self, setting: MakeLine) -> None:
         text, files = self._expanded(setting, {})
         compared = " ".join(word for word in text.split() if not _BUILD_FILE.fullmatch(word))
-        self.steps += [ShellStep("", file, self._folder, compared) for file in files]
+        self.steps += [ShellStep("", file, self._directory, compared) for file in files]
 
     def add_target(self, target: str, depth: int) -> None:
         target = posixpath.normpath(target)
@@ -133,7 +135,9 @@ class _MakePlan:
         path = self._makefile.path(target)
         is_task = depth == 0 and rule.recipe and not _makes_its_target(target, rule)
         if is_task and path in self._existing and target not in self._phony:
-            self.steps.append(ShellStep("", path, self._folder, "exists"))  # the file switches the recipe off
+            self.steps.append(
+                ShellStep("", path, self._directory, "exists")
+            )  # the file switches the recipe off
 
     def _rule_for(self, target: str) -> MakeRule:
         """Return the target's own rule, completed by a pattern rule if it has no recipe."""
@@ -164,7 +168,7 @@ class _MakePlan:
         return False
 
     def _locate(self, name: str) -> str | None:
-        places = [name, *(f"{folder}/{name}" for folder in self._makefile.search_folders[:20])]
+        places = [name, *(f"{directory}/{name}" for directory in self._makefile.search_dirs[:20])]
         return next((place for place in places if self._makefile.path(place) in self._existing), None)
 
     def _expanded(self, line: MakeLine, automatic: Mapping[str, str]) -> tuple[str, list[str]]:
@@ -186,18 +190,20 @@ class _MakePlan:
             if _BUILD_FILE.fullmatch(target) and " -c " in f"{command} ":
                 command = ""  # only linking shows which source is a test: a library's may have a spare `main`
             if compared is None or not files:
-                yield ShellStep(command, "", self._folder)
+                yield ShellStep(command, "", self._directory)
                 continue
             ignores_errors = "-" in written[: len(written) - len(written.lstrip("@+- \t"))]
             compared = line.conditions + (f"-{compared}" if ignores_errors else compared)
-            yield from (ShellStep(command, file, self._folder, compared) for file in files)
+            yield from (ShellStep(command, file, self._directory, compared) for file in files)
 
     def _source_of(self, word: str) -> str:
         return self._sources.get(posixpath.normpath(word), word)
 
     def _compared(self, target: str, command: str) -> str | None:
         """Return the command without what only builds the code under test, or None if nothing is left."""
-        compilers = [call for call in invocations(command, self._folder) if COMPILER.fullmatch(call.program)]
+        compilers = [
+            call for call in invocations(command, self._directory) if COMPILER.fullmatch(call.program)
+        ]
         tests = {path for call in compilers for path in compiled_tests(call, self._read)}
         if not tests and _BUILD_FILE.fullmatch(target):
             return None

@@ -71,9 +71,9 @@ def split_outside_brackets(text: str, separators: str, limit: int) -> list[str]:
 class MakeVariables:
     """The variables of one run of make. `work_left` bounds the total cost of reading its makefiles."""
 
-    def __init__(self, given: Mapping[str, str], folder: str, files: Sequence[str]) -> None:
+    def __init__(self, given: Mapping[str, str], directory: str, files: Sequence[str]) -> None:
         self._values = {name: _MakeVariable(value) for name, value in (_DEFAULTS | dict(given)).items()}
-        self._given, self._folder, self._files = given, folder, files
+        self._given, self._directory, self._files = given, directory, files
         self.work_left = MAX_WORK
         self.files_used: set[str] = set()
         """The makefiles whose variables were expanded since this was last emptied."""
@@ -114,9 +114,9 @@ class MakeVariables:
 
     def matching_files(self, pattern: str) -> list[str]:
         self.work_left -= len(self._files)
-        path = join_path(self._folder, pattern)
+        path = join_path(self._directory, pattern)
         found = [each for each in fnmatch.filter(self._files, path) if each.count("/") == path.count("/")]
-        return sorted(posixpath.relpath(f"/{each}", f"/{self._folder}") for each in found)
+        return sorted(posixpath.relpath(f"/{each}", f"/{self._directory}") for each in found)
 
     def _reference(self, text: str, local: Mapping[str, str], depth: int) -> str:
         call = re.match(r"([a-z-]+)\s+", text)

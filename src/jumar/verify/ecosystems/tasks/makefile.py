@@ -53,17 +53,17 @@ class _Branch(Struct):
 class Makefile:
     """The rules of a makefile and of those it includes. An undecidable conditional takes both sides."""
 
-    def __init__(self, folder: str, read: ReadFile, variables: MakeVariables) -> None:
-        self._folder, self._read, self.variables = folder, read, variables
+    def __init__(self, directory: str, read: ReadFile, variables: MakeVariables) -> None:
+        self._directory, self._read, self.variables = directory, read, variables
         self.rules: dict[str, MakeRule] = {}
         self.patterns: list[tuple[str, MakeRule]] = []
         self.settings: list[MakeLine] = []
         """Exports and the like, which apply to every recipe."""
-        self.search_folders: list[str] = []
+        self.search_dirs: list[str] = []
         self.first_target = ""
 
     def path(self, name: str) -> str:
-        return join_path(self._folder, name)
+        return join_path(self._directory, name)
 
     def load(self, name: str, depth: int = 0) -> None:
         self.variables.work_left -= 2000
@@ -147,7 +147,7 @@ class Makefile:
             if "export" in assignment[1] or name in _GLOBAL_VARIABLES:
                 self.settings.append(MakeLine(f"{name}=$({name})", line.file))
             elif name == "VPATH":
-                self.search_folders += expand(assignment[4]).replace(":", " ").split()
+                self.search_dirs += expand(assignment[4]).replace(":", " ").split()
         elif word in ("include", "-include", "sinclude"):
             for name in expand(rest).split():
                 for each in self.variables.matching_files(name) if "*" in name else [name]:
@@ -157,7 +157,7 @@ class Makefile:
             values = " ".join(f"$({name})" for name in rest.split())
             self.settings.append(MakeLine(f"{line.text} {values}", line.file))
         elif word == "vpath":
-            self.search_folders += expand(rest).replace(":", " ").split()[1:]
+            self.search_dirs += expand(rest).replace(":", " ").split()[1:]
         elif len(split_outside_brackets(line.text, ":", 1)) == 2:
             return self._rule(line)
         elif expand(line.text).strip():

@@ -6,9 +6,9 @@ from _frozen_importlib_external import SourceFileLoader  # importlib itself woul
 
 _UNCHECKED = b"\1\0\0\0"  # the flags of a cached module that is never compared with its source
 _LIBRARIES = [
-    (os.path.join(prefix, folder), os.path.join(os.path.realpath(prefix), ""))
+    (os.path.join(prefix, directory), os.path.join(os.path.realpath(prefix), ""))
     for prefix in (sys.prefix, sys.base_prefix)
-    for folder in ("lib", "local/lib")
+    for directory in ("lib", "local/lib")
 ]
 
 
@@ -21,12 +21,12 @@ def installed_copy(path: str) -> "str | None":
     cache, project = sys.pycache_prefix, os.environ.get("JUMAR_CHECKED_FOLDER")
     if not cache or not project or not path.startswith(cache):
         return None
-    folder, name = os.path.split(path[len(cache) :])
-    copy, inside = os.path.join(folder, "__pycache__", name), os.path.join(project, "")
+    directory, name = os.path.split(path[len(cache) :])
+    copy, inside = os.path.join(directory, "__pycache__", name), os.path.join(project, "")
     for library, real_prefix in _LIBRARIES:
-        if folder.startswith(library):
+        if directory.startswith(library):
             if real_prefix.startswith(inside):
-                is_package = "/site-packages" in folder[len(library) :]
+                is_package = "/site-packages" in directory[len(library) :]
                 return copy if is_package and _predates_session(copy) else None
             return None if copy.startswith(inside) else copy
     return None

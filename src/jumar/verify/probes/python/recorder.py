@@ -9,7 +9,7 @@ import time
 import traceback
 from typing import Any
 
-FOLDER_VARIABLE = "JUMAR_TEST_RECORDS"
+DIR_VARIABLE = "JUMAR_TEST_RECORDS"
 WHOLE_RUN = "run"
 _MAX_TEXT_CHARS = 8000
 _RUNNER_PACKAGES = ("_pytest", "pluggy", "unittest", "importlib", "_frozen_importlib", "_jumar_probe")
@@ -18,11 +18,11 @@ _RUNNER_PACKAGES = ("_pytest", "pluggy", "unittest", "importlib", "_frozen_impor
 class Recorder:
     """Records one run of a runner. It unsets the records variable meanwhile, so nested runs are ignored."""
 
-    def __init__(self, folder: str, runner: str) -> None:
-        self.folder = folder
+    def __init__(self, directory: str, runner: str) -> None:
+        self.directory = directory
         self._pid = os.getpid()
-        self._path = os.path.join(folder, f"{time.time_ns()}-{self._pid}.jsonl")
-        self._marker = _marker(folder, self._pid)
+        self._path = os.path.join(directory, f"{time.time_ns()}-{self._pid}.jsonl")
+        self._marker = _marker(directory, self._pid)
         # Tests patch these, and their patches may be in force when a result arrives.
         self._calls = (os.getpid, os.open, os.write, os.close, json.dumps)
         self.write(runner=runner)
@@ -31,14 +31,14 @@ class Recorder:
 
     @classmethod
     def claim(cls, runner: str) -> Recorder | None:
-        folder = os.environ.get(FOLDER_VARIABLE)
-        if not folder or _inside_a_run(folder):
+        directory = os.environ.get(DIR_VARIABLE)
+        if not directory or _inside_a_run(directory):
             return None
-        del os.environ[FOLDER_VARIABLE]
-        return cls(folder, runner)
+        del os.environ[DIR_VARIABLE]
+        return cls(directory, runner)
 
     def release(self) -> None:
-        os.environ[FOLDER_VARIABLE] = self.folder
+        os.environ[DIR_VARIABLE] = self.directory
         with contextlib.suppress(OSError):
             os.unlink(self._marker)
 
@@ -64,22 +64,22 @@ class Recorder:
                 close(descriptor)
 
 
-def _marker(folder: str, pid: int) -> str:
-    return os.path.join(folder, f"{pid}.running")
+def _marker(directory: str, pid: int) -> str:
+    return os.path.join(directory, f"{pid}.running")
 
 
-def _inside_a_run(folder: str) -> bool:
+def _inside_a_run(directory: str) -> bool:
     """Catches a nested run that was given a copy of the environment from before the outer run began."""
     pid = os.getpid()
     while pid > 0:
-        if os.path.exists(_marker(folder, pid)):
+        if os.path.exists(_marker(directory, pid)):
             return True
         try:
             with open(f"/proc/{pid}/stat", "rb") as stat:
                 pid = int(stat.read().rpartition(b")")[2].split()[1])
         except (OSError, ValueError, IndexError):
             break
-    return os.path.exists(_marker(folder, os.getppid()))
+    return os.path.exists(_marker(directory, os.getppid()))
 
 
 def describe(error: BaseException) -> dict[str, str]:

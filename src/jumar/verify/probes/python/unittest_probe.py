@@ -232,9 +232,9 @@ def _without_main(name: str) -> str:
 
 
 def _module_file(name: str) -> str:
-    for folder in sys.path:
+    for directory in sys.path:
         for ending in (".py", "/__init__.py"):
-            file = os.path.abspath(os.path.join(folder, name.replace(".", "/") + ending))
+            file = os.path.abspath(os.path.join(directory, name.replace(".", "/") + ending))
             if os.path.isfile(file):
                 return file
     return ""

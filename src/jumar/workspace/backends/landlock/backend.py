@@ -65,7 +65,7 @@ class Landlock(SandboxBackend):
             paths.append(os.path.join(os.path.realpath(path.parent), path.name))  # a link can be replaced
         elif self._plan.access(paths[0]) != HIDDEN:
             return False
-        parents = {folder for each in paths for folder in path_and_parents(each)}
+        parents = {directory for each in paths for directory in path_and_parents(each)}
         return SHARED_MEMORY not in parents and WRITE not in map(self._plan.rules.get, parents)
 
     def gaps(self) -> list[str]:

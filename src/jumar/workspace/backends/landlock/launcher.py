@@ -8,16 +8,16 @@ import sys
 
 if __name__ == "__main__":
     # Make sibling modules importable without running the packages' __init__.py, which import far more.
-    _folder = os.path.abspath(__file__)
+    _directory = os.path.abspath(__file__)
     for _name in (
         "jumar.workspace.backends.landlock",
         "jumar.workspace.backends",
         "jumar.workspace",
         "jumar",
     ):
-        _folder = os.path.dirname(_folder)
+        _directory = os.path.dirname(_directory)
         sys.modules[_name] = type(sys)(_name)
-        sys.modules[_name].__path__ = [_folder]
+        sys.modules[_name].__path__ = [_directory]
 
 import _socket
 import struct

@@ -42,9 +42,9 @@ def restrict(kernel: syscalls.Syscalls, plan: LaunchPlan) -> None:
 
 
 def _grants(plan: LaunchPlan) -> list[tuple[str, int]]:
-    rules = {"/": READ, **dict.fromkeys(_device_folders(), HIDDEN), **plan.rules}
+    rules = {"/": READ, **dict.fromkeys(_device_dirs(), HIDDEN), **plan.rules}
     hidden = (path for path, access in rules.items() if access == HIDDEN)
-    above_hidden = {folder for path in hidden for folder in path_and_parents(path)[1:]}
+    above_hidden = {directory for path in hidden for directory in path_and_parents(path)[1:]}
     # Listing is granted everywhere: it would pass down from any directory above a hidden one, and
     # `ls ~` and the bundlers that search every parent directory need it there.
     grants = [("/", _READ_DIR), (os.path.realpath(SHARED_MEMORY), _WRITING & ~_RESOLVE_UNIX)]
@@ -59,16 +59,16 @@ def _grants(plan: LaunchPlan) -> list[tuple[str, int]]:
     return grants
 
 
-def _entries(folder: str, rules: dict[str, str]) -> list[str]:
+def _entries(directory: str, rules: dict[str, str]) -> list[str]:
     try:
-        return [os.path.join(folder, name) for name in os.listdir(folder)]
+        return [os.path.join(directory, name) for name in os.listdir(directory)]
     except OSError:
         # It can be entered but not listed, as /home often is. Use the entries that the rules name.
         known = {each for path in rules for each in path_and_parents(path)[:-1]}
-        return [each for each in known if os.path.dirname(each) == folder]
+        return [each for each in known if os.path.dirname(each) == directory]
 
 
-def _device_folders() -> list[str]:
+def _device_dirs() -> list[str]:
     """Return the directories of device files, from which root could read any hidden file."""
     with open("/proc/self/mounts", errors="surrogateescape") as file:
         mounts = [line.split(" ") for line in file]

@@ -15,18 +15,18 @@ _DAY = 24 * 3600
 _KEPT_SECONDS = 5 * _DAY  # as in Go, which does not trim a cache that a program keeps
 
 
-def entry_path(folder: str, name: str, kind: str) -> str:
-    return f"{folder}/{name[:2]}/{name}-{kind}"
+def entry_path(directory: str, name: str, kind: str) -> str:
+    return f"{directory}/{name[:2]}/{name}-{kind}"
 
 
-def get(folders: list[str], action: str) -> dict[str, object]:
-    for folder in folders:
+def get(directories: list[str], action: str) -> dict[str, object]:
+    for directory in directories:
         with contextlib.suppress(OSError, ValueError):
-            with open(entry_path(folder, action, "a")) as file:
+            with open(entry_path(directory, action, "a")) as file:
                 _, _, output, size, nanoseconds = file.read().split()
-            path = entry_path(folder, output, "d")
+            path = entry_path(directory, output, "d")
             if os.path.isfile(path) and os.path.getsize(path) == int(size):
-                if folder == folders[0]:
+                if directory == directories[0]:
                     os.utime(path)
                     os.utime(file.name)
                 return {
@@ -38,12 +38,12 @@ def get(folders: list[str], action: str) -> dict[str, object]:
     return {"Miss": True}
 
 
-def put(folder: str, action: str, output: str, body: bytes) -> dict[str, object]:
-    path = entry_path(folder, output, "d")
+def put(directory: str, action: str, output: str, body: bytes) -> dict[str, object]:
+    path = entry_path(directory, output, "d")
     index = f"v1 {action} {output} {len(body):20} {time.time_ns():20}\n"
     try:
         write_whole(path, body)
-        write_whole(entry_path(folder, action, "a"), index.encode())
+        write_whole(entry_path(directory, action, "a"), index.encode())
     except OSError as error:
         return {"Err": str(error)}
     return {"DiskPath": path}
@@ -57,31 +57,31 @@ def write_whole(path: str, data: bytes) -> None:
     os.replace(draft, path)
 
 
-def trim(folder: str) -> None:
+def trim(directory: str) -> None:
     """Once a day, remove what has not been used lately."""
     now = time.time()
-    mark = f"{folder}/trim.txt"
+    mark = f"{directory}/trim.txt"
     if os.path.exists(mark) and now - os.path.getmtime(mark) < _DAY:
         return
     write_whole(mark, b"%d" % now)
     for number in range(256):
-        with contextlib.suppress(OSError), os.scandir(f"{folder}/{number:02x}") as entries:
+        with contextlib.suppress(OSError), os.scandir(f"{directory}/{number:02x}") as entries:
             for entry in entries:
                 if entry.is_file() and now - entry.stat().st_mtime > _KEPT_SECONDS:
                     os.unlink(entry)
 
 
-def serve(folders: list[str]) -> None:
+def serve(directories: list[str]) -> None:
     lines = (line for line in sys.stdin.buffer if not line.isspace())
     print(json.dumps({"ID": 0, "KnownCommands": ["get", "put"]}), flush=True)
     for line in lines:
         request = json.loads(line)
         action = binascii.a2b_base64(request["ActionID"]).hex()
         if request["Command"] == "get":
-            response = get(folders, action)
+            response = get(directories, action)
         else:
             body = binascii.a2b_base64(next(lines).strip(b'"\n')) if request.get("BodySize") else b""
-            response = put(folders[0], action, binascii.a2b_base64(request["OutputID"]).hex(), body)
+            response = put(directories[0], action, binascii.a2b_base64(request["OutputID"]).hex(), body)
         print(json.dumps({"ID": request["ID"], **response}), flush=True)
 
 

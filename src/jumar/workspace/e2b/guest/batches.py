@@ -11,7 +11,7 @@ MAX_ENTRIES = 200_000
 _FULL_BYTES = 16 << 20
 MAX_BATCH_BYTES = MAX_FILE_BYTES + 2 * _FULL_BYTES
 
-FILE, LINK, FOLDER, GONE = "file", "link", "folder", "gone"
+FILE, LINK, DIRECTORY, GONE = "file", "link", "folder", "gone"
 LARGE = "large"
 """A file that changed, but is over a limit and stays where it is."""
 
@@ -55,7 +55,7 @@ def unpack(packed: bytes) -> list[SyncChange]:
         start = batch.index(b"\n", position, position + 65536) + 1
         match json.loads(batch[position:start]):
             case [str(root), str(name), str(kind), int(mode), int(mtime), int(size)] if (
-                kind in (FILE, LINK, FOLDER, GONE, LARGE)
+                kind in (FILE, LINK, DIRECTORY, GONE, LARGE)
                 and 0 <= size <= min(MAX_FILE_BYTES, len(batch) - start)
                 and len(changes) < 2 * MAX_ENTRIES
             ):

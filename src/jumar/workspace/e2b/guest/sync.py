@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .batches import FOLDER, GONE, LARGE, SyncChange, pack, unpack
+from .batches import DIRECTORY, GONE, LARGE, SyncChange, pack, unpack
 from .tree import SyncTree, entry_of
 
 _HOME = Path(__file__).parents[1]
@@ -50,7 +50,7 @@ def _overwrite(tree: SyncTree, change: SyncChange) -> None:
     with contextlib.suppress(OSError):  # a command cannot keep its version by locking the directory
         if not os.access(path.parent, os.R_OK | os.W_OK | os.X_OK):
             path.parent.chmod(path.parent.stat().st_mode | 0o700)
-    if change.kind != FOLDER and tree.read(change.name, 0).kind == FOLDER:
+    if change.kind != DIRECTORY and tree.read(change.name, 0).kind == DIRECTORY:
         shutil.rmtree(path)
     if change.kind != GONE or tree.read(change.name, 0).kind != GONE:
         tree.write(change)

@@ -9,11 +9,21 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from jumar.util.patterns import GENERATED_FOLDERS, marked_as_generated
+from jumar.util.patterns import GENERATED_DIRS, marked_as_generated
 
-from .batches import FILE, FOLDER, GONE, LARGE, LINK, MAX_ENTRIES, MAX_FILE_BYTES, MAX_SYNC_BYTES, SyncChange
+from .batches import (
+    DIRECTORY,
+    FILE,
+    GONE,
+    LARGE,
+    LINK,
+    MAX_ENTRIES,
+    MAX_FILE_BYTES,
+    MAX_SYNC_BYTES,
+    SyncChange,
+)
 
-_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY
+_DIR_FLAGS = os.O_RDONLY | os.O_DIRECTORY
 # A file this new could change again within one tick of the file system's clock.
 _SETTLED_NS = 2 * 10**9
 
@@ -83,25 +93,25 @@ class SyncTree:
     def is_generated(self, name: str) -> bool:
         """Whether a directory holds what was installed or built. One that is already synced stays so."""
         parts = name.split("/")
-        if ".git" in parts or self.synced.get(name) == SyncEntry(FOLDER):
+        if ".git" in parts or self.synced.get(name) == SyncEntry(DIRECTORY):
             return False
         try:
-            return parts[-1] in GENERATED_FOLDERS or marked_as_generated(os.listdir(f"{self.root}/{name}"))
+            return parts[-1] in GENERATED_DIRS or marked_as_generated(os.listdir(f"{self.root}/{name}"))
         except OSError:
             return False
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES) -> SyncChange:
         try:
-            with self._parent(name, create=False) as (folder, last):
-                status = os.stat(last, dir_fd=folder, follow_symlinks=False)
+            with self._parent(name, create=False) as (directory, last):
+                status = os.stat(last, dir_fd=directory, follow_symlinks=False)
                 if stat.S_ISDIR(status.st_mode):
-                    return SyncChange(self.root, name, FOLDER)
+                    return SyncChange(self.root, name, DIRECTORY)
                 if stat.S_ISLNK(status.st_mode):
-                    target = os.fsencode(os.readlink(last, dir_fd=folder))
+                    target = os.fsencode(os.readlink(last, dir_fd=directory))
                     return SyncChange(self.root, name, LINK, data=target)
                 if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
                     return SyncChange(self.root, name, LARGE)
-                with open(os.open(last, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+                with open(os.open(last, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory), "rb") as file:
                     data = file.read(status.st_size)
                 return SyncChange(self.root, name, FILE, status.st_mode & 0o777, status.st_mtime_ns, data)
         except (FileNotFoundError, NotADirectoryError):
@@ -109,21 +119,21 @@ class SyncTree:
 
     def write(self, change: SyncChange) -> None:
         """Apply a change atomically. A directory is replaced only if it is empty."""
-        with self._parent(change.name, create=change.kind != GONE) as (folder, last):
+        with self._parent(change.name, create=change.kind != GONE) as (directory, last):
             try:
-                old = os.stat(last, dir_fd=folder, follow_symlinks=False)
+                old = os.stat(last, dir_fd=directory, follow_symlinks=False)
             except FileNotFoundError:
                 old = None
             if old and stat.S_ISDIR(old.st_mode):
-                if change.kind == FOLDER:
+                if change.kind == DIRECTORY:
                     return
-                os.rmdir(last, dir_fd=folder)
-            elif old and change.kind in (FOLDER, GONE):
-                os.unlink(last, dir_fd=folder)
-            if change.kind == FOLDER:
-                os.mkdir(last, dir_fd=folder)
+                os.rmdir(last, dir_fd=directory)
+            elif old and change.kind in (DIRECTORY, GONE):
+                os.unlink(last, dir_fd=directory)
+            if change.kind == DIRECTORY:
+                os.mkdir(last, dir_fd=directory)
             elif change.kind != GONE:
-                _replace(folder, last, change, old)
+                _replace(directory, last, change, old)
 
     def _deletions(self, names: Collection[str]) -> Iterator[SyncChange]:
         for name in sorted(names, reverse=True):
@@ -164,23 +174,23 @@ class SyncTree:
     @contextlib.contextmanager
     def _parent(self, name: str, *, create: bool) -> Iterator[tuple[int, str]]:
         *parents, last = name.split("/")
-        folder = os.open(self.root, _FOLDER_FLAGS)
+        directory = os.open(self.root, _DIR_FLAGS)
         try:
             for part in parents:
                 if create:
                     with contextlib.suppress(FileExistsError):
-                        os.mkdir(part, dir_fd=folder)
+                        os.mkdir(part, dir_fd=directory)
                 try:
-                    inner = os.open(part, _FOLDER_FLAGS | os.O_NOFOLLOW, dir_fd=folder)
+                    inner = os.open(part, _DIR_FLAGS | os.O_NOFOLLOW, dir_fd=directory)
                 except OSError as error:
                     if error.errno == errno.ELOOP:  # how some systems refuse a link
                         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR)) from None
                     raise
-                os.close(folder)
-                folder = inner
-            yield folder, last
+                os.close(directory)
+                directory = inner
+            yield directory, last
         finally:
-            os.close(folder)
+            os.close(directory)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
@@ -193,14 +203,14 @@ def _is_under_file(name: str, found: dict[str, os.stat_result]) -> bool:
     return bool(name) and not stat.S_ISDIR(found[name].st_mode)
 
 
-def _replace(folder: int, name: str, change: SyncChange, old: os.stat_result | None) -> None:
+def _replace(directory: int, name: str, change: SyncChange, old: os.stat_result | None) -> None:
     """Replace by rename, so that no reader sees half a file and its other hard links do not change."""
     temporary = f".jumar-{os.urandom(6).hex()}.tmp"
     try:
         if change.kind == LINK:
-            os.symlink(change.data, temporary, dir_fd=folder)
+            os.symlink(change.data, temporary, dir_fd=directory)
         else:
-            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
             with open(fd, "wb") as file:
                 file.write(change.data)
                 file.flush()
@@ -210,8 +220,8 @@ def _replace(folder: int, name: str, change: SyncChange, old: os.stat_result | N
                         os.fchown(fd, old.st_uid, old.st_gid)
                 elif change.mtime:  # so that make sees a first copy as it sees the original
                     os.utime(fd, ns=(change.mtime, change.mtime))
-        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+        os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
     except BaseException:
         with contextlib.suppress(OSError):
-            os.unlink(temporary, dir_fd=folder)
+            os.unlink(temporary, dir_fd=directory)
         raise
