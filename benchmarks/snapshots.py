@@ -27,7 +27,7 @@ def build(root: Path, size: int) -> None:
 
 def open_tracker(root: Path, *, watch: bool = True) -> contextlib.closing[FileTracker]:
     store = root.parent / "stores" / f"{root.name}.db"
-    return contextlib.closing(FileTracker(root, [], store, skip=[], show=print, watch=watch))
+    return contextlib.closing(FileTracker(root, [], store, skip=[], emit=print, watch=watch))
 
 
 async def timed(tracker: FileTracker) -> float:

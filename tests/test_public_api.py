@@ -27,8 +27,8 @@ MODULES = ("jumar", "jumar.data", "jumar.events", "jumar.testing", "jumar.webhoo
 BUILT_BY_USERS = ("Answer", "Hook", "Image", "Price")
 NOT_PUBLIC = {
     *("Sandbox.__init__", "ScriptedModel.reply", "ScriptedModel.aclose", "ScriptedModel.info"),
-    *("Delta.name", "Delta.before", "Delta.after", "Delta.hidden", "Delta.of", "Delta.is_of_a_folder"),
-    *("Message.origin", "Thinking.opaque", "ToolCall.opaque", "Price.of", "CheckRun.stages"),
+    *("Delta.name", "Delta.before", "Delta.after", "Delta.hidden", "Delta.of", "Delta.is_directory"),
+    *("Message.origin", "Thinking.opaque", "ToolCall.opaque", "Price.cost", "CheckRun.stages"),
     *("TestReport.commands", "CheckRan.state", "CheckRun.truncated", "TestResult.unfinished"),
     *("Compacted.results", "Compacted.dropped", "Compacted.head", "Compacted.images", "Compacted.window"),
     *("SessionStarted.options", "SessionStarted.snapshot_quota_mib", "SessionStarted.needs_code"),

@@ -1,4 +1,4 @@
-"""A package of packages.toml, and its installed copy in the work folder."""
+"""A package of packages.toml, and its installed copy in the work directory."""
 
 import os
 import re

@@ -8,7 +8,7 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def download(source: str, name: str, version: str, scratch: Path, work: Path) -> str:
-    """A command that downloads the archive into `scratch` and unpacks it into the current folder."""
+    """A command that downloads the archive into `scratch` and unpacks it into the current directory."""
     registry, _, release = source.partition("/")
     if registry == "pypi":
         pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", name]

@@ -26,7 +26,7 @@ class Package:
         print(f"Installing {self.directory}", flush=True)
         shutil.rmtree(place, ignore_errors=True)
         if self.installer == "npm":
-            environ = os.environ | {"PATH": f"{node_folder(under)}:{os.environ['PATH']}"}
+            environ = os.environ | {"PATH": f"{node_dir(under)}:{os.environ['PATH']}"}
             command = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--prefix", place, self.name]
             subprocess.run(command, env=environ, check=True)
             version = json.loads((place / "node_modules" / self.name / "package.json").read_text())["version"]
@@ -48,7 +48,7 @@ class Harness:
     name: str
     package: Package | None
     command: list[str]
-    """Its program is relative to the package's folder."""
+    """Its program is relative to the package's directory."""
     tool: str
     sandboxed: bool = False
     variables: dict[str, str] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Harness:
     """JSON files for its home. `{url}` in them is the model's address."""
 
 
-def node_folder(under: Path) -> Path:
+def node_dir(under: Path) -> Path:
     """Node.js 24 from conda-forge if micromamba is there to get it, and otherwise the one on PATH."""
     if not (under / "node").exists() and shutil.which("micromamba"):
         command = ["micromamba", "create", "-yq", "-p", under / "node", "-c", "conda-forge", "nodejs=24"]

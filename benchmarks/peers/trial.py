@@ -17,7 +17,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesses import HERE, JUMAR, PROMPT, Harness, node_folder
+from harnesses import HERE, JUMAR, PROMPT, Harness, node_dir
 from scripted import Model
 
 _MOST_SECONDS = 900
@@ -67,7 +67,7 @@ def leave_the_network(*arguments: str) -> None:
 
 
 def make_repository(root: Path, files: int) -> None:
-    """Source files of 0.4 to 16 kB, 4.5 kB on average, twenty to a folder, all committed."""
+    """Source files of 0.4 to 16 kB, 4.5 kB on average, twenty to a directory, all committed."""
     chance = random.Random(files)
     for number in range(files):
         path = root / f"src/part{number // 400}/package{number // 20}/module{number}.py"
@@ -104,7 +104,7 @@ def run(
         for name, content in harness.files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(json.dumps(content).replace("{url}", model.url))
-        node = f"{node_folder(installs)}:" if harness.package and harness.package.installer == "npm" else ""
+        node = f"{node_dir(installs)}:" if harness.package and harness.package.installer == "npm" else ""
         environ = harness.variables | {
             "PATH": f"{node}/usr/bin:/bin",
             "HOME": str(home),

@@ -136,7 +136,7 @@ async def test_money_is_shared_by_the_tree_and_the_helper_goes_on_when_there_is_
     second = await harness.run(priced("Helped.", "Done."), "", resume=first.id, max_budget_usd=1e9)
     assert second.report.done and "changed a" in second.results[0] and (project / "a").read_text() == "1\n"
     unknown = await harness.run([], max_budget_usd=1)
-    assert "cannot hold" in unknown.report.text and not unknown.report.done
+    assert "cannot be enforced" in unknown.report.text and not unknown.report.done
 
 
 @pytest.mark.parametrize("fork", [False, True])
@@ -220,7 +220,7 @@ async def test_the_team_has_a_lead_who_only_delegates_and_a_tester_who_cannot_ed
 
 
 @pytest.mark.parametrize("command", ["mkdir -p new/deep; rmdir old", "mkdir -p new/a new/b; touch new/a/f"])
-async def test_an_agent_that_only_runs_things_leaves_the_folders_as_they_were(harness, project, command):
+async def test_an_agent_that_only_runs_things_leaves_the_directories_as_they_were(harness, project, command):
     (project / "old").mkdir()
     before, tester = sorted(project.rglob("*")), AgentDefinition(name="tester", tools=("Bash",), access="run")
     run = await harness.run(

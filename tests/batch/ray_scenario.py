@@ -1,7 +1,7 @@
 """Scripted tasks on two Ray nodes, one of which is killed, and then on the local engine.
 
-Usage: ray_scenario.py FOLDER TASKS [apart]. With `apart`, we are in namespaces of our own: the network
-has only loopback, and the nodes do not see the folder that holds the tasks. Prints its findings as JSON.
+Usage: ray_scenario.py DIRECTORY TASKS [apart]. With `apart`, we are in namespaces of our own: the network
+has only loopback, and the nodes do not see the directory that holds the tasks. Prints its findings as JSON.
 """
 
 import contextlib

@@ -7,7 +7,7 @@ from jumar.batch.patches import Blob, PatchEntry, write_patch
 FILE = stat.S_IFREG | 0o644
 
 
-def test_a_long_file_and_a_file_that_becomes_a_folder(project):
+def test_a_long_file_and_a_file_that_becomes_a_directory(project):
     old, new = (
         Blob(FILE, b"".join(b"%d\n" % (n + start) for n in range(6000)) + b"end") for start in (0, 10)
     )

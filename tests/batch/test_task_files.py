@@ -60,7 +60,7 @@ def test_an_error_in_a_task_of_several_lines_is_placed(project):
         read_tasks(project / "task")
 
 
-def test_piped_tasks_start_at_the_current_folder(project, monkeypatch):
+def test_piped_tasks_start_at_the_current_directory(project, monkeypatch):
     monkeypatch.chdir(project)
     reading, writing = os.pipe()
     with open(reading), open(writing, "wb") as pipe:
@@ -70,7 +70,7 @@ def test_piped_tasks_start_at_the_current_folder(project, monkeypatch):
         assert results_dir(f"/dev/fd/{reading}", "results").name == "tasks-results"
 
 
-def test_results_among_task_folders_are_no_task(project):
+def test_results_among_task_directories_are_no_task(project):
     (project / "one").mkdir()
     (project / "one/task.json").write_text("{}")
     ResultStore(project / "results").close()

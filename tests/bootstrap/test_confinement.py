@@ -195,7 +195,7 @@ async def test_a_git_file_cannot_be_planted(unattended, project):
 
 
 @needs("git")
-@pytest.mark.parametrize("kind", ["plain", "worktree", "submodule", "subfolder"])
+@pytest.mark.parametrize("kind", ["plain", "worktree", "submodule", "subdirectory"])
 @sandboxes
 async def test_add_and_commit_work_and_no_placeholder_shows(unattended, harness, project, tmp_path, kind):
     repository(project)
@@ -204,12 +204,12 @@ async def test_add_and_commit_work_and_no_placeholder_shows(unattended, harness,
     elif kind == "submodule":
         repository(tmp_path / "library")
         git(project, "submodule", "add", "-q", "../library", "inner")
-    write(project, {"sub/keep": ""} if kind == "subfolder" else {})
+    write(project, {"sub/keep": ""} if kind == "subdirectory" else {})
     place = {
         "plain": project,
         "worktree": tmp_path / "linked",
         "submodule": project / "inner",
-        "subfolder": project / "sub",
+        "subdirectory": project / "sub",
     }[kind]
     write(place, {"new.txt": "new"})
     harness.project, outside = place, git(place, "status", "--porcelain")

@@ -25,7 +25,7 @@ def test_a_projects_model_needs_no_second_key(project, environ, tmp_path, name, 
     write(project, {".claude/settings.json": json.dumps({"model": name})})
     environ |= GEMINI | ({variable: "http://server.invalid"} if variable else {})
     found = read_settings(
-        project, tmp_path / "state", environ, extra=[str(project / ".claude/settings.json")], show=print
+        project, tmp_path / "state", environ, extra=[str(project / ".claude/settings.json")], emit=print
     )
     model, reason = model_choice(SessionConfig(environ=environ), found.settings())
     assert model == chosen and why in reason

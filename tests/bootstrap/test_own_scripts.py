@@ -70,7 +70,7 @@ async def test_a_given_server_waits_for_trust_once_its_script_has_changed(projec
 
 
 @pytest.mark.parametrize("seen", [False, True])
-@pytest.mark.parametrize("of_project", [False, True])
+@pytest.mark.parametrize("from_project", [False, True])
 @pytest.mark.parametrize("change", ["edit", "link", "remove"])
 def test_a_change_between_sessions_breaks_the_seal(project, tmp_path, seen, from_project, change):
     def broken():
@@ -81,7 +81,7 @@ def test_a_change_between_sessions_breaks_the_seal(project, tmp_path, seen, from
 
     state, program = tmp_path / "state", project / "bin/lint"
     write(project, {"bin/lint": "old", "other": "also old"})
-    note_writable(state, [project / "bin"])  # as a session in that subfolder does
+    note_writable(state, [project / "bin"])  # as a session in that subdirectory does
     assert not (seen and broken())
     a_moment_later()
     program.unlink()

@@ -17,7 +17,7 @@ class Project:
         self.root, self.copy = tmp_path / "project", tmp_path / "copy"
         (tmp_path / "state").mkdir(parents=True)
         self.trackers = [
-            FileTracker(root, (), tmp_path / "state/store.db", skip=(), show=print, watch=False)
+            FileTracker(root, (), tmp_path / "state/store.db", skip=(), emit=print, watch=False)
             for root in (self.root, self.copy)
         ]
 

@@ -6,7 +6,7 @@ from jumar.config.settings import read_settings
 
 
 class Machine:
-    """A project, a home, a state folder and a managed folder, each with a place for settings."""
+    """A project, a home, a state directory and a managed directory, each with a place for settings."""
 
     def __init__(self, base, project, environ):
         self.project, self.environ, self.warnings = project, environ, []
@@ -34,7 +34,7 @@ class Machine:
             self.warnings.append(caveat.text)
 
         root = root or self.project
-        return read_settings(root, self.state, self.environ, show=show, managed=self.managed, **options)
+        return read_settings(root, self.state, self.environ, emit=show, managed=self.managed, **options)
 
     def trusted(self, root=None, **options):
         self.read(root, **options).trust()

@@ -118,7 +118,7 @@ def test_the_flag_takes_a_file_or_text_and_the_last_wins(machine):
         machine.read(extra=["gone.json"])
 
 
-def test_claudes_folder_moves_with_its_variable(machine):
+def test_claudes_directory_moves_with_its_variable(machine):
     machine.write("user", {"model": "usual"})
     machine.environ["CLAUDE_CONFIG_DIR"] = "~/other"
     machine.write(machine.home / "other/settings.json", {"model": "moved"})

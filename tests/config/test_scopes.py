@@ -38,7 +38,7 @@ def test_sources_choose_scopes_but_never_drop_the_managed(machine):
         machine.read(sources=["global"])
 
 
-def test_a_subfolder_gets_the_repositorys_settings_and_git_init_keeps_its_denies(machine):
+def test_a_subdirectory_gets_the_repositorys_settings_and_git_init_keeps_its_denies(machine):
     (machine.project / ".git").mkdir()
     machine.write("project", {"model": "top", "permissions": {"deny": ["Read(/a)"], "allow": ["Bash"]}})
     machine.write("sub/.claude/settings.json", {"model": "sub"})
@@ -49,7 +49,7 @@ def test_a_subfolder_gets_the_repositorys_settings_and_git_init_keeps_its_denies
     assert [(rule.text, rule.anchor) for rule in machine.trusted(sub).rules] == [("Read(/a)", sub.parent)]
 
 
-def test_in_the_home_folder_the_users_file_is_read_once_as_theirs(machine):
+def test_in_the_home_directory_the_users_file_is_read_once_as_theirs(machine):
     file = machine.write("user", {"model": "mine"})
     (machine.home / ".git").mkdir()
     machine.write(machine.home / ".claude/hooks/a.sh", "true")
@@ -101,7 +101,7 @@ def test_the_users_relative_paths_start_at_their_settings(machine):
     assert settings.rules[0].anchor == machine.home / ".claude"
 
 
-def test_a_deny_holds_in_a_folder_whose_name_looks_like_a_glob(machine):
+def test_a_deny_holds_in_a_directory_whose_name_looks_like_a_glob(machine):
     machine.write("app[1]/.claude/settings.json", {"sandbox": {"filesystem": {"denyRead": ["secret"]}}})
     root = machine.project / "app[1]"
     denied = PathRules((Path("/"), glob) for glob in machine.read(root).settings().sandbox.deny_read)
@@ -172,5 +172,5 @@ def test_a_disabled_bypass_is_not_the_mode(machine):
 def test_managed_settings_can_keep_allow_rules_to_themselves(machine):
     machine.write("managed", {"allowManagedPermissionRulesOnly": True, "permissions": {"allow": ["A"]}})
     machine.write("user", {"permissions": {"allow": ["B"], "deny": ["C"]}})
-    machine.read().remember(["D"])
+    machine.read().save_allow_rules(["D"])
     assert [rule.text for rule in machine.read().settings().rules] == ["C", "A"]

@@ -125,7 +125,7 @@ def test_a_hooks_log_does_not_ask_again(machine):
     assert not asks_again(machine, lambda: (machine.write("a.log", "1"), machine.write("b.log", "1")))
 
 
-def test_what_running_a_hook_leaves_in_its_folder_does_not_ask_again(machine):
+def test_what_running_a_hook_leaves_in_its_directory_does_not_ask_again(machine):
     helper = machine.write(".claude/hooks/common.py", "A = 1")
     machine.trusted()
     machine.write(".claude/hooks/edits.log", "a.py")
@@ -144,7 +144,7 @@ def test_links_count_by_their_target(machine):
     assert f"a link to {machine.home}" in machine.read().pending[0]
 
 
-def test_a_hook_folder_with_a_loop_a_fifo_and_a_large_file(machine):
+def test_a_hook_directory_with_a_loop_a_fifo_and_a_large_file(machine):
     large = machine.write(".claude/hooks/large", b"0" * 2**21)
     (large.parent / "loop").symlink_to(".")
     os.mkfifo(large.parent / "fifo")
@@ -167,7 +167,7 @@ def test_projects_of_one_name_do_not_mix(machine):
     first, second = (machine.write(f"{at}/app/.claude/settings.json", {"model": "m"}) for at in "ab")
     found = machine.read(first.parents[1])
     found.trust()
-    found.remember(["Bash"])
+    found.save_allow_rules(["Bash"])
     other = machine.read(second.parents[1])
     assert other.project_key != found.project_key and not other.trusted and not other.settings().rules
     (machine.project / "link").symlink_to("a/app")
@@ -177,7 +177,7 @@ def test_projects_of_one_name_do_not_mix(machine):
 def test_remembered_rules_need_no_trust_and_load_as_local(machine):
     machine.write("project", {"permissions": {"allow": ["Theirs"]}})
     found = machine.read()
-    found.remember(["Mine", "Mine"])
+    found.save_allow_rules(["Mine", "Mine"])
     for settings in (found.settings(), machine.read().settings()):
         assert [(rule.text, rule.anchor) for rule in settings.rules] == [("Mine", machine.project)]
     assert not machine.read(sources=["user"]).settings().rules
@@ -189,11 +189,11 @@ import sys
 from pathlib import Path
 from jumar.config.settings import read_settings
 root, state, name = sys.argv[1:]
-found = read_settings(Path(root), Path(state), {"HOME": root}, show=print, managed=Path(root, "none"))
+found = read_settings(Path(root), Path(state), {"HOME": root}, emit=print, managed=Path(root, "none"))
 print(flush=True)
 sys.stdin.read()
 for number in range(25):
-    found.remember([f"{name}{number}"])
+    found.save_allow_rules([f"{name}{number}"])
 """
     command = [sys.executable, "-c", program, machine.project, machine.state]
     runs = [subprocess.Popen([*command, name], stdin=-1, stdout=-1) for name in "AB"]
@@ -210,13 +210,13 @@ def test_a_damaged_record_grants_nothing_and_a_failed_save_loses_nothing(machine
     machine.write("project", {"model": "m"})
     found = machine.read()
     found.trust()
-    found.remember(["A"])
+    found.save_allow_rules(["A"])
     directory = machine.state / "projects" / found.project_key
     (directory / "trust.json").write_text('{"version": 2}')
     assert not machine.read().trusted and "another version" in machine.warnings[0]
     (directory / ".allow.json.draft").symlink_to("/dev/full")
     with pytest.raises(UsageError, match=r"Cannot save .*allow.json"):
-        found.remember(["B"])
+        found.save_allow_rules(["B"])
     assert [rule.text for rule in machine.read().settings().rules] == ["A"]
 
 

@@ -295,8 +295,8 @@ async def test_a_failed_summary_on_request_leaves_the_history_as_it_was(tmp_path
     await rig.work()
     history, reply = rig.conversation.messages(), rig.model.reply
 
-    async def cut(request, show):
-        return replace(await reply(request, show), stop="length")
+    async def cut(request, emit):
+        return replace(await reply(request, emit), stop="length")
 
     rig.model.reply = cut if failure == "cut" else reply
     if failure in raised:
@@ -333,8 +333,8 @@ async def test_the_estimate_follows_the_servers_count_and_does_without_one(tmp_p
     rig = Rig(tmp_path, scripted([*chatter(60, 2_000), "Done."], 32_000), GOAL)
     reply = rig.model.reply
 
-    async def counting(request, show):
-        return replace(await reply(request, show), usage=Usage(cache_read=int(size_of(request) * factor)))
+    async def counting(request, emit):
+        return replace(await reply(request, emit), usage=Usage(cache_read=int(size_of(request) * factor)))
 
     rig.model.reply = counting
     await rig.work()

@@ -217,7 +217,7 @@ def test_nested_files_share_one_budget(site, restarts):
         '\n  - "lib/*"  # old\n  - src/**/*.tsx',
     ],
 )
-@pytest.mark.parametrize("folder", ["./.claude", "home/.claude"])
+@pytest.mark.parametrize("directory", ["./.claude", "home/.claude"])
 def test_a_scoped_rule_waits_for_its_paths(site, paths, directory):
     site.write({f"{directory}/rules/ui.md": f"---\npaths: {paths}\n---\nUse hooks."})
     instructions = load(site)

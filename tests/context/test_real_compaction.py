@@ -50,7 +50,7 @@ async def test_the_embedded_model_writes_a_summary(tmp_path, pytestconfig):
         if name.startswith(("HF_HOME", "HF_HUB_", "SSL_CERT_")) or name.lower().endswith("_proxy"):
             environ[name] = value
     cache = Path(os.environ.get("JUMAR_TEST_MODELS", kept / "models"))
-    rig.model = await open_model(MODEL, environ=environ, cache=cache, show=rig.log.emit, confirm=agree)
+    rig.model = await open_model(MODEL, environ=environ, cache=cache, emit=rig.log.emit, confirm=agree)
     try:
         event = await rig.compactor.compact()
     finally:

@@ -42,7 +42,7 @@ async def test_the_embedded_model_learns_a_preference(tmp_path, environ, pytestc
     assert worth_learning(turn, routine_tools=())
     log = EventLog(SimpleNamespace(append=lambda event: None))
     memory = Memory(tmp_path / "state", "bank", environ=environ, emit=print)
-    model = await open_local(MODEL, cache=cache, show=lambda _: None, confirm=agree, environ=environ)
+    model = await open_local(MODEL, cache=cache, emit=lambda _: None, confirm=agree, environ=environ)
     try:
         learned = await memory.learn(MeteredModel(model, Budget(), log), turn, "s1", routine_tools=())
     finally:

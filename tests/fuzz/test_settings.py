@@ -124,7 +124,7 @@ def test_settings_and_servers_load_or_are_refused_by_name(base, flat, servers, p
         )
     (root / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
     try:
-        found = read_settings(root, state, environ, show=repr, managed=base / "managed")
+        found = read_settings(root, state, environ, emit=repr, managed=base / "managed")
         found.settings()
         found.trust()
         listed = ServerSources(root, state, environ, len).find(found.settings())

@@ -40,7 +40,7 @@ def ask(tmp_path):
             name,
             environ=environ,
             cache=tmp_path / "cache",
-            show=lambda warning: ask.warnings.append(warning.text),
+            emit=lambda warning: ask.warnings.append(warning.text),
             confirm=None,
             settings=ModelSettings(**settings),
         )

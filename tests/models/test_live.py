@@ -27,7 +27,7 @@ async def ask(name, tmp_path):
     shown = []
     settings = ModelSettings(effort="low")
     model = await open_model(
-        name, environ=os.environ, cache=tmp_path, show=print, confirm=None, settings=settings
+        name, environ=os.environ, cache=tmp_path, emit=print, confirm=None, settings=settings
     )
 
     async def ask(messages, **options):
@@ -86,7 +86,7 @@ async def test_the_output_limit(ask):
 
 async def test_an_unknown_model(ask, tmp_path):
     name = ask.info.name.partition("/")[0] + "/no-such-model"
-    model = await open_model(name, environ=os.environ, cache=tmp_path, show=print, confirm=None)
+    model = await open_model(name, environ=os.environ, cache=tmp_path, emit=print, confirm=None)
     async with contextlib.aclosing(model):
         with pytest.raises(ModelError) as caught:
             await model.reply(Request("", [user("Hi")]), print)

@@ -25,7 +25,7 @@ OURS = known_providers(ModelSettings())
 
 
 async def opened(name, environ, **options):
-    return await open_model(name, environ=environ, cache=NO_CACHE, show=print, confirm=None, **options)
+    return await open_model(name, environ=environ, cache=NO_CACHE, emit=print, confirm=None, **options)
 
 
 def test_the_order_of_choice():
@@ -195,7 +195,7 @@ def test_opening_a_main_model_loads_nothing_heavy():
         import asyncio, sys, jumar.models.structured
         from jumar.models.loader import open_model
         keys = {"ANTHROPIC_API_KEY": "dummy"}
-        model = asyncio.run(open_model("sonnet", environ=keys, cache=None, show=print, confirm=None))
+        model = asyncio.run(open_model("sonnet", environ=keys, cache=None, emit=print, confirm=None))
         heavy = {"httpx2", "pydantic", "genai_prices", "jsonschema", "jumar.models.local"}
         print(model.info.price.input, heavy & set(sys.modules))
     """

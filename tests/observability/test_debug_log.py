@@ -26,9 +26,9 @@ def lines(path):
 
 
 class Flaky(ScriptedModel):
-    async def reply(self, request, show):
-        show(Retrying(f"The key {KEY} was refused.", 1, 0.5))
-        return await super().reply(request, show)
+    async def reply(self, request, emit):
+        emit(Retrying(f"The key {KEY} was refused.", 1, 0.5))
+        return await super().reply(request, emit)
 
 
 async def test_the_log_is_private_and_has_events_retries_and_timings_but_no_secrets(harness, project):

@@ -95,7 +95,7 @@ async def test_always_holds_for_that_file_alone(make_gate):
 
 
 async def test_a_rule_that_cannot_be_saved_holds_for_the_session(make_gate, project):
-    at = make_gate(remember=lambda rules: (project / "missing/settings.json").write_text(""))
+    at = make_gate(save_rules=lambda rules: (project / "missing/settings.json").write_text(""))
     at.answer = Answer(True, always=True)
     assert [await at.call("mcp__a__b"), await at.call("mcp__a__b")] == ["ask", "allow"]
     assert "could not be saved" in at.notices[0]

@@ -18,7 +18,7 @@ def skill(body, front=""):
     return f"---\ndescription: Ships a release\n{front}---\n{body}"
 
 
-async def test_a_folders_instructions_come_before_its_first_edit_also_for_helpers(harness, project):
+async def test_a_directorys_instructions_come_before_its_first_edit_also_for_helpers(harness, project):
     write(project, {"AGENTS.md": "Root rule.", "web/CLAUDE.md": "Web rule."})
     both = [put("web/a", "x"), put("web/b", "x")]
 

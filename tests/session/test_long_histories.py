@@ -62,7 +62,7 @@ async def test_a_fork_from_before_a_summary_has_the_whole_conversation_and_compa
     assert len(places) == 2 and "Try again." not in text_in(original.model.requests[0].messages)
 
 
-async def test_skills_and_a_folders_instructions_outlast_a_summary_and_a_new_process(harness, project):
+async def test_skills_and_a_directorys_instructions_outlast_a_summary_and_a_new_process(harness, project):
     write(project, {".claude/skills/ship/SKILL.md": "Tag first."})
     loading = [call("Skill", skill="ship"), call("Read", file_path="web/page")]
     first = await harness.run(scripted([loading, *talk(9), "Done."], WINDOW))

@@ -97,7 +97,7 @@ async def test_changes_around_a_kill_are_told_from_the_users_later_ones(harness,
 
 
 @pytest.mark.parametrize("option", ["add_dirs", "workspace"])
-async def test_a_folder_that_is_new_after_a_kill_is_not_the_agents_work(harness, tmp_path, option):
+async def test_a_directory_that_is_new_after_a_kill_is_not_the_agents_work(harness, tmp_path, option):
     write(tmp_path, {"old/theirs": "1", "new/precious": "2"})
     given = {"add_dirs": [tmp_path / "old"]} if option == "add_dirs" else {}
     first = await harness.run([bash("true"), "Done."], **given)
@@ -108,7 +108,7 @@ async def test_a_folder_that_is_new_after_a_kill_is_not_the_agents_work(harness,
     assert not second.of(ev.FilesChanged) and not second.report.changes
 
 
-async def test_it_goes_on_in_its_own_folder_from_anywhere(harness, project, tmp_path, monkeypatch):
+async def test_it_goes_on_in_its_own_directory_from_anywhere(harness, project, tmp_path, monkeypatch):
     first = await harness.run(["Done."])
     monkeypatch.chdir(tmp_path)
     await harness.run([put("here", ""), "Done."], resume=first.id, workspace=Path())  # as the command does
@@ -116,7 +116,7 @@ async def test_it_goes_on_in_its_own_folder_from_anywhere(harness, project, tmp_
 
 
 @pytest.mark.parametrize("store", ["json", "sqlite"])
-async def test_a_session_that_has_moved_is_found_in_its_new_folder(harness, project, tmp_path, store):
+async def test_a_session_that_has_moved_is_found_in_its_new_directory(harness, project, tmp_path, store):
     first = await harness.run(["One."], store=store)
     moved = project.rename(tmp_path / "moved")
     await harness.run(["Two."], resume=first.id, workspace=moved)
@@ -125,7 +125,7 @@ async def test_a_session_that_has_moved_is_found_in_its_new_folder(harness, proj
     assert not JournalRepository(Path(harness.environ["JUMAR_HOME"])).sessions(str(project))
 
 
-async def test_commands_follow_a_session_to_another_folder(harness, tmp_path):
+async def test_commands_follow_a_session_to_another_directory(harness, tmp_path):
     first = await harness.run([bash("true"), "Done."])
     (copy := tmp_path / "copy").mkdir()
     second = await harness.run([bash("pwd"), "Done."], resume=first.id, workspace=copy)

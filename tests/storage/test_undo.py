@@ -1,4 +1,4 @@
-"""Undo, redo and rewind. The commands run in this process, in the project's folder."""
+"""Undo, redo and rewind. The commands run in this process, in the project's directory."""
 
 import asyncio
 import os
@@ -110,7 +110,7 @@ async def test_what_cannot_be_undone_is_said(harness, project, jumar_):
     assert (project / "moved").exists() and (project / "file.txt").read_text() == "one\n"
 
 
-async def test_a_new_folder_stays_for_what_is_left_alone_in_it(harness, project, jumar_):
+async def test_a_new_directory_stays_for_what_is_left_alone_in_it(harness, project, jumar_):
     made = "mkdir -p a/b c; truncate -s 6M a/b/large; touch a/small c/yours"
     await harness.run([bash(made), "Done."])
     write(project, {"c/yours": "changed"})
@@ -180,7 +180,7 @@ async def test_random_commands_then_rewinds_give_back_each_exact_tree(harness, p
         assert picture(project) == tree
 
 
-async def test_undo_reaches_a_folder_that_only_an_earlier_process_was_given(harness, tmp_path, jumar_):
+async def test_undo_reaches_a_directory_that_only_an_earlier_process_was_given(harness, tmp_path, jumar_):
     write(tmp_path, {"one/a": "old", "two/a": "old"})
     first = await harness.run([bash(f"echo new >{tmp_path}/one/a"), "Done."], add_dirs=[tmp_path / "one"])
     await harness.run(["Done."], resume=first.id, add_dirs=[tmp_path / "two"])
@@ -188,7 +188,7 @@ async def test_undo_reaches_a_folder_that_only_an_earlier_process_was_given(harn
     assert "Conflict" not in await jumar_("undo", "-y") and (tmp_path / "one/a").read_text() == "old"
 
 
-async def test_an_import_never_brings_its_added_folders(harness, tmp_path, jumar_):
+async def test_an_import_never_brings_its_added_directories(harness, tmp_path, jumar_):
     write(tmp_path, {"outside/a": ""})
     run = await harness.run([bash(f"echo >{tmp_path}/outside/b"), "Done."], add_dirs=[tmp_path / "outside"])
     write(tmp_path, {"export": run.journal.read_bytes()})
@@ -218,7 +218,7 @@ async def test_a_turn_of_another_session_ends_what_can_be_redone(harness, jumar_
 @pytest.mark.parametrize(
     "damage", [(b'"workspace":"/', b'"workspace":"/\\u0000'), (b'"session_started"', b'"cleared"')]
 )
-async def test_a_journal_that_names_no_real_folder_is_refused(harness, jumar_, damage):
+async def test_a_journal_that_names_no_real_directory_is_refused(harness, jumar_, damage):
     run = await harness.run([bash("touch a"), "Done."])
     run.journal.write_bytes(run.journal.read_bytes().replace(*damage))
     assert "directory" in await jumar_("undo", run.id, "-y", code=2)
@@ -237,7 +237,7 @@ async def test_near_misses_are_told_the_way(harness, project, jumar_, monkeypatc
         assert f"worked in {project}: go there" in await jumar_(command, code=2)
 
 
-async def test_undo_in_a_folder_whose_name_is_not_utf_8(harness, tmp_path, jumar_):
+async def test_undo_in_a_directory_whose_name_is_not_utf_8(harness, tmp_path, jumar_):
     (directory := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
     write(directory, {"a": "old"})
     run = await harness.run([bash("echo new >a"), "Done."], workspace=directory)

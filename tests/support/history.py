@@ -10,7 +10,7 @@ SAMPLE_ID = "7d2e9b40-1c6f-4a85-b3d7-5e0a9c4f8b21"
 
 
 def sample_home(directory):
-    """A state folder whose one session has a helper, approvals, a check, a summary and a memory."""
+    """A state directory whose one session has a helper, approvals, a check, a summary and a memory."""
     return shutil.copytree(SAMPLES / "home-1", directory)
 
 

@@ -288,7 +288,7 @@ class Trial:
 
 
 def campaign(directory, environ, *, kills, seed, steps, stores=("json", "sqlite"), sandboxes=("auto",)):
-    """The folders of sessions with a fault are kept."""
+    """The directories of sessions with a fault are kept."""
     tally = Tally()
     kinds = itertools.cycle(itertools.product(sandboxes, WIRES, stores))
     with _adopting_orphans():

@@ -42,7 +42,7 @@ class Talk:
             environ=self.server.env(wire) | (env or {}),
             cache=cache,
             settings=settings,
-            show=self.shown.append,
+            emit=self.shown.append,
             confirm=None,
             retry_policy=RetryPolicy(**{"first_delay": 0.001, "max_delay": 0.004} | retry_policy),
         )

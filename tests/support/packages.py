@@ -44,7 +44,7 @@ def contents(directory):
 
 @contextlib.contextmanager
 def serving(directory):
-    """Yields the URL at which the folder's files are served."""
+    """Yields the URL at which the directory's files are served."""
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=directory)
     ) as server:

@@ -61,7 +61,7 @@ class Outcome:
 
 
 def run(program, directory, steps, *flags, files=None, stdin=""):
-    """`steps` is a function of the project's folder."""
+    """`steps` is a function of the project's directory."""
     assert only_loopback(), "Run this through scripts/test-parity."
     root, home, log = directory / "project", directory / "home", directory / "hooks.jsonl"
     shutil.copytree(PROJECT, root)

@@ -36,7 +36,7 @@ class GateHarness:
             RuleEntry(kind, text, "settings.json", workspace.root) for kind in lists for text in lists[kind]
         ]
         rules = PermissionRules(entries, root=workspace.root, home=home, warn=print, tools=BUILTIN_TRAITS)
-        options = {"remember": self.remembered.extend, **options}
+        options = {"save_rules": self.remembered.extend, **options}
         options = GateOptions(
             mode=mode,
             preserve=self._preserve,

@@ -15,7 +15,7 @@ SAVED_AS = {
 
 
 class Site:
-    """Names are relative to the folder that holds work/app (the project), home, state and etc."""
+    """Names are relative to the directory that holds work/app (the project), home, state and etc."""
 
     def __init__(self, top):
         self.top, self.root, self.caveats = top, top / "work/app", []

@@ -181,11 +181,11 @@ class HeldModel(ScriptedModel):
         super().__init__(steps)
         self.open, self.waiting = threading.Event(), 0
 
-    async def reply(self, request, show):
+    async def reply(self, request, emit):
         self.waiting += not self.open.is_set()
         while not self.open.is_set():
             await asyncio.sleep(0.005)
-        return await super().reply(request, show)
+        return await super().reply(request, emit)
 
 
 def user_text(request):

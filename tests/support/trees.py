@@ -45,12 +45,12 @@ def change_at_random(root, random, *, hard_link=False):
     files = [place for place in present if stat.S_ISREG(place.lstat().st_mode)]
     new = random.choice(directories) / random.choice(NAMES)
     data = random.randbytes(random.choice([0, 4, 4, 300]))
-    kinds = ["write", "write", "folder", "folder", "link", "move", "swap", "remove", "mode", "append", "map"]
+    kinds = ["write", "write", "mkdir", "mkdir", "link", "move", "swap", "remove", "mode", "append", "map"]
     with contextlib.suppress(OSError, IndexError, ValueError):
         match "hard link" if hard_link else random.choice(kinds):
             case "write" if not new.is_symlink():
                 new.write_bytes(data)
-            case "folder":
+            case "mkdir":
                 _remove(new)
                 write(new, {f"{random.choice(NAMES)}/{random.choice(NAMES)}": data})
             case "link":

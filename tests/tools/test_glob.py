@@ -35,7 +35,7 @@ def test_patterns(pattern, matching, others):
 
 async def test_files_come_newest_first(tools, project):
     names = ["src/b.py", ".hidden/c.py", "a.py", "src/d/e.py"]
-    write(project, dict.fromkeys([*names, ".git/x.py", "folder.py/x"], ""))
+    write(project, dict.fromkeys([*names, ".git/x.py", "directory.py/x"], ""))
     for age, name in enumerate(names):
         os.utime(project / name, (0, 100 - age))
     (project / "loop").symlink_to(".")

@@ -76,5 +76,5 @@ async def test_only_regular_files_open(workspace, project):
     os.mkfifo(project / "pipe")
     with pytest.raises(ToolError, match="not a regular file"):
         workspace.open(project / "pipe")
-    with pytest.raises(ToolError, match="is a folder"):
+    with pytest.raises(ToolError, match="is a directory"):
         workspace.write(project, b"")

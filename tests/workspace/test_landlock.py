@@ -135,7 +135,7 @@ def eventually(condition):
 
 @every_abi
 async def test_nothing_outside_can_be_written(confine, project, tmp_path):
-    write(tmp_path / "home", {"notes": "kept", "folder/x": ""})
+    write(tmp_path / "home", {"notes": "kept", "directory/x": ""})
     box = confine()
     assert await box.shell("mkdir a; echo 1 >a/f; echo 2 >a/f; mv a/f g; echo >$TMPDIR/t; cat g") == (0, "2")
     outcomes = await box.python("""
@@ -179,12 +179,12 @@ async def test_hidden_paths_and_their_exceptions(confine, project, tmp_path):
     (home / ".aws").symlink_to("dotfiles/aws")
     (home / "shortcut").symlink_to(".ssh")
     (project / "planted").symlink_to(home / ".ssh/id")
-    (project / "planted-folder").symlink_to(home)
+    (project / "planted-directory").symlink_to(home)
     hidden = [".ssh", ".netrc", ".aws", ".later", "state", "state/output/inner"]
     box = confine(
         {home / name: PathAccess.HIDDEN for name in hidden}
         | {home / "state/output": PathAccess.READ, home / "state/cache": PathAccess.WRITE}
-        | {project / "planted": PathAccess.READ, project / "planted-folder/.ssh": PathAccess.WRITE}
+        | {project / "planted": PathAccess.READ, project / "planted-directory/.ssh": PathAccess.WRITE}
     )
     assert await box.shell(f"cd; ls / . >/dev/null && cat {' '.join(plain)} | uniq") == (0, "plain")
     write(home, {".later": "secret"})
@@ -431,7 +431,7 @@ def test_a_stricter_container_is_noticed(project, environ, refused, gap):
         kernel, here = Syscalls(os.uname().machine), pathlib.Path.cwd()
         kernel.forbid_new_privileges()
         seccomp.install(kernel, [(*{refused}, seccomp.ERRNO | {errno.EPERM})], listen=False)
-        print(Landlock(Policy(here), here).gaps())
+        print(Landlock(SandboxPolicy(here), here).gaps())
     """
     env = environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     argv = [sys.executable, "-c", textwrap.dedent(source)]
@@ -504,7 +504,7 @@ def test_nothing_outlives_a_killed_harness(project, environ, tmp_path):
         from jumar.workspace.local import LocalWorkspace
         from jumar.workspace.policy import SandboxPolicy
         async def main():
-            workspace = LocalWorkspace(Policy(pathlib.Path.cwd()), Landlock, os.environ)
+            workspace = LocalWorkspace(SandboxPolicy(pathlib.Path.cwd()), Landlock, os.environ)
             await (await workspace.shell({FAMILY!r}, print)).wait()
         asyncio.run(main())
     """

@@ -129,7 +129,7 @@ async def isolated_copy(
             await in_thread(lambda: copy_tracked_files(original.workspace, entries, now.left_out, root))
     store = snapshot_store(services.storage.state_dir, original.root)
     tracker = FileTracker(
-        root, (), store, skip=(), show=services.log.emit, quota_mib=services.settings.snapshot_quota_mib
+        root, (), store, skip=(), emit=services.log.emit, quota_mib=services.settings.snapshot_quota_mib
     )
     environment = original.for_copy(root)
     keep = False

@@ -8,8 +8,8 @@ from jumar.agent.toolset import Toolset
 from jumar.core.events import Cleared, Reminded, ToolFinished, ToolsChanged
 from jumar.core.gateway import Interceptor
 from jumar.core.journal_queries import UnfinishedStep
-from jumar.core.protocols.spawner import SubagentSpawner
 from jumar.core.protocols.tool import Tool
+from jumar.core.spawner import SubagentSpawner
 from jumar.core.types.mcp import TOOL_SEARCH
 from jumar.core.types.progress import WarningMessage
 from jumar.tools.mcp.connection import McpConnection

@@ -6,7 +6,7 @@ from jumar.agent.restrictions import DenyInterceptor, deny_rules
 from jumar.agent.runner import AgentRunner
 from jumar.context.skills import Skill
 from jumar.core.events import Event, Reminded
-from jumar.core.protocols.spawner import SubagentRequest
+from jumar.core.spawner import SubagentRequest
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import RuleEntry
 from jumar.tools.agent import DEFAULT_SUBAGENT

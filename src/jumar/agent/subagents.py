@@ -21,8 +21,8 @@ from jumar.core.events import (
 )
 from jumar.core.journal_queries import net_changed_paths, unfinished_step
 from jumar.core.protocols.agent_definition import AgentAccess, AgentDefinition
-from jumar.core.protocols.spawner import SubagentRequest
 from jumar.core.protocols.tool import Interrupted
+from jumar.core.spawner import SubagentRequest
 from jumar.core.types.progress import WarningMessage
 from jumar.tools.builtin import traits_of
 from jumar.util.errors import ModelError, ToolError, UsageError

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from jumar.core.gateway import Interceptor
 from jumar.core.journal_queries import UnfinishedStep
-from jumar.core.protocols.spawner import SubagentSpawner
 from jumar.core.protocols.tool import Tool
+from jumar.core.spawner import SubagentSpawner
 
 
 class Toolset:

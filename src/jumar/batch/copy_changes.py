@@ -66,7 +66,7 @@ class CopyChanges:
 async def watch_changes(copy: WorkspaceCopy, project: Path | None = None) -> AsyncIterator[CopyChanges]:
     """Track a copy's changes. File contents go to `project`'s snapshots, so they can be applied there."""
     store = snapshot_store(state_dir(copy.options.variables), project or copy.root)
-    tracker = FileTracker(copy.root, (), store, skip=(), show=lambda _: None, watch=False)
+    tracker = FileTracker(copy.root, (), store, skip=(), emit=lambda _: None, watch=False)
     try:
         yield CopyChanges(copy, tracker, await tracker.take())
     finally:

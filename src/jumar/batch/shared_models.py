@@ -49,7 +49,7 @@ class SharedModels:
         self._open: dict[str, Model] = {}
 
     async def with_shared_model(
-        self, options: SessionConfig, settings: Settings, show: Emit
+        self, options: SessionConfig, settings: Settings, emit: Emit
     ) -> SessionConfig:
         """Return the options with the loaded model in place of its name, if it is embedded."""
 
@@ -63,7 +63,7 @@ class SharedModels:
                 name,
                 environ={**options.variables, **settings.env},
                 cache=state_dir(options.variables) / "models",
-                show=show,
+                emit=emit,
                 confirm=confirm,
                 settings=model_settings(options, settings),
             )

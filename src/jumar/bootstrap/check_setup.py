@@ -49,7 +49,7 @@ def find_protection(options: SessionConfig, root: Path, log: EventLog) -> Protec
         options.protect,
         setup=options.fix,
         tests=options.fix and not options.allow_test_changes,
-        show=log.emit,
+        emit=log.emit,
         earlier=log.events,
     )
 

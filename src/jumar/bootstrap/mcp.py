@@ -54,7 +54,7 @@ def find_servers(
     options: SessionConfig,
     settings: Settings,
     root: Path,
-    show: Emit,
+    emit: Emit,
     ask: Ask | None = None,
     *,
     given: Sequence[str] = (),
@@ -66,7 +66,7 @@ def find_servers(
     """The configured servers, not yet started. The agent can write to `root` and to `directories`."""
 
     def warn(text: str) -> None:
-        show(WarningMessage(text))
+        emit(WarningMessage(text))
 
     def remember(server: McpServerConfig, enabled: bool) -> None:
         if server.source != MCP_CONFIG_FLAG:

@@ -16,6 +16,7 @@ from jumar.core.protocols.model_settings import ModelSettings
 from jumar.models.catalogue.names import choose_from_settings, choose_model
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
+from jumar.util.http import preload_http
 
 
 def model_settings(options: SessionConfig, settings: Settings) -> ModelSettings:
@@ -40,6 +41,7 @@ def model_choice(options: SessionConfig, settings: Settings) -> tuple[str, str]:
 async def preload_model_code() -> None:
     """Import the slow modules that a model needs, while the sandbox's process starts."""
     import_module("jumar.models.loader")
+    preload_http()
 
 
 class SessionModels:
@@ -81,7 +83,7 @@ class SessionModels:
                         name,
                         environ=environ,
                         cache=cache,
-                        show=log.emit,
+                        emit=log.emit,
                         confirm=approvals.ask,
                         settings=known,
                     )

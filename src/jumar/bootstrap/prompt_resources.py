@@ -18,18 +18,18 @@ class PromptResources:
     """A session's instructions, skills, agent definitions and memory."""
 
     def __init__(
-        self, options: SessionConfig, directories: ContextDirectories, show: Emit, *, remembers: bool
+        self, options: SessionConfig, directories: ContextDirectories, emit: Emit, *, remembers: bool
     ) -> None:
         self._options = options
         self._directories = directories
-        self._show = show
+        self._emit = emit
         self._remembers = remembers
-        self.skills = Skills(directories, show, () if options.bare else options.skills)
+        self.skills = Skills(directories, emit, () if options.bare else options.skills)
         directories = replace(directories, sources=()) if options.bare else directories
-        self.instructions = Instructions(directories, show)
+        self.instructions = Instructions(directories, emit)
         defined = [
             *BUILT_IN,
-            *load_agents(directories, show),
+            *load_agents(directories, emit),
             *(TEAM if options.team else ()),
             *options.agents,
         ]
@@ -40,5 +40,5 @@ class PromptResources:
             return None
         name = agent.name if agent.own_memory else ""
         return open_memory(
-            self._directories.state, self._directories.root, self._options.variables, self._show, name
+            self._directories.state, self._directories.root, self._options.variables, self._emit, name
         )

@@ -55,7 +55,7 @@ class SandboxConfig(Struct, frozen=True):
         return replace(self, policy=policy, directories=(), publishes=False)
 
     async def open(
-        self, state: Path, project_key: str, readable: Sequence[Path], hosts: HostGate, show: Emit
+        self, state: Path, project_key: str, readable: Sequence[Path], hosts: HostGate, emit: Emit
     ) -> Workspace:
         """Start the sandbox. Commands may also read `readable`, whose first entry is for saved output."""
         options, sandbox = self.options, self.settings.sandbox
@@ -69,14 +69,14 @@ class SandboxConfig(Struct, frozen=True):
             backup_dir=readable[0] / "undone",
             max_processes=sandbox.max_processes,
             max_memory_mib=sandbox.max_memory_mib,
-            show=show,
+            emit=emit,
         )
         state_rules = {state: PathAccess.HIDDEN} | dict.fromkeys(readable, PathAccess.READ)
         policy = replace(self.policy, rules={**self.policy.rules, **state_rules})
         name = options.sandbox or sandbox.backend or "auto"
         if name == "e2b":
-            return await self._open_e2b(policy, setup, show)
-        workspace = await open_workspace(policy, name, self._without_keys(options.variables), show, setup)
+            return await self._open_e2b(policy, setup, emit)
+        workspace = await open_workspace(policy, name, self._without_keys(options.variables), emit, setup)
         if workspace.sandbox == "none" and sandbox.required:
             await workspace.aclose()
             raise UsageError(
@@ -89,7 +89,7 @@ class SandboxConfig(Struct, frozen=True):
         secret = self.settings.models.secret_variables
         return {name: value for name, value in variables.items() if name not in secret}
 
-    async def _open_e2b(self, policy: SandboxPolicy, setup: WorkspaceSetup, show: Emit) -> Workspace:
+    async def _open_e2b(self, policy: SandboxPolicy, setup: WorkspaceSetup, emit: Emit) -> Workspace:
         from jumar.workspace.e2b import open_e2b
 
         environ = self._without_keys(self.options.variables)
@@ -97,7 +97,7 @@ class SandboxConfig(Struct, frozen=True):
         local = await open_workspace(policy, "auto", environ, lambda _: None, WorkspaceSetup(env=setup.env))
         try:
             return await open_e2b(
-                local, environ, show, template=self.settings.sandbox.e2b_template, env=setup.env
+                local, environ, emit, template=self.settings.sandbox.e2b_template, env=setup.env
             )
         except BaseException:
             await local.aclose()
@@ -105,9 +105,9 @@ class SandboxConfig(Struct, frozen=True):
 
 
 def resolve_sandbox_config(
-    options: SessionConfig, settings: Settings, root: Path, protected: PathPatterns, show: Emit
+    options: SessionConfig, settings: Settings, root: Path, protected: PathPatterns, emit: Emit
 ) -> SandboxConfig:
-    mode = resolve_mode(options.permission_mode or settings.mode or options.default_mode, show)
+    mode = resolve_mode(options.permission_mode or settings.mode or options.default_mode, emit)
     if mode == "bypassPermissions" and settings.bypass_disabled:
         raise UsageError("The settings forbid skipping permissions (disableBypassPermissionsMode).")
     if options.allowed_tools and settings.managed_rules_only:
@@ -127,14 +127,14 @@ def resolve_sandbox_config(
         ),
     ]
     rules = PermissionRules(
-        entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: show(WarningMessage(text))
+        entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: emit(WarningMessage(text))
     )
     directories = [existing_dir(directory, Flag("--add-dir")) for directory in options.add_dirs]
-    directories += [*settings.directories, *_existing_paths(sandbox.allow_write, root, show)]
+    directories += [*settings.directories, *_existing_paths(sandbox.allow_write, root, emit)]
     path_access = default_rules(root, directories, home, options.variables)
     default = SandboxPolicy(root, path_access)
     import_path.remove_writable_entries(lambda place: default.access(Path(place)) is PathAccess.WRITE)
-    for path in _existing_paths(sandbox.allow_read, root, show):
+    for path in _existing_paths(sandbox.allow_read, root, emit):
         if default.access(path) is PathAccess.HIDDEN:
             path_access[path] = PathAccess.READ
     # A reopened session reads these files again with no trust prompt, so the agent may not edit them.
@@ -155,11 +155,11 @@ def resolve_sandbox_config(
     return SandboxConfig(options, settings, mode, rules, tuple(directories), policy)
 
 
-def _existing_paths(names: Iterable[str], root: Path, show: Emit) -> list[Path]:
+def _existing_paths(names: Iterable[str], root: Path, emit: Emit) -> list[Path]:
     found: list[Path] = []
     for name in names:
         paths = [path.resolve() for path in PathRules([(Path("/"), name)]).existing(root) if path.exists()]
         if not paths:
-            show(WarningMessage(f"The settings grant {name}, which does not exist."))
+            emit(WarningMessage(f"The settings grant {name}, which does not exist."))
         found += paths
     return found

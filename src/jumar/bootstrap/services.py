@@ -94,8 +94,8 @@ async def build_services(
 
     async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
         # Only the first sandbox shows its warnings. The others would repeat them.
-        show = log.emit if sandbox is config else lambda _: None
-        return await sandbox.open(state_dir, loaded.project_key, readable, hosts, show)
+        emit = log.emit if sandbox is config else lambda _: None
+        return await sandbox.open(state_dir, loaded.project_key, readable, hosts, emit)
 
     gate_options = GateOptions(
         mode=config.mode,

@@ -19,10 +19,10 @@ _AGREED = "agreed"
 """Saved once the user has said yes. A project with nothing to ask about is not thereby trusted."""
 
 
-def load_settings(options: SessionConfig, root: Path, state: Path, show: Emit) -> LoadedSettings:
+def load_settings(options: SessionConfig, root: Path, state: Path, emit: Emit) -> LoadedSettings:
     extra = [*options.settings, *(['{"disableAllHooks": true}'] if options.bare else [])]
     loaded = read_settings(
-        root, state, options.variables, extra=extra, sources=options.setting_sources, show=show
+        root, state, options.variables, extra=extra, sources=options.setting_sources, emit=emit
     )
     if options.trust and not loaded.trusted:
         loaded.trust()
@@ -52,7 +52,7 @@ async def resolve_trust(
     loaded: LoadedSettings,
     directories: ContextDirectories,
     approvals: Approvals,
-    show: Emit,
+    emit: Emit,
 ) -> bool:
     """Ask if need be, and update `loaded`. Returns whether the project's skills and agents are trusted."""
     record = ProjectRecord(directories.state, directories.root, "prompts")
@@ -64,7 +64,7 @@ async def resolve_trust(
         reason = "Its settings would run or allow the following. If they change, you are asked again."
         trusts = (await approvals.ask(Question("trust", "\n".join(pending), reason))).approved
         if not trusts:
-            show(
+            emit(
                 WarningMessage(
                     f"Ignored until you trust this directory (--trust): {join_truncated(pending)}."
                 )

@@ -104,12 +104,12 @@ def read_settings(
     *,
     extra: Sequence[str] = (),
     sources: Sequence[str] | None = None,
-    show: Emit,
+    emit: Emit,
     managed: Path = MANAGED,
 ) -> LoadedSettings:
     """`extra` holds the values of `--settings`. `managed` is Claude Code's directory, beside jumar's."""
     root = Path(os.path.realpath(root))
-    warn = _warn_once(show)
+    warn = _warn_once(emit)
     chosen = _sources(sources)
     reader = SettingsReader(root, environ, warn)
     repositories = enclosing_repositories(root, reader.home)
@@ -152,12 +152,12 @@ def _report_unsupported(layers: Sequence[SettingsLayer], warn: Warn) -> None:
             warn(f"{layer.source}: jumar does not enforce {', '.join(ignored)}.")
 
 
-def _warn_once(show: Emit) -> Warn:
+def _warn_once(emit: Emit) -> Warn:
     shown: set[str] = set()
 
     def warn(text: str) -> None:
         if text not in shown:
             shown.add(text)
-            show(WarningMessage(text))
+            emit(WarningMessage(text))
 
     return warn

@@ -59,7 +59,7 @@ def checked_model(name: str, choice: ModelChoice | None) -> ModelChoice | None:
     raise UsageError(f'{name} takes a name, such as "anthropic/sonnet", or a jumar.LLM, not {type(choice)}.')
 
 
-async def open_llm(llm: LLM, options: SessionConfig, show: Emit) -> str | Model:
+async def open_llm(llm: LLM, options: SessionConfig, emit: Emit) -> str | Model:
     """Open the model, or return its name if the session can open it. The session never gets the key."""
     if not (llm.base_url or llm._api_key or llm.effort):
         return llm.model
@@ -92,7 +92,7 @@ async def open_llm(llm: LLM, options: SessionConfig, show: Emit) -> str | Model:
     )
     cache = state / "models"
     return await open_model(
-        name, environ=environ, cache=cache, show=show, confirm=_decline, settings=settings
+        name, environ=environ, cache=cache, emit=emit, confirm=_decline, settings=settings
     )
 
 

@@ -146,7 +146,7 @@ async def _check_model(report: _Diagnostics, config: SandboxConfig, state: Path)
             environ = {**config.options.variables, **config.settings.env}
             settings = model_settings(config.options, config.settings)
             model = await open_model(
-                name, environ=environ, cache=state, show=lambda _: None, confirm=decline, settings=settings
+                name, environ=environ, cache=state, emit=lambda _: None, confirm=decline, settings=settings
             )
             await model.aclose()
         elif not importlib.util.find_spec("xllamacpp"):

@@ -26,32 +26,32 @@ class FallbackModel:
     def info(self) -> ModelInfo:
         return self._opened[-1].info
 
-    async def reply(self, request: Request, show: Emit) -> ModelReply:
+    async def reply(self, request: Request, emit: Emit) -> ModelReply:
         while True:
             model = self._opened[-1]
             try:
                 # Another agent may hand over while this reply is written.
-                return replace(await model.reply(request, show), replied_by=model.info)
+                return replace(await model.reply(request, emit), replied_by=model.info)
             except ModelError as error:
-                if error.kind not in _TOO_BUSY or not await self._hand_over(model, error, show):
+                if error.kind not in _TOO_BUSY or not await self._hand_over(model, error, emit):
                     raise
-                show(Retrying(f"{model.info.name} {_TOO_BUSY[error.kind]}", len(self._opened) - 1, 0))
+                emit(Retrying(f"{model.info.name} {_TOO_BUSY[error.kind]}", len(self._opened) - 1, 0))
                 _require_room(request, model.info, self.info)
 
     async def aclose(self) -> None:
         for model in self._opened:
             await model.aclose()
 
-    async def _hand_over(self, failed: Model, error: ModelError, show: Emit) -> bool:
+    async def _hand_over(self, failed: Model, error: ModelError, emit: Emit) -> bool:
         async with self._handing_over:  # parallel agents fail together
             while self._opened[-1] is failed and self._others:
                 try:
-                    self._opened.append(await self._others[0](show))
+                    self._opened.append(await self._others[0](emit))
                 except (UsageError, ModelError) as open_error:
-                    show(WarningMessage(f"A fallback model cannot take over. {open_error}"))
+                    emit(WarningMessage(f"A fallback model cannot take over. {open_error}"))
                 else:
                     why = f"{failed.info.name} {_TOO_BUSY[error.kind]}"
-                    show(WarningMessage(f"{why}, so {self.info.name} takes over from here on."))
+                    emit(WarningMessage(f"{why}, so {self.info.name} takes over from here on."))
                 del self._others[0]
         return self._opened[-1] is not failed
 

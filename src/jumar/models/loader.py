@@ -29,7 +29,7 @@ async def open_model(
     *,
     environ: Mapping[str, str],
     cache: Path,
-    show: Emit,
+    emit: Emit,
     confirm: Callable[[Question], Awaitable[Answer]],
     settings: ModelSettings | None = None,
     retry_policy: RetryPolicy | None = None,
@@ -41,31 +41,31 @@ async def open_model(
     others = (choose_model(other, environ, settings, current=first)[0] for other in settings.fallback)
     names = list(dict.fromkeys([first, *others]))
     if settings.fallback and len(names) == 1:
-        show(WarningMessage(f"The fallback model is {first}, the one in use, so there is no fallback."))
+        emit(WarningMessage(f"The fallback model is {first}, the one in use, so there is no fallback."))
     # Resolve every endpoint now, so that a fallback's missing key is reported before it is needed.
     prefixes = [one.partition("/")[0] for one in names]
     endpoints = {one: find_endpoint(providers[one], environ) for one in prefixes if one != "local"}
 
-    async def open_one(name: str, show: Emit) -> Model:
+    async def open_one(name: str, emit: Emit) -> Model:
         prefix, _, model = name.partition("/")
         if prefix == "local":
             from jumar.models.local import open_local
 
             if settings.effort or settings.thinking or settings.thinking_tokens:
-                show(WarningMessage("The embedded engine takes no effort or thinking settings."))
-            return await open_local(model, cache=cache, show=show, confirm=confirm, environ=environ)
+                emit(WarningMessage("The embedded engine takes no effort or thinking settings."))
+            return await open_local(model, cache=cache, emit=emit, confirm=confirm, environ=environ)
         endpoint = endpoints[prefix]
         policy = retry_policy or _retry_policy_from(environ, endpoint.api)
         if name != names[-1]:
             policy = structs.replace(policy, retries=min(policy.retries, _RETRIES_BEFORE_FALLBACK))
-        profile = await find_profile(endpoint, model, settings, cache, show)
+        profile = await find_profile(endpoint, model, settings, cache, emit)
         if settings.budgeted and name != first and profile.schedule is None:
             raise UsageError(
                 Flag("--max-budget-usd"), f" cannot be enforced with {name}. Give its price in the settings."
             )
         return RemoteModel(endpoint, profile, policy)
 
-    model = await open_one(first, show)
+    model = await open_one(first, emit)
     if len(names) == 1:
         return model
     return FallbackModel(model, [partial(open_one, other) for other in names[1:]])

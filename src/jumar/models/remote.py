@@ -55,18 +55,18 @@ class RemoteModel:
         self._changes = 0
         self._longest_prompt = 0
 
-    async def reply(self, request: Request, show: Emit) -> ModelReply:
+    async def reply(self, request: Request, emit: Emit) -> ModelReply:
         request = with_schema_instruction(request)
         failures: list[RequestFailure] = []
         attempt = 0
         while True:
             attempt += 1
-            sent = self._encode(request, show)
+            sent = self._encode(request, emit)
             changes = self._changes
             prompt_tokens = preamble_tokens(request) + sent.tokens
             body = self._adapter.body(request, sent.messages, self._output_limit(request, prompt_tokens))
             try:
-                return await self._attempt(request, sent, body, prompt_tokens, show)
+                return await self._attempt(request, sent, body, prompt_tokens, emit)
             except RequestFailure as failure:
                 delay: float | None = 0
                 # A concurrent request may already have adapted to the same refusal.
@@ -75,33 +75,33 @@ class RemoteModel:
                 change = self._adapt(failure, request, sent, body) if may_adapt else None
                 if change:
                     self._changes += 1
-                    show(WarningMessage(change))
+                    emit(WarningMessage(change))
                 elif not adapted:
                     delay = self._retry_policy.delay(failure, failures)
                     failures.append(failure)
                 if delay is None:
                     raise failure.to_error(self._endpoint, self._model) from None
-                show(Retrying(failure.summary(self._endpoint), attempt, delay))
+                emit(Retrying(failure.summary(self._endpoint), attempt, delay))
             await asyncio.sleep(delay)
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    def _encode(self, request: Request, show: Emit) -> EncodedHistory:
+    def _encode(self, request: Request, emit: Emit) -> EncodedHistory:
         warned = self._history.hid_images
         sent = self._history.encode(request.messages, self._adapter)
         if self._history.hid_images and not warned:
             warning = f"{self.info.name} is not known to see images, so it gets a note in place of each."
-            show(WarningMessage(warning))
+            emit(WarningMessage(warning))
         return sent
 
     async def _attempt(
-        self, request: Request, sent: EncodedHistory, body: bytes, prompt_tokens: int, show: Emit
+        self, request: Request, sent: EncodedHistory, body: bytes, prompt_tokens: int, emit: Emit
     ) -> ModelReply:
         reader = self._adapter.reader()
         headers = {"x-jumar-purpose": quote(request.purpose)}
         await self._transport.stream(
-            self._adapter.url, headers, body, reader, _with_prefill(request.prefill, show)
+            self._adapter.url, headers, body, reader, _with_prefill(request.prefill, emit)
         )
         self._accepted_images |= sent.images
         draft = reader.draft()
@@ -117,7 +117,7 @@ class RemoteModel:
             stop = "tool_calls" if message.calls else "end"
         usage = draft.usage or Usage(prompt_tokens, message_tokens(message))
         if not sent.images:  # their tokens vary too much from model to model
-            self._warn_if_truncated(prompt_tokens, usage, show)
+            self._warn_if_truncated(prompt_tokens, usage, emit)
         cost = draft.cost if self._quirks.reports_cost else None
         if cost is None and self._schedule:
             cost = self._schedule.cost(usage)
@@ -140,7 +140,7 @@ class RemoteModel:
         self._call_ids.add(call_id)
         return call_id
 
-    def _warn_if_truncated(self, prompt_tokens: int, usage: Usage, show: Emit) -> None:
+    def _warn_if_truncated(self, prompt_tokens: int, usage: Usage, emit: Emit) -> None:
         """Warn if Ollama silently cut the prompt. It may not count cached tokens, so compare new ones."""
         endpoint = self._endpoint
         read = usage.total - usage.output
@@ -152,7 +152,7 @@ class RemoteModel:
             lost = (
                 f"The server read {read:,} tokens of about {prompt_tokens:,}, so it may have cut the prompt."
             )
-            show(WarningMessage(f"{lost} {fix}."))
+            emit(WarningMessage(f"{lost} {fix}."))
 
     def _output_limit(self, request: Request, prompt_tokens: int) -> int:
         limit = min(request.max_output_tokens or self.info.max_output_tokens, self.info.max_output_tokens)
@@ -188,8 +188,8 @@ class RemoteModel:
         return None
 
 
-def _with_prefill(prefill: str, show: Emit) -> Emit:
-    """Wrap `show` so that the prefill comes first, and only once: some servers repeat it."""
+def _with_prefill(prefill: str, emit: Emit) -> Emit:
+    """Wrap `emit` so that the prefill comes first, and only once: some servers repeat it."""
     waiting = prefill
 
     def show_with_prefill(progress: Progress) -> None:
@@ -197,7 +197,7 @@ def _with_prefill(prefill: str, show: Emit) -> Emit:
         if waiting and isinstance(progress, TextDelta):
             progress = TextDelta(waiting + progress.text.removeprefix(waiting))
             waiting = ""
-        show(progress)
+        emit(progress)
 
     return show_with_prefill
 

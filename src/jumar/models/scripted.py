@@ -62,7 +62,7 @@ class ScriptedModel:
         self._steps = iter(steps)
         self._numbers = count(1)
 
-    async def reply(self, request: Request, show: Emit) -> ModelReply:
+    async def reply(self, request: Request, emit: Emit) -> ModelReply:
         # Record a copy, since the caller may keep adding to its list.
         recorded = self.aside_requests if request.purpose in self._asides else self.requests
         recorded.append(structs.replace(request, messages=tuple(request.messages)))
@@ -78,7 +78,7 @@ class ScriptedModel:
                 parts.append(ToolCall(next(ids), item.name, replace_surrogates(item.arguments)))
             elif text := replace_surrogates(item):
                 for word in re.findall(r"\S+\s*|\s+", text):
-                    show(TextDelta(word))
+                    emit(TextDelta(word))
                 parts.append(Text(text))
         message = Message("assistant", tuple(parts), self.info.name)
         asked = preamble_tokens(request) + sum(map(message_tokens, request.messages))

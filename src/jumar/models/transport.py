@@ -30,10 +30,10 @@ class StreamTransport:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def stream(
-        self, url: str, headers: Mapping[str, str], body: bytes, reader: ReplyReader, show: Emit
+        self, url: str, headers: Mapping[str, str], body: bytes, reader: ReplyReader, emit: Emit
     ) -> None:
         """Feed the reader a complete reply, or raise `RequestFailure`."""
-        pump = _ResponsePump(reader, show, self._retry_policy)
+        pump = _ResponsePump(reader, emit, self._retry_policy)
         try:
             async with pump.deadline, self._loop_client().request(url, headers, body) as response:
                 await pump.run(response)
@@ -63,9 +63,9 @@ class StreamTransport:
 class _ResponsePump:
     """Passes a response to the reader, and extends the deadline with each token. Pings do not extend it."""
 
-    def __init__(self, reader: ReplyReader, show: Emit, retry_policy: RetryPolicy) -> None:
+    def __init__(self, reader: ReplyReader, emit: Emit, retry_policy: RetryPolicy) -> None:
         self._reader = reader
-        self._show = show
+        self._emit = emit
         self._retry_policy = retry_policy
         self._events = 0
         self._writing = False
@@ -106,7 +106,7 @@ class _ResponsePump:
                 raise _UnreadableEvent("protocol", cause) from None
             self._events += 1
             for token in filter(None, tokens):
-                self._show(type(token)(replace_surrogates(token.text)))
+                self._emit(type(token)(replace_surrogates(token.text)))
             self._writing = self._writing or bool(tokens)
             if tokens or self._reader.closed:
                 # The connection can be reused only after the body has been read to its end.

@@ -79,10 +79,10 @@ class RuleAsker:
         rules: PermissionRules,
         approvals: Approvals,
         remember: Callable[[Sequence[str]], None],
-        show: Emit,
+        emit: Emit,
     ) -> None:
         self._rules, self._approvals = rules, approvals
-        self._remember, self._show = remember, show
+        self._remember, self._emit = remember, emit
         self.lock = approvals.lock
 
     async def ask(self, question: Question, *, defer: bool = False) -> Answer:
@@ -94,7 +94,7 @@ class RuleAsker:
                 self._remember(question.rules)
             except (OSError, ToolError, UsageError) as error:
                 rules = ", ".join(question.rules)
-                self._show(WarningMessage(f"{rules} could not be saved, so it lasts one session: {error}"))
+                self._emit(WarningMessage(f"{rules} could not be saved, so it lasts one session: {error}"))
         return answer
 
 

@@ -6,13 +6,13 @@ from jumar.util.errors import UsageError
 MODES = ("sandboxed", "default", "acceptEdits", "plan", "dontAsk", "bypassPermissions")
 
 
-def resolve_mode(name: str, show: Emit) -> str:
+def resolve_mode(name: str, emit: Emit) -> str:
     """Return the mode that a name or one of Claude Code's aliases stands for."""
     name = name.strip()
     if name == "manual":
         return "default"
     if name == "auto":
-        show(WarningMessage("jumar has no classifier for the permission mode auto, so sandboxed is used."))
+        emit(WarningMessage("jumar has no classifier for the permission mode auto, so sandboxed is used."))
         return "sandboxed"
     if name not in MODES:
         raise UsageError(f"There is no permission mode named {name!r}. Choose one of {', '.join(MODES)}.")

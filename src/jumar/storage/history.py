@@ -48,10 +48,10 @@ def snapshot_store(state: Path, root: Path) -> Path:
 
 
 def open_tracker(
-    state: Path, root: Path, directories: Sequence[Path], show: Emit, quota_mib: int
+    state: Path, root: Path, directories: Sequence[Path], emit: Emit, quota_mib: int
 ) -> FileTracker:
     return FileTracker(
-        root, directories, snapshot_store(state, root), skip=[state], show=show, quota_mib=quota_mib
+        root, directories, snapshot_store(state, root), skip=[state], emit=emit, quota_mib=quota_mib
     )
 
 

@@ -9,7 +9,7 @@ from jumar.context.memory import Memory, memory_root
 from jumar.core.types.progress import Emit
 
 
-def open_memory(state: Path, root: Path, environ: Mapping[str, str], show: Emit, agent: str = "") -> Memory:
+def open_memory(state: Path, root: Path, environ: Mapping[str, str], emit: Emit, agent: str = "") -> Memory:
     return Memory(
-        state, project_key(memory_root(root, user_home(environ))), agent=agent, environ=environ, emit=show
+        state, project_key(memory_root(root, user_home(environ))), agent=agent, environ=environ, emit=emit
     )

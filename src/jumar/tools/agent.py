@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.core.protocols.spawner import SubagentRequest, SubagentSpawner
 from jumar.core.protocols.tool import Resumable, ToolContext, ToolOutput, ToolTraits
+from jumar.core.spawner import SubagentRequest, SubagentSpawner
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize, shorten
 

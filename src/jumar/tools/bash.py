@@ -137,23 +137,23 @@ class _LiveTail:
     """Shows the end of a command's output a few times a second, however much it writes."""
 
     def __init__(self, context: ToolContext) -> None:
-        self._show, self._call_id = context.emit, context.call_id
+        self._emit, self._call_id = context.emit, context.call_id
         self._loop = asyncio.get_running_loop()
         self._tail = b""
         self._timer: asyncio.TimerHandle | None = None
 
     def write(self, data: bytes) -> None:
-        if self._show:
+        if self._emit:
             self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
             self._timer = self._timer or self._loop.call_later(_TAIL_SECONDS, self._flush)
 
     def close(self) -> None:
-        self._show = None
+        self._emit = None
 
     def _flush(self) -> None:
         self._timer = None
-        if self._show:
-            self._show(CommandOutput(self._call_id, clean_output(self._tail)))
+        if self._emit:
+            self._emit(CommandOutput(self._call_id, clean_output(self._tail)))
 
 
 def _status_notes(ended: ExitStatus, text: str) -> list[str]:

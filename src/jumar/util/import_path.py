@@ -1,6 +1,6 @@
 """Removes directories that sandboxed commands can write from `sys.path`.
 
-jumar imports some modules late, so a command could otherwise plant prefix. PYTHONPATH can add such a
+jumar imports some modules late, so a command could otherwise plant one. PYTHONPATH can add such a
 directory, even through an empty entry, and so can an editable install of the user's project.
 """
 

@@ -30,7 +30,7 @@ async def open_workspace(
     policy: SandboxPolicy,
     sandbox: str,
     environ: Mapping[str, str],
-    show: Emit,
+    emit: Emit,
     setup: WorkspaceSetup | None = None,
 ) -> LocalWorkspace:
     """Open a workspace in the named sandbox. `auto` takes the first that works, and warns of a fallback."""
@@ -49,11 +49,11 @@ async def open_workspace(
             continue
         if failures:
             warning = f"Using {name}, which enforces less (see `jumar doctor`). {' '.join(failures)}"
-            show(WarningMessage(warning))
+            emit(WarningMessage(warning))
         return workspace
     if sandbox != "auto":
         raise UsageError(failures[0])
-    show(WarningMessage(f"No sandbox works, so commands ask before they run. {' '.join(failures)}"))
+    emit(WarningMessage(f"No sandbox works, so commands ask before they run. {' '.join(failures)}"))
     return LocalWorkspace(policy, SandboxBackend, environ, setup)
 
 

@@ -57,8 +57,8 @@ class LocalWorkspace:
         if backend is not SandboxBackend:
             env = without_host_services(env)
             if setup.cache:
-                show = setup.show or (lambda _: None)
-                policy, variables = configure_caches(setup.cache, policy, env, show, backend.substitutes)
+                emit = setup.emit or (lambda _: None)
+                policy, variables = configure_caches(setup.cache, policy, env, emit, backend.substitutes)
                 env |= variables | {name: value for name, value in configured.items() if name != "PATH"}
             env |= sandbox_variables(env, self.scratch / "tmp", own_tmp=backend.own_tmp)
         self.environment = env | {"TMPDIR": str(self.scratch / "tmp")}

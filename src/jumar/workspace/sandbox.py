@@ -155,8 +155,8 @@ class ManagedSandbox:
         if reverted := self._guard.revert_changes():
             notice = f"Read-only paths were changed, and have been put back: {join_truncated(reverted)}."
             self._notices.append(notice)
-            if self._setup.show:
-                self._setup.show(WarningMessage(f"{notice} What was undone is in {self._setup.backup_dir}."))
+            if self._setup.emit:
+                self._setup.emit(WarningMessage(f"{notice} What was undone is in {self._setup.backup_dir}."))
             if any(is_git_config(Path(path)) for path in reverted):
                 self._notices.append(CONFIG_ADVICE)
 

@@ -22,4 +22,4 @@ class WorkspaceSetup(Struct, frozen=True, kw_only=True):
     """Where a change to a read-only path is saved before it is reverted."""
     max_processes: int | None = None
     max_memory_mib: int | None = None
-    show: Emit | None = None
+    emit: Emit | None = None

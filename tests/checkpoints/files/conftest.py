@@ -23,7 +23,7 @@ def track(project, store, shown):
 
     def track(root=project, directories=(), store=store, skip=(), **options):
         show = lambda warning: shown.append(warning.text)  # noqa: E731
-        made.append(FileTracker(root, directories, store, skip=skip, show=show, **options))
+        made.append(FileTracker(root, directories, store, skip=skip, emit=show, **options))
         return made[-1]
 
     yield track

@@ -23,7 +23,7 @@ def noise(seed, kib=300):
 
 def keep(tracker, project, seed):
     write(project, {"file": noise(seed)})
-    return tracker.look("file")
+    return tracker.capture_path("file")
 
 
 async def test_the_store_is_private(track, project, store):
@@ -45,9 +45,9 @@ async def test_sessions_share_their_listings(track, project, store):
             sizes.append(db.execute("SELECT sum(size) FROM items").fetchone()[0])
     assert manifests[::2] == manifests[1::2] and len(set(manifests)) == 6
     assert sizes[-1] < 4 * sizes[0]  # not twelvefold; the stat cache joins once, when the files have settled
-    recalled = track().recall(manifests[-1])
+    recalled = track().load_snapshot(manifests[-1])
     assert (recalled.entries(), recalled.left_out) == (taken.entries(), {"node_modules"})
-    assert track().recall("0" * 64) is None and track().recall("nonsense") is None
+    assert track().load_snapshot("0" * 64) is None and track().load_snapshot("nonsense") is None
 
 
 def test_the_longest_unneeded_content_makes_room(track, project, store, shown):
@@ -81,11 +81,11 @@ async def test_collected_content_is_read_again_and_a_collected_listing_is_none(
         db.execute("UPDATE items SET needed = 0 WHERE size > 1000")
         database.collect_garbage(db, store, 100_000, lambda: False)
         second = track()
-        assert not second.has(second.recall(first.manifest).get("a"))
+        assert not second.has(second.load_snapshot(first.manifest).get("a"))
         assert picture_of(second, await second.take()) == picture(project)
         second.close()
         database.collect_garbage(db, store, 0, lambda: False)
-    assert track().recall(first.manifest) is None
+    assert track().load_snapshot(first.manifest) is None
 
 
 async def test_large_files_give_way_to_small_ones(track, project, shown):
@@ -117,7 +117,7 @@ async def test_all_projects_share_a_total_quota(track, project, store, monkeypat
 
 async def test_a_full_disk_is_a_warning_on_the_loop(project, store):
     shown = []
-    tracker = FileTracker(project, [], store, skip=[], show=lambda _: shown.append(threading.get_ident()))
+    tracker = FileTracker(project, [], store, skip=[], emit=lambda _: shown.append(threading.get_ident()))
     write(project, {"early": "1"})
     await tracker.take()
     write(project, {"late": noise(0, 3000)})

@@ -19,7 +19,7 @@ from pathlib import Path
 from jumar.checkpoints.files.tracker import FileTracker
 
 async def main(root, store):
-    tracker = FileTracker(root, [], store, skip=[], show=sys.exit)
+    tracker = FileTracker(root, [], store, skip=[], emit=sys.exit)
     for n in itertools.count():
         (root / str(n % 3)).write_bytes(os.urandom(100_000))
         os.write(1, (await tracker.take()).get(str(n % 3)).digest.encode() + b"\\n")
@@ -32,7 +32,7 @@ from pathlib import Path
 from jumar.util.files import write_atomic
 
 for data in itertools.cycle([b"a" * 2_000_000, b"b" * 3_000_000]):
-    write_whole(Path(sys.argv[1]), data)
+    write_atomic(Path(sys.argv[1]), data)
     print(flush=True)
 """
 
@@ -65,7 +65,7 @@ async def test_what_was_taken_survives_a_kill_of_processes_that_share_a_store(
     tracker.close()
     # The dead hold nothing back.
     write(roots[0], {"0": "new"})
-    track(roots[0], quota_mib=0).look("0")
+    track(roots[0], quota_mib=0).capture_path("0")
     assert not any(map(track().has, states))
 
 

@@ -36,5 +36,5 @@ async def test_watching_and_scanning_see_the_tree_and_restore_gives_it_back(
             random.shuffle(states)
             assert watching.restore(dict(states)) == {}
             assert picture(project) == expected
-    assert picture_of(scanning, scanning.recall(watching.manifest)) == history[0][1]
+    assert picture_of(scanning, scanning.load_snapshot(watching.manifest)) == history[0][1]
     assert shown == []

@@ -43,7 +43,7 @@ async def test_nothing_goes_through_a_link(track, project, tmp_path):
     (project / "d").symlink_to(tmp_path / "outside")
     (project / "f").unlink()
     os.link(tmp_path / "outside/a", project / "f")
-    assert tracker.look("d/a") is None
+    assert tracker.capture_path("d/a") is None
     assert list(tracker.restore({"d/a": before.get("d/a"), "d/b": None})) == ["d/a"]
     assert tracker.restore(way_back(before, await tracker.take())) == {}
     assert picture(project) == expected and picture(tmp_path / "outside") == outside
@@ -98,9 +98,9 @@ def test_nothing_is_removed_for_content_that_is_gone(track, project):
 def test_one_path_can_be_kept_and_put_back_with_no_scan(track, project, reads):
     write(project, {"node_modules/x/a.js": "1", "other": ""})
     tracker = track()
-    state = tracker.look("node_modules/x/a.js")
+    state = tracker.capture_path("node_modules/x/a.js")
     shutil.rmtree(project / "node_modules")
-    assert tracker.look("node_modules/x/a.js") is None and tracker.has(None)
+    assert tracker.capture_path("node_modules/x/a.js") is None and tracker.has(None)
     assert track().restore({"node_modules/x/a.js": state}) == {}
     assert (project / "node_modules/x/a.js").read_text() == "1" and reads == ["a.js"]
 

@@ -102,7 +102,7 @@ async def test_added_directories_have_absolute_paths_and_are_covered_once(track,
     tracker = track(tmp_path / "all/root", [tmp_path / name for name in names])
     before = await tracker.take()
     assert set(before.files()) == {"in/a", f"{tmp_path}/all/b", f"{tmp_path}/extra/deep/c"}
-    assert tracker.recall(tracker.manifest).entries() == before.entries()
+    assert tracker.load_snapshot(tracker.manifest).entries() == before.entries()
     shutil.rmtree(tmp_path / "extra")
     assert tracker.restore(way_back(before, await tracker.take())) == {}
     assert (tmp_path / "extra/deep/c").read_text() == "3"
@@ -124,7 +124,7 @@ async def test_a_large_file_is_followed_but_not_stored(tracker, project):
     before = await tracker.take()
     state = before.get("huge")
     assert not state.stored and not tracker.has(state) and tracker.content(state) is None
-    assert tracker.look("huge") == state and tracker.restore({"huge": state}) == {}
+    assert tracker.capture_path("huge") == state and tracker.restore({"huge": state}) == {}
     os.truncate(project / "huge", 3)
     assert "not captured" in tracker.restore(way_back(before, await tracker.take()))["huge"]
     assert (project / "huge").exists()
@@ -250,6 +250,6 @@ async def test_what_cannot_be_read_is_not_taken_for_deleted(tracker, project, sh
     (project / "secret").chmod(0)
     after = await tracker.take()
     assert set(way_back(before, after)) == {"locked", "secret"} and "cannot be read" in shown[0]
-    assert tracker.look("locked/a") is not None
+    assert tracker.capture_path("locked/a") is not None
     assert tracker.restore(way_back(before, after)) == {} and picture(project) == expected
     assert (await tracker.take()).entries() == before.entries()

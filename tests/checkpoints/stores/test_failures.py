@@ -25,7 +25,7 @@ from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import Notice
 from jumar.core.log import EventLog
 state, store, id = sys.argv[1:]
-log = EventLog(Stores(pathlib.Path(state)).create(store, id, "/project"))
+log = EventLog(JournalRepository(pathlib.Path(state)).create(store, id, "/project"))
 if not os.fork():
     sys.stdin.read()
     os._exit(0)
@@ -71,7 +71,7 @@ def test_killed_writers_lose_nothing_and_their_children_hold_no_lock(stores, sto
             for _ in range(20):
                 acknowledged[id] = int(process.stdout.readline())
                 assert stores.read(id, acknowledged[id] - 1)[0].id == acknowledged[id]
-            assert stores.busy(id)
+            assert stores.is_locked(id)
             with pytest.raises(SessionBusy, match="--fork-session"):
                 stores.open(id)
             process.kill()
@@ -88,11 +88,11 @@ def test_killed_writers_lose_nothing_and_their_children_hold_no_lock(stores, sto
 def test_one_process_cannot_open_a_session_twice(stores, store):
     with closing(stores.create(store, "one", "/project")):
         for use in (stores.open, stores.delete, stores.open):
-            assert stores.busy("one")
+            assert stores.is_locked("one")
             with pytest.raises(SessionBusy):
                 use("one")
-    assert not stores.busy("one")
-    assert not stores.busy("never-made")
+    assert not stores.is_locked("one")
+    assert not stores.is_locked("never-made")
 
 
 def test_asking_whether_it_is_busy_never_makes_it_so(stores, keep):
@@ -101,7 +101,7 @@ def test_asking_whether_it_is_busy_never_makes_it_so(stores, keep):
 
     def watch():
         while not done.is_set():
-            stores.busy("one")
+            stores.is_locked("one")
 
     with ThreadPoolExecutor() as pool:
         watching = pool.submit(watch)

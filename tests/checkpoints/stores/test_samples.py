@@ -70,7 +70,7 @@ def test_no_type_field_or_word_of_an_event_is_lost(stores, store):
 def test_the_sample_snapshots_give_back_their_tree(tmp_path, project):
     state = sample_home(tmp_path / "sample")
     (seen,) = [event for event in JournalRepository(state).read(SAMPLE_ID) if isinstance(event, TreeSeen)]
-    tracker = FileTracker(project, [], snapshot_store(state, SHOP), skip=[], show=pytest.fail)
+    tracker = FileTracker(project, [], snapshot_store(state, SHOP), skip=[], emit=pytest.fail)
     assert tracker.restore(tracker.load_snapshot(seen.manifest).entries()) == {}
     tracker.close()
     assert picture(project) == {

@@ -61,7 +61,7 @@ def test_an_id_belongs_to_one_store(stores, store, keep):
         with pytest.raises(UsageError, match="exists already"):
             stores.create(name, "one", "/project")
     assert stores.read("one") == events
-    assert not stores.busy("one")
+    assert not stores.is_locked("one")
     with pytest.raises(UsageError, match="json or sqlite"):
         stores.create("postgres", "two", "/project")
 
@@ -103,7 +103,7 @@ def test_an_id_is_never_a_path(stores, state, id):
         stores.find,
         stores.open,
         stores.read,
-        stores.busy,
+        stores.is_locked,
         stores.delete,
         stores.directory,
         stores.export,
@@ -138,7 +138,7 @@ def test_the_json_store_does_without_sqlite(state):
     program = """
 import pathlib, sys
 from jumar.checkpoints.stores import JournalRepository
-stores = Stores(pathlib.Path(sys.argv[1]))
+stores = JournalRepository(pathlib.Path(sys.argv[1]))
 stores.create("json", "one", "/project").close()
 print(stores.find("o") in stores.sessions(), "sqlite3" in sys.modules)
 """

@@ -233,6 +233,6 @@ def test_html_goes_to_stdout_and_a_bad_place_is_refused(harness, capfd):
     id = jumar.run("Go.", harness.options(ScriptedModel(["Done."]), memory=False)).session_id
     for arguments in (["--html"], ["--html", id[:8]]):
         assert show(harness, *arguments) == 0 and capfd.readouterr().out.startswith("<!doctype html>")
-    for unfit in ("no/such/folder.html", "."):
+    for unfit in ("no/such/directory.html", "."):
         assert show(harness, "--html", unfit) == 2
     assert "cannot be written: No such file" in capfd.readouterr().err

@@ -98,11 +98,11 @@ def test_a_message_steers_the_turn_or_begins_the_next(serving):
 
 def test_the_models_text_streams_before_it_is_stored(serving):
     class Speaking(HeldModel):
-        async def reply(self, request, show):
+        async def reply(self, request, emit):
             await super().reply(request, lambda _: None)
             self.open.clear()
-            show(TextDelta("Hel"))
-            return await super().reply(request, show)
+            emit(TextDelta("Hel"))
+            return await super().reply(request, emit)
 
     model = Speaking(repeat("Hello."))
     with serving(model) as client:

@@ -12,7 +12,7 @@ from support.service import TOKEN
 
 
 def test_schemathesis_finds_no_server_error_and_no_untyped_response(serving, project, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # both libraries keep caches in the current folder
+    monkeypatch.chdir(tmp_path)  # both libraries keep caches in the current directory
     write(project, {"ended/file": "", "paused/file": "", "free/file": ""})
     steps = [call("Write", file_path="a.txt", content="one\n"), "Done."]
 
@@ -46,7 +46,7 @@ def test_schemathesis_finds_no_server_error_and_no_untyped_response(serving, pro
             )
             @hypothesis.given(cases, strategies.sampled_from([ended, paused, None]))
             def check(case, run):
-                # Made-up ids and folders alone would never get past the first refusal.
+                # Made-up ids and directories alone would never get past the first refusal.
                 if run and "id" in (case.path_parameters or {}):
                     case.path_parameters["id"] = run["id"]
                 if run is ended and isinstance(case.body, dict) and case.path == "/v1/runs":

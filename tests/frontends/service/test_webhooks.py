@@ -35,7 +35,7 @@ async def test_a_message_is_tried_again_under_its_id_and_never_redirected(outbox
     inbox.replies = [(500, {}), (307, {"location": "/elsewhere"})]
     await outbox.deliver(30)
     assert inbox.attempts == [("/hook", inbox.next()["id"])] * 3
-    assert outbox.waiting() == 0 and "redirects are not followed" in outbox.warnings[1]
+    assert outbox.pending_count() == 0 and "redirects are not followed" in outbox.warnings[1]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,8 @@ async def test_a_message_is_tried_again_under_its_id_and_never_redirected(outbox
 async def test_attempts_stop(outbox, inbox, replies, kept, warning):
     inbox.replies = list(replies)
     await outbox.deliver(30)
-    assert (len(inbox.attempts), outbox.waiting()) == (len(replies), kept) and warning in outbox.warnings[-1]
+    assert (len(inbox.attempts), outbox.pending_count()) == (len(replies), kept)
+    assert warning in outbox.warnings[-1]
 
 
 def test_the_services_outbox_outlasts_a_restart(serving, inbox):

@@ -66,7 +66,7 @@ def test_flags_that_do_not_go_together_give_a_result(flags, error, capsys):
     assert error in json.loads(capsys.readouterr().out)["errors"][0]
 
 
-def test_folders_and_server_files_may_follow_one_flag(tmp_path):
+def test_directories_and_server_files_may_follow_one_flag(tmp_path):
     given = parse(["--add-dir", "a", str(tmp_path), "Fix", "--mcp-config", "a.json", "b.json", "it"])
     assert given.add_dirs == ["a", str(tmp_path)] and given.mcp_config == ["a.json", "b.json"]
     assert given.prompt == "Fix it"

@@ -46,7 +46,7 @@ class User:
 
     async def open(self, source):
         model = await open_local(
-            str(source), cache=self.cache, show=self.show, confirm=self.confirm, environ=self.environ
+            str(source), cache=self.cache, emit=self.show, confirm=self.confirm, environ=self.environ
         )
         self.models.append(model)
         return model
@@ -80,7 +80,7 @@ async def user(tmp_path):
 
 @pytest.fixture(scope="session")
 def smol(tmp_path_factory, pytestconfig):
-    """The real model's GGUF file and checkpoint folder. Workers of xdist share one conversion."""
+    """The real model's GGUF file and checkpoint directory. Workers of xdist share one conversion."""
     shared = tmp_path_factory.getbasetemp()
     shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
     environ = {"HOME": str(shared), "HF_HOME": str(pytestconfig.rootpath / ".cache/huggingface")}
@@ -190,7 +190,7 @@ class Hub(ThreadingHTTPServer):
         self.stalled = set()
         self.closing = threading.Event()
 
-    def add_folder(self, repo, directory):
+    def add_directory(self, repo, directory):
         self.repos[repo] = {path.name: path.read_bytes() for path in directory.iterdir()}
 
     @property

@@ -27,7 +27,7 @@ def show(progress):
 
 async def main():
     cache = pathlib.Path(sys.argv[2])
-    model = await open_local(sys.argv[1], cache=cache, show=show, confirm=None, environ={})
+    model = await open_local(sys.argv[1], cache=cache, emit=show, confirm=None, environ={})
     print(flush=True)
     await asyncio.sleep(60)
 
@@ -47,7 +47,7 @@ def processes():
 
 
 def engine_of(harness):
-    """The watcher, the worker and their folder."""
+    """The watcher, the worker and their directory."""
     running = processes()
     (watcher,) = (p for p, (up, argv) in running.items() if up == harness and "jumar-engine" in argv[-1])
     (worker,) = (pid for pid, (parent, _) in running.items() if parent == watcher)

@@ -151,7 +151,7 @@ async def connect(url, tmp_path):
             f"{provider}/{model}",
             environ={"JUMAR_MAX_RETRIES": "0", "JUMAR_FIRST_TOKEN_TIMEOUT": "120"},
             cache=tmp_path,
-            show=show,
+            emit=show,
             confirm=None,
             settings=settings,
         )

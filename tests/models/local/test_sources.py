@@ -36,7 +36,7 @@ async def test_a_refusal_downloads_nothing_and_does_not_fall_back(user, hub):
 
 
 async def test_fallback_is_announced_and_then_needs_no_contact(user, hub, checkpoint, tmp_path):
-    hub.add_folder(SMOL, checkpoint(shards=2))
+    hub.add_directory(SMOL, checkpoint(shards=2))
     assert (await user.find("default")).name == SMOL
     assert "403" in user.warnings[0] and SMOL in user.warnings[0]
     assert user.asked == []
@@ -56,7 +56,7 @@ async def test_disk_space_is_checked_before_asking(user, hub):
 
 
 async def test_unsupported_architecture_is_found_before_the_weights_come(user, hub, checkpoint):
-    hub.add_folder("a/b", checkpoint(model_type="mamba"))
+    hub.add_directory("a/b", checkpoint(model_type="mamba"))
     with pytest.raises(UsageError, match=r"mamba.*GGUF"):
         await user.open("a/b")
     assert hub.downloads == ["config.json"]

@@ -41,7 +41,7 @@ async def test_images_are_shown_and_other_data_is_saved(project, environ):
 
 async def test_odd_tools_are_adapted_or_dropped_alone(project, environ):
     async with connected(project, environ, raw("odd")) as rig:
-        names = {tool.remote: tool.spec.name for tool in rig.connection.catalogue.tools}
+        names = {tool.remote_name: tool.spec.name for tool in rig.connection.catalogue.tools}
         assert names.keys() - set(DEFAULT_TOOLS) == {"a.b", "a_b", "long" * 30, "union"}
         assert names["a_b"] == "mcp__s__a_b" != names["a.b"] and len(names["long" * 30]) == 64
         assert (await rig.call(names["a.b"].removeprefix("mcp__s__"), _top=3)).text == 'a.b {"$top": 3}'

@@ -238,11 +238,11 @@ def test_otherwise_the_files_decide(open_files, files, command):
 
 
 @pytest.mark.parametrize(
-    ("folder", "start"),
+    ("directory", "start"),
     [
         (".cache/pypoetry/virtualenvs/a-{digest}-py3.11", "poetry run python"),
-        (".local/share/hatch/env/virtual/a/{digest}/hatch-test.py3.11", "{folder}/bin/python"),
-        ("active", "{folder}/bin/python"),
+        (".local/share/hatch/env/virtual/a/{digest}/hatch-test.py3.11", "{directory}/bin/python"),
+        ("active", "{directory}/bin/python"),
         (".cache/pypoetry/virtualenvs/another-12345678-py3.11", "python"),
     ],
 )

@@ -49,11 +49,11 @@ C_PROJECT = {
 JUSTFILE = """\
 import 'common.just'
 alias t := test
-folder := "checks"
+directory := "checks"
 
 [group: 'dev']
 test level='one' *more: (prepare "x") && after
-    @sh {{folder}}/{{level}}.sh {{more}}
+    @sh {{directory}}/{{level}}.sh {{more}}
 
 after:
     #!/bin/sh

@@ -16,7 +16,7 @@ SAMPLES = Path(__file__).parent / "samples"
 
 
 class Checkout:
-    """A folder in which real checks run, with a home and an environment of its own."""
+    """A directory in which real checks run, with a home and an environment of its own."""
 
     def __init__(self, directory):
         self.directory = directory

@@ -39,7 +39,7 @@ def outside(project, environ):
 
 @pytest.fixture
 def inside(project, home, cache, environ, sandbox):
-    """Runs a script in a new session, which may change nothing in the home folder outside `changes`."""
+    """Runs a script in a new session, which may change nothing in the home directory outside `changes`."""
 
     async def run(script, cache=cache, *, ports=(), changes=None, unreadable=()):
         def unchanged():
@@ -50,7 +50,7 @@ def inside(project, home, cache, environ, sandbox):
         rules = dict.fromkeys([cache.parent, *(home / name for name in CREDENTIALS)], PathAccess.HIDDEN)
         policy = SandboxPolicy(project, rules, host_ports=ports, unreadable=PathRules(unreadable))
         before, output = unchanged(), bytearray()
-        setup = WorkspaceSetup(cache=cache, show=pytest.fail)
+        setup = WorkspaceSetup(cache=cache, emit=pytest.fail)
         async with aclosing(await open_workspace(policy, sandbox, environ, print, setup)) as workspace:
             if workspace.sandbox == "none":
                 pytest.skip("no sandbox works here")

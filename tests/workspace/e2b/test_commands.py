@@ -97,7 +97,7 @@ async def test_a_fresh_view_shares_the_vm_and_ends_only_what_is_its_own(workspac
     ours, theirs, cache = marked_sleep(), marked_sleep(), tmp_path / "cache"
     await run(f"touch ~/installed; {ours} &")
     for _ in range(2):
-        fresh = await workspace.fresh(cache)
+        fresh = await workspace.isolated_view(cache)
         (fresh.scratch / "probe").write_text("in")
         script = f"cat ~/installed {fresh.scratch}/probe >{fresh.scratch}/result; ls {cache}; {theirs} &"
         assert await run(f"{script} touch {cache}/stale built", fresh) == ""

@@ -110,5 +110,5 @@ async def test_a_lost_vm_is_reported_and_then_replaced(workspace, run, stand_in,
         await process.wait()
     assert not workspace.busy
     assert await run("test ! -e ~/installed && cat work") == "kept"
-    assert "new E2B VM" in workspace.remarks("", failed=False)[0] and "new E2B VM" in warnings[0]
+    assert "new E2B VM" in workspace.take_notices("", failed=False)[0] and "new E2B VM" in warnings[0]
     assert (len(stand_in.created), len(stand_in.alive)) == (2, 1)

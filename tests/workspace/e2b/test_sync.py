@@ -10,7 +10,7 @@ from support.runs import marked_sleep, running, tree, write
 
 
 def notices(workspace):
-    return "\n".join(workspace.remarks("", failed=False))
+    return "\n".join(workspace.take_notices("", failed=False))
 
 
 async def held_after(workspace, script):
@@ -25,18 +25,18 @@ async def held_after(workspace, script):
 
 async def test_every_kind_of_change_goes_both_ways(workspace, run, project):
     odd = os.fsdecode(b"odd \xff\n'name")
-    write(project, {"edit": "1", "gone": "", "tool": "", "was-file": "", "was-folder/in/x": "", odd: "o"})
+    write(project, {"edit": "1", "gone": "", "tool": "", "was-file": "", "was-directory/in/x": "", odd: "o"})
     (project / "link").symlink_to("edit")
     (project / "empty").mkdir()
     script = """set -e; cat link odd*; rmdir empty; printf 2 >edit; rm gone; chmod 4755 tool; mv odd* $'\\376'
-        rm -r was-*; mkdir -p was-file/in; echo >was-folder
+        rm -r was-*; mkdir -p was-file/in; echo >was-directory
         ln -sfn /nowhere link; ln edit hard; mkfifo pipe"""
     assert await run(script) == "1o"
     assert tree(project) == {
         "edit": b"2",
         "hard": b"2",
         "tool": b"",
-        "was-folder": b"\n",
+        "was-directory": b"\n",
         os.fsdecode(b"\xfe"): b"o",
         "was-file": False,
         "was-file/in": False,

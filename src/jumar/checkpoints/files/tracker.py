@@ -31,13 +31,13 @@ class FileTracker:
         store: Path,
         *,
         skip: Sequence[Path],
-        show: Emit,
+        emit: Emit,
         quota_mib: int = 2048,
         watch: bool = True,
     ) -> None:
         self.manifest = ""
         """The id of the first snapshot, for `recall`. Empty until that is taken."""
-        self._show = show
+        self._emit = emit
         self._warned: set[str] = set()
         self._pending_warnings: deque[str] = deque()
         self._scope = SnapshotScope(root, directories, [*skip, store.parent])
@@ -169,4 +169,4 @@ class FileTracker:
 
     def _show_warnings(self) -> None:
         while self._pending_warnings:
-            self._show(WarningMessage(self._pending_warnings.popleft()))
+            self._emit(WarningMessage(self._pending_warnings.popleft()))

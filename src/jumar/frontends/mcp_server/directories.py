@@ -45,7 +45,7 @@ def _root_relative_restriction(root: Path, options: SessionConfig) -> str | None
         return str(file.relative_to(root))
     state = state_dir(options.variables)
     found = read_settings(
-        root, state, options.variables, extra=options.settings, sources=[], show=lambda _: None
+        root, state, options.variables, extra=options.settings, sources=[], emit=lambda _: None
     )
     rules = [*options.disallowed_tools, *(r.text for r in found.settings().rules if r.behaviour != "allow")]
     return next((f"rule {rule}" for rule in rules if _RELATIVE_PATH_RULE.match(rule)), None)

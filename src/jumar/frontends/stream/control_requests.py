@@ -36,7 +36,7 @@ class _InitializeRequest(Struct, rename="camel"):
     sdk_mcp_servers: list[str] = []
 
 
-def read_initialize(request: Frame, client: SdkClient, show: Emit) -> tuple[dict[str, Any], list[str]]:
+def read_initialize(request: Frame, client: SdkClient, emit: Emit) -> tuple[dict[str, Any], list[str]]:
     """Returns the options that `initialize` sets, and the names of its fields that have no effect."""
     given = msgspec.convert(request, _InitializeRequest)
     prompt = given.system_prompt
@@ -50,7 +50,7 @@ def read_initialize(request: Frame, client: SdkClient, show: Emit) -> tuple[dict
         ]
     options = {
         "hooks": hooks,
-        "agents": parse_agents(json.dumps(given.agents or {}), show),
+        "agents": parse_agents(json.dumps(given.agents or {}), emit),
         "skills": given.skills,
         "system_prompt": "\n\n".join(prompt) if isinstance(prompt, list) else prompt,
         "append_system_prompt": given.append_system_prompt,

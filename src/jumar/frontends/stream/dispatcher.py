@@ -29,13 +29,13 @@ class InputDispatcher:
         make_turns: Callable[[SessionConfig, SdkClient], TurnQueue],
         send: Send,
         output: OutputOptions,
-        show: Emit,
+        emit: Emit,
     ) -> None:
         self._options = options
         self._make_turns = make_turns
         self._send = send
         self._output = output
-        self._show = show
+        self._emit = emit
         self._client = SdkClient(send)
         self._inbox: asyncio.Queue[Frame | UsageError | None] = asyncio.Queue()
         self.turns: TurnQueue | None = None
@@ -66,7 +66,7 @@ class InputDispatcher:
                 if not await self._serve(frame):
                     return 2
             elif frame["type"] not in ("keep_alive", "control_cancel_request"):
-                self._show(WarningMessage(f"A line of type {shorten(frame['type'], 80)!r} is ignored."))
+                self._emit(WarningMessage(f"A line of type {shorten(frame['type'], 80)!r} is ignored."))
         if self.turns:
             await self.turns.finish()
         return self.turns.exit_code if self.turns else 0
@@ -91,7 +91,7 @@ class InputDispatcher:
             text = str(error) if isinstance(error, msgspec.ValidationError) else describe_error(error)
             self._respond(frame, "error", error=text)
             if initializes:
-                self._show(WarningMessage(text))
+                self._emit(WarningMessage(text))
             return not initializes
         self._respond(frame, "success", response=response)
         if response.get("resumes_deferred_tool"):
@@ -101,9 +101,9 @@ class InputDispatcher:
     async def _initialize(self, request: Frame) -> Frame:
         if self.turns:
             raise UsageError("initialize must be the first line, and come once.")
-        overrides, ignored = read_initialize(request, self._client, self._show)
+        overrides, ignored = read_initialize(request, self._client, self._emit)
         if ignored:
-            self._show(
+            self._emit(
                 WarningMessage(f"jumar does not honour these fields of initialize: {', '.join(ignored)}.")
             )
         for name in ("agents", "mcp_config"):

@@ -38,7 +38,7 @@ async def find_profile(
     model: str,
     settings: ModelSettings,
     cache: Path,
-    show: Emit,
+    emit: Emit,
     reported: ModelTraits | None = None,
 ) -> ModelProfile:
     """Build a model's profile. `reported` is what the server says of it, if that is already known."""
@@ -48,7 +48,7 @@ async def find_profile(
     if endpoint.provider.self_hosted:  # the window is whatever the server was started with
         family = ModelTraits(vision=family.vision, price=FREE)
     if endpoint.api == "ollama":
-        found = await _from_ollama(endpoint, model, configured, family, show)
+        found = await _from_ollama(endpoint, model, configured, family, emit)
     else:
         if reported is None or endpoint.provider.kind == "llamacpp":  # its list says little
             reported = await _from_server(endpoint, model, configured.over(family), cache)
@@ -63,13 +63,13 @@ async def find_profile(
     window = found.context_window or _ASSUMED_WINDOW
     if not found.context_window:
         warning = f"Assuming a context window of {window:,} tokens for {name}; JUMAR_CONTEXT_WINDOW sets it."
-        show(WarningMessage(warning))
+        emit(WarningMessage(warning))
     default_output = min(found.max_output_tokens or _ASSUMED_OUTPUT, _MAX_OUTPUT, window // 2)
     output = configured.max_output_tokens or default_output
     price = schedule.rate().price if schedule else None
-    small = bool(found.small) and _supports_prefill(endpoint, name, show)
+    small = bool(found.small) and _supports_prefill(endpoint, name, emit)
     info = ModelInfo(name, window, output, vision=bool(found.vision), small=small, price=price)
-    quirks = _find_quirks(endpoint, info, found, settings, show)
+    quirks = _find_quirks(endpoint, info, found, settings, emit)
     return ModelProfile(info, quirks, schedule, window_known=bool(found.context_window))
 
 
@@ -84,11 +84,11 @@ def read_number(environ: Mapping[str, str], variable: str, *, minimum: int = 1) 
     return int(digits)
 
 
-def _supports_prefill(endpoint: Endpoint, name: str, show: Emit) -> bool:
+def _supports_prefill(endpoint: Endpoint, name: str, emit: Emit) -> bool:
     """Whether the server continues a prefilled reply, which guided repair needs. Warns if not."""
     supported = endpoint.provider.quirks.prefill is not None and endpoint.api == endpoint.provider.api
     if not supported:
-        show(
+        emit(
             WarningMessage(
                 f"{name} is not treated as small: that needs a server that continues a prefilled reply, "
                 "which is ollama, llamacpp or vllm, or a provider like one, with its default API."
@@ -122,7 +122,7 @@ async def _from_server(endpoint: Endpoint, model: str, known: ModelTraits, cache
 
 
 async def _from_ollama(
-    endpoint: Endpoint, model: str, configured: ModelTraits, family: ModelTraits, show: Emit
+    endpoint: Endpoint, model: str, configured: ModelTraits, family: ModelTraits, emit: Emit
 ) -> ModelTraits:
     """Traits with a fixed window: Ollama takes it from each request, and reloads the model if it changes."""
     served = await ollama_model(endpoint, model)
@@ -134,13 +134,13 @@ async def _from_ollama(
     )
     window = requested or (trained if served.remote else None) or _ASSUMED_WINDOW
     if trained and configured.context_window and trained < configured.context_window:
-        show(WarningMessage(f"{model} takes no more than {trained:,} tokens, so that is its context window."))
+        emit(WarningMessage(f"{model} takes no more than {trained:,} tokens, so that is its context window."))
     found = configured.over(served.traits if served.remote else served.traits.over(family))
     return structs.replace(found, context_window=min(window, trained or window))
 
 
 def _find_quirks(
-    endpoint: Endpoint, info: ModelInfo, found: ModelTraits, settings: ModelSettings, show: Emit
+    endpoint: Endpoint, info: ModelInfo, found: ModelTraits, settings: ModelSettings, emit: Emit
 ) -> ProviderQuirks:
     quirks = structs.replace(
         endpoint.provider.quirks,
@@ -151,15 +151,15 @@ def _find_quirks(
     if endpoint.hosted and endpoint.provider.name == "openai":
         quirks = structs.replace(quirks, limit_field="max_completion_tokens")
     if not quirks.native_tools:
-        show(WarningMessage(f"{info.name} has no native tool calling, so tools are described in the prompt."))
+        emit(WarningMessage(f"{info.name} has no native tool calling, so tools are described in the prompt."))
     thinking = False if settings.thinking_tokens == 0 else settings.thinking
     if found.reasoning == "none":
         if settings.effort or thinking or settings.thinking_tokens:
-            show(WarningMessage(f"{info.name} does not think, so effort and thinking settings do not apply."))
+            emit(WarningMessage(f"{info.name} does not think, so effort and thinking settings do not apply."))
         return quirks
     takes_budget = found.reasoning == "budget" and endpoint.api in ("messages", "gemini")
     if settings.thinking_tokens and not takes_budget:
-        show(WarningMessage(f"{info.name} takes no number of thinking tokens. Use --effort."))
+        emit(WarningMessage(f"{info.name} takes no number of thinking tokens. Use --effort."))
     return structs.replace(
         quirks, effort=settings.effort, thinking=thinking, thinking_tokens=settings.thinking_tokens
     )

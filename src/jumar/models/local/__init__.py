@@ -16,7 +16,7 @@ async def open_local(
     source: str,
     *,
     cache: Path,
-    show: Emit,
+    emit: Emit,
     confirm: Callable[[Question], Awaitable[Answer]],
     environ: Mapping[str, str],
 ) -> Model:
@@ -33,5 +33,5 @@ async def open_local(
     from jumar.models.local.model import LocalModel
     from jumar.models.local.sources import WeightsResolver
 
-    weights = await WeightsResolver(cache.absolute(), show, confirm, environ).resolve(source.strip())
-    return await LocalModel.open(weights.name, LocalEngine(weights.path, environ), show)
+    weights = await WeightsResolver(cache.absolute(), emit, confirm, environ).resolve(source.strip())
+    return await LocalModel.open(weights.name, LocalEngine(weights.path, environ), emit)

@@ -47,12 +47,12 @@ class LocalEngine:
     def alive(self) -> bool:
         return self._running is not None and self._running[0].alive
 
-    async def start(self, show: Emit) -> LoadedModel:
+    async def start(self, emit: Emit) -> LoadedModel:
         await self.stop()
         worker = await WorkerProcess.start(self._environ)
         job = ServeJob(str(self._path), str(worker.directory / "engine.sock"), secrets.token_hex(32))
         try:
-            loaded: LoadedModel = await worker.run(job, LoadedModel, show)
+            loaded: LoadedModel = await worker.run(job, LoadedModel, emit)
         except UsageError as error:
             await worker.stop()
             raise UsageError(f"{error}{worker.log_tail()}") from None
@@ -101,7 +101,7 @@ class LocalEngine:
         return list((await self._call("/tokenize", body))["tokens"])
 
     async def complete(
-        self, prompt: list[int], options: dict[str, Any], write: Callable[[str], None], show: Emit
+        self, prompt: list[int], options: dict[str, Any], write: Callable[[str], None], emit: Emit
     ) -> Completion:
         body = {"prompt": prompt, "stream": True, "cache_prompt": True, "return_progress": True, **options}
         writing = False
@@ -112,7 +112,7 @@ class LocalEngine:
                         raise ModelError("server", f"The embedded engine failed: {_message(event)}")
                     if progress := event.get("prompt_progress"):
                         cached = progress["cache"]
-                        show(Working("Reading", progress["processed"] - cached, progress["total"] - cached))
+                        emit(Working("Reading", progress["processed"] - cached, progress["total"] - cached))
                         continue
                     writing = True
                     if event["content"]:

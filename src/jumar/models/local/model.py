@@ -31,33 +31,33 @@ class LocalModel:
         self._lock = asyncio.Lock()
 
     @classmethod
-    async def open(cls, name: str, engine: LocalEngine, show: Emit) -> "LocalModel":
-        show(Working(f"Loading {name}"))
-        loaded = await engine.start(show)
+    async def open(cls, name: str, engine: LocalEngine, emit: Emit) -> "LocalModel":
+        emit(Working(f"Loading {name}"))
+        loaded = await engine.start(emit)
         try:
             small = await engine.parameter_count() <= MAX_SMALL_PARAMETERS
             if not loaded.has_template:
                 warning = f"{name} has no chat template, so ChatML is assumed. Prefer an instruct model."
-                show(WarningMessage(warning))
+                emit(WarningMessage(warning))
         except BaseException:
             await engine.stop()
             raise
         max_reply = min(MAX_REPLY_TOKENS, loaded.window // 4)
         return cls(ModelInfo(f"local/{name}", loaded.window, max_reply, small=small, price=FREE), engine)
 
-    async def reply(self, request: Request, show: Emit) -> ModelReply:
+    async def reply(self, request: Request, emit: Emit) -> ModelReply:
         if request.tools and request.prefill:
             raise ModelError("bad_request", "A request with tools cannot have a prefill. Leave one out.")
         request = with_schema_instruction(request)
         async with self._lock:
             if not self._engine.alive:
-                await self._reload(show)
+                await self._reload(emit)
             prompt = await self._engine.prompt(render(request, self.info.name), request.prefill)
             options = self._options(request, len(prompt))
-            reader = ToolReader(show) if request.tools else PlainReader(show)
+            reader = ToolReader(emit) if request.tools else PlainReader(emit)
             if request.prefill:
                 reader.write(replace_surrogates(request.prefill))
-            completion = await self._engine.complete(prompt, options, reader.write, show)
+            completion = await self._engine.complete(prompt, options, reader.write, emit)
         message = Message("assistant", reader.parts(), origin=self.info.name)
         stop: StopReason = "length" if completion.cut_off else "end"
         if any(call.fault is None for call in message.calls):
@@ -67,10 +67,10 @@ class LocalModel:
     async def aclose(self) -> None:
         await self._engine.stop()
 
-    async def _reload(self, show: Emit) -> None:
-        show(Working(f"Loading {self.info.name.removeprefix('local/')}"))
+    async def _reload(self, emit: Emit) -> None:
+        emit(Working(f"Loading {self.info.name.removeprefix('local/')}"))
         try:
-            await self._engine.start(show)
+            await self._engine.start(emit)
         except UsageError as error:
             raise ModelError("server", str(error)) from None
 

@@ -23,13 +23,13 @@ _REPLY = re.compile(
 class PlainReader:
     """Reads a reply to a request that has no tools."""
 
-    def __init__(self, show: Emit) -> None:
-        self._show = show
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
         self._text = ""
 
     def write(self, text: str) -> None:
         self._text += text
-        self._show(TextDelta(text))
+        self._emit(TextDelta(text))
 
     def parts(self) -> tuple[Part, ...]:
         return (Text(self._text),) if self._text else ()
@@ -38,8 +38,8 @@ class PlainReader:
 class ToolReader:
     """Reads the JSON that `reply_schema` allows."""
 
-    def __init__(self, show: Emit) -> None:
-        self._show = show
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
         self._raw = ""
         self._thought = ""
         self._answer = ""
@@ -52,9 +52,9 @@ class ToolReader:
             return
         thought, answer = _decoded(match["thought"]), _decoded(match["answer"] or "")
         if more := thought[len(self._thought) :]:
-            self._show(ThinkingDelta(more))
+            self._emit(ThinkingDelta(more))
         if more := answer[len(self._answer) :]:
-            self._show(TextDelta(more))
+            self._emit(TextDelta(more))
         self._thought, self._answer = thought, answer
         self._tool = match["tool"]
 

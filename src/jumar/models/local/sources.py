@@ -38,7 +38,7 @@ class WeightsResolver(Struct, frozen=True):
     """Finds a model's weights on disk, in the hub's cache or on the hub."""
 
     cache: Path
-    show: Emit
+    emit: Emit
     confirm: Callable[[Question], Awaitable[Answer]]
     environ: Mapping[str, str]
 
@@ -72,12 +72,12 @@ class WeightsResolver(Struct, frozen=True):
             return weights
         if weights := await self._cached(FALLBACK):
             how = f"To get the stronger default, run once with --model local/{DEFAULT}."
-            self.show(WarningMessage(f"Using {FALLBACK}, which is already downloaded. {how}"))
+            self.emit(WarningMessage(f"Using {FALLBACK}, which is already downloaded. {how}"))
             return weights
         try:
             return await self._fetch(DEFAULT)
         except ModelUnavailable as error:
-            self.show(WarningMessage(f"The default model is unavailable, so {FALLBACK} is used. {error}"))
+            self.emit(WarningMessage(f"The default model is unavailable, so {FALLBACK} is used. {error}"))
         return await self._fetch(FALLBACK)
 
     async def _on_disk(self, path: Path) -> Weights:
@@ -106,7 +106,7 @@ class WeightsResolver(Struct, frozen=True):
         return Weights(str(repo), max(earlier, key=os.path.getmtime)) if earlier else None
 
     async def _fetch(self, repo: Repo) -> Weights:
-        self.show(Working(f"Looking up {repo}"))
+        self.emit(Working(f"Looking up {repo}"))
         plan: DownloadPlan = await self._run(jobs.PlanDownloadJob(repo, str(self.cache)), DownloadPlan)
         size = sum(size or 0 for size in plan.sizes.values())
         unknown = None in plan.sizes.values()
@@ -133,12 +133,12 @@ class WeightsResolver(Struct, frozen=True):
     async def _convert(self, name: str, directory: Path, stem: str) -> Weights:
         target = self.cache / f"{stem}{_SUFFIX}"
         if not os.path.exists(target):
-            self.show(Working(f"Converting {name}"))
+            self.emit(Working(f"Converting {name}"))
             await self._run(jobs.ConvertJob(name, str(directory), str(target)), str)
         return Weights(name, target)
 
     async def _run(self, job: jobs.WorkerJob, result: Any) -> Any:
-        return await run_job(job, result, self.show, self.environ)
+        return await run_job(job, result, self.emit, self.environ)
 
 
 def _stem(repo: Repo) -> str:

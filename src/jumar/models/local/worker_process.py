@@ -57,14 +57,14 @@ class WorkerProcess:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    async def run(self, job: WorkerJob, result: Any, show: Emit) -> Any:
+    async def run(self, job: WorkerJob, result: Any, emit: Emit) -> Any:
         """Send the process its only job, and wait for a result of the given type."""
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(msgspec.json.encode(job) + b"\n")
         while (data := await self._process.stdout.readline()).endswith(b"\n"):
             line = msgspec.json.decode(data, type=WorkerMessage)
             if line.progress:
-                show(line.progress)
+                emit(line.progress)
             elif line.error is None:
                 return msgspec.convert(line.result, result)
             elif line.error.kind == "internal":
@@ -107,10 +107,10 @@ class WorkerProcess:
             del self._log[:-_LOG_BYTES]
 
 
-async def run_job(job: WorkerJob, result: Any, show: Emit, environ: Mapping[str, str]) -> Any:
+async def run_job(job: WorkerJob, result: Any, emit: Emit, environ: Mapping[str, str]) -> Any:
     worker = await WorkerProcess.start(environ)
     try:
-        return await worker.run(job, result, show)
+        return await worker.run(job, result, emit)
     finally:
         await worker.stop()
 

@@ -47,7 +47,7 @@ class TraceConfig(Struct, frozen=True, kw_only=True):
     max_chars: int
 
 
-def read_config(environ: Mapping[str, str], show: Emit) -> TraceConfig:
+def read_config(environ: Mapping[str, str], emit: Emit) -> TraceConfig:
     """Raises `UsageError` if traces cannot be sent. Less serious mistakes are shown as warnings."""
 
     def get(name: str) -> str:
@@ -61,7 +61,7 @@ def read_config(environ: Mapping[str, str], show: Emit) -> TraceConfig:
         if re.fullmatch(r"[0-9]*\.?[0-9]+", text) and float(text) <= maximum:
             return float(text)
         if text:
-            show(WarningMessage(f"{name} is not a number from 0 to {maximum:,.0f}, so {default:g} is used."))
+            emit(WarningMessage(f"{name} is not a number from 0 to {maximum:,.0f}, so {default:g} is used."))
         return default
 
     if "otlp" not in (get("OTEL_TRACES_EXPORTER").lower() or "otlp").replace(",", " ").split():
@@ -73,18 +73,18 @@ def read_config(environ: Mapping[str, str], show: Emit) -> TraceConfig:
     base = get("OTEL_EXPORTER_OTLP_ENDPOINT") or "http://localhost:4318"
     url = _checked_url(get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or f"{base.rstrip('/')}/v1/traces")
 
-    headers = _pairs("OTEL_EXPORTER_OTLP_HEADERS", otlp("HEADERS"), show)
+    headers = _pairs("OTEL_EXPORTER_OTLP_HEADERS", otlp("HEADERS"), emit)
     if not all(re.fullmatch(r"[\w.-]+:[ -~]*", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
         raise UsageError("OTEL_EXPORTER_OTLP_HEADERS holds a character that no HTTP header can.")
     resource = {"service.name": "jumar", "service.version": __version__}
-    resource |= _pairs("OTEL_RESOURCE_ATTRIBUTES", get("OTEL_RESOURCE_ATTRIBUTES"), show)
+    resource |= _pairs("OTEL_RESOURCE_ATTRIBUTES", get("OTEL_RESOURCE_ATTRIBUTES"), emit)
     resource["service.name"] = get("OTEL_SERVICE_NAME") or resource["service.name"]
 
-    parent = _parent(get("TRACEPARENT"), get("TRACESTATE"), show)
+    parent = _parent(get("TRACEPARENT"), get("TRACESTATE"), emit)
     sampler = get("OTEL_TRACES_SAMPLER").lower() or "parentbased_always_on"
     rates = {"always_on": 1.0, "always_off": 0.0, "traceidratio": number("OTEL_TRACES_SAMPLER_ARG", 1, 1)}
     if (rate := rates.get(sampler.removeprefix("parentbased_"))) is None:
-        show(WarningMessage(f"OTEL_TRACES_SAMPLER={sampler} is not supported, so every trace is kept."))
+        emit(WarningMessage(f"OTEL_TRACES_SAMPLER={sampler} is not supported, so every trace is kept."))
         rate = 1.0
     if parent and sampler.startswith("parentbased_"):
         rate = float(parent.trace_flags.sampled)
@@ -133,22 +133,22 @@ def _checked_url(url: str) -> str:
     raise UsageError("OTEL_EXPORTER_OTLP_ENDPOINT must look like http://host:4318 or https://host.")
 
 
-def _pairs(name: str, text: str, show: Emit) -> dict[str, str]:
+def _pairs(name: str, text: str, emit: Emit) -> dict[str, str]:
     parts = [part.partition("=") for part in text.split(",") if part.strip()]
     if not all(key.strip() and equals for key, equals, _ in parts):
-        show(WarningMessage(f"{name} is ignored: it must look like name=value,name=value."))
+        emit(WarningMessage(f"{name} is ignored: it must look like name=value,name=value."))
         return {}
     return {unquote(key.strip()): unquote(value.strip()) for key, _, value in parts}
 
 
-def _parent(text: str, state: str, show: Emit) -> SpanContext | None:
+def _parent(text: str, state: str, emit: Emit) -> SpanContext | None:
     with sdk_logging_muted():
         context = TraceContextTextMapPropagator().extract({"traceparent": text, "tracestate": state})
     parent = get_current_span(context).get_span_context()
     if parent.is_valid:
         return parent
     if text:
-        show(
+        emit(
             WarningMessage("TRACEPARENT is ignored: it must look like 00-<32 hex digits>-<16 hex digits>-01.")
         )
     return None

@@ -26,7 +26,7 @@ _OUTPUTS = tuple(f"!*.{suffix}" for suffix in ("log", "o", "d", "so", "class", "
 
 
 def find_protected_paths(
-    root: Path, globs: Sequence[str], *, setup: bool, tests: bool, show: Emit, earlier: Sequence[Event] = ()
+    root: Path, globs: Sequence[str], *, setup: bool, tests: bool, emit: Emit, earlier: Sequence[Event] = ()
 ) -> ProtectedPaths:
     """Return the paths to protect. Globs cover new files too, but only existing tests are protected.
 
@@ -35,7 +35,7 @@ def find_protected_paths(
     globs = [_relative_to(root, glob) for glob in globs]
     for glob in globs:
         if not glob.startswith("!") and not PathPatterns([glob]).existing(root):
-            show(WarningMessage(f"--protect {glob} matches nothing yet. It only blocks new files."))
+            emit(WarningMessage(f"--protect {glob} matches nothing yet. It only blocks new files."))
     user_paths = PathPatterns(globs, _link_targets(root, PathPatterns(globs)))
     files = PathPatterns(["*", *_OUTPUTS]).existing(root, directories=False) if setup or tests else []
     setup_files = PathPatterns(SETUP_GLOBS)

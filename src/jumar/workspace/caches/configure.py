@@ -20,13 +20,13 @@ _ECOSYSTEMS = (python, node, cargo, go, java, downloads)
 
 
 def configure_caches(
-    directory: Path, policy: SandboxPolicy, env: Mapping[str, str], show: Emit, substitutes: bool = False
+    directory: Path, policy: SandboxPolicy, env: Mapping[str, str], emit: Emit, substitutes: bool = False
 ) -> tuple[SandboxPolicy, dict[str, str]]:
     """Return `policy` with `directory` writable, and the variables to add to `env`.
 
     `env` says where the user's own caches are, and `substitutes` whether the backend can mount over them.
     """
-    cache = PrivateCache(str(directory), policy, env, show, substitutes)
+    cache = PrivateCache(str(directory), policy, env, emit, substitutes)
     cache.rules[directory] = PathAccess.WRITE
     if substitutes:
         # Read-only in every sandbox, so that no command can swap a mount's source for a link.

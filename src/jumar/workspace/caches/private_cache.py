@@ -52,12 +52,12 @@ class PrivateCache:
     """Fills the private cache from the user's caches, and collects the policy rules and mounts it needs."""
 
     def __init__(
-        self, path: str, policy: SandboxPolicy, env: Mapping[str, str], show: Emit, substitutes: bool
+        self, path: str, policy: SandboxPolicy, env: Mapping[str, str], emit: Emit, substitutes: bool
     ) -> None:
         self.path = path
         self.root = str(policy.root)
         self.env = env
-        self._show = show
+        self._emit = emit
         self.policy, self._backend_substitutes = policy, substitutes
         self.rules: dict[Path, PathAccess] = {}
         self.substitutes: dict[Path, Path] = {}
@@ -153,7 +153,7 @@ class PrivateCache:
             except OSError as error:
                 problem = f"{source} cannot be shared with the sandbox: {error.strerror}."
                 advice = f"Its packages may be fetched again. Try removing {self.path}."
-                self._show(WarningMessage(f"{problem} {advice}"))
+                self._emit(WarningMessage(f"{problem} {advice}"))
         return True
 
 

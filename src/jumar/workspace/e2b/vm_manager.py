@@ -26,8 +26,8 @@ class VMManager:
 
     vm: VM
 
-    def __init__(self, options: Mapping[str, Any], template: str | None, show: Emit) -> None:
-        self._options, self._template, self._show = options, template, show
+    def __init__(self, options: Mapping[str, Any], template: str | None, emit: Emit) -> None:
+        self._options, self._template, self._emit = options, template, emit
         self.directories: list[SyncedDirectory] = []
         self.unsynced: list[Path] = []
         """Directories that only have to exist in the VM."""
@@ -41,7 +41,7 @@ class VMManager:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def boot(self, notify: Notify) -> None:
-        self._show(Working("Starting an E2B VM"))
+        self._emit(Working("Starting an E2B VM"))
         self.vm = await create_vm(self._options, self._template)
         self._created = set()
         self._first = True
@@ -91,7 +91,7 @@ class VMManager:
         try:
             if hasattr(self, "vm") and not await self.vm.destroy():
                 minutes = LIFETIME_SECONDS // 60
-                self._show(
+                self._emit(
                     WarningMessage(f"E2B did not confirm the VM's end. It expires within {minutes} minutes.")
                 )
         finally:
@@ -118,7 +118,7 @@ class VMManager:
             self.loss_reported = True
             raise ToolError(str(error)) from None
         text = "A new E2B VM was started from the local files. Jobs and installed packages are gone."
-        self._show(WarningMessage(text))
+        self._emit(WarningMessage(text))
         notify(text)
 
     async def _push(self, notify: Notify) -> None:
@@ -151,7 +151,7 @@ class VMManager:
                 f"Not sent to the VM, being over {batches.MAX_FILE_BYTES >> 20} MiB each or "
                 f"{batches.MAX_SYNC_BYTES >> 20} MiB together: {printable(join_truncated(large))}."
             )
-            self._show(WarningMessage(text))
+            self._emit(WarningMessage(text))
             notify(text)
 
     async def _make_dirs(self, roots: list[Path]) -> None:
@@ -205,7 +205,7 @@ class VMManager:
                 text = f"{problem.value}: {printable(join_truncated(names))}."
                 notify(text)
                 if problem in (SyncProblem.CONFLICT, SyncProblem.FAILED):
-                    self._show(WarningMessage(text))
+                    self._emit(WarningMessage(text))
         return bool(problems)
 
     @contextlib.contextmanager

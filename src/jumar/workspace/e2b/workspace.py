@@ -19,19 +19,19 @@ from jumar.workspace.environment import command_environment, without_provider_ke
 async def open_e2b(
     local: Workspace,
     environ: Mapping[str, str],
-    show: Emit,
+    emit: Emit,
     *,
     template: str | None = None,
     env: Mapping[str, str] = {},
 ) -> Workspace:
     """Start a VM with a copy of `local`, which is closed with it, or at once if this fails."""
     try:
-        manager = VMManager(sdk_options(environ), template, show)
+        manager = VMManager(sdk_options(environ), template, emit)
     except UsageError:
         await local.aclose()
         raise
     manager.directories.append(SyncedDirectory(local.root, local))
-    workspace = E2BWorkspace(local, manager, env, show)
+    workspace = E2BWorkspace(local, manager, env, emit)
     try:
         await manager.boot(lambda _: None)
     except BaseException as error:
@@ -42,7 +42,7 @@ async def open_e2b(
             raise UsageError(str(error)) from None
         raise
     if (local.root / ".git").is_file():
-        show(
+        emit(
             WarningMessage(
                 "This worktree's repository is outside the workspace, so git will not work in the VM."
             )
@@ -62,11 +62,11 @@ class E2BWorkspace:
         local: Workspace,
         manager: VMManager,
         env: Mapping[str, str],
-        show: Emit,
+        emit: Emit,
         writable: Path | None = None,
     ) -> None:
         """With `writable`, this is a view of another workspace, which owns the VM."""
-        self._local, self._manager, self._env, self._show = local, manager, env, show
+        self._local, self._manager, self._env, self._emit = local, manager, env, emit
         self.root, self.scratch = local.root, local.scratch
         # Files, and programs that only read them, are handled locally.
         self.resolve = local.resolve
@@ -143,7 +143,7 @@ class E2BWorkspace:
     async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "E2BWorkspace":
         """Return a view. The VM has one copy of the root, so the session's patterns apply to its changes."""
         local = await self._local.isolated_view(writable, protected)
-        return E2BWorkspace(local, self._manager, self._env, self._show, writable)
+        return E2BWorkspace(local, self._manager, self._env, self._emit, writable)
 
     async def stop(self) -> None:
         for process in self._processes:
@@ -160,11 +160,11 @@ class E2BWorkspace:
             await self.stop()
         finally:
             if self._processes and not self._writable:
-                self._show(
+                self._emit(
                     WarningMessage("The VM was closed before the last changes of its commands came back.")
                 )
             for notice in dict.fromkeys(self._notices):
-                self._show(WarningMessage(notice))
+                self._emit(WarningMessage(notice))
             try:
                 if self._writable:
                     self._manager.forget(self._synced_scratch, self._writable)

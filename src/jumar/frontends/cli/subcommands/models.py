@@ -36,7 +36,7 @@ def main(argv: list[str], command: str = "models") -> int:
     state = state_dir(os.environ)
     show = console.show_warnings
     found = read_settings(
-        Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, show=show
+        Path.cwd(), state, os.environ, extra=given.settings, sources=given.setting_sources, emit=show
     )
     if not found.trusted:
         console.warn("This directory is not trusted, so its models and providers are left out.")
