@@ -67,7 +67,8 @@ def leads_somewhere(page, link):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_named_files_exist(page):
     assert [link for link in links(page) if not leads_somewhere(page, link)] == []
-    paths = OUR_PATH.findall(code(page))
+    created = re.findall(r"```python\n# (\S+)", page.read_text())
+    paths = [path for path in OUR_PATH.findall(code(page)) if path not in created]
     assert [path for path in paths if not [*ROOT.glob(path), *PACKAGE.glob(path)]] == []
 
 
