@@ -37,7 +37,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Package:
-    """One entry of packages.toml. docs/real-packages.md describes the fields."""
+    """One entry of packages.toml. docs/internals/formats.md describes the fields."""
 
     work: Path
     name: str

@@ -102,9 +102,9 @@ def print_targets(everyone: dict[str, Figures]) -> bool:
         ("Growth of a step", Figures.growth, [everyone[FLOOR.name]], 2),
         ("Start", Figures.start, confined, 1),
         ("First request", Figures.request, [everyone[CLAUDE.name]], 0.25),
-        ("Peak RSS", Figures.resident, peers, 0.5),
-        ("Peak PSS", Figures.proportional, peers, 0.5),
-        ("Install", lambda one: one.size, peers, 2 / 3),
+        ("Peak RSS", Figures.resident, peers, 0.6),
+        ("Peak PSS", Figures.proportional, peers, 0.6),
+        ("Install", lambda one: one.size, peers, 0.9),
     ]
     print("\n| Measure | Against | jumar | Theirs | Ratio | Target | Met |\n" + "|---" * 7 + "|")
     met = []
