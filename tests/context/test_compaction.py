@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from jumar.context.compaction import PromptSection, context_window, used_tokens, window_breakdown
+from jumar.context.compaction.window import PromptSection, context_window, used_tokens, window_breakdown
 from jumar.core.events import (
     AgentStarted,
     CheckRan,
@@ -341,9 +341,8 @@ async def test_the_estimate_follows_the_servers_count_and_does_without_one(tmp_p
     scale = max(factor, 1)
     assert 20_000 < max(map(size_of, rig.model.requests)) * scale < 29_000
     used = used_tokens(SYSTEM, TOOLS, rig.replayed(), rig.model.info)
-    assert (
-        used == rig.compactor.used_tokens == pytest.approx(size_of(rig.model.requests[-1]) * scale, rel=0.01)
-    )
+    assert used == used_tokens(SYSTEM, TOOLS, rig.conversation, rig.model.info)
+    assert used == pytest.approx(size_of(rig.model.requests[-1]) * scale, rel=0.01)
 
 
 async def test_the_breakdown_names_each_part_and_adds_up(tmp_path):
@@ -351,7 +350,10 @@ async def test_the_breakdown_names_each_part_and_adds_up(tmp_path):
         tmp_path, scripted([*chatter(25), "Done."], 8_192), GOAL, Reminded("skill", "Do so.", "skill pdf")
     )
     await rig.work()
-    system = [("guidance", SYSTEM[:800]), PromptSection("instructions", SYSTEM[800:], "AGENTS.md")]
+    system = [
+        PromptSection("guidance", SYSTEM[:800]),
+        PromptSection("instructions", SYSTEM[800:], "AGENTS.md"),
+    ]
     shares = window_breakdown(system, [*TOOLS, ToolSpec("mcp__db__ask", "Ask.", {})], rig.replayed())
     assert {(share.label, share.source) for share in shares} >= {
         ("instructions", "AGENTS.md"),
@@ -361,7 +363,8 @@ async def test_the_breakdown_names_each_part_and_adds_up(tmp_path):
         ("summary", "the model"),
         ("tool results", "Make"),
     }
-    assert sum(share.tokens for share in shares) == pytest.approx(rig.compactor.used_tokens, rel=0.02)
+    used = used_tokens(SYSTEM, TOOLS, rig.conversation, rig.model.info)
+    assert sum(share.tokens for share in shares) == pytest.approx(used, rel=0.02)
 
 
 async def test_a_directory_that_cannot_be_written_is_reported_and_the_work_continues(tmp_path):

@@ -15,7 +15,7 @@ from jumar.context.compaction.truncation import escape_tags
 from jumar.context.front_matter import FrontMatter
 from jumar.context.instructions import Instructions
 from jumar.context.markdown import find_references
-from jumar.context.memory.file_format import make_fact, parse_entries, render_entries
+from jumar.context.memory.store import make_fact, parse_entries, render_entries
 from jumar.context.skills import Skills
 from jumar.context.skills.arguments import ArgumentSubstituter
 from jumar.core.types.memory import Fact

@@ -15,8 +15,8 @@ from jumar.models.adapters.text_calls import recover_calls
 from jumar.models.adapters.tool_calls import CUT_OFF, parse_arguments
 from jumar.models.endpoint import find_endpoint
 from jumar.models.failures import from_response
-from jumar.models.local.gguf_header import read_metadata
 from jumar.models.local.schemas import describe, reply_schema
+from jumar.models.local.serve import read_metadata
 from jumar.models.providers import PROVIDERS
 from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import openai_format, strict_subset

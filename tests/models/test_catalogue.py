@@ -11,9 +11,8 @@ from jumar.core.protocols.model import Price
 from jumar.core.protocols.model_settings import EndpointSettings, ModelOverride, ModelSettings
 from jumar.core.types.messages import Usage
 from jumar.frontends.cli.subcommands.models import main
-from jumar.models.catalogue import price_list
 from jumar.models.catalogue import server_probe as served
-from jumar.models.catalogue.prices import FREE, MAIN_MODELS, built_in_schedule
+from jumar.models.catalogue.prices import FREE, MAIN_MODELS, built_in_schedule, look_up_entry
 from jumar.models.loader import open_model
 from jumar.models.providers import PROVIDERS
 from support.model_server import ModelServer
@@ -61,7 +60,7 @@ def test_our_table_agrees_with_genai_prices():
 
     now = datetime(2027, 1, 2, tzinfo=UTC)
     for name in [*MAIN_MODELS, "deepseek-flash", "gemini-3.8-flash", "gemini-3.1-pro-preview"]:
-        schedule = built_in_schedule(name) or price_list.look_up_entry(name).schedule
+        schedule = built_in_schedule(name) or look_up_entry(name).schedule
         for fresh in (1_000, 150_000, 300_000):
             used = TheirUsage(
                 input_tokens=fresh + 900, output_tokens=70, cache_read_tokens=800, cache_write_tokens=100
@@ -77,7 +76,7 @@ async def test_every_alias_has_a_window_and_a_price(ask):
             info = await ask(f"{provider.name}/{alias}")
             assert info.price.output > 0 and not ask.warnings
     routed = next(one for one in PROVIDERS if one.name == "openrouter").aliases.values()
-    assert all(price_list.look_up_entry(name, "openrouter").schedule for name in routed)
+    assert all(look_up_entry(name, "openrouter").schedule for name in routed)
 
 
 async def test_an_unknown_price_is_not_borrowed_and_not_zero(ask):

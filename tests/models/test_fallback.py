@@ -6,7 +6,7 @@ from jumar.core.protocols.model import Request
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.messages import Message, Text
 from jumar.core.types.progress import Retrying
-from jumar.models.fallback import FallbackModel
+from jumar.models.loader import FallbackModel
 from jumar.testing import ScriptedModel
 from jumar.util.errors import ModelError, UsageError
 from support.model_server import HttpError, Think, call

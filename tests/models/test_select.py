@@ -9,9 +9,10 @@ from jumar.core.protocols.model import Request
 from jumar.core.protocols.model_settings import EndpointSettings, ModelSettings
 from jumar.models.adapters import make_adapter
 from jumar.models.catalogue.families import family_traits
+from jumar.models.catalogue.names import choose_model
 from jumar.models.catalogue.profile import find_profile
 from jumar.models.endpoint import find_endpoint
-from jumar.models.loader import choose_model, open_model
+from jumar.models.loader import open_model
 from jumar.models.providers import PROVIDERS, known_providers
 from jumar.util.errors import UsageError
 from jumar.workspace.environment import command_environment, without_provider_keys

@@ -5,7 +5,7 @@ import json
 
 import msgspec
 
-from jumar.context.compaction import CompactingModel
+from jumar.context.compaction.compactor import CompactingModel
 from jumar.core.budget import Budget, MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.events import Compacted, Event, Notice, ToolFinished

@@ -10,7 +10,8 @@ from jumar.agent.background_jobs import AgentJobs, ProjectFiles, RevertingGuard
 from jumar.agent.isolation import IsolatedCopy
 from jumar.agent.toolset import Toolset
 from jumar.bootstrap.services import SessionServices
-from jumar.context.compaction import CompactingModel, PromptSection
+from jumar.context.compaction.compactor import CompactingModel
+from jumar.context.compaction.window import PromptSection
 from jumar.context.prompt import describe_session, load_prompt
 from jumar.core.budget import Budget, LimitReached, MeteredModel, StopResult
 from jumar.core.conversation import Conversation

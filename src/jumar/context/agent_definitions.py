@@ -10,15 +10,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.context import front_matter
 from jumar.context.directories import ConfigOrigin, ContextDirectories
 from jumar.context.file_reader import MAX_FILE_BYTES, ContextFileReader
-from jumar.context.front_matter import (
-    FrontMatter,
-    model_needs_trust,
-    normalize_key,
-    parse_model_field,
-    split_list,
-)
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import UsageError
@@ -43,7 +37,7 @@ class _AgentFields(Struct, rename="camel", frozen=True):
     isolation: str | None = None
 
 
-_KEYS = {normalize_key(key): key for key in _AgentFields.__struct_encode_fields__}
+_KEYS = {front_matter.normalize_key(key): key for key in _AgentFields.__struct_encode_fields__}
 _LIST_KEYS = ("tools", "disallowedTools", "skills")
 
 
@@ -55,7 +49,7 @@ def load_agents(places: ContextDirectories, emit: Emit) -> list[AgentDefinition]
     for agent, origin, ignored in discover_agents(reader):
         if agent.name in agents:
             continue
-        if model_needs_trust(agent.model) and not (places.trusted or origin.is_always_trusted):
+        if front_matter.model_needs_trust(agent.model) and not (places.trusted or origin.is_always_trusted):
             reader.warn(
                 f"The agent {agent.name} uses the session's model, not {agent.model}, since this directory "
                 "is not trusted. Pass --trust to allow it."
@@ -75,20 +69,20 @@ def discover_agents(reader: ContextFileReader) -> Iterator[tuple[AgentDefinition
             file = None if path.stem.upper() == "README" else reader.read(path, origin)
             if not file:
                 continue
-            front_matter = FrontMatter(file.text)
+            parsed = front_matter.FrontMatter(file.text)
             values: dict[str, Any] = {}
             for key in _KEYS.values():
-                values[key] = front_matter.items(key) if key in _LIST_KEYS else front_matter.text(key)
-            values["prompt"] = front_matter.body or values["prompt"]
+                values[key] = parsed.items(key) if key in _LIST_KEYS else parsed.text(key)
+            values["prompt"] = parsed.body or values["prompt"]
             try:
-                if front_matter.errors:
-                    raise UsageError(front_matter.errors[0])
+                if parsed.errors:
+                    raise UsageError(parsed.errors[0])
                 fields = msgspec.convert(values, _AgentFields)
-                agent, ignored = _definition(front_matter.text("name") or path.stem, fields, str(path))
+                agent, ignored = _definition(parsed.text("name") or path.stem, fields, str(path))
             except UsageError as error:
-                reader.warn(f"The agent in {reader.places.display_path(path)} is left out: {error}.")
+                reader.warn(f"The agent in {reader.display_path(path)} is left out: {error}.")
             else:
-                yield agent, file.origin, [*ignored, *front_matter.unknown_keys(["name", *_KEYS])]
+                yield agent, file.origin, [*ignored, *parsed.unknown_keys(["name", *_KEYS])]
 
 
 def parse_agents(json_text: str, emit: Emit | None = None) -> list[AgentDefinition]:
@@ -104,14 +98,14 @@ def parse_agents(json_text: str, emit: Emit | None = None) -> list[AgentDefiniti
     agents = []
     unsupported: dict[str, list[str]] = defaultdict(list)
     for name, entry in data.items():
-        normalized = {normalize_key(key): value for key, value in entry.items()}
+        normalized = {front_matter.normalize_key(key): value for key, value in entry.items()}
         values = {_KEYS[key]: value for key, value in normalized.items() if key in _KEYS}
         try:
             agent, ignored = _definition(name, msgspec.convert(values, _AgentFields), "--agents")
         except (UsageError, msgspec.ValidationError) as error:
             raise UsageError(f"--agents, {shorten(one_line(name), 80)!r}: {error}.") from None
         agents.append(agent)
-        unknown = [key for key in entry if normalize_key(key) not in (*_KEYS, "name")]
+        unknown = [key for key in entry if front_matter.normalize_key(key) not in (*_KEYS, "name")]
         for field in ignored + unknown:
             unsupported[field].append(agent.name)
     if emit:
@@ -129,10 +123,8 @@ def _definition(name: str, fields: _AgentFields, source: str) -> tuple[AgentDefi
     turns = str(fields.max_turns if fields.max_turns is not None else "")
     if turns and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
         raise UsageError("maxTurns must be a whole number above 0")
-    mode, isolation, memory = (
-        str(value or "").strip().lower()
-        for value in (fields.permission_mode, fields.isolation, fields.memory)
-    )
+    given = (fields.permission_mode, fields.isolation, fields.memory)
+    mode, isolation, memory = (str(value or "").strip().lower() for value in given)
     remembers = memory in ("user", "project", "local", "true")
     supported = {
         f"permissionMode: {fields.permission_mode}": mode in ("", "default", "plan"),
@@ -146,7 +138,7 @@ def _definition(name: str, fields: _AgentFields, source: str) -> tuple[AgentDefi
         prompt=fields.prompt.strip(),
         tools=None if tools and "*" in tools else tools,
         disallowed_tools=_tools(fields.disallowed_tools) or (),
-        model=parse_model_field(fields.model or ""),
+        model=front_matter.parse_model_field(fields.model or ""),
         access="read" if mode == "plan" else "write",
         isolated=isolation == "worktree",
         max_turns=int(turns) if turns else None,
@@ -158,7 +150,7 @@ def _definition(name: str, fields: _AgentFields, source: str) -> tuple[AgentDefi
 
 
 def _names(value: _Names) -> tuple[str, ...] | None:
-    return (tuple(split_list(value)) or None) if isinstance(value, str) else value
+    return (tuple(front_matter.split_list(value)) or None) if isinstance(value, str) else value
 
 
 def _tools(value: _Names) -> tuple[str, ...] | None:
@@ -169,8 +161,6 @@ def _tools(value: _Names) -> tuple[str, ...] | None:
 
 def _warn_unsupported(unsupported: dict[str, list[str]], emit: Emit) -> None:
     if unsupported:
-        listed = [
-            f"{shorten(field, 60)} ({join_truncated(names, 3)})" for field, names in unsupported.items()
-        ]
+        listed = [f"{shorten(key, 60)} ({join_truncated(names, 3)})" for key, names in unsupported.items()]
         text = f"jumar does not support these fields of agents: {join_truncated(listed, 20)}."
         emit(WarningMessage(printable(text)))

@@ -80,9 +80,8 @@ class ContextDirectories(Struct, frozen=True, kw_only=True, dict=True):
     def config_dirs(self, *, project_first: bool) -> Iterator[tuple[Path, ConfigOrigin]]:
         """Yield the directories that hold skills/, commands/ and agents/, highest priority first."""
         for directory in self.managed_dirs:
-            yield from (
-                (config, ConfigOrigin("managed", directory)) for config in (directory, directory / ".claude")
-            )
+            for config in (directory, directory / ".claude"):
+                yield config, ConfigOrigin("managed", directory)
         groups = {
             "user": [(directory, ConfigOrigin("user", directory)) for directory in self.user_dirs],
             "project": [

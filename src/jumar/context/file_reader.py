@@ -18,7 +18,7 @@ from jumar.util.text import printable
 
 MAX_FILE_BYTES = 256 * 2**10
 _MAX_ENTRIES = 2_000
-_MAX_TOTAL_BYTES = 16 * 2**20
+_MAX_TOTAL_MIB = 16
 _BYTES_PER_FILE = 2**10  # counted for every file, so that the number of files is bounded too
 
 
@@ -37,6 +37,7 @@ class ContextFileReader:
 
     def __init__(self, places: ContextDirectories, emit: Emit) -> None:
         self.places = places
+        self.display_path = places.display_path
         self._emit = emit
         self._warnings: set[str] = set()
         self._bytes_read = 0
@@ -51,10 +52,8 @@ class ContextFileReader:
         """Return the file, or None if it does not exist or, with a warning, cannot be read."""
         if not os.path.lexists(path):
             return None
-        if self._bytes_read > _MAX_TOTAL_BYTES:
-            self.warn(
-                f"There is over {_MAX_TOTAL_BYTES // 2**20} MiB of Markdown to load. The rest is left out."
-            )
+        if self._bytes_read > _MAX_TOTAL_MIB * 2**20:
+            self.warn(f"There is over {_MAX_TOTAL_MIB} MiB of Markdown to load. The rest is left out.")
             return None
         self._bytes_read += _BYTES_PER_FILE
         real = Path(os.path.realpath(path))
@@ -122,9 +121,8 @@ class ContextFileReader:
 
     def _effective_origin(self, path: Path, real: Path, origin: ConfigOrigin) -> ConfigOrigin:
         outside_project = origin.is_always_trusted or origin.scope == "ancestor"
-        if outside_project and any(
-            map(self.places.is_sandbox_writable, (Path(os.path.normpath(path)), real))
-        ):
+        forms = (Path(os.path.normpath(path)), real)
+        if outside_project and any(map(self.places.is_sandbox_writable, forms)):
             return ConfigOrigin("project", self.places.root)
         return origin
 
@@ -137,30 +135,22 @@ class ContextFileReader:
                 return ""
         if not places.can_read(real):
             return "reading it is denied"
-        if (
-            origin.is_always_trusted
-            or places.trusted
-            or places.in_project(real)
-            or real.is_relative_to(origin.base)
-        ):
+        trusted = origin.is_always_trusted or places.trusted
+        if trusted or places.in_project(real) or real.is_relative_to(origin.base):
             return ""
         return "it leads outside the project, and this directory is not trusted. Pass --trust to load it"
 
     def _decode(self, path: Path, data: bytes) -> str:
         if len(data) <= MAX_FILE_BYTES:
             return decode(data)
-        self.warn(
-            f"{self.places.display_path(path)} is over {MAX_FILE_BYTES // 2**10} KiB. The rest is left out."
-        )
+        self.warn(f"{self.display_path(path)} is over {MAX_FILE_BYTES // 2**10} KiB. The rest is left out.")
         data = data[:MAX_FILE_BYTES]
         if b"\0" not in data:  # half a UTF-8 character would make the whole file decode as cp1252
             data = data.rstrip(bytes(range(0x80, 0x100))) or data
         return decode(data) + "\n[The rest of this file is left out.]"
 
     def _warn_too_many(self, directory: Path) -> None:
-        self.warn(
-            f"{self.places.display_path(directory)} has over {_MAX_ENTRIES:,} entries. The rest are left out."
-        )
+        self.warn(f"{self.display_path(directory)} has over {_MAX_ENTRIES:,} entries. The rest are left out.")
 
     def _warn_skipped(self, path: Path, reason: str) -> None:
-        self.warn(f"{self.places.display_path(path)} is left out: {reason}.")
+        self.warn(f"{self.display_path(path)} is left out: {reason}.")

@@ -18,9 +18,8 @@ _INDENTED_CLOSING = r"(?m)^[^\S\n]*---[^\S\n]*$"
 _KEY = r""" ?["']?([A-Za-z][\w-]*)["']?[^\S\n]*:(?!//)(.*)"""
 _SIMPLY_QUOTED = r""""([^"\\\n]*)"|'([^'\n]*)'|“([^”\n]*)”"""
 _COMMENT = r"(?:^|\s)#(?:\s.*)?$"
-_BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
-    ["false", "no", "off", "0"], False
-)
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
 _MAX_YAML_CHARS = 16_000
 
 
@@ -46,7 +45,7 @@ class FrontMatter:
         lines: list[str] = []
         for line in textwrap.dedent(text[: closing.start() if closing else None]).split("\n"):
             match = re.match(_KEY, line)
-            in_block = line.startswith(" ") and lines and _opens_block(lines[0])
+            in_block = line.startswith(" ") and lines and lines[0][:1] in ("", "|", ">")
             if match and not in_block:
                 self._original_keys[normalize_key(match[1])] = match[1]
                 lines = self._lines[normalize_key(match[1])] = [match[2].strip()]
@@ -89,9 +88,10 @@ class FrontMatter:
         word = self.text(key).lower()
         if not word:
             return default
-        if word not in _BOOLEANS:
-            self.errors.append(f"{key} must be true or false, and is taken as {str(if_invalid).lower()}")
-        return _BOOLEANS.get(word, if_invalid)
+        if word in _TRUE or word in _FALSE:
+            return word in _TRUE
+        self.errors.append(f"{key} must be true or false, and is taken as {str(if_invalid).lower()}")
+        return if_invalid
 
     def _raw(self, key: str) -> str:
         return "\n".join(self._lines.get(normalize_key(key), ())).strip()
@@ -128,10 +128,6 @@ def split_list(text: str, *, spaces: bool = True) -> list[str]:
             parts.append(text[start:at])
             start = at + 1
     return [part.strip() for part in (*parts, text[start:]) if part.strip()]
-
-
-def _opens_block(value: str) -> bool:
-    return not value or value[0] in "|>"
 
 
 def _parse_scalar(raw: str) -> str:

@@ -49,12 +49,11 @@ def truncate_to_tokens(text: str, tokens: int) -> str:
 
 def wrap_in_tag(tag: str, text: str, **attributes: str) -> str:
     """Wrap text in an XML tag, escaped so that it cannot close the tag."""
-    values = {
-        name: re.sub(r'[<>"\n]', "?", replace_surrogates(value))
-        for name, value in attributes.items()
-        if value
-    }
-    attribute_text = "".join(f' {name}="{value}"' for name, value in values.items())
+    attribute_text = ""
+    for name, value in attributes.items():
+        if value:
+            escaped = re.sub(r'[<>"\n]', "?", replace_surrogates(value))
+            attribute_text += f' {name}="{escaped}"'
     return f"<{tag}{attribute_text}>\n{re.sub(_RESERVED_TAG, '&lt;', text)}\n</{tag}>"
 
 

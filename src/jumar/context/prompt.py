@@ -22,11 +22,7 @@ def load_prompt(name: str) -> str:
 
 
 def describe_session(
-    workspace: Workspace,
-    directories: Sequence[Path],
-    check: str | None,
-    protected: Sequence[str],
-    began: float,
+    workspace: Workspace, added: Sequence[Path], check: str | None, protected: Sequence[str], began: float
 ) -> str:
     """Return the system prompt's section on this session. It never changes, so it can be cached."""
     facts = [
@@ -34,8 +30,8 @@ def describe_session(
         f"Platform: {sys.platform}. The session began on {datetime.date.fromtimestamp(began)}.",
         _SANDBOX_NOTES.get(workspace.sandbox, _DEFAULT_SANDBOX_NOTE),
     ]
-    if directories:
-        facts.append(f"Also writable: {', '.join(map(str, directories))}")
+    if added:
+        facts.append(f"Also writable: {', '.join(map(str, added))}")
     if check:
         facts.append(f"When you finish, the harness runs this check, and its result is the verdict: {check}")
     if protected:

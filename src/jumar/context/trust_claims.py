@@ -27,7 +27,7 @@ def _claims(reader: ContextFileReader) -> Iterator[str]:
     """Hashes of these lines are stored, so rewording one makes every user trust it again."""
     for skill in discover_skills(reader).values():
         if not skill.origin.is_always_trusted:
-            label = reader.places.display_path(skill.source)
+            label = reader.display_path(skill.source)
             yield from (f"{label}: allows {rule}" for rule in skill.allowed_tools)
             yield from (f"{label}: runs {command}" for command in inline_commands(skill))
             if model_needs_trust(skill.model):

@@ -12,7 +12,8 @@ from jumar.core.protocols.model import Model
 from jumar.core.protocols.model_settings import EFFORT_LEVELS, EndpointSettings
 from jumar.core.types.progress import Emit
 from jumar.crew import arguments
-from jumar.models.loader import choose_model, open_model
+from jumar.models.catalogue.names import choose_model
+from jumar.models.loader import open_model
 from jumar.models.providers import known_providers
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError

@@ -80,9 +80,9 @@ def custom_url(provider: Provider, environ: Mapping[str, str]) -> str:
 
 def key_variable_set(provider: Provider, environ: Mapping[str, str]) -> str | None:
     """The name of the variable that holds the provider's key, if one is set."""
-    names = (
-        [provider.key_variable, _BEARER_TOKEN] if provider.name == "anthropic" else [provider.key_variable]
-    )
+    names = [provider.key_variable]
+    if provider.name == "anthropic":
+        names.append(_BEARER_TOKEN)
     return next((name for name in names if read_variable(environ, name)), None)
 
 
@@ -131,8 +131,7 @@ def _base_url(provider: Provider, environ: Mapping[str, str]) -> str:
             f"{_url_setting(provider)} is not a base URL. Give http:// or https://, a host, and any port and "
             f"path, with no user name or query, as in {provider.url or 'https://example.com/v1'}"
         )
-    api = provider.settings.api or provider.api
-    if api == "ollama":
+    if (provider.settings.api or provider.api) == "ollama":
         return url.removesuffix("/v1")
     return f"{url}/v1" if provider.self_hosted and not urlsplit(url).path else url
 
@@ -174,10 +173,8 @@ def _headers(provider: Provider, environ: Mapping[str, str]) -> dict[str, str]:
         for line in filter(str.strip, read_variable(environ, "ANTHROPIC_CUSTOM_HEADERS").splitlines()):
             name, _, value = line.partition(":")
             entries.append((name, value, "ANTHROPIC_CUSTOM_HEADERS"))
-    entries += [
-        (name, VARIABLE_IN_HEADER.sub(expand, value), where)
-        for name, value in provider.settings.headers.items()
-    ]
+    for name, value in provider.settings.headers.items():
+        entries.append((name, VARIABLE_IN_HEADER.sub(expand, value), where))
     headers = {}
     for name, value, source in entries:
         name, value = name.strip().lower(), value.strip()

@@ -11,19 +11,19 @@ from jumar.core.protocols.model import ModelReply, Request
 from jumar.core.tokens import message_tokens, preamble_tokens
 from jumar.core.types.messages import Image, Message, Part, Text, Usage
 from jumar.core.types.progress import Emit, Progress, Retrying, TextDelta, WarningMessage
-from jumar.models.adapters import make_adapter
+from jumar.models.adapters import make_adapter, make_reader
 from jumar.models.adapters.base import ReplyDraft
 from jumar.models.adapters.history import EncodedHistory, HistoryEncoder
 from jumar.models.adapters.text_calls import recover_calls
 from jumar.models.adapters.tool_calls import CUT_OFF, CallDraft, is_portable, make_call_id
 from jumar.models.catalogue.families import ESTIMATE_MARGIN
 from jumar.models.catalogue.profile import ModelProfile
+from jumar.models.client import StreamTransport
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import RequestFailure
 from jumar.models.request_downgrade import downgrade
 from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import with_schema_instruction
-from jumar.models.transport import StreamTransport
 from jumar.util.text import pluralize
 
 _MIN_OUTPUT = 256
@@ -98,11 +98,10 @@ class RemoteModel:
     async def _attempt(
         self, request: Request, sent: EncodedHistory, body: bytes, prompt_tokens: int, emit: Emit
     ) -> ModelReply:
-        reader = self._adapter.reader()
+        reader = make_reader(self._endpoint)
         headers = {"x-jumar-purpose": quote(request.purpose)}
-        await self._transport.stream(
-            self._adapter.url, headers, body, reader, _with_prefill(request.prefill, emit)
-        )
+        show = _with_prefill(request.prefill, emit)
+        await self._transport.stream(self._adapter.url, headers, body, reader, show)
         self._accepted_images |= sent.images
         draft = reader.draft()
         if request.prefill:
@@ -149,10 +148,8 @@ class RemoteModel:
         ollama = endpoint.api == "ollama" or endpoint.provider.kind == "ollama"
         if (ollama or endpoint.address.endswith(":11434")) and new > 1_000 and 0 < read < new / 2:
             fix = "Raise JUMAR_CONTEXT_WINDOW" if endpoint.api == "ollama" else f"Use ollama/{self._model}"
-            lost = (
-                f"The server read {read:,} tokens of about {prompt_tokens:,}, so it may have cut the prompt."
-            )
-            emit(WarningMessage(f"{lost} {fix}."))
+            counts = f"{read:,} tokens of about {prompt_tokens:,}"
+            emit(WarningMessage(f"The server read {counts}, so it may have cut the prompt. {fix}."))
 
     def _output_limit(self, request: Request, prompt_tokens: int) -> int:
         limit = min(request.max_output_tokens or self.info.max_output_tokens, self.info.max_output_tokens)

@@ -87,9 +87,8 @@ def downgrade(
         warning = f"does not take the effort {quirks.effort}, so {lower or 'its default'} applies"
         changes.append(({"effort": lower}, warning))
     elif failure.mentions(f"{_ABOUT_EFFORT}|{_ABOUT_THINKING}") and quirks.thinking is False:
-        changes.append(
-            ({"thinking": None, "effort": "low"}, "cannot turn thinking off, so the effort is low")
-        )
+        warning = "cannot turn thinking off, so the effort is low"
+        changes.append(({"thinking": None, "effort": "low"}, warning))
     elif failure.mentions(_ABOUT_THINKING):
         changes.append((_DEFAULT_THINKING, "refused the thinking settings, so the model's defaults apply"))
     if schema and failure.mentions(_ABOUT_SCHEMA):

@@ -23,10 +23,8 @@ class RetryPolicy(Struct, frozen=True):
     def delay(self, failure: RequestFailure, earlier: list[RequestFailure]) -> float | None:
         """The pause before the next attempt, or None to give up."""
         same_kind = sum(one.kind == failure.kind for one in earlier)
-        exhausted = len(earlier) >= self.retries or same_kind >= _FEWER_RETRIES.get(
-            failure.kind, self.retries
-        )
-        if exhausted or not failure.retryable:
+        max_of_kind = _FEWER_RETRIES.get(failure.kind, self.retries)
+        if not failure.retryable or len(earlier) >= self.retries or same_kind >= max_of_kind:
             return None
         if failure.retry_after:
             return failure.retry_after if failure.retry_after <= self.max_retry_after else None

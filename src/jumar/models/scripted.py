@@ -82,9 +82,8 @@ class ScriptedModel:
                 parts.append(Text(text))
         message = Message("assistant", tuple(parts), self.info.name)
         asked = preamble_tokens(request) + sum(map(message_tokens, request.messages))
-        return ModelReply(
-            message, "tool_calls" if message.calls else "end", Usage(asked, message_tokens(message))
-        )
+        usage = Usage(asked, message_tokens(message))
+        return ModelReply(message, "tool_calls" if message.calls else "end", usage)
 
     async def aclose(self) -> None:
         pass

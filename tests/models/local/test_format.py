@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from jumar.core.protocols.model import Request, ToolSpec
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.local.chat_format import IMAGE_NOTE, render
-from jumar.models.local.reply_readers import ToolReader
+from jumar.models.local.chat_format import IMAGE_NOTE, ToolReader, render
 
 TEXT = st.lists(st.sampled_from('a u"\\\n\0é\u2028😀')).map("".join)
 FIELDS = {"path": {"type": "string", "description": "Long."}, "mode": {"enum": ["a", "b"]}}

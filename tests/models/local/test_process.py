@@ -12,7 +12,7 @@ import pytest
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
 from jumar.core.types.progress import TextDelta
-from jumar.models.local.cpu_cores import usable_cores
+from jumar.models.local.serve import usable_cores
 from jumar.util.errors import ModelError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

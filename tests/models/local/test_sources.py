@@ -5,7 +5,7 @@ import pytest
 
 from jumar.core.types.progress import Working
 from jumar.models.local import files, sources
-from jumar.models.local.disk_space import format_size
+from jumar.models.local.files import format_size
 from jumar.util.errors import UsageError
 
 QWEN, SMOL = "Qwen/Qwen3-4B-GGUF", "HuggingFaceTB/SmolLM2-1.7B-Instruct"

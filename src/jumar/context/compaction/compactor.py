@@ -1,19 +1,15 @@
 """Calls the model for an agent's next step, compacting the conversation first if it does not fit."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from jumar.context.compaction import window
 from jumar.context.compaction.planner import CompactionPlan, CompactionPlanner
 from jumar.context.compaction.summary import SummaryError, summarise
-from jumar.context.compaction.window import (
-    MAX_SCALE,
-    WindowMeasurement,
-    context_window,
-    fixed_tokens,
-    measure_window,
-    window_breakdown,
-)
+from jumar.context.compaction.window import PromptSection, WindowMeasurement
 from jumar.core.budget import MeteredModel
 from jumar.core.conversation import Conversation
 from jumar.core.events import Compacted, ModelReplied
@@ -29,6 +25,7 @@ _MIN_GUESSED_WINDOW = 8_192
 _MAX_SHARES_SHOWN = 6
 
 
+@dataclass
 class CompactingModel:
     """Wraps an agent's model, and compacts the conversation whenever a request would not fit.
 
@@ -36,81 +33,68 @@ class CompactingModel:
     around each summary with its trigger. `before` also gets the user's focus, and can return False to refuse.
     """
 
-    def __init__(
-        self,
-        system: str,
-        tools: Sequence[ToolSpec],
-        conversation: Conversation,
-        model: MeteredModel,
-        log: EventLog,
-        outputs: OutputStore,
-        *,
-        automatic: bool = True,
-        before: Callable[[str, str], Awaitable[bool]] | None = None,
-        after: Callable[[str, Compacted], Awaitable[None]] | None = None,
-    ) -> None:
-        self._system = system
-        self._tools = tools
-        self._fixed = fixed_tokens(system, tools)
-        self._conversation = conversation
-        self._model = model
-        self._log = log
-        self._outputs = outputs
-        self._automatic = automatic
-        self._before, self._after = before, after
-
-    @property
-    def used_tokens(self) -> int:
-        return self._measure().used
+    system: str
+    tools: Sequence[ToolSpec]
+    conversation: Conversation
+    model: MeteredModel
+    log: EventLog
+    outputs: OutputStore
+    automatic: bool = True
+    before: Callable[[str, str], Awaitable[bool]] | None = None
+    after: Callable[[str, Compacted], Awaitable[None]] | None = None
 
     async def ask(self) -> ModelReplied:
         """Call the model. If the server reports an overflow, compact further and retry."""
-        if self._automatic:
+        if self.automatic:
             await self._make_room()
-        divisors = iter(_OVERFLOW_DIVISORS if self._automatic else ())
+        divisors = iter(_OVERFLOW_DIVISORS if self.automatic else ())
         while True:
-            info = self._model.model.info
-            assumed_window = context_window(self._conversation, info)
-            request = Request(self._system, self._conversation.messages(), self._tools)
+            info = self.model.model.info
+            assumed_window = window.context_window(self.conversation, info)
+            request = Request(self.system, self.conversation.messages(), self.tools)
             try:
-                reply = await self._model.ask(request)
+                reply = await self.model.ask(request)
             except ModelError as error:
                 if error.kind != "overflow":
                     raise
-                if self._model.model.info.name != info.name:  # a fallback took over, with its own window
+                if self.model.model.info.name != info.name:  # a fallback took over, with its own window
                     return await self.ask()
                 usage = self._measure_after_overflow(assumed_window, error.window)
                 divisor = next(divisors, 0)
                 if not divisor or not await self._shrink(usage, divisor, overflowed=True):
                     raise self._overflow_error(usage, f"{error}\n") from None
             else:
-                if not self._log.agent:  # subagents share the output store, but have their own windows
-                    self._outputs.set_context_window(self._measure().window)
+                if not self.log.agent:  # subagents share the output store, but have their own windows
+                    self.outputs.set_context_window(self._measure().window)
                 return reply
 
     async def compact(self, focus: str = "") -> Compacted | None:
         """Summarise on request. Returns None, changing nothing, if there is no summary to be had."""
-        if len(self._conversation.messages()) < 2:
+        if len(self.conversation.messages()) < 2:
             return None
         usage = self._measure()
         return await self._summarise(usage, self._planner(usage), "manual", focus)
 
+    @cached_property
+    def _fixed_tokens(self) -> int:
+        return window.fixed_tokens(self.system, self.tools)
+
     def _measure(self) -> WindowMeasurement:
-        return measure_window(self._conversation, self._fixed, self._model.model.info)
+        return window.measure_window(self.conversation, self._fixed_tokens, self.model.model.info)
 
     def _planner(self, usage: WindowMeasurement, divisor: int = 1) -> CompactionPlanner:
         scope = min(usage.soft_limit, usage.messages) // divisor
-        return CompactionPlanner(self._conversation, self._outputs, usage.soft_limit, scope)
+        return CompactionPlanner(self.conversation, self.outputs, usage.soft_limit, scope)
 
     async def _make_room(self) -> None:
         usage = self._measure()
         if not usage.full:
             return
         # A first prompt that only just fits is sent whole at least once.
-        is_first = len(self._conversation.messages()) <= 1
+        is_first = len(self.conversation.messages()) <= 1
         if usage.hard_limit > 0 and (not is_first or usage.messages > usage.hard_limit):
             await self._shrink(usage)
-        if self._conversation.tokens > usage.hard_limit:
+        if self.conversation.tokens > usage.hard_limit:
             raise self._overflow_error(usage)
 
     async def _shrink(self, usage: WindowMeasurement, divisor: int = 1, *, overflowed: bool = False) -> bool:
@@ -121,7 +105,7 @@ class CompactingModel:
         if truncated:
             self._apply(plan, usage)
             # Only unsent text was cut, so the prompt cache is intact, and just fitting is enough.
-            if self._conversation.tokens <= (planner.goal if overflowed else planner.scope):
+            if self.conversation.tokens <= (planner.goal if overflowed else planner.scope):
                 return True
         plan = planner.mask_old_results()
         if plan.event.results and self._size_after(plan) <= planner.goal:
@@ -140,35 +124,34 @@ class CompactingModel:
         force: bool = True,
     ) -> Compacted | None:
         """Replace the oldest messages. If only the prompt would go, `force` replaces them all instead."""
-        if self._before and not await self._before(trigger, focus):
+        if self.before and not await self.before(trigger, focus):
             return None
-        count = len(self._conversation.messages())
+        count = len(self.conversation.messages())
         dropped = planner.cut_point()
         if dropped == 1 and force:
             dropped = count
         summary = ""
         try:
             if dropped > 1:
-                summary = await summarise(
-                    self._model, usage, self._conversation, dropped, planner.summary_tokens, focus
-                )
+                tokens = planner.summary_tokens
+                summary = await summarise(self.model, usage, self.conversation, dropped, tokens, focus)
         except SummaryError as error:
             if trigger == "manual":
                 self._warn(f"No summary: {error}. Nothing was compacted.")
                 return None
             self._warn(f"No summary: {error}. Using a list of the latest steps instead.")
         if dropped == count:
-            dropped = len(self._conversation.messages())  # the user may have sent a message meanwhile
+            dropped = len(self.conversation.messages())  # the user may have sent a message meanwhile
         plan = planner.replace_oldest(dropped, summary)
-        if dropped == 1 and self._size_after(plan) >= self._conversation.tokens:
+        if dropped == 1 and self._size_after(plan) >= self.conversation.tokens:
             return None
         event = self._apply(plan, usage)
-        if self._after:
-            await self._after(trigger, event)
+        if self.after:
+            await self.after(trigger, event)
         return event
 
     def _size_after(self, plan: CompactionPlan) -> int:
-        return sum(map(message_tokens, self._conversation.messages_after(plan.event)))
+        return sum(map(message_tokens, self.conversation.messages_after(plan.event)))
 
     def _apply(self, plan: CompactionPlan, usage: WindowMeasurement) -> Compacted:
         path = plan.overflow.path
@@ -178,38 +161,34 @@ class CompactingModel:
             self._warn(f"{path} could not be written ({error.strerror}). The journal has the full text.")
         if plan.cut_pinned:
             self._warn(f"Some pinned text is too long for the window and was cut. See {path}.")
-        before, after = usage.real(self._conversation.tokens), usage.real(self._size_after(plan))
+        before, after = usage.real(self.conversation.tokens), usage.real(self._size_after(plan))
         event = replace(plan.event, before=before, after=after)
-        model = self._model.model.info.name
-        if usage.corrected and self._conversation.corrected_windows.get(model) != usage.window:
+        model = self.model.model.info.name
+        if usage.corrected and self.conversation.corrected_windows.get(model) != usage.window:
             event = replace(event, model=model, window=usage.window)
             self._warn(f"{model} overflowed, so its window is taken as {usage.window:,} tokens.")
-        return self._log.record(event)
+        return self.log.record(event)
 
     def _warn(self, text: str) -> None:
-        self._log.emit(WarningMessage(text))
+        self.log.emit(WarningMessage(text))
 
     def _measure_after_overflow(self, assumed: int, stated: int | None) -> WindowMeasurement:
         """The request did not fit, so either the window is smaller than assumed or the estimate is low."""
         usage = self._measure()  # the adapter may have corrected the window too, but only for this process
         guess = max(usage.used * 9 // 10, 2 * usage.real(0), _MIN_GUESSED_WINDOW)
-        window = min(usage.window, stated or guess)
-        scale = min(max(usage.scale, (stated or 0) / (usage.fixed + usage.messages)), MAX_SCALE)
-        reserve = min(usage.reserve, window // 8)
-        return replace(usage, window=window, reserve=reserve, scale=scale, corrected=window < assumed)
+        size = min(usage.window, stated or guess)
+        scale = min(max(usage.scale, (stated or 0) / (usage.fixed + usage.messages)), window.MAX_SCALE)
+        reserve = min(usage.reserve, size // 8)
+        return replace(usage, window=size, reserve=reserve, scale=scale, corrected=size < assumed)
 
     def _overflow_error(self, usage: WindowMeasurement, prefix: str = "") -> ModelError:
-        system = [("system prompt and instructions", self._system)]
-        shares = sorted(
-            window_breakdown(system, self._tools, self._conversation), key=lambda share: -share.tokens
-        )
-        lines = [
-            f"{prefix}There is no room for a reply in the window of {usage.window:,} tokens. It holds about:"
-        ]
-        for share in shares[:_MAX_SHARES_SHOWN]:
+        system = [PromptSection("system prompt and instructions", self.system)]
+        shares = window.window_breakdown(system, self.tools, self.conversation)
+        lines = [f"There is no room for a reply in the window of {usage.window:,} tokens. It holds about:"]
+        for share in sorted(shares, key=lambda share: -share.tokens)[:_MAX_SHARES_SHOWN]:
             source = f" ({share.source})" if share.source else ""
             lines.append(f"{share.tokens:>9,}  {share.label}{source}")
         fix = "Shorten the instruction files, load fewer tools, or choose a model with a larger window."
-        if not self._automatic:
+        if not self.automatic:
             fix = "Automatic compaction is off. Run /compact, or turn it on."
-        return ModelError("overflow", "\n".join([*lines, fix]))
+        return ModelError("overflow", prefix + "\n".join([*lines, fix]))

@@ -105,13 +105,11 @@ class WindowShare(Struct, frozen=True):
 
 
 def window_breakdown(
-    system: Iterable[tuple[str, str] | tuple[str, str, str]],
-    tools: Sequence[ToolSpec],
-    conversation: Conversation,
+    system: Iterable[PromptSection], tools: Sequence[ToolSpec], conversation: Conversation
 ) -> list[WindowShare]:
-    """Estimate what fills the window, in request order. `system` holds sections or similar tuples."""
+    """Estimate what fills the window, in request order."""
     sizes: Counter[tuple[str, str]] = Counter()
-    for label, text, source in (PromptSection(*section) for section in system):
+    for label, text, source in system:
         sizes[label, source] += text_tokens(text)
     for tool in tools:
         server = tool.name.split("__")[1] if tool.name.startswith("mcp__") else ""

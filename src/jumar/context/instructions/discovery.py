@@ -80,10 +80,9 @@ class InstructionFinder:
             for config in reversed(self._places.config_dirs_in(directory)):
                 yield from self._in_config(config, origin)
         if "local" in self._places.sources:
+            origin = ConfigOrigin("local" if scope == "project" else scope, directory)
             for name in _LOCAL_NAMES:
-                yield from self._load(
-                    directory / name, ConfigOrigin("local" if scope == "project" else scope, directory)
-                )
+                yield from self._load(directory / name, origin)
 
     def _in_config(self, config: Path, origin: ConfigOrigin) -> Iterator[InstructionFile]:
         if os.path.isdir(config):
@@ -97,6 +96,7 @@ class InstructionFinder:
         file = self._read(path, origin)
         if not file:
             return
+        label = self._places.display_path(path)
         text = file.text
         globs = None
         if rule:
@@ -105,11 +105,9 @@ class InstructionFinder:
             paths = fields.items("paths", spaces=False)
             if paths and not {"**", "**/*"}.intersection(paths):
                 relative = tuple(re.sub(r"^\./", "/", glob) for glob in paths)
-                globs = self._compile_globs(
-                    relative, self._places.display_path(path), "The rule always applies"
-                )
+                globs = self._compile_globs(relative, label, "The rule always applies")
             for error in fields.errors:
-                self._reader.warn(f"{self._places.display_path(path)}: {error}.")
+                self._reader.warn(f"{label}: {error}.")
         base = self._places.root if origin.is_always_trusted else origin.base
         pending: list[tuple[ContextFile, str, int]] = [(file, text, 0)]
         seen = {file.real}
@@ -121,10 +119,8 @@ class InstructionFinder:
                 if real in seen:
                     continue
                 if depth == _MAX_IMPORT_DEPTH or len(seen) > _MAX_IMPORTS:
-                    self._reader.warn(
-                        f"Some imports of {self._places.display_path(path)} are left out: "
-                        f"jumar follows at most {_MAX_IMPORTS}, and {_MAX_IMPORT_DEPTH} deep."
-                    )
+                    limit = f"jumar follows at most {_MAX_IMPORTS}, and {_MAX_IMPORT_DEPTH} deep"
+                    self._reader.warn(f"Some imports of {label} are left out: {limit}.")
                     break
                 seen.add(real)
                 if imported := self._read(target, file.origin):

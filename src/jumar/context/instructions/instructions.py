@@ -151,14 +151,10 @@ class Instructions:
             room -= text_tokens(blocks[index])
         incomplete = []
         for document, block, full in zip(documents, blocks, whole, strict=True):
-            cut = block != full
-            self._loaded[document.pin] = LoadedInstructions(
-                document.path, document.scope, text_tokens(block), cut
-            )
+            path, cut = document.path, block != full
+            self._loaded[document.pin] = LoadedInstructions(path, document.scope, text_tokens(block), cut)
             if cut:
-                incomplete.append(
-                    f"{self._places.display_path(document.path)} ({'cut' if block else 'left out'})"
-                )
+                incomplete.append(f"{self._places.display_path(path)} ({'cut' if block else 'left out'})")
         if incomplete:
             self._reader.warn(
                 f"Instructions get {self._budget:,} tokens of this model's window, too few for "
@@ -171,9 +167,8 @@ class Instructions:
         about = ", ".join(document.globs.globs) if document.globs else ""
         if document.scope in ("nested", "added") or (about and document.base != self._places.root):
             about = f"{about} in {label(document.base)}/" if about else f"{label(document.base)}/"
-        return wrap_in_tag(
-            "instructions", text, file=label(document.path), scope=document.scope, applies_to=about
-        )
+        file = label(document.path)
+        return wrap_in_tag("instructions", text, file=file, scope=document.scope, applies_to=about)
 
     def _not_loaded_note(self, documents: Sequence[InstructionFile]) -> str:
         names = join_truncated([self._places.display_path(document.path) for document in reversed(documents)])

@@ -10,12 +10,14 @@ from sentencepiece import SentencePieceProcessor
 
 Array = NDArray[np.float32]
 
-_LAYERS, _HEADS, _MOST_TOKENS, _BATCH = 12, 12, 128, 32
+_LAYERS, _HEADS, _MAX_TOKENS, _BATCH = 12, 12, 128, 32
 _START, _END, _UNKNOWN = 0, 2, 3
 _VOCABULARY = (250_037, 384)
 
 
 class SentenceEncoder:
+    """Turns texts into embedding vectors."""
+
     def __init__(self, weights: Path, pieces: Path) -> None:
         self._pieces = SentencePieceProcessor(model_file=str(pieces))
         # Mapped, since most of the file is word vectors of which a text needs a few.
@@ -25,14 +27,13 @@ class SentenceEncoder:
         for name, tensor in json.loads(data[8:start].tobytes()).items():
             if tensor.get("dtype") == "F32":
                 begin, end = tensor["data_offsets"]
-                self._weights[name] = (
-                    data[start + begin : start + end].view(np.float32).reshape(tensor["shape"])
-                )
+                values = data[start + begin : start + end].view(np.float32)
+                self._weights[name] = values.reshape(tensor["shape"])
         if self._weights["embeddings.word_embeddings.weight"].shape != _VOCABULARY:
             raise ValueError("These are the weights of another model.")
 
     def encode(self, texts: Sequence[str]) -> Array:
-        """One row of length 1 for each text."""
+        """Return a unit vector for each text."""
         tokens = [self.tokens(text) for text in texts]
         vectors = np.empty((len(texts), _VOCABULARY[1]), np.float32)
         # Texts of one length go together, so that none needs padding.
@@ -46,15 +47,13 @@ class SentenceEncoder:
 
     def tokens(self, text: str) -> list[int]:
         # The model numbers the pieces one higher than SentencePiece does.
-        pieces = self._pieces.encode(text)[: _MOST_TOKENS - 2]
+        pieces = self._pieces.encode(text)[: _MAX_TOKENS - 2]
         return [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]
 
     def _states(self, tokens: list[list[int]]) -> Array:
-        words, places, types = (
-            self._weights[f"embeddings.{name}_embeddings.weight"]
-            for name in ("word", "position", "token_type")
-        )
-        states = self._normed(words[tokens] + places[: len(tokens[0])] + types[0], "embeddings")
+        kinds = ("word", "position", "token_type")
+        words, positions, types = (self._weights[f"embeddings.{kind}_embeddings.weight"] for kind in kinds)
+        states = self._normed(words[tokens] + positions[: len(tokens[0])] + types[0], "embeddings")
         for layer in (f"encoder.layer.{number}" for number in range(_LAYERS)):
             attended = self._linear(self._attention(states, layer), f"{layer}.attention.output.dense")
             states = self._normed(states + attended, f"{layer}.attention.output")

@@ -70,10 +70,8 @@ class MemoryIndex:
 
     def preferences(self) -> list[Fact]:
         """Return the preferences, oldest first."""
-        query = (
-            f"SELECT {_COLUMNS} FROM facts WHERE kind = 'preference' AND {self._in_scope} ORDER BY date, row"
-        )
-        return [Fact(*row) for row in self._database.execute(query, self._scopes)]
+        query = f"SELECT {_COLUMNS} FROM facts WHERE kind = 'preference' AND {self._in_scope}"
+        return [Fact(*row) for row in self._database.execute(f"{query} ORDER BY date, row", self._scopes)]
 
     def all_facts(self) -> list[Fact]:
         rows = self._database.execute(f"SELECT {_COLUMNS} FROM facts WHERE {self._in_scope}", self._scopes)

@@ -1,20 +1,21 @@
-"""Adds, finds, forgets and learns memory entries."""
+"""Adds, finds, forgets and learns memory entries, for the user and for the Memory tool."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from jumar.context.memory import learning
 from jumar.context.memory.embeddings import SemanticSearch
-from jumar.context.memory.file_format import make_fact
 from jumar.context.memory.learning_signals import extract_user_texts
-from jumar.context.memory.proposals import vet_proposal
-from jumar.context.memory.reminders import build_reminders
-from jumar.context.memory.store import MemoryFiles, today
+from jumar.context.memory.reminders import NOTES_HEADING, build_reminders, format_fact
+from jumar.context.memory.store import MemoryFiles, make_fact, today
 from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.events import Event, Remembered, Reminded, ToolFinished
+from jumar.core.journal_queries import last_turn
+from jumar.core.log import EventLog
 from jumar.core.types.memory import Fact, FactKind
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.errors import ModelError, UsageError
@@ -120,9 +121,8 @@ class Memory:
         user_texts = extract_user_texts(turn, piped=piped)
         saw_tool_output = any(isinstance(event, ToolFinished) for event in turn)
         tokens = min(model.model.info.context_window // 4, 2_000)
-        description = learning.describe_turn(
-            turn, user_texts, SecretScanner(self._environ), tokens, routine_tools
-        )
+        secrets = SecretScanner(self._environ)
+        description = learning.describe_turn(turn, user_texts, secrets, tokens, routine_tools)
         try:
             found = self._with_index(
                 lambda index: self._rank(index, description, 6) + index.preferences()[::-1]
@@ -133,7 +133,7 @@ class Memory:
             proposals = learning.parse_proposals(reply.message.text, related[: len(lines)])
             entries = []
             for proposal in islice(proposals, learning.MAX_PROPOSALS):
-                if vetted := vet_proposal(proposal, user_texts, saw_tool_output=saw_tool_output):
+                if vetted := learning.vet_proposal(proposal, user_texts, saw_tool_output=saw_tool_output):
                     is_agent_note = self.agent and vetted.kind == "fact" and vetted.scope == "project"
                     scope = "agent" if is_agent_note else vetted.scope
                     try:
@@ -222,3 +222,38 @@ class Memory:
             except UsageError as error:
                 self._emit(WarningMessage(f"Memory is ranked by keywords only. {error}"))
         return [fact for fact, _ in keyword_matches[:limit]]
+
+
+@dataclass
+class SessionMemory:
+    """The Memory tool's operations in one session. Pass `piped=False` only if no input was piped in."""
+
+    memory: Memory
+    log: EventLog
+    session_id: str
+    piped: bool = True
+
+    def save(self, text: str, scope: str) -> str:
+        self.memory.validate_text(text)
+        user_texts = extract_user_texts(last_turn(self.log.branch()), piped=self.piped)
+        if scope == "agent" and not self.memory.agent:
+            scope = "project"
+        proposed = learning.MemoryProposal(text, "fact", scope)
+        proposal = learning.vet_proposal(proposed, user_texts, saw_tool_output=True)
+        assert proposal  # only a proposed preference can be rejected
+        fact = self.memory.new_entry(proposal.text, proposal.scope, proposal.kind, self.session_id)
+        event = self.memory.save_entries([(fact, ())])
+        if not event:
+            return "That is already saved."
+        self.log.record(event)
+        if fact.kind == "preference":
+            return f"Saved as a standing preference ({fact.scope}), in the user's words: {fact.text}"
+        return f"Saved as a note ({fact.scope}), to be shown on related tasks."
+
+    def search(self, query: str) -> str:
+        found = self.memory.search(query, 8)
+        lines = []
+        for kind, heading in (("preference", "The user's standing preferences:"), ("fact", NOTES_HEADING)):
+            if of_kind := [format_fact(fact) for fact in found if fact.kind == kind]:
+                lines += [heading, *of_kind]
+        return "\n".join(lines) or "No saved entry matches. Try other words."

@@ -1,20 +1,32 @@
-"""Reads and writes the memory files, one per scope. The search index is only a cache of them."""
+"""The memory files, one per scope. Each is a Markdown list that the user can edit; the index is a cache."""
 
 import contextlib
 import datetime
 import hashlib
+import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from jumar.context.memory.file_format import Line, make_fact, parse_entries, render_entries
-from jumar.core.types.memory import Fact
-from jumar.core.types.progress import Emit
+from jumar.core.types.memory import Fact, FactKind
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
 from jumar.util.files import write_state_file
 from jumar.util.locks import lock
+from jumar.util.text import join_truncated, one_line
 
 MAX_FILE_BYTES = 16 << 20
+VERSION = 1
+_HEADER = f"<!-- jumar memory, format {VERSION}. One entry to a list item. Edit or delete them freely. -->"
+# An entry may begin with a version or an IP address, so a date needs a year, or a kind after it.
+_DAY = r"\d\d?[/.-]\d\d?"
+_DATE = rf"20\d\d[/.-]{_DAY}|{_DAY}[/.-]20\d\d|\d[\d/.-]{{5,9}}(?= (?:preference|fact) ?[(:：])"
+_ENTRY = rf"(?i)[-*+•] (?:({_DATE}) )?(?:(preference|fact)(?: ?\(session ([^\s()]+)\))? ?[:：] ?)?(.*)"
+
+Line = Fact | str
+"""An entry, or a heading, comment or blank line, which is kept unchanged."""
 
 
 def today() -> str:
@@ -72,10 +84,8 @@ class MemoryFiles:
                         raise UsageError(f"{self.file(scope)} is full. Delete entries from it.")
                     self.write(self.file(scope), data)
         except OSError as error:
-            raise UsageError(
-                f"Cannot save to {self.directory}: {error.strerror}. "
-                "Free space, or point JUMAR_HOME elsewhere."
-            ) from None
+            fix = "Free space, or point JUMAR_HOME elsewhere."
+            raise UsageError(f"Cannot save to {self.directory}: {error.strerror}. {fix}") from None
 
     def make_dir(self, directory: Path) -> None:
         self.directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -121,3 +131,103 @@ class MemoryEdit:
         lines = self.lines(fact.scope)
         lines[:] = [line for line in lines if isinstance(line, str) or line.id != fact.id]
         self.changed.add(fact.scope)
+
+
+def make_fact(text: str, scope: str, kind: FactKind, date: str, session: str = "") -> Fact:
+    """Make an entry. Its id is a hash of the text, ignoring case and spacing, so duplicates merge."""
+    text = one_line(text)
+    words = unicodedata.normalize("NFKC", text).casefold().rstrip(" .!。")
+    id = hashlib.sha256(f"{scope}\n{words}".encode(errors="replace")).hexdigest()[:10]
+    return Fact(id, text, scope, kind, date, session)
+
+
+def parse_entries(data: bytes, scope: str, file: Path, today: str, emit: Emit) -> list[Line]:
+    text = decode(data)
+    version = re.search(r"(?im)^[^\S\n]*<!--\s*jumar\s+memory,\s+format\s+(\d{1,9})", text)
+    if version and int(version[1]) > VERSION:
+        raise UsageError(f"{file} was written by a newer jumar. Upgrade, or move the file away.")
+    lines: list[Line] = [] if version else [_HEADER]
+    skipped = []
+    written = text.rstrip().split("\n") if text.strip() else []
+    commented = _commented_lines(written)
+    continued: dict[int, tuple[Fact, list[str]]] = {}
+    for number, line in enumerate(written, 1):
+        stripped = " ".join(line.split())
+        last = lines[-1] if lines else None
+        match = re.fullmatch(_ENTRY, stripped)
+        if number in commented:
+            lines.append(line)
+        elif match and match[4]:
+            kind: FactKind = "fact" if (match[2] or "").lower() == "fact" else "preference"
+            lines.append(make_fact(match[4], scope, kind, match[1] or today, match[3] or ""))
+        elif not stripped or stripped.startswith(("#", "<!--")):
+            lines.append(line)
+        elif line[0].isspace() and isinstance(last, Fact):
+            continued.setdefault(len(lines) - 1, (last, []))[1].append(stripped)
+        else:
+            skipped.append(str(number))
+            lines.append(line)
+    for index, (fact, more) in continued.items():
+        lines[index] = make_fact(" ".join([fact.text, *more]), scope, fact.kind, fact.date, fact.session)
+    if skipped:
+        fix = 'To make it an entry, begin it with "- ".'
+        emit(WarningMessage(f"{file}: line {join_truncated(skipped)} is skipped. {fix}"))
+    return lines
+
+
+def _commented_lines(lines: Iterable[str]) -> set[int]:
+    """Return the numbers of commented lines. Ignore an unclosed comment: it would hide new entries."""
+    commented: set[int] = set()
+    opened = 0
+    for number, line in enumerate(lines, 1):
+        if not opened and line.lstrip().startswith("<!--"):
+            opened = number
+        if opened and line.rstrip().endswith("-->"):
+            commented.update(range(opened, number + 1))
+        if "-->" in line:
+            opened = 0
+    return commented
+
+
+def render_entries(lines: Iterable[Line]) -> bytes:
+    return "".join(f"{line if isinstance(line, str) else _render_entry(line)}\n" for line in lines).encode()
+
+
+def _render_entry(fact: Fact) -> str:
+    source = f" (session {fact.session})" if fact.session else ""
+    return f"- {fact.date} {fact.kind}{source}: {fact.text}"
+
+
+def memory_root(root: Path, home: Path) -> Path:
+    """The directory whose memory `root` shares: its repository's main checkout, or else itself."""
+    root, home = _resolve(root), _resolve(home)
+    for directory in (root, *root.parents):
+        if directory == home:  # a dotfiles repository does not make everything under it one project
+            break
+        if os.path.lexists(directory / ".git"):
+            return _main_checkout(directory)
+    return root
+
+
+def _main_checkout(top: Path) -> Path:
+    try:
+        git_dir = _read_path_from(top / ".git")
+        # The repository must point back, or a copied `.git` file would gain access to its memory.
+        if _read_path_from(git_dir / "gitdir") != top / ".git":
+            return top
+        common = _read_path_from(git_dir / "commondir")
+    except (OSError, ValueError):
+        return top
+    if git_dir.parent.parent != common:
+        return top
+    return common.parent if common.name == ".git" else common
+
+
+def _read_path_from(file: Path) -> Path:
+    if not file.is_file():
+        raise FileNotFoundError(file)
+    return _resolve(file.parent / os.fsdecode(file.read_bytes()).removeprefix("gitdir:").strip())
+
+
+def _resolve(path: Path) -> Path:
+    return Path(os.path.realpath(path))

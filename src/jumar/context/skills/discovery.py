@@ -43,19 +43,13 @@ class Skill(Struct, frozen=True, kw_only=True):
 
 
 def skill_dirs(places: ContextDirectories) -> list[Path]:
-    """Return the user's skill directories, for the sandbox to keep readable.
-
-    Symlinks are excluded, because one could expose a hidden directory.
-    """
+    """The user's skill directories, which the sandbox may read. A symlink could expose a hidden one."""
     homes = places.user_dirs if "user" in places.sources else ()
     directories = (Path(os.path.realpath(home), "skills") for home in homes)
-    return [
-        directory for directory in directories if os.path.isdir(directory) and not os.path.islink(directory)
-    ]
+    return [path for path in directories if os.path.isdir(path) and not os.path.islink(path)]
 
 
 def discover_skills(reader: ContextFileReader) -> dict[str, Skill]:
-    """Return the skills and commands by name."""
     found: dict[str, Skill] = {}
     hidden: list[str] = []
     for name, path, origin in _candidates(reader):
@@ -64,15 +58,11 @@ def discover_skills(reader: ContextFileReader) -> dict[str, Skill]:
             continue
         name = "-".join(name.split())
         if not re.fullmatch(NAME_PATTERN, name):
-            reader.warn(
-                f"{reader.places.display_path(path)} is left out. Name it with letters, digits and hyphens."
-            )
+            reader.warn(f"{reader.display_path(path)} is left out. Name it with letters, digits and hyphens.")
             continue
         skill = _parse_skill(name, file, reader)
         if found.setdefault(name, skill).body != skill.body:
-            hidden.append(
-                f"{reader.places.display_path(path)} (by {reader.places.display_path(found[name].source)})"
-            )
+            hidden.append(f"{reader.display_path(path)} (by {reader.display_path(found[name].source)})")
     if hidden:
         names = join_truncated(hidden)
         reader.warn(f"Hidden by a skill or command of the same name: {names}. Rename one to use both.")
@@ -100,7 +90,7 @@ def _candidates(reader: ContextFileReader) -> Iterator[tuple[str, Path, ConfigOr
             for path in reader.find_markdown(config / "commands", origin):
                 yield ":".join(path.relative_to(config / "commands").with_suffix("").parts), path, origin
     if misplaced:
-        labels = join_truncated([reader.places.display_path(path) for path in misplaced])
+        labels = join_truncated([reader.display_path(path) for path in misplaced])
         reader.warn(f"Not loaded: {labels}. A skill belongs in skills/NAME/SKILL.md.")
 
 
@@ -126,5 +116,5 @@ def _parse_skill(name: str, file: ContextFile, reader: ContextFileReader) -> Ski
         unsupported_keys=tuple(fields.unknown_keys(f"{_SUPPORTED_KEYS} {_METADATA_KEYS}".split())),
     )
     for error in fields.errors:
-        reader.warn(f"{reader.places.display_path(file.path)}: {error}.")
+        reader.warn(f"{reader.display_path(file.path)}: {error}.")
     return skill

@@ -1,9 +1,9 @@
-"""Expands a skill's name and arguments into the text that the model gets."""
+"""Lists skills in the system prompt, and expands a skill's name and arguments into the model's text."""
 
 import difflib
 import os
 import re
-from collections.abc import Awaitable, Callable, Container, Iterator
+from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,11 +14,10 @@ from jumar.context.front_matter import model_needs_trust
 from jumar.context.markdown import find_references, resolve_reference, truncate_to_tokens, wrap_in_tag
 from jumar.context.skills.arguments import ArgumentSubstituter
 from jumar.context.skills.discovery import NAME_PATTERN, Skill, discover_skills
-from jumar.context.skills.listing import format_listing
 from jumar.core.tokens import text_tokens
 from jumar.core.types.progress import Emit
 from jumar.util.errors import ToolError, UsageError
-from jumar.util.text import join_truncated, one_line, replace_surrogates, shorten
+from jumar.util.text import join_truncated, one_line, pluralize, replace_surrogates, shorten
 
 RunShell = Callable[[str], Awaitable[str]]
 """Runs a command and returns its output. Raises `ToolError` if the command is denied."""
@@ -27,6 +26,9 @@ _INLINE_COMMAND = r"(?m)(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```)
 _SLASH_COMMAND = rf"(?s)[\s\ufeff]*/({NAME_PATTERN})(?:\s+(.*))?"
 _MAX_ARGUMENT_CHARS = 100_000
 _MAX_FILES = 100
+_HEADING = "# Skills\nWhen one fits the task, load it with the Skill tool before you start."
+_MIN_LISTING_TOKENS, _MAX_LISTING_TOKENS = 250, 5_000
+_DESCRIPTION_LENGTHS = (1_536, 800, 500, 350, 250, 160, 100, 60, 0)
 
 
 class Skills:
@@ -46,7 +48,7 @@ class Skills:
         """Return the list for the system prompt. Empty if the model can load no skill."""
         usable = [skill for skill in self.all if skill.model_invocable]
         usable.sort(key=lambda skill: skill.origin.scope == "user")  # so the user's are dropped first
-        return format_listing(usable, self._places.context_window, self._reader.warn)
+        return _format_listing(usable, self._places.context_window, self._reader.warn)
 
     def find(self, name: str) -> Skill | None:
         """Find a skill by its name, or by an unambiguous alias or different capitalisation."""
@@ -109,13 +111,10 @@ class Skills:
         prose = re.split(_INLINE_COMMAND, skill.body)[::3]
         text = given.substitute_in_text(prose[0])
         for command, after in zip(commands, prose[1:], strict=True):
-            output = (
-                await _command_output(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
-            )
+            output = await _run(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
             text += output + given.substitute_in_text(after)
-        text = self._fit(
-            skill, text, list(self._referenced_files(skill, " ".join(prose), given, reader)), reader
-        )
+        files = list(self._referenced_files(skill, " ".join(prose), given, reader))
+        text = self._fit(skill, text, files, reader)
         if skill.source.name.lower() == "skill.md":
             text = f"This skill's files are in {skill.source.parent}\n\n{text}"
         if given.counts_from_one:
@@ -148,24 +147,16 @@ class Skills:
         return self._places.trusted or skill.origin.is_always_trusted
 
     def _variables(self, skill: Skill, session_id: str) -> dict[str, str]:
-        values = {
-            "SKILL_DIR": skill.source.parent,
-            "PROJECT_DIR": self._places.root,
-            "SESSION_ID": session_id,
-        }
-        return {
-            f"{brand}_{key}": str(value) for brand in ("CLAUDE", "JUMAR") for key, value in values.items()
-        }
+        directory, root = str(skill.source.parent), str(self._places.root)
+        values = {"SKILL_DIR": directory, "PROJECT_DIR": root, "SESSION_ID": session_id}
+        return {f"{brand}_{key}": value for brand in ("CLAUDE", "JUMAR") for key, value in values.items()}
 
     def _warn_ignored(self, skill: Skill, commands: list[str], reader: ContextFileReader) -> None:
         label = self._places.display_path(skill.source)
         if skill.unsupported_keys:
             reader.warn(f"{label}: jumar does not support {join_truncated(skill.unsupported_keys, 10)}.")
-        wanted = {
-            "commands": commands,
-            "allowed-tools": skill.allowed_tools,
-            "model": model_needs_trust(skill.model),
-        }
+        needs_trust = model_needs_trust(skill.model)
+        wanted = {"commands": commands, "allowed-tools": skill.allowed_tools, "model": needs_trust}
         withheld = [name for name, value in wanted.items() if value]
         if withheld and not self._trusts(skill):
             reader.warn(
@@ -188,9 +179,8 @@ class Skills:
                     seen.add(path)
                     # The model may have chosen the argument, so it can reach no more than a project can.
                     own = filled == word or Path(os.path.normpath(path)).is_relative_to(skill.source.parent)
-                    file = reader.read(
-                        path, skill.origin if own else ConfigOrigin("project", self._places.root)
-                    )
+                    origin = skill.origin if own else ConfigOrigin("project", self._places.root)
+                    file = reader.read(path, origin)
                     yield path, file.text.strip("\n") if file else "[This file could not be included.]"
                 if exists:
                     break
@@ -207,9 +197,8 @@ class Skills:
             blocks.append(wrap_in_tag("file", part, path=label) if index else part)
             room -= text_tokens(blocks[-1])
         if cut:
-            reader.warn(
-                f"/{skill.name} gets {budget:,} tokens of this model's window. Cut: {join_truncated(cut)}."
-            )
+            names = join_truncated(cut)
+            reader.warn(f"/{skill.name} gets {budget:,} tokens of this model's window. Cut: {names}.")
         return "\n\n".join(blocks)
 
 
@@ -218,9 +207,43 @@ def inline_commands(skill: Skill) -> list[str]:
     return [(inline or fenced).strip() for inline, fenced in re.findall(_INLINE_COMMAND, skill.body)]
 
 
-async def _command_output(command: str, run_shell: RunShell, reader: ContextFileReader) -> str:
+async def _run(command: str, run_shell: RunShell, reader: ContextFileReader) -> str:
     try:
         return (await run_shell(command)).rstrip("\n")
     except ToolError as error:
         reader.warn(f"`{shorten(command, 120)}` gave no output for the skill: {error}")
         return f"[`{command}` gave no output: {error}]"
+
+
+def _format_listing(skills: Sequence[Skill], window: int, warn: Callable[[str], None]) -> str:
+    """List the skills within a budget: shorten descriptions first, then drop them, then drop names."""
+    if not skills:
+        return ""
+    budget = min(max(window // 50, _MIN_LISTING_TOKENS), _MAX_LISTING_TOKENS)
+    for length in _DESCRIPTION_LENGTHS:
+        lines = [_line(skill, length) for skill in skills]
+        if text_tokens("\n".join(lines)) <= budget:
+            break
+    shown = []
+    room = budget
+    for line in lines:
+        room -= text_tokens(line + "\n")
+        if length == 0 and room < 0:
+            break
+        shown.append(line)
+    advice = "Set `disable-model-invocation: true` on those that only you start."
+    limit = f"The list of skills gets {budget:,} tokens of this model's window"
+    if absent := [skill.name for skill in skills[len(shown) :]]:
+        warn(f"{limit}, so the model sees no descriptions, and not {join_truncated(absent)}. {advice}")
+        shown.append(f"({pluralize(len(absent), 'more skill')} did not fit.)")
+    elif cut := [skill.name for skill in skills if len(skill.description) > length]:
+        action = "cut" if length else "left out"
+        warn(f"{limit}, so descriptions are {action} for {join_truncated(cut)}. {advice}")
+    return "\n".join([_HEADING, *shown])
+
+
+def _line(skill: Skill, length: int) -> str:
+    if not (length and skill.description):
+        return f"- {skill.name}"
+    usage = f"{skill.name} {shorten(skill.argument_hint, 60)}".rstrip()
+    return f"- {usage}: {shorten(skill.description, length)}"

@@ -9,12 +9,17 @@ from msgspec import Struct
 from jumar.core.protocols.model import Request, StopReason
 from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, tool_schema, with_messages
+from jumar.models.adapters.base import (
+    Adapter,
+    ReplyDraft,
+    ReplyReader,
+    StreamToken,
+    tool_schema,
+    with_messages,
+)
 from jumar.models.adapters.tool_calls import CallDraft, join_deltas
-from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, token_count
-from jumar.models.providers import ProviderQuirks
 from jumar.models.schemas import strict_subset
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
@@ -26,17 +31,12 @@ _STOPS: Mapping[str, StopReason] = {
 }
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _MIN_BUDGET = 1_024
+_CACHED = {"cache_control": {"type": "ephemeral"}}
 _CACHED_END = b',"cache_control":{"type":"ephemeral"}}]}'
 
 
-class AnthropicAdapter:
-    """Builds Messages requests."""
-
-    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
-        self.url = join_url(endpoint.url, "/v1/messages")
-        self._model = model
-        self._hosted = endpoint.hosted
-        self._quirks = quirks
+class AnthropicAdapter(Adapter):
+    path = "/v1/messages"
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         blocks = [_block(part) for part in message.parts]
@@ -44,7 +44,7 @@ class AnthropicAdapter:
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
         # The API takes no temperature.
-        fields: dict[str, Any] = {"model": self._model, "max_tokens": max_tokens, "stream": True}
+        fields: dict[str, Any] = {"model": self.model, "max_tokens": max_tokens, "stream": True}
         if thinking := self._thinking(max_tokens):
             fields["thinking"] = thinking
         if output := self._output(request):
@@ -53,12 +53,10 @@ class AnthropicAdapter:
             fields["stop_sequences"] = request.stop
         if request.tools:
             # Otherwise a long argument is held back until it is whole, which looks like a stall.
-            eager = {"eager_input_streaming": True} if self._hosted else {}
+            eager = {"eager_input_streaming": True} if self.endpoint.hosted else {}
             fields["tools"] = [tool_schema(tool, "input_schema") | eager for tool in request.tools]
         if request.system.strip():
-            fields["system"] = [
-                {"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}
-            ]
+            fields["system"] = [{"type": "text", "text": request.system, **_CACHED}]
         # A cache marker looks back only about 20 blocks, so the end of the previous request is marked too.
         marked = list(messages)
         for index in (-1, -3):
@@ -66,11 +64,8 @@ class AnthropicAdapter:
                 marked[index] = marked[index].removesuffix(b"}]}") + _CACHED_END
         return with_messages(fields, marked)
 
-    def reader(self) -> ReplyReader:
-        return AnthropicReader()
-
     def _thinking(self, max_tokens: int) -> dict[str, Any] | None:
-        quirks = self._quirks
+        quirks = self.quirks
         if quirks.thinking is False:
             return {"type": quirks.thinking_off_type}
         if quirks.reasoning == "levels":
@@ -83,7 +78,7 @@ class AnthropicAdapter:
         return None
 
     def _output(self, request: Request) -> dict[str, Any]:
-        quirks = self._quirks
+        quirks = self.quirks
         config: dict[str, Any] = {}
         if quirks.effort and quirks.reasoning == "levels":
             config["effort"] = quirks.effort
@@ -97,10 +92,8 @@ def _block(part: Part) -> dict[str, Any]:
         case Text():
             return {"type": "text", "text": part.text}
         case Image():
-            return {
-                "type": "image",
-                "source": {"type": "base64", "media_type": part.media_type, "data": part.base64},
-            }
+            source = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+            return {"type": "image", "source": source}
         case Thinking():
             opaque = part.opaque or {}
             if "data" in opaque:
@@ -138,14 +131,11 @@ class _Block(Struct):
 
 
 class AnthropicReader(ReplyReader):
-    """Reads one streamed Messages reply."""
-
     def __init__(self) -> None:
         self.splitter = EventSplitter()
         self._blocks: list[_Block] = []
         self._by_index: dict[int | None, _Block] = {}
-        self._stop: StopReason = "end"
-        self._usage = dict.fromkeys(_USAGE, 0)
+        self._counts = dict.fromkeys(_USAGE, 0)
 
     def read(self, event: bytes) -> Iterator[StreamToken]:
         data = load_event(event)
@@ -165,7 +155,7 @@ class AnthropicReader(ReplyReader):
                 if reason == "schema_enforcement_failed":
                     raise RequestFailure("protocol", f"gave up: {reason}")
                 if reason:
-                    self._stop = _STOPS.get(reason, "end")
+                    self.stop = _STOPS.get(reason, "end")
                     self.complete = True
             case "message_stop":
                 self.complete = self.closed = True
@@ -174,8 +164,8 @@ class AnthropicReader(ReplyReader):
 
     def draft(self) -> ReplyDraft:
         parts = [part for block in self._blocks if (part := block.finish())]
-        usage = Usage(*self._usage.values())
-        return ReplyDraft(parts, self._stop, usage if usage.total else None)
+        usage = Usage(*self._counts.values())
+        return ReplyDraft(parts, self.stop, usage if usage.total else None)
 
     def _add(self, block: _Block, delta: dict[str, Any]) -> Iterator[StreamToken]:
         if signature := delta.get("signature"):
@@ -188,4 +178,4 @@ class AnthropicReader(ReplyReader):
 
     def _record_usage(self, usage: dict[str, Any]) -> None:
         """Record usage. Later counts are totals, not increments."""
-        self._usage |= {key: token_count(usage[key]) for key in _USAGE if usage.get(key) is not None}
+        self._counts |= {key: token_count(usage[key]) for key in _USAGE if usage.get(key) is not None}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -11,6 +11,7 @@ from jumar.core.protocols.model import Request, StopReason, ToolSpec
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
 from jumar.models.adapters.tool_calls import CallDraft
+from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.providers import ProviderQuirks
 from jumar.models.sse import EventSplitter, LineSplitter
 from jumar.util.text import replace_surrogates
@@ -32,6 +33,8 @@ class ReplyReader(ABC):
     """Builds one reply from the events of its stream."""
 
     splitter: EventSplitter | LineSplitter
+    stop: StopReason = "end"
+    usage: Usage | None = None
     complete = False
     """The model has stopped, though usage may still follow."""
     closed = False
@@ -45,21 +48,26 @@ class ReplyReader(ABC):
     def draft(self) -> ReplyDraft: ...
 
 
-class Adapter(Protocol):
-    """Translates between jumar's types and one wire format, for one endpoint and model."""
+class Adapter(ABC):
+    """Builds requests in one wire format, for one endpoint and model."""
 
-    url: str
+    path: str
 
+    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
+        self.endpoint = endpoint
+        self.model = model
+        self.quirks = quirks
+
+    @property
+    def url(self) -> str:
+        return join_url(self.endpoint.url, self.path)
+
+    @abstractmethod
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
-        """Encode a message that `HistoryEncoder` has prepared, as JSON array items without the brackets.
+        """Encode a message as JSON array items, without brackets. `tools` maps call ids to tool names."""
 
-        `tools` maps each call's id to its tool's name.
-        """
-        ...
-
+    @abstractmethod
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes: ...
-
-    def reader(self) -> ReplyReader: ...
 
 
 def with_messages(fields: dict[str, Any], messages: Sequence[bytes], key: str = "messages") -> bytes:

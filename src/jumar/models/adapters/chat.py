@@ -8,12 +8,11 @@ import msgspec
 from jumar.core.protocols.model import Request, StopReason
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, chat_body, data_url, result_text
-from jumar.models.adapters.tool_calls import CallAssembler, join_deltas
-from jumar.models.endpoint import Endpoint, join_url
+from jumar.models.adapters import base
+from jumar.models.adapters.base import Adapter, ReplyDraft, ReplyReader, StreamToken
+from jumar.models.adapters.tool_calls import CallAssembler, CallDraft, join_deltas
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, usage_of
-from jumar.models.providers import ProviderQuirks
 from jumar.models.schemas import Schema, openai_format
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
@@ -22,27 +21,22 @@ _STOPS: Mapping[str, StopReason] = {"length": "length", "model_length": "length"
 _FAILED = ("error", "abort", "insufficient_system_resource")
 
 
-class ChatAdapter:
-    """Builds Chat Completions requests."""
-
-    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
-        self.url = join_url(endpoint.url, "/chat/completions")
-        self._model = model
-        self._quirks = quirks
+class ChatAdapter(Adapter):
+    path = "/chat/completions"
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         if message.role == "assistant":
-            return msgspec.json.encode({**self._quirks.with_every_reply, **_assistant(message)})
+            return msgspec.json.encode({**self.quirks.with_every_reply, **_assistant(message)})
         return msgspec.json.encode(list(self._user(message)))[1:-1]
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
-        quirks = self._quirks
-        fields: dict[str, Any] = {"model": self._model, quirks.limit_field: max_tokens, "stream": True}
+        quirks = self.quirks
+        fields: dict[str, Any] = {"model": self.model, quirks.limit_field: max_tokens, "stream": True}
         if quirks.stream_options:
             fields["stream_options"] = {"include_usage": True}
         fields |= self._thinking()
         for prefix, extra_fields in quirks.by_model.items():
-            if self._model.startswith(prefix):
+            if self.model.startswith(prefix):
                 fields |= extra_fields
         if quirks.temperature and request.temperature is not None:
             fields["temperature"] = request.temperature
@@ -50,13 +44,10 @@ class ChatAdapter:
             fields["stop"] = request.stop
         if request.schema is not None and (form := self._format(request.schema)):
             fields["response_format"] = form
-        return chat_body(fields, request, messages, quirks)
-
-    def reader(self) -> ReplyReader:
-        return ChatReader()
+        return base.chat_body(fields, request, messages, quirks)
 
     def _thinking(self) -> Mapping[str, Any]:
-        quirks = self._quirks
+        quirks = self.quirks
         if quirks.thinking is False:
             return quirks.thinking_off
         fields = dict(quirks.thinking_on if quirks.thinking else {})
@@ -68,9 +59,9 @@ class ChatAdapter:
 
     def _format(self, schema: Schema) -> dict[str, Any] | None:
         form = openai_format(schema)
-        if not self._quirks.schema or not form:
+        if not self.quirks.schema or not form:
             return None
-        if self._quirks.schema == "json_object":
+        if self.quirks.schema == "json_object":
             return {"type": "json_object"}
         return {"type": "json_schema", "json_schema": form}
 
@@ -82,8 +73,8 @@ class ChatAdapter:
             if result.images:
                 rest += [Text(f"From the result of call {result.call_id}:"), *result.images]
         rest += [part for part in message.parts if isinstance(part, Text | Image)]
-        texts = [result_text(result) for result in results]
-        if results and rest and not self._quirks.user_after_tool:
+        texts = [base.result_text(result) for result in results]
+        if results and rest and not self.quirks.user_after_tool:
             added = [part.text if isinstance(part, Text) else "[An image is left out.]" for part in rest]
             texts[-1] = "\n\n".join([texts[-1], "[End of the result. The user adds:]", *added])
             rest = []
@@ -113,12 +104,10 @@ def _call(call: ToolCall) -> dict[str, Any]:
 def _content(part: Text | Image) -> dict[str, Any]:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
-    return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    return {"type": "image_url", "image_url": {"url": base.data_url(part)}}
 
 
 class ChatReader(ReplyReader):
-    """Reads one streamed Chat Completions reply."""
-
     def __init__(self) -> None:
         self.splitter = EventSplitter()
         self._text: list[str] = []
@@ -126,8 +115,6 @@ class ChatReader(ReplyReader):
         self._reasoning_field = ""
         self._details: list[dict[str, Any]] = []
         self._calls = CallAssembler()
-        self._stop: StopReason = "end"
-        self._usage: Usage | None = None
         self._cost: float | None = None
 
     def read(self, event: bytes) -> Iterator[StreamToken]:
@@ -138,7 +125,7 @@ class ChatReader(ReplyReader):
         if data.get("error") or data.get("object") == "error":
             raise from_event(data)
         if usage := data.get("usage"):
-            self._usage = _usage(usage)
+            self.usage = _usage(usage)
             self._cost = _cost(usage)
         for choice in (data.get("choices") or [])[:1]:
             for token in self._add(choice.get("delta") or {}):
@@ -150,21 +137,19 @@ class ChatReader(ReplyReader):
             if reason in _FAILED:
                 raise RequestFailure("server", f"gave up: {reason}")
             if reason:
-                self._stop = _STOPS.get(reason, self._stop)
+                self.stop = _STOPS.get(reason, self.stop)
                 self.complete = True
 
     def draft(self) -> ReplyDraft:
-        draft = ReplyDraft([], self._stop, self._usage, self._cost)
-        draft.parts += [Text(join_deltas(self._text)), *self._calls.calls]
+        parts: list[Text | Thinking | CallDraft] = [Text(join_deltas(self._text)), *self._calls.calls]
         if self._reasoning or self._details:
             # Reasoning is sent back in the field that it came in. Details hold the text and its signature.
             thought = join_deltas(self._reasoning)
-            opaque = (
-                {"reasoning_details": self._details} if self._details else {self._reasoning_field: thought}
-            )
-            cut = self._stop == "length" and not (self._text or self._calls.calls)
-            draft.parts.insert(0, Thinking(thought, None if cut else replace_surrogates(opaque)))
-        return draft
+            details = self._details
+            opaque = {"reasoning_details": details} if details else {self._reasoning_field: thought}
+            cut = self.stop == "length" and not (self._text or self._calls.calls)
+            parts.insert(0, Thinking(thought, None if cut else replace_surrogates(opaque)))
+        return ReplyDraft(parts, self.stop, self.usage, self._cost)
 
     def _add(self, delta: dict[str, Any]) -> Iterator[StreamToken]:
         if field := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
@@ -175,7 +160,7 @@ class ChatReader(ReplyReader):
             self._add_detail(detail)
             yield None
         if delta.get("refusal"):
-            self._stop = "refusal"
+            self.stop = "refusal"
         if text := _text(delta.get("content") or delta.get("refusal") or ""):
             self._text.append(text)
             yield TextDelta(text)

@@ -10,12 +10,18 @@ from msgspec import Struct
 from jumar.core.protocols.model import Request, StopReason
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, tool_schema, with_messages
+from jumar.models.adapters.base import (
+    Adapter,
+    ReplyDraft,
+    ReplyReader,
+    StreamToken,
+    tool_schema,
+    with_messages,
+)
 from jumar.models.adapters.tool_calls import CallDraft, join_deltas
-from jumar.models.endpoint import Endpoint, gemini_models_url
+from jumar.models.endpoint import gemini_models_url
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, token_count, usage_of
-from jumar.models.providers import ProviderQuirks
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
 
@@ -36,13 +42,11 @@ _MALFORMED = (
 _UNSIGNED = {SIGNATURE: "skip_thought_signature_validator"}
 
 
-class GeminiAdapter:
-    """Builds generateContent requests."""
-
-    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
-        name = quote(model.removeprefix("models/"), safe="")
-        self.url = f"{gemini_models_url(endpoint.url)}/{name}:streamGenerateContent?alt=sse"
-        self._quirks = quirks
+class GeminiAdapter(Adapter):
+    @property
+    def url(self) -> str:
+        name = quote(self.model.removeprefix("models/"), safe="")
+        return f"{gemini_models_url(self.endpoint.url)}/{name}:streamGenerateContent?alt=sse"
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         if message.role == "assistant":
@@ -53,11 +57,11 @@ class GeminiAdapter:
         config: dict[str, Any] = {"maxOutputTokens": max_tokens}
         if thinking := self._thinking():
             config["thinkingConfig"] = thinking
-        if self._quirks.temperature and request.temperature is not None:
+        if self.quirks.temperature and request.temperature is not None:
             config["temperature"] = request.temperature
         if request.stop:
             config["stopSequences"] = request.stop
-        if request.schema is not None and self._quirks.schema:
+        if request.schema is not None and self.quirks.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         fields: dict[str, Any] = {"generationConfig": config}
         if request.tools:
@@ -68,11 +72,8 @@ class GeminiAdapter:
             fields["systemInstruction"] = {"parts": [{"text": request.system}]}
         return with_messages(fields, messages, "contents")
 
-    def reader(self) -> ReplyReader:
-        return GeminiReader()
-
     def _thinking(self) -> dict[str, Any]:
-        quirks = self._quirks
+        quirks = self.quirks
         if quirks.thinking is False:
             return {"thinkingBudget": 0} if quirks.reasoning == "budget" else {"thinkingLevel": "MINIMAL"}
         config: dict[str, Any] = {}
@@ -134,21 +135,17 @@ class _TextRun(Struct):
 
 
 class GeminiReader(ReplyReader):
-    """Reads one streamed generateContent reply. The stream has no closing event."""
-
     def __init__(self) -> None:
         self.splitter = EventSplitter()
         self._parts: list[_TextRun | CallDraft] = []
-        self._stop: StopReason = "end"
-        self._usage: Usage | None = None
 
     def read(self, event: bytes) -> Iterator[StreamToken]:
         data = load_event(event)
         if data.get("error"):
             raise from_event(data)
-        self._usage = _usage(data.get("usageMetadata") or {}) or self._usage
+        self.usage = _usage(data.get("usageMetadata") or {}) or self.usage
         if (data.get("promptFeedback") or {}).get("blockReason"):
-            self._stop = "refusal"
+            self.stop = "refusal"
             self.complete = True
         for candidate in (data.get("candidates") or [])[:1]:
             for part in (candidate.get("content") or {}).get("parts") or ():
@@ -158,7 +155,7 @@ class GeminiReader(ReplyReader):
                 self._end(reason)
 
     def draft(self) -> ReplyDraft:
-        draft = ReplyDraft([], self._stop, self._usage)
+        draft = ReplyDraft([], self.stop, self.usage)
         for part in self._parts:
             draft.parts += part.finish() if isinstance(part, _TextRun) else [part]
         return draft
@@ -189,7 +186,7 @@ class GeminiReader(ReplyReader):
             raise RequestFailure("bad_request", f"gave up: {reason}", details=reason)
         if reason == "MALFORMED_FUNCTION_CALL":
             self._parts.append(CallDraft(name="tool_call", error=_MALFORMED))
-        self._stop = _STOPS.get(reason, "refusal")
+        self.stop = _STOPS.get(reason, "refusal")
         self.complete = True
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from jumar.core.tokens import message_tokens
 from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
@@ -116,12 +116,8 @@ class HistoryEncoder:
         notes = [self._placeholder(image, cached) for image in result.images]
         images = tuple(image for image, note in zip(result.images, notes, strict=True) if not note)
         text = "\n".join(line for line in [replace_surrogates(result.text), *notes] if line.strip())
-        return structs.replace(
-            result,
-            call_id=cached.sent_ids.get(result.call_id, result.call_id),
-            text=text or ("(image)" if images else "(no output)"),
-            images=images,
-        )
+        call_id = cached.sent_ids.get(result.call_id, result.call_id)
+        return ToolResult(call_id, text or ("(image)" if images else "(no output)"), result.is_error, images)
 
     def _placeholder(self, image: Image, cached: _Conversation) -> str:
         """The text that replaces an image that cannot be sent, or "" if it can be."""

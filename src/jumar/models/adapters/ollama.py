@@ -5,40 +5,33 @@ from typing import Any
 
 import msgspec
 
-from jumar.core.protocols.model import Request, StopReason
-from jumar.core.types.messages import Image, Message, Text, Thinking, ToolResult, Usage
+from jumar.core.protocols.model import Request
+from jumar.core.types.messages import Image, Message, Text, Thinking, ToolResult
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import ReplyDraft, ReplyReader, StreamToken, chat_body, result_text
+from jumar.models.adapters.base import Adapter, ReplyDraft, ReplyReader, StreamToken, chat_body, result_text
 from jumar.models.adapters.tool_calls import CallDraft, join_deltas
-from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import from_event
 from jumar.models.json_parsing import load_event, usage_of
-from jumar.models.providers import ProviderQuirks
 from jumar.models.sse import LineSplitter
 
 _COUNTS = ("prompt_eval_count", "eval_count", "prompt_eval_cached_count")
 
 
-class OllamaAdapter:
-    """Builds Ollama chat requests."""
-
-    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
-        self.url = join_url(endpoint.url, "/api/chat")
-        self._model = model
-        self._quirks = quirks
+class OllamaAdapter(Adapter):
+    path = "/api/chat"
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         items = [_assistant(message)] if message.role == "assistant" else list(_user(message, tools))
         return msgspec.json.encode(items)[1:-1]
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
-        quirks = self._quirks
+        quirks = self.quirks
         options: dict[str, Any] = {"num_ctx": quirks.window, "num_predict": max_tokens}
         if request.temperature is not None:
             options["temperature"] = request.temperature
         if request.stop:
             options["stop"] = request.stop
-        fields: dict[str, Any] = {"model": self._model, "stream": True, "options": options}
+        fields: dict[str, Any] = {"model": self.model, "stream": True, "options": options}
         # Otherwise what does not fit is dropped silently. Older servers ignore these two.
         fields |= {"truncate": False, "shift": False}
         if quirks.effort and quirks.thinking is not False:
@@ -49,18 +42,14 @@ class OllamaAdapter:
             fields["format"] = request.schema
         return chat_body(fields, request, messages, quirks)
 
-    def reader(self) -> ReplyReader:
-        return OllamaReader()
-
 
 def _assistant(message: Message) -> dict[str, Any]:
     item: dict[str, Any] = {"role": "assistant", "content": message.text}
     if thought := "".join(part.text for part in message.parts if isinstance(part, Thinking)):
         item["thinking"] = thought
     if message.calls:
-        item["tool_calls"] = [
-            {"function": {"name": call.name, "arguments": call.arguments}} for call in message.calls
-        ]
+        functions = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
+        item["tool_calls"] = [{"function": function} for function in functions]
     return item
 
 
@@ -79,15 +68,11 @@ def _user(message: Message, tools: Mapping[str, str]) -> Iterator[dict[str, Any]
 
 
 class OllamaReader(ReplyReader):
-    """Reads one streamed Ollama chat reply."""
-
     def __init__(self) -> None:
         self.splitter = LineSplitter()
         self._text: list[str] = []
         self._thought: list[str] = []
         self._calls: list[CallDraft] = []
-        self._stop: StopReason = "end"
-        self._usage: Usage | None = None
 
     def read(self, event: bytes) -> Iterator[StreamToken]:
         data = load_event(event)
@@ -105,12 +90,12 @@ class OllamaReader(ReplyReader):
             self._calls[-1].add(call["function"].get("arguments"))
             yield None
         if data.get("done"):
-            self._stop = "length" if data.get("done_reason") == "length" else "end"
-            self._usage = usage_of(*map(data.get, _COUNTS))
+            self.stop = "length" if data.get("done_reason") == "length" else "end"
+            self.usage = usage_of(*map(data.get, _COUNTS))
             self.complete = self.closed = True
 
     def draft(self) -> ReplyDraft:
-        draft = ReplyDraft([Text(join_deltas(self._text)), *self._calls], self._stop, self._usage)
+        draft = ReplyDraft([Text(join_deltas(self._text)), *self._calls], self.stop, self.usage)
         if self._thought:
             draft.parts.insert(0, Thinking(join_deltas(self._thought), {}))  # unsigned, but it is sent back
         return draft

@@ -10,20 +10,11 @@ from msgspec import Struct
 from jumar.core.protocols.model import Request, StopReason
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import (
-    ReplyDraft,
-    ReplyReader,
-    StreamToken,
-    data_url,
-    result_text,
-    tool_schema,
-    with_messages,
-)
+from jumar.models.adapters import base
+from jumar.models.adapters.base import Adapter, ReplyDraft, ReplyReader, StreamToken
 from jumar.models.adapters.tool_calls import CUT_OFF, CallDraft, join_deltas
-from jumar.models.endpoint import Endpoint, join_url
 from jumar.models.failures import from_event
 from jumar.models.json_parsing import load_event, usage_of
-from jumar.models.providers import ProviderQuirks
 from jumar.models.schemas import openai_format
 from jumar.models.sse import EventSplitter
 from jumar.util.text import replace_surrogates
@@ -38,23 +29,18 @@ _REPLAYED_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 _MIN_OUTPUT = 16
 
 
-class ResponsesAdapter:
-    """Builds Responses requests."""
-
-    def __init__(self, endpoint: Endpoint, model: str, quirks: ProviderQuirks) -> None:
-        self.url = join_url(endpoint.url, "/responses")
-        self._model = model
-        self._quirks = quirks
+class ResponsesAdapter(Adapter):
+    path = "/responses"
 
     def encode(self, message: Message, tools: Mapping[str, str]) -> bytes:
         items = _assistant(message) if message.role == "assistant" else _user(message)
         return msgspec.json.encode(list(items))[1:-1]
 
     def body(self, request: Request, messages: Sequence[bytes], max_tokens: int) -> bytes:
-        quirks = self._quirks
+        quirks = self.quirks
         # The API takes no stop sequences.
         fields: dict[str, Any] = {
-            "model": self._model,
+            "model": self.model,
             "max_output_tokens": max(max_tokens, _MIN_OUTPUT),
             "stream": True,
             "store": False,
@@ -75,15 +61,11 @@ class ResponsesAdapter:
             fields["text"] = {"format": {"type": "json_schema", **form}}
         if request.tools:
             # Strict mode, the default here, would make the model fill in every optional argument.
-            fields["tools"] = [
-                {"type": "function", **tool_schema(tool), "strict": False} for tool in request.tools
-            ]
+            schemas = map(base.tool_schema, request.tools)
+            fields["tools"] = [{"type": "function", **schema, "strict": False} for schema in schemas]
         if request.system.strip():
             fields["instructions"] = request.system
-        return with_messages(fields, messages, "input")
-
-    def reader(self) -> ReplyReader:
-        return ResponsesReader()
+        return base.with_messages(fields, messages, "input")
 
 
 def _assistant(message: Message) -> Iterator[dict[str, Any]]:
@@ -106,7 +88,7 @@ def _assistant(message: Message) -> Iterator[dict[str, Any]]:
 def _user(message: Message) -> Iterator[dict[str, Any]]:
     for part in message.parts:
         if isinstance(part, ToolResult):
-            text = result_text(part)
+            text = base.result_text(part)
             output = [_content(Text(text)), *map(_content, part.images)] if part.images else text
             yield {"type": "function_call_output", "call_id": part.call_id, "output": output}
     if content := [_content(part) for part in message.parts if isinstance(part, Text | Image)]:
@@ -116,7 +98,7 @@ def _user(message: Message) -> Iterator[dict[str, Any]]:
 def _content(part: Text | Image) -> dict[str, Any]:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
-    return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+    return {"type": "input_image", "image_url": base.data_url(part), "detail": "auto"}
 
 
 class _OutputItem(Struct):
@@ -153,8 +135,6 @@ class _OutputItem(Struct):
 
 
 class ResponsesReader(ReplyReader):
-    """Reads one streamed Responses reply."""
-
     def __init__(self) -> None:
         self.splitter = EventSplitter()
         self._items: list[_OutputItem] = []

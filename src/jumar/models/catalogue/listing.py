@@ -22,8 +22,6 @@ _MAX_CONCURRENT = 4
 
 
 class ListedModel(Struct, frozen=True):
-    """One model in a listing."""
-
     name: str
     context_window: int | None = None
     price: Price | None = None
@@ -31,8 +29,6 @@ class ListedModel(Struct, frozen=True):
 
 
 class ProviderListing(Struct, frozen=True):
-    """The models of one provider."""
-
     provider: str
     models: Sequence[ListedModel] = ()
     note: str = ""
@@ -45,13 +41,11 @@ async def list_models(
     """List every provider's models, or all the models of the provider `only`."""
     providers = known_providers(settings)
     if only is not None and only not in (*providers, "local"):
-        raise UsageError(
-            f"There is no provider {only!r}. The providers are {', '.join(providers)} and local."
-        )
+        known = ", ".join(providers)
+        raise UsageError(f"There is no provider {only!r}. The providers are {known} and local.")
     lister = _Lister(environ, settings, cache, in_use, everything=only is not None)
-    listings = await asyncio.gather(
-        *(lister.list_provider(one) for name, one in providers.items() if only in (None, name))
-    )
+    wanted = [provider for name, provider in providers.items() if only in (None, name)]
+    listings = await asyncio.gather(*map(lister.list_provider, wanted))
     return [*listings, _embedded()] if only in (None, "local") else listings
 
 
@@ -73,13 +67,11 @@ class _Lister(Struct):
     async def list_provider(self, provider: Provider) -> ProviderListing:
         name = provider.name
         in_use = self.in_use.partition("/")[2] if self.in_use.startswith(f"{name}/") else None
-        chosen = (
-            self.everything or in_use or name in self.settings.endpoints or custom_url(provider, self.environ)
-        )
+        set_up = name in self.settings.endpoints or custom_url(provider, self.environ)
+        chosen = self.everything or in_use or set_up
         if not chosen and provider.self_hosted:
-            return ProviderListing(
-                name, note=f"Not queried. Run jumar models {name}, or set {provider.url_variable}."
-            )
+            note = f"Not queried. Run jumar models {name}, or set {provider.url_variable}."
+            return ProviderListing(name, note=note)
         if not chosen and not key_variable_set(provider, self.environ):
             return ProviderListing(name, note=f"Set {provider.key_variable}.")
         try:
@@ -96,11 +88,9 @@ class _Lister(Struct):
         semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
         async def offer(model: str) -> ListedModel:
+            known = (served or {}).get(model, ModelTraits())
             async with semaphore:
-                known = (served or {}).get(model, ModelTraits())
-                profile = await find_profile(
-                    endpoint, model, self.settings, self.cache, lambda _: None, known
-                )
+                profile = await find_profile(endpoint, model, self.settings, self.cache, reported=known)
             window = profile.info.context_window if profile.window_known else None
             its_aliases = tuple(alias for alias, target in aliases.items() if target == model)
             return ListedModel(profile.info.name, window, profile.info.price, its_aliases)

@@ -11,8 +11,13 @@ from jumar.core.protocols.model import ModelInfo
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.models.catalogue.families import ModelTraits, family_traits
-from jumar.models.catalogue.price_list import price_list_entry
-from jumar.models.catalogue.prices import FREE, PriceSchedule, built_in_schedule, flat_schedule
+from jumar.models.catalogue.prices import (
+    FREE,
+    PriceSchedule,
+    built_in_schedule,
+    flat_schedule,
+    price_list_entry,
+)
 from jumar.models.catalogue.server_probe import cached_traits, ollama_model, served_traits
 from jumar.models.endpoint import Endpoint
 from jumar.models.providers import ProviderQuirks
@@ -22,6 +27,10 @@ from jumar.util.network import read_variable
 _ASSUMED_WINDOW = 32_768
 _ASSUMED_OUTPUT = 8_192
 _MAX_OUTPUT = 64_000  # one step needs no more
+_NEEDS_PREFILL = (
+    "that needs a server that continues a prefilled reply, "
+    "which is ollama, llamacpp or vllm, or a provider like one, with its default API"
+)
 
 
 class ModelProfile(Struct, frozen=True):
@@ -38,7 +47,7 @@ async def find_profile(
     model: str,
     settings: ModelSettings,
     cache: Path,
-    emit: Emit,
+    emit: Emit = lambda _: None,
     reported: ModelTraits | None = None,
 ) -> ModelProfile:
     """Build a model's profile. `reported` is what the server says of it, if that is already known."""
@@ -67,7 +76,11 @@ async def find_profile(
     default_output = min(found.max_output_tokens or _ASSUMED_OUTPUT, _MAX_OUTPUT, window // 2)
     output = configured.max_output_tokens or default_output
     price = schedule.rate().price if schedule else None
-    small = bool(found.small) and _supports_prefill(endpoint, name, emit)
+    # Guided repair, which small models get, needs a prefill.
+    can_prefill = endpoint.provider.quirks.prefill is not None and endpoint.api == endpoint.provider.api
+    if found.small and not can_prefill:
+        emit(WarningMessage(f"{name} is not treated as small: {_NEEDS_PREFILL}."))
+    small = bool(found.small) and can_prefill
     info = ModelInfo(name, window, output, vision=bool(found.vision), small=small, price=price)
     quirks = _find_quirks(endpoint, info, found, settings, emit)
     return ModelProfile(info, quirks, schedule, window_known=bool(found.context_window))
@@ -84,33 +97,15 @@ def read_number(environ: Mapping[str, str], variable: str, *, minimum: int = 1) 
     return int(digits)
 
 
-def _supports_prefill(endpoint: Endpoint, name: str, emit: Emit) -> bool:
-    """Whether the server continues a prefilled reply, which guided repair needs. Warns if not."""
-    supported = endpoint.provider.quirks.prefill is not None and endpoint.api == endpoint.provider.api
-    if not supported:
-        emit(
-            WarningMessage(
-                f"{name} is not treated as small: that needs a server that continues a prefilled reply, "
-                "which is ollama, llamacpp or vllm, or a provider like one, with its default API."
-            )
-        )
-    return supported
-
-
 def _user_traits(name: str, settings: ModelSettings, environ: Mapping[str, str]) -> ModelTraits:
     """The traits that the user set: variables first, then the most specific override in the settings."""
-    traits = ModelTraits(
-        read_number(environ, "JUMAR_CONTEXT_WINDOW", minimum=512),
-        read_number(environ, "JUMAR_MAX_OUTPUT_TOKENS"),
-    )
+    window = read_number(environ, "JUMAR_CONTEXT_WINDOW", minimum=512)
+    traits = ModelTraits(window, read_number(environ, "JUMAR_MAX_OUTPUT_TOKENS"))
     for pattern in sorted(settings.overrides, key=lambda pattern: ("*" in pattern, -len(pattern))):
-        if any(_matches(pattern.lower(), form.lower()) for form in (name, name.partition("/")[2])):
+        glob = re.sub(r"[?\[]", r"[\g<0>]", pattern.lower())  # only * is a wildcard
+        if any(fnmatchcase(form.lower(), glob) for form in (name, name.partition("/")[2])):
             traits = traits.over(ModelTraits(**structs.asdict(settings.overrides[pattern])))
     return traits
-
-
-def _matches(pattern: str, name: str) -> bool:
-    return fnmatchcase(name, re.sub(r"[?\[]", r"[\g<0>]", pattern))
 
 
 async def _from_server(endpoint: Endpoint, model: str, known: ModelTraits, cache: Path) -> ModelTraits:
@@ -127,11 +122,8 @@ async def _from_ollama(
     """Traits with a fixed window: Ollama takes it from each request, and reloads the model if it changes."""
     served = await ollama_model(endpoint, model)
     trained = served.traits.context_window
-    requested = (
-        configured.context_window
-        or served.num_ctx
-        or read_number(endpoint.environ, "OLLAMA_CONTEXT_LENGTH", minimum=0)
-    )
+    requested = configured.context_window or served.num_ctx
+    requested = requested or read_number(endpoint.environ, "OLLAMA_CONTEXT_LENGTH", minimum=0)
     window = requested or (trained if served.remote else None) or _ASSUMED_WINDOW
     if trained and configured.context_window and trained < configured.context_window:
         emit(WarningMessage(f"{model} takes no more than {trained:,} tokens, so that is its context window."))

@@ -26,8 +26,6 @@ _MAX_ANSWER_BYTES = 16 * 2**20
 
 
 class OllamaModel(Struct, frozen=True):
-    """What Ollama reports about one model."""
-
     traits: ModelTraits = ModelTraits()
     """The context window here is the one that the model was trained for."""
     num_ctx: int | None = None
@@ -65,11 +63,10 @@ async def served_traits(endpoint: Endpoint, model: str) -> ModelTraits:
 async def cached_traits(endpoint: Endpoint, model: str, cache: Path) -> ModelTraits:
     """`served_traits`, cached for a day. A stale entry is used if the server gives no new one."""
     cached = CacheEntry(cache, ModelTraits, endpoint.url, model)
-    traits = cached.read(max_age=_DAY)
-    if traits is None:
-        traits = await served_traits(endpoint, model)
-        return cached.write(traits) if traits != ModelTraits() else cached.read() or traits
-    return traits
+    if fresh := cached.read(max_age=_DAY):
+        return fresh
+    traits = await served_traits(endpoint, model)
+    return cached.write(traits) if traits != ModelTraits() else cached.read() or traits
 
 
 async def ollama_model(endpoint: Endpoint, model: str) -> OllamaModel:
@@ -85,9 +82,8 @@ async def ollama_model(endpoint: Endpoint, model: str) -> OllamaModel:
             native_tools="tools" in capabilities,
         )
     num_ctx = re.search(r"^num_ctx\s+(\d{1,9})\b", str(_lookup(details, "parameters")), re.MULTILINE)
-    return OllamaModel(
-        traits, _tokens(int(num_ctx[1])) if num_ctx else None, bool(_lookup(details, "remote_host"))
-    )
+    window = _tokens(int(num_ctx[1])) if num_ctx else None
+    return OllamaModel(traits, window, remote=bool(_lookup(details, "remote_host")))
 
 
 def _list_location(endpoint: Endpoint) -> tuple[str, str, str]:

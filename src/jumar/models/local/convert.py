@@ -11,10 +11,17 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 
 from jumar.core.types.progress import Working
-from jumar.models.local.checkpoint import LlamaConfig, Tensor, read_config, read_tensors, unsupported
-from jumar.models.local.disk_space import require_space
+from jumar.models.local.checkpoint import (
+    LlamaConfig,
+    Tensor,
+    Vocabulary,
+    read_config,
+    read_tensors,
+    read_vocabulary,
+    unsupported,
+)
+from jumar.models.local.files import require_space
 from jumar.models.local.jobs import ConvertJob, ReportProgress
-from jumar.models.local.vocabulary import Vocabulary, read_vocabulary
 from jumar.util.locks import lock
 
 _SLICE_ITEMS = 1 << 20

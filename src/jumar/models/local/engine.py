@@ -28,8 +28,6 @@ ChatTurns = list[tuple[str, str]]
 
 
 class Completion(Struct, frozen=True):
-    """How a generation ended, and the tokens that it used."""
-
     cut_off: bool
     usage: Usage
 
@@ -59,13 +57,9 @@ class LocalEngine:
         except BaseException:
             await worker.stop()
             raise
-        client = async_client(
-            {},
-            _URL,
-            base_url=_URL,
-            transport=async_transport({}, "http", None, uds=job.socket),
-            headers={"authorization": f"Bearer {job.key}", "connection": "close"},
-        )
+        transport = async_transport({}, "http", None, uds=job.socket)
+        headers = {"authorization": f"Bearer {job.key}", "connection": "close"}
+        client = async_client({}, _URL, base_url=_URL, transport=transport, headers=headers)
         self._running = worker, client
         if tokens := [token for token in loaded.special_tokens if len(token) > 1 and token.strip()]:
             self._special = re.compile(f"(?=(?:{'|'.join(map(re.escape, tokens))})).", re.DOTALL)

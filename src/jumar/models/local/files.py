@@ -1,14 +1,14 @@
-"""Works out which files in a directory or repository make up its model."""
+"""A model's files: which ones in a directory or repository make it up, and whether they fit on disk."""
 
 import json
 import re
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
-from jumar.util.text import join_truncated
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -21,11 +21,8 @@ _PREFERRED = ("Q4_K_M", "Q5_K_M", "Q4_K_S", "Q4_0", "Q6_K", "Q8_0")
 
 def gguf_models(names: Collection[str]) -> list[str]:
     """The first file of each GGUF model. Image projectors are not models."""
-    return sorted(
-        name
-        for name in names
-        if name.lower().endswith(".gguf") and "mmproj" not in name.lower() and parts(name)[0] == name
-    )
+    models = (name for name in names if name.lower().endswith(".gguf") and "mmproj" not in name.lower())
+    return sorted(name for name in models if parts(name)[0] == name)
 
 
 def parts(name: str) -> list[str]:
@@ -52,20 +49,15 @@ def choose_gguf(models: list[str], quant: str) -> str | None:
     return None
 
 
-def choices(models: list[str]) -> str:
-    return join_truncated(sorted({quant_of(name) or name for name in models}), 30)
-
-
 def shards(directory: Path) -> list[str]:
     """The weight files of a safetensors checkpoint, whether they are there or not."""
-    if (directory / WEIGHTS).exists() or not (directory / INDEX).exists():
+    index = directory / INDEX
+    if (directory / WEIGHTS).exists() or not index.exists():
         return [WEIGHTS]
-    weight_map = read_json(directory / INDEX).get("weight_map")
+    weight_map = read_json(index).get("weight_map")
     names = sorted({str(name) for name in weight_map.values()}) if isinstance(weight_map, dict) else []
     if not names or any(Path(name).name != name for name in names):
-        raise UsageError(
-            f"{directory / INDEX} must list weight files in its own directory. Download it again."
-        )
+        raise UsageError(f"{index} must list weight files in its own directory. Download it again.")
     return names
 
 
@@ -79,3 +71,20 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UsageError(f"{path} must contain a JSON object. Download it again.")
     return data
+
+
+def format_size(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
+
+
+def require_space(directory: Path, size: int, purpose: str) -> None:
+    free = shutil.disk_usage(nearest_existing(directory)).free
+    if free < size:
+        raise UsageError(
+            f"{purpose} needs {format_size(size)} in {directory}, which has {format_size(free)} free. "
+            "Free some space, or move the downloads with HF_HOME and the conversions with JUMAR_HOME."
+        )
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(directory for directory in (path, *path.absolute().parents) if directory.exists())

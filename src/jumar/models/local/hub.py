@@ -12,10 +12,9 @@ from huggingface_hub import constants, errors
 
 from jumar.core.types.progress import Working
 from jumar.models.local import files, jobs
-from jumar.models.local.disk_space import nearest_existing, require_space
 from jumar.models.local.jobs import DownloadPlan, HubSnapshot, ModelUnavailable, Repo
 from jumar.util.errors import UsageError
-from jumar.util.text import shorten
+from jumar.util.text import join_truncated, shorten
 
 TIMEOUT_SECONDS = 30
 ABANDONED_AFTER_SECONDS = 3_600
@@ -25,11 +24,10 @@ CONVERTED_SHARE = 0.54  # Q8_0 takes 8.5 bits for every 16
 def find_cached(repo: Repo) -> HubSnapshot | None:
     """Find a complete model in the hub's cache, without using the network."""
     try:
-        directory = (
-            _cache_path(repo) / "snapshots" / (_cache_path(repo) / "refs" / "main").read_text().strip()
-        )
+        commit = (_cache_path(repo) / "refs" / "main").read_text().strip()
     except OSError:
         return None
+    directory = _cache_path(repo) / "snapshots" / commit
     names = {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
     whole = [name for name in files.gguf_models(names) if names.issuperset(files.parts(name))]
     if name := files.choose_gguf(whole, repo.quant):
@@ -50,7 +48,8 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
             repo = Repo(repo.id, files.quant_of(name) or repo.quant)
             wanted = files.parts(name)
         elif models:
-            raise ModelUnavailable(f"Choose a file as local/{repo.id}:QUANT: {files.choices(models)}.")
+            choices = join_truncated(sorted({files.quant_of(model) or model for model in models}), 30)
+            raise ModelUnavailable(f"Choose a file as local/{repo.id}:QUANT: {choices}.")
         elif repo.quant:
             raise ModelUnavailable(f"{repo.id} has no GGUF files. Leave out ':{repo.quant}'.")
         elif "config.json" in names and (files.WEIGHTS in names or files.INDEX in names):
@@ -64,10 +63,10 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
     if not models:
         cache = Path(job.cache)
         converted = int(size * CONVERTED_SHARE)
-        require_space(cache, converted, f"Converting {repo}")
-        if nearest_existing(cache).stat().st_dev == nearest_existing(directory).stat().st_dev:
+        files.require_space(cache, converted, f"Converting {repo}")
+        if files.nearest_existing(cache).stat().st_dev == files.nearest_existing(directory).stat().st_dev:
             size += converted
-    require_space(Path(constants.HF_HUB_CACHE), size, f"Getting {repo}")
+    files.require_space(Path(constants.HF_HUB_CACHE), size, f"Getting {repo}")
     return DownloadPlan(repo, sizes)
 
 
@@ -99,8 +98,7 @@ def download(plan: DownloadPlan, report: jobs.ReportProgress) -> HubSnapshot:
 
 
 def _check_checkpoint(repo: Repo, names: list[str], directory: Path) -> list[str]:
-    from jumar.models.local.checkpoint import read_config
-    from jumar.models.local.vocabulary import read_vocabulary
+    from jumar.models.local.checkpoint import read_config, read_vocabulary  # loads NumPy
 
     hf.hf_hub_download(repo.id, "config.json")
     config = read_config(directory, repo.id)

@@ -33,8 +33,6 @@ class HubSnapshot(Struct, frozen=True):
 
 
 class DownloadPlan(Struct, frozen=True):
-    """What a download will fetch."""
-
     repo: Repo
     sizes: dict[str, int | None]
     """The weight files that remain to be fetched. A size is None if the hub does not give it."""
@@ -62,8 +60,6 @@ class PlanDownloadJob(Struct, frozen=True, tag=True):
 
 
 class DownloadJob(Struct, frozen=True, tag=True):
-    """Fetch the files of a plan."""
-
     plan: DownloadPlan
 
 
@@ -87,8 +83,6 @@ WorkerJob = FindCachedJob | PlanDownloadJob | DownloadJob | ConvertJob | ServeJo
 
 
 class WorkerError(Struct, frozen=True):
-    """Why a job failed."""
-
     kind: Literal["usage", "unavailable", "internal"]
     message: str
 

@@ -8,9 +8,8 @@ from jumar.core.protocols.model import ModelInfo, ModelReply, Request, StopReaso
 from jumar.core.types.messages import Message
 from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.catalogue.prices import FREE
-from jumar.models.local.chat_format import render
+from jumar.models.local.chat_format import PlainReader, ToolReader, render
 from jumar.models.local.engine import LocalEngine
-from jumar.models.local.reply_readers import PlainReader, ToolReader
 from jumar.models.local.schemas import answer_schema, reply_schema
 from jumar.models.schemas import with_schema_instruction
 from jumar.util.errors import ModelError, UsageError

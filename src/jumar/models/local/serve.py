@@ -1,16 +1,22 @@
-"""Runs llama.cpp's server on a private socket, in a worker process."""
+"""Runs llama.cpp's server on a private socket, in a worker process, set up to suit the model and machine."""
 
 import contextlib
+import mmap
+import os
+import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from jumar.models.local.cpu_cores import usable_cores
-from jumar.models.local.gguf_header import read_metadata
 from jumar.models.local.jobs import LoadedModel, ServeJob
 from jumar.util.errors import UsageError
 
 MAX_WINDOW = 16_384
 _SPECIAL_TYPES = (2, 3, 4)  # unknown, control, user-defined: the tokens that are matched before any others
+_FEW_CORES = 4
+_NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
+_STRING, _ARRAY = 8, 9
+_MAX_LENGTH = 2**25  # so that a damaged length cannot make it read the weights as one value
 
 
 @contextlib.contextmanager
@@ -50,3 +56,74 @@ def serving(job: ServeJob) -> Iterator[LoadedModel]:
     special = [token for token, kind in zip(tokens, types, strict=False) if kind in _SPECIAL_TYPES]
     yield LoadedModel(window, special, "tokenizer.chat_template" in metadata)
     del server
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """Count the cores to use. llama.cpp's threads wait for each other, so one too many slows them all."""
+    if not hasattr(os, "sched_getaffinity"):
+        return max(1, (os.cpu_count() or 2) // 2)
+    allowed = os.sched_getaffinity(0)
+    topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    physical = {_read(root / topology.format(cpu)) or cpu for cpu in allowed}
+    # A core's second thread helps only when there are few cores.
+    return min([max(len(physical), min(len(allowed), _FEW_CORES)), *_quotas(root)])
+
+
+def _quotas(root: Path) -> list[int]:
+    """The CPU limits of this process's control group and its parents, such as a container's `--cpus`."""
+    groups = root / "sys/fs/cgroup"
+    limits = [f"{_read(groups / 'cpu/cpu.cfs_quota_us')} {_read(groups / 'cpu/cpu.cfs_period_us')}"]
+    own = Path(_read(root / "proc/self/cgroup").partition("0::/")[2].split("\n")[0])
+    limits += [_read(groups / group / "cpu.max") for group in (own, *own.parents)]
+    quotas = []
+    for limit in limits:
+        with contextlib.suppress(ValueError):
+            quota, period = map(int, limit.split())
+            if quota > 0:
+                quotas.append(max(1, quota // period))
+    return quotas
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """Read a GGUF file's metadata. The `gguf` package's reader takes many seconds over a vocabulary."""
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise UsageError(
+                f"{path} is not a GGUF file. Name a GGUF file, or a safetensors checkpoint's directory."
+            )
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            try:
+                _, _, _, count = _unpack(data, "4sIQQ")
+                return {_value(data, _STRING): _value(data, *_unpack(data, "I")) for _ in range(count)}
+            except (struct.error, KeyError, OverflowError, RecursionError):
+                raise UsageError(f"{path} is damaged or truncated. Delete it and get it again.") from None
+
+
+def _unpack(data: mmap.mmap, layout: str) -> tuple[Any, ...]:
+    return struct.unpack(f"<{layout}", data.read(struct.calcsize(f"<{layout}")))
+
+
+def _length(data: mmap.mmap) -> int:
+    length = int(_unpack(data, "Q")[0])
+    if length > _MAX_LENGTH:
+        raise OverflowError
+    return length
+
+
+def _value(data: mmap.mmap, kind: int) -> Any:
+    if kind == _STRING:
+        return _unpack(data, f"{_length(data)}s")[0].decode(errors="replace")
+    if kind != _ARRAY:
+        return _unpack(data, _NUMBERS[kind])[0]
+    (kind,) = _unpack(data, "I")
+    count = _length(data)
+    if kind in _NUMBERS:
+        return _unpack(data, f"{count}{_NUMBERS[kind]}")
+    return [_value(data, kind) for _ in range(count)]

@@ -12,9 +12,8 @@ from msgspec import Struct
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.local import files, jobs
-from jumar.models.local.disk_space import format_size
 from jumar.models.local.jobs import DownloadPlan, HubSnapshot, ModelUnavailable, Repo
-from jumar.models.local.worker_process import run_job
+from jumar.models.local.worker_process import WorkerProcess
 from jumar.util.errors import Flag, UsageError
 from jumar.util.text import join_truncated, printable, replace_surrogates
 
@@ -88,9 +87,8 @@ class WeightsResolver(Struct, frozen=True):
         if len(models) == 1:
             return Weights(str(path / models[0]), path / models[0])
         if models:
-            raise UsageError(
-                f"{path} contains several models: {join_truncated(models)}. Name one, as local/{path}/FILE."
-            )
+            listed = join_truncated(models)
+            raise UsageError(f"{path} contains several models: {listed}. Name one, as local/{path}/FILE.")
         if "config.json" not in names:
             raise UsageError(f"{path} contains no GGUF file and no checkpoint (config.json). {_FORMS}")
         parts = [path / name for name in (*files.METADATA_FILES, *files.shards(path)) if name in names]
@@ -111,7 +109,7 @@ class WeightsResolver(Struct, frozen=True):
         size = sum(size or 0 for size in plan.sizes.values())
         unknown = None in plan.sizes.values()
         if unknown or size >= ASK_FROM_BYTES:
-            amount = "size unknown" if unknown else format_size(size)
+            amount = "size unknown" if unknown else files.format_size(size)
             reason = "The model is not on this machine yet. It is downloaded once and kept."
             answer = await self.confirm(Question("download", f"{plan.repo} ({amount})", reason))
             if not answer.approved:
@@ -138,7 +136,11 @@ class WeightsResolver(Struct, frozen=True):
         return Weights(name, target)
 
     async def _run(self, job: jobs.WorkerJob, result: Any) -> Any:
-        return await run_job(job, result, self.emit, self.environ)
+        worker = await WorkerProcess.start(self.environ)
+        try:
+            return await worker.run(job, result, self.emit)
+        finally:
+            await worker.stop()
 
 
 def _stem(repo: Repo) -> str:

@@ -25,8 +25,6 @@ _MAX_TEMP_PATH_BYTES = 64  # a socket's whole path must fit in about 100 bytes
 
 
 class WorkerProcess:
-    """A running worker process."""
-
     def __init__(self, process: asyncio.subprocess.Process, directory: Path) -> None:
         self._process = process
         self.directory = directory
@@ -105,14 +103,6 @@ class WorkerProcess:
         while data := await self._process.stderr.read(65_536):
             self._log += data
             del self._log[:-_LOG_BYTES]
-
-
-async def run_job(job: WorkerJob, result: Any, emit: Emit, environ: Mapping[str, str]) -> Any:
-    worker = await WorkerProcess.start(environ)
-    try:
-        return await worker.run(job, result, emit)
-    finally:
-        await worker.stop()
 
 
 def _environment(environ: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jumar.bootstrap.models import model_settings
 from jumar.checkpoints.heartbeat import WorkHeartbeat
-from jumar.context.compaction import context_window, used_tokens
+from jumar.context.compaction.window import context_window, used_tokens
 from jumar.context.memory import Memory
 from jumar.core.budget import Budget, LimitReached
 from jumar.core.events import Cleared, Compacted, Event, ModelReplied, Reminded

@@ -7,7 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from jumar.agent.runner import AgentRunner
-from jumar.context.compaction import WindowShare, context_window, window_breakdown
+from jumar.context.compaction.window import WindowShare, context_window, window_breakdown
 from jumar.context.instructions import LoadedInstructions
 from jumar.context.skills import Skill
 from jumar.core.protocols.agent_definition import AgentDefinition
