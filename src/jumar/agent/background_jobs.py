@@ -1,10 +1,10 @@
 """Tracks one agent's background jobs, and reverts the changes of an agent that may only run commands."""
 
 import asyncio
-from typing import Protocol
 
 from msgspec import Struct
 
+from jumar.agent.isolation import IsolatedCopy
 from jumar.core.gateway import Interceptor
 from jumar.core.protocols.tool import ToolOutput
 from jumar.core.types.messages import ToolCall
@@ -42,20 +42,8 @@ class AgentJobs(Interceptor):
         return names
 
 
-class RevertibleFiles(Protocol):
-    """Files that can be returned to an accepted state."""
-
-    async def accept(self) -> None:
-        """Accept the files as they are now."""
-        ...
-
-    async def revert(self) -> str | None:
-        """Return to the accepted state, and say what was reverted, if anything was."""
-        ...
-
-
 class ProjectFiles(Struct, frozen=True):
-    """The user's workspace, as `RevertibleFiles`."""
+    """Accepts and reverts changes in the user's workspace, as `IsolatedCopy` does in a copy."""
 
     guard: ProtectionGuard
 
@@ -69,7 +57,7 @@ class ProjectFiles(Struct, frozen=True):
 class RevertingGuard:
     """The `ChangeGuard` of an agent whose commands may build and test, but may change no tracked file."""
 
-    def __init__(self, files: RevertibleFiles, jobs: AgentJobs) -> None:
+    def __init__(self, files: ProjectFiles | IsolatedCopy, jobs: AgentJobs) -> None:
         self._files = files
         self._jobs = jobs
         self._unreported: str | None = None
@@ -84,6 +72,5 @@ class RevertingGuard:
         await self._files.accept()
 
     async def after_call(self) -> str | None:
-        earlier = self._unreported
-        self._unreported = None
+        earlier, self._unreported = self._unreported, None
         return await self._files.revert() or earlier

@@ -10,8 +10,8 @@ from jumar.core.events import Decided, ToolStarted
 from jumar.core.gateway import Interceptor
 from jumar.core.protocols.tool import Resumable, Tool, ToolOutput
 from jumar.core.types.messages import ToolCall
-from jumar.hooks import SessionHooks
 from jumar.hooks.replies import HookReply, contexts, objections
+from jumar.hooks.session_hooks import SessionHooks
 from jumar.hooks.tool_format import permission_suggestions, tool_input, tool_response, updated_output_text
 from jumar.permissions.decision import HookDecision
 from jumar.tools.builtin import traits_of
@@ -44,9 +44,8 @@ class CallHooks(Interceptor):
             ruling = agent.rulings.get(call.id)
             decision = await gate.judge(call, agent.bash.cwd, ruling)
             if decision.outcome == "ask" and not (ruling and ruling.outcome == "defer"):
-                call = await self._fire_before(
-                    "PermissionRequest", call, permission_suggestions=permission_suggestions(decision.rules)
-                )
+                suggested = permission_suggestions(decision.rules)
+                call = await self._fire_before("PermissionRequest", call, permission_suggestions=suggested)
         if _is_edit(call) and self._hooks.has("PostToolUse"):
             self._original = self._content(call)
         return call
@@ -56,10 +55,9 @@ class CallHooks(Interceptor):
         if not self._hooks.has(event):
             return output
         agent, fields = self._agent, self._fields(call)
-        starts = (
-            e for e in reversed(agent.log.events) if isinstance(e, ToolStarted) and e.call_id == call.id
-        )
-        fields["duration_ms"] = max(0, round((time.time() - next(starts).at) * 1000))
+        starts = (each for each in reversed(agent.log.events) if isinstance(each, ToolStarted))
+        started = next(each for each in starts if each.call_id == call.id)
+        fields["duration_ms"] = max(0, round((time.time() - started.at) * 1000))
         if output.is_error:
             fields |= {"error": output.text, "is_interrupt": False}
         else:
@@ -82,8 +80,7 @@ class CallHooks(Interceptor):
             return call
         agent, fields = self._agent, self._fields(call)
         replies = await self._hooks.fire(agent, event, fields | more)
-        if context := contexts(replies):
-            self._hooks.add_note(agent, event, context)
+        self._hooks.add_note(agent, event, contexts(replies))
         if objection := objections(replies):
             reason = f"A hook blocked this call: {objection}"
             agent.log.record(Decided("deny", reason, call.id))
@@ -140,9 +137,8 @@ class CallHooks(Interceptor):
         small = abs(len(now) - len(written)) <= _MAX_DIFF_CHARS
         diff = "\n".join(unified_diff(name, before, after)) if small else ""
         if not diff or len(diff) > _MAX_DIFF_CHARS:
-            return replace(
-                output, text=f"{output.text}\n[A hook then changed {name}. Read it before you edit it.]"
-            )
+            text = f"{output.text}\n[A hook then changed {name}. Read it before you edit it.]"
+            return replace(output, text=text)
         path = locate(agent.environment.workspace, name)
         seen = agent.seen.record_write(path, now, whole=agent.seen.state(path, written) == "whole")
         text = f"{output.text}\n[A hook then changed the file:\n{diff}]"
@@ -153,14 +149,11 @@ def _is_edit(call: ToolCall) -> bool:
     return traits_of(call.name).kind == "edit"
 
 
-def _strictest_ruling(
-    replies: list[HookReply], given: dict[str, Any], final: dict[str, Any] | None
-) -> HookDecision | None:
+def _strictest_ruling(replies: list[HookReply], given: object, final: object) -> HookDecision | None:
     """An `allow` holds only for the input that its hook saw or made."""
-    for outcome in ("defer", "ask", "allow"):
+    for outcome, verb in (("defer", "deferred"), ("ask", "asks about"), ("allow", "allows")):
         for reply in replies:
             meant = given if reply.input is None else reply.input
             if reply.permission == outcome and (outcome != "allow" or meant == final):
-                verb = {"defer": "deferred", "ask": "asks about", "allow": "allows"}[outcome]
                 return HookDecision(reply.permission, f"A hook {verb} this call. {reply.reason}".strip())
     return None

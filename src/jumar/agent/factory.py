@@ -1,4 +1,4 @@
-"""Creates agents, and chooses the tools that each one gets."""
+"""Creates the main agent, and chooses the tools that each agent gets."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from jumar.agent.isolation import IsolatedCopy
 from jumar.agent.nearby_instructions import NearbyInstructions
 from jumar.agent.planning import submit_plan
 from jumar.agent.restrictions import deny_interceptors
-from jumar.agent.runner import AgentRunner
+from jumar.agent.runner import AgentRunner, Toolset
 from jumar.agent.skills import use_skill
 from jumar.agent.subagents import Subagents
-from jumar.agent.toolset import Toolset
 from jumar.bootstrap.builtin_agents import LEAD, MAIN
 from jumar.bootstrap.services import SessionServices
 from jumar.context.memory import SessionMemory
@@ -21,7 +19,6 @@ from jumar.core.events import TodosChanged
 from jumar.core.gateway import Interceptor
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.tool import Tool
-from jumar.core.types.progress import WarningMessage
 from jumar.tools.agent import AgentTool
 from jumar.tools.builtin import BUILTIN_TRAITS, builtin_tools, traits_of
 from jumar.tools.exit_plan_mode import ExitPlanMode
@@ -32,36 +29,13 @@ from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
 
 if TYPE_CHECKING:
-    from jumar.hooks import SessionHooks
+    from jumar.hooks.session_hooks import SessionHooks
 
 
 async def create_main_agent(services: SessionServices, hooks: "SessionHooks | None") -> AgentRunner:
     definition = _main_definition(services)
     small = (await services.models.get(definition.model)).info.small
-    return AgentRunner(services, definition, partial(_build_toolset, small=small), hooks, definition.model)
-
-
-async def create_subagent(
-    parent: AgentRunner,
-    definition: AgentDefinition,
-    name: str,
-    requested_model: str | None,
-    copy: IsolatedCopy | None,
-    first_event: int,
-) -> AgentRunner:
-    model = requested_model or definition.model or parent.model
-    small = (await parent.services.models.get(model)).info.small
-    return AgentRunner(
-        parent.services,
-        definition,
-        partial(_build_toolset, small=small),
-        parent.hooks,
-        model,
-        parent=parent,
-        name=name,
-        copy=copy or parent.copy,
-        first_event=first_event,
-    )
+    return AgentRunner(services, definition, partial(_build_toolset, small), hooks, definition.model)
 
 
 def _main_definition(services: SessionServices) -> AgentDefinition:
@@ -79,9 +53,9 @@ def _main_definition(services: SessionServices) -> AgentDefinition:
     return definition
 
 
-def _build_toolset(agent: AgentRunner, *, small: bool) -> Toolset:
-    """Hooks and MCP are optional features, so their modules load only when a session has them."""
-    subagents = Subagents(agent, create_subagent)
+def _build_toolset(small: bool, agent: AgentRunner) -> Toolset:
+    """`small` is whether its model is. Hooks and MCP are imported only when a session has them."""
+    subagents = Subagents(agent, _build_toolset)
     available = {tool.spec.name: tool for tool in _available_tools(agent, subagents)}
     tools = [available[name] for name in _choose_tools(agent, list(available), small=small)]
     interceptors: list[Interceptor] = [agent.jobs, *deny_interceptors(agent), NearbyInstructions(agent)]
@@ -89,11 +63,12 @@ def _build_toolset(agent: AgentRunner, *, small: bool) -> Toolset:
         from jumar.agent.call_hooks import CallHooks
 
         interceptors.insert(0, CallHooks(agent.hooks, agent))
+    toolset = Toolset(tools, interceptors, subagents)
     if agent.services.mcp.connections:
         from jumar.agent.mcp_tools import McpToolset
 
-        return McpToolset(agent, tools, interceptors, subagents)
-    return Toolset(tools, interceptors, subagents)
+        return McpToolset(agent, toolset)
+    return toolset
 
 
 def _available_tools(agent: AgentRunner, subagents: Subagents) -> Iterator[Tool]:
@@ -131,7 +106,7 @@ def _choose_tools(agent: AgentRunner, available: Sequence[str], *, small: bool) 
     if options.tools is not None:
         chosen = _tool_names(options.tools)
         if parent is None and (unknown := sorted(chosen - known)):
-            agent.log.emit(WarningMessage(f"--tools: there is no tool named {join_truncated(unknown)}."))
+            agent.warn(f"--tools: there is no tool named {join_truncated(unknown)}.")
         chosen |= {tool.spec.name for tool in options.custom_tools}
         names = [name for name in names if name in chosen or name.startswith("mcp__")]
     if parent and not parent.definition.leads:
@@ -142,8 +117,7 @@ def _choose_tools(agent: AgentRunner, available: Sequence[str], *, small: bool) 
             wanted.add("ExitPlanMode")
         names = [name for name in names if name in wanted or "__".join(name.split("__")[:2]) in wanted]
         if unknown := sorted(name for name in wanted - known if not name.startswith("mcp__")):
-            text = f"Agent {definition.name}: unknown tool {join_truncated(unknown)} ignored."
-            agent.log.emit(WarningMessage(text))
+            agent.warn(f"Agent {definition.name}: unknown tool {join_truncated(unknown)} ignored.")
     elif small and options.tools is None:
         names = [name for name in names if traits_of(name).for_small_models]
     if agent.access != "write":

@@ -7,7 +7,7 @@ import stat
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from msgspec import json
+from msgspec import Struct, json
 
 from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.services import SessionServices
@@ -26,30 +26,24 @@ from jumar.util.text import join_truncated
 from jumar.util.threads import in_thread
 
 
-class IsolatedCopy:
-    """A copy of the workspace, with its own sandbox. `base` is how its files were when it was made."""
+class IsolatedCopy(Struct):
+    """A copy of the workspace, with its own sandbox."""
 
-    def __init__(
-        self,
-        services: SessionServices,
-        environment: ExecutionEnvironment,
-        tracker: FileTracker,
-        base: Snapshot,
-        merging: asyncio.Lock,
-    ) -> None:
-        self.environment = environment
-        self._services = services
-        self._tracker = tracker
-        self._base = base
-        self._accepted = base
-        self._merging = merging
+    services: SessionServices
+    environment: ExecutionEnvironment
+    tracker: FileTracker
+    base: Snapshot
+    """Its files when it was made."""
+    accepted: Snapshot
+    merging: asyncio.Lock
 
     async def accept(self) -> None:
-        self._accepted = await self._tracker.take()
+        self.accepted = await self.tracker.take()
 
     async def revert(self) -> str | None:
-        deltas = self._accepted.deltas(await self._tracker.take())
-        failed = self._tracker.restore({delta.path: delta.before for delta in deltas})
+        """Return to the accepted files, and say what was reverted, if anything was."""
+        deltas = self.accepted.deltas(await self.tracker.take())
+        failed = self.tracker.restore({delta.path: delta.before for delta in deltas})
         paths = [delta.path for delta in deltas if not delta.is_directory]
         if not paths:
             return None
@@ -58,30 +52,30 @@ class IsolatedCopy:
 
     async def files_at_start(self, subagent: str) -> Snapshot:
         """The files as a nested subagent first found them, even if that was in an earlier process."""
-        now = await self._tracker.take()
+        now = await self.tracker.take()
         saved = self.environment.root.with_name(f".{subagent.rpartition('#')[2]}")
         if saved.exists():
             earlier = json.decode(saved.read_bytes(), type=list[Delta])
-            return self._base.with_states({delta.path: delta.after for delta in earlier})
-        write_atomic(saved, json.encode(self._base.deltas(now)))
+            return self.base.with_states({delta.path: delta.after for delta in earlier})
+        write_atomic(saved, json.encode(self.base.deltas(now)))
         return now
 
     async def accept_changes_since(self, before: Snapshot) -> tuple[str, ...]:
         """Accept the files as they are, and return those that differ from `before`."""
         await self.accept()
-        return tuple(delta.path for delta in before.deltas(self._accepted) if not delta.is_directory)
+        return tuple(delta.path for delta in before.deltas(self.accepted) if not delta.is_directory)
 
     async def merge(self) -> tuple[tuple[str, ...], str]:
         """Merge into the workspace. Returns the merged paths, and a sentence about the others."""
         await self.environment.workspace.stop()
-        deltas = self._base.deltas(await self._tracker.take())
-        guard = self._services.guard
-        async with self._merging:
+        deltas = self.base.deltas(await self.tracker.take())
+        guard = self.services.guard
+        async with self.merging:
             await guard.before_call()
             current = await guard.begin_agent_changes()
             refused = merge_changes(
                 deltas,
-                self._tracker,
+                self.tracker,
                 guard.workspace,
                 guard.snapshots,
                 current,
@@ -95,15 +89,15 @@ class IsolatedCopy:
 
     def _needs_approval(self, path: Path) -> bool:
         """The project's rules name its own paths, not the copy's, so they apply at the merge."""
-        rules = self._services.environment.config.rules
-        return self._services.state.mode == "plan" or bool(rules.for_path("ask", "Edit", [path]))
+        rules = self.services.environment.config.rules
+        return self.services.state.mode == "plan" or bool(rules.for_path("ask", "Edit", [path]))
 
     def _save_unmerged(self, deltas: list[Delta], reasons: dict[str, str]) -> str:
         if not deltas:
             return ""
-        directory = self._services.outputs.new_path("unmerged")
+        directory = self.services.outputs.new_path("unmerged")
         for delta in deltas:
-            target, content = directory / delta.path, self._tracker.content(delta.after)
+            target, content = directory / delta.path, self.tracker.content(delta.after)
             if content is not None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(content)
@@ -128,9 +122,8 @@ async def isolated_copy(
             entries = now.entries()
             await in_thread(lambda: copy_tracked_files(original.workspace, entries, now.left_out, root))
     store = snapshot_store(services.storage.state_dir, original.root)
-    tracker = FileTracker(
-        root, (), store, skip=(), emit=services.log.emit, quota_mib=services.settings.snapshot_quota_mib
-    )
+    quota = services.settings.snapshot_quota_mib
+    tracker = FileTracker(root, (), store, skip=(), emit=services.log.emit, quota_mib=quota)
     environment = original.for_copy(root)
     keep = False
     try:
@@ -144,7 +137,7 @@ async def isolated_copy(
             raise ToolError(f"The snapshot that this subagent began from is gone. Its work is in {root}.")
         await environment.open()
         environment.gate(services.state.mode)  # the sandbox's proxy needs one
-        yield IsolatedCopy(services, environment, tracker, base, merging)
+        yield IsolatedCopy(services, environment, tracker, base, base, merging)
     except (Pause, LimitReached):
         keep = True
         raise

@@ -3,15 +3,11 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from jumar.agent.runner import AgentRunner
-from jumar.agent.toolset import Toolset
+from jumar.agent.runner import AgentRunner, Toolset
 from jumar.core.events import Cleared, Reminded, ToolFinished, ToolsChanged
-from jumar.core.gateway import Interceptor
 from jumar.core.journal_queries import UnfinishedStep
 from jumar.core.protocols.tool import Tool
-from jumar.core.spawner import SubagentSpawner
 from jumar.core.types.mcp import TOOL_SEARCH
-from jumar.core.types.progress import WarningMessage
 from jumar.tools.mcp.connection import McpConnection
 from jumar.tools.mcp.prompts import PromptCall
 from jumar.tools.mcp.tool_search import ToolSearch, tools_within_budget
@@ -25,17 +21,11 @@ _WINDOW_DIVISOR = 10
 class McpToolset(Toolset):
     """A toolset that adds MCP tools. It changes only between steps, so a reply meets the tools it saw."""
 
-    def __init__(
-        self,
-        agent: AgentRunner,
-        tools: Sequence[Tool],
-        interceptors: list[Interceptor],
-        subagents: SubagentSpawner,
-    ) -> None:
-        super().__init__(tools, interceptors, subagents)
+    def __init__(self, agent: AgentRunner, base: Toolset) -> None:
+        super().__init__(base.tools, base.interceptors, base.subagents)
         self._agent = agent
         self._servers = agent.services.mcp
-        self._base_tools = tools
+        self._base_tools = base.tools
         self._built_from: object = None
         self._instructions = ""
         self._loaded: list[str] = []
@@ -102,9 +92,7 @@ class McpToolset(Toolset):
             return [], tools
         if not self._agent.parent and not self.has(TOOL_SEARCH):
             many = pluralize(len(optional), "MCP tool")
-            self._agent.log.emit(
-                WarningMessage(f"{many} would take {cost:,} tokens, so they load on demand.")
-            )
+            self._agent.warn(f"{many} would take {cost:,} tokens, so they load on demand.")
         loaded = tools_within_budget([optional[name] for name in self._loaded if name in optional], room)
         shown = [tool for tool in tools if tool.spec.name not in optional or tool in loaded]
         return [ToolSearch(list(optional.values()), room, self._load)], shown
@@ -127,7 +115,7 @@ async def use_mcp_prompt(agent: AgentRunner, call: PromptCall) -> None:
     name = call.prompt.name
     text, left_out = await call.fetch()
     if left_out:
-        agent.log.emit(WarningMessage(f"/{name}: skipped {pluralize(left_out, 'non-text block')}."))
+        agent.warn(f"/{name}: skipped {pluralize(left_out, 'non-text block')}.")
     agent.log.record(Reminded("skill", f"The prompt /{name}:\n{text}", pin=f"skill:{name}"))
 
 

@@ -10,7 +10,7 @@ from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import NO_ANSWER, Question
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
-from jumar.core.types.progress import WarningMessage, Working
+from jumar.core.types.progress import Working
 from jumar.core.types.todos import MAX_TODOS, Todo, format_checklist
 from jumar.util.errors import ToolError
 from jumar.util.text import shorten
@@ -30,14 +30,10 @@ async def plan_first(agent: AgentRunner, task: str, failures: str) -> None:
     agent.log.emit(Working("Planning"))
     model = await agent.metered_model(services.options.planning_model)
     info, root, workspace = model.model.info, services.environment.root, services.environment.workspace
-    files = sorted(
-        (await services.guard.turn_start_snapshot()).files(), key=lambda path: (path.count("/"), path)
-    )
-    listed = [
-        path
-        for path in files[: min(_MAX_FILES, info.context_window // 200)]
-        if workspace.can_read(root / path)
-    ]
+    snapshot = await services.guard.turn_start_snapshot()
+    files = sorted(snapshot.files(), key=lambda path: (path.count("/"), path))
+    max_files = min(_MAX_FILES, info.context_window // 200)
+    listed = [path for path in files[:max_files] if workspace.can_read(root / path)]
     team = agent.toolset.subagents.subagents if agent.definition.leads and agent.toolset.has("Agent") else {}
     facts = {
         "Request": shorten(task, info.context_window),
@@ -47,15 +43,12 @@ async def plan_first(agent: AgentRunner, task: str, failures: str) -> None:
     }
     text = "\n\n".join(f"# {title}\n{body}" for title, body in facts.items() if body)
     limit = _SMALL_MODEL_MAX_TOKENS if info.small else None
-    reply = await model.ask(
-        Request(load_prompt("plan"), [_user_message(text)], purpose="planning", max_output_tokens=limit)
-    )
-    if plan := reply.message.text.strip():
-        _adopt_plan(
-            agent, plan, "A plan, made before anyone read the code. Depart from it where the code says so."
-        )
+    request = Request(load_prompt("plan"), [_user_message(text)], purpose="planning", max_output_tokens=limit)
+    if plan := (await model.ask(request)).message.text.strip():
+        heading = "A plan, made before anyone read the code. Depart from it where the code says so."
+        _adopt_plan(agent, plan, heading)
     else:
-        agent.log.emit(WarningMessage("The planner gave no plan, so the work continues without one."))
+        agent.warn("The planner gave no plan, so the work continues without one.")
 
 
 async def submit_plan(agent: AgentRunner, plan: str, call_id: str) -> str:
@@ -96,13 +89,10 @@ async def draft_approach(agent: AgentRunner, task: str, attempts: int) -> None:
             break
         messages = [*messages, Message("assistant", (Text(text),)), _user_message(_REFINE)]
     else:
-        agent.log.emit(
-            WarningMessage(f"{agent.definition.name} starts on an approach that it does not find ready.")
-        )
+        agent.warn(f"{agent.definition.name} starts on an approach that it does not find ready.")
     if approach.strip():
-        agent.log.record(
-            Reminded("approach", f"The approach that you worked out:\n{approach}", pin="approach")
-        )
+        text = f"The approach that you worked out:\n{approach}"
+        agent.log.record(Reminded("approach", text, pin="approach"))
 
 
 def open_todos_reminder(agent: AgentRunner, work: Sequence[Event]) -> Reminded | None:

@@ -4,15 +4,12 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from jumar.agent.runner import AgentRunner
-from jumar.config.state_directory import user_home
+from jumar.bootstrap.sandbox_config import parse_rules
 from jumar.core.events import Decided
 from jumar.core.gateway import Interceptor
 from jumar.core.types.messages import ToolCall
-from jumar.core.types.progress import WarningMessage
 from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.permissions.gate import PermissionGate
-from jumar.permissions.rules import PermissionRules
-from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import AccessDenied
 
 
@@ -52,9 +49,8 @@ def deny_interceptors(agent: AgentRunner) -> list[DenyInterceptor]:
     if narrowed := [text for text in definition.tools or () if "(" in text and not text.startswith("Agent(")]:
         gate = _make_gate(agent, "dontAsk", "allow", narrowed)
         tools = {text.partition("(")[0] for text in narrowed} - set(definition.tools or ())
-        found.append(
-            DenyInterceptor(agent, gate, f"{name} may only use: {', '.join(narrowed)}.", tools, binds)
-        )
+        reason = f"{name} may only use: {', '.join(narrowed)}."
+        found.append(DenyInterceptor(agent, gate, reason, tools, binds))
     if denied := [text for text in definition.disallowed_tools if "(" in text or text.startswith("mcp__")]:
         found.append(deny_rules(agent, denied))
     return found
@@ -68,12 +64,7 @@ def deny_rules(agent: AgentRunner, rules: Sequence[str], *, from_skill: bool = F
 
 def _make_gate(agent: AgentRunner, mode: str, behaviour: Behaviour, texts: Sequence[str]) -> PermissionGate:
     environment, source = agent.environment, agent.definition.source or agent.definition.name
-    rules = PermissionRules(
-        [RuleEntry(behaviour, text, source, environment.root) for text in texts],
-        tools=BUILTIN_TRAITS,
-        root=environment.root,
-        home=user_home(agent.services.options.variables).resolve(),
-        warn=lambda text: agent.log.emit(WarningMessage(text)),
-    )
+    entries = [RuleEntry(behaviour, text, source, environment.root) for text in texts]
+    rules = parse_rules(entries, environment.root, agent.services.options, agent.log.emit)
     # With a list of allowed calls, being sandboxed must not be enough.
     return environment.make_gate(rules, mode, environment.workspace, auto_allow=behaviour != "allow")

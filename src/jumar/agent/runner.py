@@ -1,6 +1,6 @@
 """Runs the loop for one agent, main or subagent."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from jumar.agent.background_jobs import AgentJobs, ProjectFiles, RevertingGuard
 from jumar.agent.isolation import IsolatedCopy
-from jumar.agent.toolset import Toolset
 from jumar.bootstrap.services import SessionServices
 from jumar.context.compaction.compactor import CompactingModel
 from jumar.context.compaction.window import PromptSection
@@ -16,12 +15,13 @@ from jumar.context.prompt import describe_session, load_prompt
 from jumar.core.budget import Budget, LimitReached, MeteredModel, StopResult
 from jumar.core.conversation import Conversation
 from jumar.core.events import Cleared, Event, ModelReplied, Reminded, SessionStarted, Steered, ToolFinished
-from jumar.core.gateway import CallEnvironment, ChangeGuard, Gateway
+from jumar.core.gateway import CallEnvironment, ChangeGuard, Gateway, Interceptor
 from jumar.core.journal_queries import UnfinishedStep, latest_event
 from jumar.core.loop import FinishCheck, run_loop
 from jumar.core.protocols.agent_definition import AgentAccess, AgentDefinition
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.tool import Tool, ToolContext
+from jumar.core.spawner import SubagentSpawner
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
 from jumar.permissions.decision import HookDecision
@@ -30,7 +30,7 @@ from jumar.tools.bash import Bash
 from jumar.tools.files.seen import SeenFiles
 
 if TYPE_CHECKING:
-    from jumar.hooks import SessionHooks
+    from jumar.hooks.session_hooks import SessionHooks
 
 # Journals hold this text. If it changes, a session stored in plan mode is not told when that mode ends.
 _PLAN_MODE = (
@@ -38,15 +38,38 @@ _PLAN_MODE = (
     "If the request is only a question, just answer it."
 )
 _PLAN_MODE_OVER = "Plan mode is over. You may make changes."
+_EXISTING_TESTS = "the existing tests (you may add tests beside them, and carry a rename through them)"
 ACCESS_LEVELS: tuple[AgentAccess, ...] = ("read", "run", "write")
 """From the strictest to the widest."""
+
+
+class Toolset:
+    """One agent's tools, the interceptors around its calls, and the subagents that it may start."""
+
+    def __init__(
+        self, tools: Sequence[Tool], interceptors: list[Interceptor], subagents: SubagentSpawner
+    ) -> None:
+        self.tools = tuple(tools)
+        self.specs = tuple(tool.spec for tool in tools)
+        """The definitions that the model is shown. Their order is part of the cached prompt."""
+        self.interceptors = interceptors
+        self.subagents = subagents
+
+    def has(self, name: str) -> bool:
+        return any(spec.name == name for spec in self.specs)
+
+    async def before_work(self, unfinished: UnfinishedStep | None) -> None:
+        """Called before the loop starts, with the step that an earlier process left unfinished."""
+
+    async def before_request(self) -> None:
+        """Called before each model request. This is the only time at which the tools may change."""
 
 
 class AgentRunner:
     """One agent: its prompt, tools and conversation, and the place where it works.
 
-    `factory.py` makes these. A subagent has a `parent`, a `name` in the journal, and perhaps a `copy` of
-    the workspace. `first_event` is the lowest id that its events can have.
+    A subagent has a `parent`, a `name` in the journal, and perhaps a `copy` of the workspace.
+    `first_event` is the lowest id that its events can have.
     """
 
     def __init__(
@@ -56,7 +79,6 @@ class AgentRunner:
         build_toolset: "Callable[[AgentRunner], Toolset]",
         hooks: "SessionHooks | None",
         model: str | Model | None,
-        *,
         parent: "AgentRunner | None" = None,
         name: str = "",
         copy: IsolatedCopy | None = None,
@@ -68,13 +90,14 @@ class AgentRunner:
         self.model = model
         """None stands for the session's model."""
         self.parent = parent
+        self.is_subagent = parent is not None
         self.copy = copy
         self.environment = copy.environment if copy else services.environment
         self.log = services.log.for_agent(name) if parent else services.log
         self.depth: int = parent.depth + 1 if parent else 0
-        self.own_budget: Budget | None = (
-            Budget(definition.max_turns, parent=parent.budget) if parent else None
-        )
+        self.own_budget: Budget | None = None
+        if parent:
+            self.own_budget = Budget(definition.max_turns, parent=parent.budget)
         granted: AgentAccess = parent.max_subagent_access if parent else "write"
         self.access: AgentAccess = min(definition.access, granted, key=ACCESS_LEVELS.index)
         self.max_subagent_access: AgentAccess = granted if definition.leads else self.access
@@ -103,10 +126,6 @@ class AgentRunner:
     @property
     def budget(self) -> Budget:
         return self.own_budget or self.services.state.budget
-
-    @property
-    def is_subagent(self) -> bool:
-        return self.parent is not None
 
     @property
     def cwd(self) -> Path:
@@ -148,6 +167,9 @@ class AgentRunner:
         await self.environment.open(read_only=read_only)
         return self.environment.gate(self.services.state.mode, read_only=read_only)
 
+    def warn(self, text: str) -> None:
+        self.log.emit(WarningMessage(text))
+
     def record_notes(self) -> None:
         while self.notes:
             self.log.record(self.notes.pop(0))
@@ -159,7 +181,7 @@ class AgentRunner:
             text = self.inbox.pop(0)
             if not refusal:
                 return Steered(text)
-            self.log.emit(WarningMessage(refusal))
+            self.warn(refusal)
         return None
 
     async def run(self, finish_check: FinishCheck, unfinished: UnfinishedStep | None) -> StopResult:
@@ -257,9 +279,7 @@ class AgentRunner:
         if options.fix:
             protected.append("the test runner's configuration")
         if options.fix and not options.allow_test_changes:
-            protected.append(
-                "the existing tests (you may add tests beside them, and carry a rename through them)"
-            )
+            protected.append(_EXISTING_TESTS)
         check = services.check.command if services.check else None
         workspace, directories = self.environment.workspace, self.environment.config.directories
         facts = describe_session(workspace, directories, check, protected, services.started_at)

@@ -3,27 +3,19 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import partial
 
 from jumar.agent.isolation import IsolatedCopy, isolated_copy
 from jumar.agent.planning import draft_approach, has_started_work, open_todos_reminder
-from jumar.agent.runner import ACCESS_LEVELS, AgentRunner
+from jumar.agent.runner import ACCESS_LEVELS, AgentRunner, Toolset
 from jumar.agent.skills import resume_skills, use_skill
+from jumar.core import events
 from jumar.core.budget import LimitReached, StopResult
-from jumar.core.events import (
-    AgentEnded,
-    AgentStarted,
-    Event,
-    ModelReplied,
-    Reminded,
-    ToolStarted,
-    TurnStarted,
-)
 from jumar.core.journal_queries import net_changed_paths, unfinished_step
 from jumar.core.protocols.agent_definition import AgentAccess, AgentDefinition
 from jumar.core.protocols.tool import Interrupted
 from jumar.core.spawner import SubagentRequest
-from jumar.core.types.progress import WarningMessage
 from jumar.tools.builtin import traits_of
 from jumar.util.errors import ModelError, ToolError, UsageError
 from jumar.util.text import join_truncated, pluralize
@@ -34,20 +26,15 @@ MAX_PER_PARENT = 8
 MAX_PER_SESSION = 16
 """How many subagents run at once in a whole session. More are refused."""
 
-CreateSubagent = Callable[
-    [AgentRunner, AgentDefinition, str, str | None, IsolatedCopy | None, int], Awaitable[AgentRunner]
-]
-"""The type of `factory.create_subagent`."""
-
 
 class Subagents:
     """Starts and resumes the subagents of one parent agent."""
 
-    def __init__(self, parent: AgentRunner, create: CreateSubagent) -> None:
+    def __init__(self, parent: AgentRunner, build_toolset: Callable[[bool, AgentRunner], Toolset]) -> None:
         self._parent = parent
         self._services = parent.services
         self._definitions = parent.services.resources.agents
-        self._create = create
+        self._build_toolset = build_toolset
         self._slots = asyncio.Semaphore(MAX_PER_PARENT)
         self._merging = asyncio.Lock()
 
@@ -68,8 +55,8 @@ class Subagents:
     def runs_concurrently(self, request: SubagentRequest) -> bool:
         return self._only_reads(request) or self._is_isolated(request)
 
-    async def run(self, request: SubagentRequest, call_id: str) -> AgentEnded:
-        definition = self._definitions[request.subagent]
+    async def run(self, request: SubagentRequest, call_id: str) -> events.AgentEnded:
+        definition, state = self._definitions[request.subagent], self._services.state
         started, ended = self._find_earlier_run(call_id)
         if ended:
             return ended
@@ -80,35 +67,36 @@ class Subagents:
         if not self._only_reads(request):
             await self._parent.revert_job_changes()
         async with self._slot():
-            if started:
-                name = started.agent
-            else:
-                name = f"{definition.name}#{self._services.state.next_subagent_number()}"
+            name = started.agent if started else f"{definition.name}#{state.next_subagent_number()}"
             if not self._is_isolated(request):
-                return await self._run(definition, name, request, call_id, started)
+                return await self._run(name, request, call_id, started)
             async with isolated_copy(self._services, name, self._merging) as copy:
-                return await self._run(definition, name, request, call_id, started, copy)
+                return await self._run(name, request, call_id, started, copy)
 
     async def _run(
         self,
-        definition: AgentDefinition,
         name: str,
         request: SubagentRequest,
         call_id: str,
-        started: AgentStarted | None,
+        started: events.AgentStarted | None,
         copy: IsolatedCopy | None = None,
-    ) -> AgentEnded:
-        parent = self._parent
+    ) -> events.AgentEnded:
+        parent, services, definition = self._parent, self._services, self._definitions[request.subagent]
         first_event = started.id if started else len(parent.log.events) + 1
-        agent = await self._create(parent, definition, name, request.model, copy, first_event)
+        model = request.model or definition.model or parent.model
+        info = (await services.models.get(model)).info
+        build = partial(self._build_toolset, info.small)
+        agent = AgentRunner(
+            services, definition, build, parent.hooks, model, parent, name, copy or parent.copy, first_event
+        )
         with contextlib.closing(agent):
             started = started or agent.log.record(
-                AgentStarted(
+                events.AgentStarted(
                     definition.name,
                     request.prompt,
                     call_id,
                     parent.log.agent,
-                    (await agent.metered_model()).model.info.name,
+                    info.name,
                     agent.system,
                     agent.toolset.specs,
                     request.description,
@@ -120,7 +108,9 @@ class Subagents:
                 result = await self._run_loop(agent, started)
             except asyncio.CancelledError as error:
                 changed = self._changed_files(started) if writes and not agent.copy else ()
-                agent.log.record(AgentEnded("interrupted", "Interrupted.", _count_tool_calls(agent), changed))
+                agent.log.record(
+                    events.AgentEnded("interrupted", "Interrupted.", _count_tool_calls(agent), changed)
+                )
                 # This replaces the output of its last command, which must not reach the parent's context.
                 summary = Interrupted(f"The subagent had changed {join_truncated(changed, 12)}.")
                 error.args = (summary,) if changed else ()
@@ -137,12 +127,11 @@ class Subagents:
             text = result.text
             if jobs:
                 text = f"[Its background jobs were stopped with it: {join_truncated(jobs)}.]\n{text}"
-            return agent.log.record(
-                AgentEnded(result.reason, text, _count_tool_calls(agent), changed, unmerged)
-            )
+            ended = events.AgentEnded(result.reason, text, _count_tool_calls(agent), changed, unmerged)
+            return agent.log.record(ended)
 
-    async def _run_loop(self, agent: AgentRunner, started: AgentStarted) -> StopResult:
-        async def finish_check(answer: str) -> Reminded | None:
+    async def _run_loop(self, agent: AgentRunner, started: events.AgentStarted) -> StopResult:
+        async def finish_check(answer: str) -> events.Reminded | None:
             reminder = open_todos_reminder(agent, agent.history())
             if reminder is None and agent.hooks:
                 return await agent.hooks.on_stop(agent, answer, agent.history())
@@ -190,19 +179,19 @@ class Subagents:
             agents.append(agents[-1].parent)
         return agents
 
-    def _find_earlier_run(self, call_id: str) -> tuple[AgentStarted | None, AgentEnded | None]:
+    def _find_earlier_run(self, call_id: str) -> tuple[events.AgentStarted | None, events.AgentEnded | None]:
         """How far an earlier process got with this call of the parent's latest reply."""
         parent = self._parent.log.agent
-        ended: dict[str, AgentEnded] = {}
+        ended: dict[str, events.AgentEnded] = {}
         for event in self._parent.log.newest_first():
             match event:
-                case AgentEnded():
+                case events.AgentEnded():
                     ended.setdefault(event.agent, event)
-                case AgentStarted() if (event.call_id, event.caller) == (call_id, parent):
+                case events.AgentStarted() if (event.call_id, event.caller) == (call_id, parent):
                     return event, ended.get(event.agent)
-                case ModelReplied(purpose="work") if event.agent == parent:
+                case events.ModelReplied(purpose="work") if event.agent == parent:
                     break
-                case TurnStarted():
+                case events.TurnStarted():
                     break
         return None, None
 
@@ -233,7 +222,7 @@ class Subagents:
         writes = not self._only_reads(request) and self._max_access(definition) == "write"
         return (request.isolated or definition.isolated) and writes and self._parent.copy is None
 
-    def _changed_files(self, started: AgentStarted) -> tuple[str, ...]:
+    def _changed_files(self, started: events.AgentStarted) -> tuple[str, ...]:
         """The files that changed while it ran. Writers take turns, so these are its work."""
         return tuple(net_changed_paths(self._parent.log.events[started.id :]))
 
@@ -244,9 +233,7 @@ async def _preload_skills(agent: AgentRunner) -> None:
             try:
                 await use_skill(agent, name, "", by_model=True)
             except (ToolError, UsageError) as error:
-                agent.log.emit(
-                    WarningMessage(f"Agent {agent.definition.name}: a skill was not loaded. {error}")
-                )
+                agent.warn(f"Agent {agent.definition.name}: a skill was not loaded. {error}")
 
 
 def _allowed_subagents(definition: AgentDefinition, names: set[str]) -> set[str]:
@@ -258,13 +245,13 @@ def _allowed_subagents(definition: AgentDefinition, names: set[str]) -> set[str]
 
 def _count_tool_calls(agent: AgentRunner) -> int:
     name = agent.log.agent
-    return len({e.call_id for e in agent.history() if isinstance(e, ToolStarted) and e.agent == name})
+    return len({e.call_id for e in agent.history() if isinstance(e, events.ToolStarted) and e.agent == name})
 
 
-def _count_model_calls(events: Sequence[Event], agent: str) -> int:
+def _count_model_calls(history: Sequence[events.Event], agent: str) -> int:
     """The model calls of an agent and of its subagents."""
     tree = {agent}
-    for event in events:
-        if isinstance(event, AgentStarted) and event.caller in tree:
+    for event in history:
+        if isinstance(event, events.AgentStarted) and event.caller in tree:
             tree.add(event.agent)
-    return sum(isinstance(event, ModelReplied) and event.agent in tree for event in events)
+    return sum(isinstance(event, events.ModelReplied) and event.agent in tree for event in history)

@@ -44,13 +44,9 @@ def find_protection(options: SessionConfig, root: Path, log: EventLog) -> Protec
         return ProtectedPaths()
     from jumar.verify.protection.protected_paths import find_protected_paths
 
+    tests = options.fix and not options.allow_test_changes
     return find_protected_paths(
-        root,
-        options.protect,
-        setup=options.fix,
-        tests=options.fix and not options.allow_test_changes,
-        emit=log.emit,
-        earlier=log.events,
+        root, options.protect, setup=options.fix, tests=tests, emit=log.emit, earlier=log.events
     )
 
 
@@ -72,14 +68,8 @@ def choose_command(
                 raise
             log.emit(WarningMessage(f"There is no check. {error}"))
     if given.target:
-        raise UsageError(
-            Flag("--target"),
-            " needs a check. Add ",
-            Flag("--auto-check"),
-            " or ",
-            Flag("--check 'CMD'"),
-            ", or use jumar fix.",
-        )
+        flags = (Flag("--auto-check"), " or ", Flag("--check 'CMD'"))
+        raise UsageError(Flag("--target"), " needs a check. Add ", *flags, ", or use jumar fix.")
     return None
 
 

@@ -1,42 +1,44 @@
-"""Where agents' tool calls run."""
+"""Where commands run: an agent's tool calls, or one of the user's own with no agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.bootstrap.sandbox_config import SandboxConfig
+from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
+from jumar.bootstrap.trust import load_settings
+from jumar.config.state_directory import state_dir
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
+from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
 from jumar.permissions.gate import PermissionGate
 from jumar.permissions.rules import PermissionRules
+from jumar.util.files import existing_dir
+from jumar.util.large_output import OutputStore
 from jumar.util.network import HostGate
+from jumar.util.patterns import PathPatterns
+from jumar.workspace.scratch import ScratchDirectory
 
-OpenWorkspace = Callable[[SandboxConfig, HostGate], Awaitable[Workspace]]
 
-
+@dataclass
 class ExecutionEnvironment:
     """A directory that agents work in: its sandbox, a read-only one, and a permission gate for each.
 
     Each sandbox starts at the first `open` that asks for it.
     """
 
-    def __init__(
-        self,
-        config: SandboxConfig,
-        gate_options: GateOptions,
-        open_workspace: OpenWorkspace,
-        approvals: Approvals,
-        log: EventLog,
-    ) -> None:
-        self.config = config
-        self.gate_options = gate_options
-        self._open_workspace = open_workspace
-        self._approvals = approvals
-        self._log = log
+    config: SandboxConfig
+    gate_options: GateOptions
+    open_workspace: Callable[[SandboxConfig, HostGate], Awaitable[Workspace]]
+    approvals: Approvals
+    log: EventLog
+
+    def __post_init__(self) -> None:
         # Both are keyed by `read_only`.
         self._workspaces: dict[bool, Workspace] = {}
         self._gates: dict[bool, PermissionGate] = {}
@@ -55,12 +57,12 @@ class ExecutionEnvironment:
         """An environment with the same rules, in which only the copy at `root` is writable."""
         options = replace(self.gate_options, directories=(), shell_cwd=lambda: root)
         config = self.config.for_copy(root)
-        return ExecutionEnvironment(config, options, self._open_workspace, self._approvals, self._log)
+        return ExecutionEnvironment(config, options, self.open_workspace, self.approvals, self.log)
 
     async def open(self, *, read_only: bool = False) -> Workspace:
         async with self._opening:
             if read_only not in self._workspaces:
-                self._workspaces[read_only] = await self._open_workspace(
+                self._workspaces[read_only] = await self.open_workspace(
                     self.config.read_only() if read_only else self.config,
                     lambda host, port: self._gates[read_only].host_for_command(host, port),
                 )
@@ -78,8 +80,48 @@ class ExecutionEnvironment:
         """A gate with its own rules. Without `auto_allow`, being sandboxed does not let a command through."""
         auto_allow = auto_allow and self.gate_options.auto_allow_sandboxed
         options = replace(self.gate_options, mode=mode, auto_allow_sandboxed=auto_allow)
-        return PermissionGate(rules, self._approvals, self._log, workspace, options)
+        return PermissionGate(rules, self.approvals, self.log, workspace, options)
 
     async def aclose(self) -> None:
         while self._workspaces:
             await self._workspaces.popitem()[1].aclose()
+
+
+@contextlib.asynccontextmanager
+async def sandbox_for_command(
+    command: str, options: SessionConfig, log: EventLog
+) -> AsyncIterator[tuple[Workspace, OutputStore]]:
+    """Open the sandbox that a session with these options would have, and permit `command` as its check."""
+    root, state = existing_dir(options.workspace, "The workspace"), state_dir(options.variables)
+    loaded = load_settings(options, root, state, log.emit)
+    config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.emit)
+    scratch = ScratchDirectory()
+
+    async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
+        return await sandbox.open(state, loaded.project_key, [scratch.path], hosts, log.emit)
+
+    # The gate judges only hosts here, since the command is the user's own.
+    gate_options = GateOptions(
+        mode=config.mode,
+        save_rules=loaded.save_allow_rules,
+        preserve=_preserve_nothing,
+        is_agent_work=_is_never_agent_work,
+        shell_cwd=lambda: root,
+    )
+    approvals = Approvals(options.approver, log)
+    environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)
+    try:
+        workspace = await environment.open()
+        await environment.gate(config.mode).permit_check(command)
+        yield workspace, OutputStore(scratch.path)
+    finally:
+        await environment.aclose()
+        scratch.remove()
+
+
+async def _preserve_nothing(paths: Sequence[Path]) -> str:
+    return ""
+
+
+async def _is_never_agent_work(path: Path) -> bool:
+    return False

@@ -1,15 +1,16 @@
 """Finds a session's MCP servers, and decides whether each may start."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jumar.bootstrap.trust import context_directories
+from jumar.bootstrap.trust import Ask, context_directories
 from jumar.config.mcp.discovery import MCP_CONFIG_FLAG, ServerSources
 from jumar.config.settings import Settings
 from jumar.config.state_directory import state_dir, user_home
 from jumar.config.trusted_scripts import trust_scripts
-from jumar.core.protocols.approval import Answer, Question
+from jumar.core.protocols.approval import Question
 from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerStatus
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.options.config import SessionConfig
@@ -22,32 +23,27 @@ from jumar.workspace.environment import command_environment, without_provider_ke
 if TYPE_CHECKING:
     from jumar.config.script_fingerprint import ScriptFingerprint
 
-Ask = Callable[[Question], Awaitable[Answer]]
 
-
-class _ScriptTrust:
-    """Refuses a server whose scripts have changed: it would run an agent's edits outside the sandbox."""
-
-    def __init__(self, fingerprints: "Mapping[str, ScriptFingerprint]", ask: Ask | None) -> None:
-        self._fingerprints, self._ask = fingerprints, ask
-
-    async def vet(self, server: McpServerConfig, may_ask: bool) -> None:
-        fingerprint = self._fingerprints.get(server.name)
-        if not fingerprint:
-            return
-        current = await in_thread(fingerprint.read)
-        changed = fingerprint.changed_files(current)
-        if not changed:
-            return
-        files = printable(server.mask(join_truncated(changed)))
-        subject = printable(f"MCP server {server.name}: {server.target}\nscript {files} (new or changed)")
-        reason = "Its files have changed since you trusted them, and it would run outside the sandbox."
-        if not (may_ask and self._ask and (await self._ask(Question("trust", subject, reason))).approved):
-            raise ToolError(
-                f"The MCP server {printable(server.name)} is not started, since {files} changed, or is new. "
-                "The user must look at the change and trust it (--trust)."
-            )
-        fingerprint.accept(current)
+async def _require_trust(
+    fingerprints: "Mapping[str, ScriptFingerprint]", ask: Ask | None, server: McpServerConfig, may_ask: bool
+) -> None:
+    """Refuse a server whose scripts have changed: it would run an agent's edits outside the sandbox."""
+    fingerprint = fingerprints.get(server.name)
+    if not fingerprint:
+        return
+    current = await in_thread(fingerprint.read)
+    changed = fingerprint.changed_files(current)
+    if not changed:
+        return
+    files = printable(server.mask(join_truncated(changed)))
+    subject = printable(f"MCP server {server.name}: {server.target}\nscript {files} (new or changed)")
+    reason = "Its files have changed since you trusted them, and it would run outside the sandbox."
+    if not (may_ask and ask and (await ask(Question("trust", subject, reason))).approved):
+        raise ToolError(
+            f"The MCP server {printable(server.name)} is not started, since {files} changed, or is new. "
+            "The user must look at the change and trust it (--trust)."
+        )
+    fingerprint.accept(current)
 
 
 def find_servers(
@@ -74,9 +70,8 @@ def find_servers(
 
     environ, state = options.variables, state_dir(options.variables)
     sources = ServerSources(root, state, environ, warn)
-    found = sources.find(
-        settings, given, strict=strict, scopes=context_directories(options, root, state).sources
-    )
+    scopes = context_directories(options, root, state).sources
+    found = sources.find(settings, given, strict=strict, scopes=scopes)
     inherited = command_environment(environ, root) | without_provider_keys(settings.env)
     for name in settings.models.secret_variables:
         inherited.pop(name, None)
@@ -87,26 +82,20 @@ def find_servers(
         from jumar.config.script_fingerprint import ScriptFingerprint
 
         projects = {each.source for each in settings.mcp_servers if each.from_project}
-        fingerprints = {
-            server.name: ScriptFingerprint(
-                [*server.argv, server.cwd],
-                root,
-                directories,
-                inherited,
-                user_home(environ),
-                state,
-                settings=[*server.env.values()],
-                from_project=server.source in projects,
-            )
-            for server in found
-            if server.argv
-        }
+        home = user_home(environ)
+        for server in found:
+            if server.argv:
+                words, values = [*server.argv, server.cwd], [*server.env.values()]
+                own = server.source in projects
+                fingerprints[server.name] = ScriptFingerprint(
+                    words, root, directories, inherited, home, state, settings=values, from_project=own
+                )
     host = McpHost(
         root=root,
         environ={**environ, **settings.env},
         inherited=inherited | {"CLAUDE_PROJECT_DIR": str(root)},
         warn=warn,
-        require_trust=_ScriptTrust(fingerprints, ask).vet,
+        require_trust=partial(_require_trust, fingerprints, ask),
         tunnel=tunnel,
     )
     return McpServers(found, host, wait=wait, remember=remember)

@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
-from typing import Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.bootstrap.trust import Ask
 from jumar.config.settings import Settings
-from jumar.core.log import EventLog
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.model_settings import ModelSettings
+from jumar.core.types.progress import Emit
 from jumar.models.catalogue.names import choose_from_settings, choose_model
 from jumar.options.config import SessionConfig
-from jumar.permissions.approvals import Approvals
 from jumar.util.http import preload_http
 
 
@@ -44,67 +44,47 @@ async def preload_model_code() -> None:
     preload_http()
 
 
-class SessionModels:
+class SessionModels(Struct):
     """The session's main model, and any others that subagents or the planner name. Each opens once."""
 
-    def __init__(
-        self,
-        main: Model,
-        reason: str,
-        load: Callable[[str], Awaitable[Model]],
-        resolve: Callable[[str, str], str],
-    ) -> None:
-        self.main = main
-        self.reason = reason
-        """Why the session started with the model that it did."""
-        self._load = load
-        self._resolve = resolve
-
-    @classmethod
-    async def open(
-        cls,
-        options: SessionConfig,
-        settings: Settings,
-        cache: Path,
-        approvals: Approvals,
-        log: EventLog,
-        stack: AsyncExitStack,
-    ) -> Self:
-        environ, known = {**options.variables, **settings.env}, model_settings(options, settings)
-        opened: dict[str, Model] = {}
-        opening = asyncio.Lock()
-
-        async def load(name: str) -> Model:
-            from jumar.models.loader import open_model
-
-            async with opening:
-                if name not in opened:
-                    opened[name] = await open_model(
-                        name,
-                        environ=environ,
-                        cache=cache,
-                        emit=log.emit,
-                        confirm=approvals.ask,
-                        settings=known,
-                    )
-                    stack.push_async_callback(opened[name].aclose)
-            return opened[name]
-
-        def resolve(wanted: str, current: str) -> str:
-            return choose_model(wanted, environ, known, current=current)[0]
-
-        if options.model and not isinstance(options.model, str):
-            return cls(options.model, "as given", load, resolve)
-        name, reason = model_choice(options, settings)
-        return cls(await load(name), reason, load, resolve)
-
-    async def switch(self, wanted: str | Model) -> None:
-        self.main = await self.get(wanted)
+    main: Model
+    reason: str
+    """Why the session started with the model that it did."""
+    load: Callable[[str], Awaitable[Model]]
+    resolve: Callable[[str, str], str]
+    """Gives the full name for a wanted name or alias, and the name of the current model."""
 
     async def get(self, wanted: str | Model | None) -> Model:
         """The model of that name or alias. None stands for the main one."""
         if not isinstance(wanted, str):
             return wanted or self.main
         current = self.main.info.name
-        name = self._resolve(wanted, current)
-        return self.main if name == current else await self._load(name)
+        name = self.resolve(wanted, current)
+        return self.main if name == current else await self.load(name)
+
+
+async def open_models(
+    options: SessionConfig, settings: Settings, cache: Path, ask: Ask, emit: Emit, stack: AsyncExitStack
+) -> SessionModels:
+    environ, known = {**options.variables, **settings.env}, model_settings(options, settings)
+    opened: dict[str, Model] = {}
+    opening = asyncio.Lock()
+
+    async def load(name: str) -> Model:
+        from jumar.models.loader import open_model
+
+        async with opening:
+            if name not in opened:
+                opened[name] = await open_model(
+                    name, environ=environ, cache=cache, emit=emit, confirm=ask, settings=known
+                )
+                stack.push_async_callback(opened[name].aclose)
+        return opened[name]
+
+    def resolve(wanted: str, current: str) -> str:
+        return choose_model(wanted, environ, known, current=current)[0]
+
+    if options.model and not isinstance(options.model, str):
+        return SessionModels(options.model, "as given", load, resolve)
+    name, reason = model_choice(options, settings)
+    return SessionModels(await load(name), reason, load, resolve)

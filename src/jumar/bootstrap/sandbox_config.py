@@ -43,9 +43,8 @@ class SandboxConfig(Struct, frozen=True):
     """Only one sandbox can have the published ports."""
 
     def read_only(self) -> "SandboxConfig":
-        rules = {self.policy.root: PathAccess.READ} | {
-            p: min(a, PathAccess.READ) for p, a in self.policy.rules.items()
-        }
+        rules = {self.policy.root: PathAccess.READ}
+        rules |= {path: min(access, PathAccess.READ) for path, access in self.policy.rules.items()}
         return replace(self, policy=replace(self.policy, rules=rules), publishes=False)
 
     def for_copy(self, root: Path) -> "SandboxConfig":
@@ -92,16 +91,21 @@ class SandboxConfig(Struct, frozen=True):
     async def _open_e2b(self, policy: SandboxPolicy, setup: WorkspaceSetup, emit: Emit) -> Workspace:
         from jumar.workspace.e2b import open_e2b
 
-        environ = self._without_keys(self.options.variables)
+        environ, template = self._without_keys(self.options.variables), self.settings.sandbox.e2b_template
         # Only jumar's own searches run in the local sandbox, so its warnings are not shown.
         local = await open_workspace(policy, "auto", environ, lambda _: None, WorkspaceSetup(env=setup.env))
         try:
-            return await open_e2b(
-                local, environ, emit, template=self.settings.sandbox.e2b_template, env=setup.env
-            )
+            return await open_e2b(local, environ, emit, template=template, env=setup.env)
         except BaseException:
             await local.aclose()
             raise
+
+
+def parse_rules(entries: list[RuleEntry], root: Path, options: SessionConfig, emit: Emit) -> PermissionRules:
+    home = user_home(options.variables).resolve()
+    return PermissionRules(
+        entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: emit(WarningMessage(text))
+    )
 
 
 def resolve_sandbox_config(
@@ -117,18 +121,12 @@ def resolve_sandbox_config(
         *settings.rules,
         *(RuleEntry("allow", text, Flag("--allowedTools"), root) for text in options.allowed_tools),
         *(RuleEntry("deny", text, Flag("--disallowedTools"), root) for text in options.disallowed_tools),
-        *(
-            RuleEntry("deny", f"Read(/{path})", "sandbox.filesystem.denyRead", root)
-            for path in sandbox.deny_read
-        ),
-        *(
-            RuleEntry("deny", f"Edit(/{path})", "sandbox.filesystem.denyWrite", root)
-            for path in sandbox.deny_write
-        ),
     ]
-    rules = PermissionRules(
-        entries, tools=BUILTIN_TRAITS, root=root, home=home, warn=lambda text: emit(WarningMessage(text))
-    )
+    for pattern in sandbox.deny_read:
+        entries.append(RuleEntry("deny", f"Read(/{pattern})", "sandbox.filesystem.denyRead", root))
+    for pattern in sandbox.deny_write:
+        entries.append(RuleEntry("deny", f"Edit(/{pattern})", "sandbox.filesystem.denyWrite", root))
+    rules = parse_rules(entries, root, options, emit)
     directories = [existing_dir(directory, Flag("--add-dir")) for directory in options.add_dirs]
     directories += [*settings.directories, *_existing_paths(sandbox.allow_write, root, emit)]
     path_access = default_rules(root, directories, home, options.variables)

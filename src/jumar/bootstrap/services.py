@@ -9,26 +9,32 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.bootstrap.builtin_agents import BUILT_IN, TEAM
 from jumar.bootstrap.check_setup import choose_command, find_protection, make_check, with_check_settings
 from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.mcp import find_servers
-from jumar.bootstrap.models import SessionModels, preload_model_code
-from jumar.bootstrap.prompt_resources import PromptResources
+from jumar.bootstrap.models import SessionModels, open_models, preload_model_code
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
-from jumar.bootstrap.state import SessionState
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.config.settings import Settings
 from jumar.config.state_directory import make_private
-from jumar.context.skills import skill_dirs
-from jumar.core.events import ToolFinished, TurnEnded
+from jumar.context.agent_definitions import load_agents
+from jumar.context.directories import ContextDirectories
+from jumar.context.instructions import Instructions
+from jumar.context.memory import Memory
+from jumar.context.skills import Skills, skill_dirs
+from jumar.core.budget import Budget
+from jumar.core.events import AgentStarted, Configured, ToolFinished, TurnEnded
 from jumar.core.log import EventLog
+from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.progress import Emit
 from jumar.core.types.rules import RuleEntry
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.decision import GateOptions
-from jumar.storage.history import open_tracker
+from jumar.storage.history import open_memory, open_tracker
 from jumar.storage.session_storage import SessionStorage
 from jumar.tools.jobs import BackgroundJobs
 from jumar.tools.mcp.servers import McpServers
@@ -40,6 +46,59 @@ from jumar.verify.protection.guard import ProtectionGuard
 
 if TYPE_CHECKING:
     from jumar.verify.check import Check
+
+
+class SessionState:
+    """The mutable state that all of a session's agents share."""
+
+    def __init__(self, log: EventLog, mode: str, default_mode: str, inbox: list[str], *, piped: bool) -> None:
+        self._log = log
+        self.mode = mode
+        """The permission mode. Change it with `set_mode`."""
+        self.mode_after_plan = default_mode if mode == "plan" else mode
+        self.inbox = inbox
+        """The user's messages that the main agent has not yet seen."""
+        self.piped = piped
+        """Whether the current prompt may hold text that is not the user's own."""
+        self.budget = Budget()
+        """The running turn's budget."""
+        self.subagents_running = 0
+        self._subagents_started = sum(isinstance(event, AgentStarted) for event in log.events)
+
+    def set_mode(self, mode: str) -> None:
+        """Change the permission mode, and journal the change."""
+        self.mode = mode
+        if mode != "plan":
+            self.mode_after_plan = mode
+        self._log.record(Configured({"permission_mode": mode}))
+
+    def next_subagent_number(self) -> int:
+        self._subagents_started += 1
+        return self._subagents_started
+
+
+class PromptResources:
+    """A session's instructions, skills, agent definitions and memory."""
+
+    def __init__(
+        self, options: SessionConfig, settings: Settings, directories: ContextDirectories, emit: Emit
+    ) -> None:
+        self._environ = options.variables
+        self._directories = directories
+        self._emit = emit
+        self._remembers = settings.memory if options.memory is None else options.memory
+        self.skills = Skills(directories, emit, () if options.bare else options.skills)
+        directories = replace(directories, sources=()) if options.bare else directories
+        self.instructions = Instructions(directories, emit)
+        team = TEAM if options.team else ()
+        defined = [*BUILT_IN, *load_agents(directories, emit), *team, *options.agents]
+        self.agents = {agent.name: agent for agent in defined}
+
+    def memory(self, agent: AgentDefinition) -> Memory | None:
+        if not (self._remembers and agent.remembers):
+            return None
+        name = agent.name if agent.own_memory else ""
+        return open_memory(self._directories.state, self._directories.root, self._environ, self._emit, name)
 
 
 class SessionServices(Struct, frozen=True, kw_only=True):
@@ -119,9 +178,8 @@ async def build_services(
     guard: ProtectionGuard = ProtectionGuard(workspace, snapshots, protection, outputs, log)
     ended = [event for event in log.branch() if isinstance(event, TurnEnded)]
     guard.added_files = {change.path for turn in ended for change in turn.changes if change.kind == "added"}
-    jobs = BackgroundJobs(
-        sum(isinstance(event, ToolFinished) and "job" in event.details for event in log.events)
-    )
+    earlier_jobs = sum(isinstance(event, ToolFinished) and "job" in event.details for event in log.events)
+    jobs = BackgroundJobs(earlier_jobs)
     stack.callback(jobs.close)
 
     gate = environment.gate(config.mode)
@@ -147,7 +205,7 @@ async def build_services(
     stack.push_async_callback(mcp.aclose)
     await mcp.confirm_trust()
 
-    models = await SessionModels.open(options, settings, state_dir / "models", approvals, log, stack)
+    models = await open_models(options, settings, state_dir / "models", approvals.ask, log.emit, stack)
     window = models.main.info.context_window
     outputs.set_context_window(window)
 
@@ -158,7 +216,6 @@ async def build_services(
         excludes=tuple(settings.instruction_excludes),
         context_window=window,
     )
-    remembers = settings.memory if options.memory is None else options.memory
     return SessionServices(
         options=options,
         settings=settings,
@@ -172,7 +229,7 @@ async def build_services(
         outputs=outputs,
         jobs=jobs,
         check=check,
-        resources=PromptResources(options, directories, log.emit, remembers=remembers),
+        resources=PromptResources(options, settings, directories, log.emit),
         mcp=mcp,
         started_at=log.events[0].at if log.events else time.time(),
     )

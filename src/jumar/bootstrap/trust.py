@@ -1,5 +1,6 @@
 """Loads the settings, and asks once whether to trust all that a project would run or allow."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,12 +10,13 @@ from jumar.config.settings import LoadedSettings, read_settings
 from jumar.config.state_directory import user_home
 from jumar.context.directories import ContextDirectories
 from jumar.context.trust_claims import project_claims
-from jumar.core.protocols.approval import Question
+from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
 from jumar.util.text import join_truncated
 
+Ask = Callable[[Question], Awaitable[Answer]]
 _AGREED = "agreed"
 """Saved once the user has said yes. A project with nothing to ask about is not thereby trusted."""
 
@@ -42,9 +44,8 @@ def context_directories(options: SessionConfig, root: Path, state: Path) -> Cont
     )
     if options.setting_sources is None:
         return directories
-    return replace(
-        directories, sources=tuple(" ".join(options.setting_sources).replace(",", " ").lower().split())
-    )
+    sources = " ".join(options.setting_sources).replace(",", " ").lower().split()
+    return replace(directories, sources=tuple(sources))
 
 
 async def resolve_trust(
@@ -64,11 +65,8 @@ async def resolve_trust(
         reason = "Its settings would run or allow the following. If they change, you are asked again."
         trusts = (await approvals.ask(Question("trust", "\n".join(pending), reason))).approved
         if not trusts:
-            emit(
-                WarningMessage(
-                    f"Ignored until you trust this directory (--trust): {join_truncated(pending)}."
-                )
-            )
+            ignored = join_truncated(pending)
+            emit(WarningMessage(f"Ignored until you trust this directory (--trust): {ignored}."))
     if trusts:
         loaded.trust()
         if agreed != {_AGREED, *claims}:

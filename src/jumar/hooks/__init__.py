@@ -1,5 +1,1 @@
-"""Runs the user's hooks at a session's events. It is imported only when there are hooks."""
-
-from jumar.hooks.session_hooks import SessionHooks
-
-__all__ = ["SessionHooks"]
+"""Runs the user's hooks. All but `tool_format` is imported only when a session has hooks."""

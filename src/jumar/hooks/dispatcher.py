@@ -5,32 +5,52 @@ import os
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from jumar.bootstrap.environment import ExecutionEnvironment
+from jumar.bootstrap.sandbox_config import parse_rules
 from jumar.bootstrap.services import SessionServices
 from jumar.config.hooks import HookHandler, hooks_from_callbacks
 from jumar.config.script_fingerprint import ScriptFingerprint
 from jumar.config.state_directory import make_private, user_home
 from jumar.config.trusted_scripts import trust_scripts
-from jumar.core.events import HookRan
+from jumar.core.events import HookRan, Reminded
+from jumar.core.log import EventLog
+from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.approval import Question
 from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.core.types.rules import RuleEntry
-from jumar.hooks.agent_view import HookedAgent
 from jumar.hooks.executor import HookExecutor
 from jumar.hooks.replies import HookFailed, HookReply
 from jumar.permissions.approvals import Approvals
 from jumar.permissions.command_rules import possible_rule, restricting_rule
 from jumar.permissions.rules import PermissionRules
 from jumar.permissions.shell.paths import PathResolver
-from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.text import join_truncated, printable, shorten
 from jumar.workspace.environment import without_provider_keys
 
 _OLD_TOOL_NAMES = {"Agent": "Task", "TaskOutput": "BashOutput", "TaskStop": "KillShell"}
 _CLOSING_SECONDS = 2
+
+
+class HookedAgent(Protocol):
+    """The agent that a hook event is about."""
+
+    services: SessionServices
+    definition: AgentDefinition
+    environment: ExecutionEnvironment
+    log: EventLog
+    notes: list[Reminded]
+    is_subagent: bool
+
+    @property
+    def cwd(self) -> Path: ...
+
+    def record_notes(self) -> None: ...
+
+    def warn(self, text: str) -> None: ...
 
 
 class HookDispatcher:
@@ -53,22 +73,16 @@ class HookDispatcher:
 
         if services.options.trust:
             trust_scripts(state, root)
-        for handler in [
-            *services.settings.hooks,
-            *hooks_from_callbacks(services.options.hooks or {}, self._warn),
-        ]:
+        callbacks = hooks_from_callbacks(services.options.hooks or {}, self._warn)
+        directories = services.environment.config.directories
+        for handler in [*services.settings.hooks, *callbacks]:
             action = handler.action
             self._handlers.setdefault(handler.event, []).append(handler)
             if action.only_if:
                 entry = RuleEntry("deny", action.only_if, handler.source, root)
-                self._conditions[handler] = PermissionRules(
-                    [entry], tools=BUILTIN_TRAITS, root=root, home=home, warn=self._warn
-                )
+                self._conditions[handler] = parse_rules([entry], root, services.options, self._log.emit)
             if action.type == "command":
-                words, directories = (
-                    [action.command, *(action.args or ())],
-                    services.environment.config.directories,
-                )
+                words = [action.command, *(action.args or ())]
                 self._fingerprints[handler] = ScriptFingerprint(
                     words, root, directories, environ, home, state, from_project=handler.from_project
                 )
@@ -80,11 +94,7 @@ class HookDispatcher:
         return event in self._handlers
 
     def untrusted(self) -> list[str]:
-        return [
-            handler.label
-            for handler, fingerprint in self._fingerprints.items()
-            if fingerprint.changed_files()
-        ]
+        return [handler.label for handler, scripts in self._fingerprints.items() if scripts.changed_files()]
 
     async def ask_about_changed_scripts(self, approvals: Approvals) -> None:
         """Ask once whether to trust the scripts that have changed since an earlier session."""
@@ -117,13 +127,10 @@ class HookDispatcher:
             "cwd": str(agent.cwd),
             "permission_mode": services.state.mode,
             "hook_event_name": event,
-            **(
-                {"agent_id": agent.log.agent, "agent_type": agent.definition.name}
-                if agent.is_subagent
-                else {}
-            ),
-            **fields,
         }
+        if agent.is_subagent:
+            given |= {"agent_id": agent.log.agent, "agent_type": agent.definition.name}
+        given.update(fields)
         awaited = []
         for handler in due.values():
             if handler.action.once:
@@ -152,13 +159,12 @@ class HookDispatcher:
     async def _run(
         self, handler: HookHandler, agent: HookedAgent, given: dict[str, Any], env: Mapping[str, str]
     ) -> HookReply:
-        log = agent.log
         started = time.monotonic()
         failure = ""
         name = f"The {handler.event} hook `{handler.label}`"
         changed = self._fingerprints[handler].changed_files() if handler in self._fingerprints else []
         if handler.action.status_message:
-            log.emit(Working(printable(handler.action.status_message)))
+            agent.log.emit(Working(printable(handler.action.status_message)))
         try:
             if handler.unsupported_reason:
                 raise HookFailed(f"cannot run: {handler.unsupported_reason}")
@@ -170,24 +176,18 @@ class HookDispatcher:
             reply = await self._executor.run(handler, given, env)
         except HookFailed as error:
             failure = f"{name} {str(error).removesuffix('.')}."
-            log.emit(WarningMessage(printable(failure)))
+            agent.warn(printable(failure))
             self._spent.discard(handler)
             if handler.action.on_failure == "block":
                 reply = HookReply(objection=failure)
             else:  # or else editing a guard's script would be a way past it
                 reply = HookReply(permission="ask", reason=failure) if changed else HookReply()
-        log.record(
-            HookRan(
-                handler.event,
-                handler.label,
-                "failed" if failure else reply.outcome,
-                shorten(failure or reply.stop_reason or reply.objection or reply.reason, 2000),
-                given.get("tool_use_id", ""),
-                round(time.monotonic() - started, 3),
-            )
-        )
+        outcome = "failed" if failure else reply.outcome
+        text = shorten(failure or reply.stop_reason or reply.objection or reply.reason, 2000)
+        call_id, seconds = given.get("tool_use_id", ""), round(time.monotonic() - started, 3)
+        agent.log.record(HookRan(handler.event, handler.label, outcome, text, call_id, seconds))
         if reply.message:
-            log.emit(WarningMessage(f"{name}: {printable(shorten(reply.message, 10_000))}"))
+            agent.warn(f"{name}: {printable(shorten(reply.message, 10_000))}")
         return reply
 
     async def _run_in_background(
@@ -231,11 +231,9 @@ def _meets_condition(
         from jumar.permissions.shell.script import parse_script
 
         script = parse_script(str(arguments["command"]), agent.cwd, paths)
-        return bool(
-            script.uncertainty
-            or restricting_rule(rules, "deny", script, paths)
-            or possible_rule(rules, script)
-        )
+        if script.uncertainty:
+            return True
+        return bool(restricting_rule(rules, "deny", script, paths) or possible_rule(rules, script))
     if family := rules.family(tool):
         path = Path(arguments.get(traits.path) or environment.root)
         return bool(rules.for_path("deny", family, paths.project_paths(paths.spellings(path))))

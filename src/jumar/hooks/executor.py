@@ -29,6 +29,8 @@ _WITH_INPUT = ("/bin/sh", "-c", 'exec "$@" <"$0"')
 
 
 class _BoundedBuffer(bytearray):
+    """A hook's output, up to `MAX_OUTPUT_MIB`."""
+
     cut = False
 
     def take(self, data: bytes) -> None:
@@ -63,7 +65,7 @@ class HookExecutor:
                     return read_object(event, await _call(handler.callback, json.loads(data)))
                 if action.type == "http":
                     return read_text(event, await self._post(action, data))
-                return await self._command(event, action, data, env)
+                return await self._spawn(event, action, data, env)
         except TimeoutError:
             raise HookFailed(f"timed out after {seconds:g} s") from None
         except (OSError, JumarError) as error:
@@ -73,9 +75,7 @@ class HookExecutor:
         if self._supervisor:
             await self._supervisor.aclose()
 
-    async def _command(
-        self, event: str, action: HookAction, data: bytes, extra: Mapping[str, str]
-    ) -> HookReply:
+    async def _spawn(self, event: str, action: HookAction, data: bytes, env: Mapping[str, str]) -> HookReply:
         if action.args is None:
             words = ["bash" if action.shell == "bash" else "/bin/sh", "-c", action.command]
         else:
@@ -83,11 +83,11 @@ class HookExecutor:
                 re.sub(r"\$\{CLAUDE_PROJECT_DIR\}|\$CLAUDE_PROJECT_DIR\b", lambda _: str(self._root), word)
                 for word in (action.command, *action.args)
             ]
-        out, errors, supervisor = _BoundedBuffer(), _BoundedBuffer(), await self._ready()
+        out, errors, supervisor = _BoundedBuffer(), _BoundedBuffer(), await self._ready_supervisor()
         with tempfile.NamedTemporaryFile(dir=self._private) as file:
             file.write(data)
             file.flush()
-            argv, env = [*_WITH_INPUT, file.name, *words], {**self._environ, **extra}
+            argv, env = [*_WITH_INPUT, file.name, *words], {**self._environ, **env}
             process = supervisor.start(argv, self._root, env, out.take, errors.take)
             try:
                 code = (await process.wait()).code  # what it leaves running lasts until the session closes
@@ -101,7 +101,7 @@ class HookExecutor:
             raise HookFailed(f"exited with {code}" + (stderr and f": {shorten(stderr, 500)}"))
         return read_text(event, out.text())
 
-    async def _ready(self) -> SupervisorClient:
+    async def _ready_supervisor(self) -> SupervisorClient:
         async with self._starting:
             if self._supervisor is None or not self._supervisor.alive:
                 await self.aclose()
@@ -125,12 +125,8 @@ class HookExecutor:
         headers = {name: _VARIABLE.sub(expand, value).strip() for name, value in action.headers.items()}
         body = _BoundedBuffer()
         try:
-            async with (
-                async_client(
-                    self._environ, action.url, headers={"content-type": "application/json"}
-                ) as client,
-                client.stream("POST", action.url, headers=headers, content=data) as response,
-            ):
+            client = async_client(self._environ, action.url, headers={"content-type": "application/json"})
+            async with client, client.stream("POST", action.url, headers=headers, content=data) as response:
                 if not response.is_success:
                     raise HookFailed(f"answered with the status {response.status_code}")
                 async for chunk in response.aiter_bytes():
@@ -146,11 +142,9 @@ class HookExecutor:
 
 async def _call(callback: HookCallback, given: dict[str, Any]) -> Any:
     try:
-        result = (
-            callback(given)
-            if inspect.iscoroutinefunction(callback)
-            else await in_thread(lambda: callback(given))
-        )
+        if inspect.iscoroutinefunction(callback):
+            return await callback(given)
+        result = await in_thread(lambda: callback(given))
         return await result if inspect.isawaitable(result) else result
     except Exception as error:
         raise HookFailed(f"raised {type(error).__name__}: {error}") from None

@@ -91,7 +91,7 @@ def read_object(event: str, data: Any) -> HookReply:
 
     verdict: Any = "deny" if output.decision == "block" else None
     reason = output.reason
-    changed = None
+    changed, tool_output = None, specific.updated_tool_output
     message = output.system_message or ""
     stop_reason = (output.stop_reason or "A hook ended the turn.") if output.continue_ is False else ""
     if event == "PreToolUse":
@@ -111,9 +111,7 @@ def read_object(event: str, data: Any) -> HookReply:
         context="\n".join(filter(None, [specific.additional_context, specific.initial_user_message])),
         message=message,
         input=changed,
-        output=specific.updated_mcp_output
-        if specific.updated_tool_output is None
-        else specific.updated_tool_output,
+        output=specific.updated_mcp_output if tool_output is None else tool_output,
     )
 
 

@@ -9,9 +9,8 @@ from jumar.bootstrap.services import SessionServices
 from jumar.core.budget import StopResult
 from jumar.core.events import ApprovalAsked, Compacted, Event, Reminded, TurnEnded
 from jumar.core.journal_queries import since_last_prompt
-from jumar.core.types.progress import Progress, WarningMessage
-from jumar.hooks.agent_view import HookedAgent
-from jumar.hooks.dispatcher import HookDispatcher
+from jumar.core.types.progress import Progress
+from jumar.hooks.dispatcher import HookDispatcher, HookedAgent
 from jumar.hooks.replies import HookReply, contexts, objections
 from jumar.util.text import printable, shorten
 
@@ -28,9 +27,7 @@ class SessionHooks:
     """
 
     def __init__(self, services: SessionServices) -> None:
-        self._dispatcher = HookDispatcher(
-            services, lambda event, text: self.add_note(self._main, event, text)
-        )
+        self._dispatcher = HookDispatcher(services, lambda name, text: self.add_note(self._main, name, text))
         self.has = self._dispatcher.has
         self.untrusted = self._dispatcher.untrusted
         self.stop_result: StopResult | None = None
@@ -80,8 +77,7 @@ class SessionHooks:
             data = file.read(_MAX_ENV_FILE_BYTES + 1)
             text = data.decode(errors="replace").replace("\0", "")
             if len(data) > _MAX_ENV_FILE_BYTES:
-                limit = _MAX_ENV_FILE_BYTES >> 10
-                agent.log.emit(WarningMessage(f"CLAUDE_ENV_FILE is over {limit} KiB, and is ignored."))
+                agent.warn(f"CLAUDE_ENV_FILE is over {_MAX_ENV_FILE_BYTES // 1024} KiB, and is ignored.")
             elif text not in self.shell_preamble:
                 self.shell_preamble += f"{text}\n"
 
@@ -125,8 +121,7 @@ class SessionHooks:
             await guard.enforce()
         feedback = "\n".join(filter(None, [objections(replies), contexts(replies)]))
         if feedback and blocks >= MAX_STOP_BLOCKS:
-            text = f"The {event} hook has sent the agent back {blocks} times, and is overruled."
-            agent.log.emit(WarningMessage(text))
+            agent.warn(f"The {event} hook has sent the agent back {blocks} times, and is overruled.")
             return None
         return _note(agent, event, feedback) if feedback and not self.stop_result else None
 
@@ -134,7 +129,7 @@ class SessionHooks:
         replies = await self.fire(agent, "PreCompact", {"trigger": trigger, "custom_instructions": focus})
         reason = objections(replies) or "\n".join(reply.stop_reason for reply in replies if reply.stop_reason)
         if reason:
-            agent.log.emit(WarningMessage(f"A hook blocked compaction: {_for_display(reason)}"))
+            agent.warn(f"A hook blocked compaction: {_for_display(reason)}")
         return not reason
 
     async def on_compacted(self, agent: HookedAgent, trigger: str, event: Compacted) -> None:
@@ -164,7 +159,7 @@ class SessionHooks:
         replies = await self.fire(agent, event, fields, env)
         self.add_note(agent, event, contexts(replies))
         if objection := objections(replies):
-            agent.log.emit(WarningMessage(f"A {event} hook says: {_for_display(objection)}"))
+            agent.warn(f"A {event} hook says: {_for_display(objection)}")
 
     def _on_event(self, event: Event | Progress) -> None:
         if isinstance(event, TurnEnded):
@@ -175,9 +170,8 @@ class SessionHooks:
 
 
 def _note(agent: HookedAgent, event: str, text: str) -> Reminded:
-    return Reminded(
-        _NOTE_KIND + event, f"From the user's {event} hook:\n{agent.services.outputs.truncate(text)}"
-    )
+    text = agent.services.outputs.truncate(text)
+    return Reminded(_NOTE_KIND + event, f"From the user's {event} hook:\n{text}")
 
 
 def _for_display(text: str) -> str:

@@ -73,11 +73,8 @@ def tool_response(
         case "Skill":
             return {"success": True, "commandName": given.get("skill")}
         case "Agent":
-            subagent = {
-                "agentType": given.get("subagent_type") or DEFAULT_SUBAGENT,
-                "prompt": given.get("prompt"),
-            }
-            return {"status": "completed", **subagent, "content": blocks}
+            kind, prompt = given.get("subagent_type") or DEFAULT_SUBAGENT, given.get("prompt")
+            return {"status": "completed", "agentType": kind, "prompt": prompt, "content": blocks}
     return blocks
 
 
@@ -97,9 +94,8 @@ def updated_output_text(response: Any) -> str:
         case list():
             return "\n".join(map(updated_output_text, response))
         case {"stdout": out}:
-            return "\n".join(
-                filter(None, [updated_output_text(out), updated_output_text(response.get("stderr") or "")])
-            )
+            streams = map(updated_output_text, [out, response.get("stderr") or ""])
+            return "\n".join(filter(None, streams))
         case {"file": inner} | {"content": inner} | {"text": inner} | {"result": inner}:
             return updated_output_text(inner)
     return json.dumps(response, ensure_ascii=False, default=str)

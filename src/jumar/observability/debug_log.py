@@ -14,7 +14,6 @@ from typing import Any
 
 import msgspec
 
-from jumar.config.state_directory import make_private
 from jumar.core.events import Event, ModelReplied, Notice
 from jumar.core.log import EventLog
 from jumar.core.types.progress import Progress, Retrying, TextDelta, ThinkingDelta, WarningMessage, Working
@@ -24,11 +23,6 @@ from jumar.util.errors import Flag, UsageError
 
 FORMAT = 1
 _MAX_CHARS = 2000
-
-
-def default_path(state: Path, session_id: str) -> Path:
-    """The log is not in the session's directory, because that is removed if the session fails to start."""
-    return make_private(state, "debug") / f"{session_id}.jsonl"
 
 
 class DebugLog:

@@ -4,9 +4,11 @@ import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from jumar.config.state_directory import make_private
 from jumar.core.log import EventLog
 from jumar.core.types.progress import WarningMessage
 from jumar.observability.redaction import Redaction
+from jumar.options.config import SessionConfig
 from jumar.util.errors import JournalError, UsageError
 
 _TRACE_SWITCHES = (
@@ -20,32 +22,24 @@ _NO_EXTRA = "they need the otel extra. Install it with: pip install '.[otel]', i
 class SessionObservers:
     """A session's traces and debug log. Neither is imported unless it is switched on.
 
-    Only `environ`, the session's own variables, can switch traces on. Settings cannot, since a project
-    can write those.
+    Only the session's own variables can switch traces on. Settings cannot, since a project writes those.
     """
 
-    def __init__(
-        self,
-        session_id: str,
-        state: Path,
-        environ: Mapping[str, str],
-        log: EventLog,
-        *,
-        debug: bool,
-        debug_file: str | Path | None,
-    ) -> None:
+    def __init__(self, session_id: str, state: Path, options: SessionConfig, log: EventLog) -> None:
+        environ, debug_file = options.variables, options.debug_file
         self._closers = contextlib.AsyncExitStack()
         self._redaction: Redaction | None = None
         traced = _is_tracing_on(environ)
-        logged = debug or debug_file is not None
+        logged = options.debug or debug_file is not None
         if not traced and not logged:
             return
         self._redaction = Redaction(environ)
         if logged:
-            from jumar.observability.debug_log import DebugLog, default_path
+            from jumar.observability.debug_log import DebugLog
 
-            path = default_path(state, session_id) if debug_file is None else Path(debug_file)
-            self._closers.callback(DebugLog(path, session_id, log, self._redaction).close)
+            if debug_file is None:  # not in the session's directory, which a failed start removes
+                debug_file = make_private(state, "debug") / f"{session_id}.jsonl"
+            self._closers.callback(DebugLog(Path(debug_file), session_id, log, self._redaction).close)
         if traced:
             try:
                 self._start_tracing(session_id, environ, log, self._redaction)

@@ -6,18 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.budget import StopResult
-from jumar.core.events import (
-    CheckRan,
-    EndReason,
-    Event,
-    ModelReplied,
-    ToolFinished,
-)
-from jumar.core.journal_queries import (
-    last_turn,
-    seconds_worked,
-    turn_end,
-)
+from jumar.core.events import CheckRan, EndReason, Event, ModelReplied, ToolFinished
+from jumar.core.journal_queries import last_turn, seconds_worked, turn_end
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement, Verdict
@@ -25,6 +15,7 @@ from jumar.core.types.messages import ToolCall, Usage
 from jumar.core.usage import Spent, spent_by, total_spent
 from jumar.permissions.approvals import pending_question
 
+INTERRUPTED = StopResult("interrupted", "Interrupted. What was done so far is kept.")
 NOTHING_CHANGED = Judgement("unverified", "Nothing changed, so nothing was checked.")
 """In place of a verdict, for a turn of a conversation that only read."""
 
@@ -103,6 +94,3 @@ def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
         question=asked.question if asked else None,
         session_id=session_id,
     )
-
-
-INTERRUPTED = StopResult("interrupted", "Interrupted. What was done so far is kept.")

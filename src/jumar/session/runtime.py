@@ -1,18 +1,19 @@
-"""What a session holds open in this process. `Session` and `Controls` are the two interfaces to it."""
+"""What a session holds open in this process. `Session` and `SessionControls` are its interfaces."""
 
 import asyncio
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, closing
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, closing, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
 from jumar.agent.factory import create_main_agent
 from jumar.agent.runner import AgentRunner
-from jumar.bootstrap.services import SessionServices, build_services
-from jumar.core.budget import Budget
-from jumar.core.events import Reminded, SessionStarted, ToolFinished
+from jumar.bootstrap.services import build_services
+from jumar.context.memory.learning_signals import worth_learning
+from jumar.core.budget import Budget, MeteredModel
+from jumar.core.events import Event, Reminded, SessionStarted, ToolFinished
 from jumar.core.journal_queries import last_turn, latest_event
 from jumar.core.log import EventLog, Listener
 from jumar.core.types.checks import Judgement
@@ -21,18 +22,21 @@ from jumar.core.version import __version__
 from jumar.observability.observers import SessionObservers
 from jumar.options.config import SessionConfig
 from jumar.session.report import INTERRUPTED, Report, report_last_turn
-from jumar.session.turn.learning import learn, should_learn
 from jumar.session.turn.next_action import next_action
 from jumar.session.turn.strategy import TurnStrategy
 from jumar.session.turn.turn import Turn
 from jumar.storage.history import SessionHistory
 from jumar.storage.session_storage import SessionStorage
-from jumar.util.errors import UsageError
+from jumar.tools.builtin import tool_names
+from jumar.util.errors import JournalError, UsageError
 
 if TYPE_CHECKING:
-    from jumar.hooks import SessionHooks
+    from jumar.hooks.session_hooks import SessionHooks
 
+T = TypeVar("T")
 LEARNING_SECONDS = 120
+_ROUTINE_TOOLS = (*tool_names("read", "search", "edit"), "Memory")
+"""The tools whose failures teach nothing."""
 _NOTHING_RAN = Judgement("unverified", "Nothing ran.")
 
 
@@ -47,7 +51,7 @@ class SessionRuntime:
         self.parent_budget: Budget | None = None
         self.main: AgentRunner | None = None
         self.hooks: SessionHooks | None = None
-        self.task: asyncio.Task[None] | None = None
+        self.task: asyncio.Task[Any] | None = None
         """The running turn or compaction."""
         self.learning: set[asyncio.Task[None]] = set()
         self.inbox: list[str] = []
@@ -72,9 +76,8 @@ class SessionRuntime:
         self.report = None
         self.listener = listener or self.listener
         await self.run_exclusively(lambda: self._run_turn(prompt, images, message_id, verbatim))
-        self.report = self.report or Report(
-            "interrupted", INTERRUPTED.text, _NOTHING_RAN, session_id=self.storage.id
-        )
+        if self.report is None:
+            self.report = Report("interrupted", INTERRUPTED.text, _NOTHING_RAN, session_id=self.storage.id)
         return self.report
 
     def interrupt(self) -> None:
@@ -107,14 +110,10 @@ class SessionRuntime:
         if self._closed or self.task:
             raise UsageError("This session is closed." if self._closed else "A turn is already running.")
 
-    async def run_exclusively(self, work: Callable[[], Awaitable[Any]]) -> None:
-        """Run `work` as a task that `interrupt` can cancel, and during which no turn starts."""
+    async def run_exclusively(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+        """Run `work` as a task during which no turn starts. Returns None if `interrupt` cancels it."""
         self.require_idle()
-
-        async def run() -> None:
-            await work()
-
-        self.task = task = asyncio.create_task(run())
+        self.task = task = asyncio.create_task(work())
         # A callback clears it, since the caller may be cancelled again while it waits.
         task.add_done_callback(lambda _: setattr(self, "task", None))
         try:
@@ -123,8 +122,7 @@ class SessionRuntime:
             # If the caller was cancelled, the task must still end cleanly.
             task.cancel()
             await asyncio.wait([task])
-        if not task.cancelled():
-            task.result()
+        return None if task.cancelled() else task.result()
 
     async def _run_turn(self, prompt: str, images: Sequence[Image], message_id: str, verbatim: bool) -> None:
         log = await self.open_log()
@@ -144,8 +142,8 @@ class SessionRuntime:
             await turn.start(prompt, images, message_id, verbatim)
         events = last_turn(log.branch())
         self.report = report_last_turn(events, self.storage.id)
-        if self.report.answered and should_learn(main, events):
-            learning = asyncio.create_task(learn(main, events))
+        if self.report.answered and _should_learn(main, events):
+            learning = asyncio.create_task(_learn(main, events))
             self.learning.add(learning)
             learning.add_done_callback(self.learning.discard)
 
@@ -166,15 +164,9 @@ class SessionRuntime:
         async with self._opening:
             if self.main is None:
                 log = await self.open_log()
-                storage, options = self.storage, self.options
-                self._observers = self._observers or SessionObservers(
-                    storage.id,
-                    storage.state_dir,
-                    storage.environ,
-                    log,
-                    debug=options.debug,
-                    debug_file=options.debug_file,
-                )
+                storage = self.storage
+                if self._observers is None:
+                    self._observers = SessionObservers(storage.id, storage.state_dir, self.options, log)
                 try:
                     self.main = await self._open_main(self._observers)
                 except BaseException:
@@ -190,7 +182,11 @@ class SessionRuntime:
         self._closers.callback(shutil.rmtree, temporary, ignore_errors=True)
         services = await build_services(self.options, self.storage, self.inbox, self._closers)
         observers.add_secrets(services.settings.env)
-        hooks = self.hooks or _load_hooks(services)
+        hooks = self.hooks
+        if not hooks and (services.settings.hooks or services.options.hooks):
+            from jumar.hooks import session_hooks
+
+            hooks = session_hooks.SessionHooks(services)
         main = await create_main_agent(services, hooks)
         self._closers.callback(main.close)
         self.storage.save_options(self.options)
@@ -226,12 +222,26 @@ class SessionRuntime:
         return self.options
 
 
-def _load_hooks(services: SessionServices) -> "SessionHooks | None":
-    if not services.settings.hooks and not services.options.hooks:
-        return None
-    from jumar.hooks import SessionHooks
+def _should_learn(main: AgentRunner, turn: Sequence[Event]) -> bool:
+    services = main.services
+    # A small model is slow and poor at this, so it learns only with `--memory`.
+    if not main.memory or (services.models.main.info.small and not services.options.memory):
+        return False
+    return worth_learning(turn, piped=services.state.piped, routine_tools=_ROUTINE_TOOLS)
 
-    return SessionHooks(services)
+
+async def _learn(main: AgentRunner, turn: Sequence[Event]) -> None:
+    """Save what is worth remembering of a turn. This runs in the background after the turn has ended."""
+    assert main.memory
+    services, state = main.services, main.services.state
+    budget = Budget(max_usd=state.budget.max_usd, usd=state.budget.usd)
+    model = MeteredModel(services.models.main, budget, services.log)
+    with suppress(JournalError):  # the next event that matters will report it
+        learned = await main.memory.learn(
+            model, turn, services.storage.id, piped=state.piped, routine_tools=_ROUTINE_TOOLS
+        )
+        if learned:
+            services.log.record(learned)
 
 
 async def _record_start(main: AgentRunner, options: SessionConfig) -> None:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractContextManager, aclosing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -66,17 +67,13 @@ class Session:
         if not self._is_embedded:
             return await self._runtime.run(prompt, listener, images)
         with self._library_errors():
-            return await run_with_listener(
-                listener, lambda on_event: self._runtime.run(prompt, on_event, images)
-            )
+            return await run_with_listener(listener, partial(self._runtime.run, prompt, images=images))
 
     async def send(
         self, prompt: str = "", *, images: Sequence[Image] = ()
     ) -> AsyncGenerator[Event | Progress, None]:
         """Run one turn as a stream. Closing the stream early interrupts the turn."""
-        async with aclosing(
-            stream_events(lambda listener: self.run(prompt, listener, images=images))
-        ) as stream:
+        async with aclosing(stream_events(partial(self.run, prompt, images=images))) as stream:
             async for event in stream:
                 if not isinstance(event, Report):
                     yield event
@@ -109,7 +106,7 @@ class Session:
             raise UsageError('set_model takes a model\'s name, such as "anthropic/sonnet".')
         with self._library_errors():
             services = (await self._runtime.open()).services
-            await services.models.switch(model)
+            services.models.main = await services.models.get(model)
         name = services.models.main.info.name if isinstance(model, str) else None
         self._runtime.options = replace(self._runtime.options, model=name or model)
         services.log.record(Configured({"model": name}))
@@ -148,7 +145,7 @@ class Session:
 
 
 def runtime_of(session: Session) -> SessionRuntime:
-    """For `Controls` alone, so that `Session` needs no public attribute for it."""
+    """For `SessionControls` alone, so that `Session` needs no public attribute for it."""
     return session._runtime
 
 

@@ -1,8 +1,8 @@
-"""Undo, redo and rewind. They need neither a model nor a sandbox."""
+"""Undo, redo and rewind, and the stores that they restore. They need neither a model nor a sandbox."""
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -15,12 +15,12 @@ from jumar.checkpoints.rewind import RestorePlan, paths_changed_in_turn, plan_re
 from jumar.checkpoints.stores import JournalRepository, JournalSummary
 from jumar.checkpoints.timeline import turns_of_session
 from jumar.config.project_records import project_key
-from jumar.config.state_directory import make_private
+from jumar.config.state_directory import make_private, user_home
+from jumar.context.memory import Memory, memory_root
 from jumar.core.events import Event, Remembered, Reminded, Rewound, SessionStarted, TurnResumed, TurnStarted
 from jumar.core.journal_queries import latest_event, net_changed_paths
 from jumar.core.log import EventLog, branch_events
 from jumar.core.types.progress import Emit
-from jumar.storage.memory import open_memory
 from jumar.storage.session_storage import SessionStorage, nearby_session_hint, real_path, require_checkpoint
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
@@ -50,9 +50,13 @@ def snapshot_store(state: Path, root: Path) -> Path:
 def open_tracker(
     state: Path, root: Path, directories: Sequence[Path], emit: Emit, quota_mib: int
 ) -> FileTracker:
-    return FileTracker(
-        root, directories, snapshot_store(state, root), skip=[state], emit=emit, quota_mib=quota_mib
-    )
+    store = snapshot_store(state, root)
+    return FileTracker(root, directories, store, skip=[state], emit=emit, quota_mib=quota_mib)
+
+
+def open_memory(state: Path, root: Path, environ: Mapping[str, str], emit: Emit, agent: str = "") -> Memory:
+    key = project_key(memory_root(root, user_home(environ)))
+    return Memory(state, key, agent=agent, environ=environ, emit=emit)
 
 
 class SessionHistory:
@@ -84,10 +88,8 @@ class SessionHistory:
         prompt = turns[0].prompt if turns else ""
         if kind == "redo":
             ids = {turn.id for turn in present}
-            coming = (
-                e for e in branch_events(events, checkpoint) if isinstance(e, TurnStarted) and e.id not in ids
-            )
-            prompt = next((turn.prompt for turn in coming), "")
+            restored = (e for e in branch_events(events, checkpoint) if isinstance(e, TurnStarted))
+            prompt = next((turn.prompt for turn in restored if turn.id not in ids), "")
         gone, back = self._memories_to(checkpoint) if conversation else ((), ())
         if not files:
             return RewindPlan(kind, checkpoint, conversation, RestorePlan(), prompt, "", gone, back)
@@ -98,18 +100,14 @@ class SessionHistory:
                 await recorder.take("user")
             only = paths_changed_in_turn(turns[0], events) if kind == "undo" else None
             restoration = plan_restore(events, checkpoint, tracker.capture_path, tracker.has, only)
-            if (
-                restoration.not_stored and tracker.store_error
-            ):  # or the turn would count as undone, with its files left
+            # The turn must not count as undone while its files are left.
+            if restoration.not_stored and tracker.store_error:
                 raise UsageError(
                     f"Nothing was changed: the snapshot store {tracker.store_error} "
                     "If the disk is full, free some space. Then try again."
                 )
-        turn = (
-            turns[0]
-            if turns and turns[0].parent == checkpoint
-            else latest_event(events[:checkpoint], TurnStarted)
-        )
+        at_turn_start = turns and turns[0].parent == checkpoint
+        turn = turns[0] if at_turn_start else latest_event(events[:checkpoint], TurnStarted)
         then, now = turn.head if turn else "", git_head(root)
         moved = f"from {then} to {now or 'nowhere'}" if then and then != now and restoration.deltas else ""
         return RewindPlan(kind, checkpoint, conversation, restoration, prompt, moved, gone, back)
@@ -123,17 +121,14 @@ class SessionHistory:
         deltas = rewind.files.deltas
         if deltas:
             with self._tracker() as (_, tracker):
-                failed = {
-                    d.path: "it changed meanwhile" for d in deltas if tracker.capture_path(d.path) != d.before
-                }
+                stale = (d.path for d in deltas if tracker.capture_path(d.path) != d.before)
+                failed = dict.fromkeys(stale, "it changed meanwhile")
                 tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
                 failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
         started = latest_event(self._log.events, SessionStarted)
         if started and (rewind.withdrawn or rewind.reinstated):
-            storage = self._storage
-            memory = open_memory(
-                storage.state_dir, real_path(started.workspace), storage.environ, self._log.emit
-            )
+            root = real_path(started.workspace)
+            memory = open_memory(self._storage.state_dir, root, self._storage.environ, self._log.emit)
             memory.undo(rewind.withdrawn)
             memory.redo(rewind.reinstated)
         done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.already_restored)
@@ -145,16 +140,12 @@ class SessionHistory:
     def _memories_to(self, checkpoint: int) -> tuple[tuple[Remembered, ...], tuple[Remembered, ...]]:
         """The memories to withdraw, and those to reinstate. A fork leaves its original's alone."""
         imported, name = self._storage.imported, self._storage.id
-        old, new = (
-            [
-                event
-                for event in branch_events(self._log.events, head)
-                if isinstance(event, Remembered)
-                and event.id > imported
-                and all(fact.session == name for fact in event.saved)
-            ]
-            for head in (None, checkpoint)
-        )
+
+        def own_memories(head: int | None) -> list[Remembered]:
+            saved = [e for e in branch_events(self._log.events, head) if isinstance(e, Remembered)]
+            return [e for e in saved if e.id > imported and all(fact.session == name for fact in e.saved)]
+
+        old, new = own_memories(None), own_memories(checkpoint)
         return tuple(e for e in old if e not in new), tuple(e for e in new if e not in old)
 
     def _note_changed_files(self, rewind: RewindPlan) -> None:
@@ -180,16 +171,10 @@ class SessionHistory:
             )
         # An earlier process may have been given other directories than the last.
         starts = (event for event in self._log.events[imported:] if isinstance(event, SessionStarted))
-        directories = [
-            path for start in starts for path in map(real_path, start.folders) if os.path.isdir(path)
-        ]
-        tracker = open_tracker(
-            self._storage.state_dir, root, directories, self._log.emit, started.snapshot_quota_mib
-        )
-        try:
+        added = [path for start in starts for path in map(real_path, start.folders) if os.path.isdir(path)]
+        state, quota = self._storage.state_dir, started.snapshot_quota_mib
+        with contextlib.closing(open_tracker(state, root, added, self._log.emit, quota)) as tracker:
             yield root, tracker
-        finally:
-            tracker.close()
 
 
 def session_to_undo(stores: JournalRepository, sessions: Sequence[JournalSummary]) -> str:

@@ -79,12 +79,8 @@ class SessionStorage:
         self.source = self._find_source(options)
         if self.source and not options.fork:
             if options.session_id:
-                raise UsageError(
-                    Flag("--session-id"),
-                    " names a new session. To resume under it, add ",
-                    Flag("--fork-session"),
-                    ".",
-                )
+                problem = " names a new session. To resume under it, add "
+                raise UsageError(Flag("--session-id"), problem, Flag("--fork-session"), ".")
             self.id = self.source.id
         else:
             self.id = self._new_id(options.session_id)
@@ -107,11 +103,9 @@ class SessionStorage:
     @property
     def path(self) -> Path:
         """The journal's file, or the database that holds it."""
-        return (
-            self.stores.path(self.id)
-            if self._journal
-            else self.state_dir / "sessions" / self.id / "journal.jsonl"
-        )
+        if self._journal:
+            return self.stores.path(self.id)
+        return self.state_dir / "sessions" / self.id / "journal.jsonl"
 
     @property
     def imported(self) -> int:
@@ -173,12 +167,9 @@ class SessionStorage:
         stored = stored_options(started, log.events, from_start=given.role is None)
         own = real_path(started.workspace)
         if started.id <= self.imported:
-            if dropped := [name for name in PRIVILEGED if stored.pop(name, None)]:
-                log.emit(
-                    WarningMessage(
-                        f"An imported session does not restore its {', '.join(dropped)}. Give them again."
-                    )
-                )
+            if dropped := ", ".join(name for name in PRIVILEGED if stored.pop(name, None)):
+                text = f"An imported session does not restore its {dropped}. Give them again."
+                log.emit(WarningMessage(text))
         elif os.path.isdir(own):
             stored["workspace"] = own
         stored.pop("mcp_config", None)  # it names programs to run, so it is never taken from a journal

@@ -15,8 +15,7 @@ from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import FilesChanged, Rewound, TreeSeen, TurnEnded
 from jumar.core.log import branch_events
-from jumar.storage.history import snapshot_store
-from jumar.storage.memory import open_memory
+from jumar.storage.history import open_memory, snapshot_store
 from support.history import SAMPLE_ID, SAMPLES, sample_home
 from support.trees import picture
 

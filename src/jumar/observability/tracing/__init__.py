@@ -1,4 +1,4 @@
-"""OpenTelemetry traces, derived from the journal. docs/traces.md is their manual.
+"""OpenTelemetry traces, derived from the journal. See docs/service.md#traces.
 
 No tracer provider is made: it would read the process's environment instead of the session's. The
 application's own provider is never touched.

@@ -148,7 +148,6 @@ def _parent(text: str, state: str, emit: Emit) -> SpanContext | None:
     if parent.is_valid:
         return parent
     if text:
-        emit(
-            WarningMessage("TRACEPARENT is ignored: it must look like 00-<32 hex digits>-<16 hex digits>-01.")
-        )
+        form = "00-<32 hex digits>-<16 hex digits>-01"
+        emit(WarningMessage(f"TRACEPARENT is ignored: it must look like {form}."))
     return None

@@ -109,17 +109,13 @@ class _CollectorAdapter(requests.adapters.BaseAdapter):
         """The client follows no redirect, so the headers go nowhere else."""
         config, tls = self._config, None
         if config.url.lower().startswith("https:"):
-            tls = (
-                ssl.create_default_context(cafile=config.certificate)
-                if config.certificate
-                else tls_context(self._environ)
-            )
+            cafile = config.certificate
+            tls = ssl.create_default_context(cafile=cafile) if cafile else tls_context(self._environ)
             if config.client_certificate:
                 # With no password given, OpenSSL would ask for one at the terminal.
                 tls.load_cert_chain(config.client_certificate, config.client_key or None, password="")
         headers = {"content-type": "application/x-protobuf", "user-agent": f"jumar/{__version__}"}
         if config.gzip:
             headers["content-encoding"] = "gzip"
-        return sync_client(
-            self._environ, config.url, tls=tls, headers=headers | config.headers, timeout=config.timeout
-        )
+        headers |= config.headers
+        return sync_client(self._environ, config.url, tls=tls, headers=headers, timeout=config.timeout)

@@ -78,9 +78,8 @@ class Tracer:
     def on_event(self, event: ev.Event | Progress) -> None:
         if isinstance(event, Retrying):
             retry: Attributes = {"jumar.retry.attempt": event.attempt, "jumar.retry.delay": event.delay}
-            self._add_span_event(
-                time.time(), "jumar.retry", retry | self._content.attribute("jumar.retry.cause", event.reason)
-            )
+            retry |= self._content.attribute("jumar.retry.cause", event.reason)
+            self._add_event(time.time(), "jumar.retry", retry)
         elif isinstance(event, ev.BaseEvent):
             self._on_journal_event(event)
             self._now = self._last_event_at[event.agent] = event.at
@@ -119,19 +118,18 @@ class Tracer:
                 self._end(span or self._tool_span(event, result.call_id), event.at, error, output)
             case ev.CheckRan(run=run):
                 span = self._open_span(f"check {event.phase}", event, self._run, {}, run.seconds)
-                self._end(
-                    span, event.at, "timeout" if run.timed_out else "", conventions.check_attributes(event)
-                )
+                error = "timeout" if run.timed_out else ""
+                self._end(span, event.at, error, conventions.check_attributes(event))
             case ev.ApprovalAsked():
-                self._add_span_event(
+                self._add_event(
                     event.at, "jumar.approval.asked", {"jumar.approval.kind": event.question.kind}
                 )
             case ev.ApprovalAnswered():
-                self._add_span_event(
+                self._add_event(
                     event.at, "jumar.approval.answered", {"jumar.approved": event.answer.approved}
                 )
             case ev.Compacted():
-                self._add_span_event(event.at, "jumar.compacted", {"jumar.compaction.step": event.step})
+                self._add_event(event.at, "jumar.compacted", {"jumar.compaction.step": event.step})
             case ev.TurnEnded():
                 self._record_model_failure(event)
                 self._run.attributes["jumar.verdict"] = event.judgement.verdict
@@ -148,11 +146,9 @@ class Tracer:
 
     def _end_run(self, at: float, reason: str, error: str) -> None:
         if run := self._run:
-            for span in (*self._calls.values(), *self._agents.values()):
+            run.attributes |= conventions.total_attributes(self._spent)
+            for span in (*self._calls.values(), *self._agents.values(), run):
                 self._end(span, at, error, {"jumar.end_reason": reason})
-            self._end(
-                run, at, error, {"jumar.end_reason": reason} | conventions.total_attributes(self._spent)
-            )
             self._last_run = run.context
             self._run = None
             self._calls, self._agents = {}, {}
@@ -173,16 +169,14 @@ class Tracer:
         self, name: str, model: str, prompt: str, event: ev.Event, parent: _OpenSpan | None, key: str = ""
     ) -> _OpenSpan:
         attributes = {"gen_ai.agent.name": name} | (conventions.model_attributes(model) if model else {})
-        return self._open_span(
-            f"invoke_agent {name}", event, parent, attributes | self._content.prompt(prompt), 0, key
-        )
+        attributes |= self._content.prompt(prompt)
+        return self._open_span(f"invoke_agent {name}", event, parent, attributes, key=key)
 
     def _on_reply(self, reply: ev.ModelReplied) -> None:
         # Memory learns from a turn once that has ended, perhaps while the next one runs.
         standalone = self._run is None or reply.purpose == "memory"
-        span = self._chat_span(
-            reply, reply.model, None if standalone else self._agent_span(reply.agent, reply), reply.seconds
-        )
+        parent = None if standalone else self._agent_span(reply.agent, reply)
+        span = self._chat_span(reply, reply.model, parent, reply.seconds)
         if standalone:
             span.follows = self._last_run
         else:
@@ -196,16 +190,14 @@ class Tracer:
         if end.reason == "model_error":
             started = latest_event(self._events, ev.AgentStarted, end.agent) if end.agent else None
             seconds = end.at - self._last_event_at.get(end.agent, end.at)
-            span = self._chat_span(
-                end, started.model if started else self._model, self._agents[end.agent], seconds
-            )
+            model = started.model if started else self._model
+            span = self._chat_span(end, model, self._agents[end.agent], seconds)
             self._end(span, end.at, end.reason, self._content.attribute("jumar.error.message", end.text))
 
     def _chat_span(self, event: ev.Event, model: str, parent: _OpenSpan | None, seconds: float) -> _OpenSpan:
         attributes = conventions.model_attributes(model)
-        span = self._open_span(
-            f"chat {attributes['gen_ai.request.model']}", event, parent, attributes, seconds
-        )
+        name = attributes["gen_ai.request.model"]
+        span = self._open_span(f"chat {name}", event, parent, attributes, seconds)
         span.kind = SpanKind.CLIENT
         return span
 
@@ -222,9 +214,8 @@ class Tracer:
             "gen_ai.tool.type": "function",
             **(self._content.attribute("gen_ai.tool.call.arguments", call.arguments) if call else {}),
         }
-        return self._open_span(
-            f"execute_tool {name}", event, self._agent_span(event.agent, event), attributes
-        )
+        parent = self._agent_span(event.agent, event)
+        return self._open_span(f"execute_tool {name}", event, parent, attributes)
 
     def _open_span(
         self,
@@ -261,24 +252,23 @@ class Tracer:
     def _end(self, span: _OpenSpan, at: float, error: str, attributes: Attributes) -> None:
         if self._config.sampler.should_sample(None, span.context.trace_id, "").decision is Decision.DROP:
             return
-        self._send(
-            ReadableSpan(
-                replace_surrogates(span.name),
-                span.context,
-                span.parent,
-                self._config.resource,
-                _encodable(span.attributes | attributes | {"error.type": error or None}),
-                span.events,
-                links=[Link(span.follows)] if span.follows else [],
-                kind=span.kind,
-                status=Status(StatusCode.ERROR if error else StatusCode.UNSET),
-                start_time=_nanoseconds(span.start),
-                end_time=_nanoseconds(max(at, span.start)),
-                instrumentation_scope=InstrumentationScope("jumar", __version__),
-            )
+        finished = ReadableSpan(
+            replace_surrogates(span.name),
+            span.context,
+            span.parent,
+            self._config.resource,
+            _encodable(span.attributes | attributes | {"error.type": error or None}),
+            span.events,
+            links=[Link(span.follows)] if span.follows else [],
+            kind=span.kind,
+            status=Status(StatusCode.ERROR if error else StatusCode.UNSET),
+            start_time=_nanoseconds(span.start),
+            end_time=_nanoseconds(max(at, span.start)),
+            instrumentation_scope=InstrumentationScope("jumar", __version__),
         )
+        self._send(finished)
 
-    def _add_span_event(self, at: float, name: str, attributes: Attributes) -> None:
+    def _add_event(self, at: float, name: str, attributes: Attributes) -> None:
         if self._run and len(self._run.events) < _MAX_SPAN_EVENTS:
             self._run.events.append(SpanEvent(name, _encodable(attributes), _nanoseconds(at)))
 

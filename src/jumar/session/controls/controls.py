@@ -15,17 +15,17 @@ from jumar.core.events import Cleared, Compacted, Event, ModelReplied, Reminded
 from jumar.core.journal_queries import last_turn, turn_end
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import Question
-from jumar.core.types.messages import Image
+from jumar.core.types.messages import Image, ToolCall
 from jumar.core.types.progress import WarningMessage
+from jumar.core.types.rules import Behaviour, RuleEntry
 from jumar.options.config import SessionConfig
 from jumar.options.public import validate
 from jumar.permissions.approvals import pending_question
 from jumar.session.controls.info import SessionInfo, WindowUsage, session_info, window_usage
 from jumar.session.controls.mcp import McpControls
-from jumar.session.controls.permissions import PermissionControls
 from jumar.session.controls.workspace import WorkspaceControls
 from jumar.session.report import Report
-from jumar.session.runtime import LEARNING_SECONDS
+from jumar.session.runtime import LEARNING_SECONDS, SessionRuntime
 from jumar.session.session import Session, runtime_of
 from jumar.session.turn.next_action import FINAL_REASONS
 from jumar.session.turn.strategy import TurnStrategy
@@ -129,10 +129,8 @@ class SessionControls:
     async def has_unfinished_turn(self) -> bool:
         """Whether the last turn can resume with no new prompt."""
         turn = last_turn(await self.branch())
-        if not turn:
-            return False
         ended = turn_end(turn)
-        return ended is None or ended.reason not in FINAL_REASONS
+        return bool(turn) and (ended is None or ended.reason not in FINAL_REASONS)
 
     @property
     def has_jobs(self) -> bool:
@@ -191,7 +189,7 @@ class SessionControls:
 
     def warn(self, text: str) -> None:
         """Journal a warning in an open session, and show it."""
-        self._runtime.require_main().log.emit(WarningMessage(text))
+        self._runtime.require_main().warn(text)
 
     async def record(self, event: Event) -> None:
         """Journal an event of the caller's own, between turns."""
@@ -208,20 +206,17 @@ class SessionControls:
 
     async def compact(self, focus: str = "") -> Compacted | None:
         main = await self._runtime.open()
-        result: Compacted | None = None
 
-        async def compact() -> None:
-            nonlocal result
+        async def compact() -> Compacted | None:
             options = main.services.options
             usd = sum(event.cost or 0.0 for event in main.log.events if isinstance(event, ModelReplied))
             main.services.state.budget = Budget(None, options.max_tokens, options.max_budget_usd, usd=usd)
             try:
-                result = await (await main.compactor()).compact(focus)
+                return await (await main.compactor()).compact(focus)
             except LimitReached as limit:
                 raise UsageError(f"Nothing was compacted. {limit.result.text}") from None
 
-        await self._runtime.run_exclusively(compact)
-        return result
+        return await self._runtime.run_exclusively(compact)
 
     # Undo, redo and rewind
 
@@ -280,3 +275,39 @@ class SessionControls:
         job = (await self._runtime.open()).services.jobs.get(name)
         job.stopped = job.stopped or job.process.alive
         await job.process.stop()
+
+
+class PermissionControls:
+    """Lists and changes permission rules. The session must be open."""
+
+    def __init__(self, runtime: SessionRuntime) -> None:
+        self._runtime = runtime
+
+    def rules(self) -> list[RuleEntry]:
+        """The rules in force, without those by which jumar reads its own files."""
+        return self._runtime.require_main().environment.config.rules.entries()
+
+    def replace_rules(self, source: str, rules: Sequence[tuple[Behaviour, str]]) -> None:
+        """Replace the rules from `source` until the session is reopened. May raise `UsageError`."""
+        environment = self._runtime.require_main().environment
+        environment.config.rules.remove_source(source)
+        for behaviour, text in rules:
+            environment.config.rules.add(RuleEntry(behaviour, text, source, environment.root))
+
+    def save_allow_rules(self, rules: Sequence[str]) -> None:
+        """Save allow rules for the project, as the answer "always" does."""
+        self._runtime.require_main().environment.gate_options.save_rules(rules)
+
+    async def permit_client_check(self, command: str, *, already_approved: bool) -> None:
+        """Raise `UsageError` unless the mode and the rules let a client's check run, as any other command."""
+        services = self._runtime.require_main().services
+        if services.state.mode == "plan":
+            raise UsageError("This server runs in plan mode, where a check cannot run. Leave check out.")
+        call = ToolCall("", "Bash", {"command": command})
+        decision = await services.environment.gate(services.state.mode).judge(call, None)
+        if decision.outcome == "deny":
+            raise UsageError(f"The check is not allowed. {decision.reason}")
+        if decision.outcome == "ask" and not already_approved:
+            answer = await services.approvals.ask(Question("check", command, decision.reason))
+            if not answer.approved:
+                raise UsageError(f"The check was not approved. {decision.reason} {answer.message}")

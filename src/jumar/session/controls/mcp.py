@@ -41,18 +41,12 @@ class McpControls:
 
     def tools(self) -> list[McpToolInfo]:
         loaded = {spec.name for spec in self._runtime.require_main().toolset.specs}
-        return [
-            McpToolInfo(
-                connection.server.name,
-                tool.spec.name,
-                tool.remote_name,
-                tool.spec.description,
-                tool.tokens,
-                tool.spec.name in loaded,
-            )
-            for connection in self._servers.connections
-            for tool in connection.catalogue.tools
-        ]
+        tools = []
+        for connection in self._servers.connections:
+            for tool in connection.catalogue.tools:
+                server, name, text = connection.server.name, tool.spec.name, tool.spec.description
+                tools.append(McpToolInfo(server, name, tool.remote_name, text, tool.tokens, name in loaded))
+        return tools
 
     async def load_tools(self) -> None:
         """Wait for servers that are starting, and give the main agent their tools."""

@@ -90,10 +90,8 @@ class WorkspaceControls:
     async def run_shell(self, command: str, call_id: str, emit: Emit) -> ToolOutput:
         """Run a command that the user typed, in the agent's sandbox and working directory."""
         main = self._runtime.require_main()
-        services = main.services
-        context = ToolContext(
-            self._workspace, services.outputs, services.models.main.info, call_id=call_id, emit=emit
-        )
+        outputs, model = main.services.outputs, main.services.models.main.info
+        context = ToolContext(self._workspace, outputs, model, call_id=call_id, emit=emit)
         return await main.bash.run(BashArguments(command, MAX_WAIT_MS), context)
 
     async def with_diff(self, question: Question) -> Question:

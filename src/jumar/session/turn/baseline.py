@@ -8,7 +8,6 @@ from jumar.core.budget import LimitReached, StopResult
 from jumar.core.events import CheckRan, Event, Reminded
 from jumar.core.journal_queries import last_turn
 from jumar.core.types.checks import CheckRun
-from jumar.core.types.progress import WarningMessage
 from jumar.util.errors import UsageError
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.setup_problems import missing_program
@@ -49,7 +48,7 @@ class Baseline:
             await asyncio.wait([self._task], timeout=_HEAD_START_SECONDS)
 
     async def wait(self) -> None:
-        """Wait for the result and act on it. One that cannot judge the work ends the turn."""
+        """Wait for the result and act on it. If the check cannot run, this ends the turn."""
         await self._result()
         async with self._acting:
             if self._evaluator.setup_problem:
@@ -64,7 +63,7 @@ class Baseline:
         await self._result()
         if self._is_new and self._evaluator.setup_problem:
             self._is_new = False
-            self._main.log.emit(WarningMessage(self._setup_problem()))
+            self._main.warn(self._setup_problem())
 
     async def _result(self) -> None:
         if self._task and not self._task.cancelled():

@@ -17,7 +17,7 @@ from jumar.core.events import AgentEnded, AgentStarted, Event, Reminded, TurnSta
 from jumar.core.journal_queries import last_turn, latest_event, net_changed_paths
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
-from jumar.core.types.progress import WarningMessage, Working
+from jumar.core.types.progress import Working
 from jumar.util.text import join_truncated, pluralize, shorten
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.repair.guided import GuidedRepair
@@ -33,6 +33,7 @@ _CALL_ID_PREFIX = "led_"
 # A small model reads slowly.
 _MAX_CHARS = 240
 _MAX_REPORTS = 2
+_Reports = Sequence[tuple[str, AgentEnded]]
 
 
 class GuidedTeam:
@@ -61,7 +62,7 @@ class GuidedTeam:
             else:
                 return
 
-    def _candidates(self, reports: Sequence[tuple[str, AgentEnded]]) -> list[str]:
+    def _candidates(self, reports: _Reports) -> list[str]:
         """Who may work next. Nobody repeats a job on the same files, so the work ends whatever is chosen."""
         changes = [index for index, (_, ended) in enumerate(reports) if ended.changed]
         since = {name for name, _ in reports[changes[-1] + 1 if changes else 0 :]}
@@ -69,9 +70,7 @@ class GuidedTeam:
         wanted = {EXPLORER: fixable, ENGINEER: fixable, TESTER: bool(changes)}
         return [name for name in _JOBS if wanted[name] and name not in since]
 
-    async def _choose(
-        self, candidates: list[str], turn: Sequence[Event], reports: Sequence[tuple[str, AgentEnded]]
-    ) -> str:
+    async def _choose(self, candidates: list[str], turn: Sequence[Event], reports: _Reports) -> str:
         self._lead.log.emit(Working("The lead chooses who works next"))
         # What stays the same comes first: the engine keeps what it has read of an unchanged beginning.
         lines = [f"Task: {event.prompt}" for event in turn if isinstance(event, TurnStarted)]
@@ -93,21 +92,16 @@ class GuidedTeam:
         try:
             return candidates[candidates.index(json.loads(reply.message.text)["next"])]
         except (ValueError, KeyError, TypeError):
-            self._lead.log.emit(
-                WarningMessage(
-                    f"The lead named none of {join_truncated(candidates)}, so {candidates[0]} works next."
-                )
-            )
+            names = join_truncated(candidates)
+            self._lead.warn(f"The lead named none of {names}, so {candidates[0]} works next.")
             return candidates[0]
 
     async def _assign(self, name: str, chooser: str) -> AgentStarted:
         services, model = self._lead.services, (await self._lead.metered_model()).model.info.name
         number = services.state.next_subagent_number()
-        return services.log.for_agent(f"{name}#{number}").record(
-            AgentStarted(
-                name, _JOBS[name], f"{_CALL_ID_PREFIX}{number}", "", model, "", (), f"Chosen by {chooser}"
-            )
-        )
+        call_id = f"{_CALL_ID_PREFIX}{number}"
+        started = AgentStarted(name, _JOBS[name], call_id, "", model, "", (), f"Chosen by {chooser}")
+        return services.log.for_agent(f"{name}#{number}").record(started)
 
     async def _run_member(self, started: AgentStarted) -> None:
         check, log = self._evaluator.check, self._lead.log.for_agent(started.agent)

@@ -9,7 +9,6 @@ from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import use_skill
 from jumar.core.budget import StopResult
 from jumar.core.events import Event, Reminded, Steered, TurnResumed, TurnStarted
-from jumar.core.types.progress import WarningMessage
 from jumar.tools.mcp.prompts import find_prompt
 from jumar.util.text import join_truncated
 
@@ -46,7 +45,10 @@ async def prepare(
         wanted = f"Your final answer is JSON alone, valid for this schema: {json.dumps(options.json_schema)}"
         main.log.record(Reminded("schema", wanted, pin="schema"))
     if (options.plan or options.team) and "plan" not in done:
-        await plan_first(main, task, _describe_failures(evaluator))
+        failures = ""
+        if evaluator and evaluator.judgement and evaluator.judgement.verdict == "failed":
+            failures = evaluator.describe(evaluator.judgement)
+        await plan_first(main, task, failures)
     if main.definition.reasoning_attempts and "approach" not in done:
         await draft_approach(main, task, main.definition.reasoning_attempts)
     if evaluator and fixing and main.services.state.mode != "plan":
@@ -66,12 +68,6 @@ async def _expand_command(main: AgentRunner, prompt: str) -> None:
         await use_mcp_prompt(main, call)
     elif command := main.services.resources.skills.parse_slash_command(prompt):
         await use_skill(main, *command, by_model=False)
-
-
-def _describe_failures(evaluator: "Evaluator | None") -> str:
-    if evaluator and evaluator.judgement and evaluator.judgement.verdict == "failed":
-        return evaluator.describe(evaluator.judgement)
-    return ""
 
 
 async def _nothing_to_fix(evaluator: "Evaluator") -> StopResult | None:
@@ -104,8 +100,6 @@ async def _try_guided_repair(main: AgentRunner, evaluator: "Evaluator") -> StopR
             judgement = (evaluator.judgement if options.team else None) or await evaluator.evaluate()
             if judgement.verdict != "failed":
                 return StopResult("done", f"Guided repair rewrote {join_truncated(repair.rewritten, 10)}.")
-        main.log.emit(
-            WarningMessage("Guided repair did not make the check pass. The model now works on its own.")
-        )
+        main.warn("Guided repair did not make the check pass. The model now works on its own.")
     main.log.record(Reminded("check", evaluator.describe(judgement)))
     return None

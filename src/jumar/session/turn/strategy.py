@@ -32,7 +32,7 @@ class StrategyResult(Struct, frozen=True):
 
 
 class TurnContext:
-    """What a strategy may know of its turn, and do in it."""
+    """A strategy's view of its turn, and the operations that it may use."""
 
     def __init__(
         self, main: AgentRunner, evaluator: "Evaluator", prompt: str, images: Sequence[Image]
@@ -93,10 +93,8 @@ class TurnContext:
         await self._evaluator.restore_baseline(self._main.log.record(CheckRan("baseline", baseline)), ())
         guard = self._main.services.guard
         await guard.before_call()
-        current = await guard.begin_agent_changes()
-        refused = merge_changes(
-            deltas, source, guard.workspace, guard.snapshots, current, all_or_nothing=True
-        )
+        now = await guard.begin_agent_changes()
+        refused = merge_changes(deltas, source, guard.workspace, guard.snapshots, now, all_or_nothing=True)
         await guard.after_call()
         return refused
 

@@ -8,60 +8,39 @@ from jumar.agent.planning import has_started_work, open_todos_reminder
 from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import end_skills, resume_skills
 from jumar.checkpoints.git_head import git_head
+from jumar.checkpoints.rewind import plan_restore
+from jumar.core import events, journal_queries
 from jumar.core.budget import Budget, LimitReached, StopResult
-from jumar.core.events import (
-    Event,
-    ModelReplied,
-    Reminded,
-    Steered,
-    ToolFinished,
-    TurnEnded,
-    TurnResumed,
-    TurnStarted,
-)
-from jumar.core.journal_queries import (
-    last_turn,
-    non_user_deltas,
-    seconds_worked,
-    since_last_prompt,
-    unfinished_step,
-)
-from jumar.core.protocols.approval import Pause
+from jumar.core.protocols.approval import Pause, Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Image
-from jumar.core.types.progress import WarningMessage
 from jumar.session.report import INTERRUPTED, NOTHING_CHANGED
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, has_no_objective, prepare
-from jumar.session.turn.review import ask_for_review
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.prompts import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
+from jumar.util.text import join_truncated
 from jumar.verify.protection.changes import conclude_unchecked
 
 if TYPE_CHECKING:
     from jumar.session.turn.baseline import Baseline
     from jumar.verify.evaluator import Evaluator
 
-_PAUSED = StopResult("paused", "Paused until a question is answered.")
-_CANNOT_PAUSE = StopResult(
-    "harness_error", "A question needs an answer, but a run that is not stored cannot wait."
-)
+_CANNOT_PAUSE = "A question needs an answer, but a run that is not stored cannot wait."
 _QUICK_CONCLUSION_SECONDS = 0.4
 
 
 class Turn:
     """One turn of the main agent. It journals its start and, however it stops, its end and verdict.
 
-    A `strategy` does the work in place of the agent loop. A `parent_budget` replaces the options' limits.
+    A `strategy` does the work in place of the agent loop. A parent `budget` replaces the options' limits.
     """
 
-    def __init__(
-        self, main: AgentRunner, strategy: TurnStrategy | None, parent_budget: Budget | None
-    ) -> None:
+    def __init__(self, main: AgentRunner, strategy: TurnStrategy | None, budget: Budget | None) -> None:
         self._main = main
         self._strategy = strategy
-        self._parent_budget = parent_budget
+        self._parent_budget = budget
         self._services = services = main.services
         self._options = services.options
         self._log = services.log
@@ -84,15 +63,14 @@ class Turn:
             skills.require(command[0], by_model=False)  # a bad one raises before anything is journalled
         self._prompt = prompt
         head = git_head(self._main.environment.root)
-        self._log.record(
-            TurnStarted(prompt.strip() or DEFAULT_OBJECTIVE, head, tuple(images), message_id, verbatim)
-        )
+        objective = prompt.strip() or DEFAULT_OBJECTIVE
+        self._log.record(events.TurnStarted(objective, head, tuple(images), message_id, verbatim))
         self._main.record_notes()
         self._guard.begin_turn()
         await self._run()
 
     async def resume(self, prompt: str, images: Sequence[Image]) -> None:
-        self._log.record(TurnResumed(prompt.strip(), tuple(images)))
+        self._log.record(events.TurnResumed(prompt.strip(), tuple(images)))
         self._guard.begin_turn(self._log.events[self._events()[0].id :])
         await self._run()
 
@@ -100,18 +78,19 @@ class Turn:
     def _in_plan_mode(self) -> bool:
         return self._services.state.mode == "plan"
 
-    def _events(self) -> Sequence[Event]:
-        return last_turn(self._log.branch())
+    def _events(self) -> Sequence[events.Event]:
+        return journal_queries.last_turn(self._log.branch())
 
     async def _run(self) -> None:
         turn, max_seconds = self._events(), self._options.max_seconds
-        counted = since_last_prompt(turn)
+        counted = journal_queries.since_last_prompt(turn)
+        seconds_left = max_seconds and max_seconds - journal_queries.seconds_worked(counted)
         changes: list[FileChange] = []
         self._services.approvals.load_answers(turn)
         self._services.state.budget = self._make_budget(counted)
         try:
             try:
-                async with asyncio.timeout(max_seconds and max_seconds - seconds_worked(counted)):
+                async with asyncio.timeout(seconds_left):
                     if self._strategy:
                         stop = await self._run_strategy(self._strategy, turn)
                     else:
@@ -126,9 +105,10 @@ class Turn:
             if self._baseline:
                 await self._baseline.cancel()
             stop = self._apply_verdict(stop, judgement)
-            own = {delta.path for delta in non_user_deltas(self._log.events[turn[0].id :])}
+            own = {delta.path for delta in journal_queries.non_user_deltas(self._log.events[turn[0].id :])}
             changes = [change for change in changes if change.path in own or change.role != "source"]
-            self._log.record(TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured))
+            ended = events.TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured)
+            self._log.record(ended)
             if self._baseline and self._baseline.usage_error:
                 raise self._baseline.usage_error
         finally:
@@ -145,39 +125,41 @@ class Turn:
             return StopResult("max_seconds", f"Stopped at the time limit of {limit:g} s (--max-seconds).")
         return StopResult("harness_error", str(error))
 
-    def _make_budget(self, counted: Sequence[Event]) -> Budget:
+    def _make_budget(self, counted: Sequence[events.Event]) -> Budget:
         if self._parent_budget:
             return Budget(parent=self._parent_budget)
         options = self._options
         budget = Budget(options.max_turns, options.max_tokens, options.max_budget_usd)
         for event in counted:
-            if isinstance(event, ModelReplied):
+            if isinstance(event, events.ModelReplied):
                 budget.charge(event)
         if options.max_budget_usd is not None:  # money is counted over the whole session
-            costs = [event.cost for event in self._log.events if isinstance(event, ModelReplied)]
+            costs = [event.cost for event in self._log.events if isinstance(event, events.ModelReplied)]
             budget.usd = sum(filter(None, costs))
             if None in costs:
-                self._log.emit(
-                    WarningMessage("--max-budget-usd does not count earlier calls whose price is unknown.")
-                )
+                self._main.warn("--max-budget-usd does not count earlier calls whose price is unknown.")
         return budget
 
-    async def _run_strategy(self, strategy: TurnStrategy, turn: Sequence[Event]) -> StopResult:
-        assert self._evaluator and isinstance(turn[0], TurnStarted)
+    async def _run_strategy(self, strategy: TurnStrategy, turn: Sequence[events.Event]) -> StopResult:
+        assert self._evaluator and isinstance(turn[0], events.TurnStarted)
         self._strategy_judgement = strategy.judgement_if_cut_short
         result = await strategy.run(TurnContext(self._main, self._evaluator, self._prompt, turn[0].images))
         self._strategy_judgement = result.judgement
         self._structured = result.structured
         return result.stop
 
-    async def _run_agent(self, turn: Sequence[Event]) -> StopResult:
+    async def _run_agent(self, turn: Sequence[events.Event]) -> StopResult:
         main = self._main
         try:
             resume_skills(main, turn)
             if self._evaluator:
-                await self._start_baseline(self._evaluator, turn)
+                from jumar.session.turn import baseline
+
+                await self._evaluator.change_goal(must_fix=self._options.fix and has_no_objective(turn))
+                self._baseline = baseline.Baseline(main, self._evaluator)
+                await self._baseline.start(turn)
             stop = None if has_started_work(main, turn) else await self._prepare(turn)
-            stop = stop or await main.run(self._finish_check, unfinished_step(turn, ""))
+            stop = stop or await main.run(self._finish_check, journal_queries.unfinished_step(turn, ""))
             schema = self._options.json_schema
             if stop.reason == "done" and schema is not None:
                 from jumar.models.structured import structured_answer
@@ -186,29 +168,24 @@ class Turn:
                 self._structured = await structured_answer(model, main.system, messages, stop.text, schema)
             return stop
         except Pause:
-            return _PAUSED if self._options.persist else _CANNOT_PAUSE
+            if self._options.persist:
+                return StopResult("paused", "Paused until a question is answered.")
+            return StopResult("harness_error", _CANNOT_PAUSE)
         except LimitReached as limit:
             return limit.result
         except ModelError as error:
             return StopResult("context_full" if error.kind == "overflow" else "model_error", str(error))
 
-    async def _prepare(self, turn: Sequence[Event]) -> StopResult | None:
+    async def _prepare(self, turn: Sequence[events.Event]) -> StopResult | None:
         """Prepare the loop. Returns a result if that finished the work, and the user did not send it back."""
         stop = await prepare(self._main, self._evaluator, turn)
         if stop is None or stop.reason != "done":
             return stop
         review = await self._human_review(stop.text)
-        if isinstance(review, Steered):
+        if isinstance(review, events.Steered):
             self._log.record(review)
             return None
         return review or stop
-
-    async def _start_baseline(self, evaluator: "Evaluator", turn: Sequence[Event]) -> None:
-        from jumar.session.turn.baseline import Baseline
-
-        await evaluator.change_goal(must_fix=self._options.fix and has_no_objective(turn))
-        self._baseline = Baseline(self._main, evaluator)
-        await self._baseline.start(turn)
 
     async def _needs_verdict(self) -> bool:
         """In a conversation, a turn that changed nothing was a question, and needs none."""
@@ -219,13 +196,13 @@ class Turn:
             return False
         return bool(await self._evaluator.changes(await self._guard.current_snapshot()))
 
-    async def _check_failures(self) -> Reminded | None:
+    async def _check_failures(self) -> events.Reminded | None:
         if not (self._evaluator and self._baseline and await self._needs_verdict()):
             return None
         await self._baseline.wait()
         return await self._evaluator.review()
 
-    async def _finish_check(self, answer: str) -> Reminded | Steered | StopResult | None:
+    async def _finish_check(self, answer: str) -> events.Reminded | events.Steered | StopResult | None:
         """Decide whether the model may finish. A message sends it back to work."""
         main = self._main
         if not self._in_plan_mode and not main.inbox:
@@ -242,11 +219,28 @@ class Turn:
             return review
         return await main.next_user_message()
 
-    async def _human_review(self, answer: str) -> Steered | StopResult | None:
+    async def _human_review(self, answer: str) -> events.Steered | StopResult | None:
+        """`--review`: the user approves the work (None), sends it back, or rejects it, which undoes it."""
         if not self._options.review:
             return None
         judgement, changes = await self._conclude(may_check=True)
-        return await ask_for_review(self._services, answer.strip(), judgement, changes, self._events()[0].id)
+        diffs = (c.diff if c.diff.startswith("---") else f"{c.path}: {c.diff or c.kind}\n" for c in changes)
+        verdict = f"Verdict: {judgement.verdict}. {judgement.reason}"
+        question = Question("review", answer.strip(), verdict, diff="".join(diffs))
+        reply = await self._services.approvals.ask(question)
+        if reply.approved:
+            return None
+        return events.Steered(reply.message.strip()) if reply.message.strip() else await self._reject()
+
+    async def _reject(self) -> StopResult:
+        snapshots, since = self._guard.snapshots, self._events()[0].id
+        now = await self._guard.begin_agent_changes()
+        plan = plan_restore(self._log.events, since, now.get, lambda s: snapshots.content(s) is not None)
+        failed = snapshots.restore({delta.path: delta.after for delta in plan.deltas})
+        await self._guard.enforce()
+        left = [*plan.conflicts, *plan.not_stored, *failed]
+        exceptions = f", except: {join_truncated(left)}" if left else ""
+        return StopResult("rejected", f"Rejected. Changes reverted{exceptions}.")
 
     async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
         """The turn's verdict and changed files."""
@@ -267,7 +261,7 @@ class Turn:
             async with asyncio.timeout(_QUICK_CONCLUSION_SECONDS):
                 return await self._conclude(may_check=False)
         except (TimeoutError, asyncio.CancelledError, JumarError, OSError):
-            self._log.emit(WarningMessage("The turn ended before its changed files could be listed."))
+            self._main.warn("The turn ended before its changed files could be listed.")
             return Judgement("unverified", "The turn ended early."), []
 
     def _apply_verdict(self, stop: StopResult, judgement: Judgement) -> StopResult:
@@ -283,8 +277,8 @@ class Turn:
     def _ended_on_a_denial(self) -> bool:
         """Whether the last reply that made calls had one of them denied."""
         for event in reversed(self._events()):
-            if isinstance(event, ToolFinished) and event.denied and not event.agent:
+            if isinstance(event, events.ToolFinished) and event.denied and not event.agent:
                 return True
-            if isinstance(event, ModelReplied) and event.message.calls and not event.agent:
+            if isinstance(event, events.ModelReplied) and event.message.calls and not event.agent:
                 break
         return False
