@@ -12,7 +12,7 @@ import jumar
 from jumar import events
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
-from jumar.verify.discovery import find_check
+from jumar.verify.ecosystems import find_check
 from jumar.verify.repair.javascript import JavaScriptFile
 from jumar.verify.repair.python import PythonFile
 from support.runs import PYTEST, UNITTEST, marked_sleep, running, tree, write

@@ -57,7 +57,7 @@ def choose_command(
     if options.check:
         return options.check, "" if given.check else SAVED_CHECK_SOURCE
     if options.fix or options.auto_check:
-        from jumar.verify.discovery import find_check
+        from jumar.verify.ecosystems import find_check
 
         try:
             found = find_check(workspace)

@@ -198,9 +198,8 @@ class Evaluator:
             tampering.append(f"The installed test runner changed: {join_truncated(paths, 3)}.")
         # Judge the files as the check found them: one that it then removed still had its effect.
         changes = await self.changes(last.before)
-        kept = KeptTests(
-            self.guard.snapshots, self._start or await self.guard.turn_start_snapshot(), last.before
-        )
+        start = self._start or await self.guard.turn_start_snapshot()
+        kept = KeptTests(self.guard.snapshots, start, last.before)
         changed_tests = [change.path for change in changes if change.role == "test"]
         changed_sources = [change.path for change in changes if change.role == "source"]
         baseline = kept.with_new_ids(self.baseline, last.run)

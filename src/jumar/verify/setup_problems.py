@@ -93,10 +93,8 @@ def _same_error(run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if not _is_environment_error(error, failed[0].trace, project):
         return None
     tests = f"All {len(failed)} tests" if len(failed) > 1 else "The tests"
-    return SetupProblem(
-        f"{tests} fail with the same error: {shorten(error, 300).rstrip('.')}.",
-        f"Set up what they need, {_OTHER_CHECK}",
-    )
+    cause = f"{tests} fail with the same error: {shorten(error, 300).rstrip('.')}."
+    return SetupProblem(cause, f"Set up what they need, {_OTHER_CHECK}")
 
 
 def _is_environment_error(error: str, trace: str, project: ProjectView) -> bool:

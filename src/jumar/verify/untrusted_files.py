@@ -23,7 +23,7 @@ _MAX_DIRS_SEARCHED = 2000
 _UNSEARCHED = frozenset({"node_modules", "target", "vendor", "testdata", "__pycache__"})
 
 
-def open_beneath(base: Path, path: Path) -> BinaryIO:
+def open_beneath(base: Path, path: str | Path) -> BinaryIO:
     """Open a regular file under `base`. Anything else, or a path through a symlink, reads as empty."""
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     try:
@@ -44,14 +44,14 @@ def open_beneath(base: Path, path: Path) -> BinaryIO:
     return io.BytesIO()
 
 
-def read_beneath(base: Path, path: Path, limit: int = 1024 * 1024) -> bytes:
+def read_beneath(base: Path, path: str | Path, limit: int = 1024 * 1024) -> bytes:
     """Read the start of a file under `base`, with the safeguards of `open_beneath`."""
     with open_beneath(base, path) as file:
         return file.read(limit)
 
 
 def read_text_beneath(base: Path, path: str | Path) -> str:
-    return decode(read_beneath(base, Path(path)))
+    return decode(read_beneath(base, path))
 
 
 def lines_beneath(base: Path, path: Path) -> Iterator[bytes]:
@@ -66,7 +66,7 @@ def lines_beneath(base: Path, path: Path) -> Iterator[bytes]:
 
 def text_blocks(path: Path) -> Iterator[str]:
     """Yield command output as plain text, in blocks of whole lines. Overlong lines are truncated."""
-    with open_beneath(path.parent, Path(path.name)) as file:
+    with open_beneath(path.parent, path.name) as file:
         while file.tell() <= MAX_FILE_BYTES and (block := file.read(_MAX_LINE_BYTES)):
             block += file.readline(_MAX_LINE_BYTES)
             yield _OVERLONG.sub(r"\1", clean_output(block)).removesuffix("\n")
@@ -75,8 +75,7 @@ def text_blocks(path: Path) -> Iterator[str]:
 def text_lines(path: Path) -> Iterator[str]:
     """Yield command output line by line. Consecutive repeats come once, so a print loop costs little."""
     for block in text_blocks(path):
-        for line, _ in groupby(block.split("\n")):
-            yield line
+        yield from (line for line, _ in groupby(block.split("\n")))
 
 
 def find_files(root: Path, pattern: str) -> list[Path]:

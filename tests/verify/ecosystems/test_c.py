@@ -4,8 +4,7 @@ import pytest
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import call
-from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import open_project
+from jumar.verify.ecosystems import find_check, open_project
 from jumar.verify.ecosystems.c import ECOSYSTEM
 from jumar.verify.ecosystems.c import cmake as c_cmake
 from jumar.verify.ecosystems.c import output as c_output

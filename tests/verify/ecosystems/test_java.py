@@ -1,8 +1,7 @@
 import pytest
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import open_project
+from jumar.verify.ecosystems import find_check, open_project
 from jumar.verify.ecosystems.java import ECOSYSTEM
 from support.runs import write
 

@@ -2,8 +2,7 @@ import pytest
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.testing import call
-from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import open_project
+from jumar.verify.ecosystems import find_check, open_project
 from jumar.verify.ecosystems.rust import ECOSYSTEM
 from jumar.verify.ecosystems.rust import output as rust_output
 from jumar.verify.ecosystems.rust.source import inline_tests

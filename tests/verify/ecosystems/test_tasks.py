@@ -6,8 +6,7 @@ import pytest
 
 from jumar.testing import call
 from jumar.util.errors import UsageError
-from jumar.verify.discovery import find_check
-from jumar.verify.ecosystems import open_project, tasks
+from jumar.verify.ecosystems import find_check, open_project, tasks
 from jumar.verify.ecosystems.base import Invocation
 from jumar.verify.protection.check_files import find_check_files
 from support.runs import needs, write

@@ -109,7 +109,7 @@ class WorkspaceControls:
 
     def find_check(self) -> CheckInfo | None:
         """The test command that the project declares, if it has one."""
-        from jumar.verify.discovery import find_check
+        from jumar.verify.ecosystems import find_check
 
         try:
             found = find_check(self._workspace)

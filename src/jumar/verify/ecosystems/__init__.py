@@ -7,7 +7,10 @@ list it below. Everything else reads the records.
 import re
 
 from jumar.core.protocols.workspace import Workspace
+from jumar.util.errors import Flag, UsageError
+from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import c, ci, go, java, node, python, rust, tasks
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem
 from jumar.verify.ecosystems.project import ProjectView
 
 ECOSYSTEMS = (
@@ -34,3 +37,23 @@ BUILD_TOOLS = "|".join(re.escape(name) for each in ECOSYSTEMS for name in each.b
 
 def open_project(workspace: Workspace) -> ProjectView:
     return ProjectView(workspace, TEST_GLOBS, TEST_PROGRAMS, BUILD_TOOLS)
+
+
+def find_check(workspace: Workspace) -> DetectedCheck:
+    """Return the command that the project declares most explicitly. This only reads files."""
+    project = open_project(workspace)
+    found = [(candidate, each) for each in ECOSYSTEMS if each.detect for candidate in each.detect(project)]
+    if not found:
+        flag = Flag("--check 'CMD'")
+        raise UsageError(f"No tests were found in {workspace.root}. Name the command with ", flag, ".")
+    strongest = max(candidate.strength for candidate, _ in found)
+    best = [(candidate, ecosystem) for candidate, ecosystem in found if candidate.strength == strongest]
+    if len(best) == 1:
+        return best[0][0]
+    # A project in several languages is taken to be in the one with the most tests.
+    return max(best, key=lambda pair: _count_tests(pair[1], project))[0]
+
+
+def _count_tests(ecosystem: Ecosystem, project: ProjectView) -> int:
+    named = PathPatterns(ecosystem.test_globs)
+    return sum(path in named or path.endswith(ecosystem.suffixes) for path in project.test_files)

@@ -33,7 +33,7 @@ class DetectedCheck(Struct, frozen=True):
     command: str
     source: str
     """Where it came from, for the user: "tox.ini [testenv]"."""
-    strength: DetectionStrength
+    strength: DetectionStrength = DetectionStrength.DECLARED
 
 
 class Invocation(Struct, frozen=True):
@@ -48,6 +48,10 @@ class Invocation(Struct, frozen=True):
     @property
     def program(self) -> str:
         return self.words[0].rpartition("/")[2]
+
+    def first_words(self, count: int) -> str:
+        """Return the start of the command, without the program's directory, to match patterns on."""
+        return " ".join([self.program, *self.words[1:count]])
 
 
 class ShellStep(Struct, frozen=True):

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, Ecosystem, Invocation
+from jumar.verify.ecosystems import tasks
+from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, Ecosystem
+from jumar.verify.ecosystems.parsing import table
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.shell_parser import hides_failure, invocations
-from jumar.verify.ecosystems.tasks import commands_behind, suitability
 
 MAX_WORKFLOWS = 10
 MAX_WORKFLOW_CHARS = 50_000
@@ -74,9 +75,7 @@ def _load(text: str) -> dict[str, object]:
 
 def _mapping(value: object, *keys: str) -> dict[str, object]:
     """Return the mapping under these keys, or an empty one."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return dict(list(value.items())[:MAX_ITEMS]) if isinstance(value, dict) else {}
+    return dict(list(table(value, *keys).items())[:MAX_ITEMS])
 
 
 def _items(value: object) -> list[object]:
@@ -135,19 +134,16 @@ def _test_command(lines: Sequence[_ScriptLine], runs_tests: str) -> str | None:
     complex_steps = set()
     for line in lines[: 4 * MAX_ITEMS]:
         calls = invocations(line.text[: 2 * MAX_COMMAND_CHARS])
-        if any(re.match(runs_tests, _text(call)) for call in calls):
+        commands = [call.first_words(12) for call in calls]
+        if any(re.match(runs_tests, command) for command in commands):
             return None if line.step in complex_steps else _join_lines([*needed, line])
-        if any(map(suitability.installs, calls)) or line.text.startswith(("echo ", "set -", "sudo ")):
+        if any(map(tasks.installs, calls)) or line.text.startswith(("echo ", "set -", "sudo ")):
             continue
-        if line.text.startswith(("cd ", "export ", "mkdir ")) or any(_BUILDS.match(_text(c)) for c in calls):
+        if line.text.startswith(("cd ", "export ", "mkdir ")) or any(map(_BUILDS.match, commands)):
             needed.append(line)
         elif not calls or re.match(r"(if|for|while|case|source|\.) ", line.text):
             complex_steps.add(line.step)  # the lines after it do not stand alone
     return None
-
-
-def _text(call: Invocation) -> str:
-    return " ".join([call.program, *call.words[1:12]])
 
 
 def _join_lines(lines: Sequence[_ScriptLine]) -> str | None:
@@ -178,11 +174,11 @@ def _can_run(command: str, project: ProjectView) -> bool:
     for call in own:
         if "/" in call.words[0] and not project.read(f"{call.directory}/{call.words[0]}").startswith("#!"):
             return False  # missing, or a built program that no fix would reach
-        if _BUILDS.match(_text(call)):
+        if _BUILDS.match(call.first_words(12)):
             break
-    calls = commands_behind(command, project)
+    calls = tasks.commands_behind(command, project)
     is_there = all(project.exists(call.directory) for call in own) or "mkdir " in command
-    return is_there and suitability.can_be_a_check(calls) and suitability.are_ready(calls, project)
+    return is_there and tasks.can_be_a_check(calls) and tasks.are_ready(calls, project)
 
 
 ECOSYSTEM = Ecosystem(name="ci", detect=_detect)

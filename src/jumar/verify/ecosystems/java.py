@@ -6,18 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import (
-    DetectedCheck,
-    DetectionStrength,
-    Ecosystem,
-    OutputReader,
-    Rerun,
-    SetupProblem,
-)
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, OutputReader, Rerun, SetupProblem
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.rerun_command import last_command
 
-_GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+_GRADLE_BUILDS = ("build.gradle", "build.gradle.kts")
+_GRADLE_FILES = (*_GRADLE_BUILDS, "settings.gradle", "settings.gradle.kts")
 _TEST_CLASS = re.compile(r"src/test/(?:java|kotlin)/([\w/]+)\.(?:java|kt)$")
 _BUILD_FAILED = re.compile(r"\n(?:\[INFO\] BUILD FAILURE|\[ERROR\] COMPILATION ERROR|BUILD FAILED in )")
 _COMPILE_ERROR = re.compile(r"(?:\[ERROR\] |e: (?:file://)?)(/.+\.(?:java|kt):.*)|(/.+\.java:\d+: error: .*)")
@@ -53,14 +47,14 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
+def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     if project.read("pom.xml"):
         command = f"{_wrapper(project, 'mvnw') or 'mvn'} -B -o --fail-at-end test"
-        yield DetectedCheck(command, "pom.xml", DetectionStrength.DECLARED)
+        yield DetectedCheck(command, "pom.xml")
     if source := next(filter(project.exists, (*_GRADLE_FILES, "gradlew")), None):
         # Without cleanTest, tests that are up to date write no report.
         command = f"{_wrapper(project, 'gradlew') or 'gradle'} --offline --continue cleanTest test"
-        yield DetectedCheck(command, source, DetectionStrength.DECLARED)
+        yield DetectedCheck(command, source)
 
 
 def _wrapper(project: ProjectView, name: str) -> str:
@@ -105,9 +99,7 @@ def _gradle_section(text: str) -> object:
     return found
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
-) -> Rerun | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
     """Rerun whole classes, because a report may give a method a display name that no filter accepts."""
     command = last_command(check, ECOSYSTEM.build_tools)
     files = list(filter(None, (_TEST_CLASS.search(test.file) for test in tests)))
@@ -126,7 +118,7 @@ def _select(
     return Rerun(command.with_words([*command.words[:-1], "--no-build-cache", *clean, "test", *filters]))
 
 
-def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
+def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if run.tests or not any(map(project.exists, ("pom.xml", *_GRADLE_FILES))):
         return None
     found = (SetupProblem(cause, fix) for pattern, cause, fix in _PROBLEMS if re.search(pattern, run.output))
@@ -137,21 +129,15 @@ ECOSYSTEM = Ecosystem(
     name="java",
     suffixes=(".java", ".kt"),
     build_tools=("mvn", "mvnw", "gradle", "gradlew"),
-    detect=_detect,
+    detect=detect,
     test_globs=("*{Test,Tests}.{java,kt}", "**/src/{testFixtures,integrationTest}/"),
     setup_globs=(
-        "**/.mvn/maven.config",
-        "**/.mvn/jvm.config",
-        "**/.mvn/extensions.xml",
+        *(f"**/.mvn/{name}" for name in ("maven.config", "jvm.config", "extensions.xml")),
         "junit-platform.properties",
         "testng.xml",
     ),
-    setup_sections={
-        "pom.xml": _pom_section,
-        "build.gradle": _gradle_section,
-        "build.gradle.kts": _gradle_section,
-    },
+    setup_sections={"pom.xml": _pom_section, **dict.fromkeys(_GRADLE_BUILDS, _gradle_section)},
     readers=(OutputReader(_BUILD_FAILED, _read_build),),
-    select=_select,
-    diagnose=_diagnose,
+    select=select,
+    diagnose=diagnose,
 )

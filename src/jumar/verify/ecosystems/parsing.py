@@ -1,10 +1,11 @@
-"""Helpers for the parsers that turn a runner's output into test results."""
+"""Helpers for parsing a project's files and its runner's output."""
 
 import os
 import re
 from collections import deque
 from pathlib import Path
 from textwrap import dedent
+from typing import Any
 
 from jumar.core.types.checks import TestResult
 from jumar.verify.ecosystems.base import TestTotals
@@ -43,6 +44,28 @@ def relative_file(root: Path, file: str) -> str:
 def unfinished_test(test_id: str, file: str = "", trace: str = "", details: str = "") -> TestResult:
     """Return the result of a test that was still running when its runner exited or was killed."""
     return TestResult(test_id, "failed", file, f"did not finish\n{details}".strip(), trace, unfinished=True)
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    """Return the table under these keys, or an empty one if something else is there."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def strings(value: object) -> list[str]:
+    """Return a setting that may be one string or a list, as a list."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def end_of_brackets(text: str, start: int, opener: str, closer: str) -> int:
+    """Return the position after the closer that matches the first opener from `start`, or the text's end."""
+    depth = 0
+    for bracket in re.compile(f"{re.escape(opener)}|{re.escape(closer)}").finditer(text, start):
+        depth += 1 if bracket[0] == opener else -1
+        if depth == 0:
+            return bracket.end()
+    return len(text)
 
 
 def summary_totals(line_pattern: str, output: str) -> list[TestTotals]:

@@ -2,12 +2,12 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.util.encoding import decode
-from jumar.util.errors import ToolError
+from jumar.util.errors import Flag, ToolError, UsageError
 from jumar.util.patterns import PathPatterns
 
 MAX_READ_BYTES = 1 << 20
@@ -30,6 +30,7 @@ class ProjectView:
         self.build_tools = build_tools
         self.root = workspace.root
         self.environment = workspace.environment
+        self.which = workspace.which
 
     def read(self, path: str) -> str:
         """Return the start of a file's text, or "" if it is missing or may not be read."""
@@ -42,8 +43,14 @@ class ProjectView:
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root / path)
 
-    def which(self, program: str) -> str | None:
-        return self._workspace.which(program)
+    def require_valid(self, path: str, parse: Callable[[str], object]) -> None:
+        """Refuse to guess when a manifest is broken: the guess could run fewer tests than it declares."""
+        try:
+            if text := self.read(path):
+                parse(text)
+        except (ValueError, RecursionError) as error:
+            flag = Flag("--check 'CMD'")
+            raise UsageError(f"{path} cannot be read ({error}). Fix it, or give ", flag, ".") from None
 
     @cached_property
     def files(self) -> list[str]:

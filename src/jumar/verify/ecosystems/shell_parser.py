@@ -179,6 +179,12 @@ def _without_here_documents(text: str) -> str:
     return "\n".join(lines)
 
 
+def quote_word(word: str) -> str:
+    """Quote a word for the shell. The name in `NAME=value` stays bare, or it would not be an assignment."""
+    name, equals, value = word.partition("=")
+    return f"{name}={shlex.quote(value)}" if equals and name.isidentifier() else shlex.quote(word)
+
+
 def _unquote(word: str) -> str:
     if not re.search(r"""['"\\]""", word):
         return word

@@ -49,7 +49,7 @@ def _replaces_probe_variables(command: str, root: Path) -> bool:
     """Whether the command, a script that it names or a task file sets PYTHONPATH or NODE_OPTIONS."""
     words = re.findall(r"[\w./-]+", command)[:50]
     files = {*words, *(f"{directory}/{name}" for directory in (".", *words) for name in _TASK_FILES)}
-    texts = (read_beneath(root, Path(file)) for file in files)
+    texts = (read_beneath(root, file) for file in files)
     return any(map(_SETS_PROBE_VARIABLE.search, (command.encode(errors="replace"), *texts)))
 
 

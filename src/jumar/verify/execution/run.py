@@ -66,9 +66,8 @@ async def run_without_results(
     output += format_remarks(remarks)
     if ended is None:
         return CheckRun(_TIMED_OUT, output, elapsed, timed_out=True, truncated=capture.truncated), remarks
-    return CheckRun(
-        ended.code, output, elapsed, stages=ended.pipe_status, truncated=capture.truncated
-    ), remarks
+    run = CheckRun(ended.code, output, elapsed, stages=ended.pipe_status, truncated=capture.truncated)
+    return run, remarks
 
 
 def format_remarks(remarks: Iterable[str]) -> str:

@@ -12,9 +12,8 @@ async def conclude_unchecked(guard: ProtectionGuard) -> tuple[Judgement, list[Fi
     changes = []
     # A turn that only read need not wait for the first snapshot of a large tree.
     if guard.may_have_changed:
-        changes = list_changes(
-            guard.snapshots, await guard.turn_start_snapshot(), await guard.current_snapshot()
-        )
+        start = await guard.turn_start_snapshot()
+        changes = list_changes(guard.snapshots, start, await guard.current_snapshot())
     return Judgement("unverified", "No check was given (--check)."), changes
 
 

@@ -7,7 +7,7 @@ import fnmatch
 import posixpath
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Literal
 
 from msgspec import Struct
@@ -45,8 +45,8 @@ _Caller = Literal["check", "task", "script"]
 class CheckFiles(Struct, frozen=True):
     """The files that a check runs. Paths are from the project's root."""
 
-    setup_files: frozenset[str]
-    test_files: frozenset[str]
+    setup_files: Set[str]
+    test_files: Set[str]
     lines: Mapping[str, tuple[str, ...]]
     """For a file with other jobs too, such as a Makefile: the lines of it that are run."""
 
@@ -57,11 +57,7 @@ def find_check_files(check: str, read: ReadFile, files: Sequence[str]) -> CheckF
     lines: dict[str, list[str]] = {}
     for path, line in found.lines:
         lines.setdefault(path, []).append(line)
-    return CheckFiles(
-        frozenset(found.setup_files),
-        frozenset(found.test_files),
-        {path: tuple(reached) for path, reached in lines.items()},
-    )
+    return CheckFiles(found.setup_files, found.test_files, {path: tuple(lines[path]) for path in lines})
 
 
 class _ReachedFiles(Struct):
@@ -107,8 +103,7 @@ class _CommandWalker:
             if time.thread_time() > self._deadline:
                 break
             if call.program not in ("echo", "printf"):
-                command = " ".join([call.program, *call.words[1:8]])
-                found.runs_tests |= bool(_TEST_RUNNER.search(command))
+                found.runs_tests |= bool(_TEST_RUNNER.search(call.first_words(8)))
             for ecosystem in ECOSYSTEMS:
                 expansion = ecosystem.expand and ecosystem.expand(call, self._read, self._files)
                 if expansion:

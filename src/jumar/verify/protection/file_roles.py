@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -11,14 +12,12 @@ from jumar.util.encoding import decode
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
 from jumar.verify.ecosystems.base import ReadFile
-from jumar.verify.protection.check_files import CheckFiles, find_check_files
+from jumar.verify.protection.check_files import find_check_files
 from jumar.verify.untrusted_files import change_times
 
 _RUNNER_MODULES = frozenset(["pytest", "_pytest", "py", "pluggy", "iniconfig"]) | sys.stdlib_module_names
 _INSTALLED_RUNNERS = [glob for ecosystem in ECOSYSTEMS for glob in ecosystem.installed_runners]
-_SETUP_SECTIONS = {
-    name: section for ecosystem in ECOSYSTEMS for name, section in ecosystem.setup_sections.items()
-}
+_SETUP_SECTIONS = {name: section for each in ECOSYSTEMS for name, section in each.setup_sections.items()}
 
 
 class TestPaths:
@@ -39,9 +38,9 @@ class FileRoles:
     def __init__(self, check: str, snapshots: SnapshotService, before: Snapshot, after: Snapshot) -> None:
         self._snapshots, self._before, self._after = snapshots, before, after
         self._setup_files = PathPatterns(SETUP_GLOBS)
-        self._tests = TestPaths(lambda path: self._text(before, path), before.files())
-        self._run_before = self._check_files(check, before)
-        self._run_now = self._check_files(check, after)
+        self._tests = TestPaths(partial(self._text, before), before.files())
+        self._run_before = find_check_files(check, partial(self._text, before), before.files())
+        self._run_now = find_check_files(check, partial(self._text, after), after.files())
 
     def role_of(self, path: str) -> Literal["source", "test", "runner"]:
         if self._alters_the_run(path):
@@ -49,9 +48,6 @@ class FileRoles:
         if path in self._tests or path in self._run_before.test_files or path in self._run_now.test_files:
             return "test"
         return "source"
-
-    def _check_files(self, check: str, snapshot: Snapshot) -> CheckFiles:
-        return find_check_files(check, lambda path: self._text(snapshot, path), snapshot.files())
 
     def _alters_the_run(self, path: str) -> bool:
         existed = self._before.get(path) is not None

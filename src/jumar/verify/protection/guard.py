@@ -55,9 +55,8 @@ class ProtectionGuard:
         self.workspace = workspace
         self.snapshots = snapshots
         self.protection = protection
-        self.protected = PathPatterns(
-            protection.read_only.globs, protection.read_only.exact | protection.tests
-        )
+        read_only = protection.read_only
+        self.protected = PathPatterns(read_only.globs, read_only.exact | protection.tests)
         self._test_sources = protection.tests
         self.baseline: asyncio.Task[None] | None = None
         """A run of the check in the background. Nothing else changes or attributes files until it ends."""
@@ -91,7 +90,7 @@ class ProtectionGuard:
 
     def permits(self, path: str, kept: "KeptTests") -> bool:
         """Whether a change to a test file leaves its tests as they were, and the file may change at all."""
-        return (path in self._test_sources or path not in self.protected) and kept.keeps(path)
+        return (path in self._test_sources or path not in self.protected) and kept.edit(path).keeps_tests
 
     async def accept_baseline(self) -> None:
         """Accept what changed during the baseline, which ran none of the agent's work.
@@ -227,15 +226,13 @@ class ProtectionGuard:
     ) -> tuple[Snapshot, str | None]:
         still_running = self.workspace.busy
         now = await self.snapshots.take(self._author, thorough=thorough)
-        message_for_agent = None
         changed = changed_paths(previous, now) if everything or self.protected else []
         paths = [path for path in changed if everything or path in self.protected]
         message = "This agent may not change files." if everything else "Protected paths were changed."
         if not everything and self._test_sources.intersection(paths):
             paths, reason = self._without_kept_tests(paths, previous, start, now)
             message = f"{message} {reason}".strip()
-        if paths:
-            message_for_agent = self._undo(previous, now, paths, message)
+        message_for_agent = self._undo(previous, now, paths, message) if paths else None
         deltas = previous.deltas(now) if everything else ()
         directories = {delta.path: delta.before for delta in deltas if delta.is_directory}
         if directories:
@@ -255,12 +252,9 @@ class ProtectionGuard:
         # Comparing with `start` lets the agent revise its own test, and with `previous` keeps user edits.
         since_start = KeptTests(self.snapshots, start, now)
         since_last = KeptTests(self.snapshots, previous, now)
-        refused = [
-            path
-            for path in paths
-            if not self.permits(path, since_start) and not self.permits(path, since_last)
-        ]
-        reasons = [since_start.why_not(path) for path in refused if path in self._test_sources]
+        refused = [path for path in paths if not self.permits(path, since_start)]
+        refused = [path for path in refused if not self.permits(path, since_last)]
+        reasons = [since_start.edit(path).why for path in refused if path in self._test_sources]
         return refused, next(filter(None, reasons), "")
 
     async def undo_trial(self, before: Snapshot, after: Snapshot, artifacts: Set[str]) -> None:
@@ -275,9 +269,8 @@ class ProtectionGuard:
     def _restore(self, previous: Snapshot, paths: Iterable[str]) -> list[str]:
         """Restore files and their parent directories. Return the files that could not be restored."""
         files = set(paths)
-        directories = {
-            str(each) for path in files if path[0] != "/" for each in PurePosixPath(path).parents[:-1]
-        }
+        inside = [PurePosixPath(path) for path in files if path[0] != "/"]
+        directories = {str(parent) for path in inside for parent in path.parents[:-1]}
         failed = self.snapshots.restore({path: previous.get(path) for path in files | directories})
         return sorted(files & failed.keys())
 

@@ -29,16 +29,12 @@ class KeptTests:
     def __init__(self, snapshots: SnapshotService, start: Snapshot, now: Snapshot) -> None:
         self._snapshots, self._start, self._now = snapshots, start, now
         self._tests = PathPatterns(TEST_GLOBS)
-        self._edits: dict[tuple[str, str], TestEdit | None] = {}
+        self._edits: dict[tuple[str, str], TestEdit] = {}
 
-    def keeps(self, path: str) -> bool:
-        """Whether the file's tests are all still there, in it or in the file that it was moved to."""
-        edit = self._edit(path)
-        return edit is not None and edit.keeps_tests
-
-    def why_not(self, path: str) -> str:
-        edit = self._edit(path)
-        return edit.why if edit else ""
+    def edit(self, path: str) -> TestEdit:
+        """Return what became of the file's tests, in it or in the file that it was moved to."""
+        is_gone = self._now.get(path) is None
+        return self._compare(path, self._moves.get(path, path) if is_gone else path)
 
     def loses_inline(self, path: str) -> bool:
         """Whether the tests inside a source file lost or changed lines, other than by a rename."""
@@ -115,8 +111,8 @@ class KeptTests:
 
     @cached_property
     def _test_renames(self) -> Mapping[str, str]:
-        edits = [self._edit(path) for path in self._changed if path in self._tests]
-        return {old: new for edit in edits if edit for old, new in edit.renamed.items()}
+        edits = [self.edit(path) for path in self._changed if path in self._tests]
+        return {old: new for edit in edits for old, new in edit.renamed.items()}
 
     @cached_property
     def _moves(self) -> Mapping[str, str]:
@@ -128,10 +124,8 @@ class KeptTests:
         pairs.sort(key=lambda pair: PurePosixPath(pair[0]).name != PurePosixPath(pair[1]).name)
         moves: dict[str, str] = {}
         for old, new in pairs[: len(gone) + MAX_MOVES_TRIED]:
-            if old not in moves and new not in moves.values():
-                edit = self._compare(old, new)
-                if edit and edit.keeps_tests:
-                    moves[old] = new
+            if old not in moves and new not in moves.values() and self._compare(old, new).keeps_tests:
+                moves[old] = new
         return moves
 
     @cached_property
@@ -144,14 +138,10 @@ class KeptTests:
             names[old_path.name] = new_path.name
         return names
 
-    def _edit(self, path: str) -> TestEdit | None:
-        is_gone = self._now.get(path) is None
-        return self._compare(path, self._moves.get(path, path) if is_gone else path)
-
-    def _compare(self, old: str, new: str) -> TestEdit | None:
+    def _compare(self, old: str, new: str) -> TestEdit:
         if (old, new) not in self._edits:
             before, after = self._text(self._start, old), self._text(self._now, new)
-            edit = None
+            edit = TestEdit(keeps_tests=False)
             if before is not None and after is not None and is_test_source(old):
                 edit = compare_tests(old, before, after, self._renames)
             self._edits[old, new] = edit

@@ -17,11 +17,9 @@ from jumar.util.text import pluralize
 from jumar.verify.check import Check
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.protection.guard import ProtectionGuard
-from jumar.verify.repair.coverage import LineCoverage, hung_tests
-from jumar.verify.repair.prompt import candidate_from, repair_request
-from jumar.verify.repair.rewrites import Rewrite, next_rewrite, plan_rewrites
+from jumar.verify.repair.rewrites import Rewrite, candidate_from, next_rewrite, plan_rewrites, repair_request
 from jumar.verify.repair.source_index import SourceIndex
-from jumar.verify.repair.suspects import Suspect, failing_tests, rank_suspects
+from jumar.verify.repair.suspects import LineCoverage, Suspect, failing_tests, hung_tests, rank_suspects
 
 MAX_FAILED_REWRITES = 40
 
@@ -63,15 +61,14 @@ class GuidedRepair:
     async def find_suspects(self) -> tuple[SourceIndex, list[Suspect]]:
         """Rank the code that the failing tests reach. The next fix starts from this ranking."""
         self._check.log.emit(Working("Tracing what the failing tests reach"))
-        sources = SourceIndex(
-            self._guard.workspace, await self._guard.begin_agent_changes(), self._guard.protected
-        )
+        snapshot = await self._guard.begin_agent_changes()
+        sources = SourceIndex(self._guard.workspace, snapshot, self._guard.protected)
         coverage = LineCoverage(sources)
         started = time.monotonic()
         if any(test.file.endswith(".py") for test in failing_tests(self._run)):
             await coverage.trace(self._check, self._run, 3 * self._seconds)
             after, _ = await self._guard.enforce()
-            await self._guard.undo_trial(sources.snapshot, after, self._artifacts)
+            await self._guard.undo_trial(snapshot, after, self._artifacts)
         # A run that timed out gives no typical time. The traced run does: it stops at the test that hangs.
         self._typical_seconds = time.monotonic() - started if self._run.timed_out else self._run.seconds
         self._ranked = sources, rank_suspects(sources, self._run, coverage)

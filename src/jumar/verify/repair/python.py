@@ -21,8 +21,7 @@ class PythonFile(SourceFile):
 
     def __init__(self, path: str, data: bytes, encoding: str = "") -> None:
         super().__init__(path, data, encoding or tokenize.detect_encoding(io.BytesIO(data).readline)[0])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             self._tree = ast.parse("\n".join(self.lines))
         self.units = list(self._find(self._tree, ""))
 

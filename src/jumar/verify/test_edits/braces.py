@@ -3,21 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from jumar.verify.test_edits import tokens
 from jumar.verify.test_edits.additions import HOOK, AdditionChecker, check_no_effects
 from jumar.verify.test_edits.common import EditRefused, Renamer, is_subsequence
 from jumar.verify.test_edits.declarations import declared_names, function_name, imports, is_group, title_of
-from jumar.verify.test_edits.tokens import (
-    Language,
-    Statement,
-    Token,
-    flatten,
-    map_tokens,
-    outline,
-    parse,
-    preview,
-    rows,
-    statements,
-)
+from jumar.verify.test_edits.tokens import Language, Statement, Token, flatten, outline, preview, statements
 
 _FOUND_BY_PREFIX = re.compile(r"(Test|Benchmark|Fuzz|Example)(?![a-z])|test")
 _REGISTERS_TESTS = re.compile(r"(?i)main|\w*(suite|tests)|(run|all)\w*")
@@ -31,7 +21,7 @@ _SNAPSHOT = re.compile(r"(?i)(?!.*inline)\w*snapshot")
 
 def compare(before: str, after: str, renamer: Renamer, language: Language) -> dict[str, str]:
     """Return the tests that were renamed, or raise `EditRefused`."""
-    old, new = parse(before, language), parse(after, language)
+    old, new = tokens.parse(before, language), tokens.parse(after, language)
     functions = _renamed_functions(old, new, renamer, language)
     renamer.renames |= functions
     comparison = _BraceComparison(old, new, renamer, language)
@@ -74,12 +64,12 @@ def _prefix(name: str) -> str:
 
 def _key(nodes: Sequence[Token], renamer: Renamer) -> tuple[str, ...]:
     """Return the tokens after renaming. Two pieces of code with the same key do the same."""
-    tokens = flatten(nodes)
+    texts = flatten(nodes)
     if not renamer.renames:
-        return tuple(tokens)
+        return tuple(texts)
     renamed = []
-    for at, token in enumerate(tokens):
-        if token[0] in "'\"" and {"spyOn", "stub", "spy"}.intersection(tokens[max(0, at - 4) : at]):
+    for at, token in enumerate(texts):
+        if token[0] in "'\"" and {"spyOn", "stub", "spy"}.intersection(texts[max(0, at - 4) : at]):
             renamed.append(renamer.name(token[1:-1]))
         else:
             renamed.append(renamer.text(renamer.name(token)))
@@ -171,7 +161,7 @@ class _BraceComparison:
                 raise _DifferentStatement
             if was.is_string or self._language == "c":
                 renamed[_unquoted(was)] = _unquoted(now)
-                new = map_tokens(new, lambda node: was.text if node is now else node.text)
+                new = tokens.map_tokens(new, lambda node: was.text if node is now else node.text)
         return renamed | self._nodes(old, new, old)
 
     def _nodes(self, old: Statement, new: Statement, statement: Statement) -> dict[str, str]:
@@ -192,12 +182,9 @@ class _BraceComparison:
                 renamed |= self._nodes(_trimmed(was.children), _trimmed(now.children), statement)
             elif was.text == "{" and self._is_body(old, at, statement):
                 name = function_name(statement, self._language)
-                renamed |= self.block(
-                    was.children,
-                    now.children,
-                    in_group=is_group(statement, self._language),
-                    registers=self._language == "c" and bool(_REGISTERS_TESTS.fullmatch(name)),
-                )
+                registers = self._language == "c" and bool(_REGISTERS_TESTS.fullmatch(name))
+                in_group = is_group(statement, self._language)
+                renamed |= self.block(was.children, now.children, in_group=in_group, registers=registers)
             elif self._key([was]) != self._key([now]):
                 raise _DifferentStatement
         return renamed
@@ -224,10 +211,10 @@ class _BraceComparison:
         return bool(is_value and behind in ("", "as const") and _TABLE_NAME.search(names[0]))
 
     def _table(self, before: Statement, after: Statement) -> None:
-        had = [self._key(row) for row in rows(before)]
-        if not is_subsequence(had, [self._key(row) for row in rows(after)]):
+        had = [self._key(row) for row in tokens.rows(before)]
+        if not is_subsequence(had, [self._key(row) for row in tokens.rows(after)]):
             raise _DifferentStatement
-        for row in rows(after):
+        for row in tokens.rows(after):
             if self._key(row) not in had:
                 ends_table = self._language == "c" and {"NULL", "0", "{", "}", ","}.issuperset(flatten(row))
                 if ends_table:
@@ -246,8 +233,8 @@ class _DifferentStatement(Exception):
     """Two statements are not versions of one another."""
 
 
-def _shape(tokens: Sequence[str], functions: set[str]) -> str:
-    return " ".join("?" if token in functions else re.sub(r'(?s)^".*', '""', token) for token in tokens)
+def _shape(texts: Sequence[str], functions: set[str]) -> str:
+    return " ".join("?" if token in functions else re.sub(r'(?s)^".*', '""', token) for token in texts)
 
 
 def _shallow(nodes: Statement) -> list[Token]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Self, TypeVar
+from typing import Self
 
 MAX_FILE_CHARS = 1_000_000
 MAX_QUOTED_CHARS = 70
@@ -14,8 +14,6 @@ HAS_EFFECTS = re.compile(
     r"|append|extend|insert|pop|push|clear|remove|chdir|seed|reload|filterwarnings|simplefilter|__\w+__"
 )
 _TEST_VOCABULARY = re.compile(r"(?i)(test|assert|expect|setup|teardown).*|it|describe")
-
-_Item = TypeVar("_Item")
 
 
 class EditRefused(Exception):
@@ -40,7 +38,7 @@ def _quote(code: str) -> str:
     return f"`{line[:MAX_QUOTED_CHARS]}`"
 
 
-def is_subsequence(old: Iterable[_Item], new: Iterable[_Item]) -> bool:
+def is_subsequence(old: Iterable[object], new: Iterable[object]) -> bool:
     remaining = iter(new)
     return all(item in remaining for item in old)
 

@@ -79,9 +79,8 @@ class _AstComparison:
         nodes = list(ast.walk(old))
         self._attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         calls = [node for node in nodes if isinstance(node, ast.Call)]
-        self._tables = {
-            _last_name(table) for call in calls if _last_name(call) in _TAKES_CASES for table in call.args
-        }
+        parametrized = [call for call in calls if _last_name(call) in _TAKES_CASES]
+        self._tables = {_last_name(table) for call in parametrized for table in call.args}
         for call in calls:
             if _last_name(call) in ("usefixtures", "getfixturevalue"):
                 self._in_use.update(str(arg.value) for arg in call.args if isinstance(arg, ast.Constant))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
@@ -125,13 +126,8 @@ def _ends_between(last: Token, node: Token, language: Language) -> bool:
 
 def rows(nodes: Sequence[Token]) -> list[Statement]:
     """Split at commas."""
-    found: list[list[Token]] = [[]]
-    for node in nodes:
-        if node.text == ",":
-            found.append([])
-        else:
-            found[-1].append(node)
-    return [tuple(row) for row in found if row]
+    groups = groupby(nodes, lambda node: node.text == ",")
+    return [tuple(row) for is_comma, row in groups if not is_comma]
 
 
 def flatten(nodes: Sequence[Token]) -> list[str]:

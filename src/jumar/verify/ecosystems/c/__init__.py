@@ -9,17 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import (
-    DetectedCheck,
-    DetectionStrength,
-    Ecosystem,
-    Expansion,
-    Invocation,
-    OutputReader,
-    ReadFile,
-    Rerun,
-    SetupProblem,
-)
+from jumar.verify.ecosystems import base
+from jumar.verify.ecosystems.base import Expansion, ReadFile, Rerun, SetupProblem
 from jumar.verify.ecosystems.c import cmake as c_cmake
 from jumar.verify.ecosystems.c import output as c_output
 from jumar.verify.ecosystems.c.sources import COMPILER, compiled_tests
@@ -55,15 +46,13 @@ _CONFIGURE_ERROR = re.compile(
 _BROKEN_CMAKE_FILE = re.compile(r"Parse error|Cannot find source file|Flow control statements")
 
 
-def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
+def detect(project: ProjectView) -> Iterator[base.DetectedCheck]:
     """Prefer a build system that the user has configured, and then one that is installed."""
-    found = []
-    for tool, detect in _BUILD_SYSTEMS.items():
-        if check := detect(project):
-            found.append((tool, *check))
+    checks = {"cmake": _cmake(project), "meson": _meson(project), "make": _autotools(project)}
+    found = [(tool, *check) for tool, check in checks.items() if check]
     found.sort(key=lambda each: (_JUMAR_BUILD in each[1], not project.which(each[0])))
     for _, command, source in found[:1]:
-        yield DetectedCheck(command, source, DetectionStrength.DECLARED)
+        yield base.DetectedCheck(command, source)
 
 
 def _configured_dirs(project: ProjectView, marker: str) -> list[str]:
@@ -148,9 +137,6 @@ def _autotools(project: ProjectView) -> tuple[str, str] | None:
     return " && ".join(steps), "Makefile.am"
 
 
-_BUILD_SYSTEMS = {"cmake": _cmake, "meson": _meson, "make": _autotools}
-
-
 def _meson_tests(text: str) -> list[str]:
     """Return the calls of `test`, which may hold two levels of brackets."""
     calls = re.findall(r"(?m)^[ \t]*test ?\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)", text)
@@ -170,13 +156,11 @@ def _meson_test_data(read: ReadFile, files: Sequence[str]) -> list[str]:
 
 def _automake_tests(text: str) -> object:
     lines = re.sub(r"\\\r?\n", " ", text).split("\n")
-    settings = re.compile(
-        r"(?:AM_|XFAIL_)?TESTS\w*\s*\+?=|\w*LOG_(?:COMPILER|DRIVER|FLAGS)\s*\+?=|check-local"
-    )
-    return [line.split() for line in lines if settings.match(line)]
+    setting = r"(?:AM_|XFAIL_)?TESTS\w*\s*\+?=|\w*LOG_(?:COMPILER|DRIVER|FLAGS)\s*\+?=|check-local"
+    return [line.split() for line in lines if re.match(setting, line)]
 
 
-def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
+def _expand(call: base.Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
     if COMPILER.fullmatch(call.program):
         return Expansion(test_files=compiled_tests(call, read))
     if call.program == "meson" and call.words[1:2] == ("test",):
@@ -193,9 +177,7 @@ def _expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion
     return None
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
-) -> Rerun | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
     names = [test.id for test in tests]
     command = last_command(check, ("ctest", "meson"))
     if not command or not names or any(REPEAT_COUNTER.search(name) for name in names):
@@ -214,7 +196,7 @@ def _select(
     return None
 
 
-def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
+def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if any(not test.load_error for test in run.tests):
         return None
     output = run.output
@@ -235,10 +217,9 @@ def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem |
         return SetupProblem(cause, "Install its development package.")
     configure = _CONFIGURE_ERROR.search(output)
     if configure and not _BROKEN_CMAKE_FILE.search(output):
-        return SetupProblem(
-            f"The project could not be configured: {' '.join(configure[0].split()).rstrip('.')}.",
-            "Configure a build directory as the project's README says, and jumar will use it.",
-        )
+        cause = f"The project could not be configured: {' '.join(configure[0].split()).rstrip('.')}."
+        fix = "Configure a build directory as the project's README says, and jumar will use it."
+        return SetupProblem(cause, fix)
     return None
 
 
@@ -250,12 +231,12 @@ def _is_system_header(name: str, output: str, project: ProjectView) -> bool:
     return own.isdisjoint(name.split("/"))
 
 
-ECOSYSTEM = Ecosystem(
+ECOSYSTEM = base.Ecosystem(
     name="c",
     suffixes=(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
     test_programs=("ctest",),
     build_tools=("meson",),
-    detect=_detect,
+    detect=detect,
     test_globs=(
         "{test,tests,test[_-]*,*[_-]test,*[_-]tests,*_unittest}.{c,cc,cpp,cxx}",
         # What automake writes beside the tests, and must be able to write again.
@@ -270,12 +251,12 @@ ECOSYSTEM = Ecosystem(
     expand=_expand,
     instrument=lambda launch: {"CTEST_OUTPUT_ON_FAILURE": "1"},
     readers=(
-        OutputReader(c_output.BUILD_MARKER, c_output.read_build, fallback=True),
-        OutputReader(c_output.AUTOMAKE_BUILD_MARKER, c_output.read_build, manifest="Makefile.am"),
-        OutputReader(c_output.CTEST_MARKER, c_output.read_ctest, manifest="CMakeLists.txt"),
-        OutputReader(c_output.MESON_MARKER, c_output.read_meson, manifest="meson.build"),
-        OutputReader(c_output.AUTOMAKE_MARKER, c_output.read_automake, manifest="Makefile.am"),
+        base.OutputReader(c_output.BUILD_MARKER, c_output.read_build, fallback=True),
+        base.OutputReader(c_output.AUTOMAKE_BUILD_MARKER, c_output.read_build, manifest="Makefile.am"),
+        base.OutputReader(c_output.CTEST_MARKER, c_output.read_ctest, manifest="CMakeLists.txt"),
+        base.OutputReader(c_output.MESON_MARKER, c_output.read_meson, manifest="meson.build"),
+        base.OutputReader(c_output.AUTOMAKE_MARKER, c_output.read_automake, manifest="Makefile.am"),
     ),
-    select=_select,
-    diagnose=_diagnose,
+    select=select,
+    diagnose=diagnose,
 )

@@ -121,9 +121,8 @@ class CMakeProject:
 
     def _enter(self, directory: str, variables: dict[str, str], depth: int) -> None:
         variables = variables | {"CMAKE_CURRENT_SOURCE_DIR": directory, "CMAKE_CURRENT_LIST_DIR": directory}
-        self._run(
-            list(parse(self._read(posixpath.normpath(f"{directory}/CMakeLists.txt")))), variables, depth
-        )
+        text = self._read(posixpath.normpath(f"{directory}/CMakeLists.txt"))
+        self._run(list(parse(text)), variables, depth)
 
     def _run(self, commands: list[CMakeCommand], variables: dict[str, str], depth: int) -> None:
         rest = iter(commands)

@@ -42,7 +42,7 @@ _MAX_FAILURE_LINES = 8
 
 
 @dataclass
-class _CTestCase:
+class _TestProgram:
     """One test program's status and output so far."""
 
     name: str
@@ -70,13 +70,13 @@ class _CTestCase:
 
 
 def read_ctest(lines: Iterable[str], root: Path) -> TestReport | None:
-    tests: list[_CTestCase] = []
-    running: dict[str, _CTestCase] = {}
-    current: _CTestCase | None = None
+    tests: list[_TestProgram] = []
+    running: dict[str, _TestProgram] = {}
+    current: _TestProgram | None = None
     announced = 0
     for line in lines:
         if start := _CTEST_START.fullmatch(line):
-            current = running[start[1]] = _CTestCase(start[2])
+            current = running[start[1]] = _TestProgram(start[2])
             tests.append(current)
         elif (result := _CTEST_RESULT.match(line)) and result[2] in running:
             current = running.pop(result[2])
@@ -99,7 +99,7 @@ def read_ctest(lines: Iterable[str], root: Path) -> TestReport | None:
 
 
 def read_meson(lines: Iterable[str], root: Path) -> TestReport | None:
-    tests: list[_CTestCase] = []
+    tests: list[_TestProgram] = []
     announced, listing = 0, False
     for line in lines:
         result = _MESON_RESULT.fullmatch(line)
@@ -107,7 +107,7 @@ def read_meson(lines: Iterable[str], root: Path) -> TestReport | None:
             listing = False
         elif result and (listing or not tests):
             announced, listing = int(result[1]), True
-            tests.append(_CTestCase(result[2], _STATUSES.get(result[3], "failed"), result[4] or result[3]))
+            tests.append(_TestProgram(result[2], _STATUSES.get(result[3], "failed"), result[4] or result[3]))
         elif line.startswith("Full log written to "):
             break
         elif listing and not line.startswith((">>> ", "――", "stdout:", "stderr:")):
@@ -118,8 +118,8 @@ def read_meson(lines: Iterable[str], root: Path) -> TestReport | None:
 
 def read_automake(lines: Iterable[str], root: Path) -> TestReport | None:
     """With VERBOSE=1, the results are followed by a log that has a section for each failure."""
-    tests: list[_CTestCase] = []
-    current: _CTestCase | None = None
+    tests: list[_TestProgram] = []
+    current: _TestProgram | None = None
     previous, in_log = "", False
     for line in lines:
         if line.startswith(".. contents::"):
@@ -127,7 +127,7 @@ def read_automake(lines: Iterable[str], root: Path) -> TestReport | None:
         elif line.startswith("Testsuite summary"):
             current, in_log = None, False
         elif not in_log and (result := _AUTOMAKE_RESULT.fullmatch(line)):
-            tests.append(_CTestCase(result[2], _STATUSES.get(result[1], "failed"), ""))
+            tests.append(_TestProgram(result[2], _STATUSES.get(result[1], "failed"), ""))
         elif in_log and line == "=" * len(previous) and (heading := _AUTOMAKE_RESULT.fullmatch(previous)):
             # The section's name lacks the test's extension.
             named = [test for test in tests if heading[2] in (test.name, test.name.rpartition(".")[0])]

@@ -9,16 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import (
-    CheckLaunch,
-    DetectedCheck,
-    DetectionStrength,
-    Ecosystem,
-    OutputReader,
-    Rerun,
-    SetupProblem,
-)
-from jumar.verify.ecosystems.go import output as go_output
+from jumar.verify.ecosystems import base
+from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, Rerun, SetupProblem
+from jumar.verify.ecosystems.go import output
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.rerun_command import last_command, run_all, split_options
 from jumar.verify.untrusted_files import read_beneath
@@ -57,11 +50,11 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
+def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     used = [posixpath.normpath(entry) for entry in _directives("use", project.read("go.work"))]
     if inside := [directory for directory in used if not directory.startswith(("/", ".."))]:
         patterns = ["./..." if directory == "." else f"./{directory}/..." for directory in inside]
-        yield DetectedCheck(shlex.join(["go", "test", *patterns]), "go.work", DetectionStrength.DECLARED)
+        yield DetectedCheck(shlex.join(["go", "test", *patterns]), "go.work")
     elif modules := _modules(project):
         # With no module at the root, the project may be mainly in another language.
         strength = DetectionStrength.DECLARED if project.exists("go.mod") else DetectionStrength.GUESS
@@ -86,9 +79,7 @@ def _modules(project: ProjectView) -> list[str]:
             while path and path not in directories:
                 path = posixpath.dirname(path)
             tested.add(path)
-    found = sorted(
-        directory or "." for directory in directories & tested if not _SIDE_MODULE.search(f"{directory}/")
-    )
+    found = sorted(each or "." for each in directories & tested if not _SIDE_MODULE.search(f"{each}/"))
     return found or (["."] if "" in directories else [])
 
 
@@ -96,9 +87,7 @@ def _in_dir(directory: str, command: str) -> str:
     return command if directory == "." else f"cd {shlex.quote(f'./{directory}')} && {command}"
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
-) -> Rerun | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
     """Rerun a subtest with its siblings, since go numbers those that have the same name."""
     matches = list(filter(None, (_TEST_ID.fullmatch(test.id) for test in tests)))
     if report.runner != "go" or not matches or len(matches) < len(tests):
@@ -108,7 +97,7 @@ def _select(
     if any(name.startswith(("-", "command-line-arguments")) for name in packages):
         return None
     command = last_command(check, ["go"])
-    if not command and any(check == found.command for found in _detect(project)):
+    if not command and any(check == found.command for found in detect(project)):
         return _select_in_modules(packages, run, project)
     if not command or command.words[1:2] != ["test"] or "go test" in command.before:
         return None
@@ -129,15 +118,14 @@ def _select_in_modules(packages: list[str], run: list[str], project: ProjectView
         directories |= dict.fromkeys(_directives("module", project.read(f"{directory}/go.mod")), directory)
     by_dir = defaultdict(list)
     for package in packages:
-        module = max(
-            (name for name in directories if f"{package}/".startswith(f"{name}/")), key=len, default=""
-        )
+        containing = [name for name in directories if f"{package}/".startswith(f"{name}/")]
+        module = max(containing, key=len, default="")
         by_dir[directories.get(module, ".")].append(package)
     commands = {directory: shlex.join(["go", "test", *run, *names]) for directory, names in by_dir.items()}
     return Rerun(run_all([_in_dir(directory, command) for directory, command in commands.items()]))
 
 
-def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
+def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     if not (project.exists("go.mod") or project.exists("go.work") or re.search(r"\bgo test", check)):
         return None
     # Once tests have run, their own output may say anything.
@@ -154,7 +142,7 @@ def _setup_section(text: str) -> object:
     return sorted([*_directives("replace", text), *_directives("ignore", text)])
 
 
-def _instrument(launch: CheckLaunch) -> dict[str, str]:
+def _instrument(launch: base.CheckLaunch) -> dict[str, str]:
     flags = launch.environ.get("GOFLAGS") or _saved_go_flags(launch.environ)
     # Only `go test` knows this spelling. -v and -json would change what `go build` and `go list` print.
     return {"GOFLAGS": f"{flags} -test.v=true".strip()}
@@ -163,28 +151,24 @@ def _instrument(launch: CheckLaunch) -> dict[str, str]:
 def _saved_go_flags(environ: Mapping[str, str]) -> str:
     """Return what `go env -w GOFLAGS=...` saved, which the variable would hide."""
     home = Path(environ.get("HOME", "/"))
-    directories = (
-        Path(environ.get("XDG_CONFIG_HOME") or home / ".config"),
-        home / "Library/Application Support",
-    )
-    for file in (
-        [Path(environ["GOENV"])] if environ.get("GOENV") else [path / "go/env" for path in directories]
-    ):
-        if saved := re.search(rb"^GOFLAGS=(.*)", read_beneath(file.parent, Path(file.name)), re.MULTILINE):
+    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    defaults = [config / "go/env", home / "Library/Application Support/go/env"]
+    for file in [Path(environ["GOENV"])] if environ.get("GOENV") else defaults:
+        if saved := re.search(rb"^GOFLAGS=(.*)", read_beneath(file.parent, file.name), re.MULTILINE):
             return os.fsdecode(saved[1]).strip()
     return ""
 
 
-ECOSYSTEM = Ecosystem(
+ECOSYSTEM = base.Ecosystem(
     name="go",
     suffixes=(".go",),
     build_tools=("go",),
-    detect=_detect,
+    detect=detect,
     test_globs=("*_test.go",),
     setup_globs=("go.work",),
     setup_sections={"go.mod": _setup_section},
     instrument=_instrument,
-    readers=(OutputReader(go_output.MARKER, go_output.read, manifest="go.mod"),),
-    select=_select,
-    diagnose=_diagnose,
+    readers=(base.OutputReader(output.MARKER, output.read, manifest="go.mod"),),
+    select=select,
+    diagnose=diagnose,
 )

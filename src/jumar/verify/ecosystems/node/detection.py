@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from jumar.util.errors import Flag, UsageError
 from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength
 from jumar.verify.ecosystems.node.packages import PackageJson, package_manager, run_script, workspaces
-from jumar.verify.ecosystems.project import ProjectView, join_path
+from jumar.verify.ecosystems.project import ProjectView
 
 _OTHER_SCRIPTS = ("test:ci", "test:run", "test:once", "test:unit", "tests", "unit")
 _PLACEHOLDER = re.compile(r"(echo [^&|;]*)?(&&|;)? *(exit \d|true)?")
@@ -28,21 +27,17 @@ _INSTALLED_RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", 
 
 
 def detect(project: ProjectView) -> Iterator[DetectedCheck]:
-    try:
-        json.loads(project.read("package.json") or "{}")
-    except (ValueError, RecursionError) as error:
-        flag = Flag("--check 'CMD'")
-        raise UsageError(f"package.json cannot be read ({error}). Fix it, or give ", flag, ".") from None
+    project.require_valid("package.json", json.loads)
     package = PackageJson.load(project.read)
     members = workspaces(package, project.read, project.files) if package.fields else []
     script = _test_script(package)
     tested = [member for member in members if _runs_something(member.scripts.get("test", ""))]
     if script == "test" or (script and not tested):
         command = _script_command(_usable_manager(project, [package, *members]), package, script)
-        yield DetectedCheck(command, f'package.json "{script}"', DetectionStrength.DECLARED)
+        yield DetectedCheck(command, f'package.json "{script}"')
     elif tested:
         command = _workspaces_command(_usable_manager(project, tested), project)
-        yield DetectedCheck(command, 'the "test" scripts of the workspaces', DetectionStrength.DECLARED)
+        yield DetectedCheck(command, 'the "test" scripts of the workspaces')
     elif runner := next((name for name in _INSTALLED_RUNNERS if name in package.dependencies), None):
         prefix = {"npm": "npx --no", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
         command = f"{prefix[_usable_manager(project, [])]} {_INSTALLED_RUNNERS[runner]}"
@@ -71,9 +66,7 @@ def _usable_manager(project: ProjectView, packages: list[PackageJson]) -> str:
         return manager
     lines = [line for package in packages for name, line in package.scripts.items() if "test" in name]
     is_called = any(re.search(rf"\b{manager}\b", line) for line in lines)
-    is_installed = any(
-        project.exists(join_path(directory, "node_modules")) for directory in project.repository_dirs
-    )
+    is_installed = any(project.exists(f"{directory}/node_modules") for directory in project.repository_dirs)
     return "npm" if is_installed and not is_called else manager
 
 
@@ -81,8 +74,8 @@ def _script_command(manager: str, package: PackageJson, script: str) -> str:
     scripts = package.scripts
     line = scripts[script].strip()
     command = run_script(manager, script)
-    before = [run_script(manager, name) for name in [f"pre{script}"] if name in scripts]
-    after = [run_script(manager, name) for name in [f"post{script}"] if name in scripts]
+    before = [run_script(manager, f"pre{script}")] if f"pre{script}" in scripts else []
+    after = [run_script(manager, f"post{script}")] if f"post{script}" in scripts else []
     if manager == "pnpm" and _RECURSIVE_PNPM.fullmatch(line):
         # After `pnpm test`, the flag would go to the packages' scripts. Before it, it would hide a failure.
         return " && ".join([*before, line.replace("pnpm", "pnpm --no-bail", 1), *after])

@@ -20,54 +20,41 @@ _NOT_INSTALLED = re.compile(
     r"npx canceled|Couldn't find the node_modules state file|present in your lockfile"
 )
 _BUILD_DIRS = ("dist", "build", "lib", "out")
-# A pattern in the output, then the cause and the fix.
-_PROBLEMS = (
-    (
-        r"Network access disabled by the environment|Failed to switch pnpm|Refusing to run pnpm@",
+# By a pattern in the output.
+_PROBLEMS = {
+    r"Network access disabled by the environment|Failed to switch pnpm|Refusing to run pnpm@": SetupProblem(
         "The version of {manager} that package.json asks for has not been downloaded.",
         "Run `{manager} --version` in the project once, outside jumar.",
     ),
-    (
-        r"package\.json defines \"packageManager\": \"yarn@",
+    r"package\.json defines \"packageManager\": \"yarn@": SetupProblem(
         "The project needs a newer yarn than the one on PATH.",
         "Run `corepack enable`, and then `yarn install`.",
     ),
-    (
-        r"ERR_PNPM_UNSUPPORTED_ENGINE|The engine \"node\" is incompatible|EBADDEVENGINES",
+    r"ERR_PNPM_UNSUPPORTED_ENGINE|The engine \"node\" is incompatible|EBADDEVENGINES": SetupProblem(
         "The version of Node or of {manager} is not one that package.json allows.",
         "Put one that it allows first on PATH.",
     ),
-    (
-        r"Please upgrade Node\.js|You need Node\.js >=",
-        "A tool that the check runs needs a newer version of Node.",
-        "Put one first on PATH.",
+    r"Please upgrade Node\.js|You need Node\.js >=": SetupProblem(
+        "A tool that the check runs needs a newer version of Node.", "Put one first on PATH."
     ),
-    (
-        r"NODE_MODULE_VERSION \d|Cannot find module '?@rollup/rollup-|esbuild for another platform",
+    r"NODE_MODULE_VERSION \d|Cannot find module '?@rollup/rollup-|esbuild for another platform": SetupProblem(
         "The dependencies were installed for another platform or version of Node.",
         "Remove node_modules, and run `{manager} install`.",
     ),
-    (
-        r"Executable doesn't exist at",
-        "Playwright's browser is not installed.",
-        "Run `npx playwright install`.",
+    r"Executable doesn't exist at": SetupProblem(
+        "Playwright's browser is not installed.", "Run `npx playwright install`."
     ),
-    (
-        r"Could not find (Chrome|Chromium|expected browser)",
-        "Puppeteer's browser is not installed.",
-        "Run `npx puppeteer browsers install chrome`.",
+    r"Could not find (Chrome|Chromium|expected browser)": SetupProblem(
+        "Puppeteer's browser is not installed.", "Run `npx puppeteer browsers install chrome`."
     ),
-    (
-        r"No binary for \w+ browser on your platform",
+    r"No binary for \w+ browser on your platform": SetupProblem(
         "The browser that karma starts is not installed.",
         "Install it, or set CHROME_BIN or FIREFOX_BIN to its path.",
     ),
-    (
-        r"No version of Cypress is installed",
-        "Cypress's browser is not installed.",
-        "Run `npx cypress install`.",
+    r"No version of Cypress is installed": SetupProblem(
+        "Cypress's browser is not installed.", "Run `npx cypress install`."
     ),
-)
+}
 
 
 def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
@@ -82,22 +69,20 @@ def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | 
         texts = {run.output[-2000:]}
     problem = None
     for text in sorted(texts) or [run.output]:
-        problem = _known_problem(text, manager) or _missing_dependency(
-            text, check, project, packages, manager
-        )
+        problem = _known_problem(text, manager) or _missing_package(text, check, project, packages, manager)
         if problem is None:
             break
     return problem
 
 
 def _known_problem(text: str, manager: str) -> SetupProblem | None:
-    for pattern, cause, fix in _PROBLEMS:
+    for pattern, known in _PROBLEMS.items():
         if re.search(pattern, text):
-            return SetupProblem(cause.format(manager=manager), fix.format(manager=manager))
+            return SetupProblem(known.cause.format(manager=manager), known.fix.format(manager=manager))
     return None
 
 
-def _missing_dependency(
+def _missing_package(
     text: str, check: str, project: ProjectView, packages: list[PackageJson], manager: str
 ) -> SetupProblem | None:
     install = f"Run `{manager} install`."
@@ -118,10 +103,8 @@ def _missing_dependency(
             build = run_script(manager, "build")
             if "build" not in packages[0].scripts:
                 build = f"(cd {package.directory} && {build})"
-            return SetupProblem(
-                f"The tests import the built form of {package.name or 'the package'}, which is missing.",
-                f"Make the build part of the check: --check '{build} && {check}'.",
-            )
+            cause = f"The tests import the built form of {package.name or 'the package'}, which is missing."
+            return SetupProblem(cause, f"Make the build part of the check: --check '{build} && {check}'.")
     return None
 
 

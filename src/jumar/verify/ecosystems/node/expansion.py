@@ -1,15 +1,27 @@
-"""Finds what package managers, script runners and wrappers run in turn."""
+"""Finds what package managers, script runners and wrappers run in turn, and the files that tools read."""
 
+import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from msgspec import Struct
 
 from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
-from jumar.verify.ecosystems.node.packages import MANAGERS, PackageJson, read_json, workspaces
-from jumar.verify.ecosystems.node.tool_files import tool_files
+from jumar.verify.ecosystems.node.packages import (
+    MANAGERS,
+    SUFFIXES,
+    PackageJson,
+    filter_by_globs,
+    read_json,
+    workspaces,
+)
+from jumar.verify.ecosystems.parsing import table
 from jumar.verify.ecosystems.project import join_path
+from jumar.verify.ecosystems.shell_parser import quote_word
 
 _DIR_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
 _FILTER_FLAGS = ("--filter", "-F", "--workspace", "--scope", "--include", "--from", "--projects")
@@ -71,7 +83,7 @@ class _ArgumentReader:
 
 def expand(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
     steps = _Expander(invocation, read, files).steps()
-    found = tool_files(invocation, read, files)
+    found = _tool_files(invocation, read, files)
     if found is None:
         return None if steps is None else Expansion(steps)
     return Expansion([*(steps or ()), *found.steps], found.setup_files, found.test_files)
@@ -104,7 +116,9 @@ class _Expander:
         if program in ("turbo", "lerna", "nx"):
             return self._monorepo_tool()
         if program == "node":
-            names = _flag_values(self._words, "--run")
+            arguments = _ArgumentReader(self._words, ["--run"])
+            arguments.next_word()
+            names = arguments.values("--run")
             return self._scripts_like(names) if names else None
         return None
 
@@ -129,9 +143,8 @@ class _Expander:
         # npm takes its own flags after the script's name too.
         extra = [*arguments.words(), *arguments.rest()] if program == "npm" else arguments.rest()
 
-        package = self._nearest_package(
-            join_path(self._directory, "".join(arguments.values(*_DIR_FLAGS)[-1:]))
-        )
+        directory = "".join(arguments.values(*_DIR_FLAGS)[-1:])
+        package = self._nearest_package(join_path(self._directory, directory))
         if program == "pnpm" and arguments.values("-w", "--workspace-root"):
             package = PackageJson.load(self._read)
         filters += arguments.values(*filter_flags)
@@ -190,30 +203,19 @@ class _Expander:
         tasks = [*arguments.words(), *arguments.values("-t", "--target", "--targets")]
         tasks = [task for each in tasks for task in each.split(",") if task != "run"]
         root = self._nearest_package(self._directory)
-        config = PackageJson(root.directory, read_json(self._read, join_path(root.directory, "turbo.json")))
-        defined = config.table("tasks") or config.table("pipeline")
+        config = read_json(self._read, join_path(root.directory, "turbo.json"))
+        defined = table(config, "tasks") or table(config, "pipeline")
         asked = len(tasks)
         for task in tasks:  # which grows by the tasks that each one depends on
-            needed = PackageJson(root.directory, defined).table(task).get("dependsOn")
+            needed = table(defined, task).get("dependsOn")
             if isinstance(needed, list):
                 tasks += sorted({str(name).lstrip("^").rpartition("#")[2] for name in needed} - set(tasks))
         members = self._members(root, arguments.values(*_FILTER_FLAGS) if len(tasks) == asked else [])
         return [step for member in members for task in tasks for step in _script(member, task)]
 
 
-def _flag_values(words: Sequence[str], flag: str) -> list[str]:
-    arguments = _ArgumentReader(words, [flag])
-    arguments.next_word()
-    return arguments.values(flag)
-
-
 def _command(words: Sequence[str], directory: str) -> list[ShellStep]:
-    """Return the step for a wrapped command. Variables in front stay unquoted, as a shell needs them."""
-    quoted = []
-    for word in words:
-        name, equals, value = word.partition("=")
-        quoted.append(f"{name}={shlex.quote(value)}" if equals and name.isidentifier() else shlex.quote(word))
-    return [ShellStep(" ".join(quoted), directory=directory)] if words else []
+    return [ShellStep(" ".join(map(quote_word, words)), directory=directory)] if words else []
 
 
 def _script(package: PackageJson, name: str, arguments: Sequence[str] = ()) -> list[ShellStep]:
@@ -224,3 +226,108 @@ def _script(package: PackageJson, name: str, arguments: Sequence[str] = ()) -> l
     lines = [scripts.get(f"pre{name}"), " ".join([scripts[name], *map(shlex.quote, arguments)])]
     lines.append(scripts.get(f"post{name}"))
     return [ShellStep(line, package.path, package.directory) for line in lines if line]
+
+
+class _NodeTool(Struct, frozen=True):
+    """Where a runner or linter gets its configuration and its tests from."""
+
+    flags: tuple[str, ...] = ("--config", "-c")
+    """The flags whose values are configuration files."""
+    configs: tuple[str, ...] = ()
+    """Globs of the names of the files that it reads by default."""
+    field: str = ""
+    """Its part of package.json."""
+    default_tests: tuple[str, ...] = ()
+    """What it runs when no argument names tests, beyond the ecosystem's `test_globs`."""
+    takes_tests: bool = False
+    """Its arguments are test files, or globs of them."""
+
+
+_NODE = _NodeTool(
+    ("--require", "-r", "--import", "--loader", "--experimental-loader", "--test-global-setup"),
+    default_tests=("**/test.*js", "**/test-*.*js"),
+    takes_tests=True,
+)
+_MOCHA_FLAGS = ("--config", "--require", "-r", "--file", "--opts", "--import", "--loader")
+_MOCHA = _NodeTool(_MOCHA_FLAGS, (".mocharc.*",), "mocha", takes_tests=True)
+_JEST_FLAGS = ("--config", "-c", "--setupFiles", "--setupFilesAfterEnv", "--globalSetup", "--globalTeardown")
+_ESLINT = ("eslint.config.*", ".eslintrc*", ".eslintignore")
+_TOOLS = {
+    **dict.fromkeys(["node", "tsx"], _NODE),
+    **dict.fromkeys(["mocha", "_mocha", "ts-mocha"], _MOCHA),
+    "jest": _NodeTool(_JEST_FLAGS, ("jest.config.*",), "jest", ("**/test.[jt]s", "**/spec.[jt]s")),
+    "vitest": _NodeTool(("--config", "-c", "--workspace"), ("vitest.config.*", "vite.config.*")),
+    "ava": _NodeTool(
+        ("--config",), ("ava.config.*",), "ava", ("src/test.*", "source/test.*"), takes_tests=True
+    ),
+    "tape": _NodeTool(("--require", "-r"), takes_tests=True),
+    "tap": _NodeTool(("--rcfile", "--before", "--after"), takes_tests=True),
+    "nyc": _NodeTool(("--nycrc-path", "--require")),
+    "c8": _NodeTool(("--config",)),
+    "eslint": _NodeTool(configs=_ESLINT, field="eslintConfig"),
+    "xo": _NodeTool(configs=("xo.config.*", ".xo-config*"), field="xo"),
+    "standard": _NodeTool(field="standard"),
+    "gts": _NodeTool(configs=_ESLINT),
+    "jshint": _NodeTool(configs=(".jshintrc", ".jshintignore"), field="jshintConfig"),
+    "oxlint": _NodeTool(configs=(".oxlintrc.json",)),
+    "biome": _NodeTool(("--config-path",), ("biome.json", "biome.jsonc")),
+    "prettier": _NodeTool(
+        ("--config",), (".prettierrc*", "prettier.config.*", ".prettierignore"), "prettier"
+    ),
+    "tsc": _NodeTool(("--project", "-p"), ("tsconfig.json",)),
+    "tsd": _NodeTool((), field="tsd"),
+}
+_SWITCHES = ("--test", "--recursive", "--check-leaks", "--exit", "--bail", "--verbose", "--serial", "--")
+# Most configuration is code, so this looks for such a key with a string or a list of strings.
+_SETUP_KEY = re.compile(
+    r"""\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|require|file)["']?\s*:"""
+    r"""\s*(\[[^\]]{0,2000}\]|(?:-[ \t].*\s*){1,50}|.*)"""
+)
+
+
+def _tool_files(invocation: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion | None:
+    """Return a command's configuration and test files, or None if it is not a known runner or linter."""
+    words, directory = invocation.words[1:], invocation.directory
+    tool = _TOOLS.get(invocation.program.removesuffix(".js"))
+    if tool is None or (tool is _NODE and "--test" not in words):
+        return None
+    existing = set(files)
+    split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    named = _existing([value for flag, value in pairwise(split) if flag in tool.flags], directory, existing)
+    near = [path for path in files if posixpath.dirname(path) in ("", directory)]
+    defaults = [path for path in near if any(fnmatchcase(posixpath.basename(path), g) for g in tool.configs)]
+    package = PackageJson.load(read, directory)
+    steps = []
+    texts = [read(path) for path in (*named, *defaults)]
+    if tool.field in package.fields:
+        texts.append(json.dumps(package.fields[tool.field], sort_keys=True))
+        # A line that does nothing, so that a change to the field is a change to what the check runs.
+        steps.append(ShellStep(f": {shlex.quote(texts[-1])}", package.path, directory))
+    setup = [*named, *defaults, *_existing(_setup_names(texts), directory, existing)]
+    # Only its `test` block is setup, and `setup_sections` finds that.
+    setup = [path for path in setup if not posixpath.basename(path).startswith("vite.config.")]
+    return Expansion(steps, setup, _test_files(tool, words, directory, files))
+
+
+def _setup_names(configs: Iterable[str]) -> Iterator[str]:
+    for text in configs:
+        for value in _SETUP_KEY.findall(text):
+            yield from re.findall(r"[\w.@/-]+", value.replace("<rootDir>", "."))
+
+
+def _existing(names: Iterable[str], directory: str, files: set[str]) -> list[str]:
+    """Return the project's files among these names, which may lack their suffix."""
+    paths = (join_path(directory, name) + suffix for name in names for suffix in ("", *SUFFIXES))
+    return [path for path in paths if path in files]
+
+
+def _test_files(tool: _NodeTool, words: Sequence[str], directory: str, files: Sequence[str]) -> list[str]:
+    arguments = []
+    for before, word in pairwise(["", *words]):
+        is_flag_value = before.startswith("-") and "=" not in before and before not in _SWITCHES
+        if not word.startswith("-") and not is_flag_value:
+            arguments.append(word)
+    # A directory may hold source too.
+    globs = [word for word in arguments if tool.takes_tests and re.search(r"\.[cm]?[jt]sx?$", word)]
+    found = filter_by_globs(globs if arguments else tool.default_tests, directory, files)
+    return [path for path in found if path.endswith(SUFFIXES)]

@@ -15,15 +15,9 @@ from jumar.verify.ecosystems.parsing import relative_file
 
 NODE_MARKER = re.compile(r"\n# tests (\d{1,9})\n")
 JEST_MARKER = re.compile(r"\nTests: +(?:.*, )?(\d{1,9}) total")
-_STATUSES: dict[str, TestStatus] = {
-    "ok": "passed",
-    "✓": "passed",
-    "not ok": "failed",
-    "✕": "failed",
-    "○": "skipped",
-    "✎": "skipped",
-}
 TAP_MARKER = re.compile(r"\n# \{ total: \d+, pass: \d+")
+_STATUSES: dict[str, TestStatus] = {"ok": "passed", "not ok": "failed"}
+_JEST_STATUSES: dict[str, TestStatus] = {"✓": "passed", "✕": "failed", "○": "skipped", "✎": "skipped"}
 _POINT = re.compile(r"(ok|not ok) \d+(?: - )?(.*?)(?: # (SKIP|TODO|time=).*)?$")
 _KEPT_FIELDS = ("diff:", "stack:", "expected:", "actual:", "found:", "wanted:", "pattern:")
 _MAX_FAILURE_LINES = 40
@@ -88,7 +82,7 @@ def read_jest(lines: Iterable[str], root: Path) -> TestReport | None:
             del names[(len(line) - len(text)) // 2 - 1 :]
             if result := re.match(r"(?:([✓✕]) |([○✎]) \w+ )(.*?)(?: \([\d.]+ m?s\))?$", text):
                 test_id = " > ".join((file, *names, result[3]))
-                status = _STATUSES[result[1] or result[2]]
+                status = _JEST_STATUSES[result[1] or result[2]]
                 tests.append(TestResult(test_id, status, relative_file(root, file)))
             else:
                 names.append(text)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems.base import ReadFile
+from jumar.verify.ecosystems.parsing import table
 from jumar.verify.ecosystems.project import ProjectView, join_path
 
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
@@ -54,23 +55,18 @@ class PackageJson(Struct, frozen=True):
 
     @property
     def scripts(self) -> dict[str, str]:
-        return {name: line for name, line in self.table("scripts").items() if isinstance(line, str)}
+        return {name: line for name, line in table(self.fields, "scripts").items() if isinstance(line, str)}
 
     @property
     def dependencies(self) -> set[str]:
-        return {*self.table("dependencies"), *self.table("devDependencies")}
-
-    def table(self, field: str) -> dict[str, Any]:
-        value = self.fields.get(field)
-        return value if isinstance(value, dict) else {}
+        return {*table(self.fields, "dependencies"), *table(self.fields, "devDependencies")}
 
 
 def read_json(read: ReadFile, path: str) -> dict[str, Any]:
     try:
-        value = json.loads(read(path).removeprefix("\ufeff"))
+        return table(json.loads(read(path).removeprefix("\ufeff")))
     except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
 
 
 def filter_by_globs(globs: Sequence[str], directory: str, paths: Sequence[str]) -> list[str]:
@@ -88,7 +84,7 @@ def filter_by_globs(globs: Sequence[str], directory: str, paths: Sequence[str]) 
 
 def workspaces(root: PackageJson, read: ReadFile, files: Sequence[str]) -> list[PackageJson]:
     """Return the packages that `root` lists as its workspaces."""
-    listed = root.table("workspaces").get("packages") or root.fields.get("workspaces")
+    listed = table(root.fields, "workspaces").get("packages") or root.fields.get("workspaces")
     listed = _pnpm_packages(read(join_path(root.directory, "pnpm-workspace.yaml"))) or listed
     listed = listed or read_json(read, join_path(root.directory, "lerna.json")).get("packages")
     if not isinstance(listed, list):
@@ -110,9 +106,7 @@ def package_manager(project: ProjectView) -> str:
     """Return the manager that installed the dependencies, or else the one that the project asks for."""
     for directory in project.repository_dirs:
         package = PackageJson.load(project.read, directory)
-        if not project.exists(package.path) and not project.exists(
-            join_path(directory, "pnpm-workspace.yaml")
-        ):
+        if not any(project.exists(f"{directory}/{name}") for name in ("package.json", "pnpm-workspace.yaml")):
             continue
         found = [name for file, name in _INSTALLED_BY.items() if project.exists(join_path(directory, file))]
         found.append(str(package.fields.get("packageManager")).partition("@")[0])

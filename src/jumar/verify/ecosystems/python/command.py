@@ -7,18 +7,10 @@ import shlex
 
 from msgspec import Struct
 
+from jumar.verify.ecosystems.parsing import strings, table
 from jumar.verify.ecosystems.project import ProjectView, join_path
-from jumar.verify.ecosystems.python.declaration import (
-    ASSIGNMENT,
-    ROOT,
-    SITE_PACKAGES,
-    DeclaredTask,
-    Words,
-    from_dir,
-    read_toml,
-    strings,
-    table,
-)
+from jumar.verify.ecosystems.python import declaration
+from jumar.verify.ecosystems.python.declaration import ROOT, SITE_PACKAGES, Words, from_dir, read_toml
 from jumar.verify.ecosystems.python.interpreter import Interpreter
 
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*")
@@ -90,7 +82,7 @@ def after_options(words: Words, program: str) -> Words:
 
 def parse_call(words: Words) -> PythonCall | None:
     """Look through `uv run`, `coverage run` and their like. None if this does not start Python."""
-    settings = list(itertools.takewhile(bool, map(ASSIGNMENT.fullmatch, words)))
+    settings = list(itertools.takewhile(bool, map(declaration.ASSIGNMENT.fullmatch, words)))
     variables = {match[1]: match[2] for match in settings if match}
     # Isolated mode would ignore the working tree.
     words = ["-m" if word == "-Im" else word for word in words[len(settings) :]]
@@ -113,10 +105,6 @@ def parse_call(words: Words) -> PythonCall | None:
         else:
             return PythonCall(variables, flags, words[:1], rest) if program.endswith(".py") else None
     return None
-
-
-def test_calls(declaration: DeclaredTask) -> list[PythonCall]:
-    return [call for call in map(parse_call, declaration.commands) if call and call.runs_tests]
 
 
 def shell_command(
@@ -156,9 +144,9 @@ def _line(project: ProjectView, python: Interpreter, call: PythonCall, directory
 def _arguments(python: Interpreter, call: PythonCall) -> Words:
     dropped = dict(_DROPPED_OPTIONS)
     if call.module == "pytest":
-        dropped |= {
-            name: valued for name, (plugin, valued) in _PLUGIN_OPTIONS.items() if not python.has(plugin)
-        }
+        for name, (plugin, takes_value) in _PLUGIN_OPTIONS.items():
+            if not python.has(plugin):
+                dropped[name] = takes_value
     elif call.module in ("unittest", "doctest"):
         dropped["-f"] = False
     if not python.has("xmlrunner") and "xmlrunner." in " ".join(call.arguments):

@@ -3,7 +3,6 @@
 import configparser
 import posixpath
 import re
-import shlex
 import tomllib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,10 +32,6 @@ class DeclaredTask(Struct, frozen=True):
     """Each starts with its variables, as in a shell."""
     directory: str = "."
 
-    @property
-    def source(self) -> str:
-        return f"{self.file} {self.name}"
-
 
 def read_toml(text: str) -> dict[str, Any]:
     try:
@@ -54,18 +49,6 @@ def read_ini(text: str) -> dict[str, dict[str, str]]:
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
-def table(value: object, *keys: str) -> dict[str, Any]:
-    """Return the table under these keys, or an empty one if something else is there."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def strings(value: object) -> list[str]:
-    """Return a setting that may be one string or a list, as a list."""
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
-
-
 def assignments(variables: dict[str, Any], fill: Callable[[str], str]) -> Words:
     """Return variables as NAME=value words, with `fill` applied to each value."""
     words = [f"{name}={fill(value)}" for name, value in variables.items() if isinstance(value, str)]
@@ -81,13 +64,6 @@ def substitute(text: str, lookup: Callable[[str], str]) -> str:
         if not count:
             return text.replace("\\{", "{").replace("\\}", "}")
     return UNKNOWN
-
-
-def split_words(line: str) -> Words:
-    try:
-        return shlex.split(line[:MAX_TEXT])
-    except ValueError:
-        return []
 
 
 def from_dir(word: str, directory: str) -> str:

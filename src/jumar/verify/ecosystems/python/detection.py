@@ -6,11 +6,10 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from jumar.util.errors import Flag, UsageError
 from jumar.verify.ecosystems.base import DetectedCheck, DetectionStrength, ReadFile
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python import nox, scripts
-from jumar.verify.ecosystems.python.command import PythonCall, shell_command, test_calls
+from jumar.verify.ecosystems.python.command import PythonCall, parse_call, shell_command
 from jumar.verify.ecosystems.python.declaration import DeclaredTask, Words, from_dir
 from jumar.verify.ecosystems.python.interpreter import find_interpreter
 from jumar.verify.ecosystems.python.tox import ToxConfig
@@ -33,10 +32,10 @@ def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     tests = [path for path in project.test_files if _TEST_MODULE.fullmatch(PurePosixPath(path).name)]
     tests += modules_named_test(project.files, project.read)
     if tests:
-        _require_readable_pyproject(project)
-    for declaration, strength in _choices(project, tests):
-        calls = test_calls(declaration)
-        if not calls or not all(_exists(project, call, declaration.directory) for call in calls):
+        project.require_valid("pyproject.toml", tomllib.loads)
+    for task, strength in _choices(project, tests):
+        calls = [call for call in map(parse_call, task.commands) if call and call.runs_tests]
+        if not calls or not all(_exists(project, call, task.directory) for call in calls):
             continue
         runner = calls[0].needs
         python = find_interpreter(project, runner)
@@ -45,18 +44,9 @@ def detect(project: ProjectView) -> Iterator[DetectedCheck]:
             continue
         if runner == "pytest" and not python.has(runner) and _is_plain_unittest(project, calls, tests):
             continue
-        if command := shell_command(project, python, calls, declaration.directory):
-            yield DetectedCheck(command, declaration.source.strip(), strength)
+        if command := shell_command(project, python, calls, task.directory):
+            yield DetectedCheck(command, f"{task.file} {task.name}".strip(), strength)
             return
-
-
-def _require_readable_pyproject(project: ProjectView) -> None:
-    """Refuse to guess when pyproject.toml is broken: the guess could run fewer tests than it declares."""
-    try:
-        tomllib.loads(project.read("pyproject.toml"))
-    except (ValueError, RecursionError) as error:
-        flag = Flag("--check 'CMD'")
-        raise UsageError(f"pyproject.toml cannot be read ({error}). Fix it, or give ", flag, ".") from None
 
 
 def modules_named_test(files: Sequence[str], read: ReadFile) -> list[str]:
@@ -72,12 +62,9 @@ def _exists(project: ProjectView, call: PythonCall, directory: str) -> bool:
 def _choices(project: ProjectView, tests: list[str]) -> Iterator[tuple[DeclaredTask, DetectionStrength]]:
     tox = ToxConfig(project.read)
     version = find_interpreter(project, "").version if tox.file else ""
-    for declaration in (
-        *tox.test_environments(version),
-        *nox.test_sessions(project.read("noxfile.py")),
-        *scripts.test_scripts(project.read),
-    ):
-        yield declaration, DetectionStrength.DECLARED
+    sessions = nox.test_sessions(project.read("noxfile.py"))
+    for task in (*tox.test_environments(version), *sessions, *scripts.test_scripts(project.read)):
+        yield task, DetectionStrength.DECLARED
     if settings := _pytest_settings(project, tests):
         yield DeclaredTask(settings, "", [_PYTEST]), DetectionStrength.DECLARED
     if not tests:
@@ -92,17 +79,13 @@ def _choices(project: ProjectView, tests: list[str]) -> Iterator[tuple[DeclaredT
     for directory in (".", *{path.partition("/")[0] for path in tests}):
         if directory == "." or all(path.startswith(f"{directory}/") for path in tests):
             script = str(PurePosixPath(directory, "manage.py"))
-            yield (
-                DeclaredTask(script, "", [["python", "manage.py", "test"]], directory),
-                DetectionStrength.DECLARED,
-            )
+            command = ["python", "manage.py", "test"]
+            yield DeclaredTask(script, "", [command], directory), DetectionStrength.DECLARED
     for path in _DJANGO_SETTINGS:
         if re.search(r"(?m)^(INSTALLED_APPS|SECRET_KEY)\b", project.read(path)):
             module = path.removesuffix(".py").replace("/", ".")
-            yield (
-                DeclaredTask(path, "", [["django-admin", "test", f"--settings={module}"]]),
-                DetectionStrength.GUESS,
-            )
+            command = ["django-admin", "test", f"--settings={module}"]
+            yield DeclaredTask(path, "", [command]), DetectionStrength.GUESS
     yield DeclaredTask("the test files", "", [_unittest(project, tests)]), DetectionStrength.GUESS
 
 

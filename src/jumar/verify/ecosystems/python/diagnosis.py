@@ -1,15 +1,20 @@
-"""Tells a Python environment that is not set up from a bug in the project's code."""
+"""Tells a Python environment that is not set up from a bug in the project, and says what to install."""
 
+import ast
 import re
+import shlex
+from collections.abc import Iterator
 
 from jumar.core.types.checks import CheckRun
 from jumar.util.text import shorten
 from jumar.verify.ecosystems.base import SetupProblem
+from jumar.verify.ecosystems.parsing import strings, table
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.python.command import source_dir
-from jumar.verify.ecosystems.python.dependencies import install_command, package_of
+from jumar.verify.ecosystems.python.declaration import read_ini, read_toml
 from jumar.verify.ecosystems.python.detection import detect
 from jumar.verify.ecosystems.python.interpreter import Interpreter, find_interpreter, site_packages
+from jumar.verify.ecosystems.python.nox import parse_python
 
 _DOWNLOADING_TOOL = re.compile(r"(?<![\w.-])(tox|nox|hatch|uvx?|pdm)(?= |$)")
 _FAILED_DOWNLOAD = re.compile(
@@ -18,21 +23,31 @@ _FAILED_DOWNLOAD = re.compile(
 _MISSING_MODULE = re.compile(r"No module named '?([\w.]+)|Command not found: (pytest)")
 _RUNNERS = ("pytest", "coverage", "tox", "nox", "nose2", "django")
 _PLUGIN_OPTIONS = {
-    "--cov": "pytest-cov",
-    "--no-cov": "pytest-cov",
-    "-n": "pytest-xdist",
-    "--numprocesses": "pytest-xdist",
-    "--dist": "pytest-xdist",
-    "--timeout": "pytest-timeout",
-    "--benchmark": "pytest-benchmark",
-    "--ds": "pytest-django",
-    "--reuse-db": "pytest-django",
-    "--asyncio-mode": "pytest-asyncio",
+    "pytest-cov": ("--cov", "--no-cov"),
+    "pytest-xdist": ("-n", "--numprocesses", "--dist"),
+    "pytest-timeout": ("--timeout",),
+    "pytest-benchmark": ("--benchmark",),
+    "pytest-django": ("--ds", "--reuse-db"),
+    "pytest-asyncio": ("--asyncio-mode",),
 }
 _PLUGIN_NEEDED = re.compile(
     r"(?:pytest|__main__)\S*: error: (unrecognized arguments: .*)"
     r"|ERROR: ((?:Missing required plugins|Unknown config option): .*)"
 )
+_REQUIREMENTS_FILE = re.compile(r"([^/]+/)?([^/]*require[^/]*|requirements/[^/]+)\.(txt|in)")
+_FOR_TESTS = ("test", "tests", "testing", "dev")
+# Well-known modules that their package's name does not give away.
+_PACKAGES = {
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv_python",
+    "openssl": "pyopenssl",
+    "pil": "pillow",
+    "pkg_resources": "setuptools",
+    "rest_framework": "djangorestframework",
+    "sklearn": "scikit_learn",
+    "xdist": "pytest_xdist",
+}
 
 
 def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
@@ -65,7 +80,7 @@ def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | 
         return _install(f"{metadata[1]} asks for its own version, but is not installed.", project, python)
     if "settings are not configured" in text and "--settings" not in check and "manage.py" not in check:
         advice = "Name the settings in the check, with --settings or DJANGO_SETTINGS_MODULE"
-        if "pytest" in check and not python.has("pytest_django") and package_of("pytest_django", project):
+        if "pytest" in check and not python.has("pytest_django") and _package_of("pytest_django", project):
             return _install("pytest-django is not installed.", project, python, "pytest-django")
         return SetupProblem("Django's settings are not configured.", _other_check(check, project, advice))
     if not run.tests and _is_crash_inside_pytest(run.output):
@@ -91,7 +106,7 @@ def _interpreter(check: str, project: ProjectView) -> Interpreter:
 
 
 def _missing_module(module: str, project: ProjectView, python: Interpreter) -> SetupProblem | None:
-    """Return None for a module that the project has yet to write, or has misspelled."""
+    """Explain a failed import, unless the project has yet to write the module, or has misspelled it."""
     source = source_dir(project)
     if "." in module:
         path = module.replace(".", "/") + ".py"
@@ -103,7 +118,7 @@ def _missing_module(module: str, project: ProjectView, python: Interpreter) -> S
     # A lock file lists the project itself too.
     if project.exists(module) or project.exists(f"{module}.py") or _is_own_name(module, project):
         return None
-    package = module if module in _RUNNERS else package_of(module, project)
+    package = module if module in _RUNNERS else _package_of(module, project)
     return _install(f"{package} is not installed.", project, python, package) if package else None
 
 
@@ -117,13 +132,13 @@ def _is_own_name(name: str, project: ProjectView) -> bool:
 
 
 def _missing_plugin(complaint: str, project: ProjectView, python: Interpreter) -> SetupProblem:
-    known = (plugin for option, plugin in _PLUGIN_OPTIONS.items() if f" {option}" in complaint)
+    known = (name for name, flags in _PLUGIN_OPTIONS.items() for flag in flags if f" {flag}" in complaint)
     plugin = [*re.findall(r"pytest-[\w-]+", complaint), *known, ""][0]
     return _install(f"pytest lacks a plugin: {complaint.strip()[:200]}.", project, python, plugin)
 
 
 def _install(cause: str, project: ProjectView, python: Interpreter, package: str = "") -> SetupProblem:
-    return SetupProblem(cause, f"Run `{install_command(project, python, package)}`.")
+    return SetupProblem(cause, f"Run `{_install_command(project, python, package)}`.")
 
 
 def _other_check(check: str, project: ProjectView, advice: str) -> str:
@@ -131,3 +146,101 @@ def _other_check(check: str, project: ProjectView, advice: str) -> str:
         if candidate.command != check:
             return f"Use the command from {candidate.source} as the check: `{candidate.command}`."
     return f"{advice}."
+
+
+def _package_of(module: str, project: ProjectView) -> str | None:
+    """Return the declared dependency that provides a top-level module."""
+    name = module.lower()
+    spellings = [name, _PACKAGES.get(name), f"py{name}", f"python_{name}", f"django_{name}", f"{name}_binary"]
+    declared = {_name(requirement) for requirement in _requirements(project)}
+    return next((each.replace("_", "-") for each in spellings if each and each in declared), None)
+
+
+def _name(requirement: str) -> str:
+    # tox may put a condition first.
+    name = re.match(r"\s*(?:[\w!,{}-]+:\s+)?([\w.-]*)", requirement)
+    return re.sub(r"[-.]", "_", name[1].lower()) if name else ""
+
+
+def _requirements(project: ProjectView) -> Iterator[str]:
+    for path in _requirement_files(project):
+        yield from project.read(path).splitlines()
+    for lock in ("poetry.lock", "uv.lock", "pdm.lock"):
+        yield from re.findall(r'(?m)^name = "(.+)"', project.read(lock))
+    for file in ("pyproject.toml", "hatch.toml", "tox.toml", "Pipfile"):
+        yield from _in_toml(read_toml(project.read(file)), is_listing=False, depth=0)
+    for file in ("setup.cfg", "tox.ini"):
+        for title, section in read_ini(project.read(file)).items():
+            for key, text in section.items():
+                if re.search("require|deps", f"{title} {key}"):
+                    yield from text.splitlines()
+    for node in ast.walk(parse_python(project.read("setup.py"))):
+        match node:
+            case ast.keyword(str(name), value) | ast.Assign([ast.Name(name)], value):
+                if "requ" in name.lower():
+                    yield from strings([getattr(each, "value", None) for each in ast.walk(value)])
+
+
+def _in_toml(value: object, *, is_listing: bool, depth: int) -> Iterator[str]:
+    if is_listing:
+        yield from strings(value)
+    for key, inner in table(value).items() if depth < 8 else ():
+        if is_listing and not isinstance(inner, list):  # Poetry's name = "version"
+            yield key
+        lists = bool(re.search(r"dependenc|^deps$|^dev-packages$", key)) or (key == "packages" and depth == 0)
+        yield from _in_toml(inner, is_listing=is_listing or lists, depth=depth + 1)
+
+
+def _requirement_files(project: ProjectView) -> list[str]:
+    return [path for path in project.files if _REQUIREMENTS_FILE.fullmatch(path)][:50]
+
+
+def _install_command(project: ProjectView, python: Interpreter, package: str = "") -> str:
+    """Return the command that installs the project with what its tests need, including `package`."""
+    settings = read_toml(project.read("pyproject.toml"))
+    extras = table(settings, "project", "optional-dependencies")
+    extras = extras or table(read_ini(project.read("setup.cfg")), "options.extras_require")
+    extra = _group_with(extras, package)
+    group = _group_with(table(settings, "dependency-groups"), package)
+    if manager := _manager(project, settings):
+        options = {"poetry install": ("--extras", "--with"), "uv sync": ("--extra", "--group")}
+        extra_option, group_option = options.get(manager, ("-G", "-G"))
+        if group and group != "dev":
+            return f"{manager} {group_option} {shlex.quote(group)}"
+        return f"{manager} {extra_option} {shlex.quote(extra)}" if extra and not group else manager
+    words = ["install"]
+    if any(map(project.exists, ("setup.py", "setup.cfg"))) or "project" in settings:
+        words += ["-e", f".[{extra}]" if extra else "."]
+    files = _requirement_files(project)
+    files = [path for path in files if _requires(project.read(path).splitlines(), package)]
+    if group and not extra:
+        words += ["--group", group]
+    elif files and not extra:
+        words += ["-r", min(files, key=lambda path: ("test" not in path, len(path)))]
+    elif package and not extra and not _requires(table(settings, "project").get("dependencies"), package):
+        words.append(package)
+    is_from_uv = not python.has("pip") and "/" in python.words[0] and project.which("uv")
+    if is_from_uv:
+        return shlex.join(["uv", "pip", *words, "--python", python.words[0]])
+    return shlex.join([*python.words, "-m", "pip", *words])
+
+
+def _manager(project: ProjectView, settings: dict[str, object]) -> str | None:
+    if project.exists("uv.lock"):
+        return "uv sync"
+    if project.exists("pdm.lock"):
+        return "pdm install"
+    if project.exists("poetry.lock") or table(settings, "tool", "poetry"):
+        return "poetry install"
+    return "pipenv install --dev" if project.exists("Pipfile") else None
+
+
+def _group_with(groups: dict[str, object], package: str) -> str:
+    """Return the group or extra that has this package, or else the one for tests."""
+    names = sorted(groups, key=lambda name: "test" not in name)
+    holding = [name for name in names if _requires("\n".join(strings(groups[name])).split("\n"), package)]
+    return [*holding, *(name for name in _FOR_TESTS if name in groups), ""][0]
+
+
+def _requires(requirements: object, package: str) -> bool:
+    return bool(package) and _name(package) in map(_name, strings(requirements))

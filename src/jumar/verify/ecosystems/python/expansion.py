@@ -7,12 +7,14 @@ import tomllib
 from collections.abc import Callable, Iterable, Sequence
 
 from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
+from jumar.verify.ecosystems.parsing import table
 from jumar.verify.ecosystems.project import join_path
 from jumar.verify.ecosystems.python import nox, scripts
 from jumar.verify.ecosystems.python.command import PYTHON, after_options, parse_call
-from jumar.verify.ecosystems.python.declaration import ASSIGNMENT, DeclaredTask, Words, from_dir, table
+from jumar.verify.ecosystems.python.declaration import DeclaredTask, Words, from_dir
 from jumar.verify.ecosystems.python.detection import modules_named_test
 from jumar.verify.ecosystems.python.tox import ToxConfig, expand_names
+from jumar.verify.ecosystems.shell_parser import quote_word
 
 _MAX_ENVIRONMENTS = 50
 _HATCH_KEYS = ("scripts", "env-vars", "default-args", "extra-args", "template")
@@ -54,7 +56,7 @@ def _expand(words: Words, read: ReadFile) -> Expansion | None:
             named = [sessions[name] for name in sessions if re.search(rf"\b{re.escape(name)}\b", text)]
             return Expansion(_steps(named or sessions.values()), [file])
         case ["hatch", "test", *_]:
-            return Expansion(_steps([scripts.hatch(read, "hatch-test").declaration("run")]))
+            return Expansion(_steps([scripts.hatch(read, "hatch-test").task("run")]))
         case ["hatch", *options] if "run" in options[:-1]:
             script, *arguments = options[options.index("run") + 1 :]
             environment, _, script = script.rpartition(":")
@@ -68,33 +70,25 @@ def _expand(words: Words, read: ReadFile) -> Expansion | None:
             return Expansion([ShellStep(shlex.join(after_options(command, "run")))])
         case ["coverage", "run", *options]:
             settings = _dedicated_files(_values(options, "--rcfile")) or [".coveragerc"]
-            return Expansion(
-                [ShellStep(shlex.join(["python", *after_options(options, "coverage")]))], settings
-            )
+            line = shlex.join(["python", *after_options(options, "coverage")])
+            return Expansion([ShellStep(line)], settings)
     return _runner_files(words, read) if words else None
 
 
 def _script(known: scripts.ScriptTable, command: Words) -> Expansion:
     if command and command[0] in known.scripts:
         names = (f"pre_{command[0]}", command[0], f"post_{command[0]}")
-        return Expansion(_steps(map(known.declaration, names)))
+        return Expansion(_steps(map(known.task, names)))
     return Expansion([ShellStep(shlex.join(command))])
 
 
-def _steps(declarations: Iterable[DeclaredTask]) -> list[ShellStep]:
-    return [
-        ShellStep(
-            " ".join(_quote(from_dir(word, each.directory)) for word in words), each.file, each.directory
-        )
-        for each in declarations
-        for words in each.commands
-    ]
-
-
-def _quote(word: str) -> str:
-    word = word.replace("\0", "%")
-    assignment = ASSIGNMENT.fullmatch(word)
-    return f"{assignment[1]}={shlex.quote(assignment[2])}" if assignment else shlex.quote(word)
+def _steps(tasks: Iterable[DeclaredTask]) -> list[ShellStep]:
+    steps = []
+    for task in tasks:
+        for command in task.commands:
+            words = [from_dir(word, task.directory).replace("\0", "%") for word in command]
+            steps.append(ShellStep(" ".join(map(quote_word, words)), task.file, task.directory))
+    return steps
 
 
 def _runner_files(words: Words, read: ReadFile) -> Expansion | None:

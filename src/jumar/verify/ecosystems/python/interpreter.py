@@ -10,8 +10,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jumar.verify.ecosystems.parsing import strings, table
 from jumar.verify.ecosystems.project import ProjectView
-from jumar.verify.ecosystems.python.declaration import read_toml, strings, table
+from jumar.verify.ecosystems.python.declaration import read_toml
 from jumar.verify.untrusted_files import read_beneath
 
 
@@ -30,7 +31,7 @@ class Interpreter(Struct, frozen=True):
     def imports_from(self, directory: Path) -> bool:
         """Whether an editable install already puts this directory on the import path."""
         files = [file for place in self.site_packages for file in _glob(place, "*.pth")]
-        lines = [line for file in files for line in read_beneath(file.parent, Path(file.name)).splitlines()]
+        lines = [line for file in files for line in read_beneath(file.parent, file.name).splitlines()]
         return os.fsencode(directory) in lines
 
     @property
@@ -69,10 +70,10 @@ def _own_environments(project: ProjectView) -> Iterator[Interpreter]:
         yield from _existing(project, [project.root / Path(chosen).parent.parent])
     yield from _existing(project, _hatch_dirs(project))
     # A member of a uv workspace shares the workspace's environment.
-    workspaces = (directory for directory in project.root.parents if os.path.exists(directory / "uv.lock"))
-    yield from _existing(
-        project, (directory / ".venv" for directory in workspaces if _has_members(directory))
-    )
+    for directory in project.root.parents:
+        is_locked = os.path.exists(directory / "uv.lock")
+        if is_locked and b"[tool.uv.workspace]" in read_beneath(directory, "pyproject.toml"):
+            yield from _existing(project, [directory / ".venv"])
 
 
 def poetry_environment(project: ProjectView) -> Path | None:
@@ -82,15 +83,11 @@ def poetry_environment(project: ProjectView) -> Path | None:
     return directories.pop() if uses_poetry and len(directories) == 1 else None
 
 
-def _has_members(directory: Path) -> bool:
-    return b"[tool.uv.workspace]" in read_beneath(directory, Path("pyproject.toml"))
-
-
 def _poetry_dirs(project: ProjectView) -> list[Path]:
     variables = project.environment
     home = Path(variables.get("HOME", "/"))
     config = Path(variables.get("XDG_CONFIG_HOME") or home / ".config") / "pypoetry"
-    settings = read_toml(read_beneath(config, Path("config.toml")).decode(errors="replace"))
+    settings = read_toml(read_beneath(config, "config.toml").decode(errors="replace"))
     settings |= read_toml(project.read("poetry.toml"))
     caches = [
         *strings([variables.get("POETRY_CACHE_DIR"), settings.get("cache-dir")]),
@@ -98,9 +95,8 @@ def _poetry_dirs(project: ProjectView) -> list[Path]:
     ]
     places = strings([variables.get("POETRY_VIRTUALENVS_PATH"), table(settings, "virtualenvs").get("path")])
     places += [f"{cache}/virtualenvs" for cache in caches]
-    return [
-        directory for place in places for directory in _glob(Path(place), f"*-{_path_digest(project)}-py*")
-    ]
+    pattern = f"*-{_path_digest(project)}-py*"
+    return [directory for place in places for directory in _glob(Path(place), pattern)]
 
 
 def _hatch_dirs(project: ProjectView) -> list[Path]:
@@ -123,9 +119,7 @@ def _path_digest(project: ProjectView) -> str:
 
 
 def _existing(project: ProjectView, directories: Iterable[Path]) -> list[Interpreter]:
-    return [
-        _in_dir(project, directory) for directory in directories if os.path.exists(directory / "bin/python")
-    ]
+    return [_in_dir(project, each) for each in directories if os.path.exists(each / "bin/python")]
 
 
 def _in_dir(project: ProjectView, directory: Path) -> Interpreter:
@@ -143,7 +137,7 @@ def _on_path(project: ProjectView, name: str) -> Interpreter:
 
 def site_packages(prefix: Path) -> tuple[Path, ...]:
     directories = _glob(prefix, "lib/py*/*-packages")
-    settings = read_beneath(prefix, Path("pyvenv.cfg")).decode(errors="replace")
+    settings = read_beneath(prefix, "pyvenv.cfg").decode(errors="replace")
     base = re.search(r"(?m)^home *= *(.+)/bin\s*$", settings)
     if base and re.search(r"include-system-site-packages *= *true", settings):
         directories += _glob(Path(base[1]), "lib/py*/*-packages")

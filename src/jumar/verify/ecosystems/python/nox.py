@@ -4,16 +4,9 @@ import ast
 import warnings
 from collections.abc import Sequence
 
-from jumar.verify.ecosystems.python.declaration import (
-    MAX_COMMANDS,
-    MAX_TEXT,
-    UNKNOWN,
-    DeclaredTask,
-    Words,
-    assignments,
-    project_dir,
-    strings,
-)
+from jumar.verify.ecosystems.parsing import strings
+from jumar.verify.ecosystems.python import declaration
+from jumar.verify.ecosystems.python.declaration import MAX_COMMANDS, MAX_TEXT, UNKNOWN, DeclaredTask, Words
 
 Value = str | bool | list[str] | dict[str, str]
 _MAX_STATEMENTS = 2000
@@ -101,9 +94,9 @@ class _SessionReader:
                 for keyword in call.keywords:
                     if keyword.arg == "env":
                         variables = variables | self._variables(keyword.value)
-                self.commands.append(assignments(variables, str) + words)
+                self.commands.append(declaration.assignments(variables, str) + words)
             case ast.Attribute(_, "chdir" | "cd") if words and not self.commands:
-                self.directory = project_dir(words[0])
+                self.directory = declaration.project_dir(words[0])
             case ast.Attribute(ast.Name(name) as target, "append"):
                 self._names[name] = self._words([ast.Starred(target), *call.args])
             case ast.Attribute(ast.Name(name) as target, "extend"):

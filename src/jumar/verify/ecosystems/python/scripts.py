@@ -9,19 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.verify.ecosystems.base import ReadFile
-from jumar.verify.ecosystems.python.declaration import (
-    MAX_COMMANDS,
-    ROOT,
-    UNKNOWN,
-    DeclaredTask,
-    Words,
-    assignments,
-    project_dir,
-    read_toml,
-    strings,
-    substitute,
-    table,
-)
+from jumar.verify.ecosystems.parsing import strings, table
+from jumar.verify.ecosystems.python import declaration
+from jumar.verify.ecosystems.python.declaration import ROOT, UNKNOWN, DeclaredTask, Words, read_toml
 
 _TEST_SCRIPTS = ("test", "tests", "pytest", "unit")
 _BODY_KEYS = ("cmd", "shell", "composite", "sequence", "ref")
@@ -36,13 +26,13 @@ class ScriptTable(Struct, frozen=True):
     scripts: dict[str, Any]
     variables: dict[str, Any]
 
-    def declaration(self, name: str) -> DeclaredTask:
+    def task(self, name: str) -> DeclaredTask:
         settings = table(self.scripts, name)
-        directory = project_dir("".join(strings(settings.get("working_dir") or settings.get("cwd"))))
-        steps = itertools.islice(self._commands(self.scripts.get(name), (name,)), MAX_COMMANDS)
-        prefix = assignments(self.variables, _fill)
+        directory = "".join(strings(settings.get("working_dir") or settings.get("cwd")))
+        steps = itertools.islice(self._commands(self.scripts.get(name), (name,)), declaration.MAX_COMMANDS)
+        prefix = declaration.assignments(self.variables, _fill)
         commands = [prefix + words for words in steps if words]
-        return DeclaredTask(self.file, f"[{self.title}] {name}", commands, directory)
+        return DeclaredTask(self.file, f"[{self.title}] {name}", commands, declaration.project_dir(directory))
 
     def _commands(self, script: object, callers: tuple[str, ...]) -> Iterator[Words]:
         yield []  # counts towards the limit, so that scripts that only call scripts end too
@@ -50,7 +40,7 @@ class ScriptTable(Struct, frozen=True):
             body = next((script[key] for key in _BODY_KEYS if key in script), None)
             if isinstance(script.get("cmd"), list):
                 body = shlex.join(strings(body))
-            prefix = assignments(table(script, "env"), _fill)
+            prefix = declaration.assignments(table(script, "env"), _fill)
             yield from (words and prefix + words for words in self._commands(body, callers))
         elif isinstance(script, list):
             for step in script:
@@ -99,12 +89,12 @@ def test_scripts(read: ReadFile) -> Iterator[DeclaredTask]:
         (poe(read), _TEST_SCRIPTS),
     ]
     for scripts, names in tables:
-        yield from (scripts.declaration(name) for name in names if scripts.file and name in scripts.scripts)
+        yield from (scripts.task(name) for name in names if scripts.file and name in scripts.scripts)
 
 
 def _fill(text: str) -> str:
     text = re.sub(r"\$\{?(?:POE_ROOT|PDM_PROJECT_ROOT|PWD)\b\}?", ROOT, text)
-    return substitute(re.sub(r"\$(?:\w+|\{[^{}]*\})", UNKNOWN, text), _lookup)
+    return declaration.substitute(re.sub(r"\$(?:\w+|\{[^{}]*\})", UNKNOWN, text), _lookup)
 
 
 def _lookup(key: str) -> str:

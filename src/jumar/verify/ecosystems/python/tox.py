@@ -1,36 +1,23 @@
 """Reads tox's settings, in INI or TOML, without running tox."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from jumar.verify.ecosystems.base import ReadFile
-from jumar.verify.ecosystems.python.declaration import (
-    MAX_COMMANDS,
-    MAX_TEXT,
-    ROOT,
-    SITE_PACKAGES,
-    UNKNOWN,
-    DeclaredTask,
-    Words,
-    assignments,
-    project_dir,
-    read_ini,
-    read_toml,
-    split_words,
-    strings,
-    substitute,
-    table,
-)
+from jumar.verify.ecosystems.parsing import strings, table
+from jumar.verify.ecosystems.python import declaration
+from jumar.verify.ecosystems.python.declaration import MAX_COMMANDS, MAX_TEXT, UNKNOWN, DeclaredTask, Words
 
 _MAX_NAMES = 200
 _CONDITION = re.compile(r"((?:[\w!.-]|\{[\w!., -]*\}|, ?)+) ?:(?:\s+(.*)|$)")
 _FIXED = {
-    **dict.fromkeys(["toxinidir", "toxroot"], ROOT),
+    **dict.fromkeys(["toxinidir", "toxroot"], declaration.ROOT),
     **dict.fromkeys(["envpython", "basepython"], "python"),
     "envbindir": f"{UNKNOWN}/bin",
-    "envsitepackagesdir": SITE_PACKAGES,
+    "envsitepackagesdir": declaration.SITE_PACKAGES,
     "/": "/",
     ":": ":",
 }
@@ -47,10 +34,10 @@ class ToxConfig:
         for file in files or ("tox.ini", "setup.cfg", "pyproject.toml", "tox.toml"):
             text = read(file)
             if file.endswith(".toml"):
-                toml = read_toml(text)
+                toml = declaration.read_toml(text)
                 self._toml = table(toml, "tool", "tox") if file.endswith("pyproject.toml") else toml
                 text = "".join(strings(self._toml.get("legacy_tox_ini")))
-            self._ini = read_ini(text)
+            self._ini = declaration.read_ini(text)
             has_ini = any(name.startswith(("testenv", "tox")) for name in self._ini)
             if has_ini or self._toml:
                 self.file = file
@@ -93,15 +80,14 @@ class ToxConfig:
             return _lookup(key, name, variables)
 
         variables = _variables(setting("setenv", "set_env"))
-        variables = _variables(substitute(setting("setenv", "set_env"), lookup))
-        prefix = assignments(variables, str)
-        lines = substitute(setting("commands").replace("[]", ""), lookup).split("\n")
-        commands = [split_words(line.lstrip("-! ")) for line in lines[:MAX_COMMANDS]]
+        variables = _variables(declaration.substitute(setting("setenv", "set_env"), lookup))
+        prefix = declaration.assignments(variables, str)
+        lines = declaration.substitute(setting("commands").replace("[]", ""), lookup).split("\n")
+        commands = [_split_words(line.lstrip("-! ")) for line in lines[:MAX_COMMANDS]]
         title = next((title for title in titles if "commands" in self._ini[title]), "testenv")
-        directory = project_dir(substitute(setting("changedir", "change_dir"), lookup))
-        return DeclaredTask(
-            self.file, f"[{title}]", [prefix + words for words in commands if words], directory
-        )
+        directory = declaration.substitute(setting("changedir", "change_dir"), lookup)
+        commands = [prefix + words for words in commands if words]
+        return DeclaredTask(self.file, f"[{title}]", commands, declaration.project_dir(directory))
 
     def _from_toml(self, name: str) -> DeclaredTask:
         own = table(self._toml, "env", name)
@@ -109,17 +95,17 @@ class ToxConfig:
         variables = table(settings, "set_env") or table(settings, "setenv")
 
         def fill(text: str) -> str:
-            return substitute(text, lambda key: _lookup(key, name, variables))
+            return declaration.substitute(text, lambda key: _lookup(key, name, variables))
 
         values = {key: "".join(strings(self._resolve(value))) for key, value in variables.items()}
-        prefix = assignments(values, fill)
+        prefix = declaration.assignments(values, fill)
         commands: list[Words] = []
         for command in self._items(settings.get("commands")):
             words = [fill(word) for word in strings(self._items(command)) if word != "-"]
             if any(words):
                 commands.append(prefix + [word for word in words if word])
         place = f"[env.{name}]" if "commands" in own else "[env_run_base]"
-        directory = project_dir(fill("".join(strings(settings.get("change_dir")))))
+        directory = declaration.project_dir(fill("".join(strings(settings.get("change_dir")))))
         return DeclaredTask(self.file, place, commands, directory)
 
     def _items(self, value: object) -> list[Any]:
@@ -157,6 +143,13 @@ def _lookup(key: str, environment: str, variables: dict[str, Any]) -> str:
         return value if isinstance(value, str) and f"env:{name}" not in value else default
     key = key.replace("_", "")
     return environment if key == "envname" else _FIXED.get(key, UNKNOWN)
+
+
+def _split_words(line: str) -> Words:
+    try:
+        return shlex.split(line[:MAX_TEXT])
+    except ValueError:
+        return []
 
 
 def _variables(text: str) -> dict[str, str]:

@@ -7,14 +7,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
-from jumar.verify.ecosystems.base import (
-    DetectedCheck,
-    DetectionStrength,
-    Ecosystem,
-    OutputReader,
-    Rerun,
-    SetupProblem,
-)
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, OutputReader, Rerun, SetupProblem
 from jumar.verify.ecosystems.parsing import summary_totals
 from jumar.verify.ecosystems.project import ProjectView
 from jumar.verify.ecosystems.rerun_command import last_command, run_all, split_options
@@ -22,7 +15,7 @@ from jumar.verify.ecosystems.rust import output as rust_output
 from jumar.verify.ecosystems.rust import source as rust_source
 
 _TEST_ID = re.compile(r"(?P<crate>[\w-]+) (?P<source>doc|.+?\.rs)::(?P<name>\w.*?)(?P<counter> #\d+)?")
-_TARGET_OPTIONS = re.compile(r"--(?:lib|doc|all-targets|(?:bin|test|example)s?|bench(?:es)?)")
+_REPLACED_OPTIONS = re.compile(r"--(?:no-fail-fast|lib|doc|all-targets|(?:bin|test|example)s?|bench(?:es)?)")
 _OPTIONS_WITH_VALUE = re.compile(
     r"-[pFjZ]|--(?:package|exclude|bin|test|example|bench|features|jobs|profile|target|target-dir"
     r"|manifest-path|message-format|color|config|test-threads|skip|format)"
@@ -55,7 +48,7 @@ _PROBLEMS = (
 )
 
 
-def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
+def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     text = project.read("Cargo.toml")
     if not text:
         return
@@ -66,11 +59,9 @@ def _detect(project: ProjectView) -> Iterator[DetectedCheck]:
     workspace = manifest.get("workspace")
     # Where the root is a package too, cargo tests only that one.
     if "package" in manifest and isinstance(workspace, dict) and "default-members" not in workspace:
-        yield DetectedCheck(
-            "cargo test --workspace --no-fail-fast", "Cargo.toml [workspace]", DetectionStrength.DECLARED
-        )
+        yield DetectedCheck("cargo test --workspace --no-fail-fast", "Cargo.toml [workspace]")
     else:
-        yield DetectedCheck("cargo test --no-fail-fast", "Cargo.toml", DetectionStrength.DECLARED)
+        yield DetectedCheck("cargo test --no-fail-fast", "Cargo.toml")
 
 
 def _setup_section(text: str) -> object:
@@ -84,9 +75,7 @@ def _setup_section(text: str) -> object:
     return [manifest.get("test"), switches, checks, manifest.get("workspace", {}).get("default-members")]
 
 
-def _select(
-    check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView
-) -> Rerun | None:
+def select(check: str, report: TestReport, tests: Sequence[TestResult], project: ProjectView) -> Rerun | None:
     """Rerun with the same packages and features, so that nothing is built again."""
     command = last_command(check, ["cargo"])
     ids = list(filter(None, (_TEST_ID.fullmatch(test.id) for test in tests)))
@@ -98,7 +87,7 @@ def _select(
     arguments = [*command.words[start:], "--"]
     options = split_options(arguments[: arguments.index("--")], _OPTIONS_WITH_VALUE)[0]
     cargo = [*command.words[:start], "--no-fail-fast"]
-    cargo += [word for each in options if not _is_replaced(each[0]) for word in each]
+    cargo += [word for each in options if not _REPLACED_OPTIONS.fullmatch(each[0]) for word in each]
     options = split_options(arguments[arguments.index("--") + 1 : -1], _OPTIONS_WITH_VALUE)[0]
     harness = ["--", *(word for each in options if each != ["--exact"] for word in each)]
 
@@ -116,10 +105,6 @@ def _select(
     return Rerun(run_all([command.with_words(words) for words in commands]))
 
 
-def _is_replaced(option: str) -> bool:
-    return option == "--no-fail-fast" or bool(_TARGET_OPTIONS.fullmatch(option))
-
-
 def _target(crate: str, source: str) -> str:
     """Return the option that selects a test binary, or "" if its source is not where cargo would look."""
     path = PurePosixPath(source)
@@ -131,7 +116,7 @@ def _target(crate: str, source: str) -> str:
     return "--bins" if source == "src/main.rs" or source.startswith("src/bin/") else ""
 
 
-def _diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
+def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | None:
     uses_cargo = project.exists("Cargo.toml") or "cargo" in check
     if not uses_cargo or any(not test.load_error for test in run.tests):
         return None
@@ -145,7 +130,7 @@ ECOSYSTEM = Ecosystem(
     name="rust",
     suffixes=(".rs",),
     build_tools=("cargo",),
-    detect=_detect,
+    detect=detect,
     test_globs=("tests.rs",),
     setup_globs=("**/.cargo/config", "**/.cargo/config.toml", "**/.config/nextest.toml"),
     setup_sections={"Cargo.toml": _setup_section},
@@ -153,6 +138,6 @@ ECOSYSTEM = Ecosystem(
     runs_inline_tests=True,
     totals=partial(summary_totals, r"test result: .*"),
     readers=(OutputReader(rust_output.MARKER, rust_output.read, manifest="Cargo.toml"),),
-    select=_select,
-    diagnose=_diagnose,
+    select=select,
+    diagnose=diagnose,
 )

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from jumar.verify.ecosystems.parsing import end_of_brackets
+
 _NOT_CODE = re.compile(
     r"//[^\n]*|/\*"
     r'|\b[bc]?r(#*)".*?(?:"\1|\Z)|"(?:[^"\\]|\\.)*+"?'
     r"|'(?:[^'\\\n]|\\.[^'\n]{0,8})'",  # a character, not a lifetime
     re.DOTALL,
 )
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
 _ATTRIBUTES = re.compile(r"(?:#!?\[(?:[^\[\]#]++|\[[^\[\]]*+\])*+\]\s*+)++")
 _ONLY_IN_TESTS = re.compile(
     r"#(!?)\[(?:cfg\((?:test|all\((?:[^()]|\([^()]*\))*?(?<=[(,])test[,)])[^\]]*"
@@ -45,19 +46,10 @@ def _blank_out(text: str) -> str:
     """Return the text with spaces in place of comments, strings and characters."""
     pieces, position = [], 0
     while found := _NOT_CODE.search(text, position):
-        end = _end_of_comment(text, found.start()) if found[0] == "/*" else found.end()
+        end = end_of_brackets(text, found.start(), "/*", "*/") if found[0] == "/*" else found.end()
         pieces += [text[position : found.start()], " " * (end - found.start())]
         position = end
     return "".join(pieces) + text[position:]
-
-
-def _end_of_comment(text: str, start: int) -> int:
-    depth = 0
-    for edge in _COMMENT_EDGE.finditer(text, start):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    return len(text)
 
 
 def _end_of_item(code: str, start: int, *, whole_block: bool) -> int:

@@ -8,7 +8,7 @@ from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellS
 from jumar.verify.ecosystems.c.sources import COMPILER, compiled_tests
 from jumar.verify.ecosystems.project import join_path
 from jumar.verify.ecosystems.shell_parser import invocations
-from jumar.verify.ecosystems.tasks.make_variables import MakeVariables, stem
+from jumar.verify.ecosystems.tasks.make_variables import stem
 from jumar.verify.ecosystems.tasks.makefile import Makefile, MakeLine, MakeRule
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
@@ -22,19 +22,14 @@ _BUILD_FILE = re.compile(r"[^=]*\.(c|cc|cpp|cxx|h|hpp|[sS]|o|lo|obj|a|la|d|dylib
 # Options that can switch off an assertion, or replace what a test calls.
 _ALTERS_TESTS = re.compile(r"-[DU].*|-include|-imacros|.*--(wrap|defsym).*|-e|-o")
 _OPTIONS_WITH_VALUE = ("-C", "--directory", "-f", "--file", "--makefile", "-I", "-o", "-W")
-
-
-def _built_in(target: str, source: str, command: str) -> tuple[str, MakeRule]:
-    return target, MakeRule([source], [MakeLine(command)])
-
-
-_BUILT_IN = [
-    _built_in("%.o", "%.c", "$(COMPILE.c) -o $@ $<"),
-    *(_built_in("%.o", source, "$(COMPILE.cc) -o $@ $<") for source in ("%.cc", "%.cpp")),
-    _built_in("%", "%.c", "$(LINK.c) $^ $(LDLIBS) -o $@"),
-    *(_built_in("%", source, "$(LINK.cc) $^ $(LDLIBS) -o $@") for source in ("%.cc", "%.cpp")),
-    _built_in("%", "%.o", "$(LINK.o) $^ $(LDLIBS) -o $@"),
+_BUILT_IN_RULES = [
+    ("%.o", "%.c", "$(COMPILE.c) -o $@ $<"),
+    *(("%.o", source, "$(COMPILE.cc) -o $@ $<") for source in ("%.cc", "%.cpp")),
+    ("%", "%.c", "$(LINK.c) $^ $(LDLIBS) -o $@"),
+    *(("%", source, "$(LINK.cc) $^ $(LDLIBS) -o $@") for source in ("%.cc", "%.cpp")),
+    ("%", "%.o", "$(LINK.o) $^ $(LDLIBS) -o $@"),
 ]
+_BUILT_IN = [(target, MakeRule([source], [MakeLine(line)])) for target, source, line in _BUILT_IN_RULES]
 
 
 def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
@@ -42,9 +37,7 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
     existing = frozenset(files)
     if not names:
         names = [name for name in NAMES if posixpath.normpath(f"{directory}/{name}") in existing][:1]
-    makefile = Makefile(
-        directory, read, MakeVariables(given | {"MAKECMDGOALS": " ".join(goals)}, directory, files)
-    )
+    makefile = Makefile(directory, read, files, given | {"MAKECMDGOALS": " ".join(goals)})
     for name in names:
         text = read(makefile.path(name))
         if _GENERATED.search(text[:500]):  # the C ecosystem follows its sources
@@ -61,7 +54,7 @@ def expand(call: Invocation, read: ReadFile, files: Sequence[str]) -> Expansion:
 
 def may_be_skipped(name: str, target: str, read: ReadFile, files: Sequence[str]) -> bool:
     """Whether make could call the target up to date, and so pass without running a test."""
-    makefile = Makefile(".", read, MakeVariables({}, ".", files))
+    makefile = Makefile(".", read, files, {})
     makefile.load(name)
     rule = makefile.rules.get(target)
     if not rule or not rule.recipe or target in makefile.rules.get(".PHONY", MakeRule()).prerequisites:
@@ -70,9 +63,8 @@ def may_be_skipped(name: str, target: str, read: ReadFile, files: Sequence[str])
 
 
 def _makes_its_target(target: str, rule: MakeRule) -> bool:
-    return any(
-        re.search(rf"\$[({{]?@|(-o|>|touch) ?(\./)?{re.escape(target)}", line.text) for line in rule.recipe
-    )
+    writes_it = rf"\$[({{]?@|(-o|>|touch) ?(\./)?{re.escape(target)}"
+    return any(re.search(writes_it, line.text) for line in rule.recipe)
 
 
 def _arguments(call: Invocation) -> tuple[str, list[str], dict[str, str], list[str]]:
@@ -135,9 +127,7 @@ class _MakePlan:
         path = self._makefile.path(target)
         is_task = depth == 0 and rule.recipe and not _makes_its_target(target, rule)
         if is_task and path in self._existing and target not in self._phony:
-            self.steps.append(
-                ShellStep("", path, self._directory, "exists")
-            )  # the file switches the recipe off
+            self.steps.append(ShellStep("", path, self._directory, "exists"))  # it switches the recipe off
 
     def _rule_for(self, target: str) -> MakeRule:
         """Return the target's own rule, completed by a pattern rule if it has no recipe."""
@@ -201,9 +191,8 @@ class _MakePlan:
 
     def _compared(self, target: str, command: str) -> str | None:
         """Return the command without what only builds the code under test, or None if nothing is left."""
-        compilers = [
-            call for call in invocations(command, self._directory) if COMPILER.fullmatch(call.program)
-        ]
+        calls = invocations(command, self._directory)
+        compilers = [call for call in calls if COMPILER.fullmatch(call.program)]
         tests = {path for call in compilers for path in compiled_tests(call, self._read)}
         if not tests and _BUILD_FILE.fullmatch(target):
             return None

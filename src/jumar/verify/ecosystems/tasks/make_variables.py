@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
+from jumar.verify.ecosystems.parsing import end_of_brackets
 from jumar.verify.ecosystems.project import join_path
 
 MAX_VALUE_CHARS = 100_000
@@ -14,6 +15,7 @@ MAX_WORK = 20_000_000
 """In characters, for all the expansions of one run of make."""
 MAX_DEPTH = 30
 
+_CLOSERS = {"(": ")", "{": "}"}
 _DEFAULTS = {
     "CC": "cc",
     "CXX": "g++",
@@ -103,12 +105,13 @@ class MakeVariables:
         result, at = "", 0
         while (start := text.find("$", at)) >= 0 and len(result) < MAX_VALUE_CHARS and self.work_left > 0:
             result += text[at:start]
-            at = _end_of_reference(text, start)
-            reference = text[start + 1 : at]
-            if reference[:1] in ("(", "{"):
-                result += self._reference(reference[1:-1], local or {}, depth + 1)
+            char = text[start + 1 : start + 2]
+            if char in _CLOSERS:
+                at = end_of_brackets(text, start, char, _CLOSERS[char])
+                result += self._reference(text[start + 2 : at - 1], local or {}, depth + 1)
             else:
-                result += "$" if reference == "$" else self._reference(reference, local or {}, depth + 1)
+                at = start + 2
+                result += "$" if char == "$" else self._reference(char, local or {}, depth + 1)
         self.work_left -= len(result)
         return (result + text[at:])[:MAX_VALUE_CHARS]
 
@@ -195,15 +198,3 @@ def _substitute(pattern: str, replacement: str, text: str) -> str:
 
 def _joined(words: Sequence[str]) -> str:
     return " ".join(words)[:MAX_VALUE_CHARS]
-
-
-def _end_of_reference(text: str, start: int) -> int:
-    opener = text[start + 1 : start + 2]
-    if opener not in ("(", "{"):
-        return start + 2
-    depth = 0
-    for bracket in re.compile(r"[()]" if opener == "(" else r"[{}]").finditer(text, start):
-        depth += 1 if bracket[0] == opener else -1
-        if depth == 0:
-            return bracket.end()
-    return len(text)

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -53,8 +54,11 @@ class _Branch(Struct):
 class Makefile:
     """The rules of a makefile and of those it includes. An undecidable conditional takes both sides."""
 
-    def __init__(self, directory: str, read: ReadFile, variables: MakeVariables) -> None:
-        self._directory, self._read, self.variables = directory, read, variables
+    def __init__(
+        self, directory: str, read: ReadFile, files: Sequence[str], given: Mapping[str, str]
+    ) -> None:
+        self._directory, self._read = directory, read
+        self.variables = MakeVariables(given, directory, files)
         self.rules: dict[str, MakeRule] = {}
         self.patterns: list[tuple[str, MakeRule]] = []
         self.settings: list[MakeLine] = []
@@ -90,7 +94,7 @@ class Makefile:
                 continue
             definition = re.match(r"(?:export |override )*define\s+([^\s:=+?]+)", line)
             if definition:
-                body = "\n".join(_until_endef(lines))
+                body = "\n".join(takewhile(lambda each: each.strip() != "endef", lines))
                 if is_active:
                     self.variables.assign(definition[1], "=", body, file)
             elif is_active and any(each.is_unlikely for each in branches) and _ASSIGNMENT.fullmatch(line):
@@ -202,10 +206,3 @@ class Makefile:
             prerequisites = [word.replace("%", rule.stem, 1) for word in prerequisites]
         rule.prerequisites += prerequisites
         return rule
-
-
-def _until_endef(lines: Iterator[str]) -> Iterator[str]:
-    for line in lines:
-        if line.strip() == "endef":
-            return
-        yield line

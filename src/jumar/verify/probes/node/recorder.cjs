@@ -1,4 +1,4 @@
-// Writing the records that execution/probe_records.py reads.
+// Writing the records that execution/results.py reads.
 "use strict";
 
 // Taken now, since tests mock them.

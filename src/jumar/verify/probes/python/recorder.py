@@ -1,4 +1,4 @@
-"""Writes the records that `execution/probe_records.py` reads."""
+"""Writes the records that `execution/results.py` reads."""
 
 from __future__ import annotations
 

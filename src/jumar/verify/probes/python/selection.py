@@ -1,4 +1,4 @@
-"""The tests that a rerun is limited to, as `ecosystems/python/probing.py` packs them."""
+"""The tests that a rerun is limited to, as `ecosystems/python/__init__.py` packs them."""
 
 from __future__ import annotations
 

@@ -32,9 +32,8 @@ def _skipping_files(matches: Any, selection: Selection) -> Any:
 
     def is_wanted(loader: Any, name: str, path: str, pattern: str) -> bool:
         in_root = os.path.realpath(path).startswith(selection.root + os.sep)
-        if in_root and all(
-            matches(loader, os.path.basename(file), file, pattern) for file in selection.files
-        ):
+        found_by_name = (matches(loader, os.path.basename(file), file, pattern) for file in selection.files)
+        if in_root and all(found_by_name):
             return os.path.realpath(path) in selection.files
         return bool(matches(loader, name, path, pattern))
 

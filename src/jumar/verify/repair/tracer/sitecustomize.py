@@ -76,8 +76,5 @@ def _reuse_installed_bytecode() -> None:
 
 if "JUMAR_TRACE_REPORT" in os.environ:
     _reuse_installed_bytecode()
-    _trace(
-        os.path.join(os.environ["JUMAR_TRACE_ROOT"], ""),
-        os.environ["JUMAR_TRACE_REPORT"],
-        os.environ["JUMAR_TRACE_HUNG"].split(),
-    )
+    _root = os.path.join(os.environ["JUMAR_TRACE_ROOT"], "")
+    _trace(_root, os.environ["JUMAR_TRACE_REPORT"], os.environ["JUMAR_TRACE_HUNG"].split())
