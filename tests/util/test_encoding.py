@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from jumar.util.encoding import decode
+from jumar.util.encoding import Encoding, decode, detect_encoding
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,11 @@ def test_text_is_decoded_in_the_encoding_that_it_was_saved_in(text, encoding):
 
 def test_a_stray_byte_does_not_garble_utf8():
     assert decode("é é é".encode() + b"\xff\r\n") == "é é é\ufffd\n"
+
+
+@pytest.mark.parametrize("body", [b"\x1b(aaaaaaaaaaa", b"\x1b.J\x1bNa"])
+def test_a_declaration_that_the_bytes_do_not_fit_is_ignored(body):
+    assert detect_encoding(b"# coding: iso2022_jp_2\n" + body) == Encoding()
 
 
 def test_utf8_does_not_load_the_detector():

@@ -41,7 +41,7 @@ class Encoding(Struct, frozen=True):
 
 def decode(data: bytes) -> str:
     """Decode text in any encoding, without its byte-order mark and with LF line endings. Never fails."""
-    encoding = _from_bom(data) or Encoding("utf-8" if _is_mostly_utf8(data) else _guess(data) or "cp1252")
+    encoding = _from_bom(data) or Encoding("utf-8" if _is_mostly_utf8(data) else _guess(data) or "utf-8")
     return encoding.decode(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -52,19 +52,17 @@ def detect_encoding(data: bytes) -> Encoding | None:
     head = data[:_HEAD_BYTES]
     if head.startswith(b"%PDF-"):
         return None
-    # A log or a script may contain an occasional NUL.
-    if head.count(0) * 50 <= len(head):
+    if head.count(0) * 50 <= len(head):  # a log or a script may contain an occasional NUL
         name = declared_encoding(head)
         if name and _is_valid(data, name):
             return Encoding(name)
         if _is_mostly_utf8(data):
             return Encoding()
-    if b"\0" not in head:
-        return Encoding(_guess(data) or "cp1252", guessed=True)
-    # What is left is UTF-16 or binary. chardet takes some binaries, such as .pyc files, for UTF-16.
-    name = _guess(head)
-    is_text = name.startswith("utf-16") and not re.search("[\x00-\x08]", head.decode(name, "replace"))
-    return Encoding(name, guessed=True) if is_text else None
+    name = _guess(data)
+    # chardet takes some binaries, such as .pyc files, for UTF-16.
+    if not name or (b"\0" in head and re.search("[\x00-\x08]", head.decode(name, "replace"))):
+        return None
+    return Encoding(name, guessed=True)
 
 
 def declared_encoding(data: bytes) -> str:
@@ -72,11 +70,8 @@ def declared_encoding(data: bytes) -> str:
     if match := _DECLARATION.match(data[:_HEAD_BYTES]):
         with contextlib.suppress(LookupError, ValueError):
             name = codecs.lookup((match[1] or match[2]).decode()).name
-            probe = "#<\\u\n"
-            if (
-                probe.encode(name) == probe.encode()
-                and probe.encode().decode(name, "surrogateescape") == probe
-            ):
+            text, raw = "#<\\u\n", b"#<\\u\n"
+            if text.encode(name) == raw and raw.decode(name, "surrogateescape") == text:
                 return name
     return ""
 
@@ -92,8 +87,6 @@ def _guess(data: bytes) -> str:
     """Return chardet's guess at the encoding, or "" if the data is binary."""
     import chardet
 
-    if b"\0" not in data:  # many lines of ASCII code would drown the few that tell
-        data = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
     return chardet.detect(data, compat_names=False, include_encodings=_CANDIDATES)["encoding"] or ""
 
 
@@ -102,9 +95,9 @@ def _from_bom(data: bytes) -> Encoding | None:
 
 
 def _is_valid(data: bytes, name: str) -> bool:
-    """Whether data decodes, although it may end inside a character."""
+    """Whether data decodes, up to a cut-off last character. ISO-2022 raises even with `errors="replace"`."""
     try:
         codecs.getincrementaldecoder(name)().decode(data)
-    except ValueError:
+    except (ValueError, RuntimeError):
         return False
     return True
