@@ -71,11 +71,10 @@ def read_hooks(layers: Sequence[SettingsLayer], warn: Warn) -> tuple[HookHandler
                 found += _handlers(event, groups or [], layer, layers)
             elif groups and not is_comment(event):
                 skipped.append(f"{shorten(printable(event), 60)} in {layer.source} (jumar has no such event)")
-    skipped += [
-        f"{one.event} in {one.source} ({one.unsupported_reason}{_blocking_note(one.action)})"
-        for one in found
-        if one.unsupported_reason
-    ]
+    for one in found:
+        if one.unsupported_reason:
+            note = ", so it blocks, as its onFailure says" if one.action.on_failure == "block" else ""
+            skipped.append(f"{one.event} in {one.source} ({one.unsupported_reason}{note})")
     if skipped:
         warn(f"These hooks do not run: {'; '.join(dict.fromkeys(skipped))}.")
     return tuple(one for one in found if not one.unsupported_reason or one.action.on_failure == "block")
@@ -95,18 +94,10 @@ def hooks_from_callbacks(given: Mapping[str, Sequence[Hook]], warn: Warn) -> Ite
         if event not in MATCHER_FIELD_BY_EVENT:
             continue
         for hook in hooks:
-            action = _action(
-                {"type": "python", "timeout": hook.timeout, "onFailure": hook.on_failure}, source, where
-            )
+            entry = {"type": "python", "timeout": hook.timeout, "onFailure": hook.on_failure}
+            action, matcher = _action(entry, source, where), _matcher(hook.matcher, source, where)
             label = getattr(hook.callback, "__name__", "callback")
-            yield HookHandler(
-                event,
-                _matcher(hook.matcher, source, where),
-                action,
-                source + where,
-                label,
-                callback=hook.callback,
-            )
+            yield HookHandler(event, matcher, action, source + where, label, callback=hook.callback)
 
 
 def _handlers(
@@ -126,17 +117,14 @@ def _handlers(
             if "\0" in "".join([action.command, *(action.args or ())]):
                 raise source_error(source, f"{where}: a command cannot hold a NUL character.")
             if action.type == "http" and not re.match(r"https?://", action.url):
-                raise source_error(
-                    source, f'{where}: a hook of type http needs a "url" that starts with http(s)://.'
-                )
+                problem = 'a hook of type http needs a "url" that starts with http(s)://'
+                raise source_error(source, f"{where}: {problem}.")
             if first_value(layers, keys.HOOK_VARIABLES) is not None:
                 names = set(action.allowed_env_vars) & set(gather(layers, keys.HOOK_VARIABLES))
                 action = msgspec.structs.replace(action, allowed_env_vars=tuple(sorted(names)))
             label = shorten(printable(" ".join(describe_action(entry).split())), 80)
-            obstacle = _unsupported_reason(event, action, layers)
-            yield HookHandler(
-                event, matcher, action, layer.source, label, obstacle, from_project=layer.from_project
-            )
+            reason = _unsupported_reason(event, action, layers)
+            yield HookHandler(event, matcher, action, source, label, reason, from_project=layer.from_project)
 
 
 def _action(entry: Any, source: str, where: str) -> HookAction:
@@ -161,10 +149,6 @@ def _unsupported_reason(event: str, action: HookAction, layers: Sequence[Setting
     return ""
 
 
-def _blocking_note(action: HookAction) -> str:
-    return ", so it blocks, as its onFailure says" if action.on_failure == "block" else ""
-
-
 def _matcher(text: Any, source: str, where: str) -> re.Pattern[str]:
     """Compile a pattern for `search`. Plain names match exactly; anything else is a regular expression."""
     if not isinstance(text, str | None):
@@ -175,6 +159,5 @@ def _matcher(text: Any, source: str, where: str) -> re.Pattern[str]:
     try:
         return re.compile("" if text == "*" else text)
     except re.error as error:
-        raise source_error(
-            source, f"{where}: the matcher {text!r} is not a regular expression: {error}."
-        ) from None
+        problem = f"the matcher {text!r} is not a regular expression: {error}"
+        raise source_error(source, f"{where}: {problem}.") from None

@@ -10,7 +10,7 @@ from typing import Any
 
 from jumar.util.encoding import decode
 from jumar.util.errors import Flag, UsageError
-from jumar.util.text import printable, replace_surrogates
+from jumar.util.text import printable, replace_surrogates, shorten
 
 Warn = Callable[[str], None]
 MAX_FILE_BYTES = 2 * 2**20
@@ -19,6 +19,11 @@ MAX_FILE_BYTES = 2 * 2**20
 def source_error(source: str, text: str) -> UsageError:
     """An error whose message begins with the settings' source, which is a file's path or a flag."""
     return UsageError(Flag(source) if source.startswith("--") else source, text)
+
+
+def no_such_file(flag: str, name: str) -> UsageError:
+    shown = shorten(printable(name), 80)
+    return source_error(flag, f": there is no file {shown!r}. Name one, or give a JSON object in {{ }}.")
 
 
 def read_text(path: Path) -> str | None:
@@ -53,9 +58,8 @@ def parse_object(text: str, source: str, warn: Warn, never_repeated: Container[s
             if built.get(key) not in (None, value) and not is_comment(key):
                 repeated = f': "{printable(key)}" is given twice in one object{_lines(text, key)}'
                 if key in never_repeated:
-                    raise source_error(
-                        source, f"{repeated}, so the first would be lost. Merge them into one."
-                    )
+                    repeated += ", so the first would be lost. Merge them into one."
+                    raise source_error(source, repeated)
                 warn(f"{source}{repeated}. The last is used.")
             built[key] = value
         return built

@@ -1,35 +1,45 @@
 """The settings keys that jumar supports, by dotted name, and validation of a file against them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from jumar.config.json_file import Warn, is_comment, source_error
-from jumar.config.model_keys import (
-    EFFORT,
-    FALLBACK,
-    MODELS,
-    PROVIDERS,
-    THINKING,
-    checked_models,
-    checked_providers,
-)
 from jumar.config.unsupported_keys import UNSUPPORTED
-from jumar.config.value_types import (
-    COUNT,
-    FLAG,
-    OBJECT,
-    OBJECTS,
-    PORTS,
-    TEXT,
-    TEXTS,
-    checked,
-    is_text,
-    one_of,
-)
-from jumar.core.protocols.model_settings import EFFORT_LEVELS
+from jumar.core.protocols.model_settings import API_FORMATS, EFFORT_LEVELS, MODEL_ALIASES
 from jumar.util.text import printable, shorten
 
+
+class ValueType(NamedTuple):
+    """A test for a value, with the words that describe it in an error."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+    many: bool = False
+    """A list, each entry of which must fit."""
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, str) and "\0" not in value
+
+
+def one_of(*choices: str) -> ValueType:
+    return ValueType(" or ".join(f'"{choice}"' for choice in choices), lambda value: value in choices)
+
+
+TEXT = ValueType("a string", is_text)
+TEXTS = ValueType("a list of strings", is_text, many=True)
+FLAG = ValueType("true or false, without quotes", lambda value: isinstance(value, bool))
+COUNT = ValueType("a whole number above 0, without quotes", lambda value: type(value) is int and value > 0)
+PORTS = ValueType(
+    "a list of numbers from 1 to 65535", lambda value: COUNT.accepts(value) and value < 2**16, True
+)
+OBJECT = ValueType("an object, in { }", lambda value: isinstance(value, dict))
+OBJECTS = ValueType("a list of objects, each in { }", OBJECT.accepts, many=True)
+
+PROVIDERS, MODELS, FALLBACK = "providers", "models", "fallbackModel"
+EFFORT, THINKING = "effortLevel", "alwaysThinkingEnabled"
 MODE, BACKEND, ENABLED = "permissions.defaultMode", "sandbox.backend", "sandbox.enabled"
 NO_BYPASS, DIRECTORIES = "permissions.disableBypassPermissionsMode", "permissions.additionalDirectories"
 REQUIRED, AUTO_ALLOW = "sandbox.failIfUnavailable", "sandbox.autoAllowBashIfSandboxed"
@@ -103,10 +113,41 @@ KEYS = {
     **dict.fromkeys([ALL_SERVERS, MANAGED_SERVERS_ONLY], FLAG),
 }
 _SECTIONS = ("permissions", "sandbox", "sandbox.network", "sandbox.filesystem", "sandbox.limits")
+_KNOWN = (*sorted(UNSUPPORTED), *_SECTIONS, *KEYS)
 # Repeating one of these names in an object could silently drop a restriction.
 NEVER_REPEATED = frozenset(
     part for key in (*DENIALS, *STRICT_VALUES, *MANAGED_ONLY) for part in key.split(".")
 )
+
+# The keys inside an entry of `providers` or `models`.
+_DOLLARS = ValueType(
+    "US dollars for a million tokens, as a number without quotes",
+    lambda value: type(value) in (int, float) and 0 <= value < 10**6,
+)
+_TOKENS = ValueType(
+    "a whole number of tokens, 512 or more", lambda value: COUNT.accepts(value) and 512 <= value < 10**12
+)
+_VARIABLE = ValueType(
+    "the name of the variable that holds the key, not the key",
+    lambda value: is_text(value) and bool(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", value)),
+)
+_PROVIDER = {
+    "baseUrl": TEXT,
+    "api": one_of(*API_FORMATS),
+    "like": TEXT,
+    "apiKeyEnv": _VARIABLE,
+    "headers": OBJECT,
+    "aliases": OBJECT,
+}
+_MODEL = {
+    "contextWindow": _TOKENS,
+    "maxOutputTokens": ValueType(COUNT.description, lambda value: COUNT.accepts(value) and value < 10**12),
+    "price": OBJECT,
+    "vision": FLAG,
+    "nativeTools": FLAG,
+    "small": FLAG,
+}
+_PRICE = dict.fromkeys(["input", "output", "cacheRead", "cacheWrite"], _DOLLARS)
 
 
 def flatten(data: dict[str, Any], source: str, warn: Warn, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -115,7 +156,7 @@ def flatten(data: dict[str, Any], source: str, warn: Warn, prefix: str = "") -> 
         key = prefix + name
         if is_comment(name):
             continue
-        if "." in name or not (key in KEYS or key in UNSUPPORTED or key in _SECTIONS):
+        if "." in name or key not in _KNOWN:
             warn(f'{source}: the key "{shorten(printable(key), 80)}" is unknown and ignored.{_hint(key)}')
         elif value is None:
             continue
@@ -125,8 +166,10 @@ def flatten(data: dict[str, Any], source: str, warn: Warn, prefix: str = "") -> 
             yield key, _variables(checked(value, OBJECT, key, source), source)
         elif key in UNSUPPORTED:
             yield key, value
-        elif key in (PROVIDERS, MODELS):
-            yield key, (checked_providers if key == PROVIDERS else checked_models)(value, source, warn)
+        elif key == PROVIDERS:
+            yield key, _providers(value, source, warn)
+        elif key == MODELS:
+            yield key, _models(value, source, warn)
         elif key == FALLBACK:
             yield key, checked(value.split(",") if isinstance(value, str) else value, TEXTS, key, source)
         elif key in DENIALS:
@@ -137,6 +180,76 @@ def flatten(data: dict[str, Any], source: str, warn: Warn, prefix: str = "") -> 
             value = checked(value, KEYS[key], key, source)
             if value != "":
                 yield key, "default" if (key, value) == (MODE, "manual") else value
+
+
+def checked(value: Any, expected: ValueType, key: str, source: str) -> Any:
+    """Return the value with its text trimmed, or raise `UsageError` if it has the wrong type."""
+    if expected.many != isinstance(value, list):
+        raise source_error(source, f": {key} must be {expected.description}.")
+    items = [_normalized(item) for item in (value if expected.many else [value])]
+    for number, item in enumerate(items, 1):
+        if not expected.accepts(item):
+            which = f" Correct entry {number}." if expected.many else ""
+            if isinstance(item, str) and "\0" in item:
+                which += " It holds a NUL character."
+            raise source_error(source, f": {key} must be {expected.description}.{which}")
+    return [item for item in items if item != ""] if expected.many else items[0]
+
+
+def _normalized(item: Any) -> Any:
+    """Text pasted from a web page has no-break spaces, with which a rule would never match."""
+    if isinstance(item, str):
+        return item.strip().replace("\xa0", " ")
+    return int(item) if isinstance(item, float) and item.is_integer() else item
+
+
+def _providers(given: dict[str, Any], source: str, warn: Warn) -> dict[str, Any]:
+    providers = {}
+    for name, key, value in _entries(given, PROVIDERS, source):
+        if not re.fullmatch("[a-z0-9][a-z0-9_.-]*", name.lower()) or name.lower() == "local":
+            rule = 'letters, digits, "-", "_" or ".", and not "local"'
+            raise source_error(source, f": {key} needs another name: {rule}.")
+        fields = providers[name.lower()] = _fields(value, _PROVIDER, key, source, warn)
+        aliases = dict.fromkeys(MODEL_ALIASES, TEXT)
+        fields["aliases"] = _fields(fields.get("aliases", {}), aliases, f"{key}.aliases", source, warn)
+        fields["headers"] = {
+            header: checked(text, TEXT, where, source)
+            for header, where, text in _entries(fields.get("headers", {}), f"{key}.headers", source)
+        }
+    return providers
+
+
+def _models(given: dict[str, Any], source: str, warn: Warn) -> dict[str, Any]:
+    models = {}
+    for name, key, value in _entries(given, MODELS, source):
+        fields = models[name] = _fields(value, _MODEL, key, source, warn)
+        if "price" in fields:
+            price = _fields(fields["price"], _PRICE, f"{key}.price", source, warn)
+            if not {"input", "output"} <= price.keys():
+                raise source_error(source, f': {key}.price needs both "input" and "output".')
+            fields["price"] = {
+                "input": price["input"],
+                "output": price["output"],
+                "cache_read": price.get("cacheRead", price["input"]),
+                "cache_write": price.get("cacheWrite", price["input"]),
+            }
+    return models
+
+
+def _entries(given: Any, key: str, source: str) -> Iterator[tuple[str, str, Any]]:
+    for name, value in checked(given, OBJECT, key, source).items():
+        if value is not None and not is_comment(name):
+            yield name, f"{key}.{shorten(printable(name), 80)}", value
+
+
+def _fields(given: Any, types: Mapping[str, ValueType], key: str, source: str, warn: Warn) -> dict[str, Any]:
+    fields = {}
+    for name, where, value in _entries(given, key, source):
+        if name not in types:
+            warn(f'{source}: the key "{where}" is unknown and ignored. The keys are {", ".join(types)}.')
+        elif (value := checked(value, types[name], where, source)) != "":
+            fields[name] = value
+    return fields
 
 
 def _variables(env: dict[str, Any], source: str) -> dict[str, str]:
@@ -154,12 +267,11 @@ def _variables(env: dict[str, Any], source: str) -> dict[str, str]:
 
 
 def _hint(key: str) -> str:
-    if key in KEYS or key in UNSUPPORTED or key in _SECTIONS:
+    if key in _KNOWN:
         return " Write it as nested objects, without dots."
     # Match on the last part, which also finds a key that is in the wrong section.
     section, _, name = key.lower().rpartition(".")
-    known = [*sorted(UNSUPPORTED), *_SECTIONS, *KEYS]
-    known.sort(key=lambda other: other.rpartition(".")[0] == section)
+    known = sorted(_KNOWN, key=lambda other: other.rpartition(".")[0] == section)
     by_name = {other.rpartition(".")[2].lower(): other for other in known}
     near = get_close_matches(name[:80], by_name, n=1, cutoff=0.7)
     return f' Did you mean "{by_name[near[0]]}"?' if near else ""

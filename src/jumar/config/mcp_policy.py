@@ -51,12 +51,10 @@ class ServerPolicy(Struct, frozen=True):
 def server_policy(layers: Sequence[SettingsLayer]) -> ServerPolicy:
     managed = [layer for layer in layers if layer.scope == "managed"]
     listing = managed if first_value(managed, keys.MANAGED_SERVERS_ONLY) else layers
-    allowed = [
-        layer.values[keys.ALLOWED_SERVERS] for layer in listing if keys.ALLOWED_SERVERS in layer.values
-    ]
+    allowed = tuple(rule for layer in listing for rule in layer.values.get(keys.ALLOWED_SERVERS, ()))
     return ServerPolicy(
         tuple(rule for layer in layers for rule in layer.values.get(keys.DENIED_SERVERS, ())),
-        tuple(rule for rules in allowed for rule in rules) if allowed else None,
+        None if first_value(listing, keys.ALLOWED_SERVERS) is None else allowed,
         next((layer.source for layer in managed if layer.source.endswith("/managed-mcp.json")), ""),
     )
 

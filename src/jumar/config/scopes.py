@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from jumar.config import keys
 from jumar.config.json_file import Warn
-from jumar.config.model_keys import EFFORT, THINKING
 from jumar.config.settings_files import SettingsLayer
 from jumar.util.path_rules import PathRules
 from jumar.util.text import printable
@@ -38,7 +37,7 @@ def narrows(key: str, value: Any, own: Sequence[SettingsLayer]) -> bool:
         return value in _STRICT_MODES[: last + 1]
     if key in (keys.PROCESSES, keys.MEMORY):
         return bool(value <= (first_value(own, key) or 0))
-    if key in (EFFORT, THINKING, keys.DENIED_SERVERS):
+    if key in (keys.EFFORT, keys.THINKING, keys.DENIED_SERVERS):
         return True  # they run nothing and grant no access
     if key in (keys.AUTO_MEMORY, keys.AUTO_COMPACT):
         return not value or first_value(own, key) is not False
@@ -100,10 +99,9 @@ def _allowed_by(above: Sequence[SettingsLayer], key: str, value: Any) -> Any:
     if key == keys.BACKEND:
         if value_above not in (None, "none", "auto"):
             return value if value == value_above else None
-        wanted = (
-            value_above == "auto" or first_value(above, keys.ENABLED) or first_value(above, keys.REQUIRED)
-        )
-        return None if value == "none" and wanted and value_above != "none" else value
+        switched_on = first_value(above, keys.ENABLED) or first_value(above, keys.REQUIRED)
+        wanted = value_above == "auto" or (value_above is None and switched_on)
+        return None if value == "none" and wanted else value
     if key == keys.EXCLUDED and first_value(above, keys.UNCONFINED) is False:
         return None
     if key in (keys.ALLOW_READ, keys.ALLOW_WRITE):

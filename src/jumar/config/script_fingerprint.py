@@ -2,28 +2,17 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from jumar.config.project_records import ProjectRecord
 from jumar.config.script_references import digest, fingerprint, is_data_file, named_scripts
 from jumar.config.settings_files import CONFIG_DIRS, enclosing_repositories
-from jumar.config.trusted_scripts import AcceptedFingerprints
+from jumar.config.trusted_scripts import is_untouched
+from jumar.util.errors import UsageError
 
-_CODE_SUFFIXES = (
-    ".py",
-    ".sh",
-    ".bash",
-    ".zsh",
-    ".js",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".rb",
-    ".pl",
-    ".php",
-    ".lua",
-    ".jq",
-)
+_CODE_FILE = re.compile(r"\.(py|sh|bash|zsh|js|mjs|cjs|ts|rb|pl|php|lua|jq)\Z")
 _NOT_SEARCHED = ("__pycache__", "node_modules", ".venv")
 
 
@@ -44,30 +33,30 @@ class ScriptFingerprint:
     ) -> None:
         """`settings` may name files too, but are not part of the command.
 
-        `of_project` means that the command comes from the project's settings, which are now trusted.
+        `from_project` means that the command comes from the project's settings, which are now trusted.
         """
-        self._record = AcceptedFingerprints(state, root, digest(json.dumps([*texts, from_project])))
-        texts = [*texts, *settings]
-        self._texts, self._root = texts, root
+        self._record = ProjectRecord(state, root, "scripts")
+        self._prefix = f"{digest(json.dumps([*texts, from_project]))} "  # starts this command's line in it
+        self._texts, self._root = [*texts, *settings], root
         self._tops = [*(enclosing_repositories(root, home)[:1] or [root]), *directories]
         self._variables = {**environ, "HOME": str(home), "CLAUDE_PROJECT_DIR": ".", "PWD": "."}
         entries = [root / entry for entry in environ.get("PATH", "").split(os.pathsep)]
         self._programs = [entry for entry in entries if any(map(entry.is_relative_to, self._tops))]
         now = self.read()
-        saved = self._record.read()
+        saved = self._read_saved()
         covered = self._covered_by_trust(now) if from_project else set()
         self._accepted = dict(saved)
         for path in {*now, *saved}:
             if now.get(path) == saved.get(path):
                 continue
-            if path in covered or self._record.is_untouched(path):
+            if path in covered or is_untouched(state, root, path):
                 self._accepted.pop(path, None)
                 if path in now:
                     self._accepted[path] = now[path]
             elif from_project and path not in now:  # its removal made the user trust the project again
                 del self._accepted[path]
         if self._accepted != saved:
-            self._record.save(self._accepted)
+            self.accept(self._accepted)
 
     def changed_files(self, now: Mapping[str, str] | None = None) -> list[str]:
         """The files that have changed. A new empty one, such as a hook's own marker, runs nothing."""
@@ -78,8 +67,20 @@ class ScriptFingerprint:
 
     def accept(self, shown: Mapping[str, str]) -> None:
         """Accept what `read` returned before the user was asked, so that no later change is included."""
+
+        def lines() -> list[str]:
+            others = [line for line in self._record.read() if not line.startswith(self._prefix)]
+            return [*others, self._prefix + json.dumps(shown)]
+
         self._accepted = dict(shown)
-        self._record.save(shown)
+        self._record.update(lines)
+
+    def _read_saved(self) -> dict[str, str]:
+        saved = next((line for line in self._record.read() if line.startswith(self._prefix)), None)
+        try:
+            return dict(json.loads(saved.removeprefix(self._prefix))) if saved else {}
+        except (ValueError, TypeError):
+            raise UsageError(f"{self._record.file} is damaged. Remove the file.") from None
 
     def _covered_by_trust(self, paths: Mapping[str, str]) -> set[str]:
         """Trusting a project does not cover programs found on PATH, or files in an added directory."""
@@ -93,9 +94,8 @@ class ScriptFingerprint:
         found: dict[str, str] = {}
         for top in self._tops:
             found |= named_scripts(self._texts, [self._root, *self._programs, top], self._variables)
-        for directory in {
-            place / name / "hooks" for place in (self._root, *self._tops) for name in CONFIG_DIRS
-        }:
+        places = (self._root, *self._tops)
+        for directory in {place / name / "hooks" for place in places for name in CONFIG_DIRS}:
             if any(path.startswith(f"{directory}/") for path in found):
                 found |= {path: fingerprint(path) for path in _code_in(directory) if path not in found}
         return {path: content for path, content in found.items() if not is_data_file(path)}
@@ -106,7 +106,7 @@ def _code_in(directory: Path) -> Iterator[str]:
     for place, directories, names in os.walk(directory):
         directories[:] = [name for name in directories if name not in _NOT_SEARCHED]
         paths = (os.path.join(place, name) for name in names)
-        yield from (path for path in paths if path.endswith(_CODE_SUFFIXES) or os.access(path, os.X_OK))
+        yield from (path for path in paths if _CODE_FILE.search(path) or os.access(path, os.X_OK))
 
 
 def _is_empty(path: str) -> bool:

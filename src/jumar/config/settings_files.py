@@ -10,15 +10,14 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from jumar.config import keys
-from jumar.config.json_file import Warn, parse_object, read_text, source_error
+from jumar.config.json_file import Warn, no_such_file, parse_object, read_text, source_error
 from jumar.config.state_directory import user_home
-from jumar.util.errors import Flag, UsageError
-from jumar.util.text import printable, shorten
 
 Scope = Literal["managed", "flag", "local", "project", "user", "remembered"]
 SOURCES = ("user", "project", "local")
 CONFIG_DIRS = (".jumar", ".claude")
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+_FILE, _LOCAL_FILE = "settings.json", "settings.local.json"
 
 
 class SettingsLayer(Struct, frozen=True):
@@ -76,32 +75,21 @@ class SettingsReader:
                 continue
             file = self._resolve(text, self._root)
             if not text or not os.path.lexists(file):
-                raise UsageError(
-                    Flag("--settings"),
-                    f": there is no file {shorten(printable(text), 80)!r}. "
-                    "Name one, or give a JSON object in { }.",
-                )
+                raise no_such_file("--settings", text)
             yield from self._file("flag", file, file.parent, file.parent.name == ".jumar")
 
     def user(self, state: Path) -> Iterator[SettingsLayer]:
-        yield from self._file("user", state / "settings.local.json", state, is_jumars=True)
-        yield from self._file("user", state / "settings.json", state, is_jumars=True)
-        yield from self._file("user", self.claude_home / "settings.json", self.claude_home, is_jumars=False)
+        yield from self._file("user", state / _LOCAL_FILE, state, is_jumars=True)
+        yield from self._file("user", state / _FILE, state, is_jumars=True)
+        yield from self._file("user", self.claude_home / _FILE, self.claude_home, is_jumars=False)
 
     def project(
         self, directories: Sequence[Path], sources: Sequence[str], state: Path
     ) -> Iterator[SettingsLayer]:
         # When jumar starts in the home directory, the user's own files are where a project's would be.
-        user_files = (
-            self.claude_home / "settings.json",
-            state / "settings.json",
-            state / "settings.local.json",
-        )
-        scopes: tuple[tuple[Scope, str], ...] = (
-            ("local", "settings.local.json"),
-            ("project", "settings.json"),
-        )
-        for scope, name in scopes:
+        user_files = (self.claude_home / _FILE, state / _FILE, state / _LOCAL_FILE)
+        names: dict[Scope, str] = {"local": _LOCAL_FILE, "project": _FILE}
+        for scope, name in names.items():
             if scope not in sources:
                 continue
             for directory in directories:
@@ -126,9 +114,8 @@ class SettingsReader:
         self, scope: Scope, text: str, file: Path | None, anchor: Path, is_jumars: bool
     ) -> SettingsLayer:
         source = str(file or "--settings")
-        values = dict(
-            keys.flatten(parse_object(text, source, self._warn, keys.NEVER_REPEATED), source, self._warn)
-        )
+        data = parse_object(text, source, self._warn, keys.NEVER_REPEATED)
+        values = dict(keys.flatten(data, source, self._warn))
         # False is Claude Code's default, so in its files it is no request to turn jumar's sandbox off.
         if values.get(keys.ENABLED) is False:
             del values[keys.ENABLED]

@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jumar.config import keys
-from jumar.config.keys import MCP_SERVERS
-from jumar.config.model_keys import FALLBACK, MODELS, PROVIDERS, describe_provider
 from jumar.config.scopes import narrows
 from jumar.config.script_references import digest, dir_fingerprint, named_scripts
 from jumar.config.settings_files import SettingsLayer
 from jumar.config.unsupported_keys import RUN_PROGRAMS, WIDEN_ACCESS
+from jumar.core.protocols.model_settings import VARIABLE_IN_HEADER
 from jumar.util.text import printable, shorten
 
-_NAMES_SCRIPTS = RUN_PROGRAMS | {keys.HOOKS, MCP_SERVERS, "env", keys.EXCLUDED}
+_NAMES_SCRIPTS = RUN_PROGRAMS | {keys.HOOKS, keys.MCP_SERVERS, "env", keys.EXCLUDED}
 _PATH_KEYS = (keys.DIRECTORIES, keys.ALLOW_READ, keys.ALLOW_WRITE)
 # Only plain words are masked, so that a command cannot hide by posing as a secret.
 _SECRET = re.compile(
@@ -77,13 +76,13 @@ def _parts(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         for name, text in value.items():
             host = re.match(r"https?://(?:[^/?#]*@)?([^/?#\s]+)", text)
             yield f"sets {name}" + (f" to an address at {host[1]}" if host else ""), [name, text]
-    elif key == MCP_SERVERS:
+    elif key == keys.MCP_SERVERS:
         for name, server in value.items():
             yield f"MCP server {name}: {describe_action(server)}", [name, server]
-    elif key == PROVIDERS:
+    elif key == keys.PROVIDERS:
         for name, fields in value.items():
-            yield describe_provider(name, fields), [name, fields]
-    elif key == MODELS:
+            yield _describe_provider(name, fields), [name, fields]
+    elif key == keys.MODELS:
         for name, fields in value.items():
             yield f"model {name}: {json.dumps(fields)}", [name, fields]
     elif key == keys.HOOKS:
@@ -99,7 +98,7 @@ def _parts(key: str, value: Any) -> Iterator[tuple[str, Any]]:
                 text = describe_action(item)
             else:
                 text = item if isinstance(item, str) else json.dumps(item)
-            yield f"{key}: {text if key in (*_PATH_KEYS, 'model', FALLBACK) else _masked(text)}", item
+            yield f"{key}: {text if key in (*_PATH_KEYS, 'model', keys.FALLBACK) else _masked(text)}", item
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -116,6 +115,19 @@ def describe_action(handler: Any) -> str:
     if url := handler.get("url"):
         words.append(re.sub(r"(://[^/?#]*).*", r"\1", str(url)))
     return _masked(" ".join(words) or f"of type {handler.get('type')}")
+
+
+def _describe_provider(name: str, fields: Mapping[str, Any]) -> str:
+    """Say where a provider's requests go, and with which secrets. Header values are never shown."""
+    host = re.match(r"(?:\w+://)?(?:[^/?#]*@)?([^/?#\s]+)", fields.get("baseUrl", ""))
+    variables = [fields["apiKeyEnv"]] if "apiKeyEnv" in fields else []
+    variables += VARIABLE_IN_HEADER.findall(" ".join(fields["headers"].values()))
+    text = f"provider {name} at {host[1]}" if host else f"provider {name}"
+    if variables:
+        text += f", which is sent {', '.join(variables)}"
+    if fields["headers"]:
+        text += f", with the headers {', '.join(fields['headers'])}"
+    return text
 
 
 def _masked(text: str) -> str:

@@ -58,11 +58,10 @@ class SessionConfig(Options, frozen=True, kw_only=True):
         return {name: value for name, value in plain.items() if not is_unset(value, getattr(defaults, name))}
 
 
-PERSISTED = tuple(field.name for field in option_fields(SessionConfig) if field.persistence)
+_FIELDS = option_fields(SessionConfig)
+PERSISTED = tuple(field.name for field in _FIELDS if field.persistence)
 """The options that a resumed session restores."""
-PRIVILEGED = tuple(
-    field.name for field in option_fields(SessionConfig) if isinstance(field.persistence, Privileged)
-)
+PRIVILEGED = tuple(field.name for field in _FIELDS if isinstance(field.persistence, Privileged))
 """The persisted options that can widen access."""
 
 

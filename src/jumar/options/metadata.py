@@ -1,4 +1,4 @@
-"""The metadata that an option declares in its `Annotated[...]` type, and the code that reads it back.
+"""The metadata that an option declares in its `Annotated[...]` type, and the code that reads and enforces it.
 
 An option's flag, validation and persistence are all derived from its one declaration:
 
@@ -6,11 +6,15 @@ An option's flag, validation and persistence are all derived from its one declar
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import msgspec
+
+from jumar.util.errors import Flag, UsageError
 
 HelpGroup = Literal["general", "sessions", "model", "workflow", "checks", "sandbox", "permissions", "limits"]
 
@@ -51,6 +55,25 @@ NOT_NEGATIVE = Constraint(lambda value: value >= 0, "must be 0 or more, not {val
 PORT = Constraint(lambda value: 0 < value < 65536, "{value} is not a port. Give a number from 1 to 65535.")
 
 
+class _TypeCheck(NamedTuple):
+    accepts: Any
+    singular: str
+    plural: str
+
+
+_TYPE_CHECKS = {
+    bool: _TypeCheck(bool | None, "True or False", "booleans"),
+    int: _TypeCheck(int, "a whole number", "numbers"),
+    float: _TypeCheck(int | float, "a number", "numbers"),
+    str: _TypeCheck(str, "a string", "strings"),
+    Path: _TypeCheck(str | os.PathLike, "a path", "paths"),
+    dict: _TypeCheck(Mapping, "a dict", "dicts"),
+    Mapping: _TypeCheck(Mapping, "a dict", "dicts"),
+}
+_UNCHECKED = _TypeCheck(object, "an object", "objects")
+"""For protocols and callables, which are left to a constraint."""
+
+
 class OptionField(NamedTuple):
     """One option's declaration, taken apart."""
 
@@ -80,15 +103,39 @@ class OptionField(NamedTuple):
     def choices(self) -> tuple[Any, ...]:
         return get_args(self.type) if get_origin(self.type) is Literal else ()
 
+    def validate(self, value: Any) -> None:
+        """Raises `UsageError` if the option cannot take this value."""
+        if value is None and self.is_optional:
+            return
+        constraint = self.constraint
+        if not (constraint and constraint.replaces_type_check):
+            self._check_type(value)
+        if constraint is None or value is None:
+            return
+        for item in value if self.is_list else [value]:
+            if not constraint.test(item):
+                raise UsageError(Flag(self.flags[-1]), " ", constraint.problem.format(value=item))
+
+    def _check_type(self, value: object) -> None:
+        name = self.name
+        check = _TYPE_CHECKS.get(get_origin(self.type) or self.type, _UNCHECKED)
+        if self.is_list:
+            if isinstance(value, str):
+                raise UsageError(f"{name} takes a list: [{value!r}].")
+            if not isinstance(value, Sequence) or not all(isinstance(item, check.accepts) for item in value):
+                raise UsageError(f"{name} takes a list of {check.plural}.")
+        elif self.choices and value not in self.choices:
+            raise UsageError(f"There is no {name} named {value!r}. Choose {' or '.join(self.choices)}.")
+        elif not isinstance(value, check.accepts):
+            raise UsageError(f"{name} takes {check.singular}, not {type(value).__name__}.")
+
 
 @functools.cache
 def option_fields(options_class: type[msgspec.Struct]) -> tuple[OptionField, ...]:
     """Returns the options that a class declares, inherited ones included."""
     hints = get_type_hints(options_class, include_extras=True)
-    return tuple(
-        _read_field(field.name, field.default, hints[field.name])
-        for field in msgspec.structs.fields(options_class)
-    )
+    fields = msgspec.structs.fields(options_class)
+    return tuple(_read_field(field.name, field.default, hints[field.name]) for field in fields)
 
 
 def _read_field(name: str, default: object, hint: Any) -> OptionField:

@@ -14,17 +14,8 @@ from jumar.core.protocols.approval import Approver
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.tool import Tool
 from jumar.core.types.hooks import Hook
-from jumar.options.metadata import (
-    NOT_NEGATIVE,
-    PORT,
-    POSITIVE,
-    CliFlag,
-    Constraint,
-    Persisted,
-    Privileged,
-    option_fields,
-)
-from jumar.options.validation import validate_field
+from jumar.options import metadata
+from jumar.options.metadata import NOT_NEGATIVE, PORT, POSITIVE, CliFlag, Constraint, Persisted, Privileged
 from jumar.util.errors import Flag, JumarError, UsageError
 
 _MODEL = Constraint(
@@ -256,8 +247,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
 def validate(options: Options) -> None:
     """Raises `UsageError` for the first invalid option, or for options that conflict."""
-    for field in option_fields(type(options)):
-        validate_field(field, getattr(options, field.name))
+    for field in metadata.option_fields(type(options)):
+        field.validate(getattr(options, field.name))
     if options.resume is not None and options.continue_latest:
         raise UsageError("Give ", Flag("--resume"), " or ", Flag("--continue"), ", not both.")
     resumes = options.resume is not None or options.continue_latest
@@ -286,7 +277,7 @@ def keyword_errors(overrides: Mapping[str, str] | None = None) -> Iterator[None]
 def keywords_by_flag() -> dict[str, str]:
     """Returns what a library user would write in place of each flag."""
     keywords = {"--yes": "an `approver` that agrees"}
-    for field in option_fields(Options):
+    for field in metadata.option_fields(Options):
         keyword = f"`{field.name}={not field.default}`" if field.is_switch else f"`{field.name}`"
         keywords |= dict.fromkeys(field.flags, keyword)
     return keywords

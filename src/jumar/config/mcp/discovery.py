@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.config.json_file import Warn, is_comment, read_text, source_error
+from jumar.config.json_file import Warn, is_comment, no_such_file, read_text
 from jumar.config.mcp.entries import read_entry
 from jumar.config.mcp.store import ServerStore
-from jumar.config.merged_settings import Settings
+from jumar.config.settings import Settings
 from jumar.config.settings_files import SOURCES, enclosing_repositories, parse_servers
 from jumar.config.state_directory import user_home
 from jumar.core.types.mcp import McpServerConfig
 from jumar.util.encoding import decode
-from jumar.util.text import printable, shorten
+from jumar.util.text import printable
 
 MCP_CONFIG_FLAG = "--mcp-config"
 _MAX_CLAUDE_FILE_BYTES = 64 * 2**20
@@ -38,9 +38,8 @@ class ServerSources:
     def __init__(self, root: Path, state: Path, environ: Mapping[str, str], warn: Warn) -> None:
         self._root, self._environ, self._warn = root, environ, warn
         self._home = user_home(environ)
-        self.directories = list(
-            dict.fromkeys([root, *enclosing_repositories(root, self._home.resolve())[:1]])
-        )
+        repositories = enclosing_repositories(root, self._home.resolve())
+        self.directories = list(dict.fromkeys([root, *repositories[:1]]))
         """The workspace, and the repository around it."""
         self.store = ServerStore(state, self.directories[-1])
         self.claude_file = Path(environ.get("CLAUDE_CONFIG_DIR", "").strip() or self._home) / ".claude.json"
@@ -70,11 +69,8 @@ class ServerSources:
                 if name in found or is_comment(name):
                     continue
                 server = read_entry(name, entry, source, variables, self._warn)
-                expanded = {
-                    "command": "".join(server.argv[:1]),
-                    "args": [*server.argv[1:]],
-                    "url": server.url,
-                }
+                command, *args = server.argv or [""]
+                expanded = {"command": command, "args": args, "url": server.url}
                 if reason := settings.mcp_policy.refusal(name, entry if server.error else expanded, source):
                     self._warn(f"{source}: the MCP server {printable(name)} is left out, since {reason}.")
                 elif name in switches and source != MCP_CONFIG_FLAG:
@@ -92,10 +88,8 @@ class ServerSources:
                 raise ValueError(f"it is over {_MAX_CLAUDE_FILE_BYTES >> 20} MiB")
             text = decode(self.claude_file.read_bytes()).strip()
             user = msgspec.json.decode(text or "{}", type=_ClaudeScope)
-            own = next(
-                (user.projects[key] for key in map(str, self.directories) if key in user.projects), b"{}"
-            )
-            return user, msgspec.json.decode(own, type=_ClaudeScope)
+            own = (user.projects[key] for key in map(str, self.directories) if key in user.projects)
+            return user, msgspec.json.decode(next(own, b"{}"), type=_ClaudeScope)
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             self._warn(f"The MCP servers in {self.claude_file} are left out, since it is unreadable: {error}")
             return _ClaudeScope(), _ClaudeScope()
@@ -124,8 +118,5 @@ def read_mcp_config(value: str, root: Path, home: Path) -> tuple[str, str]:
     file = home / text[2:] if text.startswith("~/") else root / text
     if not text or not os.path.lexists(file):
         # Malformed JSON may hold a secret, so it is not shown.
-        name = shorten(printable(text.partition("{")[0]), 80)
-        raise source_error(
-            MCP_CONFIG_FLAG, f": there is no file {name!r}. Name one, or give a JSON object in {{ }}."
-        )
+        raise no_such_file(MCP_CONFIG_FLAG, text.partition("{")[0])
     return read_text(file) or "{}", str(file)

@@ -158,9 +158,8 @@ def _secrets(entry: _ServerFields) -> Iterator[str]:
         value = _text(word).strip()
         if key.strip().lower() == "authorization":
             found += value.split()[-1:]
-        found += [
-            value[one.start : one.end] for one in SecretScanner({key.replace("-", "_"): value}).find(value)
-        ]
+        scanner = SecretScanner({key.replace("-", "_"): value})
+        found += [value[secret.start : secret.end] for secret in scanner.find(value)]
     return (value for value in found if len(value) >= _MIN_SECRET_CHARS and "${" not in value)
 
 
