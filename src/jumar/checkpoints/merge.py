@@ -1,6 +1,6 @@
 """A three-way merge of text."""
 
-from jumar.util.line_matcher import LineMatcher
+from jumar.util.diff import LineMatcher
 
 _MAX_LINES = 20_000
 _Edit = tuple[int, int, tuple[bytes, ...]]

@@ -23,8 +23,8 @@ class StopResult(Struct, frozen=True):
 class LimitReached(Exception):
     """Raised instead of making a model call that `budget` does not allow."""
 
-    def __init__(self, ending: StopResult, budget: "Budget") -> None:
-        self.result = ending
+    def __init__(self, result: StopResult, budget: "Budget") -> None:
+        self.result = result
         self.budget = budget
 
 

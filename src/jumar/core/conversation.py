@@ -5,26 +5,14 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.core.events import (
-    AgentStarted,
-    BaseEvent,
-    Cleared,
-    Compacted,
-    Event,
-    FilesChanged,
-    ModelReplied,
-    Reminded,
-    Rewound,
-    Steered,
-    ToolFinished,
-    ToolStarted,
-    TurnResumed,
-    TurnStarted,
-)
-from jumar.core.pinned_state import PinnedState
+from jumar.core import events
+from jumar.core.events import Event
+from jumar.core.protocols.snapshots import Delta
 from jumar.core.tokens import message_tokens
+from jumar.core.types.checks import CheckRun
 from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult
 from jumar.core.types.progress import Progress
+from jumar.core.types.todos import Todo
 
 NOT_RUN = "This call was not run, because the turn ended first."
 OUTCOME_UNKNOWN = "Outcome unknown: the session stopped while this call ran. Look before you repeat it."
@@ -41,15 +29,68 @@ class TokenMeasurement(Struct, frozen=True):
     """The conversation still begins with that request: it has not been compacted since."""
 
 
+class UserRequest(Struct):
+    """One prompt, with the messages that the user added while it ran."""
+
+    texts: list[str]
+    images: tuple[Image, ...] = ()
+    ended: events.EndReason | None = None
+
+
+class PinnedState:
+    """The state that compaction restates. It is read from events, so a bad summary cannot change it."""
+
+    def __init__(self) -> None:
+        self.requests: list[UserRequest] = []
+        self.reminders: dict[str, str] = {}
+        self.todos: tuple[Todo, ...] = ()
+        self.files: dict[str, Delta] = {}
+        """The net change to each file, by name."""
+        self.check: CheckRun | None = None
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case events.TurnStarted(prompt=text, images=images):
+                self._begin(UserRequest([text], images))
+            case events.AgentStarted(prompt=text):
+                self._begin(UserRequest([text]))
+            case events.TurnResumed(prompt=text) | events.Steered(text=text):
+                if not self.requests:
+                    self._begin(UserRequest([]))
+                self.requests[-1].ended = None
+                self.requests[-1].texts.append(text)
+            case events.TurnEnded(reason=reason) | events.AgentEnded(reason=reason) if self.requests:
+                self.requests[-1].ended = reason
+            case events.Reminded(pin=pin, text=text) if pin:
+                self.reminders.pop(pin, None)
+                if text.strip():
+                    self.reminders[pin] = text
+            case events.TodosChanged(todos=todos):
+                self.todos = todos
+            case events.CheckRan(phase=phase, run=run) if phase != "rerun":
+                self.check = run
+
+    def add_changes(self, deltas: tuple[Delta, ...]) -> None:
+        for delta in deltas:
+            first = self.files.pop(delta.name, delta)
+            if first.before != delta.after and not delta.is_directory:
+                self.files[delta.name] = Delta(delta.name, first.before, delta.after)
+
+    def _begin(self, request: UserRequest) -> None:
+        if self.requests and not self.requests[-1].ended:
+            self.requests[-1].ended = "interrupted"
+        self.requests.append(request)
+
+
 class Conversation:
     """One agent's message history, built from the events of one branch. Other agents' are ignored."""
 
-    def __init__(self, events: Iterable[Event] = (), agent: str = "") -> None:
+    def __init__(self, history: Iterable[Event] = (), agent: str = "") -> None:
         self._agent = agent
         self.corrected_windows: dict[str, int] = {}
         """Context windows by model name, where an overflow showed the assumed size to be wrong."""
         self._clear()
-        for event in events:
+        for event in history:
             self.apply(event)
 
     def _clear(self) -> None:
@@ -74,39 +115,39 @@ class Conversation:
 
     def apply(self, event: Event | Progress) -> None:
         """Update the conversation with one event. It can be used as a listener of the log."""
-        if not isinstance(event, BaseEvent):
+        if not isinstance(event, events.BaseEvent):
             return
         # The main agent is responsible for its subagents' changes too.
-        if isinstance(event, FilesChanged) and event.author != "user" and self._agent in ("", event.agent):
+        is_ours = self._agent in ("", event.agent)
+        if is_ours and isinstance(event, events.FilesChanged) and event.author != "user":
             self.pinned.add_changes(event.deltas)
         if event.agent != self._agent:
             return
         self.pinned.apply(event)
         match event:
-            case TurnStarted(prompt=prompt, images=images) | TurnResumed(prompt=prompt, images=images):
-                self._add_user_text(REQUESTS_LABEL, prompt, images)
-            case AgentStarted(prompt=text) | Steered(text=text):
+            case events.TurnStarted() | events.TurnResumed():
+                self._add_user_text(REQUESTS_LABEL, event.prompt, event.images)
+            case events.AgentStarted(prompt=text) | events.Steered(text=text):
                 self._add_user_text(REQUESTS_LABEL, text)
-            case Reminded(text=text) if text.strip():
+            case events.Reminded(text=text) if text.strip():
                 self._add_user_text(event.pin or event.kind, harness_block(text))
-            case ModelReplied(message=message, usage=usage, purpose="work"):
-                self.measurement = TokenMeasurement(
-                    event.model, usage.total - usage.output, self.tokens, current=True
-                )
+            case events.ModelReplied(message=message, usage=usage, purpose="work"):
+                reported = usage.total - usage.output
+                self.measurement = TokenMeasurement(event.model, reported, self.tokens, current=True)
                 parts = tuple(part for part in message.parts if not _is_blank(part))
                 if not all(isinstance(part, Thinking) for part in parts):
                     self._add_reply(Message("assistant", parts, message.origin))
-            case ToolStarted(call_id=call_id):
+            case events.ToolStarted(call_id=call_id):
                 self._started.add(call_id)
                 self._pending = None
-            case ToolFinished(result=result):
+            case events.ToolFinished(result=result):
                 self._results[result.call_id] = result
                 self._pending = None
-            case Rewound(deltas=deltas):
+            case events.Rewound(deltas=deltas):
                 self.pinned.add_changes(tuple(delta for delta in deltas if delta.name in self.pinned.files))
-            case Compacted():
+            case events.Compacted():
                 self._compact(event)
-            case Cleared():
+            case events.Cleared():
                 self._clear()
 
     def messages(self) -> list[Message]:
@@ -122,7 +163,7 @@ class Conversation:
         """The current text of each pinned reminder. A blank reminder removes its pin."""
         return self.pinned.reminders
 
-    def messages_after(self, event: Compacted) -> list[Message]:
+    def messages_after(self, event: events.Compacted) -> list[Message]:
         """Return the messages as this compaction would leave them. Replies stay whole, for signatures."""
         kept = [_with_results(message, event.results) for message in self.messages()[event.dropped :]]
         if not event.dropped:
@@ -130,7 +171,7 @@ class Conversation:
         images = self.pinned.requests[-1].images[: event.images] if event.images else ()
         return [Message("user", (*images, *(Text(text) for _, text in event.head))), *kept]
 
-    def _compact(self, event: Compacted) -> None:
+    def _compact(self, event: events.Compacted) -> None:
         messages = self.messages_after(event)
         last = messages.pop().parts if messages and messages[-1].role == "user" else ()
         self._messages = messages
@@ -158,9 +199,8 @@ class Conversation:
     def _pending_messages(self) -> list[Message]:
         # The same object each time, since adapters cache encoded messages by identity.
         if self._pending is None and (self._open_calls or self._user_parts):
-            self._pending = Message(
-                "user", (*(self._result(call.id) for call in self._open_calls), *self._user_parts)
-            )
+            results = [self._result(call.id) for call in self._open_calls]
+            self._pending = Message("user", (*results, *self._user_parts))
         return [self._pending] if self._pending else []
 
     def _add_reply(self, reply: Message) -> None:

@@ -40,7 +40,6 @@ class ChangeGuard(Protocol):
 
     async def after_call(self) -> str | None:
         """Returns an objection, which is added to the result and makes it an error."""
-        ...
 
 
 class CallEnvironment(Struct, frozen=True):

@@ -6,30 +6,16 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from jumar.core.events import (
-    AgentStarted,
-    Cleared,
-    Event,
-    FilesChanged,
-    ModelReplied,
-    Reminded,
-    Rewound,
-    SessionStarted,
-    Steered,
-    ToolFinished,
-    ToolStarted,
-    TurnEnded,
-    TurnResumed,
-    TurnStarted,
-)
+from jumar.core import events
+from jumar.core.events import Event
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 
 E = TypeVar("E", bound=Event)
 
 
-def latest_event(events: Sequence[Event], kind: type[E], agent: str | None = None) -> E | None:
+def latest_event(history: Sequence[Event], kind: type[E], agent: str | None = None) -> E | None:
     """Return the last event of a type, optionally of one agent only."""
-    for event in reversed(events):
+    for event in reversed(history):
         if isinstance(event, kind) and agent in (None, event.agent):
             return event
     return None
@@ -38,23 +24,23 @@ def latest_event(events: Sequence[Event], kind: type[E], agent: str | None = Non
 def last_turn(branch: Sequence[Event]) -> Sequence[Event]:
     """Return the events from the last `TurnStarted` onwards."""
     for index in range(len(branch) - 1, -1, -1):
-        if isinstance(branch[index], TurnStarted):
+        if isinstance(branch[index], events.TurnStarted):
             return branch[index:]
     return ()
 
 
-def turn_end(turn: Sequence[Event]) -> TurnEnded | None:
+def turn_end(turn: Sequence[Event]) -> events.TurnEnded | None:
     """Return the event that ended the turn, or None if it is still running or was killed."""
     for event in reversed(turn):
-        if isinstance(event, TurnEnded | TurnResumed):
-            return event if isinstance(event, TurnEnded) else None
+        if isinstance(event, events.TurnEnded | events.TurnResumed):
+            return event if isinstance(event, events.TurnEnded) else None
     return None
 
 
 class UnfinishedStep(Struct, frozen=True):
     """A model reply that was not fully handled, with the ids of its started and finished calls."""
 
-    reply: ModelReplied
+    reply: events.ModelReplied
     started: frozenset[str] = frozenset()
     finished: frozenset[str] = frozenset()
 
@@ -67,33 +53,40 @@ def unfinished_step(turn: Sequence[Event], agent: str) -> UnfinishedStep | None:
         if event.agent != agent:
             continue
         match event:
-            case ToolStarted(call_id=call_id):
+            case events.ToolStarted(call_id=call_id):
                 started.add(call_id)
-            case ToolFinished(result=result):
+            case events.ToolFinished(result=result):
                 finished.add(result.call_id)
-            case Reminded():
+            case events.Reminded():
                 answered = True
-            case ModelReplied(purpose="work", message=message):
+            case events.ModelReplied(purpose="work", message=message):
                 handled = all(call.id in finished for call in message.calls) if message.calls else answered
                 return None if handled else UnfinishedStep(event, frozenset(started), frozenset(finished))
-            case TurnResumed(prompt=""):
+            case events.TurnResumed(prompt=""):
                 pass
-            case TurnStarted() | TurnResumed() | AgentStarted() | Steered() | Cleared():
+            case (
+                events.TurnStarted()
+                | events.TurnResumed()
+                | events.AgentStarted()
+                | events.Steered()
+                | events.Cleared()
+            ):
                 return None
     return None
 
 
-def non_user_deltas(events: Iterable[Event]) -> Iterator[Delta]:
+def non_user_deltas(history: Iterable[Event]) -> Iterator[Delta]:
     """Yield the file changes that the user did not make."""
-    for event in events:
-        if isinstance(event, Rewound) or (isinstance(event, FilesChanged) and event.author != "user"):
-            yield from event.deltas
+    for event in history:
+        match event:
+            case events.Rewound() | events.FilesChanged(author="agent" | "unsure"):
+                yield from event.deltas
 
 
-def snapshot_before(events: Iterable[Event], now: Snapshot) -> Snapshot:
+def snapshot_before(history: Iterable[Event], now: Snapshot) -> Snapshot:
     """Return the snapshot as it would be without these events' changes, except the user's."""
     states: dict[str, FileState | None] = {}
-    for delta in non_user_deltas(events):
+    for delta in non_user_deltas(history):
         states.setdefault(delta.path, delta.before)
     return now.with_states(states) if states else now
 
@@ -103,9 +96,10 @@ def seconds_worked(turn: Sequence[Event]) -> float:
     total = 0.0
     working = False
     for event, following in pairwise(turn):
-        if isinstance(event, TurnStarted | TurnResumed):
+        if isinstance(event, events.TurnStarted | events.TurnResumed):
             working = True
-        if isinstance(event, TurnEnded) or isinstance(following, SessionStarted | TurnResumed | Rewound):
+        was_idle = isinstance(following, events.SessionStarted | events.TurnResumed | events.Rewound)
+        if was_idle or isinstance(event, events.TurnEnded):
             working = False
         if working:
             total += following.at - event.at
@@ -114,17 +108,17 @@ def seconds_worked(turn: Sequence[Event]) -> float:
 
 def since_last_prompt(turn: Sequence[Event]) -> Sequence[Event]:
     """Return the events that count against the limits, which restart with each prompt."""
-    prompts = [
-        i for i, event in enumerate(turn) if isinstance(event, TurnStarted | TurnResumed) and event.prompt
-    ]
-    return turn[prompts[-1] :] if prompts else turn
+    for index, event in reversed(list(enumerate(turn))):
+        if isinstance(event, events.TurnStarted | events.TurnResumed) and event.prompt:
+            return turn[index:]
+    return turn
 
 
-def net_changed_paths(events: Iterable[Event]) -> list[str]:
+def net_changed_paths(history: Iterable[Event]) -> list[str]:
     """Return the paths of the files that differ after these events, ignoring the user's changes."""
     before: dict[str, FileState | None] = {}
     after: dict[str, FileState | None] = {}
-    for delta in non_user_deltas(events):
+    for delta in non_user_deltas(history):
         if not delta.is_directory:
             before.setdefault(delta.path, delta.before)
             after[delta.path] = delta.after

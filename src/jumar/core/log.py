@@ -20,9 +20,6 @@ class Journal(Protocol):
 
     def append(self, event: Event) -> None:
         """Store the event so that it outlives the process, or raise `JournalError`."""
-        ...
-
-    def close(self) -> None: ...
 
 
 class EventLog:
@@ -45,13 +42,9 @@ class EventLog:
     def record(self, event: E, *, parent: int | None = None) -> E:
         """Save the event, notify the listeners, and return it with its id. `parent` starts a new branch."""
         last = len(self.events)
-        event = msgspec.structs.replace(
-            event,
-            id=last + 1,
-            parent=last if parent is None else parent,
-            at=round(time.time(), 3),
-            agent=self.agent,
-        )
+        parent = last if parent is None else parent
+        now = round(time.time(), 3)
+        event = msgspec.structs.replace(event, id=last + 1, parent=parent, at=now, agent=self.agent)
         try:
             self._journal.append(event)
         except UnicodeEncodeError:
@@ -99,7 +92,4 @@ class NullJournal:
     """A journal for what happens outside any session."""
 
     def append(self, event: Event) -> None:
-        pass
-
-    def close(self) -> None:
         pass

@@ -24,12 +24,9 @@ class SubagentSpawner(Protocol):
     @property
     def subagents(self) -> Mapping[str, str]:
         """The available subagents: each one's name, and when to use it."""
-        ...
 
     def runs_concurrently(self, request: SubagentRequest) -> bool:
         """Whether the task may run alongside others, because it only reads or works in a copy."""
-        ...
 
     async def run(self, request: SubagentRequest, call_id: str) -> AgentEnded:
         """Run the task to its end. If this call already started a subagent, resume that one."""
-        ...

@@ -2,44 +2,32 @@
 
 from collections.abc import Mapping
 
+from jumar.util import network
 from jumar.util.errors import AccessDenied
-from jumar.util.network import (
-    GrantScope,
-    HostGate,
-    HostResolver,
-    Unreachable,
-    UpstreamProxy,
-    address_kind,
-    describe_os_error,
-    host_rule,
-    is_address,
-    normalize_host,
-    proxy_for,
-    resolve_host,
-)
+from jumar.util.network import GrantScope, HostGate, HostResolver, Unreachable, UpstreamProxy
 
 
 def check_address(host: str, address: str, reach: GrantScope) -> None:
     """Raise `AccessDenied` unless a grant of this reach for the host covers the address."""
-    kind = address_kind(address)
+    kind = network.address_kind(address)
     name_suffices = kind == "private" or host == address or (host, kind) == ("localhost", "loopback")
     if kind == "public" or (name_suffices and reach == "named"):
         return
-    fix = f"the rule {host_rule(host)}"
+    fix = f"the rule {network.host_rule(host)}"
     if not name_suffices:
-        fix = f"that address in the URL and the rule {host_rule(address)}"
+        fix = f"that address in the URL and the rule {network.host_rule(address)}"
     where = "is not a public address" if host == address else f"is at the {kind} address {address}"
     raise AccessDenied(f"{host} {where}, so reaching it takes {fix}.")
 
 
 async def checked_addresses(
-    gate: HostGate, host: str, port: int, resolve: HostResolver = resolve_host
+    gate: HostGate, host: str, port: int, resolve: HostResolver = network.resolve_host
 ) -> list[str]:
     """The checked addresses of a host, in order. Connect to these: a second look-up may give others.
 
     Raises `AccessDenied`, `Unreachable` if the name has no address, and `ValueError` if it is invalid.
     """
-    host = normalize_host(host)
+    host = network.normalize_host(host)
     # A look-up reveals the name to whoever runs its DNS zone, so it waits for the gate too.
     reach = await gate(host, port)
     found = await resolve_addresses(host, resolve)
@@ -50,12 +38,13 @@ async def checked_addresses(
 
 async def resolve_addresses(host: str, resolve: HostResolver) -> list[str]:
     """The addresses of a host, unchecked. IPv4 comes first, as a broken IPv6 route tends to hang."""
-    if is_address(host):
+    if network.is_address(host):
         return [host]
     try:
         found = await resolve(host)
     except OSError as error:
-        raise Unreachable(f"The name {host} cannot be looked up: {describe_os_error(error)}.") from None
+        reason = network.describe_os_error(error)
+        raise Unreachable(f"The name {host} cannot be looked up: {reason}.") from None
     if not found:
         raise Unreachable(f"The name {host} has no address.")
     return sorted(dict.fromkeys(found), key=lambda address: ":" in address)
@@ -69,7 +58,7 @@ async def choose_route(
         found = await checked_addresses(gate, host, port, resolve)
     except Unreachable:
         # Behind a proxy, often only the proxy can look up outside names.
-        if upstream := proxy_for(environ, scheme, host, port):
+        if upstream := network.proxy_for(environ, scheme, host, port):
             return upstream
         raise
-    return proxy_for(environ, scheme, host, port) or found
+    return network.proxy_for(environ, scheme, host, port) or found

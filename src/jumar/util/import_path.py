@@ -22,14 +22,12 @@ def remove_writable_entries(is_writable: Callable[[str], bool]) -> None:
     if not _enabled:
         return
     real_paths = {entry: os.path.realpath(entry) for entry in sys.path}
-    python_prefixes = tuple(
-        os.path.join(os.path.realpath(prefix), "") for prefix in (sys.prefix, sys.base_prefix)
-    )
+    prefixes = tuple(os.path.join(os.path.realpath(prefix), "") for prefix in (sys.prefix, sys.base_prefix))
     # msgspec locates the dependencies, in case they are not installed next to jumar.
     install_dirs = [os.path.join(sys.modules[name].__path__[0], "..") for name in ("jumar", "msgspec")]
     needed = set(map(os.path.realpath, install_dirs))
     sys.path[:] = [
         entry
         for entry, real in real_paths.items()
-        if real.startswith(python_prefixes) or real in needed or not is_writable(real)
+        if real.startswith(prefixes) or real in needed or not is_writable(real)
     ]

@@ -1,5 +1,6 @@
 """Truncates large tool output: the model gets its head and tail, and the path of a file with all of it."""
 
+import codecs
 import contextlib
 from pathlib import Path
 from typing import BinaryIO
@@ -113,11 +114,6 @@ class OutputCapture:
 
 def _unfinished_character(data: bytes) -> bytes:
     """Return the trailing bytes that begin a UTF-8 character without completing it."""
-    for back in range(1, min(3, len(data)) + 1):
-        byte = data[-back]
-        if byte < 0x80:
-            break
-        if byte >= 0xC0:
-            is_unfinished = back == 1 or (back == 2 and byte >= 0xE0) or byte >= 0xF0
-            return data[-back:] if is_unfinished else b""
-    return b""
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    decoder.decode(data[-3:])
+    return decoder.getstate()[0]

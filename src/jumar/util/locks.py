@@ -7,10 +7,7 @@ File = int | IO[Any]
 
 
 def lock(file: File, *, shared: bool = False, wait: bool = True) -> bool:
-    """Lock an open file or directory until `unlock`, or until it is closed.
-
-    Returns False if `wait` is false and another holder has it.
-    """
+    """Lock an open file or directory until `unlock` or close. Without `wait`, return False if it is held."""
     operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     if not wait:
         operation |= fcntl.LOCK_NB

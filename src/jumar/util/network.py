@@ -163,7 +163,6 @@ def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
 
 
 def describe_os_error(error: OSError) -> str:
-    """A short description of a system error, for use in a message."""
     if isinstance(error, TimeoutError):
         return "no answer in time"
     if error.errno and not isinstance(error, ssl.SSLError | socket.gaierror):

@@ -1,5 +1,6 @@
 """Matches absolute paths against the globs of permission rules."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -52,12 +53,6 @@ class PathRules:
             start = f"{root.relative_to(base).as_posix()}/" if base in root.parents else ""
             found.update(base / path for path in patterns.existing(base, below=start))
             if start:
-                found.update(path for path in _children(base) if path in self)
+                with contextlib.suppress(OSError):
+                    found.update(path for path in base.iterdir() if path in self)
         return found
-
-
-def _children(directory: Path) -> list[Path]:
-    try:
-        return list(directory.iterdir())
-    except OSError:
-        return []

@@ -11,13 +11,9 @@ from pathlib import Path
 
 from jumar.util.errors import ToolError, UsageError
 
+_CACHE_DIRS = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".gradle")
 # Directories of installed or built files, as opposed to the project's sources.
-GENERATED_DIRS = frozenset(
-    [
-        *(".git", ".hg", ".svn", "node_modules", "__pycache__", ".tox", ".nox", ".gradle", ".next"),
-        *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
-    ]
-)
+GENERATED_DIRS = frozenset([".git", ".hg", ".svn", "node_modules", ".tox", ".nox", ".next", *_CACHE_DIRS])
 # Files that identify a virtualenv or a cache (such as cargo's target/), whatever its name.
 GENERATED_MARKERS = frozenset(["pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"])
 

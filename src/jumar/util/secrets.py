@@ -94,6 +94,5 @@ def _find_by_label(text: str) -> Iterator[SecretMatch]:
         else:
             looks_secret = mixed and len(value) >= (8 if password else 12)
         if looks_secret and value:
-            yield SecretMatch(
-                "a password" if password else "a key", match.start(3), match.start(3) + len(value)
-            )
+            start = match.start(3)
+            yield SecretMatch("a password" if password else "a key", start, start + len(value))

@@ -7,9 +7,15 @@ from msgspec import Struct
 
 from jumar.context.compaction.summary import digest, transcript
 from jumar.context.compaction.truncation import OverflowFile, excerpt, last_that_fit, notes_block, size_cap
-from jumar.core.conversation import REQUESTS_LABEL, Conversation, harness_block, user_texts
+from jumar.core.conversation import (
+    REQUESTS_LABEL,
+    Conversation,
+    PinnedState,
+    UserRequest,
+    harness_block,
+    user_texts,
+)
 from jumar.core.events import Compacted
-from jumar.core.pinned_state import PinnedState, UserRequest
 from jumar.core.protocols.snapshots import Delta
 from jumar.core.tokens import message_tokens, part_tokens, text_tokens
 from jumar.core.types.checks import CheckRun

@@ -84,6 +84,5 @@ class Model(Protocol):
 
     async def reply(self, request: Request, emit: Emit) -> ModelReply:
         """Stream one reply to `emit`. Retries transient errors, then raises `ModelError`. Cancellable."""
-        ...
 
     async def aclose(self) -> None: ...

@@ -58,10 +58,9 @@ class ModelSettings(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.effort not in (None, *EFFORT_LEVELS):
             raise UsageError(Flag("--effort"), f" is {self.effort!r}. Use one of {', '.join(EFFORT_LEVELS)}.")
-        if self.thinking_tokens is not None and self.thinking_tokens < 0:
-            raise UsageError(
-                Flag("--max-thinking-tokens"), f" must be 0 or more, not {self.thinking_tokens}."
-            )
+        tokens = self.thinking_tokens
+        if tokens is not None and tokens < 0:
+            raise UsageError(Flag("--max-thinking-tokens"), f" must be 0 or more, not {tokens}.")
         if not isinstance(self.fallback, tuple | list):
             raise UsageError(f"fallback takes a list: [{self.fallback!r}].")
 

@@ -86,11 +86,9 @@ class Tool(Protocol):
 
     def parse(self, arguments: dict[str, Any]) -> Any:
         """Validate a call's arguments, or raise `ToolError`."""
-        ...
 
     async def run(self, arguments: Any, context: ToolContext) -> ToolOutput:
         """Run one call. `ToolError` and `OSError` become error results. If cancelled, stop all it started."""
-        ...
 
 
 class Resumable:

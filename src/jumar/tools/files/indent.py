@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 from jumar.tools.files.text_file import Replacement
-from jumar.util.line_matcher import LineMatcher
+from jumar.util.diff import LineMatcher
 
 _TAB_WIDTHS = (4, 2, 8)
 
