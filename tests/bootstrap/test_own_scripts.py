@@ -9,8 +9,7 @@ import pytest
 from jumar import Answer
 from jumar.batch.attempts import session_with_attempts
 from jumar.bootstrap.trust import load_settings
-from jumar.config.script_fingerprint import ScriptFingerprint
-from jumar.config.trusted_scripts import note_writable, trust_scripts
+from jumar.config.trusted_scripts import ScriptFingerprint, note_writable, trust_scripts
 from jumar.events import ApprovalAsked, CheckRan
 from jumar.frontends.cli.main import main
 from jumar.frontends.flags.server_limits import ServerLimits

@@ -1,6 +1,6 @@
 import pytest
 
-from jumar.config.script_fingerprint import ScriptFingerprint
+from jumar.config.trusted_scripts import ScriptFingerprint
 from jumar.util.errors import UsageError
 
 

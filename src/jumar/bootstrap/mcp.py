@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jumar.bootstrap.trust import Ask, context_directories
 from jumar.config.mcp.discovery import MCP_CONFIG_FLAG, ServerSources
 from jumar.config.settings import Settings
 from jumar.config.state_directory import state_dir, user_home
-from jumar.config.trusted_scripts import trust_scripts
+from jumar.config.trusted_scripts import ScriptFingerprint, trust_scripts
 from jumar.core.protocols.approval import Question
 from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerStatus
 from jumar.core.types.progress import Emit, WarningMessage
@@ -19,9 +18,6 @@ from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize, printable
 from jumar.util.threads import in_thread
 from jumar.workspace.environment import command_environment, without_provider_keys
-
-if TYPE_CHECKING:
-    from jumar.config.script_fingerprint import ScriptFingerprint
 
 
 async def _require_trust(
@@ -79,8 +75,6 @@ def find_servers(
         trust_scripts(state, root)
     fingerprints = {}
     if found:
-        from jumar.config.script_fingerprint import ScriptFingerprint
-
         projects = {each.source for each in settings.mcp_servers if each.from_project}
         home = user_home(environ)
         for server in found:

@@ -12,9 +12,8 @@ from jumar.bootstrap.environment import ExecutionEnvironment
 from jumar.bootstrap.sandbox_config import parse_rules
 from jumar.bootstrap.services import SessionServices
 from jumar.config.hooks import HookHandler, hooks_from_callbacks
-from jumar.config.script_fingerprint import ScriptFingerprint
 from jumar.config.state_directory import make_private, user_home
-from jumar.config.trusted_scripts import trust_scripts
+from jumar.config.trusted_scripts import ScriptFingerprint, trust_scripts
 from jumar.core.events import HookRan, Reminded
 from jumar.core.log import EventLog
 from jumar.core.protocols.agent_definition import AgentDefinition
