@@ -272,3 +272,16 @@ def test_doctor_names_each_problem_with_its_fix(harness, project):
     write(project, {".claude/settings.json": '{"permissions": {"deny": ["Bash(rm"]}}'})
     broken = harness.command("doctor")
     assert broken.returncode == 1 and "settings.json" in broken.stdout and "Bash(rm" in broken.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [("sessions", 0), ("sessions --output-format json", 0), ("--version", 0), ("-x --output-format json", 2)],
+)
+def test_an_output_that_is_closed_early_is_not_an_error(harness, words, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with harness.start(*words.split(), stdout=writer) as jumar:
+        os.close(writer)
+        assert b"BrokenPipeError" not in jumar.stderr.read()
+    assert jumar.returncode == code

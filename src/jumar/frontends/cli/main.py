@@ -36,7 +36,6 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
         from jumar.frontends.shared.result import print_failure
@@ -50,3 +49,15 @@ def main(argv: list[str] | None = None) -> int:
             message += " Set JUMAR_DEBUG=1 for a traceback."
         print_failure("bad_usage" if bad_usage else "harness_error", message, as_json=asks_for_json(argv))
         return 2 if bad_usage else 1
+    finally:
+        _flush_stdout()
+
+
+def _flush_stdout() -> None:
+    """Discards output that nobody reads, as after `| head`. Python would report it as an error at exit."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):  # any other, such as a full disk, is still reported
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

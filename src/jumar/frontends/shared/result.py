@@ -154,7 +154,7 @@ def print_failure(reason: str, message: str, *, as_json: bool) -> None:
     Console(sys.stderr).line(f"jumar: {message}", "red")
     if as_json:
         report = Report("harness_error", message, Judgement("unverified", "Nothing was checked."))
-        print(json.dumps(result_json(report, None) | {"reason": reason}), flush=True)
+        Console(sys.stdout).line(json.dumps(result_json(report, None) | {"reason": reason}))
 
 
 def _error(report: Report) -> str:
