@@ -117,7 +117,7 @@ async def converse(frames, directory):
         sandbox="none",
         approver=refuse,
     )
-    dispatcher = InputDispatcher(options, make, send, OutputOptions(), lambda _: None)
+    dispatcher = InputDispatcher(options, make, send, lambda _: None)
     for one in [*frames, None]:
         dispatcher.receive(one)
     try:

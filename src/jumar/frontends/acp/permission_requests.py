@@ -6,8 +6,7 @@ from acp import schema
 
 from jumar.core.protocols.approval import Answer, Pause, Question
 from jumar.frontends.acp.content import text_content
-from jumar.frontends.shared.questions import refusal_answer
-from jumar.frontends.shared.wording import code_block
+from jumar.frontends.shared.wording import code_block, refusal_answer
 from jumar.util.text import printable, shorten
 
 _YES_AND_NO = {

@@ -10,10 +10,13 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from jumar.config.check_choices import AUTO, CheckChoices, selects_single_tests
 from jumar.config.state_directory import state_dir
 from jumar.context.prompt import load_prompt
 from jumar.core.events import Reminded
+from jumar.core.protocols.approval import Answer, Question
 from jumar.frontends.flags.parser import COMMANDS, SUBCOMMANDS
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
@@ -21,7 +24,7 @@ from jumar.frontends.shared.live_view import LiveView
 from jumar.frontends.shared.result import print_result
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import piped_text
-from jumar.frontends.shared.terminal_approver import TerminalApprover
+from jumar.frontends.shared.terminal_approver import approve_on_terminal
 from jumar.frontends.shared.wording import describe_context_usage
 from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
@@ -42,14 +45,12 @@ _HEADLESS_EQUIVALENTS = {
 
 
 def run_command(arguments: Namespace) -> int:
-    """Runs the parsed command line, and returns the exit code."""
     progress = Console(sys.stderr)
     prompt = arguments.prompt
     workspace = Path()
     interactive = not arguments.print and not arguments.command and os.isatty(0)
     if interactive and arguments.webhook is not None:
         raise UsageError("--webhook is for an unattended run. Add -p.")
-    resumes = arguments.resume is not None or arguments.continue_latest
     piped = ""
     overrides: dict[str, object] = {}
     if arguments.command == "demo":
@@ -60,12 +61,12 @@ def run_command(arguments: Namespace) -> int:
         piped = f"The user adds: {prompt}" if prompt else ""
         prompt = load_prompt("init")
         overrides["memory"] = False
-    elif arguments.command == "context" and resumes:
+    elif arguments.command == "context" and arguments.resumes:
         overrides |= {"fork": True, "persist": False}  # leave the stored session unchanged
     elif arguments.command is None and not interactive and arguments.reads_stdin:
-        piped = piped_text(progress, required=not prompt and not resumes)
+        piped = piped_text(progress, required=not prompt and not arguments.resumes)
     prompt = "\n\n".join(filter(None, [prompt, piped]))
-    approver = TerminalApprover(progress, arguments)
+    approver = partial(approve_on_terminal, progress, arguments)
     fix = arguments.command in ("fix", "demo")
     options = config_from_flags(
         arguments, progress, workspace=workspace, fix=fix, approver=approver, piped=bool(piped), **overrides
@@ -85,19 +86,37 @@ def run_command(arguments: Namespace) -> int:
             raise UsageError(
                 "--webhook cannot go with --attempts, since attempts never pause. Leave one out."
             )
-        return asyncio.run(
-            _run_turn(session_with_attempts(options, arguments.attempts), prompt, arguments, progress)
-        )
+        session = session_with_attempts(options, arguments.attempts)
+        return asyncio.run(_run_turn(session, prompt, arguments, progress))
     if interactive:
         from jumar.frontends.terminal import run_interactive
 
         return run_interactive(options, prompt, arguments)
     if arguments.webhook is not None:
-        from jumar.frontends.cli.webhook import run_with_webhook
-
-        run_turn = partial(_run_turn, prompt=prompt, arguments=arguments, progress=progress)
-        return run_with_webhook(arguments.webhook, options, progress, run_turn)
+        return _run_with_webhook(options, prompt, arguments, progress)
     return asyncio.run(_run_turn(Session(options), prompt, arguments, progress))
+
+
+def _run_with_webhook(options: SessionConfig, prompt: str, arguments: Namespace, progress: Console) -> int:
+    """Runs a turn that pauses at a question, and then posts the question or the result."""
+    from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE
+    from jumar.integrations.webhooks.secret_variable import take_secret_variable
+    from jumar.integrations.webhooks.webhook import Webhook, pause_for_answer
+
+    if not options.persist:
+        raise UsageError("--webhook needs a saved session. Leave out --no-session-persistence.")
+    hook = Webhook(arguments.webhook, take_secret_variable(SECRET_VARIABLE), warn=progress.warn)
+
+    async def approve(question: Question) -> Answer:
+        if question.kind in ("check", "download") and options.approver:  # --yes answers these
+            return await options.approver(question)
+        return await pause_for_answer(question)
+
+    session = Session(replace(options, approver=approve))
+    code = asyncio.run(_run_turn(session, prompt, arguments, progress))
+    if session.report:  # the session is closed by now, so the receiver can answer it
+        asyncio.run(hook.announce(session.report))
+    return code
 
 
 async def _print_context(session: Session, progress: Console) -> int:
@@ -161,11 +180,8 @@ def _remember_check(session: Session, report: Report, arguments: Namespace, prog
     command = arguments.check
     would_detect = arguments.command == "fix" or arguments.auto_check
     ran = report.before is not None and report.reason != "harness_error"
-    if (
-        command in (None, AUTO)
-        or not (would_detect and ran and arguments.persist)
-        or selects_single_tests(command)
-    ):
+    is_correction = command not in (None, AUTO) and would_detect and ran
+    if not is_correction or not arguments.persist or selects_single_tests(command):
         return
     options = SessionControls(session).options
     choices = CheckChoices(state_dir(options.variables), Path(options.workspace).resolve())

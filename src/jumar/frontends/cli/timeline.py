@@ -68,11 +68,8 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
         case ev.ModelReplied(message=message, usage=usage):
             used = f"({event.purpose}: {pluralize(usage.total, 'token')}, {format_cost(event.cost)})"
             answer_lines = [(message.text, "")] if message.text.strip() and event.purpose == "work" else []
-            return [
-                *answer_lines,
-                *((f"> {summarize_call(call)}", "") for call in message.calls),
-                (used, "dim"),
-            ]
+            call_lines = [(f"> {summarize_call(call)}", "") for call in message.calls]
+            return [*answer_lines, *call_lines, (used, "dim")]
         case ev.ToolFinished(result=result) if result.is_error:
             return [(f"error: {result.text}", "red")]
         case ev.ApprovalAsked(question=question):

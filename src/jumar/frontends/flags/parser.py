@@ -6,6 +6,7 @@ A flag that sets an option is generated from that option's declaration in `jumar
 import argparse
 import os
 import re
+from argparse import Namespace
 from typing import Any, NamedTuple, NoReturn
 
 from jumar.core.version import __version__
@@ -16,7 +17,7 @@ from jumar.util.errors import UsageError
 
 
 class CommandSpec(NamedTuple):
-    """One line of the usage message."""
+    """A command of `jumar`: its line in the usage message, and where it is implemented."""
 
     arguments: str
     summary: str
@@ -60,12 +61,8 @@ STREAM_FLAGS = {
     "--forward-subagent-text": "include the text of subagents",
     "--replay-user-messages": "echo each prompt, with its uuid",
 }
+_GROUPS = ("sessions", "model", "workflow", "checks", "sandbox", "permissions", "limits", "programs")
 _GROUP_TITLES = {
-    "sessions": "sessions",
-    "model": "model",
-    "workflow": "workflow",
-    "checks": "checks",
-    "sandbox": "sandbox",
     "permissions": "permissions and settings",
     "limits": "limits for one turn (none by default)",
     "programs": "for programs",
@@ -93,7 +90,7 @@ class Parser(argparse.ArgumentParser):
 class _RulesAction(argparse.Action):
     """Parses permission rules as Claude Code does: many arguments, each split at commas or spaces."""
 
-    def __call__(self, parser: object, parsed: argparse.Namespace, values: Any, flag: object = None) -> None:
+    def __call__(self, parser: object, parsed: Namespace, values: Any, flag: object = None) -> None:
         rules = getattr(parsed, self.dest) or []
         for index, value in enumerate(values):
             parts = re.findall(_RULE, value, re.DOTALL)
@@ -132,7 +129,7 @@ def build_parser() -> Parser:
     add("--output-format", choices=["text", "json", "stream-json"], default="text", help="default: text")
     add("-y", "--yes", action="store_true", help="agree to a model download or an unsandboxed check")
 
-    adders = {name: parser.add_argument_group(title).add_argument for name, title in _GROUP_TITLES.items()}
+    adders = {name: parser.add_argument_group(_GROUP_TITLES.get(name, name)).add_argument for name in _GROUPS}
     adders["general"] = parser.add_argument
     for field in option_fields(SessionConfig):
         if field.cli:
@@ -150,9 +147,8 @@ def build_parser() -> Parser:
     for flag in ("--system-prompt", "--append-system-prompt"):
         adders["model"](f"{flag}-file", metavar="FILE", help=f"read {flag} from FILE")
     adders["workflow"]("--webhook", metavar="URL", help="pause at questions; post them and the result to URL")
-    adders["checks"](
-        "--attempts", metavar="N", type=int, help="run N attempts at once, and apply the first verified one"
-    )
+    add = adders["checks"]
+    add("--attempts", metavar="N", type=int, help="run N attempts at once, and apply the first verified one")
     adders["permissions"](
         "--dangerously-skip-permissions",
         dest="permission_mode",
@@ -195,8 +191,8 @@ def _parsing_of(field: OptionField) -> dict[str, Any]:
     }
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
-    """Parses the command line of a run. Besides the flags, the result has `command` and `prompt`."""
+def parse(argv: list[str]) -> Namespace:
+    """Parses a run's command line. Besides the flags, the result has `command`, `prompt` and `resumes`."""
     parser = build_parser()
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
     parser.set_defaults(words_after_rules=[], reads_stdin=True)
@@ -205,6 +201,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     words = [*arguments.words, *arguments.words_after_rules]
     arguments.command = words.pop(0) if words and words[0] in COMMANDS and not arguments.print else None
     arguments.prompt = " ".join([*words, *rest])
+    arguments.resumes = arguments.resume is not None or arguments.continue_latest
     return arguments
 
 
@@ -233,9 +230,7 @@ def attribute_of(flag: str) -> str:
     return next(names, flag.removeprefix("--").replace("-", "_"))
 
 
-def reject_single_run_flags(
-    arguments: argparse.Namespace, command: str, *, prints_json: bool = False
-) -> None:
+def reject_single_run_flags(arguments: Namespace, command: str, *, prints_json: bool = False) -> None:
     """Raises `UsageError` for a flag that makes no sense for a command that runs many sessions."""
     defaults = parse([])
     if prints_json and arguments.output_format == "json":

@@ -11,7 +11,7 @@ from jumar.bootstrap.trust import context_directories, load_settings, resolve_tr
 from jumar.config.settings_files import enclosing_repositories
 from jumar.config.state_directory import state_dir, user_home
 from jumar.config.trusted_scripts import trust_scripts
-from jumar.core.log import EventLog
+from jumar.core.log import EventLog, NullJournal
 from jumar.core.protocols.approval import Question
 from jumar.frontends.flags.parser import parse, reject_single_run_flags
 from jumar.frontends.flags.to_config import config_from_flags
@@ -42,11 +42,8 @@ class ServerLimits(Struct, frozen=True):
         """
         options = self.options
         top = [*enclosing_repositories(root, user_home(options.variables).resolve()), root][0]
-        if options.trust and not any(
-            top.is_relative_to(p) or p.is_relative_to(top) for p in self.opened_directories
-        ):
-            from jumar.core.log import NullJournal
-
+        opened = self.opened_directories
+        if options.trust and not any(top.is_relative_to(path) or path.is_relative_to(top) for path in opened):
             state = state_dir(options.variables)
             quiet = EventLog(NullJournal())
             found = load_settings(options, root, state, quiet.emit)
@@ -54,7 +51,7 @@ class ServerLimits(Struct, frozen=True):
             await resolve_trust(options, found, places, Approvals(None, quiet), quiet.emit)
             trust_scripts(state, root)
         added = (Path(directory).expanduser().resolve() for directory in options.add_dirs)
-        self.opened_directories.extend({root, *added}.difference(self.opened_directories))
+        opened.extend({root, *added}.difference(opened))
         return replace(options, trust=False)
 
     def agrees_to(self, question: Question) -> bool:

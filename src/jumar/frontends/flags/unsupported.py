@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from typing import Any
 
 from jumar.util.errors import UsageError
 
@@ -40,12 +41,10 @@ _REFUSED = {
 class _UnsupportedFlag(argparse.Action):
     """Refuses a flag that is unsafe to ignore, and records any other."""
 
-    def __call__(
-        self, parser: object, parsed: argparse.Namespace, values: object, flag: object = None
-    ) -> None:
+    def __call__(self, parser: object, parsed: argparse.Namespace, values: Any, flag: Any = None) -> None:
         if flag in _REFUSED:
-            raise UsageError(f"jumar has no {flag}, and does not ignore it, since {_REFUSED[str(flag)]}.")
-        if flag == "--plugin-dir" and isinstance(values, list) and _may_have_hooks(values[0]):
+            raise UsageError(f"jumar has no {flag}, and does not ignore it, since {_REFUSED[flag]}.")
+        if flag == "--plugin-dir" and _may_have_hooks(values[0]):
             raise UsageError(
                 f"jumar loads no plugins, and the one in {values[0]} may have hooks that guard the run. "
                 "Move them to your settings, and leave out --plugin-dir."

@@ -27,8 +27,7 @@ from jumar.frontends.mcp_server.tool_schemas import (
     UndoTask,
     tools,
 )
-from jumar.frontends.shared.questions import refusal_answer
-from jumar.frontends.shared.wording import describe_error
+from jumar.frontends.shared.wording import describe_error, refusal_answer
 from jumar.util.text import printable, replace_surrogates, shorten
 
 _HEARTBEAT_SECONDS = 15

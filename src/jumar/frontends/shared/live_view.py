@@ -4,15 +4,9 @@ from jumar.core import events
 from jumar.core.types import progress
 from jumar.core.types.messages import ToolCall, ToolResult
 from jumar.core.types.todos import format_checklist
+from jumar.frontends.shared import wording
 from jumar.frontends.shared.call_tracker import CallTracker
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.wording import (
-    check_title,
-    check_with_source,
-    describe_compaction,
-    describe_retry,
-    summarize_call,
-)
 from jumar.util.text import pluralize, shorten
 
 _RESULT_LINES = 4
@@ -40,16 +34,14 @@ class LiveView:
                     console.end_line()
                 console.write(text, "dim" if isinstance(event, progress.ThinkingDelta) else "")
             case progress.Retrying():
-                console.warn(describe_retry(event))
+                console.warn(wording.describe_retry(event))
             case progress.Working():
                 self._print_progress(event)
             case events.SessionStarted():
-                console.line(
-                    f"model {event.model} ({event.model_reason}), sandbox {event.sandbox}, mode {event.mode}",
-                    "dim",
-                )
+                model = f"{event.model} ({event.model_reason})"
+                console.line(f"model {model}, sandbox {event.sandbox}, mode {event.mode}", "dim")
                 if event.check:
-                    console.line(f"check {check_with_source(event.check, event.check_source)}", "dim")
+                    console.line(f"check {wording.check_with_source(event.check, event.check_source)}", "dim")
             case events.TurnStarted() | events.TurnResumed() | events.TurnEnded():
                 self.in_turn = not isinstance(event, events.TurnEnded)
             case events.ModelReplied():
@@ -61,7 +53,7 @@ class LiveView:
             case events.AgentStarted():
                 console.line(self._fit(f"[{event.agent}] {' '.join(event.prompt[:500].split())}"), "cyan")
             case events.Compacted():
-                console.line(f"* {describe_compaction(event)}", "dim")
+                console.line(f"* {wording.describe_compaction(event)}", "dim")
             case events.Remembered(saved=saved):
                 for fact in saved:
                     console.line(f"* Remembered ({fact.scope}): {fact.text}", "cyan")
@@ -70,7 +62,7 @@ class LiveView:
                 self._announce(agent, result.call_id, finished_call)
                 self._print_result(result)
             case events.CheckRan(phase=phase) if phase != "candidate":
-                console.line(f"* {check_title(event)}", "cyan")
+                console.line(f"* {wording.check_title(event)}", "cyan")
             case events.RepairTried():
                 outcome, style = ("Kept", "green") if event.kept else ("Rejected", "yellow")
                 console.line(f"* {outcome} this {event.function}: {event.reason}", style)
@@ -84,7 +76,7 @@ class LiveView:
         if self._announced != (agent, call_id):
             self._announced = (agent, call_id)
             prefix = f"[{agent}] " if agent else ""
-            title = summarize_call(call) if call else "(a call that the last run left open)"
+            title = wording.summarize_call(call) if call else "(a call that the last run left open)"
             self._console.line(self._fit(f"{prefix}> {title}"), "bold")
 
     def _print_result(self, result: ToolResult) -> None:

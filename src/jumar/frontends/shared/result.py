@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from jumar.core.events import EndReason
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement
 from jumar.core.types.messages import Usage
@@ -63,9 +64,8 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
         "Denied": join_truncated([call.name for call in report.denied]),
     }
     for role, title in _ROLES.items():
-        rows[title] = join_truncated(
-            [f"{change.path} ({change.kind})" for change in report.changes if change.role == role], 20
-        )
+        changed = [f"{change.path} ({change.kind})" for change in report.changes if change.role == role]
+        rows[title] = join_truncated(changed, 20)
     rows["Used"] = f"{Spent(report.model_calls, report.usage, report.cost)}, {report.seconds:.1f} s"
     for totals in (report.by_purpose, report.by_agent):
         rows |= {f"  {name}": str(total) for name, total in totals.items() if len(totals) > 1}
@@ -153,8 +153,12 @@ def print_failure(reason: str, message: str, *, as_json: bool) -> None:
     """Reports a run that could not start, or could not be journalled."""
     Console(sys.stderr).line(f"jumar: {message}", "red")
     if as_json:
-        report = Report("harness_error", message, Judgement("unverified", "Nothing was checked."))
+        report = report_without_turn("harness_error", message)
         Console(sys.stdout).line(json.dumps(result_json(report, None) | {"reason": reason}))
+
+
+def report_without_turn(reason: EndReason, text: str) -> Report:
+    return Report(reason, text, Judgement("unverified", "Nothing was checked."))
 
 
 def _error(report: Report) -> str:
@@ -166,9 +170,7 @@ def _error(report: Report) -> str:
 def _counts(run: CheckRun | None) -> dict[str, object] | None:
     if run is None:
         return None
-    counts = {
-        status: len(run.ids(status)) if run.report else None for status in ("passed", "failed", "skipped")
-    }
+    counts = {kind: len(run.ids(kind)) if run.report else None for kind in ("passed", "failed", "skipped")}
     return {**counts, "runner": run.report and run.report.runner, "exit_code": run.exit_code}
 
 
@@ -183,9 +185,8 @@ def print_result(session: Session, report: Report, arguments: Namespace, progres
         # On a terminal the answer has just been streamed. In a pipe it is all that stdout holds.
         streamed = sys.stdout.isatty() and sys.stderr.isatty() and report.structured is None
         if report.answered and not streamed:
-            Console(sys.stdout).line(
-                report.text if report.structured is None else json.dumps(report.structured)
-            )
+            answer = report.text if report.structured is None else json.dumps(report.structured)
+            Console(sys.stdout).line(answer)
         print_report(report, session.journal, progress, with_text=not report.answered)
     if question := report.question:
         progress.line(f"\nWaiting for you ({question.kind}). {question.reason}\n{question.subject}", "yellow")

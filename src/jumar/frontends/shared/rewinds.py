@@ -41,9 +41,8 @@ def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
     if files.left_out:
         lines.append((f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.", "dim"))
     if rewind.moved_head:
-        lines.append(
-            (f"Git's HEAD has moved {rewind.moved_head} since that turn began. It stays there.", "yellow")
-        )
+        text = f"Git's HEAD has moved {rewind.moved_head} since that turn began. It stays there."
+        lines.append((text, "yellow"))
     return lines
 
 

@@ -1,8 +1,9 @@
-"""The text for events and results, so that every front end words them alike."""
+"""The text for events, results and refusals, so that every front end words them alike."""
 
 import re
 
 from jumar.core.events import CheckRan, Compacted
+from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.checks import CheckRun
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Retrying
@@ -58,7 +59,7 @@ def describe_compaction(event: Compacted) -> str:
 
 
 def describe_retry(event: Retrying, *, after_partial_reply: bool = False) -> str:
-    """Describes a retry. `after_words` says that part of the failed reply has been shown."""
+    """Describes a retry. `after_partial_reply` says that part of the failed reply has been shown."""
     discarded = " The partial reply above is discarded." if after_partial_reply else ""
     return f"{event.reason.rstrip('.')}.{discarded} Trying again in {event.delay:.0f} s."
 
@@ -101,3 +102,10 @@ def describe_context_usage(window: WindowUsage) -> list[str]:
         f"About {used:,} of {window.size:,} tokens ({used / window.size:.0%}) for {window.model}:",
         *(f"{share.tokens:>9,}  {share.label:<{width}}  {share.source}".rstrip() for share in window.shares),
     ]
+
+
+def refusal_answer(question: Question, text: str = "") -> Answer:
+    """Returns the answer for a "no". Reviewed work is sent back with the text, or undone if there is none."""
+    if question.kind == "review":
+        return Answer(False, text)
+    return Answer(False, f"The user said: {text}" if text else "The user said no.")

@@ -61,22 +61,15 @@ class SdkClient:
         """Returns a hook callback that runs in the client."""
 
         async def callback(hook_input: Frame) -> Frame | None:
+            fields = {"input": hook_input, "tool_use_id": hook_input.get("tool_use_id")}
             try:
-                return await self.ask(
-                    "hook_callback",
-                    callback_id=callback_id,
-                    input=hook_input,
-                    tool_use_id=hook_input.get("tool_use_id"),
-                )
+                return await self.ask("hook_callback", callback_id=callback_id, **fields)
             except ToolError:
                 if not self.disconnected:
                     raise
             # A turn continues after the input ends, and must not then run without its guards.
-            return (
-                {"decision": "block", "reason": _DISCONNECTED}
-                if hook_input["hook_event_name"] in _BLOCKING_HOOKS
-                else None
-            )
+            blocks = hook_input["hook_event_name"] in _BLOCKING_HOOKS
+            return {"decision": "block", "reason": _DISCONNECTED} if blocks else None
 
         callback.__name__ = callback_id
         return callback

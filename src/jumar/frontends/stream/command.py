@@ -27,27 +27,18 @@ from jumar.util.errors import UsageError
 
 
 def run_stream(arguments: Namespace) -> int:
-    """Runs the session, and returns the exit code."""
     _check_flags(arguments)
     progress = Console(sys.stderr)
     stream_input = arguments.input_format == "stream-json"
     piped = ""
     if not stream_input and arguments.command is None:
-        resumes = arguments.resume is not None or arguments.continue_latest
-        piped = piped_text(progress, required=not arguments.prompt and not resumes)
+        piped = piped_text(progress, required=not arguments.prompt and not arguments.resumes)
 
     async def answer_unattended(question: Question) -> Answer:
-        if arguments.yes and question.kind in ("check", "download"):
-            return Answer(True)
-        return NO_ANSWER
+        return Answer(True) if arguments.yes and question.kind in ("check", "download") else NO_ANSWER
 
-    options = config_from_flags(
-        arguments,
-        progress,
-        fix=arguments.command == "fix",
-        approver=answer_unattended,
-        piped=stream_input or bool(piped),
-    )
+    overrides = {"fix": arguments.command == "fix", "piped": stream_input or bool(piped)}
+    options = config_from_flags(arguments, progress, approver=answer_unattended, **overrides)
     if tool := arguments.permission_prompt_tool:
         denied = list(options.disallowed_tools)
         if tool != "stdio":
@@ -94,9 +85,7 @@ class _StreamRun:
         stop = asyncio.Event()
         self._writer = FrameWriter(1, stop.set)
         handle_signals(lambda _: stop.set())
-        work = asyncio.create_task(
-            self._serve_stdin(options) if prompt is None else self._run_once(options, prompt)
-        )
+        work = asyncio.create_task(self._run_once(options, prompt) if prompt else self._serve_stdin(options))
         stopped = asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -105,23 +94,16 @@ class _StreamRun:
             return 130 if work.cancelled() else work.result()
         finally:
             try:
-                await self._close()
+                if self._turns:
+                    await self._turns.aclose()
             finally:
                 # After a signal, wait only briefly for a client that has stopped reading.
                 flushed = asyncio.create_task(self._writer.aclose())
                 await asyncio.wait([flushed, stopped], return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.wait([flushed], timeout=2)
 
-    async def _close(self) -> None:
-        if turns := self._turns:
-            turns.interrupt(clear_queue=True)
-            await turns.finish()
-            await turns.session.aclose()
-
     async def _serve_stdin(self, options: SessionConfig) -> int:
-        dispatcher = InputDispatcher(
-            options, self._make_turns, self._send, self._output, self._progress.show_warnings
-        )
+        dispatcher = InputDispatcher(options, self._make_turns, self._send, self._progress.show_warnings)
         read_frames(0, dispatcher.receive)
         return await dispatcher.run()
 

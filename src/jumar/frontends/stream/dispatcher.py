@@ -1,40 +1,39 @@
 """Dispatches what a client sends on stdin: prompts, control requests, and responses to jumar's requests."""
 
 import asyncio
+import json
 from collections.abc import Callable
+from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.context.agent_definitions import parse_agents
+from jumar.core.events import TurnStarted
+from jumar.core.types.hooks import Hook
 from jumar.core.types.progress import Emit, WarningMessage
+from jumar.frontends.shared.message_ids import find_message
 from jumar.frontends.shared.wording import describe_error
+from jumar.frontends.stream import session_info
 from jumar.frontends.stream.client import SdkClient
-from jumar.frontends.stream.control_requests import handle_request, read_initialize
 from jumar.frontends.stream.json_lines import Frame, Send
 from jumar.frontends.stream.prompts import UserPrompt, read_prompt
-from jumar.frontends.stream.session_info import server_info
-from jumar.frontends.stream.translator import OutputOptions
 from jumar.frontends.stream.turn_queue import TurnQueue
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
-from jumar.util.text import shorten
+from jumar.util.text import join_truncated, shorten
+
+MakeTurns = Callable[[SessionConfig, SdkClient], TurnQueue]
 
 
 class InputDispatcher:
     """Handles a client's lines. It creates the session late, since `initialize` may add to its options."""
 
-    def __init__(
-        self,
-        options: SessionConfig,
-        make_turns: Callable[[SessionConfig, SdkClient], TurnQueue],
-        send: Send,
-        output: OutputOptions,
-        emit: Emit,
-    ) -> None:
+    def __init__(self, options: SessionConfig, make_turns: MakeTurns, send: Send, emit: Emit) -> None:
         self._options = options
         self._make_turns = make_turns
         self._send = send
-        self._output = output
         self._emit = emit
         self._client = SdkClient(send)
         self._inbox: asyncio.Queue[Frame | UsageError | None] = asyncio.Queue()
@@ -73,9 +72,8 @@ class InputDispatcher:
 
     def _open(self) -> TurnQueue:
         if self.turns is None:
-            self.turns = self._make_turns(
-                replace(self._options, mcp_tunnel=self._client.tunnel), self._client
-            )
+            options = replace(self._options, mcp_tunnel=self._client.tunnel)
+            self.turns = self._make_turns(options, self._client)
         return self.turns
 
     async def _serve(self, frame: Frame) -> bool:
@@ -86,7 +84,7 @@ class InputDispatcher:
             if initializes:
                 response = await self._initialize(request)
             else:
-                response = await handle_request(self._open(), request)
+                response = await _handle_request(self._open(), request)
         except Exception as error:
             text = str(error) if isinstance(error, msgspec.ValidationError) else describe_error(error)
             self._respond(frame, "error", error=text)
@@ -101,20 +99,112 @@ class InputDispatcher:
     async def _initialize(self, request: Frame) -> Frame:
         if self.turns:
             raise UsageError("initialize must be the first line, and come once.")
-        overrides, ignored = read_initialize(request, self._client, self._emit)
+        overrides, ignored = _read_initialize(request, self._client, self._emit)
         if ignored:
-            self._emit(
-                WarningMessage(f"jumar does not honour these fields of initialize: {', '.join(ignored)}.")
-            )
+            names = ", ".join(ignored)
+            self._emit(WarningMessage(f"jumar does not honour these fields of initialize: {names}."))
         for name in ("agents", "mcp_config"):
             overrides[name] = [*getattr(self._options, name), *overrides[name]]
         self._options = replace(self._options, **overrides)
-        self._output.subagent_text |= bool(request.get("forwardSubagentText"))
-        controls = self._open().controls
-        info = await server_info(controls)
-        question = await controls.pending_question()
+        turns = self._open()
+        turns.translator.output.subagent_text |= bool(request.get("forwardSubagentText"))
+        info = await session_info.server_info(turns.controls)
+        question = await turns.controls.pending_question()
         return info | {"resumes_deferred_tool": bool(question and question.kind == "tool")}
 
     def _respond(self, frame: Frame, subtype: str, **fields: object) -> None:
         response = {"subtype": subtype, "request_id": frame.get("request_id"), **fields}
         self._send({"type": "control_response", "response": response})
+
+
+class _HookMatcher(Struct, rename="camel"):
+    hook_callback_ids: list[str]
+    matcher: str | None = None
+    timeout: float | None = None
+    on_failure: Literal["continue", "block"] = "continue"
+
+
+class _InitializeRequest(Struct, rename="camel"):
+    hooks: dict[str, list[_HookMatcher]] | None = None
+    agents: dict[str, Any] | None = None
+    skills: list[str] | None = None
+    system_prompt: str | list[str] | None = None
+    append_system_prompt: str | None = None
+    json_schema: dict[str, Any] | None = None
+    sdk_mcp_servers: list[str] = []
+
+
+def _read_initialize(request: Frame, client: SdkClient, emit: Emit) -> tuple[dict[str, Any], list[str]]:
+    """Returns the options that `initialize` sets, and the names of its fields that have no effect."""
+    given = msgspec.convert(request, _InitializeRequest)
+    prompt = given.system_prompt
+    servers = {name: {"type": "sdk"} for name in given.sdk_mcp_servers}
+    hooks = {}
+    for event, matchers in (given.hooks or {}).items():
+        hooks[event] = [
+            Hook(client.hook(callback_id), matcher.matcher, matcher.timeout, matcher.on_failure)
+            for matcher in matchers
+            for callback_id in matcher.hook_callback_ids
+        ]
+    options = {
+        "hooks": hooks,
+        "agents": parse_agents(json.dumps(given.agents or {}), emit),
+        "skills": given.skills,
+        "system_prompt": "\n\n".join(prompt) if isinstance(prompt, list) else prompt,
+        "append_system_prompt": given.append_system_prompt,
+        "json_schema": given.json_schema,
+        "mcp_config": [json.dumps({"mcpServers": servers})] if servers else [],
+    }
+    known = ("subtype", "forwardSubagentText", *_InitializeRequest.__struct_encode_fields__)
+    ignored = [name for name, value in request.items() if value and name not in known]
+    return {name: value for name, value in options.items() if value is not None}, ignored
+
+
+async def _handle_request(turns: TurnQueue, request: Frame) -> Frame:
+    """Handles any request but `initialize`, and returns the response."""
+    controls = turns.controls
+    match request:
+        case {"subtype": "interrupt"}:
+            turns.interrupt()
+        case {"subtype": "set_permission_mode", "mode": str(mode)}:
+            await turns.session.set_mode(mode)
+            return {"mode": (await controls.info()).mode}
+        case {"subtype": "set_model"} if isinstance(request.get("model"), str | None):
+            model = request.get("model")
+            turns.initial_model = turns.initial_model or (await controls.info()).model.name
+            await turns.session.set_model(model if model and model != "default" else turns.initial_model)
+        case {"subtype": "rewind_files", "user_message_id": str(name)}:
+            return await _rewind_files(turns, name, dry_run=bool(request.get("dry_run")))
+        case {"subtype": "get_context_usage"}:
+            return await session_info.context_usage(controls)
+        case {"subtype": "mcp_status"}:
+            return await session_info.mcp_status(controls)
+        case {"subtype": "mcp_reconnect", "serverName": str(name)}:
+            await controls.open()
+            if error := (await controls.mcp.reconnect(name)).error:
+                raise UsageError(error)
+        case {"subtype": "mcp_toggle", "serverName": str(name), "enabled": bool(enabled)}:
+            await controls.open()
+            status = await controls.mcp.toggle(name, enabled)
+            if status.error and enabled:
+                raise UsageError(status.error)
+        case {"subtype": "stop_task", "task_id": str(name)}:
+            await controls.stop_job(name)
+        case _:
+            subtype = shorten(str(request.get("subtype")), 80)
+            raise UsageError(f"Unsupported control request, or one that lacks a field: {subtype}.")
+    return {}
+
+
+async def _rewind_files(turns: TurnQueue, name: str, *, dry_run: bool) -> Frame:
+    if turns.busy:
+        raise UsageError("Files cannot be rewound while a turn runs. Interrupt it, or wait for its result.")
+    event = find_message(await turns.controls.branch(), name)
+    history = await (turns.controls.history_for_planning() if dry_run else turns.controls.history())
+    checkpoint = event.parent if isinstance(event, TurnStarted) else event.id
+    plan = await history.plan(checkpoint, conversation=False)
+    failed = {} if dry_run else history.apply(plan)
+    if failed:
+        failures = [f"{path} ({reason})" for path, reason in failed.items()]
+        raise UsageError(f"Not restored: {join_truncated(failures)}.")
+    return {"canRewind": True, "filesChanged": [delta.path for delta in plan.files.deltas]}

@@ -108,8 +108,6 @@ def _encode(frame: Frame) -> bytes:
     return json.dumps(frame, separators=(",", ":"), default=str).encode() + b"\n"
 
 
-def _call_in_loop(
-    loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object
-) -> None:
+def _call_in_loop(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *args: object) -> None:
     with contextlib.suppress(RuntimeError):  # the loop has ended
-        loop.call_soon_threadsafe(function, *arguments)
+        loop.call_soon_threadsafe(function, *args)

@@ -49,25 +49,17 @@ async def server_info(controls: SessionControls) -> Frame:
 
 
 async def mcp_status(controls: SessionControls) -> Frame:
-    """Returns the response to `mcp_status`."""
     await controls.open()
     servers: dict[str, Frame] = {}
     for status in controls.mcp.status():
-        servers[status.name] = {
-            "name": status.name,
-            "status": status.state,
-            "scope": status.source,
-            "tools": [],
-        }
-        if status.error:
-            servers[status.name]["error"] = status.error
+        server = {"name": status.name, "status": status.state, "scope": status.source, "tools": []}
+        servers[status.name] = server | {"error": status.error} if status.error else server
     for tool in controls.mcp.tools():
         servers[tool.server]["tools"].append({"name": tool.name_on_server, "description": tool.description})
     return {"mcpServers": list(servers.values())}
 
 
 async def context_usage(controls: SessionControls) -> Frame:
-    """Returns the response to `get_context_usage`."""
     window = await controls.window()
     info = await controls.info()
     sizes: Counter[str] = Counter()

@@ -1,5 +1,6 @@
 """Translates a session's events to the lines of stream-json."""
 
+import json
 import uuid
 from typing import Any
 
@@ -12,7 +13,6 @@ from jumar.core.types.progress import Progress, Retrying, TextDelta, ThinkingDel
 from jumar.frontends.shared.message_ids import uuid_of
 from jumar.frontends.shared.result import usage_fields
 from jumar.frontends.stream.json_lines import Frame, Send
-from jumar.frontends.stream.partial_message import PartialMessage
 from jumar.session.controls import SessionControls
 
 _STOP_REASONS = {"tool_calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
@@ -29,26 +29,78 @@ class OutputOptions(Struct, kw_only=True):
     user_messages: bool = False
 
 
+class _PartialMessage:
+    """Streams an unfinished reply as the events of Anthropic's Messages API, whatever the provider is."""
+
+    def __init__(self, send: Send, message: Frame) -> None:
+        self.id: str = message["id"]
+        self._send = send
+        self._index = -1
+        self._open = ""
+        """The kind of the block that is being written."""
+        self._kinds: set[str] = set()
+        send({"type": "message_start", "message": message})
+
+    def write(self, kind: str, text: str) -> None:
+        """Appends to a block of the kind `text` or `thinking`."""
+        if self._open != kind:
+            self._start({"type": kind, kind: ""})
+        self._delta({"type": f"{kind}_delta", kind: text})
+
+    def complete(self, blocks: list[Frame]) -> None:
+        """Adds what did not come in pieces: the calls, and all of a reply that was not streamed."""
+        streamed = set(self._kinds)
+        for block in blocks:
+            kind = block["type"]
+            if kind == "tool_use":
+                self._start(block | {"input": {}})
+                self._delta({"type": "input_json_delta", "partial_json": json.dumps(block["input"])})
+            elif kind not in streamed:
+                self.write(kind, block[kind])
+
+    def end(self, stop_reason: str | None = None, usage: Frame | None = None) -> None:
+        """Ends the message. Without a stop reason it was cut off, and the client should discard it."""
+        self._stop()
+        if stop_reason:
+            delta = {"stop_reason": stop_reason, "stop_sequence": None}
+            self._send({"type": "message_delta", "delta": delta, "usage": usage})
+        self._send({"type": "message_stop"})
+
+    def _start(self, block: Frame) -> None:
+        self._stop()
+        self._index += 1
+        self._open = block["type"]
+        self._kinds.add(self._open)
+        self._send({"type": "content_block_start", "index": self._index, "content_block": block})
+
+    def _delta(self, delta: Frame) -> None:
+        self._send({"type": "content_block_delta", "index": self._index, "delta": delta})
+
+    def _stop(self) -> None:
+        if self._open:
+            self._open = ""
+            self._send({"type": "content_block_stop", "index": self._index})
+
+
 class EventTranslator:
     """Listens to a session, and sends each event as the lines that Claude Code would write."""
 
     def __init__(self, controls: SessionControls, send: Send, output: OutputOptions) -> None:
         self._controls = controls
         self._send = send
-        self._output = output
+        self.output = output
         self.calls: dict[str, tuple[str, ToolCall]] = {}
         """The calls that have no result yet, by id, each with its agent."""
         self.replies: list[ev.ModelReplied] = []
         """The model replies that this process has received."""
         self._subagents: dict[str, ev.AgentStarted] = {}
-        self._partial: PartialMessage | None = None
+        self._partial: _PartialMessage | None = None
         self._early_notices: list[str] | None = []
         """Notices wait for the first `init`, which scripts expect on the first line."""
 
     def emit(self, kind: str, **fields: Any) -> None:
-        self._send(
-            {"type": kind, "session_id": self._controls.session.id, "uuid": str(uuid.uuid4())} | fields
-        )
+        header = {"type": kind, "session_id": self._controls.session.id, "uuid": str(uuid.uuid4())}
+        self._send(header | fields)
 
     def begin_turn(self, init_fields: Frame) -> None:
         self.emit("system", subtype="init", **init_fields)
@@ -62,14 +114,12 @@ class EventTranslator:
 
     def on_event(self, event: ev.Event | Progress) -> None:
         match event:
-            case TextDelta(text) | ThinkingDelta(text) if self._output.partial_messages:
+            case TextDelta(text) | ThinkingDelta(text) if self.output.partial_messages:
                 self._partial_message().write("text" if isinstance(event, TextDelta) else "thinking", text)
             case Retrying(reason, attempt, delay):
                 self._end_partial()
-                milliseconds = round(delay * 1000)
-                self.emit(
-                    "system", subtype="api_retry", attempt=attempt, retry_delay_ms=milliseconds, error=reason
-                )
+                retry = {"attempt": attempt, "retry_delay_ms": round(delay * 1000), "error": reason}
+                self.emit("system", subtype="api_retry", **retry)
             case ev.ModelReplied():
                 self.replies.append(event)
                 if event.purpose == "work":
@@ -80,7 +130,7 @@ class EventTranslator:
                 self._result(event)
             case ev.AgentStarted() | ev.AgentEnded():
                 self._subagent(event)
-            case ev.HookRan() if self._output.hook_events:
+            case ev.HookRan() if self.output.hook_events:
                 self._hook(event)
             case ev.Compacted(step="summary" | "digest") if not event.agent:
                 trigger = "auto" if self._in_turn() else "manual"
@@ -119,13 +169,13 @@ class EventTranslator:
         blocks = list(filter(None, map(_block, reply.message.parts)))
         stop = _STOP_REASONS.get(reply.stop, "end_turn")
         usage = usage_fields(reply.usage)
-        partial = self._partial_message() if self._output.partial_messages and not reply.agent else None
+        partial = self._partial_message() if self.output.partial_messages and not reply.agent else None
         message = _message(reply.model) | {"stop_reason": stop, "usage": usage}
         if partial:
             partial.complete(blocks)
             message["id"] = partial.id
         for index, block in enumerate(blocks):
-            if block["type"] == "tool_use" or not reply.agent or self._output.subagent_text:
+            if block["type"] == "tool_use" or not reply.agent or self.output.subagent_text:
                 one = message | {"content": [block]}
                 self.emit("assistant", message=one, uuid=uuid_of(reply, index), **self._origin(reply.agent))
         if partial:
@@ -142,24 +192,14 @@ class EventTranslator:
             for image in result.images:
                 source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
                 content.append({"type": "image", "source": source})
-        block = {
-            "type": "tool_result",
-            "tool_use_id": call.id,
-            "content": content,
-            "is_error": result.is_error,
-        }
+        block = {"type": "tool_result", "tool_use_id": call.id, "content": content}
         response: Any = f"Error: {result.text}"
         if not result.is_error:
             output = ToolOutput(result.text, images=result.images, details=event.details)
             response = self._controls.workspace.tool_response(call, output)
-        message = {"role": "user", "content": [block]}
-        self.emit(
-            "user",
-            message=message,
-            tool_use_result=response,
-            uuid=uuid_of(event),
-            **self._origin(event.agent),
-        )
+        message = {"role": "user", "content": [block | {"is_error": result.is_error}]}
+        origin = self._origin(event.agent)
+        self.emit("user", message=message, tool_use_result=response, uuid=uuid_of(event), **origin)
 
     def _subagent(self, event: ev.AgentStarted | ev.AgentEnded) -> None:
         started = event if isinstance(event, ev.AgentStarted) else self._subagents[event.agent]
@@ -185,11 +225,11 @@ class EventTranslator:
         response = {"outcome": outcome, "output": event.reason, "decision": event.outcome}
         self.emit("system", subtype="hook_response", **hook, **response)
 
-    def _partial_message(self) -> PartialMessage:
+    def _partial_message(self) -> _PartialMessage:
         if self._partial is None:
             info = self._controls.current_info
             assert info
-            self._partial = PartialMessage(
+            self._partial = _PartialMessage(
                 lambda event: self.emit("stream_event", event=event, parent_tool_use_id=None),
                 _message(info.model.name),
             )

@@ -7,20 +7,23 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from jumar.core.events import EndReason, Event, TurnEnded
+from jumar.core.events import Event, TurnEnded
 from jumar.core.journal_queries import latest_event
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import Answer, Approver, Question
-from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress
 from jumar.core.usage import spent_by, total_spent
 from jumar.frontends.shared.message_ids import uuid_of
-from jumar.frontends.shared.result import result_json
+from jumar.frontends.shared.result import report_without_turn, result_json
 from jumar.frontends.shared.wording import describe_error
-from jumar.frontends.stream.approver import TOOL_QUESTION_KINDS, PromptToolApprover, ask_mcp_tool
+from jumar.frontends.stream.approver import (
+    TOOL_QUESTION_KINDS,
+    PermissionUpdater,
+    PromptToolApprover,
+    ask_mcp_tool,
+)
 from jumar.frontends.stream.client import SdkClient
 from jumar.frontends.stream.json_lines import Frame, Send
-from jumar.frontends.stream.permission_updates import PermissionUpdater
 from jumar.frontends.stream.prompts import UserPrompt
 from jumar.frontends.stream.session_info import init_fields
 from jumar.frontends.stream.translator import EventTranslator, OutputOptions
@@ -55,7 +58,6 @@ class TurnQueue:
         self.initial_model = ""
         """The model that the session began with. It is set when the client first changes the model."""
         self.on_state: Callable[[str], None] = lambda _: None
-        self._output = output
         self._client = client
         self._show = show
         self._default_approver = options.approver
@@ -78,15 +80,19 @@ class TurnQueue:
             self.on_state("running")
             self._start_next()
 
-    def interrupt(self, *, clear_queue: bool = False) -> None:
-        if clear_queue:
-            self._queue.clear()
+    def interrupt(self) -> None:
         if self._running and not self._running.cancelling():  # a second cancel would abort the clean-up
             self._running.cancel()
 
     async def finish(self) -> None:
         while self._running:
             await asyncio.wait([self._running])
+
+    async def aclose(self) -> None:
+        self._queue.clear()
+        self.interrupt()
+        await self.finish()
+        await self.session.aclose()
 
     def _start_next(self) -> None:
         prompt = self._queue.popleft()
@@ -101,7 +107,7 @@ class TurnQueue:
         self._updater.reapply()
         await self.controls.mcp.load_tools()
         self.translator.begin_turn(await init_fields(self.controls))
-        if self._output.user_messages and prompt.text:
+        if self.translator.output.user_messages and prompt.text:
             message = {"role": "user", "content": prompt.text}
             self.translator.emit(
                 "user", message=message, parent_tool_use_id=None, isReplay=True, uuid=prompt.uuid
@@ -109,10 +115,10 @@ class TurnQueue:
         command, _, rest = ("" if prompt.verbatim else prompt.text).partition(" ")
         if command == "/clear":
             await self.controls.clear()
-            return _report_without_turn("done", "")
+            return report_without_turn("done", "")
         if command == "/compact":
             compacted = await self.controls.compact(rest.strip())
-            return _report_without_turn("done", "" if compacted else "Nothing was compacted.")
+            return report_without_turn("done", "" if compacted else "Nothing was compacted.")
         return await self.controls.run(
             prompt.text, prompt.images, message_id=prompt.uuid, verbatim=prompt.verbatim
         )
@@ -121,9 +127,9 @@ class TurnQueue:
         error = None if task.cancelled() else task.exception()
         if task.cancelled():
             ran = self.session.report if self.session.report is not earlier else None
-            report = ran or _report_without_turn("interrupted", INTERRUPTED.text)
+            report = ran or report_without_turn("interrupted", INTERRUPTED.text)
         elif error:
-            report = _report_without_turn("harness_error", describe_error(error))
+            report = report_without_turn("harness_error", describe_error(error))
         else:
             report = task.result()
         self.report = report
@@ -142,9 +148,8 @@ class TurnQueue:
     def _result(self, report: Report, prompt: UserPrompt) -> Frame:
         replies = self.translator.replies
         # As in Claude Code, cost is counted over the process, and `usage` over the turn.
-        totals = replace(
-            report, cost=total_spent(replies).cost, by_model=spent_by(replies, lambda reply: reply.model)
-        )
+        by_model = spent_by(replies, lambda reply: reply.model)
+        totals = replace(report, cost=total_spent(replies).cost, by_model=by_model)
         result = result_json(totals, self.session.id) | {"queued_turn_count": len(self._queue)}
         ran = self.controls.is_open and report.model_calls
         ended = latest_event(self.controls.events, TurnEnded) if ran else None
@@ -179,7 +184,3 @@ class TurnQueue:
             return await self._client.ask("can_use_tool", **request)
         finally:
             self.on_state("running")
-
-
-def _report_without_turn(reason: EndReason, text: str) -> Report:
-    return Report(reason, text, Judgement("unverified", "Nothing was checked."))

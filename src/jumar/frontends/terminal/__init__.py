@@ -9,7 +9,6 @@ from jumar.options.config import SessionConfig
 
 
 def run_interactive(options: SessionConfig, prompt: str, arguments: Namespace) -> int:
-    """Run an interactive session, and return the exit code."""
     dumb = os.environ.get("TERM", "").lower() in ("", "dumb", "unknown")
     if dumb or not os.isatty(1) or arguments.output_format != "text":
         from jumar.frontends.terminal.plain_terminal import PlainTerminal

@@ -1,25 +1,26 @@
 """Drives a session for the terminal, independently of how the screen is drawn."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.context.markdown import wrap_in_tag
+from jumar.config.state_directory import user_home
+from jumar.context.markdown import find_references, resolve_reference, wrap_in_tag
 from jumar.core.events import Event, Notice, Reminded, ToolFinished, ToolStarted, TurnResumed, TurnStarted
 from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.types.messages import ToolCall, ToolResult
+from jumar.core.types.messages import Image, ToolCall, ToolResult
 from jumar.core.types.progress import Progress
 from jumar.frontends.terminal.chat_view import USER_COMMAND_ID, ChatView
-from jumar.frontends.terminal.mentions import attach
 from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
-from jumar.util.errors import JumarError, UsageError
+from jumar.util.errors import JumarError, ToolError, UsageError
 from jumar.util.text import join_truncated, pluralize, printable, shorten
 
 IDLE_SECONDS = 60.0
@@ -28,6 +29,7 @@ _KNOWN_FAILURES = (
     ("They may keep failing", "nothing else may break"),
     ("They must pass", "fixing them is part of the work"),
 )
+_MAX_FILES = 20
 
 
 class ChatController:
@@ -75,7 +77,7 @@ class ChatController:
         """Run one turn. A prompt that the user `typed` may attach files with @."""
         controls = self.controls
         await controls.open()
-        files, images = await attach(prompt, controls, self.view) if typed else ([], [])
+        files, images = await _attach_mentions(prompt, controls, self.view) if typed else ([], [])
         self._has_pasted_text = not typed
         self._track_pasted_text(prompt)
         notes = [*self._shell_notes, *files]
@@ -201,3 +203,38 @@ class ChatController:
         if (question.kind, answer.approved) in (("trust", False), ("check", True)):
             self._saved_answers[question] = answer
         return answer
+
+
+async def _attach_mentions(
+    prompt: str, controls: SessionControls, view: ChatView
+) -> tuple[list[Reminded], list[Image]]:
+    """Read the files that a prompt mentions with `@`, to be sent beside it, and tell the user which."""
+    root, home = (await controls.info()).root, user_home(controls.options.variables)
+    paths: list[Path] = []
+    missing = []
+    for word in dict.fromkeys(find_references(prompt)):
+        path, exists = resolve_reference(word, root, home)
+        if exists and path not in paths:
+            paths.append(path)
+        # Other @names are people or, in pasted code, decorators.
+        elif not exists and "\n" not in prompt and (path.suffix or "/" in word or os.path.isdir(path)):
+            missing.append(f"@{word}")
+    if missing:
+        view.print(f"Not a file, so not attached: {join_truncated(missing)}", "yellow")
+    if len(paths) > _MAX_FILES:
+        view.print(f"Only the first {_MAX_FILES} of {len(paths)} files are attached.", "yellow")
+    notes: list[Reminded] = []
+    images: list[Image] = []
+    for path in paths[:_MAX_FILES]:
+        name = controls.workspace.display_path(path)
+        try:
+            output = await controls.workspace.read_for_model(path)
+        except (ToolError, OSError) as error:
+            view.print(f"{name} is not attached: {error}", "yellow")
+            continue
+        images += output.images
+        content = wrap_in_tag("file", output.text, path=name)
+        notes.append(Reminded("file", f"The user attached this:\n{content}"))
+        partial = "seen" in output.details and not output.details["seen"]["whole"]
+        view.print(f"Attached the start of {name}" if partial else f"Attached {name}", "dim")
+    return notes, images

@@ -7,7 +7,7 @@ from typing import Literal
 from rich.cells import cell_len
 
 from jumar.core.protocols.approval import Answer, Question
-from jumar.frontends.shared.questions import refusal_answer
+from jumar.frontends.shared.wording import refusal_answer
 from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, styled
 

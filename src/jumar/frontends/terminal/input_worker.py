@@ -65,11 +65,9 @@ class InputWorker:
         if self.job is None:
             return
         self._stopped = True
-        if self._activity.in_turn:
-            self._chat.session.interrupt()
-        else:
+        if not self._activity.in_turn:
             self.job.cancel()
-            self._chat.session.interrupt()  # it may be waiting for memories to be saved
+        self._chat.session.interrupt()  # outside a turn, it may be waiting for memories to be saved
 
     def start(self, work: Job) -> None:
         self._stopped = False

@@ -80,13 +80,8 @@ def _bind_editing(keys: KeyBindings, terminal: FullTerminal) -> None:
         if not terminal.transcript.unfold():
             terminal.hint = "Nothing more to expand."
 
-    @keys.add("c-l")
-    def _(event: KeyPressEvent) -> None:
-        terminal.screen.wipe()
-
-    @keys.add("c-z")
-    def _(event: KeyPressEvent) -> None:
-        terminal.screen.suspend()
+    keys.add("c-l")(lambda _: terminal.screen.wipe())
+    keys.add("c-z")(lambda _: terminal.screen.suspend())
 
 
 def _bind_prompt(keys: KeyBindings, terminal: FullTerminal) -> None:
@@ -112,11 +107,6 @@ def _bind_prompt(keys: KeyBindings, terminal: FullTerminal) -> None:
         else:
             send(later=False)
 
-    @keys.add("c-j", filter=drafting)
-    @keys.add("escape", "enter", filter=drafting)
-    def _(event: KeyPressEvent) -> None:
-        draft.insert_text("\n")
-
     @keys.add("tab", filter=drafting)
     def _(event: KeyPressEvent) -> None:
         state = draft.complete_state
@@ -128,10 +118,6 @@ def _bind_prompt(keys: KeyBindings, terminal: FullTerminal) -> None:
             draft.start_completion(select_first=True)
         elif worker.job:
             send(later=True)
-
-    @keys.add("s-tab", filter=drafting)
-    def _(event: KeyPressEvent) -> None:
-        worker.run_alongside(terminal.chat.cycle_mode())
 
     @keys.add("up", filter=drafting)
     def _(event: KeyPressEvent) -> None:
@@ -157,9 +143,10 @@ def _bind_prompt(keys: KeyBindings, terminal: FullTerminal) -> None:
 
         worker.run_alongside(edit())
 
-    @keys.add("c-d", filter=drafting & Condition(lambda: not draft.text))
-    def _(event: KeyPressEvent) -> None:
-        terminal.leave()
+    keys.add("c-j", filter=drafting)(lambda _: draft.insert_text("\n"))
+    keys.add("escape", "enter", filter=drafting)(lambda _: draft.insert_text("\n"))
+    keys.add("s-tab", filter=drafting)(lambda _: worker.run_alongside(terminal.chat.cycle_mode()))
+    keys.add("c-d", filter=drafting & Condition(lambda: not draft.text))(lambda _: terminal.leave())
 
 
 def _bind_dialog(keys: KeyBindings, terminal: FullTerminal) -> None:

@@ -6,22 +6,8 @@ from collections.abc import Callable
 from prompt_toolkit.buffer import Buffer, CompletionState
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
-from prompt_toolkit.layout import (
-    AnyContainer,
-    ConditionalContainer,
-    Dimension,
-    HSplit,
-    Layout,
-    VerticalAlign,
-    Window,
-)
+from prompt_toolkit.layout import Dimension, Layout, Window, containers, processors
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
-from prompt_toolkit.layout.processors import (
-    AfterInput,
-    ConditionalProcessor,
-    PasswordProcessor,
-    TabsProcessor,
-)
 from prompt_toolkit.widgets import SearchToolbar
 
 from jumar.core.usage import format_cost
@@ -47,22 +33,23 @@ class LiveArea:
         search = SearchToolbar(forward_search_prompt=label, backward_search_prompt=label, ignore_case=True)
         hidden = Condition(lambda: bool(terminal.dialog and terminal.dialog.typing == "secret"))
         draft, reply = terminal.draft, terminal.reply
-        filters = [TabsProcessor(4, " ", " ", ""), self._placeholder(draft, self._prompt_hint)]
+        filters = [processors.TabsProcessor(4, " ", " ", ""), self._placeholder(draft, self._prompt_hint)]
         self.draft = self._field(
             BufferControl(draft, filters, search_buffer_control=search.control, preview_search=True)
         )
         hint = self._placeholder(reply, lambda: terminal.dialog.hint if terminal.dialog else "")
-        mask = ConditionalProcessor(PasswordProcessor(), hidden)
+        mask = processors.ConditionalProcessor(processors.PasswordProcessor(), hidden)
         self.reply = self._field(BufferControl(reply, [mask, hint]))
         answering = Condition(lambda: terminal.answering)
-        parts: list[AnyContainer] = [
+        parts: list[containers.AnyContainer] = [
             _rows(lambda: self._above),
-            ConditionalContainer(self.draft, ~answering),
-            ConditionalContainer(self.reply, answering),
+            containers.ConditionalContainer(self.draft, ~answering),
+            containers.ConditionalContainer(self.reply, answering),
             _rows(lambda: self._below),
             search,
         ]
-        self.layout = Layout(HSplit(parts, align=VerticalAlign.TOP, window_too_small=Window()), self.draft)
+        column = containers.HSplit(parts, align=containers.VerticalAlign.TOP, window_too_small=Window())
+        self.layout = Layout(column, self.draft)
 
     def compose(self, _: object) -> None:
         """Compute one frame. It must be shorter than the window, or its top would scroll away for good."""
@@ -126,10 +113,10 @@ class LiveArea:
             return "Enter sends the queue" + (", Up edits it" if self._renderer.width > 40 else "")
         return "" if terminal.activity.spent.calls else "Describe a task, or type /help"
 
-    def _placeholder(self, buffer: Buffer, text: Callable[[], str]) -> ConditionalProcessor:
+    def _placeholder(self, buffer: Buffer, text: Callable[[], str]) -> processors.ConditionalProcessor:
         empty = Condition(lambda: not buffer.text) & ~is_searching
-        hint = AfterInput(lambda: ANSI(self._renderer.row((text(), "faint"))))
-        return ConditionalProcessor(hint, empty)
+        hint = processors.AfterInput(lambda: ANSI(self._renderer.row((text(), "faint"))))
+        return processors.ConditionalProcessor(hint, empty)
 
     def _field(self, control: BufferControl) -> Window:
         mark = [*to_formatted_text(ANSI(self._renderer.row(("›", "strong")))), ("", " ")]

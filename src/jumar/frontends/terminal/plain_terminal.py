@@ -18,7 +18,7 @@ from jumar.frontends.shared.live_view import LiveView
 from jumar.frontends.shared.result import print_diff, print_result
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import read_answer, read_line
-from jumar.frontends.shared.terminal_approver import TerminalApprover
+from jumar.frontends.shared.terminal_approver import approve_on_terminal
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.chat_view import Row
 from jumar.frontends.terminal.slash import submit
@@ -111,7 +111,7 @@ class PlainTerminal:
         pass
 
     async def approve(self, question: Question) -> Answer:
-        return await TerminalApprover(self._console, self._arguments)(question)
+        return await approve_on_terminal(self._console, self._arguments, question)
 
     async def choose(self, title: str, rows: Sequence[Row], *, expected: bool = True) -> int | None:
         self.print(title, "bold")

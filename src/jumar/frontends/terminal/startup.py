@@ -85,9 +85,8 @@ async def _with_ollama(chat: ChatController) -> bool:
 
     environ, settings = chat.base_options.variables, _settings(chat.base_options)
     cache = state_dir(environ) / "models"
-    listing, *_ = await list_models(
-        {**environ, **settings.env}, settings.models, cache, only="ollama", in_use=""
-    )
+    environ = {**environ, **settings.env}
+    listing, *_ = await list_models(environ, settings.models, cache, only="ollama", in_use="")
     if not listing.models:
         raise UsageError(f"{listing.note} `ollama pull NAME` fetches a model.")
     index = await chat.view.choose("Which of Ollama's models?", [(one.name, "") for one in listing.models])

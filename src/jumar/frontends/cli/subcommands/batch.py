@@ -1,4 +1,4 @@
-"""`jumar batch`: runs many tasks, and prints a summary."""
+"""`jumar batch`: runs many tasks. `jumar eval` shares its flags, task loading and progress output."""
 
 import asyncio
 import contextlib
@@ -7,27 +7,24 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 from jumar.batch.batch import Batch
 from jumar.batch.results import VERSION, TaskResult
-from jumar.batch.task_files import results_dir
+from jumar.batch.task_files import TaskList, read_tasks, results_dir
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.core.usage import Spent, format_cost
-from jumar.frontends.cli.subcommands.batch_common import (
-    TaskPrinter,
-    add_shared_flags,
-    load_tasks,
-    outcome,
-    run_until_signal,
-)
 from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.signals import handle_signals
 from jumar.util.errors import UsageError
-from jumar.util.text import join_truncated
+from jumar.util.text import join_truncated, pluralize, shorten
 
 _BAR_WIDTH = 24
+T = TypeVar("T")
 
 
 def main(argv: list[str], command: str = "batch") -> int:
@@ -36,6 +33,7 @@ def main(argv: list[str], command: str = "batch") -> int:
     options = config_from_flags(flags, console, fix=own.fix)
     listed = load_tasks(flags.prompt, own.mirror, console)
     out = Path(own.out or results_dir(flags.prompt, "results"))
+    budget = own.total_budget_usd
     with contextlib.ExitStack() as stack:
         engine = None
         jobs = own.jobs
@@ -44,26 +42,22 @@ def main(argv: list[str], command: str = "batch") -> int:
 
             engine = stack.enter_context(connect(own.address, options))
             jobs = engine.default_jobs() if jobs is None else jobs
-        batch = Batch(
-            listed.tasks,
-            options,
-            out,
-            jobs=jobs,
-            budget_usd=own.total_budget_usd,
-            engine=engine,
-            yes=flags.yes,
-        )
+        batch = Batch(listed.tasks, options, out, jobs=jobs, budget_usd=budget, engine=engine, yes=flags.yes)
         stack.callback(console.end_line)
-        results, interrupted = asyncio.run(
-            run_until_signal(batch.run(_BatchProgress(console, batch).show), batch.stop)
-        )
-    counts = Counter(map(outcome, results))
+        printer = TaskPrinter(console)
+
+        def show(event: TaskResult | Working | WarningMessage) -> None:
+            printer.show(event)
+            printer.show_bar(batch.spent)
+
+        results, interrupted = asyncio.run(run_until_signal(batch.run(show), batch.stop))
+    counts = Counter(map(_outcome, results))
     counts.update({"not begun": len(listed.tasks) - len(results), "unreadable": len(listed.errors)})
-    _print_summary(+counts, results, batch.spent, out, as_json=flags.output_format == "json")
-    if flags.output_format != "json" and (+counts).keys() & {"error", "stopped", "not begun"}:
-        spent = own.total_budget_usd and batch.spent >= own.total_budget_usd
-        how = "with a higher --total-budget-usd" if spent else "again"
-        Console(sys.stdout).line(f"Run the same command {how} to continue the unfinished tasks.")
+    if flags.output_format == "json":
+        summary = {"type": "batch", "version": VERSION, "counts": +counts, "spent_usd": batch.spent}
+        print(json.dumps(summary | {"results": str(out.absolute() / "results.jsonl")}))
+    else:
+        _print_summary(+counts, results, batch.spent, budget, out)
     done = not listed.errors and sum(result.reason == "done" for result in results) == len(listed.tasks)
     if interrupted:
         return 130
@@ -104,37 +98,9 @@ def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
     return own, flags
 
 
-class _BatchProgress:
-    """Prints each task's result, and on a terminal a progress bar."""
-
-    def __init__(self, console: Console, batch: Batch) -> None:
-        self._console = console
-        self._batch = batch
-        self._printer = TaskPrinter(console)
-        self._began = time.monotonic()
-
-    def show(self, event: TaskResult | Working | WarningMessage) -> None:
-        self._printer.show(event)
-        progress = self._printer.progress
-        if self._console.is_terminal and progress and progress.total:
-            self._console.status(self._bar(progress.done, progress.total, self._printer.skipped))
-
-    def _bar(self, done: int, total: int, skipped: int) -> str:
-        bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
-        text = f"[{bar}] {done}/{total}, {format_cost(self._batch.spent)}"
-        if done == skipped:
-            return text
-        left = (time.monotonic() - self._began) * (total - done) / (done - skipped)
-        return f"{text}, about {left / 60:.0f} min left" if left > 90 else f"{text}, about {left:.0f} s left"
-
-
 def _print_summary(
-    counts: Counter[str], results: list[TaskResult], spent: float, out: Path, *, as_json: bool
+    counts: Counter[str], results: list[TaskResult], spent: float, budget: float | None, out: Path
 ) -> None:
-    if as_json:
-        summary = {"type": "batch", "version": VERSION, "counts": counts, "spent_usd": spent}
-        print(json.dumps(summary | {"results": str(out.absolute() / "results.jsonl")}))
-        return
     console = Console(sys.stdout)
     used = sum((Spent(result.model_calls, result.usage, result.cost) for result in results), Spent())
     console.line("Tasks    " + ", ".join(f"{count} {name}" for name, count in counts.most_common()))
@@ -142,3 +108,83 @@ def _print_summary(
     if used.cost is not None and spent - used.cost > 1e-6:
         console.line(f"Spent    {format_cost(spent)}, with work that was cut off or redone")
     console.line(f"Results  {out / 'results.jsonl'}")
+    if counts.keys() & {"error", "stopped", "not begun"}:
+        how = "with a higher --total-budget-usd" if budget and spent >= budget else "again"
+        console.line(f"Run the same command {how} to continue the unfinished tasks.")
+
+
+def add_shared_flags(parser: Parser, default_out: str) -> None:
+    add = parser.add_argument
+    add("--out", metavar="DIR", help=f"where results go; a rerun resumes it (default: {default_out})")
+    add("-j", "--jobs", metavar="N", type=int, help="parallel tasks (default: 4; embedded model: 1)")
+    add("--mirror", metavar="DIR", help="a directory of SWE-bench repositories, or a URL with {repo}")
+
+
+def load_tasks(source: str, mirror: str | None, console: Console) -> TaskList:
+    listed = read_tasks(source, mirror=mirror)
+    for error in listed.errors:
+        console.warn(f"Skipped {error}")
+    return listed
+
+
+async def run_until_signal(work: Awaitable[T], stop: Callable[[], None]) -> tuple[T, bool]:
+    """Awaits `work`, calling `stop` on a signal. Returns its result, and whether a signal came."""
+    interrupted = asyncio.Event()
+
+    def on_signal(_: int) -> None:
+        interrupted.set()
+        stop()
+
+    handle_signals(on_signal, always_sigint=False)
+    return await work, interrupted.is_set()
+
+
+def _outcome(result: TaskResult) -> str:
+    return result.verdict if result.status == "finished" else result.status
+
+
+class TaskPrinter:
+    """Prints a line for each task that ends. A notice that many tasks have is shown once."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._shown_notices: set[str] = set()
+        self.progress: Working | None = None
+        self._skipped = 0
+        self._began = time.monotonic()
+
+    def show(self, event: TaskResult | Working | WarningMessage) -> None:
+        if isinstance(event, WarningMessage):
+            self._console.warn(event.text)
+        elif isinstance(event, TaskResult):
+            self._show_result(event)
+        else:
+            if self.progress is None and event.done:
+                self._skipped = event.done
+                self._console.line(f"Skipping {pluralize(event.done, 'finished task')}.")
+            self.progress = event
+
+    def show_bar(self, spent: float) -> None:
+        """Draws a progress bar, if the console is a terminal."""
+        if not (self._console.is_terminal and self.progress and self.progress.total):
+            return
+        done, total = self.progress.done, self.progress.total
+        bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
+        text = f"[{bar}] {done}/{total}, {format_cost(spent)}"
+        if done != self._skipped:
+            left = (time.monotonic() - self._began) * (total - done) / (done - self._skipped)
+            text += f", about {left / 60:.0f} min left" if left > 90 else f", about {left:.0f} s left"
+        self._console.status(text)
+
+    def _show_result(self, result: TaskResult) -> None:
+        assert self.progress
+        for notice in result.notices:
+            if notice not in self._shown_notices:
+                self._shown_notices.add(notice)
+                self._console.warn(f"{result.id}: {notice}")
+        checked = result.reason in ("done", "check_failed", "unverified")
+        why = shorten(" ".join((result.verdict_reason if checked else result.text).split()), 300)
+        count = f"[{self.progress.done + 1}/{self.progress.total}]"
+        status = _outcome(result)
+        style = {"verified": "green", "failed": "red", "error": "red"}.get(status, "yellow")
+        self._console.line(f"{count} {result.id}: {status}. {why}", style)

@@ -16,12 +16,7 @@ from jumar.batch.results import TaskResult
 from jumar.batch.task_files import results_dir
 from jumar.batch.tasks import BatchTask
 from jumar.core.types.progress import WarningMessage, Working
-from jumar.frontends.cli.subcommands.batch_common import (
-    TaskPrinter,
-    add_shared_flags,
-    load_tasks,
-    run_until_signal,
-)
+from jumar.frontends.cli.subcommands.batch import TaskPrinter, add_shared_flags, load_tasks, run_until_signal
 from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
@@ -57,9 +52,8 @@ def main(argv: list[str], command: str = "eval") -> int:
     if flags.output_format == "json":
         print(msgspec.json.encode(findings).decode())
     else:
-        Console(sys.stdout).line(
-            f"{markdown_report(findings)}\nChart: {out / 'report.html'}, beside report.json."
-        )
+        Console(sys.stdout).line(markdown_report(findings))
+        Console(sys.stdout).line(f"Chart: {out / 'report.html'}, beside report.json.")
     incomplete = listed.errors or any(score.missing for score in findings.scores)
     if interrupted:
         return 130

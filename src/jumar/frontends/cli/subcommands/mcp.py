@@ -22,6 +22,7 @@ from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}"
+_ADD_USAGE = "%(prog)s [options] NAME -- COMMAND [ARGUMENT...]\n       %(prog)s -t http NAME URL"
 
 
 class _McpParser(Parser):
@@ -56,9 +57,7 @@ def _action_parsers() -> dict[str, Parser]:
     scopes = "local: you, in this project; project: everyone, in .mcp.json; user: you, in every project"
     for name, default in (("add", "local"), ("add-json", "local"), ("remove", None)):
         parsers[name].add_argument("-s", "--scope", choices=SCOPES, default=default, help=scopes)
-    parsers[
-        "add"
-    ].usage = "%(prog)s [options] NAME -- COMMAND [ARGUMENT...]\n       %(prog)s -t http NAME URL"
+    parsers["add"].usage = _ADD_USAGE
     add = parsers["add"].add_argument
     add("words", nargs="*", help=argparse.SUPPRESS)
     add("-t", "--transport", choices=["stdio", "http", "sse"], help="default: http for a URL, else stdio")
@@ -156,10 +155,9 @@ def _list(trust: bool) -> int:
     for status in statuses:
         out.line(describe_server_status(status), "red" if status.error else "")
         out.line(f"  from {status.source}", "dim")
-    untrusted = found.pending_servers
-    for line in untrusted:
+    for line in found.pending_servers:
         out.line(f"Not started until you trust this directory (--trust): {line}", "yellow")
-    if not statuses and not untrusted:
+    if not statuses and not found.pending_servers:
         out.line("No MCP servers are set up. Add one with `jumar mcp add`.")
     for warning in warnings:
         if not any(status.error and warning.endswith(status.error) for status in statuses):

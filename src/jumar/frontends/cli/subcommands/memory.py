@@ -84,11 +84,9 @@ def build_parser(command: str) -> Parser:
         sub.add_argument("--json", action="store_true", help="print the entries as JSON")
         return sub
 
-    add = action("add", "save a preference, which every later run receives", "TEXT")
-    add.add_argument("--scope", choices=["project", "user"], help="user: for every project")
-    add.add_argument(
-        "--kind", choices=["preference", "fact"], default="preference", help="a fact is recalled if relevant"
-    )
+    add = action("add", "save a preference, which every later run receives", "TEXT").add_argument
+    add("--scope", choices=["project", "user"], help="user: for every project")
+    add("--kind", choices=["preference", "fact"], default="preference", help="a fact is recalled if relevant")
     action("list", "show what is saved for this project")
     action("search", "find entries, best first", "WORDS").add_argument("--limit", type=_count, default=10)
     action("forget", "delete one entry", "ID_OR_TEXT")

@@ -41,9 +41,8 @@ def main(argv: list[str], command: str) -> int:
         try:
             applied = asyncio.run(_restore(SessionHistory(storage), arguments, console))
         except SessionBusy:
-            raise SessionBusy(
-                f"Session {name} is in use by another run of jumar. End that one first."
-            ) from None
+            message = f"Session {name} is in use by another run of jumar. End that one first."
+            raise SessionBusy(message) from None
         finally:
             if arguments.fork and applied is None:
                 storage.discard()
@@ -96,9 +95,8 @@ async def _restore(history: SessionHistory, arguments: Namespace, console: Conso
         console.write("Go ahead? [y/N] ")
         answer = await read_answer()
         if answer is None or answer.strip().lower() not in ("y", "yes"):
-            console.line(
-                "Nothing was changed." + (" Add --yes to skip the question." if answer is None else "")
-            )
+            hint = " Add --yes to skip the question." if answer is None else ""
+            console.line(f"Nothing was changed.{hint}")
             return None
     failed = history.apply(rewind)
     for text, style in describe_rewind_result(rewind, failed, "`jumar redo`"):

@@ -95,10 +95,9 @@ def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
     """Returns this command's own flags, and the flags of a run."""
     own, rest = build_parser(command).parse_known_args(argv)
     for name in _LIMITS:
-        if not 0 < getattr(own, name) < 10**9:
-            raise UsageError(
-                f"--{name.replace('_', '-')} must be a number above 0, not {getattr(own, name)}."
-            )
+        value = getattr(own, name)
+        if not 0 < value < 10**9:
+            raise UsageError(f"--{name.replace('_', '-')} must be a number above 0, not {value}.")
     if not 0 <= own.port < 65536:
         raise UsageError(f"{own.port} is not a port. Give a number from 0 to 65535.")
     flags = parse(rest)
@@ -124,11 +123,9 @@ def _configure(own: Namespace, flags: Namespace, port: int, console: Console) ->
     roots = tuple(existing_dir(root, "--root") for root in own.root or ["."])
     if port in options.allow_ports:
         raise UsageError(f"--allow-port {port} would let commands reach the service itself. Leave it out.")
-    for directory in (existing_dir(name, "--add-dir") for name in options.add_dirs):
-        if any(directory.is_relative_to(root) or root.is_relative_to(directory) for root in roots):
-            raise UsageError(
-                f"--add-dir {directory} overlaps a root, so runs could write each other's files."
-            )
+    for added in (existing_dir(name, "--add-dir") for name in options.add_dirs):
+        if any(added.is_relative_to(root) or root.is_relative_to(added) for root in roots):
+            raise UsageError(f"--add-dir {added} overlaps a root, so runs could write each other's files.")
     for file in filter(os.path.isfile, map(os.path.expanduser, (*options.settings, *options.mcp_config))):
         places = (Path(file).parent.resolve(), Path(file).resolve())  # these differ for a symlink
         if any(place.is_relative_to(root) for root in roots for place in places):

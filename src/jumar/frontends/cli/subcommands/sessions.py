@@ -31,15 +31,9 @@ def build_parser(command: str) -> Parser:
         add("--store", choices=["json", "sqlite"], default="json")
     else:
         add("id", nargs="?", help="a session's id, or a prefix of it (default: the most recent session here)")
-        if command == "show":
-            add("--no-diffs", action="store_true", help="list the changed files, without diffs")
-            add(
-                "--html",
-                metavar="FILE",
-                nargs="?",
-                const="-",
-                help="write it as a web page (default: stdout)",
-            )
+    if command == "show":
+        add("--no-diffs", action="store_true", help="list the changed files, without diffs")
+        add("--html", metavar="FILE", nargs="?", const="-", help="write it as a web page (default: stdout)")
     return parser
 
 

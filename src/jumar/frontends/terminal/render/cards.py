@@ -86,9 +86,8 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
         style = "warn" if report.reason in ("interrupted", "paused", "rejected", "stopped") else "bad"
         rows += renderer.wrapped(styled((report.text, style)))
     # A turn that stopped early with no changes must not look verified by tests that already passed.
-    if not (report.changes or (report.before and (report.answered or report.verdict != "verified"))):
-        return rows
-    if judgement == NOTHING_CHANGED:
+    has_tests = report.before and (report.answered or report.verdict != "verified")
+    if not (report.changes or has_tests) or judgement == NOTHING_CHANGED:
         return rows
     mark, style = _VERDICTS[report.verdict]
     bar = styled(INDENT, ("▌ ", style))

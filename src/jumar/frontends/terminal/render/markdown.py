@@ -21,19 +21,15 @@ _INLINE_MARKUP = re.compile(r"[*_`\[~]")
 _EMPHASES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 _MAX_INLINE_CHARS = 5_000
 _MAX_TABLE_ROWS = 100
-_TOKEN_STYLES = (
-    ("Token.Comment", "faint"),
-    ("Token.Keyword", "keyword"),
-    ("Token.Operator.Word", "keyword"),
-    ("Token.Literal.String", "string"),
-    ("Token.Literal.Number", "number"),
-    ("Token.Name.Function", "name"),
-    ("Token.Name.Class", "name"),
-    ("Token.Name.Tag", "name"),
-    ("Token.Name.Decorator", "name"),
-    ("Token.Generic.Inserted", "good"),
-    ("Token.Generic.Deleted", "bad"),
-)
+_TOKEN_STYLES = {
+    "faint": ("Token.Comment",),
+    "keyword": ("Token.Keyword", "Token.Operator.Word"),
+    "string": ("Token.Literal.String",),
+    "number": ("Token.Literal.Number",),
+    "name": ("Token.Name.Function", "Token.Name.Class", "Token.Name.Tag", "Token.Name.Decorator"),
+    "good": ("Token.Generic.Inserted",),
+    "bad": ("Token.Generic.Deleted",),
+}
 _MULTILINE_TOKENS = ("Token.Literal.String", "Token.Comment.Multiline")
 _MAX_CODE_CHARS = 1_000
 
@@ -183,7 +179,7 @@ class CodeHighlighter:
         start, kind = len(self._opener), ""
         for at, token, value in self._lexer.get_tokens_unprocessed(f"{self._opener}{text.plain}\n"):
             kind = str(token) if value else kind
-            style = next((style for prefix, style in _TOKEN_STYLES if kind.startswith(prefix)), "")
+            style = next((style for style, kinds in _TOKEN_STYLES.items() if kind.startswith(kinds)), "")
             if style and at + len(value) > start:
                 text.stylize(style, max(0, at - start), at + len(value) - start)
         self._opener = (self._opener or f"{text.plain}\n") if kind.startswith(_MULTILINE_TOKENS) else ""

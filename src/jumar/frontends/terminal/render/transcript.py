@@ -26,11 +26,9 @@ _REMINDER_NOTES = {
     "todos": "The model was reminded of its unfinished to-do items.",
     "cut": "The reply hit the output limit, and will continue.",
 }
-_CHECKS = {
-    "baseline": "before the work",
-    "final": "after the work",
-    "rerun": "rerun of the changed results",
-}
+_CHECKS = {"baseline": "before the work", "final": "after the work", "rerun": "rerun of the changed results"}
+_SUCCESS = ("✓", "good")
+_FAILURE = ("✗", "bad")
 
 
 class Transcript:
@@ -140,19 +138,13 @@ class Transcript:
             case ev.ToolFinished():
                 self._call(event)
             case ev.CheckRan(phase=phase, run=run) if phase in _CHECKS and not event.reused:
-                mark = ("✗", "bad") if run.exit_code else ("✓", "good")
-                row = call_row(
-                    self._renderer,
-                    mark,
-                    "",
-                    "Check",
-                    _CHECKS[phase],
-                    styled((summarize_check_run(run), "faint")),
-                )
+                summary = styled((summarize_check_run(run), "faint"))
+                mark = _FAILURE if run.exit_code else _SUCCESS
+                row = call_row(self._renderer, mark, "", "Check", _CHECKS[phase], summary)
                 self._folded.append(lambda: [row, *self._output(run.output.split("\n"), cut=False)])
                 self.add("call", [row])
             case ev.RepairTried():
-                mark = ("✓", "good") if event.kept else ("✗", "bad")
+                mark = _SUCCESS if event.kept else _FAILURE
                 reason = styled((one_line(event.reason), "faint"))
                 self.add("call", [call_row(self._renderer, mark, "", "Repair", event.function, reason)])
             case ev.Reminded(kind=kind, agent="") if kind in _REMINDER_NOTES:
@@ -193,7 +185,7 @@ class Transcript:
         call = self._activity.call(event.agent, result.call_id)
         if traits_of(call.name).kind in ("todo", "plan") and not result.is_error:
             return
-        mark = ("✗", "bad") if result.is_error else ("✓", "good")
+        mark = _FAILURE if result.is_error else _SUCCESS
         about = subject(call, self._activity.root)
         row = call_row(renderer, mark, event.agent, call.name, about, outcome(call, event))
         lines, diff = result.text.rstrip().split("\n"), event.details.get("diff")

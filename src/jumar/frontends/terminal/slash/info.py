@@ -69,10 +69,9 @@ async def permissions(chat: ChatController, mode: str) -> None:
     others = ", ".join(name for name in MODES if name != info.mode)
     rows = [("mode", f"{info.mode} (others: {others})")]
     if not mode:
-        rules = {
-            (rule.behaviour, f"{rule.text}  ({rule.source})") for rule in chat.controls.permissions.rules()
-        }
-        rows += [("sandbox", info.sandbox), *sorted(rules, reverse=True)]
+        rules = chat.controls.permissions.rules()
+        rule_rows = {(rule.behaviour, f"{rule.text}  ({rule.source})") for rule in rules}
+        rows += [("sandbox", info.sandbox), *sorted(rule_rows, reverse=True)]
     chat.view.table(rows)
 
 
