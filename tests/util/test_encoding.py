@@ -35,3 +35,15 @@ def test_a_declaration_that_the_bytes_do_not_fit_is_ignored(body):
 def test_utf8_does_not_load_the_detector():
     code = "import sys, jumar.util.encoding as e; e.decode('é'.encode()); "
     subprocess.run([sys.executable, "-c", code + "sys.exit('chardet' in sys.modules)"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "comment"),
+    [
+        ("gbk", "计算订单的总价,然后返回结果。这个函数不会修改订单。"),
+        ("shift_jis", "注文の合計を計算して、結果を返します。"),
+    ],
+)
+def test_a_few_comments_decide_the_encoding_of_a_long_source_file(name, comment):
+    text = "total = price * quantity + shipping\n" * 2000 + f"# {comment}\n" * 3
+    assert decode(text.encode(name)) == text

@@ -87,6 +87,8 @@ def _guess(data: bytes) -> str:
     """Return chardet's guess at the encoding, or "" if the data is binary."""
     import chardet
 
+    if b"\0" not in data:  # many lines of ASCII code would drown the few that tell
+        data = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
     return chardet.detect(data, compat_names=False, include_encodings=_CANDIDATES)["encoding"] or ""
 
 
