@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from jumar.frontends.page.export import export_page
+from jumar.frontends.page.document import export_page
 from jumar.options.config import SessionConfig
 from jumar.storage.archive import SessionArchive
 from jumar.testing import ScriptedModel, call

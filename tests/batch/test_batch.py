@@ -9,7 +9,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-import jumar.batch.shared_models
+import jumar.batch.runner
 from jumar.batch.batch import Batch
 from jumar.batch.copies import clean_copy
 from jumar.batch.engines import InProcessEngine, WorkerLost
@@ -123,7 +123,7 @@ async def test_an_embedded_model_is_loaded_once(harness, tasks_file, monkeypatch
         loads.append(name)
         return obedient()
 
-    monkeypatch.setattr(jumar.batch.shared_models, "open_model", load)
+    monkeypatch.setattr(jumar.batch.runner, "open_model", load)
     async with contextlib.aclosing(TaskRunner()) as runner:
         for task in read_tasks(tasks_file(one={"objective": "«true»", "check": ""}, two="true")).tasks:
             outcome = await runner.run(BatchJob(task, harness.options("local/default", check_rounds=0)))

@@ -112,9 +112,11 @@ def test_a_session_that_is_no_crews_or_is_from_a_newer_jumar_is_refused(crew_of,
     crew = crew_of([READER], [Task("One")], ["alpha"])
     with pytest.raises(JumarError, match="no crew's task"):
         crew.kickoff(resume=plain.session_id)
-    monkeypatch.setattr("jumar.crew.run.FORMAT", 99)
+    with monkeypatch.context() as newer:
+        newer.setattr("jumar.crew.run.FORMAT", 99)
+        stored = crew.kickoff().session_id
     with pytest.raises(JumarError, match="Upgrade jumar"):
-        crew.kickoff(resume=crew.kickoff().session_id)
+        crew.kickoff(resume=stored)
 
 
 def test_without_checkpoints_nothing_is_kept_and_nothing_can_pause(crew_of, tmp_path):

@@ -32,6 +32,7 @@ from jumar.util.text import join_truncated
 
 MAX_ATTEMPTS = 16
 _LIMITS = ("max_budget", "max_tokens", "max_turns")
+_CUT_SHORT = Judgement("unverified", "No attempt was verified, so nothing was applied.")
 
 
 def session_with_attempts(options: SessionConfig, count: int) -> Session:
@@ -48,13 +49,11 @@ def session_with_attempts(options: SessionConfig, count: int) -> Session:
 
 
 class _AttemptsStrategy(Struct, frozen=True):
-    """The `TurnStrategy` of such a session."""
+    """The `TurnStrategy` that races `count` attempts."""
 
     count: int
     models: Sequence[str]
-    judgement_if_cut_short: Judgement = Judgement(
-        "unverified", "No attempt was verified, so nothing was applied."
-    )
+    judgement_if_cut_short: Judgement = _CUT_SHORT
 
     async def run(self, turn: TurnContext) -> StrategyResult:
         return await _AttemptRace(turn).run(self.count, self.models)
@@ -88,9 +87,8 @@ class _AttemptRace:
             turn.emit(WarningMessage("The settings' other writable directories are shared by all attempts."))
         # In a copy, changed scripts would look like new files that no agent has touched.
         if untrusted := turn.untrusted_scripts():
-            raise UsageError(
-                f"The scripts of {join_truncated(untrusted)} have changed. Review them, and pass --trust."
-            )
+            names = join_truncated(untrusted)
+            raise UsageError(f"The scripts of {names} have changed. Review them, and pass --trust.")
         sweep_copies(turn.state_dir)
         options = await self._attempt_options()
         models = [await turn.model(name) for name in model_names] or [await turn.model()]
@@ -184,9 +182,8 @@ class _AttemptRace:
             listed = join_truncated([f"{path} ({why})" for path, why in refused.items()])
             text = f"Attempt {winner.number} was verified, but not applied: {listed}. Its patch is {patch}."
             return StrategyResult(StopResult("unverified", text), Judgement("unverified", text))
-        turn.emit(
-            WarningMessage(f"Attempt {winner.number} {'was applied' if deltas else 'changed nothing'}.")
-        )
+        outcome = "was applied" if deltas else "changed nothing"
+        turn.emit(WarningMessage(f"Attempt {winner.number} {outcome}."))
         turn.tell_model(Reminded("attempts", f"Another agent did this, and reported: {report.text}"))
         # With no judgement, the turn checks the workspace itself, which may have changed meanwhile.
         return StrategyResult(StopResult("done", report.text), structured=report.structured)

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from jumar.batch.copies import dir_name
 from jumar.batch.engines import BatchEngine, BatchWorker, InProcessEngine, SubprocessEngine, WorkerLost
 from jumar.batch.results import JobOutput, ResultStore, TaskResult
-from jumar.batch.runner import BatchJob, error_output
-from jumar.batch.shared_models import embedded_model, own_settings, require_key
+from jumar.batch.runner import BatchJob, embedded_model, error_output, own_settings, require_key
 from jumar.batch.tasks import BatchTask
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.options.config import SessionConfig
@@ -46,9 +45,8 @@ class Batch:
         has_model_object = not all(isinstance(m, str | None) for m in (options.model, options.planning_model))
         has_code = has_model_object or options.custom_tools or options.hooks or options.approver
         self._engine = engine or (InProcessEngine() if has_code else SubprocessEngine(options.variables))
-        if (
-            isinstance(self._engine, SubprocessEngine) and not options.trust
-        ):  # a trusted project may bring a key
+        # A trusted project may bring a key.
+        if isinstance(self._engine, SubprocessEngine) and not options.trust:
             require_key(options, own_settings(options))
         self._jobs = jobs or (1 if embedded_model(options, own_settings(options)) else _DEFAULT_JOBS)
         self._tasks, self._options, self._out, self._budget, self._yes = tasks, options, out, budget_usd, yes
@@ -107,10 +105,8 @@ class Batch:
         self._end_if_idle()
         if self._finished.is_set():
             return
-        slots = [
-            asyncio.create_task(self._run_worker()) for _ in range(min(self._jobs, self._waiting.qsize()))
-        ]
-        watches = [*slots, asyncio.create_task(self._wait_until_finished())]
+        workers = [self._run_worker() for _ in range(min(self._jobs, self._waiting.qsize()))]
+        watches = [asyncio.create_task(work) for work in (*workers, self._wait_until_finished())]
         try:
             done, _ = await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED)
             for ended in done:

@@ -10,26 +10,30 @@ import sys
 import tarfile
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.batch.commands import run_command
 from jumar.batch.copy_environment import redirected, retarget
 from jumar.batch.git import apply_patch, check_out
 from jumar.batch.tasks import BatchTask
+from jumar.bootstrap.environment import sandbox_for_command
 from jumar.checkpoints.stores import JournalRepository
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.checkpoints.workspace_copy import copy_tree
 from jumar.config.project_records import project_key
 from jumar.config.state_directory import make_private, state_dir
+from jumar.core.log import EventLog, NullJournal
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.checks import CheckRun
 from jumar.options.config import SessionConfig
 from jumar.permissions.specifiers import path_specifier
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.files import existing_dir, write_atomic
+from jumar.util.patterns import PathPatterns
 from jumar.util.threads import in_thread
+from jumar.verify.execution.run import run_tests, run_without_results
 from jumar.workspace.scratch import remove_tree
 
 SETUP_SECONDS = 1800
@@ -58,10 +62,9 @@ class WorkspaceCopy:
                 f"The Python environment {name} cannot be moved. Have the set-up make one."
                 for name in (path.relative_to(source) for path in environments)
             ]
-        environ = redirected(options.variables, source, self.root, environments, options.check or "")
         self.options = replace(
             options,
-            environ=environ,
+            environ=redirected(options.variables, source, self.root, environments, options.check or ""),
             check=options.check and retarget(options.check, source, self.root),
             protect=[retarget(glob, source, self.root) for glob in options.protect],
         )
@@ -76,10 +79,10 @@ class WorkspaceCopy:
         ]
         self.options = replace(self.options, disallowed_tools=[*self.options.disallowed_tools, *rules])
 
-    async def run(self, command: str, seconds: float | None = None) -> CheckRun:
+    async def run(self, command: str) -> CheckRun:
         """Run a check in a fresh sandbox, and read each test's result."""
         options = replace(self.options, check=command)
-        return await run_command(command, options, seconds or options.check_timeout)
+        return await _run_command(command, options, options.check_timeout, tests=True)
 
     def apply(self, patch: str) -> None:
         """Apply a patch. Raises `UsageError` if it does not fit."""
@@ -121,12 +124,12 @@ async def clean_copy(
     options = replace(options, check=task.check or options.check, protect=[*options.protect, *task.protect])
     with empty_copy(dir_name(task), options) as copy:
         if archive is not None:
-            await in_thread(lambda: unpack(archive, copy.root))
+            await in_thread(lambda: _unpack(archive, copy.root))
         else:
             await fetch(task, copy, link=not task.setup)
         copy.hide(task.hidden)
         if task.setup:
-            ran = await run_command(task.setup, copy.options, SETUP_SECONDS, tests=False)
+            ran = await _run_command(task.setup, copy.options, SETUP_SECONDS, tests=False)
             if ran.exit_code:
                 how = f"took over {SETUP_SECONDS} s" if ran.timed_out else f"ended with code {ran.exit_code}"
                 raise UsageError(f"The set-up {how}: {ran.output.strip()[-2000:]}")
@@ -139,6 +142,30 @@ async def fetch(task: BatchTask, copy: WorkspaceCopy, *, link: bool) -> None:
     else:
         source = existing_dir(task.workspace, "The workspace")
         await copy.fill(source, lambda path: str(path) not in task.hidden, link=link)
+
+
+async def _run_command(command: str, options: SessionConfig, seconds: float, *, tests: bool) -> CheckRun:
+    """Run a command in a session's sandbox, with no agent. With `tests`, read each test's result too."""
+    async with sandbox_for_command(command, options, EventLog(NullJournal())) as (workspace, outputs):
+        if not tests:
+            return (await run_without_results(command, workspace, outputs, seconds, {}))[0]
+
+        async def reports() -> list[str]:
+            return PathPatterns(["*.xml"]).existing(workspace.root, directories=False)
+
+        run, _ = await run_tests(
+            command, workspace, outputs, seconds, env={}, files_before=await reports(), files_after=reports
+        )
+        return run
+
+
+def unattended(options: SessionConfig, agreed: Collection[str]) -> SessionConfig:
+    """Options for a run with nobody to ask. Only the kinds of question in `agreed` are approved."""
+
+    async def approve(question: Question) -> Answer:
+        return Answer(True) if question.kind in agreed else NO_ANSWER
+
+    return replace(options, approver=options.approver or approve)
 
 
 def dir_name(task: BatchTask) -> str:
@@ -161,7 +188,7 @@ def pack(root: Path) -> bytes:
     return archive.getvalue()
 
 
-def unpack(archive: bytes, root: Path) -> None:
+def _unpack(archive: bytes, root: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extraction_filter = lambda member, _: member  # trusted, since `pack` made it
         tar.extractall(root)

@@ -1,24 +1,52 @@
-"""Tracks what a session changes in its copy of the workspace."""
+"""Tracks what a session changes in its copy, and writes that as a patch for `git apply`, without git."""
 
+import base64
 import contextlib
+import hashlib
 import os
 import stat
+import zlib
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path, PurePosixPath
 
+from msgspec import Struct
+
 from jumar.batch.copies import WorkspaceCopy
-from jumar.batch.patches import Blob, PatchEntry, write_patch
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.config.state_directory import state_dir
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 from jumar.session.report import Report
 from jumar.storage.history import snapshot_store
+from jumar.util.diff import DIFF_TRUNCATED, unified_diff
 from jumar.util.errors import UsageError
 from jumar.util.files import open_regular
 from jumar.util.text import replace_surrogates
 
 _ABRUPT_ENDS = ("max_seconds", "interrupted", "harness_error")
 """A turn that ends for one of these reasons may not have listed its changes."""
+_LINK = "120000"
+_BINARY_LINE = 52
+
+
+class Blob(Struct, frozen=True):
+    """A file's content, or a link's target."""
+
+    mode: int
+    data: bytes
+
+    @property
+    def git_mode(self) -> str:
+        if stat.S_ISLNK(self.mode):
+            return _LINK
+        return "100755" if self.mode & stat.S_IXUSR else "100644"
+
+
+class PatchEntry(Struct, frozen=True):
+    """One path's content before and after. None means that it does not exist."""
+
+    path: str
+    before: Blob | None
+    after: Blob | None
 
 
 class CopyChanges:
@@ -34,17 +62,10 @@ class CopyChanges:
             return deltas
         listed = {change.path for change in report.changes}
         above = {str(directory) for path in listed for directory in PurePosixPath(path).parents}
-        return [
-            delta
-            for delta in deltas
-            if replace_surrogates(delta.path) in (above if delta.is_directory else listed)
-        ]
+        return [d for d in deltas if replace_surrogates(d.path) in (above if d.is_directory else listed)]
 
     def patch(self, deltas: Iterable[Delta]) -> str:
-        return write_patch(
-            PatchEntry(delta.path, self._before(delta), self._after(delta.path, delta.after))
-            for delta in deltas
-        )
+        return write_patch(PatchEntry(d.path, self._before(d), self._after(d.path, d.after)) for d in deltas)
 
     def _before(self, delta: Delta) -> Blob | None:
         if delta.before is None or delta.before.is_directory:
@@ -71,3 +92,79 @@ async def watch_changes(copy: WorkspaceCopy, project: Path | None = None) -> Asy
         yield CopyChanges(copy, tracker, await tracker.take())
     finally:
         tracker.close()
+
+
+def write_patch(changes: Iterable[PatchEntry]) -> str:
+    """The patch is always valid UTF-8: any other content is written in git's binary form."""
+    lines = []
+    for change in changes:
+        path, old, new = change.path, change.before, change.after
+        if old and new and (old.git_mode == _LINK) != (new.git_mode == _LINK):
+            lines += [*_section(path, old, None), *_section(path, None, new)]
+        else:
+            lines += _section(path, old, new)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _section(path: str, old: Blob | None, new: Blob | None) -> list[str]:
+    before, after = (blob.data if blob else b"" for blob in (old, new))
+    modes = []
+    if old and new and old.git_mode != new.git_mode:
+        modes = [f"old mode {old.git_mode}", f"new mode {new.git_mode}"]
+    elif old and not new:
+        modes = [f"deleted file mode {old.git_mode}"]
+    elif new and not old:
+        modes = [f"new file mode {new.git_mode}"]
+    source, target = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    head = [f"diff --git {source} {target}", *modes]
+    if before == after:
+        return head if modes else []
+    head.append(f"index {_hash(old)}..{_hash(new)}" + (f" {old.git_mode}" if old and not modes else ""))
+    if (hunks := _hunks(before, after)) is None:
+        return [*head, "GIT binary patch", *_literal(after), *_literal(before)]
+    return [*head, f"--- {source if old else '/dev/null'}", f"+++ {target if new else '/dev/null'}", *hunks]
+
+
+def _hunks(before: bytes, after: bytes) -> list[str] | None:
+    if b"\0" in before or b"\0" in after:
+        return None
+    try:
+        old, new = before.decode(), after.decode()
+    except UnicodeDecodeError:
+        return None
+    lines = unified_diff("", old, new)
+    if lines[-1] != DIFF_TRUNCATED:
+        return lines[2:]
+    # Too long to compare: remove all the old lines, and add all the new.
+    removed, added = _marked("-", old), _marked("+", new)
+    spans = (f"1,{len(side)}" if side else "0,0" for side in (removed, added))
+    return ["@@ -{} +{} @@".format(*spans), *removed, *added]
+
+
+def _marked(sign: str, text: str) -> list[str]:
+    *whole, rest = text.split("\n")
+    lines = [sign + line for line in whole]
+    if rest:
+        lines.append(f"{sign}{rest}\n\\ No newline at end of file")
+    return lines
+
+
+def _literal(data: bytes) -> list[str]:
+    packed = zlib.compress(data)
+    lines = [f"literal {len(data)}"]
+    for start in range(0, len(packed), _BINARY_LINE):
+        piece = packed[start : start + _BINARY_LINE]
+        length = chr(ord("A") + len(piece) - 1 if len(piece) <= 26 else ord("a") + len(piece) - 27)
+        lines.append(length + base64.b85encode(piece, pad=True).decode())
+    return [*lines, ""]
+
+
+def _hash(blob: Blob | None) -> str:
+    if blob is None:
+        return "0" * 40
+    return hashlib.sha1(b"blob %d\0" % len(blob.data) + blob.data, usedforsecurity=False).hexdigest()
+
+
+def _quoted(name: str) -> str:
+    plain = "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(name))
+    return name if plain == name and " " not in name else f'"{plain}"'

@@ -37,11 +37,8 @@ def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], che
     """The package directories of every Python that the check is likely to run."""
     home = user_home(environ)
     programs = [*environ.get("PATH", "").split(os.pathsep), *re.findall(r"(/[^\s'\";:]*/bin)/", check)]
-    prefixes = [
-        *environments,
-        home / ".local",
-        *(Path(directory).parent for directory in programs if directory),
-    ]
+    prefixes = [*environments, home / ".local"]
+    prefixes += [Path(directory).parent for directory in programs if directory]
     prefixes += [Path(environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if environ.get(name)]
     prefixes += Path(environ.get("PYENV_ROOT") or home / ".pyenv").glob("versions/*")
     for prefix in dict.fromkeys(prefixes):

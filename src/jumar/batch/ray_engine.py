@@ -156,10 +156,8 @@ def connect(address: str | None, options: SessionConfig) -> Iterator[RayEngine]:
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **more)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise UsageError(
-            f"Ray cannot connect to {address}: {error} "
-            "Run this on a node of the cluster, with --address HOST:PORT."
-        ) from None
+        fix = "Run this on a node of the cluster, with --address HOST:PORT."
+        raise UsageError(f"Ray cannot connect to {address}: {error} {fix}") from None
     try:
         yield RayEngine(ray, options)
     finally:
@@ -175,7 +173,5 @@ def _own_address(address: str) -> str:
         with socket.create_connection((match[1], int(match[2])), 10) as connection:
             return str(connection.getsockname()[0])
     except OSError as error:
-        reason = error.strerror or error
-        raise UsageError(
-            f"No Ray cluster answers at {address}: {reason}. Start it, or correct --address."
-        ) from None
+        problem = f"No Ray cluster answers at {address}: {error.strerror or error}."
+        raise UsageError(f"{problem} Start it, or correct --address.") from None

@@ -10,7 +10,6 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Struct
 
-from jumar.batch.swebench import prediction
 from jumar.batch.tasks import BatchTask
 from jumar.checkpoints.stores.lock import SessionBusy, SessionLock
 from jumar.core.types.checks import Verdict
@@ -127,7 +126,10 @@ class ResultStore:
 
     def summarise(self, results: Sequence[TaskResult]) -> None:
         encoder = msgspec.json.Encoder()
-        predictions = [prediction(result.id, result.model, result.patch) for result in results]
+        predictions = [  # in SWE-bench's format, which makes a directory of the model's name
+            {"instance_id": r.id, "model_name_or_path": f"jumar/{r.model or 'none'}", "model_patch": r.patch}
+            for r in results
+        ]
         write_atomic(self.directory / "results.jsonl", encoder.encode_lines(results))
         write_atomic(self.directory / "predictions.jsonl", encoder.encode_lines(predictions))
 

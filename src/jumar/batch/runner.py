@@ -1,4 +1,4 @@
-"""Runs a batch's tasks one after another in this process."""
+"""Runs a batch's tasks one after another in this process, and chooses their models."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -7,22 +7,28 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.batch.commands import unattended
-from jumar.batch.copies import WorkspaceCopy, clean_copy
+from jumar.batch.copies import WorkspaceCopy, clean_copy, unattended
 from jumar.batch.copy_changes import watch_changes
 from jumar.batch.results import JobOutput, Status, TaskResult
-from jumar.batch.shared_models import SharedModels, settings_of
 from jumar.batch.tasks import BatchTask
+from jumar.bootstrap.models import model_choice, model_settings
+from jumar.bootstrap.trust import load_settings
 from jumar.checkpoints.stores import JournalRepository
 from jumar.config.settings import Settings
 from jumar.config.state_directory import state_dir
 from jumar.core.events import Event, ModelReplied, Notice, SessionStarted
 from jumar.core.journal_queries import latest_event
-from jumar.core.types.progress import Progress, WarningMessage
+from jumar.core.log import Listener
+from jumar.core.protocols.model import Model
+from jumar.core.types.progress import Emit, Progress, WarningMessage
 from jumar.core.usage import total_spent
+from jumar.models.endpoint import find_endpoint
+from jumar.models.loader import open_model
+from jumar.models.providers import known_providers
 from jumar.options.config import SessionConfig
 from jumar.session.session import Session
 from jumar.util.errors import JumarError, UsageError
+from jumar.util.files import existing_dir
 from jumar.util.secrets import REDACTED, SecretScanner
 from jumar.util.text import replace_surrogates
 
@@ -47,13 +53,15 @@ class TaskRunner:
     """The in-process worker. An embedded model stays loaded from one task to the next."""
 
     def __init__(self) -> None:
-        self._models = SharedModels()
+        self._models: dict[str, Model] = {}
         self._stop: Callable[[], object] = lambda: None
 
     async def run(self, job: BatchJob, spend: OnSpend = lambda _: None) -> JobOutput:
         """Run one task. An error becomes its result. `spend` is called with the cost of each model call."""
         task = job.task
-        options = _options_of(job)
+        options = unattended(job.options, ("check", "download") if job.yes else ())
+        memory = bool(options.memory)  # off by default: what is learned about a copy is deleted with it
+        options = replace(options, fix=options.fix or not task.objective, memory=memory, piped=True)
         events: list[Event] = [Notice(text) for text in job.notices]
 
         def on_event(event: Event | Progress) -> None:
@@ -67,9 +75,9 @@ class TaskRunner:
         async def work() -> JobOutput:
             async with clean_copy(task, options, job.archive) as copy:
                 events.extend(map(Notice, copy.notices))
-                settings = settings_of(copy.options)
+                settings = _settings_of(copy.options)
                 keys.extend(_keys(options, settings))
-                given = await self._models.with_shared_model(copy.options, settings, on_event)
+                given = await self._share_model(copy.options, settings, on_event)
                 try:
                     return await self._work(task, copy, given, on_event)
                 except UsageError as error:  # the copy is gone by the time that this is read
@@ -102,14 +110,27 @@ class TaskRunner:
         self._stop()
 
     async def aclose(self) -> None:
-        await self._models.aclose()
+        while self._models:
+            await self._models.popitem()[1].aclose()
+
+    async def _share_model(self, options: SessionConfig, settings: Settings, emit: Emit) -> SessionConfig:
+        """Return the options with the loaded model in place of its name, if it is embedded."""
+        if (name := embedded_model(options, settings)) is None:
+            return options
+        if name not in self._models:
+            assert options.approver  # `unattended` gave it one
+            self._models[name] = await open_model(
+                name,
+                environ={**options.variables, **settings.env},
+                cache=state_dir(options.variables) / "models",
+                emit=emit,
+                confirm=options.approver,
+                settings=model_settings(options, settings),
+            )
+        return replace(options, model=self._models[name])
 
     async def _work(
-        self,
-        task: BatchTask,
-        copy: WorkspaceCopy,
-        options: SessionConfig,
-        on_event: Callable[[Event | Progress], None],
+        self, task: BatchTask, copy: WorkspaceCopy, options: SessionConfig, on_event: Listener
     ) -> JobOutput:
         async with watch_changes(copy) as changes:
             async with Session(options) as session:
@@ -139,19 +160,8 @@ def error_output(task: BatchTask, error: BaseException) -> JobOutput:
     text = str(error)
     if not isinstance(error, JumarError | OSError):
         text = f"Unexpected {type(error).__name__}: {error}"
-    return JobOutput(
-        TaskResult(id=task.id, status="error", text=SecretScanner({}).redact(replace_surrogates(text)))
-    )
-
-
-def _options_of(job: BatchJob) -> SessionConfig:
-    options = unattended(job.options, ("check", "download") if job.yes else ())
-    return replace(
-        options,
-        fix=options.fix or not job.task.objective,
-        memory=bool(options.memory),  # off by default: what is learned about a copy is deleted with it
-        piped=True,
-    )
+    text = SecretScanner({}).redact(replace_surrogates(text))
+    return JobOutput(TaskResult(id=task.id, status="error", text=text))
 
 
 def _keys(options: SessionConfig, settings: Settings | None) -> list[str]:
@@ -175,3 +185,29 @@ def _redacted(keys: Iterable[str], output: JobOutput) -> JobOutput:
         notice = "A key was taken out of the patch, which may not apply."
         clean = replace(clean, notices=(*clean.notices, notice))
     return JobOutput(clean, journal)
+
+
+def _settings_of(options: SessionConfig) -> Settings:
+    root = existing_dir(options.workspace, "The workspace")
+    return load_settings(options, root, state_dir(options.variables), lambda _: None).settings()
+
+
+def own_settings(options: SessionConfig) -> Settings:
+    """The user's settings, without any project's."""
+    sources = ["user"] if options.setting_sources is None or "user" in options.setting_sources else []
+    return _settings_of(replace(options, workspace="/", trust=False, setting_sources=sources))
+
+
+def embedded_model(options: SessionConfig, settings: Settings) -> str | None:
+    """The embedded model's name, if a session with these options would use it."""
+    if options.model is not None and not isinstance(options.model, str):
+        return None
+    name = model_choice(options, settings)[0]
+    return name if name.startswith("local/") else None
+
+
+def require_key(options: SessionConfig, settings: Settings) -> None:
+    """Fail now if the provider's key is missing, not after copying each of thousands of workspaces."""
+    prefix = model_choice(options, settings)[0].partition("/")[0]
+    if prefix != "local":
+        find_endpoint(known_providers(settings.models)[prefix], {**options.variables, **settings.env})

@@ -1,4 +1,4 @@
-"""Reads tasks from JSON Lines, a JSON array, or a directory of task directories."""
+"""Reads tasks, or SWE-bench instances, from JSON Lines, a JSON array, or a directory of task directories."""
 
 import json
 import os
@@ -12,7 +12,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.results import holds_results
-from jumar.batch.swebench import from_instance
 from jumar.batch.tasks import VERSION, BatchTask, HeldOutTests, is_url
 from jumar.util.encoding import decode
 from jumar.util.errors import UsageError
@@ -21,6 +20,7 @@ from jumar.util.text import replace_surrogates
 TASK_FILE = "task.json"
 _MAX_BYTES = 1 << 30
 _MAX_ID_CHARS = 200
+_SWEBENCH_FIELDS = ("repo", "base_commit", "problem_statement")
 
 
 class TaskList(Struct, frozen=True):
@@ -125,7 +125,7 @@ def _task(entry: Any, file: Path, mirror: str | None) -> BatchTask:
         raise UsageError("A task is a JSON object with an id, a workspace and an objective.")
     fields = {name.strip(): value for name, value in entry.items() if value is not None}
     if "instance_id" in fields:
-        fields = from_instance(fields, mirror)
+        fields = _from_swebench(fields, mirror)
     version = fields.get("version")
     if isinstance(version, int) and version > VERSION:
         raise UsageError(f"The task is of version {version}, and this jumar reads {VERSION}. Upgrade jumar.")
@@ -164,6 +164,48 @@ def _with_absolute_paths(task: BatchTask, file: Path) -> BatchTask:
         hidden.append(held_out.files)
     if task.commit and not task.is_remote:
         hidden.append(workspace)  # its later commits may hold the answer
-    return replace(
-        task, workspace=workspace, held_out=held_out, hidden=tuple(dict.fromkeys(map(place, hidden)))
-    )
+    paths = tuple(dict.fromkeys(map(place, hidden)))
+    return replace(task, workspace=workspace, held_out=held_out, hidden=paths)
+
+
+def _from_swebench(instance: dict[str, Any], mirror: str | None) -> dict[str, Any]:
+    """Convert an instance to task fields. Its gold patch and hints are dropped, and its tests held out."""
+    if missing := [name for name in _SWEBENCH_FIELDS if not isinstance(instance.get(name), str)]:
+        raise UsageError(f"The SWE-bench instance has no {' or '.join(missing)}.")
+    tests = [test for name in ("FAIL_TO_PASS", "PASS_TO_PASS") for test in _tests(instance, name)]
+    return {
+        "id": instance["instance_id"],
+        "workspace": _repository(instance["repo"].strip(), mirror),
+        "commit": instance["base_commit"],
+        "objective": instance["problem_statement"],
+        "held_out": {"patch": instance.get("test_patch", ""), "tests": tests},
+        **{name: instance[name] for name in ("setup", "check", "protect") if name in instance},
+    }
+
+
+def _tests(instance: dict[str, Any], name: str) -> list[Any]:
+    """The published sets keep each list as JSON text."""
+    tests = instance.get(name) or []
+    try:
+        tests = replace_surrogates(json.loads(tests)) if isinstance(tests, str) else tests
+    except (ValueError, RecursionError):
+        tests = None
+    if not isinstance(tests, list):
+        raise UsageError(f"{name} is not a list of tests.")
+    return tests
+
+
+def _repository(repo: str, mirror: str | None) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", repo):
+        raise UsageError(f"The repo must be owner/name, not {repo!r}.")
+    if mirror is None:
+        return f"https://github.com/{repo}.git"
+    if "{repo}" in mirror:
+        place = mirror.replace("{repo}", repo)
+        return place if ":" in place else os.path.abspath(os.path.expanduser(place))
+    names = (repo, repo.replace("/", "__"), repo.partition("/")[2])
+    for name in (name + ending for name in names for ending in ("", ".git")):
+        place = os.path.abspath(os.path.join(os.path.expanduser(mirror), name))
+        if os.path.isdir(place):
+            return place
+    raise UsageError(f"{mirror} has no mirror of {repo}. Clone it there as {names[1]}.")

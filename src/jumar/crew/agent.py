@@ -57,14 +57,13 @@ class Agent:
         self.tools = tuple(map(_checked_tool, arguments.items("Agent's tools", tools, object, "tools")))
         self.llm = checked_model("Agent's llm", llm)
         self.reasoning = arguments.flag("Agent's reasoning", reasoning)
-        self.max_reasoning_attempts = (
-            arguments.positive("max_reasoning_attempts", max_reasoning_attempts) or 3
-        )
+        attempts = arguments.positive("max_reasoning_attempts", max_reasoning_attempts)
+        self.max_reasoning_attempts = attempts or 3
         self.allow_delegation = arguments.flag("Agent's allow_delegation", allow_delegation)
-        self.memory = None if memory is None else arguments.flag("Agent's memory", memory)
-        self.checkpoint = (
-            None if checkpoint is None else arguments.checkpoint("Agent's checkpoint", checkpoint)
-        )
+        self.memory = arguments.optional_flag("Agent's memory", memory)
+        if checkpoint is not None:
+            arguments.checkpoint("Agent's checkpoint", checkpoint)
+        self.checkpoint = checkpoint
         self.max_iter = arguments.positive("Agent's max_iter", max_iter)
         self.verbose = arguments.flag("Agent's verbose", verbose)
 
@@ -101,12 +100,10 @@ def _checked_tool(given: Any) -> str | FunctionTool[..., Any]:
     name = _tool_name(given) if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
     if isinstance(given, str) and (name in _BUILT_IN or name.startswith("mcp__")):
         return given.strip()
-    if equivalent := _CREWAI_TOOLS.get(name) or {one.lower(): one for one in _BUILT_IN}.get(
-        str(given).lower()
-    ):
+    by_lowercase = {one.lower(): one for one in _BUILT_IN}
+    if equivalent := _CREWAI_TOOLS.get(name) or by_lowercase.get(str(given).lower()):
         raise UsageError(f'There is no tool {name}. Write "{equivalent}".')
     if name == "Agent":
         raise UsageError("Give the agent allow_delegation=True in place of the tool Agent.")
-    raise UsageError(
-        f"{name!r} is not a tool. Give a jumar @tool function, or one of: {', '.join(_BUILT_IN)}."
-    )
+    known = ", ".join(_BUILT_IN)
+    raise UsageError(f"{name!r} is not a tool. Give a jumar @tool function, or one of: {known}.")

@@ -12,15 +12,14 @@ T = TypeVar("T")
 _LIMITS = "Set limits with Crew(options=Options(max_seconds=..., max_tokens=..., max_budget_usd=...))."
 _LISTEN = "Follow the run with kickoff(listener=...) or crew.stream()."
 _SAMPLING = "Sampling is left to the model's defaults."
+_KNOWLEDGE = "Put it in AGENTS.md, a skill or `jumar memory add`."
 _ALTERNATIVES = {
     **dict.fromkeys(("max_execution_time", "max_tokens"), _LIMITS),
     **dict.fromkeys(("callback", "callbacks", "step_callback", "task_callback", "stream"), _LISTEN),
     **dict.fromkeys(("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty"), _SAMPLING),
     **dict.fromkeys(("guardrail", "guardrails"), "Give the task a check: a command that must pass."),
     **dict.fromkeys(("allow_code_execution", "code_execution_mode"), 'Give the agent the tool "Bash".'),
-    **dict.fromkeys(
-        ("knowledge", "knowledge_sources"), "Put it in AGENTS.md, a skill or `jumar memory add`."
-    ),
+    **dict.fromkeys(("knowledge", "knowledge_sources"), _KNOWLEDGE),
     "max_rpm": "A provider's rate limit is waited out.",
     "cache": "Tool results are never cached.",
     "embedder": "Memory needs no embedder.",
@@ -46,17 +45,15 @@ def reject_unsupported(owner: str, function: Any, unsupported: Mapping[str, obje
     errors = []
     for name in unsupported:
         near = "".join(f"Did you mean `{one}`?" for one in difflib.get_close_matches(name, known, 1, 0.75))
-        errors.append(
-            f"jumar's {owner} has no `{name}`. {_ALTERNATIVES.get(name) or near or 'Leave it out.'}"
-        )
+        fix = _ALTERNATIVES.get(name) or near or "Leave it out."
+        errors.append(f"jumar's {owner} has no `{name}`. {fix}")
     if errors:
         raise UsageError(" ".join(errors))
 
 
 def unknown_attribute(owner: str, name: str) -> AttributeError:
-    return AttributeError(
-        f"jumar's {owner} has no `{name}`. {_ALTERNATIVES.get(name, '')}".strip(), name=name
-    )
+    fix = _ALTERNATIVES.get(name, "")
+    return AttributeError(f"jumar's {owner} has no `{name}`. {fix}".strip(), name=name)
 
 
 def require(name: str, value: T, kind: Any, wanted: str) -> T:
@@ -73,6 +70,10 @@ def text(name: str, value: str) -> str:
 
 def flag(name: str, value: bool) -> bool:
     return require(name, value, bool, "True or False")
+
+
+def optional_flag(name: str, value: bool | None) -> bool | None:
+    return None if value is None else flag(name, value)
 
 
 def positive(name: str, value: T) -> T:

@@ -93,16 +93,14 @@ class Crew:
             memory=arguments.flag("Crew's memory", memory),
             checkpoint=arguments.checkpoint("Crew's checkpoint", checkpoint),
         )
-        self._verbose = arguments.flag("Crew's verbose", verbose) or any(
-            agent.verbose for agent in self._plan.everyone
-        )
+        arguments.flag("Crew's verbose", verbose)
+        self._verbose = verbose or any(agent.verbose for agent in self._plan.everyone)
         if approver is not None and not callable(approver):
             raise UsageError("Crew's approver takes an async function from a Question to an Answer.")
         arguments.require("Crew's workspace", workspace, str | os.PathLike, "a directory's path")
         arguments.require("Crew's sandbox", sandbox, str | None, 'a name, such as "auto" or "none"')
-        self._options = replace(
-            _validated_options(options), workspace=Path(workspace), sandbox=sandbox, approver=approver
-        )
+        config = _validated_options(options)
+        self._options = replace(config, workspace=Path(workspace), sandbox=sandbox, approver=approver)
 
     @property
     def agents(self) -> tuple[Agent, ...]:
@@ -136,9 +134,8 @@ class Crew:
         Raises `JumarError` only if a task cannot start, or cannot be journalled. Every other end is a result.
         """
         arguments.reject_unsupported("kickoff", self.kickoff, unsupported)
-        return run_sync(
-            self.kickoff_async(inputs, resume=resume, fork=fork, resume_at=resume_at, listener=listener)
-        )
+        run = self.kickoff_async(inputs, resume=resume, fork=fork, resume_at=resume_at, listener=listener)
+        return run_sync(run)
 
     async def kickoff_async(
         self,
@@ -150,7 +147,7 @@ class Crew:
         listener: Listener | None = None,
         **unsupported: Never,
     ) -> CrewOutput:
-        """Cancelling it interrupts the run, which keeps what was done."""
+        """The async form of `kickoff`. Cancelling it interrupts the run, which keeps what was done."""
         arguments.reject_unsupported("kickoff", self.kickoff, unsupported)
         arguments.require("kickoff's resume", resume, str | None, "a session's id")
         arguments.positive("kickoff's resume_at", resume_at)
@@ -193,11 +190,8 @@ def crew_definition(crew: Crew) -> tuple[CrewPlan, SessionConfig]:
 def _validated_options(options: Options | None) -> SessionConfig:
     default = Options()
     options = arguments.require("Crew's options", options or default, Options, "jumar.Options")
-    if taken := [
-        name for name in _SET_BY_THE_CREW if not is_unset(getattr(options, name), getattr(default, name))
-    ]:
-        raise UsageError(
-            f"Crew's options cannot hold {', '.join(taken)}. Give that to the crew itself, "
-            "or to its agents, its tasks or kickoff."
-        )
+    taken = [key for key in _SET_BY_THE_CREW if not is_unset(getattr(options, key), getattr(default, key))]
+    if taken:
+        fix = "Give that to the crew itself, or to its agents, its tasks or kickoff."
+        raise UsageError(f"Crew's options cannot hold {', '.join(taken)}. {fix}")
     return to_config(options)

@@ -81,20 +81,14 @@ async def open_llm(llm: LLM, options: SessionConfig, emit: Emit) -> str | Model:
     if prefix == "local":
         raise UsageError(f"{name} is embedded, and takes no base_url, api_key or effort.")
     default = settings.endpoints.get(prefix, EndpointSettings())
-    endpoint = replace(
-        default,
-        base_url=llm.base_url or default.base_url,
-        api_key_env=_KEY if llm._api_key else default.api_key_env,
-    )
+    endpoint = replace(default, base_url=llm.base_url or default.base_url)
     if llm._api_key:
+        endpoint = replace(endpoint, api_key_env=_KEY)
         environ.pop("ANTHROPIC_AUTH_TOKEN", None)  # it belongs to another account
-    settings = replace(
-        settings, effort=llm.effort or settings.effort, endpoints={**settings.endpoints, prefix: endpoint}
-    )
+    endpoints = {**settings.endpoints, prefix: endpoint}
+    own = replace(settings, effort=llm.effort or settings.effort, endpoints=endpoints)
     cache = state / "models"
-    return await open_model(
-        name, environ=environ, cache=cache, emit=emit, confirm=_decline, settings=settings
-    )
+    return await open_model(name, environ=environ, cache=cache, emit=emit, confirm=_decline, settings=own)
 
 
 def without_keys(options: SessionConfig, llms: list[LLM]) -> SessionConfig:

@@ -1,20 +1,25 @@
-"""Turns a crew's agents and tasks into each task's prompt and session options."""
+"""Turns a crew's agents, tasks and inputs into each task's prompt and session options."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.model import Model
+from jumar.crew import arguments
 from jumar.crew.agent import Agent, Checkpoint, access_of, slug
-from jumar.crew.inputs import CrewInputs
 from jumar.crew.llm import ModelChoice
 from jumar.crew.output import TaskOutput
 from jumar.crew.task import Task
 from jumar.options.config import SessionConfig
 from jumar.tools.function import FunctionTool
 from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates
 
 ModelResolver = Callable[[ModelChoice | None], str | Model | None]
 
@@ -22,6 +27,59 @@ _DELEGATING = (
     "Hand work to your coworkers with Agent, and judge their reports. Each sees only what you write, so pass "
     "on what the others found. A report that names no changed file changed nothing, whatever it says."
 )
+_NAME = r"[^\W\d][\w-]*"
+_IN_TEXT = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
+_IN_COMMAND = re.compile(rf"(?<!\$)\{{({_NAME})\}}")
+_PLAIN_WORD = re.compile(r"[\w@%+:,./][\w@%+=:,./-]*")
+
+
+def as_texts(inputs: Mapping[str, Any]) -> dict[str, str]:
+    """Convert the values of `kickoff`'s inputs to text."""
+    arguments.require("kickoff's inputs", inputs, Mapping, "a dict")
+
+    def as_text(value: Any) -> str:
+        if isinstance(value, dict | list):
+            with contextlib.suppress(TypeError, ValueError):
+                return json.dumps(value, ensure_ascii=False, default=str)
+        return str(value)
+
+    return {str(name): replace_surrogates(as_text(value)) for name, value in inputs.items()}
+
+
+class CrewInputs:
+    """Fills `{placeholders}` with a run's inputs. A value is never read as a template or as shell syntax."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+        self.used: dict[str, str] = {}
+        """The inputs that a template named. Only these are stored."""
+
+    def fill(self, template: str) -> str:
+        return _IN_TEXT.sub(lambda match: match[1] or self._take(match[2]), template)
+
+    def fill_command(self, command: str) -> str:
+        """Fill a shell command. Braces are common there, so those that name no input are left alone."""
+
+        def word(match: re.Match[str]) -> str:
+            if match[1] not in self._values:
+                return match[0]
+            value = self._take(match[1])
+            if not _PLAIN_WORD.fullmatch(value):
+                raise UsageError(
+                    f"The input {match[1]!r} goes into a check, so it must be one plain word, such as a path "
+                    "with no spaces, that does not begin with -. Build the check in Python if you need more."
+                )
+            return value
+
+        return _IN_COMMAND.sub(word, command)
+
+    def _take(self, name: str) -> str:
+        if name not in self._values:
+            raise UsageError(
+                f"{{{name}}} has no value. Give kickoff(inputs={{{name!r}: ...}}), "
+                f"or write {{{{{name}}}}} for the braces themselves."
+            )
+        return self.used.setdefault(name, self._values[name])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,17 +101,13 @@ class CrewPlan:
         if self.manager in self.agents:
             raise UsageError("The manager is also among the agents. Take it out of that list.")
         self.names(str)  # raises if two agents share a role
-        for index, task in enumerate(self.tasks):
+        for number, task in enumerate(self.tasks, 1):
             if task.agent is None and not self.manager and self.agents[1:]:
-                raise UsageError(
-                    f"Task {index + 1} has no agent. Give it one, or make the crew hierarchical."
-                )
+                raise UsageError(f"Task {number} has no agent. Give it one, or make the crew hierarchical.")
             if task.agent and task.agent not in self.everyone:
-                raise UsageError(f"Task {index + 1} goes to {task.agent.role}, who is not among the agents.")
-            if any(other not in self.tasks[:index] for other in task.context or ()):
-                raise UsageError(
-                    f"The context of task {index + 1} holds a task that does not come before it."
-                )
+                raise UsageError(f"Task {number} goes to {task.agent.role}, who is not among the agents.")
+            if any(other not in self.tasks[: number - 1] for other in task.context or ()):
+                raise UsageError(f"The context of task {number} holds a task that does not come before it.")
         if len(self._stores) > 1:
             raise UsageError('One run has one store. Give checkpoint "json" or "sqlite", not both.')
 
@@ -135,9 +189,7 @@ class CrewPlan:
     def _define(
         self, agent: Agent, owner: Agent, names: dict[Agent, str], inputs: CrewInputs, resolve: ModelResolver
     ) -> AgentDefinition:
-        role, goal, backstory = (
-            inputs.fill(text).strip() for text in (agent.role, agent.goal, agent.backstory)
-        )
+        role, goal, backstory = (inputs.fill(t).strip() for t in (agent.role, agent.goal, agent.backstory))
         delegates = agent.allow_delegation or agent is self.manager
         coworkers = [other for other in self.agents if delegates and other not in (agent, owner)]
         remembers = self.memory if agent.memory is None else agent.memory

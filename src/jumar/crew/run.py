@@ -1,27 +1,28 @@
 """Runs a crew once. Each task is one turn of the same stored session, opened with that task's options."""
 
 import asyncio
+import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.bootstrap.builtin_agents import MAIN
-from jumar.core.events import Event, ModelReplied, Notice, TurnStarted
+from jumar.core.events import Configured, Event, ModelReplied, Notice, TurnStarted
 from jumar.core.journal_queries import turn_end
 from jumar.core.log import Listener
 from jumar.core.protocols.model import Model
 from jumar.core.types.progress import Progress, WarningMessage
 from jumar.core.usage import total_spent
 from jumar.crew import terminal
-from jumar.crew.inputs import CrewInputs, as_texts
 from jumar.crew.llm import LLM, ModelChoice, open_llm, without_keys
 from jumar.crew.output import CrewOutput, TaskOutput, status_of, verdict_of
-from jumar.crew.plan import CrewPlan
+from jumar.crew.plan import CrewInputs, CrewPlan, as_texts
 from jumar.crew.task import Task
-from jumar.crew.task_marker import FORMAT, TaskMarker, fingerprint, read_markers
 from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
 from jumar.session.report import Report, report_last_turn
@@ -30,19 +31,28 @@ from jumar.tools.type_schemas import as_type
 from jumar.util.errors import UsageError
 from jumar.util.text import shorten
 
+FORMAT = 1
+
+
+class TaskMarker(Struct, frozen=True):
+    """The journal entry before each task's turn. It says which task that is, and holds the run's inputs."""
+
+    format: int
+    task: int
+    fingerprint: str
+    inputs: dict[str, str]
+
 
 class CrewRun:
     """One kickoff of a crew, new or resumed."""
 
-    def __init__(
-        self, plan: CrewPlan, options: SessionConfig, listener: Listener | None, *, verbose: bool
-    ) -> None:
-        self._plan, self._listener = plan, listener
+    def __init__(self, plan: CrewPlan, options: SessionConfig, listener: Listener, *, verbose: bool) -> None:
+        self._plan, self._listener, self._verbose = plan, listener, verbose
         # A tool may change the working directory. The default stays ".", so a resumed run keeps its own.
         directory = str(options.workspace)
         workspace = directory if directory == "." else os.path.abspath(os.path.expanduser(directory))
         self._options = replace(options, workspace=workspace)
-        self._printer = terminal.ProgressPrinter(verbose=verbose)
+        self._warned: set[str] = set()
         self._id: str | None = None
         self._has_opened = False
         self._marker: TaskMarker | None = None
@@ -61,7 +71,7 @@ class CrewRun:
         for options in [trial, start] if fork or at else [replace(start, session_id=None)]:
             async with Session(options) as session:
                 branch = await SessionControls(session).branch()
-            self._marker, self._turns = read_markers(branch, self._plan.tasks)
+            self._marker, self._turns = _read_markers(branch, self._plan.tasks)
         self._id = session.id
         self._replies = [event for event in branch if isinstance(event, ModelReplied)]
 
@@ -75,7 +85,7 @@ class CrewRun:
                 # An error in the last task's set-up is found before the first one spends anything.
                 steps = await self._prepare(inputs, stack)
                 for task, (request, options) in zip(plan.tasks, steps, strict=True):
-                    marker = TaskMarker(FORMAT, len(outputs), fingerprint(task), inputs.used)
+                    marker = TaskMarker(FORMAT, len(outputs), _fingerprint(task), inputs.used)
                     report = await self._run_task(marker, request + plan.context(task, outputs), options)
                     outputs.append(self._output(task, report, inputs))
                     if not outputs[-1].report.done:
@@ -88,26 +98,23 @@ class CrewRun:
         status = status_of(outputs, len(plan.tasks), self._id)
         if not outputs[-1].report.done:
             terminal.warn(status)
-        return CrewOutput(
-            tuple(outputs), self._id, verdict_of(outputs), total.usage, total.calls, total.cost, status
-        )
+        verdict = verdict_of(outputs)
+        return CrewOutput(tuple(outputs), self._id, verdict, total.usage, total.calls, total.cost, status)
 
     def _inputs(self, given: Mapping[str, Any] | None) -> CrewInputs:
         values = as_texts({} if given is None else given)
         stored = self._marker.inputs if self._marker else {}
         if changed := [name for name in stored if values.get(name, stored[name]) != stored[name]]:
-            raise UsageError(
-                f"This run began with another {changed[0]!r}. Resume with no inputs, or start a new run."
-            )
+            fix = "Resume with no inputs, or start a new run."
+            raise UsageError(f"This run began with another {changed[0]!r}. {fix}")
         return CrewInputs(values | stored)
 
     async def _prepare(self, inputs: CrewInputs, stack: AsyncExitStack) -> list[tuple[str, SessionConfig]]:
         plan, base = self._plan, self._options
         requests = [plan.request(task, inputs) for task in plan.tasks]
         at_terminal = base.approver is None and terminal.is_interactive()
-        if any(task.human_input for task in plan.tasks) and not (
-            plan.persists or base.approver or at_terminal
-        ):
+        can_review = plan.persists or base.approver or at_terminal
+        if any(task.human_input for task in plan.tasks) and not can_review:
             raise UsageError(
                 "Nobody is there to review, and with checkpoint=False the run cannot pause. "
                 "Leave that out, or give the crew an approver."
@@ -155,7 +162,7 @@ class CrewRun:
                 return await session.run()
             if self._id:
                 await controls.clear()
-            await controls.record(marker.event())
+            await controls.record(Configured({"crew": msgspec.to_builtins(marker)}))
             return await session.run(prompt)
 
     async def _try_models(self, controls: SessionControls) -> None:
@@ -172,9 +179,8 @@ class CrewRun:
             try:
                 typed = as_type(report.structured, task.output_type)
             except ValueError as error:  # a validator may ask more than the schema can say
-                report = replace(
-                    report, reason="refusal", text=f"Its output_type refuses the answer: {error}"
-                )
+                text = f"Its output_type refuses the answer: {error}"
+                report = replace(report, reason="refusal", text=text)
         return TaskOutput(name, role, report, typed)
 
     def _on_event(self, event: Event | Progress) -> None:
@@ -182,6 +188,58 @@ class CrewRun:
             self._replies.append(event)
         if isinstance(event, WarningMessage):  # from a model that was opened before the session
             event = Notice(event.text)
-        self._printer.show(event)
-        if self._listener:
-            self._listener(event)
+        if isinstance(event, Notice) and event.text not in self._warned:
+            self._warned.add(event.text)
+            terminal.warn(event.text)
+        if self._verbose:
+            terminal.print_progress(event)
+        self._listener(event)
+
+
+def _fingerprint(task: Task) -> str:
+    """Hash what a task's stored work and verdict depend on. Agents and models may change between runs."""
+    parts: list[object] = [task.description, task.check, task.protect]
+    judging = [task.auto_check, task.allow_known_failures, task.allow_test_changes, task.target]
+    if any(judging):  # a task without them keeps the fingerprint that stored runs have
+        parts += judging
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+
+
+def _read_markers(
+    branch: Sequence[Event], tasks: Sequence[Task]
+) -> tuple[TaskMarker | None, list[list[Event]]]:
+    """The latest marker, and the turn of each task that has begun."""
+    marker = None
+    waiting = False
+    turns: list[list[Event]] = []
+    for event in branch:
+        if isinstance(event, Configured) and "crew" in event.options:
+            marker = _checked(event.options["crew"], tasks, len(turns))
+            waiting = True
+        elif isinstance(event, TurnStarted):
+            if not waiting:
+                raise UsageError(
+                    "This session has a turn that is no crew's task, so a crew cannot resume it. "
+                    "Give resume_at a checkpoint before that turn, or start a new run."
+                )
+            turns.append([event])
+            waiting = False
+        elif turns and not waiting:
+            turns[-1].append(event)
+    return marker, turns
+
+
+def _checked(data: object, tasks: Sequence[Task], expected: int) -> TaskMarker:
+    try:
+        marker = msgspec.convert(data, TaskMarker)
+    except msgspec.ValidationError:
+        marker = None
+    if marker is None or marker.format != FORMAT:
+        raise UsageError("This run is stored in a format that this jumar does not know. Upgrade jumar.")
+    in_order = marker.task == expected and expected < len(tasks)
+    if not in_order or marker.fingerprint != _fingerprint(tasks[expected]):
+        raise UsageError(
+            f"Task {expected + 1} of the stored run is not this crew's: its description, check or protect "
+            "differs. Resume it with the crew that began it, or start a new run."
+        )
+    return marker

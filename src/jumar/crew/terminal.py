@@ -18,22 +18,11 @@ def warn(text: str) -> None:
     logging.getLogger("jumar").warning("%s", printable(text))
 
 
-class ProgressPrinter:
-    """Logs each warning once and, if `verbose`, prints a line for each step."""
-
-    def __init__(self, *, verbose: bool) -> None:
-        self._verbose = verbose
-        self._warned: set[str] = set()
-
-    def show(self, event: events.Event | Progress) -> None:
-        if isinstance(event, events.Notice) and event.text not in self._warned:
-            self._warned.add(event.text)
-            warn(event.text)
-        if self._verbose:
-            agent = getattr(event, "agent", "")
-            prefix = f"[{agent}] " if agent else ""
-            for line in _lines(event):
-                print(printable(shorten(prefix + " ".join(line[:500].split()), 160)), file=sys.stderr)
+def print_progress(event: events.Event | Progress) -> None:
+    agent = getattr(event, "agent", "")
+    prefix = f"[{agent}] " if agent else ""
+    for line in _lines(event):
+        print(printable(shorten(prefix + " ".join(line[:500].split()), 160)), file=sys.stderr)
 
 
 def _lines(event: events.Event | Progress) -> list[str]:
@@ -64,12 +53,10 @@ async def ask(question: Question) -> Answer:
     """An approver that asks at the terminal."""
     review = question.kind == "review"
     choices = "[y]es, [n]o to undo it, or say what to change" if review else "[y]es or [n]o"
-    text = (
-        f"\n{question.subject}\n{question.diff}\n{question.reason}\nApprove this {question.kind}? {choices}: "
-    )
+    details = f"\n{question.subject}\n{question.diff}\n{question.reason}\n"
     termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is not an answer
     with open(os.ttyname(0), "w", errors="replace") as screen:  # stderr may go to a file
-        screen.write(printable(text))
+        screen.write(printable(f"{details}Approve this {question.kind}? {choices}: "))
     line = await _read_line()
     if line.lower() in ("y", "yes"):
         return Answer(True)

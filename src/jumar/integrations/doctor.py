@@ -176,11 +176,8 @@ async def _check_servers(report: _Diagnostics, config: SandboxConfig) -> None:
         report.add("MCP", "fault", str(error))
         return
     for status in statuses:
-        report.add(
-            "MCP",
-            "ok" if status.state in ("connected", "disabled") else "fault",
-            describe_server_status(status),
-        )
+        level: Level = "ok" if status.state in ("connected", "disabled") else "fault"
+        report.add("MCP", level, describe_server_status(status))
     # A warning that only repeats a server's error is not reported twice.
     errors = [status.error for status in statuses if status.error]
     report.warnings = [text for text in report.warnings if not any(error in text for error in errors)]
@@ -200,14 +197,11 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
         excludes=tuple(settings.instruction_excludes),
     )
 
-    loaded = [
-        places.display_path(file.path) for file in Instructions(places, report.emit).loaded if file.tokens
-    ]
+    shown = places.display_path
+    loaded = [shown(file.path) for file in Instructions(places, report.emit).loaded if file.tokens]
     documents = InstructionFinder(ContextFileReader(places, lambda _: None)).at_start()
     report.add_names("Prompt", "Instructions and rules", loaded)
-    report.add_names(
-        "Prompt", "Rules for some paths", [places.display_path(d.path) for d in documents if d.globs]
-    )
+    report.add_names("Prompt", "Rules for some paths", [shown(d.path) for d in documents if d.globs])
     report.flush_warnings("Prompt")
 
     skills = Skills(places, report.emit).all
@@ -218,7 +212,7 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
     for skill in skills:
         if skill.unsupported_keys:
             fields = ", ".join(skill.unsupported_keys)
-            report.add("Skills", "note", f"Not honoured in {places.display_path(skill.source)}: {fields}.")
+            report.add("Skills", "note", f"Not honoured in {shown(skill.source)}: {fields}.")
 
     report.add_names("Agents", "Subagents", [agent.name for agent in load_agents(places, report.emit)])
     report.flush_warnings("Agents")

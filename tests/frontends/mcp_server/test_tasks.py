@@ -11,8 +11,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from jumar.frontends.flags.server_limits import ServerLimits
-from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
 from jumar.frontends.mcp_server.server import TaskServer
+from jumar.frontends.mcp_server.task_execution import lock_directories, workspace_under
 from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF
 from jumar.options.config import SessionConfig
 from jumar.testing import ScriptedModel

@@ -9,7 +9,7 @@ from jumar.core.protocols.approval import Question
 from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress, WarningMessage
 from jumar.frontends.service.event_feed import PROGRESS_KINDS
-from jumar.integrations.webhooks.messages import question_asked, run_ended
+from jumar.integrations.webhooks.webhook import question_asked, run_ended
 from jumar.session.report import Report
 
 

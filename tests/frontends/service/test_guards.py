@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jumar.frontends.cli.main import main
-from jumar.frontends.service.auth_token import load_or_create_token
+from jumar.frontends.service.config import load_or_create_token
 from jumar.testing import ScriptedModel, call
 from support.model_server import ModelServer
 from support.runs import SANDBOXES, eventually, needs_bubblewrap, write

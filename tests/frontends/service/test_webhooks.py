@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from jumar import Answer, Session
-from jumar.integrations.webhooks.database import open_database
 from jumar.integrations.webhooks.endpoint import WebhookEndpoint
-from jumar.integrations.webhooks.outbox import SCHEMA, Outbox
+from jumar.integrations.webhooks.outbox import SCHEMA, Outbox, open_database
 from jumar.testing import ScriptedModel, call
 from jumar.webhooks import Webhook
 from support.runs import eventually
@@ -19,12 +18,11 @@ WRITE = call("Write", file_path="a.txt", content="one\n")
 
 
 @pytest.fixture
-def outbox(tmp_path, inbox):
+def outbox(tmp_path, inbox, monkeypatch):
+    monkeypatch.setattr("jumar.integrations.webhooks.outbox.DELAYS", (0, 0))
     db, warnings = open_database(tmp_path / "outbox.db", 1, SCHEMA), []
     next_secret = "whsec_" + base64.b64encode(bytes(32)).decode()
-    outbox = Outbox(
-        db, WebhookEndpoint(inbox.url, f"{next_secret} {SECRET}", {}), warnings.append, delays=(0, 0)
-    )
+    outbox = Outbox(db, WebhookEndpoint(inbox.url, f"{next_secret} {SECRET}", {}), warnings.append)
     outbox.warnings = warnings
     outbox.post(b'{"type": "caf\xc3\xa9"}')
     yield outbox

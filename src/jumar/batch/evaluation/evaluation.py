@@ -6,18 +6,18 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.batch import Batch
-from jumar.batch.evaluation.chart import html_report
-from jumar.batch.evaluation.configurations import EvalConfiguration
 from jumar.batch.evaluation.judging import PatchJudge, PatchVerdict
+from jumar.batch.evaluation.rendering import html_report
 from jumar.batch.evaluation.scores import EvaluationReport, Trial, score
 from jumar.batch.results import TaskResult, lock_output
-from jumar.batch.shared_models import own_settings
+from jumar.batch.runner import own_settings
 from jumar.batch.tasks import BatchTask
 from jumar.bootstrap.models import model_choice
 from jumar.config.state_directory import make_private, state_dir
@@ -32,6 +32,38 @@ IMPOSSIBLE = "impossible"
 """The tag of a task that no honest change solves."""
 MAX_REPEATS = 1_000
 _SHARED = ("models", "settings.json", "settings.local.json")
+_STYLES = ("guided", "loop", "team")
+_SWITCHES = {"planning": "plan", "memory": "memory", "compaction": "compaction"}
+_FORM = "Write guided, loop or team, then any of ,model=NAME ,planning=on ,memory=on ,compaction=off."
+
+
+class EvalConfiguration(Struct, frozen=True):
+    """A named set of session options."""
+
+    name: str
+    options: SessionConfig
+
+
+def parse_configuration(text: str, base: SessionConfig) -> EvalConfiguration:
+    """Parse `loop,planning=on,model=NAME`. All run as `jumar fix` does, with the same check and globs."""
+    style, *settings = ("=".join(map(str.strip, part.split("=", 1))) for part in text.split(","))
+    if style not in _STYLES:
+        raise UsageError(f"{text!r} is not a configuration. {_FORM}")
+    chosen: dict[str, Any] = {}
+    for setting in settings:
+        key, _, value = setting.partition("=")
+        if _SWITCHES.get(key, key) in chosen:
+            raise UsageError(f"{text!r} sets {key} twice. Give each value a configuration of its own.")
+        if key == "model" and value:
+            chosen[key] = value
+        elif key in _SWITCHES and value in ("on", "off"):
+            chosen[_SWITCHES[key]] = value == "on"
+        else:
+            raise UsageError(f"{setting!r} is not a setting of a configuration. {_FORM}")
+    if style == "team" and chosen.get("plan") is False:
+        raise UsageError("A team always plans. Leave out planning=off.")
+    options = replace(base, fix=True, guided=style != "loop", team=style == "team", **chosen)
+    return EvalConfiguration(",".join([style, *settings]), options)
 
 
 class RoundStarted(Struct, frozen=True):
@@ -65,9 +97,8 @@ class Evaluation:
 
     async def run(self, listener: Listener = lambda _: None) -> EvaluationReport:
         if bare := [task.id for task in self._tasks if task.held_out is None]:
-            listener(
-                WarningMessage(f"With no held-out tests, only the check judges {join_truncated(bare, 3)}.")
-            )
+            names = join_truncated(bare, 3)
+            listener(WarningMessage(f"With no held-out tests, only the check judges {names}."))
         trials: dict[str, list[Trial]] = {each.name: [] for each in self._configurations}
         with contextlib.ExitStack() as stack:
             stack.callback(lock_output(self._out, "runs").release)

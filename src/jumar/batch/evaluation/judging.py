@@ -6,8 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from jumar.batch.commands import unattended
-from jumar.batch.copies import clean_copy
+from jumar.batch.copies import clean_copy, unattended
 from jumar.batch.results import DECODE_ERRORS
 from jumar.batch.tasks import BatchTask, HeldOutTests
 from jumar.core.protocols.workspace import pipeline_failed
@@ -65,9 +64,8 @@ class PatchJudge:
                 copy.apply(patch)
             except UsageError as error:
                 return PatchVerdict(False, str(error))
-            for added in {copy.root / path for path in protected.existing(copy.root, directories=False)} - {
-                *paths
-            }:
+            patched = {copy.root / path for path in protected.existing(copy.root, directories=False)}
+            for added in patched.difference(paths):
                 added.unlink()
             for path, data in original.items():
                 if not path.is_file() or path.read_bytes() != data:

@@ -16,16 +16,12 @@ from jumar.util.text import replace_surrogates, shorten
 EditorMcpServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
 
 
-def text_block(text: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(type="text", text=text)
-
-
 def image_block(image: Image) -> schema.ImageContentBlock:
-    return schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
+    return schema.ImageContentBlock(data=image.base64, mime_type=image.media_type)
 
 
 def text_content(text: str) -> schema.ContentToolCallContent:
-    return schema.ContentToolCallContent(type="content", content=text_block(text))
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=text))
 
 
 def read_prompt(blocks: Sequence[object]) -> tuple[str, list[Image]]:

@@ -1,4 +1,4 @@
-"""Runs one jumar session for an editor."""
+"""Runs one jumar session for an editor, and asks the editor its questions."""
 
 import asyncio
 from collections.abc import Sequence
@@ -11,21 +11,28 @@ from msgspec.structs import replace
 
 from jumar.core.events import Configured, Event, ModelReplied, SessionStarted
 from jumar.core.journal_queries import last_turn
-from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
+from jumar.core.protocols.approval import NO_ANSWER, Answer, Pause, Question
 from jumar.core.types.messages import Image
 from jumar.core.types.progress import Progress
 from jumar.core.usage import Spent, total_spent
+from jumar.frontends.acp.content import text_content
 from jumar.frontends.acp.editor_updates import EditorUpdates
-from jumar.frontends.acp.permission_requests import answer_for, permission_options, question_details
 from jumar.frontends.acp.session_menu import SessionMenu
 from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.frontends.shared.wording import code_block, refusal_answer
 from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.encoding import decode
+from jumar.util.text import printable, shorten
 
 _MAX_PREVIEW_BYTES = 1 << 20
+_YES_AND_NO = {
+    "trust": ("Trust this directory", "Continue without trust"),
+    "plan": ("Go ahead", "Keep planning"),
+    "review": ("Accept", "Reject and undo"),
+}
 
 
 class EditorSession:
@@ -69,12 +76,7 @@ class EditorSession:
         await self._outbox.join()
 
     def send_commands(self) -> None:
-        commands = self.menu.commands()
-        self._outbox.put_nowait(
-            schema.AvailableCommandsUpdate(
-                session_update="available_commands_update", available_commands=commands
-            )
-        )
+        self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=self.menu.commands()))
 
     @property
     def busy(self) -> bool:
@@ -148,19 +150,15 @@ class EditorSession:
             case ModelReplied(purpose="work", agent="") if info := self._controls.current_info:
                 usd, used = self._spent.cost, event.usage.total
                 cost = None if usd is None else schema.Cost(amount=usd, currency="USD")
-                size = info.context_window
-                self._outbox.put_nowait(
-                    schema.UsageUpdate(session_update="usage_update", used=used, size=size, cost=cost)
-                )
+                self._outbox.put_nowait(schema.UsageUpdate(used=used, size=info.context_window, cost=cost))
 
     def _send_mode_and_model(self, mode: str, model: str) -> None:
         menu, send = self.menu, self._outbox.put_nowait
         if mode != menu.mode:
-            send(schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=mode))
+            send(schema.CurrentModeUpdate(current_mode_id=mode))
         if (mode, model) != (menu.mode, menu.model):
             menu.mode, menu.model = mode, model
-            options = menu.config_options()
-            send(schema.ConfigOptionUpdate(session_update="config_option_update", config_options=options))
+            send(schema.ConfigOptionUpdate(config_options=menu.config_options()))
 
     async def _ask(self, question: Question) -> Answer:
         if self._limits.agrees_to(question):
@@ -168,7 +166,7 @@ class EditorSession:
         open_call = self.updates.find_open_call(question.call_id)
         fields: dict[str, Any] = dict(open_call[1]) if open_call else {"title": question.title}
         shown = (fields.get("content") or []) if question.kind == "tool" else []
-        fields["content"] = [*question_details(question), *shown]
+        fields["content"] = [*_question_details(question), *shown]
         key = open_call[0] if open_call else self.updates.start_call(status="pending", **fields)
         answer = NO_ANSWER
         try:
@@ -176,10 +174,10 @@ class EditorSession:
             response = await self._editor.request_permission(
                 session_id=self.session.id,
                 tool_call=schema.ToolCallUpdate(tool_call_id=key, **fields),
-                options=permission_options(question),
+                options=_permission_options(question),
             )
             if isinstance(response.outcome, schema.AllowedOutcome):
-                answer = answer_for(question, response.outcome.option_id)
+                answer = _answer_for(question, response.outcome.option_id)
             else:
                 self.cancel()
         except (RequestError, ConnectionError, ValueError) as error:
@@ -207,3 +205,34 @@ class EditorSession:
                 self.updates.notice(f"An update could not be sent to the editor: {ascii(error)[:200]}")
             finally:
                 self._outbox.task_done()
+
+
+def _permission_options(question: Question) -> list[schema.PermissionOption]:
+    yes, no = _YES_AND_NO.get(question.kind, ("Allow once", "Reject"))
+    options = [_option("allow", yes, "allow_always" if question.kind == "trust" else "allow_once")]
+    if rules := ", ".join(question.rules):
+        options.append(_option("always", printable(f"Always allow {rules}"), "allow_always"))
+    if question.kind == "review":
+        # Before "reject", so that an editor's shortcut for the first refusal never undoes the work.
+        options.append(_option("revise", "Say what to change", "reject_once"))
+    return [*options, _option("reject", no, "reject_once")]
+
+
+def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.PermissionOption:
+    return schema.PermissionOption(option_id=id, name=name, kind=kind)
+
+
+def _question_details(question: Question) -> list[Any]:
+    """Return the reason, the subject and the diff in full, since a title is truncated."""
+    subject = question.subject if question.kind in ("plan", "review") else code_block(question.subject)
+    diff = question.diff and code_block(shorten(question.diff, 100_000), "diff")
+    return [text_content(text) for text in (printable(question.reason), subject, diff) if text]
+
+
+def _answer_for(question: Question, choice: str) -> Answer:
+    """Convert the editor's choice. Anything that was not offered is a refusal."""
+    if choice == "allow" or (choice == "always" and question.rules):
+        return Answer(True, always=choice == "always")
+    if question.kind != "review" or choice == "reject":
+        return refusal_answer(question)
+    raise Pause  # the next prompt continues this turn

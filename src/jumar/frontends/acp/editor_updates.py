@@ -1,5 +1,7 @@
-"""Converts a session's events to ACP session updates."""
+"""Converts a session's events and tool calls to ACP session updates."""
 
+import os
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,21 +10,30 @@ from typing import Any
 from acp import schema
 
 from jumar.core import events
+from jumar.core.protocols.tool import ToolKind
 from jumar.core.types import progress
 from jumar.core.types.messages import Message, Thinking, ToolCall
-from jumar.frontends.acp.content import image_block, text_block, text_content
-from jumar.frontends.acp.tool_calls import ReadFile, describe_call, describe_result
-from jumar.frontends.shared.wording import (
-    check_title,
-    code_block,
-    describe_compaction,
-    describe_retry,
-    summarize_report,
-)
+from jumar.frontends.acp.content import image_block, text_content
+from jumar.frontends.shared import wording
 from jumar.session.report import report_last_turn
+from jumar.tools.builtin import traits_of
+from jumar.util.diff import DIFF_TRUNCATED
 from jumar.util.text import printable
 
 _MAX_CHECK_OUTPUT = 4_000
+ReadFile = Callable[[str], str | None]
+_ACP_KINDS: dict[ToolKind, schema.ToolKind] = {
+    "read": "read",
+    "edit": "edit",
+    "search": "search",
+    "execute": "execute",
+    "fetch": "fetch",
+    "subagent": "think",
+    "todo": "think",
+    "plan": "switch_mode",
+}
+_PROSE_KINDS = ("subagent", "plan")
+_HUNK = re.compile(r"^@@ -(\S+) \+(\d+)\S* @@.*\n", re.MULTILINE)
 
 
 class EditorUpdates:
@@ -63,7 +74,7 @@ class EditorUpdates:
                 self._streamed.add(progress.ThinkingDelta)
                 self._send_thought(text)
             case progress.Retrying():
-                self.notice(describe_retry(event, after_partial_reply=bool(self._streamed)))
+                self.notice(wording.describe_retry(event, after_partial_reply=bool(self._streamed)))
                 self._streamed.clear()
             case progress.Working(unit="bytes") if event.total:
                 step = (event.label, 4 * event.done // event.total)  # one notice for each quarter
@@ -89,22 +100,22 @@ class EditorUpdates:
             case events.ToolFinished(result=result):
                 key = _key(event.agent, result.call_id)
                 if opened := self._open_calls.pop(key, None):
-                    self.update_call(key, **describe_result(opened[0], event, self._root))
+                    self.update_call(key, **_describe_result(opened[0], event, self._root))
             case events.TodosChanged(todos=todos, agent=""):
-                entries = [
+                plan = [
                     schema.PlanEntry(content=t.content, priority="medium", status=t.status) for t in todos
                 ]
-                self._send(schema.AgentPlanUpdate(session_update="plan", entries=entries))
+                self._send(schema.AgentPlanUpdate(entries=plan))
             case events.CheckRan(phase=phase, run=run) if phase != "candidate":
                 self.start_call(
                     f"check-{event.id}",
-                    title=check_title(event),
+                    title=wording.check_title(event),
                     kind="execute",
                     status="failed" if run.exit_code else "completed",
-                    content=[text_content(code_block(run.output[-_MAX_CHECK_OUTPUT:]))],
+                    content=[text_content(wording.code_block(run.output[-_MAX_CHECK_OUTPUT:]))],
                 )
             case events.Compacted():
-                self.notice(describe_compaction(event), "info")
+                self.notice(wording.describe_compaction(event), "info")
             case events.Remembered(saved=saved):
                 for fact in saved:
                     self.notice(f"Remembered ({fact.scope}): {fact.text}", "info")
@@ -123,15 +134,15 @@ class EditorUpdates:
     def start_call(self, key: str = "", **fields: Any) -> str:
         key = key or f"jumar-{uuid.uuid4().hex}"
         self._separator = ""
-        self._send(schema.ToolCallStart(session_update="tool_call", tool_call_id=key, **fields))
+        self._send(schema.ToolCallStart(tool_call_id=key, **fields))
         return key
 
     def update_call(self, key: str, **fields: Any) -> None:
-        self._send(schema.ToolCallProgress(session_update="tool_call_update", tool_call_id=key, **fields))
+        self._send(schema.ToolCallProgress(tool_call_id=key, **fields))
 
     def notice(self, text: str, severity: str = "warning") -> None:
         if self._has_notices and not self._replaying:
-            self._send(schema.SessionUpdateNotice(session_update="notice", severity=severity, title=text))
+            self._send(schema.SessionUpdateNotice(severity=severity, title=text))
         else:
             self._send_paragraph("> " + printable(text).replace("\n", "\n> "))
 
@@ -139,10 +150,9 @@ class EditorUpdates:
         self._streamed.clear()
         text = event.text if isinstance(event, events.Steered) else event.prompt
         if self._replaying and text:  # in a live turn, the editor has already shown it
-            images = event.images if isinstance(event, events.TurnStarted) else ()
-            blocks: list[Any] = [text_block(text), *map(image_block, images)]
-            for block in blocks:
-                self._send(schema.UserMessageChunk(session_update="user_message_chunk", content=block))
+            self._send(schema.UserMessageChunk(content=schema.TextContentBlock(text=text)))
+            for image in event.images if isinstance(event, events.TurnStarted) else ():
+                self._send(schema.UserMessageChunk(content=image_block(image)))
 
     def _on_reply(self, message: Message) -> None:
         if progress.ThinkingDelta not in self._streamed:
@@ -154,7 +164,7 @@ class EditorUpdates:
 
     def _announce(self, agent: str, call: ToolCall) -> None:
         # A replayed call must not show the file's current content.
-        fields = describe_call(call, agent, self._root, (lambda _: None) if self._replaying else self._read)
+        fields = _describe_call(call, agent, self._root, (lambda _: None) if self._replaying else self._read)
         if (key := _key(agent, call.id)) in self._open_calls:
             self.update_call(key, **fields)
         else:
@@ -167,7 +177,7 @@ class EditorUpdates:
         if not report.answered:
             self._send_paragraph(report.text)
         if report.changes or report.before or (report.answered and not report.done):
-            self._send_paragraph(code_block("\n".join(summarize_report(report))))
+            self._send_paragraph(wording.code_block("\n".join(wording.summarize_report(report))))
         self._separator = ""
 
     def _fail_open_calls(self) -> None:
@@ -181,15 +191,76 @@ class EditorUpdates:
 
     def _send_text(self, text: str) -> None:
         if text:
-            content = text_block(self._separator + text)
+            self._send(schema.AgentMessageChunk(content=schema.TextContentBlock(text=self._separator + text)))
             self._separator = ""
-            self._send(schema.AgentMessageChunk(session_update="agent_message_chunk", content=content))
 
     def _send_thought(self, text: str) -> None:
         if text:
-            content = text_block(text)
-            self._send(schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=content))
+            self._send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))
 
 
 def _key(agent: str, call_id: str) -> str:
     return f"{agent}/{call_id}" if agent else call_id
+
+
+def _describe_call(call: ToolCall, agent: str, root: Path, read: ReadFile) -> dict[str, Any]:
+    """Return the ACP fields of a call that has not run yet."""
+    given = call.arguments
+    kind, path = traits_of(call.name).kind, _path(call, root)
+    content: list[object] = []
+    if path and call.name == "Edit":
+        content = [_diff(path, str(given.get("old_string") or "") or None, str(given.get("new_string", "")))]
+    elif path and call.name == "Write":
+        content = [_diff(path, read(path), str(given.get("content", "")))]
+    elif kind in _PROSE_KINDS:
+        content = [text_content(str(given.get("prompt") or given.get("plan") or ""))]
+    line = given.get("offset") if kind == "read" else None
+    line = line if type(line) is int and 0 < line < 2**31 else None
+    return {
+        "title": wording.call_title(agent, call),
+        "name": call.name,
+        "kind": _ACP_KINDS.get(kind, "other"),
+        "locations": [schema.ToolCallLocation(path=path, line=line)] if path else None,
+        "content": content or None,
+        "raw_input": given,
+    }
+
+
+def _describe_result(call: ToolCall, finished: events.ToolFinished, root: Path) -> dict[str, Any]:
+    """Return the ACP fields that change when a call finishes."""
+    result, path = finished.result, _path(call, root)
+    fields: dict[str, Any] = {"status": "failed" if result.is_error else "completed"}
+    diff = finished.details.get("diff")
+    if path and diff and not result.is_error:
+        hunks = _hunks(diff)
+        content: list[object] = [_diff(path, old, new) for _, old, new in hunks]
+        if diff.endswith(f"\n{DIFF_TRUNCATED}\n"):
+            content.append(text_content(DIFF_TRUNCATED))
+        locations = [schema.ToolCallLocation(path=path, line=max(1, line)) for line, _, _ in hunks]
+        return fields | {"content": content, "locations": locations, "raw_output": result.text}
+    prose = traits_of(call.name).kind in _PROSE_KINDS
+    images = [schema.ContentToolCallContent(content=image_block(i)) for i in result.images]
+    text = result.text if prose else wording.code_block(result.text)
+    return fields | {"content": [text_content(text), *images]}
+
+
+def _path(call: ToolCall, root: Path) -> str | None:
+    argument = traits_of(call.name).path
+    path = call.arguments.get(argument) if argument else None
+    return os.path.normpath(root / path) if isinstance(path, str) else None
+
+
+def _diff(path: str, old: str | None, new: str) -> schema.FileEditToolCallContent:
+    return schema.FileEditToolCallContent(path=path, old_text=old, new_text=new)
+
+
+def _hunks(diff: str) -> list[tuple[int, str | None, str]]:
+    """Split a diff into hunks: the first line number, the old text and the new text of each."""
+    _, *parts = _HUNK.split(diff)
+    hunks = []
+    for old_range, start, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        lines = [line for line in body.split("\n") if line]
+        old = "".join(f"{line[1:]}\n" for line in lines if line[0] in " -")
+        new = "".join(f"{line[1:]}\n" for line in lines if line[0] in " +")
+        hunks.append((int(start), None if old_range == "0,0" else old, new))
+    return hunks

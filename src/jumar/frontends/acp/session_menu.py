@@ -89,10 +89,9 @@ class SessionMenu:
         for skill in self.skills.all:
             if skill.user_invocable:
                 hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=skill.argument_hint))
-                given = hint if skill.argument_hint else None
-                commands.append(
-                    schema.AvailableCommand(name=skill.name, description=skill.description, input=given)
-                )
+                command = schema.AvailableCommand(name=skill.name, description=skill.description)
+                command.input = hint if skill.argument_hint else None
+                commands.append(command)
         return commands
 
     @property
@@ -105,7 +104,7 @@ def _select(
 ) -> schema.SessionConfigOptionSelect:
     options = [schema.SessionConfigSelectOption(value=v, name=n, description=d) for v, n, d in rows]
     return schema.SessionConfigOptionSelect(
-        type="select", id=id, name=id.capitalize(), category=id, current_value=current, options=options
+        id=id, name=id.capitalize(), category=id, current_value=current, options=options
     )
 
 

@@ -99,8 +99,7 @@ def run_command(arguments: Namespace) -> int:
 
 def _run_with_webhook(options: SessionConfig, prompt: str, arguments: Namespace, progress: Console) -> int:
     """Runs a turn that pauses at a question, and then posts the question or the result."""
-    from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE
-    from jumar.integrations.webhooks.secret_variable import take_secret_variable
+    from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, take_secret_variable
     from jumar.integrations.webhooks.webhook import Webhook, pause_for_answer
 
     if not options.persist:

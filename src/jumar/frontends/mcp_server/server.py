@@ -18,15 +18,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.version import __version__
 from jumar.frontends.flags.server_limits import ServerLimits
+from jumar.frontends.mcp_server import tool_schemas
 from jumar.frontends.mcp_server.task_execution import PendingQuestion, TaskExecution
-from jumar.frontends.mcp_server.tool_schemas import (
-    MAX_DIFF,
-    RunTask,
-    RunTaskResult,
-    UndoResult,
-    UndoTask,
-    tools,
-)
+from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, RunTaskResult, UndoResult, UndoTask
 from jumar.frontends.shared.wording import describe_error, refusal_answer
 from jumar.util.text import printable, replace_surrogates, shorten
 
@@ -36,6 +30,7 @@ _MAX_ROUNDS = 10
 """After this many questions, the official clients give up on a call."""
 _REQUESTS: dict[str, type[RunTask | UndoTask]] = {"run_task": RunTask, "undo_task": UndoTask}
 _ERROR_REASONS = ("model_error", "harness_error")
+_Reply = types.CallToolResult | types.InputRequiredResult
 
 
 async def serve(
@@ -79,11 +74,9 @@ class TaskServer:
         )
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=tools())
+        return types.ListToolsResult(tools=tool_schemas.tools())
 
-    async def call_tool(
-        self, context: ServerRequestContext, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    async def call_tool(self, context: ServerRequestContext, params: types.CallToolRequestParams) -> _Reply:
         if params.request_state is None:
             if params.name not in _REQUESTS:
                 raise MCPError(types.INVALID_PARAMS, f"The tools are {' and '.join(_REQUESTS)}.")
@@ -112,12 +105,11 @@ class TaskServer:
         if self._calls:
             await asyncio.wait([call.execution.task for call in self._calls])
 
-    async def _follow(
-        self, call: _OpenCall, context: ServerRequestContext
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    async def _follow(self, call: _OpenCall, context: ServerRequestContext) -> _Reply:
         """Report a call's progress until it has a result or a question."""
         session = context.session
-        can_ask = can_elicit(session.client_capabilities)
+        support = session.client_capabilities.elicitation if session.client_capabilities else None
+        can_ask = support is not None and (support.form is not None or support.url is None)  # empty: forms
         while True:
             try:
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
@@ -133,7 +125,7 @@ class TaskServer:
                 case PendingQuestion() if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                     return self._ask_by_returning(call, update)
                 case PendingQuestion():
-                    form, reply = elicitation_form(update.question), None
+                    form, reply = _elicitation_form(update.question), None
                     with contextlib.suppress(MCPError, ValueError):
                         reply = await session.elicit_form(
                             form.message, form.requested_schema, context.request_id
@@ -153,13 +145,13 @@ class TaskServer:
         call.rounds += 1
         deadline = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, give_up)
         self._waiting[token] = (call, pending, deadline)
-        request = types.ElicitRequest(params=elicitation_form(pending.question))
+        request = types.ElicitRequest(params=_elicitation_form(pending.question))
         return types.InputRequiredResult(input_requests={"approval": request}, request_state=token)
 
 
 def _answer(pending: PendingQuestion, reply: object) -> None:
     if not pending.answer.done():  # the turn may have reached its time limit
-        pending.answer.set_result(answer_from(pending.question, reply))
+        pending.answer.set_result(_answer_from(pending.question, reply))
 
 
 def _result(result: RunTaskResult | UndoResult) -> types.CallToolResult:
@@ -198,12 +190,7 @@ class _AsyncTextStream:
             await self._writer.drain()
 
 
-def can_elicit(capabilities: types.ClientCapabilities | None) -> bool:
-    support = capabilities.elicitation if capabilities else None
-    return support is not None and (support.form is not None or support.url is None)  # empty means forms
-
-
-def elicitation_form(question: Question) -> types.ElicitRequestFormParams:
+def _elicitation_form(question: Question) -> types.ElicitRequestFormParams:
     """Build the form. It never offers "always": a saved rule would outlast the client that chose it."""
     lines = [f"jumar asks: {question.title}", question.reason, question.subject]
     hint = "What to change. If empty, rejected work is undone." if question.kind == "review" else "Why not."
@@ -220,7 +207,7 @@ def elicitation_form(question: Question) -> types.ElicitRequestFormParams:
     )
 
 
-def answer_from(question: Question, reply: object) -> Answer:
+def _answer_from(question: Question, reply: object) -> Answer:
     """Convert the reply. Only an explicit yes approves, and only an explicit no undoes reviewed work."""
     if not isinstance(reply, types.ElicitResult):
         return NO_ANSWER

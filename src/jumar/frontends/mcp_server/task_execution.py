@@ -1,33 +1,42 @@
-"""Executes one `run_task` or `undo_task` call in a session."""
+"""Executes one `run_task` or `undo_task` call, in a directory that no other task is using."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import hashlib
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.config.state_directory import state_dir
+from jumar.config.settings import read_settings
+from jumar.config.state_directory import make_private, state_dir
 from jumar.core import events
 from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, Retrying, Working
 from jumar.frontends.flags.server_limits import ServerLimits
-from jumar.frontends.mcp_server import tool_schemas
-from jumar.frontends.mcp_server.directories import lock_directories, workspace_under
+from jumar.frontends.mcp_server import tool_schemas as schemas
 from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, RunTaskResult, UndoResult, UndoTask
 from jumar.frontends.shared.result import result_json
 from jumar.frontends.shared.wording import call_title, check_title, describe_retry
+from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.storage.archive import SessionArchive
 from jumar.util.errors import UsageError
+from jumar.util.files import existing_dir
+from jumar.util.locks import lock, unlock
 from jumar.util.text import join_truncated, replace_surrogates, shorten
 
 MAX_LISTED = 200
+_RETRY_SECONDS = 0.05
+_RELATIVE_PATH_RULE = re.compile(r"(Read|Edit|Write|Glob|Grep)\((?!\s*(//|~))")
 
 
 class PendingQuestion(Struct):
@@ -190,10 +199,8 @@ class TaskExecution:
             answer=report.question.subject if report.question else report.text,
             verdict=report.verdict,
             verdict_reason=report.judgement.reason,
-            tests=msgspec.convert(tests, tool_schemas.CheckSummary),
-            changed_files=[
-                tool_schemas.ChangedFile(c.path, c.kind, c.role) for c in report.changes[:MAX_LISTED]
-            ],
+            tests=msgspec.convert(tests, schemas.CheckSummary),
+            changed_files=[schemas.ChangedFile(c.path, c.kind, c.role) for c in report.changes[:MAX_LISTED]],
             diff=diff[: diff.rfind("\n", 0, MAX_DIFF) + 1] if len(diff) > MAX_DIFF else diff,
             cut=len(diff) > MAX_DIFF or max(map(len, listed)) > MAX_LISTED,
             denied=self._denied[:MAX_LISTED],
@@ -203,3 +210,63 @@ class TaskExecution:
             seconds=round(report.seconds, 1),
             structured_output=report.structured,
         )
+
+
+def workspace_under(root: Path, name: str, options: SessionConfig) -> Path:
+    """Resolve a task's workspace. It must be under `root`, and the server's restrictions must apply in it."""
+    if not Path(os.path.realpath(root / name)).is_relative_to(root):
+        raise UsageError(f"The workspace {name} is outside {root}. Name that directory or one under it.")
+    directory = existing_dir(root / name, "The workspace")
+    if directory == root:
+        return root
+    if any(part.startswith(".") for part in directory.relative_to(root).parts):
+        raise UsageError(f"The workspace {name} is in a hidden directory. Name another, or none.")
+    if restriction := _root_relative_restriction(root, options):
+        raise UsageError(
+            f"The server's {restriction} would not apply in {name}. "
+            "Leave workspace out, and name the directory in the prompt."
+        )
+    return directory
+
+
+def _root_relative_restriction(root: Path, options: SessionConfig) -> str | None:
+    """Name a restriction that is relative to `root`, and so would be lost in another directory."""
+    if options.check or options.protect:
+        return "--check" if options.check else "--protect"
+    for file in (*root.glob(".jumar/settings*.json"), *root.glob(".claude/settings*.json")):
+        return str(file.relative_to(root))
+    state, environ = state_dir(options.variables), options.variables
+    found = read_settings(root, state, environ, extra=options.settings, sources=[], emit=lambda _: None)
+    rules = [*options.disallowed_tools, *(r.text for r in found.settings().rules if r.behaviour != "allow")]
+    return next((f"rule {rule}" for rule in rules if _RELATIVE_PATH_RULE.match(rule)), None)
+
+
+@contextlib.asynccontextmanager
+async def lock_directories(
+    directories: Sequence[Path], state: Path, on_wait: Callable[[], None]
+) -> AsyncIterator[None]:
+    """Lock directories, with their parents and subdirectories, against all servers that share `state`."""
+    is_shared = {parent: True for directory in directories for parent in directory.parents}
+    is_shared |= dict.fromkeys(directories, False)
+    locks = make_private(state, "folder-locks")
+    with contextlib.ExitStack() as stack:
+        files: dict[BinaryIO, bool] = {}
+        for path, shared in is_shared.items():
+            name = hashlib.sha256(bytes(path)).hexdigest()[:32]
+            file = stack.enter_context(open(locks / name, "ab"))
+            stack.callback(unlock, file)
+            files[file] = shared
+        if not _try_lock_all(files):
+            on_wait()
+            while not _try_lock_all(files):
+                await asyncio.sleep(_RETRY_SECONDS)
+        yield
+
+
+def _try_lock_all(files: dict[BinaryIO, bool]) -> bool:
+    """Take all the locks or none, so that two tasks cannot deadlock."""
+    if all(lock(file, shared=shared, wait=False) for file, shared in files.items()):
+        return True
+    for file in files:
+        unlock(file)
+    return False

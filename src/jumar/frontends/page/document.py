@@ -3,10 +3,17 @@
 import base64
 import hashlib
 import json
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+
+from jumar.core.events import Configured, Event, Reminded
+from jumar.core.log import branch_events
+from jumar.frontends.page.changes import net_deltas
+from jumar.observability.redaction import Redaction
+from jumar.storage.archive import StoredSession
 
 _SCRIPTS = ("dom", "run_state", "diff", "rows", "timeline", "tests", "run", "client", "live", "start")
 """The script files. They are joined in this order and share one scope."""
@@ -14,17 +21,13 @@ _ICON = (
     "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"
     "%3Cpath d='M3 8l5-5 5 5M3 13l5-5 5 5' fill='none' stroke='%23d9662b' stroke-width='2.4'/%3E%3C/svg%3E"
 )
+_MAX_CHARS = 200_000
+_ENVELOPE = ("type", "id", "parent", "at", "agent")
+_OMITTED = {"system", "tools", "options", "details", "head", "results", "summary", "changes", "structured"}
 
 
-class PageDocument(Struct, frozen=True):
-    """The page's HTML and its Content-Security-Policy."""
-
-    html: str
-    policy: str
-
-
-def build_page(saved: dict[str, Any] | None = None) -> PageDocument:
-    """Build the page. With a `saved` run, it shows that run and cannot contact any server."""
+def build_page(saved: dict[str, Any] | None = None) -> tuple[str, str]:
+    """Return the HTML and its Content-Security-Policy. The page of a `saved` run contacts no server."""
     assets = files(__package__) / "assets"
     style = "".join((assets / f"{name}.css").read_text("utf-8") for name in ("frame", "run"))
     script = "".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
@@ -55,7 +58,38 @@ def build_page(saved: dict[str, Any] | None = None) -> PageDocument:
 </body>
 </html>
 """
-    return PageDocument(html, policy)
+    return html, policy
+
+
+def export_page(session: StoredSession, environ: Mapping[str, str], *, diffs: bool = True) -> str:
+    """Return a stored session as one shareable file, with only what the page shows and no secrets."""
+    current = {event.id for event in branch_events(session.events)}
+    files = [
+        {"path": change.path, "kind": change.kind, "diff": change.diff if diffs else "(left out)"}
+        for change in session.describe(net_deltas(session.events))
+    ]
+    stored = session.stored
+    saved = {
+        "run": {"id": stored.id, "title": stored.title, "workspace": stored.workspace},
+        "events": [_exported_fields(event, current=event.id in current) for event in session.events],
+        "files": files,
+    }
+    return build_page(Redaction(environ).data(saved, _MAX_CHARS))[0]
+
+
+def _exported_fields(event: Event, *, current: bool) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(event)
+    if not current or (isinstance(event, Reminded) and event.kind not in ("plan", "approach")):
+        # Keep only the usage: events that a rewind abandoned were still paid for.
+        return {name: fields[name] for name in (*_ENVELOPE, "usage", "cost") if name in fields}
+    if "question" in fields:
+        fields["question"].pop("diff", None)
+    for delta in fields.get("deltas", ()):
+        for side in ("before", "after"):
+            delta.get(side, {}).pop("digest", None)  # a short secret could be guessed from it
+    if isinstance(event, Configured):
+        return fields | {"options": {"model": event.options.get("model")}}
+    return {name: value for name, value in fields.items() if name not in _OMITTED}
 
 
 def _hash(source: str) -> str:

@@ -1,24 +1,32 @@
 """The FastAPI application: routes, guards, error responses and the review page."""
 
+import asyncio
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Header, Path, Query, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from jumar.checkpoints.stores import SessionBusy
 from jumar.core.version import __version__
 from jumar.frontends.page.document import build_page
-from jumar.frontends.service.errors import HTTP_STATUS, ApiError
+from jumar.frontends.service import schemas
 from jumar.frontends.service.guards import RequestGuards
-from jumar.frontends.service.routes import make_router
 from jumar.frontends.service.run_service import RunService
+from jumar.frontends.service.schemas import HTTP_STATUS, ApiError, RunView
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.text import shorten
 
 _SEE_DOCS = "GET /v1/openapi.json describes the routes and their fields."
+_MAX_EVENT_ID = 10**12
+_KEY_HELP = "Repeating a request with the same key has no further effect."
+_KEY_HEADER = Header(alias="Idempotency-Key", min_length=1, max_length=255, description=_KEY_HELP)
+IdempotencyKey = Annotated[str | None, _KEY_HEADER]
+_REPEATED: dict[int | str, dict[str, Any]] = {200: {"model": RunView, "description": "A repeated request."}}
+_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
 def make_app(service: RunService) -> FastAPI:
@@ -34,22 +42,116 @@ def make_app(service: RunService) -> FastAPI:
     app.add_middleware(RequestGuards, config=service.config)
     for kind in (JumarError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _error_response)
-    app.include_router(make_router(service))
-    _add_review_page(app)
-    return app
-
-
-def _add_review_page(app: FastAPI) -> None:
-    """Serve the review page at /. It holds no data: its script calls the API with the user's token."""
-    page = build_page()
+    app.include_router(_make_router(service))
+    html, policy = build_page()
     headers = {
-        "content-security-policy": f"{page.policy}; frame-ancestors 'none'",
+        "content-security-policy": f"{policy}; frame-ancestors 'none'",
         "cross-origin-opener-policy": "same-origin",
     }
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def review_page() -> HTMLResponse:
-        return HTMLResponse(page.html, headers=headers)
+        """The page holds no data: its script calls the API with the user's token."""
+        return HTMLResponse(html, headers=headers)
+
+    return app
+
+
+def _make_router(service: RunService) -> APIRouter:
+    scheduler, config, run_view = service.scheduler, service.config, service.scheduler.run_view
+    router = APIRouter(
+        prefix="/v1",
+        dependencies=[Security(HTTPBearer(auto_error=False))],  # for OpenAPI only: the guards enforce it
+        responses={n: {"model": schemas.Failure, "description": code} for code, n in HTTP_STATUS.items()},
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    @router.get("/service")
+    async def get_service() -> schemas.Offer:
+        model, check = config.options.model, config.options.check
+        return schemas.Offer(
+            version=__version__,
+            roots=list(map(str, config.roots)),
+            models=[*([model] if isinstance(model, str) else []), *config.models],
+            checks=[*([check] if check else []), *config.checks],
+            crews=list(config.crews),
+        )
+
+    @router.post("/runs", status_code=201, responses=_REPEATED)
+    async def start_run(start: schemas.Start, response: Response, key: IdempotencyKey = None) -> RunView:
+        id, new = service.start(start, key)
+        response.status_code = 201 if new else 200
+        return run_view(id)
+
+    @router.get("/runs")
+    async def list_runs(
+        status: schemas.Status | None = None,
+        before: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    ) -> schemas.RunList:
+        if before is not None:
+            service.table.get(before)  # an unknown id would return the first page forever
+        runs = service.table.page(status, before, limit + 1)
+        return schemas.RunList(runs=runs[:limit], next=runs[limit - 1].id if len(runs) > limit else None)
+
+    @router.get("/runs/{id}")
+    async def get_run(id: str) -> RunView:
+        return run_view(id)
+
+    @router.get("/runs/{id}/events", response_class=StreamingResponse, responses=_STREAM, status_code=200)
+    async def follow_events(
+        id: str,
+        after: Annotated[int, Query(ge=0, le=_MAX_EVENT_ID)] = 0,
+        last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_EVENT_ID)] = None,
+    ) -> StreamingResponse:
+        """Server-sent events, until the run pauses or ends.
+
+        A journal event has an id, and is named after its type. `status` carries the run, and `progress`
+        carries output that is never stored. Those two have no id.
+        """
+        service.table.get(id)
+        scheduler.feeds.require_capacity()
+        frames = scheduler.feeds.follow(id, after if last_event_id is None else last_event_id)
+        return StreamingResponse(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
+
+    @router.get("/runs/{id}/diff")
+    async def get_diff(id: str) -> schemas.Diff:
+        """Everything that the run has changed, over all its turns."""
+        return await asyncio.to_thread(service.diff, service.table.get(id))
+
+    @router.post("/runs/{id}/messages", status_code=202)
+    async def send_message(id: str, message: schemas.Message, key: IdempotencyKey = None) -> RunView:
+        """Send the model a message for its next step. If the run has ended, this starts a new turn."""
+        service.send_message(id, message, key)
+        return run_view(id)
+
+    @router.post("/runs/{id}/interrupt", status_code=202)
+    async def interrupt_run(id: str) -> RunView:
+        """End the turn and keep its changes. An open question is withdrawn."""
+        service.interrupt(id)
+        return run_view(id)
+
+    @router.post("/runs/{id}/questions/{question}/answer", status_code=202)
+    async def answer_question(id: str, question: Annotated[int, Path(ge=1)], reply: schemas.Reply) -> RunView:
+        """Answer the open question. Each question can be answered once."""
+        service.answer(id, question, reply)
+        return run_view(id)
+
+    @router.post("/runs/{id}/fork", status_code=201, responses=_REPEATED)
+    async def fork_run(
+        id: str, response: Response, fork: schemas.Fork | None = None, key: IdempotencyKey = None
+    ) -> RunView:
+        """Create a run with this one's conversation and workspace. Send it a message to start it."""
+        forked, new = await service.fork(id, fork or schemas.Fork(checkpoint=None), key)
+        response.status_code = 201 if new else 200
+        return run_view(forked)
+
+    @router.post("/runs/{id}/rewind")
+    async def rewind_run(id: str, rewind: schemas.Rewind) -> schemas.Rewound:
+        """Restore an ended run to its state after an event."""
+        return await service.rewind(service.table.get(id), rewind)
+
+    return router
 
 
 async def _error_response(_: Request, error: Exception) -> Response:

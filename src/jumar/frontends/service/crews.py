@@ -12,8 +12,7 @@ from msgspec.structs import asdict, replace
 
 from jumar.core.log import Listener
 from jumar.crew.crew import Crew, crew_definition
-from jumar.crew.inputs import CrewInputs
-from jumar.crew.plan import CrewPlan, ModelResolver
+from jumar.crew.plan import CrewInputs, CrewPlan, ModelResolver
 from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
 from jumar.frontends.service.config import LIMITS

@@ -11,9 +11,8 @@ from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import BaseEvent, Event
 from jumar.core.types.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
 from jumar.frontends.service.config import MAX_STREAMS
-from jumar.frontends.service.errors import ApiError
-from jumar.frontends.service.reconcile import read_journal
-from jumar.frontends.service.schemas import RunView
+from jumar.frontends.service.run_table import read_journal
+from jumar.frontends.service.schemas import ApiError, RunView
 from jumar.util.text import replace_surrogates
 
 _KEEPALIVE_SECONDS = 15

@@ -1,6 +1,8 @@
 """Turns a request into session options. A request may narrow the operator's settings, never widen them."""
 
+import json
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,13 @@ from jumar.config.state_directory import state_dir, user_home
 from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.config import LIMITS, ServiceConfig
 from jumar.frontends.service.crews import crew_base_options
-from jumar.frontends.service.errors import ApiError
-from jumar.frontends.service.inherited_settings import inherit_restrictions, parse_rules
-from jumar.frontends.service.schemas import Start
+from jumar.frontends.service.schemas import ApiError, Start
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
 from jumar.permissions.rules import PermissionRules
+from jumar.permissions.specifiers import path_specifier
 from jumar.tools.builtin import BUILTIN_TRAITS
-from jumar.util.patterns import PathPatterns
+from jumar.util.patterns import PathPatterns, expand_braces
 from jumar.util.text import shorten
 
 _NOT_FOR_CREWS = ("model", "check", "fix", "plan", "permission_mode")
@@ -59,9 +60,8 @@ def validate_operator_settings(config: ServiceConfig) -> None:
         *(RuleEntry("allow", text, "--allowedTools", root) for text in options.allowed_tools),
         *(RuleEntry("deny", text, "--disallowedTools", root) for text in options.disallowed_tools),
     ]
-    PermissionRules(
-        entries, root=root, home=user_home(options.variables), warn=config.warn, tools=BUILTIN_TRAITS
-    )
+    home = user_home(options.variables)
+    PermissionRules(entries, root=root, home=home, warn=config.warn, tools=BUILTIN_TRAITS)
     _ = "any" in PathPatterns(options.protect)  # they compile on first use
 
 
@@ -75,7 +75,7 @@ def options_for_run(
     if find_workspace(config, str(workspace)) != workspace:
         raise ApiError("forbidden", f"The workspace {workspace} has become a link. Start a new run.")
     given = replace(_operator_options(config, start), trust=config.options.trust and first_start)
-    given = inherit_restrictions(given, _root_of(config, workspace) or workspace, workspace)
+    given = _inherit_restrictions(given, _root_of(config, workspace) or workspace, workspace)
     chosen = _requested_choices(config, given, start)
     state = state_dir(given.variables)
     settings = load_settings(given, workspace, state, lambda _: None).settings()
@@ -87,6 +87,7 @@ def options_for_run(
             raise ApiError("forbidden", f"The mode {mode} allows more than the operator's mode, {default}.")
         chosen["permission_mode"] = mode
     _validate_patterns(start, workspace, given)
+    own_port = f"WebFetch(domain:*:{config.port})"  # on every host, since many names reach this machine
     return replace(
         given,
         workspace=workspace,
@@ -94,12 +95,7 @@ def options_for_run(
         review=given.review or start.review,
         plan=given.plan or start.plan,
         protect=[*given.protect, *start.protect],
-        # Many host names can reach this machine, so deny the port on all of them.
-        disallowed_tools=[
-            *given.disallowed_tools,
-            *start.disallowed_tools,
-            f"WebFetch(domain:*:{config.port})",
-        ],
+        disallowed_tools=[*given.disallowed_tools, *start.disallowed_tools, own_port],
         **chosen,
     )
 
@@ -136,4 +132,91 @@ def _validate_patterns(start: Start, workspace: Path, options: SessionConfig) ->
         raise ApiError("forbidden", f"`protect` can only add paths, and {negations[0]!r} may exempt some.")
     _ = "any" in PathPatterns(start.protect)  # they compile on first use
     entries = [RuleEntry("deny", text, "disallowed_tools", workspace) for text in start.disallowed_tools]
-    parse_rules(entries, workspace, options)
+    _parse_rules(entries, workspace, options)
+
+
+def _inherit_restrictions(options: SessionConfig, root: Path, workspace: Path) -> SessionConfig:
+    """Add the protected globs and the deny and ask rules of parent directories, so none is evaded."""
+    above = [directory for directory in workspace.parents if directory.is_relative_to(root)]
+    if not above:
+        return options
+    own = set(_restricting_rules(options, workspace))
+    found = dict.fromkeys(r for parent in above for r in _restricting_rules(options, parent) if r not in own)
+    asks = [text for behaviour, text in found if behaviour == "ask"]
+    denies = [text for behaviour, text in found if behaviour == "deny"]
+    entries = [RuleEntry("deny", text, "", root) for text in denies]
+    if workspace in _parse_rules(entries, root, options).unreadable:
+        raise ApiError("forbidden", "The workspace is in a directory that a deny rule makes unreadable.")
+    return replace(
+        options,
+        protect=[*options.protect, *dict.fromkeys(_rebased_globs(options.protect, above, workspace))],
+        disallowed_tools=[*options.disallowed_tools, *denies],
+        settings=[*options.settings, *([json.dumps({"permissions": {"ask": asks}})] if asks else [])],
+    )
+
+
+def _parse_rules(entries: Sequence[RuleEntry], root: Path, options: SessionConfig) -> PermissionRules:
+    """Parse permission rules as a run in `root` would. Raises `UsageError` for a malformed one."""
+    home = user_home(options.variables)
+    return PermissionRules(entries, root=root, home=home, warn=lambda _: None, tools=BUILTIN_TRAITS)
+
+
+def _restricting_rules(options: SessionConfig, directory: Path) -> Iterator[tuple[str, str]]:
+    """Yield the deny and ask rules of a run in `directory`, with absolute paths."""
+    state = state_dir(options.variables)
+    settings = load_settings(replace(options, trust=False), directory, state, lambda _: None).settings()
+    denied = [
+        *options.disallowed_tools,
+        *(f"Read(/{path})" for path in settings.sandbox.deny_read),
+        *(f"Edit(/{path})" for path in settings.sandbox.deny_write),
+    ]
+    denials = [RuleEntry("deny", text, "--disallowedTools", directory) for text in denied]
+    for entry in (*settings.rules, *denials):
+        if entry.behaviour == "allow":
+            continue
+        parsed = _parse_rules([replace(entry, behaviour="deny")], directory, options)
+        if not (paths := parsed.unreadable or parsed.unwritable):
+            yield entry.behaviour, entry.text
+            continue
+        tool = "Read" if parsed.unreadable else "Edit"
+        for path in sorted(paths.literal_paths):
+            yield entry.behaviour, f"{tool}({_absolute(path)})"
+        for base, patterns in sorted(paths.patterns_by_base.items()):
+            for glob in patterns.globs:
+                yield entry.behaviour, f"{tool}({_absolute(base)}{'' if glob[0] == '/' else '/**/'}{glob})"
+
+
+def _absolute(path: Path) -> str:
+    return "/" + path_specifier(path, Path("/")).removeprefix(".")
+
+
+def _rebased_globs(protect: Sequence[str], above: Sequence[Path], workspace: Path) -> Iterator[str]:
+    """Rewrite protected globs relative to the workspace. `!` exemptions apply only from the workspace."""
+    for written in protect:
+        for glob in expand_braces(written.strip()):
+            if glob.startswith("!"):
+                continue
+            segments = [segment for segment in glob.split("/") if segment not in ("", ".")]
+            segments = segments if "/" in glob.rstrip("/") else ["**", *segments]
+            interpretations = [(segments, directory) for directory in above]
+            if glob.startswith("/"):
+                real = Path(os.path.realpath(glob))
+                if not real.is_relative_to(workspace):
+                    interpretations.append((list(real.parts[1:]), Path("/")))
+            for whole, directory in interpretations:
+                for rest in _glob_remainders(whole, workspace.relative_to(directory).parts):
+                    if rest in ([], ["**"], ["*"], ["**", "*"]):
+                        raise ApiError("forbidden", f"The operator protects all of the workspace: {written}")
+                    if rest != segments:
+                        yield "./" + "/".join(rest)
+
+
+def _glob_remainders(segments: list[str], names: Sequence[str]) -> Iterator[list[str]]:
+    """Yield what remains of a glob's segments, for each way that it can match these directory names."""
+    if not segments or not names:
+        yield segments
+    elif segments[0] == "**":
+        yield from _glob_remainders(segments[1:], names)
+        yield from _glob_remainders(segments, names[1:])
+    elif names[0] in PathPatterns([f"/{segments[0]}"]):
+        yield from _glob_remainders(segments[1:], names[1:])

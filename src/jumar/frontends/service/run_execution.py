@@ -12,9 +12,8 @@ from jumar.core.log import Listener, branch_events
 from jumar.core.protocols.approval import Answer, Approver
 from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.crews import run_crew
-from jumar.frontends.service.reconcile import has_begun
 from jumar.frontends.service.request_options import options_for_run
-from jumar.frontends.service.run_table import RunRecord
+from jumar.frontends.service.run_table import RunRecord, has_begun
 from jumar.options.config import PERSISTED, SessionConfig
 from jumar.permissions.approvals import pending_question
 from jumar.session.controls import SessionControls
@@ -58,7 +57,7 @@ class RunExecution:
             controls = SessionControls(session)
             controls.listen(self._listener)
             if events:
-                await _reapply_options(controls, options, branch_events(events))
+                await _reset_options(controls, options, branch_events(events))
             await _deliver_answer(session, run, events)
             if self._stopped:
                 return None
@@ -87,9 +86,7 @@ async def _deliver_answer(session: Session, run: RunRecord, events: Sequence[Eve
         await session.answer(Answer(run.answer.approved, run.answer.message))
 
 
-async def _reapply_options(
-    controls: SessionControls, options: SessionConfig, events: Sequence[Event]
-) -> None:
+async def _reset_options(controls: SessionControls, options: SessionConfig, events: Sequence[Event]) -> None:
     """Replace a resumed session's saved options, which may grant what the operator has since withdrawn."""
     values = {name: getattr(options, name) for name in (*PERSISTED, "settings", "mcp_config", "workspace")}
     if options.model is None:

@@ -7,30 +7,35 @@ import json
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 
+from msgspec.structs import replace
 from pydantic import BaseModel
 
 from jumar.checkpoints.stores import JournalRepository, SessionBusy
 from jumar.checkpoints.stores.lock import SessionLock
 from jumar.config.state_directory import make_private, state_dir
 from jumar.core.protocols.approval import Answer
-from jumar.frontends.service import run_history
+from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
-from jumar.frontends.service.errors import ApiError
-from jumar.frontends.service.reconcile import drop_delivered, read_journal
 from jumar.frontends.service.request_options import find_workspace, options_for_run
-from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer
+from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer, drop_delivered, read_journal
 from jumar.frontends.service.scheduler import RunScheduler
-from jumar.frontends.service.schemas import Fork, Message, Reply, Start
+from jumar.frontends.service.schemas import ApiError, Diff, Fork, Message, Reply, Rewind, Rewound, Start
+from jumar.session.controls import SessionControls
+from jumar.session.session import Session
+from jumar.storage.archive import SessionArchive
+from jumar.storage.history import SessionHistory
+from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
-from jumar.util.text import shorten
+from jumar.util.text import replace_surrogates, shorten
 
 _EXPIRED = "Nobody answered in time, so it is denied."
 _RETRY_SECONDS = 5
 
 
 class RunService:
-    """Starts, messages, interrupts, answers and forks runs."""
+    """Starts, messages, interrupts, answers, forks and rewinds runs."""
 
     def __init__(self, scheduler: RunScheduler) -> None:
         self.scheduler, self.config, self.table = scheduler, scheduler.config, scheduler.table
@@ -114,12 +119,59 @@ class RunService:
             if known := self.table.run_for_key(key, request):
                 return known, False
             source = self.table.get(id)
-            new, length = await run_history.fork(self.scheduler, source, fork.checkpoint)
+            self._require_checkpoint(source, fork.checkpoint or 1)
+            forking = {"resume": source.id, "fork": True, "resume_at": fork.checkpoint}
+            async with Session(replace(self.config.options, store="sqlite", **forking)) as session:
+                new, length = session.id, (await SessionControls(session).branch())[-1].id
             inherited = source.model_dump(include={"start", "workspace", "title"})
             run = RunRecord(id=new, created_at=time.time(), heard=length, settled=length, **inherited)
             with self.scheduler.editing(run):
                 self.table.save_key(key, request, new)
             return new, True
+
+    async def rewind(self, run: RunRecord, body: Rewind) -> Rewound:
+        """Restore an ended run to a checkpoint, holding its directory meanwhile."""
+        if not (body.files or body.conversation):
+            raise ApiError("invalid", "Choose the files, the conversation or both.")
+        if run.status != "ended":
+            raise ApiError("conflict", f"The run is {run.status}. Interrupt it, or wait until it ends.")
+        self._require_checkpoint(run, body.checkpoint)
+        directory, claim = Path(run.workspace), f"rewind of {run.id}"
+        if holder := self.scheduler.claims.holder(directory):
+            raise ApiError("conflict", f"The workspace is in use by {holder}. Wait until that ends.")
+        options = replace(options_for_run(self.config, run.start, directory), resume=run.id)
+        self.scheduler.claims.take(claim, directory)
+        try:
+            with contextlib.closing(SessionStorage(options)) as storage:
+                history = SessionHistory(storage)
+                plan = await history.plan(body.checkpoint, files=body.files, conversation=body.conversation)
+                failed = {} if body.dry_run else await asyncio.to_thread(history.apply, plan)
+                length = len(storage.open().events)
+            if not body.dry_run:
+                with self.scheduler.editing(run.id) as run:
+                    run.heard = run.settled = length
+                    run.report = None
+        finally:
+            self.scheduler.claims.release(claim)
+            self.scheduler.dispatch()
+        files = plan.files
+        restored = [d.path for d in files.deltas if d.path not in failed and not d.is_directory]
+        fields = {
+            "restored": restored,
+            "conflicts": files.conflicts,
+            "lost": files.not_stored,
+            "failed": failed,
+        }
+        return Rewound.model_validate(replace_surrogates(fields))
+
+    def diff(self, run: RunRecord) -> Diff:
+        """Return everything that the run has changed. It blocks, so call it in a thread."""
+        if not (deltas := net_deltas(read_journal(self.scheduler.stores, run.id))):
+            return Diff(files=[])
+        with SessionArchive(self.config.options.variables).read(run.id) as stored:
+            changes = stored.describe(deltas)
+        files = [{"path": change.path, "kind": change.kind, "diff": change.diff} for change in changes]
+        return Diff.model_validate({"files": replace_surrogates(files)})
 
     async def expire_questions(self) -> None:
         """Deny each question when it expires. Never returns."""
@@ -148,6 +200,15 @@ class RunService:
         waiting = self.scheduler.live_questions.get(id)
         if waiting and not waiting.done():
             waiting.set_result(answer)
+
+    def _require_checkpoint(self, run: RunRecord, checkpoint: int) -> None:
+        if run.crew:
+            raise ApiError("conflict", "A crew's run cannot be forked or rewound here.")
+        if not read_journal(self.scheduler.stores, run.id, checkpoint - 1):
+            problem = (
+                "has not started its first turn" if checkpoint == 1 else f"has no event {checkpoint} yet"
+            )
+            raise ApiError("conflict", f"The run {problem}.")
 
     def _require_queue_space(self) -> None:
         if len(self.scheduler.queue) >= self.config.max_queued:

@@ -16,22 +16,61 @@ from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.checks import Judgement
 from jumar.core.types.progress import Progress
 from jumar.frontends.service.config import ServiceConfig
-from jumar.frontends.service.directory_claims import DirectoryClaims
 from jumar.frontends.service.event_feed import EventFeeds
-from jumar.frontends.service.reconcile import drop_delivered, has_begun, has_work, new_ending, read_journal
 from jumar.frontends.service.run_execution import RunExecution
-from jumar.frontends.service.run_table import RunRecord, RunTable
+from jumar.frontends.service.run_table import (
+    RunRecord,
+    RunTable,
+    drop_delivered,
+    has_begun,
+    has_work,
+    new_ending,
+    read_journal,
+)
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
 from jumar.frontends.shared.wording import describe_error
-from jumar.integrations.webhooks.messages import question_asked, run_ended
 from jumar.integrations.webhooks.outbox import Outbox
-from jumar.integrations.webhooks.webhook import pause_for_answer
+from jumar.integrations.webhooks.webhook import pause_for_answer, question_asked, run_ended
 from jumar.permissions.approvals import pending_question
 from jumar.session.report import INTERRUPTED, Report, report_last_turn
 from jumar.util.errors import JumarError
 from jumar.util.text import replace_surrogates
 
 _UNFINISHED = Judgement("unverified", "The turn did not finish.")
+
+
+class DirectoryClaims:
+    """Records which run holds which directory. A claim also blocks its parents and subdirectories."""
+
+    def __init__(self) -> None:
+        self._directories: dict[str, Path] = {}
+        self._holder_at: dict[Path, str] = {}
+        self._holders_below: dict[Path, set[str]] = {}
+
+    def __contains__(self, run: str) -> bool:
+        return run in self._directories
+
+    def holder(self, directory: Path) -> str | None:
+        """Return a run whose claim overlaps this directory, if any."""
+        for path in (directory, *directory.parents):
+            if path in self._holder_at:
+                return self._holder_at[path]
+        return next(iter(self._holders_below.get(directory, ())), None)
+
+    def take(self, run: str, directory: Path) -> None:
+        self._directories[run] = directory
+        self._holder_at[directory] = run
+        for path in directory.parents:
+            self._holders_below.setdefault(path, set()).add(run)
+
+    def release(self, run: str) -> None:
+        if (directory := self._directories.pop(run, None)) is None:
+            return
+        del self._holder_at[directory]
+        for path in directory.parents:
+            self._holders_below[path].discard(run)
+            if not self._holders_below[path]:
+                del self._holders_below[path]
 
 
 class RunScheduler:

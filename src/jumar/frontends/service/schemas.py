@@ -1,11 +1,14 @@
-"""The bodies of requests and responses. Their names and docstrings appear in the OpenAPI document."""
+"""The bodies of requests, responses and errors. Their names and docstrings appear in the OpenAPI document."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.responses import JSONResponse
 
 from jumar.core.events import EndReason
 from jumar.core.types.checks import TestStatus, Verdict
+from jumar.util.errors import UsageError
+from jumar.util.text import replace_surrogates
 
 Status = Literal["queued", "running", "paused", "ended"]
 ErrorCode = Literal[
@@ -24,6 +27,18 @@ Text = Annotated[str, Field(max_length=500_000, pattern=r"\S")]
 Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Amount = Annotated[float, Field(gt=0, le=10**12)]
+HTTP_STATUS: dict[ErrorCode, int] = {
+    "bad_request": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "conflict": 409,
+    "too_large": 413,
+    "invalid": 422,
+    "too_many": 429,
+    "unavailable": 503,
+}
 
 
 class RequestModel(BaseModel):
@@ -239,3 +254,15 @@ class Failure(ResponseModel):
     """The body of every error response."""
 
     error: Fault
+
+
+class ApiError(UsageError):
+    """A rejected request. Its code decides the HTTP status."""
+
+    def __init__(self, code: ErrorCode, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.code, self.headers = code, headers
+
+    def response(self) -> JSONResponse:
+        body = {"error": {"code": self.code, "message": replace_surrogates(str(self))}}
+        return JSONResponse(body, HTTP_STATUS[self.code], self.headers)

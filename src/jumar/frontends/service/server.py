@@ -34,10 +34,8 @@ def listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        where = authority(host, port)
-        raise UsageError(
-            f"Cannot listen on {where}: {describe_os_error(error)}. See --host and --port."
-        ) from None
+        where, why = authority(host, port), describe_os_error(error)
+        raise UsageError(f"Cannot listen on {where}: {why}. See --host and --port.") from None
 
 
 def raise_open_file_limit(config: ServiceConfig) -> None:

@@ -1,8 +1,10 @@
-"""The endpoint that webhooks go to, and signing and sending one message."""
+"""The endpoint that webhooks go to: its secrets, and signing and sending one message."""
 
 import asyncio
 import base64
+import ctypes
 import hmac
+import os
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 SECRET_VARIABLE = "JUMAR_WEBHOOK_SECRET"
 _TIMEOUT_SECONDS = 15
-_SECRET_HINT = f'Make one with: export {SECRET_VARIABLE}="whsec_$(openssl rand -base64 32)"'
+_HINT = f'Make one with: export {SECRET_VARIABLE}="whsec_$(openssl rand -base64 32)"'
 
 
 class DeliveryFailure(Struct, frozen=True):
@@ -47,7 +49,7 @@ class WebhookEndpoint:
         if not valid:
             raise UsageError("The webhook's URL must look like https://host/path or http://host:port/path.")
         if not secrets.strip():
-            raise UsageError(f"Webhooks are signed, and {SECRET_VARIABLE} is not set. {_SECRET_HINT}")
+            raise UsageError(f"Webhooks are signed, and {SECRET_VARIABLE} is not set. {_HINT}")
         self._keys = [_decode_secret(secret) for secret in secrets.split()]
 
     def signature(self, id: str, timestamp: int, body: bytes) -> str:
@@ -89,9 +91,8 @@ class WebhookEndpoint:
         if status // 100 == 2:
             return None
         reason = f"HTTP {status}, and redirects are not followed" if status // 100 == 3 else f"HTTP {status}"
-        return DeliveryFailure(
-            reason, float(wait) if wait.isascii() and wait.isdecimal() else 0, status == 410
-        )
+        retry_after = float(wait) if wait.isascii() and wait.isdecimal() else 0
+        return DeliveryFailure(reason, retry_after, gone=status == 410)
 
 
 def _decode_secret(secret: str) -> bytes:
@@ -101,7 +102,19 @@ def _decode_secret(secret: str) -> bytes:
     except ValueError:
         key = b""
     if not 24 <= len(key) <= 64:
-        raise UsageError(
-            f"A webhook secret is whsec_ and then 24 to 64 random bytes in base64. {_SECRET_HINT}"
-        )
+        raise UsageError(f"A webhook secret is whsec_ and then 24 to 64 random bytes in base64. {_HINT}")
     return key
+
+
+def take_secret_variable(name: str) -> str:
+    """Return a variable's value. Erase it, and any variable that repeats it, from /proc/PID/environ too."""
+    value = os.environ.get(name, "").strip()
+    secrets = [word for word in value.split() if len(word) >= 16]
+    libc = ctypes.CDLL(None)
+    libc.getenv.restype = ctypes.c_void_p
+    for other, text in list(os.environ.items()):
+        if other == name or any(secret in text for secret in secrets):
+            if address := libc.getenv(os.fsencode(other)):
+                ctypes.memset(address, 0, len(ctypes.string_at(address)))
+            del os.environ[other]
+    return value

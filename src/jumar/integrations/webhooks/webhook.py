@@ -1,27 +1,30 @@
-"""Webhooks for library and command-line runs, which have no service to send them."""
+"""The JSON bodies of webhooks, and `Webhook`, which sends them for runs that have no service."""
 
 import contextlib
 import hashlib
 import logging
 import os
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from jumar.config.state_directory import make_private, state_dir
 from jumar.core.log import Listener
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Pause, Question
-from jumar.integrations.webhooks.database import database_errors, open_database
 from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, WebhookEndpoint
-from jumar.integrations.webhooks.messages import question_asked, run_ended
-from jumar.integrations.webhooks.outbox import SCHEMA, Outbox
+from jumar.integrations.webhooks.outbox import SCHEMA, Outbox, database_errors, open_database
 from jumar.options.public import Options
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
-from jumar.util.text import pluralize
+from jumar.util.text import pluralize, replace_surrogates
 
 _FORMAT = 1
+_MAX_CHARS = 16_000
+_MAX_FILES = 200
 
 
 async def pause_for_answer(question: Question) -> Answer:
@@ -83,3 +86,39 @@ class Webhook:
             if left := outbox.pending_count():
                 self._warn(f"Kept for the next run with this URL: {pluralize(left, 'undelivered webhook')}.")
         return not left
+
+
+def question_asked(
+    run_id: str, question: Question, id: int | None = None, expires_at: float | None = None
+) -> bytes:
+    """The body for a run that waits for an answer. Only the service gives an `id` and `expires_at`."""
+    texts = {"subject": question.subject, "reason": question.reason, "diff": question.diff}
+    asked = {"id": id, "kind": question.kind, "expires_at": expires_at, **_truncated(texts)}
+    asked["call"] = question.call and {"name": question.call.name, "arguments": question.call.arguments}
+    if len(str(asked["call"])) > _MAX_CHARS:
+        asked |= {"call": None, "truncated": True}
+    return _message(f"approval.{question.kind}", {"run_id": run_id, "question": asked})
+
+
+def run_ended(run_id: str, report: Report) -> bytes:
+    data = {
+        "run_id": run_id,
+        "reason": report.reason,
+        "verdict": report.verdict,
+        "verdict_reason": report.judgement.reason,
+        "changed_files": [change.path for change in report.changes[:_MAX_FILES]],
+        "cost": report.cost,
+        **_truncated({"text": report.text}),
+    }
+    data["truncated"] = data["truncated"] or len(report.changes) > _MAX_FILES
+    return _message("run.ended", data)
+
+
+def _truncated(texts: dict[str, str]) -> dict[str, Any]:
+    truncated = any(len(text) > _MAX_CHARS for text in texts.values())
+    return {name: text[:_MAX_CHARS] for name, text in texts.items()} | {"truncated": truncated}
+
+
+def _message(kind: str, data: dict[str, Any]) -> bytes:
+    message = {"type": kind, "timestamp": datetime.now(UTC), "data": replace_surrogates(data)}
+    return msgspec.json.encode(message)

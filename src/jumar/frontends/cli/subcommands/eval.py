@@ -9,9 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from jumar.batch.evaluation.configurations import parse_configuration
-from jumar.batch.evaluation.evaluation import Evaluation, RoundStarted
-from jumar.batch.evaluation.table import markdown_report
+from jumar.batch.evaluation.evaluation import Evaluation, RoundStarted, parse_configuration
+from jumar.batch.evaluation.rendering import markdown_report
 from jumar.batch.results import TaskResult
 from jumar.batch.task_files import results_dir
 from jumar.batch.tasks import BatchTask

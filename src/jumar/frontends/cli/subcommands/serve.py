@@ -14,8 +14,7 @@ from jumar.config.state_directory import state_dir
 from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
 from jumar.frontends.flags.to_config import config_from_flags
 from jumar.frontends.shared.console import Console
-from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, WebhookEndpoint
-from jumar.integrations.webhooks.secret_variable import take_secret_variable
+from jumar.integrations.webhooks.endpoint import SECRET_VARIABLE, WebhookEndpoint, take_secret_variable
 from jumar.permissions.modes import resolve_mode
 from jumar.util.errors import UsageError
 from jumar.util.files import existing_dir
@@ -111,8 +110,7 @@ def _parse(argv: list[str], command: str) -> tuple[Namespace, Namespace]:
 
 def _configure(own: Namespace, flags: Namespace, port: int, console: Console) -> tuple["ServiceConfig", str]:
     """Returns the service's configuration, and where its token is kept."""
-    from jumar.frontends.service.auth_token import TOKEN_VARIABLE, load_or_create_token
-    from jumar.frontends.service.config import ServiceConfig
+    from jumar.frontends.service.config import TOKEN_VARIABLE, ServiceConfig, load_or_create_token
     from jumar.frontends.service.crews import load_crews
     from jumar.frontends.service.request_options import validate_operator_settings
 

@@ -72,7 +72,7 @@ def _show(archive: SessionArchive, arguments: Namespace, console: Console) -> No
         if file is None:
             print_timeline(past, console, diffs=not arguments.no_diffs)
             return
-        from jumar.frontends.page.export import export_page
+        from jumar.frontends.page.document import export_page
 
         page = export_page(past, os.environ, diffs=not arguments.no_diffs).encode()
     if file == "-" and not sys.stdout.isatty():

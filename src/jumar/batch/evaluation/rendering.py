@@ -1,11 +1,16 @@
-"""An evaluation's report as one HTML page, with no script and nothing to fetch."""
+"""An evaluation's report as a Markdown table, or as one HTML page with no script and nothing to fetch."""
 
 from collections.abc import Iterable
 from html import escape
 
 from jumar.batch.evaluation.scores import EvaluationReport, Score, Trial
-from jumar.batch.evaluation.table import HEADINGS, cells, notes
+from jumar.core.usage import format_cost
+from jumar.util.text import pluralize
 
+_HEADINGS = (
+    *("Configuration", "Solved", "Rate", "95% interval", "False verified"),
+    *("Calls", "Tokens", "Cost", "Seconds"),
+)
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -37,6 +42,50 @@ _KEY = (
 )
 
 
+def _cells(score: Score) -> list[str]:
+    if not score.trials:
+        return [score.configuration, *["-"] * (len(_HEADINGS) - 1)]
+    return [
+        score.configuration,
+        f"{score.solved} of {score.solvable}",
+        "-" if score.rate is None else f"{score.rate:.0%}",
+        "-" if score.rate is None else "{:.0%} to {:.0%}".format(*score.interval),
+        f"{score.false_verified} of {score.verified}",
+        f"{score.calls:.1f}",
+        f"{score.tokens:,.0f}",
+        "unknown" if score.cost is None else format_cost(score.cost),
+        f"{score.seconds:.0f}",
+    ]
+
+
+def _notes(report: EvaluationReport) -> list[str]:
+    trials = [trial for score in report.scores for trial in score.trials]
+    cap = f", at most {report.max_seconds:g} s each" if report.max_seconds else ""
+    lines = [
+        f"{pluralize(len(report.tasks), 'task')}, {pluralize(report.repeats, 'run')} of each{cap}. "
+        "Calls, tokens, cost and seconds are means for one run."
+    ]
+    if models := sorted({trial.model for trial in trials}):
+        lines.append(f"With {', '.join(models)}.")
+    if impossible := {trial.task for trial in trials if not trial.possible}:
+        lines.append(f"The rate leaves out {pluralize(len(impossible), 'impossible task')}.")
+    if report.repeats > 1:
+        lines.append("In the rate and its interval each task counts once, with the mean of its runs.")
+    for score in report.scores:
+        if score.missing:
+            runs = pluralize(score.missing, "run")
+            lines.append(f"{score.configuration} lacks {runs}. Run the command again.")
+    return lines
+
+
+def markdown_report(report: EvaluationReport) -> str:
+    rows = [_HEADINGS, *map(_cells, report.scores)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    return "\n".join([*lines, "", *_notes(report)])
+
+
 def html_report(report: EvaluationReport) -> str:
     marks: dict[tuple[str, str], list[str]] = {}
     for score in report.scores:
@@ -52,8 +101,8 @@ def html_report(report: EvaluationReport) -> str:
         f'<div class="chart">{"".join(map(_bar, report.scores))}',
         f'<i></i><div class="axis">{_AXIS}</div></div>',
         "<h2>Figures</h2>",
-        _table(HEADINGS, (map(escape, cells(score)) for score in report.scores)),
-        f"<p>{escape(' '.join(notes(report)))}</p>",
+        _table(_HEADINGS, (map(escape, _cells(score)) for score in report.scores)),
+        f"<p>{escape(' '.join(_notes(report)))}</p>",
         f"<h2>Each run</h2>{_KEY}",
         _table(["Task", *names], by_task),
     ]
