@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ from jumar.core.log import EventLog
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Approver, Pause, Question
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.core.types.rules import RuleEntry
-from jumar.permissions.rules import PermissionRules
+from jumar.permissions.rules import PermissionRules, SaveRules
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.text import replace_surrogates
 
@@ -74,15 +74,8 @@ class Approvals:
 class RuleAsker:
     """Asks a question, and adds and saves its allow rules if the answer is "always"."""
 
-    def __init__(
-        self,
-        rules: PermissionRules,
-        approvals: Approvals,
-        remember: Callable[[Sequence[str]], None],
-        emit: Emit,
-    ) -> None:
-        self._rules, self._approvals = rules, approvals
-        self._remember, self._emit = remember, emit
+    def __init__(self, rules: PermissionRules, approvals: Approvals, save: SaveRules, emit: Emit) -> None:
+        self._rules, self._approvals, self._save, self._emit = rules, approvals, save, emit
         self.lock = approvals.lock
 
     async def ask(self, question: Question, *, defer: bool = False) -> Answer:
@@ -91,7 +84,7 @@ class RuleAsker:
             for text in question.rules:
                 self._rules.add(RuleEntry("allow", text, "this session's answers", Path("/")))
             try:
-                self._remember(question.rules)
+                self._save(question.rules)
             except (OSError, ToolError, UsageError) as error:
                 rules = ", ".join(question.rules)
                 self._emit(WarningMessage(f"{rules} could not be saved, so it lasts one session: {error}"))
@@ -117,6 +110,5 @@ def _canonical(answer: Answer) -> Answer:
 def _question_key(question: Question) -> bytes:
     """Return what an answer is bound to: the exact call, or the exact diff."""
     subject = "" if question.kind == "review" else question.subject
-    return msgspec.json.encode(
-        replace_surrogates(msgspec.to_builtins(replace(question, reason="", subject=subject)))
-    )
+    fields = msgspec.to_builtins(replace(question, reason="", subject=subject))
+    return msgspec.json.encode(replace_surrogates(fields))

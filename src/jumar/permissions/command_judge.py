@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from jumar.core.types.messages import ToolCall
 from jumar.permissions.auto_allow import ScriptApproval
 from jumar.permissions.command_rules import is_excluded, possible_rule, restricting_rule
-from jumar.permissions.decision import BYPASSED, GateOptions, PermissionDecision, sandbox_gap, trusts_sandbox
+from jumar.permissions.decision import BYPASSED, GateOptions, PermissionDecision, sandbox_gap
 from jumar.permissions.destructive_commands import DataLossRisk, find_risk, may_destroy
 from jumar.permissions.file_judge import FileJudge
 from jumar.permissions.git.sandbox_conflicts import hidden_file_conflict, may_conflict, readonly_conflict
-from jumar.permissions.rules import PermissionRules, is_true
-from jumar.permissions.shell.paths import PathResolver
+from jumar.permissions.rules import is_true
 from jumar.permissions.shell.programs import is_install
 from jumar.permissions.shell.words import ShellScript
 from jumar.permissions.specifiers import TextPattern
@@ -20,18 +19,16 @@ from jumar.util.text import join_truncated, shorten
 
 _IN_SANDBOX = PermissionDecision("allow", "It runs in the sandbox.")
 _OUTSIDE = "It would run outside the sandbox, with all your rights."
+_EXCLUDED = f"It is an excluded command. {_OUTSIDE}"
 
 
 class CommandJudge:
     """Applies the rules, the mode and the checks for destructive commands to a script."""
 
-    def __init__(
-        self, rules: PermissionRules, paths: PathResolver, files: FileJudge, options: GateOptions
-    ) -> None:
-        self._rules, self._paths, self._files = rules, paths, files
-        self._options = options
-        self._workspace = paths.workspace
-        self._mode = options.mode
+    def __init__(self, files: FileJudge, options: GateOptions) -> None:
+        self._files, self._rules, self._paths = files, files.rules, files.paths
+        self._options, self._mode = options, options.mode
+        self._workspace = files.paths.workspace
         names = filter(None, (name.strip() for name in options.excluded_commands))
         self._excluded = [TextPattern(name if "*" in name else f"{name} *") for name in names]
 
@@ -50,12 +47,10 @@ class CommandJudge:
         if escapes and not self._options.allow_unconfined:
             return PermissionDecision("deny", "The settings do not let commands run outside the sandbox.")
         gap = sandbox_gap(self._workspace)
-        auto_allowed = self._mode == "bypassPermissions" or (trusts_sandbox(self._options) and not gap)
+        auto_allowed = self._mode == "bypassPermissions" or (self._options.trusts_sandbox and not gap)
         guarded = self._rules.restricts_commands or self._rules.restricts_paths("Read", "Edit")
-        needs_parsing = (
-            not auto_allowed or guarded or self._excluded or may_destroy(source) or may_conflict(source)
-        )
-        script = self._parse(source, cwd) if needs_parsing else ShellScript()
+        risky = guarded or self._excluded or may_destroy(source) or may_conflict(source)
+        script = self._parse(source, cwd) if risky or not auto_allowed else ShellScript()
         if denial := restricting_rule(self._rules, "deny", script, self._paths):
             return PermissionDecision("deny", denial)
 
@@ -66,9 +61,8 @@ class CommandJudge:
         if self._mode == "plan" and unconfined:
             return PermissionDecision("deny", "No command may run outside the sandbox in plan mode.")
         if self._mode == "plan" and not confined and not self._approval(script, False).read_only:
-            return PermissionDecision(
-                "deny", "In plan mode with no sandbox, only commands known to be read-only run."
-            )
+            reason = "In plan mode with no sandbox, only commands known to be read-only run."
+            return PermissionDecision("deny", reason)
         conflict = "" if unconfined else await readonly_conflict(script, self._paths, confined=confined)
         if conflict and self._mode == "plan":
             return PermissionDecision("deny", "Nothing may be changed in plan mode.")
@@ -81,17 +75,14 @@ class CommandJudge:
             return PermissionDecision("deny", f"Nothing may be changed in plan mode. {risk.reason}")
 
         if concerns := self._concerns(call, script, risk, escapes):
-            decision = PermissionDecision(
-                "ask", " ".join(filter(None, [*concerns, _OUTSIDE if unconfined else gap]))
-            )
+            concerns.append(_OUTSIDE if unconfined else gap)
+            decision = PermissionDecision("ask", " ".join(filter(None, concerns)))
         elif self._mode == "bypassPermissions":
             decision = BYPASSED
         elif auto_allowed and not unconfined:
             decision = _IN_SANDBOX
         else:
-            decision = self._by_rule(
-                call, script, f"It is an excluded command. {_OUTSIDE}" if excluded else gap
-            )
+            decision = self._by_rule(call, script, _EXCLUDED if excluded else gap)
             decision = replace(decision, lacks_rule=decision.outcome == "ask")
         return replace(decision, subject=source, unconfined=unconfined, at_risk=risk.files)
 
@@ -129,9 +120,7 @@ class CommandJudge:
             return PermissionDecision("allow", "It is known to be read-only.")
         if approval.complete and not gap:
             return PermissionDecision("allow", "It only changes files that may be edited.")
-        missing = approval.missing or [
-            core for part in script.commands for core in part.cores() if core.words
-        ]
+        missing = approval.missing or [command for command in script.cores() if command.words]
         if approval.blocked:
             reason = "It redirects to or from a file that needs approval."
         else:
@@ -141,9 +130,7 @@ class CommandJudge:
 
     def _approval(self, script: ShellScript, hides_secrets: bool) -> ScriptApproval:
         may_edit = hides_secrets and self._mode == "acceptEdits"
-        return ScriptApproval(
-            script, self._rules, self._paths, self._files, hides_secrets=hides_secrets, may_edit=may_edit
-        )
+        return ScriptApproval(script, self._files, hides_secrets=hides_secrets, may_edit=may_edit)
 
     def _parse(self, source: str, cwd: Path | None = None) -> ShellScript:
         # tree-sitter is slow to import, and most sandboxed commands never need it.

@@ -30,9 +30,8 @@ def restricting_rule(
     for family in filter(rules.restricts_paths, ("Read",) if resolver.is_copy else ("Read", "Edit")):
         for word, cwd in _files(script, family):
             for path in resolver.expand(word, cwd):
-                if found := rules.for_path(
-                    behaviour, family, resolver.project_paths(resolver.spellings(path))
-                ):
+                spellings = resolver.project_paths(resolver.spellings(path))
+                if found := rules.for_path(behaviour, family, spellings):
                     return f"{resolver.display(path)} matches the {found}."
     return None
 

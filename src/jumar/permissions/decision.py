@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.rules import Behaviour
+from jumar.permissions.rules import SaveRules
 from jumar.util.text import join_truncated
 
 
@@ -24,13 +25,17 @@ class GateOptions(Struct, frozen=True, kw_only=True):
     """Sandboxed commands run without approval in Claude Code's modes too."""
     read_only_tools: Sequence[str] = ()
     """The names of the user's `@tool` functions that are declared read-only."""
-    save_rules: Callable[[Sequence[str]], None]
+    save_rules: SaveRules
     """Saves the allow rules of an "always"."""
     preserve: Callable[[Sequence[Path]], Awaitable[str]]
     """Saves copies of files at risk, and returns a sentence that says where."""
     is_agent_work: Callable[[Path], Awaitable[bool]]
     """Whether a file holds only the agent's own work, so that losing it needs no approval."""
     shell_cwd: Callable[[], Path]
+
+    @property
+    def trusts_sandbox(self) -> bool:
+        return self.mode in ("sandboxed", "plan") or self.auto_allow_sandboxed
 
 
 class PermissionDecision(Struct, frozen=True):
@@ -62,13 +67,8 @@ def sandbox_gap(workspace: Workspace) -> str:
     """Return why the sandbox cannot be relied on, or "" if it can."""
     if workspace.sandbox == "none":
         return "There is no sandbox, so it would run with all your rights."
-    if exposed := [str(path) for path in workspace.exposed]:
-        better = " (bubblewrap can)" if workspace.sandbox == "landlock" else ""
-        return (
-            f"The {workspace.sandbox} sandbox cannot keep it from reading {join_truncated(exposed)}{better}."
-        )
-    return ""
-
-
-def trusts_sandbox(options: GateOptions) -> bool:
-    return options.mode in ("sandboxed", "plan") or options.auto_allow_sandboxed
+    if not workspace.exposed:
+        return ""
+    exposed = join_truncated([str(path) for path in workspace.exposed])
+    better = " (bubblewrap can)" if workspace.sandbox == "landlock" else ""
+    return f"The {workspace.sandbox} sandbox cannot keep it from reading {exposed}{better}."

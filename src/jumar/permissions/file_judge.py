@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import Behaviour
-from jumar.permissions.decision import BYPASSED, PermissionDecision
+from jumar.permissions.decision import BYPASSED, GateOptions, PermissionDecision
 from jumar.permissions.rules import PermissionRule, PermissionRules
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.specifiers import path_specifier
@@ -15,15 +15,15 @@ from jumar.util.errors import AccessDenied
 class FileJudge:
     """Applies the `Read(...)` and `Edit(...)` rules and the mode to a path."""
 
-    def __init__(
-        self, rules: PermissionRules, paths: PathResolver, mode: str, *, reads_anywhere: bool
-    ) -> None:
-        self._rules, self._paths, self._mode = rules, paths, mode
+    def __init__(self, rules: PermissionRules, paths: PathResolver, options: GateOptions) -> None:
+        self.rules, self.paths, self._mode = rules, paths, options.mode
         self._workspace = paths.workspace
-        self._reads_anywhere = reads_anywhere
+        # Asking about a read protects nothing where a command could do it without asking.
+        trusted = options.trusts_sandbox and self._workspace.sandbox != "none"
+        self._reads_anywhere = trusted or self._mode in ("sandboxed", "bypassPermissions")
 
     def decide(self, call: ToolCall) -> PermissionDecision:
-        traits = self._rules.traits(call.name)
+        traits = self.rules.traits(call.name)
         given = str(call.arguments.get(traits.path) or ".")
         if traits.glob:  # the pattern may lead out of the directory
             pattern = str(call.arguments.get(traits.glob, "")).strip()
@@ -36,29 +36,27 @@ class FileJudge:
         return self.edit(path, call) if traits.kind == "edit" else self.read(path, call)
 
     def read(self, path: Path, call: ToolCall) -> PermissionDecision:
-        spellings = self._paths.spellings(path)
+        spellings = self.paths.spellings(path)
         real = spellings[-1]
         if rule := self._rule("deny", "Read", spellings, call):
-            return PermissionDecision("deny", f"{self._paths.display(path)} may not be read, by the {rule}.")
+            return PermissionDecision("deny", f"{self.paths.display(path)} may not be read, by the {rule}.")
         if not self._workspace.can_read(real):
             return PermissionDecision("deny", f"{real} is hidden from this session.")
         if rule := self._rule("ask", "Read", spellings, call):
             return PermissionDecision("ask", f"The {rule} applies.", str(real))
         if rule := self._rule("allow", "Read", spellings, call):
             return PermissionDecision("allow", f"The {rule} applies.")
-        if self._reads_anywhere or self._paths.inside(real):
+        if self._reads_anywhere or self.paths.inside(real):
             return PermissionDecision("allow", "It only reads.")
         reason = f"{call.name} would read outside the working directories."
         return PermissionDecision("ask", reason, str(real), self._always("Read", spellings), lacks_rule=True)
 
     def edit(self, path: Path, call: ToolCall) -> PermissionDecision:
-        spellings = self._paths.spellings(path)
+        spellings = self.paths.spellings(path)
         real = spellings[-1]
-        shown = self._paths.display(path)
-        denial = self._rule("deny", "Edit", spellings, call) or self._rules.for_path(
-            "deny", "Read", self._paths.project_paths(spellings)
-        )
-        if denial:
+        shown = self.paths.display(path)
+        unreadable = self.rules.for_path("deny", "Read", self.paths.project_paths(spellings))
+        if denial := self._rule("deny", "Edit", spellings, call) or unreadable:
             return PermissionDecision("deny", f"{shown} may not be changed, by the {denial}.")
         if self._mode == "plan":
             return PermissionDecision("deny", "Nothing may be changed in plan mode.")
@@ -67,20 +65,18 @@ class FileJudge:
         except AccessDenied as error:
             return PermissionDecision("deny", str(error))
         if rule := self._rule("ask", "Edit", spellings, call):
-            if rule.paths and self._paths.is_copy:  # the merge would leave it out, whatever the answer
-                return PermissionDecision(
-                    "deny", f"The {rule} applies, so leave {shown} to the agent that called you."
-                )
+            if rule.paths and self.paths.is_copy:  # the merge would leave it out, whatever the answer
+                reason = f"The {rule} applies, so leave {shown} to the agent that called you."
+                return PermissionDecision("deny", reason)
             return PermissionDecision("ask", f"The {rule} applies.", str(real))
         if self._mode == "bypassPermissions":
             return BYPASSED
-        if any(map(self._paths.sensitive, spellings)):
-            return PermissionDecision(
-                "ask", f"{shown} is part of git's or an agent's own configuration.", str(real)
-            )
+        if any(map(self.paths.sensitive, spellings)):
+            reason = f"{shown} is part of git's or an agent's own configuration."
+            return PermissionDecision("ask", reason, str(real))
         if rule := self._rule("allow", "Edit", spellings, call):
             return PermissionDecision("allow", f"The {rule} applies.")
-        if not self._paths.inside(real):
+        if not self.paths.inside(real):
             reason = f"{call.name} would change a file outside the working directories."
         elif self._mode in ("sandboxed", "acceptEdits"):
             return PermissionDecision("allow", "It is an edit within the working directories.")
@@ -91,8 +87,8 @@ class FileJudge:
     def _rule(
         self, behaviour: Behaviour, family: str, spellings: tuple[Path, ...], call: ToolCall
     ) -> PermissionRule | None:
-        rule = self._rules.for_call(behaviour, call.name, call.arguments)
-        return rule or self._rules.for_path(behaviour, family, self._paths.project_paths(spellings))
+        rule = self.rules.for_call(behaviour, call.name, call.arguments)
+        return rule or self.rules.for_path(behaviour, family, self.paths.project_paths(spellings))
 
     def _always(self, family: str, spellings: tuple[Path, ...]) -> tuple[str, ...]:
         return tuple(f"{family}({path_specifier(path, self._workspace.root)})" for path in spellings)

@@ -17,14 +17,7 @@ from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import WarningMessage
 from jumar.permissions.approvals import DONT_ASK, Approvals, RuleAsker
 from jumar.permissions.command_judge import CommandJudge
-from jumar.permissions.decision import (
-    BYPASSED,
-    GateOptions,
-    HookDecision,
-    PermissionDecision,
-    sandbox_gap,
-    trusts_sandbox,
-)
+from jumar.permissions.decision import BYPASSED, GateOptions, HookDecision, PermissionDecision, sandbox_gap
 from jumar.permissions.file_judge import FileJudge
 from jumar.permissions.host_judge import HostJudge
 from jumar.permissions.rules import PermissionRules, is_true
@@ -49,17 +42,11 @@ class PermissionGate:
         workspace: Workspace,
         options: GateOptions,
     ) -> None:
-        self._rules, self._log = rules, log
-        self._workspace, self._options = workspace, options
+        self._rules, self._log, self._workspace, self._options = rules, log, workspace, options
         self.mode = options.mode
-        paths = PathResolver(workspace, options.directories, rules.root)
-        # Asking about a read protects nothing where a command could do it without asking.
-        reads_anywhere = self.mode in ("sandboxed", "bypassPermissions") or (
-            trusts_sandbox(options) and workspace.sandbox != "none"
-        )
         self._asker = RuleAsker(rules, approvals, options.save_rules, log.emit)
-        self._files = FileJudge(rules, paths, self.mode, reads_anywhere=reads_anywhere)
-        self._commands = CommandJudge(rules, paths, self._files, options)
+        self._files = FileJudge(rules, PathResolver(workspace, options.directories, rules.root), options)
+        self._commands = CommandJudge(self._files, options)
         self._hosts = HostJudge(rules, self._asker, log, self.mode, self._commands.is_install)
         self._must_warn = workspace.sandbox == "none" and bool(rules.unreadable or rules.unwritable)
 
@@ -68,11 +55,14 @@ class PermissionGate:
         self, call: ToolCall, cwd: Path | None = None, ruling: HookDecision | None = None
     ) -> AsyncIterator[bool]:
         """Wrap one call: see `core.gateway.Permit`. `ruling` is what the hooks decided."""
-        decision = await self._decide(call, cwd, ruling)
+        if call.name == "Bash" and self._must_warn:
+            self._must_warn = False
+            self._log.emit(WarningMessage(_SHELL_NOT_COVERED))
+        decision = await self.judge(call, cwd, ruling)
         if decision.outcome == "ask":
             waited = self._asker.lock.locked()
             async with self._asker.lock:
-                decision = await self._decide(call, cwd, ruling) if waited else decision
+                decision = await self.judge(call, cwd, ruling) if waited else decision
                 await self._enforce(call, decision, defer=bool(ruling and ruling.outcome == "defer"))
         else:
             await self._enforce(call, decision)
@@ -109,14 +99,6 @@ class PermissionGate:
             return False
         return self._commands.is_read_only(str(call.arguments.get("command", "")), cwd)
 
-    async def _decide(
-        self, call: ToolCall, cwd: Path | None, ruling: HookDecision | None
-    ) -> PermissionDecision:
-        if call.name == "Bash" and self._must_warn:
-            self._must_warn = False
-            self._log.emit(WarningMessage(_SHELL_NOT_COVERED))
-        return await self.judge(call, cwd, ruling)
-
     async def judge(
         self, call: ToolCall, cwd: Path | None, ruling: HookDecision | None = None
     ) -> PermissionDecision:
@@ -141,9 +123,8 @@ class PermissionGate:
             return PermissionDecision("deny", f"The {rule} applies.")
         harmless = traits.read_only or traits.never_asks or call.name in self._options.read_only_tools
         if self.mode == "plan" and not harmless:
-            return PermissionDecision(
-                "deny", f"{call.name} may change something, so it cannot run in plan mode."
-            )
+            reason = f"{call.name} may change something, so it cannot run in plan mode."
+            return PermissionDecision("deny", reason)
         subject = _subject(call, traits)
         if rule := self._rules.for_call("ask", call.name, call.arguments):
             return PermissionDecision("ask", f"The {rule} applies.", subject)
@@ -155,9 +136,8 @@ class PermissionGate:
             return PermissionDecision("allow", f"The {rule} applies.")
         if self.mode == "bypassPermissions":
             return BYPASSED
-        return PermissionDecision(
-            "ask", f"No rule allows {call.name}.", subject, (call.name,), lacks_rule=True
-        )
+        reason = f"No rule allows {call.name}."
+        return PermissionDecision("ask", reason, subject, (call.name,), lacks_rule=True)
 
     async def _enforce(self, call: ToolCall, decision: PermissionDecision, *, defer: bool = False) -> None:
         """Record the decision, and raise `AccessDenied` unless it, or the user, allows the call."""
@@ -168,10 +148,8 @@ class PermissionGate:
         if decision.outcome == "deny":
             raise AccessDenied(decision.reason)
         if decision.outcome == "ask":
-            shown = replace(call, opaque=None)
-            question = Question(
-                "tool", decision.subject, decision.reason, call.id, decision.rules, call=shown
-            )
+            call = replace(call, opaque=None)
+            question = Question("tool", decision.subject, decision.reason, call.id, decision.rules, call=call)
             answer = await self._asker.ask(question, defer=defer)
             if not answer.approved:
                 what = "command" if call.name == "Bash" else "call"

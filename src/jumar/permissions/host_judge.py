@@ -17,8 +17,8 @@ from jumar.util.errors import AccessDenied
 from jumar.util.network import GrantScope, authority, host_rule
 
 
-class _RunningCommand(Struct):
-    """A foreground command."""
+class _Foreground(Struct):
+    """The command that is running in the foreground."""
 
     command: str
     offered: bool = False
@@ -38,12 +38,11 @@ class HostJudge:
         is_install: Callable[[str], bool],
     ) -> None:
         self._rules, self._asker, self._log = rules, asker, log
-        self._mode = mode
-        self._is_install = is_install
+        self._mode, self._is_install = mode, is_install
         self._recorded: set[tuple[str, str]] = set()
         self._granted: set[str] = set()
         self._calls = 0
-        self._running: _RunningCommand | None = None
+        self._running: _Foreground | None = None
         # These two last only as long as the current call.
         self._approved: set[str] = set()
         self._refused: dict[str, str] = {}
@@ -54,7 +53,7 @@ class HostJudge:
         self._forget_if_idle()
         self._calls += 1
         if command is not None:
-            self._running = _RunningCommand(command)
+            self._running = _Foreground(command)
         if approved:
             self._approved.add(_name(*approved))
         try:
@@ -67,16 +66,13 @@ class HostJudge:
 
     async def reach(self, host: str, port: int, *, by_command: bool) -> GrantScope:
         running = self._running if by_command else None
-        if reach := self._decide_without_asking(host, port, running):
-            return reach
+        if scope := self._decide_without_asking(host, port, running):
+            return scope
         async with self._asker.lock:
-            return self._decide_without_asking(host, port, running) or await self._ask(
-                host, port, running, by_command
-            )
+            scope = self._decide_without_asking(host, port, running)
+            return scope or await self._ask(host, port, running, by_command)
 
-    def _decide_without_asking(
-        self, host: str, port: int, running: _RunningCommand | None
-    ) -> GrantScope | None:
+    def _decide_without_asking(self, host: str, port: int, running: _Foreground | None) -> GrantScope | None:
         name = _name(host, port)
         if rule := self._rules.for_host("deny", host, port):
             raise self._denied(name, f"The {rule} applies.")
@@ -103,9 +99,7 @@ class HostJudge:
             raise self._denied(name, DONT_ASK + ("" if asks else _hint(name)))
         return None
 
-    async def _ask(
-        self, host: str, port: int, running: _RunningCommand | None, by_command: bool
-    ) -> GrantScope:
+    async def _ask(self, host: str, port: int, running: _Foreground | None, by_command: bool) -> GrantScope:
         name = _name(host, port)
         rule = self._rules.for_host("ask", host, port)
         who = "A command" if by_command else "WebFetch"
@@ -113,12 +107,11 @@ class HostJudge:
             who = f"`{running.command}`"
         cause = f"the {rule} applies" if rule else "no rule allows it"
         reason = f"{who} would connect to this host, and {cause}."
-        offer = running if running and not rule and not running.offered else None
-        if offer and self._is_install(offer.command):
+        offer = None
+        if running and not rule and not running.offered and self._is_install(running.command):
+            offer = running
             offer.offered = True
             reason += " A yes also lets this one command reach other public hosts that it downloads from."
-        else:
-            offer = None
         self._log.record(Decided("ask", reason, host=name))
         rules = () if rule else (host_rule(name),)
         answer = await self._asker.ask(Question("network", authority(host, port), reason, rules=rules))

@@ -35,6 +35,7 @@ _ARGUMENTS = {
     "Skill": r"skill|args",
     "Agent": r"subagent_type|model|description|prompt|run_in_background|isolation",
 }
+SaveRules = Callable[[Sequence[str]], None]
 
 
 class PermissionRule(Struct, frozen=True):
@@ -73,8 +74,7 @@ class PermissionRules:
         warn: Callable[[str], None],
         tools: Mapping[str, ToolTraits],
     ) -> None:
-        self.root, self._home, self._warn = root, home, warn
-        self._tools = tools
+        self.root, self._home, self._warn, self._tools = root, home, warn, tools
         self._rules: list[PermissionRule] = []
         self._internal: set[RuleEntry] = set()
         self._denied: dict[str, list[tuple[Path, str]]] = {"Read": [], "Edit": []}
@@ -96,9 +96,7 @@ class PermissionRules:
 
     def restricts_paths(self, *families: str) -> bool:
         """Whether a deny or ask rule names a path, in one of these families."""
-        return any(
-            rule.paths and rule.tool in families and rule.entry.behaviour != "allow" for rule in self._rules
-        )
+        return any(rule.paths and rule.tool in families for rule in self._select("deny", "ask"))
 
     def traits(self, tool: str) -> ToolTraits:
         return self._tools.get(tool, ToolTraits())
@@ -118,9 +116,8 @@ class PermissionRules:
         try:
             rule = self._parse(entry)
         except ValueError as error:
-            raise UsageError(
-                entry.source, f": the {entry.behaviour} rule {entry.text!r} is malformed: {error}."
-            ) from None
+            problem = f": the {entry.behaviour} rule {entry.text!r} is malformed: {error}."
+            raise UsageError(entry.source, problem) from None
         if rule is not None:
             self._rules.append(rule)
 
@@ -134,10 +131,8 @@ class PermissionRules:
 
     def removes(self, tool_name: str) -> bool:
         """Whether a deny rule covers the whole tool, so that the model is not offered it."""
-        return any(
-            rule.bare and rule.covers(tool_name, self.family(tool_name))
-            for rule in self._with_behaviour("deny")
-        )
+        family = self.family(tool_name)
+        return any(rule.bare and rule.covers(tool_name, family) for rule in self._select("deny"))
 
     def for_call(
         self, behaviour: Behaviour, tool: str, arguments: Mapping[str, Any]
@@ -145,46 +140,32 @@ class PermissionRules:
         """Return the first rule that covers the whole tool, or matches the value of an argument."""
         if tool == "Agent" and not arguments.get("subagent_type"):
             arguments = {**arguments, "subagent_type": _DEFAULT_SUBAGENT}
-        for rule in self._with_behaviour(behaviour):
+        for rule in self._select(behaviour):
             if rule.covers(tool, self.family(tool)):
-                given = [
-                    _argument_text(arguments[name])
-                    for name in rule.arguments
-                    if arguments.get(name) is not None
-                ]
+                values = [arguments.get(name) for name in rule.arguments]
+                given = [_argument_text(value) for value in values if value is not None]
                 if rule.bare or (given and rule.text and rule.text.matches(" ".join(given))):
                     return rule
         return None
 
     def for_path(self, behaviour: Behaviour, family: str, spellings: Sequence[Path]) -> PermissionRule | None:
         """Match a path, as given and with its links resolved. One match denies; all must match to allow."""
-        found = [
-            next(
-                (
-                    r
-                    for r in self._with_behaviour(behaviour)
-                    if r.tool == family and r.paths and path in r.paths
-                ),
-                None,
-            )
-            for path in spellings
-        ]
+        rules = [rule for rule in self._select(behaviour) if rule.tool == family]
+        found = []
+        for path in spellings:
+            found.append(next((rule for rule in rules if rule.paths and path in rule.paths), None))
         return None if behaviour == "allow" and None in found else next(filter(None, found), None)
 
     def for_host(self, behaviour: Behaviour, host: str, port: int) -> PermissionRule | None:
         """Return a rule that matches the host, preferring an exact one to a wildcard."""
-        found = [
-            rule for rule in self._with_behaviour(behaviour) if rule.host and rule.host.matches(host, port)
-        ]
+        found = [rule for rule in self._select(behaviour) if rule.host and rule.host.matches(host, port)]
         return max(found, key=lambda rule: bool(rule.host and rule.host.exact), default=None)
 
     def commands(self, behaviour: Behaviour) -> Iterator[tuple[PermissionRule, TextPattern]]:
-        return (
-            (rule, rule.text) for rule in self._with_behaviour(behaviour) if rule.text and not rule.arguments
-        )
+        return ((rule, rule.text) for rule in self._select(behaviour) if rule.text and not rule.arguments)
 
-    def _with_behaviour(self, behaviour: Behaviour) -> Iterator[PermissionRule]:
-        return (rule for rule in self._rules if rule.entry.behaviour == behaviour)
+    def _select(self, *behaviours: Behaviour) -> Iterator[PermissionRule]:
+        return (rule for rule in self._rules if rule.entry.behaviour in behaviours)
 
     def _parse(self, entry: RuleEntry) -> PermissionRule | None:
         match = _RULE.fullmatch(entry.text.strip())
@@ -228,16 +209,14 @@ class PermissionRules:
             case "WebFetch":
                 if not specifier.startswith("domain:"):
                     raise ValueError("write WebFetch(domain:example.com)")
-                return PermissionRule(
-                    entry, tool, host=HostPattern(specifier.removeprefix("domain:").strip())
-                )
+                host = HostPattern(specifier.removeprefix("domain:").strip())
+                return PermissionRule(entry, tool, host=host)
             case "Agent":
                 return PermissionRule(entry, tool, ("subagent_type",), TextPattern(specifier))
             case "Skill":
                 pattern = TextPattern(specifier)
-                return PermissionRule(
-                    entry, tool, ("skill",) if pattern.exact else ("skill", "args"), pattern
-                )
+                arguments = ("skill",) if pattern.exact else ("skill", "args")
+                return PermissionRule(entry, tool, arguments, pattern)
         return None
 
 

@@ -4,23 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.permissions.git.repository import Repository, StatusEntry
+from jumar.permissions.git.repository import Repository, StatusEntry, git_options
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import ParsedArguments, ShellCommand, ShellWord, split_options, unescaped
+from jumar.permissions.shell.words import ParsedArguments, ShellCommand, ShellWord, unescaped
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 
-# Each subcommand, with its options that take a value.
-SUBCOMMANDS = {
-    **dict.fromkeys(["reset", "rm", "reflog", "update-ref", "worktree", "read-tree", "checkout-index"], ""),
-    **dict.fromkeys(["branch", "filter-branch", "filter-repo"], ""),
-    "restore": "-s --source",
-    "checkout": "-b -B --orphan",
-    "switch": "-c -C --create --force-create --orphan",
-    "clean": "-e --exclude",
-    "stash": "-m --message",
-    "push": "-o --push-option --repo",
-}
+SUBCOMMANDS = {"reset", "restore", "checkout", "switch", "clean", "rm", "stash", "branch", "push", "worktree"}
+SUBCOMMANDS |= {"reflog", "update-ref", "read-tree", "checkout-index", "filter-branch", "filter-repo"}
 _FORCE = ("-f", "--force")
 
 
@@ -38,7 +29,7 @@ async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resol
     repository = Repository.around(resolver, command.cwd) if name in SUBCOMMANDS else None
     if not repository:
         return GitLoss()
-    options = split_options(command.words[2:], SUBCOMMANDS[name])
+    options = git_options(command)
     if options.has("-h", "--help", "--dry-run") or (options.has("-n") and name in ("clean", "rm", "push")):
         return GitLoss()
     first = options.operands[0].text if options.operands else ""
@@ -77,8 +68,7 @@ async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resol
             for directory in resolver.expand(options.operands[-1], command.cwd):
                 tree = Repository.around(resolver, directory)
                 if tree and tree.top == resolver.real(directory):
-                    changes = await tree.changes(untracked="all")
-                    return GitLoss([change for change in changes if change.untracked or change.uncommitted])
+                    return GitLoss(await tree.unsaved())
     return GitLoss()
 
 
@@ -138,12 +128,9 @@ async def _checkout(repository: Repository, options: ParsedArguments, *, takes_p
 
 async def _clean(repository: Repository, options: ParsedArguments, resolver: PathResolver) -> GitLoss:
     deep = options.has("-d") or options.operands
-    changes = await repository.changes(
-        _pathspecs(options.operands, options) or ["."], "all" if deep else "normal"
-    )
-    files = [
-        change for change in changes if change.untracked and (deep or not resolver.is_directory(change.path))
-    ]
+    specs = _pathspecs(options.operands, options) or ["."]
+    changes = await repository.changes(specs, "all" if deep else "normal")
+    files = [file for file in changes if file.untracked and (deep or not resolver.is_directory(file.path))]
     excluded = PathPatterns(word.text for word in options.values("-e", "--exclude"))
     try:
         return GitLoss([file for file in files if str(file.path.relative_to(repository.top)) not in excluded])
@@ -179,9 +166,8 @@ async def _branch(repository: Repository, options: ParsedArguments, before: Sequ
     names = _values(options.operands)
     if options.has("-D") or (options.has("-d", "--delete") and options.has(*_FORCE)):
         if any(word.unknown for word in options.operands):
-            return GitLoss(
-                commits=await repository.commits("--branches", "--not", "HEAD", "--tags", "--remotes")
-            )
+            unmerged = await repository.commits("--branches", "--not", "HEAD", "--tags", "--remotes")
+            return GitLoss(commits=unmerged)
         tips = await repository.existing_commits([f"refs/heads/{name}" for name in names])
         merged = [name for words in before if words[:1] == ["merge"] for name in words if name in names]
         kept = await repository.existing_commits(merged)

@@ -8,12 +8,30 @@ from msgspec import Struct
 
 from jumar.core.protocols.workspace import wait_and_stop
 from jumar.permissions.shell.paths import PathResolver
+from jumar.permissions.shell.words import ParsedArguments, ShellCommand, split_options
 from jumar.util.errors import ToolError
 from jumar.util.text import clean_output, shorten
 
 _SECONDS = 10
 _STATUS_OPTIONS = ("--porcelain", "-z", "--no-renames", "--ignore-submodules")
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false")
+# Each subcommand's options that take a value.
+_VALUED_OPTIONS = {
+    "restore": "-s --source",
+    "checkout": "-b -B --orphan",
+    "switch": "-c -C --create --force-create --orphan",
+    "clean": "-e --exclude",
+    "stash": "-m --message",
+    "push": "-o --push-option --repo",
+    "commit": "-m -F -c -C --message --file --author --date --fixup",
+    "merge": "-m -F -s -X --message --file --strategy --strategy-option",
+    "rebase": "-s -X -x --onto --exec --strategy --strategy-option",
+    **dict.fromkeys(["cherry-pick", "revert"], "-m -X --mainline --strategy --strategy-option"),
+}
+
+
+def git_options(command: ShellCommand) -> ParsedArguments:
+    return split_options(command.words[2:], _VALUED_OPTIONS.get(command.git_subcommand, ""))
 
 
 class GitFailed(Exception):
@@ -54,9 +72,8 @@ class Repository:
         if resolver.temporary(directory) or not resolver.is_directory(directory):
             return None
         for top in (directory, *directory.parents):
-            if resolver.mode(top / ".git/HEAD") or (
-                resolver.mode(top / ".git") and not resolver.is_directory(top / ".git")
-            ):
+            git = top / ".git"
+            if resolver.mode(git / "HEAD") or (resolver.mode(git) and not resolver.is_directory(git)):
                 return cls(resolver, top, directory)
         return None
 
@@ -64,6 +81,9 @@ class Repository:
         options = [*_STATUS_OPTIONS, f"--untracked-files={untracked}"]
         entries = (await self.output("status", *options, "--", *pathspecs)).split("\0")
         return [StatusEntry(self.top / entry[3:], entry[:2]) for entry in entries if entry]
+
+    async def unsaved(self, pathspecs: Sequence[str] = ()) -> list[StatusEntry]:
+        return [file for file in await self.changes(pathspecs, "all") if file.untracked or file.uncommitted]
 
     async def commit(self, name: str) -> str | None:
         found = await self.output("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
@@ -92,15 +112,13 @@ class Repository:
         output, errors = bytearray(), bytearray()
         try:
             argv = [*_GIT, "-C", str(self._cwd), *arguments]
-            ended = await wait_and_stop(
-                await self._resolver.workspace.spawn(argv, output.extend, errors=errors.extend), _SECONDS
-            )
+            process = await self._resolver.workspace.spawn(argv, output.extend, errors=errors.extend)
+            ended = await wait_and_stop(process, _SECONDS)
         except (ToolError, OSError) as error:
             raise GitFailed(str(error).rstrip(".")) from None
         if ended is None:
             raise GitFailed(f"it took over {_SECONDS} s")
         if ended.code > 1:
-            raise GitFailed(
-                clean_output(bytes(errors)).strip().partition("\n")[0] or f"exit code {ended.code}"
-            )
+            first_line = clean_output(bytes(errors)).strip().partition("\n")[0]
+            raise GitFailed(first_line or f"exit code {ended.code}")
         return os.fsdecode(bytes(output))

@@ -9,23 +9,14 @@ import re
 import shlex
 from pathlib import Path
 
-from jumar.permissions.git.repository import GitFailed, Repository
+from jumar.permissions.git.repository import GitFailed, Repository, git_options
 from jumar.permissions.shell.paths import PathResolver
-from jumar.permissions.shell.words import ParsedArguments, ShellCommand, ShellScript, split_options
+from jumar.permissions.shell.words import ParsedArguments, ShellCommand, ShellScript
 from jumar.util.errors import AccessDenied
 from jumar.util.text import join_truncated
 
-# Each subcommand, with its options that take a value.
-_REWRITING = {
-    "stash": "-m --message",
-    "reset": "",
-    "checkout": "-b -B --orphan",
-    "switch": "-c -C --create --force-create --orphan",
-    "merge": "-m -F -s -X --message --file --strategy --strategy-option",
-    "rebase": "-s -X -x --onto --exec --strategy --strategy-option",
-    **dict.fromkeys(["cherry-pick", "revert"], "-m -X --mainline --strategy --strategy-option"),
-}
-_SCANNING = {"add": "", "commit": "-m -F -c -C --message --file --author --date --fixup", "diff": ""}
+_REWRITING = ("stash", "reset", "checkout", "switch", "merge", "rebase", "cherry-pick", "revert")
+_SCANNING = ("add", "commit", "diff")
 _SHOW_NO_FILES = ("--stat", "--shortstat", "--numstat", "--name-only", "--name-status", "--quiet", "--check")
 _MENTION = re.compile(rf"(?s)\bgit\b.*\b({'|'.join(_REWRITING)})\b")
 
@@ -44,22 +35,18 @@ async def readonly_conflict(script: ShellScript, resolver: PathResolver, *, conf
             continue
         with contextlib.suppress(GitFailed):
             paths = await _rewritten_paths(repository, name, command)
-            blocked = [
-                p for p in paths if not _writable(p, resolver) and (confined or not resolver.sensitive(p))
-            ]
-            if blocked:
-                advice = (
-                    "Stash only other paths, with `git stash push -- PATH`."
-                    if name == "stash"
-                    else "Ask the user to run it, or set dangerouslyDisableSandbox, which asks them."
-                )
+            read_only = [path for path in paths if not _writable(path, resolver)]
+            if blocked := [path for path in read_only if confined or not resolver.sensitive(path)]:
+                advice = "Ask the user to run it, or set dangerouslyDisableSandbox, which asks them."
+                if name == "stash":
+                    advice = "Stash only other paths, with `git stash push -- PATH`."
                 shown = join_truncated([resolver.display(path) for path in blocked])
                 return f"git {name} would fail half-way on read-only {shown}. {advice}"
     return ""
 
 
 async def _rewritten_paths(repository: Repository, name: str, command: ShellCommand) -> list[Path]:
-    options = split_options(command.words[2:], _REWRITING[name])
+    options = git_options(command)
     names = ["@{-1}" if word.text == "-" else word.text for word in options.operands]
     if name == "stash":
         saves = options.dashes is None and names[:1] in ([], ["push"], ["save"])
@@ -104,22 +91,19 @@ async def hidden_file_conflict(script: ShellScript, resolver: PathResolver) -> s
         with contextlib.suppress(GitFailed):
             repository = Repository.around(resolver, command.cwd)
             changes = await repository.changes(pathspecs) if repository else []
-            hidden = [
-                c.path for c in changes if c.status[1] != " " and not resolver.workspace.can_read(c.path)
-            ]
+            changed = [change.path for change in changes if change.status[1] != " "]
+            hidden = [path for path in changed if not resolver.workspace.can_read(path)]
             if repository and hidden:
                 others = shlex.join(f":/!{path.relative_to(repository.top)}" for path in hidden[:3])
                 shown = join_truncated([resolver.display(path) for path in hidden])
-                return (
-                    f"git {name} would treat hidden {shown} as deleted. "
-                    f"Name the paths that you mean, or leave these out: -- {others}"
-                )
+                advice = f"Name the paths that you mean, or leave these out: -- {others}"
+                return f"git {name} would treat hidden {shown} as deleted. {advice}"
     return ""
 
 
 def _pathspecs(name: str, command: ShellCommand, resolver: PathResolver) -> list[str] | None:
     """Return the part of the working tree that the command covers: [] for all of it, None for none."""
-    options = split_options(command.words[2:], _SCANNING[name])
+    options = git_options(command)
     if any(word.dynamic for word in options.operands):
         return None
     texts = [word.text for word in options.operands]

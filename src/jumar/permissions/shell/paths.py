@@ -20,9 +20,7 @@ class PathResolver:
         """`project` is the directory that rules refer to. The workspace may be a subagent's copy of it."""
         self.workspace, self._project = workspace, project
         self.is_copy = project != workspace.root
-        self._working = [
-            self.real(directory) for directory in (workspace.root, *directories, workspace.scratch)
-        ]
+        self._working = [self.real(path) for path in (workspace.root, *directories, workspace.scratch)]
 
     def real(self, path: Path) -> Path:
         return self.workspace.resolve(str(path))
@@ -64,3 +62,6 @@ class PathResolver:
 
     def expand(self, word: ShellWord, cwd: Path) -> list[Path]:
         return [cwd / name for name in word.names(lambda: self.real(cwd))]
+
+    def expand_real(self, word: ShellWord, cwd: Path) -> list[Path]:
+        return [self.real(path) for path in self.expand(word, cwd)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord, plain, split_options
+from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord, plain
 
 
 def _names(text: str) -> frozenset[str]:
@@ -74,15 +74,13 @@ def is_read_only(command: ShellCommand) -> bool:
         return False
     match program:
         case "git":
-            return bool(
-                arguments and (arguments[0] in _GIT_READS or _GIT_LISTS.fullmatch(" ".join(arguments)))
-            )
+            return command.git_subcommand in _GIT_READS or bool(_GIT_LISTS.fullmatch(" ".join(arguments)))
         case "sed":
-            options = split_options(command.words[1:])
+            options = command.options()
             prints = options.operands and re.fullmatch(r"(\d+|\$)(,(\d+|\$))?[pq]", options.operands[0].text)
             return bool(prints) and set(options.flags) <= {"-n"}
         case "uniq":  # a second operand is its output
-            operands = split_options(command.words[1:]).operands
+            operands = command.options().operands
             return len(operands) < 2 and not any(word.wild for word in operands)
     return program in _SHOW_WITH_SAFE_OPTIONS or program in ("find", "printf")
 
@@ -90,7 +88,7 @@ def is_read_only(command: ShellCommand) -> bool:
 def searches_dirs(command: ShellCommand) -> bool:
     """Whether it may show files that it does not name."""
     if command.program.endswith("grep"):
-        return split_options(command.words[1:]).has("-r", "-R", "-d", "--recursive", "--directories")
+        return command.options().has("-r", "-R", "-d", "--recursive", "--directories")
     return command.program in ("rg", "diff") or command.texts[:2] == ["git", "grep"]
 
 
@@ -99,19 +97,19 @@ def files_read(command: ShellCommand) -> Sequence[ShellWord]:
     if command.program not in _SHOW | _SHOW_WITH_SAFE_OPTIONS | _OTHER_READERS:
         return ()
     if command.program not in _TAKE_A_PATTERN:
-        operands = split_options(command.words[1:]).operands
+        operands = command.options().operands
         return operands[:-1] if command.program == "cp" else operands
     valued = "-e -f -F -v" if "awk" in command.program else "-e -f --regexp --file --expression"
     if command.program.endswith(("grep", "rg")):
         valued += " -A -B -C -m -g -t --glob --include --exclude --exclude-dir"
-    options = split_options(command.words[1:], "-f" if command.program == "jq" else valued)
+    options = command.options("-f" if command.program == "jq" else valued)
     given = command.program != "jq" and options.has("-e", "-f", "--regexp", "--file", "--expression")
     return [*options.operands[0 if given else 1 :], *options.values("-f", "--file")]
 
 
 def files_written(command: ShellCommand) -> Sequence[ShellWord]:
     """The files that a recognised writer would change."""
-    options = split_options(command.words[1:])
+    options = command.options()
     if command.program == "sed" and options.has("-i", "--in-place"):
         return files_read(command)
     if command.program == "cp":
@@ -123,7 +121,7 @@ def path_arguments(command: ShellCommand) -> Sequence[ShellWord]:
     """Every word of a read-only or file command that may be a path."""
     if not command.words or command.program in (*_TAKE_NO_PATH, "printf", "command"):
         return ()
-    options = split_options(command.words[1:], "-f -t")
+    options = command.options("-f -t")
     if command.program == "cd" and (not options.operands or options.operands[0].text == "-"):
         return [plain("/")]  # somewhere that the text does not name
     values = options.values(*options.flags)
@@ -132,7 +130,7 @@ def path_arguments(command: ShellCommand) -> Sequence[ShellWord]:
 
 def is_install(script: ShellScript) -> bool:
     """Whether it installs packages and does nothing else, except for a `cd` or a `| tail`."""
-    rest = [core for command in script.commands for core in command.cores() if not is_read_only(core)]
+    rest = [command for command in script.cores() if not is_read_only(command)]
     return bool(rest) and not script.uncertainty and all(map(_installs, rest))
 
 

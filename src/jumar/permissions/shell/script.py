@@ -13,16 +13,8 @@ from jumar.permissions.shell import syntax
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.syntax import text_of
 from jumar.permissions.shell.variables import KnownVariables
-from jumar.permissions.shell.words import (
-    UNKNOWN,
-    Redirection,
-    ShellCommand,
-    ShellScript,
-    ShellWord,
-    plain,
-    split_options,
-)
-from jumar.permissions.shell.wrappers import KEYWORDS, unwrap
+from jumar.permissions.shell.words import UNKNOWN, Redirection, ShellCommand, ShellScript, ShellWord, plain
+from jumar.permissions.shell.wrappers import KEYWORDS, Words, unwrap
 
 _UNPARSED = "It cannot be parsed with certainty"
 _DYNAMIC = "What it runs is known only when it runs"
@@ -34,7 +26,7 @@ _NO_FILE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[012])|[
 
 
 def parse_script(source: str, cwd: Path, resolver: PathResolver) -> ShellScript:
-    """Parse a script. Where the result may be incomplete, its `doubt` says why."""
+    """Parse a script. Where the result may be incomplete, its `uncertainty` says why."""
     parser = _ScriptParser(source, cwd, resolver)
     try:
         parser.read(source)
@@ -43,7 +35,7 @@ def parse_script(source: str, cwd: Path, resolver: PathResolver) -> ShellScript:
     return parser.script
 
 
-def _expansions(words: Sequence[ShellWord]) -> Iterator[list[ShellWord]]:
+def _expansions(words: Words) -> Iterator[list[ShellWord]]:
     """The command for each value of its first word, split at blanks as without quotes, and whole."""
     splits = [tuple(value.split()) for value in words[0].values]
     for texts in dict.fromkeys([*splits, *((value,) for value in words[0].values if value)]):
@@ -59,14 +51,12 @@ class _ScriptParser:
         self._cwd = cwd
         self._found = self.script.commands
         self._source = b""
-        self._piped: Sequence[ShellWord] = ()
+        self._piped: Words = ()
         environment = resolver.workspace.environment
         temporary = resolver.workspace.scratch / "new"
         known = {**environment, "PWD": cwd, syntax.TEMPORARY: temporary}
-        self._variables: dict[str, tuple[str, ...]] = {
-            name: (glob.escape(str(value)),) for name, value in known.items()
-        }
-        self._inherited = dict(self._variables)
+        self._inherited = {name: (glob.escape(str(value)),) for name, value in known.items()}
+        self._variables: dict[str, tuple[str, ...]] = dict(self._inherited)
         self._known_values = KnownVariables(source, environment, temporary)
         self._budget = 20_000 + 10 * len(source)
         """How much more it will read. Nested `eval`s would double the work at each level."""
@@ -129,8 +119,7 @@ class _ScriptParser:
                     self._visit(child)
 
     def _simple(self, node: Node, redirects: Sequence[Node]) -> None:
-        piped = self._piped
-        self._piped = ()
+        piped, self._piped = self._piped, ()
         own = [child for child in node.children if child.type in _REDIRECTS]
         nodes, stdin, following = self._redirect([*own, *redirects])
         assignments = []
@@ -146,18 +135,14 @@ class _ScriptParser:
         command = self._command(words, tuple(assignments), stdin, piped)
         self._found.append(command)
         if command.program in ("cd", "pushd") and not (node.parent and node.parent.type == "pipeline"):
-            self._follow_cd(words, guarded=self._source[node.end_byte :].lstrip()[:2] in (b"&&", b"||"))
+            self._follow_cd(command, guarded=self._source[node.end_byte :].lstrip()[:2] in (b"&&", b"||"))
         elif command.program == "read":
             self._variables |= {word.text: (UNKNOWN,) for word in words[1:]}
         for other in following:
             self._visit(other)
 
     def _command(
-        self,
-        words: Sequence[ShellWord],
-        assignments: tuple[str, ...],
-        stdin: ShellWord | None,
-        piped: Sequence[ShellWord],
+        self, words: Words, assignments: tuple[str, ...], stdin: ShellWord | None, piped: Words
     ) -> ShellCommand:
         self._budget -= 1
         if self._budget < 0:
@@ -172,8 +157,7 @@ class _ScriptParser:
         elif words[0].text in KEYWORDS:
             self.script.uncertainty = _UNPARSED
         wrapped = unwrap(words, stdin, piped)
-        outer = self._found
-        self._found = []
+        outer, self._found = self._found, []
         with self._subshell():
             for directory in wrapped.directories:
                 self._enter(directory)
@@ -188,13 +172,10 @@ class _ScriptParser:
                     self.script.uncertainty = _DYNAMIC
         inside = tuple(self._found)
         self._found = outer
-        # `./timeout` may be anything.
-        known = "/" not in words[0].text and not any(
-            w.dynamic for w in (*wrapped.directories, *wrapped.script)
-        )
-        return ShellCommand(
-            tuple(words), self._cwd, assignments, inside, wrapped.transparent and known and bool(inside)
-        )
+        dynamic = any(word.dynamic for word in (*wrapped.directories, *wrapped.script))
+        known = "/" not in words[0].text and not dynamic  # `./timeout` may be anything
+        transparent = wrapped.transparent and known and bool(inside)
+        return ShellCommand(tuple(words), self._cwd, assignments, inside, transparent)
 
     def _is_in_known_dir(self, program: ShellWord) -> bool:
         """As `$HOME/bin/tool`: the variable is the environment's, so the program's name is certain."""
@@ -215,9 +196,8 @@ class _ScriptParser:
                         literal = bool(re.search(r"['\"\\]", text_of(child)))
                     elif child.type == "heredoc_body":
                         body = text_of(child)
-                        stdin = ShellWord(
-                            body, (UNKNOWN,), dynamic=not literal and bool(re.search(r"[$`\\]", body))
-                        )
+                        expands = not literal and bool(re.search(r"[$`\\]", body))
+                        stdin = ShellWord(body, (UNKNOWN,), dynamic=expands)
                         if not literal:
                             self._visit(child)
                     elif child.type in _REDIRECTS:
@@ -281,8 +261,8 @@ class _ScriptParser:
                 with self._subshell():
                     self.read(re.sub(r"\\([$`\\])", r"\1", match[1]))
 
-    def _follow_cd(self, words: Sequence[ShellWord], *, guarded: bool) -> None:
-        operands = split_options(words[1:]).operands
+    def _follow_cd(self, command: ShellCommand, *, guarded: bool) -> None:
+        operands = command.options().operands
         directory = operands[0] if operands else ShellWord("~", self._variables.get("HOME", (UNKNOWN,)))
         before = self._cwd
         self._enter(directory)
@@ -292,9 +272,8 @@ class _ScriptParser:
             self._enter(plain(str(before)))
 
     def _enter(self, directory: ShellWord) -> None:
-        paths = (
-            [] if directory.unknown or directory.text == "-" else self._resolver.expand(directory, self._cwd)
-        )
+        known = not directory.unknown and directory.text != "-"
+        paths = self._resolver.expand(directory, self._cwd) if known else []
         if paths:
             self._cwd = paths[0]
             self._variables["PWD"] = (glob.escape(str(self._cwd)),)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from jumar.permissions.shell.words import MKTEMP, UNKNOWN, ShellWord, plain
+from jumar.permissions.shell.words import MKTEMP, UNKNOWN, ShellWord, plain, unknown_word
 from jumar.util.errors import ToolError
 from jumar.util.patterns import expand_braces
 
@@ -29,6 +29,7 @@ _HERE_DOCUMENT = re.compile(
     rb"""<<(?P<dash>-?) *(?P<quote>['"]?)(?P<tag>\w+)(?P=quote)(?=[\s;&|>])"""
     rb"""(?P<rest>(?:[^\n'"\\`()<#{]|'[^'\n]*'|"[^"\n\\`({]*")*+)\n"""
 )
+_BRACE_RANGE = re.compile(r"\{\w+\.\.\w+\}")
 _MAX_PATTERNS = 200
 _MAX_PATTERN_CHARS = 4096
 _MAX_FIX_ROUNDS = 20
@@ -169,7 +170,7 @@ def read_word(nodes: Sequence[Node], variables: Variables) -> ShellWord:
         text = text_of(leaf)
         if text == "$" and following is not None:
             if following.type != "string":  # $"..." is a translated string
-                pieces.append(ShellWord(text, (UNKNOWN,), dynamic=True))
+                pieces.append(unknown_word(text))
         elif leaf.type == "raw_string":
             pieces.append(plain(text[1:-1]))
         elif leaf.type == "ansi_c_string":
@@ -186,9 +187,7 @@ def read_word(nodes: Sequence[Node], variables: Variables) -> ShellWord:
     patterns = ["".join(choice) for choice in itertools.islice(choices, _MAX_PATTERNS + 1)]
     if braced := bool(re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0])):
         try:
-            patterns = [
-                one for many in patterns for one in expand_braces(re.sub(r"\{\w+\.\.\w+\}", "*", many))
-            ]
+            patterns = [one for many in patterns for one in expand_braces(_BRACE_RANGE.sub("*", many))]
         except ToolError:
             patterns = [UNKNOWN]
     fits = len(patterns) <= _MAX_PATTERNS and all(len(one) <= _MAX_PATTERN_CHARS for one in patterns)
@@ -215,11 +214,7 @@ def _unquoted(text: str, variables: Variables, *, first: bool) -> Iterator[Shell
         text = text[tilde.end() :]
     for escaped, run in re.findall(r"(?s)\\(.)|([^\\]+)", text):
         if run:
-            yield (
-                ShellWord(run, (UNKNOWN,), dynamic=True)
-                if re.search(r"`|\$.", run)
-                else ShellWord(run, (run,))
-            )
+            yield unknown_word(run) if re.search(r"`|\$.", run) else ShellWord(run, (run,))
         elif escaped != "\n":
             yield plain(escaped)
 

@@ -46,6 +46,11 @@ def plain(text: str) -> ShellWord:
     return ShellWord(text, (glob.escape(text),))
 
 
+def unknown_word(text: str = "", found_by: Sequence[ShellWord] = ()) -> ShellWord:
+    """Return a word whose value is known only when the command runs."""
+    return ShellWord(text, (UNKNOWN,), dynamic=True, found_by=tuple(found_by))
+
+
 def unescaped(pattern: str) -> str:
     return re.sub(r"\[([*?\[])\]", r"\1", pattern)
 
@@ -73,6 +78,9 @@ class ShellCommand(Struct, frozen=True):
     @property
     def git_subcommand(self) -> str:
         return self.words[1].text if self.program == "git" and len(self.words) > 1 else ""
+
+    def options(self, valued: str = "") -> "ParsedArguments":
+        return split_options(self.words[1:], valued)
 
     def walk(self) -> Iterator["ShellCommand"]:
         yield self
@@ -107,6 +115,9 @@ class ShellScript(Struct):
     def walk(self) -> Iterator[ShellCommand]:
         for command in self.commands:
             yield from command.walk()
+
+    def cores(self) -> list[ShellCommand]:
+        return [core for command in self.commands for core in command.cores()]
 
 
 class ParsedArguments(Struct):
@@ -149,7 +160,7 @@ def split_options(words: Sequence[ShellWord], valued: str = "", *, leading: bool
             name, attached = f"-{text[end]}", text[end + 1 :]
         values = options.flags.setdefault(name, [])
         if attached:
-            values.append(ShellWord(attached, (UNKNOWN,), dynamic=True) if word.dynamic else plain(attached))
+            values.append(unknown_word(attached) if word.dynamic else plain(attached))
         elif name in takes and "=" not in text:
             values += itertools.islice(rest, 1)
     options.operands += rest

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.permissions.shell.words import UNKNOWN, ParsedArguments, ShellWord, plain, split_options
+from jumar.permissions.shell.words import ParsedArguments, ShellWord, plain, split_options, unknown_word
 
+Words = Sequence[ShellWord]
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash")
 # The grammar takes what follows `time` or `coproc` for plain words, and then these for programs.
 KEYWORDS = ("{", "}", "coproc", "if", "then", "elif", "else", "while", "until", "do", "done", "for", "case")
@@ -22,15 +23,13 @@ class WrapperProgram(Struct, frozen=True):
     transparent: bool = False
 
 
-_PYTHON_RUNNER = WrapperProgram(
-    "-p -w --python --with --from --group --extra --package --project --directory"
-)
+_PY_RUNNER = WrapperProgram("-p -w --python --with --from --group --extra --package --project --directory")
 _NODE_RUNNER = WrapperProgram("-p -w --package --workspace")
 WRAPPERS = {
     **dict.fromkeys(["nohup", "command", "builtin", "!"], WrapperProgram(transparent=True)),
     **dict.fromkeys([*KEYWORDS, "setsid", "busybox", "unbuffer", "caffeinate", "xvfb-run"], WrapperProgram()),
     **dict.fromkeys(["chrt", "taskset", "chroot"], WrapperProgram(operands=1)),
-    **dict.fromkeys(["uv run", "uvx", "poetry run", "pipenv run", "pdm run", "pipx run"], _PYTHON_RUNNER),
+    **dict.fromkeys(["uv run", "uvx", "poetry run", "pipenv run", "pdm run", "pipx run"], _PY_RUNNER),
     **dict.fromkeys(["npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec"], _NODE_RUNNER),
     "bundle exec": WrapperProgram(),
     "conda run": WrapperProgram("-n -p --name --prefix"),
@@ -57,24 +56,22 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 class WrappedCommands(Struct, frozen=True):
     """What a wrapper would run."""
 
-    commands: Sequence[Sequence[ShellWord]] = ()
-    script: Sequence[ShellWord] = ()
+    commands: Sequence[Words] = ()
+    script: Words = ()
     """Shell code, once joined by spaces."""
     assignments: tuple[str, ...] = ()
-    directories: Sequence[ShellWord] = ()
+    directories: Words = ()
     """The directories that it changes to first."""
     transparent: bool = False
 
 
-def unwrap(
-    words: Sequence[ShellWord], stdin: ShellWord | None, piped: Sequence[ShellWord]
-) -> WrappedCommands:
+def unwrap(words: Words, stdin: ShellWord | None, piped: Words) -> WrappedCommands:
     """Return what a command would run. `stdin` is its here-document; `piped` is the command feeding it."""
     program, rest = words[0].text.rpartition("/")[2], words[1:]
     if program in SHELLS:
         return _shell(rest, stdin)
     if program in ("source", ".") and rest and rest[0].text.startswith(("<(", "/dev/")):
-        return WrappedCommands(script=[stdin or _piped_word()])
+        return WrappedCommands(script=[stdin or unknown_word()])
     if program in ("eval", "trap"):
         code = rest[1:] if rest and rest[0].text == "--" else rest
         return WrappedCommands(script=code if program == "eval" else code[:-1][:1], transparent=True)
@@ -89,15 +86,14 @@ def unwrap(
         if not options.flags or not options.operands:
             return WrappedCommands()
         harmless = set(options.flags) <= {"-C", "-P", "--no-pager", "--no-optional-locks"}
-        return WrappedCommands(
-            [[words[0], *options.operands]], directories=options.values("-C"), transparent=harmless
-        )
+        subcommand = [words[0], *options.operands]
+        return WrappedCommands([subcommand], directories=options.values("-C"), transparent=harmless)
     if rest and f"{program} {rest[0].text}" in WRAPPERS:
         program, rest = f"{program} {rest[0].text}", rest[1:]
     return _wrapper(program, rest, piped) if program in WRAPPERS else WrappedCommands()
 
 
-def _wrapper(program: str, rest: Sequence[ShellWord], piped: Sequence[ShellWord]) -> WrappedCommands:
+def _wrapper(program: str, rest: Words, piped: Words) -> WrappedCommands:
     wrapper = WRAPPERS[program]
     options = split_options(rest, wrapper.valued, leading=True)
     inner = options.operands[wrapper.operands :]
@@ -126,29 +122,28 @@ def _wrapper(program: str, rest: Sequence[ShellWord], piped: Sequence[ShellWord]
     )
 
 
-def _shell(rest: Sequence[ShellWord], stdin: ShellWord | None) -> WrappedCommands:
+def _shell(rest: Words, stdin: ShellWord | None) -> WrappedCommands:
     rest = [plain(f"-{word.text[1:]}") if word.text.startswith("+") else word for word in rest]
     options = split_options(rest, "-o -O --rcfile --init-file", leading=True)
     if options.has("-c"):
         harmless = set(options.flags) <= {"-c", "-e", "-u", "-x", "-o", "-l", "--norc", "--noprofile"}
-        return WrappedCommands(script=options.operands[:1] or [_piped_word()], transparent=harmless)
+        return WrappedCommands(script=options.operands[:1] or [unknown_word()], transparent=harmless)
     file = options.operands[0].text if options.operands else "-"
-    if options.has("--version", "--help", "-n"):
-        return WrappedCommands()
-    if options.has("-s") or file == "-" or file.startswith(("<(", "/dev/")):
-        return WrappedCommands(script=[stdin or _piped_word()], transparent=not options.flags)
+    reads_stdin = options.has("-s") or file == "-" or file.startswith(("<(", "/dev/"))
+    if reads_stdin and not options.has("--version", "--help", "-n"):
+        return WrappedCommands(script=[stdin or unknown_word()], transparent=not options.flags)
     return WrappedCommands()
 
 
-def _xargs(inner: list[ShellWord], options: ParsedArguments, piped: Sequence[ShellWord]) -> list[ShellWord]:
+def _xargs(inner: list[ShellWord], options: ParsedArguments, piped: Words) -> list[ShellWord]:
     finder = piped if piped and piped[0].text == "find" else ()
     marks = [word.text for word in options.values("-I", "--replace")]
     if marks or options.has("-i", "--replace"):
         return _replaced(inner, marks[0] if marks else "{}", finder)
-    return [*inner, _piped_word("", finder)]
+    return [*inner, unknown_word("", finder)]
 
 
-def _find(words: Sequence[ShellWord]) -> WrappedCommands:
+def _find(words: Words) -> WrappedCommands:
     commands, rest = [], iter(words)
     for word in rest:
         if word.text in _FIND_RUNS:
@@ -161,10 +156,5 @@ def _find(words: Sequence[ShellWord]) -> WrappedCommands:
     return WrappedCommands([command for command in commands if command])
 
 
-def _replaced(words: Sequence[ShellWord], mark: str, finder: Sequence[ShellWord]) -> list[ShellWord]:
-    return [_piped_word(word.text, finder) if mark in word.text else word for word in words]
-
-
-def _piped_word(text: str = "", finder: Sequence[ShellWord] = ()) -> ShellWord:
-    """Return a word whose text another command supplies."""
-    return ShellWord(text, (UNKNOWN,), dynamic=True, found_by=tuple(finder))
+def _replaced(words: Words, mark: str, finder: Words) -> list[ShellWord]:
+    return [unknown_word(word.text, finder) if mark in word.text else word for word in words]
