@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from jumar.options.public import Options
     from jumar.session.report import Report
     from jumar.session.session import Session, run
-    from jumar.tools.function import tool
-    from jumar.tools.sandbox_handle import Sandbox
+    from jumar.tools.function import Sandbox, tool
     from jumar.util.errors import JumarError
 
 __all__ = [
@@ -65,7 +64,7 @@ _HOMES = {
     "TaskOutput": "crew.output",
     "Task": "crew.task",
     "tool": "tools.function",
-    "Sandbox": "tools.sandbox_handle",
+    "Sandbox": "tools.function",
 }
 
 

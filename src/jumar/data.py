@@ -7,7 +7,7 @@ from jumar.core.types.memory import Fact
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.todos import Todo
 from jumar.core.usage import Spent
-from jumar.tools.sandbox_handle import Ran
+from jumar.tools.function import Ran
 
 __all__ = [
     "CheckRun",

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.tools.search.filters import FileFilter
 from jumar.tools.search.globs import compile_globs
-from jumar.tools.search.ignore import IgnoreRules, rebased, rule_lines
-from jumar.tools.search.walk import walk
+from jumar.tools.search.query import FileFilter
+from jumar.tools.search.walk import IgnoreRules, rebased, rule_lines, walk
 from jumar.util.errors import ToolError
 from support.runs import git, needs, write
 

@@ -20,7 +20,7 @@ from jumar.models.local.serve import read_metadata
 from jumar.models.providers import PROVIDERS
 from jumar.models.retry import RetryPolicy
 from jumar.models.schemas import openai_format, strict_subset
-from jumar.tools.mcp.schemas import UnusableSchema, portable_schema
+from jumar.tools.mcp.catalogue import UnusableSchema, portable_schema
 from jumar.util.errors import UsageError
 from support.model_server_mutations import ODD, chances, mutated, spliced
 

@@ -5,8 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jumar.tools.web.content import body_to_text
-from jumar.tools.web.html_text import html_to_text
+from jumar.tools.web.content import body_to_text, html_to_text
 
 URL = "https://site.test/a/"
 NAMES = ["p", "div", "a", "pre", "code", "ul", "ol", "li", "table", "tr", "td", "h1", "br", "img", "base"]

@@ -9,8 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from jumar.tools import grep
-from jumar.tools.search.listing import HitParser
-from jumar.tools.search.query import GrepQuery
+from jumar.tools.search.query import GrepQuery, HitParser
 from jumar.util.large_output import OutputStore
 from jumar.workspace.backend_selection import open_workspace
 from jumar.workspace.policy import PathAccess, SandboxPolicy

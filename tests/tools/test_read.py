@@ -55,7 +55,7 @@ def test_the_five_tools_cost_few_tokens():
 
 def test_importing_the_tools_loads_nothing_heavy():
     heavy = ("pathspec", "PIL", "tomllib", "xml", "chardet", "markdownify", "mcp")
-    code = "import sys, jumar.tools.builtin, jumar.tools.mcp.prompts; "
+    code = "import sys, jumar.tools.builtin, jumar.tools.mcp.servers; "
     code += f"print([name for name in sys.modules if name in {heavy}])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from jumar.tools.web import download
-from jumar.tools.web.html_text import html_to_text
+from jumar.tools.web.content import html_to_text
 from jumar.tools.web_fetch import WebFetch
 from jumar.util.errors import AccessDenied, ToolError
 from support.network import Grants, Site, certificate

@@ -9,7 +9,7 @@ from jumar.core.journal_queries import UnfinishedStep
 from jumar.core.protocols.tool import Tool
 from jumar.core.types.mcp import TOOL_SEARCH
 from jumar.tools.mcp.connection import McpConnection
-from jumar.tools.mcp.prompts import PromptCall
+from jumar.tools.mcp.servers import PromptCall
 from jumar.tools.mcp.tool_search import ToolSearch, tools_within_budget
 from jumar.tools.mcp.tools import ListResources, McpTool, ReadResource
 from jumar.util.text import pluralize

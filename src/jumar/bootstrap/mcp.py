@@ -13,7 +13,8 @@ from jumar.core.protocols.approval import Question
 from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerStatus
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.options.config import SessionConfig
-from jumar.tools.mcp.servers import DEFAULT_WAIT, McpHost, McpServers
+from jumar.tools.mcp.connection import McpHost
+from jumar.tools.mcp.servers import DEFAULT_WAIT, McpServers
 from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize, printable
 from jumar.util.threads import in_thread

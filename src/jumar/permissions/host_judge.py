@@ -17,7 +17,7 @@ from jumar.util.errors import AccessDenied
 from jumar.util.network import GrantScope, authority, host_rule
 
 
-class _Foreground(Struct):
+class _RunningCommand(Struct):
     """The command that is running in the foreground."""
 
     command: str
@@ -42,7 +42,7 @@ class HostJudge:
         self._recorded: set[tuple[str, str]] = set()
         self._granted: set[str] = set()
         self._calls = 0
-        self._running: _Foreground | None = None
+        self._running: _RunningCommand | None = None
         # These two last only as long as the current call.
         self._approved: set[str] = set()
         self._refused: dict[str, str] = {}
@@ -53,7 +53,7 @@ class HostJudge:
         self._forget_if_idle()
         self._calls += 1
         if command is not None:
-            self._running = _Foreground(command)
+            self._running = _RunningCommand(command)
         if approved:
             self._approved.add(_name(*approved))
         try:
@@ -72,7 +72,9 @@ class HostJudge:
             scope = self._decide_without_asking(host, port, running)
             return scope or await self._ask(host, port, running, by_command)
 
-    def _decide_without_asking(self, host: str, port: int, running: _Foreground | None) -> GrantScope | None:
+    def _decide_without_asking(
+        self, host: str, port: int, running: _RunningCommand | None
+    ) -> GrantScope | None:
         name = _name(host, port)
         if rule := self._rules.for_host("deny", host, port):
             raise self._denied(name, f"The {rule} applies.")
@@ -99,7 +101,9 @@ class HostJudge:
             raise self._denied(name, DONT_ASK + ("" if asks else _hint(name)))
         return None
 
-    async def _ask(self, host: str, port: int, running: _Foreground | None, by_command: bool) -> GrantScope:
+    async def _ask(
+        self, host: str, port: int, running: _RunningCommand | None, by_command: bool
+    ) -> GrantScope:
         name = _name(host, port)
         rule = self._rules.for_host("ask", host, port)
         who = "A command" if by_command else "WebFetch"

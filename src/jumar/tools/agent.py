@@ -12,8 +12,7 @@ from jumar.util.errors import ToolError
 from jumar.util.text import join_truncated, pluralize, shorten
 
 DEFAULT_SUBAGENT = "general-purpose"
-_MAX_REPORT_CHARS = 2_800
-"""The point of a subagent is to keep its parent's context small."""
+_MAX_REPORT_CHARS = 2_800  # the point of a subagent is to keep its parent's context small
 _DESCRIPTION = (
     "Delegate a task to a subagent, which works in its own context and returns a short report. It cannot see "
     "this conversation, so include everything it needs. Use it for a wide search or a separable piece of "
@@ -37,22 +36,16 @@ class AgentTool(Resumable):
     def spec(self) -> ToolSpec:
         subagents = self._spawner.subagents
         listing = "".join(f"\n- {name}: {shorten(purpose, 400)}" for name, purpose in subagents.items())
+        isolation = {"type": "string", "enum": ["worktree"], "description": "Work in a copy, merged back."}
         properties = {
             "subagent_type": {"type": "string", "enum": list(subagents)},
             "description": {"type": "string", "description": "A few words for the user."},
             "prompt": {"type": "string"},
-            "isolation": {
-                "type": "string",
-                "enum": ["worktree"],
-                "description": "Work in a copy, merged back.",
-            },
+            "isolation": isolation,
         }
         required = ["prompt"] if DEFAULT_SUBAGENT in subagents else ["subagent_type", "prompt"]
-        return ToolSpec(
-            self.name,
-            _DESCRIPTION + listing,
-            {"type": "object", "properties": properties, "required": required},
-        )
+        schema = {"type": "object", "properties": properties, "required": required}
+        return ToolSpec(self.name, _DESCRIPTION + listing, schema)
 
     def normalize(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {**arguments, "subagent_type": self._subagent_name(arguments.get("subagent_type"))}
@@ -85,9 +78,8 @@ class AgentTool(Resumable):
             text = f"{text[:_MAX_REPORT_CHARS]}\n[Cut. The whole report is in {path}.]"
         status = "finished" if ended.reason == "done" else f"did NOT finish ({ended.reason})"
         changed = f"changed {join_truncated(ended.changed, 12)}" if ended.changed else "changed no files"
-        summary = (
-            f"[{arguments.subagent} {status}, made {pluralize(ended.calls, 'tool call')}, and {changed}.]"
-        )
+        calls = pluralize(ended.calls, "tool call")
+        summary = f"[{arguments.subagent} {status}, made {calls}, and {changed}.]"
         unmerged = f"\n[{ended.unmerged}]" if ended.unmerged else ""
         return ToolOutput(f"{text}\n{summary}{unmerged}", is_error=ended.reason != "done" or bool(unmerged))
 

@@ -1,6 +1,7 @@
 """The base class of the built-in tools."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -45,6 +46,11 @@ class TypedTool(ABC, Generic[Arguments]):
 
     @abstractmethod
     async def run(self, arguments: Arguments, context: ToolContext) -> ToolOutput: ...
+
+
+def with_notes(text: str, notes: Iterable[str]) -> str:
+    """Follow a tool's output with notes for the model, each in brackets on a line of its own."""
+    return "\n".join(filter(None, [text, *(f"[{note}]" for note in notes)]))
 
 
 def _simplified(field: dict[str, Any]) -> dict[str, Any]:

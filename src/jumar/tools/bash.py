@@ -11,26 +11,24 @@ from msgspec import Meta, Struct
 from jumar.core.protocols.tool import Interrupted, ToolContext, ToolOutput, ToolTraits
 from jumar.core.protocols.workspace import ExitStatus, Workspace, pipeline_failed
 from jumar.core.types.progress import CommandOutput
-from jumar.tools.base import TypedTool
+from jumar.tools.base import TypedTool, with_notes
 from jumar.tools.jobs import MAX_WAIT_MS, BackgroundJobs, input_hint, wait_until_gone
 from jumar.util.errors import ToolError
 from jumar.util.text import clean_output
 
 DEFAULT_TIMEOUT_MS = 120_000
+_TIMEOUT_HELP = f"Milliseconds: {DEFAULT_TIMEOUT_MS} by default, {MAX_WAIT_MS} at most."
+_UNCONFINED_HELP = "Only when the sandbox blocked this command. The user is asked."
 _TAIL_BYTES = 2_000
 _TAIL_SECONDS = 0.15
 
 
 class BashArguments(Struct):
     command: str
-    timeout: Annotated[int, Meta(ge=1, description="Milliseconds: 120000 by default, 600000 at most.")] = (
-        DEFAULT_TIMEOUT_MS
-    )
+    timeout: Annotated[int, Meta(ge=1, description=_TIMEOUT_HELP)] = DEFAULT_TIMEOUT_MS
     description: Annotated[str, Meta(description="A few words for the user on what it does.")] = ""
     run_in_background: bool = False
-    dangerouslyDisableSandbox: Annotated[
-        bool, Meta(description="Only when the sandbox blocked this command. The user is asked.")
-    ] = False
+    dangerouslyDisableSandbox: Annotated[bool, Meta(description=_UNCONFINED_HELP)] = False
 
 
 class Bash(TypedTool[BashArguments]):
@@ -54,25 +52,19 @@ class Bash(TypedTool[BashArguments]):
         """Shell code that runs before each command, except one that runs outside the sandbox."""
 
     async def run(self, arguments: BashArguments, context: ToolContext) -> ToolOutput:
-        with contextlib.closing(_LiveTail(context)) as tail:
-            return await self._run(arguments, context, tail)
-
-    async def _run(self, arguments: BashArguments, context: ToolContext, tail: "_LiveTail") -> ToolOutput:
         if not arguments.command.strip():
             raise ToolError("The command is empty.")
-        workspace = context.workspace
+        with contextlib.closing(_LiveOutput(context)) as live:
+            return await self._run(arguments, context, live)
+
+    async def _run(self, arguments: BashArguments, context: ToolContext, live: "_LiveOutput") -> ToolOutput:
+        workspace, capture = context.workspace, live.capture
         notes = self._leave_missing_dir(workspace)
-        capture = context.outputs.capture()
-
-        def sink(data: bytes) -> None:
-            capture.write(data)
-            tail.write(data)
-
         setup = f"eval {shlex.quote(self.preamble)}; " if self.preamble and not context.unconfined else ""
         # A job is read while it runs, and Python would hold its output back until it ends.
         env = {"PYTHONUNBUFFERED": "1"} if arguments.run_in_background else {}
         process = await workspace.shell(
-            setup + arguments.command, sink, cwd=self.cwd, env=env, unconfined=context.unconfined
+            setup + arguments.command, live.write, cwd=self.cwd, env=env, unconfined=context.unconfined
         )
         if arguments.run_in_background:
             job_id = self._jobs.add(arguments.command, process, capture)
@@ -87,10 +79,8 @@ class Bash(TypedTool[BashArguments]):
             except TimeoutError:
                 await process.stop()
                 capture.close()
-                notes.append(
-                    f"Timed out after {seconds:g} s and was ended. Raise timeout, or use the background."
-                )
-                notes += workspace.take_notices("", failed=False)
+                note = f"Timed out after {seconds:g} s and was ended. Raise timeout, or use the background."
+                notes += [note, *workspace.take_notices("", failed=False)]
                 return _output(capture.take(), notes, is_error=True, timed_out=True)
             if process.alive:
                 await wait_until_gone(process, 0.05)  # a pipe's last reader, for example, is not a job
@@ -133,16 +123,18 @@ class Bash(TypedTool[BashArguments]):
         return [f"The working directory is now {self.cwd}."]
 
 
-class _LiveTail:
-    """Shows the end of a command's output a few times a second, however much it writes."""
+class _LiveOutput:
+    """Captures a command's output, and shows its end a few times a second, however much it writes."""
 
     def __init__(self, context: ToolContext) -> None:
         self._emit, self._call_id = context.emit, context.call_id
         self._loop = asyncio.get_running_loop()
+        self.capture = context.outputs.capture()
         self._tail = b""
         self._timer: asyncio.TimerHandle | None = None
 
     def write(self, data: bytes) -> None:
+        self.capture.write(data)
         if self._emit:
             self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
             self._timer = self._timer or self._loop.call_later(_TAIL_SECONDS, self._flush)
@@ -159,12 +151,10 @@ class _LiveTail:
 def _status_notes(ended: ExitStatus, text: str) -> list[str]:
     notes = [f"Exit code {ended.code}."] if ended.code else []
     if pipeline_failed(ended.pipe_status):
-        notes.append(
-            f"A stage of the pipeline failed. Exit codes: {' | '.join(map(str, ended.pipe_status))}."
-        )
+        codes = " | ".join(map(str, ended.pipe_status))
+        notes.append(f"A stage of the pipeline failed. Exit codes: {codes}.")
     return notes + input_hint(ended, text)
 
 
 def _output(text: str, notes: list[str], *, is_error: bool, **details: object) -> ToolOutput:
-    lines = [text.rstrip(), *(f"[{note}]" for note in notes)]
-    return ToolOutput("\n".join(filter(None, lines)), is_error, details=details)
+    return ToolOutput(with_notes(text.rstrip(), notes), is_error, details=details)

@@ -54,20 +54,11 @@ _DEFAULT_TOOLS: dict[type[TypedTool[Any]], Callable[[_AgentState], Tool]] = {
     GiveUp: lambda _: GiveUp(),
 }
 # These call back into the session, so `jumar.agent` builds them, and only where they have a use.
-_SESSION_TOOLS = (
-    TodoWrite,
-    AgentTool,
-    SkillTool,
-    MemoryTool,
-    ExitPlanMode,
-    ToolSearch,
-    ListResources,
-    ReadResource,
-)
+_SESSION_TOOLS = (TodoWrite, AgentTool, SkillTool, MemoryTool, ExitPlanMode)
+_MCP_TOOLS = (ToolSearch, ListResources, ReadResource)
 
-BUILTIN_TRAITS: Mapping[str, ToolTraits] = {tool.name: tool.traits for tool in _DEFAULT_TOOLS} | {
-    tool.name: tool.traits for tool in _SESSION_TOOLS
-}
+_ALL_TOOLS: list[Any] = [*_DEFAULT_TOOLS, *_SESSION_TOOLS, *_MCP_TOOLS]
+BUILTIN_TRAITS: Mapping[str, ToolTraits] = {tool.name: tool.traits for tool in _ALL_TOOLS}
 
 
 def traits_of(name: str) -> ToolTraits:

@@ -27,6 +27,8 @@ class EditArguments(Struct, frozen=True):
 
 
 class Edit(TypedTool[EditArguments]):
+    """The tool that replaces text in a file. It forgives differences in whitespace."""
+
     name = "Edit"
     description = (
         "Replace old_string with new_string in a text file of up to 10 MiB. Copy old_string exactly, without "

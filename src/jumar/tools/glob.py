@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.tools.base import TypedTool
 from jumar.tools.paths import display_path, exists, locate, locate_existing
-from jumar.tools.programs import python_program, run_program
+from jumar.tools.programs import python_program, require_success, run_program
 from jumar.tools.search.find_files import OUT_OF_TIME
 from jumar.tools.search.globs import compile_globs
 from jumar.tools.search.inherited_ignores import inherited_rules
@@ -32,6 +32,8 @@ class GlobArguments(Struct, frozen=True):
 
 
 class Glob(TypedTool[GlobArguments]):
+    """The tool that finds files by name, in a process in the sandbox."""
+
     name = "Glob"
     description = (
         "Find files by path, newest first. * stays within one directory, ** crosses them, and {a,b} gives "
@@ -49,56 +51,46 @@ class Glob(TypedTool[GlobArguments]):
         rest = _PLAIN_DIRS.sub("", pattern, count=1)
         if directories := pattern.removesuffix(rest):
             base = locate(workspace, directories if directories[0] in "/~" else f"{base}/{directories}")
-            if not exists(workspace, base):
-                return _no_matches(f"No files match: there is no directory {display_path(workspace, base)}.")
+        shown = display_path(workspace, base)
+        if directories and not exists(workspace, base):
+            return ToolOutput(f"No files match: there is no directory {shown}.", details={"no_matches": True})
         if not stat.S_ISDIR(workspace.stat(base).st_mode):
-            raise ToolError(
-                f"{display_path(workspace, base)} is not a directory. Give the directory to search in."
-            )
+            raise ToolError(f"{shown} is not a directory. Give the directory to search in.")
         patterns = expand_braces(rest or "*")
         compile_globs(patterns)  # a bad glob is reported from here, not as the process's failure
         names_one_file = not re.search(r"[*?\[{]", rest or "*")
         inherited = None if names_one_file else inherited_rules(workspace, base)
-        finder = _FileFinder(context)
-        await finder.search(base, patterns, inherited, TIMEOUT_SECONDS)
+        finder = _FileFinder(context, base, patterns)
+        await finder.search(inherited, TIMEOUT_SECONDS)
         if finder.names or finder.note:
             return ToolOutput("\n".join([*finder.names, finder.note]).strip("\n"))
         if inherited is not None:
-            await finder.search(base, patterns, None, _HINT_SECONDS)
+            await finder.search(None, _HINT_SECONDS)
         if finder.names:
             return ToolOutput(
                 f"Only files that .gitignore lists match, such as {join_truncated(finder.names[:3])}. "
                 "Give an ignored directory as path to list its files."
             )
-        return _no_matches(
-            "No files match." + ("" if "**" in rest else " Use **/ to look in subdirectories.")
-        )
-
-
-def _no_matches(text: str) -> ToolOutput:
-    return ToolOutput(text, details={"no_matches": True})
+        hint = "" if "**" in rest else " Use **/ to look in subdirectories."
+        return ToolOutput(f"No files match.{hint}", details={"no_matches": True})
 
 
 class _FileFinder:
     """Runs the search process, and collects names until the output limit."""
 
-    def __init__(self, context: ToolContext) -> None:
-        self._workspace = context.workspace
-        self._budget = context.outputs.limit
+    def __init__(self, context: ToolContext, base: Path, patterns: list[str]) -> None:
+        self._workspace, self._budget = context.workspace, context.outputs.limit
+        self._job = {"base": str(base), "patterns": patterns}
         self._unfinished = b""
         self.names: list[str] = []
         self.note = ""
 
-    async def search(
-        self, base: Path, patterns: list[str], inherited: list[str] | None, seconds: float
-    ) -> None:
-        job = {"base": str(base), "patterns": patterns, "inherited": inherited, "seconds": seconds}
-        argv = python_program("find_files", job)
+    async def search(self, inherited: list[str] | None, seconds: float) -> None:
+        argv = python_program("find_files", {**self._job, "inherited": inherited, "seconds": seconds})
         result = await run_program(self._workspace, argv, self._take, seconds + _SORTING_SECONDS)
+        require_success(result, OUT_OF_TIME)
         if result.timed_out or result.code == OUT_OF_TIME:
             self.note = f"[Stopped after {seconds:g} s, unfinished. Search a smaller directory.]"
-        elif result.code:
-            raise ToolError(f"The search failed with status {result.code}. {result.errors[-500:]}")
 
     def _take(self, data: bytes) -> bool:
         *whole, self._unfinished = (self._unfinished + data).split(b"\0")

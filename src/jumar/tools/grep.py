@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,20 +12,17 @@ from msgspec import Meta, Struct, field
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.protocols.workspace import Workspace
-from jumar.tools.base import TypedTool
+from jumar.tools.base import TypedTool, with_notes
 from jumar.tools.files.text_file import MAX_BYTES
 from jumar.tools.paths import display_path, locate_existing, relative
-from jumar.tools.programs import ProgramResult, run_program
-from jumar.tools.search.filters import FileFilter
+from jumar.tools.programs import ProgramResult, require_success, run_program
 from jumar.tools.search.inherited_ignores import inherited_rules
-from jumar.tools.search.listing import GrepListing
 from jumar.tools.search.python_grep import BAD_PATTERN
-from jumar.tools.search.query import GrepQuery, OutputMode
+from jumar.tools.search.query import FileFilter, GrepHit, GrepQuery, HitParser, OutputMode
 from jumar.util.errors import ToolError
 from jumar.util.text import pluralize, shorten
 
 DEFAULT_ENTRIES = 200
-
 TIMEOUT_SECONDS = 30.0
 _MAX_CONTEXT = 1_000
 _MAX_PATTERN_CHARS = 10_000
@@ -48,6 +46,8 @@ class GrepArguments(Struct, frozen=True):
 
 
 class Grep(TypedTool[GrepArguments]):
+    """The tool that searches file contents, in a process in the sandbox."""
+
     name = "Grep"
     description = (
         "Search file contents with a regular expression (ripgrep syntax; escape literal brackets). Lists the "
@@ -62,20 +62,12 @@ class Grep(TypedTool[GrepArguments]):
         base = await locate_existing(workspace, arguments.path or ".")
         files = FileFilter(arguments.glob, arguments.type, (base, workspace.root))
         query = _query(arguments, workspace, base, files)
-        listing = GrepListing(
-            workspace,
-            query,
-            arguments.output_mode,
-            lambda path: path == base or files.wants(path),
-            entries=range(arguments.offset, arguments.offset + (arguments.head_limit or sys.maxsize)),
-            budget=context.outputs.limit,
-            numbers=arguments.numbers,
-        )
+        listing = _Listing(arguments, context, query, lambda path: path == base or files.wants(path))
         result = await _search(workspace, query, listing)
-        lines = listing.lines or [_no_results_text(arguments, query, listing, files)]
-        notes = [f"[{note}]" for note in _notes(workspace, listing, result)]
+        text = "\n".join(listing.lines) or listing.why_empty(files.type_names)
         details = {} if listing.count or listing.lines else {"no_matches": True}
-        return ToolOutput("\n".join(lines + notes), result.timed_out and not listing.lines, details=details)
+        is_error = result.timed_out and not listing.lines
+        return ToolOutput(with_notes(text, listing.notes(result)), is_error, details=details)
 
 
 def _query(arguments: GrepArguments, workspace: Workspace, base: Path, files: FileFilter) -> GrepQuery:
@@ -112,53 +104,100 @@ def _query(arguments: GrepArguments, workspace: Workspace, base: Path, files: Fi
     )
 
 
-async def _search(workspace: Workspace, query: GrepQuery, listing: GrepListing) -> ProgramResult:
+class _Listing:
+    """One page of Grep's results. An entry is a file, or in content mode a line."""
+
+    def __init__(
+        self, arguments: GrepArguments, context: ToolContext, query: GrepQuery, wanted: Callable[[Path], bool]
+    ) -> None:
+        self._workspace, self._query, self._wanted = context.workspace, query, wanted
+        self._mode, self._numbers = arguments.output_mode, arguments.numbers
+        self._budget = context.outputs.limit
+        self._entries = range(arguments.offset, arguments.offset + (arguments.head_limit or sys.maxsize))
+        self._parser = HitParser(query.mode, columns=not query.multiline)
+        self._path, self._name = b"", ""
+        self._previous = GrepHit(b"")
+        self.lines: list[str] = []
+        self.count = 0  # of entries, skipped or listed
+        self._more = self._cut = False
+
+    def take(self, data: bytes) -> bool:
+        """Add a piece of the search's output. Returns True once the page is full."""
+        for hit in self._parser.feed(data):
+            if hit.path != self._path:
+                path = self._workspace.root / os.fsdecode(hit.path)
+                allowed = self._wanted(path) and self._workspace.can_read(path)
+                self._path = hit.path
+                self._name = display_path(self._workspace, path) if allowed else ""
+            if self._name:
+                self._add(hit)
+            if self._more:
+                break
+        return self._more
+
+    def _add(self, hit: GrepHit) -> None:
+        previous, self._previous = self._previous, hit
+        same_file = hit.path == previous.path
+        if self._mode == "count" and self._query.mode == "content":
+            hit.number = previous.number + 1 if same_file else 1
+            if same_file:
+                self.lines[-1:] = [self._line(hit)] if self.lines else []
+                return
+        if self.count >= self._entries.start:
+            lines = [self._line(hit)]
+            apart = not same_file or hit.number != previous.number + 1
+            if self.lines and apart and (self._query.before or self._query.after):
+                lines.insert(0, "--")
+            self._budget -= sum(len(line) + 1 for line in lines)
+            if self.count >= self._entries.stop or (self._budget < 0 and self.lines):
+                self._more = True
+                return
+            self.lines += lines
+            self._cut |= hit.cut and self._mode == "content"
+        self.count += 1
+
+    def _line(self, hit: GrepHit) -> str:
+        if self._mode != "content":
+            return f"{self._name}:{hit.number}" if self._mode == "count" else self._name
+        if hit.binary:
+            return f"{self._name}: matches, but holds binary data; use `grep -a` in Bash to see all of it"
+        mark = ":" if hit.is_match else "-"
+        return mark.join([self._name, str(hit.number), hit.text] if self._numbers else [self._name, hit.text])
+
+    def why_empty(self, types: list[str]) -> str:
+        if self.count:
+            return f"That offset is past the end of {pluralize(self.count, 'result')}."
+        text = f"No matches in {shorten(' '.join(types), 200)}." if types else "No matches."
+        pattern = self._query.pattern
+        if self._query.multiline:
+            text += f" Multiline skips files over {MAX_BYTES >> 20} MiB."
+        elif "\n" in pattern or r"\n" in pattern.replace("\\\\", ""):
+            text += " A pattern can match a newline only with multiline."
+        return text if self._query.inherited is None else f"{text} Ignored files were not searched."
+
+    def notes(self, result: ProgramResult) -> Iterator[str]:
+        if self._more:
+            yield f"There are more. Narrow the search, or continue with offset={self.count}."
+        if self._cut:
+            yield "Long lines are cut at …; Read one with limit=1 for more of it."
+        if result.timed_out:
+            yield f"Stopped after {TIMEOUT_SECONDS:g} s, unfinished. Narrow the path or simplify the pattern."
+        deleted = os.strerror(errno.ENOENT)  # during the search, which does not count as unreadable
+        errors = (line for line in result.errors.split("\n") if line and deleted not in line)
+        failed = (line.removeprefix("rg: ").partition(": ")[0] for line in errors)
+        if count := sum(self._workspace.can_read(self._workspace.root / name) for name in failed):
+            yield f"{pluralize(count, 'path')} could not be read."
+
+
+async def _search(workspace: Workspace, query: GrepQuery, listing: _Listing) -> ProgramResult:
     if ripgrep := workspace.which("rg"):
-        result = await run_program(
-            workspace, query.for_ripgrep(ripgrep, workspace), listing.take, TIMEOUT_SECONDS
-        )
+        argv = query.for_ripgrep(ripgrep, workspace)
+        result = await run_program(workspace, argv, listing.take, TIMEOUT_SECONDS)
         unreadable_files = result.code == _RIPGREP_ERROR and "(os error" in result.errors
         if result.code in (None, 0, 1) or unreadable_files or listing.count:
-            return _require_success(result, (0, 1, _RIPGREP_ERROR))
+            return require_success(result, 1, _RIPGREP_ERROR)
         # ripgrep refused the pattern or an option. Python also knows look-around and literal braces.
     result = await run_program(workspace, query.for_python(), listing.take, TIMEOUT_SECONDS)
     if result.code == BAD_PATTERN:
         raise ToolError(f"The pattern is not valid: {result.errors}. Put \\ before a literal ( [ * + or ?.")
-    return _require_success(result, (0,))
-
-
-def _require_success(result: ProgramResult, good_codes: tuple[int, ...]) -> ProgramResult:
-    if result.code is not None and result.code not in good_codes:
-        raise ToolError(f"The search failed with status {result.code}. {result.errors[-500:]}")
-    return result
-
-
-def _no_results_text(
-    arguments: GrepArguments, query: GrepQuery, listing: GrepListing, files: FileFilter
-) -> str:
-    if listing.count:
-        return f"That offset is past the end of {pluralize(listing.count, 'result')}."
-    text = f"No matches in {shorten(' '.join(files.type_names), 200)}." if files.type_names else "No matches."
-    if query.multiline:
-        text += f" Multiline skips files over {MAX_BYTES >> 20} MiB."
-    elif "\n" in arguments.pattern or r"\n" in arguments.pattern.replace("\\\\", ""):
-        text += " A pattern can match a newline only with multiline."
-    return text if query.inherited is None else f"{text} Ignored files were not searched."
-
-
-def _notes(workspace: Workspace, listing: GrepListing, result: ProgramResult) -> list[str]:
-    notes = []
-    if listing.more:
-        notes.append(f"There are more. Narrow the search, or continue with offset={listing.count}.")
-    if listing.cut:
-        notes.append("Long lines are cut at …; Read one with limit=1 for more of it.")
-    if result.timed_out:
-        notes.append(
-            f"Stopped after {TIMEOUT_SECONDS:g} s, unfinished. Narrow the path or simplify the pattern."
-        )
-    # A file that was deleted during the search does not count as unreadable.
-    errors = (line for line in result.errors.split("\n") if line and os.strerror(errno.ENOENT) not in line)
-    failed = (line.removeprefix("rg: ").partition(": ")[0] for line in errors)
-    if count := sum(workspace.can_read(workspace.root / name) for name in failed):
-        notes.append(f"{pluralize(count, 'path')} could not be read.")
-    return notes
+    return require_success(result)

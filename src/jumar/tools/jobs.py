@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
 from jumar.core.protocols.workspace import ExitStatus, SandboxProcess
-from jumar.tools.base import TypedTool
+from jumar.tools.base import TypedTool, with_notes
 from jumar.util.errors import ToolError
 from jumar.util.large_output import OutputCapture
 from jumar.util.text import shorten
@@ -87,9 +87,7 @@ async def _report(job_id: str, job: BackgroundJob, context: ToolContext) -> Tool
     notes = [f"{job_id}: {await job.status()}", *context.workspace.take_notices(text, failed=not running)]
     if not running and not job.stopped:
         notes += input_hint(await job.process.wait(), text)
-    return ToolOutput(
-        "\n".join([text or "(no new output)", *(f"[{note}]" for note in notes)]), waiting=running
-    )
+    return ToolOutput(with_notes(text or "(no new output)", notes), waiting=running)
 
 
 class TaskOutputArguments(Struct):

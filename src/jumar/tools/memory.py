@@ -25,13 +25,13 @@ class MemoryTool(TypedTool[MemoryArguments]):
     arguments = MemoryArguments
     traits = ToolTraits(subject="text", never_asks=True, for_small_models=False)
 
-    def __init__(self, notebook: MemoryAccess) -> None:
-        self._notebook = notebook
+    def __init__(self, memory: MemoryAccess) -> None:
+        self._memory = memory
 
     async def run(self, arguments: MemoryArguments, context: ToolContext) -> ToolOutput:
         try:
             if arguments.action == "search":
-                return ToolOutput(self._notebook.search(arguments.text))
-            return ToolOutput(self._notebook.save(arguments.text, arguments.scope))
+                return ToolOutput(self._memory.search(arguments.text))
+            return ToolOutput(self._memory.save(arguments.text, arguments.scope))
         except UsageError as error:
             raise ToolError(str(error)) from None

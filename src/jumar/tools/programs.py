@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.protocols.workspace import Workspace
+from jumar.util.errors import ToolError
 from jumar.util.text import clean_output
 
 _MAX_ERROR_BYTES = 256 * 1024
@@ -21,10 +22,17 @@ _BOOT = (
 
 
 class ProgramResult(Struct, frozen=True):
+    """How a program ended. `code` is None if it was stopped."""
+
     code: int | None
-    """None if it was stopped."""
     errors: str
     timed_out: bool
+
+
+def require_success(result: ProgramResult, *harmless_codes: int) -> ProgramResult:
+    if result.code and result.code not in harmless_codes:
+        raise ToolError(f"The search failed with status {result.code}. {result.errors[-500:]}")
+    return result
 
 
 def python_program(module: str, job: dict[str, Any]) -> list[str]:
@@ -48,16 +56,14 @@ async def run_program(
         errors.extend(data[: _MAX_ERROR_BYTES - len(errors)])
 
     process = await workspace.spawn(argv, on_output, errors=on_errors)
-    ended, has_enough = asyncio.ensure_future(process.wait()), asyncio.ensure_future(enough.wait())
+    ended, full = asyncio.ensure_future(process.wait()), asyncio.ensure_future(enough.wait())
     try:
-        done, _ = await asyncio.wait(
-            [ended, has_enough], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
-        )
+        done, _ = await asyncio.wait([ended, full], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         code = ended.result().code if ended in done and not enough.is_set() else None
     finally:
         enough.set()
         ended.cancel()
-        has_enough.cancel()
+        full.cancel()
         if process.alive:
             await asyncio.shield(process.stop())
     return ProgramResult(code, clean_output(bytes(errors)).strip(), timed_out=not done)

@@ -11,7 +11,7 @@ from typing import Annotated, BinaryIO
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
-from jumar.tools.base import TypedTool
+from jumar.tools.base import TypedTool, with_notes
 from jumar.tools.files import images
 from jumar.tools.files.line_reader import LinePage, numbered, read_page, text_chunks
 from jumar.tools.files.seen import SeenFiles
@@ -23,7 +23,6 @@ from jumar.util.text import join_truncated, pluralize
 from jumar.util.threads import in_thread
 
 MAX_LINES = 2_000
-
 MAX_LINE_CHARS = 2_000
 TIMEOUT_SECONDS = 30.0
 
@@ -35,6 +34,8 @@ class ReadArguments(Struct, frozen=True):
 
 
 class Read(TypedTool[ReadArguments]):
+    """The tool that reads a file. It records which lines the agent has seen."""
+
     name = "Read"
     description = (
         "Read a text file, or view a PNG, JPEG, GIF or WebP image. Each line comes after its number and a "
@@ -64,11 +65,9 @@ class _FileReader:
     """Does the blocking work of one Read call, in a thread."""
 
     def __init__(self, path: Path, arguments: ReadArguments, context: ToolContext) -> None:
-        self._path = path
+        self._path, self._context = path, context
         self._name = display_path(context.workspace, path)
-        self._first = max(1, arguments.offset)
-        self._count = arguments.limit
-        self._context = context
+        self._first, self._count = max(1, arguments.offset), arguments.limit
         self._deadline = time.monotonic() + TIMEOUT_SECONDS
         self.cancelled = threading.Event()
         # These are set only for text that is small enough to edit.
@@ -114,20 +113,17 @@ class _FileReader:
         width = budget if self._count == 1 else min(MAX_LINE_CHARS, budget)
         page = read_page(text_chunks(file, encoding, self._check), self._first, self._count, width, budget)
         if not page.lines:
-            raise ToolError(
-                f"{self._name} has {pluralize(page.last, 'line')}, so that offset is past its end."
-            )
+            length = pluralize(page.last, "line")
+            raise ToolError(f"{self._name} has {length}, so that offset is past its end.")
         self.lines_shown = sorted(set(range(self._first, page.last + 1)).difference(page.cut))
         notes = []
         if page.more:
-            notes.append(
-                f"Lines {self._first}-{page.last} of {extent}. Continue with offset={page.last + 1}."
-            )
+            notes = [f"Lines {self._first}-{page.last} of {extent}. Continue with offset={page.last + 1}."]
         if page.cut:
             notes.append(self._cut_lines_note(page, encoding, width))
         if encoding.name != "utf-8":
             notes.append(f"Encoding: {encoding.name}{', guessed' if encoding.guessed else ''}.")
-        return ToolOutput("\n".join([numbered(page.lines, self._first), *(f"[{note}]" for note in notes)]))
+        return ToolOutput(with_notes(numbered(page.lines, self._first), notes))
 
     def _cut_lines_note(self, page: LinePage, encoding: Encoding, width: int) -> str:
         if self._count > 1:
@@ -143,6 +139,5 @@ class _FileReader:
 
     def _check(self) -> None:
         if self.cancelled.is_set() or time.monotonic() > self._deadline:
-            raise ToolError(
-                f"Line {self._first} was not reached in {TIMEOUT_SECONDS:g} s. Use Grep, or tail in Bash."
-            )
+            advice = "Use Grep, or tail in Bash."
+            raise ToolError(f"Line {self._first} was not reached in {TIMEOUT_SECONDS:g} s. {advice}")

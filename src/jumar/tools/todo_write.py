@@ -20,6 +20,8 @@ _DESCRIPTION = (
 
 
 class TodoWrite:
+    """The tool that saves the to-do list. It also accepts the list as a JSON string."""
+
     name = "TodoWrite"
     traits = ToolTraits(kind="todo", read_only=True, never_asks=True, for_small_models=False)
 
@@ -32,9 +34,8 @@ class TodoWrite:
         fields = {"content": {"type": "string"}, "status": status}
         item = {"type": "object", "properties": fields, "required": list(fields)}
         todos = {"todos": {"type": "array", "items": item}}
-        return ToolSpec(
-            self.name, _DESCRIPTION, {"type": "object", "properties": todos, "required": ["todos"]}
-        )
+        schema = {"type": "object", "properties": todos, "required": ["todos"]}
+        return ToolSpec(self.name, _DESCRIPTION, schema)
 
     def parse(self, arguments: dict[str, Any]) -> tuple[Todo, ...]:
         given = arguments.get("todos")

@@ -11,6 +11,7 @@ _DEFS_PREFIX = "#/$defs/"
 def schema_of(kind: Any) -> dict[str, Any]:
     """Return a schema in which only recursive types use `$ref`. Raises `TypeError` if there is none."""
     defined: dict[str, Any] = {}
+    recursive: list[str] = []
 
     def pydantic_schema(model: Any) -> dict[str, Any]:
         if not hasattr(model, "model_json_schema"):
@@ -18,8 +19,6 @@ def schema_of(kind: Any) -> dict[str, Any]:
         schema: dict[str, Any] = model.model_json_schema()
         defined.update(schema.pop("$defs", {}))
         return schema
-
-    recursive: list[str] = []
 
     def inlined(node: Any, inside: tuple[str, ...]) -> Any:
         if isinstance(node, list):

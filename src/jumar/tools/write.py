@@ -18,6 +18,8 @@ class WriteArguments(Struct, frozen=True):
 
 
 class Write(TypedTool[WriteArguments]):
+    """The tool that writes a whole file. It refuses to overwrite what the agent has not seen."""
+
     name = "Write"
     description = (
         "Create a file, with any missing directories, or replace one. Give the complete content, with no "

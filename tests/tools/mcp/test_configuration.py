@@ -9,7 +9,7 @@ import pytest
 from jumar.config.mcp.entries import read_entry
 from jumar.config.mcp.store import ServerStore
 from jumar.frontends.cli.main import main
-from jumar.tools.mcp.schemas import UnusableSchema, portable_schema
+from jumar.tools.mcp.catalogue import UnusableSchema, portable_schema
 from jumar.util.errors import UsageError
 from support.mcp_client import Rig, config, raw
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from jumar.core.protocols.approval import Answer
-from jumar.tools.mcp.prompts import find_prompt
+from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import ToolError, UsageError
 from support.mcp_client import RAW, connected, is_running, raw, until
 from support.mcp_raw_server import DEFAULT_TOOLS, Server

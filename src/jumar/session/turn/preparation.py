@@ -9,7 +9,7 @@ from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import use_skill
 from jumar.core.budget import StopResult
 from jumar.core.events import Event, Reminded, Steered, TurnResumed, TurnStarted
-from jumar.tools.mcp.prompts import find_prompt
+from jumar.tools.mcp.servers import find_prompt
 from jumar.util.text import join_truncated
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from jumar.core.types.messages import Image
 from jumar.session.report import INTERRUPTED, NOTHING_CHANGED
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, has_no_objective, prepare
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
-from jumar.tools.mcp.prompts import find_prompt
+from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
 from jumar.util.text import join_truncated
 from jumar.verify.protection.changes import conclude_unchecked

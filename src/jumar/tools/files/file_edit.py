@@ -52,11 +52,8 @@ class FileEdit:
             raise ToolError(f"{self.name} changed just now, so nothing was written. Read it and try again.")
         if data != self._original:
             self._workspace.write(self.path, data)
-        details: dict[str, object] = {
-            "path": self.name,
-            "diff": diff,
-            "seen": seen.record_write(self.path, data, whole=whole),
-        }
+        record = seen.record_write(self.path, data, whole=whole)
+        details: dict[str, object] = {"path": self.name, "diff": diff, "seen": record}
         if self.is_new:
             details["created"] = True
         try:
@@ -71,9 +68,8 @@ class FileEdit:
         with self._workspace.open(self.path) as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise ToolError(
-                f"{self.name} is over {MAX_BYTES >> 20} MiB, the limit for Edit and Write. Use Bash."
-            )
+            limit = f"{MAX_BYTES >> 20} MiB"
+            raise ToolError(f"{self.name} is over {limit}, the limit for Edit and Write. Use Bash.")
         return data
 
 

@@ -59,9 +59,8 @@ def prepare_image(data: bytes, kind: str, name: str) -> tuple[Image, str]:
             f"Make a copy under {_MAX_SIDE} pixels a side and 3 MB, and read that."
         ) from None
     except Exception:  # damaged data can make a decoder raise anything
-        raise ToolError(
-            f"{name} is a corrupt or incomplete {kind.upper()} image, so it cannot be shown."
-        ) from None
+        problem = f"{name} is a corrupt or incomplete {kind.upper()} image"
+        raise ToolError(f"{problem}, so it cannot be shown.") from None
     return Image(f"image/{kind}", base64.b64encode(data).decode()), f"{about}."
 
 

@@ -23,7 +23,7 @@ class _SeenRecord(msgspec.Struct, frozen=True):
 
 
 class SeenFiles:
-    """The files that one agent has seen. The `note_` methods return data for `details["seen"]`."""
+    """The files that one agent has seen. The `record_` methods return data for `details["seen"]`."""
 
     def __init__(self, records: Iterable[Mapping[str, Any]] = ()) -> None:
         self._records: dict[str, _SeenRecord] = {}

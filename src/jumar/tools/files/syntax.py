@@ -15,20 +15,17 @@ from jumar.util.text import shorten
 
 MAX_CHARS = 500_000
 TIMEOUT_SECONDS = 5.0
-_LANGUAGES = {
-    suffix: language
-    for language, suffixes in {
-        "python": ".py .pyi",
-        "json": ".json .ipynb",
-        "toml": ".toml",
-        "xml": ".xml .svg .xsd .xsl .xslt .csproj",
-        "javascript": ".js .mjs .cjs",
-        "shell": ".sh .bash",
-        "go": ".go",
-        "rust": ".rs",
-    }.items()
-    for suffix in suffixes.split()
+_SUFFIXES = {
+    "python": ".py .pyi",
+    "json": ".json .ipynb",
+    "toml": ".toml",
+    "xml": ".xml .svg .xsd .xsl .xslt .csproj",
+    "javascript": ".js .mjs .cjs",
+    "shell": ".sh .bash",
+    "go": ".go",
+    "rust": ".rs",
 }
+_LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _JSON_WITH_COMMENTS = re.compile(
     r"/\.(?:vscode|devcontainer|zed)/|/(?:[tj]sconfig|appsettings)[^/]*$|/\.\w+rc\.json$|/(?:\.?devcontainer"
     r"|deno|turbo|tslint|typedoc|pyrightconfig|launchSettings|api-extractor|language-configuration)\.json$"
@@ -94,10 +91,7 @@ async def _find_problem(workspace: Workspace, language: str, text: str) -> _Synt
             return None
         script = await _run_checker(workspace, "commonjs", text)
         return script and (script if script.line > module.line else module)
-    try:
-        return {"python": _python, "json": _json, "toml": _toml, "xml": _xml}[language](text)
-    except (RecursionError, MemoryError, ValueError):
-        raise ToolError("it is beyond the parser's limits.") from None
+    return _parse(language, text)
 
 
 async def _run_checker(workspace: Workspace, language: str, text: str) -> _SyntaxProblem | None:
@@ -119,40 +113,31 @@ async def _run_checker(workspace: Workspace, language: str, text: str) -> _Synta
     raise ToolError(f"{name} failed: {shorten(result.errors, 200)}")
 
 
-def _python(text: str) -> _SyntaxProblem | None:
+def _parse(language: str, text: str) -> _SyntaxProblem | None:
+    """Check one of the languages that the standard library can parse."""
+    import tomllib
+    from xml.parsers import expat
+
     try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(text, "<edited>", "exec", dont_inherit=True)
+        if language == "python":
+            with warnings.catch_warnings(action="ignore"):
+                compile(text, "<edited>", "exec", dont_inherit=True)
+        elif language == "json":
+            json.loads(text)
+        elif language == "toml":
+            tomllib.loads(text)
+        else:
+            expat.ParserCreate().Parse(text, True)
     except SyntaxError as error:
         return _SyntaxProblem(error.lineno or 1, f"{error.msg} (as Python 3.{sys.version_info.minor})")
-    return None
-
-
-def _json(text: str) -> _SyntaxProblem | None:
-    try:
-        json.loads(text)
     except json.JSONDecodeError as error:
         return _SyntaxProblem(error.lineno, error.msg)
-    return None
-
-
-def _toml(text: str) -> _SyntaxProblem | None:
-    import tomllib
-
-    try:
-        tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         message, _, where = str(error).rpartition(" (at ")
         line = re.match(r"line (\d+)", where)
         return _SyntaxProblem(int(line[1]) if line else text.count("\n") + 1, message)
-    return None
-
-
-def _xml(text: str) -> _SyntaxProblem | None:
-    from xml.parsers import expat
-
-    try:
-        expat.ParserCreate().Parse(text, True)
     except expat.ExpatError as error:
         return _SyntaxProblem(error.lineno, expat.ErrorString(error.code))
+    except (RecursionError, MemoryError, ValueError):
+        raise ToolError("it is beyond the parser's limits.") from None
     return None

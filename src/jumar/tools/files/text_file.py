@@ -15,7 +15,7 @@ MAX_BYTES = 10 * 1024 * 1024
 
 
 class Replacement(NamedTuple):
-    """New text for a range of `Document.text`."""
+    """New text for a range of `TextFile.text`."""
 
     start: int
     end: int
@@ -34,15 +34,12 @@ class TextFile:
         encoding = detect_encoding(data)
         if encoding is None:
             raise ToolError(f"{name} is a binary file. Change or remove it with Bash.")
-        self.data = data
-        self._name = name
-        self._encoding = encoding
+        self.data, self._name, self._encoding = data, name, encoding
         try:
             self._raw = encoding.decode(data, encoding.lossless)
         except UnicodeDecodeError as error:
-            raise ToolError(
-                f"{name} is damaged {encoding.name} ({error.reason}). Repair it with Bash."
-            ) from None
+            problem = f"{name} is damaged {encoding.name} ({error.reason})"
+            raise ToolError(f"{problem}. Repair it with Bash.") from None
         self.text = normalize_text(self._raw)
         """With LF endings, no byte-order mark, and U+FFFD for each invalid byte."""
 
@@ -67,7 +64,12 @@ class TextFile:
             position = end
             offset += size + len(self._encoded(old))
         data = b"".join([*pieces, self.data[offset:]])
-        self._confirm(data, "".join([*expected, self._raw[position:]]))
+        encoding = self._encoding
+        if encoding.decode(data, encoding.lossless) != "".join([*expected, self._raw[position:]]):
+            raise ToolError(
+                f"This change cannot be stored exactly in {encoding.name}, the encoding of {self._name}. "
+                "Nothing was written. Convert the file with iconv first."
+            )
         return data
 
     def rewritten(self, content: str) -> bytes:
@@ -107,14 +109,6 @@ class TextFile:
                 "Nothing was written. Use an escape or another character, or convert the file with iconv."
             ) from None
 
-    def _confirm(self, data: bytes, expected: str) -> None:
-        encoding = self._encoding
-        if encoding.decode(data, encoding.lossless) != expected:
-            raise ToolError(
-                f"This change cannot be stored exactly in {encoding.name}, the encoding of {self._name}. "
-                "Nothing was written. Convert the file with iconv first."
-            )
-
 
 def _restyled(text: str, old: str, ending: str) -> str:
     """Give each line its line ending: the original one if `old` has the same line, or else `ending`."""
@@ -122,6 +116,5 @@ def _restyled(text: str, old: str, ending: str) -> str:
     for line in old.split("\n")[:-1]:
         originals[replace_surrogates(line.removesuffix("\r"))].append(line + "\n")
     *lines, last = text.split("\n")
-    return (
-        "".join(originals[line].popleft() if originals.get(line) else line + ending for line in lines) + last
-    )
+    ended = [originals[line].popleft() if originals.get(line) else line + ending for line in lines]
+    return "".join(ended) + last

@@ -1,1 +1,1 @@
-"""The MCP client. Only `link` and `transports` import the SDK, which is slow to load."""
+"""The MCP client. Only `sdk_client` imports the SDK, which is slow to load."""

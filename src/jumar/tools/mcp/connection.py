@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec import Struct
 
 from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerState, McpServerStatus
-from jumar.tools.mcp import catalogue
+from jumar.tools.mcp.catalogue import McpCatalogue, build_catalogue, prefix_of
 from jumar.tools.mcp.process import ServerProcess
 from jumar.util.errors import ToolError
 from jumar.util.text import printable, shorten
@@ -45,10 +45,10 @@ class McpConnection:
 
     def __init__(self, server: McpServerConfig, host: McpHost) -> None:
         self.server, self._host = server, host
-        self.prefix = catalogue.prefix_of(server.name)
+        self.prefix = prefix_of(server.name)
         self.state: McpServerState = "disabled"
         self.error = ""
-        self.catalogue = catalogue.McpCatalogue()
+        self.catalogue = McpCatalogue()
         """Kept after a failure, so that the model's next call can reconnect."""
         self.settled = asyncio.Event()
         """Clear while the server starts."""
@@ -98,7 +98,7 @@ class McpConnection:
         async with self._lock:
             await self._stop()
             self.state, self.error = "disabled", ""
-            self.catalogue = catalogue.McpCatalogue()
+            self.catalogue = McpCatalogue()
 
     async def aclose(self) -> None:
         await self._stop()
@@ -152,10 +152,9 @@ class McpConnection:
                 self._process = ServerProcess(server)
                 await self._process.start(host.root, host.inherited)
             # The SDK is slow to import, so that happens off the event loop.
-            links = await in_thread(partial(import_module, "jumar.tools.mcp.sdk_client"))
-            self._link = link = links.McpLink(
-                server, self._on_list_changed, partial(self._fail, "It closed its output.")
-            )
+            sdk_client = await in_thread(partial(import_module, "jumar.tools.mcp.sdk_client"))
+            on_closed = partial(self._fail, "It closed its output.")
+            self._link = link = sdk_client.McpLink(server, self._on_list_changed, on_closed)
             async with (
                 asyncio.timeout(server.start_seconds) as timeout,
                 link.open(self._process, host.tunnel, host.environ),
@@ -185,9 +184,7 @@ class McpConnection:
             if link.is_broken_by(error):
                 raise
             self._warn(f"its prompts are left out. {self.server.mask(link.explain(error))}")
-        build = partial(
-            catalogue.build_catalogue, self.server, tools, prompts, link.instructions, link.has_resources
-        )
+        build = partial(build_catalogue, self.server, tools, prompts, link.instructions, link.has_resources)
         earlier = self.catalogue
         listed = await in_thread(build)
         if self._stopping:

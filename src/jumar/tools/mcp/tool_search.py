@@ -26,6 +26,8 @@ class SearchArguments(Struct, frozen=True):
 
 
 class ToolSearch(TypedTool[SearchArguments]):
+    """The tool that finds MCP tools by keyword and makes them callable."""
+
     name = TOOL_SEARCH
     description = "More tools exist than are shown. Search for those you need, and they become callable."
     arguments = SearchArguments
@@ -68,18 +70,15 @@ class ToolSearch(TypedTool[SearchArguments]):
     def _ranked(self, query: str) -> list[McpTool]:
         """Rank the tools by the query's words. Rare words count more, and words in the name triple."""
         asked = _words(query)
-        hits = [
-            (tool, asked & _words(tool.spec.name), asked & _words(tool.spec.description))
-            for tool in self._tools
-        ]
-        uses = Counter(word for _, name, text in hits for word in name | text)
-        weight = {word: math.log(1 + len(hits) / count) for word, count in uses.items()}
-        scores = {
-            tool: 3 * math.fsum(weight[word] for word in name) + math.fsum(weight[word] for word in text)
-            for tool, name, text in hits
-            if name or text
-        }
-        return sorted(scores, key=lambda tool: -scores[tool])
+        in_name = {tool: asked & _words(tool.spec.name) for tool in self._tools}
+        in_text = {tool: asked & _words(tool.spec.description) for tool in self._tools}
+        uses = Counter(word for tool in self._tools for word in in_name[tool] | in_text[tool])
+
+        def weight(words: set[str]) -> float:
+            return math.fsum(math.log(1 + len(self._tools) / uses[word]) for word in words)
+
+        found = [tool for tool in self._tools if in_name[tool] or in_text[tool]]
+        return sorted(found, key=lambda tool: -3 * weight(in_name[tool]) - weight(in_text[tool]))
 
 
 def tools_within_budget(tools: Sequence[McpTool], token_budget: int) -> list[McpTool]:

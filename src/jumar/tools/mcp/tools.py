@@ -1,5 +1,8 @@
-"""The tools through which the model calls MCP servers and reads their resources."""
+"""The tools through which the model calls MCP servers, and the conversion of what the servers return."""
 
+import base64
+import json
+import mimetypes
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any
@@ -7,15 +10,19 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import ToolContext, ToolOutput, ToolTraits
-from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE
+from jumar.core.types.mcp import LIST_RESOURCES, READ_RESOURCE, McpServerConfig
+from jumar.core.types.messages import Image
 from jumar.tools.base import TypedTool
-from jumar.tools.mcp import content
+from jumar.tools.files.images import image_kind, prepare_image
 from jumar.tools.mcp.catalogue import McpToolDefinition
 from jumar.tools.mcp.connection import McpConnection
 from jumar.util.errors import ToolError
+from jumar.util.text import pluralize
 from jumar.util.threads import in_thread
 
 Reachable = Callable[[], Sequence[McpConnection]]
+Block = dict[str, Any]
+_MAX_IMAGES = 8
 
 
 class McpTool:
@@ -36,7 +43,7 @@ class McpTool:
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
         result = await self.connection.call(self._definition.remote_name, arguments)
-        return await in_thread(partial(content.from_result, result, self.connection.server, context))
+        return await in_thread(partial(_from_result, result, self.connection.server, context))
 
 
 class ListResourcesArguments(Struct, frozen=True):
@@ -63,7 +70,7 @@ class ListResources(TypedTool[ListResourcesArguments]):
         for connection in [_named(connections, arguments.server)] if arguments.server else connections:
             try:
                 resources = await connection.ask(lambda link: link.resources())
-                listing = "\n".join(map(content.describe, resources)) or "(none)"
+                listing = "\n".join(map(_describe, resources)) or "(none)"
             except ToolError as error:
                 listing = str(error)
             parts.append(f"{connection.server.name}:\n{connection.server.mask(listing, for_model=True)}")
@@ -82,7 +89,7 @@ class ReadResource(TypedTool[ReadResourceArguments]):
     async def run(self, arguments: ReadResourceArguments, context: ToolContext) -> ToolOutput:
         connection = _named(self._reachable(), arguments.server)
         result = await connection.ask(lambda link: link.read(arguments.uri))
-        return await in_thread(partial(content.from_blocks, result["contents"], connection.server, context))
+        return await in_thread(partial(_from_blocks, result["contents"], connection.server, context))
 
 
 def _named(connections: Sequence[McpConnection], name: str) -> McpConnection:
@@ -91,3 +98,67 @@ def _named(connections: Sequence[McpConnection], name: str) -> McpConnection:
             return connection
     known = ", ".join(connection.server.name for connection in connections)
     raise ToolError(f"No server named {name!r} has resources. These do: {known}.")
+
+
+def _from_result(result: dict[str, Any], server: McpServerConfig, context: ToolContext) -> ToolOutput:
+    blocks = list(result.get("content", ()))
+    # By the protocol, a text block repeats the structured result.
+    if "structuredContent" in result and not any(block.get("text") for block in blocks):
+        blocks.append({"text": json.dumps(result["structuredContent"], ensure_ascii=False)})
+    return _from_blocks(blocks, server, context, is_error=bool(result.get("isError")))
+
+
+def _from_blocks(
+    blocks: Sequence[Block], server: McpServerConfig, context: ToolContext, *, is_error: bool = False
+) -> ToolOutput:
+    images: list[Image] = []
+    texts = []
+    for block in blocks:
+        text = text_of(block)
+        texts.append(_binary(block, images, context) if text is None else text)
+    return ToolOutput(server.mask("\n".join(texts), for_model=True), is_error, tuple(images))
+
+
+def text_of(block: Block) -> str | None:
+    """Return a block's text, or None if it is binary."""
+    if block.get("type") == "resource_link":
+        return f"Resource: {_describe(block)}"
+    resource = block.get("resource", {})
+    if "text" in resource:
+        return f"Resource {resource['uri']}:\n{resource['text']}"
+    return block.get("text")
+
+
+def _describe(resource: Block) -> str:
+    about = [resource.get(key) for key in ("name", "mimeType", "description")]
+    address = resource.get("uri") or resource.get("uriTemplate")
+    return f"{address} ({'; '.join(' '.join(text.split()) for text in about if text)})"
+
+
+def _binary(block: Block, images: list[Image], context: ToolContext) -> str:
+    """Add a binary block to `images`, or else save it where the model can reach it. Returns a note."""
+    block = block.get("resource", block)
+    kind = block.get("mimeType") or "unknown type"
+    try:
+        data = base64.b64decode(block.get("data") or block.get("blob") or "")
+    except ValueError:
+        return f"[Data of {kind} is left out, since it is not valid base64.]"
+    reason = ""
+    if picture := image_kind(data):
+        try:
+            if not context.model.vision:
+                raise ToolError("This model cannot view images.")
+            if len(images) == _MAX_IMAGES:
+                raise ToolError(f"One result shows at most {_MAX_IMAGES} images.")
+            image, line = prepare_image(data, picture, f"Image {len(images) + 1}")
+        except ToolError as error:
+            reason = f" {error}"
+        else:
+            images.append(image)
+            return line
+    path = context.outputs.new_path(f"mcp{mimetypes.guess_extension(kind) or '.bin'}")
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        return f"[Data of {kind} could not be saved: {error.strerror}.{reason}]"
+    return f"[{pluralize(len(data), 'byte')} of {kind}, saved as {path}.{reason}]"

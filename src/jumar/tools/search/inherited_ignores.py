@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jumar.core.protocols.workspace import Workspace
 from jumar.tools.paths import exists
-from jumar.tools.search.ignore import IgnoreRules, rebased, rule_lines
+from jumar.tools.search.walk import IgnoreRules, rebased, rule_lines
 from jumar.util.errors import ToolError
 
 _MAX_RULES_BYTES = 1024 * 1024
@@ -16,9 +16,7 @@ def inherited_rules(workspace: Workspace, base: Path) -> list[str] | None:
     root = workspace.root
     top = base
     if base.is_relative_to(root):
-        top = next(
-            (directory for directory in (base, *base.parents) if _is_repository(workspace, directory)), root
-        )
+        top = next((path for path in (base, *base.parents) if _is_repository(workspace, path)), root)
     lines: list[str] = []
     directory = top
     for name in base.relative_to(top).parts:

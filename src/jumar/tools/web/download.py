@@ -12,8 +12,7 @@ import httpx2
 from msgspec import Struct
 
 from jumar.core.version import __version__
-from jumar.tools.web.content import body_to_text, is_binary_type
-from jumar.tools.web.html_text import MAX_URL_CHARS
+from jumar.tools.web.content import MAX_URL_CHARS, body_to_text, is_binary_type
 from jumar.util.address_policy import choose_route
 from jumar.util.errors import AccessDenied, ToolError
 from jumar.util.http import async_transport
@@ -44,9 +43,7 @@ class PageDownload:
     """One WebFetch call, with its time limit and the hosts approved so far."""
 
     def __init__(self, gate: HostGate, environ: Mapping[str, str], resolve: HostResolver) -> None:
-        self._gate = gate
-        self._environ = environ
-        self._resolve = resolve
+        self._gate, self._environ, self._resolve = gate, environ, resolve
         self._deadline = asyncio.timeout(SECONDS)
         self._granted: dict[tuple[str, int], GrantScope] = {}
 
@@ -58,7 +55,7 @@ class PageDownload:
                     async with self._open(url) as response:
                         if not response.has_redirect_location:
                             return await _read(url, response)
-                        url = _parse(response.headers["location"], redirected_from=url)
+                        url = _parse(response.headers["location"], referrer=url)
         except TimeoutError:
             raise ToolError(f"{url} was not fetched within {SECONDS} s.") from None
         except (httpx2.HTTPError, ssl.SSLError) as error:
@@ -88,14 +85,11 @@ class PageDownload:
             proxy, targets = destination, [url]
         else:
             proxy, targets = None, [url.copy_with(host=address) for address in destination]
+        headers = {"Host": url.netloc.decode(), **_HEADERS}
+        extensions = {"sni_hostname": host, "timeout": {"connect": _CONNECT_SECONDS}}
         async with async_transport(self._environ, url.scheme, proxy) as transport:
             for target in targets:
-                request = httpx2.Request(
-                    "GET",
-                    target,
-                    headers={"Host": url.netloc.decode(), **_HEADERS},
-                    extensions={"sni_hostname": host, "timeout": {"connect": _CONNECT_SECONDS}},
-                )
+                request = httpx2.Request("GET", target, headers=headers, extensions=extensions)
                 try:
                     response = await transport.handle_async_request(request)
                 except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
@@ -110,10 +104,10 @@ class PageDownload:
                     return
 
 
-def _parse(text: str, redirected_from: httpx2.URL | None = None) -> httpx2.URL:
+def _parse(text: str, referrer: httpx2.URL | None = None) -> httpx2.URL:
     """Parse a URL and normalize its host, so that the gate and the client cannot read it differently."""
     try:
-        parts = urlsplit(urljoin(str(redirected_from), text) if redirected_from else text)
+        parts = urlsplit(urljoin(str(referrer), text) if referrer else text)
         if parts.scheme not in _PORTS:
             raise ValueError("it must start with http:// or https://")
         if "@" in parts.netloc:
@@ -126,9 +120,7 @@ def _parse(text: str, redirected_from: httpx2.URL | None = None) -> httpx2.URL:
         return httpx2.URL(parts._replace(netloc=netloc, fragment="").geturl())
     except (ValueError, httpx2.InvalidURL) as error:
         shown = printable(shorten(re.sub(r"//[^/]*@", "//…@", text), 200))
-        subject = (
-            f"{redirected_from} redirects to {shown}, which" if redirected_from else f"The URL '{shown}'"
-        )
+        subject = f"{referrer} redirects to {shown}, which" if referrer else f"The URL '{shown}'"
         raise ToolError(f"{subject} cannot be fetched: {error}.") from None
 
 
