@@ -16,9 +16,8 @@ from jumar.util.errors import JumarError
 from jumar.util.http import async_client
 from jumar.util.text import clean_output, replace_surrogates, shorten
 from jumar.util.threads import in_thread
-from jumar.workspace.limits import command_limits
 from jumar.workspace.processes import SupervisorClient
-from jumar.workspace.setup import WorkspaceSetup
+from jumar.workspace.setup import WorkspaceSetup, command_limits
 
 MAX_OUTPUT_MIB = 4
 _DEFAULT_SECONDS = 600

@@ -35,9 +35,8 @@ async def open_workspace(
 ) -> LocalWorkspace:
     """Open a workspace in the named sandbox. `auto` takes the first that works, and warns of a fallback."""
     if sandbox not in ("auto", "none", *_FIXES):
-        raise UsageError(
-            f"There is no sandbox named {sandbox!r}. Choose auto, {', '.join(_FIXES)}, e2b or none."
-        )
+        choices = ", ".join(_FIXES)
+        raise UsageError(f"There is no sandbox named {sandbox!r}. Choose auto, {choices}, e2b or none.")
     if sandbox == "none":
         return LocalWorkspace(policy, SandboxBackend, environ, setup)
     failures: list[str] = []
@@ -71,9 +70,8 @@ async def _verify(workspace: LocalWorkspace, policy: SandboxPolicy) -> LocalWork
     try:
         escaped, inside = outside.path / "trial", workspace.scratch / "trial"
         script = f"echo >{shlex.quote(str(escaped))}; echo >{shlex.quote(str(inside))}"
-        await wait_and_stop(
-            await workspace.shell(script, lambda _: None, cwd=workspace.scratch), _TRIAL_SECONDS
-        )
+        trial = await workspace.shell(script, lambda _: None, cwd=workspace.scratch)
+        await wait_and_stop(trial, _TRIAL_SECONDS)
         if os.path.exists(escaped) and policy.access(escaped) is not PathAccess.WRITE:
             raise SandboxError("a write outside the workspace was not refused")
         inside.unlink()

@@ -31,12 +31,8 @@ _REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml")
 _LOGIN_OR_SERVER = re.compile(rb"(?i)auth|token|pass|secret|key|otp|//|@|\0")
 # Files that would later run outside the sandbox, or widen its rights.
 _AGENT_SETTINGS = (
-    *(
-        f"{directory}/{name}"
-        for directory in (".jumar", ".claude")
-        for name in ("settings.json", "settings.local.json", "hooks")
-    ),
-    ".mcp.json",
+    *(".jumar/settings.json", ".jumar/settings.local.json", ".jumar/hooks"),
+    *(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json"),
 )
 _STARTED_FROM_HOME = (
     *_SHELL_START_FILES,
@@ -62,12 +58,10 @@ def default_rules(
     for name in read_only | set(map(os.path.realpath, read_only)):
         if name.startswith(writable):
             rules.setdefault(Path(name), PathAccess.READ)
-    hidden = (
-        path
-        for path in credential_paths(home, environ)
-        if not any(each.is_relative_to(path) for each in roots)
-    )
-    return rules | dict.fromkeys(hidden, PathAccess.HIDDEN)
+    for path in credential_paths(home, environ):
+        if not any(each.is_relative_to(path) for each in roots):
+            rules[path] = PathAccess.HIDDEN
+    return rules
 
 
 def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:

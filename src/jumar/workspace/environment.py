@@ -43,9 +43,8 @@ PACKAGE_DIR = Path(__file__).resolve().parents[1]
 
 def command_environment(environ: Mapping[str, str], root: Path) -> dict[str, str]:
     """Return the user's environment without secrets, and set so that no program waits for input."""
-    env = {
-        name: value for name, value in without_provider_keys(environ).items() if not _WITHHELD.search(name)
-    }
+    env = without_provider_keys(environ)
+    env = {name: value for name, value in env.items() if not _WITHHELD.search(name)}
     env.setdefault("PATH", os.defpath)
     env.setdefault("SHELL", "/bin/bash")  # or else each bash looks the user up, through a socket
     _remove_own_install(env, root)

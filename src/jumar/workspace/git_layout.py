@@ -30,13 +30,10 @@ class GitLayout:
 
     def __init__(self, root: Path, home: Path) -> None:
         self.directories: list[Path] = []
-        """What a commit writes to. It is outside the root for a linked worktree, submodule or subdirectory.
-        """
+        """What a commit writes to: outside the root for a linked worktree, submodule or subdirectory."""
         self.controls: set[Path] = {root / ".git" / name for name in _CONTROLS}
         """The configuration and hooks, which can make git run programs."""
-        top = next(
-            (directory for directory in (root, *root.parents) if os.path.lexists(directory / ".git")), None
-        )
+        top = next((each for each in (root, *root.parents) if os.path.lexists(each / ".git")), None)
         git_dir = _git_dir(top) if top else None
         if top is None or git_dir is None:
             return
@@ -63,9 +60,8 @@ class GitLayout:
                 if key.lower() == "path":  # an included file
                     yield real_path(config.parent / value)
                 elif (directory := real_path(top / value)) != top:
-                    hooks.append(
-                        directory.parent if directory.name == "_" else directory
-                    )  # husky's wrappers run ../*
+                    # husky's wrappers, in `_`, run the hooks in its parent.
+                    hooks.append(directory.parent if directory.name == "_" else directory)
         for directory in hooks:
             yield real_path(directory)
             yield from (real_path(hook) for hook in directory.glob("*") if hook.is_symlink())

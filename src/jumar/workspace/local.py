@@ -12,17 +12,10 @@ from jumar.core.protocols.workspace import OutputSink, SandboxProcess
 from jumar.util import files
 from jumar.util.errors import AccessDenied, ToolError
 from jumar.util.patterns import PathPatterns
+from jumar.workspace import environment
 from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.denial_hints import denial_hints
-from jumar.workspace.environment import (
-    command_environment,
-    needed_paths,
-    sandbox_variables,
-    through_proxy,
-    without_host_services,
-    without_provider_keys,
-)
 from jumar.workspace.policy import PathAccess, SandboxPolicy, real_path
 from jumar.workspace.sandbox import ManagedSandbox
 from jumar.workspace.scratch import ScratchDirectory
@@ -49,18 +42,19 @@ class LocalWorkspace:
         self.root = policy.root
         self.scratch = self._scratch.path
         self.sandbox = backend.name
-        configured = without_provider_keys(setup.env)
-        env = command_environment(environ, self.root) | configured
+        configured = environment.without_provider_keys(setup.env)
+        env = environment.command_environment(environ, self.root) | configured
         self._host_environment = env
         rules = {**policy.rules, self.scratch: PathAccess.WRITE}
-        policy = replace(policy, rules=rules, needed_paths=(*policy.needed_paths, *needed_paths(env)))
+        needed_paths = (*policy.needed_paths, *environment.needed_paths(env))
+        policy = replace(policy, rules=rules, needed_paths=needed_paths)
         if backend is not SandboxBackend:
-            env = without_host_services(env)
+            env = environment.without_host_services(env)
             if setup.cache:
                 emit = setup.emit or (lambda _: None)
                 policy, variables = configure_caches(setup.cache, policy, env, emit, backend.substitutes)
                 env |= variables | {name: value for name, value in configured.items() if name != "PATH"}
-            env |= sandbox_variables(env, self.scratch / "tmp", own_tmp=backend.own_tmp)
+            env |= environment.sandbox_variables(env, self.scratch / "tmp", own_tmp=backend.own_tmp)
         self.environment = env | {"TMPDIR": str(self.scratch / "tmp")}
         self._policy = policy
         self._bash = self._policy.trusted_program("bash", env["PATH"]) or "/bin/bash"
@@ -92,9 +86,8 @@ class LocalWorkspace:
         policy = replace(policy, rules={**policy.rules, writable: PathAccess.WRITE})
         if protected is not None:
             policy = replace(policy, protected=protected)
-        return LocalWorkspace(
-            policy, type(self._sandbox.backend), environ, replace(setup, published_ports=())
-        )
+        setup = replace(setup, published_ports=())
+        return LocalWorkspace(policy, type(self._sandbox.backend), environ, setup)
 
     def resolve(self, path: str) -> Path:
         if "\0" in path:
@@ -111,9 +104,8 @@ class LocalWorkspace:
     def check_write(self, path: Path) -> None:
         if self._policy.access(path) is not PathAccess.WRITE:
             if path.is_relative_to(self.root):
-                raise AccessDenied(
-                    f"{path} is read-only in this session. Tell the user what should change there."
-                )
+                advice = "Tell the user what should change there."
+                raise AccessDenied(f"{path} is read-only in this session. {advice}")
             if self.sandbox != "none" and path.parent == Path("/tmp").resolve():
                 raise AccessDenied(f"/tmp is read-only. Use $TMPDIR, which is {self.environment['TMPDIR']}.")
             raise AccessDenied(
@@ -158,9 +150,8 @@ class LocalWorkspace:
             files.write_atomic(Path(arguments[0]), source)
         cwd = cwd or self.root
         env = {"BASH_ENV": str(_PRELUDE), "PWD": str(cwd), **(env or {})}
-        return await self._start(
-            [self._bash, "--noprofile", "--norc", *arguments], cwd, env, sink, None, unconfined
-        )
+        argv = [self._bash, "--noprofile", "--norc", *arguments]
+        return await self._start(argv, cwd, env, sink, errors=None, unconfined=unconfined)
 
     async def spawn(
         self, argv: Sequence[str], sink: OutputSink, *, errors: OutputSink | None = None
@@ -168,7 +159,7 @@ class LocalWorkspace:
         program = self.which(argv[0])
         if program is None:
             raise ToolError(f"{argv[0]} is not on PATH.")
-        return await self._start([program, *argv[1:]], self.root, {}, sink, errors, False)
+        return await self._start([program, *argv[1:]], self.root, {}, sink, errors, unconfined=False)
 
     async def stop(self) -> None:
         try:
@@ -197,7 +188,7 @@ class LocalWorkspace:
         sandbox = self._host if unconfined else self._sandbox
         base_env = self._host_environment if unconfined else self.environment
         supervisor = await sandbox.ready()
-        env = {**through_proxy(base_env, sandbox.environment), **env}
+        env = {**environment.through_proxy(base_env, sandbox.environment), **env}
         return supervisor.start(argv, cwd, env, sink, errors)
 
     def _check_read(self, path: Path) -> None:

@@ -26,7 +26,7 @@ class SandboxError(JumarError):
 
 
 class SupervisorClient:
-    """Starts and talks to one supervisor process. `argv_prefix` is the argv prefix that confines it.
+    """Starts and talks to one supervisor process. `argv_prefix` runs it in the sandbox.
 
     `on_change` is called when a command exits and when its last process is gone. Its argument is a notice if
     the command exceeded a limit.

@@ -47,11 +47,7 @@ class ReadOnlyGuard:
 
     def revert_changes(self) -> list[str]:
         """Revert what has changed, and return those paths."""
-        reverted = [
-            directory
-            for directory, was in self._parents.items()
-            if _redirection(directory) not in (was, None)
-        ]
+        reverted = [path for path, was in self._parents.items() if _redirection(path) not in (was, None)]
         for directory in reverted:
             with contextlib.suppress(OSError):
                 os.unlink(directory)

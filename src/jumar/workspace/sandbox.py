@@ -13,12 +13,11 @@ from jumar.core.types.progress import WarningMessage
 from jumar.util.text import join_truncated
 from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.git_layout import CONFIG_ADVICE, is_git_config
-from jumar.workspace.limits import command_limits
 from jumar.workspace.network.gateway import SandboxNetwork
 from jumar.workspace.policy import PathAccess, SandboxPolicy
 from jumar.workspace.processes import SupervisorClient
 from jumar.workspace.readonly_restore import ReadOnlyGuard
-from jumar.workspace.setup import WorkspaceSetup
+from jumar.workspace.setup import WorkspaceSetup, command_limits
 
 # The search for new matches of deny rules may take this fraction of the time, however large the tree.
 _SEARCH_FRACTION = 0.05
@@ -114,9 +113,8 @@ class ManagedSandbox:
             if self._network and not self.backend.own_network:
                 policy = replace(policy, host_ports=policy.host_ports + self._network.open_on_host())
             self.backend = type(self.backend)(policy, self._scratch)
-            self._enforced = {
-                path: _identity(path) for path in self._restrictions() if self.backend.enforces(path)
-            }
+            enforced = filter(self.backend.enforces, self._restrictions())
+            self._enforced = {path: _identity(path) for path in enforced}
             self._unenforced = None
             argv_prefix = self.backend.argv_prefix()
             self._supervisor = SupervisorClient(argv_prefix, command_limits(self._setup), self._after_command)
@@ -133,15 +131,11 @@ class ManagedSandbox:
         identities = {path: _identity(path) for path in restrictions}
         if self._unenforced is None or self._unenforced.identities != identities:
             changed = [path for path, now in identities.items() if self._enforced.get(path, ()) != now]
-            readable = [
-                path for path in changed if restrictions[path] is PathAccess.HIDDEN and identities[path]
-            ]
+            hidden = (path for path in changed if restrictions[path] is PathAccess.HIDDEN)
+            readable = [path for path in hidden if identities[path]]
             hidden_dirs = set(filter(os.path.isdir, readable))
-            to_guard = [
-                str(path)
-                for path in changed
-                if self._policy.writable_around(path) and path not in hidden_dirs
-            ]
+            writable = filter(self._policy.writable_around, changed)
+            to_guard = [str(path) for path in writable if path not in hidden_dirs]
             enforceable = set(filter(self.backend.enforces, changed))
             self._unenforced = _Unenforced(identities, enforceable, readable, to_guard)
         return self._unenforced

@@ -1,5 +1,7 @@
 """Settings of a workspace other than its file policy."""
 
+import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,6 +9,10 @@ from msgspec import Struct
 
 from jumar.core.types.progress import Emit
 from jumar.util.network import HostGate
+
+_DEFAULT_PROCESSES = 2048
+_MEMORY_FRACTION = 0.75
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class WorkspaceSetup(Struct, frozen=True, kw_only=True):
@@ -23,3 +29,17 @@ class WorkspaceSetup(Struct, frozen=True, kw_only=True):
     max_processes: int | None = None
     max_memory_mib: int | None = None
     emit: Emit | None = None
+
+
+def command_limits(setup: WorkspaceSetup) -> tuple[int, int]:
+    """Return how many processes, and MiB of memory, one command may use before it is killed."""
+    memory_mib = setup.max_memory_mib or int(_total_memory() * _MEMORY_FRACTION) >> 20
+    return setup.max_processes or _DEFAULT_PROCESSES, memory_mib
+
+
+def _total_memory() -> int:
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            sizes.append(int(Path(name).read_text()))
+    return min(sizes)

@@ -1,28 +1,28 @@
 import asyncio
 import socket
+from functools import partial
 
 import pytest
 
-from jumar.util.errors import ToolError
 from jumar.workspace.network import connections
-from jumar.workspace.network.gateway import PortRelay
+from jumar.workspace.network.gateway import relay
 
 
 @pytest.fixture
 async def through():
     """Connects to a port through a relay."""
-    relay, writers = PortRelay(), []
+    acceptor, writers = connections.ConnectionAcceptor(), []
 
-    async def connect(port, new_socket=None):
+    async def connect(port, new_socket=socket.socket):
         listener = socket.create_server(("127.0.0.1", 0))
-        relay.forward(listener, port, new_socket)
+        acceptor.listen(listener, partial(relay, new_socket, port))
         reader, writer = await asyncio.open_connection(*listener.getsockname())
         writers.append(writer)
         return reader, writer
 
-    connect.relay = relay
+    connect.acceptor = acceptor
     yield connect
-    await relay.aclose()
+    await acceptor.aclose()
     for writer in writers:
         writer.transport.abort()
 
@@ -43,7 +43,7 @@ async def test_the_supplied_socket_makes_the_connection(through, serve):
     async def name_peer(reader, writer):
         writer.write(writer.get_extra_info("peername")[0].encode())
 
-    async def new_socket():
+    def new_socket():
         supplied = socket.socket()
         supplied.bind(("127.0.0.5", 0))
         return supplied
@@ -69,10 +69,10 @@ async def test_a_client_that_does_not_read_holds_the_server_back(through, serve)
 
 
 async def test_no_server_or_no_sandbox_resets_the_connection(through, dead_port):
-    async def gone():
-        raise ToolError("The sandbox has ended.")
+    def gone():
+        raise OSError("the sandbox has ended")
 
-    for new_socket in (None, gone):
+    for new_socket in (socket.socket, gone):
         with pytest.raises(ConnectionResetError):
             await (await through(dead_port, new_socket))[0].read()
 
@@ -95,7 +95,7 @@ async def test_closing_ends_both_sides(through, serve):
 
     reader, _ = await through(await serve(greet, "127.0.0.1"))
     await reader.readexactly(2)
-    await through.relay.aclose()
+    await through.acceptor.aclose()
     await asyncio.wait_for(ended.wait(), 10)
     with pytest.raises(ConnectionResetError):
         await reader.read()

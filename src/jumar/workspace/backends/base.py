@@ -14,7 +14,7 @@ class SandboxBackend:
     own_tmp = False
     """Whether commands have their own /tmp."""
     substitutes = False
-    """Whether it can mount a private directory over another, for `Policy.substitutes`."""
+    """Whether it can mount a private directory over another, for `SandboxPolicy.substitutes`."""
 
     def __init__(self, policy: SandboxPolicy, scratch: Path) -> None:
         self.policy = policy

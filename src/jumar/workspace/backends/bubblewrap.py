@@ -68,11 +68,11 @@ class Bubblewrap(SandboxBackend):
     @cached_property
     def _shared_tmp(self) -> set[Path]:
         """The entries of the real /tmp that stay visible, because they hold something that commands need."""
-        needed = [self.policy.root, *self.policy.rules, *self.policy.substitutes, *self._mentioned]
+        needed = [self.policy.root, *self.policy.rules, *self.policy.substitutes, *self._needed_paths]
         return {_tmp_entry(path) for path in needed if _TMP in path.parents and os.path.exists(path)}
 
     @cached_property
-    def _mentioned(self) -> set[Path]:
+    def _needed_paths(self) -> set[Path]:
         return {*self.policy.needed_paths, *(path.resolve() for path in self.policy.needed_paths)}
 
     def _mounts(self) -> dict[Path, list[str]]:
@@ -80,7 +80,7 @@ class Bubblewrap(SandboxBackend):
         mounts = {Path("/"): ["--ro-bind", "/"], Path("/dev"): ["--dev"], Path("/proc"): ["--proc"]}
         if _RUN.is_dir():
             mounts[_RUN] = ["--tmpfs"]  # the host's control sockets live here
-            programs = (path for path in self._mentioned if _RUN in path.parents and path.name == "bin")
+            programs = (path for path in self._needed_paths if _RUN in path.parents and path.name == "bin")
             mounts |= {path: ["--ro-bind", str(path)] for path in programs}
         if self._has_own_tmp:
             # Mounted on itself too, so that it cannot be swapped for a link before the next start.
@@ -90,9 +90,8 @@ class Bubblewrap(SandboxBackend):
         # Directories first, since they cover the most. Then large files, which snapshots cannot restore.
         protected.sort(key=lambda path: (not path.is_dir(), -path.lstat().st_size))
         rules = {policy.root: PathAccess.WRITE, **policy.rules}
-        rules |= {
-            path: PathAccess.READ for path in protected[:_MAX_PROTECTED_MOUNTS] if not path.is_symlink()
-        }
+        mountable = (path for path in protected[:_MAX_PROTECTED_MOUNTS] if not path.is_symlink())
+        rules |= dict.fromkeys(mountable, PathAccess.READ)
         rules |= dict.fromkeys(self._host_sockets(), PathAccess.HIDDEN)
         for path, access in rules.items():
             covered = _RUN in path.parents or policy.access(path.parent) is PathAccess.HIDDEN

@@ -104,14 +104,11 @@ class Seatbelt(SandboxBackend):
         rules = {_DEV: PathAccess.HIDDEN, policy.root: PathAccess.WRITE, **policy.rules}
         protected = [policy.root / path for path in policy.protected.existing(policy.root)]
         protected.sort(key=lambda path: not path.is_dir())
-        rules |= {
-            path: min(PathAccess.READ, policy.access(path)) for path in protected[:_MAX_PROTECTED_PATHS]
-        }
+        for path in protected[:_MAX_PROTECTED_PATHS]:
+            rules[path] = min(PathAccess.READ, policy.access(path))
         # Only hiding follows links. A command could plant one to win a grant for its target.
-        hidden = [
-            Path(os.path.realpath(path)) for path, access in rules.items() if access is PathAccess.HIDDEN
-        ]
-        rules |= dict.fromkeys(hidden, PathAccess.HIDDEN)
+        hidden = [path for path, access in rules.items() if access is PathAccess.HIDDEN]
+        rules |= {Path(os.path.realpath(path)): PathAccess.HIDDEN for path in hidden}
         return {_canonical(path): access for path, access in rules.items()}
 
     def _access(self, path: Path) -> PathAccess:

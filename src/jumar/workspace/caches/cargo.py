@@ -4,8 +4,7 @@ import contextlib
 import os
 import re
 
-from jumar.workspace.caches.mirror import MirrorAction
-from jumar.workspace.caches.private_cache import PrivateCache, read_text
+from jumar.workspace.caches.private_cache import MirrorAction, PrivateCache, read_text
 
 _MANIFESTS = ("Cargo.toml", "Cargo.lock")
 

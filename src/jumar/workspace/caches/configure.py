@@ -8,15 +8,12 @@ from msgspec.structs import replace
 
 from jumar.core.types.progress import Emit
 from jumar.workspace.caches import cargo, downloads, go, java, node, python
-from jumar.workspace.caches.private_cache import (
-    CACHE_VARIABLES,
-    OVERRIDE_VARIABLES,
-    SUBSTITUTES,
-    PrivateCache,
-)
+from jumar.workspace.caches.private_cache import CACHE_VARIABLES, SUBSTITUTES, PrivateCache
 from jumar.workspace.policy import PathAccess, SandboxPolicy
 
 _ECOSYSTEMS = (python, node, cargo, go, java, downloads)
+# Set only if the user has set them, since they would win over `CACHE_VARIABLES`.
+_OVERRIDES = {"NPM_CONFIG_CACHE": "npm", "YARN_CACHE_FOLDER": "yarn/cache"}
 
 
 def configure_caches(
@@ -32,7 +29,7 @@ def configure_caches(
         # Read-only in every sandbox, so that no command can swap a mount's source for a link.
         with contextlib.suppress(OSError), cache.open_directory(SUBSTITUTES):
             cache.rules[directory / SUBSTITUTES] = PathAccess.READ
-    subdirs = CACHE_VARIABLES | {name: subdir for name, subdir in OVERRIDE_VARIABLES.items() if name in env}
+    subdirs = CACHE_VARIABLES | {name: subdir for name, subdir in _OVERRIDES.items() if name in env}
     variables = {name: f"{directory}/{subdir}" for name, subdir in subdirs.items()}
     for ecosystem in _ECOSYSTEMS:
         variables |= ecosystem.configure(cache)

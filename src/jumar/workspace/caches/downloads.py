@@ -2,8 +2,7 @@
 
 import os
 
-from jumar.workspace.caches.mirror import MirrorAction
-from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PrivateCache
+from jumar.workspace.caches.private_cache import CACHE_VARIABLES, MirrorAction, PrivateCache
 
 _SCRIPT_MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "setup.py")
 

@@ -2,8 +2,7 @@
 
 import os
 
-from jumar.workspace.caches.mirror import MirrorAction
-from jumar.workspace.caches.private_cache import PROGRAMS, PYTHON, PrivateCache, read_text
+from jumar.workspace.caches.private_cache import PROGRAMS, PYTHON, MirrorAction, PrivateCache, read_text
 
 _MANIFESTS = ("go.mod", "go.sum", "go.work")
 

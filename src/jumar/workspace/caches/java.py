@@ -5,8 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from jumar.workspace.caches.mirror import MirrorAction
-from jumar.workspace.caches.private_cache import PrivateCache, read_text
+from jumar.workspace.caches.private_cache import MirrorAction, PrivateCache, read_text
 
 _GRADLE_MANIFESTS = ("gradlew", "build.gradle", "build.gradle.kts")
 

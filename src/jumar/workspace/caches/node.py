@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 
 from jumar.util.files import write_file_at
-from jumar.workspace.caches.mirror import MirrorAction
-from jumar.workspace.caches.private_cache import CACHE_VARIABLES, PROGRAMS, PYTHON, PrivateCache, read_text
+from jumar.workspace.caches.private_cache import PROGRAMS, PYTHON, MirrorAction, PrivateCache, read_text
 from jumar.workspace.policy import PathAccess, real_path
 
 _PNPM_MANIFESTS = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
@@ -54,7 +53,7 @@ def _configure_pnpm(cache: PrivateCache) -> dict[str, str]:
     # The versions of pnpm that it has fetched for a project's `packageManager`.
     cache.populate(f"{home}/.tools", "pnpm/.tools", ("package.json",), _choose_tools)
     user_store = _configured_store(cache) or f"{home}/store"
-    sandbox_store = f"{cache.path}/{CACHE_VARIABLES['pnpm_config_store_dir']}"
+    sandbox_store = f"{cache.path}/pnpm/store"
     variables = {}
     if cache.manifests(*_PNPM_MANIFESTS):
         # At its own path, the store also suits a pnpm that is not started from PATH.

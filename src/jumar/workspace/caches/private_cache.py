@@ -1,19 +1,26 @@
-"""The sandbox's private package cache, which is filled from the user's own caches."""
+"""The sandbox's private package cache, which is filled from the user's own caches, mostly with symlinks.
+
+Commands can write it, so all work in it goes through descriptors and follows no link.
+"""
 
 import contextlib
 import os
+import stat
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from jumar.core.types.progress import Emit, WarningMessage
-from jumar.workspace.caches.mirror import ChooseAction, mirror, open_directory
+from jumar.util.files import open_fd, write_file_at
 from jumar.workspace.policy import ORIGINALS, PathAccess, SandboxPolicy, real_path
 
 _REFRESH_SECONDS = 3600
+_MAX_COPY_BYTES = 32 << 20
+_MAX_DEPTH = 24
 SUBSTITUTES = "substitutes"
 """The directory in the private cache whose entries are mounted over the user's own caches."""
 PROGRAMS = Path(__file__).with_name("programs")
@@ -44,8 +51,10 @@ CACHE_VARIABLES = {
     "HF_HOME": "huggingface",
     "HF_HUB_CACHE": "huggingface/hub",
 }
-# Only if the user has set them, since they would win over the above.
-OVERRIDE_VARIABLES = {"NPM_CONFIG_CACHE": "npm", "YARN_CACHE_FOLDER": "yarn/cache"}
+
+MirrorAction = Literal["skip", "link", "mirror", "copy", "borrow"]
+"""`mirror` and `copy` recurse into a directory, and link or copy a file. `borrow` sets git's alternates."""
+ChooseAction = Callable[[tuple[str, ...]], MirrorAction]
 
 
 class PrivateCache:
@@ -85,11 +94,8 @@ class PrivateCache:
     def _directories(self) -> list[str]:
         """Where manifests may be: the root, its parents in the repository, and its subdirectories."""
         directories = [self.root]
-        while not os.access(f"{directories[-1]}/.git", os.F_OK) and directories[-1] not in (
-            "/",
-            "",
-            self.home,
-        ):
+        tops = ("/", "", self.home)
+        while directories[-1] not in tops and not os.access(f"{directories[-1]}/.git", os.F_OK):
             directories.append(os.path.dirname(directories[-1]))
         with contextlib.suppress(OSError), os.scandir(self.root) as entries:
             inner = (entry for entry in islice(entries, 200) if entry.is_dir(follow_symlinks=False))
@@ -118,9 +124,9 @@ class PrivateCache:
         """Open a directory of the private cache, creating it if needed, without following symlinks."""
         os.makedirs(self.path, mode=0o700, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            directory = stack.enter_context(open_directory(None, self.path))
+            directory = stack.enter_context(_open_directory(None, self.path))
             for name in filter(None, subdir.split("/")):
-                directory = stack.enter_context(open_directory(directory, name))
+                directory = stack.enter_context(_open_directory(directory, name))
             yield directory
 
     def populate(
@@ -145,7 +151,7 @@ class PrivateCache:
             prefix = ORIGINALS if subdir.startswith(f"{SUBSTITUTES}/") else ""
             try:
                 with self.open_directory("") as top, self.open_directory(subdir) as target:
-                    mirror(source, target, choose, (), prefix)
+                    _mirror(source, target, choose, (), prefix)
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(marker, dir_fd=top)
                     with contextlib.suppress(FileExistsError):
@@ -155,6 +161,57 @@ class PrivateCache:
                 advice = f"Its packages may be fetched again. Try removing {self.path}."
                 self._emit(WarningMessage(f"{problem} {advice}"))
         return True
+
+
+def _mirror(source: str, target: int, choose: ChooseAction, parts: tuple[str, ...], prefix: str) -> None:
+    """Add what `target` lacks, and drop links to what the user has since removed.
+
+    Commands find `source` at its path after `prefix`.
+    """
+    source_entries: dict[str, os.DirEntry[str]] = {}
+    with contextlib.suppress(OSError), os.scandir(source) as entries:
+        source_entries = {entry.name: entry for entry in entries}
+    with os.scandir(target) as entries:
+        target_is_dir = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
+    for name in source_entries.keys() | target_is_dir.keys():
+        path, entry = f"{source}/{name}", source_entries.get(name)
+        action = choose((*parts, name))
+        if action == "skip" or len(parts) > _MAX_DEPTH:
+            continue
+        directory = entry.is_dir(follow_symlinks=False) if entry else target_is_dir[name]
+        if directory and action != "link":
+            if target_is_dir.get(name, True):  # a non-directory of that name was made by a command: leave it
+                with _open_directory(target, name) as inner:
+                    if action != "borrow":
+                        _mirror(path, inner, choose, (*parts, name), prefix)
+                    elif entry:
+                        with _open_directory(inner, "info") as info:
+                            write_file_at(info, "alternates", os.fsencode(prefix + path) + b"\n")
+        elif entry is None:
+            with contextlib.suppress(OSError):
+                if os.readlink(name, dir_fd=target) == prefix + path:
+                    os.unlink(name, dir_fd=target)
+        elif action == "copy" and _is_small_file(entry):
+            existing = os.lstat(name, dir_fd=target) if name in target_is_dir else None
+            if not existing or stat.S_ISLNK(existing.st_mode) or existing.st_mtime < entry.stat().st_mtime:
+                with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                    write_file_at(target, name, file.read())
+        elif name not in target_is_dir:
+            with contextlib.suppress(FileExistsError):  # another session is doing the same
+                os.symlink(prefix + path, name, dir_fd=target)
+
+
+@contextlib.contextmanager
+def _open_directory(parent: int | None, name: str) -> Iterator[int]:
+    """Open a directory, creating it if needed, without following a symlink."""
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(name, dir_fd=parent)
+    with open_fd(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent) as directory:
+        yield directory
+
+
+def _is_small_file(entry: os.DirEntry[str]) -> bool:
+    return entry.is_file(follow_symlinks=False) and entry.stat().st_size <= _MAX_COPY_BYTES
 
 
 def _mtime(path: str) -> int:

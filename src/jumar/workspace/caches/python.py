@@ -15,8 +15,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jumar.workspace.caches.mirror import MirrorAction
-from jumar.workspace.caches.private_cache import PrivateCache, read_text
+from jumar.workspace.caches.private_cache import MirrorAction, PrivateCache, read_text
 from jumar.workspace.policy import PathAccess, real_path
 
 _MANIFESTS = ("pyproject.toml", "hatch.toml")
@@ -90,11 +89,8 @@ def _grant_environments(
             found = True
             path = real_path(Path(directory)) / match
             holds_jumar = real_path(Path(sys.prefix)).is_relative_to(path)
-            plain = (
-                real_path(path) == path
-                and policy.access(path) is PathAccess.READ
-                and path not in policy.rules
-            )
+            read_only = policy.access(path) is PathAccess.READ and path not in policy.rules
+            plain = read_only and real_path(path) == path
             if plain and not holds_jumar and policy.access(Path(project)) is PathAccess.WRITE:
                 cache.rules[path] = PathAccess.WRITE
     return found

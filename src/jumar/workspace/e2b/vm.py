@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from e2b import AsyncCommandHandle, AsyncSandbox
 
 LIFETIME_SECONDS = 180
-"""How long a VM outlives a harness that was killed."""
+"""How long a VM outlives a jumar process that was killed."""
 RENEW_SECONDS = 40.0
 _PROGRAM_SECONDS = 120
 _TRANSFER_SECONDS = 600

@@ -1,8 +1,7 @@
 """Keeps the session's VM in sync with the local directories, and replaces it when it is lost."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +12,7 @@ from jumar.util.text import join_truncated, printable
 from jumar.util.threads import in_thread
 from jumar.workspace.e2b.guest import batches
 from jumar.workspace.e2b.guest.batches import SyncChange
-from jumar.workspace.e2b.guest.tree import TooManyFiles
+from jumar.workspace.e2b.guest.tree import MAX_SYNC_BYTES, TooManyFiles
 from jumar.workspace.e2b.synced_directory import SyncedDirectory, SyncProblem
 from jumar.workspace.e2b.vm import LIFETIME_SECONDS, VM, VMLost, create_vm
 
@@ -91,9 +90,8 @@ class VMManager:
         try:
             if hasattr(self, "vm") and not await self.vm.destroy():
                 minutes = LIFETIME_SECONDS // 60
-                self._emit(
-                    WarningMessage(f"E2B did not confirm the VM's end. It expires within {minutes} minutes.")
-                )
+                text = f"E2B did not confirm the VM's end. It expires within {minutes} minutes."
+                self._emit(WarningMessage(text))
         finally:
             if self._tasks:  # one of them may be destroying a VM that it was starting
                 await asyncio.wait(self._tasks, timeout=7)
@@ -124,7 +122,8 @@ class VMManager:
     async def _push(self, notify: Notify) -> None:
         directories = list(self.directories)
         large: list[str] = []
-        await self._make_dirs([directory.root for directory in directories])
+        roots = [directory.root for directory in directories]
+        await self._make_dirs(roots)
 
         def outgoing() -> Iterator[SyncChange]:
             for directory in directories:
@@ -143,13 +142,13 @@ class VMManager:
             self.vm.mark_lost(str(error))
             self.loss_reported = True
             raise ToolError(f"{error}, too many to sync with a VM. Start in a smaller directory.") from None
-        failed = await self._call(directories, count) if count else []
+        failed = await self._call(roots, count) if count else []
         if failed:
             notify(f"These could not be updated in the VM: {printable(join_truncated(failed))}.")
         if large:
             text = (
                 f"Not sent to the VM, being over {batches.MAX_FILE_BYTES >> 20} MiB each or "
-                f"{batches.MAX_SYNC_BYTES >> 20} MiB together: {printable(join_truncated(large))}."
+                f"{MAX_SYNC_BYTES >> 20} MiB together: {printable(join_truncated(large))}."
             )
             self._emit(WarningMessage(text))
             notify(text)
@@ -157,23 +156,15 @@ class VMManager:
     async def _make_dirs(self, roots: list[Path]) -> None:
         if missing := [path for path in (*roots, *self.unsynced) if path not in self._created]:
             # What an earlier user left in an unsynced directory, such as stale bytecode, must not count.
-            to_empty = [
-                path
-                for path in missing
-                if not any(path.is_relative_to(root) or root.is_relative_to(path) for root in roots)
-            ]
+            to_empty = [path for path in missing if not any(_overlaps(path, root) for root in roots)]
             await self.vm.make_dirs(missing, empty=to_empty)
             self._created.update(missing)
 
     async def _pull(self, notify: Notify) -> bool:
         """Apply the VM's changes locally. Returns whether any was not accepted."""
-        directories = {
-            str(directory.root): directory
-            for directory in self.directories
-            if directory.root in self._created
-        }
+        directories = {str(each.root): each for each in self.directories if each.root in self._created}
         problems: dict[SyncProblem, list[str]] = {}
-        bytes_left = batches.MAX_SYNC_BYTES * len(directories)
+        bytes_left = MAX_SYNC_BYTES * len(directories)
         entries_left = 2 * batches.MAX_ENTRIES * len(directories)
 
         def apply_batch(packed: bytes) -> None:
@@ -196,10 +187,13 @@ class VMManager:
                     problems.setdefault(problem, []).append(name)
 
         try:
-            for number, _ in enumerate(await self._call(list(directories.values()), 0)):
+            for number, _ in enumerate(await self._call(directories, 0)):
                 packed = await self.vm.download(f"out-{number}", batches.MAX_BATCH_BYTES)
-                with self._destroy_on_bad_data():
-                    await in_thread(partial(apply_batch, packed))
+                with self.vm.guarded():
+                    try:
+                        await in_thread(partial(apply_batch, packed))
+                    except ValueError as error:
+                        raise ValueError(f"it was destroyed for sending {error}") from None
         finally:
             for problem, names in problems.items():
                 text = f"{problem.value}: {printable(join_truncated(names))}."
@@ -208,20 +202,11 @@ class VMManager:
                     self._emit(WarningMessage(text))
         return bool(problems)
 
-    @contextlib.contextmanager
-    def _destroy_on_bad_data(self) -> Iterator[None]:
-        with self.vm.guarded():
-            try:
-                yield
-            except ValueError as error:
-                raise ValueError(f"it was destroyed for sending {error}") from None
-
-    async def _call(self, directories: list[SyncedDirectory], count: int) -> list[str]:
+    async def _call(self, roots: Iterable[str | Path], count: int) -> list[str]:
         """Have the VM apply `count` uploaded batches or, if that is 0, pack its own changes."""
         first, self._first = self._first, False
-        request = {
-            "first": first,
-            "batches": count,
-            "roots": [str(directory.root) for directory in directories],
-        }
-        return await self.vm.call("sync", request)
+        return await self.vm.call("sync", {"first": first, "batches": count, "roots": list(map(str, roots))})
+
+
+def _overlaps(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

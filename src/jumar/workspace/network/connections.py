@@ -148,7 +148,6 @@ async def _serve(connection: socket.socket, handle: ConnectionHandler) -> None:
 
 
 async def wrap_socket(connection: socket.socket) -> TcpStream:
-    """Wrap a connected socket."""
     # asyncio does this only for sockets that it made. Without it, small writes wait 40 ms for each other.
     with contextlib.suppress(OSError):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

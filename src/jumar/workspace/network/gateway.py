@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
-from jumar.util.errors import Flag, JumarError, UsageError
+from jumar.util.errors import Flag, UsageError
 from jumar.workspace.network.connections import ConnectionAcceptor, TcpStream, pipe, wrap_socket
 from jumar.workspace.network.proxy import FilteringProxy, proxy_environment
 from jumar.workspace.processes import SupervisorClient
@@ -20,7 +21,7 @@ class SandboxNetwork:
     def __init__(self, setup: WorkspaceSetup, environ: Mapping[str, str], refused_hosts: list[str]) -> None:
         self._setup = setup
         self._proxy = FilteringProxy(setup.gate, environ, refused_hosts=refused_hosts) if setup.gate else None
-        self._relay = PortRelay()
+        self._relays = ConnectionAcceptor()
         self.environment: dict[str, str] = {}
 
     def open_on_host(self) -> tuple[int, ...]:
@@ -29,14 +30,12 @@ class SandboxNetwork:
 
     def open_inside(self, supervisor: SupervisorClient, host_ports: tuple[int, ...]) -> None:
         """Listen on sockets that the supervisor makes in its own network, so no relay runs in there."""
-
-        async def inside() -> socket.socket:
-            return supervisor.new_socket()
-
         for port in host_ports:
-            self._relay.forward(_listen(supervisor.new_socket(), port, Flag("--allow-port")), port)
+            listener = _listen(supervisor.new_socket(), port, Flag("--allow-port"))
+            self._relays.listen(listener, partial(relay, socket.socket, port))
         for port in self._setup.published_ports:
-            self._relay.forward(_listen(socket.socket(), port, Flag("--publish-port")), port, inside)
+            listener = _listen(socket.socket(), port, Flag("--publish-port"))
+            self._relays.listen(listener, partial(relay, supervisor.new_socket, port))
         if self._proxy:
             self._serve_proxy(supervisor.new_socket())
 
@@ -44,7 +43,7 @@ class SandboxNetwork:
         return self._proxy.take_refusals() if self._proxy else []
 
     async def aclose(self) -> None:
-        await self._relay.aclose()
+        await self._relays.aclose()
         if self._proxy:
             await self._proxy.aclose()
 
@@ -56,39 +55,13 @@ class SandboxNetwork:
         return port
 
 
-class PortRelay:
-    """Pipes the connections of listening sockets to ports on the other side of the sandbox."""
-
-    def __init__(self) -> None:
-        self._acceptor = ConnectionAcceptor()
-
-    def forward(
-        self,
-        listener: socket.socket,
-        port: int,
-        new_socket: Callable[[], Awaitable[socket.socket]] | None = None,
-    ) -> None:
-        """Pipe each connection to 127.0.0.1:port, or reset it if nothing listens there.
-
-        That port is the host's, or that of the network in which `new_socket` makes its unconnected
-        AF_INET sockets. The relay closes the listener when it ends.
-        """
-
-        async def handle(client: TcpStream) -> None:
-            try:
-                connection = await new_socket() if new_socket else socket.socket()
-            except JumarError as error:
-                raise ConnectionError from error
-            with connection:
-                connection.setblocking(False)
-                await asyncio.get_running_loop().sock_connect(connection, (_LOOPBACK, port))
-                with contextlib.closing(await wrap_socket(connection)) as server:
-                    await pipe(client, server)
-
-        self._acceptor.listen(listener, handle)
-
-    async def aclose(self) -> None:
-        await self._acceptor.aclose()
+async def relay(new_socket: Callable[[], socket.socket], port: int, client: TcpStream) -> None:
+    """Pipe a connection to 127.0.0.1:port, in the network in which `new_socket` makes its sockets."""
+    with new_socket() as connection:
+        connection.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(connection, (_LOOPBACK, port))
+        with contextlib.closing(await wrap_socket(connection)) as server:
+            await pipe(client, server)
 
 
 def _listen(listener: socket.socket, port: int, purpose: str) -> socket.socket:
@@ -98,7 +71,6 @@ def _listen(listener: socket.socket, port: int, purpose: str) -> socket.socket:
         listener.listen(128)
     except OSError as error:
         listener.close()
-        raise UsageError(
-            purpose, f" {port} cannot be opened: {error.strerror}. Choose another port."
-        ) from None
+        problem = f" {port} cannot be opened: {error.strerror}. Choose another port."
+        raise UsageError(purpose, problem) from None
     return listener

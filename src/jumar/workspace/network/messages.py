@@ -70,10 +70,8 @@ class ProxyRequest(Struct, frozen=True):
         if not match:
             raise BadHttpMessage("the request is not HTTP/1")
         method, target, version = match.groups()
-        tunnel = method == "CONNECT"
-        parts = re.fullmatch(
-            r"()([^/?#]+:[0-9]+)()" if tunnel else r"(?i)(http://)([^/?#]+)([^#]*).*", target
-        )
+        pattern = r"()([^/?#]+:[0-9]+)()" if method == "CONNECT" else r"(?i)(http://)([^/?#]+)([^#]*).*"
+        parts = re.fullmatch(pattern, target)
         if not parts:
             raise BadHttpMessage("a proxy takes CONNECT host:port, or a whole http:// URL")
         try:

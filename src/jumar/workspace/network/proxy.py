@@ -5,19 +5,10 @@ import contextlib
 import socket
 from collections.abc import Mapping
 
+from jumar.util import network
 from jumar.util.address_policy import choose_route, resolve_addresses
 from jumar.util.errors import AccessDenied, JumarError
-from jumar.util.network import (
-    GrantScope,
-    HostGate,
-    HostResolver,
-    Unreachable,
-    UpstreamProxy,
-    authority,
-    describe_os_error,
-    resolve_host,
-    tls_context,
-)
+from jumar.util.network import GrantScope, HostGate, HostResolver, Unreachable, UpstreamProxy, authority
 from jumar.util.text import printable, shorten
 from jumar.workspace.network.connections import ConnectionAcceptor, TcpStream, copy, pipe
 from jumar.workspace.network.messages import BadHttpMessage, MessageHead, ProxyRequest, read_head
@@ -51,7 +42,7 @@ class FilteringProxy:
         self,
         gate: HostGate,
         environ: Mapping[str, str],
-        resolve: HostResolver = resolve_host,
+        resolve: HostResolver = network.resolve_host,
         *,
         refused_hosts: list[str] | None = None,
     ) -> None:
@@ -102,20 +93,20 @@ class FilteringProxy:
         except OSError as error:
             if client.sent:
                 raise
-            where = authority(request.host, request.port)
-            await _send_error(client, 502, f"The connection to {where} failed: {describe_os_error(error)}.")
+            where, cause = authority(request.host, request.port), network.describe_os_error(error)
+            await _send_error(client, 502, f"The connection to {where} failed: {cause}.")
 
     async def _forward(self, request: ProxyRequest, client: TcpStream) -> None:
         tunnel = request.method == "CONNECT"
         scheme = "https" if tunnel and request.port != 80 else "http"
-        destination = await choose_route(
+        route = await choose_route(
             self._ask, self._environ, scheme, request.host, request.port, self._resolve
         )
-        upstream = destination if isinstance(destination, UpstreamProxy) else None
-        if isinstance(destination, UpstreamProxy):
-            server = await self._connect_upstream(destination)
+        upstream = route if isinstance(route, UpstreamProxy) else None
+        if isinstance(route, UpstreamProxy):
+            server = await self._connect_upstream(route)
         else:
-            server = await _connect(destination, request.port)
+            server = await _connect(route, request.port)
         with contextlib.closing(server):
             if tunnel:
                 if upstream:
@@ -137,14 +128,14 @@ class FilteringProxy:
 
     async def _connect_upstream(self, upstream: UpstreamProxy) -> TcpStream:
         found = await resolve_addresses(upstream.host, self._resolve)
-        tls = {"ssl": tls_context(self._environ), "server_hostname": upstream.host} if upstream.tls else {}
+        tls: dict[str, object] = {}
+        if upstream.tls:
+            tls = {"ssl": network.tls_context(self._environ), "server_hostname": upstream.host}
         try:
             return await _connect(found, upstream.port, **tls)
         except OSError as error:
-            where = authority(upstream.host, upstream.port)
-            raise Unreachable(
-                f"The upstream proxy {where} cannot be reached: {describe_os_error(error)}."
-            ) from None
+            where, cause = authority(upstream.host, upstream.port), network.describe_os_error(error)
+            raise Unreachable(f"The upstream proxy {where} cannot be reached: {cause}.") from None
 
     def _refuse(self, host: str, error: AccessDenied) -> str:
         """Record a refusal, with the gate's own reason, since only it knows whether a grant would help."""
@@ -175,10 +166,9 @@ def _credentials(upstream: UpstreamProxy | None) -> list[tuple[str, str]]:
 
 
 async def _open_tunnel(server: TcpStream, upstream: UpstreamProxy, target: str) -> None:
+    head = MessageHead(f"CONNECT {target} HTTP/1.1", [("Host", target), *_credentials(upstream)])
     async with asyncio.timeout(HEAD_SECONDS):
-        await server.send(
-            MessageHead(f"CONNECT {target} HTTP/1.1", [("Host", target), *_credentials(upstream)]).encode()
-        )
+        await server.send(head.encode())
         answer = await read_head(server)
     if answer.status() // 100 != 2:
         raise Unreachable(f"The upstream proxy refused {target}: {shorten(answer.line, 200)}.")

@@ -8,16 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from jumar.workspace.backends.base import SandboxBackend
-from jumar.workspace.backends.landlock import syscalls
-from jumar.workspace.backends.landlock.plan import (
-    CHECKED,
-    HIDDEN,
-    ON_BEHALF,
-    PORTS,
-    WRITE,
-    LaunchPlan,
-    path_and_parents,
-)
+from jumar.workspace.backends.landlock import plan, syscalls
 from jumar.workspace.backends.landlock.ruleset import SHARED_MEMORY
 from jumar.workspace.policy import PathAccess
 from jumar.workspace.processes import SandboxError
@@ -36,15 +27,13 @@ _GAPS = (
     "A server that listens on all addresses can be reached from other machines.",
     "UDP is refused, on loopback too, and 32-bit programs do not run.",
 )
-_GAPS_BEFORE_ABI = (
-    (
-        syscalls.ABI_REFER,
-        "Before Linux 5.19, a file cannot be renamed or linked into another directory, only copied.",
-    ),
-    (syscalls.ABI_TRUNCATE, "Before Linux 6.2, truncate() by name is refused, in the workspace too."),
-    (syscalls.ABI_SCOPES, "Before Linux 6.12, commands can signal your other processes."),
-    (syscalls.ABI_UNIX_PATHS, "Before Linux 7.1, Unix datagram sockets are refused, in the workspace too."),
-)
+_GAPS_BEFORE_ABI = {
+    syscalls.ABI_REFER: "Before Linux 5.19, a file cannot be renamed or linked into another directory, "
+    "only copied.",
+    syscalls.ABI_TRUNCATE: "Before Linux 6.2, truncate() by name is refused, in the workspace too.",
+    syscalls.ABI_SCOPES: "Before Linux 6.12, commands can signal your other processes.",
+    syscalls.ABI_UNIX_PATHS: "Before Linux 7.1, Unix datagram sockets are refused, in the workspace too.",
+}
 
 
 class Landlock(SandboxBackend):
@@ -52,7 +41,7 @@ class Landlock(SandboxBackend):
 
     name = "landlock"
     highest_abi = sys.maxsize
-    best_mode = ON_BEHALF
+    best_mode = plan.ON_BEHALF
     """A subclass may lower these, to act as on an older kernel or in a stricter container."""
 
     def argv_prefix(self) -> list[str]:
@@ -63,24 +52,25 @@ class Landlock(SandboxBackend):
         paths = [os.path.realpath(path)]
         if self.policy.access(path) is not PathAccess.HIDDEN:
             paths.append(os.path.join(os.path.realpath(path.parent), path.name))  # a link can be replaced
-        elif self._plan.access(paths[0]) != HIDDEN:
+        elif self._plan.access(paths[0]) != plan.HIDDEN:
             return False
-        parents = {directory for each in paths for directory in path_and_parents(each)}
-        return SHARED_MEMORY not in parents and WRITE not in map(self._plan.rules.get, parents)
+        parents = {directory for each in paths for directory in plan.path_and_parents(each)}
+        return SHARED_MEMORY not in parents and plan.WRITE not in map(self._plan.rules.get, parents)
 
     def gaps(self) -> list[str]:
         abi = self._plan.abi
-        old_kernel = [gap for since, gap in _GAPS_BEFORE_ABI if abi < since]
+        old_kernel = [gap for since, gap in _GAPS_BEFORE_ABI.items() if abi < since]
         return [*_GAPS, *old_kernel, *_network_gaps(self._mode, abi)]
 
     @cached_property
-    def _plan(self) -> LaunchPlan:
+    def _plan(self) -> plan.LaunchPlan:
         rules = {self.policy.root: PathAccess.WRITE, **self.policy.rules}
         paths = {str(path): access.name for path, access in rules.items()}
         # Only hiding follows links. A command could plant one to win a grant for its target.
-        paths |= {os.path.realpath(path): HIDDEN for path, access in paths.items() if access == HIDDEN}
+        hidden = [path for path, access in paths.items() if access == plan.HIDDEN]
+        paths |= dict.fromkeys(map(os.path.realpath, hidden), plan.HIDDEN)
         abi = min(_kernel_abi(), self.highest_abi)
-        return LaunchPlan(abi, self.best_mode, [*self.policy.host_ports], paths)
+        return plan.LaunchPlan(abi, self.best_mode, [*self.policy.host_ports], paths)
 
     @cached_property
     def _mode(self) -> str:
@@ -103,12 +93,12 @@ def _kernel_abi() -> int:
 
 
 def _network_gaps(mode: str, abi: int) -> list[str]:
-    if mode == CHECKED:
+    if mode == plan.CHECKED:
         return [
             "pidfd_getfd is not permitted here, so a program that changes an address while connect() "
             "is being checked can reach any host or socket."
         ]
-    if mode != PORTS:
+    if mode != plan.PORTS:
         return []
     tcp = "all TCP is refused, the proxy and granted ports too"
     if abi >= syscalls.ABI_TCP:

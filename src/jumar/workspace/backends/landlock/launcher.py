@@ -9,15 +9,12 @@ import sys
 if __name__ == "__main__":
     # Make sibling modules importable without running the packages' __init__.py, which import far more.
     _directory = os.path.abspath(__file__)
-    for _name in (
-        "jumar.workspace.backends.landlock",
-        "jumar.workspace.backends",
-        "jumar.workspace",
-        "jumar",
-    ):
+    _name = "jumar.workspace.backends.landlock"
+    while _name:
         _directory = os.path.dirname(_directory)
         sys.modules[_name] = type(sys)(_name)
         sys.modules[_name].__path__ = [_directory]
+        _name = _name.rpartition(".")[0]
 
 import _socket
 import struct

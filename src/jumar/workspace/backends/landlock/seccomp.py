@@ -45,9 +45,8 @@ def rules(plan: LaunchPlan, protected_pids: list[int]) -> list[Rule]:
     if plan.abi < syscalls.ABI_TRUNCATE:
         result += _truncation()
     if plan.abi < syscalls.ABI_SCOPES:
-        result += [
-            (name, [_is(0, pid)], ERRNO | errno.EPERM) for name in _CALLS_WITH_PID for pid in protected_pids
-        ]
+        for name in _CALLS_WITH_PID:
+            result += [(name, [_is(0, pid)], ERRNO | errno.EPERM) for pid in protected_pids]
     return result
 
 

@@ -61,7 +61,7 @@ class Syscalls:
 
     def call(self, name: str, *arguments: int | bytes | Buffer) -> int:
         values = (self.numbers[name], *arguments, *[0] * (6 - len(arguments)))
-        result: int = self._syscall(*(ctypes.c_long(w) if isinstance(w, int) else w for w in values))
+        result: int = self._syscall(*(ctypes.c_long(v) if isinstance(v, int) else v for v in values))
         if result < 0:
             number = ctypes.get_errno()
             raise OSError(number, f"{name}: {os.strerror(number)}")

@@ -21,9 +21,7 @@ def records(arguments: list[str]) -> set[Path]:
     """Return the records that pnpm may use: here, in a directory that an argument names, and in parents."""
     named = (arg.rpartition("=")[2] for arg in arguments)
     starts = [Path.cwd(), *(Path(arg).resolve() for arg in named if os.path.isdir(arg))]
-    return {
-        directory / "node_modules/.modules.yaml" for start in starts for directory in (start, *start.parents)
-    }
+    return {each / "node_modules/.modules.yaml" for start in starts for each in (start, *start.parents)}
 
 
 def set_store(record: Path, store: str, only_from: str | None = None) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 MAX_FILE_BYTES = 100 << 20
-MAX_SYNC_BYTES = 1 << 30
 MAX_ENTRIES = 200_000
 _FULL_BYTES = 16 << 20
 MAX_BATCH_BYTES = MAX_FILE_BYTES + 2 * _FULL_BYTES

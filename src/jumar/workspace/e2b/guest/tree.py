@@ -11,18 +11,9 @@ from typing import NamedTuple
 
 from jumar.util.patterns import GENERATED_DIRS, marked_as_generated
 
-from .batches import (
-    DIRECTORY,
-    FILE,
-    GONE,
-    LARGE,
-    LINK,
-    MAX_ENTRIES,
-    MAX_FILE_BYTES,
-    MAX_SYNC_BYTES,
-    SyncChange,
-)
+from .batches import DIRECTORY, FILE, GONE, LARGE, LINK, MAX_ENTRIES, MAX_FILE_BYTES, SyncChange
 
+MAX_SYNC_BYTES = 1 << 30
 _DIR_FLAGS = os.O_RDONLY | os.O_DIRECTORY
 # A file this new could change again within one tick of the file system's clock.
 _SETTLED_NS = 2 * 10**9
