@@ -8,7 +8,7 @@ import pytest
 
 import jumar
 from jumar import events as ev
-from jumar.checkpoints.merge import merge_text
+from jumar.checkpoints.workspace_copy import merge_text
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.model import Price
 from jumar.core.tokens import message_tokens

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from jumar.checkpoints.merge import merge_text
+from jumar.checkpoints.workspace_copy import merge_text
 from jumar.util.diff import unified_diff
 
 

@@ -9,9 +9,7 @@ _MAX_BYTES = 16 << 20
 
 def git_head(root: Path) -> str:
     """Describe HEAD, as in `main at 1a2b3c4d`. Empty outside a repository."""
-    top = next(
-        (directory for directory in (root, *root.parents) if os.path.lexists(directory / ".git")), None
-    )
+    top = next((each for each in (root, *root.parents) if os.path.lexists(each / ".git")), None)
     if top is None:
         return ""
     git_dir = top / ".git"

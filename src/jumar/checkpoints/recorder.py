@@ -19,7 +19,7 @@ from jumar.util.text import replace_surrogates
 
 
 class SnapshotRecorder:
-    """Implements `Snapshots`: takes each snapshot and records its changes in the journal."""
+    """The `SnapshotService` of a session: takes each snapshot and records its changes in the journal."""
 
     def __init__(
         self,
@@ -73,9 +73,7 @@ class SnapshotRecorder:
     def _record(self, author: Author, deltas: Sequence[Delta], left_out: Iterable[str] = ()) -> None:
         event = FilesChanged(author, self._mark_hidden(deltas), tuple(sorted(left_out)))
         if event.deltas or event.left_out:
-            self._tracker.retain_longest(
-                state for delta in deltas for state in (delta.before, delta.after) if state
-            )
+            self._tracker.retain_longest(digest for delta in deltas for digest in _digests(delta))
             self._log.record(event)
 
     def _mark_hidden(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
@@ -98,9 +96,8 @@ class SnapshotRecorder:
         known = self._last_known()
         starts = self._starts_since_last_tree()
         if known is None or any(start.workspace != replace_surrogates(str(self._root)) for start in starts):
-            self._log.emit(
-                WarningMessage("What was changed as the session stopped is not known, and cannot be undone.")
-            )
+            text = "What was changed as the session stopped is not known, and cannot be undone."
+            self._log.emit(WarningMessage(text))
         else:
             deltas = [delta for delta in known.deltas(now) if self._was_and_is_tracked(delta.path, starts)]
             self._record("unsure", [delta for delta in deltas if self._changed_at(delta.path) <= until])

@@ -1,6 +1,6 @@
 """Plans which files to restore to return to a checkpoint, leaving alone what others have changed."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
 
@@ -65,14 +65,11 @@ def plan_restore(
     deltas += moved.values()
     not_stored = [delta.path for delta in lost if delta.name not in moved]
     # A directory is kept if it holds a path that is left alone.
-    occupied = _dirs_above(path for path in (*conflicts, *not_stored) if current_state(path))
+    left_alone = filter(current_state, (*conflicts, *not_stored))
+    occupied = {str(directory) for path in left_alone for directory in PurePosixPath(path).parents}
     deltas = [delta for delta in deltas if delta.after or delta.path not in occupied]
-    unsure_names = {
-        delta.name
-        for event in later
-        if isinstance(event, FilesChanged) and event.author == "unsure"
-        for delta in event.deltas
-    }
+    unsure = (event for event in later if isinstance(event, FilesChanged) and event.author == "unsure")
+    unsure_names = {delta.name for event in unsure for delta in event.deltas}
     return RestorePlan(
         tuple(deltas),
         tuple(settled),
@@ -93,10 +90,6 @@ def paths_changed_in_turn(turn: TurnStarted, events: Sequence[Event]) -> set[str
             if isinstance(event, FilesChanged):
                 paths.update(delta.path for delta in non_user_deltas([event]))
     return paths
-
-
-def _dirs_above(paths: Iterable[str]) -> set[str]:
-    return {str(directory) for path in paths for directory in PurePosixPath(path).parents}
 
 
 def _only_moved(lost: Sequence[Delta]) -> list[Delta]:

@@ -4,21 +4,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.core.events import (
-    Event,
-    ModelReplied,
-    Rewound,
-    SessionStarted,
-    TurnEnded,
-    TurnResumed,
-    TurnStarted,
-)
+from jumar.core import events as ev
 
 
 class TimelineStep(Struct):
     """A turn's start, one model reply with all that followed from it, or the events between turns."""
 
-    events: list[Event]
+    events: list[ev.Event]
 
     @property
     def checkpoint(self) -> int:
@@ -26,25 +18,30 @@ class TimelineStep(Struct):
         return self.events[-1].id
 
 
-def split_into_steps(branch: Sequence[Event]) -> list[TimelineStep]:
+def split_into_steps(branch: Sequence[ev.Event]) -> list[TimelineStep]:
     steps: list[TimelineStep] = []
     for event in branch:
-        begins = isinstance(event, SessionStarted | TurnStarted | TurnResumed | TurnEnded | Rewound)
-        if begins or not steps or (isinstance(event, ModelReplied) and event.purpose in ("work", "repair")):
+        begins = isinstance(
+            event, ev.SessionStarted | ev.TurnStarted | ev.TurnResumed | ev.TurnEnded | ev.Rewound
+        )
+        is_reply = isinstance(event, ev.ModelReplied) and event.purpose in ("work", "repair")
+        if begins or is_reply or not steps:
             steps.append(TimelineStep([]))
         steps[-1].events.append(event)
     return steps
 
 
-def turns_of_session(branch: Sequence[Event], events: Sequence[Event], session_id: str) -> list[TurnStarted]:
+def turns_of_session(
+    branch: Sequence[ev.Event], events: Sequence[ev.Event], session_id: str
+) -> list[ev.TurnStarted]:
     """Return the turns that this session ran or resumed, without those inherited from a fork's parent."""
-    start_ids = (e.id for e in events if isinstance(e, SessionStarted) and e.session_id == session_id)
+    start_ids = (e.id for e in events if isinstance(e, ev.SessionStarted) and e.session_id == session_id)
     first = next(start_ids, len(events))
-    turns: list[TurnStarted] = []
+    turns: list[ev.TurnStarted] = []
     resumed_here = False
     for event in reversed(branch):
-        resumed_here = resumed_here or (isinstance(event, TurnResumed) and event.id > first)
-        if isinstance(event, TurnStarted) and (resumed_here or event.id > first):
+        resumed_here = resumed_here or (isinstance(event, ev.TurnResumed) and event.id > first)
+        if isinstance(event, ev.TurnStarted) and (resumed_here or event.id > first):
             turns.append(event)
             resumed_here = False
     return turns[::-1]

@@ -8,14 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from jumar.checkpoints.files.tracker import FileTracker
-from jumar.checkpoints.merge import merge_text
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot, SnapshotService
 from jumar.core.protocols.workspace import Workspace
+from jumar.util.diff import LineMatcher
 from jumar.util.errors import ToolError, UsageError
 from jumar.util.patterns import marked_as_generated
 
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox")
 _NEVER_LINKED = (".git", ".hg", ".svn", "__pycache__", "target", "build", "dist")
+_MAX_MERGE_LINES = 20_000
 
 
 def copy_tree(source: Path, root: Path, wanted: Callable[[Path], bool], *, link: bool) -> list[Path]:
@@ -133,6 +134,28 @@ def merge_changes(
     if refused and all_or_nothing:
         snapshots.restore({name: current.get(name) for name in (*replacements, *merged_texts)})
     return refused
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """Apply both sides' changes to `base`. None if they touch the same or adjacent lines, or are not text."""
+    versions = [data.splitlines(keepends=True) for data in (base, ours, theirs)]
+    if any(b"\0" in data for data in (base, ours, theirs)) or max(map(len, versions)) > _MAX_MERGE_LINES:
+        return None
+    lines, our_lines, their_lines = versions
+    result: list[bytes] = []
+    last_end = -1
+    for start, end, new in sorted(_edits(lines, our_lines) | _edits(lines, their_lines)):
+        if start <= last_end:
+            return None
+        result += [*lines[max(last_end, 0) : start], *new]
+        last_end = end
+    return b"".join([*result, *lines[max(last_end, 0) :]])
+
+
+def _edits(old: list[bytes], new: list[bytes]) -> set[tuple[int, int, tuple[bytes, ...]]]:
+    """Return the start and end of each changed range of lines, and the lines that replace it."""
+    codes = LineMatcher(old, new).get_opcodes()
+    return {(start, end, tuple(new[first:last])) for tag, start, end, first, last in codes if tag != "equal"}
 
 
 def _is_writable(workspace: Workspace, path: Path) -> bool:

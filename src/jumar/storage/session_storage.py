@@ -10,9 +10,8 @@ from typing import Any
 
 import msgspec
 
-from jumar.checkpoints.stores import JournalRepository, JournalSummary
+from jumar.checkpoints.stores import JournalRepository, JournalSummary, OpenJournal
 from jumar.checkpoints.stores.base import write_error
-from jumar.checkpoints.stores.journal import OpenJournal
 from jumar.config.mcp.discovery import read_mcp_config
 from jumar.config.state_directory import state_dir, user_home
 from jumar.core.events import Configured, Event, SessionStarted, TurnStarted

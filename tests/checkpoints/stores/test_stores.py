@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from jumar.checkpoints.stores import JournalRepository, JournalSummary, exports
+from jumar.checkpoints.stores import JournalRepository, JournalSummary, records
 from jumar.core.events import Notice, TurnStarted
 from jumar.core.log import EventLog
 from jumar.util.errors import JournalError, UsageError
@@ -195,6 +195,6 @@ def test_endless_input_is_refused(stores, keep, monkeypatch):
     with pytest.raises(UsageError, match="not a jumar journal"):
         stores.import_(itertools.repeat(bytes(4096)), "json")
     keep("json", "one")
-    monkeypatch.setattr(exports, "LIMIT", 1 << 20)
+    monkeypatch.setattr(records, "IMPORT_LIMIT", 1 << 20)
     with pytest.raises(UsageError, match="larger than 1 MiB"):
         stores.import_(itertools.chain(stores.export("one"), itertools.repeat(b" " * 4096)), "json")

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from jumar.checkpoints.stores.journal import OpenJournal
+from jumar.checkpoints.stores import OpenJournal
 from jumar.frontends.service.run_table import RunTable
 from jumar.frontends.service.scheduler import RunScheduler
 from jumar.testing import ScriptedModel, call

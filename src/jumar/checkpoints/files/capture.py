@@ -48,13 +48,7 @@ class ContentCapture:
         return time.monotonic() > self._deadline
 
     def capture_file(
-        self,
-        path: str,
-        dir_fd: int,
-        name: str,
-        status: os.stat_result,
-        old: IndexEntry | None,
-        stamps: Stamps,
+        self, path: str, fd: int, name: str, status: os.stat_result, old: IndexEntry | None, stamps: Stamps
     ) -> IndexEntry:
         """Return the file's new index entry. It is read only if `load_stamps` does not know its digest."""
         stamp = reading.stamp_of(status)
@@ -64,7 +58,7 @@ class ContentCapture:
         if stamp in stamps:
             entry = self._reused[path] = IndexEntry(FileState(status.st_mode, stamps[stamp]), settled_stamp)
             return entry
-        state, data = reading.read(dir_fd, name, status)
+        state, data = reading.read(fd, name, status)
         entry = IndexEntry(state, settled_stamp)
         if data is not None and not (old and old.state == entry.state):
             self._contents[entry.state.digest] = data

@@ -38,22 +38,22 @@ class ContentStore:
             return stored
         with self._locked():
             db = self._connection()
-            wanted = sum(database.estimated_size(len(contents[digest])) for digest in new)
+            wanted = sum(len(contents[digest]) + database.ROW_BYTES for digest in new)
             if database.used_bytes(db) + wanted > self.quota:
                 database.collect_garbage(db, self._path, self.quota * 9 // 10 - wanted, lambda: self._closed)
-            added = []
+            added = {}
             with database.write_transaction(db):
                 bytes_left = self.quota - database.used_bytes(db)
                 for digest in new:
-                    bytes_left -= database.estimated_size(len(contents[digest]))
+                    bytes_left -= len(contents[digest]) + database.ROW_BYTES
                     if bytes_left < 0 and not past_quota:
                         self._warn(
                             f"The snapshot store is at its quota of {self.quota >> 20} MiB. "
                             "Undo cannot restore the files that did not fit."
                         )
                         break
-                    added.append(digest)
-                self._insert(db, {digest: contents[digest] for digest in added})
+                    added[digest] = contents[digest]
+                self._insert(db, added)
             stored.update(added)
         return stored
 
@@ -100,12 +100,12 @@ class ContentStore:
                 return bytes(data or b"")
         return None
 
-    def write_metadata(self, notes: Mapping[str, bytes]) -> None:
+    def write_metadata(self, metadata: Mapping[str, bytes]) -> None:
         """Save metadata. Its keys are not digests of its content, so it replaces what is there."""
         with self._locked(), database.write_transaction(self._connection()) as db:
-            for key in notes:
+            for key in metadata:
                 _delete(db, key)
-            self._insert(db, notes)
+            self._insert(db, metadata)
 
     def enforce_total_quota(self) -> None:
         """Enforce the quota of all projects. It uses its own connections, so no snapshot waits for it."""
@@ -127,13 +127,10 @@ class ContentStore:
         """Insert content, ignoring what another process has just stored."""
         rows = [(bytes.fromhex(digest), contents[digest]) for digest in sorted(contents)]
         now = self._now()
-        db.executemany(
-            "INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)",
-            [(key, len(data), now) for key, data in rows],
-        )
-        db.executemany(
-            "INSERT OR IGNORE INTO contents VALUES ((SELECT id FROM items WHERE key = ?), ?)", rows
-        )
+        items = [(key, len(data), now) for key, data in rows]
+        db.executemany("INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)", items)
+        query = "INSERT OR IGNORE INTO contents VALUES ((SELECT id FROM items WHERE key = ?), ?)"
+        db.executemany(query, rows)
 
     def _now(self) -> int:
         return max(time.time_ns(), self._usage_lock.since if self._usage_lock else 0)
@@ -164,10 +161,8 @@ class ContentStore:
             cause = error.strerror if isinstance(error, OSError) else error
             fix = " Delete that file to start afresh." if type(error) is sqlite3.DatabaseError else ""
             self.last_error = f"{self._path} cannot be used ({cause}).{fix}"
-            self._warn(
-                f"Snapshots cannot be saved in {self._path} ({cause}), so undo cannot restore every file."
-                + fix
-            )
+            problem = f"Snapshots cannot be saved in {self._path} ({cause})"
+            self._warn(f"{problem}, so undo cannot restore every file.{fix}")
 
     def _release_if_closed(self) -> None:
         """Release the database unless a thread is using it. That thread releases it when it is done."""

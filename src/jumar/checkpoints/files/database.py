@@ -18,7 +18,7 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS contents (id INTEGER PRIMARY KEY, data BLOB)",
     f"PRAGMA user_version = {VERSION}",
 )
-_ROW_BYTES = 100
+ROW_BYTES = 100  # what a row takes on disk besides its content
 _STEP_BYTES = 16 << 20
 
 
@@ -62,7 +62,6 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
 
 @contextlib.contextmanager
 def write_transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    """Run the block as one write transaction."""
     try:
         db.execute("BEGIN IMMEDIATE")
     except sqlite3.OperationalError:
@@ -76,11 +75,6 @@ def write_transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
 
 def used_bytes(db: sqlite3.Connection) -> int:
     return (_pragma(db, "page_count") - _pragma(db, "freelist_count")) * _pragma(db, "page_size")
-
-
-def estimated_size(size: int) -> int:
-    """Estimate the disk space that content of this size takes."""
-    return size + _ROW_BYTES
 
 
 class UsageLock:
@@ -134,7 +128,7 @@ def collect_garbage(db: sqlite3.Connection, path: Path, target: int, stopped: Ca
                 item, size = candidates.pop()
                 if db.execute("DELETE FROM items WHERE id = ? AND needed < ?", [item, cutoff]).rowcount:
                     db.execute("DELETE FROM contents WHERE id = ?", [item])
-                    excess -= estimated_size(size)
+                    excess -= size + ROW_BYTES
         db.executescript("PRAGMA incremental_vacuum")
     db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 

@@ -7,11 +7,12 @@ import stat
 import time
 
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import open_dir
+from jumar.util.files import open_dir, open_fd
 
 MAX_FILE_BYTES = 5 << 20
 # File times are coarse: a file that changed this recently may change again and look the same.
 SETTLED_NS = 2_000_000_000
+READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 def digest_of(data: bytes) -> str:
@@ -51,13 +52,10 @@ def read(dir_fd: int, name: str, status: os.stat_result) -> tuple[FileState, byt
         if stat.S_ISLNK(status.st_mode):
             data = os.readlink(os.fsencode(name), dir_fd=dir_fd)
         else:
-            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=dir_fd)
-            try:
+            with open_fd(name, READ_FLAGS, dir_fd=dir_fd) as fd:
                 data = os.read(fd, status.st_size)
                 while len(data) < status.st_size and (more := os.read(fd, status.st_size - len(data))):
                     data += more
-            finally:
-                os.close(fd)
     except OSError:
         return uncaptured_state(status), None
     return FileState(status.st_mode, digest_of(data)), data
@@ -69,11 +67,11 @@ def read_path(abs_path: str, limit: int = MAX_FILE_BYTES) -> tuple[FileState | N
     try:
         with open_dir(parent) as dir_fd:
             status = os.lstat(name, dir_fd=dir_fd)
-            if has_content(status) and status.st_size > limit:
+            if not has_content(status):
+                return (FileState(status.st_mode) if stat.S_ISDIR(status.st_mode) else None), None
+            if status.st_size > limit:
                 return uncaptured_state(status), None
-            if has_content(status):
-                return read(dir_fd, name, status)
-            return (FileState(status.st_mode) if stat.S_ISDIR(status.st_mode) else None), None
+            return read(dir_fd, name, status)
     except OSError as error:
         return (None if is_not_found(error) else FileState(stat.S_IFREG, "unknown", stored=False)), None
 

@@ -6,19 +6,13 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.scope import SnapshotScope, is_within
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import (
-    copy_attributes,
-    is_leftover_temp_file,
-    open_dir,
-    open_fd,
-    write_file_at,
-    write_symlink_at,
-)
+from jumar.util import files
 from jumar.util.patterns import GENERATED_DIRS, marked_as_generated
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -35,8 +29,7 @@ class FileRestorer:
         self._failures: dict[str, str] = {}
         self._missing: list[str] = []
         self._modes: dict[str, int] = {}
-        """Directory modes by absolute path. They are set last, so that directories stay writable until then.
-        """
+        """Directory modes by absolute path. They are set last, so directories stay writable until then."""
 
     def run(self) -> dict[str, str]:
         """Restore the paths. Returns those that failed, each with the reason."""
@@ -131,18 +124,17 @@ class FileRestorer:
             elif (data := self._store.read(state.digest)) is None:
                 self._failures[path] = _why_missing(state)
             elif stat.S_ISLNK(state.mode):
-                write_symlink_at(directory, name, data)
+                files.write_symlink_at(directory, name, data)
             else:
-                write_file_at(
-                    directory, name, data, lambda new: _set_attributes(directory, name, new, state.mode)
-                )
+                prepare = partial(_set_attributes, directory, name, state.mode)
+                files.write_file_at(directory, name, data, prepare)
 
     def _remove_dir(self, parent: int, name: str, abs_path: str) -> None:
         with self._open_writable(parent, name, abs_path) as directory:
             names = os.listdir(directory)
             if all(self._is_disposable(os.path.join(abs_path, inner)) for inner in names):
                 for inner in names:
-                    if is_leftover_temp_file(inner):
+                    if files.is_leftover_temp_file(inner):
                         os.unlink(inner, dir_fd=directory)
                     else:
                         shutil.rmtree(inner, dir_fd=directory)
@@ -152,7 +144,7 @@ class FileRestorer:
     def _is_disposable(self, abs_path: str) -> bool:
         """Whether this is only generated content, which may be deleted with its parent directory."""
         name = os.path.basename(abs_path)
-        if is_leftover_temp_file(name):
+        if files.is_leftover_temp_file(name):
             return True
         if os.path.islink(abs_path) or not os.path.isdir(abs_path) or name.lower() in _REPOSITORIES:
             return False
@@ -163,14 +155,14 @@ class FileRestorer:
             return False
         if name not in GENERATED_DIRS and not marked_as_generated(os.listdir(abs_path)):
             return False
-        inside = (inner for _, directories, files in os.walk(abs_path) for inner in directories + files)
+        inside = (inner for _, directories, names in os.walk(abs_path) for inner in directories + names)
         return _REPOSITORIES.isdisjoint(map(str.lower, inside))
 
     @contextlib.contextmanager
     def _parent(self, path: str, *, create: bool) -> Iterator[tuple[int, str]]:
         abs_path, names = self._scope.split(path)
         with contextlib.ExitStack() as stack:
-            directory = stack.enter_context(open_dir(os.path.dirname(abs_path)))
+            directory = stack.enter_context(files.open_dir(os.path.dirname(abs_path)))
             parts = [os.path.basename(abs_path) or ".", *names[:-1]]
             abs_path = os.path.dirname(abs_path)
             for name in parts:
@@ -188,7 +180,7 @@ class FileRestorer:
             with contextlib.suppress(OSError):
                 _change_mode(parent, name, stat.S_IMODE(mode) | stat.S_IRWXU)
                 self._modes.setdefault(abs_path, stat.S_IMODE(mode))
-        with open_fd(name, _DIRECTORY, dir_fd=parent) as directory:
+        with files.open_fd(name, _DIRECTORY, dir_fd=parent) as directory:
             yield directory
 
     def _set_modes(self, paths: list[str]) -> None:
@@ -196,7 +188,7 @@ class FileRestorer:
         for abs_path, mode in sorted(self._modes.items(), reverse=True):
             parent, name = os.path.split(abs_path)
             try:
-                with open_dir(parent) as directory:
+                with files.open_dir(parent) as directory:
                     if stat.S_IMODE(os.lstat(name, dir_fd=directory).st_mode) != mode:
                         _change_mode(directory, name, mode)
             except OSError as error:
@@ -210,27 +202,21 @@ def _why_missing(state: FileState) -> str:
     return "its content was not captured (too large, unreadable, or no room)"
 
 
-def _set_attributes(directory: int, name: str, new: int, mode: int) -> None:
+def _set_attributes(directory: int, name: str, mode: int, new: int) -> None:
     """Give the new file its mode. Snapshots have no owner or extended attributes, so copy the old file's."""
     with contextlib.suppress(OSError):
         if stat.S_ISREG(os.lstat(name, dir_fd=directory).st_mode):
-            with open(
-                os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory), "rb"
-            ) as old:
-                copy_attributes(old.fileno(), new)
+            with files.open_fd(name, reading.READ_FLAGS, dir_fd=directory) as old:
+                files.copy_attributes(old, new)
     os.fchmod(new, stat.S_IMODE(mode))
 
 
 def _change_mode(parent: int, name: str, mode: int) -> None:
     try:
-        directory = os.open(name, _DIRECTORY, dir_fd=parent)
+        with files.open_fd(name, _DIRECTORY, dir_fd=parent) as directory:
+            os.fchmod(directory, mode)
     except PermissionError as error:
         try:
             os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
         except (NotImplementedError, ValueError):
             raise error from None
-    else:
-        try:
-            os.fchmod(directory, mode)
-        finally:
-            os.close(directory)

@@ -81,7 +81,7 @@ class SnapshotScope:
         """
         if os.path.basename(directory) not in BUILD_DIRS:
             return False
-        from pathspec import GitIgnoreSpec
+        from pathspec import GitIgnoreSpec  # slow to import, and most directories do not need it
 
         abs_path = Path(self.absolute(directory))
         for base, file in _ignore_files(abs_path, [self.absolute(top) for top in self.roots]):
@@ -95,9 +95,7 @@ class SnapshotScope:
 
 def _ignore_files(abs_path: Path, roots: Collection[str]) -> Iterator[tuple[Path, Path]]:
     """Yield each ignore file's base directory and path, highest precedence first."""
-    repository = next(
-        (directory for directory in abs_path.parents if os.path.lexists(directory / ".git")), None
-    )
+    repository = next((each for each in abs_path.parents if os.path.lexists(each / ".git")), None)
     for directory in abs_path.parents:
         yield directory, directory / ".gitignore"
         if directory == repository:

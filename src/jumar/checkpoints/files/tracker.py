@@ -36,7 +36,7 @@ class FileTracker:
         watch: bool = True,
     ) -> None:
         self.manifest = ""
-        """The id of the first snapshot, for `recall`. Empty until that is taken."""
+        """The id of the first snapshot, for `load_snapshot`. Empty until that is taken."""
         self._emit = emit
         self._warned: set[str] = set()
         self._pending_warnings: deque[str] = deque()
@@ -58,8 +58,7 @@ class FileTracker:
         while self._results:
             result = self._results.popleft()
             self._newest = result if isinstance(result, Snapshot) else self._newest.next_snapshot(*result)
-        if self._pending_warnings:
-            self._show_warnings()
+        self._show_warnings()
         return self._newest
 
     @property
@@ -105,9 +104,9 @@ class FileTracker:
         with self._showing_warnings():
             self._store.pin(state.digest for state in states)
 
-    def retain_longest(self, states: Iterable[FileState]) -> None:
+    def retain_longest(self, digests: Iterable[str]) -> None:
         """Have this content garbage-collected last, since the rest is still in the workspace."""
-        self._retained.update(state.digest for state in states)
+        self._retained.update(digests)
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""

@@ -2,6 +2,6 @@
 
 from jumar.checkpoints.stores.base import JournalSummary, StoreName
 from jumar.checkpoints.stores.lock import SessionBusy
-from jumar.checkpoints.stores.repository import JournalRepository
+from jumar.checkpoints.stores.repository import JournalRepository, OpenJournal
 
-__all__ = ["JournalRepository", "JournalSummary", "SessionBusy", "StoreName"]
+__all__ = ["JournalRepository", "JournalSummary", "OpenJournal", "SessionBusy", "StoreName"]

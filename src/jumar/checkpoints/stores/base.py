@@ -1,7 +1,8 @@
 """The interface that the JSON and SQLite journal stores implement."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -74,6 +75,15 @@ def write_error(path: Path, cause: object) -> JournalError:
         f"The journal {path} cannot be written: {cause}. "
         "Free some space, or point JUMAR_HOME at a directory that you can write."
     )
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the block into a `JournalError`."""
+    try:
+        yield
+    except OSError as error:
+        raise write_error(path, error.strerror) from None
 
 
 def read_error(path: Path, cause: object) -> JournalError:

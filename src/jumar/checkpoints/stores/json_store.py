@@ -10,23 +10,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from jumar.checkpoints.stores.base import (
-    JournalSummary,
-    JournalWriter,
-    Warn,
-    read_error,
-    sync_path,
-    write_error,
-)
-from jumar.checkpoints.stores.records import (
-    JournalHeader,
-    decode_events,
-    decode_header,
-    is_id,
-    is_time,
-    preview_event,
-    title,
-)
+from jumar.checkpoints.stores import base, records
+from jumar.checkpoints.stores.base import JournalSummary, JournalWriter, Warn
+from jumar.checkpoints.stores.records import JournalHeader, preview_event
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
 
@@ -47,38 +33,36 @@ class JsonStore:
 
     def ids(self) -> list[str]:
         try:
-            return [name for name in os.listdir(self._sessions) if is_id(name) and self.has(name)]
+            return [name for name in os.listdir(self._sessions) if records.is_id(name) and self.has(name)]
         except FileNotFoundError:
             return []
         except OSError as error:
-            raise read_error(self._sessions, error.strerror) from None
+            raise base.read_error(self._sessions, error.strerror) from None
 
-    def create(self, header: JournalHeader, events: Sequence[Event], records: Sequence[bytes]) -> None:
-        self._replace(header, records, sync=False)
+    def create(self, header: JournalHeader, events: Sequence[Event], lines: Sequence[bytes], /) -> None:
+        self._replace(header, lines, sync=False)
 
     def move(self, id: str, workspace: str) -> None:
-        header, records = self.load(id)
-        self._replace(msgspec.structs.replace(header, workspace=workspace), records, sync=True)
+        header, lines = self.load(id)
+        self._replace(msgspec.structs.replace(header, workspace=workspace), lines, sync=True)
 
-    def _replace(self, header: JournalHeader, records: Sequence[bytes], *, sync: bool) -> None:
+    def _replace(self, header: JournalHeader, lines: Sequence[bytes], *, sync: bool) -> None:
         path = self.path(header.session_id)
         draft = path.with_suffix(".new")
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                file.writelines(record + b"\n" for record in (msgspec.json.encode(header), *records))
+                file.writelines(record + b"\n" for record in (msgspec.json.encode(header), *lines))
             if sync:
-                sync_path(draft)
+                base.sync_path(draft)
             draft.rename(path)
         except OSError as error:
             with contextlib.suppress(OSError):
                 draft.unlink()
-            raise write_error(path, error.strerror) from None
+            raise base.write_error(path, error.strerror) from None
 
     def writer(self, id: str) -> JournalWriter:
-        try:
+        with base.writing(self.path(id)):
             return _Appender(self.path(id))
-        except OSError as error:
-            raise write_error(self.path(id), error.strerror) from None
 
     def load(self, id: str, after: int = 0) -> tuple[JournalHeader, list[bytes]]:
         with self._reading(id) as (header, file):
@@ -104,20 +88,18 @@ class JsonStore:
         return summaries
 
     def delete(self, id: str) -> None:
-        try:
+        with base.writing(self.path(id)):
             self.path(id).unlink()
-        except OSError as error:
-            raise write_error(self.path(id), error.strerror) from None
 
     @contextlib.contextmanager
     def _reading(self, id: str) -> Iterator[tuple[JournalHeader, BinaryIO]]:
         path = self.path(id)
         try:
             with open(path, "rb", buffering=_BLOCK) as file:
-                header = decode_header(file.readline().removeprefix(codecs.BOM_UTF8), path)
+                header = records.decode_header(file.readline().removeprefix(codecs.BOM_UTF8), path)
                 yield msgspec.structs.replace(header, session_id=id), file  # so a copy works too
         except OSError as error:
-            raise read_error(path, error.strerror) from None
+            raise base.read_error(path, error.strerror) from None
 
     def _describe(self, id: str, header: JournalHeader, file: BinaryIO) -> JournalSummary:
         start = file.tell()
@@ -125,13 +107,12 @@ class JsonStore:
         for line in file:
             preview = preview_event(line) if b'"turn_started"' in line else None
             if preview and preview.type == "turn_started":
-                heading = title(decode_events([line], file.name, preview.id - 1)) or ""
+                heading = records.title(records.decode_events([line], file.name, preview.id - 1)) or ""
                 break
         last = next(filter(None, map(preview_event, _backwards(file, start))), None)
-        updated = last.at if last and last.at and is_time(last.at) else header.created
-        return JournalSummary(
-            id, "json", header.workspace, header.created, updated, heading, last.id if last else 0
-        )
+        updated = last.at if last and last.at and records.is_time(last.at) else header.created
+        count = last.id if last else 0
+        return JournalSummary(id, "json", header.workspace, header.created, updated, heading, count)
 
 
 def _later_than(file: BinaryIO, after: int) -> list[bytes]:
@@ -180,14 +161,11 @@ class _Appender:
         except OSError as error:
             with contextlib.suppress(OSError):
                 self._append(b"")
-            raise write_error(self._path, error.strerror) from None
+            raise base.write_error(self._path, error.strerror) from None
 
     def close(self) -> None:
-        with self._file:
-            try:
-                self._append(b"", sync=True)
-            except OSError as error:
-                raise write_error(self._path, error.strerror) from None
+        with self._file, base.writing(self._path):
+            self._append(b"", sync=True)
 
     def _append(self, data: bytes, *, sync: bool = False) -> None:
         fd = self._file.fileno()
@@ -203,7 +181,7 @@ class _Appender:
                 # A new file survives a power cut only if its parent directories are synced too.
                 for directory in self._path.parents[:2]:
                     with contextlib.suppress(OSError):  # some file systems cannot
-                        sync_path(directory)
+                        base.sync_path(directory)
                 self._parents_synced = True
         self._size += done
         self._torn = False

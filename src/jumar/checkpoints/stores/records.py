@@ -1,17 +1,25 @@
-"""The JSON Lines format of a session: a header that names the format, then one event on each line."""
+"""The JSON Lines format of a session: a header that names the format, then one event on each line.
+
+It is also the export format. See docs/internals/formats.md.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Annotated, get_args
+from functools import partial
+from typing import Annotated, BinaryIO, get_args
 
 import msgspec
 
 from jumar.core.events import ApprovalAnswered, Event, TurnStarted
-from jumar.util.errors import JournalError
+from jumar.util.encoding import decode
+from jumar.util.errors import JournalError, UsageError
 from jumar.util.text import printable, shorten
 
 FORMAT = 1
-DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+IMPORT_LIMIT = 1 << 30
+_IMPORT = "The file to import"
+_CHUNK = 1 << 16
 _MAX_TITLE_CHARS = 80
 _MAX_TIME = 1e11
 Time = Annotated[float, msgspec.Meta(ge=0, lt=_MAX_TIME)]
@@ -51,7 +59,7 @@ def is_time(seconds: float) -> bool:
 def preview_event(record: bytes) -> EventPreview | None:
     try:
         return msgspec.json.decode(record, type=EventPreview)
-    except DECODE_ERRORS:
+    except _DECODE_ERRORS:
         return None
 
 
@@ -64,8 +72,14 @@ def title(events: Iterable[Event]) -> str | None:
 
 
 def newer_format_error(source: object, evidence: str) -> JournalError:
-    """Return the error for data that a newer jumar wrote."""
     return JournalError(f"{source} was written by a newer jumar ({evidence}). Upgrade jumar to open it.")
+
+
+def encode_event(event: Event, position: int) -> bytes:
+    """Encode an event for this position. One that is out of order would make the journal unloadable."""
+    if error := _position_error(event, position):
+        raise JournalError(f"Event {position} cannot be stored: {error}.")
+    return msgspec.json.encode(event)
 
 
 def decode_header(record: bytes, source: object) -> JournalHeader:
@@ -76,32 +90,60 @@ def decode_header(record: bytes, source: object) -> JournalHeader:
         if version == FORMAT:
             return msgspec.json.decode(record, type=JournalHeader)
         cause = f"there is no format {version}"
-    except DECODE_ERRORS as error:
+    except _DECODE_ERRORS as error:
         cause = _error_text(error)
     raise JournalError(f"{source} is not a jumar journal: its first line is not a header ({cause}).")
 
 
 def decode_events(records: Sequence[bytes], source: object, after: int = 0) -> list[Event]:
     """Decode and validate the records that follow event number `after`."""
-    decode = msgspec.json.Decoder(Event).decode
+    decoder = msgspec.json.Decoder(Event)
     events: list[Event] = []
     for position, record in enumerate(records, after + 1):
         try:
-            event = decode(record)
-        except DECODE_ERRORS as error:
+            event = decoder.decode(record)
+        except _DECODE_ERRORS as error:
             known = {kind.__struct_config__.tag for kind in get_args(Event)}
             preview = preview_event(record)
             if preview and preview.type not in known:
                 evidence = f"event {position} has the unknown type {shorten(preview.type, 60)!r}"
                 raise newer_format_error(source, evidence) from None
             raise _damaged(source, position, _error_text(error)) from None
-        if cause := position_error(event, position):
+        if cause := _position_error(event, position):
             raise _damaged(source, position, cause)
         events.append(event)
     return events
 
 
-def position_error(event: Event, position: int) -> str:
+def read_export(data: Iterable[bytes] | BinaryIO) -> tuple[JournalHeader, list[Event], list[bytes]]:
+    """Return the header, the events and their raw records. Raises `UsageError` for bad input."""
+    chunks = iter(partial(data.read, _CHUNK), b"") if hasattr(data, "read") else data
+    whole = bytearray()
+    try:
+        for chunk in chunks:
+            before = len(whole)
+            whole += chunk
+            if before < _CHUNK <= len(whole):
+                _split_export(bytes(whole[:_CHUNK]))  # fails early on a large file that is no export
+            if len(whole) > IMPORT_LIMIT:
+                raise UsageError(
+                    f"{_IMPORT} is larger than {IMPORT_LIMIT >> 20} MiB, the limit of an import."
+                )
+        header, records = _split_export(bytes(whole))
+        return header, decode_events(records, _IMPORT), records
+    except JournalError as error:
+        raise UsageError(f"{error} Nothing was imported.") from None
+
+
+def _split_export(data: bytes) -> tuple[JournalHeader, list[bytes]]:
+    """Split an export, which an editor or a mail program may have re-encoded."""
+    lines = [line.strip() for line in decode(data).encode().split(b"\n") if line.strip()]
+    if not lines:
+        raise JournalError(f"{_IMPORT} is empty, so it is not a jumar journal. `jumar export` writes one.")
+    return decode_header(lines[0], _IMPORT), lines[1:]
+
+
+def _position_error(event: Event, position: int) -> str:
     """Return why the event is invalid at this position, or an empty string."""
     if event.id != position:
         return f"the event in that place has the id {event.id}"

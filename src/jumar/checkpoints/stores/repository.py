@@ -11,15 +11,40 @@ from typing import BinaryIO
 
 import msgspec
 
-from jumar.checkpoints.stores.base import JournalStore, JournalSummary, StoreName, Warn, write_error
-from jumar.checkpoints.stores.exports import read_export
-from jumar.checkpoints.stores.journal import OpenJournal, encode
+from jumar.checkpoints.stores import base, records
+from jumar.checkpoints.stores.base import JournalStore, JournalSummary, JournalWriter, StoreName, Warn
 from jumar.checkpoints.stores.json_store import JsonStore
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
-from jumar.checkpoints.stores.records import FORMAT, JournalHeader, decode_events, is_id
-from jumar.core.events import Event
+from jumar.checkpoints.stores.records import JournalHeader
+from jumar.core.events import Event, TurnEnded
 from jumar.util.errors import JournalError, UsageError
 from jumar.util.text import join_truncated, replace_surrogates, shorten
+
+
+class OpenJournal:
+    """Appends events to a stored session, and holds the session's lock until `close`."""
+
+    def __init__(self, writer: JournalWriter, lock: SessionLock, events: int) -> None:
+        self._writer, self._lock, self._count = writer, lock, events
+
+    def append(self, event: Event) -> None:
+        if not self._lock.held:
+            raise JournalError("The session is closed in this process. Resume it to continue.")
+        record = records.encode_event(event, self._count + 1)
+        # A plain write already survives a kill. Only a power cut needs the slow sync.
+        self._writer.write(event, record, sync=isinstance(event, TurnEnded))
+        self._count += 1
+
+    def replace_writer(self, writer: JournalWriter) -> None:
+        old, self._writer = self._writer, writer
+        old.close()
+
+    def close(self) -> None:
+        if self._lock.held:
+            try:
+                self._writer.close()
+            finally:
+                self._lock.release()
 
 
 class JournalRepository:
@@ -37,9 +62,9 @@ class JournalRepository:
     def create(self, store: StoreName, id: str, workspace: str, events: Iterable[Event] = ()) -> OpenJournal:
         """Create a session atomically with all of `events`, which must be numbered from 1."""
         events = list(events)
-        records = [encode(event, position) for position, event in enumerate(events, 1)]
-        header = JournalHeader(FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
-        return self._create(store, header, events, records)
+        lines = [records.encode_event(event, position) for position, event in enumerate(events, 1)]
+        header = JournalHeader(records.FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
+        return self._create(store, header, events, lines)
 
     def open(self, id: str) -> tuple[OpenJournal, list[Event]]:
         """Open the session for writing, or raise `SessionBusy`."""
@@ -62,7 +87,7 @@ class JournalRepository:
     def has(self, id: str) -> bool:
         """Whether the session exists. A broken database counts as empty."""
         with contextlib.suppress(JournalError):
-            return is_id(id) and any(store.has(id) for store in self._existing_stores())
+            return records.is_id(id) and any(store.has(id) for store in self._existing_stores())
         return False
 
     def is_locked(self, id: str) -> bool:
@@ -109,11 +134,9 @@ class JournalRepository:
     def directory(self, id: str) -> Path:
         """Create and return the session's private directory."""
         directory = self._directory(id)
-        try:
+        with base.writing(directory):
             for path in (self._state, directory.parent, directory):
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise write_error(directory, error.strerror) from None
         return directory
 
     def path(self, id: str) -> Path:
@@ -121,13 +144,13 @@ class JournalRepository:
 
     def export(self, id: str) -> Iterator[bytes]:
         """Return the journal's lines. Events are not decoded, so a damaged one can be exported and fixed."""
-        header, records = self._store_of(id).load(id)
-        return (record + b"\n" for record in (msgspec.json.encode(header), *records))
+        header, lines = self._store_of(id).load(id)
+        return (record + b"\n" for record in (msgspec.json.encode(header), *lines))
 
     def import_(self, data: Iterable[bytes] | BinaryIO, store: StoreName, marker: str = "") -> JournalSummary:
         """Import an export. A file named `marker` is created in its directory before the session exists."""
-        header, events, records = read_export(data)
-        self._create(store, header, events, records, marker).close()
+        header, events, lines = records.read_export(data)
+        self._create(store, header, events, lines, marker).close()
         return self._store_named(store).describe(header.session_id)
 
     def _create(
@@ -135,7 +158,7 @@ class JournalRepository:
         name: StoreName,
         header: JournalHeader,
         events: Sequence[Event],
-        records: Sequence[bytes],
+        lines: Sequence[bytes],
         marker: str = "",
     ) -> OpenJournal:
         id = header.session_id
@@ -148,16 +171,14 @@ class JournalRepository:
                 )
             if marker:
                 (self._directory(id) / marker).touch()
-            store.create(header, events, records)
+            store.create(header, events, lines)
             return OpenJournal(store.writer(id), lock, len(events))
 
     @contextlib.contextmanager
     def _locking(self, id: str) -> Iterator[SessionLock]:
         """Take the session's lock. It stays held after the block, unless the block fails."""
-        try:
+        with base.writing(self._directory(id)):
             lock = SessionLock(self.directory(id))
-        except OSError as error:
-            raise write_error(self._directory(id), error.strerror) from None
         try:
             yield lock
         except BaseException:
@@ -165,7 +186,7 @@ class JournalRepository:
             raise
 
     def _events(self, store: JournalStore, id: str, after: int = 0) -> list[Event]:
-        return decode_events(store.load(id, after)[1], f"Session {id} in {store.path(id)}", after)
+        return records.decode_events(store.load(id, after)[1], f"Session {id} in {store.path(id)}", after)
 
     def _directory(self, id: str) -> Path:
         return self._state / "sessions" / _validate_id(id)
@@ -187,13 +208,13 @@ class JournalRepository:
             return self._json
         if name != "sqlite":
             raise UsageError(f"There is no store named {name!r}. Choose json or sqlite.")
-        from jumar.checkpoints.stores.sqlite_store import SqliteStore
+        from jumar.checkpoints.stores.sqlite_store import SqliteStore  # keeps sqlite3 out of the start
 
         return SqliteStore(self._database)
 
 
 def _validate_id(id: str) -> str:
-    if not is_id(id):
+    if not records.is_id(id):
         raise UsageError(
             f"{shorten(id, 60)!r} is not a session's id, which has up to 128 letters, digits, dots, dashes "
             "and underscores. `jumar sessions` lists them."

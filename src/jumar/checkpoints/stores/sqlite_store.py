@@ -3,21 +3,14 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from jumar.checkpoints.stores import records
-from jumar.checkpoints.stores.base import (
-    JournalSummary,
-    JournalWriter,
-    Warn,
-    read_error,
-    sync_path,
-    write_error,
-)
+from jumar.checkpoints.stores import base, records
+from jumar.checkpoints.stores.base import JournalSummary, JournalWriter, Warn
 from jumar.checkpoints.stores.records import JournalHeader, Time
 from jumar.core.events import Event
 from jumar.util.errors import JournalError
@@ -77,7 +70,7 @@ class SqliteStore:
             return [id for (id,) in db.execute("SELECT id FROM sessions") if isinstance(id, str)]
 
     def create(self, header: JournalHeader, events: Sequence[Event], bodies: Sequence[bytes], /) -> None:
-        with _journal_errors(self._path, write_error):
+        with _journal_errors(self._path):
             _create_database(self._path)
         row = header.session_id, header.jumar_journal, header.workspace, header.created, records.title(events)
         with self._transaction(write=True) as db:
@@ -86,7 +79,7 @@ class SqliteStore:
             db.executemany(_INSERT, rows)
 
     def writer(self, id: str) -> JournalWriter:
-        with _journal_errors(self._path, write_error), contextlib.ExitStack() as on_failure:
+        with _journal_errors(self._path), contextlib.ExitStack() as on_failure:
             db = on_failure.enter_context(contextlib.closing(_connect(self._path)))
             key, _ = self._session(db, id)
             on_failure.pop_all()
@@ -145,8 +138,7 @@ class SqliteStore:
 
     @contextlib.contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        make_error = write_error if write else read_error
-        with _journal_errors(self._path, make_error), contextlib.closing(_connect(self._path)) as db, db:
+        with _journal_errors(self._path, write=write), contextlib.closing(_connect(self._path)) as db, db:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
 
@@ -159,7 +151,7 @@ class _Inserter:
         self._syncs = False
 
     def write(self, event: Event, record: bytes, *, sync: bool) -> None:
-        with _journal_errors(self._path, write_error), self._db as db:
+        with _journal_errors(self._path), self._db as db:
             if sync != self._syncs:
                 db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
@@ -169,15 +161,16 @@ class _Inserter:
             db.execute(_INSERT, (self._key, event.id, event.at, record))
 
     def close(self) -> None:
-        with _journal_errors(self._path, write_error), contextlib.closing(self._db):  # noqa: SIM117
+        with _journal_errors(self._path), contextlib.closing(self._db):  # noqa: SIM117
             # Only the last connection's close syncs by itself. SQLite holds no lock on this file.
             with contextlib.suppress(FileNotFoundError):
-                sync_path(Path(f"{self._path}-wal"))
+                base.sync_path(Path(f"{self._path}-wal"))
 
 
 @contextlib.contextmanager
-def _journal_errors(path: Path, make_error: Callable[[Path, object], JournalError]) -> Iterator[None]:
+def _journal_errors(path: Path, *, write: bool = True) -> Iterator[None]:
     """Turn database and OS errors into a `JournalError`."""
+    make_error = base.write_error if write else base.read_error
     try:
         yield
     except sqlite3.Error as error:
@@ -187,7 +180,7 @@ def _journal_errors(path: Path, make_error: Callable[[Path, object], JournalErro
                 f"Another program has kept {path} locked for {_BUSY_SECONDS} seconds. Close it, then resume."
             ) from None
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            make_error = write_error  # even a reader has to write the WAL index
+            make_error = base.write_error  # even a reader has to write the WAL index
         raise make_error(path, error) from None
     except UnicodeDecodeError:  # in SQLite's own message, which quotes the damage
         raise make_error(path, "it is malformed") from None
@@ -196,10 +189,8 @@ def _journal_errors(path: Path, make_error: Callable[[Path, object], JournalErro
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    address = f"{path.absolute().as_uri()}?mode=rw"
-    db = sqlite3.connect(
-        address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-    )
+    uri = f"{path.absolute().as_uri()}?mode=rw"
+    db = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
     try:
         (application,) = db.execute("PRAGMA application_id").fetchone()
         (version,) = db.execute("PRAGMA user_version").fetchone()
