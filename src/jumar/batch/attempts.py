@@ -9,9 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.batch import refuse_one_session_flags
-from jumar.batch.copies import empty_copy, sweep_copies
+from jumar.batch.copies import empty_copy, retarget, sweep_copies
 from jumar.batch.copy_changes import CopyChanges, watch_changes
-from jumar.batch.copy_environment import retarget
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.config.project_records import ProjectRecord
 from jumar.core.budget import StopResult

@@ -10,12 +10,12 @@ import sys
 import tarfile
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.batch.copy_environment import redirected, retarget
 from jumar.batch.git import apply_patch, check_out
 from jumar.batch.tasks import BatchTask
 from jumar.bootstrap.environment import sandbox_for_command
@@ -23,7 +23,7 @@ from jumar.checkpoints.stores import JournalRepository
 from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.checkpoints.workspace_copy import copy_tree
 from jumar.config.project_records import project_key
-from jumar.config.state_directory import make_private, state_dir
+from jumar.config.state_directory import make_private, state_dir, user_home
 from jumar.core.log import EventLog, NullJournal
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.checks import CheckRun
@@ -40,6 +40,7 @@ SETUP_SECONDS = 1800
 _COPIES = "copies"
 _KEEP = "keep-session"
 _MAX_ARCHIVE_BYTES = 1 << 30
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 
 
 class WorkspaceCopy:
@@ -54,9 +55,8 @@ class WorkspaceCopy:
         """Copy the files, and point the options' paths and variables at the copy."""
         options = self.options
         state = state_dir(options.variables)
-        environments = await in_thread(
-            lambda: copy_tree(source, self.root, lambda path: path != state and wanted(path), link=link)
-        )
+        copy = partial(copy_tree, source, self.root, lambda path: path != state and wanted(path), link=link)
+        environments = await in_thread(copy)
         if not link:
             self.notices += [
                 f"The Python environment {name} cannot be moved. Have the set-up make one."
@@ -64,7 +64,7 @@ class WorkspaceCopy:
             ]
         self.options = replace(
             options,
-            environ=redirected(options.variables, source, self.root, environments, options.check or ""),
+            environ=_redirected(options.variables, source, self.root, environments, options.check or ""),
             check=options.check and retarget(options.check, source, self.root),
             protect=[retarget(glob, source, self.root) for glob in options.protect],
         )
@@ -216,3 +216,54 @@ def _remove(directory: Path, state: Path) -> None:
         with contextlib.suppress(JumarError):  # it may never have been stored
             JournalRepository(state).delete(directory.name)
     remove_tree(directory)
+
+
+def retarget(text: str, source: Path, root: Path) -> str:
+    """Replace the original's path with the copy's."""
+    return re.sub(rf"(?<![\w./-]){re.escape(str(source))}(?![\w-]|\.\w)", lambda _: str(root), text)
+
+
+def _redirected(
+    environ: Mapping[str, str], source: Path, root: Path, environments: Sequence[Path], check: str
+) -> dict[str, str]:
+    """An environment that runs the copy's code, with the packages that were installed for the original."""
+    # Naming the original also keeps it visible in a sandbox that has a /tmp of its own.
+    env = {**environ, "ORIGINAL_WORKSPACE": str(source)}
+    env |= {name: retarget(env[name], source, root) for name in _SEARCH_PATHS if name in env}
+    installed = [
+        str(root / directory.relative_to(source))
+        for packages in dict.fromkeys(_site_packages(environ, environments, check))
+        for directory in _editable_dirs(packages, source)
+    ]
+    if installed:  # PYTHONPATH comes before whatever an editable install has set up
+        env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [env.get("PYTHONPATH"), *installed])))
+    return env
+
+
+def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], check: str) -> Iterator[Path]:
+    """The package directories of every Python that the check is likely to run."""
+    home = user_home(environ)
+    programs = [*environ.get("PATH", "").split(os.pathsep), *re.findall(r"(/[^\s'\";:]*/bin)/", check)]
+    prefixes = [*environments, home / ".local"]
+    prefixes += [Path(directory).parent for directory in programs if directory]
+    prefixes += [Path(environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if environ.get(name)]
+    prefixes += Path(environ.get("PYENV_ROOT") or home / ".pyenv").glob("versions/*")
+    for prefix in dict.fromkeys(prefixes):
+        with contextlib.suppress(OSError):
+            yield from prefix.glob("lib/python*/*-packages")
+
+
+def _editable_dirs(packages: Path, source: Path) -> Iterator[Path]:
+    """The project's directories from which that Python imports."""
+    with contextlib.suppress(OSError):
+        for file in sorted(packages.glob("*.pth")):
+            for line in os.fsdecode(file.read_bytes()).splitlines():
+                if line.startswith("/") and Path(line.strip()).resolve().is_relative_to(source):
+                    yield Path(line.strip()).resolve()
+        # These map each package's name to its own directory.
+        for file in sorted([*packages.glob("__editable__*.py"), *packages.glob("_editable_impl_*.py")]):
+            for name, path in re.findall(r"'([\w.]+)'[:,] '(/[^']+)'", os.fsdecode(file.read_bytes())):
+                above = Path(path.removesuffix("/__init__.py")).resolve().parents
+                depth = name.count(".")
+                if len(above) > depth and above[depth].is_relative_to(source):
+                    yield above[depth]

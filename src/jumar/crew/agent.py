@@ -60,7 +60,7 @@ class Agent:
         attempts = arguments.positive("max_reasoning_attempts", max_reasoning_attempts)
         self.max_reasoning_attempts = attempts or 3
         self.allow_delegation = arguments.flag("Agent's allow_delegation", allow_delegation)
-        self.memory = arguments.optional_flag("Agent's memory", memory)
+        self.memory = arguments.switch("Agent's memory", memory)
         if checkpoint is not None:
             arguments.checkpoint("Agent's checkpoint", checkpoint)
         self.checkpoint = checkpoint

@@ -72,7 +72,8 @@ def flag(name: str, value: bool) -> bool:
     return require(name, value, bool, "True or False")
 
 
-def optional_flag(name: str, value: bool | None) -> bool | None:
+def switch(name: str, value: bool | None) -> bool | None:
+    """A flag that may be None, for the default."""
     return None if value is None else flag(name, value)
 
 

@@ -44,11 +44,9 @@ class Task:
         self.human_input = arguments.flag("Task's human_input", human_input)
         self.check = None if check is None else arguments.text("Task's check", check)
         self.protect = arguments.items("Task's protect", protect, str, "patterns")
-        self.auto_check = arguments.optional_flag("Task's auto_check", auto_check)
-        self.allow_known_failures = arguments.optional_flag(
-            "Task's allow_known_failures", allow_known_failures
-        )
-        self.allow_test_changes = arguments.optional_flag("Task's allow_test_changes", allow_test_changes)
+        self.auto_check = arguments.switch("Task's auto_check", auto_check)
+        self.allow_known_failures = arguments.switch("Task's allow_known_failures", allow_known_failures)
+        self.allow_test_changes = arguments.switch("Task's allow_test_changes", allow_test_changes)
         self.target = arguments.items("Task's target", target, str, "strings")
         self.name = None if name is None else arguments.text("Task's name", name)
         kinds = [kind for kind in (output_type, output_pydantic, output_json) if kind is not None]

@@ -9,8 +9,7 @@ import pytest
 from jumar.batch.copy_changes import Blob, PatchEntry, write_patch
 from jumar.batch.evaluation.evaluation import Evaluation, parse_configuration
 from jumar.batch.evaluation.judging import PatchJudge
-from jumar.batch.evaluation.rendering import html_report
-from jumar.batch.evaluation.scores import EvaluationReport, Trial, score, wilson
+from jumar.batch.evaluation.report import EvaluationReport, Trial, html_report, score, wilson
 from jumar.batch.task_files import read_tasks
 from jumar.core.types.messages import Usage
 from jumar.frontends.cli.subcommands.eval import main

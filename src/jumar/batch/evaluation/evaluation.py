@@ -14,8 +14,7 @@ from msgspec.structs import replace
 
 from jumar.batch.batch import Batch
 from jumar.batch.evaluation.judging import PatchJudge, PatchVerdict
-from jumar.batch.evaluation.rendering import html_report
-from jumar.batch.evaluation.scores import EvaluationReport, Trial, score
+from jumar.batch.evaluation.report import EvaluationReport, Trial, html_report, score
 from jumar.batch.results import TaskResult, lock_output
 from jumar.batch.runner import own_settings
 from jumar.batch.tasks import BatchTask

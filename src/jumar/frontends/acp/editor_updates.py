@@ -102,10 +102,10 @@ class EditorUpdates:
                 if opened := self._open_calls.pop(key, None):
                     self.update_call(key, **_describe_result(opened[0], event, self._root))
             case events.TodosChanged(todos=todos, agent=""):
-                plan = [
+                entries = [
                     schema.PlanEntry(content=t.content, priority="medium", status=t.status) for t in todos
                 ]
-                self._send(schema.AgentPlanUpdate(entries=plan))
+                self._send(schema.AgentPlanUpdate(entries=entries))
             case events.CheckRan(phase=phase, run=run) if phase != "candidate":
                 self.start_call(
                     f"check-{event.id}",

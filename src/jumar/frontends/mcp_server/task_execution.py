@@ -107,9 +107,8 @@ class TaskExecution:
             files, allowed = rewind.files, [self._root, *self._added_directories()]
             paths = [Path(controls.options.workspace, delta.path) for delta in files.deltas]
             if outside := [str(path) for path in paths if not any(map(path.is_relative_to, allowed))]:
-                raise UsageError(
-                    f"That task changed {join_truncated(outside)}, outside this directory. Use `jumar undo`."
-                )
+                names = join_truncated(outside)
+                raise UsageError(f"That task changed {names}, outside this directory. Use `jumar undo`.")
             skipped = dict.fromkeys(files.conflicts, "someone else has changed it")
             skipped |= dict.fromkeys(files.not_stored, "it is too large for snapshots, or no longer stored")
             skipped |= history.apply(rewind)

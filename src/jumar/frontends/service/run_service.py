@@ -205,10 +205,8 @@ class RunService:
         if run.crew:
             raise ApiError("conflict", "A crew's run cannot be forked or rewound here.")
         if not read_journal(self.scheduler.stores, run.id, checkpoint - 1):
-            problem = (
-                "has not started its first turn" if checkpoint == 1 else f"has no event {checkpoint} yet"
-            )
-            raise ApiError("conflict", f"The run {problem}.")
+            why = "has not started its first turn" if checkpoint == 1 else f"has no event {checkpoint} yet"
+            raise ApiError("conflict", f"The run {why}.")
 
     def _require_queue_space(self) -> None:
         if len(self.scheduler.queue) >= self.config.max_queued:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jumar.batch.evaluation.evaluation import Evaluation, RoundStarted, parse_configuration
-from jumar.batch.evaluation.rendering import markdown_report
+from jumar.batch.evaluation.report import markdown_report
 from jumar.batch.results import TaskResult
 from jumar.batch.task_files import results_dir
 from jumar.batch.tasks import BatchTask
