@@ -24,7 +24,7 @@ def brought(instructions, *paths, have=()):
 
 def test_no_files_cost_nothing(site):
     instructions = load(site)
-    assert (instructions.system_prompt_text(), instructions.loaded, brought(instructions, "a/b.py")) == (
+    assert (instructions.system_prompt_text, instructions.loaded, brought(instructions, "a/b.py")) == (
         "",
         [],
         "",
@@ -48,12 +48,12 @@ def test_every_scope_loads_from_the_general_to_the_near(site):
     }
     site.write({name: f"rule {n}." for n, name in enumerate(scopes)})
     instructions = load(site, added=(site.top / "lib",))
-    positions = [instructions.system_prompt_text().index(f"rule {n}.") for n in range(len(scopes))]
+    positions = [instructions.system_prompt_text.index(f"rule {n}.") for n in range(len(scopes))]
     assert positions == sorted(positions)
     assert [(file.scope, file.cut) for file in instructions.loaded] == [(s, False) for s in scopes.values()]
     assert [file.scope for file in load(site, sources=("local",)).loaded] == ["managed", "local"]
     assert [file.scope for file in load(site, excludes=("**/*.md",)).loaded] == ["managed"]
-    assert "rule 5." not in load(site, excludes=(f"{site.top}/work/CLAUDE.md",)).system_prompt_text()
+    assert "rule 5." not in load(site, excludes=(f"{site.top}/work/CLAUDE.md",)).system_prompt_text
 
 
 def test_links_copies_and_cycles_load_once(site):
@@ -68,7 +68,7 @@ def test_links_copies_and_cycles_load_once(site):
     )
     site.link("./CLAUDE.md", "work/app/AGENTS.md")
     site.link("./.claude/rules/loop", "work/app/.claude/rules")
-    text = load(site).system_prompt_text()
+    text = load(site).system_prompt_text
     assert [text.count(part) for part in ("Use tabs", "From a", "Twice")] == [1, 1, 1]
     assert not site.caveats
 
@@ -80,7 +80,7 @@ def test_a_worktree_inside_its_checkout_reads_its_own_version(site):
         environ = {"PATH": os.environ["PATH"], "HOME": str(site.top)}
         subprocess.run([*git, *command.split()], cwd=site.root, check=True, env=environ)
     site.write({"./trees/x/AGENTS.md": "New rule."})
-    text = load(site, root=site.root / "trees/x").system_prompt_text()
+    text = load(site, root=site.root / "trees/x").system_prompt_text
     assert "New rule" in text and "Mine" in text and "Old rule" not in text
 
 
@@ -88,7 +88,7 @@ def test_imports_are_found_in_prose_only(site):
     prose = "See @a.md, (@b.md#top) and @my\\ c.md. Ask @sam or x@no.md. @gone.md\n"
     code = "`@no.md` <!-- @no.md hidden -->\n```\n@no.md <!-- kept -->\n```\n"
     site.write({"./AGENTS.md": prose + code} | {f"./{n}.md": f"in {n}" for n in ("a", "b", "my c", "no")})
-    text = load(site).system_prompt_text()
+    text = load(site).system_prompt_text
     assert all(part in text for part in ("in a", "in b", "in my c", "<!-- kept -->"))
     assert "in no" not in text and "hidden" not in text
     assert site.caveats == ["AGENTS.md imports @gone.md, but there is no such file."]
@@ -96,7 +96,7 @@ def test_imports_are_found_in_prose_only(site):
 
 def test_a_chain_of_imports_ends_and_says_so(site):
     site.write({"./AGENTS.md": "@1.md"} | {f"./{n}.md": f"step {n} @{n + 1}.md" for n in range(1, 8)})
-    text = load(site).system_prompt_text()
+    text = load(site).system_prompt_text
     assert "step 5" in text and "step 6" not in text and "5 deep" in site.said
 
 
@@ -118,7 +118,7 @@ def test_a_project_reaches_only_what_it_may(site, target, way, trusted):
             site.write({"state/AGENTS.md": f"@{site.root}/notes.md", "./notes.md": f"@{site.top / target}"})
     instructions = load(site, trusted=trusted, denied=["private"])
     allowed = trusted and target == "other/a.md"
-    assert ("PAYLOAD" in instructions.system_prompt_text() + brought(instructions, "src/a.py")) == allowed
+    assert ("PAYLOAD" in instructions.system_prompt_text + brought(instructions, "src/a.py")) == allowed
     assert ("is left out" in site.said) != allowed
 
 
@@ -126,13 +126,13 @@ def test_a_file_above_the_project_does_not_lend_it_its_reach(site):
     site.write(
         {"work/AGENTS.md": "@app/a.md @b.md", "./a.md": "@../c.md", "work/b.md": "BBB", "work/c.md": "CCC"}
     )
-    text = load(site).system_prompt_text()
+    text = load(site).system_prompt_text
     assert "BBB" in text and "CCC" not in text
 
 
 def test_all_files_together_have_a_limit(site):
     site.write({f"./.claude/rules/{n}.md": b"\0" * 2**18 for n in range(70)})
-    assert load(site).system_prompt_text() == "" and "over 16 MiB" in site.said
+    assert load(site).system_prompt_text == "" and "over 16 MiB" in site.said
 
 
 def test_the_user_imports_from_anywhere_but_credentials(site):
@@ -140,7 +140,7 @@ def test_the_user_imports_from_anywhere_but_credentials(site):
     secrets = {"home/.ssh/key": "KEY", "home/.claude/.credentials.json": "KEY"}
     site.write({"home/.claude/CLAUDE.md": imports, "home/notes.md": "Be brief.", **secrets})
     for root in (site.root, site.top / "home"):
-        text = load(site, root=root).system_prompt_text()
+        text = load(site, root=root).system_prompt_text
         assert text.count("Be brief") == 1 and "KEY" not in text
 
 
@@ -152,7 +152,7 @@ def test_odd_files_are_harmless(site):
     os.mkfifo(site.root / "AGENTS.md")
     site.link("./AGENTS.local.md", "work/app/AGENTS.local.md")
     site.link("./.claude/CLAUDE.md", "work/app/gone")
-    assert "éé" in load(site).system_prompt_text()
+    assert "éé" in load(site).system_prompt_text
     assert site.said.count("not a regular file") == 3
     assert all(part in site.said for part in ("over 256 KiB", "not text", "broken link"))
 
@@ -166,7 +166,7 @@ def test_a_small_window_keeps_the_nearest_and_tells_both(site):
         }
     )
     instructions = load(site, context_window=8192)
-    text = instructions.system_prompt_text()
+    text = instructions.system_prompt_text
     assert text_tokens(text) < 1200
     assert "near rule\n" * 300 in text and "Be brief" in text and "far rule" not in text
     assert "The rest did not fit" in text and text.endswith(f"{site.top}/work/AGENTS.md")
@@ -186,7 +186,7 @@ def test_nested_files_come_once_for_each_agent(site):
     )
     site.link("./shortcut", "work/app/a")
     instructions = load(site)
-    assert "In a" not in instructions.system_prompt_text()
+    assert "In a" not in instructions.system_prompt_text
     first = instructions.reminders_for_paths([site.root / "a/b/new/file.py", Path("a/x.py")], set())
     names = ["a/AGENTS.md", "a/b/AGENTS.md", "a/b/CLAUDE.md"]
     assert [r.pin for r in first] == [f"instructions:{site.root / name}" for name in names]
@@ -221,13 +221,13 @@ def test_nested_files_share_one_budget(site, restarts):
 def test_a_scoped_rule_waits_for_its_paths(site, paths, directory):
     site.write({f"{directory}/rules/ui.md": f"---\npaths: {paths}\n---\nUse hooks."})
     instructions = load(site)
-    assert instructions.system_prompt_text() == brought(instructions, "README.md") == ""
+    assert instructions.system_prompt_text == brought(instructions, "README.md") == ""
     assert "Use hooks" in brought(instructions, "src/ui/a.tsx")
 
 
 def test_a_rule_with_a_bad_glob_always_applies(site):
     site.write({"./.claude/rules/a.md": "---\npaths: *a*a*a*a*a*a*a*a*a*b\n---\nStill here."})
-    assert "Still here" in load(site).system_prompt_text() and "always applies" in site.said
+    assert "Still here" in load(site).system_prompt_text and "always applies" in site.said
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
@@ -240,5 +240,5 @@ def test_files_read_the_same_however_saved(site, save):
     seen = []
     for form in (str.encode, save):
         site.write({name: form(text) for name, text in files.items()})
-        seen.append((load(site).system_prompt_text(), brought(load(site), "x")))
+        seen.append((load(site).system_prompt_text, brought(load(site), "x")))
     assert seen[0] == seen[1] and "É." in seen[1][1]

@@ -50,7 +50,7 @@ def test_any_file_loads_or_is_named_in_a_warning(tmp_path, text):
     assert load_agents(places, site.show) or "agents/a.md" in site.said
     assert skills.find("s") or "SKILL.md" in site.said
     for told in (
-        instructions.system_prompt_text(),
+        instructions.system_prompt_text,
         skills.listing(),
         *(reminder.text for reminder in brought),
     ):

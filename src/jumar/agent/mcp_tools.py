@@ -101,11 +101,8 @@ class McpToolset(Toolset):
         self._loaded = list(dict.fromkeys([*names, *self._loaded]))
 
     def _with_resources(self) -> list[McpConnection]:
-        return [
-            each
-            for each in self._servers.connections
-            if each.catalogue.has_resources and not _is_forbidden(self._agent, each.prefix)
-        ]
+        offering = [each for each in self._servers.connections if each.catalogue.has_resources]
+        return [each for each in offering if not _is_forbidden(self._agent, each.prefix)]
 
     def _may_have(self, name: str) -> bool:
         return _is_granted(self._agent, name) and not _is_forbidden(self._agent, name)

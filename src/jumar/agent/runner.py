@@ -95,9 +95,7 @@ class AgentRunner:
         self.environment = copy.environment if copy else services.environment
         self.log = services.log.for_agent(name) if parent else services.log
         self.depth: int = parent.depth + 1 if parent else 0
-        self.own_budget: Budget | None = None
-        if parent:
-            self.own_budget = Budget(definition.max_turns, parent=parent.budget)
+        self.own_budget = Budget(definition.max_turns, parent=parent.budget) if parent else None
         granted: AgentAccess = parent.max_subagent_access if parent else "write"
         self.access: AgentAccess = min(definition.access, granted, key=ACCESS_LEVELS.index)
         self.max_subagent_access: AgentAccess = granted if definition.leads else self.access
@@ -292,7 +290,7 @@ class AgentRunner:
             PromptSection("system prompt", load_prompt("subagent") if self.parent else "", "jumar"),
             PromptSection("role", role, definition.source or definition.name),
             PromptSection("system prompt", facts, "jumar"),
-            PromptSection("instructions", services.resources.instructions.system_prompt_text()),
+            PromptSection("instructions", services.resources.instructions.system_prompt_text),
             PromptSection("list of skills", skills),
             PromptSection("system prompt", appended, "--append-system-prompt"),
         ]

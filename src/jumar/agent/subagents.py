@@ -42,8 +42,10 @@ class Subagents:
     def subagents(self) -> Mapping[str, str]:
         if self._parent.depth >= MAX_DEPTH:
             return {}
-        names = set(self._definitions)
-        for agent in self._limiting_ancestors():
+        agent = self._parent
+        names = _allowed_subagents(agent.definition, set(self._definitions))
+        while agent.parent and not agent.parent.definition.leads:  # a lead's limits do not bind its team
+            agent = agent.parent
             names = _allowed_subagents(agent.definition, names)
         rules = self._parent.environment.config.rules
         return {
@@ -108,9 +110,8 @@ class Subagents:
                 result = await self._run_loop(agent, started)
             except asyncio.CancelledError as error:
                 changed = self._changed_files(started) if writes and not agent.copy else ()
-                agent.log.record(
-                    events.AgentEnded("interrupted", "Interrupted.", _count_tool_calls(agent), changed)
-                )
+                calls = _count_tool_calls(agent)
+                agent.log.record(events.AgentEnded("interrupted", "Interrupted.", calls, changed))
                 # This replaces the output of its last command, which must not reach the parent's context.
                 summary = Interrupted(f"The subagent had changed {join_truncated(changed, 12)}.")
                 error.args = (summary,) if changed else ()
@@ -171,13 +172,6 @@ class Subagents:
                 yield
             finally:
                 state.subagents_running -= 1
-
-    def _limiting_ancestors(self) -> list[AgentRunner]:
-        """The agents whose `Agent(...)` limits bind the parent. A lead's limits do not bind its team."""
-        agents = [self._parent]
-        while agents[-1].parent and not agents[-1].parent.definition.leads:
-            agents.append(agents[-1].parent)
-        return agents
 
     def _find_earlier_run(self, call_id: str) -> tuple[events.AgentStarted | None, events.AgentEnded | None]:
         """How far an earlier process got with this call of the parent's latest reply."""

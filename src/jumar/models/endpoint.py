@@ -58,14 +58,6 @@ class Endpoint:
         # A key of a few letters is a placeholder, and hiding it would garble a message.
         return [word for word in words if len(word) > 7]
 
-    @property
-    def url_setting(self) -> str:
-        return _url_setting(self.provider)
-
-    @property
-    def key_setting(self) -> str:
-        return self.provider.key_variable or f"providers.{self.provider.name}.apiKeyEnv"
-
     def origin(self, model: str) -> str:
         """Identify the account that can verify a reply's signatures, in a form that is safe to store."""
         account = hashlib.sha256(f"{self.api}\n{self.url}\n{self.key}".encode()).hexdigest()[:8]
@@ -95,7 +87,7 @@ def find_endpoint(provider: Provider, environ: Mapping[str, str]) -> Endpoint:
         )
     endpoint = Endpoint(provider, _base_url(provider, environ), key, _headers(provider, environ), environ)
     if (endpoint.hosted or provider.settings.api_key_env) and not key_variable_set(provider, environ):
-        other = f"point {endpoint.url_setting} at a server that needs no key, or " if endpoint.hosted else ""
+        other = f"point {provider.url_setting} at a server that needs no key, or " if endpoint.hosted else ""
         raise UsageError(
             f"{provider.key_variable} is not set. Set it, or {other}use ", Flag("--model"), " local/default."
         )
@@ -115,12 +107,6 @@ def join_url(base: str, path: str) -> str:
     return base + path
 
 
-def _url_setting(provider: Provider) -> str:
-    """The name of the variable or settings key that sets the provider's URL."""
-    in_settings = provider.settings.base_url or not provider.url_variable
-    return f"providers.{provider.name}.baseUrl" if in_settings else provider.url_variable
-
-
 def _base_url(provider: Provider, environ: Mapping[str, str]) -> str:
     url = custom_url(provider, environ) or provider.url
     if provider.kind == "ollama" and url:
@@ -128,7 +114,7 @@ def _base_url(provider: Provider, environ: Mapping[str, str]) -> str:
     if not _is_base_url(url):
         # The value is not repeated: it may hold a password, or be a key in the wrong variable.
         raise UsageError(
-            f"{_url_setting(provider)} is not a base URL. Give http:// or https://, a host, and any port and "
+            f"{provider.url_setting} is not a base URL. Give http:// or https://, a host, and any port and "
             f"path, with no user name or query, as in {provider.url or 'https://example.com/v1'}"
         )
     if (provider.settings.api or provider.api) == "ollama":

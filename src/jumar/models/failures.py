@@ -16,26 +16,23 @@ from jumar.util.errors import ModelError, ModelErrorKind
 from jumar.util.text import printable, replace_surrogates, shorten
 
 # The text is checked before the status, on which providers disagree: an empty balance is 400, 402 or 429.
-_BY_TEXT: tuple[tuple[ModelErrorKind, str], ...] = (
-    (
-        "billing",
+_BY_TEXT: Mapping[ModelErrorKind, str] = {
+    "billing": (
         r"insufficient_quota|billing_error|credit.balance|insufficient (balance|credits|funds)"
         r"|spend_limit_|usage_limit_exceeded|specified (workspace )?API usage limits"
-        r"|credits are depleted|monthly spending cap",
+        r"|credits are depleted|monthly spending cap"
     ),
-    ("rate_limit", r"rate_limit"),
-    (
-        "overflow",
+    "rate_limit": r"rate_limit",
+    "overflow": (
         r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (model|prompt) length"
-        r"|request_too_large|input token count.{0,40} exceeds|greater than max_model_len|>= n_ctx",
+        r"|request_too_large|input token count.{0,40} exceeds|greater than max_model_len|>= n_ctx"
     ),
-    ("auth", r"authentication_error|permission_error|invalid_api_key|api key (not valid|expired)"),
-    (
-        "unknown_model",
-        r"model_not_found|not a valid model|(unknown|invalid) model|model \S+ (not found|does not ex)",
+    "auth": r"authentication_error|permission_error|invalid_api_key|api key (not valid|expired)",
+    "unknown_model": (
+        r"model_not_found|not a valid model|(unknown|invalid) model|model \S+ (not found|does not ex)"
     ),
-    ("overloaded", r"overloaded"),
-)
+    "overloaded": r"overloaded",
+}
 _BY_STATUS: Mapping[int, ModelErrorKind] = {
     401: "auth",
     402: "billing",
@@ -117,16 +114,18 @@ class RequestFailure(Exception):
         return f"{endpoint.address} {cause.rstrip('.')}"
 
     def to_error(self, endpoint: Endpoint, model: str) -> ModelError:
-        fix = _FIXES[self.kind].format(key=endpoint.key_setting, url=endpoint.url_setting)
+        provider = endpoint.provider
+        key_setting = provider.key_variable or f"providers.{provider.name}.apiKeyEnv"
+        fix = _FIXES[self.kind].format(key=key_setting, url=provider.url_setting)
         if self._fix:
             fix = self._fix
         elif self.kind == "bad_request" and self.mentions(r"max_?(completion_|output_?)?tokens"):
             fix = "Set JUMAR_MAX_OUTPUT_TOKENS to what the model allows."
         elif self.kind == "billing" and self.mentions("fewer max_tokens"):
             fix = f"{fix} A lower JUMAR_MAX_OUTPUT_TOKENS reserves less."
-        elif self.kind == "network" and endpoint.provider.self_hosted:
-            fix = f"Start the server, or point {endpoint.url_setting} at it."
-        elif self.kind == "unknown_model" and endpoint.provider.kind == "ollama":
+        elif self.kind == "network" and provider.self_hosted:
+            fix = f"Start the server, or point {provider.url_setting} at it."
+        elif self.kind == "unknown_model" and provider.kind == "ollama":
             fix = f"Get it with ollama pull {model}, or check the name given to --model."
         if self.retry_after and self.retryable:
             fix = f"It asks for a pause of {self.retry_after:g} s. {fix}"
@@ -171,7 +170,7 @@ def from_event(event: dict[str, Any]) -> RequestFailure:
 
 
 def _classify(status: int, text: str) -> ModelErrorKind:
-    for kind, pattern in _BY_TEXT:
+    for kind, pattern in _BY_TEXT.items():
         if (status != 429 or kind == "billing") and re.search(pattern, text, re.IGNORECASE):
             return kind
     return _BY_STATUS.get(status, "server" if status >= 500 else "bad_request")

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from jumar.core.protocols.approval import Answer, Question
@@ -59,7 +58,7 @@ async def open_model(
         endpoint = endpoints[prefix]
         policy = retry_policy or _retry_policy_from(environ, endpoint.api)
         if name != names[-1]:
-            policy = structs.replace(policy, retries=min(policy.retries, _RETRIES_BEFORE_FALLBACK))
+            policy = replace(policy, retries=min(policy.retries, _RETRIES_BEFORE_FALLBACK))
         profile = await find_profile(endpoint, model, settings, cache, emit)
         if settings.budgeted and name != first and profile.schedule is None:
             raise UsageError(

@@ -84,6 +84,12 @@ class Provider(Struct, frozen=True):
     def default_model(self) -> str | None:
         return self.settings.aliases.get("sonnet") or self.aliases.get("sonnet")
 
+    @property
+    def url_setting(self) -> str:
+        """The name of the variable or settings key that sets its URL."""
+        in_settings = self.settings.base_url or not self.url_variable
+        return f"providers.{self.name}.baseUrl" if in_settings else self.url_variable
+
 
 def _tiers(sonnet: str, opus: str, haiku: str, fable: str = "") -> dict[str, str]:
     return {"sonnet": sonnet, "opus": opus, "haiku": haiku, "fable": fable or opus}

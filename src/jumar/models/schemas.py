@@ -16,6 +16,10 @@ class _Inexpressible(Exception):
     """The schema cannot be written in the strict subset."""
 
 
+def object_schema(properties: Schema, required: list[str]) -> Schema:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
 def instruction(schema: Schema) -> str:
     return (
         "Reply with one JSON value and nothing else: no words around it and no code block. "

@@ -11,11 +11,6 @@ from jumar.observability.redaction import Redaction
 from jumar.options.config import SessionConfig
 from jumar.util.errors import JournalError, UsageError
 
-_TRACE_SWITCHES = (
-    "OTEL_EXPORTER_OTLP_ENDPOINT",
-    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
-    "OTEL_TRACES_EXPORTER",
-)
 _NO_EXTRA = "they need the otel extra. Install it with: pip install '.[otel]', in a clone of jumar."
 
 
@@ -82,5 +77,7 @@ def _is_tracing_on(environ: Mapping[str, str]) -> bool:
     def get(name: str) -> str:
         return environ.get(name, "").strip().lower()
 
-    switched_off = get("OTEL_SDK_DISABLED") == "true" or get("OTEL_TRACES_EXPORTER").strip(", ") == "none"
-    return not switched_off and any(map(get, _TRACE_SWITCHES))
+    exporter = get("OTEL_TRACES_EXPORTER")
+    if get("OTEL_SDK_DISABLED") == "true" or exporter.strip(", ") == "none":
+        return False
+    return bool(exporter or get("OTEL_EXPORTER_OTLP_ENDPOINT") or get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))

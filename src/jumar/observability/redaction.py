@@ -43,11 +43,8 @@ class Redaction:
         if isinstance(value, str):
             return self.text(value, limit, label)
         if isinstance(value, dict):
-            return {
-                replace_surrogates(k): self.data(item, limit, str(k))
-                for k, item in value.items()
-                if k not in _BINARY_FIELDS
-            }
+            keys = [key for key in value if key not in _BINARY_FIELDS]
+            return {replace_surrogates(key): self.data(value[key], limit, str(key)) for key in keys}
         if isinstance(value, list | tuple):
             return [self.data(item, limit, label) for item in value]
         return value

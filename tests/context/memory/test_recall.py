@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from jumar.core.events import Cleared, Compacted
@@ -86,3 +88,10 @@ def test_without_its_model_ranking_falls_back_to_words_and_says_so(memory, tmp_p
     assert not memory.semantic_search.enabled
     (tmp_path / "state/memory/embedding-model").symlink_to(tmp_path / "gone")
     assert memory.search("port") == [fact] and "by keywords only" in shown[-1].text
+
+
+def test_without_numpy_ranking_falls_back_to_words_and_says_so(memory, tmp_path, shown, monkeypatch):
+    fact = memory.add("The port is 8080")
+    (tmp_path / "state/memory/embedding-model").symlink_to(tmp_path / "gone")
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    assert memory.search("port") == [fact] and "Embeddings are not installed" in shown[-1].text

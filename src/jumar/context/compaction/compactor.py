@@ -73,7 +73,7 @@ class CompactingModel:
         if len(self.conversation.messages()) < 2:
             return None
         usage = self._measure()
-        return await self._summarise(usage, self._planner(usage), "manual", focus)
+        return await self._summarise(usage, self._planner(usage), "manual", focus, force=True)
 
     @cached_property
     def _fixed_tokens(self) -> int:
@@ -111,17 +111,11 @@ class CompactingModel:
         if plan.event.results and self._size_after(plan) <= planner.goal:
             self._apply(plan, usage)
             return True
-        event = await self._summarise(usage, planner, "auto", force=overflowed and not truncated)
+        event = await self._summarise(usage, planner, "auto", focus="", force=overflowed and not truncated)
         return event is not None or truncated
 
     async def _summarise(
-        self,
-        usage: WindowMeasurement,
-        planner: CompactionPlanner,
-        trigger: str,
-        focus: str = "",
-        *,
-        force: bool = True,
+        self, usage: WindowMeasurement, planner: CompactionPlanner, trigger: str, focus: str, *, force: bool
     ) -> Compacted | None:
         """Replace the oldest messages. If only the prompt would go, `force` replaces them all instead."""
         if self.before and not await self.before(trigger, focus):

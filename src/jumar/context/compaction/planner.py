@@ -7,14 +7,7 @@ from msgspec import Struct
 
 from jumar.context.compaction.summary import digest, transcript
 from jumar.context.compaction.truncation import OverflowFile, excerpt, last_that_fit, notes_block, size_cap
-from jumar.core.conversation import (
-    REQUESTS_LABEL,
-    Conversation,
-    PinnedState,
-    UserRequest,
-    harness_block,
-    user_texts,
-)
+from jumar.core.conversation import REQUESTS_LABEL, Conversation, PinnedState, harness_block, user_texts
 from jumar.core.events import Compacted
 from jumar.core.protocols.snapshots import Delta
 from jumar.core.tokens import message_tokens, part_tokens, text_tokens
@@ -162,7 +155,7 @@ class PinnedText:
                 if not text.strip() or text in remaining:
                     continue
                 if request.ended:
-                    self._past.append(f'<user request="{_outcome(request)}">\n{text}\n</user>')
+                    self._past.append(f'<user request="{_outcome(request.ended)}">\n{text}\n</user>')
                 else:
                     current.append((REQUESTS_LABEL, f'<user request="current">\n{text}\n</user>'))
         reminders = [(pin, harness_block(text)) for pin, text in pinned.reminders.items()]
@@ -210,8 +203,8 @@ class PinnedText:
         return [(REQUESTS_LABEL, "\n".join(past))] if past else []
 
 
-def _outcome(request: UserRequest) -> str:
-    return "finished" if request.ended in ("done", "unverified") else f"earlier, ended as {request.ended}"
+def _outcome(reason: str) -> str:
+    return "finished" if reason in ("done", "unverified") else f"earlier, ended as {reason}"
 
 
 def _unseen_reminders(conversation: Conversation, texts: Sequence[str]) -> list[LabelledText]:

@@ -54,11 +54,7 @@ class Instructions:
         # Of two identical files, keep the one with the higher priority.
         ranked = sorted(always, key=lambda document: document.scope == "managed")
         kept = set(map(id, _unique(reversed(ranked))))
-        self._system_text = self._build_system_text([document for document in always if id(document) in kept])
-
-    def system_prompt_text(self) -> str:
-        """Return the text for the system prompt. Empty if there are no instructions."""
-        return self._system_text
+        self.system_prompt_text = self._build_system_text([each for each in always if id(each) in kept])
 
     @property
     def loaded(self) -> list[LoadedInstructions]:

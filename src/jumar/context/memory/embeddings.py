@@ -54,6 +54,7 @@ class SemanticSearch:
         self, query: str, facts: Sequence[Fact], keyword_matches: Sequence[tuple[Fact, float]]
     ) -> list[Fact]:
         """Return the facts that are similar to the query or match its keywords, best first."""
+        _require_extra()
         vectors = self._vectors(facts, _BATCH_SIZE)
         [query_vector] = self._encoder.encode([replace_surrogates(query[:2_000])])
         similarity = {fact: float(vectors[fact.id] @ query_vector) for fact in facts if fact.id in vectors}
@@ -65,7 +66,6 @@ class SemanticSearch:
 
     @cached_property
     def _encoder(self) -> "SentenceEncoder":
-        _require_extra()
         return _load_encoder(self._link)
 
     def _vectors(self, facts: Sequence[Fact], max_new: int) -> dict[str, "Array"]:

@@ -56,13 +56,10 @@ class Memory:
     def recall(self, task: str, context_window: int, have: Iterable[Event] = ()) -> list[Reminded]:
         """Return the reminders to send before a task, except those that the events in `have` hold."""
         try:
-            found = self._with_index(
-                lambda index: (index.preferences(), self._rank(index, task, _MAX_CANDIDATES))
-            )
+            preferences, relevant = self._look_up(task, _MAX_CANDIDATES)
         except UsageError as error:
             self._emit(WarningMessage(f"Continuing without memory. {error}"))
             return []
-        preferences, relevant = found or ([], [])
         return build_reminders(preferences, relevant, context_window, have, self._emit)
 
     def add(
@@ -124,10 +121,8 @@ class Memory:
         secrets = SecretScanner(self._environ)
         description = learning.describe_turn(turn, user_texts, secrets, tokens, routine_tools)
         try:
-            found = self._with_index(
-                lambda index: self._rank(index, description, 6) + index.preferences()[::-1]
-            )
-            related = list(dict.fromkeys(found or ()))
+            preferences, relevant = self._look_up(description, 6)
+            related = list(dict.fromkeys([*relevant, *reversed(preferences)]))
             lines = learning.number_facts(related, tokens // 2)
             reply = await model.ask(learning.build_request(description, lines, model.model.info))
             proposals = learning.parse_proposals(reply.message.text, related[: len(lines)])
@@ -205,6 +200,11 @@ class Memory:
                 for fact in added:
                     if not edit.find_covering(fact):
                         edit.put(fact)
+
+    def _look_up(self, query: str, limit: int) -> tuple[list[Fact], list[Fact]]:
+        """Return all preferences, oldest first, and the entries that best match the query."""
+        found = self._with_index(lambda index: (index.preferences(), self._rank(index, query, limit)))
+        return found or ([], [])
 
     def _with_index(self, use: Callable[["MemoryIndex"], T]) -> T | None:
         files = {scope: self._store.read(scope) for scope in self.scopes}

@@ -86,10 +86,7 @@ class Skills:
     async def expand(
         self, name: str, arguments: str, run_shell: RunShell, *, by_model: bool = False, session_id: str = ""
     ) -> str:
-        """Return the skill's text with its arguments, command output and referenced files filled in.
-
-        Raises `ToolError` if `by_model` is set, and `UsageError` otherwise.
-        """
+        """Fill in arguments, command output and files. Raises `UsageError`, or `ToolError` if `by_model`."""
         try:
             skill = self.require(name, by_model)
             if len(arguments) > _MAX_ARGUMENT_CHARS:

@@ -17,7 +17,6 @@ from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.models.catalogue.listing import list_models
 from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
-from jumar.session.controls import SkillLookup
 from jumar.util.errors import UsageError
 
 _LISTING_SECONDS = 3
@@ -41,7 +40,7 @@ class SessionMenu:
         self._options = options
         self._state = state_dir(options.variables)
         self._settings = load_settings(options, root, self._state, _ignore).settings()
-        self.skills: SkillLookup = Skills(context_directories(options, root, self._state), _ignore)
+        self.skills = Skills(context_directories(options, root, self._state), _ignore)
         mode = limits.options.permission_mode or self._settings.mode or "sandboxed"
         self.mode = resolve_mode(mode, _ignore)
         self.modes = limits.allowed_modes(self.mode)

@@ -9,14 +9,8 @@ from msgspec import Struct
 from jumar.core.protocols.model import Request, StopReason
 from jumar.core.types.messages import Image, Message, Part, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import (
-    Adapter,
-    ReplyDraft,
-    ReplyReader,
-    StreamToken,
-    tool_schema,
-    with_messages,
-)
+from jumar.models.adapters import base
+from jumar.models.adapters.base import Adapter, ReplyDraft, ReplyReader, StreamToken
 from jumar.models.adapters.tool_calls import CallDraft, join_deltas
 from jumar.models.failures import RequestFailure, from_event
 from jumar.models.json_parsing import load_event, token_count
@@ -54,7 +48,7 @@ class AnthropicAdapter(Adapter):
         if request.tools:
             # Otherwise a long argument is held back until it is whole, which looks like a stall.
             eager = {"eager_input_streaming": True} if self.endpoint.hosted else {}
-            fields["tools"] = [tool_schema(tool, "input_schema") | eager for tool in request.tools]
+            fields["tools"] = [base.tool_schema(tool, "input_schema") | eager for tool in request.tools]
         if request.system.strip():
             fields["system"] = [{"type": "text", "text": request.system, **_CACHED}]
         # A cache marker looks back only about 20 blocks, so the end of the previous request is marked too.
@@ -62,7 +56,7 @@ class AnthropicAdapter(Adapter):
         for index in (-1, -3):
             if len(marked) >= -index:
                 marked[index] = marked[index].removesuffix(b"}]}") + _CACHED_END
-        return with_messages(fields, marked)
+        return base.with_messages(fields, marked)
 
     def _thinking(self, max_tokens: int) -> dict[str, Any] | None:
         quirks = self.quirks
@@ -177,5 +171,5 @@ class AnthropicReader(ReplyReader):
                 yield delta_type(str(piece)) if delta_type else None
 
     def _record_usage(self, usage: dict[str, Any]) -> None:
-        """Record usage. Later counts are totals, not increments."""
+        """Later counts are totals, not increments."""
         self._counts |= {key: token_count(usage[key]) for key in _USAGE if usage.get(key) is not None}

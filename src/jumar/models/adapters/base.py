@@ -100,7 +100,6 @@ def chat_body(
 
 
 def tool_schema(tool: ToolSpec, key: str = "parameters") -> dict[str, Any]:
-    """A tool's declaration, with its parameters under `key`."""
     return {"name": tool.name, "description": tool.description, key: tool.parameters}
 
 

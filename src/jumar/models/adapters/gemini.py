@@ -10,14 +10,8 @@ from msgspec import Struct
 from jumar.core.protocols.model import Request, StopReason
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.progress import TextDelta, ThinkingDelta
-from jumar.models.adapters.base import (
-    Adapter,
-    ReplyDraft,
-    ReplyReader,
-    StreamToken,
-    tool_schema,
-    with_messages,
-)
+from jumar.models.adapters import base
+from jumar.models.adapters.base import Adapter, ReplyDraft, ReplyReader, StreamToken
 from jumar.models.adapters.tool_calls import CallDraft, join_deltas
 from jumar.models.endpoint import gemini_models_url
 from jumar.models.failures import RequestFailure, from_event
@@ -66,11 +60,11 @@ class GeminiAdapter(Adapter):
         fields: dict[str, Any] = {"generationConfig": config}
         if request.tools:
             # `parameters` would take only a subset of JSON Schema.
-            declarations = [tool_schema(tool, "parametersJsonSchema") for tool in request.tools]
+            declarations = [base.tool_schema(tool, "parametersJsonSchema") for tool in request.tools]
             fields["tools"] = [{"functionDeclarations": declarations}]
         if request.system.strip():
             fields["systemInstruction"] = {"parts": [{"text": request.system}]}
-        return with_messages(fields, messages, "contents")
+        return base.with_messages(fields, messages, "contents")
 
     def _thinking(self) -> dict[str, Any]:
         quirks = self.quirks

@@ -103,12 +103,12 @@ class _Lister(Struct):
         return {alias: model for alias, model in zip(MODEL_ALIASES, models, strict=True) if model != alias}
 
     async def _served(self, endpoint: Endpoint) -> tuple[dict[str, ModelTraits] | None, str]:
-        name = endpoint.provider.name
-        if endpoint.hosted and not (self.everything and endpoint.provider.kind == "openrouter"):
-            return None, "" if self.everything else f"jumar models {name} lists more."
+        provider = endpoint.provider
+        if endpoint.hosted and not (self.everything and provider.kind == "openrouter"):
+            return None, "" if self.everything else f"jumar models {provider.name} lists more."
         served = await served_models(endpoint)
         if served is None:
-            return None, f"{endpoint.address} gives no list. Start it, or check {endpoint.url_setting}."
+            return None, f"{endpoint.address} gives no list. Start it, or check {provider.url_setting}."
         return served, "" if served else f"{endpoint.address} has no models."
 
 

@@ -10,14 +10,8 @@ from msgspec import Struct, structs
 from jumar.core.protocols.model import ModelInfo
 from jumar.core.protocols.model_settings import ModelSettings
 from jumar.core.types.progress import Emit, WarningMessage
+from jumar.models.catalogue import prices
 from jumar.models.catalogue.families import ModelTraits, family_traits
-from jumar.models.catalogue.prices import (
-    FREE,
-    PriceSchedule,
-    built_in_schedule,
-    flat_schedule,
-    price_list_entry,
-)
 from jumar.models.catalogue.server_probe import cached_traits, ollama_model, served_traits
 from jumar.models.endpoint import Endpoint
 from jumar.models.providers import ProviderQuirks
@@ -38,7 +32,7 @@ class ModelProfile(Struct, frozen=True):
 
     info: ModelInfo
     quirks: ProviderQuirks
-    schedule: PriceSchedule | None
+    schedule: prices.PriceSchedule | None
     window_known: bool
 
 
@@ -50,12 +44,12 @@ async def find_profile(
     emit: Emit = lambda _: None,
     reported: ModelTraits | None = None,
 ) -> ModelProfile:
-    """Build a model's profile. `reported` is what the server says of it, if that is already known."""
+    """`reported` is what the server says of the model, if that is already known."""
     name = f"{endpoint.provider.name}/{model}"
     configured = _user_traits(name, settings, endpoint.environ)
     family = family_traits(model)
     if endpoint.provider.self_hosted:  # the window is whatever the server was started with
-        family = ModelTraits(vision=family.vision, price=FREE)
+        family = ModelTraits(vision=family.vision, price=prices.FREE)
     if endpoint.api == "ollama":
         found = await _from_ollama(endpoint, model, configured, family, emit)
     else:
@@ -64,9 +58,10 @@ async def find_profile(
         found = configured.over(reported.over(family))
     if endpoint.address == "ollama.com" or (endpoint.provider.kind == "ollama" and model.endswith("cloud")):
         found = structs.replace(found, price=configured.price)
-    schedule = flat_schedule(found.price) if found.price else built_in_schedule(model)
+    schedule = prices.flat_schedule(found.price) if found.price else prices.built_in_schedule(model)
     if schedule is None:
-        entry = await price_list_entry(endpoint, model, cache, known_family=bool(family.context_window))
+        known_family = bool(family.context_window)
+        entry = await prices.price_list_entry(endpoint, model, cache, known_family=known_family)
         schedule = entry.schedule
         found = found.over(ModelTraits(entry.context_window))
     window = found.context_window or _ASSUMED_WINDOW

@@ -46,7 +46,6 @@ async def served_models(endpoint: Endpoint) -> dict[str, ModelTraits] | None:
 
 
 async def served_traits(endpoint: Endpoint, model: str) -> ModelTraits:
-    """What the server reports about one model."""
     if endpoint.provider.kind == "llamacpp":
         properties = await _fetch_json(endpoint, f"{_root(endpoint)}/props")
         if window := _tokens(_lookup(properties, "default_generation_settings", "n_ctx")):

@@ -11,15 +11,8 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 
 from jumar.core.types.progress import Working
-from jumar.models.local.checkpoint import (
-    LlamaConfig,
-    Tensor,
-    Vocabulary,
-    read_config,
-    read_tensors,
-    read_vocabulary,
-    unsupported,
-)
+from jumar.models.local import checkpoint
+from jumar.models.local.checkpoint import LlamaConfig, Tensor, Vocabulary
 from jumar.models.local.files import require_space
 from jumar.models.local.jobs import ConvertJob, ReportProgress
 from jumar.util.locks import lock
@@ -30,9 +23,9 @@ _DTYPES: dict[str, Any] = {"BF16": np.uint16, "F16": np.float16, "F32": np.float
 
 def convert(job: ConvertJob, report: ReportProgress) -> str:
     directory, target = Path(job.directory), Path(job.target)
-    config = read_config(directory, job.name)
-    vocabulary = read_vocabulary(directory, config, job.name)
-    tensors = read_tensors(directory, job.name)
+    config = checkpoint.read_config(directory, job.name)
+    vocabulary = checkpoint.read_vocabulary(directory, config, job.name)
+    tensors = checkpoint.read_tensors(directory, job.name)
     target.parent.mkdir(parents=True, exist_ok=True)
     with (target.parent / ".lock").open("a") as lock_file:
         if not lock(lock_file, wait=False):
@@ -93,7 +86,7 @@ def _write(
     for tensor in tensors:
         renamed = names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
         if not renamed:
-            raise unsupported(name, f"{tensor.name} is not part of the llama architecture")
+            raise checkpoint.unsupported(name, f"{tensor.name} is not part of the llama architecture")
         writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), _size(tensor), _kind(tensor))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from msgspec import Struct
 
+from jumar.core.protocols.model import StopReason
 from jumar.core.types.messages import Usage
 from jumar.core.types.progress import Emit, Working
 from jumar.models.json_parsing import load_event
@@ -25,11 +25,6 @@ _URL = "http://localhost"  # a placeholder: requests go to a Unix socket
 
 ChatTurns = list[tuple[str, str]]
 """Each turn's role and text."""
-
-
-class Completion(Struct, frozen=True):
-    cut_off: bool
-    usage: Usage
 
 
 class LocalEngine:
@@ -96,7 +91,7 @@ class LocalEngine:
 
     async def complete(
         self, prompt: list[int], options: dict[str, Any], write: Callable[[str], None], emit: Emit
-    ) -> Completion:
+    ) -> tuple[StopReason, Usage]:
         body = {"prompt": prompt, "stream": True, "cache_prompt": True, "return_progress": True, **options}
         writing = False
         try:
@@ -114,7 +109,7 @@ class LocalEngine:
                     if event["stop"]:
                         cached = event["timings"]["cache_n"]
                         usage = Usage(len(prompt) - cached, event["tokens_predicted"], cache_read=cached)
-                        return Completion(event["stop_type"] == "limit", usage)
+                        return ("length" if event["stop_type"] == "limit" else "end"), usage
             raise ModelError("protocol", "The embedded engine ended its reply early. Try again.")
         except BaseException as error:
             # Closing the connection stops generation at the next token, but not the reading of a prompt.

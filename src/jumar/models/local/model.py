@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from typing import Any
 
-from jumar.core.protocols.model import ModelInfo, ModelReply, Request, StopReason
+from jumar.core.protocols.model import ModelInfo, ModelReply, Request
 from jumar.core.types.messages import Message
 from jumar.core.types.progress import Emit, WarningMessage, Working
 from jumar.models.catalogue.prices import FREE
@@ -56,12 +56,11 @@ class LocalModel:
             reader = ToolReader(emit) if request.tools else PlainReader(emit)
             if request.prefill:
                 reader.write(replace_surrogates(request.prefill))
-            completion = await self._engine.complete(prompt, options, reader.write, emit)
+            stop, usage = await self._engine.complete(prompt, options, reader.write, emit)
         message = Message("assistant", reader.parts(), origin=self.info.name)
-        stop: StopReason = "length" if completion.cut_off else "end"
         if any(call.fault is None for call in message.calls):
             stop = "tool_calls"
-        return ModelReply(message, stop, completion.usage)
+        return ModelReply(message, stop, usage)
 
     async def aclose(self) -> None:
         await self._engine.stop()

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jumar.core.protocols.model import ToolSpec
-from jumar.models.schemas import Schema
+from jumar.models.schemas import Schema, object_schema
 from jumar.util.text import shorten
 
 THOUGHT_CHARS = 240
@@ -28,7 +28,7 @@ def reply_schema(tools: Sequence[ToolSpec]) -> Schema:
     thought = {"thought": {"type": "string", "maxLength": THOUGHT_CHARS}}
     endings = [{"tool": {"const": tool.name}, "arguments": _arguments(tool)} for tool in tools]
     endings.append({"answer": {"type": "string", "minLength": 1}})
-    return {"anyOf": [_object(thought | ending, [*thought, *ending]) for ending in endings]}
+    return {"anyOf": [object_schema(thought | ending, [*thought, *ending]) for ending in endings]}
 
 
 def answer_schema(schema: Schema) -> Schema:
@@ -48,10 +48,6 @@ def _arguments(tool: ToolSpec) -> Schema:
     schema = answer_schema(tool.parameters)
     options = schema.get("anyOf", [schema])
     return schema if all(option.get("type") == "object" for option in options) else {"type": "object"}
-
-
-def _object(properties: Schema, required: list[str]) -> Schema:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
 def _simplify(
@@ -83,7 +79,7 @@ def _simplify(
         if not properties and schema.get("additionalProperties"):
             return {"type": "object"}
         required = [name for name in properties if name in listed("required")]
-        return _object({name: simplify(inner) for name, inner in properties.items()}, required)
+        return object_schema({name: simplify(inner) for name, inner in properties.items()}, required)
     if options := listed("anyOf") or listed("oneOf"):
         return {"anyOf": [simplify(option) for option in options]}
     if len(listed("allOf")) == 1:

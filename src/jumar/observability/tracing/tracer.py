@@ -120,14 +120,10 @@ class Tracer:
                 span = self._open_span(f"check {event.phase}", event, self._run, {}, run.seconds)
                 error = "timeout" if run.timed_out else ""
                 self._end(span, event.at, error, conventions.check_attributes(event))
-            case ev.ApprovalAsked():
-                self._add_event(
-                    event.at, "jumar.approval.asked", {"jumar.approval.kind": event.question.kind}
-                )
-            case ev.ApprovalAnswered():
-                self._add_event(
-                    event.at, "jumar.approval.answered", {"jumar.approved": event.answer.approved}
-                )
+            case ev.ApprovalAsked(question=question):
+                self._add_event(event.at, "jumar.approval.asked", {"jumar.approval.kind": question.kind})
+            case ev.ApprovalAnswered(answer=answer):
+                self._add_event(event.at, "jumar.approval.answered", {"jumar.approved": answer.approved})
             case ev.Compacted():
                 self._add_event(event.at, "jumar.compacted", {"jumar.compaction.step": event.step})
             case ev.TurnEnded():

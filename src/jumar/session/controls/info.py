@@ -1,28 +1,15 @@
 """Frozen views of an open session, for front ends."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from msgspec import Struct
 
 from jumar.agent.runner import AgentRunner
 from jumar.context.compaction.window import WindowShare, context_window, window_breakdown
 from jumar.context.instructions import LoadedInstructions
-from jumar.context.skills import Skill
+from jumar.context.skills import Skills
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.model import ModelInfo
-
-
-class SkillLookup(Protocol):
-    """The read-only part of a session's skills."""
-
-    @property
-    def all(self) -> Sequence[Skill]: ...
-
-    def find(self, name: str) -> Skill | None: ...
-
-    def parse_slash_command(self, prompt: str) -> tuple[str, str] | None: ...
 
 
 class CheckInfo(Struct, frozen=True):
@@ -48,7 +35,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     check: CheckInfo | None
     auto_check: bool | None
     tools: tuple[str, ...]
-    skills: SkillLookup
+    skills: Skills
     subagents: tuple[AgentDefinition, ...]
     instruction_files: tuple[LoadedInstructions, ...]
 

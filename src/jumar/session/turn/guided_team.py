@@ -18,6 +18,7 @@ from jumar.core.journal_queries import last_turn, latest_event, net_changed_path
 from jumar.core.protocols.model import Request
 from jumar.core.types.messages import Message, Text
 from jumar.core.types.progress import Working
+from jumar.models.schemas import object_schema
 from jumar.util.text import join_truncated, pluralize, shorten
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.repair.guided import GuidedRepair
@@ -52,15 +53,14 @@ class GuidedTeam:
             endings = [(started.name, latest_event(turn, AgentEnded, started.agent)) for started in begun]
             reports = [(name, ended) for name, ended in endings if ended and ended.reason != "interrupted"]
             if endings and endings[-1][1] is None:
-                await self._run_member(begun[-1])
-            elif candidates := self._candidates(reports):
-                if len(candidates) > 1:
-                    started = await self._assign(await self._choose(candidates, turn, reports), "the lead")
-                else:
-                    started = await self._assign(candidates[0], "the harness")
-                await self._run_member(started)
-            else:
+                started = begun[-1]
+            elif not (candidates := self._candidates(reports)):
                 return
+            elif len(candidates) > 1:
+                started = await self._assign(await self._choose(candidates, turn, reports), "the lead")
+            else:
+                started = await self._assign(candidates[0], "the harness")
+            await self._run_member(started)
 
     def _candidates(self, reports: _Reports) -> list[str]:
         """Who may work next. Nobody repeats a job on the same files, so the work ends whatever is chosen."""
@@ -80,12 +80,7 @@ class GuidedTeam:
         lines += [f"{name} reported: {ended.text}" for name, ended in reports[-_MAX_REPORTS:]]
         lines.append(f"{pluralize(len(self._repair.failing), 'test')} still fail. Who works next?")
         lines += [f"- {name}: {_JOBS[name]}" for name in candidates]
-        schema = {
-            "type": "object",
-            "properties": {"next": {"type": "string", "enum": candidates}},
-            "required": ["next"],
-            "additionalProperties": False,
-        }
+        schema = object_schema({"next": {"type": "string", "enum": candidates}}, ["next"])
         asked = Message("user", (Text("\n".join(shorten(line, _MAX_CHARS) for line in lines)),))
         request = Request(_SYSTEM, [asked], purpose="delegation", max_output_tokens=40, schema=schema)
         reply = await (await self._lead.metered_model()).ask(request)

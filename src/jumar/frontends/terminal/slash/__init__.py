@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from jumar.context.skills import Skills
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.slash import actions, history, info
-from jumar.session.controls import SkillLookup
 from jumar.util.errors import UsageError
 from jumar.util.text import shorten
 
@@ -113,7 +113,7 @@ async def submit(chat: ChatController, line: str) -> None:
         await chat.turn(line)
 
 
-def _reject_unknown_command(line: str, skills: SkillLookup) -> None:
+def _reject_unknown_command(line: str, skills: Skills) -> None:
     """Raise `UsageError` for a `/name` that is not a skill or an MCP prompt, since it is probably a typo."""
     if line == "/":
         raise UsageError("Put a command after the /. /help lists them.")
