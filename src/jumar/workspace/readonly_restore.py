@@ -56,7 +56,7 @@ class ReadOnlyGuard:
             return reverted
         for path in sorted(now.keys() | self._entries.keys()):
             old, new = self._entries.get(path), now.get(path)
-            if old and new and (old.mode, old.content) == (new.mode, new.content) and _is_known(old, new):
+            if old and new and _is_unchanged(old, new):
                 continue
             try:
                 if self._revert(Path(path), old, new):
@@ -73,7 +73,7 @@ class ReadOnlyGuard:
         if old is None and new and stat.S_ISREG(new.mode) and path.parts[-2:] == (".git", "config"):
             files.write_atomic(path, safe_config(new.content or b""))
             return True
-        if old and not _is_known(old, old):
+        if old and old.content is None and not stat.S_ISDIR(old.mode):
             raise ToolError("it is too large for a copy to be kept")
         with contextlib.suppress(OSError):
             path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
@@ -129,9 +129,9 @@ def _content(path: str, status: os.stat_result) -> bytes | None:
     return None
 
 
-def _is_known(old: _PathState, new: _PathState) -> bool:
-    """Whether the content was recorded, or else the file is provably unchanged."""
-    return old.content is not None or stat.S_ISDIR(old.mode) or (old is not new and old.stamp == new.stamp)
+def _is_unchanged(old: _PathState, new: _PathState) -> bool:
+    """Compare by content, or by stamp where no content was recorded."""
+    return old == new if old.content is None else (old.mode, old.content) == (new.mode, new.content)
 
 
 def _redirection(directory: str) -> str | None:
