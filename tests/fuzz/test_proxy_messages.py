@@ -41,7 +41,7 @@ class Bytes:
 async def passed_on(data):
     stream = Bytes(data)
     request = ProxyRequest.parse(await read_head(stream))
-    await stream.send(request.outgoing(whole_url=False, fields=[]).encode())
+    await stream.send(request.outgoing(None).encode())
     await request.send_body(stream, stream)
     return request, stream.sent
 

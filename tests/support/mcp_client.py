@@ -39,9 +39,16 @@ async def until(condition):
 
 
 class Rig:
-    def __init__(self, project, environ, trust=False, **more):
+    def __init__(self, project, environ, trust=False, given=(), strict=False, wait=None, tunnel=None, **more):
         self.warnings, self._directory = [], project.parent
-        options = SessionConfig(environ=environ, trust=trust)
+        options = SessionConfig(
+            environ=environ,
+            trust=trust,
+            mcp_config=tuple(given),
+            strict_mcp_config=strict,
+            mcp_wait=wait,
+            mcp_tunnel=tunnel,
+        )
         settings = load_settings(options, project, Path(environ["JUMAR_HOME"]), self._show).settings()
         self.servers = find_servers(options, settings, project, self._show, **more)
 

@@ -10,7 +10,7 @@ from jumar.config.settings import Settings
 from jumar.config.state_directory import state_dir, user_home
 from jumar.config.trusted_scripts import ScriptFingerprint, trust_scripts
 from jumar.core.protocols.approval import Question
-from jumar.core.types.mcp import InProcessTransport, McpServerConfig, McpServerStatus
+from jumar.core.types.mcp import McpServerConfig, McpServerStatus
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.options.config import SessionConfig
 from jumar.tools.mcp.connection import McpHost
@@ -50,11 +50,7 @@ def find_servers(
     emit: Emit,
     ask: Ask | None = None,
     *,
-    given: Sequence[str] = (),
-    strict: bool = False,
     directories: Sequence[Path] = (),
-    wait: float | None = None,
-    tunnel: InProcessTransport | None = None,
 ) -> McpServers:
     """The configured servers, not yet started. The agent can write to `root` and to `directories`."""
 
@@ -65,35 +61,34 @@ def find_servers(
         if server.source != MCP_CONFIG_FLAG:
             sources.store.switch(server.name, enabled)
 
-    environ, state = options.variables, state_dir(options.variables)
+    environ = options.variables
+    home, state = user_home(environ), state_dir(environ)
     sources = ServerSources(root, state, environ, warn)
     scopes = context_directories(options, root, state).sources
-    found = sources.find(settings, given, strict=strict, scopes=scopes)
+    found = sources.find(settings, options.mcp_config, strict=options.strict_mcp_config, scopes=scopes)
     inherited = command_environment(environ, root) | without_provider_keys(settings.env)
     for name in settings.models.secret_variables:
         inherited.pop(name, None)
     if options.trust:
         trust_scripts(state, root)
     fingerprints = {}
-    if found:
-        projects = {each.source for each in settings.mcp_servers if each.from_project}
-        home = user_home(environ)
-        for server in found:
-            if server.argv:
-                words, values = [*server.argv, server.cwd], [*server.env.values()]
-                own = server.source in projects
-                fingerprints[server.name] = ScriptFingerprint(
-                    words, root, directories, inherited, home, state, settings=values, from_project=own
-                )
+    projects = {each.source for each in settings.mcp_servers if each.from_project}
+    for server in found:
+        if server.argv:
+            words, values = [*server.argv, server.cwd], [*server.env.values()]
+            own = server.source in projects
+            fingerprints[server.name] = ScriptFingerprint(
+                words, root, directories, inherited, home, state, settings=values, from_project=own
+            )
     host = McpHost(
         root=root,
         environ={**environ, **settings.env},
         inherited=inherited | {"CLAUDE_PROJECT_DIR": str(root)},
         warn=warn,
         require_trust=partial(_require_trust, fingerprints, ask),
-        tunnel=tunnel,
+        tunnel=options.mcp_tunnel,
     )
-    return McpServers(found, host, wait=wait, remember=remember)
+    return McpServers(found, host, wait=options.mcp_wait, remember=remember)
 
 
 async def try_servers(servers: McpServers) -> list[McpServerStatus]:

@@ -190,18 +190,7 @@ async def build_services(
         bytecode = make_private(storage.directory, "temporary", "bytecode")
         check = make_check(command, source, options, settings, guard, bytecode, outputs, log)
 
-    mcp = find_servers(
-        options,
-        settings,
-        root,
-        log.emit,
-        approvals.ask,
-        given=options.mcp_config,
-        strict=options.strict_mcp_config,
-        directories=config.directories,
-        wait=options.mcp_wait,
-        tunnel=options.mcp_tunnel,
-    )
+    mcp = find_servers(options, settings, root, log.emit, approvals.ask, directories=config.directories)
     stack.push_async_callback(mcp.aclose)
     await mcp.confirm_trust()
 

@@ -160,17 +160,9 @@ async def _check_model(report: _Diagnostics, config: SandboxConfig, state: Path)
 
 
 async def _check_servers(report: _Diagnostics, config: SandboxConfig) -> None:
-    options = config.options
+    options, root = config.options, config.policy.root
     try:
-        servers = find_servers(
-            options,
-            config.settings,
-            config.policy.root,
-            report.emit,
-            given=options.mcp_config,
-            strict=options.strict_mcp_config,
-            directories=config.directories,
-        )
+        servers = find_servers(options, config.settings, root, report.emit, directories=config.directories)
         statuses = await try_servers(servers)
     except UsageError as error:
         report.add("MCP", "fault", str(error))

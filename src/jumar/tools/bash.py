@@ -69,7 +69,7 @@ class Bash(TypedTool[BashArguments]):
         if arguments.run_in_background:
             job_id = self._jobs.add(arguments.command, process, capture)
             notes.append(f"Started as {job_id}. Read it with TaskOutput and end it with TaskStop.")
-            return _output("", notes, is_error=False, job=job_id)
+            return ToolOutput(with_notes("", notes), details={"job": job_id})
 
         seconds = min(arguments.timeout, MAX_WAIT_MS) / 1000
         try:
@@ -81,7 +81,8 @@ class Bash(TypedTool[BashArguments]):
                 capture.close()
                 note = f"Timed out after {seconds:g} s and was ended. Raise timeout, or use the background."
                 notes += [note, *workspace.take_notices("", failed=False)]
-                return _output(capture.take(), notes, is_error=True, timed_out=True)
+                text = with_notes(capture.take().rstrip(), notes)
+                return ToolOutput(text, is_error=True, details={"timed_out": True})
             if process.alive:
                 await wait_until_gone(process, 0.05)  # a pipe's last reader, for example, is not a job
         except BaseException as error:
@@ -104,7 +105,7 @@ class Bash(TypedTool[BashArguments]):
             notes.append(f"It left processes running, as {job_id}. Use TaskOutput and TaskStop on them.")
         else:
             capture.close()
-        return _output(text, notes, is_error=ended.code != 0, **details)
+        return ToolOutput(with_notes(text.rstrip(), notes), is_error=ended.code != 0, details=details)
 
     def _leave_missing_dir(self, workspace: Workspace) -> list[str]:
         if self.cwd is None:
@@ -154,7 +155,3 @@ def _status_notes(ended: ExitStatus, text: str) -> list[str]:
         codes = " | ".join(map(str, ended.pipe_status))
         notes.append(f"A stage of the pipeline failed. Exit codes: {codes}.")
     return notes + input_hint(ended, text)
-
-
-def _output(text: str, notes: list[str], *, is_error: bool, **details: object) -> ToolOutput:
-    return ToolOutput(with_notes(text.rstrip(), notes), is_error, details=details)

@@ -10,6 +10,7 @@ import re
 import threading
 import typing
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
@@ -245,11 +246,8 @@ class Sandbox:
             await asyncio.wait(commands)
 
     async def _run(self, command: str, seconds: float) -> Ran:
-        capture = self._outputs.capture()
-        try:
+        with closing(self._outputs.capture()) as capture:
             ended = await wait_and_stop(await self._workspace.shell(command, capture.write), seconds)
-        finally:
-            capture.close()
         output = capture.take()
         notes = self._workspace.take_notices(output, failed=bool(ended and ended.code))
         notes += [] if ended else [f"Timed out after {seconds:g} s and was ended."]

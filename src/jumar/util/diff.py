@@ -58,10 +58,8 @@ def unified_diff(name: str, before: str | None, after: str | None) -> list[str]:
             if tag != "equal":
                 lines += _prefixed("+", new[first:last])
     if lines:
-        lines[:0] = [
-            "--- /dev/null" if before is None else f"--- a/{name}",
-            "+++ /dev/null" if after is None else f"+++ b/{name}",
-        ]
+        lines.insert(0, "--- /dev/null" if before is None else f"--- a/{name}")
+        lines.insert(1, "+++ /dev/null" if after is None else f"+++ b/{name}")
     return [*lines, DIFF_TRUNCATED] if max(len(old), len(new)) > _MAX_LINES else lines
 
 

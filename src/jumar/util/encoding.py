@@ -24,8 +24,6 @@ _DECLARATION = re.compile(
 
 
 class Encoding(Struct, frozen=True):
-    """The encoding of a text file."""
-
     name: str = "utf-8"
     bom: bytes = b""
     guessed: bool = False

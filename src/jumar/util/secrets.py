@@ -57,7 +57,14 @@ class SecretScanner:
 
     def find(self, text: str) -> list[SecretMatch]:
         """Return the secrets in the order they occur. They may overlap."""
-        found = [*self._find_known(text), *_find_by_format(text), *_find_by_label(text)]
+        found = []
+        for value, name in self._values.items():
+            for match in re.finditer(re.escape(value), text):
+                found.append(SecretMatch(f"the value of {name}", *match.span()))
+        for what, pattern in _FORMATS.items():
+            for match in re.finditer(pattern, text, re.ASCII):
+                found.append(SecretMatch(what, *match.span(match.lastindex or 0)))
+        found += _find_by_label(text)
         return sorted(found, key=lambda secret: secret.start)
 
     def redact(self, text: str) -> str:
@@ -68,17 +75,6 @@ class SecretScanner:
                 pieces += [text[done : secret.start], REDACTED]
             done = max(done, secret.end)
         return "".join([*pieces, text[done:]])
-
-    def _find_known(self, text: str) -> Iterator[SecretMatch]:
-        for value, name in self._values.items():
-            for match in re.finditer(re.escape(value), text):
-                yield SecretMatch(f"the value of {name}", *match.span())
-
-
-def _find_by_format(text: str) -> Iterator[SecretMatch]:
-    for what, pattern in _FORMATS.items():
-        for match in re.finditer(pattern, text, re.ASCII):
-            yield SecretMatch(what, *match.span(match.lastindex or 0))
 
 
 def _find_by_label(text: str) -> Iterator[SecretMatch]:

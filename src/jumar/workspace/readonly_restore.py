@@ -21,8 +21,6 @@ _MAX_BYTES = 5 << 20
 
 
 class _PathState(Struct, frozen=True):
-    """The recorded state of one path."""
-
     stamp: tuple[int, ...]
     mode: int
     content: bytes | None
@@ -69,7 +67,9 @@ class ReadOnlyGuard:
     def _revert(self, path: Path, old: _PathState | None, new: _PathState | None) -> bool:
         if old is None and new and _comes_with_git_init(path, new):
             return False
-        self._back_up(path, new)
+        if self._backup_dir and new and new.content and stat.S_ISREG(new.mode):
+            with contextlib.suppress(OSError, ToolError):
+                files.write_atomic(self._backup_dir / f"{new.stamp[0]}-{path.name}", new.content)
         if old is None and new and stat.S_ISREG(new.mode) and path.parts[-2:] == (".git", "config"):
             files.write_atomic(path, safe_config(new.content or b""))
             return True
@@ -93,11 +93,6 @@ class ReadOnlyGuard:
                 files.write_atomic(Path(os.path.realpath(path)), old.content or b"")
             path.chmod(stat.S_IMODE(old.mode))
         return True
-
-    def _back_up(self, path: Path, entry: _PathState | None) -> None:
-        if self._backup_dir and entry and entry.content and stat.S_ISREG(entry.mode):
-            with contextlib.suppress(OSError, ToolError):
-                files.write_atomic(self._backup_dir / f"{entry.stamp[0]}-{path.name}", entry.content)
 
     def _scan(self) -> dict[str, _PathState]:
         return dict(entry for top in self._paths for entry in self._walk(top))

@@ -158,7 +158,7 @@ class ManagedSandbox:
         if not self._confined:
             return {}
         self._match_deny_rules()
-        rules = {**self._policy.rules, **self._deny_matches}
+        rules = self._expanded_policy().rules
         return {path: access for path, access in rules.items() if access is not PathAccess.WRITE}
 
     def _expanded_policy(self) -> SandboxPolicy:

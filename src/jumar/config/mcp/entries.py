@@ -22,8 +22,6 @@ _Scalar = str | int | float | bool
 
 
 class _ServerFields(Struct, rename="camel"):
-    """The fields that an entry may have."""
-
     type: str = ""
     name: str = ""
     description: str = ""

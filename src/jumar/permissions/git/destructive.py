@@ -102,10 +102,9 @@ async def _reset(repository: Repository, options: ParsedArguments) -> GitLoss:
     if head:
         names = _values(options.operands)
         target = await repository.commit(names[0]) if names else None
-        if target:
-            loss.commits = await repository.orphans([head], [await repository.branch()], [target])
-        elif not names and options.has("--hard"):
-            loss.commits = await repository.orphans([head], [await repository.branch()])
+        if target or (not names and options.has("--hard")):
+            kept = [target] if target else []
+            loss.commits = await repository.orphans([head], [await repository.branch()], kept)
     return loss
 
 

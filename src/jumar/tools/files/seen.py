@@ -26,12 +26,11 @@ class SeenFiles:
     """The files that one agent has seen. The `record_` methods return data for `details["seen"]`."""
 
     def __init__(self, records: Iterable[Mapping[str, Any]] = ()) -> None:
-        self._records: dict[str, _SeenRecord] = {}
         self.restore(records)
 
     def restore(self, records: Iterable[Mapping[str, Any]]) -> None:
         """Replace all records with these, given oldest first."""
-        self._records.clear()
+        self._records: dict[str, _SeenRecord] = {}
         for record in records:
             self._add(msgspec.convert(record, _SeenRecord))
 

@@ -34,7 +34,13 @@ class McpServers:
         self._host, self._remember = host, remember
         self._wait = DEFAULT_WAIT if wait is None else wait
         self.untrusted: list[str] = []
-        self.connections = _connections(servers, host)
+        by_prefix: dict[str, McpConnection] = {}
+        for connection in (McpConnection(server, host) for server in servers):
+            first = by_prefix.setdefault(connection.prefix, connection)
+            if first is not connection:
+                clash = f"its tools would have the names of {first.server.name}'s. Rename one"
+                host.warn(printable(f"The MCP server {connection.server.name} is left out, since {clash}."))
+        self.connections = [by_prefix[prefix] for prefix in sorted(by_prefix)]
 
     async def confirm_trust(self) -> None:
         """Ask about scripts that have changed. A server that is not trusted fails when it is started."""
@@ -111,16 +117,6 @@ class McpServers:
             known = f"Choose one of: {', '.join(named)}." if named else "Add one with `jumar mcp add`."
             raise UsageError(printable(f"There is no MCP server named {name!r}. {known}"))
         return named[name]
-
-
-def _connections(servers: Sequence[McpServerConfig], host: McpHost) -> list[McpConnection]:
-    by_prefix: dict[str, McpConnection] = {}
-    for connection in (McpConnection(server, host) for server in servers):
-        first = by_prefix.setdefault(connection.prefix, connection)
-        if first is not connection:
-            clash = f"its tools would have the names of {first.server.name}'s. Rename one"
-            host.warn(printable(f"The MCP server {connection.server.name} is left out, since {clash}."))
-    return [by_prefix[prefix] for prefix in sorted(by_prefix)]
 
 
 class PromptCall(Struct, frozen=True):

@@ -43,7 +43,7 @@ class McpTool:
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
         result = await self.connection.call(self._definition.remote_name, arguments)
-        return await in_thread(partial(_from_result, result, self.connection.server, context))
+        return await in_thread(partial(_to_output, result, self.connection.server, context))
 
 
 class ListResourcesArguments(Struct, frozen=True):
@@ -89,7 +89,8 @@ class ReadResource(TypedTool[ReadResourceArguments]):
     async def run(self, arguments: ReadResourceArguments, context: ToolContext) -> ToolOutput:
         connection = _named(self._reachable(), arguments.server)
         result = await connection.ask(lambda link: link.read(arguments.uri))
-        return await in_thread(partial(_from_blocks, result["contents"], connection.server, context))
+        content = {"content": result["contents"]}
+        return await in_thread(partial(_to_output, content, connection.server, context))
 
 
 def _named(connections: Sequence[McpConnection], name: str) -> McpConnection:
@@ -100,22 +101,17 @@ def _named(connections: Sequence[McpConnection], name: str) -> McpConnection:
     raise ToolError(f"No server named {name!r} has resources. These do: {known}.")
 
 
-def _from_result(result: dict[str, Any], server: McpServerConfig, context: ToolContext) -> ToolOutput:
+def _to_output(result: dict[str, Any], server: McpServerConfig, context: ToolContext) -> ToolOutput:
     blocks = list(result.get("content", ()))
     # By the protocol, a text block repeats the structured result.
     if "structuredContent" in result and not any(block.get("text") for block in blocks):
         blocks.append({"text": json.dumps(result["structuredContent"], ensure_ascii=False)})
-    return _from_blocks(blocks, server, context, is_error=bool(result.get("isError")))
-
-
-def _from_blocks(
-    blocks: Sequence[Block], server: McpServerConfig, context: ToolContext, *, is_error: bool = False
-) -> ToolOutput:
     images: list[Image] = []
     texts = []
     for block in blocks:
         text = text_of(block)
         texts.append(_binary(block, images, context) if text is None else text)
+    is_error = bool(result.get("isError"))
     return ToolOutput(server.mask("\n".join(texts), for_model=True), is_error, tuple(images))
 
 

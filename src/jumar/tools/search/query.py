@@ -62,8 +62,6 @@ _HIT_PREFIXES = {
 
 
 class GrepQuery(Struct, frozen=True):
-    """The parameters of one search."""
-
     pattern: str
     base: str
     """A file or directory, relative to the root if it is inside it."""

@@ -78,7 +78,9 @@ class SyncedDirectory:
         local = tree.read(name)
         if _without_secrets(local) != local.data:
             raise ToolError("the VM's copy lacks the credentials")
-        if local.kind != GONE and synced.kind == GONE and not _has_exact_case(self.root / name):
+        path = self.root / name
+        # On some file systems `.GIT` opens `.git`.
+        if local.kind != GONE and synced.kind == GONE and path.name not in os.listdir(path.parent):
             raise ToolError("another spelling, which the policy does not know")
         if entry_of(local) != entry_of(change):
             if entry_of(local) != synced or local.kind == LARGE:
@@ -129,8 +131,3 @@ class SyncedDirectory:
 
 def _without_secrets(change: SyncChange) -> bytes:
     return _GIT_SECRETS.sub(b"", change.data) if _GIT_CONFIG.search(change.name) else change.data
-
-
-def _has_exact_case(path: Path) -> bool:
-    """Whether the name matches in letter case. On some file systems `.GIT` opens `.git`."""
-    return path.name in os.listdir(path.parent)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from jumar.util.network import authority, normalize_host
+from jumar.util.network import UpstreamProxy, authority, normalize_host
 from jumar.workspace.network.connections import CHUNK, TcpStream
 
 MAX_HEAD_BYTES = 64 * 1024
@@ -84,11 +84,12 @@ class ProxyRequest(Struct, frozen=True):
             raise BadHttpMessage("the port is 0")
         return cls(head, method, version, host, port, "/" + parts[3].removeprefix("/"), _body_length(head))
 
-    def outgoing(self, *, whole_url: bool, fields: list[tuple[str, str]]) -> MessageHead:
+    def outgoing(self, upstream: UpstreamProxy | None) -> MessageHead:
         """Return the head for the next hop. Its Host is the checked one, whatever the client sent."""
         host = authority(self.host, None if self.port == 80 else self.port)
-        target = f"http://{host}{self.path}" if whole_url else self.path
-        fields = [("Host", host), *self.head.forwarded_fields(), *fields, ("Connection", "close")]
+        target = f"http://{host}{self.path}" if upstream else self.path
+        login = upstream.credentials if upstream else {}
+        fields = [("Host", host), *self.head.forwarded_fields(), *login.items(), ("Connection", "close")]
         return MessageHead(f"{self.method} {target} {self.version}", fields)
 
     async def send_body(self, client: TcpStream, server: TcpStream) -> None:

@@ -102,11 +102,10 @@ class FilteringProxy:
         route = await choose_route(
             self._ask, self._environ, scheme, request.host, request.port, self._resolve
         )
-        upstream = route if isinstance(route, UpstreamProxy) else None
         if isinstance(route, UpstreamProxy):
-            server = await self._connect_upstream(route)
+            upstream, server = route, await self._connect_upstream(route)
         else:
-            server = await _connect(route, request.port)
+            upstream, server = None, await _connect(route, request.port)
         with contextlib.closing(server):
             if tunnel:
                 if upstream:
@@ -114,8 +113,7 @@ class FilteringProxy:
                 await client.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 await pipe(client, server)
             else:
-                head = request.outgoing(whole_url=upstream is not None, fields=_credentials(upstream))
-                await server.send(head.encode())
+                await server.send(request.outgoing(upstream).encode())
                 await pipe(client, server, request.send_body, _send_response)
 
     async def _ask(self, host: str, port: int) -> GrantScope:
@@ -161,12 +159,8 @@ async def _connect(addresses: list[str], port: int, **tls: object) -> TcpStream:
     return await attempt(addresses[-1])
 
 
-def _credentials(upstream: UpstreamProxy | None) -> list[tuple[str, str]]:
-    return list(upstream.credentials.items()) if upstream else []
-
-
 async def _open_tunnel(server: TcpStream, upstream: UpstreamProxy, target: str) -> None:
-    head = MessageHead(f"CONNECT {target} HTTP/1.1", [("Host", target), *_credentials(upstream)])
+    head = MessageHead(f"CONNECT {target} HTTP/1.1", [("Host", target), *upstream.credentials.items()])
     async with asyncio.timeout(HEAD_SECONDS):
         await server.send(head.encode())
         answer = await read_head(server)
