@@ -76,8 +76,6 @@ class _ReachedFiles(Struct):
 
 
 class _ScriptCall(Struct, frozen=True):
-    """A command that runs a script, and how it starts the script."""
-
     name: str
     arguments: tuple[str, ...]
     how: Literal["directly", "shell", "sourced", "interpreter"]
@@ -108,8 +106,7 @@ class _CommandWalker:
                 expansion = ecosystem.expand and ecosystem.expand(call, self._read, self._files)
                 if expansion:
                     found.add(self._follow_expansion(expansion, depth))
-            script = _called_script(call.words)
-            if script:
+            if script := _called_script(call.words):
                 for path in self._locate(script.name, call.directory, home):
                     found.add(self._follow_script(path, script, call, caller, depth))
         self._followed[key] = found
@@ -127,12 +124,11 @@ class _CommandWalker:
         self, path: str, script: _ScriptCall, call: Invocation, caller: _Caller, depth: int
     ) -> _ReachedFiles:
         text = self._read(path)
-        if script.how == "directly" and not text.startswith("#!") and not path.endswith(_SHELL_SUFFIXES):
-            return _ReachedFiles()  # a program that was built
+        is_shell = script.how in ("shell", "sourced")
         if script.how == "directly":
             is_shell = path.endswith(_SHELL_SUFFIXES) or bool(_SHELL_SHEBANG.match(text))
-        else:
-            is_shell = script.how in ("shell", "sourced")
+            if not is_shell and not text.startswith("#!"):
+                return _ReachedFiles()  # a program that was built
         found = _ReachedFiles()
         if is_shell:
             home = posixpath.dirname(path) or "."

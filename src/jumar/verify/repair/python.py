@@ -14,8 +14,6 @@ _Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class PythonFile(SourceFile):
-    """A Python source file."""
-
     language = "Python"
     comment = "#"
 

@@ -159,8 +159,7 @@ class _AstComparison:
             raise EditRefused.side_effect(_heading(statement))
         if isinstance(statement, Function):
             for decorator in statement.decorator_list:
-                keywords = decorator.keywords if isinstance(decorator, ast.Call) else []
-                for keyword in keywords:
+                for keyword in decorator.keywords if isinstance(decorator, ast.Call) else []:
                     renames_it = keyword.arg == "name" and "fixture" in _last_name(decorator)
                     if renames_it or keyword.arg in ("autouse", None):
                         raise EditRefused.side_effect(f"@{ast.unparse(decorator)}")
