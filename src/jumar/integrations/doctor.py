@@ -93,7 +93,7 @@ async def diagnose(options: SessionConfig) -> list[Diagnostic]:
     if loaded.unused:
         report.add("Settings", "note", f"Not used by jumar: {', '.join(loaded.unused)}.")
     await _check_sandbox(report, config)
-    await _check_model(report, config, state)
+    await _check_model(report, config, state / "models")
     _list_extensions(report, config, state)
     await _check_servers(report, config)
     if not shutil.which("rg", path=options.variables.get("PATH")):
@@ -136,7 +136,7 @@ async def _check_sandbox(report: _Diagnostics, config: SandboxConfig) -> None:
         add("fault", f"{wanted} does not work here. Try --sandbox auto.")
 
 
-async def _check_model(report: _Diagnostics, config: SandboxConfig, state: Path) -> None:
+async def _check_model(report: _Diagnostics, config: SandboxConfig, cache: Path) -> None:
     async def decline(_: Question) -> Answer:
         return Answer(False)
 
@@ -146,7 +146,7 @@ async def _check_model(report: _Diagnostics, config: SandboxConfig, state: Path)
             environ = {**config.options.variables, **config.settings.env}
             settings = model_settings(config.options, config.settings)
             model = await open_model(
-                name, environ=environ, cache=state, emit=lambda _: None, confirm=decline, settings=settings
+                name, environ=environ, cache=cache, emit=lambda _: None, confirm=decline, settings=settings
             )
             await model.aclose()
         elif not importlib.util.find_spec("xllamacpp"):

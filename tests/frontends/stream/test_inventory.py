@@ -1,9 +1,11 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 
+from jumar.config.state_directory import state_dir
 from jumar.integrations.doctor import diagnose
 from support.runs import write
 
@@ -47,3 +49,10 @@ async def test_doctor_lists_what_is_used_and_what_is_not(harness, project):
         "These hooks do not run: Stop",
     ):
         assert name in unused and name not in used
+
+
+async def test_doctor_uses_the_model_cache_of_sessions(harness, monkeypatch):
+    open_model = AsyncMock()
+    monkeypatch.setattr("jumar.integrations.doctor.open_model", open_model)
+    await diagnose(harness.options("openai/gpt-4o-mini", sandbox="none"))
+    assert open_model.call_args.kwargs["cache"] == state_dir(harness.environ) / "models"
