@@ -153,7 +153,8 @@ class Batch:
                 self._save(task, error_output(task, error), tries)
             return False
         else:
-            if output.result.reason == "max_budget" and self._hit_total_budget(job, output.result):
+            capped_by_total = job.options.max_budget_usd != self._options.max_budget_usd
+            if output.result.reason == "max_budget" and (capped_by_total or not output.result.model_calls):
                 output = replace(output, result=replace(output.result, status="stopped"))
                 if not self._stopping:  # its model has no known price
                     self._notify(WarningMessage(output.result.text))
@@ -171,9 +172,6 @@ class Batch:
             options = replace(options, environ=None)  # a worker has its own, keys included
         hidden = (*task.hidden, os.fspath(self._store.directory))
         return BatchJob(replace(task, held_out=None, hidden=hidden), options, self._yes)
-
-    def _hit_total_budget(self, job: BatchJob, result: TaskResult) -> bool:
-        return job.options.max_budget_usd != self._options.max_budget_usd or not result.model_calls
 
     def _save(self, task: BatchTask, output: JobOutput, tries: int) -> None:
         result = replace(output.result, tries=tries, task=task.fingerprint, options=self._fingerprint)

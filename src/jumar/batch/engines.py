@@ -40,7 +40,6 @@ class BatchEngine(Protocol):
 
     async def worker(self) -> BatchWorker:
         """Start a worker, once there is room for one."""
-        ...
 
 
 class InProcessEngine:

@@ -73,14 +73,13 @@ class RayWorker:
                 self.stop()
             while True:
                 event = pickle.loads(await self._actor.next_event.remote())
-                if not isinstance(event, float):
-                    break
+                if isinstance(event, JobOutput):
+                    return event
+                if isinstance(event, WorkerLost):
+                    raise event
                 spend(event)
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(f"Ray reports {type(error).__name__}") from None
-        if not isinstance(event, JobOutput):
-            raise event
-        return event
 
     def stop(self) -> None:
         self._stopped = True

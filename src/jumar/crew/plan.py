@@ -34,7 +34,6 @@ _PLAIN_WORD = re.compile(r"[\w@%+:,./][\w@%+=:,./-]*")
 
 
 def as_texts(inputs: Mapping[str, Any]) -> dict[str, str]:
-    """Convert the values of `kickoff`'s inputs to text."""
     arguments.require("kickoff's inputs", inputs, Mapping, "a dict")
 
     def as_text(value: Any) -> str:

@@ -55,7 +55,7 @@ class CrewRun:
         self._warned: set[str] = set()
         self._id: str | None = None
         self._has_opened = False
-        self._marker: TaskMarker | None = None
+        self._stored_inputs: dict[str, str] = {}
         self._turns: list[list[Event]] = []
         self._replies: list[Event] = []
         self._models: dict[LLM, str | Model] = {}
@@ -71,7 +71,7 @@ class CrewRun:
         for options in [trial, start] if fork or at else [replace(start, session_id=None)]:
             async with Session(options) as session:
                 branch = await SessionControls(session).branch()
-            self._marker, self._turns = _read_markers(branch, self._plan.tasks)
+            self._stored_inputs, self._turns = _read_markers(branch, self._plan.tasks)
         self._id = session.id
         self._replies = [event for event in branch if isinstance(event, ModelReplied)]
 
@@ -103,7 +103,7 @@ class CrewRun:
 
     def _inputs(self, given: Mapping[str, Any] | None) -> CrewInputs:
         values = as_texts({} if given is None else given)
-        stored = self._marker.inputs if self._marker else {}
+        stored = self._stored_inputs
         if changed := [name for name in stored if values.get(name, stored[name]) != stored[name]]:
             fix = "Resume with no inputs, or start a new run."
             raise UsageError(f"This run began with another {changed[0]!r}. {fix}")
@@ -205,16 +205,14 @@ def _fingerprint(task: Task) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
-def _read_markers(
-    branch: Sequence[Event], tasks: Sequence[Task]
-) -> tuple[TaskMarker | None, list[list[Event]]]:
-    """The latest marker, and the turn of each task that has begun."""
-    marker = None
+def _read_markers(branch: Sequence[Event], tasks: Sequence[Task]) -> tuple[dict[str, str], list[list[Event]]]:
+    """The run's stored inputs, and the turn of each task that has begun."""
+    inputs: dict[str, str] = {}
     waiting = False
     turns: list[list[Event]] = []
     for event in branch:
         if isinstance(event, Configured) and "crew" in event.options:
-            marker = _checked(event.options["crew"], tasks, len(turns))
+            inputs = _checked(event.options["crew"], tasks, len(turns)).inputs
             waiting = True
         elif isinstance(event, TurnStarted):
             if not waiting:
@@ -226,7 +224,7 @@ def _read_markers(
             waiting = False
         elif turns and not waiting:
             turns[-1].append(event)
-    return marker, turns
+    return inputs, turns
 
 
 def _checked(data: object, tasks: Sequence[Task], expected: int) -> TaskMarker:

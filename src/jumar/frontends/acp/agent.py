@@ -36,14 +36,11 @@ _REPORTED_FIELDS = ("reason", "verdict", "verdict_reason", "changed_files", "tes
 
 async def serve(limits: ServerLimits, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """Speak ACP on these streams until the editor disconnects."""
-    agent = JumarAgent(limits)
-    try:
+    async with contextlib.aclosing(JumarAgent(limits)) as agent:
         # Forking is among the methods that the protocol calls unstable.
         await run_agent(
             cast(Agent, agent), writer, reader, use_unstable_protocol=True, observers=[agent.on_message]
         )
-    finally:
-        await agent.aclose()
 
 
 class JumarAgent:

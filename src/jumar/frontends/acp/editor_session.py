@@ -67,7 +67,7 @@ class EditorSession:
         if mode and mode in self.menu.modes:
             self._pending_mode = self.menu.mode = mode
         self._spent = total_spent(branch)
-        self.updates.load_last_turn(last_turn(branch))
+        self.updates.turn = list(last_turn(branch))
         self._controls.listen(self._on_event)
         self._sending = asyncio.create_task(self._send_all())
 
@@ -209,17 +209,15 @@ class EditorSession:
 
 def _permission_options(question: Question) -> list[schema.PermissionOption]:
     yes, no = _YES_AND_NO.get(question.kind, ("Allow once", "Reject"))
-    options = [_option("allow", yes, "allow_always" if question.kind == "trust" else "allow_once")]
+    allow: schema.PermissionOptionKind = "allow_always" if question.kind == "trust" else "allow_once"
+    options = [("allow", yes, allow)]
     if rules := ", ".join(question.rules):
-        options.append(_option("always", printable(f"Always allow {rules}"), "allow_always"))
+        options.append(("always", printable(f"Always allow {rules}"), "allow_always"))
     if question.kind == "review":
         # Before "reject", so that an editor's shortcut for the first refusal never undoes the work.
-        options.append(_option("revise", "Say what to change", "reject_once"))
-    return [*options, _option("reject", no, "reject_once")]
-
-
-def _option(id: str, name: str, kind: schema.PermissionOptionKind) -> schema.PermissionOption:
-    return schema.PermissionOption(option_id=id, name=name, kind=kind)
+        options.append(("revise", "Say what to change", "reject_once"))
+    options.append(("reject", no, "reject_once"))
+    return [schema.PermissionOption(option_id=id, name=name, kind=kind) for id, name, kind in options]
 
 
 def _question_details(question: Question) -> list[Any]:

@@ -44,7 +44,8 @@ class EditorUpdates:
         self._send, self._root, self._read, self._has_notices = send, root, read, notices
         self._open_calls: dict[str, tuple[ToolCall, dict[str, Any]]] = {}
         self._streamed: set[type] = set()
-        self._turn: list[events.Event] = []
+        self.turn: list[events.Event] = []
+        """The latest turn's events, which the next prompt may continue."""
         self._separator = ""
         """Sent before the next text, since editors would run two messages together."""
         self._download_step = ("", -1)
@@ -57,15 +58,11 @@ class EditorUpdates:
         self._fail_open_calls()
         self._replaying = False
 
-    def load_last_turn(self, turn: Sequence[events.Event]) -> None:
-        """Load the last turn without showing it, since the next prompt may continue it."""
-        self._turn = list(turn)
-
     def show(self, event: events.Event | progress.Progress) -> None:
-        if isinstance(event, events.BaseEvent):
-            if isinstance(event, events.TurnStarted):
-                self._turn = []
-            self._turn.append(event)
+        if isinstance(event, events.TurnStarted):
+            self.turn = [event]
+        elif isinstance(event, events.BaseEvent):
+            self.turn.append(event)
         match event:
             case progress.TextDelta(text):
                 self._streamed.add(progress.TextDelta)
@@ -173,7 +170,7 @@ class EditorUpdates:
 
     def _on_turn_end(self) -> None:
         self._fail_open_calls()
-        report = report_last_turn(self._turn, "")
+        report = report_last_turn(self.turn, "")
         if not report.answered:
             self._send_paragraph(report.text)
         if report.changes or report.before or (report.answered and not report.done):

@@ -19,6 +19,7 @@ from jumar.options.config import SessionConfig
 from jumar.permissions.modes import resolve_mode
 from jumar.util.errors import UsageError
 
+_Choice = tuple[str, str, str | None]  # value, name, description
 _LISTING_SECONDS = 3
 _MODES = {
     "bypassPermissions": ("Never ask", "Nothing needs approval. The sandbox still applies."),
@@ -83,7 +84,6 @@ class SessionMenu:
         ]
 
     def commands(self) -> list[schema.AvailableCommand]:
-        """Return the skills that the user can invoke."""
         commands = []
         for skill in self.skills.all:
             if skill.user_invocable:
@@ -98,9 +98,7 @@ class SessionMenu:
         return list(dict.fromkeys([*self.models, self.model]))
 
 
-def _select(
-    id: str, current: str, rows: Sequence[tuple[str, str, str | None]]
-) -> schema.SessionConfigOptionSelect:
+def _select(id: str, current: str, rows: Sequence[_Choice]) -> schema.SessionConfigOptionSelect:
     options = [schema.SessionConfigSelectOption(value=v, name=n, description=d) for v, n, d in rows]
     return schema.SessionConfigOptionSelect(
         id=id, name=id.capitalize(), category=id, current_value=current, options=options

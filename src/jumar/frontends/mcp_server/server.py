@@ -37,14 +37,11 @@ async def serve(
     limits: ServerLimits, root: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     """Speak MCP on these streams until the client disconnects."""
-    tasks = TaskServer(limits, root)
-    server = tasks.server()
     stream = cast(Any, _AsyncTextStream(reader, writer))
-    try:
+    async with contextlib.aclosing(TaskServer(limits, root)) as tasks:
+        server = tasks.server()
         async with stdio_server(stream, stream) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
-    finally:
-        await tasks.aclose()
 
 
 class _OpenCall(msgspec.Struct, eq=False):

@@ -55,7 +55,8 @@ class RequestGuards:
 
     def _check_host_and_origin(self, headers: Headers) -> None:
         host, allowed = headers.get("host", "").lower(), self._config.hosts
-        if _host_name(host) not in (*_LOOPBACK, *allowed):
+        parsed = _AUTHORITY.fullmatch(host)
+        if not parsed or (parsed[1] or parsed[2]) not in (*_LOOPBACK, *allowed):
             raise ApiError("forbidden", "That Host is not allowed. Add it with --allow-host.")
         if (origin := headers.get("origin")) is not None:
             scheme, _, authority = origin.lower().partition("://")
@@ -83,11 +84,6 @@ class RequestGuards:
             wait = str(math.ceil((1 - self._allowance) * 60 / limit))
             raise ApiError("too_many", f"The limit is {limit} requests a minute.", {"retry-after": wait})
         self._allowance -= 1
-
-
-def _host_name(authority: str) -> str | None:
-    match = _AUTHORITY.fullmatch(authority)
-    return (match[1] or match[2]) if match else None
 
 
 async def _read_body(headers: Headers, receive: Receive) -> Message:

@@ -77,8 +77,7 @@ def options_for_run(
     given = replace(_operator_options(config, start), trust=config.options.trust and first_start)
     given = _inherit_restrictions(given, _root_of(config, workspace) or workspace, workspace)
     chosen = _requested_choices(config, given, start)
-    state = state_dir(given.variables)
-    settings = load_settings(given, workspace, state, lambda _: None).settings()
+    settings = load_settings(given, workspace, state_dir(given.variables), lambda _: None).settings()
     if config.port in (*given.allow_ports, *settings.sandbox.host_ports):
         raise ApiError("forbidden", f"The settings open the service's own port, {config.port}, to commands.")
     if mode := start.permission_mode:

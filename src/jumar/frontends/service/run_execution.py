@@ -13,7 +13,7 @@ from jumar.core.protocols.approval import Answer, Approver
 from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.crews import run_crew
 from jumar.frontends.service.request_options import options_for_run
-from jumar.frontends.service.run_table import RunRecord, has_begun
+from jumar.frontends.service.run_table import RunRecord
 from jumar.options.config import PERSISTED, SessionConfig
 from jumar.permissions.approvals import pending_question
 from jumar.session.controls import SessionControls
@@ -62,7 +62,7 @@ class RunExecution:
             if self._stopped:
                 return None
             messages = current().inbox
-            prompt = "" if run.answer or has_begun(run, events) else messages.pop(0)
+            prompt = "" if run.answer or run.has_begun(events) else messages.pop(0)
             for text in messages:
                 session.steer(text)
             self._session = session

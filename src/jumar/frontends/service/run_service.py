@@ -19,7 +19,7 @@ from jumar.core.protocols.approval import Answer
 from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
 from jumar.frontends.service.request_options import find_workspace, options_for_run
-from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer, drop_delivered, read_journal
+from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer, read_journal
 from jumar.frontends.service.scheduler import RunScheduler
 from jumar.frontends.service.schemas import ApiError, Diff, Fork, Message, Reply, Rewind, Rewound, Start
 from jumar.session.controls import SessionControls
@@ -75,7 +75,7 @@ class RunService:
                 raise ApiError("conflict", "A crew's run takes no messages. Start a new run.")
             if run.status == "paused":
                 raise ApiError("conflict", "The run needs an answer. Answer with revise, or interrupt it.")
-            drop_delivered(run, read_journal(self.scheduler.stores, id, run.heard))
+            run.drop_delivered(read_journal(self.scheduler.stores, id, run.heard))
             if run.status == "ended":
                 self._require_queue_space()
                 run.status, run.undelivered = "queued", []
@@ -93,7 +93,7 @@ class RunService:
             return
         execution, events = self.scheduler.executions.get(id), read_journal(self.scheduler.stores, id)
         with self.scheduler.editing(id) as run:
-            drop_delivered(run, events)
+            run.drop_delivered(events)
             run.stopping = True
             run.undelivered, run.inbox = run.undelivered + run.inbox, []
             if not execution:
@@ -156,13 +156,8 @@ class RunService:
             self.scheduler.dispatch()
         files = plan.files
         restored = [d.path for d in files.deltas if d.path not in failed and not d.is_directory]
-        fields = {
-            "restored": restored,
-            "conflicts": files.conflicts,
-            "lost": files.not_stored,
-            "failed": failed,
-        }
-        return Rewound.model_validate(replace_surrogates(fields))
+        skipped = {"conflicts": files.conflicts, "lost": files.not_stored, "failed": failed}
+        return Rewound.model_validate(replace_surrogates({"restored": restored, **skipped}))
 
     def diff(self, run: RunRecord) -> Diff:
         """Return everything that the run has changed. It blocks, so call it in a thread."""

@@ -18,15 +18,7 @@ from jumar.core.types.progress import Progress
 from jumar.frontends.service.config import ServiceConfig
 from jumar.frontends.service.event_feed import EventFeeds
 from jumar.frontends.service.run_execution import RunExecution
-from jumar.frontends.service.run_table import (
-    RunRecord,
-    RunTable,
-    drop_delivered,
-    has_begun,
-    has_work,
-    new_ending,
-    read_journal,
-)
+from jumar.frontends.service.run_table import RunRecord, RunTable, read_journal
 from jumar.frontends.service.schemas import OpenQuestion, RunReport, RunSummary, RunView
 from jumar.frontends.shared.wording import describe_error
 from jumar.integrations.webhooks.outbox import Outbox
@@ -150,15 +142,15 @@ class RunScheduler:
 
     def finish_execution(self, run: RunRecord, events: Sequence[Event], report: Report | None = None) -> None:
         """Mark a run paused or ended, inside `editing`. With no report, one is built from the journal."""
-        drop_delivered(run, events)
-        ending, turn = new_ending(run, events), last_turn(branch_events(events))
+        run.drop_delivered(events)
+        ending, turn = run.new_ending(events), last_turn(branch_events(events))
         if report is None and ending and not (run.crew and ending.reason == "done"):
             report = report_last_turn(turn, run.id)
         if report is None or (run.stopping and report.question):
             report = Report("interrupted", INTERRUPTED.text, _UNFINISHED)
         if report.reason == "rejected" and run.answer and run.answer.expired:
             report = replace(report, text=f"Nobody answered in time. {report.text}")
-        if not run.stopping and not has_begun(run, events):  # or it would be retried forever
+        if not run.stopping and not run.has_begun(events):  # or it would be retried forever
             run.undelivered, run.inbox = run.inbox, []
         run.report = RunReport.model_validate(report)
         run.settled = max(run.settled, len(events))
@@ -203,8 +195,8 @@ class RunScheduler:
         try:
             events = read_journal(self.stores, id)
             with self.editing(id) as run:
-                drop_delivered(run, events)
-            if has_work(run, events):
+                run.drop_delivered(events)
+            if run.has_work(events):
                 report = await self.executions[id].run(lambda: self.table.get(id), events)
         except Exception as error:
             report = self._error_report(id, error)

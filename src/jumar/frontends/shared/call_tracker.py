@@ -11,7 +11,7 @@ class CallTracker:
         self._calls: dict[tuple[str, str], ToolCall] = {}
 
     def on_event(self, event: object) -> ToolCall | None:
-        """Takes note of an event. For a `ToolFinished`, returns the call that it ends, if that is known."""
+        """For a `ToolFinished`, returns the call that it ends, if that is known."""
         match event:
             case ModelReplied():
                 self._calls |= {(event.agent, call.id): call for call in event.message.calls}

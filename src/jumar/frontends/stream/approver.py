@@ -1,6 +1,7 @@
 """Sends permission questions to `--permission-prompt-tool`: the client, or a tool of an MCP server."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal
@@ -20,8 +21,6 @@ from jumar.tools.builtin import traits_of
 from jumar.util.errors import JournalError, JumarError, ToolError, UsageError
 
 Ask = Callable[[Frame], Awaitable[Frame]]
-TOOL_QUESTION_KINDS = ("tool", "plan", "network")
-"""What the prompt tool is asked. One that allows every tool must not also grant trust or a download."""
 _MAX_CHANGES = 3
 _SOURCE = "the client's permission updates"
 _SETTINGS_FILES = ("localSettings", "projectSettings", "userSettings")
@@ -49,7 +48,7 @@ class PermissionUpdater:
     """Applies a client's updates, and remembers its rules, since a reopened session loses them."""
 
     def __init__(self, controls: SessionControls) -> None:
-        self._controls = controls
+        self._controls, self._warn = controls, controls.warn
         self._rules: list[tuple[Behaviour, str]] = []
 
     async def apply(self, updates: Sequence[_PermissionUpdate]) -> None:
@@ -58,9 +57,7 @@ class PermissionUpdater:
             if update.type == "setMode":
                 await self._controls.session.set_mode(update.mode)
             elif update.type == "addDirectories":
-                self._controls.warn(
-                    "addDirectories is ignored: the sandbox is built at the start. Use --add-dir."
-                )
+                self._warn("addDirectories is ignored: the sandbox is built at the start. Use --add-dir.")
             elif update.type == "removeDirectories":
                 raise UsageError("removeDirectories is not supported: the sandbox is built at the start.")
             else:
@@ -78,7 +75,7 @@ class PermissionUpdater:
             raise UsageError(f"{update.type} works only on the rules that it gave for the session.")
         adds = update.type != "removeRules"
         if adds and behaviour == "allow" and (await self._controls.info()).managed_rules_only:
-            self._controls.warn("The client's allow rules are ignored, since managed settings forbid others.")
+            self._warn("The client's allow rules are ignored, since managed settings forbid others.")
             return
         before = self._rules
         given = [(behaviour, text) for text in texts]
@@ -95,9 +92,7 @@ class PermissionUpdater:
         if update.destination in _SETTINGS_FILES and behaviour == "allow":
             self._controls.permissions.save_allow_rules(texts)
         elif update.destination in _SETTINGS_FILES:
-            self._controls.warn(
-                f"The {behaviour} rules {', '.join(texts)} last only until this process ends."
-            )
+            self._warn(f"The {behaviour} rules {', '.join(texts)} last only until this process ends.")
 
 
 class _PermissionReply(Struct, rename="camel"):
@@ -177,23 +172,13 @@ class PromptToolApprover:
         return known[0] if known else "", question.call or plan
 
 
-def ask_mcp_tool(controls: SessionControls, name: str) -> Ask:
-    """Returns a function that sends permission requests to a tool of an MCP server."""
-
-    async def ask(request: Frame) -> Frame:
-        arguments = {field: request[field] for field in ("tool_name", "input", "tool_use_id")}
-        return _json_in(await controls.mcp.call_tool(name, arguments), name)
-
-    return ask
-
-
-def _json_in(result: Frame, name: str) -> Frame:
+async def ask_mcp_tool(controls: SessionControls, name: str, request: Frame) -> Frame:
+    arguments = {field: request[field] for field in ("tool_name", "input", "tool_use_id")}
+    result = await controls.mcp.call_tool(name, arguments)
     match result:
         case {"content": [{"text": str(text)}, *_]} if not result.get("isError"):
-            try:
+            with contextlib.suppress(ValueError, TypeError, RecursionError):
                 return dict(json.loads(text))
-            except (ValueError, TypeError, RecursionError):
-                pass
     raise ToolError(f'{name} must answer with JSON text, such as {{"behavior": "allow"}}.')
 
 

@@ -58,8 +58,6 @@ class SdkClient:
         return reply if isinstance(reply, dict) else None
 
     def hook(self, callback_id: str) -> HookCallback:
-        """Returns a hook callback that runs in the client."""
-
         async def callback(hook_input: Frame) -> Frame | None:
             fields = {"input": hook_input, "tool_use_id": hook_input.get("tool_use_id")}
             try:

@@ -99,13 +99,7 @@ class InputDispatcher:
     async def _initialize(self, request: Frame) -> Frame:
         if self.turns:
             raise UsageError("initialize must be the first line, and come once.")
-        overrides, ignored = _read_initialize(request, self._client, self._emit)
-        if ignored:
-            names = ", ".join(ignored)
-            self._emit(WarningMessage(f"jumar does not honour these fields of initialize: {names}."))
-        for name in ("agents", "mcp_config"):
-            overrides[name] = [*getattr(self._options, name), *overrides[name]]
-        self._options = replace(self._options, **overrides)
+        self._options = _initialized(self._options, request, self._client, self._emit)
         turns = self._open()
         turns.translator.output.subagent_text |= bool(request.get("forwardSubagentText"))
         info = await session_info.server_info(turns.controls)
@@ -134,8 +128,8 @@ class _InitializeRequest(Struct, rename="camel"):
     sdk_mcp_servers: list[str] = []
 
 
-def _read_initialize(request: Frame, client: SdkClient, emit: Emit) -> tuple[dict[str, Any], list[str]]:
-    """Returns the options that `initialize` sets, and the names of its fields that have no effect."""
+def _initialized(base: SessionConfig, request: Frame, client: SdkClient, emit: Emit) -> SessionConfig:
+    """Adds what `initialize` sets to the options, and warns about its fields that have no effect."""
     given = msgspec.convert(request, _InitializeRequest)
     prompt = given.system_prompt
     servers = {name: {"type": "sdk"} for name in given.sdk_mcp_servers}
@@ -146,18 +140,20 @@ def _read_initialize(request: Frame, client: SdkClient, emit: Emit) -> tuple[dic
             for matcher in matchers
             for callback_id in matcher.hook_callback_ids
         ]
-    options = {
+    added_config = [json.dumps({"mcpServers": servers})] if servers else []
+    options: dict[str, Any] = {
         "hooks": hooks,
-        "agents": parse_agents(json.dumps(given.agents or {}), emit),
+        "agents": [*base.agents, *parse_agents(json.dumps(given.agents or {}), emit)],
         "skills": given.skills,
         "system_prompt": "\n\n".join(prompt) if isinstance(prompt, list) else prompt,
         "append_system_prompt": given.append_system_prompt,
         "json_schema": given.json_schema,
-        "mcp_config": [json.dumps({"mcpServers": servers})] if servers else [],
+        "mcp_config": [*base.mcp_config, *added_config],
     }
     known = ("subtype", "forwardSubagentText", *_InitializeRequest.__struct_encode_fields__)
-    ignored = [name for name, value in request.items() if value and name not in known]
-    return {name: value for name, value in options.items() if value is not None}, ignored
+    if ignored := [name for name, value in request.items() if value and name not in known]:
+        emit(WarningMessage(f"jumar does not honour these fields of initialize: {', '.join(ignored)}."))
+    return replace(base, **{name: value for name, value in options.items() if value is not None})
 
 
 async def _handle_request(turns: TurnQueue, request: Frame) -> Frame:

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,12 +17,7 @@ from jumar.core.usage import spent_by, total_spent
 from jumar.frontends.shared.message_ids import uuid_of
 from jumar.frontends.shared.result import report_without_turn, result_json
 from jumar.frontends.shared.wording import describe_error
-from jumar.frontends.stream.approver import (
-    TOOL_QUESTION_KINDS,
-    PermissionUpdater,
-    PromptToolApprover,
-    ask_mcp_tool,
-)
+from jumar.frontends.stream.approver import PermissionUpdater, PromptToolApprover, ask_mcp_tool
 from jumar.frontends.stream.client import SdkClient
 from jumar.frontends.stream.json_lines import Frame, Send
 from jumar.frontends.stream.prompts import UserPrompt
@@ -32,6 +28,9 @@ from jumar.session.controls import SessionControls
 from jumar.session.report import INTERRUPTED, Report
 from jumar.session.session import Session
 from jumar.util.errors import UsageError
+
+_TOOL_QUESTION_KINDS = ("tool", "plan", "network")
+"""What the prompt tool is asked. One that allows every tool must not also grant trust or a download."""
 
 
 class TurnQueue:
@@ -66,7 +65,7 @@ class TurnQueue:
         self._running: asyncio.Task[Report] | None = None
         self._prompt_tool: Approver | None = None
         if prompt_tool:
-            ask = self._ask_client if prompt_tool == "stdio" else ask_mcp_tool(self.controls, prompt_tool)
+            ask = partial(self._ask, prompt_tool)
             self._prompt_tool = PromptToolApprover(self.controls, self.translator, self._updater, ask)
         self.controls.listen(self._on_event)
 
@@ -103,23 +102,22 @@ class TurnQueue:
     async def _run_prompt(self, prompt: UserPrompt) -> Report:
         if prompt.error:
             raise UsageError(prompt.error)
-        await self.controls.open()
+        controls, translator = self.controls, self.translator
+        await controls.open()
         self._updater.reapply()
-        await self.controls.mcp.load_tools()
-        self.translator.begin_turn(await init_fields(self.controls))
-        if self.translator.output.user_messages and prompt.text:
+        await controls.mcp.load_tools()
+        translator.begin_turn(await init_fields(controls))
+        if translator.output.user_messages and prompt.text:
             message = {"role": "user", "content": prompt.text}
-            self.translator.emit(
-                "user", message=message, parent_tool_use_id=None, isReplay=True, uuid=prompt.uuid
-            )
+            translator.emit("user", message=message, parent_tool_use_id=None, isReplay=True, uuid=prompt.uuid)
         command, _, rest = ("" if prompt.verbatim else prompt.text).partition(" ")
         if command == "/clear":
-            await self.controls.clear()
+            await controls.clear()
             return report_without_turn("done", "")
         if command == "/compact":
-            compacted = await self.controls.compact(rest.strip())
+            compacted = await controls.compact(rest.strip())
             return report_without_turn("done", "" if compacted else "Nothing was compacted.")
-        return await self.controls.run(
+        return await controls.run(
             prompt.text, prompt.images, message_id=prompt.uuid, verbatim=prompt.verbatim
         )
 
@@ -172,12 +170,14 @@ class TurnQueue:
         self.translator.on_event(event)
 
     async def _approve(self, question: Question) -> Answer:
-        if self._prompt_tool and question.kind in TOOL_QUESTION_KINDS:
+        if self._prompt_tool and question.kind in _TOOL_QUESTION_KINDS:
             return await self._prompt_tool(question)
         assert self._default_approver
         return await self._default_approver(question)
 
-    async def _ask_client(self, request: Frame) -> Frame:
+    async def _ask(self, tool: str, request: Frame) -> Frame:
+        if tool != "stdio":
+            return await ask_mcp_tool(self.controls, tool, request)
         assert self._client
         self.on_state("requires_action")
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from rich.cells import cell_len
@@ -18,23 +19,19 @@ _REFUSALS = {"plan": "No, keep planning", "review": "No, undo it"}
 _WORDS = {"y": "Yes", "yes": "Yes", "n": "No", "no": "No", "a": "Always", "always": "Always"}
 
 
+@dataclass(eq=False)
 class QuestionDialog:
     """One open question. Its `result` is a choice's index, the typed text, or None if cancelled."""
 
-    def __init__(
-        self,
-        title: str,
-        choices: Sequence[Row],
-        typing: Literal["filter", "message", "secret"],
-        *,
-        reason: str = "",
-        hint: str = "",
-        interrupts: bool = False,
-    ) -> None:
-        self.title, self.choices, self.typing, self.reason = title, choices, typing, reason
-        self.hint = hint
-        self.interrupts = interrupts
-        """Whether Esc interrupts the turn instead of answering."""
+    title: str
+    choices: Sequence[Row]
+    typing: Literal["filter", "message", "secret"]
+    reason: str = ""
+    hint: str = ""
+    interrupts: bool = False
+    """Whether Esc interrupts the turn instead of answering."""
+
+    def __post_init__(self) -> None:
         self.result: asyncio.Future[int | str | None] = asyncio.get_running_loop().create_future()
         self.armed = False
         """Whether keys go to this dialog."""

@@ -73,13 +73,11 @@ class LiveArea:
     def _waiting(self) -> list[str]:
         waiting = [("steering", text) for text in self._terminal.chat.controls.steering]
         waiting += [("queued", text) for text in self._terminal.worker.queue]
-        rows = [
-            self._renderer.row(INDENT, (f"{kind}: ", "accent"), (one_line(text), "faint"))
-            for kind, text in waiting
-        ]
+        row = self._renderer.row
+        rows = [row(INDENT, (f"{kind}: ", "accent"), (one_line(text), "faint")) for kind, text in waiting]
         hidden = len(rows) - _MAX_WAITING
         if hidden > 0:
-            rows[:hidden] = [self._renderer.row(INDENT, (f"{hidden} more waiting", "faint"))]
+            rows[:hidden] = [row(INDENT, (f"{hidden} more waiting", "faint"))]
         return rows
 
     def _footer(self) -> list[str]:
@@ -99,9 +97,7 @@ class LiveArea:
             hint = "A question is waiting. Tab switches to it and keeps your draft."
         elif not hint and draft.document.line_count > _MAX_DRAFT_ROWS:
             hint = f"{pluralize(draft.document.line_count, 'line')} · Enter to send · Ctrl-G to edit"
-        if hint:
-            return renderer.wrapped(styled((hint, "faint")))
-        return [_status_row(terminal)]
+        return renderer.wrapped(styled((hint, "faint"))) if hint else [_status_row(terminal)]
 
     def _prompt_hint(self) -> str:
         terminal = self._terminal

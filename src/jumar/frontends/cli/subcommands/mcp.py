@@ -140,14 +140,11 @@ def _remove(name: str, wanted_scope: str | None) -> int:
 
 
 def _list(trust: bool) -> int:
-    def show(progress: Progress) -> None:
-        if isinstance(progress, WarningMessage):
-            warnings.append(progress.text)
-
     options = SessionConfig(trust=trust)
     root = Path.cwd()
     out = Console(sys.stdout)
-    warnings: list[str] = []
+    emitted: list[Progress] = []
+    show = emitted.append
     found = load_settings(options, root, state_dir(os.environ), show)
     settings = found.settings()
     writable = [*settings.directories, *map(Path, settings.sandbox.allow_write)]
@@ -159,7 +156,7 @@ def _list(trust: bool) -> int:
         out.line(f"Not started until you trust this directory (--trust): {line}", "yellow")
     if not statuses and not found.pending_servers:
         out.line("No MCP servers are set up. Add one with `jumar mcp add`.")
-    for warning in warnings:
+    for warning in (event.text for event in emitted if isinstance(event, WarningMessage)):
         if not any(status.error and warning.endswith(status.error) for status in statuses):
             _warn(warning)
     return int(any(status.state not in ("connected", "disabled") for status in statuses))

@@ -41,17 +41,15 @@ def main(argv: list[str], command: str = "models") -> int:
     if not found.trusted:
         console.warn("This directory is not trusted, so its models and providers are left out.")
     settings = found.settings()
-    environ = {**os.environ, **settings.env}
-    chosen, why = choose_model(None, environ, settings.models)
+    environ, known = {**os.environ, **settings.env}, settings.models
+    chosen, why = choose_model(None, environ, known)
     if settings.model:
         try:
-            chosen, why = choose_from_settings(
-                settings.model, settings.model_source, environ, settings.models
-            )
+            chosen, why = choose_from_settings(settings.model, settings.model_source, environ, known)
         except UsageError as error:
             console.warn(f"{settings.model_source}: {error}")
     only = None if given.provider is None else given.provider.strip().lower()
-    listings = asyncio.run(list_models(environ, settings.models, state / "models", only=only, in_use=chosen))
+    listings = asyncio.run(list_models(environ, known, state / "models", only=only, in_use=chosen))
 
     if given.output_format == "json":
         print(msgspec.json.encode({"default": chosen, "providers": listings}).decode())
