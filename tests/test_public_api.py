@@ -176,4 +176,4 @@ assert threading.active_count() == 1 and handlers() == before
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    Path(__file__).with_name("public_api.txt").write_text("\n".join(surface()) + "\n")

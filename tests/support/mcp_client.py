@@ -6,7 +6,7 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from jumar.bootstrap.mcp import find_servers
+from jumar.bootstrap.mcp_discovery import find_servers
 from jumar.bootstrap.trust import load_settings
 from jumar.core.protocols.model import ModelInfo
 from jumar.core.protocols.tool import ToolContext

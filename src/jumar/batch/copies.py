@@ -20,7 +20,7 @@ from jumar.batch.git import apply_patch, check_out
 from jumar.batch.tasks import BatchTask
 from jumar.bootstrap.environment import sandbox_for_command
 from jumar.checkpoints.stores import JournalRepository
-from jumar.checkpoints.stores.lock import SessionLock, is_locked
+from jumar.checkpoints.stores.session_lock import SessionLock, is_locked
 from jumar.checkpoints.workspace_copy import copy_tree
 from jumar.config.project_records import project_key
 from jumar.config.state_directory import make_private, state_dir, user_home

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from jumar.batch.tasks import BatchTask
-from jumar.checkpoints.stores.lock import SessionBusy, SessionLock
+from jumar.checkpoints.stores.session_lock import SessionBusy, SessionLock
 from jumar.core.types.checks import Verdict
 from jumar.core.types.messages import Usage
 from jumar.util.errors import UsageError

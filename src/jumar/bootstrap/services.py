@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jumar.bootstrap.builtin_agents import BUILT_IN, TEAM
 from jumar.bootstrap.check_setup import choose_command, find_protection, make_check, with_check_settings
 from jumar.bootstrap.environment import ExecutionEnvironment
-from jumar.bootstrap.mcp import find_servers
+from jumar.bootstrap.mcp_discovery import find_servers
 from jumar.bootstrap.models import SessionModels, open_models, preload_model_code
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust

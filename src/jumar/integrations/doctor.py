@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jumar.bootstrap.mcp import describe_server_status, find_servers, try_servers
+from jumar.bootstrap.mcp_discovery import describe_server_status, find_servers, try_servers
 from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import context_directories, load_settings

@@ -14,8 +14,8 @@ import msgspec
 from jumar.checkpoints.stores import base, records
 from jumar.checkpoints.stores.base import JournalStore, JournalSummary, JournalWriter, StoreName, Warn
 from jumar.checkpoints.stores.json_store import JsonStore
-from jumar.checkpoints.stores.lock import SessionLock, is_locked
 from jumar.checkpoints.stores.records import JournalHeader
+from jumar.checkpoints.stores.session_lock import SessionLock, is_locked
 from jumar.core.events import Event, TurnEnded
 from jumar.util.errors import JournalError, UsageError
 from jumar.util.text import join_truncated, replace_surrogates, shorten

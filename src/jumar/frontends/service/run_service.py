@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel
 
 from jumar.checkpoints.stores import JournalRepository, SessionBusy
-from jumar.checkpoints.stores.lock import SessionLock
+from jumar.checkpoints.stores.session_lock import SessionLock
 from jumar.config.state_directory import make_private, state_dir
 from jumar.core.protocols.approval import Answer
 from jumar.frontends.page.changes import net_deltas

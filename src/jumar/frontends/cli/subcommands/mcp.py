@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jumar.bootstrap.mcp import describe_server_status, find_servers, try_servers
+from jumar.bootstrap.mcp_discovery import describe_server_status, find_servers, try_servers
 from jumar.bootstrap.trust import load_settings
 from jumar.config.json_file import parse_object
 from jumar.config.mcp.discovery import ServerSources

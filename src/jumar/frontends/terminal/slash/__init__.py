@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jumar.context.skills import Skills
 from jumar.frontends.terminal.chat_controller import ChatController
-from jumar.frontends.terminal.slash import actions, history, info
+from jumar.frontends.terminal.slash import history, info, session_commands
 from jumar.util.errors import UsageError
 from jumar.util.text import shorten
 
@@ -68,26 +68,28 @@ async def _exit(chat: ChatController, _: str) -> None:
 
 COMMANDS = (
     SlashCommand("help", "", "list commands and keys", _help, immediate=True),
-    SlashCommand("model", "[NAME]", "switch the model", actions.model),
-    SlashCommand("plan", "[TASK]", "plan first, and wait for your approval", actions.plan),
-    SlashCommand("check", "[COMMAND|auto|off]", "set the check, or run it", actions.check),
-    SlashCommand("fix", "[OBJECTIVE]", "make the check pass, with tests protected", actions.fix),
+    SlashCommand("model", "[NAME]", "switch the model", session_commands.model),
+    SlashCommand("plan", "[TASK]", "plan first, and wait for your approval", session_commands.plan),
+    SlashCommand("check", "[COMMAND|auto|off]", "set the check, or run it", session_commands.check),
+    SlashCommand("fix", "[OBJECTIVE]", "make the check pass, with tests protected", session_commands.fix),
     SlashCommand("diff", "", "show this session's changes", info.diff, immediate=True),
     SlashCommand("undo", "", "undo the last turn and its file changes", history.undo),
     SlashCommand("redo", "", "restore what was undone", history.redo),
     SlashCommand("rewind", "[CHECKPOINT]", "go back to before an earlier prompt", history.rewind),
     SlashCommand("fork", "", "continue in a copy of this session", history.fork),
     SlashCommand("resume", "[ID]", "resume an earlier session", history.resume),
-    SlashCommand("compact", "[FOCUS]", "summarise the conversation to free context", actions.compact),
+    SlashCommand(
+        "compact", "[FOCUS]", "summarise the conversation to free context", session_commands.compact
+    ),
     SlashCommand("context", "", "show context window usage", info.context, immediate=True),
     SlashCommand("cost", "", "show tokens and cost so far", info.cost, immediate=True),
     SlashCommand("memory", "[ACTION TEXT]", "list, add, search or forget memories", info.memory, True),
     SlashCommand("agents", "", "list the subagents", info.agents, immediate=True),
     SlashCommand("skills", "", "list skills and custom commands", _skills, immediate=True),
-    SlashCommand("mcp", "[ACTION NAME]", "list, reconnect or toggle MCP servers", actions.mcp),
+    SlashCommand("mcp", "[ACTION NAME]", "list, reconnect or toggle MCP servers", session_commands.mcp),
     SlashCommand("permissions", "[MODE]", "show rules, or set the mode", info.permissions, immediate=True),
-    SlashCommand("init", "[NOTES]", "generate an AGENTS.md", actions.init),
-    SlashCommand("clear", "", "clear the conversation", actions.clear),
+    SlashCommand("init", "[NOTES]", "generate an AGENTS.md", session_commands.init),
+    SlashCommand("clear", "", "clear the conversation", session_commands.clear),
     SlashCommand("doctor", "", "check the set-up and suggest fixes", info.doctor),
     SlashCommand("exit", "", "exit; the session can be resumed", _exit, immediate=True),
 )

@@ -1,6 +1,6 @@
 import weakref
 
-from jumar.checkpoints.stores.lock import SessionLock
+from jumar.checkpoints.stores.session_lock import SessionLock
 
 
 def test_nothing_keeps_a_lock_that_is_released(tmp_path):

@@ -1,6 +1,6 @@
 """Slash commands that change how the session works, or start a turn."""
 
-from jumar.bootstrap.mcp import describe_server_status
+from jumar.bootstrap.mcp_discovery import describe_server_status
 from jumar.context.prompt import load_prompt
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.frontends.terminal.check_selection import offer_check, set_check, show_check
