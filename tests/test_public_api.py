@@ -1,6 +1,6 @@
 """The public API and the command line are stable. `public_api.txt` lists them.
 
-To add to them, run: python tests/test_public_api.py > tests/public_api.txt
+To add to them, run: python tests/test_public_api.py
 A line of that list is never removed, and is changed only to add an optional argument or a choice.
 """
 
