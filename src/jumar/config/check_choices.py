@@ -8,7 +8,7 @@ from jumar.config.project_records import ProjectRecord
 AUTO = "auto"
 """Given in place of a command: forget the remembered one, and find the project's own."""
 
-_PICKS_TESTS = re.compile(
+_PICKS_TESTS = (
     r"::|\s(?:-k|-t|-g|-R|-run|--grep|--match|--testNamePattern|--test-name-pattern|-Dtest|--tests)[\s=]"
     r"|(?:/|\s)(?:test_[\w-]+\.py|[\w-]+_test\.(?:py|go)|[\w.-]+\.(?:test|spec)\.[cm]?[jt]sx?)\b"
     r"|\s-k\S|\s(?:\./)?(?:tests?|__tests__|spec)/(?!run|all\.|index\.|setup)[\w/.-]+\.(?:py|[cm]?[jt]sx?)\b"
@@ -17,7 +17,7 @@ _PICKS_TESTS = re.compile(
 
 def selects_single_tests(command: str) -> bool:
     """Whether a command names single tests. Such a command suits one task, not the project."""
-    return _PICKS_TESTS.search(command) is not None
+    return re.search(_PICKS_TESTS, command) is not None
 
 
 class CheckChoices:

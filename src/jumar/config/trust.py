@@ -18,7 +18,7 @@ from jumar.util.text import printable, shorten
 _NAMES_SCRIPTS = RUN_PROGRAMS | {keys.HOOKS, keys.MCP_SERVERS, "env", keys.EXCLUDED}
 _PATH_KEYS = (keys.DIRECTORIES, keys.ALLOW_READ, keys.ALLOW_WRITE)
 # Only plain words are masked, so that a command cannot hide by posing as a secret.
-_SECRET = re.compile(
+_SECRET = (
     r"(?i)((?:\b(?:bearer|basic) +|(?:key|token|secret|passw(?:or)?d|auth)\w{0,20}[\"']?(?:=|: *)"
     r"|--[\w-]{0,30}(?:key|token|secret|password) +|(?:-u|--user) +\w+:)[\"']?)(?!bearer |basic )[\w.+/=~-]+"
     r"|(://)[\w.%:+~-]+(?=@)|()\b(?=[\w-]{0,80}\d)[\w-]{24,}"
@@ -131,7 +131,7 @@ def _describe_provider(name: str, fields: Mapping[str, Any]) -> str:
 
 
 def _masked(text: str) -> str:
-    return _SECRET.sub(lambda match: f"{match[1] or match[2] or ''}***", text[:2000])
+    return re.sub(_SECRET, lambda match: f"{match[1] or match[2] or ''}***", text[:2000])
 
 
 def _strings(value: Any) -> Iterator[str]:

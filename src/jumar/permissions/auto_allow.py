@@ -13,23 +13,21 @@ from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord
 from jumar.permissions.shell.wrappers import SHELLS, WRAPPERS
 
 _AS_AN_EDIT = ToolCall("", "Edit", {})
-_INTERPRETER = re.compile(
+_INTERPRETER = (
     rf"(python|pypy|ipython|node|ruby|perl|php|lua|Rscript|tsx|ts-node|pwsh|fish|source|\.|{'|'.join(SHELLS)})"
     r"[\d.]*"
 )
 # Their arguments are code, or another command.
-_RUNS_ANYTHING = re.compile(
+_RUNS_ANYTHING = (
     r"([gm]?awk|sed|find|eval|trap|alias|export|declare|su|script|ssh|parallel|unshare|nsenter|gdb|java|tmux"
     r"|screen|sqlite3|psql|mysql|osascript|git (config|submodule|bisect)|(deno|bun) (eval|x|repl)"
     r"|(docker|podman|kubectl)( compose| container)? (run|exec)|npm x|yarn dlx|uv tool)( |$)"
 )
-_HAS_SUBCOMMANDS = re.compile(
+_HAS_SUBCOMMANDS = (
     r"git|gh|npm|pnpm|yarn|bun|deno|cargo|go|uv|pip[\d.]*|pipx|poetry|pdm|pipenv|conda|docker|podman|kubectl"
     r"|helm|terraform|aws|gcloud|az|apt|apt-get|brew|dotnet|bundle|gem|composer|systemctl|make|just|mvn|gradle"
 )
-_GROUP = re.compile(
-    r"\w+ (run|run-script|compose|container|pip|mod)|(gh|aws|gcloud|az) \S+|git (stash|remote)"
-)
+_GROUP = r"\w+ (run|run-script|compose|container|pip|mod)|(gh|aws|gcloud|az) \S+|git (stash|remote)"
 _INLINE_CODE = ("-c", "-e", "-p", "-r", "--eval", "--version", "-V")
 
 
@@ -139,21 +137,21 @@ def _prefix(command: ShellCommand) -> int:
             return 0
         length = _prefix(inner)
         return start + length if length else 0
-    if texts[0] in WRAPPERS or " ".join(texts[:2]) in WRAPPERS or _RUNS_ANYTHING.match(" ".join(texts)):
+    if texts[0] in WRAPPERS or " ".join(texts[:2]) in WRAPPERS or re.match(_RUNS_ANYTHING, " ".join(texts)):
         return 0
-    if _INTERPRETER.fullmatch(texts[0]):
+    if re.fullmatch(_INTERPRETER, texts[0]):
         if texts[1:2] == ["-m"] and texts[2:]:
             return 0 if texts[2] in ("timeit", "pdb", "runpy", "code", "cProfile") else 3
         return 2 if texts[1:] and not texts[1].startswith(("-", "/dev/")) else 0
-    if not _HAS_SUBCOMMANDS.fullmatch(texts[0]):
+    if not re.fullmatch(_HAS_SUBCOMMANDS, texts[0]):
         return 1
-    length = 3 if _GROUP.fullmatch(" ".join(texts[:2])) else 2
+    length = 3 if re.fullmatch(_GROUP, " ".join(texts[:2])) else 2
     return length if len(texts) >= length and not any(text[:1] == "-" for text in texts[1:length]) else 0
 
 
 def _runs_its_input(command: ShellCommand) -> bool:
     """Even an exact rule for `python -` would allow any code."""
     return any(
-        _INTERPRETER.fullmatch(part.program) and not any(text in _INLINE_CODE for text in part.texts)
+        re.fullmatch(_INTERPRETER, part.program) and not any(text in _INLINE_CODE for text in part.texts)
         for part in command.walk()
     )

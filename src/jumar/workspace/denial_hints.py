@@ -12,26 +12,26 @@ from pathlib import Path
 from jumar.workspace.git_layout import CONFIG_ADVICE, is_git_config
 from jumar.workspace.policy import PathAccess, SandboxPolicy
 
-_REFUSED = re.compile(
+_REFUSED = (
     r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS|EACCES|EBUSY"
     r"|ENOENT.*, mkdir '"  # as Node reports a read-only directory
 )
 # Landlock refuses a connection in the same words as a write, and such a line may quote a URL's path.
-_CONNECTING = re.compile(r"(?i)/dev/tcp/|\bconnect(ion|ing)?[ :(]|\bdial (tcp|unix)")
-_ABSENT = re.compile(r"(?i)no such file|ENOENT")
-_PATH = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w:/])([\w.~@+-]*/[\w./@+-]+|\.?\w[\w.-]*(?=: ))""")
-_NO_ROUTE = re.compile(
+_CONNECTING = r"(?i)/dev/tcp/|\bconnect(ion|ing)?[ :(]|\bdial (tcp|unix)"
+_ABSENT = r"(?i)no such file|ENOENT"
+_PATH = r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w:/])([\w.~@+-]*/[\w./@+-]+|\.?\w[\w.-]*(?=: ))"""
+_NO_ROUTE = (
     r"(?i)network is unreachable|could not resolve host|failure in name resolution|EAI_AGAIN|ENETUNREACH"
 )
-_UNSIGNED = re.compile(r"gpg failed to sign|Couldn't (load public key|get agent socket)")
-_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\D{0,24}?(\d{2,5})\b")
-_CONTROL_SOCKET = re.compile(r"(?:/var)?/run/[\w./-]*(?:\.sock\w*|\.s\.PGSQL\.\d+)")
+_UNSIGNED = r"gpg failed to sign|Couldn't (load public key|get agent socket)"
+_LOCAL_PORT = r"(?:localhost|127\.0\.0\.1|::1)\D{0,24}?(\d{2,5})\b"
+_CONTROL_SOCKET = r"(?:/var)?/run/[\w./-]*(?:\.sock\w*|\.s\.PGSQL\.\d+)"
 
 
 def denial_hints(output: str, policy: SandboxPolicy, resolve: Callable[[str], Path]) -> list[str]:
     """Return up to three hints for the model, from the end of a failed command's output."""
     tail = output[-6000:]
-    if _UNSIGNED.search(tail):
+    if re.search(_UNSIGNED, tail):
         return [
             "The sandbox cannot reach signing keys or their agents. To sign, set "
             "dangerouslyDisableSandbox, which asks the user."
@@ -41,11 +41,11 @@ def denial_hints(output: str, policy: SandboxPolicy, resolve: Callable[[str], Pa
 
 def _path_hints(output: str, policy: SandboxPolicy, resolve: Callable[[str], Path]) -> Iterator[str]:
     for line in output.split("\n"):
-        refused = _REFUSED.search(line)
-        if _CONNECTING.search(line) or not (refused or _ABSENT.search(line)):
+        refused = re.search(_REFUSED, line)
+        if re.search(_CONNECTING, line) or not (refused or re.search(_ABSENT, line)):
             continue
         # The last path on the line is the one refused; the first is often the program that complains.
-        for quoted, bare in _PATH.findall(line[:500])[::-1]:
+        for quoted, bare in re.findall(_PATH, line[:500])[::-1]:
             path = resolve(quoted or bare)
             access = policy.access(path)
             write_refused = refused and access is PathAccess.READ
@@ -67,13 +67,13 @@ def _path_hints(output: str, policy: SandboxPolicy, resolve: Callable[[str], Pat
 
 
 def _network_hints(output: str, policy: SandboxPolicy) -> Iterator[str]:
-    if _NO_ROUTE.search(output):
+    if re.search(_NO_ROUTE, output):
         yield "The sandbox has no direct network. Programs that obey HTTPS_PROXY can reach granted hosts."
-    socket = _CONTROL_SOCKET.search(output)
+    socket = re.search(_CONTROL_SOCKET, output)
     if socket and os.path.exists(socket[0]):
         yield f"The sandbox hides {socket[0]}. The user can list this program in sandbox.excludedCommands."
     if re.search(r"(?i)refused|permission denied|EACCES|failed to connect|could not connect", output):
-        ports = set(map(int, _LOCAL_PORT.findall(output))) - set(policy.host_ports)
+        ports = set(map(int, re.findall(_LOCAL_PORT, output))) - set(policy.host_ports)
         for port in sorted(ports & _listening_on_host() if ports else ()):
             yield f"Port {port} is on the host, outside the sandbox. The user can grant --allow-port {port}."
 

@@ -17,12 +17,12 @@ CONFIG_ADVICE = (
 )
 # `commondir` sends git to another directory for its configuration and hooks.
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir")
-_NAMES_A_PATH = re.compile(r'(?im)^\s*(hookspath|path)\s*=\s*"?([^"\n;#]+?)"?\s*$')
-_HARMLESS_SETTING = re.compile(
+_NAMES_A_PATH = r'(?im)^\s*(hookspath|path)\s*=\s*"?([^"\n;#]+?)"?\s*$'
+_HARMLESS_SETTING = (
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)"
     r"|extensions\.(objectformat|refstorage)|user\.(name|email)|branch\.(remote|merge)|remote\.fetch"
 )
-_PLAIN_URL = re.compile(r"(https://|ssh://|\w+@)\w[\w.:/@~-]*")
+_PLAIN_URL = r"(https://|ssh://|\w+@)\w[\w.:/@~-]*"
 
 
 class GitLayout:
@@ -50,12 +50,12 @@ class GitLayout:
             yield from (directory / name for name in _CONTROLS)
         for worktree in common.glob("worktrees/*"):
             yield from (worktree / name for name in ("commondir", "gitdir", "config.worktree"))
-        for _, submodule in _NAMES_A_PATH.findall(_read_text(top / ".gitmodules")):
+        for _, submodule in re.findall(_NAMES_A_PATH, _read_text(top / ".gitmodules")):
             if (top / submodule / ".git").is_file():
                 yield real_path(top / submodule / ".git")
         hooks = [common / "hooks"]
         for config in (common / "config", home / ".gitconfig", home / ".config/git/config"):
-            for key, value in _NAMES_A_PATH.findall(_read_text(config)):
+            for key, value in re.findall(_NAMES_A_PATH, _read_text(config)):
                 value = re.sub("^~", lambda _: str(home), value)
                 if key.lower() == "path":  # an included file
                     yield real_path(config.parent / value)
@@ -81,7 +81,9 @@ def safe_config(config: bytes) -> bytes:
             kept.append(line)
         elif setting := re.fullmatch(r"\s*(\w+) = ([^\\\r]*)", line):
             key = f"{section}.{setting[1].lower()}"
-            if _HARMLESS_SETTING.fullmatch(key) or (key == "remote.url" and _PLAIN_URL.fullmatch(setting[2])):
+            if re.fullmatch(_HARMLESS_SETTING, key) or (
+                key == "remote.url" and re.fullmatch(_PLAIN_URL, setting[2])
+            ):
                 kept.append(line)
     return "".join(f"{line}\n" for line in kept).encode()
 

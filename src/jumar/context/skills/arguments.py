@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from jumar.util.errors import UsageError
 
-_PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,4})\]|([0-9]{1,4})(?!\w)|\{(\w+)\}|(\w+))")
+_PLACEHOLDER = r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,4})\]|([0-9]{1,4})(?!\w)|\{(\w+)\}|(\w+))"
 _SHELL_SAFE = re.compile(r"[\w@%+=:,./-]*")
 # Constructs in which the shell, or a program it starts, evaluates quoted text again or by other rules.
-_REEVALUATES = re.compile(
+_REEVALUATES = (
     r"""<<|\(\(|\[\[|\$\[|\$'|`|\$\{|(?:^|\s)\#|\w\[|\|\s*(?:\w*sh|python[\d.]*|node|perl|ruby)\b"""
     r"|(?:^|[\s;&|(/])(?:eval|ssh|xargs|watch|trap|let|declare|local|case|alias|su|[gm]?awk)\s"
     r"|\b(?:\w*sh|python[\d.]*|node|perl|ruby|php)\s+(?:-\S+\s+)*-\w*[cepr]\b"
@@ -34,15 +34,17 @@ class ArgumentSubstituter:
                 return match[0]
             return match[0][1:] if match[1] else value  # a backslash escapes the placeholder
 
-        return _PLACEHOLDER.sub(fill, template)
+        return re.sub(_PLACEHOLDER, fill, template)
 
     def substitute_in_command(self, template: str) -> str:
         """Substitute into a shell command, quoting each value for its position."""
-        skeleton = _PLACEHOLDER.sub(
-            lambda match: match[0] if self._value(match) is None else "_" * len(match[0]), template
+        skeleton = re.sub(
+            _PLACEHOLDER,
+            lambda match: match[0] if self._value(match) is None else "_" * len(match[0]),
+            template,
         )
         quotes = _open_quotes(skeleton)
-        reevaluates = _REEVALUATES.search(skeleton)
+        reevaluates = re.search(_REEVALUATES, skeleton)
 
         def fill(match: re.Match[str]) -> str:
             value = self._value(match)
@@ -64,7 +66,7 @@ class ArgumentSubstituter:
                 return re.sub(r'[\\$`"]', r"\\\g<0>", value)
             return shlex.join(words)
 
-        return _PLACEHOLDER.sub(fill, template)
+        return re.sub(_PLACEHOLDER, fill, template)
 
     @property
     def counts_from_one(self) -> bool:

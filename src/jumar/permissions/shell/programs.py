@@ -33,14 +33,14 @@ _GIT_READS = _names(
     "status diff log show blame grep shortlog describe "
     "rev-parse rev-list ls-files ls-tree cat-file merge-base"
 )
-_GIT_LISTS = re.compile(
+_GIT_LISTS = (
     r"(branch|tag|remote)( (-[arvl]+|--(list|all|show-current|merged|no-merged)))*|stash list|worktree list"
 )
-_HARMLESS_VARIABLE = re.compile(
+_HARMLESS_VARIABLE = (
     r"(LANG|LC_\w+|TZ|CI|TERM|COLUMNS|NO_COLOR|FORCE_COLOR|DEBUG|NODE_ENV|RUST_LOG|RUST_BACKTRACE"
     r"|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|HASHSEED)|GOOS|GOARCH|CGO_ENABLED|(?!npm_|\w*proxy)[a-z_][a-z_\d]*)="
 )
-_INSTALL = re.compile(
+_INSTALL = (
     r"(python[\d.]* -m )?pip[\d.]* (install|download|wheel)|pipx install"
     r"|uv (sync|add|lock|pip (install|sync|compile)|tool install)"
     r"|(poetry|pdm|pipenv) (install|add|sync|lock|update)|(npm|pnpm|bun) (install|i|ci|add|update)"
@@ -53,7 +53,7 @@ FILE_COMMANDS = _names("mkdir touch mv cp rm rmdir")
 
 def harmless_variables(command: ShellCommand) -> bool:
     """Whether none of the variables that it sets can change which code runs, as PATH or LD_PRELOAD would."""
-    return all(_HARMLESS_VARIABLE.match(assignment) for assignment in command.assignments)
+    return all(re.match(_HARMLESS_VARIABLE, assignment) for assignment in command.assignments)
 
 
 def is_read_only(command: ShellCommand) -> bool:
@@ -74,7 +74,7 @@ def is_read_only(command: ShellCommand) -> bool:
         return False
     match program:
         case "git":
-            return command.git_subcommand in _GIT_READS or bool(_GIT_LISTS.fullmatch(" ".join(arguments)))
+            return command.git_subcommand in _GIT_READS or bool(re.fullmatch(_GIT_LISTS, " ".join(arguments)))
         case "sed":
             options = command.options()
             prints = options.operands and re.fullmatch(r"(\d+|\$)(,(\d+|\$))?[pq]", options.operands[0].text)
@@ -136,4 +136,4 @@ def is_install(script: ShellScript) -> bool:
 
 def _installs(command: ShellCommand) -> bool:
     words = [command.program, *(text for text in command.texts[1:] if text == "-m" or text[:1] != "-")]
-    return bool(re.match(rf"(?:{_INSTALL.pattern})( |$)", " ".join(words)))
+    return bool(re.match(rf"(?:{_INSTALL})( |$)", " ".join(words)))

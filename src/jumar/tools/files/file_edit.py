@@ -19,11 +19,11 @@ from jumar.util.threads import in_thread
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 300
 # These recognize a placeholder comment.
-_COMMENT = re.compile(r"\s*(?:#|//|\{?/\*|<!--|--|;|%|[(\[]|(?=\.\.\.|…))")
+_COMMENT = r"\s*(?:#|//|\{?/\*|<!--|--|;|%|[(\[]|(?=\.\.\.|…))"
 _SUBJECT = r"(?:code|file|class|function|method|implementation|content|import|test|logic|module|line)(?:e?s)?"
 _SAME = r"(?:unchanged|omitted|(?:remains?|stays?|is|are) the same|(?:same )?as before)"
-_BESIDE_ELLIPSIS = re.compile(rf"\b(?:rest of|{_SAME}|(?:existing|remaining|previous|other) {_SUBJECT})\b")
-_ALONE = re.compile(
+_BESIDE_ELLIPSIS = rf"\b(?:rest of|{_SAME}|(?:existing|remaining|previous|other) {_SUBJECT})\b"
+_ALONE = (
     rf"(?:the )?(?:(?:rest|remainder|everything else)(?: of(?: the)? \w+)?"
     rf"|(?:all )?(?:existing|remaining|other) {_SUBJECT})(?: remains?| stays?| is| are)? {_SAME}"
     rf"(?: for brevity)?|(?:the )?rest of(?: the)? {_SUBJECT}(?: here| goes here)?"
@@ -83,7 +83,7 @@ def _display_diff(name: str, before: str, after: str) -> str:
 def reject_placeholders(new: str, old: str) -> None:
     """Raise `ToolError` for a new comment such as "... rest unchanged" that stands in for code."""
     for line in dict.fromkeys(new.split("\n")):
-        if len(line) < 200 and _COMMENT.match(line) and _is_placeholder(line) and line.strip() not in old:
+        if len(line) < 200 and re.match(_COMMENT, line) and _is_placeholder(line) and line.strip() not in old:
             raise ToolError(
                 f"`{line.strip()}` looks like a placeholder for text that would be lost. "
                 "Nothing was written. Write that text out, or use Edit on just the lines that change."
@@ -95,4 +95,6 @@ def _is_placeholder(comment: str) -> bool:
     # Prose has ellipses too, but not at its start or after only a few words.
     before, *after = re.split(r"\.\.\.|…", comment, maxsplit=1)
     elided = after and len(re.findall(r"\w+", before)) <= (0 if re.search(r"\w", after[0]) else 6)
-    return bool(_ALONE.fullmatch(words) or (elided and len(words) < 70 and _BESIDE_ELLIPSIS.search(words)))
+    return bool(
+        re.fullmatch(_ALONE, words) or (elided and len(words) < 70 and re.search(_BESIDE_ELLIPSIS, words))
+    )

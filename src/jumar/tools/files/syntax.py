@@ -26,7 +26,7 @@ _SUFFIXES = {
     "rust": ".rs",
 }
 _LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_JSON_WITH_COMMENTS = re.compile(
+_JSON_WITH_COMMENTS = (
     r"/\.(?:vscode|devcontainer|zed)/|/(?:[tj]sconfig|appsettings)[^/]*$|/\.\w+rc\.json$|/(?:\.?devcontainer"
     r"|deno|turbo|tslint|typedoc|pyrightconfig|launchSettings|api-extractor|language-configuration)\.json$"
 )
@@ -74,7 +74,7 @@ def _language(path: Path, text: str) -> str | None:
         if re.match(r".*\b(?:ba|da)?sh\b", text):
             return "shell"
         return "python" if re.match(r".*\bpython", text) else None
-    if language == "json" and _JSON_WITH_COMMENTS.search(str(path)):
+    if language == "json" and re.search(_JSON_WITH_COMMENTS, str(path)):
         return None
     if language == "javascript":
         return None if "@flow" in text else {".mjs": "module", ".cjs": "commonjs"}.get(path.suffix, language)
