@@ -6,8 +6,6 @@ from msgspec import Struct
 
 from jumar.core import events as ev
 
-_BeginsStep = ev.SessionStarted | ev.TurnStarted | ev.TurnResumed | ev.TurnEnded | ev.Rewound
-
 
 class TimelineStep(Struct):
     """A turn's start, one model reply with all that followed from it, or the events between turns."""
@@ -23,8 +21,11 @@ class TimelineStep(Struct):
 def split_into_steps(branch: Sequence[ev.Event]) -> list[TimelineStep]:
     steps: list[TimelineStep] = []
     for event in branch:
+        begins = isinstance(
+            event, ev.SessionStarted | ev.TurnStarted | ev.TurnResumed | ev.TurnEnded | ev.Rewound
+        )
         is_reply = isinstance(event, ev.ModelReplied) and event.purpose in ("work", "repair")
-        if isinstance(event, _BeginsStep) or is_reply or not steps:
+        if begins or is_reply or not steps:
             steps.append(TimelineStep([]))
         steps[-1].events.append(event)
     return steps

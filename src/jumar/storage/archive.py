@@ -53,10 +53,12 @@ class SessionArchive:
         # Each directory that the session has worked in has its own snapshots.
         quotas = {e.workspace: e.snapshot_quota_mib for e in events if isinstance(e, SessionStarted)}
         with contextlib.ExitStack() as stack:
-            trackers = []
-            for root, quota in list(quotas.items())[-_MAX_WORKSPACES:]:
-                trackers.append(open_tracker(self._state, real_path(root), (), lambda _: None, quota))
-                stack.callback(trackers[-1].close)
+            trackers = [
+                open_tracker(self._state, real_path(root), (), lambda _: None, quota)
+                for root, quota in list(quotas.items())[-_MAX_WORKSPACES:]
+            ]
+            for tracker in trackers:
+                stack.callback(tracker.close)
 
             def content(state: FileState | None) -> bytes | None:
                 return next((data for one in trackers if (data := one.content(state)) is not None), None)

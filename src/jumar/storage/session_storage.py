@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from jumar.checkpoints.stores import JournalRepository, JournalSummary, OpenJournal
-from jumar.checkpoints.stores.base import writing
+from jumar.checkpoints.stores.base import write_error
 from jumar.config.mcp.discovery import read_mcp_config
 from jumar.config.state_directory import state_dir, user_home
 from jumar.core.events import Configured, Event, SessionStarted, TurnStarted
@@ -224,8 +224,10 @@ class SessionStorage:
             raise
 
     def _write(self, name: str, data: bytes) -> None:
-        with writing(self.directory):
+        try:
             write_state_file(self.directory / name, data)
+        except OSError as error:
+            raise write_error(self.directory, error.strerror) from None
 
     def _create(self, workspace: str, events: Sequence[Event]) -> None:
         if self._persists:

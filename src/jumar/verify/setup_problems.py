@@ -41,9 +41,11 @@ def find_setup_problem(
     """Return the cause and the fix, or "". Unless `fixing`, the task may be to write what the check runs."""
     if run.timed_out or (run.exit_code == 0 and not run.ids("failed")):
         return ""
-    diagnoses = (each.diagnose(command, run, project) for each in ECOSYSTEMS if each.diagnose)
-    problem = next(filter(None, diagnoses), None) or _program_not_found(run, fixing)
-    problem = problem or _refused_download(run, refused_hosts) or _same_error(run, project)
+    for ecosystem in ECOSYSTEMS:
+        if ecosystem.diagnose and (problem := ecosystem.diagnose(command, run, project)):
+            return f"{problem.cause} {problem.fix}"
+    problem = _program_not_found(run, fixing) or _refused_download(run, refused_hosts)
+    problem = problem or _same_error(run, project)
     return f"{problem.cause} {problem.fix}" if problem else ""
 
 

@@ -90,9 +90,11 @@ class FileRestorer:
         try:
             step(path, self._states[path])
         except OSError as error:
-            replaced = "a link or a file has replaced its directory"
-            reasons = {errno.ENOTDIR: replaced, errno.ELOOP: replaced}
-            reasons[errno.ENOTEMPTY] = "the directory there holds other files"
+            reasons = {
+                errno.ENOTEMPTY: "the directory there holds other files",
+                errno.ENOTDIR: "a link or a file has replaced its directory",
+                errno.ELOOP: "a link or a file has replaced its directory",
+            }
             if os.path.lexists(os.path.join(self._scope.absolute(path), ".git")):
                 reasons[errno.ENOTEMPTY] = "it holds a .git, which jumar never deletes"
             self._failures[path] = reasons.get(error.errno or 0) or error.strerror or str(error)

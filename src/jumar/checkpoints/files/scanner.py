@@ -30,6 +30,8 @@ class ScanStopped(Exception):
 
 
 class ScanResult(NamedTuple):
+    """What one scan found."""
+
     states: dict[str, FileState | None]
     """The state of each path that may have changed."""
     left_out: frozenset[str]
@@ -186,6 +188,7 @@ class TreeScanner:
         return names
 
     def _max_entries(self, directory: str) -> int:
+        """Return how many entries this directory may have."""
         if directory in self._over_limit:
             return 0
         if directory in self._ever_tracked:

@@ -126,8 +126,9 @@ def read_export(data: Iterable[bytes] | BinaryIO) -> tuple[JournalHeader, list[E
             if before < _CHUNK <= len(whole):
                 _split_export(bytes(whole[:_CHUNK]))  # fails early on a large file that is no export
             if len(whole) > IMPORT_LIMIT:
-                limit = IMPORT_LIMIT >> 20
-                raise UsageError(f"{_IMPORT} is larger than {limit} MiB, the limit of an import.")
+                raise UsageError(
+                    f"{_IMPORT} is larger than {IMPORT_LIMIT >> 20} MiB, the limit of an import."
+                )
         header, records = _split_export(bytes(whole))
         return header, decode_events(records, _IMPORT), records
     except JournalError as error:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
@@ -50,7 +50,8 @@ class OpenJournal:
 class JournalRepository:
     """Creates, opens, lists and deletes the journals in a state directory.
 
-    Only `find` accepts a prefix of an id. Needing a session that is not stored raises `UsageError`.
+    Only `find` accepts a prefix of an id. A method that needs a stored session raises `UsageError` for an
+    unknown id.
     """
 
     def __init__(self, state: Path) -> None:
@@ -63,7 +64,7 @@ class JournalRepository:
         events = list(events)
         lines = [records.encode_event(event, position) for position, event in enumerate(events, 1)]
         header = JournalHeader(records.FORMAT, id, replace_surrogates(workspace), round(time.time(), 3))
-        return self._create(store, header, events, lines, marker="")
+        return self._create(store, header, events, lines)
 
     def open(self, id: str) -> tuple[OpenJournal, list[Event]]:
         """Open the session for writing, or raise `SessionBusy`."""
@@ -153,7 +154,12 @@ class JournalRepository:
         return self._store_named(store).describe(header.session_id)
 
     def _create(
-        self, name: StoreName, header: JournalHeader, events: list[Event], lines: list[bytes], marker: str
+        self,
+        name: StoreName,
+        header: JournalHeader,
+        events: Sequence[Event],
+        lines: Sequence[bytes],
+        marker: str = "",
     ) -> OpenJournal:
         id = header.session_id
         store = self._store_named(name)

@@ -36,6 +36,8 @@ _BUILDS = re.compile(r"(make|cmake|meson|ninja|cc|gcc|g\+\+|clang|configure|auto
 
 
 class _ScriptLine(Struct, frozen=True):
+    """A line of a step's script."""
+
     text: str
     step: int
     env: Mapping[str, str]

@@ -49,17 +49,18 @@ _PROBLEMS = (
 
 def detect(project: ProjectView) -> Iterator[DetectedCheck]:
     if project.read("pom.xml"):
-        yield DetectedCheck(f"{_program(project, 'mvn')} -B -o --fail-at-end test", "pom.xml")
+        command = f"{_wrapper(project, 'mvnw') or 'mvn'} -B -o --fail-at-end test"
+        yield DetectedCheck(command, "pom.xml")
     if source := next(filter(project.exists, (*_GRADLE_FILES, "gradlew")), None):
         # Without cleanTest, tests that are up to date write no report.
-        yield DetectedCheck(f"{_program(project, 'gradle')} --offline --continue cleanTest test", source)
+        command = f"{_wrapper(project, 'gradlew') or 'gradle'} --offline --continue cleanTest test"
+        yield DetectedCheck(command, source)
 
 
-def _program(project: ProjectView, tool: str) -> str:
-    wrapper = f"{tool}w"
-    if not project.exists(wrapper):
-        return tool
-    return f"./{wrapper}" if os.access(project.root / wrapper, os.X_OK) else f"sh {wrapper}"
+def _wrapper(project: ProjectView, name: str) -> str:
+    if not project.exists(name):
+        return ""
+    return f"./{name}" if os.access(project.root / name, os.X_OK) else f"sh {name}"
 
 
 def _read_build(lines: Iterable[str], root: Path) -> TestReport | None:

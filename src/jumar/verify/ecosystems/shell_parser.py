@@ -86,8 +86,7 @@ class _ShellReader:
 
     def __init__(self) -> None:
         self._variables: dict[str, str] = {}
-        self._substitutions: dict[int, str] = {}
-        self._numbers = itertools.count()
+        self._substitutions: list[str] = []
 
     def read(self, text: str, directory: str, captured: bool, depth: int) -> Iterator[Invocation]:
         if depth > MAX_NESTING:
@@ -98,7 +97,7 @@ class _ShellReader:
         outer_dirs: list[str] = []
         for index, (raw, saved, ending) in enumerate(commands):
             for number in _PLACEHOLDER.findall(" ".join(raw)):
-                yield from self.read(self._substitutions.pop(int(number), ""), directory, True, depth + 1)
+                yield from self.read(self._take_substitution(int(number)), directory, True, depth + 1)
             words = _unwrap(self._words(raw))
             following = commands[index + 1][0][:1] if index + 1 < len(commands) else []
             piped = ending in ("|", "|&") and not any(word in _PAGERS for word in following)
@@ -119,9 +118,15 @@ class _ShellReader:
                 directory = outer_dirs.pop()
 
     def _store_substitution(self, match: re.Match[str]) -> str:
-        number = next(self._numbers)
-        self._substitutions[number] = match[1] or match[2] or ""
-        return f"${{__{number}}}"
+        self._substitutions.append(match[1] or match[2] or "")
+        return f"${{__{len(self._substitutions) - 1}}}"
+
+    def _take_substitution(self, number: int) -> str:
+        if number >= len(self._substitutions):
+            return ""
+        text = self._substitutions[number]
+        self._substitutions[number] = ""
+        return text
 
     def _words(self, raw: list[str]) -> list[str]:
         """Return a command's words as its program gets them. One that only sets variables has none."""

@@ -60,17 +60,20 @@ def _from_output(root: Path, output: Path, readers: Sequence[OutputReader]) -> I
 
 
 def _from_junit(root: Path, written: Sequence[Path], known: list[TestReport]) -> list[TestReport]:
-    """Read the JUnit reports, except those of a run that is already known, as the user's --junitxml is."""
     names = {_last_word(test) for report in known for test in report.tests}
-    runners = tuple(f"{report.runner} > " for report in known)
     reports = []
     for path in sorted(path for path in written if path.suffix.lower() == ".xml"):
         tests = read_junit(root, path)
-        if tests is None or (tests and tests[0].id.startswith(runners)):
-            continue
-        if not known or 2 * sum(_last_word(test) in names for test in tests) < len(tests):
+        if tests is not None and not (known and _is_duplicate(tests, names, known)):
             reports.append(TestReport("junit", tuple(tests)))
     return reports
+
+
+def _is_duplicate(tests: list[TestResult], names: set[str], known: list[TestReport]) -> bool:
+    """Whether a JUnit report describes a run that was already read, as the user's --junitxml does."""
+    if tests and any(tests[0].id.startswith(f"{report.runner} > ") for report in known):
+        return True
+    return 2 * sum(_last_word(test) in names for test in tests) >= len(tests)
 
 
 def _last_word(test: TestResult) -> str:

@@ -76,6 +76,8 @@ class _ReachedFiles(Struct):
 
 
 class _ScriptCall(Struct, frozen=True):
+    """A command that runs a script, and how it starts the script."""
+
     name: str
     arguments: tuple[str, ...]
     how: Literal["directly", "shell", "sourced", "interpreter"]
@@ -106,7 +108,8 @@ class _CommandWalker:
                 expansion = ecosystem.expand and ecosystem.expand(call, self._read, self._files)
                 if expansion:
                     found.add(self._follow_expansion(expansion, depth))
-            if script := _called_script(call.words):
+            script = _called_script(call.words)
+            if script:
                 for path in self._locate(script.name, call.directory, home):
                     found.add(self._follow_script(path, script, call, caller, depth))
         self._followed[key] = found
@@ -124,11 +127,12 @@ class _CommandWalker:
         self, path: str, script: _ScriptCall, call: Invocation, caller: _Caller, depth: int
     ) -> _ReachedFiles:
         text = self._read(path)
-        is_shell = script.how in ("shell", "sourced")
+        if script.how == "directly" and not text.startswith("#!") and not path.endswith(_SHELL_SUFFIXES):
+            return _ReachedFiles()  # a program that was built
         if script.how == "directly":
             is_shell = path.endswith(_SHELL_SUFFIXES) or bool(_SHELL_SHEBANG.match(text))
-            if not is_shell and not text.startswith("#!"):
-                return _ReachedFiles()  # a program that was built
+        else:
+            is_shell = script.how in ("shell", "sourced")
         found = _ReachedFiles()
         if is_shell:
             home = posixpath.dirname(path) or "."

@@ -24,6 +24,8 @@ _MAX_LINE_CHARS = 400
 
 
 class JavaScriptFile(SourceFile):
+    """A JavaScript source file."""
+
     language = "JavaScript"
     comment = r"(?://|/\*|\*)"
 

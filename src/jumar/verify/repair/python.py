@@ -14,6 +14,8 @@ _Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class PythonFile(SourceFile):
+    """A Python source file."""
+
     language = "Python"
     comment = "#"
 

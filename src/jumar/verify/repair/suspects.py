@@ -5,7 +5,6 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -46,12 +45,14 @@ class LineCoverage:
                 "JUMAR_TRACE_HUNG": " ".join(owner_and_name(test)[1] for test in hung_tests(run)),
             }
             await wait_and_stop(await sandbox.shell(check.command, lambda _: None, env=env), seconds)
-            # Without a report, tracebacks and names still give suspects.
-            with suppress(OSError, ToolError, ValueError, TypeError), sandbox.open(report) as file:
-                for record in file.readlines(_MAX_REPORT_BYTES):
-                    owner, name, ran, number, stuck = json.loads(record)
-                    if line := self._sources.line_at(ran, number):
-                        (self.stuck if stuck else self._traced[owner, name]).add(line)
+            try:
+                with sandbox.open(report) as file:
+                    for record in file.readlines(_MAX_REPORT_BYTES):
+                        owner, name, ran, number, stuck = json.loads(record)
+                        if line := self._sources.line_at(ran, number):
+                            (self.stuck if stuck else self._traced[owner, name]).add(line)
+            except (OSError, ToolError, ValueError, TypeError):
+                pass  # tracebacks and names still give suspects
 
     def lines_of(self, test: TestResult) -> set[CodeLine]:
         """Return the editable lines that a test runs. An assignment counts as run if its name is used."""

@@ -108,10 +108,12 @@ class AdditionChecker:
 
     def _check_leaks(self, statement: Statement) -> None:
         code = _code(statement)
-        if found := _GLOBAL_EFFECT.search(code):
+        found = _GLOBAL_EFFECT.search(code)
+        if found:
             raise EditRefused.side_effect(found[0].replace(" ", ""))
         for match in re.finditer(r"(?<!\. )\b(\w+)( \. \w+){1,9} = ", code):
-            if match[1] in self._imported or (self._language == "js" and match[1] in _JS_GLOBALS):
+            is_shared = match[1] in self._imported or (self._language == "js" and match[1] in _JS_GLOBALS)
+            if is_shared:
                 raise EditRefused.side_effect(match[0].replace(" ", ""))
 
 

@@ -159,7 +159,8 @@ class _AstComparison:
             raise EditRefused.side_effect(_heading(statement))
         if isinstance(statement, Function):
             for decorator in statement.decorator_list:
-                for keyword in decorator.keywords if isinstance(decorator, ast.Call) else []:
+                keywords = decorator.keywords if isinstance(decorator, ast.Call) else []
+                for keyword in keywords:
                     renames_it = keyword.arg == "name" and "fixture" in _last_name(decorator)
                     if renames_it or keyword.arg in ("autouse", None):
                         raise EditRefused.side_effect(f"@{ast.unparse(decorator)}")

@@ -27,6 +27,8 @@ _MAX_VALUE = 100_000
 
 
 class CMakeCommand(NamedTuple):
+    """One command in a CMake file, with its arguments."""
+
     name: str
     words: tuple[str, ...]
 

@@ -46,7 +46,9 @@ def _is_conditional(before: str) -> bool:
 def compiled_tests(call: Invocation, read: ReadFile) -> list[str]:
     """Return the tests among the files that a compiler is given, also as objects."""
     words = list(call.words[1:])
-    program = words.pop(words.index("-o") + 1) if "-o" in words[:-1] else ""
+    program = ""
+    if "-o" in words[:-1]:
+        program = words.pop(words.index("-o") + 1)
     paths = [join_path(call.directory, word) for word in words]
     paths += [path[:-2] + suffix for path in paths if path.endswith(".o") for suffix in _SOURCES]
     return sources_of_tests(program, [path for path in paths if read(path)], read, is_run=False)

@@ -70,8 +70,7 @@ class _PackageOutput:
         elif _STACK_START.fullmatch(line):  # also of a panic that a server recovered from and logged
             self._frames = (self._frames if self.crash else None) or []
         elif self._frames is not None and (self.crash or _STACK_LINE.fullmatch(line)):
-            if frame := _FRAME.fullmatch(line):
-                self._add_frame(frame[1].removeprefix(self._root), self._frames)
+            self._add_frame(line, self._frames)
         elif line not in ("PASS", "FAIL") and not line.startswith(("=== ", "exit status ")):
             self._frames = None
             if _CRASH.match(line) and not self.crash:
@@ -83,8 +82,12 @@ class _PackageOutput:
     def stopped_early(self) -> bool:
         return bool(self.crash) or any(test.status is None for test in self.tests)
 
-    def _add_frame(self, place: str, frames: list[str]) -> None:
+    def _add_frame(self, line: str, frames: list[str]) -> None:
         """Keep a stack frame if it is in the project's own code."""
+        frame = _FRAME.fullmatch(line)
+        if not frame:
+            return
+        place = frame[1].removeprefix(self._root)
         if not place.startswith(("/", "_testmain")) and place not in frames and len(frames) < _MAX_FRAMES:
             frames.append(place)
             self._add(f"{_AT}{place}")

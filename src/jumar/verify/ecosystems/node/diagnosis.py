@@ -62,23 +62,29 @@ def diagnose(check: str, run: CheckRun, project: ProjectView) -> SetupProblem | 
     if not root.fields:
         return None
     packages = [root, *workspaces(root, project.read, project.files)]
+    manager = package_manager(project)
     # Where tests ran, a failure of any other kind is work for the model.
     texts = {test.trace or test.message for test in run.tests if test.status == "failed"}
     if not texts and run.ids("passed"):
         texts = {run.output[-2000:]}
     problem = None
     for text in sorted(texts) or [run.output]:
-        problem = _explain(text, check, project, packages)
+        problem = _known_problem(text, manager) or _missing_package(text, check, project, packages, manager)
         if problem is None:
             break
     return problem
 
 
-def _explain(text: str, check: str, project: ProjectView, packages: list[PackageJson]) -> SetupProblem | None:
-    manager = package_manager(project)
+def _known_problem(text: str, manager: str) -> SetupProblem | None:
     for pattern, known in _PROBLEMS.items():
         if re.search(pattern, text):
             return SetupProblem(known.cause.format(manager=manager), known.fix.format(manager=manager))
+    return None
+
+
+def _missing_package(
+    text: str, check: str, project: ProjectView, packages: list[PackageJson], manager: str
+) -> SetupProblem | None:
     install = f"Run `{manager} install`."
     programs = [first or second for first, second in _MISSING_PROGRAM.findall(text)]
     for program in programs:

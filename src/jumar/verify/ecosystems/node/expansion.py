@@ -4,15 +4,21 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from msgspec import Struct
 
 from jumar.verify.ecosystems.base import Expansion, Invocation, ReadFile, ShellStep
-from jumar.verify.ecosystems.node import packages as node_packages
-from jumar.verify.ecosystems.node.packages import MANAGERS, SUFFIXES, PackageJson, workspaces
+from jumar.verify.ecosystems.node.packages import (
+    MANAGERS,
+    SUFFIXES,
+    PackageJson,
+    filter_by_globs,
+    read_json,
+    workspaces,
+)
 from jumar.verify.ecosystems.parsing import table
 from jumar.verify.ecosystems.project import join_path
 from jumar.verify.ecosystems.shell_parser import quote_word
@@ -28,12 +34,16 @@ _COVERAGE_FLAGS = (
     *("--lines", "--branches", "--functions", "--statements", "--src", "-o", "--reports-dir", "--report-dir"),
     *("-c", "--config", "--nycrc-path", "-t", "--temp-dir", "--temp-directory"),
 )
-_WRAPPERS: dict[str, tuple[str, ...]] = {
+_WRAPPERS = {
     "npx": ("-p", "--package"),
-    **dict.fromkeys(["pnpx", "bunx", "corepack", "cross-env"], ()),
+    "pnpx": (),
+    "bunx": (),
+    "corepack": (),
+    "cross-env": (),
     "dotenv": ("-e", "-v"),
     "env-cmd": ("-f", "-e"),
-    **dict.fromkeys(["nyc", "c8"], _COVERAGE_FLAGS),
+    "nyc": _COVERAGE_FLAGS,
+    "c8": _COVERAGE_FLAGS,
 }
 _VALUE_FLAGS = (
     *("--workspace-concurrency", "--concurrency", "--loglevel", "--reporter", "--jobs", "-j", "--exclude"),
@@ -86,7 +96,8 @@ class _Expander:
         self._program = invocation.program
         self._words = invocation.words[1:]
         self._directory = invocation.directory
-        self._read, self._files = read, files
+        self._read = read
+        self._files = files
 
     def steps(self) -> list[ShellStep] | None:
         program = self._program
@@ -192,7 +203,7 @@ class _Expander:
         tasks = [*arguments.words(), *arguments.values("-t", "--target", "--targets")]
         tasks = [task for each in tasks for task in each.split(",") if task != "run"]
         root = self._nearest_package(self._directory)
-        config = node_packages.read_json(self._read, join_path(root.directory, "turbo.json"))
+        config = read_json(self._read, join_path(root.directory, "turbo.json"))
         defined = table(config, "tasks") or table(config, "pipeline")
         asked = len(tasks)
         for task in tasks:  # which grows by the tasks that each one depends on
@@ -292,12 +303,16 @@ def _tool_files(invocation: Invocation, read: ReadFile, files: Sequence[str]) ->
         texts.append(json.dumps(package.fields[tool.field], sort_keys=True))
         # A line that does nothing, so that a change to the field is a change to what the check runs.
         steps.append(ShellStep(f": {shlex.quote(texts[-1])}", package.path, directory))
-    values = " ".join(value for text in texts for value in _SETUP_KEY.findall(text))
-    mentioned = re.findall(r"[\w.@/-]+", values.replace("<rootDir>", "."))
-    setup = [*named, *defaults, *_existing(mentioned, directory, existing)]
+    setup = [*named, *defaults, *_existing(_setup_names(texts), directory, existing)]
     # Only its `test` block is setup, and `setup_sections` finds that.
     setup = [path for path in setup if not posixpath.basename(path).startswith("vite.config.")]
     return Expansion(steps, setup, _test_files(tool, words, directory, files))
+
+
+def _setup_names(configs: Iterable[str]) -> Iterator[str]:
+    for text in configs:
+        for value in _SETUP_KEY.findall(text):
+            yield from re.findall(r"[\w.@/-]+", value.replace("<rootDir>", "."))
 
 
 def _existing(names: Iterable[str], directory: str, files: set[str]) -> list[str]:
@@ -314,5 +329,5 @@ def _test_files(tool: _NodeTool, words: Sequence[str], directory: str, files: Se
             arguments.append(word)
     # A directory may hold source too.
     globs = [word for word in arguments if tool.takes_tests and re.search(r"\.[cm]?[jt]sx?$", word)]
-    found = node_packages.filter_by_globs(globs if arguments else tool.default_tests, directory, files)
+    found = filter_by_globs(globs if arguments else tool.default_tests, directory, files)
     return [path for path in found if path.endswith(SUFFIXES)]

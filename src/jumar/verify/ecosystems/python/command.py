@@ -125,12 +125,7 @@ def _line(project: ProjectView, python: Interpreter, call: PythonCall, directory
         is_known = "\0" not in value.replace(ROOT, "")
         if value.strip(":") and is_known and not _UNWANTED_VARIABLE.fullmatch(name):
             variables[name] = value
-    source = source_dir(project)
-    source_root = ROOT if source == "." else f"{ROOT}/{source}"
-    paths = variables.pop("PYTHONPATH", "").split(":")
-    # Without this, the tests would find no package or a stale installed copy.
-    if not _is_beside_script(source, call, directory) and not python.imports_from(project.root / source):
-        paths.insert(0, source_root)
+    paths = [*_import_paths(project, python, call, directory), *variables.pop("PYTHONPATH", "").split(":")]
     words = [f"{name}={_absolute(value, directory)}" for name, value in variables.items()]
     if paths := [from_dir(path, directory) for path in paths if path]:
         words.append(f"PYTHONPATH={shlex.quote(':'.join(dict.fromkeys(paths)))}:$PYTHONPATH")
@@ -139,8 +134,7 @@ def _line(project: ProjectView, python: Interpreter, call: PythonCall, directory
         if _has_console_scripts(project):  # tests may call them by name
             words.append(f'PATH={_absolute(posixpath.dirname(program[0]), directory)}:"$PATH"')
             program[0] = "python"
-    # tox tests an installed copy of the package, but the check must test the source.
-    arguments = [word.replace(SITE_PACKAGES, source_root) for word in _arguments(python, call)]
+    arguments = [_in_working_tree(project, word) for word in _arguments(python, call)]
     if call.module == "pytest" and _stops_early(project):
         arguments.append("--maxfail=0")
     words += [_quote(from_dir(word, directory)) for word in (*program, *call.flags, *call.target, *arguments)]
@@ -187,10 +181,15 @@ def source_dir(project: ProjectView) -> str:
     return "lib" if is_in_lib and not project.exists("lib/__init__.py") else "."
 
 
-def _is_beside_script(source: str, call: PythonCall, directory: str) -> bool:
+def _import_paths(project: ProjectView, python: Interpreter, call: PythonCall, directory: str) -> list[str]:
+    """Return what PYTHONPATH needs, or the tests would find no package or a stale installed copy."""
+    source = source_dir(project)
     if call.target[0].endswith("manage.py") and source == ".":  # a site's modules lie beside it
-        return True
-    return source == join_path(directory, posixpath.dirname(from_dir(call.target[0], directory)))
+        return []
+    script_dir = join_path(directory, posixpath.dirname(from_dir(call.target[0], directory)))
+    if script_dir == source or python.imports_from(project.root / source):
+        return []
+    return [ROOT if source == "." else f"{ROOT}/{source}"]
 
 
 def _has_console_scripts(project: ProjectView) -> bool:
@@ -198,6 +197,12 @@ def _has_console_scripts(project: ProjectView) -> bool:
     if table(settings, "project", "scripts") or table(settings, "tool", "poetry", "scripts"):
         return True
     return any("console_scripts" in project.read(name) for name in ("setup.cfg", "setup.py"))
+
+
+def _in_working_tree(project: ProjectView, word: str) -> str:
+    """Point a path at the source: tox tests an installed copy of the package, but the check must not."""
+    source = source_dir(project) if SITE_PACKAGES in word else "."
+    return word.replace(SITE_PACKAGES, ROOT if source == "." else f"{ROOT}/{source}")
 
 
 def _absolute(value: str, directory: str) -> str:

@@ -72,9 +72,7 @@ def _choices(project: ProjectView, tests: list[str]) -> Iterator[tuple[DeclaredT
     for script in ("runtests.py", "tests/runtests.py"):
         yield DeclaredTask(script, "", [["python", script]]), DetectionStrength.DECLARED
     texts = [project.read(path) for path in tests[:200]]
-    # With no settings for pytest, a site's tests are Django's unless they import pytest.
-    uses_djangos_runner = project.exists("manage.py") and not any("import pytest" in text for text in texts)
-    if any(map(_PYTEST_STYLE.search, texts)) and not uses_djangos_runner:
+    if any(map(_PYTEST_STYLE.search, texts)) and not _uses_djangos_runner(project, texts):
         is_package = any(map(project.exists, ("pyproject.toml", "setup.py", "setup.cfg")))
         strength = DetectionStrength.DECLARED if is_package else DetectionStrength.GUESS
         yield DeclaredTask("the test files", "", [_PYTEST]), strength
@@ -109,6 +107,11 @@ def _is_plain_unittest(project: ProjectView, calls: Sequence[PythonCall], tests:
         return False
     texts = [project.read(path) for path in tests[:200]]
     return all("import unittest" in text and not _PYTEST_STYLE.search(text) for text in texts)
+
+
+def _uses_djangos_runner(project: ProjectView, texts: list[str]) -> bool:
+    """With no settings for pytest, a site's tests are Django's unless they import pytest."""
+    return project.exists("manage.py") and not any("import pytest" in text for text in texts)
 
 
 def _unittest(project: ProjectView, tests: list[str]) -> Words:

@@ -21,7 +21,6 @@ _DEPENDENCY = re.compile(r"\(\s*([\w-]++)([^()]*)\)|([\w-]+)")
 _IMPORT = re.compile(r"""import\??\s+['"](.+)['"]""")
 _MODULE = re.compile(r"""mod\??\s+([\w-]+)(?:\s+['"](.+)['"])?""")
 _WORKING_DIR = re.compile(r"""working-directory\W{1,6}?['"]([^'"]+)""")
-_EXPRESSION = re.compile(r"\{\{([^{}]*)\}\}")
 _OTHER_SYSTEM = re.compile(r"\[(windows|openbsd)\]")
 
 
@@ -170,12 +169,17 @@ def _steps(
 
     earlier, _, later = recipe.dependencies.partition("&&")
     yield from dependencies(earlier)
-    body = [_EXPRESSION.sub(lambda match: justfile.value(match[1], arguments), line) for line in recipe.body]
-    yield from _own_steps(recipe, body, _working_dir(directory, recipe.attributes))
+    yield from _own_steps(justfile, recipe, arguments, _working_dir(directory, recipe.attributes))
     yield from dependencies(later)
 
 
-def _own_steps(recipe: JustRecipe, body: list[str], directory: str) -> Iterator[ShellStep]:
+def _own_steps(
+    justfile: Justfile, recipe: JustRecipe, arguments: Mapping[str, str], directory: str
+) -> Iterator[ShellStep]:
+    body = [
+        re.sub(r"\{\{([^{}]*)\}\}", lambda match: justfile.value(match[1], arguments), line)
+        for line in recipe.body
+    ]
     heading = f"{recipe.attributes}{recipe.parameters}".strip()
     if heading:
         yield ShellStep("", recipe.file, directory, heading)

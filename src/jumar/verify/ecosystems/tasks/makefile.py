@@ -23,6 +23,8 @@ _GLOBAL_TARGETS = (".IGNORE", ".ONESHELL", ".EXPORT_ALL_VARIABLES")
 
 
 class MakeLine(Struct, frozen=True):
+    """A line of a makefile, with the file that it is in."""
+
     text: str
     file: str = ""
     conditions: str = ""
