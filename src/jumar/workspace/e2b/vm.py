@@ -264,7 +264,7 @@ class GuestProgram:
                 await self.handle.wait()
             except CommandExitException as error:
                 reason = self._stderr.strip().rpartition("\n")[2] or f"exit code {error.exit_code}"
-                raise RuntimeError(f"jumar's helper in it failed: {reason}") from None
+                raise RuntimeError(f"jumar's program in it failed: {reason}") from None
 
     async def request_stop(self) -> None:
         # It may have ended just now. A VM that is gone shows in `wait`.
