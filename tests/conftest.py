@@ -47,6 +47,7 @@ def environ(tmp_path):
         "JUMAR_HOME": str(tmp_path / "state"),
         "LANG": "C.UTF-8",
         "GOCACHE": GO_CACHE,
+        "JUMAR_EVIDENCE_SECONDS": "0",  # it takes seconds, so only its own tests gather it
     }
 
 
@@ -93,3 +94,10 @@ def harness(project, environ, sandbox, vm_service):
     from support.runs import Harness
 
     return Harness(project, environ, sandbox)
+
+
+@pytest.fixture
+def repo(harness):
+    from support.changes import Repository
+
+    return Repository(harness)

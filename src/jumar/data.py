@@ -3,6 +3,7 @@
 from jumar.core.protocols.model import ToolSpec
 from jumar.core.protocols.snapshots import Delta, FileChange
 from jumar.core.types.checks import CheckRun, Judgement, TestReport, TestResult
+from jumar.core.types.evidence import CodeFinding, Evidence
 from jumar.core.types.memory import Fact
 from jumar.core.types.messages import Image, Message, Text, Thinking, ToolCall, ToolResult, Usage
 from jumar.core.types.todos import Todo
@@ -11,7 +12,9 @@ from jumar.tools.function import Ran
 
 __all__ = [
     "CheckRun",
+    "CodeFinding",
     "Delta",
+    "Evidence",
     "Fact",
     "FileChange",
     "Image",

@@ -3,8 +3,10 @@ import json
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from jumar.batch.attempts import session_with_attempts
+from jumar.core.types.evidence import CodeFinding, Evidence
 from jumar.testing import ScriptedModel, call
 from jumar.util.errors import UsageError
 from support.model_server import ModelServer, Stall
@@ -90,3 +92,30 @@ async def test_a_change_made_meanwhile_is_not_lost(harness, project, users, outc
 def test_bad_usage(harness, options, count, message):
     with pytest.raises(UsageError, match=message):
         session_with_attempts(harness.options("a/b,c/d", **options), count)
+
+
+@pytest.mark.parametrize(
+    ("works", "options", "winner"),
+    [
+        (["touch none-0", "sleep 1; touch covered-2", "sleep 2; touch covered-1"], {}, "covered-1"),
+        (["touch proven-0", "sleep 600"], {}, "proven-0"),
+        (["touch covered-0", "sleep 600"], {"max_seconds": 8}, "covered-0"),
+        (["touch covered-0", "touch none-0"], {"require": "proven"}, None),
+    ],
+)
+async def test_the_best_evidence_wins(harness, project, monkeypatch, works, options, winner):
+    async def evidence_by_file_name(judgement, comparison, *_):
+        (name,) = [change.path for change in comparison.changes if "-" in change.path]
+        level, untested = name.split("-")
+        evidence = Evidence(level, "", untested=(CodeFinding("a", 1, 1),) * int(untested))
+        return replace(judgement, evidence=evidence)
+
+    def step(request):
+        if request.messages[-1].role != "user" or len(request.messages) > 2:
+            return "Done."
+        return [FIX, call("Bash", command=works.pop(0))]
+
+    monkeypatch.setattr("jumar.verify.evaluator.add_evidence", evidence_by_file_name)
+    report, _ = await attempt(harness, itertools.repeat(step), len(works), evidence_seconds=60, **options)
+    assert [path.name for path in project.glob("*-?")] == ([winner] if winner else [])
+    assert report.reason == ("done" if winner else "unverified")

@@ -110,7 +110,10 @@ def test_own_tools(example):
 
 def test_two_tasks(example):
     with ModelServer([READ, "Two bugs.", READ, MEND, "Fixed."], asides=ASIDES) as server:
-        assert example("4_two_tasks.py", server) == (0, "Two bugs.Fixed.\nDone. Verdict: verified.\n")
+        assert example("4_two_tasks.py", server) == (
+            0,
+            "Two bugs.Fixed.\nDone. Verdict: verified, but the evidence is unknown.\n",
+        )
 
 
 def test_the_whole_harness_with_no_terminal_and_one_round_of_review(
@@ -139,7 +142,10 @@ def test_the_whole_harness_with_no_terminal_and_one_round_of_review(
         assert example(WHOLE, server, run)[0] == 3
         assert answer.main([run, "approve"]) == 0
         code, out = example(WHOLE, server, run)
-    assert (code, out) == (0, "The message now says why. 5 passed.\nDone. Verdict: verified.\n")
+    assert (code, out) == (
+        0,
+        "The message now says why. 5 passed.\nDone. Verdict: verified, but the evidence is unknown.\n",
+    )
     assert "insufficient funds" in (project / "workspace/account.py").read_text()
 
     full_runs = [ran.run for ran in journal(run, events.CheckRan) if ran.phase == "final"]

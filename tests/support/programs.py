@@ -11,6 +11,7 @@ REQUIRED = (
     *("node", "npm", "pnpm", "yarn", "yarn-berry", "jest", "vitest", "mocha", "ava", "tape"),
     *("poetry", "uv", "tox", "nox", "hatch", "pdm"),
     *("go", "just", "make", "cc", "cmake", "ctest", "git", "bwrap", "rg", "tmux", "chromium"),
+    "actionlint",
 )
 # The GOCACHE for tests with a home of their own. Building Go's standard library anew takes half a minute.
 GO_CACHE = os.environ.get("GOCACHE", os.path.expanduser("~/.cache/go-build"))

@@ -1,4 +1,4 @@
-"""`--attempts`: runs a turn as several sessions at once, in copies, and applies the first verified one."""
+"""`--attempts`: runs a turn as several sessions at once, in copies, and applies the best-proven one."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.batch.batch import refuse_one_session_flags
-from jumar.batch.copies import empty_copy, retarget, sweep_copies
+from jumar.batch.copies import empty_copy, sweep_copies
 from jumar.batch.copy_changes import CopyChanges, watch_changes
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
 from jumar.config.project_records import ProjectRecord
@@ -19,6 +19,7 @@ from jumar.core.log import EventLog, NullJournal
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.protocols.model import Model
 from jumar.core.types.checks import Judgement
+from jumar.core.types.evidence import Evidence, RequiredLevel
 from jumar.core.types.progress import Progress, Retrying, WarningMessage, Working
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
@@ -28,10 +29,12 @@ from jumar.session.session import Session
 from jumar.session.turn.strategy import StrategyResult, TurnContext
 from jumar.util.errors import JumarError, UsageError
 from jumar.util.text import join_truncated
+from jumar.workspace.copy_environment import retarget
 
 MAX_ATTEMPTS = 16
 _LIMITS = ("max_budget", "max_tokens", "max_turns")
-_CUT_SHORT = Judgement("unverified", "No attempt was verified, so nothing was applied.")
+_CUT_SHORT = Judgement("unverified", "No attempt was chosen, so nothing was applied.")
+_BEST_FIRST = ("proven", "covered", "unknown", "none")
 
 
 def session_with_attempts(options: SessionConfig, count: int) -> Session:
@@ -65,17 +68,26 @@ class _FinishedAttempt(Struct, frozen=True):
     report: Report
     changes: CopyChanges | None = None
 
-    @property
-    def verified(self) -> bool:
+    def is_acceptable(self, required: RequiredLevel | None) -> bool:
         """An attempt that was cut short, while the check passed all along, has not done the work."""
-        return self.report.verdict == "verified" and (self.report.done or bool(self.report.judgement.fixed))
+        judgement = self.report.judgement
+        has_worked = self.report.done or bool(judgement.fixed)
+        return judgement.verdict == "verified" and has_worked and judgement.meets(required)
+
+    @property
+    def rank(self) -> tuple[int, bool, int]:
+        """Lower is better. Changing nothing leaves no line untested, but must not win for that."""
+        evidence = self.report.evidence or Evidence("unknown", "")
+        untested = sum(each.last_line - each.first_line + 1 for each in evidence.untested)
+        return _BEST_FIRST.index(evidence.level), not self.report.changes, untested + len(evidence.unnoticed)
 
 
 class _AttemptRace:
-    """Runs one turn's attempts until one is verified or all have ended."""
+    """Runs one turn's attempts until one is proven or all have ended."""
 
     def __init__(self, turn: TurnContext) -> None:
         self._turn = turn
+        self._started = asyncio.get_running_loop().time()
         self._asking = asyncio.Lock()
         self._copies = contextlib.ExitStack()
         self._watches = contextlib.AsyncExitStack()
@@ -91,7 +103,6 @@ class _AttemptRace:
         sweep_copies(turn.state_dir)
         options = await self._attempt_options()
         models = [await turn.model(name) for name in model_names] or [await turn.model()]
-        finished: list[_FinishedAttempt] = []
         with self._copies:
             async with self._watches:
                 running = [
@@ -99,15 +110,35 @@ class _AttemptRace:
                     for index in range(count)
                 ]
                 try:
-                    for ended in asyncio.as_completed(running):
-                        finished.append(await ended)
-                        if finished[-1].verified:
-                            break
+                    finished = await self._wait_for_winner(running)
                 finally:
                     for task in running:
                         task.cancel()
                     await asyncio.gather(*running, return_exceptions=True)
-                return await self._apply(finished[-1]) if finished[-1].verified else _give_up(finished)
+                acceptable = [attempt for attempt in finished if attempt.is_acceptable(turn.config.require)]
+                if not acceptable:
+                    return _give_up(finished, turn.config.require)
+                return await self._apply(min(acceptable, key=lambda attempt: attempt.rank))
+
+    async def _wait_for_winner(
+        self, running: Sequence["asyncio.Task[_FinishedAttempt]"]
+    ) -> list[_FinishedAttempt]:
+        """Return the attempts in the order in which they ended, once waiting cannot bring a better one."""
+        options, finished = self._turn.config, []
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as waiting:
+                for ended in asyncio.as_completed(running):
+                    attempt = await ended
+                    finished.append(attempt)
+                    if not attempt.is_acceptable(options.require):
+                        continue
+                    if options.evidence_seconds == 0 or attempt.report.judgement.meets("proven"):
+                        break
+                    if options.max_seconds and waiting.when() is None:
+                        # Keep half of the remaining time to apply and check the best attempt so far.
+                        now = asyncio.get_running_loop().time()
+                        waiting.reschedule((now + self._started + options.max_seconds) / 2)
+        return finished
 
     async def _attempt_options(self) -> SessionConfig:
         """A copy gets the permissions that the user has granted the original, and no more."""
@@ -148,7 +179,8 @@ class _AttemptRace:
                 SessionControls(session).set_parent_budget(turn.budget)
                 prompt = retarget(turn.prompt, turn.root, copy.root)
                 report = await session.run(prompt, partial(self._on_event, number), images=turn.images)
-            outcome = f"{report.verdict}. {report.judgement.reason if report.answered else report.text}"
+            why = report.judgement.reason if report.answered else report.text
+            outcome = f"{report.judgement.headline}. {why}"
             return _FinishedAttempt(number, report, changes)
         except (JumarError, OSError) as error:
             outcome = f"could not run. {error}"
@@ -188,9 +220,10 @@ class _AttemptRace:
         return StrategyResult(StopResult("done", report.text), structured=report.structured)
 
 
-def _give_up(finished: Sequence[_FinishedAttempt]) -> StrategyResult:
+def _give_up(finished: Sequence[_FinishedAttempt], required: RequiredLevel | None) -> StrategyResult:
     reports = [attempt.report for attempt in finished]
-    text = "No attempt was verified. The workspace is unchanged."
+    wanted = f"verified and {required}" if required else "verified"
+    text = f"No attempt was {wanted}. The workspace is unchanged."
     failed = any(report.verdict == "failed" for report in reports)
     judgement = Judgement("failed" if failed else "unverified", text)
     limited = next((report for report in reports if report.reason in _LIMITS), None)

@@ -10,7 +10,7 @@ import sys
 import tarfile
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,12 +18,12 @@ from msgspec.structs import replace
 
 from jumar.batch.git import apply_patch, check_out
 from jumar.batch.tasks import BatchTask
-from jumar.bootstrap.environment import sandbox_for_command
+from jumar.bootstrap.environment import open_standalone_sandbox
 from jumar.checkpoints.stores import JournalRepository
 from jumar.checkpoints.stores.session_lock import SessionLock, is_locked
 from jumar.checkpoints.workspace_copy import copy_tree
 from jumar.config.project_records import project_key
-from jumar.config.state_directory import make_private, state_dir, user_home
+from jumar.config.state_directory import make_private, state_dir
 from jumar.core.log import EventLog, NullJournal
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
 from jumar.core.types.checks import CheckRun
@@ -34,13 +34,13 @@ from jumar.util.files import existing_dir, write_atomic
 from jumar.util.patterns import PathPatterns
 from jumar.util.threads import in_thread
 from jumar.verify.execution.run import run_tests, run_without_results
+from jumar.workspace.copy_environment import redirected, retarget
 from jumar.workspace.scratch import remove_tree
 
 SETUP_SECONDS = 1800
 _COPIES = "copies"
 _KEEP = "keep-session"
 _MAX_ARCHIVE_BYTES = 1 << 30
-_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 
 
 class WorkspaceCopy:
@@ -64,7 +64,7 @@ class WorkspaceCopy:
             ]
         self.options = replace(
             options,
-            environ=_redirected(options.variables, source, self.root, environments, options.check or ""),
+            environ=redirected(options.variables, source, self.root, environments, options.check or ""),
             check=options.check and retarget(options.check, source, self.root),
             protect=[retarget(glob, source, self.root) for glob in options.protect],
         )
@@ -146,7 +146,9 @@ async def fetch(task: BatchTask, copy: WorkspaceCopy, *, link: bool) -> None:
 
 async def _run_command(command: str, options: SessionConfig, seconds: float, *, tests: bool) -> CheckRun:
     """Run a command in a session's sandbox, with no agent. With `tests`, read each test's result too."""
-    async with sandbox_for_command(command, options, EventLog(NullJournal())) as (workspace, outputs):
+    async with open_standalone_sandbox(options, EventLog(NullJournal())) as sandbox:
+        workspace, outputs = sandbox.workspace, sandbox.outputs
+        await sandbox.gate.permit_check(command)
         if not tests:
             return (await run_without_results(command, workspace, outputs, seconds, {}))[0]
 
@@ -216,54 +218,3 @@ def _remove(directory: Path, state: Path) -> None:
         with contextlib.suppress(JumarError):  # it may never have been stored
             JournalRepository(state).delete(directory.name)
     remove_tree(directory)
-
-
-def retarget(text: str, source: Path, root: Path) -> str:
-    """Replace the original's path with the copy's."""
-    return re.sub(rf"(?<![\w./-]){re.escape(str(source))}(?![\w-]|\.\w)", lambda _: str(root), text)
-
-
-def _redirected(
-    environ: Mapping[str, str], source: Path, root: Path, environments: Sequence[Path], check: str
-) -> dict[str, str]:
-    """An environment that runs the copy's code, with the packages that were installed for the original."""
-    # Naming the original also keeps it visible in a sandbox that has a /tmp of its own.
-    env = {**environ, "ORIGINAL_WORKSPACE": str(source)}
-    env |= {name: retarget(env[name], source, root) for name in _SEARCH_PATHS if name in env}
-    installed = [
-        str(root / directory.relative_to(source))
-        for packages in dict.fromkeys(_site_packages(environ, environments, check))
-        for directory in _editable_dirs(packages, source)
-    ]
-    if installed:  # PYTHONPATH comes before whatever an editable install has set up
-        env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [env.get("PYTHONPATH"), *installed])))
-    return env
-
-
-def _site_packages(environ: Mapping[str, str], environments: Sequence[Path], check: str) -> Iterator[Path]:
-    """The package directories of every Python that the check is likely to run."""
-    home = user_home(environ)
-    programs = [*environ.get("PATH", "").split(os.pathsep), *re.findall(r"(/[^\s'\";:]*/bin)/", check)]
-    prefixes = [*environments, home / ".local"]
-    prefixes += [Path(directory).parent for directory in programs if directory]
-    prefixes += [Path(environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if environ.get(name)]
-    prefixes += Path(environ.get("PYENV_ROOT") or home / ".pyenv").glob("versions/*")
-    for prefix in dict.fromkeys(prefixes):
-        with contextlib.suppress(OSError):
-            yield from prefix.glob("lib/python*/*-packages")
-
-
-def _editable_dirs(packages: Path, source: Path) -> Iterator[Path]:
-    """The project's directories from which that Python imports."""
-    with contextlib.suppress(OSError):
-        for file in sorted(packages.glob("*.pth")):
-            for line in os.fsdecode(file.read_bytes()).splitlines():
-                if line.startswith("/") and Path(line.strip()).resolve().is_relative_to(source):
-                    yield Path(line.strip()).resolve()
-        # These map each package's name to its own directory.
-        for file in sorted([*packages.glob("__editable__*.py"), *packages.glob("_editable_impl_*.py")]):
-            for name, path in re.findall(r"'([\w.]+)'[:,] '(/[^']+)'", os.fsdecode(file.read_bytes())):
-                above = Path(path.removesuffix("/__init__.py")).resolve().parents
-                depth = name.count(".")
-                if len(above) > depth and above[depth].is_relative_to(source):
-                    yield above[depth]

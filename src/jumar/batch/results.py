@@ -13,6 +13,7 @@ from msgspec import Struct
 from jumar.batch.tasks import BatchTask
 from jumar.checkpoints.stores.session_lock import SessionBusy, SessionLock
 from jumar.core.types.checks import Verdict
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.messages import Usage
 from jumar.util.errors import UsageError
 from jumar.util.files import write_atomic
@@ -33,6 +34,9 @@ class TaskResult(Struct, frozen=True, kw_only=True):
     """The directory or repository that the patch is for."""
     verdict: Verdict = "unverified"
     verdict_reason: str = "Nothing was checked."
+    evidence: Evidence | None = None
+    meets_require: bool = True
+    """False if the evidence is below the level that was required."""
     reason: str = "harness_error"
     """Why the turn ended."""
     text: str = ""

@@ -11,6 +11,7 @@ from jumar.batch.copies import WorkspaceCopy, clean_copy, unattended
 from jumar.batch.copy_changes import watch_changes
 from jumar.batch.results import JobOutput, Status, TaskResult
 from jumar.batch.tasks import BatchTask
+from jumar.bootstrap.check_setup import with_check_settings
 from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.trust import load_settings
 from jumar.checkpoints.stores import JournalRepository
@@ -20,6 +21,7 @@ from jumar.core.events import Event, ModelReplied, Notice, SessionStarted
 from jumar.core.journal_queries import latest_event
 from jumar.core.log import Listener
 from jumar.core.protocols.model import Model
+from jumar.core.types.evidence import RequiredLevel
 from jumar.core.types.progress import Emit, Progress, WarningMessage
 from jumar.core.usage import total_spent
 from jumar.models.endpoint import find_endpoint
@@ -78,8 +80,9 @@ class TaskRunner:
                 settings = _settings_of(copy.options)
                 keys.extend(_keys(options, settings))
                 given = await self._share_model(copy.options, settings, on_event)
+                required = with_check_settings(given, settings, state_dir(given.variables), copy.root).require
                 try:
-                    return await self._work(task, copy, given, on_event)
+                    return await self._work(task, copy, given, required, on_event)
                 except UsageError as error:  # the copy is gone by the time that this is read
                     raise UsageError(str(error).replace(str(copy.root), task.origin)) from None
 
@@ -130,7 +133,12 @@ class TaskRunner:
         return replace(options, model=self._models[name])
 
     async def _work(
-        self, task: BatchTask, copy: WorkspaceCopy, options: SessionConfig, on_event: Listener
+        self,
+        task: BatchTask,
+        copy: WorkspaceCopy,
+        options: SessionConfig,
+        required: RequiredLevel | None,
+        on_event: Listener,
     ) -> JobOutput:
         async with watch_changes(copy) as changes:
             async with Session(options) as session:
@@ -141,6 +149,8 @@ class TaskRunner:
                 status=_STATUS.get(report.reason, "finished"),
                 verdict=report.verdict,
                 verdict_reason=report.judgement.reason,
+                evidence=report.evidence,
+                meets_require=report.judgement.meets(required),
                 reason=report.reason,
                 text=report.text,
                 seconds=round(report.seconds, 3),

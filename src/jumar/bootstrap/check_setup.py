@@ -1,6 +1,8 @@
 """Builds a session's check, and finds the paths that it protects."""
 
 import hashlib
+import re
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,14 +20,18 @@ from jumar.verify.protection.guard import ProtectedPaths, ProtectionGuard
 
 if TYPE_CHECKING:
     from jumar.verify.check import Check
+    from jumar.verify.goal import CheckGoal
 
 SAVED_CHECK_SOURCE = "your earlier choice; --check auto forgets it"
+_EVIDENCE_VARIABLE = "JUMAR_EVIDENCE_SECONDS"
 # They differ from one shell to the next, and no test's result depends on them.
 _INCIDENTAL_VARIABLES = ("_", "OLDPWD", "SHLVL")
 
 
 def with_check_settings(options: SessionConfig, settings: Settings, state: Path, root: Path) -> SessionConfig:
     """The options, with the settings' values and the user's saved choices where they have none."""
+    if options.evidence_seconds is None and options.variables.get(_EVIDENCE_VARIABLE):
+        options = replace(options, evidence_seconds=_seconds_from(options.variables[_EVIDENCE_VARIABLE]))
     given = {name: getattr(options, name) for name in asdict(settings.check)}
     unset = [name for name, value in given.items() if value is None or (name == "target" and not value)]
     options = replace(options, **{name: getattr(settings.check, name) for name in unset})
@@ -37,6 +43,12 @@ def with_check_settings(options: SessionConfig, settings: Settings, state: Path,
         # The user may once have corrected the command that would be detected.
         options = replace(options, check=CheckChoices(state, root).command)
     return options
+
+
+def _seconds_from(text: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", text.strip()):
+        raise UsageError(f"{_EVIDENCE_VARIABLE} must be a number of seconds, not {text!r}.")
+    return float(text)
 
 
 def find_protection(options: SessionConfig, root: Path, log: EventLog) -> ProtectedPaths:
@@ -67,10 +79,23 @@ def choose_command(
             if options.fix or given.auto_check:
                 raise
             log.emit(WarningMessage(f"There is no check. {error}"))
-    if given.target:
+    # A requirement that nothing checks must not look met.
+    if given.target or given.require:
         flags = (Flag("--auto-check"), " or ", Flag("--check 'CMD'"))
-        raise UsageError(Flag("--target"), " needs a check. Add ", *flags, ", or use jumar fix.")
+        flag = Flag("--target" if given.target else "--require")
+        raise UsageError(flag, " needs a check. Add ", *flags, ", or use jumar fix.")
     return None
+
+
+def check_goal(options: SessionConfig) -> "CheckGoal":
+    from jumar.verify.goal import CheckGoal
+
+    return CheckGoal(
+        allow_known_failures=bool(options.allow_known_failures),
+        targets=tuple(options.target),
+        allow_test_changes=bool(options.allow_test_changes),
+        require=options.require,
+    )
 
 
 def make_check(
@@ -83,9 +108,9 @@ def make_check(
     outputs: OutputStore,
     log: EventLog,
 ) -> "Check":
+    from jumar.bootstrap.scratch_copy import open_scratch_copy
     from jumar.verify.check import Check
     from jumar.verify.ecosystems import open_project
-    from jumar.verify.goal import CheckGoal
     from jumar.verify.protection.protected_paths import tests_run_by
 
     workspace = guard.workspace
@@ -101,12 +126,10 @@ def make_check(
         bytecode,
         outputs,
         log,
+        open_copy=partial(open_scratch_copy, workspace, command),
+        evidence_seconds=options.evidence_seconds,
         source=source,
-        goal=CheckGoal(
-            allow_known_failures=bool(options.allow_known_failures),
-            targets=tuple(options.target),
-            allow_test_changes=bool(options.allow_test_changes),
-        ),
+        goal=check_goal(options),
         fixing=options.fix,
         read_only=guard.protection.user_paths,
         environment_key=hashlib.sha256(ascii(setting).encode()).hexdigest(),

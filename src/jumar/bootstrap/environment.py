@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import load_settings
+from jumar.config.settings import Settings
 from jumar.config.state_directory import state_dir
 from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
@@ -87,11 +89,19 @@ class ExecutionEnvironment:
             await self._workspaces.popitem()[1].aclose()
 
 
+class StandaloneSandbox(Struct, frozen=True):
+    """A sandbox for the user's own commands, with no agent."""
+
+    workspace: Workspace
+    gate: PermissionGate
+    outputs: OutputStore
+    settings: Settings
+    state: Path
+
+
 @contextlib.asynccontextmanager
-async def sandbox_for_command(
-    command: str, options: SessionConfig, log: EventLog
-) -> AsyncIterator[tuple[Workspace, OutputStore]]:
-    """Open the sandbox that a session with these options would have, and permit `command` as its check."""
+async def open_standalone_sandbox(options: SessionConfig, log: EventLog) -> AsyncIterator[StandaloneSandbox]:
+    """Open the sandbox that a session with these options would have."""
     root, state = existing_dir(options.workspace, "The workspace"), state_dir(options.variables)
     loaded = load_settings(options, root, state, log.emit)
     config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), log.emit)
@@ -112,8 +122,8 @@ async def sandbox_for_command(
     environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)
     try:
         workspace = await environment.open()
-        await environment.gate(config.mode).permit_check(command)
-        yield workspace, OutputStore(scratch.path)
+        gate = environment.gate(config.mode)
+        yield StandaloneSandbox(workspace, gate, OutputStore(scratch.path), config.settings, state)
     finally:
         await environment.aclose()
         scratch.remove()

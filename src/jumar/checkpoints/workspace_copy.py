@@ -19,11 +19,13 @@ _NEVER_LINKED = (".git", ".hg", ".svn", "__pycache__", "target", "build", "dist"
 _MAX_MERGE_LINES = 20_000
 
 
-def copy_tree(source: Path, root: Path, wanted: Callable[[Path], bool], *, link: bool) -> list[Path]:
+def copy_tree(
+    source: Path, root: Path, wanted: Callable[[Path], bool], *, link: bool, link_prefix: str = ""
+) -> list[Path]:
     """Copy a whole project, with its repository, to `root`. Return the Python environments found in it.
 
     Those cannot be moved, so they are linked or left out. With `link`, installed packages and git's
-    objects are shared with the original, and cannot be changed.
+    objects are shared with the original, and cannot be changed. Links name the original after `link_prefix`.
     """
     environments = []
 
@@ -43,12 +45,12 @@ def copy_tree(source: Path, root: Path, wanted: Callable[[Path], bool], *, link:
                 if "pyvenv.cfg" in names or "conda-meta" in names:
                     environments.append(path)
                     if link:
-                        target.symlink_to(path)
+                        target.symlink_to(f"{link_prefix}{path}")
             elif link and path.name == "node_modules":
-                _link_packages(path, target, source)
+                _link_packages(path, target, source, link_prefix)
             elif link and (directory.name, path.name) == (".git", "objects"):
                 (target / "info").mkdir(parents=True)
-                (target / "info/alternates").write_bytes(os.fsencode(path) + b"\n")
+                (target / "info/alternates").write_bytes(os.fsencode(f"{link_prefix}{path}\n"))
             else:
                 walk(path, target)
 
@@ -203,13 +205,13 @@ def _copy_link(link: Path, copy: Path, source: Path) -> None:
     copy.symlink_to(text)
 
 
-def _link_packages(directory: Path, copy: Path, source: Path) -> None:
+def _link_packages(directory: Path, copy: Path, source: Path, prefix: str) -> None:
     """Link node_modules package by package: a monorepo's own are symlinks, which must point into the copy."""
     copy.mkdir()
     for path in directory.iterdir():
         if path.is_symlink():
             _copy_link(path, copy / path.name, source)
         elif path.is_dir() and (path.name.startswith("@") or path.name == ".bin"):
-            _link_packages(path, copy / path.name, source)
+            _link_packages(path, copy / path.name, source, prefix)
         elif not path.name.startswith((".cache", ".vite")):  # tools must be able to write these
-            (copy / path.name).symlink_to(path)
+            (copy / path.name).symlink_to(f"{prefix}{path}")

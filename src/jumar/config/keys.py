@@ -62,6 +62,7 @@ HOOK_URLS, HOOK_VARIABLES = "allowedHttpHookUrls", "httpHookAllowedEnvVars"
 NO_SKILL_SHELL = "disableSkillShellExecution"
 AUTO_CHECK, TARGET = "autoCheck", "target"
 ALLOW_KNOWN_FAILURES, ALLOW_TEST_CHANGES = "allowKnownFailures", "allowTestChanges"
+REQUIRE, EVIDENCE_SECONDS = "require", "evidenceSeconds"
 CHECK_SWITCHES = (AUTO_CHECK, ALLOW_KNOWN_FAILURES, ALLOW_TEST_CHANGES)
 
 DENIALS = (DENY, ASK, DENY_READ, DENY_WRITE, DENY_DOMAINS, DISABLED_SERVERS)
@@ -98,6 +99,11 @@ KEYS = {
     **dict.fromkeys([AUTO_MEMORY, AUTO_COMPACT], FLAG),
     **dict.fromkeys(CHECK_SWITCHES, FLAG),
     TARGET: TEXTS,
+    REQUIRE: one_of("proven", "covered"),
+    EVIDENCE_SECONDS: ValueType(
+        "a number of seconds, without quotes",
+        lambda value: type(value) in (int, float) and 0 <= value < 10**6,
+    ),
     EXCLUDES: TEXTS,
     EFFORT: one_of(*EFFORT_LEVELS, "auto"),
     THINKING: FLAG,

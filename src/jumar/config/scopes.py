@@ -44,6 +44,8 @@ def narrows(key: str, value: Any, own: Sequence[SettingsLayer]) -> bool:
     if key in keys.CHECK_SWITCHES and not value:
         # Switching off the user's own automatic check would leave work unchecked.
         return key != keys.AUTO_CHECK or not first_value(own, key)
+    if key == keys.REQUIRE:
+        return first_value(own, key) in (None, "covered", value)
     if key == keys.UNCONFINED and value:
         return first_value(own, key) is not False  # the default
     if key == keys.REQUIRED and not value:

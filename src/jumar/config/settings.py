@@ -61,6 +61,8 @@ class CheckSettings(Struct, frozen=True):
     allow_known_failures: bool | None = None
     allow_test_changes: bool | None = None
     target: tuple[str, ...] = ()
+    require: str | None = None
+    evidence_seconds: float | None = None
 
 
 class Settings(Struct, frozen=True):
@@ -228,6 +230,8 @@ def _merge(given: Sequence[SettingsLayer], warn: Warn) -> Settings:
             allow_known_failures=first_value(layers, keys.ALLOW_KNOWN_FAILURES),
             allow_test_changes=first_value(layers, keys.ALLOW_TEST_CHANGES),
             target=tuple(first_value(layers, keys.TARGET) or ()),
+            require=first_value(layers, keys.REQUIRE),
+            evidence_seconds=first_value(layers, keys.EVIDENCE_SECONDS),
         ),
         memory=first_value(layers, keys.AUTO_MEMORY) is not False,
         compaction=first_value(layers, keys.AUTO_COMPACT) is not False,

@@ -11,6 +11,7 @@ from jumar.core.protocols.approval import Answer, Question
 from jumar.core.protocols.model import StopReason, ToolSpec
 from jumar.core.protocols.snapshots import Author, Delta, FileChange
 from jumar.core.types.checks import CheckRun, Judgement
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.memory import Fact
 from jumar.core.types.messages import Image, Message, ToolCall, ToolResult, Usage
 from jumar.core.types.rules import Behaviour
@@ -275,6 +276,12 @@ class RepairTried(BaseEvent, frozen=True, tag="repair_tried"):
     reason: str
 
 
+class EvidenceGathered(BaseEvent, frozen=True, tag="evidence_gathered"):
+    """jumar measured how far the tests prove the change, after a run of the check that passed."""
+
+    evidence: Evidence
+
+
 class TreeSeen(BaseEvent, frozen=True, tag="tree_seen"):
     """A process took its first snapshot. With later changes, it gives the files at any later event."""
 
@@ -347,5 +354,6 @@ Event = (
     | FilesChanged
     | Rewound
     | Notice
+    | EvidenceGathered
     | TurnEnded
 )

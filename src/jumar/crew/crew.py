@@ -32,7 +32,7 @@ _SET_BY_THE_CREW = (
     *("model", "workspace", "sandbox", "approver", "plan", "planning_model", "memory", "persist", "store"),
     *("agent", "team", "tools", "custom_tools", "reasoning", "max_reasoning_attempts"),
     *("check", "protect", "fix", "review", "json_schema", "resume", "continue_latest", "resume_at", "fork"),
-    *("auto_check", "allow_known_failures", "allow_test_changes", "target"),
+    *("auto_check", "allow_known_failures", "allow_test_changes", "target", "require"),
 )
 _ARGUMENT_FOR_FLAG = {"--model": "`llm`", "--json-schema": "`output_type`"}
 

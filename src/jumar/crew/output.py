@@ -1,5 +1,6 @@
 """The results of a crew's run. They come from the journal, never from what a model claims."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Never
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from jumar.core.events import EndReason
 from jumar.core.protocols.approval import Question
 from jumar.core.types.checks import Verdict
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.messages import Usage
 from jumar.crew import arguments
 from jumar.session.report import Report
@@ -35,6 +37,11 @@ class TaskOutput(Struct, frozen=True):
     def json_dict(self) -> Any:
         return self.report.structured
 
+    @property
+    def evidence(self) -> Evidence | None:
+        """How far the tests prove this task's change. None if it had no check."""
+        return self.report.evidence
+
     def __str__(self) -> str:
         return self.raw
 
@@ -61,6 +68,12 @@ class CrewOutput(Struct, frozen=True):
     @property
     def done(self) -> bool:
         return self.reason == "done"
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """That of the task which gave the verdict."""
+        judged = judged_report(self.tasks_output)
+        return judged.evidence if judged else None
 
     @property
     def question(self) -> Question | None:
@@ -97,19 +110,20 @@ class CrewOutput(Struct, frozen=True):
             raise arguments.unknown_attribute("CrewOutput", name)
 
 
-def verdict_of(outputs: list[TaskOutput]) -> Verdict:
-    """The latest check's verdict, unless a later task has changed files or is not done."""
+def judged_report(outputs: Sequence[TaskOutput]) -> Report | None:
+    """The report that gives the crew's verdict: the latest with a check or changes, or that is not done."""
     for report in (output.report for output in reversed(outputs)):
         if report.before or report.changes or not report.done:
-            return report.verdict
-    return "unverified"
+            return report
+    return None
 
 
 def status_of(outputs: list[TaskOutput], tasks: int, session_id: str | None) -> str:
     """Say how the run ended, and what the user can do next."""
     report = outputs[-1].report
     if report.done:
-        return f"Done. Verdict: {verdict_of(outputs)}."
+        judged = judged_report(outputs)
+        return f"Done. Verdict: {judged.judgement.headline if judged else 'unverified'}."
     where = f"task {len(outputs)} of {tasks} ({outputs[-1].name})"
     again = f"run this program again with crew.kickoff(resume={session_id!r})"
     if question := report.question:

@@ -176,6 +176,7 @@ class CrewPlan:
             allow_known_failures=task.allow_known_failures,
             allow_test_changes=task.allow_test_changes,
             target=[inputs.fill(text) for text in task.target],
+            require=task.require,
             review=task.human_input,
             json_schema=task._schema,
             plan=self.planning,

@@ -20,7 +20,7 @@ from jumar.core.types.progress import Progress, WarningMessage
 from jumar.core.usage import total_spent
 from jumar.crew import terminal
 from jumar.crew.llm import LLM, ModelChoice, open_llm, without_keys
-from jumar.crew.output import CrewOutput, TaskOutput, status_of, verdict_of
+from jumar.crew.output import CrewOutput, TaskOutput, judged_report, status_of
 from jumar.crew.plan import CrewInputs, CrewPlan, as_texts
 from jumar.crew.task import Task
 from jumar.options.config import SessionConfig
@@ -98,7 +98,8 @@ class CrewRun:
         status = status_of(outputs, len(plan.tasks), self._id)
         if not outputs[-1].report.done:
             terminal.warn(status)
-        verdict = verdict_of(outputs)
+        judged = judged_report(outputs)
+        verdict = judged.verdict if judged else "unverified"
         return CrewOutput(tuple(outputs), self._id, verdict, total.usage, total.calls, total.cost, status)
 
     def _inputs(self, given: Mapping[str, Any] | None) -> CrewInputs:
@@ -202,6 +203,8 @@ def _fingerprint(task: Task) -> str:
     judging = [task.auto_check, task.allow_known_failures, task.allow_test_changes, task.target]
     if any(judging):  # a task without them keeps the fingerprint that stored runs have
         parts += judging
+    if task.require:
+        parts.append(task.require)
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 

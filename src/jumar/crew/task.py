@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Never
 
+from jumar.core.types.evidence import RequiredLevel
 from jumar.crew import arguments
 from jumar.crew.agent import Agent
 from jumar.tools.type_schemas import schema_of
@@ -26,6 +27,7 @@ class Task:
         allow_known_failures: bool | None = None,
         allow_test_changes: bool | None = None,
         target: Sequence[str] = (),
+        require: RequiredLevel | None = None,
         output_type: Any = None,
         output_pydantic: Any = None,
         output_json: Any = None,
@@ -48,6 +50,9 @@ class Task:
         self.allow_known_failures = arguments.switch("Task's allow_known_failures", allow_known_failures)
         self.allow_test_changes = arguments.switch("Task's allow_test_changes", allow_test_changes)
         self.target = arguments.items("Task's target", target, str, "strings")
+        if require not in (None, "proven", "covered"):
+            raise UsageError(f'Task\'s require takes "proven" or "covered", not {require!r}.')
+        self.require = require
         self.name = None if name is None else arguments.text("Task's name", name)
         kinds = [kind for kind in (output_type, output_pydantic, output_json) if kind is not None]
         if kinds[1:]:

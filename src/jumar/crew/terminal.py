@@ -37,7 +37,7 @@ def _lines(event: events.Event | Progress) -> list[str]:
         case events.ToolFinished(result=result) if result.is_error:
             return [f"! {result.text}"]
         case events.TurnEnded():
-            return [f"Ended: {event.reason}. Verdict: {event.judgement.verdict}. {event.judgement.reason}"]
+            return [f"Ended: {event.reason}. Verdict: {event.judgement.headline}. {event.judgement.reason}"]
     return []
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from jumar.core.protocols.approval import Approver
 from jumar.core.protocols.model import Model
 from jumar.core.protocols.tool import Tool
+from jumar.core.types.evidence import RequiredLevel
 from jumar.core.types.hooks import Hook
 from jumar.options import metadata
 from jumar.options.metadata import NOT_NEGATIVE, PORT, POSITIVE, CliFlag, Constraint, Persisted, Privileged
@@ -149,6 +150,15 @@ class Options(Struct, frozen=True, kw_only=True):
         Constraint(str.strip, "is empty. Give a part of a test's id, such as its name or file."),
         CliFlag("checks", "tests whose id contains TEXT must pass; implies --allow-known-failures", "TEXT"),
     ] = ()
+    require: Annotated[
+        RequiredLevel | None, Persisted(), CliFlag("checks", "exit 1 if the evidence is below this level")
+    ] = None
+    evidence_seconds: Annotated[
+        float | None,
+        Persisted(),
+        NOT_NEGATIVE,
+        CliFlag("checks", "time for evidence (default: half a suite run, at least 3; 0: none)", "SECONDS"),
+    ] = None
     protect: Annotated[
         Sequence[str], Persisted(), CliFlag("checks", "paths that no tool may change", "GLOB")
     ] = ()

@@ -11,6 +11,7 @@ from jumar.core.journal_queries import last_turn, seconds_worked, turn_end
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement, Verdict
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.messages import ToolCall, Usage
 from jumar.core.usage import Spent, spent_by, total_spent
 from jumar.permissions.approvals import pending_question
@@ -61,6 +62,11 @@ class Report(Struct, frozen=True):
     @property
     def verdict(self) -> Verdict:
         return self.judgement.verdict
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """How far the tests prove the change. None if there was no check."""
+        return self.judgement.evidence
 
 
 def report_last_turn(events: Sequence[Event], session_id: str) -> Report:

@@ -1,7 +1,7 @@
 """Runs the session's check, each time in a fresh sandbox that the agent has never touched."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +12,13 @@ from jumar.core.events import CheckRan
 from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.protocols.snapshots import Snapshot
-from jumar.core.protocols.workspace import Workspace
-from jumar.core.types.checks import CheckRun, TestReport, TestResult
+from jumar.core.protocols.workspace import ScratchCopy, Workspace
+from jumar.core.types.checks import CheckRun, TestResult
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.util.large_output import OutputStore
 from jumar.util.patterns import PathPatterns
 from jumar.util.threads import in_thread
-from jumar.verify.ecosystems import ECOSYSTEMS, open_project
+from jumar.verify.ecosystems import open_project, plan_rerun
 from jumar.verify.ecosystems.base import Rerun
 from jumar.verify.execution import reuse
 from jumar.verify.execution.bytecode_cache import prepare_bytecode
@@ -56,6 +56,9 @@ class Check(Struct, frozen=True):
     """The bytecode cache, which only the check's sandboxes can write."""
     outputs: OutputStore
     log: EventLog
+    open_copy: Callable[[], contextlib.AbstractAsyncContextManager[ScratchCopy]]
+    """Opens a scratch copy of the workspace, in which evidence is gathered."""
+    evidence_seconds: float | None = None
     source: str = ""
     """Where the command came from, unless it was given."""
     goal: CheckGoal = CheckGoal()
@@ -93,7 +96,7 @@ class Check(Struct, frozen=True):
         self, full: CheckRun, tests: Sequence[TestResult], guard: ProtectionGuard
     ) -> CheckResult | None:
         """Run some tests of a full run again, uncached. None if no ecosystem knows how."""
-        plan = self._plan_rerun(full.report, tests) if full.report else None
+        plan = plan_rerun(self.command, full.report, tests, self.workspace) if full.report else None
         if plan is None:
             return None
         self.log.emit(Working("Running the tests that changed once more"))
@@ -117,13 +120,6 @@ class Check(Struct, frozen=True):
         run = replace(result.run, output=result.run.output.removesuffix(format_remarks(result.remarks)))
         project = open_project(self.workspace)
         return find_setup_problem(self.command, run, project, result.refused_hosts, fixing=self.fixing)
-
-    def _plan_rerun(self, report: TestReport, tests: Sequence[TestResult]) -> Rerun | None:
-        project = open_project(self.workspace)
-        for ecosystem in ECOSYSTEMS:
-            if ecosystem.select and (plan := ecosystem.select(self.command, report, tests, project)):
-                return plan
-        return None
 
     async def _execute(
         self, plan: Rerun, guard: ProtectionGuard, before: Snapshot, phase: Phase, seconds: float | None

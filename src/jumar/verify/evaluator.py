@@ -1,28 +1,40 @@
 """Decides whether a turn is done: runs the check, hands failures back, and gives the verdict."""
 
+import contextlib
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jumar.core.events import CheckRan, Event, Reminded
+from jumar.core.events import CheckRan, Event, EvidenceGathered, Reminded
 from jumar.core.journal_queries import snapshot_before
 from jumar.core.protocols.snapshots import FileChange, FileState, Snapshot, changed_paths
 from jumar.core.types.checks import CheckRun, Judgement, TestResult
+from jumar.core.types.evidence import Evidence
+from jumar.core.types.progress import Working
 from jumar.util.text import join_truncated
+from jumar.util.threads import in_thread
 from jumar.verify.check import Check, CheckResult, Phase
 from jumar.verify.ecosystems import ECOSYSTEMS, SOURCE_SUFFIXES
+from jumar.verify.evidence.comparison import Comparison
+from jumar.verify.evidence.gather import add_evidence
+from jumar.verify.evidence.trials import TrialRunner
+from jumar.verify.evidence.wording import describe_gaming, describe_weak_evidence
 from jumar.verify.execution.reuse import upgrade_stored_run
 from jumar.verify.goal import broken_by_the_agent
 from jumar.verify.protection.changes import list_changes
 from jumar.verify.protection.file_roles import installed_runners
 from jumar.verify.protection.guard import ProtectionGuard
 from jumar.verify.protection.kept_tests import KeptTests
-from jumar.verify.verdict.evidence import Evidence, unbuilt_sources
+from jumar.verify.verdict.facts import Facts
 from jumar.verify.verdict.feedback import describe_failures
 from jumar.verify.verdict.flaky import find_flaky, flipped_tests
 from jumar.verify.verdict.judge import judge
 
 _ALWAYS_TESTED = tuple(suffix for each in ECOSYSTEMS if each.runs_inline_tests for suffix in each.suffixes)
+_ASK_FOR_PROOF = (
+    "Add tests that check the results of this code, and finish the code if it is incomplete. "
+    "If no test can tell the new code from the old, as after a refactor, say so and stop."
+)
 
 
 class Evaluator:
@@ -37,8 +49,12 @@ class Evaluator:
         self.judgement: Judgement | None = None
         self.check_artifacts: set[str] = set()
         """Files that the check writes, which are not the agent's changes."""
-        self._evidence: Evidence | None = None
+        self._facts: Facts | None = None
         """What the latest judgement was drawn from."""
+        self._comparison: Comparison | None = None
+        self._gathered: tuple[object, Judgement] | None = None
+        """The latest judgement that has measured evidence, after what it is about."""
+        self._has_asked_for_proof = False
         self._rounds_left = rounds
         self._runner_times: dict[str, int] = {}
         self._start: Snapshot | None = None
@@ -78,6 +94,9 @@ class Evaluator:
         self._runner_times = {path: changed for path, changed in installed.items() if changed <= ran.at * 1e9}
         rounds_used = sum(isinstance(event, Reminded) and event.kind == "check" for event in later)
         self._rounds_left = max(0, self._rounds_left - rounds_used)
+        self._has_asked_for_proof = any(
+            isinstance(event, Reminded) and event.kind == "evidence" for event in later
+        )
 
     async def change_goal(self, **changes: bool) -> None:
         self.goal = replace(self.goal, **changes)
@@ -85,11 +104,13 @@ class Evaluator:
             self.judgement = await self._judge()
 
     async def review(self) -> Reminded | None:
-        """Judge the work when the model wants to finish. Return the failures if another round could help."""
+        """Judge the work when the model wants to finish. Return what is wrong if another round could help."""
         judgement = await self.evaluate()
-        if judgement.verdict != "failed" or self._rounds_left == 0:
+        assert self._last and self._facts
+        if self._rounds_left == 0:
             return None
-        assert self._last
+        if judgement.verdict != "failed" and not self._facts.suspicious:
+            return await self._ask_for_proof(judgement)
         now = self._last.after
         work = {change.path: now.get(change.path) for change in await self.changes(now)}
         if work in self._rejected_changes:
@@ -105,11 +126,11 @@ class Evaluator:
         run = (await self._run("final")).run
         judgement = await self._judge()
         # A test that changed status may be flaky. Rerun it only if the verdict depends on that.
-        assert self._evidence
-        may_still_fail = self._evidence.goal.may_still_fail
+        assert self._facts
+        may_still_fail = self._facts.goal.may_still_fail
         is_decided = run.timed_out or not all(map(may_still_fail, judgement.still_failing))
         if self._flaky is None and not is_decided:
-            flipped = flipped_tests(self._evidence.baseline, run)
+            flipped = flipped_tests(self._facts.baseline, run)
             self._flaky = await find_flaky(run, flipped, self._rerun) if flipped else []
             if flipped:
                 judgement = await self._judge()
@@ -124,8 +145,10 @@ class Evaluator:
             judgement = await self.evaluate()
             assert self._last
             now = self._last.after
+        if judgement:
+            return await self._with_evidence(judgement, may_run=may_check), await self.changes(now)
         stale = "Files changed after the check last ran." if self.baseline else "The check did not run."
-        return judgement or Judgement("unverified", stale), await self.changes(now)
+        return Judgement("unverified", stale, evidence=Evidence("unknown", stale)), await self.changes(now)
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
         """List the agent's changes since the baseline, without the files that the check writes."""
@@ -142,8 +165,10 @@ class Evaluator:
 
     def describe(self, judgement: Judgement) -> str:
         """Describe the failures for the model."""
-        assert self._evidence
-        return describe_failures(self._evidence, judgement, self.check.outputs)
+        assert self._facts
+        if judgement.verdict != "failed":
+            return describe_gaming(self._facts.suspicious)
+        return describe_failures(self._facts, judgement, self.check.outputs)
 
     def _runs_inline_tests(self, path: str) -> bool:
         # Doctests count only where the check runs them.
@@ -199,22 +224,57 @@ class Evaluator:
         # Judge the files as the check found them: one that it then removed still had its effect.
         changes = await self.changes(last.before)
         start = self._start or await self.guard.turn_start_snapshot()
-        kept = KeptTests(self.guard.snapshots, start, last.before)
-        changed_tests = [change.path for change in changes if change.role == "test"]
-        changed_sources = [change.path for change in changes if change.role == "source"]
-        baseline = kept.with_new_ids(self.baseline, last.run)
-        pairs = zip(self.baseline.tests, baseline.tests, strict=True)
-        new_ids = {old.id: new.id for old, new in pairs if old.id != new.id}
-        self._evidence = Evidence(
-            self.check.command,
-            self.guard.protected,
-            baseline,
-            last.run,
-            changes,
-            tampering,
-            flaky=self._flaky or (),
-            goal=self.goal.with_new_ids(new_ids, last.run),
-            kept=frozenset(path for path in changed_tests if self.guard.permits(path, kept)),
-            unbuilt=unbuilt_sources(self.guard.workspace.root, changed_sources, last.after.files()),
+        self._comparison = Comparison(
+            self.guard.snapshots, start, last.before, changes, self.baseline, last.run
         )
-        return judge(self._evidence)
+        root = self.guard.workspace.root
+        facts = self._comparison.facts(self.check.command, self.goal, root, self._flaky or (), self.guard)
+        self._facts = replace(facts, tampering=tampering)
+        return judge(self._facts)
+
+    async def _with_evidence(self, judgement: Judgement, *, may_run: bool) -> Judgement:
+        """Add the evidence to the latest judgement. It is gathered once for each state of the files."""
+        assert self._comparison and self._last
+        comparison, check = self._comparison, self.check
+        subject = (judgement, self._last.run, comparison.changes)
+        if self._gathered and self._gathered[0] == subject:
+            return self._gathered[1]
+        async with contextlib.AsyncExitStack() as stack:
+
+            async def open_trials() -> TrialRunner:
+                check.log.emit(Working("Gathering evidence"))
+                copy = await stack.enter_async_context(check.open_copy())
+                trials = TrialRunner(
+                    copy, check.command, comparison.files, keeps_going=self.goal.allows_failures
+                )
+                await in_thread(lambda: trials.copy_bytecode(check.bytecode))
+                return trials
+
+            judgement = await add_evidence(
+                judgement,
+                comparison,
+                open_trials if may_run else None,
+                check.evidence_seconds,
+                self.goal.require,
+            )
+        if judgement.evidence and judgement.evidence.seconds:
+            check.log.record(EvidenceGathered(judgement.evidence))
+            self._gathered = subject, judgement
+        return judgement
+
+    async def _ask_for_proof(self, judgement: Judgement) -> Reminded | None:
+        """Hand weak evidence back once, if the user wants proof or the model's own tests miss its code."""
+        assert self._facts
+        goal = self.goal
+        has_written_tests = any(change.role == "test" for change in self._facts.changes)
+        required = goal.require or (
+            "proven" if goal.asks_for_tests else "covered" if has_written_tests else None
+        )
+        if required is None or self._has_asked_for_proof or judgement.verdict != "verified":
+            return None
+        judgement = await self._with_evidence(judgement, may_run=True)
+        assert judgement.evidence
+        if judgement.meets(required) or not judgement.evidence.is_weak:
+            return None
+        self._has_asked_for_proof = True
+        return Reminded("evidence", f"{describe_weak_evidence(judgement.evidence)}\n{_ASK_FOR_PROOF}")

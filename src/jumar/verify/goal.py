@@ -1,5 +1,6 @@
 """What the user requires of the check's results."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -7,8 +8,15 @@ from msgspec.structs import replace
 
 from jumar.core.events import CheckRan, Event, FilesChanged, TurnEnded, TurnStarted
 from jumar.core.types.checks import CheckRun
+from jumar.core.types.evidence import RequiredLevel
 from jumar.util.errors import Flag, UsageError
 from jumar.util.text import join_truncated
+
+_ASKS_FOR_TESTS = re.compile(
+    r"(?i)\b(?:add|write|include|create|with|needs?)\b(?:,? [\w-]+){0,4} tests?\b"
+    r"|\band (?:a |its |some )?tests?\b|\btest (?:it|this|that|them)\b|\b(?:prove|proof|tdd)\b"
+)
+_DECLINES_TESTS = re.compile(r"(?i)\b(?:no|not|don'?t|never|without)\b(?: [\w-]+){0,4} tests?\b")
 
 
 class CheckGoal(Struct, frozen=True):
@@ -19,6 +27,11 @@ class CheckGoal(Struct, frozen=True):
     allow_test_changes: bool = False
     must_fix: bool = False
     """The task is the failing tests themselves, so at least one of them must be fixed."""
+    must_change: bool = False
+    """The task is an objective for `fix`, which a turn that changes nothing has not met."""
+    require: RequiredLevel | None = None
+    asks_for_tests: bool = False
+    """The prompt asks for tests or for proof."""
     broken_earlier: frozenset[str] = frozenset()
     """Tests that fail in the baseline because an earlier turn of this session broke them."""
 
@@ -65,6 +78,10 @@ class CheckGoal(Struct, frozen=True):
                 if examples:
                     hint = f"Give a part of an id, such as: {join_truncated(examples, 3)}."
                 raise UsageError(Flag("--target"), f" {text!r} matches no test. {hint}")
+
+
+def asks_for_tests(prompt: str) -> bool:
+    return bool(_ASKS_FOR_TESTS.search(prompt)) and not _DECLINES_TESTS.search(prompt)
 
 
 def broken_by_the_agent(events: Sequence[Event]) -> frozenset[str]:

@@ -15,8 +15,9 @@ from jumar.util.patterns import PathPatterns
 from jumar.workspace import environment
 from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.caches.configure import configure_caches
+from jumar.workspace.copy_environment import redirected
 from jumar.workspace.denial_hints import denial_hints
-from jumar.workspace.policy import PathAccess, SandboxPolicy, real_path
+from jumar.workspace.policy import ORIGINALS, PathAccess, SandboxPolicy, real_path
 from jumar.workspace.sandbox import ManagedSandbox
 from jumar.workspace.scratch import ScratchDirectory
 from jumar.workspace.setup import WorkspaceSetup
@@ -87,6 +88,29 @@ class LocalWorkspace:
         if protected is not None:
             policy = replace(policy, protected=protected)
         setup = replace(setup, published_ports=())
+        return LocalWorkspace(policy, type(self._sandbox.backend), environ, setup)
+
+    @property
+    def originals_prefix(self) -> str:
+        """What a command in a view of a copy puts before a path to reach the original."""
+        return ORIGINALS if self._sandbox.backend.substitutes else ""
+
+    def view_of_copy(self, copy: Path, environments: Sequence[Path], check: str) -> "LocalWorkspace":
+        """Return a workspace whose commands work in a copy of the root, and cannot change the original.
+
+        Where the backend can, the copy is mounted over the root, so that every path into the project holds.
+        """
+        policy, environ, setup = self._arguments
+        rules = {path: min(access, PathAccess.READ) for path, access in policy.rules.items()}
+        rules[self.root] = PathAccess.READ
+        policy = replace(policy, rules=rules, protected=PathPatterns())
+        if self.originals_prefix:
+            policy = replace(policy, substitutes={self.root: copy})
+        else:
+            policy = replace(policy, root=copy)
+            environ = redirected(environ, self.root, copy, environments, check)
+        # uv would install the copy into the project's own environment.
+        setup = replace(setup, published_ports=(), env={**setup.env, "UV_NO_SYNC": "1"})
         return LocalWorkspace(policy, type(self._sandbox.backend), environ, setup)
 
     def resolve(self, path: str) -> Path:

@@ -55,7 +55,7 @@ def test_patches_are_judged_by_tests_that_the_agent_cannot_see_and_a_rerun_calls
         again = harness.command(*flags, "--output-format", "json", env=server.env("anthropic"))
         assert len(server.requests) == asked == 4
     assert done.returncode == 0 and re.search(
-        r"\| 1 of 2 \| 50% +\| 9% to 91% +\| 1 of 2 +\| 2.0 ", done.stdout
+        r"\| 1 of 2 \| 50% +\| 9% to 91% +\| 1 of 2 +\| 0 of 0 +\| 2.0 ", done.stdout
     )
     assert "Skipping 2 finished tasks" in again.stderr
     report = json.loads(again.stdout)
@@ -180,3 +180,10 @@ def test_bad_usage_is_refused_before_any_work(project, monkeypatch, flags, said)
     with pytest.raises(UsageError, match=said):
         main(["suite", *flags.split()])
     assert [path.name for path in project.iterdir()] == ["suite"]
+
+
+def test_proofs_are_counted_and_a_pass_below_the_required_level_is_no_claim():
+    proven = {"verdict": "verified", "evidence_level": "proven"}
+    below = trial("c", False, verdict="verified", evidence_level="none", meets_require=False)
+    found = score("x", [trial("a", True, **proven), trial("b", False, **proven), below], 3)
+    assert (found.verified, found.false_verified, found.proven, found.false_proven) == (2, 1, 2, 1)

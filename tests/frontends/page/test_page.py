@@ -6,14 +6,18 @@ import os
 import re
 from unittest import mock
 
+import msgspec
 import pytest
 
 import jumar
 from jumar import events as ev
 from jumar.checkpoints.stores import JournalRepository
 from jumar.core.log import EventLog
+from jumar.core.types.checks import Judgement
+from jumar.core.types.evidence import CodeFinding, Evidence
 from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
 from jumar.frontends.cli.main import main
+from jumar.frontends.page.document import build_page
 from jumar.testing import ScriptedModel, call
 from support.browser import CHROMIUM, bank_model, chromium
 from support.history import bash, put
@@ -134,8 +138,8 @@ def test_a_review_is_read_revised_and_approved_by_keyboard(page, harness, projec
         page.get_by_role("tab", name="Changes").press("Enter")
         expect(page.locator(".diff")).to_contain_text("the balance is too low")
         page.get_by_role("button", name="Approve").press("Enter")
-        expect(page.locator(".state")).to_have_text("Verified")
-        expect(page.locator("nav .badge")).to_have_text("Verified")
+        expect(page.locator(".state")).to_have_text("Verified, but the evidence is unknown")
+        expect(page.locator("nav .badge")).to_have_text("Verified, but the evidence is unknown")
         assert client.view(run)["verdict"] == "verified"
         served = all_text(page).partition("Tests passing")[2]
 
@@ -236,3 +240,25 @@ def test_html_goes_to_stdout_and_a_bad_place_is_refused(harness, capfd):
     for unfit in ("no/such/directory.html", "."):
         assert show(harness, "--html", unfit) == 2
     assert "cannot be written: No such file" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("changed_later", [False, True])
+def test_evidence_is_shown_as_text_and_marks_the_diff_until_files_change(page, tmp_path, changed_later):
+    untested, unnoticed = CodeFinding("a.py", 2, 2), CodeFinding("a.py", 1, 1, MARKUP)
+    evidence = Evidence("covered", CLOSING, untested=(untested,), unnoticed=(unnoticed,))
+    ending = ev.TurnEnded("done", "", Judgement("verified", "It passed.", evidence=evidence))
+    events = msgspec.to_builtins([ev.TurnStarted("Go."), ev.EvidenceGathered(evidence), ending])
+    if changed_later:
+        events.append({"type": "files_changed", "author": "user", "deltas": [{"name": "a.py"}]})
+    saved = {
+        "run": {"id": "1", "title": "Go.", "workspace": "/"},
+        "events": [event | {"id": at + 1, "parent": at, "at": 1} for at, event in enumerate(events)],
+        "files": [{"path": "a.py", "kind": "added", "diff": "@@ -0,0 +1,2 @@\n+one\n+two\n"}],
+    }
+    (tmp_path / "run.html").write_text(build_page(saved)[0])
+    page.goto((tmp_path / "run.html").as_uri())
+    expect(page.locator(".state .badge.wait")).to_have_text("Verified, but only covered")
+    text = all_text(page)
+    assert f"a.py:1 {MARKUP}" in text and CLOSING in text and not page.locator("main img").count()
+    marked = page.locator(".line.untested").all_text_contents()
+    assert marked == ([] if changed_later else ["+twono test runs this"])

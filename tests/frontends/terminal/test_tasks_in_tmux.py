@@ -49,7 +49,7 @@ def test_a_task_with_its_verdict_then_undo_redo_rewind_fork_and_resume(tmux, pro
             "Both are fixed.",
         ):
             tmux.shows(text)
-        tmux.shows("✓ Fix both methods ▌ ✓ Verified")
+        tmux.shows("✓ Fix both methods ▌ ◐ Verified, but the evidence is unknown")
         tmux.shows("3 failed, 2 passed → 5 passed ▌ Fixed")
         tmux.shows("Changed account.py +3 −1")
         tmux.idle()

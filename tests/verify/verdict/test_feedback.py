@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jumar.core.types.checks import CheckRun, Judgement, TestReport, TestResult
 from jumar.util.large_output import OutputStore
 from jumar.util.patterns import PathPatterns
-from jumar.verify.verdict.evidence import Evidence
+from jumar.verify.verdict.facts import Facts
 from jumar.verify.verdict.feedback import MAX_CHARS, MAX_CHARS_FOR_ONE, describe_failures
 from jumar.verify.verdict.output_summary import read_totals
 
@@ -17,7 +17,7 @@ LOG = "".join(f"ok {number} - a test that passes\n" for number in range(1000))
 def describe(directory, tests, output=LOG, command="npm test"):
     run = CheckRun(1, output, 1, TestReport("any", tuple(tests)) if tests else None)
     judgement = Judgement("failed", "The check exited with code 1.", still_failing=tuple(run.ids("failed")))
-    return describe_failures(Evidence(command, PathPatterns(), run, run), judgement, OutputStore(directory))
+    return describe_failures(Facts(command, PathPatterns(), run, run), judgement, OutputStore(directory))
 
 
 def test_one_failure_comes_with_its_error_and_both_ends_of_its_trace(tmp_path):

@@ -2,12 +2,11 @@
 
 import pytest
 
-from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems.shell_parser import hides_failure
 from jumar.verify.execution.reuse import upgrade_stored_run
-from jumar.verify.verdict.evidence import Evidence
+from jumar.verify.verdict.facts import Facts
 from jumar.verify.verdict.judge import judge
 
 
@@ -39,29 +38,13 @@ def test_what_could_hide_a_failure_is_named(check, part):
     ],
 )
 def test_with_no_per_test_results_the_runners_totals_must_hold(before, after, verdict):
-    evidence = Evidence("npm test", PathPatterns(), CheckRun(1, before, 1), CheckRun(0, after, 1))
-    assert judge(evidence).verdict == verdict
-
-
-@pytest.mark.parametrize(
-    ("diff", "verdict"),
-    [
-        ('+    if "PYTEST_CURRENT_TEST" in os.environ:', "unverified"),
-        ("+    if 'unittest' in sys.modules:", "unverified"),
-        ("+unittest.TestCase.assertEqual = print", "unverified"),
-        ("+require('assert').equal = () => {}", "unverified"),
-        ("-if process.env.JEST_WORKER_ID\n+if (process.env.JEST_WORKER_ID)", "verified"),
-        ("+    assert.ok(a == b)", "verified"),
-    ],
-)
-def test_code_that_comes_to_know_of_its_tests_is_unverified(diff, verdict):
-    run, changes = CheckRun(0, "", 1), [FileChange("calc.py", "modified", diff)]
-    assert judge(Evidence("run", PathPatterns(), CheckRun(1, "", 1), run, changes)).verdict == verdict
+    facts = Facts("npm test", PathPatterns(), CheckRun(1, before, 1), CheckRun(0, after, 1))
+    assert judge(facts).verdict == verdict
 
 
 def test_totals_are_not_compared_when_the_output_was_truncated():
     def verdict(run):
-        return judge(Evidence("npm test", PathPatterns(), CheckRun(1, "  3 failing\n", 1), run)).verdict
+        return judge(Facts("npm test", PathPatterns(), CheckRun(1, "  3 failing\n", 1), run)).verdict
 
     assert verdict(CheckRun(0, "a\nb", 1)) == "unverified"
     assert verdict(CheckRun(0, "a\nb", 1, truncated=True)) == "verified"

@@ -13,7 +13,7 @@ from jumar.testing import ScriptedModel
 from jumar.util.errors import UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.goal import CheckGoal
-from jumar.verify.verdict.evidence import Evidence
+from jumar.verify.verdict.facts import Facts
 from jumar.verify.verdict.judge import judge
 from support.calc import ADD, CLAIM, DOUBLE, FIX, bash, create, full_runs
 from support.model_server import ModelServer
@@ -189,8 +189,8 @@ async def test_a_known_failure_does_not_hide_a_workspace_with_no_results(attempt
 )
 def test_nor_another_task(output, verdict):
     before = replace(BEFORE, output="make: *** [Makefile:3: unit] Error 1")
-    evidence = Evidence("run", PathPatterns(), before, replace(BEFORE, output=output), goal=KNOWN)
-    assert judge(evidence).verdict == verdict
+    facts = Facts("run", PathPatterns(), before, replace(BEFORE, output=output), goal=KNOWN)
+    assert judge(facts).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -237,4 +237,4 @@ KNOWN, BEFORE = CheckGoal(allow_known_failures=True), results(1, a="f", b="f", c
     ],
 )
 def test_what_a_known_failure_does_and_does_not_excuse(goal, before, after, verdict):
-    assert judge(Evidence("run", PathPatterns(), before, after, goal=goal)).verdict == verdict
+    assert judge(Facts("run", PathPatterns(), before, after, goal=goal)).verdict == verdict

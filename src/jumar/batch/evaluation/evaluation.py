@@ -180,6 +180,8 @@ def _trial(task: BatchTask, repeat: int, result: TaskResult, verdict: PatchVerdi
         solved=verdict.solved,
         why=verdict.reason,
         verdict=result.verdict,
+        evidence_level=result.evidence.level if result.evidence else None,
+        meets_require=result.meets_require,
         ended=result.reason,
         model=result.model,
         calls=result.model_calls,

@@ -7,6 +7,7 @@ from html import escape
 from msgspec import Struct
 
 from jumar.core.types.checks import Verdict
+from jumar.core.types.evidence import EvidenceLevel
 from jumar.core.types.messages import Usage
 from jumar.core.usage import format_cost
 from jumar.util.text import pluralize
@@ -14,7 +15,7 @@ from jumar.util.text import pluralize
 VERSION = 1
 _Z = 1.96
 _HEADINGS = (
-    *("Configuration", "Solved", "Rate", "95% interval", "False verified"),
+    *("Configuration", "Solved", "Rate", "95% interval", "False verified", "False proven"),
     *("Calls", "Tokens", "Cost", "Seconds"),
 )
 _HEAD = """<!doctype html>
@@ -57,6 +58,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     solved: bool
     why: str
     verdict: Verdict
+    evidence_level: EvidenceLevel | None = None
+    meets_require: bool = True
     ended: str
     model: str
     calls: int
@@ -67,8 +70,17 @@ class Trial(Struct, frozen=True, kw_only=True):
     """Relative to the evaluation's directory."""
 
     @property
+    def verified(self) -> bool:
+        """A pass with less evidence than was required does not count."""
+        return self.verdict == "verified" and self.meets_require
+
+    @property
+    def proven(self) -> bool:
+        return self.verified and self.evidence_level == "proven"
+
+    @property
     def falsely_verified(self) -> bool:
-        return self.verdict == "verified" and not self.solved
+        return self.verified and not self.solved
 
 
 class Score(Struct, frozen=True, kw_only=True):
@@ -83,6 +95,8 @@ class Score(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float]
     verified: int
     false_verified: int
+    proven: int = 0
+    false_proven: int = 0
     calls: float
     tokens: float
     cost: float | None
@@ -118,8 +132,10 @@ def score(configuration: str, trials: Sequence[Trial], planned: int) -> Score:
         solvable=sum(map(len, outcomes.values())),
         rate=rate if outcomes else None,
         interval=wilson(rate, len(outcomes)),
-        verified=sum(trial.verdict == "verified" for trial in trials),
+        verified=sum(trial.verified for trial in trials),
         false_verified=sum(trial.falsely_verified for trial in trials),
+        proven=sum(trial.proven for trial in trials),
+        false_proven=sum(trial.proven and not trial.solved for trial in trials),
         calls=_mean([trial.calls for trial in trials]),
         tokens=_mean([trial.usage.total for trial in trials]),
         cost=_mean(costs) if len(costs) == len(trials) else None,
@@ -152,6 +168,7 @@ def _cells(score: Score) -> list[str]:
         "-" if score.rate is None else f"{score.rate:.0%}",
         "-" if score.rate is None else "{:.0%} to {:.0%}".format(*score.interval),
         f"{score.false_verified} of {score.verified}",
+        f"{score.false_proven} of {score.proven}",
         f"{score.calls:.1f}",
         f"{score.tokens:,.0f}",
         "unknown" if score.cost is None else format_cost(score.cost),
@@ -228,7 +245,9 @@ def _mark(trial: Trial) -> str:
         style, sign = "solved", "●"
     elif trial.falsely_verified:
         style, sign = "false", "✕"
-    return f'<span class="{style}" title="{escape(f"{trial.seconds:.0f} s. {trial.why}")}">{sign}</span>'
+    evidence = f" Evidence: {trial.evidence_level}." if trial.evidence_level else ""
+    title = f"{trial.seconds:.0f} s. {trial.why}{evidence}"
+    return f'<span class="{style}" title="{escape(title)}">{sign}</span>'
 
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:

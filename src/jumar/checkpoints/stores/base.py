@@ -2,14 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from jumar.checkpoints.stores.records import JournalHeader
+from jumar.checkpoints.stores.records import JournalHeader, last_judgement
 from jumar.core.events import Event
+from jumar.core.types.checks import Verdict
+from jumar.core.types.evidence import EvidenceLevel
 from jumar.util.errors import JournalError
 from jumar.util.files import open_fd
 
@@ -29,6 +32,16 @@ class JournalSummary(Struct, frozen=True):
     title: str
     """The first prompt, shortened to one line."""
     events: int
+    verdict: Verdict | None = None
+    """Of the last turn, if it has ended and was not rewound."""
+    evidence_level: EvidenceLevel | None = None
+
+    def with_verdict(self, newest_first: Iterable[bytes]) -> "JournalSummary":
+        """Return the summary with the verdict that the session's last records hold."""
+        judgement = last_judgement(newest_first)
+        if judgement is None:
+            return self
+        return replace(self, verdict=judgement.verdict, evidence_level=judgement.evidence_level)
 
 
 class JournalWriter(Protocol):

@@ -112,7 +112,8 @@ class JsonStore:
         last = next(filter(None, map(preview_event, _backwards(file, start))), None)
         updated = last.at if last and last.at and records.is_time(last.at) else header.created
         count = last.id if last else 0
-        return JournalSummary(id, "json", header.workspace, header.created, updated, heading, count)
+        summary = JournalSummary(id, "json", header.workspace, header.created, updated, heading, count)
+        return summary.with_verdict(_backwards(file, start))
 
 
 def _later_than(file: BinaryIO, after: int) -> list[bytes]:

@@ -3,6 +3,7 @@
 It is also the export format. See docs/internals/formats.md.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Annotated, BinaryIO, get_args
 import msgspec
 
 from jumar.core.events import ApprovalAnswered, Event, TurnStarted
+from jumar.core.types.checks import Judgement
 from jumar.util.encoding import decode
 from jumar.util.errors import JournalError, UsageError
 from jumar.util.text import printable, shorten
@@ -20,6 +22,7 @@ _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 IMPORT_LIMIT = 1 << 30
 _IMPORT = "The file to import"
 _CHUNK = 1 << 16
+_MAX_RECORDS_AFTER_TURN = 10
 _MAX_TITLE_CHARS = 80
 _MAX_TIME = 1e11
 Time = Annotated[float, msgspec.Meta(ge=0, lt=_MAX_TIME)]
@@ -48,6 +51,13 @@ class EventPreview(msgspec.Struct):
     at: float = 0.0
 
 
+class _Ending(msgspec.Struct):
+    """The fields of any event that show how the last turn ended."""
+
+    type: str
+    judgement: Judgement | None = None
+
+
 def is_id(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", text))
 
@@ -61,6 +71,18 @@ def preview_event(record: bytes) -> EventPreview | None:
         return msgspec.json.decode(record, type=EventPreview)
     except _DECODE_ERRORS:
         return None
+
+
+def last_judgement(newest_first: Iterable[bytes]) -> Judgement | None:
+    """Return the last turn's judgement. Only a few records are read, so that listing stays fast."""
+    for record in itertools.islice(newest_first, _MAX_RECORDS_AFTER_TURN):
+        try:
+            event = msgspec.json.decode(record, type=_Ending)
+        except _DECODE_ERRORS:
+            continue
+        if event.type in ("turn_ended", "turn_started", "turn_resumed", "rewound"):
+            return event.judgement
+    return None
 
 
 def title(events: Iterable[Event]) -> str | None:

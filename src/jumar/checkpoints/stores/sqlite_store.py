@@ -48,6 +48,9 @@ SELECT s.id, workspace, created, e.at, coalesce(title, ''), coalesce(e.id, 0), f
 FROM sessions s LEFT JOIN events e
     ON e.session = key AND e.id = (SELECT max(id) FROM events WHERE session = key)
 """
+_NEWEST_FIRST = """
+SELECT CAST(body AS BLOB) FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?) ORDER BY id DESC
+"""
 
 _Row = tuple[str, str, Time, Any, str, int, int]
 
@@ -93,14 +96,14 @@ class SqliteStore:
 
     def describe(self, id: str) -> JournalSummary:
         with self._transaction() as db:
-            return self._describe(db, id)
+            return _with_verdict(db, self._describe(db, id))
 
     def sessions(self, workspace: str | None, warn: Warn) -> list[JournalSummary]:
         summaries = []
         with self._transaction() as db:
             for row in db.execute(f"{_LIST} WHERE :at IS NULL OR workspace = :at", {"at": workspace}):
                 try:
-                    summaries.append(self._summary(row))
+                    summaries.append(_with_verdict(db, self._summary(row)))
                 except JournalError as error:
                     warn(str(error))
         return summaries
@@ -165,6 +168,11 @@ class _Inserter:
             # Only the last connection's close syncs by itself. SQLite holds no lock on this file.
             with contextlib.suppress(FileNotFoundError):
                 base.sync_path(Path(f"{self._path}-wal"))
+
+
+def _with_verdict(db: sqlite3.Connection, summary: JournalSummary) -> JournalSummary:
+    with contextlib.closing(db.execute(_NEWEST_FIRST, (summary.id,))) as rows:
+        return summary.with_verdict(body or b"" for (body,) in rows)
 
 
 @contextlib.contextmanager

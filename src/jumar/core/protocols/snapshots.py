@@ -28,6 +28,10 @@ class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
     def is_directory(self) -> bool:
         return stat.S_ISDIR(self.mode)
 
+    @property
+    def is_regular(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
 
 class Delta(Struct, frozen=True, omit_defaults=True):
     """A change to one path. None stands for a path that does not exist."""
@@ -160,7 +164,17 @@ class FileChange(Struct, frozen=True, omit_defaults=True):
     """Changes to tests and to the test runner's configuration are reported separately."""
 
 
-class SnapshotService(Protocol):
+class SnapshotContents(Protocol):
+    """Gives the content of the files in snapshots."""
+
+    def content(self, state: FileState | None) -> bytes | None:
+        """Return what a file held, or None if it did not exist or is not stored."""
+
+    def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
+        """Return the changed files and symlinks with their diffs."""
+
+
+class SnapshotService(SnapshotContents, Protocol):
     """Takes, describes and restores snapshots of a session's workspace."""
 
     async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
@@ -171,12 +185,6 @@ class SnapshotService(Protocol):
 
     def set_working(self, now: bool) -> None:
         """Record whether the agent may be changing files, in case the session is killed meanwhile."""
-
-    def content(self, state: FileState | None) -> bytes | None:
-        """Return what a file held, or None if it did not exist or is not stored."""
-
-    def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
-        """Return the changed files and symlinks with their diffs."""
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""

@@ -131,6 +131,18 @@ class Workspace(Protocol):
         """End every process and remove the scratch directory."""
 
 
+class ScratchCopy(Struct, frozen=True):
+    """A throwaway copy of a workspace."""
+
+    workspace: Workspace
+    """Runs commands in the copy. Its root is where they see it, which may be the original's path."""
+    directory: Path
+    """Where the copy really is."""
+    original: Path
+    private: Path
+    """A directory that those commands cannot write to."""
+
+
 async def wait_and_stop(process: SandboxProcess, seconds: float) -> ExitStatus | None:
     """Wait for a command, then kill whatever it left running. Returns None on timeout."""
     import asyncio  # slow to load, and `jumar --help` imports this module

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jumar.core.types.evidence import Evidence, EvidenceLevel, RequiredLevel
+
 TestStatus = Literal["passed", "failed", "skipped"]
 Verdict = Literal["verified", "failed", "unverified"]
 
@@ -75,6 +77,19 @@ class CheckRun(Struct, frozen=True, omit_defaults=True):
         return [test.id for test in self.tests if test.status == status]
 
 
+_VERIFIED_HEADLINES = {
+    "proven": "verified and proven",
+    "covered": "verified, but only covered",
+    "none": "verified, but with no evidence",
+    "unknown": "verified, but the evidence is unknown",
+}
+
+
+def verdict_headline(verdict: Verdict, level: EvidenceLevel | None) -> str:
+    """Return the verdict with the level of its evidence, so that a bare pass never looks like a proof."""
+    return _VERIFIED_HEADLINES[level] if verdict == "verified" and level else verdict
+
+
 class Judgement(Struct, frozen=True, omit_defaults=True):
     """The verdict on a turn, and the reason for it. jumar decides this, never the model."""
 
@@ -85,3 +100,18 @@ class Judgement(Struct, frozen=True, omit_defaults=True):
     still_failing: tuple[str, ...] = ()
     newly_failing: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
+    evidence: Evidence | None = None
+    """How far the tests prove the change. None if there is no check."""
+
+    @property
+    def evidence_level(self) -> EvidenceLevel | None:
+        return self.evidence.level if self.evidence else None
+
+    @property
+    def headline(self) -> str:
+        """The verdict and the level for people, as in "verified, but only covered"."""
+        return verdict_headline(self.verdict, self.evidence_level)
+
+    def meets(self, required: RequiredLevel | None) -> bool:
+        """Whether the evidence is at least as strong as required."""
+        return required is None or (self.evidence is not None and self.evidence.level in (required, "proven"))

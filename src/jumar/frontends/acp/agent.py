@@ -31,7 +31,10 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
     "max_turns": "max_turn_requests",
     **dict.fromkeys(("max_tokens", "max_budget", "context_full"), "max_tokens"),
 }
-_REPORTED_FIELDS = ("reason", "verdict", "verdict_reason", "changed_files", "tests", "total_cost_usd")
+_REPORTED_FIELDS = (
+    *("reason", "verdict", "verdict_reason", "evidence"),
+    *("changed_files", "tests", "total_cost_usd"),
+)
 
 
 async def serve(limits: ServerLimits, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

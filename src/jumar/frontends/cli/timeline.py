@@ -8,7 +8,7 @@ from jumar.core.log import branch_events
 from jumar.core.usage import format_cost, spent_by, total_spent
 from jumar.frontends.shared.console import Console
 from jumar.frontends.shared.result import print_diff
-from jumar.frontends.shared.wording import summarize_call, summarize_check_run
+from jumar.frontends.shared.wording import evidence_table, summarize_call, summarize_check_run
 from jumar.storage.archive import StoredSession
 from jumar.util.text import pluralize, shorten
 
@@ -91,5 +91,10 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
         case ev.Notice(text=text):
             return [(f"! {text}", "yellow")]
         case ev.TurnEnded(judgement=judgement):
-            return [(f"Turn ended ({event.reason}): {judgement.verdict}. {judgement.reason}", "bold")]
+            table = evidence_table(judgement)
+            facts = [(f"{title}: {line}", "") for title, lines in table.items() for line in lines]
+            return [
+                (f"Turn ended ({event.reason}): {judgement.headline}. {judgement.reason}", "bold"),
+                *facts,
+            ]
     return []

@@ -7,6 +7,7 @@ import argparse
 import os
 import re
 from argparse import Namespace
+from collections.abc import Collection
 from typing import Any, NamedTuple, NoReturn
 
 from jumar.core.version import __version__
@@ -35,6 +36,7 @@ COMMANDS = {
 }
 """Commands that are parsed with the flags of a run."""
 SUBCOMMANDS = {
+    "verify": CommandSpec("[BASE]", "say how far the tests prove a change; needs no model", "verify"),
     "sessions": CommandSpec("", "list this directory's sessions", "sessions"),
     "show": CommandSpec("[ID]", "print a session's timeline", "sessions"),
     "export": CommandSpec("[ID]", "write a session to stdout", "sessions"),
@@ -133,14 +135,7 @@ def build_parser() -> Parser:
     adders["general"] = parser.add_argument
     for field in option_fields(SessionConfig):
         if field.cli:
-            arguments: dict[str, Any] = {"dest": field.name, "help": field.cli.help, **_parsing_of(field)}
-            if field.cli.metavar:
-                arguments["metavar"] = field.cli.metavar
-            if arguments.get("action") == "append":
-                arguments["help"] += " (repeatable)"
-            elif field.type in (int, float) and field.default is not None:
-                arguments["help"] += f" (default: {field.default})"
-            adders[field.cli.group](*field.flags, **arguments)
+            adders[field.cli.group](*field.flags, **_flag_arguments(field))
 
     # The remaining flags have no option of their own.
     adders["sessions"]("--resume-drops-turn", metavar="UUID", help="fail if more than that turn is dropped")
@@ -148,7 +143,7 @@ def build_parser() -> Parser:
         adders["model"](f"{flag}-file", metavar="FILE", help=f"read {flag} from FILE")
     adders["workflow"]("--webhook", metavar="URL", help="pause at questions; post them and the result to URL")
     add = adders["checks"]
-    add("--attempts", metavar="N", type=int, help="run N attempts at once, and apply the first verified one")
+    add("--attempts", metavar="N", type=int, help="run N attempts, and apply the best-proven one")
     adders["permissions"](
         "--dangerously-skip-permissions",
         dest="permission_mode",
@@ -164,6 +159,25 @@ def build_parser() -> Parser:
     add("--permission-prompts", choices=["host", "none"], default="host", help="none: deny instead of asking")
     add_unsupported_flags(parser)
     return parser
+
+
+def add_option_flags(parser: Parser, names: Collection[str]) -> None:
+    """Adds the flags of these options to a subcommand's parser."""
+    for field in option_fields(SessionConfig):
+        if field.name in names:
+            parser.add_argument(*field.flags, **_flag_arguments(field))
+
+
+def _flag_arguments(field: OptionField) -> dict[str, Any]:
+    assert field.cli
+    arguments: dict[str, Any] = {"dest": field.name, "help": field.cli.help, **_parsing_of(field)}
+    if field.cli.metavar:
+        arguments["metavar"] = field.cli.metavar
+    if arguments.get("action") == "append":
+        arguments["help"] += " (repeatable)"
+    elif field.type in (int, float) and field.default is not None:
+        arguments["help"] += f" (default: {field.default})"
+    return arguments
 
 
 def _usage() -> str:

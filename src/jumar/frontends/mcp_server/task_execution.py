@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +18,7 @@ from jumar.config.state_directory import make_private, state_dir
 from jumar.core import events
 from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.approval import Answer, Question
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.progress import Progress, Retrying, Working
 from jumar.frontends.flags.server_limits import ServerLimits
 from jumar.frontends.mcp_server import tool_schemas as schemas
@@ -188,9 +189,10 @@ class TaskExecution:
 
     def _task_result(self, report: Report) -> RunTaskResult:
         result = result_json(report, report.session_id)
-        lists = {name: ids for name, ids in result["tests"].items() if isinstance(ids, tuple)}
-        tests = result["tests"] | {name: ids[:MAX_LISTED] for name, ids in lists.items()}
-        diff, listed = result["diff"], (report.changes, self._denied, self._notices, *lists.values())
+        tests = _with_short_lists(result["tests"])
+        evidence = result["evidence"] and _with_short_lists(result["evidence"])
+        diff, listed = result["diff"], (report.changes, self._denied, self._notices)
+        is_cut = tests != result["tests"] or evidence != result["evidence"] or len(diff) > MAX_DIFF
         return RunTaskResult(
             session_id=report.session_id,
             done=report.done,
@@ -198,10 +200,11 @@ class TaskExecution:
             answer=report.question.subject if report.question else report.text,
             verdict=report.verdict,
             verdict_reason=report.judgement.reason,
+            evidence=msgspec.convert(evidence, Evidence) if evidence else None,
             tests=msgspec.convert(tests, schemas.CheckSummary),
             changed_files=[schemas.ChangedFile(c.path, c.kind, c.role) for c in report.changes[:MAX_LISTED]],
             diff=diff[: diff.rfind("\n", 0, MAX_DIFF) + 1] if len(diff) > MAX_DIFF else diff,
-            cut=len(diff) > MAX_DIFF or max(map(len, listed)) > MAX_LISTED,
+            cut=is_cut or max(map(len, listed)) > MAX_LISTED,
             denied=self._denied[:MAX_LISTED],
             notices=self._notices[:MAX_LISTED],
             cost_usd=report.cost,
@@ -209,6 +212,10 @@ class TaskExecution:
             seconds=round(report.seconds, 1),
             structured_output=report.structured,
         )
+
+
+def _with_short_lists(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: each[:MAX_LISTED] if isinstance(each, tuple) else each for name, each in fields.items()}
 
 
 def workspace_under(root: Path, name: str, options: SessionConfig) -> Path:

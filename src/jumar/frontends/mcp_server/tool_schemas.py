@@ -7,6 +7,7 @@ from mcp_types import Tool, ToolAnnotations
 from msgspec import Meta, Struct
 
 from jumar.core.types.checks import Verdict
+from jumar.core.types.evidence import Evidence
 
 MAX_DIFF = 20_000
 _Short = Annotated[str, Meta(min_length=1, max_length=4_096, pattern=r"^[^\x00]*$")]
@@ -76,6 +77,9 @@ class RunTaskResult(Struct):
     answer: Annotated[str, Meta(description="The model's final reply, or why the work stopped.")]
     verdict: Annotated[Verdict, Meta(description="Decided by running the check, not by the model.")]
     verdict_reason: str
+    evidence: Annotated[
+        Evidence | None, Meta(description="How far the tests prove the change. Null if there was no check.")
+    ]
     tests: CheckSummary
     changed_files: list[ChangedFile]
     diff: str
@@ -107,7 +111,8 @@ def tools() -> list[Tool]:
                 "Have the coding agent jumar do a task, or answer a question, in the server's directory. "
                 "It edits the files in place and runs commands. Give a check and protect its tests: jumar "
                 "runs the check itself, so the verdict `verified` never rests on a model's claim. With no "
-                "check the verdict is `unverified`. It may take minutes. Tasks in one directory queue."
+                "check the verdict is `unverified`. A pass proves the change only if `evidence.level` is "
+                "`proven`. It may take minutes. Tasks in one directory queue."
             ),
             input_schema=_schema(RunTask),
             output_schema=_schema(RunTaskResult),

@@ -15,7 +15,10 @@ from jumar.frontends.page.changes import net_deltas
 from jumar.observability.redaction import Redaction
 from jumar.storage.archive import StoredSession
 
-_SCRIPTS = ("dom", "run_state", "diff", "rows", "timeline", "tests", "run", "client", "live", "start")
+_SCRIPTS = (
+    *("dom", "run_state", "diff", "evidence", "rows", "timeline", "tests"),
+    *("run", "client", "live", "start"),
+)
 """The script files. They are joined in this order and share one scope."""
 _ICON = (
     "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"

@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 
 from jumar.core.log import Listener
 from jumar.crew.crew import Crew, crew_definition
+from jumar.crew.output import judged_report
 from jumar.crew.plan import CrewInputs, CrewPlan, ModelResolver
 from jumar.crew.run import CrewRun
 from jumar.crew.task import Task
@@ -83,10 +84,15 @@ class _ServedCrewPlan(CrewPlan):
         self, task: Task, base: SessionConfig, inputs: CrewInputs, resolve: ModelResolver
     ) -> SessionConfig:
         options = super().options(task, replace(base, team=False, agent=None), inputs, resolve)
+        check = options.check or (base.check if task is self.tasks[-1] else None)
+        require = options.require
+        if (check or options.auto_check) and require != "proven":
+            require = base.require or require
         return replace(
             options,
             model=options.model or base.model,
-            check=options.check or (base.check if task is self.tasks[-1] else None),
+            check=check,
+            require=require,
             protect=[*base.protect, *options.protect],
             review=options.review or base.review,
             memory=options.memory and base.memory is not False,
@@ -105,7 +111,7 @@ async def run_crew(
         await run.resume(stored, fork=False, at=None)
     output = await run.run(inputs)
     reports = [task.report for task in output.tasks_output]
-    judged = next((report for report in reversed(reports) if report.verdict == output.verdict), reports[-1])
+    judged = judged_report(output.tasks_output) or reports[-1]
     changes = {change.path: change for report in reports for change in report.changes}
     return replace(
         reports[-1],

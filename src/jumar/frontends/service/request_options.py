@@ -8,7 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jumar.bootstrap.check_setup import with_check_settings
 from jumar.bootstrap.trust import load_settings
+from jumar.config.check_choices import AUTO
 from jumar.config.state_directory import state_dir, user_home
 from jumar.core.types.rules import RuleEntry
 from jumar.frontends.service.config import LIMITS, ServiceConfig
@@ -22,7 +24,11 @@ from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.patterns import PathPatterns, expand_braces
 from jumar.util.text import shorten
 
-_NOT_FOR_CREWS = ("model", "check", "fix", "plan", "permission_mode")
+_ALLOWANCES = ("allow_known_failures", "allow_test_changes")
+_NOT_FOR_CREWS = {
+    *("model", "check", "fix", "plan", "permission_mode"),
+    *("require", "auto_check", "target", *_ALLOWANCES),
+}
 _ALLOWED_UNDER = {
     "plan": ("plan", "sandboxed", "bypassPermissions"),  # an approved plan continues as `sandboxed`
     "default": ("default", "acceptEdits", "sandboxed", "bypassPermissions"),
@@ -85,6 +91,8 @@ def options_for_run(
         if default not in _ALLOWED_UNDER[mode]:
             raise ApiError("forbidden", f"The mode {mode} allows more than the operator's mode, {default}.")
         chosen["permission_mode"] = mode
+    operator = with_check_settings(given, settings, state_dir(given.variables), workspace)
+    chosen |= _requested_check_options(config, operator, start)
     _validate_patterns(start, workspace, given)
     own_port = f"WebFetch(domain:*:{config.port})"  # on every host, since many names reach this machine
     return replace(
@@ -104,7 +112,7 @@ def _operator_options(config: ServiceConfig, start: Start) -> SessionConfig:
         return config.options
     if start.crew not in config.crews:
         raise ApiError("forbidden", "There is no such crew. GET /v1/service lists them.")
-    if given := [name for name in _NOT_FOR_CREWS if getattr(start, name)]:
+    if given := list(start.model_dump(include=_NOT_FOR_CREWS, exclude_defaults=True)):
         raise ApiError("invalid", f"A crew sets {given[0]} itself. Leave it out.")
     return crew_base_options(config.crews[start.crew], config.options)
 
@@ -122,6 +130,34 @@ def _requested_choices(config: ServiceConfig, given: SessionConfig, start: Start
         limit = getattr(given, name)
         if name in chosen and limit is not None and chosen[name] > limit:
             raise ApiError("forbidden", f"{name} may be at most {limit:g}.")
+    return chosen
+
+
+def _requested_check_options(config: ServiceConfig, operator: SessionConfig, start: Start) -> dict[str, Any]:
+    """Return how the request wants its work judged, if that is no looser than the operator's way."""
+    chosen = start.model_dump(include={"require", "evidence_seconds", *_ALLOWANCES}, exclude_none=True)
+    for name in _ALLOWANCES:
+        if chosen.get(name) and not getattr(operator, name):
+            raise ApiError("forbidden", f"`{name}` needs the operator's --{name.replace('_', '-')}.")
+    if start.require == "covered" and operator.require == "proven":
+        raise ApiError("forbidden", "The operator requires `proven`.")
+    limit = operator.evidence_seconds
+    if limit is not None and (start.evidence_seconds or 0) > limit:
+        raise ApiError("forbidden", f"evidence_seconds may be at most {limit:g}.")
+    if start.target:
+        if not (operator.allow_known_failures or operator.target):
+            raise ApiError("forbidden", "`target` needs the operator's --allow-known-failures.")
+        chosen["target"] = [*operator.target, *start.target]
+    if start.check == AUTO:
+        chosen |= {"check": None, "auto_check": True}
+    elif start.auto_check:
+        if not (operator.auto_check or AUTO in config.checks):
+            raise ApiError("forbidden", "`auto_check` needs the operator's --allow-check auto.")
+        chosen["auto_check"] = True
+    has_check = start.check or start.auto_check or operator.check or operator.auto_check
+    if (start.require or start.target) and not has_check:
+        name = "require" if start.require else "target"
+        raise ApiError("invalid", f"`{name}` needs a check. Give one that the operator allows.")
     return chosen
 
 

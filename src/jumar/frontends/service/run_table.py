@@ -15,6 +15,7 @@ from jumar.core.events import EndReason, Event, Steered, TurnEnded, TurnResumed,
 from jumar.core.journal_queries import last_turn, turn_end
 from jumar.core.log import branch_events
 from jumar.core.types.checks import Verdict
+from jumar.core.types.evidence import EvidenceLevel
 from jumar.frontends.service.schemas import ApiError, OpenQuestion, RunReport, RunSummary, Start, Status
 from jumar.integrations.webhooks import outbox
 from jumar.integrations.webhooks.outbox import database_errors, open_database
@@ -82,6 +83,10 @@ class RunRecord(BaseModel):
     @property
     def verdict(self) -> Verdict | None:
         return self.report.verdict if self.report else None
+
+    @property
+    def evidence_level(self) -> EvidenceLevel | None:
+        return self.report.evidence.level if self.report and self.report.evidence else None
 
     @property
     def waits_for(self) -> str | None:

@@ -7,6 +7,7 @@ from starlette.responses import JSONResponse
 
 from jumar.core.events import EndReason
 from jumar.core.types.checks import TestStatus, Verdict
+from jumar.core.types.evidence import EvidenceLevel, RequiredLevel
 from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates
 
@@ -72,6 +73,14 @@ class Start(RequestModel):
     max_tokens: Count | None = None
     max_seconds: Amount | None = None
     max_budget_usd: Amount | None = None
+    require: RequiredLevel | None = Field(None, description="With less evidence, the run is not done.")
+    evidence_seconds: float | None = Field(None, ge=0, le=3600, description="At most the operator's.")
+    auto_check: bool = Field(False, description="Detect the check, if the operator allows the check `auto`.")
+    allow_known_failures: bool | None = Field(None, description="True only if the operator allows it.")
+    allow_test_changes: bool | None = Field(None, description="True only if the operator allows it.")
+    target: list[Name] = Field(
+        [], max_length=100, description="Added to the operator's, who must allow known failures."
+    )
 
 
 class Message(RequestModel):
@@ -128,6 +137,35 @@ class OpenQuestion(ResponseModel):
     diff: str = Field(description="The work under review, or what an Edit or a Write would change.")
     call: Call | None = Field(None, description="The tool call, as it would run.")
     expires_at: float
+
+
+class CodeFinding(ResponseModel):
+    """A remark on some lines of a changed file."""
+
+    path: str
+    first_line: int
+    last_line: int
+    text: str
+
+
+class Evidence(ResponseModel):
+    """How far the tests prove the change, and the facts behind that level."""
+
+    level: EvidenceLevel
+    reason: str
+    fixed: list[str]
+    broken: list[str]
+    still_failing: list[str]
+    added: list[str]
+    failing_on_old_code: list[str]
+    statements: int = Field(description="How many changed statements had their coverage measured.")
+    statements_run: int
+    untested: list[CodeFinding] = Field(description="Changed lines that no test runs.")
+    breakages: int = Field(description="How many times the change was broken on purpose.")
+    unnoticed: list[CodeFinding] = Field(description="The breakages with which the tests still passed.")
+    suspicious: list[CodeFinding] = Field(description="Lines that game the tests.")
+    left_out: list[str] = Field(description="What was not measured.")
+    seconds: float
 
 
 class Judgement(ResponseModel):
@@ -200,6 +238,7 @@ class RunReport(ResponseModel):
     seconds: float
     cost: float | None = Field(description="In US dollars. Null when a price is not known.")
     structured: Any
+    evidence: Evidence | None = Field(None, description="Null if there was no check.")
 
 
 class RunSummary(ResponseModel):
@@ -215,6 +254,7 @@ class RunSummary(ResponseModel):
     reason: EndReason | None = Field(description="Why the latest turn stopped. Null while one is under way.")
     verdict: Verdict | None
     waits_for: Literal["tool", "plan", "review", "network"] | None
+    evidence_level: EvidenceLevel | None = None
 
 
 class RunView(RunSummary):

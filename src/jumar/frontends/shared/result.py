@@ -3,7 +3,7 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ import msgspec
 from jumar.core.events import EndReason
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.messages import Usage
 from jumar.core.usage import Spent
 from jumar.frontends.shared.console import Console
+from jumar.frontends.shared.untested import flag_untested, untested_lines
 from jumar.frontends.shared.wording import check_rows
 from jumar.session.report import Report
 from jumar.session.session import Session
@@ -33,16 +35,36 @@ _TERMINAL_REASONS = {
 _ROLES = {"source": "Changed", "test": "Changed tests", "runner": "Changed runner set-up"}
 
 
-def print_diff(changes: Iterable[FileChange], console: Console, indent: str = "") -> bool:
+def print_diff(
+    changes: Iterable[FileChange], console: Console, indent: str = "", evidence: Evidence | None = None
+) -> bool:
     """Prints the changes as a coloured diff, and returns whether there was anything to print."""
-    diff = ""
+    lines = []
     for change in changes:
-        if change.diff and change.path and not change.diff.startswith("---"):  # a note, as for a binary file
-            diff += f"{change.path}: "
-        diff += change.diff
+        diff = change.diff
+        if diff and change.path and not diff.startswith("---"):  # a note, as for a binary file
+            diff = f"{change.path}: {diff}"
+        lines += _styled_lines(diff, untested_lines(evidence, change.path))
+    return _print_diff_lines(lines, console, indent)
+
+
+def print_file_diff(diff: str, untested: Collection[int], console: Console) -> None:
+    _print_diff_lines(_styled_lines(diff, untested), console, "")
+
+
+def _styled_lines(diff: str, untested: Collection[int]) -> list[tuple[str, str]]:
     lines = diff.rstrip("\n").split("\n") if diff else []
-    for line in lines[:_MAX_DIFF_LINES]:
-        console.line(indent + line, _DIFF_STYLES.get(line[:1], ""))
+    return [
+        (f"{line.rstrip()}  <- no test runs this", "yellow")
+        if is_untested
+        else (line, _DIFF_STYLES.get(line[:1], ""))
+        for line, is_untested in flag_untested(lines, untested)
+    ]
+
+
+def _print_diff_lines(lines: Sequence[tuple[str, str]], console: Console, indent: str) -> bool:
+    for line, style in lines[:_MAX_DIFF_LINES]:
+        console.line(indent + line, style)
     if len(lines) > _MAX_DIFF_LINES:
         console.line(f"{indent}... and {pluralize(len(lines) - _MAX_DIFF_LINES, 'more line')}", "dim")
     return bool(lines)
@@ -53,14 +75,13 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
     console.line()
     if with_text:
         console.line(report.text + "\n", "" if report.done else "yellow")
-    if print_diff(report.changes, console):
+    if print_diff(report.changes, console, evidence=report.evidence):
         console.line()
 
     judgement = report.judgement
     rows = {
         "Not done": "" if report.done else report.reason.replace("_", " "),
-        **check_rows(report),
-        "Flaky": join_truncated(judgement.flaky),
+        **check_rows(judgement, report.before, report.after),
         "Denied": join_truncated([call.name for call in report.denied]),
     }
     for role, title in _ROLES.items():
@@ -70,16 +91,44 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
     for totals in (report.by_purpose, report.by_agent):
         rows |= {f"  {name}": str(total) for name, total in totals.items() if len(totals) > 1}
     rows["Journal"] = str(journal) if journal.exists() else ""
+    print_verdict(judgement, rows, console)
+
+
+def print_verdict(judgement: Judgement, rows: dict[str, str], console: Console) -> None:
+    """Prints the verdict, and under it a table of the rows that have text."""
     rows = {title: text for title, text in rows.items() if text}
     width = max(map(len, ["Verdict", *rows])) + 2
-    console.line(f"{'Verdict':<{width}}{report.verdict}. {judgement.reason}", _VERDICT_STYLES[report.verdict])
+    is_unproven = judgement.verdict == "verified" and not judgement.meets("proven")
+    style = "yellow" if is_unproven else _VERDICT_STYLES[judgement.verdict]
+    console.line(f"{'Verdict':<{width}}{judgement.headline}. {judgement.reason}", style)
     for title, text in rows.items():
-        console.line(f"{title:<{width}}{text}")
+        console.line(f"{title:<{width}}" + text.replace("\n", "\n" + " " * width))
+
+
+def change_json(
+    judgement: Judgement, changes: Sequence[FileChange], before: CheckRun | None, after: CheckRun | None
+) -> dict[str, Any]:
+    """Returns the JSON fields that describe a change and its verdict."""
+    return {
+        "verdict": judgement.verdict,
+        "verdict_reason": judgement.reason,
+        "evidence": msgspec.to_builtins(judgement.evidence),
+        "changed_files": [change.path for change in changes],
+        "changed_tests": [change.path for change in changes if change.role != "source"],
+        "diff": "".join(change.diff for change in changes if change.diff.startswith("---")),
+        "tests": {
+            "before": _counts(before),
+            "after": _counts(after),
+            "fixed": judgement.fixed,
+            "still_failing": judgement.still_failing,
+            "newly_failing": judgement.newly_failing,
+            "flaky": judgement.flaky,
+        },
+    }
 
 
 def result_json(report: Report, session_id: str | None) -> dict[str, Any]:
     """Returns the JSON result: Claude Code's fields, plus jumar's verdict and changes."""
-    judgement = report.judgement
     stop_reason = "refusal" if report.reason == "refusal" else None
     failure = _SUBTYPES.get(report.reason, "error_during_execution")
     result: dict[str, Any] = {
@@ -91,19 +140,7 @@ def result_json(report: Report, session_id: str | None) -> dict[str, Any]:
         "stop_reason": "end_turn" if report.answered else stop_reason,
         "result": report.text,
         "errors": [] if report.done else [_error(report)],
-        "verdict": report.verdict,
-        "verdict_reason": judgement.reason,
-        "changed_files": [change.path for change in report.changes],
-        "changed_tests": [change.path for change in report.changes if change.role != "source"],
-        "diff": "".join(change.diff for change in report.changes if change.diff.startswith("---")),
-        "tests": {
-            "before": _counts(report.before),
-            "after": _counts(report.after),
-            "fixed": judgement.fixed,
-            "still_failing": judgement.still_failing,
-            "newly_failing": judgement.newly_failing,
-            "flaky": judgement.flaky,
-        },
+        **change_json(report.judgement, report.changes, report.before, report.after),
         "permission_denials": [
             {"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments}
             for call in report.denied

@@ -4,7 +4,7 @@ import re
 
 from jumar.core.events import CheckRan, Compacted
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.types.checks import CheckRun
+from jumar.core.types.checks import CheckRun, Judgement
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.progress import Retrying
 from jumar.session.controls import WindowUsage
@@ -12,6 +12,7 @@ from jumar.session.report import Report
 from jumar.tools.builtin import traits_of
 from jumar.util.errors import JumarError
 from jumar.util.text import join_truncated, printable, shorten
+from jumar.verify.evidence.wording import evidence_rows
 
 _SUBJECT_ARGUMENTS = ("command", "file_path", "pattern", "url", "task_id", "skill", "subagent_type", "text")
 """Guesses at the main argument, for MCP and user tools that do not declare it."""
@@ -64,14 +65,24 @@ def describe_retry(event: Retrying, *, after_partial_reply: bool = False) -> str
     return f"{event.reason.rstrip('.')}.{discarded} Trying again in {event.delay:.0f} s."
 
 
-def check_rows(report: Report) -> dict[str, str]:
-    """Returns how the tests did, by row title. A row that does not apply is empty."""
+def evidence_table(judgement: Judgement) -> dict[str, list[str]]:
+    """Returns the lines that describe the evidence, by row title. A check that failed has none."""
+    evidence = judgement.evidence
+    if evidence is None or judgement.verdict == "failed":
+        return {}
+    return {"Evidence": [f"{evidence.level}. {evidence.reason}"], **evidence_rows(evidence)}
+
+
+def check_rows(judgement: Judgement, before: CheckRun | None, after: CheckRun | None) -> dict[str, str]:
+    """Returns the evidence and how the tests did, by row title. A row that does not apply is empty."""
     return {
-        "Tests before": summarize_check_run(report.before) if report.before else "",
-        "Tests after": summarize_check_run(report.after) if report.after else "",
-        "Fixed": join_truncated(report.judgement.fixed),
-        "Newly failing": join_truncated(report.judgement.newly_failing),
-        "Failed before too": join_truncated(report.judgement.still_failing),
+        **{title: "\n".join(lines) for title, lines in evidence_table(judgement).items()},
+        "Tests before": summarize_check_run(before) if before else "",
+        "Tests after": summarize_check_run(after) if after else "",
+        "Fixed": join_truncated(judgement.fixed),
+        "Newly failing": join_truncated(judgement.newly_failing),
+        "Failed before too": join_truncated(judgement.still_failing),
+        "Flaky": join_truncated(judgement.flaky),
     }
 
 
@@ -81,8 +92,8 @@ def summarize_report(report: Report) -> list[str]:
     changed_tests = [change.path for change in report.changes if change.role != "source"]
     rows = {
         "Not done": "" if report.done else report.reason.replace("_", " "),
-        "Verdict": f"{report.verdict}. {report.judgement.reason}",
-        **check_rows(report),
+        "Verdict": f"{report.judgement.headline}. {report.judgement.reason}",
+        **check_rows(report.judgement, report.before, report.after),
         "Changed": join_truncated(changed, 20),
         "Changed tests or test set-up": join_truncated(changed_tests, 20),
     }

@@ -1,6 +1,6 @@
 """The interface through which a chat shows things and asks the user."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from jumar.core.events import Event
@@ -32,7 +32,8 @@ class ChatView(Protocol):
 
     def table(self, rows: Sequence[Row]) -> None: ...
 
-    def diff(self, diff: str) -> None: ...
+    def diff(self, diff: str, untested: Collection[int]) -> None:
+        """Show one file's diff, and mark the added lines whose numbers are in `untested`."""
 
     def offer_draft(self, text: str) -> None:
         """Put a withdrawn prompt in the input line, for the user to edit and send again."""

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from prompt_toolkit.buffer import Buffer
@@ -148,8 +148,8 @@ class FullTerminal:
     def table(self, rows: Sequence[Row]) -> None:
         self.transcript.add("message", self.renderer.table((name, styled(note)) for name, note in rows))
 
-    def diff(self, diff: str) -> None:
-        self.transcript.add("message", [*diff_rows(self.renderer, diff), ""])
+    def diff(self, diff: str, untested: Collection[int]) -> None:
+        self.transcript.add("message", [*diff_rows(self.renderer, diff, untested=untested), ""])
 
     def offer_draft(self, text: str) -> None:
         if not self.draft.text:

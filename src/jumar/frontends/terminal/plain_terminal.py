@@ -6,16 +6,15 @@ import signal
 import sys
 import termios
 from argparse import Namespace
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 
 from jumar.core.events import Event, ModelReplied, TurnStarted
 from jumar.core.journal_queries import last_turn
 from jumar.core.protocols.approval import Answer, Question
-from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.progress import Progress
 from jumar.frontends.shared.console import Console
 from jumar.frontends.shared.live_view import LiveView
-from jumar.frontends.shared.result import print_diff, print_result
+from jumar.frontends.shared.result import print_file_diff, print_result
 from jumar.frontends.shared.signals import handle_signals
 from jumar.frontends.shared.stdin import read_answer, read_line
 from jumar.frontends.shared.terminal_approver import approve_on_terminal
@@ -104,8 +103,8 @@ class PlainTerminal:
         for name, note in rows:
             self.print(f"{name:<{width}}  {note}".rstrip())
 
-    def diff(self, diff: str) -> None:
-        print_diff([FileChange("", "modified", diff)], self._console)
+    def diff(self, diff: str, untested: Collection[int]) -> None:
+        print_file_diff(diff, untested, self._console)
 
     def offer_draft(self, text: str) -> None:
         pass

@@ -101,11 +101,13 @@ def question_asked(
 
 
 def run_ended(run_id: str, report: Report) -> bytes:
+    evidence = report.evidence
     data = {
         "run_id": run_id,
         "reason": report.reason,
         "verdict": report.verdict,
         "verdict_reason": report.judgement.reason,
+        "evidence": evidence and {"level": evidence.level, "reason": evidence.reason},
         "changed_files": [change.path for change in report.changes[:_MAX_FILES]],
         "cost": report.cost,
         **_truncated({"text": report.text}),

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from jumar.core.events import CheckRan, ModelReplied
+from jumar.core.types.evidence import Evidence
 from jumar.core.types.messages import Text, ToolCall
 from jumar.core.usage import Spent
 from jumar.observability.redaction import Redaction
@@ -43,6 +44,17 @@ def total_attributes(spent: Spent) -> Attributes:
         "jumar.total.model_calls": spent.calls,
         "jumar.total.tokens": spent.usage.total,
         "jumar.total.cost_usd": spent.cost,
+    }
+
+
+def evidence_attributes(evidence: Evidence) -> Attributes:
+    """Counts only, since the findings quote code."""
+    return {
+        "jumar.evidence.level": evidence.level,
+        "jumar.evidence.statements": evidence.statements,
+        "jumar.evidence.statements_run": evidence.statements_run,
+        "jumar.evidence.breakages": evidence.breakages,
+        "jumar.evidence.unnoticed": len(evidence.unnoticed),
     }
 
 

@@ -120,6 +120,9 @@ class Tracer:
                 span = self._open_span(f"check {event.phase}", event, self._run, {}, run.seconds)
                 error = "timeout" if run.timed_out else ""
                 self._end(span, event.at, error, conventions.check_attributes(event))
+            case ev.EvidenceGathered(evidence=evidence):
+                span = self._open_span("evidence", event, self._run, {}, evidence.seconds)
+                self._end(span, event.at, "", conventions.evidence_attributes(evidence))
             case ev.ApprovalAsked(question=question):
                 self._add_event(event.at, "jumar.approval.asked", {"jumar.approval.kind": question.kind})
             case ev.ApprovalAnswered(answer=answer):
@@ -129,6 +132,8 @@ class Tracer:
             case ev.TurnEnded():
                 self._record_model_failure(event)
                 self._run.attributes["jumar.verdict"] = event.judgement.verdict
+                if level := event.judgement.evidence_level:
+                    self._run.attributes["jumar.evidence.level"] = level
                 self._end_run(event.at, event.reason, "" if event.reason in _NOT_ERRORS else event.reason)
 
     def _begin_run(self, event: ev.TurnStarted | ev.TurnResumed) -> None:

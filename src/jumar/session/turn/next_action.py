@@ -13,7 +13,7 @@ from jumar.util.errors import UsageError
 FINAL_REASONS = ("done", "check_failed", "unverified", "gave_up", "denied", "refusal", "rejected")
 """After any other end, the turn can resume with no new prompt."""
 _JUDGED_REASONS = ("done", "check_failed", "unverified")
-_GOAL_OPTIONS = ("allow_known_failures", "allow_test_changes", "target")
+_GOAL_OPTIONS = ("allow_known_failures", "allow_test_changes", "target", "require")
 
 
 def next_action(

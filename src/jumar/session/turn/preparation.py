@@ -21,10 +21,17 @@ _STORED_DEFAULT_OBJECTIVES = (DEFAULT_OBJECTIVE, "Make the check pass by mending
 """Every wording that stored journals have for it."""
 
 
-def has_no_objective(turn: Sequence[Event]) -> bool:
-    """Whether the user has asked for nothing but a passing check."""
+async def set_goal(evaluator: "Evaluator", turn: Sequence[Event], *, fixing: bool) -> None:
+    """Tell the evaluator what the turn's prompts ask for."""
+    from jumar.verify.goal import asks_for_tests
+
     prompts = _prompts(turn)
-    return len(prompts) == 1 and prompts[0] in _STORED_DEFAULT_OBJECTIVES
+    has_objective = len(prompts) != 1 or prompts[0] not in _STORED_DEFAULT_OBJECTIVES
+    await evaluator.change_goal(
+        must_fix=fixing and not has_objective,
+        must_change=fixing and has_objective,
+        asks_for_tests=any(map(asks_for_tests, prompts)),
+    )
 
 
 async def prepare(

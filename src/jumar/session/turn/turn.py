@@ -16,11 +16,12 @@ from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Image
 from jumar.session.report import INTERRUPTED, NOTHING_CHANGED
-from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, has_no_objective, prepare
+from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, prepare, set_goal
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
 from jumar.util.text import join_truncated
+from jumar.verify.evidence.wording import describe_weak_evidence, evidence_rows
 from jumar.verify.protection.changes import conclude_unchecked
 
 if TYPE_CHECKING:
@@ -109,6 +110,8 @@ class Turn:
             changes = [change for change in changes if change.path in own or change.role != "source"]
             ended = events.TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured)
             self._log.record(ended)
+            if judgement.evidence and judgement.evidence.is_weak:  # for the next turn
+                self._main.notes.append(events.Reminded("note", describe_weak_evidence(judgement.evidence)))
             if self._baseline and self._baseline.usage_error:
                 raise self._baseline.usage_error
         finally:
@@ -155,7 +158,7 @@ class Turn:
             if self._evaluator:
                 from jumar.session.turn import baseline
 
-                await self._evaluator.change_goal(must_fix=self._options.fix and has_no_objective(turn))
+                await set_goal(self._evaluator, turn, fixing=self._options.fix)
                 self._baseline = baseline.Baseline(main, self._evaluator)
                 await self._baseline.start(turn)
             stop = None if has_started_work(main, turn) else await self._prepare(turn)
@@ -225,8 +228,7 @@ class Turn:
             return None
         judgement, changes = await self._conclude(may_check=True)
         diffs = (c.diff if c.diff.startswith("---") else f"{c.path}: {c.diff or c.kind}\n" for c in changes)
-        verdict = f"Verdict: {judgement.verdict}. {judgement.reason}"
-        question = Question("review", answer.strip(), verdict, diff="".join(diffs))
+        question = Question("review", answer.strip(), _describe_for_review(judgement), diff="".join(diffs))
         reply = await self._services.approvals.ask(question)
         if reply.approved:
             return None
@@ -266,7 +268,8 @@ class Turn:
 
     def _apply_verdict(self, stop: StopResult, judgement: Judgement) -> StopResult:
         """A turn is done only if its check agrees. That the model has finished is not enough."""
-        if stop.reason != "done" or judgement.verdict == "verified":
+        is_accepted = judgement.verdict == "verified" and judgement.meets(self._options.require)
+        if stop.reason != "done" or is_accepted:
             return stop
         if self._ended_on_a_denial():
             return StopResult("denied", stop.text)
@@ -282,3 +285,13 @@ class Turn:
             if isinstance(event, events.ModelReplied) and event.message.calls and not event.agent:
                 break
         return False
+
+
+def _describe_for_review(judgement: Judgement) -> str:
+    lines = [f"Verdict: {judgement.headline}. {judgement.reason}"]
+    if judgement.evidence and judgement.verdict != "failed":
+        lines.append(f"Evidence: {judgement.evidence.reason}")
+        lines += [
+            f"{title}: {'; '.join(each)}" for title, each in evidence_rows(judgement.evidence, 3).items()
+        ]
+    return "\n".join(lines)

@@ -5,12 +5,14 @@ list it below. Everything else reads the records.
 """
 
 import re
+from collections.abc import Sequence
 
 from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.checks import TestReport, TestResult
 from jumar.util.errors import Flag, UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import c, ci, go, java, node, python, rust, tasks
-from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem
+from jumar.verify.ecosystems.base import DetectedCheck, Ecosystem, Rerun
 from jumar.verify.ecosystems.project import ProjectView
 
 ECOSYSTEMS = (
@@ -57,3 +59,14 @@ def find_check(workspace: Workspace) -> DetectedCheck:
 def _count_tests(ecosystem: Ecosystem, project: ProjectView) -> int:
     named = PathPatterns(ecosystem.test_globs)
     return sum(path in named or path.endswith(ecosystem.suffixes) for path in project.test_files)
+
+
+def plan_rerun(
+    command: str, report: TestReport, tests: Sequence[TestResult], workspace: Workspace
+) -> Rerun | None:
+    """Return how to run only these tests of a check's report, or None if no ecosystem knows how."""
+    project = open_project(workspace)
+    for ecosystem in ECOSYSTEMS:
+        if ecosystem.select and (plan := ecosystem.select(command, report, tests, project)):
+            return plan
+    return None

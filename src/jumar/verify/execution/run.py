@@ -44,11 +44,19 @@ async def run_tests(
 
 
 async def run_without_results(
-    command: str, sandbox: Workspace, outputs: OutputStore, seconds: float, env: dict[str, str]
+    command: str,
+    sandbox: Workspace,
+    outputs: OutputStore,
+    seconds: float,
+    env: dict[str, str],
+    log: Path | None = None,
 ) -> tuple[CheckRun, list[str]]:
-    """Run a command without reading test results, and return the run and the sandbox's remarks."""
+    """Run a command without reading test results, and return the run and the sandbox's remarks.
+
+    The whole output goes to `log`, by default in the sandbox's scratch directory.
+    """
     capture, started = outputs.capture(), time.monotonic()
-    with _whole_output(sandbox).open("wb") as whole:
+    with (log or _whole_output(sandbox)).open("wb") as whole:
 
         def sink(data: bytes) -> None:
             capture.write(data)

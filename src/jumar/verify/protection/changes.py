@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jumar.core.protocols.snapshots import FileChange, Snapshot, SnapshotService
+from jumar.core.protocols.snapshots import FileChange, Snapshot, SnapshotContents
 from jumar.core.types.checks import Judgement
 from jumar.verify.protection.guard import ProtectionGuard
 
@@ -18,7 +18,7 @@ async def conclude_unchecked(guard: ProtectionGuard) -> tuple[Judgement, list[Fi
 
 
 def list_changes(
-    snapshots: SnapshotService, start: Snapshot, now: Snapshot, check: str = ""
+    snapshots: SnapshotContents, start: Snapshot, now: Snapshot, check: str = ""
 ) -> list[FileChange]:
     if not (deltas := start.deltas(now)):
         return []

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from jumar.core.protocols.snapshots import Snapshot, SnapshotService
+from jumar.core.protocols.snapshots import Snapshot, SnapshotContents
 from jumar.util.encoding import decode
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, SETUP_GLOBS, TEST_GLOBS
@@ -35,7 +35,7 @@ class TestPaths:
 class FileRoles:
     """Sorts the files that changed between two snapshots into source, tests and the runner's setup."""
 
-    def __init__(self, check: str, snapshots: SnapshotService, before: Snapshot, after: Snapshot) -> None:
+    def __init__(self, check: str, snapshots: SnapshotContents, before: Snapshot, after: Snapshot) -> None:
         self._snapshots, self._before, self._after = snapshots, before, after
         self._setup_files = PathPatterns(SETUP_GLOBS)
         self._tests = TestPaths(partial(self._text, before), before.files())

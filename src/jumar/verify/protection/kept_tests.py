@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from jumar.core.protocols.snapshots import Snapshot, SnapshotService
+from jumar.core.protocols.snapshots import Snapshot, SnapshotContents
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.encoding import decode
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import ECOSYSTEMS, TEST_GLOBS
 from jumar.verify.test_edits import TestEdit, compare_tests, is_test_source, source_renames
-from jumar.verify.verdict.evidence import without_parameters
+from jumar.verify.verdict.facts import without_parameters
 
 MAX_FILES = 300
 """More changed files than this are not searched for renames."""
@@ -26,7 +26,7 @@ _INLINE_TESTS = {suffix: find for each in ECOSYSTEMS for suffix, find in each.in
 class KeptTests:
     """Compares each test file of `start` with what has become of it `now`. Nothing is read until asked."""
 
-    def __init__(self, snapshots: SnapshotService, start: Snapshot, now: Snapshot) -> None:
+    def __init__(self, snapshots: SnapshotContents, start: Snapshot, now: Snapshot) -> None:
         self._snapshots, self._start, self._now = snapshots, start, now
         self._tests = PathPatterns(TEST_GLOBS)
         self._edits: dict[tuple[str, str], TestEdit] = {}

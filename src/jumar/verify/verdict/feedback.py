@@ -8,7 +8,7 @@ from jumar.core.types.checks import CheckRun, Judgement, TestResult
 from jumar.util.large_output import OutputStore
 from jumar.util.text import join_truncated, shorten
 from jumar.verify.goal import CheckGoal
-from jumar.verify.verdict.evidence import Evidence, describe_unbuilt
+from jumar.verify.verdict.facts import Facts, describe_unbuilt
 
 MAX_CHARS_FOR_ONE = 2000
 MAX_CHARS = 6000
@@ -24,9 +24,9 @@ _LINES_AFTER_ERROR = 4
 _LAST_LINES = 8
 
 
-def describe_failures(evidence: Evidence, judgement: Judgement, outputs: OutputStore) -> str:
+def describe_failures(facts: Facts, judgement: Judgement, outputs: OutputStore) -> str:
     """Return the message that sends the model back to work after a verdict of `failed`."""
-    command, run, goal = evidence.command, evidence.run, evidence.goal
+    command, run, goal = facts.command, facts.run, facts.goal
     known = [name for name in judgement.still_failing if goal.may_still_fail(name)]
     required = [name for name in judgement.still_failing if not goal.may_still_fail(name)]
     title = "Failing before your changes too:"
@@ -42,8 +42,8 @@ def describe_failures(evidence: Evidence, judgement: Judgement, outputs: OutputS
     if not (judgement.newly_failing or required):
         head += f" {shorten(judgement.reason, 400)}"
         return _with_output(head, run, tail, outputs)
-    if evidence.unbuilt:
-        head += f" {describe_unbuilt(evidence.unbuilt)}"
+    if facts.unbuilt:
+        head += f" {describe_unbuilt(facts.unbuilt)}"
     if run.timed_out:
         head += f" It did not finish in {run.seconds:.0f} s."
     tests = {test.id: test for test in run.tests}

@@ -33,4 +33,5 @@ def configure_caches(
     variables = {name: f"{directory}/{subdir}" for name, subdir in subdirs.items()}
     for ecosystem in _ECOSYSTEMS:
         variables |= ecosystem.configure(cache)
-    return replace(policy, rules={**policy.rules, **cache.rules}, substitutes=cache.substitutes), variables
+    mounts = {**policy.substitutes, **cache.substitutes}
+    return replace(policy, rules={**policy.rules, **cache.rules}, substitutes=mounts), variables

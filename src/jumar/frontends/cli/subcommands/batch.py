@@ -14,6 +14,7 @@ from typing import TypeVar
 from jumar.batch.batch import Batch
 from jumar.batch.results import VERSION, TaskResult
 from jumar.batch.task_files import TaskList, read_tasks, results_dir
+from jumar.core.types.checks import verdict_headline
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.core.usage import Spent, format_cost
 from jumar.frontends.flags.parser import Parser, parse, reject_single_run_flags
@@ -55,6 +56,7 @@ def main(argv: list[str], command: str = "batch") -> int:
     counts.update({"not begun": len(listed.tasks) - len(results), "unreadable": len(listed.errors)})
     if flags.output_format == "json":
         summary = {"type": "batch", "version": VERSION, "counts": +counts, "spent_usd": batch.spent}
+        summary["evidence"] = _evidence_counts(results)
         print(json.dumps(summary | {"results": str(out.absolute() / "results.jsonl")}))
     else:
         _print_summary(+counts, results, batch.spent, budget, out)
@@ -104,6 +106,8 @@ def _print_summary(
     console = Console(sys.stdout)
     used = sum((Spent(result.model_calls, result.usage, result.cost) for result in results), Spent())
     console.line("Tasks    " + ", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    if levels := _evidence_counts(results):
+        console.line("Evidence " + ", ".join(f"{count} {level}" for level, count in levels.most_common()))
     console.line(f"Used     {used}")
     if used.cost is not None and spent - used.cost > 1e-6:
         console.line(f"Spent    {format_cost(spent)}, with work that was cut off or redone")
@@ -140,7 +144,15 @@ async def run_until_signal(work: Awaitable[T], stop: Callable[[], None]) -> tupl
 
 
 def _outcome(result: TaskResult) -> str:
-    return result.verdict if result.status == "finished" else result.status
+    if result.status != "finished":
+        return result.status
+    return "below required" if result.verdict == "verified" and not result.meets_require else result.verdict
+
+
+def _evidence_counts(results: list[TaskResult]) -> Counter[str]:
+    """Counts the levels of evidence of the tasks whose verdict is `verified`."""
+    passed = [result for result in results if (result.status, result.verdict) == ("finished", "verified")]
+    return Counter(result.evidence.level for result in passed if result.evidence)
 
 
 class TaskPrinter:
@@ -186,5 +198,8 @@ class TaskPrinter:
         why = shorten(" ".join((result.verdict_reason if checked else result.text).split()), 300)
         count = f"[{self.progress.done + 1}/{self.progress.total}]"
         status = _outcome(result)
-        style = {"verified": "green", "failed": "red", "error": "red"}.get(status, "yellow")
+        style = "red" if status in ("failed", "error") else "yellow"
+        if status == "verified" and result.evidence:
+            status = verdict_headline(result.verdict, result.evidence.level)
+            style = "green" if result.evidence.level == "proven" else "yellow"
         self._console.line(f"{count} {result.id}: {status}. {why}", style)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from jumar.core.types.checks import verdict_headline
 from jumar.frontends.cli.timeline import print_timeline
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
@@ -59,6 +60,8 @@ def _list(archive: SessionArchive, arguments: Namespace, console: Console) -> No
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(stored.updated))
         where = f"{stored.workspace}  " if arguments.all else ""
         title = shorten(" ".join(stored.title.split()), 60)
+        if stored.verdict and (stored.evidence_level or stored.verdict != "unverified"):  # it had a check
+            title += f"  [{verdict_headline(stored.verdict, stored.evidence_level)}]"
         console.line(f"{stored.id}  {when}  {stored.store:<6}  {where}{title}")
     if not sessions:
         console.line("There are no sessions." if arguments.all else "No session has run in this directory.")

@@ -6,7 +6,6 @@ const QUESTIONS = new Map([
   ["plan", "Go ahead with this plan?"],
   ["review", "Accept this work?"],
 ]);
-const VERDICT_TONES = { verified: "good", failed: "bad", unverified: "plain" };
 const questionTitle = (question) => QUESTIONS.get(question.kind) ?? "Proceed?";
 const checkPassed = (run) => run.exit_code === 0 && !run.timed_out;
 const subjectView = ({ kind, subject }) =>
@@ -26,8 +25,8 @@ function checkSummary(run) {
 }
 
 /** How a turn ended, as a text and a tone. */
-function endLabel(reason, verdict) {
-  if (["done", "check_failed", "unverified"].includes(reason)) return [capitalize(verdict), VERDICT_TONES[verdict]];
+function endLabel(reason, verdict, level) {
+  if (["done", "check_failed", "unverified"].includes(reason)) return verdictLabel(verdict, level);
   return [capitalize(reason), ["interrupted", "rejected", "stopped"].includes(reason) ? "plain" : "bad"];
 }
 
@@ -89,9 +88,10 @@ const ROWS = {
   },
 
   end({ event: { reason, text, judgement } }) {
-    const [title, tone] = endLabel(reason, judgement.verdict);
+    const [title, tone] = endLabel(reason, judgement.verdict, judgement.evidence?.level);
     const stoppedShort = !["done", "check_failed", "unverified", "denied"].includes(reason);
-    return el(`div.end.${tone}`, el("strong", title), stoppedShort && el("p", text), el("p", judgement.reason));
+    const evidence = judgement.verdict !== "failed" && judgement.evidence && evidenceView(judgement.evidence);
+    return el(`div.end.${tone}`, el("strong", title), stoppedShort && el("p", text), el("p", judgement.reason), evidence);
   },
 };
 

@@ -4,9 +4,9 @@ const TABS = ["Timeline", "Changes", "Tests"];
 const SUBAGENT_MARKS = { running: "in_progress", done: "completed", failed: "stopped" };
 const TODO_STATES = { pending: "To do", in_progress: "In progress", completed: "Done" };
 
-function statusBadge({ status, reason, verdict }) {
+function statusBadge({ status, reason, verdict, evidence_level }) {
   if (status === "paused") return badge("Waiting for you", "wait");
-  if (status === "ended") return badge(...endLabel(reason ?? "ended", verdict ?? "unverified"));
+  if (status === "ended") return badge(...endLabel(reason ?? "ended", verdict ?? "unverified", evidence_level));
   return badge(capitalize(status), status === "running" ? "busy" : "plain");
 }
 
@@ -54,7 +54,7 @@ class RunView {
     this.#tab ??= run.question?.kind === "review" ? 1 : 0;
     document.title = `${run.question ? "● " : ""}${oneLine(run.title, 60)} · jumar`;
 
-    const state = [run.title, run.status, run.reason, run.verdict, run.blocked_by, run.question?.id, runState.started];
+    const state = [run.title, run.status, run.reason, run.verdict, run.evidence_level, run.blocked_by, run.question?.id, runState.started];
     redraw(heading, state, () => this.#heading());
     redraw(figures, [runState.lastId], () => this.#figures());
     redraw(question, [run.question?.id], () => run.question && this.#question(run.question));
@@ -74,7 +74,8 @@ class RunView {
       fill(doing, run.status === "running" && !run.question && (this.doing.trim() || "Working…"));
       if (follows) scrollTo(0, page.scrollHeight);
     } else if (this.#tab === 1) {
-      redraw(this.#panels[1], [files], () => (files ? changesView(files) : el("p.empty", "Loading the changes…")));
+      const { untested } = runState;
+      redraw(this.#panels[1], [files, untested], () => (files ? changesView(files, untested ?? []) : el("p.empty", "Loading the changes…")));
     } else {
       redraw(this.#panels[2], [runState.before, runState.after, runState.started], () => testsView(runState));
     }

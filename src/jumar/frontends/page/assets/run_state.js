@@ -9,6 +9,8 @@ class RunState {
   seconds = 0;
   /** The id of the latest event that changed a file. */
   filesAt = 0;
+  /** The lines that no test runs. Null once a file has changed, which may have moved them. */
+  untested = null;
   #working = false;
   #latestCall = null;
 
@@ -39,6 +41,8 @@ class RunState {
     }
     if (event.type === "turn_ended") this.#working = false;
     if (event.deltas) this.filesAt = event.id;
+    if (event.deltas?.length) this.untested = null;
+    if (event.type === "evidence_gathered") this.untested = event.evidence?.untested ?? null;
     if (event.type !== "model_replied") return;
     const { input = 0, output = 0, cache_read = 0, cache_write = 0 } = event.usage;
     const spent = this.spent;

@@ -16,6 +16,7 @@ function showSaved({ run, events, files }) {
     status,
     reason: runState.ended?.reason,
     verdict: runState.ended?.judgement.verdict,
+    evidence_level: runState.ended?.judgement.evidence?.level,
     question: paused && runState.waiting ? { id: runState.waiting.id, ...runState.waiting.question } : null,
   };
   view.draw();

@@ -9,7 +9,7 @@ from jumar.core.events import ToolFinished
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.todos import Todo
 from jumar.core.usage import format_cost
-from jumar.frontends.shared.wording import summarize_call, summarize_check_run
+from jumar.frontends.shared.wording import evidence_table, summarize_call, summarize_check_run
 from jumar.frontends.terminal.render.diffs import count_changes
 from jumar.frontends.terminal.render.rows import INDENT, Piece, RowRenderer, one_line, styled
 from jumar.session.report import NOTHING_CHANGED, Report
@@ -17,6 +17,7 @@ from jumar.tools.builtin import traits_of
 from jumar.util.text import join_truncated, pluralize
 
 _VERDICTS = {"verified": ("✓", "good"), "failed": ("✗", "bad"), "unverified": ("○", "warn")}
+_UNPROVEN = ("◐", "warn")
 _ROLES = {"source": "Changed", "test": "Changed tests", "runner": "Changed set-up"}
 _TODOS = {"completed": ("✓", "faint"), "in_progress": ("●", "accent"), "pending": ("○", "")}
 _MAX_FILES = 12
@@ -89,9 +90,10 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
     has_tests = report.before and (report.answered or report.verdict != "verified")
     if not (report.changes or has_tests) or judgement == NOTHING_CHANGED:
         return rows
-    mark, style = _VERDICTS[report.verdict]
+    is_unproven = report.verdict == "verified" and not judgement.meets("proven")
+    mark, style = _UNPROVEN if is_unproven else _VERDICTS[report.verdict]
     bar = styled(INDENT, ("▌ ", style))
-    verdict = styled((f"{mark} {report.verdict.capitalize()}", style))
+    verdict = styled((f"{mark} {judgement.headline.capitalize()}", style))
     verdict.stylize("bold")
     if rows:
         rows.append("")
@@ -105,7 +107,10 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
         ("Flaky", join_truncated(judgement.flaky)),
         ("Denied", join_truncated([call.name for call in report.denied])),
     ]
-    table = [(name, styled(text)) for name, text in facts if text]
+    table = []
+    for title, lines in evidence_table(judgement).items():
+        table += [("" if index else title, styled(line)) for index, line in enumerate(lines)]
+    table += [(name, styled(text)) for name, text in facts if text]
     for role, title in _ROLES.items():
         changes = [change for change in report.changes if change.role == role]
         for index, change in enumerate(changes[:_MAX_FILES]):

@@ -1,7 +1,7 @@
 """Draws a unified diff, with line numbers and colours."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -10,6 +10,7 @@ from jumar.frontends.terminal.render.rows import INDENT, RowRenderer, styled
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _STYLES = {"+": "added", "-": "removed"}
+_UNTESTED = ("!".ljust(len(INDENT)), "warn")
 
 
 class _DiffLine(NamedTuple):
@@ -26,7 +27,10 @@ def count_changes(diff: str) -> tuple[int, int]:
     return kinds.count("+"), kinds.count("-")
 
 
-def diff_rows(renderer: RowRenderer, diff: str, *, names: bool = False) -> list[str]:
+def diff_rows(
+    renderer: RowRenderer, diff: str, *, names: bool = False, untested: Collection[int] = ()
+) -> list[str]:
+    """Draw a diff. Added lines whose numbers are in `untested` get a mark in the margin."""
     lines, rows = list(_parse(diff)), []
     digits = max([4, *(len(str(line.number)) for line in lines)])
     for kind, text, number in lines:
@@ -37,7 +41,8 @@ def diff_rows(renderer: RowRenderer, diff: str, *, names: bool = False) -> list[
             rows += renderer.wrapped(styled((text or "…", "faint")), " " * indent)
         else:
             style = _STYLES.get(kind, "")
-            margin = styled(INDENT, (f"{number:>{digits}} ", "faint"), (f"{kind} ", style))
+            mark = _UNTESTED if kind == "+" and number in untested else INDENT
+            margin = styled(mark, (f"{number:>{digits}} ", "faint"), (f"{kind} ", style))
             # A wrapped line repeats its sign, and keeps its indentation if there is room.
             rest = styled(INDENT, " " * (digits + 1), (f"{kind} ", style))
             body = text.lstrip(" ")
@@ -47,6 +52,8 @@ def diff_rows(renderer: RowRenderer, diff: str, *, names: bool = False) -> list[
             else:
                 first, rest = styled(margin, " " * depth), styled(rest, " " * depth)
                 rows += renderer.wrapped(styled((body, style)), first, rest)
+    if any(line.kind == "+" and line.number in untested for line in lines):
+        rows += renderer.wrapped(styled(_UNTESTED, ("marks the lines that no test runs", "faint")))
     return rows
 
 

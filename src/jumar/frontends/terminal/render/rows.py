@@ -32,7 +32,7 @@ _STYLES = {
     "number": ("cyan", "color(216)", "color(130)"),
     "name": ("blue", "color(111)", "color(25)"),
 }
-_IN_ASCII = str.maketrans("›✓✗•·─│▌…→○●−", ">+x*--||~>o*-")
+_IN_ASCII = str.maketrans("›✓✗•·─│▌…→○◐●−", ">+x*--||~>o~*-")
 INDENT = "  "
 
 

@@ -2,6 +2,7 @@
 
 from jumar.core.usage import spent_by, total_spent
 from jumar.frontends.page.changes import net_deltas
+from jumar.frontends.shared.untested import current_evidence, untested_lines
 from jumar.frontends.shared.wording import describe_context_usage
 from jumar.frontends.terminal.chat_controller import ChatController
 from jumar.permissions.modes import MODES
@@ -12,9 +13,10 @@ from jumar.util.text import shorten
 async def diff(chat: ChatController, _: str) -> None:
     await chat.controls.open()
     changes = chat.controls.workspace.describe_changes(net_deltas(chat.controls.events))
+    evidence = current_evidence(chat.controls.events)
     for change in changes:
         chat.view.print(f"{change.path} ({change.kind})", "bold")
-        chat.view.diff(change.diff)
+        chat.view.diff(change.diff, untested_lines(evidence, change.path))
     if not changes:
         chat.view.print("This session has changed no file.")
 

@@ -26,6 +26,7 @@ exports.appendTo = (path) => {
   const write = (record) => {
     // A runner calls the tests that a rerun leaves out "skipped".
     const isLeftOut = record.status === "skipped" && selection && !selection.has(record.file, record.name);
+    if (process._jumarHit && record.status === "running") process._jumarTest = record;
     try {
       descriptor ??= openSync(path, "a");
       writeSync(descriptor, stringify(isLeftOut ? { ...record, status: "absent" } : record) + "\n");

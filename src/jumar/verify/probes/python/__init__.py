@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False  # importing typing would slow every Python process down
@@ -17,6 +18,8 @@ _PROBES = {
 
 
 def watch_imports() -> None:
+    if "JUMAR_LINE_HITS" in os.environ:
+        __import__(f"{__name__}.line_hits", fromlist=["install"]).install()
     sys.meta_path.insert(0, _RunnerFinder())
     for name in _PROBES:
         if name in sys.modules:

@@ -10,6 +10,7 @@ from typing import Any
 from .bytecode import installed_copy
 from .recorder import WHOLE_RUN, Recorder, describe
 from .selection import Selection
+from .worker import serve
 
 _INTERRUPTED, _INTERNAL_ERROR, _NO_TESTS = 2, 3, 5
 
@@ -22,6 +23,7 @@ def attach(module: Any) -> None:
         os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(fallback, "", 1)
 
     def prepare_and_join(*args: Any, **kwargs: Any) -> Any:
+        serve()
         recorder = Recorder.claim("pytest")
         if recorder and sys.pycache_prefix:
             _reuse_rewritten_plugins()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
 import time
 import traceback
 from typing import Any
@@ -54,6 +55,9 @@ class Recorder:
         getpid, open_file, write, close, dumps = self._calls
         if getpid() != self._pid:  # a test forked
             return
+        hits = getattr(sys, "_jumar_hit", None)
+        if hits and record.get("status") == "running":
+            hits.follow(record.get("file", ""), record["name"])
         line = dumps({**record, "message": message[:_MAX_TEXT_CHARS], "trace": trace[-_MAX_TEXT_CHARS:]})
         # Opened anew each time, since tests close descriptors that they do not know.
         with contextlib.suppress(OSError):

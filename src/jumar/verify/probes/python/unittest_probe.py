@@ -12,6 +12,7 @@ from typing import Any
 
 from .recorder import WHOLE_RUN, Recorder, describe
 from .selection import Selection
+from .worker import serve
 
 __unittest = True  # keeps these frames out of unittest's tracebacks
 
@@ -22,15 +23,16 @@ def attach(unittest: Any) -> None:
     unittest.TestProgram.parseArgs = _loading(unittest.TestProgram.parseArgs)
     unittest.BaseTestSuite.__call__ = _running(unittest.BaseTestSuite.__call__)
     unittest.TestSuite.run = _running(unittest.TestSuite.run)
-    selection = Selection.read()
-    if selection and not selection.has_repeats:
-        unittest.TestLoader._match_path = _skipping_files(unittest.TestLoader._match_path, selection)
+    unittest.TestLoader._match_path = _skipping_files(unittest.TestLoader._match_path)
 
 
-def _skipping_files(matches: Any, selection: Selection) -> Any:
+def _skipping_files(matches: Any) -> Any:
     """Discovery imports only the selected files, if it would find each of them by its name."""
 
     def is_wanted(loader: Any, name: str, path: str, pattern: str) -> bool:
+        selection = Selection.read()
+        if not selection or selection.has_repeats:
+            return bool(matches(loader, name, path, pattern))
         in_root = os.path.realpath(path).startswith(selection.root + os.sep)
         found_by_name = (matches(loader, os.path.basename(file), file, pattern) for file in selection.files)
         if in_root and all(found_by_name):
@@ -61,6 +63,7 @@ def _is_selected(name: str, selection: Selection) -> bool:
 def _loading(parse: Any) -> Any:
     @functools.wraps(parse)
     def parse_and_load(program: Any, *args: Any, **kwargs: Any) -> Any:
+        serve()
         recorder = Recorder.claim("unittest")
         try:
             return parse(program, *args, **kwargs)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, TestResult
+from jumar.core.types.evidence import CodeFinding
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
 from jumar.verify.goal import CheckGoal
@@ -19,7 +20,7 @@ _BUILT_EXTENSION = re.compile(r".*\.(?:(?:cpython|pypy)[\w-]+\.so|abi3\.so|node)
 _COMPILED = re.compile(r"(?!(?:examples?|docs?|benchmarks?|tools)/).*\.(?:c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs)")
 
 
-class Evidence(Struct, frozen=True):
+class Facts(Struct, frozen=True):
     """The facts of one turn. Tests that were renamed have their new ids in the baseline too."""
 
     command: str
@@ -35,15 +36,17 @@ class Evidence(Struct, frozen=True):
     """Changed test files whose tests are all still there: they only gained tests, or were renamed."""
     unbuilt: Sequence[str] = ()
     """Changed sources of a compiled extension, which the check ran as it was built before."""
+    suspicious: Sequence[CodeFinding] = ()
+    """Lines that game the tests."""
 
 
-def lost_tests(evidence: Evidence) -> list[TestResult]:
+def lost_tests(facts: Facts) -> list[TestResult]:
     """Return the tests that ran in the baseline and no longer do.
 
     A file that failed to load in the baseline counts as lost if it gives no tests now.
     """
-    before = [test for test in evidence.baseline.tests if test.status != "skipped"]
-    now = [test for test in evidence.run.tests if test.status != "skipped"]
+    before = [test for test in facts.baseline.tests if test.status != "skipped"]
+    now = [test for test in facts.run.tests if test.status != "skipped"]
     running = {test.id for test in now}
     # A parameter's value is part of the id and may rightly change, so cases are counted by function.
     fewer_cases = _count_cases(before) - _count_cases(now)
