@@ -102,7 +102,15 @@ def run_fix(package: Package, jumar: str, replacement: str) -> Fix:
     _expire_go_results(package)
     expected = package.read().replace(package.new, replacement)
     output = package.project.with_name("result.json")
-    command = shlex.join([jumar, "fix", "--model", MODEL, "--output-format", "json"])
+    flags = [
+        "--model",
+        MODEL,
+        "--output-format",
+        "json",
+        "--evidence-seconds",
+        "0",
+    ]  # it has its own benchmark
+    command = shlex.join([jumar, "fix", *flags])
     with Editor(package.project / package.file, package.new, replacement) as model:
         variables = {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": model.url}
         finished = package.run(f"{command} > {shlex.quote(str(output))}", variables)
