@@ -10,6 +10,7 @@ import msgspec
 from jumar.checkpoints.stores import JournalRepository
 from jumar.core.events import BaseEvent, Event
 from jumar.core.types.progress import CommandOutput, Progress, Retrying, TextDelta, ThinkingDelta, Working
+from jumar.frontends.page.markdown import with_markdown
 from jumar.frontends.service.config import MAX_STREAMS
 from jumar.frontends.service.run_table import read_journal
 from jumar.frontends.service.schemas import ApiError, RunView
@@ -62,8 +63,8 @@ class EventFeeds:
         if sum(map(len, self._subscribers.values())) >= MAX_STREAMS:
             raise ApiError("too_many", f"{MAX_STREAMS} streams are open. Close some.", {"retry-after": "5"})
 
-    async def follow(self, id: str, after: int) -> AsyncIterator[bytes]:
-        """Yield the frames after event `after`, until the run pauses or ends."""
+    async def follow(self, id: str, after: int, *, markdown: bool = False) -> AsyncIterator[bytes]:
+        """Yield the frames after event `after`, until the run pauses or ends. `markdown` is for the page."""
         subscriber = _Subscriber()
         self._subscribers.setdefault(id, set()).add(subscriber)
         view: RunView | None = None
@@ -75,7 +76,7 @@ class EventFeeds:
                     subscriber.behind = False
                     previous, view = view, self._run_view(id)
                     for event in read_journal(self._stores, id, after):
-                        frames.append(_event_frame(event))
+                        frames.append(_event_frame(event, markdown))
                         after = event.id
                     if view != previous:
                         frames.append(b"event: status\ndata: %b\n\n" % view.model_dump_json().encode())
@@ -93,9 +94,10 @@ class EventFeeds:
                 del self._subscribers[id]
 
 
-def _event_frame(event: Event) -> bytes:
+def _event_frame(event: Event, markdown: bool) -> bytes:
     kind = str(event.__struct_config__.tag).encode()
-    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, kind, msgspec.json.encode(event))
+    data = with_markdown(msgspec.to_builtins(event)) if markdown else event
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, kind, msgspec.json.encode(data))
 
 
 def _progress_frame(progress: Progress) -> bytes:
