@@ -10,6 +10,7 @@ import pytest
 
 from jumar.checkpoints.files import database
 from jumar.checkpoints.files.content_store import ContentStore
+from jumar.checkpoints.files.garbage import Garbage, unused_before
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.util.errors import UsageError
 from support.trees import picture, picture_of, write
@@ -79,12 +80,12 @@ async def test_collected_content_is_read_again_and_a_collected_listing_is_none(
     first.close()
     with contextlib.closing(database.connect(store)) as db:
         db.execute("UPDATE items SET needed = 0 WHERE size > 1000")
-        database.collect_garbage(db, store, 100_000, lambda: False)
+        Garbage(db, store, lambda _: (), unused_before(store)).delete(100_000)
         second = track()
         assert not second.has(second.load_snapshot(first.manifest).get("a"))
         assert picture_of(second, await second.take()) == picture(project)
         second.close()
-        database.collect_garbage(db, store, 0, lambda: False)
+        Garbage(db, store, lambda _: (), unused_before(store)).delete()
     assert track().load_snapshot(first.manifest) is None
 
 

@@ -9,22 +9,30 @@ from pathlib import Path
 
 from jumar.checkpoints.files import database
 from jumar.checkpoints.files.file_state import digest_of
+from jumar.util.errors import JournalError
 
 TOTAL_QUOTAS = 4
 """All projects together may take this many times the quota of one."""
 _KEYS_PER_QUERY = 900
 _KEYS_PER_WRITE = 9000
+_RETRY_COLLECTION_SECONDS = 60
+_MAKE_ROOM = "Run `jumar prune` to delete old sessions, or raise the snapshotQuotaMib setting."
+
+NeedsFinder = Callable[[], Callable[[sqlite3.Connection], Collection[str]]]
+"""Makes a function that returns the digests that saved sessions need in a store."""
 
 
 class ContentStore:
     """A thread-safe content-addressed store. If it cannot be used, it warns and acts as if empty."""
 
-    def __init__(self, path: Path, quota: int, warn: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, quota: int, warn: Callable[[str], None], needs: NeedsFinder) -> None:
         self.quota = quota
         self.last_error = ""
         """Why the store last could not be used. Empty if it never failed."""
         self._path = path
         self._warn = warn
+        self._needs = needs
+        self._collect_after = 0.0
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._usage_lock: database.UsageLock | None = None
@@ -40,7 +48,7 @@ class ContentStore:
             db = self._connection()
             wanted = sum(len(contents[digest]) + database.ROW_BYTES for digest in new)
             if database.used_bytes(db) + wanted > self.quota:
-                database.collect_garbage(db, self._path, self.quota * 9 // 10 - wanted, lambda: self._closed)
+                self._collect_garbage(db, self.quota * 9 // 10 - wanted)
             added = {}
             with database.write_transaction(db):
                 bytes_left = self.quota - database.used_bytes(db)
@@ -48,8 +56,8 @@ class ContentStore:
                     bytes_left -= len(contents[digest]) + database.ROW_BYTES
                     if bytes_left < 0 and not past_quota:
                         self._warn(
-                            f"The snapshot store is at its quota of {self.quota >> 20} MiB. "
-                            "Undo cannot restore the files that did not fit."
+                            f"The snapshot store is at its quota of {self.quota >> 20} MiB, "
+                            f"so undo cannot restore the files that did not fit. {_MAKE_ROOM}"
                         )
                         break
                     added[digest] = contents[digest]
@@ -109,12 +117,33 @@ class ContentStore:
 
     def enforce_total_quota(self) -> None:
         """Enforce the quota of all projects. It uses its own connections, so no snapshot waits for it."""
+        total = self.quota * TOTAL_QUOTAS
         with contextlib.suppress(OSError):
-            database.shrink_all(self._path.parent, self.quota * TOTAL_QUOTAS, lambda: self._closed)
+            database.users_since(self._path)  # removes the locks of dead processes
+            if sum(database.store_sizes(self._path.parent).values()) <= total:
+                return
+            from jumar.checkpoints.files.garbage import shrink_all
+
+            if not shrink_all(self._path.parent, total, self._needs(), lambda: self._closed):
+                self._warn(f"The snapshots of all projects take more than {total >> 20} MiB. {_MAKE_ROOM}")
 
     def close(self) -> None:
         self._closed = True
         self._release_if_closed()
+
+    def _collect_garbage(self, db: sqlite3.Connection, target: int) -> None:
+        from jumar.checkpoints.files.garbage import Garbage, unused_before
+
+        if time.monotonic() < self._collect_after:
+            return
+        try:
+            garbage = Garbage(db, self._path, self._needs(), unused_before(self._path))
+            garbage.delete(target, lambda: self._closed)
+        except JournalError as error:
+            self._warn(f"No snapshots can be freed until every saved session can be read. {error}")
+        if database.used_bytes(db) > target:
+            # The rest is needed. Finding that out reads every journal, so do not repeat it for each file.
+            self._collect_after = time.monotonic() + _RETRY_COLLECTION_SECONDS
 
     def _already_stored(self, digests: Iterable[str]) -> list[str]:
         """Return the digests that are already stored. Most content is new, and this needs no write."""

@@ -1,14 +1,15 @@
-"""The SQLite file behind a `ContentStore`: its schema, its usage locks and garbage collection."""
+"""The SQLite file behind a `ContentStore`: its schema and its usage locks."""
 
 import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from jumar.util.errors import UsageError
-from jumar.util.locks import lock
+from jumar.util.files import open_fd
+from jumar.util.locks import lock, unlock
 
 VERSION = 1
 _BUSY_SECONDS = 10
@@ -19,7 +20,6 @@ _SCHEMA = (
     f"PRAGMA user_version = {VERSION}",
 )
 ROW_BYTES = 100  # what a row takes on disk besides its content
-_STEP_BYTES = 16 << 20
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -81,6 +81,14 @@ class UsageLock:
     """A locked file that says since when this process has used a database. It protects newer content."""
 
     def __init__(self, database: Path) -> None:
+        with open_fd(database.parent, os.O_RDONLY) as directory:
+            lock(directory, shared=True)  # waits while an unused database is being removed
+            try:
+                self._take(database)
+            finally:
+                unlock(directory)
+
+    def _take(self, database: Path) -> None:
         while True:
             self.since = time.time_ns()
             self._path = database.with_name(f"{database.name}.{os.urandom(4).hex()}.{self.since}.live")
@@ -96,58 +104,29 @@ class UsageLock:
         os.close(self._fd)
 
 
-def _sweep_usage_locks(directory: Path) -> list[tuple[str, int]]:
-    """Remove the locks of dead processes. Return each live one as its database's name and start time."""
-    live = []
-    for name in os.listdir(directory):
+def users_since(database: Path) -> list[int]:
+    """Return since when each live process has used the database, and remove the locks of dead ones."""
+    times = []
+    for name in os.listdir(database.parent):
         parts = name.rsplit(".", 3)
         if len(parts) == 4 and parts[3] == "live" and parts[2].isdecimal():
-            with contextlib.suppress(FileNotFoundError), open(directory / name, "r+b") as file:
+            path = database.with_name(name)
+            with contextlib.suppress(FileNotFoundError), open(path, "r+b") as file:
                 if lock(file, wait=False):
-                    (directory / name).unlink()
-                else:
-                    live.append((parts[0], int(parts[2])))
-    return live
+                    path.unlink()
+                elif parts[0] == database.name:
+                    times.append(int(parts[2]))
+    return times
 
 
-def collect_garbage(db: sqlite3.Connection, path: Path, target: int, stopped: Callable[[], bool]) -> None:
-    """Shrink towards `target` bytes, oldest first, in steps that let other processes write in between."""
-    # No live process needs content that was last needed before this time.
-    now = time.time_ns()
-    cutoff = min([now, *(since for name, since in _sweep_usage_locks(path.parent) if name == path.name)])
-    if used_bytes(db) <= target:
-        return
-    unneeded = db.execute("SELECT id, size FROM items WHERE needed < ? ORDER BY needed DESC", [cutoff])
-    candidates = unneeded.fetchall()
-    while candidates and not stopped():
-        excess = min(used_bytes(db) - target, _STEP_BYTES)
-        if excess <= 0:
-            break
-        with write_transaction(db):
-            while candidates and excess > 0:
-                item, size = candidates.pop()
-                if db.execute("DELETE FROM items WHERE id = ? AND needed < ?", [item, cutoff]).rowcount:
-                    db.execute("DELETE FROM contents WHERE id = ?", [item])
-                    excess -= size + ROW_BYTES
-        db.executescript("PRAGMA incremental_vacuum")
-    db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-
-
-def shrink_all(directory: Path, total: int, stopped: Callable[[], bool]) -> None:
-    """Shrink all projects' databases to `total` bytes together, least recently used first."""
+def store_sizes(directory: Path) -> dict[Path, int]:
+    """Return the size of each project's database, least recently used first."""
     stores = []
     for path in directory.glob("*.db"):
         with contextlib.suppress(OSError):
             status = path.stat()
-            stores.append((status.st_mtime_ns, status.st_size, path))
-    _sweep_usage_locks(directory)
-    excess = sum(size for _, size, _ in stores) - total
-    for _, size, path in sorted(stores):
-        if excess <= 0 or stopped():
-            return
-        with contextlib.suppress(OSError, sqlite3.Error, UsageError), contextlib.closing(connect(path)) as db:
-            collect_garbage(db, path, size - excess, stopped)
-            excess -= size - used_bytes(db)
+            stores.append((status.st_mtime_ns, path, status.st_size))
+    return {path: size for _, path, size in sorted(stores)}
 
 
 def _pragma(db: sqlite3.Connection, name: str) -> int:

@@ -12,7 +12,7 @@ from jumar.checkpoints.files.scope import split_path
 from jumar.core.protocols.snapshots import FileState, Snapshot
 
 
-class _DirectoryListing(msgspec.Struct, array_like=True):
+class DirectoryListing(msgspec.Struct, array_like=True):
     """One directory's files, and the digests of its subdirectories' listings."""
 
     entries: list[tuple[bytes, int, str, bool]] = []
@@ -22,7 +22,7 @@ class _DirectoryListing(msgspec.Struct, array_like=True):
 
 def save_manifest(store: ContentStore, entries: Mapping[str, FileState], left_out: frozenset[str]) -> str:
     """Store the snapshot, and return its manifest: the digest of the root listing."""
-    listings: defaultdict[str, _DirectoryListing] = defaultdict(_DirectoryListing, {"": _DirectoryListing()})
+    listings: defaultdict[str, DirectoryListing] = defaultdict(DirectoryListing, {"": DirectoryListing()})
     for path, state in entries.items():
         directory, name = split_path(path)
         listings[directory].entries.append((os.fsencode(name), state.mode, state.digest, state.stored))
@@ -31,7 +31,7 @@ def save_manifest(store: ContentStore, entries: Mapping[str, FileState], left_ou
     for directory in list(listings):
         while directory:
             directory = _split(directory)[0]
-            listings.setdefault(directory, _DirectoryListing())
+            listings.setdefault(directory, DirectoryListing())
     encoded = {}
     for directory in sorted(listings, key=len, reverse=True):
         listing = listings.pop(directory)
@@ -57,7 +57,7 @@ def load_manifest(store: ContentStore, manifest: str) -> Snapshot | None:
         directory, digest = pending.pop()
         needed.append(digest)
         try:
-            listing = msgspec.msgpack.decode(store.read(digest) or b"", type=_DirectoryListing)
+            listing = msgspec.msgpack.decode(store.read(digest) or b"", type=DirectoryListing)
         except msgspec.DecodeError:
             return None
         if listing.left_out:

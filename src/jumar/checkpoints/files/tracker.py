@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jumar.checkpoints.files import file_state as reading
@@ -41,7 +42,7 @@ class FileTracker:
         self._warned: set[str] = set()
         self._pending_warnings: deque[str] = deque()
         self._scope = SnapshotScope(root, directories, [*skip, store.parent])
-        self._store = ContentStore(store, quota_mib << 20, self._warn)
+        self._store = ContentStore(store, quota_mib << 20, self._warn, lambda: _needs_finder(store))
         self._watch = watch
         self._closed = False
         self._retained: set[str] = set()
@@ -169,3 +170,9 @@ class FileTracker:
     def _show_warnings(self) -> None:
         while self._pending_warnings:
             self._emit(WarningMessage(self._pending_warnings.popleft()))
+
+
+def _needs_finder(store: Path) -> Callable[[sqlite3.Connection], set[str]]:
+    from jumar.checkpoints.files.needed import needs_finder  # only garbage collection uses it
+
+    return needs_finder(store.parent.parent)
