@@ -9,10 +9,13 @@ import zlib
 
 import pytest
 
-from jumar.models.client import EndpointClient
+from jumar.models.adapters import make_reader
+from jumar.models.client import EndpointClient, StreamTransport
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import RequestFailure
 from jumar.models.providers import PROVIDERS
+from jumar.models.retry import RetryPolicy
+from jumar.models.sse import MAX_EVENT_BYTES, LineSplitter
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 HOST = "model.invalid"  # only a proxy knows where it is
@@ -233,3 +236,37 @@ async def test_tls_inside_a_proxys_tls_checks_the_name_of_each(name, tmp_path):
                 await post(client, url)
             assert "certificate" in raised.value.cause and not raised.value.retryable
     assert heads[0].startswith(f"CONNECT {HOST}:443 ") and "dummy-key" not in heads[0]
+
+
+@pytest.mark.parametrize(
+    ("piece", "expected"),
+    [
+        (b"x" * 2**16, "a stream event of more than 32 MiB"),
+        (b"x" * 2**16 + b"\ndata: ", "a stream event of more than 32 MiB"),
+        (b"\n\n: " + b"x" * 2**16, "a reply of more than 40 MiB"),
+    ],
+    ids=["line", "event", "reply"],
+)
+async def test_an_endless_stream_is_refused_at_a_limit_and_not_retried(piece, expected, monkeypatch):
+    async def handle(reader, writer):
+        await read_request(reader)
+        writer.write(b"HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: ")
+        while True:
+            writer.write(piece)
+            await writer.drain()
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr("jumar.models.client.MAX_REPLY_BYTES", 40 << 20)
+    async with serving(handle) as address:
+        endpoint = Endpoint(PROVIDERS[1], f"http://{address}/v1", "dummy-key", {}, {})
+        async with contextlib.aclosing(StreamTransport(endpoint, RetryPolicy())) as transport:
+            with pytest.raises(RequestFailure) as raised:
+                await transport.stream(endpoint.url, {}, b"{}", make_reader(endpoint), print)
+    assert expected in raised.value.cause and not raised.value.retryable
+
+
+def test_a_json_line_has_the_same_limit():
+    splitter = LineSplitter()
+    assert splitter.feed(bytes(MAX_EVENT_BYTES)) == []
+    with pytest.raises(RequestFailure):
+        splitter.feed(b"x")

@@ -16,6 +16,7 @@ from jumar.models.adapters.base import ReplyReader
 from jumar.models.endpoint import Endpoint
 from jumar.models.failures import RequestFailure, from_response
 from jumar.models.retry import RetryPolicy
+from jumar.models.sse import MAX_REPLY_BYTES, require_size
 from jumar.util.http import async_transport
 from jumar.util.network import Unreachable, describe_os_error, normalize_host, proxy_for
 from jumar.util.text import replace_surrogates
@@ -201,7 +202,10 @@ class _ResponsePump:
 
     async def run(self, response: "httpx2.Response") -> None:
         beginning = b""
+        received = 0
         async for chunk in response.aiter_bytes():
+            received += len(chunk)
+            require_size(received, MAX_REPLY_BYTES, "a reply")
             if response.is_success:
                 self._read(self._reader.splitter.feed(chunk))
             if not self._events:

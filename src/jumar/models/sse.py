@@ -2,13 +2,25 @@
 
 import codecs
 
+from jumar.models.failures import RequestFailure
+
+MAX_EVENT_BYTES = 32 << 20
+MAX_REPLY_BYTES = 256 << 20
+
+
+def require_size(size: int, limit: int, what: str) -> None:
+    """Refuse a part of a stream that is over its limit. It is not retried, since it would come again."""
+    if size > limit:
+        cause = f"sent {what} of more than {limit >> 20} MiB, which is the limit"
+        raise RequestFailure("protocol", cause, permanent=True)
+
 
 class EventSplitter:
-    """Splits a body of server-sent events, fed in any pieces, into each event's data. No size limit."""
+    """Splits a body of server-sent events, fed in any pieces, into each event's data."""
 
     def __init__(self) -> None:
         self._line = bytearray()
-        self._data: list[bytes] = []
+        self._data = bytearray()
         self._after_return = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
@@ -21,16 +33,17 @@ class EventSplitter:
         # Unlike str.splitlines, this splits on only CR, LF and CRLF.
         for piece in chunk.splitlines(keepends=True):
             self._line += piece
+            require_size(len(self._line) + len(self._data), MAX_EVENT_BYTES, "a stream event")
             if not piece.endswith((b"\n", b"\r")):
                 break
             line = bytes(self._line).rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)
             self._line.clear()
             if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
+                self._data += line[5:].removeprefix(b" ") + b"\n"
             elif line.startswith(b"error:"):  # older llama.cpp servers
-                self._data.append(b'{"error":%b}' % line[6:])
+                self._data += b'{"error":%b}\n' % line[6:]
             elif not line and self._data:
-                events.append(b"\n".join(self._data))
+                events.append(bytes(self._data[:-1]))
                 self._data.clear()
         return events
 
@@ -48,6 +61,7 @@ class LineSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         self._rest += chunk
+        require_size(len(self._rest), MAX_EVENT_BYTES, "a stream event")
         if b"\n" not in chunk:
             return []
         *lines, self._rest = self._rest.split(b"\n")

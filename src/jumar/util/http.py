@@ -5,7 +5,7 @@ httpx2 is slow to import, so it is imported only when a client is made.
 
 import contextlib
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -53,6 +53,24 @@ def async_transport(
     import httpx2
 
     return httpx2.AsyncHTTPTransport(**_transport_options(environ, scheme, proxy, None) | options)
+
+
+def limit_body(response: "httpx2.Response", max_bytes: int) -> None:
+    """Make reading a response raise `StreamError` past a size, for one that another library reads."""
+    import httpx2
+
+    unlimited = response.aiter_bytes
+
+    async def limited(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in unlimited(chunk_size):
+            size += len(chunk)
+            if size > max_bytes:
+                raise httpx2.StreamError(f"it is over the limit of {max_bytes >> 20} MiB")
+            yield chunk
+
+    # Wrapping `response.stream` instead would count the bytes before they are decompressed.
+    response.aiter_bytes = limited  # type: ignore[method-assign,assignment]
 
 
 def _client_options(environ: Mapping[str, str], url: str, tls: ssl.SSLContext | None) -> dict[str, Any]:

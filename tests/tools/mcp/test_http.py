@@ -1,6 +1,7 @@
 """Against a server on the official SDK, on loopback."""
 
 import asyncio
+import gzip
 import json
 import logging
 import socket
@@ -104,3 +105,16 @@ async def test_a_closed_port(project, environ):
             project, environ | {"TOKEN": TOKEN}, entry("http", unheard.getsockname()[1])
         ) as rig:
             assert rig.status.state == "failed" and "cannot be reached" in rig.status.error
+
+
+async def test_a_json_reply_over_the_limit_is_refused_however_well_it_is_packed(project, environ):
+    async def answer(reader, writer):
+        await reader.readuntil(b"}")
+        writer.write(b"HTTP/1.0 200 OK\r\ncontent-type: application/json\r\ncontent-encoding: gzip\r\n\r\n")
+        writer.write(gzip.compress(b" " * 2**20) * 600)
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        async with connected(project, environ | {"TOKEN": TOKEN}, entry("http", port)) as rig:
+            assert "over the limit of 32 MiB" in rig.status.error

@@ -20,7 +20,7 @@ from jumar.core.types.mcp import InProcessTransport, McpServerConfig
 from jumar.core.version import __version__
 from jumar.tools.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
 from jumar.util.errors import JumarError, ToolError
-from jumar.util.http import async_client
+from jumar.util.http import async_client, limit_body
 from jumar.util.network import tls_context
 from jumar.util.text import replace_surrogates
 
@@ -239,6 +239,8 @@ async def _over_http(
     async def on_response(response: httpx2.Response) -> None:
         if response.request.method == "POST" or server.kind == "sse":
             on_status(response.status_code)
+        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            limit_body(response, MAX_MESSAGE_BYTES)  # the SDK limits only events
 
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
         http_client = async_client(
