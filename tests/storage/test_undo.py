@@ -3,6 +3,11 @@
 import asyncio
 import os
 import random
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -244,3 +249,48 @@ async def test_undo_in_a_directory_whose_name_is_not_utf_8(harness, tmp_path, ju
     assert "+new" in await jumar_("show", run.id)
     await jumar_("undo", run.id, "-y")
     assert (directory / "a").read_text() == "old"
+
+
+@pytest.mark.parametrize("scenario", ["full_disks", "kills"])
+def test_an_interrupted_restore_is_finished_and_never_followed_by_another(environ, tmp_path, scenario):
+    own_mounts = ["unshare", "--mount", "--map-root-user"] if scenario == "full_disks" else []
+    if own_mounts and (sys.platform != "linux" or subprocess.run([*own_mounts, "true"]).returncode):
+        pytest.skip("mount namespaces do not work here")
+    script = Path(__file__).with_name("interrupted_scenario.py")
+    command = [*own_mounts, sys.executable, "-P", script, scenario, tmp_path]
+    env = environ | {"PYTHONPATH": str(script.parents[1])}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("store", ["json", "sqlite"])
+async def test_no_older_session_stands_in_for_one_whose_journal_is_damaged(harness, project, jumar_, store):
+    older = await harness.run([put("older", ""), "Done."], sandbox="none")
+    latest = await harness.run([put("latest", ""), "Done."], sandbox="none", store=store)
+
+    async def assert_refused(cause):
+        for command in (["undo", "-y"], ["redo", "-y"], ["rewind", 1, "-y"], ["-c", "-p", "Go."]):
+            said = await jumar_(*command, code=2)
+            assert cause in said and f"--delete {latest.id}" in said
+        assert sorted(os.listdir(project)) == ["latest", "older"]
+
+    if store == "json":
+        whole = latest.journal.read_bytes()
+        for size, cause in ((len(whole) - 9, "cut short"), (400, "cut short"), (20, "not a jumar journal")):
+            latest.journal.write_bytes(whole[:size])
+            await assert_refused(cause)
+    else:
+        with closing(sqlite3.connect(latest.journal)) as db, db:
+            db.execute("DELETE FROM events WHERE id > 1")
+        await assert_refused("cut short")
+    latest.journal.write_bytes(b"")
+    await assert_refused("is not a jumar journal" if store == "json" else "is not jumar's database")
+    receipt = Path(harness.environ["JUMAR_HOME"], "sessions", latest.id, "receipt.json")
+    aside = receipt.rename(project.parent / "receipt")  # earlier releases wrote none
+    await assert_refused(" is not ")
+    aside.rename(receipt)
+    latest.journal.unlink()
+    await assert_refused("is missing")
+
+    await jumar_("sessions", "--delete", latest.id)
+    assert older.id[:8] in await jumar_("rewind")

@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec.structs import asdict
+import msgspec
+from msgspec.structs import asdict, replace
 
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.types.mcp import InProcessTransport
 from jumar.options.metadata import CliFlag, Persisted, Privileged, option_fields
 from jumar.options.public import Options, validate
+from jumar.util.errors import UsageError
 
 
 class SessionConfig(Options, frozen=True, kw_only=True):
@@ -28,9 +30,11 @@ class SessionConfig(Options, frozen=True, kw_only=True):
     """The permission mode when neither `permission_mode` nor the settings name one."""
     piped: bool = True
     """The prompt may contain text that the user did not write, which must not be saved as a preference."""
-    skills: Sequence[str] | None = None
+    skills: Annotated[Sequence[str] | None, Persisted()] = None
     """Which skills the model may load."""
-    agents: Annotated[Sequence[AgentDefinition], CliFlag("workflow", "define subagents", "JSON-or-FILE")] = ()
+    agents: Annotated[
+        Sequence[AgentDefinition], Persisted(), CliFlag("workflow", "define subagents", "JSON-or-FILE")
+    ] = ()
     role: AgentDefinition | None = None
     """The main agent's definition, in place of the default one."""
     mcp_wait: float | None = None
@@ -54,6 +58,9 @@ class SessionConfig(Options, frozen=True, kw_only=True):
             if not isinstance(values[name], str):  # a model object cannot be saved
                 values[name] = None
         values["add_dirs"] = [str(Path(directory).expanduser().resolve()) for directory in self.add_dirs]
+        values["debug_file"] = self.debug_file and os.path.abspath(os.path.expanduser(self.debug_file))
+        # A crew's agents may hold Python objects, and its program defines them again.
+        values["agents"] = [] if self.role else [_as_data(agent) for agent in self.agents]
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
         return {name: value for name, value in plain.items() if not is_unset(value, getattr(defaults, name))}
 
@@ -63,6 +70,27 @@ PERSISTED = tuple(field.name for field in _FIELDS if field.persistence)
 """The options that a resumed session restores."""
 PRIVILEGED = tuple(field.name for field in _FIELDS if isinstance(field.persistence, Privileged))
 """The persisted options that can widen access."""
+
+
+def load_persisted(values: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `SessionConfig.persisted_values`."""
+    if "agents" not in values:
+        return values
+    try:
+        return values | {"agents": msgspec.convert(values["agents"], list[_StoredAgent])}
+    except msgspec.ValidationError as error:
+        raise UsageError(f"This session's saved agents are damaged ({error}). Give --agents again.") from None
+
+
+class _StoredAgent(AgentDefinition, frozen=True, kw_only=True):
+    """An agent as a journal holds it."""
+
+    model: str | None = None
+
+
+def _as_data(agent: AgentDefinition) -> Any:
+    name = agent.model if isinstance(agent.model, str) else None
+    return msgspec.to_builtins(replace(agent, model=name))
 
 
 def is_unset(value: object, default: object) -> bool:

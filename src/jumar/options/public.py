@@ -35,8 +35,12 @@ class Options(Struct, frozen=True, kw_only=True):
     """The options of a session. Most have a command-line flag, whose help text describes them."""
 
     workspace: str | Path = "."
-    debug: Annotated[bool, CliFlag("general", "log events and timings, with secrets removed")] = False
-    debug_file: Annotated[str | Path | None, CliFlag("general", "write that log to FILE", "FILE")] = None
+    debug: Annotated[
+        bool, Privileged(), CliFlag("general", "log events and timings, with secrets removed")
+    ] = False
+    debug_file: Annotated[
+        str | Path | None, Privileged(), CliFlag("general", "write that log to FILE", "FILE")
+    ] = None
     approver: Annotated[Approver | None, _APPROVER] = None
     """Answers questions. Without one, anything that needs approval is denied."""
     environ: Annotated[Mapping[str, str] | None, _ENVIRON] = None
@@ -231,6 +235,7 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = False
     bare: Annotated[
         bool,
+        Privileged(),
         CliFlag("permissions", "do not discover instructions, memory, agents, skills, hooks or MCP servers"),
     ] = False
     """Managed ones, and those given as options, still apply."""

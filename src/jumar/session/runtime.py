@@ -27,6 +27,7 @@ from jumar.session.turn.strategy import TurnStrategy
 from jumar.session.turn.turn import Turn
 from jumar.storage.history import SessionHistory
 from jumar.storage.session_storage import SessionStorage
+from jumar.storage.unfinished import StartedRestores
 from jumar.tools.builtin import tool_names
 from jumar.util.errors import JournalError, UsageError
 
@@ -126,6 +127,10 @@ class SessionRuntime:
 
     async def _run_turn(self, prompt: str, images: Sequence[Image], message_id: str, verbatim: bool) -> None:
         log = await self.open_log()
+        history = SessionHistory(self.storage)
+        if unfinished := history.unfinished:  # no turn may build on half of a restore
+            await self.close_main()
+            await history.finish(unfinished)
         action = next_action(log, prompt, self.options, is_open=self.main is not None)
         if action == "report":
             self.report = report_last_turn(log.branch(), self.storage.id)
@@ -191,6 +196,8 @@ class SessionRuntime:
         self._closers.callback(main.close)
         self.storage.save_options(self.options)
         await _record_start(main, self.options)
+        for unfinished in StartedRestores(self.storage.state_dir).in_workspace(main.environment.root):
+            main.warn(f"Some files here may be half restored. {unfinished.advice}")
         services.mcp.start()
         if hooks:
             hooks.attach(main)

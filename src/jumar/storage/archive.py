@@ -14,7 +14,9 @@ from jumar.config.state_directory import state_dir
 from jumar.core.events import Event, SessionStarted
 from jumar.core.protocols.snapshots import Delta, FileChange, FileState
 from jumar.storage.history import open_tracker
-from jumar.storage.session_storage import IMPORTED, nearby_session_hint, real_path
+from jumar.storage.latest import latest_session, nearby_session_hint
+from jumar.storage.session_storage import IMPORTED, real_path
+from jumar.storage.unfinished import StartedRestores
 from jumar.util.errors import UsageError
 
 _MAX_WORKSPACES = 16
@@ -37,13 +39,14 @@ class SessionArchive:
         self.warn = warn
         self._state = state_dir(environ)
         self.stores = JournalRepository(self._state)
+        self.restores = StartedRestores(self._state)
 
     def find(self, id_or_prefix: str | None) -> JournalSummary:
         """With no id, the latest session in the current directory."""
         if id_or_prefix is not None:
             return self.stores.find(id_or_prefix)
-        if sessions := self.stores.sessions(str(Path.cwd()), self.warn):
-            return sessions[0]
+        if latest := latest_session(self.stores, Path.cwd(), self.warn):
+            return latest
         hint = nearby_session_hint(self.stores, Path.cwd()) or " `jumar sessions --all` lists the others."
         raise UsageError(f"No session has worked in {Path.cwd()}.{hint}")
 

@@ -4,36 +4,40 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
+from jumar.checkpoints.files.restore import WriteFailure
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.checkpoints.rewind import RestorePlan, paths_changed_in_turn, plan_restore, redo_stack
-from jumar.checkpoints.stores import JournalRepository, JournalSummary
-from jumar.checkpoints.timeline import turns_of_session
 from jumar.config.project_records import project_key
 from jumar.config.state_directory import make_private, user_home
 from jumar.context.memory import Memory, memory_root
-from jumar.core.events import Event, Remembered, Reminded, Rewound, SessionStarted, TurnResumed, TurnStarted
+from jumar.core.events import Remembered, Reminded, Rewound, SessionStarted, TurnStarted
 from jumar.core.journal_queries import latest_event, net_changed_paths
 from jumar.core.log import EventLog, branch_events
-from jumar.core.types.progress import Emit
-from jumar.storage.session_storage import SessionStorage, nearby_session_hint, real_path, require_checkpoint
+from jumar.core.protocols.snapshots import FileState
+from jumar.core.types.progress import Emit, WarningMessage
+from jumar.storage.session_storage import SessionStorage, real_path, require_checkpoint
+from jumar.storage.unfinished import (
+    RewindKind,
+    RewindRequest,
+    StartedRestore,
+    StartedRestores,
+    UnfinishedRestore,
+    remove_temporary_files,
+    without_partial_step,
+)
 from jumar.util.errors import UsageError
 from jumar.util.text import join_truncated
-
-RewindKind = Literal["undo", "redo", "rewind"]
 
 
 class RewindPlan(Struct, frozen=True):
     """The plan of an undo, a redo or a rewind. Nothing has changed yet."""
 
-    kind: RewindKind
-    checkpoint: int
-    conversation: bool
+    request: RewindRequest
     files: RestorePlan
     prompt: str = ""
     """The prompt of the first turn that it undoes, or that a redo restores."""
@@ -41,6 +45,20 @@ class RewindPlan(Struct, frozen=True):
     """How git's HEAD has moved since, which is not undone."""
     withdrawn: tuple[Remembered, ...] = ()
     reinstated: tuple[Remembered, ...] = ()
+    started: StartedRestore | None = None
+    """The interrupted restore that this plan finishes."""
+
+    @property
+    def kind(self) -> RewindKind:
+        return self.request.kind
+
+    @property
+    def checkpoint(self) -> int:
+        return self.request.checkpoint
+
+    @property
+    def conversation(self) -> bool:
+        return self.request.conversation
 
 
 def snapshot_store(state: Path, root: Path) -> Path:
@@ -60,19 +78,36 @@ def open_memory(state: Path, root: Path, environ: Mapping[str, str], emit: Emit,
 
 
 class SessionHistory:
-    """Plans and applies undo, redo and rewind, for an open journal in which no turn is running."""
+    """Plans and applies undo, redo and rewind, for an open journal in which no turn is running.
+
+    A restore that has begun must be finished: the same request does that, and any other is refused.
+    """
 
     def __init__(self, storage: SessionStorage) -> None:
         self._storage = storage
         self._log: EventLog = storage.open()
+        self._restores = StartedRestores(storage.state_dir)
+
+    @property
+    def unfinished(self) -> StartedRestore | None:
+        """The restore that a kill or a failed write has interrupted."""
+        started = self._restores.of_session(self._storage.id)
+        if started and not started.belongs_to(self._log.events):
+            self._restores.remove(self._storage.id)
+            return None
+        return started
 
     async def plan_undo(self) -> RewindPlan:
+        if started := self.unfinished:
+            return await self.plan(started.request.checkpoint, kind="undo")
         turn = latest_event(self._log.branch(), TurnStarted)
         if turn is None:
             raise UsageError("There is no turn to undo.")
         return await self.plan(turn.parent, kind="undo")
 
     async def plan_redo(self) -> RewindPlan:
+        if started := self.unfinished:
+            return await self.plan(started.request.checkpoint, kind="redo")
         stack = redo_stack(self._log.events)
         if not stack:
             raise UsageError("There is nothing to redo. A new turn ends what can be redone.")
@@ -81,7 +116,23 @@ class SessionHistory:
     async def plan(
         self, checkpoint: int, *, files: bool = True, conversation: bool = True, kind: RewindKind = "rewind"
     ) -> RewindPlan:
-        events = self._log.events
+        return await self._plan(RewindRequest(kind, checkpoint, files, conversation))
+
+    async def finish(self, started: StartedRestore) -> None:
+        """Finish an interrupted restore without asking again, and say what it left alone."""
+        rewind = await self._plan(started.request)
+        failed = self.apply(rewind)
+        left = [*rewind.files.conflicts, *rewind.files.not_stored, *failed]
+        exceptions = f", except for {join_truncated(left)}" if left else ""
+        self._log.emit(WarningMessage(f"An interrupted {rewind.kind} was finished first{exceptions}."))
+
+    async def _plan(self, request: RewindRequest) -> RewindPlan:
+        events, started = self._log.events, self.unfinished
+        kind, checkpoint = request.kind, request.checkpoint
+        if started and started.request != request:
+            raise UsageError(started.advice)
+        if started and started.outcome(events):
+            return RewindPlan(request, RestorePlan(), started.prompt, started=started)
         require_checkpoint(events, checkpoint)
         present = [event for event in self._log.branch() if isinstance(event, TurnStarted)]
         turns = [turn for turn in present if turn.id > checkpoint]
@@ -90,16 +141,16 @@ class SessionHistory:
             ids = {turn.id for turn in present}
             restored = (e for e in branch_events(events, checkpoint) if isinstance(e, TurnStarted))
             prompt = next((turn.prompt for turn in restored if turn.id not in ids), "")
-        gone, back = self._memories_to(checkpoint) if conversation else ((), ())
-        if not files:
-            return RewindPlan(kind, checkpoint, conversation, RestorePlan(), prompt, "", gone, back)
+        gone, back = self._memories_to(checkpoint) if request.conversation else ((), ())
+        if not request.files:
+            return RewindPlan(request, RestorePlan(), prompt, "", gone, back, started)
         with self._tracker() as (root, tracker):
             # No sandbox is open to say which files are readable, so what a kill left unrecorded is hidden.
             recorder = SnapshotRecorder(tracker, root, self._storage.directory, self._log, lambda _: False)
             if recorder.was_interrupted:
                 await recorder.take("user")
             only = paths_changed_in_turn(turns[0], events) if kind == "undo" else None
-            restoration = plan_restore(events, checkpoint, tracker.capture_path, tracker.has, only)
+            restoration = plan_restore(events, checkpoint, _state_reader(tracker, started), tracker.has, only)
             # The turn must not count as undone while its files are left.
             if restoration.not_stored and tracker.store_error:
                 raise UsageError(
@@ -110,32 +161,72 @@ class SessionHistory:
         turn = turns[0] if at_turn_start else latest_event(events[:checkpoint], TurnStarted)
         then, now = turn.head if turn else "", git_head(root)
         moved = f"from {then} to {now or 'nowhere'}" if then and then != now and restoration.deltas else ""
-        return RewindPlan(kind, checkpoint, conversation, restoration, prompt, moved, gone, back)
+        return RewindPlan(request, restoration, prompt, moved, gone, back, started)
 
-    def apply(self, rewind: RewindPlan) -> dict[str, str]:
-        """Carry out a plan. Returns the paths that could not be restored, with the reason.
+    def apply(self, rewind: RewindPlan, *, skip_failed: bool = False) -> dict[str, str]:
+        """Carry out a plan. Returns the paths that can never be restored, with the reason.
 
-        The journal comes last: if this is cut short, the same command finishes the job.
+        Raises `UnfinishedRestore` if a retry may restore more of them, unless `skip_failed` is set.
         """
         failed: dict[str, str] = {}
+        rewound = rewind.started.outcome(self._log.events) if rewind.started else None
+        if rewound is None:
+            self._begin(rewind)
+            failed = self._restore_files(rewind, skip_failed)
+            self._restore_memories(rewind)
+            done = [delta for delta in rewind.files.deltas if delta.path not in failed]
+            event = Rewound(rewind.kind, rewind.checkpoint, (*done, *rewind.files.already_restored))
+            rewound = self._log.record(event, parent=rewind.checkpoint if rewind.conversation else None)
+        self._note_changed_files(rewind, rewound)
+        self._restores.remove(self._storage.id)
+        return failed
+
+    def _begin(self, rewind: RewindPlan) -> None:
+        """Record the restore before anything changes, unless repeating it would do the same anyway."""
+        if rewind.started or (rewind.kind == "rewind" and not rewind.files.deltas):
+            return
+        events = self._log.events
+        session = latest_event(events, SessionStarted)
+        workspace = session.workspace if session else ""
         deltas = rewind.files.deltas
-        if deltas:
-            with self._tracker() as (_, tracker):
-                stale = (d.path for d in deltas if tracker.capture_path(d.path) != d.before)
-                failed = dict.fromkeys(stale, "it changed meanwhile")
-                tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
-                failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
+        self._restores.add(
+            StartedRestore(self._storage.id, workspace, rewind.request, rewind.prompt, len(events), deltas)
+        )
+
+    def _restore_files(self, rewind: RewindPlan, skip_failed: bool) -> dict[str, str]:
+        deltas = rewind.files.deltas
+        if not deltas:
+            return {}
+        with self._tracker() as (root, tracker):
+            if rewind.started:
+                remove_temporary_files(root / delta.path for delta in deltas)
+            current_state = _state_reader(tracker, rewind.started)
+            stale = (delta.path for delta in deltas if current_state(delta.path) != delta.before)
+            failed: dict[str, str] = dict.fromkeys(stale, "it changed meanwhile")
+            tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
+            failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
+            retry: dict[str, str] = {}
+            for path, reason in failed.items():
+                if isinstance(reason, WriteFailure):
+                    retry[path] = reason
+                elif tracker.store_error:
+                    retry[path] = f"the snapshot store {tracker.store_error}"
+        if retry and not skip_failed:
+            reasons = "; ".join(dict.fromkeys(retry.values()))
+            raise UnfinishedRestore(
+                f"The {rewind.kind} is unfinished: {join_truncated(list(retry))} could not be restored "
+                f"({reasons}). Fix that, and repeat it: `{rewind.request.command(self._storage.id)}`. "
+                "Add --skip-failed to finish without those files."
+            )
+        return failed
+
+    def _restore_memories(self, rewind: RewindPlan) -> None:
         started = latest_event(self._log.events, SessionStarted)
         if started and (rewind.withdrawn or rewind.reinstated):
             root = real_path(started.workspace)
             memory = open_memory(self._storage.state_dir, root, self._storage.environ, self._log.emit)
             memory.undo(rewind.withdrawn)
             memory.redo(rewind.reinstated)
-        done = (*(delta for delta in deltas if delta.path not in failed), *rewind.files.already_restored)
-        parent = rewind.checkpoint if rewind.conversation else None
-        self._log.record(Rewound(rewind.kind, rewind.checkpoint, done), parent=parent)
-        self._note_changed_files(rewind)
-        return failed
 
     def _memories_to(self, checkpoint: int) -> tuple[tuple[Remembered, ...], tuple[Remembered, ...]]:
         """The memories to withdraw, and those to reinstate. A fork leaves its original's alone."""
@@ -148,10 +239,10 @@ class SessionHistory:
         old, new = own_memories(None), own_memories(checkpoint)
         return tuple(e for e in old if e not in new), tuple(e for e in new if e not in old)
 
-    def _note_changed_files(self, rewind: RewindPlan) -> None:
+    def _note_changed_files(self, rewind: RewindPlan, rewound: Rewound) -> None:
         """Tell the model which files differ from how its conversation has them."""
         events = self._log.events
-        if paths := net_changed_paths(events[rewind.checkpoint :] if rewind.conversation else events[-1:]):
+        if paths := net_changed_paths(events[rewind.checkpoint :] if rewind.conversation else [rewound]):
             listed = join_truncated(paths, 30)
             text = f"The user rewound this session. These files are not as you last saw them: {listed}."
             self._log.record(Reminded("rewind", text))
@@ -177,43 +268,12 @@ class SessionHistory:
             yield root, tracker
 
 
-def session_to_undo(stores: JournalRepository, sessions: Sequence[JournalSummary]) -> str:
-    """The id of the session with the latest turn. `sessions` are ordered by latest activity."""
+def _state_reader(tracker: FileTracker, started: StartedRestore | None) -> Callable[[str], FileState | None]:
+    """Return a function that gives a path's state, allowing for a restore's half-done steps."""
+    deltas = {delta.path: delta for delta in started.deltas} if started else {}
 
-    def last_turn_at(events: Sequence[Event], name: str) -> float:
-        return max((turn.at for turn in turns_of_session(branch_events(events), events, name)), default=0.0)
+    def current_state(path: str) -> FileState | None:
+        state = tracker.capture_path(path)
+        return without_partial_step(state, deltas[path]) if path in deltas else state
 
-    if name := _latest(stores, sessions, last_turn_at)[1]:
-        return name
-    hint = "" if sessions else nearby_session_hint(stores, Path.cwd())
-    raise UsageError(f"There is no turn to undo in this directory.{hint}")
-
-
-def session_to_redo(stores: JournalRepository, sessions: Sequence[JournalSummary]) -> str:
-    def worked_at(events: Sequence[Event], _: str) -> float:
-        return max((e.at for e in events if isinstance(e, TurnStarted | TurnResumed)), default=0.0)
-
-    def undone_at(events: Sequence[Event], _: str) -> float:
-        return max((event.at for event in redo_stack(events)), default=0.0)
-
-    last_worked, _ = _latest(stores, sessions, worked_at)
-    if name := _latest(stores, sessions, undone_at, after=last_worked)[1]:
-        return name
-    hint = " A new turn ends what can be redone." if sessions else nearby_session_hint(stores, Path.cwd())
-    raise UsageError(f"There is nothing to redo in this directory.{hint}")
-
-
-def _latest(
-    stores: JournalRepository,
-    sessions: Sequence[JournalSummary],
-    when: Callable[[Sequence[Event], str], float],
-    after: float = 0.0,
-) -> tuple[float, str]:
-    """The latest time that `when` gives for any session, and that session's id."""
-    best = (after, "")
-    for stored in sessions:
-        if stored.updated + 1 < best[0]:  # a file's time is coarser than an event's
-            break
-        if (at := when(stores.read(stored.id), stored.id)) > best[0]:
-            best = (at, stored.id)
-    return best
+    return current_state

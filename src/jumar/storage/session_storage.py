@@ -18,7 +18,8 @@ from jumar.core.events import Configured, Event, SessionStarted, TurnStarted
 from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.types.progress import WarningMessage
-from jumar.options.config import PERSISTED, PRIVILEGED, SessionConfig, is_unset
+from jumar.options.config import PERSISTED, PRIVILEGED, SessionConfig, is_unset, load_persisted
+from jumar.storage.latest import latest_session, nearby_session_hint
 from jumar.util.errors import Flag, JournalError, UsageError
 from jumar.util.files import existing_dir, write_state_file
 from jumar.util.text import replace_surrogates
@@ -45,15 +46,6 @@ def real_path(directory: str) -> Path:
                 (name,) = (real for real in os.listdir(found) if replace_surrogates(real) == name)
         found /= name
     return found
-
-
-def nearby_session_hint(stores: JournalRepository, directory: Path) -> str:
-    """A hint for a user who is just above or below the directory in which a session worked."""
-    for stored in stores.sessions():
-        other = Path(stored.workspace)
-        if other != directory and (other.is_relative_to(directory) or directory.is_relative_to(other)):
-            return f" The session {stored.id[:8]} worked in {other}: go there, or give its id."
-    return ""
 
 
 def stored_options(
@@ -185,6 +177,7 @@ class SessionStorage:
             if name in (*PERSISTED, "workspace", "settings", "mcp_config")
             and is_unset(getattr(given, name), getattr(defaults, name))
         }
+        taken = load_persisted(taken)
         denied = [*stored.get("disallowed_tools", ()), *given.disallowed_tools]
         options = msgspec.structs.replace(given, **taken | {"disallowed_tools": list(dict.fromkeys(denied))})
         root = existing_dir(options.workspace, "The workspace")
@@ -238,12 +231,12 @@ class SessionStorage:
             return self.stores.find(options.resume.strip())
         if options.continue_latest:
             root = existing_dir(options.workspace, "The workspace")
-            sessions = self.stores.sessions(str(root), self._skipped.append)
-            if not sessions:
+            latest = latest_session(self.stores, root, self._skipped.append)
+            if latest is None:
                 nearby = nearby_session_hint(self.stores, root)
                 hint = [nearby] if nearby else [" Start one without ", Flag("--continue"), "."]
                 raise UsageError(f"No session has worked in {root}.", *hint)
-            return sessions[0]
+            return latest
         if options.fork or options.resume_at is not None:
             raise UsageError(
                 "Name the session to start from, with ", Flag("--resume ID"), " or ", Flag("--continue"), "."

@@ -19,6 +19,10 @@ _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _REPOSITORIES = frozenset([".git", ".hg", ".svn"])
 
 
+class WriteFailure(str):
+    """The reason for a failure that a retry may not meet, such as a full disk."""
+
+
 class FileRestorer:
     """Carries out one restore, which puts each path into its state in `states`."""
 
@@ -79,8 +83,10 @@ class FileRestorer:
                     if os.path.lexists(self._scope.absolute(old_path)):
                         raise FileExistsError
                     os.rename(old[1], new[1], src_dir_fd=old[0], dst_dir_fd=new[0])
-            except OSError:
-                self._failures[path] = "it is the only copy of a file that could not be moved back"
+            except OSError as error:
+                reason = "it is the only copy of a file that could not be moved back"
+                is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                self._failures[path] = WriteFailure(error.strerror) if is_full else reason
             else:
                 self._failures[old_path] = "it was moved back, but its mode has changed"
                 if current and current.mode == state.mode:
@@ -97,7 +103,7 @@ class FileRestorer:
             }
             if os.path.lexists(os.path.join(self._scope.absolute(path), ".git")):
                 reasons[errno.ENOTEMPTY] = "it holds a .git, which jumar never deletes"
-            self._failures[path] = reasons.get(error.errno or 0) or error.strerror or str(error)
+            self._failures[path] = reasons.get(error.errno or 0) or WriteFailure(error.strerror or error)
 
     def _clear(self, path: str, state: FileState | None) -> None:
         """Remove what must not exist, and what a rename cannot replace."""

@@ -14,9 +14,10 @@ import msgspec
 from jumar.checkpoints.stores import base, records
 from jumar.checkpoints.stores.base import JournalStore, JournalSummary, JournalWriter, StoreName, Warn
 from jumar.checkpoints.stores.json_store import JsonStore
+from jumar.checkpoints.stores.receipt import Receipt, read_receipt, write_receipt
 from jumar.checkpoints.stores.records import JournalHeader
 from jumar.checkpoints.stores.session_lock import SessionLock, is_locked
-from jumar.core.events import Event, TurnEnded
+from jumar.core.events import Event, Rewound, TurnEnded, TurnResumed, TurnStarted
 from jumar.util.errors import JournalError, UsageError
 from jumar.util.text import join_truncated, replace_surrogates, shorten
 
@@ -24,8 +25,11 @@ from jumar.util.text import join_truncated, replace_surrogates, shorten
 class OpenJournal:
     """Appends events to a stored session, and holds the session's lock until `close`."""
 
-    def __init__(self, writer: JournalWriter, lock: SessionLock, events: int) -> None:
+    def __init__(
+        self, writer: JournalWriter, lock: SessionLock, events: int, directory: Path, workspace: str
+    ) -> None:
         self._writer, self._lock, self._count = writer, lock, events
+        self._directory, self._workspace = directory, workspace
 
     def append(self, event: Event) -> None:
         if not self._lock.held:
@@ -34,8 +38,11 @@ class OpenJournal:
         # A plain write already survives a kill. Only a power cut needs the slow sync.
         self._writer.write(event, record, sync=isinstance(event, TurnEnded))
         self._count += 1
+        if isinstance(event, TurnStarted | TurnResumed | TurnEnded | Rewound):
+            write_receipt(self._directory, Receipt(self._workspace, event.id, event.at))
 
-    def replace_writer(self, writer: JournalWriter) -> None:
+    def move(self, writer: JournalWriter, workspace: str) -> None:
+        self._workspace = workspace
         old, self._writer = self._writer, writer
         old.close()
 
@@ -50,8 +57,8 @@ class OpenJournal:
 class JournalRepository:
     """Creates, opens, lists and deletes the journals in a state directory.
 
-    Only `find` accepts a prefix of an id. A method that needs a stored session raises `UsageError` for an
-    unknown id.
+    Only `find` and `full_id` accept a prefix of an id. A method that needs a stored session raises
+    `UsageError` for an unknown id.
     """
 
     def __init__(self, state: Path) -> None:
@@ -70,19 +77,20 @@ class JournalRepository:
         """Open the session for writing, or raise `SessionBusy`."""
         store = self._store_of(id)
         with self._locking(id) as lock:
-            events = self._events(store, id)
-            return OpenJournal(store.writer(id), lock, len(events)), events
+            header, events = self._load(store, id)
+            journal = OpenJournal(store.writer(id), lock, len(events), self._directory(id), header.workspace)
+            return journal, events
 
     def move(self, id: str, journal: OpenJournal, workspace: str) -> None:
         """Record that the open session now works in another directory."""
         store = self._store_of(id)
         if store.describe(id).workspace != replace_surrogates(workspace):
             store.move(id, replace_surrogates(workspace))
-            journal.replace_writer(store.writer(id))
+            journal.move(store.writer(id), replace_surrogates(workspace))
 
     def read(self, id: str, after: int = 0) -> list[Event]:
         """Return the events that follow the one numbered `after`. Another process may be writing."""
-        return self._events(self._store_of(id), id, max(after, 0))
+        return self._load(self._store_of(id), id, max(after, 0))[1]
 
     def has(self, id: str) -> bool:
         """Whether the session exists. A broken database counts as empty."""
@@ -103,15 +111,50 @@ class JournalRepository:
                 warn(str(error))
         return sorted(summaries, key=attrgetter("updated", "created", "id"), reverse=True)
 
+    def active_since(self, workspace: str, since: float) -> Iterator[str]:
+        """Yield the sessions that may have worked in `workspace` after that time. No journal is read."""
+        for directory in (self._state / "sessions").glob("*"):
+            if receipt := read_receipt(directory):
+                is_candidate = receipt.at >= since and receipt.workspace == replace_surrogates(workspace)
+            else:  # stored by an earlier release
+                is_candidate = (
+                    max(_modified_at(self._json.path(directory.name)), _modified_at(directory)) > since
+                )
+            if is_candidate and records.is_id(directory.name):
+                yield directory.name
+
+    def damage(self, id: str, workspace: str) -> str:
+        """Say why a journal is unreadable or cut short. Empty if it is whole, or of another workspace."""
+        receipt = read_receipt(self._directory(id))  # first, since another process may be writing
+        try:
+            summary = self._store_of(id).describe(id)
+        except JournalError as error:
+            return str(error)
+        except UsageError:
+            return f"The journal of session {id} is missing." if receipt else ""
+        if summary.workspace != replace_surrogates(workspace):
+            return ""
+        if receipt and summary.events < receipt.events:
+            counts = f"it has {summary.events} events, and had at least {receipt.events}"
+            return f"The journal of session {id} in {self.path(id)} is cut short: {counts}."
+        if not receipt and not summary.title:  # a session is first saved with its prompt
+            return f"The journal of session {id} in {self.path(id)} is cut short: it has no prompt."
+        return ""
+
     def find(self, id_or_prefix: str) -> JournalSummary:
+        id = self.full_id(id_or_prefix)
+        return self._store_of(id).describe(id)
+
+    def full_id(self, id_or_prefix: str) -> str:
+        """Return a session's id without reading its journal, which may be damaged or lost."""
         wanted = _validate_id(id_or_prefix.strip())
-        if self._json.has(wanted):
-            return self._json.describe(wanted)
-        matches: dict[str, JournalStore] = {}
+        if self._json.has(wanted) or read_receipt(self._directory(wanted)):
+            return wanted
+        matches: set[str] = set()
         failure: Exception = _unknown_session(wanted)
         for store in self._existing_stores():
             try:
-                matches |= {id: store for id in store.ids() if id.lower().startswith(wanted.lower())}
+                matches |= {id for id in store.ids() if id.lower().startswith(wanted.lower())}
             except JournalError as error:
                 failure = error
         if not matches:
@@ -120,14 +163,16 @@ class JournalRepository:
             raise UsageError(
                 f"Several sessions begin with {wanted}: {join_truncated(sorted(matches))}. Give more of it."
             )
-        id = wanted if wanted in matches else next(iter(matches))
-        return matches[id].describe(id)
+        return wanted if wanted in matches else matches.pop()
 
     def delete(self, id: str) -> None:
         """Remove the session and its directory, even if it is damaged. Raises `SessionBusy`."""
-        store = self._store_of(id)
+        store = next((store for store in self._existing_stores() if store.has(_validate_id(id))), None)
+        if not store and not read_receipt(self._directory(id)):
+            raise _unknown_session(id)
         with self._locking(id) as lock:
-            store.delete(id)
+            if store:
+                store.delete(id)
             shutil.rmtree(self._directory(id), ignore_errors=True)
             lock.release()
 
@@ -172,7 +217,9 @@ class JournalRepository:
             if marker:
                 (self._directory(id) / marker).touch()
             store.create(header, events, lines)
-            return OpenJournal(store.writer(id), lock, len(events))
+            at = events[-1].at if events else header.created
+            write_receipt(self._directory(id), Receipt(header.workspace, len(events), at))
+            return OpenJournal(store.writer(id), lock, len(events), self._directory(id), header.workspace)
 
     @contextlib.contextmanager
     def _locking(self, id: str) -> Iterator[SessionLock]:
@@ -185,8 +232,9 @@ class JournalRepository:
             lock.release()
             raise
 
-    def _events(self, store: JournalStore, id: str, after: int = 0) -> list[Event]:
-        return records.decode_events(store.load(id, after)[1], f"Session {id} in {store.path(id)}", after)
+    def _load(self, store: JournalStore, id: str, after: int = 0) -> tuple[JournalHeader, list[Event]]:
+        header, lines = store.load(id, after)
+        return header, records.decode_events(lines, f"Session {id} in {store.path(id)}", after)
 
     def _directory(self, id: str) -> Path:
         return self._state / "sessions" / _validate_id(id)
@@ -211,6 +259,13 @@ class JournalRepository:
         from jumar.checkpoints.stores.sqlite_store import SqliteStore  # keeps sqlite3 out of the start
 
         return SqliteStore(self._database)
+
+
+def _modified_at(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0.0
 
 
 def _validate_id(id: str) -> str:

@@ -18,6 +18,8 @@ def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
     turn = f'"{shorten(" ".join(rewind.prompt.split()), 80)}"'
     what = turn if rewind.prompt and rewind.kind != "rewind" else f"to #{rewind.checkpoint}"
     lines = [(f"{rewind.kind.capitalize()} {what}:", "bold")]
+    if rewind.started:
+        lines.append((f"  This finishes the {rewind.kind} that was interrupted.", "yellow"))
     for delta in files.deltas[:_MAX_LISTED]:
         text = f"  {_verb(delta):<8}{delta.path}"
         if delta.is_directory:

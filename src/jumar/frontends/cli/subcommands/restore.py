@@ -14,7 +14,8 @@ from jumar.frontends.shared.rewinds import describe_rewind, describe_rewind_resu
 from jumar.frontends.shared.stdin import read_answer
 from jumar.options.config import SessionConfig
 from jumar.storage.archive import SessionArchive
-from jumar.storage.history import SessionHistory, session_to_redo, session_to_undo
+from jumar.storage.history import SessionHistory
+from jumar.storage.latest import session_to_redo, session_to_undo
 from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
 
@@ -24,9 +25,8 @@ def main(argv: list[str], command: str) -> int:
     console = Console(sys.stdout)
     warn = Console(sys.stderr).warn
     archive = SessionArchive(warn=warn)
-    if arguments.id is None and command != "rewind":
-        choose = session_to_undo if command == "undo" else session_to_redo
-        arguments.id = choose(archive.stores, archive.stores.sessions(str(Path.cwd()), warn))
+    if arguments.id is None:
+        arguments.id = _default_session(archive, command)
     if command != "rewind" and arguments.id.isdecimal() and len(arguments.id) < 3:
         raise UsageError(f"`jumar {command}` takes no count. Repeat it, or use `jumar rewind`.")
     name = archive.find(arguments.id).id
@@ -44,11 +44,20 @@ def main(argv: list[str], command: str) -> int:
             message = f"Session {name} is in use by another run of jumar. End that one first."
             raise SessionBusy(message) from None
         finally:
-            if arguments.fork and applied is None:
+            if arguments.fork and applied is None and not archive.restores.of_session(storage.id):
                 storage.discard()
         if arguments.fork and applied is not None:
             console.line(f"Continue in the fork with: jumar --resume {storage.id}")
         return 0 if applied else 1
+
+
+def _default_session(archive: SessionArchive, command: str) -> str:
+    if unfinished := archive.restores.in_workspace(Path.cwd()):
+        return unfinished[0].session_id
+    if command == "rewind":
+        return archive.find(None).id
+    choose = session_to_undo if command == "undo" else session_to_redo
+    return choose(archive.stores, Path.cwd())
 
 
 def build_parser(command: str) -> Parser:
@@ -57,6 +66,7 @@ def build_parser(command: str) -> Parser:
     add = parser.add_argument
     add("id", nargs="?", help="a session's id, or a prefix of it (default: the most recent session here)")
     add("-y", "--yes", action="store_true", help="do not ask for confirmation")
+    add("--skip-failed", action="store_true", help="finish even if some files cannot be written")
     if command == "rewind":
         add("checkpoint", nargs="?", help="a checkpoint's number (default: list them)")
         add("--files", action="store_true", help="restore only the files")
@@ -98,7 +108,7 @@ async def _restore(history: SessionHistory, arguments: Namespace, console: Conso
             hint = " Add --yes to skip the question." if answer is None else ""
             console.line(f"Nothing was changed.{hint}")
             return None
-    failed = history.apply(rewind)
+    failed = history.apply(rewind, skip_failed=arguments.skip_failed)
     for text, style in describe_rewind_result(rewind, failed, "`jumar redo`"):
         console.line(text, style)
     return not failed

@@ -47,7 +47,7 @@ def main(argv: list[str], command: str) -> int:
 
 def _list(archive: SessionArchive, arguments: Namespace, console: Console) -> None:
     if arguments.delete is not None:
-        name = archive.stores.find(arguments.delete).id
+        name = archive.stores.full_id(arguments.delete)
         archive.stores.delete(name)
         console.line(f"Deleted {name}.")
         return
