@@ -17,7 +17,7 @@ from jumar.config.state_directory import state_dir
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 from jumar.session.report import Report
 from jumar.storage.history import snapshot_store
-from jumar.util.diff import DIFF_TRUNCATED, unified_diff
+from jumar.util.diff import unified_diff
 from jumar.util.errors import UsageError
 from jumar.util.files import open_regular
 from jumar.util.text import replace_surrogates
@@ -132,21 +132,7 @@ def _hunks(before: bytes, after: bytes) -> list[str] | None:
         old, new = before.decode(), after.decode()
     except UnicodeDecodeError:
         return None
-    lines = unified_diff("", old, new)
-    if lines[-1] != DIFF_TRUNCATED:
-        return lines[2:]
-    # Too long to compare: remove all the old lines, and add all the new.
-    removed, added = _marked("-", old), _marked("+", new)
-    spans = (f"1,{len(side)}" if side else "0,0" for side in (removed, added))
-    return ["@@ -{} +{} @@".format(*spans), *removed, *added]
-
-
-def _marked(sign: str, text: str) -> list[str]:
-    *whole, rest = text.split("\n")
-    lines = [sign + line for line in whole]
-    if rest:
-        lines.append(f"{sign}{rest}\n\\ No newline at end of file")
-    return lines
+    return unified_diff("", old, new)[2:]
 
 
 def _literal(data: bytes) -> list[str]:

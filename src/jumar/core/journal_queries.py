@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jumar.core import events
 from jumar.core.events import Event
@@ -81,6 +82,15 @@ def non_user_deltas(history: Iterable[Event]) -> Iterator[Delta]:
         match event:
             case events.Rewound() | events.FilesChanged(author="agent" | "unsure"):
                 yield from event.deltas
+
+
+def net_deltas(history: Iterable[Event]) -> list[Delta]:
+    """Return each file's change from its first state to its last. A file that was ever hidden stays so."""
+    net: dict[str, Delta] = {}
+    for delta in non_user_deltas(history):
+        first = net.get(delta.path, delta)
+        net[delta.path] = replace(delta, before=first.before, hidden=first.hidden or delta.hidden)
+    return [delta for _, delta in sorted(net.items()) if delta.before != delta.after]
 
 
 def snapshot_before(history: Iterable[Event], now: Snapshot) -> Snapshot:

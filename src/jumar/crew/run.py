@@ -24,6 +24,7 @@ from jumar.crew.output import CrewOutput, TaskOutput, judged_report, status_of
 from jumar.crew.plan import CrewInputs, CrewPlan, as_texts
 from jumar.crew.task import Task
 from jumar.options.config import SessionConfig
+from jumar.permissions.approvals import unapplied_rejection
 from jumar.session.controls import SessionControls
 from jumar.session.report import Report, report_last_turn
 from jumar.session.session import Session
@@ -157,7 +158,7 @@ class CrewRun:
 
             controls = SessionControls(session)
             controls.listen(on_event)
-            if is_first:
+            if is_first and not unapplied_rejection(turn or ()):  # which needs no model
                 await self._try_models(controls)
             if turn:
                 return await session.run()

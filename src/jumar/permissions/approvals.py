@@ -8,7 +8,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from jumar.core.events import ApprovalAnswered, ApprovalAsked, Event, ModelReplied, TurnResumed
+from jumar.core.events import (
+    ApprovalAnswered,
+    ApprovalAsked,
+    Event,
+    ModelReplied,
+    Rewound,
+    Steered,
+    TurnEnded,
+    TurnResumed,
+)
 from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Approver, Pause, Question
@@ -67,7 +76,7 @@ class Approvals:
                 break
             if isinstance(event, ApprovalAnswered):
                 asked = self._log.events[event.asked - 1]
-                if isinstance(asked, ApprovalAsked) and asked.question.kind in _PAUSABLE:
+                if isinstance(asked, ApprovalAsked) and asked.question.kind in ("tool", "plan"):
                     self._recalled.setdefault(_question_key(asked.question), _canonical(event.answer))
 
 
@@ -102,13 +111,40 @@ def pending_question(turn: Sequence[Event]) -> ApprovalAsked | None:
     return None
 
 
+def unapplied_review_answer(turn: Sequence[Event]) -> ApprovalAnswered | None:
+    """Return the answer to a review that the turn has not yet acted on."""
+    reviews = {e.id for e in turn if isinstance(e, ApprovalAsked) and e.question.kind == "review"}
+    for event in reversed(turn):
+        match event:
+            case ApprovalAnswered() if event.asked in reviews:
+                return event
+            case ApprovalAsked() if event.id in reviews:
+                return None
+            case Steered() | ModelReplied(purpose="work"):
+                return None
+            case TurnEnded(reason="done" | "check_failed" | "unverified" | "denied" | "rejected"):
+                return None
+            case Rewound() if event.checkpoint != turn[0].id:  # the user's own, and not the rejection's
+                return None
+    return None
+
+
+def is_rejection(answer: Answer) -> bool:
+    """Whether an answer to a review reverts the work, as a refusal with no message does."""
+    return not answer.approved and not answer.message.strip()
+
+
+def unapplied_rejection(turn: Sequence[Event]) -> ApprovalAnswered | None:
+    answered = unapplied_review_answer(turn)
+    return answered if answered and is_rejection(answered.answer) else None
+
+
 def _canonical(answer: Answer) -> Answer:
     """Turn a copy of `NO_ANSWER`, such as the journal holds, back into the constant."""
     return NO_ANSWER if answer == NO_ANSWER else answer
 
 
 def _question_key(question: Question) -> bytes:
-    """Return what an answer is bound to: the exact call, or the exact diff."""
-    subject = "" if question.kind == "review" else question.subject
-    fields = msgspec.to_builtins(replace(question, reason="", subject=subject))
+    """Return what an answer is bound to: the exact call, or the exact plan."""
+    fields = msgspec.to_builtins(replace(question, reason=""))
     return msgspec.json.encode(replace_surrogates(fields))

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from jumar.core.budget import StopResult
-from jumar.core.events import CheckRan, EndReason, Event, ModelReplied, ToolFinished
-from jumar.core.journal_queries import last_turn, seconds_worked, turn_end
+from jumar.core.events import ApprovalAnswered, CheckRan, EndReason, Event, ModelReplied, ToolFinished
+from jumar.core.journal_queries import last_turn, latest_event, seconds_worked, turn_end
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import CheckRun, Judgement, Verdict
@@ -44,6 +44,8 @@ class Report(Struct, frozen=True):
     question: Question | None = None
     """What a paused turn waits for."""
     session_id: str = ""
+    expired: bool = False
+    """The work was rejected because nobody answered its review in time."""
 
     @property
     def done(self) -> bool:
@@ -80,13 +82,14 @@ def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
     baselines = [event.run for event in checks if event.phase == "baseline"]
     finals = [event.run for event in checks if event.phase == "final"]
     denied = {event.result.call_id for event in turn if isinstance(event, ToolFinished) and event.denied}
+    rejection = latest_event(turn, ApprovalAnswered) if ended.reason == "rejected" else None
     return Report(
         reason=ended.reason,
         text=ended.text,
         judgement=ended.judgement,
         changes=ended.changes,
         before=baselines[-1] if baselines else None,
-        after=finals[-1] if finals else None,
+        after=finals[-1] if finals and not rejection else None,  # the files that it checked are gone
         denied=tuple(call for reply in replies for call in reply.message.calls if call.id in denied),
         usage=sum((reply.usage for reply in replies), Usage()),
         model_calls=len(replies),
@@ -99,4 +102,5 @@ def report_last_turn(events: Sequence[Event], session_id: str) -> Report:
         structured=ended.structured,
         question=asked.question if asked else None,
         session_id=session_id,
+        expired=rejection is not None and rejection.answer.expired,
     )

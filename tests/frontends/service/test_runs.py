@@ -76,6 +76,10 @@ def test_a_review_that_expires_is_undone_and_says_why(serving, project, inbox):
     with serving([WRITE, "Done."], answer_seconds=0.01) as client:
         client.start(prompt="Write it.", review=True)
         end = {message["type"]: message["data"] for message in (inbox.next(), inbox.next())}["run.ended"]
+        (run,) = client.ok("GET", "/runs")["runs"]
+        (answered,) = client.events(run, "approval_answered")
+        assert run["expired"] and client.view(run)["report"]["expired"] and answered["answer"]["expired"]
+    assert end["expired"] and "Rejected" not in end["text"]
     assert end["text"].startswith("Nobody answered in time.") and not (project / "a.txt").exists()
 
 

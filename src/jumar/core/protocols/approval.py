@@ -47,6 +47,8 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     always: bool = False
     arguments: dict[str, Any] | None = None
     """When approving a call: arguments to run it with instead of its own."""
+    expired: bool = False
+    """Nobody answered in time, so this refusal is not a person's."""
 
 
 NO_ANSWER = Answer(False, "Nobody is there to approve it.")

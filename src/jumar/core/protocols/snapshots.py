@@ -162,6 +162,10 @@ class FileChange(Struct, frozen=True, omit_defaults=True):
     diff: str = ""
     role: Literal["source", "test", "runner"] = "source"
     """Changes to tests and to the test runner's configuration are reported separately."""
+    added: int | None = None
+    removed: int | None = None
+    """The numbers of lines, even if `diff` is truncated. None if they are not known, as for a binary file."""
+    truncated: bool = False
 
 
 class SnapshotContents(Protocol):

@@ -24,8 +24,9 @@ from jumar.options.config import SessionConfig
 from jumar.session.controls import SessionControls
 from jumar.session.report import Report
 from jumar.session.session import Session
+from jumar.util.diff import truncate_diff
 from jumar.util.encoding import decode
-from jumar.util.text import printable, shorten
+from jumar.util.text import printable
 
 _MAX_PREVIEW_BYTES = 1 << 20
 _YES_AND_NO = {
@@ -223,7 +224,7 @@ def _permission_options(question: Question) -> list[schema.PermissionOption]:
 def _question_details(question: Question) -> list[Any]:
     """Return the reason, the subject and the diff in full, since a title is truncated."""
     subject = question.subject if question.kind in ("plan", "review") else code_block(question.subject)
-    diff = question.diff and code_block(shorten(question.diff, 100_000), "diff")
+    diff = question.diff and code_block(truncate_diff(question.diff, 100_000), "diff")
     return [text_content(text) for text in (printable(question.reason), subject, diff) if text]
 
 

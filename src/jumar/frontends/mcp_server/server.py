@@ -22,7 +22,8 @@ from jumar.frontends.mcp_server import tool_schemas
 from jumar.frontends.mcp_server.task_execution import PendingQuestion, TaskExecution
 from jumar.frontends.mcp_server.tool_schemas import MAX_DIFF, RunTask, RunTaskResult, UndoResult, UndoTask
 from jumar.frontends.shared.wording import describe_error, refusal_answer
-from jumar.util.text import printable, replace_surrogates, shorten
+from jumar.util.diff import truncate_diff
+from jumar.util.text import printable, replace_surrogates
 
 _HEARTBEAT_SECONDS = 15
 _ANSWER_SECONDS = 600
@@ -192,7 +193,7 @@ def _elicitation_form(question: Question) -> types.ElicitRequestFormParams:
     lines = [f"jumar asks: {question.title}", question.reason, question.subject]
     hint = "What to change. If empty, rejected work is undone." if question.kind == "review" else "Why not."
     return types.ElicitRequestFormParams(
-        message=printable("\n\n".join(filter(None, [*lines, shorten(question.diff, MAX_DIFF)]))),
+        message=printable("\n\n".join(filter(None, [*lines, truncate_diff(question.diff, MAX_DIFF)]))),
         requested_schema={
             "type": "object",
             "properties": {

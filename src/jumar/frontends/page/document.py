@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
+from jumar.checkpoints.diff import MAX_TOTAL_CHARS
 from jumar.core.events import Configured, Event, Reminded
 from jumar.core.log import branch_events
-from jumar.frontends.page.changes import net_deltas
+from jumar.frontends.page.changes import as_files, run_changes, turn_changes
 from jumar.observability.redaction import Redaction
 from jumar.storage.archive import StoredSession
 
@@ -67,17 +68,18 @@ def build_page(saved: dict[str, Any] | None = None) -> tuple[str, str]:
 def export_page(session: StoredSession, environ: Mapping[str, str], *, diffs: bool = True) -> str:
     """Return a stored session as one shareable file, with only what the page shows and no secrets."""
     current = {event.id for event in branch_events(session.events)}
-    files = [
-        {"path": change.path, "kind": change.kind, "diff": change.diff if diffs else "(left out)"}
-        for change in session.describe(net_deltas(session.events))
-    ]
+    files, turn_files = as_files(run_changes(session)), as_files(turn_changes(session))
+    if not diffs:
+        for file in (*files, *turn_files):
+            file["diff"] = "(left out)"
     stored = session.stored
     saved = {
         "run": {"id": stored.id, "title": stored.title, "workspace": stored.workspace},
         "events": [_exported_fields(event, current=event.id in current) for event in session.events],
-        "files": files,
     }
-    return build_page(Redaction(environ).data(saved, _MAX_CHARS))[0]
+    changes = {"files": files, "turn_files": None if turn_files == files else turn_files}
+    redaction = Redaction(environ)
+    return build_page(redaction.data(saved, _MAX_CHARS) | redaction.data(changes, MAX_TOTAL_CHARS))[0]
 
 
 def _exported_fields(event: Event, *, current: bool) -> dict[str, Any]:

@@ -96,6 +96,7 @@ def _make_router(service: RunService) -> APIRouter:
 
     @router.get("/runs/{id}")
     async def get_run(id: str) -> RunView:
+        service.questions.catch_up(id)
         return run_view(id)
 
     @router.get("/runs/{id}/events", response_class=StreamingResponse, responses=_STREAM, status_code=200)
@@ -109,15 +110,15 @@ def _make_router(service: RunService) -> APIRouter:
         A journal event has an id, and is named after its type. `status` carries the run, and `progress`
         carries output that is never stored. Those two have no id.
         """
-        service.table.get(id)
+        service.questions.catch_up(id)
         scheduler.feeds.require_capacity()
         frames = scheduler.feeds.follow(id, after if last_event_id is None else last_event_id)
         return StreamingResponse(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
     @router.get("/runs/{id}/diff")
-    async def get_diff(id: str) -> schemas.Diff:
-        """Everything that the run has changed, over all its turns."""
-        return await asyncio.to_thread(service.diff, service.table.get(id))
+    async def get_diff(id: str, scope: schemas.DiffScope = "run") -> schemas.Diff:
+        """What the run has changed over all its turns, or in the latest, which is what a review is about."""
+        return await asyncio.to_thread(service.diff, service.table.get(id), scope)
 
     @router.post("/runs/{id}/messages", status_code=202)
     async def send_message(id: str, message: schemas.Message, key: IdempotencyKey = None) -> RunView:
@@ -134,7 +135,7 @@ def _make_router(service: RunService) -> APIRouter:
     @router.post("/runs/{id}/questions/{question}/answer", status_code=202)
     async def answer_question(id: str, question: Annotated[int, Path(ge=1)], reply: schemas.Reply) -> RunView:
         """Answer the open question. Each question can be answered once."""
-        service.answer(id, question, reply)
+        service.questions.answer(id, question, reply)
         return run_view(id)
 
     @router.post("/runs/{id}/fork", status_code=201, responses=_REPEATED)

@@ -80,10 +80,10 @@ class RunExecution:
 
 
 async def _deliver_answer(session: Session, run: RunRecord, events: Sequence[Event]) -> None:
-    """Record the client's answer, unless the journal got it just before the process was killed."""
+    """Record the client's answer, if the journal could not take it when it was given."""
     asked = pending_question(last_turn(branch_events(events)))
     if run.answer and asked and asked.id == run.answer.question:
-        await session.answer(Answer(run.answer.approved, run.answer.message))
+        await session.answer(Answer(run.answer.approved, run.answer.message, expired=run.answer.expired))
 
 
 async def _reset_options(controls: SessionControls, options: SessionConfig, events: Sequence[Event]) -> None:

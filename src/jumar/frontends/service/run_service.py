@@ -15,13 +15,22 @@ from pydantic import BaseModel
 from jumar.checkpoints.stores import JournalRepository, SessionBusy
 from jumar.checkpoints.stores.session_lock import SessionLock
 from jumar.config.state_directory import make_private, state_dir
-from jumar.core.protocols.approval import Answer
-from jumar.frontends.page.changes import net_deltas
+from jumar.frontends.page.changes import as_files, run_changes, turn_changes
 from jumar.frontends.service.config import MAX_PENDING_MESSAGES, ServiceConfig
+from jumar.frontends.service.questions import RunQuestions
 from jumar.frontends.service.request_options import find_workspace, options_for_run
-from jumar.frontends.service.run_table import RunRecord, RunTable, StoredAnswer, read_journal
+from jumar.frontends.service.run_table import RunRecord, RunTable, read_journal
 from jumar.frontends.service.scheduler import RunScheduler
-from jumar.frontends.service.schemas import ApiError, Diff, Fork, Message, Reply, Rewind, Rewound, Start
+from jumar.frontends.service.schemas import (
+    ApiError,
+    Diff,
+    DiffScope,
+    Fork,
+    Message,
+    Rewind,
+    Rewound,
+    Start,
+)
 from jumar.session.controls import SessionControls
 from jumar.session.session import Session
 from jumar.storage.archive import SessionArchive
@@ -30,15 +39,15 @@ from jumar.storage.session_storage import SessionStorage
 from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates, shorten
 
-_EXPIRED = "Nobody answered in time, so it is denied."
 _RETRY_SECONDS = 5
 
 
 class RunService:
-    """Starts, messages, interrupts, answers, forks and rewinds runs."""
+    """Starts, messages, interrupts, forks and rewinds runs."""
 
     def __init__(self, scheduler: RunScheduler) -> None:
         self.scheduler, self.config, self.table = scheduler, scheduler.config, scheduler.table
+        self.questions = RunQuestions(scheduler)
         self._forking = asyncio.Lock()
 
     def start(self, start: Start, key: str | None) -> tuple[str, bool]:
@@ -70,6 +79,7 @@ class RunService:
         if self.table.run_for_key(key, request):
             return
         text = _require_text(message.text)
+        self.questions.catch_up(id)
         with self.scheduler.editing(id) as run:
             if run.crew:
                 raise ApiError("conflict", "A crew's run takes no messages. Start a new run.")
@@ -89,6 +99,7 @@ class RunService:
             execution.steer(text)
 
     def interrupt(self, id: str) -> None:
+        self.questions.catch_up(id)
         if self.table.get(id).status == "ended":
             return
         execution, events = self.scheduler.executions.get(id), read_journal(self.scheduler.stores, id)
@@ -100,18 +111,6 @@ class RunService:
                 self.scheduler.finish_execution(run, events)
         if execution:
             execution.stop()
-
-    def answer(self, id: str, question: int, reply: Reply) -> None:
-        asked, feedback = self.table.get(id).question, reply.feedback.strip()
-        if reply.decision == "revise" and not feedback:
-            raise ApiError("invalid", "Say in `feedback` what to change.")
-        if asked and asked.id != question:
-            raise ApiError("conflict", f"That question is not open. The run waits for question {asked.id}.")
-        if asked is None or asked.expires_at <= time.time():
-            raise ApiError("conflict", "That question is not open: it was answered, or has expired.")
-        if reply.decision == "deny":
-            feedback = f"The user said no. {feedback}".strip()
-        self._decide(id, reply.decision, feedback)
 
     async def fork(self, id: str, fork: Fork, key: str | None) -> tuple[str, bool]:
         async with self._forking:
@@ -159,42 +158,13 @@ class RunService:
         skipped = {"conflicts": files.conflicts, "lost": files.not_stored, "failed": failed}
         return Rewound.model_validate(replace_surrogates({"restored": restored, **skipped}))
 
-    def diff(self, run: RunRecord) -> Diff:
-        """Return everything that the run has changed. It blocks, so call it in a thread."""
-        if not (deltas := net_deltas(read_journal(self.scheduler.stores, run.id))):
+    def diff(self, run: RunRecord, scope: DiffScope) -> Diff:
+        """Return what the run or its latest turn has changed. It blocks, so call it in a thread."""
+        if not self.scheduler.stores.has(run.id):
             return Diff(files=[])
         with SessionArchive(self.config.options.variables).read(run.id) as stored:
-            changes = stored.describe(deltas)
-        files = [{"path": change.path, "kind": change.kind, "diff": change.diff} for change in changes]
-        return Diff.model_validate({"files": replace_surrogates(files)})
-
-    async def expire_questions(self) -> None:
-        """Deny each question when it expires. Never returns."""
-        while True:
-            self.scheduler.question_opened.clear()
-            for id in self.table.expired():
-                self._decide(id, "deny", _EXPIRED, expired=True)
-            due = self.table.next_expiry()
-            with contextlib.suppress(TimeoutError):
-                # The loop's clock stands still while the machine sleeps.
-                async with asyncio.timeout(None if due is None else min(due - time.time(), 60)):
-                    await self.scheduler.question_opened.wait()
-
-    def _decide(self, id: str, decision: str, feedback: str, *, expired: bool = False) -> None:
-        with self.scheduler.editing(id) as run:
-            asked, run.question = run.question, None
-            assert asked
-            # A rejected review goes back to the model if it has a message, and is undone if not.
-            silent = decision == "approve" or (decision, asked.kind) == ("deny", "review")
-            answer = Answer(decision == "approve", "" if silent else feedback)
-            if run.status == "paused":
-                run.status = "queued"
-                run.answer = StoredAnswer(
-                    question=asked.id, approved=answer.approved, message=answer.message, expired=expired
-                )
-        waiting = self.scheduler.live_questions.get(id)
-        if waiting and not waiting.done():
-            waiting.set_result(answer)
+            changes = turn_changes(stored) if scope == "turn" else run_changes(stored)
+        return Diff.model_validate({"files": replace_surrogates(as_files(changes))})
 
     def _require_checkpoint(self, run: RunRecord, checkpoint: int) -> None:
         if run.crew:
@@ -223,7 +193,7 @@ async def open_service(config: ServiceConfig) -> AsyncIterator[RunService]:
         stack.callback(table.db.close)
         scheduler = RunScheduler(config, table, JournalRepository(state))
         service = RunService(scheduler)
-        jobs: list[Callable[[], Awaitable[None]]] = [service.expire_questions]
+        jobs: list[Callable[[], Awaitable[None]]] = [service.questions.watch]
         if scheduler.outbox:
             scheduler.outbox.make_all_due()
             jobs.append(scheduler.outbox.deliver)

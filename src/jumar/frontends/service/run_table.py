@@ -89,6 +89,10 @@ class RunRecord(BaseModel):
         return self.report.evidence.level if self.report and self.report.evidence else None
 
     @property
+    def expired(self) -> bool:
+        return self.report is not None and self.report.expired
+
+    @property
     def waits_for(self) -> str | None:
         return self.question.kind if self.question else None
 
@@ -159,6 +163,9 @@ class RunTable:
     def unfinished(self) -> list[str]:
         query = "SELECT id FROM runs WHERE status IN ('queued', 'running', 'paused') ORDER BY queued_at"
         return [id for (id,) in self.db.execute(query)]
+
+    def paused(self) -> list[str]:
+        return [id for (id,) in self.db.execute("SELECT id FROM runs WHERE status = 'paused'")]
 
     def expired(self) -> list[str]:
         return [id for (id,) in self.db.execute("SELECT id FROM runs WHERE expires_at <= ?", (time.time(),))]

@@ -148,8 +148,6 @@ class RunScheduler:
             report = report_last_turn(turn, run.id)
         if report is None or (run.stopping and report.question):
             report = Report("interrupted", INTERRUPTED.text, _UNFINISHED)
-        if report.reason == "rejected" and run.answer and run.answer.expired:
-            report = replace(report, text=f"Nobody answered in time. {report.text}")
         if not run.stopping and not run.has_begun(events):  # or it would be retried forever
             run.undelivered, run.inbox = run.inbox, []
         run.report = RunReport.model_validate(report)

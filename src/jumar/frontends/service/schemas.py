@@ -11,6 +11,7 @@ from jumar.core.types.evidence import EvidenceLevel, RequiredLevel
 from jumar.util.errors import UsageError
 from jumar.util.text import replace_surrogates
 
+DiffScope = Literal["run", "turn"]
 Status = Literal["queued", "running", "paused", "ended"]
 ErrorCode = Literal[
     "bad_request",
@@ -184,16 +185,19 @@ class Change(ResponseModel):
 
     path: str
     kind: Literal["added", "modified", "deleted"]
+    added: int | None = Field(None, description="Lines, even past a truncation. Null if not known.")
+    removed: int | None = None
 
 
 class ChangeWithDiff(Change):
     """A changed file with its unified diff."""
 
     diff: str
+    truncated: bool = False
 
 
 class Diff(ResponseModel):
-    """All the files that a run has changed."""
+    """The files that a run, or its latest turn, has changed."""
 
     files: list[ChangeWithDiff]
 
@@ -239,6 +243,7 @@ class RunReport(ResponseModel):
     cost: float | None = Field(description="In US dollars. Null when a price is not known.")
     structured: Any
     evidence: Evidence | None = Field(None, description="Null if there was no check.")
+    expired: bool = Field(False, description="The work was rejected because nobody answered in time.")
 
 
 class RunSummary(ResponseModel):
@@ -255,6 +260,7 @@ class RunSummary(ResponseModel):
     verdict: Verdict | None
     waits_for: Literal["tool", "plan", "review", "network"] | None
     evidence_level: EvidenceLevel | None = None
+    expired: bool = Field(False, description="The work was rejected because nobody answered in time.")
 
 
 class RunView(RunSummary):

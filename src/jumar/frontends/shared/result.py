@@ -48,6 +48,11 @@ def print_diff(
     return _print_diff_lines(lines, console, indent)
 
 
+def print_whole_diff(diff: str, console: Console) -> None:
+    for line, style in _styled_lines(diff, ()):
+        console.line(line, style)
+
+
 def print_file_diff(diff: str, untested: Collection[int], console: Console) -> None:
     _print_diff_lines(_styled_lines(diff, untested), console, "")
 
@@ -116,6 +121,9 @@ def change_json(
         "changed_files": [change.path for change in changes],
         "changed_tests": [change.path for change in changes if change.role != "source"],
         "diff": "".join(change.diff for change in changes if change.diff.startswith("---")),
+        "diff_truncated": any(change.truncated for change in changes),
+        "lines_added": sum(change.added or 0 for change in changes),
+        "lines_removed": sum(change.removed or 0 for change in changes),
         "tests": {
             "before": _counts(before),
             "after": _counts(after),

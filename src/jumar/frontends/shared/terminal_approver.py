@@ -4,9 +4,8 @@ import os
 from argparse import Namespace
 
 from jumar.core.protocols.approval import NO_ANSWER, Answer, Question
-from jumar.core.protocols.snapshots import FileChange
 from jumar.frontends.shared.console import Console
-from jumar.frontends.shared.result import print_diff
+from jumar.frontends.shared.result import print_whole_diff
 from jumar.frontends.shared.stdin import read_answer
 from jumar.frontends.shared.wording import refusal_answer
 
@@ -23,7 +22,7 @@ async def approve_on_terminal(console: Console, arguments: Namespace, question: 
 
     console.line(f"{question.title} {question.reason}", "yellow")
     console.line("    " + question.subject.replace("\n", "\n    "), "bold")
-    print_diff([FileChange("", "modified", question.diff)], console)
+    print_whole_diff(question.diff, console)
     always = f"[a]lways allow {', '.join(question.rules)}, " if question.rules else ""
     review = "[y]es, [n]o to undo it, or say what to change: " if question.kind == "review" else ""
     console.write(review or f"[y]es, {always}or [n]o with an optional message: ")

@@ -105,6 +105,7 @@ def run_ended(run_id: str, report: Report) -> bytes:
     data = {
         "run_id": run_id,
         "reason": report.reason,
+        "expired": report.expired,
         "verdict": report.verdict,
         "verdict_reason": report.judgement.reason,
         "evidence": evidence and {"level": evidence.level, "reason": evidence.reason},

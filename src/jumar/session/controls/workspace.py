@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jumar.checkpoints.diff import describe_changes
+from jumar.checkpoints.diff import MAX_FILE_CHARS, describe_changes
 from jumar.core.protocols.approval import Question
 from jumar.core.protocols.snapshots import Delta, FileChange
 from jumar.core.protocols.tool import ToolContext, ToolOutput
@@ -27,7 +27,7 @@ from jumar.tools.paths import display_path
 from jumar.tools.programs import python_program, run_program
 from jumar.tools.read import Read, ReadArguments
 from jumar.tools.search.inherited_ignores import inherited_rules
-from jumar.util.diff import unified_diff
+from jumar.util.diff import truncate_diff, unified_diff
 from jumar.util.errors import JumarError, ToolError, UsageError
 from jumar.util.threads import in_thread
 
@@ -102,7 +102,8 @@ class WorkspaceControls:
         workspace, path = self._workspace, Path(question.subject)
         before, after = await in_thread(lambda: _before_and_after(call, workspace, path))
         name = display_path(workspace, path)
-        return replace(question, subject=name, diff="\n".join(unified_diff(name, before, after)))
+        lines = await in_thread(lambda: unified_diff(name, before, after))
+        return replace(question, subject=name, diff=truncate_diff("\n".join(lines), MAX_FILE_CHARS))
 
     def describe_changes(self, deltas: Iterable[Delta]) -> list[FileChange]:
         return describe_changes(deltas, self._runtime.require_main().services.guard.snapshots.content)

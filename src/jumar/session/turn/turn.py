@@ -8,24 +8,24 @@ from jumar.agent.planning import has_started_work, open_todos_reminder
 from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import end_skills, resume_skills
 from jumar.checkpoints.git_head import git_head
-from jumar.checkpoints.rewind import plan_restore
 from jumar.core import events, journal_queries
 from jumar.core.budget import Budget, LimitReached, StopResult
-from jumar.core.protocols.approval import Pause, Question
+from jumar.core.protocols.approval import Pause
 from jumar.core.protocols.snapshots import FileChange
 from jumar.core.types.checks import Judgement
 from jumar.core.types.messages import Image
+from jumar.permissions.approvals import unapplied_review_answer
 from jumar.session.report import INTERRUPTED, NOTHING_CHANGED
 from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, prepare, set_goal
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
-from jumar.util.text import join_truncated
-from jumar.verify.evidence.wording import describe_weak_evidence, evidence_rows
+from jumar.verify.evidence.wording import describe_weak_evidence
 from jumar.verify.protection.changes import conclude_unchecked
 
 if TYPE_CHECKING:
     from jumar.session.turn.baseline import Baseline
+    from jumar.session.turn.review import Review
     from jumar.verify.evaluator import Evaluator
 
 _CANNOT_PAUSE = "A question needs an answer, but a run that is not stored cannot wait."
@@ -51,6 +51,7 @@ class Turn:
         self._strategy_judgement: Judgement | None = None
         self._evaluator: Evaluator | None = None
         self._baseline: Baseline | None = None
+        self._review: Review | None = None
         if services.check:
             from jumar.verify import evaluator
 
@@ -98,6 +99,8 @@ class Turn:
                         stop = await self._run_agent(turn)
                     may_check = stop.reason not in ("paused", "rejected") and not self._in_plan_mode
                     judgement, changes = await self._conclude(may_check=may_check)
+                    if self._review and self._review.conclusion:
+                        judgement, changes = self._review.conclusion
             except JournalError:
                 raise
             except (asyncio.CancelledError, JumarError, OSError) as error:
@@ -106,8 +109,7 @@ class Turn:
             if self._baseline:
                 await self._baseline.cancel()
             stop = self._apply_verdict(stop, judgement)
-            own = {delta.path for delta in journal_queries.non_user_deltas(self._log.events[turn[0].id :])}
-            changes = [change for change in changes if change.path in own or change.role != "source"]
+            changes = self._without_user_changes(changes)
             ended = events.TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured)
             self._log.record(ended)
             if judgement.evidence and judgement.evidence.is_weak:  # for the next turn
@@ -154,6 +156,11 @@ class Turn:
     async def _run_agent(self, turn: Sequence[events.Event]) -> StopResult:
         main = self._main
         try:
+            answered = unapplied_review_answer(turn)
+            stop = await self._open_review().resume(answered) if answered else None
+            if stop and stop.reason == "rejected":
+                return stop
+            turn = self._events()
             resume_skills(main, turn)
             if self._evaluator:
                 from jumar.session.turn import baseline
@@ -161,7 +168,8 @@ class Turn:
                 await set_goal(self._evaluator, turn, fixing=self._options.fix)
                 self._baseline = baseline.Baseline(main, self._evaluator)
                 await self._baseline.start(turn)
-            stop = None if has_started_work(main, turn) else await self._prepare(turn)
+            if stop is None and not has_started_work(main, turn):
+                stop = await self._prepare(turn)
             stop = stop or await main.run(self._finish_check, journal_queries.unfinished_step(turn, ""))
             schema = self._options.json_schema
             if stop.reason == "done" and schema is not None:
@@ -223,26 +231,24 @@ class Turn:
         return await main.next_user_message()
 
     async def _human_review(self, answer: str) -> events.Steered | StopResult | None:
-        """`--review`: the user approves the work (None), sends it back, or rejects it, which undoes it."""
-        if not self._options.review:
-            return None
-        judgement, changes = await self._conclude(may_check=True)
-        diffs = (c.diff if c.diff.startswith("---") else f"{c.path}: {c.diff or c.kind}\n" for c in changes)
-        question = Question("review", answer.strip(), _describe_for_review(judgement), diff="".join(diffs))
-        reply = await self._services.approvals.ask(question)
-        if reply.approved:
-            return None
-        return events.Steered(reply.message.strip()) if reply.message.strip() else await self._reject()
+        return await self._open_review().ask(answer) if self._options.review else None
 
-    async def _reject(self) -> StopResult:
-        snapshots, since = self._guard.snapshots, self._events()[0].id
-        now = await self._guard.begin_agent_changes()
-        plan = plan_restore(self._log.events, since, now.get, lambda s: snapshots.content(s) is not None)
-        failed = snapshots.restore({delta.path: delta.after for delta in plan.deltas})
-        await self._guard.enforce()
-        left = [*plan.conflicts, *plan.not_stored, *failed]
-        exceptions = f", except: {join_truncated(left)}" if left else ""
-        return StopResult("rejected", f"Rejected. Changes reverted{exceptions}.")
+    def _open_review(self) -> "Review":
+        if self._review is None:
+            from jumar.session.turn import review
+
+            self._review = review.Review(self._main, self._conclude_for_review)
+        return self._review
+
+    async def _conclude_for_review(self) -> tuple[Judgement, list[FileChange]]:
+        judgement, changes = await self._conclude(may_check=True)
+        return judgement, self._without_user_changes(changes)
+
+    def _without_user_changes(self, changes: Sequence[FileChange]) -> list[FileChange]:
+        """Leave out source files that only the user changed. Changed tests stay: they affect the verdict."""
+        since_start = self._log.events[self._events()[0].id :]
+        own = {delta.path for delta in journal_queries.non_user_deltas(since_start)}
+        return [change for change in changes if change.path in own or change.role != "source"]
 
     async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
         """The turn's verdict and changed files."""
@@ -285,13 +291,3 @@ class Turn:
             if isinstance(event, events.ModelReplied) and event.message.calls and not event.agent:
                 break
         return False
-
-
-def _describe_for_review(judgement: Judgement) -> str:
-    lines = [f"Verdict: {judgement.headline}. {judgement.reason}"]
-    if judgement.evidence and judgement.verdict != "failed":
-        lines.append(f"Evidence: {judgement.evidence.reason}")
-        lines += [
-            f"{title}: {'; '.join(each)}" for title, each in evidence_rows(judgement.evidence, 3).items()
-        ]
-    return "\n".join(lines)

@@ -10,7 +10,7 @@ from jumar.tools.files.seen import SeenFiles
 from jumar.tools.files.syntax import syntax_note
 from jumar.tools.files.text_file import MAX_BYTES, TextFile
 from jumar.tools.paths import display_path, exists
-from jumar.util.diff import DIFF_TRUNCATED, unified_diff
+from jumar.util.diff import DIFF_TRUNCATED, count_lines, unified_diff
 from jumar.util.encoding import Encoding, detect_encoding
 from jumar.util.errors import ToolError
 from jumar.util.text import shorten
@@ -46,14 +46,14 @@ class FileEdit:
         """Write the new content and check its syntax. `whole` means that the model has seen all of it."""
         encoding = detect_encoding(data) or Encoding()
         text = encoding.decode(data).replace("\r\n", "\n")
-        diff = await in_thread(lambda: _display_diff(self.name, self.document.text, text))
+        diff = await in_thread(lambda: _diff_details(self.name, self.document.text, text))
         # Nothing is awaited from this check to the write, so no other agent can come between them.
         if self._load() != self._original:
             raise ToolError(f"{self.name} changed just now, so nothing was written. Read it and try again.")
         if data != self._original:
             self._workspace.write(self.path, data)
         record = seen.record_write(self.path, data, whole=whole)
-        details: dict[str, object] = {"path": self.name, "diff": diff, "seen": record}
+        details: dict[str, object] = {"path": self.name, **diff, "seen": record}
         if self.is_new:
             details["created"] = True
         try:
@@ -73,11 +73,14 @@ class FileEdit:
         return data
 
 
-def _display_diff(name: str, before: str, after: str) -> str:
+def _diff_details(name: str, before: str, after: str) -> dict[str, object]:
+    """Return the start of the diff, for display, and the line counts of all of it."""
     lines = unified_diff(name, before, after)
+    added, removed = count_lines(lines)
     if len(lines) > _MAX_DIFF_LINES:
         lines[_MAX_DIFF_LINES:] = [DIFF_TRUNCATED]
-    return "".join(f"{shorten(line, _MAX_DIFF_WIDTH)}\n" for line in lines)
+    diff = "".join(f"{shorten(line, _MAX_DIFF_WIDTH)}\n" for line in lines)
+    return {"diff": diff, "added": added, "removed": removed}
 
 
 def reject_placeholders(new: str, old: str) -> None:

@@ -54,7 +54,7 @@ def outcome(call: ToolCall, event: ToolFinished) -> Text:
     """Summarise a finished call: its diff's size, its exit code or its line count, and its duration."""
     details, result, notes = event.details, event.result, []
     if "diff" in details:
-        return _diff_size(details["diff"])
+        return _diff_size(details["diff"], details.get("added"), details.get("removed"))
     if event.denied:
         notes.append("denied")
     elif details.get("exit_code"):
@@ -115,7 +115,8 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
         changes = [change for change in report.changes if change.role == role]
         for index, change in enumerate(changes[:_MAX_FILES]):
             kind = "" if change.kind == "modified" else f"{INDENT}{change.kind}"
-            line = styled(change.path, INDENT, _diff_size(change.diff), (kind, "faint"))
+            size = _diff_size(change.diff, change.added, change.removed)
+            line = styled(change.path, INDENT, size, (kind, "faint"))
             table.append(("" if index else title, line))
         if len(changes) > _MAX_FILES:
             table.append(("", styled((f"and {len(changes) - _MAX_FILES:,} more: see /diff", "faint"))))
@@ -124,7 +125,8 @@ def closing_card(renderer: RowRenderer, report: Report) -> list[str]:
     return [*rows, *renderer.table(table, bar, "faint")]
 
 
-def _diff_size(diff: str) -> Text:
-    added, removed = count_changes(diff)
+def _diff_size(diff: str, added: int | None, removed: int | None) -> Text:
+    if added is None or removed is None:  # an earlier release stored no counts
+        added, removed = count_changes(diff)
     sizes = (("+", added, "good"), ("−", removed, "bad"))
     return Text(" ").join(styled((f"{sign}{count}", style)) for sign, count, style in sizes if count)

@@ -1,7 +1,7 @@
 """Slash commands that show a session's state."""
 
+from jumar.core.journal_queries import net_deltas
 from jumar.core.usage import spent_by, total_spent
-from jumar.frontends.page.changes import net_deltas
 from jumar.frontends.shared.untested import current_evidence, untested_lines
 from jumar.frontends.shared.wording import describe_context_usage
 from jumar.frontends.terminal.chat_controller import ChatController

@@ -1,0 +1,135 @@
+"""Answers and expires the questions of runs. The journal decides whether a question is still open."""
+
+import asyncio
+import contextlib
+import time
+
+from msgspec.structs import replace
+
+from jumar.checkpoints.stores import SessionBusy
+from jumar.core.events import ApprovalAnswered
+from jumar.core.journal_queries import last_turn
+from jumar.core.log import branch_events
+from jumar.core.protocols.approval import Answer
+from jumar.frontends.service.run_table import RunRecord, StoredAnswer, read_journal
+from jumar.frontends.service.scheduler import RunScheduler
+from jumar.frontends.service.schemas import ApiError, Reply
+from jumar.permissions.approvals import pending_question
+from jumar.storage.session_storage import SessionStorage
+from jumar.util.errors import JumarError
+
+_EXPIRED = "Nobody answered in time, so it is denied."
+_POLL_SECONDS = 3
+_HANDOVER_SECONDS = 5
+"""How long `jumar answer` gets to resume a run that it has answered, before the service does."""
+_ANSWERED_ELSEWHERE = "That question was already answered, or withdrawn, outside this service."
+
+
+class RunQuestions:
+    """Takes one answer for each question: from a client, from another process, or from the clock."""
+
+    def __init__(self, scheduler: RunScheduler) -> None:
+        self._scheduler, self._table = scheduler, scheduler.table
+
+    def answer(self, id: str, question: int, reply: Reply) -> None:
+        self.catch_up(id)
+        asked, feedback = self._table.get(id).question, reply.feedback.strip()
+        if reply.decision == "revise" and not feedback:
+            raise ApiError("invalid", "Say in `feedback` what to change.")
+        if asked and asked.id != question:
+            text = f"That question was already answered, or never asked. The open one is {asked.id}."
+            raise ApiError("conflict", text)
+        if asked is None or asked.expires_at <= time.time():
+            raise ApiError("conflict", "That question was already answered, or has expired.")
+        if reply.decision == "deny":
+            feedback = f"The user said no. {feedback}".strip()
+        self._decide(id, reply.decision, feedback)
+
+    async def watch(self) -> None:
+        """Deny each question when it expires, and notice answers from other processes. Never returns."""
+        while True:
+            self._scheduler.question_opened.clear()
+            for id in self._table.paused():
+                self.catch_up(id)
+            for id in self._table.expired():
+                with contextlib.suppress(ApiError):  # another process has the session
+                    self._decide(id, "deny", _EXPIRED, expired=True)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._seconds_to_wait()):
+                    await self._scheduler.question_opened.wait()
+
+    def catch_up(self, id: str) -> None:
+        """Update a paused run that another process has answered or continued, once that process is done."""
+        run, stores = self._table.get(id), self._scheduler.stores
+        try:
+            if run.status != "paused" or not read_journal(stores, id, run.settled) or stores.is_locked(id):
+                return
+            events = read_journal(stores, id)
+        except JumarError:  # the run reports a broken journal when it resumes
+            return
+        turn = last_turn(branch_events(events))
+        asked, question = pending_question(turn), run.question.id if run.question else 0
+        if asked and asked.id == question:
+            return
+        answers = [e.answer for e in turn if isinstance(e, ApprovalAnswered) and e.asked == question]
+        must_resume = bool(answers) and (bool(run.crew) or run.new_ending(events) is None)
+        if must_resume and not run.crew and 0 <= time.time() - events[-1].at < _HANDOVER_SECONDS:
+            return
+        with self._scheduler.editing(id) as run:
+            if must_resume:
+                _queue_with_answer(run, question, answers[0])
+            else:
+                self._scheduler.finish_execution(run, events)
+
+    def _seconds_to_wait(self) -> float | None:
+        due = self._table.next_expiry()
+        if due is None:
+            return None
+        left = due - time.time()
+        return min(left, _POLL_SECONDS) if left > 0 else 0.5
+
+    def _decide(self, id: str, decision: str, feedback: str, *, expired: bool = False) -> None:
+        run = self._table.get(id)
+        asked = run.question
+        assert asked
+        # A refused review goes back to the model if it has a message, and is reverted if not.
+        silent = decision == "approve" or (decision, asked.kind) == ("deny", "review")
+        answer = Answer(decision == "approve", "" if silent else feedback, expired=expired)
+        if run.status == "paused":
+            self._record(id, asked.id, answer)
+        with self._scheduler.editing(id) as run:
+            run.question = None
+            if run.status == "paused":
+                _queue_with_answer(run, asked.id, answer)
+        waiting = self._scheduler.live_questions.get(id)
+        if waiting and not waiting.done():
+            waiting.set_result(answer)
+
+    def _record(self, id: str, question: int, answer: Answer) -> None:
+        """Journal the answer under the session's lock, so that no other process can give a second one."""
+        options = replace(self._scheduler.config.options, resume=id)
+        try:
+            with contextlib.closing(SessionStorage(options)) as storage:
+                log = storage.open()
+                asked = pending_question(last_turn(log.branch()))
+                if asked and asked.id == question:
+                    log.record(ApprovalAnswered(question, answer))
+                    return
+        except SessionBusy:
+            if self._is_pending(id, question):
+                text = "Another jumar process has this run's session open. Answer there, or close it."
+                raise ApiError("conflict", text) from None
+        except JumarError:  # the run tries again when it resumes, and reports the error
+            return
+        raise ApiError("conflict", _ANSWERED_ELSEWHERE)
+
+    def _is_pending(self, id: str, question: int) -> bool:
+        asked = pending_question(last_turn(branch_events(read_journal(self._scheduler.stores, id))))
+        return asked is not None and asked.id == question
+
+
+def _queue_with_answer(run: RunRecord, question: int, answer: Answer) -> None:
+    run.status, run.question = "queued", None
+    run.answer = StoredAnswer(
+        question=question, approved=answer.approved, message=answer.message, expired=answer.expired
+    )
