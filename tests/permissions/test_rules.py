@@ -5,7 +5,7 @@ import pytest
 from jumar.core.types.messages import ToolCall
 from jumar.core.types.rules import RuleEntry
 from jumar.permissions.modes import MODES, resolve_mode
-from jumar.permissions.rules import PermissionRules
+from jumar.permissions.rules import MAX_RESTRICTIONS, PermissionRules
 from jumar.tools.builtin import BUILTIN_TRAITS
 from jumar.util.errors import UsageError
 
@@ -55,6 +55,11 @@ def test_only_tools_that_nobody_has_warn():
         ("Grep(**/*.{pem,key})", "/project/a/b.pem /project/c.key", "/project/pem"),
         ("Read(../other/**)", "/other/a", "/project/other/a"),
         ("Read(app/\\(a\\)/b)", "/project/app/(a)/b", "/project/app/a/b"),
+        ("Read(/usr/share/**)", "/usr/share/a /anchor/usr/share/a", "/usr/bin/a"),
+        ("Read($HOME/.aws/*)", "/users/me/.aws/key", "/project/.aws/key"),
+        ("Read(${CLAUDE_PROJECT_DIR}/key)", "/project/key", "/project/a/key"),
+        ('Read("./key")', "/project/key", "/project/a/key"),
+        ("Read(.env:*)", "/project/.env /project/.env.local", "/project/env"),
     ],
 )
 def test_paths(text, hidden, visible):
@@ -62,6 +67,52 @@ def test_paths(text, hidden, visible):
     assert all(Path(path) in found.unreadable for path in hidden.split())
     assert not any(Path(path) in found.unreadable for path in visible.split())
     assert not found.unwritable
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("Read(/etc/**)", "Write //etc/** for the absolute path"),
+        ("Read(/secrets/**)", "Write ./secrets/** for the project's"),
+        ("Read(.env, .env.*)", "Give each its own rule"),
+        ("Bash(rm *), Bash(sudo *)", "Give each its own rule"),
+        ("Bash(git push.*--force)", "regular expression"),
+        *[(text, "") for text in ("Read(/lib/**)", "Read(/later/**)", "Read(/*.pem)", "Bash(cat .env.*)")],
+    ],
+)
+def test_a_restriction_that_misses_what_it_names_warns(tmp_path, text, advice):
+    for name in ("project/secrets", "user/lib"):
+        (tmp_path / name).mkdir(parents=True)
+    entries = [RuleEntry(kind, text, "settings.json", tmp_path / "user") for kind in ("deny", "allow")]
+    warnings = []
+    found = PermissionRules(
+        entries, root=tmp_path / "project", home=tmp_path, warn=warnings.append, tools=BUILTIN_TRAITS
+    )
+    assert [advice in warning for warning in warnings] == ([True] if advice else [])
+    assert Path("/lib/a") not in found.unreadable and Path("/etc/a") not in found.unreadable
+
+
+async def test_a_restriction_holds_as_it_was_meant_and_an_allow_only_as_written(make_gate):
+    meant = {
+        "Bash(git:push *)": "git push origin",
+        "Bash(git reset:*--hard*)": "git reset -q --hard",
+        "Bash(command:touch *)": "touch a",
+        "Bash(cat *|bash*)": "cat a | bash",
+        "Bash(tac * | sh)": "tac a|sh",
+    }
+    denying, allowing = make_gate(deny=[*meant, "mcp__my.db"]), make_gate("dontAsk", allow=meant)
+    for command in meant.values():
+        assert await denying.call("Bash", command=command) == "deny", command
+        assert await allowing.call("Bash", command=command) == "deny", command
+    assert await denying.call("Bash", command="cat a || bash -c ls") == "allow"
+    assert rules("deny", "mcp__my.db").removes("mcp__my_db__drop")
+    assert not rules("allow", "Edit(/usr/share/**)").for_path("allow", "Edit", [Path("/usr/share/a")])
+
+
+def test_too_many_restrictions_are_refused_before_any_is_parsed():
+    with pytest.raises(UsageError, match=r"20,000 deny and ask rules, and the limit is 2,000. settings.json"):
+        rules("deny", *["Bash("] * 20_000)
+    assert rules("allow", *["Glob"] * (MAX_RESTRICTIONS + 1)).for_call("allow", "Glob", {})
 
 
 def test_only_denies_reach_the_sandbox_and_an_allow_stays_anchored():

@@ -24,7 +24,7 @@ def restricting_rule(
         for command in script.walk():
             if any(map(pattern.matches, _spellings(command))):
                 return f"`{' '.join(command.texts).strip()}` matches the {rule}."
-        if pattern.compound and any(map(pattern.matches, script.phrases)):
+        if pattern.compound and any(map(pattern.matches, _phrase_spellings(script))):
             return f"It matches the {rule}."
     # What a command writes in a subagent's copy is judged when the copy is merged.
     for family in filter(rules.restricts_paths, ("Read",) if resolver.is_copy else ("Read", "Edit")):
@@ -97,6 +97,14 @@ def _spellings(command: ShellCommand) -> Iterator[str]:
     for program in {command.program, *command.texts[:1]}:
         yield " ".join([program, *arguments])
         yield " ".join([*command.assignments, program, *arguments]).strip()
+
+
+def _phrase_spellings(script: ShellScript) -> Iterator[str]:
+    """Yield each pipeline and list with and without spaces around its pipes, as a rule may have either."""
+    for phrase in script.phrases:
+        yield phrase
+        for pipe in ("|", " | ", "| "):
+            yield re.sub(r" ?(?<!\|)\|(?!\|) ?", pipe, phrase)
 
 
 def _files(script: ShellScript, family: str) -> Iterator[tuple[ShellWord, Path]]:

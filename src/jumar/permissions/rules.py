@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from jumar.core.protocols.tool import ToolTraits
 from jumar.core.types.rules import Behaviour, RuleEntry
+from jumar.permissions.intent import command_readings, command_warning, path_readings, path_warning
 from jumar.permissions.specifiers import HostPattern, TextPattern, path_globs
 from jumar.util.errors import UsageError
 from jumar.util.path_rules import PathRules
@@ -18,12 +20,13 @@ from jumar.util.path_rules import PathRules
 # File tools come in two families, and a rule on `Read` or `Edit` covers the whole family.
 _FAMILY_OF_KIND = {"read": "Read", "search": "Read", "edit": "Edit"}
 _CLAUDE_CODE_FAMILIES = {"LS": "Read", "NotebookRead": "Read", "MultiEdit": "Edit", "NotebookEdit": "Edit"}
-_RENAMED = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
-_CLAUDE_CODE_ONLY = re.compile(
-    r"WebSearch|SlashCommand|AskUserQuestion|EnterPlanMode|(Enter|Exit)Worktree|TodoRead|LSP"
-    r"|PowerShell|Monitor|SendMessage|Task(Create|Get|List|Update)|Cron(Create|Delete|List)"
-    r"|Team(Create|Delete)|ListMcpResources|ReadMcpResource|MCPSearch"
-)
+RENAMED_TOOLS = {"Task": "Agent", "BashOutput": "TaskOutput", "KillShell": "TaskStop", "KillBash": "TaskStop"}
+_CLAUDE_CODE_ONLY = """WebSearch SlashCommand AskUserQuestion EnterPlanMode EnterWorktree ExitWorktree
+    TodoRead LSP PowerShell Monitor SendMessage TaskCreate TaskGet TaskList TaskUpdate CronCreate CronDelete
+    CronList TeamCreate TeamDelete ListMcpResources ReadMcpResource MCPSearch"""
+CLAUDE_CODE_TOOLS = (*_CLAUDE_CODE_FAMILIES, *RENAMED_TOOLS, *_CLAUDE_CODE_ONLY.split())
+"""Names that settings written for Claude Code may hold, though jumar has no such tool."""
+MAX_RESTRICTIONS = 2_000
 _DEFAULT_SUBAGENT = "general-purpose"
 _RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 # Where a specifier has a meaning of its own, only these are arguments: `Bash(npm:*)` is a command.
@@ -78,6 +81,7 @@ class PermissionRules:
         self._rules: list[PermissionRule] = []
         self._internal: set[RuleEntry] = set()
         self._denied: dict[str, list[tuple[Path, str]]] = {"Read": [], "Edit": []}
+        _check_count(entries)
         for entry in entries:
             self.add(entry)
 
@@ -171,7 +175,9 @@ class PermissionRules:
         match = _RULE.fullmatch(entry.text.strip())
         if not match or "\0" in entry.text:
             raise ValueError("write Tool or Tool(specifier), as in Bash(npm test *)")
-        tool = _RENAMED.get(match[1], match[1])
+        tool = RENAMED_TOOLS.get(match[1], match[1])
+        if tool.startswith("mcp__") and entry.behaviour != "allow":
+            tool = tool.replace(".", "_")  # as in the names of the server's tools
         specifier = "*" if match[2] is None else match[2].strip()
         if not specifier:
             raise ValueError(f"the parentheses are empty; write {tool} alone to mean every call")
@@ -181,28 +187,39 @@ class PermissionRules:
             return None
         names = [*self._tools, *_CLAUDE_CODE_FAMILIES]
         known = tool in names or tool.startswith("mcp__") or "*" in tool
-        if not known and not _CLAUDE_CODE_ONLY.fullmatch(tool):
+        if not known and tool not in CLAUDE_CODE_TOOLS:
             hint = "".join(f" Did you mean {name}?" for name in names if name.lower() == tool.lower())
             self._warn(f"{about} names no tool that jumar knows.{hint}")
         if specifier == "*":
             return PermissionRule(entry, tool)
+        if entry.behaviour != "allow" and (problem := self._likely_mistake(entry, tool, specifier)):
+            self._warn(f"{about} {problem}")
         rule = self._parse_specifier(entry, tool, specifier)
         if rule is None and known:
             raise ValueError(f"write {tool} alone, or {tool}(argument:value)")
         return rule
+
+    def _likely_mistake(self, entry: RuleEntry, tool: str, specifier: str) -> str:
+        if self.family(tool):
+            return path_warning(specifier, entry.anchor, self.root)
+        return command_warning(specifier) if tool == "Bash" else ""
 
     def _parse_specifier(self, entry: RuleEntry, tool: str, specifier: str) -> PermissionRule | None:
         family = self.family(tool) or tool
         names = _ARGUMENTS.get(family, r"\w+")
         if argument := re.fullmatch(rf"({names}):\s*(.+)", specifier, re.DOTALL):
             return PermissionRule(entry, tool, (argument[1],), TextPattern(argument[2]))
+        restricts = entry.behaviour != "allow"
         match family:
             case "Bash":
                 if specifier == ":*":
                     raise ValueError("there is no command before the :*")
-                return PermissionRule(entry, tool, text=TextPattern(specifier))
+                readings = command_readings(specifier) if restricts else []
+                return PermissionRule(entry, tool, text=TextPattern(specifier, readings))
             case "Read" | "Edit":
                 globs = path_globs(specifier, entry, self.root, self._home)
+                for reading in path_readings(specifier, entry.anchor) if restricts else []:
+                    globs += path_globs(reading, entry, self.root, self._home)
                 if entry.behaviour == "deny":
                     self._denied[family] += globs
                 return PermissionRule(entry, family, paths=PathRules(globs))
@@ -218,6 +235,18 @@ class PermissionRules:
                 arguments = ("skill",) if pattern.exact else ("skill", "args")
                 return PermissionRule(entry, tool, arguments, pattern)
         return None
+
+
+def _check_count(entries: Sequence[RuleEntry]) -> None:
+    """Refuse more deny and ask rules than every path and command can be checked against quickly."""
+    by_source = Counter(entry.source for entry in entries if entry.behaviour != "allow")
+    if by_source.total() > MAX_RESTRICTIONS:
+        source, count = by_source.most_common(1)[0]
+        raise UsageError(
+            f"There are {by_source.total():,} deny and ask rules, and the limit is {MAX_RESTRICTIONS:,}. ",
+            source,
+            f" has {count:,}. Combine them with wildcards, as in Read(./secrets/**).",
+        )
 
 
 def is_true(value: Any) -> bool:

@@ -5,6 +5,7 @@ import glob
 import ipaddress
 import re
 import shlex
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from jumar.core.types.rules import RuleEntry
 from jumar.util.errors import UsageError
 from jumar.util.network import normalize_host
 from jumar.util.path_rules import PathRules
+from jumar.util.text import os_text
 
 _STAR = "\0"
 _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<name>[^:/\s@\[\]?#]+))(?::(?P<port>\d+|\*))?")
@@ -23,7 +25,8 @@ class TextPattern:
     `*` is any run of characters, a final ` *` or `:*` also matches nothing, and quotes are ignored.
     """
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, readings: Sequence[str] = ()) -> None:
+        """`readings` are other patterns that also count as a match."""
         self.source = source
         text = re.sub(r":\*$", " *", source).replace("\\*", _STAR)
         try:
@@ -40,6 +43,8 @@ class TextPattern:
             "*".join(glob.escape(piece.replace(_STAR, "*")) for piece in spelling.split("*"))
             for spelling in spellings
         }
+        for reading in readings:
+            self._globs |= TextPattern(reading)._globs
 
     def matches(self, text: str) -> bool:
         return any(fnmatchcase(text, pattern) for pattern in self._globs)
@@ -77,7 +82,7 @@ def as_address(host: str) -> str | None:
 
 def path_globs(source: str, entry: RuleEntry, root: Path, home: Path) -> list[tuple[Path, str]]:
     """Return the gitignore-style globs that a path specifier stands for, each with its base directory."""
-    source = re.sub(r"(\\\\)|\\([()])", r"\1\2", source)
+    source = re.sub(r"(\\\\)|\\([()])", r"\1\2", os_text(source))
     source += "/" if source in ("~", ".", "..") else ""
     if source.startswith("!"):
         raise ValueError("a path cannot be negated; narrow the pattern instead")

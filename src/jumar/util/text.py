@@ -1,5 +1,6 @@
 """Makes text from files, commands and models safe to store, send and show."""
 
+import os
 import re
 from typing import Any
 
@@ -18,6 +19,19 @@ def replace_surrogates(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [replace_surrogates(item) for item in value]
     return value
+
+
+def os_bytes(text: str) -> bytes:
+    """Encode an argument, variable or path for the system: as UTF-8 if the locale's encoding cannot."""
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogateescape")
+
+
+def os_text(text: str) -> str:
+    """Spell a path as Python lists it in this locale, so that it can be opened and compared."""
+    return text if text.isascii() else os.fsdecode(os_bytes(text))
 
 
 def clean_output(data: bytes) -> str:
