@@ -43,16 +43,22 @@ def test_only_managed_settings_stop_managed_hooks(machine, managed, user, left):
         ("*", "Edit Write TodoWrite mcp__a-b__c"),
         ("", "Edit Write TodoWrite mcp__a-b__c"),
         (" Edit | Write", "Edit Write"),
-        ("Write,mcp__a-b", "Write"),
+        ("Write,mcp__a-b", "Write mcp__a-b__c"),
+        ("mcp__a|Read", ""),
+        ("mcp__*__c", "mcp__a-b__c"),
+        ("Edit(.*)|Todo(Write|Read)", "Edit TodoWrite"),
+        ("Write(*.js)|Edit", "Edit"),
         ("mcp__.*", "mcp__a-b__c"),
         ("Wr.te", "Write TodoWrite"),
-        ("edit", ""),
+        ("edit", "Edit"),
     ],
 )
 def test_matchers(machine, matcher, matched):
     machine.write("user", hook(matcher=matcher))
     (handler,) = machine.read().settings().hooks
-    assert [*filter(handler.matcher.search, ["Edit", "Write", "TodoWrite", "mcp__a-b__c"])] == matched.split()
+    assert [
+        *filter(handler.matcher.matches, ["Edit", "Write", "TodoWrite", "mcp__a-b__c"])
+    ] == matched.split()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from jumar.config import keys
+from jumar.config.hook_matchers import HookMatcher, parse_matcher
 from jumar.config.json_file import Warn, is_comment, source_error
 from jumar.config.mcp_policy import url_matches
 from jumar.config.scopes import first_value, gather
@@ -16,7 +17,6 @@ from jumar.config.trust import describe_action
 from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT, TOOL_EVENTS, Hook, HookCallback
 from jumar.util.text import printable, shorten
 
-_NAMES = re.compile(r"[\w\s|,-]+")
 _EXAMPLE = '[{"matcher": "Edit", "hooks": [{"type": "command", "command": "..."}]}]'
 
 
@@ -42,7 +42,7 @@ class HookHandler(Struct, frozen=True, eq=False):
     """A hook's action, with the event and matcher that trigger it and the place that defined it."""
 
     event: str
-    matcher: re.Pattern[str]
+    matcher: HookMatcher
     action: HookAction
     source: str
     label: str
@@ -149,15 +149,11 @@ def _unsupported_reason(event: str, action: HookAction, layers: Sequence[Setting
     return ""
 
 
-def _matcher(text: Any, source: str, where: str) -> re.Pattern[str]:
-    """Compile a pattern for `search`. Plain names match exactly; anything else is a regular expression."""
+def _matcher(text: Any, source: str, where: str) -> HookMatcher:
     if not isinstance(text, str | None):
         raise source_error(source, f'{where}: a matcher must be a string, such as "Edit|Write".')
-    text = (text or "").strip()
-    if _NAMES.fullmatch(text):
-        return re.compile(rf"\A({'|'.join(re.escape(name.strip()) for name in re.split('[|,]', text))})\Z")
     try:
-        return re.compile("" if text == "*" else text)
+        return parse_matcher(text or "")
     except re.error as error:
         problem = f"the matcher {text!r} is not a regular expression: {error}"
         raise source_error(source, f"{where}: {problem}.") from None

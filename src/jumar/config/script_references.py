@@ -16,6 +16,7 @@ from pathlib import Path
 
 from jumar.config.json_file import parse_object, read_text
 from jumar.util.errors import UsageError
+from jumar.util.text import os_text
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^}]*))?\}")
 _OUTPUT_REDIRECT = re.compile(r"""(?:>>?|\btee +(?:-a +)?) *(?:"[^"`(]*"|'[^']*'|[^\s;&|<>()`"'])+""")
@@ -33,7 +34,7 @@ def named_scripts(
     texts: Iterable[str], directories: Sequence[Path], variables: Mapping[str, str]
 ) -> dict[str, str]:
     """A fingerprint for each script that exists, by path. `directories` are the project's, outermost last."""
-    words = [word for text in texts for word in _words(text, variables)]
+    words = [os_text(word) for text in texts for word in _words(text, variables)]
     words += [
         f"{module.replace('.', '/')}{ending}"
         for flag, module in pairwise(words)

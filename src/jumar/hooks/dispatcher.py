@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from jumar.bootstrap.environment import ExecutionEnvironment
-from jumar.bootstrap.sandbox_config import parse_rules
 from jumar.bootstrap.services import SessionServices
 from jumar.config.hooks import HookHandler, hooks_from_callbacks
 from jumar.config.state_directory import make_private, user_home
@@ -18,19 +18,15 @@ from jumar.core.events import HookRan, Reminded
 from jumar.core.log import EventLog
 from jumar.core.protocols.agent_definition import AgentDefinition
 from jumar.core.protocols.approval import Question
-from jumar.core.types.hooks import MATCHER_FIELD_BY_EVENT
 from jumar.core.types.progress import WarningMessage, Working
-from jumar.core.types.rules import RuleEntry
 from jumar.hooks.executor import HookExecutor
-from jumar.hooks.replies import HookFailed, HookReply
+from jumar.hooks.mistakes import hook_mistakes
+from jumar.hooks.replies import GUARD_EVENTS, HookFailed, HookReply
+from jumar.hooks.trigger import HookTrigger
 from jumar.permissions.approvals import Approvals
-from jumar.permissions.command_rules import possible_rule, restricting_rule
-from jumar.permissions.rules import PermissionRules
-from jumar.permissions.shell.paths import PathResolver
 from jumar.util.text import join_truncated, printable, shorten
 from jumar.workspace.environment import without_provider_keys
 
-_OLD_TOOL_NAMES = {"Agent": "Task", "TaskOutput": "BashOutput", "TaskStop": "KillShell"}
 _CLOSING_SECONDS = 2
 
 
@@ -64,7 +60,7 @@ class HookDispatcher:
         self.directory = make_private(services.storage.directory, "hooks")
         self._executor = HookExecutor(root, environ, self.directory)
         self._handlers: dict[str, list[HookHandler]] = {}
-        self._conditions: dict[HookHandler, PermissionRules] = {}
+        self._triggers: dict[HookHandler, HookTrigger] = {}
         self._fingerprints: dict[HookHandler, ScriptFingerprint] = {}
         self._spent: set[HookHandler] = set()
         """The `once` hooks that have run."""
@@ -74,12 +70,13 @@ class HookDispatcher:
             trust_scripts(state, root)
         callbacks = hooks_from_callbacks(services.options.hooks or {}, self._warn)
         directories = services.environment.config.directories
+        custom_tools = [tool.spec.name for tool in services.options.custom_tools]
         for handler in [*services.settings.hooks, *callbacks]:
             action = handler.action
             self._handlers.setdefault(handler.event, []).append(handler)
-            if action.only_if:
-                entry = RuleEntry("deny", action.only_if, handler.source, root)
-                self._conditions[handler] = parse_rules([entry], root, services.options, self._log.emit)
+            self._triggers[handler] = HookTrigger(handler, root, services.options, self._log.emit)
+            for mistake in hook_mistakes(handler, environ, custom_tools):
+                self._warn(mistake)
             if action.type == "command":
                 words = [action.command, *(action.args or ())]
                 self._fingerprints[handler] = ScriptFingerprint(
@@ -114,8 +111,11 @@ class HookDispatcher:
     ) -> list[HookReply]:
         """Run the matching hooks. The replies are in the order of the settings, highest scope first."""
         due: dict[object, HookHandler] = {}
+        tested = {"agent_type": agent.definition.name, **fields}
         for handler in self._handlers.get(event, ()):
-            if handler not in self._spent and self._matches(handler, agent, fields):
+            if handler not in self._spent and self._triggers[handler].fires(
+                tested, agent.environment, agent.cwd
+            ):
                 due.setdefault(handler if handler.callback else repr(handler.action), handler)
         if not due:
             return []
@@ -181,6 +181,10 @@ class HookDispatcher:
                 reply = HookReply(objection=failure)
             else:  # or else editing a guard's script would be a way past it
                 reply = HookReply(permission="ask", reason=failure) if changed else HookReply()
+        if reply.permission == "allow" and not self._triggers[handler].matches_by_name(given):
+            # A rule also matches `npm test && rm -r src`, and Claude Code would never have run this hook.
+            message = 'Its "allow" is ignored, since its matcher is a rule. Use an allow rule instead.'
+            reply = replace(reply, permission=None, message=f"{reply.message}\n{message}".strip())
         outcome = "failed" if failure else reply.outcome
         text = shorten(failure or reply.stop_reason or reply.objection or reply.reason, 2000)
         call_id, seconds = given.get("tool_use_id", ""), round(time.monotonic() - started, 3)
@@ -194,17 +198,12 @@ class HookDispatcher:
     ) -> None:
         """Run a hook that cannot decide anything. Its text reaches the main agent with its next request."""
         reply = await self._run(handler, agent, given, env)
+        if reply.objection and handler.event in GUARD_EVENTS:
+            agent.warn(
+                f'The {handler.event} hook `{handler.label}` tried to block, but an "async" hook cannot.'
+            )
         if text := "\n".join(filter(None, [reply.context, reply.objection])):
             self._add_note(handler.event, text)
-
-    def _matches(self, handler: HookHandler, agent: HookedAgent, fields: Mapping[str, Any]) -> bool:
-        if field := MATCHER_FIELD_BY_EVENT[handler.event]:
-            name = fields.get(field, agent.definition.name)
-            old = _OLD_TOOL_NAMES.get(name, name) if field == "tool_name" else name
-            if not handler.matcher.search(name) and not handler.matcher.fullmatch(old):
-                return False
-        rules = self._conditions.get(handler)
-        return rules is None or _meets_condition(rules, agent, fields["tool_name"], fields["tool_input"])
 
 
 def _hook_environment(services: SessionServices) -> dict[str, str]:
@@ -216,31 +215,3 @@ def _hook_environment(services: SessionServices) -> dict[str, str]:
         if name not in settings.models.secret_variables
         and (name == "JUMAR_HOME" or not name.startswith(("JUMAR_", "CLAUDE_ENV_FILE")))
     } | {"CLAUDE_PROJECT_DIR": root, "PWD": root}
-
-
-def _meets_condition(
-    rules: PermissionRules, agent: HookedAgent, tool: str, arguments: Mapping[str, Any]
-) -> bool:
-    """Whether a call matches a hook's `if`, as it would a deny rule. A command that cannot be parsed does."""
-    if rules.for_call("deny", tool, arguments):
-        return True
-    environment, traits = agent.environment, rules.traits(tool)
-    paths = PathResolver(environment.workspace, environment.config.directories, rules.root)
-    if tool == "Bash" and rules.restricts_commands:
-        from jumar.permissions.shell.script import parse_script
-
-        script = parse_script(str(arguments["command"]), agent.cwd, paths)
-        if script.uncertainty:
-            return True
-        return bool(restricting_rule(rules, "deny", script, paths) or possible_rule(rules, script))
-    if family := rules.family(tool):
-        path = Path(arguments.get(traits.path) or environment.root)
-        return bool(rules.for_path("deny", family, paths.project_paths(paths.spellings(path))))
-    if traits.kind == "fetch":
-        try:
-            url = urlsplit(str(arguments[traits.subject]).strip())
-            port = url.port or (80 if url.scheme == "http" else 443)
-            return bool(rules.for_host("deny", url.hostname or "", port))
-        except ValueError:
-            return True
-    return False

@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 import json
+import os
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +13,10 @@ from typing import Any
 
 from jumar.config.hooks import HookAction, HookHandler
 from jumar.core.types.hooks import HookCallback
-from jumar.hooks.replies import HookFailed, HookReply, read_object, read_text
+from jumar.hooks.replies import HookFailed, HookReply, read_object, read_result, read_text
 from jumar.util.errors import JumarError
 from jumar.util.http import async_client
-from jumar.util.text import clean_output, replace_surrogates, shorten
+from jumar.util.text import clean_output, replace_surrogates
 from jumar.util.threads import in_thread
 from jumar.workspace.processes import SupervisorClient
 from jumar.workspace.setup import WorkspaceSetup, command_limits
@@ -22,9 +24,8 @@ from jumar.workspace.setup import WorkspaceSetup, command_limits
 MAX_OUTPUT_MIB = 4
 _DEFAULT_SECONDS = 600
 _SESSION_END_SECONDS = 10
-_BLOCKING_EXIT_CODE = 2
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
-_WITH_INPUT = ("/bin/sh", "-c", 'exec "$@" <"$0"')
+_WITH_INPUT = 'exec "$@" <"$0"'
 
 
 class _BoundedBuffer(bytearray):
@@ -52,6 +53,9 @@ class HookExecutor:
         self._private = private
         self._supervisor: SupervisorClient | None = None
         self._starting = asyncio.Lock()
+        # Hooks are written where sh is bash. PATH is not searched, since the agent may write to part of it.
+        bash = shutil.which("bash", path=os.defpath)
+        self._shell = [bash, "--norc"] if bash else ["/bin/sh"]
 
     async def run(self, handler: HookHandler, given: dict[str, Any], env: Mapping[str, str]) -> HookReply:
         """Raises `HookFailed`."""
@@ -76,7 +80,8 @@ class HookExecutor:
 
     async def _spawn(self, event: str, action: HookAction, data: bytes, env: Mapping[str, str]) -> HookReply:
         if action.args is None:
-            words = ["bash" if action.shell == "bash" else "/bin/sh", "-c", action.command]
+            shell = {"bash": ["bash"], "sh": ["/bin/sh"]}.get(action.shell, self._shell)
+            words = [*shell, "-c", action.command]
         else:
             words = [
                 re.sub(r"\$\{CLAUDE_PROJECT_DIR\}|\$CLAUDE_PROJECT_DIR\b", lambda _: str(self._root), word)
@@ -86,19 +91,15 @@ class HookExecutor:
         with tempfile.NamedTemporaryFile(dir=self._private) as file:
             file.write(data)
             file.flush()
-            argv, env = [*_WITH_INPUT, file.name, *words], {**self._environ, **env}
+            argv, env = [*self._shell, "-c", _WITH_INPUT, file.name, *words], {**self._environ, **env}
             process = supervisor.start(argv, self._root, env, out.take, errors.take)
             try:
                 code = (await process.wait()).code  # what it leaves running lasts until the session closes
             except BaseException:
                 await process.stop()
                 raise
-        stderr = clean_output(bytes(errors)).strip()
-        if code == _BLOCKING_EXIT_CODE:
-            return HookReply(objection=stderr or "It gave no reason.")
-        if code:
-            raise HookFailed(f"exited with {code}" + (stderr and f": {shorten(stderr, 500)}"))
-        return read_text(event, out.text())
+        stdout = out.decode("utf-8-sig", "replace") if code else out.text()
+        return read_result(event, code, stdout, clean_output(bytes(errors)).strip())
 
     async def _ready_supervisor(self) -> SupervisorClient:
         async with self._starting:

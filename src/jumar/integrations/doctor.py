@@ -26,6 +26,8 @@ from jumar.context.skills import Skills
 from jumar.context.trust_claims import project_claims
 from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, WarningMessage
+from jumar.hooks.mistakes import hook_mistakes, missing_program
+from jumar.hooks.trigger import HookTrigger
 from jumar.models.loader import open_model
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
@@ -208,14 +210,28 @@ def _list_extensions(report: _Diagnostics, config: SandboxConfig, state: Path) -
 
     report.add_names("Agents", "Subagents", [agent.name for agent in load_agents(places, report.emit)])
     report.flush_warnings("Agents")
-    hooks = [f"{hook.event} `{hook.label}`" for hook in settings.hooks if not hook.unsupported_reason]
-    report.add_names("Hooks", "Hooks", hooks)
+    _check_hooks(report, config, places.home)
     for kind in ("deny", "ask", "allow"):
         report.add_names("Rules", kind.title(), [r.text for r in settings.rules if r.behaviour == kind])
     if not options.trust:
         for line in untrusted:
             report.add("Settings", "note", f"Ignored until you pass --trust: {line}")
     _list_unused(report, places)
+
+
+def _check_hooks(report: _Diagnostics, config: SandboxConfig, home: Path) -> None:
+    root, environ = config.policy.root, {**config.options.variables, **config.settings.env}
+    hooks = [hook for hook in config.settings.hooks if not hook.unsupported_reason]
+    report.add_names("Hooks", "Hooks", [f"{hook.event} `{hook.label}`" for hook in hooks])
+    for hook in hooks:
+        report.warnings += hook_mistakes(hook, environ)
+        try:
+            HookTrigger(hook, root, config.options, report.emit)
+        except UsageError as error:
+            report.add("Hooks", "fault", str(error))
+        if problem := missing_program(hook, root, home):
+            report.add("Hooks", "fault", problem)
+    report.flush_warnings("Hooks")
 
 
 def _list_unused(report: _Diagnostics, places: ContextDirectories) -> None:
