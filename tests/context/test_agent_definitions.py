@@ -50,7 +50,8 @@ def test_markdown_and_json_define_the_same_agent(site, save):
     agents = load_agents(site.places(), site.show)
     agents += parse_agents(json.dumps({"reviewer": {**FIELDS, "prompt": "Review."}}), site.show)
     assert [replace(agent, source="") for agent in agents] == [MEANT, MEANT]
-    assert site.caveats == ["jumar does not support these fields of agents: color (reviewer)."] * 2
+    about_fields = [text for text in site.caveats if "read as cp1252" not in text]
+    assert about_fields == ["jumar does not support these fields of agents: color (reviewer)."] * 2
 
 
 def test_the_project_beats_the_user_but_widens_nothing(site):

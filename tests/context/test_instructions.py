@@ -94,6 +94,32 @@ def test_imports_are_found_in_prose_only(site):
     assert site.caveats == ["AGENTS.md imports @gone.md, but there is no such file."]
 
 
+def test_an_import_may_have_spaces_quotes_or_chinese_punctuation(site):
+    lines = [
+        'Follow @Team Notes/style.md and @"My Docs/a b.txt". Ask @sam about docs/x.md or @types/node.js',
+        "\u89c1\uff1a@zh.md\u3002\u8c22\u8c22",
+        "@zh.md and other.md",
+        "@Old Notes/gone.md",
+        "@docs/gone.txt",
+    ]
+    names = ["Team Notes/style.md", "My Docs/a b.txt", "zh.md"]
+    site.write({"./CLAUDE.md": "\n".join(lines)} | {f"./{name}": f"in {name}" for name in names})
+    text = load(site).system_prompt_text
+    assert all(f"in {name}" in text for name in names)
+    assert site.caveats == [f"CLAUDE.md imports {line}, but there is no such file." for line in lines[-2:]]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("gbk", "使用中文回答。所有代码必须有测试。"), ("gbk", "一只"), ("cp1251", "Пишите тесты.")],
+)
+def test_a_file_whose_encoding_is_guessed_is_named(site, encoding, text):
+    site.write({"./CLAUDE.md": f"Rules: {text}\n\u4e2d".encode(encoding, "ignore")})
+    loaded = load(site).system_prompt_text
+    assert "CLAUDE.md is not valid UTF-8" in site.said and "Rules: " in loaded
+    assert "测试" not in text or text in loaded
+
+
 def test_a_chain_of_imports_ends_and_says_so(site):
     site.write({"./AGENTS.md": "@1.md"} | {f"./{n}.md": f"step {n} @{n + 1}.md" for n in range(1, 8)})
     text = load(site).system_prompt_text

@@ -138,6 +138,15 @@ def test_the_listing_shrinks_to_a_small_window(site, count, part):
         ("$ARGUMENTS", "!`id` $0 @AGENTS.md", "!`id` $0 @AGENTS.md"),
         ("Log: !`git log $ARGUMENTS` and `!` `x`", "-3 'a b' ;", "Log: <git log -3 'a b' ';'> and `!` `x`"),
         ("```!\nls\npwd\n```\nEnd", "", "<ls\npwd>\nEnd"),
+        ("Write `` !`rm x` `` for !`ls`", "", "Write `` !`rm x` `` for <ls>"),
+        ("``a: !`b` c`` or `x !` y `z`", "", "``a: !`b` c`` or `x !` y `z`"),
+        ("```json\n!`ls`\n```", "", "```json\n<ls>\n```"),
+        ("$0 $1: $0.25, $1,200, $1/day, $0.md", "march b", "march b: $0.25, $1,200, $1/day, march.md"),
+        ("$ARGUMENTS costs $3 or $5", "a b c d e f", "a b c d e f costs $3 or $5"),
+        ("!`ls $0 $1 | awk '{print $1}'`", "a b", "<ls a b | awk '{print $1}'>"),
+        ("$ARGUMENTS\n```sql\nid = $1\n```", "a b", "a b\n```sql\nid = $1\n```"),
+        ("---\nargument-hint: [pr]\n---\n```\ngh pr view $0\n```", "7", "```\ngh pr view 7\n```"),
+        ("Fix $0", "7 with care", "Fix 7\n\nARGUMENTS: 7 with care"),
     ],
 )
 async def test_substitutions(site, body, arguments, text):

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from jumar.context.directories import ConfigOrigin, ContextDirectories
 from jumar.core.types.progress import Emit, WarningMessage
-from jumar.util.encoding import decode
+from jumar.util.encoding import decode, text_encoding
 from jumar.util.errors import ToolError
 from jumar.util.files import open_regular
 from jumar.util.text import printable
@@ -73,6 +73,7 @@ class ContextFileReader:
                 self._bytes_read += len(data)
                 text = self._decode(path, data)
                 if "\0" not in text:
+                    self._warn_if_guessed(path, data)
                     return ContextFile(path, real, text, origin)
                 reason = "it is not text. Save it as UTF-8"
         self._warn_skipped(path, reason)
@@ -148,6 +149,14 @@ class ContextFileReader:
         if b"\0" not in data:  # half a UTF-8 character would make the whole file decode as cp1252
             data = data.rstrip(bytes(range(0x80, 0x100))) or data
         return decode(data) + "\n[The rest of this file is left out.]"
+
+    def _warn_if_guessed(self, path: Path, data: bytes) -> None:
+        encoding = text_encoding(data)
+        if encoding.guessed:
+            self.warn(
+                f"{self.display_path(path)} is not valid UTF-8. It was read as {encoding.name}, which is a "
+                "guess and may garble it. Save it as UTF-8."
+            )
 
     def _warn_too_many(self, directory: Path) -> None:
         self.warn(f"{self.display_path(directory)} has over {_MAX_ENTRIES:,} entries. The rest are left out.")

@@ -8,29 +8,40 @@ from pathlib import Path
 from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
 from jumar.util.text import replace_surrogates
 
+CODE_SPAN = r"(?<!`)(?P<ticks>`{1,4})(?!`)[^\n]{1,1000}?(?<!`)(?P=ticks)(?!`)"
 _TOKEN = (
     r"(?m)^[ \t>]*(?:[-*+] +|\d+\. +)?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})"
-    r"|(?<!`)(?P<ticks>`{1,4})(?!`)[^\n]{1,1000}?(?<!`)(?P=ticks)(?!`)"
+    rf"|{CODE_SPAN}"
     r"|(?P<comment><!--)"
 )
-_REFERENCE = r"(?<![^\s(\[*_])@((?:\\ |[^\s\0]){1,500})"
+_CJK_PUNCTUATION = "\u3001\u3002\uff08\uff09\uff0c\uff1a\uff1b"
+_REFERENCE = rf"(?<![^\s(\[*_{_CJK_PUNCTUATION}])@((?:\\ |[^\s\0]){{1,500}})"
+_SPACED_REFERENCE = r"""@["']?((?:[^\s\0@]{1,100} ){1,6}?[^\s\0@]{0,200}\.[A-Za-z]\w{0,4})(?![\w/]|\.\w)"""
 _RESERVED_TAG = r"<(?=/?(?:harness|instructions|file)\b)"
 
 
 def without_comments(text: str) -> str:
-    return "".join(piece for kind, piece in _split_by_kind(text) if kind != "comment")
+    return "".join(piece for kind, piece in split_by_kind(text) if kind != "comment")
 
 
 def find_references(text: str) -> list[str]:
-    """Return each `@word` outside code and comments, without the `@`."""
-    prose = (piece for kind, piece in _split_by_kind(text) if kind == "prose")
-    return list(dict.fromkeys(word for piece in prose for word in re.findall(_REFERENCE, piece)))
+    """Return each `@word` outside code and comments, without the `@`.
+
+    If a file's name follows within a few words, all of them are returned too: a path may hold spaces.
+    """
+    found = []
+    for kind, piece in split_by_kind(text):
+        for match in re.finditer(_REFERENCE, piece if kind == "prose" else ""):
+            found.append(match[1])
+            if spaced := re.compile(_SPACED_REFERENCE).match(piece, match.start()):
+                found.append(spaced[1])
+    return list(dict.fromkeys(found))
 
 
 def resolve_reference(word: str, directory: Path, home: Path) -> tuple[Path, bool]:
     """Return the path that a reference names, and whether it is a file. Most are people or packages."""
     word = word.replace("\\ ", " ").replace("\\", "/")
-    bare = re.split(r"[#)\]]", word)[0].rstrip(".,;:!?*_'\"。，、")
+    bare = re.split(rf"[#)\]{_CJK_PUNCTUATION}]", word)[0].rstrip(".,;:!?*_'\"").lstrip("'\"")
     for candidate in (word, bare):
         path = home / candidate[2:] if candidate.startswith("~/") else directory / candidate
         if os.path.lexists(path) and not os.path.isdir(path):
@@ -57,7 +68,7 @@ def wrap_in_tag(tag: str, text: str, **attributes: str) -> str:
     return f"<{tag}{attribute_text}>\n{re.sub(_RESERVED_TAG, '&lt;', text)}\n</{tag}>"
 
 
-def _split_by_kind(text: str) -> Iterator[tuple[str, str]]:
+def split_by_kind(text: str) -> Iterator[tuple[str, str]]:
     """Yield consecutive pieces of the text, each with its kind: prose, code or comment."""
     done = position = 0
     last_close = text.rfind("-->")

@@ -39,8 +39,16 @@ class Encoding(Struct, frozen=True):
 
 def decode(data: bytes) -> str:
     """Decode text in any encoding, without its byte-order mark and with LF line endings. Never fails."""
-    encoding = _from_bom(data) or Encoding("utf-8" if _is_mostly_utf8(data) else _guess(data) or "utf-8")
-    return encoding.decode(data).replace("\r\n", "\n").replace("\r", "\n")
+    return text_encoding(data).decode(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_encoding(data: bytes) -> Encoding:
+    """Return the encoding that `decode` uses. Without a byte-order mark or valid UTF-8, it is a guess."""
+    if encoding := _from_bom(data):
+        return encoding
+    if _is_mostly_utf8(data):
+        return Encoding(guessed=not _is_valid(data, "utf-8"))
+    return Encoding(_guess(data) or "utf-8", guessed=True)
 
 
 def detect_encoding(data: bytes) -> Encoding | None:

@@ -128,6 +128,7 @@ class InstructionFinder:
 
     def _imports(self, file: ContextFile, text: str) -> Iterator[Path]:
         words = find_references(text)
+        lines = {line.strip(" \t-*") for line in text.split("\n")}
         label = self._places.display_path(file.path)
         if len(words) > _MAX_REFERENCES:
             self._reader.warn(f"{label}: only its first {_MAX_REFERENCES:,} @names are tried as imports.")
@@ -139,7 +140,7 @@ class InstructionFinder:
                     yield Path(os.path.realpath(target.parent), target.name) if ".." in word else target
                     break
             else:
-                if target.suffix.lower() == ".md":
+                if _is_meant_as_import(word, target, lines):
                     name = word.rstrip(".,;:!?)")
                     self._reader.warn(f"{label} imports @{name}, but there is no such file.")
 
@@ -170,3 +171,12 @@ class InstructionFinder:
         file = ContextFileReader(self._places, lambda _: None).read(marker, ConfigOrigin("project", top))
         match = re.match(r"gitdir: (.+)/\.git/worktrees/", file.text) if file else None
         return Path(os.path.realpath(top / match[1])) if match else None
+
+
+def _is_meant_as_import(word: str, target: Path, lines: set[str]) -> bool:
+    """Whether a reference to no file is a mistake, and not a person, a package or the start of a sentence."""
+    first, *others = re.split(r"(?<!\\) ", word)
+    if others:
+        return target.suffix.lower() == ".md" and f"@{word}" in lines and not Path(first).suffix
+    is_path = word.startswith(("./", "../", "~/")) or ("/" in word and f"@{word}" in lines)
+    return target.suffix.lower() == ".md" or (is_path and target.suffix[1:].isalpha())

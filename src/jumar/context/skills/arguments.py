@@ -21,7 +21,7 @@ class ArgumentSubstituter:
 
     def __init__(self, text: str, names: Sequence[str], variables: Mapping[str, str]) -> None:
         self.text = text.replace("\0", "").strip()
-        self.used = False
+        self._whole_used = False
         self.positions: set[int] = set()
         """The positions that placeholders have referred to, by number or by name."""
         self._words = _split(self.text)
@@ -69,6 +69,11 @@ class ArgumentSubstituter:
         return re.sub(_PLACEHOLDER, fill, template)
 
     @property
+    def all_used(self) -> bool:
+        """Whether every word of the arguments has been put somewhere."""
+        return self._whole_used or self.positions.issuperset(range(len(self._words)))
+
+    @property
     def counts_from_one(self) -> bool:
         """Whether the skill seems to expect `$1` to be the first argument, as older commands do."""
         return bool(self.text) and 1 in self.positions and 0 not in self.positions
@@ -88,8 +93,8 @@ class ArgumentSubstituter:
                 value = ""
             if not escaped:
                 self.positions.add(position)
-        if value is not None and not escaped:
-            self.used = True
+        if name == "ARGUMENTS" and not escaped:
+            self._whole_used = True
         return value
 
 

@@ -14,6 +14,7 @@ from jumar.context.front_matter import model_needs_trust
 from jumar.context.markdown import find_references, resolve_reference, truncate_to_tokens, wrap_in_tag
 from jumar.context.skills.arguments import ArgumentSubstituter
 from jumar.context.skills.discovery import NAME_PATTERN, Skill, discover_skills
+from jumar.context.skills.syntax import plain_dollars, split_at_commands
 from jumar.core.tokens import text_tokens
 from jumar.core.types.progress import Emit
 from jumar.util.errors import ToolError, UsageError
@@ -22,7 +23,6 @@ from jumar.util.text import join_truncated, one_line, pluralize, replace_surroga
 RunShell = Callable[[str], Awaitable[str]]
 """Runs a command and returns its output. Raises `ToolError` if the command is denied."""
 
-_INLINE_COMMAND = r"(?m)(?<![^\s(\[*\"'=:])!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).*\n)*)```"
 _SLASH_COMMAND = rf"(?s)[\s\ufeff]*/({NAME_PATTERN})(?:\s+(.*))?"
 _MAX_ARGUMENT_CHARS = 100_000
 _MAX_FILES = 100
@@ -94,18 +94,17 @@ class Skills:
             variables = self._variables(skill, session_id)
             given = ArgumentSubstituter(replace_surrogates(arguments), skill.argument_names, variables)
             trusted = self._trusts(skill)
+            declares = bool(skill.argument_hint or skill.argument_names)
+            plain = plain_dollars(skill.body, declares_arguments=declares)
+            # One pass: neither arguments nor output are searched for further commands or files.
+            prose, commands = split_at_commands(skill.body, plain)
             # Every command is built before the first one runs, so that a refusal leaves nothing half done.
-            commands = [
-                given.substitute_in_command(command) if trusted else command
-                for command in inline_commands(skill)
-            ]
+            commands = list(map(given.substitute_in_command, commands)) if trusted else inline_commands(skill)
         except UsageError as error:
             raise (ToolError(str(error)) if by_model else error) from None
 
         reader = ContextFileReader(self._places, self._emit)  # a new reader, so that warnings are repeated
         self._warn_ignored(skill, commands, reader)
-        # One pass: neither arguments nor output are searched for further commands or files.
-        prose = re.split(_INLINE_COMMAND, skill.body)[::3]
         text = given.substitute_in_text(prose[0])
         for command, after in zip(commands, prose[1:], strict=True):
             output = await _run(command, run_shell, reader) if trusted else f"[Not run: `{command}`]"
@@ -119,7 +118,7 @@ class Skills:
                 f"{self._places.display_path(skill.source)} has $1 but no $0. The first argument is $0, "
                 "and $1 is the second. Renumber them, or write \\$1 for a plain $1."
             )
-        if given.text and (given.counts_from_one or not given.used):
+        if given.text and (given.counts_from_one or not given.all_used):
             text += f"\n\nARGUMENTS: {given.text}"
         return str(replace_surrogates(text))
 
@@ -201,7 +200,7 @@ class Skills:
 
 def inline_commands(skill: Skill) -> list[str]:
     """Return the shell commands in a skill's body, whose output replaces them."""
-    return [(inline or fenced).strip() for inline, fenced in re.findall(_INLINE_COMMAND, skill.body)]
+    return split_at_commands(skill.body)[1]
 
 
 async def _run(command: str, run_shell: RunShell, reader: ContextFileReader) -> str:
