@@ -13,6 +13,7 @@ from jumar.util.errors import JumarError, UsageError
 
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
+        _restart_if_ascii()
         argv = sys.argv[1:]
         import_path.enable_protection()
     for stream in (sys.stdout, sys.stderr):
@@ -51,6 +52,12 @@ def main(argv: list[str] | None = None) -> int:
         return 2 if bad_usage else 1
     finally:
         _flush_stdout()
+
+
+def _restart_if_ascii() -> None:
+    """Starts again in UTF-8 mode. Under `LC_ALL=C` without it, no path or variable could hold an accent."""
+    if sys.getfilesystemencoding() == "ascii":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _flush_stdout() -> None:

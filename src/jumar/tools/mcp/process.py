@@ -13,7 +13,7 @@ from typing import Any
 
 from jumar.core.types.mcp import McpServerConfig
 from jumar.util.errors import ToolError
-from jumar.util.text import clean_output, replace_surrogates, shorten
+from jumar.util.text import clean_output, os_bytes, replace_surrogates, shorten
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 _MAX_LOG_BYTES = 16_384
@@ -54,7 +54,8 @@ class ServerProcess:
             self._control.close()
             raise
         self._log_task = asyncio.create_task(self._collect_log())
-        launch = (list(server.argv), str(root / server.cwd), {**environ, **server.env})
+        variables = {os_bytes(name): os_bytes(value) for name, value in {**environ, **server.env}.items()}
+        launch = (list(map(os_bytes, server.argv)), os_bytes(str(root / server.cwd)), variables)
         await asyncio.get_running_loop().sock_sendall(self._control, marshal.dumps(launch))
 
     async def send(self, message: dict[str, Any]) -> None:
