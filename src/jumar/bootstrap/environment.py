@@ -17,7 +17,7 @@ from jumar.core.log import EventLog
 from jumar.core.protocols.workspace import Workspace
 from jumar.options.config import SessionConfig
 from jumar.permissions.approvals import Approvals
-from jumar.permissions.decision import GateOptions
+from jumar.permissions.decision import GateOptions, nothing_uncovered
 from jumar.permissions.gate import PermissionGate
 from jumar.permissions.rules import PermissionRules
 from jumar.util.files import existing_dir
@@ -57,7 +57,10 @@ class ExecutionEnvironment:
 
     def for_copy(self, root: Path) -> "ExecutionEnvironment":
         """An environment with the same rules, in which only the copy at `root` is writable."""
-        options = replace(self.gate_options, directories=(), shell_cwd=lambda: root)
+        # A merge never replaces a file that snapshots do not hold, so nothing is at risk in a copy.
+        options = replace(
+            self.gate_options, directories=(), shell_cwd=lambda: root, find_uncovered=nothing_uncovered
+        )
         config = self.config.for_copy(root)
         return ExecutionEnvironment(config, options, self.open_workspace, self.approvals, self.log)
 

@@ -11,6 +11,13 @@ from jumar.core.types.rules import Behaviour
 from jumar.permissions.rules import SaveRules
 from jumar.util.text import join_truncated
 
+FindUncovered = Callable[[Sequence[Path], Callable[[Path], bool]], Awaitable[list[Path]]]
+"""Takes paths and a filter, and returns what in those paths undo could not restore."""
+
+
+async def nothing_uncovered(targets: Sequence[Path], matches: Callable[[Path], bool]) -> list[Path]:
+    return []
+
 
 class GateOptions(Struct, frozen=True, kw_only=True):
     """The settings and callbacks that a `PermissionGate` needs from its session."""
@@ -31,6 +38,7 @@ class GateOptions(Struct, frozen=True, kw_only=True):
     """Saves copies of files at risk, and returns a sentence that says where."""
     is_agent_work: Callable[[Path], Awaitable[bool]]
     """Whether a file holds only the agent's own work, so that losing it needs no approval."""
+    find_uncovered: FindUncovered = nothing_uncovered
     shell_cwd: Callable[[], Path]
 
     @property

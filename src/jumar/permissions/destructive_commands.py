@@ -1,4 +1,4 @@
-"""Finds the uncommitted work and the git history that a script would destroy."""
+"""Finds what a script would destroy: uncommitted work, git history, and files that undo cannot restore."""
 
 import os
 import re
@@ -8,8 +8,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jumar.permissions.decision import FindUncovered, nothing_uncovered
 from jumar.permissions.git.destructive import SUBCOMMANDS, GitLoss, git_loss
 from jumar.permissions.git.repository import GitFailed, Repository
+from jumar.permissions.overwrites import OVERWRITERS, may_redirect_over_a_file, overwritten_paths
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.words import UNKNOWN, ShellCommand, ShellScript, ShellWord, plain
 from jumar.util.patterns import GENERATED_DIRS
@@ -31,16 +33,24 @@ class DataLossRisk(Struct, frozen=True):
 def may_destroy(source: str) -> bool:
     """A quick test of the raw text, so that most commands need no parsing."""
     words = set(re.findall(r"[\w-]+", re.sub(r"\\\n|['\"\\]", "", source)))
-    if "$'" in source or not words.isdisjoint((*_REMOVERS, "-delete")):
+    if "$'" in source or not words.isdisjoint((*_REMOVERS, *OVERWRITERS, "-delete")):
+        return True
+    if may_redirect_over_a_file(source):
         return True
     return "git" in words and not words.isdisjoint(SUBCOMMANDS)
 
 
 async def find_risk(
-    script: ShellScript, resolver: PathResolver, is_own: Callable[[Path], Awaitable[bool]], *, confined: bool
+    script: ShellScript,
+    resolver: PathResolver,
+    is_own: Callable[[Path], Awaitable[bool]],
+    *,
+    confined: bool,
+    find_uncovered: FindUncovered = nothing_uncovered,
 ) -> DataLossRisk:
-    """Ask git what each destructive command would lose. `is_own` tells which files are the agent's work."""
-    finder = _LossFinder(resolver, confined)
+    """Ask git and the snapshots what each destructive command would lose."""
+    finder = _LossFinder(resolver, find_uncovered, confined)
+    await finder.add_uncovered(overwritten_paths(script, resolver))
     errors = []
     commands = list(script.walk())
     for index, command in enumerate(commands):
@@ -63,15 +73,23 @@ async def find_risk(
         lost.append(f"{pluralize(len(commits), 'commit')} ({join_truncated(commits)})")
     lost += dict.fromkeys(finder.total.other)
     warnings = [f"It may destroy {'; and '.join(lost)}."] if lost else []
+    if finder.uncovered:
+        warnings.append(describe_uncovered(list(dict.fromkeys(finder.uncovered)), resolver))
     return DataLossRisk(files, " ".join(warnings + errors))
+
+
+def describe_uncovered(paths: Sequence[Path], resolver: PathResolver) -> str:
+    names = [resolver.display(path) + ("/" if resolver.is_directory(path) else "") for path in paths]
+    return f"Undo could not restore {join_truncated(names, 10)}: snapshots hold no copy."
 
 
 class _LossFinder:
     """Adds up what git, `rm` and `find -delete` commands would lose."""
 
-    def __init__(self, resolver: PathResolver, confined: bool) -> None:
-        self._paths, self._confined = resolver, confined
+    def __init__(self, resolver: PathResolver, find_uncovered: FindUncovered, confined: bool) -> None:
+        self._paths, self._find_uncovered, self._confined = resolver, find_uncovered, confined
         self.total = GitLoss()
+        self.uncovered: list[Path] = []
 
     def reachable(self, path: Path) -> bool:
         return self._paths.inside(path) or not self._confined
@@ -88,6 +106,22 @@ class _LossFinder:
             self.total.files += loss.files
             self.total.commits += loss.commits
             self.total.other += loss.other
+            await self.add_uncovered(loss.removed)
+
+    async def add_uncovered(
+        self, targets: Sequence[Path], names: Sequence[str] = (), *, history: bool = True
+    ) -> None:
+        """Add what undo could not restore in these paths. A repository counts for its unpushed commits."""
+
+        def matches(path: Path) -> bool:
+            is_visible = self._paths.workspace.can_read(path.parent)  # a denial shows the model these names
+            return is_visible and (not names or self._has_name(path, names))
+
+        for path in await self._find_uncovered(targets, matches):
+            if path.name != ".git" or not self._paths.is_directory(path):
+                self.uncovered.append(path)
+            elif history and (repository := Repository.around(self._paths, path.parent)):
+                self.total.commits += await repository.commits("--all", "--not", "--remotes")
 
     async def _of_removal(self, command: ShellCommand) -> list[GitLoss]:
         paths, options = self._paths, command.options()
@@ -130,7 +164,7 @@ class _LossFinder:
             for at, text in enumerate(texts[:-1])
             if text in ("-name", "-iname")
             and texts[at - 1] not in ("!", "-not")
-            and "-prune" not in texts[at + 2 : at + 3]
+            and texts[at + 2 : at + 4] not in (["-prune", "-o"], ["-prune", "-or"])
         ]
         return await self._under(bases, names or ["*"], history=not names or ".git" in names)
 
@@ -138,6 +172,7 @@ class _LossFinder:
         self, targets: Sequence[Path], names: Sequence[str] = (), *, history: bool = True
     ) -> list[GitLoss]:
         """Return what would be lost with these paths. Given `names`, only files that match one count."""
+        await self.add_uncovered(targets, names, history=history)
         losses = []
         for top, paths in self._by_repository(targets).items():
             repository, git_dir = Repository(self._paths, top, top), top / ".git"

@@ -1,6 +1,8 @@
 """Works out what each destructive git command would lose."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -21,6 +23,8 @@ class GitLoss(Struct):
     files: list[StatusEntry] = []
     commits: list[str] = []
     other: list[str] = []
+    removed: list[Path] = []
+    """Untracked or ignored paths that it deletes whole."""
 
 
 async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resolver: PathResolver) -> GitLoss:
@@ -42,8 +46,10 @@ async def git_loss(command: ShellCommand, earlier: Sequence[ShellCommand], resol
             return await _overwritten(repository, options, options.operands, staged=staged)
         case "checkout" | "switch":
             return await _checkout(repository, options, takes_paths=name == "checkout")
-        case "clean" if not options.has("-X"):
-            return await _clean(repository, options, resolver)
+        case "clean":
+            loss = GitLoss() if options.has("-X") else await _clean(repository, options, resolver)
+            loss.removed = await _cleaned_paths(repository, command, resolver)
+            return loss
         case "rm" if options.has(*_FORCE) and not options.has("--cached"):
             return await _overwritten(repository, options, options.operands, staged=True)
         case "read-tree" | "checkout-index":
@@ -135,6 +141,25 @@ async def _clean(repository: Repository, options: ParsedArguments, resolver: Pat
         return GitLoss([file for file in files if str(file.path.relative_to(repository.top)) not in excluded])
     except UsageError:
         return GitLoss(files)
+
+
+async def _cleaned_paths(repository: Repository, command: ShellCommand, resolver: PathResolver) -> list[Path]:
+    """Return the files and directories that `git clean` deletes, ignored ones included."""
+    options = git_options(command)
+    if options.has("-X"):
+        selection = ["--ignored", "--exclude-standard"]
+    else:
+        selection = [] if options.has("-x") else ["--exclude-standard"]
+    selection += [f"--exclude={word.text}" for word in options.values("-e", "--exclude")]
+    specs = _pathspecs(options.operands, options)
+    listing = ["ls-files", "-z", "--full-name", "--others", "--directory", *selection, "--", *specs]
+    paths = [repository.top / name for name in (await repository.output(*listing)).split("\0") if name]
+    if not options.has("-d") and not specs:
+        return [path for path in paths if not resolver.is_directory(path)]
+    switches = [text for text in command.texts if text == "--force" or re.fullmatch(r"-[a-zA-Z]+", text)]
+    if "".join(switches).count("f") < 2:  # only then does git delete another repository
+        return [path for path in paths if not resolver.mode(path / ".git")]
+    return paths
 
 
 async def _stashes(repository: Repository) -> list[str]:

@@ -219,7 +219,9 @@ class _ScriptParser:
                 if node.type == "herestring_redirect":
                     stdin = target
                 elif not descriptor and not _NO_FILE.fullmatch(target.text):
-                    self.script.redirections.append(Redirection(target, self._cwd, ">" in operator))
+                    truncates = operator in (">", ">|", "&>", ">&")
+                    redirection = Redirection(target, self._cwd, ">" in operator, truncates)
+                    self.script.redirections.append(redirection)
             arguments += [child for group in groups for child in group]
         return arguments, stdin, following
 

@@ -100,6 +100,7 @@ class Redirection(Struct, frozen=True):
     target: ShellWord
     cwd: Path
     writes: bool
+    truncates: bool = False
 
 
 class ShellScript(Struct):
