@@ -1,5 +1,7 @@
 """Running tests once more without root, whose rights hide bugs that every real user would meet."""
 
+import contextlib
+import ctypes
 import os
 import pwd
 import shutil
@@ -14,6 +16,24 @@ from jumar.workspace.environment import PACKAGE_DIR
 
 TESTS = Path(__file__).resolve().parents[1]
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+@contextlib.contextmanager
+def without_root_powers():
+    """Modes do not bind root, so this thread, and those that it starts, go without root's powers."""
+    if os.geteuid() != 0:
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    header, powers = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, powers) == 0
+    effective, powers[0] = powers[0], 0
+    assert libc.capset(header, powers) == 0
+    try:
+        yield
+    finally:
+        powers[0] = effective
+        assert libc.capset(header, powers) == 0
 
 
 def rerun_as_ordinary_user(*tests):

@@ -86,6 +86,8 @@ class Settings(Struct, frozen=True):
     """Globs, as written."""
     store: str | None = None
     snapshot_quota_mib: int = _SNAPSHOT_QUOTA_MIB
+    cleanup_days: int | None = None
+    """Sessions that are unused for this long are deleted. None keeps them."""
     hooks: "tuple[HookHandler, ...]" = ()
     skill_shell: bool = True
     mcp_servers: list[ServerEntry] = []
@@ -238,6 +240,7 @@ def _merge(given: Sequence[SettingsLayer], warn: Warn) -> Settings:
         instruction_excludes=gather(layers, keys.EXCLUDES),
         store=first_value(layers, keys.STORE),
         snapshot_quota_mib=first_value(layers, keys.QUOTA) or _SNAPSHOT_QUOTA_MIB,
+        cleanup_days=first_value(layers, keys.CHOSEN_CLEANUP_DAYS),
         mcp_servers=list(servers(layers, policy, warn)),
         mcp_policy=policy,
         hooks=_hooks(layers, warn),

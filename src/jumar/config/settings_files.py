@@ -121,6 +121,13 @@ class SettingsReader:
             del values[keys.ENABLED]
             if is_jumars:
                 values[keys.BACKEND] = "none"
+        # It deletes the user's sessions, so a value meant for Claude Code or set by others does not count.
+        if keys.CLEANUP_DAYS in values and is_jumars:
+            days = values.pop(keys.CLEANUP_DAYS)
+            if scope == "user":
+                values[keys.CHOSEN_CLEANUP_DAYS] = keys.checked(days, keys.COUNT, keys.CLEANUP_DAYS, source)
+            else:
+                self._warn(f"{source}: {keys.CLEANUP_DAYS} is ignored. Set it in JUMAR_HOME/{_FILE}.")
         for key in values.keys() & {keys.ALLOW_READ, keys.ALLOW_WRITE}:
             values[key] = [str(self._resolve(path, anchor)) for path in values[key]]
         for key in values.keys() & {keys.DENY_READ, keys.DENY_WRITE}:

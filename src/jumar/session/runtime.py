@@ -187,6 +187,10 @@ class SessionRuntime:
         self._closers.callback(shutil.rmtree, temporary, ignore_errors=True)
         services = await build_services(self.options, self.storage, self.inbox, self._closers)
         observers.add_secrets(services.settings.env)
+        if days := services.settings.cleanup_days:
+            from jumar.storage.prune.automatic import start_prune
+
+            self._closers.callback(start_prune, self.storage.state_dir, days, services.log.emit)
         hooks = self.hooks
         if not hooks and (services.settings.hooks or services.options.hooks):
             from jumar.hooks import session_hooks

@@ -1,10 +1,8 @@
-import ctypes
-import os
-
 import pytest
 
 from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.tracker import FileTracker
+from support.ordinary_user import without_root_powers
 
 
 @pytest.fixture
@@ -57,15 +55,5 @@ def reads(monkeypatch):
 
 @pytest.fixture
 def ordinary_user():
-    """Modes do not bind root, so this thread, and those that it starts, go without root's powers."""
-    if os.geteuid() != 0:
+    with without_root_powers():
         yield
-        return
-    libc = ctypes.CDLL(None)
-    header, powers = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
-    assert libc.capget(header, powers) == 0
-    effective, powers[0] = powers[0], 0
-    assert libc.capset(header, powers) == 0
-    yield
-    powers[0] = effective
-    assert libc.capset(header, powers) == 0

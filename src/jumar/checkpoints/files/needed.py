@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from jumar.checkpoints.files.capture import _stamps_key
 from jumar.checkpoints.files.manifest import DirectoryListing
 from jumar.checkpoints.heartbeat import WorkHeartbeat
 from jumar.checkpoints.stores.base import read_error
@@ -61,12 +62,19 @@ def needed_digests(db: sqlite3.Connection, sessions: Iterable[SessionNeeds]) -> 
         digests |= session.digests
         trees |= session.trees
     for manifest in trees:
-        for _, content in walk_tree(db, manifest):
+        for _, content in _walk_tree(db, manifest):
             digests.update(content)
     return digests
 
 
-def walk_tree(db: sqlite3.Connection, manifest: str) -> Iterator[tuple[str, list[str]]]:
+def cached_digests(db: sqlite3.Connection, root: Path, manifest: str) -> Iterator[str]:
+    """Yield the keys of all that lets a new session reuse this snapshot, and not read the files again."""
+    for directory, content in _walk_tree(db, manifest):
+        yield _stamps_key(str(root / directory))
+        yield from content
+
+
+def _walk_tree(db: sqlite3.Connection, manifest: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each stored directory of a snapshot, with the digests of its listing and its files."""
     query = "SELECT CAST(data AS BLOB) FROM items JOIN contents USING (id) WHERE key = ?"
     pending = [("", manifest)]

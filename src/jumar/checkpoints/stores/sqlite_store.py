@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,10 @@ from jumar.util.locks import lock, unlock
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"jumr")
 _BUSY_SECONDS = 30
+_REWRITE_SECONDS = 15
+_PAGES_PER_STEP = 4096
 _SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
@@ -117,6 +121,17 @@ class SqliteStore:
             db.execute("DELETE FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?)", (id,))
             db.execute("DELETE FROM sessions WHERE id = ?", (id,))
 
+    def compact(self) -> bool:
+        """Return the space of deleted sessions to the disk. False if writers would have waited too long."""
+        with _journal_errors(self._path), contextlib.closing(_connect(self._path)) as db:
+            while db.execute("PRAGMA freelist_count").fetchone()[0]:
+                if db.execute("PRAGMA auto_vacuum").fetchone()[0]:
+                    db.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_STEP})")
+                elif not _enable_shrinking(db):
+                    return False
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        return True
+
     def _session(self, db: sqlite3.Connection, id: str) -> tuple[int, JournalHeader]:
         summary = self._describe(db, id)
         (key,) = db.execute("SELECT key FROM sessions WHERE id = ?", (id,)).fetchone()
@@ -168,6 +183,20 @@ class _Inserter:
             # Only the last connection's close syncs by itself. SQLite holds no lock on this file.
             with contextlib.suppress(FileNotFoundError):
                 base.sync_path(Path(f"{self._path}-wal"))
+
+
+def _enable_shrinking(db: sqlite3.Connection) -> bool:
+    """Rewrite a database that an earlier release made. False if it gave up before writers would time out."""
+    deadline = time.monotonic() + _REWRITE_SECONDS
+    db.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
+    try:
+        db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+            raise
+        return False
+    db.set_progress_handler(None, 0)
+    return True
 
 
 def _with_verdict(db: sqlite3.Connection, summary: JournalSummary) -> JournalSummary:

@@ -41,6 +41,7 @@ SUBCOMMANDS = {
     "show": CommandSpec("[ID]", "print a session's timeline", "sessions"),
     "export": CommandSpec("[ID]", "write a session to stdout", "sessions"),
     "import": CommandSpec("[FILE]", "import an exported session", "sessions"),
+    "prune": CommandSpec("", "delete old sessions, and free their snapshots", "prune"),
     "undo": CommandSpec("[ID]", "revert the latest turn", "restore"),
     "redo": CommandSpec("[ID]", "reverse the latest undo or rewind", "restore"),
     "rewind": CommandSpec("[ID] [N]", "list checkpoints, or return to one", "restore"),

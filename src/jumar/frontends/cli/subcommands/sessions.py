@@ -10,12 +10,13 @@ from pathlib import Path
 
 import msgspec
 
+from jumar.config.state_directory import state_dir
 from jumar.core.types.checks import verdict_headline
 from jumar.frontends.cli.timeline import print_timeline
 from jumar.frontends.flags.parser import Parser
 from jumar.frontends.shared.console import Console
 from jumar.storage.archive import SessionArchive
-from jumar.util.errors import ToolError, UsageError
+from jumar.util.errors import JournalError, ToolError, UsageError
 from jumar.util.files import write_atomic
 from jumar.util.text import shorten
 
@@ -26,6 +27,7 @@ def build_parser(command: str) -> Parser:
     if command == "sessions":
         add("--all", action="store_true", help="list the sessions of every directory")
         add("--delete", metavar="ID", help="permanently delete that session")
+        add("--keep-snapshots", action="store_true", help="with --delete, for a session to be imported again")
         add("--output-format", choices=["text", "json"], default="text")
     elif command == "import":
         add("file", metavar="FILE", nargs="?", default="-", help="an export (default: standard input)")
@@ -50,6 +52,8 @@ def _list(archive: SessionArchive, arguments: Namespace, console: Console) -> No
         name = archive.stores.full_id(arguments.delete)
         archive.stores.delete(name)
         console.line(f"Deleted {name}.")
+        if not arguments.keep_snapshots:
+            _free_space(archive)
         return
     workspace = None if arguments.all else str(Path.cwd())
     sessions = archive.stores.sessions(workspace, Console(sys.stderr).warn)
@@ -65,6 +69,15 @@ def _list(archive: SessionArchive, arguments: Namespace, console: Console) -> No
         console.line(f"{stored.id}  {when}  {stored.store:<6}  {where}{title}")
     if not sessions:
         console.line("There are no sessions." if arguments.all else "No session has run in this directory.")
+
+
+def _free_space(archive: SessionArchive) -> None:
+    from jumar.storage.prune.pruner import free_space
+
+    try:
+        free_space(state_dir(os.environ), archive.warn)
+    except JournalError as error:
+        archive.warn(f"Its space was not freed. {error}")
 
 
 def _show(archive: SessionArchive, arguments: Namespace, console: Console) -> None:

@@ -1,0 +1,1 @@
+"""Deletes old sessions and frees their space, when the user asks or has set a retention period."""
