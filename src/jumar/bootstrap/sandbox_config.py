@@ -25,7 +25,7 @@ from jumar.util.network import HostGate
 from jumar.util.path_rules import PathRules
 from jumar.util.patterns import PathPatterns
 from jumar.workspace.backend_selection import open_workspace
-from jumar.workspace.default_policy import default_rules
+from jumar.workspace.default_policy import default_rules, later_credentials
 from jumar.workspace.policy import PathAccess, SandboxPolicy
 from jumar.workspace.setup import WorkspaceSetup
 
@@ -54,9 +54,20 @@ class SandboxConfig(Struct, frozen=True):
         return replace(self, policy=policy, directories=(), publishes=False)
 
     async def open(
-        self, state: Path, project_key: str, readable: Sequence[Path], hosts: HostGate, emit: Emit
+        self,
+        state: Path,
+        project_key: str,
+        readable: Sequence[Path],
+        hosts: HostGate,
+        emit: Emit,
+        *,
+        is_first: bool = True,
     ) -> Workspace:
-        """Start the sandbox. Commands may also read `readable`, whose first entry is for saved output."""
+        """Start the sandbox. Commands may also read `readable`.
+
+        Only a session's first sandbox shows the warnings of its start. The others would repeat them.
+        """
+        emit_at_start = emit if is_first else lambda _: None
         options, sandbox = self.options, self.settings.sandbox
         note_writable(state, [self.policy.root, *self.directories])
         ports = {*options.publish_ports, *sandbox.published_ports} if self.publishes else set()
@@ -65,17 +76,19 @@ class SandboxConfig(Struct, frozen=True):
             gate=hosts,
             published_ports=tuple(ports),
             cache=make_private(state, "caches", project_key),
-            backup_dir=readable[0] / "undone",
+            backup_dir=state / "undone" / project_key,  # hidden, since it may get a hidden file
             max_processes=sandbox.max_processes,
             max_memory_mib=sandbox.max_memory_mib,
-            emit=emit,
+            emit=emit_at_start,
+            alert=emit,
         )
         state_rules = {state: PathAccess.HIDDEN} | dict.fromkeys(readable, PathAccess.READ)
         policy = replace(self.policy, rules={**self.policy.rules, **state_rules})
         name = options.sandbox or sandbox.backend or "auto"
         if name == "e2b":
-            return await self._open_e2b(policy, setup, emit)
-        workspace = await open_workspace(policy, name, self._without_keys(options.variables), emit, setup)
+            return await self._open_e2b(policy, setup, emit_at_start)
+        environ = self._without_keys(options.variables)
+        workspace = await open_workspace(policy, name, environ, emit_at_start, setup)
         if workspace.sandbox == "none" and sandbox.required:
             await workspace.aclose()
             raise UsageError(
@@ -149,6 +162,8 @@ def resolve_sandbox_config(
         unreadable=rules.unreadable,
         unwritable=rules.unwritable,
         host_ports=tuple({*options.allow_ports, *sandbox.host_ports}),
+        home=home,
+        credentials=later_credentials(home),
     )
     return SandboxConfig(options, settings, mode, rules, tuple(directories), policy)
 

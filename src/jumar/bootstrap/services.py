@@ -152,9 +152,8 @@ async def build_services(
         config.rules.allow_custom_tool(tool.spec.name)
 
     async def open_workspace(sandbox: SandboxConfig, hosts: HostGate) -> Workspace:
-        # Only the first sandbox shows its warnings. The others would repeat them.
-        emit = log.emit if sandbox is config else lambda _: None
-        return await sandbox.open(state_dir, loaded.project_key, readable, hosts, emit)
+        is_first = sandbox is config
+        return await sandbox.open(state_dir, loaded.project_key, readable, hosts, log.emit, is_first=is_first)
 
     gate_options = GateOptions(
         mode=config.mode,

@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from jumar.core.protocols.tool import Interrupted, ToolContext, ToolOutput, ToolTraits
-from jumar.core.protocols.workspace import ExitStatus, Workspace, pipeline_failed
+from jumar.core.protocols.workspace import ExitStatus, Workspace, pipeline_failed, wait_for_exit
 from jumar.core.types.progress import CommandOutput
 from jumar.tools.base import TypedTool, with_notes
 from jumar.tools.jobs import MAX_WAIT_MS, BackgroundJobs, input_hint, wait_until_gone
@@ -73,10 +73,8 @@ class Bash(TypedTool[BashArguments]):
 
         seconds = min(arguments.timeout, MAX_WAIT_MS) / 1000
         try:
-            try:
-                async with asyncio.timeout(seconds):
-                    ended = await process.wait()
-            except TimeoutError:
+            ended = await wait_for_exit(process, seconds)
+            if ended is None:
                 await process.stop()
                 capture.close()
                 note = f"Timed out after {seconds:g} s and was ended. Raise timeout, or use the background."

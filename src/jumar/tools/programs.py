@@ -12,6 +12,7 @@ from msgspec import Struct
 from jumar.core.protocols.workspace import Workspace
 from jumar.util.errors import ToolError
 from jumar.util.text import clean_output
+from jumar.util.waiting import wait_for_any
 
 _MAX_ERROR_BYTES = 256 * 1024
 # Isolated mode keeps the project's modules out, but also hides a --user or PYTHONPATH install of jumar.
@@ -58,8 +59,8 @@ async def run_program(
     process = await workspace.spawn(argv, on_output, errors=on_errors)
     ended, full = asyncio.ensure_future(process.wait()), asyncio.ensure_future(enough.wait())
     try:
-        done, _ = await asyncio.wait([ended, full], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        code = ended.result().code if ended in done and not enough.is_set() else None
+        done = await wait_for_any([ended, full], seconds)
+        code = ended.result().code if ended.done() and not enough.is_set() else None
     finally:
         enough.set()
         ended.cancel()

@@ -105,6 +105,8 @@ class OutputCapture:
     def _save(self, data: bytes) -> None:
         if self._failure or self._path is None or self._saved >= MAX_FILE_BYTES:
             return
+        if self._file is not None and self._file.closed:  # a job's last output, as the session ends
+            return
         try:
             self._file = self._file or self._path.open("wb", buffering=0)
             self._saved += self._file.write(data[: MAX_FILE_BYTES - self._saved])

@@ -68,7 +68,9 @@ class Check(Struct, frozen=True):
     environment_key: str = ""
     """A digest of the environment variables and the sandbox settings."""
 
-    async def run(self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None) -> CheckResult:
+    async def run(
+        self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None, *, is_retry: bool = False
+    ) -> CheckResult:
         """Run the whole check, or reuse the result of an earlier run on the same files."""
         before = await guard.begin_agent_changes()
         if phase == "final":  # a write through a short-lived hard link raises no file event, so rescan
@@ -82,13 +84,15 @@ class Check(Struct, frozen=True):
 
         self.log.emit(Working("Running the check"))
         result = await self._execute(Rerun(self.command), guard, before, phase, seconds)
+        if result.run.withheld and not result.tampered and not is_retry:
+            return await self.run(phase, guard, seconds, is_retry=True)  # a new sandbox hides the file again
         problem = ""
         if phase == "baseline":
             for remark in result.remarks:
                 self.log.emit(WarningMessage(f"In the check: {remark}"))
             problem = self._find_setup_problem(result)
         hit_short_limit = seconds is not None and result.run.timed_out
-        state = "" if problem or hit_short_limit else self._state_after(result)
+        state = "" if problem or hit_short_limit or result.run.withheld else self._state_after(result)
         ran = self.log.record(CheckRan(phase, result.run, state, setup_problem=problem))
         return replace(result, run=ran.run, setup_problem=problem)
 

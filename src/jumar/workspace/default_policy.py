@@ -75,6 +75,12 @@ def credential_paths(home: Path, environ: Mapping[str, str]) -> set[Path]:
     return {path for path in found if path.is_file() or path.is_dir()}
 
 
+def later_credentials(home: Path) -> frozenset[Path]:
+    """Return the credential paths where a file may yet appear: those that are missing, or are symlinks."""
+    names = (os.path.join(home, name) for name in _HOME_CREDENTIALS.split())
+    return frozenset(Path(name) for name in names if os.path.islink(name) or not os.path.exists(name))
+
+
 def _contains(path: Path, pattern: re.Pattern[bytes]) -> bool:
     try:
         return path.is_file() and bool(pattern.search(path.read_bytes()))

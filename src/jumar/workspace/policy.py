@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from jumar.util.editor_copies import original_paths
 from jumar.util.path_rules import PathRules
 from jumar.util.patterns import PathPatterns
 
@@ -50,19 +51,33 @@ class SandboxPolicy(Struct, frozen=True):
     """Ports on the host's loopback that commands may connect to, the proxy's among them."""
     substitutes: Mapping[Path, Path] = {}
     """Read-only directories, each with the private one that commands see and write in its place."""
+    home: Path | None = None
+    credentials: frozenset[Path] = frozenset()
+    """Paths that are hidden from the moment that they exist."""
+    link_targets: set[Path] = field(default_factory=set)
+    """Where hidden symlinks lead. Sandboxes keep it current, and every copy of the policy shares it."""
 
     def access(self, path: Path) -> PathAccess:
-        if path in self.unreadable:
+        if path in self.unreadable or self.is_copy_of_denied(path):
             return PathAccess.HIDDEN
         access = self._access_by_rules(path)
         return PathAccess.READ if access is PathAccess.WRITE and path in self.unwritable else access
 
+    def is_copy_of_denied(self, path: Path) -> bool:
+        """Whether it is an editor's backup or swap file of a path under a `Read` deny rule."""
+        originals = original_paths(str(path))
+        return any(Path(original) in self.unreadable for original in originals) and not os.path.isdir(path)
+
     def _access_by_rules(self, path: Path) -> PathAccess:
         for each in (path, *path.parents):
+            if each in self.link_targets:
+                return PathAccess.HIDDEN
             if each in self.rules:
                 return self.rules[each]
             if each == self.root:
                 return PathAccess.WRITE
+            if each in self.credentials and os.path.lexists(each):
+                return PathAccess.HIDDEN
         return PathAccess.READ
 
     def protects(self, path: Path) -> bool:
@@ -72,6 +87,10 @@ class SandboxPolicy(Struct, frozen=True):
         """Whether only a rule of its own keeps this path from being written."""
         return self._access_by_rules(path.parent) is PathAccess.WRITE
 
+    def hidden_around(self, path: Path) -> bool:
+        """Whether the sandbox hides this path by hiding a directory above it."""
+        return self._access_by_rules(path.parent) is PathAccess.HIDDEN
+
     def can_substitute(self, directory: Path) -> bool:
         """Whether it is read-only, and a mount over it would hide nothing that commands need."""
         inner = (path for path in (self.root, *self.rules, *self.needed_paths) if path != directory)
@@ -80,10 +99,17 @@ class SandboxPolicy(Struct, frozen=True):
         )
 
     def deny_rule_matches(self) -> dict[Path, PathAccess]:
-        """Return the paths that the deny rules name, or currently match."""
+        """Return what the `Edit` deny rules match, and what the `Read` ones name, whether or not it exists.
+
+        `HiddenPaths` finds the rest of what is hidden.
+        """
         found: dict[Path, PathAccess] = {}
-        for rules, access in ((self.unwritable, PathAccess.READ), (self.unreadable, PathAccess.HIDDEN)):
-            paths = rules.existing(self.root)
+        # A read-only mount inside a hidden directory would show its file again.
+        inner = [path for path in self.rules if self.root in path.parents and path in self.unreadable]
+        for paths, access in (
+            (self.unwritable.existing(self.root), PathAccess.READ),
+            (self.unreadable.literal_paths.union(inner), PathAccess.HIDDEN),
+        ):
             real = set(map(real_path, paths))
             found |= {path: access for path in real if self._access_by_rules(path) > access}
         return found

@@ -4,21 +4,23 @@ import asyncio
 import contextlib
 import marshal
 import os
-import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from jumar.core.protocols.workspace import ExitStatus, OutputSink
+from jumar.core.protocols.workspace import OutputSink
 from jumar.util.errors import JumarError
 from jumar.util.text import clean_output
+from jumar.workspace.local_process import STOP_SECONDS, LocalProcess
 
-_CHUNK = 1 << 16
 _START_SECONDS = 30
-_STOP_SECONDS = 0.8
-_KILLED = 128 + signal.SIGKILL
+_CHECK_SECONDS = 0.1
+_CHECK_FRACTION = 0.05  # of the time, in a large workspace
+# An editor's temporary file has no known name, but is renamed this soon, and that fails the check.
+_HOLD_SECONDS = 0.05
 
 
 class SandboxError(JumarError):
@@ -30,11 +32,20 @@ class SupervisorClient:
 
     `on_change` is called when a command exits and when its last process is gone. Its argument is a notice if
     the command exceeded a limit.
+
+    `check` tells whether the sandbox has hidden all that it should so far. Output waits for it to pass. If it
+    fails, every command is stopped, and the output that was waiting is dropped.
     """
 
     def __init__(
-        self, argv_prefix: Sequence[str], limits: tuple[int, int], on_change: Callable[[str | None], None]
+        self,
+        argv_prefix: Sequence[str],
+        limits: tuple[int, int],
+        on_change: Callable[[str | None], None],
+        check: Callable[[], bool] | None = None,
     ) -> None:
+        self._check = check
+        self._next_check: asyncio.TimerHandle | None = None
         self._limits = limits
         self._on_change = on_change
         self._socket, child_end = socket.socketpair()
@@ -86,24 +97,33 @@ class SupervisorClient:
         env: Mapping[str, str],
         sink: OutputSink,
         errors: OutputSink | None,
-    ) -> "LocalProcess":
+    ) -> LocalProcess:
         """Start a command. `argv[0]` is the program's full path."""
         names = [os.fsencode(arg) for arg in (os.path.basename(argv[0]), *argv[1:])]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
         request = marshal.dumps((os.fsencode(argv[0]), names, os.fsencode(cwd), variables))
-        process = LocalProcess(self._take_reaper(), request, sink, errors, self._on_finished, self._notify)
+        reaper, verify = self._take_reaper(), self.verify if self._check else None
+        process = LocalProcess(reaper, request, sink, errors, self._on_finished, self._notify, verify)
         self._running.add(process)
+        if self._check and not self._next_check:
+            self._next_check = asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check_running)
         return process
+
+    def verify(self) -> bool:
+        """Run the check now. If it fails, stop every command and withhold its output."""
+        if self._check is None or self._check():
+            return True
+        for process in self._running:
+            process.withhold()
+        return False
 
     def new_socket(self) -> socket.socket:
         """Return a TCP socket that belongs to the sandbox's network."""
-        self._socket.settimeout(_START_SECONDS)
-        self._socket.sendall(b"S")
-        fds = socket.recv_fds(self._socket, 1, 1)[1]
-        if not fds:
-            raise OSError("the sandbox has ended")
-        os.set_inheritable(fds[0], False)
-        return socket.socket(fileno=fds[0])
+        return socket.socket(fileno=self._request_descriptor(b"S"))
+
+    def open_mount_table(self) -> int:
+        """Return a descriptor of the sandbox's /proc/self/mountinfo."""
+        return self._request_descriptor(b"M")
 
     async def aclose(self) -> None:
         try:
@@ -114,12 +134,30 @@ class SupervisorClient:
             for connection in (*self._idle, self._socket):
                 connection.close()
             try:
-                self._child.wait(_STOP_SECONDS)
+                self._child.wait(STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 self._child.kill()
                 self._child.wait()
             if self._child.stderr:
                 self._child.stderr.close()
+
+    def _request_descriptor(self, kind: bytes) -> int:
+        self._socket.settimeout(_START_SECONDS)
+        self._socket.sendall(kind)
+        fds = socket.recv_fds(self._socket, 1, 1)[1]
+        if not fds:
+            raise OSError("the sandbox has ended")
+        os.set_inheritable(fds[0], False)
+        return fds[0]
+
+    def _check_running(self) -> None:
+        self._next_check = None
+        started, cpu_started = time.monotonic(), time.thread_time()
+        if self.verify():
+            pause = max(_CHECK_SECONDS, (time.thread_time() - cpu_started) / _CHECK_FRACTION)
+            self._next_check = asyncio.get_running_loop().call_later(min(pause, 1), self._check_running)
+            for process in list(self._running):
+                process.release(received_before=started - _HOLD_SECONDS)
 
     def _take_reaper(self) -> socket.socket:
         """Return the socket of an idle reaper, or of a new one."""
@@ -145,153 +183,10 @@ class SupervisorClient:
             what = f"{mib:,} MiB of memory (sandbox.limits.memoryMiB)"
         self._on_change(f"A command was ended for using more than {what}." if exceeded else None)
 
-    def _on_finished(self, process: "LocalProcess", reaper: socket.socket | None) -> None:
+    def _on_finished(self, process: LocalProcess, reaper: socket.socket | None) -> None:
         self._running.discard(process)
+        if self._next_check and not self._running:
+            self._next_check.cancel()
+            self._next_check = None
         if reaper is not None:
             self._idle.append(reaper)
-
-
-class _Pipe:
-    """Passes what a process writes to a sink."""
-
-    def __init__(self, sink: OutputSink) -> None:
-        self._sink = sink
-        self._fd, self.write_end = os.pipe()
-        os.set_blocking(self._fd, False)
-        self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(self._fd, self._read)
-
-    def drain(self) -> None:
-        # Bounded, since a child left behind may write for ever. No pipe holds more than this.
-        for _ in range(17):
-            if not self._read():
-                return
-
-    def close(self) -> None:
-        if self._fd >= 0:
-            self._loop.remove_reader(self._fd)
-            os.close(self._fd)
-            self._fd = -1
-
-    def _read(self) -> bool:
-        try:
-            data = os.read(self._fd, _CHUNK)
-        except OSError:
-            return False
-        if data:
-            self._sink(data)
-        else:
-            self.close()
-        return bool(data)
-
-
-class LocalProcess:
-    """A local command and its descendants, followed through the socket of their reaper."""
-
-    def __init__(
-        self,
-        reaper: socket.socket,
-        request: bytes,
-        sink: OutputSink,
-        errors: OutputSink | None,
-        on_finished: Callable[["LocalProcess", socket.socket | None], None],
-        notify: Callable[[bytes | None], None],
-    ) -> None:
-        self._reaper = reaper
-        self._notify = notify
-        self._on_finished = on_finished
-        self._loop = asyncio.get_running_loop()
-        self._partial_line = b""
-        self._status = b""
-        self._exit: ExitStatus | OSError | None = None
-        self._exited = asyncio.Event()
-        self._gone = asyncio.Event()
-        output, status = _Pipe(sink), _Pipe(self._append_status)
-        stderr = _Pipe(errors) if errors else output
-        self._pipes = {output, stderr, status}
-        # A reaper that has died shows as the end of its socket.
-        with contextlib.suppress(OSError):
-            socket.send_fds(reaper, [b"R"], [output.write_end, stderr.write_end, status.write_end])
-            reaper.sendall(len(request).to_bytes(4, "big") + request)
-        for pipe in self._pipes:
-            os.close(pipe.write_end)
-        self._loop.add_reader(reaper, self._read_messages)
-
-    @property
-    def alive(self) -> bool:
-        return not self._gone.is_set()
-
-    async def wait(self) -> ExitStatus:
-        await self._exited.wait()
-        if isinstance(self._exit, ExitStatus):
-            return self._exit
-        raise self._exit or OSError("the command was lost")
-
-    async def stop(self) -> None:
-        if self.alive:
-            with contextlib.suppress(OSError):
-                self._reaper.send(b"K")
-            try:
-                async with asyncio.timeout(_STOP_SECONDS):
-                    await self._gone.wait()
-            except TimeoutError:
-                self.abandon()
-
-    def abandon(self) -> None:
-        """Disconnect from the reaper, which then kills whatever still runs."""
-        if self.alive:
-            self._end(reusable=False)
-            self._reaper.close()
-
-    def _append_status(self, data: bytes) -> None:
-        self._status = (self._status + data)[-8192:]
-
-    def _read_messages(self) -> None:
-        try:
-            data = self._reaper.recv(4096)
-        except OSError:
-            data = b""
-        if not data:
-            self.abandon()
-            return
-        *lines, self._partial_line = (self._partial_line + data).split(b"\n")
-        for line in lines:
-            match line.split():
-                case [b"exit", code]:
-                    self._set_exit(int(code))
-                case [b"error", number]:
-                    self._exit = OSError(int(number), os.strerror(int(number)))
-                    self._exited.set()
-                case [b"over", limit]:
-                    self._notify(limit)
-                case _:
-                    self._end(reusable=True)
-        if self.alive:
-            self._notify(None)
-
-    def _set_exit(self, code: int) -> None:
-        for pipe in self._pipes:
-            pipe.drain()
-        if not self._exited.is_set():
-            self._exit = read_status(code, self._status)
-            self._exited.set()
-
-    def _end(self, *, reusable: bool) -> None:
-        self._set_exit(_KILLED)
-        for pipe in self._pipes:
-            pipe.close()
-        self._loop.remove_reader(self._reaper)
-        self._gone.set()
-        self._on_finished(self, self._reaper if reusable else None)
-        self._notify(None)
-
-
-def read_status(code: int, status: bytes) -> ExitStatus:
-    """Build the result from an exit code and what prelude.sh wrote."""
-    match status.rsplit(b"\0", 2):
-        case [_, numbers, cwd] if all(number.isdigit() for number in numbers.split()):
-            stages = tuple(map(int, numbers.split()))
-            # After `exit N`, bash still holds the statuses of an earlier pipeline.
-            current = len(stages) > 1 and code in stages
-            return ExitStatus(code, stages if current else (), os.fsdecode(cwd) or None)
-    return ExitStatus(code)

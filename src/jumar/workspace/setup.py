@@ -29,6 +29,8 @@ class WorkspaceSetup(Struct, frozen=True, kw_only=True):
     max_processes: int | None = None
     max_memory_mib: int | None = None
     emit: Emit | None = None
+    alert: Emit | None = None
+    """Gets the warning that commands could read a hidden path, even where `emit` shows nothing."""
 
 
 def command_limits(setup: WorkspaceSetup) -> tuple[int, int]:

@@ -7,7 +7,8 @@ is what makes commands die with the harness, even after SIGKILL.
 
 Harness to reaper: `R`, a length and a marshalled request, with three descriptors; or `K` to stop.
 Reaper to harness, as lines: `exit CODE` or `error ERRNO`, `over LIMIT` when it ends a runaway command, and
-`gone` when no process is left. Harness to supervisor: a reaper's socket, or `S` for a socket in the sandbox.
+`gone` when no process is left. Harness to supervisor: a reaper's socket, `S` for a socket in the sandbox,
+or `M` for the sandbox's mount table.
 """
 
 import contextlib
@@ -238,6 +239,10 @@ def supervise(harness: socket.socket, limits: list[int]) -> None:
                 if kind == b"S":
                     with socket.socket() as new_socket:
                         socket.send_fds(harness, [kind], [new_socket.fileno()])
+                    continue
+                if kind == b"M":
+                    with open("/proc/self/mountinfo", "rb") as table:
+                        socket.send_fds(harness, [kind], [table.fileno()])
                     continue
             except OSError:
                 fds = []

@@ -22,6 +22,8 @@ class ExitStatus(Struct, frozen=True):
     """The exit status of each command in a script's last pipeline, as in bash's PIPESTATUS."""
     cwd: str | None = None
     """The shell's working directory when the script ended."""
+    withheld: bool = False
+    """It was stopped because it could have read a hidden file. Show nothing that it wrote to files."""
 
 
 def pipeline_failed(stages: Sequence[int]) -> bool:
@@ -143,14 +145,22 @@ class ScratchCopy(Struct, frozen=True):
     """A directory that those commands cannot write to."""
 
 
-async def wait_and_stop(process: SandboxProcess, seconds: float) -> ExitStatus | None:
-    """Wait for a command, then kill whatever it left running. Returns None on timeout."""
+async def wait_for_exit(process: SandboxProcess, seconds: float) -> ExitStatus | None:
+    """Wait for a command. Returns None on timeout, and leaves it running."""
     import asyncio  # slow to load, and `jumar --help` imports this module
 
+    from jumar.util.waiting import wait_for_any
+
+    ended = asyncio.ensure_future(process.wait())
     try:
-        async with asyncio.timeout(seconds):
-            return await process.wait()
-    except TimeoutError:
-        return None
+        return ended.result() if await wait_for_any([ended], seconds) else None
+    finally:
+        ended.cancel()
+
+
+async def wait_and_stop(process: SandboxProcess, seconds: float) -> ExitStatus | None:
+    """Wait for a command, then kill whatever it left running. Returns None on timeout."""
+    try:
+        return await wait_for_exit(process, seconds)
     finally:
         await process.stop()

@@ -68,6 +68,8 @@ class CheckRun(Struct, frozen=True, omit_defaults=True):
     timed_out: bool = False
     truncated: bool = False
     """The middle of `output` was dropped because it was too long."""
+    withheld: bool = False
+    """The sandbox stopped it because a hidden file changed, so it says nothing about the code."""
 
     @property
     def tests(self) -> tuple[TestResult, ...]:

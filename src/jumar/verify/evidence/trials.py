@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from jumar.core.protocols.workspace import ScratchCopy
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
+from jumar.util.errors import JumarError
 from jumar.util.files import open_dir, write_file_at
 from jumar.util.large_output import OutputStore
 from jumar.util.threads import in_thread
@@ -137,6 +138,8 @@ class TrialRunner:
         run, _ = await run_without_results(
             keep_probes(command), self._sandbox, outputs, seconds, variables, output
         )
+        if run.withheld:
+            raise JumarError("a hidden file changed while the tests ran.")
         return replace(run, report=await in_thread(lambda: self._read_results(output, started)))
 
     def _read_results(self, output: Path, started: int) -> TestReport | None:

@@ -38,6 +38,8 @@ async def run_tests(
     env = {**instrument(command, root, probes, sandbox.environment), **env}
     run, remarks = await run_without_results(keep_probes(command), sandbox, outputs, seconds, env)
     times = _xml_times(root, await files_after())
+    if run.withheld:  # a test's failure message could quote the hidden file
+        return run, remarks
     written = [root / path for path, changed in times.items() if reports.get(path) != changed]
     report = await in_thread(lambda: read_results(root, probes, _whole_output(sandbox), written))
     return replace(run, report=report), remarks
@@ -75,7 +77,7 @@ async def run_without_results(
     if ended is None:
         return CheckRun(_TIMED_OUT, output, elapsed, timed_out=True, truncated=capture.truncated), remarks
     run = CheckRun(ended.code, output, elapsed, stages=ended.pipe_status, truncated=capture.truncated)
-    return run, remarks
+    return replace(run, withheld=ended.withheld), remarks
 
 
 def format_remarks(remarks: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from jumar.workspace.policy import SandboxPolicy
+from jumar.workspace.processes import SupervisorClient
 
 
 class SandboxBackend:
@@ -15,6 +16,8 @@ class SandboxBackend:
     """Whether commands have their own /tmp."""
     substitutes = False
     """Whether it can mount a private directory over another, for `SandboxPolicy.substitutes`."""
+    hides_anywhere = False
+    """Whether it can hide a path inside a writable directory too."""
 
     def __init__(self, policy: SandboxPolicy, scratch: Path) -> None:
         self.policy = policy
@@ -26,6 +29,24 @@ class SandboxBackend:
 
     def enforces(self, path: Path) -> bool:
         """Whether the OS itself enforces the policy's read-only or hidden rule for this path."""
+        return False
+
+    def attach(self, supervisor: SupervisorClient) -> None:
+        """Begin to follow the sandbox that `argv_prefix` has started."""
+
+    def detach(self) -> None:
+        """Release what `attach` holds."""
+
+    def hides(self, path: Path) -> bool:
+        """Whether the sandbox, as it was started, keeps commands from reading this hidden path."""
+        return self.enforces(path)
+
+    def lost_masks(self) -> set[Path]:
+        """Return the paths that the sandbox hid at its start, and has stopped hiding."""
+        return set()
+
+    def is_outdated(self) -> bool:
+        """Whether a change on the host calls for a restart, even if the policy is the same."""
         return False
 
     def gaps(self) -> list[str]:

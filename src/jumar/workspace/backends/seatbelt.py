@@ -49,6 +49,7 @@ class Seatbelt(SandboxBackend):
     """The backend for macOS."""
 
     name = "seatbelt"
+    hides_anywhere = True
     program = "/usr/bin/sandbox-exec"
     """Never looked up on PATH, where a command could plant its own."""
 

@@ -15,7 +15,7 @@ from jumar.workspace.e2b.synced_directory import SyncedDirectory
 from jumar.workspace.e2b.vm import VM, GuestProgram, VMLost, sdk_options
 from jumar.workspace.e2b.vm_manager import Notify, VMManager
 from jumar.workspace.environment import command_environment, without_provider_keys
-from jumar.workspace.processes import read_status
+from jumar.workspace.local_process import read_status
 
 _MAX_LINE_CHARS = 4 << 20
 _INTERRUPTED_SECONDS = 0.9
