@@ -6,9 +6,9 @@ from pathlib import Path
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord, plain
 
-_COPIERS = ("mv", "cp", "install", "ln")
+_COPIERS = ("mv", "cp", "ln")
 OVERWRITERS = (*_COPIERS, "truncate", "tee", "dd")
-_COPIER_OPTIONS = "-t --target-directory -S --suffix -m --mode -o --owner -g --group"
+_COPIER_OPTIONS = "-t --target-directory -S --suffix"
 _KEEPING_OPTIONS = ("-n", "--no-clobber", "-i", "--interactive", "-b", "--backup")
 
 
