@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jumar.core.tokens import BYTES_PER_TOKEN, text_tokens
-from jumar.util.text import replace_surrogates
+from jumar.util.text import os_text, replace_surrogates
 
 CODE_SPAN = r"(?<!`)(?P<ticks>`{1,4})(?!`)[^\n]{1,1000}?(?<!`)(?P=ticks)(?!`)"
 _TOKEN = (
@@ -42,7 +42,7 @@ def resolve_reference(word: str, directory: Path, home: Path) -> tuple[Path, boo
     """Return the path that a reference names, and whether it is a file. Most are people or packages."""
     word = word.replace("\\ ", " ").replace("\\", "/")
     bare = re.split(rf"[#)\]{_CJK_PUNCTUATION}]", word)[0].rstrip(".,;:!?*_'\"").lstrip("'\"")
-    for candidate in (word, bare):
+    for candidate in map(os_text, (word, bare)):
         path = home / candidate[2:] if candidate.startswith("~/") else directory / candidate
         if os.path.lexists(path) and not os.path.isdir(path):
             return path, True

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from jumar.core.protocols.workspace import OutputSink
 from jumar.util.errors import JumarError
-from jumar.util.text import clean_output
+from jumar.util.text import clean_output, os_bytes
 from jumar.workspace.local_process import STOP_SECONDS, LocalProcess
 
 _START_SECONDS = 30
@@ -99,9 +99,9 @@ class SupervisorClient:
         errors: OutputSink | None,
     ) -> LocalProcess:
         """Start a command. `argv[0]` is the program's full path."""
-        names = [os.fsencode(arg) for arg in (os.path.basename(argv[0]), *argv[1:])]
-        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        request = marshal.dumps((os.fsencode(argv[0]), names, os.fsencode(cwd), variables))
+        names = [os_bytes(arg) for arg in (os.path.basename(argv[0]), *argv[1:])]
+        variables = {os_bytes(name): os_bytes(value) for name, value in env.items()}
+        request = marshal.dumps((os_bytes(argv[0]), names, os.fsencode(cwd), variables))
         reaper, verify = self._take_reaper(), self.verify if self._check else None
         process = LocalProcess(reaper, request, sink, errors, self._on_finished, self._notify, verify)
         self._running.add(process)
