@@ -1,11 +1,14 @@
 """Reviews through the library: with an approver that waits, and in a crew that pauses."""
 
+import json
+
 import jumar
-from jumar import Answer
+from jumar import Agent, Answer, Crew, Task
 from jumar.frontends.shared.result import result_json
 from jumar.frontends.terminal.render.cards import closing_card, outcome
 from jumar.frontends.terminal.render.rows import RowRenderer
-from jumar.testing import call
+from jumar.testing import ScriptedModel, call
+from jumar.util.threads import run_sync
 from support.runs import write
 from support.service import user_text
 
@@ -42,3 +45,28 @@ async def test_only_an_approval_of_files_that_have_changed_is_asked_again(harnes
     )
     assert outcome(run.of(jumar.events.ModelReplied)[0].message.calls[0], written).plain == "+1500"
     assert "+1500" in "".join(closing_card(RowRenderer({}, "utf-8", lambda: 100), run.report))
+
+
+def test_a_paused_crew_obeys_its_reviewer_after_an_edit(harness, project):
+    model = ScriptedModel([call("Bash", command="echo one >a; touch b"), "First.", "Second."])
+    options = jumar.Options(environ=harness.environ)
+    task = Task("Go.", human_input=True)
+    crew = Crew(
+        [Agent("A", "B", tools=["Bash", "Write"])], [task], llm=model, workspace=project, options=options
+    )
+    session_id = crew.kickoff().session_id
+
+    async def revise():
+        async with jumar.Session(harness.options(None, resume=session_id)) as session:
+            await session.answer(Answer(False, "Say more."))
+
+    write(project, {"a": "edited\n"})
+    run_sync(revise())
+    assert crew.kickoff(resume=session_id).tasks_output[0].report.question.subject == "Second."
+    assert "Say more." in user_text(model.requests[-1])
+
+    write(project, {"a": "edited again\n"})
+    rejected = json.loads(harness.command("answer", session_id, "reject", "--output-format", "json").stdout)
+    assert (rejected["reason"], rejected["changed_files"]) == ("rejected", ["a"])
+    assert not (project / "b").exists() and (project / "a").read_text() == "edited again\n"
+    assert crew.kickoff(resume=session_id).tasks_output[0].report.reason == "rejected"

@@ -21,6 +21,7 @@ from jumar.core.types.messages import Image
 from jumar.core.version import __version__
 from jumar.observability.observers import SessionObservers
 from jumar.options.config import SessionConfig
+from jumar.permissions.approvals import unapplied_rejection
 from jumar.session.report import INTERRUPTED, Report, report_last_turn
 from jumar.session.turn.next_action import next_action
 from jumar.session.turn.strategy import TurnStrategy
@@ -131,6 +132,11 @@ class SessionRuntime:
         if unfinished := history.unfinished:  # no turn may build on half of a restore
             await self.close_main()
             await history.finish(unfinished)
+        if unapplied_rejection(last_turn(log.branch())):
+            await self._finish_rejection()
+            if not prompt.strip():
+                self.report = report_last_turn(log.branch(), self.storage.id)
+                return
         action = next_action(log, prompt, self.options, is_open=self.main is not None)
         if action == "report":
             self.report = report_last_turn(log.branch(), self.storage.id)
@@ -151,6 +157,15 @@ class SessionRuntime:
             learning = asyncio.create_task(_learn(main, events))
             self.learning.add(learning)
             learning.add_done_callback(self.learning.discard)
+
+    async def _finish_rejection(self) -> None:
+        """Revert the last turn, whose review was rejected while it was not running. This opens no model."""
+        if self.main:
+            await Turn(self.main, None, self.parent_budget).resume("", ())
+        else:
+            from jumar.session.turn.rejection import reject_stored_turn
+
+            await reject_stored_turn(self.storage)
 
     async def open_log(self) -> EventLog:
         if self._closed:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.files.restore import WriteFailure
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.git_head import git_head
@@ -18,7 +20,7 @@ from jumar.context.memory import Memory, memory_root
 from jumar.core.events import Remembered, Reminded, Rewound, SessionStarted, TurnStarted
 from jumar.core.journal_queries import latest_event, net_changed_paths
 from jumar.core.log import EventLog, branch_events
-from jumar.core.protocols.snapshots import FileState
+from jumar.core.protocols.snapshots import Delta, FileChange, FileState
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.storage.session_storage import SessionStorage, real_path, require_checkpoint
 from jumar.storage.unfinished import (
@@ -180,6 +182,12 @@ class SessionHistory:
         self._note_changed_files(rewind, rewound)
         self._restores.remove(self._storage.id)
         return failed
+
+    def describe_now(self, deltas: Sequence[Delta]) -> list[FileChange]:
+        """Return the diffs from these deltas' old states to the files as they are now."""
+        with self._tracker() as (_, tracker):
+            current = [replace(delta, after=tracker.capture_path(delta.path)) for delta in deltas]
+            return describe_changes(current, tracker.content)
 
     def _begin(self, rewind: RewindPlan) -> None:
         """Record the restore before anything changes, unless repeating it would do the same anyway."""

@@ -2,13 +2,18 @@
 
 import json
 import re
+from asyncio import sleep
 
+from msgspec.structs import replace
+
+import jumar
 from jumar.checkpoints import diff
 from jumar.frontends.page.document import export_page
 from jumar.storage.archive import SessionArchive
 from jumar.testing import ScriptedModel, call
+from jumar.util.threads import run_sync
 from support.runs import git, repository, write
-from support.service import user_text
+from support.service import in_thread, user_text
 
 APPENDING_CHECK = "echo ran >>test.log"
 
@@ -101,3 +106,40 @@ def test_a_denial_names_all_that_stays_and_reports_no_old_figures(serving, proje
     assert head in report["text"] and (project / "file.txt").read_text() == "one\n"
     assert (run["verdict"], run["evidence_level"]) == ("unverified", "unknown")
     assert (report["after"], report["changes"]) == (None, [])
+
+
+def test_a_question_has_one_answer_whoever_gives_it(serving, harness, project):
+    with serving([bash("touch a"), "Done.", bash("touch b"), "Done."]) as client:
+        run = client.wait(client.start(prompt="Write.", review=True))
+        rejected = harness.command("answer", run["id"], "reject", "--output-format", "json")  # with no key
+        assert (rejected.returncode, json.loads(rejected.stdout)["reason"]) == (1, "rejected")
+        assert not (project / "a").exists()
+        refused = post_answer(client, run, "approve")
+        assert refused.status_code == 409 and "already answered" in refused.text
+        assert (client.view(run)["status"], client.view(run)["reason"]) == ("ended", "rejected")
+
+        run = client.wait(client.say(run, "Again."))
+        options = harness.options(ScriptedModel([]), resume=run["id"])
+        session = jumar.Session(options)
+        run_sync(session.answer(jumar.Answer(True)))
+        for finish in (session.aclose, lambda: run_to_the_end(options), lambda: sleep(0)):
+            refused = post_answer(client, run, "deny")
+            assert refused.status_code == 409 and "already answered" in refused.text
+            run_sync(finish())
+        assert client.view(run)["reason"] == "done" and (project / "b").exists()
+
+
+async def run_to_the_end(options):
+    async with jumar.Session(options) as session:
+        await session.run()
+
+
+def test_a_run_that_cannot_start_says_why_and_can_still_be_denied(serving, harness, project):
+    with serving([bash("touch a"), "Done."]) as client:
+        paused = client.wait(client.start(prompt="Write.", review=True))
+    with in_thread(replace(harness.options(None), model="anthropic/sonnet"), [project]) as client:
+        assert client.wait(client.answer(paused, "deny"))["reason"] == "rejected"
+        run = client.wait(client.start(prompt="Write."))
+        assert files(client, run) == {}
+    assert (run["reason"], run["undelivered"]) == ("harness_error", ["Write."])
+    assert "ANTHROPIC_API_KEY" in run["report"]["text"] and not (project / "a").exists()

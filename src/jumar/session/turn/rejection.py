@@ -9,13 +9,22 @@ from msgspec.structs import replace
 
 from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.rewind import RestorePlan, plan_restore
-from jumar.core.events import ApprovalAnswered, Event, SessionStarted, TurnEnded, TurnStarted
+from jumar.core.events import (
+    ApprovalAnswered,
+    Event,
+    Rewound,
+    SessionStarted,
+    TurnEnded,
+    TurnResumed,
+    TurnStarted,
+)
 from jumar.core.journal_queries import last_turn, latest_event, net_deltas
 from jumar.core.log import EventLog
 from jumar.core.protocols.snapshots import Delta, FileChange
 from jumar.core.types.checks import Judgement
 from jumar.core.types.evidence import Evidence
-from jumar.storage.session_storage import real_path
+from jumar.storage.history import SessionHistory
+from jumar.storage.session_storage import SessionStorage, real_path
 from jumar.util.text import join_truncated
 from jumar.util.threads import in_thread
 from jumar.verify.protection.guard import ProtectionGuard
@@ -49,6 +58,21 @@ async def reject_in_turn(guard: ProtectionGuard, log: EventLog, shown: Sequence[
 
     ended = await _ending(log, plan, failed, describe_now, shown)
     return replace(ended, text=f"{ended.text} {copies}".strip())
+
+
+async def reject_stored_turn(storage: SessionStorage) -> None:
+    """Revert and end the last turn of a session whose agent is not open."""
+    log, history = storage.open(), SessionHistory(storage)
+    turn = last_turn(log.branch())
+    answered = latest_event(turn, ApprovalAnswered)
+    assert answered
+    log.record(TurnResumed())
+    rewind = await history.plan(turn[0].id, conversation=False)
+    # The user may have finished an interrupted attempt, and chosen to skip some files.
+    was_finished = latest_event(log.events[answered.id :], Rewound) is not None
+    failed = history.apply(rewind, skip_failed=was_finished)
+    shown = reviewed_changes(turn, answered.asked) or ()
+    log.record(await _ending(log, rewind.files, failed, history.describe_now, shown))
 
 
 async def _ending(

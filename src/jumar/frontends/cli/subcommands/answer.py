@@ -73,6 +73,8 @@ async def _record_answer(arguments: Namespace, message: str) -> bool:
         if arguments.choice == "reject":
             message = "" if is_review else f"The user said no. {message}".strip()
         await session.answer(Answer(approved, "" if approved else message))
+        if is_review and arguments.choice == "reject":
+            return True  # reverting needs neither the program nor a model
         if needs_code:
             Console(sys.stderr).line(f"The answer is recorded. {again}")
         return not needs_code
