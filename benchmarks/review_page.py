@@ -15,7 +15,7 @@ from jumar.frontends.page.document import export_page
 from jumar.options.config import SessionConfig
 from jumar.storage.archive import SessionArchive
 from jumar.testing import ScriptedModel, call
-from support.browser import chromium
+from support.browser import launch_browser
 from support.service import TOKEN, in_thread
 
 CALLS_A_REPLY = 30
@@ -28,7 +28,7 @@ def busy_until_the_end(browser, url):
     meter.send("Performance.enable", {"timeDomain": "threadTicks"})
     page.goto(url)
     if "#token" in url:
-        page.locator("nav a").first.dispatch_event("click")
+        page.locator("nav li a").first.dispatch_event("click")
     page.wait_for_selector(".state .badge:text('Unverified')", timeout=600_000)
     metrics = {metric["name"]: metric["value"] for metric in meter.send("Performance.getMetrics")["metrics"]}
     elements = page.locator("*").count()
@@ -60,7 +60,7 @@ def measure(browser, root, replies):
     return found | {"as a file": busy_until_the_end(browser, (root / "run.html").as_uri())}
 
 
-with tempfile.TemporaryDirectory() as scratch, chromium(scratch) as browser:
+with tempfile.TemporaryDirectory() as scratch, launch_browser(scratch) as browser:
     short, long = (measure(browser, Path(scratch, str(replies)), replies) for replies in (11, 110))
 for way, (cost, elements) in long.items():
     base = short[way][0]

@@ -1,4 +1,4 @@
-"""Debian's Chromium, driven by Playwright, and a scripted run that shows every part of the review page."""
+"""The system's browser, driven by Playwright, and a scripted run that shows every part of the review page."""
 
 import contextlib
 import os
@@ -8,6 +8,8 @@ from jumar.core.protocols.model import Price
 from jumar.testing import ScriptedModel, call
 
 CHROMIUM = shutil.which("chromium")
+FIREFOX = os.environ.get("TEST_FIREFOX")
+"""The path of a Firefox to use instead. scripts/test-firefox sets it."""
 _QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -18,12 +20,18 @@ _QUIET = [
 
 
 @contextlib.contextmanager
-def chromium(home):
+def launch_browser(home):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         env = {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET, env=env)
+        if FIREFOX:  # this channel drives an unpatched Firefox, over WebDriver BiDi
+            offline = {"network.dns.disabled": True, "network.proxy.type": 0}
+            browser = playwright.firefox.launch(
+                channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=offline, env=env
+            )
+        else:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET, env=env)
         with contextlib.closing(browser):
             yield browser
 
@@ -43,12 +51,12 @@ def bank_model():
 
     read, take = call("Read", file_path="account.py"), "        self.balance -= amount"
     refuse = '        if amount > self.balance:\n            raise ValueError("insufficient funds")\n'
-    task = {"description": "Find the faults", "prompt": "Why do the overdraft and transfer tests fail?"}
+    task = {"description": "Find the bugs", "prompt": "Why do the overdraft and transfer tests fail?"}
     steps = [
         [plan(0), call("Agent", subagent_type="Explore", **task)],
         [call("Grep", pattern="def (withdraw|transfer)"), read],
         "`withdraw` never looks at the balance, and `transfer` pays the money back to its sender.",
-        ["Both faults are in `account.py`. I will mend them one at a time.", plan(1), read],
+        ["Both bugs are in `account.py`. I will fix them one at a time.", plan(1), read],
         edit(take, refuse + take),
         [edit("self.deposit(amount)", "other.deposit(amount)"), plan(3)],
         "`withdraw` now refuses an overdraft, and `transfer` credits the other account.",

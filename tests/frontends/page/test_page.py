@@ -1,8 +1,6 @@
-"""The review page in real Chromium, served and saved."""
+"""The review page in a real browser, served and saved."""
 
-import contextlib
 import json
-import os
 import re
 from unittest import mock
 
@@ -16,93 +14,18 @@ from jumar.core.log import EventLog
 from jumar.core.types.checks import Judgement
 from jumar.core.types.evidence import CodeFinding, Evidence
 from jumar.core.types.messages import Message, ToolCall, ToolResult, Usage
-from jumar.frontends.cli.main import main
 from jumar.frontends.page.document import build_page
 from jumar.testing import ScriptedModel, call
-from support.browser import CHROMIUM, bank_model, chromium
+from support.browser import bank_model
 from support.history import bash, put
+from support.page import BROWSER_MARKS, all_text, expect, open_saved, serving, show, visit
 from support.runs import UNITTEST, copy_example, write
-from support.service import TOKEN, in_thread
+from support.service import TOKEN
 
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed"),
-    pytest.mark.xdist_group("browser"),
-]
+pytestmark = BROWSER_MARKS
 
 MARKUP = "<img src=x onerror=alert(1)><b>"
 CLOSING = "</script><!--<script>alert(2)</script>"
-
-
-@pytest.fixture
-def sandbox():
-    return "none"
-
-
-@pytest.fixture(scope="module")
-def tab(tmp_path_factory):
-    """Not for the whole session: Playwright's event loop would be in the way of async tests."""
-    expect.set_options(timeout=30_000)
-    with chromium(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser.new_page()
-
-
-@pytest.fixture
-def page(tab):
-    """It fails the test on a script's error, a breach of the policy, or a request to another place."""
-    errors = []
-    listeners = {
-        "pageerror": lambda error: errors.append(error),
-        "dialog": lambda dialog: (errors.append(dialog.message), dialog.dismiss()),
-        "console": lambda message: message.text.startswith("Failed to load") or errors.append(message.text),
-        "request": lambda r: re.match("file:|data:|http://127.0.0.1:", r.url) or errors.append(r.url),
-    }
-    for name, listener in listeners.items():
-        tab.on(name, listener)
-    tab.set_viewport_size({"width": 1280, "height": 800})
-    yield tab
-    tab.goto("about:blank")  # or it would go on asking a service that is gone
-    for name, listener in listeners.items():
-        tab.remove_listener(name, listener)
-    assert not errors
-
-
-def serving(harness, model, **options):
-    model = model if isinstance(model, ScriptedModel) else ScriptedModel(model)
-    return in_thread(harness.options(model, memory=False, **options), [harness.project], agrees_to_start=True)
-
-
-def visit(page, client, run):
-    page.goto(f"{client.url}/#token={TOKEN}")
-    page.locator(f"nav a[href$='{run['id']}']").press("Enter")
-
-
-def show(harness, *arguments):
-    with mock.patch.dict(os.environ, harness.environ, clear=True), contextlib.chdir(harness.project):
-        return main(["show", *map(str, arguments)])
-
-
-def open_saved(page, harness, id):
-    file = harness.project.parent / "run.html"
-    assert show(harness, id, "--html", file) == 0
-    page.goto(file.as_uri())
-    return file.read_text()
-
-
-def all_text(page):
-    """With every tab visited and everything unfolded."""
-    for name in ("Tests", "Changes", "Timeline"):
-        page.locator(f"#tab-{name}").dispatch_event("click")
-        page.wait_for_function(
-            """() => {
-                const shut = document.querySelectorAll("details:not([open])");
-                shut.forEach((each) => { each.open = true; each.dispatchEvent(new Event("toggle")); });
-                return !shut.length;
-            }"""
-        )
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
-    return page.locator("main").text_content()
 
 
 def test_a_review_is_read_revised_and_approved_by_keyboard(page, harness, project):
@@ -197,14 +120,14 @@ def test_a_broken_stream_resumes_from_its_last_event_and_a_call_is_denied(page, 
             whole += f"event: {name}\ndata: {json.dumps(data)}\n\n" if id else ""
             if name == "model_replied":
                 break
-        page.route("**/events", cut_the_first)
+        page.route("**/events*", cut_the_first)
         visit(page, client, run)
         expect(page.locator(".is-call .badge")).to_have_text("Running")
         (project / "go").touch()
         expect(page.locator(".question .line.added")).to_have_text("+x")
         page.get_by_role("button", name="Deny", exact=True).click()
         expect(page.locator(".is-end")).to_contain_text("Denied")
-        page.unroute("**/events")
+        page.unroute("**/events*")
         assert asked[:3] == ["0", str(id), str(id)] and not (project / "a").exists()
         expect(page.locator(".is-text")).to_have_text(["First.", "Last."])
         expect(page.locator(".problem")).to_be_empty()

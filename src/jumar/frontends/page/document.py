@@ -13,12 +13,13 @@ from jumar.checkpoints.diff import MAX_TOTAL_CHARS
 from jumar.core.events import Configured, Event, Reminded
 from jumar.core.log import branch_events
 from jumar.frontends.page.changes import as_files, run_changes, turn_changes
+from jumar.frontends.page.markdown import with_markdown
 from jumar.observability.redaction import Redaction
 from jumar.storage.archive import StoredSession
 
 _SCRIPTS = (
-    *("dom", "run_state", "diff", "evidence", "rows", "timeline", "tests"),
-    *("run", "client", "live", "start"),
+    *("dom", "paged", "place", "markdown", "run_state", "diff", "changes", "evidence", "rows", "timeline"),
+    *("tests", "question", "run", "client", "live", "new_run", "dashboard", "start"),
 )
 """The script files. They are joined in this order and share one scope."""
 _ICON = (
@@ -42,6 +43,7 @@ def build_page(saved: dict[str, Any] | None = None) -> tuple[str, str]:
     if saved is None:
         policy, data = f"{policy}; connect-src 'self'", ""
     else:
+        saved = saved | {"events": [with_markdown(event) for event in saved["events"]]}
         # With no "<" in it, nothing can end the element or begin a comment.
         text = json.dumps(saved, separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c")
         data = f'<script type="application/json" id="saved">{text}</script>\n'

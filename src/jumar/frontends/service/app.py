@@ -104,6 +104,7 @@ def _make_router(service: RunService) -> APIRouter:
         id: str,
         after: Annotated[int, Query(ge=0, le=_MAX_EVENT_ID)] = 0,
         last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_EVENT_ID)] = None,
+        markdown: Annotated[bool, Query(include_in_schema=False)] = False,  # only for the page
     ) -> StreamingResponse:
         """Server-sent events, until the run pauses or ends.
 
@@ -112,7 +113,8 @@ def _make_router(service: RunService) -> APIRouter:
         """
         service.questions.catch_up(id)
         scheduler.feeds.require_capacity()
-        frames = scheduler.feeds.follow(id, after if last_event_id is None else last_event_id)
+        start = after if last_event_id is None else last_event_id
+        frames = scheduler.feeds.follow(id, start, markdown=markdown)
         return StreamingResponse(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
     @router.get("/runs/{id}/diff")

@@ -18,8 +18,9 @@ class ApiClient {
     [this.#token, this.#onUnauthorized] = [token, onUnauthorized];
   }
 
-  async json(path, body) {
-    const sent = body && { method: "POST", body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  async json(path, body, extraHeaders) {
+    const headers = { "content-type": "application/json", ...extraHeaders };
+    const sent = body && { method: "POST", body: JSON.stringify(body), headers };
     return (await this.#request(path, { ...sent, signal: AbortSignal.timeout(SILENCE_MS) })).json();
   }
 
@@ -30,7 +31,7 @@ class ApiClient {
     let timer = watch();
     try {
       const options = { headers: { "last-event-id": after }, signal: AbortSignal.any([signal, silence.signal]) };
-      const { body } = await this.#request(`runs/${id}/events`, options);
+      const { body } = await this.#request(`runs/${id}/events?markdown=true`, options);
       const reader = body.pipeThrough(new TextDecoderStream()).getReader();
       for (let rest = "", read; !(read = await reader.read()).done; ) {
         clearTimeout(timer);

@@ -1,4 +1,4 @@
-// Unified diffs.
+// One file's unified diff.
 
 function diffLines(diff) {
   const lines = [];
@@ -16,36 +16,61 @@ function diffLines(diff) {
   return lines;
 }
 
-function diffView(lines) {
-  const box = el("div.diff");
-  const more = paged(box, lines, 500, "line", ({ kind, text, old, now, untested }) =>
-    el(`div.line.${kind}${untested ? ".untested" : ""}`, { "data-old": old ?? "", "data-new": now ?? "" },
-      el("code", text, untested && el("span.mark-untested", "no test runs this"))),
-  );
-  return [box, more];
+/** Groups lines into rows. Side by side, a removed line shares its row with the line that replaces it. */
+function diffRows(lines, sideBySide) {
+  const rows = [];
+  let unpaired = 0; // the first row that holds only a removed line
+  for (const line of lines) {
+    if (sideBySide && line.kind === "added" && unpaired < rows.length) {
+      rows[unpaired++].lines.push(line);
+      continue;
+    }
+    rows.push({ lines: [line] });
+    if (line.kind !== "removed") unpaired = rows.length;
+  }
+  // A key does not depend on line numbers, which an edit further up would change.
+  const counts = new Map();
+  for (const row of rows) {
+    const text = row.lines.map((line) => `${line.untested ? "!" : ""}${line.text}`).join("\n");
+    counts.set(text, (counts.get(text) ?? 0) + 1);
+    row.key = `${counts.get(text)} ${text}`;
+  }
+  return rows;
 }
 
-function changesView(files, untested) {
-  if (!files.length) return el("p.empty", "No files have changed.");
-  const box = el("div.files");
-  let room = 1500; // lines that are open at first
-  const more = paged(box, files, 100, "file", (file) => {
-    const lines = diffLines(file.diff);
-    const ranges = untested.filter(({ path }) => path === file.path);
-    const inRange = (now) => ranges.some(({ first_line, last_line }) => first_line <= now && now <= last_line);
-    const marked = lines.filter((line) => line.kind === "added" && inRange(line.now));
-    for (const line of marked) line.untested = true;
-    const count = (kind) => lines.filter((line) => line.kind === kind).length;
-    const [added, removed] = [count("added"), count("removed")];
-    const summary = [
-      el("code.path", file.path),
-      file.kind !== "modified" && badge(capitalize(file.kind), file.kind === "added" ? "good" : "bad"),
-      marked.length && badge(`${pluralize(marked.length, "line")} untested`, "wait"),
-      el("span.counts", added && el("span.good", `+${added}`), removed && el("span.bad", `−${removed}`)),
-    ];
-    room -= Math.min(lines.length, 500);
-    return fold(".file", summary, () => (lines.length ? diffView(lines) : el("p.empty", "It is empty.")), room > 0);
+/** A line's text, with the words highlighted in which it differs from the line beside it. */
+function comparedText(text, otherText) {
+  const [words, others] = [text, otherText].map((line) => line.slice(1).match(/\w+|\s+|[^\w\s]+/g) ?? []);
+  const shorter = Math.min(words.length, others.length);
+  let head = 0, tail = 0;
+  while (head < shorter && words[head] === others[head]) head += 1;
+  while (head + tail < shorter && words.at(-1 - tail) === others.at(-1 - tail)) tail += 1;
+  if (!head && !tail) return markInvisible(text);
+  const part = (start, end) => markInvisible(words.slice(start, end).join(""));
+  const end = words.length - tail;
+  return [text[0], part(0, head), el("span.differs", part(head, end)), part(end)];
+}
+
+function diffRowView(row) {
+  const lineNodes = row.lines.map(({ kind, text, untested }, index) => {
+    const other = row.lines[1 - index];
+    const shown = other ? comparedText(text, other.text) : markInvisible(text);
+    return el(`div.line.${kind}${untested ? ".untested" : ""}`,
+      el("code", shown, untested && el("span.mark-untested", "no test runs this")));
   });
-  return [box, more];
+  const update = ({ lines }) =>
+    lines.forEach(({ old = "", now = "" }, index) => Object.assign(lineNodes[index].dataset, { old, new: now }));
+  return { node: el("div.row", lineNodes), update };
+}
+
+class DiffView {
+  #rows = new PagedList(el("div.diff"), { noun: "line", first: 1000, step: 5000, create: diffRowView });
+  node = el("div", this.#rows.box, this.#rows.more);
+
+  show(lines, sideBySide = false) {
+    this.#rows.box.classList.toggle("split", sideBySide);
+    this.#rows.show(diffRows(lines, sideBySide));
+    return this.node;
+  }
 }
 

@@ -1,11 +1,30 @@
 // Helpers that build elements. Strings only ever become text nodes, and the page's policy forbids setting HTML.
 
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const INVISIBLE = /[\p{Default_Ignorable_Code_Point}\u2028\u2029]/u;
+const INVISIBLE_IN_NAMES = /[\p{Default_Ignorable_Code_Point}\p{Cc}\u2800]|(?! )\p{Z}|^ | $/u;
+
+function spell(character) {
+  const code = character.codePointAt(0).toString(16).padStart(4, "0");
+  return code.length > 4 ? `\\u{${code}}` : `\\u${code}`;
+}
 
 /** Escapes control characters, which could hide or reorder the text around them. */
 function printable(text) {
-  const spell = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return String(text).replaceAll("\r\n", "\n").replace(UNPRINTABLE, spell);
+}
+
+/** Spells out and highlights the characters that cannot be seen, except for those inside an emoji. */
+function markInvisible(text, invisible = INVISIBLE) {
+  if (!invisible.test(text)) return [text];
+  const parts = [];
+  let end = 0;
+  for (const { 1: character, index } of text.matchAll(new RegExp(`\\p{RGI_Emoji}|(${invisible.source})`, "gv"))) {
+    if (!character) continue;
+    parts.push(text.slice(end, index), el("mark", { title: "An invisible character" }, spell(character)));
+    end = index + character.length;
+  }
+  return [...parts, text.slice(end)];
 }
 
 function nodes(children) {
@@ -22,7 +41,7 @@ function el(spec, ...children) {
     if (typeof value === "function") node.addEventListener(name, value);
     else node.setAttribute(name, value);
   }
-  node.append(...nodes(children));
+  for (const child of nodes(children)) node.append(child);
   return node;
 }
 
@@ -48,32 +67,6 @@ function fold(spec, summary, body, open = false) {
   node.open = open;
   draw();
   return node;
-}
-
-/** Shows `step` items, and a button for the next ones. */
-function paged(box, items, step, noun, draw) {
-  let shown = 0;
-  const more = el("button.more", { type: "button", click: () => next() });
-  const next = () => {
-    for (const item of items.slice(shown, (shown += step))) box.append(draw(item));
-    more.hidden = shown >= items.length;
-    fill(more, `Show more (${pluralize(items.length - shown, noun)} left)`);
-  };
-  next();
-  return more;
-}
-
-/** Renders a model's text, with inline code and fenced blocks. */
-function prose(text) {
-  const inline = (part) =>
-    part.split(/`([^`\n]+)`/, 1e5).map((piece, index) => (index % 2 ? el("code", piece) : piece));
-  const box = el("div.prose");
-  text.trim().split(/^```.*\n?/m).forEach((part, index) => {
-    const pieces = inline(part.trim());
-    if (index % 2) box.append(el("pre", part.trimEnd()));
-    else if (part.trim()) box.append(el("p", pieces.length > 2000 ? part.trim() : pieces));
-  });
-  return box;
 }
 
 const NUMBERS = new Intl.NumberFormat("en");

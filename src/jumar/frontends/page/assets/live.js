@@ -1,30 +1,29 @@
-// The served page: the list of runs, and one run followed as it happens.
+// Follows one run of the service as it happens.
 
 const POLL_MS = 3000;
-const RUNS_PER_PAGE = 50;
 
 /** Streams one run's events into its view. */
 class RunFollower {
   #stop = new AbortController();
   #sleeper = new Sleeper();
-  #filesAt = -1;
+  #filesSleeper = new Sleeper();
   #fetchingFiles = false;
   #due = false;
 
-  /** `host` has the callbacks `status`, `problem` and `show`. */
-  constructor(client, id, host) {
-    Object.assign(this, { client, id, host });
-    const post = (path, body) => client.json(`runs/${id}/${path}`, body).finally(() => this.#sleeper.wake());
-    this.view = new RunView({
-      answer: (question, decision, feedback) => post(`questions/${question}/answer`, { decision, feedback }),
-      interrupt: () => post("interrupt", {}).catch((error) => host.problem(error.message)),
-    });
+  /** `host` has the callbacks `status`, `problem` and `show`. The view may have followed the run before. */
+  constructor(client, id, view, host) {
+    Object.assign(this, { client, id, view, host });
+    view.onScopeChange = () => this.#drawSoon();
     this.#follow();
+  }
+
+  wake() {
+    this.#sleeper.wake();
   }
 
   stop() {
     this.#stop.abort();
-    this.#sleeper.wake();
+    this.wake();
   }
 
   /** The service ends a stream when its run pauses or ends. Another client may resume it, so reconnect. */
@@ -54,6 +53,7 @@ class RunFollower {
       const first = !view.run;
       view.run = data;
       this.host.status(data);
+      if (data.status !== "running") this.#filesSleeper.wake();
       if (first) {
         view.draw();
         this.host.show(view.node);
@@ -83,123 +83,26 @@ class RunFollower {
   }
 
   async #fetchFiles() {
-    const { filesAt } = this.view.runState;
-    if (this.#fetchingFiles || filesAt === this.#filesAt) return;
+    const { view } = this;
+    const { scope, filesVersion } = view;
+    if (this.#fetchingFiles || filesVersion === view.loadedVersion) return;
     this.#fetchingFiles = true;
+    let failed = false;
     try {
-      this.view.files = filesAt ? (await this.client.json(`runs/${this.id}/diff`)).files : [];
-      this.#filesAt = filesAt;
-      this.#drawSoon();
+      const { files } = view.runState.filesAt ? await this.client.json(`runs/${this.id}/diff?scope=${scope}`) : { files: [] };
+      if (this.#stop.signal.aborted) return;
+      Object.assign(view, { files, loadedVersion: filesVersion });
+      view.draw();
     } catch (error) {
-      this.view.files = null; // an old diff must not be mistaken for the current one
-      if (!this.#stop.signal.aborted) this.host.problem(`The changes cannot be loaded. ${error.message}`);
+      if (this.#stop.signal.aborted) return;
+      failed = true;
+      Object.assign(view, { files: null, loadedVersion: null }); // an old diff must not be mistaken for the current one
+      this.host.problem(`The changes cannot be loaded. ${error.message}`);
     }
-    await new Sleeper().sleep(1000);
+    // A run that is working changes files often. A question ends the wait.
+    if (failed || view.run.status === "running") await this.#filesSleeper.sleep(1000);
     this.#fetchingFiles = false;
     this.#drawSoon();
   }
-}
-
-/** The list of runs, beside the selected run. */
-class Dashboard {
-  #follower = null;
-  #limit = RUNS_PER_PAGE;
-  #links = new Map();
-  #sleeper = new Sleeper();
-  #closed = false;
-  #status = "";
-  #list = el("ol");
-  #none = el("p.empty", { hidden: "" }, "There are no runs yet. Start one with POST /v1/runs.");
-  #older = el("button.more", { hidden: "", click: () => this.#showOlder() }, "Show older runs");
-  #main = el("main", { tabindex: -1 });
-  #problem = el("p.problem", { role: "status" });
-  #spoken = el("p.unseen", { role: "status" });
-
-  constructor(client, signOut) {
-    this.client = client;
-    const skip = el("button.skip", { click: () => this.#main.focus() }, "Skip to the run");
-    const top = el("div.top", brand(), el("button.plain", { click: () => signOut() }, "Sign out"));
-    const nav = el("nav", { "aria-label": "Runs" }, top, this.#list, this.#none, this.#older);
-    this.node = el("div.dashboard", skip, nav, this.#main, this.#problem, this.#spoken);
-    this.#poll();
-  }
-
-  open(id) {
-    this.#follower?.stop();
-    this.#follower = id ? new RunFollower(this.client, id, this) : null;
-    this.node.classList.toggle("has-run", Boolean(id));
-    document.title = "jumar";
-    this.show(el("p.empty", id ? "Loading…" : "Choose a run."));
-    for (const [each, link] of this.#links) link.ariaCurrent = each === id ? "page" : null;
-    if (id) this.#main.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }
-
-  close() {
-    this.#closed = true;
-    this.#follower?.stop();
-  }
-
-  show(node) {
-    fill(this.#main, el("a.back", { href: "#/" }, "‹ All runs"), node);
-  }
-
-  problem(text) {
-    redraw(this.#problem, [text], () => text);
-  }
-
-  status(run) {
-    const status = run.question ? questionTitle(run.question) : statusBadge(run).textContent;
-    this.problem("");
-    if (status !== this.#status) this.#sleeper.wake();
-    redraw(this.#spoken, [(this.#status = status)], () => status);
-  }
-
-  #showOlder() {
-    this.#limit += 2 * RUNS_PER_PAGE;
-    this.#sleeper.wake();
-  }
-
-  async #poll() {
-    for (let first = true; !this.#closed; await this.#sleeper.sleep(POLL_MS), first = false) {
-      if (document.hidden && !first) continue;
-      try {
-        const runs = [];
-        let next = null;
-        do {
-          const page = await this.client.json(`runs?limit=${Math.min(this.#limit, 1000)}${next ? `&before=${next}` : ""}`);
-          runs.push(...page.runs);
-          next = page.next;
-        } while (next && runs.length < this.#limit);
-        this.#drawList(runs, next);
-        if (!this.#follower) this.problem("");
-      } catch (error) {
-        if (!this.#follower) this.problem(`${error.message} Trying again…`);
-      }
-    }
-  }
-
-  #drawList(runs, next) {
-    const links = new Map(runs.map(({ id }) => [id, this.#links.get(id) ?? el("li", el("a", { href: `#/runs/${id}` })).firstChild]));
-    for (const [id, link] of this.#links) if (!links.has(id)) link.parentNode.remove();
-    runs.forEach((run, index) => {
-      const link = links.get(run.id);
-      const status = statusBadge(run.waits_for ? { status: "paused" } : run);
-      redraw(link, [run.title, status.textContent], () => [
-        el("span.title", oneLine(run.title) || "Untitled"),
-        el("span.under", status, el("span.aside", `${run.workspace.split("/").pop()} · ${shortDate(run.created_at)}`)),
-      ]);
-      link.ariaCurrent = run.id === this.#follower?.id ? "page" : null;
-      // An item that is in its place stays there, and so keeps the focus.
-      if (this.#list.children[index] !== link.parentNode) this.#list.insertBefore(link.parentNode, this.#list.children[index]);
-    });
-    [this.#links, this.#none.hidden, this.#older.hidden] = [links, runs.length > 0, !next];
-  }
-}
-
-function shortDate(at) {
-  const date = new Date(at * 1000);
-  const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], today ? { timeStyle: "short" } : { month: "short", day: "numeric" });
 }
 

@@ -6,16 +6,18 @@ const QUESTIONS = new Map([
   ["plan", "Go ahead with this plan?"],
   ["review", "Accept this work?"],
 ]);
+/** The ends of a turn whose text is the model's own answer. */
+const VERDICT_REASONS = ["done", "check_failed", "unverified", "denied"];
 const questionTitle = (question) => QUESTIONS.get(question.kind) ?? "Proceed?";
 const checkPassed = (run) => run.exit_code === 0 && !run.timed_out;
-const subjectView = ({ kind, subject }) =>
-  kind === "plan" || kind === "review" ? prose(subject) : el("pre.whole", subject);
+const subjectView = ({ kind, subject }, markdown) =>
+  kind === "plan" || kind === "review" ? prose(subject, markdown?.text) : el("pre.whole", markInvisible(subject));
 const output = (text) => el("pre", { tabindex: 0 }, text);
 
 /** Shows what an edit would change, since its subject is only a path. A review's diff has its own tab. */
 function changeView({ kind, diff, call }) {
   if (kind !== "tool" || !["Edit", "Write"].includes(call?.name)) return null;
-  return diff ? diffView(diffLines(diff)) : output(JSON.stringify(call.arguments, null, 2));
+  return diff ? new DiffView().show(diffLines(diff)) : output(JSON.stringify(call.arguments, null, 2));
 }
 
 function checkSummary(run) {
@@ -25,9 +27,18 @@ function checkSummary(run) {
 }
 
 /** How a turn ended, as a text and a tone. */
-function endLabel(reason, verdict, level) {
+function endLabel(reason, verdict, level, expired) {
+  if (expired && reason === "rejected") return ["Expired", "wait"];
   if (["done", "check_failed", "unverified"].includes(reason)) return verdictLabel(verdict, level);
   return [capitalize(reason), ["interrupted", "rejected", "stopped"].includes(reason) ? "plain" : "bad"];
+}
+
+/** What became of a question, as a text and a tone. */
+function answerLabel(question, answer, askedAgain) {
+  if (!answer) return ["Not answered", "wait"];
+  if (answer.expired) return ["Nobody answered in time", "wait"];
+  if (answer.approved) return askedAgain ? ["Approved, but asked again", "wait"] : ["Approved", "good"];
+  return [answer.message && question.kind === "review" ? "Sent back" : "Denied", "bad"];
 }
 
 function noteText(event) {
@@ -51,15 +62,17 @@ function noteText(event) {
 
 function fileNames(deltas) {
   // A byte that is not UTF-8 is stored as NUL and two hex digits.
-  const names = deltas.slice(0, 8).map((delta) => el("code", delta.name.replaceAll("\0", "\\x")));
+  const names = deltas.slice(0, 8).map(({ name, after }) =>
+    el("code", markInvisible(name.replaceAll("\0", "\\x"), INVISIBLE_IN_NAMES), isSymlink(after) && " (symlink)"),
+  );
   return [names, deltas.length > names.length && `and ${number(deltas.length - names.length)} more`];
 }
 
 const ROWS = {
   user: ({ text, event }) => el("div.user", el("div.label", "User", el("span.aside", formatDate(event.at))), el("p", text)),
-  text: ({ text }) => prose(text),
-  thought: ({ text }) => fold(".step", el("span.name.quiet", "Thinking"), () => prose(text)),
-  plan: ({ event }) => fold(".step", el("span.name", capitalize(event.kind)), () => prose(event.text)),
+  text: ({ text, event }) => prose(text, event.markdown?.text),
+  thought: ({ text, event }) => fold(".step", el("span.name.quiet", "Thinking"), () => prose(text, event.markdown?.thinking)),
+  plan: ({ event }) => fold(".step", el("span.name", capitalize(event.kind)), () => prose(event.text, event.markdown?.text)),
   note: ({ event }) => el(`p.note${event.type === "notice" ? ".warning" : ""}`, noteText(event)),
 
   files: ({ event, deltas }) =>
@@ -74,22 +87,21 @@ const ROWS = {
     return fold(".step", summary, () => output(run.output || "(no output)"));
   },
 
-  question({ event: { question }, answer }) {
-    const refusal = answer?.message && question.kind === "review" ? "Sent back" : "Denied";
-    const decision = answer?.approved ? "Approved" : refusal;
+  question({ event: { question, markdown }, answer, askedAgain }) {
     const summary = [
       el("span.name", questionTitle(question)),
-      el("span.subject", answer ? badge(decision, answer.approved ? "good" : "bad") : badge("Not answered", "wait")),
+      el("span.subject", badge(...answerLabel(question, answer, askedAgain))),
     ];
     return [
-      fold(".step", summary, () => [el("p.note", question.reason), subjectView(question)]),
-      answer?.message && el("div.user", el("div.label", "Reply"), el("p", answer.message)),
+      fold(".step", summary, () => [el("p.note", question.reason), subjectView(question, markdown)]),
+      answer?.message && !answer.expired && el("div.user", el("div.label", "Reply"), el("p", answer.message)),
     ];
   },
 
-  end({ event: { reason, text, judgement } }) {
-    const [title, tone] = endLabel(reason, judgement.verdict, judgement.evidence?.level);
-    const stoppedShort = !["done", "check_failed", "unverified", "denied"].includes(reason);
+  end({ event: { reason, text, judgement }, expired }) {
+    const [title, tone] = endLabel(reason, judgement.verdict, judgement.evidence?.level, expired);
+    if (reason === "rejected") return el(`div.end.${tone}`, el("strong", title), el("p", text));
+    const stoppedShort = !VERDICT_REASONS.includes(reason);
     const evidence = judgement.verdict !== "failed" && judgement.evidence && evidenceView(judgement.evidence);
     return el(`div.end.${tone}`, el("strong", title), stoppedShort && el("p", text), el("p", judgement.reason), evidence);
   },

@@ -4,9 +4,9 @@ const TABS = ["Timeline", "Changes", "Tests"];
 const SUBAGENT_MARKS = { running: "in_progress", done: "completed", failed: "stopped" };
 const TODO_STATES = { pending: "To do", in_progress: "In progress", completed: "Done" };
 
-function statusBadge({ status, reason, verdict, evidence_level }) {
+function statusBadge({ status, reason, verdict, evidence_level, expired }) {
   if (status === "paused") return badge("Waiting for you", "wait");
-  if (status === "ended") return badge(...endLabel(reason ?? "ended", verdict ?? "unverified", evidence_level));
+  if (status === "ended") return badge(...endLabel(reason ?? "ended", verdict ?? "unverified", evidence_level, expired));
   return badge(capitalize(status), status === "running" ? "busy" : "plain");
 }
 
@@ -14,18 +14,32 @@ class RunView {
   runState = new RunState();
   /** The run, as the API returns it. */
   run = null;
+  /** The changed files, or null while they are not known. They stay on screen until newer ones have come. */
   files = null;
+  /** The `filesVersion` that `files` was loaded for. */
+  loadedVersion = null;
+  onScopeChange = () => {};
   /** Live progress that is not yet in any event. */
   doing = "";
   #actions;
   #tab = null;
+  /** How far each tab was scrolled when it was left. */
+  #depths = [0, 0, 0];
+  /** The tab and its depth from which the reader jumped to the question. */
+  #jumpedFrom = null;
+  #chosenScope = null;
+  #questionId = null;
+  #question;
   #timeline = new Timeline();
+  #changes = new ChangesView((scope) => this.#chooseScope(scope));
+  #tests = new TestsView();
   #parts = {
     heading: el("header.heading"),
     figures: el("dl.figures"),
-    question: el("div"),
+    outcome: el("div"),
     tabs: el("div", { role: "tablist", "aria-label": "Views of the run", keydown: (event) => this.#onTabKey(event) }),
     call: el("div.call", { hidden: "" }),
+    back: el("div.call", { hidden: "" }, el("button", { click: () => this.#backFromQuestion() }, "Back to where you were")),
     doing: el("p.doing"),
     side: el("aside.side"),
   };
@@ -35,30 +49,54 @@ class RunView {
   );
 
   /** `actions` has `answer` and `interrupt`. A saved page has none. */
-  constructor(actions) {
-    const { heading, figures, question, tabs, call, doing, side } = this.#parts;
+  constructor(id, actions) {
+    const { heading, figures, outcome, tabs, call, back, doing, side } = this.#parts;
     this.#actions = actions;
+    this.#question = new QuestionCard(id, actions, () => this.#onAnswered());
+    const question = this.#question.node;
     // The button that jumps to a question shows only while the question is off screen.
-    new IntersectionObserver((seen) => (call.hidden = seen.at(-1).isIntersecting), { rootMargin: "-56px 0px 0px" }).observe(question);
+    const onSeen = (entries) => {
+      call.hidden = entries.at(-1).isIntersecting;
+      back.hidden = !call.hidden || !this.#jumpedFrom;
+    };
+    new IntersectionObserver(onSeen, { rootMargin: "-56px 0px 0px" }).observe(question);
     tabs.append(...this.#tabs);
     this.#panels[0].append(side, el("div.flow", this.#timeline.node, doing));
     this.#panels[0].classList.add("timeline");
-    this.node = el("article.run", heading, figures, question, el("div.bar", tabs, call), this.#panels);
+    this.#panels[1].append(this.#changes.node);
+    this.#panels[2].append(this.#tests.node);
+    this.node = el("article.run", heading, figures, outcome, question, el("div.bar", tabs, call, back), this.#panels);
   }
 
-  draw() {
-    const { run, runState, files } = this;
-    const { heading, figures, question, call, doing, side } = this.#parts;
+  /** Which changes are shown. A review is about one turn, and so is what remains after it is denied. */
+  get scope() {
+    const reviewed = this.run.question?.kind === "review" || this.run.reason === "rejected";
+    return this.#chosenScope ?? (reviewed ? "turn" : "run");
+  }
+
+  /** Changes whenever the files to show may have. */
+  get filesVersion() {
+    return [this.scope, this.runState.filesAt, this.runState.ended?.id].join();
+  }
+
+  draw({ mayFollow = true } = {}) {
+    const { run, runState } = this;
+    const { heading, figures, outcome, call, doing, side } = this.#parts;
     const page = document.documentElement;
-    const follows = this.#tab === 0 && scrollY > 0 && scrollY + innerHeight >= page.scrollHeight - 40;
+    const atTheEnd = scrollY > 0 && scrollY + innerHeight >= page.scrollHeight - 40;
+    const follows = mayFollow && this.#tab === 0 && atTheEnd;
+    if (run.question && run.question.id !== this.#questionId) this.#chosenScope = null;
+    this.#questionId = run.question?.id;
+    const { scope, files } = this;
     this.#tab ??= run.question?.kind === "review" ? 1 : 0;
     document.title = `${run.question ? "● " : ""}${oneLine(run.title, 60)} · jumar`;
 
     const state = [run.title, run.status, run.reason, run.verdict, run.evidence_level, run.blocked_by, run.question?.id, runState.started];
     redraw(heading, state, () => this.#heading());
     redraw(figures, [runState.lastId], () => this.#figures());
-    redraw(question, [run.question?.id], () => run.question && this.#question(run.question));
-    const toQuestion = () => question.firstChild.focus();
+    redraw(outcome, [run.status, run.reason, run.report?.text], () => this.#outcome());
+    this.#question.draw(run, runState);
+    const toQuestion = () => this.#jumpToQuestion();
     redraw(call, [run.question?.id], () => run.question && this.#actions && el("button", { click: toQuestion }, "Answer the question"));
 
     const tests = (runState.after ?? runState.before)?.report?.tests.length;
@@ -74,19 +112,62 @@ class RunView {
       fill(doing, run.status === "running" && !run.question && (this.doing.trim() || "Working…"));
       if (follows) scrollTo(0, page.scrollHeight);
     } else if (this.#tab === 1) {
-      const { untested } = runState;
-      redraw(this.#panels[1], [files, untested], () => (files ? changesView(files, untested ?? []) : el("p.empty", "Loading the changes…")));
+      const underReview = scope === "turn" && run.question?.kind === "review";
+      this.#changes.show({ files, current: this.loadedVersion === this.filesVersion, scope, underReview, runState });
     } else {
-      redraw(this.#panels[2], [runState.before, runState.after, runState.started], () => testsView(runState));
+      this.#tests.show(runState);
     }
   }
 
+  /** Switches tabs. A reader who had scrolled into a tab comes back to the same place in it. */
   #choose(index) {
-    const { question } = this.#parts;
-    const top = Math.min(scrollY, question.offsetTop + question.offsetHeight);
+    if (index === this.#tab) return;
+    const top = Math.min(scrollY, this.#tabsTop);
+    this.#depths[this.#tab] = scrollY - top;
     this.#tab = index;
-    this.draw();
-    scrollTo(0, top);
+    this.draw({ mayFollow: false });
+    scrollTo(0, this.#depths[index] ? this.#tabsTop + this.#depths[index] : top);
+  }
+
+  get #tabsTop() {
+    const { node } = this.#question;
+    return node.offsetTop + node.offsetHeight;
+  }
+
+  #jumpToQuestion() {
+    this.#jumpedFrom = { tab: this.#tab, depth: scrollY - this.#tabsTop };
+    this.#question.node.firstChild.focus();
+  }
+
+  #backFromQuestion() {
+    const { tab, depth } = this.#jumpedFrom;
+    this.#jumpedFrom = null;
+    this.#parts.back.hidden = true;
+    this.#choose(tab);
+    this.#tabs[tab].focus({ preventScroll: true });
+    scrollTo(0, this.#tabsTop + depth);
+  }
+
+  #chooseScope(scope) {
+    this.#chosenScope = scope;
+    this.onScopeChange();
+  }
+
+  #onAnswered() {
+    this.#jumpedFrom = null;
+    this.#parts.back.hidden = true;
+    if (!this.node.isConnected) return;
+    this.#choose(0);
+    this.#tabs[0].focus();
+  }
+
+  /** Why the run ended, where its verdict does not say. A run that could not start has no event for it. */
+  #outcome() {
+    const { run, runState: { ended } } = this;
+    if (run.status !== "ended" || !run.reason || VERDICT_REASONS.includes(run.reason)) return null;
+    const [title, tone] = endLabel(run.reason, run.verdict, run.evidence_level, run.expired);
+    const unsent = (run.undelivered ?? []).map((text) => el("div.user", el("div.label", "Not sent to the model"), el("p", text)));
+    return el(`div.end.outcome.${tone}`, el("strong", title), el("p", run.report?.text ?? ended?.text), unsent);
   }
 
   #onTabKey(event) {
@@ -144,43 +225,6 @@ class RunView {
       subagents.size && el("section", el("h2", "Subagents", el("span.aside", subagents.size > 12 ? `latest 12 of ${subagents.size}` : "")),
         el("ol", [...subagents.values()].slice(-12).map(subagent))),
     ];
-  }
-
-  #question(question) {
-    return el("section.question", { tabindex: -1, "aria-label": "Waiting for an answer" },
-      el("h2", questionTitle(question)),
-      el("p.note", question.reason),
-      subjectView(question),
-      changeView(question),
-      this.#actions ? this.#answerForm(question) : el("p.note", "This is a saved copy. Answer with ", el("code", `jumar answer ${this.run.id}`)));
-  }
-
-  #answerForm(question) {
-    const feedback = el("textarea", { rows: 2, "aria-label": "Feedback", placeholder: "To revise, say what should change" });
-    const errorText = el("p.error", { role: "alert" });
-    const answer = async (decision) => {
-      const text = feedback.value.trim();
-      if ((decision === "revise") !== Boolean(text)) {
-        fill(errorText, text ? "Only Revise sends your feedback. Choose it, or empty the box." : "Say what should change.");
-        return feedback.focus();
-      }
-      form.disabled = true;
-      try {
-        await this.#actions.answer(question.id, decision, text);
-        this.#choose(0);
-        this.#tabs[0].focus();
-      } catch (error) {
-        fill(errorText, error.message);
-        form.disabled = false;
-      }
-    };
-    const button = (spec, decision, text) => el(spec, { click: () => answer(decision) }, text);
-    const form = el("fieldset", feedback, errorText, el("div.buttons",
-      button("button.primary", "approve", "Approve"),
-      button("button", "revise", "Revise"),
-      button("button.danger", "deny", question.kind === "review" ? "Deny and undo" : "Deny"),
-      el("span.aside", `Expires ${formatDate(question.expires_at)}`)));
-    return form;
   }
 }
 

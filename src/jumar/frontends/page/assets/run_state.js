@@ -1,6 +1,7 @@
 // Builds a run's state from its journal events. A field that has its default value is missing from an event.
 
 const isFolder = (state) => !state || (state.mode & 0o170000) === 0o040000;
+const isSymlink = (state) => Boolean(state) && (state.mode & 0o170000) === 0o120000;
 
 /** The timeline rows, subagents, to-do list, checks and totals of one run. */
 class RunState {
@@ -11,7 +12,11 @@ class RunState {
   filesAt = 0;
   /** The lines that no test runs. Null once a file has changed, which may have moved them. */
   untested = null;
+  /** The paths that are symlinks, or were when they were deleted. */
+  symlinks = new Set();
   #working = false;
+  /** The row of this turn's latest review, until the model works again. */
+  #review = null;
   #latestCall = null;
 
   constructor() {
@@ -20,6 +25,11 @@ class RunState {
 
   get lastId() {
     return this.events.length;
+  }
+
+  /** The verdict on the work that waits for a review. */
+  get reviewJudgement() {
+    return this.ended?.reason === "paused" ? this.ended.judgement : null;
   }
 
   add(event) {
@@ -42,6 +52,10 @@ class RunState {
     if (event.type === "turn_ended") this.#working = false;
     if (event.deltas) this.filesAt = event.id;
     if (event.deltas?.length) this.untested = null;
+    for (const { name, before, after } of event.deltas ?? []) {
+      if (isSymlink(after ?? before)) this.symlinks.add(name);
+      else this.symlinks.delete(name);
+    }
     if (event.type === "evidence_gathered") this.untested = event.evidence?.untested ?? null;
     if (event.type !== "model_replied") return;
     const { input = 0, output = 0, cache_read = 0, cache_write = 0 } = event.usage;
@@ -59,7 +73,8 @@ class RunState {
     this.calls = new Map();
     this.questions = new Map();
     this.todos = [];
-    this.#latestCall = null;
+    this.turns = 0;
+    this.#latestCall = this.#review = null;
     this.started = this.ended = this.before = this.after = this.waiting = null;
     for (const event of branch) this.#apply(event);
   }
@@ -81,7 +96,8 @@ class RunState {
       case "configured":
         return event.options?.model && (this.started = { ...this.started, model: event.options.model });
       case "turn_started":
-        this.before = this.after = null;
+        this.turns += 1;
+        this.before = this.after = this.#review = null;
         this.#abandonCalls();
       // falls through
       case "turn_resumed":
@@ -100,6 +116,7 @@ class RunState {
         const joined = (type) => parts.filter((part) => part.type === type).map((part) => part.text).join("\n\n");
         if (subagent) subagent.tokens += Object.values(event.usage).reduce((sum, count) => sum + count, 0);
         if (event.purpose !== "work") return;
+        this.#review = null;
         if (joined("thinking").trim()) row("thought", { text: joined("thinking") });
         if (joined("text").trim()) row("text", { text: joined("text") });
         return parts.filter((part) => part.type === "tool_call").forEach(callRow);
@@ -126,7 +143,10 @@ class RunState {
         return subagent && (subagent.ended = event) && update(subagent.row, {});
       case "approval_asked":
         this.waiting = event;
-        return this.questions.set(event.id, row("question"));
+        this.questions.set(event.id, row("question"));
+        if (event.question.kind !== "review") return;
+        update(this.#review, { askedAgain: true });
+        return (this.#review = this.questions.get(event.id));
       case "approval_answered":
         this.waiting = null;
         return update(this.questions.get(event.asked), { answer: event.answer });
@@ -146,7 +166,12 @@ class RunState {
         if (event.reason === "paused") return;
         this.waiting = null;
         this.#abandonCalls();
-        return row("end");
+        if (event.reason === "rejected") this.after = this.untested = null; // they describe work that is undone
+        return row("end", { expired: this.#review?.answer?.expired });
+      case "rewound":
+        if (event.deltas?.length) this.after = null;
+        // After a denied review, the turn's end says what was undone.
+        return (this.ended || !this.#review) && row("note");
       case "hook_ran":
         return event.outcome !== "ok" && row("note");
       case "notice":
@@ -154,7 +179,6 @@ class RunState {
       case "cleared":
       case "remembered":
       case "repair_tried":
-      case "rewound":
         return row("note");
     }
   }

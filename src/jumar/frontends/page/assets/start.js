@@ -3,33 +3,29 @@
 const TOKEN_KEY = "jumar-token";
 const brand = () => el("span.brand", "jumar");
 
-function showSaved({ run, events, files }) {
-  const view = new RunView(null);
+function showSaved({ run, events, files, turn_files }) {
+  const view = new RunView(run.id, null);
   const { runState } = view;
   for (const event of events) runState.add(event);
   const paused = runState.ended?.reason === "paused";
   let status = paused ? "paused" : "ended";
   if (!runState.ended || (paused && !runState.waiting)) status = "unfinished";
-  view.files = files;
   view.run = {
     ...run,
     status,
     reason: runState.ended?.reason,
     verdict: runState.ended?.judgement.verdict,
     evidence_level: runState.ended?.judgement.evidence?.level,
+    expired: runState.rows.findLast((row) => row.kind === "end")?.expired,
     question: paused && runState.waiting ? { id: runState.waiting.id, ...runState.waiting.question } : null,
   };
-  view.draw();
+  view.onScopeChange = () => {
+    view.files = view.scope === "turn" ? (turn_files ?? files) : files;
+    view.loadedVersion = view.filesVersion;
+    view.draw();
+  };
+  view.onScopeChange();
   fill(document.body, el("main.saved", el("div.top", brand(), el("span.aside", "Saved copy")), view.node));
-}
-
-/** The token lasts as long as the tab. Where storage is forbidden, it lasts as long as the page. */
-function stored(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
 }
 
 function showService() {
@@ -67,7 +63,7 @@ function showService() {
       history.replaceState(null, "", "#/"); // keep the token out of the address bar and the history
       return signIn(given);
     }
-    dashboard?.open(/^#\/runs\/([\w-]+)$/.exec(location.hash)?.[1]);
+    dashboard?.open(/^#\/runs\/([\w-]+)$/.exec(location.hash)?.[1], location.hash === "#/new");
   }
 
   addEventListener("hashchange", route);

@@ -59,10 +59,10 @@ class Timeline {
 
 function rowView(row) {
   const node = el(`li.is-${row.kind}`);
-  if (ROWS[row.kind]) return { node, sync: () => redraw(node, [row.stamp], () => ROWS[row.kind](row)) };
+  if (ROWS[row.kind]) return { node, sync: () => redrawRow(node, row) };
 
-  const [summary, detail] = [el("summary"), el("div")];
-  const step = el("details.step", { toggle: () => sync() }, summary, el("div.inside", detail));
+  const [summary, given, result] = [el("summary"), el("div"), el("div")];
+  const step = el("details.step", { toggle: () => sync() }, summary, el("div.inside", given, result));
   let inner = null;
   const sync = () => {
     redraw(summary, [row.stamp], () => callSummary(row));
@@ -72,11 +72,22 @@ function rowView(row) {
       step.open ||= !row.subagent.ended;
     }
     if (!step.open) return;
-    redraw(detail, [row.stamp], () => callDetail(row));
+    redraw(given, [JSON.stringify(row.call?.arguments), row.subagent], () => callArguments(row));
+    redraw(result, [row.finished, row.deltas], () => callResult(row));
     inner?.sync(row.subagent.rows);
   };
   node.append(step);
   return { node, sync };
+}
+
+/** Redraws a row that has changed. It stays open, and keeps the focus. */
+function redrawRow(node, row) {
+  const old = node.firstChild;
+  const hadFocus = node.contains(document.activeElement);
+  redraw(node, [row.stamp], () => ROWS[row.kind](row));
+  if (node.firstChild === old) return;
+  if (old?.open) node.firstChild.open = true;
+  if (hadFocus) node.querySelector("summary")?.focus({ preventScroll: true });
 }
 
 function subagentState({ ended }) {
@@ -98,14 +109,15 @@ function callSummary({ call, state, finished, subagent, deltas }) {
   ];
 }
 
-function callDetail({ call, finished, subagent, deltas }) {
-  if (subagent) {
-    const error = finished?.result.is_error && el("p.note.warning", finished.result.text);
-    return [el("div.user", el("div.label", "Task"), el("p", subagent.started.prompt)), error];
-  }
+function callArguments({ call, subagent }) {
+  if (subagent) return el("div.user", el("div.label", "Task"), el("p", subagent.started.prompt));
   const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  return Object.entries(call.arguments).slice(0, 100).map(([name, value]) => [el("div.label", name), output(shown(value))]);
+}
+
+function callResult({ finished, subagent, deltas }) {
+  if (subagent) return finished?.result.is_error && el("p.note.warning", finished.result.text);
   return [
-    Object.entries(call.arguments).slice(0, 100).map(([name, value]) => [el("div.label", name), output(shown(value))]),
     finished && [el("div.label", "Result"), output(finished.result.text)],
     deltas?.length && el("p.note.changed", "Changed", fileNames(deltas)),
   ];
