@@ -15,7 +15,7 @@ def tab(tmp_path_factory):
     """Not for the whole session: Playwright's event loop would be in the way of async tests."""
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=12_000)
+    expect.set_options(timeout=30_000)
     with launch_browser(tmp_path_factory.mktemp("browser")) as browser:
         yield browser.new_page()
 

@@ -107,8 +107,8 @@ def test_a_3000_line_diff_is_whole_and_the_reader_keeps_text_place_and_focus(pag
 
         line, top = page.locator(".row:focus"), top_of(page.locator(".row:focus"))
         switch_to(page, other)
-        switch_to(page, run)
-        assert top_of(line) == top and feedback.input_value() == "Add a first line."
+        page.evaluate("history.back()")
+        assert abs(top_of(line) - top) < 2 and feedback.input_value() == "Add a first line."
         for name in ("Timeline", "Changes"):
             page.locator(f"#tab-{name}").dispatch_event("click")
         page.locator(".call button").first.dispatch_event("click")

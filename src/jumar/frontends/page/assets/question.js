@@ -22,14 +22,15 @@ class QuestionCard {
 
   draw(run, runState) {
     const { question } = run;
-    const judgement = question?.kind === "review" ? runState.reviewJudgement : null;
+    const asked = runState.waiting?.id === question?.id ? runState.waiting : null;
+    const judgement = asked?.question.kind === "review" ? runState.reviewJudgement : null;
     const unsent = !question && !this.#sending && Boolean(this.#feedback.value.trim() || this.#refusal);
     const wasTyping = document.activeElement === this.#feedback;
     redraw(this.node, [question?.id, judgement, unsent], () => {
       if (!question) return unsent && this.#unsent();
       fill(this.#error, this.#refusal);
       this.#refusal = "";
-      return this.#card(run, runState.events[question.id - 1]?.markdown, judgement);
+      return this.#card(run, asked?.markdown, judgement);
     });
     if (wasTyping) this.#feedback.focus({ preventScroll: true });
   }

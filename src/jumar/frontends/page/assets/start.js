@@ -66,6 +66,7 @@ function showService() {
     dashboard?.open(/^#\/runs\/([\w-]+)$/.exec(location.hash)?.[1], location.hash === "#/new");
   }
 
+  history.scrollRestoration = "manual"; // each run keeps its own place
   addEventListener("hashchange", route);
   const token = stored((storage) => storage.getItem(TOKEN_KEY));
   if (location.hash.startsWith("#token=")) route();
