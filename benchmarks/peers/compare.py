@@ -24,6 +24,7 @@ class Figures:
     size: float = 0
     starts: list[float] = field(default_factory=list)
     writes: list[float] = field(default_factory=list)
+    first_writes: list[float] = field(default_factory=list)
     timed: list[Trial] = field(default_factory=list)
     weighed: list[Trial] = field(default_factory=list)
 
@@ -65,6 +66,7 @@ def measure(installs: Path, repository: Path, rounds: int) -> dict[str, Figures]
             writing = run(one.harness, installs, repository, EDGE, before="echo line >> notes.txt; ")
             (repository / "notes.txt").unlink()
             one.writes += writing.steps
+            one.first_writes.append(writing.steps[0])
             one.starts += [
                 one.timed[-1].start,
                 writing.start,
@@ -75,14 +77,16 @@ def measure(installs: Path, repository: Path, rounds: int) -> dict[str, Figures]
 
 def print_figures(everyone: dict[str, Figures]) -> None:
     print(
-        "\n| Harness | Sandbox | Start, s | First step, ms | Steps 1-20, ms | Steps 181-200, ms "
+        "\n| Harness | Sandbox | Start, s | First step, ms | The same if it writes, ms "
+        "| Steps 1-20, ms | Steps 181-200, ms "
         "| Mean step, ms | Step that writes, ms | Peak RSS (PSS), MiB | First request, bytes "
-        "| Install, MiB |\n" + "|---" * 11 + "|"
+        "| Install, MiB |\n" + "|---" * 12 + "|"
     )
     for name, one in everyone.items():
         print(
             f"| {name} {one.version} | {'on' if one.harness.sandboxed else 'off'} | {one.start():.2f} "
-            f"| {one.step(0, 1):.0f} | {one.step(0, EDGE):.1f} | {one.step(-EDGE):.1f} "
+            f"| {one.step(0, 1):.0f} | {median(one.first_writes):.0f} "
+            f"| {one.step(0, EDGE):.1f} | {one.step(-EDGE):.1f} "
             f"| {one.mean_step():.1f} | {median(one.writes):.1f} "
             f"| {one.resident():.0f} ({one.proportional():.0f}) "
             f"| {one.request():,} | {one.size:.0f} |"

@@ -41,7 +41,13 @@ def whole_run(setup: Namespace, repository: Path, steps: int, **given: object) -
 def with_files(setup: Namespace, count: int) -> Row:
     with tempfile.TemporaryDirectory() as repository:
         make_repository(Path(repository), count)
-        return whole_run(setup, Path(repository), 200)
+        row = whole_run(setup, Path(repository), 200)
+        # Only a command that may write waits for the first snapshot.
+        writing = [
+            run(JUMAR, setup.installs, Path(repository), 1, before="echo line >> notes.txt; ")
+            for _ in range(setup.rounds)
+        ]
+        return row | {"first step if it writes, s": median(trial.steps[0] for trial in writing) / 1000}
 
 
 def with_sessions(setup: Namespace, repository: Path, count: int) -> Row:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from jumar.batch.copies import WorkspaceCopy
+from jumar.bootstrap.hidden_files import load_hidden_rules
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.config.state_directory import state_dir
 from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
@@ -89,6 +90,7 @@ async def watch_changes(copy: WorkspaceCopy, project: Path | None = None) -> Asy
     store = snapshot_store(state_dir(copy.options.variables), project or copy.root)
     tracker = FileTracker(copy.root, (), store, skip=(), emit=lambda _: None, watch=False)
     try:
+        tracker.hide(load_hidden_rules(copy.options, copy.root))
         yield CopyChanges(copy, tracker, await tracker.take())
     finally:
         tracker.close()

@@ -16,6 +16,11 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     The work is abandoned, not stopped: use this only for work that is safe to leave half done.
     """
+    return await asyncio.wrap_future(start_thread(work))
+
+
+def start_thread(work: Callable[[], T]) -> Future[T]:
+    """Run `work` in a new thread, which does not hold up the end of the process."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -30,7 +35,7 @@ async def in_thread(work: Callable[[], T]) -> T:
                     future.set_result(result)
 
     threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return future
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:

@@ -1,10 +1,11 @@
 """Stores one project's file content by SHA-256, in a database that other processes share."""
 
 import contextlib
+import itertools
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jumar.checkpoints.files import database
@@ -15,6 +16,7 @@ TOTAL_QUOTAS = 4
 """All projects together may take this many times the quota of one."""
 _KEYS_PER_QUERY = 900
 _KEYS_PER_WRITE = 9000
+_ROWS_PER_INSERT = 32
 _RETRY_COLLECTION_SECONDS = 60
 _MAKE_ROOM = "Run `jumar prune` to delete old sessions, or raise the snapshotQuotaMib setting."
 
@@ -36,6 +38,7 @@ class ContentStore:
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._usage_lock: database.UsageLock | None = None
+        self._checkpoint: threading.Thread | None = None
         self._closed = False
 
     def save(self, contents: Mapping[str, bytes], *, past_quota: bool = False) -> set[str]:
@@ -50,6 +53,7 @@ class ContentStore:
             if database.used_bytes(db) + wanted > self.quota:
                 self._collect_garbage(db, self.quota * 9 // 10 - wanted)
             added = {}
+            database.set_cache_size(db, wanted // 2)  # a large batch touches all of the index
             with database.write_transaction(db):
                 bytes_left = self.quota - database.used_bytes(db)
                 for digest in new:
@@ -93,7 +97,7 @@ class ContentStore:
 
     def read(self, digest: str) -> bytes | None:
         """Return the content with this digest, or None if it is missing or damaged."""
-        data = self.read_metadata(digest)
+        data = self.read_metadata([digest]).get(digest)
         if data is not None and digest_of(data) != digest:
             self._warn(f"Some content in {self._path} is damaged, and undo cannot restore it.")
             with self._locked(), database.write_transaction(self._connection()) as db:
@@ -101,12 +105,15 @@ class ContentStore:
             return None
         return data
 
-    def read_metadata(self, key: str) -> bytes | None:
+    def read_metadata(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """Return what is stored under these keys, without checking it."""
+        found = {}
+        query = "SELECT key, CAST(data AS BLOB) FROM items JOIN contents USING (id) WHERE "
         with self._locked():
-            query = "SELECT CAST(data AS BLOB) FROM items JOIN contents USING (id) WHERE key = ?"
-            for (data,) in self._connection().execute(query, [_key(key)]).fetchall():
-                return bytes(data or b"")
-        return None
+            for chunk in _chunks(_keys(keys), _KEYS_PER_QUERY):
+                for key, data in self._connection().execute(query + _key_in(chunk), chunk).fetchall():
+                    found[key.hex()] = bytes(data or b"")
+        return found
 
     def write_metadata(self, metadata: Mapping[str, bytes]) -> None:
         """Save metadata. Its keys are not digests of its content, so it replaces what is there."""
@@ -114,6 +121,13 @@ class ContentStore:
             for key in metadata:
                 _delete(db, key)
             self._insert(db, metadata)
+
+    def checkpoint_in_background(self) -> None:
+        """Empty a long write-ahead log. That copies it and waits for the disk, so no snapshot does it."""
+        is_running = self._checkpoint and self._checkpoint.is_alive()
+        if not is_running and not self._closed and database.has_long_log(self._path):
+            self._checkpoint = threading.Thread(target=database.checkpoint, args=[self._path], daemon=True)
+            self._checkpoint.start()
 
     def enforce_total_quota(self) -> None:
         """Enforce the quota of all projects. It uses its own connections, so no snapshot waits for it."""
@@ -154,12 +168,14 @@ class ContentStore:
 
     def _insert(self, db: sqlite3.Connection, contents: Mapping[str, bytes]) -> None:
         """Insert content, ignoring what another process has just stored."""
-        rows = [(bytes.fromhex(digest), contents[digest]) for digest in sorted(contents)]
         now = self._now()
-        items = [(key, len(data), now) for key, data in rows]
-        db.executemany("INSERT OR IGNORE INTO items VALUES (NULL, ?, ?, ?)", items)
-        query = "INSERT OR IGNORE INTO contents VALUES ((SELECT id FROM items WHERE key = ?), ?)"
-        db.executemany(query, rows)
+        (first,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM items").fetchone()
+        numbered = list(enumerate(sorted(contents), first))
+        items = [(id, bytes.fromhex(digest), len(contents[digest]), now) for id, digest in numbered]
+        if _insert_rows(db, "INSERT OR IGNORE INTO items", items) < len(items):
+            inserted = {id for (id,) in db.execute("SELECT id FROM items WHERE id >= ?", [first])}
+            numbered = [(id, digest) for id, digest in numbered if id in inserted]
+        _insert_rows(db, "REPLACE INTO contents", [(id, contents[digest]) for id, digest in numbered])
 
     def _now(self) -> int:
         return max(time.time_ns(), self._usage_lock.since if self._usage_lock else 0)
@@ -171,6 +187,7 @@ class ContentStore:
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._usage_lock = self._usage_lock or database.UsageLock(self._path)
             self._db = database.connect(self._path)
+            self._db.execute("PRAGMA wal_autocheckpoint = 0")  # see `checkpoint_in_background`
         return self._db
 
     @contextlib.contextmanager
@@ -207,6 +224,19 @@ class ContentStore:
 
 class _StoreClosed(Exception):
     """The store was used after `close`."""
+
+
+def _insert_rows(db: sqlite3.Connection, insert: str, rows: Sequence[tuple[object, ...]]) -> int:
+    """Insert many rows per statement, so that SQLite works while other threads run. Returns how many."""
+    count = start = 0
+    while start < len(rows):
+        # There are only two sizes, since each cached statement keeps its last values in memory.
+        size = _ROWS_PER_INSERT if len(rows) - start >= _ROWS_PER_INSERT else 1
+        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
+        parameters = list(itertools.chain(*rows[start : start + size]))
+        count += db.execute(f"{insert} VALUES {values}", parameters).rowcount
+        start += size
+    return count
 
 
 def _delete(db: sqlite3.Connection, digest: str) -> None:

@@ -19,6 +19,8 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS contents (id INTEGER PRIMARY KEY, data BLOB)",
     f"PRAGMA user_version = {VERSION}",
 )
+_MAX_LOG_BYTES = 4 << 20
+_MIN_CACHE_BYTES = 256 << 10  # the system caches the file too
 ROW_BYTES = 100  # what a row takes on disk besides its content
 
 
@@ -49,11 +51,12 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
             "Upgrade jumar, or delete that file to give up undo for this project's earlier sessions."
         )
     if version == 0:
+        db.execute("PRAGMA page_size = 16384")  # most files then take one write
         db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = NORMAL")
-    db.execute("PRAGMA cache_size = -256")  # KiB: the system caches the file too
-    db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
+    set_cache_size(db, 0)
+    db.execute(f"PRAGMA journal_size_limit = {_MAX_LOG_BYTES}")
     if version == 0:
         with write_transaction(db):
             for statement in _SCHEMA:
@@ -71,6 +74,23 @@ def write_transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
     db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
     with db:
         yield db
+
+
+def set_cache_size(db: sqlite3.Connection, size: int) -> None:
+    db.execute(f"PRAGMA cache_size = -{max(size, _MIN_CACHE_BYTES) >> 10}")
+
+
+def checkpoint(path: Path) -> None:
+    """Move the write-ahead log into the database. What is in the log is safe, so a failure can wait."""
+    with contextlib.suppress(OSError, sqlite3.Error, UsageError), contextlib.closing(connect(path)) as db:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+
+def has_long_log(path: Path) -> bool:
+    try:
+        return os.path.getsize(f"{path}-wal") > _MAX_LOG_BYTES
+    except OSError:
+        return False
 
 
 def used_bytes(db: sqlite3.Connection) -> int:

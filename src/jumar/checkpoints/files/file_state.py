@@ -7,9 +7,11 @@ import stat
 import time
 
 from jumar.core.protocols.snapshots import FileState
-from jumar.util.files import open_dir, open_fd
+from jumar.util.files import open_dir
 
 MAX_FILE_BYTES = 5 << 20
+SMALL_BYTES = 64 << 10
+"""A file up to this size is most likely hand-written."""
 # File times are coarse: a file that changed this recently may change again and look the same.
 SETTLED_NS = 2_000_000_000
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -39,6 +41,13 @@ def uncaptured_state(status: os.stat_result) -> FileState:
     return FileState(status.st_mode, version, stored=False)
 
 
+def without_digest(state: FileState | None) -> FileState | None:
+    """Return the state with nothing that was derived from the file's content."""
+    if state is None or state.is_directory or identity_of(state):
+        return state
+    return FileState(state.mode, "hidden", stored=False)
+
+
 def identity_of(state: FileState | None) -> str:
     """Return the part of an uncaptured file's digest that survives a rename. Empty for other states."""
     return state.digest.rpartition("-")[0] if state else ""
@@ -52,13 +61,21 @@ def read(dir_fd: int, name: str, status: os.stat_result) -> tuple[FileState, byt
         if stat.S_ISLNK(status.st_mode):
             data = os.readlink(os.fsencode(name), dir_fd=dir_fd)
         else:
-            with open_fd(name, READ_FLAGS, dir_fd=dir_fd) as fd:
-                data = os.read(fd, status.st_size)
-                while len(data) < status.st_size and (more := os.read(fd, status.st_size - len(data))):
-                    data += more
+            data = _read_regular(dir_fd, name, status.st_size)
     except OSError:
         return uncaptured_state(status), None
     return FileState(status.st_mode, digest_of(data)), data
+
+
+def _read_regular(dir_fd: int, name: str, size: int) -> bytes:
+    fd = os.open(name, READ_FLAGS, dir_fd=dir_fd)
+    try:
+        data = os.read(fd, size)
+        while len(data) < size and (more := os.read(fd, size - len(data))):
+            data += more
+        return data
+    finally:
+        os.close(fd)
 
 
 def read_path(abs_path: str, limit: int = MAX_FILE_BYTES) -> tuple[FileState | None, bytes | None]:

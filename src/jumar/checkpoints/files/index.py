@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -38,7 +38,10 @@ class FileIndex:
         return self._left_out
 
     def is_left_out(self, directory: str) -> bool:
-        return directory in self._left_out_by_parent.get(split_path(directory)[0], ())
+        return directory in self.left_out_in(split_path(directory)[0])
+
+    def left_out_in(self, directory: str) -> Collection[str]:
+        return self._left_out_by_parent.get(directory, ())
 
     def get(self, path: str) -> IndexEntry | None:
         directory, name = split_path(path)
@@ -46,7 +49,7 @@ class FileIndex:
 
     def names(self, directory: str) -> set[str]:
         """Return the names of a directory's entries, including its left-out subdirectories."""
-        left_out = map(os.path.basename, self._left_out_by_parent.get(directory, ()))
+        left_out = map(os.path.basename, self.left_out_in(directory))
         return {*self.directories[directory], *left_out} - {""}
 
     def pop_changes(self) -> dict[str, FileState | None]:
@@ -55,7 +58,10 @@ class FileIndex:
 
     def put(self, path: str, entry: IndexEntry | None) -> None:
         directory, name = split_path(path)
-        entries = self.directories[directory]
+        self.put_in(self.directories[directory], name, path, entry)
+
+    def put_in(self, entries: dict[str, IndexEntry], name: str, path: str, entry: IndexEntry | None) -> None:
+        """A faster `put`, for a caller that has the directory's entries."""
         old = entries.pop(name, None)
         if old and self.paths_by_inode.get(old.inode) == path:
             del self.paths_by_inode[old.inode]

@@ -1,13 +1,9 @@
 """Decides which paths snapshots cover, and where each one is on disk."""
 
-import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from jumar.util.encoding import decode
-from jumar.util.errors import ToolError
-from jumar.util.files import open_regular
 from jumar.util.patterns import GENERATED_DIRS
 
 # Each of these is source in some projects, so it is left out only where git ignores it.
@@ -20,7 +16,6 @@ BUILD_DIRS = frozenset(
         *("cmake-build-debug", "cmake-build-release"),
     ]
 )
-_MAX_IGNORE_BYTES = 1 << 20
 
 
 def is_git(name: str) -> bool:
@@ -54,7 +49,9 @@ class SnapshotScope:
         self.skip = {os.path.realpath(abs_path) for abs_path in skip} | {"/proc", "/sys", "/dev"}
 
     def absolute(self, path: str) -> str:
-        return os.path.join(self.root, path) if path else self.root
+        if path.startswith("/"):
+            return path
+        return join_path(self.root, path) if path else self.root
 
     def split(self, path: str) -> tuple[str, list[str]]:
         """Return the covered root that holds `path`, and the parts below it. Raises ValueError if none."""
@@ -73,33 +70,3 @@ class SnapshotScope:
         """Whether a directory is left out because of its name or location alone."""
         name = os.path.basename(directory)
         return name in GENERATED_DIRS or is_git(name) or self.absolute(directory) in self.skip
-
-    def is_ignored_build(self, directory: str) -> bool:
-        """Whether this is a build directory that git ignores.
-
-        It reads the ignore files itself, because running git could run programs that the repository names.
-        """
-        if os.path.basename(directory) not in BUILD_DIRS:
-            return False
-        from pathspec import GitIgnoreSpec  # slow to import, and most directories do not need it
-
-        abs_path = Path(self.absolute(directory))
-        for base, file in _ignore_files(abs_path, [self.absolute(top) for top in self.roots]):
-            with contextlib.suppress(OSError, ToolError, ValueError), open_regular(file) as opened:
-                spec = GitIgnoreSpec.from_lines(decode(opened.read(_MAX_IGNORE_BYTES)).splitlines())
-                ignored = spec.check_file(f"{abs_path.relative_to(base)}/").include
-                if ignored is not None:
-                    return ignored
-        return False
-
-
-def _ignore_files(abs_path: Path, roots: Collection[str]) -> Iterator[tuple[Path, Path]]:
-    """Yield each ignore file's base directory and path, highest precedence first."""
-    repository = next((each for each in abs_path.parents if os.path.lexists(each / ".git")), None)
-    for directory in abs_path.parents:
-        yield directory, directory / ".gitignore"
-        if directory == repository:
-            yield directory, directory / ".git/info/exclude"
-            return
-        if repository is None and str(directory) in roots:
-            return

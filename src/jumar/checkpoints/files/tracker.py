@@ -8,13 +8,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from jumar.checkpoints.files import file_state as reading
 from jumar.checkpoints.files.content_store import ContentStore
+from jumar.checkpoints.files.hidden import HiddenFiles, HiddenRules
 from jumar.checkpoints.files.manifest import load_manifest, save_manifest
 from jumar.checkpoints.files.restore import FileRestorer
 from jumar.checkpoints.files.scanner import ScanResult, ScanStopped, TreeScanner
-from jumar.checkpoints.files.scope import SnapshotScope
-from jumar.core.protocols.snapshots import FileState, Snapshot
+from jumar.checkpoints.files.scope import SnapshotScope, is_within
+from jumar.checkpoints.files.uncopied import UncopiedFiles
+from jumar.core.protocols.snapshots import Delta, FileState, Snapshot
 from jumar.core.types.progress import Emit, WarningMessage
 from jumar.util.threads import in_thread
 
@@ -43,6 +47,8 @@ class FileTracker:
         self._pending_warnings: deque[str] = deque()
         self._scope = SnapshotScope(root, directories, [*skip, store.parent])
         self._store = ContentStore(store, quota_mib << 20, self._warn, lambda: _needs_finder(store))
+        self._hidden = HiddenFiles()
+        self._uncopied = UncopiedFiles(self._scope, self._hidden)
         self._watch = watch
         self._closed = False
         self._retained: set[str] = set()
@@ -67,6 +73,35 @@ class FileTracker:
         """The store's last error, if any. After one, the store may hold more than `has` says."""
         return self._store.last_error
 
+    @property
+    def hidden_rules(self) -> HiddenRules:
+        """The rules given to `hide` that concern the tracked directories."""
+        roots = [self._scope.absolute(top) for top in self._scope.roots]
+        return tuple(
+            (base, glob)
+            for base, glob in self._hidden.rules
+            if any(is_within(base, root) or is_within(root, base) for root in roots)
+        )
+
+    def hide(self, rules: HiddenRules) -> None:
+        """From now on, know what these rules match only by its metadata."""
+        if rules != self._hidden.rules:
+            self._hidden.rules = rules
+
+    def recall(self, deltas: Iterable[Delta]) -> None:
+        """Leave uncopied what the process that recorded these changes did not copy."""
+        self._uncopied.recall(deltas)
+
+    def is_hidden(self, path: str) -> bool:
+        return self._hidden.covers(self._scope.absolute(path))
+
+    def conceal(self, delta: Delta) -> Delta:
+        """Mark the change of a hidden file, and drop any digest that was taken before it was hidden."""
+        if not self.is_hidden(delta.path):
+            return delta
+        before, after = map(reading.without_digest, (delta.before, delta.after))
+        return replace(delta, before=before, after=after, hidden=True)
+
     def load_snapshot(self, manifest: str) -> Snapshot | None:
         """Load an earlier snapshot by its manifest. None if it is no longer stored."""
         with self._showing_warnings():
@@ -84,7 +119,9 @@ class FileTracker:
         """Capture one path now, even in a left-out directory. None if it is absent or out of scope."""
         if not self.in_scope(path):
             return None
-        state, data = reading.read_path(self._scope.absolute(path))
+        abs_path = self._scope.absolute(path)
+        limit = -1 if self._uncopied.has(abs_path) else reading.MAX_FILE_BYTES
+        state, data = reading.read_path(abs_path, limit)
         with self._showing_warnings():
             if state and data is not None and not self._store.save({state.digest: data}):
                 return FileState(state.mode, state.digest, stored=False)
@@ -134,7 +171,9 @@ class FileTracker:
     def _refresh(self, thorough: bool) -> None:
         with self._scanner_lock, contextlib.suppress(ScanStopped):
             if self._scanner is None:
-                self._scanner = TreeScanner(self._scope, self._store, self._warn, watch=self._watch)
+                self._scanner = TreeScanner(
+                    self._scope, self._store, self._uncopied, self._warn, watch=self._watch
+                )
             if self._closed:
                 raise ScanStopped
             result = self._scanner.refresh(thorough=thorough)
@@ -145,6 +184,7 @@ class FileTracker:
                 self.manifest = save_manifest(self._store, entries, result.left_out)
                 self._results.append(Snapshot(entries, result.left_out))
                 threading.Thread(target=self._store.enforce_total_quota, daemon=True).start()
+            self._store.checkpoint_in_background()
         self._release_if_closed()
 
     def _release_if_closed(self) -> None:
