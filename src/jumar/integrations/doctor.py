@@ -16,7 +16,7 @@ from jumar.bootstrap.models import model_choice, model_settings
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import context_directories, load_settings
 from jumar.config.project_records import ProjectRecord
-from jumar.config.state_directory import make_private, state_dir
+from jumar.config.state_directory import state_dir
 from jumar.context.agent_definitions import load_agents
 from jumar.context.directories import ContextDirectories
 from jumar.context.file_reader import ContextFileReader
@@ -28,12 +28,14 @@ from jumar.core.protocols.approval import Answer, Question
 from jumar.core.types.progress import Progress, WarningMessage
 from jumar.hooks.mistakes import hook_mistakes, missing_program
 from jumar.hooks.trigger import HookTrigger
+from jumar.integrations.state_check import check_state
 from jumar.models.loader import open_model
 from jumar.options.config import SessionConfig
 from jumar.util.errors import UsageError
 from jumar.util.files import existing_dir
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
+from jumar.util.threads import in_thread
 from jumar.workspace.backend_selection import LOCAL_SANDBOXES, open_workspace
 from jumar.workspace.environment import PACKAGE_DIR
 from jumar.workspace.policy import PathAccess
@@ -79,8 +81,9 @@ async def diagnose(options: SessionConfig) -> list[Diagnostic]:
     report = _Diagnostics()
     state = state_dir(options.variables)
     try:
-        report.add("State", "ok", str(make_private(state)))
         root = existing_dir(options.workspace, "The workspace")
+        for level, text in await in_thread(lambda: check_state(state, root)):
+            report.add("State", level, text)
         loaded = load_settings(options, root, state, report.emit)
         config = resolve_sandbox_config(options, loaded.settings(), root, PathPatterns(), report.emit)
     except UsageError as error:
