@@ -14,7 +14,8 @@ from jumar.util.locks import lock
 
 FindNeeded = Callable[[sqlite3.Connection], Collection[str]]
 """Returns the digests that saved sessions need in a store."""
-_STEP_BYTES = 16 << 20
+_FIRST_STEP_BYTES = 256 << 10
+_MAX_STEP_BYTES = 16 << 20
 
 
 class Garbage:
@@ -45,9 +46,10 @@ class Garbage:
     def delete(self, target: int = 0, stopped: Callable[[], bool] = lambda: False) -> None:
         """Shrink the store towards `target` bytes, in steps that let other processes write in between."""
         db = self._db
-        db.executescript("PRAGMA incremental_vacuum")  # in case an earlier collection was killed
+        self._release_space()  # in case an earlier collection was killed
+        step = _FIRST_STEP_BYTES  # a step needs as much free space as it frees, and the disk may be full
         while self._items and not stopped():
-            excess = min(database.used_bytes(db) - target, _STEP_BYTES)
+            excess = min(database.used_bytes(db) - target, step)
             if excess <= 0:
                 break
             with database.write_transaction(db):
@@ -57,8 +59,8 @@ class Garbage:
                     if db.execute(query, [item, self._cutoff]).rowcount:
                         db.execute("DELETE FROM contents WHERE id = ?", [item])
                         excess -= size
-            db.executescript("PRAGMA incremental_vacuum")
-        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            self._release_space()
+            step = min(step * 3 // 2, _MAX_STEP_BYTES)
 
     def remove_store(self) -> bool:
         """Remove the store's file, if all of it is garbage and no process uses it."""
@@ -72,6 +74,9 @@ class Garbage:
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
         return True
+
+    def _release_space(self) -> None:
+        self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def unused_before(path: Path) -> int:

@@ -173,6 +173,10 @@ class JournalRepository:
         with self._locking(id) as lock:
             if store:
                 store.delete(id)
+            # The bulk goes before the lock file, by which `jumar prune` knows a deletion that was killed.
+            for entry in list(self._directory(id).iterdir()):
+                if entry.is_dir():
+                    shutil.rmtree(entry, ignore_errors=True)
             shutil.rmtree(self._directory(id), ignore_errors=True)
             lock.release()
 

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import os
 import re
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from jumar.util.errors import UsageError
 from jumar.util.text import pluralize, shorten
 
 _DEFAULT_DAYS = 30
+_MIN_FREE_BYTES = 8 << 20
 
 
 def build_parser(command: str) -> Parser:
@@ -35,6 +37,8 @@ def main(argv: list[str], command: str) -> int:
     console, errors = Console(sys.stdout), Console(sys.stderr)
     state = state_dir(os.environ)
     days = _days(arguments.older_than, state)
+    if state.is_dir() and shutil.disk_usage(state).free < _MIN_FREE_BYTES:
+        errors.warn(f"The disk is full. If pruning fails, delete {state / 'caches'} or other files first.")
     pruner = Pruner(state, days, functools.cache(errors.warn))  # each warning is printed once
     plan = pruner.plan()
     size, snapshots = pruner.estimate(plan)
@@ -53,7 +57,7 @@ def main(argv: list[str], command: str) -> int:
         return 1
     deleted, freed = pruner.apply(plan)
     console.line(f"Deleted {pluralize(deleted, 'session')}, and freed {format_size(freed)}.")
-    return 0
+    return 0 if deleted == len(plan.sessions) else 1
 
 
 def _days(given: str | None, state: Path) -> int:
