@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jumar.config.hooks import HookAction, HookHandler
+from jumar.core.protocols.workspace import wait_for_exit
 from jumar.core.types.hooks import HookCallback
 from jumar.hooks.replies import HookFailed, HookReply, read_object, read_result, read_text
 from jumar.util.errors import JumarError
@@ -63,12 +64,12 @@ class HookExecutor:
         seconds = action.timeout or (_SESSION_END_SECONDS if event == "SessionEnd" else _DEFAULT_SECONDS)
         data = json.dumps(replace_surrogates(given), ensure_ascii=False).encode() + b"\n"
         try:
+            if not handler.callback and action.type != "http":
+                return await self._spawn(event, action, data, env, seconds)
             async with asyncio.timeout(seconds):
                 if handler.callback:
                     return read_object(event, await _call(handler.callback, json.loads(data)))
-                if action.type == "http":
-                    return read_text(event, await self._post(action, data))
-                return await self._spawn(event, action, data, env)
+                return read_text(event, await self._post(action, data))
         except TimeoutError:
             raise HookFailed(f"timed out after {seconds:g} s") from None
         except (OSError, JumarError) as error:
@@ -78,7 +79,9 @@ class HookExecutor:
         if self._supervisor:
             await self._supervisor.aclose()
 
-    async def _spawn(self, event: str, action: HookAction, data: bytes, env: Mapping[str, str]) -> HookReply:
+    async def _spawn(
+        self, event: str, action: HookAction, data: bytes, env: Mapping[str, str], seconds: float
+    ) -> HookReply:
         if action.args is None:
             shell = {"bash": ["bash"], "sh": ["/bin/sh"]}.get(action.shell, self._shell)
             words = [*shell, "-c", action.command]
@@ -94,12 +97,15 @@ class HookExecutor:
             argv, env = [*self._shell, "-c", _WITH_INPUT, file.name, *words], {**self._environ, **env}
             process = supervisor.start(argv, self._root, env, out.take, errors.take)
             try:
-                code = (await process.wait()).code  # what it leaves running lasts until the session closes
+                # What it leaves running lasts until the session closes.
+                ended = await wait_for_exit(process, seconds)
+                if ended is None:
+                    raise TimeoutError
             except BaseException:
                 await process.stop()
                 raise
-        stdout = out.decode("utf-8-sig", "replace") if code else out.text()
-        return read_result(event, code, stdout, clean_output(bytes(errors)).strip())
+        stdout = out.decode("utf-8-sig", "replace") if ended.code else out.text()
+        return read_result(event, ended.code, stdout, clean_output(bytes(errors)).strip())
 
     async def _ready_supervisor(self) -> SupervisorClient:
         async with self._starting:

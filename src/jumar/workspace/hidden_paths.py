@@ -21,14 +21,15 @@ class HiddenPaths:
         self._policy = policy
         self._search = MatchSearch(policy.unreadable, policy.root)
         self._by_rule = {path for path, access in policy.rules.items() if access is PathAccess.HIDDEN}
-        self._named = self._by_rule | policy.unreadable.literal_paths | policy.credentials
+        # Plain strings, since this runs around every command and `Path` is slow.
+        self._named = set(map(str, self._by_rule | policy.unreadable.literal_paths | policy.credentials))
 
     def existing(self) -> set[Path]:
         """Return the real paths. Where a hidden name is a symlink, the policy learns its target."""
         policy = self._policy
-        names = self._named.union(map(Path, self._search.matches()))
+        names = self._named | self._search.matches()
         found, targets = set(), set()
-        for name in filter(os.path.exists, names):
+        for name in (Path(name) for name in names if os.access(name, os.F_OK)):
             real = real_path(name)
             if name in policy.credentials and real in policy.rules:
                 continue  # hidden already, or granted
