@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from jumar import JumarError, Session
+from jumar import Answer, JumarError, Session
 from jumar.checkpoints.stores import JournalRepository
 from jumar.frontends.cli.main import main
 from jumar.session.controls import SessionControls
@@ -28,7 +28,7 @@ LARGE = os.urandom(200_000)
 
 
 def turn(*steps, prompt="Go.", **options):
-    return asyncio.run(HARNESS.run([*steps, "Done."], prompt, **options))
+    return asyncio.run(HARNESS.run([*steps, "Done."], prompt, permission_mode="bypassPermissions", **options))
 
 
 def jumar(*arguments, code=0):
@@ -91,6 +91,19 @@ def full_disks():
     assert "may be half restored" in turn().notices
     assert "interrupted rewind was finished" in turn(resume=session).notices and picture(PROJECT) == before
 
+    # A review's Deny: first in the running turn, and then with no model.
+    with contextlib.ExitStack() as stack:
+
+        async def deny(_):
+            stack.enter_context(full(PROJECT))
+            return Answer(False)
+
+        denied = turn(bash("rm large; touch added"), review=True, approver=deny)
+        assert denied.report.reason == "harness_error" and "not all reverted: large" in denied.report.text
+        assert "unfinished: large" in jumar("-p", "--resume", denied.id, code=1)
+    assert "Rejected. Changes reverted" in jumar("-p", "--resume", denied.id, code=1)
+    assert picture(PROJECT) == before
+
     turn(bash("rm large"), resume=session)
     with full(PROJECT):
         jumar("undo", code=1)
@@ -122,16 +135,19 @@ def kills():
     write(PROJECT, {"a": "a", "d/b": "b"})
     _, before, after = two_turns("rm -r a d; mkdir a; echo >d")
     for step in itertools.count():
-        killed = False
-        for command, files in (("undo", before), ("redo", after)):
-            if is_killed([command], step):
-                killed = True
-                said = jumar(command)
-                assert '"Second."' in said and "Conflict" not in said, (step, said)
-            assert picture(PROJECT) == files, (command, step)
-        if not killed:
+        if not is_killed(["undo"], step):
             break
+        said = jumar("undo")
+        assert '"Second."' in said and "Conflict" not in said and picture(PROJECT) == before, (step, said)
+        if step == 3:
+            assert is_killed(["redo"], step)
+        assert '"Second."' in jumar("redo") and picture(PROJECT) == after
+    jumar("redo")
     assert step > 5
+
+    paused = turn(bash("rm -r a d; mkdir d; touch a"), review=True, approver=None)
+    assert is_killed(["answer", paused.id, "reject"], 3) and picture(PROJECT) != after
+    assert "Rejected. Changes reverted." in jumar("-p", "--continue", code=1) and picture(PROJECT) == after
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,7 @@ from jumar.core.journal_queries import latest_event
 from jumar.core.protocols.snapshots import Delta, FileState
 from jumar.util.errors import JournalError, JumarError
 from jumar.util.files import is_leftover_temp_file, open_dir, write_state_file
-from jumar.util.text import replace_surrogates
+from jumar.util.text import join_truncated, replace_surrogates
 
 RewindKind = Literal["undo", "redo", "rewind"]
 _DIRECTORY = "restores"
@@ -107,6 +107,11 @@ class StartedRestores:
 
     def _path(self, session_id: str) -> Path:
         return self._state / _DIRECTORY / f"{session_id}.json"
+
+
+def describe_failures(reasons: Mapping[str, str]) -> str:
+    causes = "; ".join(dict.fromkeys(reasons.values()))
+    return f"{join_truncated(list(reasons))} could not be restored ({causes})"
 
 
 def remove_temporary_files(paths: Iterable[Path]) -> None:

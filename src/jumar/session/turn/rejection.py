@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from jumar.checkpoints.files.restore import WriteFailure
 from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.rewind import RestorePlan, plan_restore
 from jumar.core.events import (
@@ -25,6 +26,7 @@ from jumar.core.types.checks import Judgement
 from jumar.core.types.evidence import Evidence
 from jumar.storage.history import SessionHistory
 from jumar.storage.session_storage import SessionStorage, real_path
+from jumar.storage.unfinished import UnfinishedRestore, describe_failures
 from jumar.util.text import join_truncated
 from jumar.util.threads import in_thread
 from jumar.verify.protection.guard import ProtectionGuard
@@ -52,6 +54,9 @@ async def reject_in_turn(guard: ProtectionGuard, log: EventLog, shown: Sequence[
     await guard.begin_agent_changes()
     failed = snapshots.restore({delta.path: delta.after for delta in plan.deltas})
     now, _ = await guard.enforce()
+    if retry := {path: reason for path, reason in failed.items() if isinstance(reason, WriteFailure)}:
+        problem = f"The rejected work is not all reverted: {describe_failures(retry)}."
+        raise UnfinishedRestore(f"{problem} Fix that, and resume the session. {copies}".strip())
 
     def describe_now(deltas: Sequence[Delta]) -> list[FileChange]:
         return snapshots.describe(replace(delta, after=now.get(delta.path)) for delta in deltas)
