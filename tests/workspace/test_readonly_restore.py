@@ -1,8 +1,11 @@
 """The guard that reverts changes to read-only paths."""
 
+import shutil
+
 import pytest
 
 from jumar.workspace.readonly_restore import ReadOnlyGuard
+from support.runs import write
 
 LARGE = b"x" * ((5 << 20) + 1)
 
@@ -28,3 +31,17 @@ def test_a_changed_large_file_is_reported_and_left_as_it_is(guard, tmp_path):
     [report] = guard.revert_changes()
     assert report.startswith(f"{tmp_path / 'large'} (which could NOT be put back: it is too large")
     assert (tmp_path / "large").read_bytes() == LARGE + b"more"
+
+
+def test_each_version_that_is_removed_is_kept_or_said_to_be_lost(tmp_path):
+    guard = ReadOnlyGuard(tmp_path / "kept")
+    guard.record([str(tmp_path / "data")])
+    write(tmp_path, {"data/large": LARGE, "data/a/same": "one", "data/b/same": "two"})
+    guard.revert_changes()
+    assert not (tmp_path / "data").exists()
+    assert {path.read_bytes() for path in (tmp_path / "kept").iterdir()} == {LARGE, b"one", b"two"}
+
+    shutil.rmtree(tmp_path / "kept")
+    write(tmp_path, {"kept": "not a directory", "data": "mine"})
+    [report] = guard.revert_changes()
+    assert "NO copy could be kept" in report

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jumar.agent.background_jobs import AgentJobs, ProjectFiles, RevertingGuard
+from jumar.agent.guarded_call import GuardedCall
 from jumar.agent.isolation import IsolatedCopy
 from jumar.bootstrap.services import SessionServices
 from jumar.context.compaction.compactor import CompactingModel
@@ -223,6 +224,8 @@ class AgentRunner:
         await self.toolset.before_request()
         if self.before_request:
             await self.before_request()
+        if not self.parent and (reminder := self.services.others.take_reminder()):
+            self.notes.append(Reminded("other_session", reminder))
         self.record_notes()
         while message := await self.next_user_message():
             self.log.record(message)
@@ -243,17 +246,20 @@ class AgentRunner:
     async def _call_environment(self, tool: Tool, call: ToolCall) -> CallEnvironment:
         services, read_only = self.services, self._needs_read_only_sandbox(tool)
         workspace = await self.environment.open(read_only=read_only)
-        context = ToolContext(workspace, services.outputs, (await self.metered_model()).model.info)
+        model = (await self.metered_model()).model.info
         gate = self.environment.gate(services.state.mode, read_only=read_only)
+        has_hooks = self.hooks is not None and any(map(self.hooks.has, ("PostToolUse", "PostToolUseFailure")))
+        only_reads = not has_hooks and not self.bash.preamble and gate.cannot_write(call, self.bash.cwd)
+        context = ToolContext(workspace, services.outputs, model, only_reads=only_reads)
         guard: ChangeGuard | None
-        if read_only or tool.traits.read_only:
+        if read_only or only_reads or tool.traits.read_only:
             guard = None
         elif services.guard.is_taking_baseline and gate.only_reads(call, self.bash.cwd):
             guard = None  # or `ls` would wait for the baseline
         elif self.access == "run":
             guard = self._reverting_guard
         else:
-            guard = None if self.copy else services.guard
+            guard = None if self.copy else GuardedCall(services.guard, call, tool.traits, has_hooks)
         return CallEnvironment(
             context, lambda call: gate.permit(call, self.bash.cwd, self.rulings.pop(call.id, None)), guard
         )

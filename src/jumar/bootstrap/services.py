@@ -16,6 +16,7 @@ from jumar.bootstrap.mcp_discovery import find_servers
 from jumar.bootstrap.models import SessionModels, open_models, preload_model_code
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
+from jumar.checkpoints.other_sessions import OtherSessions
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.config.settings import Settings
 from jumar.config.state_directory import make_private
@@ -113,6 +114,7 @@ class SessionServices(Struct, frozen=True, kw_only=True):
     models: SessionModels
     environment: ExecutionEnvironment
     guard: ProtectionGuard
+    others: OtherSessions
     outputs: OutputStore
     jobs: BackgroundJobs
     check: "Check | None"
@@ -172,8 +174,10 @@ async def build_services(
     stack.push_async_callback(environment.aclose)
     workspace, _ = await asyncio.gather(environment.open(), preload_model_code())
     tracker = open_tracker(state_dir, root, config.directories, log.emit, settings.snapshot_quota_mib)
-    snapshots = SnapshotRecorder(tracker, root, storage.directory, log, workspace.can_read)
+    others = OtherSessions(state_dir, storage.directory, [root, *config.directories], log.emit)
+    snapshots = SnapshotRecorder(tracker, root, storage.directory, log, workspace.can_read, others)
     stack.callback(snapshots.close)
+    others.join()
     guard: ProtectionGuard = ProtectionGuard(workspace, snapshots, protection, outputs, log)
     ended = [event for event in log.branch() if isinstance(event, TurnEnded)]
     guard.added_files = {change.path for turn in ended for change in turn.changes if change.kind == "added"}
@@ -214,6 +218,7 @@ async def build_services(
         models=models,
         environment=environment,
         guard=guard,
+        others=others,
         outputs=outputs,
         jobs=jobs,
         check=check,

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -11,11 +12,17 @@ from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.files.scope import is_within
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.heartbeat import WorkHeartbeat
+from jumar.checkpoints.other_sessions import OtherSessions, SessionEntry
+from jumar.checkpoints.shared_changes import ChangeStep, split_changes
 from jumar.core.events import FilesChanged, Rewound, SessionStarted, TreeSeen
 from jumar.core.log import EventLog
-from jumar.core.protocols.snapshots import Author, Delta, FileChange, FileState, Snapshot
+from jumar.core.protocols.snapshots import Attribution, Author, Delta, FileChange, FileState, Snapshot
+from jumar.core.types.activity import Activity
 from jumar.core.types.progress import WarningMessage
 from jumar.util.text import replace_surrogates
+
+_MAX_SCANS = 3
+_CLOCK_SLACK_SECONDS = 0.02  # file times lag behind the clock
 
 
 class SnapshotRecorder:
@@ -28,10 +35,14 @@ class SnapshotRecorder:
         directory: Path,
         log: EventLog,
         can_read: Callable[[Path], bool],
+        others: OtherSessions,
     ) -> None:
         self._tracker, self._root, self._log, self._can_read = tracker, root, log, can_read
         self._heartbeat = WorkHeartbeat(directory / "working")
+        self._others = others
+        self._activity: Activity = "idle"
         self._last: Snapshot | None = None
+        self._last_at = 0.0
         self._hidden_digests: set[str] = set()
         self._taking = asyncio.Lock()
 
@@ -40,19 +51,29 @@ class SnapshotRecorder:
         """Whether an earlier process was killed mid-work, leaving changes for the next snapshot."""
         return self._last is None and self._heartbeat.worked_until() is not None
 
-    async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
+    async def take(
+        self, author: Author, exceptions: Attribution | None = None, *, thorough: bool = False
+    ) -> Snapshot:
         async with self._taking:
-            now = await self._tracker.take(thorough=thorough)
+            now, started_at, rival = await self._scan(thorough)
             if self._last is None:
                 self._recover(now)
                 self._log.record(TreeSeen(self._tracker.manifest, tuple(sorted(now.left_out))))
             elif now is not self._last:
-                self._record(author, self._last.deltas(now), now.left_out - self._last.left_out)
-            self._last = now
+                deltas = self._last.deltas(now)
+                authors = exceptions(deltas) if exceptions and deltas else {}
+                self._record(deltas, author, authors, rival, now.left_out - self._last.left_out)
+            self._others.take_received()  # what matched no change is in this snapshot already
+            self._last, self._last_at = now, started_at
             return now
 
-    def set_working(self, now: bool) -> None:
-        if now:
+    async def wait_for_others(self, activity: Activity) -> bool:
+        return await self._others.wait(for_commands=activity == "command")
+
+    def set_activity(self, activity: Activity) -> None:
+        self._activity = activity
+        self._others.set_activity(activity)
+        if activity != "idle":
             self._heartbeat.start()
         elif self._last:
             self._heartbeat.stop()
@@ -68,13 +89,62 @@ class SnapshotRecorder:
 
     def close(self) -> None:
         self._heartbeat.abandon()
+        self._others.leave(keep_inbox=self._heartbeat.worked_until() is not None)
         self._tracker.close()
 
-    def _record(self, author: Author, deltas: Sequence[Delta], left_out: Iterable[str] = ()) -> None:
-        event = FilesChanged(author, self._mark_hidden(deltas), tuple(sorted(left_out)))
-        if event.deltas or event.left_out:
-            self._tracker.retain_longest(digest for delta in deltas for digest in _digests(delta))
-            self._log.record(event)
+    async def _scan(self, thorough: bool) -> tuple[Snapshot, float, SessionEntry | None]:
+        """Return the files, the time of the scan, and another session whose command is still running.
+
+        Every change that the others have shared by then is in the snapshot.
+        """
+        self._others.receive()
+        for attempt in range(_MAX_SCANS):
+            started_at = time.time()
+            now = await self._tracker.take(thorough=thorough and not attempt)
+            rival = None
+            if now is not self._last and self._activity != "edit":
+                await self._others.wait(for_commands=False)
+                rival = self._others.running_command()
+            if not self._others.receive():
+                break
+        return now, started_at, rival
+
+    def _record(
+        self,
+        deltas: Sequence[Delta],
+        author: Author,
+        exceptions: Mapping[str, Author],
+        rival: SessionEntry | None = None,
+        left_out: Iterable[str] = (),
+    ) -> None:
+        """Journal the changes as `author`'s, but for the exceptions and those of other sessions."""
+        chains = split_changes(self._mark_hidden(deltas), self._last_at, self._others.take_received())
+        # A path's steps go into successive events, which keeps their order.
+        groups: dict[tuple[int, Author, str], list[Delta]] = {}
+        own = []
+        for chain in chains:
+            for position, step in enumerate(chain):
+                assumed = exceptions.get(step.delta.path, author)
+                groups.setdefault((position, *self._author_of(step, assumed, rival)), []).append(step.delta)
+                if assumed == "agent" and not step.session:
+                    own.append(step.delta)
+        self._others.share(own, self._last_at)
+        self._tracker.retain_longest(digest for delta in deltas for digest in _digests(delta))
+        during = "" if self._activity == "idle" else self._activity
+        if left_out:
+            groups.setdefault((0, author, ""), [])
+        for key, group in sorted(groups.items()):
+            directories = tuple(sorted(left_out)) if key == (0, author, "") else ()
+            self._log.record(FilesChanged(key[1], tuple(group), directories, session=key[2], during=during))
+
+    def _author_of(self, step: ChangeStep, assumed: Author, rival: SessionEntry | None) -> tuple[Author, str]:
+        """Return who made a change, and the id of the other session if it was one."""
+        if step.session:
+            return "user", step.session
+        if rival is None or self._changed_at(step.delta.path) < rival.since - _CLOCK_SLACK_SECONDS:
+            return assumed, ""
+        # Of two commands that overlap, the one that ends first takes the change.
+        return ("unsure", "") if assumed == "agent" else ("user", rival.session)
 
     def _mark_hidden(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
         """Mark the deltas of read-denied files as hidden. Such a file stays hidden after a rename."""
@@ -100,7 +170,9 @@ class SnapshotRecorder:
             self._log.emit(WarningMessage(text))
         else:
             deltas = [delta for delta in known.deltas(now) if self._was_and_is_tracked(delta.path, starts)]
-            self._record("unsure", [delta for delta in deltas if self._changed_at(delta.path) <= until])
+            seen = (e.at for e in self._log.newest_first() if isinstance(e, FilesChanged | TreeSeen))
+            self._last_at = next(seen, 0.0)
+            self._record([delta for delta in deltas if self._changed_at(delta.path) <= until], "unsure", {})
         self._heartbeat.stop()
 
     def _starts_since_last_tree(self) -> list[SessionStarted]:

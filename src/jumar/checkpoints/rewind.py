@@ -1,7 +1,6 @@
 """Plans which files to restore to return to a checkpoint, leaving alone what others have changed."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import pairwise
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -26,7 +25,7 @@ class RestorePlan(Struct, frozen=True):
     not_stored: tuple[str, ...] = ()
     """Paths whose old or current content is not stored."""
     unsure: tuple[str, ...] = ()
-    """Paths in `deltas` that changed while a background job ran, or as the session was killed."""
+    """Paths in `deltas` whose change may be the user's: it was not made by a file tool."""
     left_out: tuple[str, ...] = ()
     """Directories that snapshots do not cover."""
 
@@ -46,10 +45,10 @@ def plan_restore(
             chains.setdefault(delta.path, []).append(delta)
     deltas, settled, conflicts, lost = [], [], [], []
     for path, chain in sorted(chains.items()):
-        target, last_recorded = chain[0].before, chain[-1].after
-        is_continuous = all(_same(one.after, following.before) for one, following in pairwise(chain))
-        if is_continuous and _same(target, last_recorded):
+        runs = _net_runs(chain)
+        if not runs:
             continue
+        target, last_recorded, is_continuous = runs[0].before, runs[-1].after, len(runs) == 1
         current = current_state(path)
         hidden = any(delta.hidden for delta in chain)
         reversal = replace(chain[0], before=last_recorded, after=target, hidden=hidden)
@@ -68,7 +67,7 @@ def plan_restore(
     left_alone = filter(current_state, (*conflicts, *not_stored))
     occupied = {str(directory) for path in left_alone for directory in PurePosixPath(path).parents}
     deltas = [delta for delta in deltas if delta.after or delta.path not in occupied]
-    unsure = (event for event in later if isinstance(event, FilesChanged) and event.author == "unsure")
+    unsure = (event for event in later if isinstance(event, FilesChanged) and _may_be_the_users(event))
     unsure_names = {delta.name for event in unsure for delta in event.deltas}
     return RestorePlan(
         tuple(deltas),
@@ -90,6 +89,21 @@ def paths_changed_in_turn(turn: TurnStarted, events: Sequence[Event]) -> set[str
             if isinstance(event, FilesChanged):
                 paths.update(delta.path for delta in non_user_deltas([event]))
     return paths
+
+
+def _net_runs(chain: Sequence[Delta]) -> list[Delta]:
+    """Join a path's changes where nobody else came between, and drop those that cancel out."""
+    runs: list[Delta] = []
+    for delta in chain:
+        if runs and _same(runs[-1].after, delta.before):
+            delta = replace(delta, before=runs.pop().before)
+        if not _same(delta.before, delta.after):
+            runs.append(delta)
+    return runs
+
+
+def _may_be_the_users(event: FilesChanged) -> bool:
+    return event.author == "unsure" or (event.author == "agent" and event.during == "command")
 
 
 def _only_moved(lost: Sequence[Delta]) -> list[Delta]:

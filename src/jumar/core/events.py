@@ -296,6 +296,10 @@ class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
     deltas: tuple[Delta, ...]
     left_out: tuple[str, ...] = ()
     """New directories that are not tracked."""
+    session: str = ""
+    """The other session in this directory that made the changes. Their `author` is then `user`."""
+    during: Literal["", "job", "edit", "command", "check"] = ""
+    """What this session was running. jumar cannot see who writes a file while a command runs."""
 
 
 class Rewound(BaseEvent, frozen=True, tag="rewound"):

@@ -1,5 +1,6 @@
 """Decides whether a Bash call may run."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,9 +13,10 @@ from jumar.permissions.destructive_commands import DataLossRisk, find_risk, may_
 from jumar.permissions.file_judge import FileJudge
 from jumar.permissions.git.sandbox_conflicts import hidden_file_conflict, may_conflict, readonly_conflict
 from jumar.permissions.rules import is_true
-from jumar.permissions.shell.programs import is_install
+from jumar.permissions.shell.programs import is_install, may_only_read
 from jumar.permissions.shell.words import ShellScript
 from jumar.permissions.specifiers import TextPattern
+from jumar.util.errors import AccessDenied
 from jumar.util.text import join_truncated, shorten
 
 _IN_SANDBOX = PermissionDecision("allow", "It runs in the sandbox.")
@@ -37,6 +39,30 @@ class CommandJudge:
 
     def is_read_only(self, source: str, cwd: Path | None) -> bool:
         return self._approval(self._parse(source, cwd), hides_secrets=True).read_only
+
+    def cannot_write(self, source: str, cwd: Path | None) -> bool:
+        # Any program in a VM can be replaced.
+        if self._workspace.sandbox == "e2b" or not may_only_read(source):
+            return False
+        script = self._parse(source, cwd)
+        if not self._approval(script, hides_secrets=True).read_only:
+            return False
+        programs = {part.texts[0] for command in script.commands for part in command.walk() if part.words}
+        # git runs what the configuration of a nested repository names.
+        return "git" not in programs and not any(map(self._is_replaceable, programs))
+
+    def _is_replaceable(self, program: str) -> bool:
+        """Whether the agent may write where the program is found, as in a virtualenv on PATH."""
+        if "/" in program:
+            return True
+        found = self._workspace.which(program)
+        if found is None:
+            return False  # built into the shell
+        try:
+            self._workspace.check_write(self._workspace.resolve(os.path.dirname(found)) / program)
+        except AccessDenied:
+            return False
+        return True
 
     async def decide(self, call: ToolCall, cwd: Path | None = None) -> PermissionDecision:
         """Decide a Bash call. `cwd` is the working directory of its shell, if that has changed."""

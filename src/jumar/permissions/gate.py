@@ -99,6 +99,12 @@ class PermissionGate:
             return False
         return self._commands.is_read_only(str(call.arguments.get("command", "")), cwd)
 
+    def cannot_write(self, call: ToolCall, cwd: Path | None) -> bool:
+        """Like `only_reads`, and the agent cannot have made its programs do anything else."""
+        if call.name != "Bash" or is_true(call.arguments.get("run_in_background")):
+            return False
+        return self._commands.cannot_write(str(call.arguments.get("command", "")), cwd)
+
     async def judge(
         self, call: ToolCall, cwd: Path | None, ruling: HookDecision | None = None
     ) -> PermissionDecision:

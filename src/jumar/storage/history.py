@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.files.restore import WriteFailure
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.git_head import git_head
+from jumar.checkpoints.other_sessions import OtherSessions
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.checkpoints.rewind import RestorePlan, paths_changed_in_turn, plan_restore, redo_stack
 from jumar.config.project_records import project_key
@@ -148,7 +150,8 @@ class SessionHistory:
             return RewindPlan(request, RestorePlan(), prompt, "", gone, back, started)
         with self._tracker() as (root, tracker):
             # No sandbox is open to say which files are readable, so what a kill left unrecorded is hidden.
-            recorder = SnapshotRecorder(tracker, root, self._storage.directory, self._log, lambda _: False)
+            directory, others = self._storage.directory, self._others(root)
+            recorder = SnapshotRecorder(tracker, root, directory, self._log, lambda _: False, others)
             if recorder.was_interrupted:
                 await recorder.take("user")
             only = paths_changed_in_turn(turns[0], events) if kind == "undo" else None
@@ -208,11 +211,13 @@ class SessionHistory:
         with self._tracker() as (root, tracker):
             if rewind.started:
                 remove_temporary_files(root / delta.path for delta in deltas)
+            started_at = time.time()
             current_state = _state_reader(tracker, rewind.started)
             stale = (delta.path for delta in deltas if current_state(delta.path) != delta.before)
             failed: dict[str, str] = dict.fromkeys(stale, "it changed meanwhile")
             tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
             failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
+            self._others(root).share([delta for delta in deltas if delta.path not in failed], started_at)
             retry: dict[str, str] = {}
             for path, reason in failed.items():
                 if isinstance(reason, WriteFailure):
@@ -227,6 +232,9 @@ class SessionHistory:
                 "Add --skip-failed to finish without those files."
             )
         return failed
+
+    def _others(self, root: Path) -> OtherSessions:
+        return OtherSessions(self._storage.state_dir, self._storage.directory, [root], self._log.emit)
 
     def _restore_memories(self, rewind: RewindPlan) -> None:
         started = latest_event(self._log.events, SessionStarted)

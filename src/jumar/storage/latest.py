@@ -10,7 +10,7 @@ from jumar.checkpoints.rewind import redo_stack
 from jumar.checkpoints.stores import JournalRepository, JournalSummary
 from jumar.checkpoints.stores.base import Warn
 from jumar.checkpoints.timeline import turns_of_session
-from jumar.core.events import Event, TurnResumed, TurnStarted
+from jumar.core.events import Event, FilesChanged, TurnResumed, TurnStarted
 from jumar.core.log import branch_events
 from jumar.util.errors import UsageError
 
@@ -35,10 +35,16 @@ def latest_session(stores: JournalRepository, root: Path, warn: Warn) -> Journal
 
 
 def session_to_undo(stores: JournalRepository, root: Path) -> str:
-    """The id of the session with the latest turn in `root`."""
+    """The id of the session with the latest turn in `root`. Turns that overlap go by their last change."""
 
     def last_turn_at(events: Sequence[Event], name: str) -> float:
-        return max((turn.at for turn in turns_of_session(branch_events(events), events, name)), default=0.0)
+        branch = branch_events(events)
+        turns = turns_of_session(branch, events, name)
+        if not turns:
+            return 0.0
+        changes = (event for event in branch if isinstance(event, FilesChanged) and event.author != "user")
+        # What a kill left unrecorded is journalled much later than it happened.
+        return max([turns[-1].at, *(event.at for event in changes if event.during)])
 
     sessions = stores.sessions(str(root))
     at, name = _latest(stores, sessions, last_turn_at)

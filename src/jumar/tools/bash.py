@@ -64,7 +64,12 @@ class Bash(TypedTool[BashArguments]):
         # A job is read while it runs, and Python would hold its output back until it ends.
         env = {"PYTHONUNBUFFERED": "1"} if arguments.run_in_background else {}
         process = await workspace.shell(
-            setup + arguments.command, live.write, cwd=self.cwd, env=env, unconfined=context.unconfined
+            setup + arguments.command,
+            live.write,
+            cwd=self.cwd,
+            env=env,
+            unconfined=context.unconfined,
+            only_reads=context.only_reads,
         )
         if arguments.run_in_background:
             job_id = self._jobs.add(arguments.command, process, capture)

@@ -13,6 +13,7 @@ from jumar.core.journal_queries import latest_event
 from jumar.core.log import EventLog
 from jumar.core.protocols.snapshots import Snapshot
 from jumar.core.protocols.workspace import ScratchCopy, Workspace
+from jumar.core.types.activity import Activity
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.core.types.progress import WarningMessage, Working
 from jumar.util.large_output import OutputStore
@@ -24,6 +25,7 @@ from jumar.verify.execution import reuse
 from jumar.verify.execution.bytecode_cache import prepare_bytecode
 from jumar.verify.execution.run import format_remarks, run_tests
 from jumar.verify.goal import CheckGoal
+from jumar.verify.protection.attribution import JOB, Work
 from jumar.verify.protection.guard import ProtectionGuard
 from jumar.verify.setup_problems import find_setup_problem
 
@@ -72,13 +74,12 @@ class Check(Struct, frozen=True):
         self, phase: Phase, guard: ProtectionGuard, seconds: float | None = None, *, is_retry: bool = False
     ) -> CheckResult:
         """Run the whole check, or reuse the result of an earlier run on the same files."""
-        before = await guard.begin_agent_changes()
+        before = await guard.current_snapshot()
         if phase == "final":  # a write through a short-lived hard link raises no file event, so rescan
+            guard.claim(JOB)
             before, _ = await guard.enforce(thorough=True)
-            guard.claim()
         earlier = None if phase == "candidate" else await self._earlier_run(before, guard)
         if earlier:
-            await guard.enforce()
             self.log.record(CheckRan(phase, earlier.run, self._state(before), reused=True))
             return CheckResult(earlier.run, before, before, reused=True)
 
@@ -104,7 +105,7 @@ class Check(Struct, frozen=True):
         if plan is None:
             return None
         self.log.emit(Working("Running the tests that changed once more"))
-        before = await guard.begin_agent_changes()
+        before = await guard.current_snapshot()
         previous = latest_event(self.log.events, CheckRan)
         is_same_state = previous is not None and previous.state == self._state(before)
         result = await self._execute(plan, guard, before, "rerun", None)
@@ -132,12 +133,13 @@ class Check(Struct, frozen=True):
 
         async def files_after() -> list[str]:
             nonlocal after, undone
-            if phase == "baseline":
-                await guard.accept_baseline()
             after, undone = await guard.enforce()
             return after.files()
 
         async with self.sandbox(before) as (sandbox, env):
+            # What the run of a candidate repair writes is reverted with it.
+            activity: Activity = "command" if phase == "candidate" else "check"
+            guard.claim(Work(activity, sandbox=sandbox, is_baseline=phase == "baseline"))
             if self.goal.allows_failures:
                 env["JUMAR_KEEP_GOING"] = "1"  # for the probes: a known failure must not stop the rest
             run, remarks = await run_tests(

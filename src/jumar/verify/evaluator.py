@@ -21,6 +21,7 @@ from jumar.verify.evidence.trials import TrialRunner
 from jumar.verify.evidence.wording import describe_gaming, describe_weak_evidence
 from jumar.verify.execution.reuse import upgrade_stored_run
 from jumar.verify.goal import broken_by_the_agent
+from jumar.verify.protection.attribution import changed_by_other_sessions, deltas_during_checks
 from jumar.verify.protection.changes import list_changes
 from jumar.verify.protection.file_roles import installed_runners
 from jumar.verify.protection.guard import ProtectionGuard
@@ -90,6 +91,8 @@ class Evaluator:
         earlier = [event for event in self.check.log.branch() if event.id <= ran.id]
         self.goal = replace(self.goal, broken_earlier=broken_by_the_agent(earlier))
         self.check_artifacts.update(changed_paths(await self.guard.turn_start_snapshot(), self._start))
+        turn = [event for event in self.guard.attribution.turn if event.id <= ran.id]
+        self.check_artifacts.update(delta.path for delta in deltas_during_checks(turn))
         installed = installed_runners(self.guard.workspace.root, now)
         self._runner_times = {path: changed for path, changed in installed.items() if changed <= ran.at * 1e9}
         rounds_used = sum(isinstance(event, Reminded) and event.kind == "check" for event in later)
@@ -154,10 +157,14 @@ class Evaluator:
         """List the agent's changes since the baseline, without the files that the check writes."""
         start = self._start or await self.guard.turn_start_snapshot()
         kept = KeptTests(self.guard.snapshots, start, now)
+        theirs = changed_by_other_sessions(self.guard.attribution.turn)
         changes = []
         for change in list_changes(self.guard.snapshots, start, now, self.check.command):
             path = change.path
             if change.role != "runner" and path in self.check_artifacts and path not in self.guard.protected:
+                continue
+            # A change to the tests bears on what a pass means, whoever made it.
+            if path in theirs and change.role == "source" and path not in self.guard.protected:
                 continue
             inline = change.role == "source" and self._runs_inline_tests(path) and kept.loses_inline(path)
             changes.append(replace(change, role="test") if inline else change)

@@ -18,6 +18,7 @@ from jumar.workspace.caches.configure import configure_caches
 from jumar.workspace.copy_environment import redirected
 from jumar.workspace.denial_hints import denial_hints
 from jumar.workspace.policy import ORIGINALS, PathAccess, SandboxPolicy, real_path
+from jumar.workspace.read_only_watch import ReadOnlyWatch
 from jumar.workspace.sandbox import ManagedSandbox
 from jumar.workspace.scratch import ScratchDirectory
 from jumar.workspace.setup import WorkspaceSetup
@@ -62,6 +63,7 @@ class LocalWorkspace:
         self._sandbox = ManagedSandbox(self._policy, backend, self.scratch, setup, environ)
         self._host = ManagedSandbox(self._policy, SandboxBackend, self.scratch, setup, environ)
         self.refused_hosts = self._sandbox.refused_hosts
+        self._read_only = ReadOnlyWatch()
 
     @property
     def busy(self) -> bool:
@@ -81,6 +83,15 @@ class LocalWorkspace:
             lines = (line for line in output.split("\n") if failed or _BUSY in line)
             notices += denial_hints("\n".join(lines), self._policy, self.resolve)
         return notices
+
+    def watch_read_only(self) -> None:
+        self._read_only.reset()
+        for sandbox in (self._sandbox, self._host):
+            if sandbox.busy:
+                self._read_only.add_commands(sandbox.backend)
+
+    def stayed_read_only(self, path: Path) -> bool:
+        return self._read_only.covers(path)
 
     async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "LocalWorkspace":
         policy, environ, setup = self._arguments
@@ -166,6 +177,7 @@ class LocalWorkspace:
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         unconfined: bool = False,
+        only_reads: bool = False,
     ) -> SandboxProcess:
         arguments = ["-c", script]
         source = script.encode(errors="replace")
@@ -175,7 +187,9 @@ class LocalWorkspace:
         cwd = cwd or self.root
         env = {"BASH_ENV": str(_PRELUDE), "PWD": str(cwd), **(env or {})}
         argv = [self._bash, "--noprofile", "--norc", *arguments]
-        return await self._start(argv, cwd, env, sink, errors=None, unconfined=unconfined)
+        return await self._start(
+            argv, cwd, env, sink, errors=None, unconfined=unconfined, only_reads=only_reads
+        )
 
     async def spawn(
         self, argv: Sequence[str], sink: OutputSink, *, errors: OutputSink | None = None
@@ -183,7 +197,9 @@ class LocalWorkspace:
         program = self.which(argv[0])
         if program is None:
             raise ToolError(f"{argv[0]} is not on PATH.")
-        return await self._start([program, *argv[1:]], self.root, {}, sink, errors, unconfined=False)
+        return await self._start(
+            [program, *argv[1:]], self.root, {}, sink, errors, unconfined=False, only_reads=False
+        )
 
     async def stop(self) -> None:
         try:
@@ -206,12 +222,14 @@ class LocalWorkspace:
         sink: OutputSink,
         errors: OutputSink | None,
         unconfined: bool,
+        only_reads: bool,
     ) -> SandboxProcess:
         if any("\0" in arg for arg in argv):
             raise ToolError("A command cannot hold a NUL character.")
         sandbox = self._host if unconfined else self._sandbox
         base_env = self._host_environment if unconfined else self.environment
-        supervisor = await sandbox.ready()
+        supervisor = await sandbox.ready(only_reads=only_reads)
+        self._read_only.add_commands(sandbox.backend)
         env = {**environment.through_proxy(base_env, sandbox.environment), **env}
         return supervisor.start(argv, cwd, env, sink, errors)
 

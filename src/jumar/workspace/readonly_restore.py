@@ -6,6 +6,7 @@ cannot protect any path inside a writable tree.
 
 import contextlib
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,27 +53,41 @@ class ReadOnlyGuard:
         now = self._scan()
         if now == self._entries:
             return reverted
-        for path in sorted(now.keys() | self._entries.keys()):
-            old, new = self._entries.get(path), now.get(path)
-            if old and new and _is_unchanged(old, new):
-                continue
+        changes = [(path, self._entries.get(path), now.get(path)) for path in sorted(now | self._entries)]
+        changes = [change for change in changes if _needs_reverting(*change)]
+        # Copies come first, since a new directory is removed with all that it holds.
+        remarks = {path: self._keep_copy(Path(path), old, new) for path, old, new in changes}
+        for path, old, new in changes:
             try:
-                if self._revert(Path(path), old, new):
-                    reverted.append(path)
+                self._revert(Path(path), old, new)
+                reverted.append(path + remarks[path])
             except (OSError, ToolError) as error:
                 reverted.append(f"{path} (which could NOT be put back: {error})")
         self._entries = self._scan()
         return reverted
 
-    def _revert(self, path: Path, old: _PathState | None, new: _PathState | None) -> bool:
-        if old is None and new and _comes_with_git_init(path, new):
-            return False
-        if self._backup_dir and new and new.content and stat.S_ISREG(new.mode):
-            with contextlib.suppress(OSError, ToolError):
-                files.write_atomic(self._backup_dir / f"{new.stamp[0]}-{path.name}", new.content)
+    def _keep_copy(self, path: Path, old: _PathState | None, new: _PathState | None) -> str:
+        """Save the version that is about to be replaced. Return a remark if that fails."""
+        if not (self._backup_dir and new and stat.S_ISREG(new.mode)):
+            return ""
+        copy = self._backup_dir / f"{new.stamp[0]}-{path.name}"
+        if os.path.lexists(copy):  # files that were written together have the same time
+            copy = copy.with_name(f"{new.stamp[0]}-{new.stamp[2]}-{path.name}")
+        try:
+            if new.content is not None:
+                files.write_atomic(copy, new.content)
+            elif old is None or old.content is not None:  # or it stays where it is
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                with files.open_regular(path) as source, open(copy, "wb") as target:
+                    shutil.copyfileobj(source, target)
+        except (OSError, ToolError) as error:
+            return f" (of which NO copy could be kept: {error})"
+        return ""
+
+    def _revert(self, path: Path, old: _PathState | None, new: _PathState | None) -> None:
         if old is None and new and stat.S_ISREG(new.mode) and path.parts[-2:] == (".git", "config"):
             files.write_atomic(path, safe_config(new.content or b""))
-            return True
+            return
         if old and old.content is None and not stat.S_ISDIR(old.mode):
             raise ToolError("it is too large for a copy to be kept")
         with contextlib.suppress(OSError):
@@ -92,7 +107,6 @@ class ReadOnlyGuard:
             else:
                 files.write_atomic(Path(os.path.realpath(path)), old.content or b"")
             path.chmod(stat.S_IMODE(old.mode))
-        return True
 
     def _scan(self) -> dict[str, _PathState]:
         return dict(entry for top in self._paths for entry in self._walk(top))
@@ -122,6 +136,12 @@ def _content(path: str, status: os.stat_result) -> bytes | None:
             with files.open_regular(Path(os.path.realpath(path))) as file:
                 return file.read(_MAX_BYTES)
     return None
+
+
+def _needs_reverting(path: str, old: _PathState | None, new: _PathState | None) -> bool:
+    if old and new:
+        return not _is_unchanged(old, new)
+    return not (new and _comes_with_git_init(Path(path), new))
 
 
 def _is_unchanged(old: _PathState, new: _PathState) -> bool:

@@ -84,7 +84,7 @@ class ManagedSandbox:
         notices, self._notices = self._notices, []
         return notices + (self._network.take_refusals() if self._network else [])
 
-    async def ready(self) -> SupervisorClient:
+    async def ready(self, *, only_reads: bool = False) -> SupervisorClient:
         """Start or restart the sandbox if needed, and return its supervisor. Call before each command."""
         async with self._starting:
             if self.busy:
@@ -96,7 +96,8 @@ class ManagedSandbox:
             assert self._supervisor
             if self._check:
                 self._check.begin_command(set(unenforced.exposed))
-            self._guard.record(unenforced.to_guard)
+            # What changes while nothing can write is the user's doing.
+            self._guard.record([] if only_reads and not self.busy else unenforced.to_guard)
             return self._supervisor
 
     async def stop(self) -> None:
@@ -204,7 +205,8 @@ class ManagedSandbox:
             notice = f"Read-only paths were changed, and have been put back: {join_truncated(reverted)}."
             self._notices.append(notice)
             if self._setup.emit:
-                self._setup.emit(WarningMessage(f"{notice} What was undone is in {self._setup.backup_dir}."))
+                copies = f"The change may have been yours. Copies are in {self._setup.backup_dir}."
+                self._setup.emit(WarningMessage(f"{notice} {copies}"))
             if any(is_git_config(Path(path)) for path in reverted):
                 self._notices.append(CONFIG_ADVICE)
 

@@ -6,13 +6,15 @@ A path is relative to the workspace's root, or absolute for a directory that was
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Literal, Protocol
 
 from msgspec import Meta, Struct
 
+from jumar.core.types.activity import Activity
+
 Author = Literal["agent", "user", "unsure"]
-"""Who made a change. `unsure` means that a background job was running, or the session was killed."""
+"""Who made a change. `unsure` means that it may be the agent's, as when a background job was running."""
 
 
 class FileState(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -58,6 +60,10 @@ class Delta(Struct, frozen=True, omit_defaults=True):
     @property
     def is_directory(self) -> bool:
         return all(state is None or state.is_directory for state in (self.before, self.after))
+
+
+Attribution = Callable[[Sequence[Delta]], Mapping[str, Author]]
+"""Names the authors of some of these changes, by path."""
 
 
 class Snapshot:
@@ -181,14 +187,20 @@ class SnapshotContents(Protocol):
 class SnapshotService(SnapshotContents, Protocol):
     """Takes, describes and restores snapshots of a session's workspace."""
 
-    async def take(self, author: Author, *, thorough: bool = False) -> Snapshot:
+    async def take(
+        self, author: Author, exceptions: Attribution | None = None, *, thorough: bool = False
+    ) -> Snapshot:
         """Take a snapshot, and journal the changes since the last one as `author`'s.
 
+        Those that `exceptions` names, and those of other sessions, are journalled as theirs.
         `thorough` checks every file, and so finds changes that the file watcher can miss.
         """
 
-    def set_working(self, now: bool) -> None:
-        """Record whether the agent may be changing files, in case the session is killed meanwhile."""
+    async def wait_for_others(self, activity: Activity) -> bool:
+        """Briefly let other sessions finish what they are writing. Returns whether that took a wait."""
+
+    def set_activity(self, activity: Activity) -> None:
+        """Record what the session does now, for other sessions and in case it is killed meanwhile."""
 
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""

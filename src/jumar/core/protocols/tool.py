@@ -58,6 +58,8 @@ class ToolContext(Struct, frozen=True):
     """This call was approved to run outside the sandbox."""
     call_id: str = ""
     emit: Emit | None = None
+    only_reads: bool = False
+    """This call is a command that is known to write nothing."""
 
 
 class ToolOutput(Struct, frozen=True):

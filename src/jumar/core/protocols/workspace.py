@@ -103,14 +103,24 @@ class Workspace(Protocol):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         unconfined: bool = False,
+        only_reads: bool = False,
     ) -> SandboxProcess:
-        """Start a bash script in the sandbox, or on the host. `env` adds to the commands' environment."""
+        """Start a bash script in the sandbox, or on the host. `env` adds to the commands' environment.
+
+        With `only_reads` it is known to write nothing, so no change during it is reverted.
+        """
 
     def take_notices(self, output: str, *, failed: bool) -> list[str]:
         """Return what the sandbox has blocked, reverted or killed since the last call.
 
         `output` is a command's output, which is searched for errors that the sandbox caused.
         """
+
+    def watch_read_only(self) -> None:
+        """Begin the period that `stayed_read_only` answers for."""
+
+    def stayed_read_only(self, path: Path) -> bool:
+        """Whether the OS has kept every command from writing this path. If in doubt, it has not."""
 
     async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "Workspace":
         """Return a workspace with the same files, but its own processes and temporary files.

@@ -14,7 +14,7 @@ from jumar.util.text import pluralize, shorten
 
 _INDENT = " " * 7
 _MAX_FILES = 10
-_AUTHORS = {"agent": "", "user": " by the user", "unsure": " by a background job, or around a kill"}
+_AUTHORS = {"agent": "", "user": " by the user", "unsure": " by the agent or someone else"}
 
 
 def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> None:
@@ -29,7 +29,7 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
                 console.line(margin + shorten(who + " ".join(text[:2000].split()), 200), style)
                 margin = _INDENT
             if isinstance(event, ev.FilesChanged | ev.Rewound):
-                by = _AUTHORS[event.author] if isinstance(event, ev.FilesChanged) else ""
+                by = _describe_author(event) if isinstance(event, ev.FilesChanged) else ""
                 changes = past.describe(event.deltas)
                 named = changes if diffs else changes[:_MAX_FILES]
                 for change in named:
@@ -50,6 +50,14 @@ def print_timeline(past: StoredSession, console: Console, *, diffs: bool) -> Non
         if len(totals) > 1:
             for name, total in totals.items():
                 console.line(f"  {name}: {total}")
+
+
+def _describe_author(event: ev.FilesChanged) -> str:
+    if event.session:
+        return f" by session {event.session[:8]}"
+    if event.author == "user" and event.during == "check":
+        return " by the check or the user"
+    return _AUTHORS[event.author]
 
 
 def _lines(event: ev.Event) -> list[tuple[str, str]]:

@@ -10,6 +10,7 @@ StyledLine = tuple[str, str]
 """A text and its style."""
 
 _MAX_LISTED = 200
+_MAY_BE_YOURS = "  jumar cannot see who changes a file while a command runs. Redo brings these back."
 
 
 def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
@@ -25,10 +26,12 @@ def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
         if delta.is_directory:
             text += "/"
         if delta.path in files.unsure:
-            text += "  (changed while a job ran, or around a kill: it may be yours)"
+            text += "  (may be yours)"
         lines.append((text, ""))
     if len(files.deltas) > _MAX_LISTED:
         lines.append((f"  and {pluralize(len(files.deltas) - _MAX_LISTED, 'more path')}", ""))
+    if files.unsure:
+        lines.append((_MAY_BE_YOURS, "dim"))
     if not files.deltas:
         lines.append(("  No file changes.", ""))
     if rewind.conversation:

@@ -56,6 +56,14 @@ def harmless_variables(command: ShellCommand) -> bool:
     return all(re.match(_HARMLESS_VARIABLE, assignment) for assignment in command.assignments)
 
 
+def may_only_read(source: str) -> bool:
+    """A quick test of a script's text, which saves parsing most of those that write."""
+    words = source.split(maxsplit=1)
+    if not words or re.search("(?<!2)>", source):
+        return False
+    return words[0] in _TAKE_NO_PATH | _LIST | _SHOW | _SHOW_WITH_SAFE_OPTIONS | {"find", "printf"}
+
+
 def is_read_only(command: ShellCommand) -> bool:
     """Whether it changes nothing, runs nothing else, and reads only the paths that `path_arguments` gives."""
     if not harmless_variables(command):

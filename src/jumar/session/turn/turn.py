@@ -21,7 +21,7 @@ from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
 from jumar.verify.evidence.wording import describe_weak_evidence
-from jumar.verify.protection.changes import conclude_unchecked
+from jumar.verify.protection.changes import conclude_unchecked, own_changes
 
 if TYPE_CHECKING:
     from jumar.session.turn.baseline import Baseline
@@ -109,7 +109,7 @@ class Turn:
             if self._baseline:
                 await self._baseline.cancel()
             stop = self._apply_verdict(stop, judgement)
-            changes = self._without_user_changes(changes)
+            changes = self._own_changes(changes)
             ended = events.TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured)
             self._log.record(ended)
             if judgement.evidence and judgement.evidence.is_weak:  # for the next turn
@@ -242,13 +242,10 @@ class Turn:
 
     async def _conclude_for_review(self) -> tuple[Judgement, list[FileChange]]:
         judgement, changes = await self._conclude(may_check=True)
-        return judgement, self._without_user_changes(changes)
+        return judgement, self._own_changes(changes)
 
-    def _without_user_changes(self, changes: Sequence[FileChange]) -> list[FileChange]:
-        """Leave out source files that only the user changed. Changed tests stay: they affect the verdict."""
-        since_start = self._log.events[self._events()[0].id :]
-        own = {delta.path for delta in journal_queries.non_user_deltas(since_start)}
-        return [change for change in changes if change.path in own or change.role != "source"]
+    def _own_changes(self, changes: Sequence[FileChange]) -> list[FileChange]:
+        return own_changes(self._guard.snapshots, changes, self._log.events[self._events()[0].id :])
 
     async def _conclude(self, *, may_check: bool) -> tuple[Judgement, list[FileChange]]:
         """The turn's verdict and changed files."""

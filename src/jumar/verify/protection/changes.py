@@ -1,9 +1,14 @@
 """Lists what a turn has changed, with each file's role: source, test or runner configuration."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from jumar.core.events import Event, FilesChanged
+from jumar.core.journal_queries import net_deltas
 from jumar.core.protocols.snapshots import FileChange, Snapshot, SnapshotContents
 from jumar.core.types.checks import Judgement
+from jumar.verify.protection.attribution import changed_by_other_sessions
 from jumar.verify.protection.guard import ProtectionGuard
 
 
@@ -15,6 +20,23 @@ async def conclude_unchecked(guard: ProtectionGuard) -> tuple[Judgement, list[Fi
         start = await guard.turn_start_snapshot()
         changes = list_changes(guard.snapshots, start, await guard.current_snapshot())
     return Judgement("unverified", "No check was given (--check)."), changes
+
+
+def own_changes(
+    snapshots: SnapshotContents, changes: Sequence[FileChange], turn: Sequence[Event]
+) -> list[FileChange]:
+    """Leave out what others changed in a turn. The user's changes to tests stay: they affect the verdict."""
+    own = {delta.path: delta for delta in net_deltas(turn)}
+    outside = (event for event in turn if isinstance(event, FilesChanged) and event.author == "user")
+    shared = {delta.path for event in outside for delta in event.deltas}
+    theirs = changed_by_other_sessions(turn)
+    kept = []
+    for change in changes:
+        if change.path in own and change.path in shared:
+            kept += [replace(part, role=change.role) for part in snapshots.describe([own[change.path]])]
+        elif change.path in own or (change.role != "source" and change.path not in theirs):
+            kept.append(change)
+    return kept
 
 
 def list_changes(

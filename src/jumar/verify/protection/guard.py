@@ -8,26 +8,29 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from jumar.core.events import Event
+from jumar.core.events import Event, FilesChanged
 from jumar.core.journal_queries import snapshot_before
 from jumar.core.log import EventLog
-from jumar.core.protocols.snapshots import Author, FileChange, Snapshot, SnapshotService, changed_paths
+from jumar.core.protocols.snapshots import FileChange, FileState, Snapshot, SnapshotService, changed_paths
 from jumar.core.protocols.workspace import Workspace
 from jumar.core.types.progress import WarningMessage
 from jumar.util.large_output import OutputStore
 from jumar.util.patterns import PathPatterns
 from jumar.util.text import join_truncated
+from jumar.verify.protection.attribution import ANYTHING, IDLE, JOB, ChangeAttribution, Work
+from jumar.verify.protection.reverter import FileReverter
 
 if TYPE_CHECKING:
     from jumar.verify.protection.kept_tests import KeptTests
 
 _HEAD_START_SECONDS = 0.4
-_READ_ONLY_SANDBOXES = ("bubblewrap", "seatbelt")
+_MAX_WAITS = 3
 
 
 class ProtectedPaths(Struct, frozen=True):
@@ -42,7 +45,7 @@ class ProtectedPaths(Struct, frozen=True):
 
 
 class ProtectionGuard:
-    """Attributes each change of a file to the agent or the user, and undoes those to protected paths."""
+    """Takes snapshots around the agent's work, and undoes its changes to protected paths."""
 
     def __init__(
         self,
@@ -65,18 +68,20 @@ class ProtectionGuard:
         self.last_call_at = 0.0
         self.calls = 0
         """How many tool calls may have changed something, in files or elsewhere."""
-        self._outputs = outputs
+        self._reverter = FileReverter(workspace, snapshots, outputs, log.emit)
+        self.attribution = ChangeAttribution(workspace, protection.user_paths, log)
         self._log = log
         self.added_files: set[str] = set()
         """Files that earlier turns added."""
         self._first: asyncio.Future[Snapshot] | None = None
         self._snapshot_needed = asyncio.Event()
         self._last_snapshot: Snapshot | None = None
-        self._author: Author = "user"
-        """Who is assumed to have made the changes since the last snapshot."""
+        self._left_by_others: dict[str, FileState | None] = {}
+        """The state in which the user or another session last left each path."""
 
     def begin_turn(self, earlier: Sequence[Event] = ()) -> None:
         """Start taking the turn's first snapshot. `earlier` is what a resumed turn has already done."""
+        self.attribution.begin_turn(earlier)
         self._snapshot_needed = asyncio.Event()
         self._first = asyncio.ensure_future(self._take_first(earlier))
         if earlier or self.workspace.busy:
@@ -92,24 +97,6 @@ class ProtectionGuard:
         """Whether a change to a test file leaves its tests as they were, and the file may change at all."""
         return (path in self._test_sources or path not in self.protected) and kept.edit(path).keeps_tests
 
-    async def accept_baseline(self) -> None:
-        """Accept what changed during the baseline, which ran none of the agent's work.
-
-        Data files that it wrote are no longer protected, since every run will write them.
-        """
-        previous = self._last_snapshot
-        assert previous
-        if not self.protected:
-            return
-        now = await self.snapshots.take(self._author)
-        changed = [path for path in changed_paths(previous, now) if path in self.protected]
-        user_paths = {path for path in changed if path in self.protection.user_paths}
-        outputs = set(changed) - user_paths - self._test_sources
-        self.protected = PathPatterns(self.protected.globs, self.protected.exact - outputs)
-        if self.workspace.sandbox in _READ_ONLY_SANDBOXES:  # so it was the user who changed an existing one
-            user_paths = {path for path in user_paths if previous.get(path) is None}
-        self._last_snapshot = now.with_states({path: previous.get(path) for path in user_paths})
-
     @property
     def is_taking_baseline(self) -> bool:
         return self.baseline is not None and not self.baseline.done()
@@ -122,8 +109,8 @@ class ProtectionGuard:
         self.added_files.update(change.path for change in changes if change.kind == "added")
         if self._first and not self._first.cancel() and not self._first.cancelled():
             self._first.exception()  # mark it as retrieved: whoever awaited the snapshot has seen it
-        if self._author == "unsure":
-            self._set_author("user")  # between turns, the directory is the user's
+        # Between turns, the directory is the user's. Work that was cut short may have left changes unseen.
+        self.claim(IDLE if self.attribution.work in (IDLE, JOB) else JOB)
 
     @property
     def may_have_changed(self) -> bool:
@@ -141,8 +128,8 @@ class ProtectionGuard:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._snapshot_needed.wait(), _HEAD_START_SECONDS)
         recorded = len(self._log.events)
-        self._last_snapshot = now = await self.snapshots.take(self._author)
-        self._set_author("unsure" if self.workspace.busy else "user")
+        self._last_snapshot = now = await self._take()
+        self.claim(JOB if self.workspace.busy else IDLE)
         if not earlier:
             return now
         start = snapshot_before([*earlier, *self._log.events[recorded:]], now)
@@ -154,9 +141,11 @@ class ProtectionGuard:
             await self._enforce(now.with_states({path: start.get(path) for path in tampered}), start)
         return start
 
-    def _set_author(self, author: Author) -> None:
-        self._author = author
-        self.snapshots.set_working(author != "user")
+    async def _take(self, *, reverted: Set[str] = frozenset(), thorough: bool = False) -> Snapshot:
+        """Take a snapshot, and journal each change as its author's. `reverted` is what jumar put back."""
+        author = self.attribution.default_author()
+        exceptions = partial(self.attribution.exceptions, self.protected, reverted)
+        return await self.snapshots.take(author, exceptions, thorough=thorough)
 
     async def is_created_by_agent(self, path: Path) -> bool:
         """Whether the file is new since the session's work began."""
@@ -179,37 +168,42 @@ class ProtectionGuard:
         if directories:
             prefixes = tuple("" if name == "." else f"{name}/" for name in directories)
             wanted.update(name for name in now.files() if name.startswith(prefixes) and name[0] != "/")
-        return self._save_copies(now, sorted(wanted - directories)).strip()
+        return self._reverter.save_copies(now, sorted(wanted - directories))
 
-    async def before_call(self) -> None:
+    async def before_call(self, work: Work = ANYTHING) -> None:
         if self.before_change:
             await self.before_change()
         self.calls += 1
         self.last_call_at = time.time()
-        await self.begin_agent_changes()
+        await self.begin_agent_changes(work)
 
     async def after_call(self) -> str | None:
         """Revert a tool call's changes to protected paths, and return a message if there were any."""
         self.last_call_at = time.time()
         return (await self.enforce())[1]
 
-    async def begin_agent_changes(self) -> Snapshot:
-        """Take a snapshot, and attribute changes from now until `enforce` to the agent."""
+    async def begin_agent_changes(self, work: Work = ANYTHING) -> Snapshot:
+        """Take a snapshot, and attribute changes from now until `enforce` to this work."""
         now = await self.current_snapshot()
-        self.claim()
+        for _ in range(_MAX_WAITS):
+            if not await self.snapshots.wait_for_others(work.activity):
+                break
+            now = await self.current_snapshot()
+        self.claim(work)
         return now
 
-    def claim(self) -> None:
-        """Attribute changes from now until `enforce` to the agent, without taking a snapshot."""
-        self._set_author("agent")
+    def claim(self, work: Work = ANYTHING) -> None:
+        """Attribute changes from now until `enforce` to this work, without taking a snapshot."""
+        self.attribution.begin(work)
+        self.snapshots.set_activity(work.activity)
 
     async def current_snapshot(self) -> Snapshot:
         """Return the files as they are now. Changes made while jumar ran nothing are the user's, and stay."""
         await self._wait_for_baseline()
         await self.turn_start_snapshot()
-        if self._author != "user":
+        if self.attribution.work != IDLE:
             return (await self.enforce())[0]
-        self._last_snapshot = await self.snapshots.take("user")
+        self._last_snapshot = await self._take()
         return self._last_snapshot
 
     async def enforce(
@@ -225,23 +219,44 @@ class ProtectionGuard:
         self, previous: Snapshot, start: Snapshot, *, everything: bool = False, thorough: bool = False
     ) -> tuple[Snapshot, str | None]:
         still_running = self.workspace.busy
-        now = await self.snapshots.take(self._author, thorough=thorough)
+        recorded = len(self._log.events)
+        now = await self._take(thorough=thorough)
+        if self.attribution.work.is_baseline:
+            self._unprotect_outputs(changed_paths(previous, now))
+        previous = self._accept_outside_changes(previous, self._log.events[recorded:])
         changed = changed_paths(previous, now) if everything or self.protected else []
         paths = [path for path in changed if everything or path in self.protected]
         message = "This agent may not change files." if everything else "Protected paths were changed."
         if not everything and self._test_sources.intersection(paths):
             paths, reason = self._without_kept_tests(paths, previous, start, now)
             message = f"{message} {reason}".strip()
-        message_for_agent = self._undo(previous, now, paths, message) if paths else None
+        message_for_agent = self._reverter.revert(previous, now, paths, message) if paths else None
         deltas = previous.deltas(now) if everything else ()
         directories = {delta.path: delta.before for delta in deltas if delta.is_directory}
         if directories:
             self.snapshots.restore(directories)
         if paths or directories:
-            now = await self.snapshots.take("agent")
+            now = await self._take(reverted={*paths, *directories})
         self._last_snapshot = now
-        self._set_author("unsure" if still_running else "user")
+        self.claim(JOB if still_running else IDLE)
         return now, message_for_agent
+
+    def _unprotect_outputs(self, written: Sequence[str]) -> None:
+        """Stop protecting the data files that the baseline wrote, since every run will write them."""
+        outputs = {path for path in written if path not in self.protection.user_paths} - self._test_sources
+        self.protected = PathPatterns(self.protected.globs, self.protected.exact - outputs)
+
+    def _accept_outside_changes(self, previous: Snapshot, recorded: Sequence[Event]) -> Snapshot:
+        """Return the earlier snapshot with what the user and other sessions have changed, which stays."""
+        outside = [event for event in recorded if isinstance(event, FilesChanged) and event.author == "user"]
+        states = {delta.path: delta.after for event in outside for delta in event.deltas}
+        self._left_by_others |= states
+        if overwritten := self.attribution.take_overwritten():
+            text = f"Changed while the check ran, by you or by it: {join_truncated(overwritten)}."
+            if saved := self._reverter.save_copies(previous, overwritten):
+                text += f" Undo will not bring back the earlier versions. {saved}"
+            self._log.emit(WarningMessage(text))
+        return previous.with_states(states) if states else previous
 
     def _without_kept_tests(
         self, paths: list[str], previous: Snapshot, start: Snapshot, now: Snapshot
@@ -259,42 +274,10 @@ class ProtectionGuard:
 
     async def undo_trial(self, before: Snapshot, after: Snapshot, artifacts: Set[str]) -> None:
         """Revert what a trial run of the tests wrote. `artifacts`, which every run writes, go silently."""
-        if paths := set(changed_paths(before, after)):
+        theirs = {path for path, state in self._left_by_others.items() if state == after.get(path)}
+        if paths := set(changed_paths(before, after)) - theirs:
             await self.begin_agent_changes()
-            self._restore(before, paths & artifacts)
+            self._reverter.restore(before, paths & artifacts)
             if others := sorted(paths - artifacts):
-                self._undo(before, after, others, "Files changed during a trial run of the tests.")
+                self._reverter.revert(before, after, others, "Files changed during a trial run of the tests.")
             await self.enforce()
-
-    def _restore(self, previous: Snapshot, paths: Iterable[str]) -> list[str]:
-        """Restore files and their parent directories. Return the files that could not be restored."""
-        files = set(paths)
-        inside = [PurePosixPath(path) for path in files if path[0] != "/"]
-        directories = {str(parent) for path in inside for parent in path.parents[:-1]}
-        failed = self.snapshots.restore({path: previous.get(path) for path in files | directories})
-        return sorted(files & failed.keys())
-
-    def _undo(self, previous: Snapshot, now: Snapshot, paths: list[str], message: str) -> str:
-        saved = self._save_copies(now, paths)
-        failed = self._restore(previous, paths)
-        if restored := [path for path in paths if path not in failed]:
-            message += f" Put back: {join_truncated(restored)}."
-        if failed:
-            message += f" Could NOT be put back: {join_truncated(failed)}."
-        self._log.emit(WarningMessage(message + saved))
-        return message
-
-    def _save_copies(self, snapshot: Snapshot, paths: list[str]) -> str:
-        """Copy files before they are reverted: the user may have changed them while a command ran."""
-        directory = self._outputs.new_path("displaced")
-        try:
-            for path in paths:
-                readable = self.workspace.can_read(self.workspace.root / path)  # the agent can read copies
-                content = self.snapshots.content(snapshot.get(path)) if readable else None
-                if content is not None:
-                    copy = directory / path.lstrip("/")
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    copy.write_bytes(content)
-        except OSError as error:
-            return f" Copies could not be saved: {error.strerror}."
-        return f" Copies are in {directory}." if directory.exists() else ""

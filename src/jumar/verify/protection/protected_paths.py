@@ -13,6 +13,7 @@ from jumar.util.errors import Flag, UsageError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import SETUP_GLOBS, SOURCE_SUFFIXES
 from jumar.verify.ecosystems.project import ProjectView
+from jumar.verify.protection.attribution import deltas_during_checks
 from jumar.verify.protection.check_files import find_check_files
 from jumar.verify.protection.file_roles import TestPaths
 from jumar.verify.protection.guard import ProtectedPaths
@@ -57,8 +58,9 @@ def tests_run_by(command: str, project: ProjectView, earlier: Sequence[Event]) -
 
 
 def _user_written(root: Path, paths: list[str], earlier: Sequence[Event]) -> list[str]:
-    """Filter out build output, and the files that this session has added."""
+    """Filter out build output, and the files that this session or its check has added."""
     was_new = {delta.path: delta.before is None for delta in reversed([*non_user_deltas(earlier)])}
+    was_new |= {delta.path: True for delta in deltas_during_checks(earlier) if delta.before is None}
     ignored = GitIgnoredPaths(root)
     directories = {directory for path in paths for directory in PurePosixPath(path).parents[:-1]}
     builds = tuple(f"{directory}/" for directory in directories if _is_build_dir(root / directory))

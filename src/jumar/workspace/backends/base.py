@@ -1,5 +1,6 @@
 """The interface of a local sandbox backend."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from jumar.workspace.policy import SandboxPolicy
@@ -44,6 +45,16 @@ class SandboxBackend:
     def lost_masks(self) -> set[Path]:
         """Return the paths that the sandbox hid at its start, and has stopped hiding."""
         return set()
+
+    def read_only_paths(self) -> set[Path]:
+        """Return the paths in writable directories at and below which the OS now refuses every write."""
+        return set()
+
+    def _read_only_among(self, rules: Mapping[Path, bool]) -> set[Path]:
+        """Pick those paths from `rules`, which says of each path whether it is writable."""
+        around_writable = {parent for path, writable in rules.items() if writable for parent in path.parents}
+        read_only = (path for path, writable in rules.items() if not writable and path not in around_writable)
+        return set(filter(self.policy.writable_around, read_only))
 
     def is_outdated(self) -> bool:
         """Whether a change on the host calls for a restart, even if the policy is the same."""

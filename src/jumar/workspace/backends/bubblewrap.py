@@ -68,6 +68,9 @@ class Bubblewrap(SandboxBackend):
         points = self._table.points() if self._table else frozenset()
         return {path for point, path in self._masks.items() if point not in points}
 
+    def read_only_paths(self) -> set[Path]:
+        return self._read_only_mounts & self._table.points() if self._table else set()
+
     def is_outdated(self) -> bool:
         if not self._table or not self._started_with <= self._table.points() or self.lost_masks():
             return True
@@ -113,6 +116,10 @@ class Bubblewrap(SandboxBackend):
                 is_moved = any(map(path.is_relative_to, self._substitutes))
                 masks[Path(f"{ORIGINALS}{path}") if is_moved else path] = path
         return masks
+
+    @cached_property
+    def _read_only_mounts(self) -> set[Path]:
+        return self._read_only_among({path: mount[0] == "--bind" for path, mount in self._mounts.items()})
 
     @cached_property
     def _substitutes(self) -> dict[Path, Path]:

@@ -90,6 +90,9 @@ class Seatbelt(SandboxBackend):
         candidates = (path, Path(os.path.realpath(path)))
         return all(self._access(_canonical(candidate)) is not PathAccess.WRITE for candidate in candidates)
 
+    def read_only_paths(self) -> set[Path]:
+        return self._read_only_among({path: rule is PathAccess.WRITE for path, rule in self._rules.items()})
+
     def gaps(self) -> list[str]:
         return [
             "This backend has never been run on macOS: only the profile that it writes is tested.",

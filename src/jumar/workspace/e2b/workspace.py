@@ -105,6 +105,7 @@ class E2BWorkspace:
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         unconfined: bool = False,
+        only_reads: bool = False,
     ) -> SandboxProcess:
         if unconfined:
             return await self._local.shell(script, sink, cwd=cwd, env=env, unconfined=True)
@@ -139,6 +140,12 @@ class E2BWorkspace:
         notices = [*dict.fromkeys(self._notices), *self._local.take_notices("", failed=False)]
         self._notices.clear()
         return notices
+
+    def watch_read_only(self) -> None:
+        pass
+
+    def stayed_read_only(self, path: Path) -> bool:
+        return False  # nothing is read-only in the VM
 
     async def isolated_view(self, writable: Path, protected: PathPatterns | None = None) -> "E2BWorkspace":
         """Return a view. The VM has one copy of the root, so the session's patterns apply to its changes."""

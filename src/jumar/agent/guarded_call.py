@@ -1,0 +1,42 @@
+"""Says what each tool call can change, so that other changes during it are not taken for the agent's."""
+
+from msgspec import Struct
+
+from jumar.core.protocols.tool import ToolTraits
+from jumar.core.protocols.workspace import Workspace
+from jumar.core.types.messages import ToolCall
+from jumar.tools.paths import locate
+from jumar.util.errors import ToolError
+from jumar.verify.protection.attribution import ANYTHING, IDLE, JOB, Work
+from jumar.verify.protection.guard import ProtectionGuard
+
+
+class GuardedCall(Struct, frozen=True):
+    """The `ChangeGuard` of one call in the user's workspace. With `has_hooks`, one of those runs after it."""
+
+    guard: ProtectionGuard
+    call: ToolCall
+    traits: ToolTraits
+    has_hooks: bool
+
+    async def before_call(self) -> None:
+        await self.guard.before_call(self._work(self.guard.workspace))
+
+    async def after_call(self) -> str | None:
+        return await self.guard.after_call()
+
+    def _work(self, workspace: Workspace) -> Work:
+        if self.has_hooks:
+            return ANYTHING
+        if self.call.name == "Bash":
+            return Work("command", sandbox=workspace)
+        if self.traits.never_asks:  # it writes no file itself, and the calls that it makes are guarded
+            return JOB if workspace.busy else IDLE
+        if self.traits.kind != "edit":
+            return ANYTHING
+        try:
+            file = locate(workspace, self.call.arguments[self.traits.path])
+            has_other_names = file.is_file() and file.stat().st_nlink > 1
+        except (OSError, ToolError):
+            return ANYTHING
+        return ANYTHING if has_other_names else Work("edit", file)
