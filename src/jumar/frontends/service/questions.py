@@ -30,6 +30,7 @@ class RunQuestions:
 
     def __init__(self, scheduler: RunScheduler) -> None:
         self._scheduler, self._table = scheduler, scheduler.table
+        self._started_at = time.time()
 
     def answer(self, id: str, question: int, reply: Reply) -> None:
         self.catch_up(id)
@@ -73,7 +74,9 @@ class RunQuestions:
             return
         answers = [e.answer for e in turn if isinstance(e, ApprovalAnswered) and e.asked == question]
         must_resume = bool(answers) and (bool(run.crew) or run.new_ending(events) is None)
-        if must_resume and not run.crew and 0 <= time.time() - events[-1].at < _HANDOVER_SECONDS:
+        # An answer from before the start may be this service's own, recorded just before a kill.
+        is_recent = events[-1].at > max(self._started_at, time.time() - _HANDOVER_SECONDS)
+        if must_resume and is_recent and not run.crew:
             return
         with self._scheduler.editing(id) as run:
             if must_resume:
