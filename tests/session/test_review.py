@@ -1,5 +1,6 @@
 """Reviews through the library: with an approver that waits, and in a crew that pauses."""
 
+import asyncio
 import json
 
 import jumar
@@ -9,7 +10,7 @@ from jumar.frontends.terminal.render.cards import closing_card, outcome
 from jumar.frontends.terminal.render.rows import RowRenderer
 from jumar.testing import ScriptedModel, call
 from jumar.util.threads import run_sync
-from support.runs import write
+from support.runs import eventually, write
 from support.service import user_text
 
 
@@ -70,3 +71,18 @@ def test_a_paused_crew_obeys_its_reviewer_after_an_edit(harness, project):
     assert (rejected["reason"], rejected["changed_files"]) == ("rejected", ["a"])
     assert not (project / "b").exists() and (project / "a").read_text() == "edited again\n"
     assert crew.kickoff(resume=session_id).tasks_output[0].report.reason == "rejected"
+
+
+async def test_a_job_that_keeps_writing_does_not_prevent_approval(harness, project):
+    log, asked = project / "server.log", []
+
+    async def approve_once_it_has_grown(question):
+        asked.append(question)
+        size = log.stat().st_size
+        await asyncio.to_thread(eventually, lambda: log.stat().st_size > size)
+        return Answer(True)
+
+    write(project, {"server.log": ""})
+    job = call("Bash", command="while sleep 0.01; do echo up >>server.log; done", run_in_background=True)
+    run = await harness.run([job, "Started."], review=True, approver=approve_once_it_has_grown)
+    assert run.report.done and len(asked) == 2 and "waited: server.log." in asked[1].reason
