@@ -38,11 +38,12 @@ def jumar(*arguments, code=0):
 
 
 @contextlib.contextmanager
-def full(disk):
+def full(disk, but_for=0):
     filler = disk / "node_modules/filler"
     filler.parent.mkdir(exist_ok=True)
     with contextlib.suppress(OSError):
         filler.write_bytes(bytes(9 << 20))
+    os.truncate(filler, filler.stat().st_size - but_for)
     yield
     filler.unlink()
     filler.parent.rmdir()
@@ -63,6 +64,10 @@ def full_disks():
     write(PROJECT, {"large": LARGE, "small": "old"})
     session, before, after = two_turns("rm large; mkdir large; echo new >small; touch added")
 
+    with full(STATE, but_for=500_000):
+        steps = [bash("rm small"), "Done."]
+        refused = asyncio.run(HARNESS.run(steps, allowed_tools=["Bash"], approver=None, persist=False))
+        assert "Undo could not restore small" in refused.results[0]
     with full(STATE):
         assert "Nothing was changed" in jumar("undo", code=2) and picture(PROJECT) == after
     with full(PROJECT):

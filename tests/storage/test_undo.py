@@ -294,3 +294,16 @@ async def test_no_older_session_stands_in_for_one_whose_journal_is_damaged(harne
 
     await jumar_("sessions", "--delete", latest.id)
     assert older.id[:8] in await jumar_("rewind")
+
+
+async def test_what_a_script_destroys_is_named_in_the_turn_and_by_undo(harness, project, jumar_):
+    large = b"x" * (6 << 20)
+    write(project, {"gone.db": large, "moved.db": large, "node_modules/a": "", ".gitignore": "data"})
+    write(project, {f"data/{number}": large[: 4 << 20] for number in range(5)})
+    repository(project / "nested")
+    write(project, {"clean": "rm -rf gone.db data/3 nested node_modules; mv moved.db there.db"})
+    run = await harness.run([bash("sh clean"), "Done."], approver=None)
+    assert "changed or deleted in: data/3, gone.db, nested/.git/." in run.notices
+    said = await jumar_("undo", "-y")
+    assert all(f"{name} cannot be restored" in said for name in ("data/3", "gone.db", "nested/.git/"))
+    assert (project / "moved.db").exists() and (project / "nested/file.txt").exists()

@@ -16,6 +16,7 @@ from jumar.bootstrap.mcp_discovery import find_servers
 from jumar.bootstrap.models import SessionModels, open_models, preload_model_code
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
 from jumar.bootstrap.trust import context_directories, load_settings, resolve_trust
+from jumar.checkpoints.coverage import UndoCoverage
 from jumar.checkpoints.other_sessions import OtherSessions
 from jumar.checkpoints.recorder import SnapshotRecorder
 from jumar.config.settings import Settings
@@ -157,6 +158,10 @@ async def build_services(
         is_first = sandbox is config
         return await sandbox.open(state_dir, loaded.project_key, readable, hosts, log.emit, is_first=is_first)
 
+    # The guard is made below, since it needs the open workspace.
+    coverage = UndoCoverage(
+        [root, *config.directories], state_dir, log, lambda: guard.turn_start_snapshot_if_any()
+    )
     gate_options = GateOptions(
         mode=config.mode,
         directories=config.directories,
@@ -165,9 +170,9 @@ async def build_services(
         auto_allow_sandboxed=settings.sandbox.auto_allow,
         read_only_tools=[tool.spec.name for tool in options.custom_tools if tool.traits.read_only],
         save_rules=loaded.save_allow_rules,
-        # The guard is made below, since it needs the open workspace.
         preserve=lambda paths: guard.preserve(paths),
         is_agent_work=lambda path: guard.is_created_by_agent(path),
+        find_uncovered=coverage.uncovered,
         shell_cwd=lambda: root,
     )
     environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -62,7 +62,9 @@ class SnapshotRecorder:
             elif now is not self._last:
                 deltas = self._last.deltas(now)
                 authors = exceptions(deltas) if exceptions and deltas else {}
-                self._record(deltas, author, authors, rival, now.left_out - self._last.left_out)
+                no_longer = self._last.left_out - now.left_out
+                removed = [path for path in no_longer if not os.path.lexists(self._root / path)]
+                self._record(deltas, author, authors, rival, now.left_out - self._last.left_out, removed)
             self._others.take_received()  # what matched no change is in this snapshot already
             self._last, self._last_at = now, started_at
             return now
@@ -115,7 +117,8 @@ class SnapshotRecorder:
         author: Author,
         exceptions: Mapping[str, Author],
         rival: SessionEntry | None = None,
-        left_out: Iterable[str] = (),
+        left_out: Collection[str] = (),
+        removed: Collection[str] = (),
     ) -> None:
         """Journal the changes as `author`'s, but for the exceptions and those of other sessions."""
         chains = split_changes(self._mark_hidden(deltas), self._last_at, self._others.take_received())
@@ -131,11 +134,13 @@ class SnapshotRecorder:
         self._others.share(own, self._last_at)
         self._tracker.retain_longest(digest for delta in deltas for digest in _digests(delta))
         during = "" if self._activity == "idle" else self._activity
-        if left_out:
+        if left_out or removed:
             groups.setdefault((0, author, ""), [])
         for key, group in sorted(groups.items()):
-            directories = tuple(sorted(left_out)) if key == (0, author, "") else ()
-            self._log.record(FilesChanged(key[1], tuple(group), directories, session=key[2], during=during))
+            event = FilesChanged(key[1], tuple(group), session=key[2], during=during)
+            if key == (0, author, ""):
+                event = replace(event, left_out=tuple(sorted(left_out)), removed=tuple(sorted(removed)))
+            self._log.record(event)
 
     def _author_of(self, step: ChangeStep, assumed: Author, rival: SessionEntry | None) -> tuple[Author, str]:
         """Return who made a change, and the id of the other session if it was one."""

@@ -300,6 +300,8 @@ class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
     """The other session in this directory that made the changes. Their `author` is then `user`."""
     during: Literal["", "job", "edit", "command", "check"] = ""
     """What this session was running. jumar cannot see who writes a file while a command runs."""
+    removed: tuple[str, ...] = ()
+    """Directories that were not tracked, and are gone."""
 
 
 class Rewound(BaseEvent, frozen=True, tag="rewound"):

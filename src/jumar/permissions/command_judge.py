@@ -96,7 +96,7 @@ class CommandJudge:
             conflict = await hidden_file_conflict(script, self._paths)
         if conflict:
             return PermissionDecision("deny", conflict)
-        risk = await find_risk(script, self._paths, self._options.is_agent_work, confined=confined)
+        risk = await find_risk(script, self._paths, self._options, confined=confined)
         if self._mode == "plan" and risk.reason:
             return PermissionDecision("deny", f"Nothing may be changed in plan mode. {risk.reason}")
 

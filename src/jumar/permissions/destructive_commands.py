@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
 
-from jumar.permissions.decision import FindUncovered, nothing_uncovered
+from jumar.permissions.decision import FindUncovered, GateOptions
 from jumar.permissions.git.destructive import SUBCOMMANDS, GitLoss, git_loss
 from jumar.permissions.git.repository import GitFailed, Repository
 from jumar.permissions.overwrites import OVERWRITERS, may_redirect_over_a_file, overwritten_paths
@@ -41,15 +41,10 @@ def may_destroy(source: str) -> bool:
 
 
 async def find_risk(
-    script: ShellScript,
-    resolver: PathResolver,
-    is_own: Callable[[Path], Awaitable[bool]],
-    *,
-    confined: bool,
-    find_uncovered: FindUncovered = nothing_uncovered,
+    script: ShellScript, resolver: PathResolver, options: GateOptions, *, confined: bool
 ) -> DataLossRisk:
     """Ask git and the snapshots what each destructive command would lose."""
-    finder = _LossFinder(resolver, find_uncovered, confined)
+    finder = _LossFinder(resolver, options.find_uncovered, confined)
     await finder.add_uncovered(overwritten_paths(script, resolver))
     errors = []
     commands = list(script.walk())
@@ -65,7 +60,7 @@ async def find_risk(
         if finder.reachable(change.path)
         and not (change.untracked and GENERATED_DIRS.intersection(Path(resolver.display(change.path)).parts))
     )
-    files = tuple([path for path in candidates if not await is_own(path)])
+    files = tuple([path for path in candidates if not await options.is_agent_work(path)])
     lost = []
     if files:
         lost.append(f"uncommitted work in {join_truncated([resolver.display(path) for path in files], 10)}")

@@ -23,6 +23,10 @@ class FileJudge:
         self._reads_anywhere = trusted or self._mode in ("sandboxed", "bypassPermissions")
 
     def decide(self, call: ToolCall) -> PermissionDecision:
+        path = self.path_of(call)
+        return self.edit(path, call) if self.rules.traits(call.name).kind == "edit" else self.read(path, call)
+
+    def path_of(self, call: ToolCall) -> Path:
         traits = self.rules.traits(call.name)
         given = str(call.arguments.get(traits.path) or ".")
         if traits.glob:  # the pattern may lead out of the directory
@@ -32,8 +36,7 @@ class FileJudge:
                 given = os.path.dirname(given)
         if given == "~" or given.startswith("~/"):
             given = self._workspace.environment.get("HOME", "~") + given[1:]
-        path = self._workspace.root / given
-        return self.edit(path, call) if traits.kind == "edit" else self.read(path, call)
+        return self._workspace.root / given
 
     def read(self, path: Path, call: ToolCall) -> PermissionDecision:
         spellings = self.paths.spellings(path)

@@ -18,6 +18,7 @@ from jumar.core.types.progress import WarningMessage
 from jumar.permissions.approvals import DONT_ASK, Approvals, RuleAsker
 from jumar.permissions.command_judge import CommandJudge
 from jumar.permissions.decision import BYPASSED, GateOptions, HookDecision, PermissionDecision, sandbox_gap
+from jumar.permissions.destructive_commands import describe_uncovered
 from jumar.permissions.file_judge import FileJudge
 from jumar.permissions.host_judge import HostJudge
 from jumar.permissions.rules import PermissionRules, is_true
@@ -114,6 +115,8 @@ class PermissionGate:
             decision = await self._commands.decide(call, cwd)
         elif traits.path:
             decision = self._files.decide(call)
+            if call.name == "Write" and decision.outcome != "deny" and self.mode != "bypassPermissions":
+                decision = await self._with_overwrite_check(call, decision)
         else:
             decision = self._decide_other(call, traits)
         if ruling and decision.outcome != "deny":
@@ -123,6 +126,14 @@ class PermissionGate:
         if decision.outcome == "ask" and self.mode == "dontAsk":
             return PermissionDecision("deny", f"{decision.reason} {DONT_ASK}")
         return decision
+
+    async def _with_overwrite_check(self, call: ToolCall, decision: PermissionDecision) -> PermissionDecision:
+        """Ask before a file that undo could not restore is replaced, whatever the allow rules say."""
+        paths = self._files.paths
+        target = paths.real(self._files.path_of(call))
+        if paths.is_directory(target) or not await self._options.find_uncovered([target], lambda _: True):
+            return decision
+        return PermissionDecision("ask", describe_uncovered([target], paths), str(target))
 
     def _decide_other(self, call: ToolCall, traits: ToolTraits) -> PermissionDecision:
         if rule := self._rules.for_call("deny", call.name, call.arguments):

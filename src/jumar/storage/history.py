@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jumar.checkpoints.coverage import lost_directories
 from jumar.checkpoints.diff import describe_changes
 from jumar.checkpoints.files.restore import WriteFailure
 from jumar.checkpoints.files.tracker import FileTracker
@@ -31,6 +32,7 @@ from jumar.storage.unfinished import (
     StartedRestore,
     StartedRestores,
     UnfinishedRestore,
+    describe_failures,
     remove_temporary_files,
     without_partial_step,
 )
@@ -162,6 +164,8 @@ class SessionHistory:
                     f"Nothing was changed: the snapshot store {tracker.store_error} "
                     "If the disk is full, free some space. Then try again."
                 )
+        lost = [name for name in lost_directories(events[checkpoint:]) if not os.path.lexists(root / name)]
+        restoration = replace(restoration, not_stored=(*restoration.not_stored, *lost))
         at_turn_start = turns and turns[0].parent == checkpoint
         turn = turns[0] if at_turn_start else latest_event(events[:checkpoint], TurnStarted)
         then, now = turn.head if turn else "", git_head(root)
@@ -225,10 +229,9 @@ class SessionHistory:
                 elif tracker.store_error:
                     retry[path] = f"the snapshot store {tracker.store_error}"
         if retry and not skip_failed:
-            reasons = "; ".join(dict.fromkeys(retry.values()))
             raise UnfinishedRestore(
-                f"The {rewind.kind} is unfinished: {join_truncated(list(retry))} could not be restored "
-                f"({reasons}). Fix that, and repeat it: `{rewind.request.command(self._storage.id)}`. "
+                f"The {rewind.kind} is unfinished: {describe_failures(retry)}. "
+                f"Fix that, and repeat it: `{rewind.request.command(self._storage.id)}`. "
                 "Add --skip-failed to finish without those files."
             )
         return failed

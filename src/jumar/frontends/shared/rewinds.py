@@ -41,8 +41,12 @@ def describe_rewind(rewind: RewindPlan) -> list[StyledLine]:
         lines += [(f"  Memory {verb}: {fact.text}", "") for event in events for fact in event.saved]
     for path in files.conflicts:
         lines.append((f"Conflict, left alone: {path} was changed by someone else.", "yellow"))
-    for path in files.not_stored:
-        lines.append((f"Left alone: {path} is too large for snapshots, or no longer stored.", "yellow"))
+    for path in files.not_stored[:_MAX_LISTED]:
+        lines.append((f"Left alone: {path} cannot be restored. Snapshots hold no copy of it.", "yellow"))
+    if len(files.not_stored) > _MAX_LISTED:
+        lines.append(
+            (f"The same for {pluralize(len(files.not_stored) - _MAX_LISTED, 'more path')}.", "yellow")
+        )
     if files.left_out:
         lines.append((f"Not covered by snapshots: {join_truncated(files.left_out, 8)}.", "dim"))
     if rewind.moved_head:

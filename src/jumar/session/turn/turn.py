@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jumar.agent.planning import has_started_work, open_todos_reminder
 from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import end_skills, resume_skills
+from jumar.checkpoints.coverage import lost_directories, lost_files
 from jumar.checkpoints.git_head import git_head
 from jumar.core import events, journal_queries
 from jumar.core.budget import Budget, LimitReached, StopResult
@@ -20,6 +21,7 @@ from jumar.session.turn.preparation import DEFAULT_OBJECTIVE, prepare, set_goal
 from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
+from jumar.util.text import join_truncated
 from jumar.verify.evidence.wording import describe_weak_evidence
 from jumar.verify.protection.changes import conclude_unchecked, own_changes
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 _CANNOT_PAUSE = "A question needs an answer, but a run that is not stored cannot wait."
 _QUICK_CONCLUSION_SECONDS = 0.4
+_MAX_LOST_NAMED = 20
 
 
 class Turn:
@@ -110,6 +113,9 @@ class Turn:
                 await self._baseline.cancel()
             stop = self._apply_verdict(stop, judgement)
             changes = self._own_changes(changes)
+            if lost := [*lost_files(self._events()), *lost_directories(self._events())]:
+                names = join_truncated(lost, _MAX_LOST_NAMED)
+                self._main.warn(f"Undo cannot restore what this turn changed or deleted in: {names}.")
             ended = events.TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured)
             self._log.record(ended)
             if judgement.evidence and judgement.evidence.is_weak:  # for the next turn

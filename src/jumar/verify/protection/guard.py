@@ -123,6 +123,10 @@ class ProtectionGuard:
         self._snapshot_needed.set()
         return await asyncio.shield(self._first)
 
+    async def turn_start_snapshot_if_any(self) -> Snapshot | None:
+        """Like `turn_start_snapshot`, for callers that may run before a turn has begun."""
+        return await self.turn_start_snapshot() if self._first and not self._first.cancelled() else None
+
     async def _take_first(self, earlier: Sequence[Event]) -> Snapshot:
         # It is taken while the model thinks, and must not hold up the first request.
         with contextlib.suppress(TimeoutError):
