@@ -56,7 +56,7 @@ def test_the_verified_one_is_applied_and_can_be_undone(harness, command, project
     loser = re.search(r"Attempt 1 .*cancelled\. See: jumar show (\w+)", done.stderr)[1]
     assert "+lost work" in command("show", loser).stdout
     assert command("undo", "--yes").returncode == 0
-    assert tree(project) == before
+    assert tree(project) == before | {"dropping": b""}  # which the check wrote
 
 
 async def test_one_budget_covers_all_and_failures_leave_no_trace(harness, project):

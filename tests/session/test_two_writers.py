@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from jumar import Answer, Session
+from jumar import Agent, Answer, Crew, Options, Session, Task
 from jumar import events as ev
 from jumar.checkpoints import other_sessions
 from jumar.frontends.cli.main import main
@@ -112,6 +112,22 @@ async def test_a_session_inside_anothers_long_command(harness, project, pause, r
     for session in (inner, outer):
         assert "Conflict" not in await restore("redo", session.id)
     assert texts(project) == final
+
+
+async def test_a_crew_that_may_not_change_files_leaves_another_crews_work(project, environ, pause):
+    def kickoff(tool, step):
+        agent = Agent("Worker", "Work.", tools=[tool])
+        options = Options(environ=environ, permission_mode="bypassPermissions")
+        model = ScriptedModel([step, "Done."])
+        crew = Crew([agent], [Task("Work.", agent=agent)], llm=model, workspace=project, options=options)
+        return asyncio.create_task(asyncio.to_thread(crew.kickoff))
+
+    tester = kickoff("Bash", bash(f"touch junk; {pause.script}"))
+    await pause.reached(tester)
+    writer = await kickoff("Write", put("new/note", "x"))
+    pause.release()
+    assert [paths(crew.tasks_output[0].report) for crew in (await tester, writer)] == [[], ["new/note"]]
+    assert texts(project) == {"new/note": "x"}
 
 
 async def test_commands_take_turns_and_undo_follows_the_changes(harness, project, pause, restore):

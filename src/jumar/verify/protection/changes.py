@@ -27,7 +27,7 @@ def own_changes(
 ) -> list[FileChange]:
     """Leave out what others changed in a turn. The user's changes to tests stay: they affect the verdict."""
     own = {delta.path: delta for delta in net_deltas(turn)}
-    outside = (event for event in turn if isinstance(event, FilesChanged) and event.author == "user")
+    outside = (event for event in turn if isinstance(event, FilesChanged) and event.session)
     shared = {delta.path for event in outside for delta in event.deltas}
     theirs = changed_by_other_sessions(turn)
     kept = []
