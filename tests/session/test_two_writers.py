@@ -13,7 +13,7 @@ from jumar import Agent, Answer, Crew, Options, Session, Task
 from jumar import events as ev
 from jumar.checkpoints import other_sessions
 from jumar.frontends.cli.main import main
-from jumar.testing import ScriptedModel
+from jumar.testing import ScriptedModel, call
 from support.history import bash, put
 from support.runs import SANDBOXES, git, needs_bubblewrap, repository, write
 
@@ -262,6 +262,17 @@ async def test_a_reader_that_the_agent_has_replaced_is_not_trusted(harness, proj
     plant = "mkdir bin; printf '#!/bin/sh\\ntouch made\\n' >bin/cat; chmod +x bin/cat"
     run = await harness.run([bash(plant), bash("cat"), "Done."])
     assert paths(run.report) == ["bin/cat", "made"]
+
+
+@needs_bubblewrap
+async def test_a_command_that_gets_round_a_mount_is_not_taken_for_the_user(harness, project):
+    write(project, {"tests/test_a.py": "old"})
+    change = "echo new >tests/test_a.py"
+    unconfined = call("Bash", command=change, dangerouslyDisableSandbox=True)
+    steps = [bash(f"mv tests moved; mkdir tests; {change}"), unconfined, "Done."]
+    run = await harness.run(steps, sandbox="bubblewrap", protect=["/tests/test_a.py"])
+    assert ["Put back: tests/test_a.py" in result for result in run.results] == [True, True]
+    assert (project / "tests/test_a.py").read_text() == "old"
 
 
 async def test_what_is_put_back_in_doubt_is_kept_aside(harness, project, pause):
