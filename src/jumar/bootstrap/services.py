@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from jumar.bootstrap.builtin_agents import BUILT_IN, TEAM
 from jumar.bootstrap.check_setup import choose_command, find_protection, make_check, with_check_settings
 from jumar.bootstrap.environment import ExecutionEnvironment
+from jumar.bootstrap.hidden_files import hidden_rules
 from jumar.bootstrap.mcp_discovery import find_servers
 from jumar.bootstrap.models import SessionModels, open_models, preload_model_code
 from jumar.bootstrap.sandbox_config import SandboxConfig, resolve_sandbox_config
@@ -178,7 +179,10 @@ async def build_services(
     environment = ExecutionEnvironment(config, gate_options, open_workspace, approvals, log)
     stack.push_async_callback(environment.aclose)
     workspace, _ = await asyncio.gather(environment.open(), preload_model_code())
-    tracker = open_tracker(state_dir, root, config.directories, log.emit, settings.snapshot_quota_mib)
+    tracker = open_tracker(
+        state_dir, root, config.directories, log.emit, settings.snapshot_quota_mib, log.events
+    )
+    tracker.hide(hidden_rules(config))
     others = OtherSessions(state_dir, storage.directory, [root, *config.directories], log.emit)
     snapshots = SnapshotRecorder(tracker, root, storage.directory, log, workspace.can_read, others)
     stack.callback(snapshots.close)

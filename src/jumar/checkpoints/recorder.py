@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jumar.checkpoints.diff import describe_changes
+from jumar.checkpoints.files.hidden import HiddenRules
 from jumar.checkpoints.files.scope import is_within
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.heartbeat import WorkHeartbeat
@@ -43,7 +44,6 @@ class SnapshotRecorder:
         self._activity: Activity = "idle"
         self._last: Snapshot | None = None
         self._last_at = 0.0
-        self._hidden_digests: set[str] = set()
         self._taking = asyncio.Lock()
 
     @property
@@ -58,7 +58,8 @@ class SnapshotRecorder:
             now, started_at, rival = await self._scan(thorough)
             if self._last is None:
                 self._recover(now)
-                self._log.record(TreeSeen(self._tracker.manifest, tuple(sorted(now.left_out))))
+                left_out = tuple(sorted(now.left_out))
+                self._log.record(TreeSeen(self._tracker.manifest, left_out, self._tracker.hidden_rules))
             elif now is not self._last:
                 deltas = self._last.deltas(now)
                 authors = exceptions(deltas) if exceptions and deltas else {}
@@ -68,6 +69,9 @@ class SnapshotRecorder:
             self._others.take_received()  # what matched no change is in this snapshot already
             self._last, self._last_at = now, started_at
             return now
+
+    def hide(self, rules: HiddenRules) -> None:
+        self._tracker.hide(rules)
 
     async def wait_for_others(self, activity: Activity) -> bool:
         return await self._others.wait(for_commands=activity == "command")
@@ -132,7 +136,6 @@ class SnapshotRecorder:
                 if assumed == "agent" and not step.session:
                     own.append(step.delta)
         self._others.share(own, self._last_at)
-        self._tracker.retain_longest(digest for delta in deltas for digest in _digests(delta))
         during = "" if self._activity == "idle" else self._activity
         if left_out or removed:
             groups.setdefault((0, author, ""), [])
@@ -152,16 +155,10 @@ class SnapshotRecorder:
         return ("unsure", "") if assumed == "agent" else ("user", rival.session)
 
     def _mark_hidden(self, deltas: Sequence[Delta]) -> tuple[Delta, ...]:
-        """Mark the deltas of read-denied files as hidden. Such a file stays hidden after a rename."""
-        denied = {delta.name for delta in deltas if not self._can_read(self._root / delta.path)}
-        for delta in deltas:
-            if delta.name in denied:
-                self._hidden_digests.update(_digests(delta))
+        """Mark the deltas of read-denied files as hidden, under any name that the tracker knows."""
         return tuple(
-            replace(delta, hidden=True)
-            if delta.name in denied or self._hidden_digests & _digests(delta)
-            else delta
-            for delta in deltas
+            delta if self._can_read(self._root / delta.path) else replace(delta, hidden=True)
+            for delta in map(self._tracker.conceal, deltas)
         )
 
     def _recover(self, now: Snapshot) -> None:
@@ -177,8 +174,15 @@ class SnapshotRecorder:
             deltas = [delta for delta in known.deltas(now) if self._was_and_is_tracked(delta.path, starts)]
             seen = (e.at for e in self._log.newest_first() if isinstance(e, FilesChanged | TreeSeen))
             self._last_at = next(seen, 0.0)
+            deltas = [delta for delta in deltas if not self._differs_only_in_storage(delta)]
             self._record([delta for delta in deltas if self._changed_at(delta.path) <= until], "unsure", {})
         self._heartbeat.stop()
+
+    def _differs_only_in_storage(self, delta: Delta) -> bool:
+        """Whether only one of two processes stored an unchanged file, as after a new deny rule."""
+        if not delta.before or not delta.after or delta.before.stored == delta.after.stored:
+            return False
+        return self._changed_at(delta.path) < self._last_at - _CLOCK_SLACK_SECONDS
 
     def _starts_since_last_tree(self) -> list[SessionStarted]:
         """Return the start of the process that took the last full snapshot, and all later starts."""
@@ -217,7 +221,3 @@ class SnapshotRecorder:
             return os.lstat(self._root / path).st_ctime
         except OSError:
             return 0.0  # a deletion leaves no time, and bringing a file back loses nothing
-
-
-def _digests(delta: Delta) -> set[str]:
-    return {state.digest for state in (delta.before, delta.after) if state and state.digest}

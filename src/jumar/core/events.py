@@ -287,6 +287,8 @@ class TreeSeen(BaseEvent, frozen=True, tag="tree_seen"):
 
     manifest: str
     left_out: tuple[str, ...] = ()
+    hidden: tuple[tuple[str, str], ...] = ()
+    """The base directory and glob of each rule that hid files from it. Undo must not store those either."""
 
 
 class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):

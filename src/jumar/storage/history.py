@@ -20,7 +20,16 @@ from jumar.checkpoints.rewind import RestorePlan, paths_changed_in_turn, plan_re
 from jumar.config.project_records import project_key
 from jumar.config.state_directory import make_private, user_home
 from jumar.context.memory import Memory, memory_root
-from jumar.core.events import Remembered, Reminded, Rewound, SessionStarted, TurnStarted
+from jumar.core.events import (
+    Event,
+    FilesChanged,
+    Remembered,
+    Reminded,
+    Rewound,
+    SessionStarted,
+    TreeSeen,
+    TurnStarted,
+)
 from jumar.core.journal_queries import latest_event, net_changed_paths
 from jumar.core.log import EventLog, branch_events
 from jumar.core.protocols.snapshots import Delta, FileChange, FileState
@@ -72,10 +81,21 @@ def snapshot_store(state: Path, root: Path) -> Path:
 
 
 def open_tracker(
-    state: Path, root: Path, directories: Sequence[Path], emit: Emit, quota_mib: int
+    state: Path,
+    root: Path,
+    directories: Sequence[Path],
+    emit: Emit,
+    quota_mib: int,
+    events: Sequence[Event] = (),
 ) -> FileTracker:
+    """Open a tracker that leaves uncopied what the session with these events did not copy."""
     store = snapshot_store(state, root)
-    return FileTracker(root, directories, store, skip=[state], emit=emit, quota_mib=quota_mib)
+    tracker = FileTracker(root, directories, store, skip=[state], emit=emit, quota_mib=quota_mib)
+    if seen := latest_event(events, TreeSeen):
+        tracker.hide(seen.hidden)
+    changes = (event for event in events if isinstance(event, FilesChanged | Rewound))
+    tracker.recall(delta for event in changes for delta in event.deltas)
+    return tracker
 
 
 def open_memory(state: Path, root: Path, environ: Mapping[str, str], emit: Emit, agent: str = "") -> Memory:
@@ -283,7 +303,8 @@ class SessionHistory:
         starts = (event for event in self._log.events[imported:] if isinstance(event, SessionStarted))
         added = [path for start in starts for path in map(real_path, start.folders) if os.path.isdir(path)]
         state, quota = self._storage.state_dir, started.snapshot_quota_mib
-        with contextlib.closing(open_tracker(state, root, added, self._log.emit, quota)) as tracker:
+        tracker = open_tracker(state, root, added, self._log.emit, quota, self._log.events)
+        with contextlib.closing(tracker):
             yield root, tracker
 
 

@@ -1,14 +1,23 @@
 """What snapshots know only by its metadata: hidden files and bulk data."""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import sqlite3
 
 import pytest
 
+from jumar import Session
+from jumar import events as ev
 from jumar.checkpoints.files import ignored_data
+from jumar.core.events import TreeSeen
 from jumar.core.protocols.snapshots import changed_paths
+from jumar.session.controls import SessionControls
+from jumar.storage.history import SessionHistory
+from jumar.storage.session_storage import SessionStorage
+from jumar.testing import ScriptedModel
+from support.history import bash
 from support.trees import picture, way_back, write
 
 pytestmark = pytest.mark.anyio
@@ -24,6 +33,65 @@ def stored_bytes(directory):
 
 def copied(snapshot):
     return {path for path in snapshot.files() if snapshot.get(path).stored}
+
+
+async def test_started_in_the_home_directory_nothing_hidden_is_stored(harness, project, tmp_path):
+    harness.environ["HOME"] = str(project)
+    secrets = []
+
+    def save(*paths):
+        for path in paths:
+            secrets.append(f"SECRET-{len(secrets)}-of-the-user".encode())
+            write(project, {"draft": secrets[-1]})
+            (project / path).parent.mkdir(exist_ok=True)
+            (project / "draft").rename(project / path)
+
+    def user_saves(_):
+        (project / ".env").rename(project / "old-env")
+        save(".env", ".netrc", ".azure/token")
+        return bash("echo agent >>notes")
+
+    save(".ssh/id_ed25519", ".aws/credentials", ".env", "app/.env")
+    write(project, {"notes": "plain notes\n", "token": "not hidden at first"})
+    options = {"disallowed_tools": ("Read(.env)",)}
+    model = ScriptedModel([bash("touch new"), user_saves, "Done.", bash("touch other"), "Done."])
+    async with Session(harness.options(model, **options)) as session:
+        await session.run("First")
+        SessionControls(session).permissions.replace_rules("a client", [("deny", "Read(token)")])
+        save("token")
+        report = await session.run("Second")
+
+    # As after a kill, undo scans the tree with no sandbox to ask.
+    save(".env", ".aws/credentials")
+    (session.journal.parent / "working").touch()
+    with contextlib.closing(SessionStorage(harness.options(None, resume=report.session_id))) as storage:
+        history = SessionHistory(storage)
+        for _ in range(2):
+            history.apply(await history.plan_undo())
+        assert sum(isinstance(event, TreeSeen) for event in storage.open().events) == 2
+    assert (project / "notes").read_text() == "plain notes\n" and not (project / "new").exists()
+    assert (project / ".env").read_bytes() == secrets[-2]
+
+    stored, journal = stored_bytes(tmp_path / "state/snapshots"), session.journal.read_text()
+    assert b"plain notes" in stored and b"SECRET" not in stored
+    for content in [*secrets, b"not hidden at first"]:
+        assert hashlib.sha256(content).hexdigest() not in journal
+
+
+async def test_a_store_that_holds_a_file_from_before_its_deny_rule_still_resumes(harness, project, tmp_path):
+    write(project, {".env": "stored at first", "key": "stored too"})
+    first = await harness.run([bash("touch new"), "Done."])
+    (first.journal.parent / "working").touch()  # as after a kill
+
+    def user_saves(_):
+        write(project, {".env": "SECRET"})
+        return bash("touch other")
+
+    options = {"resume": first.id, "disallowed_tools": ("Read(.env)", "Read(key)")}
+    second = await harness.run([bash("rm new"), user_saves, "Done."], **options)
+    changes = {d.path: (event.author, d.hidden) for event in second.of(ev.FilesChanged) for d in event.deltas}
+    assert changes == {"new": ("agent", False), ".env": ("user", True), "other": ("agent", False)}
+    assert b"SECRET" not in stored_bytes(tmp_path / "state/snapshots")
 
 
 async def test_a_hidden_file_is_not_stored_under_another_name(tracker, project, store, tmp_path):

@@ -51,7 +51,6 @@ class FileTracker:
         self._uncopied = UncopiedFiles(self._scope, self._hidden)
         self._watch = watch
         self._closed = False
-        self._retained: set[str] = set()
         self._scanner: TreeScanner | None = None
         self._scanner_lock = threading.Lock()
         # The scan thread only queues its results: snapshots are read on the loop, so they change there.
@@ -142,10 +141,6 @@ class FileTracker:
         with self._showing_warnings():
             self._store.pin(state.digest for state in states)
 
-    def retain_longest(self, digests: Iterable[str]) -> None:
-        """Have this content garbage-collected last, since the rest is still in the workspace."""
-        self._retained.update(digests)
-
     def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""
         with self._showing_warnings():
@@ -156,7 +151,6 @@ class FileTracker:
         self._closed = True
         if self._scanner:
             self._scanner.stopped = True
-        self._store.pin(self._retained)
         self._store.close()
         self._release_if_closed()
 

@@ -196,6 +196,9 @@ class SnapshotService(SnapshotContents, Protocol):
         `thorough` checks every file, and so finds changes that the file watcher can miss.
         """
 
+    def hide(self, rules: tuple[tuple[str, str], ...]) -> None:
+        """Store no more content of the files that match these base directories and globs."""
+
     async def wait_for_others(self, activity: Activity) -> bool:
         """Briefly let other sessions finish what they are writing. Returns whether that took a wait."""
 

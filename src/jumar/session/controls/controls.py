@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from jumar.bootstrap.hidden_files import hidden_rules
 from jumar.bootstrap.models import model_settings
 from jumar.checkpoints.heartbeat import WorkHeartbeat
 from jumar.context.compaction.window import context_window, used_tokens
@@ -289,10 +290,12 @@ class PermissionControls:
 
     def replace_rules(self, source: str, rules: Sequence[tuple[Behaviour, str]]) -> None:
         """Replace the rules from `source` until the session is reopened. May raise `UsageError`."""
-        environment = self._runtime.require_main().environment
+        main = self._runtime.require_main()
+        environment = main.environment
         environment.config.rules.remove_source(source)
         for behaviour, text in rules:
             environment.config.rules.add(RuleEntry(behaviour, text, source, environment.root))
+        main.services.guard.snapshots.hide(hidden_rules(environment.config))
 
     def save_allow_rules(self, rules: Sequence[str]) -> None:
         """Save allow rules for the project, as the answer "always" does."""
