@@ -126,7 +126,7 @@ async def test_deleting_frees_space_but_not_what_is_in_use(run, project, state, 
     with contextlib.closing(open_tracker(state, project, (), print, 2048)) as tracker:
         live = tracker.capture_path("live")
         (project / "live").unlink()
-        await run(bash("true"))
+        await run(bash("touch ."))
         files = [snapshot_store(state, project), state / "sessions.db"]
         await jumar_("sessions", "--delete", doomed.id)
         assert tracker.content(live) == noise(1, 100)
@@ -145,10 +145,10 @@ async def test_the_quota_never_takes_what_undo_needs(run, project, state, tmp_pa
     first = await run(bash("rm removed"), **quota)
     for seed in (1, 2):  # no session changes this file, so its old content makes room
         write(project, {"untouched": noise(seed, 800)})
-        assert "quota" not in (await run(bash("true"), **quota)).notices
+        assert "quota" not in (await run(bash("touch ."), **quota)).notices
     await run(bash("rm untouched"), **quota)
     write(project, {"late": noise(3, 800)})
-    assert "`jumar prune`" in (await run(bash("true"), **quota)).notices
+    assert "`jumar prune`" in (await run(bash("touch ."), **quota)).notices
 
     warnings = []
     write(tmp_path / "other", {"file": "x"})
@@ -162,10 +162,10 @@ async def test_the_quota_never_takes_what_undo_needs(run, project, state, tmp_pa
 
 async def test_a_killed_session_keeps_its_whole_snapshot(run, project, state, jumar_):
     write(project, {"file": "before"})
-    killed = await run(bash("true"))
+    killed = await run(bash("touch ."))
     os.utime(state / "sessions" / killed.id / "working")
     (project / "file").unlink()  # by a command whose end was never journalled
-    await run(bash("true"))
+    await run(bash("touch ."))
     await jumar_("prune", "--yes")
     await jumar_("undo", "-y", killed.id)
     assert (project / "file").read_text() == "before"
