@@ -24,7 +24,10 @@ _OTHER_SOURCE_SUFFIXES = (".rb", ".php", ".sh", ".pl", ".lua", ".cs", ".swift", 
 _PROSE = re.compile(
     r"(?i).*\.(?:md|rst|adoc)|(?:.*/)?(?:change|history|news|licen[cs]e|authors|readme)[\w-]*(?:\.txt)?"
 )
-_NOT_UNDER_TEST = re.compile(r"(?:.*/)?(?:docs?|examples?|bench\w*)/.*|.*\.d\.[cm]?ts|.*\.pyi|setup\.py")
+_NOT_UNDER_TEST = re.compile(
+    r"(?:.*/)?(?:docs?|examples?|bench\w*)/.*|.*\.d\.[cm]?ts|.*\.pyi|setup\.py"
+    r"|[^/]*\.config\.[cm]?[jt]s|\.[^/]*"
+)
 
 
 async def add_evidence(
