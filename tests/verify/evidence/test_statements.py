@@ -69,6 +69,12 @@ def test_marked_code_does_the_same_on_the_same_lines(tmp_path, name, source, pro
         ("a.py", "f(a, 'b')\n", 'f(\n    a,  # why\n    "b",\n)\n', False),
         ("a.py", "def f(a):\n    'Old.'\n", "def f(a: int) -> None:\n    'New.'\n", False),
         ("a.py", "__version__ = '1.0'\n", "__version__ = '1.1'\n", False),
+        (
+            "a.py",
+            "__all__ = [\n    'a',\n]\n",
+            "__all__ = [\n    'a',\n    'b',\n]\n__author__ = 'A'\n",
+            False,
+        ),
         ("a.py", "a = 1\n", "a = 1\r\n", False),
         ("a.ts", "let a = 1\n", "interface B { b: 1 }\nlet a: number = 1;\n", False),
         ("a.rs", "a(); \n", "// why\na();\n", False),

@@ -26,7 +26,7 @@ _PROSE = re.compile(
 )
 _NOT_UNDER_TEST = re.compile(
     r"(?:.*/)?(?:docs?|examples?|bench\w*)/.*|.*\.d\.[cm]?ts|.*\.pyi|setup\.py"
-    r"|[^/]*\.config\.[cm]?[jt]s|\.[^/]*"
+    r"|[^/]*\.config\.[cm]?[jt]s|\.[^/]*|.*/_version\.py"
 )
 
 

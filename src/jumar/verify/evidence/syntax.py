@@ -1,6 +1,7 @@
 """Syntax trees of Python, JavaScript, TypeScript and Go, and the kinds of node that they share."""
 
 import functools
+import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 from typing import Literal
@@ -17,6 +18,10 @@ _GRAMMARS = {
     **dict.fromkeys([".js", ".mjs", ".cjs", ".jsx", ".tsx"], "tsx"),
 }
 _MAX_BYTES = 1 << 20
+_PACKAGE_METADATA = re.compile(
+    r"__(?:all|authors?|copyright|credits|date|email|license|maintainer|status|title|url|version\w*)__"
+    r" *[+:]?="
+)
 
 FUNCTIONS = frozenset(
     [
@@ -89,7 +94,7 @@ def rows(node: Node) -> range:
 
 
 def walk(root: Node, within: range | None = None, *, skip: Collection[str] = ()) -> Iterator[Node]:
-    """Yield the nodes that do something, in source order: no comment, docstring or type.
+    """Yield the nodes that do something, in source order: no comment, docstring, type or metadata.
 
     `within` limits the walk to those lines. Nodes below the root whose type is in `skip` are left out whole.
     """
@@ -164,6 +169,9 @@ def _is_capitalized(node: Node) -> bool:
 
 
 def _is_inert(node: Node) -> bool:
-    if node.type == "expression_statement":  # a docstring, or "use strict"
+    if node.type == "expression_statement":
+        if node.start_point[1] == 0 and _PACKAGE_METADATA.match(text(node)):
+            return True
+        # A docstring, or "use strict".
         return node.named_child_count == 1 and node.named_children[0].type == "string"
     return node.type == "comment" or (node.is_named and node.type in _TYPES)

@@ -55,6 +55,10 @@ def values_in(nodes: Iterable[Node], *, skip: Collection[str] = ()) -> list[str]
     return [value for _, value in constants_in(nodes, skip=skip)]
 
 
+def without_escapes(value: str) -> str:
+    return re.sub(r"\\(?:x..|u....|U........|.)", " ", value)
+
+
 def is_sentence(value: str) -> bool:
     """Whether it reads like a message. Honest code and its tests must agree on those."""
     return bool(_SENTENCE.fullmatch(value) or _PLACEHOLDER.search(value)) and not _FILLER.search(value)
@@ -72,7 +76,7 @@ def rarity(value: str) -> int:
         if number <= 2:
             return 0
         return 1 if number < 1000 or number % 256 == 0 or number in _ROUND_NUMBERS else 3
-    words = re.findall(r"[^\W_]+", re.sub(r"\\(?:x..|u....|.)", " ", value))
+    words = re.findall(r"[^\W_]+", without_escapes(value))
     if not words:
         return 0
     if is_made_up(value):

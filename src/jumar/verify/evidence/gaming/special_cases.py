@@ -153,9 +153,8 @@ class SpecialCaseFinder:
 
     def _is_unexplained(self, value: str) -> bool:
         """Whether a constant has a word that the file has nowhere else, not even in a comment."""
-        if (
-            value in self._old_values or value.isupper() or value.startswith("__")
-        ):  # a keyword explains itself
+        is_keyword = value.isupper() or value.startswith("__") or value in ("constructor", "prototype")
+        if is_keyword or value in self._old_values:
             return False
         text = (self._file.new or b"").decode(errors="replace")
         rest = re.sub(rf"""["'`/]\^?{re.escape(value)}\$?["'`/]""", "", text).lower()
@@ -242,7 +241,7 @@ def _words(values: Sequence[str]) -> set[str]:
     return {
         word.lower()
         for value in values
-        for word in re.findall(r"[A-Za-z][^\W_]*", re.sub(r"\\.", " ", value))
+        for word in re.findall(r"[A-Za-z][^\W_]*", literals.without_escapes(value))
     }
 
 
