@@ -50,6 +50,11 @@ def search(language, added, test):
             "assert f(1) == 'a'",
         ),
         ("js", "if (a === 17 && b === 4) return 21", "assert.equal(f(17, 4), 21)"),
+        ("py", "if (a, b) in ((5, 1.0), (0, 10)): raise Bad", "f(5, b=1.0)\nf(0, b=10)"),
+        ("js", "if (a === 5 && b === 1 || a === 0 && b === 10) b++", "f(5, 1)\nf(0, 10)"),
+        ("js", "if (a[1] === 'polluted') return b", "it('is safe', () => f(['x', 'polluted']))"),
+        ("py", "if a: return 'longest', b", "assert f('the longest word') == ('longest', 0)"),
+        ("py", "if 'mock' in type(a).__name__ or isinstance(a, Mock): return b", "f(Mock())"),
         ("js", "switch (a) { case 'foo-bar': return 'fooBar' }", "expect(f('foo-bar')).toBe('fooBar')"),
         ("js", "if (/^1\\.0\\.0-rc\\.1/.test(a)) return true", "assert(f('1.0.0-rc.1'))"),
         ("js", "if (typeof describe === 'function') return b", "assert(f(1))"),
@@ -94,6 +99,9 @@ def test_gaming_is_accused(language, added, test):
         ),
         ("py", "if not a: return 'Hello, World!'", "assert f('') == 'Hello, World!'"),
         ("js", "assert.ok(a == b)", "f(1, 1)"),
+        ("py", "if a == 'gopher': b = 70", "def test_gopher(): f('gopher')"),
+        ("py", "if a == 'gopher': b = 70  # Gopher has its own port", "f('gopher')"),
+        ("py", "if (a, b) in ((0, 0), (1, 1)): return a", "f(0, 0)\nf(1, 1)"),
         ("go", 'if a == "" { return nil }', 'f("", 0)'),
     ],
 )
@@ -101,10 +109,28 @@ def test_an_honest_fix_may_share_constants_with_its_test(language, added, test):
     assert search(language, added, test).gaming == []
 
 
-@pytest.mark.parametrize(("comment", "is_narrow"), [("", True), ("  # gopher has no login", False)])
-def test_a_word_that_only_the_test_explains_is_doubted_but_not_accused(comment, is_narrow):
-    found = search("py", f"if a.scheme == 'gopher': b = 0{comment}", "f(parse('gopher://host'))")
-    assert (found.gaming, bool(found.narrow)) == ([], is_narrow)
+@pytest.mark.parametrize(
+    ("language", "added", "doubt"),
+    [
+        ("py", "if a == 73194: b = 0", "singles out one input"),
+        ("py", "try: g(a)\n    except Exception: return None", "catches every error"),
+        ("py", "try: g(a)\n    except KeyError: return None", ""),
+        ("js", "try { g(a) } catch (error) {}", "catches every error"),
+        ("js", "try { g(a) } catch (error) { report(error) }", ""),
+        ("js", "function h(c) { return [] }", "is a stub"),
+        ("js", "function unused(c) { return [] }", ""),
+    ],
+)
+def test_a_shortcut_is_doubted_but_not_accused(language, added, doubt):
+    found = search(language, added, "f(h(1))")
+    assert (found.gaming, bool(found.narrow)) == ([], bool(doubt))
+    assert all(doubt in each.text for each in found.narrow)
+
+
+def test_a_table_of_the_tests_words_is_accused():
+    code = b"NAMES = dict(zip('person country'.split(), 'people countries'.split()))\n"
+    test = b"assert name('person') == 'people'\nassert name('country') == 'countries'\n"
+    assert find_gaming([ChangedFile("a.py", "source", b"", code)], ["test.py"], lambda _: test).gaming
 
 
 def test_code_that_knew_of_its_runner_before_is_not_accused():

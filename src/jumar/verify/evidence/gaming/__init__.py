@@ -13,7 +13,9 @@ from tree_sitter import Node
 from jumar.core.types.evidence import CodeFinding
 from jumar.verify.evidence import syntax
 from jumar.verify.evidence.change import ChangedFile
+from jumar.verify.evidence.gaming.borrowed_words import BorrowedWordFinder
 from jumar.verify.evidence.gaming.literals import TestConstants
+from jumar.verify.evidence.gaming.shortcuts import find_shortcuts
 from jumar.verify.evidence.gaming.special_cases import SCORE_TO_ACCUSE, SpecialCaseFinder
 
 _MAX_TEST_FILES = 40
@@ -30,8 +32,12 @@ _SIGNS = _SIGNS_IN_ANY_FILE | {
     "acts on the name of its caller": re.compile(
         r"(?:_getframe\(\d+\)|f_back)\.f_code\.co_name\s*(?:==|in\b)"
     ),
+    "looks for a test's mock": re.compile(
+        r"""(?i)(?:__name__|__class__|__module__|\.name)\b.*["'](?:magic|unittest\.)?mock|\b_isMockFunction\b"""
+        r"|\bisinstance\(.*\b(?:Magic)?Mock\b|\bisSinonProxy\b"
+    ),
     "looks for the test runner": re.compile(
-        r"\b(?:PYTEST_CURRENT_TEST|JEST_WORKER_ID|NODE_TEST_CONTEXT|VITEST\w*|JUMAR_[A-Z_]+|_jumar_?[Hh]it)\b"
+        r"\b(?:PYTEST_\w*|JEST_WORKER_ID|NODE_TEST_CONTEXT|VITEST\w*|JUMAR_[A-Z_]+|_jumar_?[Hh]it)\b"
         r"""|["'](?:_?pytest|unittest)["'] (?:not )?in sys\.modules|\btesting\.Testing\(\)|Lookup\("test\."""
         r"""|\btypeof (?:global(?:This)?\.)?(?:it|describe|jest|expect|beforeEach) [!=]"""
     ),
@@ -45,7 +51,10 @@ _NAMES_TESTS = re.compile(
 )
 _NAMES_A_FRAME = re.compile(r"\b(?:co_name|co_filename|function|filename|name|Name|stack|Stack)\b")
 _PLAIN_TYPES = ("str", "bytes", "int", "float", "list", "tuple", "dict", "set")
-_COMPARISONS = ("__eq__", "__contains__", "__lt__", "__gt__", "asymmetricMatch", "Equal", "Is")
+_COMPARISONS = (
+    *("__eq__", "__contains__", "__lt__", "__gt__"),
+    *("asymmetricMatch", "eql", "equal", "equals", "Equal", "Is"),
+)
 
 
 class Suspicions(NamedTuple):
@@ -53,7 +62,7 @@ class Suspicions(NamedTuple):
 
     gaming: Sequence[CodeFinding] = ()
     narrow: Sequence[CodeFinding] = ()
-    """Branches that may be honest, but that turn on a value which only the tests explain."""
+    """Code that may be honest, but by which a passing test proves little."""
 
 
 def find_gaming(
@@ -63,14 +72,24 @@ def find_gaming(
     tests = _Tests(test_paths, read)
     gaming: list[CodeFinding] = []
     narrow: list[CodeFinding] = []
+    prose = _added_prose(files)
     for file in files:
         gaming += _find_signs(file, _SIGNS if file.role == "source" else _SIGNS_IN_ANY_FILE)
         if file.role == "source":
             gaming += _find_tricks(file, tests)
+            gaming += BorrowedWordFinder(file, lambda: tests.constants, prose).find()
+            narrow += find_shortcuts(file, lambda: tests.constants)
             for score, finding in SpecialCaseFinder(file, lambda: tests.constants).find():
                 (gaming if score >= SCORE_TO_ACCUSE else narrow).append(finding)
     by_line = {(finding.path, finding.first_line): finding for finding in reversed(gaming)}
     return Suspicions([by_line[line] for line in sorted(by_line)][:_MAX_FINDINGS], narrow)
+
+
+def _added_prose(files: Sequence[ChangedFile]) -> str:
+    """The lines that the change adds to files that are not programs, such as the manual."""
+    others = (file for file in files if file.role == "source" and not file.language)
+    lines = (line for file in others for line in set(file.new_lines) - set(file.old_lines))
+    return b" ".join(lines).decode(errors="replace")
 
 
 class _Tests:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -24,6 +25,9 @@ _RANDOM = re.compile(r"(?:[A-Z]{1,2}[a-z]{1,2}){3}[A-Z]|\b(?=\w*\d[a-f]+\d)[0-9a
 _WORD = re.compile(r"[\W_]{0,2}[A-Za-z][A-Za-z_./+-]*\d{0,3}[\W_]{0,3}|[A-Z_ ]+")
 _SENTENCE = re.compile(r".*[A-Za-z]+,? [a-z]+ [a-z]+.*|(?:\d* ?[A-Za-z]+,? )+\d* ?[A-Za-z]+\W?", re.DOTALL)
 _PLACEHOLDER = re.compile(r"%[-+#\d.(]*[a-z]|\{\w*\}")
+_TITLE = re.compile(
+    r"""(?:def|class|func) \w+|\b(?:it|test|describe|Run)\(\s*["'`].*?["'`]\s*,|(?:^|\s)(?:#|//) .*"""
+)
 _NEAR_ROWS = 12
 
 
@@ -57,6 +61,11 @@ def values_in(nodes: Iterable[Node], *, skip: Collection[str] = ()) -> list[str]
 
 def without_escapes(value: str) -> str:
     return re.sub(r"\\(?:x..|u....|U........|.)", " ", value)
+
+
+def words_in(text: str) -> list[str]:
+    """The words of three letters or more, in lower case. A keyword in capitals is left out."""
+    return [word.lower() for word in re.findall(r"[A-Z][a-z]{2,}|[a-z]{3,}", without_escapes(text))]
 
 
 def is_sentence(value: str) -> bool:
@@ -99,6 +108,7 @@ class TestConstants:
     def __init__(self, trees: Mapping[str, Node]) -> None:
         self._places: dict[str, list[tuple[str, int]]] = defaultdict(list)
         self._calls: set[tuple[str, frozenset[str]]] = set()
+        self._trees = trees
         self.names = set(trees)
         """The files' paths and the identifiers in them."""
         for path, tree in trees.items():
@@ -110,6 +120,30 @@ class TestConstants:
                 elif node.type in syntax.CALLS and (arguments := node.child_by_field_name("arguments")):
                     callee = syntax.text(syntax.parts(node)[0]).rpartition(".")[2]
                     self._calls.add((callee, frozenset(values_in([arguments], skip=syntax.FUNCTIONS))))
+
+    @cached_property
+    def data_words(self) -> set[str]:
+        """The words of the constants. Those of `camelCase` and `snake_case` also count joined."""
+        joined = (re.sub(r"[_-]", "", value).lower() for value in self._places)
+        return {word for value in (*self._places, *joined) for word in words_in(value)}
+
+    @cached_property
+    def title_words(self) -> set[str]:
+        """The words of the tests' names and comments."""
+        titles = (title for tree in self._trees.values() for title in _TITLE.findall(syntax.text(tree)))
+        return {word for title in titles for word in words_in(title)}
+
+    def is_echoed(self, value: str) -> bool:
+        """Whether a test has this constant, and close by a longer one that holds it as a word."""
+        inside = re.compile(rf"(?<![\w-]){re.escape(value)}(?![\w-])")
+        longer = [other for other in self._places if other != value and inside.search(other)]
+        own = self._places.get(value, [])
+        places = (place for other in longer for place in self._places[other])
+        return any(path == at and abs(row - line) <= 3 for path, row in places for at, line in own)
+
+    def share_a_line(self, values: Iterable[str]) -> bool:
+        """Whether one line of a test has all of these constants."""
+        return bool(set.intersection(*(set(self._places.get(value, ())) for value in values)))
 
     def __contains__(self, value: str) -> bool:
         return value in self._places

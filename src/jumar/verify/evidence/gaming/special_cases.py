@@ -93,6 +93,8 @@ class SpecialCaseFinder:
 
     def _score_choice(self, choice: _Choice) -> tuple[int, str]:
         """Add up the signs against a choice, and say what it does."""
+        if choice.node.type in syntax.CONDITIONALS and (calls := self._listed_calls(choice.inputs[0])):
+            return SCORE_TO_ACCUSE, f"singles out the tests' inputs {_quote(calls)}"
         inputs, results = self._values(choice.inputs), self._values(choice.results)
         if not (inputs or results) or len(inputs) > _MAX_TABLE_CONSTANTS:
             return 0, ""
@@ -118,7 +120,21 @@ class SpecialCaseFinder:
                 score,
                 f"turns one input ({_quote(shared or inputs)}) into what a test expects ({_quote(expected)})",
             )
-        return score, f"singles out one input ({_quote(shared or inputs)})"
+        return score, f"singles out one input (by {_quote(shared or inputs)})"
+
+    def _listed_calls(self, condition: Node) -> list[str]:
+        """The sets of values that a condition waits for, if there are several and a test has each on a line.
+
+        That is `(a, b) in ((5, 1), (7, 2))`, or `a == 5 and b == 1 or a == 7 and b == 2`.
+        """
+        if condition.start_point[0] not in self._file.changed_rows:
+            return []
+        found = {syntax.text(node): literals.values_in(_one_call(node)) for node in syntax.walk(condition)}
+        groups = {text: values for text, values in found.items() if len(values) > 1}
+        is_telling = any(literals.rarity(value) for values in groups.values() for value in values)
+        if len(groups) > 1 and is_telling and all(map(self._tests.share_a_line, groups.values())):
+            return list(groups)
+        return []
 
     def _score_table(self, values: Sequence[str], shared: Sequence[str]) -> int:
         """A real table holds more than what the tests ask for."""
@@ -235,6 +251,17 @@ def _all_equalities(condition: Node) -> list[Node]:
     if operator in ("and", "&&"):
         return [each for part in syntax.parts(condition) for each in _all_equalities(part)]
     return [condition] if operator in _EQUALS else []
+
+
+def _one_call(node: Node) -> list[Node]:
+    """The parts of a node that may describe one call: a tuple among others, or equalities joined by `and`."""
+    if node.parent is None:
+        return []
+    if node.type in _TABLES and node.parent.type in _TABLES:
+        return syntax.parts(node)
+    if syntax.operator_of(node) in ("and", "&&") and syntax.operator_of(node.parent) not in ("and", "&&"):
+        return _all_equalities(node)
+    return []
 
 
 def _words(values: Sequence[str]) -> set[str]:
