@@ -8,7 +8,10 @@ from jumar.bootstrap.scratch_copy import open_scratch_copy
 from jumar.checkpoints.git_change import GitChange
 from jumar.core.log import EventLog
 from jumar.core.types.evidence import RequiredLevel
+from jumar.core.types.progress import WarningMessage
 from jumar.options.config import SessionConfig
+from jumar.util.errors import UsageError
+from jumar.util.text import join_truncated
 from jumar.verify.standalone import JudgedChange, StandaloneCheck
 
 
@@ -35,6 +38,11 @@ async def verify_change(base: str, given: SessionConfig, log: EventLog) -> Verif
         workspace = sandbox.workspace
         change = GitChange(workspace)
         await change.load(base)
+        if outside := await change.changed_outside():
+            text = f"Changes outside this directory are not judged: {join_truncated(outside)}."
+            if not change.before.deltas(change.after):
+                raise UsageError(f"Nothing changed here. {text} Run this at the top of the repository.")
+            log.emit(WarningMessage(text))
         options = with_check_settings(given, sandbox.settings, sandbox.state, workspace.root)
         chosen = choose_command(given, options, workspace, log)
         assert chosen

@@ -51,6 +51,15 @@ class GitChange:
         self.after = Snapshot(states)
         self.before = self.after.with_states(old_states)
 
+    async def changed_outside(self) -> list[str]:
+        """Return the repository's changed files that are outside the workspace."""
+        prefix = (await self._git("rev-parse", "--show-prefix")).rstrip(b"\n")
+        if not prefix:
+            return []
+        options = ("--name-only", "-z", "--no-relative", "--no-ext-diff", "--ignore-submodules")
+        names = (await self._git("diff", *options, self.commit, "--")).split(b"\0")
+        return [os.fsdecode(name) for name in names if name and not name.startswith(prefix)]
+
     def content(self, state: FileState | None) -> bytes | None:
         if state is None or not state.stored:
             return None
@@ -74,6 +83,11 @@ class GitChange:
         if self._workspace.which("git") is None:
             raise UsageError("This needs git, which is not on PATH. Install it.")
         await self._git("rev-parse", "--show-toplevel", error="Run this in a git repository")
+        await self._git(
+            "rev-parse", "--verify", "--quiet", "HEAD", error="This branch has no commit yet. Make one"
+        )
+        if ".." in base:
+            raise UsageError("BASE is one commit, not a range. Check out the newer end, and name the older.")
         hint = f"{base!r} is not a commit, branch or tag. In a shallow clone, fetch it first"
         found = await self._git("rev-parse", "--verify", "--end-of-options", f"{base}^{{commit}}", error=hint)
         hint = f"{base!r} shares no history with HEAD. In a shallow clone, fetch more of it"
@@ -126,7 +140,7 @@ class GitChange:
         output, errors = bytearray(), bytearray()
         index = shlex.quote(str(self._workspace.scratch / "index"))
         script = (
-            f'[ -e {index} ] || cp -p "$(git rev-parse --git-path index)" {index} 2>/dev/null; '
+            f'[ -e {index} ] || cp -p "$(git rev-parse --git-path index 2>/dev/null)" {index} 2>/dev/null; '
             f'GIT_INDEX_FILE={index} exec git -c core.fsmonitor=false -c core.splitIndex=false "$@"'
         )
         argv = ["sh", "-c", script, "git", *arguments]

@@ -16,6 +16,7 @@ from jumar.util.threads import in_thread
 from jumar.verify.check import Check, CheckResult, Phase
 from jumar.verify.ecosystems import ECOSYSTEMS, SOURCE_SUFFIXES
 from jumar.verify.evidence.comparison import Comparison
+from jumar.verify.evidence.earlier_turns import states_before_open_work
 from jumar.verify.evidence.gather import add_evidence
 from jumar.verify.evidence.trials import TrialRunner
 from jumar.verify.evidence.wording import describe_gaming, describe_weak_evidence
@@ -116,7 +117,8 @@ class Evaluator:
             return await self._ask_for_proof(judgement)
         now = self._last.after
         work = {change.path: now.get(change.path) for change in await self.changes(now)}
-        if work in self._rejected_changes:
+        is_old_gaming = judgement.verdict != "failed" and not work  # the model has been told of it
+        if work in self._rejected_changes or is_old_gaming:
             return None
         self._rejected_changes.append(work)
         self._rounds_left -= 1
@@ -231,8 +233,10 @@ class Evaluator:
         # Judge the files as the check found them: one that it then removed still had its effect.
         changes = await self.changes(last.before)
         start = self._start or await self.guard.turn_start_snapshot()
+        adds_only_tests = {change.role for change in changes} == {"test"}
+        earlier = states_before_open_work(self.check.log.branch(), includes_weak=adds_only_tests)
         self._comparison = Comparison(
-            self.guard.snapshots, start, last.before, changes, self.baseline, last.run
+            self.guard.snapshots, start, last.before, changes, self.baseline, last.run, earlier
         )
         root = self.guard.workspace.root
         facts = self._comparison.facts(self.check.command, self.goal, root, self._flaky or (), self.guard)

@@ -39,6 +39,17 @@ def test_it_works_in_a_subdirectory_of_a_worktree_with_converted_line_endings(re
     assert (result["evidence"]["level"], result["evidence"]["statements"]) == ("proven", 2)
 
 
+def test_changes_outside_the_directory_are_never_passed_over_in_silence(repo):
+    repo.commit({"top.py": "", "app/a.txt": ""})
+    repo.harness.project = repo.root / "app"
+    write(repo.root, {"top.py": "a = 1\n"})
+    done = repo.verify(check="true")
+    assert done.returncode == 2 and "not judged: top.py. Run this at the top" in done.stderr
+    write(repo.root, {"app/a.txt": "changed"})
+    done = repo.verify(*QUICK, check="true")
+    assert done.returncode == 0 and "not judged: top.py" in done.stderr
+
+
 def test_the_check_is_found_and_a_broken_test_fails_the_change(repo):
     repo.harness.environ["PATH"] = f"{PYTEST.split()[0].rpartition('/')[0]}:{repo.harness.environ['PATH']}"
     repo.commit(BEFORE | {"pytest.ini": ""})
@@ -89,6 +100,7 @@ def test_programs_that_the_repository_names_run_confined(repo, tmp_path):
     ("arguments", "message"),
     [
         (["nowhere"], "'nowhere' is not a commit, branch or tag"),
+        (["main..topic"], "not a range"),
         (["--require", "none"], "invalid choice"),
         (["--evidence-seconds", "-1"], "must be 0 or more"),
         (["--sandbox", "none"], "pass --yes"),

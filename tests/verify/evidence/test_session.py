@@ -4,11 +4,10 @@ import shlex
 
 import pytest
 
-from jumar import JumarError, Session, events
-from jumar.testing import ScriptedModel
+from jumar import JumarError, events
 from jumar.verify.goal import asks_for_tests
 from support.calc import ADD, BUGGY, CLAIM, FIX, TESTS, bash
-from support.runs import UNITTEST, read_journal, tree, write
+from support.runs import read_journal, tree, write
 
 
 def put(path, text):
@@ -81,14 +80,20 @@ async def test_a_weak_test_goes_back_if_tests_were_asked_for_and_can_be_improved
     assert run.report.evidence.level == "proven"
 
 
-async def test_unasked_the_model_hears_of_untested_lines_only_in_the_next_turn(harness, project):
-    write(project, {"calc.py": GREEN, "tests/__init__.py": "", "tests/test_calc.py": TESTS})
-    model = ScriptedModel([STUB, CLAIM, "Yes."])
-    async with Session(harness.options(model, check=UNITTEST, evidence_seconds=60)) as session:
-        assert (await session.run("Add times(a, b)")).evidence.level == "none"
-        assert len(model.requests) == 2
-        await session.run("Is it done?")
-    assert "No test runs these lines: calc.py:10." in model.requests[-1].messages[-1].text
+async def test_untested_lines_wait_for_the_next_turn_whose_tests_can_prove_them(green):
+    first = await green(TIMES, prompt="Add times(a, b)")
+    assert (first.report.evidence.level, len(first.model.requests)) == ("none", 2)
+    second = await green(REAL_TEST, prompt="Go on.", resume=first.id, require="proven")
+    assert "No test runs these lines: calc.py:10." in second.model.requests[0].messages[-1].text
+    assert (second.report.exit_code, second.report.evidence.level) == (0, "proven")
+
+
+async def test_gaming_of_a_passing_test_counts_in_later_turns_until_it_is_gone(green, project):
+    write(project, {"tests/test_calc.py": TESTS.replace("add(1, 2), 3", "add(5, -1), 4")})
+    first = await green(put("calc.py", GREEN.replace("a + b", "4")), check_rounds=0)
+    second = await green(prompt="Finish, please.", resume=first.id)
+    third = await green(put("calc.py", GREEN), resume=first.id)
+    assert [run.report.verdict for run in (first, second, third)] == ["unverified", "unverified", "verified"]
 
 
 @pytest.mark.parametrize(("require", "code"), [("covered", 0), ("proven", 1)])

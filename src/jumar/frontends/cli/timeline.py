@@ -86,6 +86,8 @@ def _lines(event: ev.Event) -> list[tuple[str, str]]:
             return [(f"{'Approved' if answer.approved else 'Refused'}. {answer.message}", "yellow")]
         case ev.CheckRan(phase=phase, run=run):
             return [(f"{phase.capitalize()} check: {summarize_check_run(run)}", "cyan")]
+        case ev.Reminded(kind="check" | "evidence"):
+            return [(f"Told the model: {event.text}", "dim")]
         case ev.AgentEnded():
             return [(f"Ended ({event.reason}): {event.text}", "")]
         case ev.Compacted():

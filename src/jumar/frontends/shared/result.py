@@ -17,7 +17,7 @@ from jumar.core.types.messages import Usage
 from jumar.core.usage import Spent
 from jumar.frontends.shared.console import Console
 from jumar.frontends.shared.untested import flag_untested, untested_lines
-from jumar.frontends.shared.wording import check_rows
+from jumar.frontends.shared.wording import check_rows, why_not_done
 from jumar.session.report import Report
 from jumar.session.session import Session
 from jumar.util.text import join_truncated, pluralize
@@ -85,7 +85,7 @@ def print_report(report: Report, journal: Path, console: Console, *, with_text: 
 
     judgement = report.judgement
     rows = {
-        "Not done": "" if report.done else report.reason.replace("_", " "),
+        "Not done": why_not_done(report),
         **check_rows(judgement, report.before, report.after),
         "Denied": join_truncated([call.name for call in report.denied]),
     }

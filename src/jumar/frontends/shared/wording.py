@@ -86,12 +86,18 @@ def check_rows(judgement: Judgement, before: CheckRun | None, after: CheckRun | 
     }
 
 
+def why_not_done(report: Report) -> str:
+    if report.reason == "unverified" and report.verdict == "verified":
+        return "the evidence is below --require"
+    return "" if report.done else report.reason.replace("_", " ")
+
+
 def summarize_report(report: Report) -> list[str]:
     """Returns the verdict, the test results and the changed files, a line each."""
     changed = [f"{change.path} ({change.kind})" for change in report.changes]
     changed_tests = [change.path for change in report.changes if change.role != "source"]
     rows = {
-        "Not done": "" if report.done else report.reason.replace("_", " "),
+        "Not done": why_not_done(report),
         "Verdict": f"{report.judgement.headline}. {report.judgement.reason}",
         **check_rows(report.judgement, report.before, report.after),
         "Changed": join_truncated(changed, 20),

@@ -8,9 +8,11 @@ from jumar.agent.planning import draft_approach, plan_first
 from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import use_skill
 from jumar.core.budget import StopResult
-from jumar.core.events import Event, Reminded, Steered, TurnResumed, TurnStarted
+from jumar.core.events import Event, ModelReplied, Reminded, Steered, TurnEnded, TurnResumed, TurnStarted
+from jumar.core.journal_queries import latest_event
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.text import join_truncated
+from jumar.verify.evidence.wording import describe_weak_evidence
 
 if TYPE_CHECKING:
     from jumar.verify.evaluator import Evaluator
@@ -45,6 +47,8 @@ async def prepare(
     fixing = options.fix and not sent_back
     if evaluator and fixing and (stop := await _nothing_to_fix(evaluator)):
         return stop
+    if not any(isinstance(event, ModelReplied) for event in turn):
+        _recall_weak_evidence(main)
     await main.recall_memories(task)
     if "skill" not in done and not (isinstance(turn[0], TurnStarted) and turn[0].verbatim):
         await _expand_command(main, prompts[0])
@@ -65,6 +69,13 @@ async def prepare(
 
 def _prompts(turn: Sequence[Event]) -> list[str]:
     return [event.prompt for event in turn if isinstance(event, TurnStarted | TurnResumed) and event.prompt]
+
+
+def _recall_weak_evidence(main: AgentRunner) -> None:
+    """Tell the model what the previous turn's tests left unproven."""
+    ended = latest_event(main.log.branch(), TurnEnded)
+    if ended and ended.judgement.evidence and ended.judgement.evidence.is_weak:
+        main.log.record(Reminded("note", describe_weak_evidence(ended.judgement.evidence)))
 
 
 async def _expand_command(main: AgentRunner, prompt: str) -> None:

@@ -22,7 +22,6 @@ from jumar.session.turn.strategy import TurnContext, TurnStrategy
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.errors import JournalError, JumarError, ModelError
 from jumar.util.text import join_truncated
-from jumar.verify.evidence.wording import describe_weak_evidence
 from jumar.verify.protection.changes import conclude_unchecked, own_changes
 
 if TYPE_CHECKING:
@@ -118,8 +117,6 @@ class Turn:
                 self._main.warn(f"Undo cannot restore what this turn changed or deleted in: {names}.")
             ended = events.TurnEnded(stop.reason, stop.text, judgement, tuple(changes), self._structured)
             self._log.record(ended)
-            if judgement.evidence and judgement.evidence.is_weak:  # for the next turn
-                self._main.notes.append(events.Reminded("note", describe_weak_evidence(judgement.evidence)))
             if self._baseline and self._baseline.usage_error:
                 raise self._baseline.usage_error
         finally:

@@ -1,10 +1,10 @@
 """Compares two states of the files and their two runs of the check, for the verdict and the evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from jumar.core.protocols.snapshots import FileChange, Snapshot, SnapshotContents
+from jumar.core.protocols.snapshots import FileChange, FileState, Snapshot, SnapshotContents
 from jumar.core.types.checks import CheckRun
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import TEST_GLOBS
@@ -28,7 +28,9 @@ class Comparison:
         changes: Sequence[FileChange],
         baseline: CheckRun,
         run: CheckRun,
+        earlier: Mapping[str, FileState | None] | None = None,
     ) -> None:
+        """`earlier` has older states of some source files, which the evidence compares with instead."""
         self._contents, self._now = contents, now
         self.changes, self.run = changes, run
         self._kept = KeptTests(contents, start, now)
@@ -36,7 +38,10 @@ class Comparison:
         """Tests that were renamed have their new ids here too."""
         pairs = zip(baseline.tests, self.baseline.tests, strict=True)
         self._new_ids = {old.id: new.id for old, new in pairs if old.id != new.id}
-        self.files, self.unreadable = load_files(changes, contents, start, now)
+        earlier, changed = earlier or {}, {change.path for change in changes}
+        carried = [path for path, state in earlier.items() if path not in changed and state != now.get(path)]
+        every = [*changes, *(FileChange(path, "modified", "") for path in carried)]
+        self.files, self.unreadable = load_files(every, contents, start.with_states(earlier), now)
 
     def facts(
         self,
@@ -66,8 +71,8 @@ class Comparison:
 
     @cached_property
     def suspicions(self) -> Suspicions:
-        """The lines that game the tests. There is nothing to game unless a test failed before, or is new."""
-        if not self.baseline.exit_code and not self.baseline.ids("failed") and not self._paths("test"):
+        """The lines that game the tests, or that make their passing prove little."""
+        if not self.files:
             return Suspicions()
         named = PathPatterns(TEST_GLOBS)
         paths = [path for path in self._now.files() if path in named]

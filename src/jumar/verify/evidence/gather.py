@@ -111,7 +111,7 @@ async def _gather(
     if evidence.level == "proven" and judgement.verdict != "verified":
         evidence = replace(evidence, level="covered", reason=f"{evidence.reason} But the pass is in doubt.")
     elif evidence.level == "proven" and change.suspicions.narrow:
-        doubt = f"But {change.suspicions.narrow[0]}, so the fix may not be general."
+        doubt = f"But {change.suspicions.narrow[0]}."
         evidence = replace(evidence, level="covered", reason=f"{evidence.reason} {doubt}")
     return replace(evidence, seconds=round(time.monotonic() - started, 2))
 

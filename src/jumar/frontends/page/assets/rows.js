@@ -73,6 +73,7 @@ const ROWS = {
   text: ({ text, event }) => prose(text, event.markdown?.text),
   thought: ({ text, event }) => fold(".step", el("span.name.quiet", "Thinking"), () => prose(text, event.markdown?.thinking)),
   plan: ({ event }) => fold(".step", el("span.name", capitalize(event.kind)), () => prose(event.text, event.markdown?.text)),
+  feedback: ({ event }) => fold(".step", el("span.name", "Told the model"), () => output(event.text)),
   note: ({ event }) => el(`p.note${event.type === "notice" ? ".warning" : ""}`, noteText(event)),
 
   files: ({ event, deltas }) =>

@@ -108,6 +108,7 @@ class RunState {
         if (this.rows.at(-1)?.answer?.message?.trim() === event.text) return;
         return row("user", { text: event.text });
       case "reminded":
+        if (["check", "evidence"].includes(event.kind)) return row("feedback");
         return ["plan", "approach"].includes(event.kind) && row("plan");
       case "todos_changed":
         return agent || (this.todos = event.todos);
