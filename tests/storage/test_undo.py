@@ -307,3 +307,14 @@ async def test_what_a_script_destroys_is_named_in_the_turn_and_by_undo(harness, 
     said = await jumar_("undo", "-y")
     assert all(f"{name} cannot be restored" in said for name in ("data/3", "gone.db", "nested/.git/"))
     assert (project / "moved.db").exists() and (project / "nested/file.txt").exists()
+
+
+async def test_a_version_that_a_conflict_keeps_out_is_saved_and_named(harness, project, jumar_):
+    write(project, {"a": "old\n"})
+    run = await harness.run([bash("echo during >>a"), "Done."])
+    await jumar_("undo", "-y")
+    write(project, {"a": "mine\n"})
+    said = await jumar_("redo", "-y")
+    (copy,) = run.journal.parent.glob("conflicts/*/a")
+    assert (copy.read_text(), (project / "a").read_text()) == ("old\nduring\n", "mine\n")
+    assert f"not put back are in {copy.parent}." in said

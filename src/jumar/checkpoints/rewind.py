@@ -28,6 +28,8 @@ class RestorePlan(Struct, frozen=True):
     """Paths in `deltas` whose change may be the user's: it was not made by a file tool."""
     left_out: tuple[str, ...] = ()
     """Directories that snapshots do not cover."""
+    not_made: tuple[Delta, ...] = ()
+    """The changes that would have been made to the `conflicts`."""
 
 
 def plan_restore(
@@ -55,7 +57,7 @@ def plan_restore(
         if _same(current, target):
             settled.append(reversal)
         elif not (_same(current, last_recorded) and is_continuous):
-            conflicts.append(path)
+            conflicts.append(reversal)
         elif all(state is None or state.is_directory or is_stored(state) for state in (target, current)):
             deltas.append(replace(reversal, before=current))
         else:
@@ -64,7 +66,7 @@ def plan_restore(
     deltas += moved.values()
     not_stored = [delta.path for delta in lost if delta.name not in moved]
     # A directory is kept if it holds a path that is left alone.
-    left_alone = filter(current_state, (*conflicts, *not_stored))
+    left_alone = filter(current_state, (*(delta.path for delta in conflicts), *not_stored))
     occupied = {str(directory) for path in left_alone for directory in PurePosixPath(path).parents}
     deltas = [delta for delta in deltas if delta.after or delta.path not in occupied]
     unsure = (event for event in later if isinstance(event, FilesChanged) and _may_be_the_users(event))
@@ -72,10 +74,11 @@ def plan_restore(
     return RestorePlan(
         tuple(deltas),
         tuple(settled),
-        tuple(conflicts),
+        tuple(delta.path for delta in conflicts),
         tuple(not_stored),
         tuple(delta.path for delta in deltas if delta.name in unsure_names and not delta.is_directory),
         tuple(sorted(set(_left_out(events)))),
+        tuple(conflicts),
     )
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jumar.checkpoints.coverage import lost_directories
 from jumar.checkpoints.diff import describe_changes
-from jumar.checkpoints.files.restore import WriteFailure
+from jumar.checkpoints.files.restore import CHANGED_MEANWHILE, WriteFailure
 from jumar.checkpoints.files.tracker import FileTracker
 from jumar.checkpoints.git_head import git_head
 from jumar.checkpoints.other_sessions import OtherSessions
@@ -62,6 +62,8 @@ class RewindPlan(Struct, frozen=True):
     reinstated: tuple[Remembered, ...] = ()
     started: StartedRestore | None = None
     """The interrupted restore that this plan finishes."""
+    aside: Path | None = None
+    """Where it saves the versions that a conflict keeps it from restoring."""
 
     @property
     def kind(self) -> RewindKind:
@@ -190,7 +192,8 @@ class SessionHistory:
         turn = turns[0] if at_turn_start else latest_event(events[:checkpoint], TurnStarted)
         then, now = turn.head if turn else "", git_head(root)
         moved = f"from {then} to {now or 'nowhere'}" if then and then != now and restoration.deltas else ""
-        return RewindPlan(request, restoration, prompt, moved, gone, back, started)
+        aside = self._storage.directory / "conflicts" / f"{kind}-{started.events if started else len(events)}"
+        return RewindPlan(request, restoration, prompt, moved, gone, back, started, aside)
 
     def apply(self, rewind: RewindPlan, *, skip_failed: bool = False) -> dict[str, str]:
         """Carry out a plan. Returns the paths that can never be restored, with the reason.
@@ -202,6 +205,7 @@ class SessionHistory:
         if rewound is None:
             self._begin(rewind)
             failed = self._restore_files(rewind, skip_failed)
+            self._keep_aside(rewind, failed, skip_failed)
             self._restore_memories(rewind)
             done = [delta for delta in rewind.files.deltas if delta.path not in failed]
             event = Rewound(rewind.kind, rewind.checkpoint, (*done, *rewind.files.already_restored))
@@ -238,9 +242,10 @@ class SessionHistory:
             started_at = time.time()
             current_state = _state_reader(tracker, rewind.started)
             stale = (delta.path for delta in deltas if current_state(delta.path) != delta.before)
-            failed: dict[str, str] = dict.fromkeys(stale, "it changed meanwhile")
+            failed: dict[str, str] = dict.fromkeys(stale, CHANGED_MEANWHILE)
             tracker.pin(state for delta in deltas for state in (delta.before, delta.after) if state)
-            failed |= tracker.restore({d.path: d.after for d in deltas if d.path not in failed})
+            states = {delta.path: delta.after for delta in deltas if delta.path not in failed}
+            failed |= tracker.restore(states, {delta.path: delta.before for delta in deltas})
             self._others(root).share([delta for delta in deltas if delta.path not in failed], started_at)
             retry: dict[str, str] = {}
             for path, reason in failed.items():
@@ -249,12 +254,34 @@ class SessionHistory:
                 elif tracker.store_error:
                     retry[path] = f"the snapshot store {tracker.store_error}"
         if retry and not skip_failed:
-            raise UnfinishedRestore(
-                f"The {rewind.kind} is unfinished: {describe_failures(retry)}. "
-                f"Fix that, and repeat it: `{rewind.request.command(self._storage.id)}`. "
-                "Add --skip-failed to finish without those files."
-            )
+            raise self._unfinished(rewind, describe_failures(retry))
         return failed
+
+    def _keep_aside(self, rewind: RewindPlan, failed: Mapping[str, str], skip_failed: bool) -> None:
+        """Save the versions that were not put back. They may hold work that is in no file any more."""
+        deltas = [*rewind.files.not_made, *(delta for delta in rewind.files.deltas if delta.path in failed)]
+        if not deltas or rewind.aside is None:
+            return
+        with self._tracker() as (_, tracker):
+            try:
+                for delta in deltas:
+                    content = None if delta.hidden else tracker.content(delta.after)
+                    if content is not None:
+                        copy = rewind.aside / delta.path.lstrip("/")
+                        copy.parent.mkdir(parents=True, exist_ok=True)
+                        copy.write_bytes(content)
+            except OSError as error:
+                if not skip_failed:
+                    raise self._unfinished(
+                        rewind, f"{rewind.aside} cannot be written ({error.strerror})"
+                    ) from None
+
+    def _unfinished(self, rewind: RewindPlan, problem: str) -> UnfinishedRestore:
+        return UnfinishedRestore(
+            f"The {rewind.kind} is unfinished: {problem}. "
+            f"Fix that, and repeat it: `{rewind.request.command(self._storage.id)}`. "
+            "Add --skip-failed to finish without those files."
+        )
 
     def _others(self, root: Path) -> OtherSessions:
         return OtherSessions(self._storage.state_dir, self._storage.directory, [root], self._log.emit)

@@ -13,10 +13,12 @@ import stat
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from jumar.util import overwrite
+from jumar.util.concurrent_writes import ReplacedFile
 from jumar.util.errors import ToolError, UsageError
 
 _DIRECTORY_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -31,8 +33,11 @@ def open_regular(path: Path) -> BinaryIO:
         return open(os.open(path.name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=directory), "rb")
 
 
-def write_atomic(path: Path, data: bytes) -> None:
-    """Create or replace a file atomically, keeping its owner, mode and hard links."""
+def write_atomic(path: Path, data: bytes, expected: bytes | None = None) -> None:
+    """Create or replace a file atomically, keeping its owner, mode and hard links.
+
+    With `expected`, it raises `ChangedMeanwhile` if the file has come to hold anything else.
+    """
     with _parent(path, create=True) as directory:
         try:
             old = os.stat(path.name, dir_fd=directory, follow_symlinks=False)
@@ -41,15 +46,44 @@ def write_atomic(path: Path, data: bytes) -> None:
             return
         _require_regular(path, old)
         # Opening the file checks write permission, which a rename would not.
-        with open(os.open(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=directory), "r+b", buffering=0) as file:
-            if old.st_nlink == 1:
-                try:
-                    write_file_at(directory, path.name, data, lambda new: copy_attributes(file.fileno(), new))
+        os.close(os.open(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=directory))
+        if old.st_nlink == 1:
+            try:
+                if expected is not None:
+                    replace_file_at(directory, path.name, data, lambda content: content == expected)
                     return
-                except OSError as error:
-                    if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY):
-                        raise
-            _overwrite(file.fileno(), data)
+                with open_fd(path.name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=directory) as fd:
+                    write_file_at(directory, path.name, data, partial(copy_attributes, fd))
+                return
+            except OSError as error:
+                if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY):
+                    raise
+        with open_fd(path.name, os.O_RDWR | _SAFE_FLAGS, dir_fd=directory) as fd:
+            _overwrite(fd, data)
+
+
+def replace_file_at(
+    directory: int,
+    name: str,
+    data: bytes | None,
+    is_expected: Callable[[bytes], bool],
+    prepare: Callable[[int], None] | None = None,
+) -> None:
+    """Replace a regular file, or with no data delete it. Raises `ChangedMeanwhile` rather than lose a write.
+
+    By default the new file gets the old one's attributes.
+    """
+    with open_fd(name, os.O_RDONLY | _SAFE_FLAGS, dir_fd=directory) as fd:
+        keep_attributes = partial(copy_attributes, fd)
+        old = ReplacedFile(fd, directory, name, is_expected)
+        if data is None:
+            old.require_unchanged()
+            os.unlink(name, dir_fd=directory)
+        else:
+            write_file_at(directory, name, data, prepare or keep_attributes, old.require_unchanged)
+        if (theirs := old.late_content()) is not None:
+            write_file_at(directory, name, theirs, keep_attributes)
+            raise old.error()
 
 
 def write_state_file(path: Path, data: bytes) -> None:
@@ -68,7 +102,11 @@ def is_leftover_temp_file(name: str) -> bool:
 
 
 def write_file_at(
-    directory: int, name: str, data: bytes, prepare: Callable[[int], None] | None = None
+    directory: int,
+    name: str,
+    data: bytes,
+    prepare: Callable[[int], None] | None = None,
+    before_rename: Callable[[], None] | None = None,
 ) -> None:
     """Write a file atomically. `prepare` is called with the new file's descriptor while it is empty."""
 
@@ -81,6 +119,8 @@ def write_file_at(
         if not _write_unnamed(directory, temporary, fill):
             with open(os.open(temporary, _CREATE_FLAGS, 0o666, dir_fd=directory), "wb") as file:
                 fill(file.fileno())
+        if before_rename:
+            before_rename()
 
 
 def write_symlink_at(directory: int, name: str, target: bytes) -> None:

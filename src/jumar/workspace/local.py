@@ -161,9 +161,9 @@ class LocalWorkspace:
         self._check_read(path)
         return files.open_regular(path)
 
-    def write(self, path: Path, data: bytes) -> None:
+    def write(self, path: Path, data: bytes, expected: bytes | None = None) -> None:
         self.check_write(path)
-        files.write_atomic(path, data)
+        files.write_atomic(path, data, expected)
 
     def which(self, program: str) -> str | None:
         found = shutil.which(program, path=self.environment["PATH"])

@@ -13,10 +13,12 @@ from jumar.checkpoints.files.content_store import ContentStore
 from jumar.checkpoints.files.scope import SnapshotScope, is_within
 from jumar.core.protocols.snapshots import FileState
 from jumar.util import files
+from jumar.util.concurrent_writes import ChangedMeanwhile
 from jumar.util.patterns import GENERATED_DIRS, marked_as_generated
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _REPOSITORIES = frozenset([".git", ".hg", ".svn"])
+CHANGED_MEANWHILE = "it changed meanwhile"
 
 
 class WriteFailure(str):
@@ -27,9 +29,17 @@ class FileRestorer:
     """Carries out one restore, which puts each path into its state in `states`."""
 
     def __init__(
-        self, scope: SnapshotScope, store: ContentStore, states: Mapping[str, FileState | None]
+        self,
+        scope: SnapshotScope,
+        store: ContentStore,
+        states: Mapping[str, FileState | None],
+        expected: Mapping[str, FileState | None],
     ) -> None:
+        """A file in `expected` is left alone if it is no longer in that state when its turn comes."""
         self._scope, self._store, self._states = scope, store, states
+        self._expected = {
+            path: state for path, state in expected.items() if state and state.is_regular and state.stored
+        }
         self._failures: dict[str, str] = {}
         self._missing: list[str] = []
         self._modes: dict[str, int] = {}
@@ -95,6 +105,8 @@ class FileRestorer:
     def _attempt(self, path: str, step: Callable[[str, FileState | None], None]) -> None:
         try:
             step(path, self._states[path])
+        except ChangedMeanwhile:
+            self._failures[path] = CHANGED_MEANWHILE
         except OSError as error:
             reasons = {
                 errno.ENOTEMPTY: "the directory there holds other files",
@@ -113,6 +125,8 @@ class FileRestorer:
                 if stat.S_ISDIR(status.st_mode):
                     if not (state and state.is_directory):
                         self._remove_dir(directory, name, self._scope.absolute(path))
+                elif state is None and stat.S_ISREG(status.st_mode) and path in self._expected:
+                    files.replace_file_at(directory, name, None, partial(self._is_expected, path))
                 elif state.is_directory if state else reading.has_content(status):
                     os.unlink(name, dir_fd=directory)
         except OSError as error:
@@ -133,7 +147,13 @@ class FileRestorer:
                 files.write_symlink_at(directory, name, data)
             else:
                 prepare = partial(_set_attributes, directory, name, state.mode)
-                files.write_file_at(directory, name, data, prepare)
+                if path in self._expected and os.access(name, os.R_OK, dir_fd=directory):
+                    files.replace_file_at(directory, name, data, partial(self._is_expected, path), prepare)
+                else:
+                    files.write_file_at(directory, name, data, prepare)
+
+    def _is_expected(self, path: str, content: bytes) -> bool:
+        return reading.digest_of(content) == self._expected[path].digest
 
     def _remove_dir(self, parent: int, name: str, abs_path: str) -> None:
         with self._open_writable(parent, name, abs_path) as directory:

@@ -141,10 +141,12 @@ class FileTracker:
         with self._showing_warnings():
             self._store.pin(state.digest for state in states)
 
-    def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
+    def restore(
+        self, states: Mapping[str, FileState | None], expected: Mapping[str, FileState | None] | None = None
+    ) -> dict[str, str]:
         """Put each path into this state. Returns those that could not be, with the reason."""
         with self._showing_warnings():
-            return FileRestorer(self._scope, self._store, states).run()
+            return FileRestorer(self._scope, self._store, states, expected or {}).run()
 
     def close(self) -> None:
         """Close without waiting for a running scan, which stops by itself."""

@@ -90,8 +90,11 @@ class Workspace(Protocol):
     def open(self, path: Path) -> BinaryIO:
         """Open a regular file to read. Anything else (directory, FIFO, device) is a `ToolError`."""
 
-    def write(self, path: Path, data: bytes) -> None:
-        """Write atomically, creating directories and keeping the mode, owner and hard links."""
+    def write(self, path: Path, data: bytes, expected: bytes | None = None) -> None:
+        """Write atomically, creating directories and keeping the mode, owner and hard links.
+
+        With `expected`, it raises `ToolError` if the file has come to hold anything else.
+        """
 
     def which(self, program: str) -> str | None: ...
 

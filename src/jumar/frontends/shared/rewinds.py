@@ -64,6 +64,8 @@ def describe_rewind_result(rewind: RewindPlan, failed: Mapping[str, str], redo: 
     skipped = f", and left {pluralize(left, 'path')} alone" if left else ""
     hint = "" if rewind.kind == "redo" else f" {redo} takes this back."
     lines = [(f"Not restored: {path} ({reason})", "red") for path, reason in failed.items()]
+    if rewind.aside and rewind.aside.exists():
+        lines.append((f"The versions that were not put back are in {rewind.aside}.", "yellow"))
     return [*lines, (f"{done}{skipped}.{hint}", "yellow" if left else "green")]
 
 

@@ -51,7 +51,7 @@ class FileEdit:
         if self._load() != self._original:
             raise ToolError(f"{self.name} changed just now, so nothing was written. Read it and try again.")
         if data != self._original:
-            self._workspace.write(self.path, data)
+            self._workspace.write(self.path, data, self._original)
         record = seen.record_write(self.path, data, whole=whole)
         details: dict[str, object] = {"path": self.name, **diff, "seen": record}
         if self.is_new:
