@@ -1,6 +1,14 @@
 """Recognises the backup and swap files that editors keep beside a file."""
 
-_SUFFIXES = ("~", ".bak", ".orig", ".save", ".tmp", ".swp", ".swo", "#")
+import re
+
+_SUFFIXES = ("~", ".bak", ".orig", ".save", ".tmp", ".swp", ".swo", "#", "___jb_tmp___", "___jb_old___")
+_DRAFT = r"sed[A-Za-z0-9]{6}|\.goutputstream-\w{6}"
+
+
+def is_draft(name: str) -> bool:
+    """Whether sed or a GNOME editor may be about to rename this file over another, which could be any."""
+    return name.startswith(("sed", ".gout")) and bool(re.fullmatch(_DRAFT, name))
 
 
 def original_paths(path: str) -> list[str]:

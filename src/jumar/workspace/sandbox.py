@@ -172,7 +172,9 @@ class ManagedSandbox:
         if os.path.isdir(hidden) or self._policy.is_copy_of_denied(hidden):
             return True
         is_read_only = hidden in self._policy.rules or hidden in self._policy.unwritable
-        return not is_read_only and not os.path.lexists(hidden)
+        # A mask keeps commands from the file, so whoever replaced it was outside the sandbox.
+        is_masked = self.backend.hides_anywhere and not os.path.islink(hidden)
+        return not is_read_only and (is_masked or not os.path.lexists(hidden))
 
     def _on_uncovered(self, check: HiddenCheck) -> None:
         self._failed_check = check

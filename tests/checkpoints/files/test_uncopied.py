@@ -1,5 +1,6 @@
 """What snapshots know only by its metadata: hidden files and bulk data."""
 
+import asyncio
 import contextlib
 import hashlib
 import os
@@ -10,7 +11,7 @@ import pytest
 
 from jumar import Session
 from jumar import events as ev
-from jumar.checkpoints.files import ignored_data
+from jumar.checkpoints.files import file_state, ignored_data
 from jumar.core.events import TreeSeen
 from jumar.core.protocols.snapshots import changed_paths
 from jumar.session.controls import SessionControls
@@ -158,3 +159,12 @@ async def test_a_workspace_that_an_outer_repository_ignores_is_source(track, pro
     monkeypatch.setattr(ignored_data, "MAX_GROUP_ENTRIES", 1)
     write(project, {".git/HEAD": "", ".gitignore": "*", "app/src/a": "1", "app/src/b": "2"})
     assert set((await track(project / "app").take()).entries()) == set(picture(project / "app"))
+
+
+async def test_a_draft_of_sed_is_not_stored_before_it_gets_its_name(tracker, project, monkeypatch):
+    write(project, {"notes": "an ordinary file"})
+    await tracker.take()
+    write(project, {"sedAb12Cd": "SECRET"})
+    monkeypatch.setattr(file_state, "_DRAFT_NS", 60 * 10**9)
+    asyncio.get_running_loop().call_later(0.05, (project / "sedAb12Cd").unlink)
+    assert copied(await tracker.take()) == {"notes"}

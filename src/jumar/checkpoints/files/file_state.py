@@ -7,6 +7,7 @@ import stat
 import time
 
 from jumar.core.protocols.snapshots import FileState
+from jumar.util.editor_copies import is_draft
 from jumar.util.files import open_dir
 
 MAX_FILE_BYTES = 5 << 20
@@ -14,6 +15,7 @@ SMALL_BYTES = 64 << 10
 """A file up to this size is most likely hand-written."""
 # File times are coarse: a file that changed this recently may change again and look the same.
 SETTLED_NS = 2_000_000_000
+_DRAFT_NS = 500_000_000
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -29,6 +31,16 @@ def stamp_of(status: os.stat_result) -> int:
 def is_settled(status: os.stat_result) -> bool:
     """Whether the file is old enough for its stamp to be trusted. Call this before reading it."""
     return status.st_ctime_ns < time.time_ns() - SETTLED_NS
+
+
+def stat_unless_draft(dir_fd: int, name: str) -> os.stat_result:
+    """Like `lstat`, but first wait for an editor's new draft to be renamed. It may be a hidden file's."""
+    status = os.lstat(name, dir_fd=dir_fd)
+    seen_at = status.st_ctime_ns
+    while is_draft(name) and 0 <= time.time_ns() - seen_at < _DRAFT_NS:
+        time.sleep(0.005)
+        status = os.lstat(name, dir_fd=dir_fd)
+    return status
 
 
 def has_content(status: os.stat_result) -> bool:

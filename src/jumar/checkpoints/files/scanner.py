@@ -249,7 +249,7 @@ class TreeScanner:
         for name, descend in names:
             old = entries.get(name)
             try:
-                status = os.lstat(name, dir_fd=fd)
+                status = reading.stat_unless_draft(fd, name)
             except FileNotFoundError:
                 self._index.forget(join_path(directory, name))
                 continue
