@@ -1,0 +1,1 @@
+"""A seeded campaign of mixed faults, in which nobody may lose work. See trial.py."""
