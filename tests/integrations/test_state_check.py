@@ -22,7 +22,7 @@ async def test_doctor_names_each_problem_of_the_state_with_its_fix(harness, proj
 
     state = tmp_path / "state"
     write(project, {str(n): Random(n).randbytes(220_000) for n in range(10)})
-    await harness.run([bash("true"), "Done."], store="sqlite")
+    await harness.run([bash("touch new"), "Done."], store="sqlite")
     assert "snapshots 2." in await report("ok") and not await report("fault")
 
     store, sessions = snapshot_store(state, project), state / "sessions.db"

@@ -31,7 +31,10 @@ def os_bytes(text: str) -> bytes:
 
 def os_text(text: str) -> str:
     """Spell a path as Python lists it in this locale, so that it can be opened and compared."""
-    return text if text.isascii() else os.fsdecode(os_bytes(text))
+    try:
+        return text if text.isascii() else os.fsdecode(os_bytes(text))
+    except UnicodeEncodeError:  # no file has such a name
+        return text
 
 
 def clean_output(data: bytes) -> str:

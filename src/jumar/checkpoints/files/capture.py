@@ -89,10 +89,10 @@ class ContentCapture:
 
     def fetch_stamps(self, abs_paths: Iterable[str]) -> None:
         """Fetch these directories' stamps for `load_stamps`, before the store is busy writing."""
-        self._fetched |= self._store.read_metadata(map(_stamps_key, abs_paths))
+        self._fetched |= self._store.read_metadata(map(stamps_key, abs_paths))
 
     def load_stamps(self, abs_path: str) -> Stamps:
-        data = self._fetched.pop(_stamps_key(abs_path), None)
+        data = self._fetched.pop(stamps_key(abs_path), None)
         try:
             return msgspec.msgpack.decode(data or b"", type=Stamps)
         except msgspec.DecodeError:
@@ -101,9 +101,9 @@ class ContentCapture:
     def save_stamps(self, abs_path: str, entries: Mapping[str, IndexEntry], old: Stamps) -> None:
         new = {each.stamp: each.state.digest for each in entries.values() if each.stamp and each.state.stored}
         if new != old:
-            self._metadata[_stamps_key(abs_path)] = msgspec.msgpack.encode(new)
+            self._metadata[stamps_key(abs_path)] = msgspec.msgpack.encode(new)
         elif new:
-            self._metadata_used.append(_stamps_key(abs_path))
+            self._metadata_used.append(stamps_key(abs_path))
 
     def finish(self) -> list[str]:
         """Flush, and return the paths to read after all, because their content was garbage-collected."""
@@ -148,6 +148,6 @@ class ContentCapture:
             self._store.write_metadata(metadata)
 
 
-def _stamps_key(abs_path: str) -> str:
+def stamps_key(abs_path: str) -> str:
     """Return the key of a directory's stamps. The digest is reversed so that no file content has it."""
     return reading.digest_of(os.fsencode(abs_path))[::-1]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from jumar.checkpoints.files.capture import _stamps_key
+from jumar.checkpoints.files.capture import stamps_key
 from jumar.checkpoints.files.manifest import DirectoryListing
 from jumar.checkpoints.heartbeat import WorkHeartbeat
 from jumar.checkpoints.stores.base import read_error
@@ -70,7 +70,7 @@ def needed_digests(db: sqlite3.Connection, sessions: Iterable[SessionNeeds]) -> 
 def cached_digests(db: sqlite3.Connection, root: Path, manifest: str) -> Iterator[str]:
     """Yield the keys of all that lets a new session reuse this snapshot, and not read the files again."""
     for directory, content in _walk_tree(db, manifest):
-        yield _stamps_key(str(root / directory))
+        yield stamps_key(str(root / directory))
         yield from content
 
 

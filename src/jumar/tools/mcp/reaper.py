@@ -76,6 +76,8 @@ def supervise(harness: int) -> None:
         # Not posix_spawn, whose `setsid` is missing from a Python that was built for old systems.
         server = subprocess.Popen(argv, env=env, start_new_session=True, preexec_fn=restore_signals)
     except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.filename:
+            error.filename = os.fsdecode(error.filename)
         os.write(harness, f"It could not be started: {error}.".encode(errors="replace"))
         return
     try:
