@@ -31,10 +31,10 @@ def run_campaigns(directory, faults, seeds):
     return counts, [problem for result in results for problem in result["problems"]]
 
 
-def test_one_project(tmp_path):
-    counts, problems = run_campaigns(tmp_path, 1, ["short"])
+def test_a_few_faults(tmp_path):
+    counts, problems = run_campaigns(tmp_path, 30, ["short"])
     assert problems == []
-    assert counts["fault: a user's edit"] and counts["event: TurnEnded"] >= 3
+    assert counts["fault: a user's edit"] and counts["event: TurnEnded"]
 
 
 @pytest.mark.slow

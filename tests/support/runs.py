@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from jumar.checkpoints.stores import JournalRepository
 from jumar.core.types.messages import Text, ToolResult
 from jumar.options.config import SessionConfig
 from jumar.testing import ScriptedModel
+from support.fork_server import ForkedCommand
 from support.programs import usable
 
 EXAMPLES = Path(jumar.__file__).parent / "examples"
@@ -158,17 +160,30 @@ class Harness:
         return subprocess.Popen([*JUMAR, *arguments], cwd=self.project, env=env, **popen)
 
     def command(self, *arguments, env=None, stdin=None):
-        with self.start(
-            *arguments, env=env, stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE
-        ) as process:
-            out, err = process.communicate(stdin, timeout=120)
+        """Run a command to its end. It gets a new interpreter only if it has input, or sets Python up."""
+        environ = self.environ | {"TMPDIR": str(self.project.parent)} | (env or {})
+        if stdin is None and not any(name.startswith(("PYTHON", "LC_")) for name in environ):
+            code, out, err = _run_forked(arguments, self.project, environ)
+        else:
+            with self.start(*arguments, env=env, stdin=subprocess.PIPE) as process:
+                out, err = process.communicate(stdin, timeout=120)
+            code = process.returncode
         assert b"Traceback (most recent call last)" not in err or b"jumar/" not in err, err.decode()
-        return subprocess.CompletedProcess(arguments, process.returncode, out.decode(), err.decode())
+        return subprocess.CompletedProcess(arguments, code, out.decode(), err.decode())
 
     def json(self, *arguments, server, wire="anthropic", env=None):
         flags = ["--model", server.model(wire), "--output-format", "json"]
         done = self.command(*arguments, *flags, env=server.env(wire) | (env or {}))
         return done.returncode, json.loads(done.stdout)
+
+
+def _run_forked(arguments, directory, environ):
+    with open(os.devnull) as nothing, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        command = ForkedCommand(arguments, directory, environ, [nothing, out, err])
+        code = command.wait(120)
+        command.kill()
+        assert code is not None, "it did not end"
+        return code, *(os.pread(file.fileno(), file.tell(), 0) for file in (out, err))
 
 
 def assert_valid(messages):

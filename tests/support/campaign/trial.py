@@ -20,8 +20,8 @@ from pathlib import Path
 from jumar.checkpoints.stores import JournalRepository
 from jumar.core import events
 from jumar.util.errors import UsageError
-from support.campaign.forked import Command
 from support.campaign.writers import LAST_WORDS, Project, Script
+from support.fork_server import ForkedCommand
 from support.model_server import ModelServer
 from support.runs import git
 
@@ -33,6 +33,19 @@ _MAX_SILENT_SECONDS = 90
 
 class Stuck(Exception):
     """A command that does not finish, though the faults have stopped."""
+
+
+class Command(ForkedCommand):
+    """A command whose output goes to a file, on a disk that never fills."""
+
+    def __init__(self, arguments, directory, environ, path):
+        self._path = path
+        with open(os.devnull) as nothing, open(path, "a") as output:
+            super().__init__(arguments, directory, environ, [nothing, output, output])
+
+    @property
+    def output(self):
+        return self._path.read_text(errors="replace")
 
 
 class Session:
@@ -59,11 +72,11 @@ class Trial:
         self._environ = {"PATH": os.environ["PATH"], "HOME": str(notes / "home"), "LANG": "C.UTF-8"}
         self._environ |= {"JUMAR_HOME": str(disk / "state"), "TMPDIR": str(notes)}
 
-    def run(self):
+    def run(self, rounds):
         with contextlib.ExitStack() as stack:
             sessions = [Session(name, self.project, self.rng, stack) for name in "AB"]
             try:
-                for _ in range(3):
+                for _ in range(rounds):
                     self._take_turns(self.rng.sample(sessions, self.rng.choice([1, 2])))
                     self._undo_and_redo(sessions)
             except Stuck as error:
@@ -267,7 +280,7 @@ def run_campaign(directory, faults, seed):
         (notes := directory / f"trial-{number}").mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk], check=True)
         trial = Trial(disk, notes, random.Random(f"{seed} {number}"), tally)
-        trial.run()
+        trial.run(rounds=3 if faults > 100 else 1)
         tally["projects"] += 1
         for problem in trial.problems:
             problems.append(f"{notes}: {problem}")

@@ -39,7 +39,13 @@ def assert_proven_but_for_one_line(evidence, path, line):
 
 
 @needs("jest")
-@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize(
+    "runner",
+    [
+        pytest.param(name, marks=() if name.startswith(("node", "mocha")) else pytest.mark.extended)
+        for name in RUNNERS
+    ],
+)
 def test_javascript(repo, runner):
     install_runners(repo)
     export, tests = "module.exports = { total }\n", REQUIRE + RUNNERS[runner] + FIRST

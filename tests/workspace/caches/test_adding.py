@@ -47,9 +47,11 @@ def ports(url):
     [
         pytest.param("npm", "node", "auto", marks=needs("npm")),
         pytest.param("pnpm", "node", "bubblewrap", marks=[needs("pnpm"), needs_bubblewrap]),
-        pytest.param("pnpm", "node", "landlock", marks=[needs("pnpm"), needs_landlock]),
+        pytest.param("pnpm", "node", "landlock", marks=[needs("pnpm"), needs_landlock, pytest.mark.extended]),
         pytest.param("yarn", "node", "auto", marks=needs("yarn")),
-        pytest.param("yarn-berry", "yarn-berry node", "auto", marks=needs("yarn-berry")),
+        pytest.param(
+            "yarn-berry", "yarn-berry node", "auto", marks=[needs("yarn-berry"), pytest.mark.extended]
+        ),
     ],
 )
 async def test_javascript(inside, outside, project, registry, program, node):
