@@ -14,6 +14,7 @@ from jumar import events as ev
 from jumar.checkpoints import other_sessions
 from jumar.frontends.cli.main import main
 from jumar.testing import ScriptedModel, call
+from jumar.workspace.local import LocalWorkspace
 from support.history import bash, put
 from support.runs import SANDBOXES, git, needs_bubblewrap, repository, write
 
@@ -286,3 +287,18 @@ async def test_what_is_put_back_in_doubt_is_kept_aside(harness, project, pause):
     notice = next(line for line in (await run).notices.splitlines() if "may have been yours" in line)
     assert (project / "tests/test_a.py").read_text() == "old"
     assert (Path(notice.split()[-1].rstrip(".")) / "tests/test_a.py").read_text() == "user"
+
+
+async def test_a_save_just_after_an_edit_of_the_same_file_is_marked(harness, project, restore, monkeypatch):
+    write_as_the_agent = LocalWorkspace.write
+
+    def then_as_the_user(self, path, *arguments):
+        write_as_the_agent(self, path, *arguments)
+        if path.name == "both":
+            path.write_text("the user's")
+
+    monkeypatch.setattr(LocalWorkspace, "write", then_as_the_user)
+    await harness.run([put("own", "agent"), put("both", "agent"), "Done."])
+    assert marked(await restore("undo")) == ["both"]
+    await restore("redo")
+    assert (project / "both").read_text() == "the user's"

@@ -1,5 +1,6 @@
 """A workspace on this machine: files under one policy, and commands in one long-lived sandbox."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -41,6 +42,7 @@ class LocalWorkspace:
         setup = setup or WorkspaceSetup()
         self._arguments = policy, environ, setup
         self._scratch = ScratchDirectory()
+        self._writes: dict[Path, tuple[str, str]] = {}
         self.root = policy.root
         self.scratch = self._scratch.path
         self.sandbox = backend.name
@@ -164,6 +166,11 @@ class LocalWorkspace:
     def write(self, path: Path, data: bytes, expected: bytes | None = None) -> None:
         self.check_write(path)
         files.write_atomic(path, data, expected)
+        before = "" if expected is None else hashlib.sha256(expected).hexdigest()
+        self._writes[path] = before, hashlib.sha256(data).hexdigest()
+
+    def take_write(self, path: Path) -> tuple[str, str] | None:
+        return self._writes.pop(path, None)
 
     def which(self, program: str) -> str | None:
         found = shutil.which(program, path=self.environment["PATH"])

@@ -39,7 +39,7 @@ class Command(ForkedCommand):
     """A command whose output goes to a file, on a disk that never fills."""
 
     def __init__(self, arguments, directory, environ, path):
-        self._path = path
+        self._path, self.is_restore = path, arguments[0] in ("undo", "redo")
         with open(os.devnull) as nothing, open(path, "a") as output:
             super().__init__(arguments, directory, environ, [nothing, output, output])
 
@@ -154,7 +154,8 @@ class Trial:
         elif kind == "a full disk":
             self._fill_the_disk()
         elif kind == "a user's edit":
-            self.project.edit_as_the_user(self.rng, is_during_a_run=True)
+            # A save by rename during a restore would itself overwrite what is restored.
+            self.project.edit_as_the_user(self.rng, is_during_a_run=True, may_rename=not command.is_restore)
         elif kind == "a saved secret":
             self.project.save_the_secret(self.rng)
         else:
@@ -197,7 +198,8 @@ class Trial:
                 break
             self._free_the_disk()
             said += command.output
-            if self._count_restores(session) > done:
+            is_unfinished = (self.disk / f"state/restores/{session.id}.json").exists()
+            if self._count_restores(session) > done and not is_unfinished:
                 return said
         raise Stuck(command.output[-500:])
 

@@ -64,11 +64,11 @@ class Project:
         if SECRET in text:
             self.leaks.append(place)
 
-    def edit_as_the_user(self, rng, is_during_a_run):
+    def edit_as_the_user(self, rng, is_during_a_run, may_rename=True):
         path = rng.choice([*SHARED, *_FOR_THE_USER, "mine.txt", "mine-{}.txt"])
         mark, path = self.plan("user", path, is_during_a_run)
         with contextlib.suppress(OSError):  # the disk may be full
-            if path == "mine.txt":
+            if path == "mine.txt" and may_rename:
                 self._save_by_rename(path, f"{(self.root / path).read_text()}# <{mark}>\n")
             else:
                 with open(self.root / path, "a") as file:

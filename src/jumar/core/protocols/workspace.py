@@ -96,6 +96,9 @@ class Workspace(Protocol):
         With `expected`, it raises `ToolError` if the file has come to hold anything else.
         """
 
+    def take_write(self, path: Path) -> tuple[str, str] | None:
+        """Return the SHA-256 of `expected` ("" for none) and `data` in a path's last `write`, once."""
+
     def which(self, program: str) -> str | None: ...
 
     async def shell(

@@ -84,7 +84,20 @@ class ChangeAttribution:
         with_parents = {each for path in written for each in (path, *path.parents)}
         if with_parents:
             authors |= {delta.path: "agent" for delta in deltas if root / delta.path in with_parents}
+        for delta in deltas if self.work.file else ():
+            if root / delta.path == self.work.file and delta.path not in reverted:
+                authors[delta.path] = self._author_of_edit(delta)
         return authors
+
+    def _author_of_edit(self, delta: Delta) -> Author:
+        """The user may save the same file just before or after a file tool writes it."""
+        written = self._workspace.take_write(self._workspace.root / delta.path)
+        if written is None:
+            return self.default_author()
+        states = (delta.before, delta.after)
+        if any(state and not state.stored for state in states):
+            return "agent"
+        return "agent" if written == tuple(state.digest if state else "" for state in states) else "unsure"
 
     def take_overwritten(self) -> list[str]:
         """Return the files that changed during the last check and stay so, though it may have done that."""
