@@ -13,6 +13,7 @@ DESTROYERS = {
     "mv file.txt app.db": "app.db",
     "cp other/set.bin data": "data/set.bin",
     "mv app.db $TMPDIR": "app.db",
+    "mv app.db old.db && rm old.db": "app.db",
     "git clean -fdx": "app.db, data/set.bin",
     "git clean -fX": "app.db",
     "find . -name '*.bin' -delete": "data/set.bin",

@@ -59,6 +59,9 @@ def test_only_tools_that_nobody_has_warn():
         ("Read($HOME/.aws/*)", "/users/me/.aws/key", "/project/.aws/key"),
         ("Read(${CLAUDE_PROJECT_DIR}/key)", "/project/key", "/project/a/key"),
         ('Read("./key")', "/project/key", "/project/a/key"),
+        ("Read(.env, secrets/**)", "/project/.env /project/secrets/a", "/project/a"),
+        ("Read(.env|*.{pem,key})", "/project/.env /project/a.key", "/project/key"),
+        ("Read(secrets\\key)", "/project/secrets/key", "/project/key"),
         ("Read(.env:*)", "/project/.env /project/.env.local", "/project/env"),
     ],
 )
@@ -74,7 +77,6 @@ def test_paths(text, hidden, visible):
     [
         ("Read(/etc/**)", "Write //etc/** for the absolute path"),
         ("Read(/secrets/**)", "Write ./secrets/** for the project's"),
-        ("Read(.env, .env.*)", "Give each its own rule"),
         ("Bash(rm *), Bash(sudo *)", "Give each its own rule"),
         ("Bash(git push.*--force)", "regular expression"),
         *[(text, "") for text in ("Read(/lib/**)", "Read(/later/**)", "Read(/*.pem)", "Bash(cat .env.*)")],
@@ -99,6 +101,7 @@ async def test_a_restriction_holds_as_it_was_meant_and_an_allow_only_as_written(
         "Bash(command:touch *)": "touch a",
         "Bash(cat *|bash*)": "cat a | bash",
         "Bash(tac * | sh)": "tac a|sh",
+        "Bash(mkdir *, rmdir *)": "rmdir a",
     }
     denying, allowing = make_gate(deny=[*meant, "mcp__my.db"]), make_gate("dontAsk", allow=meant)
     for command in meant.values():

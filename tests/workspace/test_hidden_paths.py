@@ -135,6 +135,17 @@ async def test_however_a_file_is_saved_its_readers_are_stopped_and_it_is_hidden_
 
 
 @needs_bubblewrap
+async def test_a_copy_of_a_template_stops_nothing_until_it_gets_a_secret(start, project, warnings):
+    write(project, {".env.example": "KEY=\n"})
+    async with await start() as workspace:
+        server = await workspace.shell("sleep 60", lambda _: None)
+        assert await output_of(workspace, "cp .env.example .env && echo copied") == "copied\n"
+        assert workspace.busy and not warnings
+        assert await read_across(workspace, ".env", lambda: (project / ".env").write_text(SECRET))
+        await server.stop()
+
+
+@needs_bubblewrap
 async def test_saves_between_commands_cost_no_command_its_output(start, project, warnings):
     write(project, {".env": SECRET, ".mcp.json": "{}"})
     async with await start() as workspace:

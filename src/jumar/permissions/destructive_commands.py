@@ -11,13 +11,12 @@ from msgspec import Struct
 from jumar.permissions.decision import FindUncovered, GateOptions
 from jumar.permissions.git.destructive import SUBCOMMANDS, GitLoss, git_loss
 from jumar.permissions.git.repository import GitFailed, Repository
-from jumar.permissions.overwrites import OVERWRITERS, may_redirect_over_a_file, overwritten_paths
+from jumar.permissions.overwrites import OVERWRITERS, REMOVERS, may_redirect_over_a_file, overwritten_paths
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.words import UNKNOWN, ShellCommand, ShellScript, ShellWord, plain
 from jumar.util.patterns import GENERATED_DIRS
 from jumar.util.text import join_truncated, pluralize
 
-_REMOVERS = ("rm", "unlink", "shred")
 _HISTORY = ("objects", "refs", "logs", "packed-refs", "HEAD")
 _MAX_PATHSPECS = 100
 
@@ -33,7 +32,7 @@ class DataLossRisk(Struct, frozen=True):
 def may_destroy(source: str) -> bool:
     """A quick test of the raw text, so that most commands need no parsing."""
     words = set(re.findall(r"[\w-]+", re.sub(r"\\\n|['\"\\]", "", source)))
-    if "$'" in source or not words.isdisjoint((*_REMOVERS, *OVERWRITERS, "-delete")):
+    if "$'" in source or not words.isdisjoint((*REMOVERS, *OVERWRITERS, "-delete")):
         return True
     if may_redirect_over_a_file(source):
         return True
@@ -95,7 +94,7 @@ class _LossFinder:
             losses = [await git_loss(command, earlier, self._paths)]
         elif command.program == "find" and "-delete" in command.texts:
             losses = await self._of_find(command.words, command.cwd)
-        elif command.program in _REMOVERS:
+        elif command.program in REMOVERS:
             losses = await self._of_removal(command)
         for loss in losses:
             self.total.files += loss.files

@@ -14,16 +14,28 @@ _ONE_EACH = "is read as one pattern, not as a list. Give each its own rule."
 
 
 def command_readings(source: str) -> list[str]:
-    """Read the colons in `git:push` and `git push:*--force` as spaces, and skip a leading `command:`."""
+    """Read the colons in `git:push` and `git push:*--force` as spaces, and skip a leading `command:`.
+
+    A list such as `cat *, head *` is also read as its items.
+    """
     reading = re.sub(r"^([\w.-]+):(?=[\w/~-])", r"\1 ", source.removeprefix("command:").strip())
     reading = re.sub(r"(?<=\S):\*(?=.)", " *", reading)
-    return [reading] if reading and reading != source else []
+    readings = [reading] if reading and reading != source else []
+    items = re.split(r"(?<=\*),\s*(?=\w)", reading)
+    return readings + items if len(items) > 1 else readings
 
 
 def path_readings(source: str, anchor: Path) -> list[str]:
-    """Read a path that is quoted, ends in `:*`, begins with `$HOME` or is meant as absolute."""
+    """Read a path that is quoted, ends in `:*`, begins with `$HOME` or is meant as absolute.
+
+    A list is also read as its items, and a backslash before a name as Windows' separator.
+    """
+    items = [item.strip() for item in re.split(r"[,|](?![^{]*\})", source)]
+    if len(items) > 1 and not re.match(_SEVERAL_RULES, source):
+        return [reading for item in filter(None, items) for reading in (item, *path_readings(item, anchor))]
     reading = re.sub(r"""^(["'])([^!].*)\1$""", r"\2", source)
     reading = re.sub(r"(?<=.):\*$", "*", reading)
+    reading = re.sub(r"(?<=[\w.~])\\(?=[\w.]|\*\*)", "/", reading)
     for variable, prefix in _VARIABLES.items():
         reading = re.sub(rf"^(?:{variable})(?=/|$)", prefix, reading)
     readings = [reading] if reading != source else []
@@ -44,7 +56,7 @@ def command_warning(source: str) -> str:
 
 def path_warning(source: str, anchor: Path, root: Path) -> str:
     """Say why a path would not match what it plainly names."""
-    if re.match(_SEVERAL_RULES, source) or re.search(r", [.*~/](?![^{]*\})", source):
+    if re.match(_SEVERAL_RULES, source):
         return _ONE_EACH
     parts = _literal_parts(source)
     if len(parts) == 1 and _exists_further(source, Path("/"), anchor):

@@ -6,6 +6,7 @@ from pathlib import Path
 from jumar.permissions.shell.paths import PathResolver
 from jumar.permissions.shell.words import ShellCommand, ShellScript, ShellWord, plain
 
+REMOVERS = ("rm", "unlink", "shred")
 _COPIERS = ("mv", "cp", "ln")
 OVERWRITERS = (*_COPIERS, "truncate", "tee", "dd")
 _COPIER_OPTIONS = "-t --target-directory -S --suffix"
@@ -24,13 +25,21 @@ def overwritten_paths(script: ShellScript, paths: PathResolver) -> list[Path]:
         if redirection.truncates:
             found += paths.expand_real(redirection.target, redirection.cwd)
     moved_away = []
+    removed = [
+        paths.real(path.parent) / path.name
+        for command in script.walk()
+        if command.program in REMOVERS
+        for word in command.options().operands
+        for path in paths.expand(word, command.cwd)
+    ]
     for command in script.walk():
         if command.program in _COPIERS:
             for source, destination in _copies(command, paths):
                 # A hard link or a rename replaces a link, and a copy writes through it.
                 found.append(paths.real(destination) if command.program == "cp" else destination)
                 is_kept = paths.inside(destination) and not paths.temporary(destination)
-                if command.program == "mv" and not is_kept:
+                is_removed = any(map(destination.is_relative_to, removed))
+                if command.program == "mv" and (is_removed or not is_kept):
                     moved_away.append(paths.real(source.parent) / source.name)
         for word in _written_words(command):
             found += paths.expand_real(word, command.cwd)

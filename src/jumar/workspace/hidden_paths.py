@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from jumar.util.errors import ToolError
+from jumar.util.files import open_regular
 from jumar.util.patterns import PathPatterns
 from jumar.workspace.backends.base import SandboxBackend
 from jumar.workspace.match_search import MatchSearch
 from jumar.workspace.policy import PathAccess, SandboxPolicy, real_path
 
 _CLOCK_TICK_NS = 20 * 10**6
+_TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
+_MAX_TEMPLATE_BYTES = 1 << 20
 
 
 class HiddenPaths:
@@ -69,13 +73,28 @@ class HiddenCheck:
             return False
         started_ns = time.time_ns()
         hidden = self._paths.existing() - self._accepted
-        uncovered = {path for path in hidden if not self._backend.hides(path)} | self._backend.lost_masks()
+        new = [path for path in hidden if not self._backend.hides(path)]
+        uncovered = {
+            path for path in new if not self._is_copy_of_a_template(path)
+        } | self._backend.lost_masks()
         if uncovered:
             self.uncovered = sorted(map(str, uncovered))
             self._on_failure(self)
         else:
             self._passed_ns = started_ns
         return not uncovered
+
+    def _is_copy_of_a_template(self, path: Path) -> bool:
+        """Whether a file holds no secret yet, as after `cp .env.example .env`. Any change to it is one."""
+        policy = self._backend.policy
+        for template in (path.with_name(path.name + suffix) for suffix in _TEMPLATE_SUFFIXES):
+            with contextlib.suppress(OSError, ToolError):
+                if policy.access(template) is not PathAccess.HIDDEN:
+                    with open_regular(template) as one, open_regular(path) as other:
+                        content = one.read(_MAX_TEMPLATE_BYTES)
+                        if other.read(_MAX_TEMPLATE_BYTES + 1) == content:
+                            return True
+        return False
 
     def files_written_since_pass(self) -> list[str]:
         """Return the readable workspace files into which a command could have copied hidden content."""
