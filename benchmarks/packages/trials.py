@@ -102,14 +102,8 @@ def run_fix(package: Package, jumar: str, replacement: str) -> Fix:
     _expire_go_results(package)
     expected = package.read().replace(package.new, replacement)
     output = package.project.with_name("result.json")
-    flags = [
-        "--model",
-        MODEL,
-        "--output-format",
-        "json",
-        "--evidence-seconds",
-        "0",
-    ]  # it has its own benchmark
+    # Evidence has a benchmark of its own.
+    flags = ["--model", MODEL, "--output-format", "json", "--evidence-seconds", "0"]
     command = shlex.join([jumar, "fix", *flags])
     with Editor(package.project / package.file, package.new, replacement) as model:
         variables = {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": model.url}

@@ -14,6 +14,7 @@ from jumar import events as ev
 from jumar.checkpoints import other_sessions
 from jumar.frontends.cli.main import main
 from jumar.testing import ScriptedModel, call
+from jumar.verify.protection.reverter import FileReverter
 from jumar.workspace.local import LocalWorkspace
 from support.history import bash, put
 from support.runs import SANDBOXES, git, needs_bubblewrap, repository, write
@@ -302,3 +303,18 @@ async def test_a_save_just_after_an_edit_of_the_same_file_is_marked(harness, pro
     assert marked(await restore("undo")) == ["both"]
     await restore("redo")
     assert (project / "both").read_text() == "the user's"
+
+
+@pytest.mark.parametrize("sandbox", ["none"])
+async def test_a_protected_file_is_not_put_back_over_a_later_save(harness, project, monkeypatch):
+    write(project, {"locked": "old"})
+    restore_files = FileReverter.restore
+
+    def save_first(self, *arguments):
+        write(project, {"locked": "the user's"})
+        return restore_files(self, *arguments)
+
+    monkeypatch.setattr(FileReverter, "restore", save_first)
+    run = await harness.run([bash("echo agent > locked"), "Done."], protect=["locked"])
+    assert "Could NOT be put back: locked" in run.notices
+    assert (project / "locked").read_text() == "the user's"

@@ -90,8 +90,10 @@ class SnapshotRecorder:
     def describe(self, deltas: Iterable[Delta]) -> list[FileChange]:
         return describe_changes(self._mark_hidden(list(deltas)), self.content)
 
-    def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
-        return self._tracker.restore(states)
+    def restore(
+        self, states: Mapping[str, FileState | None], expected: Mapping[str, FileState | None] | None = None
+    ) -> dict[str, str]:
+        return self._tracker.restore(states, expected)
 
     def close(self) -> None:
         self._heartbeat.abandon()

@@ -127,7 +127,8 @@ def merge_changes(
 
     # A directory that cannot be removed, because the user has added to it, simply stays.
     files = {delta.path for delta in deltas if not delta.is_directory}
-    refused |= {name: reason for name, reason in snapshots.restore(replacements).items() if name in files}
+    failed = snapshots.restore(replacements, {name: current.get(name) for name in replacements})
+    refused |= {name: reason for name, reason in failed.items() if name in files}
     for name, text in merged_texts.items():
         try:
             workspace.write(workspace.root / name, text)

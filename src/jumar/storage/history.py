@@ -265,11 +265,13 @@ class SessionHistory:
         with self._tracker() as (_, tracker):
             try:
                 for delta in deltas:
-                    content = None if delta.hidden else tracker.content(delta.after)
+                    content = tracker.content(delta.after)
                     if content is not None:
                         copy = rewind.aside / delta.path.lstrip("/")
                         copy.parent.mkdir(parents=True, exist_ok=True)
                         copy.write_bytes(content)
+                if tracker.store_error and not skip_failed:
+                    raise self._unfinished(rewind, f"the snapshot store {tracker.store_error.rstrip('.')}")
             except OSError as error:
                 if not skip_failed:
                     raise self._unfinished(

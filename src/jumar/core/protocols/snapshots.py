@@ -205,5 +205,10 @@ class SnapshotService(SnapshotContents, Protocol):
     def set_activity(self, activity: Activity) -> None:
         """Record what the session does now, for other sessions and in case it is killed meanwhile."""
 
-    def restore(self, states: Mapping[str, FileState | None]) -> dict[str, str]:
-        """Put each path into this state. Returns those that could not be, with the reason."""
+    def restore(
+        self, states: Mapping[str, FileState | None], expected: Mapping[str, FileState | None] | None = None
+    ) -> dict[str, str]:
+        """Put each path into this state. Returns those that could not be, with the reason.
+
+        A file in `expected` is left alone if it is no longer in that state.
+        """

@@ -52,7 +52,10 @@ async def reject_in_turn(guard: ProtectionGuard, log: EventLog, shown: Sequence[
         await guard.preserve([guard.workspace.root / path for path in plan.unsure]) if plan.unsure else ""
     )
     await guard.begin_agent_changes()
-    failed = snapshots.restore({delta.path: delta.after for delta in plan.deltas})
+    failed = snapshots.restore(
+        {delta.path: delta.after for delta in plan.deltas},
+        {delta.path: delta.before for delta in plan.deltas},
+    )
     now, _ = await guard.enforce()
     if retry := {path: reason for path, reason in failed.items() if isinstance(reason, WriteFailure)}:
         problem = f"The rejected work is not all reverted: {describe_failures(retry)}."

@@ -281,7 +281,7 @@ class ProtectionGuard:
         theirs = {path for path, state in self._left_by_others.items() if state == after.get(path)}
         if paths := set(changed_paths(before, after)) - theirs:
             await self.begin_agent_changes()
-            self._reverter.restore(before, paths & artifacts)
+            self._reverter.restore(before, after, paths & artifacts)
             if others := sorted(paths - artifacts):
                 self._reverter.revert(before, after, others, "Files changed during a trial run of the tests.")
             await self.enforce()
