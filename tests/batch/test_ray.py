@@ -31,6 +31,7 @@ def lose_a_node(directory, count):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.extended
 def test_a_killed_nodes_task_is_run_again(tmp_path):
     lose_a_node(tmp_path, 2)
 

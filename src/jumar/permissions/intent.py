@@ -30,7 +30,7 @@ def path_readings(source: str, anchor: Path) -> list[str]:
 
     A list is also read as its items, and a backslash before a name as Windows' separator.
     """
-    items = [item.strip() for item in re.split(r"[,|](?![^{]*\})", source)]
+    items = [item.strip() for item in re.split(r"(?<!\\)[,|](?![^{]*\})", source)]
     if len(items) > 1 and not re.match(_SEVERAL_RULES, source):
         return [reading for item in filter(None, items) for reading in (item, *path_readings(item, anchor))]
     reading = re.sub(r"""^(["'])([^!].*)\1$""", r"\2", source)

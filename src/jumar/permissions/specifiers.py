@@ -108,4 +108,4 @@ def path_specifier(path: Path, root: Path) -> str:
     """Return the specifier that matches exactly this path."""
     text = f"./{path.relative_to(root)}" if path.is_relative_to(root) else f"/{path}"
     # A blank at the end would be trimmed from the rule, which would then name another path.
-    return re.sub(r"\s\Z", r"[\g<0>]", re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", text))
+    return re.sub(r"\s\Z", r"[\g<0>]", re.sub(r"[*?\[\]{},|\\]", r"\\\g<0>", text))

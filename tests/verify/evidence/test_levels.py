@@ -109,7 +109,14 @@ UNIT = "import unittest\nimport cart\n\n\nclass T(unittest.TestCase):\n    def t
 UNIT_CAP = "\n    def test_cap(self):\n        self.assertEqual(cart.total([5], 8), 0)\n"
 
 
-@pytest.mark.parametrize("check", [UNITTEST, f"{sys.executable} run.py", f"{PYTEST} -n 2 -p xdist"])
+@pytest.mark.parametrize(
+    "check",
+    [
+        UNITTEST,
+        f"{sys.executable} run.py",
+        pytest.param(f"{PYTEST} -n 2 -p xdist", marks=pytest.mark.extended),
+    ],
+)
 def test_other_ways_to_run_python_tests(repo, check):
     """run.py imports the code before its runner starts, so a forked worker would run a stale version."""
     before = {"cart.py": CART, "test_cart.py": UNIT, "run.py": "import cart, unittest\nunittest.main(None)\n"}
