@@ -17,7 +17,6 @@ from jumar.checkpoints.files.garbage import Garbage
 from jumar.checkpoints.stores import JournalRepository
 from jumar.config.settings import read_settings
 from jumar.core.protocols.approval import Pause
-from jumar.frontends.cli.main import main
 from jumar.storage.history import open_tracker, snapshot_store
 from jumar.storage.prune.pruner import Pruner
 from jumar.testing import ScriptedModel
@@ -35,19 +34,6 @@ def sandbox():
 @pytest.fixture
 def state(tmp_path):
     return tmp_path / "state"
-
-
-@pytest.fixture
-def jumar_(project, environ, monkeypatch, capfd):
-    monkeypatch.chdir(project)
-    for name in ("HOME", "JUMAR_HOME"):
-        monkeypatch.setenv(name, environ[name])
-
-    async def run(*arguments, code=0):
-        assert await asyncio.to_thread(main, list(arguments)) == code
-        return "".join(capfd.readouterr())
-
-    return run
 
 
 @pytest.fixture

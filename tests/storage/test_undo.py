@@ -1,6 +1,5 @@
 """Undo, redo and rewind. The commands run in this process, in the project's directory."""
 
-import asyncio
 import os
 import random
 import sqlite3
@@ -13,25 +12,11 @@ import pytest
 
 from jumar import Session
 from jumar import events as ev
-from jumar.frontends.cli.main import main
 from jumar.session.controls import SessionControls
 from jumar.testing import call
 from support.history import bash, put
 from support.runs import git, repository, write
 from support.trees import picture
-
-
-@pytest.fixture
-def jumar_(project, environ, monkeypatch, capfd):
-    monkeypatch.chdir(project)
-    for name in ("HOME", "JUMAR_HOME"):
-        monkeypatch.setenv(name, environ[name])
-
-    async def run(*arguments, code=0):
-        assert await asyncio.to_thread(main, [str(word) for word in arguments]) == code
-        return "".join(capfd.readouterr())
-
-    return run
 
 
 async def test_undo_and_redo_cover_the_shell_across_sessions(harness, project, jumar_):
