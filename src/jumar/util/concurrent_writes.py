@@ -29,9 +29,7 @@ class ReplacedFile:
     def require_unchanged(self) -> None:
         """Call it as the last step before the rename or the deletion."""
         is_expected = self._is_expected(self._read())
-        if not is_expected or not os.path.samestat(
-            os.fstat(self._fd), os.lstat(self._name, dir_fd=self._directory)
-        ):
+        if not is_expected or not self._still_has_its_name():
             raise self.error()
 
     def late_content(self) -> bytes | None:
@@ -46,6 +44,9 @@ class ReplacedFile:
         return ChangedMeanwhile(
             f"{self._name} changed just now, so nothing was written. Read it and try again."
         )
+
+    def _still_has_its_name(self) -> bool:
+        return os.path.samestat(os.fstat(self._fd), os.lstat(self._name, dir_fd=self._directory))
 
     def _read(self) -> bytes:
         with open(self._fd, "rb", closefd=False) as file:
