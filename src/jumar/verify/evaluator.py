@@ -27,6 +27,7 @@ from jumar.verify.protection.changes import list_changes
 from jumar.verify.protection.guard import ProtectionGuard
 from jumar.verify.protection.installed_runners import InstalledRunners
 from jumar.verify.protection.kept_tests import KeptTests
+from jumar.verify.verdict.current_run import find_current_run, usable_baseline
 from jumar.verify.verdict.facts import Facts
 from jumar.verify.verdict.feedback import describe_failures
 from jumar.verify.verdict.flaky import find_flaky, flipped_tests
@@ -151,8 +152,7 @@ class Evaluator:
             now = self._last.after
         if judgement:
             return await self._with_evidence(judgement, may_run=may_check), await self.changes(now)
-        stale = "Files changed after the check last ran." if self.baseline else "The check did not run."
-        return Judgement("unverified", stale, evidence=Evidence("unknown", stale)), await self.changes(now)
+        return await self._judge_without_running(now), await self.changes(now)
 
     async def changes(self, now: Snapshot) -> list[FileChange]:
         """List the agent's changes since the baseline, without the files that the check writes."""
@@ -187,6 +187,25 @@ class Evaluator:
         if self._last is None or self._calls_at_last_run != self.guard.calls:
             return False
         return not changed_paths(self._last.after, now)
+
+    async def _judge_without_running(self, now: Snapshot) -> Judgement:
+        """A failure stands while the files are as it saw them. A pass does not: commands change more."""
+        turn = self.guard.attribution.turn
+        if self.baseline is None and (ran := usable_baseline(turn)):  # resumed with no time left
+            await self.restore_baseline(ran, self.check.log.events[ran.id :])
+        if self.baseline is None:
+            return _unverified("The check did not run.")
+        current = find_current_run(turn, now, self.check_artifacts)
+        if current is None:
+            return _unverified("Files changed after the check last ran.")
+        self.judgement = None
+        self._last, self._flaky = CheckResult(current.run, now, now, reused=True), current.flaky
+        judgement = await self._judge()
+        if judgement.verdict != "failed":
+            return _unverified("The turn ended before the check could run again.")
+        # The report shows the latest final run, which may have seen other files.
+        self.check.log.record(CheckRan("final", current.run, reused=True))
+        return await self._with_evidence(judgement, may_run=False)
 
     async def _run(self, phase: Phase) -> CheckResult:
         result = await self.check.run(phase, self.guard)
@@ -286,3 +305,7 @@ class Evaluator:
             return None
         self._has_asked_for_proof = True
         return Reminded("evidence", f"{describe_weak_evidence(judgement.evidence)}\n{_ASK_FOR_PROOF}")
+
+
+def _unverified(reason: str) -> Judgement:
+    return Judgement("unverified", reason, evidence=Evidence("unknown", reason))

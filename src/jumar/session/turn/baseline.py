@@ -11,6 +11,7 @@ from jumar.core.types.checks import CheckRun
 from jumar.util.errors import UsageError
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.setup_problems import missing_program
+from jumar.verify.verdict.current_run import usable_baseline
 from jumar.verify.verdict.feedback import describe_baseline
 
 _NOTE = "baseline"
@@ -32,9 +33,8 @@ class Baseline:
         self.usage_error: UsageError | None = None
 
     async def start(self, turn: Sequence[Event]) -> None:
-        baselines = [event for event in turn if isinstance(event, CheckRan) and event.phase == "baseline"]
-        if baselines and not baselines[-1].setup_problem:
-            await self._recall(baselines[-1])
+        if ran := usable_baseline(turn):
+            await self._recall(ran)
             return
         self._is_new = True
         self._guard.baseline = self._task = asyncio.create_task(self._evaluator.take_baseline())

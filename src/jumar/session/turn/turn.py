@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _CANNOT_PAUSE = "A question needs an answer, but a run that is not stored cannot wait."
 _QUICK_CONCLUSION_SECONDS = 0.4
+_TIME_LIMIT_CONCLUSION_SECONDS = 5
 _MAX_LOST_NAMED = 20
 
 
@@ -133,7 +134,7 @@ class Turn:
                 raise
             except (asyncio.CancelledError, JumarError, OSError) as error:
                 stop = stop_for(error, max_seconds)
-                judgement, changes = await self._conclude_quickly()
+                judgement, changes = await self._conclude_quickly(stop)
             if self._baseline:
                 await self._baseline.cancel()
             stop = apply_verdict(stop, judgement, self._services, self._events())
@@ -299,11 +300,14 @@ class Turn:
             await self._baseline.finish()
         return await self._evaluator.conclude(may_check=may_check)
 
-    async def _conclude_quickly(self) -> tuple[Judgement, list[FileChange]]:
+    async def _conclude_quickly(self, stop: StopResult) -> tuple[Judgement, list[FileChange]]:
+        # After Ctrl-C a person is waiting. At the time limit, the verdict is worth a little longer.
+        is_time_limit = stop.reason == "max_seconds"
+        seconds = _TIME_LIMIT_CONCLUSION_SECONDS if is_time_limit else _QUICK_CONCLUSION_SECONDS
         try:
             if self._baseline:
                 await self._baseline.cancel()
-            async with asyncio.timeout(_QUICK_CONCLUSION_SECONDS):
+            async with asyncio.timeout(seconds):
                 return await self._conclude(may_check=False)
         except (TimeoutError, asyncio.CancelledError, JumarError, OSError):
             self._main.warn("The turn ended before its changed files could be listed.")
