@@ -50,7 +50,8 @@ class McpToolset(OnDemandToolset):
         await self._servers.ready()
         await self._follow_model()
         room = (await agent.metered_model()).model.info.context_window // _WINDOW_DIVISOR
-        built_from = ([each.catalogue for each in self._servers.connections], self._loaded, self._patch, room)
+        catalogues = [each.catalogue for each in self._servers.connections]
+        built_from = (catalogues, self._loaded, self._patch, self.is_simple, room)
         if built_from == self._built_from:
             return
         self._built_from = built_from

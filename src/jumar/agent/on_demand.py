@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from jumar.agent.runner import AgentRunner
+from jumar.agent.simple_tools import simple_specs
 from jumar.agent.toolset import Toolset
 from jumar.core.events import Cleared, ToolFinished, ToolsChanged
 from jumar.core.gateway import Interceptor
 from jumar.core.journal_queries import UnfinishedStep
-from jumar.core.protocols.model import ModelInfo
+from jumar.core.protocols.model import ModelInfo, ToolSpec
 from jumar.core.protocols.tool import Tool
 from jumar.core.spawner import SubagentSpawner
 from jumar.core.types.mcp import TOOL_SEARCH
@@ -15,6 +16,10 @@ from jumar.tools.apply_patch import ApplyPatch
 from jumar.tools.mcp.tool_search import ToolSearch
 
 _REPLACED_BY_PATCH = ("Edit", "Write")
+_BEGAN_SMALL = (
+    "This session began with a small model, so it keeps the short system prompt and lacks some tools. "
+    "Exit and resume it to get them all."
+)
 
 
 class OnDemandToolset(Toolset):
@@ -23,7 +28,8 @@ class OnDemandToolset(Toolset):
     Loading changes the start of the prompt, which costs the whole cache. The built-in tools therefore load
     together, so that they break it once at most, and a direct call loads nothing.
 
-    A model that was trained on `apply_patch` is shown that in place of Edit and Write.
+    A model that was trained on `apply_patch` is shown that in place of Edit and Write. A small model
+    is shown fewer and simpler tools, unless `--tools` or the agent's definition lists them.
     """
 
     def __init__(
@@ -44,8 +50,8 @@ class OnDemandToolset(Toolset):
                     self._loaded = []
                 elif isinstance(event, ToolFinished):
                     self._load(event.details.get("loaded", ()))
-        has_list = agent.definition.tools is not None or agent.services.options.tools is not None
-        defers = self._may_search() and not has_list and not model.small
+        self._has_list = agent.definition.tools is not None or agent.services.options.tools is not None
+        defers = self._may_search() and not self._has_list and not model.small
         self._rare = [tool for tool in tools if defers and tool.traits.on_demand]
         self._common = [tool for tool in tools if tool not in self._rare]
         self._search: list[Tool] = [ToolSearch(self._load, self._rare)] if self._rare else []
@@ -54,13 +60,15 @@ class OnDemandToolset(Toolset):
         super().__init__(self._shown_builtins(), interceptors, subagents)
         self.tools = (*self._common, *self._search, *self._rare)
         self._fit_to_model(model)
-        self.specs = tuple(tool.spec for tool in self._shown_builtins())
+        self._has_short_prompt = self.is_simple
+        self.specs = self._specs_of(self._shown_builtins())
 
     def has(self, name: str) -> bool:
         return any(tool.spec.name == name for tool in self.tools)
 
     def _fit_to_model(self, model: ModelInfo) -> None:
-        """Choose the tools that edit. The next request shows them."""
+        """Choose the tools that edit, and the short or the full list. The next request shows them."""
+        self.is_simple = model.small and not self._has_list
         names = {tool.spec.name for tool in self._common}
         can_replace = ApplyPatch.name not in names and not names.isdisjoint(_REPLACED_BY_PATCH)
         wanted = model.apply_patch and can_replace and self._may_use(ApplyPatch.name)
@@ -79,6 +87,9 @@ class OnDemandToolset(Toolset):
 
     async def _follow_model(self) -> None:
         self._fit_to_model((await self._agent.services.models.get(self._agent.model)).info)
+        if self._has_short_prompt and not self.is_simple:
+            self._has_short_prompt = False
+            self._agent.warn(_BEGAN_SMALL)
 
     def _may_search(self) -> bool:
         return self._may_use(TOOL_SEARCH)
@@ -96,9 +107,12 @@ class OnDemandToolset(Toolset):
         ]
         return [*common, *self._patch, *self._search, *(self._rare if is_loaded else ())]
 
+    def _specs_of(self, tools: Sequence[Tool]) -> tuple[ToolSpec, ...]:
+        return simple_specs(self._agent, tools) if self.is_simple else tuple(tool.spec for tool in tools)
+
     def _show(self, tools: Sequence[Tool]) -> None:
         """Send these tools' definitions from now on, and record the change if there is one."""
-        before, specs = self.specs, tuple(tool.spec for tool in tools)
+        before, specs = self.specs, self._specs_of(tools)
         if specs != before:
             self.specs = specs
             names = {spec.name for spec in specs}

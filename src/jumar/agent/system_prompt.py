@@ -48,11 +48,12 @@ def prompt_sections(
     if not is_subagent:
         facts += f"\n{describe_presence(toolset.has(ASK_USER))}"
     custom = None if is_subagent else options.system_prompt
+    default = load_prompt("system_small" if toolset.is_simple else "system")
     role = definition.prompt and f"# Your role\n{definition.prompt}"
     skills = services.resources.skills.listing() if toolset.has("Skill") else ""
     appended = "" if is_subagent else options.append_system_prompt
     sections = [
-        PromptSection("system prompt", load_prompt("system") if custom is None else custom, "jumar"),
+        PromptSection("system prompt", default if custom is None else custom, "jumar"),
         PromptSection("system prompt", load_prompt("subagent") if is_subagent else "", "jumar"),
         PromptSection("role", role, definition.source or definition.name),
         PromptSection("system prompt", facts, "jumar"),

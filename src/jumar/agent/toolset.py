@@ -17,6 +17,8 @@ class Toolset:
         self.tools = tuple(tools)
         self.specs = tuple(tool.spec for tool in tools)
         """The definitions that the model is shown. Their order is part of the cached prompt."""
+        self.is_simple = False
+        """Whether the model is shown the short list for small models."""
         self.interceptors = interceptors
         self.subagents = subagents
 
