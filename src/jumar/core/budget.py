@@ -1,15 +1,15 @@
 """A turn's limits on model calls, tokens and cost, and the model wrapper that enforces them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from msgspec import Struct
 
 from jumar.core.events import EndReason, ModelReplied
 from jumar.core.log import EventLog
-from jumar.core.protocols.model import Model, ModelInfo, Request
-from jumar.core.types.messages import Message
+from jumar.core.protocols.model import Model, ModelInfo, ModelReply, Request, Sample, batch_model
+from jumar.core.types.messages import Message, Text
 from jumar.core.types.progress import AbandonedAttempt, Progress, Retrying, TextDelta, ThinkingDelta
 from jumar.util.text import pluralize
 
@@ -110,6 +110,39 @@ class MeteredModel(Struct, frozen=True):
 
         with self.budget.track_call():
             reply = await self.model.reply(request, emit)
+        return self._record(request, reply, started)
+
+    async def samples(self, request: Request, count: int) -> list[Sample]:
+        """Get `count` replies in one call, or a single reply from a model that is not a `BatchModel`."""
+        model = batch_model(self.model)
+        if model is None:
+            replied = await self.ask(request)
+            return [Sample(replied.message.text, replied.stop)]
+        self.budget.check_limits(self.model.info)
+        started = time.monotonic()
+        with self.budget.track_call():
+            samples, usage = await model.samples(request, count, self.log.emit)
+        texts = dict.fromkeys(sample.text for sample in samples)
+        message = Message("assistant", (Text("\n\n".join(texts)),))
+        self._record(request, ModelReply(message, "end", usage), started)
+        return samples
+
+    async def likelihoods(self, request: Request, continuations: Sequence[str]) -> list[float] | None:
+        """Score texts that could follow the prefill, in one call. None if the model is not a `BatchModel`.
+
+        The scores are log-probabilities that can be compared only with each other.
+        """
+        model = batch_model(self.model)
+        if model is None:
+            return None
+        self.budget.check_limits(self.model.info)
+        started = time.monotonic()
+        with self.budget.track_call():
+            scores, usage = await model.likelihoods(request, continuations, self.log.emit)
+        self._record(request, ModelReply(Message("assistant", ()), "end", usage), started)
+        return scores
+
+    def _record(self, request: Request, reply: ModelReply, started: float) -> ModelReplied:
         seconds = round(time.monotonic() - started, 3)
         info = reply.replied_by or self.model.info  # a fallback may have taken over
         cost = info.price.cost(reply.usage) if reply.cost is None and info.price else reply.cost

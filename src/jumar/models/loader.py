@@ -96,8 +96,13 @@ class FallbackModel:
         self._handing_over = asyncio.Lock()
 
     @property
+    def model(self) -> Model:
+        """The one in use."""
+        return self._opened[-1]
+
+    @property
     def info(self) -> ModelInfo:
-        return self._opened[-1].info
+        return self.model.info
 
     async def reply(self, request: Request, emit: Emit) -> ModelReply:
         while True:

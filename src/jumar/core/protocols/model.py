@@ -1,7 +1,7 @@
 """The interface between the loop and a model."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -125,3 +125,41 @@ class Model(Protocol):
         """Stream one reply to `emit`. Retries transient errors, then raises `ModelError`. Cancellable."""
 
     async def aclose(self) -> None: ...
+
+
+class Sample(Struct, frozen=True):
+    """One of several replies to the same request."""
+
+    text: str
+    """It includes the request's prefill."""
+    stop: StopReason
+    logprob: float | None = None
+    """The mean log-probability of its tokens, if the model tells it at no cost."""
+
+
+@runtime_checkable
+class BatchModel(Protocol):
+    """What a `Model` may also offer: several results for one reading of a request without tools."""
+
+    async def samples(self, request: Request, count: int, emit: Emit) -> tuple[list[Sample], Usage]:
+        """Write `count` replies, which may be equal. Their text is not streamed."""
+
+    async def likelihoods(
+        self, request: Request, continuations: Sequence[str], emit: Emit
+    ) -> tuple[list[float], Usage]:
+        """The log-probability of each text after the prefill, leaving out the start that they all share."""
+
+
+@runtime_checkable
+class ModelWrapper(Protocol):
+    """A `Model` that passes its requests on to another."""
+
+    @property
+    def model(self) -> Model: ...
+
+
+def batch_model(model: Model) -> BatchModel | None:
+    """The model inside any wrappers, if it is a `BatchModel`."""
+    while isinstance(model, ModelWrapper):
+        model = model.model
+    return model if isinstance(model, BatchModel) else None

@@ -1,4 +1,4 @@
-"""Reads a safetensors checkpoint of the Llama architecture: its config, tensors and tokenizer."""
+"""Reads a safetensors checkpoint of the Llama or SmolLM3 architecture: its config, tensors and tokenizer."""
 
 import math
 from pathlib import Path
@@ -14,11 +14,17 @@ from jumar.util.errors import UsageError
 
 ITEM_BYTES = {"BF16": 2, "F16": 2, "F32": 4}
 _MAX_HEADER_BYTES = 100_000_000
+_NO_ROPE_INTERVAL = 4  # llama.cpp leaves RoPE out of every fourth layer of SmolLM3, whatever the file says
+_LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 class LlamaConfig(Struct, frozen=True):
     """The fields of config.json that conversion needs."""
 
+    model_type: str
     hidden_size: int
     intermediate_size: int
     num_hidden_layers: int
@@ -61,8 +67,8 @@ def unsupported(name: str, reason: str) -> UsageError:
 def read_config(directory: Path, name: str) -> LlamaConfig:
     data = files.read_json(directory / "config.json")
     kind = data.get("model_type")
-    if kind != "llama":
-        raise unsupported(name, f"its architecture is {kind or 'not named'}, and only llama is supported")
+    if kind not in ("llama", "smollm3"):
+        raise unsupported(name, f"its architecture is {kind or 'not named'}, not llama or smollm3")
     if data.get("quantization_config"):
         raise unsupported(name, "its weights are already quantised")
     activation = data.get("hidden_act", "silu")
@@ -73,9 +79,21 @@ def read_config(directory: Path, name: str) -> LlamaConfig:
     if scaling != "default":
         raise unsupported(name, f"its RoPE scaling, {scaling}, is not supported")
     try:
-        return msgspec.convert(rope | data, LlamaConfig)
+        config = msgspec.convert(rope | data, LlamaConfig)
     except msgspec.ValidationError as error:
         raise UsageError(f"{directory / 'config.json'} is not valid: {error}. Download it again.") from None
+    if kind == "smollm3":
+        _check_smollm3_layers(data, config.num_hidden_layers, name)
+    return config
+
+
+def _check_smollm3_layers(data: dict[str, Any], count: int, name: str) -> None:
+    expected = [(layer + 1) % _NO_ROPE_INTERVAL != 0 for layer in range(count)]
+    interval = data.get("no_rope_layer_interval", _NO_ROPE_INTERVAL)
+    if interval != _NO_ROPE_INTERVAL or (data.get("no_rope_layers") or expected) != expected:
+        raise unsupported(name, "its layers without RoPE are not every fourth one")
+    if data.get("use_sliding_window"):
+        raise unsupported(name, "its sliding window is not supported")
 
 
 def read_tensors(directory: Path, name: str) -> list[Tensor]:
@@ -151,10 +169,20 @@ def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
     """The pre-tokenizer's name, or "" if unknown: a wrong guess would quietly make the model worse."""
     model = tokenizer["model"]
     first = tokenizer.get("pre_tokenizer") or {}
-    if model.get("type") != "BPE" or model.get("ignore_merges") or tokenizer.get("normalizer"):
+    if model.get("type") != "BPE" or tokenizer.get("normalizer"):
         return ""
     *before, last = first.get("pretokenizers") or [first]
-    if last.get("type") != "ByteLevel" or last.get("add_prefix_space") or not last.get("use_regex", True):
+    if last.get("type") != "ByteLevel" or last.get("add_prefix_space"):
+        return ""
+    if not last.get("use_regex", True):
+        split = {
+            "type": "Split",
+            "pattern": {"Regex": _LLAMA3_WORDS},
+            "behavior": "Isolated",
+            "invert": False,
+        }
+        return "smaug-bpe" if before == [split] else ""
+    if model.get("ignore_merges"):
         return ""
     if before == [{"type": "Digits", "individual_digits": True}]:
         return "smollm"

@@ -1,4 +1,4 @@
-"""Converts a safetensors checkpoint to Q8_0 GGUF, a few megabytes at a time. Runs in a worker process."""
+"""Converts a safetensors checkpoint to GGUF, a few megabytes at a time. Runs in a worker process."""
 
 import math
 import os
@@ -26,6 +26,7 @@ def convert(job: ConvertJob, report: ReportProgress) -> str:
     config = checkpoint.read_config(directory, job.name)
     vocabulary = checkpoint.read_vocabulary(directory, config, job.name)
     tensors = checkpoint.read_tensors(directory, job.name)
+    quant = Kind[job.quant]
     target.parent.mkdir(parents=True, exist_ok=True)
     with (target.parent / ".lock").open("a") as lock_file:
         if not lock(lock_file, wait=False):
@@ -36,11 +37,12 @@ def convert(job: ConvertJob, report: ReportProgress) -> str:
         # Every conversion uses this name, so that the next one replaces a file left by a power cut.
         partial = target.with_name("converting.partial")
         partial.unlink(missing_ok=True)
-        require_space(target.parent, sum(map(_size, tensors)), f"Converting {job.name}")
+        require_space(target.parent, sum(_size(t, quant) for t in tensors), f"Converting {job.name}")
         try:
-            writer = gguf.GGUFWriter(partial, "llama")
+            writer = gguf.GGUFWriter(partial, config.model_type)
+            writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{job.quant}"])
             _add_metadata(writer, job.name, config, vocabulary)
-            _write(writer, job.name, config, tensors, report)
+            _write(writer, job.name, config, tensors, quant, report)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
@@ -50,7 +52,6 @@ def convert(job: ConvertJob, report: ReportProgress) -> str:
 def _add_metadata(writer: gguf.GGUFWriter, name: str, config: LlamaConfig, vocabulary: Vocabulary) -> None:
     head_size = config.head_dim or config.hidden_size // config.num_attention_heads
     writer.add_name(name)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
@@ -80,14 +81,20 @@ def _add_metadata(writer: gguf.GGUFWriter, name: str, config: LlamaConfig, vocab
 
 
 def _write(
-    writer: gguf.GGUFWriter, name: str, config: LlamaConfig, tensors: list[Tensor], report: ReportProgress
+    writer: gguf.GGUFWriter,
+    name: str,
+    config: LlamaConfig,
+    tensors: list[Tensor],
+    quant: Kind,
+    report: ReportProgress,
 ) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for tensor in tensors:
         renamed = names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
         if not renamed:
             raise checkpoint.unsupported(name, f"{tensor.name} is not part of the llama architecture")
-        writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), _size(tensor), _kind(tensor))
+        size, kind = _size(tensor, quant), _kind(tensor, quant)
+        writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), size, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
@@ -96,11 +103,11 @@ def _write(
     assert writer.fout
     file = writer.fout[0]
     done = 0
-    total = sum(map(_size, tensors))
+    total = sum(_size(tensor, quant) for tensor in tensors)
     for tensor in tensors:
         writer.write_padding(file, file.tell())
         for rows in _slices(tensor, config):
-            done += file.write(gguf.quantize(rows, _kind(tensor)).tobytes())
+            done += file.write(gguf.quantize(rows, _kind(tensor, quant)).tobytes())
         report(Working(f"Converting {name}", done, total, "bytes"))
     writer.write_padding(file, file.tell())
     file.flush()
@@ -128,12 +135,15 @@ def _slices(tensor: Tensor, config: LlamaConfig) -> Iterator[np.ndarray[Any, Any
             yield items.reshape(-1, width).astype(np.float32)
 
 
-def _kind(tensor: Tensor) -> Kind:
+def _kind(tensor: Tensor, quant: Kind) -> Kind:
     if len(tensor.shape) == 1:
         return Kind.F32
-    return Kind.F16 if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[Kind.Q8_0][0] else Kind.Q8_0
+    if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[quant][0]:
+        return Kind.F16
+    # The embeddings and the output layer lose the most from fewer bits.
+    return quant if ".layers." in tensor.name else Kind.Q8_0
 
 
-def _size(tensor: Tensor) -> int:
-    items, size = gguf.GGML_QUANT_SIZES[_kind(tensor)]
+def _size(tensor: Tensor, quant: Kind) -> int:
+    items, size = gguf.GGML_QUANT_SIZES[_kind(tensor, quant)]
     return math.prod(tensor.shape) // items * size

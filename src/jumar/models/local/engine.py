@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
+from msgspec import Struct
 
 from jumar.core.protocols.model import StopReason
 from jumar.core.types.messages import Usage
@@ -25,6 +26,22 @@ _URL = "http://localhost"  # a placeholder: requests go to a Unix socket
 
 ChatTurns = list[tuple[str, str]]
 """Each turn's role and text."""
+
+
+class Completion(Struct):
+    """What the engine wrote after a prompt."""
+
+    text: str = ""
+    stop: StopReason = "end"
+    logprobs: list[float] = []
+    """Those of its tokens, if `n_probs` was set."""
+
+    def add(self, event: dict[str, Any]) -> None:
+        self.text += event["content"]
+        if not event["stop"]:
+            self.logprobs += [one["logprob"] for one in event.get("completion_probabilities", ())]
+        elif event["stop_type"] == "limit":
+            self.stop = "length"
 
 
 class LocalEngine:
@@ -90,9 +107,19 @@ class LocalEngine:
         return list((await self._call("/tokenize", body))["tokens"])
 
     async def complete(
-        self, prompt: list[int], options: dict[str, Any], write: Callable[[str], None], emit: Emit
-    ) -> tuple[StopReason, Usage]:
+        self,
+        prompt: list[int],
+        options: dict[str, Any],
+        emit: Emit,
+        write: Callable[[str], None] | None = None,
+        count: int = 1,
+    ) -> tuple[list[Completion], Usage]:
+        """Continue the prompt `count` times in one batch, which holds at most `SLOTS`."""
         body = {"prompt": prompt, "stream": True, "cache_prompt": True, "return_progress": True, **options}
+        # Always the first slot, or a request that follows a cancelled one would start afresh in another.
+        body |= {"id_slot": 0, "n_cmpl": count}
+        completions = [Completion() for _ in range(count)]
+        unfinished, written, cached = count, 0, 0
         writing = False
         try:
             async with self._request("/completion", body) as response:
@@ -100,16 +127,21 @@ class LocalEngine:
                     if "error" in event:
                         raise ModelError("server", f"The embedded engine failed: {_message(event)}")
                     if progress := event.get("prompt_progress"):
-                        cached = progress["cache"]
-                        emit(Working("Reading", progress["processed"] - cached, progress["total"] - cached))
+                        known = progress["cache"]
+                        emit(Working("Reading", progress["processed"] - known, progress["total"] - known))
                         continue
                     writing = True
-                    if event["content"]:
+                    completions[event["index"]].add(event)
+                    if write and event["content"]:
                         write(event["content"])
-                    if event["stop"]:
+                    if not event["stop"]:
+                        continue
+                    if event["index"] == 0:
                         cached = event["timings"]["cache_n"]
-                        usage = Usage(len(prompt) - cached, event["tokens_predicted"], cache_read=cached)
-                        return ("length" if event["stop_type"] == "limit" else "end"), usage
+                    written += event["tokens_predicted"]
+                    unfinished -= 1
+                    if not unfinished:
+                        return completions, Usage(len(prompt) - cached, written, cache_read=cached)
             raise ModelError("protocol", "The embedded engine ended its reply early. Try again.")
         except BaseException as error:
             # Closing the connection stops generation at the next token, but not the reading of a prompt.

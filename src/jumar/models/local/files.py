@@ -13,7 +13,10 @@ from jumar.util.errors import UsageError
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 METADATA_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", INDEX)
+CONVERSIONS = {"Q4_0": 0.32, "Q8_0": 0.54}
+"""The quantisations that a checkpoint converts to, each with its usual share of the checkpoint's size."""
 
+_MIN_Q4_BYTES = 2_000_000_000  # a billion parameters: a smaller model loses too much, and is fast anyway
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _QUANT = re.compile(r"(?:^|[-._/])((?:UD-)?[IT]?Q\d\w*|B?F16|F32|FP16|MXFP4)(?=[-./])", re.IGNORECASE)
 _PREFERRED = ("Q4_K_M", "Q5_K_M", "Q4_K_S", "Q4_0", "Q6_K", "Q8_0")
@@ -47,6 +50,14 @@ def choose_gguf(models: list[str], quant: str) -> str | None:
             if wanted in (quant_of(name), name.upper()):
                 return name
     return None
+
+
+def default_conversion(checkpoint_bytes: int) -> str:
+    return "Q4_0" if checkpoint_bytes >= _MIN_Q4_BYTES else "Q8_0"
+
+
+def can_convert(quant: str) -> bool:
+    return not quant or quant.upper() in CONVERSIONS
 
 
 def shards(directory: Path) -> list[str]:

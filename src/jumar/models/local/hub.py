@@ -18,7 +18,6 @@ from jumar.util.text import join_truncated, shorten
 
 TIMEOUT_SECONDS = 30
 ABANDONED_AFTER_SECONDS = 3_600
-CONVERTED_SHARE = 0.54  # Q8_0 takes 8.5 bits for every 16
 
 
 def find_cached(repo: Repo) -> HubSnapshot | None:
@@ -33,7 +32,9 @@ def find_cached(repo: Repo) -> HubSnapshot | None:
     if name := files.choose_gguf(whole, repo.quant):
         return HubSnapshot(Repo(repo.id, files.quant_of(name) or repo.quant), str(directory / name))
     needed = ["config.json", "tokenizer.json", "tokenizer_config.json", *files.shards(directory)]
-    return HubSnapshot(repo, str(directory)) if not repo.quant and names.issuperset(needed) else None
+    if files.can_convert(repo.quant) and names.issuperset(needed):
+        return HubSnapshot(repo, str(directory))
+    return None
 
 
 def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
@@ -50,8 +51,11 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
         elif models:
             choices = join_truncated(sorted({files.quant_of(model) or model for model in models}), 30)
             raise ModelUnavailable(f"Choose a file as local/{repo.id}:QUANT: {choices}.")
-        elif repo.quant:
-            raise ModelUnavailable(f"{repo.id} has no GGUF files. Leave out ':{repo.quant}'.")
+        elif not files.can_convert(repo.quant):
+            choices = " or ".join(files.CONVERSIONS)
+            raise ModelUnavailable(
+                f"{repo.id} has no GGUF files. Leave out ':{repo.quant}', or use {choices}."
+            )
         elif "config.json" in names and (files.WEIGHTS in names or files.INDEX in names):
             wanted = _check_checkpoint(repo, names, directory)
         else:
@@ -62,7 +66,7 @@ def plan_download(job: jobs.PlanDownloadJob) -> DownloadPlan:
     size = sum(size or 0 for size in sizes.values())
     if not models:
         cache = Path(job.cache)
-        converted = int(size * CONVERTED_SHARE)
+        converted = int(size * files.CONVERSIONS[repo.quant.upper() or files.default_conversion(size)])
         files.require_space(cache, converted, f"Converting {repo}")
         if files.nearest_existing(cache).stat().st_dev == files.nearest_existing(directory).stat().st_dev:
             size += converted

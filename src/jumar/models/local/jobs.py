@@ -8,6 +8,9 @@ from msgspec import Struct
 from jumar.core.types.progress import Working
 from jumar.util.errors import UsageError
 
+SLOTS = 4
+"""How many replies the engine writes at once. Its matrix routines take four rows at a time."""
+
 ReportProgress = Callable[[Working], None]
 
 
@@ -43,6 +46,7 @@ class LoadedModel(Struct, frozen=True):
 
     window: int
     special_tokens: list[str]
+    """Strings that the tokenizer or the chat template would not treat as text."""
     has_template: bool
 
 
@@ -69,6 +73,7 @@ class ConvertJob(Struct, frozen=True, tag=True):
     name: str
     directory: str
     target: str
+    quant: str = "Q8_0"
 
 
 class ServeJob(Struct, frozen=True, tag=True):

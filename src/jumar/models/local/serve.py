@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jumar.models.local.jobs import LoadedModel, ServeJob
+from jumar.models.local.jobs import SLOTS, LoadedModel, ServeJob
 from jumar.util.errors import UsageError
 
 MAX_WINDOW = 16_384
 _SPECIAL_TYPES = (2, 3, 4)  # unknown, control, user-defined: the tokens that are matched before any others
+_TEMPLATE_SWITCHES = ("/think", "/no_think", "/system_override")  # SmolLM3 finds them even inside a path
 _FEW_CORES = 4
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
@@ -35,7 +36,14 @@ def serving(job: ServeJob) -> Iterator[LoadedModel]:
     params = xllamacpp.CommonParams()
     params.model.path = job.path
     params.n_ctx = window
-    params.n_parallel = 1
+    params.n_parallel = SLOTS
+    params.kv_unified = True  # the slots share one window, and one copy of a common prompt
+    params.cache_idle_slots = False  # or each batch would fill the cache below with copies of its prompt
+    params.slot_prompt_similarity = 1e-6  # prefer any used slot: what the others hold slows attention
+    if not any(device["type"].name.endswith("GPU") for device in xllamacpp.get_device_info()):
+        # On a CPU, flash attention reads prompts a fifth slower.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        params.fit_params = False  # a trial load, to share the layers among GPUs
     params.n_batch = params.n_ubatch = 128  # how often reading a prompt reports progress
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = usable_cores()
     params.cache_ram_mib = 1_024  # earlier prompts, kept for when a side request comes between two steps
@@ -54,7 +62,9 @@ def serving(job: ServeJob) -> Iterator[LoadedModel]:
         ) from None
     tokens, types = (metadata.get(f"tokenizer.ggml.{key}", ()) for key in ("tokens", "token_type"))
     special = [token for token, kind in zip(tokens, types, strict=False) if kind in _SPECIAL_TYPES]
-    yield LoadedModel(window, special, "tokenizer.chat_template" in metadata)
+    template = str(metadata.get("tokenizer.chat_template", ""))
+    special += [switch for switch in _TEMPLATE_SWITCHES if f'"{switch}"' in template]
+    yield LoadedModel(window, special, bool(template))
     del server
 
 

@@ -21,7 +21,7 @@ DEFAULT = Repo("Qwen/Qwen3-4B-GGUF", "Q4_K_M")
 FALLBACK = Repo("HuggingFaceTB/SmolLM2-1.7B-Instruct")
 ASK_FROM_BYTES = 1_000_000_000
 
-_SUFFIX = ".v1.Q8_0.gguf"  # a new version makes earlier conversions stale
+_VERSION = "v1"  # a new version makes earlier conversions stale
 _REPO = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w./-]+))?", re.ASCII)
 _FORMS = "Use local/default, local/OWNER/NAME[:QUANT], or local/PATH for a GGUF file or a model directory."
 
@@ -100,7 +100,9 @@ class WeightsResolver(Struct, frozen=True):
         if snapshot := await self._run(jobs.FindCachedJob(repo), HubSnapshot | None):
             return await self._prepare(snapshot)
         # A conversion is enough: its checkpoint may have been deleted to save space.
-        earlier = [] if repo.quant else list(self.cache.glob(f"{_stem(repo)}@*{_SUFFIX}"))
+        if not files.can_convert(repo.quant):
+            return None
+        earlier = list(self.cache.glob(f"{_stem(repo)}@*.{_VERSION}.{repo.quant.upper() or '*'}.gguf"))
         return Weights(str(repo), max(earlier, key=os.path.getmtime)) if earlier else None
 
     async def _fetch(self, repo: Repo) -> Weights:
@@ -126,13 +128,17 @@ class WeightsResolver(Struct, frozen=True):
         name, path = str(snapshot.repo), Path(snapshot.path)
         if path.is_file():
             return Weights(name, path)
-        return await self._convert(name, path, f"{_stem(snapshot.repo)}@{path.name[:12]}")
+        return await self._convert(
+            name, path, f"{_stem(snapshot.repo)}@{path.name[:12]}", snapshot.repo.quant
+        )
 
-    async def _convert(self, name: str, directory: Path, stem: str) -> Weights:
-        target = self.cache / f"{stem}{_SUFFIX}"
+    async def _convert(self, name: str, directory: Path, stem: str, quant: str = "") -> Weights:
+        targets = {one: self.cache / f"{stem}.{_VERSION}.{one}.gguf" for one in files.CONVERSIONS}
+        quant = quant.upper() or _choose_conversion(directory, targets)
+        target = targets[quant]
         if not os.path.exists(target):
             self.emit(Working(f"Converting {name}"))
-            await self._run(jobs.ConvertJob(name, str(directory), str(target)), str)
+            await self._run(jobs.ConvertJob(name, str(directory), str(target), quant), str)
         return Weights(name, target)
 
     async def _run(self, job: jobs.WorkerJob, result: Any) -> Any:
@@ -141,6 +147,13 @@ class WeightsResolver(Struct, frozen=True):
             return await worker.run(job, result, self.emit)
         finally:
             await worker.stop()
+
+
+def _choose_conversion(directory: Path, targets: dict[str, Path]) -> str:
+    """The default for the checkpoint's size, unless it has only been converted to another."""
+    shards = [directory / name for name in files.shards(directory)]
+    default = files.default_conversion(sum(shard.stat().st_size for shard in shards if shard.exists()))
+    return next((quant for quant in (default, *targets) if os.path.exists(targets[quant])), default)
 
 
 def _stem(repo: Repo) -> str:
