@@ -8,7 +8,7 @@ from jumar.core.protocols.tool import Tool
 from jumar.core.types.tool_names import current_name
 
 _DESCRIPTIONS = {
-    "Read": "Show a file.",
+    "Read": "Show a file (for the rest of a long one, run sed -n).",
     "Edit": "Replace old_string, copied exactly from the file without line numbers, with new_string.",
     "Write": "Create a file with this content.",
     "Grep": "List the files that contain a regular expression.",
