@@ -47,7 +47,7 @@ async def test_a_batch_fits_in_the_window_whatever_the_slots_held(user, tiny_ggu
         await model.likelihoods(ask(), ["a", "b" * 1024])
 
 
-async def test_likelihoods_rank_lines_and_agree_with_samples(user, smol):
+async def test_likelihoods_rank_lines(user, smol):
     model = metered(await user.open(smol[0]))
     lines = [f"    return {value}\n" for value in ("a - b", "a + b", "a + a", "a + b", "'🦉 é' + b")]
     minus, plus, twice, same, owl = await model.likelihoods(ask(), lines)
@@ -57,12 +57,10 @@ async def test_likelihoods_rank_lines_and_agree_with_samples(user, smol):
     assert pair[1] - pair[0] == pytest.approx(plus - twice, abs=0.5)
     assert await model.likelihoods(ask(), []) == []
 
-    (sample,) = await model.samples(
-        ask(prefill=f"{PREFILL}    return", temperature=0, max_output_tokens=3), 1
-    )
-    assert sample.text.endswith("return a + b")
-    whole, nothing = await model.likelihoods(ask(prefill=f"{PREFILL}    return"), [" a + b", ""])
-    assert (whole, nothing) == (pytest.approx(3 * sample.logprob, abs=0.1), 0)
+    # A line that is copied from the prompt is scored too, not taken on trust as a guess is.
+    copied = "one, two, three, banana, 17, sofa, six"
+    odd, nothing = await model.likelihoods(ask(copied, prefill="one, two, three,"), [" banana, 17", ""])
+    assert odd < -0.5 and nothing == 0
 
 
 async def test_alternating_prompts_stay_cached(user, tiny_gguf):

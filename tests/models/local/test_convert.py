@@ -3,12 +3,15 @@ import fcntl
 import itertools
 import json
 import re
+import shutil
 import tracemalloc
+from pathlib import Path
 
 import gguf
 import pytest
 from gguf.vocab import bytes_to_unicode
 
+from jumar.models.local import files
 from jumar.models.local.convert import convert
 from jumar.models.local.engine import LocalEngine
 from jumar.models.local.jobs import ConvertJob
@@ -42,6 +45,62 @@ async def test_tokens_match_the_checkpoints_tokenizer(smol):
         assert await engine.tokenize([text]) == expected
     finally:
         await engine.stop()
+
+
+def as_smollm3(directory):
+    """Give a checkpoint SmolLM3's way to cut words, and a template that obeys a switch in the text."""
+    words = (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    split = {"type": "Split", "pattern": {"Regex": words}, "behavior": "Isolated", "invert": False}
+    tokenizer = json.loads((directory / "tokenizer.json").read_text())
+    tokenizer["pre_tokenizer"] = {"pretokenizers": [split, {"type": "ByteLevel", "use_regex": False}]}
+    tokenizer["model"]["ignore_merges"] = True
+    (directory / "tokenizer.json").write_text(json.dumps(tokenizer))
+    template = '{% for m in messages %}{{ m.content.replace("/think", "") }}{% endfor %}'
+    (directory / "chat_template.jinja").write_text(template)
+    return directory
+
+
+async def test_smollm3_runs_and_a_path_cannot_switch_thinking_on(checkpoint):
+    path = run(as_smollm3(checkpoint(model_type="smollm3", no_rope_layers=[1])))
+    fields = gguf.GGUFReader(path).fields
+    assert fields["general.architecture"].contents() == "smollm3"
+    assert fields["tokenizer.ggml.pre"].contents() == "smaug-bpe"
+    engine = LocalEngine(Path(path), {})
+    await engine.start(print)
+    try:
+        tokens = await engine.prompt([("system", "In /src/thinker. "), ("user", "Hi")], "")
+        assert (await engine._call("/detokenize", {"tokens": tokens}))["content"] == "In /src/thinker. Hi"
+        _, usage = await engine.complete(tokens, {"n_predict": 2, "ignore_eos": True}, print)
+        assert usage.output == 2
+    finally:
+        await engine.stop()
+
+
+@pytest.mark.parametrize(
+    "config", [{"no_rope_layers": [0]}, {"no_rope_layer_interval": 2}, {"use_sliding_window": True}]
+)
+def test_a_smollm3_that_the_engine_would_run_wrongly_is_refused(checkpoint, config):
+    with pytest.raises(UsageError, match=r"RoPE|sliding window"):
+        run(checkpoint(model_type="smollm3", **config))
+
+
+async def test_the_quantisation_is_named_or_chosen_by_size(user, hub, checkpoint, monkeypatch):
+    hub.add_directory("a/b", checkpoint())
+    with pytest.raises(UsageError, match="Q4_0 or Q8_0"):
+        await user.find("a/b:Q5_K_M")
+    small = await user.find("a/b")
+    assert small.path.name.endswith(".v1.Q8_0.gguf")  # the name that released versions gave it
+    monkeypatch.setattr(files, "_MIN_Q4_BYTES", 1)
+    assert await user.find("a/b") == small  # an earlier conversion is not repeated
+    named = await user.find("a/b:q4_0")
+    kinds = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(named.path).tensors}
+    assert (kinds["token_embd.weight"], kinds["blk.0.ffn_up.weight"]) == ("Q8_0", "Q4_0")
+    assert (await user.find("a/b")).path == named.path
+    shutil.rmtree(user.environ["HF_HOME"])
+    assert (await user.find("a/b:Q8_0")).path == small.path
 
 
 def test_memory_stays_below_the_largest_tensor(wide_checkpoint, tmp_path):

@@ -133,8 +133,6 @@ class Sample(Struct, frozen=True):
     text: str
     """It includes the request's prefill."""
     stop: StopReason
-    logprob: float | None = None
-    """The mean log-probability of its tokens, if the model tells it at no cost."""
 
 
 @runtime_checkable

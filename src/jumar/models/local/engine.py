@@ -34,7 +34,7 @@ class Completion(Struct):
     text: str = ""
     stop: StopReason = "end"
     logprobs: list[float] = []
-    """Those of its tokens, if `n_probs` was set."""
+    """Those of its tokens, if `n_probs` was set. Tokens that were guessed ahead show 0."""
 
     def add(self, event: dict[str, Any]) -> None:
         self.text += event["content"]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import secrets
-import statistics
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -68,18 +67,17 @@ class LocalModel:
 
     async def samples(self, request: Request, count: int, emit: Emit) -> tuple[list[Sample], Usage]:
         request = with_schema_instruction(request)
+        prefill = replace_surrogates(request.prefill)
         samples: list[Sample] = []
         usage = Usage()
         async with self._engine_in_use(emit):
             prompt = await self._engine.prompt(render(request, self.info.name), request.prefill)
             while len(samples) < count:
                 batch = min(SLOTS, count - len(samples))
-                options = self._options(request, len(prompt), batch) | {"n_probs": 1}
+                options = self._options(request, len(prompt), batch)
                 completions, used = await self._engine.complete(prompt, options, emit, count=batch)
                 usage += used
-                for one in completions:
-                    mean = statistics.fmean(one.logprobs) if one.logprobs else None
-                    samples.append(Sample(replace_surrogates(request.prefill) + one.text, one.stop, mean))
+                samples += [Sample(prefill + one.text, one.stop) for one in completions]
         return samples, usage
 
     async def likelihoods(

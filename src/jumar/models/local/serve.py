@@ -36,18 +36,7 @@ def serving(job: ServeJob) -> Iterator[LoadedModel]:
     params = xllamacpp.CommonParams()
     params.model.path = job.path
     params.n_ctx = window
-    params.n_parallel = SLOTS
-    params.kv_unified = True  # the slots share one window, and one copy of a common prompt
-    params.cache_idle_slots = False  # or each batch would fill the cache below with copies of its prompt
-    params.slot_prompt_similarity = 1e-6  # prefer any used slot: what the others hold slows attention
-    if not any(device["type"].name.endswith("GPU") for device in xllamacpp.get_device_info()):
-        # On a CPU, flash attention reads prompts a fifth slower.
-        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        params.fit_params = False  # a trial load, to share the layers among GPUs
-    params.n_batch = params.n_ubatch = 128  # how often reading a prompt reports progress
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = usable_cores()
-    params.cache_ram_mib = 1_024  # earlier prompts, kept for when a side request comes between two steps
-    params.warmup = False
+    _tune(params, xllamacpp)
     params.verbosity = 1  # errors only
     params.hostnames = [job.socket]
     params.api_keys = [job.key]
@@ -66,6 +55,28 @@ def serving(job: ServeJob) -> Iterator[LoadedModel]:
     special += [switch for switch in _TEMPLATE_SWITCHES if f'"{switch}"' in template]
     yield LoadedModel(window, special, bool(template))
     del server
+
+
+def _tune(params: Any, xllamacpp: Any) -> None:
+    """Set what decides the speed. benchmarks/engine.py measures it."""
+    params.n_batch = params.n_ubatch = 128  # how often reading a prompt reports progress
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = usable_cores()
+    params.cache_ram_mib = 1_024  # earlier prompts, kept for when a side request comes between two steps
+    params.warmup = False
+
+    params.n_parallel = SLOTS
+    params.kv_unified = True  # the slots share one window, and one copy of a common prompt
+    params.cache_idle_slots = False  # or each batch would fill the cache with copies of its prompt
+
+    # Where the last three tokens occurred before, guess that the same seven follow, and check them at once.
+    params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    params.speculative.ngram_simple.size_n = 3
+    params.speculative.ngram_simple.size_m = 7
+
+    if not any(device["type"].name.endswith("GPU") for device in xllamacpp.get_device_info()):
+        # On a CPU, flash attention reads prompts a fifth slower.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        params.fit_params = False  # a trial load, to share the layers among GPUs
 
 
 def usable_cores(root: Path = Path("/")) -> int:
