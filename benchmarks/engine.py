@@ -63,6 +63,7 @@ async def measure(source: str) -> None:
     model, loading = await timed(LocalModel.open(source, LocalEngine(weights.path, os.environ), ignore))
     # Code of this project, which no model was trained on.
     code = textwrap.dedent(inspect.getsource(usable_cores))
+    opening = "```python\n" + " ".join(code.split(" ")[:12])
     shown = f"```python\n{code}```\nRepeat this function, and explain it."
 
     async def writing_speed(request: Request, count: int = 1) -> float:
@@ -70,9 +71,9 @@ async def measure(source: str) -> None:
         return usage.output / seconds
 
     try:
-        first, seconds = await timed(model.reply(ask(shown, "```python\n", 1), ignore))
+        first, seconds = await timed(model.reply(ask(shown, opening, 1), ignore))
         reading = first.usage.input / seconds
-        copying = await writing_speed(ask(shown, "```python\n", 48))
+        copying = await writing_speed(ask(shown, opening, 48))
         await model.reply(ask(shown, "In plain words,", 1), ignore)
         writing = await writing_speed(ask(shown, "In plain words,", 16))
         batch = await writing_speed(ask(shown, "In plain words,", 8, temperature=1), SLOTS)

@@ -16,7 +16,7 @@ METADATA_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "cha
 CONVERSIONS = {"Q4_0": 0.32, "Q8_0": 0.54}
 """The quantisations that a checkpoint converts to, each with its usual share of the checkpoint's size."""
 
-_MIN_Q4_BYTES = 2_000_000_000  # a billion parameters: a smaller model loses too much, and is fast anyway
+_MIN_Q4_BYTES = 5_000_000_000  # at Q4_0, SmolLM2-1.7B (3.4 GB) loses much, and SmolLM3-3B (6.2 GB) little
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _QUANT = re.compile(r"(?:^|[-._/])((?:UD-)?[IT]?Q\d\w*|B?F16|F32|FP16|MXFP4)(?=[-./])", re.IGNORECASE)
 _PREFERRED = ("Q4_K_M", "Q5_K_M", "Q4_K_S", "Q4_0", "Q6_K", "Q8_0")
