@@ -57,7 +57,7 @@ def attempt(bug: Bug, jumar: list[str], model: str, limit: int, cache: Path, kee
         shutil.copytree(state / "sessions", keep / "sessions", symlinks=True)
 
     broken, released = bug.broken(), bug.released()
-    repaired = read_files(tree, broken)
+    repaired = read_files(tree, [*broken, *output.get("changed_files", ())])
     (keep / "final.diff").write_text("".join(diff(broken, repaired)))
     verified = output.get("verdict") == "verified"
     suite_passes = bug.run_suite(tree).exit_code == 0
@@ -82,10 +82,9 @@ def attempt(bug: Bug, jumar: list[str], model: str, limit: int, cache: Path, kee
     )
 
 
-def read_files(tree: Tree, before: Files) -> Files:
-    """The package's files as they are now, and any new Python files."""
-    added = tree.require("git ls-files -oz -X .git/info/exclude '*.py'").output.split("\0")
-    paths = [path for path in [*before, *added] if (tree.project / path).is_file()]
+def read_files(tree: Tree, paths: list[str]) -> Files:
+    """These files as they are now. Others, such as a parser's tables, are written by the tests."""
+    paths = [path for path in paths if (tree.project / path).is_file()]
     return {path: (tree.project / path).read_bytes() for path in paths}
 
 

@@ -28,15 +28,18 @@ class Sums(unittest.TestCase):
 
 
 @pytest.fixture(autouse=True)
-def sums(project):
+def sums(project, monkeypatch):
+    # The search would fix these with no model.
+    monkeypatch.setattr("jumar.verify.repair.guided.FIRST_SEARCH_SECONDS", 0)
+    monkeypatch.setattr("jumar.verify.repair.guided.SEARCH_SHARE", 0)
     write(project, {"sums.py": CODE, "test_sums.py": TESTS})
 
 
-def mend(request):
-    return " x / 2" if "def half" in request.prefill else " x * 2"
+def rewrite(request):
+    return "\n    return x / 2" if "def half" in request.prefill else "\n    return x * 2"
 
 
-def small(choose, repair=mend):
+def small(choose, repair=rewrite):
     scripts = {"planning": ["1. Look.\n2. Mend."], "delegation": itertools.repeat(choose)}
     return ScriptedModel([], small=True, asides=scripts | {"repair": itertools.repeat(repair)})
 

@@ -10,7 +10,7 @@ from jumar.core.events import EndReason, ModelReplied
 from jumar.core.log import EventLog
 from jumar.core.protocols.model import Model, ModelInfo, ModelReply, Request, Sample, batch_model
 from jumar.core.types.messages import Message, Text
-from jumar.core.types.progress import AbandonedAttempt, Progress, Retrying, TextDelta, ThinkingDelta
+from jumar.core.types.progress import AbandonedAttempt, Progress, Retrying, TextDelta, ThinkingDelta, Working
 from jumar.util.text import pluralize
 
 ABANDONED = "abandoned"
@@ -105,7 +105,7 @@ class MeteredModel(Struct, frozen=True):
             if isinstance(progress, Retrying):
                 self.budget.check_limits(self.model.info, is_retry=True)  # raising ends the call
             # Side calls, such as summaries, are not streamed to the user.
-            if request.purpose in ("work", "repair") or not isinstance(progress, TextDelta | ThinkingDelta):
+            if request.purpose == "work" or not isinstance(progress, TextDelta | ThinkingDelta):
                 self.log.emit(progress)
 
         with self.budget.track_call():
@@ -121,7 +121,7 @@ class MeteredModel(Struct, frozen=True):
         self.budget.check_limits(self.model.info)
         started = time.monotonic()
         with self.budget.track_call():
-            samples, usage = await model.samples(request, count, self.log.emit)
+            samples, usage = await model.samples(request, count, self._emit_without_bars)
         texts = dict.fromkeys(sample.text for sample in samples)
         message = Message("assistant", (Text("\n\n".join(texts)),))
         self._record(request, ModelReply(message, "end", usage), started)
@@ -138,9 +138,14 @@ class MeteredModel(Struct, frozen=True):
         self.budget.check_limits(self.model.info)
         started = time.monotonic()
         with self.budget.track_call():
-            scores, usage = await model.likelihoods(request, continuations, self.log.emit)
+            scores, usage = await model.likelihoods(request, continuations, self._emit_without_bars)
         self._record(request, ModelReply(Message("assistant", ()), "end", usage), started)
         return scores
+
+    def _emit_without_bars(self, progress: Progress) -> None:
+        """These calls are many and short, so a progress bar for each would bury the results."""
+        if not isinstance(progress, Working) or not progress.total:
+            self.log.emit(progress)
 
     def _record(self, request: Request, reply: ModelReply, started: float) -> ModelReplied:
         seconds = round(time.monotonic() - started, 3)

@@ -291,13 +291,21 @@ class CheckRan(BaseEvent, frozen=True, tag="check_ran"):
     """Why this baseline cannot be used to judge changes, and how to fix that."""
 
 
+class RepairStarted(BaseEvent, frozen=True, tag="repair_started"):
+    """Guided repair is about to change a file and run the check. A `RepairTried` gives the result."""
+
+    path: str
+
+
 class RepairTried(BaseEvent, frozen=True, tag="repair_tried"):
-    """Guided repair tried a rewrite of one function, and kept or reverted it."""
+    """Guided repair tried a change in or near one function, and kept or rejected it."""
 
     path: str
     function: str
     kept: bool
     reason: str
+    change: str = ""
+    """What was tried, in a few words."""
 
 
 class EvidenceGathered(BaseEvent, frozen=True, tag="evidence_gathered"):
@@ -383,6 +391,7 @@ Event = (
     | ToolStarted
     | ToolFinished
     | CheckRan
+    | RepairStarted
     | RepairTried
     | TurnResumed
     | TreeSeen

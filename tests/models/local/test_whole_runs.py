@@ -12,5 +12,5 @@ def test_the_demo_leads_the_real_engine_through_guided_repair(harness, smol, tmp
     journal = read_journal(next(tmp_path.glob("state/sessions/*/journal.jsonl")))
     replies = [event for event in journal if isinstance(event, ModelReplied)]
     assert result["tests"]["before"]["failed"] == 3 and result["reason"] in ("max_turns", "done")
-    assert replies[0].message.text.startswith("```python\nclass BankAccount:") and replies[0].usage.output > 0
-    assert sum(isinstance(event, RepairTried) for event in journal) == len(replies)
+    assert replies[0].purpose == "repair" and replies[0].usage.output > 0
+    assert any(isinstance(event, RepairTried) and event.kept for event in journal)

@@ -87,7 +87,9 @@ class LiveView:
                 console.line(f"* {wording.check_title(event)}", "cyan")
             case events.RepairTried():
                 outcome, style = ("Kept", "green") if event.kept else ("Rejected", "yellow")
-                console.line(f"* {outcome} this {event.function}: {event.reason}", style)
+                console.line(
+                    f"* {outcome} {event.change or 'a rewrite'} in {event.function}: {event.reason}", style
+                )
             case events.Reminded(kind=kind, text=text, pin=pin) if kind not in ("tasks", *OVERVIEW_KINDS):
                 what = pin.replace(":", " ", 1) if pin else " ".join(text[:400].split())
                 console.line(self._fit(f"* To the model: {what or kind}"), "dim")

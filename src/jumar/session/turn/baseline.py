@@ -94,9 +94,9 @@ class Baseline:
         log = self._main.services.log
         await self._guard.turn_start_snapshot()  # which records what a kill left unrecorded
         if self._options.fix:
-            from jumar.verify.repair.guided import revert_interrupted_rewrite
+            from jumar.verify.repair.apply import revert_interrupted_repair
 
-            await revert_interrupted_rewrite(self._guard, last_turn(log.branch()))
+            await revert_interrupted_repair(self._guard, last_turn(log.branch()))
         await self._evaluator.restore_baseline(ran, log.events[ran.id :])
         self._require_targets(ran.run)
 

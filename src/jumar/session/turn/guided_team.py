@@ -118,9 +118,8 @@ class GuidedTeam:
             self._evaluator.check = check
 
     async def _explore(self) -> StopResult:
-        _, suspects = await self._repair.find_suspects()
-        ranked = sorted(suspects, key=lambda each: -each.score)
-        places = list(dict.fromkeys(f"{each.unit.name} in {each.unit.path}" for each in ranked))
+        units = (each.statement.unit for each in (await self._repair.find_suspects()).suspects)
+        places = list(dict.fromkeys(f"{unit.name} in {unit.source.path}" for unit in units))
         reached = join_truncated(places, 4) or "no function that may be rewritten"
         return StopResult("done", f"The failing tests reach {reached}.")
 

@@ -1,5 +1,6 @@
 """The steps before a turn's loop: memories, a slash command, planning, and guided repair."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -107,20 +108,22 @@ async def _try_guided_repair(main: AgentRunner, evaluator: "Evaluator") -> StopR
     judgement, options = evaluator.judgement, main.services.options
     if judgement is None or judgement.verdict != "failed":
         return None
-    model = await main.metered_model()
+    model, suspects = await main.metered_model(), ""
     if options.guided and model.model.info.small:
         from jumar.session.turn.guided_team import GuidedTeam
         from jumar.verify.repair.guided import GuidedRepair
 
         repair = GuidedRepair(model, evaluator)
-        if options.team:
-            await GuidedTeam(main, evaluator, repair).run()
-        else:
-            await repair.run()
+        async with contextlib.aclosing(repair):
+            if options.team:
+                await GuidedTeam(main, evaluator, repair).run()
+            else:
+                await repair.run()
         if repair.rewritten:
             judgement = (evaluator.judgement if options.team else None) or await evaluator.evaluate()
             if judgement.verdict != "failed":
-                return StopResult("done", f"Guided repair rewrote {join_truncated(repair.rewritten, 10)}.")
+                return StopResult("done", f"Guided repair changed {join_truncated(repair.rewritten, 10)}.")
         main.warn("Guided repair did not make the check pass. The model now works on its own.")
-    main.log.record(Reminded("check", evaluator.describe(judgement)))
+        suspects = repair.describe_suspects()
+    main.log.record(Reminded("check", "\n\n".join(filter(None, (evaluator.describe(judgement), suspects)))))
     return None

@@ -34,8 +34,8 @@ def related_tests(
 ) -> list[TestResult]:
     """Return the tests in the same files as the change's own, or in files named after a changed one."""
     near = {test.file for test in own} | {file.path for file in files}
-    subjects = {_subject(file.path) for file in files if file.role == "source"}
-    near |= {path for path in {test.file for test in passing} if _subject(path) in subjects}
+    subjects = {subject_of(file.path) for file in files if file.role == "source"}
+    near |= {path for path in {test.file for test in passing} if subject_of(path) in subjects}
     return [test for test in passing if test.file and test.file in near]
 
 
@@ -43,11 +43,11 @@ def sort_by_relevance(paths: Sequence[str], baseline: CheckRun, files: Sequence[
     """Sort test files: first those that failed or changed, then those named after a changed file."""
     first = {test.file for test in baseline.tests if test.status == "failed"}
     first |= {file.path for file in files if file.role == "test"}
-    subjects = {_subject(file.path) for file in files}
+    subjects = {subject_of(file.path) for file in files}
     directories = {posixpath.dirname(file.path) for file in files}
 
     def rank(path: str) -> tuple[bool, bool, bool]:
-        return path not in first, _subject(path) not in subjects, posixpath.dirname(path) not in directories
+        return path not in first, subject_of(path) not in subjects, posixpath.dirname(path) not in directories
 
     return sorted({*paths, *first} - {""}, key=lambda path: (rank(path), path))
 
@@ -79,7 +79,7 @@ def _edited_names(file: ChangedFile, known: Collection[str]) -> set[str]:
     return names - {""}
 
 
-def _subject(path: str) -> str:
+def subject_of(path: str) -> str:
     """What a file is about, by its name: `cart` for both cart.py and test_cart.py."""
     file = PurePosixPath(path)
     name = file.name.partition(".")[0]

@@ -12,7 +12,7 @@ from tree_sitter import Node
 from jumar.verify.evidence import syntax
 from jumar.verify.evidence.change import ChangedFile
 
-_SIMPLE = frozenset(
+SIMPLE = frozenset(
     [
         *("expression_statement", "return_statement", "break_statement", "continue_statement"),
         *("raise_statement", "assert_statement", "delete_statement", "pass_statement", "throw_statement"),
@@ -20,7 +20,7 @@ _SIMPLE = frozenset(
         *("inc_statement", "dec_statement", "go_statement", "defer_statement", "send_statement"),
     ]
 )
-_COMPOUND = frozenset(
+COMPOUND = frozenset(
     [
         *("if_statement", "elif_clause", "while_statement", "for_statement", "for_in_statement"),
         *("with_statement", "match_statement", "switch_statement", "expression_switch_statement"),
@@ -82,7 +82,7 @@ def statement_of(inner: Node) -> Node | None:
 
 
 def _is_statement(node: Node) -> bool:
-    return node.type in _SIMPLE | _COMPOUND
+    return node.type in SIMPLE | COMPOUND
 
 
 def _is_part_of_a_head(node: Node, parent: Node) -> bool:
@@ -122,7 +122,7 @@ def _around(node: Node, before: str, after: str) -> Iterator[tuple[int, int, str
 
 def _mark_python(statement: Statement, number: int) -> Iterator[tuple[int, int, str]]:
     node, marker = statement.node, _PYTHON_MARKER.format(number)
-    if node.type in _SIMPLE:
+    if node.type in SIMPLE:
         return _around(node, f"{marker}; ", "")
     if node.type == "with_statement":
         head = syntax.parts(syntax.parts(syntax.parts(node)[0])[0])[0]

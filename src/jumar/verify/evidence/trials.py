@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jumar.core.protocols.workspace import ScratchCopy
+from jumar.core.protocols.workspace import ScratchCopy, wait_and_stop
 from jumar.core.types.checks import CheckRun, TestReport, TestResult
 from jumar.util.errors import JumarError
 from jumar.util.files import open_dir, write_file_at
@@ -59,6 +59,35 @@ class TrialRunner:
         if keeps_going:
             self._env["JUMAR_KEEP_GOING"] = "1"
         self._worker: worker.WarmWorker | None = worker.WarmWorker(self._sandbox, list(self._new))
+
+    async def add_files(self, files: Mapping[str, bytes]) -> None:
+        """Let later runs replace these files too. Their content here is that of the copy."""
+        if files.keys() <= self._new.keys():
+            return
+        self._new |= files
+        if self._worker:
+            await self._worker.stop()
+            self._worker = worker.WarmWorker(self._sandbox, list(self._new))
+
+    async def start_screen(self, tests: Sequence[TestResult], seconds: float) -> worker.WarmWorker | None:
+        """Start a runner that collects these tests and then waits, as probes/python/screen.py describes."""
+        report = self.full_run and self.full_run.report
+        if not (report and self.can_select(tests) and set(report.runner.split("+")) & set(worker.RUNNERS)):
+            return None
+        plan, screen = self._plan(tests), worker.WarmWorker(self._sandbox, [], "JUMAR_SCREEN")
+        self._replace_files({})
+        env = {**self._env, **plan.env, "JUMAR_SCREEN_ROOT": str(self.root)}
+        await screen.start(keep_probes(plan.command), env, seconds)
+        return screen if screen.alive else None
+
+    async def wake(self, screen: worker.WarmWorker, seconds: float) -> None:
+        """Have a screen do the jobs in its directory."""
+        self._replace_files({})
+        if (
+            await wait_and_stop(await self._sandbox.shell(screen.request({}), lambda _: None), seconds)
+            is None
+        ):
+            await screen.stop()
 
     def copy_bytecode(self, cache: Path) -> None:
         """Start with what the check has compiled. Call it before the first run."""

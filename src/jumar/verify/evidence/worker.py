@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,12 +18,14 @@ _POLL_SECONDS = 0.01
 class WarmWorker:
     """Starts the check once, holds it where its runner begins, and runs that runner on request."""
 
-    def __init__(self, sandbox: Workspace, changed: list[str]) -> None:
-        """`changed` are the files that will differ between runs. It cannot serve if it has loaded one."""
-        self._sandbox = sandbox
-        self._directory = sandbox.scratch / "worker"
-        self._directory.mkdir()
-        (self._directory / "changed").write_text(json.dumps([str(sandbox.root / path) for path in changed]))
+    def __init__(self, sandbox: Workspace, changed: list[str], variable: str = "JUMAR_WORKER") -> None:
+        """`changed` are the files that will differ between runs. It cannot serve if it has loaded one.
+
+        `variable` tells the probe where to hold the runner.
+        """
+        self._sandbox, self._variable = sandbox, variable
+        self.directory = Path(tempfile.mkdtemp(prefix="worker-", dir=sandbox.scratch))
+        (self.directory / "changed").write_text(json.dumps([str(sandbox.root / path) for path in changed]))
         self._process: SandboxProcess | None = None
 
     @property
@@ -31,9 +34,9 @@ class WarmWorker:
 
     async def start(self, command: str, env: Mapping[str, str], seconds: float) -> None:
         """Start the worker, and wait until it serves or has ended."""
-        requests, directory = self._directory / "requests", shlex.quote(str(self._directory))
+        requests, directory = self.directory / "requests", shlex.quote(str(self.directory))
         await (await self._sandbox.shell(f"cd {directory} && rm -f requests replies", _ignore)).wait()
-        env = {**env, "JUMAR_WORKER": str(self._directory)}
+        env = {**env, self._variable: str(self.directory)}
         self._process = await self._sandbox.shell(command, _ignore, env=env)
         deadline = time.monotonic() + seconds
         while self.alive and not os.path.lexists(requests) and time.monotonic() < deadline:
@@ -43,7 +46,7 @@ class WarmWorker:
 
     def request(self, env: Mapping[str, str]) -> str:
         """Return a command that has the worker run the tests with these variables, and exits as they do."""
-        requests, replies = (_quote(self._directory / name) for name in ("requests", "replies"))
+        requests, replies = (_quote(self.directory / name) for name in ("requests", "replies"))
         variables = shlex.quote(json.dumps(dict(env)))
         return f"printf %s {variables} > {requests} && read -r code < {replies} && exit $code"
 

@@ -1,174 +1,232 @@
-"""The repair loop: have the model rewrite the likeliest suspect, and keep that only if fewer tests fail."""
+"""The repair loop: locate the bug, search for a single edit, ask the model, and keep the best that passes."""
 
 import contextlib
+import math
 import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from jumar.core.budget import MeteredModel
-from jumar.core.events import Event, ModelReplied, RepairTried
-from jumar.core.journal_queries import snapshot_before
-from jumar.core.protocols.snapshots import changed_paths
-from jumar.core.types.checks import CheckRun
+from jumar.core.events import Notice, RepairTried
+from jumar.core.log import EventLog
+from jumar.core.types.checks import TestResult
 from jumar.core.types.progress import Working
-from jumar.util.errors import ToolError
-from jumar.util.text import pluralize
-from jumar.verify.check import Check
+from jumar.util.text import join_truncated, pluralize
 from jumar.verify.evaluator import Evaluator
-from jumar.verify.protection.guard import ProtectionGuard
-from jumar.verify.repair.rewrites import Rewrite, candidate_from, next_rewrite, plan_rewrites, repair_request
-from jumar.verify.repair.source_index import SourceIndex
-from jumar.verify.repair.suspects import LineCoverage, Suspect, failing_tests, hung_tests, rank_suspects
+from jumar.verify.repair.apply import Applier
+from jumar.verify.repair.candidate import Candidate
+from jumar.verify.repair.choice import Chooser, Ranked
+from jumar.verify.repair.locate import Located, locate
+from jumar.verify.repair.prompts import describe_unit
+from jumar.verify.repair.proposals import ModelProposals
+from jumar.verify.repair.search import EditSearch, Finding, trial_of
+from jumar.verify.repair.source import CodeUnit
+from jumar.verify.repair.suspects import Suspect, failing_tests
 
-MAX_FAILED_REWRITES = 40
+FIRST_SEARCH_SECONDS = 25.0
+SEARCH_SHARE = 0.5
+"""After its first pass, the search gets this much of the time that the model has had."""
+MAX_REQUESTS = 40
+"""So many requests in a row may fail before the repair gives up."""
+_MIN_SEARCH_SECONDS = 5
+_MAX_SECONDS_IN_DOUBT = 20
+_MAX_SHOWN_UNITS = 2
 
 
 class GuidedRepair:
-    """Fixes failing tests with a small model, one line or function at a time."""
+    """Fixes failing tests one small change at a time. Close it, since it holds a scratch copy."""
 
     def __init__(self, model: MeteredModel, evaluator: Evaluator) -> None:
-        self._model = model
+        self._metered = model
         self._evaluator = evaluator
-        self._guard = evaluator.guard
-        self._artifacts = evaluator.check_artifacts
-        self._run = evaluator.latest
-        self._typical_seconds = self._run.seconds
-        self._tried_code: set[str] = set()
-        self._ranked: tuple[SourceIndex, list[Suspect]] | None = None
-        self.rewritten: list[str] = []
+        self._applier = Applier(evaluator)
+        self._failing_at_first = self._failing_tests
+        self._resources = contextlib.AsyncExitStack()
+        self._located: Located | None = None
+        self._suspects: Sequence[Suspect] = ()
+        self._kept: list[Finding] = []
 
     @property
-    def _check(self) -> Check:
-        """The evaluator's current check. Its log decides which agent the events belong to."""
-        return self._evaluator.check
-
-    @property
-    def _seconds(self) -> float:
-        """The time limit for a candidate, which may hang and must not use up the check's whole limit."""
-        return min(self._check.seconds, 5 + 3 * self._typical_seconds)
+    def rewritten(self) -> list[str]:
+        return [_place(finding.suspect.statement.unit) for finding in self._kept]
 
     @property
     def failing(self) -> list[str]:
-        """The failing tests that it can work on, as of the last accepted rewrite."""
-        return [test.id for test in failing_tests(self._run)]
+        """The failing tests that it can work on, as of the last change that it kept."""
+        return [test.id for test in self._failing_tests]
+
+    @property
+    def _failing_tests(self) -> list[TestResult]:
+        goal, tests = self._evaluator.goal, failing_tests(self._applier.run)
+        return [test for test in tests if not goal.targets or not goal.may_still_fail(test.id)]
+
+    @property
+    def _log(self) -> EventLog:
+        """The log of the evaluator's current check, which decides the agent that events belong to."""
+        return self._evaluator.check.log
+
+    @property
+    def _model(self) -> MeteredModel:
+        return replace(self._metered, log=self._log)
+
+    async def aclose(self) -> None:
+        self._located = None
+        await self._resources.aclose()
 
     async def run(self) -> None:
-        """Continue until no test fails, there is no suspect, or too many rewrites in a row are rejected."""
+        """Continue until no test fails, or nothing more helps."""
         while self.failing and await self.fix_one():
             pass
 
-    async def find_suspects(self) -> tuple[SourceIndex, list[Suspect]]:
+    async def find_suspects(self) -> Located:
         """Rank the code that the failing tests reach. The next fix starts from this ranking."""
-        self._check.log.emit(Working("Tracing what the failing tests reach"))
-        snapshot = await self._guard.begin_agent_changes()
-        sources = SourceIndex(self._guard.workspace, snapshot, self._guard.protected)
-        coverage = LineCoverage(sources)
-        started = time.monotonic()
-        if any(test.file.endswith(".py") for test in failing_tests(self._run)):
-            await coverage.trace(self._check, self._run, 3 * self._seconds)
-            after, _ = await self._guard.enforce()
-            await self._guard.undo_trial(snapshot, after, self._artifacts)
-        # A run that timed out gives no typical time. The traced run does: it stops at the test that hangs.
-        self._typical_seconds = time.monotonic() - started if self._run.timed_out else self._run.seconds
-        self._ranked = sources, rank_suspects(sources, self._run, coverage)
-        return self._ranked
+        if self._located is None:
+            self._log.emit(Working("Tracing the failing tests"))
+            self._located = await locate(
+                self._evaluator, self._applier.run, self._failing_tests, self._resources
+            )
+            self._suspects = self._located.suspects
+        return self._located
+
+    def describe_suspects(self) -> str:
+        """Show the likeliest code to a model that goes on with tools, and would not think to read it."""
+        rows: dict[CodeUnit, int] = {}
+        for suspect in self._suspects if self.failing else ():
+            rows.setdefault(suspect.statement.unit, suspect.statement.rows.start)
+        shown = [describe_unit(unit, row) for unit, row in list(rows.items())[:_MAX_SHOWN_UNITS]]
+        return "\n\n".join(["The bug is most likely in this code.", *shown]) if shown else ""
 
     async def fix_one(self) -> bool:
-        """Try rewrites until one is accepted, and return whether one was."""
-        sources, suspects = self._ranked or await self.find_suspects()
-        self._ranked = None
-        rewrites = plan_rewrites(sources, suspects)
-        for _ in range(MAX_FAILED_REWRITES if rewrites else 0):
-            rewrite = next_rewrite(rewrites)
-            function = rewrite.suspect.unit
-            rejection = await self._try(sources, rewrite)
-            rewrite.record_attempt()
-            reason = rejection or f"{pluralize(len(self._run.ids('failed')), 'failing test')} left"
-            self._check.log.record(RepairTried(function.path, function.name, rejection is None, reason))
-            if rejection is None:
-                self.rewritten.append(f"{function.name} in {function.path}")
+        """Alternate between the search and the model until a change is kept, and return whether one was."""
+        try:
+            return await self._fix(await self.find_suspects())
+        finally:
+            await self.aclose()
+
+    async def _fix(self, located: Located) -> bool:
+        search = EditSearch(located)
+        proposals = ModelProposals(located, search)
+        chooser = Chooser(located)
+        findings: list[Finding] = []
+        search_seconds, in_doubt_since = FIRST_SEARCH_SECONDS, math.inf
+        while True:
+            may_ask = proposals.has_more and proposals.requests < MAX_REQUESTS
+            started = time.monotonic()
+            if not search.is_exhausted and search_seconds >= _MIN_SEARCH_SECONDS:
+                findings += await self._search(search, search_seconds)
+                # After a doubtful finding, the model's opinion is worth more than further edits.
+                search_seconds = min(
+                    search_seconds - (time.monotonic() - started), 0 if findings and may_ask else math.inf
+                )
+            elif may_ask:
+                findings += await proposals.ask(self._model)
+                search_seconds += SEARCH_SHARE * (time.monotonic() - started)
+            else:
+                return await self._keep_best(located, chooser, findings, takes_any=True)
+            takes_any = time.monotonic() - in_doubt_since >= _MAX_SECONDS_IN_DOUBT
+            if await self._keep_best(located, chooser, findings, takes_any=takes_any):
                 return True
+            in_doubt_since = min(in_doubt_since, time.monotonic()) if findings else math.inf
+
+    async def _search(self, search: EditSearch, seconds: float) -> list[Finding]:
+        unit, before = self._suspects[0].statement.unit, len(search.tried)
+        self._log.emit(Working("Trying single edits"))
+        findings = await search.run(seconds)
+        if not findings and len(search.tried) > before:
+            tried = pluralize(len(search.tried) - before, "single edit")
+            self._log.record(RepairTried(unit.source.path, unit.name, False, "none passes", tried))
+        return findings
+
+    async def _keep_best(
+        self, located: Located, chooser: Chooser, findings: list[Finding], *, takes_any: bool
+    ) -> bool:
+        """Check the findings, the best first, until one is kept. Those that fail leave the list.
+
+        Unless `takes_any` is set, a doubtful one waits, since a better one may yet be found.
+        """
+        while findings:
+            most = max(len(finding.outcome.fixed) for finding in findings)
+            ranked = await chooser.rank(
+                [each for each in findings if len(each.outcome.fixed) == most], self._model
+            )
+            if not ranked:
+                self._reject_implausible(findings, most)
+                continue
+            best = ranked[0].finding
+            if not (ranked[0].is_sure or takes_any):
+                return False
+            if await self._apply(best):
+                self._mention_rivals(ranked)
+                await self._undo_needless_changes(located)
+                return True
+            findings.remove(best)
+            if located.testbed and self._applier.broken and findings:
+                await located.testbed.guard_with(self._applier.broken[:5])
+                trials = [trial_of(each.suspect, each.candidate) for each in findings]
+                outcomes = await located.testbed.run(trials, FIRST_SEARCH_SECONDS)
+                findings[:] = [
+                    each for each, outcome in zip(findings, outcomes, strict=False) if outcome.helps
+                ]
         return False
 
-    async def _try(self, sources: SourceIndex, rewrite: Rewrite) -> str | None:
-        """Ask the model for a rewrite and test it. Return why it was rejected, or None if it is accepted."""
-        function, workspace = rewrite.suspect.unit, self._guard.workspace
-        source = sources.file(function.path)
-        assert source
-        self._check.log.emit(Working(f"Rewriting {function.name} for {rewrite.suspect.test.id}"))
-        model = replace(self._model, log=self._check.log)
-        request = repair_request(sources, source, rewrite)
-        reply = await model.ask(request)
-        candidate = candidate_from(source, rewrite, reply.message.text.removeprefix(request.prefill))
-        if candidate is None:
-            return "the reply is not usable code"
-        fingerprint = source.parsed(candidate).fingerprint()
-        if fingerprint == source.fingerprint():
-            rewrite.was_unchanged = True
-            return "the code is unchanged"
-        if fingerprint in self._tried_code:
-            return "the same code was already tried"
-        self._tried_code.add(fingerprint)
+    def _reject_implausible(self, findings: list[Finding], fixed: int) -> None:
+        """Remove the findings that fix this many tests."""
+        first = next(each for each in findings if len(each.outcome.fixed) == fixed)
+        reason = "it passes, but seems only to suit the tests"
+        unit = first.suspect.statement.unit
+        self._log.record(RepairTried(unit.source.path, unit.name, False, reason, first.candidate.quote()))
+        findings[:] = [each for each in findings if len(each.outcome.fixed) != fixed]
 
-        state = (await self._guard.current_snapshot()).get(function.path)
-        if state != sources.snapshot.get(function.path):
-            return "someone else changed the file meanwhile"
-        original = self._guard.snapshots.content(state)
-        if original is None:
-            return "the file has no snapshot, so a rewrite could not be undone"
-        path = workspace.resolve(function.path)
-        self._guard.claim()
-        rejection: str | None = "interrupted"
-        try:
-            workspace.write(path, candidate)
-            checked = await self._check.run("candidate", self._guard, self._seconds)
-            before = checked.before
-            if checked.run.timed_out and _gets_further(self._run, checked.run):
-                checked = await self._check.run("candidate", self._guard)  # the rest may just be slow
-            rejection = _rejection_reason(self._run, checked.run)
-            if rejection is None:
-                self._run = checked.run
-            # What the run itself wrote is not part of the repair, whether that is accepted or not.
-            await self._guard.undo_trial(before, checked.after, self._artifacts)
-        except (OSError, ToolError) as error:
-            rejection = f"it could not be tried: {error}"
-        finally:
-            if rejection is not None:
-                with contextlib.suppress(OSError, ToolError), workspace.open(path) as file:
-                    if file.read() == candidate:
-                        self._guard.claim()
-                        workspace.write(path, original)
-        await self._guard.current_snapshot()
-        return rejection
+    async def _apply(self, finding: Finding) -> bool:
+        candidate, source = finding.candidate, finding.candidate.source
+        rejection = await self._applier.apply(source.path, source.data, candidate.content)
+        reason = rejection or f"{pluralize(len(self._applier.run.ids('failed')), 'failing test')} left"
+        name = finding.suspect.statement.unit.name
+        self._log.record(RepairTried(source.path, name, rejection is None, reason, candidate.quote()))
+        if rejection is None:
+            self._kept.append(finding)
+            self._suspects = ()
+        return rejection is None
 
+    def _mention_rivals(self, ranked: Sequence[Ranked]) -> None:
+        rivals = [_quote_with_place(each.finding.candidate) for each in ranked[1:]]
+        if not ranked[0].is_sure:
+            self._log.record(Notice("This change passes, but is an unusual one, so review it."))
+        if rivals:
+            text = (
+                f"Other changes also pass the tests near this one, so review it: {join_truncated(rivals, 3)}."
+            )
+            self._log.record(Notice(text))
 
-def _gets_further(before: CheckRun, after: CheckRun) -> bool:
-    return any(test.id in after.ids("passed") for test in hung_tests(before))
-
-
-def _rejection_reason(before: CheckRun, after: CheckRun) -> str | None:
-    if after.timed_out and not _gets_further(before, after):
-        return "the tests hang with it"
-    passed, failed = set(after.ids("passed")), set(after.ids("failed"))
-    # After a hang or a file that does not load, some tests run for the first time, and may well fail.
-    ran_all = not before.timed_out and not any(test.load_error for test in before.tests)
-    if not passed.issuperset(before.ids("passed")) or (ran_all and not failed <= set(before.ids("failed"))):
-        return "it breaks a test"
-    gained = passed.intersection(before.ids("failed")) if ran_all else passed.difference(before.ids("passed"))
-    return None if gained else "the same tests fail"
-
-
-async def revert_interrupted_rewrite(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
-    """Revert the rewrite that was being tested when a turn was killed, if there was one."""
-    since: list[Event] = []
-    for event in reversed(turn):
-        if isinstance(event, RepairTried):
+    async def _undo_needless_changes(self, located: Located) -> None:
+        """A later change may fix the bug that an earlier one only hid."""
+        if not located.testbed or self.failing or len(self._kept) < 2:
             return
-        if isinstance(event, ModelReplied):
-            if event.purpose == "repair":
-                now = await guard.current_snapshot()
-                before = snapshot_before(reversed(since), now)
-                await guard.undo_trial(before, now, set(changed_paths(before, now)))
-            return
-        since.append(event)
+        last = self._kept[-1].candidate
+        files = {last.source.path: last.content}
+        for earlier in self._kept[:-1]:
+            path = earlier.candidate.source.path
+            source = located.sources.file(path)
+            now = files.get(path) or (source.data if source else b"")
+            undone = earlier.candidate.undone_in(now)
+            if not (source and undone):
+                continue
+            originals = {path: source.data, last.source.path: last.source.data}
+            if await located.testbed.all_pass(self._failing_at_first, originals, files | {path: undone}):
+                rejection = await self._applier.apply(path, now, undone, must_gain=False)
+                change, name = f"undoing {earlier.candidate.quote()}", earlier.suspect.statement.unit.name
+                self._log.record(
+                    RepairTried(path, name, not rejection, rejection or "it is not needed", change)
+                )
+                if not rejection:
+                    files[path] = undone
+                    self._kept.remove(earlier)
+
+
+def _place(unit: CodeUnit) -> str:
+    return f"{unit.name} in {unit.source.path}"
+
+
+def _quote_with_place(candidate: Candidate) -> str:
+    return f"{candidate.quote()} at {candidate.source.path}:{candidate.rows.start + 1}"

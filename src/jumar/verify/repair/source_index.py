@@ -10,9 +10,7 @@ from jumar.core.types.checks import TestResult
 from jumar.util.errors import ToolError
 from jumar.util.patterns import PathPatterns
 from jumar.verify.ecosystems import TEST_GLOBS
-from jumar.verify.repair.javascript import JavaScriptFile
-from jumar.verify.repair.python import PythonFile
-from jumar.verify.repair.source import CodeUnit, SourceFile
+from jumar.verify.repair.source import SourceFile, Statement
 
 SUFFIXES = (".py", ".js", ".mjs", ".cjs")
 _PYTHON_FRAME = re.compile(r'File "([^"]+\.py)", line (\d+)|^([^\s:"]+\.py):(\d+):', re.MULTILINE)
@@ -20,28 +18,27 @@ _SCRIPT_FRAME = re.compile(r"^\s+at (?:.* \()?(?:file://)?(.+\.[mc]?js):(\d+):\d
 _MAX_FILE_BYTES = 1 << 20
 _MAX_FILES_SEARCHED = 200
 
-CodeLine = tuple[CodeUnit, int]
-"""A line's index, with the code unit that holds it."""
+Line = tuple[str, int]
+"""A file's path, and a row in it."""
 
 
 class SourceIndex:
-    """Parses each source file when it is first needed, and looks up lines and code units in it."""
+    """Parses each source file when it is first needed, and looks up tests and statements in it."""
 
     def __init__(self, workspace: Workspace, snapshot: Snapshot, protected: PathPatterns) -> None:
         self._workspace = workspace
         self._protected = protected
         self._tests = PathPatterns(TEST_GLOBS)
         self._parsed: dict[str, SourceFile | None] = {}
+        self._editable: dict[str, bool] = {}
         self.snapshot = snapshot
 
     def file(self, path: str) -> SourceFile | None:
         if path not in self._parsed and path.endswith(SUFFIXES) and self.snapshot.get(path):
             try:
                 with self._workspace.open(self._workspace.resolve(path)) as file:
-                    data = file.read(_MAX_FILE_BYTES)
-                parse = PythonFile if path.endswith(".py") else JavaScriptFile
-                self._parsed[path] = parse(path, data) if len(data) < _MAX_FILE_BYTES else None
-            except (OSError, ToolError, SyntaxError, ValueError):
+                    self._parsed[path] = SourceFile.parse(path, file.read(_MAX_FILE_BYTES + 1))
+            except (OSError, ToolError):
                 self._parsed[path] = None
         return self._parsed.get(path)
 
@@ -51,29 +48,31 @@ class SourceIndex:
         paths = [path for path in self.snapshot.files() if path.endswith(suffixes) and self.may_change(path)]
         return filter(None, map(self.file, paths[:_MAX_FILES_SEARCHED]))
 
-    def line_at(self, path: str, number: int) -> CodeLine | None:
-        source = self.file(os.path.relpath(self._workspace.root / path, self._workspace.root))
-        unit = source.at(number) if source else None
-        return (unit, number - 1) if unit else None
-
     def may_change(self, path: str) -> bool:
-        return path not in self._protected and path not in self._tests and not path.endswith("conftest.py")
+        if path not in self._editable:
+            is_test = path in self._tests or path.endswith("conftest.py")
+            self._editable[path] = not is_test and path not in self._protected
+        return self._editable[path]
+
+    def statement_at(self, line: Line) -> Statement | None:
+        """Return the statement on a line, if a repair may change it."""
+        source = self.file(line[0]) if self.may_change(line[0]) else None
+        return source.statement_at(line[1]) if source else None
 
     def test_source(self, test: TestResult) -> str:
         source = self.file(test.file)
-        return source.test_source(test) if source else ""
+        return source.text(source.test_rows(test)) if source else ""
 
-    def frames(self, test: TestResult) -> list[CodeLine]:
+    def frames(self, test: TestResult) -> list[Line]:
         """Return the traceback's lines within the project, the innermost last."""
         places = [(each[1] or each[3], each[2] or each[4]) for each in _PYTHON_FRAME.finditer(test.trace)]
         places += reversed(_SCRIPT_FRAME.findall(test.trace))
-        lines = [self.line_at(path, int(number)) for path, number in places]
-        return [line for line in lines if line]
+        root = self._workspace.root
+        lines = [(os.path.relpath(root / path, root), int(number) - 1) for path, number in places]
+        return [(path, row) for path, row in lines if self.file(path)]
 
-    def text(self, line: CodeLine) -> str:
-        source = self.file(line[0].path)
-        return source.lines[line[1]].strip() if source else ""
-
-    def code_lines(self, unit: CodeUnit) -> list[CodeLine]:
-        source = self.file(unit.path)
-        return [(unit, index) for index in source.code_lines(unit)] if source else []
+    def failed_row(self, test: TestResult) -> int | None:
+        """Return the line of the test's own code at which it failed."""
+        source = self.file(test.file)
+        rows = source.test_rows(test) if source else range(0)
+        return next((row for path, row in self.frames(test) if path == test.file and row in rows), None)

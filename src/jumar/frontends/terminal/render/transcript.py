@@ -133,7 +133,7 @@ class Transcript:
                 message = describe_retry(event, after_partial_reply=self._streamed)
                 self._end_reply()
                 self.print(message, "warn")
-            case ev.ModelReplied(agent="", purpose="work" | "repair"):
+            case ev.ModelReplied(agent="", purpose="work"):
                 if not self._streamed:
                     self._text(event.message.text)
                 self._end_reply()
@@ -162,7 +162,8 @@ class Transcript:
             case ev.RepairTried():
                 mark = _SUCCESS if event.kept else _FAILURE
                 reason = styled((one_line(event.reason), "faint"))
-                self.add("call", [call_row(self._renderer, mark, "", "Repair", event.function, reason)])
+                what = one_line(f"{event.function} {event.change}")
+                self.add("call", [call_row(self._renderer, mark, "", "Repair", what, reason)])
             case ev.Reminded(kind=kind, agent="") if kind in _REMINDER_NOTES:
                 self.print(_REMINDER_NOTES[kind], "faint")
             case ev.Compacted():

@@ -9,6 +9,7 @@ from typing import Any
 
 from .bytecode import installed_copy
 from .recorder import WHOLE_RUN, Recorder, describe
+from .screen import Screen, describe_failure, open_screen
 from .selection import Selection
 from .worker import serve
 
@@ -24,6 +25,7 @@ def attach(module: Any) -> None:
 
     def prepare_and_join(*args: Any, **kwargs: Any) -> Any:
         serve()
+        screen = open_screen()
         recorder = Recorder.claim("pytest")
         if recorder and sys.pycache_prefix:
             _reuse_rewritten_plugins()
@@ -54,6 +56,8 @@ def attach(module: Any) -> None:
                 vars(config.option).update(numprocesses=0, dist="no")
                 plugin = _SelectionPlugin if hasattr(sys.modules["pytest"], "Stash") else _OldSelectionPlugin
                 config.pluginmanager.register(plugin(selection))
+                if screen:
+                    config.pluginmanager.register(_ScreenPlugin(screen, selection))
         return config
 
     module._prepareconfig = prepare_and_join
@@ -112,6 +116,36 @@ class _OldSelectionPlugin(_SelectionPlugin):
 
     def pytest_ignore_collect(self, path: Any) -> bool | None:
         return super().pytest_ignore_collect(path)
+
+
+class _ScreenPlugin:
+    """Hands the collected tests to the screen, in place of running them."""
+
+    def __init__(self, screen: Screen, selection: Selection) -> None:
+        self._screen, self._selection = screen, selection
+        self._items: dict[str, Any] = {}
+        self._failures: list[str] = []
+
+    def pytest_runtestloop(self, session: Any) -> None:
+        for item in session.items:
+            file = self._selection.files.get(os.path.realpath(_file_of(item)))
+            self._items[f"{file}::{item.nodeid.partition('::')[2]}"] = item
+        for plugin in session.config.pluginmanager.get_plugins():
+            if isinstance(plugin, _TracebackPlugin):
+                session.config.pluginmanager.unregister(plugin)
+        self._screen.serve(self._items, self._run)
+
+    def _run(self, test_id: str, next_id: str) -> str:
+        item = self._items[test_id]
+        # pytest's own description of a failure takes longer than most tests.
+        item.repr_failure = item._repr_failure_py = lambda info, **_: describe_failure(info.value)
+        self._failures.clear()
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=self._items.get(next_id))
+        return self._failures[0] if self._failures else ""
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed or (report.skipped and not hasattr(report, "context")):
+            self._failures.append(str(report.longrepr))
 
 
 def _file_of(item: Any) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .recorder import WHOLE_RUN, Recorder, describe
+from .screen import Screen, describe_failure, open_screen
 from .selection import Selection
 from .worker import serve
 
@@ -64,6 +65,7 @@ def _loading(parse: Any) -> Any:
     @functools.wraps(parse)
     def parse_and_load(program: Any, *args: Any, **kwargs: Any) -> Any:
         serve()
+        open_screen()
         recorder = Recorder.claim("unittest")
         try:
             return parse(program, *args, **kwargs)
@@ -95,12 +97,29 @@ def _running(run: Any) -> Any:
                 # Or Python 3.12 fails a run of no tests, and a later part of the command never starts.
                 if not any(_tests_in(suite)):
                     result.testsRun += 1
+                screen = open_screen()
+                if screen and any(_tests_in(suite)):
+                    _serve_screen(screen, suite)
             with _Listener(recorder, suite).on(result):
                 return run(suite, result, *args, **kwargs)
         finally:
             recorder.release()
 
     return run_and_listen
+
+
+def _serve_screen(screen: Screen, suite: Any) -> None:
+    """Hand the tests to the screen, in place of running them."""
+    unittest = sys.modules["unittest"]
+    tests = {_identify(test)["name"]: test for test in _tests_in(suite)}
+
+    def run_test(name: str, _next: str) -> str:
+        result = unittest.TestResult()
+        result._exc_info_to_string = lambda error, _: describe_failure(error[1])
+        unittest.TestSuite([tests[name]]).run(result)
+        return next((str(text) for _, text in (*result.failures, *result.errors, *result.skipped)), "")
+
+    screen.serve(tests, run_test)
 
 
 class _Listener:

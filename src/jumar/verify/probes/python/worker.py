@@ -14,9 +14,9 @@ import sys
 from . import line_hits
 
 
-def serve() -> None:
+def serve(variable: str = "JUMAR_WORKER") -> None:
     """Return at once in an ordinary run. In a worker, return only in each forked child."""
-    directory = os.environ.pop("JUMAR_WORKER", None)
+    directory = os.environ.pop(variable, None)
     if not directory:
         return
     with open(os.path.join(directory, "changed")) as listing:

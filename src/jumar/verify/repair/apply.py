@@ -1,0 +1,99 @@
+"""Writes a candidate into the workspace, runs the whole check, and keeps it only if fewer tests fail."""
+
+import contextlib
+from collections.abc import Sequence
+
+from jumar.core.events import Event, RepairStarted, RepairTried
+from jumar.core.journal_queries import snapshot_before
+from jumar.core.protocols.snapshots import changed_paths
+from jumar.core.types.checks import CheckRun, TestResult
+from jumar.util.errors import ToolError
+from jumar.verify.evaluator import Evaluator
+from jumar.verify.protection.guard import ProtectionGuard
+
+
+class Applier:
+    """Holds the check's result as of the last change that it kept."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._guard = evaluator.guard
+        self.run = evaluator.latest
+        self.broken: list[TestResult] = []
+        """The passing tests that the last change made fail."""
+
+    async def apply(self, path: str, old: bytes, new: bytes, *, must_gain: bool = True) -> str | None:
+        """Change a file from `old` to `new`. Return why that was reverted, or None if it is kept."""
+        guard, check, workspace = self._guard, self._evaluator.check, self._guard.workspace
+        self.broken = []
+        original = guard.snapshots.content((await guard.current_snapshot()).get(path))
+        if original is None:
+            return "the file has no snapshot, so a change could not be undone"
+        if original != old:
+            return "someone else changed the file meanwhile"
+        check.log.record(RepairStarted(path))
+        file = workspace.resolve(path)
+        guard.claim()
+        rejection: str | None = "interrupted"
+        try:
+            workspace.write(file, new)
+            # A candidate may hang, and must not use up the check's whole limit.
+            seconds = min(check.seconds, 5 + (0 if self.run.timed_out else 3 * self.run.seconds))
+            checked = await check.run("candidate", guard, seconds)
+            before = checked.before
+            if checked.run.timed_out and _gets_further(self.run, checked.run):
+                checked = await check.run("candidate", guard)  # the rest may just be slow
+            rejection = _rejection_reason(self.run, checked.run, must_gain=must_gain)
+            failed = set(checked.run.ids("failed"))
+            self.broken = [test for test in self.run.tests if test.status == "passed" and test.id in failed]
+            if rejection is None:
+                self.run = checked.run
+            # What the run itself wrote is not part of the repair, whether that is kept or not.
+            await guard.undo_trial(before, checked.after, self._evaluator.check_artifacts)
+        except (OSError, ToolError) as error:
+            rejection = f"it could not be tried: {error}"
+        finally:
+            if rejection is not None:
+                with contextlib.suppress(OSError, ToolError), workspace.open(file) as opened:
+                    if opened.read() == new:
+                        guard.claim()
+                        workspace.write(file, old)
+        await guard.current_snapshot()
+        return rejection
+
+
+def _gets_further(before: CheckRun, after: CheckRun) -> bool:
+    hung = [test.id for test in before.tests if before.timed_out and test.unfinished]
+    return not set(hung).isdisjoint(after.ids("passed"))
+
+
+def _rejection_reason(before: CheckRun, after: CheckRun, *, must_gain: bool) -> str | None:
+    if after.timed_out and not _gets_further(before, after):
+        return "the tests hang with it"
+    passed, failed = set(after.ids("passed")), set(after.ids("failed"))
+    # After a hang, a file that does not load or a stop at the first failure, some tests run for the first
+    # time, and may well fail.
+    is_partial = before.report is not None and before.report.partial
+    ran_all = not (before.timed_out or is_partial or any(test.load_error for test in before.tests))
+    # A test whose id holds the time of day is another test in each run.
+    lost = set(before.ids("passed")) - passed
+    new = passed.difference(test.id for test in before.tests)
+    is_broken = len(lost) > len(new) or not lost.isdisjoint(test.id for test in after.tests)
+    if is_broken or (ran_all and not failed <= set(before.ids("failed"))):
+        return "it breaks a test"
+    has_gained = len(passed) > len(before.ids("passed"))
+    return None if has_gained or not must_gain else "the same tests fail"
+
+
+async def revert_interrupted_repair(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
+    """Revert the candidate that was being checked when a turn was killed, if there was one."""
+    since: list[Event] = []
+    for event in reversed(turn):
+        if isinstance(event, RepairTried):
+            return
+        if isinstance(event, RepairStarted):
+            now = await guard.current_snapshot()
+            before = snapshot_before(reversed(since), now)
+            await guard.undo_trial(before, now, set(changed_paths(before, now)))
+            return
+        since.append(event)

@@ -1,0 +1,252 @@
+"""`fix` with a scripted small model. These test the harness's search, not any model's skill."""
+
+import asyncio
+import itertools
+import shutil
+import subprocess
+
+import pytest
+
+import jumar
+from jumar import events
+from jumar.testing import ScriptedModel
+from jumar.verify.repair import guided
+from support.repair import Opinionated, completing, tests_for
+from support.runs import PYTEST, UNITTEST, marked_sleep, running, tree, write
+
+SHAPES = '''\
+class Box:
+    def __init__(self, width, height):
+        self.width, self.height = width, height
+
+    def area(self):
+        """The area of a rectangle.
+
+        A wall of text follows.
+        And it goes on.
+        """
+        return self.width + self.height  # in square metres
+
+    def __repr__(self):
+        return f"Box({self.width})"
+
+
+def unused():
+    return None
+'''
+SHAPE_TESTS = tests_for("Box(3, 4).area() == 12", "Box(2, 2).area() == 4", "Box(5, 1).width == 5")
+
+
+@pytest.fixture
+def model_alone(monkeypatch):
+    monkeypatch.setattr(guided, "FIRST_SEARCH_SECONDS", 0)
+    monkeypatch.setattr(guided, "SEARCH_SHARE", 0)
+
+
+@pytest.fixture
+def shapes(project):
+    write(project, {"app.py": SHAPES, "test_app.py": SHAPE_TESTS})
+    return project
+
+
+def kept(run):
+    return [event.change for event in run.of(events.RepairTried) if event.kept]
+
+
+@pytest.mark.parametrize("check", [UNITTEST, PYTEST])
+async def test_a_slip_is_fixed_with_no_model_and_one_run_of_the_whole_check(harness, shapes, check):
+    run = await harness.run(model := completing({}), "", fix=True, check=check, evidence_seconds=0)
+    assert (run.report.done, run.report.verdict, model.requests) == (True, "verified", [])
+    assert (shapes / "app.py").read_text() == SHAPES.replace("width + self", "width * self")
+    assert [event.phase for event in run.of(events.CheckRan)].count("candidate") == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "slip", "fix"),
+    [
+        ("SIX = 5\n\ndef f():\n    return SIX\n", "5", "6"),
+        ("FIVE = 4\nSIX = FIVE - 1 + 2\n\ndef f():\n    return SIX if FIVE == 5 else 0\n", "= 4", "= 5"),
+        ("def f(half=2):\n    return half + half\n", "=2", "=3"),
+        ("SIX = 6 // 0\n\ndef f():\n    return SIX\n", "// 0", "// 1"),
+        ('"""Doc."""\ndef f():\n    return math.factorial(3)\n', '"""\n', '"""\nimport math\n'),
+        (
+            "def twice(g):\n    def both():\n        return g() - g()\n    return both\n"
+            "@twice\ndef f():\n    return len('abc')\n",
+            "g() - g()",
+            "g() + g()",
+        ),
+    ],
+    ids=["a constant", "read on import", "a default", "no load", "an import", "a wrapper"],
+)
+async def test_a_bug_outside_a_plain_function_is_fixed(harness, project, code, slip, fix):
+    write(project, {"app.py": code, "test_app.py": tests_for("f() == 6")})
+    run = await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert run.report.verdict == "verified"
+    assert (project / "app.py").read_text() == code.replace(slip, fix)
+
+
+async def test_a_module_that_only_the_test_imports_is_fixed(harness, project):
+    code = "def f(a, b):\n    import late\n    return late.less(a, b)\n"
+    late = "def less(a, b):\r\n\treturn a <= b\r\n"
+    tests = tests_for("f(1, 1) is False", "f(1, 1.5) is True", "f(2, 1) is False")
+    write(project, {"app.py": code, "late.py": late.encode(), "test_app.py": tests})
+    await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert (project / "late.py").read_bytes() == late.replace("<=", "<").encode()
+
+
+async def test_a_test_whose_id_changes_in_each_run_does_not_reject_the_fix(harness, shapes):
+    test = (
+        "import time, pytest\n@pytest.mark.parametrize('now', [time.time_ns()])\ndef test_clock(now): pass\n"
+    )
+    write(shapes, {"test_clock.py": test})
+    run = await harness.run(completing({}), "", fix=True, check=PYTEST, evidence_seconds=0)
+    assert kept(run) == ["`return self.width * self.height # in square metres`"]
+
+
+async def test_of_two_edits_that_pass_the_recent_line_wins_and_the_other_is_named(harness, project):
+    code = "def low(x):\n    return x - {}\ndef high(x):\n    return x + {}\n"
+    code += "def f(x):\n    return high(x) - low(x)\n"
+    write(project, {"app.py": code.format(1, 1), "test_app.py": tests_for("f(5) == 2", "f(7) == 2")})
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm Start"
+    subprocess.run(commit, shell=True, cwd=project, check=True)
+    write(project, {"app.py": code.format(1, 2)})
+    run = await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert (project / "app.py").read_text() == code.format(1, 1)
+    assert "Other changes also pass" in run.notices
+
+
+async def test_the_models_likelihood_chooses_among_edits_that_pass(harness, project):
+    write(project, {"app.py": "def f(x):\n    return x > 3\n", "test_app.py": tests_for("f(3)", "not f(2)")})
+    model = Opinionated({}, lambda code: 0 if "> 2" in code else -10)
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert kept(run) == ["`return x > 2`"]
+
+
+async def test_an_edit_that_only_suits_the_tests_is_not_applied(harness, project, monkeypatch):
+    monkeypatch.setattr(guided, "MAX_REQUESTS", 1)
+    code = "def f(x):\n    return x > 3\n"
+    write(project, {"app.py": code, "test_app.py": tests_for("f(3)")})
+    run = await harness.run(
+        Opinionated({}, lambda text: 0 if text.strip() == "return x > 3" else -40),
+        "",
+        fix=True,
+        check=UNITTEST,
+    )
+    assert run.report.verdict == "failed" and (project / "app.py").read_text() == code
+    assert any("only to suit the tests" in event.reason for event in run.of(events.RepairTried))
+
+
+async def test_the_model_sees_little_and_its_rewrite_is_cut_down(harness, project, model_alone):
+    code = '''\
+def total(prices, tax):
+    """Sum the prices.
+
+    A wall of text follows.
+    And it goes on.
+    """
+    # Start from nothing.
+    amount = 0
+    for price in prices:
+        amount += price  # in cents
+    return amount
+def bill(prices):
+    return total(prices, 7)
+'''
+    rewritten = "\n    result = 0\n    for p in prices:\n        result += p\n    result += 0\n"
+    rewritten += "    return result + tax\n"
+    write(project, {"app.py": code, "test_app.py": tests_for("bill([1, 2]) == 10")})
+    model = completing({"from nothing.": rewritten})
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert run.report.verdict == "verified"
+    assert (project / "app.py").read_text() == code.replace("return amount", "return amount + tax")
+    shown = model.requests[-1].messages[0].text + model.requests[-1].prefill
+    assert "total(prices=[1, 2], tax=7)" in shown
+    assert "wall of text" not in shown and "return amount" not in shown
+
+
+def hide_it_first(project):
+    """Rewrites `one` at first, and `base` only once that change is in the file."""
+
+    def step(request):
+        is_hidden = "def one(x):\n    return x" in (project / "app.py").read_text()
+        return (
+            "\n    return x\n" if request.prefill.endswith("base(x):" if is_hidden else "one(x):") else " ("
+        )
+
+    return step
+
+
+async def test_a_change_that_a_later_one_makes_needless_is_undone(harness, project, model_alone):
+    code = (
+        "def base(x):\n    return 0\ndef one(x):\n    return base(x)\ndef two(x):\n    return base(x) * 2\n"
+    )
+    write(project, {"app.py": code, "test_app.py": tests_for("one(3) == 3", "two(3) == 6")})
+    model = ScriptedModel(itertools.repeat(hide_it_first(project)), small=True)
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert kept(run) == ["`return x`", "`return x`", "undoing `return x`"]
+    assert (project / "app.py").read_text() == code.replace("return 0", "return x")
+
+
+async def test_a_hang_is_located_and_the_tests_behind_it_may_fail_at_first(harness, project, monkeypatch):
+    monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 0)
+    code = "def f(n):\n    while n > 0:\n        n += 1\n    return n\ndef g(a, b):\n    return a - b\n"
+    write(project, {"app.py": code, "test_app.py": tests_for("f(3) == 0", "g(2, 3) == 5")})
+    run = await harness.run(completing({}), "", fix=True, check=UNITTEST, check_timeout=2, evidence_seconds=0)
+    assert run.report.verdict == "verified" and kept(run) == ["`n -= 1`", "`return a + b`"]
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+async def test_javascript_is_followed_by_name_into_other_functions(harness, project, monkeypatch):
+    monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 0)
+    script = """\
+export const next = (n, step) => {
+  return n - step;
+};
+export class Counter {
+  twice(n, step) {
+    return next(next(n, step), step);
+  }
+}
+"""
+    test = """import assert from "node:assert"; import test from "node:test";
+import * as app from "./app.mjs";
+test("counts", () => {
+  assert.equal(new app.Counter().twice(1, 3), 7);
+});
+"""
+    write(project, {"app.mjs": script, "app.test.mjs": test})
+    await harness.run(completing({}), "", fix=True, check="node --test", evidence_seconds=0)
+    assert (project / "app.mjs").read_text() == script.replace("n - step", "n + step")
+
+
+async def test_rejected_candidates_leave_no_trace_and_the_loop_gets_the_suspect(harness, shapes, model_alone):
+    before = tree(shapes)
+    replies = {'rectangle."""': "\n        open('junk', 'w').close()\n        return 12\n"}
+    run = await harness.run(model := completing(replies), "", fix=True, check=PYTEST)
+    reasons = {event.reason for event in run.of(events.RepairTried)}
+    assert {"it breaks a test", "it was already tried", "it is not usable code"} <= reasons
+    assert not {"unused", "Box.__repr__"} & {event.function for event in run.of(events.RepairTried)}
+    assert tree(shapes) == before and run.report.reason == "gave_up"
+    assert "return self.width + self.height  # in square metres" in model.requests[-1].messages[0].text
+
+
+async def test_an_interrupt_while_the_whole_check_runs_undoes_the_candidate(harness, shapes):
+    sleep = marked_sleep()
+    check = f"{UNITTEST} && exec {sleep}"
+    before = tree(shapes)
+    async with jumar.Session(harness.options(completing({}), fix=True, check=check)) as session:
+        turn = asyncio.ensure_future(session.run())
+        while not running(sleep):
+            assert not turn.done()
+            await asyncio.sleep(0.02)
+        assert tree(shapes) != before
+        session.interrupt()
+        assert (await turn).reason == "interrupted"
+    assert tree(shapes) == before and not running(sleep)
+
+
+async def test_without_a_scratch_copy_the_model_repairs_through_the_whole_check(harness, shapes, monkeypatch):
+    monkeypatch.setattr("jumar.bootstrap.scratch_copy._MAX_FILES", 1)
+    model = completing({'rectangle."""': "\n        return self.width * self.height\n"})
+    run = await harness.run(model, "", fix=True, check=UNITTEST)
+    assert run.report.verdict == "verified" and "tries no single edits" in run.notices
