@@ -295,6 +295,8 @@ class RepairStarted(BaseEvent, frozen=True, tag="repair_started"):
     """Guided repair is about to change a file and run the check. A `RepairTried` gives the result."""
 
     path: str
+    digest: str
+    """The SHA-256 of the file's new content."""
 
 
 class RepairTried(BaseEvent, frozen=True, tag="repair_tried"):

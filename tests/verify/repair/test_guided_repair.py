@@ -11,6 +11,9 @@ import jumar
 from jumar import events
 from jumar.testing import ScriptedModel
 from jumar.verify.repair import guided
+from jumar.verify.repair.candidate import Candidate
+from jumar.verify.repair.shrink import shrink
+from jumar.verify.repair.source import SourceFile
 from support.repair import Opinionated, completing, tests_for
 from support.runs import PYTEST, UNITTEST, marked_sleep, running, tree, write
 
@@ -66,6 +69,7 @@ async def test_a_slip_is_fixed_with_no_model_and_one_run_of_the_whole_check(harn
     [
         ("SIX = 5\n\ndef f():\n    return SIX\n", "5", "6"),
         ("FIVE = 4\nSIX = FIVE - 1 + 2\n\ndef f():\n    return SIX if FIVE == 5 else 0\n", "= 4", "= 5"),
+        ("SIX = 5\n\ndef f(six=SIX):\n    return six if six == SIX else 0\n", "= 5", "= 6"),
         ("def f(half=2):\n    return half + half\n", "=2", "=3"),
         ("SIX = 6 // 0\n\ndef f():\n    return SIX\n", "// 0", "// 1"),
         ('"""Doc."""\ndef f():\n    return math.factorial(3)\n', '"""\n', '"""\nimport math\n'),
@@ -76,7 +80,15 @@ async def test_a_slip_is_fixed_with_no_model_and_one_run_of_the_whole_check(harn
             "g() + g()",
         ),
     ],
-    ids=["a constant", "read on import", "a default", "no load", "an import", "a wrapper"],
+    ids=[
+        "a constant",
+        "read on import",
+        "copied to a default",
+        "a default",
+        "no load",
+        "an import",
+        "a wrapper",
+    ],
 )
 async def test_a_bug_outside_a_plain_function_is_fixed(harness, project, code, slip, fix):
     write(project, {"app.py": code, "test_app.py": tests_for("f() == 6")})
@@ -243,6 +255,39 @@ async def test_an_interrupt_while_the_whole_check_runs_undoes_the_candidate(harn
         session.interrupt()
         assert (await turn).reason == "interrupted"
     assert tree(shapes) == before and not running(sleep)
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_resume_after_a_kill_reverts_the_candidate_and_nothing_else(
+    harness, shapes, tmp_path, is_edited
+):
+    first = await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
+    # What a kill during the candidate's check leaves: its file, and a journal that ends with the write.
+    journal = next(tmp_path.glob("state/sessions/*/journal.jsonl"))
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text(
+        "".join(lines[: 1 + next(n for n, line in enumerate(lines) if "files_changed" in line)])
+    )
+    mine = {"mine.py": "print('mine')\n"}
+    if is_edited:
+        mine["app.py"] = (shapes / "app.py").read_text() + "MINE = 1\n"
+    write(shapes, mine)
+    run = await harness.run(completing({}), "", fix=True, resume=first.report.session_id, evidence_seconds=0)
+    assert run.report.verdict == "verified" and all(
+        (shapes / path).read_text() == mine[path] for path in mine
+    )
+    cut_off = [event for event in run.of(events.RepairTried) if "cut off" in event.reason]
+    assert [event.kept for event in cut_off] == [is_edited]
+
+
+async def test_floor_division_is_not_taken_for_a_comment():
+    source = SourceFile.parse("a.py", b"def f(n):\n    return n // 3  # whole ones\n")
+    candidate = Candidate.of_rows(source, range(1, 2), ["    return (n + 1) // 2"])
+
+    async def passes(smaller):
+        return b"// 2" in smaller.content
+
+    assert (await shrink(candidate, passes)).new_text == "    return (n + 1) // 2  # whole ones\n"
 
 
 async def test_without_a_scratch_copy_the_model_repairs_through_the_whole_check(harness, shapes, monkeypatch):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from jumar.agent.runner import AgentRunner
 from jumar.core.budget import LimitReached, StopResult
 from jumar.core.events import CheckRan, Event, Reminded
-from jumar.core.journal_queries import last_turn
 from jumar.core.types.checks import CheckRun
 from jumar.util.errors import UsageError
 from jumar.verify.evaluator import Evaluator
@@ -96,7 +95,7 @@ class Baseline:
         if self._options.fix:
             from jumar.verify.repair.apply import revert_interrupted_repair
 
-            await revert_interrupted_repair(self._guard, last_turn(log.branch()))
+            await revert_interrupted_repair(self._guard, log)
         await self._evaluator.restore_baseline(ran, log.events[ran.id :])
         self._require_targets(ran.run)
 

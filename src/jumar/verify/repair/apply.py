@@ -1,11 +1,11 @@
 """Writes a candidate into the workspace, runs the whole check, and keeps it only if fewer tests fail."""
 
 import contextlib
-from collections.abc import Sequence
+import hashlib
 
-from jumar.core.events import Event, RepairStarted, RepairTried
-from jumar.core.journal_queries import snapshot_before
-from jumar.core.protocols.snapshots import changed_paths
+from jumar.core.events import RepairStarted, RepairTried
+from jumar.core.journal_queries import last_turn, snapshot_before
+from jumar.core.log import EventLog
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.errors import ToolError
 from jumar.verify.evaluator import Evaluator
@@ -31,7 +31,7 @@ class Applier:
             return "the file has no snapshot, so a change could not be undone"
         if original != old:
             return "someone else changed the file meanwhile"
-        check.log.record(RepairStarted(path))
+        check.log.record(RepairStarted(path, hashlib.sha256(new).hexdigest()))
         file = workspace.resolve(path)
         guard.claim()
         rejection: str | None = "interrupted"
@@ -85,15 +85,25 @@ def _rejection_reason(before: CheckRun, after: CheckRun, *, must_gain: bool) -> 
     return None if has_gained or not must_gain else "the same tests fail"
 
 
-async def revert_interrupted_repair(guard: ProtectionGuard, turn: Sequence[Event]) -> None:
-    """Revert the candidate that was being checked when a turn was killed, if there was one."""
-    since: list[Event] = []
-    for event in reversed(turn):
-        if isinstance(event, RepairTried):
-            return
-        if isinstance(event, RepairStarted):
-            now = await guard.current_snapshot()
-            before = snapshot_before(reversed(since), now)
-            await guard.undo_trial(before, now, set(changed_paths(before, now)))
-            return
-        since.append(event)
+async def revert_interrupted_repair(guard: ProtectionGuard, log: EventLog) -> None:
+    """Revert the candidate that was being checked when a turn was killed, unless it was edited since."""
+    turn = last_turn(log.branch())
+    last = next((event for event in reversed(turn) if isinstance(event, RepairStarted | RepairTried)), None)
+    if not isinstance(last, RepairStarted):
+        return
+    now = await guard.current_snapshot()
+    before = snapshot_before([event for event in turn if event.id > last.id], now)
+    original, content = (guard.snapshots.content(files.get(last.path)) for files in (before, now))
+    if original is None or content is None or content == original:
+        return
+    is_the_candidate = hashlib.sha256(content).hexdigest() == last.digest
+    if is_the_candidate:
+        guard.claim()
+        guard.workspace.write(guard.workspace.resolve(last.path), original)
+        await guard.current_snapshot()
+    reason = (
+        "its check was cut off"
+        if is_the_candidate
+        else "its check was cut off, and the file has been edited since"
+    )
+    log.record(RepairTried(last.path, last.path, not is_the_candidate, reason, "a change"))

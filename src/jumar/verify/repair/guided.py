@@ -101,6 +101,9 @@ class GuidedRepair:
         """Alternate between the search and the model until a change is kept, and return whether one was."""
         try:
             return await self._fix(await self.find_suspects())
+        except OSError as error:  # as when an altered version of the code deletes its surroundings
+            self._log.record(Notice(f"Guided repair cannot go on in its scratch copy: {error}"))
+            return False
         finally:
             await self.aclose()
 
@@ -110,15 +113,17 @@ class GuidedRepair:
         chooser = Chooser(located)
         findings: list[Finding] = []
         search_seconds, in_doubt_since = FIRST_SEARCH_SECONDS, math.inf
+        is_searching = False
         while True:
             may_ask = proposals.has_more and proposals.requests < MAX_REQUESTS
             started = time.monotonic()
-            if not search.is_exhausted and search_seconds >= _MIN_SEARCH_SECONDS:
-                findings += await self._search(search, search_seconds)
-                # After a doubtful finding, the model's opinion is worth more than further edits.
-                search_seconds = min(
-                    search_seconds - (time.monotonic() - started), 0 if findings and may_ask else math.inf
-                )
+            # While a doubtful finding waits, the two take short turns.
+            is_the_models_turn = is_searching and bool(findings) and may_ask
+            may_search = not search.is_exhausted and search_seconds >= _MIN_SEARCH_SECONDS
+            is_searching = may_search and not is_the_models_turn
+            if is_searching:
+                findings += await self._search(search, _MIN_SEARCH_SECONDS if findings else search_seconds)
+                search_seconds -= time.monotonic() - started
             elif may_ask:
                 findings += await proposals.ask(self._model)
                 search_seconds += SEARCH_SHARE * (time.monotonic() - started)

@@ -8,12 +8,13 @@ from jumar.core.events import RepairTried
 from jumar.core.types.progress import Working
 from jumar.verify.repair.candidate import Candidate
 from jumar.verify.repair.locate import Located
+from jumar.verify.repair.outcome import Outcome
 from jumar.verify.repair.rewrites import Rewrite, candidates_from, plan_rewrites, rewrite_request
 from jumar.verify.repair.search import EditSearch, Finding, trial_of
 from jumar.verify.repair.shrink import shrink, size_of
 from jumar.verify.repair.source import CodeUnit
 from jumar.verify.repair.suspects import Suspect
-from jumar.verify.repair.testbed import Outcome, Testbed
+from jumar.verify.repair.testbed import Testbed
 
 _SECONDS_PER_REPLY = 5
 _MAX_SHRUNK = 3

@@ -12,9 +12,9 @@ from jumar.verify.repair.candidate import Candidate
 from jumar.verify.repair.edits import edits_of
 from jumar.verify.repair.edits.scope import Scope, Vocabulary
 from jumar.verify.repair.locate import Located
+from jumar.verify.repair.outcome import Outcome, Trial
 from jumar.verify.repair.source import SourceFile
 from jumar.verify.repair.suspects import Suspect
-from jumar.verify.repair.testbed import Outcome, Trial
 
 _BATCH = 60
 _SLOW_COST = 8

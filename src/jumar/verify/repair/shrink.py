@@ -9,7 +9,8 @@ from jumar.verify.repair.candidate import Candidate
 
 _MAX_TRIALS = 40
 _ALIKE = 0.6
-_COMMENT = re.compile(rb"""\s+(?:#|//)\s[^"'\r\n]*""")
+# Two spaces tell a comment from Python's `//`. In JavaScript, a `;` or a bracket does too.
+_COMMENT = re.compile(rb"""(?:\s+#|(?:\s\s+|(?<=[;{])\s)//)\s[^"'\r\n]*""")
 _NAME = re.compile(rb"(?<![\w.\"'])[A-Za-z_]\w*")
 
 _Piece = tuple[Sequence[bytes], Sequence[bytes]]
@@ -18,7 +19,7 @@ _Piece = tuple[Sequence[bytes], Sequence[bytes]]
 
 async def shrink(candidate: Candidate, passes: Callable[[Candidate], Awaitable[bool]]) -> Candidate:
     """Put back each run of old lines that the tests do not need changed, the longest runs first."""
-    renamed = _with_the_old_names(candidate)
+    original, renamed = candidate, _with_the_old_names(candidate)
     if renamed != candidate and await passes(renamed):
         candidate = renamed
     pieces = _pieces(candidate)
@@ -35,7 +36,8 @@ async def shrink(candidate: Candidate, passes: Callable[[Candidate], Awaitable[b
             trials += is_code
             if not is_code or await passes(_joined(candidate, smaller)):
                 pieces = smaller
-    return _joined(candidate, pieces)
+    least = _joined(candidate, pieces)
+    return least if least == original or (not least.is_empty and await passes(least)) else original
 
 
 def size_of(candidate: Candidate) -> float:

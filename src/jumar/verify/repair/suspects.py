@@ -4,10 +4,12 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
 from jumar.core.types.checks import CheckRun, TestResult
+from jumar.verify.evidence import syntax
 from jumar.verify.evidence.selection import subject_of
 from jumar.verify.repair.screen import Call, Trace
 from jumar.verify.repair.source import CodeUnit, SourceFile, Statement
@@ -130,10 +132,23 @@ class SuspectRanking:
         return found
 
     def _is_read_on_import(self, constant: CodeUnit) -> bool:
-        name = re.compile(rf"\b{re.escape(constant.short_name)}\b")
-        others = [unit for unit in constant.source.units if unit is not constant]
-        heads = [constant.source.text(unit.rows) for unit in others if not unit.is_function]
-        return any(map(name.search, [*heads, *(statement.text for statement in self._on_import)]))
+        """Whether its value may have been copied: into a default, another constant, or a class's fields."""
+        owner = syntax.enclosing(constant.node, ["class_definition"])
+        if owner and (
+            owner.child_by_field_name("superclasses") or ":" in syntax.text(constant.node).partition("=")[0]
+        ):
+            return True
+        return self._words_on_import[constant.short_name] > 1
+
+    @cached_property
+    def _words_on_import(self) -> Counter[str]:
+        """For each name, how many lines that ran on import have it, apart from the imports themselves."""
+        words: Counter[str] = Counter()
+        for path, row in self._coverage.on_import:
+            source = self._sources.file(path)
+            if source and row < len(source.lines) and not source.lines[row].startswith(("from ", "import ")):
+                words.update(words_in(source.lines[row]))
+        return words
 
     def _in_functions(self, lines: Iterable[Line]) -> set[Statement]:
         statements = filter(None, map(self._sources.statement_at, lines))

@@ -1,58 +1,26 @@
 """Tries candidates on the failing tests and a few near ones, in a scratch copy of the project."""
 
-import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.errors import JumarError
-from jumar.verify.evidence.selection import short_name, subject_of
 from jumar.verify.evidence.trials import TrialRunner
-from jumar.verify.repair.candidate import Candidate
+from jumar.verify.repair.near_tests import MAX_NEAR, near_tests, varied
+from jumar.verify.repair.outcome import Outcome, Trial, effect_of
 from jumar.verify.repair.screen import Job, JobResult, Screen, Trace, patch_for
 from jumar.verify.repair.source import CodeUnit, Statement
 from jumar.verify.repair.source_index import Line
 
 _MAX_FAILING = 24
 _MAX_TRACED_FAILING = 6
-_MAX_NEAR = 300
 _MAX_GUARDS = 80
 _TESTS_PER_TRACE = 25
 _TRACE_SECONDS = 1.5
 _MIN_TEST_SECONDS = 0.3
-_VARYING = re.compile(r"0x[0-9a-f]+|/tmp\S*|pytest-\d+")
-
-
-Effect = Literal["passes", "further", "other", "same", "crash"]
-"""What became of a candidate's own test: it may fail later, with other values, or with another error."""
-
-
-class Trial(Struct, frozen=True):
-    """A candidate, and the failing test that it must fix to be worth more tests."""
-
-    candidate: Candidate
-    test: TestResult
-    is_fast: bool
-    """Whether it can take effect in a process that has loaded the old code."""
-
-
-class Outcome(Struct, frozen=True):
-    """What the tests made of a candidate."""
-
-    fixed: frozenset[str] = frozenset()
-    is_complete: bool = False
-    """No test that was tried still fails."""
-    broke: str = ""
-    """A passing test that it makes fail."""
-    effect: Effect = "crash"
-
-    @property
-    def helps(self) -> bool:
-        return bool(self.fixed) and not self.broke
 
 
 class Coverage(Struct):
@@ -73,8 +41,8 @@ class Testbed:
     def __init__(self, trials: TrialRunner, run: CheckRun, failing: Sequence[TestResult]) -> None:
         trials.full_run = run
         self._trials, self._run = trials, run
-        self._failing = _varied(failing)[:_MAX_FAILING]
-        self._near = _near_tests(run, self._failing)[:_MAX_NEAR]
+        self._failing = varied(failing)[:_MAX_FAILING]
+        self._near = near_tests(run, self._failing)
         self._screen: Screen | None = None
         self._failures: dict[str, str] = {}
         """How each failing test fails in the screen, if it does."""
@@ -158,8 +126,8 @@ class Testbed:
     ) -> bool:
         """Whether these tests pass with other versions of some files."""
         await self._trials.add_files(originals)
-        run = await self._trials.run(versions, tests[:_MAX_NEAR], self._limit)
-        return all(_passes(test, run) for test in tests[:_MAX_NEAR])
+        run = await self._trials.run(versions, tests[:MAX_NEAR], self._limit)
+        return all(_passes(test, run) for test in tests[:MAX_NEAR])
 
     async def _start_screen(self) -> None:
         if self._screen:
@@ -234,7 +202,7 @@ class Testbed:
         if problem or trial.test.id not in result:
             return await self._run_slowly(trial)
         if failure := result[trial.test.id].failure:
-            return Outcome(effect=_effect(self._failures[trial.test.id], failure))
+            return Outcome(effect=effect_of(self._failures[trial.test.id], failure))
         if not trial.candidate.is_sound:
             return Outcome(effect="passes")
         # Alone, since two runs of a test may use the same file or port.
@@ -269,15 +237,14 @@ class Testbed:
         run = await self._trials.run(versions, [trial.test], self._limit)
         if not _passes(trial.test, run):
             now = next((test.message for test in run.tests if test.id == trial.test.id), "")
-            return Outcome(effect=_effect(trial.test.message, now))
+            return Outcome(effect=effect_of(trial.test.message, now))
         guards = self._guards_for(candidate.unit)
         if self._trials.can_select(self._failing) and (guards or len(self._failing) > 1):
             run = await self._trials.run(versions, [*self._failing, *guards], self._limit)
         fixed = frozenset(test.id for test in self._failing if _passes(test, run))
         passed_before = set(self._run.ids("passed"))
         broke = next((name for name in run.ids("failed") if name in passed_before), "")
-        is_complete = len(fixed) == len(self._failing)
-        return Outcome(fixed, is_complete, broke, "passes")
+        return Outcome(fixed, len(fixed) == len(self._failing), broke, "passes")
 
 
 def _passes(test: TestResult, run: CheckRun) -> bool:
@@ -286,37 +253,5 @@ def _passes(test: TestResult, run: CheckRun) -> bool:
     return test.id in run.ids("passed")
 
 
-def _effect(before: str, after: str) -> Effect:
-    """Compare two failures. One from the screen begins with the test's line, in brackets."""
-    before, after = _VARYING.sub("", before), _VARYING.sub("", after)
-    if before == after:
-        return "same"
-    lines = [int(match[1]) for failure in (before, after) if (match := re.match(r"\[(\d+)", failure))]
-    if len(lines) == 2 and lines[1] > lines[0]:
-        return "further"
-    return "other" if before.partition(":")[0] == after.partition(":")[0] else "crash"
-
-
 def _lines_of(trace: Trace | None) -> set[Line]:
     return {(path, number - 1) for path, number, *_ in trace.lines} if trace else set()
-
-
-def _varied(tests: Sequence[TestResult]) -> list[TestResult]:
-    """Put one case of each test function first, since they say more than many cases of one."""
-    first = {(test.file, short_name(test)): test for test in reversed(tests)}
-    chosen = set(first.values())
-    return sorted(tests, key=lambda test: test not in chosen)
-
-
-def _near_tests(run: CheckRun, failing: Sequence[TestResult]) -> list[TestResult]:
-    """Return the passing tests in the same files, or in files of a like name, the nearest first."""
-    wanted = set(failing)
-    places = [index for index, test in enumerate(run.tests) if test in wanted]
-    subjects = {subject_of(test.file) for test in failing}
-    is_small = len(run.tests) <= _MAX_NEAR
-    near = [
-        (min(abs(index - place) for place in places), index)
-        for index, test in enumerate(run.tests)
-        if test.status == "passed" and test.file and (is_small or subject_of(test.file) in subjects)
-    ]
-    return _varied([run.tests[index] for _, index in sorted(near)])

@@ -62,7 +62,7 @@ function noteText(event) {
     case "remembered":
       return `Remembered: ${event.saved.map((fact) => fact.text).join(" ")}`;
     case "repair_tried":
-      return `Rewrote ${event.function} in ${event.path}, and ${event.kept ? "kept" : "undid"} it. ${event.reason}`;
+      return `${event.kept ? "Kept" : "Rejected"} ${event.change || "a rewrite"} in ${event.function}: ${event.reason}`;
     case "rewound":
       return `${capitalize(event.kind)} to event ${event.checkpoint}.`;
     case "hook_ran":
