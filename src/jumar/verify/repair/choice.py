@@ -42,6 +42,8 @@ class Chooser:
 
     async def rank(self, findings: Sequence[Finding], model: MeteredModel) -> list[Ranked]:
         """Return the plausible findings, the best first. Scoring takes seconds, so only a few get a score."""
+        if len(findings) == 1 and findings[0].is_the_models:  # it would only be asked about its own code
+            return [Ranked(findings[0], 0, is_sure=True, is_plausible=True)]
         likeliest = sorted(
             findings, key=lambda each: (not each.is_the_models, -each.suspect.score * each.weight)
         )
