@@ -34,6 +34,7 @@ def versions(path, code, error=""):
         ("if name.isdigit(): pass", "if name is not None and name.isdigit(): pass", ""),
         ("return re.match(r'\\d+', name)", "return re.match(r'\\d+$', name)", ""),
         ("return '_'.join(items)", "return '-'.join(items)", "assert 'a_b' == 'a-b'"),
+        ("return a or \\\n        b", "return a and \\\n        b", ""),
         ("name.strip()", "name = name.strip()", ""),
         (
             "try: g()\n    except KeyError: pass",

@@ -48,7 +48,7 @@ def model_alone(monkeypatch):
 
 @pytest.fixture
 def shapes(project):
-    write(project, {"app.py": SHAPES, "test_app.py": SHAPE_TESTS})
+    write(project, {"app.py": SHAPES, "empty.py": "", "test_app.py": f"import empty\n{SHAPE_TESTS}"})
     return project
 
 

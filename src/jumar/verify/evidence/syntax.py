@@ -174,4 +174,4 @@ def _is_inert(node: Node) -> bool:
             return True
         # A docstring, or "use strict".
         return node.named_child_count == 1 and node.named_children[0].type == "string"
-    return node.type == "comment" or (node.is_named and node.type in _TYPES)
+    return node.type in ("comment", "line_continuation") or (node.is_named and node.type in _TYPES)

@@ -65,9 +65,9 @@ class Tracer:
         return self._until_formatted
 
     def _on_line(self, frame: FrameType, event: str, _: object) -> Any:
-        if event == "line":
+        if event == "line" and frame.f_lineno:  # an empty module has a line 0
             test_line = self._test_frame.f_lineno or 0 if self._test_frame else 0
-            facts = self._lines.setdefault((frame.f_code.co_filename, frame.f_lineno or 0), [0, test_line, 0])
+            facts = self._lines.setdefault((frame.f_code.co_filename, frame.f_lineno), [0, test_line, 0])
             facts[0] += 1
             facts[2] = test_line
             self._events += 1
