@@ -31,6 +31,7 @@ class Ranked(Struct, frozen=True):
     is_sure: bool
     is_plausible: bool
     """If not, it only suits the tests: few of them run it, and nobody would write it."""
+    is_well_tested: bool = False
 
 
 class Chooser:
@@ -69,10 +70,11 @@ class Chooser:
             support = len(finding.outcome.fixed) + self._testbed.passing_through(finding.suspect.statement)
         # The more tests run the code, the less likely it is that a wrong change passes them all.
         trust = score + math.log(min(support, _MAX_SUPPORT))
-        is_sure = trust >= (_SURE_WITHOUT_A_MODEL if gain is None else _SURE) or (
-            finding.is_the_models and gain is None
-        )
-        return Ranked(finding, score + math.log(finding.suspect.score), is_sure, trust >= _PLAUSIBLE)
+        is_sure = trust >= _SURE
+        if gain is None:
+            is_sure = finding.is_the_models or trust >= _SURE_WITHOUT_A_MODEL
+        score += math.log(finding.suspect.score)
+        return Ranked(finding, score, is_sure, trust >= _PLAUSIBLE, is_well_tested=support >= _MAX_SUPPORT)
 
 
 async def _gain(candidate: Candidate, model: MeteredModel) -> float | None:

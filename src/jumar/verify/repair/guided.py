@@ -25,7 +25,7 @@ from jumar.verify.repair.source import CodeUnit
 from jumar.verify.repair.suspects import Suspect, failing_tests
 
 FIRST_SEARCH_SECONDS = 25.0
-SEARCH_SHARE = 0.5
+SEARCH_SHARE = 1.0
 """After its first pass, the search gets this much of the time that the model has had."""
 MAX_REQUESTS = 40
 """So many requests in a row may fail before the repair gives up."""
@@ -148,7 +148,7 @@ class GuidedRepair:
     ) -> bool:
         """Check the findings, the best first, until one is kept. Those that fail leave the list.
 
-        Unless `takes_any` is set, a doubtful one waits, since a better one may yet be found.
+        Unless `takes_any` is set, a doubtful one that few tests run waits for a better one.
         """
         while findings:
             most = max(len(finding.outcome.fixed) for finding in findings)
@@ -159,7 +159,8 @@ class GuidedRepair:
                 self._reject_implausible(findings, most)
                 continue
             best = ranked[0].finding
-            if not (ranked[0].is_sure or takes_any):
+            is_proven_enough = ranked[0].is_well_tested and best.outcome.is_complete
+            if not (ranked[0].is_sure or is_proven_enough or takes_any):
                 return False
             if await self._apply(best):
                 self._mention_rivals(ranked)
