@@ -78,7 +78,8 @@ async def test_the_loop_gets_no_guided_repair_but_the_same_protection(harness, p
     model = ScriptedModel(itertools.repeat(step), small=True)
     ways = [parse_configuration(way, harness.options(model)) for way in ("guided", "loop")]
     guided, loop = (await Evaluation(read_tasks(project / "suite").tasks, ways, project / "out").run()).scores
-    assert (guided.solved, guided.calls, loop.solved, loop.calls) == (1, 1, 0, 2)
+    assert (guided.solved, loop.solved, loop.calls) == (1, 0, 2)
+    assert sum(bool(request.tools) for request in model.requests) == 2
     assert "Put back: test_app.py" in model.requests[-1].messages[-1].parts[0].text
 
 

@@ -40,6 +40,18 @@ def unused():
 SHAPE_TESTS = tests_for("Box(3, 4).area() == 12", "Box(2, 2).area() == 4", "Box(5, 1).width == 5")
 
 
+@pytest.fixture(autouse=True)
+def first_edit_wins(monkeypatch):
+    """Stop at the first edit that passes, so that no result depends on the machine's speed."""
+    monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 0)
+    monkeypatch.setattr(guided, "MAX_REQUESTS", 12)
+
+
+@pytest.fixture
+def all_rivals(first_edit_wins, monkeypatch):
+    monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 60)
+
+
 @pytest.fixture
 def model_alone(monkeypatch):
     monkeypatch.setattr(guided, "FIRST_SEARCH_SECONDS", 0)
@@ -115,7 +127,9 @@ async def test_a_test_whose_id_changes_in_each_run_does_not_reject_the_fix(harne
     assert kept(run) == ["`return self.width * self.height # in square metres`"]
 
 
-async def test_of_two_edits_that_pass_the_recent_line_wins_and_the_other_is_named(harness, project):
+async def test_of_two_edits_that_pass_the_recent_line_wins_and_the_other_is_named(
+    harness, project, all_rivals
+):
     code = "def low(x):\n    return x - {}\ndef high(x):\n    return x + {}\n"
     code += "def f(x):\n    return high(x) - low(x)\n"
     write(project, {"app.py": code.format(1, 1), "test_app.py": tests_for("f(5) == 2", "f(7) == 2")})
@@ -127,7 +141,7 @@ async def test_of_two_edits_that_pass_the_recent_line_wins_and_the_other_is_name
     assert "Other changes also pass" in run.notices
 
 
-async def test_the_models_likelihood_chooses_among_edits_that_pass(harness, project):
+async def test_the_models_likelihood_chooses_among_edits_that_pass(harness, project, all_rivals):
     write(project, {"app.py": "def f(x):\n    return x > 3\n", "test_app.py": tests_for("f(3)", "not f(2)")})
     model = Opinionated({}, lambda code: 0 if "> 2" in code else -10)
     run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
@@ -199,8 +213,8 @@ async def test_a_change_that_a_later_one_makes_needless_is_undone(harness, proje
     assert (project / "app.py").read_text() == code.replace("return 0", "return x")
 
 
-async def test_a_hang_is_located_and_the_tests_behind_it_may_fail_at_first(harness, project, monkeypatch):
-    monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 0)
+@pytest.mark.extended
+async def test_a_hang_is_located_and_the_tests_behind_it_may_fail_at_first(harness, project):
     code = "def f(n):\n    while n > 0:\n        n += 1\n    return n\ndef g(a, b):\n    return a - b\n"
     write(project, {"app.py": code, "test_app.py": tests_for("f(3) == 0", "g(2, 3) == 5")})
     run = await harness.run(completing({}), "", fix=True, check=UNITTEST, check_timeout=2, evidence_seconds=0)
@@ -208,8 +222,7 @@ async def test_a_hang_is_located_and_the_tests_behind_it_may_fail_at_first(harne
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
-async def test_javascript_is_followed_by_name_into_other_functions(harness, project, monkeypatch):
-    monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 0)
+async def test_javascript_is_followed_by_name_into_other_functions(harness, project):
     script = """\
 export const next = (n, step) => {
   return n - step;
