@@ -153,7 +153,7 @@ def truncate_diff(diff: str, max_chars: int) -> str:
     return f"{kept}{DIFF_TRUNCATED}\n"
 
 
-def common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
+def common_prefix_length(old: Sequence[object], new: Sequence[object]) -> int:
     differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(differing, min(len(old), len(new)))
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from jumar.core.types.messages import Usage
 from jumar.core.types.progress import Emit
 from jumar.models.local.engine import LocalEngine
+from jumar.util.diff import common_prefix_length
 
 _CERTAIN = 1_000  # a bias that no other token can beat
 
 
 async def score(engine: LocalEngine, texts: Sequence[list[int]], emit: Emit) -> tuple[list[float], Usage]:
     """The log-probability of each list of tokens, from the first token that they do not all share."""
-    start = min(_shared_length(texts[0], tokens) for tokens in texts)
+    start = min(common_prefix_length(texts[0], tokens) for tokens in texts)
     scores = [0.0] * len(texts)
     prompt_usage: Usage | None = None
     dictated = 0
@@ -20,7 +21,7 @@ async def score(engine: LocalEngine, texts: Sequence[list[int]], emit: Emit) -> 
     # In sorted order, each shares the most with the one before it, which is scored and in the cache.
     for number in sorted(range(len(texts)), key=texts.__getitem__):
         tokens = texts[number]
-        known = _shared_length(previous, tokens)
+        known = common_prefix_length(previous, tokens)
         del logprobs[known - start :]
         for at in range(known, len(tokens)):
             logprob, usage = await _dictate(engine, tokens[:at], tokens[at], _ignore if dictated else emit)
@@ -30,11 +31,6 @@ async def score(engine: LocalEngine, texts: Sequence[list[int]], emit: Emit) -> 
         scores[number] = sum(logprobs)
         previous = tokens
     return scores, (prompt_usage or Usage()) + Usage(output=dictated)
-
-
-def _shared_length(first: list[int], second: list[int]) -> int:
-    different = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(different, min(len(first), len(second)))
 
 
 async def _dictate(engine: LocalEngine, prompt: list[int], token: int, emit: Emit) -> tuple[float, Usage]:

@@ -118,8 +118,8 @@ class GuidedTeam:
             self._evaluator.check = check
 
     async def _explore(self) -> StopResult:
-        units = (each.statement.unit for each in (await self._repair.find_suspects()).suspects)
-        places = list(dict.fromkeys(f"{unit.name} in {unit.source.path}" for unit in units))
+        located = await self._repair.find_suspects()
+        places = list(dict.fromkeys(each.statement.unit.place for each in located.suspects))
         reached = join_truncated(places, 4) or "no function that may be rewritten"
         return StopResult("done", f"The failing tests reach {reached}.")
 

@@ -19,6 +19,8 @@ _NATS_PER_CHAR = 0.25
 """What any further character of code costs. Without it, the model would always favour a deletion."""
 _DEAD_CODE_PENALTY = 2
 _MAX_SUPPORT = 12
+"""A change that this many tests run counts as well tested. More do not raise its score."""
+# The lowest scores, after adding the tests' support, at which a change is kept at once, or kept at all.
 _SURE, _PLAUSIBLE = -2.0, -7.0
 _SURE_WITHOUT_A_MODEL = 0.0
 
@@ -29,6 +31,7 @@ class Ranked(Struct, frozen=True):
     finding: Finding
     score: float
     is_sure: bool
+    """It is likely enough to keep without looking for a better one."""
     is_plausible: bool
     """If not, it only suits the tests: few of them run it, and nobody would write it."""
     is_well_tested: bool = False

@@ -49,7 +49,7 @@ class GuidedRepair:
 
     @property
     def rewritten(self) -> list[str]:
-        return [_place(finding.suspect.statement.unit) for finding in self._kept]
+        return [finding.suspect.statement.unit.place for finding in self._kept]
 
     @property
     def failing(self) -> list[str]:
@@ -159,8 +159,8 @@ class GuidedRepair:
                 self._reject_implausible(findings, most)
                 continue
             best = ranked[0].finding
-            is_proven_enough = ranked[0].is_well_tested and best.outcome.is_complete
-            if not (ranked[0].is_sure or is_proven_enough or takes_any):
+            is_well_tested = ranked[0].is_well_tested and best.outcome.is_complete
+            if not (ranked[0].is_sure or is_well_tested or takes_any):
                 return False
             if await self._apply(best):
                 self._mention_rivals(ranked)
@@ -228,10 +228,6 @@ class GuidedRepair:
                 if not rejection:
                     files[path] = undone
                     self._kept.remove(earlier)
-
-
-def _place(unit: CodeUnit) -> str:
-    return f"{unit.name} in {unit.source.path}"
 
 
 def _quote_with_place(candidate: Candidate) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Collection
 
 from jumar.core.budget import MeteredModel
 from jumar.core.events import RepairTried
@@ -21,7 +22,7 @@ _MAX_SHRUNK = 3
 _UNIT_DECAY = 0.85
 """Each failed request makes it a little less likely that the bug is in that function."""
 _WEIGHT = 0.5
-"""Of a one-line rewrite, beside the search's edits."""
+"""The weight of a one-line rewrite, on the scale of the search's edits."""
 
 
 class ModelProposals:
@@ -71,16 +72,13 @@ class ModelProposals:
             reason = ""
         else:
             findings, reason = await self._try(self._testbed, rewrite.suspect, new, votes)
-        if not findings:
-            if not new:
-                reason = (
-                    "it was already tried"
-                    if any(not each.is_empty for each in votes)
-                    else "it is the old code"
-                )
-            reason = reason if votes else "it is not usable code"
-            change = new[0].quote() if new else "the model's reply"
-            model.log.record(RepairTried(unit.source.path, unit.name, False, reason, change))
+        if not new:
+            tried = RepairTried(
+                unit.source.path, unit.name, False, _why_nothing_new(votes), "the model's reply"
+            )
+            model.log.record(tried)
+        elif not findings:
+            model.log.record(RepairTried(unit.source.path, unit.name, False, reason, new[0].quote()))
         return findings
 
     def _priority(self, rewrite: Rewrite) -> float:
@@ -112,3 +110,9 @@ class ModelProposals:
             findings.setdefault(least, Finding(suspect, least, outcome, weight, is_the_models=True))
         broke = bool(outcomes) and bool(outcomes[0].broke)
         return list(findings.values()), "it breaks a test" if broke else "the same tests fail"
+
+
+def _why_nothing_new(candidates: Collection[Candidate]) -> str:
+    if not candidates:
+        return "it is not usable code"
+    return "it is the old code" if all(each.is_empty for each in candidates) else "it was already tried"

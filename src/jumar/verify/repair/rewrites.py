@@ -40,7 +40,7 @@ class Rewrite(Struct):
 
     @property
     def samples(self) -> int:
-        """Writing is slow, and a small model's first few guesses are mostly the same."""
+        """How many replies to ask for. Writing is slow, and the first few are mostly the same."""
         return (2 if self.kind == "line" else 1) + min(self.attempts, 2)
 
 
@@ -67,7 +67,7 @@ def plan_rewrites(suspects: Iterable[Suspect]) -> list[Rewrite]:
             # The search has tried the small changes, so a short function is best written anew.
             weight = 1 if len(_body_rows(unit)) <= _SHORT_BODY_LINES else 0.5
             rewrites += [Rewrite(suspect, "body", weight), Rewrite(suspect, "review", 0.65 * weight)]
-        if unit not in seen and "NameError: name " in suspect.test.message and not seen:
+        if not seen and "NameError: name " in suspect.test.message:
             rewrites.append(Rewrite(suspect, "import", 2))
         seen.add(unit)
     return rewrites
@@ -77,8 +77,9 @@ def rewrite_request(sources: SourceIndex, rewrite: Rewrite) -> Request:
     suspect, unit = rewrite.suspect, rewrite.suspect.statement.unit
     source, body = unit.source, _body_rows(unit)
     margin = indent_of(source.lines[unit.rows.start])
-    ends = ("```", "\n\n\n", f"\n{margin}def ", "\nclass ") if source.is_python else ("```", f"\n{margin}}}")
-    stop: tuple[str, ...] = ends
+    stop: tuple[str, ...] = ("```", f"\n{margin}}}")
+    if source.is_python:
+        stop = ("```", "\n\n\n", f"\n{margin}def ", "\nclass ")
     room = 24 + len(suspect.statement.text) // 3
     if rewrite.kind == "import":
         request, stop = review_request(sources, suspect, "the missing import", ""), ("```", "\n\n")
@@ -94,8 +95,10 @@ def rewrite_request(sources: SourceIndex, rewrite: Rewrite) -> Request:
         room = 70 + len(source.text(body)) // 3
     else:
         request = request_for(sources, suspect, suspect.statement.rows.start, rewrite.start)
-        stop = ("\n",) if rewrite.kind == "line" else ends
-        room += 20 if rewrite.kind == "block" else 0
+        if rewrite.kind == "line":
+            stop = ("\n",)
+        else:
+            room += 20
     return replace(request, max_output_tokens=room, temperature=1 if rewrite.samples > 1 else 0.2, stop=stop)
 
 

@@ -36,6 +36,11 @@ class CodeUnit(Struct, frozen=True, eq=False):
         return f"{self.owner}.{self.short_name}" if self.owner else self.short_name
 
     @property
+    def place(self) -> str:
+        """Its name and file, for messages."""
+        return f"{self.name} in {self.source.path}"
+
+    @property
     def is_function(self) -> bool:
         return self.node.type in syntax.FUNCTIONS
 
