@@ -225,12 +225,13 @@ def test_the_models_questions_are_a_form(page, harness):
     model = ScriptedModel([call("AskUserQuestion", questions=QUESTIONS), "Done."])
     with serving(harness, model) as client:
         visit(page, client, client.wait(client.start(prompt="Design it.")))
-        press(page, "Answer")
+        answer = page.get_by_role("button", name="Answer", exact=True)  # the bar's button has the word too
+        answer.press("Enter")
         expect(page.get_by_role("alert").filter(has_text="Choose an option")).to_be_visible()
         page.get_by_label("Postgres").check()
         page.get_by_label("Auth").check()
         page.get_by_label("In your own words").last.fill("Export")
-        press(page, "Answer")
+        answer.press("Enter")
         expect(page.get_by_text("Postgres; Auth, Export")).to_be_attached()
         eventually(lambda: len(model.requests) == 2)
     assert user_text(model.requests[-1]).endswith(TOLD)
