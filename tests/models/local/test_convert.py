@@ -87,6 +87,13 @@ def test_a_smollm3_that_the_engine_would_run_wrongly_is_refused(checkpoint, conf
         run(checkpoint(model_type="smollm3", **config))
 
 
+def test_granite_keeps_its_four_factors(checkpoint):
+    factors = {"attention_multiplier": 0.25, "embedding_multiplier": 12, "residual_multiplier": 0.5}
+    fields = gguf.GGUFReader(run(checkpoint(model_type="granite", logits_scaling=8, **factors))).fields
+    keys = ("attention.scale", "embedding_scale", "residual_scale", "logit_scale")
+    assert [fields[f"granite.{key}"].contents() for key in keys] == [0.25, 12, 0.5, 8]
+
+
 async def test_the_quantisation_is_named_or_chosen_by_size(user, hub, checkpoint, monkeypatch):
     hub.add_directory("a/b", checkpoint())
     with pytest.raises(UsageError, match="Q4_0 or Q8_0"):

@@ -1,4 +1,4 @@
-"""Reads a safetensors checkpoint of the Llama or SmolLM3 architecture: its config, tensors and tokenizer."""
+"""Reads a Llama, SmolLM3 or Granite checkpoint in safetensors: its config, tensors and tokenizer."""
 
 import math
 from pathlib import Path
@@ -37,6 +37,11 @@ class LlamaConfig(Struct, frozen=True):
     rope_theta: float = 10_000.0
     bos_token_id: int | None = None
     eos_token_id: int | list[int] | None = None
+    # Granite is Llama with these four factors.
+    attention_multiplier: float = 1.0
+    embedding_multiplier: float = 1.0
+    residual_multiplier: float = 1.0
+    logits_scaling: float = 1.0
 
 
 class Tensor(Struct, frozen=True):
@@ -67,8 +72,8 @@ def unsupported(name: str, reason: str) -> UsageError:
 def read_config(directory: Path, name: str) -> LlamaConfig:
     data = files.read_json(directory / "config.json")
     kind = data.get("model_type")
-    if kind not in ("llama", "smollm3"):
-        raise unsupported(name, f"its architecture is {kind or 'not named'}, not llama or smollm3")
+    if kind not in ("llama", "smollm3", "granite"):
+        raise unsupported(name, f"its architecture is {kind or 'not named'}, not llama, smollm3 or granite")
     if data.get("quantization_config"):
         raise unsupported(name, "its weights are already quantised")
     activation = data.get("hidden_act", "silu")
