@@ -47,6 +47,16 @@ def versions(path, code, error=""):
             "",
         ),
         ("g(a)\n    h(b)", "h(b)\n    g(a)", ""),
+        ("return 0 <= a and a <= b", "return 0 < a and a < b", ""),
+        ("return round(a) * b", "return round(a * b)", ""),
+        ("return len(items - 1)", "return len(items) - 1", ""),
+        ("return ['a' 'b', 'c']", "return ['a', 'b', 'c']", ""),
+        ("return g('%m/%d %H:%M')", "return g('%d/%m %H:%M')", ""),
+        ("return g('%H:%m')", "return g('%H:%M')", ""),
+        ("return open(name, 'wb')", "return open(name, 'ab')", ""),
+        ("return groupby(items, len)", "return groupby(sorted(items, key=len), len)", ""),
+        ("return [[0] * a] * b", "return [[0] * a for _ in range(b)]", ""),
+        ("return (a - b).seconds", "return (a - b).total_seconds()", ""),
         (
             "for a in items:\n        g(a)",
             "for a in items:\n        if a < 0:\n            continue\n        g(a)",
@@ -71,6 +81,17 @@ def test_each_kind_of_slip_has_its_edit(slip, fix, error):
 def test_each_kind_of_javascript_slip_has_its_edit(slip, fix):
     code = "async function f(a, b) {{\n  {}\n}}\n"
     assert code.format(fix) in versions("a.js", code.format(slip))
+
+
+def test_a_shared_default_is_made_anew_after_the_docstring():
+    code = 'def f(a, items={}):\n    """Doc."""\n{}    return items\n'
+    fixed = code.format("None", "    if items is None:\n        items = []\n")
+    assert fixed in versions("a.py", code.format("[]", ""))
+
+
+def test_the_same_line_inserted_at_two_places_makes_two_candidates():
+    source = SourceFile.parse("a.py", b"def f():\n    g()\n    h()\n")
+    assert len({Candidate.of_rows(source, range(row, row), ["    i()"]) for row in (1, 2, 2)}) == 2
 
 
 def test_javascript_units_are_found_inside_a_wrapper():

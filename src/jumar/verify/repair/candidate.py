@@ -21,6 +21,8 @@ class Candidate(Struct, frozen=True):
     source: SourceFile
     rows: range
     lines: tuple[bytes, ...]
+    first_row: int
+    """All empty ranges are equal, so `rows` alone would not tell two insertions apart."""
 
     @classmethod
     def of_lines(cls, source: SourceFile, rows: range, lines: Sequence[bytes]) -> "Candidate":
@@ -33,7 +35,7 @@ class Candidate(Struct, frozen=True):
         while lines and start < end and lines[-1] == old[end - 1]:
             end -= 1
             del lines[-1]
-        return cls(source, range(start, end), tuple(lines))
+        return cls(source, range(start, end), tuple(lines), start)
 
     @classmethod
     def of_bytes(cls, source: SourceFile, start: int, end: int, text: str) -> "Candidate":

@@ -125,7 +125,9 @@ def describe_failure(error: BaseException) -> str:
     lines: list[int] = []
     traceback = error.__traceback__
     while traceback and len(lines) < 50:
-        if traceback.tb_frame.f_code.co_name.startswith("test"):
+        frame = traceback.tb_frame
+        # unittest has a `testPartExecutor` of its own.
+        if frame.f_code.co_name.startswith("test") and "__unittest" not in frame.f_globals:
             lines.append(traceback.tb_lineno)
         traceback = traceback.tb_next
     try:

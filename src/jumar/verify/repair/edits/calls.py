@@ -49,6 +49,7 @@ _PYTHON_WRAPPERS = {
 }
 _JAVASCRIPT_WRAPPERS = "Number({}) String({}) {}.toLowerCase() {}.trim() [...{}] {}.length Math.floor({})"
 _VALUES = ("identifier", *MEMBERS, *syntax.CALLS, "subscript", "subscript_expression")
+_BINARY = ("binary_operator", "binary_expression")
 _MAX_MINED = 8
 _NEAR_LINES = 25
 
@@ -58,6 +59,7 @@ def call_edits(node: Node, scope: Scope) -> Iterator[Edit]:
         yield from _other_arguments(node, scope)
         yield from _more_arguments(node, scope)
         yield from _without_the_call(node, scope)
+        yield from _moved_bracket(node)
     elif node.type == "subscript" and not is_field(node, "left") and len(syntax.parts(node)) == 2:
         container, key = map(syntax.text, syntax.parts(node))
         if "KeyError" in scope.error:
@@ -141,6 +143,20 @@ def _without_the_call(call: Node, scope: Scope) -> Iterator[Edit]:
             yield replace(call, f"{owner}[{syntax.text(arguments[0])}]", 0.15)
     if not arguments:
         yield replace(call, syntax.text(function), 0.08)
+
+
+def _moved_bracket(call: Node) -> Iterator[Edit]:
+    """Close a call earlier or later, as in `round(a) * b` against `round(a * b)`."""
+    arguments, parent = arguments_of(call), call.parent
+    if len(arguments) != 1 or parent is None:
+        return
+    function, argument = syntax.text(syntax.parts(call)[0]), arguments[0]
+    if parent.type in _BINARY and parent.children[0] == call:
+        rest = syntax.text(parent).removeprefix(syntax.text(call))
+        yield replace(parent, f"{function}({syntax.text(argument)}{rest})", 0.4)
+    if argument.type in _BINARY and parent.type not in _BINARY:
+        first = syntax.text(argument.children[0])
+        yield replace(call, f"{function}({first}){syntax.text(argument).removeprefix(first)}", 0.4)
 
 
 def _wrapped(node: Node, scope: Scope) -> Iterator[Edit]:
