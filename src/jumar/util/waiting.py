@@ -78,6 +78,14 @@ class WorkTimeout:
         return self._seconds_left if deadline is None else deadline - asyncio.get_running_loop().time()
 
 
+def seconds_left() -> float:
+    """The time until the first `WorkTimeout` on the clock that is in use ends, which may be infinite."""
+    clock = _CLOCK.get()
+    return (
+        min((timeout.seconds_left() for timeout in clock.timeouts), default=math.inf) if clock else math.inf
+    )
+
+
 @contextlib.contextmanager
 def _using(clock: WorkClock | None) -> Iterator[None]:
     token = _CLOCK.set(clock)

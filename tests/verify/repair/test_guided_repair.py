@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import shutil
 import subprocess
+import unittest
 
 import pytest
 
 import jumar
 from jumar import events
 from jumar.testing import ScriptedModel
+from jumar.verify.probes.python.screen import describe_failure
 from jumar.verify.repair import guided
 from jumar.verify.repair.candidate import Candidate
 from jumar.verify.repair.shrink import shrink
@@ -160,6 +162,47 @@ async def test_an_edit_that_only_suits_the_tests_is_not_applied(harness, project
     )
     assert run.report.verdict == "failed" and (project / "app.py").read_text() == code
     assert any("only to suit the tests" in event.reason for event in run.of(events.RepairTried))
+
+
+async def test_a_refused_edit_is_kept_if_the_model_writes_it_too(harness, project):
+    write(project, {"app.py": "def f(x):\n    return x > 3\n", "test_app.py": tests_for("f(3)", "not f(2)")})
+    model = Opinionated({"f(x):": "\n    return x >= 3\n"}, lambda text: 0 if "x > 3\n" in text else -8)
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert "only to suit the tests" in run.of(events.RepairTried)[0].reason
+    assert kept(run) == ["`return x >= 3`"]
+
+
+async def test_a_doubtful_edit_is_kept_before_the_time_limit(harness, project, monkeypatch):
+    class Stuck(Opinionated):
+        async def samples(self, request, count, emit):
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(guided, "_SECONDS_TO_FINISH", 297)
+    write(project, {"app.py": "def f(x):\n    return x > 3\n", "test_app.py": tests_for("f(3)", "not f(2)")})
+    model = Stuck({}, lambda text: 0 if "x > 3\n" in text else -1)
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0, max_seconds=300)
+    assert run.report.verdict == "verified" and "unusual" in run.notices
+
+
+async def test_a_misplaced_line_is_moved_rather_than_deleted(harness, project, all_rivals):
+    code = "def f(n):\n    for most in (1, 5):\n        if n <= most:\n            return most\n"
+    write(project, {"app.py": f"{code}        raise ValueError\n", "test_app.py": tests_for("f(3) == 5")})
+    model = Opinionated({}, lambda text: -9 if "        raise" in text or "most" in text else 0)
+    await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert (project / "app.py").read_text() == f"{code}    raise ValueError\n"
+
+
+def test_a_failure_under_unittest_starts_with_the_tests_own_line():
+    class Case(unittest.TestCase):
+        def test_it(self):
+            self.assertEqual(1, 2)
+
+    class Result(unittest.TestResult):
+        def addFailure(self, test, error):
+            self.text = describe_failure(error[1])
+
+    Case("test_it").run(result := Result())
+    assert result.text == f"[{Case.test_it.__code__.co_firstlineno + 1}] AssertionError: 1 != 2"
 
 
 async def test_the_model_sees_little_and_its_rewrite_is_cut_down(harness, project, model_alone):

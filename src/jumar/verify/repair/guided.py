@@ -13,6 +13,7 @@ from jumar.core.log import EventLog
 from jumar.core.types.checks import TestResult
 from jumar.core.types.progress import Working
 from jumar.util.text import join_truncated, pluralize
+from jumar.util.waiting import WorkTimeout, seconds_left
 from jumar.verify.evaluator import Evaluator
 from jumar.verify.repair.apply import Applier
 from jumar.verify.repair.candidate import Candidate
@@ -31,6 +32,7 @@ MAX_REQUESTS = 40
 """So many requests in a row may fail before the repair gives up."""
 _MIN_SEARCH_SECONDS = 5
 _MAX_SECONDS_IN_DOUBT = 20
+_SECONDS_TO_FINISH = 10
 _MAX_SHOWN_UNITS = 2
 
 
@@ -69,6 +71,11 @@ class GuidedRepair:
     @property
     def _model(self) -> MeteredModel:
         return replace(self._metered, log=self._log)
+
+    @property
+    def _spare_seconds(self) -> float:
+        """How long a finding may wait, and still be checked within the run's time limit."""
+        return seconds_left() - _SECONDS_TO_FINISH - 3 * self._applier.run.seconds
 
     async def aclose(self) -> None:
         self._located = None
@@ -113,6 +120,8 @@ class GuidedRepair:
         chooser = Chooser(located)
         findings: list[Finding] = []
         search_seconds, in_doubt_since = FIRST_SEARCH_SECONDS, math.inf
+        if located.suspects and located.suspects[0].test.unfinished:  # most trials wait for a timeout
+            search_seconds /= 2
         is_searching = False
         while True:
             may_ask = proposals.has_more and proposals.requests < MAX_REQUESTS
@@ -125,11 +134,11 @@ class GuidedRepair:
                 findings += await self._search(search, _MIN_SEARCH_SECONDS if findings else search_seconds)
                 search_seconds -= time.monotonic() - started
             elif may_ask:
-                findings += await proposals.ask(self._model)
+                findings += await self._ask(proposals, self._spare_seconds if findings else math.inf)
                 search_seconds += SEARCH_SHARE * (time.monotonic() - started)
             else:
                 return await self._keep_best(located, chooser, findings, takes_any=True)
-            takes_any = time.monotonic() - in_doubt_since >= _MAX_SECONDS_IN_DOUBT
+            takes_any = time.monotonic() - in_doubt_since >= _MAX_SECONDS_IN_DOUBT or self._spare_seconds <= 0
             if await self._keep_best(located, chooser, findings, takes_any=takes_any):
                 return True
             in_doubt_since = min(in_doubt_since, time.monotonic()) if findings else math.inf
@@ -142,6 +151,12 @@ class GuidedRepair:
             tried = pluralize(len(search.tried) - before, "single edit")
             self._log.record(RepairTried(unit.source.path, unit.name, False, "none passes", tried))
         return findings
+
+    async def _ask(self, proposals: ModelProposals, seconds: float) -> list[Finding]:
+        with contextlib.suppress(TimeoutError):
+            async with WorkTimeout(seconds):
+                return await proposals.ask(self._model)
+        return []
 
     async def _keep_best(
         self, located: Located, chooser: Chooser, findings: list[Finding], *, takes_any: bool

@@ -63,9 +63,10 @@ class ModelProposals:
             if other.suspect.statement.unit is unit:
                 other.weight *= _UNIT_DECAY
 
-        new = [
-            each for each, _ in votes.most_common() if not each.is_empty and each not in self._search.tried
-        ]
+        # An edit that seemed only to suit the tests counts after all if the model writes it too.
+        known = self._search.tried - self._search.unconfirmed
+        new = [each for each, _ in votes.most_common() if not each.is_empty and each not in known]
+        self._search.unconfirmed.difference_update(new)
         if not self._testbed:
             self._search.tried.update(new[:1])
             findings = [Finding(rewrite.suspect, each, Outcome(), 1) for each in new[:1]]

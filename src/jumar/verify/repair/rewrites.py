@@ -65,8 +65,9 @@ def plan_rewrites(suspects: Iterable[Suspect]) -> list[Rewrite]:
             rewrites += [Rewrite(suspect, "line", 0.4, f"{condition[1]} {word}") for word in ("and", "or")]
         if unit not in seen and len(_body_rows(unit)) <= _MAX_BODY_LINES:
             # The search has tried the small changes, so a short function is best written anew.
+            # A small model that sees the old code mostly copies it, so a review comes late.
             weight = 1 if len(_body_rows(unit)) <= _SHORT_BODY_LINES else 0.5
-            rewrites += [Rewrite(suspect, "body", weight), Rewrite(suspect, "review", 0.65 * weight)]
+            rewrites += [Rewrite(suspect, "body", weight), Rewrite(suspect, "review", 0.35 * weight)]
         if not seen and "NameError: name " in suspect.test.message:
             rewrites.append(Rewrite(suspect, "import", 2))
         seen.add(unit)

@@ -53,6 +53,8 @@ class EditSearch:
         self._effects = {suspect: Counter[str]() for suspect in self._suspects}
         self._vocabularies: dict[SourceFile, Vocabulary] = {}
         self.tried: set[Candidate] = set()
+        self.unconfirmed: set[Candidate] = set()
+        """The edits that help, and that the model has not also written."""
         self.is_exhausted = not self._suspects or not self._testbed
 
     def score(self, suspect: Suspect) -> float:
@@ -83,6 +85,7 @@ class EditSearch:
                 self._effects[suspect][outcome.effect] += 1
                 if outcome.helps:
                     findings.append(Finding(suspect, candidate, outcome, weight))
+                    self.unconfirmed.add(candidate)
                 if outcome.helps and outcome.is_complete:
                     floor = max(floor, _RIVAL_SHARE * suspect.score * weight)
                     deadline = min(deadline, time.monotonic() + _RIVAL_SECONDS)
