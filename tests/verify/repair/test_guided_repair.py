@@ -172,6 +172,14 @@ async def test_a_refused_edit_is_kept_if_the_model_writes_it_too(harness, projec
     assert kept(run) == ["`return x >= 3`"]
 
 
+async def test_an_unlikely_edit_that_several_tests_run_is_kept_with_a_warning(harness, project):
+    tests = tests_for("f(3)", "f(4)", "not f(2)", "not f(1)")
+    write(project, {"app.py": "def f(x):\n    return x > 3\n", "test_app.py": tests})
+    model = Opinionated({}, lambda text: 0 if "x > 3\n" in text else -8)
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert run.report.verdict == "verified" and "unusual" in run.notices
+
+
 async def test_a_doubtful_edit_is_kept_before_the_time_limit(harness, project, monkeypatch):
     class Stuck(Opinionated):
         async def samples(self, request, count, emit):

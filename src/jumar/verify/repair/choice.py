@@ -30,6 +30,8 @@ _SURE, _PLAUSIBLE = -2.0, -7.0
 _SURE_WITHOUT_A_MODEL = 0.0
 # A few tests let many common edits through, so there the gain alone must also reach these.
 _SURE_GAIN, _PLAUSIBLE_GAIN = 0.0, -6.0
+_HARDLY_TESTED = 3
+"""With more tests than this, a low gain alone refuses nothing: on real code, true fixes can have one."""
 
 
 class Ranked(Struct, frozen=True):
@@ -87,7 +89,7 @@ class Chooser:
             is_sure = trust >= _SURE_WITHOUT_A_MODEL
         elif not is_well_tested:
             is_sure = is_sure and gain >= _SURE_GAIN
-            is_plausible = is_plausible and gain >= _PLAUSIBLE_GAIN
+            is_plausible = is_plausible and (gain >= _PLAUSIBLE_GAIN or support > _HARDLY_TESTED)
         score += math.log(finding.suspect.score)
         return Ranked(finding, score, is_sure, is_plausible, is_well_tested)
 
