@@ -31,6 +31,7 @@ def run_campaigns(directory, faults, seeds):
     return counts, [problem for result in results for problem in result["problems"]]
 
 
+@pytest.mark.extended
 def test_a_few_faults(tmp_path):
     counts, problems = run_campaigns(tmp_path, 30, ["short"])
     assert problems == []

@@ -57,6 +57,7 @@ def test_javascript(repo, runner):
     assert_proven_but_for_one_line(result["evidence"], "cart.js", 4)
 
 
+@pytest.mark.extended
 @needs("vitest")
 def test_typescript(repo):
     install_runners(repo)
