@@ -180,15 +180,16 @@ async def test_an_unlikely_edit_that_several_tests_run_is_kept_with_a_warning(ha
     assert run.report.verdict == "verified" and "unusual" in run.notices
 
 
-async def test_a_doubtful_edit_is_kept_before_the_time_limit(harness, project, monkeypatch):
+@pytest.mark.parametrize("limit", [{"max_seconds": 300}, {"max_turns": 1}])
+async def test_a_doubtful_edit_is_kept_before_a_limit_ends_the_run(harness, project, monkeypatch, limit):
     class Stuck(Opinionated):
         async def samples(self, request, count, emit):
             await asyncio.Event().wait()
 
-    monkeypatch.setattr(guided, "_SECONDS_TO_FINISH", 297)
+    monkeypatch.setattr(guided, "_SECONDS_TO_FINISH", 298)
     write(project, {"app.py": "def f(x):\n    return x > 3\n", "test_app.py": tests_for("f(3)", "not f(2)")})
     model = Stuck({}, lambda text: 0 if "x > 3\n" in text else -1)
-    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0, max_seconds=300)
+    run = await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0, **limit)
     assert run.report.verdict == "verified" and "unusual" in run.notices
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jumar.core.budget import MeteredModel
+from jumar.core.budget import LimitReached, MeteredModel
 from jumar.verify.repair.candidate import Candidate
 from jumar.verify.repair.locate import Located
 from jumar.verify.repair.prompts import plain_request
@@ -61,8 +61,13 @@ class Chooser:
         plausible: dict[Candidate, Ranked] = {}
         refused = 0
         for finding in likeliest[:_MAX_SCORED]:
-            if finding not in self._ranked:
-                self._ranked[finding] = await self._score(finding, model)
+            try:
+                if finding not in self._ranked:
+                    self._ranked[finding] = await self._score(finding, model)
+            except LimitReached:
+                if plausible:
+                    break
+                raise
             ranked = self._ranked[finding]
             if ranked.is_plausible:
                 plausible.setdefault(finding.candidate, ranked)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from jumar.core.budget import MeteredModel
+from jumar.core.budget import LimitReached, MeteredModel
 from jumar.core.events import Notice, RepairTried
 from jumar.core.log import EventLog
 from jumar.core.types.checks import TestResult
@@ -134,7 +134,12 @@ class GuidedRepair:
                 findings += await self._search(search, _MIN_SEARCH_SECONDS if findings else search_seconds)
                 search_seconds -= time.monotonic() - started
             elif may_ask:
-                findings += await self._ask(proposals, self._spare_seconds if findings else math.inf)
+                try:
+                    findings += await self._ask(proposals, self._spare_seconds if findings else math.inf)
+                except LimitReached:
+                    if await self._keep_best(located, chooser, findings, takes_any=True):
+                        return True
+                    raise
                 search_seconds += SEARCH_SHARE * (time.monotonic() - started)
             else:
                 return await self._keep_best(located, chooser, findings, takes_any=True)
