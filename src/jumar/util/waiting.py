@@ -79,11 +79,10 @@ class WorkTimeout:
 
 
 def seconds_left() -> float:
-    """The time until the first `WorkTimeout` on the clock that is in use ends, which may be infinite."""
+    """The seconds until the session's next `WorkTimeout` expires, or infinity if it has none."""
     clock = _CLOCK.get()
-    return (
-        min((timeout.seconds_left() for timeout in clock.timeouts), default=math.inf) if clock else math.inf
-    )
+    timeouts = clock.timeouts if clock else ()
+    return min((timeout.seconds_left() for timeout in timeouts), default=math.inf)
 
 
 @contextlib.contextmanager

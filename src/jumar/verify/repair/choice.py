@@ -21,14 +21,14 @@ _MODEL_SHARE = 0.5
 _NATS_PER_CHAR = 0.25
 """What any further character of code costs. Without it, the model would always favour a deletion."""
 _OWN_GAIN = 4.0
-"""Stands in for the gain of what the model wrote, since it finds its own code likely, right or wrong."""
+"""Used in place of `_gain` for code that the model wrote, which it finds likely whether right or wrong."""
 _LOST_CODE_PENALTY = 2
 _MAX_SUPPORT = 12
 """A change that this many tests run counts as well tested. More do not raise its score."""
 # The lowest scores, after adding the tests' support, at which a change is kept at once, or kept at all.
 _SURE, _PLAUSIBLE = -2.0, -7.0
 _SURE_WITHOUT_A_MODEL = 0.0
-# A few tests let many common edits through, so there the gain alone must also reach these.
+# Code that is not well tested lets many edits pass, so there `_gain` must also reach these.
 _SURE_GAIN, _PLAUSIBLE_GAIN = 0.0, -6.0
 _HARDLY_TESTED = 3
 """With more tests than this, a low gain alone refuses nothing: on real code, true fixes can have one."""
@@ -104,7 +104,8 @@ class Chooser:
         old, new = (Counter(re.findall(r"\w+", text)) for text in (candidate.old_text, candidate.new_text))
         if new < old:
             return True
-        if candidate.old_text.split() == candidate.new_text.split():  # out of a loop, it may well run less
+        # A line that is only reindented, say out of a loop, may rightly run less often.
+        if candidate.old_text.split() == candidate.new_text.split():
             return False
         return bool(self._testbed and await self._testbed.lines_lost(trial_of(finding.suspect, candidate)))
 

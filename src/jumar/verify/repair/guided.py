@@ -158,6 +158,7 @@ class GuidedRepair:
         return findings
 
     async def _ask(self, proposals: ModelProposals, seconds: float) -> list[Finding]:
+        """Ask the model once. A request that takes longer than `seconds` is dropped."""
         with contextlib.suppress(TimeoutError):
             async with WorkTimeout(seconds):
                 return await proposals.ask(self._model)
