@@ -30,8 +30,8 @@ class Sums(unittest.TestCase):
 @pytest.fixture(autouse=True)
 def sums(project, monkeypatch):
     # The search would fix these with no model.
-    monkeypatch.setattr("jumar.verify.repair.guided.FIRST_SEARCH_SECONDS", 0)
-    monkeypatch.setattr("jumar.verify.repair.guided.SEARCH_SHARE", 0)
+    monkeypatch.setattr("jumar.verify.repair.schedule.FIRST_SEARCH_SECONDS", 0)
+    monkeypatch.setattr("jumar.verify.repair.schedule.SEARCH_SHARE", 0)
     write(project, {"sums.py": CODE, "test_sums.py": TESTS})
 
 

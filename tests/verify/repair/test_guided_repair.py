@@ -12,7 +12,7 @@ import jumar
 from jumar import events
 from jumar.testing import ScriptedModel
 from jumar.verify.probes.python.screen import describe_failure
-from jumar.verify.repair import guided
+from jumar.verify.repair import guided, proposals, schedule
 from jumar.verify.repair.candidate import Candidate
 from jumar.verify.repair.shrink import shrink
 from jumar.verify.repair.source import SourceFile
@@ -46,7 +46,7 @@ SHAPE_TESTS = tests_for("Box(3, 4).area() == 12", "Box(2, 2).area() == 4", "Box(
 def first_edit_wins(monkeypatch):
     """Stop at the first edit that passes, so that no result depends on the machine's speed."""
     monkeypatch.setattr("jumar.verify.repair.search._RIVAL_SECONDS", 0)
-    monkeypatch.setattr(guided, "MAX_REQUESTS", 12)
+    monkeypatch.setattr(proposals, "MAX_REQUESTS", 12)
 
 
 @pytest.fixture
@@ -56,8 +56,8 @@ def all_rivals(first_edit_wins, monkeypatch):
 
 @pytest.fixture
 def model_alone(monkeypatch):
-    monkeypatch.setattr(guided, "FIRST_SEARCH_SECONDS", 0)
-    monkeypatch.setattr(guided, "SEARCH_SHARE", 0)
+    monkeypatch.setattr(schedule, "FIRST_SEARCH_SECONDS", 0)
+    monkeypatch.setattr(schedule, "SEARCH_SHARE", 0)
 
 
 @pytest.fixture
@@ -151,7 +151,7 @@ async def test_the_models_likelihood_chooses_among_edits_that_pass(harness, proj
 
 
 async def test_an_edit_that_only_suits_the_tests_is_not_applied(harness, project, monkeypatch):
-    monkeypatch.setattr(guided, "MAX_REQUESTS", 1)
+    monkeypatch.setattr(proposals, "MAX_REQUESTS", 1)
     code = "def f(x):\n    return x > 3\n"
     write(project, {"app.py": code, "test_app.py": tests_for("f(3)")})
     run = await harness.run(

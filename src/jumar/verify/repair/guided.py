@@ -21,18 +21,14 @@ from jumar.verify.repair.choice import Chooser, Ranked
 from jumar.verify.repair.locate import Located, locate
 from jumar.verify.repair.prompts import describe_unit
 from jumar.verify.repair.proposals import ModelProposals
+from jumar.verify.repair.schedule import Schedule
 from jumar.verify.repair.search import EditSearch, Finding, trial_of
 from jumar.verify.repair.source import CodeUnit
 from jumar.verify.repair.suspects import Suspect, failing_tests
 
-FIRST_SEARCH_SECONDS = 25.0
-SEARCH_SHARE = 1.0
-"""After its first pass, the search gets this much of the time that the model has had."""
-MAX_REQUESTS = 40
-"""So many requests in a row may fail before the repair gives up."""
-_MIN_SEARCH_SECONDS = 5
 _MAX_SECONDS_IN_DOUBT = 20
 _SECONDS_TO_FINISH = 10
+_SECONDS_TO_RETRY = 25
 _MAX_SHOWN_UNITS = 2
 
 
@@ -118,35 +114,28 @@ class GuidedRepair:
         search = EditSearch(located)
         proposals = ModelProposals(located, search)
         chooser = Chooser(located)
+        schedule = Schedule(test_hangs=bool(located.suspects) and located.suspects[0].test.unfinished)
         findings: list[Finding] = []
-        search_seconds, in_doubt_since = FIRST_SEARCH_SECONDS, math.inf
-        if located.suspects and located.suspects[0].test.unfinished:  # most trials wait for a timeout
-            search_seconds /= 2
-        is_searching = False
-        while True:
-            may_ask = proposals.has_more and proposals.requests < MAX_REQUESTS
+        in_doubt_since = math.inf
+        while step := schedule.next_step(
+            can_search=not search.is_exhausted, can_ask=proposals.has_more, in_doubt=bool(findings)
+        ):
             started = time.monotonic()
-            # While a doubtful finding waits, the two take short turns.
-            is_the_models_turn = is_searching and bool(findings) and may_ask
-            may_search = not search.is_exhausted and search_seconds >= _MIN_SEARCH_SECONDS
-            is_searching = may_search and not is_the_models_turn
-            if is_searching:
-                findings += await self._search(search, _MIN_SEARCH_SECONDS if findings else search_seconds)
-                search_seconds -= time.monotonic() - started
-            elif may_ask:
+            if step == "search":
+                findings += await self._search(search, schedule.search_seconds(in_doubt=bool(findings)))
+            else:
                 try:
                     findings += await self._ask(proposals, self._spare_seconds if findings else math.inf)
                 except LimitReached:
                     if await self._keep_best(located, chooser, findings, takes_any=True):
                         return True
                     raise
-                search_seconds += SEARCH_SHARE * (time.monotonic() - started)
-            else:
-                return await self._keep_best(located, chooser, findings, takes_any=True)
+            schedule.record(step, time.monotonic() - started)
             takes_any = time.monotonic() - in_doubt_since >= _MAX_SECONDS_IN_DOUBT or self._spare_seconds <= 0
             if await self._keep_best(located, chooser, findings, takes_any=takes_any):
                 return True
             in_doubt_since = min(in_doubt_since, time.monotonic()) if findings else math.inf
+        return await self._keep_best(located, chooser, findings, takes_any=True)
 
     async def _search(self, search: EditSearch, seconds: float) -> list[Finding]:
         unit, before = self._suspects[0].statement.unit, len(search.tried)
@@ -191,7 +180,7 @@ class GuidedRepair:
             if located.testbed and self._applier.broken and findings:
                 await located.testbed.guard_with(self._applier.broken[:5])
                 trials = [trial_of(each.suspect, each.candidate) for each in findings]
-                outcomes = await located.testbed.run(trials, FIRST_SEARCH_SECONDS)
+                outcomes = await located.testbed.run(trials, _SECONDS_TO_RETRY)
                 findings[:] = [
                     each for each, outcome in zip(findings, outcomes, strict=False) if outcome.helps
                 ]

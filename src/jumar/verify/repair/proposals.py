@@ -17,6 +17,8 @@ from jumar.verify.repair.source import CodeUnit
 from jumar.verify.repair.suspects import Suspect
 from jumar.verify.repair.testbed import Testbed
 
+MAX_REQUESTS = 40
+"""So many requests in a row may fail before the repair gives up."""
 _SECONDS_PER_REPLY = 5
 _MAX_SHRUNK = 3
 _UNIT_DECAY = 0.85
@@ -33,10 +35,12 @@ class ModelProposals:
         self._search = search
         self._rewrites: list[Rewrite] | None = None
         self._last_unit: CodeUnit | None = None
-        self.requests = 0
+        self._requests = 0
 
     @property
     def has_more(self) -> bool:
+        if self._requests >= MAX_REQUESTS:
+            return False
         return bool(self._suspects if self._rewrites is None else self._rewrites)
 
     async def ask(self, model: MeteredModel) -> list[Finding]:
@@ -50,7 +54,7 @@ class ModelProposals:
         model.log.emit(Working("Asking the model"))
         request = rewrite_request(self._sources, rewrite)
         samples = await model.samples(request, rewrite.samples)
-        self.requests += 1
+        self._requests += 1
         votes: Counter[Candidate] = Counter()
         for sample in samples:
             written = sample.text.removeprefix(request.prefill)
