@@ -10,7 +10,16 @@ from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import use_skill
 from jumar.context.skills.review_command import review_argument
 from jumar.core.budget import StopResult
-from jumar.core.events import Event, ModelReplied, Reminded, Steered, TurnEnded, TurnResumed, TurnStarted
+from jumar.core.events import (
+    Event,
+    ModelReplied,
+    Notice,
+    Reminded,
+    Steered,
+    TurnEnded,
+    TurnResumed,
+    TurnStarted,
+)
 from jumar.core.journal_queries import latest_event
 from jumar.tools.mcp.servers import find_prompt
 from jumar.util.text import join_truncated
@@ -23,6 +32,10 @@ DEFAULT_OBJECTIVE = "Make the check pass by fixing the code under test."
 """The prompt that the journal gets for `jumar fix` with no objective."""
 _STORED_DEFAULT_OBJECTIVES = (DEFAULT_OBJECTIVE, "Make the check pass by mending the code under test.")
 """Every wording that stored journals have for it."""
+_OBJECTIVE_NOT_READ = (
+    "Guided repair works from the failing tests, and does not read the objective."
+    " Use --no-guided to give it to the model."
+)
 
 
 async def set_goal(evaluator: "Evaluator", turn: Sequence[Event], *, fixing: bool) -> None:
@@ -113,6 +126,8 @@ async def _try_guided_repair(main: AgentRunner, evaluator: "Evaluator") -> StopR
         from jumar.session.turn.guided_team import GuidedTeam
         from jumar.verify.repair.guided import GuidedRepair
 
+        if evaluator.goal.must_change:
+            main.log.record(Notice(_OBJECTIVE_NOT_READ))
         repair = GuidedRepair(model, evaluator)
         async with contextlib.aclosing(repair):
             if options.team:
