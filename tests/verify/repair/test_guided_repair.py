@@ -360,3 +360,18 @@ async def test_without_a_scratch_copy_the_model_repairs_through_the_whole_check(
     model = completing({'rectangle."""': "\n        return self.width * self.height\n"})
     run = await harness.run(model, "", fix=True, check=UNITTEST)
     assert run.report.verdict == "verified" and "tries no single edits" in run.notices
+    assert (shapes / "app.py").read_text() == SHAPES.replace("width + self", "width * self")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("sandbox", ["e2b"])
+async def test_in_a_remote_sandbox_the_model_repairs_through_the_whole_check(harness, shapes, vm_service):
+    model = completing({'rectangle."""': "\n        return self.width * self.height\n"})
+    run = await harness.run(model, "", fix=True, check=UNITTEST, sandbox="e2b")
+    assert run.report.verdict == "verified" and "tries no single edits" in run.notices
+    assert (shapes / "app.py").read_text() == SHAPES.replace("width + self", "width * self")
+
+
+async def test_the_user_is_told_that_an_objective_is_not_read(harness, shapes):
+    run = await harness.run(completing({}), "Also rename Box.", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert "does not read the objective" in run.notices

@@ -12,7 +12,7 @@ from jumar.verify.repair.locate import Located
 from jumar.verify.repair.outcome import Outcome
 from jumar.verify.repair.rewrites import Rewrite, candidates_from, plan_rewrites, rewrite_request
 from jumar.verify.repair.search import EditSearch, Finding, trial_of
-from jumar.verify.repair.shrink import shrink, size_of
+from jumar.verify.repair.shrink import shrink, size_of, with_the_old_comments
 from jumar.verify.repair.source import CodeUnit
 from jumar.verify.repair.suspects import Suspect
 from jumar.verify.repair.testbed import Testbed
@@ -58,7 +58,9 @@ class ModelProposals:
         votes: Counter[Candidate] = Counter()
         for sample in samples:
             written = sample.text.removeprefix(request.prefill)
-            votes.update(candidates_from(rewrite, written, is_cut=sample.stop == "length"))
+            candidates = candidates_from(rewrite, written, is_cut=sample.stop == "length")
+            # With a scratch copy, `shrink` puts the comments back.
+            votes.update(candidates if self._testbed else map(with_the_old_comments, candidates))
         unchanged = sum(count for candidate, count in votes.items() if candidate.is_empty)
         # Where the model keeps writing what is already there, that code is probably right.
         rewrite.weight *= 0.2 if 2 * unchanged > len(samples) else 0.5

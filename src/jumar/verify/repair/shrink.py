@@ -32,7 +32,7 @@ async def shrink(candidate: Candidate, passes: Callable[[Candidate], Awaitable[b
             smaller = [*pieces[:start], *((old, old) for old, _ in window), *pieces[start + size :]]
             if _joined(candidate, smaller).is_empty:
                 continue
-            is_code = any(map(_is_code, (line for piece in window for lines in piece for line in lines)))
+            is_code = any(_has_code(old, new) for old, new in window)
             trials += is_code
             if not is_code or await passes(_joined(candidate, smaller)):
                 pieces = smaller
@@ -40,11 +40,15 @@ async def shrink(candidate: Candidate, passes: Callable[[Candidate], Awaitable[b
     return least if least == original or (not least.is_empty and await passes(least)) else original
 
 
+def with_the_old_comments(candidate: Candidate) -> Candidate:
+    """Put back the author's comments and blank lines, which needs no test run."""
+    pieces = [(old, new if _has_code(old, new) else old) for old, new in _pieces(candidate)]
+    return _joined(candidate, pieces)
+
+
 def size_of(candidate: Candidate) -> float:
     """Count the lines of code that change. To correct a line is a little less than to add one beside it."""
-    changed = [
-        (old, new) for old, new in _pieces(candidate) if old != new and any(map(_is_code, [*old, *new]))
-    ]
+    changed = [(old, new) for old, new in _pieces(candidate) if old != new and _has_code(old, new)]
     return max(0.9, sum(0.9 if old and new else 1 for old, new in changed))
 
 
@@ -90,6 +94,10 @@ def _joined(candidate: Candidate, pieces: Sequence[_Piece]) -> Candidate:
 
 def _is_code(line: bytes) -> bool:
     return bool(line.strip()) and not line.lstrip().startswith((b"#", b"//"))
+
+
+def _has_code(old: Sequence[bytes], new: Sequence[bytes]) -> bool:
+    return any(map(_is_code, [*old, *new]))
 
 
 def _with_comment(new: bytes, old: bytes) -> bytes:
