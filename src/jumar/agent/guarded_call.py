@@ -8,7 +8,7 @@ from jumar.core.types.messages import ToolCall
 from jumar.tools.files.patch_format import patch_paths
 from jumar.tools.paths import locate
 from jumar.util.errors import ToolError
-from jumar.verify.protection.attribution import ANYTHING, IDLE, JOB, Work
+from jumar.verify.protection.attribution import ANYTHING, IDLE, JOB, Work, editing
 from jumar.verify.protection.guard import ProtectionGuard
 
 
@@ -40,8 +40,6 @@ class GuardedCall(Struct, frozen=True):
         else:
             return ANYTHING
         try:
-            files = tuple(locate(workspace, name) for name in names)
-            has_other_names = any(file.is_file() and file.stat().st_nlink > 1 for file in files)
+            return editing(*(locate(workspace, name) for name in names))
         except (OSError, ToolError):
             return ANYTHING
-        return ANYTHING if has_other_names else Work("edit", files)

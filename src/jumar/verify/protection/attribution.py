@@ -31,6 +31,12 @@ ANYTHING = Work("command")
 """Work that may write anywhere, such as an MCP tool or a hook."""
 
 
+def editing(*files: Path) -> Work:
+    """The work of writing these files. One with a hard link also changes under its other names."""
+    has_other_names = any(file.is_file() and file.stat().st_nlink > 1 for file in files)
+    return ANYTHING if has_other_names else Work("edit", files)
+
+
 class ChangeAttribution:
     """Names the author of each change that a snapshot finds, from the `work` since the last one."""
 

@@ -2,13 +2,15 @@
 
 import contextlib
 import hashlib
+from collections.abc import Sequence
 
-from jumar.core.events import RepairStarted, RepairTried
+from jumar.core.events import Event, RepairStarted, RepairTried
 from jumar.core.journal_queries import last_turn, snapshot_before
 from jumar.core.log import EventLog
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.util.errors import ToolError
 from jumar.verify.evaluator import Evaluator
+from jumar.verify.protection.attribution import ANYTHING, IDLE, editing
 from jumar.verify.protection.guard import ProtectionGuard
 
 
@@ -24,7 +26,7 @@ class Applier:
 
     async def apply(self, path: str, old: bytes, new: bytes, *, must_gain: bool = True) -> str | None:
         """Change a file from `old` to `new`. Return why that was reverted, or None if it is kept."""
-        guard, check, workspace = self._guard, self._evaluator.check, self._guard.workspace
+        guard, check = self._guard, self._evaluator.check
         self.broken = []
         original = guard.snapshots.content((await guard.current_snapshot()).get(path))
         if original is None:
@@ -32,11 +34,9 @@ class Applier:
         if original != old:
             return "someone else changed the file meanwhile"
         check.log.record(RepairStarted(path, hashlib.sha256(new).hexdigest()))
-        file = workspace.resolve(path)
-        guard.claim()
         rejection: str | None = "interrupted"
         try:
-            workspace.write(file, new)
+            _replace(guard, path, old, new)
             # A candidate may hang, and must not use up the check's whole limit.
             seconds = min(check.seconds, 5 + (0 if self.run.timed_out else 3 * self.run.seconds))
             checked = await check.run("candidate", guard, seconds)
@@ -54,12 +54,18 @@ class Applier:
             rejection = f"it could not be tried: {error}"
         finally:
             if rejection is not None:
-                with contextlib.suppress(OSError, ToolError), workspace.open(file) as opened:
-                    if opened.read() == new:
-                        guard.claim()
-                        workspace.write(file, old)
+                with contextlib.suppress(OSError, ToolError):
+                    _replace(guard, path, new, old)
         await guard.current_snapshot()
         return rejection
+
+
+def _replace(guard: ProtectionGuard, path: str, old: bytes, new: bytes) -> None:
+    """Raises `ToolError` if the file no longer holds `old`."""
+    file = guard.workspace.resolve(path)
+    # A check that was cut off may have changed other files, which no snapshot has seen yet.
+    guard.claim(editing(file) if guard.attribution.work == IDLE else ANYTHING)
+    guard.workspace.write(file, new, old)
 
 
 def _gets_further(before: CheckRun, after: CheckRun) -> bool:
@@ -85,21 +91,32 @@ def _rejection_reason(before: CheckRun, after: CheckRun, *, must_gain: bool) -> 
     return None if has_gained or not must_gain else "the same tests fail"
 
 
+def unchecked_repair(events: Sequence[Event]) -> RepairStarted | None:
+    """Return the candidate that was being checked when these events end."""
+    last = next((event for event in reversed(events) if isinstance(event, RepairStarted | RepairTried)), None)
+    return last if isinstance(last, RepairStarted) else None
+
+
+async def is_in_place(repair: RepairStarted, guard: ProtectionGuard) -> bool:
+    """Whether the file is still as the candidate left it."""
+    content = guard.snapshots.content((await guard.current_snapshot()).get(repair.path))
+    return content is not None and hashlib.sha256(content).hexdigest() == repair.digest
+
+
 async def revert_interrupted_repair(guard: ProtectionGuard, log: EventLog) -> None:
     """Revert the candidate that was being checked when a turn was killed, unless it was edited since."""
     turn = last_turn(log.branch())
-    last = next((event for event in reversed(turn) if isinstance(event, RepairStarted | RepairTried)), None)
-    if not isinstance(last, RepairStarted):
+    last = unchecked_repair(turn)
+    if last is None:
         return
     now = await guard.current_snapshot()
     before = snapshot_before([event for event in turn if event.id > last.id], now)
     original, content = (guard.snapshots.content(files.get(last.path)) for files in (before, now))
     if original is None or content is None or content == original:
         return
-    is_the_candidate = hashlib.sha256(content).hexdigest() == last.digest
+    is_the_candidate = await is_in_place(last, guard)
     if is_the_candidate:
-        guard.claim()
-        guard.workspace.write(guard.workspace.resolve(last.path), original)
+        _replace(guard, last.path, content, original)
         await guard.current_snapshot()
     reason = (
         "its check was cut off"

@@ -31,7 +31,7 @@ async def locate(
 ) -> Located:
     """The scratch copy stays open until `resources` is closed."""
     guard, check = evaluator.guard, evaluator.check
-    sources = SourceIndex(guard.workspace, await guard.begin_agent_changes(), guard.protected)
+    sources = SourceIndex(guard.workspace, await guard.current_snapshot(), guard.protected)
     testbed = None
     try:
         copy = await resources.enter_async_context(check.open_copy())
