@@ -22,6 +22,7 @@ def versions(path, code, error=""):
     ("slip", "fix", "error"),
     [
         ("return a < b", "return a <= b", ""),
+        ("return int(a) + int(b) * 60", "return int(b) + int(a) * 60", ""),
         ("return items[a:b]", "return items[a:b + 1]", ""),
         ("return a + b / 2", "return (a + b) / 2", ""),
         ("return divmod(b, a)", "return divmod(a, b)", ""),

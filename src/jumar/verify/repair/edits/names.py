@@ -1,12 +1,14 @@
 """Edits of names: another variable, another attribute, or the function that does the opposite."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from tree_sitter import Node
 
 from jumar.verify.evidence import syntax
+from jumar.verify.repair.edits.operators import swap
 from jumar.verify.repair.edits.scope import MEMBERS, Edit, Scope, is_field, overlap, replace
 
 # Words that people mix up, whether as a whole name or as a part of one.
@@ -23,6 +25,7 @@ _GROUPS = (
 )
 _RELATED = [group.split() for group in _GROUPS.split(",")]
 _MAX_ALTERNATIVES = 12
+_MAX_SWAP_DISTANCE = 2
 
 
 def name_edits(node: Node, scope: Scope) -> Iterator[Edit]:
@@ -44,6 +47,8 @@ def name_edits(node: Node, scope: Scope) -> Iterator[Edit]:
     elif name in scope.variables or name in ("self", "cls"):
         is_target = is_field(node, "left", "name") and node.parent and node.parent.type in syntax.ASSIGNMENTS
         yield from _other_values(node, scope, 0.3 if is_target else 1)
+        if not is_target and node in scope.variable_uses:
+            yield from _swapped_with_a_later_variable(node, scope)
     elif scope.statement.unit.is_function or not is_field(node, "left", "name"):
         yield from _similar_names(node, scope.own.names.keys() | _related(name), 1)
         if not is_field(node, "function"):
@@ -81,6 +86,15 @@ def _other_values(node: Node, scope: Scope, weight: float) -> Iterator[Edit]:
         # The object, where one of its attributes was meant.
         for member, _ in scope.own.members[name].most_common(4 * (not is_field(node, "object"))):
             yield replace(node, f"{name}.{member}" + "()" * (member in scope.own.calls), 0.06 * weight)
+
+
+def _swapped_with_a_later_variable(node: Node, scope: Scope) -> Iterator[Edit]:
+    """Two variables are in each other's place, as in `hours + minutes * 60`."""
+    name = syntax.text(node)
+    later = (each for each in scope.variable_uses if each.start_byte > node.start_byte)
+    for other in itertools.islice(later, _MAX_SWAP_DISTANCE):
+        if syntax.text(other) != name:
+            yield swap(node, other, scope, 0.08 + 0.3 * likeness(name, syntax.text(other)))
 
 
 def _other_members(node: Node, scope: Scope) -> Iterator[Edit]:

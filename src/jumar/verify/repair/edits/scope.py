@@ -174,6 +174,17 @@ class Scope:
         return [name for name in dict.fromkeys(reversed(used)) if name in found and name != "_"]
 
     @cached_property
+    def variable_uses(self) -> list[Node]:
+        """The places where the statement names a variable, in order."""
+        names = (node for node in self.statement.nodes() if node.type == "identifier")
+        variables = set(self.variables) - {"self", "cls"}
+        return [
+            node
+            for node in names
+            if syntax.text(node) in variables and not is_field(node, "attribute", "name")
+        ]
+
+    @cached_property
     def values(self) -> list[str]:
         """The variables, and the object's own attributes that the unit or its neighbours use."""
         this = self.spell("self", "this")
