@@ -146,7 +146,7 @@ class SourceFile:
 
     def _find_units(self, scope: Node, owner: str) -> Iterator[CodeUnit]:
         for node in syntax.parts(scope):
-            name = syntax.function_name(node) if node.type in syntax.FUNCTIONS else ""
+            name = _function_name(node)
             if name:
                 yield CodeUnit(self, node, name, owner)
             elif node.type in _CLASSES:
@@ -186,6 +186,13 @@ def _head_rows(node: Node) -> range:
 def _is_in_a_head(node: Node) -> bool:
     parent = node.parent
     return bool(parent and parent.type == "for_statement" and node != parent.child_by_field_name("body"))
+
+
+def _function_name(node: Node) -> str:
+    if node.type not in syntax.FUNCTIONS:
+        return ""
+    is_exported = node.parent is not None and node.parent.type == "export_statement"
+    return syntax.function_name(node) or ("default" if is_exported else "")
 
 
 def _assigned_name(statement: Node) -> str:

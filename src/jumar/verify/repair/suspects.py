@@ -11,6 +11,7 @@ from msgspec import Struct
 from jumar.core.types.checks import CheckRun, TestResult
 from jumar.verify.evidence import syntax
 from jumar.verify.evidence.selection import subject_of
+from jumar.verify.repair.default_imports import default_imports
 from jumar.verify.repair.screen import Call, Trace
 from jumar.verify.repair.source import CodeUnit, SourceFile, Statement
 from jumar.verify.repair.source_index import SUFFIXES, Line, SourceIndex
@@ -53,6 +54,7 @@ class SuspectRanking:
     def __init__(self, sources: SourceIndex, coverage: Coverage, recent: Mapping[Line, int]) -> None:
         self._sources, self._coverage, self._recent = sources, coverage, recent
         self._named: dict[str, dict[str, list[CodeUnit]]] = {}
+        self._imported: dict[str, dict[str, CodeUnit]] = {}
         self._on_import = self._in_functions(coverage.on_import)
 
     def rank(self) -> list[Suspect]:
@@ -174,7 +176,15 @@ class SuspectRanking:
                 for unit in source.units:
                     is_constructor = unit.short_name in ("__init__", "constructor")
                     self._named[suffix][unit.owner if is_constructor else unit.short_name].append(unit)
-        return self._named[suffix].get(name, [])
+                for alias, unit in default_imports(self._sources, source):
+                    self._named[suffix][alias].append(unit)
+        if test.file not in self._imported:
+            source_of_test = self._sources.file(test.file)
+            imports = default_imports(self._sources, source_of_test) if source_of_test else ()
+            self._imported[test.file] = dict(imports)
+        units = self._named[suffix].get(name, [])
+        imported = self._imported[test.file].get(name)
+        return [imported] if imported else list(dict.fromkeys(units))
 
     def _files_for(self, test: TestResult) -> Iterable[SourceFile]:
         trace = self._coverage.failing.get(test)
