@@ -140,7 +140,14 @@ async def test_of_two_edits_that_pass_the_recent_line_wins_and_the_other_is_name
     write(project, {"app.py": code.format(1, 2)})
     run = await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
     assert (project / "app.py").read_text() == code.format(1, 1)
-    assert "Other changes also pass" in run.notices
+    assert "Other changes also pass" in run.notices and "Review high in app.py" in run.report.text
+
+
+async def test_the_fix_of_another_bug_is_no_rival(harness, project, all_rivals):
+    code = "def f(x, y):\n    return x - y\ndef g(x, y):\n    return x * y\n"
+    write(project, {"app.py": code, "test_app.py": tests_for("f(13, 7) == 91", "g(40, 17) == 23")})
+    run = await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
+    assert run.report.verdict == "verified" and "Other changes" not in run.notices
 
 
 async def test_the_models_likelihood_chooses_among_edits_that_pass(harness, project, all_rivals):
@@ -296,6 +303,37 @@ test("counts", () => {
     assert (project / "app.mjs").read_text() == script.replace("n - step", "n + step")
 
 
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+async def test_a_default_export_is_followed_under_the_importers_name(harness, project):
+    script = "module.exports = function (a, b) {\n  return a - b;\n};\n"
+    test = """const add = require("../");
+require("node:test")("adds", () => {
+  require("node:assert").equal(add(2, 5), 7);
+});
+"""
+    write(project, {"index.js": script, "test/add.js": test})
+    await harness.run(completing({}), "", fix=True, check="node --test", evidence_seconds=0)
+    assert (project / "index.js").read_text() == script.replace("a - b", "a + b")
+
+
+async def test_the_user_is_told_if_there_is_no_suspect(harness, project):
+    write(project, {"app.py": "", "test_app.py": tests_for("1 == 2")})
+    run = await harness.run(completing({}), "", fix=True, check=UNITTEST)
+    assert "found no function" in run.notices
+
+
+async def test_what_the_user_saves_during_a_repair_stays_theirs(harness, shapes, model_alone):
+    def reply(request):
+        write(shapes, {"notes.txt": "mine"})
+        return "\n        return self.width * self.height\n"
+
+    model = ScriptedModel(itertools.repeat(reply), small=True)
+    await harness.run(model, "", fix=True, check=UNITTEST, evidence_seconds=0)
+    undone = harness.command("undo", "--yes")
+    assert "app.py" in undone.stdout and "may be yours" not in undone.stdout
+    assert (shapes / "app.py").read_text() == SHAPES and (shapes / "notes.txt").exists()
+
+
 async def test_rejected_candidates_leave_no_trace_and_the_loop_gets_the_suspect(harness, shapes, model_alone):
     before = tree(shapes)
     replies = {'rectangle."""': "\n        open('junk', 'w').close()\n        return 12\n"}
@@ -322,22 +360,31 @@ async def test_an_interrupt_while_the_whole_check_runs_undoes_the_candidate(harn
     assert tree(shapes) == before and not running(sleep)
 
 
-@pytest.mark.parametrize("is_edited", [False, True])
-async def test_resume_after_a_kill_reverts_the_candidate_and_nothing_else(
-    harness, shapes, tmp_path, is_edited
-):
+@pytest.fixture
+async def killed(harness, shapes, tmp_path):
+    """What a kill during the candidate's check leaves: its file, and a journal that ends with the write."""
     first = await harness.run(completing({}), "", fix=True, check=UNITTEST, evidence_seconds=0)
-    # What a kill during the candidate's check leaves: its file, and a journal that ends with the write.
     journal = next(tmp_path.glob("state/sessions/*/journal.jsonl"))
     lines = journal.read_text().splitlines(keepends=True)
     journal.write_text(
         "".join(lines[: 1 + next(n for n, line in enumerate(lines) if "files_changed" in line)])
     )
+    return first.report.session_id
+
+
+async def test_a_new_session_names_the_candidate_that_a_kill_left(harness, shapes, killed):
+    write(shapes, {"test_app.py": tests_for("1 == 2")})
+    run = await harness.run(completing({}), "", fix=True, check=UNITTEST)
+    assert "app.py holds a change" in run.notices and f"jumar undo {killed[:8]}" in run.notices
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_resume_after_a_kill_reverts_the_candidate_and_nothing_else(harness, shapes, killed, is_edited):
     mine = {"mine.py": "print('mine')\n"}
     if is_edited:
         mine["app.py"] = (shapes / "app.py").read_text() + "MINE = 1\n"
     write(shapes, mine)
-    run = await harness.run(completing({}), "", fix=True, resume=first.report.session_id, evidence_seconds=0)
+    run = await harness.run(completing({}), "", fix=True, resume=killed, evidence_seconds=0)
     assert run.report.verdict == "verified" and all(
         (shapes / path).read_text() == mine[path] for path in mine
     )

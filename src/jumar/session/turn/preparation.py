@@ -1,6 +1,5 @@
 """The steps before a turn's loop: memories, a slash command, planning, and guided repair."""
 
-import contextlib
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,19 +9,9 @@ from jumar.agent.runner import AgentRunner
 from jumar.agent.skills import use_skill
 from jumar.context.skills.review_command import review_argument
 from jumar.core.budget import StopResult
-from jumar.core.events import (
-    Event,
-    ModelReplied,
-    Notice,
-    Reminded,
-    Steered,
-    TurnEnded,
-    TurnResumed,
-    TurnStarted,
-)
+from jumar.core.events import Event, ModelReplied, Reminded, Steered, TurnEnded, TurnResumed, TurnStarted
 from jumar.core.journal_queries import latest_event
 from jumar.tools.mcp.servers import find_prompt
-from jumar.util.text import join_truncated
 from jumar.verify.evidence.wording import describe_weak_evidence
 
 if TYPE_CHECKING:
@@ -32,10 +21,6 @@ DEFAULT_OBJECTIVE = "Make the check pass by fixing the code under test."
 """The prompt that the journal gets for `jumar fix` with no objective."""
 _STORED_DEFAULT_OBJECTIVES = (DEFAULT_OBJECTIVE, "Make the check pass by mending the code under test.")
 """Every wording that stored journals have for it."""
-_OBJECTIVE_NOT_READ = (
-    "Guided repair works from the failing tests, and does not read the objective."
-    " Use --no-guided to give it to the model."
-)
 
 
 async def set_goal(evaluator: "Evaluator", turn: Sequence[Event], *, fixing: bool) -> None:
@@ -123,22 +108,11 @@ async def _try_guided_repair(main: AgentRunner, evaluator: "Evaluator") -> StopR
         return None
     model, suspects = await main.metered_model(), ""
     if options.guided and model.model.info.small:
-        from jumar.session.turn.guided_team import GuidedTeam
-        from jumar.verify.repair.guided import GuidedRepair
+        from jumar.session.turn.guided_fix import guided_fix
 
-        if evaluator.goal.must_change:
-            main.log.record(Notice(_OBJECTIVE_NOT_READ))
-        repair = GuidedRepair(model, evaluator)
-        async with contextlib.aclosing(repair):
-            if options.team:
-                await GuidedTeam(main, evaluator, repair).run()
-            else:
-                await repair.run()
-        if repair.rewritten:
-            judgement = (evaluator.judgement if options.team else None) or await evaluator.evaluate()
-            if judgement.verdict != "failed":
-                return StopResult("done", f"Guided repair changed {join_truncated(repair.rewritten, 10)}.")
-        main.warn("Guided repair did not make the check pass. The model now works on its own.")
-        suspects = repair.describe_suspects()
+        outcome = await guided_fix(main, evaluator)
+        if isinstance(outcome, StopResult):
+            return outcome
+        judgement, suspects = evaluator.judgement or judgement, outcome
     main.log.record(Reminded("check", "\n\n".join(filter(None, (evaluator.describe(judgement), suspects)))))
     return None

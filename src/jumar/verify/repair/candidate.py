@@ -77,7 +77,7 @@ class Candidate(Struct, frozen=True):
 
     @property
     def new_text(self) -> str:
-        return b"".join(self.lines).decode(errors="replace").replace("\r\n", "\n")
+        return b"".join(self.lines).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     @property
     def unit(self) -> CodeUnit | None:

@@ -44,10 +44,16 @@ class GuidedRepair:
         self._located: Located | None = None
         self._suspects: Sequence[Suspect] = ()
         self._kept: list[Finding] = []
+        self._doubted: set[Finding] = set()
 
     @property
     def rewritten(self) -> list[str]:
         return [finding.suspect.statement.unit.place for finding in self._kept]
+
+    @property
+    def to_review(self) -> list[str]:
+        """The places of the kept changes that are unusual, or have rivals."""
+        return [each.suspect.statement.unit.place for each in self._kept if each in self._doubted]
 
     @property
     def failing(self) -> list[str]:
@@ -111,10 +117,13 @@ class GuidedRepair:
             await self.aclose()
 
     async def _fix(self, located: Located) -> bool:
+        if not located.suspects:
+            self._log.record(Notice("Guided repair found no function that the failing tests reach."))
+            return False
         search = EditSearch(located)
         proposals = ModelProposals(located, search)
         chooser = Chooser(located)
-        schedule = Schedule(test_hangs=bool(located.suspects) and located.suspects[0].test.unfinished)
+        schedule = Schedule(test_hangs=located.suspects[0].test.unfinished)
         findings: list[Finding] = []
         in_doubt_since = math.inf
         while step := schedule.next_step(
@@ -206,7 +215,13 @@ class GuidedRepair:
         return rejection is None
 
     def _mention_rivals(self, ranked: Sequence[Ranked]) -> None:
-        rivals = [_quote_with_place(each.finding.candidate) for each in ranked[1:]]
+        best, *others = (each.finding for each in ranked)
+        # A change that fixes other tests is for another bug.
+        rivals = [
+            _quote_with_place(each.candidate) for each in others if each.outcome.fixed == best.outcome.fixed
+        ]
+        if rivals or not ranked[0].is_sure:
+            self._doubted.add(best)
         if not ranked[0].is_sure:
             self._log.record(Notice("This change passes, but is an unusual one, so review it."))
         if rivals:
