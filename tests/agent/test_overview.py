@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -75,10 +76,19 @@ async def test_nothing_that_the_repository_names_is_run(harness, project, enviro
 
 
 @pytest.mark.parametrize("sandbox", ["none"])
-async def test_it_stays_short_and_says_what_it_could_not_find_in_time(harness, project, monkeypatch):
+async def test_it_stays_short_and_says_what_it_could_not_find_in_time(
+    harness, project, monkeypatch, environ, tmp_path
+):
     repository(project)
     write(project, {f"{'d' * 60}{number % 40}/{'f' * 60}{number}.go": "" for number in range(200)})
     assert len(sent((await harness.run(["Done."])).model.requests[0])) < 2_500
+    # On a busy machine, the real git can finish before a deadline of zero is noticed.
+    slow_git = (
+        f'#!/bin/sh\ncase "$*" in *" status "*) exec sleep 60;; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    write(tmp_path, {"bin/git": slow_git})
+    (tmp_path / "bin/git").chmod(0o755)
+    environ["PATH"] = f"{tmp_path}/bin:{environ['PATH']}"
     monkeypatch.setattr(gather, "DEADLINE_SECONDS", 0)
     text = sent((await harness.run(["Done."])).model.requests[0])
     assert "Git: " in text and "Layout: not known" in text and "Uncommitted: not known" in text
