@@ -48,7 +48,7 @@ def _describe(repair: GuidedRepair) -> str:
 
 
 async def _mention_a_killed_repair(main: AgentRunner) -> None:
-    """A kill during a candidate's check leaves it in the file, where it looks like the user's code."""
+    """Warn of an unchecked candidate that a killed session left, since it looks like the user's code."""
     services, storage = main.services, main.services.storage
     sessions = storage.stores.sessions(str(services.environment.root))
     previous = next((each for each in sessions if each.id != storage.id), None)
@@ -56,7 +56,10 @@ async def _mention_a_killed_repair(main: AgentRunner) -> None:
         return
     with contextlib.suppress(JournalError):
         repair = unchecked_repair(storage.stores.read(previous.id))
-        if repair and await is_in_place(repair, services.guard):
+        if repair is None:
+            return
+        now = await services.guard.current_snapshot()
+        if is_in_place(repair, services.guard.snapshots.content(now.get(repair.path))):
             text = (
                 f"{repair.path} holds a change that an earlier `jumar fix` never finished checking."
                 f" To take it back, stop this run and use `jumar undo {previous.id[:8]}`."

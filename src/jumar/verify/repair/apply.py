@@ -61,7 +61,7 @@ class Applier:
 
 
 def _replace(guard: ProtectionGuard, path: str, old: bytes, new: bytes) -> None:
-    """Raises `ToolError` if the file no longer holds `old`."""
+    """Write `new` as the agent's change. Raises `ToolError` if the file no longer holds `old`."""
     file = guard.workspace.resolve(path)
     # A check that was cut off may have changed other files, which no snapshot has seen yet.
     guard.claim(editing(file) if guard.attribution.work == IDLE else ANYTHING)
@@ -97,9 +97,8 @@ def unchecked_repair(events: Sequence[Event]) -> RepairStarted | None:
     return last if isinstance(last, RepairStarted) else None
 
 
-async def is_in_place(repair: RepairStarted, guard: ProtectionGuard) -> bool:
-    """Whether the file is still as the candidate left it."""
-    content = guard.snapshots.content((await guard.current_snapshot()).get(repair.path))
+def is_in_place(repair: RepairStarted, content: bytes | None) -> bool:
+    """Whether a file with this content is still as the candidate left it."""
     return content is not None and hashlib.sha256(content).hexdigest() == repair.digest
 
 
@@ -114,7 +113,7 @@ async def revert_interrupted_repair(guard: ProtectionGuard, log: EventLog) -> No
     original, content = (guard.snapshots.content(files.get(last.path)) for files in (before, now))
     if original is None or content is None or content == original:
         return
-    is_the_candidate = await is_in_place(last, guard)
+    is_the_candidate = is_in_place(last, content)
     if is_the_candidate:
         _replace(guard, last.path, content, original)
         await guard.current_snapshot()
